@@ -1,0 +1,105 @@
+package config
+
+import (
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/yamlfile"
+)
+
+// Cluster says how to reach one machine.
+type Cluster struct {
+	Name string
+	// Login is nil for a prober that runs on the cluster itself.
+	Login *Login
+	// Batch names the batch system, and is empty if there is none.
+	Batch string
+	// Workdir is absolute, or starts with "~/" for the account's home.
+	Workdir string
+	// Agent is the path of an installed agent, or empty if one is to be staged.
+	Agent  string
+	Groups []Group
+	// Section places the problems that only other packages can find.
+	Section *yamlfile.Section
+}
+
+// Group is a named set of compute nodes, such as a room or a switch.
+type Group struct {
+	Name  string   `json:"name"`
+	Nodes []string `json:"nodes"`
+}
+
+// GroupOf names the group that holds node, or returns "".
+func (c *Cluster) GroupOf(node string) string {
+	for _, group := range c.Groups {
+		if slices.Contains(group.Nodes, node) {
+			return group.Name
+		}
+	}
+	return ""
+}
+
+func readCluster(name string, section *yamlfile.Section) *Cluster {
+	cluster := &Cluster{
+		Name:    name,
+		Section: section,
+		Batch:   strings.ToLower(yamlfile.Value(section, "batch", yamlfile.Text, "")),
+		Workdir: yamlfile.Value(section, "workdir", parseRemotePath, "~/.hpcanary"),
+		Agent:   yamlfile.Value(section, "agent", parseAgent, ""),
+		Groups:  readGroups(section.Section("groups")),
+	}
+	if login := section.Section("login"); section.Has("login") {
+		cluster.Login = readLogin(login)
+	}
+	section.Finish()
+	return cluster
+}
+
+// These paths are the only text from the config that an account's shell sees,
+// and no one way of quoting the other characters suits sh, csh and fish.
+var remotePath = regexp.MustCompile(`^~?/[\pL\d _./+@=:,-]+$`)
+
+func parseRemotePath(text string) (string, error) {
+	if !remotePath.MatchString(text) || slices.Contains(strings.Split(text, "/"), "..") || !strings.Contains(strings.TrimRight(path.Clean(text), "/"), "/") {
+		return "", fmt.Errorf("%q is not a usable path on the cluster; start it with / or ~/, leave out .., and keep to letters, digits, spaces and _.+@=:,-", text)
+	}
+	return path.Clean(text), nil
+}
+
+func parseAgent(text string) (string, error) {
+	if strings.EqualFold(text, "stage") {
+		return "", nil
+	}
+	if !strings.Contains(text, "/") {
+		return "", fmt.Errorf("%q is neither stage nor the full path of an installed hpcanary", text)
+	}
+	return parseRemotePath(text)
+}
+
+func readGroups(section *yamlfile.Section) []Group {
+	var groups []Group
+	owners := map[string]int{}
+	for i, name := range section.Keys() {
+		if _, err := parseName(name); err != nil {
+			section.Reject(name, err.Error())
+		}
+		group := Group{Name: name, Nodes: []string{}}
+		var shared []string
+		for _, node := range slices.Concat(yamlfile.List(section, name, hostlist.Expand)...) {
+			if owner, taken := owners[node]; !taken {
+				owners[node], group.Nodes = i, append(group.Nodes, node)
+			} else if owner != i {
+				shared = append(shared, node)
+			}
+		}
+		if len(shared) > 0 {
+			section.Reject(name, "an earlier group already holds "+hostlist.Fold(shared)+"; put each node in one group")
+		}
+		groups = append(groups, group)
+	}
+	return groups
+}

@@ -1,0 +1,102 @@
+package config
+
+import (
+	"net/netip"
+	"os/user"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/address"
+	"hpcanary/internal/units"
+	"hpcanary/internal/yamlfile"
+)
+
+// Login is the way in to a cluster.
+type Login struct {
+	SSHHost
+	// Addresses, if any, are used in place of a lookup of Host.
+	Addresses []address.Endpoint
+	// Resolver, if valid, is asked for Host in place of the system's servers.
+	Resolver netip.AddrPort
+	// Family is "ipv4", "ipv6" or "any".
+	Family string
+	// Jumps are passed through in order.
+	Jumps []SSHHost
+	// Backoff is the first pause after a refused login.
+	Backoff time.Duration
+}
+
+// SSHHost is an ssh server and the credentials for it. Paths are absolute.
+type SSHHost struct {
+	address.Endpoint
+	User           string
+	Key            string
+	PassphraseFile string
+	Certificate    string
+	// AgentSocket is the ssh-agent to use in place of $SSH_AUTH_SOCK.
+	AgentSocket string
+	KnownHosts  []string
+	// HostKeyAlias is the name to verify in place of Host.
+	HostKeyAlias     string
+	LegacyAlgorithms bool
+	// Section places the problems that only other packages can find.
+	Section *yamlfile.Section
+}
+
+var parseUser = yamlfile.Matching(regexp.MustCompile(`^[\w][\w.@\\$-]*$`), "an account name")
+
+func readLogin(section *yamlfile.Section) *Login {
+	var defaults SSHHost
+	if current, err := user.Current(); err == nil {
+		defaults.User = current.Username
+	}
+	login := &Login{
+		SSHHost:  readSSHHost(section, defaults),
+		Resolver: yamlfile.Value(section, "resolver", address.ParseDNSServer, netip.AddrPort{}),
+		Family:   yamlfile.Value(section, "family", yamlfile.OneOf("any", "ipv4", "ipv6"), "any"),
+		Backoff:  yamlfile.Value(section, "backoff", units.ParseDuration, 5*time.Minute),
+	}
+	login.Addresses = slices.Concat(yamlfile.NonEmptyList(section, "addresses", address.ListParser(login.Port))...)
+	for _, jump := range section.Sections("jump", "host") {
+		login.Jumps = append(login.Jumps, readSSHHost(jump, login.SSHHost))
+		jump.Finish()
+	}
+	section.Finish()
+	return login
+}
+
+// readSSHHost takes the account, the credentials and known_hosts from defaults
+// where the section has none of its own.
+func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
+	section.Require("host", "login.example.org")
+	host := SSHHost{Section: section}
+	host.Endpoint = yamlfile.Value(section, "host", func(text string) (endpoint address.Endpoint, err error) {
+		if at := strings.LastIndex(text, "@"); at >= 0 {
+			if defaults.User, err = parseUser(text[:at]); err != nil {
+				return endpoint, err
+			}
+			text = text[at+1:]
+		}
+		return address.Parse(text, address.SSHPort)
+	}, address.Endpoint{Port: address.SSHPort})
+	if section.Has("key") {
+		defaults.PassphraseFile, defaults.Certificate = "", ""
+	}
+	host.Port = yamlfile.Value(section, "port", yamlfile.Int(1, 65535), host.Port)
+	host.User = yamlfile.Value(section, "user", parseUser, defaults.User)
+	host.Key = yamlfile.Value(section, "key", section.LocalPath, defaults.Key)
+	host.PassphraseFile = yamlfile.Value(section, "passphrase_file", section.LocalPath, defaults.PassphraseFile)
+	host.Certificate = yamlfile.Value(section, "certificate", section.LocalPath, defaults.Certificate)
+	host.AgentSocket = yamlfile.Value(section, "ssh_agent", section.LocalPath, defaults.AgentSocket)
+	host.HostKeyAlias = yamlfile.Value(section, "host_key_alias", address.ParseHost, "")
+	host.LegacyAlgorithms = yamlfile.Value(section, "legacy_algorithms", yamlfile.Bool, false)
+	if host.KnownHosts = yamlfile.NonEmptyList(section, "known_hosts", section.LocalPath); host.KnownHosts == nil {
+		host.KnownHosts = defaults.KnownHosts
+	}
+	if host.User == "" {
+		section.Require("user", "canary")
+	}
+	return host
+}

@@ -1,0 +1,166 @@
+// Package hostlist expands and folds Slurm-style lists such as n[01-04,7],login1.
+package hostlist
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// MaxHosts bounds an expansion, far above the largest machines.
+const MaxHosts = 1 << 18
+
+var (
+	errTooMany  = fmt.Errorf("it expands to more than %d hosts", MaxHosts)
+	numberRange = regexp.MustCompile(`^(\d{1,18})(?:-(\d{1,18}))?$`)
+	lastNumber  = regexp.MustCompile(`^(.*?)(\d{1,18})(\D*)$`)
+)
+
+// Expand lists the hosts of an expression in order, repeats included. Slurm's
+// placeholders for "no nodes" give none.
+func Expand(expression string) ([]string, error) {
+	if expression == "None assigned" || expression == "(null)" {
+		return nil, nil
+	}
+	var hosts []string
+	for _, pattern := range splitOutsideBrackets(expression) {
+		names, err := expandPattern(pattern, MaxHosts-len(hosts))
+		if err != nil {
+			return nil, fmt.Errorf("%q is not a host list such as n[01-04,07]: %w", expression, err)
+		}
+		hosts = append(hosts, names...)
+	}
+	return hosts, nil
+}
+
+func splitOutsideBrackets(expression string) []string {
+	var patterns []string
+	start, inside := 0, false
+	for i, r := range expression + "," {
+		switch {
+		case r == '[' || r == ']':
+			inside = r == '['
+		case i == len(expression) || (!inside && (r == ',' || unicode.IsSpace(r))):
+			if i > start {
+				patterns = append(patterns, expression[start:i])
+			}
+			start = i + len(string(r))
+		}
+	}
+	return patterns
+}
+
+func expandPattern(pattern string, room int) ([]string, error) {
+	const longestName = 255
+	names := []string{""}
+	for pattern != "" {
+		literal, rest, opens := strings.Cut(pattern, "[")
+		inner, after, closes := strings.Cut(rest, "]")
+		if strings.Contains(literal, "]") || opens != closes {
+			return nil, errors.New("its brackets do not match")
+		}
+		numbers := []string{""}
+		if opens {
+			var err error
+			if numbers, err = expandRanges(inner); err != nil {
+				return nil, err
+			}
+		}
+		if len(names)*len(numbers) > room {
+			return nil, errTooMany
+		}
+		if len(names[0])+len(literal)+len(numbers[0]) > longestName {
+			return nil, fmt.Errorf("a name is longer than %d characters", longestName)
+		}
+		longer := make([]string, 0, len(names)*len(numbers))
+		for _, name := range names {
+			for _, number := range numbers {
+				longer = append(longer, name+literal+number)
+			}
+		}
+		names, pattern = longer, after
+	}
+	return names, nil
+}
+
+// expandRanges pads each range to the width of its first number, as Slurm does.
+func expandRanges(ranges string) ([]string, error) {
+	var numbers []string
+	for part := range strings.SplitSeq(ranges, ",") {
+		match := numberRange.FindStringSubmatch(part)
+		if match == nil {
+			return nil, fmt.Errorf("%q is neither a number nor a range", part)
+		}
+		low, high := number(match[1]), number(cmp.Or(match[2], match[1]))
+		if high < low {
+			return nil, fmt.Errorf("the range %s runs backward", part)
+		}
+		if high-low >= int64(MaxHosts-len(numbers)) {
+			return nil, errTooMany
+		}
+		for n := low; n <= high; n++ {
+			numbers = append(numbers, padded(n, len(match[1])))
+		}
+	}
+	return numbers, nil
+}
+
+// number reads digits that a pattern has already limited to 18.
+func number(digits string) int64 {
+	n, _ := strconv.ParseInt(digits, 10, 64)
+	return n
+}
+
+func padded(n int64, width int) string { return fmt.Sprintf("%0*d", width, n) }
+
+type numbered struct{ prefix, digits, suffix string }
+
+// Fold writes a set of hosts as a short expression that Expand reads back.
+func Fold(hosts []string) string {
+	var names []numbered
+	for _, host := range hosts {
+		if match := lastNumber.FindStringSubmatch(host); match != nil {
+			names = append(names, numbered{match[1], match[2], match[3]})
+		} else {
+			names = append(names, numbered{prefix: host})
+		}
+	}
+	slices.SortFunc(names, func(a, b numbered) int {
+		return cmp.Or(cmp.Compare(a.prefix, b.prefix), cmp.Compare(a.suffix, b.suffix),
+			cmp.Compare(len(a.digits), len(b.digits)), cmp.Compare(a.digits, b.digits))
+	})
+	names = slices.Compact(names)
+	var patterns []string
+	for len(names) > 0 {
+		first, size := names[0], 1
+		for first.digits != "" && size < len(names) && names[size].prefix == first.prefix && names[size].suffix == first.suffix {
+			size++
+		}
+		middle := first.digits
+		if size > 1 {
+			middle = "[" + foldNumbers(names[:size]) + "]"
+		}
+		patterns, names = append(patterns, first.prefix+middle+first.suffix), names[size:]
+	}
+	return strings.Join(patterns, ",")
+}
+
+func foldNumbers(names []numbered) string {
+	var ranges []string
+	for len(names) > 0 {
+		low, size := names[0].digits, 1
+		for size < len(names) && names[size].digits == padded(number(low)+int64(size), len(low)) {
+			size++
+		}
+		if size > 1 {
+			low += "-" + names[size-1].digits
+		}
+		ranges, names = append(ranges, low), names[size:]
+	}
+	return strings.Join(ranges, ",")
+}

@@ -1,0 +1,89 @@
+// Package plaintext makes text from a cluster safe to store and print.
+package plaintext
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"unicode"
+	"unicode/utf8"
+)
+
+var terminalEscape = regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])`)
+
+// Line returns text as one line of at most limit characters, without terminal
+// escapes, control characters or invalid UTF-8.
+func Line(text string, limit int) string {
+	if strings.Contains(text, "\x1b") {
+		text = terminalEscape.ReplaceAllString(text, "")
+	}
+	text = strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || unicode.IsGraphic(r) {
+			return r
+		}
+		return -1
+	}, text)
+	return Cut(strings.Join(strings.Fields(text), " "), limit)
+}
+
+// Quote cleans the end of a program's output, where its complaint usually is,
+// and puts it in quotation marks.
+func Quote(output string) string {
+	const limit = 300
+	runes := []rune(Line(output, len(output)))
+	if len(runes) > limit {
+		return `"...` + string(runes[len(runes)-limit:]) + `"`
+	}
+	return `"` + string(runes) + `"`
+}
+
+// Cut shortens text to at most limit characters, and marks the cut.
+func Cut(text string, limit int) string {
+	const mark = "..."
+	if utf8.RuneCountInString(text) <= limit {
+		return text
+	}
+	return string([]rune(text)[:max(limit-len(mark), 0)]) + mark
+}
+
+// Plural writes a count with its regular English noun.
+func Plural(count int, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(count) + " " + noun
+}
+
+// Tail keeps the last Limit bytes written to it. It never fails, because a
+// writer that does would stop draining its source and block it.
+type Tail struct {
+	Limit int
+
+	mu   sync.Mutex
+	kept []byte
+	cut  bool
+}
+
+func (t *Tail) Write(data []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.kept = append(t.kept, data...)
+	if extra := len(t.kept) - t.Limit; extra > 0 {
+		t.kept, t.cut = t.kept[extra:], true
+	}
+	return len(data), nil
+}
+
+func (t *Tail) String() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(t.kept)
+}
+
+// Truncated reports whether anything was dropped.
+func (t *Tail) Truncated() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.cut
+}

@@ -1,0 +1,35 @@
+package plaintext
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+)
+
+func TestLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"\x1b[1;31mdown\x1b[0m\r\nuntil\tnoon\n": "down until noon",
+		"\x1b]0;title\x07after":                  "after",
+		"a\x00b\u202ec\u009bd":                   "abcd",
+		"caf\xe9":                                "caf\ufffd",
+		strings.Repeat("é", 30):                  strings.Repeat("é", 17) + "...",
+	} {
+		if got := Line(text, 20); got != want {
+			t.Errorf("%q: got %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestQuoteKeepsTheComplaintAfterALongBanner(t *testing.T) {
+	got := Quote(strings.Repeat("welcome\n", 500) + "error: bad account\n")
+	if !strings.HasSuffix(got, `error: bad account"`) || len(got) > 310 {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestTailKeepsTheEnd(t *testing.T) {
+	tail := Tail{Limit: 4}
+	if n, err := fmt.Fprint(&tail, "abcdef"); n != 6 || err != nil || tail.String() != "cdef" || !tail.Truncated() {
+		t.Errorf("got %d, %v, %q", n, err, tail.String())
+	}
+}

@@ -1,0 +1,87 @@
+package units
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+)
+
+// Measured rounds a timing or a rate to four significant digits. No probe
+// measures more finely, and the noise beyond them would double the store.
+func Measured(value float64) float64 { return significant(value, 4) }
+
+// Elapsed is a measured length of time in seconds.
+func Elapsed(d time.Duration) float64 { return Measured(d.Round(time.Microsecond).Seconds()) }
+
+func significant(value float64, digits int) float64 {
+	rounded, err := strconv.ParseFloat(strconv.FormatFloat(value, 'e', digits-1, 64), 64)
+	if err != nil {
+		return value
+	}
+	return rounded
+}
+
+// Format prints a value in base units for a person, to three significant digits.
+func Format(value float64, dimension Dimension) string {
+	if value < 0 {
+		return "-" + Format(-value, dimension)
+	}
+	switch dimension {
+	case Seconds:
+		return formatSeconds(value)
+	case Bytes:
+		return formatBytes(value)
+	case BytesPerSecond:
+		return formatBytes(value) + "/s"
+	case Ratio:
+		// Rounding down keeps 99.97% from reading as all.
+		return decimal(math.Floor(significant(value*1000, 12))/10) + "%"
+	case Count:
+	}
+	if value >= 1000 {
+		return decimal(math.Round(value))
+	}
+	return decimal(significant(value, 3))
+}
+
+// FormatDuration prints a length of time for a person.
+func FormatDuration(d time.Duration) string { return Format(d.Seconds(), Seconds) }
+
+func decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+
+func formatSeconds(seconds float64) string {
+	rounded := significant(seconds, 3)
+	whole := int64(math.Round(seconds))
+	switch {
+	case rounded == 0:
+		return "0s"
+	case rounded < 1e-3:
+		return decimal(significant(rounded*1e6, 3)) + "us"
+	case rounded < 1:
+		return decimal(significant(rounded*1e3, 3)) + "ms"
+	case rounded < 60:
+		return decimal(rounded) + "s"
+	case whole < 3600:
+		return twoParts(whole/60, "m", whole%60, "s")
+	case whole < 2*day:
+		return twoParts(whole/3600, "h", whole%3600/60, "m")
+	}
+	return twoParts(whole/day, "d", whole%day/3600, "h")
+}
+
+func twoParts(major int64, majorUnit string, minor int64, minorUnit string) string {
+	if minor == 0 {
+		return fmt.Sprintf("%d%s", major, majorUnit)
+	}
+	return fmt.Sprintf("%d%s%02d%s", major, majorUnit, minor, minorUnit)
+}
+
+func formatBytes(bytes float64) string {
+	bytes = significant(bytes, 3)
+	names := []string{"B", "kB", "MB", "GB", "TB", "PB"}
+	for len(names) > 1 && bytes >= 1000 {
+		bytes, names = bytes/1000, names[1:]
+	}
+	return decimal(significant(bytes, 3)) + names[0]
+}

@@ -1,0 +1,25 @@
+package units
+
+import (
+	"fmt"
+	"strings"
+	"time"
+)
+
+// ParseMoment reads a date, a date with a time, "now", or a length of time
+// before now. A moment that names no zone is in the zone of now.
+func ParseMoment(text string, now time.Time) (time.Time, error) {
+	text = strings.TrimSpace(text)
+	if strings.EqualFold(text, "now") {
+		return now, nil
+	}
+	if ago, err := ParseDuration(text); err == nil {
+		return now.Add(-ago), nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if moment, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
+			return moment, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%q is not a time; write 2027-03-09, \"2027-03-09 14:00\", or 7d for seven days ago", text)
+}

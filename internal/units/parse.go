@@ -1,0 +1,179 @@
+// Package units reads and prints quantities as operators write them.
+package units
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Dimension is what a number measures.
+type Dimension int
+
+// Quantities are held in base units.
+const (
+	Count Dimension = iota
+	Seconds
+	Bytes
+	BytesPerSecond
+	Ratio
+)
+
+const day = 24 * 60 * 60
+
+var (
+	term           = regexp.MustCompile(`^([+-]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][+-]?\d+)?)\s*([^\d\s.,+-]*)\s*`)
+	thousandsComma = regexp.MustCompile(`^[+-]?[1-9]\d{0,2},\d{3}$`)
+	sizeUnit       = regexp.MustCompile(`^(?i:([kmgtp])(i?))?((?i:bytes?|bits?|b))$`)
+)
+
+// Parse reads a quantity of the given dimension and returns it in base units.
+func Parse(text string, dimension Dimension) (float64, error) {
+	rest := strings.TrimSpace(text)
+	total := 0.0
+	for first := true; first || rest != ""; first = false {
+		match := term.FindStringSubmatch(rest)
+		if match == nil || (!first && (dimension != Seconds || strings.ContainsAny(rest[:1], "+-"))) {
+			return 0, fmt.Errorf("%q is not %s", text, dimension.example())
+		}
+		if thousandsComma.MatchString(match[1]) {
+			return 0, fmt.Errorf("the comma in %q could mark decimals or thousands; use a point, or no separator", text)
+		}
+		number, err := strconv.ParseFloat(strings.Replace(match[1], ",", ".", 1), 64)
+		if err != nil {
+			return 0, fmt.Errorf("%q is out of range", text)
+		}
+		value, err := dimension.convert(number, match[2])
+		if err != nil {
+			return 0, fmt.Errorf("%q %w; write %s", text, err, dimension.example())
+		}
+		if total < 0 {
+			value = -value
+		}
+		total += value
+		rest = rest[len(match[0]):]
+	}
+	if math.IsInf(total, 0) {
+		return 0, fmt.Errorf("%q is out of range", text)
+	}
+	// 100 * 1e-6 must equal 0.0001, or a value exactly at its limit would break it.
+	return significant(total, 15), nil
+}
+
+// ParseDuration reads a positive length of time, such as 90s, 5 min, 1h30m or 7d.
+func ParseDuration(text string) (time.Duration, error) {
+	const century = 36525 * day
+	seconds, err := Parse(text, Seconds)
+	switch {
+	case err != nil:
+		return 0, err
+	case seconds < 1e-9:
+		return 0, fmt.Errorf("%q is not more than zero", text)
+	case seconds > century:
+		return 0, fmt.Errorf("%q is more than a hundred years", text)
+	}
+	return time.Duration(math.Round(seconds * 1e9)), nil
+}
+
+func (d Dimension) example() string {
+	return [...]string{
+		Count:          "a plain number, such as 4",
+		Seconds:        "a time with its unit, such as 100us, 20s, 5m or 7d",
+		Bytes:          "a size with its unit, such as 512KiB or 2GB",
+		BytesPerSecond: "a rate with its unit, such as 500MB/s or 10Gbit/s",
+		Ratio:          "a share, such as 95%",
+	}[d]
+}
+
+type unitError string
+
+func (e unitError) Error() string { return string(e) }
+
+const (
+	errNoUnit      unitError = "has no unit"
+	errWrongUnit   unitError = "has the wrong unit"
+	errBitsOrBytes unitError = "could mean bits or bytes"
+)
+
+func (d Dimension) convert(number float64, unit string) (float64, error) {
+	if unit == "" {
+		if d == Count || number == 0 || (d == Ratio && number > 0 && number < 1) {
+			return number, nil
+		}
+		return 0, errNoUnit
+	}
+	factor, err := 0.0, error(errWrongUnit)
+	switch d {
+	case Seconds:
+		factor, err = secondsIn(unit)
+	case Bytes:
+		factor, err = bytesIn(unit)
+	case BytesPerSecond:
+		factor, err = bytesPerSecondIn(unit)
+	case Ratio:
+		if unit == "%" {
+			factor, err = 0.01, nil
+		}
+	case Count:
+	}
+	return number * factor, err
+}
+
+func secondsIn(unit string) (float64, error) {
+	switch strings.ToLower(unit) {
+	case "ns":
+		return 1e-9, nil
+	case "us", "µs", "μs":
+		return 1e-6, nil
+	case "ms":
+		return 1e-3, nil
+	case "s", "sec", "secs", "second", "seconds":
+		return 1, nil
+	case "m", "min", "mins", "minute", "minutes":
+		return 60, nil
+	case "h", "hr", "hrs", "hour", "hours":
+		return 3600, nil
+	case "d", "day", "days":
+		return day, nil
+	case "w", "week", "weeks":
+		return 7 * day, nil
+	}
+	return 0, errWrongUnit
+}
+
+func bytesIn(unit string) (float64, error) {
+	match := sizeUnit.FindStringSubmatch(unit)
+	if match == nil {
+		return 0, errWrongUnit
+	}
+	prefix, binary, base := strings.ToLower(match[1]), match[2] != "", match[3]
+	factor, step := 1.0, 1000.0
+	if binary {
+		step = 1024
+	}
+	if prefix != "" {
+		factor = math.Pow(step, float64(strings.Index("kmgtp", prefix)+1))
+	}
+	switch {
+	case strings.HasPrefix(strings.ToLower(base), "bit"):
+		return factor / 8, nil
+	case base == "b" && !binary:
+		return 0, errBitsOrBytes
+	}
+	return factor, nil
+}
+
+func bytesPerSecondIn(unit string) (float64, error) {
+	if prefix, found := strings.CutSuffix(unit, "bps"); found {
+		return bytesIn(prefix + "bit")
+	}
+	for _, suffix := range []string{"/s", "/S", "/sec", "ps"} {
+		if size, found := strings.CutSuffix(unit, suffix); found {
+			return bytesIn(size)
+		}
+	}
+	return 0, errWrongUnit
+}

@@ -1,0 +1,46 @@
+package units
+
+import (
+	"slices"
+	"sync"
+	"time"
+
+	"hpcanary/results"
+)
+
+// Stopwatch times consecutive phases. The zero value is ready, and it is safe
+// for the goroutines on which protocol libraries run their callbacks.
+type Stopwatch struct {
+	mu      sync.Mutex
+	phases  results.Measures
+	current string
+	since   time.Time
+}
+
+// Begin ends the running phase and starts the named one. Time in a phase that
+// is entered again adds up.
+func (s *Stopwatch) Begin(phase string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	if s.current != "" {
+		before, _ := s.phases.Get(s.current)
+		s.phases.Set(s.current, Measured(before+Elapsed(now.Sub(s.since))))
+	}
+	s.current, s.since = phase, now
+}
+
+// Current names the running phase.
+func (s *Stopwatch) Current() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.current
+}
+
+// Stop ends the running phase and returns all of them.
+func (s *Stopwatch) Stop() results.Measures {
+	s.Begin("")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.phases)
+}

@@ -1,0 +1,141 @@
+package yamlfile
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Parser turns a value's text into its type. Its error names the cause and the fix.
+type Parser[T any] func(text string) (T, error)
+
+// Value returns the value under key, or fallback if it is absent or bad.
+func Value[T any](s *Section, key string, parse Parser[T], fallback T) T {
+	if node := s.take(key); node != nil {
+		if value, ok := scalar(s, key, node, parse); ok {
+			return value
+		}
+	}
+	return fallback
+}
+
+// List returns the good values under key. A single value is a list of one.
+func List[T any](s *Section, key string, parse Parser[T]) []T {
+	node := s.take(key)
+	if node == nil {
+		return nil
+	}
+	var values []T
+	for _, member := range items(node) {
+		if value, ok := scalar(s, key, member, parse); ok {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// NonEmptyList is List for a key that means nothing, or the wrong thing, when written as [].
+func NonEmptyList[T any](s *Section, key string, parse Parser[T]) []T {
+	if node := s.take(key); node != nil && len(items(node)) == 0 {
+		s.Reject(key, "the list is empty; add a value")
+	}
+	return List(s, key, parse)
+}
+
+func scalar[T any](s *Section, key string, node *yaml.Node, parse Parser[T]) (value T, ok bool) {
+	var err error
+	switch text := strings.TrimSpace(node.Value); {
+	case node.Kind != yaml.ScalarNode:
+		err = errors.New("expected a single value; quote it if it holds brackets or a colon")
+	case text == "" || (isNull(node) && text != "~"):
+		err = errors.New("has no value; give it one or remove the key")
+	default:
+		value, err = parse(text)
+	}
+	if err != nil {
+		s.file.reject(node.Line, s.path(key), err.Error())
+	}
+	return value, err == nil
+}
+
+// Text accepts any text.
+func Text(text string) (string, error) { return text, nil }
+
+// Bool reads true, yes, on and their opposites.
+func Bool(text string) (bool, error) {
+	switch strings.ToLower(text) {
+	case "true", "yes", "on":
+		return true, nil
+	case "false", "no", "off":
+		return false, nil
+	}
+	return false, fmt.Errorf("%q is neither true nor false", text)
+}
+
+// Int reads a whole number from low to high.
+func Int(low, high int) Parser[int] {
+	return func(text string) (int, error) {
+		number, err := strconv.Atoi(text)
+		if err != nil || number < low || number > high {
+			return 0, fmt.Errorf("%q is not a whole number from %d to %d", text, low, high)
+		}
+		return number, nil
+	}
+}
+
+// OneOf reads one of the choices, in either letter case.
+func OneOf[T ~string](choices ...T) Parser[T] {
+	names := make([]string, len(choices))
+	for i, choice := range choices {
+		names[i] = string(choice)
+	}
+	return func(text string) (T, error) {
+		i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, text) })
+		if i < 0 {
+			return "", fmt.Errorf("%q is not known here; %s", text, Suggest(text, names))
+		}
+		return choices[i], nil
+	}
+}
+
+// Matching reads text that fits pattern; wanted describes it to the user.
+func Matching(pattern *regexp.Regexp, wanted string) Parser[string] {
+	return func(text string) (string, error) {
+		if !pattern.MatchString(text) {
+			return "", fmt.Errorf("%q is not %s", text, wanted)
+		}
+		return text, nil
+	}
+}
+
+var variable = regexp.MustCompile(`\$\{(\w+)\}`)
+
+// LocalPath reads a path on this host. It expands ~ and ${VAR}, and a relative
+// path starts at the file's folder.
+func (s *Section) LocalPath(text string) (string, error) {
+	for _, match := range variable.FindAllStringSubmatch(text, -1) {
+		value := os.Getenv(match[1])
+		if value == "" {
+			return "", fmt.Errorf("%s is not set in the environment; set it or write the path out", match[1])
+		}
+		text = strings.Replace(text, match[0], value, 1)
+	}
+	if text == "~" || strings.HasPrefix(text, "~/") {
+		home, err := os.UserHomeDir()
+		if err != nil {
+			return "", fmt.Errorf("cannot expand ~ (%w); write the path out", err)
+		}
+		text = home + text[1:]
+	}
+	if !filepath.IsAbs(text) {
+		text = filepath.Join(filepath.Dir(s.file.path), text)
+	}
+	return filepath.Abs(text)
+}

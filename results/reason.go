@@ -1,0 +1,68 @@
+package results
+
+// Reason is the cause of a status other than pass. The list is closed;
+// docs/reasons.md says what each one means and what to look at.
+type Reason string
+
+// Names and connections.
+const (
+	ReasonResolve     Reason = "resolve"
+	ReasonServFail    Reason = "servfail"
+	ReasonNXDomain    Reason = "nxdomain"
+	ReasonNoData      Reason = "nodata"
+	ReasonRefused     Reason = "refused"
+	ReasonUnreachable Reason = "unreachable"
+	ReasonTimeout     Reason = "timeout"
+	ReasonTLS         Reason = "tls"
+	ReasonProtocol    Reason = "protocol"
+	ReasonMismatch    Reason = "mismatch"
+)
+
+// Logins.
+const (
+	ReasonHostKey Reason = "hostkey"
+	ReasonAuth    Reason = "auth"
+	ReasonMFA     Reason = "mfa"
+	ReasonNoLogin Reason = "nologin"
+	ReasonExit    Reason = "exit"
+)
+
+// Jobs.
+const (
+	ReasonRejected    Reason = "rejected"
+	ReasonController  Reason = "controller"
+	ReasonSubmitHost  Reason = "submit_host"
+	ReasonBusy        Reason = "busy"
+	ReasonWaiting     Reason = "waiting"
+	ReasonStalled     Reason = "stalled"
+	ReasonClosed      Reason = "closed"
+	ReasonMaintenance Reason = "maintenance"
+	ReasonNodeFail    Reason = "node_fail"
+	ReasonLost        Reason = "lost"
+)
+
+// Storage.
+const (
+	ReasonNotMounted Reason = "not_mounted"
+	ReasonHung       Reason = "hung"
+	ReasonNoSpace    Reason = "no_space"
+	ReasonQuota      Reason = "quota"
+	ReasonReadOnly   Reason = "read_only"
+	ReasonCorrupt    Reason = "corrupt"
+	ReasonIOError    Reason = "io_error"
+)
+
+// Limits.
+const (
+	ReasonSlow  Reason = "slow"
+	ReasonLimit Reason = "limit"
+)
+
+// Nothing was learned about the target.
+const (
+	ReasonProber   Reason = "prober"
+	ReasonAgent    Reason = "agent"
+	ReasonBlocked  Reason = "blocked"
+	ReasonStale    Reason = "stale"
+	ReasonUntested Reason = "untested"
+)
