@@ -1,0 +1,121 @@
+// Package agent is the cluster side of hpcanary: one process for one request.
+// docs/architecture.md describes the protocol.
+package agent
+
+import (
+	"crypto/rand"
+	"encoding/hex"
+	"regexp"
+	"time"
+
+	"hpcanary/internal/batch"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/lookup"
+	"hpcanary/internal/payload"
+	"hpcanary/results"
+)
+
+// Protocol is the version that this build speaks. Adding an optional field does
+// not change it: an older agent refuses a request that uses one, and says so.
+const Protocol = 1
+
+// Request is one line of JSON on the agent's standard input. It names one
+// operation, or none to get only the agent's greeting.
+type Request struct {
+	Protocol int    `json:"protocol"`
+	Nonce    string `json:"nonce"`
+	// Limit holds on the cluster even if the connection is lost.
+	Limit time.Duration `json:"limit_ns"`
+	Site  Site          `json:"site"`
+
+	Ready   bool    `json:"ready,omitempty"`
+	Submit  *Job    `json:"submit,omitempty"`
+	Follow  *Follow `json:"follow,omitempty"`
+	Survey  *Survey `json:"survey,omitempty"`
+	Remove  *Remove `json:"remove,omitempty"`
+	Measure *Task   `json:"measure,omitempty"`
+}
+
+// Site is the part of a cluster's config that the agent needs.
+type Site struct {
+	Workdir      string `json:"workdir"`
+	Batch        string `json:"batch,omitempty"`
+	BatchCluster string `json:"batch_cluster,omitempty"`
+	Setup        string `json:"setup,omitempty"`
+}
+
+// Job is a canary to submit. The agent builds its script from these fields.
+type Job struct {
+	Token string `json:"token"`
+	batch.Request
+	// Step makes a plain canary prove itself through the launcher, on every node.
+	Step bool  `json:"step,omitempty"`
+	Task *Task `json:"task,omitempty"`
+}
+
+// Task is one payload, to run on a login node or on each node of a job.
+type Task struct {
+	Limit   time.Duration    `json:"limit_ns"`
+	Storage *payload.Storage `json:"storage,omitempty"`
+	Fabric  *payload.Fabric  `json:"fabric,omitempty"`
+	Lookup  *lookup.Query    `json:"lookup,omitempty"`
+}
+
+// Follow waits, up to the request's limit, for a job's proof to grow past Offset.
+type Follow struct {
+	Token  string `json:"token"`
+	Offset int64  `json:"offset"`
+}
+
+// Survey asks the controller.
+type Survey struct {
+	Jobs bool `json:"jobs,omitempty"`
+	// Machine is also looked at, unasked, if one of the jobs is waiting.
+	Machine bool `json:"machine,omitempty"`
+}
+
+// Remove deletes the folders of jobs, after cancelling them if Cancel is set.
+type Remove struct {
+	Tokens []string `json:"tokens"`
+	Cancel bool     `json:"cancel,omitempty"`
+}
+
+// Reply is one line of JSON on the agent's standard output, after ReplyPrefix.
+type Reply struct {
+	Protocol int    `json:"protocol"`
+	Version  string `json:"version"`
+	Host     string `json:"host"`
+	// Seconds is how long the operation took on the cluster.
+	Seconds float64 `json:"seconds"`
+	// Calls is how many calls to the controller it made.
+	Calls int          `json:"calls,omitempty"`
+	Fault *fault.Error `json:"fault,omitempty"`
+
+	// Receipt is set if a job was submitted, and Uncertain if one may have been.
+	Receipt   *batch.Receipt  `json:"receipt,omitempty"`
+	Uncertain bool            `json:"uncertain,omitempty"`
+	Proof     *ProofPart      `json:"proof,omitempty"`
+	Jobs      []batch.Job     `json:"jobs,omitempty"`
+	Machine   *batch.Machine  `json:"machine,omitempty"`
+	Result    *results.Result `json:"result,omitempty"`
+}
+
+// ProofPart is the whole lines of a proof that follow an offset.
+type ProofPart struct {
+	Text string `json:"text"`
+	Next int64  `json:"next"`
+	// Gone means that the job has no proof file.
+	Gone bool `json:"gone,omitempty"`
+}
+
+// ReplyPrefix marks the reply among whatever the account's start-up files print.
+func ReplyPrefix(nonce string) string { return "hpcanary-reply " + nonce + " " }
+
+var tokenPattern = regexp.MustCompile(`^[0-9a-f]{16}$`)
+
+// NewToken returns a fresh name for a job or a request.
+func NewToken() string {
+	var random [8]byte
+	_, _ = rand.Read(random[:]) // it never fails
+	return hex.EncodeToString(random[:])
+}

@@ -1,0 +1,146 @@
+package agent
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"hpcanary/internal/batch"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/units"
+	"hpcanary/internal/version"
+	"hpcanary/results"
+)
+
+const (
+	maxRequestBytes = 1 << 20
+	// Overrun is how long past its limit a request may take to be answered.
+	Overrun = 2 * time.Second
+)
+
+// server answers one request.
+type server struct {
+	Request
+	// hangup ends when the client closes the agent's standard input.
+	hangup context.Context
+	calls  atomic.Int32
+}
+
+// Serve reads one request and writes its reply. It returns in time even if the
+// work is stuck in a file system, and the process should then exit.
+func Serve(in io.Reader, out io.Writer) error {
+	reader := bufio.NewReader(io.LimitReader(in, maxRequestBytes))
+	line, _ := reader.ReadBytes('\n') // a request that was cut short fails to parse
+	var greeting struct {
+		Protocol int    `json:"protocol"`
+		Nonce    string `json:"nonce"`
+	}
+	if json.Unmarshal(line, &greeting) != nil || !tokenPattern.MatchString(greeting.Nonce) {
+		return errors.New("this is the cluster side of hpcanary, and it takes only requests from a prober on its standard input")
+	}
+	hangup, hungUp := context.WithCancel(context.Background())
+	go func() {
+		_, _ = io.Copy(io.Discard, reader)
+		hungUp()
+	}()
+
+	started := time.Now()
+	s := &server{hangup: hangup}
+	var reply Reply
+	if err := s.decode(line, greeting.Protocol); err != nil {
+		reply.Fault = fault.Unknown(results.ReasonAgent, "", err.Error())
+	} else {
+		reply = s.answerInTime()
+	}
+	reply.Protocol, reply.Version = Protocol, version.String()
+	reply.Host, _ = os.Hostname()
+	reply.Seconds, reply.Calls = units.Elapsed(time.Since(started)), int(s.calls.Load())
+	return writeFramed(out, ReplyPrefix(greeting.Nonce), reply)
+}
+
+// writeFramed starts with a newline, in case a banner before it lacks one.
+func writeFramed[T Reply | Report | []string](out io.Writer, prefix string, value T) error {
+	text, err := json.Marshal(value)
+	if err == nil {
+		_, err = fmt.Fprintf(out, "\n%s%s\n", prefix, text)
+	}
+	return err
+}
+
+func (s *server) decode(line []byte, protocol int) error {
+	const longestLimit = time.Hour
+	const fix = "install the same version of hpcanary on both sides"
+	if protocol != Protocol {
+		return fmt.Errorf("the prober speaks protocol %d, and the agent (%s) speaks %d; %s", protocol, version.String(), Protocol, fix)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(line))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&s.Request); err != nil {
+		return fmt.Errorf("the agent (%s) does not understand the request (%w); %s", version.String(), err, fix)
+	}
+	s.Limit = min(s.Limit, longestLimit)
+	return s.Request.validate()
+}
+
+func (s *server) answerInTime() Reply {
+	ctx, cancel := context.WithTimeout(context.Background(), s.Limit)
+	defer cancel()
+	answered := make(chan Reply, 1)
+	go func() {
+		var reply Reply
+		err := s.answer(ctx, &reply)
+		if failure, classified := errors.AsType[*fault.Error](err); classified {
+			reply.Fault = failure
+		} else if err != nil {
+			reply.Fault = fault.Unknown(results.ReasonAgent, "", err.Error())
+		}
+		reply.Uncertain = errors.Is(err, batch.ErrUncertain)
+		answered <- reply
+	}()
+	select {
+	case reply := <-answered:
+		return reply
+	case <-time.After(s.Limit + Overrun/2):
+		return Reply{
+			Fault:     fault.Fail(results.ReasonHung, "", "the agent got stuck; the workdir "+s.Site.Workdir+" may be hung"),
+			Uncertain: s.Submit != nil,
+		}
+	}
+}
+
+func (s *server) answer(ctx context.Context, reply *Reply) error {
+	switch {
+	case s.Ready:
+		return s.ready(ctx)
+	case s.Submit != nil:
+		return s.submit(ctx, reply)
+	case s.Follow != nil:
+		return s.follow(ctx, reply)
+	case s.Survey != nil:
+		return s.survey(ctx, reply)
+	case s.Remove != nil:
+		return s.remove(ctx)
+	case s.Measure != nil:
+		reply.Result = new(s.Measure.runAlone(ctx))
+	}
+	return nil
+}
+
+// expandHome turns a path that starts with "~/" into an absolute one.
+func expandHome(path string) string {
+	if rest, found := strings.CutPrefix(path, "~/"); found {
+		if home, err := os.UserHomeDir(); err == nil {
+			return filepath.Join(home, rest)
+		}
+	}
+	return path
+}

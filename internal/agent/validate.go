@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"hpcanary/internal/lookup"
+	"hpcanary/internal/payload"
+)
+
+// The bounds of any request, whatever the site allows.
+const (
+	MaxNodes        = 100_000
+	MaxStorageBytes = 1 << 30
+)
+
+// validate refuses what no prober would send. Tokens become file and job names.
+func (r *Request) validate() error {
+	if howMany(r.Ready, r.Submit != nil, r.Follow != nil, r.Survey != nil, r.Remove != nil, r.Measure != nil) > 1 || r.Limit <= 0 {
+		return errors.New("a request needs a time limit and at most one operation")
+	}
+	var tokens []string
+	var err error
+	switch {
+	case r.Submit != nil:
+		tokens, err = []string{r.Submit.Token}, r.Submit.validate()
+	case r.Follow != nil:
+		tokens = []string{r.Follow.Token}
+	case r.Remove != nil:
+		tokens = r.Remove.Tokens
+	case r.Measure != nil:
+		err = r.Measure.validate(1)
+	}
+	if i := slices.IndexFunc(tokens, func(token string) bool { return !tokenPattern.MatchString(token) }); i >= 0 {
+		return fmt.Errorf("%q is not a job's token", tokens[i])
+	}
+	r.Site.Workdir = expandHome(r.Site.Workdir)
+	return errors.Join(err, validatePath(r.Site.Workdir))
+}
+
+func (j *Job) validate() error {
+	if j.Nodes < 1 || j.Nodes > MaxNodes || j.Walltime <= 0 {
+		return errors.New("a job needs a number of nodes and a walltime")
+	}
+	if j.Task != nil {
+		return j.Task.validate(j.Nodes)
+	}
+	return nil
+}
+
+func (t *Task) validate(nodes int) error {
+	switch {
+	case howMany(t.Storage != nil, t.Fabric != nil, t.Lookup != nil) != 1 || t.Limit <= 0:
+		return errors.New("a task needs a time limit and one payload")
+	case t.Fabric != nil && nodes < 2:
+		return errors.New("a fabric test needs a job of two nodes or more")
+	case t.Lookup != nil && !slices.Contains(lookup.Types(), t.Lookup.Type):
+		return fmt.Errorf("%q is not a record type", t.Lookup.Type)
+	case t.Storage != nil:
+		t.Storage.Path, t.Storage.Mount = expandHome(t.Storage.Path), expandHome(t.Storage.Mount)
+		if size := t.Storage.Bytes; size <= 0 || size > MaxStorageBytes || size%payload.StorageBlock != 0 {
+			return fmt.Errorf("%d bytes is not a size for a storage test", size)
+		}
+		return validatePath(t.Storage.Path)
+	}
+	return nil
+}
+
+func validatePath(path string) error {
+	if !filepath.IsAbs(path) || filepath.Clean(path) != path || strings.ContainsAny(path, "\x00\n") {
+		return fmt.Errorf("%q is not a plain absolute path", path)
+	}
+	return nil
+}
+
+func howMany(conditions ...bool) (count int) {
+	for _, holds := range conditions {
+		if holds {
+			count++
+		}
+	}
+	return count
+}

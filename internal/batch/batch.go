@@ -1,0 +1,100 @@
+// Package batch speaks the batch systems' dialects. It runs on the cluster, in the agent.
+package batch
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"hpcanary/internal/process"
+)
+
+// NamePrefix starts the name of every job of ours. The job's token follows it.
+const NamePrefix = "hpcanary-"
+
+// ErrUncertain marks a failed submit after which the job may exist all the same.
+var ErrUncertain = errors.New("the job may have been submitted")
+
+// System is one batch system as a user on this host sees it. Its errors are faults.
+type System interface {
+	// Ready reports whether this host could submit, without calling the controller.
+	Ready(ctx context.Context) error
+	Submit(ctx context.Context, submission Submission) (Receipt, error)
+	// Jobs lists this account's canaries, with those that ended lately if the system keeps them.
+	Jobs(ctx context.Context) ([]Job, error)
+	Machine(ctx context.Context) (Machine, error)
+	// Cancel takes jobs that Jobs has just listed, so that no recycled id is hit.
+	Cancel(ctx context.Context, jobs []Job) error
+}
+
+// Host is what a System needs from the agent.
+type Host struct {
+	// Run runs a client command and counts the calls that it makes to the controller.
+	Run func(ctx context.Context, calls int, command process.Command) (process.Output, error)
+	// Workdir holds a folder for each job, under the job's name.
+	Workdir string
+	// Cluster is the one to address, where the clients serve several.
+	Cluster string
+}
+
+// Dialect is what is known of a batch system without asking it.
+type Dialect struct {
+	Name string
+	Open func(Host) System
+	// Client is a command whose presence on PATH shows that the others are there.
+	Client string
+	// Disturbs reports whether an inherited environment variable would upset the clients.
+	Disturbs func(variable string) bool
+	// CheckArgs refuses submit arguments that would break a canary, and returns
+	// the cluster that they address, if any.
+	CheckArgs func(args []string) (cluster string, err error)
+	// Node and Rank are shell text that expands inside a job.
+	Node, Rank string
+	// Launch returns shell text that runs command once on each node of the job.
+	Launch func(nodes int, command string) string
+	// SingleHost means that all of a job's nodes are the submitting host.
+	SingleHost bool
+	// JobsCalls and MachineCalls are what those queries cost the controller.
+	JobsCalls, MachineCalls int
+}
+
+var dialects = []Dialect{slurmDialect, localDialect}
+
+// Names lists the supported batch systems.
+func Names() []string {
+	names := make([]string, len(dialects))
+	for i, dialect := range dialects {
+		names[i] = dialect.Name
+	}
+	return names
+}
+
+// Find returns the dialect of that name.
+func Find(name string) (Dialect, bool) {
+	if i := slices.Index(Names(), name); i >= 0 {
+		return dialects[i], true
+	}
+	return Dialect{}, false
+}
+
+// Request is what a job asks of the batch system.
+type Request struct {
+	Queue       string        `json:"queue,omitempty"`
+	Reservation string        `json:"reservation,omitempty"`
+	Nodes       int           `json:"nodes"`
+	Walltime    time.Duration `json:"walltime_ns"`
+	Args        []string      `json:"args,omitempty"`
+}
+
+// Submission is a job to submit.
+type Submission struct {
+	Request
+	Name, Script string
+}
+
+// Receipt identifies an accepted job.
+type Receipt struct {
+	ID      string `json:"id"`
+	Cluster string `json:"cluster,omitempty"`
+}

@@ -1,0 +1,66 @@
+package batch
+
+// JobState is where a job is in its life, in no one system's words.
+type JobState string
+
+// No state is a pass: only a job's own proof is.
+const (
+	JobWaiting    JobState = "waiting"
+	JobStarting   JobState = "starting" // it has its nodes, and they are booting
+	JobRunning    JobState = "running"
+	JobExited     JobState = "exited"
+	JobCancelled  JobState = "cancelled"
+	JobTimedOut   JobState = "timed_out"
+	JobNodeFailed JobState = "node_failed"
+	JobKilled     JobState = "killed" // for its use of memory, say
+	JobRefused    JobState = "refused"
+)
+
+// Ended reports whether the job will never run again.
+func (s JobState) Ended() bool { return s != JobWaiting && s != JobStarting && s != JobRunning }
+
+// Obstacle is what the batch system says that a waiting job waits for.
+type Obstacle string
+
+// A pending reason alone misleads, so only ForNothing is believed without a look at the nodes.
+const (
+	ForNodes       Obstacle = "nodes"
+	ForTurn        Obstacle = "turn" // a limit that clears as other jobs end, or a set time
+	ForRelease     Obstacle = "release"
+	ForQueue       Obstacle = "queue"
+	ForMaintenance Obstacle = "maintenance"
+	ForNothing     Obstacle = "nothing" // it can never start
+)
+
+// Job is the batch system's view of a canary.
+type Job struct {
+	ID    string   `json:"id"`
+	Name  string   `json:"name"`
+	State JobState `json:"state"`
+	// Native is the state, and Reason its explanation, in the system's own words.
+	Native   string   `json:"native"`
+	Reason   string   `json:"reason,omitempty"`
+	Obstacle Obstacle `json:"obstacle,omitempty"`
+	// ExitCode is the script's status, or 128 plus the signal.
+	ExitCode int `json:"exit_code,omitempty"`
+	// Nodes is a host list of where it runs or ran.
+	Nodes string `json:"nodes,omitempty"`
+	Needs Needs  `json:"needs"`
+}
+
+// Needs says which nodes a job could run on.
+type Needs struct {
+	Queues      []string `json:"queues,omitempty"`
+	Reservation string   `json:"reservation,omitempty"`
+	Nodes       int      `json:"nodes,omitempty"`
+	CPUsPerNode int      `json:"cpus_per_node,omitempty"`
+	MemoryMiB   int      `json:"memory_mib,omitempty"`
+	// Required and Excluded are host lists.
+	Required string `json:"required,omitempty"`
+	Excluded string `json:"excluded,omitempty"`
+	// Features lists alternatives; a node needs all the features of any one.
+	Features [][]string `json:"features,omitempty"`
+	Devices  bool       `json:"devices,omitempty"`
+	// Opaque means that the job has other needs too, which cannot be held against a node.
+	Opaque bool `json:"opaque,omitempty"`
+}

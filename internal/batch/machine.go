@@ -1,0 +1,91 @@
+package batch
+
+import (
+	"fmt"
+	"time"
+
+	"hpcanary/internal/hostlist"
+)
+
+// NodeState is what a node can do for users, in no one system's words.
+type NodeState string
+
+// Each node is in exactly one state.
+const (
+	NodeIdle        NodeState = "idle"
+	NodeBusy        NodeState = "busy"
+	NodeReserved    NodeState = "reserved" // healthy, and kept for someone
+	NodeSleeping    NodeState = "sleeping" // powered down until a job needs it
+	NodeDrained     NodeState = "drained"
+	NodeDown        NodeState = "down"
+	NodeSilent      NodeState = "silent"
+	NodeMaintenance NodeState = "maintenance"
+	NodeUnknown     NodeState = "unknown"
+)
+
+// Available reports whether the node is there for users' jobs.
+func (s NodeState) Available() bool {
+	return s == NodeIdle || s == NodeBusy || s == NodeReserved || s == NodeSleeping
+}
+
+// Machine is the batch system's view of its nodes.
+type Machine struct {
+	Queues       []Queue       `json:"queues"`
+	NodeSets     []NodeSet     `json:"node_sets"`
+	Reservations []Reservation `json:"reservations,omitempty"`
+}
+
+// Queue is a queue or partition.
+type Queue struct {
+	Name string `json:"name"`
+	// Starts is false if no job of the queue will be started.
+	Starts bool   `json:"starts"`
+	Native string `json:"native"`
+}
+
+// NodeSet is nodes that are alike in every respect. A node is in one set only.
+type NodeSet struct {
+	// Names is a host list.
+	Names  string    `json:"names"`
+	Queues []string  `json:"queues"`
+	State  NodeState `json:"state"`
+	Native string    `json:"native"`
+	// CPUs, AllocatedCPUs and MemoryMiB are those of each node.
+	CPUs          int      `json:"cpus"`
+	AllocatedCPUs int      `json:"allocated_cpus"`
+	MemoryMiB     int      `json:"memory_mib"`
+	Features      []string `json:"features,omitempty"`
+	Devices       bool     `json:"devices,omitempty"`
+}
+
+// Reservation keeps nodes for some users. Its times are counted from the moment
+// of the query, so that no two hosts' clocks are compared.
+type Reservation struct {
+	Name        string        `json:"name"`
+	Nodes       string        `json:"nodes"`
+	Maintenance bool          `json:"maintenance,omitempty"`
+	StartsIn    time.Duration `json:"starts_in_ns"`
+	EndsIn      time.Duration `json:"ends_in_ns"`
+}
+
+// mergeAlike joins sets of one node each, which keeps a large machine's reply small.
+func mergeAlike(nodes []NodeSet) []NodeSet {
+	var sets []NodeSet
+	var members [][]string
+	places := map[string]int{}
+	for _, node := range nodes {
+		name := node.Names
+		node.Names = ""
+		key := fmt.Sprint(node)
+		place, seen := places[key]
+		if !seen {
+			place, places[key] = len(sets), len(sets)
+			sets, members = append(sets, node), append(members, nil)
+		}
+		members[place] = append(members[place], name)
+	}
+	for i := range sets {
+		sets[i].Names = hostlist.Fold(members[i])
+	}
+	return sets
+}

@@ -1,0 +1,214 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/fault"
+	"hpcanary/internal/process"
+	"hpcanary/results"
+)
+
+// The calls to slurmctld that each command makes, as sdiag counts them.
+const (
+	sbatchCalls   = 1
+	squeueCalls   = 2
+	sinfoCalls    = 2
+	scontrolCalls = 1
+)
+
+var slurmDialect = Dialect{
+	Name:      "slurm",
+	Open:      func(host Host) System { return slurm{host} },
+	Client:    "sbatch",
+	Disturbs:  disturbsSlurm,
+	CheckArgs: checkSbatchArgs,
+	Node:      "${SLURMD_NODENAME:-$(uname -n)}",
+	Rank:      "$SLURM_PROCID",
+	Launch: func(nodes int, command string) string {
+		return fmt.Sprintf("srun --nodes=%d --ntasks=%[1]d --ntasks-per-node=1 --mpi=none --export=ALL --kill-on-bad-exit=0 %s", nodes, command)
+	},
+	JobsCalls:    squeueCalls,
+	MachineCalls: sinfoCalls + scontrolCalls,
+}
+
+type slurm struct{ Host }
+
+var slurmVariable = regexp.MustCompile(`^(SBATCH|SQUEUE|SINFO|SCANCEL|SCONTROL|SRUN)_|^SLURM_(JOB|STEP|TIME_FORMAT|N?TASKS|NNODES|NPROCS|MEM_PER|CPUS_PER)`)
+
+// disturbsSlurm spares the variables by which sites give their users a default.
+func disturbsSlurm(variable string) bool {
+	return slurmVariable.MatchString(variable) &&
+		!slices.Contains([]string{"SBATCH_ACCOUNT", "SBATCH_QOS", "SBATCH_PARTITION", "SBATCH_RESERVATION"}, variable)
+}
+
+// sbatchOption matches an option's short form with or without its value attached, and its long form.
+func sbatchOption(arg, short, long string) (value string, matches bool) {
+	if name, value, _ := strings.Cut(arg, "="); name == long {
+		return value, true
+	}
+	return strings.CutPrefix(arg, short)
+}
+
+func checkSbatchArgs(args []string) (cluster string, err error) {
+	const none = "\x00"
+	reserved := []struct{ short, long, why string }{
+		{"-J", "--job-name", "a canary is found again by its name"},
+		{"-o", "--output", "a canary's output goes to its proof file"},
+		{"-e", "--error", "a canary's output goes to its proof file"},
+		{"-W", "--wait", "it would load the controller"},
+		{"-a", "--array", "a canary is one job"},
+		{"-t", "--time", "set walltime instead"},
+		{none, "--wrap", "a canary brings its own script"},
+		{none, "--test-only", "no job would run"},
+		{none, "--requeue", "it would hide a node's failure"},
+	}
+	for i, arg := range args {
+		followsOption := i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=")
+		name, _, _ := strings.Cut(arg, "=")
+		switch {
+		case arg == "--" || (!strings.HasPrefix(arg, "-") && !followsOption):
+			return "", fmt.Errorf("%q is not an option of sbatch; write each as --name=value", arg)
+		case strings.HasPrefix(arg, "-") && strings.Contains(name, " "):
+			return "", fmt.Errorf("%q is two words in one; write it as --name=value, or as two items of the list", arg)
+		}
+		for _, option := range reserved {
+			if _, matches := sbatchOption(arg, option.short, option.long); matches {
+				return "", fmt.Errorf("remove %s: %s", arg, option.why)
+			}
+		}
+		for _, long := range []string{"--clusters", "--cluster"} {
+			if value, matches := sbatchOption(arg, "-M", long); matches {
+				if cluster = value; value == "" && i+1 < len(args) {
+					cluster = args[i+1]
+				}
+			}
+		}
+	}
+	if strings.Contains(cluster, ",") || cluster == "all" {
+		return "", errors.New("name one cluster with -M; give each its own check")
+	}
+	return cluster, nil
+}
+
+// command runs a Slurm client. Any status but 0 is an error, so that a failed
+// query is never read as an empty answer.
+func (s slurm) command(ctx context.Context, calls int, phase, name string, args ...string) (string, error) {
+	output, err := s.run(ctx, calls, process.Command{Path: name, Args: args})
+	switch {
+	case err != nil || output.Code != 0:
+		return "", slurmFault(name, phase, output, err)
+	case output.Truncated:
+		return "", fault.Unknown(results.ReasonProtocol, phase, name+" printed more than can be read")
+	}
+	return output.Stdout, nil
+}
+
+func (s slurm) run(ctx context.Context, calls int, command process.Command) (process.Output, error) {
+	if s.Cluster != "" {
+		command.Args = append([]string{"--clusters=" + s.Cluster}, command.Args...)
+	}
+	command.Env = []string{"SLURM_TIME_FORMAT=%s", "LC_ALL=C"}
+	return s.Run(ctx, calls, command)
+}
+
+var (
+	localTrouble = regexp.MustCompile(`(?i)munge|authentication error|invalid authentication|configuration (file|source)|Unable to process configuration|DNS SRV lookup failed|cannot open shared object|plugin`)
+	neverSent    = regexp.MustCompile(`\(connect failure\)|standby mode|talking to database|can't be reached now`)
+	noAnswer     = regexp.MustCompile(`Unable to contact slurm controller|Socket timed out|Zero Bytes were|Connection (reset|timed out|refused)|Transport endpoint|Unexpected message received|Communication \w+ failure|Rate limit exceeded|temporarily un|job queue full`)
+	queueClosed  = regexp.MustCompile(`Required partition not available|Required node not available|Partition in DOWN state|System submissions disabled`)
+)
+
+// slurmFault says whom a client's failure points at.
+func slurmFault(name, phase string, output process.Output, err error) *fault.Error {
+	said := name + ": " + output.Complaint()
+	switch {
+	case err != nil && !errors.Is(err, context.DeadlineExceeded):
+		return fault.From(err)
+	case neverSent.MatchString(output.Stderr), noAnswer.MatchString(output.Stderr):
+		return fault.Fail(results.ReasonController, phase, said)
+	case localTrouble.MatchString(output.Stderr) && !strings.Contains(output.Stderr, "submit plugin") && !strings.Contains(output.Stderr, "filter"):
+		return fault.Fail(results.ReasonSubmitHost, phase, said)
+	case err != nil:
+		return fault.Fail(results.ReasonController, phase, name+" gave no answer in time")
+	}
+	return fault.Unknown(results.ReasonController, phase, said)
+}
+
+// Ready asks munged for a credential. Without one, every client blames the controller.
+func (s slurm) Ready(ctx context.Context) error {
+	if _, err := s.Run(ctx, 0, process.Command{Path: "sbatch", Args: []string{"--version"}}); err != nil {
+		return err
+	}
+	limited, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	output, err := s.Run(limited, 0, process.Command{Path: "munge", Args: []string{"--no-input"}})
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return fault.Fail(results.ReasonSubmitHost, "submit", "munged gave no answer")
+	case err == nil && output.Code != 0:
+		return fault.Fail(results.ReasonSubmitHost, "submit", "munged is down: "+output.Complaint())
+	}
+	return nil // a site without the munge command authenticates in another way
+}
+
+// A receipt is a whole line, so that digits in a wrapper's banner are never taken for one.
+var (
+	spelledReceipt  = regexp.MustCompile(`(?m)^Submitted batch job (\d+)(?: on cluster ([\w.-]+))?\s*$`)
+	parsableReceipt = regexp.MustCompile(`(?m)^(\d+)(?:;([\w.-]+))?\s*$`)
+)
+
+func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, error) {
+	output, err := s.run(ctx, sbatchCalls, process.Command{Path: "sbatch", Args: s.sbatchArgs(submission), Stdin: submission.Script})
+	if err == nil && output.Code == 0 {
+		for _, form := range []*regexp.Regexp{spelledReceipt, parsableReceipt} {
+			if found := form.FindAllStringSubmatch(output.Stdout, 2); len(found) == 1 {
+				return Receipt{ID: found[0][1], Cluster: found[0][2]}, nil
+			}
+		}
+		return Receipt{}, nil // accepted; its name will find it
+	}
+	failure := slurmFault("sbatch", "submit", output, err)
+	unanswered := failure.Status == results.Fail && failure.Reason == results.ReasonController && !neverSent.MatchString(output.Stderr)
+	switch {
+	case unanswered, errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), output.Code > 128,
+		spelledReceipt.MatchString(output.Stdout), parsableReceipt.MatchString(output.Stdout):
+		return Receipt{}, errors.Join(failure, ErrUncertain)
+	case err != nil || failure.Status == results.Fail:
+		return Receipt{}, failure
+	case queueClosed.MatchString(output.Stderr):
+		return Receipt{}, fault.Fail(results.ReasonClosed, "submit", failure.Message)
+	case strings.Contains(output.Stderr, "maintenance reservation"):
+		return Receipt{}, fault.Fail(results.ReasonMaintenance, "submit", failure.Message)
+	}
+	return Receipt{}, fault.Fail(results.ReasonRejected, "submit", failure.Message)
+}
+
+// sbatchArgs puts the site's arguments after our defaults and before what must hold.
+func (s slurm) sbatchArgs(submission Submission) []string {
+	args := []string{fmt.Sprint("--nodes=", submission.Nodes), "--chdir=" + s.Workdir}
+	if submission.Queue != "" {
+		args = append(args, "--partition="+submission.Queue)
+	}
+	args = append(args, submission.Args...)
+	if submission.Reservation != "" {
+		args = append(args, "--reservation="+submission.Reservation)
+	}
+	minutes := (submission.Walltime + time.Minute - 1) / time.Minute
+	return append(args, "--parsable", "--job-name="+submission.Name, fmt.Sprint("--time=", int(minutes)),
+		"--no-requeue", "--output=/dev/null", "--error=/dev/null")
+}
+
+func (s slurm) Cancel(ctx context.Context, jobs []Job) error {
+	ids := make([]string, len(jobs))
+	for i, job := range jobs {
+		ids[i] = job.ID
+	}
+	_, err := s.command(ctx, len(ids), "cancel", "scancel", ids...)
+	return err
+}

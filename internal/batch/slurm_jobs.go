@@ -1,0 +1,159 @@
+package batch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hpcanary/internal/fault"
+	"hpcanary/internal/plaintext"
+	"hpcanary/results"
+)
+
+// A field with a suffix and no width is printed whole. Feature may hold the separator, so it comes last.
+const squeueFormat = "JobID:|,Name:|,State:|,Reason:|,exit_code:|,NodeList:|,Partition:|,Reservation:|,NumNodes:|," +
+	"MinCpus:|,MinMemory:|,ReqNodes:|,ExcNodes:|,tres-per-node:|,tres-per-job:|,Feature:"
+
+var canaryRow = regexp.MustCompile(`^(\d+)(?:\+\d+)?\|` + NamePrefix + `[0-9a-f]+\|`)
+
+func (s slurm) Jobs(ctx context.Context) ([]Job, error) {
+	args := []string{"--noheader", "--all", "--states=all", fmt.Sprint("--user=", os.Getuid()), "--Format=" + squeueFormat}
+	if s.Cluster == "" {
+		args = append(args, "--local") // spares a call about the federation
+	}
+	listing, err := s.command(ctx, squeueCalls, "queue", "squeue", args...)
+	if err != nil {
+		return nil, err
+	}
+	var jobs []Job
+	for row := range strings.Lines(listing) {
+		match := canaryRow.FindStringSubmatch(row)
+		if match == nil {
+			continue // a heading, a wrapper's banner or another job of this account
+		}
+		columns := strings.Count(squeueFormat, ",") + 1
+		fields := strings.SplitN(strings.TrimSpace(row), "|", columns)
+		if len(fields) != columns {
+			return nil, unreadable("squeue", row)
+		}
+		if !slices.ContainsFunc(jobs, func(job Job) bool { return job.ID == match[1] }) {
+			jobs = append(jobs, slurmJob(match[1], fields))
+		}
+	}
+	return jobs, nil
+}
+
+func unreadable(command, row string) error {
+	return fault.Unknown(results.ReasonProtocol, "", command+" printed a row that cannot be read: "+plaintext.Quote(row))
+}
+
+func slurmJob(id string, fields []string) Job {
+	for i, field := range fields {
+		if slices.Contains([]string{"(null)", "N/A", "None", "None assigned", "n/a"}, field) {
+			fields[i] = ""
+		}
+	}
+	job := Job{
+		ID: id, Name: fields[1], Native: fields[2], Reason: fields[3],
+		State: slurmJobState(fields[2], fields[3]), ExitCode: slurmExitCode(fields[4]), Nodes: fields[5],
+		Needs: Needs{
+			Queues: strings.Split(fields[6], ","), Reservation: fields[7],
+			Nodes: leadingNumber(fields[8]), CPUsPerNode: leadingNumber(fields[9]), MemoryMiB: mebibytes(fields[10]),
+			Required: fields[11], Excluded: fields[12], Devices: fields[13]+fields[14] != "",
+		},
+	}
+	if constraint := fields[15]; strings.ContainsAny(constraint, "[(*") {
+		job.Needs.Opaque = true
+	} else if constraint != "" {
+		for alternative := range strings.SplitSeq(constraint, "|") {
+			job.Needs.Features = append(job.Needs.Features, strings.FieldsFunc(alternative, func(r rune) bool { return r == '&' || r == ',' }))
+		}
+	}
+	if job.State == JobWaiting {
+		job.Obstacle = slurmObstacle(job.Native, job.Reason)
+	}
+	return job
+}
+
+// slurmJobState takes a state that it does not know as not yet final.
+func slurmJobState(native, reason string) JobState {
+	switch word, _, _ := strings.Cut(native, " "); word {
+	case "PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD", "SPECIAL_EXIT", "SUSPENDED", "STOPPED":
+		return JobWaiting
+	case "CONFIGURING", "POWER_UP_NODE":
+		return JobStarting
+	case "COMPLETED":
+		return JobExited
+	case "FAILED":
+		if neverClears.MatchString(reason) {
+			return JobRefused
+		}
+		return JobExited
+	case "CANCELLED", "PREEMPTED", "REVOKED":
+		return JobCancelled
+	case "TIMEOUT", "DEADLINE":
+		return JobTimedOut
+	case "NODE_FAIL", "BOOT_FAIL", "LAUNCH_FAILED":
+		return JobNodeFailed
+	case "OUT_OF_MEMORY", "OUT_OF_ME+":
+		return JobKilled
+	}
+	return JobRunning
+}
+
+var (
+	neverClears = regexp.MustCompile(`^(Partition(Node|Time)Limit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|(QOS|Account)NotAllowed|` +
+		`DependencyNeverSatisfied|MaxMemPerLimit|Reservation(Deleted|Invalid)|QOSMin\w+|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|` +
+		`(QOS|Assoc)GrpWallLimit|Job's (account|QOS) not permitted.*)$`)
+	spentAllocation = regexp.MustCompile(`^(QOS|Assoc)Grp\w+Minutes(Limit)?$`)
+	waitsForNodes   = regexp.MustCompile(`^$|^(Priority|Resources|ReqNodeNotAvail|Nodes required for job|NodeDown|SchedDefer|Prolog|Cleaning)`)
+)
+
+func slurmObstacle(native, reason string) Obstacle {
+	switch {
+	case native == "SUSPENDED":
+		return ForTurn
+	case neverClears.MatchString(reason), spentAllocation.MatchString(reason) && !strings.Contains(reason, "RunMinutes"):
+		return ForNothing
+	case native == "STOPPED", strings.HasPrefix(reason, "JobH"), strings.HasSuffix(reason, "held"):
+		return ForRelease
+	case reason == "PartitionDown", reason == "PartitionInactive":
+		return ForQueue
+	case strings.Contains(reason, "Reserved for maintenance"):
+		return ForMaintenance
+	case waitsForNodes.MatchString(reason):
+		return ForNodes
+	}
+	return ForTurn
+}
+
+// slurmExitCode reads STATUS:SIGNAL, and the raw wait status that 22.05 prints.
+func slurmExitCode(text string) int {
+	status, signal := leadingNumber(text)>>8&0xff, leadingNumber(text)&0x7f
+	if before, after, found := strings.Cut(text, ":"); found {
+		status, signal = leadingNumber(before), leadingNumber(after)
+	}
+	if signal != 0 {
+		return 128 + signal
+	}
+	return status
+}
+
+var leadingDigits = regexp.MustCompile(`^\d{1,15}`)
+
+// leadingNumber reads the 2 of "2-4" or "2+", and gives 0 if there is none.
+func leadingNumber(text string) int {
+	number, _ := strconv.Atoi(leadingDigits.FindString(text))
+	return number
+}
+
+func mebibytes(text string) int {
+	digits := strings.TrimRight(text, "KMGT")
+	number, _ := strconv.ParseFloat(digits, 64)
+	return int(number * cmp.Or(map[string]float64{"K": 1.0 / 1024, "G": 1 << 10, "T": 1 << 20}[text[len(digits):]], 1))
+}

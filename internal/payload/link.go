@@ -1,0 +1,179 @@
+package payload
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"hpcanary/internal/fault"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// What two nodes say to each other: the job's token, echoed; pings, echoed; then
+// a stream of blocks each way. The first byte of a ping or block says whether more follow.
+const (
+	pingBytes  = 8
+	maxPings   = 200
+	blockBytes = 128 << 10
+	// A slow link is measured on less data, so that it is neither flooded nor timed out.
+	longestStage = time.Second
+	more, last   = 1, 0
+)
+
+func (f Fabric) measure(ctx context.Context, card listenerCard, place Place) results.Result {
+	var watch units.Stopwatch
+	var result results.Result
+	err := f.converse(ctx, card, place.Token, &watch, &result.Values)
+	phase := watch.Current()
+	result.Phases = watch.Stop()
+	for _, phase := range result.Phases {
+		result.Seconds = units.Measured(result.Seconds + phase.Value)
+	}
+	if err != nil {
+		failure := fault.Network(ctx, err, phase, card.Node)
+		if phase == "connect" && (failure.Reason == results.ReasonTimeout || failure.Reason == results.ReasonRefused) {
+			failure.Reason = results.ReasonUnreachable
+		}
+		failure.Message = "over TCP from " + place.Node + ", " + failure.Message
+		result.Finding = failure.Finding
+		return result
+	}
+	latency, _ := result.Values.Get("latency")
+	bandwidth, _ := result.Values.Get("bandwidth")
+	transport := "TCP"
+	if place.Loopback {
+		transport = "TCP on loopback"
+	}
+	result.Finding = fault.Pass(fmt.Sprintf("%s and %s over %s", units.Format(latency, units.Seconds), units.Format(bandwidth, units.BytesPerSecond), transport))
+	return result
+}
+
+func (f Fabric) converse(ctx context.Context, card listenerCard, token string, watch *units.Stopwatch, values *results.Measures) error {
+	watch.Begin("connect")
+	conn, err := card.dial(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if _, err := io.WriteString(conn, token); err != nil {
+		return err
+	}
+	if err := expectToken(conn, token); err != nil {
+		return err
+	}
+	watch.Begin("ping")
+	latency, err := ping(conn)
+	if err != nil {
+		return err
+	}
+	values.Set("latency", units.Measured(latency))
+
+	watch.Begin("transfer")
+	outward, err := timed(func() (int, error) { return f.send(conn) })
+	if err != nil {
+		return err
+	}
+	inward, err := timed(func() (int, error) { return receive(conn) })
+	if err != nil {
+		return err
+	}
+	values.Set("bandwidth", units.Measured(min(outward, inward)))
+	return nil
+}
+
+func timed(transfer func() (int, error)) (bytesPerSecond float64, err error) {
+	started := time.Now()
+	bytes, err := transfer()
+	return float64(bytes) / time.Since(started).Seconds(), err
+}
+
+// answer serves one caller, and reports whether it knew the token.
+func (f Fabric) answer(ctx context.Context, conn net.Conn, token string) bool {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	stranger := time.AfterFunc(5*time.Second, func() { _ = conn.Close() })
+	defer stranger.Stop()
+	if expectToken(conn, token) != nil {
+		return false
+	}
+	stranger.Stop()
+	_, err := io.WriteString(conn, token)
+	for message := [pingBytes]byte{more}; err == nil && message[0] == more; {
+		if _, err = io.ReadFull(conn, message[:]); err == nil {
+			_, err = conn.Write(message[:])
+		}
+	}
+	if err == nil {
+		_, err = receive(conn)
+	}
+	if err == nil {
+		_, _ = f.send(conn) // the caller reports what goes wrong
+	}
+	return true
+}
+
+func expectToken(conn net.Conn, token string) error {
+	got := make([]byte, len(token))
+	if _, err := io.ReadFull(conn, got); err != nil {
+		return err
+	}
+	if subtle.ConstantTimeCompare(got, []byte(token)) != 1 {
+		return errors.New("it does not know this job's token")
+	}
+	return nil
+}
+
+// ping returns half of the median round trip.
+func ping(conn net.Conn) (float64, error) {
+	var trips []float64
+	stop := time.Now().Add(longestStage)
+	for message := [pingBytes]byte{more}; message[0] == more; {
+		started := time.Now()
+		if len(trips) == maxPings-1 || started.After(stop) {
+			message[0] = last
+		}
+		if _, err := conn.Write(message[:]); err != nil {
+			return 0, err
+		}
+		if _, err := io.ReadFull(conn, message[:]); err != nil {
+			return 0, err
+		}
+		trips = append(trips, time.Since(started).Seconds())
+	}
+	return results.Percentiles(trips, 0.5)[0] / 2, nil
+}
+
+// send returns once the other side has read everything, so that buffers do not flatter the rate.
+func (f Fabric) send(conn net.Conn) (sent int, err error) {
+	block := make([]byte, blockBytes)
+	_, _ = rand.Read(block) // it never fails
+	stop := time.Now().Add(longestStage)
+	for block[0] = more; block[0] == more; sent += blockBytes {
+		if sent+blockBytes >= f.Bytes || time.Now().After(stop) {
+			block[0] = last
+		}
+		if _, err := conn.Write(block); err != nil {
+			return 0, err
+		}
+	}
+	_, err = io.ReadFull(conn, block[:1])
+	return sent, err
+}
+
+func receive(conn net.Conn) (received int, err error) {
+	block := make([]byte, blockBytes)
+	for block[0] = more; block[0] == more; received += blockBytes {
+		if _, err := io.ReadFull(conn, block); err != nil {
+			return 0, err
+		}
+	}
+	_, err = conn.Write(block[:1])
+	return received, err
+}

@@ -1,0 +1,94 @@
+package payload
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+
+	"hpcanary/internal/fault"
+	"hpcanary/results"
+)
+
+// confirmMount returns the mount that holds Path, if it is the right one. A bare
+// mount point is often writable, so a test without this would pass on a local disk.
+func (s Storage) confirmMount() (*mountinfo.Info, error) {
+	path, err := RealPath(s.Path)
+	if err != nil {
+		return nil, err
+	}
+	wanted := ""
+	if s.Mount != "" {
+		if wanted, err = RealPath(s.Mount); err != nil {
+			return nil, err
+		}
+	}
+	table, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		return nil, fault.Unknown(results.ReasonAgent, "mount", "cannot read the table of mounts: "+err.Error())
+	}
+	holder := holderOf(table, path)
+	notMounted := func(message string) error { return fault.Fail(results.ReasonNotMounted, "mount", message) }
+	switch {
+	case holder.FSType == "autofs":
+		return nil, notMounted("the automounter did not mount " + s.Path)
+	case wanted != "" && !Within(holder.Mountpoint, wanted):
+		return nil, notMounted(fmt.Sprintf("%s is not mounted: %s lies on %s (%s)", s.Mount, s.Path, holder.Mountpoint, holder.FSType))
+	case wanted == "" && s.FSType == "" && holder.Mountpoint == "/":
+		return nil, notMounted(s.Path + " lies on the root file system; if that is meant, set mount: /")
+	case s.FSType != "" && !isOfType(holder.FSType, s.FSType):
+		return nil, notMounted(fmt.Sprintf("%s lies on %s, which is %s and not %s", s.Path, holder.Mountpoint, holder.FSType, s.FSType))
+	}
+	return holder, nil
+}
+
+// holderOf walks the table in the order of mounting, in which a later mount hides those below it.
+func holderOf(table []*mountinfo.Info, path string) *mountinfo.Info {
+	holder := &mountinfo.Info{Mountpoint: "/"}
+	for _, mount := range table {
+		lateRoot := mount.Mountpoint == "/" && holder.Mountpoint != "/" // a pivoted root is listed after its mounts
+		if Within(path, mount.Mountpoint) && !lateRoot {
+			holder = mount
+		}
+	}
+	return holder
+}
+
+func isOfType(actual, wanted string) bool {
+	family, subtype, _ := strings.Cut(actual, ".")
+	return wanted == actual || wanted == family || wanted == subtype || (wanted == "nfs" && actual == "nfs4")
+}
+
+// RealPath resolves the links in as much of path as exists. It looks inside
+// each folder, which is what wakes an automounter.
+func RealPath(path string) (string, error) {
+	_, err := os.Stat(path + "/.")
+	if errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path) {
+		parent, err := RealPath(filepath.Dir(path))
+		if err != nil {
+			return "", err
+		}
+		path = filepath.Join(parent, filepath.Base(path))
+		target, err := os.Readlink(path)
+		if err != nil {
+			return path, nil //nolint:nilerr // it is no link, so it is simply not there yet
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(parent, target)
+		}
+		return RealPath(filepath.Clean(target))
+	}
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(path)
+}
+
+// Within reports whether a clean path is folder or lies below it.
+func Within(path, folder string) bool {
+	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
+}

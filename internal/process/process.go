@@ -1,0 +1,112 @@
+// Package process runs other programs within bounds of time and output.
+package process
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"hpcanary/internal/plaintext"
+)
+
+// Command is a program to run. A nil Env is this process's own.
+type Command struct {
+	Path  string
+	Args  []string
+	Env   []string
+	Stdin string
+}
+
+// Output is what a program left behind.
+type Output struct {
+	Stdout, Stderr string
+	// Code is the exit status, or 128 plus the signal.
+	Code int
+	// Truncated means that the start of Stdout was dropped.
+	Truncated bool
+}
+
+// Complaint quotes what a failed program said, or gives its status if it said nothing.
+func (o Output) Complaint() string {
+	for _, stream := range []string{o.Stderr, o.Stdout} {
+		if strings.TrimSpace(stream) != "" {
+			return plaintext.Quote(stream)
+		}
+	}
+	return fmt.Sprintf("exit status %d and no message", o.Code)
+}
+
+// Run runs the command to its end. An exit status is no error; failing to start
+// is, and so is the end of ctx, which comes with the output so far.
+func Run(ctx context.Context, command Command) (Output, error) {
+	stdout, stderr := &plaintext.Tail{Limit: 16 << 20}, &plaintext.Tail{Limit: 64 << 10}
+	cmd := exec.Command(command.Path, command.Args...)
+	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Env, strings.NewReader(command.Stdin), stdout, stderr
+	code, err := Supervise(ctx, cmd)
+	return Output{Stdout: stdout.String(), Stderr: stderr.String(), Code: code, Truncated: stdout.Truncated()}, err
+}
+
+// Supervise runs cmd in its own session and returns its exit status. When ctx
+// ends it kills the process group, and abandons a process that cannot die, as
+// on a hung mount.
+func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
+	const patience = 500 * time.Millisecond
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.WaitDelay = patience // a background child may keep the pipes open
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	if err := cmd.Start(); err != nil {
+		return 0, err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- cmd.Wait() }()
+	select {
+	case err := <-ended:
+		if cmd.ProcessState == nil {
+			return 0, err
+		}
+		if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+			return 128 + int(status.Signal()), nil
+		}
+		return cmd.ProcessState.ExitCode(), nil
+	case <-ctx.Done():
+	}
+	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it may have just ended
+	select {
+	case <-ended:
+		reapGroup(cmd.Process.Pid)
+	case <-time.After(patience):
+	}
+	return 0, ctx.Err()
+}
+
+// reapGroup collects the group's orphans, which are ours where we are process 1.
+func reapGroup(group int) {
+	go func() {
+		for {
+			if _, err := syscall.Wait4(-group, nil, 0, nil); err != nil && !errors.Is(err, syscall.EINTR) {
+				return
+			}
+		}
+	}()
+}
+
+// Quote makes text one word of a POSIX shell.
+func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+// Pause waits for the duration, and reports false if ctx ended first.
+func Pause(ctx context.Context, duration time.Duration) bool {
+	timer := time.NewTimer(duration)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

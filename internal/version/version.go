@@ -1,0 +1,18 @@
+// Package version says which build this is.
+package version
+
+import "runtime/debug"
+
+// release is set at link time, with -X hpcanary/internal/version.release=1.2.3.
+var release string
+
+// String returns the release, or else what the Go toolchain knows of the source.
+func String() string {
+	if release != "" {
+		return release
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+		return info.Main.Version
+	}
+	return "devel"
+}
