@@ -18,11 +18,19 @@ type Cluster struct {
 	Login *Login
 	// Batch names the batch system, and is empty if there is none.
 	Batch string
+	// BatchCluster is the cluster to address where the clients serve several, as with Slurm's -M.
+	BatchCluster string
+	// Setup is a shell line that makes the batch system's commands available.
+	Setup string
+	// Budget is the most calls a minute that queries may make to the controller.
+	Budget int
 	// Workdir is absolute, or starts with "~/" for the account's home.
 	Workdir string
 	// Agent is the path of an installed agent, or empty if one is to be staged.
-	Agent  string
-	Groups []Group
+	Agent string
+	// AgentBinary, if set, is staged in place of this program.
+	AgentBinary string
+	Groups      []Group
 	// Section places the problems that only other packages can find.
 	Section *yamlfile.Section
 }
@@ -45,12 +53,16 @@ func (c *Cluster) GroupOf(node string) string {
 
 func readCluster(name string, section *yamlfile.Section) *Cluster {
 	cluster := &Cluster{
-		Name:    name,
-		Section: section,
-		Batch:   strings.ToLower(yamlfile.Value(section, "batch", yamlfile.Text, "")),
-		Workdir: yamlfile.Value(section, "workdir", parseRemotePath, "~/.hpcanary"),
-		Agent:   yamlfile.Value(section, "agent", parseAgent, ""),
-		Groups:  readGroups(section.Section("groups")),
+		Name:         name,
+		Section:      section,
+		Batch:        strings.ToLower(yamlfile.Value(section, "batch", yamlfile.Text, "")),
+		BatchCluster: yamlfile.Value(section, "batch_cluster", parseName, ""),
+		Setup:        yamlfile.Value(section, "setup", yamlfile.Text, ""),
+		Budget:       yamlfile.Value(section, "calls_per_minute", yamlfile.Int(1, 100_000), 10),
+		AgentBinary:  yamlfile.Value(section, "agent_binary", section.LocalPath, ""),
+		Workdir:      yamlfile.Value(section, "workdir", parseRemotePath, "~/.hpcanary"),
+		Agent:        yamlfile.Value(section, "agent", parseAgent, ""),
+		Groups:       readGroups(section.Section("groups")),
 	}
 	if login := section.Section("login"); section.Has("login") {
 		cluster.Login = readLogin(login)

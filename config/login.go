@@ -13,6 +13,9 @@ import (
 	"hpcanary/internal/yamlfile"
 )
 
+// DefaultBackoff keeps refused logins well under the five in ten minutes at which fail2ban bans.
+const DefaultBackoff = 5 * time.Minute
+
 // Login is the way in to a cluster.
 type Login struct {
 	SSHHost
@@ -56,7 +59,7 @@ func readLogin(section *yamlfile.Section) *Login {
 		SSHHost:  readSSHHost(section, defaults),
 		Resolver: yamlfile.Value(section, "resolver", address.ParseDNSServer, netip.AddrPort{}),
 		Family:   yamlfile.Value(section, "family", yamlfile.OneOf("any", "ipv4", "ipv6"), "any"),
-		Backoff:  yamlfile.Value(section, "backoff", units.ParseDuration, 5*time.Minute),
+		Backoff:  yamlfile.Value(section, "backoff", units.ParseDuration, DefaultBackoff),
 	}
 	login.Addresses = slices.Concat(yamlfile.NonEmptyList(section, "addresses", address.ListParser(login.Port))...)
 	for _, jump := range section.Sections("jump", "host") {

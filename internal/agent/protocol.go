@@ -28,6 +28,9 @@ type Request struct {
 	Limit time.Duration `json:"limit_ns"`
 	Site  Site          `json:"site"`
 
+	// Tidy removes old staged agents.
+	Tidy bool `json:"tidy,omitempty"`
+	// Ready asks whether this host could submit a job.
 	Ready   bool    `json:"ready,omitempty"`
 	Submit  *Job    `json:"submit,omitempty"`
 	Follow  *Follow `json:"follow,omitempty"`

@@ -131,6 +131,8 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 		return s.remove(ctx)
 	case s.Measure != nil:
 		reply.Result = new(s.Measure.runAlone(ctx))
+	case s.Tidy:
+		pruneStaged(s.Site.Workdir)
 	}
 	return nil
 }

@@ -1,0 +1,118 @@
+// Package remote reaches a cluster: it logs in, keeps from being banned, stages
+// the agent and sends it requests.
+package remote
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"hpcanary/config"
+	"hpcanary/internal/address"
+	"hpcanary/internal/fault"
+	"hpcanary/results"
+)
+
+// Cluster is the live way in to one cluster, shared by all of its checks.
+type Cluster struct {
+	Config *config.Cluster
+
+	access *Access
+	gate   *gate
+	// alive ends when the cluster is closed.
+	alive context.Context
+	stop  context.CancelFunc
+	// staging holds a token while an agent is being copied.
+	staging chan struct{}
+
+	mu    sync.Mutex
+	pools map[Node]*pool
+}
+
+// Open connects to nothing yet. A nil access means that this host is part of the cluster.
+func Open(cluster *config.Cluster, access *Access, memory Memory, insistence Insistence) *Cluster {
+	gate := &gate{
+		memory: memory, key: "backoff/" + cluster.Name, insistence: insistence,
+		period: config.DefaultBackoff, stamp: func() string { return "" },
+		proven: map[string]bool{}, struck: map[string]bool{}, trials: map[string]*trial{},
+	}
+	if access != nil {
+		gate.period, gate.stamp = access.login.Backoff, access.stamp
+	}
+	alive, stop := context.WithCancel(context.Background())
+	return &Cluster{
+		Config: cluster, access: access, gate: gate, alive: alive, stop: stop,
+		staging: make(chan struct{}, 1), pools: map[Node]*pool{},
+	}
+}
+
+// Close ends every connection.
+func (c *Cluster) Close() { c.stop() }
+
+// Node is one login node. The zero Node is this host.
+type Node struct{ endpoint address.Endpoint }
+
+// String is the node's name as a target.
+func (n Node) String() string {
+	if n == (Node{}) {
+		name, _ := os.Hostname()
+		return name
+	}
+	return n.endpoint.Short(address.SSHPort)
+}
+
+// Nodes looks the login name up afresh. It never returns an empty list without an error.
+func (c *Cluster) Nodes(ctx context.Context, timeout time.Duration) ([]Node, error) {
+	if c.access == nil {
+		return []Node{{}}, nil
+	}
+	login := c.access.login
+	endpoints := login.Addresses
+	if len(endpoints) == 0 {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		var err error
+		if endpoints, err = resolve(ctx, login); err != nil {
+			return nil, err
+		}
+	}
+	var nodes []Node
+	for _, endpoint := range endpoints {
+		if !slices.Contains(nodes, Node{endpoint}) {
+			nodes = append(nodes, Node{endpoint})
+		}
+	}
+	return nodes, nil
+}
+
+func resolve(ctx context.Context, login *config.Login) ([]address.Endpoint, error) {
+	resolver := net.DefaultResolver
+	if login.Resolver.IsValid() {
+		resolver = &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, login.Resolver.String())
+		}}
+	}
+	network := map[string]string{"any": "ip", "ipv4": "ip4", "ipv6": "ip6"}[login.Family]
+	ips, err := resolver.LookupNetIP(ctx, network, login.Host)
+	switch {
+	case err != nil && len(login.Jumps) > 0:
+		return []address.Endpoint{login.Endpoint}, nil // the name may be known only behind the jump host
+	case err != nil:
+		return nil, fault.Lookup(err, login.Host)
+	case len(ips) == 0:
+		return nil, fault.Fail(results.ReasonResolve, "resolve", login.Host+" has no address")
+	}
+	for i, ip := range ips {
+		ips[i] = ip.Unmap()
+	}
+	slices.SortFunc(ips, netip.Addr.Compare)
+	endpoints := make([]address.Endpoint, len(ips))
+	for i, ip := range ips {
+		endpoints[i] = address.Endpoint{Host: ip.String(), Port: login.Port}
+	}
+	return endpoints, nil
+}

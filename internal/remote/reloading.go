@@ -1,0 +1,41 @@
+package remote
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+)
+
+// reloading is a value built from files. It is built again when they change, and
+// the last good one stays in use while they are missing or half written.
+type reloading[T any] struct {
+	paths []string
+	build func() (T, error)
+
+	mu            sync.Mutex
+	built         bool
+	value         T
+	tried, loaded string
+}
+
+// get returns the value and a stamp that changes when the value does.
+func (r *reloading[T]) get() (value T, stamp string, err error) {
+	var now strings.Builder
+	for _, path := range r.paths {
+		if info, err := os.Stat(path); err == nil {
+			fmt.Fprintln(&now, path, info.Size(), info.ModTime().UnixNano(), info.Mode())
+		}
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.built || now.String() != r.tried {
+		r.tried = now.String()
+		if value, err = r.build(); err == nil {
+			r.built, r.value, r.loaded = true, value, r.tried
+		} else if !r.built {
+			return value, "", err
+		}
+	}
+	return r.value, r.loaded, nil
+}
