@@ -124,7 +124,7 @@ func (j *Job) prepare(folder string, dialect batch.Dialect) (string, error) {
 		}
 	}
 	create(filepath.Join(folder, proofFile), "")
-	if j.launches() {
+	if j.Launches() {
 		create(filepath.Join(folder, stepFile), j.stepScript(folder, self, dialect))
 		create(filepath.Join(folder, orderFile), string(order))
 		for rank := range j.Nodes {
@@ -189,10 +189,11 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 	}
 	if s.Survey.Machine || slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return job.State == batch.JobWaiting }) {
 		machine, err := system.Machine(ctx)
-		if err != nil {
-			return err
+		if err == nil {
+			reply.Machine = &machine
+		} else if s.Survey.Machine || fault.From(err).Status == results.Fail {
+			return err // otherwise the site hides its nodes, and the jobs are still worth having
 		}
-		reply.Machine = &machine
 	}
 	return nil
 }

@@ -25,7 +25,8 @@ const (
 	ExitCannotRecord = 98
 )
 
-func (j *Job) launches() bool { return j.Step || j.Task != nil || j.Nodes > 1 }
+// Launches reports whether the job starts a step on each of its nodes.
+func (j *Job) Launches() bool { return j.Step || j.Task != nil || j.Nodes > 1 }
 
 func proofPrefix(token string) string { return "hpcanary " + token + " " }
 
@@ -34,7 +35,7 @@ func proofPrefix(token string) string { return "hpcanary " + token + " " }
 // Only this one process writes the proof: appends from several nodes can overwrite each other.
 func (j *Job) script(folder string, dialect batch.Dialect) string {
 	work := "true"
-	if j.launches() {
+	if j.Launches() {
 		work = dialect.Launch(j.Nodes, `/bin/sh "$folder/`+stepFile+`"`) + ` >>"$proof" 2>&1 </dev/null`
 	}
 	return fmt.Sprintf(`#!/bin/sh

@@ -32,9 +32,7 @@ func (f Fabric) measure(ctx context.Context, card listenerCard, place Place) res
 	err := f.converse(ctx, card, place.Token, &watch, &result.Values)
 	phase := watch.Current()
 	result.Phases = watch.Stop()
-	for _, phase := range result.Phases {
-		result.Seconds = units.Measured(result.Seconds + phase.Value)
-	}
+	result.Seconds = units.Sum(result.Phases)
 	if err != nil {
 		failure := fault.Network(ctx, err, phase, card.Node)
 		if phase == "connect" && (failure.Reason == results.ReasonTimeout || failure.Reason == results.ReasonRefused) {

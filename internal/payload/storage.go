@@ -63,9 +63,7 @@ func (s Storage) Test(announce func(phase string)) results.Result {
 	}
 	result.Values.Set("write_rate", units.Measured(float64(s.Bytes)/(seconds("write")+seconds("fsync"))))
 	result.Values.Set("read_rate", units.Measured(float64(s.Bytes)/seconds("read")))
-	for _, phase := range result.Phases {
-		result.Seconds = units.Measured(result.Seconds + phase.Value)
-	}
+	result.Seconds = units.Sum(result.Phases)
 	return result
 }
 

@@ -4,6 +4,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"os"
@@ -99,6 +100,8 @@ func resolve(ctx context.Context, login *config.Login) ([]address.Endpoint, erro
 	network := map[string]string{"any": "ip", "ipv4": "ip4", "ipv6": "ip6"}[login.Family]
 	ips, err := resolver.LookupNetIP(ctx, network, login.Host)
 	switch {
+	case errors.Is(ctx.Err(), context.Canceled):
+		return nil, fault.Network(ctx, ctx.Err(), "resolve", "the resolver")
 	case err != nil && len(login.Jumps) > 0:
 		return []address.Endpoint{login.Endpoint}, nil // the name may be known only behind the jump host
 	case err != nil:

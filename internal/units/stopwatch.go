@@ -44,3 +44,11 @@ func (s *Stopwatch) Stop() results.Measures {
 	defer s.mu.Unlock()
 	return slices.Clone(s.phases)
 }
+
+// Sum adds up the time of phases.
+func Sum(phases results.Measures) (seconds float64) {
+	for _, phase := range phases {
+		seconds += phase.Value
+	}
+	return Measured(seconds)
+}

@@ -1,0 +1,124 @@
+package canary
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"hpcanary/internal/agent"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/remote"
+	"hpcanary/results"
+)
+
+// sickHost is a login node that lets us in and cannot use the batch system.
+type sickHost struct {
+	node  remote.Node
+	cause *fault.Error
+}
+
+// rollCall asks every login node at once whether it could submit, which costs the
+// controller nothing. Once one can, the others get only a little longer to answer.
+func (r *Runner) rollCall(ctx context.Context, timeout time.Duration) (ready []remote.Node, sick []sickHost, err error) {
+	const patience = 3 * time.Second
+	nodes, err := r.cluster.Nodes(ctx, timeout)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan sickHost, len(nodes))
+	for _, node := range nodes {
+		go func() {
+			_, err := r.cluster.Call(ctx, node, timeout, agent.Request{Limit: timeout, Ready: true})
+			answers <- sickHost{node, fault.From(err)}
+		}()
+	}
+	var telling *fault.Error
+	for range nodes {
+		answer := <-answers
+		switch {
+		case answer.cause == nil:
+			if ready = append(ready, answer.node); len(ready) == 1 {
+				defer time.AfterFunc(patience, cancel).Stop()
+			}
+			continue
+		case answer.cause.Reason == results.ReasonSubmitHost:
+			answer.cause.Message = answer.node.String() + " cannot submit: " + answer.cause.Message
+			sick = append(sick, answer)
+		}
+		// A node that we could not judge may be the one that works, so it outranks a failure.
+		if telling == nil || answer.cause.Status == results.Unknown {
+			telling = answer.cause
+		}
+	}
+	if len(ready) == 0 {
+		return nil, nil, telling
+	}
+	return r.rank(nodes, ready), sick, nil
+}
+
+// rank takes the login nodes in turn, so that each one's way to the controller is tried.
+func (r *Runner) rank(nodes, ready []remote.Node) []remote.Node {
+	ranked := slices.DeleteFunc(nodes, func(node remote.Node) bool { return !slices.Contains(ready, node) })
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	first := slices.Index(ranked, r.suspect)
+	if first < 0 {
+		first = r.turns % len(ranked)
+	}
+	r.turns++
+	r.hosts = slices.Concat(ranked[first:], ranked[:first])
+	return r.hosts
+}
+
+func (r *Runner) demote(node remote.Node) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.hosts = slices.DeleteFunc(slices.Clone(r.hosts), func(host remote.Node) bool { return host == node })
+}
+
+func (r *Runner) send(ctx context.Context, node remote.Node, timeout time.Duration, request agent.Request) (agent.Reply, error) {
+	reply, err := r.cluster.Call(ctx, node, timeout, request)
+	r.calls.Add(int64(reply.Calls))
+	return reply, err
+}
+
+// ask sends a request that is safe to repeat through any login node that works. It
+// blames the controller only when a second node, if there is one, says the same.
+func (r *Runner) ask(ctx context.Context, timeout time.Duration, request agent.Request) (reply agent.Reply, err error) {
+	r.mu.Lock()
+	hosts := r.hosts
+	r.mu.Unlock()
+	var tried []remote.Node
+	var blame error
+	for calledRoll := false; ; {
+		if len(hosts) == 0 && !calledRoll {
+			var rollErr error
+			if hosts, _, rollErr = r.rollCall(ctx, timeout); err == nil {
+				err = rollErr
+			}
+			calledRoll = true
+			hosts = slices.DeleteFunc(slices.Clone(hosts), func(node remote.Node) bool { return slices.Contains(tried, node) })
+		}
+		if len(hosts) == 0 {
+			break
+		}
+		node := hosts[0]
+		hosts, tried = hosts[1:], append(tried, node)
+		if reply, err = r.send(ctx, node, timeout, request); err == nil || ctx.Err() != nil {
+			return reply, err
+		}
+		r.demote(node)
+		if fault.From(err).Reason == results.ReasonController {
+			if blame != nil {
+				break
+			}
+			blame = err
+		}
+	}
+	if blame != nil {
+		return reply, blame
+	}
+	return reply, err
+}

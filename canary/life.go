@@ -1,0 +1,275 @@
+package canary
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"hpcanary/internal/agent"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/store"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+const (
+	// longestFollow bounds one wait on the far side, and so the life of an agent whose prober has died.
+	longestFollow = 30 * time.Second
+	longestProof  = 8 << 20
+)
+
+// ending is how a round left its job.
+type ending int
+
+const (
+	goesOn ending = iota
+	judged
+	// void means that the job says nothing about the present, and a new one is needed.
+	void
+)
+
+// life is one job, from its submit or adoption to its end. One goroutine uses it at a time.
+type life struct {
+	runner *Runner
+	order  Order
+	entry  store.Job
+	// borrowed is the daemon's job as an ad-hoc run sees it: it is watched, never changed.
+	borrowed bool
+	through  string
+	sick     []sickHost
+	// doubt is why the submit was uncertain.
+	doubt *fault.Error
+
+	text   string
+	offset int64
+	proof  agent.Proof
+	// watched means that the proof has been read without a break, so that its lines are seen as they come.
+	watched      bool
+	lastRead time.Time
+	queueSeconds *float64
+
+	nextLook, lastLook time.Time
+	// standing is the verdict while the job has not ended, and reported the last that a round gave.
+	standing, reported *results.Finding
+	runningSince       time.Time
+	goneSince          time.Time
+	// lastWord is the batch system's last account of a job that left without its proof.
+	lastWord string
+}
+
+// firstLook is how late a proof must be before the controller is asked about it.
+func (o Order) firstLook() time.Duration { return min(10*time.Second, o.MaxWait/2) }
+
+func (l *life) save() {
+	if !l.borrowed {
+		if err := l.runner.store.UpdateJob(l.entry); err != nil {
+			l.runner.log.Warn("the journal is behind; the job will be found by its token", "error", err)
+		}
+	}
+}
+
+// isCurrent reports whether an end seen now happened lately, and not while nobody was looking.
+func (l *life) isCurrent() bool {
+	return time.Since(l.entry.LastAlive) < max(l.order.Interval, 2*lostAfter)+l.order.Timeout
+}
+
+func (l *life) follow(ctx context.Context) (Outcome, ending) {
+	defer func() {
+		if !l.entry.Done {
+			l.save()
+		}
+	}()
+	var conclusion *conclusion
+	for {
+		l.order.Progress(l.describe())
+		gone, err := l.read(ctx, conclusion != nil)
+		switch {
+		case l.proof.Ended:
+			return l.finish(ctx, l.judgeProof(), true)
+		case ctx.Err() != nil:
+			return l.interim(), goesOn
+		case err != nil:
+			l.reported = nil
+			return failed(err), goesOn
+		case gone:
+			return l.withoutFolder(ctx)
+		case conclusion != nil && conclusion.void:
+			l.discard(ctx, false)
+			return Outcome{}, void
+		case conclusion != nil: // the proof was read once more, in case it came meanwhile
+			return l.finish(ctx, Outcome{Job: results.Result{Finding: conclusion.Finding}}, conclusion.ended)
+		}
+		if conclusion = l.lookIfDue(ctx); conclusion == nil && l.hasNews() {
+			l.reported = l.standing
+			outcome := l.interim()
+			outcome.Unfinished = l.order.isScheduled()
+			return outcome, goesOn
+		}
+	}
+}
+
+// hasNews is true at the due time, and at once when a failure begins or ends.
+// A scheduled round that is due says nothing until it has some evidence.
+func (l *life) hasNews() bool {
+	due := !time.Now().Before(l.order.Due)
+	if l.standing == nil {
+		return due && !l.order.isScheduled()
+	}
+	wasFailing := l.reported != nil && l.reported.Status == results.Fail
+	changed := l.reported == nil || l.reported.Reason != l.standing.Reason || l.reported.Status != l.standing.Status
+	return due || (changed && (wasFailing || l.standing.Status == results.Fail))
+}
+
+// read waits for more of the proof, until the next thing is due.
+func (l *life) read(ctx context.Context, atOnce bool) (gone bool, err error) {
+	const glance = 50 * time.Millisecond
+	wait := min(time.Until(l.nextLook), longestFollow)
+	if l.standing != nil || !l.order.isScheduled() {
+		wait = min(wait, time.Until(l.order.Due))
+	}
+	const longestBreak = 5 * time.Second
+	if l.watched = l.watched && time.Since(l.lastRead) < longestBreak; atOnce || !l.watched {
+		wait = 0
+	}
+	asked := time.Now()
+	reply, err := l.runner.ask(ctx, l.order.Timeout, agent.Request{
+		Limit: max(wait, glance), Site: siteOf(l.entry), Follow: &agent.Follow{Token: l.entry.Token, Offset: l.offset},
+	})
+	if err != nil {
+		return false, err
+	}
+	if reply.Proof == nil || len(l.text) > longestProof {
+		return true, nil
+	}
+	l.lastRead = time.Now()
+	l.watched = l.watched && l.lastRead.Sub(asked) < wait+l.order.Timeout // this process may have been frozen
+	if reply.Proof.Text != "" {
+		l.offset = reply.Proof.Next
+		l.absorb(l.text + reply.Proof.Text)
+	}
+	l.watched = true
+	return reply.Proof.Gone, nil
+}
+
+func (l *life) absorb(text string) {
+	hadStarted := l.proof.Started
+	l.text, l.proof = text, agent.ReadProof(l.entry.Token, text)
+	if l.watched {
+		l.entry.LastAlive = time.Now()
+	}
+	if hadStarted || !l.proof.Started {
+		return
+	}
+	if l.watched {
+		l.queueSeconds = new(units.Measured(max(time.Since(l.entry.Submitted).Seconds()-l.proof.Seconds, 0)))
+	}
+	l.entry.Accepted, l.standing, l.runningSince = true, nil, time.Now()
+	l.nextLook = time.Now().Add(10 * time.Second)
+}
+
+// withoutFolder handles a job whose proof file is not there.
+func (l *life) withoutFolder(ctx context.Context) (Outcome, ending) {
+	if last := recall[lastProof](l.runner, "proof/"+l.order.Check); last.Token == l.entry.Token {
+		l.absorb(last.Text) // the daemon saw the end first, and has cleaned up
+		return l.finish(ctx, l.judgeProof(), true)
+	}
+	if l.borrowed || !l.entry.Accepted {
+		l.discard(ctx, false)
+		return Outcome{}, void
+	}
+	return l.finish(ctx, failed(fault.Unknown(results.ReasonLost, phaseRun, fmt.Sprintf(
+		"the proof file of %s is gone from %s, or has outgrown all bounds; the workdir must be shared by all login nodes, and not purged", l.name(), l.entry.Workdir))), false)
+}
+
+// lastProof is a check's last job that ran to its end.
+type lastProof struct {
+	Token string    `json:"token"`
+	Text  string    `json:"text"`
+	At    time.Time `json:"at"`
+}
+
+func (l *life) finish(ctx context.Context, outcome Outcome, ended bool) (Outcome, ending) {
+	current := l.isCurrent()
+	if l.proof.Ended && current {
+		remember(l.runner, "proof/"+l.order.Check, lastProof{l.entry.Token, l.text, time.Now()})
+	}
+	l.discard(ctx, ended)
+	if !current {
+		return Outcome{}, void
+	}
+	l.annotate(&outcome.Job)
+	return outcome, judged
+}
+
+// discard removes the job. If that fails, the journal has it for a later round.
+func (l *life) discard(ctx context.Context, ended bool) {
+	if l.borrowed && (!ended || l.runner.store.IsClaimed(store.Daemon)) {
+		return
+	}
+	l.entry.Done, l.entry.Ended = true, ended
+	if err := l.runner.remove(ctx, l.order.Timeout, l.entry); err != nil && ctx.Err() == nil {
+		l.runner.log.Warn("a job could not be cleaned up yet", "check", l.order.Check, "job", l.entry.ID, "error", err)
+	}
+}
+
+// interim is the outcome of a round that ends before its job does.
+func (l *life) interim() Outcome {
+	finding := *cmp.Or(l.standing, &fault.Unknown(results.ReasonWaiting, l.phase(), "time ran out with "+l.describe()).Finding)
+	if finding.Reason == results.ReasonBusy && !l.order.isScheduled() {
+		finding.Status = results.Unknown // a one-off run was asked for proof, and has none
+	}
+	outcome := Outcome{Job: results.Result{Finding: finding}}
+	l.annotate(&outcome.Job)
+	return outcome
+}
+
+func (l *life) name() string {
+	if l.entry.ID == "" {
+		return "the job"
+	}
+	return "job " + l.entry.ID
+}
+
+func (l *life) phase() string {
+	if l.proof.Started {
+		return phaseRun
+	}
+	return phaseQueue
+}
+
+func (l *life) describe() string {
+	switch {
+	case l.proof.Started:
+		return l.name() + " running on " + l.proof.Node
+	case l.standing != nil && l.standing.Reason == results.ReasonBusy:
+		return l.name() + " waiting behind other work"
+	case !l.entry.Accepted:
+		return "the submit unconfirmed"
+	}
+	return l.name() + " waiting"
+}
+
+// annotate adds what every result of a job carries.
+func (l *life) annotate(result *results.Result) {
+	if l.entry.SubmitSeconds > 0 {
+		result.Phases.Set(phaseSubmit, l.entry.SubmitSeconds)
+	}
+	if l.queueSeconds != nil {
+		result.Phases.Set(phaseQueue, *l.queueSeconds)
+	} else if !l.proof.Started && l.entry.Accepted {
+		result.Phases.Set(phaseQueue, units.Elapsed(max(time.Since(l.entry.Submitted), 0)))
+	}
+	if l.proof.Ended {
+		result.Phases.Set(phaseRun, units.Elapsed(time.Duration(l.proof.Seconds*float64(time.Second))))
+	}
+	result.Seconds = units.Sum(result.Phases)
+	for _, note := range (results.Notes{
+		{Name: "token", Value: l.entry.Token}, {Name: "job", Value: l.entry.ID},
+		{Name: "node", Value: l.proof.Node}, {Name: "submit_host", Value: l.through},
+	}) {
+		if note.Value != "" {
+			result.Notes.Set(note.Name, note.Value)
+		}
+	}
+}

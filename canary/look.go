@@ -1,0 +1,228 @@
+package canary
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"hpcanary/internal/agent"
+	"hpcanary/internal/batch"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+const (
+	// lostAfter allows for a network file system that is slow to show a job's last lines.
+	lostAfter = 90 * time.Second
+	// settleTime allows for a controller that wakes and answers a query before an earlier submit.
+	settleTime = 5 * time.Second
+	// overstay allows for a prologue, and for the batch system to enforce the walltime.
+	overstay = 3 * time.Minute
+)
+
+// conclusion ends a job that has no proof.
+type conclusion struct {
+	results.Finding
+	// ended means that the job needs no cancel, and void that it never existed.
+	ended, void bool
+}
+
+// lookIfDue asks the controller about a job whose proof is late.
+func (l *life) lookIfDue(ctx context.Context) *conclusion {
+	now := time.Now()
+	if !l.goneSince.IsZero() && l.entry.Accepted {
+		return l.awaitLateProof(now)
+	}
+	lastChance := !l.order.isScheduled() && !now.Before(l.order.Due)
+	if now.Before(l.nextLook) && !lastChance {
+		return nil
+	}
+	decisive := !l.entry.Accepted || (!l.entry.IdleSince.IsZero() && !now.Before(l.stallsAt()))
+	atMaxWait := l.entry.Submitted.Add(l.order.MaxWait)
+	decisive = decisive || (l.lastLook.Before(atMaxWait) && !now.Before(atMaxWait))
+	recent := l.runner.cadence()
+	if decisive || lastChance {
+		recent = time.Second
+	}
+	seen, answered := l.runner.consult(ctx, question{
+		topic:   "jobs/" + l.entry.BatchCluster + l.entry.Workdir,
+		request: agent.Request{Limit: l.order.Timeout, Site: siteOf(l.entry), Survey: &agent.Survey{Jobs: true}},
+		cost:    l.runner.surveyCost(),
+		after:   latest(l.entry.Submitted.Add(l.settling()), l.lastLook, l.runningSince, now.Add(-recent)),
+		urgent:  !l.order.isScheduled() && (decisive || lastChance || l.lastLook.IsZero()),
+	})
+	if !answered {
+		l.nextLook = time.Now().Add(2 * time.Second)
+		return nil
+	}
+	found := l.learn(seen)
+	l.lastLook, l.nextLook = seen.At, latest(seen.At.Add(l.runner.cadence()), time.Now().Add(time.Second))
+	for _, moment := range []time.Time{atMaxWait, l.stallsAt(), l.goneSince.Add(settleTime)} {
+		if moment.After(seen.At) && moment.Before(l.nextLook) {
+			l.nextLook = latest(moment, time.Now()).Add(100 * time.Millisecond)
+		}
+	}
+	return found
+}
+
+// settling keeps a view that was taken just after the submit from standing in for the first look.
+func (l *life) settling() time.Duration {
+	if l.entry.Accepted {
+		return l.order.firstLook() / 2
+	}
+	return 0
+}
+
+func latest(moments ...time.Time) time.Time { return slices.MaxFunc(moments, time.Time.Compare) }
+
+func (l *life) stallsAt() time.Time { return l.entry.IdleSince.Add(l.order.MaxWait) }
+
+func (l *life) stand(finding *fault.Error) *conclusion {
+	l.standing = &finding.Finding
+	return nil
+}
+
+func (l *life) learn(seen view) *conclusion {
+	if seen.Fault != nil {
+		if l.proof.Started { // a failed poll is not a failed job
+			return l.stand(fault.Unknown(seen.Fault.Reason, phaseRun, l.describe()+", and its state is not known: "+seen.Fault.Message))
+		}
+		return l.stand(cmp.Or(l.doubt, seen.Fault))
+	}
+	at := slices.IndexFunc(seen.Jobs, func(job batch.Job) bool { return job.Name == batch.NamePrefix+l.entry.Token })
+	if at < 0 {
+		return l.absent(seen.At)
+	}
+	job := seen.Jobs[at]
+	l.entry.Accepted, l.entry.ID, l.doubt, l.goneSince = true, job.ID, nil, time.Time{}
+	if job.State.Ended() {
+		return l.ended(job)
+	}
+	l.entry.LastAlive = latest(l.entry.LastAlive, seen.At)
+	defer l.save()
+	if job.State == batch.JobWaiting {
+		l.runningSince = time.Time{}
+		return l.waiting(job, seen)
+	}
+	if l.runningSince.IsZero() {
+		l.runningSince = seen.At
+	}
+	running, where := time.Since(l.runningSince), l.name()+" on "+job.Nodes
+	switch {
+	case job.State == batch.JobStarting && running > l.order.MaxWait:
+		return l.stand(fault.Fail(results.ReasonStalled, phaseQueue, fmt.Sprintf("%s has waited %s for its nodes to boot", where, inSeconds(running))))
+	case job.State == batch.JobStarting:
+		return l.stand(fault.Unknown(results.ReasonWaiting, phaseQueue, where+" is waiting for its nodes to boot"))
+	case !l.proof.Started && l.standing != nil && l.standing.Phase == phaseQueue:
+		l.runningSince = seen.At // the boot is over, and the walltime starts here
+	case running > l.order.Job.Walltime+overstay:
+		return &conclusion{Finding: fault.Fail(results.ReasonTimeout, phaseRun, fmt.Sprintf("%s is still %s after %s, far past its walltime", where, job.Native, inSeconds(running))).Finding}
+	}
+	return l.stand(fault.Unknown(results.ReasonWaiting, phaseRun, where+" is running and has not finished"))
+}
+
+func inSeconds(d time.Duration) string { return units.FormatDuration(d.Round(time.Second)) }
+
+// absent handles a job that the batch system does not list.
+func (l *life) absent(at time.Time) *conclusion {
+	if l.goneSince.IsZero() {
+		l.goneSince = at
+	}
+	if l.entry.Accepted {
+		return l.awaitLateProof(at)
+	}
+	if at.Sub(l.goneSince) >= settleTime && at.Sub(l.entry.Submitted) >= settleTime {
+		return &conclusion{void: true}
+	}
+	return l.stand(fault.Unknown(results.ReasonWaiting, phaseSubmit, "the submit got no clear answer, and the job has not shown up in the queue"))
+}
+
+func (l *life) awaitLateProof(now time.Time) *conclusion {
+	l.nextLook = l.goneSince.Add(lostAfter)
+	left := l.name() + cmp.Or(l.lastWord, " left the queue")
+	switch {
+	case now.Before(l.nextLook) && l.isCurrent():
+		return l.stand(fault.Unknown(results.ReasonLost, phaseRun, left+", and its proof has not arrived"))
+	case l.lastWord == "": // anyone may have cancelled it
+		return &conclusion{Finding: fault.Unknown(results.ReasonLost, l.phase(), left+" without its proof").Finding, ended: true}
+	}
+	return &conclusion{Finding: fault.Fail(results.ReasonLost, phaseRun, left+", but left no proof that it ran").Finding, ended: true}
+}
+
+// ended never passes a job, whatever the batch system says of it.
+func (l *life) ended(job batch.Job) *conclusion {
+	node := cmp.Or(job.Nodes, l.proof.Node, "its node")
+	said := job.Native
+	if job.Reason != "" {
+		said += ", " + job.Reason
+	}
+	end := func(finding *fault.Error) *conclusion { return &conclusion{Finding: finding.Finding, ended: true} }
+	fail := func(reason results.Reason, what string) *conclusion {
+		return end(fault.Fail(reason, phaseRun, fmt.Sprintf("%s %s (%s)", l.name(), what, said)))
+	}
+	switch {
+	case job.State == batch.JobRefused:
+		return end(fault.Fail(results.ReasonRejected, phaseQueue, fmt.Sprintf("%s was turned down (%s)", l.name(), said)))
+	case job.State == batch.JobCancelled:
+		return end(fault.Unknown(results.ReasonLost, l.phase(), fmt.Sprintf("%s was cancelled by someone else (%s)", l.name(), said)))
+	case job.State == batch.JobNodeFailed:
+		return fail(results.ReasonNodeFail, "lost "+node)
+	case job.State == batch.JobTimedOut:
+		return fail(results.ReasonTimeout, "ran out of time on "+node)
+	case job.ExitCode == agent.ExitNoWorkdir:
+		return fail(results.ReasonNotMounted, "could not see the workdir "+l.entry.Workdir+" on "+node)
+	case job.ExitCode == agent.ExitCannotRecord:
+		return fail(results.ReasonIOError, "could not write to the workdir "+l.entry.Workdir+" on "+node)
+	case job.State == batch.JobKilled || job.ExitCode != 0:
+		return fail(results.ReasonExit, fmt.Sprintf("ended with status %d on %s", job.ExitCode, node))
+	}
+	l.goneSince, l.lastWord = time.Now(), fmt.Sprintf(" ended on %s (%s)", node, said)
+	return l.awaitLateProof(l.goneSince)
+}
+
+func (l *life) waiting(job batch.Job, seen view) *conclusion {
+	waited := time.Since(l.entry.Submitted)
+	wait := fmt.Sprintf("waiting %s (%s)", inSeconds(waited), cmp.Or(job.Reason, "no reason given"))
+	prospect := assess(job, seen.Machine, l.order.Job.Walltime)
+	l.trackIdle(prospect.idle, max(job.Needs.Nodes, 1), seen.At)
+	switch {
+	case job.Obstacle == batch.ForNothing:
+		return &conclusion{Finding: fault.Fail(results.ReasonRejected, phaseQueue, l.name()+" can never start: "+job.Reason).Finding}
+	case job.Obstacle == batch.ForRelease && waited >= l.order.MaxWait:
+		return &conclusion{Finding: fault.Fail(results.ReasonRejected, phaseQueue, l.name()+" is held: "+wait).Finding}
+	case prospect.barred != "":
+		return l.stand(fault.Fail(prospect.barred, phaseQueue, fmt.Sprintf("%s; %s is %s", prospect.evidence, l.name(), wait)))
+	case !l.entry.IdleSince.IsZero() && !seen.At.Before(l.stallsAt()):
+		return l.stand(fault.Fail(results.ReasonStalled, phaseQueue, fmt.Sprintf("nothing starts: %s is %s beside idle %s", l.name(), wait, l.entry.IdleNodes)))
+	case prospect.working && job.Obstacle != batch.ForRelease:
+		proven := "not yet proven"
+		if last := recall[lastProof](l.runner, "proof/"+l.order.Check); !last.At.IsZero() {
+			proven = "last proven " + inSeconds(time.Since(last.At)) + " ago"
+		}
+		l.standing = new(fault.Warn(results.ReasonBusy, fmt.Sprintf("busy, not down: %s, %s, execution %s", wait, prospect.evidence, proven)))
+		l.standing.Phase = phaseQueue
+		return nil
+	}
+	return l.stand(fault.Unknown(results.ReasonWaiting, phaseQueue, fmt.Sprintf("%s is %s; %s", l.name(), wait, prospect.evidence)))
+}
+
+// trackIdle counts a stall only beside the same nodes: on a busy machine some node is always between jobs.
+func (l *life) trackIdle(idle []string, needed int, at time.Time) {
+	before, _ := hostlist.Expand(l.entry.IdleNodes) // it was folded here
+	still := setOf(before)
+	throughout := slices.DeleteFunc(slices.Clone(idle), func(node string) bool { return !still[node] })
+	switch {
+	case len(throughout) >= needed:
+		l.entry.IdleNodes = hostlist.Fold(throughout)
+	case len(idle) < needed:
+		l.entry.IdleNodes, l.entry.IdleSince = "", time.Time{}
+	case l.lastLook.IsZero() && at.Sub(l.entry.Submitted) < min(2*l.order.firstLook(), l.order.MaxWait):
+		l.entry.IdleNodes, l.entry.IdleSince = hostlist.Fold(idle), l.entry.Submitted
+	default:
+		l.entry.IdleNodes, l.entry.IdleSince = hostlist.Fold(idle), at
+	}
+}

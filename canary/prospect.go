@@ -1,0 +1,187 @@
+package canary
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/batch"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// prospect is what the state of the machine says about a waiting job.
+type prospect struct {
+	// barred is why the job cannot start however long it waits, if that is so.
+	barred results.Reason
+	// working means that other jobs are running on healthy nodes of its queues.
+	working bool
+	// idle are nodes on which it could start now.
+	idle     []string
+	evidence string
+}
+
+// assess weighs the pending reason together with the queues, the nodes and the reservations.
+func assess(job batch.Job, machine *batch.Machine, walltime time.Duration) prospect {
+	queues := strings.Join(job.Needs.Queues, ",")
+	switch {
+	case job.Obstacle == batch.ForQueue && machine == nil:
+		return prospect{barred: results.ReasonClosed, evidence: "the queue " + queues + " is closed"}
+	case job.Obstacle == batch.ForMaintenance && (machine == nil || len(machine.Reservations) == 0):
+		return prospect{barred: results.ReasonMaintenance, evidence: "its nodes are reserved for maintenance"}
+	case machine == nil:
+		return prospect{evidence: "the nodes cannot be seen"}
+	}
+	var open, shut []string
+	for _, queue := range machine.Queues {
+		if slices.Contains(job.Needs.Queues, queue.Name) && queue.Starts {
+			open = append(open, queue.Name)
+		} else if slices.Contains(job.Needs.Queues, queue.Name) {
+			shut = append(shut, queue.Name+" is "+queue.Native)
+		}
+	}
+	if len(open) == 0 && len(shut) > 0 {
+		return prospect{barred: results.ReasonClosed, evidence: "the queue " + strings.Join(shut, " and ")}
+	}
+	census := takeCensus(job.Needs, open, machine, walltime)
+	found := census.prospect(job.Needs)
+	if job.Obstacle != batch.ForNodes || job.Needs.Opaque {
+		found.idle = nil
+	}
+	return found
+}
+
+// census is the nodes that fit a job, by what they can do for it.
+type census struct {
+	nodes               map[batch.NodeState][]string
+	cpus, allocatedCPUs int
+	maintenance         string
+}
+
+func takeCensus(needs batch.Needs, queues []string, machine *batch.Machine, walltime time.Duration) census {
+	found := census{nodes: map[batch.NodeState][]string{}}
+	excluded := hostSet(needs.Excluded)
+	var own map[string]bool
+	kept := map[string]batch.NodeState{}
+	for _, reservation := range machine.Reservations {
+		switch {
+		case reservation.Name == needs.Reservation:
+			own = hostSet(reservation.Nodes)
+		case reservation.StartsIn < walltime && reservation.EndsIn > 0:
+			for node := range hostSet(reservation.Nodes) {
+				if reservation.Maintenance {
+					kept[node], found.maintenance = batch.NodeMaintenance, " "+reservation.Name
+				} else if kept[node] == "" {
+					kept[node] = batch.NodeReserved
+				}
+			}
+		}
+	}
+	for _, set := range machine.NodeSets {
+		if !slices.ContainsFunc(set.Queues, func(queue string) bool { return slices.Contains(queues, queue) }) {
+			continue
+		}
+		for node := range hostSet(set.Names) {
+			state := stateFor(set, kept[node], own[node])
+			if state.Available() {
+				found.cpus, found.allocatedCPUs = found.cpus+set.CPUs, found.allocatedCPUs+set.AllocatedCPUs
+			}
+			if fits(set, needs) && !excluded[node] && (len(own) == 0 || own[node]) {
+				found.nodes[state] = append(found.nodes[state], node)
+			}
+		}
+	}
+	return found
+}
+
+// stateFor is a node's state as this job sees it. Reservations are believed over
+// the node's own state, which lags them by seconds.
+func stateFor(set batch.NodeSet, kept batch.NodeState, inOwnReservation bool) batch.NodeState {
+	switch {
+	case !set.State.Available() && set.State != batch.NodeMaintenance:
+		return set.State
+	case inOwnReservation && set.AllocatedCPUs > 0:
+		return batch.NodeBusy
+	case inOwnReservation:
+		return batch.NodeIdle
+	case kept != "":
+		return kept
+	}
+	return set.State
+}
+
+func fits(set batch.NodeSet, needs batch.Needs) bool {
+	hasAll := func(features []string) bool {
+		return !slices.ContainsFunc(features, func(feature string) bool { return !slices.Contains(set.Features, feature) })
+	}
+	return set.CPUs >= needs.CPUsPerNode && set.MemoryMiB >= needs.MemoryMiB && (set.Devices || !needs.Devices) &&
+		(len(needs.Features) == 0 || slices.ContainsFunc(needs.Features, hasAll))
+}
+
+func (c census) in(states ...batch.NodeState) (nodes []string) {
+	for _, state := range states {
+		nodes = append(nodes, c.nodes[state]...)
+	}
+	return nodes
+}
+
+func (c census) prospect(needs batch.Needs) prospect {
+	required := hostSet(needs.Required)
+	suffice := func(nodes []string) bool {
+		have := setOf(nodes)
+		for node := range required {
+			if !have[node] {
+				return false
+			}
+		}
+		return len(nodes) >= max(needs.Nodes, 1)
+	}
+	up := c.in(batch.NodeIdle, batch.NodeSleeping, batch.NodeBusy, batch.NodeReserved)
+	switch {
+	case suffice(up):
+	case suffice(slices.Concat(up, c.in(batch.NodeMaintenance))):
+		return prospect{barred: results.ReasonMaintenance, evidence: "its nodes are under the maintenance reservation" + c.maintenance}
+	case suffice(slices.Concat(up, c.in(batch.NodeUnknown, batch.NodeMaintenance))), !suffice(c.in(slices.Collect(maps.Keys(c.nodes))...)):
+		return prospect{evidence: "it is not clear which nodes it could use"}
+	default:
+		return prospect{barred: results.ReasonClosed, evidence: "too few of its nodes are up: " + c.outages()}
+	}
+	found := prospect{working: c.allocatedCPUs > 0, evidence: "no other work is running"}
+	if idle := c.in(batch.NodeIdle, batch.NodeSleeping); suffice(idle) {
+		if found.idle = idle; len(required) >= needs.Nodes && len(required) > 0 {
+			found.idle = slices.Collect(maps.Keys(required))
+		}
+		found.evidence = "nodes that it could use are idle"
+	}
+	if found.working {
+		found.evidence = units.Format(float64(c.allocatedCPUs)/float64(max(c.cpus, 1)), units.Ratio) + " of cores allocated"
+	}
+	return found
+}
+
+func (c census) outages() string {
+	var parts []string
+	for _, state := range slices.Sorted(maps.Keys(c.nodes)) {
+		if !state.Available() {
+			parts = append(parts, fmt.Sprintf("%s %s", hostlist.Fold(c.nodes[state]), state))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// hostSet reads a host list of the batch system's. One that cannot be read names no node.
+func hostSet(expression string) map[string]bool {
+	hosts, _ := hostlist.Expand(expression)
+	return setOf(hosts)
+}
+
+func setOf(hosts []string) map[string]bool {
+	set := make(map[string]bool, len(hosts))
+	for _, host := range hosts {
+		set[host] = true
+	}
+	return set
+}

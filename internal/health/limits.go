@@ -1,0 +1,67 @@
+package health
+
+import (
+	"fmt"
+
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// WholeTime is the name by which a limit applies to a result's seconds.
+const WholeTime = "seconds"
+
+// Limit is one bound on a phase or a value.
+type Limit struct {
+	Measure   string
+	Dimension units.Dimension
+	// Status is what a result that breaks the bound gets: warn or fail.
+	Status results.Status
+	// Ceiling means that the bound is broken from below.
+	Ceiling bool
+	Bound   float64
+}
+
+// Apply lowers a result that is up to the worst limit that it breaks.
+func Apply(limits []Limit, result *results.Result) {
+	for _, limit := range limits {
+		if !result.Status.Up() || !limit.Status.WorseThan(result.Status) {
+			continue
+		}
+		value, isPhase := result.Phases.Get(limit.Measure)
+		found := isPhase
+		if limit.Measure == WholeTime {
+			value, found = result.Seconds, true
+		} else if !isPhase {
+			value, found = result.Values.Get(limit.Measure)
+		}
+		if found && limit.Breaks(value) {
+			result.Finding = limit.finding(value, isPhase)
+			if transport, named := result.Notes.Get("transport"); named {
+				result.Message += ", over " + transport
+			}
+		}
+	}
+}
+
+// Breaks reports whether value lies beyond the bound. One exactly on it does not.
+func (l Limit) Breaks(value float64) bool {
+	return (l.Ceiling && value > l.Bound) || (!l.Ceiling && value < l.Bound)
+}
+
+func (l Limit) finding(value float64, isPhase bool) results.Finding {
+	finding := results.Finding{Status: l.Status, Reason: results.ReasonLimit}
+	if (l.Ceiling && l.Dimension == units.Seconds) || (!l.Ceiling && l.Dimension == units.BytesPerSecond) {
+		finding.Reason = results.ReasonSlow
+	}
+	subject, side := l.Measure+" is", "below"
+	if isPhase {
+		finding.Phase, subject = l.Measure, l.Measure+" took"
+	} else if l.Measure == WholeTime {
+		subject = "it took"
+	}
+	if l.Ceiling {
+		side = "above"
+	}
+	finding.Message = fmt.Sprintf("%s %s, %s the limit of %s", subject, units.Format(value, l.Dimension), side, units.Format(l.Bound, l.Dimension))
+	return finding
+}

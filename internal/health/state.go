@@ -1,0 +1,88 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"hpcanary/internal/fault"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// State is how a check stands at one moment.
+type State struct {
+	// Verdict has a zero Start if the check has never run.
+	Verdict results.Result
+	Targets []results.Result
+}
+
+// StateOf splits a round, which is its targets' results and then its verdict.
+func StateOf(round []results.Result) State {
+	return State{Verdict: round[len(round)-1], Targets: round[:len(round)-1]}
+}
+
+// Untested is the state of a check that has no result.
+func Untested(check, message string) State {
+	return State{Verdict: results.Result{Check: check, Finding: fault.Unknown(results.ReasonUntested, "", message).Finding}}
+}
+
+// Results lists the targets' results and then the verdict.
+func (s State) Results() []results.Result { return append(slices.Clone(s.Targets), s.Verdict) }
+
+// holds is false for a result from the future too: the clock has been set back since.
+func holds(result results.Result, now time.Time) bool {
+	return now.Before(result.ValidUntil) && result.Start.Before(now.Add(time.Minute))
+}
+
+// At returns the state as of now. What is overdue turns unknown, so that silence is never green.
+func (s State) At(now time.Time) State {
+	if s.Verdict.Start.IsZero() {
+		return s
+	}
+	round := s.Results()
+	for i, result := range round {
+		if !holds(result, now) {
+			round[i].Finding = fault.Unknown(results.ReasonStale, "", fmt.Sprintf("no result for %s; the last was %s",
+				units.FormatDuration(now.Sub(result.Start).Abs().Round(time.Second)), result.Status)).Finding
+		}
+	}
+	return StateOf(round)
+}
+
+// Current returns the state of each named check as of now, from the latest round of each origin.
+func Current(checks []string, rounds [][]results.Result, now time.Time) []State {
+	best := map[string]State{}
+	for _, round := range rounds {
+		state := StateOf(round)
+		other, contested := best[state.Verdict.Check]
+		switch fresh := holds(state.Verdict, now); {
+		case contested && fresh != holds(other.Verdict, now):
+			if fresh {
+				best[state.Verdict.Check] = state
+			}
+		case !contested || state.Verdict.Start.After(other.Verdict.Start):
+			best[state.Verdict.Check] = state
+		}
+	}
+	states := make([]State, len(checks))
+	for i, check := range checks {
+		state, found := best[check]
+		if !found {
+			state = Untested(check, "no result yet")
+		}
+		states[i] = state.At(now)
+	}
+	return states
+}
+
+// Overall is the worst of the verdicts.
+func Overall(states []State) results.Status {
+	worst := results.Pass
+	for _, state := range states {
+		if state.Verdict.Status.WorseThan(worst) {
+			worst = state.Verdict.Status
+		}
+	}
+	return worst
+}

@@ -1,0 +1,65 @@
+// Package health decides how a check is doing, for every consumer. It is pure:
+// the time is always passed in.
+package health
+
+import (
+	"fmt"
+	"strings"
+
+	"hpcanary/config"
+	"hpcanary/internal/fault"
+	"hpcanary/results"
+)
+
+// Judge gives the verdict on a round from its targets' results.
+func Judge(targets []results.Result, quorum config.Quorum) results.Finding {
+	if len(targets) == 0 {
+		return fault.Unknown(results.ReasonUntested, "", "there was no target to test").Finding
+	}
+	counts := map[results.Status]int{}
+	for _, target := range targets {
+		counts[target.Status]++
+	}
+	needed, up := quorum.Of(len(targets)), counts[results.Pass]+counts[results.Warn]
+	status := results.Fail
+	switch {
+	case up >= needed && counts[results.Pass] == len(targets):
+		if len(targets) == 1 {
+			return fault.Pass(naming(targets[0]))
+		}
+		return fault.Pass(fmt.Sprintf("all %d targets pass", len(targets)))
+	case up >= needed:
+		status = results.Warn
+	case up+counts[results.Unknown] >= needed:
+		status = results.Unknown
+	case counts[results.Fail] == 0:
+		return fault.Fail(results.ReasonMismatch, "", fmt.Sprintf("the quorum is %d targets, and there are only %d", needed, len(targets))).Finding
+	}
+	// An unknown verdict is explained by a target that is unknown, not by one that failed.
+	cause := targets[0]
+	for _, target := range targets {
+		if cause.Status != status || status == results.Warn {
+			if target.Status.WorseThan(cause.Status) || (status == results.Unknown && target.Status == status) {
+				cause = target
+			}
+		}
+	}
+	verdict := results.Finding{Status: status, Reason: cause.Reason, Phase: cause.Phase, Message: naming(cause)}
+	if len(targets) > 1 {
+		verdict.Message = fmt.Sprintf("%d of %d targets pass; %s", counts[results.Pass], len(targets), verdict.Message)
+	}
+	return verdict
+}
+
+// naming returns the result's message, with its target named once.
+func naming(result results.Result) string {
+	if strings.Contains(result.Message, result.Target) {
+		return result.Message
+	}
+	return result.Target + ": " + result.Message
+}
+
+// Blocks reports whether a check in this state stops those that need it from running.
+func Blocks(needed results.Finding) bool {
+	return needed.Status == results.Fail || needed.Reason == results.ReasonBlocked
+}

@@ -1,0 +1,54 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"github.com/gofrs/flock"
+)
+
+// Daemon is the claim of the one daemon that a state folder may have.
+const Daemon = "daemon"
+
+func (s *Store) claimPath(name string) string {
+	return filepath.Join(s.dir, filepath.Base(name)+".lock")
+}
+
+// Claim takes a name until it is released or the process dies.
+func (s *Store) Claim(name string) (release func(), err error) {
+	path := s.claimPath(name)
+	lock := flock.New(path, flock.SetPermissions(0o644))
+	// IsClaimed holds the lock for an instant, so one try is not enough.
+	ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
+	defer cancel()
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); errors.Is(err, context.DeadlineExceeded) {
+		pid, _ := os.ReadFile(path)
+		return nil, fmt.Errorf("another %s (process %s) is already running on %s; stop it, or set another state_dir", name, pid, s.dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot lock the state folder: %w", err)
+	}
+	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())), 0o600) // it only serves the message above
+	return func() {
+		if name != Daemon { // two daemons could otherwise lock two files of one name
+			_ = os.Remove(path)
+		}
+		_ = lock.Close()
+	}, nil
+}
+
+// IsClaimed reports whether a living process holds the name. In doubt, it does.
+func (s *Store) IsClaimed(name string) bool {
+	lock := flock.New(s.claimPath(name), flock.SetFlag(os.O_RDONLY))
+	defer lock.Close()
+	free, err := lock.TryRLock()
+	if free && name != Daemon {
+		_ = os.Remove(s.claimPath(name))
+	}
+	return !free && !errors.Is(err, fs.ErrNotExist)
+}

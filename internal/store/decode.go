@@ -1,0 +1,131 @@
+package store
+
+import (
+	"bytes"
+	"compress/flate"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"math"
+	"strconv"
+	"time"
+
+	"hpcanary/results"
+)
+
+var errDamaged = errors.New("a stored chunk is damaged; restore the database from a backup, or choose other dates")
+
+// decoder reads zeros once it has failed, so that its error need be looked at only once.
+type decoder struct {
+	shape, digits *bytes.Reader
+	strings       []string
+	failed        bool
+}
+
+func decodeChunk(data []byte, key stream) ([]results.Result, error) {
+	d, err := newDecoder(data)
+	if err != nil {
+		return nil, err
+	}
+	chunk := make([]results.Result, d.count())
+	var start, validUntil int64
+	for i := range chunk {
+		result := &chunk[i]
+		result.Check, result.Vantage, result.Origin = key.check, key.vantage, key.origin
+		result.Target, result.Status, result.Reason = d.text(), results.Status(d.text()), results.Reason(d.text())
+		result.Phase, result.Message = d.text(), d.text()
+		start += d.scale() * d.signed(d.digits)
+		validUntil += d.scale() * d.signed(d.shape)
+		result.Start, result.ValidUntil = time.Unix(0, start).UTC(), time.Unix(0, validUntil).UTC()
+		result.Seconds, result.Phases, result.Values = d.number(), d.measures(), d.measures()
+		for range d.count() {
+			result.Notes = append(result.Notes, results.Entry[string]{Name: d.text(), Value: d.text()})
+		}
+	}
+	if d.failed {
+		return nil, errDamaged
+	}
+	return chunk, nil
+}
+
+func newDecoder(data []byte) (*decoder, error) {
+	const longestShape = 256 << 20
+	end := len(data) - crc32.Size
+	if end < 2 || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
+		return nil, errDamaged
+	}
+	length, used := binary.Uvarint(data[1:end])
+	if used <= 0 || length > uint64(end-1-used) {
+		return nil, errDamaged
+	}
+	body := data[1+used : end]
+	shape, digits := body[:length], body[length:]
+	var err error
+	if data[0] == formatDeflated {
+		shape, err = io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(shape)), longestShape))
+	}
+	if err != nil || (data[0] != formatDeflated && data[0] != formatPlain) {
+		return nil, errDamaged
+	}
+	return &decoder{shape: bytes.NewReader(shape), digits: bytes.NewReader(digits)}, nil
+}
+
+func (d *decoder) unsigned(from *bytes.Reader) uint64 {
+	value, err := binary.ReadUvarint(from)
+	d.failed = d.failed || err != nil
+	return value
+}
+
+func (d *decoder) signed(from *bytes.Reader) int64 {
+	value, err := binary.ReadVarint(from)
+	d.failed = d.failed || err != nil
+	return value
+}
+
+// count reads a number of things, each of which takes at least a byte of the shape.
+func (d *decoder) count() int {
+	count := d.unsigned(d.shape)
+	if d.failed = d.failed || count > uint64(d.shape.Len()); d.failed {
+		return 0
+	}
+	return int(count)
+}
+
+func (d *decoder) text() string {
+	number := d.unsigned(d.shape)
+	if d.failed = d.failed || number > uint64(len(d.strings)); d.failed {
+		return ""
+	}
+	if number > 0 {
+		return d.strings[number-1]
+	}
+	text := make([]byte, d.count())
+	_, _ = d.shape.Read(text) // count has checked that it is there
+	d.strings = append(d.strings, string(text))
+	return d.strings[len(d.strings)-1]
+}
+
+func (d *decoder) scale() int64 { return [...]int64{1, 1e3, 1e6}[d.unsigned(d.shape)%3] }
+
+func (d *decoder) measures() (measures results.Measures) {
+	for range d.count() {
+		measures = append(measures, results.Entry[float64]{Name: d.text(), Value: d.number()})
+	}
+	return measures
+}
+
+func (d *decoder) number() float64 {
+	exponent, digits := d.signed(d.shape), d.unsigned(d.digits)
+	if exponent == rawBits {
+		return math.Float64frombits(digits)
+	}
+	var buffer [48]byte
+	text := strconv.AppendInt(append(strconv.AppendUint(buffer[:0], digits, 10), 'e'), exponent>>1, 10)
+	value, err := strconv.ParseFloat(string(text), 64)
+	d.failed = d.failed || err != nil
+	if exponent&1 == 1 {
+		return -value
+	}
+	return value
+}

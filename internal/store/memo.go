@@ -1,0 +1,25 @@
+package store
+
+// Recall returns a memo, or nil. Memos are small state that processes share and
+// that is safe to lose, such as a back-off.
+func (s *Store) Recall(key string) (value []byte) {
+	s.mu.Lock()
+	value, found := s.unsaved[key]
+	s.mu.Unlock()
+	if !found {
+		_ = s.db.QueryRow(`SELECT value FROM memos WHERE key = ?`, key).Scan(&value) // unreadable is as good as absent
+	}
+	return value
+}
+
+// Remember writes a memo. If the disk refuses it, this process still recalls it.
+func (s *Store) Remember(key string, value []byte) {
+	_, err := s.db.Exec(`INSERT OR REPLACE INTO memos VALUES (?, ?)`, key, value)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		s.unsaved[key] = value
+	} else {
+		delete(s.unsaved, key)
+	}
+}

@@ -1,0 +1,183 @@
+package store
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"hpcanary/results"
+)
+
+const (
+	// A chunk of this many results compresses well and is still quick to read. It is never rewritten.
+	sealedResults = 1024
+	// mostLooseChunks bounds the small chunks of a stream, one from each commit, before they are merged.
+	mostLooseChunks = 16
+	// mostPending bounds memory while the disk refuses writes.
+	mostPending = 200_000
+)
+
+// stream is the results of a check from one vantage and origin, for all of its targets.
+type stream struct {
+	check, vantage string
+	origin         results.Origin
+}
+
+func streamOf(result results.Result) stream {
+	return stream{result.Check, result.Vantage, result.Origin}
+}
+
+// Add queues a result for the next commit. It never waits for the disk.
+func (s *Store) Add(result results.Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pending = append(s.pending, result)
+	if extra := len(s.pending) - mostPending; extra > 0 {
+		s.pending, s.dropped = s.pending[extra:], s.dropped+extra
+	}
+}
+
+// SetLatestRound queues a round, which is its targets' results and then its verdict, as the state of its check.
+func (s *Store) SetLatestRound(round []results.Result) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.rounds[streamOf(round[0])] = round
+}
+
+// KeepFlushing commits once a second until ctx ends, and tells onFlush how each commit went.
+func (s *Store) KeepFlushing(ctx context.Context, onFlush func(error)) {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			onFlush(s.Flush())
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Flush commits what is queued. What it cannot commit stays queued.
+func (s *Store) Flush() error {
+	s.flushing.Lock()
+	defer s.flushing.Unlock()
+	s.mu.Lock()
+	pending, rounds := s.pending, s.rounds
+	s.pending, s.rounds = nil, map[stream][]results.Result{}
+	s.mu.Unlock()
+	if len(pending) == 0 && len(rounds) == 0 {
+		return nil
+	}
+	err := transact(s.db, func(tx *sql.Tx) error { return s.write(tx, pending, rounds) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err != nil {
+		clear(s.streams) // some may have been made by the transaction that was lost
+		maps.Copy(rounds, s.rounds)
+		s.pending, s.rounds = append(pending, s.pending...), rounds
+		return fmt.Errorf("cannot store results in %s: %w", s.dir, err)
+	}
+	if s.dropped > 0 {
+		s.log.Warn("results were lost while the database could not be written", "count", s.dropped)
+		s.dropped = 0
+	}
+	return nil
+}
+
+func (s *Store) write(tx *sql.Tx, pending []results.Result, rounds map[stream][]results.Result) error {
+	byStream := map[stream][]results.Result{}
+	for _, result := range pending {
+		byStream[streamOf(result)] = append(byStream[streamOf(result)], result)
+	}
+	for key, added := range byStream {
+		id, err := s.streamID(tx, key)
+		if err != nil {
+			return err
+		}
+		if err := appendResults(tx, id, added); err != nil {
+			return err
+		}
+	}
+	for key, round := range rounds {
+		id, err := s.streamID(tx, key)
+		if err != nil {
+			return err
+		}
+		if _, err := tx.Exec(`INSERT OR REPLACE INTO latest_rounds VALUES (?, ?)`, id, encodeChunk(round)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) streamID(tx *sql.Tx, key stream) (id int64, err error) {
+	if id, known := s.streams[key]; known {
+		return id, nil
+	}
+	err = tx.QueryRow(`INSERT INTO streams (check_name, vantage, origin) VALUES (?, ?, ?)
+		ON CONFLICT DO UPDATE SET origin = origin RETURNING id`, key.check, key.vantage, key.origin).Scan(&id)
+	s.streams[key] = id
+	return id, err
+}
+
+// appendResults adds a small chunk, or merges the stream's small chunks once there are enough.
+func appendResults(tx *sql.Tx, id int64, added []results.Result) error {
+	var chunks, count int
+	if err := tx.QueryRow(`SELECT count(*), coalesce(sum(count), 0) FROM chunks WHERE stream = ? AND sealed = 0`, id).Scan(&chunks, &count); err != nil {
+		return err
+	}
+	if chunks >= mostLooseChunks || count+len(added) >= sealedResults {
+		loose, err := takeLoose(tx, id)
+		if err != nil {
+			return err
+		}
+		added = append(loose, added...)
+	}
+	for len(added) > 0 {
+		size := len(added)
+		if size >= 4*sealedResults {
+			size = 2 * sealedResults
+		}
+		byStart := func(a, b results.Result) int { return a.Start.Compare(b.Start) }
+		first, last := slices.MinFunc(added[:size], byStart).Start, slices.MaxFunc(added[:size], byStart).Start
+		if _, err := tx.Exec(`INSERT INTO chunks (stream, first_ms, last_ms, count, sealed, data) VALUES (?, ?, ?, ?, ?, ?)`,
+			id, first.UnixMilli(), last.UnixMilli(), size, size >= sealedResults, encodeChunk(added[:size])); err != nil {
+			return err
+		}
+		added = added[size:]
+	}
+	return nil
+}
+
+// takeLoose leaves a chunk that cannot be read where it is, sealed, so that it neither is lost nor stops new results.
+func takeLoose(tx *sql.Tx, id int64) (loose []results.Result, err error) {
+	rows, err := tx.Query(`SELECT id, data FROM chunks WHERE stream = ? AND sealed = 0 ORDER BY id`, id)
+	if err != nil {
+		return nil, err
+	}
+	var damaged []int64
+	err = eachRow(rows, func() error {
+		var chunk int64
+		var data []byte
+		err := rows.Scan(&chunk, &data)
+		decoded, decodeErr := decodeChunk(data, stream{})
+		if decodeErr != nil {
+			damaged = append(damaged, chunk)
+		}
+		loose = append(loose, decoded...)
+		return err
+	})
+	for _, chunk := range damaged {
+		if err == nil {
+			_, err = tx.Exec(`UPDATE chunks SET sealed = 1 WHERE id = ?`, chunk)
+		}
+	}
+	if err == nil {
+		_, err = tx.Exec(`DELETE FROM chunks WHERE stream = ? AND sealed = 0`, id)
+	}
+	return loose, err
+}
