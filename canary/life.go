@@ -46,7 +46,7 @@ type life struct {
 	proof  agent.Proof
 	// watched means that the proof has been read without a break, so that its lines are seen as they come.
 	watched      bool
-	lastRead time.Time
+	lastRead     time.Time
 	queueSeconds *float64
 
 	nextLook, lastLook time.Time

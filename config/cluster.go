@@ -115,3 +115,10 @@ func readGroups(section *yamlfile.Section) []Group {
 	}
 	return groups
 }
+
+// ParseBatchName reads the name of a queue or a reservation.
+func ParseBatchName(text string) (string, error) {
+	return yamlfile.Matching(batchName, "a name that a batch system would use, without spaces")(text)
+}
+
+var batchName = regexp.MustCompile(`^\w[\w.,@+:-]{0,255}$`)

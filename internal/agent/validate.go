@@ -15,6 +15,7 @@ import (
 const (
 	MaxNodes        = 100_000
 	MaxStorageBytes = 1 << 30
+	MaxFabricBytes  = 1 << 30
 )
 
 // validate refuses what no prober would send. Tokens become file and job names.

@@ -17,7 +17,7 @@ import (
 // confirmMount returns the mount that holds Path, if it is the right one. A bare
 // mount point is often writable, so a test without this would pass on a local disk.
 func (s Storage) confirmMount() (*mountinfo.Info, error) {
-	path, err := RealPath(s.Path)
+	holder, err := mountOf(s.Path)
 	if err != nil {
 		return nil, err
 	}
@@ -27,11 +27,6 @@ func (s Storage) confirmMount() (*mountinfo.Info, error) {
 			return nil, err
 		}
 	}
-	table, err := mountinfo.GetMounts(nil)
-	if err != nil {
-		return nil, fault.Unknown(results.ReasonAgent, "mount", "cannot read the table of mounts: "+err.Error())
-	}
-	holder := holderOf(table, path)
 	notMounted := func(message string) error { return fault.Fail(results.ReasonNotMounted, "mount", message) }
 	switch {
 	case holder.FSType == "autofs":
@@ -44,6 +39,28 @@ func (s Storage) confirmMount() (*mountinfo.Info, error) {
 		return nil, notMounted(fmt.Sprintf("%s lies on %s, which is %s and not %s", s.Path, holder.Mountpoint, holder.FSType, s.FSType))
 	}
 	return holder, nil
+}
+
+// MountPoint returns the mount point of the file system that holds path.
+func MountPoint(path string) (string, error) {
+	holder, err := mountOf(path)
+	if err != nil {
+		return "", err
+	}
+	return holder.Mountpoint, nil
+}
+
+// mountOf touches the path before it reads the table, so that an automount is in it.
+func mountOf(path string) (*mountinfo.Info, error) {
+	path, err := RealPath(path)
+	if err != nil {
+		return nil, err
+	}
+	table, err := mountinfo.GetMounts(nil)
+	if err != nil {
+		return nil, fault.Unknown(results.ReasonAgent, "mount", "cannot read the table of mounts: "+err.Error())
+	}
+	return holderOf(table, path), nil
 }
 
 // holderOf walks the table in the order of mounting, in which a later mount hides those below it.

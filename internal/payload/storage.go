@@ -56,7 +56,7 @@ func (s Storage) Test(announce func(phase string)) results.Result {
 		result.Finding = FileFault(err, phase).Finding
 		return result
 	}
-	result.Finding = fault.Pass(fmt.Sprintf("wrote %s in %s and read it back", units.Format(float64(s.Bytes), units.Bytes), s.Path))
+	result.Finding = fault.Pass(fmt.Sprintf("%s written and read back in %s", units.Format(float64(s.Bytes), units.Bytes), s.Path))
 	seconds := func(phase string) float64 {
 		value, _ := result.Phases.Get(phase)
 		return max(value, 1e-6)

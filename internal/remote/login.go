@@ -22,15 +22,6 @@ const (
 	ProofExit  Proof = "exit"
 )
 
-// LoginPhases lists the steps of a login.
-func (a *Access) LoginPhases() []string {
-	phases := []string{phaseJump, phaseConnect, phaseHandshake, phaseAuth, phaseSession}
-	if a == nil || len(a.hops) == 1 {
-		return phases[1:]
-	}
-	return phases
-}
-
 // Visit is what one login showed.
 type Visit struct {
 	Phases results.Measures

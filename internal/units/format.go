@@ -31,6 +31,9 @@ func Format(value float64, dimension Dimension) string {
 	case Seconds:
 		return formatSeconds(value)
 	case Bytes:
+		if mebibytes := value / (1 << 20); mebibytes >= 1 && mebibytes < 1024 && mebibytes == math.Trunc(mebibytes) {
+			return decimal(mebibytes) + "MiB" // as it was surely written
+		}
 		return formatBytes(value)
 	case BytesPerSecond:
 		return formatBytes(value) + "/s"

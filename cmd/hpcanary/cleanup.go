@@ -1,0 +1,78 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/internal/engine"
+	"hpcanary/internal/output"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/store"
+	"hpcanary/probes"
+)
+
+func cleanupCommand(file *configFile) *cobra.Command {
+	var format format
+	var dryRun bool
+	command := &cobra.Command{
+		Use:   "cleanup",
+		Short: "Cancel our jobs and remove their files",
+		Long: `Cancel the jobs that the journal says are ours, and remove their folders.
+Jobs that a running daemon or probe is following are left to it.
+The exit status is 3 if anything could not be removed.`,
+		Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			plan, err := file.plan()
+			if err != nil {
+				return err
+			}
+			leftovers, err := cleanup(plan, dryRun)
+			if err != nil {
+				return err
+			}
+			if format == formatJSON {
+				err = output.WriteJSON(os.Stdout, struct {
+					Jobs []engine.Leftover `json:"jobs"`
+				}{leftovers})
+			} else {
+				printLeftovers(leftovers)
+			}
+			if slices.ContainsFunc(leftovers, func(job engine.Leftover) bool { return job.Fate == engine.Remains }) {
+				return errors.New("some jobs remain; mend the cause and run cleanup again")
+			}
+			return err
+		},
+	}
+	formatFlag(command, &format)
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "list what would be removed, and contact nothing")
+	return command
+}
+
+func cleanup(plan *probes.Plan, dryRun bool) ([]engine.Leftover, error) {
+	log := quietLog(os.Stderr)
+	state, err := store.OpenExisting(plan.Config.StateDir, log)
+	if errors.Is(err, store.ErrEmpty) {
+		return []engine.Leftover{}, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer state.Close()
+	return engine.Cleanup(plan, state, dryRun, log)
+}
+
+func printLeftovers(leftovers []engine.Leftover) {
+	if len(leftovers) == 0 {
+		fmt.Println("The journal holds no jobs.")
+		return
+	}
+	var rows [][]string
+	for _, job := range leftovers {
+		rows = append(rows, []string{job.Cluster, job.Check, plaintext.Line(job.ID, 40), job.Name, string(job.Fate)})
+	}
+	output.NewScreen(os.Stdout).Table([]string{"CLUSTER", "CHECK", "JOB", "NAME", "OUTCOME"}, rows)
+}

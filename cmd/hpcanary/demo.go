@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/internal/demo"
+	"hpcanary/internal/process"
+	"hpcanary/internal/yamlfile"
+)
+
+func demoCommand() *cobra.Command {
+	var once bool
+	var settings demo.Settings
+	options := probeOptions{deadline: 2 * time.Minute}
+	var help strings.Builder
+	var faults []demo.Fault
+	for _, fault := range demo.Faults() {
+		faults = append(faults, fault.Name)
+		fmt.Fprintf(&help, "\n  %-18s %s", fault.Name, fault.Story)
+	}
+	command := &cobra.Command{
+		Use:   "demo",
+		Short: "Run everything against a practice cluster on this machine",
+		Long: `Start a practice cluster on loopback, and run the real probes and the real daemon
+against it. It needs no root, contacts nothing else, and is removed at the end.
+
+The faults for --break:` + help.String(),
+		Example: "  hpcanary demo\n  hpcanary demo --once --break login-down",
+		Args:    cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			cluster, err := demo.Start(settings)
+			if err != nil {
+				return fmt.Errorf("cannot start the practice cluster: %w", err)
+			}
+			defer cluster.Close()
+			fmt.Fprintf(os.Stderr, "This is a practice cluster on loopback: DNS, three ssh servers, the local\nbatch system and a scratch folder. The probes are the real ones.\n%s\n", cluster.Story)
+			file := &configFile{path: cluster.Config}
+			if !once {
+				return (&service{file: file, log: slog.New(slog.NewTextHandler(os.Stderr, nil)), onReady: func(address string) { sayWhereToLook(address, file.path) }}).run()
+			}
+			plan, err := file.plan()
+			if err != nil {
+				return err
+			}
+			return probe(plan, options)
+		},
+	}
+	command.Flags().BoolVar(&once, "once", false, "probe once and exit, as probe does")
+	command.Flags().StringVar(&settings.Listen, "listen", "", "serve on `ADDRESS:PORT` (default 127.0.0.1:9470, or a free port)")
+	command.Flags().BoolVarP(&options.verbose, "verbose", "v", false, "with --once, show every target")
+	parsedFlag(command, &settings.Fault, "break", "FAULT", "", yamlfile.OneOf(faults...), "break something, to see it named")
+	formatFlag(command, &options.format)
+	return command
+}
+
+func sayWhereToLook(address, config string) {
+	program := os.Args[0]
+	if strings.Contains(program, "go-build") {
+		program = "go run ./cmd/hpcanary"
+	}
+	if strings.ContainsAny(config, " '\"$\\") {
+		config = process.Quote(config)
+	}
+	fmt.Printf(`
+The daemon is running against the practice cluster. Look at:
+
+  http://%s/          the state of every check
+  http://%[1]s/metrics   the same for Prometheus
+  %[3]s   its config
+
+and, in another terminal:
+
+  %[2]s status -c %[3]s
+  %[2]s history login -c %[3]s
+
+Ctrl-C stops it and removes everything.
+
+`, address, program, config)
+}

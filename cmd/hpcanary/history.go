@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/config"
+	"hpcanary/internal/output"
+	"hpcanary/internal/store"
+	"hpcanary/internal/units"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
+)
+
+type historyOptions struct {
+	check, from, to, target string
+	origin                  results.Origin
+	format                  format
+}
+
+func historyCommand(file *configFile) *cobra.Command {
+	var options historyOptions
+	command := &cobra.Command{
+		Use:     "history CHECK",
+		Short:   "Show a check's past results, with percentiles and a sparkline",
+		Example: "  hpcanary history login\n  hpcanary history batch --from 7d\n  hpcanary history login --from 2027-03-01 --to 2027-04-01 --format json",
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("history takes the name of one check, as in hpcanary history login")
+			}
+			settings, err := file.settings()
+			if err != nil {
+				return err
+			}
+			options.check = args[0]
+			return history(settings, options)
+		},
+	}
+	formatFlag(command, &options.format)
+	command.Flags().StringVar(&options.from, "from", "24h", "the start: a `TIME` such as 2027-03-09, or 7d for seven days ago")
+	command.Flags().StringVar(&options.to, "to", "now", "the end, as a `TIME` in the same forms")
+	command.Flags().StringVar(&options.target, "target", "", "only this `TARGET`")
+	parsedFlag(command, &options.origin, "origin", "ORIGIN", "", yamlfile.OneOf(results.Scheduled, results.Adhoc), "only scheduled or only adhoc results")
+	return command
+}
+
+func history(settings *config.Config, options historyOptions) error {
+	now := time.Now().In(settings.Timezone)
+	from, fromErr := units.ParseMoment(options.from, now)
+	to, toErr := units.ParseMoment(options.to, now)
+	if err := errors.Join(fromErr, toErr); err != nil {
+		return err
+	}
+	if !from.Before(to) {
+		return fmt.Errorf("--from %s is not before --to %s; give an earlier --from", options.from, options.to)
+	}
+	known := checkNames(settings.Checks)
+	each := func(func(results.Result) error) error { return nil }
+	state, err := store.OpenExisting(settings.StateDir, quietLog(os.Stderr))
+	if err == nil {
+		defer state.Close()
+		var recorded []string // a check that has left the config keeps its history
+		recorded, err = state.Checks()
+		known = slices.Compact(slices.Sorted(slices.Values(append(known, recorded...))))
+		each = func(visit func(results.Result) error) error {
+			return state.History(options.check, from, to, func(result results.Result) error {
+				if (options.target != "" && result.Target != options.target) || (options.origin != "" && result.Origin != options.origin) {
+					return nil
+				}
+				return visit(result)
+			})
+		}
+	}
+	if err != nil && !errors.Is(err, store.ErrEmpty) {
+		return err
+	}
+	if err := requireKnown("check", []string{options.check}, known); err != nil {
+		return err
+	}
+	if options.format == formatJSON {
+		return output.StreamResults(os.Stdout, each)
+	}
+	summary := &output.History{Check: options.check, Zone: settings.Timezone}
+	if err := each(func(result results.Result) error { summary.Add(result); return nil }); err != nil {
+		return err
+	}
+	if summary.IsEmpty() {
+		fmt.Printf("%s has no such results from %s to %s.\nLook further back with --from, or make some with hpcanary probe.\n",
+			options.check, from.Format("2006-01-02 15:04"), to.Format("2006-01-02 15:04 MST"))
+		return nil
+	}
+	summary.Print(output.NewScreen(os.Stdout))
+	return nil
+}

@@ -1,0 +1,78 @@
+// Command hpcanary probes HPC clusters from outside, as their users meet them.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
+)
+
+// exitStatus ends the program as a Nagios plugin would, once the verdict has been printed.
+type exitStatus results.Status
+
+func (s exitStatus) Error() string { return string(s) }
+
+const exitCouldNotTell = 3
+
+func (s exitStatus) code() int {
+	switch results.Status(s) {
+	case results.Pass:
+		return 0
+	case results.Warn:
+		return 1
+	case results.Fail:
+		return 2
+	default:
+		return exitCouldNotTell
+	}
+}
+
+func main() { os.Exit(execute()) }
+
+func execute() (code int) {
+	defer func() { // Go's own status for a panic is 2, which would read as a failed cluster
+		if cause := recover(); cause != nil {
+			fmt.Fprintf(os.Stderr, "hpcanary crashed; please report this: %v\n%s", cause, debug.Stack())
+			code = exitCouldNotTell
+		}
+	}()
+	err := rootCommand().Execute()
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return status.code()
+	}
+	if problems, ok := errors.AsType[yamlfile.Problems](err); ok {
+		fmt.Fprintln(os.Stderr, problems)
+	} else if err != nil {
+		fmt.Fprintln(os.Stderr, "hpcanary:", err)
+	} else {
+		return 0
+	}
+	return exitCouldNotTell
+}
+
+func rootCommand() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "hpcanary",
+		Short: "Probe an HPC cluster from outside, as its users meet it",
+		Long: `hpcanary resolves a cluster's login name, logs in to every node behind it, submits
+tiny jobs, and exercises scratch and the interconnect. It says what is broken and where.
+
+New here? Try: hpcanary demo --once`,
+		SilenceUsage: true, SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, command.CommandPath())
+	})
+	var file configFile
+	root.PersistentFlags().StringVarP(&file.path, "config", "c", "", "the config `FILE` (default ./hpcanary.yaml, then /etc/hpcanary/hpcanary.yaml)")
+	root.AddCommand(demoCommand(), validateCommand(&file), probeCommand(&file), runCommand(&file),
+		statusCommand(&file), historyCommand(&file), cleanupCommand(&file), agentCommand(), versionCommand())
+	return root
+}

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/config"
+	"hpcanary/internal/health"
+	"hpcanary/internal/output"
+	"hpcanary/internal/store"
+	"hpcanary/results"
+)
+
+func statusCommand(file *configFile) *cobra.Command {
+	var format format
+	var verbose bool
+	command := &cobra.Command{
+		Use:   "status [CHECK...]",
+		Short: "Show how each check stands now",
+		Long: `Show the latest recorded results, with or without a daemon. Nothing is probed,
+and a result that is overdue shows as unknown.
+The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`,
+		Example: "  hpcanary status\n  hpcanary status login",
+		RunE: func(_ *cobra.Command, names []string) error {
+			settings, err := file.settings()
+			if err != nil {
+				return err
+			}
+			if err := requireKnown("check", names, checkNames(settings.Checks)); err != nil {
+				return err
+			}
+			verbose = verbose || len(names) == 1
+			if len(names) == 0 {
+				names = checkNames(settings.Checks)
+			}
+			rounds, daemon, err := latestRounds(settings)
+			if err != nil {
+				return err
+			}
+			now := time.Now().In(settings.Timezone)
+			summary := output.Summary{States: health.Current(names, rounds, now), Now: now, Remark: "no daemon", Ages: true, Everything: verbose}
+			if daemon {
+				summary.Remark = "daemon running"
+			}
+			outcome := output.NewOutcome(summary.States)
+			outcome.Daemon = &daemon
+			return show(format, outcome, summary)
+		},
+	}
+	formatFlag(command, &format)
+	command.Flags().BoolVarP(&verbose, "verbose", "v", false, "show every target, with its phases and values")
+	return command
+}
+
+func latestRounds(settings *config.Config) (rounds [][]results.Result, daemon bool, err error) {
+	state, err := store.OpenExisting(settings.StateDir, quietLog(os.Stderr))
+	if errors.Is(err, store.ErrEmpty) {
+		return nil, false, nil
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	defer state.Close()
+	rounds, err = state.LatestRounds(settings.Vantage)
+	return rounds, state.IsClaimed(store.Daemon), err
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/config"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/output"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/units"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/probes"
+)
+
+type validation struct {
+	Valid    bool               `json:"valid"`
+	Errors   []yamlfile.Problem `json:"errors"`
+	Warnings []yamlfile.Problem `json:"warnings"`
+	Clusters []validatedCluster `json:"clusters,omitempty"`
+	Checks   []validatedCheck   `json:"checks,omitempty"`
+}
+
+type validatedCluster struct {
+	Cluster string         `json:"cluster"`
+	Groups  []config.Group `json:"groups,omitempty"`
+}
+
+type validatedCheck struct {
+	Check    string  `json:"check"`
+	Kind     string  `json:"kind"`
+	Schedule string  `json:"schedule"`
+	Timeout  float64 `json:"timeout_seconds"`
+	Subject  string  `json:"subject"`
+}
+
+func validateCommand(file *configFile) *cobra.Command {
+	var format format
+	command := &cobra.Command{
+		Use:   "validate",
+		Short: "Check the config and its key files, without contacting anything",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			plan, err := file.plan()
+			if problems, ok := errors.AsType[yamlfile.Problems](err); ok && format == formatJSON {
+				return errors.Join(err, output.WriteJSON(os.Stdout, validation{Errors: problems, Warnings: []yamlfile.Problem{}}))
+			}
+			if err != nil {
+				return err
+			}
+			found := describePlan(plan)
+			for _, warning := range found.Warnings {
+				warning.Message = "warning: " + warning.Message
+				fmt.Fprintln(os.Stderr, warning)
+			}
+			if format == formatJSON {
+				return output.WriteJSON(os.Stdout, found)
+			}
+			found.print(file.path)
+			return nil
+		},
+	}
+	formatFlag(command, &format)
+	return command
+}
+
+func describePlan(plan *probes.Plan) validation {
+	found := validation{Valid: true, Errors: []yamlfile.Problem{}, Warnings: append([]yamlfile.Problem{}, plan.Config.File.Warnings()...)}
+	for _, cluster := range plan.Config.Clusters {
+		found.Clusters = append(found.Clusters, validatedCluster{cluster.Name, cluster.Groups})
+	}
+	for _, check := range plan.Checks {
+		found.Checks = append(found.Checks, validatedCheck{check.Name, check.Kind, check.Schedule.String(), check.Timeout.Seconds(), check.Subject})
+	}
+	return found
+}
+
+func (v validation) print(path string) {
+	fmt.Printf("%s is valid: %s.\n\n", path, plaintext.Plural(len(v.Checks), "check"))
+	var rows [][]string
+	for _, check := range v.Checks {
+		rows = append(rows, []string{check.Check, check.Kind, check.Schedule, units.Format(check.Timeout, units.Seconds), check.Subject})
+	}
+	screen := output.NewScreen(os.Stdout)
+	screen.Table([]string{"CHECK", "KIND", "RUNS", "TIMEOUT", "TESTS"}, rows)
+	rows = nil
+	for _, cluster := range v.Clusters {
+		for _, group := range cluster.Groups {
+			rows = append(rows, []string{cluster.Cluster, group.Name, fmt.Sprint(len(group.Nodes)), hostlist.Fold(group.Nodes)})
+		}
+	}
+	if rows != nil {
+		fmt.Println()
+		screen.Table([]string{"CLUSTER", "GROUP", "SIZE", "NODES"}, rows)
+	}
+}

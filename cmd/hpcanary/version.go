@@ -1,0 +1,41 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/internal/agent"
+	"hpcanary/internal/output"
+	"hpcanary/internal/store"
+	"hpcanary/internal/version"
+)
+
+type build struct {
+	Version  string `json:"version"`
+	Go       string `json:"go"`
+	Platform string `json:"platform"`
+	Protocol int    `json:"agent_protocol"`
+	Schema   int    `json:"schema"`
+}
+
+func versionCommand() *cobra.Command {
+	var format format
+	command := &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			this := build{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, agent.Protocol, store.SchemaVersion()}
+			if format == formatJSON {
+				return output.WriteJSON(os.Stdout, this)
+			}
+			fmt.Printf("hpcanary %s (%s, %s, agent protocol %d, schema %d)\n", this.Version, this.Go, this.Platform, this.Protocol, this.Schema)
+			return nil
+		},
+	}
+	formatFlag(command, &format)
+	return command
+}

@@ -1,0 +1,36 @@
+package demo
+
+import (
+	"net"
+	"net/netip"
+
+	"github.com/miekg/dns"
+)
+
+func (c *Cluster) startDNS(addresses []netip.Addr) (address string, err error) {
+	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
+	if err != nil {
+		return "", err
+	}
+	if c.fault == dnsDropped {
+		addresses = addresses[:len(addresses)-1]
+	}
+	server := &dns.Server{PacketConn: socket, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
+		reply := new(dns.Msg).SetReply(question)
+		reply.Authoritative, reply.RecursionAvailable = true, true
+		switch asked := question.Question[0]; {
+		case c.fault == dnsServFail:
+			reply.Rcode = dns.RcodeServerFailure
+		case dns.CanonicalName(asked.Name) != loginName+".":
+			reply.Rcode = dns.RcodeNameError
+		case asked.Qtype == dns.TypeA:
+			for _, address := range addresses {
+				reply.Answer = append(reply.Answer, &dns.A{Hdr: dns.RR_Header{Name: asked.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: address.AsSlice()})
+			}
+		}
+		_ = w.WriteMsg(reply) // a lost reply is the probe's to notice
+	})}
+	c.servers = append(c.servers, socket)
+	go server.ActivateAndServe() //nolint:errcheck // it ends only when it is closed
+	return socket.LocalAddr().String(), nil
+}

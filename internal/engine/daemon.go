@@ -1,0 +1,170 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-co-op/gocron/v2"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/store"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// Observer is told what the daemon records, from many goroutines.
+type Observer interface {
+	// Observe sees each result. Measured is false for one that was only derived from others.
+	Observe(result results.Result, measured bool)
+	// Forget follows the last result of a check that was removed.
+	Forget(check string)
+}
+
+// Daemon runs checks on their schedules. Apply and Stop are for one goroutine.
+type Daemon struct {
+	engine
+	observer     Observer
+	scheduler    gocron.Scheduler
+	release      func()
+	stopFlushing context.CancelFunc
+	background   sync.WaitGroup
+	storeFailing atomic.Bool
+
+	plan   *probes.Plan
+	sites  map[string]*site
+	checks map[string]*scheduled
+
+	mu     sync.Mutex
+	names  []string
+	states map[string]health.State
+	calls  map[string]*atomic.Int64
+}
+
+// NewDaemon claims the state folder, and refuses if another daemon has it. Nothing runs before Apply.
+func NewDaemon(vantage string, state *store.Store, observer Observer, log *slog.Logger) (*Daemon, error) {
+	release, err := state.Claim(store.Daemon)
+	if err != nil {
+		return nil, err
+	}
+	rounds, readErr := state.LatestRounds(vantage)
+	scheduler, schedulerErr := gocron.NewScheduler(gocron.WithLocation(time.UTC))
+	if err := errors.Join(readErr, schedulerErr); err != nil {
+		release()
+		return nil, err
+	}
+	d := &Daemon{
+		engine:   engine{store: state, log: log, vantage: vantage, origin: results.Scheduled, owner: store.Daemon, onResult: observer.Observe},
+		observer: observer, scheduler: scheduler, release: release,
+		states: map[string]health.State{}, calls: map[string]*atomic.Int64{},
+	}
+	for _, round := range rounds {
+		if last := health.StateOf(round); last.Verdict.Origin == results.Scheduled {
+			d.states[last.Verdict.Check] = last
+		}
+	}
+	var flushing context.Context
+	flushing, d.stopFlushing = context.WithCancel(context.Background())
+	d.background.Go(func() { state.KeepFlushing(flushing, d.noteFlush) })
+	scheduler.Start()
+	return d, nil
+}
+
+func (d *Daemon) noteFlush(err error) {
+	if failing := err != nil; d.storeFailing.Swap(failing) != failing {
+		if failing {
+			d.log.Error("results are kept in memory until the database can be written", "error", err)
+		} else {
+			d.log.Info("the database can be written again")
+		}
+	}
+}
+
+// Snapshot is the daemon's state at one moment.
+type Snapshot struct {
+	// States are in the order of the config.
+	States []health.State
+	// ControllerCalls counts our calls to each cluster's controller.
+	ControllerCalls map[string]int64
+	StoreWorks      bool
+}
+
+// Snapshot starts no probe.
+func (d *Daemon) Snapshot(now time.Time) Snapshot {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	snapshot := Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: !d.storeFailing.Load()}
+	for _, name := range d.names {
+		state, ran := d.states[name]
+		if !ran {
+			state = health.Untested(name, "no result yet")
+		}
+		snapshot.States = append(snapshot.States, state.At(now))
+	}
+	for cluster, calls := range d.calls {
+		snapshot.ControllerCalls[cluster] = calls.Load()
+	}
+	return snapshot
+}
+
+func (d *Daemon) publish(state health.State) {
+	verdict := state.Verdict
+	d.mu.Lock()
+	before := d.states[verdict.Check].Verdict
+	d.states[verdict.Check] = state
+	d.mu.Unlock()
+	level := slog.LevelDebug
+	if verdict.Status != before.Status || verdict.Reason != before.Reason {
+		if level = slog.LevelWarn; verdict.Status == results.Pass || verdict.Reason == results.ReasonBusy {
+			level = slog.LevelInfo
+		}
+	}
+	d.log.Log(context.Background(), level, "verdict", "check", verdict.Check, "status", verdict.Status, "reason", verdict.Reason, "message", verdict.Message)
+}
+
+// blockerOf names a check that this one needs and that is down now.
+func (d *Daemon) blockerOf(check *probes.Check) string {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, name := range check.Needs {
+		if state, ran := d.states[name]; ran && health.Blocks(state.At(time.Now()).Verdict.Finding) {
+			return name
+		}
+	}
+	return ""
+}
+
+// Stop ends all rounds. With keepWaiting, jobs get a moment to end, and those
+// still in the queue keep their place for the next start; without it they are cancelled.
+func (d *Daemon) Stop(keepWaiting bool) {
+	const graceForJobs = 5 * time.Second
+	defer d.release()
+	_ = d.scheduler.Shutdown() // its tasks return at once, so it has nothing to time out on
+	for _, check := range d.checks {
+		if keepWaiting && check.InJob {
+			check.halt(graceForJobs)
+		} else {
+			check.halt(0)
+		}
+	}
+	for _, check := range d.checks {
+		check.rounds.Wait()
+	}
+	d.stopFlushing()
+	d.background.Wait()
+	d.cleanUp(slices.Collect(maps.Values(d.sites)), func(job store.Job) bool {
+		if job.Origin == results.Scheduled && keepWaiting && !job.Done {
+			d.log.Info("a job stays in the queue for the next start; hpcanary cleanup removes it", "check", job.Check, "job", job.ID)
+			return false
+		}
+		return job.Origin == results.Scheduled
+	})
+	for _, site := range d.sites {
+		site.cluster.Close()
+	}
+}

@@ -1,0 +1,123 @@
+package engine
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"hpcanary/internal/store"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// Apply makes the plan the one that runs. Checks that have not changed are not
+// touched, and a changed one starts only after its old rounds have ended.
+func (d *Daemon) Apply(plan *probes.Plan) error {
+	if old := d.plan; old != nil &&
+		(plan.Config.StateDir != old.Config.StateDir || plan.Config.Listen != old.Config.Listen || plan.Config.Vantage != old.Config.Vantage) {
+		return errors.New("state_dir, listen and vantage cannot change while running; restart hpcanary, or change them back")
+	}
+	oldSites := d.sites
+	d.plan, d.sites = plan, d.sitesFor(plan)
+	kept := map[string]*scheduled{}
+	var names []string
+	for _, check := range plan.Checks {
+		names = append(names, check.Name)
+		if old := d.checks[check.Name]; old != nil && old.site == d.siteOf(check) &&
+			old.Section.Digest() == check.Section.Digest() && old.Schedule.Cron == check.Schedule.Cron {
+			kept[check.Name] = old
+			delete(d.checks, check.Name)
+		}
+	}
+	d.retire(d.checks, names)
+	d.checks = kept
+	var failures []error
+	for _, check := range plan.Checks {
+		if kept[check.Name] == nil {
+			var err error
+			kept[check.Name], err = d.schedule(check)
+			failures = append(failures, err)
+		}
+	}
+	d.disownJobs(plan, oldSites)
+	return errors.Join(failures...)
+}
+
+func (d *Daemon) sitesFor(plan *probes.Plan) map[string]*site {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	sites, calls := map[string]*site{}, map[string]*atomic.Int64{}
+	for _, cluster := range plan.Config.Clusters {
+		if calls[cluster.Name] = d.calls[cluster.Name]; calls[cluster.Name] == nil {
+			calls[cluster.Name] = new(atomic.Int64)
+		}
+		if old := d.sites[cluster.Name]; old != nil && old.cluster.Config.Section.Digest() == cluster.Section.Digest() {
+			sites[cluster.Name] = old
+		} else {
+			sites[cluster.Name] = d.openSite(plan, cluster, calls[cluster.Name])
+		}
+	}
+	d.calls = calls
+	return sites
+}
+
+func (d *Daemon) siteOf(check *probes.Check) *site {
+	if check.Cluster == nil || !check.OnCluster {
+		return nil
+	}
+	return d.sites[check.Cluster.Name]
+}
+
+// retire stops the old checks, and forgets those that are not among the names from now on.
+func (d *Daemon) retire(old map[string]*scheduled, names []string) {
+	for _, check := range old {
+		if check.trigger != nil {
+			_ = d.scheduler.RemoveJob(check.trigger.ID()) // it cannot fail for a job that is there
+		}
+		check.halt(0)
+	}
+	for name, check := range old {
+		if check.rounds.Wait(); !slices.Contains(names, name) {
+			d.observer.Forget(name)
+		}
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.names = names
+	for name := range old {
+		if !slices.Contains(names, name) {
+			delete(d.states, name)
+		}
+	}
+}
+
+// disownJobs cancels the waiting jobs of checks that are gone, and then closes the sites that are.
+func (d *Daemon) disownJobs(plan *probes.Plan, oldSites map[string]*site) {
+	journal, err := d.store.Jobs()
+	if err != nil {
+		d.log.Warn("jobs of removed checks cannot be looked for", "error", err)
+	}
+	unwanted := map[string]bool{}
+	for _, job := range journal {
+		if job.Origin == results.Scheduled && !slices.ContainsFunc(plan.Checks, func(check *probes.Check) bool {
+			return check.Name == job.Check && check.InJob && check.Cluster.Name == job.Cluster
+		}) {
+			unwanted[job.Token] = true
+		}
+	}
+	reachable := map[string]*site{}
+	maps.Copy(reachable, oldSites)
+	maps.Copy(reachable, d.sites)
+	current := d.sites
+	d.background.Go(func() {
+		if len(unwanted) > 0 {
+			d.cleanUp(slices.Collect(maps.Values(reachable)), func(job store.Job) bool { return unwanted[job.Token] })
+		}
+		for name, site := range oldSites {
+			if current[name] != site {
+				site.cluster.Close()
+			}
+		}
+	})
+}

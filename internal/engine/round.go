@@ -1,0 +1,195 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"hpcanary/internal/fault"
+	"hpcanary/internal/health"
+	"hpcanary/internal/process"
+	"hpcanary/internal/units"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// runner runs the rounds of one check. Rounds may overlap, so that a slow target
+// never delays another, but no target is probed twice at once.
+type runner struct {
+	*probes.Check
+	engine    *engine
+	site      *site
+	timetable timetable
+
+	mu      sync.Mutex
+	flights map[string]*flight
+	// backoffs holds, for each target in a back-off, how long its recorded result is valid.
+	backoffs map[string]time.Time
+	// previous closes when the last round to have started has its verdict.
+	previous chan struct{}
+}
+
+// flight is one task under way.
+type flight struct {
+	done chan struct{}
+	probes.Observation
+}
+
+func (e *engine) newRunner(check *probes.Check, site *site) *runner {
+	first := make(chan struct{})
+	close(first)
+	return &runner{
+		Check: check, engine: e, site: site, timetable: newTimetable(check.Check, e.vantage),
+		flights: map[string]*flight{}, backoffs: map[string]time.Time{}, previous: first,
+	}
+}
+
+// round runs the check once, unless blocker names a check that it needs and that
+// is down. It passes the outcome to publish, in the order in which rounds began.
+// What an interrupted round finds is returned and not recorded.
+func (r *runner) round(ctx context.Context, round probes.Round, blocker string, publish func(health.State)) (state health.State, unfinished bool) {
+	started, own := time.Now(), make(chan struct{})
+	defer close(own)
+	r.mu.Lock()
+	previous := r.previous
+	r.previous = own
+	r.mu.Unlock()
+
+	round.Origin, round.Interval = r.engine.origin, r.Schedule.Interval(started)
+	if r.site != nil {
+		round.Cluster, round.Canaries = r.site.cluster, r.site.canaries
+	}
+	var whole *probes.Observation
+	tasks, err := r.findTasks(ctx, round, blocker)
+	if err != nil {
+		whole = &probes.Observation{Result: fault.Result(err)}
+		whole.Result.Seconds = units.Elapsed(time.Since(started))
+	}
+	for _, flight := range r.launch(ctx, tasks, round.Interval) {
+		<-flight.done
+		if flight.Result.IsVerdict() {
+			whole, state.Targets = new(flight.Observation), append(state.Targets, flight.Parts...)
+		} else {
+			state.Targets = append(state.Targets, flight.Result)
+		}
+	}
+	state.Verdict = r.verdict(started, whole, state.Targets)
+	<-previous
+	if ctx.Err() == nil || state.Verdict.Status.Up() {
+		r.engine.record(state.Verdict, whole != nil)
+		r.engine.store.SetLatestRound(state.Results())
+		publish(state)
+	}
+	return state, whole != nil && whole.Unfinished
+}
+
+func (r *runner) findTasks(ctx context.Context, round probes.Round, blocker string) (tasks []probes.Task, err error) {
+	if blocker != "" {
+		return nil, fault.Unknown(results.ReasonBlocked, "", "not tried, because it needs "+blocker+", which is down")
+	}
+	defer r.survivePanic(func(failure error) { tasks, err = nil, failure })
+	return r.Tasks(ctx, round)
+}
+
+// survivePanic must be deferred itself, for recover to work.
+func (r *runner) survivePanic(report func(error)) {
+	if cause := recover(); cause != nil {
+		r.engine.log.Error("a probe crashed; please report this", "check", r.Name, "panic", cause, "stack", string(debug.Stack()))
+		report(fmt.Errorf("the probe crashed: %v", cause))
+	}
+}
+
+// launch starts the tasks, a hundred at a time over at most half of the interval.
+// A target that is still busy with an earlier round lends this one its result.
+func (r *runner) launch(ctx context.Context, tasks []probes.Task, interval time.Duration) []*flight {
+	const together, slot = 100, 50 * time.Millisecond
+	flights := make([]*flight, len(tasks))
+	for i, task := range tasks {
+		if i > 0 && i%together == 0 {
+			process.Pause(ctx, min(slot, interval/2*together/time.Duration(len(tasks))))
+		}
+		r.mu.Lock()
+		if flights[i] = r.flights[task.Target]; flights[i] == nil {
+			flights[i] = &flight{done: make(chan struct{})}
+			r.flights[task.Target] = flights[i]
+			go r.fly(ctx, task, flights[i])
+		}
+		r.mu.Unlock()
+	}
+	return flights
+}
+
+func (r *runner) fly(ctx context.Context, task probes.Task, flight *flight) {
+	defer close(flight.done)
+	started := time.Now()
+	flight.Observation = r.observe(ctx, task)
+	result := &flight.Result
+	if result.Seconds == 0 && !flight.Held {
+		result.Seconds = units.Elapsed(time.Since(started))
+	}
+	if r.InJob {
+		started = time.Now() // a job's verdict holds from when it was seen
+	}
+	limits := r.Limits
+	if len(flight.Parts) > 0 { // the whole time of a payload leaves out the wait for its job
+		limits = slices.DeleteFunc(slices.Clone(limits), func(limit health.Limit) bool { return limit.Measure == health.WholeTime })
+	}
+	result.Target = task.Target
+	r.complete(result, limits, started, flight.RetryAt)
+	for i := range flight.Parts {
+		r.complete(&flight.Parts[i], r.Limits, started, time.Time{})
+		r.engine.record(flight.Parts[i], true)
+	}
+	if r.land(*result, flight.Observation) && !result.IsVerdict() && ctx.Err() == nil {
+		r.engine.record(*result, !flight.Held)
+	}
+}
+
+func (r *runner) observe(ctx context.Context, task probes.Task) (seen probes.Observation) {
+	defer r.survivePanic(func(failure error) { seen = probes.Observation{Result: fault.Result(failure)} })
+	if !task.SelfTimed {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, r.Timeout)
+		defer cancel()
+	}
+	return task.Run(ctx)
+}
+
+// land frees the target, and reports whether its result is news. One that only
+// repeats the cause of a back-off is not, as long as the recorded one holds.
+func (r *runner) land(result results.Result, seen probes.Observation) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.flights, result.Target)
+	if seen.Held && !r.backoffs[result.Target].Before(r.timetable.validUntil(result.Start, r.Timeout)) {
+		return false
+	}
+	if delete(r.backoffs, result.Target); !seen.RetryAt.IsZero() {
+		r.backoffs[result.Target] = result.ValidUntil
+	}
+	return true
+}
+
+// verdict joins what was seen of the check as a whole, if anything, with its targets' results.
+func (r *runner) verdict(started time.Time, whole *probes.Observation, targets []results.Result) results.Result {
+	verdict := results.Result{Seconds: units.Elapsed(time.Since(started))}
+	if whole != nil {
+		verdict = whole.Result
+		verdict.Notes = slices.Clone(verdict.Notes) // a round that overlaps this one may hold the same result
+	}
+	if whole == nil || len(targets) > 0 {
+		if judged := health.Judge(targets, r.Quorum); whole == nil || !verdict.Status.WorseThan(judged.Status) {
+			verdict.Finding = judged
+		}
+	}
+	for _, part := range append(slices.Clip(targets), verdict) { // the verdict ends its round
+		if part.Start.After(started) {
+			started = part.Start
+		}
+	}
+	r.complete(&verdict, nil, started, time.Time{})
+	return verdict
+}

@@ -1,0 +1,217 @@
+package output
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// Summary is the screen of probe and status.
+type Summary struct {
+	States []health.State
+	// Now carries the time zone to print in.
+	Now time.Time
+	// Remark ends the first line.
+	Remark string
+	// Ages adds a column for results that were not just made.
+	Ages bool
+	// Everything lists each target with its phases, values and notes, and not just the problems.
+	Everything bool
+}
+
+// Print writes a line for each check, and then what is wrong.
+func (s Summary) Print(screen Screen) {
+	overall := health.Overall(s.States)
+	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n\n", screen.paint(overall, strings.ToUpper(string(overall))),
+		s.tally(), s.Now.Format("2006-01-02 15:04:05 MST"), s.Remark)
+	rows := []row{{cells: []string{"CHECK", "RESULT", "TARGETS", "TIME", "AGE", "DETAIL"}}}
+	for _, state := range s.States {
+		verdict := state.Verdict
+		rows = append(rows, row{verdict.Status, []string{verdict.Check, label(verdict.Status), coverage(state), duration(state), s.age(verdict), gist(state)}})
+	}
+	for i := range rows {
+		if !s.Ages {
+			rows[i].cells = slices.Delete(rows[i].cells, 4, 5)
+		}
+	}
+	screen.table(rows)
+	first := true
+	for _, state := range s.States {
+		if s.Everything {
+			printEverything(screen, state)
+		} else if isWorthExplaining(state.Verdict) {
+			if first {
+				fmt.Fprintln(screen.Out)
+			}
+			first = false
+			printProblems(screen, state)
+		}
+	}
+}
+
+func (s Summary) tally() string {
+	var parts []string
+	for _, status := range slices.Backward(results.Statuses()) {
+		count := 0
+		for _, state := range s.States {
+			if state.Verdict.Status == status {
+				count++
+			}
+		}
+		if count > 0 {
+			parts = append(parts, fmt.Sprint(count, " ", status))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (s Summary) age(verdict results.Result) string {
+	if verdict.Start.IsZero() {
+		return "-"
+	}
+	return units.FormatDuration(max(s.Now.Sub(verdict.Start), 0).Truncate(time.Second))
+}
+
+func coverage(state health.State) string {
+	if len(state.Targets) == 0 {
+		return "-"
+	}
+	return fmt.Sprintf("%d/%d", len(state.Targets)-len(notPassing(state.Targets)), len(state.Targets))
+}
+
+func notPassing(targets []results.Result) []results.Result {
+	return slices.DeleteFunc(slices.Clone(targets), func(target results.Result) bool { return target.Status == results.Pass })
+}
+
+// duration is that of the slowest target that is up, which is what a user may meet.
+func duration(state health.State) string {
+	slowest := 0.0
+	for _, target := range state.Targets {
+		if target.Status.Up() {
+			slowest = max(slowest, target.Seconds)
+		}
+	}
+	if slowest == 0 {
+		slowest = state.Verdict.Seconds
+	}
+	if slowest == 0 || slices.Contains([]results.Reason{results.ReasonBlocked, results.ReasonStale}, state.Verdict.Reason) {
+		return "-"
+	}
+	return units.Format(slowest, units.Seconds)
+}
+
+func gist(state health.State) string {
+	verdict := state.Verdict
+	switch {
+	case verdict.Status != results.Pass && !isWorthExplaining(verdict):
+		return string(verdict.Reason) + ": " + verdict.Message
+	case verdict.Status != results.Pass:
+		return cause(verdict.Finding)
+	case len(state.Targets) == 0 && len(verdict.Phases) > 1 && len(verdict.Values) == 0:
+		return formatMeasures(verdict.Phases, " ", asSeconds)
+	case len(state.Targets) == 0, len(state.Targets) == 1 && len(verdict.Phases) > 0: // which node a job got is news
+		return verdict.Message
+	}
+	var hosts, messages []string
+	for _, target := range state.Targets {
+		if host, named := target.Notes.Get("host"); named {
+			hosts = append(hosts, host)
+		}
+		messages = append(messages, target.Message)
+	}
+	if len(slices.Compact(messages)) == 1 {
+		return messages[0]
+	}
+	if len(hosts) == len(state.Targets) {
+		return hostlist.Fold(hosts) + " answered"
+	}
+	return verdict.Message
+}
+
+// isWorthExplaining is false where the table's line says it all.
+func isWorthExplaining(verdict results.Result) bool {
+	return verdict.Status != results.Pass && !verdict.Start.IsZero() && verdict.Reason != results.ReasonBlocked && verdict.Reason != results.ReasonStale
+}
+
+func cause(finding results.Finding) string {
+	if finding.Phase == "" {
+		return string(finding.Reason)
+	}
+	return fmt.Sprintf("%s, in %s", finding.Reason, finding.Phase)
+}
+
+func printProblems(screen Screen, state health.State) {
+	const most = 4
+	problems := notPassing(state.Targets)
+	slices.SortStableFunc(problems, func(a, b results.Result) int {
+		return slices.Index(results.Statuses(), b.Status) - slices.Index(results.Statuses(), a.Status)
+	})
+	if !slices.ContainsFunc(problems, func(target results.Result) bool { return target.Reason == state.Verdict.Reason }) {
+		problems = append([]results.Result{state.Verdict}, problems...)
+	}
+	for _, problem := range problems[:min(len(problems), most)] {
+		printHeading(screen, problem)
+		screen.paragraph("    ", problem.Message)
+	}
+	if len(problems) > most {
+		fmt.Fprintf(screen.Out, "... and %s; see: hpcanary status %s\n", plaintext.Plural(len(problems)-most, "more target"), state.Verdict.Check)
+	}
+}
+
+func printHeading(screen Screen, result results.Result) {
+	heading := strings.TrimSpace(result.Check + " " + result.Target)
+	if result.Status != results.Pass {
+		heading += ": " + cause(result.Finding)
+	}
+	fmt.Fprintln(screen.Out, screen.paint(result.Status, label(result.Status)), heading)
+}
+
+func printEverything(screen Screen, state health.State) {
+	fmt.Fprintln(screen.Out)
+	for _, result := range append([]results.Result{state.Verdict}, state.Targets...) {
+		printHeading(screen, result)
+		screen.paragraph("    ", result.Message)
+		screen.paragraph("    ", formatMeasures(result.Phases, glue, asSeconds))
+		screen.paragraph("    ", formatMeasures(result.Values, glue, dimensionOf))
+		var notes []string
+		for _, note := range result.Notes {
+			notes = append(notes, note.Name+":"+glue+note.Value)
+		}
+		screen.paragraph("    ", strings.Join(notes, "; "))
+	}
+}
+
+func asSeconds(string) units.Dimension { return units.Seconds }
+
+// dimensionOf goes by a value's name, since a stored result carries no units.
+func dimensionOf(name string) units.Dimension {
+	endsIn := func(suffixes ...string) bool {
+		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+	}
+	switch {
+	case endsIn("latency", "expires_in", "offset", "cycle", "seconds"):
+		return units.Seconds
+	case endsIn("bandwidth", "write_rate", "read_rate"):
+		return units.BytesPerSecond
+	case endsIn("bytes", "memory"):
+		return units.Bytes
+	case endsIn("share"):
+		return units.Ratio
+	}
+	return units.Count
+}
+
+func formatMeasures(measures results.Measures, space string, dimension func(name string) units.Dimension) string {
+	parts := make([]string, len(measures))
+	for i, measure := range measures {
+		parts[i] = measure.Name + space + units.Format(measure.Value, dimension(measure.Name))
+	}
+	return strings.Join(parts, ", ")
+}

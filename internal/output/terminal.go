@@ -1,0 +1,112 @@
+// Package output formats results. It decides nothing about health.
+package output
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"hpcanary/internal/plaintext"
+	"hpcanary/results"
+)
+
+// Screen is where text goes. Everything reads the same without colour.
+type Screen struct {
+	Out    io.Writer
+	Width  int
+	Colour bool
+}
+
+// PlainScreen is for text that no terminal will show.
+func PlainScreen(out io.Writer) Screen { return Screen{Out: out, Width: 80} }
+
+// NewScreen fits the file's terminal, if it is one.
+func NewScreen(file *os.File) Screen {
+	screen := PlainScreen(file)
+	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+		screen.Width = min(max(width, 60), 160)
+		screen.Colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
+	}
+	return screen
+}
+
+// label is a status as a word. Only trouble is in capitals, so that it stands out without colour.
+func label(status results.Status) string {
+	if status == results.Pass {
+		return string(status)
+	}
+	return strings.ToUpper(string(status))
+}
+
+func (s Screen) paint(status results.Status, text string) string {
+	if !s.Colour || status == "" {
+		return text
+	}
+	codes := map[results.Status]string{results.Pass: "32", results.Warn: "1;33", results.Unknown: "1;35", results.Fail: "1;31"}
+	return "\x1b[" + codes[status] + "m" + text + "\x1b[0m"
+}
+
+// row is a line of a table. The cell that is its status's label is coloured.
+type row struct {
+	status results.Status
+	cells  []string
+}
+
+// table aligns the columns, and cuts the last to fit the screen.
+func (s Screen) table(rows []row) {
+	const gap, leastForLast = 2, 24
+	var widths []int
+	for _, row := range rows {
+		for i, cell := range row.cells[:len(row.cells)-1] {
+			if i == len(widths) {
+				widths = append(widths, 0)
+			}
+			widths[i] = max(widths[i], utf8.RuneCountInString(cell)+gap)
+		}
+	}
+	for _, row := range rows {
+		var line strings.Builder
+		room, last := s.Width, len(row.cells)-1
+		for i, cell := range row.cells[:last] {
+			padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell))
+			if cell == label(row.status) {
+				cell = s.paint(row.status, cell)
+			}
+			line.WriteString(cell + padding)
+			room -= widths[i]
+		}
+		line.WriteString(plaintext.Cut(row.cells[last], max(room, leastForLast)))
+		fmt.Fprintln(s.Out, strings.TrimRight(line.String(), " "))
+	}
+}
+
+// paragraph wraps text at the screen's width, with every line indented. It cuts no word.
+func (s Screen) paragraph(indent, text string) {
+	line := indent
+	for word := range strings.FieldsSeq(text) {
+		if line != indent && utf8.RuneCountInString(line+word) > s.Width {
+			fmt.Fprintln(s.Out, strings.TrimRight(line, " "))
+			line = indent
+		}
+		line += strings.ReplaceAll(word, glue, " ") + " "
+	}
+	if line != indent {
+		fmt.Fprintln(s.Out, strings.TrimRight(line, " "))
+	}
+}
+
+// glue stands for a space at which a paragraph does not break. Cleaned text never holds it.
+const glue = "\x00"
+
+// Table prints rows under a heading.
+func (s Screen) Table(heading []string, lines [][]string) {
+	rows := []row{{cells: heading}}
+	for _, cells := range lines {
+		rows = append(rows, row{cells: cells})
+	}
+	s.table(rows)
+}

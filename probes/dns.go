@@ -1,0 +1,76 @@
+package probes
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"hpcanary/config"
+	"hpcanary/internal/address"
+	"hpcanary/internal/agent"
+	"hpcanary/internal/lookup"
+	"hpcanary/internal/units"
+	"hpcanary/internal/yamlfile"
+)
+
+func readDNS(check *config.Check) probe {
+	section := check.Section
+	query := readQuery(section)
+	servers := yamlfile.NonEmptyList(section, "servers", address.ParseDNSServer)
+	dns := probe{
+		subject: query.Type + " " + query.Name, every: time.Minute, timeout: 5 * time.Second, quorum: anyOne,
+		phases: []string{"query", "tcp_fallback"}, values: []value{{"answers", units.Count}},
+	}
+	if query.Authoritative && servers == nil {
+		section.Reject("authoritative", "it needs the zone's own servers; list them under servers")
+	}
+	if yamlfile.Value(section, "from", yamlfile.OneOf(fromOutside, fromLogin), fromOutside) == fromLogin {
+		if len(servers) > 1 {
+			section.Reject("servers", "from login, each result is about a login node; name one server, and give each other its own check")
+		} else if len(servers) == 1 {
+			query.Server = servers[0]
+		}
+		return onLoginNodes(check, dns, agent.Task{Lookup: &query})
+	}
+	if servers == nil {
+		servers = []netip.AddrPort{{}}
+	}
+	var tasks []Task
+	for _, server := range slices.Compact(slices.SortedFunc(slices.Values(servers), netip.AddrPort.Compare)) {
+		query := query
+		query.Server = server
+		task := Task{Run: func(ctx context.Context) Observation { return Observation{Result: lookup.Ask(ctx, query)} }}
+		if server.IsValid() {
+			task.Target = address.From(server).Short(address.DNSPort)
+		}
+		tasks = append(tasks, task)
+	}
+	dns.tasks = always(tasks...)
+	return dns
+}
+
+func readQuery(section *yamlfile.Section) lookup.Query {
+	section.Require("query", "login.example.org")
+	query := lookup.Query{
+		Name:          yamlfile.Value(section, "query", address.ParseHost, ""),
+		Type:          yamlfile.Value(section, "type", yamlfile.OneOf(lookup.Types()...), "A"),
+		Match:         yamlfile.Value(section, "match", yamlfile.OneOf(lookup.Exact, lookup.Includes, lookup.Within), lookup.Exact),
+		TCP:           yamlfile.Value(section, "tcp", yamlfile.Bool, false),
+		Authoritative: yamlfile.Value(section, "authoritative", yamlfile.Bool, false),
+	}
+	if ip, err := netip.ParseAddr(query.Name); err == nil {
+		if section.Has("type") && query.Type != "PTR" {
+			section.Reject("query", "an address has only a PTR record; ask for a name, or remove type")
+		}
+		query.Type = "PTR"
+		if query.Name, err = lookup.ReverseName(ip); err != nil {
+			section.Reject("query", err.Error())
+		}
+	}
+	query.Expect = yamlfile.NonEmptyList(section, "expect", func(text string) (string, error) { return lookup.ParseAnswer(query.Type, text) })
+	if section.Has("match") && !section.Has("expect") {
+		section.Reject("match", "there is nothing to match; list the answers under expect")
+	}
+	return query
+}

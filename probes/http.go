@@ -1,0 +1,173 @@
+package probes
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/cookiejar"
+	"net/http/httptrace"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"time"
+
+	"hpcanary/config"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/units"
+	"hpcanary/internal/version"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
+)
+
+const longestBody = 4 << 20
+
+type httpProbe struct {
+	url *url.URL
+	// statuses are those that pass. Without any, 200 to 299 do.
+	statuses []int
+	body     *regexp.Regexp
+	// warning is how long before a certificate expires to warn. Zero stands for the default.
+	warning   time.Duration
+	transport *http.Transport
+}
+
+func readHTTP(check *config.Check) probe {
+	section := check.Section
+	section.Require("url", "https://portal.example.org/")
+	roots := yamlfile.Value(section, "ca", func(text string) (*x509.CertPool, error) { return readAuthorities(section, text) }, nil)
+	page := &httpProbe{
+		url:       yamlfile.Value(section, "url", parseURL, &url.URL{}),
+		statuses:  yamlfile.NonEmptyList(section, "status", yamlfile.Int(100, 599)),
+		body:      yamlfile.Value(section, "body", parsePattern, nil),
+		warning:   yamlfile.Value(section, "expiry_warning", units.ParseDuration, 0),
+		transport: &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}, MaxResponseHeaderBytes: 1 << 20},
+	}
+	web := probe{
+		subject: page.url.Scheme + "://" + page.url.Host + page.url.Path, every: time.Minute, timeout: 20 * time.Second,
+		phases: []string{"resolve", "connect", "response", "transfer"}, values: []value{{"status", units.Count}, {"bytes", units.Bytes}},
+		tasks: always(Task{Run: page.observe}),
+	}
+	if page.url.Scheme != "http" {
+		web.phases, web.values = append(web.phases, "tls"), append(web.values, value{"expires_in", units.Seconds})
+	}
+	return web
+}
+
+func parseURL(text string) (*url.URL, error) {
+	parsed, err := url.Parse(text)
+	if err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Hostname() == "" {
+		return nil, errors.New("it is not a web address; write it as in https://portal.example.org/")
+	}
+	return parsed, nil
+}
+
+func readAuthorities(section *yamlfile.Section, text string) (*x509.CertPool, error) {
+	path, err := section.LocalPath(text)
+	if err != nil {
+		return nil, err
+	}
+	pem, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("%w; name a PEM file of certificates", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, errors.New(path + " holds no certificate; name a PEM file")
+	}
+	return roots, nil
+}
+
+func (p *httpProbe) observe(ctx context.Context) Observation {
+	var watch units.Stopwatch
+	var result results.Result
+	err := p.fetch(ctx, &watch, &result)
+	phase := watch.Current()
+	result.Phases = watch.Stop()
+	if _, classified := errors.AsType[*fault.Error](err); err != nil && !classified {
+		if wrapped, ok := errors.AsType[*url.Error](err); ok {
+			err = wrapped.Err // its text would repeat the URL, with any secret in it
+		}
+		failure := fault.Network(ctx, err, phase, p.url.Host)
+		if phase == "tls" && failure.Reason == results.ReasonProtocol {
+			failure.Reason = results.ReasonTLS
+		}
+		err = failure
+	}
+	return observed(result, err)
+}
+
+func (p *httpProbe) fetch(ctx context.Context, watch *units.Stopwatch, result *results.Result) error {
+	watch.Begin("connect")
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		DNSStart:          func(httptrace.DNSStartInfo) { watch.Begin("resolve") },
+		ConnectStart:      func(string, string) { watch.Begin("connect") },
+		TLSHandshakeStart: func() { watch.Begin("tls") },
+		GotConn:           func(httptrace.GotConnInfo) { watch.Begin("response") },
+	})
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url.String(), nil)
+	if err != nil {
+		return fault.From(err)
+	}
+	request.Header.Set("User-Agent", "hpcanary/"+version.String())
+	var chain []*x509.Certificate
+	cookies, _ := cookiejar.New(nil) // a portal's redirects go in circles without them
+	client := http.Client{Transport: p.transport, Jar: cookies, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+		chain = append(chain, chainOf(next.Response)...)
+		if slices.Contains(p.statuses, next.Response.StatusCode) {
+			return http.ErrUseLastResponse
+		}
+		if len(via) > 10 {
+			return errors.New("it redirects more than 10 times")
+		}
+		return nil
+	}}
+	response, err := client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	watch.Begin("transfer")
+	body, err := io.ReadAll(io.LimitReader(response.Body, longestBody))
+	if err != nil {
+		return err
+	}
+	result.Values.Set("status", float64(response.StatusCode))
+	result.Values.Set("bytes", float64(len(body)))
+	result.Finding = fault.Pass(fmt.Sprintf("%s answered %d", p.url.Host, response.StatusCode))
+	p.judgeExpiry(append(chain, chainOf(response)...), result)
+	switch {
+	case !slices.Contains(p.statuses, response.StatusCode) && (p.statuses != nil || response.StatusCode/100 != 2):
+		return fault.Fail(results.ReasonMismatch, "response", p.url.Host+" answered "+response.Status)
+	case p.body != nil && !p.body.Match(body):
+		return fault.Fail(results.ReasonMismatch, "transfer", fmt.Sprintf("the page from %s does not match %s", p.url.Host, p.body))
+	}
+	return nil
+}
+
+func chainOf(response *http.Response) []*x509.Certificate {
+	if response.TLS == nil || len(response.TLS.VerifiedChains) == 0 {
+		return nil
+	}
+	return response.TLS.VerifiedChains[0]
+}
+
+// judgeExpiry warns by default from 14 days before the first expiry, or in the last fifth of a shorter life.
+func (p *httpProbe) judgeExpiry(chain []*x509.Certificate, result *results.Result) {
+	if len(chain) == 0 {
+		return
+	}
+	first := slices.MinFunc(chain, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
+	left, warning := time.Until(first.NotAfter).Round(time.Second), p.warning
+	if warning == 0 {
+		warning = min(14*24*time.Hour, first.NotAfter.Sub(first.NotBefore)/5)
+	}
+	result.Values.Set("expires_in", left.Seconds())
+	if left < warning {
+		result.Finding = fault.Warn(results.ReasonTLS, fmt.Sprintf("a certificate of %s expires in %s", p.url.Host, units.FormatDuration(left)))
+	}
+}

@@ -1,0 +1,183 @@
+// Package probes holds one file for each kind of check. A probe observes once and
+// returns; when it runs and what its results mean are decided elsewhere.
+package probes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"hpcanary/canary"
+	"hpcanary/config"
+	"hpcanary/internal/batch"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/health"
+	"hpcanary/internal/remote"
+	"hpcanary/internal/units"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
+)
+
+// kinds holds every kind of check, with the function that reads its keys.
+var kinds = []struct {
+	name string
+	read func(*config.Check) probe
+}{
+	{"dns", readDNS},
+	{"ssh", readSSH},
+	{"job", readJob},
+	{"storage", readStorage},
+	{"fabric", readFabric},
+	{"tcp", readTCP},
+	{"http", readHTTP},
+}
+
+// probe is what a kind makes of a check's keys.
+type probe struct {
+	// subject says in a few words what is tested.
+	subject string
+	// every, timeout and quorum are the kind's defaults. A zero quorum is all.
+	every, timeout   time.Duration
+	quorum           config.Quorum
+	onCluster, inJob bool
+	// phases and values are what a limit may name.
+	phases []string
+	values []value
+	tasks  func(context.Context, Round) ([]Task, error)
+}
+
+type value struct {
+	name      string
+	dimension units.Dimension
+}
+
+var anyOne = config.Quorum{Count: 1}
+
+// Round is what a check needs to run once.
+type Round struct {
+	// Cluster and Canaries are nil for a check without a cluster.
+	Cluster  *remote.Cluster
+	Canaries *canary.Runner
+	Origin   results.Origin
+	// Due is when a check that waits for a job must say how it stands.
+	Due      time.Time
+	Interval time.Duration
+	Progress func(doing string)
+}
+
+// Task is one observation of a round. The tasks of a round run at once.
+type Task struct {
+	Target string
+	// SelfTimed means that Run keeps to the check's timeout by itself, step by step.
+	SelfTimed bool
+	Run       func(context.Context) Observation
+}
+
+// Observation is what a task saw. The engine fills in who saw it and when.
+type Observation struct {
+	// Result is about the task's target, or about the whole check if it has none.
+	Result results.Result
+	// Parts are about targets that only running the task revealed, such as a job's nodes.
+	Parts []results.Result
+	// RetryAt is the end of a back-off. Held means that it kept anything from being tried.
+	RetryAt time.Time
+	Held    bool
+	// Unfinished means that there is more to see, and the next round should start at once.
+	Unfinished bool
+}
+
+// observed gives the result the finding of err, if there is one.
+func observed(result results.Result, err error) Observation {
+	failure := fault.From(err)
+	if failure == nil {
+		return Observation{Result: result}
+	}
+	result.Finding = failure.Finding
+	return Observation{Result: result, RetryAt: failure.RetryAt, Held: failure.Held}
+}
+
+// Check is a configured check, ready to run, with its kind's defaults filled in.
+type Check struct {
+	*config.Check
+	Kind, Subject string
+	// OnCluster means that it uses its cluster's login or agent.
+	OnCluster bool
+	// InJob means that it runs in a batch job, which may outlast a round.
+	InJob  bool
+	Limits []health.Limit
+	// Tasks finds a round's targets. Its error is a finding about the whole check.
+	Tasks func(context.Context, Round) ([]Task, error)
+}
+
+// Plan is a config that is fit to run.
+type Plan struct {
+	Config *config.Config
+	Checks []*Check
+	// Access holds the loaded credentials of each cluster that has a login.
+	Access map[*config.Cluster]*remote.Access
+}
+
+// Load reads and checks a config and the key files that it names, and contacts
+// nothing. Its error lists every problem that it found.
+func Load(path string) (*Plan, error) {
+	settings, err := config.Load(path)
+	if err != nil {
+		return nil, err
+	}
+	plan := &Plan{Config: settings, Access: map[*config.Cluster]*remote.Access{}}
+	for _, cluster := range settings.Clusters {
+		plan.Access[cluster] = remote.LoadAccess(cluster.Login)
+		if _, known := batch.Find(cluster.Batch); !known && cluster.Batch != "" {
+			cluster.Section.Reject("batch", fmt.Sprintf("%q is not a supported batch system; %s", cluster.Batch, yamlfile.Suggest(cluster.Batch, batch.Names())))
+		}
+	}
+	for _, check := range settings.Checks {
+		plan.Checks = append(plan.Checks, readCheck(check))
+	}
+	if err := settings.File.Err(); err != nil {
+		return nil, err
+	}
+	return plan, nil
+}
+
+func readCheck(settings *config.Check) *Check {
+	names := make([]string, len(kinds))
+	for i, kind := range kinds {
+		names[i] = kind.name
+	}
+	settings.Section.Require("kind", "ssh")
+	name := yamlfile.Value(settings.Section, "kind", yamlfile.OneOf(names...), "")
+	for _, kind := range kinds {
+		if kind.name == name {
+			check := newCheck(settings, kind.read(settings))
+			check.Kind = name
+			settings.Section.Finish()
+			return check
+		}
+	}
+	return nil // without its kind, there is no telling which of its keys are wrong
+}
+
+func newCheck(settings *config.Check, probe probe) *Check {
+	if settings.Schedule.Cron == "" {
+		settings.Schedule.Every = cmp.Or(settings.Schedule.Every, probe.every)
+	}
+	if !probe.inJob {
+		probe.timeout = min(probe.timeout, settings.Schedule.Interval(time.Now())*8/10)
+	}
+	settings.Timeout = cmp.Or(settings.Timeout, probe.timeout)
+	settings.Quorum = cmp.Or(settings.Quorum, probe.quorum, config.Quorum{Share: 1})
+	return &Check{
+		Check: settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob,
+		Limits: readLimits(settings.Section, probe), Tasks: probe.tasks,
+	}
+}
+
+// requireCluster rejects a check that has no cluster, and reports whether it has one.
+func requireCluster(check *config.Check) bool {
+	if check.Cluster == nil && !check.Section.Has("cluster") {
+		check.Section.Reject("", "it needs a cluster; add one under clusters, and if there are several, name one with cluster: NAME")
+	}
+	return check.Cluster != nil
+}

@@ -1,0 +1,48 @@
+package probes
+
+import (
+	"context"
+	"time"
+
+	"hpcanary/config"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/remote"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
+)
+
+func readSSH(check *config.Check) probe {
+	proof := yamlfile.Value(check.Section, "proof", yamlfile.OneOf(remote.ProofToken, remote.ProofExit), remote.ProofToken)
+	ssh := probe{onCluster: true, every: time.Minute, timeout: 20 * time.Second, quorum: anyOne, phases: []string{"connect", "handshake", "auth", "session"}}
+	if requireCluster(check) {
+		if login := check.Cluster.Login; login == nil {
+			check.Section.Reject("", "it needs a login; add one to the cluster "+check.Cluster.Name+", as in login: {host: login.example.org}")
+		} else if ssh.subject = login.User + "@" + login.Host; len(login.Jumps) > 0 {
+			ssh.phases = append(ssh.phases, "jump")
+		}
+	}
+	ssh.tasks = eachLoginNode(check, func(round Round, node remote.Node) Task {
+		return Task{Run: func(ctx context.Context) Observation {
+			visit, err := round.Cluster.Login(ctx, node, proof)
+			return observed(describeVisit(visit, proof), err)
+		}}
+	})
+	return ssh
+}
+
+func describeVisit(visit remote.Visit, proof remote.Proof) results.Result {
+	result := results.Result{Phases: visit.Phases, Finding: fault.Pass(visit.Host + " answered")}
+	if visit.Host != "" {
+		result.Notes.Set("host", visit.Host)
+	} else {
+		result.Message = "logged in"
+	}
+	if proof == remote.ProofExit {
+		result.Notes.Set("proof", string(proof))
+		result.Message = "logged in, with only an exit status as proof"
+	}
+	if visit.Warning != "" {
+		result.Finding = fault.Warn(results.ReasonProber, visit.Warning)
+	}
+	return result
+}
