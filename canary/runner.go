@@ -2,6 +2,7 @@
 package canary
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -92,6 +93,7 @@ func failed(err error) Outcome {
 func (r *Runner) Run(ctx context.Context, order Order) Outcome {
 	const mostJobs = 3
 	passedOver := ""
+	vanished := fault.Unknown(results.ReasonLost, phaseSubmit, "one canary after another vanished without a trace")
 	for range mostJobs {
 		life, err := r.lifeFor(ctx, order, passedOver)
 		if err != nil {
@@ -107,9 +109,9 @@ func (r *Runner) Run(ctx context.Context, order Order) Outcome {
 		if ending != void {
 			return outcome
 		}
-		passedOver = life.entry.Token
+		passedOver, vanished = life.entry.Token, cmp.Or(life.doubt, vanished)
 	}
-	return failed(fault.Unknown(results.ReasonLost, phaseSubmit, "one canary after another vanished without a trace"))
+	return failed(vanished)
 }
 
 // digest changes with whatever makes a waiting job the wrong one for its check.

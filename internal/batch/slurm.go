@@ -63,7 +63,6 @@ func checkSbatchArgs(args []string) (cluster string, err error) {
 		{"-e", "--error", "a canary's output goes to its proof file"},
 		{"-W", "--wait", "it would load the controller"},
 		{"-a", "--array", "a canary is one job"},
-		{"-t", "--time", "set walltime instead"},
 		{none, "--wrap", "a canary brings its own script"},
 		{none, "--test-only", "no job would run"},
 		{none, "--requeue", "it would hide a node's failure"},
@@ -176,7 +175,7 @@ func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, erro
 	failure := slurmFault("sbatch", "submit", output, err)
 	unanswered := failure.Status == results.Fail && failure.Reason == results.ReasonController && !neverSent.MatchString(output.Stderr)
 	switch {
-	case unanswered, errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), output.Code > 128,
+	case unanswered, errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), output.WasKilled(),
 		spelledReceipt.MatchString(output.Stdout), parsableReceipt.MatchString(output.Stdout):
 		return Receipt{}, errors.Join(failure, ErrUncertain)
 	case err != nil || failure.Status == results.Fail:
@@ -191,7 +190,8 @@ func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, erro
 
 // sbatchArgs puts the site's arguments after our defaults and before what must hold.
 func (s slurm) sbatchArgs(submission Submission) []string {
-	args := []string{fmt.Sprint("--nodes=", submission.Nodes), "--chdir=" + s.Workdir}
+	minutes := (submission.Walltime + time.Minute - 1) / time.Minute
+	args := []string{fmt.Sprint("--nodes=", submission.Nodes), fmt.Sprint("--time=", int(minutes)), "--chdir=" + s.Workdir}
 	if submission.Queue != "" {
 		args = append(args, "--partition="+submission.Queue)
 	}
@@ -199,9 +199,7 @@ func (s slurm) sbatchArgs(submission Submission) []string {
 	if submission.Reservation != "" {
 		args = append(args, "--reservation="+submission.Reservation)
 	}
-	minutes := (submission.Walltime + time.Minute - 1) / time.Minute
-	return append(args, "--parsable", "--job-name="+submission.Name, fmt.Sprint("--time=", int(minutes)),
-		"--no-requeue", "--output=/dev/null", "--error=/dev/null")
+	return append(args, "--parsable", "--job-name="+submission.Name, "--no-requeue", "--output=/dev/null", "--error=/dev/null")
 }
 
 func (s slurm) Cancel(ctx context.Context, jobs []Job) error {

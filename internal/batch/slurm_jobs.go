@@ -109,7 +109,7 @@ func slurmJobState(native, reason string) JobState {
 var (
 	neverClears = regexp.MustCompile(`^(Partition(Node|Time)Limit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|(QOS|Account)NotAllowed|` +
 		`DependencyNeverSatisfied|MaxMemPerLimit|Reservation(Deleted|Invalid)|QOSMin\w+|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|` +
-		`(QOS|Assoc)GrpWallLimit|Job's (account|QOS) not permitted.*)$`)
+		`(QOS|Assoc)GrpWallLimit|Job's (account|QOS) not (permitted|known).*)$`)
 	spentAllocation = regexp.MustCompile(`^(QOS|Assoc)Grp\w+Minutes(Limit)?$`)
 	waitsForNodes   = regexp.MustCompile(`^$|^(Priority|Resources|ReqNodeNotAvail|Nodes required for job|NodeDown|SchedDefer|Prolog|Cleaning)`)
 )

@@ -2,6 +2,7 @@ package health
 
 import (
 	"fmt"
+	"strings"
 
 	"hpcanary/internal/units"
 	"hpcanary/results"
@@ -37,7 +38,7 @@ func Apply(limits []Limit, result *results.Result) {
 		if found && limit.Breaks(value) {
 			result.Finding = limit.finding(value, isPhase)
 			if transport, named := result.Notes.Get("transport"); named {
-				result.Message += ", over " + transport
+				result.Message += ", over " + strings.ToUpper(transport)
 			}
 		}
 	}

@@ -30,6 +30,9 @@ type Output struct {
 	Truncated bool
 }
 
+// WasKilled tells a signal from the status 255 with which many programs just give up.
+func (o Output) WasKilled() bool { return o.Code > 128 && o.Code <= 128+64 }
+
 // Complaint quotes what a failed program said, or gives its status if it said nothing.
 func (o Output) Complaint() string {
 	for _, stream := range []string{o.Stderr, o.Stdout} {

@@ -1,0 +1,88 @@
+package probes
+
+import (
+	"context"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"hpcanary/results"
+)
+
+func observe(t *testing.T, keys string) results.Result {
+	t.Helper()
+	check := mustLoad(t, "checks: {c: {"+keys+"}}").Checks[0]
+	ctx, cancel := context.WithTimeout(t.Context(), check.Timeout)
+	defer cancel()
+	tasks, err := check.Tasks(ctx, Round{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return tasks[0].Run(ctx).Result
+}
+
+func portal(w http.ResponseWriter, r *http.Request) {
+	switch r.URL.Path {
+	case "/moved":
+		http.Redirect(w, r, "/", http.StatusFound)
+	case "/loop":
+		http.Redirect(w, r, "/loop", http.StatusFound)
+	case "/broken":
+		http.Error(w, "Welcome", http.StatusBadGateway)
+	case "/stall":
+		fmt.Fprint(w, "Welcome")
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+	case "/endless":
+		for r.Context().Err() == nil {
+			fmt.Fprint(w, strings.Repeat("x", 4096))
+		}
+	default:
+		fmt.Fprint(w, "Welcome")
+	}
+}
+
+func TestHTTP(t *testing.T) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(portal))
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
+	defer server.Close()
+	ca := filepath.Join(t.TempDir(), "ca.pem")
+	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	gives := func(path, keys, want string) results.Result {
+		t.Helper()
+		result := observe(t, fmt.Sprintf("kind: http, url: '%s%s?secret=1', %s", server.URL, path, keys))
+		if got := fmt.Sprint(result.Status, " ", result.Reason, " ", result.Phase); strings.TrimSpace(got) != want || strings.Contains(result.Message, "secret") {
+			t.Errorf("%s with %s: got %+v, want %s", path, keys, result.Finding, want)
+		}
+		return result
+	}
+	trusting := "ca: " + ca
+	healthy := gives("/", trusting+", body: ^Wel", "pass")
+	left, _ := healthy.Values.Get("expires_in")
+	if _, timed := healthy.Phases.Get("tls"); !timed || (time.Until(server.Certificate().NotAfter)-time.Duration(left)*time.Second).Abs() > time.Hour {
+		t.Errorf("got %+v", healthy)
+	}
+	gives("/", "", "fail tls tls")
+	gives("/", trusting+", expiry_warning: 36000d", "warn tls")
+	gives("/", trusting+", body: Goodbye", "fail mismatch transfer")
+	gives("/moved", trusting+", body: Welcome", "pass")
+	gives("/moved", trusting+", status: 302", "pass")
+	gives("/", trusting+", status: [302, 401]", "fail mismatch response")
+	gives("/loop", trusting, "fail protocol response")
+	gives("/broken", trusting+", body: Welcome, expiry_warning: 36000d", "fail mismatch response")
+	gives("/stall", trusting+", timeout: 3s", "fail timeout transfer")
+	gives("/endless", trusting+", body: Welcome", "fail mismatch transfer")
+	server.Close()
+	gives("/", trusting, "fail refused connect")
+}

@@ -1,0 +1,101 @@
+package test
+
+import "testing"
+
+const resolver, authority = "10.77.0.53", "10.77.0.54"
+
+func (l *lab) editZone(script string) {
+	l.t.Helper()
+	l.stopService("dns", "nsd")
+	l.on("dns", script)
+	l.startService("dns", "nsd")
+}
+
+func TestLabD1ResolverDown(t *testing.T) {
+	l := newLab(t)
+	l.checks("dns: {kind: dns, query: login.lab.test, servers: [10.77.0.53, 10.77.0.54], timeout: 3s}",
+		"system: {kind: dns, query: login, timeout: 3s}", "login: {kind: ssh, timeout: 3s}")
+	l.probe("dns", "system").expectAllPass()
+	expect := func(want string) {
+		t.Helper()
+		report := l.probe()
+		report.expect("dns "+resolver, want)
+		report.expect("dns "+authority, "pass")
+		report.expect("dns", "warn")
+		report.expect("system", want)
+		report.expect("login", "fail resolve")
+	}
+	l.signal("dns", "unbound", "STOP")
+	expect("fail timeout")
+	l.signal("dns", "unbound", "CONT")
+	l.stopService("dns", "unbound")
+	expect("fail refused")
+}
+
+func TestLabD2BrokenZone(t *testing.T) {
+	l := newLab(t)
+	l.checks("dns: {kind: dns, query: login.lab.test, servers: [10.77.0.53, 10.77.0.54], timeout: 30s}",
+		"system: {kind: dns, query: login.lab.test, timeout: 30s}", "alias: {kind: dns, query: hpc.lab.test, servers: [10.77.0.54]}")
+	expect := func(want string) {
+		t.Helper()
+		report := l.probe()
+		for _, subject := range []string{"dns " + resolver, "dns " + authority, "dns", "system", "alias"} {
+			report.expect(subject, want)
+		}
+	}
+	l.editZone(`sed -i '/^login  *A/d' conf/zone; echo 'login TXT "moved"' >>conf/zone`)
+	expect("fail nodata")
+	l.editZone(`sed -i '/^login /d' conf/zone`)
+	expect("fail nxdomain")
+	l.editZone("rm conf/zone")
+	expect("fail servfail")
+}
+
+func TestLabD3AddressDropsOut(t *testing.T) {
+	l := newLab(t)
+	l.checks("dns: {kind: dns, query: login.lab.test, expect: [10.77.0.13, 10.77.0.11, 10.77.0.12]}",
+		"some: {kind: dns, query: login.lab.test, expect: [10.77.0.13, 10.77.0.11, 10.77.0.12], match: within}",
+		"login: {kind: ssh, quorum: 3}")
+	l.probe().expectAllPass()
+	l.editZone(`sed -i '/^login .*0.12$/d' conf/zone`)
+	report := l.probe()
+	report.expect("dns", "fail mismatch", "lacks "+login2)
+	report.expect("some", "pass")
+	report.expect("login", "fail mismatch", "only 2")
+}
+
+func TestLabRecordTypesAliasesAndLongAnswers(t *testing.T) {
+	l := newLab(t)
+	l.editZone(`for i in $(seq 40); do echo "forty A 10.77.1.$i"; done >>conf/zone
+		for i in $(seq 120); do echo "many A 10.77.1.$i"; done >>conf/zone
+		printf '%s\n' '@ MX 10 Login1' 'say TXT "a \"b\" \195\169" "c"' '_ssh._tcp SRV 0 1 22 login2' 'loop CNAME pool' 'pool CNAME loop' >>conf/zone`)
+	ask := func(name, keys string) string { return name + ": {kind: dns, servers: 10.77.0.54, " + keys + "}" }
+	l.checks(ask("forty", "query: forty.lab.test"), ask("many", "query: many.lab.test"), ask("alias", "query: HPC.lab.test"),
+		ask("six", "query: dual.lab.test, type: aaaa, expect: 'FD77:0::12'"), ask("mail", "query: lab.test, type: MX, expect: 10 login1.lab.test."),
+		ask("text", `query: say.lab.test, type: TXT, expect: 'a "b" éc'`), ask("cname", "query: hpc.lab.test, type: CNAME, expect: front.lab.test"),
+		ask("own", "query: lab.test, type: SOA, authoritative: true, tcp: true"), ask("loop", "query: loop.lab.test"),
+		"service: {kind: dns, query: _ssh._tcp, type: SRV, expect: 0 1 22 login2.lab.test}",
+		"cached: {kind: dns, servers: 10.77.0.53, query: login.lab.test, authoritative: true}")
+	report := l.probe()
+	for _, check := range []string{"six", "mail", "text", "cname", "own", "service"} {
+		report.expect(check, "pass")
+	}
+	report.expect("forty", "pass", "40 A records")
+	expectPhases(t, report.expect("many "+authority, "pass", "120 A records"), "query tcp_fallback")
+	if chain := note(report.expect("alias "+authority, "pass", "3 A records"), "chain"); chain != "hpc.lab.test -> front.lab.test -> login.lab.test" {
+		t.Errorf("the chain is %q", chain)
+	}
+	report.expect("loop", "fail")
+	report.expect("cached", "fail")
+}
+
+func TestLabD4DNSBrokenOnlyInside(t *testing.T) {
+	l := newLab(t)
+	l.checks("outside: {kind: dns, query: login.lab.test}", "inside: {kind: dns, query: login.lab.test, from: login, timeout: 10s}")
+	l.on("login2", "echo nameserver 10.77.0.10 >/etc/resolv.conf")
+	report := l.probe()
+	report.expect("outside", "pass")
+	report.expect("inside "+login1, "pass")
+	report.expect("inside "+login2, "fail refused")
+	report.expect("inside", "warn")
+}

@@ -1,0 +1,170 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"hpcanary/internal/process"
+)
+
+const (
+	login1, login2, login3 = "10.77.0.11", "10.77.0.12", "10.77.0.13"
+	labLogin               = "host: login.lab.test, user: canary, key: keys/id, known_hosts: conf/known_hosts"
+)
+
+// needs skips a test whose program is missing, unless the lab is required.
+func needs(t *testing.T, what string, present bool) {
+	t.Helper()
+	switch mode := os.Getenv("HPCANARY_LAB"); {
+	case mode == "require" && !present:
+		t.Fatal("this test needs " + what)
+	case mode == "off" || !present:
+		t.Skip("this test needs " + what + "; as root on Debian, scripts/test installs the lab")
+	}
+}
+
+// lab is a cluster of a test's own, with a prober on its host "outside".
+type lab struct {
+	*prober
+	script string
+}
+
+func newLab(t *testing.T) *lab {
+	t.Helper()
+	_, err := os.Stat("/usr/sbin/slurmctld")
+	needs(t, "root and the lab's packages", err == nil && os.Geteuid() == 0)
+	t.Parallel()
+	parent, err := os.MkdirTemp("/var/tmp", "hpcanary-test-")
+	if err != nil || os.Chmod(parent, 0o755) != nil {
+		t.Fatal("cannot make the lab's folder: ", err)
+	}
+	l := &lab{prober: &prober{t: t, dir: filepath.Join(parent, "lab")}, script: "../testdata/lab/lab"}
+	l.shell = func(script string) *exec.Cmd { return l.command("exec", "outside", "sh", "-c", script) }
+	t.Cleanup(func() {
+		if down := execute(t, l.command("down")); down.code != 0 {
+			t.Error(down)
+		}
+		_ = os.RemoveAll(parent)
+	})
+	if up := execute(t, l.command("up")); up.code != 0 {
+		t.Fatal(up)
+	}
+	return l
+}
+
+func (l *lab) command(args ...string) *exec.Cmd {
+	cmd := exec.Command(l.script, args...)
+	cmd.Env = append(os.Environ(), "LAB="+l.dir, "HPCANARY="+binary)
+	return cmd
+}
+
+// checks writes a config for the usual cluster.
+func (l *lab) checks(checks ...string) {
+	l.t.Helper()
+	l.cluster("login: {"+labLogin+"}, batch: slurm", checks...)
+}
+
+func (l *lab) cluster(keys string, checks ...string) {
+	l.t.Helper()
+	l.configure(fmt.Sprintf("clusters:\n  lab: {%s}\nchecks:\n  %s", keys, strings.Join(checks, "\n  ")))
+}
+
+func (l *lab) try(host, script string) ran {
+	l.t.Helper()
+	return execute(l.t, l.command("exec", host, "bash", "-ec", script))
+}
+
+// on runs a script as root on each of the hosts, and returns what it printed.
+func (l *lab) on(hosts, script string) string {
+	l.t.Helper()
+	var printed string
+	for host := range strings.FieldsSeq(hosts) {
+		result := l.try(host, script)
+		if result.code != 0 {
+			l.t.Fatalf("on %s, %s: %s", host, script, result)
+		}
+		printed += result.stdout
+	}
+	return strings.TrimSpace(printed)
+}
+
+const logins, computeNodes = "login1 login2 login3", "c1 c2 c3 c4"
+
+// asCanary runs a script as the test account.
+func (l *lab) asCanary(host, script string) string {
+	l.t.Helper()
+	return l.on(host, "cd /home/canary; HOME=/home/canary setpriv --reuid canary --regid canary --clear-groups bash -ec "+process.Quote(script))
+}
+
+func (l *lab) signal(hosts, service, signal string) {
+	l.t.Helper()
+	l.on(hosts, fmt.Sprintf("kill -%s $(cat /run/%s.pid)", signal, service))
+}
+
+func (l *lab) stopService(hosts, service string) {
+	l.t.Helper()
+	l.on(hosts, fmt.Sprintf("pid=$(cat /run/%s.pid); kill $pid; timeout 60 tail --pid=$pid -s .05 -f /dev/null", service))
+}
+
+func (l *lab) startService(hosts, service string) {
+	l.t.Helper()
+	l.on(hosts, "lab _start "+service)
+}
+
+// sshd restarts the hosts' sshd with these settings over the lab's own.
+func (l *lab) sshd(hosts, settings string) {
+	l.t.Helper()
+	l.on(hosts, "echo "+process.Quote(settings)+" >/etc/ssh/lab.d/test.conf")
+	l.stopService(hosts, "sshd")
+	l.startService(hosts, "sshd")
+}
+
+func (l *lab) countInSSHLog(pattern string) int {
+	l.t.Helper()
+	return strings.Count(l.on(logins, "cat /var/log/sshd.log"), pattern)
+}
+
+// drop makes a host ignore the packets that an nftables rule matches.
+func (l *lab) drop(host, rule string) {
+	l.t.Helper()
+	l.on(host, "nft add table inet test; nft add chain inet test in '{ type filter hook input priority 0; }'; nft add rule inet test in "+rule+" drop")
+}
+
+// canaries lists the ids of the account's jobs that have not ended.
+func (l *lab) canaries() []string {
+	l.t.Helper()
+	return strings.Fields(l.on("ctl", "squeue -h -u canary -o %i"))
+}
+
+func (l *lab) awaitCanaries(count int) (ids []string) {
+	l.t.Helper()
+	eventually(l.t, fmt.Sprint(count, " canaries in the queue"), func() bool { ids = l.canaries(); return len(ids) == count })
+	return ids
+}
+
+// expectNothingLeft allows only the staged agent to remain.
+func (l *lab) expectNothingLeft() {
+	l.t.Helper()
+	l.awaitCanaries(0)
+	if files := l.on("sw", "cd $LAB; find home back -path '*/.hpcanary*' ! -name .hpcanary ! -regex '.*/hpcanary-agent-[0-9a-f]*'"); files != "" {
+		l.t.Fatalf("files were left behind:\n%s", files)
+	}
+	eventually(l.t, "the account's processes to end", func() bool { return l.try("sw", "pgrep -u 47001").stdout == "" })
+	contains(l.t, l.run("cleanup", "--dry-run").stdout, "no jobs")
+}
+
+// fill takes every core with another user's job.
+func (l *lab) fill() {
+	l.t.Helper()
+	l.on("ctl", "sbatch -J filler -N4 --exclusive -t 30 -o /dev/null --wrap 'sleep 1800'")
+	eventually(l.t, "the cluster to be full", func() bool { return l.on("ctl", "squeue -h -n filler -o %T") == "RUNNING" })
+}
+
+func (l *lab) empty() {
+	l.t.Helper()
+	l.on("ctl", "scancel -n filler")
+}
