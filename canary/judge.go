@@ -22,7 +22,7 @@ func (l *life) judgeProof() Outcome {
 		outcome.Targets = append(outcome.Targets, report.Results...)
 	}
 	job := l.order.Job
-	if !job.Launches() {
+	if job.Reporters() == 0 {
 		nodes = []string{l.proof.Node}
 	}
 	nodes = slices.Compact(slices.Sorted(slices.Values(nodes)))
@@ -30,14 +30,14 @@ func (l *life) judgeProof() Outcome {
 	if l.proof.Other != "" {
 		said = ": " + plaintext.Quote(l.proof.Other)
 	}
-	incomplete := len(nodes) < job.Nodes || l.proof.Status != 0
+	incomplete := len(nodes) < job.Reporters() || l.proof.Status != 0
 	switch {
 	case incomplete && agentCannotRun.MatchString(l.proof.Other):
 		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, phaseRun, "the agent does not run on the nodes of "+l.name()+said+
 			"; it must be built for them, and lie in a folder that they see and may execute from"))
 	case incomplete:
 		outcome.Job = fault.Result(fault.Fail(results.ReasonExit, phaseRun, fmt.Sprintf("%s started on %s, but %d of its %d nodes reported and its launcher ended with status %d%s",
-			l.name(), l.proof.Node, len(nodes), job.Nodes, l.proof.Status, said)))
+			l.name(), l.proof.Node, len(nodes), job.Reporters(), l.proof.Status, said)))
 	case job.Task != nil && len(outcome.Targets) == 0:
 		outcome.Job = fault.Result(fault.Unknown(results.ReasonUntested, phaseRun, l.name()+" ran and measured nothing"))
 	case len(l.sick) > 0:

@@ -51,7 +51,7 @@ func (l *life) lookIfDue(ctx context.Context) *conclusion {
 	seen, answered := l.runner.consult(ctx, question{
 		topic:   "jobs/" + l.entry.BatchCluster + l.entry.Workdir,
 		request: agent.Request{Limit: l.order.Timeout, Site: siteOf(l.entry), Survey: &agent.Survey{Jobs: true}},
-		cost:    l.runner.surveyCost(),
+		cost:    l.runner.dialect.Costs.Look(),
 		after:   latest(l.entry.Submitted.Add(l.settling()), l.lastLook, l.runningSince, now.Add(-recent)),
 		urgent:  !l.order.isScheduled() && (decisive || lastChance || l.lastLook.IsZero()),
 	})
@@ -91,6 +91,7 @@ func (l *life) learn(seen view) *conclusion {
 		if l.proof.Started { // a failed poll is not a failed job
 			return l.stand(fault.Unknown(seen.Fault.Reason, phaseRun, l.describe()+", and its state is not known: "+seen.Fault.Message))
 		}
+		seen.Fault.Phase = cmp.Or(seen.Fault.Phase, phaseQueue)
 		return l.stand(cmp.Or(l.doubt, seen.Fault))
 	}
 	at := slices.IndexFunc(seen.Jobs, func(job batch.Job) bool { return job.Name == batch.NamePrefix+l.entry.Token })

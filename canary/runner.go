@@ -172,14 +172,18 @@ func (r *Runner) entries() ([]store.Job, error) {
 	return ours, err
 }
 
-// recall reads a memo of this cluster's. One that is absent or unreadable is the zero value.
-func recall[T view | spending | lastProof](r *Runner, key string) (memo T) {
-	_ = json.Unmarshal(r.store.Recall(r.cluster.Config.Name+"/"+key), &memo)
-	return memo
+type memo interface {
+	view | spending | lastProof | loadPair
 }
 
-func remember[T view | spending | lastProof](r *Runner, key string, memo T) {
-	if text, err := json.Marshal(memo); err == nil {
+// recall reads a memo of this cluster's. One that is absent or unreadable is the zero value.
+func recall[T memo](r *Runner, key string) (value T) {
+	_ = json.Unmarshal(r.store.Recall(r.cluster.Config.Name+"/"+key), &value)
+	return value
+}
+
+func remember[T memo](r *Runner, key string, value T) {
+	if text, err := json.Marshal(value); err == nil {
 		r.store.Remember(r.cluster.Config.Name+"/"+key, text)
 	}
 }

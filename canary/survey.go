@@ -1,7 +1,6 @@
 package canary
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -19,6 +18,7 @@ type view struct {
 	At      time.Time      `json:"at"`
 	Jobs    []batch.Job    `json:"jobs,omitempty"`
 	Machine *batch.Machine `json:"machine,omitempty"`
+	Load    *batch.Load    `json:"load,omitempty"`
 	Fault   *fault.Error   `json:"fault,omitempty"`
 }
 
@@ -32,20 +32,27 @@ type spending struct {
 type query struct {
 	At    time.Time `json:"at"`
 	Calls int       `json:"calls"`
+	// Routine is a query that was not about a job.
+	Routine bool `json:"routine,omitempty"`
 }
 
-// allows reports whether cost more calls keep every minute within the budget. A
-// query that costs more than a minute's budget waits until it has been saved up for.
-func (s *spending) allows(cost, budget int, now time.Time) bool {
+// allows reports whether the query keeps every minute within the budget, of which
+// routine queries leave the reserve to those about jobs. A query that costs more
+// than a minute's allowance waits until it has been saved up for.
+func (s *spending) allows(next query, budget, reserve int) bool {
 	const longestRest = 10 * time.Minute
-	window := max(time.Minute, time.Minute*time.Duration(cost)/time.Duration(budget))
-	s.Queries = slices.DeleteFunc(s.Queries, func(past query) bool { return now.Sub(past.At).Abs() > window })
-	spent := 0
-	for _, past := range s.Queries {
-		spent += past.Calls
+	within := func(allowance int, onlyRoutine bool) bool {
+		window, spent := max(time.Minute, time.Minute*time.Duration(next.Calls)/time.Duration(allowance)), next.Calls
+		for _, past := range s.Queries {
+			if next.At.Sub(past.At).Abs() <= window && (past.Routine || !onlyRoutine) {
+				spent += past.Calls
+			}
+		}
+		return spent <= max(allowance, next.Calls)
 	}
-	resting := now.Before(s.Rest) && s.Rest.Sub(now) < longestRest
-	return !resting && spent+cost <= max(budget, cost)
+	s.Queries = slices.DeleteFunc(s.Queries, func(past query) bool { return next.At.Sub(past.At).Abs() > longestRest })
+	resting := next.At.Before(s.Rest) && s.Rest.Sub(next.At) < longestRest
+	return !resting && within(budget, false) && (!next.Routine || within(max(budget-reserve, 1), true))
 }
 
 // question is a wish to ask the controller.
@@ -74,36 +81,39 @@ func (r *Runner) consult(ctx context.Context, q question) (view, bool) {
 		return shared, true
 	}
 	spent := recall[spending](r, "spending")
-	if !spent.allows(q.cost, r.cluster.Config.Budget, now) && !q.urgent {
+	booking := query{At: now, Calls: q.cost, Routine: !q.request.Survey.Jobs}
+	if !spent.allows(booking, r.cluster.Config.Budget, r.dialect.Costs.Look()) && !q.urgent {
 		return shared, false
 	}
 	// The calls are booked before they are made, so that another process sees them.
-	booked := len(spent.Queries)
-	spent.Queries = append(spent.Queries, query{now, q.cost})
+	spent.Queries = append(spent.Queries, booking)
 	remember(r, "spending", spent)
 	reply, err := r.ask(ctx, q.request.Limit, q.request)
 	if ctx.Err() != nil {
 		return view{}, false
 	}
-	const slow, restFactor = 2.0, 4
-	spent.Queries[booked], spent.Rest = query{time.Now(), reply.Calls}, time.Time{}
-	if reply.Seconds > slow {
-		spent.Rest = time.Now().Add(time.Duration(restFactor * reply.Seconds * float64(time.Second)))
+	r.settle(booking, reply)
+	answer := view{At: now, Jobs: reply.Jobs, Machine: reply.Machine, Load: reply.Load, Fault: fault.From(err)}
+	if answer.Fault == nil || answer.Fault.Reason == results.ReasonController { // a failed login is this process's own
+		remember(r, q.topic, answer)
 	}
-	remember(r, "spending", spent)
-	answer := view{At: now, Jobs: reply.Jobs, Machine: reply.Machine, Fault: fault.From(err)}
-	if answer.Fault != nil && answer.Fault.Status == results.Fail {
-		answer.Fault.Phase = cmp.Or(answer.Fault.Phase, phaseQueue)
-	}
-	remember(r, q.topic, answer)
 	return answer, true
 }
 
-// surveyCost is what a look at a waiting job costs.
-func (r *Runner) surveyCost() int { return r.dialect.JobsCalls + r.dialect.MachineCalls }
+// settle replaces a booking with what was really spent, and gives a slow controller a rest.
+func (r *Runner) settle(booking query, reply agent.Reply) {
+	const slowSeconds, restFactor = 2.0, 4
+	spent := recall[spending](r, "spending")
+	spent.Queries = slices.DeleteFunc(spent.Queries, func(past query) bool { return past.At.Equal(booking.At) })
+	spent.Queries, spent.Rest = append(spent.Queries, query{time.Now(), reply.Calls, booking.Routine}), time.Time{}
+	if reply.Seconds > slowSeconds {
+		spent.Rest = time.Now().Add(time.Duration(restFactor * reply.Seconds * float64(time.Second)))
+	}
+	remember(r, "spending", spent)
+}
 
-// cadence spreads the looks at waiting jobs evenly over the budget.
+// cadence spends half of the budget on regular looks at waiting jobs: by default, one a minute.
 func (r *Runner) cadence() time.Duration {
 	const fastest = 2 * time.Second
-	return max(fastest, time.Minute*time.Duration(r.surveyCost())/time.Duration(r.cluster.Config.Budget))
+	return max(fastest, 2*time.Minute*time.Duration(r.dialect.Costs.Look())/time.Duration(r.cluster.Config.Budget))
 }

@@ -27,6 +27,12 @@ type Login struct {
 	Family string
 	// Jumps are passed through in order.
 	Jumps []SSHHost
+	// SystemSSH hands every connection to the ssh program, with its own config.
+	SystemSSH bool
+	// ControlSocket, if set, is the only way in that the ssh program may take.
+	ControlSocket string
+	// SSHOptions are passed to the ssh program, each after -o.
+	SSHOptions []string
 	// Backoff is the first pause after a refused login.
 	Backoff time.Duration
 }
@@ -34,7 +40,9 @@ type Login struct {
 // SSHHost is an ssh server and the credentials for it. Paths are absolute.
 type SSHHost struct {
 	address.Endpoint
-	User           string
+	User string
+	// UserIsDefault means that User is only the name of the account that runs the prober.
+	UserIsDefault  bool
 	Key            string
 	PassphraseFile string
 	Certificate    string
@@ -53,7 +61,7 @@ var parseUser = yamlfile.Matching(regexp.MustCompile(`^[\w][\w.@\\$-]*$`), "an a
 func readLogin(section *yamlfile.Section) *Login {
 	var defaults SSHHost
 	if current, err := user.Current(); err == nil {
-		defaults.User = current.Username
+		defaults.User, defaults.UserIsDefault = current.Username, true
 	}
 	login := &Login{
 		SSHHost:  readSSHHost(section, defaults),
@@ -66,8 +74,28 @@ func readLogin(section *yamlfile.Section) *Login {
 		login.Jumps = append(login.Jumps, readSSHHost(jump, login.SSHHost))
 		jump.Finish()
 	}
+	login.readSystemSSH(section)
 	section.Finish()
 	return login
+}
+
+func (l *Login) readSystemSSH(section *yamlfile.Section) {
+	l.ControlSocket = yamlfile.Value(section, "control_socket", section.LocalPath, "")
+	l.SSHOptions = yamlfile.List(section, "ssh_options", yamlfile.Matching(regexp.MustCompile(`^\w+[= ].+$`), "an option of ssh's, such as GSSAPIAuthentication=yes"))
+	l.SystemSSH = yamlfile.Value(section, "system_ssh", yamlfile.Bool, l.ControlSocket != "")
+	unused, fix := []string{"control_socket", "ssh_options"}, "it is for the system's ssh; set system_ssh: true, or remove it"
+	if l.SystemSSH {
+		unused = []string{"jump", "passphrase_file", "certificate", "ssh_agent", "resolver", "family", "legacy_algorithms", "host_key_alias"}
+		fix = "the system's ssh does not read it; say it in ssh's own words under ssh_options"
+	}
+	for _, key := range unused {
+		if section.Has(key) {
+			section.Reject(key, fix)
+		}
+	}
+	if l.ControlSocket != "" && section.Has("addresses") {
+		section.Reject("addresses", "a control socket leads to one node only; remove one of the two")
+	}
 }
 
 // readSSHHost takes the account, the credentials and known_hosts from defaults
@@ -80,7 +108,7 @@ func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 			if defaults.User, err = parseUser(text[:at]); err != nil {
 				return endpoint, err
 			}
-			text = text[at+1:]
+			text, defaults.UserIsDefault = text[at+1:], false
 		}
 		return address.Parse(text, address.SSHPort)
 	}, address.Endpoint{Port: address.SSHPort})
@@ -89,6 +117,7 @@ func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 	}
 	host.Port = yamlfile.Value(section, "port", yamlfile.Int(1, 65535), host.Port)
 	host.User = yamlfile.Value(section, "user", parseUser, defaults.User)
+	host.UserIsDefault = defaults.UserIsDefault && !section.Has("user")
 	host.Key = yamlfile.Value(section, "key", section.LocalPath, defaults.Key)
 	host.PassphraseFile = yamlfile.Value(section, "passphrase_file", section.LocalPath, defaults.PassphraseFile)
 	host.Certificate = yamlfile.Value(section, "certificate", section.LocalPath, defaults.Certificate)

@@ -2,6 +2,7 @@ package probes
 
 import (
 	"slices"
+	"strings"
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/units"
@@ -15,30 +16,57 @@ func readLimits(check *yamlfile.Section, probe probe) []health.Limit {
 	for _, phase := range probe.phases {
 		measures = append(measures, value{phase, units.Seconds})
 	}
-	var limits []health.Limit
 	section := check.Section("limits")
+	for _, name := range section.Keys() {
+		if probe.openValues && !slices.ContainsFunc(measures, func(known value) bool { return known.name == name }) {
+			measures = append(measures, value{name, anyDimension})
+		}
+	}
+	var limits []health.Limit
 	for _, measure := range measures {
 		if bounds := section.Section(measure.name); section.Has(measure.name) {
-			limits = append(limits, readBounds(bounds, measure)...)
+			limits = append(limits, readBounds(bounds, measure, probe)...)
 		}
 	}
 	section.Finish()
 	return limits
 }
 
-func readBounds(section *yamlfile.Section, measure value) (limits []health.Limit) {
-	parse := func(text string) (*float64, error) {
-		bound, err := units.Parse(text, measure.dimension)
-		return &bound, err
+// anyDimension is that of a value whose bounds say what it measures.
+const anyDimension units.Dimension = -1
+
+// shareSuffix turns the name of a count into that of its share.
+const shareSuffix = "_share"
+
+// parseBound reads a percentage on a value as a bound on its share, if the probe measures one.
+func parseBound(text string, measure value, probe probe) (*health.Limit, error) {
+	if share := (value{measure.name + shareSuffix, units.Ratio}); strings.HasSuffix(text, "%") && slices.Contains(probe.values, share) {
+		measure = share
 	}
+	limit := &health.Limit{Measure: measure.name, Dimension: measure.dimension}
+	if measure.dimension == anyDimension {
+		limit.Dimension = units.DimensionOf(text)
+	}
+	limit.Required = measure.dimension == anyDimension || slices.Contains(probe.values, measure)
+	if limit.Dimension != units.Ratio {
+		limit.Target = probe.judgedOn // a count that suits the machine would fail each small queue
+	}
+	var err error
+	limit.Bound, err = units.Parse(text, limit.Dimension)
+	return limit, err
+}
+
+func readBounds(section *yamlfile.Section, measure value, probe probe) (limits []health.Limit) {
+	parse := func(text string) (*health.Limit, error) { return parseBound(text, measure, probe) }
 	for _, side := range []string{"above", "below"} {
 		var pair []health.Limit
 		for _, status := range []results.Status{results.Warn, results.Fail} {
-			if bound := yamlfile.Value(section, string(status)+"_"+side, parse, nil); bound != nil {
-				pair = append(pair, health.Limit{Measure: measure.name, Dimension: measure.dimension, Status: status, Ceiling: side == "above", Bound: *bound})
+			if limit := yamlfile.Value(section, string(status)+"_"+side, parse, nil); limit != nil {
+				limit.Status, limit.Ceiling = status, side == "above"
+				pair = append(pair, *limit)
 			}
 		}
-		if len(pair) == 2 && pair[1].Breaks(pair[0].Bound) {
+		if len(pair) == 2 && pair[0].Measure == pair[1].Measure && pair[1].Breaks(pair[0].Bound) {
 			section.Reject("warn_"+side, "it lies beyond fail_"+side+", so it could never warn; swap the two")
 		}
 		limits = append(limits, pair...)

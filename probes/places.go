@@ -45,6 +45,7 @@ func onLoginNodes(check *config.Check, base probe, payload agent.Task) probe {
 	requireCluster(check)
 	base.subject += ", from login"
 	base.onCluster, base.quorum = true, anyOne
+	base.usage.Task = &payload
 	base.tasks = eachLoginNode(check, func(round Round, node remote.Node) Task {
 		payload := payload
 		payload.Limit = check.Timeout
@@ -85,6 +86,7 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 	if job.Queue != "" {
 		base.subject += ", in " + job.Queue
 	}
+	base.usage.Job = &job
 	base.phases = append(base.phases, "submit", "queue", "run")
 	base.tasks = func(_ context.Context, round Round) ([]Task, error) {
 		job := job

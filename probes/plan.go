@@ -10,6 +10,7 @@ import (
 
 	"hpcanary/canary"
 	"hpcanary/config"
+	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
@@ -29,6 +30,9 @@ var kinds = []struct {
 	{"job", readJob},
 	{"storage", readStorage},
 	{"fabric", readFabric},
+	{"nodes", readNodes},
+	{"controller", readController},
+	{"command", readCommand},
 	{"tcp", readTCP},
 	{"http", readHTTP},
 }
@@ -44,12 +48,25 @@ type probe struct {
 	// phases and values are what a limit may name.
 	phases []string
 	values []value
-	tasks  func(context.Context, Round) ([]Task, error)
+	// openValues means that a limit may also name a value that only running will show.
+	openValues bool
+	judgedOn   string
+	usage      Usage
+	tasks      func(context.Context, Round) ([]Task, error)
 }
 
 type value struct {
 	name      string
 	dimension units.Dimension
+}
+
+// Usage is what a check asks of the agent, from which a policy can be written.
+type Usage struct {
+	// Job is submitted, or Task is run on each login node.
+	Job  *agent.Job
+	Task *agent.Task
+	// Calls is what a round asks of the controller, apart from any job.
+	Calls int
 }
 
 var anyOne = config.Quorum{Count: 1}
@@ -106,6 +123,9 @@ type Check struct {
 	// InJob means that it runs in a batch job, which may outlast a round.
 	InJob  bool
 	Limits []health.Limit
+	// JudgedOn, if set, is the one target that decides the verdict.
+	JudgedOn string
+	Usage    Usage
 	// Tasks finds a round's targets. Its error is a finding about the whole check.
 	Tasks func(context.Context, Round) ([]Task, error)
 }
@@ -138,7 +158,24 @@ func Load(path string) (*Plan, error) {
 	if err := settings.File.Err(); err != nil {
 		return nil, err
 	}
+	for _, cluster := range settings.Clusters {
+		plan.warnOfBudget(cluster)
+	}
 	return plan, nil
+}
+
+func (p *Plan) warnOfBudget(cluster *config.Cluster) {
+	wanted := 0.0
+	for _, check := range p.Checks {
+		if check.Cluster == cluster {
+			wanted += float64(check.Usage.Calls) / check.Schedule.Interval(time.Now()).Minutes()
+		}
+	}
+	dialect, _ := batch.Find(cluster.Batch)
+	if share := max(cluster.Budget-dialect.Costs.Look(), 0); wanted > float64(share) {
+		cluster.Section.Warn("calls_per_minute", fmt.Sprintf("the nodes and controller checks want %s calls a minute, and %d are left beside waiting jobs, "+
+			"so some rounds will reuse an answer; run them less often, or raise this", units.Format(wanted, units.Count), share))
+	}
 }
 
 func readCheck(settings *config.Check) *Check {
@@ -170,7 +207,7 @@ func newCheck(settings *config.Check, probe probe) *Check {
 	settings.Quorum = cmp.Or(settings.Quorum, probe.quorum, config.Quorum{Share: 1})
 	return &Check{
 		Check: settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob,
-		Limits: readLimits(settings.Section, probe), Tasks: probe.tasks,
+		Limits: readLimits(settings.Section, probe), JudgedOn: probe.judgedOn, Usage: probe.usage, Tasks: probe.tasks,
 	}
 }
 

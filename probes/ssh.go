@@ -7,6 +7,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/remote"
+	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
@@ -14,16 +15,30 @@ import (
 func readSSH(check *config.Check) probe {
 	proof := yamlfile.Value(check.Section, "proof", yamlfile.OneOf(remote.ProofToken, remote.ProofExit), remote.ProofToken)
 	ssh := probe{onCluster: true, every: time.Minute, timeout: 20 * time.Second, quorum: anyOne, phases: []string{"connect", "handshake", "auth", "session"}}
+	vitals := yamlfile.Value(check.Section, "vitals", yamlfile.Bool, false)
+	if vitals {
+		ssh.values = []value{{"load", units.Count}, {"free_memory", units.Bytes}, {"free_memory" + shareSuffix, units.Ratio}, {"clock_offset", units.Seconds}}
+	}
+	if vitals && proof == remote.ProofExit {
+		check.Section.Reject("vitals", "an account that may only exit cannot give them; remove vitals or proof")
+	}
 	if requireCluster(check) {
-		if login := check.Cluster.Login; login == nil {
+		switch login := check.Cluster.Login; {
+		case login == nil:
 			check.Section.Reject("", "it needs a login; add one to the cluster "+check.Cluster.Name+", as in login: {host: login.example.org}")
-		} else if ssh.subject = login.User + "@" + login.Host; len(login.Jumps) > 0 {
-			ssh.phases = append(ssh.phases, "jump")
+		case login.ControlSocket != "":
+			check.Section.Reject("", "a control socket stays open while nobody can log in, so this check would pass falsely; use kind: tcp with expect: ^SSH-")
+		case login.SystemSSH:
+			ssh.subject, ssh.phases = login.Host, []string{"session"}
+		default:
+			if ssh.subject = login.User + "@" + login.Host; len(login.Jumps) > 0 {
+				ssh.phases = append(ssh.phases, "jump")
+			}
 		}
 	}
 	ssh.tasks = eachLoginNode(check, func(round Round, node remote.Node) Task {
 		return Task{Run: func(ctx context.Context) Observation {
-			visit, err := round.Cluster.Login(ctx, node, proof)
+			visit, err := round.Cluster.Login(ctx, node, proof, vitals)
 			return observed(describeVisit(visit, proof), err)
 		}}
 	})
@@ -31,7 +46,7 @@ func readSSH(check *config.Check) probe {
 }
 
 func describeVisit(visit remote.Visit, proof remote.Proof) results.Result {
-	result := results.Result{Phases: visit.Phases, Finding: fault.Pass(visit.Host + " answered")}
+	result := results.Result{Phases: visit.Phases, Values: visit.Vitals, Finding: fault.Pass(visit.Host + " answered")}
 	if visit.Host != "" {
 		result.Notes.Set("host", visit.Host)
 	} else {

@@ -31,6 +31,7 @@ const (
 const (
 	ReasonRejected    Reason = "rejected"
 	ReasonController  Reason = "controller"
+	ReasonOverloaded  Reason = "overloaded"
 	ReasonSubmitHost  Reason = "submit_host"
 	ReasonBusy        Reason = "busy"
 	ReasonWaiting     Reason = "waiting"
@@ -62,6 +63,7 @@ const (
 const (
 	ReasonProber   Reason = "prober"
 	ReasonAgent    Reason = "agent"
+	ReasonPolicy   Reason = "policy"
 	ReasonBlocked  Reason = "blocked"
 	ReasonStale    Reason = "stale"
 	ReasonUntested Reason = "untested"

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"os/signal"
 	"strconv"
@@ -12,16 +13,21 @@ import (
 )
 
 func agentCommand() *cobra.Command {
+	var policy string
 	command := &cobra.Command{
 		Use:   "agent",
 		Short: "Answer one request on the cluster (the prober starts this)",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(command *cobra.Command, _ []string) error {
+			if command.Flags().Changed("policy") && policy == "" {
+				return errors.New("--policy needs a file")
+			}
 			// A request is seen through even if the connection is lost.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE)
-			return agent.Serve(os.Stdin, os.Stdout)
+			return agent.Serve(os.Stdin, os.Stdout, policy)
 		},
 	}
+	command.Flags().StringVar(&policy, "policy", "", "do only what this `FILE` allows; see hpcanary access-kit")
 	// The agent starts these itself.
 	command.AddCommand(
 		&cobra.Command{Use: "environment", Hidden: true, RunE: func(*cobra.Command, []string) error { return agent.PrintEnvironment(os.Stdout) }},

@@ -84,7 +84,7 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 	} else if err != nil {
 		return workdirFault(err)
 	}
-	script, err := s.Submit.prepare(folder, dialect)
+	script, err := s.Submit.prepare(folder, dialect, s.policy.logPath())
 	if err == nil {
 		var receipt batch.Receipt
 		if receipt, err = system.Submit(ctx, batch.Submission{Request: s.Submit.Request, Name: filepath.Base(folder), Script: script}); err == nil {
@@ -109,12 +109,12 @@ func workdirFault(err error) error {
 
 // prepare creates every file that the job will write or read, because a network
 // file system caches a file's absence, and returns the job's script.
-func (j *Job) prepare(folder string, dialect batch.Dialect) (string, error) {
+func (j *Job) prepare(folder string, dialect batch.Dialect, log string) (string, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
 	}
-	order, err := json.Marshal(taskOrder{Token: j.Token, Nodes: j.Nodes, Loopback: dialect.SingleHost, Task: j.Task})
+	order, err := json.Marshal(taskOrder{Token: j.Token, Nodes: j.Nodes, Loopback: dialect.SingleHost, Task: j.Task, Log: log})
 	if err != nil {
 		return "", err
 	}
@@ -124,10 +124,10 @@ func (j *Job) prepare(folder string, dialect batch.Dialect) (string, error) {
 		}
 	}
 	create(filepath.Join(folder, proofFile), "")
-	if j.Launches() {
+	if j.hasStep() {
 		create(filepath.Join(folder, stepFile), j.stepScript(folder, self, dialect))
 		create(filepath.Join(folder, orderFile), string(order))
-		for rank := range j.Nodes {
+		for rank := range j.Reporters() {
 			create(filepath.Join(folder, fmt.Sprint(reportFile, rank)), "")
 			if j.Task != nil && j.Task.Fabric != nil && rank%2 == 0 {
 				create(payload.ListenerFile(folder, rank), "")
@@ -147,7 +147,7 @@ func (s *server) follow(ctx context.Context, reply *Reply) error {
 	defer context.AfterFunc(s.hangup, stop)()
 	reply.Proof = &ProofPart{Next: s.Follow.Offset}
 	for pause := 10 * time.Millisecond; ; pause = min(pause+pause/8, 500*time.Millisecond) {
-		text, err := readLines(filepath.Join(s.folder(s.Follow.Token), proofFile), s.Follow.Offset)
+		text, err := readLines(s.Site.Workdir, filepath.Join(batch.NamePrefix+s.Follow.Token, proofFile), s.Follow.Offset)
 		if errors.Is(err, fs.ErrNotExist) {
 			reply.Proof.Gone = true
 			return nil
@@ -163,9 +163,9 @@ func (s *server) follow(ctx context.Context, reply *Reply) error {
 }
 
 // readLines leaves a line that is still being written for the next time.
-func readLines(path string, offset int64) ([]byte, error) {
+func readLines(workdir, name string, offset int64) ([]byte, error) {
 	const most = 1 << 20
-	file, err := os.Open(path)
+	file, err := os.OpenInRoot(workdir, name)
 	if err != nil {
 		return nil, err
 	}
@@ -182,20 +182,29 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 	if err != nil {
 		return err
 	}
-	if s.Survey.Jobs {
-		if reply.Jobs, err = system.Jobs(ctx); err != nil {
-			return err
-		}
-	}
-	if s.Survey.Machine || slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return job.State == batch.JobWaiting }) {
+	switch {
+	case s.Survey.Load:
+		load, err := system.Load(ctx)
+		reply.Load = &load
+		return err
+	case s.Survey.Machine:
 		machine, err := system.Machine(ctx)
-		if err == nil {
-			reply.Machine = &machine
-		} else if s.Survey.Machine || fault.From(err).Status == results.Fail {
-			return err // otherwise the site hides its nodes, and the jobs are still worth having
-		}
+		reply.Machine = &machine
+		return err
 	}
-	return nil
+	reply.Jobs, err = system.Jobs(ctx)
+	if err != nil || !slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return job.State == batch.JobWaiting }) {
+		return err
+	}
+	machine, err := system.Machine(ctx)
+	if err == nil {
+		reply.Machine = &machine
+		machine.Reservations, err = system.Reservations(ctx)
+	}
+	if err != nil && fault.From(err).Status == results.Fail {
+		return err
+	}
+	return nil // a site may hide its nodes or reservations, and the jobs are still worth having
 }
 
 func (s *server) remove(ctx context.Context) error {

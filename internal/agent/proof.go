@@ -25,8 +25,23 @@ const (
 	ExitCannotRecord = 98
 )
 
-// Launches reports whether the job starts a step on each of its nodes.
-func (j *Job) Launches() bool { return j.Step || j.Task != nil || j.Nodes > 1 }
+func (j *Job) hasStep() bool { return j.Step || j.Task != nil || j.Nodes > 1 }
+
+// launches is false for a command that runs once, so that it can use the launcher itself.
+func (j *Job) launches() bool {
+	return j.Step || (j.hasStep() && (j.Task == nil || j.Task.Command == nil))
+}
+
+// Reporters is how many nodes must report, beside the script's own proof.
+func (j *Job) Reporters() int {
+	switch {
+	case j.launches():
+		return j.Nodes
+	case j.hasStep():
+		return 1
+	}
+	return 0
+}
 
 func proofPrefix(token string) string { return "hpcanary " + token + " " }
 
@@ -35,8 +50,11 @@ func proofPrefix(token string) string { return "hpcanary " + token + " " }
 // Only this one process writes the proof: appends from several nodes can overwrite each other.
 func (j *Job) script(folder string, dialect batch.Dialect) string {
 	work := "true"
-	if j.Launches() {
-		work = dialect.Launch(j.Nodes, `/bin/sh "$folder/`+stepFile+`"`) + ` >>"$proof" 2>&1 </dev/null`
+	if j.hasStep() {
+		if work = `/bin/sh "$folder/` + stepFile + `"`; j.launches() {
+			work = dialect.Launch(j.Nodes, work)
+		}
+		work += ` >>"$proof" 2>&1 </dev/null`
 	}
 	return fmt.Sprintf(`#!/bin/sh
 folder=%s

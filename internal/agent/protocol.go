@@ -29,7 +29,8 @@ type Request struct {
 	Site  Site          `json:"site"`
 
 	// Tidy removes old staged agents.
-	Tidy bool `json:"tidy,omitempty"`
+	Tidy   bool `json:"tidy,omitempty"`
+	Vitals bool `json:"vitals,omitempty"`
 	// Ready asks whether this host could submit a job.
 	Ready   bool    `json:"ready,omitempty"`
 	Submit  *Job    `json:"submit,omitempty"`
@@ -51,7 +52,7 @@ type Site struct {
 type Job struct {
 	Token string `json:"token"`
 	batch.Request
-	// Step makes a plain canary prove itself through the launcher, on every node.
+	// Step runs a plain canary or a command through the launcher, on every node.
 	Step bool  `json:"step,omitempty"`
 	Task *Task `json:"task,omitempty"`
 }
@@ -62,6 +63,7 @@ type Task struct {
 	Storage *payload.Storage `json:"storage,omitempty"`
 	Fabric  *payload.Fabric  `json:"fabric,omitempty"`
 	Lookup  *lookup.Query    `json:"lookup,omitempty"`
+	Command *payload.Command `json:"command,omitempty"`
 }
 
 // Follow waits, up to the request's limit, for a job's proof to grow past Offset.
@@ -72,9 +74,10 @@ type Follow struct {
 
 // Survey asks the controller.
 type Survey struct {
-	Jobs bool `json:"jobs,omitempty"`
-	// Machine is also looked at, unasked, if one of the jobs is waiting.
+	// Jobs also brings the machine and its reservations if one of them is waiting.
+	Jobs    bool `json:"jobs,omitempty"`
 	Machine bool `json:"machine,omitempty"`
+	Load    bool `json:"load,omitempty"`
 }
 
 // Remove deletes the folders of jobs, after cancelling them if Cancel is set.
@@ -95,12 +98,15 @@ type Reply struct {
 	Fault *fault.Error `json:"fault,omitempty"`
 
 	// Receipt is set if a job was submitted, and Uncertain if one may have been.
-	Receipt   *batch.Receipt  `json:"receipt,omitempty"`
-	Uncertain bool            `json:"uncertain,omitempty"`
-	Proof     *ProofPart      `json:"proof,omitempty"`
-	Jobs      []batch.Job     `json:"jobs,omitempty"`
-	Machine   *batch.Machine  `json:"machine,omitempty"`
-	Result    *results.Result `json:"result,omitempty"`
+	Receipt   *batch.Receipt `json:"receipt,omitempty"`
+	Uncertain bool           `json:"uncertain,omitempty"`
+	Proof     *ProofPart     `json:"proof,omitempty"`
+	Jobs      []batch.Job    `json:"jobs,omitempty"`
+	Machine   *batch.Machine `json:"machine,omitempty"`
+	Load      *batch.Load    `json:"load,omitempty"`
+	// Vitals is what VitalsCommand would print.
+	Vitals string          `json:"vitals,omitempty"`
+	Result *results.Result `json:"result,omitempty"`
 }
 
 // ProofPart is the whole lines of a proof that follow an offset.

@@ -9,13 +9,13 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
+	"hpcanary/internal/payload"
 	"hpcanary/internal/units"
 	"hpcanary/internal/version"
 	"hpcanary/results"
@@ -30,14 +30,22 @@ const (
 // server answers one request.
 type server struct {
 	Request
+	// policy is nil for an account that is not restricted.
+	policy *Policy
 	// hangup ends when the client closes the agent's standard input.
 	hangup context.Context
 	calls  atomic.Int32
 }
 
 // Serve reads one request and writes its reply. It returns in time even if the
-// work is stuck in a file system, and the process should then exit.
-func Serve(in io.Reader, out io.Writer) error {
+// work is stuck in a file system, and the process should then exit. If policyPath
+// is set, nothing outside that policy is done.
+func Serve(in io.Reader, out io.Writer, policyPath string) error {
+	var policy *Policy
+	var policyErr error
+	if policyPath != "" {
+		policy, policyErr = loadPolicy(policyPath)
+	}
 	reader := bufio.NewReader(io.LimitReader(in, maxRequestBytes))
 	line, _ := reader.ReadBytes('\n') // a request that was cut short fails to parse
 	var greeting struct {
@@ -45,7 +53,7 @@ func Serve(in io.Reader, out io.Writer) error {
 		Nonce    string `json:"nonce"`
 	}
 	if json.Unmarshal(line, &greeting) != nil || !tokenPattern.MatchString(greeting.Nonce) {
-		return errors.New("this is the cluster side of hpcanary, and it takes only requests from a prober on its standard input")
+		return refuseStranger(policy, policyPath != "")
 	}
 	hangup, hungUp := context.WithCancel(context.Background())
 	go func() {
@@ -54,11 +62,16 @@ func Serve(in io.Reader, out io.Writer) error {
 	}()
 
 	started := time.Now()
-	s := &server{hangup: hangup}
+	s := &server{hangup: hangup, policy: policy}
 	var reply Reply
-	if err := s.decode(line, greeting.Protocol); err != nil {
+	switch err := s.decode(line, greeting.Protocol); {
+	case policyErr != nil:
+		reply.Fault = refuse("", "the policy cannot be used, so nothing is allowed: "+policyErr.Error())
+	case err != nil && policy != nil:
+		reply.Fault = refuse(policy.Log, err.Error())
+	case err != nil:
 		reply.Fault = fault.Unknown(results.ReasonAgent, "", err.Error())
-	} else {
+	default:
 		reply = s.answerInTime()
 	}
 	reply.Protocol, reply.Version = Protocol, version.String()
@@ -87,7 +100,9 @@ func (s *server) decode(line []byte, protocol int) error {
 	if err := decoder.Decode(&s.Request); err != nil {
 		return fmt.Errorf("the agent (%s) does not understand the request (%w); %s", version.String(), err, fix)
 	}
-	s.Limit = min(s.Limit, longestLimit)
+	if s.Limit = min(s.Limit, longestLimit); s.policy != nil {
+		s.Limit = min(s.Limit, max(s.policy.MaxTime, time.Minute))
+	}
 	return s.Request.validate()
 }
 
@@ -118,6 +133,11 @@ func (s *server) answerInTime() Reply {
 }
 
 func (s *server) answer(ctx context.Context, reply *Reply) error {
+	if s.policy != nil {
+		if err := s.policy.admit(&s.Request); err != nil {
+			return refuse(s.policy.Log, err.Error())
+		}
+	}
 	switch {
 	case s.Ready:
 		return s.ready(ctx)
@@ -130,7 +150,9 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 	case s.Remove != nil:
 		return s.remove(ctx)
 	case s.Measure != nil:
-		reply.Result = new(s.Measure.runAlone(ctx))
+		return s.measure(ctx, reply)
+	case s.Vitals:
+		reply.Vitals = payload.ReadVitals()
 	case s.Tidy:
 		pruneStaged(s.Site.Workdir)
 	}
@@ -141,7 +163,7 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 func expandHome(path string) string {
 	if rest, found := strings.CutPrefix(path, "~/"); found {
 		if home, err := os.UserHomeDir(); err == nil {
-			return filepath.Join(home, rest)
+			return strings.TrimSuffix(strings.TrimSuffix(home, "/")+"/"+rest, "/") // not cleaned, so that a .. is seen
 		}
 	}
 	return path

@@ -25,6 +25,8 @@ type taskOrder struct {
 	Nodes    int    `json:"nodes"`
 	Loopback bool   `json:"loopback"`
 	Task     *Task  `json:"task"`
+	// Log is the policy's, for a path that is refused only on the node.
+	Log string `json:"log,omitempty"`
 }
 
 // RunTask does one node's part of the job in folder, and writes its report.
@@ -45,20 +47,39 @@ func RunTask(folder string, rank int, node string, out io.Writer) error {
 			Rank: rank, Nodes: order.Nodes, Node: node, Token: order.Token, Folder: folder, Loopback: order.Loopback,
 		})
 	} else {
-		report.Results = []results.Result{order.Task.runAlone(ctx)}
+		report.Results = []results.Result{order.Task.runAlone(ctx, nil, order.Log)}
 		report.Results[0].Target = node
 	}
 	return writeFramed(out, proofPrefix(order.Token)+"report ", report)
 }
 
-// runAlone runs a payload that needs no other node.
-func (t *Task) runAlone(ctx context.Context) results.Result {
+// measure runs a payload on this login node.
+func (s *server) measure(ctx context.Context, reply *Reply) (err error) {
+	var env environment
+	if s.Measure.Command != nil {
+		if env, err = environmentWith(ctx, "", s.Site.Setup); err != nil {
+			return err
+		}
+	}
+	reply.Result = new(s.Measure.runAlone(ctx, env, s.policy.logPath()))
+	return nil
+}
+
+// runAlone runs a payload that needs no other node. A nil env is this process's own.
+func (t *Task) runAlone(ctx context.Context, env environment, log string) results.Result {
 	ctx, cancel := context.WithTimeout(ctx, t.Limit)
 	defer cancel()
-	if t.Lookup != nil {
+	switch {
+	case t.Lookup != nil:
 		return lookup.Ask(ctx, *t.Lookup)
+	case t.Command != nil:
+		return t.Command.Run(ctx, "", env)
 	}
-	return t.superviseStorage(ctx)
+	result := t.superviseStorage(ctx)
+	if result.Reason == results.ReasonPolicy {
+		logRefusal(log, result.Message)
+	}
+	return result
 }
 
 // superviseStorage leaves the I/O to a child, which can be abandoned if it hangs.

@@ -20,7 +20,7 @@ const (
 
 // validate refuses what no prober would send. Tokens become file and job names.
 func (r *Request) validate() error {
-	if howMany(r.Tidy, r.Ready, r.Submit != nil, r.Follow != nil, r.Survey != nil, r.Remove != nil, r.Measure != nil) > 1 || r.Limit <= 0 {
+	if howMany(r.Tidy, r.Vitals, r.Ready, r.Submit != nil, r.Follow != nil, r.Survey != nil, r.Remove != nil, r.Measure != nil) > 1 || r.Limit <= 0 {
 		return errors.New("a request needs a time limit and at most one operation")
 	}
 	var tokens []string
@@ -54,10 +54,10 @@ func (j *Job) validate() error {
 
 func (t *Task) validate(nodes int) error {
 	switch {
-	case howMany(t.Storage != nil, t.Fabric != nil, t.Lookup != nil) != 1 || t.Limit <= 0:
+	case howMany(t.Storage != nil, t.Fabric != nil, t.Lookup != nil, t.Command != nil) != 1 || t.Limit <= 0:
 		return errors.New("a task needs a time limit and one payload")
-	case t.Fabric != nil && nodes < 2:
-		return errors.New("a fabric test needs a job of two nodes or more")
+	case t.Fabric != nil && (nodes < 2 || t.Fabric.Bytes > MaxFabricBytes):
+		return errors.New("a fabric test needs a job of two nodes or more, and sends at most 1GiB")
 	case t.Lookup != nil && !slices.Contains(lookup.Types(), t.Lookup.Type):
 		return fmt.Errorf("%q is not a record type", t.Lookup.Type)
 	case t.Storage != nil:
@@ -72,7 +72,7 @@ func (t *Task) validate(nodes int) error {
 
 func validatePath(path string) error {
 	if !filepath.IsAbs(path) || filepath.Clean(path) != path || strings.ContainsAny(path, "\x00\n") {
-		return fmt.Errorf("%q is not a plain absolute path", path)
+		return fmt.Errorf("%q is not a plain absolute path, without ..", path)
 	}
 	return nil
 }

@@ -23,7 +23,10 @@ type System interface {
 	Submit(ctx context.Context, submission Submission) (Receipt, error)
 	// Jobs lists this account's canaries, with those that ended lately if the system keeps them.
 	Jobs(ctx context.Context) ([]Job, error)
+	// Machine leaves the reservations out.
 	Machine(ctx context.Context) (Machine, error)
+	Reservations(ctx context.Context) ([]Reservation, error)
+	Load(ctx context.Context) (Load, error)
 	// Cancel takes jobs that Jobs has just listed, so that no recycled id is hit.
 	Cancel(ctx context.Context, jobs []Job) error
 }
@@ -55,9 +58,16 @@ type Dialect struct {
 	Launch func(nodes int, command string) string
 	// SingleHost means that all of a job's nodes are the submitting host.
 	SingleHost bool
-	// JobsCalls and MachineCalls are what those queries cost the controller.
-	JobsCalls, MachineCalls int
+	// HasController means that there is a Load to ask for.
+	HasController bool
+	Costs         Costs
 }
+
+// Costs are the calls to the controller that each query makes.
+type Costs struct{ Jobs, Machine, Reservations, Load int }
+
+// Look is the cost of all that is asked about a waiting job.
+func (c Costs) Look() int { return c.Jobs + c.Machine + c.Reservations }
 
 var dialects = []Dialect{slurmDialect, localDialect}
 

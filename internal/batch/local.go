@@ -30,10 +30,10 @@ var localDialect = Dialect{
 		return "", nil
 	},
 	Node: "$(uname -n)${HPCANARY_SUFFIX:-}",
-	Rank: "$HPCANARY_RANK",
+	Rank: "${HPCANARY_RANK:-0}",
 	Launch: func(nodes int, command string) string {
 		if nodes == 1 {
-			return "HPCANARY_RANK=0 " + command
+			return command
 		}
 		var script strings.Builder
 		for rank := range nodes {
@@ -112,6 +112,12 @@ func (local) Machine(context.Context) (Machine, error) {
 		Queues:   []Queue{{Name: localQueue, Starts: true, Native: "up"}},
 		NodeSets: []NodeSet{{Names: name, Queues: []string{localQueue}, State: NodeIdle, Native: "idle", CPUs: runtime.NumCPU()}},
 	}, err
+}
+
+func (local) Reservations(context.Context) ([]Reservation, error) { return nil, nil }
+
+func (local) Load(context.Context) (Load, error) {
+	return Load{}, errors.New("the local batch system has no controller")
 }
 
 func (local) Cancel(_ context.Context, jobs []Job) error {

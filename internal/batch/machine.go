@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"hpcanary/internal/hostlist"
+	"hpcanary/results"
 )
 
 // NodeState is what a node can do for users, in no one system's words.
@@ -66,6 +67,25 @@ type Reservation struct {
 	Maintenance bool          `json:"maintenance,omitempty"`
 	StartsIn    time.Duration `json:"starts_in_ns"`
 	EndsIn      time.Duration `json:"ends_in_ns"`
+}
+
+// Load is how hard the controller is working.
+type Load struct {
+	// ResponseSeconds is how long it took to say so.
+	ResponseSeconds float64 `json:"response_seconds"`
+	// Gauges are named as a result's values.
+	Gauges results.Measures `json:"gauges"`
+	// Callers and Queries count from the controller's last reset. Queries are the calls that only ask.
+	Callers []Caller `json:"callers"`
+	Queries int      `json:"queries"`
+}
+
+// Caller is one user's calls to the controller.
+type Caller struct {
+	User  string `json:"user"`
+	Calls int    `json:"calls"`
+	// System is an account under which the batch system's own daemons call.
+	System bool `json:"system,omitempty"`
 }
 
 // mergeAlike joins sets of one node each, which keeps a large machine's reply small.

@@ -20,6 +20,7 @@ const (
 	squeueCalls   = 2
 	sinfoCalls    = 2
 	scontrolCalls = 1
+	sdiagCalls    = 1
 )
 
 var slurmDialect = Dialect{
@@ -29,12 +30,12 @@ var slurmDialect = Dialect{
 	Disturbs:  disturbsSlurm,
 	CheckArgs: checkSbatchArgs,
 	Node:      "${SLURMD_NODENAME:-$(uname -n)}",
-	Rank:      "$SLURM_PROCID",
+	Rank:      "${SLURM_PROCID:-0}",
 	Launch: func(nodes int, command string) string {
 		return fmt.Sprintf("srun --nodes=%d --ntasks=%[1]d --ntasks-per-node=1 --mpi=none --export=ALL --kill-on-bad-exit=0 %s", nodes, command)
 	},
-	JobsCalls:    squeueCalls,
-	MachineCalls: sinfoCalls + scontrolCalls,
+	HasController: true,
+	Costs:         Costs{Jobs: squeueCalls, Machine: sinfoCalls, Reservations: scontrolCalls, Load: sdiagCalls},
 }
 
 type slurm struct{ Host }
@@ -110,7 +111,7 @@ func (s slurm) command(ctx context.Context, calls int, phase, name string, args 
 
 func (s slurm) run(ctx context.Context, calls int, command process.Command) (process.Output, error) {
 	if s.Cluster != "" {
-		command.Args = append([]string{"--clusters=" + s.Cluster}, command.Args...)
+		command.Args = append([]string{"-M", s.Cluster}, command.Args...)
 	}
 	command.Env = []string{"SLURM_TIME_FORMAT=%s", "LC_ALL=C"}
 	return s.Run(ctx, calls, command)

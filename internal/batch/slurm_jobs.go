@@ -26,7 +26,7 @@ func (s slurm) Jobs(ctx context.Context) ([]Job, error) {
 	if s.Cluster == "" {
 		args = append(args, "--local") // spares a call about the federation
 	}
-	listing, err := s.command(ctx, squeueCalls, "queue", "squeue", args...)
+	listing, err := s.command(ctx, squeueCalls, "", "squeue", args...)
 	if err != nil {
 		return nil, err
 	}

@@ -15,17 +15,16 @@ const sinfoFormat = "NodeList:|,Partition:|,Available:|,CPUsState:|,Memory:|,Fea
 var cpuStates = regexp.MustCompile(`^(\d+)/\d+/\d+/(\d+)$`)
 
 func (s slurm) Machine(ctx context.Context) (Machine, error) {
-	nodes, err := s.command(ctx, sinfoCalls, "queue", "sinfo", "--noheader", "--all", "--Node", "--Format="+sinfoFormat)
+	nodes, err := s.command(ctx, sinfoCalls, "", "sinfo", "--noheader", "--all", "--Node", "--Format="+sinfoFormat)
 	if err != nil {
 		return Machine{}, err
 	}
-	machine, err := parseSinfo(nodes)
-	if err != nil {
-		return Machine{}, err
-	}
-	reservations, err := s.command(ctx, scontrolCalls, "queue", "scontrol", "--oneliner", "show", "reservation")
-	machine.Reservations = parseReservations(reservations, time.Now())
-	return machine, err
+	return parseSinfo(nodes)
+}
+
+func (s slurm) Reservations(ctx context.Context) ([]Reservation, error) {
+	listing, err := s.command(ctx, scontrolCalls, "", "scontrol", "--oneliner", "show", "reservation")
+	return parseReservations(listing, time.Now()), err
 }
 
 // parseSinfo reads a row for each node in each of its partitions.

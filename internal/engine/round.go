@@ -134,8 +134,8 @@ func (r *runner) fly(ctx context.Context, task probes.Task, flight *flight) {
 		started = time.Now() // a job's verdict holds from when it was seen
 	}
 	limits := r.Limits
-	if len(flight.Parts) > 0 { // the whole time of a payload leaves out the wait for its job
-		limits = slices.DeleteFunc(slices.Clone(limits), func(limit health.Limit) bool { return limit.Measure == health.WholeTime })
+	if len(flight.Parts) > 0 { // those limits are the parts', whose time leaves out the wait for a job
+		limits = slices.DeleteFunc(slices.Clone(limits), func(limit health.Limit) bool { return limit.Measure == health.WholeTime || limit.Required })
 	}
 	result.Target = task.Target
 	r.complete(result, limits, started, flight.RetryAt)
@@ -181,7 +181,11 @@ func (r *runner) verdict(started time.Time, whole *probes.Observation, targets [
 		verdict.Notes = slices.Clone(verdict.Notes) // a round that overlaps this one may hold the same result
 	}
 	if whole == nil || len(targets) > 0 {
-		if judged := health.Judge(targets, r.Quorum); whole == nil || !verdict.Status.WorseThan(judged.Status) {
+		judges := targets
+		if at := slices.IndexFunc(targets, func(target results.Result) bool { return target.Target == r.JudgedOn }); at >= 0 {
+			judges = targets[at : at+1]
+		}
+		if judged := health.Judge(judges, r.Quorum); whole == nil || !verdict.Status.WorseThan(judged.Status) {
 			verdict.Finding = judged
 		}
 	}

@@ -2,7 +2,6 @@ package health
 
 import (
 	"fmt"
-	"strings"
 
 	"hpcanary/internal/units"
 	"hpcanary/results"
@@ -20,12 +19,17 @@ type Limit struct {
 	// Ceiling means that the bound is broken from below.
 	Ceiling bool
 	Bound   float64
+	// Target, if set, is the only one that it applies to.
+	Target string
+	// Required means that a result without this value cannot pass.
+	Required bool
 }
 
 // Apply lowers a result that is up to the worst limit that it breaks.
 func Apply(limits []Limit, result *results.Result) {
+	original := result.Message
 	for _, limit := range limits {
-		if !result.Status.Up() || !limit.Status.WorseThan(result.Status) {
+		if !result.Status.Up() || (limit.Target != "" && limit.Target != result.Target) {
 			continue
 		}
 		value, isPhase := result.Phases.Get(limit.Measure)
@@ -35,11 +39,16 @@ func Apply(limits []Limit, result *results.Result) {
 		} else if !isPhase {
 			value, found = result.Values.Get(limit.Measure)
 		}
-		if found && limit.Breaks(value) {
+		switch {
+		case found && limit.Breaks(value) && limit.Status.WorseThan(result.Status):
 			result.Finding = limit.finding(value, isPhase)
-			if transport, named := result.Notes.Get("transport"); named {
-				result.Message += ", over " + strings.ToUpper(transport)
-			}
+		case !found && limit.Required && result.Status == results.Pass:
+			result.Finding = results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: limit.Measure + " has a limit and was not measured"}
+		default:
+			continue
+		}
+		if original != "" {
+			result.Message += " (" + original + ")"
 		}
 	}
 }

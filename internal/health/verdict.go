@@ -11,6 +11,9 @@ import (
 	"hpcanary/results"
 )
 
+// Everything is the target that stands for a whole machine.
+const Everything = "all"
+
 // Judge gives the verdict on a round from its targets' results.
 func Judge(targets []results.Result, quorum config.Quorum) results.Finding {
 	if len(targets) == 0 {
@@ -53,7 +56,7 @@ func Judge(targets []results.Result, quorum config.Quorum) results.Finding {
 
 // naming returns the result's message, with its target named once.
 func naming(result results.Result) string {
-	if strings.Contains(result.Message, result.Target) {
+	if strings.Contains(result.Message, result.Target) || result.Target == Everything {
 		return result.Message
 	}
 	return result.Target + ": " + result.Message

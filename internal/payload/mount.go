@@ -41,6 +41,27 @@ func (s Storage) confirmMount() (*mountinfo.Info, error) {
 	return holder, nil
 }
 
+// confine follows the links above a root, which are the site's. The root itself
+// may have been replaced by one, wherever others can write beside it.
+func (s Storage) confine() error {
+	if s.Roots == nil {
+		return nil
+	}
+	path, err := RealPath(s.Path)
+	if err != nil {
+		return err
+	}
+	for _, root := range s.Roots {
+		if !Within(s.Path, root) && !Within(path, root) {
+			continue // looking at another root could hang on another mount
+		}
+		if parent, err := RealPath(filepath.Dir(root)); err == nil && Within(path, filepath.Join(parent, filepath.Base(root))) {
+			return nil
+		}
+	}
+	return fault.Unknown(results.ReasonPolicy, "mount", fmt.Sprintf("the policy refuses the path %s, which a link leads to %s", s.Path, path))
+}
+
 // MountPoint returns the mount point of the file system that holds path.
 func MountPoint(path string) (string, error) {
 	holder, err := mountOf(path)

@@ -30,6 +30,8 @@ type Storage struct {
 	Mount  string `json:"mount,omitempty"`
 	FSType string `json:"fstype,omitempty"`
 	Bytes  int    `json:"bytes"`
+	// Roots, if any, are the folders that Path must not leave by a link.
+	Roots []string `json:"roots,omitempty"`
 }
 
 // StoragePhases lists the steps of a storage test.
@@ -78,6 +80,9 @@ func (t *storageTest) run() (err error) {
 		return fault.From(err)
 	}
 	t.begin("mount")
+	if err := t.confine(); err != nil {
+		return err
+	}
 	mount, err := t.confirmMount()
 	if err != nil {
 		return err

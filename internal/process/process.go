@@ -18,6 +18,7 @@ type Command struct {
 	Path  string
 	Args  []string
 	Env   []string
+	Dir   string
 	Stdin string
 }
 
@@ -49,6 +50,7 @@ func Run(ctx context.Context, command Command) (Output, error) {
 	stdout, stderr := &plaintext.Tail{Limit: 16 << 20}, &plaintext.Tail{Limit: 64 << 10}
 	cmd := exec.Command(command.Path, command.Args...)
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Env, strings.NewReader(command.Stdin), stdout, stderr
+	cmd.Dir = command.Dir
 	code, err := Supervise(ctx, cmd)
 	return Output{Stdout: stdout.String(), Stderr: stderr.String(), Code: code, Truncated: stdout.Truncated()}, err
 }

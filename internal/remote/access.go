@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os/exec"
 	"strings"
 	"time"
 
@@ -46,6 +47,12 @@ func LoadAccess(login *config.Login) *Access {
 		return nil
 	}
 	access := &Access{login: login}
+	if login.SystemSSH {
+		if _, err := exec.LookPath("ssh"); err != nil {
+			login.Section.Reject("system_ssh", "there is no ssh on PATH; install the OpenSSH client")
+		}
+		return access
+	}
 	for _, host := range append(login.Jumps[:len(login.Jumps):len(login.Jumps)], login.SSHHost) {
 		hop := &hop{SSHHost: host, identity: watchIdentity(host), knownHosts: watchKnownHosts(host)}
 		_, _, identityErr := hop.identity.get()
@@ -61,6 +68,18 @@ func LoadAccess(login *config.Login) *Access {
 		access.hops = append(access.hops, hop)
 	}
 	return access
+}
+
+// PublicKey returns the key that logs in to the login nodes, as authorized_keys has it.
+func (a *Access) PublicKey() (string, bool) {
+	if len(a.hops) == 0 {
+		return "", false
+	}
+	id, _, err := a.hops[len(a.hops)-1].identity.get()
+	if err != nil || id.public == nil {
+		return "", false
+	}
+	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(id.public))), true
 }
 
 // stamp changes when the credentials do, which is a reason to try a refused login again.

@@ -73,7 +73,9 @@ func (c *Cluster) Nodes(ctx context.Context, timeout time.Duration) ([]Node, err
 	}
 	login := c.access.login
 	endpoints := login.Addresses
-	if len(endpoints) == 0 {
+	if len(endpoints) == 0 && login.SystemSSH {
+		endpoints = []address.Endpoint{login.Endpoint} // the name may be an alias that only ssh's own config knows
+	} else if len(endpoints) == 0 {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		var err error

@@ -12,7 +12,11 @@ import (
 )
 
 // programShell hands each command, as a last argument, to a program on this host.
-type programShell struct{ argv []string }
+type programShell struct {
+	argv []string
+	// explain, if set, tells the program's own failures from those of the command.
+	explain func(code int, said string) error
+}
 
 var thisHost = programShell{argv: []string{"/bin/sh", "-c"}}
 
@@ -53,7 +57,10 @@ func (p programShell) run(ctx context.Context, command command) (exit, error) {
 		if err != nil {
 			return exit{}, errors.Join(err, errNotStarted)
 		}
-		return exit{seen: true, code: code}, nil
+		if p.explain != nil && !command.output.satisfied() {
+			err = p.explain(code, command.output.said())
+		}
+		return exit{seen: true, code: code}, err
 	case <-command.output.done:
 		return exit{}, nil
 	case <-ctx.Done():

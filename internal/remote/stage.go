@@ -43,6 +43,9 @@ func (c *Cluster) connect(ctx context.Context, node Node, opening *opening) (con
 	if c.access == nil {
 		return thisHost, nil
 	}
+	if c.access.login.SystemSSH {
+		return systemSSH(c.access.login, node), nil
+	}
 	err = c.gate.pass(ctx, attempt{door: node.String(), watch: &opening.watch}, func() (err error) {
 		conn, err = c.access.dial(ctx, c.gate, node, &opening.watch)
 		return err

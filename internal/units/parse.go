@@ -63,6 +63,16 @@ func Parse(text string, dimension Dimension) (float64, error) {
 	return significant(total, 15), nil
 }
 
+// DimensionOf tells what a quantity measures from its unit. Anything else is a count.
+func DimensionOf(text string) Dimension {
+	for _, dimension := range []Dimension{Count, Seconds, Bytes, BytesPerSecond, Ratio} {
+		if _, err := Parse(text, dimension); err == nil {
+			return dimension
+		}
+	}
+	return Count
+}
+
 // ParseDuration reads a positive length of time, such as 90s, 5 min, 1h30m or 7d.
 func ParseDuration(text string) (time.Duration, error) {
 	const century = 36525 * day

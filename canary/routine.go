@@ -1,0 +1,88 @@
+package canary
+
+import (
+	"context"
+	"time"
+
+	"hpcanary/internal/agent"
+	"hpcanary/internal/batch"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/process"
+	"hpcanary/results"
+)
+
+// Inquiry is a check's question to the controller that is not about a job.
+type Inquiry struct {
+	Origin   results.Origin
+	Timeout  time.Duration
+	Interval time.Duration
+}
+
+// oldestAnswer is how long a scheduled check may make do with an earlier answer when the budget is spent.
+const oldestAnswer = 2 * time.Minute
+
+// routine always asks afresh for a person who is waiting.
+func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, survey agent.Survey, cost int, urgent bool) (view, error) {
+	after := time.Now()
+	if urgent = urgent || inquiry.Origin != results.Scheduled; !urgent {
+		after = after.Add(-min(inquiry.Interval/2, 10*time.Second))
+	}
+	seen, answered := r.consult(ctx, question{
+		topic: topic, request: agent.Request{Limit: inquiry.Timeout, Survey: &survey}, cost: cost, after: after, urgent: urgent,
+	})
+	switch {
+	case ctx.Err() != nil:
+		return seen, fault.Unknown(results.ReasonUntested, "", "stopped before the controller answered")
+	case !answered && time.Since(seen.At).Abs() > oldestAnswer:
+		return seen, fault.Unknown(results.ReasonUntested, "", "the controller was not asked, to spare it; if it is not slow, raise calls_per_minute")
+	case seen.Fault != nil:
+		return seen, seen.Fault
+	case seen.Machine == nil && seen.Load == nil:
+		return seen, fault.Unknown(results.ReasonAgent, "", "the agent sent no answer from the controller")
+	}
+	return seen, nil
+}
+
+// Machine returns the nodes and queues, and when they were so.
+func (r *Runner) Machine(ctx context.Context, inquiry Inquiry) (*batch.Machine, time.Time, error) {
+	seen, err := r.routine(ctx, inquiry, "machine", agent.Survey{Machine: true}, r.dialect.Costs.Machine, false)
+	return seen.Machine, seen.At, err
+}
+
+// LoadSample is the controller's load at one moment.
+type LoadSample struct {
+	At time.Time `json:"at"`
+	batch.Load
+}
+
+type loadPair [2]LoadSample
+
+// Load returns the latest sample and an earlier one, from which rates follow.
+// Where the last round left none that serves, it takes two, a few seconds apart.
+func (r *Runner) Load(ctx context.Context, inquiry Inquiry) (earlier, latest LoadSample, err error) {
+	const apart = 3 * time.Second
+	sample := func(urgent bool) (LoadSample, error) {
+		seen, err := r.routine(ctx, inquiry, "load", agent.Survey{Load: true}, r.dialect.Costs.Load, urgent)
+		if err != nil || seen.Load == nil {
+			return LoadSample{}, err
+		}
+		return LoadSample{seen.At, *seen.Load}, nil
+	}
+	if latest, err = sample(false); err != nil {
+		return earlier, latest, err
+	}
+	scheduled := inquiry.Origin == results.Scheduled
+	pair := recall[loadPair](r, "load-pair")
+	if earlier = pair[1]; latest.At.Sub(earlier.At) < time.Second/2 {
+		earlier = pair[0]
+	}
+	if gap := latest.At.Sub(earlier.At); !scheduled || gap <= 0 || gap > 3*inquiry.Interval+oldestAnswer {
+		process.Pause(ctx, apart)
+		earlier = latest
+		latest, err = sample(true)
+	}
+	if err == nil && scheduled {
+		remember(r, "load-pair", loadPair{earlier, latest})
+	}
+	return earlier, latest, err
+}

@@ -1,0 +1,149 @@
+// Package accesskit writes the set-up of a restricted account from a config.
+package accesskit
+
+import (
+	"cmp"
+	"math"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/config"
+	"hpcanary/internal/agent"
+	"hpcanary/internal/batch"
+	"hpcanary/internal/units"
+	"hpcanary/probes"
+)
+
+// Options are what the config does not say.
+type Options struct {
+	// From lists the prober's addresses or networks.
+	From                  []string
+	PublicKey             string
+	AgentPath, PolicyPath string
+	// These widen what the checks need, for sweeps and trials.
+	MaxNodes, MaxJobs, JobsPerHour int
+	MaxTime                        time.Duration
+	Reservations                   []string
+}
+
+// Kit is what the files are written from.
+type Kit struct {
+	Options
+	Cluster, User, Vantage string
+	Backoff                time.Duration
+	Policy                 agent.Policy
+	// LoginsPerHour, to each node, and JobsPerHour are those of the schedule.
+	LoginsPerHour, JobsPerHour int
+}
+
+// New allows what the cluster's checks need, with room for ad-hoc runs beside the daemon.
+func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
+	kit := Kit{Options: options, Cluster: cluster.Name, User: cluster.Login.User, Vantage: plan.Config.Vantage, Backoff: cluster.Login.Backoff}
+	policy := &kit.Policy
+	*policy = agent.Policy{
+		Workdir: cluster.Workdir, Batch: cluster.Batch, Setup: cluster.Setup, Log: "/var/log/hpcanary-agent.log",
+		MaxNodes: options.MaxNodes, MaxTime: max(options.MaxTime, time.Minute), Reservations: slices.Clone(options.Reservations),
+	}
+	allow(&policy.BatchClusters, cluster.BatchCluster)
+	var rounds, jobs float64
+	checks, jobChecks := 0, 0
+	for _, check := range plan.Checks {
+		if check.Cluster != cluster || !check.OnCluster {
+			continue
+		}
+		perHour := roundsPerHour(check.Schedule)
+		rounds, checks = rounds+perHour, checks+1
+		policy.MaxTime = max(policy.MaxTime, check.Timeout)
+		if check.Usage.Job != nil {
+			jobs, jobChecks = jobs+perHour, jobChecks+1
+			allowJob(policy, *check.Usage.Job)
+		}
+		allowTask(policy, check.Usage.Task)
+	}
+	const adhocRunsPerHour, requestsPerRound, requestsPerCheck, adhocCalls = 12, 8, 30, 30
+	kit.LoginsPerHour, kit.JobsPerHour = int(math.Ceil(rounds)), int(math.Ceil(jobs))
+	policy.MaxJobs = max(options.MaxJobs, 3*jobChecks)
+	policy.JobsPerHour = max(options.JobsPerHour, kit.JobsPerHour+adhocRunsPerHour*jobChecks)
+	policy.RequestsPerMinute = requestsPerCheck*(checks+policy.MaxJobs+1) + int(rounds*requestsPerRound/60)
+	if cluster.Batch != "" {
+		policy.CallsPerMinute = cluster.Budget + adhocCalls
+	}
+	return kit
+}
+
+// roundsPerHour takes the busiest hour of a cron schedule's next thousand runs.
+func roundsPerHour(schedule config.Schedule) float64 {
+	if schedule.Cron == "" {
+		return 1 / schedule.Every.Hours()
+	}
+	perHour, most := map[int64]float64{}, 0.0
+	for run, i := time.Now(), 0; i < 1000; i++ {
+		if run = schedule.NextCron(run); run.IsZero() {
+			break
+		}
+		perHour[run.Unix()/3600]++
+		most = max(most, perHour[run.Unix()/3600])
+	}
+	return most
+}
+
+func allow(list *[]string, value string) {
+	if value != "" && !slices.Contains(*list, value) {
+		*list = append(*list, value)
+	}
+}
+
+func allowJob(policy *agent.Policy, job agent.Job) {
+	policy.DefaultQueue = policy.DefaultQueue || job.Queue == ""
+	allow(&policy.Queues, job.Queue)
+	allow(&policy.Reservations, job.Reservation)
+	if len(job.Args) > 0 && !slices.ContainsFunc(policy.Args, func(known []string) bool { return slices.Equal(known, job.Args) }) {
+		policy.Args = append(policy.Args, job.Args)
+	}
+	dialect, _ := batch.Find(policy.Batch)
+	addressed, _ := dialect.CheckArgs(job.Args) // the config has been checked
+	allow(&policy.BatchClusters, addressed)
+	policy.MaxNodes, policy.MaxTime = max(policy.MaxNodes, job.Nodes), max(policy.MaxTime, job.Walltime)
+	allowTask(policy, job.Task)
+}
+
+func allowTask(policy *agent.Policy, task *agent.Task) {
+	switch {
+	case task == nil:
+	case task.Storage != nil:
+		allow(&policy.Paths, task.Storage.Path)
+		allow(&policy.Mounts, task.Storage.Mount)
+		policy.MaxFileSize = max(policy.MaxFileSize, task.Storage.Bytes)
+	case task.Fabric != nil:
+		policy.MaxFabricBytes = max(policy.MaxFabricBytes, task.Fabric.Bytes)
+	case task.Lookup != nil:
+		allow(&policy.Lookups, agent.LookupEntry(*task.Lookup))
+	case task.Command != nil:
+		allow(&policy.Commands, task.Command.Line)
+	}
+}
+
+// ForcedCommand is all that sshd runs for the account.
+func (k Kit) ForcedCommand() string { return k.AgentPath + " agent --policy " + k.PolicyPath }
+
+// KeysPath lies beside the policy, where the account cannot add a key.
+func (k Kit) KeysPath() string { return path.Join(path.Dir(k.PolicyPath), "authorized_keys") }
+
+// HasSlurmLimits reports whether there are jobs for Slurm to limit.
+func (k Kit) HasSlurmLimits() bool { return k.Policy.Batch == "slurm" && k.Policy.MaxJobs > 0 }
+
+// QueueWords names the queues for a reader.
+func (k Kit) QueueWords() string {
+	queues := slices.Clone(k.Policy.Queues)
+	if k.Policy.DefaultQueue {
+		queues = append(queues, "the default queue")
+	}
+	return cmp.Or(strings.Join(queues, " or "), "no queue")
+}
+
+// WorstNodeHours is what an hour's jobs would use at their widest and longest.
+func (k Kit) WorstNodeHours() string {
+	return units.Format(float64(k.Policy.JobsPerHour*k.Policy.MaxNodes)*k.Policy.MaxTime.Hours(), units.Count)
+}

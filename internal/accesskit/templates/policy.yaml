@@ -1,0 +1,37 @@
+# All that the account {{.User}} may do through hpcanary. What is not listed is refused and logged.
+# It must lie at {{.PolicyPath}}, and only root may be able to change it.
+{{- with .Policy}}
+workdir: {{quote .Workdir}}
+log: {{quote .Log}}
+{{- if .Batch}}
+batch: {{.Batch}}
+{{- end}}
+{{- if .Setup}}
+setup: {{quote .Setup}}
+{{- end}}
+
+# Jobs. Their scripts are built by the agent. A list of arguments is allowed only as a whole.
+default_queue: {{.DefaultQueue}}
+queues: {{list .Queues}}
+reservations: {{list .Reservations}}
+batch_clusters: {{list .BatchClusters}}
+submit:{{range .Args}}
+  - args: {{list .}}{{else}} []{{end}}
+max_nodes: {{.MaxNodes}}
+max_time: {{seconds .MaxTime}}s
+
+# Payloads.
+paths: {{list .Paths}}
+mounts: {{list .Mounts}}
+max_file_size: {{.MaxFileSize}}B
+max_fabric_size: {{.MaxFabricBytes}}B
+lookups: {{list .Lookups}}
+commands:{{range .Commands}}
+  - {{quote .}}{{else}} []{{end}}
+
+# Rates. Cancelling one of its own jobs is never refused.
+max_jobs: {{.MaxJobs}}
+jobs_per_hour: {{.JobsPerHour}}
+calls_per_minute: {{.CallsPerMinute}}
+requests_per_minute: {{.RequestsPerMinute}}
+{{- end}}

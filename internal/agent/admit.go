@@ -1,0 +1,151 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/batch"
+	"hpcanary/internal/lookup"
+	"hpcanary/internal/payload"
+	"hpcanary/internal/units"
+)
+
+// admit refuses a request that leaves the policy. In one that does not, it puts
+// the policy's own values wherever a value is run or names a place.
+func (p *Policy) admit(request *Request) error {
+	var err error
+	switch {
+	case request.Submit != nil:
+		err = cmp.Or(p.admitSite(request.Site, true), p.admitJob(request.Submit))
+	case request.Measure != nil:
+		err = cmp.Or(p.admitSetup(request.Site), p.admitTask(request.Measure))
+	case request.Ready, request.Survey != nil, request.Remove != nil, request.Follow != nil:
+		err = p.admitSite(request.Site, request.Follow == nil)
+	}
+	if err != nil {
+		return err
+	}
+	request.Site.Workdir, request.Site.Batch, request.Site.Setup = p.Workdir, p.Batch, p.Setup
+	return p.admitRate(request)
+}
+
+func refusal(what, value, key string) error {
+	return fmt.Errorf("the policy refuses %s %q; if it is wanted, the site must add it under %s", what, value, key)
+}
+
+func admitListed(what, value, key string, allowed []string) error {
+	if value == "" || slices.Contains(allowed, value) {
+		return nil
+	}
+	return refusal(what, value, key)
+}
+
+func admitAmount(what, key string, amount, most float64, dimension units.Dimension) error {
+	if amount <= most {
+		return nil
+	}
+	return fmt.Errorf("the policy refuses %s of %s; its %s is %s", what, units.Format(amount, dimension), key, units.Format(most, dimension))
+}
+
+func (p *Policy) admitSetup(site Site) error {
+	return admitListed("the setup line", site.Setup, "setup", []string{p.Setup})
+}
+
+func (p *Policy) admitSite(site Site, usesBatch bool) error {
+	err := admitListed("the workdir", site.Workdir, "workdir", []string{p.Workdir})
+	if !usesBatch {
+		return err
+	}
+	return cmp.Or(err, p.admitSetup(site), admitListed("the batch system", site.Batch, "batch", []string{p.Batch}),
+		admitListed("the cluster", site.BatchCluster, "batch_clusters", p.BatchClusters))
+}
+
+func (p *Policy) admitJob(job *Job) error {
+	if job.Queue == "" && !p.DefaultQueue {
+		return errors.New("the policy refuses a job without a queue; name one, or the site must set default_queue")
+	}
+	if len(job.Args) > 0 && !slices.ContainsFunc(p.Args, func(allowed []string) bool { return slices.Equal(allowed, job.Args) }) {
+		return refusal("the arguments", strings.Join(job.Args, " "), "submit")
+	}
+	err := cmp.Or(admitListed("the queue", job.Queue, "queues", p.Queues),
+		admitListed("the reservation", job.Reservation, "reservations", p.Reservations),
+		admitAmount("a width", "max_nodes", float64(job.Nodes), float64(p.MaxNodes), units.Count),
+		admitAmount("a walltime", "max_time", job.Walltime.Seconds(), p.MaxTime.Seconds(), units.Seconds))
+	if err == nil && job.Task != nil {
+		err = p.admitTask(job.Task)
+	}
+	return err
+}
+
+// LookupEntry is how a policy lists a DNS query.
+func LookupEntry(query lookup.Query) string {
+	if query.Server.IsValid() {
+		return query.Name + " at " + query.Server.String()
+	}
+	return query.Name
+}
+
+func (p *Policy) admitTask(task *Task) error {
+	if err := admitAmount("a timeout", "max_time", task.Limit.Seconds(), p.MaxTime.Seconds(), units.Seconds); err != nil {
+		return err
+	}
+	switch {
+	case task.Command != nil && !slices.Contains(p.Commands, task.Command.Line):
+		return refusal("the command", task.Command.Line, "commands")
+	case task.Lookup != nil && !slices.Contains(p.Lookups, LookupEntry(*task.Lookup)):
+		return refusal("the lookup", LookupEntry(*task.Lookup), "lookups")
+	case task.Fabric != nil:
+		return admitAmount("a fabric test", "max_fabric_size", float64(max(task.Fabric.Bytes, 1)), float64(p.MaxFabricBytes), units.Bytes)
+	case task.Storage == nil:
+		return nil
+	}
+	storage := task.Storage
+	if !slices.ContainsFunc(p.Paths, func(root string) bool { return payload.Within(storage.Path, root) }) {
+		return refusal("the path", storage.Path, "paths")
+	}
+	storage.Roots = p.Paths // links are followed where the test runs, by a process that may hang
+	return cmp.Or(admitListed("the mount", storage.Mount, "mounts", p.Mounts),
+		admitAmount("a file", "max_file_size", float64(storage.Bytes), float64(p.MaxFileSize), units.Bytes))
+}
+
+// admitRate never holds up the removal of a job that exists.
+func (p *Policy) admitRate(request *Request) error {
+	if request.Remove != nil && slices.ContainsFunc(request.Remove.Tokens, func(token string) bool {
+		_, err := os.Lstat(filepath.Join(p.Workdir, batch.NamePrefix+token))
+		return err == nil
+	}) {
+		return nil
+	}
+	// Each host counts requests by itself, so that a hung workdir does not stop logins from being checked.
+	if err := (rate{"requests_per_minute", p.RequestsPerMinute, time.Minute}).spend(privateTempDir(p.Workdir), 1); err != nil {
+		return err
+	}
+	dialect, _ := batch.Find(p.Batch)
+	calls := rate{"calls_per_minute", p.CallsPerMinute, time.Minute}
+	switch {
+	case request.Submit != nil:
+		entries, _ := os.ReadDir(p.Workdir) // before the first job there is none
+		jobs := slices.DeleteFunc(entries, func(entry os.DirEntry) bool {
+			return !entry.IsDir() || !strings.HasPrefix(entry.Name(), batch.NamePrefix)
+		})
+		if len(jobs) >= p.MaxJobs {
+			return fmt.Errorf("the policy refuses another job beside the %d in the workdir (max_jobs); run hpcanary cleanup", len(jobs))
+		}
+		return rate{"jobs_per_hour", p.JobsPerHour, time.Hour}.spend(p.Workdir, 1)
+	case request.Survey != nil && request.Survey.Load:
+		return calls.spend(p.Workdir, dialect.Costs.Load)
+	case request.Survey != nil && request.Survey.Machine:
+		return calls.spend(p.Workdir, dialect.Costs.Machine)
+	case request.Survey != nil:
+		return calls.spend(p.Workdir, dialect.Costs.Look())
+	case request.Remove != nil && request.Remove.Cancel:
+		return calls.spend(p.Workdir, dialect.Costs.Jobs)
+	}
+	return nil
+}

@@ -1,0 +1,119 @@
+package agent
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"hpcanary/internal/batch"
+	"hpcanary/internal/units"
+	"hpcanary/internal/yamlfile"
+)
+
+// Policy is all that a restricted account may do. What it does not list is refused.
+type Policy struct {
+	Workdir, Batch, Setup string
+	// Log is a file for refusals, which also go to syslog.
+	Log string
+
+	DefaultQueue                        bool
+	Queues, Reservations, BatchClusters []string
+	// Args holds whole lists of submit arguments, so that they cannot be recombined.
+	Args     [][]string
+	MaxNodes int
+	MaxTime  time.Duration
+
+	Paths, Mounts               []string
+	MaxFileSize, MaxFabricBytes int
+	Commands                    []string
+	// Lookups are those of LookupEntry.
+	Lookups []string
+
+	MaxJobs, JobsPerHour, CallsPerMinute, RequestsPerMinute int
+}
+
+func (p *Policy) logPath() string {
+	if p == nil {
+		return ""
+	}
+	return p.Log
+}
+
+func loadPolicy(path string) (*Policy, error) {
+	if err := requireRootOwned(path); err != nil {
+		return nil, err
+	}
+	return ReadPolicy(path)
+}
+
+// requireRootOwned refuses a file that the account could rewrite or replace.
+func requireRootOwned(path string) error {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	if !filepath.IsAbs(path) {
+		return fmt.Errorf("%s is not an absolute path; write it out in the forced command", path)
+	}
+	for _, start := range []string{filepath.Dir(path), resolved} {
+		for step := start; step != "/"; step = filepath.Dir(step) {
+			info, err := os.Stat(step)
+			if err != nil {
+				return err
+			}
+			owner, _ := info.Sys().(*syscall.Stat_t)
+			if sticky := info.IsDir() && info.Mode()&os.ModeSticky != 0; owner.Uid != 0 || (info.Mode()&0o022 != 0 && !sticky) {
+				return fmt.Errorf("others than root can change %s; run chown root and chmod go-w on it", step)
+			}
+		}
+	}
+	return nil
+}
+
+// ReadPolicy parses a policy, whoever owns it.
+func ReadPolicy(path string) (*Policy, error) {
+	file, err := yamlfile.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	root := file.Root
+	root.Require("workdir", "/work/canary")
+	root.Require("requests_per_minute", "300")
+	texts := func(key string) []string { return yamlfile.List(root, key, yamlfile.Text) }
+	count := func(key string) int { return yamlfile.Value(root, key, yamlfile.Int(0, math.MaxInt32), 0) }
+	policy := &Policy{
+		Workdir:      yamlfile.Value(root, "workdir", parsePolicyPath, ""),
+		Batch:        yamlfile.Value(root, "batch", yamlfile.OneOf(batch.Names()...), ""),
+		Setup:        yamlfile.Value(root, "setup", yamlfile.Text, ""),
+		Log:          yamlfile.Value(root, "log", parsePolicyPath, ""),
+		DefaultQueue: yamlfile.Value(root, "default_queue", yamlfile.Bool, false),
+		Queues:       texts("queues"), Reservations: texts("reservations"), BatchClusters: texts("batch_clusters"),
+		Commands: texts("commands"), Lookups: texts("lookups"),
+		Paths:          yamlfile.List(root, "paths", parsePolicyPath),
+		Mounts:         yamlfile.List(root, "mounts", parsePolicyPath),
+		MaxTime:        yamlfile.Value(root, "max_time", units.ParseDuration, 0),
+		MaxFileSize:    yamlfile.Value(root, "max_file_size", parsePolicySize, 0),
+		MaxFabricBytes: yamlfile.Value(root, "max_fabric_size", parsePolicySize, 0),
+		MaxNodes:       count("max_nodes"), MaxJobs: count("max_jobs"), JobsPerHour: count("jobs_per_hour"),
+		CallsPerMinute: count("calls_per_minute"), RequestsPerMinute: count("requests_per_minute"),
+	}
+	for _, list := range root.Sections("submit", "args") {
+		policy.Args = append(policy.Args, yamlfile.List(list, "args", yamlfile.Text))
+		list.Finish()
+	}
+	root.Finish()
+	return policy, file.Err()
+}
+
+func parsePolicyPath(text string) (string, error) {
+	path := expandHome(text)
+	return path, validatePath(path)
+}
+
+func parsePolicySize(text string) (int, error) {
+	size, err := units.Parse(text, units.Bytes)
+	return int(min(size, math.MaxInt32)), err
+}

@@ -1,0 +1,133 @@
+package probes
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/canary"
+	"hpcanary/config"
+	"hpcanary/internal/batch"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/units"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
+)
+
+// nodeClosed is a healthy node whose every queue is down.
+const nodeClosed batch.NodeState = "closed"
+
+var nodeStates = []batch.NodeState{
+	batch.NodeIdle, batch.NodeBusy, batch.NodeReserved, batch.NodeSleeping,
+	batch.NodeDrained, batch.NodeDown, batch.NodeSilent, batch.NodeMaintenance, nodeClosed, batch.NodeUnknown,
+}
+
+func readNodes(check *config.Check) probe {
+	queues := yamlfile.NonEmptyList(check.Section, "queues", config.ParseBatchName)
+	dialect, _ := requireBatch(check)
+	if check.Section.Has("quorum") {
+		check.Section.Reject("quorum", "nodes is judged on the whole machine; set a limit instead, as in limits: {available: {fail_below: 90%}}")
+	}
+	nodes := probe{
+		subject: "the batch system's nodes", every: 5 * time.Minute, timeout: 30 * time.Second, onCluster: true,
+		judgedOn: health.Everything, usage: Usage{Calls: dialect.Costs.Machine},
+		values: []value{{"total", units.Count}, {"available", units.Count}, {"available" + shareSuffix, units.Ratio}},
+	}
+	for _, state := range nodeStates {
+		nodes.values = append(nodes.values, value{string(state), units.Count})
+	}
+	nodes.tasks = askController(check, func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
+		machine, at, err := runner.Machine(ctx, inquiry)
+		if err != nil {
+			return observed(results.Result{}, err)
+		}
+		parts, err := countNodes(machine, queues)
+		seen := observed(results.Result{Finding: fault.Pass(""), Notes: noteAge(at)}, err)
+		seen.Parts = parts
+		return seen
+	})
+	return nodes
+}
+
+func askController(check *config.Check, ask func(context.Context, *canary.Runner, canary.Inquiry) Observation) func(context.Context, Round) ([]Task, error) {
+	return func(_ context.Context, round Round) ([]Task, error) {
+		inquiry := canary.Inquiry{Origin: round.Origin, Timeout: check.Timeout, Interval: round.Interval}
+		return []Task{{SelfTimed: true, Run: func(ctx context.Context) Observation { return ask(ctx, round.Canaries, inquiry) }}}, nil
+	}
+}
+
+// noteAge says so when the budget has made a round reuse an answer.
+func noteAge(at time.Time) (notes results.Notes) {
+	if time.Since(at) > 15*time.Second {
+		notes.Set("as_of", at.UTC().Format(time.RFC3339))
+	}
+	return notes
+}
+
+// countNodes gives a result for the chosen queues together, and one for each.
+func countNodes(machine *batch.Machine, chosen []string) ([]results.Result, error) {
+	var names []string
+	for _, queue := range machine.Queues {
+		names = append(names, queue.Name)
+	}
+	for _, name := range chosen {
+		if !slices.Contains(names, name) {
+			return nil, fault.Fail(results.ReasonMismatch, "", fmt.Sprintf("the batch system has no queue %s; %s", name, yamlfile.Suggest(name, names)))
+		}
+	}
+	queues := slices.DeleteFunc(slices.Clone(machine.Queues), func(queue batch.Queue) bool { return chosen != nil && !slices.Contains(chosen, queue.Name) })
+	slices.SortFunc(queues, func(a, b batch.Queue) int { return strings.Compare(a.Name, b.Name) })
+	parts := []results.Result{tally(health.Everything, queues, machine.NodeSets)}
+	for _, queue := range queues {
+		target := queue.Name
+		if target == health.Everything {
+			target = "queue:" + target
+		}
+		parts = append(parts, tally(target, []batch.Queue{queue}, machine.NodeSets))
+	}
+	return parts, nil
+}
+
+func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Result {
+	byState := map[batch.NodeState][]string{}
+	total, available := 0, 0
+	for _, set := range sets {
+		own := slices.DeleteFunc(slices.Clone(queues), func(queue batch.Queue) bool { return !slices.Contains(set.Queues, queue.Name) })
+		if len(own) == 0 {
+			continue
+		}
+		state := set.State
+		if state.Available() && !slices.ContainsFunc(own, func(queue batch.Queue) bool { return queue.Starts }) {
+			state = nodeClosed
+		} else if !slices.Contains(nodeStates, state) {
+			state = batch.NodeUnknown
+		}
+		names, _ := hostlist.Expand(set.Names) // the agent folded them
+		if byState[state], total = append(byState[state], names...), total+len(names); state.Available() {
+			available += len(names)
+		}
+	}
+	result := results.Result{Target: target, Finding: fault.Pass(fmt.Sprintf("%d of %d nodes available", available, total))}
+	result.Values.Set("total", float64(total))
+	result.Values.Set("available", float64(available))
+	result.Values.Set("available"+shareSuffix, float64(available)/float64(max(total, 1)))
+	for _, state := range nodeStates {
+		if result.Values.Set(string(state), float64(len(byState[state]))); !state.Available() && len(byState[state]) > 0 {
+			result.Message += fmt.Sprintf("; %s %s", hostlist.Fold(byState[state]), state)
+		}
+	}
+	switch {
+	case available > 0:
+	case len(byState[batch.NodeUnknown]) > 0:
+		result.Status, result.Reason = results.Unknown, results.ReasonProtocol
+	case len(byState[batch.NodeMaintenance]) > 0:
+		result.Status, result.Reason = results.Fail, results.ReasonMaintenance
+	default:
+		result.Status, result.Reason = results.Fail, results.ReasonClosed
+	}
+	return result
+}
