@@ -48,7 +48,7 @@ linters:
       statements: 50
     misspell:
       locale: UK
-      ignore-rules: [program, color, dialed, dialer, canceled, authorized, unauthorized, signaled]
+      ignore-rules: [program, color, dialed, dialer, canceled, authorized, unauthorized, signaled, normalize]
     nolintlint:
       require-explanation: true
       require-specific: true

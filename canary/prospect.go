@@ -48,7 +48,7 @@ func assess(job batch.Job, machine *batch.Machine, walltime time.Duration) prosp
 	}
 	census := takeCensus(job.Needs, open, machine, walltime)
 	found := census.prospect(job.Needs)
-	if job.Obstacle != batch.ForNodes || job.Needs.Opaque {
+	if job.Obstacle != batch.ForNodes || job.Needs.Opaque || job.Needs.Partial {
 		found.idle = nil
 	}
 	return found

@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -90,6 +91,7 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 	base.phases = append(base.phases, "submit", "queue", "run")
 	base.tasks = func(_ context.Context, round Round) ([]Task, error) {
 		job := job
+		job.Reservation = cmp.Or(round.Reservation, job.Reservation)
 		if job.Task != nil {
 			job.Task = new(*job.Task)
 			job.Task.Limit = check.Timeout

@@ -81,6 +81,8 @@ type Round struct {
 	Due      time.Time
 	Interval time.Duration
 	Progress func(doing string)
+	// Reservation, if set, takes the place of each job's own.
+	Reservation string
 }
 
 // Task is one observation of a round. The tasks of a round run at once.

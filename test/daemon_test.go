@@ -37,7 +37,7 @@ func listen(t *testing.T, greeting string) string {
 	return listener.Addr().String()
 }
 
-func get(t *testing.T, url string) string {
+func get(t testing.TB, url string) string {
 	t.Helper()
 	response, err := http.Get(url)
 	if err != nil {

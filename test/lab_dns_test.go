@@ -29,6 +29,7 @@ func TestLabD1ResolverDown(t *testing.T) {
 	expect("fail timeout")
 	l.signal("dns", "unbound", "CONT")
 	l.stopService("dns", "unbound")
+	l.on("dns", "sysctl -w net.ipv4.icmp_ratemask=0") // or the kernel would answer only some of the queries
 	expect("fail refused")
 }
 

@@ -70,7 +70,7 @@ func TestLabOwnConfigPassesAndFitsOneScreen(t *testing.T) {
 func TestLabN2TcshBannersAndAChattySbatch(t *testing.T) {
 	l := newLab(t)
 	l.on(logins+" "+computeNodes, "sed -i '/^canary:/s|/bin/bash|/usr/bin/tcsh|' /etc/passwd")
-	l.asCanary("login1", `mkdir bin
+	l.asCanary(`mkdir bin
 		cat >.tcshrc <<'END'
 printf '\033[1;31m== Cluster7 ==\033[0m\n42\nquota: 17 of 100 GB'
 sh -c 'echo "you have mail" >&2'
@@ -102,8 +102,8 @@ func TestLabOneSessionAConnection(t *testing.T) {
 
 func TestLabInsideViewWithoutALogin(t *testing.T) {
 	l := newLab(t)
-	l.asCanary("login1", `echo '{clusters: {here: {batch: slurm}}, checks: {batch: {kind: job}, scratch: {kind: storage, from: compute, path: /mnt/scratch/canary}}}' >inside.yaml`)
-	report := parse(t, ran{stdout: l.asCanary("login1", "hpcanary probe -c inside.yaml --format json")})
+	l.asCanary(`echo '{clusters: {here: {batch: slurm}}, checks: {batch: {kind: job}, scratch: {kind: storage, from: compute, path: /mnt/scratch/canary}}}' >inside.yaml`)
+	report := parse(t, ran{stdout: l.asCanary("hpcanary probe -c inside.yaml --format json")})
 	report.expectAllPass()
 	if view := note(report.expect("batch", "pass"), "view"); view != "inside" {
 		t.Errorf("the view is %q", view)

@@ -40,14 +40,9 @@ func TestLabCtrlCLeavesNothing(t *testing.T) {
 // The wrapper runs a job that succeeds, under the canary's name, and drops the canary's script.
 func TestLabAJobWithoutItsTokenNeverPasses(t *testing.T) {
 	l := newLab(t)
-	l.asCanary("login1", `mkdir bin; echo 'PATH=$HOME/bin:$PATH' >.bashrc
-		cat >bin/sbatch <<'END'
-#!/bin/sh
-proof=$(echo ~/.hpcanary/hpcanary-*/proof)
+	l.wrap("sbatch", `proof=$(echo ~/.hpcanary/hpcanary-*/proof)
 printf 'hpcanary 0123456789abcdef start c1 1\nhpcanary 0123456789abcdef end 0 2\n' >>"$proof"
-exec /usr/bin/sbatch "$@" --wrap true
-END
-		chmod +x bin/sbatch`)
+exec /usr/bin/sbatch "$@" --wrap true`)
 	l.checks("batch: {kind: job}")
 	l.probe().expect("batch", "fail lost", "COMPLETED", "no proof")
 	l.expectNothingLeft()

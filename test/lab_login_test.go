@@ -167,7 +167,7 @@ func TestLabForcedCommandNeedsProofExit(t *testing.T) {
 func TestLabEndlessOutputAndABackgroundChild(t *testing.T) {
 	l := newLab(t)
 	l.checks(quickLogin, "bare: {kind: ssh, proof: exit, timeout: 6s}")
-	l.asCanary("login1", `echo 'case $(uname -n) in login1) (sleep 600 &) ;; login2) while :; do seq 9999; sleep .01; done ;; esac' >.bashrc`)
+	l.asCanary(`echo 'case $(uname -n) in login1) (sleep 600 &) ;; login2) while :; do seq 9999; sleep .01; done ;; esac' >.bashrc`)
 	report := l.probe()
 	expectOnlySecond(report, "fail timeout session")
 	report.expect("bare "+login1, "pass")

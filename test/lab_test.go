@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -17,7 +18,7 @@ const (
 )
 
 // needs skips a test whose program is missing, unless the lab is required.
-func needs(t *testing.T, what string, present bool) {
+func needs(t testing.TB, what string, present bool) {
 	t.Helper()
 	switch mode := os.Getenv("HPCANARY_LAB"); {
 	case mode == "require" && !present:
@@ -33,12 +34,14 @@ type lab struct {
 	script string
 }
 
-func newLab(t *testing.T) *lab {
+func newLab(t testing.TB) *lab {
 	t.Helper()
 	_, err := os.Stat("/usr/sbin/slurmctld")
 	needs(t, "root and the lab's packages", err == nil && os.Geteuid() == 0)
-	t.Parallel()
-	parent, err := os.MkdirTemp("/var/tmp", "hpcanary-test-")
+	if test, isTest := t.(*testing.T); isTest {
+		test.Parallel()
+	}
+	parent, err := os.MkdirTemp("/var/tmp", "hpcanary-test-") //nolint:usetesting // the lab's accounts must reach it
 	if err != nil || os.Chmod(parent, 0o755) != nil {
 		t.Fatal("cannot make the lab's folder: ", err)
 	}
@@ -68,6 +71,12 @@ func (l *lab) checks(checks ...string) {
 	l.cluster("login: {"+labLogin+"}, batch: slurm", checks...)
 }
 
+// eager is checks with a budget that lets a waiting job be looked at every two seconds.
+func (l *lab) eager(checks ...string) {
+	l.t.Helper()
+	l.cluster("login: {"+labLogin+"}, batch: slurm, calls_per_minute: 600", checks...)
+}
+
 func (l *lab) cluster(keys string, checks ...string) {
 	l.t.Helper()
 	l.configure(fmt.Sprintf("clusters:\n  lab: {%s}\nchecks:\n  %s", keys, strings.Join(checks, "\n  ")))
@@ -95,9 +104,9 @@ func (l *lab) on(hosts, script string) string {
 const logins, computeNodes = "login1 login2 login3", "c1 c2 c3 c4"
 
 // asCanary runs a script as the test account.
-func (l *lab) asCanary(host, script string) string {
+func (l *lab) asCanary(script string) string {
 	l.t.Helper()
-	return l.on(host, "cd /home/canary; HOME=/home/canary setpriv --reuid canary --regid canary --clear-groups bash -ec "+process.Quote(script))
+	return l.on("login1", "cd /home/canary; HOME=/home/canary setpriv --reuid canary --regid canary --clear-groups bash -ec "+process.Quote(script))
 }
 
 func (l *lab) signal(hosts, service, signal string) {
@@ -146,11 +155,11 @@ func (l *lab) awaitCanaries(count int) (ids []string) {
 	return ids
 }
 
-// expectNothingLeft allows only the staged agent to remain.
+// expectNothingLeft allows only the staged agent and a policy's counters to remain.
 func (l *lab) expectNothingLeft() {
 	l.t.Helper()
 	l.awaitCanaries(0)
-	if files := l.on("sw", "cd $LAB; find home back -path '*/.hpcanary*' ! -name .hpcanary ! -regex '.*/hpcanary-agent-[0-9a-f]*'"); files != "" {
+	if files := l.on("sw", "cd $LAB; find home back -path '*/.hpcanary*' ! -name .hpcanary ! -name '.*_per_*' ! -regex '.*/hpcanary-agent-[0-9a-f]*'"); files != "" {
 		l.t.Fatalf("files were left behind:\n%s", files)
 	}
 	eventually(l.t, "the account's processes to end", func() bool { return l.try("sw", "pgrep -u 47001").stdout == "" })
@@ -162,6 +171,50 @@ func (l *lab) fill() {
 	l.t.Helper()
 	l.on("ctl", "sbatch -J filler -N4 --exclusive -t 30 -o /dev/null --wrap 'sleep 1800'")
 	eventually(l.t, "the cluster to be full", func() bool { return l.on("ctl", "squeue -h -n filler -o %T") == "RUNNING" })
+}
+
+// slurmConf restarts the controller with a line in place of the one that sets the same key.
+func (l *lab) slurmConf(line string) {
+	l.t.Helper()
+	key, _, _ := strings.Cut(line, "=")
+	l.on("ctl", fmt.Sprintf("sed -i '/^%s=/d' conf/slurm.conf; echo %s >>conf/slurm.conf", key, process.Quote(line)))
+	l.stopService("ctl", "slurmctld")
+	l.startService("ctl", "slurmctld")
+	l.awaitIdle(4)
+}
+
+func (l *lab) awaitIdle(nodes int) {
+	l.t.Helper()
+	eventually(l.t, "the nodes to be idle", func() bool {
+		return l.try("ctl", "sinfo -h -p standard -t idle -o '%D %t'").stdout == fmt.Sprint(nodes, " idle\n")
+	})
+}
+
+// calls is the account's calls to the controller, by the controller's own count.
+func (l *lab) calls() int {
+	l.t.Helper()
+	count, _ := strconv.Atoi(l.on("ctl", `sdiag | sed -n 's/^\s*canary .*count:\([0-9]*\).*/\1/p'`)) // an account without calls has no row
+	return count
+}
+
+// jobsEverSubmitted counts the account's jobs, with those that have ended.
+func (l *lab) jobsEverSubmitted() int {
+	l.t.Helper()
+	return len(strings.Fields(l.on("ctl", "squeue -h -t all -u canary -o %i")))
+}
+
+// wrap puts a script in front of a command on the account's PATH.
+func (l *lab) wrap(command, script string) {
+	l.t.Helper()
+	l.asCanary(fmt.Sprintf(`mkdir -p bin; echo 'PATH=$HOME/bin:$PATH' >.bashrc; echo %s >bin/%s; chmod +x bin/%[2]s`, process.Quote("#!/bin/bash\n"+script), command))
+}
+
+// scale is the size of a run that has a long form, for scripts/test --slow.
+func scale(short, long int) int {
+	if os.Getenv("HPCANARY_SLOW") != "" {
+		return long
+	}
+	return short
 }
 
 func (l *lab) empty() {

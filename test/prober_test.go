@@ -50,13 +50,13 @@ func build(path string, env ...string) error {
 
 // prober is a folder with a config, and a way to run a shell in it.
 type prober struct {
-	t       *testing.T
+	t       testing.TB
 	dir     string
 	shell   func(script string) *exec.Cmd
 	started int
 }
 
-func newProber(t *testing.T, config string) *prober {
+func newProber(t testing.TB, config string) *prober {
 	t.Helper()
 	p := &prober{t: t, dir: t.TempDir()}
 	p.shell = func(script string) *exec.Cmd {
@@ -95,7 +95,7 @@ type ran struct {
 
 func (r ran) String() string { return fmt.Sprintf("exit %d\n%s%s", r.code, r.stdout, r.stderr) }
 
-func execute(t *testing.T, cmd *exec.Cmd) ran {
+func execute(t testing.TB, cmd *exec.Cmd) ran {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
@@ -112,7 +112,7 @@ func (p *prober) run(args ...string) ran {
 
 // report is the JSON of probe, status and history.
 type report struct {
-	t       *testing.T
+	t       testing.TB
 	raw     ran
 	Status  results.Status
 	Daemon  bool
@@ -121,7 +121,7 @@ type report struct {
 }
 
 // parse also holds the exit status against the verdict.
-func parse(t *testing.T, raw ran) report {
+func parse(t testing.TB, raw ran) report {
 	t.Helper()
 	parsed := report{t: t, raw: raw}
 	if err := json.Unmarshal([]byte(raw.stdout), &parsed); err != nil {
@@ -180,7 +180,7 @@ func (r report) expectAllPass() {
 	}
 }
 
-func contains(t *testing.T, text string, words ...string) {
+func contains(t testing.TB, text string, words ...string) {
 	t.Helper()
 	for _, word := range words {
 		if !strings.Contains(text, word) {
@@ -189,7 +189,7 @@ func contains(t *testing.T, text string, words ...string) {
 	}
 }
 
-func expectPhases(t *testing.T, result results.Result, want string) {
+func expectPhases(t testing.TB, result results.Result, want string) {
 	t.Helper()
 	var names []string
 	for _, phase := range result.Phases {
@@ -210,7 +210,7 @@ func value(result results.Result, name string) float64 {
 	return number
 }
 
-func eventually(t *testing.T, what string, condition func() bool) {
+func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(3 * time.Minute); !condition(); time.Sleep(200 * time.Millisecond) {
 		if time.Now().After(deadline) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/config"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
@@ -18,7 +19,7 @@ import (
 
 type probeOptions struct {
 	checks              []string
-	suite               string
+	suite, reservation  string
 	deadline            time.Duration
 	format              format
 	verbose, retryLogin bool
@@ -46,6 +47,7 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 	formatFlag(command, &options.format)
 	parsedFlag(command, &options.deadline, "deadline", "TIME", defaultDeadline, units.ParseDuration, "give up on what has not ended after this long")
 	command.Flags().StringVar(&options.suite, "suite", "", "run the checks of the suite `NAME`")
+	parsedFlag(command, &options.reservation, "reservation", "NAME", "", config.ParseBatchName, "run every job in this reservation")
 	command.Flags().BoolVarP(&options.verbose, "verbose", "v", false, "show every target, with its phases and values")
 	command.Flags().BoolVar(&options.retryLogin, "retry-login", false, "log in even during a back-off")
 	return command
@@ -69,7 +71,7 @@ func probe(plan *probes.Plan, options probeOptions) error {
 	state, err := store.Open(plan.Config.StateDir, log)
 	if err == nil {
 		states, err = engine.Once{
-			Plan: plan, Checks: checks, Deadline: options.deadline, RetryLogin: options.retryLogin,
+			Plan: plan, Checks: checks, Deadline: options.deadline, RetryLogin: options.retryLogin, Reservation: options.reservation,
 			OnProgress: progress.Doing, OnVerdict: progress.Done,
 		}.Run(ctx, state, log)
 		if closeErr := state.Close(); closeErr != nil {

@@ -201,6 +201,13 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 		reply.Machine = &machine
 		machine.Reservations, err = system.Reservations(ctx)
 	}
+	// What a job excludes matters only beside nodes that are free, as those of its reservation may be.
+	anyFree := slices.ContainsFunc(machine.NodeSets, func(set batch.NodeSet) bool { return set.State.Free() })
+	if err == nil && slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool {
+		return job.State == batch.JobWaiting && job.Needs.Partial && (anyFree || job.Needs.Reservation != "")
+	}) {
+		err = system.CompleteNeeds(ctx, reply.Jobs)
+	}
 	if err != nil && fault.From(err).Status == results.Fail {
 		return err
 	}

@@ -103,7 +103,7 @@ func (s *server) decode(line []byte, protocol int) error {
 	if s.Limit = min(s.Limit, longestLimit); s.policy != nil {
 		s.Limit = min(s.Limit, max(s.policy.MaxTime, time.Minute))
 	}
-	return s.Request.validate()
+	return s.validate()
 }
 
 func (s *server) answerInTime() Reply {

@@ -72,7 +72,7 @@ func (t *Task) validate(nodes int) error {
 
 func validatePath(path string) error {
 	if !filepath.IsAbs(path) || filepath.Clean(path) != path || strings.ContainsAny(path, "\x00\n") {
-		return fmt.Errorf("%q is not a plain absolute path, without ..", path)
+		return fmt.Errorf("%q is not a plain absolute path, without .. in it", path)
 	}
 	return nil
 }

@@ -23,6 +23,8 @@ type System interface {
 	Submit(ctx context.Context, submission Submission) (Receipt, error)
 	// Jobs lists this account's canaries, with those that ended lately if the system keeps them.
 	Jobs(ctx context.Context) ([]Job, error)
+	// CompleteNeeds fills in what Jobs left partial.
+	CompleteNeeds(ctx context.Context, jobs []Job) error
 	// Machine leaves the reservations out.
 	Machine(ctx context.Context) (Machine, error)
 	Reservations(ctx context.Context) ([]Reservation, error)

@@ -63,4 +63,6 @@ type Needs struct {
 	Devices  bool       `json:"devices,omitempty"`
 	// Opaque means that the job has other needs too, which cannot be held against a node.
 	Opaque bool `json:"opaque,omitempty"`
+	// Partial means that some of these take another call to learn.
+	Partial bool `json:"partial,omitempty"`
 }

@@ -114,6 +114,8 @@ func (local) Machine(context.Context) (Machine, error) {
 	}, err
 }
 
+func (local) CompleteNeeds(context.Context, []Job) error { return nil }
+
 func (local) Reservations(context.Context) ([]Reservation, error) { return nil, nil }
 
 func (local) Load(context.Context) (Load, error) {

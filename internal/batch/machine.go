@@ -29,6 +29,9 @@ func (s NodeState) Available() bool {
 	return s == NodeIdle || s == NodeBusy || s == NodeReserved || s == NodeSleeping
 }
 
+// Free reports whether a job could have the whole node now.
+func (s NodeState) Free() bool { return s == NodeIdle || s == NodeSleeping }
+
 // Machine is the batch system's view of its nodes.
 type Machine struct {
 	Queues       []Queue       `json:"queues"`

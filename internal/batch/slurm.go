@@ -98,15 +98,15 @@ func checkSbatchArgs(args []string) (cluster string, err error) {
 
 // command runs a Slurm client. Any status but 0 is an error, so that a failed
 // query is never read as an empty answer.
-func (s slurm) command(ctx context.Context, calls int, phase, name string, args ...string) (string, error) {
+func (s slurm) command(ctx context.Context, calls int, phase, name string, args ...string) (process.Output, error) {
 	output, err := s.run(ctx, calls, process.Command{Path: name, Args: args})
 	switch {
 	case err != nil || output.Code != 0:
-		return "", slurmFault(name, phase, output, err)
+		return process.Output{}, slurmFault(name, phase, output, err)
 	case output.Truncated:
-		return "", fault.Unknown(results.ReasonProtocol, phase, name+" printed more than can be read")
+		return process.Output{}, fault.Unknown(results.ReasonProtocol, phase, name+" printed more than can be read")
 	}
-	return output.Stdout, nil
+	return output, nil
 }
 
 func (s slurm) run(ctx context.Context, calls int, command process.Command) (process.Output, error) {

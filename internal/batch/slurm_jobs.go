@@ -12,6 +12,7 @@ import (
 
 	"hpcanary/internal/fault"
 	"hpcanary/internal/plaintext"
+	"hpcanary/internal/process"
 	"hpcanary/results"
 )
 
@@ -22,16 +23,12 @@ const squeueFormat = "JobID:|,Name:|,State:|,Reason:|,exit_code:|,NodeList:|,Par
 var canaryRow = regexp.MustCompile(`^(\d+)(?:\+\d+)?\|` + NamePrefix + `[0-9a-f]+\|`)
 
 func (s slurm) Jobs(ctx context.Context) ([]Job, error) {
-	args := []string{"--noheader", "--all", "--states=all", fmt.Sprint("--user=", os.Getuid()), "--Format=" + squeueFormat}
-	if s.Cluster == "" {
-		args = append(args, "--local") // spares a call about the federation
-	}
-	listing, err := s.command(ctx, squeueCalls, "", "squeue", args...)
+	listing, err := s.squeue(ctx, "--Format="+squeueFormat)
 	if err != nil {
 		return nil, err
 	}
 	var jobs []Job
-	for row := range strings.Lines(listing) {
+	for row := range strings.Lines(listing.Stdout) {
 		match := canaryRow.FindStringSubmatch(row)
 		if match == nil {
 			continue // a heading, a wrapper's banner or another job of this account
@@ -45,7 +42,33 @@ func (s slurm) Jobs(ctx context.Context) ([]Job, error) {
 			jobs = append(jobs, slurmJob(match[1], fields))
 		}
 	}
+	if strings.Contains(listing.Stderr, "specification: ExcNodes") {
+		for i := range jobs {
+			jobs[i].Needs.Partial = true
+		}
+	}
 	return jobs, nil
+}
+
+func (s slurm) squeue(ctx context.Context, format string) (process.Output, error) {
+	args := []string{"--noheader", "--all", "--states=all", fmt.Sprint("--user=", os.Getuid()), format}
+	if s.Cluster == "" {
+		args = append(args, "--local") // spares a call about the federation
+	}
+	return s.command(ctx, squeueCalls, "", "squeue", args...)
+}
+
+// CompleteNeeds asks for the excluded nodes, which before 24.05 only squeue's short format has.
+func (s slurm) CompleteNeeds(ctx context.Context, jobs []Job) error {
+	listing, err := s.squeue(ctx, "--format=%i|%j|%x")
+	for row := range strings.Lines(listing.Stdout) {
+		if match := canaryRow.FindStringSubmatch(row); match != nil {
+			if at := slices.IndexFunc(jobs, func(job Job) bool { return job.ID == match[1] }); at >= 0 {
+				jobs[at].Needs.Excluded, jobs[at].Needs.Partial = strings.TrimSpace(row[len(match[0]):]), false
+			}
+		}
+	}
+	return err
 }
 
 func unreadable(command, row string) error {

@@ -19,12 +19,12 @@ func (s slurm) Machine(ctx context.Context) (Machine, error) {
 	if err != nil {
 		return Machine{}, err
 	}
-	return parseSinfo(nodes)
+	return parseSinfo(nodes.Stdout)
 }
 
 func (s slurm) Reservations(ctx context.Context) ([]Reservation, error) {
 	listing, err := s.command(ctx, scontrolCalls, "", "scontrol", "--oneliner", "show", "reservation")
-	return parseReservations(listing, time.Now()), err
+	return parseReservations(listing.Stdout, time.Now()), err
 }
 
 // parseSinfo reads a row for each node in each of its partitions.

@@ -26,6 +26,8 @@ type Once struct {
 	Deadline time.Duration
 	// RetryLogin tries logins even during a back-off.
 	RetryLogin bool
+	// Reservation, if set, is where every job runs.
+	Reservation string
 	// OnProgress and OnVerdict are called from many goroutines.
 	OnProgress func(check, doing string)
 	OnVerdict  func(health.State)
@@ -76,7 +78,7 @@ func (o Once) Run(ctx context.Context, state *store.Store, log *slog.Logger) ([]
 				}
 			}
 			o.OnProgress(check.Name, "running")
-			round := probes.Round{Due: due, Progress: func(doing string) { o.OnProgress(check.Name, doing) }}
+			round := probes.Round{Due: due, Reservation: o.Reservation, Progress: func(doing string) { o.OnProgress(check.Name, doing) }}
 			states[i], _ = e.newRunner(check, sites[check.Cluster]).round(ctx, round, blocker, func(health.State) {})
 			o.OnVerdict(states[i])
 		})

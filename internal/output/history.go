@@ -129,7 +129,7 @@ func (h *History) printEpisodes(screen Screen) {
 		}
 		fmt.Fprintf(screen.Out, "%s  %s %s, %s\n", episode.Start.In(h.Zone).Format("01-02 15:04:05"), screen.paint(episode.Status, label(episode.Status)),
 			strings.TrimPrefix(episode.Target+": "+cause(episode.Finding), ": "), plaintext.Plural(episode.count, "result"))
-		screen.paragraph("    ", episode.Message)
+		screen.paragraph(episode.Message)
 	}
 }
 

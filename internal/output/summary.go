@@ -158,7 +158,7 @@ func printProblems(screen Screen, state health.State) {
 	}
 	for _, problem := range problems[:min(len(problems), most)] {
 		printHeading(screen, problem)
-		screen.paragraph("    ", problem.Message)
+		screen.paragraph(problem.Message)
 	}
 	if len(problems) > most {
 		fmt.Fprintf(screen.Out, "... and %s; see: hpcanary status %s\n", plaintext.Plural(len(problems)-most, "more target"), state.Verdict.Check)
@@ -177,14 +177,14 @@ func printEverything(screen Screen, state health.State) {
 	fmt.Fprintln(screen.Out)
 	for _, result := range append([]results.Result{state.Verdict}, state.Targets...) {
 		printHeading(screen, result)
-		screen.paragraph("    ", result.Message)
-		screen.paragraph("    ", formatMeasures(result.Phases, glue, asSeconds))
-		screen.paragraph("    ", formatMeasures(result.Values, glue, dimensionOf))
+		screen.paragraph(result.Message)
+		screen.paragraph(formatMeasures(result.Phases, glue, asSeconds))
+		screen.paragraph(formatMeasures(result.Values, glue, dimensionOf))
 		var notes []string
 		for _, note := range result.Notes {
 			notes = append(notes, note.Name+":"+glue+note.Value)
 		}
-		screen.paragraph("    ", strings.Join(notes, "; "))
+		screen.paragraph(strings.Join(notes, "; "))
 	}
 }
 

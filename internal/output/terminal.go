@@ -85,7 +85,8 @@ func (s Screen) table(rows []row) {
 }
 
 // paragraph wraps text at the screen's width, with every line indented. It cuts no word.
-func (s Screen) paragraph(indent, text string) {
+func (s Screen) paragraph(text string) {
+	const indent = "    "
 	line := indent
 	for word := range strings.FieldsSeq(text) {
 		if line != indent && utf8.RuneCountInString(line+word) > s.Width {

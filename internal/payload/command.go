@@ -36,7 +36,7 @@ type ValuePattern struct {
 // Run runs the line in folder, within the deadline of ctx. A nil env is this process's own.
 func (c Command) Run(ctx context.Context, folder string, env []string) results.Result {
 	started := time.Now()
-	output, err := process.Run(ctx, process.Command{Path: "/bin/sh", Args: []string{"-c", c.Line}, Dir: folder, Env: env})
+	output, err := process.Run(ctx, process.Command{Path: "/bin/sh", Args: []string{"-c", c.Line}, Dir: folder, Env: env, EndsChildren: true})
 	result := results.Result{Seconds: units.Elapsed(time.Since(started))}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

@@ -89,7 +89,7 @@ func (f Fabric) listen(ctx context.Context, place Place, callers int) error {
 	for callers > 0 {
 		conn, err := listener.Accept()
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // the caller that never came says why
+			return nil // the caller that never came says why
 		}
 		if err != nil {
 			return err

@@ -20,6 +20,8 @@ type Command struct {
 	Env   []string
 	Dir   string
 	Stdin string
+	// EndsChildren kills what the program leaves running in its process group.
+	EndsChildren bool
 }
 
 // Output is what a program left behind.
@@ -52,6 +54,9 @@ func Run(ctx context.Context, command Command) (Output, error) {
 	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Env, strings.NewReader(command.Stdin), stdout, stderr
 	cmd.Dir = command.Dir
 	code, err := Supervise(ctx, cmd)
+	if command.EndsChildren && err == nil && syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) == nil {
+		reapGroup(cmd.Process.Pid)
+	}
 	return Output{Stdout: stdout.String(), Stderr: stderr.String(), Code: code, Truncated: stdout.Truncated()}, err
 }
 
@@ -68,12 +73,16 @@ func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	if err := cmd.Start(); err != nil {
 		return 0, err
 	}
-	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
+	var waitErr error
+	ended := make(chan struct{})
+	go func() {
+		waitErr = cmd.Wait()
+		close(ended)
+	}()
 	select {
-	case err := <-ended:
+	case <-ended:
 		if cmd.ProcessState == nil {
-			return 0, err
+			return 0, waitErr
 		}
 		if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 			return 128 + int(status.Signal()), nil

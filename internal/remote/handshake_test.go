@@ -75,6 +75,6 @@ func TestServersThatStopHalfway(t *testing.T) {
 			},
 		}
 		settings.AddHostKey(key)
-		_, _, _, _ = ssh.NewServerConn(conn, settings) //nolint:dogsled // it is meant to fail
+		_, _, _, _ = ssh.NewServerConn(conn, settings) // it is meant to fail
 	})
 }

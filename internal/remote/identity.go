@@ -77,7 +77,7 @@ func loadIdentity(host config.SSHHost) (id identity, err error) {
 	if err != nil {
 		return id, keyError{"certificate", err.Error() + "; name the file that ssh-keygen -s wrote"}
 	}
-	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(text) //nolint:dogsled // only the key matters
+	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(text) // only the key matters
 	if id.certificate, _ = parsed.(*ssh.Certificate); id.certificate == nil || id.certificate.CertType != ssh.UserCert {
 		return id, keyError{"certificate", host.Certificate + " is not an OpenSSH user certificate; name the -cert.pub file"}
 	}

@@ -1,0 +1,116 @@
+package test
+
+import (
+	"strings"
+	"testing"
+)
+
+func TestLabJ5ControllerDead(t *testing.T) {
+	l := newLab(t)
+	l.checks("batch: {kind: job}", "nodes: {kind: nodes}", "controller: {kind: controller}", "login: {kind: ssh}")
+	l.stopService("ctl", "slurmctld")
+	report := l.probe()
+	report.expect("batch", "fail controller submit", "Unable to contact slurm controller")
+	report.expect("nodes", "fail controller")
+	report.expect("controller", "fail controller")
+	report.expect("login", "pass")
+	l.startService("ctl", "slurmctld")
+	l.expectNothingLeft()
+}
+
+func TestLabJ5J6ASubmitToAFrozenControllerRunsOnce(t *testing.T) {
+	l := newLab(t)
+	l.eager("batch: {kind: job, every: 3s, timeout: 5s, max_wait: 4s}")
+	l.probe().expectAllPass()
+	l.fill()
+	l.signal("ctl", "slurmctld", "STOP")
+	daemon := l.daemon()
+	token := note(l.await("batch", "fail controller"), "token")
+	l.awaitRounds("batch", 1).expect("batch", "fail controller")
+	l.signal("ctl", "slurmctld", "CONT")
+	if found := l.await("batch", "warn busy"); note(found, "token") != token || note(found, "job") == "" || l.jobsEverSubmitted() != 2 {
+		t.Fatalf("want the job with the token %s found again, alone; got %v among %v", token, found.Notes, l.canaries())
+	}
+	l.empty()
+	l.await("batch", "pass")
+	daemon.stop("INT")
+	l.expectNothingLeft()
+}
+
+func TestLabJ7MungeIsDownOnOneLoginNode(t *testing.T) {
+	l := newLab(t)
+	l.checks("batch: {kind: job}", "nodes: {kind: nodes}")
+	l.stopService("login1", "munged")
+	report := l.probe()
+	if result := report.expect("batch", "warn submit_host", login1, "munged"); note(result, "submit_host") == login1 {
+		t.Errorf("the canary cannot have gone through %s", login1)
+	}
+	report.expect("nodes", "pass")
+	l.stopService("login2 login3", "munged")
+	l.probe("batch").expect("batch", "fail submit_host", "munged")
+}
+
+func TestLabALoginNodeCutOffFromTheControllerIsNotADeadController(t *testing.T) {
+	l := newLab(t)
+	l.checks("batch: {kind: job}")
+	l.on("ctl", "nft add table inet test; nft add chain inet test in '{ type filter hook input priority 0; }'; nft add rule inet test in ip saddr "+login1+" tcp dport 6817 reject with tcp reset")
+	l.probe().expect("batch", "warn submit_host", login1)
+	l.expectNothingLeft()
+}
+
+func TestLabAJobIsFollowedThroughAnotherLoginNode(t *testing.T) {
+	l := newLab(t)
+	l.eager("batch: {kind: job, max_wait: 4s}")
+	l.fill()
+	running := l.start("probe", "--format=json")
+	l.awaitCanaries(1)
+	l.stopService("login1", "sshd")
+	l.try("login1", "pkill -KILL -u canary")
+	l.empty()
+	parse(t, running.wait()).expectAllPass()
+	if jobs := l.jobsEverSubmitted(); jobs != 1 {
+		t.Errorf("want one job, got %d", jobs)
+	}
+	l.expectNothingLeft()
+}
+
+func TestLabJ8NodeDiesUnderTheJob(t *testing.T) {
+	l := newLab(t)
+	l.slurmConf("SlurmdTimeout=10")
+	l.eager("batch: {kind: command, from: compute, command: sleep 300, timeout: 5m, args: [-w, c2]}")
+	running := l.start("probe", "--format=json")
+	eventually(t, "the job to run", func() bool { return l.try("c2", "pgrep -u canary sleep").code == 0 })
+	l.on("c2", "pkill -KILL slurmd; pkill -KILL slurmstepd; pkill -KILL -u canary")
+	parse(t, running.wait()).expect("batch", "fail node_fail run", "c2")
+	contains(t, l.run("cleanup", "--dry-run").stdout, "no jobs")
+}
+
+func TestLabJ14WorkdirMissingOnANode(t *testing.T) {
+	l := newLab(t)
+	l.eager("bare: {kind: job, max_wait: 4s, args: [-w, c2]}", "good: {kind: job, args: [-w, c1]}", "partly: {kind: job, nodes: 2, args: [-w, 'c1,c2']}")
+	l.on("c2", "umount /home")
+	report := l.probe()
+	report.expect("bare", "fail not_mounted run", "c2")
+	report.expect("partly", "fail", "c2")
+	report.expect("good", "pass")
+	l.expectNothingLeft()
+}
+
+func TestLabL8HomeHangs(t *testing.T) {
+	l := newLab(t)
+	l.checks("login: {kind: ssh, every: 1s, timeout: 5s}", "batch: {kind: job, every: 2s, timeout: 5s}")
+	l.probe().expectAllPass()
+	l.signal("login2", "home", "STOP")
+	l.daemon()
+	if result := l.await("login "+login2, "fail timeout"); result.Phase != "auth" && result.Phase != "session" {
+		t.Errorf("want the phase auth or session, got %+v", result.Finding)
+	}
+	l.await("batch", "pass")
+	l.awaitRounds("login", 25).expect("login "+login1, "pass")
+	// sshd begins to drop logins when ten slots are taken.
+	if stuck := strings.Count(l.on("login2", "ps -eo args"), "sshd: canary [priv]"); stuck > 6 {
+		t.Errorf("%d logins are stuck in sshd", stuck)
+	}
+	l.signal("login2", "home", "CONT")
+	l.await("login", "pass")
+}

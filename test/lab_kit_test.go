@@ -1,0 +1,144 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"hpcanary/internal/agent"
+	"hpcanary/internal/process"
+	"hpcanary/results"
+)
+
+const restricted = "login: {" + labLogin + "}, batch: slurm, agent: /mnt/site/hpcanary, setup: 'export SITE=lab'"
+
+var restrictedChecks = []string{
+	"login: {kind: ssh, vitals: true}", "bare: {kind: ssh, proof: exit}", "dns: {kind: dns, from: login, query: login.lab.test}",
+	"batch: {kind: job, queue: standard, args: [--account=ops, --comment=x]}", "wide: {kind: job, queue: standard, nodes: 2}",
+	"near: {kind: storage, path: /mnt/scratch/canary, mount: /mnt/scratch}",
+	"far: {kind: storage, from: compute, queue: standard, path: /mnt/scratch/canary, mount: /mnt/scratch}",
+	"fabric: {kind: fabric, queue: standard, size: 1MiB}", "nodes: {kind: nodes}", "controller: {kind: controller, max_user_rate: 1000}",
+	"site: {kind: command, from: login, command: 'echo $SITE', expect: lab}",
+	"inside: {kind: command, from: compute, queue: standard, command: 'echo $SITE', expect: lab}",
+}
+
+// installKit follows the request's own instructions, and changes none of the files.
+func (l *lab) installKit(flags ...string) {
+	l.t.Helper()
+	if wrote := l.run(append([]string{"access-kit", "--from=10.77.0.2"}, flags...)...); wrote.code != 0 {
+		l.t.Fatal(wrote)
+	}
+	l.on(logins, "cd access-kit; ./install.sh $LAB/bin/hpcanary; cat sshd_match.conf >>/etc/ssh/sshd_config; sshd -t")
+	l.on(computeNodes, "install -D bin/hpcanary /mnt/site/hpcanary")
+	l.stopService(logins, "sshd")
+	l.startService(logins, "sshd")
+}
+
+func (l *lab) refusals() string {
+	l.t.Helper()
+	return l.on(logins, "cat /var/log/hpcanary-agent.log")
+}
+
+// send gives the agent a request that no config would lead to.
+func (l *lab) send(fields string) (reply agent.Reply) {
+	l.t.Helper()
+	const nonce = "0123456789abcdef"
+	request := `{"protocol": 1, "nonce": "` + nonce + `", "limit_ns": 20000000000, ` + fields + `}`
+	_, framed, _ := strings.Cut(l.on("outside", "echo "+process.Quote(request)+" | ssh "+"login1.lab.test"), agent.ReplyPrefix(nonce))
+	if err := json.Unmarshal([]byte(framed), &reply); err != nil {
+		l.t.Fatal(err, framed)
+	}
+	return reply
+}
+
+func TestLabEveryKindPassesUnderTheKit(t *testing.T) {
+	l := newLab(t)
+	l.cluster(restricted, restrictedChecks...)
+	l.installKit("--reservation=maint")
+	l.probe().expectAllPass()
+	l.reserve("maint", "canary")
+	l.probe("batch", "far", "--reservation=maint").expectAllPass()
+	if refused := l.refusals(); refused != "" {
+		t.Errorf("the policy refused: %s", refused)
+	}
+	l.expectNothingLeft()
+}
+
+func TestLabTheKitRefusesWhatTheConfigDidNotAskFor(t *testing.T) {
+	l := newLab(t)
+	l.cluster(restricted, restrictedChecks...)
+	l.installKit()
+	l.asCanary("ln -s /home/canary /mnt/scratch/canary/link")
+	refused := []struct{ check, why string }{
+		{"kind: job, queue: debug", `the queue "debug"`},
+		{"kind: job", "without a queue"},
+		{"kind: job, queue: standard, args: [--account=ops]", "the arguments"},
+		{"kind: job, queue: standard, reservation: maint", "the reservation"},
+		{"kind: job, queue: standard, nodes: 3", "max_nodes"},
+		{"kind: job, queue: standard, walltime: 30m", "max_time"},
+		{"kind: command, from: login, command: id", `the command "id"`},
+		{"kind: command, from: compute, queue: standard, command: 'echo $SITE; id'", "the command"},
+		{"kind: storage, path: /home/canary", `the path "/home/canary"`},
+		{"kind: storage, path: /mnt/scratch/canary2", `the path "/mnt/scratch/canary2"`},
+		{"kind: storage, path: /mnt/scratch/canary/link", "which a link leads to /home/canary"},
+		{"kind: storage, from: compute, queue: standard, path: /mnt/scratch/canary/link/new", "which a link leads to /home/canary/new"},
+		{"kind: storage, path: /mnt/scratch/canary, size: 8MiB", "max_file_size"},
+		{"kind: fabric, queue: standard, size: 8MiB", "max_fabric_size"},
+		{"kind: dns, from: login, query: login1.lab.test", "the lookup"},
+	}
+	var checks []string
+	for i, refusal := range refused {
+		checks = append(checks, fmt.Sprintf("c%d: {%s}", i, refusal.check))
+	}
+	l.cluster(restricted, checks...)
+	report, log := l.probe(), l.refusals()
+	for i, refusal := range refused {
+		report.expect(fmt.Sprint("c", i), "unknown policy", refusal.why)
+		if !strings.Contains(refusal.check, "link/new") { // a compute node logs to its own syslog
+			contains(t, log, refusal.why, "from=10.77.0.2")
+		}
+	}
+	for keys, why := range map[string]string{"setup: id": "the setup line", "workdir: /tmp/other": "the workdir", "batch_cluster: other": "the cluster"} {
+		l.cluster("login: {"+labLogin+"}, batch: slurm, agent: /mnt/site/hpcanary, "+keys, "batch: {kind: job, queue: standard}")
+		l.probe().expect("batch", "unknown policy", why)
+	}
+	if jobs, written := l.jobsEverSubmitted(), l.asCanary("ls -A"); jobs != 1 || written != ".hpcanary" {
+		t.Errorf("want only the job that met the link, and only the workdir; got %d jobs and %q", jobs, written)
+	}
+}
+
+func TestLabTheKitsKeyCanDoNothingElse(t *testing.T) {
+	l := newLab(t)
+	l.cluster(restricted, restrictedChecks...)
+	l.installKit()
+	l.on("outside", "ip addr add 10.77.0.3/24 dev eth0")
+	for _, attempt := range []string{
+		"ssh login1.lab.test touch marker", "echo touch marker | ssh login1.lab.test", "ssh -tt login1.lab.test touch marker",
+		"scp hpcanary.yaml login1.lab.test:marker", "scp -O hpcanary.yaml login1.lab.test:marker",
+		"ssh -W login2:22 login1.lab.test", "ssh -b 10.77.0.3 login1.lab.test exit",
+	} {
+		if result := l.try("outside", "exec </dev/null; timeout 10 sh -c "+process.Quote(attempt)); result.code == 0 || l.asCanary("ls") != "" {
+			t.Errorf("%s was allowed: %s", attempt, result)
+		}
+	}
+	contains(t, l.refusals(), `asked to run "touch marker"`)
+
+	const site = `"site": {"workdir": "~/.hpcanary"}, `
+	for fields, why := range map[string]string{
+		site + `"measure": {"limit_ns": 1000000000, "storage": {"path": "/mnt/scratch/canary/../..", "bytes": 4096}}`: "without ..",
+		site + `"remove": {"tokens": ["../.."]}`: "not a job's token",
+		site + `"submit": {"token": "0123456789abcdef", "queue": "standard", "nodes": 1, "walltime_ns": 1, "script": "true"}`: "script",
+	} {
+		if reply := l.send(fields); reply.Fault == nil || reply.Fault.Reason != results.ReasonPolicy {
+			t.Errorf("%s got %+v", fields, reply)
+		}
+		contains(t, l.refusals(), why)
+	}
+
+	l.on(logins, "sed -i 's/^jobs_per_hour:.*/jobs_per_hour: 1/' /etc/hpcanary/policy.yaml")
+	l.probe("batch").expectAllPass()
+	l.probe("batch").expect("batch", "unknown policy", "jobs_per_hour")
+	l.on(logins, "chown canary /etc/hpcanary/policy.yaml")
+	l.probe("near").expect("near", "unknown policy", "others than root")
+}

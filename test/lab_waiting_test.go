@@ -1,0 +1,195 @@
+package test
+
+import (
+	"fmt"
+	"testing"
+
+	"hpcanary/results"
+)
+
+func (r report) expectNoFailure() {
+	r.t.Helper()
+	for _, result := range r.Results {
+		if result.Status == results.Fail {
+			r.t.Fatalf("a false alarm: %s %s: %+v", result.Check, result.Target, result.Finding)
+		}
+	}
+}
+
+func TestLabJ1AFullClusterIsBusy(t *testing.T) {
+	l := newLab(t)
+	l.eager("batch: {kind: job, every: 3s, max_wait: 2s}")
+	l.probe().expectAllPass()
+	l.fill()
+	l.daemon()
+	l.await("batch", "warn busy queue", "busy, not down", "100% of cores allocated", "execution last proven")
+	waiting := l.awaitCanaries(1)[0]
+	l.awaitRounds("batch", 3).expectNoFailure()
+
+	adhoc := l.json("probe", "--deadline=6s").expect("batch", "unknown busy")
+	if left := l.canaries(); note(adhoc, "job") != waiting || len(left) != 1 || l.jobsEverSubmitted() != 2 {
+		t.Fatalf("want the ad-hoc run to watch job %s and leave it; it watched %s, and the queue holds %v", waiting, note(adhoc, "job"), left)
+	}
+	l.empty()
+	eventually(t, "the job that waited to pass", func() bool {
+		for _, result := range l.json("history", "batch").Results {
+			if result.Status == results.Pass && note(result, "job") == waiting {
+				return true
+			}
+		}
+		return false
+	})
+	l.json("history", "batch").expectNoFailure()
+}
+
+func TestLabJ1IdleNodesThatTheJobCannotUseAreNoStall(t *testing.T) {
+	l := newLab(t)
+	l.eager("room: {kind: job, max_wait: 2s, args: [--constraint=roomA]}", "node: {kind: job, max_wait: 2s, args: [-w, c1]}",
+		"others: {kind: job, max_wait: 2s, args: ['--exclude=c[3-4]']}", "wide: {kind: job, max_wait: 2s, nodes: 3}")
+	l.on("ctl", "sbatch -J filler -w c1,c2 -N2 --exclusive -t 30 -o /dev/null --wrap 'sleep 1800'")
+	l.awaitIdle(2)
+	report := l.json("probe", "--deadline=15s")
+	for _, check := range []string{"room", "node", "others", "wide"} {
+		report.expect(check, "unknown busy")
+	}
+	l.expectNothingLeft()
+}
+
+func TestLabJ2NothingStarts(t *testing.T) {
+	l := newLab(t)
+	l.slurmConf("SchedulerParameters=sched_interval=-1,bf_interval=-1")
+	l.checks("batch: {kind: job, max_wait: 6s}")
+	stalled := l.probe().expect("batch", "fail stalled queue", "beside idle c[1-4]")
+	if waited, _ := stalled.Phases.Get("queue"); waited < 6 {
+		t.Errorf("it was called a stall after %vs, before max_wait", waited)
+	}
+	l.expectNothingLeft()
+}
+
+func TestLabJ3Closed(t *testing.T) {
+	l := newLab(t)
+	l.checks("batch: {kind: job, max_wait: 4s}")
+	for _, state := range []string{"DOWN", "DRAIN", "INACTIVE"} {
+		l.on("ctl", "scontrol update PartitionName=standard State="+state)
+		l.probe().expect("batch", "fail closed")
+	}
+	l.on("ctl", "scontrol update PartitionName=standard State=UP")
+	l.fill() // work that is still running on drained nodes does not make them busy
+	l.on("ctl", "scontrol update NodeName=c[1-4] State=DRAIN Reason=test")
+	l.probe().expect("batch", "fail closed", "c[1-4] drained")
+	l.expectNothingLeft()
+}
+
+func (l *lab) reserve(name, users string) {
+	l.t.Helper()
+	l.on("ctl", fmt.Sprintf("scontrol create reservation ReservationName=%s StartTime=now Duration=60 Flags=maint,ignore_jobs Nodes=ALL Users=%s", name, users))
+}
+
+func TestLabJ4Maintenance(t *testing.T) {
+	l := newLab(t)
+	l.checks("batch: {kind: job, max_wait: 4s}")
+	l.reserve("maint", "canary")
+	l.probe().expect("batch", "fail maintenance queue", "maint")
+	l.probe("--reservation=maint").expectAllPass()
+	l.expectNothingLeft()
+}
+
+func TestLabJ9CancelledBySomeoneElse(t *testing.T) {
+	l := newLab(t)
+	l.eager("batch: {kind: job, max_wait: 4s}")
+	l.fill()
+	running := l.start("probe", "--format=json")
+	l.on("ctl", "scancel "+l.awaitCanaries(1)[0])
+	parse(t, running.wait()).expect("batch", "unknown lost", "cancelled by someone else")
+	l.expectNothingLeft()
+}
+
+func TestLabJ11AWaitingJobIsAdopted(t *testing.T) {
+	l := newLab(t)
+	const batch = "batch: {kind: job, every: 2s, max_wait: 2s"
+	l.eager(batch + "}")
+	l.fill()
+	daemon := l.daemon()
+	waiting := l.awaitCanaries(1)[0]
+	expectAdopted := func(after string) {
+		t.Helper()
+		if got := note(l.awaitRounds("batch", 2).expect("batch", "warn busy"), "job"); got != waiting || l.jobsEverSubmitted() != 1 {
+			t.Fatalf("after %s, want job %s alone; it follows %s among %v", after, waiting, got, l.canaries())
+		}
+	}
+	for _, signal := range []string{"KILL", "TERM"} {
+		daemon.stop(signal)
+		daemon = l.daemon()
+		expectAdopted(signal)
+	}
+	l.eager(batch + ", limits: {submit: {warn_above: 1m}}}")
+	daemon.signal("HUP")
+	daemon.awaitLog("msg=reloaded")
+	expectAdopted("a reload")
+
+	l.eager(batch + ", queue: debug}")
+	daemon.signal("HUP")
+	eventually(t, "a changed check to replace its job", func() bool { left := l.canaries(); return len(left) == 1 && left[0] != waiting })
+	l.empty()
+	l.await("batch", "pass")
+	daemon.stop("INT")
+	l.expectNothingLeft()
+}
+
+func TestLabCleanupRemovesOnlyWhatTheJournalHolds(t *testing.T) {
+	l := newLab(t)
+	l.checks("batch: {kind: job}")
+	l.fill()
+	stranger := l.asCanary("sbatch --parsable -J hpcanary-0123456789abcdef -o /dev/null --wrap true")
+	running := l.start("probe")
+	l.awaitCanaries(2)
+	contains(t, l.run("cleanup").stdout, "in_use")
+	running.stop("KILL")
+	contains(t, l.run("cleanup", "--dry-run").stdout, "would_remove")
+	if left := l.canaries(); len(left) != 2 {
+		t.Fatalf("nothing should have been cancelled yet, and the queue holds %v", left)
+	}
+
+	l.wrap("scancel", "echo 'scancel: error: Problem talking to database' >&2; exit 1")
+	if refused := l.run("cleanup"); refused.code != 3 {
+		t.Fatalf("a cancel that failed was counted as done: %s", refused)
+	}
+	l.asCanary("rm bin/scancel")
+	contains(t, l.run("cleanup").stdout, "removed")
+	if left := l.awaitCanaries(1); left[0] != stranger {
+		t.Fatalf("want the account's other job %s to remain, got %v", stranger, left)
+	}
+	l.on("ctl", "scancel "+stranger)
+	l.expectNothingLeft()
+}
+
+func TestLabWaitingChecksShareOneLookAndOneCancel(t *testing.T) {
+	l := newLab(t)
+	var checks []string
+	for i := range 10 {
+		checks = append(checks, fmt.Sprintf("job%d: {kind: job, every: 2s, max_wait: 4s}", i))
+	}
+	l.checks(checks...)
+	l.wrap("squeue", `echo squeue >>~/commands; exec /usr/bin/squeue "$@"`)
+	l.wrap("scancel", `echo scancel >>~/commands; exec /usr/bin/scancel "$@"`)
+	l.fill()
+	daemon := l.daemon()
+	address := daemon.awaitLog(`listen=(\S+)`)
+	l.awaitCanaries(10)
+	for i := range checks {
+		l.await(fmt.Sprint("job", i), "warn busy")
+	}
+	l.on("outside", "for i in $(seq 20); do curl -fsS http://"+address+"/metrics; done")
+	l.awaitRounds("job0", 3)
+	eventually(t, "the metric to agree with the controller's count", func() bool {
+		return l.on("outside", "curl -fsS http://"+address+`/metrics | sed -n 's/^hpcanary_controller_calls_total{cluster="lab"} //p'`) == fmt.Sprint(l.calls())
+	})
+	if looks := l.asCanary("grep -c squeue commands"); len(looks) > 1 {
+		t.Errorf("ten waiting checks ran squeue %s times", looks)
+	}
+	daemon.stop("INT")
+	if cancels := l.asCanary("grep -c scancel commands"); cancels != "1" {
+		t.Errorf("ten jobs took %s runs of scancel", cancels)
+	}
+	l.expectNothingLeft()
+}
