@@ -52,7 +52,7 @@ func TestEveryReasonIsInTheManual(t *testing.T) {
 	}
 	manual, err := os.ReadFile("../docs/reasons.md")
 	if err != nil {
-		t.Skip("PENDING")
+		t.Fatal(err)
 	}
 	for _, match := range regexp.MustCompile(`= "(\w+)"`).FindAllStringSubmatch(string(source), -1) {
 		if !strings.Contains(string(manual), "| `"+match[1]+"` |") {

@@ -77,7 +77,7 @@ func loadIdentity(host config.SSHHost) (id identity, err error) {
 	if err != nil {
 		return id, keyError{"certificate", err.Error() + "; name the file that ssh-keygen -s wrote"}
 	}
-	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(text) // only the key matters
+	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(text) //nolint:dogsled // only the key matters
 	if id.certificate, _ = parsed.(*ssh.Certificate); id.certificate == nil || id.certificate.CertType != ssh.UserCert {
 		return id, keyError{"certificate", host.Certificate + " is not an OpenSSH user certificate; name the -cert.pub file"}
 	}
@@ -110,7 +110,7 @@ func (id *identity) loadKey(host config.SSHHost) error {
 	case isLocked:
 		return keyError{"key", host.Key + " has a passphrase; add passphrase_file: FILE, or load the key into an ssh-agent"}
 	case err != nil:
-		public, _, _, _, publicErr := ssh.ParseAuthorizedKey(text) //nolint:dogsled // only the key matters
+		public, _, _, _, publicErr := ssh.ParseAuthorizedKey(text) // only the key matters
 		if publicErr != nil {
 			return keyError{"key", fmt.Sprintf("%s is not a usable private key (%v); make one with ssh-keygen -t ed25519", host.Key, err)}
 		}
