@@ -46,7 +46,7 @@ func readDNS(check *config.Check) probe {
 		}
 		tasks = append(tasks, task)
 	}
-	dns.tasks = always(tasks...)
+	dns.tasks, dns.targets = always(tasks...), len(tasks)
 	return dns
 }
 

@@ -39,7 +39,12 @@ type httpProbe struct {
 func readHTTP(check *config.Check) probe {
 	section := check.Section
 	section.Require("url", "https://portal.example.org/")
-	roots := yamlfile.Value(section, "ca", func(text string) (*x509.CertPool, error) { return readAuthorities(section, text) }, nil)
+	var roots *x509.CertPool
+	authorities := yamlfile.Value(section, "ca", func(text string) ([]byte, error) { return readAuthorities(section, text) }, nil)
+	if authorities != nil {
+		roots = x509.NewCertPool()
+		roots.AppendCertsFromPEM(authorities)
+	}
 	page := &httpProbe{
 		url:       yamlfile.Value(section, "url", parseURL, &url.URL{}),
 		statuses:  yamlfile.NonEmptyList(section, "status", yamlfile.Int(100, 599)),
@@ -50,7 +55,7 @@ func readHTTP(check *config.Check) probe {
 	web := probe{
 		subject: page.url.Scheme + "://" + page.url.Host + page.url.Path, every: time.Minute, timeout: 20 * time.Second,
 		phases: []string{"resolve", "connect", "response", "transfer"}, values: []value{{"status", units.Count}, {"bytes", units.Bytes}},
-		tasks: always(Task{Run: page.observe}),
+		tasks: always(Task{Run: page.observe}), loaded: authorities,
 	}
 	if page.url.Scheme != "http" {
 		web.phases, web.values = append(web.phases, "tls"), append(web.values, value{"expires_in", units.Seconds})
@@ -66,7 +71,7 @@ func parseURL(text string) (*url.URL, error) {
 	return parsed, nil
 }
 
-func readAuthorities(section *yamlfile.Section, text string) (*x509.CertPool, error) {
+func readAuthorities(section *yamlfile.Section, text string) ([]byte, error) {
 	path, err := section.LocalPath(text)
 	if err != nil {
 		return nil, err
@@ -75,11 +80,10 @@ func readAuthorities(section *yamlfile.Section, text string) (*x509.CertPool, er
 	if err != nil {
 		return nil, fmt.Errorf("%w; name a PEM file of certificates", err)
 	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
+	if !x509.NewCertPool().AppendCertsFromPEM(pem) {
 		return nil, errors.New(path + " holds no certificate; name a PEM file")
 	}
-	return roots, nil
+	return pem, nil
 }
 
 func (p *httpProbe) observe(ctx context.Context) Observation {
@@ -89,10 +93,14 @@ func (p *httpProbe) observe(ctx context.Context) Observation {
 	phase := watch.Current()
 	result.Phases = watch.Stop()
 	if _, classified := errors.AsType[*fault.Error](err); err != nil && !classified {
+		host := p.url.Host
 		if wrapped, ok := errors.AsType[*url.Error](err); ok {
+			if last, err := url.Parse(wrapped.URL); err == nil && last.Host != "" {
+				host = last.Host // a redirect may have led elsewhere
+			}
 			err = wrapped.Err // its text would repeat the URL, with any secret in it
 		}
-		failure := fault.Network(ctx, err, phase, p.url.Host)
+		failure := fault.Network(ctx, err, phase, host)
 		if phase == "tls" && failure.Reason == results.ReasonProtocol {
 			failure.Reason = results.ReasonTLS
 		}
@@ -142,9 +150,9 @@ func (p *httpProbe) fetch(ctx context.Context, watch *units.Stopwatch, result *r
 	p.judgeExpiry(append(chain, chainOf(response)...), result)
 	switch {
 	case !slices.Contains(p.statuses, response.StatusCode) && (p.statuses != nil || response.StatusCode/100 != 2):
-		return fault.Fail(results.ReasonMismatch, "response", p.url.Host+" answered "+response.Status)
+		return fault.Fail(results.ReasonMismatch, "response", response.Request.URL.Host+" answered "+response.Status)
 	case p.body != nil && !p.body.Match(body):
-		return fault.Fail(results.ReasonMismatch, "transfer", fmt.Sprintf("the page from %s does not match %s", p.url.Host, p.body))
+		return fault.Fail(results.ReasonMismatch, "transfer", fmt.Sprintf("the page from %s does not match %s", response.Request.URL.Host, p.body))
 	}
 	return nil
 }

@@ -86,3 +86,13 @@ func TestHTTP(t *testing.T) {
 	server.Close()
 	gives("/", trusting, "fail refused connect")
 }
+
+func TestARedirectToADeadHostNamesThatHost(t *testing.T) {
+	dead := httptest.NewServer(nil)
+	dead.Close()
+	server := httptest.NewServer(http.RedirectHandler(dead.URL, http.StatusFound))
+	defer server.Close()
+	if got := observe(t, "kind: http, url: "+server.URL); got.Message != dead.Listener.Addr().String()+" refused the connection" {
+		t.Errorf("got %+v", got.Finding)
+	}
+}

@@ -41,11 +41,15 @@ func readNodes(check *config.Check) probe {
 		nodes.values = append(nodes.values, value{string(state), units.Count})
 	}
 	nodes.tasks = askController(check, func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
+		started := time.Now()
 		machine, at, err := runner.Machine(ctx, inquiry)
 		if err != nil {
 			return observed(results.Result{}, err)
 		}
 		parts, err := countNodes(machine, queues)
+		if err == nil {
+			parts[0].Seconds = units.Elapsed(time.Since(started))
+		}
 		seen := observed(results.Result{Finding: fault.Pass(""), Notes: noteAge(at)}, err)
 		seen.Parts = parts
 		return seen

@@ -5,6 +5,7 @@ package probes
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"time"
 
@@ -52,7 +53,11 @@ type probe struct {
 	openValues bool
 	judgedOn   string
 	usage      Usage
-	tasks      func(context.Context, Round) ([]Task, error)
+	// targets is how many there are, where the config says.
+	targets int
+	// loaded is the content of the files that it read.
+	loaded []byte
+	tasks  func(context.Context, Round) ([]Task, error)
 }
 
 type value struct {
@@ -128,6 +133,8 @@ type Check struct {
 	// JudgedOn, if set, is the one target that decides the verdict.
 	JudgedOn string
 	Usage    Usage
+	// Digest changes with the check's settings, its cluster's, and the files that it read.
+	Digest string
 	// Tasks finds a round's targets. Its error is a finding about the whole check.
 	Tasks func(context.Context, Round) ([]Task, error)
 }
@@ -142,14 +149,21 @@ type Plan struct {
 
 // Load reads and checks a config and the key files that it names, and contacts
 // nothing. Its error lists every problem that it found.
-func Load(path string) (*Plan, error) {
+func Load(path string) (*Plan, error) { return load(path, remote.LoadAccess) }
+
+// Read is Load for a command that runs no check, and so needs no key.
+func Read(path string) (*Plan, error) {
+	return load(path, func(*config.Login) *remote.Access { return nil })
+}
+
+func load(path string, access func(*config.Login) *remote.Access) (*Plan, error) {
 	settings, err := config.Load(path)
 	if err != nil {
 		return nil, err
 	}
 	plan := &Plan{Config: settings, Access: map[*config.Cluster]*remote.Access{}}
 	for _, cluster := range settings.Clusters {
-		plan.Access[cluster] = remote.LoadAccess(cluster.Login)
+		plan.Access[cluster] = access(cluster.Login)
 		if _, known := batch.Find(cluster.Batch); !known && cluster.Batch != "" {
 			cluster.Section.Reject("batch", fmt.Sprintf("%q is not a supported batch system; %s", cluster.Batch, yamlfile.Suggest(cluster.Batch, batch.Names())))
 		}
@@ -207,8 +221,17 @@ func newCheck(settings *config.Check, probe probe) *Check {
 	}
 	settings.Timeout = cmp.Or(settings.Timeout, probe.timeout)
 	settings.Quorum = cmp.Or(settings.Quorum, probe.quorum, config.Quorum{Share: 1})
+	if probe.targets > 0 && settings.Quorum.Count > probe.targets {
+		settings.Section.Reject("quorum", fmt.Sprintf("there are not that many targets, so it could never pass; set it to %d or less", probe.targets))
+	}
+	digest := sha256.New()
+	fmt.Fprintln(digest, settings.Section.Digest(), settings.Schedule.Cron, probe.loaded)
+	if probe.onCluster && settings.Cluster != nil {
+		fmt.Fprintln(digest, settings.Cluster.Section.Digest())
+	}
 	return &Check{
-		Check: settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob,
+		Digest: fmt.Sprintf("%.8x", digest.Sum(nil)),
+		Check:  settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob,
 		Limits: readLimits(settings.Section, probe), JudgedOn: probe.judgedOn, Usage: probe.usage, Tasks: probe.tasks,
 	}
 }

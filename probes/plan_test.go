@@ -13,7 +13,7 @@ import (
 	"hpcanary/internal/yamlfile"
 )
 
-func load(t *testing.T, text string) (*Plan, error) {
+func loadText(t *testing.T, text string) (*Plan, error) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "c.yaml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
@@ -24,7 +24,7 @@ func load(t *testing.T, text string) (*Plan, error) {
 
 func mustLoad(t *testing.T, text string) *Plan {
 	t.Helper()
-	plan, err := load(t, text)
+	plan, err := loadText(t, text)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,10 +88,11 @@ checks:
   v: {kind: storage, cluster: owl, path: /a, nodes: 2} #> unknown key
   w: {kind: fabric, cluster: owl, nodes: 1}          #> from 2 to
   x: {kind: dns, query: }                            #> has no value
+  y: {kind: tcp, targets: [a:1], quorum: 2}          #> could never pass
 `
 
 func TestEveryProblemIsReportedAtOnceOnItsLine(t *testing.T) {
-	_, err := load(t, faultyConfig)
+	_, err := loadText(t, faultyConfig)
 	problems, _ := errors.AsType[yamlfile.Problems](err)
 	for i, line := range strings.Split(faultyConfig, "\n") {
 		var said []string
@@ -117,13 +118,16 @@ func TestFilesThatDoNotParse(t *testing.T) {
 		"- a\n- b\n":                       "c.yaml:1: expected keys with values",
 		"checks:\n\ta: {kind: ssh}\n":      "c.yaml:2: this line is indented with a tab",
 		"a: 1\nb: {c: n[1-4]}\n":           "c.yaml:2: inside { } or [ ], a host list needs quotes",
+		"a: 1\ncron: */5 * * * *\n":        "c.yaml:2: a cron expression",
+		"a: 1\nb: 2\nc: *none\n":           "c.yaml:3: no anchor &none",
+		"a: 1\nb: caf\xe9 x\n":             "c.yaml:2: this line is not UTF-8",
 		"a: 1\n---\nb: 2\n":                "c.yaml:2: a second YAML document",
 		"a: 1\nb: 2\n  c: 3\n":             "c.yaml:3: this is not valid YAML",
 		"checks: &c {a: *c}\n":             "alias inside its own anchor",
 		bomb:                               "expands to more than",
 		"state_dir: ${NOT_SET_ANYWHERE}\n": "NOT_SET_ANYWHERE is not set",
 	} {
-		if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := loadText(t, text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.40q: got %v, want %q", text, err, want)
 		}
 	}

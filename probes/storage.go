@@ -28,6 +28,11 @@ func readStorage(check *config.Check) probe {
 	if mount := cmp.Or(storage.Mount, storage.Path); check.Cluster != nil && mount != "" && mount != "/" && payload.Within(check.Cluster.Workdir, mount) {
 		section.Warn("path", "the workdir "+check.Cluster.Workdir+" lies on the mount under test, so its fault would stop every job's proof too; move the workdir")
 	}
+	if storage.Mount == "" && storage.FSType == "" {
+		section.Warn("path", "without mount or fstype, a bare mount point on a local disk could pass; name the mount point, as in mount: /scratch")
+	} else if storage.Mount != "" && strings.HasPrefix(storage.Path, "/") && !payload.Within(storage.Path, storage.Mount) {
+		section.Warn("mount", storage.Path+" is not below it, so the check will fail unless a link leads there")
+	}
 	base := probe{
 		subject: storage.Path, every: 5 * time.Minute, timeout: 30 * time.Second, phases: payload.StoragePhases(),
 		values: []value{{"write_rate", units.BytesPerSecond}, {"read_rate", units.BytesPerSecond}},

@@ -36,7 +36,7 @@ func readTCP(check *config.Check) probe {
 	if tcp.subject = plaintext.Plural(len(tasks), "port"); len(tasks) == 1 {
 		tcp.subject = tasks[0].Target
 	}
-	tcp.tasks = always(tasks...)
+	tcp.tasks, tcp.targets = always(tasks...), len(tasks)
 	return tcp
 }
 

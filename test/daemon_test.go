@@ -166,3 +166,29 @@ checks:
 		t.Fatal(verdict)
 	}
 }
+
+func TestAChangedCheckDoesNotKeepItsOldPass(t *testing.T) {
+	t.Parallel()
+	saying := func(status int) string {
+		return fmt.Sprintf("checks: {c: {kind: command, command: exit %d, every: 6h}}", status)
+	}
+	p := newProber(t, saying(0))
+	daemon := p.daemon()
+	p.await("c", "pass")
+	p.configure(saying(2))
+	daemon.signal("HUP")
+	p.await("c", "fail")
+	daemon.stop("TERM")
+	p.configure(saying(1))
+	p.daemon()
+	p.await("c", "warn")
+}
+
+func TestASlowObservationIsRecordedOnce(t *testing.T) {
+	t.Parallel()
+	p := newProber(t, `checks: {c: {kind: command, command: 'sleep 2.5; echo $$', every: 1s, timeout: 1m}}`)
+	p.daemon()
+	if history := p.awaitRounds("c", 2).Results; history[0].Message == history[1].Message {
+		t.Errorf("one run gave two results: %+v", history)
+	}
+}

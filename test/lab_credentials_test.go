@@ -40,6 +40,10 @@ func TestLabKeyWithAPassphrase(t *testing.T) {
 func TestLabUserCertificate(t *testing.T) {
 	l := newLab(t)
 	l.on("outside", "ssh-keygen -q -t ed25519 -N '' -f keys/ca; ssh-keygen -q -t rsa -b 2048 -N '' -f keys/user")
+	l.on("outside", "ssh-keygen -q -s keys/ca -I elsewhere -n canary keys/id.pub")
+	l.checks("login: {kind: ssh}")
+	l.probe().expectAllPass() // on the plain key, since that authority is not trusted yet
+	before := l.countInSSHLog("Failed publickey")
 	l.on(logins, "cp keys/ca.pub /etc/ssh/ca.pub")
 	l.sshd(logins, "TrustedUserCAKeys /etc/ssh/ca.pub")
 	l.loginWith("known_hosts: conf/known_hosts, key: keys/user")
@@ -52,7 +56,7 @@ func TestLabUserCertificate(t *testing.T) {
 	l.probe().expect("login", "warn prober", "expires in")
 	issue("-2d:-1d")
 	l.probe().expect("login", "unknown prober", "expired")
-	if refusals := l.countInSSHLog("Failed publickey"); refusals != 0 {
+	if refusals := l.countInSSHLog("Failed publickey") - before; refusals != 0 {
 		t.Errorf("an expired certificate was offered %d times", refusals)
 	}
 }
@@ -94,6 +98,7 @@ func TestLabKnownHostsAsOpenSSHReadsIt(t *testing.T) {
 	knowing(`echo login.lab.test $ec`, "pass", "pass")
 	knowing(`echo login.lab.test $ed >plain; ssh-keygen -q -H -f plain &>/dev/null; cat plain`, "pass", "pass")
 	knowing(`echo 'not a line'; echo login.lab.test $ca; echo login.lab.test $ed`, "pass", "pass")
+	knowing(`echo "Login.Lab.Test $ed"`, "pass", "pass")
 	knowing(`echo "@cert-authority *.lab.test $ca"`, "pass", "fail hostkey")
 	knowing(`echo "@cert-authority *.lab.test $ed"`, "fail hostkey", "fail hostkey")
 	knowing(`echo "@cert-authority *.lab.test $ca"; echo "@revoked * $ca"`, "fail hostkey", "fail hostkey")

@@ -100,3 +100,13 @@ func TestLabD4DNSBrokenOnlyInside(t *testing.T) {
 	report.expect("inside "+login2, "fail refused")
 	report.expect("inside", "warn")
 }
+
+func TestLabAnAliasThatLeavesItsZone(t *testing.T) {
+	l := newLab(t)
+	l.editZone(`printf '%s\n' 'away CNAME portal.other.test.' 'bare CNAME text' 'text TXT x' >>conf/zone`)
+	const asked = ": {kind: dns, authoritative: true, servers: [10.77.0.54], query: "
+	l.checks("away"+asked+"away.lab.test}", "bare"+asked+"bare.lab.test}")
+	report := l.probe()
+	report.expect("away", "pass", "portal.other.test")
+	report.expect("bare", "fail nodata")
+}

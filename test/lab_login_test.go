@@ -172,3 +172,12 @@ func TestLabEndlessOutputAndABackgroundChild(t *testing.T) {
 	expectOnlySecond(report, "fail timeout session")
 	report.expect("bare "+login1, "pass")
 }
+
+func TestLabAnImpatientCheckHoldsNoOtherBack(t *testing.T) {
+	l := newLab(t)
+	l.asCanary("echo sleep 2 >.bashrc")
+	l.checks("quick: {kind: ssh, every: 1s, timeout: 1500ms}", "login: {kind: ssh, every: 4s, timeout: 30s}")
+	l.daemon()
+	l.await("quick", "fail timeout")
+	l.awaitRounds("login", 3).expectAllPass()
+}

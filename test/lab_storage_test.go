@@ -18,10 +18,12 @@ func expectOnSecondNodes(report report, want string) {
 
 func TestLabStorageNeverPassesOnABareMountPoint(t *testing.T) {
 	l := newLab(t)
-	l.checks(append([]string{"type: {kind: storage, path: /home/canary, fstype: lustre}"}, scratchChecks...)...)
+	l.checks(append([]string{"type: {kind: storage, path: /home/canary, fstype: lustre}", "loose: {kind: storage, path: /mnt/scratch/canary}"}, scratchChecks...)...)
 	l.on("login2 c2", "umount /mnt/scratch")
 	report := l.probe()
 	expectOnSecondNodes(report, "fail not_mounted mount")
+	report.expect("loose "+login1, "pass")
+	report.expect("loose "+login2, "fail not_mounted", "tmpfs")
 	report.expect("type", "fail not_mounted", "not lustre")
 	if written := l.on("login2 c2", "ls -A /mnt/scratch"); written != "" {
 		t.Errorf("the bare mount point holds %s", written)

@@ -59,11 +59,11 @@ func (f *configFile) settings() (*config.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings, err := config.Load(path)
+	plan, err := probes.Read(path)
 	if err != nil {
 		return nil, explainUnreadable(err)
 	}
-	return settings, settings.File.Err()
+	return plan.Config, nil
 }
 
 // parsed is a flag that is read as the same value would be in the config.
@@ -140,7 +140,10 @@ func quietLog(out io.Writer) *slog.Logger {
 func interruptible(say io.Writer) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
+		signal.Notify(signals, syscall.SIGHUP)
+	}
 	signal.Ignore(syscall.SIGPIPE)
 	go func() {
 		<-signals

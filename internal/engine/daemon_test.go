@@ -124,9 +124,9 @@ func hang(ctx context.Context) results.Finding {
 func TestStartsAreSpreadAndSurviveReloadsAndRestarts(t *testing.T) {
 	inVirtualTime(t, func(r *rig) {
 		for round := range 12 { // more often than the interval, which would starve a timer that started afresh
-			if r.apply("every: 1h", "every: 1h", fmt.Sprintf("every: 1h, timeout: %ds", round+1)); round%2 == 1 {
+			if r.apply("every: 1h", "every: 1h", "every: 1h", fmt.Sprintf("every: 1h, timeout: %ds", round+1)); round%2 == 1 {
 				r.stop()
-				r.apply("every: 1h", "every: 1h", "every: 1h")
+				r.apply("every: 1h", "every: 1h", "every: 1h", "every: 1h")
 			}
 			time.Sleep(25 * time.Minute)
 		}

@@ -24,8 +24,7 @@ func (d *Daemon) Apply(plan *probes.Plan) error {
 	var names []string
 	for _, check := range plan.Checks {
 		names = append(names, check.Name)
-		if old := d.checks[check.Name]; old != nil && old.site == d.siteOf(check) &&
-			old.Section.Digest() == check.Section.Digest() && old.Schedule.Cron == check.Schedule.Cron {
+		if old := d.checks[check.Name]; old != nil && old.site == d.siteOf(check) && old.Digest == check.Digest {
 			kept[check.Name] = old
 			delete(d.checks, check.Name)
 		}

@@ -35,6 +35,8 @@ type runner struct {
 // flight is one task under way.
 type flight struct {
 	done chan struct{}
+	// round identifies the one that started it.
+	round chan struct{}
 	probes.Observation
 }
 
@@ -68,9 +70,11 @@ func (r *runner) round(ctx context.Context, round probes.Round, blocker string, 
 		whole = &probes.Observation{Result: fault.Result(err)}
 		whole.Result.Seconds = units.Elapsed(time.Since(started))
 	}
-	for _, flight := range r.launch(ctx, tasks, round.Interval) {
+	measured := whole != nil
+	for _, flight := range r.launch(ctx, tasks, round.Interval, own) {
 		<-flight.done
 		if flight.Result.IsVerdict() {
+			measured = flight.round == own
 			whole, state.Targets = new(flight.Observation), append(state.Targets, flight.Parts...)
 		} else {
 			state.Targets = append(state.Targets, flight.Result)
@@ -79,7 +83,9 @@ func (r *runner) round(ctx context.Context, round probes.Round, blocker string, 
 	state.Verdict = r.verdict(started, whole, state.Targets)
 	<-previous
 	if ctx.Err() == nil || state.Verdict.Status.Up() {
-		r.engine.record(state.Verdict, whole != nil)
+		if whole == nil || measured { // a round that borrowed its one observation has nothing to add
+			r.engine.record(state.Verdict, measured)
+		}
 		r.engine.store.SetLatestRound(state.Results())
 		publish(state)
 	}
@@ -88,7 +94,7 @@ func (r *runner) round(ctx context.Context, round probes.Round, blocker string, 
 
 func (r *runner) findTasks(ctx context.Context, round probes.Round, blocker string) (tasks []probes.Task, err error) {
 	if blocker != "" {
-		return nil, fault.Unknown(results.ReasonBlocked, "", "not tried, because it needs "+blocker+", which is down")
+		return nil, fault.Unknown(results.ReasonBlocked, "", blocker+" is down, and this check needs it")
 	}
 	defer r.survivePanic(func(failure error) { tasks, err = nil, failure })
 	return r.Tasks(ctx, round)
@@ -104,7 +110,7 @@ func (r *runner) survivePanic(report func(error)) {
 
 // launch starts the tasks, a hundred at a time over at most half of the interval.
 // A target that is still busy with an earlier round lends this one its result.
-func (r *runner) launch(ctx context.Context, tasks []probes.Task, interval time.Duration) []*flight {
+func (r *runner) launch(ctx context.Context, tasks []probes.Task, interval time.Duration, round chan struct{}) []*flight {
 	const together, slot = 100, 50 * time.Millisecond
 	flights := make([]*flight, len(tasks))
 	for i, task := range tasks {
@@ -113,7 +119,7 @@ func (r *runner) launch(ctx context.Context, tasks []probes.Task, interval time.
 		}
 		r.mu.Lock()
 		if flights[i] = r.flights[task.Target]; flights[i] == nil {
-			flights[i] = &flight{done: make(chan struct{})}
+			flights[i] = &flight{done: make(chan struct{}), round: round}
 			r.flights[task.Target] = flights[i]
 			go r.fly(ctx, task, flights[i])
 		}

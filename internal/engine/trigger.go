@@ -39,6 +39,7 @@ func (d *Daemon) schedule(check *probes.Check) (*scheduled, error) {
 	if err != nil {
 		return s, fmt.Errorf("cannot schedule %s: %w", check.Name, err)
 	}
+	d.forgetIfChanged(check)
 	d.mu.Lock()
 	last := d.states[check.Name].Verdict
 	d.mu.Unlock()
@@ -47,6 +48,20 @@ func (d *Daemon) schedule(check *probes.Check) (*scheduled, error) {
 		context.AfterFunc(s.ctx, func() { timer.Stop() })
 	}
 	return s, nil
+}
+
+// forgetIfChanged keeps what other settings found from standing for a check's present ones.
+func (d *Daemon) forgetIfChanged(check *probes.Check) {
+	key := "digest/" + check.Name
+	if before := d.store.Recall(key); before != nil && string(before) != check.Digest {
+		d.mu.Lock()
+		delete(d.states, check.Name)
+		d.mu.Unlock()
+		if err := d.store.ForgetLatestRounds(check.Name); err != nil {
+			d.log.Warn("status may show a changed check's old result until its next round", "check", check.Name, "error", err)
+		}
+	}
+	d.store.Remember(key, []byte(check.Digest))
 }
 
 func (d *Daemon) hasWaitingJob(check *probes.Check) bool {

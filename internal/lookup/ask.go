@@ -28,6 +28,8 @@ type inquiry struct {
 	Query
 	watch units.Stopwatch
 	notes results.Notes
+	// leftZone means that the answer is an alias which only another server can follow.
+	leftZone bool
 }
 
 // Ask runs the query, within the deadline of ctx.
@@ -47,6 +49,9 @@ func Ask(ctx context.Context, query Query) results.Result {
 		result.Values.Set("answers", float64(len(answers)))
 		result.Notes.Set("answers", strings.Join(answers, ", "))
 		result.Finding = fault.Pass(fmt.Sprintf("%s has %s", query.Name, plaintext.Plural(len(answers), query.Type+" record")))
+		if inquiry.leftZone {
+			result.Message = query.Name + " is an alias of " + answers[0] + ", in another zone"
+		}
 		err = query.compare(answers)
 	}
 	if err != nil {
@@ -88,6 +93,9 @@ func (q *inquiry) resolve(ctx context.Context, server netip.AddrPort, name strin
 			return nil, fault.Fail(results.ReasonMismatch, phaseQuery, "the server is not authoritative for "+name)
 		case len(answers) > 0:
 			return answers, nil
+		case q.Authoritative && len(chain) > asked && !slices.ContainsFunc(reply.Ns, func(record dns.RR) bool { return record.Header().Rrtype == dns.TypeSOA }):
+			q.leftZone = true
+			return []string{strings.TrimSuffix(chain[len(chain)-1], ".")}, nil
 		case len(chain) == asked:
 			return nil, fault.Fail(results.ReasonNoData, phaseQuery, fmt.Sprintf("%s has no %s record", subject, q.Type))
 		}

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
@@ -33,8 +34,8 @@ func (s Storage) confirmMount() (*mountinfo.Info, error) {
 		return nil, notMounted("the automounter did not mount " + s.Path)
 	case wanted != "" && !Within(holder.Mountpoint, wanted):
 		return nil, notMounted(fmt.Sprintf("%s is not mounted: %s lies on %s (%s)", s.Mount, s.Path, holder.Mountpoint, holder.FSType))
-	case wanted == "" && s.FSType == "" && holder.Mountpoint == "/":
-		return nil, notMounted(s.Path + " lies on the root file system; if that is meant, set mount: /")
+	case wanted == "" && s.FSType == "" && (holder.Mountpoint == "/" || slices.Contains([]string{"tmpfs", "ramfs", "overlay"}, holder.FSType)):
+		return nil, notMounted(fmt.Sprintf("%s lies on the node's own %s (%s); if that is meant, set mount: %[2]s", s.Path, holder.Mountpoint, holder.FSType))
 	case s.FSType != "" && !isOfType(holder.FSType, s.FSType):
 		return nil, notMounted(fmt.Sprintf("%s lies on %s, which is %s and not %s", s.Path, holder.Mountpoint, holder.FSType, s.FSType))
 	}

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -26,7 +27,7 @@ const StorageBlock = 4096
 // Storage is a test of one folder of a file system.
 type Storage struct {
 	Path string `json:"path"`
-	// Mount is the mount point that must hold Path. Without it, any but / will do.
+	// Mount is the mount point that must hold Path. Without it, any that is not plainly local will do.
 	Mount  string `json:"mount,omitempty"`
 	FSType string `json:"fstype,omitempty"`
 	Bytes  int    `json:"bytes"`
@@ -92,7 +93,7 @@ func (t *storageTest) run() (err error) {
 
 	// One name for each host and account: a file that a killed test left behind is replaced by the next.
 	host, _ := os.Hostname()
-	name := filepath.Join(t.Path, fmt.Sprintf(".hpcanary-%s-%d", host, os.Getuid())+unguardedSuffix())
+	name := filepath.Join(t.Path, fmt.Sprintf(".hpcanary-%s-%d-%.2x", host, os.Getuid(), sha256.Sum256([]byte(t.Mount)))+unguardedSuffix())
 	defer func() {
 		if err != nil {
 			_ = os.Remove(name) // the first error is the one to report

@@ -93,18 +93,18 @@ func (c *Cluster) Nodes(ctx context.Context, timeout time.Duration) ([]Node, err
 }
 
 func resolve(ctx context.Context, login *config.Login) ([]address.Endpoint, error) {
-	resolver := net.DefaultResolver
+	resolver := &net.Resolver{StrictErrors: true} // or a failure for one family would silently drop its nodes
 	if login.Resolver.IsValid() {
-		resolver = &net.Resolver{PreferGo: true, Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		resolver.PreferGo, resolver.Dial = true, func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, login.Resolver.String())
-		}}
+		}
 	}
 	network := map[string]string{"any": "ip", "ipv4": "ip4", "ipv6": "ip6"}[login.Family]
 	ips, err := resolver.LookupNetIP(ctx, network, login.Host)
-	switch {
+	switch lookup, _ := errors.AsType[*net.DNSError](err); {
 	case errors.Is(ctx.Err(), context.Canceled):
 		return nil, fault.Network(ctx, ctx.Err(), "resolve", "the resolver")
-	case err != nil && len(login.Jumps) > 0:
+	case lookup != nil && lookup.IsNotFound && len(login.Jumps) > 0 && !login.Resolver.IsValid():
 		return []address.Endpoint{login.Endpoint}, nil // the name may be known only behind the jump host
 	case err != nil:
 		return nil, fault.Lookup(err, login.Host)

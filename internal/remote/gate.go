@@ -60,6 +60,8 @@ type attempt struct {
 	// complete means that it goes all the way to a working session.
 	complete bool
 	watch    *units.Stopwatch
+	// patience is how long it will wait.
+	patience time.Duration
 }
 
 // ledger is the stored state of a cluster's back-off.
@@ -73,8 +75,14 @@ type ledger struct {
 
 type strike struct {
 	results.Finding
-	At    time.Time `json:"at"`
-	Count int       `json:"count"`
+	At       time.Time     `json:"at"`
+	Count    int           `json:"count"`
+	Patience time.Duration `json:"patience_ns"`
+}
+
+// binds is false for an attempt that waits much longer than the one that hung: to it, the door may only be slow.
+func (s strike) binds(attempt attempt) bool {
+	return !s.isHang() || attempt.patience <= s.Patience*5/4
 }
 
 func (s strike) isRefusal() bool {
@@ -92,6 +100,9 @@ func (s strike) isClosed() bool {
 
 // pass calls try if the door may be tried now, and learns from the outcome.
 func (g *gate) pass(ctx context.Context, attempt attempt, try func() error) error {
+	if deadline, bounded := ctx.Deadline(); bounded {
+		attempt.patience = time.Until(deadline)
+	}
 	own, err := g.enter(ctx, attempt)
 	if err != nil {
 		return err
@@ -127,7 +138,7 @@ func (g *gate) tryEnter(attempt attempt) (own, other *trial, err error) {
 	state, now := g.load(), time.Now()
 	last, hasStrike := state.Strikes[attempt.door]
 	switch until := g.heldUntil(state, attempt.door, now); {
-	case hasStrike && now.Before(until) && !g.insists(attempt.door, last):
+	case hasStrike && now.Before(until) && last.binds(attempt) && !g.insists(attempt.door, last):
 		held := &fault.Error{Finding: last.Finding, RetryAt: until, Held: true}
 		held.Message += fmt.Sprintf(" (%s ago; backing off for %s more)", wholeSeconds(now.Sub(last.At)), wholeSeconds(until.Sub(now)))
 		return nil, nil, held
@@ -202,7 +213,7 @@ func (g *gate) record(attempt attempt, err error) error {
 	if !classified || failure.Phase == phaseJump || !failure.RetryAt.IsZero() {
 		return err // another door's doing
 	}
-	latest := strike{Finding: failure.Finding, At: now, Count: 1}
+	latest := strike{Finding: failure.Finding, At: now, Count: 1, Patience: attempt.patience}
 	if !latest.isRefusal() && !latest.isHang() && !latest.isClosed() {
 		if hadStrike { // the old cause no longer describes this door
 			delete(state.Strikes, attempt.door)

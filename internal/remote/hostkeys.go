@@ -23,8 +23,10 @@ import (
 
 // knownHosts is the parsed known_hosts files.
 type knownHosts struct {
-	files []string
-	check ssh.HostKeyCallback
+	// spellings holds names that are listed with capitals, which OpenSSH ignores and the library does not.
+	spellings map[string]string
+	files     []string
+	check     ssh.HostKeyCallback
 	// authorities are the @cert-authority lines, which the library lists among the plain keys.
 	authorities []place
 	// damaged are the lines that the library, like OpenSSH, skips in silence.
@@ -53,7 +55,7 @@ func loadKnownHosts(files []string) (*knownHosts, error) {
 	if len(files) == 0 {
 		return nil, keyError{"", "host keys are always verified, and there is no ~/.ssh/known_hosts; add known_hosts: FILE" + fix}
 	}
-	known := &knownHosts{files: files}
+	known := &knownHosts{files: files, spellings: map[string]string{}}
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		if err != nil {
@@ -63,7 +65,13 @@ func loadKnownHosts(files []string) (*knownHosts, error) {
 			if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
 				continue
 			}
-			switch marker, _, _, _, _, err := ssh.ParseKnownHosts(line); {
+			marker, hosts, _, _, _, err := ssh.ParseKnownHosts(line) //nolint:dogsled // the library keeps the keys
+			for _, host := range hosts {
+				if lower := strings.ToLower(host); lower != host {
+					known.spellings[lower] = host
+				}
+			}
+			switch {
 			case line[0] == '@' && (err != nil || (marker != "revoked" && marker != "cert-authority")):
 				return nil, keyError{"known_hosts", place{file, i + 1}.String() + " is damaged, and skipping it could trust a revoked key; mend that line"}
 			case err != nil:
@@ -92,7 +100,8 @@ type trust struct {
 // its port. Only a name that has no entry at all gives way to the address.
 func (k *knownHosts) trustFor(host config.SSHHost, dialled address.Endpoint) trust {
 	name := strings.TrimSuffix(cmp.Or(host.HostKeyAlias, host.Host), ".")
-	candidates := []address.Endpoint{{Host: name, Port: dialled.Port}, {Host: name, Port: address.SSHPort}, dialled}
+	candidates := []address.Endpoint{{Host: name, Port: dialled.Port}, {Host: name, Port: address.SSHPort},
+		{Host: cmp.Or(k.spellings[strings.ToLower(name)], strings.ToLower(name)), Port: address.SSHPort}, dialled}
 	stranger, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
 	for _, candidate := range candidates {
 		listed, _ := errors.AsType[*knownhosts.KeyError](k.check(candidate.String(), &net.TCPAddr{}, stranger))

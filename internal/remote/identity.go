@@ -29,6 +29,8 @@ type identity struct {
 	// public, if set, picks one of the agent's keys.
 	public      ssh.PublicKey
 	certificate *ssh.Certificate
+	// plainToo is set for a certificate that was only found beside the key, and may be for another site.
+	plainToo    bool
 	agentSocket string
 }
 
@@ -42,12 +44,17 @@ func watchIdentity(host config.SSHHost) *reloading[identity] {
 	if home, err := os.UserHomeDir(); err == nil && host.Key == "" && host.AgentSocket == "" {
 		host.Key = firstExisting(filepath.Join(home, ".ssh", "id_ed25519"), filepath.Join(home, ".ssh", "id_ecdsa"), filepath.Join(home, ".ssh", "id_rsa"))
 	}
-	if host.Key != "" && host.Certificate == "" {
+	unnamed := host.Certificate == ""
+	if host.Key != "" && unnamed {
 		host.Certificate = firstExisting(strings.TrimSuffix(host.Key, ".pub") + "-cert.pub")
 	}
 	return &reloading[identity]{
 		paths: []string{host.Key, host.PassphraseFile, host.Certificate},
-		build: func() (identity, error) { return loadIdentity(host) },
+		build: func() (identity, error) {
+			id, err := loadIdentity(host)
+			id.plainToo = unnamed
+			return id, err
+		},
 	}
 }
 
@@ -134,8 +141,12 @@ func (id identity) signers(ctx context.Context) (signers []ssh.Signer, err error
 		return nil, fault.Unknown(results.ReasonProber, phaseAuth, "the ssh-agent at "+id.agentSocket+" is no use: "+err.Error())
 	}
 	if id.certificate != nil {
-		if signers[0], err = ssh.NewCertSigner(id.certificate, signers[0]); err != nil {
+		plain := signers[0]
+		if signers[0], err = ssh.NewCertSigner(id.certificate, plain); err != nil {
 			return nil, err
+		}
+		if id.plainToo && checkValidity(id.certificate, time.Now()) == nil {
+			signers = append(signers, plain)
 		}
 	}
 	// Offering a certificate that is out of date would only earn a refusal.

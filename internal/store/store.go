@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"golang.org/x/sys/unix"
 	_ "modernc.org/sqlite" // the driver
 
 	"hpcanary/results"
@@ -47,6 +48,9 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 	}
 	path := filepath.Join(dir, fileName)
 	source := url.URL{Scheme: "file", Path: path, RawQuery: "_txlock=immediate&_pragma=busy_timeout(15000)&_pragma=synchronous(FULL)"}
+	if isReadOnly(dir) {
+		source.RawQuery += "&immutable=1"
+	}
 	db, err := sql.Open("sqlite", source.String())
 	if err != nil {
 		return nil, err
@@ -59,6 +63,12 @@ func Open(dir string, log *slog.Logger) (*Store, error) {
 		dir: dir, db: db, log: log,
 		streams: map[stream]int64{}, rounds: map[stream][]results.Result{}, unsaved: map[string][]byte{},
 	}, nil
+}
+
+// isReadOnly reports whether SQLite could not make the log file that even a reader needs.
+func isReadOnly(dir string) bool {
+	_, err := os.Stat(filepath.Join(dir, fileName+"-wal"))
+	return errors.Is(err, fs.ErrNotExist) && unix.Access(dir, unix.W_OK) != nil
 }
 
 // OpenExisting is Open for a reader: where there is no database it creates none, and returns ErrEmpty.

@@ -47,6 +47,15 @@ func (s *Store) SetLatestRound(round []results.Result) {
 	s.rounds[streamOf(round[0])] = round
 }
 
+// ForgetLatestRounds leaves a check without a state. Its history stays.
+func (s *Store) ForgetLatestRounds(check string) error {
+	err := s.Flush()
+	if err == nil {
+		_, err = s.db.Exec(`DELETE FROM latest_rounds WHERE stream IN (SELECT id FROM streams WHERE check_name = ?)`, check)
+	}
+	return err
+}
+
 // KeepFlushing commits once a second until ctx ends, and tells onFlush how each commit went.
 func (s *Store) KeepFlushing(ctx context.Context, onFlush func(error)) {
 	ticker := time.NewTicker(time.Second)

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 
@@ -95,6 +96,8 @@ func parse(data []byte) (*yaml.Node, *Problem) {
 var (
 	errorLine     = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
 	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`)
+	unquotedCron  = regexp.MustCompile(`\bcron: +\*[/ ]`)
+	unknownAnchor = regexp.MustCompile(`unknown anchor '(.+)'`)
 	unquotedRange = regexp.MustCompile(`[{\[][^"'#]*\w\[\d`)
 )
 
@@ -103,8 +106,20 @@ func syntaxProblem(err error, data []byte) *Problem {
 	if match := errorLine.FindStringSubmatch(err.Error()); match != nil && match[1] != "" {
 		problem.Line, _ = strconv.Atoi(match[1])
 	}
+	on := func(offset int, message string) *Problem {
+		return &Problem{Line: bytes.Count(data[:offset], []byte("\n")) + 1, Message: message}
+	}
 	if at := tabIndent.FindIndex(data); at != nil {
-		return &Problem{Line: bytes.Count(data[:at[0]], []byte("\n")) + 1, Message: "this line is indented with a tab; YAML needs spaces"}
+		return on(at[0], "this line is indented with a tab; YAML needs spaces")
+	}
+	if at := unquotedCron.FindIndex(data); at != nil {
+		return on(at[0], `a cron expression that starts with * needs quotes, as in "*/5 * * * *"`)
+	}
+	if at := bytes.IndexRune(data, utf8.RuneError); at >= 0 && strings.Contains(err.Error(), "UTF-8") {
+		return on(at, "this line is not UTF-8; save the file in that encoding")
+	}
+	if match := unknownAnchor.FindStringSubmatch(err.Error()); match != nil {
+		return on(max(bytes.Index(data, []byte("*"+match[1])), 0), "no anchor &"+match[1]+" comes before this line; define one, or put the text in quotes")
 	}
 	// The parser names either the line of the trouble or the one before it.
 	lines := bytes.Split(data, []byte("\n"))
