@@ -48,12 +48,17 @@ func (r *Runner) remove(ctx context.Context, timeout time.Duration, entries ...s
 		entry.Done = true
 		_ = r.store.UpdateJob(entry) // a full disk must not keep a job from being cancelled
 	}
+	asked := time.Now()
 	if _, err := r.ask(ctx, timeout, request); err != nil {
 		return err
 	}
 	var err error
 	for _, entry := range entries {
-		err = errors.Join(err, r.store.DeleteJob(entry.Token))
+		if !entry.Accepted && !entry.Ended && asked.Before(entry.MayArriveUntil) {
+			err = errors.Join(err, fault.Unknown(results.ReasonWaiting, phaseSubmit, "an earlier submit may be under way for "+inSeconds(entry.MayArriveUntil.Sub(asked))+" more"))
+		} else {
+			err = errors.Join(err, r.store.DeleteJob(entry.Token))
+		}
 	}
 	return err
 }

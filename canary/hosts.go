@@ -7,6 +7,7 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/fault"
+	"hpcanary/internal/payload"
 	"hpcanary/internal/remote"
 	"hpcanary/results"
 )
@@ -16,6 +17,15 @@ type sickHost struct {
 	node  remote.Node
 	cause *fault.Error
 }
+
+func cannotSubmit(node remote.Node, cause *fault.Error) sickHost {
+	named := *cause
+	named.Message = node.String() + " cannot submit: " + cause.Message
+	return sickHost{node, &named}
+}
+
+// turn counts submits, so that one process goes on where the last left off.
+type turn int
 
 // rollCall asks every login node at once whether it could submit, which costs the
 // controller nothing. Once one can, the others get only a little longer to answer.
@@ -27,35 +37,56 @@ func (r *Runner) rollCall(ctx context.Context, timeout time.Duration) (ready []r
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	answers := make(chan sickHost, len(nodes))
+	answers := make(chan rollAnswer, len(nodes))
 	for _, node := range nodes {
 		go func() {
-			_, err := r.cluster.Call(ctx, node, timeout, agent.Request{Limit: timeout, Ready: true})
-			answers <- sickHost{node, fault.From(err)}
+			reply, err := r.cluster.Call(ctx, node, timeout, agent.Request{Limit: timeout, Ready: true})
+			answers <- rollAnswer{node, reply.WorkdirMount, fault.From(err)}
 		}()
 	}
 	var telling *fault.Error
+	var willing []rollAnswer
 	for range nodes {
 		answer := <-answers
 		switch {
 		case answer.cause == nil:
-			if ready = append(ready, answer.node); len(ready) == 1 {
+			if willing = append(willing, answer); len(willing) == 1 {
 				defer time.AfterFunc(patience, cancel).Stop()
 			}
 			continue
 		case answer.cause.Reason == results.ReasonSubmitHost:
-			answer.cause.Message = answer.node.String() + " cannot submit: " + answer.cause.Message
-			sick = append(sick, answer)
+			sick = append(sick, cannotSubmit(answer.node, answer.cause))
+			answer.cause = sick[len(sick)-1].cause
 		}
 		// A node that we could not judge may be the one that works, so it outranks a failure.
 		if telling == nil || answer.cause.Status == results.Unknown {
 			telling = answer.cause
 		}
 	}
-	if len(ready) == 0 {
+	if len(willing) == 0 {
 		return nil, nil, telling
 	}
-	return r.rank(nodes, ready), sick, nil
+	ready, bare := withWorkdir(willing)
+	return r.rank(nodes, ready), append(sick, bare...), nil
+}
+
+type rollAnswer struct {
+	node         remote.Node
+	workdirMount string
+	cause        *fault.Error
+}
+
+// withWorkdir sets apart the nodes whose workdir lies on a bare mount point, where no job would find it.
+func withWorkdir(answers []rollAnswer) (ready []remote.Node, bare []sickHost) {
+	deepest := slices.MaxFunc(answers, func(a, b rollAnswer) int { return len(a.workdirMount) - len(b.workdirMount) }).workdirMount
+	for _, answer := range answers {
+		if mount := answer.workdirMount; mount != "" && mount != deepest && payload.Within(deepest, mount) {
+			bare = append(bare, cannotSubmit(answer.node, fault.Fail(results.ReasonSubmitHost, phaseSubmit, deepest+", which holds the workdir, is not mounted")))
+		} else {
+			ready = append(ready, answer.node)
+		}
+	}
+	return ready, bare
 }
 
 // rank takes the login nodes in turn, so that each one's way to the controller is tried.
@@ -64,10 +95,10 @@ func (r *Runner) rank(nodes, ready []remote.Node) []remote.Node {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	first := slices.Index(ranked, r.suspect)
-	if first < 0 {
-		first = r.turns % len(ranked)
+	turns := max(recall[turn](r, "turn"), 0)
+	if remember(r, "turn", turns+1); first < 0 {
+		first = int(turns) % len(ranked)
 	}
-	r.turns++
 	r.hosts = slices.Concat(ranked[first:], ranked[:first])
 	return r.hosts
 }

@@ -8,6 +8,7 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/fault"
+	"hpcanary/internal/remote"
 	"hpcanary/internal/store"
 	"hpcanary/internal/units"
 	"hpcanary/results"
@@ -36,8 +37,9 @@ type life struct {
 	entry  store.Job
 	// borrowed is the daemon's job as an ad-hoc run sees it: it is watched, never changed.
 	borrowed bool
-	through  string
-	sick     []sickHost
+	// through is the login node that submitted it, if this process did.
+	through remote.Node
+	sick    []sickHost
 	// doubt is why the submit was uncertain.
 	doubt *fault.Error
 
@@ -48,6 +50,8 @@ type life struct {
 	watched      bool
 	lastRead     time.Time
 	queueSeconds *float64
+	// seenOpen is when this process last saw the proof without its end.
+	seenOpen time.Time
 
 	nextLook, lastLook time.Time
 	// standing is the verdict while the job has not ended, and reported the last that a round gave.
@@ -71,7 +75,10 @@ func (l *life) save() {
 
 // isCurrent reports whether an end seen now happened lately, and not while nobody was looking.
 func (l *life) isCurrent() bool {
-	return time.Since(l.entry.LastAlive) < max(l.order.Interval, 2*lostAfter)+l.order.Timeout
+	if l.proof.Ended {
+		return time.Since(l.seenOpen) < 2*longestFollow+l.order.Timeout
+	}
+	return time.Since(l.entry.LastAlive) < 2*max(l.runner.cadence(), lostAfter)+l.order.Timeout
 }
 
 func (l *life) follow(ctx context.Context) (Outcome, ending) {
@@ -148,7 +155,9 @@ func (l *life) read(ctx context.Context, atOnce bool) (gone bool, err error) {
 		l.offset = reply.Proof.Next
 		l.absorb(l.text + reply.Proof.Text)
 	}
-	l.watched = true
+	if l.watched = true; !l.proof.Ended && !reply.Proof.Gone {
+		l.seenOpen = l.lastRead
+	}
 	return reply.Proof.Gone, nil
 }
 
@@ -264,9 +273,12 @@ func (l *life) annotate(result *results.Result) {
 		result.Phases.Set(phaseRun, units.Elapsed(time.Duration(l.proof.Seconds*float64(time.Second))))
 	}
 	result.Seconds = units.Sum(result.Phases)
+	if l.through != (remote.Node{}) {
+		result.Notes.Set("submit_host", l.through.String())
+	}
 	for _, note := range (results.Notes{
 		{Name: "token", Value: l.entry.Token}, {Name: "job", Value: l.entry.ID},
-		{Name: "node", Value: l.proof.Node}, {Name: "submit_host", Value: l.through},
+		{Name: "node", Value: l.proof.Node},
 	}) {
 		if note.Value != "" {
 			result.Notes.Set(note.Name, note.Value)

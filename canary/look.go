@@ -136,7 +136,7 @@ func (l *life) absent(at time.Time) *conclusion {
 	if l.entry.Accepted {
 		return l.awaitLateProof(at)
 	}
-	if at.Sub(l.goneSince) >= settleTime && at.Sub(l.entry.Submitted) >= settleTime {
+	if at.Sub(l.goneSince) >= settleTime && at.Sub(l.entry.Submitted) >= settleTime && at.After(l.entry.MayArriveUntil) {
 		return &conclusion{void: true}
 	}
 	return l.stand(fault.Unknown(results.ReasonWaiting, phaseSubmit, "the submit got no clear answer, and the job has not shown up in the queue"))

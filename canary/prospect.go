@@ -37,7 +37,7 @@ func assess(job batch.Job, machine *batch.Machine, walltime time.Duration) prosp
 	}
 	var open, shut []string
 	for _, queue := range machine.Queues {
-		if slices.Contains(job.Needs.Queues, queue.Name) && queue.Starts {
+		if slices.Contains(job.Needs.Queues, queue.Name) && queue.Open {
 			open = append(open, queue.Name)
 		} else if slices.Contains(job.Needs.Queues, queue.Name) {
 			shut = append(shut, queue.Name+" is "+queue.Native)
@@ -47,8 +47,12 @@ func assess(job batch.Job, machine *batch.Machine, walltime time.Duration) prosp
 		return prospect{barred: results.ReasonClosed, evidence: "the queue " + strings.Join(shut, " and ")}
 	}
 	census := takeCensus(job.Needs, open, machine, walltime)
+	if job.Obstacle != batch.ForScheduler { // a scheduler that passed over free cores knows of memory and sharing, which we do not
+		census.roomy = nil
+	}
 	found := census.prospect(job.Needs)
-	if job.Obstacle != batch.ForNodes || job.Needs.Opaque || job.Needs.Partial {
+	mayStall := job.Obstacle == batch.ForNodes || job.Obstacle == batch.ForScheduler || (job.Obstacle == batch.ForOthers && !found.working)
+	if !mayStall || job.Needs.Opaque || job.Needs.Partial {
 		found.idle = nil
 	}
 	return found
@@ -56,7 +60,9 @@ func assess(job batch.Job, machine *batch.Machine, walltime time.Duration) prosp
 
 // census is the nodes that fit a job, by what they can do for it.
 type census struct {
-	nodes               map[batch.NodeState][]string
+	nodes map[batch.NodeState][]string
+	// roomy are busy nodes with enough free cores.
+	roomy               []string
 	cpus, allocatedCPUs int
 	maintenance         string
 }
@@ -91,6 +97,9 @@ func takeCensus(needs batch.Needs, queues []string, machine *batch.Machine, wall
 			}
 			if fits(set, needs) && !excluded[node] && (len(own) == 0 || own[node]) {
 				found.nodes[state] = append(found.nodes[state], node)
+				if state == batch.NodeBusy && set.AllocatedCPUs > 0 && set.CPUs-set.AllocatedCPUs >= max(needs.CPUsPerNode, 1) {
+					found.roomy = append(found.roomy, node)
+				}
 			}
 		}
 	}
@@ -150,7 +159,7 @@ func (c census) prospect(needs batch.Needs) prospect {
 		return prospect{barred: results.ReasonClosed, evidence: "too few of its nodes are up: " + c.outages()}
 	}
 	found := prospect{working: c.allocatedCPUs > 0, evidence: "no other work is running"}
-	if idle := c.in(batch.NodeIdle, batch.NodeSleeping); suffice(idle) {
+	if idle := append(c.in(batch.NodeIdle, batch.NodeSleeping), c.roomy...); suffice(idle) {
 		if found.idle = idle; len(required) >= needs.Nodes && len(required) > 0 {
 			found.idle = slices.Collect(maps.Keys(required))
 		}

@@ -4,8 +4,10 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/batch"
 	"hpcanary/internal/hostlist"
+	"hpcanary/internal/remote"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -15,7 +17,7 @@ func nodes(names string, state batch.NodeState, allocated int) batch.NodeSet {
 }
 
 func machineOf(sets ...batch.NodeSet) *batch.Machine {
-	return &batch.Machine{Queues: []batch.Queue{{Name: "q", Starts: true}}, NodeSets: sets}
+	return &batch.Machine{Queues: []batch.Queue{{Name: "q", Open: true}}, NodeSets: sets}
 }
 
 func TestAssess(t *testing.T) {
@@ -65,7 +67,8 @@ func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 
 func TestAJobThatVanishedEndsAsLostInBoundedTime(t *testing.T) {
 	now := time.Now()
-	l := &life{order: Order{Interval: time.Hour}, entry: store.Job{Accepted: true, LastAlive: now}}
+	runner := &Runner{cluster: remote.Open(&config.Cluster{Budget: 10}, nil, nil, remote.Obey)}
+	l := &life{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}
 	if early := l.absent(now); early != nil || l.standing.Status != results.Unknown {
 		t.Fatalf("its proof may still come, and it got %+v", early)
 	}

@@ -40,7 +40,6 @@ type Runner struct {
 	hosts []remote.Node
 	// suspect failed where another login node did not, and is tried first until it recovers.
 	suspect remote.Node
-	turns   int
 	// lives are the jobs that outlasted their round, by check.
 	lives map[string]*life
 }
@@ -94,10 +93,14 @@ func (r *Runner) Run(ctx context.Context, order Order) Outcome {
 	const mostJobs = 3
 	passedOver := ""
 	vanished := fault.Unknown(results.ReasonLost, phaseSubmit, "one canary after another vanished without a trace")
+	var unanswered sickHost
 	for range mostJobs {
 		life, err := r.lifeFor(ctx, order, passedOver)
 		if err != nil {
 			return failed(err)
+		}
+		if unanswered.cause != nil && life.through != unanswered.node {
+			life.sick = append(life.sick, unanswered)
 		}
 		outcome, ending := life.follow(ctx)
 		r.mu.Lock()
@@ -110,6 +113,9 @@ func (r *Runner) Run(ctx context.Context, order Order) Outcome {
 			return outcome
 		}
 		passedOver, vanished = life.entry.Token, cmp.Or(life.doubt, vanished)
+		if life.doubt != nil {
+			unanswered = cannotSubmit(life.through, life.doubt)
+		}
 	}
 	return failed(vanished)
 }
@@ -173,7 +179,7 @@ func (r *Runner) entries() ([]store.Job, error) {
 }
 
 type memo interface {
-	view | spending | lastProof | loadPair
+	turn | view | spending | lastProof | loadPair
 }
 
 // recall reads a memo of this cluster's. One that is absent or unreadable is the zero value.

@@ -45,8 +45,7 @@ func (r *Runner) submit(ctx context.Context, order Order) (*life, error) {
 			blame = err
 			fallthrough
 		case failure.Phase == phaseSubmit:
-			failure.Message = node.String() + " cannot submit: " + failure.Message
-			sick = append(sick, sickHost{node, failure})
+			sick = append(sick, cannotSubmit(node, failure))
 		}
 		r.demote(node)
 	}
@@ -75,11 +74,11 @@ func (r *Runner) submitThrough(ctx context.Context, node remote.Node, order Orde
 	}
 	job := order.Job
 	job.Token = agent.NewToken()
-	addressed, _ := r.dialect.CheckArgs(job.Args) // the config was checked when it was read
+	reading, _ := r.dialect.ReadArgs(job.Request) // the config was checked when it was read
 	entry := store.Job{
 		Token: job.Token, Cluster: r.cluster.Config.Name, Check: order.Check, Origin: order.Origin, Owner: r.owner,
-		Digest: r.digest(order.Job), Workdir: r.cluster.Config.Workdir, BatchCluster: cmp.Or(addressed, r.cluster.Config.BatchCluster),
-		Submitted: time.Now(), LastAlive: time.Now(),
+		Digest: r.digest(order.Job), Workdir: r.cluster.Config.Workdir, BatchCluster: cmp.Or(reading.Cluster, r.cluster.Config.BatchCluster),
+		Submitted: time.Now(), LastAlive: time.Now(), MayArriveUntil: time.Now().Add(order.Timeout + agent.Overrun + settleTime),
 	}
 	if err := r.store.AddJob(entry); err != nil {
 		return nil, fault.Unknown(results.ReasonProber, phaseSubmit, "no job was submitted: "+err.Error())
@@ -90,7 +89,13 @@ func (r *Runner) submitThrough(ctx context.Context, node remote.Node, order Orde
 		return nil, errors.Join(err, r.store.DeleteJob(entry.Token))
 	}
 	entry.Submitted, entry.LastAlive, entry.SubmitSeconds = time.Now(), time.Now(), reply.Seconds
-	submitted := &life{runner: r, order: order, entry: entry, through: node.String(), watched: true, lastRead: time.Now(), nextLook: time.Now().Add(order.firstLook())}
+	if !errors.Is(err, remote.ErrNoReply) {
+		entry.MayArriveUntil = time.Time{}
+	}
+	submitted := &life{
+		runner: r, order: order, entry: entry, through: node,
+		watched: true, lastRead: time.Now(), seenOpen: time.Now(), nextLook: time.Now().Add(order.firstLook()),
+	}
 	if err == nil && reply.Receipt != nil {
 		submitted.entry.Accepted, submitted.entry.ID = true, reply.Receipt.ID
 		submitted.entry.BatchCluster = cmp.Or(reply.Receipt.Cluster, entry.BatchCluster)

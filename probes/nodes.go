@@ -105,7 +105,7 @@ func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Re
 			continue
 		}
 		state := set.State
-		if state.Available() && !slices.ContainsFunc(own, func(queue batch.Queue) bool { return queue.Starts }) {
+		if state.Available() && !slices.ContainsFunc(own, func(queue batch.Queue) bool { return queue.Open }) {
 			state = nodeClosed
 		} else if !slices.Contains(nodeStates, state) {
 			state = batch.NodeUnknown

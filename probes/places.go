@@ -76,9 +76,11 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 	job.Args = yamlfile.List(section, "args", yamlfile.Text)
 	maxWait := yamlfile.Value(section, "max_wait", units.ParseDuration, 30*time.Minute)
 	if dialect, known := requireBatch(check); known {
-		if _, err := dialect.CheckArgs(job.Args); err != nil {
+		reading, err := dialect.ReadArgs(job.Request)
+		if err != nil {
 			section.Reject("args", err.Error())
 		}
+		job.Request = reading.Request
 	}
 	base.onCluster, base.inJob, base.every, base.timeout = true, true, 15*time.Minute, time.Minute
 	if job.Walltime == 0 {

@@ -50,6 +50,21 @@ func TestLabJ7MungeIsDownOnOneLoginNode(t *testing.T) {
 	l.probe("batch").expect("batch", "fail submit_host", "munged")
 }
 
+func TestLabALoginNodeWhoseSubmitHangsIsNamed(t *testing.T) {
+	l := newLab(t)
+	l.eager("batch: {kind: job, timeout: 6s}")
+	l.wrap("sbatch", `[ "$1" != --version ] && [ $(uname -n) = login1 ] && sleep 600; exec /usr/bin/sbatch "$@"`)
+	l.probe().expect("batch", "warn submit_host", login1+" cannot submit")
+	l.expectNothingLeft()
+}
+
+func TestLabALoginNodeWithoutTheWorkdirIsNamed(t *testing.T) {
+	l := newLab(t)
+	l.cluster("login: {"+labLogin+"}, batch: slurm, workdir: /mnt/scratch/canary/w", "batch: {kind: job}")
+	l.on("login1", "umount /mnt/scratch")
+	l.probe().expect("batch", "warn submit_host", login1, "/mnt/scratch, which holds the workdir, is not mounted")
+}
+
 func TestLabALoginNodeCutOffFromTheControllerIsNotADeadController(t *testing.T) {
 	l := newLab(t)
 	l.checks("batch: {kind: job}")

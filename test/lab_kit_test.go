@@ -20,7 +20,7 @@ var restrictedChecks = []string{
 	"far: {kind: storage, from: compute, queue: standard, path: /mnt/scratch/canary, mount: /mnt/scratch}",
 	"fabric: {kind: fabric, queue: standard, size: 1MiB}", "nodes: {kind: nodes}", "controller: {kind: controller, max_user_rate: 1000}",
 	"site: {kind: command, from: login, command: 'echo $SITE', expect: lab}",
-	"inside: {kind: command, from: compute, queue: standard, command: 'echo $SITE', expect: lab}",
+	"inside: {kind: command, from: compute, queue: standard, command: 'echo in $SITE', expect: lab}",
 }
 
 // installKit follows the request's own instructions, and changes none of the files.
@@ -77,6 +77,8 @@ func TestLabTheKitRefusesWhatTheConfigDidNotAskFor(t *testing.T) {
 		{"kind: job, queue: standard, reservation: maint", "the reservation"},
 		{"kind: job, queue: standard, nodes: 3", "max_nodes"},
 		{"kind: job, queue: standard, walltime: 30m", "max_time"},
+		{"kind: job, queue: standard, args: [--time=60]", "max_time"},
+		{"kind: command, from: login, command: 'echo in $SITE'", "login_commands"},
 		{"kind: command, from: login, command: id", `the command "id"`},
 		{"kind: command, from: compute, queue: standard, command: 'echo $SITE; id'", "the command"},
 		{"kind: storage, path: /home/canary", `the path "/home/canary"`},
@@ -136,7 +138,14 @@ func TestLabTheKitsKeyCanDoNothingElse(t *testing.T) {
 		contains(t, l.refusals(), why)
 	}
 
-	l.on(logins, "sed -i 's/^jobs_per_hour:.*/jobs_per_hour: 1/' /etc/hpcanary/policy.yaml")
+	l.fill()
+	l.send(site + `"submit": {"token": "0123456789abcdef", "queue": "standard", "nodes": 1, "walltime_ns": 1}`)
+	l.awaitCanaries(1)
+	l.send(site + `"remove": {"tokens": ["0123456789abcdef"]}`)
+	l.awaitCanaries(0) // or it would no longer count toward max_jobs
+	l.empty()
+
+	l.on(logins, "rm -f /home/canary/.hpcanary/.jobs_per_hour; sed -i 's/^jobs_per_hour:.*/jobs_per_hour: 1/' /etc/hpcanary/policy.yaml")
 	l.probe("batch").expectAllPass()
 	l.probe("batch").expect("batch", "unknown policy", "jobs_per_hour")
 	l.on(logins, "chown canary /etc/hpcanary/policy.yaml")

@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"hpcanary/results"
@@ -53,6 +54,71 @@ func TestLabJ1IdleNodesThatTheJobCannotUseAreNoStall(t *testing.T) {
 		report.expect(check, "unknown busy")
 	}
 	l.expectNothingLeft()
+}
+
+func TestLabJ1SmallNodesAndNodesKeptForAWideJobAreNoStall(t *testing.T) {
+	l := newLab(t)
+	l.on("ctl", `sed -i '/^NodeName=c.1-2/s/CPUs=4 RealMemory=1000/CPUs=2 RealMemory=500/; /^NodeName=c.3-4/s/$/ TmpDisk=1000/' conf/slurm.conf; echo SchedulerType=sched/builtin >>conf/slurm.conf`)
+	l.slurmConf("SelectTypeParameters=CR_CPU_Memory")
+	l.on("ctl", "sbatch -J filler -w c3,c4 -N2 --exclusive -t 30 -o /dev/null --wrap 'sleep 1800'")
+	l.awaitIdle(2)
+	for _, args := range []string{"--ntasks=4", "--cpus-per-task=2, --mem-per-cpu=400", "--tmp=500", "--comment=behind-a-wide-job"} {
+		if strings.Contains(args, "wide") {
+			l.on("ctl", "sbatch -N4 -o /dev/null --wrap true")
+		}
+		l.eager("batch: {kind: job, max_wait: 4s, args: [" + args + "]}")
+		l.json("probe", "--deadline=9s").expect("batch", "unknown busy")
+	}
+}
+
+func TestLabAJobThatEndedUnwatchedIsNoPass(t *testing.T) {
+	l := newLab(t)
+	l.checks("batch: {kind: job, every: 6h}")
+	l.fill()
+	daemon := l.daemon()
+	l.awaitCanaries(1)
+	daemon.stop("TERM")
+	l.empty()
+	l.awaitCanaries(0)
+	l.on("ctl", "scontrol update PartitionName=standard State=INACTIVE")
+	l.probe().expect("batch", "fail closed")
+	l.expectNothingLeft()
+}
+
+func TestLabJ11KilledDuringASlowSubmit(t *testing.T) {
+	l := newLab(t)
+	l.eager("batch: {kind: job, every: 2s, max_wait: 4s}")
+	l.wrap("sbatch", `[ "$1" != --version ] && mkdir ~/slow && sleep 15; exec /usr/bin/sbatch "$@"`)
+	l.fill()
+	daemon := l.daemon()
+	eventually(t, "the submit to begin", func() bool { return l.try("login1", "test -d /home/canary/slow").code == 0 })
+	daemon.stop("KILL")
+	if early := l.run("cleanup"); early.code != 3 {
+		t.Fatalf("a job that may still arrive was forgotten: %s", early)
+	}
+	l.awaitCanaries(1)
+	l.run("cleanup")
+	l.awaitCanaries(0)
+}
+
+func TestLabJ2NothingStartsBesideFreeCores(t *testing.T) {
+	l := newLab(t)
+	l.on("ctl", "sbatch -N4 -n4 -t 30 -o /dev/null --wrap 'sleep 1800'")
+	eventually(t, "the other job to run", func() bool { return l.on("ctl", "squeue -h -o %T") == "RUNNING" })
+	l.on("ctl", "sed -i 's/^SchedulerParameters=.*/SchedulerParameters=sched_interval=-1,bf_interval=-1/' conf/slurm.conf; scontrol reconfigure")
+	l.checks("batch: {kind: job, max_wait: 6s}")
+	l.probe().expect("batch", "fail stalled")
+}
+
+func TestLabJ3AQueueThatDrainsUnderAWaitingJob(t *testing.T) {
+	l := newLab(t)
+	l.eager("batch: {kind: job, every: 2s, max_wait: 4s}", "nodes: {kind: nodes, every: 2s, timeout: 20s}")
+	l.fill()
+	l.daemon()
+	l.await("batch", "warn busy")
+	l.on("ctl", "scontrol update PartitionName=standard State=DRAIN")
+	l.await("batch", "fail closed")
+	l.await("nodes standard", "fail closed")
 }
 
 func TestLabJ2NothingStarts(t *testing.T) {

@@ -132,7 +132,7 @@ func (o *kitOptions) complete(plan *probes.Plan, cluster *config.Cluster) (err e
 	if o.keyFile == "" {
 		var known bool
 		if o.PublicKey, known = plan.Access[cluster].PublicKey(); !known {
-			return errors.New("the config names no one key; give its .pub file with --public-key")
+			return errors.New("the public key cannot be told from the config; give its .pub file with --public-key")
 		}
 		return nil
 	}

@@ -33,7 +33,9 @@ type Kit struct {
 	Options
 	Cluster, User, Vantage string
 	Backoff                time.Duration
-	Policy                 agent.Policy
+	// LogsInForEachRequest is true of the system's ssh.
+	LogsInForEachRequest bool
+	Policy               agent.Policy
 	// LoginsPerHour, to each node, and JobsPerHour are those of the schedule.
 	LoginsPerHour, JobsPerHour int
 }
@@ -41,6 +43,7 @@ type Kit struct {
 // New allows what the cluster's checks need, with room for ad-hoc runs beside the daemon.
 func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 	kit := Kit{Options: options, Cluster: cluster.Name, User: cluster.Login.User, Vantage: plan.Config.Vantage, Backoff: cluster.Login.Backoff}
+	kit.LogsInForEachRequest = cluster.Login.SystemSSH
 	policy := &kit.Policy
 	*policy = agent.Policy{
 		Workdir: cluster.Workdir, Batch: cluster.Batch, Setup: cluster.Setup, Log: "/var/log/hpcanary-agent.log",
@@ -60,7 +63,7 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 			jobs, jobChecks = jobs+perHour, jobChecks+1
 			allowJob(policy, *check.Usage.Job)
 		}
-		allowTask(policy, check.Usage.Task)
+		allowTask(policy, check.Usage.Task, &policy.LoginCommands)
 	}
 	const adhocRunsPerHour, requestsPerRound, requestsPerCheck, adhocCalls = 12, 8, 30, 30
 	kit.LoginsPerHour, kit.JobsPerHour = int(math.Ceil(rounds)), int(math.Ceil(jobs))
@@ -103,13 +106,13 @@ func allowJob(policy *agent.Policy, job agent.Job) {
 		policy.Args = append(policy.Args, job.Args)
 	}
 	dialect, _ := batch.Find(policy.Batch)
-	addressed, _ := dialect.CheckArgs(job.Args) // the config has been checked
-	allow(&policy.BatchClusters, addressed)
+	reading, _ := dialect.ReadArgs(job.Request) // the config has been checked
+	allow(&policy.BatchClusters, reading.Cluster)
 	policy.MaxNodes, policy.MaxTime = max(policy.MaxNodes, job.Nodes), max(policy.MaxTime, job.Walltime)
-	allowTask(policy, job.Task)
+	allowTask(policy, job.Task, &policy.JobCommands)
 }
 
-func allowTask(policy *agent.Policy, task *agent.Task) {
+func allowTask(policy *agent.Policy, task *agent.Task, commands *[]string) {
 	switch {
 	case task == nil:
 	case task.Storage != nil:
@@ -121,7 +124,7 @@ func allowTask(policy *agent.Policy, task *agent.Task) {
 	case task.Lookup != nil:
 		allow(&policy.Lookups, agent.LookupEntry(*task.Lookup))
 	case task.Command != nil:
-		allow(&policy.Commands, task.Command.Line)
+		allow(commands, task.Command.Line)
 	}
 }
 

@@ -24,7 +24,7 @@ func (p *Policy) admit(request *Request) error {
 	case request.Submit != nil:
 		err = cmp.Or(p.admitSite(request.Site, true), p.admitJob(request.Submit))
 	case request.Measure != nil:
-		err = cmp.Or(p.admitSetup(request.Site), p.admitTask(request.Measure))
+		err = cmp.Or(p.admitSetup(request.Site), p.admitTask(request.Measure, "login_commands", p.LoginCommands))
 	case request.Ready, request.Survey != nil, request.Remove != nil, request.Follow != nil:
 		err = p.admitSite(request.Site, request.Follow == nil)
 	}
@@ -78,7 +78,7 @@ func (p *Policy) admitJob(job *Job) error {
 		admitAmount("a width", "max_nodes", float64(job.Nodes), float64(p.MaxNodes), units.Count),
 		admitAmount("a walltime", "max_time", job.Walltime.Seconds(), p.MaxTime.Seconds(), units.Seconds))
 	if err == nil && job.Task != nil {
-		err = p.admitTask(job.Task)
+		err = p.admitTask(job.Task, "job_commands", p.JobCommands)
 	}
 	return err
 }
@@ -91,13 +91,13 @@ func LookupEntry(query lookup.Query) string {
 	return query.Name
 }
 
-func (p *Policy) admitTask(task *Task) error {
+func (p *Policy) admitTask(task *Task, commandsKey string, commands []string) error {
 	if err := admitAmount("a timeout", "max_time", task.Limit.Seconds(), p.MaxTime.Seconds(), units.Seconds); err != nil {
 		return err
 	}
 	switch {
-	case task.Command != nil && !slices.Contains(p.Commands, task.Command.Line):
-		return refusal("the command", task.Command.Line, "commands")
+	case task.Command != nil && !slices.Contains(commands, task.Command.Line):
+		return refusal("the command", task.Command.Line, commandsKey)
 	case task.Lookup != nil && !slices.Contains(p.Lookups, LookupEntry(*task.Lookup)):
 		return refusal("the lookup", LookupEntry(*task.Lookup), "lookups")
 	case task.Fabric != nil:

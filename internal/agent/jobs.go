@@ -67,7 +67,7 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 	if err != nil {
 		return err
 	}
-	if _, err := dialect.CheckArgs(s.Submit.Args); err != nil {
+	if _, err := dialect.ReadArgs(s.Submit.Request); err != nil {
 		return err
 	}
 	system, err := s.openBatch(ctx)
@@ -215,7 +215,8 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 }
 
 func (s *server) remove(ctx context.Context) error {
-	if s.Remove.Cancel {
+	// A policy counts jobs by their folders, so none may outlive its own.
+	if s.Remove.Cancel || (s.policy != nil && slices.ContainsFunc(s.Remove.Tokens, s.isUnfinished)) {
 		if err := s.cancel(ctx); err != nil {
 			return err
 		}
@@ -230,6 +231,11 @@ func (s *server) remove(ctx context.Context) error {
 		failures = append(failures, err)
 	}
 	return errors.Join(failures...)
+}
+
+func (s *server) isUnfinished(token string) bool {
+	text, err := os.ReadFile(filepath.Join(s.folder(token), proofFile))
+	return err == nil && !ReadProof(token, string(text)).Ended
 }
 
 // cancel finds the jobs by name, so that an id that now belongs to another job is never hit.

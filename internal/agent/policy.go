@@ -28,7 +28,7 @@ type Policy struct {
 
 	Paths, Mounts               []string
 	MaxFileSize, MaxFabricBytes int
-	Commands                    []string
+	LoginCommands, JobCommands  []string
 	// Lookups are those of LookupEntry.
 	Lookups []string
 
@@ -91,7 +91,7 @@ func ReadPolicy(path string) (*Policy, error) {
 		Log:          yamlfile.Value(root, "log", parsePolicyPath, ""),
 		DefaultQueue: yamlfile.Value(root, "default_queue", yamlfile.Bool, false),
 		Queues:       texts("queues"), Reservations: texts("reservations"), BatchClusters: texts("batch_clusters"),
-		Commands: texts("commands"), Lookups: texts("lookups"),
+		LoginCommands: texts("login_commands"), JobCommands: texts("job_commands"), Lookups: texts("lookups"),
 		Paths:          yamlfile.List(root, "paths", parsePolicyPath),
 		Mounts:         yamlfile.List(root, "mounts", parsePolicyPath),
 		MaxTime:        yamlfile.Value(root, "max_time", units.ParseDuration, 0),

@@ -97,6 +97,8 @@ type Reply struct {
 	Calls int          `json:"calls,omitempty"`
 	Fault *fault.Error `json:"fault,omitempty"`
 
+	// WorkdirMount answers Ready with the mount point that holds the workdir, if that is known.
+	WorkdirMount string `json:"workdir_mount,omitempty"`
 	// Receipt is set if a job was submitted, and Uncertain if one may have been.
 	Receipt   *batch.Receipt `json:"receipt,omitempty"`
 	Uncertain bool           `json:"uncertain,omitempty"`

@@ -140,6 +140,7 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 	}
 	switch {
 	case s.Ready:
+		reply.WorkdirMount, _ = payload.MountPoint(s.Site.Workdir) // a submit says what is wrong with the workdir
 		return s.ready(ctx)
 	case s.Submit != nil:
 		return s.submit(ctx, reply)

@@ -51,9 +51,8 @@ type Dialect struct {
 	Client string
 	// Disturbs reports whether an inherited environment variable would upset the clients.
 	Disturbs func(variable string) bool
-	// CheckArgs refuses submit arguments that would break a canary, and returns
-	// the cluster that they address, if any.
-	CheckArgs func(args []string) (cluster string, err error)
+	// ReadArgs refuses submit arguments that would break a canary, and says what the others mean.
+	ReadArgs func(Request) (Reading, error)
 	// Node and Rank are shell text that expands inside a job.
 	Node, Rank string
 	// Launch returns shell text that runs command once on each node of the job.
@@ -97,6 +96,17 @@ type Request struct {
 	Nodes       int           `json:"nodes"`
 	Walltime    time.Duration `json:"walltime_ns"`
 	Args        []string      `json:"args,omitempty"`
+	// NodeList, if set, is a host list of exactly the nodes to run on.
+	NodeList string `json:"node_list,omitempty"`
+}
+
+// Reading is a request in which arguments have given way to the fields that say the same.
+type Reading struct {
+	Request
+	// Cluster is the one that the arguments address, if any.
+	Cluster string
+	// NamesNodes means that the arguments choose or exclude nodes by name.
+	NamesNodes bool
 }
 
 // Submission is a job to submit.

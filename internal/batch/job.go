@@ -25,7 +25,9 @@ type Obstacle string
 // A pending reason alone misleads, so only ForNothing is believed without a look at the nodes.
 const (
 	ForNodes       Obstacle = "nodes"
-	ForTurn        Obstacle = "turn" // a limit that clears as other jobs end, or a set time
+	ForScheduler   Obstacle = "scheduler" // nothing has weighed it yet
+	ForOthers      Obstacle = "others"    // nodes may be kept idle for a job ahead of it
+	ForTurn        Obstacle = "turn"      // a limit that clears as other jobs end, or a set time
 	ForRelease     Obstacle = "release"
 	ForQueue       Obstacle = "queue"
 	ForMaintenance Obstacle = "maintenance"

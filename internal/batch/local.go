@@ -23,11 +23,11 @@ var localDialect = Dialect{
 	Name:     "local",
 	Open:     func(host Host) System { return local{host} },
 	Disturbs: func(variable string) bool { return strings.HasPrefix(variable, "HPCANARY_") },
-	CheckArgs: func(args []string) (string, error) {
-		if len(args) > 0 {
-			return "", errors.New("the local batch system takes no arguments; remove them")
+	ReadArgs: func(request Request) (Reading, error) {
+		if len(request.Args) > 0 {
+			return Reading{}, errors.New("the local batch system takes no arguments; remove them")
 		}
-		return "", nil
+		return Reading{Request: request}, nil
 	},
 	Node: "$(uname -n)${HPCANARY_SUFFIX:-}",
 	Rank: "${HPCANARY_RANK:-0}",
@@ -109,7 +109,7 @@ func isLocked(path string) bool {
 func (local) Machine(context.Context) (Machine, error) {
 	name, err := os.Hostname()
 	return Machine{
-		Queues:   []Queue{{Name: localQueue, Starts: true, Native: "up"}},
+		Queues:   []Queue{{Name: localQueue, Open: true, Default: true, Native: "up"}},
 		NodeSets: []NodeSet{{Names: name, Queues: []string{localQueue}, State: NodeIdle, Native: "idle", CPUs: runtime.NumCPU()}},
 	}, err
 }

@@ -42,9 +42,11 @@ type Machine struct {
 // Queue is a queue or partition.
 type Queue struct {
 	Name string `json:"name"`
-	// Starts is false if no job of the queue will be started.
-	Starts bool   `json:"starts"`
-	Native string `json:"native"`
+	// Open means that it both takes jobs and starts them.
+	Open bool `json:"open"`
+	// Default means that a job without a queue goes here.
+	Default bool   `json:"default,omitempty"`
+	Native  string `json:"native"`
 }
 
 // NodeSet is nodes that are alike in every respect. A node is in one set only.

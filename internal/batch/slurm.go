@@ -24,13 +24,13 @@ const (
 )
 
 var slurmDialect = Dialect{
-	Name:      "slurm",
-	Open:      func(host Host) System { return slurm{host} },
-	Client:    "sbatch",
-	Disturbs:  disturbsSlurm,
-	CheckArgs: checkSbatchArgs,
-	Node:      "${SLURMD_NODENAME:-$(uname -n)}",
-	Rank:      "${SLURM_PROCID:-0}",
+	Name:     "slurm",
+	Open:     func(host Host) System { return slurm{host} },
+	Client:   "sbatch",
+	Disturbs: disturbsSlurm,
+	ReadArgs: readSbatchArgs,
+	Node:     "${SLURMD_NODENAME:-$(uname -n)}",
+	Rank:     "${SLURM_PROCID:-0}",
 	Launch: func(nodes int, command string) string {
 		return fmt.Sprintf("srun --nodes=%d --ntasks=%[1]d --ntasks-per-node=1 --mpi=none --export=ALL --kill-on-bad-exit=0 %s", nodes, command)
 	},
@@ -46,54 +46,6 @@ var slurmVariable = regexp.MustCompile(`^(SBATCH|SQUEUE|SINFO|SCANCEL|SCONTROL|S
 func disturbsSlurm(variable string) bool {
 	return slurmVariable.MatchString(variable) &&
 		!slices.Contains([]string{"SBATCH_ACCOUNT", "SBATCH_QOS", "SBATCH_PARTITION", "SBATCH_RESERVATION"}, variable)
-}
-
-// sbatchOption matches an option's short form with or without its value attached, and its long form.
-func sbatchOption(arg, short, long string) (value string, matches bool) {
-	if name, value, _ := strings.Cut(arg, "="); name == long {
-		return value, true
-	}
-	return strings.CutPrefix(arg, short)
-}
-
-func checkSbatchArgs(args []string) (cluster string, err error) {
-	const none = "\x00"
-	reserved := []struct{ short, long, why string }{
-		{"-J", "--job-name", "a canary is found again by its name"},
-		{"-o", "--output", "a canary's output goes to its proof file"},
-		{"-e", "--error", "a canary's output goes to its proof file"},
-		{"-W", "--wait", "it would load the controller"},
-		{"-a", "--array", "a canary is one job"},
-		{none, "--wrap", "a canary brings its own script"},
-		{none, "--test-only", "no job would run"},
-		{none, "--requeue", "it would hide a node's failure"},
-	}
-	for i, arg := range args {
-		followsOption := i > 0 && strings.HasPrefix(args[i-1], "-") && !strings.Contains(args[i-1], "=")
-		name, _, _ := strings.Cut(arg, "=")
-		switch {
-		case arg == "--" || (!strings.HasPrefix(arg, "-") && !followsOption):
-			return "", fmt.Errorf("%q is not an option of sbatch; write each as --name=value", arg)
-		case strings.HasPrefix(arg, "-") && strings.Contains(name, " "):
-			return "", fmt.Errorf("%q is two words in one; write it as --name=value, or as two items of the list", arg)
-		}
-		for _, option := range reserved {
-			if _, matches := sbatchOption(arg, option.short, option.long); matches {
-				return "", fmt.Errorf("remove %s: %s", arg, option.why)
-			}
-		}
-		for _, long := range []string{"--clusters", "--cluster"} {
-			if value, matches := sbatchOption(arg, "-M", long); matches {
-				if cluster = value; value == "" && i+1 < len(args) {
-					cluster = args[i+1]
-				}
-			}
-		}
-	}
-	if strings.Contains(cluster, ",") || cluster == "all" {
-		return "", errors.New("name one cluster with -M; give each its own check")
-	}
-	return cluster, nil
 }
 
 // command runs a Slurm client. Any status but 0 is an error, so that a failed
@@ -187,20 +139,6 @@ func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, erro
 		return Receipt{}, fault.Fail(results.ReasonMaintenance, "submit", failure.Message)
 	}
 	return Receipt{}, fault.Fail(results.ReasonRejected, "submit", failure.Message)
-}
-
-// sbatchArgs puts the site's arguments after our defaults and before what must hold.
-func (s slurm) sbatchArgs(submission Submission) []string {
-	minutes := (submission.Walltime + time.Minute - 1) / time.Minute
-	args := []string{fmt.Sprint("--nodes=", submission.Nodes), fmt.Sprint("--time=", int(minutes)), "--chdir=" + s.Workdir}
-	if submission.Queue != "" {
-		args = append(args, "--partition="+submission.Queue)
-	}
-	args = append(args, submission.Args...)
-	if submission.Reservation != "" {
-		args = append(args, "--reservation="+submission.Reservation)
-	}
-	return append(args, "--parsable", "--job-name="+submission.Name, "--no-requeue", "--output=/dev/null", "--error=/dev/null")
 }
 
 func (s slurm) Cancel(ctx context.Context, jobs []Job) error {

@@ -18,7 +18,7 @@ import (
 
 // A field with a suffix and no width is printed whole. Feature may hold the separator, so it comes last.
 const squeueFormat = "JobID:|,Name:|,State:|,Reason:|,exit_code:|,NodeList:|,Partition:|,Reservation:|,NumNodes:|," +
-	"MinCpus:|,MinMemory:|,ReqNodes:|,ExcNodes:|,tres-per-node:|,tres-per-job:|,Feature:"
+	"MinCpus:|,MinMemory:|,ReqNodes:|,ExcNodes:|,tres-per-node:|,tres-per-job:|,tres-alloc:|,MinTmpDisk:|,Feature:"
 
 var canaryRow = regexp.MustCompile(`^(\d+)(?:\+\d+)?\|` + NamePrefix + `[0-9a-f]+\|`)
 
@@ -90,7 +90,9 @@ func slurmJob(id string, fields []string) Job {
 			Required: fields[11], Excluded: fields[12], Devices: fields[13]+fields[14] != "",
 		},
 	}
-	if constraint := fields[15]; strings.ContainsAny(constraint, "[(*") {
+	job.Needs.weighTotals(fields[15])
+	job.Needs.Opaque = mebibytes(fields[16]) > 0 || !anyOneDevice.MatchString(fields[13]+fields[14])
+	if constraint := fields[17]; strings.ContainsAny(constraint, "[(*") {
 		job.Needs.Opaque = true
 	} else if constraint != "" {
 		for alternative := range strings.SplitSeq(constraint, "|") {
@@ -101,6 +103,20 @@ func slurmJob(id string, fields []string) Job {
 		job.Obstacle = slurmObstacle(job.Native, job.Reason)
 	}
 	return job
+}
+
+var anyOneDevice = regexp.MustCompile(`^((gres[:/])?gpu([:=]1)?)?$`)
+
+// weighTotals reads cpu=4,mem=800M,..., which alone shows what tasks and memory for each CPU add up to.
+func (n *Needs) weighTotals(resources string) {
+	nodes := max(n.Nodes, 1)
+	for resource := range strings.SplitSeq(resources, ",") {
+		if name, amount, _ := strings.Cut(resource, "="); name == "cpu" {
+			n.CPUsPerNode = max(n.CPUsPerNode, (leadingNumber(amount)+nodes-1)/nodes)
+		} else if name == "mem" && n.MemoryMiB > 0 {
+			n.MemoryMiB = max(n.MemoryMiB, mebibytes(amount)/nodes)
+		}
+	}
 }
 
 // slurmJobState takes a state that it does not know as not yet final.
@@ -134,7 +150,7 @@ var (
 		`DependencyNeverSatisfied|MaxMemPerLimit|Reservation(Deleted|Invalid)|QOSMin\w+|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|` +
 		`(QOS|Assoc)GrpWallLimit|Job's (account|QOS) not (permitted|known).*)$`)
 	spentAllocation = regexp.MustCompile(`^(QOS|Assoc)Grp\w+Minutes(Limit)?$`)
-	waitsForNodes   = regexp.MustCompile(`^$|^(Priority|Resources|ReqNodeNotAvail|Nodes required for job|NodeDown|SchedDefer|Prolog|Cleaning)`)
+	waitsForNodes   = regexp.MustCompile(`^(Resources|ReqNodeNotAvail|Nodes required for job|NodeDown|SchedDefer|Prolog|Cleaning)`)
 )
 
 func slurmObstacle(native, reason string) Obstacle {
@@ -149,6 +165,10 @@ func slurmObstacle(native, reason string) Obstacle {
 		return ForQueue
 	case strings.Contains(reason, "Reserved for maintenance"):
 		return ForMaintenance
+	case reason == "":
+		return ForScheduler
+	case reason == "Priority":
+		return ForOthers
 	case waitsForNodes.MatchString(reason):
 		return ForNodes
 	}

@@ -40,8 +40,7 @@ func parseSinfo(listing string) (Machine, error) {
 		if len(fields) != strings.Count(sinfoFormat, ",")+1 || !cpuStates.MatchString(fields[3]) {
 			return Machine{}, unreadable("sinfo", row)
 		}
-		// A draining partition takes no new jobs, and still starts those that it has.
-		queue := Queue{Name: strings.TrimSuffix(fields[1], "*"), Native: fields[2], Starts: fields[2] == "up" || fields[2] == "drain"}
+		queue := Queue{Name: strings.TrimSuffix(fields[1], "*"), Native: fields[2], Open: fields[2] == "up", Default: strings.HasSuffix(fields[1], "*")}
 		if !slices.Contains(machine.Queues, queue) {
 			machine.Queues = append(machine.Queues, queue)
 		}

@@ -38,7 +38,7 @@ n2|standard*|up|4/4/0/8|1000+|a|gpu:2|mixed|
 n3|standard*|up|4/4/0/8|1000+|a|gpu:2|mixed|
 n4|standard*|up|0/0/8/8|1000|a|(null)|future|future
 `)
-	if err != nil || len(machine.NodeSets) != 2 || len(machine.Queues) != 2 || machine.Queues[1].Starts {
+	if err != nil || len(machine.NodeSets) != 2 || len(machine.Queues) != 2 || machine.Queues[1].Open {
 		t.Fatalf("got %+v, %v", machine, err)
 	}
 	if both := machine.NodeSets[0]; both.Names != "n1" || len(both.Queues) != 2 || both.Devices {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"hpcanary/internal/fault"
 	"hpcanary/internal/process"
@@ -69,7 +70,7 @@ func TestSubmitSaysWhetherTheJobMayExist(t *testing.T) {
 }
 
 func row(id, state, reason, exit, nodes string) string {
-	return strings.Join([]string{id, "hpcanary-00ff", state, reason, exit, nodes, "standard", "(null)", "1", "1", "0", "", "", "N/A", "N/A", "(null)"}, "|") + "\n"
+	return strings.Join([]string{id, "hpcanary-00ff", state, reason, exit, nodes, "standard", "(null)", "1", "1", "0", "", "", "N/A", "N/A", "cpu=1,node=1", "0", "(null)"}, "|") + "\n"
 }
 
 func TestJobs(t *testing.T) {
@@ -94,7 +95,7 @@ func TestJobs(t *testing.T) {
 	expect(row("1", "NODE_FAIL", "NodeDown", "0:0", "n01"), "1 node_failed 0 n01")
 	expect(row("1", "FAILED", "NonZeroExitCode", "24832", "n01"), "1 exited 97 n01")
 	expect(row("1", "SOMETHING_NEW", "None", "0", ""), "1 running 0")
-	expect(row("7+0", "PENDING", "None", "0", "None assigned")+row("7+1", "PENDING", "None", "0", "None assigned"), "7 waiting nodes 0")
+	expect(row("7+0", "PENDING", "None", "0", "None assigned")+row("7+1", "PENDING", "None", "0", "None assigned"), "7 waiting scheduler 0")
 	for reason, obstacle := range map[string]Obstacle{
 		"ReqNodeNotAvail, UnavailableNodes:n05": ForNodes, "ReqNodeNotAvail, UnavailableNodes:": ForNodes,
 		"ReqNodeNotAvail, Reserved for maintenance": ForMaintenance, "QOSMaxWallDurationPerJobLimit": ForNothing,
@@ -136,7 +137,8 @@ func TestJobsAreNotAskedForByIDOrDate(t *testing.T) {
 func TestCheckArgs(t *testing.T) {
 	expect := func(args []string, wantCluster, wantError string) {
 		t.Helper()
-		cluster, err := checkSbatchArgs(args)
+		reading, err := readSbatchArgs(Request{Args: args})
+		cluster := reading.Cluster
 		if cluster != wantCluster || (err == nil) != (wantError == "") || (err != nil && !strings.Contains(err.Error(), wantError)) {
 			t.Errorf("got %q, %v", cluster, err)
 		}
@@ -144,9 +146,24 @@ func TestCheckArgs(t *testing.T) {
 	expect([]string{"--account=ops", "-q", "high", "--exclusive"}, "", "")
 	expect([]string{"-M", "alpha"}, "alpha", "")
 	expect([]string{"--clusters=beta"}, "beta", "")
-	expect([]string{"-Mall"}, "", "one cluster")
+	expect([]string{"-Mall"}, "all", "one cluster")
 	expect([]string{"--account ops"}, "", "two words")
 	expect([]string{"script.sh"}, "", "not an option")
 	expect([]string{"-Jmine"}, "", "found again by its name")
 	expect([]string{"--wait"}, "", "load the controller")
+	expect([]string{"--wait-all-nodes=1", "--time-min=1", "--exclusive"}, "", "")
+	expect([]string{"--arr=1-5"}, "", "one job")
+	expect([]string{"-N2-4"}, "", "one number")
+}
+
+func TestArgumentsBecomeTheFieldsThatThePolicyLimits(t *testing.T) {
+	got, err := readSbatchArgs(Request{Queue: "debug", Nodes: 1, Args: []string{"--part=standard", "-N", "4", "-A", "ops", "--time=1:30:00", "--reservation=m"}})
+	if got.Queue != "standard" || got.Nodes != 4 || got.Walltime != 90*time.Minute || got.Reservation != "m" || !slices.Equal(got.Args, []string{"-A", "ops"}) || err != nil {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for text, want := range map[string]time.Duration{"5": 5 * time.Minute, "0:30": 30 * time.Second, "1-2": 26 * time.Hour, "1-0:30": 1470 * time.Minute, "UNLIMITED": 0} {
+		if got := slurmDuration(text); got != want {
+			t.Errorf("%s is %v", text, got)
+		}
+	}
 }

@@ -31,7 +31,7 @@ type Storage struct {
 	Mount  string `json:"mount,omitempty"`
 	FSType string `json:"fstype,omitempty"`
 	Bytes  int    `json:"bytes"`
-	// Roots, if any, are the folders that Path must not leave by a link.
+	// Roots, if any, are the folders that Path must not leave by a link, and the only ones that may be made.
 	Roots []string `json:"roots,omitempty"`
 }
 
@@ -138,7 +138,7 @@ func (t *storageTest) write(name string, data []byte) error {
 	t.begin("create")
 	create := func() (*os.File, error) { return os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) }
 	file, err := create()
-	if errors.Is(err, fs.ErrNotExist) { // a purge takes empty folders too
+	if errors.Is(err, fs.ErrNotExist) && (t.Roots == nil || slices.Contains(t.Roots, t.Path)) { // a purge takes empty folders too
 		if err = os.MkdirAll(t.Path, 0o700); err == nil {
 			file, err = create()
 		}

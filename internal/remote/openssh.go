@@ -22,7 +22,7 @@ func systemSSH(login *config.Login, node Node, extra ...string) shell {
 			argv = append(argv, "-o", text)
 		}
 	}
-	option("BatchMode=yes", "StrictHostKeyChecking=yes", "ControlMaster=no", "ClearAllForwardings=yes", "RemoteCommand=none")
+	option("BatchMode=yes", "StrictHostKeyChecking=yes", "ClearAllForwardings=yes", "RemoteCommand=none")
 	if login.ControlSocket != "" {
 		// Without the socket, ssh would fall back to a login that is bound to be refused.
 		option("ControlPath="+strconv.Quote(login.ControlSocket), "ProxyCommand=false")
@@ -43,7 +43,7 @@ func systemSSH(login *config.Login, node Node, extra ...string) shell {
 		option("HostName="+node.endpoint.Host, "HostKeyAlias="+login.Host)
 	}
 	option(login.SSHOptions...)
-	option("ConnectTimeout=30", "ServerAliveInterval=15", "LogLevel=ERROR")
+	option("ControlMaster=no", "ConnectTimeout=30", "ServerAliveInterval=15", "LogLevel=ERROR")
 	return programShell{
 		argv:    append(argv, "--", login.Host),
 		explain: func(code int, said string) error { return explainSSH(login, node, code, said) },

@@ -27,6 +27,8 @@ type Job struct {
 	ID            string    `json:"id,omitempty"`
 	Submitted     time.Time `json:"submitted"`
 	SubmitSeconds float64   `json:"submit_seconds,omitempty"`
+	// MayArriveUntil is how long an agent that has not answered may still be submitting it.
+	MayArriveUntil time.Time `json:"may_arrive_until,omitzero"`
 	// LastAlive is when it was last known not to have ended.
 	LastAlive time.Time `json:"last_alive"`
 	// IdleNodes have been idle, and fit for the job, at every look since IdleSince.

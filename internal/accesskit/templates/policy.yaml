@@ -26,7 +26,9 @@ mounts: {{list .Mounts}}
 max_file_size: {{.MaxFileSize}}B
 max_fabric_size: {{.MaxFabricBytes}}B
 lookups: {{list .Lookups}}
-commands:{{range .Commands}}
+login_commands:{{range .LoginCommands}}
+  - {{quote .}}{{else}} []{{end}}
+job_commands:{{range .JobCommands}}
   - {{quote .}}{{else}} []{{end}}
 
 # Rates. Cancelling one of its own jobs is never refused.
