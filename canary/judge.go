@@ -1,10 +1,12 @@
 package canary
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"slices"
 
+	"hpcanary/internal/agent"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/plaintext"
@@ -13,15 +15,16 @@ import (
 
 var agentCannotRun = regexp.MustCompile(`hpcanary[^\s:]*: (Exec format error|Permission denied|not found|cannot execute)|GLIBC`)
 
-// judgeProof passes a job only if every one of its nodes reported with the job's token.
+// judgeProof passes a job only if every one of its nodes reported, to the end, with the job's token.
 func (l *life) judgeProof() Outcome {
-	var outcome Outcome
+	outcome := Outcome{Reports: l.proof.Reports, Said: l.proof.Other, Started: true}
+	job := l.job()
 	var nodes []string
 	for _, report := range l.proof.Reports {
-		nodes = append(nodes, report.Node)
-		outcome.Targets = append(outcome.Targets, report.Results...)
+		if last := len(job.Tasks) - 1; report.Node != "" && (last < 0 || (report.Task != nil && *report.Task == last && len(report.Results) > 0)) {
+			nodes = append(nodes, report.Node)
+		}
 	}
-	job := l.order.Job
 	if job.Reporters() == 0 {
 		nodes = []string{l.proof.Node}
 	}
@@ -38,8 +41,6 @@ func (l *life) judgeProof() Outcome {
 	case incomplete:
 		outcome.Job = fault.Result(fault.Fail(results.ReasonExit, phaseRun, fmt.Sprintf("%s started on %s, but %d of its %d nodes reported and its launcher ended with status %d%s",
 			l.name(), l.proof.Node, len(nodes), job.Reporters(), l.proof.Status, said)))
-	case job.Task != nil && len(outcome.Targets) == 0:
-		outcome.Job = fault.Result(fault.Unknown(results.ReasonUntested, phaseRun, l.name()+" ran and measured nothing"))
 	case len(l.sick) > 0:
 		outcome.Job.Finding = fault.Warn(results.ReasonSubmitHost, fmt.Sprintf("%s; the canary ran through %s", l.sick[0].cause.Message, l.through))
 		outcome.Job.Phase = phaseSubmit
@@ -47,4 +48,27 @@ func (l *life) judgeProof() Outcome {
 		outcome.Job.Finding = fault.Pass("the canary ran on " + hostlist.Fold(nodes))
 	}
 	return outcome
+}
+
+// job is what was submitted: the order, on the nodes that were picked for it.
+func (l *life) job() agent.Job { return placed(l.order.Job, l.entry.NodeList) }
+
+func placed(job agent.Job, nodeList string) agent.Job {
+	if nodeList != "" {
+		job.NodeList, job.Nodes = nodeList, len(hostlist.Set(nodeList))
+	}
+	return job
+}
+
+// collect saves what the other nodes found in a job that one has kept from ending.
+func (l *life) collect(ctx context.Context, outcome *Outcome) {
+	outcome.Said, outcome.Started = l.proof.Other, l.proof.Started
+	if job := l.job(); !l.proof.Started || job.Reporters() == 0 {
+		return
+	}
+	outcome.Reports = l.proof.Reports
+	reply, err := l.runner.ask(ctx, l.order.Timeout, agent.Request{Limit: l.order.Timeout, Site: siteOf(l.entry), Follow: &agent.Follow{Token: l.entry.Token, Reports: true}})
+	if err == nil && reply.Proof != nil {
+		outcome.Reports = append(outcome.Reports, agent.ReadProof(l.entry.Token, reply.Proof.Text).Reports...)
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
+	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/store"
@@ -17,7 +18,7 @@ import (
 const (
 	// longestFollow bounds one wait on the far side, and so the life of an agent whose prober has died.
 	longestFollow = 30 * time.Second
-	longestProof  = 8 << 20
+	longestProof  = 32 << 20
 )
 
 // ending is how a round left its job.
@@ -55,11 +56,13 @@ type life struct {
 
 	nextLook, lastLook time.Time
 	// standing is the verdict while the job has not ended, and reported the last that a round gave.
-	standing, reported *results.Finding
-	runningSince       time.Time
-	goneSince          time.Time
+	standing, reported      *results.Finding
+	runningSince, startSeen time.Time
+	goneSince               time.Time
 	// lastWord is the batch system's last account of a job that left without its proof.
 	lastWord string
+	// displacedOn is the view on which it gave up its nodes.
+	displacedOn *batch.Machine
 }
 
 // firstLook is how late a proof must be before the controller is asked about it.
@@ -105,7 +108,9 @@ func (l *life) follow(ctx context.Context) (Outcome, ending) {
 			l.discard(ctx, false)
 			return Outcome{}, void
 		case conclusion != nil: // the proof was read once more, in case it came meanwhile
-			return l.finish(ctx, Outcome{Job: results.Result{Finding: conclusion.Finding}}, conclusion.ended)
+			outcome := Outcome{Job: results.Result{Finding: conclusion.Finding}}
+			l.collect(ctx, &outcome)
+			return l.finish(ctx, outcome, conclusion.ended)
 		}
 		if conclusion = l.lookIfDue(ctx); conclusion == nil && l.hasNews() {
 			l.reported = l.standing
@@ -132,6 +137,9 @@ func (l *life) hasNews() bool {
 func (l *life) read(ctx context.Context, atOnce bool) (gone bool, err error) {
 	const glance = 50 * time.Millisecond
 	wait := min(time.Until(l.nextLook), longestFollow)
+	if l.proof.Started && l.order.Overdue > 0 {
+		wait = min(wait, time.Until(l.startSeen.Add(l.order.Overdue)))
+	}
 	if l.standing != nil || !l.order.isScheduled() {
 		wait = min(wait, time.Until(l.order.Due))
 	}
@@ -173,8 +181,15 @@ func (l *life) absorb(text string) {
 	if l.watched {
 		l.queueSeconds = new(units.Measured(max(time.Since(l.entry.Submitted).Seconds()-l.proof.Seconds, 0)))
 	}
-	l.entry.Accepted, l.standing, l.runningSince = true, nil, time.Now()
-	l.nextLook = time.Now().Add(10 * time.Second)
+	l.entry.Accepted, l.standing, l.runningSince, l.startSeen = true, nil, time.Now(), time.Now()
+	if l.nextLook = time.Now().Add(10 * time.Second); l.order.Overdue > 0 { // a sweep has many jobs, most of which end soon
+		l.nextLook = time.Now().Add(min(l.runner.cadence(), l.order.Overdue))
+	}
+}
+
+// vanishing explains a void job.
+func (l *life) vanishing() *fault.Error {
+	return cmp.Or(l.doubt, fault.Unknown(results.ReasonLost, phaseSubmit, "the canary vanished without a trace"))
 }
 
 // withoutFolder handles a job whose proof file is not there.
@@ -200,7 +215,7 @@ type lastProof struct {
 
 func (l *life) finish(ctx context.Context, outcome Outcome, ended bool) (Outcome, ending) {
 	current := l.isCurrent()
-	if l.proof.Ended && current {
+	if l.proof.Ended && current && l.order.GiveUp == nil {
 		remember(l.runner, "proof/"+l.order.Check, lastProof{l.entry.Token, l.text, time.Now()})
 	}
 	l.discard(ctx, ended)

@@ -34,6 +34,9 @@ type conclusion struct {
 // lookIfDue asks the controller about a job whose proof is late.
 func (l *life) lookIfDue(ctx context.Context) *conclusion {
 	now := time.Now()
+	if running := now.Sub(l.startSeen); l.proof.Started && l.order.Overdue > 0 && running >= l.order.Overdue {
+		return &conclusion{Finding: fault.Fail(results.ReasonTimeout, phaseRun, fmt.Sprintf("%s had not ended after %s", l.name(), inSeconds(running))).Finding}
+	}
 	if !l.goneSince.IsZero() && l.entry.Accepted {
 		return l.awaitLateProof(now)
 	}
@@ -51,9 +54,8 @@ func (l *life) lookIfDue(ctx context.Context) *conclusion {
 	seen, answered := l.runner.consult(ctx, question{
 		topic:   "jobs/" + l.entry.BatchCluster + l.entry.Workdir,
 		request: agent.Request{Limit: l.order.Timeout, Site: siteOf(l.entry), Survey: &agent.Survey{Jobs: true}},
-		cost:    l.runner.dialect.Costs.Look(),
 		after:   latest(l.entry.Submitted.Add(l.settling()), l.lastLook, l.runningSince, now.Add(-recent)),
-		urgent:  !l.order.isScheduled() && (decisive || lastChance || l.lastLook.IsZero()),
+		urgent:  !l.order.isScheduled() && (decisive || lastChance || (l.lastLook.IsZero() && !l.proof.Started)),
 	})
 	if !answered {
 		l.nextLook = time.Now().Add(2 * time.Second)
@@ -186,6 +188,10 @@ func (l *life) ended(job batch.Job) *conclusion {
 }
 
 func (l *life) waiting(job batch.Job, seen view) *conclusion {
+	if l.isDisplaced(seen.Machine) || (l.entry.NodeList != "" && l.order.GiveUp == nil && job.Obstacle == batch.ForNothing) {
+		l.displacedOn = seen.Machine
+		return &conclusion{void: true}
+	}
 	waited := time.Since(l.entry.Submitted)
 	wait := fmt.Sprintf("waiting %s (%s)", inSeconds(waited), cmp.Or(job.Reason, "no reason given"))
 	prospect := assess(job, seen.Machine, l.order.Job.Walltime)
@@ -213,8 +219,7 @@ func (l *life) waiting(job batch.Job, seen view) *conclusion {
 
 // trackIdle counts a stall only beside the same nodes: on a busy machine some node is always between jobs.
 func (l *life) trackIdle(idle []string, needed int, at time.Time) {
-	before, _ := hostlist.Expand(l.entry.IdleNodes) // it was folded here
-	still := setOf(before)
+	still := hostlist.Set(l.entry.IdleNodes)
 	throughout := slices.DeleteFunc(slices.Clone(idle), func(node string) bool { return !still[node] })
 	switch {
 	case len(throughout) >= needed:

@@ -69,57 +69,25 @@ type census struct {
 
 func takeCensus(needs batch.Needs, queues []string, machine *batch.Machine, walltime time.Duration) census {
 	found := census{nodes: map[batch.NodeState][]string{}}
-	excluded := hostSet(needs.Excluded)
-	var own map[string]bool
-	kept := map[string]batch.NodeState{}
-	for _, reservation := range machine.Reservations {
-		switch {
-		case reservation.Name == needs.Reservation:
-			own = hostSet(reservation.Nodes)
-		case reservation.StartsIn < walltime && reservation.EndsIn > 0:
-			for node := range hostSet(reservation.Nodes) {
-				if reservation.Maintenance {
-					kept[node], found.maintenance = batch.NodeMaintenance, " "+reservation.Name
-				} else if kept[node] == "" {
-					kept[node] = batch.NodeReserved
-				}
-			}
-		}
-	}
-	for _, set := range machine.NodeSets {
-		if !slices.ContainsFunc(set.Queues, func(queue string) bool { return slices.Contains(queues, queue) }) {
+	excluded := hostlist.Set(needs.Excluded)
+	for _, node := range machine.NodesFor(needs.Reservation, walltime) {
+		set := node.Set
+		if !set.In(queues...) {
 			continue
 		}
-		for node := range hostSet(set.Names) {
-			state := stateFor(set, kept[node], own[node])
-			if state.Available() {
-				found.cpus, found.allocatedCPUs = found.cpus+set.CPUs, found.allocatedCPUs+set.AllocatedCPUs
-			}
-			if fits(set, needs) && !excluded[node] && (len(own) == 0 || own[node]) {
-				found.nodes[state] = append(found.nodes[state], node)
-				if state == batch.NodeBusy && set.AllocatedCPUs > 0 && set.CPUs-set.AllocatedCPUs >= max(needs.CPUsPerNode, 1) {
-					found.roomy = append(found.roomy, node)
-				}
+		if node.State.Available() {
+			found.cpus, found.allocatedCPUs = found.cpus+set.CPUs, found.allocatedCPUs+set.AllocatedCPUs
+		} else if node.KeptBy != "" {
+			found.maintenance = " " + node.KeptBy
+		}
+		if fits(*set, needs) && !excluded[node.Name] && !node.Outside {
+			found.nodes[node.State] = append(found.nodes[node.State], node.Name)
+			if node.State == batch.NodeBusy && set.AllocatedCPUs > 0 && set.CPUs-set.AllocatedCPUs >= max(needs.CPUsPerNode, 1) {
+				found.roomy = append(found.roomy, node.Name)
 			}
 		}
 	}
 	return found
-}
-
-// stateFor is a node's state as this job sees it. Reservations are believed over
-// the node's own state, which lags them by seconds.
-func stateFor(set batch.NodeSet, kept batch.NodeState, inOwnReservation bool) batch.NodeState {
-	switch {
-	case !set.State.Available() && set.State != batch.NodeMaintenance:
-		return set.State
-	case inOwnReservation && set.AllocatedCPUs > 0:
-		return batch.NodeBusy
-	case inOwnReservation:
-		return batch.NodeIdle
-	case kept != "":
-		return kept
-	}
-	return set.State
 }
 
 func fits(set batch.NodeSet, needs batch.Needs) bool {
@@ -138,9 +106,9 @@ func (c census) in(states ...batch.NodeState) (nodes []string) {
 }
 
 func (c census) prospect(needs batch.Needs) prospect {
-	required := hostSet(needs.Required)
+	required := hostlist.Set(needs.Required)
 	suffice := func(nodes []string) bool {
-		have := setOf(nodes)
+		have := hostlist.SetOf(nodes)
 		for node := range required {
 			if !have[node] {
 				return false
@@ -179,18 +147,4 @@ func (c census) outages() string {
 		}
 	}
 	return strings.Join(parts, ", ")
-}
-
-// hostSet reads a host list of the batch system's. One that cannot be read names no node.
-func hostSet(expression string) map[string]bool {
-	hosts, _ := hostlist.Expand(expression)
-	return setOf(hosts)
-}
-
-func setOf(hosts []string) map[string]bool {
-	set := make(map[string]bool, len(hosts))
-	for _, host := range hosts {
-		set[host] = true
-	}
-	return set
 }

@@ -7,7 +7,6 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/batch"
 	"hpcanary/internal/hostlist"
-	"hpcanary/internal/remote"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -67,7 +66,7 @@ func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 
 func TestAJobThatVanishedEndsAsLostInBoundedTime(t *testing.T) {
 	now := time.Now()
-	runner := &Runner{cluster: remote.Open(&config.Cluster{Budget: 10}, nil, nil, remote.Obey)}
+	runner := &Runner{settings: &config.Cluster{Budget: 10}}
 	l := &life{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}
 	if early := l.absent(now); early != nil || l.standing.Status != results.Unknown {
 		t.Fatalf("its proof may still come, and it got %+v", early)

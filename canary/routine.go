@@ -22,13 +22,13 @@ type Inquiry struct {
 const oldestAnswer = 2 * time.Minute
 
 // routine always asks afresh for a person who is waiting.
-func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, survey agent.Survey, cost int, urgent bool) (view, error) {
+func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, survey agent.Survey, urgent bool) (view, error) {
 	after := time.Now()
 	if urgent = urgent || inquiry.Origin != results.Scheduled; !urgent {
 		after = after.Add(-min(inquiry.Interval/2, 10*time.Second))
 	}
 	seen, answered := r.consult(ctx, question{
-		topic: topic, request: agent.Request{Limit: inquiry.Timeout, Survey: &survey}, cost: cost, after: after, urgent: urgent,
+		topic: topic, request: agent.Request{Limit: inquiry.Timeout, Survey: &survey}, after: after, urgent: urgent,
 	})
 	switch {
 	case ctx.Err() != nil:
@@ -45,8 +45,18 @@ func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, sur
 
 // Machine returns the nodes and queues, and when they were so.
 func (r *Runner) Machine(ctx context.Context, inquiry Inquiry) (*batch.Machine, time.Time, error) {
-	seen, err := r.routine(ctx, inquiry, "machine", agent.Survey{Machine: true}, r.dialect.Costs.Machine, false)
+	seen, err := r.routine(ctx, inquiry, "machine", agent.Survey{Machine: true}, false)
 	return seen.Machine, seen.At, err
+}
+
+func (r *Runner) machineFor(ctx context.Context, order Order) (*batch.Machine, error) {
+	inquiry := Inquiry{Origin: order.Origin, Timeout: order.Timeout, Interval: order.Interval}
+	topic, survey := "machine", agent.Survey{Machine: true}
+	if order.Job.Reservation != "" {
+		topic, survey.Reservations = "reserved-machine", true
+	}
+	seen, err := r.routine(ctx, inquiry, topic, survey, false)
+	return seen.Machine, err
 }
 
 // LoadSample is the controller's load at one moment.
@@ -62,7 +72,7 @@ type loadPair [2]LoadSample
 func (r *Runner) Load(ctx context.Context, inquiry Inquiry) (earlier, latest LoadSample, err error) {
 	const apart = 3 * time.Second
 	sample := func(urgent bool) (LoadSample, error) {
-		seen, err := r.routine(ctx, inquiry, "load", agent.Survey{Load: true}, r.dialect.Costs.Load, urgent)
+		seen, err := r.routine(ctx, inquiry, "load", agent.Survey{Load: true}, urgent)
 		if err != nil || seen.Load == nil {
 			return LoadSample{}, err
 		}

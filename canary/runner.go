@@ -2,7 +2,6 @@
 package canary
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -12,28 +11,38 @@ import (
 	"sync/atomic"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
 
+// Transport reaches the agents on a cluster's login nodes.
+type Transport interface {
+	Nodes(ctx context.Context, timeout time.Duration) ([]remote.Node, error)
+	Call(ctx context.Context, node remote.Node, timeout time.Duration, request agent.Request) (agent.Reply, error)
+}
+
 // Runner runs the canaries of one cluster, and rations the calls to its controller.
 type Runner struct {
-	cluster *remote.Cluster
-	dialect batch.Dialect
-	store   *store.Store
-	owner   string
-	log     *slog.Logger
-	calls   *atomic.Int64
+	settings *config.Cluster
+	cluster  Transport
+	dialect  batch.Dialect
+	store    *store.Store
+	owner    string
+	log      *slog.Logger
+	calls    *atomic.Int64
 
 	// surveying and tidying each hold a token while one goroutine does that work for all.
 	surveying, tidying chan struct{}
 	// tidyFailure is guarded by tidying.
 	tidyFailure  error
 	tidyFailedAt time.Time
+	sweepTidied  sync.Once
 
 	mu sync.Mutex
 	// hosts are the login nodes that were last able to submit, best first.
@@ -46,10 +55,10 @@ type Runner struct {
 
 // NewRunner makes a runner for the process that holds the claim named owner.
 // It adds each call that it makes to the controller to calls.
-func NewRunner(cluster *remote.Cluster, state *store.Store, owner string, calls *atomic.Int64, log *slog.Logger) *Runner {
-	dialect, _ := batch.Find(cluster.Config.Batch)
+func NewRunner(settings *config.Cluster, cluster Transport, state *store.Store, owner string, calls *atomic.Int64, log *slog.Logger) *Runner {
+	dialect, _ := batch.Find(settings.Batch)
 	return &Runner{
-		cluster: cluster, dialect: dialect, store: state, owner: owner, calls: calls, log: log.With("cluster", cluster.Config.Name),
+		settings: settings, cluster: cluster, dialect: dialect, store: state, owner: owner, calls: calls, log: log.With("cluster", settings.Name),
 		surveying: make(chan struct{}, 1), tidying: make(chan struct{}, 1), lives: map[string]*life{},
 	}
 }
@@ -67,15 +76,27 @@ type Order struct {
 	Due      time.Time
 	Interval time.Duration
 	Progress func(doing string)
+	// Rotate lets a scheduled job pick its own nodes.
+	Rotate bool
+
+	// GiveUp, in a sweep, says whether a job that has waited so long should wait no more.
+	GiveUp func(machine *batch.Machine, waited time.Duration) bool
+	// Overdue, in a sweep, is how long after its start a job is cut short.
+	Overdue time.Duration
 }
 
 func (o Order) isScheduled() bool { return o.Origin == results.Scheduled }
 
 // Outcome is what a round found.
 type Outcome struct {
-	// Job speaks of the job as a whole, and Targets of what its payload measured.
+	// Job speaks of the job as a whole, and Reports of what its nodes found.
 	Job     results.Result
-	Targets []results.Result
+	Reports []agent.Report
+	// Started means that its script ran, and Said is what its launcher printed.
+	Started bool
+	Said    string
+	// Machine is set if the job gave up its nodes, and is the view that made it.
+	Machine *batch.Machine
 	// Unfinished means that the job is still there, and another round should follow it at once.
 	Unfinished bool
 	// RetryAt is the end of the back-off that kept the round from logging in, if one did.
@@ -91,16 +112,18 @@ func failed(err error) Outcome {
 // A job that is still there is left in the journal, for the next round or for Cleanup.
 func (r *Runner) Run(ctx context.Context, order Order) Outcome {
 	const mostJobs = 3
-	passedOver := ""
-	vanished := fault.Unknown(results.ReasonLost, phaseSubmit, "one canary after another vanished without a trace")
-	var unanswered sickHost
+	var last *life
+	pickFailed := false
 	for range mostJobs {
-		life, err := r.lifeFor(ctx, order, passedOver)
+		life, err := r.adopt(order, last)
+		if life == nil && err == nil {
+			life, err = r.placeAndSubmit(ctx, order, pickFailed)
+		}
 		if err != nil {
 			return failed(err)
 		}
-		if unanswered.cause != nil && life.through != unanswered.node {
-			life.sick = append(life.sick, unanswered)
+		if last != nil && last.doubt != nil && life.through != last.through {
+			life.sick = append(life.sick, cannotSubmit(last.through, last.doubt))
 		}
 		outcome, ending := life.follow(ctx)
 		r.mu.Lock()
@@ -112,25 +135,38 @@ func (r *Runner) Run(ctx context.Context, order Order) Outcome {
 		if ending != void {
 			return outcome
 		}
-		passedOver, vanished = life.entry.Token, cmp.Or(life.doubt, vanished)
-		if life.doubt != nil {
-			unanswered = cannotSubmit(life.through, life.doubt)
-		}
+		last, pickFailed = life, pickFailed || life.entry.NodeList != ""
 	}
-	return failed(vanished)
+	return failed(last.vanishing())
+}
+
+// placeAndSubmit does not hold a refusal of its own pick against the cluster: the nodes may not suit the arguments.
+func (r *Runner) placeAndSubmit(ctx context.Context, order Order, pickFailed bool) (*life, error) {
+	if err := r.tidy(ctx, order); err != nil {
+		return nil, err
+	}
+	picked, err := r.place(ctx, order, pickFailed)
+	if err != nil {
+		return nil, err
+	}
+	life, err := r.submit(ctx, order, hostlist.Fold(picked))
+	if err != nil && len(picked) > 0 && (fault.From(err).Reason == results.ReasonRejected || fault.From(err).Reason == results.ReasonClosed) {
+		return r.placeAndSubmit(ctx, order, true)
+	}
+	return life, err
 }
 
 // digest changes with whatever makes a waiting job the wrong one for its check.
 func (r *Runner) digest(job agent.Job) string {
 	hash := sha256.New()
-	settings := r.cluster.Config
+	settings := r.settings
 	fmt.Fprintln(hash, settings.Batch, settings.BatchCluster, settings.Workdir)
 	_ = json.NewEncoder(hash).Encode(job) // it holds only strings and numbers
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
-// lifeFor adopts the check's scheduled job if there is one. An ad-hoc run only watches it.
-func (r *Runner) lifeFor(ctx context.Context, order Order, passedOver string) (*life, error) {
+// adopt returns the check's scheduled job, or nil if there is none. An ad-hoc run only watches it.
+func (r *Runner) adopt(order Order, passedOver *life) (*life, error) {
 	entries, err := r.entries()
 	if err != nil {
 		return nil, err
@@ -139,7 +175,7 @@ func (r *Runner) lifeFor(ctx context.Context, order Order, passedOver string) (*
 		if entry.Check != order.Check || entry.Origin != results.Scheduled || entry.Done {
 			continue
 		}
-		if entry.Digest == r.digest(order.Job) && entry.Token != passedOver {
+		if entry.Digest == r.digest(order.Job) && (passedOver == nil || entry.Token != passedOver.entry.Token) {
 			return r.resume(entry, order), nil
 		}
 		if order.isScheduled() {
@@ -149,10 +185,7 @@ func (r *Runner) lifeFor(ctx context.Context, order Order, passedOver string) (*
 			}
 		}
 	}
-	if err := r.tidy(ctx, order); err != nil {
-		return nil, err
-	}
-	return r.submit(ctx, order)
+	return nil, nil //nolint:nilnil // no job is no error
 }
 
 func (r *Runner) resume(entry store.Job, order Order) *life {
@@ -171,7 +204,7 @@ func (r *Runner) entries() ([]store.Job, error) {
 	all, err := r.store.Jobs()
 	var ours []store.Job
 	for _, entry := range all {
-		if entry.Cluster == r.cluster.Config.Name {
+		if entry.Cluster == r.settings.Name {
 			ours = append(ours, entry)
 		}
 	}
@@ -184,12 +217,12 @@ type memo interface {
 
 // recall reads a memo of this cluster's. One that is absent or unreadable is the zero value.
 func recall[T memo](r *Runner, key string) (value T) {
-	_ = json.Unmarshal(r.store.Recall(r.cluster.Config.Name+"/"+key), &value)
+	_ = json.Unmarshal(r.store.Recall(r.settings.Name+"/"+key), &value)
 	return value
 }
 
 func remember[T memo](r *Runner, key string, value T) {
 	if text, err := json.Marshal(value); err == nil {
-		r.store.Remember(r.cluster.Config.Name+"/"+key, text)
+		r.store.Remember(r.settings.Name+"/"+key, text)
 	}
 }

@@ -21,7 +21,7 @@ const (
 )
 
 // submit goes on to another login node only after a failure that surely left no job.
-func (r *Runner) submit(ctx context.Context, order Order) (*life, error) {
+func (r *Runner) submit(ctx context.Context, order Order, nodeList string) (*life, error) {
 	order.Progress("logging in")
 	hosts, sick, err := r.rollCall(ctx, order.Timeout)
 	if err != nil {
@@ -31,13 +31,13 @@ func (r *Runner) submit(ctx context.Context, order Order) (*life, error) {
 	var blame error
 	for _, node := range hosts {
 		var submitted *life
-		if submitted, err = r.submitThrough(ctx, node, order); err == nil {
+		if submitted, err = r.submitThrough(ctx, node, order, nodeList); err == nil {
 			submitted.sick = sick
 			r.noteOutcome(node, submitted.entry.Accepted, sick)
 			return submitted, nil
 		}
 		switch failure := fault.From(err); {
-		case ctx.Err() != nil, slices.Contains([]results.Reason{results.ReasonRejected, results.ReasonClosed, results.ReasonMaintenance}, failure.Reason):
+		case ctx.Err() != nil, slices.Contains([]results.Reason{results.ReasonRejected, results.ReasonClosed, results.ReasonMaintenance, results.ReasonPolicy}, failure.Reason):
 			return nil, err
 		case failure.Reason == results.ReasonController && blame != nil:
 			return nil, blame
@@ -68,16 +68,16 @@ func (r *Runner) noteOutcome(node remote.Node, accepted bool, sick []sickHost) {
 }
 
 // submitThrough returns a life for a job that was submitted or may have been.
-func (r *Runner) submitThrough(ctx context.Context, node remote.Node, order Order) (*life, error) {
+func (r *Runner) submitThrough(ctx context.Context, node remote.Node, order Order, nodeList string) (*life, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, fault.Unknown(results.ReasonUntested, phaseSubmit, "stopped before the job was submitted")
 	}
-	job := order.Job
+	job := placed(order.Job, nodeList)
 	job.Token = agent.NewToken()
 	reading, _ := r.dialect.ReadArgs(job.Request) // the config was checked when it was read
 	entry := store.Job{
-		Token: job.Token, Cluster: r.cluster.Config.Name, Check: order.Check, Origin: order.Origin, Owner: r.owner,
-		Digest: r.digest(order.Job), Workdir: r.cluster.Config.Workdir, BatchCluster: cmp.Or(reading.Cluster, r.cluster.Config.BatchCluster),
+		Token: job.Token, Cluster: r.settings.Name, Check: order.Check, Origin: order.Origin, Owner: r.owner, NodeList: nodeList,
+		Digest: r.digest(order.Job), Workdir: r.settings.Workdir, BatchCluster: cmp.Or(reading.Cluster, r.settings.BatchCluster),
 		Submitted: time.Now(), LastAlive: time.Now(), MayArriveUntil: time.Now().Add(order.Timeout + agent.Overrun + settleTime),
 	}
 	if err := r.store.AddJob(entry); err != nil {

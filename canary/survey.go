@@ -19,6 +19,7 @@ type view struct {
 	Jobs    []batch.Job    `json:"jobs,omitempty"`
 	Machine *batch.Machine `json:"machine,omitempty"`
 	Load    *batch.Load    `json:"load,omitempty"`
+	Bounds  agent.Bounds   `json:"bounds,omitzero"`
 	Fault   *fault.Error   `json:"fault,omitempty"`
 }
 
@@ -60,7 +61,6 @@ type question struct {
 	// topic names the memo in which the answer is shared.
 	topic   string
 	request agent.Request
-	cost    int
 	// after is how new a shared answer must be to serve.
 	after time.Time
 	// urgent questions are asked whatever the budget says.
@@ -81,8 +81,8 @@ func (r *Runner) consult(ctx context.Context, q question) (view, bool) {
 		return shared, true
 	}
 	spent := recall[spending](r, "spending")
-	booking := query{At: now, Calls: q.cost, Routine: !q.request.Survey.Jobs}
-	if !spent.allows(booking, r.cluster.Config.Budget, r.dialect.Costs.Look()) && !q.urgent {
+	booking := query{At: now, Calls: q.request.Survey.Cost(r.dialect.Costs), Routine: !q.request.Survey.Jobs}
+	if !spent.allows(booking, r.settings.Budget, r.dialect.Costs.Look()) && !q.urgent {
 		return shared, false
 	}
 	// The calls are booked before they are made, so that another process sees them.
@@ -93,7 +93,7 @@ func (r *Runner) consult(ctx context.Context, q question) (view, bool) {
 		return view{}, false
 	}
 	r.settle(booking, reply)
-	answer := view{At: now, Jobs: reply.Jobs, Machine: reply.Machine, Load: reply.Load, Fault: fault.From(err)}
+	answer := view{At: now, Jobs: reply.Jobs, Machine: reply.Machine, Load: reply.Load, Bounds: reply.Bounds, Fault: fault.From(err)}
 	if answer.Fault == nil || answer.Fault.Reason == results.ReasonController { // a failed login is this process's own
 		remember(r, q.topic, answer)
 	}
@@ -115,5 +115,5 @@ func (r *Runner) settle(booking query, reply agent.Reply) {
 // cadence spends half of the budget on regular looks at waiting jobs: by default, one a minute.
 func (r *Runner) cadence() time.Duration {
 	const fastest = 2 * time.Second
-	return max(fastest, 2*time.Minute*time.Duration(r.dialect.Costs.Look())/time.Duration(r.cluster.Config.Budget))
+	return max(fastest, 2*time.Minute*time.Duration(r.dialect.Costs.Look())/time.Duration(r.settings.Budget))
 }

@@ -54,6 +54,18 @@ func (c *Config) findCluster(name string) (*Cluster, error) {
 	return nil, fmt.Errorf("no cluster is named %q; %s", name, yamlfile.Suggest(name, names))
 }
 
+func (c *Config) readSuites(suites *yamlfile.Section) {
+	c.SuiteQuorums = map[string]Quorum{}
+	eachNamed(suites, func(name string, section *yamlfile.Section) {
+		if !slices.ContainsFunc(c.Checks, func(check *Check) bool { return slices.Contains(check.Suites, name) }) {
+			suites.Reject(name, "no check is in it; add suites: ["+name+"] to those that belong")
+		}
+		section.Require("quorum", "98%")
+		c.SuiteQuorums[name] = yamlfile.Value(section, "quorum", parseQuorum, Quorum{})
+		section.Finish()
+	})
+}
+
 // validateNeeds rejects needs that name no check or that form a circle.
 func validateNeeds(checks []*Check) {
 	byName := make(map[string]*Check, len(checks))

@@ -31,6 +31,8 @@ type Cluster struct {
 	// AgentBinary, if set, is staged in place of this program.
 	AgentBinary string
 	Groups      []Group
+	// SweepWidth and SweepJobs bound the nodes of a sweep's job, and its jobs in flight.
+	SweepWidth, SweepJobs int
 	// Section places the problems that only other packages can find.
 	Section *yamlfile.Section
 }
@@ -64,6 +66,10 @@ func readCluster(name string, section *yamlfile.Section) *Cluster {
 		Agent:        yamlfile.Value(section, "agent", parseAgent, ""),
 		Groups:       readGroups(section.Section("groups")),
 	}
+	sweep := section.Section("sweep")
+	cluster.SweepWidth = yamlfile.Value(sweep, "nodes_per_job", yamlfile.Int(1, 4096), 128)
+	cluster.SweepJobs = yamlfile.Value(sweep, "jobs", yamlfile.Int(1, 64), 8)
+	sweep.Finish()
 	if login := section.Section("login"); section.Has("login") {
 		cluster.Login = readLogin(login)
 	}

@@ -24,6 +24,8 @@ type Config struct {
 	Timezone *time.Location
 	Clusters []*Cluster
 	Checks   []*Check
+	// SuiteQuorums holds the share of swept nodes that must pass, for the suites that state one.
+	SuiteQuorums map[string]Quorum
 	// File holds the problems found so far.
 	File *yamlfile.File
 }
@@ -61,6 +63,7 @@ func Load(path string) (*Config, error) {
 		root.Reject("checks", "there are none; add one, as in checks: {dns: {kind: dns, query: login.example.org}}")
 	}
 	validateNeeds(config.Checks)
+	config.readSuites(root.Section("suites"))
 	root.Finish()
 	return config, nil
 }

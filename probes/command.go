@@ -11,6 +11,7 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
 	"hpcanary/internal/payload"
+	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
 )
@@ -29,6 +30,9 @@ func readCommand(check *config.Check) probe {
 			patterns.Reject(name, "write the name with letters, digits and _ only")
 		}
 		pattern, dimension := readValuePattern(name, patterns.Sections(name, "pattern"))
+		if dimension != units.Ratio {
+			base.speeds = append(base.speeds, speedOf(name, dimension, section)...)
+		}
 		command.Values, base.values = append(command.Values, pattern), append(base.values, value{name, dimension})
 	}
 	task := agent.Task{Command: command}
@@ -37,11 +41,24 @@ func readCommand(check *config.Check) probe {
 		return onLoginNodes(check, base, task)
 	case fromCompute:
 		base.subject += ", from compute"
-		return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Task: &task, Step: yamlfile.Value(section, "each_node", yamlfile.Bool, false)})
+		return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{task}, Step: yamlfile.Value(section, "each_node", yamlfile.Bool, false)})
 	}
 	folder, _ := section.LocalPath(".") // it has nothing to expand
 	base.tasks = always(Task{Run: func(ctx context.Context) Observation { return Observation{Result: command.Run(ctx, folder, nil)} }})
 	return base
+}
+
+// speedOf needs a unit or a limit to tell which way is better.
+func speedOf(name string, dimension units.Dimension, check *yamlfile.Section) []sweep.Speed {
+	bounds := check.Section("limits").Section(name)
+	floor, ceiling := bounds.Has("warn_below") || bounds.Has("fail_below"), bounds.Has("warn_above") || bounds.Has("fail_above")
+	if dimension == units.Seconds || dimension == units.BytesPerSecond {
+		floor, ceiling = dimension == units.BytesPerSecond, dimension == units.Seconds
+	}
+	if floor == ceiling {
+		return nil
+	}
+	return []sweep.Speed{{Measure: name, Dimension: dimension, HigherIsBetter: floor, Factor: 1.15}}
 }
 
 func readValuePattern(name string, sections []*yamlfile.Section) (payload.ValuePattern, units.Dimension) {

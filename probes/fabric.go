@@ -1,38 +1,92 @@
 package probes
 
 import (
+	"context"
+	"fmt"
+	"net/netip"
+	"regexp"
 	"strings"
 
+	"hpcanary/canary"
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
+	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/links"
 	"hpcanary/internal/payload"
+	"hpcanary/internal/scope"
+	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
-	"hpcanary/results"
 )
 
 func readFabric(check *config.Check) probe {
-	transport := yamlfile.Value(check.Section, "transport", yamlfile.OneOf("tcp"), "tcp")
-	fabric := &payload.Fabric{Bytes: yamlfile.Value(check.Section, "size", parseSize(agent.MaxFabricBytes), 64<<20)}
-	base := probe{
-		subject: "links over " + strings.ToUpper(transport), phases: []string{"connect", "ping", "transfer"},
-		values: []value{{"latency", units.Seconds}, {"bandwidth", units.BytesPerSecond}},
+	section := check.Section
+	fabric := &payload.Fabric{
+		Transport: yamlfile.Value(section, "transport", yamlfile.OneOf(payload.TCP, payload.MPI), payload.TCP),
+		Bytes:     yamlfile.Value(section, "size", parseSize(agent.MaxFabricBytes), 64<<20),
+		Ports:     yamlfile.NonEmptyList(section, "ports", yamlfile.Matching(regexp.MustCompile(`^[\w.-]+:\d+$`), "an InfiniBand port such as mlx5_0:1")),
 	}
-	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 2}, Task: &agent.Task{Fabric: fabric}})
+	base := probe{
+		subject: "links over " + strings.ToUpper(string(fabric.Transport)), digest: diagnose,
+		values: []value{{"latency", units.Seconds}, {"bandwidth", units.BytesPerSecond}, {"port_rate", units.BytesPerSecond}},
+		speeds: []sweep.Speed{
+			{Measure: "bandwidth", Dimension: units.BytesPerSecond, HigherIsBetter: true, Factor: 1.5},
+			{Measure: "latency", Dimension: units.Seconds, Factor: 2},
+		},
+	}
+	if fabric.Transport == payload.TCP {
+		base.phases = []string{"connect", "ping", "transfer"}
+		fabric.Interface = yamlfile.Value(section, "interface", yamlfile.Matching(regexp.MustCompile(`^[\w.:@-]{1,15}$`), "an interface such as ib0"), "")
+		fabric.Subnet = yamlfile.Value(section, "subnet", parseSubnet, netip.Prefix{})
+	} else if check.Cluster != nil {
+		dialect, _ := batch.Find(check.Cluster.Batch) // the cluster is rejected if there is none
+		fabric.Compiler = yamlfile.Value(section, "compiler", yamlfile.Text, "mpicc")
+		fabric.Launcher = yamlfile.Value(section, "launcher", yamlfile.Text, dialect.MPILauncher)
+		if dialect.SingleHost {
+			section.Reject("transport", "the "+dialect.Name+" batch system has one host, so MPI has no link to test; use tcp")
+		}
+	}
+	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 2}, Tasks: []agent.Task{{Fabric: fabric}}})
 }
 
-// noteGroups says where a node, or each end of a link, lies.
-func noteGroups(cluster *config.Cluster, targets []results.Result) {
-	for i, target := range targets {
-		var groups []string
-		for node := range strings.SplitSeq(target.Target, "~") {
-			if group := cluster.GroupOf(node); group != "" {
-				groups = append(groups, group)
+func parseSubnet(text string) (netip.Prefix, error) {
+	subnet, err := netip.ParsePrefix(text)
+	if err != nil {
+		return subnet, fmt.Errorf("%q is not a subnet such as 10.1.0.0/16", text)
+	}
+	return subnet.Masked(), nil
+}
+
+// diagnose turns a job's pairs into results for its nodes and links.
+func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observation, limits []health.Limit) {
+	if len(seen.Parts) == 0 {
+		return
+	}
+	groups := map[string]string{}
+	if order.Job.Nodes > 2 || len(round.Cluster.Config.Groups) > 0 {
+		for _, group := range round.Canaries.Groups(ctx, order.Timeout) {
+			for node := range hostlist.Set(group.Nodes) {
+				groups[node] = group.Name
 			}
 		}
-		if len(groups) > strings.Count(target.Target, "~") {
-			targets[i].Notes.Set("group", strings.Join(groups, "~"))
+	}
+	board := links.NewBoard(func(node string) links.Site { return links.Site{Group: groups[node]} }, limits)
+	for _, part := range seen.Parts {
+		if part.Target != "" {
+			board.Add(part)
+		} else if seen.Result.Status.Up() {
+			seen.Result.Finding = part.Finding // MPI did not start
+		}
+	}
+	if seen.Parts = board.Results(); order.Job.Nodes > 2 {
+		return
+	}
+	seen.Parts = board.Pair()
+	for i, part := range seen.Parts {
+		if a, b := scope.Ends(part.Target); groups[a] != "" && groups[b] != "" {
+			seen.Parts[i].Notes.Set("group", groups[a]+"~"+groups[b])
 		}
 	}
 }

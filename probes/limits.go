@@ -12,7 +12,7 @@ import (
 
 // readLimits refuses a limit on anything that the probe does not measure, since it could never fail.
 func readLimits(check *yamlfile.Section, probe probe) []health.Limit {
-	measures := append(slices.Clone(probe.values), value{health.WholeTime, units.Seconds})
+	measures := slices.Concat(probe.values, probe.jobValues, []value{{health.WholeTime, units.Seconds}})
 	for _, phase := range probe.phases {
 		measures = append(measures, value{phase, units.Seconds})
 	}
@@ -29,6 +29,11 @@ func readLimits(check *yamlfile.Section, probe probe) []health.Limit {
 		}
 	}
 	section.Finish()
+	for _, limit := range probe.defaultLimits {
+		if !section.Has(limit.Measure) {
+			limits = append(limits, limit)
+		}
+	}
 	return limits
 }
 

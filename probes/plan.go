@@ -16,6 +16,7 @@ import (
 	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
 	"hpcanary/internal/remote"
+	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
@@ -49,6 +50,19 @@ type probe struct {
 	// phases and values are what a limit may name.
 	phases []string
 	values []value
+	// jobValues are those of a job as a whole, and not of its nodes.
+	jobValues []value
+	// defaultLimits hold for the measures that the config sets none on.
+	defaultLimits []health.Limit
+	speeds        []sweep.Speed
+	// digest, if set, reworks what a job's nodes reported.
+	digest func(ctx context.Context, round Round, order canary.Order, seen *Observation, limits []health.Limit)
+	// keepsItsShape means that its job cannot be cut into a sweep's chunks.
+	keepsItsShape bool
+	// sweep is set for a check that can run on every node.
+	sweep func() sweep.Check
+	// limits is where the check's are put once they have been read.
+	limits *[]health.Limit
 	// openValues means that a limit may also name a value that only running will show.
 	openValues bool
 	judgedOn   string
@@ -133,10 +147,25 @@ type Check struct {
 	// JudgedOn, if set, is the one target that decides the verdict.
 	JudgedOn string
 	Usage    Usage
+	// Speeds are the measures on which a target is held against its peers and its past.
+	Speeds []sweep.Speed
+	// Sweep is nil for a check that cannot run on every node.
+	Sweep func() sweep.Check
 	// Digest changes with the check's settings, its cluster's, and the files that it read.
 	Digest string
 	// Tasks finds a round's targets. Its error is a finding about the whole check.
 	Tasks func(context.Context, Round) ([]Task, error)
+}
+
+// Observing returns the check with a round that only gives what was seen already.
+// A quorum that is not zero stands in for the kind's default.
+func (c *Check) Observing(seen Observation, quorum config.Quorum) *Check {
+	changed, settings := *c, *c.Check
+	if !c.Section.Has("quorum") {
+		settings.Quorum = cmp.Or(quorum, c.Quorum)
+	}
+	changed.Check, changed.Tasks = &settings, always(Task{SelfTimed: true, Run: func(context.Context) Observation { return seen }})
+	return &changed
 }
 
 // Plan is a config that is fit to run.
@@ -229,10 +258,14 @@ func newCheck(settings *config.Check, probe probe) *Check {
 	if probe.onCluster && settings.Cluster != nil {
 		fmt.Fprintln(digest, settings.Cluster.Section.Digest())
 	}
+	limits := readLimits(settings.Section, probe)
+	if probe.limits != nil {
+		*probe.limits = limits
+	}
 	return &Check{
-		Digest: fmt.Sprintf("%.8x", digest.Sum(nil)),
-		Check:  settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob,
-		Limits: readLimits(settings.Section, probe), JudgedOn: probe.judgedOn, Usage: probe.usage, Tasks: probe.tasks,
+		Speeds: probe.speeds, Sweep: probe.sweep, Digest: fmt.Sprintf("%.8x", digest.Sum(nil)),
+		Check: settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob,
+		Limits: limits, JudgedOn: probe.judgedOn, Usage: probe.usage, Tasks: probe.tasks,
 	}
 }
 

@@ -2,27 +2,63 @@ package probes
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
+	"hpcanary/canary"
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/health"
 	"hpcanary/internal/payload"
+	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
 )
+
+const scalingShare = "scaling" + shareSuffix
 
 func readStorage(check *config.Check) probe {
 	section := check.Section
+	storage := readFolder(check)
+	base := probe{
+		subject: storage.Path, every: 5 * time.Minute, timeout: 30 * time.Second, phases: payload.StoragePhases(),
+		values:        []value{{"write_rate", units.BytesPerSecond}, {"read_rate", units.BytesPerSecond}, {"metadata_seconds", units.Seconds}},
+		speeds:        []sweep.Speed{{Measure: health.WholeTime, Dimension: units.Seconds, Factor: 4, Margin: 0.25}},
+		defaultLimits: []health.Limit{{Measure: "metadata_seconds", Dimension: units.Seconds, Status: results.Warn, Ceiling: true, Bound: 5}},
+	}
+	task := agent.Task{Storage: storage}
+	if yamlfile.Value(section, "from", yamlfile.OneOf(fromLogin, fromCompute), fromLogin) == fromLogin {
+		return onLoginNodes(check, base, task)
+	}
+	base.subject += ", from compute"
+	job := agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{task}}
+	if storage.Scaling = yamlfile.Value(section, "scaling", yamlfile.Bool, false); storage.Scaling {
+		job.Nodes, base.digest, base.keepsItsShape = 2, sumRates, true
+		base.jobValues = []value{{scalingShare, units.Ratio}}
+		base.defaultLimits = append(base.defaultLimits, health.Limit{Measure: scalingShare, Dimension: units.Ratio, Status: results.Warn, Bound: 0.5})
+	}
+	return inJob(check, base, job)
+}
+
+var parseStorageTarget = yamlfile.Matching(regexp.MustCompile(`^(OST|MDT)[0-9a-f]{4}$`), "a target's name without the file system's, such as OST001c")
+
+func readFolder(check *config.Check) *payload.Storage {
+	section := check.Section
 	section.Require("path", "/scratch/canary")
 	storage := &payload.Storage{
-		Path:   yamlfile.Value(section, "path", parseFolder, ""),
-		Mount:  yamlfile.Value(section, "mount", parseFolder, ""),
-		FSType: strings.ToLower(yamlfile.Value(section, "fstype", yamlfile.Text, "")),
-		Bytes:  yamlfile.Value(section, "size", parseSize(agent.MaxStorageBytes), 1<<20),
+		Path:    yamlfile.Value(section, "path", parseFolder, ""),
+		Mount:   yamlfile.Value(section, "mount", parseFolder, ""),
+		FSType:  strings.ToLower(yamlfile.Value(section, "fstype", yamlfile.Text, "")),
+		Bytes:   yamlfile.Value(section, "size", parseSize(agent.MaxStorageBytes), 1<<20),
+		Retired: yamlfile.List(section, "retired_targets", parseStorageTarget),
 	}
 	storage.Bytes = (storage.Bytes + payload.StorageBlock - 1) / payload.StorageBlock * payload.StorageBlock
 	if mount := cmp.Or(storage.Mount, storage.Path); check.Cluster != nil && mount != "" && mount != "/" && payload.Within(check.Cluster.Workdir, mount) {
@@ -33,16 +69,32 @@ func readStorage(check *config.Check) probe {
 	} else if storage.Mount != "" && strings.HasPrefix(storage.Path, "/") && !payload.Within(storage.Path, storage.Mount) {
 		section.Warn("mount", storage.Path+" is not below it, so the check will fail unless a link leads there")
 	}
-	base := probe{
-		subject: storage.Path, every: 5 * time.Minute, timeout: 30 * time.Second, phases: payload.StoragePhases(),
-		values: []value{{"write_rate", units.BytesPerSecond}, {"read_rate", units.BytesPerSecond}},
+	return storage
+}
+
+// sumRates moves the rates of a scaling test from the nodes to the job, as totals.
+func sumRates(_ context.Context, _ Round, order canary.Order, seen *Observation, _ []health.Limit) {
+	var total, peak float64
+	for _, clients := range payload.ClientCounts(order.Job.Nodes) {
+		name, writers := payload.RateWith(clients), 0
+		total = 0
+		for i, part := range seen.Parts {
+			if rate, wrote := part.Values.Get(name); wrote {
+				total, writers = total+rate, writers+1
+				seen.Parts[i].Values = slices.DeleteFunc(part.Values, func(value results.Entry[float64]) bool { return value.Name == name })
+			}
+		}
+		if writers == clients {
+			seen.Result.Values.Set(name, units.Measured(total))
+			peak = max(peak, total)
+		} else if seen.Result.Status.Up() {
+			seen.Result.Finding = fault.Unknown(results.ReasonUntested, "run", fmt.Sprintf("the rate of %d clients at once was not measured; if all nodes pass, raise the timeout", clients)).Finding
+		}
 	}
-	task := agent.Task{Storage: storage}
-	if yamlfile.Value(section, "from", yamlfile.OneOf(fromLogin, fromCompute), fromLogin) == fromLogin {
-		return onLoginNodes(check, base, task)
+	if seen.Result.Status.Up() && peak > 0 {
+		seen.Result.Values.Set(scalingShare, units.Measured(total/peak))
+		seen.Result.Message = fmt.Sprintf("%d clients write %s in all, and the peak is %s", order.Job.Nodes, units.Format(total, units.BytesPerSecond), units.Format(peak, units.BytesPerSecond))
 	}
-	base.subject += ", from compute"
-	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Task: &task})
 }
 
 func parseFolder(text string) (string, error) {

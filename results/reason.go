@@ -55,8 +55,9 @@ const (
 
 // Limits.
 const (
-	ReasonSlow  Reason = "slow"
-	ReasonLimit Reason = "limit"
+	ReasonSlow    Reason = "slow"
+	ReasonLimit   Reason = "limit"
+	ReasonOutlier Reason = "outlier"
 )
 
 // Nothing was learned about the target.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"io"
 	"os"
 	"os/signal"
 	"strconv"
@@ -31,14 +32,19 @@ func agentCommand() *cobra.Command {
 	// The agent starts these itself.
 	command.AddCommand(
 		&cobra.Command{Use: "environment", Hidden: true, RunE: func(*cobra.Command, []string) error { return agent.PrintEnvironment(os.Stdout) }},
-		&cobra.Command{Use: "storage", Hidden: true, RunE: func(*cobra.Command, []string) error { return agent.TestStorage(os.Stdin, os.Stdout) }},
-		&cobra.Command{Use: "task FOLDER RANK NODE", Hidden: true, Args: cobra.ExactArgs(3), RunE: func(_ *cobra.Command, args []string) error {
-			rank, err := strconv.Atoi(args[1])
-			if err != nil {
-				return err
-			}
-			return agent.RunTask(args[0], rank, args[2], os.Stdout)
-		}},
+		&cobra.Command{Use: "storage", Hidden: true, RunE: func(*cobra.Command, []string) error { return agent.RunErrand(os.Stdin, os.Stdout) }},
+		inJobCommand("tasks FOLDER RANK NODE", agent.RunTasks),
+		inJobCommand("mpi FOLDER TASK NODES", agent.RunMPI),
 	)
 	return command
+}
+
+func inJobCommand(use string, run func(folder string, number int, nodes string, out io.Writer) error) *cobra.Command {
+	return &cobra.Command{Use: use, Hidden: true, Args: cobra.ExactArgs(3), RunE: func(_ *cobra.Command, args []string) error {
+		number, err := strconv.Atoi(args[1])
+		if err != nil {
+			return err
+		}
+		return run(args[0], number, args[2], os.Stdout)
+	}}
 }

@@ -1,40 +1,49 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
+	"log/slog"
 	"os"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"hpcanary/config"
+	"hpcanary/internal/decision"
 	"hpcanary/internal/engine"
-	"hpcanary/internal/health"
 	"hpcanary/internal/output"
 	"hpcanary/internal/store"
+	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
 	"hpcanary/probes"
 )
 
 type probeOptions struct {
-	checks              []string
-	suite, reservation  string
-	deadline            time.Duration
-	format              format
-	verbose, retryLogin bool
+	checks                             []string
+	suite, reservation, save, compare  string
+	nodes                              sweep.Choice
+	deadline                           time.Duration
+	format                             format
+	verbose, retryLogin, rerun, dryRun bool
 }
-
-const defaultDeadline = "20m"
 
 func probeCommand(file *configFile) *cobra.Command {
 	var options probeOptions
 	command := &cobra.Command{
 		Use:   "probe [CHECK...]",
-		Short: "Run checks once",
+		Short: "Run checks once, or sweep the nodes for a go or no-go",
 		Long: `Run checks once, with or without a daemon, and record the results as ad hoc.
+With --nodes, the checks that run in jobs test each of those nodes.
 The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`,
-		Example: "  hpcanary probe\n  hpcanary probe login batch --format json\n  hpcanary probe --suite after-maintenance --deadline 10m",
+		Example: `  hpcanary probe
+  hpcanary probe login batch --format json
+  hpcanary probe --suite after-maintenance --nodes all --save before
+  hpcanary probe --suite after-maintenance --nodes all --reservation maint --compare before
+  hpcanary probe --rerun`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			plan, err := file.plan()
 			if err != nil {
@@ -44,54 +53,137 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 			return probe(plan, options)
 		},
 	}
+	flags := command.Flags()
 	formatFlag(command, &options.format)
-	parsedFlag(command, &options.deadline, "deadline", "TIME", defaultDeadline, units.ParseDuration, "give up on what has not ended after this long")
-	command.Flags().StringVar(&options.suite, "suite", "", "run the checks of the suite `NAME`")
+	parsedFlag(command, &options.deadline, "deadline", "TIME", "20m", units.ParseDuration, "give up on what has not ended after this long")
+	flags.StringVar(&options.suite, "suite", "", "run the checks of the suite `NAME`")
+	parsedFlag(command, &options.nodes, "nodes", "all|N|HOSTLIST", "", sweep.ParseChoice, "test each of these nodes")
 	parsedFlag(command, &options.reservation, "reservation", "NAME", "", config.ParseBatchName, "run every job in this reservation")
-	command.Flags().BoolVarP(&options.verbose, "verbose", "v", false, "show every target, with its phases and values")
-	command.Flags().BoolVar(&options.retryLogin, "retry-login", false, "log in even during a back-off")
+	parsedFlag(command, &options.save, "save", "NAME", "", parseRunName, "keep this run under a name")
+	parsedFlag(command, &options.compare, "compare", "NAME", "", parseRunName, "show what has changed since a saved run")
+	flags.BoolVar(&options.rerun, "rerun", false, "repeat only what failed or went untested in the last run")
+	flags.BoolVar(&options.dryRun, "dry-run", false, "print the jobs and their cost, and submit none")
+	flags.BoolVarP(&options.verbose, "verbose", "v", false, "show every target, with its phases and values")
+	flags.BoolVar(&options.retryLogin, "retry-login", false, "log in even during a back-off")
 	return command
 }
 
+// probing is one probe command.
+type probing struct {
+	probeOptions
+	once       engine.Once
+	started    time.Time
+	comparison *decision.Comparison
+	// first is when the run began that this one repeats, or else this one.
+	first time.Time
+}
+
 func probe(plan *probes.Plan, options probeOptions) error {
-	checks, err := chooseChecks(plan, options)
+	progress := output.NewProgress(os.Stderr)
+	log := quietLog(progress)
+	state, err := store.Open(plan.Config.StateDir, log)
 	if err != nil {
 		return err
 	}
-	names := make([]string, len(checks))
-	for i, check := range checks {
-		names[i] = check.Name
+	defer func() {
+		if err := state.Close(); err != nil {
+			log.Error("these results were not recorded", "error", err)
+		}
+	}()
+	p := &probing{probeOptions: options, started: time.Now().In(plan.Config.Timezone), first: time.Now()}
+	if err := p.prepare(plan, state); err != nil {
+		return err
 	}
-	started := time.Now()
-	progress := output.StartProgress(os.Stderr, names)
 	ctx, cancel := interruptible(progress)
 	defer cancel()
-	log := quietLog(progress)
-	var states []health.State
-	state, err := store.Open(plan.Config.StateDir, log)
-	if err == nil {
-		states, err = engine.Once{
-			Plan: plan, Checks: checks, Deadline: options.deadline, RetryLogin: options.retryLogin, Reservation: options.reservation,
-			OnProgress: progress.Doing, OnVerdict: progress.Done,
-		}.Run(ctx, state, log)
-		if closeErr := state.Close(); closeErr != nil {
-			log.Error("these results were not recorded", "error", closeErr)
-		}
+	p.once.OnProgress, p.once.OnVerdict = progress.Doing, progress.Done
+	if p.dryRun {
+		return p.rehearse(ctx, state, log)
 	}
-	progress.Stop()
+	var names []string
+	for _, check := range p.once.Checks {
+		names = append(names, check.Name)
+	}
+	progress.Start(names)
+	found, err := p.once.Run(ctx, state, log)
+	if progress.Stop(); err != nil {
+		return err
+	}
+	p.keep(state, found, log)
+	return p.show(found)
+}
+
+func (p *probing) prepare(plan *probes.Plan, state *store.Store) (err error) {
+	p.once = engine.Once{Plan: plan, Deadline: p.deadline, RetryLogin: p.retryLogin}
+	if p.rerun {
+		err = p.recallLast(state)
+	} else {
+		p.once.Checks, err = chooseChecks(plan, p.checks, p.suite)
+	}
 	if err != nil {
 		return err
 	}
-	return show(options.format, output.NewOutcome(states), output.Summary{
-		States: states, Now: started.In(plan.Config.Timezone), Remark: "took " + units.FormatDuration(time.Since(started)),
-		Everything: options.verbose || len(options.checks) == 1,
+	p.once.Nodes, p.once.Reservation, p.once.Quorum = p.nodes, p.reservation, plan.Config.SuiteQuorums[p.suite]
+	if p.nodes != "" && !slices.ContainsFunc(p.once.Checks, p.once.Sweeps) {
+		return errors.New("none of these checks can sweep nodes; choose one of kind job or fabric, or one with from: compute, or leave out --nodes")
+	}
+	if p.compare != "" {
+		p.comparison, err = loadComparison(state, p.compare)
+	}
+	return err
+}
+
+func (p *probing) rehearse(ctx context.Context, state *store.Store, log *slog.Logger) error {
+	jobs, skipped, err := p.once.Rehearse(ctx, state, log)
+	if err != nil {
+		return err
+	}
+	plan := output.NewDryRun(jobs, skipped)
+	if p.format == formatJSON {
+		return output.WriteJSON(os.Stdout, plan)
+	}
+	plan.Print(output.NewScreen(os.Stdout))
+	return nil
+}
+
+func (p *probing) decides() bool { return p.suite != "" || p.nodes != "" || p.compare != "" }
+
+func (p *probing) show(found engine.Found) error {
+	outcome, took := output.NewOutcome(found.States), "took "+units.FormatDuration(time.Since(p.started))
+	summary := output.Summary{States: found.States, Now: p.started, Remark: took, Ages: p.rerun, Everything: p.verbose || len(p.checks) == 1}
+	if !p.decides() {
+		return show(p.format, outcome, summary.Print)
+	}
+	screen := output.GoNoGo{Subject: cmp.Or(p.suite, strings.Join(p.checks, ","), "all checks"), Remark: took, Started: p.started, Comparison: p.comparison, JobsLeft: found.Left}
+	for i, check := range p.once.Checks {
+		swept := p.once.Sweeps(check)
+		screen.Checks = append(screen.Checks, decision.Check{State: found.States[i], Cluster: check.Cluster, Swept: swept, Sampled: check.InJob && !swept, Speeds: check.Speeds})
+	}
+	if screen.Decision = decision.Decide(screen.Checks, p.once.Quorum); p.comparison != nil {
+		p.comparison.Compare(screen.Checks, p.nodes == sweep.All)
+	}
+	if p.reservation != "" {
+		screen.Remark += "  in " + p.reservation
+		screen.NotCovered = append(screen.NotCovered, "jobs outside the reservation")
+	}
+	if p.nodes != "" && p.nodes != sweep.All {
+		screen.NotCovered = append(screen.NotCovered, "the nodes that were not chosen")
+	}
+	if p.rerun {
+		screen.Notes = append(screen.Notes, "What passed since "+p.first.In(p.started.Location()).Format("15:04")+" was not repeated.")
+	}
+	outcome.Status, outcome.Decision, outcome.Comparison = screen.Status, &screen.Decision, p.comparison
+	return show(p.format, outcome, func(to output.Screen) {
+		if screen.Print(to); p.verbose {
+			summary.PrintEverything(to)
+		}
 	})
 }
 
 // show prints the verdicts, and returns the status to exit with.
-func show(format format, outcome output.Outcome, summary output.Summary) error {
+func show(format format, outcome output.Outcome, draw func(output.Screen)) error {
 	if format == formatText {
-		summary.Print(output.NewScreen(os.Stdout))
+		draw(output.NewScreen(os.Stdout))
 	} else if err := output.WriteJSON(os.Stdout, outcome); err != nil {
 		return err
 	}
@@ -99,19 +191,19 @@ func show(format format, outcome output.Outcome, summary output.Summary) error {
 }
 
 // chooseChecks returns the named checks and those of the suite, or all if there are neither.
-func chooseChecks(plan *probes.Plan, options probeOptions) ([]*probes.Check, error) {
-	err := requireKnown("check", options.checks, checkNames(plan.Config.Checks))
-	if options.suite != "" {
+func chooseChecks(plan *probes.Plan, names []string, suite string) ([]*probes.Check, error) {
+	err := requireKnown("check", names, checkNames(plan.Config.Checks))
+	if suite != "" {
 		var suites []string
 		for _, check := range plan.Checks {
 			suites = append(suites, check.Suites...)
 		}
-		err = errors.Join(err, requireKnown("suite", []string{options.suite}, slices.Compact(slices.Sorted(slices.Values(suites)))))
+		err = errors.Join(err, requireKnown("suite", []string{suite}, slices.Compact(slices.Sorted(slices.Values(suites)))))
 	}
-	if len(options.checks) == 0 && options.suite == "" {
+	if len(names) == 0 && suite == "" {
 		return plan.Checks, nil
 	}
 	return slices.DeleteFunc(slices.Clone(plan.Checks), func(check *probes.Check) bool {
-		return !slices.Contains(options.checks, check.Name) && !slices.Contains(check.Suites, options.suite)
+		return !slices.Contains(names, check.Name) && !slices.Contains(check.Suites, suite)
 	}), err
 }

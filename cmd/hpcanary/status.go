@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/config"
+	"hpcanary/internal/coverage"
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
 	"hpcanary/internal/store"
@@ -36,18 +37,18 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 			if len(names) == 0 {
 				names = checkNames(settings.Checks)
 			}
-			rounds, daemon, err := latestRounds(settings)
+			rounds, covered, daemon, err := readState(settings, names)
 			if err != nil {
 				return err
 			}
 			now := time.Now().In(settings.Timezone)
-			summary := output.Summary{States: health.Current(names, rounds, now), Now: now, Remark: "no daemon", Ages: true, Everything: verbose}
+			summary := output.Summary{States: health.Current(names, rounds, now), Now: now, Remark: "no daemon", Ages: true, Everything: verbose, Coverage: covered}
 			if daemon {
 				summary.Remark = "daemon running"
 			}
 			outcome := output.NewOutcome(summary.States)
-			outcome.Daemon = &daemon
-			return show(format, outcome, summary)
+			outcome.Daemon, outcome.Coverage = &daemon, covered
+			return show(format, outcome, summary.Print)
 		},
 	}
 	formatFlag(command, &format)
@@ -55,15 +56,21 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 	return command
 }
 
-func latestRounds(settings *config.Config) (rounds [][]results.Result, daemon bool, err error) {
+func readState(settings *config.Config, checks []string) (rounds [][]results.Result, covered []coverage.Summary, daemon bool, err error) {
 	state, err := store.OpenExisting(settings.StateDir, quietLog(os.Stderr))
 	if errors.Is(err, store.ErrEmpty) {
-		return nil, false, nil
+		return nil, nil, false, nil
 	}
 	if err != nil {
-		return nil, false, err
+		return nil, nil, false, err
 	}
 	defer state.Close()
+	for _, check := range checks {
+		ledger := coverage.Load(state, check)
+		if summary, known := ledger.Summarise(check); known {
+			covered = append(covered, summary)
+		}
+	}
 	rounds, err = state.LatestRounds(settings.Vantage)
-	return rounds, state.IsClaimed(store.Daemon), err
+	return rounds, covered, state.IsClaimed(store.Daemon), err
 }

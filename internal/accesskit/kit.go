@@ -67,8 +67,12 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 	}
 	const adhocRunsPerHour, requestsPerRound, requestsPerCheck, adhocCalls = 12, 8, 30, 30
 	kit.LoginsPerHour, kit.JobsPerHour = int(math.Ceil(rounds)), int(math.Ceil(jobs))
-	policy.MaxJobs = max(options.MaxJobs, 3*jobChecks)
-	policy.JobsPerHour = max(options.JobsPerHour, kit.JobsPerHour+adhocRunsPerHour*jobChecks)
+	policy.MaxJobs, policy.JobsPerHour = 3*jobChecks, kit.JobsPerHour+adhocRunsPerHour*jobChecks
+	if options.MaxNodes > 0 && jobChecks > 0 {
+		const sweepJobsPerHour = 300
+		policy.MaxJobs, policy.JobsPerHour = policy.MaxJobs+cluster.SweepJobs, policy.JobsPerHour+sweepJobsPerHour
+	}
+	policy.MaxJobs, policy.JobsPerHour = max(policy.MaxJobs, options.MaxJobs), max(policy.JobsPerHour, options.JobsPerHour)
 	policy.RequestsPerMinute = requestsPerCheck*(checks+policy.MaxJobs+1) + int(rounds*requestsPerRound/60)
 	if cluster.Batch != "" {
 		policy.CallsPerMinute = cluster.Budget + adhocCalls
@@ -109,7 +113,9 @@ func allowJob(policy *agent.Policy, job agent.Job) {
 	reading, _ := dialect.ReadArgs(job.Request) // the config has been checked
 	allow(&policy.BatchClusters, reading.Cluster)
 	policy.MaxNodes, policy.MaxTime = max(policy.MaxNodes, job.Nodes), max(policy.MaxTime, job.Walltime)
-	allowTask(policy, job.Task, &policy.JobCommands)
+	for _, task := range job.Tasks {
+		allowTask(policy, &task, &policy.JobCommands)
+	}
 }
 
 func allowTask(policy *agent.Policy, task *agent.Task, commands *[]string) {
@@ -121,6 +127,8 @@ func allowTask(policy *agent.Policy, task *agent.Task, commands *[]string) {
 		policy.MaxFileSize = max(policy.MaxFileSize, task.Storage.Bytes)
 	case task.Fabric != nil:
 		policy.MaxFabricBytes = max(policy.MaxFabricBytes, task.Fabric.Bytes)
+		allow(&policy.MPICompilers, task.Fabric.Compiler)
+		allow(&policy.MPILaunchers, task.Fabric.Launcher)
 	case task.Lookup != nil:
 		allow(&policy.Lookups, agent.LookupEntry(*task.Lookup))
 	case task.Command != nil:

@@ -77,8 +77,8 @@ func (p *Policy) admitJob(job *Job) error {
 		admitListed("the reservation", job.Reservation, "reservations", p.Reservations),
 		admitAmount("a width", "max_nodes", float64(job.Nodes), float64(p.MaxNodes), units.Count),
 		admitAmount("a walltime", "max_time", job.Walltime.Seconds(), p.MaxTime.Seconds(), units.Seconds))
-	if err == nil && job.Task != nil {
-		err = p.admitTask(job.Task, "job_commands", p.JobCommands)
+	for i := range job.Tasks {
+		err = cmp.Or(err, p.admitTask(&job.Tasks[i], "job_commands", p.JobCommands))
 	}
 	return err
 }
@@ -100,6 +100,10 @@ func (p *Policy) admitTask(task *Task, commandsKey string, commands []string) er
 		return refusal("the command", task.Command.Line, commandsKey)
 	case task.Lookup != nil && !slices.Contains(p.Lookups, LookupEntry(*task.Lookup)):
 		return refusal("the lookup", LookupEntry(*task.Lookup), "lookups")
+	case task.usesMPI() && !slices.Contains(p.MPICompilers, task.Fabric.Compiler):
+		return refusal("the compiler", task.Fabric.Compiler, "mpi_compilers")
+	case task.usesMPI() && !slices.Contains(p.MPILaunchers, task.Fabric.Launcher):
+		return refusal("the launcher", task.Fabric.Launcher, "mpi_launchers")
 	case task.Fabric != nil:
 		return admitAmount("a fabric test", "max_fabric_size", float64(max(task.Fabric.Bytes, 1)), float64(p.MaxFabricBytes), units.Bytes)
 	case task.Storage == nil:
@@ -138,12 +142,8 @@ func (p *Policy) admitRate(request *Request) error {
 			return fmt.Errorf("the policy refuses another job beside the %d in the workdir (max_jobs); run hpcanary cleanup", len(jobs))
 		}
 		return rate{"jobs_per_hour", p.JobsPerHour, time.Hour}.spend(p.Workdir, 1)
-	case request.Survey != nil && request.Survey.Load:
-		return calls.spend(p.Workdir, dialect.Costs.Load)
-	case request.Survey != nil && request.Survey.Machine:
-		return calls.spend(p.Workdir, dialect.Costs.Machine)
 	case request.Survey != nil:
-		return calls.spend(p.Workdir, dialect.Costs.Look())
+		return calls.spend(p.Workdir, request.Survey.Cost(dialect.Costs))
 	case request.Remove != nil && request.Remove.Cancel:
 		return calls.spend(p.Workdir, dialect.Costs.Jobs)
 	}

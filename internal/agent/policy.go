@@ -29,6 +29,7 @@ type Policy struct {
 	Paths, Mounts               []string
 	MaxFileSize, MaxFabricBytes int
 	LoginCommands, JobCommands  []string
+	MPICompilers, MPILaunchers  []string
 	// Lookups are those of LookupEntry.
 	Lookups []string
 
@@ -40,6 +41,13 @@ func (p *Policy) logPath() string {
 		return ""
 	}
 	return p.Log
+}
+
+func (p *Policy) bounds() Bounds {
+	if p == nil {
+		return Bounds{}
+	}
+	return Bounds{Nodes: p.MaxNodes, Jobs: p.MaxJobs, Time: p.MaxTime}
 }
 
 func loadPolicy(path string) (*Policy, error) {
@@ -92,6 +100,7 @@ func ReadPolicy(path string) (*Policy, error) {
 		DefaultQueue: yamlfile.Value(root, "default_queue", yamlfile.Bool, false),
 		Queues:       texts("queues"), Reservations: texts("reservations"), BatchClusters: texts("batch_clusters"),
 		LoginCommands: texts("login_commands"), JobCommands: texts("job_commands"), Lookups: texts("lookups"),
+		MPICompilers: texts("mpi_compilers"), MPILaunchers: texts("mpi_launchers"),
 		Paths:          yamlfile.List(root, "paths", parsePolicyPath),
 		Mounts:         yamlfile.List(root, "mounts", parsePolicyPath),
 		MaxTime:        yamlfile.Value(root, "max_time", units.ParseDuration, 0),

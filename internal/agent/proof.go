@@ -2,86 +2,27 @@ package agent
 
 import (
 	"encoding/json"
-	"fmt"
+	"io"
 	"strconv"
 	"strings"
+	"time"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/process"
 	"hpcanary/results"
 )
 
-// The files in a job's folder.
-const (
-	proofFile  = "proof"
-	stepFile   = "step"
-	orderFile  = "order"
-	reportFile = "report."
-)
-
-// Exit codes of a job that cannot leave its proof.
-const (
-	ExitNoWorkdir    = 97
-	ExitCannotRecord = 98
-)
-
-func (j *Job) hasStep() bool { return j.Step || j.Task != nil || j.Nodes > 1 }
-
-// launches is false for a command that runs once, so that it can use the launcher itself.
-func (j *Job) launches() bool {
-	return j.Step || (j.hasStep() && (j.Task == nil || j.Task.Command == nil))
-}
-
-// Reporters is how many nodes must report, beside the script's own proof.
-func (j *Job) Reporters() int {
-	switch {
-	case j.launches():
-		return j.Nodes
-	case j.hasStep():
-		return 1
-	}
-	return 0
-}
-
 func proofPrefix(token string) string { return "hpcanary " + token + " " }
 
-// script is POSIX sh, so that a plain canary runs on a node of any architecture.
-// It never creates its proof file, which could otherwise land on a bare mount point.
-// Only this one process writes the proof: appends from several nodes can overwrite each other.
-func (j *Job) script(folder string, dialect batch.Dialect) string {
-	work := "true"
-	if j.hasStep() {
-		if work = `/bin/sh "$folder/` + stepFile + `"`; j.launches() {
-			work = dialect.Launch(j.Nodes, work)
-		}
-		work += ` >>"$proof" 2>&1 </dev/null`
-	}
-	return fmt.Sprintf(`#!/bin/sh
-folder=%s
-proof=$folder/%s
-[ -f "$proof" ] || exit %d
-say() { printf '\n%s%%s\n' "$*" >>"$proof" || exit %d; }
-say start "%s" "$(date +%%s.%%N)"
-%s
-status=$?
-cat "$folder"/%s* >>"$proof" 2>/dev/null
-say end "$status" "$(date +%%s.%%N)"
-`, process.Quote(folder), proofFile, ExitNoWorkdir, proofPrefix(j.Token), ExitCannotRecord, dialect.Node, work, reportFile)
-}
-
-// stepScript runs on each node of the job.
-func (j *Job) stepScript(folder, agent string, dialect batch.Dialect) string {
-	command := fmt.Sprintf(`printf '\n%sreport {"node":"%%s"}\n' "$node"`, proofPrefix(j.Token))
-	if j.Task != nil {
-		command = "exec " + process.Quote(agent) + ` agent task "$folder" "$rank" "$node"`
-	}
-	return fmt.Sprintf("folder=%s\nrank=%s\nnode=%s\n%s >>\"$folder/%s$rank\"\n", process.Quote(folder), dialect.Rank, dialect.Node, command, reportFile)
-}
-
-// Report is what one node of a job found.
+// Report is a node's greeting, or what it found in one task. One without a node is about the task as a whole.
 type Report struct {
-	Node    string           `json:"node"`
+	Node string `json:"node"`
+	Task *int   `json:"task,omitempty"`
+	// Results start with the node's own.
 	Results []results.Result `json:"results,omitempty"`
+}
+
+// WriteReport writes a line of a proof.
+func WriteReport(out io.Writer, token string, report Report) error {
+	return writeFramed(out, proofPrefix(token)+"report ", report)
 }
 
 // Proof is what a job has written so far.
@@ -112,6 +53,9 @@ func ReadProof(token, text string) Proof {
 		case ours && kind == "start":
 			proof.Started, proof.Node, startedAt = true, subject, readClock(clock)
 		case ours && kind == "report" && json.Unmarshal([]byte(rest), &report) == nil:
+			for i := range report.Results {
+				report.Results[i].Start = time.Time{} // only the prober says when
+			}
 			proof.Reports = append(proof.Reports, report)
 		case ours && kind == "end" && proof.Started:
 			status, err := strconv.Atoi(subject)

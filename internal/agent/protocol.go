@@ -53,23 +53,27 @@ type Job struct {
 	Token string `json:"token"`
 	batch.Request
 	// Step runs a plain canary or a command through the launcher, on every node.
-	Step bool  `json:"step,omitempty"`
-	Task *Task `json:"task,omitempty"`
+	Step bool `json:"step,omitempty"`
+	// Tasks run one after another.
+	Tasks []Task `json:"tasks,omitempty"`
 }
 
 // Task is one payload, to run on a login node or on each node of a job.
 type Task struct {
-	Limit   time.Duration    `json:"limit_ns"`
-	Storage *payload.Storage `json:"storage,omitempty"`
-	Fabric  *payload.Fabric  `json:"fabric,omitempty"`
-	Lookup  *lookup.Query    `json:"lookup,omitempty"`
-	Command *payload.Command `json:"command,omitempty"`
+	Limit     time.Duration    `json:"limit_ns"`
+	Storage   *payload.Storage `json:"storage,omitempty"`
+	Fabric    *payload.Fabric  `json:"fabric,omitempty"`
+	Lookup    *lookup.Query    `json:"lookup,omitempty"`
+	Command   *payload.Command `json:"command,omitempty"`
+	Inventory bool             `json:"inventory,omitempty"`
 }
 
 // Follow waits, up to the request's limit, for a job's proof to grow past Offset.
 type Follow struct {
 	Token  string `json:"token"`
 	Offset int64  `json:"offset"`
+	// Reports asks instead for what the job's nodes have written so far.
+	Reports bool `json:"reports,omitempty"`
 }
 
 // Survey asks the controller.
@@ -77,7 +81,28 @@ type Survey struct {
 	// Jobs also brings the machine and its reservations if one of them is waiting.
 	Jobs    bool `json:"jobs,omitempty"`
 	Machine bool `json:"machine,omitempty"`
-	Load    bool `json:"load,omitempty"`
+	// Reservations and Groups add to the machine.
+	Reservations bool `json:"reservations,omitempty"`
+	Groups       bool `json:"groups,omitempty"`
+	Load         bool `json:"load,omitempty"`
+}
+
+// Cost is the most calls to the controller that the survey usually makes.
+func (s Survey) Cost(costs batch.Costs) int {
+	switch {
+	case s.Load:
+		return costs.Load
+	case s.Jobs:
+		return costs.Look()
+	}
+	return costs.Machine + howMany(s.Reservations)*costs.Reservations + howMany(s.Groups)*costs.Groups
+}
+
+// Bounds are what a policy allows of jobs, so that a sweep can plan within them. Zero is no bound.
+type Bounds struct {
+	Nodes int           `json:"nodes"`
+	Jobs  int           `json:"jobs"`
+	Time  time.Duration `json:"time_ns"`
 }
 
 // Remove deletes the folders of jobs, after cancelling them if Cancel is set.
@@ -107,8 +132,10 @@ type Reply struct {
 	Machine   *batch.Machine `json:"machine,omitempty"`
 	Load      *batch.Load    `json:"load,omitempty"`
 	// Vitals is what VitalsCommand would print.
-	Vitals string          `json:"vitals,omitempty"`
-	Result *results.Result `json:"result,omitempty"`
+	Vitals string `json:"vitals,omitempty"`
+	Bounds Bounds `json:"bounds,omitzero"`
+	// Results start with the node's own.
+	Results []results.Result `json:"results,omitempty"`
 }
 
 // ProofPart is the whole lines of a proof that follow an offset.

@@ -144,6 +144,8 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 		return s.ready(ctx)
 	case s.Submit != nil:
 		return s.submit(ctx, reply)
+	case s.Follow != nil && s.Follow.Reports:
+		return s.collect(reply)
 	case s.Follow != nil:
 		return s.follow(ctx, reply)
 	case s.Survey != nil:

@@ -8,49 +8,106 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strings"
+	"slices"
 	"syscall"
+	"time"
 
 	"hpcanary/internal/fault"
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/lookup"
 	"hpcanary/internal/payload"
-	"hpcanary/internal/process"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 
 // taskOrder is what the agent on the login node leaves for those on a job's nodes.
 type taskOrder struct {
-	Token    string `json:"token"`
-	Nodes    int    `json:"nodes"`
-	Loopback bool   `json:"loopback"`
-	Task     *Task  `json:"task"`
+	Job
+	Loopback bool `json:"loopback"`
+	// Unbuilt says, by task, why its MPI program is not there.
+	Unbuilt map[int]string `json:"unbuilt,omitempty"`
 	// Log is the policy's, for a path that is refused only on the node.
 	Log string `json:"log,omitempty"`
 }
 
-// RunTask does one node's part of the job in folder, and writes its report.
-func RunTask(folder string, rank int, node string, out io.Writer) error {
+func readOrder(folder string) (order taskOrder, err error) {
 	text, err := os.ReadFile(filepath.Join(folder, orderFile))
+	if err == nil {
+		err = json.Unmarshal(text, &order)
+	}
+	return order, err
+}
+
+func cardsOf(folder string, task int) string { return filepath.Join(folder, fmt.Sprint("card.", task)) }
+
+func mpiFilesOf(folder string, task int) payload.MPIFiles {
+	return payload.MPIFiles(filepath.Join(folder, fmt.Sprint("mpi.", task)))
+}
+
+// Longest is how long the task can take in a job of that width.
+func (t Task) Longest(nodes int) time.Duration {
+	switch {
+	case t.Storage != nil:
+		return t.Storage.Longest(t.Limit, nodes)
+	case t.Fabric != nil:
+		return t.Fabric.Longest(t.Limit)
+	}
+	return t.Limit
+}
+
+func (t Task) usesMPI() bool { return t.Fabric != nil && t.Fabric.Transport == payload.MPI }
+
+// RunTasks does one node's part of the job in folder, and writes a report as each task ends.
+func RunTasks(folder string, rank int, node string, out io.Writer) error {
+	order, err := readOrder(folder)
 	if err != nil {
 		return err
 	}
-	var order taskOrder
-	if err := json.Unmarshal(text, &order); err != nil || order.Task == nil {
-		return fmt.Errorf("%s holds no task", folder)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM) // a cancelled job still removes its files
+	defer stop()
+	place := payload.Place{Index: rank, Nodes: order.Reporters(), Node: node, Token: order.Token, Loopback: order.Loopback}
+	if named, _ := hostlist.Expand(order.NodeList); slices.Contains(named, node) {
+		place.Index = slices.Index(named, node)
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), order.Task.Limit)
-	defer cancel()
-	report := Report{Node: node}
-	if order.Task.Fabric != nil {
-		report.Results = order.Task.Fabric.Test(ctx, payload.Place{
-			Rank: rank, Nodes: order.Nodes, Node: node, Token: order.Token, Folder: folder, Loopback: order.Loopback,
-		})
-	} else {
-		report.Results = []results.Result{order.Task.runAlone(ctx, nil, order.Log)}
-		report.Results[0].Target = node
+	for i, task := range order.Tasks {
+		place.Cards = cardsOf(folder, i)
+		var found []results.Result
+		if task.Fabric != nil {
+			found = task.Fabric.Test(ctx, task.Limit, place, mpiFilesOf(folder, i).Counters(node))
+		} else {
+			found = task.run(ctx, place, nil, order.Log)
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		found[0].Target = node
+		if err := WriteReport(out, order.Token, Report{Node: node, Task: &i, Results: found}); err != nil {
+			return err
+		}
 	}
-	return writeFramed(out, proofPrefix(order.Token)+"report ", report)
+	return nil
+}
+
+// RunMPI launches a task's MPI program from the job's first node. Allocated lists the nodes in the order of their ranks.
+func RunMPI(folder string, task int, allocated string, out io.Writer) error {
+	order, err := readOrder(folder)
+	if err != nil || task < 0 || task >= len(order.Tasks) || !order.Tasks[task].usesMPI() {
+		return fmt.Errorf("%s holds no such task: %w", folder, err)
+	}
+	report := Report{Task: &task}
+	if why, unbuilt := order.Unbuilt[task]; unbuilt {
+		report.Results = []results.Result{fault.Result(fault.Unknown(results.ReasonAgent, "submit", why))}
+		return WriteReport(out, order.Token, report)
+	}
+	named, _ := hostlist.Expand(order.NodeList) // without either list, a place is a rank
+	inOrder, _ := hostlist.Expand(allocated)
+	ranks := make([]int, order.Nodes)
+	for place := range ranks {
+		if ranks[place] = place; len(named) == order.Nodes && hostlist.Fold(named) == hostlist.Fold(inOrder) {
+			ranks[place] = slices.Index(inOrder, named[place])
+		}
+	}
+	report.Results = order.Tasks[task].Fabric.RunMPI(context.Background(), mpiFilesOf(folder, task), order.Tasks[task].Limit, ranks)
+	return WriteReport(out, order.Token, report)
 }
 
 // measure runs a payload on this login node.
@@ -61,71 +118,38 @@ func (s *server) measure(ctx context.Context, reply *Reply) (err error) {
 			return err
 		}
 	}
-	reply.Result = new(s.Measure.runAlone(ctx, env, s.policy.logPath()))
+	reply.Results = s.Measure.run(ctx, payload.Place{Nodes: 1}, env, s.policy.logPath())
 	return nil
 }
 
-// runAlone runs a payload that needs no other node. A nil env is this process's own.
-func (t *Task) runAlone(ctx context.Context, env environment, log string) results.Result {
+// run returns the node's own result first. A nil env is this process's own.
+func (t Task) run(ctx context.Context, place payload.Place, env environment, log string) []results.Result {
+	if t.Storage != nil {
+		found := t.Storage.Test(ctx, t.Limit, place)
+		if found[0].Reason == results.ReasonPolicy {
+			logRefusal(log, found[0].Message)
+		}
+		return found
+	}
 	ctx, cancel := context.WithTimeout(ctx, t.Limit)
 	defer cancel()
 	switch {
 	case t.Lookup != nil:
-		return lookup.Ask(ctx, *t.Lookup)
+		return []results.Result{lookup.Ask(ctx, *t.Lookup)}
 	case t.Command != nil:
-		return t.Command.Run(ctx, "", env)
+		return []results.Result{t.Command.Run(ctx, "", env)}
 	}
-	result := t.superviseStorage(ctx)
-	if result.Reason == results.ReasonPolicy {
-		logRefusal(log, result.Message)
-	}
-	return result
+	return []results.Result{payload.Inventory()}
 }
 
-// superviseStorage leaves the I/O to a child, which can be abandoned if it hangs.
-func (t *Task) superviseStorage(ctx context.Context) results.Result {
-	self, err := os.Executable()
-	if err != nil {
-		return fault.Result(err)
-	}
-	spec, err := json.Marshal(t.Storage)
-	if err != nil {
-		return fault.Result(err)
-	}
-	output, err := process.Run(ctx, process.Command{Path: self, Args: []string{"agent", "storage"}, Stdin: string(spec)})
-	lines := strings.Split(strings.TrimSpace(output.Stdout), "\n")
-	last := lines[len(lines)-1]
-	var result results.Result
-	switch {
-	case json.Unmarshal([]byte(last), &result) == nil:
-		return result
-	case ctx.Err() == nil && err != nil:
-		return fault.Result(fault.Unknown(results.ReasonAgent, "", "the storage test did not start: "+err.Error()))
-	case ctx.Err() == nil:
-		return fault.Result(fault.Unknown(results.ReasonAgent, "", "the storage test died: "+output.Complaint()))
-	case last == "":
-		return fault.Result(fault.Unknown(results.ReasonAgent, "", "the storage test did not start within "+units.FormatDuration(t.Limit)))
-	case last == awaitingTurn:
-		result = fault.Result(fault.Fail(results.ReasonHung, "mount", "an earlier test of "+t.Storage.Path+" is still stuck, so no other was started"))
-	default:
-		result = fault.Result(fault.Fail(results.ReasonHung, last, fmt.Sprintf("%s: %s had not returned after %s", t.Storage.Path, last, units.FormatDuration(t.Limit))))
-	}
-	result.Seconds = units.Elapsed(t.Limit)
-	return result
-}
-
-const awaitingTurn = "turn"
-
-// TestStorage is the child of superviseStorage. It writes a line before each
-// phase, and then its result.
-func TestStorage(in io.Reader, out io.Writer) error {
+// RunErrand is the child that does a storage test's I/O.
+func RunErrand(in io.Reader, out io.Writer) error {
 	// A cancelled job or a lost parent should not leave the test file behind.
 	signal.Ignore(syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	var storage payload.Storage
-	if err := json.NewDecoder(in).Decode(&storage); err != nil {
-		return err
+	var errand payload.Errand
+	err := json.NewDecoder(in).Decode(&errand)
+	if err == nil {
+		errand.Run(out)
 	}
-	announce := func(phase string) { fmt.Fprintln(out, phase) }
-	announce(awaitingTurn)
-	return json.NewEncoder(out).Encode(storage.Test(announce))
+	return err
 }

@@ -1,12 +1,15 @@
 package agent
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/lookup"
 	"hpcanary/internal/payload"
 )
@@ -14,6 +17,7 @@ import (
 // The bounds of any request, whatever the site allows.
 const (
 	MaxNodes        = 100_000
+	MaxTasks        = 32
 	MaxStorageBytes = 1 << 30
 	MaxFabricBytes  = 1 << 30
 )
@@ -33,7 +37,9 @@ func (r *Request) validate() error {
 	case r.Remove != nil:
 		tokens = r.Remove.Tokens
 	case r.Measure != nil:
-		err = r.Measure.validate(1)
+		if err = r.Measure.validate(1); r.Measure.Fabric != nil {
+			err = errors.New("a fabric test needs a job")
+		}
 	}
 	if i := slices.IndexFunc(tokens, func(token string) bool { return !tokenPattern.MatchString(token) }); i >= 0 {
 		return fmt.Errorf("%q is not a job's token", tokens[i])
@@ -46,18 +52,41 @@ func (j *Job) validate() error {
 	if j.Nodes < 1 || j.Nodes > MaxNodes || j.Walltime <= 0 {
 		return errors.New("a job needs a number of nodes and a walltime")
 	}
-	if j.Task != nil {
-		return j.Task.validate(j.Nodes)
+	if named, err := hostlist.Expand(j.NodeList); j.NodeList != "" && (err != nil || len(named) != j.Nodes || !nodeList.MatchString(j.NodeList)) {
+		return fmt.Errorf("%q is not a list of the job's %d nodes", j.NodeList, j.Nodes)
+	}
+	if len(j.Tasks) > MaxTasks {
+		return fmt.Errorf("a job has at most %d tasks", MaxTasks)
+	}
+	var err error
+	for i := range j.Tasks {
+		err = cmp.Or(err, j.Tasks[i].validate(j.Nodes))
+	}
+	return err
+}
+
+// nodeList has no slash, with which a batch system would take it for a file's name.
+var nodeList = regexp.MustCompile(`^[\w.,\[\]-]+$`)
+
+func validateFabric(fabric payload.Fabric, nodes int) error {
+	outside := func(pair payload.Pair) bool {
+		return pair[0] == pair[1] || min(pair[0], pair[1]) < 0 || max(pair[0], pair[1]) >= nodes
+	}
+	switch {
+	case fabric.Bytes < 1 || fabric.Bytes > MaxFabricBytes || (fabric.Transport != payload.TCP && fabric.Transport != payload.MPI):
+		return errors.New("a fabric test needs a transport, and sends at most 1GiB")
+	case len(fabric.Pairs) > nodes*payload.MostRounds || slices.ContainsFunc(fabric.Pairs, outside) || len(payload.Rounds(fabric.Pairs)) > payload.MostRounds:
+		return fmt.Errorf("a fabric test pairs the job's own nodes, in at most %d rounds", payload.MostRounds)
 	}
 	return nil
 }
 
 func (t *Task) validate(nodes int) error {
 	switch {
-	case howMany(t.Storage != nil, t.Fabric != nil, t.Lookup != nil, t.Command != nil) != 1 || t.Limit <= 0:
+	case howMany(t.Storage != nil, t.Fabric != nil, t.Lookup != nil, t.Command != nil, t.Inventory) != 1 || t.Limit <= 0:
 		return errors.New("a task needs a time limit and one payload")
-	case t.Fabric != nil && (nodes < 2 || t.Fabric.Bytes > MaxFabricBytes):
-		return errors.New("a fabric test needs a job of two nodes or more, and sends at most 1GiB")
+	case t.Fabric != nil:
+		return validateFabric(*t.Fabric, nodes)
 	case t.Lookup != nil && !slices.Contains(lookup.Types(), t.Lookup.Type):
 		return fmt.Errorf("%q is not a record type", t.Lookup.Type)
 	case t.Storage != nil:

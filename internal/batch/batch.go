@@ -28,6 +28,8 @@ type System interface {
 	// Machine leaves the reservations out.
 	Machine(ctx context.Context) (Machine, error)
 	Reservations(ctx context.Context) ([]Reservation, error)
+	// Groups gives the nodes of each leaf switch or block.
+	Groups(ctx context.Context) ([]Group, error)
 	Load(ctx context.Context) (Load, error)
 	// Cancel takes jobs that Jobs has just listed, so that no recycled id is hit.
 	Cancel(ctx context.Context, jobs []Job) error
@@ -53,10 +55,16 @@ type Dialect struct {
 	Disturbs func(variable string) bool
 	// ReadArgs refuses submit arguments that would break a canary, and says what the others mean.
 	ReadArgs func(Request) (Reading, error)
-	// Node and Rank are shell text that expands inside a job.
-	Node, Rank string
+	// Node, Rank and Nodes (a host list, in the order of ranks) are shell text that expands inside a job.
+	Node, Rank, Nodes string
+	// MPILauncher starts one rank on each node of a job.
+	MPILauncher string
 	// Launch returns shell text that runs command once on each node of the job.
 	Launch func(nodes int, command string) string
+	// Blame reads a launcher's complaints: the nodes whose part exited with an error, and those that it could not reach.
+	Blame func(said string) (exited, unreached []string)
+	// Drain returns a command for an operator to paste. It is nil where there is none.
+	Drain func(cluster, nodes, reason string) string
 	// SingleHost means that all of a job's nodes are the submitting host.
 	SingleHost bool
 	// HasController means that there is a Load to ask for.
@@ -65,7 +73,7 @@ type Dialect struct {
 }
 
 // Costs are the calls to the controller that each query makes.
-type Costs struct{ Jobs, Machine, Reservations, Load int }
+type Costs struct{ Jobs, Machine, Reservations, Groups, Load int }
 
 // Look is the cost of all that is asked about a waiting job.
 func (c Costs) Look() int { return c.Jobs + c.Machine + c.Reservations }

@@ -41,7 +41,9 @@ var localDialect = Dialect{
 		}
 		return "{ " + script.String() + "wait; }"
 	},
-	SingleHost: true,
+	Blame:       func(string) (exited, unreached []string) { return nil, nil },
+	MPILauncher: "mpirun",
+	SingleHost:  true,
 }
 
 type local struct{ Host }
@@ -117,6 +119,8 @@ func (local) Machine(context.Context) (Machine, error) {
 func (local) CompleteNeeds(context.Context, []Job) error { return nil }
 
 func (local) Reservations(context.Context) ([]Reservation, error) { return nil, nil }
+
+func (local) Groups(context.Context) ([]Group, error) { return nil, nil }
 
 func (local) Load(context.Context) (Load, error) {
 	return Load{}, errors.New("the local batch system has no controller")

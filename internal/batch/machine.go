@@ -37,6 +37,14 @@ type Machine struct {
 	Queues       []Queue       `json:"queues"`
 	NodeSets     []NodeSet     `json:"node_sets"`
 	Reservations []Reservation `json:"reservations,omitempty"`
+	Groups       []Group       `json:"groups,omitempty"`
+}
+
+// Group is nodes that lie together on the network.
+type Group struct {
+	Name string `json:"name"`
+	// Nodes is a host list.
+	Nodes string `json:"nodes"`
 }
 
 // Queue is a queue or partition.

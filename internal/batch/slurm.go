@@ -1,15 +1,19 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"hpcanary/internal/fault"
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/process"
 	"hpcanary/results"
 )
@@ -24,21 +28,45 @@ const (
 )
 
 var slurmDialect = Dialect{
-	Name:     "slurm",
-	Open:     func(host Host) System { return slurm{host} },
-	Client:   "sbatch",
-	Disturbs: disturbsSlurm,
-	ReadArgs: readSbatchArgs,
-	Node:     "${SLURMD_NODENAME:-$(uname -n)}",
-	Rank:     "${SLURM_PROCID:-0}",
+	Name:        "slurm",
+	Open:        func(host Host) System { return slurm{host} },
+	Client:      "sbatch",
+	Disturbs:    disturbsSlurm,
+	ReadArgs:    readSbatchArgs,
+	Node:        "${SLURMD_NODENAME:-$(uname -n)}",
+	Rank:        "${SLURM_PROCID:-0}",
+	Nodes:       "$SLURM_JOB_NODELIST",
+	MPILauncher: "srun --ntasks-per-node=1",
 	Launch: func(nodes int, command string) string {
-		return fmt.Sprintf("srun --nodes=%d --ntasks=%[1]d --ntasks-per-node=1 --mpi=none --export=ALL --kill-on-bad-exit=0 %s", nodes, command)
+		return fmt.Sprintf("srun --nodes=%d --ntasks=%[1]d --ntasks-per-node=1 --mpi=none --export=ALL --kill-on-bad-exit=0 --wait=0 %s", nodes, command)
+	},
+	Blame: func(said string) (exited, unreached []string) {
+		return namedBy(taskExited, said), namedBy(nodeUnreached, said)
+	},
+	Drain: func(cluster, nodes, reason string) string {
+		if cluster != "" {
+			cluster = " -M " + process.Quote(cluster)
+		}
+		return "scontrol" + cluster + " update NodeName=" + process.Quote(nodes) + " State=DRAIN Reason=" + process.Quote(reason)
 	},
 	HasController: true,
-	Costs:         Costs{Jobs: squeueCalls, Machine: sinfoCalls, Reservations: scontrolCalls, Load: sdiagCalls},
+	Costs:         Costs{Jobs: squeueCalls, Machine: sinfoCalls, Reservations: scontrolCalls, Groups: scontrolCalls, Load: sdiagCalls},
 }
 
 type slurm struct{ Host }
+
+var (
+	taskExited    = regexp.MustCompile(`srun: error: (\S+): tasks? [\d,-]+: Exited with exit code`)
+	nodeUnreached = regexp.MustCompile(`(?:failed on node|Node failure on) ([^\s:]+)`)
+)
+
+func namedBy(pattern *regexp.Regexp, said string) (nodes []string) {
+	for _, match := range pattern.FindAllStringSubmatch(said, -1) {
+		named, _ := hostlist.Expand(match[1]) // what is no host list names no node
+		nodes = append(nodes, named...)
+	}
+	return nodes
+}
 
 var slurmVariable = regexp.MustCompile(`^(SBATCH|SQUEUE|SINFO|SCANCEL|SCONTROL|SRUN)_|^SLURM_(JOB|STEP|TIME_FORMAT|N?TASKS|NNODES|NPROCS|MEM_PER|CPUS_PER)`)
 
@@ -133,6 +161,11 @@ func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, erro
 		return Receipt{}, errors.Join(failure, ErrUncertain)
 	case err != nil || failure.Status == results.Fail:
 		return Receipt{}, failure
+	case strings.Contains(output.Stderr, "Access denied to requested reservation"):
+		return Receipt{}, fault.Fail(results.ReasonRejected, "submit", fmt.Sprintf(
+			"the reservation %s does not admit this account; as root, run: scontrol update ReservationName=%[1]s Users+=%s", submission.Reservation, cmp.Or(os.Getenv("USER"), strconv.Itoa(os.Getuid()))))
+	case strings.Contains(output.Stderr, "Requested reservation is invalid"):
+		return Receipt{}, fault.Fail(results.ReasonRejected, "submit", "there is no reservation "+submission.Reservation+"; see scontrol show reservation")
 	case queueClosed.MatchString(output.Stderr):
 		return Receipt{}, fault.Fail(results.ReasonClosed, "submit", failure.Message)
 	case strings.Contains(output.Stderr, "maintenance reservation"):

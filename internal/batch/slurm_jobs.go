@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"hpcanary/internal/fault"
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/plaintext"
 	"hpcanary/internal/process"
 	"hpcanary/results"
@@ -44,7 +45,8 @@ func (s slurm) Jobs(ctx context.Context) ([]Job, error) {
 	}
 	if strings.Contains(listing.Stderr, "specification: ExcNodes") {
 		for i := range jobs {
-			jobs[i].Needs.Partial = true
+			named, _ := hostlist.Expand(jobs[i].Needs.Required) // a list that cannot be read names none
+			jobs[i].Needs.Partial = len(named) < jobs[i].Needs.Nodes
 		}
 	}
 	return jobs, nil

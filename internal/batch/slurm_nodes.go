@@ -27,6 +27,16 @@ func (s slurm) Reservations(ctx context.Context) ([]Reservation, error) {
 	return parseReservations(listing.Stdout, time.Now()), err
 }
 
+var topologyRow = regexp.MustCompile(`(?m)^(?:SwitchName=(\S+) Level=0|BlockName=(\S+)) .*?\bNodes=(\S+)`)
+
+func (s slurm) Groups(ctx context.Context) (groups []Group, err error) {
+	listing, err := s.command(ctx, scontrolCalls, "", "scontrol", "show", "topology")
+	for _, match := range topologyRow.FindAllStringSubmatch(listing.Stdout, -1) {
+		groups = append(groups, Group{Name: match[1] + match[2], Nodes: match[3]})
+	}
+	return groups, err
+}
+
 // parseSinfo reads a row for each node in each of its partitions.
 func parseSinfo(listing string) (Machine, error) {
 	var machine Machine

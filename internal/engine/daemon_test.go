@@ -203,7 +203,7 @@ func TestOnceRunsChecksTogetherAndItsDeadlineBlamesNobody(t *testing.T) {
 		states, err := Once{Plan: plan, Checks: plan.Checks, Deadline: time.Minute, OnProgress: func(_, _ string) {}, OnVerdict: func(health.State) {}}.
 			Run(r.t.Context(), r.store, slog.Default())
 		r.must(err)
-		if states[0].Verdict.Status != results.Fail || states[1].Verdict.Status != results.Fail || states[2].Verdict.Status != results.Unknown || time.Since(started) != time.Minute {
+		if states.States[0].Verdict.Status != results.Fail || states.States[1].Verdict.Status != results.Fail || states.States[2].Verdict.Status != results.Unknown || time.Since(started) != time.Minute {
 			t.Errorf("after %v: %+v", time.Since(started), states)
 		}
 	})

@@ -40,7 +40,7 @@ type site struct {
 
 func (e *engine) openSite(plan *probes.Plan, settings *config.Cluster, calls *atomic.Int64) *site {
 	cluster := remote.Open(settings, plan.Access[settings], e.store, e.insistence)
-	return &site{cluster, canary.NewRunner(cluster, e.store, e.owner, calls, e.log)}
+	return &site{cluster, canary.NewRunner(settings, cluster, e.store, e.owner, calls, e.log)}
 }
 
 // cleanUp removes the chosen jobs from all sites at once, under a fresh deadline, and returns those that remain.

@@ -8,9 +8,11 @@ import (
 	"sync"
 	"time"
 
+	"hpcanary/internal/coverage"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
 	"hpcanary/internal/process"
+	"hpcanary/internal/scope"
 	"hpcanary/internal/units"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -77,10 +79,14 @@ func (r *runner) round(ctx context.Context, round probes.Round, blocker string, 
 			measured = flight.round == own
 			whole, state.Targets = new(flight.Observation), append(state.Targets, flight.Parts...)
 		} else {
-			state.Targets = append(state.Targets, flight.Result)
+			state.Targets = append(append(state.Targets, flight.Result), flight.Parts...)
 		}
 	}
+	state.Targets = r.mergeShared(state.Targets, started)
 	state.Verdict = r.verdict(started, whole, state.Targets)
+	if _, ran := state.Verdict.Notes.Get("node"); r.InJob && (ran || len(state.Targets) > 0) {
+		coverage.Update(r.engine.store, r.Name, func(ledger *coverage.Ledger) { ledger.Note(state.Verdict, state.Targets) })
+	}
 	<-previous
 	if ctx.Err() == nil || state.Verdict.Status.Up() {
 		if whole == nil || measured { // a round that borrowed its one observation has nothing to add
@@ -140,18 +146,48 @@ func (r *runner) fly(ctx context.Context, task probes.Task, flight *flight) {
 		started = time.Now() // a job's verdict holds from when it was seen
 	}
 	limits := r.Limits
-	if len(flight.Parts) > 0 { // those limits are the parts', whose time leaves out the wait for a job
+	if len(flight.Parts) > 0 && task.Target == "" { // those limits are the parts', whose time leaves out the wait for a job
 		limits = slices.DeleteFunc(slices.Clone(limits), func(limit health.Limit) bool { return limit.Measure == health.WholeTime || limit.Required })
 	}
 	result.Target = task.Target
 	r.complete(result, limits, started, flight.RetryAt)
-	for i := range flight.Parts {
-		r.complete(&flight.Parts[i], r.Limits, started, time.Time{})
-		r.engine.record(flight.Parts[i], true)
+	for i, part := range flight.Parts {
+		if part.Start.IsZero() { // or else it is from the run that this one repeats
+			r.complete(&flight.Parts[i], r.limitsFor(part), started, time.Time{})
+			if scope.Of(part) != scope.StorageTarget {
+				r.engine.record(flight.Parts[i], true)
+			}
+		}
 	}
 	if r.land(*result, flight.Observation) && !result.IsVerdict() && ctx.Err() == nil {
 		r.engine.record(*result, !flight.Held)
 	}
+}
+
+// limitsFor leaves a link alone, whose pairs have been held against the limits, and
+// lets a storage target pass on its state.
+func (r *runner) limitsFor(part results.Result) []health.Limit {
+	if scope.Of(part) == scope.Link || (scope.Of(part) == scope.StorageTarget && len(part.Values) == 0) {
+		return nil
+	}
+	return r.Limits
+}
+
+// mergeShared records each storage target once, however many nodes tested it.
+func (r *runner) mergeShared(targets []results.Result, started time.Time) []results.Result {
+	targets = health.MergeShared(targets)
+	for i, target := range targets {
+		if scope.Of(target) != scope.StorageTarget {
+			continue
+		}
+		if target.Start.IsZero() {
+			r.complete(&targets[i], nil, started, time.Time{})
+		}
+		if !targets[i].Start.Before(started.Truncate(time.Millisecond)) {
+			r.engine.record(targets[i], true)
+		}
+	}
+	return targets
 }
 
 func (r *runner) observe(ctx context.Context, task probes.Task) (seen probes.Observation) {
@@ -191,7 +227,8 @@ func (r *runner) verdict(started time.Time, whole *probes.Observation, targets [
 		if at := slices.IndexFunc(targets, func(target results.Result) bool { return target.Target == r.JudgedOn }); at >= 0 {
 			judges = targets[at : at+1]
 		}
-		if judged := health.Judge(judges, r.Quorum); whole == nil || !verdict.Status.WorseThan(judged.Status) {
+		speaks := len(verdict.Values) > 0 // a job that measured something as a whole has its own words
+		if judged := health.Judge(judges, r.Quorum); whole == nil || judged.Status.WorseThan(verdict.Status) || (judged.Status == verdict.Status && !speaks) {
 			verdict.Finding = judged
 		}
 	}

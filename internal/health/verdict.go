@@ -4,18 +4,34 @@ package health
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"hpcanary/config"
 	"hpcanary/internal/fault"
+	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
 // Everything is the target that stands for a whole machine.
 const Everything = "all"
 
-// Judge gives the verdict on a round from its targets' results.
+// Judge gives the verdict on a round from its targets' results. The quorum is of
+// nodes: a link or a storage target that they share must be up in any case.
 func Judge(targets []results.Result, quorum config.Quorum) results.Finding {
+	isShared := func(target results.Result) bool { return scope.Of(target) != scope.Node }
+	if !slices.ContainsFunc(targets, isShared) {
+		return judge(targets, quorum)
+	}
+	nodes := scope.Only(scope.Node, targets)
+	shared := judge(slices.DeleteFunc(slices.Clone(targets), func(target results.Result) bool { return !isShared(target) }), config.Quorum{Share: 1})
+	if verdict := judge(nodes, quorum); len(nodes) > 0 && !shared.Status.WorseThan(verdict.Status) {
+		return verdict
+	}
+	return shared
+}
+
+func judge(targets []results.Result, quorum config.Quorum) results.Finding {
 	if len(targets) == 0 {
 		return fault.Unknown(results.ReasonUntested, "", "there was no target to test").Finding
 	}

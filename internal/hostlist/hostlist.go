@@ -38,6 +38,21 @@ func Expand(expression string) ([]string, error) {
 	return hosts, nil
 }
 
+// Set reads an expression from a batch system. One that cannot be read names no host.
+func Set(expression string) map[string]bool {
+	hosts, _ := Expand(expression)
+	return SetOf(hosts)
+}
+
+// SetOf is for asking whether a host is among many.
+func SetOf(hosts []string) map[string]bool {
+	set := make(map[string]bool, len(hosts))
+	for _, host := range hosts {
+		set[host] = true
+	}
+	return set
+}
+
 func splitOutsideBrackets(expression string) []string {
 	var patterns []string
 	start, inside := 0, false

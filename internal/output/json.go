@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"io"
 
+	"hpcanary/internal/coverage"
+	"hpcanary/internal/decision"
 	"hpcanary/internal/health"
 	"hpcanary/results"
 )
@@ -23,6 +25,10 @@ type Outcome struct {
 	Daemon  *bool            `json:"daemon,omitempty"`
 	Checks  []checkOutcome   `json:"checks"`
 	Results []results.Result `json:"results"`
+	// Only status has Coverage, and only probe the others.
+	Coverage   []coverage.Summary   `json:"coverage,omitempty"`
+	Decision   *decision.Decision   `json:"decision,omitempty"`
+	Comparison *decision.Comparison `json:"comparison,omitempty"`
 }
 
 type checkOutcome struct {

@@ -34,11 +34,16 @@ type progressLine struct {
 	status       results.Status
 }
 
-// StartProgress draws until Stop.
-func StartProgress(file *os.File, checks []string) *Progress {
-	p := &Progress{file: file, started: time.Now(), stop: make(chan struct{})}
-	if p.live = term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"; !p.live {
-		return p
+// NewProgress draws nothing yet.
+func NewProgress(file *os.File) *Progress { return &Progress{file: file, stop: make(chan struct{})} }
+
+// Start draws until Stop.
+func (p *Progress) Start(checks []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.started = time.Now()
+	if p.live = term.IsTerminal(int(p.file.Fd())) && os.Getenv("TERM") != "dumb"; !p.live {
+		return
 	}
 	for _, check := range checks {
 		p.lines = append(p.lines, progressLine{check: check})
@@ -55,7 +60,6 @@ func StartProgress(file *os.File, checks []string) *Progress {
 			}
 		}
 	}()
-	return p
 }
 
 // Doing says what a check is busy with.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/coverage"
 	"hpcanary/internal/health"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/plaintext"
@@ -24,6 +25,7 @@ type Summary struct {
 	Ages bool
 	// Everything lists each target with its phases, values and notes, and not just the problems.
 	Everything bool
+	Coverage   []coverage.Summary
 }
 
 // Print writes a line for each check, and then what is wrong.
@@ -34,7 +36,7 @@ func (s Summary) Print(screen Screen) {
 	rows := []row{{cells: []string{"CHECK", "RESULT", "TARGETS", "TIME", "AGE", "DETAIL"}}}
 	for _, state := range s.States {
 		verdict := state.Verdict
-		rows = append(rows, row{verdict.Status, []string{verdict.Check, label(verdict.Status), coverage(state), duration(state), s.age(verdict), gist(state)}})
+		rows = append(rows, row{verdict.Status, []string{verdict.Check, label(verdict.Status), passing(state), duration(state), s.age(verdict), gist(state)}})
 	}
 	for i := range rows {
 		if !s.Ages {
@@ -42,16 +44,41 @@ func (s Summary) Print(screen Screen) {
 		}
 	}
 	screen.table(rows)
+	if s.Everything {
+		s.PrintEverything(screen)
+	} else {
+		s.printProblems(screen)
+	}
+	for _, state := range s.States {
+		printScaling(screen, state.Verdict)
+	}
+	printCoverage(screen, s.Coverage, s.Now, s.Everything)
+}
+
+func (s Summary) printProblems(screen Screen) {
 	first := true
 	for _, state := range s.States {
-		if s.Everything {
-			printEverything(screen, state)
-		} else if isWorthExplaining(state.Verdict) {
+		if isWorthExplaining(state.Verdict) {
 			if first {
 				fmt.Fprintln(screen.Out)
 			}
 			first = false
 			printProblems(screen, state)
+		}
+	}
+}
+
+// PrintEverything writes each target with its phases, values and notes. Of a
+// check with more than a few screens of them, it leaves out those that pass.
+func (s Summary) PrintEverything(screen Screen) {
+	const most = 32
+	for _, state := range s.States {
+		all := len(state.Targets)
+		if all > most {
+			state.Targets = notPassing(state.Targets)
+		}
+		if printEverything(screen, state); len(state.Targets) < all {
+			fmt.Fprintf(screen.Out, "... and %d that pass; --format json has them all\n", all-len(state.Targets))
 		}
 	}
 }
@@ -79,7 +106,7 @@ func (s Summary) age(verdict results.Result) string {
 	return units.FormatDuration(max(s.Now.Sub(verdict.Start), 0).Truncate(time.Second))
 }
 
-func coverage(state health.State) string {
+func passing(state health.State) string {
 	if len(state.Targets) == 0 {
 		return "-"
 	}
@@ -198,7 +225,7 @@ func dimensionOf(name string) units.Dimension {
 	switch {
 	case endsIn("latency", "expires_in", "offset", "cycle", "seconds"):
 		return units.Seconds
-	case endsIn("bandwidth", "write_rate", "read_rate"):
+	case endsIn("bandwidth", "write_rate", "read_rate", "port_rate"):
 		return units.BytesPerSecond
 	case endsIn("bytes", "memory"):
 		return units.Bytes

@@ -84,18 +84,22 @@ func (s Screen) table(rows []row) {
 	}
 }
 
-// paragraph wraps text at the screen's width, with every line indented. It cuts no word.
-func (s Screen) paragraph(text string) {
-	const indent = "    "
-	line := indent
-	for word := range strings.FieldsSeq(text) {
-		if line != indent && utf8.RuneCountInString(line+word) > s.Width {
-			fmt.Fprintln(s.Out, strings.TrimRight(line, " "))
-			line = indent
-		}
-		line += strings.ReplaceAll(word, glue, " ") + " "
+func (s Screen) paragraph(text string) { s.labelled("", len("    "), text) }
+
+// labelled wraps text at the screen's width, in a column beside its label. It cuts no word.
+func (s Screen) labelled(label string, column int, text string) {
+	line, isEmpty := fmt.Sprintf("%-*s", column, label), true
+	if label != "" && len(label) >= column {
+		line += " "
 	}
-	if line != indent {
+	for word := range strings.FieldsSeq(text) {
+		if !isEmpty && utf8.RuneCountInString(line+word) > s.Width {
+			fmt.Fprintln(s.Out, strings.TrimRight(line, " "))
+			line = strings.Repeat(" ", column)
+		}
+		line, isEmpty = line+strings.ReplaceAll(word, glue, " ")+" ", false
+	}
+	if !isEmpty {
 		fmt.Fprintln(s.Out, strings.TrimRight(line, " "))
 	}
 }

@@ -2,131 +2,105 @@ package payload
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"net"
-	"os"
-	"path/filepath"
+	"net/netip"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"hpcanary/internal/fault"
-	"hpcanary/internal/process"
 	"hpcanary/results"
 )
 
-// Fabric is a test of the links between the nodes of a job, over TCP.
+// Transport is how a fabric test's data travels.
+type Transport string
+
+// TCP says nothing about RDMA.
+const (
+	TCP Transport = "tcp"
+	MPI Transport = "mpi"
+)
+
+// MostRounds bounds the partners of a node in one job.
+const MostRounds = 5
+
+// Fabric is a test of the links between the nodes of a job.
 type Fabric struct {
-	// Bytes is the most that is sent in each direction.
+	Transport Transport `json:"transport"`
+	// Bytes is the most that a pair sends in each direction.
 	Bytes int `json:"bytes"`
+	// Pairs are those to measure. Without any, those of Ring are.
+	Pairs []Pair `json:"pairs,omitempty"`
+	// Interface or Subnet picks the network for TCP.
+	Interface string       `json:"interface,omitempty"`
+	Subnet    netip.Prefix `json:"subnet,omitzero"`
+	// Compiler and Launcher are shell lines, for MPI.
+	Compiler string `json:"compiler,omitempty"`
+	Launcher string `json:"launcher,omitempty"`
+	// Ports are InfiniBand ports that must be active.
+	Ports []string `json:"ports,omitempty"`
 }
 
-// Place is one node's part in a job.
-type Place struct {
-	Rank, Nodes int
-	Node, Token string
-	// Folder is the job's own, which all of its nodes see.
-	Folder string
-	// Loopback means that all nodes are this host.
-	Loopback bool
-}
+// Pair is two places of a job. The first calls the second.
+type Pair [2]int
 
-// ListenerFile names the file in which a rank says where it listens. It must
-// exist before the job starts, because a network file system caches its absence.
-func ListenerFile(folder string, rank int) string {
-	return filepath.Join(folder, fmt.Sprint("listener.", rank))
-}
-
-type listenerCard struct {
-	Node  string   `json:"node"`
-	Hosts []string `json:"hosts"`
-	Port  int      `json:"port"`
-}
-
-// Test pairs each odd rank with the rank before it, and a last rank that is left
-// over with rank 0. The rank that dials reports; the one that listens returns nothing.
-func (f Fabric) Test(ctx context.Context, place Place) []results.Result {
-	callers := 1
-	switch {
-	case place.Rank%2 == 1:
-		return []results.Result{f.call(ctx, place, place.Rank-1)}
-	case place.Rank == place.Nodes-1:
-		return []results.Result{f.call(ctx, place, 0)}
-	case place.Rank == 0:
-		callers += place.Nodes % 2
-	}
-	if err := f.listen(ctx, place, callers); err != nil {
-		result := fault.Result(fault.Unknown(results.ReasonAgent, "connect", fmt.Sprintf("%s cannot listen: %v", place.Node, err)))
-		result.Target = place.Node
-		return []results.Result{result}
-	}
-	return nil
-}
-
-func (f Fabric) listen(ctx context.Context, place Place, callers int) error {
-	hostname, _ := os.Hostname()
-	bind, hosts := ":0", slices.Compact([]string{place.Node, hostname})
-	if place.Loopback {
-		bind, hosts = "127.0.0.1:0", []string{"127.0.0.1"}
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", bind)
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	defer context.AfterFunc(ctx, func() { _ = listener.Close() })()
-	bound, _ := listener.Addr().(*net.TCPAddr)
-	card, err := json.Marshal(listenerCard{Node: place.Node, Hosts: hosts, Port: bound.Port})
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(ListenerFile(place.Folder, place.Rank), card, 0o600); err != nil {
-		return err
-	}
-	for callers > 0 {
-		conn, err := listener.Accept()
-		if ctx.Err() != nil {
-			return nil // the caller that never came says why
-		}
-		if err != nil {
-			return err
-		}
-		if f.answer(ctx, conn, place.Token) {
-			callers--
+// Ring gives each place its two neighbours and the place opposite. Up to four places, that is every pair.
+func Ring(nodes int) (pairs []Pair) {
+	for _, first := range []int{0, 1} {
+		for i := first; i+1 < nodes; i += 2 {
+			pairs = append(pairs, Pair{i, i + 1})
 		}
 	}
-	return nil
+	if nodes > 2 {
+		pairs = append(pairs, Pair{0, nodes - 1})
+	}
+	for i := 0; nodes > 3 && i < nodes/2; i++ {
+		pairs = append(pairs, Pair{i, i + nodes/2})
+	}
+	return pairs
 }
 
-func (f Fabric) call(ctx context.Context, place Place, partner int) results.Result {
-	var card listenerCard
-	for {
-		text, err := os.ReadFile(ListenerFile(place.Folder, partner))
-		if err == nil && json.Unmarshal(text, &card) == nil {
-			break
+// Rounds puts each pair in the first round in which both of its places are free.
+func Rounds(pairs []Pair) (rounds [][]Pair) {
+	taken := map[int][]int{}
+	for _, pair := range pairs {
+		round := 0
+		for slices.Contains(taken[pair[0]], round) || slices.Contains(taken[pair[1]], round) {
+			round++
 		}
-		if !process.Pause(ctx, 20*time.Millisecond) {
-			result := fault.Result(fault.Unknown(results.ReasonUntested, "connect", "the partner of "+place.Node+" never said where it listens"))
-			result.Target = place.Node
-			return result
+		if round == len(rounds) {
+			rounds = append(rounds, nil)
 		}
+		rounds[round] = append(rounds[round], pair)
+		taken[pair[0]], taken[pair[1]] = append(taken[pair[0]], round), append(taken[pair[1]], round)
 	}
-	result := f.measure(ctx, card, place)
-	result.Target = strings.Join(slices.Sorted(slices.Values([]string{place.Node, card.Node})), "~")
-	result.Notes.Set("transport", "tcp")
-	return result
+	return rounds
 }
 
-// dial tries the node's name in the batch system, and then its host name.
-func (c listenerCard) dial(ctx context.Context) (conn net.Conn, err error) {
-	for _, host := range c.Hosts {
-		conn, err = new(net.Dialer).DialContext(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(c.Port)))
-		if _, unresolved := errors.AsType[*net.DNSError](err); !unresolved {
-			break
-		}
+func (f Fabric) rounds(nodes int) [][]Pair {
+	if len(f.Pairs) == 0 {
+		return Rounds(Ring(nodes))
 	}
-	return conn, err
+	return Rounds(f.Pairs)
+}
+
+// Longest is how long the test can take: a pair that starts just within the limit is given its time.
+func (Fabric) Longest(limit time.Duration) time.Duration { return limit + limit/2 + lateness }
+
+// Test returns the node's own result, without a target, and then those of the pairs
+// in which it called. With MPI the pairs have been measured already, and the error
+// counters from before that are in the file named counters.
+func (f Fabric) Test(ctx context.Context, limit time.Duration, place Place, counters string) []results.Result {
+	var pairs []results.Result
+	var err error
+	before := readPorts(infiniBand)
+	if f.Transport == MPI {
+		before.recall(readText(counters))
+	} else if place.Nodes > 1 {
+		pairs, err = (&tcpNode{Fabric: f, peer: peer{Place: place}, limit: limit}).run(ctx)
+	}
+	own := readPorts(infiniBand).judge(before, f.Ports)
+	if err != nil && own.Status.Up() {
+		own.Finding = fault.From(err).Finding
+	}
+	own.Notes.Set("transport", string(f.Transport))
+	return append([]results.Result{own}, pairs...)
 }

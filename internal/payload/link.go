@@ -1,21 +1,18 @@
 package payload
 
 import (
-	"context"
 	"crypto/rand"
 	"crypto/subtle"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"time"
 
-	"hpcanary/internal/fault"
 	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 
-// What two nodes say to each other: the job's token, echoed; pings, echoed; then
+// What two nodes say to each other: the job's token, echoed; a byte when the callee is free; pings, echoed; then
 // a stream of blocks each way. The first byte of a ping or block says whether more follow.
 const (
 	pingBytes  = 8
@@ -26,46 +23,7 @@ const (
 	more, last   = 1, 0
 )
 
-func (f Fabric) measure(ctx context.Context, card listenerCard, place Place) results.Result {
-	var watch units.Stopwatch
-	var result results.Result
-	err := f.converse(ctx, card, place.Token, &watch, &result.Values)
-	phase := watch.Current()
-	result.Phases = watch.Stop()
-	result.Seconds = units.Sum(result.Phases)
-	if err != nil {
-		failure := fault.Network(ctx, err, phase, card.Node)
-		if phase == "connect" && (failure.Reason == results.ReasonTimeout || failure.Reason == results.ReasonRefused) {
-			failure.Reason = results.ReasonUnreachable
-		}
-		failure.Message = "over TCP from " + place.Node + ", " + failure.Message
-		result.Finding = failure.Finding
-		return result
-	}
-	latency, _ := result.Values.Get("latency")
-	bandwidth, _ := result.Values.Get("bandwidth")
-	transport := "TCP"
-	if place.Loopback {
-		transport = "TCP on loopback"
-	}
-	result.Finding = fault.Pass(fmt.Sprintf("%s and %s over %s", units.Format(latency, units.Seconds), units.Format(bandwidth, units.BytesPerSecond), transport))
-	return result
-}
-
-func (f Fabric) converse(ctx context.Context, card listenerCard, token string, watch *units.Stopwatch, values *results.Measures) error {
-	watch.Begin("connect")
-	conn, err := card.dial(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	if _, err := io.WriteString(conn, token); err != nil {
-		return err
-	}
-	if err := expectToken(conn, token); err != nil {
-		return err
-	}
+func (f Fabric) converse(conn net.Conn, watch *units.Stopwatch, values *results.Measures) error {
 	watch.Begin("ping")
 	latency, err := ping(conn)
 	if err != nil {
@@ -92,17 +50,9 @@ func timed(transfer func() (int, error)) (bytesPerSecond float64, err error) {
 	return float64(bytes) / time.Since(started).Seconds(), err
 }
 
-// answer serves one caller, and reports whether it knew the token.
-func (f Fabric) answer(ctx context.Context, conn net.Conn, token string) bool {
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-	stranger := time.AfterFunc(5*time.Second, func() { _ = conn.Close() })
-	defer stranger.Stop()
-	if expectToken(conn, token) != nil {
-		return false
-	}
-	stranger.Stop()
-	_, err := io.WriteString(conn, token)
+// answer tells a caller that its turn has come, and serves it.
+func (f Fabric) answer(conn net.Conn) {
+	_, err := conn.Write([]byte{more})
 	for message := [pingBytes]byte{more}; err == nil && message[0] == more; {
 		if _, err = io.ReadFull(conn, message[:]); err == nil {
 			_, err = conn.Write(message[:])
@@ -114,7 +64,6 @@ func (f Fabric) answer(ctx context.Context, conn net.Conn, token string) bool {
 	if err == nil {
 		_, _ = f.send(conn) // the caller reports what goes wrong
 	}
-	return true
 }
 
 func expectToken(conn net.Conn, token string) error {

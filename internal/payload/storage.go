@@ -2,21 +2,16 @@
 package payload
 
 import (
-	"bytes"
-	"cmp"
-	"crypto/rand"
-	"crypto/sha256"
-	"errors"
+	"context"
+	"encoding/json"
 	"fmt"
-	"io"
-	"io/fs"
-	mathrand "math/rand/v2"
 	"os"
-	"path/filepath"
-	"slices"
-	"syscall"
+	"strings"
+	"time"
 
 	"hpcanary/internal/fault"
+	"hpcanary/internal/process"
+	"hpcanary/internal/scope"
 	"hpcanary/internal/units"
 	"hpcanary/results"
 )
@@ -33,6 +28,11 @@ type Storage struct {
 	Bytes  int    `json:"bytes"`
 	// Roots, if any, are the folders that Path must not leave by a link, and the only ones that may be made.
 	Roots []string `json:"roots,omitempty"`
+	// Retired are storage targets that do not count, and Covered those that another job has tested.
+	Retired []string `json:"retired,omitempty"`
+	Covered []string `json:"covered,omitempty"`
+	// Scaling also measures the rate of more and more nodes at once.
+	Scaling bool `json:"scaling,omitempty"`
 }
 
 // StoragePhases lists the steps of a storage test.
@@ -40,168 +40,79 @@ func StoragePhases() []string {
 	return []string{"mount", "create", "write", "fsync", "read", "compare", "stat", "unlink"}
 }
 
-type storageTest struct {
-	Storage
-	announce func(phase string)
-	watch    units.Stopwatch
-	notes    results.Notes
-}
-
-// Test does the I/O in this process, and may never return on a hung mount. It
-// announces each phase before it starts, so that a parent can say where it hung.
-func (s Storage) Test(announce func(phase string)) results.Result {
-	defer awaitTurn(cmp.Or(s.Mount, s.Path))()
-	test := &storageTest{Storage: s, announce: announce}
-	err := test.run()
-	phase := test.watch.Current()
-	result := results.Result{Phases: test.watch.Stop(), Notes: test.notes}
-	if err != nil {
-		result.Finding = FileFault(err, phase).Finding
-		return result
-	}
-	result.Finding = fault.Pass(fmt.Sprintf("%s written and read back in %s", units.Format(float64(s.Bytes), units.Bytes), s.Path))
-	seconds := func(phase string) float64 {
-		value, _ := result.Phases.Get(phase)
-		return max(value, 1e-6)
-	}
-	result.Values.Set("write_rate", units.Measured(float64(s.Bytes)/(seconds("write")+seconds("fsync"))))
-	result.Values.Set("read_rate", units.Measured(float64(s.Bytes)/seconds("read")))
-	result.Seconds = units.Sum(result.Phases)
-	return result
-}
-
-func (t *storageTest) begin(phase string) {
-	t.announce(phase)
-	t.watch.Begin(phase)
-}
-
-func (t *storageTest) run() (err error) {
-	data, readBack, err := testData(t.Bytes)
-	if err != nil {
-		return fault.From(err)
-	}
-	t.begin("mount")
-	if err := t.confine(); err != nil {
-		return err
-	}
-	mount, err := t.confirmMount()
-	if err != nil {
-		return err
-	}
-	t.notes.Set("mount", mount.Mountpoint)
-	t.notes.Set("fstype", mount.FSType)
-
-	// One name for each host and account: a file that a killed test left behind is replaced by the next.
-	host, _ := os.Hostname()
-	name := filepath.Join(t.Path, fmt.Sprintf(".hpcanary-%s-%d-%.2x", host, os.Getuid(), sha256.Sum256([]byte(t.Mount)))+unguardedSuffix())
-	defer func() {
-		if err != nil {
-			_ = os.Remove(name) // the first error is the one to report
-		}
-	}()
-	if err := t.write(name, data); err != nil {
-		return err
-	}
-	t.begin("read")
-	length, err := t.read(name, readBack)
-	if err != nil {
-		return err
-	}
-	t.begin("compare")
-	if !bytes.Equal(data, readBack[:length]) {
-		return fault.Fail(results.ReasonCorrupt, "compare", fmt.Sprintf("the %d bytes read back from %s differ from the %d written", length, t.Path, len(data)))
-	}
-	t.begin("stat")
-	info, err := os.Stat(name)
-	if err != nil {
-		return err
-	}
-	if info.Size() != int64(len(data)) {
-		return fault.Fail(results.ReasonCorrupt, "stat", fmt.Sprintf("a file of %d bytes in %s has the size %d", len(data), t.Path, info.Size()))
-	}
-	t.begin("unlink")
-	return os.Remove(name)
-}
-
-// testData returns bytes that no file system has seen or can compress, and a
-// page-aligned buffer to read them into, which lasts as long as the process.
-func testData(size int) (data, buffer []byte, err error) {
-	var seed [32]byte
-	_, _ = rand.Read(seed[:]) // neither reader ever fails
-	data = make([]byte, size)
-	_, _ = mathrand.NewChaCha8(seed).Read(data)
-	buffer, err = syscall.Mmap(-1, 0, size, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
-	return data, buffer, err
-}
-
-func (t *storageTest) write(name string, data []byte) error {
-	t.begin("create")
-	create := func() (*os.File, error) { return os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600) }
-	file, err := create()
-	if errors.Is(err, fs.ErrNotExist) && (t.Roots == nil || slices.Contains(t.Roots, t.Path)) { // a purge takes empty folders too
-		if err = os.MkdirAll(t.Path, 0o700); err == nil {
-			file, err = create()
-		}
-	} else if errors.Is(err, fs.ErrExist) {
-		if err = os.Remove(name); err == nil {
-			file, err = create()
-		}
-	}
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	t.begin("write")
-	if _, err := file.Write(data); err != nil {
-		return err
-	}
-	t.begin("fsync")
-	if err := file.Sync(); err != nil {
-		return err
-	}
-	return file.Close()
-}
-
-// read gets past the page cache by direct I/O or, where that is refused, by dropping the file's pages.
-func (t *storageTest) read(name string, buffer []byte) (length int, err error) {
-	for _, way := range uncachedOpeners {
-		t.notes.Set("read_method", way.name)
-		var file *os.File
-		if file, err = way.open(name); err == nil {
-			length, err = io.ReadFull(file, buffer)
-			_ = file.Close()
-		}
-		if !errors.Is(err, syscall.EINVAL) && !errors.Is(err, errors.ErrUnsupported) {
-			break
-		}
-	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return length, nil // the comparison names it
-	}
-	return length, err
-}
-
-type opener struct {
-	name string
-	open func(path string) (*os.File, error)
-}
-
-// FileFault classifies an error of a file system on the cluster.
-func FileFault(err error, phase string) *fault.Error {
-	if found, ok := errors.AsType[*fault.Error](err); ok {
-		return found
-	}
-	errno, _ := errors.AsType[syscall.Errno](err)
-	reason := results.ReasonIOError
+// Longest is how long Test can take, since a node may have to wait out a neighbour's limit.
+func (s Storage) Longest(limit time.Duration, nodes int) time.Duration {
 	switch {
-	case errno == syscall.ENOSPC:
-		reason = results.ReasonNoSpace
-	case errno == syscall.EDQUOT:
-		reason = results.ReasonQuota
-	case errno == syscall.EROFS:
-		reason = results.ReasonReadOnly
-	case phase == "mount" && slices.Contains([]syscall.Errno{syscall.ENOTCONN, syscall.ESTALE, syscall.ENODEV}, errno):
-		reason = results.ReasonNotMounted
+	case nodes == 1:
+		return limit
+	case s.Scaling:
+		return 3*limit + 3*lateness
 	}
-	return fault.Fail(reason, phase, err.Error())
+	return 2*limit + 3*lateness
+}
+
+// Test returns the node's own result, without a target, and then those of any
+// storage targets. It never touches the file system itself, so it returns even if that hangs.
+func (s Storage) Test(ctx context.Context, limit time.Duration, place Place) []results.Result {
+	started, self := time.Now(), &peer{Place: place}
+	first := Errand{Storage: s, Does: testFile}
+	if place.Nodes > 1 {
+		first.Files = []string{sharedPrefix(place.Node) + place.Token}
+	}
+	own := first.supervise(limit)[0]
+	left := limit - time.Since(started)
+	if place.Nodes > 1 {
+		s.share(ctx, self, first.Files[0], started.Add(limit), &own)
+		if s.Scaling {
+			s.scale(ctx, self, limit, &own)
+		}
+	}
+	if fstype, _ := own.Notes.Get("fstype"); own.Status.Up() && isOfType(fstype, "lustre") && ctx.Err() == nil {
+		return s.withTargets(own, left, place)
+	}
+	return []results.Result{own}
+}
+
+// supervise leaves the errand to a child, which can be abandoned. It returns at least one result.
+func (e Errand) supervise(limit time.Duration) (found []results.Result) {
+	self, err := os.Executable()
+	if err != nil {
+		return []results.Result{fault.Result(err)}
+	}
+	order, err := json.Marshal(e)
+	if err != nil {
+		return []results.Result{fault.Result(err)}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	output, err := process.Run(ctx, process.Command{Path: self, Args: []string{"agent", "storage"}, Stdin: string(order)})
+	var last event
+	for line := range strings.Lines(output.Stdout) {
+		var next event
+		if json.Unmarshal([]byte(line), &next) == nil {
+			if last = next; next.Result != nil {
+				found = append(found, *next.Result)
+			}
+		}
+	}
+	var failure *fault.Error
+	switch {
+	case last.Ended && len(found) > 0:
+		return found
+	case ctx.Err() == nil && err != nil:
+		failure = fault.Unknown(results.ReasonAgent, "", "the storage test did not start: "+err.Error())
+	case ctx.Err() == nil:
+		failure = fault.Unknown(results.ReasonAgent, "", "the storage test died: "+output.Complaint())
+	case last.Phase == "":
+		failure = fault.Unknown(results.ReasonAgent, "", "the storage test did not start within "+units.FormatDuration(limit))
+	case last.Phase == awaitingTurn:
+		failure = fault.Fail(results.ReasonHung, "mount", "an earlier test of "+e.Path+" is still stuck, so no other was started")
+	default:
+		failure = fault.Fail(results.ReasonHung, last.Phase, fmt.Sprintf("%s: %s had not returned after %s", e.Path, last.Phase, units.FormatDuration(limit)))
+	}
+	result := results.Result{Finding: failure.Finding, Seconds: units.Elapsed(limit)}
+	if result.Target = last.Target; last.Target != "" {
+		result = scope.Mark(result, scope.StorageTarget)
+	}
+	return append(found, result)
 }

@@ -21,7 +21,7 @@ var uncachedOpeners = []opener{{"no_cache", func(path string) (*os.File, error) 
 	return file, nil
 }}}
 
-func awaitTurn(string) (release func()) { return func() {} }
+func awaitTurn(string) *os.File { return nil }
 
 // unguardedSuffix keeps apart the files of tests that do not take turns.
 func unguardedSuffix() string { return fmt.Sprint("-", os.Getpid()) }

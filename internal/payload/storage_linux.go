@@ -27,16 +27,18 @@ var uncachedOpeners = []opener{
 
 // awaitTurn lets one test at a time touch a mount from this host, so that at most
 // one process is ever stuck on it. The lock is an abstract socket: it needs no
-// file system, and it lasts exactly as long as its process.
-func awaitTurn(mount string) (release func()) {
+// file system, and it lasts exactly as long as the returned file is open anywhere.
+func awaitTurn(mount string) *os.File {
 	name := fmt.Sprintf("@hpcanary-%d-%x", os.Getuid(), sha256.Sum256([]byte(mount)))
 	for {
 		lock, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
 		if err == nil {
-			return func() { _ = lock.Close() }
+			defer lock.Close()
+			file, _ := lock.File()
+			return file
 		}
 		if !errors.Is(err, unix.EADDRINUSE) {
-			return func() {} // a host that forbids the socket is still tested
+			return nil // a host that forbids the socket is still tested
 		}
 		time.Sleep(10 * time.Millisecond)
 	}

@@ -127,7 +127,7 @@ func (g *gate) enter(ctx context.Context, attempt attempt) (*trial, error) {
 		select {
 		case <-other.done:
 		case <-ctx.Done():
-			return nil, fault.Network(ctx, ctx.Err(), other.watch.Current(), attempt.door)
+			return nil, fault.Network(ctx, ctx.Err(), other.watch.Latest(), attempt.door)
 		}
 	}
 }

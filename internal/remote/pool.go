@@ -77,10 +77,10 @@ func (p *pool) acquire(ctx context.Context, timeout time.Duration) (*link, error
 				}
 				waiting = false
 			case <-ctx.Done():
-				return nil, fault.Network(ctx, ctx.Err(), opening.watch.Current(), p.node.String())
+				return nil, fault.Network(ctx, ctx.Err(), opening.watch.Latest(), p.node.String())
 			case <-late:
 				if !opening.staging.Load() {
-					return nil, fault.Network(ctx, context.DeadlineExceeded, opening.watch.Current(), p.node.String())
+					return nil, fault.Network(ctx, context.DeadlineExceeded, opening.watch.Latest(), p.node.String())
 				}
 			}
 		}

@@ -22,6 +22,9 @@ type Job struct {
 	Workdir      string `json:"workdir"`
 	BatchCluster string `json:"batch_cluster,omitempty"`
 
+	// NodeList holds the nodes that were picked for it, if any were.
+	NodeList string `json:"node_list,omitempty"`
+
 	// Accepted is false while it is uncertain whether the batch system has the job.
 	Accepted      bool      `json:"accepted"`
 	ID            string    `json:"id,omitempty"`

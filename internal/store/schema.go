@@ -43,6 +43,12 @@ CREATE TABLE jobs (
 	record TEXT NOT NULL
 ) STRICT;
 
+CREATE TABLE runs (
+	name    TEXT PRIMARY KEY,
+	kept_ms INTEGER NOT NULL,
+	record  TEXT NOT NULL
+) STRICT;
+
 CREATE TABLE memos (
 	key   TEXT PRIMARY KEY,
 	value BLOB NOT NULL

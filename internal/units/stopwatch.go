@@ -37,6 +37,16 @@ func (s *Stopwatch) Current() string {
 	return s.current
 }
 
+// Latest names the running phase or, once stopped, the last one.
+func (s *Stopwatch) Latest() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current == "" && len(s.phases) > 0 {
+		return s.phases[len(s.phases)-1].Name
+	}
+	return s.current
+}
+
 // Stop ends the running phase and returns all of them.
 func (s *Stopwatch) Stop() results.Measures {
 	s.Begin("")

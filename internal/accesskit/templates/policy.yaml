@@ -25,6 +25,8 @@ paths: {{list .Paths}}
 mounts: {{list .Mounts}}
 max_file_size: {{.MaxFileSize}}B
 max_fabric_size: {{.MaxFabricBytes}}B
+mpi_compilers: {{list .MPICompilers}}
+mpi_launchers: {{list .MPILaunchers}}
 lookups: {{list .Lookups}}
 login_commands:{{range .LoginCommands}}
   - {{quote .}}{{else}} []{{end}}

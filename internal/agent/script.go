@@ -1,0 +1,129 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"hpcanary/internal/batch"
+	"hpcanary/internal/payload"
+	"hpcanary/internal/process"
+)
+
+// The files in a job's folder.
+const (
+	proofFile  = "proof"
+	stepFile   = "step"
+	orderFile  = "order"
+	reportFile = "report."
+)
+
+// Exit codes of a job that cannot leave its proof.
+const (
+	ExitNoWorkdir    = 97
+	ExitCannotRecord = 98
+)
+
+func (j *Job) hasStep() bool { return j.Step || len(j.Tasks) > 0 || j.Nodes > 1 }
+
+// launches is false for a command that runs once, so that it can use the launcher itself.
+func (j *Job) launches() bool {
+	return j.Step || (j.hasStep() && (len(j.Tasks) != 1 || j.Tasks[0].Command == nil))
+}
+
+// Reporters is how many nodes must report, beside the script's own proof.
+func (j *Job) Reporters() int {
+	switch {
+	case j.launches():
+		return j.Nodes
+	case j.hasStep():
+		return 1
+	}
+	return 0
+}
+
+// workshop makes a job's folder ready.
+type workshop struct {
+	*Job
+	folder, agent string
+	dialect       batch.Dialect
+	err           error
+}
+
+func (w *workshop) create(path, content string) {
+	if w.err == nil {
+		w.err = os.WriteFile(path, []byte(content), 0o600)
+	}
+}
+
+// prepare creates every file that one node will read from another, because a
+// network file system caches a file's absence.
+func (w *workshop) prepare(ctx context.Context, env environment, log string) error {
+	w.create(filepath.Join(w.folder, proofFile), "")
+	if !w.hasStep() {
+		return w.err
+	}
+	order := taskOrder{Job: *w.Job, Loopback: w.dialect.SingleHost, Log: log, Unbuilt: map[int]string{}}
+	for i, task := range w.Tasks {
+		if task.usesMPI() && w.Nodes > 1 {
+			if err := task.Fabric.BuildMPI(ctx, mpiFilesOf(w.folder, i), task.Limit, w.dialect.Node, env); err != nil {
+				order.Unbuilt[i] = err.Error()
+			}
+		} else if w.Nodes > 1 && (task.Fabric != nil || task.Storage != nil) {
+			for place := range w.Nodes {
+				w.create(payload.CardFile(cardsOf(w.folder, i), place), "")
+			}
+		}
+	}
+	for rank := range w.Reporters() {
+		w.create(filepath.Join(w.folder, fmt.Sprint(reportFile, rank)), "")
+	}
+	text, err := json.Marshal(order)
+	w.create(filepath.Join(w.folder, orderFile), string(text))
+	w.create(filepath.Join(w.folder, stepFile), w.stepScript())
+	return cmp.Or(err, w.err)
+}
+
+// script is POSIX sh, so that a plain canary runs on a node of any architecture.
+// It never creates its proof file, which could otherwise land on a bare mount point.
+// Only this one node writes the proof: appends from several can overwrite each other.
+func (w *workshop) script() string {
+	const intoProof = ` >>"$proof" 2>&1 </dev/null`
+	var work []string
+	for i, task := range w.Tasks {
+		if task.usesMPI() && w.Nodes > 1 {
+			work = append(work, fmt.Sprintf(`%s agent mpi "$folder" %d "%s"`, process.Quote(w.agent), i, w.dialect.Nodes)+intoProof)
+		}
+	}
+	switch step := `/bin/sh "$folder/` + stepFile + `"`; {
+	case w.launches():
+		work = append(work, w.dialect.Launch(w.Nodes, step)+intoProof)
+	case w.hasStep():
+		work = append(work, step+intoProof)
+	}
+	return fmt.Sprintf(`#!/bin/sh
+folder=%s
+proof=$folder/%s
+[ -f "$proof" ] || exit %d
+say() { printf '\n%s%%s\n' "$*" >>"$proof" || exit %d; }
+say start "%s" "$(date +%%s.%%N)"
+%s
+status=$?
+cat "$folder"/%s* >>"$proof" 2>/dev/null
+say end "$status" "$(date +%%s.%%N)"
+`, process.Quote(w.folder), proofFile, ExitNoWorkdir, proofPrefix(w.Token), ExitCannotRecord, w.dialect.Node, strings.Join(work, "\n"), reportFile)
+}
+
+// stepScript runs on each node of the job. Its greeting needs no agent.
+func (w *workshop) stepScript() string {
+	script := fmt.Sprintf("folder=%s\nrank=%s\nnode=%s\nexec >>\"$folder/%s$rank\"\nprintf '\\n%sreport {\"node\":\"%%s\"}\\n' \"$node\"\n",
+		process.Quote(w.folder), w.dialect.Rank, w.dialect.Node, reportFile, proofPrefix(w.Token))
+	if len(w.Tasks) > 0 {
+		script += "exec " + process.Quote(w.agent) + ` agent tasks "$folder" "$rank" "$node"` + "\n"
+	}
+	return script
+}

@@ -1,0 +1,74 @@
+package batch
+
+import (
+	"slices"
+	"time"
+
+	"hpcanary/internal/hostlist"
+)
+
+// Node is one node as a certain job finds it.
+type Node struct {
+	Name string
+	Set  *NodeSet
+	// State takes the place of the set's.
+	State NodeState
+	// KeptBy names the reservation, not the job's own, that keeps the node from it.
+	KeptBy string
+	// Outside means that the job's reservation does not hold the node.
+	Outside bool
+}
+
+// NodesFor lists the nodes as a job of that reservation and length finds them.
+// Reservations are believed over a node's own state, which lags them by seconds.
+func (m *Machine) NodesFor(reservation string, walltime time.Duration) (nodes []Node) {
+	var own map[string]bool
+	keepers := map[string]Reservation{}
+	for _, other := range m.Reservations {
+		switch {
+		case other.Name == reservation:
+			own = hostlist.Set(other.Nodes)
+		case other.StartsIn < walltime && other.EndsIn > 0:
+			for name := range hostlist.Set(other.Nodes) {
+				if !keepers[name].Maintenance {
+					keepers[name] = other
+				}
+			}
+		}
+	}
+	for i, set := range m.NodeSets {
+		names, _ := hostlist.Expand(set.Names) // the agent folded them
+		for _, name := range names {
+			node := Node{Name: name, Set: &m.NodeSets[i], State: set.State, Outside: len(own) > 0 && !own[name]}
+			switch keeper, kept := keepers[name]; {
+			case !set.State.Available() && set.State != NodeMaintenance:
+			case own[name] && set.AllocatedCPUs > 0:
+				node.State = NodeBusy
+			case own[name]:
+				node.State = NodeIdle
+			case keeper.Maintenance:
+				node.State, node.KeptBy = NodeMaintenance, keeper.Name
+			case kept:
+				node.State, node.KeptBy = NodeReserved, keeper.Name
+			}
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// In reports whether the nodes belong to one of the queues.
+func (s *NodeSet) In(queues ...string) bool {
+	return slices.ContainsFunc(s.Queues, func(queue string) bool { return slices.Contains(queues, queue) })
+}
+
+// OpenQueue returns the first open queue, among those wanted, that holds the nodes.
+// With none wanted, the default queue comes first and then all others.
+func (m *Machine) OpenQueue(set *NodeSet, wanted ...string) (found Queue, open bool) {
+	for _, queue := range m.Queues {
+		if queue.Open && set.In(queue.Name) && (len(wanted) == 0 || slices.Contains(wanted, queue.Name)) && (!open || queue.Default) {
+			found, open = queue, true
+		}
+	}
+	return found, open
+}

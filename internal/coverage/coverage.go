@@ -1,0 +1,125 @@
+// Package coverage remembers, for each check that runs in jobs, when it last tested each node.
+package coverage
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/scope"
+	"hpcanary/results"
+)
+
+// MostHung is how many nodes may hang, with none passing, before no other is tried.
+// A process that cannot be killed can make the batch system drain its node.
+const MostHung = 3
+
+// Memory keeps ledgers over restarts, and shares them between processes.
+type Memory interface {
+	Recall(key string) []byte
+	Remember(key string, value []byte)
+}
+
+// Ledger is one check's record.
+type Ledger struct {
+	// Nodes is a host list of all that the check could run on, when that was last seen.
+	Nodes  string           `json:"nodes,omitempty"`
+	Visits map[string]Visit `json:"visits"`
+	// Hung are the nodes that have hung since any node last passed.
+	Hung []string `json:"hung,omitempty"`
+}
+
+// Visit holds Unix times.
+type Visit struct {
+	// Tried is later than Tested if a job for the node did not get to run.
+	Tried  int64          `json:"tried,omitempty"`
+	Tested int64          `json:"tested,omitempty"`
+	Status results.Status `json:"status,omitempty"`
+}
+
+// Load gives an empty ledger if there is none that can be read.
+func Load(memory Memory, check string) (ledger Ledger) {
+	if json.Unmarshal(memory.Recall("coverage/"+check), &ledger) != nil || ledger.Visits == nil {
+		return Ledger{Visits: map[string]Visit{}}
+	}
+	return ledger
+}
+
+// Update changes a check's ledger.
+func Update(memory Memory, check string, change func(*Ledger)) {
+	ledger := Load(memory, check)
+	change(&ledger)
+	if text, err := json.Marshal(ledger); err == nil {
+		memory.Remember("coverage/"+check, text)
+	}
+}
+
+// Note takes in a round.
+func (l *Ledger) Note(verdict results.Result, targets []results.Result) {
+	visit := func(node string, result results.Result) {
+		if result.Status != results.Unknown && result.Start.Unix() >= l.Visits[node].Tested {
+			l.Visits[node] = Visit{Tried: result.Start.Unix(), Tested: result.Start.Unix(), Status: result.Status}
+		}
+	}
+	nodes := scope.Only(scope.Node, targets)
+	if links := scope.Only(scope.Link, targets); len(nodes) == 0 && len(links) == 1 {
+		a, b := scope.Ends(links[0].Target)
+		visit(a, links[0])
+		visit(b, links[0])
+	} else if node, ran := verdict.Notes.Get("node"); ran && len(nodes) == 0 {
+		visit(node, verdict)
+	}
+	for _, result := range nodes {
+		if visit(result.Target, result); result.Reason == results.ReasonHung && result.Status == results.Fail && !slices.Contains(l.Hung, result.Target) {
+			l.Hung = append(l.Hung, result.Target)
+		}
+	}
+	if slices.ContainsFunc(nodes, func(result results.Result) bool { return result.Status.Up() }) {
+		l.Hung = nil
+	}
+}
+
+// LongestAgoFirst sorts nodes, and keeps the order of those that tie.
+func (l *Ledger) LongestAgoFirst(nodes []string) {
+	slices.SortStableFunc(nodes, func(a, b string) int { return cmp.Compare(l.Visits[a].Tried, l.Visits[b].Tried) })
+}
+
+// Summary is how far a check has covered its nodes.
+type Summary struct {
+	Check  string `json:"check"`
+	Total  int    `json:"nodes"`
+	Tested int    `json:"tested"`
+	// Oldest is the earliest of the tested nodes' last tests.
+	Oldest time.Time `json:"oldest,omitzero"`
+	// These are host lists: never tested, failed at their last test, and the only ones being retried.
+	Never   string `json:"never"`
+	Failing string `json:"failing"`
+	Hung    string `json:"retrying_only,omitempty"`
+}
+
+// Summarise is false if the check's nodes have never been listed.
+func (l *Ledger) Summarise(check string) (Summary, bool) {
+	nodes, _ := hostlist.Expand(l.Nodes) // it was folded here
+	summary := Summary{Check: check, Total: len(nodes)}
+	var never, failing []string
+	for _, node := range nodes {
+		visit := l.Visits[node]
+		if visit.Tested == 0 {
+			never = append(never, node)
+			continue
+		}
+		if at := time.Unix(visit.Tested, 0).UTC(); summary.Tested == 0 || at.Before(summary.Oldest) {
+			summary.Oldest = at
+		}
+		if summary.Tested++; visit.Status == results.Fail {
+			failing = append(failing, node)
+		}
+	}
+	summary.Never, summary.Failing = hostlist.Fold(never), hostlist.Fold(failing)
+	if len(l.Hung) >= MostHung {
+		summary.Hung = hostlist.Fold(l.Hung)
+	}
+	return summary, len(nodes) > 0
+}

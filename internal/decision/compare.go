@@ -1,0 +1,137 @@
+package decision
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/payload"
+	"hpcanary/internal/scope"
+	"hpcanary/internal/sweep"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// Comparison holds a run against a saved one. It changes no verdict.
+type Comparison struct {
+	Name    string    `json:"name"`
+	Started time.Time `json:"started"`
+	Changes []Change  `json:"changes"`
+	// Before holds the saved run by check.
+	Before map[string]health.State `json:"-"`
+}
+
+// Change is one way in which a target is not as it was.
+type Change struct {
+	Check  string `json:"check"`
+	Target string `json:"target"`
+	// What is "status", a fact such as "kernel", or a measure that has become slower.
+	What   string `json:"what"`
+	Before string `json:"before"`
+	Now    string `json:"now"`
+}
+
+const absent = "absent"
+
+// Compare fills in the changes. Whole means that a node which is not there now has gone missing.
+func (c *Comparison) Compare(checks []Check, whole bool) {
+	c.Changes = []Change{}
+	for _, check := range checks {
+		saved, ran := c.Before[check.Verdict.Check]
+		if !ran {
+			continue
+		}
+		before := map[string]results.Result{}
+		for _, result := range saved.Targets {
+			before[result.Target] = result
+		}
+		now := check.Targets
+		if len(now) == 0 || len(saved.Targets) == 0 {
+			before, now = map[string]results.Result{"": saved.Verdict}, []results.Result{check.Verdict}
+		}
+		for _, result := range now {
+			if earlier, seen := before[result.Target]; seen {
+				c.Changes = append(c.Changes, changes(earlier, result, check.Speeds)...)
+				delete(before, result.Target)
+			}
+		}
+		for _, earlier := range saved.Targets {
+			if _, gone := before[earlier.Target]; gone && !check.Sampled && (whole || !check.Swept) && scope.Of(earlier) != scope.Link {
+				c.Changes = append(c.Changes, Change{earlier.Check, earlier.Target, "status", string(earlier.Status), absent})
+			}
+		}
+	}
+}
+
+func changes(before, now results.Result, speeds []sweep.Speed) (found []Change) {
+	note := func(what, was, is string) {
+		if was != is {
+			found = append(found, Change{now.Check, now.Target, what, was, is})
+		}
+	}
+	note("status", string(before.Status), string(now.Status))
+	for _, fact := range append(payload.Facts(), "ports") {
+		was, had := before.Notes.Get(fact)
+		if is, has := now.Notes.Get(fact); had && has {
+			was, is = sweep.Contrast(fact, was, is)
+			note(fact, was, is)
+		}
+	}
+	for _, speed := range speeds {
+		was, had := speed.Of(before)
+		if is, has := speed.Of(now); had && has && speed.Lag(is, was) > speed.Factor && max(is-was, was-is) > speed.Margin {
+			note(speed.Measure, units.Format(was, speed.Dimension), units.Format(is, speed.Dimension))
+		}
+	}
+	return found
+}
+
+// Folded describes the changes in a line for each set of targets that changed alike.
+func (c *Comparison) Folded() (lines []string) {
+	var firsts []Change
+	var members [][]string
+	places := map[Change]int{}
+	for _, change := range c.Changes {
+		key := Change{Check: change.Check, What: change.What}
+		if change.What == "status" || change.What == "ports" || slices.Contains(payload.Facts(), change.What) {
+			key.Before, key.Now = change.Before, change.Now
+		}
+		if _, known := places[key]; !known {
+			places[key], firsts, members = len(firsts), append(firsts, change), append(members, nil)
+		}
+		members[places[key]] = append(members[places[key]], change.Target)
+	}
+	for i, first := range firsts {
+		line := fmt.Sprintf("%s: %s %s was %s, now %s", cmp.Or(hostlist.Fold(members[i]), "verdict"), first.Check, first.What, first.Before, first.Now)
+		if _, exact := places[Change{first.Check, "", first.What, first.Before, first.Now}]; !exact && len(members[i]) > 1 {
+			line += " (on " + first.Target + ")"
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+// Headline is the median of a check's first speed over its targets, or else its time. It is "-" if nothing was up.
+func Headline(state health.State, speeds []sweep.Speed) string {
+	speed := sweep.Speed{Measure: health.WholeTime, Dimension: units.Seconds}
+	if len(speeds) > 0 {
+		speed = speeds[0]
+	}
+	measured := state.Targets
+	if len(measured) == 0 {
+		measured = []results.Result{state.Verdict}
+	}
+	var values []float64
+	for _, result := range measured {
+		if value, has := speed.Of(result); has && result.Status.Up() {
+			values = append(values, value)
+		}
+	}
+	if len(values) == 0 {
+		return "-"
+	}
+	return units.Format(results.Percentiles(values, 0.5)[0], speed.Dimension)
+}

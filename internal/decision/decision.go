@@ -1,0 +1,192 @@
+// Package decision says whether a machine can be opened, and if not, what to mend. It is pure.
+package decision
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"hpcanary/config"
+	"hpcanary/internal/batch"
+	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/scope"
+	"hpcanary/internal/sweep"
+	"hpcanary/results"
+)
+
+// Check is one check's part in a run.
+type Check struct {
+	health.State
+	Cluster *config.Cluster
+	// Swept means that its targets are the chosen nodes, and Sampled that it ran in one job only.
+	Swept, Sampled bool
+	Speeds         []sweep.Speed
+}
+
+// Decision is go or no-go, with every node that did not pass.
+type Decision struct {
+	Go     bool           `json:"go"`
+	Status results.Status `json:"-"`
+	// Nodes is nil without a sweep.
+	Nodes    *Tally  `json:"nodes,omitempty"`
+	Failed   []Group `json:"failed"`
+	Untested []Group `json:"untested"`
+	Warned   []Group `json:"warned"`
+	// Drain holds commands to paste. None is ever run.
+	Drain      []string `json:"drain"`
+	NotCovered []string `json:"not_covered"`
+}
+
+// Tally counts each node once: it has passed only if it is up in every swept check.
+type Tally struct {
+	Total    int `json:"total"`
+	Passed   int `json:"passed"`
+	Failed   int `json:"failed"`
+	Untested int `json:"untested"`
+	// Needed is 0 if the suite states no share, and each check's quorum decides.
+	Needed int `json:"needed"`
+}
+
+// Group is nodes with a like finding. Its message is that of the first.
+type Group struct {
+	Checks []string `json:"checks"`
+	// Nodes is a host list.
+	Nodes string `json:"nodes"`
+	Count int    `json:"count"`
+	results.Finding
+}
+
+// Decide takes a zero quorum for a suite that states none.
+func Decide(checks []Check, quorum config.Quorum) Decision {
+	decision := Decision{Status: results.Pass, Drain: []string{}, NotCovered: notCovered(checks)}
+	type place struct {
+		cluster *config.Cluster
+		node    string
+	}
+	worst := map[place]results.Status{}
+	var all []results.Result
+	for _, check := range checks {
+		if check.Verdict.Status.WorseThan(decision.Status) {
+			decision.Status = check.Verdict.Status
+		}
+		for _, result := range scope.Only(scope.Node, check.Targets) {
+			if at := (place{check.Cluster, result.Target}); check.Swept {
+				if all = append(all, result); worst[at] == "" || result.Status.WorseThan(worst[at]) {
+					worst[at] = result.Status
+				}
+			}
+		}
+	}
+	decision.Failed, decision.Untested, decision.Warned = Fold(all, results.Fail), Fold(all, results.Unknown), Fold(all, results.Warn)
+	if len(worst) > 0 {
+		counts := map[results.Status]int{}
+		for _, status := range worst {
+			counts[status]++
+		}
+		decision.Nodes = &Tally{Total: len(worst), Passed: counts[results.Pass] + counts[results.Warn], Failed: counts[results.Fail], Untested: counts[results.Unknown]}
+		if quorum != (config.Quorum{}) {
+			decision.Nodes.Needed = quorum.Of(len(worst))
+		}
+		if status := decision.Nodes.Status(); status.WorseThan(decision.Status) {
+			decision.Status = status
+		}
+	}
+	decision.Go, decision.Drain = decision.Status.Up(), append(decision.Drain, drainCommands(checks)...)
+	return decision
+}
+
+// Status is pass if enough nodes have passed.
+func (t Tally) Status() results.Status {
+	switch {
+	case t.Passed >= t.Needed:
+		return results.Pass
+	case t.Passed+t.Untested >= t.Needed:
+		return results.Unknown
+	}
+	return results.Fail
+}
+
+var figures = regexp.MustCompile(`[\d.]+\S*|\[[\d,-]+\]`)
+
+// Fold groups the results of one status whose messages differ only in their figures,
+// and joins the groups of checks that say the same of the same nodes.
+func Fold(all []results.Result, status results.Status) []Group {
+	var groups []Group
+	var members [][]string
+	places := map[string]int{}
+	for _, result := range all {
+		if result.Status != status {
+			continue
+		}
+		gist := figures.ReplaceAllString(result.Message, "")
+		if result.Reason == results.ReasonOutlier && !strings.Contains(result.Message, "on its peers") {
+			gist = result.Message // these figures are versions
+		}
+		key := fmt.Sprint(result.Check, " ", result.Reason, " ", result.Phase, " ", gist)
+		if _, known := places[key]; !known {
+			places[key], groups, members = len(groups), append(groups, Group{Checks: []string{result.Check}, Finding: result.Finding}), append(members, nil)
+		}
+		members[places[key]] = append(members[places[key]], result.Target)
+	}
+	joined := []Group{}
+	for i, group := range groups {
+		group.Nodes, group.Count = hostlist.Fold(members[i]), len(members[i])
+		if at := slices.IndexFunc(joined, func(other Group) bool { return other.Nodes == group.Nodes && other.Finding == group.Finding }); at >= 0 {
+			joined[at].Checks = append(joined[at].Checks, group.Checks...)
+		} else {
+			joined = append(joined, group)
+		}
+	}
+	return joined
+}
+
+// drainCommands leaves out a check that passed on no node, since its fault is not the nodes'.
+func drainCommands(checks []Check) (commands []string) {
+	suggested := map[*config.Cluster]map[string]bool{}
+	for _, check := range checks {
+		nodes := scope.Only(scope.Node, check.Targets)
+		if !check.Swept || !slices.ContainsFunc(nodes, func(result results.Result) bool { return result.Status.Up() }) {
+			continue
+		}
+		if suggested[check.Cluster] == nil {
+			suggested[check.Cluster] = map[string]bool{}
+		}
+		var failed []string
+		for _, result := range nodes {
+			if result.Status == results.Fail && !suggested[check.Cluster][result.Target] {
+				failed, suggested[check.Cluster][result.Target] = append(failed, result.Target), true
+			}
+		}
+		if dialect, _ := batch.Find(check.Cluster.Batch); len(failed) > 0 && dialect.Drain != nil {
+			commands = append(commands, dialect.Drain(check.Cluster.BatchCluster, hostlist.Fold(failed), "hpcanary: "+check.Verdict.Check))
+		}
+	}
+	return commands
+}
+
+func notCovered(checks []Check) []string {
+	gaps, transports := []string{}, map[string]bool{}
+	var sampled []string
+	for _, check := range checks {
+		if check.Sampled {
+			sampled = append(sampled, check.Verdict.Check)
+		}
+		for _, result := range check.Targets {
+			if transport, named := result.Notes.Get("transport"); named {
+				transports[transport] = true
+			}
+		}
+	}
+	if len(sampled) > 0 {
+		gaps = append(gaps, "most nodes, by "+strings.Join(sampled, " and ")+" (one job each)")
+	}
+	switch {
+	case len(transports) == 0:
+		gaps = append(gaps, "the fabric")
+	case !transports["mpi"]:
+		gaps = append(gaps, "RDMA (the transport was TCP)")
+	}
+	return gaps
+}

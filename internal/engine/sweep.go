@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+
+	"hpcanary/internal/coverage"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/store"
+	"hpcanary/internal/sweep"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// Sweeps reports whether the check runs on every chosen node.
+func (o Once) Sweeps(check *probes.Check) bool { return o.Nodes != "" && check.Sweep != nil }
+
+// planned is a sweep, with the places of its checks in the run.
+type planned struct {
+	sweep.Sweep
+	members []int
+}
+
+// plan makes one sweep of the checks that can share jobs.
+func (r *oneRun) plan(isReady func(*probes.Check) bool) (sweeps []*planned) {
+	for i, check := range r.Checks {
+		if !r.Sweeps(check) || !isReady(check) {
+			continue
+		}
+		own := check.Sweep()
+		own.Request.Reservation = cmp.Or(r.Reservation, own.Request.Reservation)
+		at := slices.IndexFunc(sweeps, func(other *planned) bool {
+			return other.Settings == check.Cluster && other.Checks[0].SharesJobsWith(own)
+		})
+		if at < 0 {
+			ledger := coverage.Load(r.store, check.Name)
+			at, sweeps = len(sweeps), append(sweeps, &planned{Sweep: sweep.Sweep{
+				Cluster: r.sites[check.Cluster].canaries, Settings: check.Cluster, Choice: r.Nodes, Due: r.due,
+				Earlier: map[string][]results.Result{}, Prefer: ledger.LongestAgoFirst,
+			}})
+		}
+		joined := sweeps[at]
+		joined.Checks, joined.members, joined.Earlier[check.Name] = append(joined.Checks, own), append(joined.members, i), r.Earlier[check.Name].Targets
+		joined.Progress = func(doing string) {
+			for _, member := range joined.Checks {
+				r.OnProgress(member.Name, doing)
+			}
+		}
+	}
+	return sweeps
+}
+
+// sweep runs one sweep at a time on each cluster, so that no node is in two.
+func (r *oneRun) sweep(ctx context.Context) (jobs []sweep.Job) {
+	sweeps := r.plan(func(check *probes.Check) bool { return r.awaitNeeds(check) == "" })
+	outcomes := make([]sweep.Outcome, len(sweeps))
+	var all sync.WaitGroup
+	for cluster := range r.sites {
+		all.Go(func() {
+			for i, planned := range sweeps {
+				if planned.Settings == cluster {
+					outcomes[i] = planned.Run(ctx)
+				}
+			}
+		})
+	}
+	all.Wait()
+	for i, outcome := range outcomes {
+		jobs = append(jobs, outcome.Jobs...)
+		for at, member := range sweeps[i].members {
+			r.observed[member] = probes.Observation{Result: results.Result{Finding: fault.Pass("")}, Parts: outcome.Targets[at]}
+			if outcome.Failure != nil {
+				r.observed[member].Result.Finding = outcome.Failure.Finding
+			} else if len(outcome.Targets[at]) == 0 {
+				r.observed[member].Result.Finding = fault.Unknown(results.ReasonUntested, "", "there was no node to test").Finding
+			}
+			coverage.Update(r.store, r.Checks[member].Name, func(ledger *coverage.Ledger) { ledger.Nodes = cmp.Or(outcome.Nodes, ledger.Nodes) })
+		}
+	}
+	return jobs
+}
+
+// Rehearse returns the jobs that Run would submit to a healthy cluster. It submits none, and records nothing.
+func (o Once) Rehearse(ctx context.Context, state *store.Store, log *slog.Logger) (jobs []sweep.Job, skipped []results.Result, err error) {
+	r := o.open(state, log)
+	defer r.close()
+	for _, planned := range r.plan(func(*probes.Check) bool { return true }) {
+		outcome := planned.Rehearse(ctx)
+		if outcome.Failure != nil {
+			return nil, nil, outcome.Failure
+		}
+		jobs = append(jobs, outcome.Jobs...)
+		for _, result := range outcome.Targets[0] {
+			if result.Check = planned.Checks[0].Name; !result.Status.Up() {
+				skipped = append(skipped, result)
+			}
+		}
+	}
+	for _, check := range o.Checks {
+		if job := check.Usage.Job; job != nil && !o.Sweeps(check) {
+			jobs = append(jobs, sweep.Job{Checks: []string{check.Name}, Queue: job.Queue, Nodes: job.Nodes, Walltime: job.Walltime})
+		}
+	}
+	return jobs, skipped, nil
+}

@@ -1,0 +1,45 @@
+package health
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"hpcanary/internal/fault"
+	"hpcanary/internal/scope"
+	"hpcanary/results"
+)
+
+// MergeShared gives each storage target one result, the worst that any node found,
+// and adds one for the targets that no node reached.
+func MergeShared(targets []results.Result) []results.Result {
+	var shared []results.Result
+	count := 0.0
+	for _, result := range targets {
+		listed, _ := result.Values.Get(scope.TargetCount)
+		if count = max(count, listed); scope.Of(result) != scope.StorageTarget {
+			continue
+		}
+		at := slices.IndexFunc(shared, func(other results.Result) bool { return other.Target == result.Target })
+		switch {
+		case at < 0:
+			shared = append(shared, result)
+		case result.Status != results.Unknown && (shared[at].Status == results.Unknown || result.Status.WorseThan(shared[at].Status)):
+			shared[at] = result
+		}
+	}
+	if shared == nil && count == 0 {
+		return targets
+	}
+	slices.SortFunc(shared, func(a, b results.Result) int { return strings.Compare(a.Target, b.Target) })
+	named := slices.DeleteFunc(slices.Clone(shared), func(result results.Result) bool { return result.Target == scope.AllTargets })
+	if missing := int(count) - len(named); missing <= 0 && count > 0 {
+		shared = named
+	} else if len(named) == len(shared) && missing > 0 {
+		rest := fault.Result(fault.Unknown(results.ReasonUntested, "", fmt.Sprintf("%d of %g storage targets were not reached in time; raise the timeout", missing, count)))
+		rest.Target = scope.AllTargets
+		shared = append(shared, scope.Mark(rest, scope.StorageTarget))
+	}
+	others := slices.DeleteFunc(slices.Clone(targets), func(result results.Result) bool { return scope.Of(result) == scope.StorageTarget })
+	return append(others, shared...)
+}

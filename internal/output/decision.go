@@ -1,0 +1,201 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/decision"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/scope"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// GoNoGo is the screen of a suite or a sweep.
+type GoNoGo struct {
+	decision.Decision
+	Checks []decision.Check
+	// Comparison is nil without one.
+	Comparison *decision.Comparison
+	// Subject and Remark start and end the first line, and Notes follow it.
+	Subject, Remark string
+	Notes           []string
+	Started         time.Time
+	JobsLeft        int
+}
+
+const labelWidth = 14
+
+// Print lists every node that failed or went untested, however long that makes it.
+func (g GoNoGo) Print(screen Screen) {
+	word := "NO-GO"
+	if g.Go {
+		word = "GO"
+	}
+	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n", screen.paint(g.Status, word), g.Subject, g.Started.Format("2006-01-02 15:04 MST"), g.Remark)
+	screen.labelled("", 0, strings.Join(slices.Concat(g.tally(), g.Notes), " "))
+	fmt.Fprintln(screen.Out)
+	g.printTable(screen)
+	var lines []labelledLine
+	for _, check := range g.Checks {
+		lines = append(lines, troubleOf(check)...)
+	}
+	for _, kind := range []struct {
+		word   string
+		groups []decision.Group
+	}{{"failed", g.Failed}, {"untested", g.Untested}, {"warned", g.Warned}} {
+		lines = append(lines, groupLines(kind.word, kind.groups, len(g.swept()))...)
+	}
+	if g.Comparison != nil {
+		lines = append(lines, capped("Changed", g.Comparison.Folded(), "changes; see them all with --format json")...)
+	}
+	if len(g.NotCovered) > 0 {
+		lines = append(lines, labelledLine{"Not covered", strings.Join(g.NotCovered, "; ")})
+	}
+	if len(lines) > 0 {
+		fmt.Fprintln(screen.Out)
+	}
+	for _, line := range lines {
+		screen.labelled(line.label, labelWidth, line.text)
+	}
+	for _, check := range g.Checks {
+		printScaling(screen, check.Verdict)
+	}
+	g.printNextSteps(screen)
+}
+
+func (g GoNoGo) swept() []decision.Check {
+	return slices.DeleteFunc(slices.Clone(g.Checks), func(check decision.Check) bool { return !check.Swept })
+}
+
+func (g GoNoGo) tally() (sentences []string) {
+	if nodes := g.Nodes; nodes != nil {
+		text := fmt.Sprintf("%d of %s pass", nodes.Passed, plaintext.Plural(nodes.Total, "node"))
+		if nodes.Needed > 0 {
+			text += fmt.Sprintf(", and %d must", nodes.Needed)
+		}
+		if nodes.Passed < nodes.Total {
+			text += fmt.Sprintf("; %d failed, %d untested", nodes.Failed, nodes.Untested)
+		}
+		sentences = append(sentences, text+".")
+	}
+	if g.Status == results.Unknown {
+		sentences = append(sentences, "Too little could be tested to tell.")
+	}
+	if g.Comparison != nil {
+		sentences = append(sentences, fmt.Sprintf("Compared with %q (%s).", g.Comparison.Name, g.Comparison.Started.In(g.Started.Location()).Format("01-02 15:04")))
+	}
+	return sentences
+}
+
+func (g GoNoGo) printTable(screen Screen) {
+	rows := []row{{cells: []string{"CHECK", "RESULT", "NOW", "BEFORE", "PASSED"}}}
+	for _, check := range g.Checks {
+		verdict, before := check.Verdict, "-"
+		if g.Comparison != nil {
+			before = decision.Headline(g.Comparison.Before[verdict.Check], check.Speeds)
+		}
+		rows = append(rows, row{verdict.Status, []string{verdict.Check, label(verdict.Status), decision.Headline(check.State, check.Speeds), before, passedOf(check)}})
+	}
+	for i := range rows {
+		if g.Comparison == nil {
+			rows[i].cells = slices.Delete(rows[i].cells, 3, 4)
+		}
+	}
+	screen.table(rows)
+}
+
+func passedOf(check decision.Check) string {
+	nouns := []string{"targets", "links", "storage targets"}
+	if check.Swept || check.Sampled {
+		nouns[0] = "nodes"
+	}
+	var parts []string
+	for i, kind := range []scope.Scope{scope.Node, scope.Link, scope.StorageTarget} {
+		if targets := scope.Only(kind, check.Targets); len(targets) > 0 {
+			parts = append(parts, fmt.Sprintf("%d/%d %s", len(targets)-len(notPassing(targets)), len(targets), nouns[i]))
+		}
+	}
+	return cmp.Or(strings.Join(parts, ", "), "-")
+}
+
+type labelledLine struct{ label, text string }
+
+// troubleOf lists what is wrong with a check, apart from its swept nodes.
+func troubleOf(check decision.Check) []labelledLine {
+	verdict, word := check.Verdict, "BLOCK"
+	if verdict.Status.Up() {
+		word = "WARN"
+	}
+	var texts []string
+	explained := verdict.Status == results.Pass
+	for _, target := range notPassing(check.Targets) {
+		explained = explained || (target.Reason == verdict.Reason && (target.Status == verdict.Status || verdict.Status == results.Warn))
+		if !check.Swept || scope.Of(target) != scope.Node {
+			texts = append(texts, fmt.Sprintf("%s %s: %s", verdict.Check, target.Target, target.Message))
+		}
+	}
+	if !explained {
+		texts = append([]string{verdict.Check + ": " + verdict.Message}, texts...)
+	}
+	return capped(word, texts, "targets; see: hpcanary status "+verdict.Check)
+}
+
+func capped(label string, texts []string, rest string) (lines []labelledLine) {
+	const most = 6
+	for _, text := range texts[:min(len(texts), most)] {
+		lines = append(lines, labelledLine{label, text})
+	}
+	if len(texts) > most {
+		lines = append(lines, labelledLine{"", fmt.Sprintf("... and %d more %s", len(texts)-most, rest)})
+	}
+	return lines
+}
+
+func groupLines(word string, groups []decision.Group, swept int) (lines []labelledLine) {
+	for _, group := range groups {
+		subject := group.Nodes
+		if len(group.Checks) < swept {
+			subject += " (" + strings.Join(group.Checks, ", ") + ")"
+		}
+		lines = append(lines, labelledLine{fmt.Sprint(group.Count, " ", word), subject + ": " + group.Message})
+	}
+	return lines
+}
+
+func (g GoNoGo) printNextSteps(screen Screen) {
+	if len(g.Drain) > 0 {
+		fmt.Fprintf(screen.Out, "\nTo drain the failed nodes (not run):\n  %s\n", strings.Join(g.Drain, "\n  "))
+	}
+	for _, check := range g.Checks {
+		if slices.ContainsFunc(check.Results(), func(result results.Result) bool { return !result.Status.Up() }) {
+			fmt.Fprintf(screen.Out, "\nDetails: hpcanary status %s    Retest: hpcanary probe --rerun\n", check.Verdict.Check)
+			break
+		}
+	}
+	if g.JobsLeft > 0 {
+		fmt.Fprintf(screen.Out, "%s could not be removed; run hpcanary cleanup\n", plaintext.Plural(g.JobsLeft, "job"))
+	}
+}
+
+// printScaling draws the total rate against the number of clients, for a verdict that has it.
+func printScaling(screen Screen, verdict results.Result) {
+	const width = 40
+	var rows [][]string
+	var rates []float64
+	for _, value := range verdict.Values {
+		if clients, isRate := strings.CutSuffix(value.Name, "_client_write_rate"); isRate {
+			rows, rates = append(rows, []string{clients, units.Format(value.Value, units.BytesPerSecond)}), append(rates, value.Value)
+		}
+	}
+	for i, rate := range rates {
+		rows[i] = append(rows[i], strings.Repeat("#", max(int(width*rate/max(slices.Max(rates), 1)), 1)))
+	}
+	if len(rows) > 0 {
+		fmt.Fprintln(screen.Out)
+		screen.Table([]string{"CLIENTS", "TOTAL RATE", verdict.Check}, rows)
+	}
+}

@@ -1,0 +1,145 @@
+package payload
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/fault"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/scope"
+	"hpcanary/results"
+)
+
+// withTargets tests this node's share of Lustre's targets, in the time that is left.
+func (s Storage) withTargets(own results.Result, left time.Duration, place Place) []results.Result {
+	errand := Errand{Storage: s, Does: testTargets, For: left / 2, Turn: place.Index, Of: place.Nodes}
+	found := []results.Result{own}
+	for _, result := range errand.supervise(left * 9 / 10) {
+		if count, listed := result.Values.Get(scope.TargetCount); listed {
+			found[0].Values.Set(scope.TargetCount, count)
+			continue
+		}
+		if result.Target == "" {
+			result.Target = scope.AllTargets
+		}
+		found = append(found, scope.Mark(result, scope.StorageTarget))
+	}
+	return found
+}
+
+type lustreTarget struct {
+	name, index string
+	active      bool
+	// answers is whether lfs df has its figures, and flags are the letters after them.
+	answers bool
+	flags   string
+}
+
+var (
+	listedTarget = regexp.MustCompile(`(?m)^(\d+): \S+-((?:OST|MDT)[0-9a-f]{4})_UUID +(IN)?ACTIVE`)
+	dfRow        = regexp.MustCompile(`(?m)^\S+-((?:OST|MDT)[0-9a-f]{4})_UUID +\d.*\[(?:OST|MDT):\d+\] *(\w*)`)
+)
+
+// lfs shares this process's group and its lock, so that it is abandoned with it and counts as the mount's one stuck process.
+func (w *worker) lfs(args ...string) (string, error) {
+	cmd := exec.Command("lfs", args...)
+	if w.turn != nil {
+		cmd.ExtraFiles = []*os.File{w.turn}
+	}
+	var complaint strings.Builder
+	cmd.Stderr = &complaint
+	output, err := cmd.Output()
+	if err != nil && complaint.Len() > 0 {
+		err = errors.New(plaintext.Quote(complaint.String()))
+	}
+	if err != nil {
+		err = fmt.Errorf("lfs %s: %w", args[0], err)
+	}
+	return string(output), err
+}
+
+// listTargets asks nothing that waits for a server: a lazy df leaves out a target that is not connected.
+func (w *worker) listTargets() (targets []lustreTarget, err error) {
+	osts, ostErr := w.lfs("osts", w.Path)
+	mdts, _ := w.lfs("mdts", w.Path)          // a client of one metadata target may have no list of them
+	usage, _ := w.lfs("df", "--lazy", w.Path) // it fails if any target does
+	rows := dfRow.FindAllStringSubmatch(usage, -1)
+	for _, match := range listedTarget.FindAllStringSubmatch(osts+"\n"+mdts, -1) {
+		target := lustreTarget{name: match[2], index: match[1], active: match[3] == ""}
+		if at := slices.IndexFunc(rows, func(row []string) bool { return row[1] == target.name }); at >= 0 {
+			target.answers, target.flags = true, rows[at][2]
+		}
+		if !slices.Contains(w.Retired, target.name) {
+			targets = append(targets, target)
+		}
+	}
+	if ostErr != nil || len(targets) == 0 || len(rows) == 0 {
+		why := errors.Join(errors.New("lfs did not list the storage targets, so they are untested; put it on the account's PATH"), ostErr)
+		return nil, fault.Unknown(results.ReasonAgent, "mount", why.Error())
+	}
+	return targets, nil
+}
+
+func (w *worker) testTargets() {
+	started := time.Now()
+	var targets []lustreTarget
+	w.attempt("", func() (err error) {
+		if err = w.enter(); err == nil {
+			if targets, err = w.listTargets(); err == nil {
+				w.found.Values.Set(scope.TargetCount, float64(len(targets)))
+			}
+		}
+		return err
+	})
+	targets = slices.DeleteFunc(targets, func(target lustreTarget) bool { return slices.Contains(w.Covered, target.name) })
+	// Hosts start at different targets, so that one that hangs does not hide those after it from all.
+	host, _ := os.Hostname()
+	for step := range targets {
+		at := (step + int(crc32.ChecksumIEEE([]byte(host))>>1)) % len(targets)
+		if at%w.Of == w.Turn && time.Since(started) < w.For {
+			w.attempt(targets[at].name, func() error { return w.testTarget(targets[at]) })
+		}
+	}
+}
+
+func (w *worker) testTarget(target lustreTarget) error {
+	warn := func(reason results.Reason, what string) error {
+		w.found.Finding = fault.Warn(reason, target.name+" "+what)
+		return nil
+	}
+	switch {
+	case !target.active:
+		return fault.Fail(results.ReasonUnreachable, "", target.name+" is inactive; if it is gone for good, list it under retired_targets")
+	case !target.answers:
+		return fault.Fail(results.ReasonUnreachable, "", target.name+" does not answer")
+	case strings.Contains(target.flags, "R"):
+		return fault.Fail(results.ReasonReadOnly, "", target.name+" is read-only")
+	case strings.ContainsAny(target.flags, "SI"):
+		return warn(results.ReasonNoSpace, "is full, and takes no new files")
+	case strings.ContainsAny(target.flags, "DN"):
+		return warn(results.ReasonClosed, "is degraded or closed to new files, so it was not written to")
+	case strings.HasPrefix(target.name, "MDT"):
+		w.found.Message = target.name + " answers"
+		return nil
+	}
+	return w.roundTrip(w.fileName()+"-"+target.name, func(name string) (*os.File, error) {
+		_ = os.Remove(name) // a killed test may have left it
+		if _, err := w.lfs("setstripe", "--stripe-count=1", "--stripe-index="+target.index, name); err != nil {
+			return nil, err
+		}
+		// The metadata server takes the index as a wish, and passes over a target that it cannot use.
+		if placed, err := w.lfs("getstripe", "--stripe-index", name); err != nil {
+			return nil, err
+		} else if strings.TrimSpace(placed) != target.index {
+			return nil, fault.Fail(results.ReasonClosed, "create", fmt.Sprintf("a file for %s was put on target %s instead", target.name, plaintext.Quote(placed)))
+		}
+		return os.OpenFile(name, os.O_WRONLY, 0)
+	})
+}

@@ -1,0 +1,123 @@
+package payload
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hpcanary/internal/fault"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+const (
+	infiniBand = "/sys/class/infiniband"
+	// PhasePort is that of a finding about an InfiniBand port.
+	PhasePort = "port"
+)
+
+// errorCounters rise only when the link itself is at fault; discards and waits also rise under congestion.
+var errorCounters = []string{"symbol_error", "link_error_recovery", "link_downed", "port_rcv_errors", "local_link_integrity_errors", "excessive_buffer_overrun_errors"}
+
+type port struct {
+	// name is DEVICE:NUMBER, and folder its place in sysfs.
+	name, folder, board string
+	// state is DOWN, INIT, ARMED or ACTIVE, and rate as in "200 Gb/sec (4X HDR)".
+	state, rate string
+	counts      []uint64
+}
+
+type ports []port
+
+func readPorts(root string) (found ports) {
+	folders, _ := filepath.Glob(root + "/*/ports/*") // the pattern is well formed
+	for _, folder := range folders {
+		if readText(folder+"/link_layer") != "InfiniBand" {
+			continue
+		}
+		device := filepath.Dir(filepath.Dir(folder))
+		_, state, _ := strings.Cut(readText(folder+"/state"), ": ")
+		next := port{name: filepath.Base(device) + ":" + filepath.Base(folder), folder: folder, board: readText(device + "/board_id"), state: state, rate: readText(folder + "/rate")}
+		for _, counter := range errorCounters {
+			count, _ := strconv.ParseUint(readText(folder+"/counters/"+counter), 10, 64) // not every driver has each
+			next.counts = append(next.counts, count)
+		}
+		found = append(found, next)
+	}
+	return found
+}
+
+// recall sets the counts to those of PATH:COUNT lines, as grep prints them.
+func (p ports) recall(saved string) {
+	for _, port := range p {
+		for i, counter := range errorCounters {
+			if _, rest, found := strings.Cut(saved, port.folder+"/counters/"+counter+":"); found {
+				line, _, _ := strings.Cut(rest, "\n")
+				port.counts[i], _ = strconv.ParseUint(line, 10, 64)
+			}
+		}
+	}
+}
+
+func (p port) isActive() bool { return strings.HasPrefix(p.state, "ACTIVE") }
+
+func (p port) gigabits() string {
+	number, _, _ := strings.Cut(p.rate, " ")
+	return number
+}
+
+// judge lets a port be down beside an active one, unless it is required: many adapters have a second port without a cable.
+func (p ports) judge(before ports, required []string) results.Result {
+	result := results.Result{Finding: fault.Pass("")}
+	fail := func(reason results.Reason, message string) {
+		if result.Status.Up() {
+			result.Finding = fault.Fail(reason, PhasePort, "InfiniBand port "+message).Finding
+		}
+	}
+	for _, name := range required {
+		if !slices.ContainsFunc(p, func(port port) bool { return port.name == name }) {
+			fail(results.ReasonUnreachable, name+" is not there")
+		}
+	}
+	var states, boards []string
+	anyActive := slices.ContainsFunc(p, port.isActive)
+	for _, port := range p {
+		boards = append(boards, port.board)
+		if !port.isActive() {
+			states = append(states, port.name+"=down")
+			if slices.Contains(required, port.name) || (required == nil && (port.state != "DOWN" || !anyActive)) {
+				fail(results.ReasonUnreachable, fmt.Sprintf("%s is %s, not ACTIVE", port.name, port.state))
+			}
+			continue
+		}
+		states = append(states, port.name+"="+port.gigabits())
+		rate, err := units.Parse(port.gigabits()+"Gbit/s", units.BytesPerSecond)
+		if slowest, known := result.Values.Get("port_rate"); err == nil && (!known || rate < slowest) {
+			result.Values.Set("port_rate", rate)
+		}
+		if strings.Contains(port.rate, "(1X") {
+			fail(results.ReasonSlow, port.name+" runs on one lane, at "+port.rate)
+		}
+		if rise := port.riseSince(before); rise != "" {
+			fail(results.ReasonIOError, port.name+" counted errors during the test: "+rise)
+		}
+	}
+	if len(p) > 0 {
+		result.Notes = results.Notes{{Name: "ports", Value: strings.Join(states, " ")}, {Name: "adapters", Value: strings.Join(slices.Compact(boards), " ")}}
+	}
+	return result
+}
+
+func (p port) riseSince(before ports) string {
+	var rises []string
+	for _, earlier := range before {
+		for i, counter := range errorCounters {
+			if earlier.name == p.name && p.counts[i] > earlier.counts[i] {
+				rises = append(rises, fmt.Sprintf("%s +%d", counter, p.counts[i]-earlier.counts[i]))
+			}
+		}
+	}
+	return strings.Join(rises, ", ")
+}

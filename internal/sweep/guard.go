@@ -1,0 +1,64 @@
+package sweep
+
+import (
+	"fmt"
+	"math"
+
+	"hpcanary/internal/coverage"
+	"hpcanary/results"
+)
+
+const (
+	// widening is how many nodes may be in flight for each that has come back.
+	widening = 8
+	// mostHungInAll stops a check even though other nodes pass.
+	mostHungInAll = 32
+	wholeMachine  = "\x00"
+)
+
+// guard keeps a hung file system from leaving a process stuck on every node.
+type guard map[guarded]tally
+
+type guarded struct {
+	check int
+	group string
+}
+
+type tally struct{ tested, passed, hung int }
+
+func (g guard) note(check int, group string, result results.Result) {
+	for _, key := range []guarded{{check, group}, {check, wholeMachine}} {
+		count := g[key]
+		if count.tested++; result.Status.Up() {
+			count.passed++
+		} else if result.Reason == results.ReasonHung {
+			count.hung++
+		}
+		g[key] = count
+	}
+}
+
+// stops says why the check is not to be tried on any more of the group's nodes, if it is not.
+func (g guard) stops(check int, group string) string {
+	switch all, own := g[guarded{check, wholeMachine}], g[guarded{check, group}]; {
+	case all.hung >= coverage.MostHung && all.passed == 0:
+		return fmt.Sprintf("not tried: it hung on %d nodes and passed on none", all.hung)
+	case own.hung >= coverage.MostHung && own.passed == 0:
+		return fmt.Sprintf("not tried: it hung on %d nodes of %s and passed on none", own.hung, group)
+	case all.hung >= mostHungInAll:
+		return fmt.Sprintf("not tried: it has hung on %d nodes", all.hung)
+	}
+	return ""
+}
+
+// room is how many of the group's nodes may be in flight for the check. Proven means that it is more than a few.
+func (g guard) room(check int, group string) (nodes int, proven bool) {
+	count := g[guarded{check, group}]
+	switch {
+	case count.passed == 0 && (count.tested == 0 || count.hung > 0):
+		return coverage.MostHung - count.hung, false
+	case group == wholeMachine:
+		return widening * count.tested, true
+	}
+	return math.MaxInt, true
+}

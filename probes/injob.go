@@ -1,0 +1,99 @@
+package probes
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"hpcanary/canary"
+	"hpcanary/config"
+	"hpcanary/internal/agent"
+	"hpcanary/internal/health"
+	"hpcanary/internal/sweep"
+	"hpcanary/internal/units"
+	"hpcanary/internal/yamlfile"
+)
+
+// inJob makes base run a canary, with the job's payload if it has one. It reads
+// the keys that all such checks share; job.Nodes is the least number of nodes.
+func inJob(check *config.Check, base probe, job agent.Job) probe {
+	base.onCluster, base.inJob, base.every, base.timeout = true, true, 15*time.Minute, time.Minute
+	order := readOrder(check, job, cmp.Or(check.Timeout, base.timeout))
+	if order.Job.Queue != "" {
+		base.subject += ", in " + order.Job.Queue
+	}
+	base.usage.Job, base.limits = &order.Job, new([]health.Limit)
+	base.phases = append(base.phases, "submit", "queue", "run")
+	if launchesItself := order.Job.Nodes > 1 && order.Job.Reporters() == 1; !base.keepsItsShape && !launchesItself {
+		base.sweep = func() sweep.Check {
+			swept := sweep.Check{Name: check.Name, Request: order.Job.Request, Limits: *base.limits, MaxWait: order.MaxWait, Timeout: order.Timeout, Speeds: base.speeds}
+			if len(order.Job.Tasks) > 0 {
+				swept.Task = &order.Job.Tasks[0]
+			}
+			return swept
+		}
+	}
+	base.tasks = func(_ context.Context, round Round) ([]Task, error) {
+		order := order
+		order.Job.Reservation = cmp.Or(round.Reservation, order.Job.Reservation)
+		order.Origin, order.Due, order.Interval, order.Progress = round.Origin, round.Due, round.Interval, round.Progress
+		return []Task{{SelfTimed: true, Run: func(ctx context.Context) Observation {
+			seen := observeJob(check.Cluster, round.Canaries.Run(ctx, order))
+			if base.digest != nil {
+				base.digest(ctx, round, order, &seen, *base.limits)
+			}
+			return seen
+		}}}, nil
+	}
+	return base
+}
+
+func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary.Order {
+	section := check.Section
+	job.Queue = yamlfile.Value(section, "queue", config.ParseBatchName, "")
+	job.Reservation = yamlfile.Value(section, "reservation", config.ParseBatchName, "")
+	job.Nodes = yamlfile.Value(section, "nodes", yamlfile.Int(job.Nodes, agent.MaxNodes), job.Nodes)
+	job.Walltime = yamlfile.Value(section, "walltime", units.ParseDuration, 0)
+	job.Args = yamlfile.List(section, "args", yamlfile.Text)
+	order := canary.Order{
+		Check: check.Name, Timeout: timeout, MaxWait: yamlfile.Value(section, "max_wait", units.ParseDuration, 30*time.Minute),
+		Rotate: yamlfile.Value(section, "rotate", yamlfile.Bool, len(job.Tasks) > 0),
+	}
+	if dialect, known := requireBatch(check); known {
+		reading, err := dialect.ReadArgs(job.Request)
+		if err != nil {
+			section.Reject("args", err.Error())
+		} else if reading.Nodes < job.Nodes && !section.Has("nodes") {
+			section.Reject("args", "they ask for fewer nodes than this check needs; remove that option")
+		}
+		if reading.NamesNodes && order.Rotate && section.Has("rotate") {
+			section.Reject("rotate", "args already name nodes; remove one of the two")
+		}
+		job.Request, order.Rotate = reading.Request, order.Rotate && !reading.NamesNodes && reading.Cluster == "" && !dialect.SingleHost
+	}
+	longest := time.Minute
+	for i := range job.Tasks {
+		job.Tasks[i].Limit = timeout
+		longest = max(longest, job.Tasks[i].Longest(job.Nodes))
+	}
+	job.Walltime = cmp.Or(job.Walltime, (longest + time.Minute + 30*time.Second).Truncate(time.Minute))
+	order.Job = job
+	return order
+}
+
+func observeJob(cluster *config.Cluster, outcome canary.Outcome) Observation {
+	seen := Observation{Result: outcome.Job, RetryAt: outcome.RetryAt, Unfinished: outcome.Unfinished}
+	for i, report := range outcome.Reports {
+		// A job that was cut short may give a report twice.
+		if !slices.ContainsFunc(outcome.Reports[:i], func(other agent.Report) bool { return other.Node == report.Node && len(other.Results) > 0 }) {
+			seen.Parts = append(seen.Parts, report.Results...)
+		}
+	}
+	for i, part := range seen.Parts {
+		if group := cluster.GroupOf(part.Target); group != "" {
+			seen.Parts[i].Notes.Set("group", group)
+		}
+	}
+	return seen
+}
