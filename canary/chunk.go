@@ -6,6 +6,7 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
+	"hpcanary/internal/fault"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/process"
 	"hpcanary/results"
@@ -61,4 +62,20 @@ func (r *Runner) RunChunk(ctx context.Context, order Order) Outcome {
 		}
 		process.Pause(ctx, time.Second)
 	}
+}
+
+const peekEvery = 20 * time.Second
+
+// peekIfDue reads the nodes' own reports, which costs the controller nothing.
+func (l *life) peekIfDue(ctx context.Context) *conclusion {
+	if l.nextPeek.IsZero() || time.Now().Before(l.nextPeek) {
+		return nil
+	}
+	var soFar Outcome
+	running := time.Since(l.startSeen)
+	read := l.collect(ctx, &soFar)
+	if l.nextPeek = time.Now().Add(peekEvery); !read || !l.order.IsStuck(soFar.Reports, running) {
+		return nil
+	}
+	return &conclusion{Finding: fault.Fail(results.ReasonTimeout, phaseRun, l.name()+" had not ended after "+inSeconds(running)).Finding}
 }

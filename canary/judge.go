@@ -61,14 +61,15 @@ func placed(job agent.Job, nodeList string) agent.Job {
 }
 
 // collect saves what the other nodes found in a job that one has kept from ending.
-func (l *life) collect(ctx context.Context, outcome *Outcome) {
+func (l *life) collect(ctx context.Context, outcome *Outcome) (read bool) {
 	outcome.Said, outcome.Started = l.proof.Other, l.proof.Started
 	if job := l.job(); !l.proof.Started || job.Reporters() == 0 {
-		return
+		return false
 	}
 	outcome.Reports = l.proof.Reports
 	reply, err := l.runner.ask(ctx, l.order.Timeout, agent.Request{Limit: l.order.Timeout, Site: siteOf(l.entry), Follow: &agent.Follow{Token: l.entry.Token, Reports: true}})
 	if err == nil && reply.Proof != nil {
 		outcome.Reports = append(outcome.Reports, agent.ReadProof(l.entry.Token, reply.Proof.Text).Reports...)
 	}
+	return err == nil
 }

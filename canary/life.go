@@ -54,7 +54,7 @@ type life struct {
 	// seenOpen is when this process last saw the proof without its end.
 	seenOpen time.Time
 
-	nextLook, lastLook time.Time
+	nextLook, lastLook, nextPeek time.Time
 	// standing is the verdict while the job has not ended, and reported the last that a round gave.
 	standing, reported      *results.Finding
 	runningSince, startSeen time.Time
@@ -137,8 +137,8 @@ func (l *life) hasNews() bool {
 func (l *life) read(ctx context.Context, atOnce bool) (gone bool, err error) {
 	const glance = 50 * time.Millisecond
 	wait := min(time.Until(l.nextLook), longestFollow)
-	if l.proof.Started && l.order.Overdue > 0 {
-		wait = min(wait, time.Until(l.startSeen.Add(l.order.Overdue)))
+	if !l.nextPeek.IsZero() {
+		wait = min(wait, time.Until(l.nextPeek))
 	}
 	if l.standing != nil || !l.order.isScheduled() {
 		wait = min(wait, time.Until(l.order.Due))
@@ -182,8 +182,8 @@ func (l *life) absorb(text string) {
 		l.queueSeconds = new(units.Measured(max(time.Since(l.entry.Submitted).Seconds()-l.proof.Seconds, 0)))
 	}
 	l.entry.Accepted, l.standing, l.runningSince, l.startSeen = true, nil, time.Now(), time.Now()
-	if l.nextLook = time.Now().Add(10 * time.Second); l.order.Overdue > 0 { // a sweep has many jobs, most of which end soon
-		l.nextLook = time.Now().Add(min(l.runner.cadence(), l.order.Overdue))
+	if l.nextLook = time.Now().Add(10 * time.Second); l.order.IsStuck != nil { // a sweep has many jobs, most of which end soon
+		l.nextLook, l.nextPeek = time.Now().Add(l.runner.cadence()), time.Now().Add(peekEvery)
 	}
 }
 

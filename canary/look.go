@@ -34,8 +34,8 @@ type conclusion struct {
 // lookIfDue asks the controller about a job whose proof is late.
 func (l *life) lookIfDue(ctx context.Context) *conclusion {
 	now := time.Now()
-	if running := now.Sub(l.startSeen); l.proof.Started && l.order.Overdue > 0 && running >= l.order.Overdue {
-		return &conclusion{Finding: fault.Fail(results.ReasonTimeout, phaseRun, fmt.Sprintf("%s had not ended after %s", l.name(), inSeconds(running))).Finding}
+	if stuck := l.peekIfDue(ctx); stuck != nil {
+		return stuck
 	}
 	if !l.goneSince.IsZero() && l.entry.Accepted {
 		return l.awaitLateProof(now)

@@ -81,8 +81,8 @@ type Order struct {
 
 	// GiveUp, in a sweep, says whether a job that has waited so long should wait no more.
 	GiveUp func(machine *batch.Machine, waited time.Duration) bool
-	// Overdue, in a sweep, is how long after its start a job is cut short.
-	Overdue time.Duration
+	// IsStuck, in a sweep, says whether a job that has run so long, and whose nodes have reported this much, should be cut short.
+	IsStuck func(reports []agent.Report, running time.Duration) bool
 }
 
 func (o Order) isScheduled() bool { return o.Origin == results.Scheduled }

@@ -60,10 +60,15 @@ func TestLabJ13NodesAreCountedOnce(t *testing.T) {
 	expectValues(t, report.expect("nodes all", "fail limit"), map[string]float64{"total": 4, "available": 1, "drained": 1, "down": 1, "silent": 1})
 }
 
-func TestLabSleepingCloudNodesAreAvailable(t *testing.T) {
-	l := newLab(t)
+func (l *lab) addSleepingNodes() {
+	l.t.Helper()
 	l.on("ctl", `printf '%s\n' PrivateData=cloud SuspendProgram=/bin/true ResumeProgram=/bin/true 'NodeName=cloud[1-3] CPUs=4 State=CLOUD' 'PartitionName=cloud Nodes=cloud[1-3]' 'SuspendExcNodes=c[1-4]' >>conf/slurm.conf`)
 	l.slurmConf("SuspendTime=600")
+}
+
+func TestLabSleepingCloudNodesAreAvailable(t *testing.T) {
+	l := newLab(t)
+	l.addSleepingNodes()
 	l.checks("nodes: {kind: nodes, limits: {available: {fail_below: 100%}}}")
 	expectValues(t, l.probe().expect("nodes all", "pass"), map[string]float64{"total": 7, "available": 7, "sleeping": 3})
 }

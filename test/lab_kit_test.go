@@ -151,3 +151,18 @@ func TestLabTheKitsKeyCanDoNothingElse(t *testing.T) {
 	l.on(logins, "chown canary /etc/hpcanary/policy.yaml")
 	l.probe("near").expect("near", "unknown policy", "others than root")
 }
+
+func TestLabSweepUnderTheKit(t *testing.T) {
+	l := newLab(t)
+	l.cluster(withMPI+", agent: /mnt/site/hpcanary", sweptBatch, sweptScratch, sweptFabric, sweptMPI)
+	l.installKit("--max-nodes=3", "--reservation=maint")
+	l.reserve("maint", "canary")
+	l.probe("--suite=s", "--nodes=all", "--reservation=maint", "--deadline=8m").expectGo(4)
+	if refused := l.refusals(); refused != "" {
+		t.Errorf("the policy refused: %s", refused)
+	}
+	l.cluster(withMPI+", agent: /mnt/site/hpcanary", "launcher: {kind: fabric, transport: mpi, launcher: id, size: 1MiB, timeout: 20s}", "compiler: {kind: fabric, transport: mpi, compiler: id, size: 1MiB, timeout: 20s}")
+	report := l.probe()
+	report.expect("launcher", "unknown policy", "mpi_launchers")
+	report.expect("compiler", "unknown policy", "mpi_compilers")
+}

@@ -47,19 +47,3 @@ func TestLabStorageHangs(t *testing.T) {
 	expectOnSecondNodes(l.probe(), "fail hung")
 	l.expectNothingLeft()
 }
-
-func TestLabFabricIsHeldToItsLimits(t *testing.T) {
-	l := newLab(t)
-	fabric := func(name, nodes string) string {
-		return name + ": {kind: fabric, size: 8MiB, timeout: 15s, args: [-w, '" + nodes + "'], limits: {bandwidth: {fail_below: 20Mbit/s}}}"
-	}
-	l.checks(fabric("within", "c1,c2"), fabric("across", "c2,c3"), fabric("cut", "c3,c4"), "odd: {kind: fabric, nodes: 3, size: 128KiB, args: [-x, c4]}")
-	l.on("sw", "for end in trunkA trunkB; do tc qdisc add dev $end root tbf rate 10mbit burst 32k latency 100ms; done")
-	l.drop("c3", "ip saddr 10.77.0.24 tcp dport 32768-60999 tcp flags syn / syn,ack")
-	report := l.probe()
-	report.expect("within c1~c2", "pass")
-	report.expect("across c2~c3", "fail slow", "bandwidth is", "limit of 2.5MB/s", "over TCP")
-	report.expect("cut c3~c4", "fail unreachable connect")
-	report.expect("odd c1~c2", "pass")
-	report.expect("odd c1~c3", "pass")
-}

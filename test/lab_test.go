@@ -36,6 +36,11 @@ type lab struct {
 
 func newLab(t testing.TB) *lab {
 	t.Helper()
+	return newLabOf(t, 4)
+}
+
+func newLabOf(t testing.TB, nodes int) *lab {
+	t.Helper()
 	_, err := os.Stat("/usr/sbin/slurmctld")
 	needs(t, "root and the lab's packages", err == nil && os.Geteuid() == 0)
 	if test, isTest := t.(*testing.T); isTest {
@@ -53,7 +58,9 @@ func newLab(t testing.TB) *lab {
 		}
 		_ = os.RemoveAll(parent)
 	})
-	if up := execute(t, l.command("up")); up.code != 0 {
+	start := l.command("up")
+	start.Env = append(start.Env, fmt.Sprint("LAB_NODES=", nodes))
+	if up := execute(t, start); up.code != 0 {
 		t.Fatal(up)
 	}
 	return l

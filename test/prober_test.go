@@ -16,18 +16,21 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/internal/decision"
 	"hpcanary/internal/plaintext"
 	"hpcanary/internal/process"
 	"hpcanary/results"
 )
 
-var binary string
+// builds is a folder for the programs that the tests build.
+var binary, builds string
 
 func TestMain(m *testing.M) {
 	dir, err := os.MkdirTemp("", "hpcanary-binary-")
 	if err != nil {
 		panic(err)
 	}
+	builds = dir
 	if binary = os.Getenv("HPCANARY"); binary == "" {
 		binary = filepath.Join(dir, "hpcanary")
 		if err := build(binary); err != nil {
@@ -112,12 +115,14 @@ func (p *prober) run(args ...string) ran {
 
 // report is the JSON of probe, status and history.
 type report struct {
-	t       testing.TB
-	raw     ran
-	Status  results.Status
-	Daemon  bool
-	Checks  []struct{ Check, Status, Reason, Message string }
-	Results []results.Result
+	t          testing.TB
+	raw        ran
+	Status     results.Status
+	Daemon     bool
+	Checks     []struct{ Check, Status, Reason, Message string }
+	Results    []results.Result
+	Decision   decision.Decision
+	Comparison decision.Comparison
 }
 
 // parse also holds the exit status against the verdict.

@@ -227,7 +227,7 @@ func (r *runner) verdict(started time.Time, whole *probes.Observation, targets [
 		if at := slices.IndexFunc(targets, func(target results.Result) bool { return target.Target == r.JudgedOn }); at >= 0 {
 			judges = targets[at : at+1]
 		}
-		speaks := len(verdict.Values) > 0 // a job that measured something as a whole has its own words
+		speaks := len(verdict.Values) > 0 || verdict.Status != results.Pass // or else it has nothing to add to its targets
 		if judged := health.Judge(judges, r.Quorum); whole == nil || judged.Status.WorseThan(verdict.Status) || (judged.Status == verdict.Status && !speaks) {
 			verdict.Finding = judged
 		}

@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -49,7 +48,7 @@ func (r *run) absorb(ended flight, stopped bool) {
 		r.completed = true
 		r.settle(missing, ended.chunk, failure)
 	case (ended.Started || failure.Phase == "run") && failure.Status != results.Unknown:
-		r.isolate(ended, missing, failure)
+		r.isolate(ended, missing, reported, failure)
 	default:
 		r.didNotRun(ended.of(missing), failure)
 	}
@@ -121,6 +120,9 @@ func (r *run) absorbLaunch(ended flight, report agent.Report) {
 			if len(ended.nodes) != 2 {
 				continue
 			}
+			if _, unreached := r.dialect.Blame(result.Message + ended.Said); len(unreached) > 0 {
+				result.Reason = results.ReasonUnreachable
+			}
 			result.Target = scope.LinkName(ended.nodes[0].Name, ended.nodes[1].Name)
 		}
 		board.Add(scope.Mark(result, scope.Link))
@@ -168,9 +170,10 @@ func (r *run) displaced(c *chunk, machine *batch.Machine) {
 		if r.update(node, seen, machine); node.barred == nil && (seen.State == batch.NodeBusy || c.attempts+1 >= mostAttempts || node.suspicion != "") {
 			node.barred = fault.Unknown(results.ReasonBusy, "", "it did not come free")
 		}
-		if node.suspicion != "" && !seen.State.Available() {
-			r.settle(only(node), c, fault.Fail(results.ReasonNodeFail, "run", fmt.Sprintf("it is now %s, after %s", seen.State, node.suspicion)))
-		} else if node.suspicion != "" {
+		switch {
+		case !seen.State.Available() && seen.State != batch.NodeMaintenance:
+			r.settle(only(node), c, fault.Fail(results.ReasonNodeFail, "run", "it went "+string(seen.State)+" during the sweep"))
+		case node.suspicion != "":
 			node.barred = fault.Unknown(node.barred.Reason, "", node.barred.Message+", after "+node.suspicion)
 		}
 	}
@@ -179,7 +182,7 @@ func (r *run) displaced(c *chunk, machine *batch.Machine) {
 }
 
 // isolate finds which nodes broke a job: by the launcher's word, by a job each, or by halves.
-func (r *run) isolate(ended flight, missing []*node, failure *fault.Error) {
+func (r *run) isolate(ended flight, missing []*node, reported map[string]int, failure *fault.Error) {
 	const mostAlone = 4
 	if failure.Status.Up() {
 		failure = fault.Fail(results.ReasonLost, "run", "its job ended without its report")
@@ -197,6 +200,8 @@ func (r *run) isolate(ended flight, missing []*node, failure *fault.Error) {
 		switch {
 		case len(missing) < len(ended.nodes) && slices.Contains(exited, node.Name):
 			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonExit, "run", "its part of a job failed, while others' ran: "+complaintAbout(node.Name, ended.Said)))
+		case len(missing) < len(ended.nodes) && reported[node.Name] > 0 && failure.Reason == results.ReasonTimeout: // no task waits on others for that long
+			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonTimeout, "run", "it began its part of a job and never ended it, while others did"))
 		case slices.Contains(unreached, node.Name), len(missing) <= mostAlone && len(missing) < len(ended.nodes) && len(unreached) == 0:
 			suspects = append(suspects, node)
 		default:

@@ -105,7 +105,7 @@ func (r *run) order(c *chunk) (order canary.Order, tasks []int) {
 	}
 	return canary.Order{
 		Check: JournalName, Job: job, MaxWait: maxWait, Timeout: r.timeout, Origin: results.Adhoc, Due: r.Due, Progress: func(string) {},
-		Overdue: r.longest(c.checks, job.Nodes), GiveUp: r.giveUp(job, c.nodes[0].suspicion != ""),
+		IsStuck: isStuck(job, r.timeout), GiveUp: r.giveUp(job, c.nodes[0].suspicion != ""),
 	}, tasks
 }
 
@@ -147,5 +147,32 @@ func (r *run) giveUp(job agent.Job, suspect bool) func(*batch.Machine, time.Dura
 		return (suspect && waited > 2*patience) || slices.ContainsFunc(machine.NodesFor(job.Reservation, job.Walltime), func(node batch.Node) bool {
 			return names[node.Name] && (r.obstacle(node, true) != nil || (node.State == batch.NodeBusy && waited > patience))
 		})
+	}
+}
+
+// isStuck is true once every node has either ended its tasks or outlasted the one that it is on.
+func isStuck(job agent.Job, launch time.Duration) func([]agent.Report, time.Duration) bool {
+	for _, task := range job.Tasks {
+		if task.Fabric != nil && task.Fabric.Transport == payload.MPI { // it runs before all else
+			launch += task.Longest(job.Nodes)
+		}
+	}
+	return func(reports []agent.Report, running time.Duration) bool {
+		done := map[string]int{}
+		for _, report := range reports {
+			if report.Task != nil {
+				done[report.Node] = max(done[report.Node], *report.Task+1)
+			}
+		}
+		for node := range hostlist.Set(job.NodeList) {
+			allowed := launch
+			for _, task := range job.Tasks[:min(done[node]+1, len(job.Tasks))] {
+				allowed += task.Longest(job.Nodes)
+			}
+			if done[node] < len(job.Tasks) && running < allowed {
+				return false
+			}
+		}
+		return true
 	}
 }

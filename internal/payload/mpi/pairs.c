@@ -11,10 +11,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { PINGS = 200, PING_BYTES = 8, BLOCK_BYTES = 1 << 20, LAST = 0, MORE = 1 };
-static const double LONGEST_STAGE = 1.0;
+static const double LONGEST_STAGE = 1.0, LONGEST_SPIN = 0.1;
 
 struct link {
     int partner, tag, block;
@@ -26,13 +27,16 @@ struct link {
 /* Returns 0 if the deadline passes or MPI reports an error. */
 static int move(const struct link *link, int sending, int size) {
     MPI_Request request;
+    const struct timespec nap = {0, 1000000};
+    double spin_until = MPI_Wtime() + LONGEST_SPIN;
     int done = 0;
     int status = sending ? MPI_Isend(link->buffer, size, MPI_BYTE, link->partner, link->tag, MPI_COMM_WORLD, &request)
                          : MPI_Irecv(link->buffer, size, MPI_BYTE, link->partner, link->tag, MPI_COMM_WORLD, &request);
     while (status == MPI_SUCCESS && MPI_Wtime() < link->deadline) {
         status = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
         if (done) return status == MPI_SUCCESS;
-        sched_yield();
+        if (MPI_Wtime() < spin_until) sched_yield();
+        else nanosleep(&nap, NULL);
     }
     return 0;
 }

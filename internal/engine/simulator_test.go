@@ -1,0 +1,258 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"hpcanary/internal/agent"
+	"hpcanary/internal/batch"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/process"
+	"hpcanary/internal/remote"
+	"hpcanary/internal/scope"
+	"hpcanary/results"
+)
+
+type defect int
+
+const (
+	healthy defect = iota
+	badCable
+	cutOff
+	unmounted
+	corrupting
+	hungMount
+	frozen // it stops for good at one of its tasks
+	dead   // its slurmd is gone, and the controller has not noticed
+	defects
+)
+
+// The simulator's assumptions, which docs/figures.md repeats.
+const (
+	simRoundTrip   = 100 * time.Millisecond
+	simStart       = 5 * time.Second
+	simPayloads    = 10 * time.Second
+	simNoticesDead = 300 * time.Second
+	simGlitchShare = 0.002
+)
+
+// simulator stands in for the agent and for Slurm behind it, in virtual time. It counts calls as sdiag would.
+type simulator struct {
+	began    time.Time
+	groups   map[string]string
+	defects  map[string]defect
+	badLinks map[string]bool
+
+	mu     sync.Mutex
+	random *rand.Rand
+	jobs   map[string]*simJob
+	calls  int
+}
+
+type simJob struct {
+	batch.Job
+	nodes []string
+	// A zero starts is never. Reports are what its nodes have written once it has reported, and tail what follows them at its end.
+	starts, reported, ends time.Time
+	reports, tail          string
+}
+
+func newSimulator(seed uint64, nodes, groups, badNodes, badLinks int) *simulator {
+	s := &simulator{
+		began: time.Now(), random: rand.New(rand.NewPCG(seed, 4)),
+		groups: map[string]string{}, defects: map[string]defect{}, badLinks: map[string]bool{}, jobs: map[string]*simJob{},
+	}
+	group := func(i int) string { return fmt.Sprintf("g%02d", i) }
+	for i := range nodes {
+		s.groups[fmt.Sprintf("n%04d", i)] = group(i * groups / nodes)
+	}
+	for len(s.defects) < badNodes {
+		s.defects[fmt.Sprintf("n%04d", s.random.IntN(nodes))] = 1 + defect(s.random.IntN(int(defects-1)))
+	}
+	for len(s.badLinks) < badLinks {
+		if a, b := s.random.IntN(groups), s.random.IntN(groups); a != b {
+			s.badLinks[scope.LinkName(group(a), group(b))] = true
+		}
+	}
+	return s
+}
+
+func (*simulator) Nodes(context.Context, time.Duration) ([]remote.Node, error) {
+	return []remote.Node{{}}, nil
+}
+
+func (s *simulator) Call(ctx context.Context, _ remote.Node, _ time.Duration, request agent.Request) (reply agent.Reply, err error) {
+	time.Sleep(simRoundTrip)
+	if follow := request.Follow; follow != nil && !follow.Reports {
+		for until := time.Now().Add(request.Limit); ; process.Pause(ctx, 500*time.Millisecond) {
+			if text := s.proof(follow.Token); len(text) > int(follow.Offset) || time.Now().After(until) || ctx.Err() != nil {
+				return agent.Reply{Proof: &agent.ProofPart{Text: text[follow.Offset:], Next: int64(len(text))}}, nil
+			}
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case request.Follow != nil:
+		if job := s.jobs[request.Follow.Token]; time.Now().After(job.reported) {
+			reply.Proof = &agent.ProofPart{Text: job.reports}
+		}
+	case request.Submit != nil:
+		reply.Receipt, reply.Calls = &batch.Receipt{ID: s.submit(*request.Submit)}, 1
+	case request.Survey != nil:
+		reply = s.survey(*request.Survey)
+	case request.Remove != nil:
+		for _, token := range request.Remove.Tokens {
+			if delete(s.jobs, token); request.Remove.Cancel {
+				reply.Calls += 3
+			}
+		}
+	}
+	s.calls += reply.Calls
+	return reply, nil
+}
+
+func (s *simulator) proof(token string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	job := s.jobs[token]
+	if job.starts.IsZero() || time.Now().Before(job.starts) {
+		return ""
+	}
+	started := fmt.Sprintf("hpcanary %s start %s 1\n", token, job.nodes[0])
+	if job.ends.IsZero() || time.Now().Before(job.ends) {
+		return started
+	}
+	return started + job.reports + job.tail
+}
+
+func (s *simulator) hasNoticed() bool { return time.Since(s.began) > simNoticesDead }
+
+func (s *simulator) survey(survey agent.Survey) (reply agent.Reply) {
+	waiting := false
+	for _, job := range s.jobs {
+		seen := job.Job
+		if seen.State == batch.JobRunning && job.starts.IsZero() && s.hasNoticed() {
+			seen.State, seen.Native = batch.JobNodeFailed, "NODE_FAIL"
+		}
+		reply.Jobs, waiting = append(reply.Jobs, seen), waiting || seen.State == batch.JobWaiting
+	}
+	if reply.Calls = survey.Cost(batch.Costs{Jobs: 2, Machine: 2, Reservations: 1, Groups: 1}); survey.Jobs && !waiting {
+		reply.Calls = 2
+		return reply
+	}
+	byState, byGroup := map[batch.NodeState][]string{}, map[string][]string{}
+	for node, group := range s.groups {
+		state := batch.NodeIdle
+		if s.defects[node] == dead && s.hasNoticed() {
+			state = batch.NodeSilent
+		}
+		byState[state], byGroup[group] = append(byState[state], node), append(byGroup[group], node)
+	}
+	reply.Machine = &batch.Machine{Queues: []batch.Queue{{Name: "q", Open: true, Default: true}}}
+	for state, nodes := range byState {
+		reply.Machine.NodeSets = append(reply.Machine.NodeSets, batch.NodeSet{Names: hostlist.Fold(nodes), Queues: []string{"q"}, State: state, CPUs: 128})
+	}
+	for group, nodes := range byGroup {
+		reply.Machine.Groups = append(reply.Machine.Groups, batch.Group{Name: group, Nodes: hostlist.Fold(nodes)})
+	}
+	return reply
+}
+
+func (s *simulator) submit(order agent.Job) (id string) {
+	nodes, _ := hostlist.Expand(order.NodeList)
+	job := &simJob{nodes: nodes, Job: batch.Job{
+		ID: order.Token[:6], Name: batch.NamePrefix + order.Token, State: batch.JobRunning, Nodes: order.NodeList,
+		Needs: batch.Needs{Queues: []string{"q"}, Required: order.NodeList, Nodes: len(nodes)},
+	}}
+	s.jobs[order.Token] = job
+	first := func(wanted defect) int {
+		return slices.IndexFunc(nodes, func(node string) bool { return s.defects[node] == wanted })
+	}
+	switch at := first(dead); {
+	case at >= 0 && s.hasNoticed():
+		job.State, job.Obstacle = batch.JobWaiting, batch.ForNodes
+		return job.ID
+	case at == 0:
+		return job.ID
+	case at > 0: // srun gives up on the whole step
+		job.starts, job.ends, s.calls = time.Now().Add(simStart), time.Now().Add(simStart+simPayloads), s.calls+2
+		job.tail = fmt.Sprintf("srun: error: Task launch for StepId=1.0 failed on node %s: Communication connection failure\nhpcanary %s end 1 2\n", nodes[at], order.Token)
+		return job.ID
+	}
+	takes := simPayloads
+	if first(hungMount) >= 0 || first(cutOff) >= 0 || first(frozen) >= 0 {
+		takes += time.Minute
+	}
+	job.starts, job.reports, s.calls = time.Now().Add(simStart), s.reports(order, nodes), s.calls+2
+	if job.reported = job.starts.Add(takes); first(frozen) < 0 {
+		job.ends, job.tail = job.starts.Add(takes), fmt.Sprintf("hpcanary %s end 0 2\n", order.Token)
+	}
+	return job.ID
+}
+
+func (s *simulator) reports(order agent.Job, nodes []string) string {
+	var text strings.Builder
+	for place, node := range nodes {
+		_ = agent.WriteReport(&text, order.Token, agent.Report{Node: node})
+		freezesAt := s.random.IntN(len(order.Tasks))
+		for i, task := range order.Tasks {
+			report := agent.Report{Node: node, Task: &i, Results: []results.Result{{Target: node, Finding: fault.Pass("")}}}
+			switch {
+			case s.defects[node] == frozen && i >= freezesAt:
+				continue
+			case task.Inventory:
+				report.Results[0].Notes = results.Notes{{Name: "kernel", Value: "5.14.0-503"}, {Name: "os", Value: "Linux 9.5"}, {Name: "cpus", Value: "256"}, {Name: "memory", Value: "270GB"}}
+			case task.Storage != nil:
+				report.Results[0] = s.storage(node)
+			default:
+				for _, pair := range task.Fabric.Pairs {
+					if pair[0] == place && s.defects[nodes[pair[1]]] != frozen {
+						report.Results = append(report.Results, s.pair(node, nodes[pair[1]]))
+					}
+				}
+			}
+			_ = agent.WriteReport(&text, order.Token, report)
+		}
+	}
+	return text.String()
+}
+
+// noisy scatters a measurement by 5%.
+func (s *simulator) noisy(value float64) float64 {
+	return value * math.Exp(0.05*s.random.NormFloat64())
+}
+
+func (s *simulator) storage(node string) results.Result {
+	result := results.Result{Target: node, Finding: fault.Pass("1MiB written and read back in /scratch/canary"), Seconds: s.noisy(0.05)}
+	if reason := map[defect]results.Reason{unmounted: results.ReasonNotMounted, corrupting: results.ReasonCorrupt, hungMount: results.ReasonHung}[s.defects[node]]; reason != "" {
+		result.Finding = fault.Fail(reason, "", "planted").Finding
+	} else if s.random.Float64() < simGlitchShare {
+		result.Seconds *= 20
+	}
+	for _, phase := range []string{"mount", "create", "write", "fsync", "read", "compare", "stat", "unlink"} {
+		result.Phases.Set(phase, result.Seconds/8)
+	}
+	result.Values = results.Measures{{Name: "write_rate", Value: s.noisy(1e8)}, {Name: "read_rate", Value: s.noisy(1e8)}}
+	result.Notes = results.Notes{{Name: "mount", Value: "/scratch"}, {Name: "fstype", Value: "lustre"}, {Name: "mount_options", Value: "checksum,flock,lazystatfs,rw"}}
+	return result
+}
+
+func (s *simulator) pair(a, b string) results.Result {
+	result := scope.Mark(results.Result{Target: scope.LinkName(a, b), Finding: fault.Pass("measured")}, scope.Link)
+	bandwidth := s.noisy(12e9)
+	if s.defects[a] == badCable || s.defects[b] == badCable || s.badLinks[scope.LinkName(s.groups[a], s.groups[b])] || s.random.Float64() < simGlitchShare {
+		bandwidth /= 10
+	}
+	if result.Values = (results.Measures{{Name: "latency", Value: s.noisy(2e-5)}, {Name: "bandwidth", Value: bandwidth}}); s.defects[a] == cutOff || s.defects[b] == cutOff {
+		result.Finding, result.Values = fault.Fail(results.ReasonUnreachable, "connect", "planted").Finding, nil
+	}
+	return result
+}

@@ -1,0 +1,127 @@
+package engine
+
+import (
+	"io"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"hpcanary/canary"
+	"hpcanary/internal/health"
+	"hpcanary/internal/output"
+	"hpcanary/internal/sweep"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+const simulatedConfig = `state_dir: .
+clusters: {simulated: {batch: slurm}}
+checks:
+  batch: {kind: job}
+  scratch: {kind: storage, from: compute, path: /scratch/canary, mount: /scratch}
+  fabric: {kind: fabric, limits: {bandwidth: {fail_below: 5GB/s}}}
+`
+
+// sweepOf runs the real engine, journal and sweep against the simulator.
+func (r *rig) sweepOf(machine *simulator) Found {
+	path := filepath.Join(r.dir, "c.yaml")
+	r.must(os.WriteFile(path, []byte(simulatedConfig), 0o600))
+	plan, err := probes.Load(path)
+	r.must(err)
+	run := Once{Plan: plan, Checks: plan.Checks, Nodes: sweep.All, Deadline: 20 * time.Minute, OnProgress: func(_, _ string) {}, OnVerdict: func(health.State) {}}.
+		open(r.store, slog.Default())
+	defer run.close()
+	cluster := plan.Config.Clusters[0]
+	run.sites[cluster].canaries = canary.NewRunner(cluster, machine, r.store, run.owner, new(atomic.Int64), slog.Default())
+	found, err := run.run(r.t.Context())
+	r.must(err)
+	r.must(r.store.Flush())
+	r.must(output.WriteJSON(io.Discard, output.NewOutcome(found.States)))
+	return found
+}
+
+// notPassing gives the worst result of each target that did not pass.
+func notPassing(found Found) map[string]results.Result {
+	worst := map[string]results.Result{}
+	for _, state := range found.States {
+		for _, result := range state.Targets {
+			if result.Status.WorseThan(results.Pass) && (worst[result.Target].Status == "" || result.Status.WorseThan(worst[result.Target].Status)) {
+				worst[result.Target] = result
+			}
+		}
+	}
+	return worst
+}
+
+// Its time is virtual, so the figures that it logs do not depend on the machine that runs it.
+func TestSweepOfASimulatedMachine(t *testing.T) {
+	seeds := uint64(2)
+	if os.Getenv("HPCANARY_SLOW") != "" {
+		seeds = 100
+	}
+	var jobs, calls, minutes []float64
+	for seed := range seeds {
+		inVirtualTime(t, func(r *rig) {
+			machine := newSimulator(seed, 5860, 23, 20, 2)
+			found := r.sweepOf(machine)
+			named := notPassing(found)
+			for _, planted := range slices.Concat(slices.Collect(maps.Keys(machine.defects)), slices.Collect(maps.Keys(machine.badLinks))) {
+				if result := named[planted]; result.Status != results.Fail {
+					t.Errorf("seed %d: %s has defect %d, and got %+v", seed, planted, machine.defects[planted], result.Finding)
+				}
+				delete(named, planted)
+			}
+			for _, innocent := range slices.Sorted(maps.Keys(named))[:min(len(named), 3)] {
+				t.Errorf("seed %d: %s, one of %d that are healthy, got %+v", seed, innocent, len(named), named[innocent].Finding)
+			}
+			if len(found.Jobs) > 100 || machine.calls > 300 || len(machine.jobs) > 0 || len(found.States[2].Targets) != 5860+23*22/2 {
+				t.Errorf("seed %d: %d jobs, %d calls, %d jobs left, %d fabric results", seed, len(found.Jobs), machine.calls, len(machine.jobs), len(found.States[2].Targets))
+			}
+			jobs, calls, minutes = append(jobs, float64(len(found.Jobs))), append(calls, float64(machine.calls)), append(minutes, time.Since(machine.began).Minutes())
+		})
+	}
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	t.Logf("simulated, median and most over %d seeds: jobs %v, controller calls %v, minutes %.1f; peak memory %d MB",
+		seeds, results.Percentiles(jobs, 0.5, 1), results.Percentiles(calls, 0.5, 1), results.Percentiles(minutes, 0.5, 1), usage.Maxrss*1024/1e6)
+}
+
+func TestSweepOfAHealthySimulatedMachine(t *testing.T) {
+	inVirtualTime(t, func(r *rig) {
+		machine := newSimulator(1, 5860, 23, 0, 0)
+		found := r.sweepOf(machine)
+		if named := notPassing(found); len(named) > 0 || health.Overall(found.States) != results.Pass {
+			t.Errorf("%d targets did not pass", len(named))
+		}
+		t.Logf("simulated: %d jobs, %d controller calls, %.1f minutes", len(found.Jobs), machine.calls, time.Since(machine.began).Minutes())
+	})
+}
+
+func TestAHungFileSystemIsTriedOnFewNodes(t *testing.T) {
+	expect := func(isHung func(node, group string) bool, wantHung, wantUntested int) {
+		t.Helper()
+		inVirtualTime(t, func(r *rig) {
+			machine := newSimulator(1, 1000, 10, 0, 0)
+			for node, group := range machine.groups {
+				if isHung(node, group) {
+					machine.defects[node] = hungMount
+				}
+			}
+			found, counts := r.sweepOf(machine), map[results.Status]int{}
+			for _, result := range found.States[1].Targets {
+				counts[result.Status]++
+			}
+			if counts[results.Fail] != wantHung || counts[results.Unknown] != wantUntested || found.States[2].Verdict.Status != results.Pass {
+				t.Errorf("got %v, and for the fabric %+v", counts, found.States[2].Verdict.Finding)
+			}
+		})
+	}
+	expect(func(_, _ string) bool { return true }, 3, 997)
+	expect(func(_, group string) bool { return group == "g07" }, 3, 97)
+}

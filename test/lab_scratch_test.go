@@ -1,0 +1,159 @@
+package test
+
+import (
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+)
+
+var buildFaultFS = sync.OnceValues(func() ([]byte, error) {
+	return exec.Command("go", "build", "-o", filepath.Join(builds, "faultfs"), "./faultfs").CombinedOutput()
+})
+
+// spoil replaces the hosts' scratch with one that has a fault.
+func (l *lab) spoil(hosts, fault string) {
+	l.t.Helper()
+	if said, err := buildFaultFS(); err != nil {
+		l.t.Fatal(err, string(said))
+	}
+	execute(l.t, exec.Command("cp", "-n", filepath.Join(builds, "faultfs"), filepath.Join(l.dir, "bin")))
+	l.on(hosts, "umount /mnt/scratch; setsid faultfs "+fault+" $LAB/back /mnt/scratch </dev/null &>/dev/null & timeout 60 sh -c 'until mountpoint -q /mnt/scratch; do sleep .05; done'")
+}
+
+func TestLabS4S5EachFaultHasItsOwnVerdict(t *testing.T) {
+	l := newLab(t)
+	l.cluster(inRooms, strings.Replace(sweptScratch, "15s", "30s", 1))
+	l.spoil("c1", "flip")
+	l.spoil("c2", "quota")
+	l.spoil("c3", "slow-metadata")
+	l.on("c4", "mount -i -o remount,bind,ro /mnt/scratch")
+	report := l.sweep()
+	report.expect("scratch c1", "fail corrupt compare")
+	report.expect("scratch c2", "unknown quota write")
+	report.expect("scratch c3", "warn slow", "metadata")
+	report.expect("scratch c4", "fail read_only")
+	l.expectNothingLeft()
+}
+
+func TestLabS4AFullFileSystemDrainsNoNode(t *testing.T) {
+	l := newLab(t)
+	l.cluster(inRooms, sweptScratch)
+	l.on("login1", "! cat /dev/zero >/mnt/scratch/ballast")
+	report := l.sweep()
+	if report.expect("scratch c4", "fail no_space"); len(report.Decision.Drain) > 0 {
+		t.Errorf("it suggests %v", report.Decision.Drain)
+	}
+}
+
+func TestLabWhatOneNodeWritesAnotherReads(t *testing.T) {
+	l := newLab(t)
+	l.cluster(inRooms, sweptScratch, "wide: {kind: storage, from: compute, nodes: 4, path: /mnt/scratch/canary, mount: /mnt/scratch}")
+	l.probe("wide").expect("wide c1", "pass", "read by another node")
+	l.on("c4", "mount -t tmpfs tmpfs /mnt/scratch")
+	l.probe("wide").expectOnly("wide", "c4", "fail mismatch share", "cannot read what")
+	l.sweep().expectOnly("scratch", "c4", "fail mismatch share")
+	l.expectNothingLeft()
+}
+
+func TestLabS2OneHungNodeSpoilsNoOther(t *testing.T) {
+	l := newLab(t)
+	l.cluster(inRooms, sweptScratch, sweptFabric)
+	l.signal("c2", "scratch", "STOP")
+	report := l.sweep()
+	report.expectOnly("scratch", "c2", "fail hung")
+	report.expectOnly("fabric", "", "")
+	l.expectNothingLeft()
+}
+
+func TestLabS2AfterThreeHangOnlyThoseAreRetried(t *testing.T) {
+	l := newLab(t)
+	l.cluster(inRooms, "scratch: {kind: storage, from: compute, path: /mnt/scratch/canary, mount: /mnt/scratch, timeout: 6s, every: 2s, suites: [s]}")
+	l.signal(computeNodes, "scratch", "STOP")
+	report := l.sweep()
+	report.expect("scratch", "fail hung")
+	report.expect("scratch c4", "unknown hung", "not tried")
+	l.daemon()
+	if history := l.awaitRounds("scratch", 2); len(history.of("scratch", "c4")) != 1 {
+		t.Errorf("c4 was tried: %+v", history.of("scratch", "c4"))
+	}
+	contains(t, strings.Join(strings.Fields(l.run("status").stdout), " "), "tries only c[1-3]")
+	l.signal(computeNodes, "scratch", "CONT")
+	l.await("scratch c4", "pass")
+}
+
+func TestLabS3AtMostOneProcessIsStuck(t *testing.T) {
+	l := newLab(t)
+	const upper = "kind: storage, path: /mnt/upper/canary, mount: /mnt/upper, timeout: 6s"
+	l.checks("near: {"+upper+"}", "far: {"+upper+", from: compute, args: [-w, c2]}")
+	l.on(logins+" c2", "mkdir /mnt/upper; bindfs -o allow_other,attr_timeout=0,entry_timeout=0 /mnt/scratch /mnt/upper")
+	l.probe().expectAllPass()
+	l.signal("login2 c2", "scratch", "STOP")
+	t.Cleanup(func() { l.signal("login2 c2", "scratch", "CONT") })
+	for _, words := range []string{"had not returned", "still stuck", "still stuck"} {
+		report := l.probe()
+		report.expectOnly("near", login2, "fail hung", words)
+		report.expect("far c2", "fail hung", words)
+	}
+	for _, host := range []string{"login2", "c2"} {
+		eventually(t, "one process to be left on "+host, func() bool { return l.try(host, "pgrep -c -u canary").stdout == "1\n" })
+	}
+}
+
+// fakeLFS prints in the forms of lfs 2.12 to 2.17. The files in ~/lustre say what is wrong with each target.
+const fakeLFS = `state() { cat ~/lustre/$1 2>/dev/null; }
+case $1 in
+osts) echo OBDS:; for i in {0..5}; do printf '%d: work-OST%04x_UUID %s\n' $i $i $([ "$(state $i)" = inactive ] && echo INACTIVE || echo ACTIVE); done ;;
+mdts) printf 'MDTS:\n0: work-MDT0000_UUID ACTIVE\n' ;;
+df) echo 'UUID                   1K-blocks        Used   Available Use% Mounted on'
+	echo 'work-MDT0000_UUID         125368        1724      112408   2% /mnt/scratch[MDT:0]'
+	for i in {0..5}; do
+		case $(state $i) in dead | inactive) continue ;; R) flags=' R' ;; *) flags= ;; esac
+		printf 'work-OST%04x_UUID         313104        1240      284704   1%% /mnt/scratch[OST:%d]%s\n' $i $i "$flags"
+	done ;;
+setstripe) i=${3#*=}; echo $i >>~/lustre/written; [ "$(state $i)" = hung ] && exec sleep 600; touch "$4" ;;
+getstripe) i=$((16#${3##*OST})); [ "$(state $i)" = avoided ] && echo 0 || echo $i ;;
+esac`
+
+func TestLabS7OneStorageTargetIsDead(t *testing.T) {
+	l := newLab(t)
+	l.on(logins+" "+computeNodes, "umount /mnt/scratch; bindfs -o nonempty,allow_other,attr_timeout=0,entry_timeout=0,subtype=lustre $LAB/back /mnt/scratch")
+	const lustre = "kind: storage, path: /mnt/scratch/canary, fstype: lustre, size: 64KiB, timeout: 20s"
+	l.cluster(inRooms, "near: {"+lustre+"}", "far: {"+lustre+", from: compute, suites: [s]}", "retired: {"+lustre+", retired_targets: [OST0002]}\nsuites: {s: {quorum: 50%}}")
+	l.probe("near").expect("near", "unknown agent", "lfs")
+	l.wrap("lfs", fakeLFS)
+	l.asCanary("mkdir lustre")
+	l.sweep().expect("far OST0005", "pass")
+	if written := l.asCanary("sort -u lustre/written | xargs"); written != "0 1 2 3 4 5" {
+		t.Errorf("the sweep wrote to the targets %s", written)
+	}
+	for state, want := range map[string]string{"dead": "fail unreachable", "inactive": "fail unreachable", "R": "fail read_only", "avoided": "fail closed", "hung": "fail hung"} {
+		l.asCanary("echo " + state + " >lustre/2")
+		near := l.probe("near")
+		near.expect("near", want, "OST0002")
+		near.expect("near "+login1, "pass")
+		if state == "dead" || state == "hung" {
+			far := l.sweep()
+			far.expectOnly("far", "OST0002", want)
+			if far.Decision.Go || len(far.Decision.Drain) > 0 {
+				t.Errorf("%s: got %+v", state, far.Decision)
+			}
+		}
+	}
+	l.probe("retired").expectAllPass()
+}
+
+func TestLabS8ThroughputCollapsesAsClientsAreAdded(t *testing.T) {
+	l := newLab(t)
+	l.checks("load: {kind: storage, from: compute, nodes: 4, scaling: true, size: 64KiB, path: /mnt/scratch/canary, mount: /mnt/scratch}")
+	l.spoil(computeNodes, "thrash")
+	report := l.probe()
+	report.expect("load c4", "pass")
+	verdict := report.expect("load", "warn limit", "scaling_share")
+	if one, four := value(verdict, "1_client_write_rate"), value(verdict, "4_client_write_rate"); four <= 0 || one < 2*four {
+		t.Errorf("got %v", verdict.Values)
+	}
+	contains(t, l.run("status").stdout, "CLIENTS  TOTAL RATE", "\n4 ")
+	l.expectNothingLeft()
+}
