@@ -6,11 +6,13 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"time"
 
 	"hpcanary/internal/coverage"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/store"
 	"hpcanary/internal/sweep"
+	"hpcanary/internal/units"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
@@ -56,6 +58,7 @@ func (r *oneRun) plan(isReady func(*probes.Check) bool) (sweeps []*planned) {
 // sweep runs one sweep at a time on each cluster, so that no node is in two.
 func (r *oneRun) sweep(ctx context.Context) (jobs []sweep.Job) {
 	sweeps := r.plan(func(check *probes.Check) bool { return r.awaitNeeds(check) == "" })
+	started := time.Now()
 	outcomes := make([]sweep.Outcome, len(sweeps))
 	var all sync.WaitGroup
 	for cluster := range r.sites {
@@ -71,7 +74,7 @@ func (r *oneRun) sweep(ctx context.Context) (jobs []sweep.Job) {
 	for i, outcome := range outcomes {
 		jobs = append(jobs, outcome.Jobs...)
 		for at, member := range sweeps[i].members {
-			r.observed[member] = probes.Observation{Result: results.Result{Finding: fault.Pass("")}, Parts: outcome.Targets[at]}
+			r.observed[member] = probes.Observation{Result: results.Result{Finding: fault.Pass(""), Seconds: units.Elapsed(time.Since(started))}, Parts: outcome.Targets[at]}
 			if outcome.Failure != nil {
 				r.observed[member].Result.Finding = outcome.Failure.Finding
 			} else if len(outcome.Targets[at]) == 0 {

@@ -44,7 +44,7 @@ func judge(targets []results.Result, quorum config.Quorum) results.Finding {
 	switch {
 	case up >= needed && counts[results.Pass] == len(targets):
 		if len(targets) == 1 {
-			return fault.Pass(naming(targets[0]))
+			return fault.Pass(Naming(targets[0]))
 		}
 		return fault.Pass(fmt.Sprintf("all %d targets pass", len(targets)))
 	case up >= needed:
@@ -63,15 +63,15 @@ func judge(targets []results.Result, quorum config.Quorum) results.Finding {
 			}
 		}
 	}
-	verdict := results.Finding{Status: status, Reason: cause.Reason, Phase: cause.Phase, Message: naming(cause)}
+	verdict := results.Finding{Status: status, Reason: cause.Reason, Phase: cause.Phase, Message: Naming(cause)}
 	if len(targets) > 1 {
 		verdict.Message = fmt.Sprintf("%d of %d targets pass; %s", counts[results.Pass], len(targets), verdict.Message)
 	}
 	return verdict
 }
 
-// naming returns the result's message, with its target named once.
-func naming(result results.Result) string {
+// Naming returns the result's message, with its target named once.
+func Naming(result results.Result) string {
 	if strings.Contains(result.Message, result.Target) || result.Target == Everything {
 		return result.Message
 	}

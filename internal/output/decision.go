@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"hpcanary/internal/decision"
+	"hpcanary/internal/health"
 	"hpcanary/internal/plaintext"
 	"hpcanary/internal/scope"
 	"hpcanary/internal/units"
@@ -50,7 +51,7 @@ func (g GoNoGo) Print(screen Screen) {
 		lines = append(lines, groupLines(kind.word, kind.groups, len(g.swept()))...)
 	}
 	if g.Comparison != nil {
-		lines = append(lines, capped("Changed", g.Comparison.Folded(), "changes; see them all with --format json")...)
+		lines = append(lines, capped("Changed", g.Comparison.Folded(), "--format json has them all")...)
 	}
 	if len(g.NotCovered) > 0 {
 		lines = append(lines, labelledLine{"Not covered", strings.Join(g.NotCovered, "; ")})
@@ -135,22 +136,22 @@ func troubleOf(check decision.Check) []labelledLine {
 	for _, target := range notPassing(check.Targets) {
 		explained = explained || (target.Reason == verdict.Reason && (target.Status == verdict.Status || verdict.Status == results.Warn))
 		if !check.Swept || scope.Of(target) != scope.Node {
-			texts = append(texts, fmt.Sprintf("%s %s: %s", verdict.Check, target.Target, target.Message))
+			texts = append(texts, verdict.Check+": "+health.Naming(target))
 		}
 	}
 	if !explained {
 		texts = append([]string{verdict.Check + ": " + verdict.Message}, texts...)
 	}
-	return capped(word, texts, "targets; see: hpcanary status "+verdict.Check)
+	return capped(word, texts, "see: hpcanary status "+verdict.Check)
 }
 
 func capped(label string, texts []string, rest string) (lines []labelledLine) {
 	const most = 6
 	for _, text := range texts[:min(len(texts), most)] {
-		lines = append(lines, labelledLine{label, text})
+		lines, label = append(lines, labelledLine{label, text}), ""
 	}
 	if len(texts) > most {
-		lines = append(lines, labelledLine{"", fmt.Sprintf("... and %d more %s", len(texts)-most, rest)})
+		lines = append(lines, labelledLine{"", fmt.Sprintf("... and %d more; %s", len(texts)-most, rest)})
 	}
 	return lines
 }
@@ -170,11 +171,15 @@ func (g GoNoGo) printNextSteps(screen Screen) {
 	if len(g.Drain) > 0 {
 		fmt.Fprintf(screen.Out, "\nTo drain the failed nodes (not run):\n  %s\n", strings.Join(g.Drain, "\n  "))
 	}
+	var worst results.Result
 	for _, check := range g.Checks {
-		if slices.ContainsFunc(check.Results(), func(result results.Result) bool { return !result.Status.Up() }) {
-			fmt.Fprintf(screen.Out, "\nDetails: hpcanary status %s    Retest: hpcanary probe --rerun\n", check.Verdict.Check)
-			break
+		isDown := slices.ContainsFunc(check.Results(), func(result results.Result) bool { return !result.Status.Up() })
+		if isDown && (worst.Check == "" || check.Verdict.Status.WorseThan(worst.Status)) {
+			worst = check.Verdict
 		}
+	}
+	if worst.Check != "" {
+		fmt.Fprintf(screen.Out, "\nDetails: hpcanary status %s    Retest: hpcanary probe --rerun\n", worst.Check)
 	}
 	if g.JobsLeft > 0 {
 		fmt.Fprintf(screen.Out, "%s could not be removed; run hpcanary cleanup\n", plaintext.Plural(g.JobsLeft, "job"))
