@@ -254,7 +254,7 @@ func newCheck(settings *config.Check, probe probe) *Check {
 		settings.Section.Reject("quorum", fmt.Sprintf("there are not that many targets, so it could never pass; set it to %d or less", probe.targets))
 	}
 	digest := sha256.New()
-	fmt.Fprintln(digest, settings.Section.Digest(), settings.Schedule.Cron, probe.loaded)
+	fmt.Fprintln(digest, settings.Section.Digest(), settings.Schedule.Cron, string(probe.loaded))
 	if probe.onCluster && settings.Cluster != nil {
 		fmt.Fprintln(digest, settings.Cluster.Section.Digest())
 	}

@@ -57,7 +57,7 @@ func TestLabEveryKindPassesUnderTheKit(t *testing.T) {
 	l.cluster(restricted, restrictedChecks...)
 	l.installKit("--reservation=maint")
 	l.probe().expectAllPass()
-	l.reserve("maint", "canary")
+	l.reserveForMaintenance("canary")
 	l.probe("batch", "far", "--reservation=maint").expectAllPass()
 	if refused := l.refusals(); refused != "" {
 		t.Errorf("the policy refused: %s", refused)
@@ -156,7 +156,7 @@ func TestLabSweepUnderTheKit(t *testing.T) {
 	l := newLab(t)
 	l.cluster(withMPI+", agent: /mnt/site/hpcanary", sweptBatch, sweptScratch, sweptFabric, sweptMPI)
 	l.installKit("--max-nodes=3", "--reservation=maint")
-	l.reserve("maint", "canary")
+	l.reserveForMaintenance("canary")
 	l.probe("--suite=s", "--nodes=all", "--reservation=maint", "--deadline=8m").expectGo(4)
 	if refused := l.refusals(); refused != "" {
 		t.Errorf("the policy refused: %s", refused)

@@ -59,7 +59,7 @@ func TestLabSweepAfterMaintenance(t *testing.T) {
 	before.expectOnly("scratch", "", "")
 	contains(t, l.on("ctl", "squeue -h -t all -o %N"), "c[1-3]")
 
-	l.reserve("maint", "root")
+	l.reserveForMaintenance("root")
 	l.sweep().expect("scratch c1", "unknown maintenance", "--reservation maint")
 	l.sweep("--reservation=maint").expect("scratch", "fail rejected", "scontrol update ReservationName=maint Users+=canary")
 	l.sweep("--reservation=mant").expect("scratch", "fail rejected", "no reservation mant")

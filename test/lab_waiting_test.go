@@ -146,15 +146,15 @@ func TestLabJ3Closed(t *testing.T) {
 	l.expectNothingLeft()
 }
 
-func (l *lab) reserve(name, users string) {
+func (l *lab) reserveForMaintenance(users string) {
 	l.t.Helper()
-	l.on("ctl", fmt.Sprintf("scontrol create reservation ReservationName=%s StartTime=now Duration=60 Flags=maint,ignore_jobs Nodes=ALL Users=%s", name, users))
+	l.on("ctl", "scontrol create reservation ReservationName=maint StartTime=now Duration=60 Flags=maint,ignore_jobs Nodes=ALL Users="+users)
 }
 
 func TestLabJ4Maintenance(t *testing.T) {
 	l := newLab(t)
 	l.checks("batch: {kind: job, max_wait: 4s}")
-	l.reserve("maint", "canary")
+	l.reserveForMaintenance("canary")
 	l.probe().expect("batch", "fail maintenance queue", "maint")
 	l.probe("--reservation=maint").expectAllPass()
 	l.expectNothingLeft()

@@ -65,7 +65,7 @@ func loadKnownHosts(files []string) (*knownHosts, error) {
 			if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
 				continue
 			}
-			marker, hosts, _, _, _, err := ssh.ParseKnownHosts(line) //nolint:dogsled // the library keeps the keys
+			marker, hosts, _, _, _, err := ssh.ParseKnownHosts(line)
 			for _, host := range hosts {
 				if lower := strings.ToLower(host); lower != host {
 					known.spellings[lower] = host

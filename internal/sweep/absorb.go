@@ -144,7 +144,7 @@ func (r *run) settle(nodes []*node, c *chunk, failure *fault.Error) {
 		// A node that fails after all of its checks have passed must not stay passed.
 		lacksNone := !slices.ContainsFunc(c.checks, func(check int) bool { return node.found[check] == nil })
 		for _, check := range c.checks {
-			if node.found[check] != nil && !(failure.Status == results.Fail && (lacksNone || r.boards[check] != nil)) {
+			if node.found[check] != nil && (failure.Status != results.Fail || (!lacksNone && r.boards[check] == nil)) {
 				continue
 			}
 			if r.boards[check] != nil {
