@@ -124,7 +124,12 @@ func TestLabS7OneStorageTargetIsDead(t *testing.T) {
 	l.probe("near").expect("near", "unknown agent", "lfs")
 	l.wrap("lfs", fakeLFS)
 	l.asCanary("mkdir lustre")
-	l.sweep().expect("far OST0005", "pass")
+	l.on(computeNodes, "mount -t tmpfs tmpfs /sys/fs; mkdir /sys/fs/lustre; echo 2.15.6 >/sys/fs/lustre/version")
+	l.on("c3", "echo 2.15.5 >/sys/fs/lustre/version")
+	first := l.sweep()
+	first.expect("far OST0005", "pass")
+	first.expect("far c3", "warn outlier", "client_version is 2.15.5, and 2.15.6 on 3 peers")
+	l.on("c3", "echo 2.15.6 >/sys/fs/lustre/version")
 	if written := l.asCanary("sort -u lustre/written | xargs"); written != "0 1 2 3 4 5" {
 		t.Errorf("the sweep wrote to the targets %s", written)
 	}

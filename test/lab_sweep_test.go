@@ -249,3 +249,12 @@ func TestLabSweepOfManyNodes(t *testing.T) {
 	t.Logf("%d nodes took %d jobs and %d calls to the controller", nodes, l.jobsEverSubmitted()-jobs, l.calls()-calls)
 	l.expectNothingLeft()
 }
+
+func TestLabASweepReachesEveryQueue(t *testing.T) {
+	l := newLab(t)
+	l.on("ctl", "scontrol update PartitionName=standard Nodes=c[1-2]")
+	l.cluster(inRooms, sweptBatch, sweptScratch, sweptFabric)
+	l.sweep().expectGo(4)
+	l.on("ctl", "scontrol update PartitionName=debug State=DOWN")
+	l.sweep().expectOnly("scratch", "c3 c4", "unknown closed")
+}

@@ -112,8 +112,8 @@ func (b *Board) Measured() bool {
 type inference struct {
 	*Board
 	cleared map[string]bool
-	// members are each group's cleared nodes, in order.
-	members map[string][]string
+	// members are each group's cleared nodes, in order, and unproven the others that have no fault of their own.
+	members, unproven map[string][]string
 	// links holds, for two groups, the pairs of cleared nodes between them.
 	links map[string]*link
 	// faulty are the nodes' own results that are not up.
@@ -126,7 +126,7 @@ func (l *link) isBad() bool  { return l != nil && len(l.bad) >= witnesses && len
 func (l *link) isGood() bool { return l != nil && len(l.good) > 0 && !l.isBad() }
 
 func (b *Board) infer() inference {
-	found := inference{Board: b, cleared: map[string]bool{}, members: map[string][]string{}, links: map[string]*link{}, faulty: b.portFaults()}
+	found := inference{Board: b, cleared: map[string]bool{}, members: map[string][]string{}, unproven: map[string][]string{}, links: map[string]*link{}, faulty: b.portFaults()}
 	for name, pair := range b.trials {
 		if x, y := scope.Ends(name); pair.isGood() {
 			found.cleared[x], found.cleared[y] = true, true
@@ -140,6 +140,11 @@ func (b *Board) infer() inference {
 			delete(found.cleared, node)
 		} else {
 			found.members[b.siteOf(node).Group] = append(found.members[b.siteOf(node).Group], node)
+		}
+	}
+	for _, node := range slices.Sorted(maps.Keys(b.own)) {
+		if _, isFaulty := found.faulty[node]; !isFaulty && !found.cleared[node] {
+			found.unproven[b.siteOf(node).Group] = append(found.unproven[b.siteOf(node).Group], node)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(b.trials)) {
@@ -172,7 +177,19 @@ func (i inference) between(x, y string) string {
 func (i inference) canTestify(partner, node string) bool {
 	between := i.between(node, partner)
 	_, vouched := i.vouched[between]
-	return i.cleared[partner] && (between == "" || vouched || i.links[between].isGood() || len(i.members[i.siteOf(node).Group]) == 0)
+	return i.cleared[partner] && (between == "" || vouched || i.links[between].isGood() || (len(i.members[i.siteOf(node).Group]) == 0 && i.untriedAtHome(node) == 0))
+}
+
+// untriedAtHome is how many more of its own group a node must meet, where none is cleared, before the fault can be its own and not the group's link's.
+func (i inference) untriedAtHome(node string) int {
+	group := i.siteOf(node).Group
+	untried := min(len(i.unproven[group])-1, confirmations)
+	for _, partner := range i.partners[node] {
+		if i.siteOf(partner).Group == group {
+			untried--
+		}
+	}
+	return max(untried, 0)
 }
 
 // accusers are the partners that point at a node. One that is cleared has none.

@@ -44,6 +44,9 @@ func (b *Board) Wanted(isFree func(node string) bool, doubted []string) []Pair {
 		case len(w.cleared) == 0 && len(b.partners[node]) == 0:
 			w.addNew(node, nodes[(i+1)%len(nodes)])
 		}
+		if group := b.siteOf(node).Group; len(w.members[group]) == 0 && len(b.partners[node]) > 0 {
+			w.meetAtHome(node, w.unproven[group])
+		}
 		if len(b.partners[node]) == 0 || (w.cleared[node] && slices.Contains(doubted, node)) {
 			w.findPartners(node, 1)
 		} else if !w.cleared[node] {
@@ -83,6 +86,15 @@ func (w *wishes) inTurn(group string, take func(node string) bool) bool {
 func (w *wishes) findPartners(node string, count int) {
 	for _, group := range append([]string{w.siteOf(node).Group}, slices.Sorted(maps.Keys(w.members))...) {
 		for count > 0 && w.inTurn(group, func(partner string) bool { return w.canTestify(partner, node) && w.addNew(node, partner) }) {
+			count--
+		}
+	}
+}
+
+func (w *wishes) meetAtHome(node string, mates []string) {
+	at, count := slices.Index(mates, node), w.untriedAtHome(node)
+	for step := 1; step < len(mates) && count > 0; step++ {
+		if w.addNew(node, mates[(at+step)%len(mates)]) {
 			count--
 		}
 	}

@@ -28,18 +28,23 @@ func (s Storage) confirmMount() (*mountinfo.Info, error) {
 			return nil, err
 		}
 	}
+	return holder, s.judgeMount(holder, wanted)
+}
+
+// judgeMount takes the mount point that is wanted with its links resolved.
+func (s Storage) judgeMount(holder *mountinfo.Info, wanted string) error {
 	notMounted := func(message string) error { return fault.Fail(results.ReasonNotMounted, "mount", message) }
 	switch {
 	case holder.FSType == "autofs":
-		return nil, notMounted("the automounter did not mount " + s.Path)
+		return notMounted("the automounter did not mount " + s.Path)
 	case wanted != "" && !Within(holder.Mountpoint, wanted):
-		return nil, notMounted(fmt.Sprintf("%s is not mounted: %s lies on %s (%s)", s.Mount, s.Path, holder.Mountpoint, holder.FSType))
+		return notMounted(fmt.Sprintf("%s is not mounted: %s lies on %s (%s)", s.Mount, s.Path, holder.Mountpoint, holder.FSType))
 	case wanted == "" && s.FSType == "" && (holder.Mountpoint == "/" || slices.Contains([]string{"tmpfs", "ramfs", "overlay"}, holder.FSType)):
-		return nil, notMounted(fmt.Sprintf("%s lies on the node's own %s (%s); if that is meant, set mount: %[2]s", s.Path, holder.Mountpoint, holder.FSType))
+		return notMounted(fmt.Sprintf("%s lies on the node's own %s (%s); if that is meant, set mount: %[2]s", s.Path, holder.Mountpoint, holder.FSType))
 	case s.FSType != "" && !isOfType(holder.FSType, s.FSType):
-		return nil, notMounted(fmt.Sprintf("%s lies on %s, which is %s and not %s", s.Path, holder.Mountpoint, holder.FSType, s.FSType))
+		return notMounted(fmt.Sprintf("%s lies on %s, which is %s and not %s", s.Path, holder.Mountpoint, holder.FSType, s.FSType))
 	}
-	return holder, nil
+	return nil
 }
 
 // confine follows the links above a root, which are the site's. The root itself

@@ -1,0 +1,27 @@
+package payload
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/moby/sys/mountinfo"
+)
+
+func TestWhichMountHoldsAPath(t *testing.T) {
+	table := []*mountinfo.Info{
+		{Mountpoint: "/", FSType: "ext4"}, {Mountpoint: "/auto", FSType: "autofs"}, {Mountpoint: "/auto/work", FSType: "nfs4"},
+		{Mountpoint: "/direct", FSType: "autofs"}, {Mountpoint: "/direct", FSType: "lustre"}, {Mountpoint: "/scratch2", FSType: "lustre"},
+	}
+	expect := func(storage Storage, want string) {
+		t.Helper()
+		if err := storage.judgeMount(holderOf(table, storage.Path), storage.Mount); (err == nil) != (want == "") || (err != nil && !strings.Contains(err.Error(), want)) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+	expect(Storage{Path: "/auto/work/canary", Mount: "/auto/work", FSType: "nfs"}, "")
+	expect(Storage{Path: "/direct/canary", FSType: "lustre"}, "")
+	expect(Storage{Path: "/auto/gone/canary", Mount: "/auto/gone"}, "the automounter did not mount")
+	expect(Storage{Path: "/scratch/canary", Mount: "/scratch"}, "/scratch is not mounted")
+	expect(Storage{Path: "/scratch/canary"}, "the node's own /")
+	expect(Storage{Path: "/auto/work/canary", FSType: "lustre"}, "is nfs4 and not lustre")
+}
