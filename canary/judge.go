@@ -69,7 +69,7 @@ func (l *life) collect(ctx context.Context, outcome *Outcome) (read bool) {
 	outcome.Reports = l.proof.Reports
 	reply, err := l.runner.ask(ctx, l.order.Timeout, agent.Request{Limit: l.order.Timeout, Site: siteOf(l.entry), Follow: &agent.Follow{Token: l.entry.Token, Reports: true}})
 	if err == nil && reply.Proof != nil {
-		outcome.Reports = append(outcome.Reports, agent.ReadProof(l.entry.Token, reply.Proof.Text).Reports...)
+		outcome.Reports = agent.Distinct(slices.Concat(outcome.Reports, agent.ReadProof(l.entry.Token, reply.Proof.Text).Reports))
 	}
 	return err == nil
 }

@@ -3,7 +3,6 @@ package probes
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"hpcanary/canary"
@@ -84,11 +83,8 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 
 func observeJob(cluster *config.Cluster, outcome canary.Outcome) Observation {
 	seen := Observation{Result: outcome.Job, RetryAt: outcome.RetryAt, Unfinished: outcome.Unfinished}
-	for i, report := range outcome.Reports {
-		// A job that was cut short may give a report twice.
-		if !slices.ContainsFunc(outcome.Reports[:i], func(other agent.Report) bool { return other.Node == report.Node && len(other.Results) > 0 }) {
-			seen.Parts = append(seen.Parts, report.Results...)
-		}
+	for _, report := range outcome.Reports {
+		seen.Parts = append(seen.Parts, report.Results...)
 	}
 	for i, part := range seen.Parts {
 		if group := cluster.GroupOf(part.Target); group != "" {

@@ -38,7 +38,7 @@ func readStorage(check *config.Check) probe {
 	if yamlfile.Value(section, "from", yamlfile.OneOf(fromLogin, fromCompute), fromLogin) == fromLogin {
 		return onLoginNodes(check, base, task)
 	}
-	base.subject += ", from compute"
+	base.subject, base.digest = base.subject+", from compute", judgeClients
 	job := agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{task}}
 	if storage.Scaling = yamlfile.Value(section, "scaling", yamlfile.Bool, false); storage.Scaling {
 		job.Nodes, base.digest, base.keepsItsShape = 2, sumRates, true
@@ -72,8 +72,13 @@ func readFolder(check *config.Check) *payload.Storage {
 	return storage
 }
 
+func judgeClients(_ context.Context, _ Round, _ canary.Order, seen *Observation, _ []health.Limit) {
+	seen.Parts = append(seen.Parts, health.JudgeClients(health.NodesAmong(seen.Parts))...)
+}
+
 // sumRates moves the rates of a scaling test from the nodes to the job, as totals.
-func sumRates(_ context.Context, _ Round, order canary.Order, seen *Observation, _ []health.Limit) {
+func sumRates(ctx context.Context, round Round, order canary.Order, seen *Observation, limits []health.Limit) {
+	judgeClients(ctx, round, order, seen, limits)
 	var total, peak float64
 	for _, clients := range payload.ClientCounts(order.Job.Nodes) {
 		name, writers := payload.RateWith(clients), 0

@@ -41,6 +41,17 @@ func TestLabF1TheLinkBetweenRoomsIsSlow(t *testing.T) {
 	})
 }
 
+func TestLabASlowLinkIsNeitherHiddenNorHeldAgainstANode(t *testing.T) {
+	l := newLab(t)
+	l.throttle("trunkA trunkB")
+	l.cluster(inRooms, sweptFabric+"\nsuites: {s: {quorum: 50%}}")
+	if alone := l.probe("--suite=s", "--nodes=c[1-3]"); alone.Decision.Go || len(alone.Decision.Drain) > 0 {
+		t.Errorf("got %+v", alone.Decision)
+	}
+	l.cluster(inRooms, "fabric: {kind: fabric, size: 1MiB, suites: [s]}")
+	l.sweep().expectOnly("fabric", "roomA~roomB", "warn outlier")
+}
+
 func TestLabF2OneCableIsBad(t *testing.T) {
 	eachWay(t, func(l *lab) { l.throttle("port-c2") }, func(report report, check string) {
 		report.expectOnly(check, "c2", "fail slow", "are fine with others")
@@ -66,6 +77,9 @@ func TestLabMPI(t *testing.T) {
 	report.expect("apart", "unknown agent", "one rank on each")
 	report.expect("broken", "fail exit", "MPI did not run")
 	report.expect("unbuilt", "unknown agent", "no-mpicc", "setup")
+	if nowhere := l.probe("broken", "--nodes=all"); len(nowhere.Results) != 5 || nowhere.Decision.Untested[0].Count != 4 {
+		t.Errorf("want the launcher's fault said once, got %s", nowhere.raw)
+	}
 	l.expectNothingLeft()
 }
 

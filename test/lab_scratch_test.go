@@ -49,10 +49,12 @@ func TestLabS4AFullFileSystemDrainsNoNode(t *testing.T) {
 
 func TestLabWhatOneNodeWritesAnotherReads(t *testing.T) {
 	l := newLab(t)
-	l.cluster(inRooms, sweptScratch, "wide: {kind: storage, from: compute, nodes: 4, path: /mnt/scratch/canary, mount: /mnt/scratch}")
+	l.cluster(inRooms, sweptScratch, "wide: {kind: storage, from: compute, nodes: 4, path: /mnt/scratch/canary, mount: /mnt/scratch}",
+		"local: {kind: storage, from: compute, path: /tmp, mount: /tmp}")
 	l.probe("wide").expect("wide c1", "pass", "read by another node")
+	l.probe("local", "--nodes=all").expectGo(4)
 	l.on("c4", "mount -t tmpfs tmpfs /mnt/scratch")
-	l.probe("wide").expectOnly("wide", "c4", "fail mismatch share", "cannot read what")
+	l.probe("wide").expectOnly("wide", "c4", "fail mismatch share", "do not see each other's files")
 	l.sweep().expectOnly("scratch", "c4", "fail mismatch share")
 	l.expectNothingLeft()
 }
@@ -69,11 +71,13 @@ func TestLabS2OneHungNodeSpoilsNoOther(t *testing.T) {
 
 func TestLabS2AfterThreeHangOnlyThoseAreRetried(t *testing.T) {
 	l := newLab(t)
-	l.cluster(inRooms, "scratch: {kind: storage, from: compute, path: /mnt/scratch/canary, mount: /mnt/scratch, timeout: 6s, every: 2s, suites: [s]}")
+	l.cluster(inRooms, "scratch: {kind: storage, from: compute, path: /mnt/scratch/canary, mount: /mnt/scratch, timeout: 6s, every: 2s, suites: [s]}",
+		"load: {kind: storage, from: compute, nodes: 4, scaling: true, path: /mnt/scratch/canary, mount: /mnt/scratch, cron: 0 0 29 2 *, suites: [s]}")
 	l.signal(computeNodes, "scratch", "STOP")
 	report := l.sweep()
 	report.expect("scratch", "fail hung")
 	report.expect("scratch c4", "unknown hung", "not tried")
+	report.expect("load", "unknown blocked")
 	l.daemon()
 	if history := l.awaitRounds("scratch", 2); len(history.of("scratch", "c4")) != 1 {
 		t.Errorf("c4 was tried: %+v", history.of("scratch", "c4"))
@@ -102,7 +106,7 @@ func TestLabS3AtMostOneProcessIsStuck(t *testing.T) {
 }
 
 // fakeLFS prints in the forms of lfs 2.12 to 2.17. The files in ~/lustre say what is wrong with each target.
-const fakeLFS = `state() { cat ~/lustre/$1 2>/dev/null; }
+const fakeLFS = `state() { cat ~/lustre/$1 ~/lustre/$1-on-$(uname -n) 2>/dev/null; }
 case $1 in
 osts) echo OBDS:; for i in {0..5}; do printf '%d: work-OST%04x_UUID %s\n' $i $i $([ "$(state $i)" = inactive ] && echo INACTIVE || echo ACTIVE); done ;;
 mdts) printf 'MDTS:\n0: work-MDT0000_UUID ACTIVE\n' ;;
@@ -147,6 +151,8 @@ func TestLabS7OneStorageTargetIsDead(t *testing.T) {
 		}
 	}
 	l.probe("retired").expectAllPass()
+	l.asCanary("rm lustre/2; echo dead >lustre/3-on-c1; echo dead >lustre/3-on-c4")
+	l.sweep().expectOnly("far", "c1 c4", "fail unreachable", "OST0003")
 }
 
 func TestLabS8ThroughputCollapsesAsClientsAreAdded(t *testing.T) {

@@ -74,7 +74,7 @@ func TestLabSweepAfterMaintenance(t *testing.T) {
 
 	l.startService("c2", "scratch")
 	l.probe("login").expectAllPass()
-	stored := len(l.json("history", "scratch", "--target=c1").Results)
+	l.probe("batch", "--nodes=c1", "--reservation=maint").expectGo(1)
 	half := l.probe("--rerun")
 	if half.expect("scratch c2", "pass"); half.Decision.Go || half.Decision.Untested[0].Nodes != "c4" {
 		t.Fatalf("a go hid an untested node: %+v", half.Decision)
@@ -82,11 +82,22 @@ func TestLabSweepAfterMaintenance(t *testing.T) {
 	l.on("ctl", "scontrol update NodeName=c4 State=RESUME")
 	eventually(t, "c4 to be back", func() bool { return l.on("ctl", "sinfo -h -n c4 -p standard -o %t") == "maint" })
 	l.probe("--rerun").expectGo(4)
-	jobs := l.jobsEverSubmitted()
+	jobs, stored := l.jobsEverSubmitted(), len(l.json("history", "scratch", "--target=c1").Results)
 	if l.probe("--rerun").expectGo(4); l.jobsEverSubmitted() != jobs || len(l.json("history", "scratch", "--target=c1").Results) != stored {
 		t.Error("what had passed was run or recorded again")
 	}
+	l.on("ctl", "scontrol update NodeName=c1 State=DRAIN Reason=test")
+	l.probe("--rerun").expectOnly("scratch", "c1", "unknown untested", "drained")
 	l.expectNothingLeft()
+}
+
+func TestLabAMendedNodeIsRetestedInEveryCheck(t *testing.T) {
+	l := newLab(t)
+	l.cluster(inRooms, sweptScratch, "gpu: {kind: command, from: compute, args: [--exclusive], command: 'test ! -e /run/broken || exit 2', suites: [s]}")
+	l.on("c4", "umount /mnt/scratch")
+	l.sweep().expect("gpu c4", "pass")
+	l.on("c4", "lab _start scratch; touch /run/broken")
+	l.probe("--rerun").expectOnly("gpu", "c4", "fail exit")
 }
 
 func TestLabSweepQuorumChoiceAndDryRun(t *testing.T) {
@@ -254,7 +265,11 @@ func TestLabASweepReachesEveryQueue(t *testing.T) {
 	l := newLab(t)
 	l.on("ctl", "scontrol update PartitionName=standard Nodes=c[1-2]")
 	l.cluster(inRooms, sweptBatch, sweptScratch, sweptFabric)
-	l.sweep().expectGo(4)
-	l.on("ctl", "scontrol update PartitionName=debug State=DOWN")
+	apart := l.sweep()
+	apart.expectGo(4)
+	contains(t, fmt.Sprint(apart.Decision.NotCovered), "the link roomA~roomB")
+	l.on("ctl", "scontrol create PartitionName=whole Nodes=c[1-4]")
+	l.sweep().expect("fabric roomA~roomB", "pass")
+	l.on("ctl", "scontrol update PartitionName=whole State=DOWN; scontrol update PartitionName=debug State=DOWN")
 	l.sweep().expectOnly("scratch", "c3 c4", "unknown closed")
 }

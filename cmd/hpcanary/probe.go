@@ -100,11 +100,7 @@ func probe(plan *probes.Plan, options probeOptions) error {
 	if p.dryRun {
 		return p.rehearse(ctx, state, log)
 	}
-	var names []string
-	for _, check := range p.once.Checks {
-		names = append(names, check.Name)
-	}
-	progress.Start(names)
+	progress.Start(p.names())
 	found, err := p.once.Run(ctx, state, log)
 	if progress.Stop(); err != nil {
 		return err
@@ -146,6 +142,20 @@ func (p *probing) rehearse(ctx context.Context, state *store.Store, log *slog.Lo
 	return nil
 }
 
+func (p *probing) names() (names []string) {
+	for _, check := range p.once.Checks {
+		names = append(names, check.Name)
+	}
+	return names
+}
+
+func (p *probing) subject() string {
+	if p.suite == "" && len(p.once.Checks) == len(p.once.Plan.Checks) {
+		return "all checks"
+	}
+	return cmp.Or(p.suite, strings.Join(p.names(), ","))
+}
+
 func (p *probing) decides() bool { return p.suite != "" || p.nodes != "" || p.compare != "" }
 
 func (p *probing) show(found engine.Found) error {
@@ -154,7 +164,7 @@ func (p *probing) show(found engine.Found) error {
 	if !p.decides() {
 		return show(p.format, outcome, summary.Print)
 	}
-	screen := output.GoNoGo{Subject: cmp.Or(p.suite, strings.Join(p.checks, ","), "all checks"), Remark: took, Started: p.started, Comparison: p.comparison, JobsLeft: found.Left}
+	screen := output.GoNoGo{Subject: p.subject(), Remark: took, Started: p.started, Comparison: p.comparison, JobsLeft: found.Left}
 	for i, check := range p.once.Checks {
 		swept := p.once.Sweeps(check)
 		screen.Checks = append(screen.Checks, decision.Check{State: found.States[i], Cluster: check.Cluster, Swept: swept, Sampled: check.InJob && !swept, Speeds: check.Speeds})

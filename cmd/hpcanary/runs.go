@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,13 +18,15 @@ import (
 	"hpcanary/internal/store"
 	"hpcanary/internal/sweep"
 	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
 )
 
-// The last run of each suite is kept apart from a plain probe, so that trying one check in between does not replace it.
+// The last run of each selection is kept, so that trying one check or node in between does not replace a sweep.
 const (
 	savedRuns = "saved/"
-	suiteRuns = "last-of-suite/"
-	plainRun  = "last"
+	lastRuns  = "last/"
+	// oldestRepeat is how long a pass may stand in for a new test.
+	oldestRepeat = 24 * time.Hour
 )
 
 var parseRunName = yamlfile.Matching(regexp.MustCompile(`^[\pL\d_][\pL\d_.:+-]{0,63}$`), "a name of up to 64 letters, digits and _.:+-")
@@ -43,10 +46,10 @@ func (p *probing) keep(state *store.Store, found engine.Found, log *slog.Logger)
 	if p.nodes.Count() > 0 && len(swept) > 0 {
 		run.Nodes = hostlist.Fold(swept)
 	}
-	names := []string{plainRun}
-	if p.decides() {
-		names[0] = suiteRuns + p.suite
+	if err := state.DropRuns(lastRuns, time.Now().Add(-oldestRepeat)); err != nil {
+		log.Warn("old runs could not be dropped", "error", err)
 	}
+	names := []string{fmt.Sprintf("%s%.8x", lastRuns, sha256.Sum256(fmt.Appendln(nil, p.suite, p.names(), run.Nodes)))}
 	if p.save != "" {
 		names = append(names, savedRuns+p.save)
 	}
@@ -57,32 +60,42 @@ func (p *probing) keep(state *store.Store, found engine.Found, log *slog.Logger)
 	}
 }
 
-// recallLast takes the checks and the nodes from the last run, which must be recent enough for its passes to stand.
+// recallLast takes the latest run that left something to repeat, and a suite or sweep before a plain one.
 func (p *probing) recallLast(state *store.Store) error {
-	const oldest = 24 * time.Hour
 	if len(p.checks) > 0 || p.nodes != "" {
 		return errors.New("--rerun takes its checks and nodes from the last run; leave them out, or leave out --rerun")
 	}
-	names := []string{suiteRuns + p.suite}
-	if p.suite == "" {
-		suites, err := state.RunNames(suiteRuns)
+	names, err := state.RunNames(lastRuns)
+	if err != nil {
+		return err
+	}
+	var best store.Run
+	bestRank := -1
+	for _, name := range names {
+		run, err := state.Run(lastRuns + name)
 		if err != nil {
 			return err
 		}
-		if names = []string{plainRun}; len(suites) > 0 {
-			names = []string{suiteRuns + suites[0], plainRun}
+		if rank := rankOf(run); rank > bestRank && time.Since(run.Started).Abs() < oldestRepeat && (p.suite == "" || run.Suite == p.suite) {
+			best, bestRank = run, rank
 		}
 	}
-	for _, name := range names {
-		run, err := state.Run(name)
-		if err != nil && !errors.Is(err, store.ErrNoRun) {
-			return err
-		}
-		if err == nil && time.Since(run.Started).Abs() < oldest {
-			return p.repeat(run)
-		}
+	if bestRank < 0 {
+		return errors.New("there is no run from the last 24 hours to repeat; run it in full, without --rerun")
 	}
-	return errors.New("there is no run from the last 24 hours to repeat; run it in full, without --rerun")
+	return p.repeat(best)
+}
+
+func rankOf(run store.Run) (rank int) {
+	if run.Suite != "" || run.Nodes != "" {
+		rank += 2
+	}
+	if slices.ContainsFunc(run.Checks, func(check store.RunCheck) bool {
+		return slices.ContainsFunc(check.Round, func(result results.Result) bool { return !result.Status.Up() })
+	}) {
+		rank++
+	}
+	return rank
 }
 
 func (p *probing) repeat(run store.Run) error {

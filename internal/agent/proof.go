@@ -1,8 +1,10 @@
 package agent
 
 import (
+	"cmp"
 	"encoding/json"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -18,6 +20,20 @@ type Report struct {
 	Task *int   `json:"task,omitempty"`
 	// Results start with the node's own.
 	Results []results.Result `json:"results,omitempty"`
+}
+
+// Distinct drops the second of a report, which a job that was cut short may give twice.
+func Distinct(reports []Report) []Report {
+	type source struct {
+		node string
+		task int
+	}
+	seen := map[source]bool{}
+	return slices.DeleteFunc(slices.Clone(reports), func(report Report) bool {
+		from := source{report.Node, *cmp.Or(report.Task, new(-1))}
+		defer func() { seen[from] = true }()
+		return seen[from]
+	})
 }
 
 // WriteReport writes a line of a proof.

@@ -62,13 +62,16 @@ func (s *NodeSet) In(queues ...string) bool {
 	return slices.ContainsFunc(s.Queues, func(queue string) bool { return slices.Contains(queues, queue) })
 }
 
-// OpenQueue returns the first open queue, among those wanted, that holds the nodes.
-// With none wanted, the default queue comes first and then all others.
-func (m *Machine) OpenQueue(set *NodeSet, wanted ...string) (found Queue, open bool) {
+// OpenQueues returns the open queues that hold the nodes, among those wanted if any are. The default one comes first.
+func (m *Machine) OpenQueues(set *NodeSet, wanted ...string) (open []Queue) {
 	for _, queue := range m.Queues {
-		if queue.Open && set.In(queue.Name) && (len(wanted) == 0 || slices.Contains(wanted, queue.Name)) && (!open || queue.Default) {
-			found, open = queue, true
+		switch {
+		case !queue.Open || !set.In(queue.Name) || (len(wanted) > 0 && !slices.Contains(wanted, queue.Name)):
+		case queue.Default:
+			open = slices.Insert(open, 0, queue)
+		default:
+			open = append(open, queue)
 		}
 	}
-	return found, open
+	return open
 }

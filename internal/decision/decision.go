@@ -173,6 +173,9 @@ func notCovered(checks []Check) []string {
 		if check.Sampled {
 			sampled = append(sampled, check.Verdict.Check)
 		}
+		if gap := linksNotCovered(check); gap != "" {
+			gaps = append(gaps, gap)
+		}
 		for _, result := range check.Targets {
 			if transport, named := result.Notes.Get("transport"); named {
 				transports[transport] = true
@@ -189,4 +192,32 @@ func notCovered(checks []Check) []string {
 		gaps = append(gaps, "RDMA (the transport was TCP)")
 	}
 	return gaps
+}
+
+// linksNotCovered counts those of groups that share no queue, have no good node, or are too many.
+func linksNotCovered(check Check) string {
+	var groups, missing []string
+	measured := map[string]bool{}
+	for _, result := range check.Targets {
+		_, isFabric := result.Notes.Get("transport")
+		if group, has := result.Notes.Get("group"); has && isFabric && check.Swept && !slices.Contains(groups, group) {
+			groups = append(groups, group)
+		}
+		measured[result.Target] = true
+	}
+	for i, group := range groups {
+		for _, other := range groups[:i] {
+			if link := scope.LinkName(group, other); !measured[link] {
+				missing = append(missing, link)
+			}
+		}
+	}
+	const named = 3
+	switch {
+	case len(missing) > named:
+		return fmt.Sprintf("%d of the %d links between groups", len(missing), len(groups)*(len(groups)-1)/2)
+	case len(missing) > 0:
+		return "the link " + strings.Join(missing, " and ")
+	}
+	return ""
 }

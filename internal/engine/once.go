@@ -135,6 +135,8 @@ func (r *oneRun) runCheck(ctx context.Context, i int) health.State {
 	}
 	if r.Sweeps(check) {
 		check = check.Observing(r.observed[i], r.Quorum)
+	} else if check.InJob && blocker == "" {
+		blocker = r.hungBefore(check)
 	}
 	r.OnProgress(check.Name, "running")
 	round := probes.Round{Due: r.due, Reservation: r.Reservation, Progress: func(doing string) { r.OnProgress(check.Name, doing) }}

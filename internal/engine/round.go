@@ -175,6 +175,9 @@ func (r *runner) limitsFor(part results.Result) []health.Limit {
 
 // mergeShared records each storage target once, however many nodes tested it.
 func (r *runner) mergeShared(targets []results.Result, started time.Time) []results.Result {
+	if slices.ContainsFunc(targets, func(target results.Result) bool { _, has := target.Notes.Get(scope.Unreached); return has }) {
+		targets = append(targets, health.JudgeReach(health.NodesAmong(targets), false)...)
+	}
 	targets = health.MergeShared(targets)
 	for i, target := range targets {
 		if scope.Of(target) != scope.StorageTarget {

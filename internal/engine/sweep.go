@@ -10,6 +10,7 @@ import (
 
 	"hpcanary/internal/coverage"
 	"hpcanary/internal/fault"
+	"hpcanary/internal/scope"
 	"hpcanary/internal/store"
 	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
@@ -45,7 +46,7 @@ func (r *oneRun) plan(isReady func(*probes.Check) bool) (sweeps []*planned) {
 			}})
 		}
 		joined := sweeps[at]
-		joined.Checks, joined.members, joined.Earlier[check.Name] = append(joined.Checks, own), append(joined.members, i), r.Earlier[check.Name].Targets
+		joined.Checks, joined.members, joined.Earlier[check.Name] = append(joined.Checks, own), append(joined.members, i), r.earlierOf(check)
 		joined.Progress = func(doing string) {
 			for _, member := range joined.Checks {
 				r.OnProgress(member.Name, doing)
@@ -53,6 +54,40 @@ func (r *oneRun) plan(isReady func(*probes.Check) bool) (sweeps []*planned) {
 		}
 	}
 	return sweeps
+}
+
+// earlierOf lets no pass stand for a node that was not up in another check, whatever sweep that is in.
+func (r *oneRun) earlierOf(check *probes.Check) []results.Result {
+	mended := map[string]bool{}
+	for _, other := range r.Checks {
+		for _, result := range scope.Only(scope.Node, r.Earlier[other.Name].Targets) {
+			mended[result.Target] = mended[result.Target] || (r.Sweeps(other) && other.Cluster == check.Cluster && !result.Status.Up())
+		}
+	}
+	earlier := slices.Clone(r.Earlier[check.Name].Targets)
+	for i, result := range earlier {
+		if mended[result.Target] {
+			earlier[i].Status = results.Unknown
+		}
+	}
+	return earlier
+}
+
+// hungBefore names a swept check that has hung on the mount which this one would test on many nodes at once.
+func (r *oneRun) hungBefore(check *probes.Check) string {
+	mountOf := func(check *probes.Check) string {
+		if job := check.Usage.Job; job != nil && len(job.Tasks) > 0 && job.Tasks[0].Storage != nil {
+			return cmp.Or(job.Tasks[0].Storage.Mount, job.Tasks[0].Storage.Path)
+		}
+		return ""
+	}
+	for i, other := range r.Checks {
+		if mountOf(check) != "" && other.Cluster == check.Cluster && mountOf(other) == mountOf(check) &&
+			slices.ContainsFunc(r.observed[i].Parts, func(result results.Result) bool { return result.Reason == results.ReasonHung }) {
+			return other.Name
+		}
+	}
+	return ""
 }
 
 // sweep runs one sweep at a time on each cluster, so that no node is in two.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"hash/crc32"
 	"io"
 	"log/slog"
 	"maps"
@@ -104,10 +105,10 @@ func TestSweepOfAHealthySimulatedMachine(t *testing.T) {
 }
 
 func TestAHungFileSystemIsTriedOnFewNodes(t *testing.T) {
-	expect := func(isHung func(node, group string) bool, wantHung, wantUntested int) {
+	expect := func(isHung func(node, group string) bool, nodes, groups, mostHung, leastPassed int) {
 		t.Helper()
 		inVirtualTime(t, func(r *rig) {
-			machine := newSimulator(1, 1000, 10, 0, 0)
+			machine := newSimulator(1, nodes, groups, 0, 0)
 			for node, group := range machine.groups {
 				if isHung(node, group) {
 					machine.defects[node] = hungMount
@@ -117,11 +118,14 @@ func TestAHungFileSystemIsTriedOnFewNodes(t *testing.T) {
 			for _, result := range found.States[1].Targets {
 				counts[result.Status]++
 			}
-			if counts[results.Fail] != wantHung || counts[results.Unknown] != wantUntested || found.States[2].Verdict.Status != results.Pass {
+			if counts[results.Fail] < 3 || counts[results.Fail] > mostHung || counts[results.Pass] < leastPassed || found.States[2].Verdict.Status != results.Pass {
 				t.Errorf("got %v, and for the fabric %+v", counts, found.States[2].Verdict.Finding)
 			}
 		})
 	}
-	expect(func(_, _ string) bool { return true }, 3, 997)
-	expect(func(_, group string) bool { return group == "g07" }, 3, 97)
+	expect(func(_, _ string) bool { return true }, 1000, 10, 3, 0)
+	expect(func(_, group string) bool { return group == "g07" }, 1000, 10, 3, 900)
+	expect(func(node, _ string) bool { return crc32.ChecksumIEEE([]byte(node))%4 == 0 }, 2000, 8, 48, 0)
+	expect(func(node, _ string) bool { return crc32.ChecksumIEEE([]byte(node))%3 != 0 }, 2000, 8, 48, 0)
+	expect(func(node, _ string) bool { return node >= "n0256" }, 3000, 1, 48, 0)
 }

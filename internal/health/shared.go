@@ -32,10 +32,8 @@ func MergeShared(targets []results.Result) []results.Result {
 		return targets
 	}
 	slices.SortFunc(shared, func(a, b results.Result) int { return strings.Compare(a.Target, b.Target) })
-	named := slices.DeleteFunc(slices.Clone(shared), func(result results.Result) bool { return result.Target == scope.AllTargets })
-	if missing := int(count) - len(named); missing <= 0 && count > 0 {
-		shared = named
-	} else if len(named) == len(shared) && missing > 0 {
+	shared = slices.DeleteFunc(shared, func(result results.Result) bool { return result.Target == scope.AllTargets })
+	if missing := int(count) - len(shared); missing > 0 {
 		rest := fault.Result(fault.Unknown(results.ReasonUntested, "", fmt.Sprintf("%d of %g storage targets were not reached in time; raise the timeout", missing, count)))
 		rest.Target = scope.AllTargets
 		shared = append(shared, scope.Mark(rest, scope.StorageTarget))

@@ -18,8 +18,22 @@ const (
 	confirmations = 3
 )
 
-// Site says where a node lies. Nodes of one lane can share a job, and those of one class should be alike.
-type Site struct{ Group, Lane, Class string }
+// Site says where a node lies. Nodes of one class should be alike.
+type Site struct {
+	Group, Class string
+	// Queues are those through which it can be given a job, the best first.
+	Queues []string
+}
+
+// SharedQueue returns one through which both nodes can be in one job.
+func (s Site) SharedQueue(other Site) (string, bool) {
+	for _, queue := range s.Queues {
+		if slices.Contains(other.Queues, queue) {
+			return queue, true
+		}
+	}
+	return "", false
+}
 
 // Board holds what is known of one fabric check's nodes.
 type Board struct {
@@ -177,7 +191,13 @@ func (i inference) between(x, y string) string {
 func (i inference) canTestify(partner, node string) bool {
 	between := i.between(node, partner)
 	_, vouched := i.vouched[between]
-	return i.cleared[partner] && (between == "" || vouched || i.links[between].isGood() || (len(i.members[i.siteOf(node).Group]) == 0 && i.untriedAtHome(node) == 0))
+	return i.cleared[partner] && (between == "" || vouched || i.links[between].isGood() || (len(i.members[i.siteOf(node).Group]) == 0 && i.untriedAtHome(node) == 0 && !i.isAlone(node)))
+}
+
+// isAlone is true of the only node of its group, which cannot be told from the group's links.
+func (i inference) isAlone(node string) bool {
+	group := i.siteOf(node).Group
+	return len(i.members[group])+len(i.unproven[group]) == 1
 }
 
 // untriedAtHome is how many more of its own group a node must meet, where none is cleared, before the fault can be its own and not the group's link's.

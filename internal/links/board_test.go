@@ -27,7 +27,7 @@ func TestExactlyWhatWasPlantedIsNamedInFewWaves(t *testing.T) {
 		if groups > 1 {
 			planted[scope.LinkName("g0", fmt.Sprint("g", 1+random.IntN(groups-1)))] = true
 		}
-		board := NewBoard(func(node string) Site { return Site{Group: groupOf[node]} }, nil)
+		board := NewBoard(func(node string) Site { return Site{Group: groupOf[node], Queues: []string{"q"}} }, nil)
 		measure := func(a, b string) {
 			result := results.Result{Target: scope.LinkName(a, b), Finding: fault.Pass("")}
 			if planted[a] || planted[b] || planted[scope.LinkName(groupOf[a], groupOf[b])] {

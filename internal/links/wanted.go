@@ -28,7 +28,7 @@ type wishes struct {
 }
 
 // Wanted returns the pairs, among free nodes, whose measurement would settle
-// something. Each doubted node gets one more partner. In the end it returns none.
+// something. Each doubted node or link gets one more pair. In the end it returns none.
 func (b *Board) Wanted(isFree func(node string) bool, doubted []string) []Pair {
 	w := &wishes{inference: b.infer(), isFree: isFree, listed: map[string]bool{}, turns: map[string]int{}}
 	nodes := slices.DeleteFunc(slices.Sorted(maps.Keys(b.own)), func(node string) bool {
@@ -49,18 +49,20 @@ func (b *Board) Wanted(isFree func(node string) bool, doubted []string) []Pair {
 		}
 		if len(b.partners[node]) == 0 || (w.cleared[node] && slices.Contains(doubted, node)) {
 			w.findPartners(node, 1)
+		} else if !w.cleared[node] && w.isAlone(node) {
+			w.findPartners(node, confirmations-len(b.partners[node]))
 		} else if !w.cleared[node] {
 			w.findPartners(node, confirmations-len(w.accusers(node)))
 		}
 	}
 	w.confirmPairs()
-	w.coverLinks()
+	w.coverLinks(doubted)
 	return w.pairs
 }
 
 func (w *wishes) add(x, y string) bool {
 	name := scope.LinkName(x, y)
-	if x == y || w.listed[name] || !w.isFree(x) || !w.isFree(y) || w.siteOf(x).Lane != w.siteOf(y).Lane {
+	if _, together := w.siteOf(x).SharedQueue(w.siteOf(y)); x == y || w.listed[name] || !w.isFree(x) || !w.isFree(y) || !together {
 		return false
 	}
 	w.listed[name], w.pairs = true, append(w.pairs, Pair{x, y})
@@ -84,8 +86,11 @@ func (w *wishes) inTurn(group string, take func(node string) bool) bool {
 
 // findPartners looks in the node's own group first.
 func (w *wishes) findPartners(node string, count int) {
+	anyWillDo := len(w.partners[node]) == 0 || w.isAlone(node)
 	for _, group := range append([]string{w.siteOf(node).Group}, slices.Sorted(maps.Keys(w.members))...) {
-		for count > 0 && w.inTurn(group, func(partner string) bool { return w.canTestify(partner, node) && w.addNew(node, partner) }) {
+		for count > 0 && w.inTurn(group, func(partner string) bool {
+			return (anyWillDo || w.canTestify(partner, node)) && w.addNew(node, partner)
+		}) {
 			count--
 		}
 	}
@@ -118,13 +123,15 @@ func (w *wishes) confirmPairs() {
 
 func (l *link) isSettled() bool { return l.isBad() && len(l.bad) >= confirmations }
 
-func (w *wishes) coverLinks() {
+func (w *wishes) coverLinks(doubted []string) {
 	groups := slices.DeleteFunc(slices.Sorted(maps.Keys(w.members)), func(group string) bool { return group == "" })
 	lanes := map[string]map[string]bool{}
 	for _, group := range groups {
 		lanes[group] = map[string]bool{}
 		for _, node := range w.members[group] {
-			lanes[group][w.siteOf(node).Lane] = true
+			for _, queue := range w.siteOf(node).Queues {
+				lanes[group][queue] = true
+			}
 		}
 	}
 	for i, a := range groups {
@@ -137,7 +144,11 @@ func (w *wishes) coverLinks() {
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(w.owed)), slices.Collect(maps.Keys(w.links)))))) {
 		a, b := scope.Ends(name)
-		for range w.missingOver(name) {
+		count := w.missingOver(name)
+		if slices.Contains(doubted, name) {
+			count++
+		}
+		for range count {
 			w.inTurn(a, func(x string) bool { return w.isFree(x) && w.inTurn(b, func(y string) bool { return w.addNew(x, y) }) })
 		}
 	}

@@ -3,6 +3,7 @@ package payload
 import (
 	"fmt"
 	"os"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,12 +19,12 @@ import (
 
 // Facts names the notes that should be the same on nodes of one kind.
 func Facts() []string {
-	return []string{"kernel", "os", "cpus", "memory", "mount_options", "client_version"}
+	return []string{"kernel", "os", "cpus", "memory", "fstype", "mount_source", "mount_options", "client_version"}
 }
 
 // readText gives "" for a file that this node does not have.
-func readText(path string) string {
-	text, _ := os.ReadFile(path)
+func readText(file string) string {
+	text, _ := os.ReadFile(file)
 	return strings.TrimSpace(string(text))
 }
 
@@ -62,10 +63,13 @@ func describeMount(mount *mountinfo.Info) results.Notes {
 		{Name: "mount", Value: mount.Mountpoint}, {Name: "fstype", Value: mount.FSType},
 		{Name: "mount_options", Value: strings.Join(slices.Compact(options), ",")},
 	}
-	for _, client := range []struct{ fstype, path string }{
+	if !strings.HasPrefix(mount.Source, "/dev/") { // each node names its own disks
+		notes.Set("mount_source", path.Join(mount.Source, mount.Root))
+	}
+	for _, client := range []struct{ fstype, file string }{
 		{"lustre", "/sys/fs/lustre/version"}, {"gpfs", "/sys/module/mmfs26/version"}, {"gpfs", "/sys/module/mmfs26/srcversion"}, {"beegfs", "/sys/module/beegfs/version"},
 	} {
-		if version := readText(client.path); version != "" && isOfType(mount.FSType, client.fstype) {
+		if version := readText(client.file); version != "" && isOfType(mount.FSType, client.fstype) {
 			notes.Set("client_version", version)
 			break
 		}

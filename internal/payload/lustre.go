@@ -22,22 +22,23 @@ func (s Storage) withTargets(own results.Result, left time.Duration, place Place
 	errand := Errand{Storage: s, Does: testTargets, For: left / 2, Turn: place.Index, Of: place.Nodes}
 	found := []results.Result{own}
 	for _, result := range errand.supervise(left * 9 / 10) {
-		if count, listed := result.Values.Get(scope.TargetCount); listed {
+		switch count, listed := result.Values.Get(scope.TargetCount); {
+		case listed:
+			unreached, _ := result.Notes.Get(scope.Unreached)
 			found[0].Values.Set(scope.TargetCount, count)
-			continue
+			found[0].Notes.Set(scope.Unreached, unreached)
+		case result.Target == "":
+			found[0].Finding = result.Finding
+		default:
+			found = append(found, scope.Mark(result, scope.StorageTarget))
 		}
-		if result.Target == "" {
-			result.Target = scope.AllTargets
-		}
-		found = append(found, scope.Mark(result, scope.StorageTarget))
 	}
 	return found
 }
 
 type lustreTarget struct {
 	name, index string
-	active      bool
-	// answers is whether lfs df has its figures, and flags are the letters after them.
+	// answers is whether it is active and lfs df has its figures, and flags are the letters after them.
 	answers bool
 	flags   string
 }
@@ -72,9 +73,9 @@ func (w *worker) listTargets() (targets []lustreTarget, err error) {
 	usage, _ := w.lfs("df", "--lazy", w.Path) // it fails if any target does
 	rows := dfRow.FindAllStringSubmatch(usage, -1)
 	for _, match := range listedTarget.FindAllStringSubmatch(osts+"\n"+mdts, -1) {
-		target := lustreTarget{name: match[2], index: match[1], active: match[3] == ""}
+		target := lustreTarget{name: match[2], index: match[1]}
 		if at := slices.IndexFunc(rows, func(row []string) bool { return row[1] == target.name }); at >= 0 {
-			target.answers, target.flags = true, rows[at][2]
+			target.answers, target.flags = match[3] == "", rows[at][2]
 		}
 		if !slices.Contains(w.Retired, target.name) {
 			targets = append(targets, target)
@@ -92,18 +93,27 @@ func (w *worker) testTargets() {
 	var targets []lustreTarget
 	w.attempt("", func() (err error) {
 		if err = w.enter(); err == nil {
-			if targets, err = w.listTargets(); err == nil {
-				w.found.Values.Set(scope.TargetCount, float64(len(targets)))
+			targets, err = w.listTargets()
+		}
+		if err != nil {
+			return err
+		}
+		var unreached []string
+		for _, target := range targets {
+			if !target.answers {
+				unreached = append(unreached, target.name)
 			}
 		}
-		return err
+		w.found.Values.Set(scope.TargetCount, float64(len(targets)))
+		w.found.Notes.Set(scope.Unreached, strings.Join(unreached, " "))
+		return nil
 	})
 	targets = slices.DeleteFunc(targets, func(target lustreTarget) bool { return slices.Contains(w.Covered, target.name) })
 	// Hosts start at different targets, so that one that hangs does not hide those after it from all.
 	host, _ := os.Hostname()
 	for step := range targets {
 		at := (step + int(crc32.ChecksumIEEE([]byte(host))>>1)) % len(targets)
-		if at%w.Of == w.Turn && time.Since(started) < w.For {
+		if at%w.Of == w.Turn && targets[at].answers && time.Since(started) < w.For {
 			w.attempt(targets[at].name, func() error { return w.testTarget(targets[at]) })
 		}
 	}
@@ -115,10 +125,6 @@ func (w *worker) testTarget(target lustreTarget) error {
 		return nil
 	}
 	switch {
-	case !target.active:
-		return fault.Fail(results.ReasonUnreachable, "", target.name+" is inactive; if it is gone for good, list it under retired_targets")
-	case !target.answers:
-		return fault.Fail(results.ReasonUnreachable, "", target.name+" does not answer")
 	case strings.Contains(target.flags, "R"):
 		return fault.Fail(results.ReasonReadOnly, "", target.name+" is read-only")
 	case strings.ContainsAny(target.flags, "SI"):

@@ -34,10 +34,9 @@ type card struct {
 	// GivenUp counts the rounds in which it will no longer call.
 	GivenUp int `json:"given_up,omitempty"`
 
-	// Shared is a file for its neighbours to read, and Readings what it made of theirs.
-	Shared   string    `json:"shared,omitempty"`
-	Readings []reading `json:"readings,omitempty"`
-	HasRead  bool      `json:"has_read,omitempty"`
+	// Shared is a file for its neighbours to read, and HasRead means that it is done with theirs.
+	Shared  string `json:"shared,omitempty"`
+	HasRead bool   `json:"has_read,omitempty"`
 	// Step is the last step of a scaling test that it has begun, if it leads, or else ended.
 	Step int `json:"step,omitempty"`
 }

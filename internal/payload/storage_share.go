@@ -7,12 +7,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/scope"
 	"hpcanary/internal/units"
 	"hpcanary/results"
 )
@@ -23,12 +21,6 @@ const (
 	lateness    = 5 * time.Second
 	sharedBytes = 16 * StorageBlock
 )
-
-// reading is what one node made of another's file.
-type reading struct {
-	Index int `json:"index"`
-	results.Finding
-}
 
 func sharedPrefix(node string) string {
 	return fmt.Sprintf(".hpcanary-%s-%d-shared-", filepath.Base(node), os.Getuid())
@@ -42,7 +34,7 @@ func (p Place) neighbours(direction int) (indexes []int) {
 	return indexes
 }
 
-// share has each node read what those before it wrote, and lowers own if this node is the odd one out.
+// share has each node read what those before it wrote, and notes in own how that went.
 // By due, every node has ended its own test.
 func (s Storage) share(ctx context.Context, self *peer, file string, due time.Time, own *results.Result) {
 	if !own.Status.Up() {
@@ -53,67 +45,41 @@ func (s Storage) share(ctx context.Context, self *peer, file string, due time.Ti
 	self.own.Shared = file
 	self.announce()
 	limit := max(time.Until(due)/2, lateness)
-	errand, indexes := Errand{Storage: s, Does: readShared}, []int{}
+	errand, writers := Errand{Storage: s, Does: readShared}, []string{}
 	for _, index := range self.neighbours(-1) {
 		if other, _ := self.await(ctx, due.Add(lateness), index, func(other card) bool { return other.Shared != "" || other.HasRead }); other.Shared != "" {
-			errand.Files, indexes = append(errand.Files, other.Shared), append(indexes, index)
+			errand.Files, writers = append(errand.Files, other.Shared), append(writers, other.Node)
 		}
 	}
-	if len(indexes) > 0 {
-		for i, result := range errand.supervise(limit) {
-			if result.Reason == results.ReasonHung || result.Status == results.Unknown || i >= len(indexes) {
-				own.Finding = result.Finding
-			} else {
-				self.own.Readings = append(self.own.Readings, reading{indexes[i], result.Finding})
-			}
-		}
+	if len(writers) > 0 {
+		noteReadings(own, writers, errand.supervise(limit))
 	}
 	self.own.HasRead = true
 	self.announce()
-	cards := map[int]card{}
-	for _, index := range slices.Concat(self.neighbours(1), indexes) {
-		cards[index], _ = self.await(ctx, due.Add(2*lateness), index, func(other card) bool { return other.HasRead })
+	for _, index := range self.neighbours(1) {
+		self.await(ctx, due.Add(2*lateness), index, func(other card) bool { return other.HasRead })
 	}
 	self.own.Shared = ""
 	self.announce()
-	if own.Status.Up() {
-		s.judgeSharing(self, cards, own)
-	}
 	if own.Reason != results.ReasonHung {
 		Errand{Storage: s, Does: dropShared, Files: []string{file}}.supervise(lateness)
 	}
 }
 
-func (c card) canRead() bool {
-	return slices.ContainsFunc(c.Readings, func(reading reading) bool { return reading.Status.Up() })
-}
-
-func (s Storage) judgeSharing(self *peer, cards map[int]card, own *results.Result) {
-	var readers, baffled []string
-	baffledCanRead, cause := true, results.Finding{}
-	for _, other := range cards {
-		for _, reading := range other.Readings {
-			if reading.Index == self.Index && reading.Status.Up() {
-				readers = append(readers, other.Node)
-			} else if reading.Index == self.Index {
-				baffled, baffledCanRead, cause = append(baffled, other.Node), baffledCanRead && other.canRead(), reading.Finding
-			}
-		}
-	}
-	unseen := len(readers) == 0 && len(baffled) > 0
-	for _, reading := range self.own.Readings {
-		if writer := cards[reading.Index]; !self.own.canRead() && (unseen || writer.canRead()) {
-			own.Finding = fault.Fail(reading.Reason, phaseShare, fmt.Sprintf("it cannot read what %s wrote to %s: %s", writer.Node, s.Path, reading.Message)).Finding
+func noteReadings(own *results.Result, writers []string, readings []results.Result) {
+	for i, reading := range readings {
+		note := scope.Unread
+		switch {
+		case reading.Reason == results.ReasonHung || reading.Status == results.Unknown || i >= len(writers):
+			own.Finding = reading.Finding
 			return
+		case reading.Status.Up():
+			note = scope.Read
+		case reading.Reason == results.ReasonCorrupt:
+			note = scope.Misread
 		}
-	}
-	switch {
-	case unseen && baffledCanRead:
-		own.Finding = fault.Fail(cause.Reason, phaseShare, fmt.Sprintf("%s cannot read what it wrote to %s: %s", hostlist.Fold(baffled), s.Path, cause.Message)).Finding
-	case len(readers) > 0:
-		own.Message += ", and read by another node"
-	default:
-		own.Message += "; no other node was there to read it"
+		earlier, _ := own.Notes.Get(note)
+		own.Notes.Set(note, earlier+" "+writers[i])
 	}
 }
 
@@ -144,11 +110,8 @@ func (w *worker) readShared(name string) error {
 	const patience = 2 * time.Second
 	for started := time.Now(); ; time.Sleep(patience / 10) {
 		err := w.verify(filepath.Join(w.Path, filepath.Base(name)), dataFor(name, min(w.Bytes, sharedBytes)))
-		if !errors.Is(err, fs.ErrNotExist) {
+		if !errors.Is(err, fs.ErrNotExist) || time.Since(started) > patience {
 			return err
-		}
-		if time.Since(started) > patience {
-			return fault.Fail(results.ReasonMismatch, phaseShare, "the file is not there, so they may have different file systems mounted")
 		}
 	}
 }

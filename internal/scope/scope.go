@@ -25,6 +25,15 @@ const TargetCount = "storage_targets"
 // AllTargets stands for the storage targets that have no result of their own.
 const AllTargets = "storage-targets"
 
+// These notes of a node list storage targets that it cannot reach, and the nodes
+// whose files it read, could not find, or found with other data. The prober judges and removes them.
+const (
+	Unreached = "unreached"
+	Read      = "read"
+	Unread    = "unread"
+	Misread   = "misread"
+)
+
 const note = "scope"
 
 // Mark returns the result with its scope noted.

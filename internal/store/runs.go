@@ -46,6 +46,12 @@ func (s *Store) KeepRun(name string, run Run) error {
 	return err
 }
 
+// DropRuns deletes the runs whose names start with the prefix and that were kept before the time.
+func (s *Store) DropRuns(prefix string, before time.Time) error {
+	_, err := s.db.Exec(`DELETE FROM runs WHERE instr(name, ?) = 1 AND kept_ms < ?`, prefix, before.UnixMilli())
+	return err
+}
+
 // Run returns the run of that name.
 func (s *Store) Run(name string) (run Run, err error) {
 	var record []byte

@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
@@ -16,24 +15,18 @@ import (
 
 // absorb keeps what a job's nodes reported, and decides what to do about those that did not.
 func (r *run) absorb(ended flight, stopped bool) {
-	type source struct {
-		node string
-		task int
-	}
-	reported, seen := map[string]int{}, map[source]bool{}
+	r.judgeClients(ended)
+	reported := map[string]int{}
 	for _, report := range ended.Reports {
-		from := source{report.Node, *cmp.Or(report.Task, new(-1))}
 		switch node := r.byName[report.Node]; {
-		case seen[from]: // a job that was cut short may give a report twice
 		case report.Node == "":
 			r.absorbLaunch(ended, report)
 		case slices.Contains(ended.nodes, node) && r.absorbReport(ended, node, report):
 			reported[node.Name]++
 		}
-		seen[from] = true
 	}
 	missing := slices.DeleteFunc(slices.Clone(ended.nodes), func(node *node) bool { return reported[node.Name] > len(ended.tasks) })
-	if lane := r.lanes[ended.nodes[0].site.Lane]; ended.Started {
+	if lane := r.lanes[ended.lane]; ended.Started {
 		lane.widestAccepted = max(lane.widestAccepted, len(ended.nodes))
 	}
 	r.completed = r.completed || len(missing) < len(ended.nodes)
@@ -51,6 +44,28 @@ func (r *run) absorb(ended flight, stopped bool) {
 		r.isolate(ended, missing, reported, failure)
 	default:
 		r.didNotRun(ended.of(missing), failure)
+	}
+}
+
+// judgeClients weighs the job's storage results against each other, in place.
+func (r *run) judgeClients(ended flight) {
+	for task, check := range ended.tasks {
+		if check == inventory || !r.Checks[check].isStorage() {
+			continue
+		}
+		var clients []*results.Result
+		for _, report := range ended.Reports {
+			if report.Task != nil && *report.Task == task && len(report.Results) > 0 {
+				clients = append(clients, &report.Results[0])
+			}
+		}
+		r.addTargets(check, health.JudgeClients(clients))
+	}
+}
+
+func (r *run) addTargets(check int, found []results.Result) {
+	if len(found) > 0 {
+		r.targets[check] = scope.Only(scope.StorageTarget, health.MergeShared(slices.Concat(r.targets[check], found)))
 	}
 }
 
@@ -81,20 +96,22 @@ func (r *run) absorbReport(ended flight, node *node, report agent.Report) bool {
 	default:
 		health.Apply(r.Checks[check].Limits, &own)
 		r.keep(node, check, own)
-		r.targets[check] = scope.Only(scope.StorageTarget, health.MergeShared(slices.Concat(r.targets[check], report.Results[1:])))
+		r.addTargets(check, report.Results[1:])
 	}
 	return true
 }
 
-// keep lets a second result replace the first if it is a plain failure, or if the first was only slow and it is faster.
+// keep lets a second result replace the first if it is a plain failure, or if it is
+// up and the first was of an earlier run, or may have been others' doing and was worse.
 func (r *run) keep(node *node, check int, result results.Result) {
 	earlier := node.found[check]
 	if r.Checks[check].isStorage() && (earlier == nil || result.Reason == results.ReasonHung) {
-		r.guard.note(check, node.site.Group, result)
+		r.guard.note(check, node.block, result)
 	}
 	switch {
 	case earlier == nil, result.Status == results.Fail && !isOnlySlow(result):
-	case !earlier.Start.IsZero(), !earlier.Status.Up() && !isOnlySlow(*earlier), result.Status == results.Unknown, result.Status.WorseThan(earlier.Status):
+	case !earlier.Start.IsZero() && result.Status == results.Pass:
+	case !earlier.Start.IsZero(), !earlier.Status.Up() && !isOnlySlow(*earlier) && earlier.Phase != health.PhaseShare, result.Status == results.Unknown, result.Status.WorseThan(earlier.Status):
 		return
 	case result.Status == earlier.Status && !isFaster(r.Checks[check].Speeds, result, *earlier):
 		return
@@ -238,7 +255,7 @@ func complaintAbout(node, said string) string {
 
 // didNotRun learns from a refusal how many jobs, and how wide, the batch system takes.
 func (r *run) didNotRun(c *chunk, failure *fault.Error) {
-	lane, width := r.lanes[c.nodes[0].site.Lane], len(c.nodes)
+	lane, width := r.lanes[c.lane], len(c.nodes)
 	refused := failure.Reason == results.ReasonRejected || failure.Reason == results.ReasonPolicy
 	switch {
 	case refused && r.flying > 0 && (strings.Contains(failure.Message, "MaxSubmit") || strings.Contains(failure.Message, "max_jobs")):
@@ -250,10 +267,11 @@ func (r *run) didNotRun(c *chunk, failure *fault.Error) {
 		}
 		r.retry(c.of(c.nodes[width/2:]))
 		r.retry(c.of(c.nodes[:width/2]))
+	case refused && c.lane != c.nodes[0].lane: // the nodes are fine in their own queue
 	case refused && lane.widestAccepted == 0:
 		bar(c.nodes, failure)
 		if lane.refusedAlone++; width > 1 || lane.refusedAlone > 1 || len(r.nodes) == 1 {
-			r.closeLane(c.nodes[0].site.Lane, failure)
+			r.closeLane(c.lane, failure)
 		}
 	case refused, failure.Phase == "queue", failure.Phase == "run", r.completed && failure.Reason == results.ReasonClosed:
 		bar(c.nodes, failure)
@@ -271,7 +289,7 @@ func (r *run) didNotRun(c *chunk, failure *fault.Error) {
 // closeLane bars a queue's nodes, and halts the sweep if it has no other.
 func (r *run) closeLane(name string, failure *fault.Error) {
 	for _, node := range r.nodes {
-		if node.site.Lane == name && node.barred == nil {
+		if node.lane == name && node.barred == nil {
 			node.barred = failure
 		}
 	}

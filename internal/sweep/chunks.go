@@ -18,6 +18,7 @@ const fewestForBlame = 3
 type chunk struct {
 	nodes  []*node
 	checks []int
+	lane   string
 	// pairs, if any, are what its one fabric check measures, in place of a ring.
 	pairs    []links.Pair
 	attempts int
@@ -29,7 +30,7 @@ func (c *chunk) of(nodes []*node) *chunk {
 		return slices.ContainsFunc(nodes, func(node *node) bool { return node.Name == name })
 	}
 	pairs := slices.DeleteFunc(slices.Clone(c.pairs), func(pair links.Pair) bool { return !has(pair[0]) || !has(pair[1]) })
-	return &chunk{nodes: nodes, checks: c.checks, pairs: pairs, attempts: c.attempts}
+	return &chunk{nodes: nodes, checks: c.checks, lane: c.lane, pairs: pairs, attempts: c.attempts}
 }
 
 func (r *run) everyCheck() (checks []int) {
@@ -65,7 +66,7 @@ func (r *run) owed(node *node) (checks []int) {
 		if result != nil {
 			continue
 		}
-		if why := r.guard.stops(i, node.site.Group); why != "" {
+		if why := r.guard.stops(i, node.block); why != "" {
 			node.found[i] = new(fault.Result(fault.Unknown(results.ReasonHung, "", why)))
 		} else {
 			checks = append(checks, i)
@@ -88,7 +89,7 @@ func (r *run) candidates() (alike [][]*node) {
 			continue
 		}
 		if checks := r.owed(node); len(checks) > 0 {
-			key := fmt.Sprint(node.site.Lane, node.readiness(), checks)
+			key := fmt.Sprint(node.lane, node.readiness(), checks)
 			if _, known := places[key]; !known {
 				places[key], alike = len(alike), append(alike, nil)
 			}
@@ -102,12 +103,12 @@ func (r *run) fresh() *chunk {
 	inFlight := map[string]int{}
 	for _, node := range r.nodes {
 		if node.inJob {
-			inFlight[node.site.Group]++
+			inFlight[node.block]++
 			inFlight[wholeMachine]++
 		}
 	}
 	for _, nodes := range r.candidates() {
-		checks, width := r.owed(nodes[0]), r.lanes[nodes[0].site.Lane].width
+		checks, width := r.owed(nodes[0]), r.lanes[nodes[0].lane].width
 		nodes = r.cautiously(nodes, checks, inFlight)
 		if len(nodes) == 0 {
 			continue
@@ -116,7 +117,7 @@ func (r *run) fresh() *chunk {
 		wanted := (len(nodes) + jobs - 1) / jobs
 		room, _ := r.room(checks, wholeMachine)
 		if room -= inFlight[wholeMachine]; room >= wanted || r.flying == 0 { // or it would be many small jobs
-			fresh := &chunk{nodes: slices.Clone(nodes[:min(wanted, room)]), checks: checks}
+			fresh := &chunk{nodes: slices.Clone(nodes[:min(wanted, room)]), checks: checks, lane: nodes[0].lane}
 			r.addCompany(fresh, width)
 			return fresh
 		}
@@ -135,12 +136,12 @@ func (r *run) room(checks []int, group string) (nodes int, proven bool) {
 	return nodes, proven
 }
 
-// cautiously returns scouts for the groups in which storage has not yet worked, or else the nodes of the others.
+// cautiously returns scouts for the blocks in which storage has not yet worked, or else the nodes of the others.
 func (r *run) cautiously(nodes []*node, checks []int, inFlight map[string]int) []*node {
 	var scouts, safe []*node
 	sent := map[string]int{}
 	for _, node := range nodes {
-		group := node.site.Group
+		group := node.block
 		if room, proven := r.room(checks, group); proven {
 			safe = append(safe, node)
 		} else if inFlight[group] == 0 && sent[group] < room {
@@ -149,7 +150,7 @@ func (r *run) cautiously(nodes []*node, checks []int, inFlight map[string]int) [
 		}
 	}
 	if len(scouts) > 0 {
-		return acrossGroups(scouts)
+		return acrossGroups(scouts)[:min(len(scouts), max(len(sent), fewestForBlame))]
 	}
 	return safe
 }
@@ -158,19 +159,29 @@ func (r *run) cautiously(nodes []*node, checks []int, inFlight map[string]int) [
 // passed or, for the fabric of a very small sweep, nodes that were not chosen.
 func (r *run) addCompany(c *chunk, width int) {
 	hasFabric := slices.ContainsFunc(c.checks, func(check int) bool { return r.Checks[check].isFabric() })
-	if !hasFabric && !slices.ContainsFunc(c.checks, func(check int) bool { return r.Checks[check].isStorage() }) {
+	if len(c.nodes) >= fewestForBlame || (!hasFabric && !slices.ContainsFunc(c.checks, func(check int) bool { return r.Checks[check].isStorage() })) {
 		return
 	}
+	home := c.nodes[0].site.Group
+	nearFirst := slices.Clone(r.nodes)
+	slices.SortStableFunc(nearFirst, func(a, b *node) int { return oneIf(a.site.Group != home) - oneIf(b.site.Group != home) })
 	for _, strangers := range []bool{false, true} {
-		for _, other := range r.nodes {
+		for _, other := range nearFirst {
 			if len(c.nodes) >= min(fewestForBlame, width) {
 				return
 			}
 			passed := !slices.ContainsFunc(other.found, func(result *results.Result) bool { return result == nil || !result.Status.Up() })
 			suits := passed || (strangers && hasFabric && !other.chosen && len(r.jobs) == 0)
-			if suits && other.isFree() && other.State == batch.NodeIdle && other.site.Lane == c.nodes[0].site.Lane && !slices.Contains(c.nodes, other) {
+			if suits && other.isFree() && other.State == batch.NodeIdle && other.lane == c.lane && !slices.Contains(c.nodes, other) {
 				c.nodes = append(c.nodes, other)
 			}
 		}
 	}
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
+	}
+	return 0
 }

@@ -58,7 +58,7 @@ func (r *run) work(ctx context.Context) {
 }
 
 func (r *run) takeOff(c *chunk, job agent.Job) {
-	record := Job{Queue: c.nodes[0].site.Lane, NodeList: job.NodeList, Nodes: job.Nodes, Walltime: job.Walltime}
+	record := Job{Queue: c.lane, NodeList: job.NodeList, Nodes: job.Nodes, Walltime: job.Walltime}
 	for _, check := range c.checks {
 		record.Checks = append(record.Checks, r.Checks[check].Name)
 	}
@@ -92,7 +92,7 @@ func (r *run) walltime(checks []int, nodes int) time.Duration {
 
 func (r *run) order(c *chunk) (order canary.Order, tasks []int) {
 	job := agent.Job{Request: r.request, Step: true, Tasks: []agent.Task{{Limit: inventoryLimit, Inventory: true}}}
-	job.Queue, job.Nodes, job.NodeList, job.Walltime = c.nodes[0].queue, len(c.nodes), hostlist.Fold(namesOf(c.nodes)), r.walltime(c.checks, len(c.nodes))
+	job.Queue, job.Nodes, job.NodeList, job.Walltime = r.lanes[c.lane].queue, len(c.nodes), hostlist.Fold(namesOf(c.nodes)), r.walltime(c.checks, len(c.nodes))
 	tasks = []int{inventory}
 	maxWait := time.Duration(math.MaxInt64)
 	// The fabric goes first, while the nodes are still in step.

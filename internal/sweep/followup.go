@@ -25,6 +25,9 @@ func (r *run) followUp(wave int) {
 		switch {
 		case board == nil && wave < retests:
 			r.retest(check, doubted)
+			if wave == 0 {
+				r.retestSharing(check)
+			}
 		case board == nil, board.misfire != nil && !board.Measured() && (board.misfire.Status == results.Unknown || board.misfires >= hopeless):
 		default:
 			r.pack(check, board.Wanted(func(name string) bool { return r.byName[name] != nil && r.byName[name].isFree() }, doubted))
@@ -50,14 +53,33 @@ func (r *run) retest(check int, doubted []string) {
 			continue
 		}
 		at := slices.IndexFunc(chunks, func(c *chunk) bool {
-			return c.nodes[0].site.Lane == node.site.Lane && len(c.nodes) < r.lanes[node.site.Lane].width
+			return c.lane == node.lane && len(c.nodes) < r.lanes[node.lane].width
 		})
 		if at < 0 {
-			at, chunks = len(chunks), append(chunks, &chunk{checks: []int{check}})
+			at, chunks = len(chunks), append(chunks, &chunk{checks: []int{check}, lane: node.lane})
 		}
 		chunks[at].nodes = append(chunks[at].nodes, node)
 	}
 	r.queued = append(r.queued, chunks...)
+}
+
+// retestSharing gives a few nodes that were the odd ones out other company, in case their first was the odd one.
+func (r *run) retestSharing(check int) {
+	const most = 4
+	var odd, passed []*node
+	for _, node := range acrossGroups(r.nodes) {
+		if result := node.found[check]; node.isFree() && result != nil && result.Phase == health.PhaseShare {
+			odd = append(odd, node)
+		} else if node.isFree() && result != nil && result.Status.Up() {
+			passed = append(passed, node)
+		}
+	}
+	for _, suspect := range odd[:min(len(odd), most)] {
+		company := slices.DeleteFunc(slices.Clone(passed), func(other *node) bool { return other.lane != suspect.lane })
+		if len(company) >= most && r.lanes[suspect.lane].width >= fewestForBlame { // the last are far from the first scouts
+			r.queued = append(r.queued, &chunk{nodes: append(company[len(company)-2:], suspect), checks: []int{check}, lane: suspect.lane})
+		}
+	}
 }
 
 // pack puts each pair in the first job that has room for it.
@@ -71,7 +93,8 @@ func (r *run) pack(check int, pairs []links.Pair) {
 	var jobs []packed
 	for _, pair := range pairs {
 		ends := []*node{r.byName[pair[0]], r.byName[pair[1]]}
-		width := r.lanes[ends[0].site.Lane].width
+		lane, _ := ends[0].site.SharedQueue(ends[1].site) // no other pair is wanted
+		width := r.lanes[lane].width
 		for _, end := range ends {
 			if end.narrow > 0 {
 				width = min(width, end.narrow)
@@ -81,14 +104,14 @@ func (r *run) pack(check int, pairs []links.Pair) {
 			return slices.DeleteFunc(slices.Clone(ends), func(end *node) bool { return job.partners[end] > 0 })
 		}
 		at := slices.IndexFunc(jobs, func(job packed) bool {
-			return job.width == width && job.nodes[0].site.Lane == ends[0].site.Lane && len(job.nodes)+len(newIn(job)) <= width &&
+			return job.width == width && job.lane == lane && len(job.nodes)+len(newIn(job)) <= width &&
 				max(job.partners[ends[0]], job.partners[ends[1]]) < mostPartners
 		})
 		if width < len(ends) {
 			continue
 		}
 		if at < 0 {
-			at, jobs = len(jobs), append(jobs, packed{&chunk{checks: []int{check}}, width, map[*node]int{}})
+			at, jobs = len(jobs), append(jobs, packed{&chunk{checks: []int{check}, lane: lane}, width, map[*node]int{}})
 			r.queued = append(r.queued, jobs[at].chunk)
 		}
 		job := jobs[at]

@@ -21,13 +21,13 @@ type guard map[guarded]tally
 
 type guarded struct {
 	check int
-	group string
+	block string
 }
 
 type tally struct{ tested, passed, hung int }
 
-func (g guard) note(check int, group string, result results.Result) {
-	for _, key := range []guarded{{check, group}, {check, wholeMachine}} {
+func (g guard) note(check int, block string, result results.Result) {
+	for _, key := range []guarded{{check, block}, {check, wholeMachine}} {
 		count := g[key]
 		if count.tested++; result.Status.Up() {
 			count.passed++
@@ -38,26 +38,28 @@ func (g guard) note(check int, group string, result results.Result) {
 	}
 }
 
-// stops says why the check is not to be tried on any more of the group's nodes, if it is not.
-func (g guard) stops(check int, group string) string {
-	switch all, own := g[guarded{check, wholeMachine}], g[guarded{check, group}]; {
+// stops says why the check is not to be tried on any more of the block's nodes, if it is not.
+func (g guard) stops(check int, block string) string {
+	switch all, own := g[guarded{check, wholeMachine}], g[guarded{check, block}]; {
 	case all.hung >= coverage.MostHung && all.passed == 0:
 		return fmt.Sprintf("not tried: it hung on %d nodes and passed on none", all.hung)
 	case own.hung >= coverage.MostHung && own.passed == 0:
-		return fmt.Sprintf("not tried: it hung on %d nodes of %s and passed on none", own.hung, group)
+		return fmt.Sprintf("not tried: it hung on %d nodes near it and passed on none", own.hung)
 	case all.hung >= mostHungInAll:
 		return fmt.Sprintf("not tried: it has hung on %d nodes", all.hung)
 	}
 	return ""
 }
 
-// room is how many of the group's nodes may be in flight for the check. Proven means that it is more than a few.
-func (g guard) room(check int, group string) (nodes int, proven bool) {
-	count := g[guarded{check, group}]
+// room is how many of the block's nodes may be in flight for the check. Proven means that it is more than a few.
+func (g guard) room(check int, block string) (nodes int, proven bool) {
+	count := g[guarded{check, block}]
 	switch {
 	case count.passed == 0 && (count.tested == 0 || count.hung > 0):
 		return coverage.MostHung - count.hung, false
-	case group == wholeMachine:
+	case block == wholeMachine && count.hung > 0: // as many as would, at the rate so far, just reach the bound
+		return max(min(widening*(count.tested-count.hung), (mostHungInAll-count.hung)*count.tested/count.hung), 1), true
+	case block == wholeMachine:
 		return widening * count.tested, true
 	}
 	return math.MaxInt, true

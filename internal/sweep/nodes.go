@@ -54,9 +54,9 @@ type node struct {
 	// Set is nil for a name that the batch system does not list.
 	batch.Node
 	site links.Site
-	// queue is what to submit with.
-	queue  string
-	chosen bool
+	// lane is the queue to reach it through, and block the nodes around it, which likely share its way to storage.
+	lane, block string
+	chosen      bool
 	// barred is why it cannot have a job, if it cannot.
 	barred *fault.Error
 	inJob  bool
@@ -76,6 +76,8 @@ func byName(a, b *node) int { return cmp.Or(len(a.Name)-len(b.Name), strings.Com
 
 // lane is what has been learned of one queue.
 type lane struct {
+	// queue is what to submit with.
+	queue                               string
 	width, widestAccepted, refusedAlone int
 }
 
@@ -104,6 +106,12 @@ func (r *run) choose(machine *batch.Machine) error {
 	slices.SortStableFunc(r.nodes, func(a, b *node) int {
 		return cmp.Or(strings.Compare(a.site.Group, b.site.Group), byName(a, b))
 	})
+	const blockSize = 128
+	counts := map[string]int{}
+	for _, node := range r.nodes {
+		node.block = fmt.Sprint(node.site.Group, "/", counts[node.site.Group]/blockSize)
+		counts[node.site.Group]++
+	}
 	r.pick()
 	r.recallEarlier()
 	return nil
@@ -143,14 +151,16 @@ func classOf(set *batch.NodeSet) string {
 }
 
 func (r *run) update(node *node, seen batch.Node, machine *batch.Machine) {
-	queue, open := machine.OpenQueue(seen.Set, r.queues()...)
-	node.Node, node.barred = seen, r.obstacle(seen, open)
-	if node.site.Lane, node.queue = queue.Name, r.request.Queue; node.queue == "" && !queue.Default {
-		node.queue = queue.Name
+	node.site.Queues = nil
+	for _, queue := range machine.OpenQueues(seen.Set, r.queues()...) {
+		if node.site.Queues = append(node.site.Queues, queue.Name); r.lanes[queue.Name] == nil {
+			r.lanes[queue.Name] = &lane{queue: queue.Name, width: min(r.Settings.SweepWidth, cmp.Or(r.bounds.Nodes, math.MaxInt))}
+		}
+		if r.request.Queue != "" || queue.Default { // as the config has it, which is what a policy allows
+			r.lanes[queue.Name].queue = r.request.Queue
+		}
 	}
-	if r.lanes[queue.Name] == nil {
-		r.lanes[queue.Name] = &lane{width: min(r.Settings.SweepWidth, cmp.Or(r.bounds.Nodes, math.MaxInt))}
-	}
+	node.Node, node.barred, node.lane = seen, r.obstacle(seen, len(node.site.Queues) > 0), cmp.Or(node.site.Queues...)
 }
 
 func (r *run) obstacle(node batch.Node, queueIsOpen bool) *fault.Error {
@@ -213,12 +223,12 @@ func (n *node) readiness() int {
 	return 0
 }
 
-// acrossGroups lists the first node of every group, then the second, and so on.
+// acrossGroups lists the first node of every block, then the second, and so on.
 func acrossGroups(nodes []*node) []*node {
 	ranks, counts := map[*node]int{}, map[string]int{}
 	for _, node := range nodes {
-		ranks[node] = counts[node.site.Group]
-		counts[node.site.Group]++
+		ranks[node] = counts[node.block]
+		counts[node.block]++
 	}
 	return slices.SortedStableFunc(slices.Values(nodes), func(a, b *node) int { return ranks[a] - ranks[b] })
 }
@@ -231,7 +241,7 @@ func namesOf(nodes []*node) []string {
 	return names
 }
 
-// recallEarlier keeps a node's results only if all were up: one that was mended has probably been rebooted.
+// recallEarlier keeps a node's results only if all were up and it still is: one that was mended has probably been rebooted.
 func (r *run) recallEarlier() {
 	for i, check := range r.Checks {
 		for _, result := range r.Earlier[check.Name] {
@@ -248,7 +258,7 @@ func (r *run) recallEarlier() {
 		}
 	}
 	for _, node := range r.nodes {
-		if slices.Contains(node.found, nil) {
+		if isDown := !node.State.Available() && node.State != batch.NodeMaintenance; isDown || slices.Contains(node.found, nil) {
 			clear(node.found)
 			continue
 		}

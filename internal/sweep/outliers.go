@@ -99,7 +99,30 @@ func (r *run) laggards(check int, found []results.Result) map[string]string {
 			}
 		}
 	}
+	maps.Copy(laggards, slowLinks(found))
 	return laggards
+}
+
+// slowLinks allows for a network that is thinner between its groups than within them.
+func slowLinks(found []results.Result) map[string]string {
+	const factor = 4
+	bandwidth, slow := Speed{Measure: "bandwidth", Dimension: units.BytesPerSecond}, map[string]string{}
+	var within []float64
+	for _, result := range scope.Only(scope.Node, found) {
+		if value, has := bandwidth.Of(result); has && result.Status.Up() {
+			within = append(within, value)
+		}
+	}
+	if len(within) == 0 {
+		return nil
+	}
+	usual := median(within)
+	for _, link := range scope.Only(scope.Link, found) {
+		if value, has := bandwidth.Of(link); has && link.Status == results.Pass && link.Start.IsZero() && value*factor < usual {
+			slow[link.Target] = fmt.Sprintf("bandwidth is %s, and %s on its peers", units.Format(value, bandwidth.Dimension), units.Format(usual, bandwidth.Dimension))
+		}
+	}
+	return slow
 }
 
 // markOutliers lowers to a warning each passing node that is unlike its peers.

@@ -197,13 +197,16 @@ func (r *run) outcome() Outcome {
 func (r *run) resultsOf(check int) (found []results.Result) {
 	shared, judged := r.targets[check], map[string]results.Result{}
 	if board := r.boards[check]; board != nil {
+		neverRan := board.misfire != nil && !board.Measured()
 		for _, result := range board.Results() {
-			if scope.Of(result) == scope.Node {
-				if result.Reason == results.ReasonUntested && board.misfire != nil {
-					result.Reason, result.Message = board.misfire.Reason, board.misfire.Message
-				}
+			isMisfire := neverRan && (result.Phase == board.misfire.Phase || result.Reason == results.ReasonUntested)
+			switch {
+			case scope.Of(result) == scope.Node && (isMisfire || (result.Reason == results.ReasonUntested && board.misfire != nil)):
+				result.Finding = fault.Unknown(board.misfire.Reason, "", board.misfire.Message).Finding
 				judged[result.Target] = result
-			} else {
+			case scope.Of(result) == scope.Node:
+				judged[result.Target] = result
+			case !isMisfire:
 				shared = append(shared, result)
 			}
 		}
@@ -215,7 +218,7 @@ func (r *run) resultsOf(check int) (found []results.Result) {
 		result, isJudged := judged[node.Name]
 		if own := node.found[check]; own == nil {
 			result = fault.Result(r.excuse(node))
-		} else if !isJudged || !own.Start.IsZero() {
+		} else if !isJudged || (!own.Start.IsZero() && result.Status != results.Fail) {
 			result = *own
 		}
 		if result.Target, result.Notes = node.Name, slices.Clone(result.Notes); node.site.Group != "" {
