@@ -127,4 +127,4 @@ func ParseBatchName(text string) (string, error) {
 	return yamlfile.Matching(batchName, "a name that a batch system would use, without spaces")(text)
 }
 
-var batchName = regexp.MustCompile(`^\w[\w.,@+:-]{0,255}$`)
+var batchName = regexp.MustCompile(`^\w[\w.,@+:-]*$`)

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"time"
 	_ "time/tzdata" // a static binary cannot count on the host's zone files
+	"unicode/utf8"
 
 	"hpcanary/internal/yamlfile"
 )
@@ -30,9 +31,15 @@ type Config struct {
 	File *yamlfile.File
 }
 
-var namePattern = regexp.MustCompile(`^[\pL\d_][\pL\d_.-]{0,63}$`)
+// A counted repeat of all letters would take milliseconds to compile, at every start of the agent too.
+var namePattern = regexp.MustCompile(`^[\pL\d_][\pL\d_.-]*$`)
 
-var parseName = yamlfile.Matching(namePattern, "a name of up to 64 letters, digits, '.', '_' and '-'")
+func parseName(text string) (string, error) {
+	if !namePattern.MatchString(text) || utf8.RuneCountInString(text) > 64 {
+		return "", fmt.Errorf("%q is not a name of up to 64 letters, digits, '.', '_' and '-'", text)
+	}
+	return text, nil
+}
 
 // Load reads the file. It fails only if the file cannot be parsed at all: other
 // problems gather in File, so that those of the kinds can join them.

@@ -217,8 +217,9 @@ func value(result results.Result, name string) float64 {
 
 func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(3 * time.Minute); !condition(); time.Sleep(200 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// Most conditions start processes, so a long wait asks less often.
+	for started := time.Now(); !condition(); time.Sleep(min(100*time.Millisecond+time.Since(started)/3, 1500*time.Millisecond)) {
+		if time.Since(started) > 3*time.Minute {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 	}

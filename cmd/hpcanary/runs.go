@@ -29,7 +29,7 @@ const (
 	oldestRepeat = 24 * time.Hour
 )
 
-var parseRunName = yamlfile.Matching(regexp.MustCompile(`^[\pL\d_][\pL\d_.:+-]{0,63}$`), "a name of up to 64 letters, digits and _.:+-")
+var parseRunName = yamlfile.Matching(regexp.MustCompile(`^[\pL\d_][\pL\d_.:+-]*$`), "a name of letters, digits and _.:+-")
 
 // keep returns no error, so that the verdict is shown even if it cannot be kept.
 func (p *probing) keep(state *store.Store, found engine.Found, log *slog.Logger) {
