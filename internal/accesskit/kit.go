@@ -52,6 +52,7 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 	allow(&policy.BatchClusters, cluster.BatchCluster)
 	var rounds, jobs float64
 	checks, jobChecks := 0, 0
+	var payloads time.Duration
 	for _, check := range plan.Checks {
 		if check.Cluster != cluster || !check.OnCluster {
 			continue
@@ -62,6 +63,9 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 		if check.Usage.Job != nil {
 			jobs, jobChecks = jobs+perHour, jobChecks+1
 			allowJob(policy, *check.Usage.Job)
+			for _, task := range check.Usage.Job.Tasks {
+				payloads += task.Longest(options.MaxNodes)
+			}
 		}
 		allowTask(policy, check.Usage.Task, &policy.LoginCommands)
 	}
@@ -69,7 +73,8 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 	kit.LoginsPerHour, kit.JobsPerHour = int(math.Ceil(rounds)), int(math.Ceil(jobs))
 	policy.MaxJobs, policy.JobsPerHour = 3*jobChecks, kit.JobsPerHour+adhocRunsPerHour*jobChecks
 	if options.MaxNodes > 0 && jobChecks > 0 {
-		const sweepJobsPerHour = 300
+		const sweepJobsPerHour, toLaunch = 300, 3 * time.Minute
+		policy.MaxTime = max(policy.MaxTime, (payloads + toLaunch).Truncate(time.Minute)) // a sweep's job runs them all
 		policy.MaxJobs, policy.JobsPerHour = policy.MaxJobs+cluster.SweepJobs, policy.JobsPerHour+sweepJobsPerHour
 	}
 	policy.MaxJobs, policy.JobsPerHour = max(policy.MaxJobs, options.MaxJobs), max(policy.JobsPerHour, options.JobsPerHour)

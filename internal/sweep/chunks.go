@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
@@ -22,6 +23,8 @@ type chunk struct {
 	// pairs, if any, are what its one fabric check measures, in place of a ring.
 	pairs    []links.Pair
 	attempts int
+	// pause comes before its submit.
+	pause time.Duration
 }
 
 // of returns the same work for some of its nodes.
@@ -30,7 +33,7 @@ func (c *chunk) of(nodes []*node) *chunk {
 		return slices.ContainsFunc(nodes, func(node *node) bool { return node.Name == name })
 	}
 	pairs := slices.DeleteFunc(slices.Clone(c.pairs), func(pair links.Pair) bool { return !has(pair[0]) || !has(pair[1]) })
-	return &chunk{nodes: nodes, checks: c.checks, lane: c.lane, pairs: pairs, attempts: c.attempts}
+	return &chunk{nodes: nodes, checks: c.checks, lane: c.lane, pairs: pairs, attempts: c.attempts, pause: c.pause}
 }
 
 func (r *run) everyCheck() (checks []int) {

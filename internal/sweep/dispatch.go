@@ -14,6 +14,7 @@ import (
 	"hpcanary/internal/fault"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/payload"
+	"hpcanary/internal/process"
 	"hpcanary/results"
 )
 
@@ -43,7 +44,10 @@ func (r *run) work(ctx context.Context) {
 			}
 			order, tasks := r.order(next)
 			r.takeOff(next, order.Job)
-			go func() { landed <- flight{next, tasks, r.Cluster.RunChunk(ctx, order)} }()
+			go func() {
+				process.Pause(ctx, next.pause)
+				landed <- flight{next, tasks, r.Cluster.RunChunk(ctx, order)}
+			}()
 		}
 		if r.report(); r.flying == 0 {
 			return
