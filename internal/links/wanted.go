@@ -47,11 +47,13 @@ func (b *Board) Wanted(isFree func(node string) bool, doubted []string) []Pair {
 		if group := b.siteOf(node).Group; len(w.members[group]) == 0 && len(b.partners[node]) > 0 {
 			w.meetAtHome(node, w.unproven[group])
 		}
-		if len(b.partners[node]) == 0 || (w.cleared[node] && slices.Contains(doubted, node)) {
+		switch {
+		case len(b.partners[node]) == 0, w.cleared[node] && slices.Contains(doubted, node):
 			w.findPartners(node, 1)
-		} else if !w.cleared[node] && w.isAlone(node) {
+		case w.cleared[node]:
+		case w.isAlone(node):
 			w.findPartners(node, confirmations-len(b.partners[node]))
-		} else if !w.cleared[node] {
+		default:
 			w.findPartners(node, confirmations-len(w.accusers(node)))
 		}
 	}
