@@ -9,6 +9,7 @@ import (
 	"hpcanary/internal/fault"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/process"
+	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 
@@ -77,5 +78,5 @@ func (l *life) peekIfDue(ctx context.Context) *conclusion {
 	if l.nextPeek = time.Now().Add(peekEvery); !read || !l.order.IsStuck(soFar.Reports, running) {
 		return nil
 	}
-	return &conclusion{Finding: fault.Fail(results.ReasonTimeout, phaseRun, l.name()+" had not ended after "+inSeconds(running)).Finding}
+	return &conclusion{Finding: fault.Fail(results.ReasonTimeout, phaseRun, l.name()+" had not ended after "+units.FormatWholeSeconds(running)).Finding}
 }

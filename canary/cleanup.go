@@ -10,6 +10,7 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/store"
+	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 
@@ -55,7 +56,7 @@ func (r *Runner) remove(ctx context.Context, timeout time.Duration, entries ...s
 	var err error
 	for _, entry := range entries {
 		if !entry.Accepted && !entry.Ended && asked.Before(entry.MayArriveUntil) {
-			err = errors.Join(err, fault.Unknown(results.ReasonWaiting, phaseSubmit, "an earlier submit may be under way for "+inSeconds(entry.MayArriveUntil.Sub(asked))+" more"))
+			err = errors.Join(err, fault.Unknown(results.ReasonWaiting, phaseSubmit, "an earlier submit may be under way for "+units.FormatWholeSeconds(entry.MayArriveUntil.Sub(asked))+" more"))
 		} else {
 			err = errors.Join(err, r.store.DeleteJob(entry.Token))
 		}

@@ -117,18 +117,16 @@ func (l *life) learn(seen view) *conclusion {
 	running, where := time.Since(l.runningSince), l.name()+" on "+job.Nodes
 	switch {
 	case job.State == batch.JobStarting && running > l.order.MaxWait:
-		return l.stand(fault.Fail(results.ReasonStalled, phaseQueue, fmt.Sprintf("%s has waited %s for its nodes to boot", where, inSeconds(running))))
+		return l.stand(fault.Fail(results.ReasonStalled, phaseQueue, fmt.Sprintf("%s has waited %s for its nodes to boot", where, units.FormatWholeSeconds(running))))
 	case job.State == batch.JobStarting:
 		return l.stand(fault.Unknown(results.ReasonWaiting, phaseQueue, where+" is waiting for its nodes to boot"))
 	case !l.proof.Started && l.standing != nil && l.standing.Phase == phaseQueue:
 		l.runningSince = seen.At // the boot is over, and the walltime starts here
 	case running > l.order.Job.Walltime+overstay:
-		return &conclusion{Finding: fault.Fail(results.ReasonTimeout, phaseRun, fmt.Sprintf("%s is still %s after %s, far past its walltime", where, job.Native, inSeconds(running))).Finding}
+		return &conclusion{Finding: fault.Fail(results.ReasonTimeout, phaseRun, fmt.Sprintf("%s is still %s after %s, far past its walltime", where, job.Native, units.FormatWholeSeconds(running))).Finding}
 	}
 	return l.stand(fault.Unknown(results.ReasonWaiting, phaseRun, where+" is running and has not finished"))
 }
-
-func inSeconds(d time.Duration) string { return units.FormatDuration(d.Round(time.Second)) }
 
 // absent handles a job that the batch system does not list.
 func (l *life) absent(at time.Time) *conclusion {
@@ -193,7 +191,7 @@ func (l *life) waiting(job batch.Job, seen view) *conclusion {
 		return &conclusion{void: true}
 	}
 	waited := time.Since(l.entry.Submitted)
-	wait := fmt.Sprintf("waiting %s (%s)", inSeconds(waited), cmp.Or(job.Reason, "no reason given"))
+	wait := fmt.Sprintf("waiting %s (%s)", units.FormatWholeSeconds(waited), cmp.Or(job.Reason, "no reason given"))
 	prospect := assess(job, seen.Machine, l.order.Job.Walltime)
 	l.trackIdle(prospect.idle, max(job.Needs.Nodes, 1), seen.At)
 	switch {
@@ -208,7 +206,7 @@ func (l *life) waiting(job batch.Job, seen view) *conclusion {
 	case prospect.working && job.Obstacle != batch.ForRelease:
 		proven := "not yet proven"
 		if last := recall[lastProof](l.runner, "proof/"+l.order.Check); !last.At.IsZero() {
-			proven = "last proven " + inSeconds(time.Since(last.At)) + " ago"
+			proven = "last proven " + units.FormatWholeSeconds(time.Since(last.At)) + " ago"
 		}
 		l.standing = new(fault.Warn(results.ReasonBusy, fmt.Sprintf("busy, not down: %s, %s, execution %s", wait, prospect.evidence, proven)))
 		l.standing.Phase = phaseQueue

@@ -11,7 +11,6 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
-	"hpcanary/internal/health"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/links"
 	"hpcanary/internal/payload"
@@ -60,7 +59,7 @@ func parseSubnet(text string) (netip.Prefix, error) {
 }
 
 // diagnose turns a job's pairs into results for its nodes and links.
-func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observation, limits []health.Limit) {
+func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observation) {
 	if len(seen.Parts) == 0 {
 		return
 	}
@@ -72,7 +71,7 @@ func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observ
 			}
 		}
 	}
-	board := links.NewBoard(func(node string) links.Site { return links.Site{Group: groups[node]} }, limits)
+	board := links.NewBoard(func(node string) links.Site { return links.Site{Group: groups[node]} }, round.Limits)
 	for _, part := range seen.Parts {
 		if part.Target != "" {
 			board.Add(part)

@@ -8,7 +8,6 @@ import (
 	"hpcanary/canary"
 	"hpcanary/config"
 	"hpcanary/internal/agent"
-	"hpcanary/internal/health"
 	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
@@ -22,15 +21,12 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 	if order.Job.Queue != "" {
 		base.subject += ", in " + order.Job.Queue
 	}
-	base.usage.Job, base.limits = &order.Job, new([]health.Limit)
+	base.usage.Job = &order.Job
 	base.phases = append(base.phases, "submit", "queue", "run")
 	if launchesItself := order.Job.Nodes > 1 && order.Job.Reporters() == 1; !base.keepsItsShape && !launchesItself {
-		base.sweep = func() sweep.Check {
-			swept := sweep.Check{Name: check.Name, Request: order.Job.Request, Limits: *base.limits, MaxWait: order.MaxWait, Timeout: order.Timeout, Speeds: base.speeds}
-			if len(order.Job.Tasks) > 0 {
-				swept.Task = &order.Job.Tasks[0]
-			}
-			return swept
+		base.sweep = &sweep.Check{Name: check.Name, Request: order.Job.Request, MaxWait: order.MaxWait, Timeout: order.Timeout, Speeds: base.speeds}
+		if len(order.Job.Tasks) > 0 {
+			base.sweep.Task = &order.Job.Tasks[0]
 		}
 	}
 	base.tasks = func(_ context.Context, round Round) ([]Task, error) {
@@ -40,7 +36,7 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 		return []Task{{SelfTimed: true, Run: func(ctx context.Context) Observation {
 			seen := observeJob(check.Cluster, round.Canaries.Run(ctx, order))
 			if base.digest != nil {
-				base.digest(ctx, round, order, &seen, *base.limits)
+				base.digest(ctx, round, order, &seen)
 			}
 			return seen
 		}}}, nil

@@ -56,13 +56,11 @@ type probe struct {
 	defaultLimits []health.Limit
 	speeds        []sweep.Speed
 	// digest, if set, reworks what a job's nodes reported.
-	digest func(ctx context.Context, round Round, order canary.Order, seen *Observation, limits []health.Limit)
+	digest func(ctx context.Context, round Round, order canary.Order, seen *Observation)
 	// keepsItsShape means that its job cannot be cut into a sweep's chunks.
 	keepsItsShape bool
 	// sweep is set for a check that can run on every node.
-	sweep func() sweep.Check
-	// limits is where the check's are put once they have been read.
-	limits *[]health.Limit
+	sweep *sweep.Check
 	// openValues means that a limit may also name a value that only running will show.
 	openValues bool
 	judgedOn   string
@@ -100,6 +98,8 @@ type Round struct {
 	Due      time.Time
 	Interval time.Duration
 	Progress func(doing string)
+	// Limits are the check's own, for a probe that must know them to tell whom to blame.
+	Limits []health.Limit
 	// Reservation, if set, takes the place of each job's own.
 	Reservation string
 }
@@ -150,7 +150,7 @@ type Check struct {
 	// Speeds are the measures on which a target is held against its peers and its past.
 	Speeds []sweep.Speed
 	// Sweep is nil for a check that cannot run on every node.
-	Sweep func() sweep.Check
+	Sweep *sweep.Check
 	// Digest changes with the check's settings, its cluster's, and the files that it read.
 	Digest string
 	// Tasks finds a round's targets. Its error is a finding about the whole check.
@@ -259,8 +259,8 @@ func newCheck(settings *config.Check, probe probe) *Check {
 		fmt.Fprintln(digest, settings.Cluster.Section.Digest())
 	}
 	limits := readLimits(settings.Section, probe)
-	if probe.limits != nil {
-		*probe.limits = limits
+	if probe.sweep != nil {
+		probe.sweep.Limits = limits
 	}
 	return &Check{
 		Speeds: probe.speeds, Sweep: probe.sweep, Digest: fmt.Sprintf("%.8x", digest.Sum(nil)),

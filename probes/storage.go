@@ -72,13 +72,13 @@ func readFolder(check *config.Check) *payload.Storage {
 	return storage
 }
 
-func judgeClients(_ context.Context, _ Round, _ canary.Order, seen *Observation, _ []health.Limit) {
+func judgeClients(_ context.Context, _ Round, _ canary.Order, seen *Observation) {
 	seen.Parts = append(seen.Parts, health.JudgeClients(health.NodesAmong(seen.Parts))...)
 }
 
 // sumRates moves the rates of a scaling test from the nodes to the job, as totals.
-func sumRates(ctx context.Context, round Round, order canary.Order, seen *Observation, limits []health.Limit) {
-	judgeClients(ctx, round, order, seen, limits)
+func sumRates(ctx context.Context, round Round, order canary.Order, seen *Observation) {
+	judgeClients(ctx, round, order, seen)
 	var total, peak float64
 	for _, clients := range payload.ClientCounts(order.Job.Nodes) {
 		name, writers := payload.RateWith(clients), 0

@@ -18,7 +18,6 @@ import (
 	"hpcanary/internal/store"
 	"hpcanary/internal/sweep"
 	"hpcanary/internal/yamlfile"
-	"hpcanary/results"
 )
 
 // The last run of each selection is kept, so that trying one check or node in between does not replace a sweep.
@@ -90,9 +89,7 @@ func rankOf(run store.Run) (rank int) {
 	if run.Suite != "" || run.Nodes != "" {
 		rank += 2
 	}
-	if slices.ContainsFunc(run.Checks, func(check store.RunCheck) bool {
-		return slices.ContainsFunc(check.Round, func(result results.Result) bool { return !result.Status.Up() })
-	}) {
+	if slices.ContainsFunc(run.Checks, func(check store.RunCheck) bool { return !health.StateOf(check.Round).AllUp() }) {
 		rank++
 	}
 	return rank

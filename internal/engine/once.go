@@ -126,7 +126,7 @@ func (r *oneRun) run(ctx context.Context) (found Found, err error) {
 func (r *oneRun) runCheck(ctx context.Context, i int) health.State {
 	check := r.Checks[i]
 	earlier, repeated := r.Earlier[check.Name]
-	if repeated && !r.Sweeps(check) && !slices.ContainsFunc(earlier.Results(), func(result results.Result) bool { return !result.Status.Up() }) {
+	if repeated && !r.Sweeps(check) && earlier.AllUp() {
 		return earlier
 	}
 	blocker := r.awaitNeeds(check)

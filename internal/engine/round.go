@@ -62,7 +62,7 @@ func (r *runner) round(ctx context.Context, round probes.Round, blocker string, 
 	r.previous = own
 	r.mu.Unlock()
 
-	round.Origin, round.Interval = r.engine.origin, r.Schedule.Interval(started)
+	round.Origin, round.Interval, round.Limits = r.engine.origin, r.Schedule.Interval(started), r.Limits
 	if r.site != nil {
 		round.Cluster, round.Canaries = r.site.cluster, r.site.canaries
 	}

@@ -33,7 +33,7 @@ func (r *oneRun) plan(isReady func(*probes.Check) bool) (sweeps []*planned) {
 		if !r.Sweeps(check) || !isReady(check) {
 			continue
 		}
-		own := check.Sweep()
+		own := *check.Sweep
 		own.Request.Reservation = cmp.Or(r.Reservation, own.Request.Reservation)
 		at := slices.IndexFunc(sweeps, func(other *planned) bool {
 			return other.Settings == check.Cluster && other.Checks[0].SharesJobsWith(own)

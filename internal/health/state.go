@@ -30,6 +30,11 @@ func Untested(check, message string) State {
 // Results lists the targets' results and then the verdict.
 func (s State) Results() []results.Result { return append(slices.Clone(s.Targets), s.Verdict) }
 
+// AllUp reports whether the verdict and every target are up, so that nothing is left to repeat.
+func (s State) AllUp() bool {
+	return s.Verdict.Status.Up() && !slices.ContainsFunc(s.Targets, func(target results.Result) bool { return !target.Status.Up() })
+}
+
 // holds is false for a result from the future too: the clock has been set back since.
 func holds(result results.Result, now time.Time) bool {
 	return now.Before(result.ValidUntil) && result.Start.Before(now.Add(time.Minute))
@@ -44,7 +49,7 @@ func (s State) At(now time.Time) State {
 	for i, result := range round {
 		if !holds(result, now) {
 			round[i].Finding = fault.Unknown(results.ReasonStale, "", fmt.Sprintf("no result for %s; the last was %s",
-				units.FormatDuration(now.Sub(result.Start).Abs().Round(time.Second)), result.Status)).Finding
+				units.FormatWholeSeconds(now.Sub(result.Start).Abs()), result.Status)).Finding
 		}
 	}
 	return StateOf(round)

@@ -17,7 +17,7 @@ func printCoverage(screen Screen, summaries []coverage.Summary, now time.Time, d
 		}
 		text := fmt.Sprintf("%s has tested %d of %s", summary.Check, summary.Tested, plaintext.Plural(summary.Total, "node"))
 		if summary.Tested > 0 {
-			text += ", the oldest " + units.FormatDuration(max(now.Sub(summary.Oldest), 0).Round(time.Second)) + " ago"
+			text += ", the oldest " + units.FormatWholeSeconds(max(now.Sub(summary.Oldest), 0)) + " ago"
 		}
 		if summary.Failing != "" {
 			text += "; failed when last tested: " + summary.Failing

@@ -173,8 +173,7 @@ func (g GoNoGo) printNextSteps(screen Screen) {
 	}
 	var worst results.Result
 	for _, check := range g.Checks {
-		isDown := slices.ContainsFunc(check.Results(), func(result results.Result) bool { return !result.Status.Up() })
-		if isDown && (worst.Check == "" || check.Verdict.Status.WorseThan(worst.Status)) {
+		if !check.AllUp() && (worst.Check == "" || check.Verdict.Status.WorseThan(worst.Status)) {
 			worst = check.Verdict
 		}
 	}

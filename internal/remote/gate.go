@@ -140,7 +140,7 @@ func (g *gate) tryEnter(attempt attempt) (own, other *trial, err error) {
 	switch until := g.heldUntil(state, attempt.door, now); {
 	case hasStrike && now.Before(until) && last.binds(attempt) && !g.insists(attempt.door, last):
 		held := &fault.Error{Finding: last.Finding, RetryAt: until, Held: true}
-		held.Message += fmt.Sprintf(" (%s ago; backing off for %s more)", wholeSeconds(now.Sub(last.At)), wholeSeconds(until.Sub(now)))
+		held.Message += fmt.Sprintf(" (%s ago; backing off for %s more)", units.FormatWholeSeconds(now.Sub(last.At)), units.FormatWholeSeconds(until.Sub(now)))
 		return nil, nil, held
 	case g.proven[attempt.door] && !hasStrike:
 		return nil, nil, nil
@@ -155,8 +155,6 @@ func (g *gate) tryEnter(attempt attempt) (own, other *trial, err error) {
 	g.trials[attempt.door] = own
 	return own, nil, nil
 }
-
-func wholeSeconds(d time.Duration) string { return units.FormatDuration(d.Round(time.Second)) }
 
 func (g *gate) insists(door string, last strike) bool {
 	return !g.struck[door] && (g.insistence == RetryNow || (g.insistence == RetryOnce && (last.Count < 2 || last.isClosed())))

@@ -74,14 +74,6 @@ func (s *Store) LatestRounds(vantage string) (rounds [][]results.Result, err err
 }
 
 // Checks names every check that has results.
-func (s *Store) Checks() (names []string, err error) {
-	rows, err := s.db.Query(`SELECT DISTINCT check_name FROM streams`)
-	if err != nil {
-		return nil, err
-	}
-	err = eachRow(rows, func() error {
-		names = append(names, "")
-		return rows.Scan(&names[len(names)-1])
-	})
-	return names, err
+func (s *Store) Checks() ([]string, error) {
+	return readTexts(s.db.Query(`SELECT DISTINCT check_name FROM streams`))
 }

@@ -73,14 +73,6 @@ func (s *Store) Run(name string) (run Run, err error) {
 }
 
 // RunNames lists what follows the prefix in the names of runs, the latest first.
-func (s *Store) RunNames(prefix string) (names []string, err error) {
-	rows, err := s.db.Query(`SELECT substr(name, length(?1) + 1) FROM runs WHERE instr(name, ?1) = 1 ORDER BY kept_ms DESC`, prefix)
-	if err != nil {
-		return nil, err
-	}
-	err = eachRow(rows, func() error {
-		names = append(names, "")
-		return rows.Scan(&names[len(names)-1])
-	})
-	return names, err
+func (s *Store) RunNames(prefix string) ([]string, error) {
+	return readTexts(s.db.Query(`SELECT substr(name, length(?1) + 1) FROM runs WHERE instr(name, ?1) = 1 ORDER BY kept_ms DESC`, prefix))
 }

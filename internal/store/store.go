@@ -104,3 +104,16 @@ func eachRow(rows *sql.Rows, read func() error) error {
 	}
 	return rows.Err()
 }
+
+// readTexts takes the outcome of a query for one column of text.
+func readTexts(rows *sql.Rows, err error) ([]string, error) {
+	if err != nil {
+		return nil, err
+	}
+	var texts []string
+	err = eachRow(rows, func() error {
+		texts = append(texts, "")
+		return rows.Scan(&texts[len(texts)-1])
+	})
+	return texts, err
+}

@@ -53,9 +53,7 @@ func (r *run) next() *chunk {
 		r.queued = slices.Delete(r.queued, at, at+1)
 		at--
 		queued = queued.of(slices.DeleteFunc(slices.Clone(queued.nodes), func(node *node) bool { return node.barred != nil }))
-		if len(queued.nodes) > 0 {
-			queued.checks = slices.DeleteFunc(slices.Clone(queued.checks), func(check int) bool { return r.guard.stops(check, wholeMachine) != "" })
-		}
+		queued.checks = slices.DeleteFunc(slices.Clone(queued.checks), func(check int) bool { return r.guard.stops(check, wholeMachine) != "" })
 		if len(queued.nodes) > 0 && len(queued.checks) > 0 {
 			return queued
 		}

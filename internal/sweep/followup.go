@@ -16,15 +16,17 @@ const retests = 2
 // followUp queues the jobs that would confirm or clear what the last ones found.
 func (r *run) followUp(wave int) {
 	for check := range r.Checks {
+		var found []results.Result
 		var doubted []string
 		if wave < retests {
-			doubted = slices.Sorted(maps.Keys(r.laggards(check, r.resultsOf(check))))
+			found = r.resultsOf(check)
+			doubted = slices.Sorted(maps.Keys(r.laggards(check, found)))
 		}
 		board := r.boards[check]
 		const hopeless = 4
 		switch {
 		case board == nil && wave < retests:
-			r.retest(check, doubted)
+			r.retest(check, found, doubted)
 			if wave == 0 {
 				r.retestSharing(check)
 			}
@@ -35,9 +37,8 @@ func (r *run) followUp(wave int) {
 	}
 }
 
-func (r *run) retest(check int, doubted []string) {
-	found := health.MergeShared(r.resultsOf(check))
-	uncovered := slices.ContainsFunc(found, func(result results.Result) bool {
+func (r *run) retest(check int, found []results.Result, doubted []string) {
+	uncovered := slices.ContainsFunc(health.MergeShared(found), func(result results.Result) bool {
 		return result.Target == scope.AllTargets && result.Reason == results.ReasonUntested
 	})
 	var chunks []*chunk

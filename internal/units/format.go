@@ -51,6 +51,9 @@ func Format(value float64, dimension Dimension) string {
 // FormatDuration prints a length of time for a person.
 func FormatDuration(d time.Duration) string { return Format(d.Seconds(), Seconds) }
 
+// FormatWholeSeconds is FormatDuration for an age or a wait, whose fraction of a second is noise.
+func FormatWholeSeconds(d time.Duration) string { return FormatDuration(d.Round(time.Second)) }
+
 func decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 
 func formatSeconds(seconds float64) string {
