@@ -64,7 +64,7 @@ checks:
 	l.fill()
 	for _, check := range []string{"far", "by-argument"} {
 		l.asCanary("rm routed")
-		l.json("probe", check, "--deadline=8s").expect(check, "unknown busy")
+		l.probeWhileWaiting(2, check).expect(check, "unknown busy")
 		contains(t, l.asCanary("cat routed"), "sbatch", "squeue", "sinfo", "scancel")
 	}
 	l.expectNothingLeft()

@@ -2,6 +2,7 @@ package test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -17,6 +18,22 @@ func (r report) expectNoFailure() {
 	}
 }
 
+// probeWhileWaiting gives a job that never starts ever longer deadlines, until every check has been judged after so long a wait.
+func (l *lab) probeWhileWaiting(seconds float64, checks ...string) report {
+	l.t.Helper()
+	for deadline := seconds + 6; ; deadline *= 2 {
+		report := l.json(append([]string{"probe", fmt.Sprintf("--deadline=%.0fs", deadline)}, checks...)...)
+		report.expectNoFailure()
+		tooSoon := slices.ContainsFunc(report.Results, func(result results.Result) bool {
+			waited, _ := result.Phases.Get("queue")
+			return result.Reason != results.ReasonBusy || waited < seconds
+		})
+		if !tooSoon || deadline > 60 {
+			return report
+		}
+	}
+}
+
 func TestLabJ1AFullClusterIsBusy(t *testing.T) {
 	l := newLab(t)
 	l.eager("batch: {kind: job, every: 3s, max_wait: 2s}")
@@ -27,7 +44,7 @@ func TestLabJ1AFullClusterIsBusy(t *testing.T) {
 	waiting := l.awaitCanaries(1)[0]
 	l.awaitRounds("batch", 3).expectNoFailure()
 
-	adhoc := l.json("probe", "--deadline=6s").expect("batch", "unknown busy")
+	adhoc := l.probeWhileWaiting(0).expect("batch", "unknown busy")
 	if left := l.canaries(); note(adhoc, "job") != waiting || len(left) != 1 || l.jobsEverSubmitted() != 2 {
 		t.Fatalf("want the ad-hoc run to watch job %s and leave it; it watched %s, and the queue holds %v", waiting, note(adhoc, "job"), left)
 	}
@@ -49,7 +66,7 @@ func TestLabJ1IdleNodesThatTheJobCannotUseAreNoStall(t *testing.T) {
 		"others: {kind: job, max_wait: 2s, args: ['--exclude=c[3-4]']}", "wide: {kind: job, max_wait: 2s, nodes: 3}")
 	l.on("ctl", "sbatch -J filler -w c1,c2 -N2 --exclusive -t 30 -o /dev/null --wrap 'sleep 1800'")
 	l.awaitIdle(2)
-	report := l.json("probe", "--deadline=15s")
+	report := l.probeWhileWaiting(6)
 	for _, check := range []string{"room", "node", "others", "wide"} {
 		report.expect(check, "unknown busy")
 	}
@@ -67,7 +84,7 @@ func TestLabJ1SmallNodesAndNodesKeptForAWideJobAreNoStall(t *testing.T) {
 			l.on("ctl", "sbatch -N4 -o /dev/null --wrap true")
 		}
 		l.eager("batch: {kind: job, max_wait: 4s, args: [" + args + "]}")
-		l.json("probe", "--deadline=9s").expect("batch", "unknown busy")
+		l.probeWhileWaiting(5).expect("batch", "unknown busy")
 	}
 }
 
