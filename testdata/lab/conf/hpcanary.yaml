@@ -2,7 +2,7 @@ state_dir: state
 clusters:
   lab:
     login: {host: login.lab.test, user: canary, key: keys/id, known_hosts: conf/known_hosts}
-    batch: slurm
+    batch: @BATCH@
     groups: {roomA: "c[@A@]", roomB: "c[@B@]"}
 suites:
   after-maintenance: {quorum: 75%}
@@ -14,4 +14,4 @@ checks:
   home: {kind: storage, from: login, path: /home/canary, mount: /home, every: 1m, needs: [login]}
   scratch: {<<: *suite, kind: storage, from: compute, path: /mnt/scratch/canary, mount: /mnt/scratch, timeout: 15s, needs: [login]}
   fabric: {<<: *suite, kind: fabric, size: 8MiB, needs: [login], limits: {bandwidth: {fail_below: 10MB/s}}}
-  slurmctld: {kind: tcp, targets: ["10.77.0.10:6817"]}
+  sshd: {kind: tcp, targets: ["10.77.0.11:22"]}
