@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"hpcanary/internal/agent"
+	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/plaintext"
@@ -38,6 +40,9 @@ func (l *life) judgeProof() Outcome {
 	case incomplete && agentCannotRun.MatchString(l.proof.Other):
 		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, phaseRun, "the agent does not run on the nodes of "+l.name()+said+
 			"; it must be built for them, and lie in a folder that they see and may execute from"))
+	case incomplete && strings.Contains(l.proof.Other, batch.Misplaced):
+		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, phaseRun, l.name()+" was not spread over its nodes"+said+
+			"; check how its args, or the cluster's parallel_environment and slots_per_node, place it"))
 	case incomplete:
 		outcome.Job = fault.Result(fault.Fail(results.ReasonExit, phaseRun, fmt.Sprintf("%s started on %s, but %d of its %d nodes reported and its launcher ended with status %d%s",
 			l.name(), l.proof.Node, len(nodes), job.Reporters(), l.proof.Status, said)))

@@ -11,6 +11,7 @@ import (
 	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/hostlist"
+	"hpcanary/internal/store"
 	"hpcanary/internal/units"
 	"hpcanary/results"
 )
@@ -20,6 +21,8 @@ const (
 	lostAfter = 90 * time.Second
 	// settleTime allows for a controller that wakes and answers a query before an earlier submit.
 	settleTime = 5 * time.Second
+	// recordDelay is how long Grid Engine usually takes to record a job's end.
+	recordDelay = 20 * time.Second
 	// overstay allows for a prologue, and for the batch system to enforce the walltime.
 	overstay = 3 * time.Minute
 )
@@ -37,7 +40,7 @@ func (l *life) lookIfDue(ctx context.Context) *conclusion {
 	if stuck := l.peekIfDue(ctx); stuck != nil {
 		return stuck
 	}
-	if !l.goneSince.IsZero() && l.entry.Accepted {
+	if !l.goneSince.IsZero() && l.entry.Accepted && !l.mayYetHear(now) {
 		return l.awaitLateProof(now)
 	}
 	lastChance := !l.order.isScheduled() && !now.Before(l.order.Due)
@@ -53,7 +56,7 @@ func (l *life) lookIfDue(ctx context.Context) *conclusion {
 	}
 	seen, answered := l.runner.consult(ctx, question{
 		topic:   "jobs/" + l.entry.BatchCluster + l.entry.Workdir,
-		request: agent.Request{Limit: l.order.Timeout, Site: siteOf(l.entry), Survey: &agent.Survey{Jobs: true}},
+		request: agent.Request{Limit: l.order.Timeout, Site: siteOf(l.entry), Survey: &agent.Survey{Jobs: true, Sought: l.runner.sought(l.entry)}},
 		after:   latest(l.entry.Submitted.Add(l.settling()), l.lastLook, l.runningSince, now.Add(-recent)),
 		urgent:  !l.order.isScheduled() && (decisive || lastChance || (l.lastLook.IsZero() && !l.proof.Started)),
 	})
@@ -63,12 +66,32 @@ func (l *life) lookIfDue(ctx context.Context) *conclusion {
 	}
 	found := l.learn(seen)
 	l.lastLook, l.nextLook = seen.At, latest(seen.At.Add(l.runner.cadence()), time.Now().Add(time.Second))
-	for _, moment := range []time.Time{atMaxWait, l.stallsAt(), l.goneSince.Add(settleTime)} {
+	for _, moment := range []time.Time{atMaxWait, l.stallsAt(), l.goneSince.Add(settleTime), l.goneSince.Add(recordDelay), l.goneSince.Add(lostAfter)} {
 		if moment.After(seen.At) && moment.Before(l.nextLook) {
 			l.nextLook = latest(moment, time.Now()).Add(100 * time.Millisecond)
 		}
 	}
 	return found
+}
+
+// mayYetHear reports whether the batch system may still say how a job ended that has left its queue.
+func (l *life) mayYetHear(now time.Time) bool {
+	return l.runner.dialect.EndsLate && l.lastWord == "" && now.Sub(l.goneSince) < lostAfter
+}
+
+// sought lists the accepted jobs that share a view with this one, the newest first.
+func (r *Runner) sought(own store.Job) (tickets []batch.Ticket) {
+	entries, _ := r.entries() // without the journal, the jobs that have not ended are still listed
+	for _, entry := range slices.Backward(entries) {
+		if entry.ID != "" && !entry.Done && siteOf(entry) == siteOf(own) && len(tickets) < agent.MaxSought {
+			tickets = append(tickets, ticketOf(entry))
+		}
+	}
+	return tickets
+}
+
+func ticketOf(entry store.Job) batch.Ticket {
+	return batch.Ticket{Name: batch.NamePrefix + entry.Token, ID: entry.ID}
 }
 
 // settling keeps a view that was taken just after the submit from standing in for the first look.

@@ -69,6 +69,7 @@ type loadPair [2]LoadSample
 
 // Load returns the latest sample and an earlier one, from which rates follow.
 // Where the last round left none that serves, it takes two, a few seconds apart.
+// The earlier is zero if the batch system counts no calls.
 func (r *Runner) Load(ctx context.Context, inquiry Inquiry) (earlier, latest LoadSample, err error) {
 	const apart = 3 * time.Second
 	sample := func(urgent bool) (LoadSample, error) {
@@ -78,7 +79,7 @@ func (r *Runner) Load(ctx context.Context, inquiry Inquiry) (earlier, latest Loa
 		}
 		return LoadSample{seen.At, *seen.Load}, nil
 	}
-	if latest, err = sample(false); err != nil {
+	if latest, err = sample(false); err != nil || !r.dialect.CountsCallers {
 		return earlier, latest, err
 	}
 	scheduled := inquiry.Origin == results.Scheduled

@@ -20,6 +20,9 @@ type Cluster struct {
 	Batch string
 	// BatchCluster is the cluster to address where the clients serve several, as with Slurm's -M.
 	BatchCluster string
+	// Parallel is the parallel environment through which Grid Engine gives a job SlotsPerNode on each of several nodes.
+	Parallel     string
+	SlotsPerNode int
 	// Setup is a shell line that makes the batch system's commands available.
 	Setup string
 	// Budget is the most calls a minute that queries may make to the controller.
@@ -65,6 +68,9 @@ func readCluster(name string, section *yamlfile.Section) *Cluster {
 		Workdir:      yamlfile.Value(section, "workdir", parseRemotePath, "~/.hpcanary"),
 		Agent:        yamlfile.Value(section, "agent", parseAgent, ""),
 		Groups:       readGroups(section.Section("groups")),
+	}
+	if cluster.Parallel = yamlfile.Value(section, "parallel_environment", ParseBatchName, ""); section.Has("parallel_environment") {
+		cluster.SlotsPerNode = yamlfile.Value(section, "slots_per_node", yamlfile.Int(1, 4096), 1)
 	}
 	sweep := section.Section("sweep")
 	cluster.SweepWidth = yamlfile.Value(sweep, "nodes_per_job", yamlfile.Int(1, 4096), 128)

@@ -23,13 +23,20 @@ func readController(check *config.Check) probe {
 	if known && !dialect.HasController {
 		check.Section.Reject("", "the "+dialect.Name+" batch system has no controller to ask; remove this check")
 	}
+	var values []value
+	for _, gauge := range dialect.Gauges {
+		if values = append(values, value{gauge, units.Count}); strings.HasSuffix(gauge, "cycle") {
+			values[len(values)-1].dimension = units.Seconds
+		}
+	}
+	if dialect.CountsCallers {
+		values = append(values, value{"call_rate", units.Count}, value{"top_user_rate", units.Count})
+	} else if known && check.Section.Has("max_user_rate") {
+		check.Section.Reject("max_user_rate", "the "+dialect.Name+" batch system does not count its callers; remove it, and set a limit on response")
+	}
 	return probe{
 		subject: "the batch controller", every: time.Minute, timeout: 30 * time.Second, onCluster: true,
-		usage: Usage{Calls: dialect.Costs.Load}, phases: []string{"response"},
-		values: []value{
-			{"cycle", units.Seconds}, {"backfill_cycle", units.Seconds}, {"backlog", units.Count}, {"threads", units.Count},
-			{"agent_queue", units.Count}, {"call_rate", units.Count}, {"top_user_rate", units.Count},
-		},
+		usage: Usage{Calls: dialect.Costs.Load}, phases: []string{"response"}, values: values,
 		tasks: askController(check, func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
 			earlier, latest, err := runner.Load(ctx, inquiry)
 			if err != nil {
@@ -46,6 +53,9 @@ func judgeLoad(earlier, latest canary.LoadSample, maxRate float64) results.Resul
 		Finding: fault.Pass("it answered in " + units.Format(latest.ResponseSeconds, units.Seconds)),
 	}
 	result.Phases.Set("response", latest.ResponseSeconds)
+	if earlier.At.IsZero() {
+		return result
+	}
 	total, callers := callRates(earlier, latest)
 	result.Values.Set("call_rate", units.Measured(total))
 	result.Values.Set("top_user_rate", 0)

@@ -8,6 +8,7 @@ import (
 	"hpcanary/canary"
 	"hpcanary/config"
 	"hpcanary/internal/agent"
+	"hpcanary/internal/batch"
 	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
@@ -56,7 +57,9 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 		Rotate: yamlfile.Value(section, "rotate", yamlfile.Bool, len(job.Tasks) > 0),
 	}
 	if dialect, known := requireBatch(check); known {
+		job.Parallel, job.SlotsPerNode = check.Cluster.Parallel, check.Cluster.SlotsPerNode
 		reading, err := dialect.ReadArgs(job.Request)
+		rejectImpossible(check, dialect, reading.Request)
 		if err != nil {
 			section.Reject("args", err.Error())
 		} else if reading.Nodes < job.Nodes && !section.Has("nodes") {
@@ -75,6 +78,16 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 	job.Walltime = cmp.Or(job.Walltime, (longest + time.Minute + 30*time.Second).Truncate(time.Minute))
 	order.Job = job
 	return order
+}
+
+func rejectImpossible(check *config.Check, dialect batch.Dialect, request batch.Request) {
+	if request.Reservation != "" && !dialect.HasReservations {
+		check.Section.Reject("reservation", "the "+dialect.Name+" batch system has no reservations that a job can name; remove it")
+	}
+	if request.Nodes > dialect.Widest(request) {
+		check.Section.Reject("nodes", "on "+dialect.Name+" a job has several nodes only through a parallel environment; give the cluster "+check.Cluster.Name+
+			" a parallel_environment that has control_slaves and a fixed allocation_rule, and that rule as slots_per_node")
+	}
 }
 
 func observeJob(cluster *config.Cluster, outcome canary.Outcome) Observation {

@@ -193,9 +193,7 @@ func load(path string, access func(*config.Login) *remote.Access) (*Plan, error)
 	plan := &Plan{Config: settings, Access: map[*config.Cluster]*remote.Access{}}
 	for _, cluster := range settings.Clusters {
 		plan.Access[cluster] = access(cluster.Login)
-		if _, known := batch.Find(cluster.Batch); !known && cluster.Batch != "" {
-			cluster.Section.Reject("batch", fmt.Sprintf("%q is not a supported batch system; %s", cluster.Batch, yamlfile.Suggest(cluster.Batch, batch.Names())))
-		}
+		checkBatch(cluster)
 	}
 	for _, check := range settings.Checks {
 		plan.Checks = append(plan.Checks, readCheck(check))
@@ -207,6 +205,21 @@ func load(path string, access func(*config.Login) *remote.Access) (*Plan, error)
 		plan.warnOfBudget(cluster)
 	}
 	return plan, nil
+}
+
+// checkBatch rejects what the cluster's batch system cannot do.
+func checkBatch(cluster *config.Cluster) {
+	dialect, known := batch.Find(cluster.Batch)
+	if !known && cluster.Batch != "" {
+		cluster.Section.Reject("batch", fmt.Sprintf("%q is not a supported batch system; %s", cluster.Batch, yamlfile.Suggest(cluster.Batch, batch.Names())))
+		return
+	}
+	if cluster.BatchCluster != "" && !dialect.HasClusters {
+		cluster.Section.Reject("batch_cluster", "only Slurm's clients address another cluster in this way; choose the server or cell in the setup line")
+	}
+	if cluster.Parallel != "" && !dialect.NeedsParallel {
+		cluster.Section.Reject("parallel_environment", "only Grid Engine has parallel environments; remove it")
+	}
 }
 
 func (p *Plan) warnOfBudget(cluster *config.Cluster) {

@@ -111,6 +111,7 @@ func allowJob(policy *agent.Policy, job agent.Job) {
 	policy.DefaultQueue = policy.DefaultQueue || job.Queue == ""
 	allow(&policy.Queues, job.Queue)
 	allow(&policy.Reservations, job.Reservation)
+	policy.Parallel, policy.SlotsPerNode = job.Parallel, job.SlotsPerNode // they are the cluster's
 	if len(job.Args) > 0 && !slices.ContainsFunc(policy.Args, func(known []string) bool { return slices.Equal(known, job.Args) }) {
 		policy.Args = append(policy.Args, job.Args)
 	}

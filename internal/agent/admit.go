@@ -75,6 +75,8 @@ func (p *Policy) admitJob(job *Job) error {
 	}
 	err := cmp.Or(admitListed("the queue", job.Queue, "queues", p.Queues),
 		admitListed("the reservation", job.Reservation, "reservations", p.Reservations),
+		admitListed("the parallel environment", job.Parallel, "parallel_environment", []string{p.Parallel}),
+		admitAmount("slots on a node", "slots_per_node", float64(job.SlotsPerNode), float64(p.SlotsPerNode), units.Count),
 		admitAmount("a width", "max_nodes", float64(job.Nodes), float64(p.MaxNodes), units.Count),
 		admitAmount("a walltime", "max_time", job.Walltime.Seconds(), p.MaxTime.Seconds(), units.Seconds))
 	for i := range job.Tasks {

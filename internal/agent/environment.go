@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -57,7 +58,7 @@ func environmentWith(ctx context.Context, command, setup string) (environment, e
 	if shell := os.Getenv("SHELL"); setup == "" && shell != "" && shell != shells[0] {
 		shells = append([]string{shell}, shells...)
 	}
-	failure := errors.New(command + " is not on PATH, even in a login shell; give the cluster a setup line, such as \"module load slurm\"")
+	failure := errors.New(command + " is not on PATH, even in a login shell; give the cluster a setup line, such as \"module load NAME\"")
 	for _, shell := range shells {
 		env, err := loginEnvironment(ctx, shell, setup)
 		if err == nil && usable(env) {
@@ -97,4 +98,20 @@ func (e environment) without(unwanted func(name string) bool) environment {
 		name, _, _ := strings.Cut(variable, "=")
 		return unwanted(name)
 	})
+}
+
+var shellName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// exports is shell text that gives a job the PATH, and whatever a login shell and the setup line have set.
+func (e environment) exports() string {
+	ofThisHost := []string{"HOSTNAME", "HOST", "TMPDIR", "TMP", "PWD", "OLDPWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "_"}
+	own := os.Environ()
+	var text strings.Builder
+	for _, variable := range e {
+		name, value, _ := strings.Cut(variable, "=")
+		if shellName.MatchString(name) && !slices.Contains(ofThisHost, name) && (name == "PATH" || name == "LD_LIBRARY_PATH" || !slices.Contains(own, variable)) {
+			fmt.Fprintf(&text, "export %s=%s\n", name, process.Quote(value))
+		}
+	}
+	return text.String()
 }

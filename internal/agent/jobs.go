@@ -1,11 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"os/user"
 	"path/filepath"
 	"slices"
 	"time"
@@ -25,7 +27,7 @@ func (s *server) dialect() (batch.Dialect, error) {
 	return dialect, nil
 }
 
-func (s *server) openBatch(ctx context.Context) (batch.System, environment, error) {
+func (s *server) openBatch(ctx context.Context) (batch.Scheduler, environment, error) {
 	dialect, err := s.dialect()
 	if err != nil {
 		return nil, nil, err
@@ -44,7 +46,15 @@ func (s *server) openBatch(ctx context.Context) (batch.System, environment, erro
 		command.Path, command.Env = path, slices.Concat(env, command.Env)
 		return process.Run(ctx, command)
 	}
-	return dialect.Open(batch.Host{Run: run, Workdir: s.Site.Workdir, Cluster: s.Site.BatchCluster}), env, nil
+	return dialect.Open(batch.Host{Run: run, Workdir: s.Site.Workdir, Cluster: s.Site.BatchCluster, User: accountName()}), env, nil
+}
+
+// accountName falls back on the environment, as a static binary cannot ask a site's directory service.
+func accountName() string {
+	if account, err := user.Current(); err == nil {
+		return account.Username
+	}
+	return cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME"))
 }
 
 func (s *server) folder(token string) string {
@@ -86,6 +96,9 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 		return workdirFault(err)
 	}
 	shop := &workshop{Job: s.Submit, folder: folder, agent: self, dialect: dialect}
+	if !dialect.CarriesEnvironment {
+		shop.exports = env.exports()
+	}
 	if err = shop.prepare(ctx, env, s.policy.logPath()); err != nil {
 		err = workdirFault(err)
 	} else {
@@ -140,7 +153,7 @@ func (s *server) cancel(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	jobs, err := system.Jobs(ctx)
+	jobs, err := system.Jobs(ctx, nil)
 	jobs = slices.DeleteFunc(jobs, func(job batch.Job) bool {
 		return job.State.Ended() || !slices.Contains(s.Remove.Tokens, job.Name[len(batch.NamePrefix):])
 	})

@@ -21,6 +21,9 @@ type Policy struct {
 
 	DefaultQueue                        bool
 	Queues, Reservations, BatchClusters []string
+	// Parallel is the one parallel environment that a job may use, with SlotsPerNode.
+	Parallel     string
+	SlotsPerNode int
 	// Args holds whole lists of submit arguments, so that they cannot be recombined.
 	Args     [][]string
 	MaxNodes int
@@ -93,10 +96,11 @@ func ReadPolicy(path string) (*Policy, error) {
 	texts := func(key string) []string { return yamlfile.List(root, key, yamlfile.Text) }
 	count := func(key string) int { return yamlfile.Value(root, key, yamlfile.Int(0, math.MaxInt32), 0) }
 	policy := &Policy{
-		Workdir:      yamlfile.Value(root, "workdir", parsePolicyPath, ""),
-		Batch:        yamlfile.Value(root, "batch", yamlfile.OneOf(batch.Names()...), ""),
-		Setup:        yamlfile.Value(root, "setup", yamlfile.Text, ""),
-		Log:          yamlfile.Value(root, "log", parsePolicyPath, ""),
+		Workdir:  yamlfile.Value(root, "workdir", parsePolicyPath, ""),
+		Batch:    yamlfile.Value(root, "batch", yamlfile.OneOf(batch.Names()...), ""),
+		Setup:    yamlfile.Value(root, "setup", yamlfile.Text, ""),
+		Log:      yamlfile.Value(root, "log", parsePolicyPath, ""),
+		Parallel: yamlfile.Value(root, "parallel_environment", yamlfile.Text, ""), SlotsPerNode: count("slots_per_node"),
 		DefaultQueue: yamlfile.Value(root, "default_queue", yamlfile.Bool, false),
 		Queues:       texts("queues"), Reservations: texts("reservations"), BatchClusters: texts("batch_clusters"),
 		LoginCommands: texts("login_commands"), JobCommands: texts("job_commands"), Lookups: texts("lookups"),

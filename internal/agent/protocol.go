@@ -79,8 +79,10 @@ type Follow struct {
 // Survey asks the controller.
 type Survey struct {
 	// Jobs also brings the machine and its reservations if one of them is waiting.
-	Jobs    bool `json:"jobs,omitempty"`
-	Machine bool `json:"machine,omitempty"`
+	Jobs bool `json:"jobs,omitempty"`
+	// Sought are the journal's jobs, of which a system may still know how they ended.
+	Sought  []batch.Ticket `json:"sought,omitempty"`
+	Machine bool           `json:"machine,omitempty"`
 	// Reservations and Groups add to the machine.
 	Reservations bool `json:"reservations,omitempty"`
 	Groups       bool `json:"groups,omitempty"`

@@ -51,7 +51,9 @@ type workshop struct {
 	*Job
 	folder, agent string
 	dialect       batch.Dialect
-	err           error
+	// exports starts each script.
+	exports string
+	err     error
 }
 
 func (w *workshop) create(path, content string) {
@@ -106,7 +108,7 @@ func (w *workshop) script() string {
 		work = append(work, step+intoProof)
 	}
 	return fmt.Sprintf(`#!/bin/sh
-folder=%s
+%sfolder=%s
 proof=$folder/%s
 [ -f "$proof" ] || exit %d
 say() { printf '\n%s%%s\n' "$*" >>"$proof" || exit %d; }
@@ -115,12 +117,12 @@ say start "%s" "$(date +%%s.%%N)"
 status=$?
 cat "$folder"/%s* >>"$proof" 2>/dev/null
 say end "$status" "$(date +%%s.%%N)"
-`, process.Quote(w.folder), proofFile, ExitNoWorkdir, proofPrefix(w.Token), ExitCannotRecord, w.dialect.Node, strings.Join(work, "\n"), reportFile)
+`, w.exports, process.Quote(w.folder), proofFile, ExitNoWorkdir, proofPrefix(w.Token), ExitCannotRecord, w.dialect.Node, strings.Join(work, "\n"), reportFile)
 }
 
 // stepScript runs on each node of the job. Its greeting needs no agent.
 func (w *workshop) stepScript() string {
-	script := fmt.Sprintf("folder=%s\nrank=%s\nnode=%s\nexec >>\"$folder/%s$rank\"\nprintf '\\n%sreport {\"node\":\"%%s\"}\\n' \"$node\"\n",
+	script := w.exports + fmt.Sprintf("folder=%s\nrank=%s\nnode=%s\nexec >>\"$folder/%s$rank\"\nprintf '\\n%sreport {\"node\":\"%%s\"}\\n' \"$node\"\n",
 		process.Quote(w.folder), w.dialect.Rank, w.dialect.Node, reportFile, proofPrefix(w.Token))
 	if len(w.Tasks) > 0 {
 		script += "exec " + process.Quote(w.agent) + ` agent tasks "$folder" "$rank" "$node"` + "\n"

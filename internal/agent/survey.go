@@ -21,7 +21,7 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 		return err
 	}
 	if wanted.Jobs {
-		if reply.Jobs, err = system.Jobs(ctx); err != nil || !slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return job.State == batch.JobWaiting }) {
+		if reply.Jobs, err = system.Jobs(ctx, wanted.Sought); err != nil || !slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return job.State == batch.JobWaiting }) {
 			return err
 		}
 		wanted.Reservations = true

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"hpcanary/internal/batch"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/lookup"
 	"hpcanary/internal/payload"
@@ -17,6 +18,7 @@ import (
 // The bounds of any request, whatever the site allows.
 const (
 	MaxNodes        = 100_000
+	MaxSought       = 256
 	MaxTasks        = 32
 	MaxStorageBytes = 1 << 30
 	MaxFabricBytes  = 1 << 30
@@ -34,6 +36,15 @@ func (r *Request) validate() error {
 		tokens, err = []string{r.Submit.Token}, r.Submit.validate()
 	case r.Follow != nil:
 		tokens = []string{r.Follow.Token}
+	case r.Survey != nil:
+		for _, ticket := range r.Survey.Sought {
+			if tokens = append(tokens, strings.TrimPrefix(ticket.Name, batch.NamePrefix)); !jobID.MatchString(ticket.ID) {
+				err = fmt.Errorf("%q is not a job's id", ticket.ID)
+			}
+		}
+		if len(tokens) > MaxSought {
+			err = fmt.Errorf("a survey seeks at most %d jobs", MaxSought)
+		}
 	case r.Remove != nil:
 		tokens = r.Remove.Tokens
 	case r.Measure != nil:
@@ -55,6 +66,9 @@ func (j *Job) validate() error {
 	if named, err := hostlist.Expand(j.NodeList); j.NodeList != "" && (err != nil || len(named) != j.Nodes || !nodeList.MatchString(j.NodeList)) {
 		return fmt.Errorf("%q is not a list of the job's %d nodes", j.NodeList, j.Nodes)
 	}
+	if j.Parallel != "" && (j.SlotsPerNode < 1 || j.SlotsPerNode > MaxNodes) {
+		return errors.New("a parallel environment needs its slots on each node")
+	}
 	if len(j.Tasks) > MaxTasks {
 		return fmt.Errorf("a job has at most %d tasks", MaxTasks)
 	}
@@ -64,6 +78,9 @@ func (j *Job) validate() error {
 	}
 	return err
 }
+
+// jobID starts with a digit, so that no client takes it for an option.
+var jobID = regexp.MustCompile(`^(\d[\w.@-]*)?$`)
 
 // nodeList has no slash, with which a batch system would take it for a file's name.
 var nodeList = regexp.MustCompile(`^[\w.,\[\]-]+$`)

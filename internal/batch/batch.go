@@ -1,9 +1,10 @@
-// Package batch speaks the batch systems' dialects. It runs on the cluster, in the agent.
+// Package batch speaks the dialects of batch systems, on the cluster, and of compute elements, from outside.
 package batch
 
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -16,13 +17,28 @@ const NamePrefix = "hpcanary-"
 // ErrUncertain marks a failed submit after which the job may exist all the same.
 var ErrUncertain = errors.New("the job may have been submitted")
 
-// System is one batch system as a user on this host sees it. Its errors are faults.
+// System is what every dialect does with a job. Its errors are faults.
 type System interface {
+	Submit(ctx context.Context, submission Submission) (Receipt, error)
+	// Jobs lists those of the sought that the system still knows, and may list others of
+	// our canaries. A query that fails is an error, never a shorter list.
+	Jobs(ctx context.Context, sought []Ticket) ([]Job, error)
+	// Cancel takes jobs that Jobs has just listed, so that no recycled id is hit.
+	Cancel(ctx context.Context, jobs []Job) error
+}
+
+// Ticket is what is known of a job. Its ID is empty after an uncertain submit.
+type Ticket struct {
+	Name string `json:"name"`
+	ID   string `json:"id,omitempty"`
+}
+
+// Scheduler is a batch system as a user on this host sees it. Its Jobs lists
+// every canary of the account's that has not ended, whether sought or not.
+type Scheduler interface {
+	System
 	// Ready reports whether this host could submit, without calling the controller.
 	Ready(ctx context.Context) error
-	Submit(ctx context.Context, submission Submission) (Receipt, error)
-	// Jobs lists this account's canaries, with those that ended lately if the system keeps them.
-	Jobs(ctx context.Context) ([]Job, error)
 	// CompleteNeeds fills in what Jobs left partial.
 	CompleteNeeds(ctx context.Context, jobs []Job) error
 	// Machine leaves the reservations out.
@@ -31,11 +47,9 @@ type System interface {
 	// Groups gives the nodes of each leaf switch or block.
 	Groups(ctx context.Context) ([]Group, error)
 	Load(ctx context.Context) (Load, error)
-	// Cancel takes jobs that Jobs has just listed, so that no recycled id is hit.
-	Cancel(ctx context.Context, jobs []Job) error
 }
 
-// Host is what a System needs from the agent.
+// Host is what a Scheduler needs from the agent.
 type Host struct {
 	// Run runs a client command and counts the calls that it makes to the controller.
 	Run func(ctx context.Context, calls int, command process.Command) (process.Output, error)
@@ -43,12 +57,14 @@ type Host struct {
 	Workdir string
 	// Cluster is the one to address, where the clients serve several.
 	Cluster string
+	// User is the account's name.
+	User string
 }
 
 // Dialect is what is known of a batch system without asking it.
 type Dialect struct {
 	Name string
-	Open func(Host) System
+	Open func(Host) Scheduler
 	// Client is a command whose presence on PATH shows that the others are there.
 	Client string
 	// Disturbs reports whether an inherited environment variable would upset the clients.
@@ -65,11 +81,31 @@ type Dialect struct {
 	Blame func(said string) (exited, unreached []string)
 	// Drain returns a command for an operator to paste. It is nil where there is none.
 	Drain func(cluster, nodes, reason string) string
+	// SubmitLimit is words of a refusal which mean that the account has too many jobs.
+	SubmitLimit []string
+
+	// CarriesEnvironment means that a job gets the variables of its submit.
+	CarriesEnvironment bool
+	// EndsLate means that how a job ended may be told only some time after it has left the queue.
+	EndsLate bool
+	// NeedsParallel means that a job has several nodes only through Request.Parallel.
+	NeedsParallel bool
+	// HasReservations and HasClusters mean that Request.Reservation and Host.Cluster can be used.
+	HasReservations, HasClusters bool
 	// SingleHost means that all of a job's nodes are the submitting host.
 	SingleHost bool
-	// HasController means that there is a Load to ask for.
-	HasController bool
-	Costs         Costs
+	// HasController means that there is a Load to ask for. It has these Gauges, and Callers if CountsCallers.
+	HasController, CountsCallers bool
+	Gauges                       []string
+	Costs                        Costs
+}
+
+// Widest is the most nodes that a job like this can have.
+func (d Dialect) Widest(request Request) int {
+	if d.NeedsParallel && request.Parallel == "" {
+		return 1
+	}
+	return math.MaxInt
 }
 
 // Costs are the calls to the controller that each query makes.
@@ -106,6 +142,9 @@ type Request struct {
 	Args        []string      `json:"args,omitempty"`
 	// NodeList, if set, is a host list of exactly the nodes to run on.
 	NodeList string `json:"node_list,omitempty"`
+	// Parallel is Grid Engine's parallel environment, which gives SlotsPerNode on each node.
+	Parallel     string `json:"parallel,omitempty"`
+	SlotsPerNode int    `json:"slots_per_node,omitempty"`
 }
 
 // Reading is a request in which arguments have given way to the fields that say the same.

@@ -1,5 +1,7 @@
 package batch
 
+import "regexp"
+
 // JobState is where a job is in its life, in no one system's words.
 type JobState string
 
@@ -68,3 +70,13 @@ type Needs struct {
 	// Partial means that some of these take another call to learn.
 	Partial bool `json:"partial,omitempty"`
 }
+
+func idsOf(jobs []Job) []string {
+	ids := make([]string, len(jobs))
+	for i, job := range jobs {
+		ids[i] = job.ID
+	}
+	return ids
+}
+
+var canaryName = regexp.MustCompile(`^` + NamePrefix + `[0-9a-f]+$`)

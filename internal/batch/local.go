@@ -21,7 +21,7 @@ const localQueue = "local"
 // localDialect runs each job at once as a process of the submitting host.
 var localDialect = Dialect{
 	Name:     "local",
-	Open:     func(host Host) System { return local{host} },
+	Open:     func(host Host) Scheduler { return local{host} },
 	Disturbs: func(variable string) bool { return strings.HasPrefix(variable, "HPCANARY_") },
 	ReadArgs: func(request Request) (Reading, error) {
 		if len(request.Args) > 0 {
@@ -43,7 +43,7 @@ var localDialect = Dialect{
 	},
 	Blame:       func(string) (exited, unreached []string) { return nil, nil },
 	MPILauncher: "mpirun",
-	SingleHost:  true,
+	SingleHost:  true, CarriesEnvironment: true,
 }
 
 type local struct{ Host }
@@ -77,7 +77,7 @@ func (l local) Submit(_ context.Context, submission Submission) (Receipt, error)
 	return Receipt{ID: id}, nil
 }
 
-func (l local) Jobs(context.Context) ([]Job, error) {
+func (l local) Jobs(context.Context, []Ticket) ([]Job, error) {
 	folders, err := os.ReadDir(l.Workdir)
 	if err != nil {
 		return nil, err

@@ -29,7 +29,7 @@ const (
 
 var slurmDialect = Dialect{
 	Name:        "slurm",
-	Open:        func(host Host) System { return slurm{host} },
+	Open:        func(host Host) Scheduler { return slurm{host} },
 	Client:      "sbatch",
 	Disturbs:    disturbsSlurm,
 	ReadArgs:    readSbatchArgs,
@@ -49,8 +49,10 @@ var slurmDialect = Dialect{
 		}
 		return "scontrol" + cluster + " update NodeName=" + process.Quote(nodes) + " State=DRAIN Reason=" + process.Quote(reason)
 	},
-	HasController: true,
-	Costs:         Costs{Jobs: squeueCalls, Machine: sinfoCalls, Reservations: scontrolCalls, Groups: scontrolCalls, Load: sdiagCalls},
+	SubmitLimit:        []string{"MaxSubmit"},
+	CarriesEnvironment: true, HasReservations: true, HasClusters: true, HasController: true, CountsCallers: true,
+	Gauges: []string{"cycle", "backfill_cycle", "backlog", "threads", "agent_queue"},
+	Costs:  Costs{Jobs: squeueCalls, Machine: sinfoCalls, Reservations: scontrolCalls, Groups: scontrolCalls, Load: sdiagCalls},
 }
 
 type slurm struct{ Host }
@@ -175,10 +177,6 @@ func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, erro
 }
 
 func (s slurm) Cancel(ctx context.Context, jobs []Job) error {
-	ids := make([]string, len(jobs))
-	for i, job := range jobs {
-		ids[i] = job.ID
-	}
-	_, err := s.command(ctx, len(ids), "cancel", "scancel", ids...)
+	_, err := s.command(ctx, len(jobs), "cancel", "scancel", idsOf(jobs)...)
 	return err
 }

@@ -43,14 +43,14 @@ func splitOptions(args []string) (options []option, err error) {
 }
 
 var reservedOptions = []struct{ short, long, why string }{
-	{"-J", "--job-name", "a canary is found again by its name"},
-	{"-o", "--output", "a canary's output goes to its proof file"},
-	{"-e", "--error", "a canary's output goes to its proof file"},
-	{"-W", "--wait", "it would load the controller"},
-	{"-a", "--array", "a canary is one job"},
-	{"", "--wrap", "a canary brings its own script"},
-	{"", "--test-only", "no job would run"},
-	{"", "--requeue", "it would hide a node's failure"},
+	{"-J", "--job-name", whyName},
+	{"-o", "--output", whyOutput},
+	{"-e", "--error", whyOutput},
+	{"-W", "--wait", whyWaits},
+	{"-a", "--array", whyOneJob},
+	{"", "--wrap", whyScript},
+	{"", "--test-only", whyNoJob},
+	{"", "--requeue", whyRerun},
 	{"", "--deadline", "a canary keeps its place in a full queue; use max_wait"},
 }
 

@@ -10,11 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"hpcanary/internal/fault"
 	"hpcanary/internal/hostlist"
-	"hpcanary/internal/plaintext"
 	"hpcanary/internal/process"
-	"hpcanary/results"
 )
 
 // A field with a suffix and no width is printed whole. Feature may hold the separator, so it comes last.
@@ -23,7 +20,7 @@ const squeueFormat = "JobID:|,Name:|,State:|,Reason:|,exit_code:|,NodeList:|,Par
 
 var canaryRow = regexp.MustCompile(`^(\d+)(?:\+\d+)?\|` + NamePrefix + `[0-9a-f]+\|`)
 
-func (s slurm) Jobs(ctx context.Context) ([]Job, error) {
+func (s slurm) Jobs(ctx context.Context, _ []Ticket) ([]Job, error) {
 	listing, err := s.squeue(ctx, "--Format="+squeueFormat)
 	if err != nil {
 		return nil, err
@@ -71,10 +68,6 @@ func (s slurm) CompleteNeeds(ctx context.Context, jobs []Job) error {
 		}
 	}
 	return err
-}
-
-func unreadable(command, row string) error {
-	return fault.Unknown(results.ReasonProtocol, "", command+" printed a row that cannot be read: "+plaintext.Quote(row))
 }
 
 func slurmJob(id string, fields []string) Job {

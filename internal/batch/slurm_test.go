@@ -77,7 +77,7 @@ func TestJobs(t *testing.T) {
 	expect := func(listing string, want ...string) {
 		t.Helper()
 		system, _ := printing(process.Output{Stdout: listing}, nil)
-		jobs, err := system.Jobs(t.Context())
+		jobs, err := system.Jobs(t.Context(), nil)
 		var got []string
 		for _, job := range jobs {
 			got = append(got, strings.Join(strings.Fields(fmt.Sprint(job.ID, " ", job.State, " ", job.Obstacle, " ", job.ExitCode, " ", job.Nodes)), " "))
@@ -112,7 +112,7 @@ func TestAFailedQueryIsNeverAnEmptyQueue(t *testing.T) {
 	expect := func(output process.Output, want string) {
 		t.Helper()
 		system, _ := printing(output, nil)
-		if _, err := system.Jobs(t.Context()); finding(err) != want {
+		if _, err := system.Jobs(t.Context(), nil); finding(err) != want {
 			t.Errorf("want %s, got %s", want, finding(err))
 		}
 	}
@@ -126,7 +126,7 @@ func TestAFailedQueryIsNeverAnEmptyQueue(t *testing.T) {
 func TestJobsAreNotAskedForByIDOrDate(t *testing.T) {
 	system, ran := printing(process.Output{}, nil)
 	system.Cluster = "alpha"
-	if _, err := system.Jobs(t.Context()); err != nil {
+	if _, err := system.Jobs(t.Context(), nil); err != nil {
 		t.Fatal(err)
 	}
 	if line := (*ran)[0].Path + " " + strings.Join((*ran)[0].Args, " "); !strings.HasPrefix(line, "squeue -M alpha --noheader --all --states=all --user=") {

@@ -154,7 +154,7 @@ func (r *run) update(node *node, seen batch.Node, machine *batch.Machine) {
 	node.site.Queues = nil
 	for _, queue := range machine.OpenQueues(seen.Set, r.queues()...) {
 		if node.site.Queues = append(node.site.Queues, queue.Name); r.lanes[queue.Name] == nil {
-			r.lanes[queue.Name] = &lane{queue: queue.Name, width: min(r.Settings.SweepWidth, cmp.Or(r.bounds.Nodes, math.MaxInt))}
+			r.lanes[queue.Name] = &lane{queue: queue.Name, width: min(r.Settings.SweepWidth, cmp.Or(r.bounds.Nodes, math.MaxInt), r.dialect.Widest(r.request))}
 		}
 		if r.request.Queue != "" || queue.Default { // as the config has it, which is what a policy allows
 			r.lanes[queue.Name].queue = r.request.Queue

@@ -127,8 +127,9 @@ func complaintAbout(node, said string) string {
 func (r *run) didNotRun(c *chunk, failure *fault.Error) {
 	lane, width := r.lanes[c.lane], len(c.nodes)
 	refused := failure.Reason == results.ReasonRejected || failure.Reason == results.ReasonPolicy
+	tooMany := slices.ContainsFunc(append([]string{"max_jobs"}, r.dialect.SubmitLimit...), func(words string) bool { return strings.Contains(failure.Message, words) })
 	switch {
-	case refused && (r.flying > 0 || c.attempts < mostAttempts) && (strings.Contains(failure.Message, "MaxSubmit") || strings.Contains(failure.Message, "max_jobs")):
+	case refused && (r.flying > 0 || c.attempts < mostAttempts) && tooMany:
 		r.mostJobs, c.pause = max(r.flying, 1), 10*time.Second // a job that has just ended may still count
 		c.attempts++
 		r.retry(c)

@@ -15,6 +15,10 @@ default_queue: {{.DefaultQueue}}
 queues: {{list .Queues}}
 reservations: {{list .Reservations}}
 batch_clusters: {{list .BatchClusters}}
+{{- if .Parallel}}
+parallel_environment: {{quote .Parallel}}
+slots_per_node: {{.SlotsPerNode}}
+{{- end}}
 submit:{{range .Args}}
   - args: {{list .}}{{else}} []{{end}}
 max_nodes: {{.MaxNodes}}
