@@ -58,7 +58,7 @@ type life struct {
 	// standing is the verdict while the job has not ended, and reported the last that a round gave.
 	standing, reported      *results.Finding
 	runningSince, startSeen time.Time
-	goneSince               time.Time
+	goneSince, erroredAt    time.Time
 	// lastWord is the batch system's last account of a job that left without its proof.
 	lastWord string
 	// displacedOn is the view on which it gave up its nodes.

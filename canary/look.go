@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"hpcanary/internal/agent"
@@ -66,7 +67,7 @@ func (l *life) lookIfDue(ctx context.Context) *conclusion {
 	}
 	found := l.learn(seen)
 	l.lastLook, l.nextLook = seen.At, latest(seen.At.Add(l.runner.cadence()), time.Now().Add(time.Second))
-	for _, moment := range []time.Time{atMaxWait, l.stallsAt(), l.goneSince.Add(settleTime), l.goneSince.Add(recordDelay), l.goneSince.Add(lostAfter)} {
+	for _, moment := range []time.Time{atMaxWait, l.stallsAt(), l.goneSince.Add(settleTime), l.goneSince.Add(recordDelay), l.goneSince.Add(lostAfter), l.erroredAt.Add(recordDelay)} {
 		if moment.After(seen.At) && moment.Before(l.nextLook) {
 			l.nextLook = latest(moment, time.Now()).Add(100 * time.Millisecond)
 		}
@@ -130,6 +131,9 @@ func (l *life) learn(seen view) *conclusion {
 	}
 	l.entry.LastAlive = latest(l.entry.LastAlive, seen.At)
 	defer l.save()
+	if job.State == batch.JobErrored {
+		return l.errored(job)
+	}
 	if job.State == batch.JobWaiting {
 		l.runningSince = time.Time{}
 		return l.waiting(job, seen)
@@ -208,7 +212,19 @@ func (l *life) ended(job batch.Job) *conclusion {
 	return l.awaitLateProof(l.goneSince)
 }
 
+// errored waits for a late record only where a node lacks the workdir, since then its name is the news.
+func (l *life) errored(job batch.Job) *conclusion {
+	node := cmp.Or(job.Nodes, l.entry.NodeList)
+	if l.erroredAt = cmp.Or(l.erroredAt, time.Now()); node == "" && strings.Contains(job.Reason, l.entry.Workdir) && time.Since(l.erroredAt) < recordDelay {
+		return l.stand(fault.Unknown(results.ReasonWaiting, phaseRun, l.name()+" could not start, on a node that is not known yet: "+job.Reason))
+	}
+	return &conclusion{Finding: fault.Fail(results.ReasonRejected, phaseRun, fmt.Sprintf("%s could not start on %s (%s): %s",
+		l.name(), cmp.Or(node, "its node"), job.Native, cmp.Or(job.Reason, "no reason given"))).Finding}
+}
+
 func (l *life) waiting(job batch.Job, seen view) *conclusion {
+	// Not every batch system lists these.
+	job.Needs.Reservation, job.Needs.Nodes = cmp.Or(job.Needs.Reservation, l.order.Job.Reservation), max(job.Needs.Nodes, l.job().Nodes)
 	if l.isDisplaced(seen.Machine) || (l.entry.NodeList != "" && l.order.GiveUp == nil && job.Obstacle == batch.ForNothing) {
 		l.displacedOn = seen.Machine
 		return &conclusion{void: true}

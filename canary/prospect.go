@@ -36,10 +36,11 @@ func assess(job batch.Job, machine *batch.Machine, walltime time.Duration) prosp
 		return prospect{evidence: "the nodes cannot be seen"}
 	}
 	var open, shut []string
+	own := machine.QueuesFor(job.Needs.Queues)
 	for _, queue := range machine.Queues {
-		if slices.Contains(job.Needs.Queues, queue.Name) && queue.Open {
+		if slices.Contains(own, queue.Name) && queue.Open {
 			open = append(open, queue.Name)
-		} else if slices.Contains(job.Needs.Queues, queue.Name) {
+		} else if slices.Contains(own, queue.Name) {
 			shut = append(shut, queue.Name+" is "+queue.Native)
 		}
 	}
@@ -75,7 +76,7 @@ func takeCensus(needs batch.Needs, queues []string, machine *batch.Machine, wall
 		if !set.In(queues...) {
 			continue
 		}
-		if node.State.Available() {
+		if node.State = set.StateIn(node.State, queues...); node.State.Available() {
 			found.cpus, found.allocatedCPUs = found.cpus+set.CPUs, found.allocatedCPUs+set.AllocatedCPUs
 		} else if node.KeptBy != "" {
 			found.maintenance = " " + node.KeptBy

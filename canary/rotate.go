@@ -55,15 +55,12 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 }
 
 func nodesOfQueue(machine *batch.Machine, order Order) (all, idle []string, asleep bool) {
-	queues := strings.Split(order.Job.Queue, ",")
-	if at := slices.IndexFunc(machine.Queues, func(queue batch.Queue) bool { return queue.Default }); order.Job.Queue == "" && at >= 0 {
-		queues = []string{machine.Queues[at].Name}
-	}
+	queues := machine.QueuesFor(strings.FieldsFunc(order.Job.Queue, func(c rune) bool { return c == ',' }))
 	for _, node := range machine.NodesFor(order.Job.Reservation, order.Job.Walltime) {
 		if !node.Set.In(queues...) || node.Outside {
 			continue
 		}
-		if all = append(all, node.Name); node.State == batch.NodeIdle {
+		if all = append(all, node.Name); node.Set.StateIn(node.State, queues...) == batch.NodeIdle {
 			idle = append(idle, node.Name)
 		}
 		asleep = asleep || node.State == batch.NodeSleeping

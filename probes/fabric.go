@@ -39,8 +39,8 @@ func readFabric(check *config.Check) probe {
 		base.phases = []string{"connect", "ping", "transfer"}
 		fabric.Interface = yamlfile.Value(section, "interface", yamlfile.Matching(regexp.MustCompile(`^[\w.:@-]{1,15}$`), "an interface such as ib0"), "")
 		fabric.Subnet = yamlfile.Value(section, "subnet", parseSubnet, netip.Prefix{})
-	} else if check.Cluster != nil {
-		dialect, _ := batch.Find(check.Cluster.Batch) // the cluster is rejected if there is none
+	} else {
+		dialect := dialectOf(check)
 		fabric.Compiler = yamlfile.Value(section, "compiler", yamlfile.Text, "mpicc")
 		fabric.Launcher = yamlfile.Value(section, "launcher", yamlfile.Text, dialect.MPILauncher)
 		if dialect.SingleHost {

@@ -74,10 +74,7 @@ func noteAge(at time.Time) (notes results.Notes) {
 
 // countNodes gives a result for the chosen queues together, and one for each.
 func countNodes(machine *batch.Machine, chosen []string) ([]results.Result, error) {
-	var names []string
-	for _, queue := range machine.Queues {
-		names = append(names, queue.Name)
-	}
+	names := batch.QueueNames(machine.Queues)
 	for _, name := range chosen {
 		if !slices.Contains(names, name) {
 			return nil, fault.Fail(results.ReasonMismatch, "", fmt.Sprintf("the batch system has no queue %s; %s", name, yamlfile.Suggest(name, names)))
@@ -107,7 +104,7 @@ func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Re
 		state := set.State
 		if state.Available() && !slices.ContainsFunc(own, func(queue batch.Queue) bool { return queue.Open }) {
 			state = nodeClosed
-		} else if !slices.Contains(nodeStates, state) {
+		} else if state = set.StateIn(state, batch.QueueNames(own)...); !slices.Contains(nodeStates, state) {
 			state = batch.NodeUnknown
 		}
 		names, _ := hostlist.Expand(set.Names) // the agent folded them

@@ -75,3 +75,11 @@ func requireBatch(check *config.Check) (batch.Dialect, bool) {
 	}
 	return batch.Find(check.Cluster.Batch)
 }
+
+// dialectOf is the zero Dialect for a check that is rejected for lack of one.
+func dialectOf(check *config.Check) (dialect batch.Dialect) {
+	if check.Cluster != nil {
+		dialect, _ = batch.Find(check.Cluster.Batch)
+	}
+	return dialect
+}

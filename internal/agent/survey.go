@@ -50,6 +50,7 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 
 // needsMatter is true of a job that may be waiting beside room that it could use.
 func needsMatter(job batch.Job, machine batch.Machine) bool {
-	return job.State == batch.JobWaiting && job.Needs.Partial && (job.Needs.Reservation != "" || job.Obstacle == batch.ForScheduler ||
-		slices.ContainsFunc(machine.NodeSets, func(set batch.NodeSet) bool { return set.State.Free() }))
+	return job.State == batch.JobWaiting && job.Needs.Partial && (job.Needs.Reservation != "" || slices.ContainsFunc(machine.NodeSets, func(set batch.NodeSet) bool {
+		return set.State.Free() || (job.Obstacle == batch.ForScheduler && set.AllocatedCPUs < set.CPUs)
+	}))
 }

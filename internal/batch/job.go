@@ -1,6 +1,9 @@
 package batch
 
-import "regexp"
+import (
+	"regexp"
+	"slices"
+)
 
 // JobState is where a job is in its life, in no one system's words.
 type JobState string
@@ -9,6 +12,7 @@ type JobState string
 const (
 	JobWaiting    JobState = "waiting"
 	JobStarting   JobState = "starting" // it has its nodes, and they are booting
+	JobErrored    JobState = "errored"  // it could not be started, and stays until it is cancelled
 	JobRunning    JobState = "running"
 	JobExited     JobState = "exited"
 	JobCancelled  JobState = "cancelled"
@@ -18,8 +22,10 @@ const (
 	JobRefused    JobState = "refused"
 )
 
-// Ended reports whether the job will never run again.
-func (s JobState) Ended() bool { return s != JobWaiting && s != JobStarting && s != JobRunning }
+// Ended reports whether the job will never run again, and needs no cancel.
+func (s JobState) Ended() bool {
+	return !slices.Contains([]JobState{JobWaiting, JobStarting, JobErrored, JobRunning}, s)
+}
 
 // Obstacle is what the batch system says that a waiting job waits for.
 type Obstacle string

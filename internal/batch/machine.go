@@ -52,16 +52,26 @@ type Queue struct {
 	Name string `json:"name"`
 	// Open means that it both takes jobs and starts them.
 	Open bool `json:"open"`
-	// Default means that a job without a queue goes here.
+	// Default means that a job without a queue goes here, or to another such.
 	Default bool   `json:"default,omitempty"`
 	Native  string `json:"native"`
+}
+
+// QueueNames keeps their order.
+func QueueNames(queues []Queue) (names []string) {
+	for _, queue := range queues {
+		names = append(names, queue.Name)
+	}
+	return names
 }
 
 // NodeSet is nodes that are alike in every respect. A node is in one set only.
 type NodeSet struct {
 	// Names is a host list.
-	Names  string    `json:"names"`
-	Queues []string  `json:"queues"`
+	Names  string   `json:"names"`
+	Queues []string `json:"queues"`
+	// Shut are those of its queues that are out of service on these nodes alone.
+	Shut   []string  `json:"shut,omitempty"`
 	State  NodeState `json:"state"`
 	Native string    `json:"native"`
 	// CPUs, AllocatedCPUs and MemoryMiB are those of each node.

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"path"
 	"slices"
 	"time"
 
@@ -66,7 +67,7 @@ func (s *NodeSet) In(queues ...string) bool {
 func (m *Machine) OpenQueues(set *NodeSet, wanted ...string) (open []Queue) {
 	for _, queue := range m.Queues {
 		switch {
-		case !queue.Open || !set.In(queue.Name) || (len(wanted) > 0 && !slices.Contains(wanted, queue.Name)):
+		case !queue.Open || !set.In(queue.Name) || slices.Contains(set.Shut, queue.Name) || (len(wanted) > 0 && !slices.Contains(wanted, queue.Name)):
 		case queue.Default:
 			open = slices.Insert(open, 0, queue)
 		default:
@@ -74,4 +75,25 @@ func (m *Machine) OpenQueues(set *NodeSet, wanted ...string) (open []Queue) {
 		}
 	}
 	return open
+}
+
+// StateIn is the state of nodes as a job of those queues finds it.
+func (s *NodeSet) StateIn(state NodeState, queues ...string) NodeState {
+	if state.Available() && len(s.Shut) > 0 && !slices.ContainsFunc(queues, func(queue string) bool { return s.In(queue) && !slices.Contains(s.Shut, queue) }) {
+		return NodeDrained
+	}
+	return state
+}
+
+// QueuesFor resolves the patterns among a job's queues. A job that names none goes to a default one.
+func (m *Machine) QueuesFor(patterns []string) (names []string) {
+	for _, queue := range m.Queues {
+		if (len(patterns) == 0 && queue.Default) || slices.ContainsFunc(patterns, func(pattern string) bool {
+			fits, _ := path.Match(pattern, queue.Name) // a bad pattern matches nothing
+			return fits
+		}) {
+			names = append(names, queue.Name)
+		}
+	}
+	return names
 }

@@ -122,10 +122,7 @@ func (r *run) queues() []string {
 }
 
 func (r *run) checkRequest(machine *batch.Machine) error {
-	var names []string
-	for _, queue := range machine.Queues {
-		names = append(names, queue.Name)
-	}
+	names := batch.QueueNames(machine.Queues)
 	for _, name := range r.queues() {
 		if !slices.Contains(names, name) {
 			return fault.Fail(results.ReasonRejected, "submit", fmt.Sprintf("the batch system has no queue %s; %s", name, yamlfile.Suggest(name, names)))
