@@ -36,10 +36,16 @@ type lab struct {
 
 func newLab(t testing.TB) *lab {
 	t.Helper()
-	return newLabOf(t, 4)
+	return newLabWith(t)
 }
 
 func newLabOf(t testing.TB, nodes int) *lab {
+	t.Helper()
+	return newLabWith(t, fmt.Sprint("LAB_NODES=", nodes))
+}
+
+// newLabWith takes the lab script's settings, such as LAB_BATCH=gridengine.
+func newLabWith(t testing.TB, settings ...string) *lab {
 	t.Helper()
 	_, err := os.Stat("/usr/sbin/slurmctld")
 	needs(t, "root and the lab's packages", err == nil && os.Geteuid() == 0)
@@ -59,7 +65,7 @@ func newLabOf(t testing.TB, nodes int) *lab {
 		_ = os.RemoveAll(parent)
 	})
 	start := l.command("up")
-	start.Env = append(start.Env, fmt.Sprint("LAB_NODES=", nodes))
+	start.Env = append(start.Env, settings...)
 	if up := execute(t, start); up.code != 0 {
 		t.Fatal(up)
 	}
