@@ -26,7 +26,7 @@ func (r *Runner) Cleanup(ctx context.Context, timeout time.Duration, choose func
 		first := entries[0]
 		var together, others []store.Job
 		for _, entry := range entries {
-			if entry.Workdir == first.Workdir && entry.BatchCluster == first.BatchCluster {
+			if entry.Token == first.Token || (entry.Endpoint+first.Endpoint == "" && siteOf(entry) == siteOf(first)) {
 				together = append(together, entry)
 			} else {
 				others = append(others, entry)
@@ -40,8 +40,11 @@ func (r *Runner) Cleanup(ctx context.Context, timeout time.Duration, choose func
 	return left, err
 }
 
-// remove takes jobs of one workdir and one batch cluster, in one request.
+// remove takes jobs of one workdir and one batch cluster, in one request, or else one job of a compute element's.
 func (r *Runner) remove(ctx context.Context, timeout time.Duration, entries ...store.Job) error {
+	if entries[0].Endpoint != "" {
+		return r.removeVia(ctx, timeout, entries[0])
+	}
 	request := agent.Request{Limit: timeout, Site: siteOf(entries[0]), Remove: &agent.Remove{}}
 	for _, entry := range entries {
 		request.Remove.Tokens = append(request.Remove.Tokens, entry.Token)
@@ -68,13 +71,20 @@ func siteOf(entry store.Job) agent.Site {
 	return agent.Site{Workdir: entry.Workdir, BatchCluster: entry.BatchCluster}
 }
 
+func (r *Runner) isLeftover(entry store.Job) bool {
+	return entry.Done || (entry.Origin != results.Scheduled && !r.store.IsClaimed(entry.Owner))
+}
+
 // tidy removes what earlier rounds and dead processes left. While a job of this
 // check may still be in the queue it fails, so that canaries never pile up.
 func (r *Runner) tidy(ctx context.Context, order Order) error {
 	const retryAfter = 10 * time.Second
 	isLeftover := func(entry store.Job) bool {
-		return entry.Done || (entry.Origin != results.Scheduled && !r.store.IsClaimed(entry.Owner))
+		return r.isLeftover(entry) && entry.Endpoint == "" // an element that is down must not hold up the direct checks
 	}
+	_, _ = r.Cleanup(ctx, order.Timeout, func(entry store.Job) bool { // what remains expires there
+		return r.isLeftover(entry) && entry.Endpoint != "" && entry.Check == order.Check
+	})
 	select {
 	case r.tidying <- struct{}{}:
 		defer func() { <-r.tidying }()

@@ -17,38 +17,43 @@ import (
 
 var agentCannotRun = regexp.MustCompile(`hpcanary[^\s:]*: (Exec format error|Permission denied|not found|cannot execute)|GLIBC`)
 
-// judgeProof passes a job only if every one of its nodes reported, to the end, with the job's token.
 func (l *life) judgeProof() Outcome {
-	outcome := Outcome{Reports: l.proof.Reports, Said: l.proof.Other, Started: true}
-	job := l.job()
+	outcome := judgeProof(l.name(), l.job(), l.proof)
+	if outcome.Job.Status == results.Pass && len(l.sick) > 0 {
+		outcome.Job.Finding = fault.Warn(results.ReasonSubmitHost, fmt.Sprintf("%s; the canary ran through %s", l.sick[0].cause.Message, l.through))
+		outcome.Job.Phase = phaseSubmit
+	}
+	return outcome
+}
+
+// judgeProof passes a job only if every one of its nodes reported, to the end, with the job's token.
+func judgeProof(name string, job agent.Job, proof agent.Proof) Outcome {
+	outcome := Outcome{Reports: proof.Reports, Said: proof.Other, Started: true}
 	var nodes []string
-	for _, report := range l.proof.Reports {
+	for _, report := range proof.Reports {
 		if last := len(job.Tasks) - 1; report.Node != "" && (last < 0 || (report.Task != nil && *report.Task == last && len(report.Results) > 0)) {
 			nodes = append(nodes, report.Node)
 		}
 	}
 	if job.Reporters() == 0 {
-		nodes = []string{l.proof.Node}
+		nodes = []string{proof.Node}
 	}
 	nodes = slices.Compact(slices.Sorted(slices.Values(nodes)))
 	said := ""
-	if l.proof.Other != "" {
-		said = ": " + plaintext.Quote(l.proof.Other)
+	if proof.Other != "" {
+		said = ": " + plaintext.Quote(proof.Other)
 	}
-	incomplete := len(nodes) < job.Reporters() || l.proof.Status != 0
+	incomplete := len(nodes) < job.Reporters() || proof.Status != 0
 	switch {
-	case incomplete && agentCannotRun.MatchString(l.proof.Other):
-		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, phaseRun, "the agent does not run on the nodes of "+l.name()+said+
+	case incomplete && agentCannotRun.MatchString(proof.Other):
+		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, phaseRun, "the agent does not run on the nodes of "+name+said+
 			"; it must be built for them, and lie in a folder that they see and may execute from"))
-	case incomplete && strings.Contains(l.proof.Other, batch.Misplaced):
-		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, phaseRun, l.name()+" was not spread over its nodes"+said+
+	case incomplete && strings.Contains(proof.Other, batch.Misplaced):
+		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, phaseRun, name+" was not spread over its nodes"+said+
 			"; check how its args, or the cluster's parallel_environment and slots_per_node, place it"))
 	case incomplete:
 		outcome.Job = fault.Result(fault.Fail(results.ReasonExit, phaseRun, fmt.Sprintf("%s started on %s, but %d of its %d nodes reported and its launcher ended with status %d%s",
-			l.name(), l.proof.Node, len(nodes), job.Reporters(), l.proof.Status, said)))
-	case len(l.sick) > 0:
-		outcome.Job.Finding = fault.Warn(results.ReasonSubmitHost, fmt.Sprintf("%s; the canary ran through %s", l.sick[0].cause.Message, l.through))
-		outcome.Job.Phase = phaseSubmit
+			name, proof.Node, len(nodes), job.Reporters(), proof.Status, said)))
 	default:
 		outcome.Job.Finding = fault.Pass("the canary ran on " + hostlist.Fold(nodes))
 	}

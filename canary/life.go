@@ -10,7 +10,6 @@ import (
 	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/remote"
-	"hpcanary/internal/store"
 	"hpcanary/internal/units"
 	"hpcanary/results"
 )
@@ -21,23 +20,9 @@ const (
 	longestProof  = 32 << 20
 )
 
-// ending is how a round left its job.
-type ending int
-
-const (
-	goesOn ending = iota
-	judged
-	// void means that the job says nothing about the present, and a new one is needed.
-	void
-)
-
 // life is one job, from its submit or adoption to its end. One goroutine uses it at a time.
 type life struct {
-	runner *Runner
-	order  Order
-	entry  store.Job
-	// borrowed is the daemon's job as an ad-hoc run sees it: it is watched, never changed.
-	borrowed bool
+	tracked
 	// through is the login node that submitted it, if this process did.
 	through remote.Node
 	sick    []sickHost
@@ -55,10 +40,8 @@ type life struct {
 	seenOpen time.Time
 
 	nextLook, lastLook, nextPeek time.Time
-	// standing is the verdict while the job has not ended, and reported the last that a round gave.
-	standing, reported      *results.Finding
-	runningSince, startSeen time.Time
-	goneSince, erroredAt    time.Time
+	runningSince, startSeen      time.Time
+	goneSince, erroredAt         time.Time
 	// lastWord is the batch system's last account of a job that left without its proof.
 	lastWord string
 	// displacedOn is the view on which it gave up its nodes.
@@ -67,14 +50,6 @@ type life struct {
 
 // firstLook is how late a proof must be before the controller is asked about it.
 func (o Order) firstLook() time.Duration { return min(10*time.Second, o.MaxWait/2) }
-
-func (l *life) save() {
-	if !l.borrowed {
-		if err := l.runner.store.UpdateJob(l.entry); err != nil {
-			l.runner.log.Warn("the journal is behind; the job will be found by its token", "error", err)
-		}
-	}
-}
 
 // isCurrent reports whether an end seen now happened lately, and not while nobody was looking.
 func (l *life) isCurrent() bool {
@@ -119,18 +94,6 @@ func (l *life) follow(ctx context.Context) (Outcome, ending) {
 			return outcome, goesOn
 		}
 	}
-}
-
-// hasNews is true at the due time, and at once when a failure begins or ends.
-// A scheduled round that is due says nothing until it has some evidence.
-func (l *life) hasNews() bool {
-	due := !time.Now().Before(l.order.Due)
-	if l.standing == nil {
-		return due && !l.order.isScheduled()
-	}
-	wasFailing := l.reported != nil && l.reported.Status == results.Fail
-	changed := l.reported == nil || l.reported.Reason != l.standing.Reason || l.reported.Status != l.standing.Status
-	return due || (changed && (wasFailing || l.standing.Status == results.Fail))
 }
 
 // read waits for more of the proof, until the next thing is due.
@@ -226,33 +189,11 @@ func (l *life) finish(ctx context.Context, outcome Outcome, ended bool) (Outcome
 	return outcome, judged
 }
 
-// discard removes the job. If that fails, the journal has it for a later round.
-func (l *life) discard(ctx context.Context, ended bool) {
-	if l.borrowed && (!ended || l.runner.store.IsClaimed(store.Daemon)) {
-		return
-	}
-	l.entry.Done, l.entry.Ended = true, ended
-	if err := l.runner.remove(ctx, l.order.Timeout, l.entry); err != nil && ctx.Err() == nil {
-		l.runner.log.Warn("a job could not be cleaned up yet", "check", l.order.Check, "job", l.entry.ID, "error", err)
-	}
-}
-
 // interim is the outcome of a round that ends before its job does.
 func (l *life) interim() Outcome {
-	finding := *cmp.Or(l.standing, &fault.Unknown(results.ReasonWaiting, l.phase(), "time ran out with "+l.describe()).Finding)
-	if finding.Reason == results.ReasonBusy && !l.order.isScheduled() {
-		finding.Status = results.Unknown // a one-off run was asked for proof, and has none
-	}
-	outcome := Outcome{Job: results.Result{Finding: finding}}
+	outcome := Outcome{Job: results.Result{Finding: l.soFar(l.phase(), l.describe())}}
 	l.annotate(&outcome.Job)
 	return outcome
-}
-
-func (l *life) name() string {
-	if l.entry.ID == "" {
-		return "the job"
-	}
-	return "job " + l.entry.ID
 }
 
 func (l *life) phase() string {
@@ -291,12 +232,5 @@ func (l *life) annotate(result *results.Result) {
 	if l.through != (remote.Node{}) {
 		result.Notes.Set("submit_host", l.through.String())
 	}
-	for _, note := range (results.Notes{
-		{Name: "token", Value: l.entry.Token}, {Name: "job", Value: l.entry.ID},
-		{Name: "node", Value: l.proof.Node},
-	}) {
-		if note.Value != "" {
-			result.Notes.Set(note.Name, note.Value)
-		}
-	}
+	l.label(result, l.proof.Node)
 }

@@ -107,11 +107,6 @@ func latest(moments ...time.Time) time.Time { return slices.MaxFunc(moments, tim
 
 func (l *life) stallsAt() time.Time { return l.entry.IdleSince.Add(l.order.MaxWait) }
 
-func (l *life) stand(finding *fault.Error) *conclusion {
-	l.standing = &finding.Finding
-	return nil
-}
-
 func (l *life) learn(seen view) *conclusion {
 	if seen.Fault != nil {
 		if l.proof.Started { // a failed poll is not a failed job
@@ -243,13 +238,7 @@ func (l *life) waiting(job batch.Job, seen view) *conclusion {
 	case !l.entry.IdleSince.IsZero() && !seen.At.Before(l.stallsAt()):
 		return l.stand(fault.Fail(results.ReasonStalled, phaseQueue, fmt.Sprintf("nothing starts: %s is %s beside idle %s", l.name(), wait, l.entry.IdleNodes)))
 	case prospect.working && job.Obstacle != batch.ForRelease:
-		proven := "not yet proven"
-		if last := recall[lastProof](l.runner, "proof/"+l.order.Check); !last.At.IsZero() {
-			proven = "last proven " + units.FormatWholeSeconds(time.Since(last.At)) + " ago"
-		}
-		l.standing = new(fault.Warn(results.ReasonBusy, fmt.Sprintf("busy, not down: %s, %s, execution %s", wait, prospect.evidence, proven)))
-		l.standing.Phase = phaseQueue
-		return nil
+		return l.standBusy(wait + ", " + prospect.evidence)
 	}
 	return l.stand(fault.Unknown(results.ReasonWaiting, phaseQueue, fmt.Sprintf("%s is %s; %s", l.name(), wait, prospect.evidence)))
 }

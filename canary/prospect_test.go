@@ -52,7 +52,7 @@ func TestAssess(t *testing.T) {
 
 func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 	start := time.Now()
-	l := &life{order: Order{MaxWait: time.Hour}, entry: store.Job{Submitted: start}, lastLook: start}
+	l := &life{tracked: tracked{order: Order{MaxWait: time.Hour}, entry: store.Job{Submitted: start}}, lastLook: start}
 	expect := func(minute time.Duration, idle []string, since time.Duration) {
 		t.Helper()
 		if l.trackIdle(idle, 1, start.Add(minute*time.Minute)); !l.entry.IdleSince.Equal(start.Add(since * time.Minute)) {
@@ -67,7 +67,7 @@ func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 func TestAJobThatVanishedEndsAsLostInBoundedTime(t *testing.T) {
 	now := time.Now()
 	runner := &Runner{settings: &config.Cluster{Budget: 10}}
-	l := &life{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}
+	l := &life{tracked: tracked{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}}
 	if early := l.absent(now); early != nil || l.standing.Status != results.Unknown {
 		t.Fatalf("its proof may still come, and it got %+v", early)
 	}

@@ -33,8 +33,7 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 	all, idle, asleep := nodesOfQueue(machine, order)
 	if onlyHung {
 		if idle = slices.DeleteFunc(idle, func(node string) bool { return !slices.Contains(ledger.Hung, node) }); len(idle) == 0 || pickFailed {
-			return nil, fault.Unknown(results.ReasonHung, "", fmt.Sprintf(
-				"not tried: it hung on %s, and none of those is free to try again; once it is mended, run hpcanary probe %s", hostlist.Fold(ledger.Hung), order.Check))
+			return nil, notTriedAfterHangs(order, ledger.Hung)
 		}
 	} else if len(idle) < order.Job.Nodes {
 		if idle = nil; asleep {
@@ -52,6 +51,11 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 		}
 	})
 	return picked, err
+}
+
+func notTriedAfterHangs(order Order, hung []string) error {
+	return fault.Unknown(results.ReasonHung, "", fmt.Sprintf(
+		"not tried: it hung on %s, and none of those can be tried again now; once it is mended, run hpcanary probe %s", hostlist.Fold(hung), order.Check))
 }
 
 func nodesOfQueue(machine *batch.Machine, order Order) (all, idle []string, asleep bool) {

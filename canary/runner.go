@@ -2,10 +2,12 @@
 package canary
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -25,6 +27,8 @@ import (
 type Transport interface {
 	Nodes(ctx context.Context, timeout time.Duration) ([]remote.Node, error)
 	Call(ctx context.Context, node remote.Node, timeout time.Duration, request agent.Request) (agent.Reply, error)
+	// Agent is the binary for a job that must bring its own.
+	Agent() (*io.SectionReader, error)
 }
 
 // Runner runs the canaries of one cluster, and rations the calls to its controller.
@@ -32,6 +36,7 @@ type Runner struct {
 	settings *config.Cluster
 	cluster  Transport
 	dialect  batch.Dialect
+	doors    []*door
 	store    *store.Store
 	owner    string
 	log      *slog.Logger
@@ -49,8 +54,9 @@ type Runner struct {
 	hosts []remote.Node
 	// suspect failed where another login node did not, and is tried first until it recovers.
 	suspect remote.Node
-	// lives are the jobs that outlasted their round, by check.
-	lives map[string]*life
+	// lives and passages are the jobs that outlasted their round, by check.
+	lives    map[string]*life
+	passages map[string]*passage
 }
 
 // NewRunner makes a runner for the process that holds the claim named owner.
@@ -60,6 +66,7 @@ func NewRunner(settings *config.Cluster, cluster Transport, state *store.Store, 
 	return &Runner{
 		settings: settings, cluster: cluster, dialect: dialect, store: state, owner: owner, calls: calls, log: log.With("cluster", settings.Name),
 		surveying: make(chan struct{}, 1), tidying: make(chan struct{}, 1), lives: map[string]*life{},
+		doors: openDoors(settings, state.Dir()), passages: map[string]*passage{},
 	}
 }
 
@@ -67,6 +74,8 @@ func NewRunner(settings *config.Cluster, cluster Transport, state *store.Store, 
 type Order struct {
 	Check string
 	Job   agent.Job
+	// Via names the compute element that it goes through, if any.
+	Via string
 	// MaxWait is how long the job may wait beside idle nodes that it could use.
 	MaxWait time.Duration
 	// Timeout limits each login and each command of the batch system.
@@ -107,11 +116,16 @@ func failed(err error) Outcome {
 	return Outcome{Job: fault.Result(err), RetryAt: fault.From(err).RetryAt}
 }
 
+// mostJobs bounds the jobs of one round, when each turns out to be void.
+const mostJobs = 3
+
 // Run follows the check's outstanding job, or else submits one. It returns when
 // the job ends, when its verdict changes for the worse or back, or at order.Due.
 // A job that is still there is left in the journal, for the next round or for Cleanup.
 func (r *Runner) Run(ctx context.Context, order Order) Outcome {
-	const mostJobs = 3
+	if order.Via != "" {
+		return r.runVia(ctx, order)
+	}
 	var last *life
 	pickFailed := false
 	for range mostJobs {
@@ -157,35 +171,42 @@ func (r *Runner) placeAndSubmit(ctx context.Context, order Order, pickFailed boo
 }
 
 // digest changes with whatever makes a waiting job the wrong one for its check.
-func (r *Runner) digest(job agent.Job) string {
+func (r *Runner) digest(order Order) string {
 	hash := sha256.New()
 	settings := r.settings
 	fmt.Fprintln(hash, settings.Batch, settings.BatchCluster, settings.Workdir)
-	_ = json.NewEncoder(hash).Encode(job) // it holds only strings and numbers
+	if order.Via != "" {
+		fmt.Fprintln(hash, r.doorNamed(order.Via).settings.Endpoint())
+	}
+	_ = json.NewEncoder(hash).Encode(order.Job) // it holds only strings and numbers
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
 // adopt returns the check's scheduled job, or nil if there is none. An ad-hoc run only watches it.
 func (r *Runner) adopt(order Order, passedOver *life) (*life, error) {
-	entries, err := r.entries()
-	if err != nil {
+	entry, found, err := r.outstanding(order, cmp.Or(passedOver, &life{}).entry.Token)
+	if !found {
 		return nil, err
 	}
+	return r.resume(entry, order), nil
+}
+
+// outstanding finds the check's scheduled job, and gives up any that no longer suits it.
+func (r *Runner) outstanding(order Order, passedOver string) (entry store.Job, found bool, err error) {
+	entries, err := r.entries()
 	for _, entry := range entries {
 		if entry.Check != order.Check || entry.Origin != results.Scheduled || entry.Done {
 			continue
 		}
-		if entry.Digest == r.digest(order.Job) && (passedOver == nil || entry.Token != passedOver.entry.Token) {
-			return r.resume(entry, order), nil
+		if entry.Digest == r.digest(order) && entry.Token != passedOver {
+			return entry, true, nil
 		}
 		if order.isScheduled() {
 			entry.Done = true
-			if err := r.store.UpdateJob(entry); err != nil {
-				return nil, err
-			}
+			err = cmp.Or(err, r.store.UpdateJob(entry))
 		}
 	}
-	return nil, nil //nolint:nilnil // no job is no error
+	return entry, false, err
 }
 
 func (r *Runner) resume(entry store.Job, order Order) *life {
@@ -194,7 +215,7 @@ func (r *Runner) resume(entry store.Job, order Order) *life {
 	resumed := r.lives[order.Check]
 	if resumed == nil || resumed.entry.Token != entry.Token {
 		r.log.Info("following a job that was submitted earlier", "check", order.Check, "job", entry.ID, "token", entry.Token)
-		resumed = &life{runner: r, entry: entry, borrowed: !order.isScheduled(), nextLook: entry.Submitted.Add(order.firstLook())}
+		resumed = &life{tracked: tracked{runner: r, entry: entry, borrowed: !order.isScheduled()}, nextLook: entry.Submitted.Add(order.firstLook())}
 	}
 	resumed.order = order
 	return resumed
@@ -212,7 +233,7 @@ func (r *Runner) entries() ([]store.Job, error) {
 }
 
 type memo interface {
-	turn | view | spending | lastProof | loadPair
+	turn | view | spending | lastProof | loadPair | trail
 }
 
 // recall reads a memo of this cluster's. One that is absent or unreadable is the zero value.

@@ -34,6 +34,7 @@ type Cluster struct {
 	// AgentBinary, if set, is staged in place of this program.
 	AgentBinary string
 	Groups      []Group
+	Elements    []*Element
 	// SweepWidth and SweepJobs bound the nodes of a sweep's job, and its jobs in flight.
 	SweepWidth, SweepJobs int
 	// Section places the problems that only other packages can find.
@@ -79,6 +80,9 @@ func readCluster(name string, section *yamlfile.Section) *Cluster {
 	if login := section.Section("login"); section.Has("login") {
 		cluster.Login = readLogin(login)
 	}
+	eachNamed(section.Section("ce"), func(name string, section *yamlfile.Section) {
+		cluster.Elements = append(cluster.Elements, cluster.readElement(name, section))
+	})
 	section.Finish()
 	return cluster
 }

@@ -36,7 +36,7 @@ func readCommand(check *config.Check) probe {
 		command.Values, base.values = append(command.Values, pattern), append(base.values, value{name, dimension})
 	}
 	task := agent.Task{Command: command}
-	switch yamlfile.Value(section, "from", yamlfile.OneOf(fromOutside, fromLogin, fromCompute), fromOutside) {
+	switch yamlfile.Value(section, "from", yamlfile.OneOf(fromOutside, fromLogin, fromCompute), placeOf(check, fromOutside)) {
 	case fromLogin:
 		return onLoginNodes(check, base, task)
 	case fromCompute:

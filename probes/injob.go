@@ -22,9 +22,12 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 	if order.Job.Queue != "" {
 		base.subject += ", in " + order.Job.Queue
 	}
-	base.usage.Job = &order.Job
+	base.usage.Job, base.usage.Via = &order.Job, order.Via
 	base.phases = append(base.phases, "submit", "queue", "run")
-	if launchesItself := order.Job.Nodes > 1 && order.Job.Reporters() == 1; !base.keepsItsShape && !launchesItself {
+	if launchesItself := order.Job.Nodes > 1 && order.Job.Reporters() == 1; order.Via != "" {
+		base.subject, base.phases = base.subject+", via "+order.Via, append(base.phases, "handoff", "output")
+		base.jobValues = append(base.jobValues, value{"credential_expires_in", units.Seconds})
+	} else if !base.keepsItsShape && !launchesItself {
 		base.sweep = &sweep.Check{Name: check.Name, Request: order.Job.Request, MaxWait: order.MaxWait, Timeout: order.Timeout, Speeds: base.speeds}
 		if len(order.Job.Tasks) > 0 {
 			base.sweep.Task = &order.Job.Tasks[0]
@@ -32,7 +35,9 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 	}
 	base.tasks = func(_ context.Context, round Round) ([]Task, error) {
 		order := order
-		order.Job.Reservation = cmp.Or(round.Reservation, order.Job.Reservation)
+		if order.Via == "" {
+			order.Job.Reservation = cmp.Or(round.Reservation, order.Job.Reservation)
+		}
 		order.Origin, order.Due, order.Interval, order.Progress = round.Origin, round.Due, round.Interval, round.Progress
 		return []Task{{SelfTimed: true, Run: func(ctx context.Context) Observation {
 			seen := observeJob(check.Cluster, round.Canaries.Run(ctx, order))
@@ -56,7 +61,9 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 		Check: check.Name, Timeout: timeout, MaxWait: yamlfile.Value(section, "max_wait", units.ParseDuration, 30*time.Minute),
 		Rotate: yamlfile.Value(section, "rotate", yamlfile.Bool, len(job.Tasks) > 0),
 	}
-	if dialect, known := requireBatch(check); known {
+	if section.Has("via") {
+		order.Via, order.Rotate = readVia(check, job), false
+	} else if dialect, known := requireBatch(check); known {
 		job.Parallel, job.SlotsPerNode = check.Cluster.Parallel, check.Cluster.SlotsPerNode
 		reading, err := dialect.ReadArgs(job.Request)
 		rejectImpossible(check, dialect, reading.Request)

@@ -20,6 +20,14 @@ const (
 	fromCompute = "compute"
 )
 
+// placeOf is the default of from: a check that goes through a compute element can only run in a job.
+func placeOf(check *config.Check, usual string) string {
+	if check.Section.Has("via") {
+		return fromCompute
+	}
+	return usual
+}
+
 // always is for targets that are known from the config.
 func always(tasks ...Task) func(context.Context, Round) ([]Task, error) {
 	return func(context.Context, Round) ([]Task, error) { return tasks, nil }
@@ -71,7 +79,7 @@ func requireBatch(check *config.Check) (batch.Dialect, bool) {
 		return batch.Dialect{}, false
 	}
 	if !check.Cluster.Section.Has("batch") {
-		check.Section.Reject("", "it needs a batch system; add one to the cluster "+check.Cluster.Name+", as in batch: slurm")
+		check.Section.Reject("", "it needs a batch system; add one to the cluster "+check.Cluster.Name+", as in batch: slurm"+orVia(check))
 	}
 	return batch.Find(check.Cluster.Batch)
 }
@@ -82,4 +90,11 @@ func dialectOf(check *config.Check) (dialect batch.Dialect) {
 		dialect, _ = batch.Find(check.Cluster.Batch)
 	}
 	return dialect
+}
+
+func orVia(check *config.Check) string {
+	if elements := check.Cluster.Elements; len(elements) > 0 {
+		return ", or send a job through its compute element with via: " + elements[0].Name
+	}
+	return ""
 }

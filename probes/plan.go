@@ -82,6 +82,8 @@ type Usage struct {
 	// Job is submitted, or Task is run on each login node.
 	Job  *agent.Job
 	Task *agent.Task
+	// Via names the compute element that the job goes through, in which case no login is used.
+	Via string
 	// Calls is what a round asks of the controller, apart from any job.
 	Calls int
 }
@@ -178,22 +180,24 @@ type Plan struct {
 
 // Load reads and checks a config and the key files that it names, and contacts
 // nothing. Its error lists every problem that it found.
-func Load(path string) (*Plan, error) { return load(path, remote.LoadAccess) }
+func Load(path string) (*Plan, error) { return load(path, true) }
 
 // Read is Load for a command that runs no check, and so needs no key.
-func Read(path string) (*Plan, error) {
-	return load(path, func(*config.Login) *remote.Access { return nil })
-}
+func Read(path string) (*Plan, error) { return load(path, false) }
 
-func load(path string, access func(*config.Login) *remote.Access) (*Plan, error) {
+func load(path string, withKeys bool) (*Plan, error) {
 	settings, err := config.Load(path)
 	if err != nil {
 		return nil, err
 	}
 	plan := &Plan{Config: settings, Access: map[*config.Cluster]*remote.Access{}}
 	for _, cluster := range settings.Clusters {
-		plan.Access[cluster] = access(cluster.Login)
-		checkBatch(cluster)
+		if checkBatch(cluster); withKeys {
+			plan.Access[cluster] = remote.LoadAccess(cluster.Login)
+			for _, element := range cluster.Elements {
+				checkElement(element)
+			}
+		}
 	}
 	for _, check := range settings.Checks {
 		plan.Checks = append(plan.Checks, readCheck(check))

@@ -35,7 +35,7 @@ func readStorage(check *config.Check) probe {
 		defaultLimits: []health.Limit{{Measure: "metadata_seconds", Dimension: units.Seconds, Status: results.Warn, Ceiling: true, Bound: 5}},
 	}
 	task := agent.Task{Storage: storage}
-	if yamlfile.Value(section, "from", yamlfile.OneOf(fromLogin, fromCompute), fromLogin) == fromLogin {
+	if yamlfile.Value(section, "from", yamlfile.OneOf(fromLogin, fromCompute), placeOf(check, fromLogin)) == fromLogin {
 		return onLoginNodes(check, base, task)
 	}
 	base.subject, base.digest = base.subject+", from compute", judgeClients

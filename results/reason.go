@@ -40,6 +40,7 @@ const (
 	ReasonMaintenance Reason = "maintenance"
 	ReasonNodeFail    Reason = "node_fail"
 	ReasonLost        Reason = "lost"
+	ReasonExpiring    Reason = "expiring"
 )
 
 // Storage.

@@ -53,17 +53,14 @@ func (f *configFile) plan() (*probes.Plan, error) {
 	return plan, explainUnreadable(err)
 }
 
-// settings is for commands that only read results, and so need no key.
-func (f *configFile) settings() (*config.Config, error) {
+// read is for commands that only read results, and so need no key.
+func (f *configFile) read() (*probes.Plan, error) {
 	path, err := f.find()
 	if err != nil {
 		return nil, err
 	}
 	plan, err := probes.Read(path)
-	if err != nil {
-		return nil, explainUnreadable(err)
-	}
-	return plan.Config, nil
+	return plan, explainUnreadable(err)
 }
 
 // parsed is a flag that is read as the same value would be in the config.

@@ -33,10 +33,11 @@ func historyCommand(file *configFile) *cobra.Command {
 			if len(args) != 1 {
 				return errors.New("history takes the name of one check, as in hpcanary history login")
 			}
-			settings, err := file.settings()
+			plan, err := file.read()
 			if err != nil {
 				return err
 			}
+			settings := plan.Config
 			options.check = args[0]
 			return history(settings, options)
 		},

@@ -106,6 +106,7 @@ func probe(plan *probes.Plan, options probeOptions) error {
 		return err
 	}
 	p.keep(state, found, log)
+	found.States = plan.Twins().Blame(found.States, found.States)
 	return p.show(found)
 }
 

@@ -26,10 +26,11 @@ and a result that is overdue shows as unknown.
 The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`,
 		Example: "  hpcanary status\n  hpcanary status login",
 		RunE: func(_ *cobra.Command, names []string) error {
-			settings, err := file.settings()
+			plan, err := file.read()
 			if err != nil {
 				return err
 			}
+			settings := plan.Config
 			if err := requireKnown("check", names, checkNames(settings.Checks)); err != nil {
 				return err
 			}
@@ -42,7 +43,8 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 				return err
 			}
 			now := time.Now().In(settings.Timezone)
-			summary := output.Summary{States: health.Current(names, rounds, now), Now: now, Remark: "no daemon", Ages: true, Everything: verbose, Coverage: covered}
+			states := plan.Twins().Blame(health.Current(names, rounds, now), health.Current(checkNames(settings.Checks), rounds, now))
+			summary := output.Summary{States: states, Now: now, Remark: "no daemon", Ages: true, Everything: verbose, Coverage: covered}
 			if daemon {
 				summary.Remark = "daemon running"
 			}

@@ -54,7 +54,7 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 	checks, jobChecks := 0, 0
 	var payloads time.Duration
 	for _, check := range plan.Checks {
-		if check.Cluster != cluster || !check.OnCluster {
+		if check.Cluster != cluster || !check.OnCluster || check.Usage.Via != "" {
 			continue
 		}
 		perHour := roundsPerHour(check.Schedule)

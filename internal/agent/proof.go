@@ -48,9 +48,10 @@ type Proof struct {
 	Node string
 	// Status is the launcher's, once the job has ended.
 	Status int
-	// Seconds is the time from start to end, by that node's clock.
-	Seconds float64
-	Reports []Report
+	// StartedAt, and Seconds from then to the end, are by that node's clock.
+	StartedAt time.Time
+	Seconds   float64
+	Reports   []Report
 	// Other is everything else, such as the launcher's complaints.
 	Other string
 }
@@ -68,6 +69,7 @@ func ReadProof(token, text string) Proof {
 		switch {
 		case ours && kind == "start":
 			proof.Started, proof.Node, startedAt = true, subject, readClock(clock)
+			proof.StartedAt = time.UnixMilli(int64(startedAt * 1000))
 		case ours && kind == "report" && json.Unmarshal([]byte(rest), &report) == nil:
 			for i := range report.Results {
 				report.Results[i].Start = time.Time{} // only the prober says when

@@ -62,6 +62,9 @@ func RunTasks(folder string, rank int, node string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if err := order.validate(); err != nil { // behind a compute element, this is the first to see the account's home
+		return err
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM) // a cancelled job still removes its files
 	defer stop()
 	place := payload.Place{Index: rank, Nodes: order.Reporters(), Node: node, Token: order.Token, Loopback: order.Loopback}

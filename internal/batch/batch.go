@@ -4,6 +4,7 @@ package batch
 import (
 	"context"
 	"errors"
+	"io"
 	"math"
 	"slices"
 	"time"
@@ -160,6 +161,8 @@ type Reading struct {
 type Submission struct {
 	Request
 	Name, Script string
+	// Agent, if set, is sent along through a compute element.
+	Agent *io.SectionReader
 }
 
 // Receipt identifies an accepted job.

@@ -22,9 +22,17 @@ const (
 	JobRefused    JobState = "refused"
 )
 
+// The states that only a compute element has.
+const (
+	JobHandoff   JobState = "handoff"   // it has not reached the batch system
+	JobFinishing JobState = "finishing" // it has run, and its output is on the way
+	JobUnclear   JobState = "unclear"   // the element has it, and cannot say where
+	JobLost      JobState = "lost"      // the element has given up on it
+)
+
 // Ended reports whether the job will never run again, and needs no cancel.
 func (s JobState) Ended() bool {
-	return !slices.Contains([]JobState{JobWaiting, JobStarting, JobErrored, JobRunning}, s)
+	return !slices.Contains([]JobState{JobWaiting, JobStarting, JobErrored, JobRunning, JobHandoff, JobFinishing, JobUnclear}, s)
 }
 
 // Obstacle is what the batch system says that a waiting job waits for.

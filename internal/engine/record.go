@@ -21,7 +21,7 @@ const (
 func (r *runner) complete(result *results.Result, limits []health.Limit, started, retryAt time.Time) {
 	clean(result)
 	health.Apply(limits, result)
-	if r.site != nil && r.site.cluster.Config.Login == nil && r.OnCluster {
+	if r.site != nil && r.site.cluster.Config.Login == nil && r.OnCluster && r.Usage.Via == "" {
 		result.Notes.Set("view", "inside")
 	}
 	result.Check, result.Origin, result.Vantage = r.Name, r.engine.origin, r.engine.vantage

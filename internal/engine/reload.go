@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"hpcanary/config"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -100,7 +101,8 @@ func (d *Daemon) disownJobs(plan *probes.Plan, oldSites map[string]*site) {
 	unwanted := map[string]bool{}
 	for _, job := range journal {
 		if job.Origin == results.Scheduled && !slices.ContainsFunc(plan.Checks, func(check *probes.Check) bool {
-			return check.Name == job.Check && check.InJob && check.Cluster.Name == job.Cluster
+			return check.Name == job.Check && check.InJob && check.Cluster.Name == job.Cluster &&
+				(job.Endpoint == "" || slices.ContainsFunc(check.Cluster.Elements, func(element *config.Element) bool { return element.Endpoint() == job.Endpoint }))
 		}) {
 			unwanted[job.Token] = true
 		}
@@ -110,6 +112,11 @@ func (d *Daemon) disownJobs(plan *probes.Plan, oldSites map[string]*site) {
 	maps.Copy(reachable, d.sites)
 	current := d.sites
 	d.background.Go(func() {
+		for name, old := range oldSites { // only the old settings can reach an element that has left the config
+			if current[name] != old {
+				d.cleanUp([]*site{old}, func(job store.Job) bool { return job.Endpoint != "" && unwanted[job.Token] })
+			}
+		}
 		if len(unwanted) > 0 {
 			d.cleanUp(slices.Collect(maps.Values(reachable)), func(job store.Job) bool { return unwanted[job.Token] })
 		}

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -256,3 +258,5 @@ func (s *simulator) pair(a, b string) results.Result {
 	}
 	return result
 }
+
+func (*simulator) Agent() (*io.SectionReader, error) { return nil, errors.ErrUnsupported }

@@ -147,6 +147,15 @@ func openBinary(path string) (*binary, error) {
 	return openBinaries.byPath[path], nil
 }
 
+// Agent is the binary for a job that must bring its own.
+func (c *Cluster) Agent() (*io.SectionReader, error) {
+	binary, err := c.binaryFor("linux " + runtime.GOARCH)
+	if err != nil {
+		return nil, err
+	}
+	return io.NewSectionReader(binary.file, 0, binary.size), nil
+}
+
 // binaryFor returns the agent for a node whose uname -sm is platform, or our best guess if that is empty.
 func (c *Cluster) binaryFor(platform string) (*binary, error) {
 	if c.Config.AgentBinary != "" {

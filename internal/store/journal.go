@@ -22,6 +22,14 @@ type Job struct {
 	Workdir      string `json:"workdir"`
 	BatchCluster string `json:"batch_cluster,omitempty"`
 
+	// Endpoint is the compute element that it was sent to, if any, and Identity who sent it.
+	Endpoint string `json:"endpoint,omitempty"`
+	Identity string `json:"identity,omitempty"`
+	// Stage is the phase that it has been in since StageSince, and Withdrawn means that the element has been told to kill it.
+	Stage      string    `json:"stage,omitempty"`
+	StageSince time.Time `json:"stage_since,omitzero"`
+	Withdrawn  bool      `json:"withdrawn,omitempty"`
+
 	// NodeList holds the nodes that were picked for it, if any were.
 	NodeList string `json:"node_list,omitempty"`
 

@@ -79,6 +79,9 @@ func OpenExisting(dir string, log *slog.Logger) (*Store, error) {
 	return Open(dir, log)
 }
 
+// Dir is the state folder.
+func (s *Store) Dir() string { return s.dir }
+
 // Close commits what is pending.
 func (s *Store) Close() error { return errors.Join(s.Flush(), s.db.Close()) }
 
