@@ -27,6 +27,9 @@ func TestBadUseExitsThreeAndSaysWhatToDo(t *testing.T) {
 	refuses("history port --from 03/04/2027", "2027-03-09")
 	refuses("demo --break everything", "login-down")
 	refuses("agent", "only requests from a prober")
+	p.configure("clusters: {here: {batch: local}, grid: {batch: gridengine}}\nchecks: {a: {kind: job, cluster: here}, b: {kind: job, cluster: grid}}")
+	refuses("probe a --reservation 7", "the check a runs on a batch system without reservations")
+	refuses("probe b --reservation maint", `"maint" is not a number`)
 	p.configure("checks:\n  a: {kind: dns}\n  b: {kind: tcp, targets: [x:1], evry: 1m}")
 	for _, command := range []string{"validate", "probe", "run"} {
 		refuses(command, "hpcanary.yaml:4: checks.a: query is missing; add it, as in query: login.example.org\nhpcanary.yaml:5: checks.b.evry: unknown key; did you mean every?\n")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/config"
+	"hpcanary/internal/batch"
 	"hpcanary/internal/decision"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/output"
@@ -124,10 +126,27 @@ func (p *probing) prepare(plan *probes.Plan, state *store.Store) (err error) {
 	if p.nodes != "" && !slices.ContainsFunc(p.once.Checks, p.once.Sweeps) {
 		return errors.New("none of these checks can sweep nodes; choose one of kind job or fabric, or one with from: compute, or leave out --nodes")
 	}
-	if p.compare != "" {
+	if err = checkReservation(p.reservation, p.once.Checks); err == nil && p.compare != "" {
 		p.comparison, err = loadComparison(state, p.compare)
 	}
 	return err
+}
+
+// checkReservation refuses a reservation that a job could not name, since its result would be taken for one from inside it.
+func checkReservation(name string, checks []*probes.Check) error {
+	for _, check := range checks {
+		if name == "" || !check.InJob {
+			continue
+		}
+		dialect, _ := batch.Find(check.Cluster.Batch)
+		if !dialect.HasReservations {
+			return fmt.Errorf("--reservation: the check %s runs on a batch system without reservations that a job can name; leave out the flag, or that check", check.Name)
+		}
+		if _, err := dialect.ReadArgs(batch.Request{Reservation: name}); err != nil {
+			return fmt.Errorf("--reservation: %w", err)
+		}
+	}
+	return nil
 }
 
 func (p *probing) rehearse(ctx context.Context, state *store.Store, log *slog.Logger) error {
