@@ -132,7 +132,9 @@ func (c census) prospect(needs batch.Needs) prospect {
 		if found.idle = idle; len(required) >= needs.Nodes && len(required) > 0 {
 			found.idle = slices.Collect(maps.Keys(required))
 		}
-		found.evidence = "nodes that it could use are idle"
+		if found.evidence = "nodes that it could use are idle"; needs.Opaque {
+			found.evidence = "some nodes are idle, and may lack what it asks for"
+		}
 	}
 	if found.working {
 		found.evidence = units.Format(float64(c.allocatedCPUs)/float64(max(c.cpus, 1)), units.Ratio) + " of cores allocated"
