@@ -34,6 +34,11 @@ type queueInstance struct {
 	state         NodeState
 }
 
+// isOverloaded means that the scheduler passes over its free slots, though qalter says that a job would fit there.
+func (q queueInstance) isOverloaded() bool {
+	return q.state.Available() && strings.Contains(q.native, "a")
+}
+
 func (g gridEngine) Machine(ctx context.Context) (machine Machine, err error) {
 	listing, err := askXML[qhostListing](ctx, g, "qhost", "qhost", "-xml", "-q")
 	if err != nil {
@@ -75,6 +80,11 @@ func (s *NodeSet) settle(instances []queueInstance, reserved bool) {
 	for _, instance := range instances {
 		if s.Queues = append(s.Queues, instance.queue); best.state.Available() && !instance.state.Available() {
 			s.Shut = append(s.Shut, instance.queue)
+		}
+	}
+	if slices.ContainsFunc(instances, queueInstance.isOverloaded) {
+		if s.State = NodeBusy; s.AllocatedCPUs > 0 {
+			s.AllocatedCPUs = s.CPUs
 		}
 	}
 	if s.State == NodeIdle && s.AllocatedCPUs > 0 {
