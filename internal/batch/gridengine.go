@@ -42,7 +42,7 @@ var gridEngineDialect = Dialect{
 
 var gridEngineSymptoms = []symptom{
 	{pattern: regexp.MustCompile(`is (not a|no|neither) submit|(cell|SGE_ROOT) directory|set the environment variable SGE_ROOT|can't resolve user|act_qmaster`), reason: results.ReasonSubmitHost},
-	{pattern: regexp.MustCompile(`(?i)access denied \(|ssl|munge|certificate`), reason: results.ReasonSubmitHost, meaning: "the client and qmaster could not authenticate each other"},
+	{pattern: regexp.MustCompile(`(?i)access denied \(|(commlib|ssl) error.*(ssl|certificate)|\bmunge\b`), reason: results.ReasonSubmitHost, meaning: "the client and qmaster could not authenticate each other"},
 	{pattern: regexp.MustCompile(`Connection refused|No route to host|can't connect to service`), reason: results.ReasonController},
 	{pattern: regexp.MustCompile(`commlib error|unable to (send message to|contact) qmaster|failed receiving gdi request`), reason: results.ReasonController, unanswered: true},
 }

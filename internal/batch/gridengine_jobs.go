@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"cmp"
 	"context"
 	"regexp"
 	"slices"
@@ -9,7 +8,6 @@ import (
 	"time"
 
 	"hpcanary/internal/hostlist"
-	"hpcanary/internal/process"
 )
 
 type qstatListing struct {
@@ -65,7 +63,7 @@ func (q qstatJob) job() Job {
 		job.State = JobErrored
 	case strings.ContainsAny(q.State, "sST"):
 		job.Obstacle, job.Reason = ForTurn, "suspended"
-	case !strings.Contains(q.State, "w"):
+	case !strings.Contains(q.State, "q"): // one that was put back is Rq
 		job.State = JobRunning
 	case strings.Contains(q.State, "h"):
 		job.Obstacle, job.Reason = ForRelease, q.State
@@ -87,6 +85,7 @@ func (q qstatJob) needs() Needs {
 		}
 	}
 	for _, request := range q.Requests {
+		needs.Opaque = needs.Opaque || (request.Name != "h_rt" && request.Name != "hostname")
 		if hosts := strings.Split(request.Value, "|"); request.Name == "hostname" && plainHosts.MatchString(request.Value) &&
 			(len(hosts) == 1 || leadingNumber(q.Parallel) >= len(hosts)) {
 			needs.Required, needs.Nodes = hostlist.Fold(hosts), len(hosts)
@@ -105,6 +104,8 @@ func (g gridEngine) explainError(ctx context.Context, job *Job) {
 	}
 	if failed, recorded := g.accountOf(ctx, Ticket{job.Name, job.ID}); recorded {
 		job.Nodes = failed.Nodes
+	} else if job.Needs.Nodes == 1 {
+		job.Nodes = job.Needs.Required
 	}
 }
 
@@ -145,73 +146,4 @@ func gridEngineEnd(failed, status int) JobState {
 		return JobRefused
 	}
 	return JobNodeFailed
-}
-
-var (
-	verdictLine    = regexp.MustCompile(`(?m)^verification: (.*)$`)
-	holdsResources = regexp.MustCompile(`(?m)^max_reservation\s+0*[1-9]`)
-	waitsItsTurn   = regexp.MustCompile(`(?m)^execution_time:|job dropped because of user limitations`)
-)
-
-// CompleteNeeds has qmaster say whether each job could start now, and whether it ever could.
-func (g gridEngine) CompleteNeeds(ctx context.Context, jobs []Job) error {
-	const mostAsked = 3
-	var fitting []*Job
-	asked := 0
-	for i := range jobs {
-		job := &jobs[i]
-		if job.State != JobWaiting || !job.Needs.Partial || asked == mostAsked {
-			continue
-		}
-		asked++
-		fits, why, err := g.verify(ctx, "p", job.ID)
-		if err != nil {
-			return err
-		}
-		if job.Needs.Partial, job.Needs.Opaque = false, !fits; fits {
-			fitting = append(fitting, job)
-			continue
-		}
-		// On an empty cluster, qmaster knows none of the resources that the nodes only report, such as mem_free.
-		if !strings.Contains(why, "temporarily") && !strings.Contains(why, " offers ") && !strings.Contains(why, "is full") {
-			if fits, why, err = g.verify(ctx, "v", job.ID); err == nil && !fits && why != "" && !strings.Contains(why, "unknown resource") {
-				job.Obstacle, job.Reason = ForNothing, why
-			}
-		}
-	}
-	return g.findExcuses(ctx, fitting)
-}
-
-// findExcuses looks for a reason why the scheduler may leave a job waiting beside room for it.
-func (g gridEngine) findExcuses(ctx context.Context, jobs []*Job) error {
-	if len(jobs) == 0 {
-		return nil
-	}
-	settings, err := g.ask(ctx, 1, "qconf", "-ssconf")
-	for _, job := range jobs {
-		details, _ := g.ask(ctx, 1, "qstat", "-j", job.ID) // a job that has just ended has none
-		switch {
-		case waitsItsTurn.MatchString(details):
-			job.Obstacle = ForTurn
-		case err != nil || holdsResources.MatchString(settings):
-			job.Obstacle = ForOthers
-		}
-	}
-	return nil
-}
-
-func (g gridEngine) verify(ctx context.Context, level, id string) (fits bool, why string, err error) {
-	output, err := g.run(ctx, 1, process.Command{Path: "qalter", Args: []string{"-w", level, id}})
-	verdict := verdictLine.FindStringSubmatchIndex(output.Stdout)
-	if verdict == nil {
-		if _, err = g.answer("qalter", output, err); strings.Contains(output.Stdout+output.Stderr, "does not exist") {
-			err = nil
-		}
-		return false, "", err
-	}
-	said := output.Stdout[verdict[2]:verdict[3]]
-	if strings.HasPrefix(said, "no suitable") {
-		why = cmp.Or(strings.TrimSpace(output.Stdout[:verdict[0]]), said)
-	}
-	return strings.HasPrefix(said, "found"), why, nil
 }
