@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,7 +32,8 @@ func needs(t testing.TB, what string, present bool) {
 // lab is a cluster of a test's own, with a prober on its host "outside".
 type lab struct {
 	*prober
-	script string
+	script     string
+	gridEngine bool
 }
 
 func newLab(t testing.TB) *lab {
@@ -57,6 +59,7 @@ func newLabWith(t testing.TB, settings ...string) *lab {
 		t.Fatal("cannot make the lab's folder: ", err)
 	}
 	l := &lab{prober: &prober{t: t, dir: filepath.Join(parent, "lab")}, script: "../testdata/lab/lab"}
+	l.gridEngine = slices.Contains(settings, "LAB_BATCH=gridengine")
 	l.shell = func(script string) *exec.Cmd { return l.command("exec", "outside", "sh", "-c", script) }
 	t.Cleanup(func() {
 		if down := execute(t, l.command("down")); down.code != 0 {
@@ -159,6 +162,9 @@ func (l *lab) drop(host, rule string) {
 // canaries lists the ids of the account's jobs that have not ended.
 func (l *lab) canaries() []string {
 	l.t.Helper()
+	if l.gridEngine {
+		return strings.Fields(l.on("ctl", "set -o pipefail; qstat -u canary | awk 'NR > 2 { print $1 }'"))
+	}
 	return strings.Fields(l.on("ctl", "squeue -h -u canary -o %i"))
 }
 
