@@ -64,6 +64,7 @@ func TestGridEngineSaysWhatAJobWaitsFor(t *testing.T) {
 		{"passed over on an admin host", ForScheduler, false, "qw"},
 		{"held", ForRelease, false, "hqw"},
 		{"deferred", ForTurn, false, "qw"},
+		{"before its reservation", ForTurn, false, "has not begun"},
 		{"impossible", ForNothing, true, "offers only hl:arch=lx-amd64"},
 		{"too wide", ForNothing, true, "only offers 4 slots"},
 		{"short of memory", ForScheduler, true, "offers only hl:mem_free"},

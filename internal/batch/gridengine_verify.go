@@ -81,6 +81,7 @@ func objections(why string) string {
 var (
 	holdsResources = regexp.MustCompile(`(?m)^max_reservation\s+0*[1-9]`)
 	waitsItsTurn   = regexp.MustCompile(`(?m)^execution_time:|job dropped because of user limitations`)
+	ownReservation = regexp.MustCompile(`(?m)^ar_id:\s+(\d+)`)
 )
 
 // findExcuses looks for a reason why the scheduler may leave a job waiting beside room for it.
@@ -94,12 +95,24 @@ func (g gridEngine) findExcuses(ctx context.Context, jobs []*Job) {
 		switch {
 		case waitsItsTurn.MatchString(details.Stdout):
 			job.Obstacle = ForTurn
+		case g.precedesItsReservation(ctx, details.Stdout):
+			job.Obstacle, job.Reason = ForTurn, job.Reason+": its reservation has not begun"
 		case strings.Contains(details.Stderr, "scheduler is not available"):
 			job.Reason += ": the scheduler is not running"
 		case err != nil || holdsResources.MatchString(settings):
 			job.Obstacle = ForOthers
 		}
 	}
+}
+
+// precedesItsReservation is needed because qalter says that such a job could start now.
+func (g gridEngine) precedesItsReservation(ctx context.Context, details string) bool {
+	own := ownReservation.FindStringSubmatch(details)
+	if own == nil {
+		return false
+	}
+	reservations, _ := g.Reservations(ctx) // the survey has just listed them, and would have ended on an error
+	return slices.ContainsFunc(reservations, func(other Reservation) bool { return other.Name == own[1] && other.StartsIn > 0 })
 }
 
 var verdictLine = regexp.MustCompile(`(?m)^verification: (.*)$`)
