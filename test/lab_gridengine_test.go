@@ -28,7 +28,7 @@ func TestLabGridEngineRunsEveryKindAndSweeps(t *testing.T) {
 		"batch: {kind: job, args: [-A, ops], suites: [s]}", "wide: {kind: job, nodes: 3}", "nodes: {kind: nodes}", "controller: {kind: controller}",
 		"scratch: {kind: storage, from: compute, args: [-A, ops], path: /mnt/scratch/canary, mount: /mnt/scratch, suites: [s]}",
 		"tcp: {kind: fabric, size: 1MiB}", "mpi: {kind: fabric, transport: mpi, size: 1MiB}",
-		"inside: {kind: command, from: compute, queue: debug, command: 'echo in $SITE', expect: lab}")
+		"inside: {kind: command, from: compute, queue: debug, nodes: 2, command: 'echo in $SITE', expect: lab}")
 	l.installKit()
 	healthy := l.probe()
 	healthy.expectAllPass()
@@ -41,7 +41,9 @@ func TestLabGridEngineRunsEveryKindAndSweeps(t *testing.T) {
 	swept.expectOnly("batch", "", "")
 
 	l.on("ctl", `qconf -mattr pe allocation_rule '$pe_slots' mpi`)
-	l.probe("wide").expect("wide", "unknown agent", "was not spread", "parallel_environment")
+	misplaced := l.probe("wide", "inside")
+	misplaced.expect("wide", "unknown agent", "was not spread", "parallel_environment")
+	misplaced.expect("inside", "unknown agent", "was not spread")
 
 	l.cluster(onGridEngine+", agent: /mnt/site/hpcanary, setup: 'export SITE=lab'", "batch: {kind: job, args: [-A, ops], suites: [s]}")
 	l.sweep().expectGo(4)

@@ -21,15 +21,20 @@ func launchOnEach(hosts, remote string, nodes int, command string) string {
 	if nodes == 1 {
 		return command
 	}
-	return fmt.Sprintf(`( set -- %s
-[ $# -eq %d ] || { echo "%s $*, and it needs %[2]d"; exit 1; }
-rank=0
+	return IfSpread(hosts, nodes, fmt.Sprintf(`rank=0
 for node; do
-  ( if [ $rank -eq 0 ]; then %[5]s; else %[4]s /usr/bin/env HPCANARY_RANK=$rank HPCANARY_NODE="$node" %[5]s; fi ||
+  ( if [ $rank -eq 0 ]; then %[2]s; else %[1]s /usr/bin/env HPCANARY_RANK=$rank HPCANARY_NODE="$node" %[2]s; fi ||
     echo "hpcanary: node $node of $# ended with status $?" ) &
   rank=$((rank + 1))
 done
-wait )`, hosts, nodes, Misplaced, remote, command)
+wait`, remote, command))
+}
+
+// IfSpread returns shell text that runs script, with the hosts as its arguments, only if there are that many.
+func IfSpread(hosts string, nodes int, script string) string {
+	return fmt.Sprintf(`( set -- %s
+[ $# -eq %d ] || { echo "%s $*, and it needs %[2]d"; exit 1; }
+%[4]s )`, hosts, nodes, Misplaced, script)
 }
 
 // launchedRank is Dialect.Rank under launchOnEach. Dialect.Node must start with ${HPCANARY_NODE:-.
