@@ -35,9 +35,7 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 	}
 	base.tasks = func(_ context.Context, round Round) ([]Task, error) {
 		order := order
-		if order.Via == "" {
-			order.Job.Reservation = cmp.Or(round.Reservation, order.Job.Reservation)
-		}
+		order.Job.Reservation = cmp.Or(round.Reservation, order.Job.Reservation)
 		order.Origin, order.Due, order.Interval, order.Progress = round.Origin, round.Due, round.Interval, round.Progress
 		return []Task{{SelfTimed: true, Run: func(ctx context.Context) Observation {
 			seen := observeJob(check.Cluster, round.Canaries.Run(ctx, order))
@@ -67,7 +65,9 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 		job.Parallel, job.SlotsPerNode = check.Cluster.Parallel, check.Cluster.SlotsPerNode
 		reading, err := dialect.ReadArgs(job.Request)
 		rejectImpossible(check, dialect, reading.Request)
-		if err != nil {
+		if _, misnamed := dialect.ReadArgs(batch.Request{Reservation: job.Reservation}); misnamed != nil {
+			section.Reject("reservation", misnamed.Error())
+		} else if err != nil {
 			section.Reject("args", err.Error())
 		} else if reading.Nodes < job.Nodes && !section.Has("nodes") {
 			section.Reject("args", "they ask for fewer nodes than this check needs; remove that option")

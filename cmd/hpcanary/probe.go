@@ -139,8 +139,8 @@ func checkReservation(name string, checks []*probes.Check) error {
 			continue
 		}
 		dialect, _ := batch.Find(check.Cluster.Batch)
-		if !dialect.HasReservations {
-			return fmt.Errorf("--reservation: the check %s runs on a batch system without reservations that a job can name; leave out the flag, or that check", check.Name)
+		if !dialect.HasReservations || check.Usage.Via != "" {
+			return fmt.Errorf("--reservation: the check %s runs where a job cannot name one; leave out the flag, or that check", check.Name)
 		}
 		if _, err := dialect.ReadArgs(batch.Request{Reservation: name}); err != nil {
 			return fmt.Errorf("--reservation: %w", err)

@@ -16,8 +16,11 @@ import (
 type runFunc = func(context.Context, int, process.Command) (process.Output, error)
 
 // contractors opens every dialect that has a server, by name, on a way to run its commands.
-func contractors(*testing.T) map[string]func(runFunc) System {
-	all := map[string]func(runFunc) System{}
+func contractors(t *testing.T) map[string]func(runFunc) System {
+	all := map[string]func(runFunc) System{
+		"arc":      func(run runFunc) System { return replayARC(t, run) },
+		"htcondor": func(run runFunc) System { return replayHTCondor(t, run) },
+	}
 	for _, dialect := range dialects {
 		if dialect.HasController {
 			all[dialect.Name] = func(run runFunc) System { return dialect.Open(Host{Run: run, Workdir: "/w", User: sampleUser}) }
