@@ -115,7 +115,7 @@ type Costs struct{ Jobs, Machine, Reservations, Groups, Load int }
 // Look is the cost of all that is asked about a waiting job.
 func (c Costs) Look() int { return c.Jobs + c.Machine + c.Reservations }
 
-var dialects = []Dialect{slurmDialect, gridEngineDialect, localDialect}
+var dialects = []Dialect{slurmDialect, gridEngineDialect, pbsDialect, torqueDialect, localDialect}
 
 // Names lists the supported batch systems.
 func Names() []string {

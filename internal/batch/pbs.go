@@ -1,0 +1,66 @@
+package batch
+
+import (
+	"context"
+
+	"hpcanary/internal/process"
+)
+
+// The node file has a line for each process, often with a domain that a vnode's host lacks.
+const (
+	pbsHosts     = `$(awk -F. '!seen[$1]++ { printf "%s ", $1 }' "${PBS_NODEFILE:-/dev/null}")`
+	pbsFirstHost = `$({ cat "${PBS_NODEFILE:-/dev/null}"; uname -n; } | awk -F. 'NR == 1 { print $1 }')`
+	pbsFullName  = `"$(awk -F. -v node="$node" '$1 == node { print; exit }' "$PBS_NODEFILE")"`
+)
+
+var pbsDialect = Dialect{
+	Name:        "pbs",
+	Open:        func(host Host) Scheduler { return pbs{client{host, pbsSymptoms}} },
+	Client:      "pbsnodes",
+	Disturbs:    pbsFamilyDisturbs,
+	ReadArgs:    readPBSArgs,
+	Node:        "${HPCANARY_NODE:-" + pbsFirstHost + "}",
+	Rank:        launchedRank,
+	Nodes:       pbsHosts,
+	MPILauncher: "mpirun --map-by ppr:1:node",
+	Launch: func(nodes int, command string) string {
+		return launchOnEach(pbsHosts, "pbs_tmrsh "+pbsFullName, nodes, command)
+	},
+	Blame: blameLaunched,
+	Drain: func(_, nodes, reason string) string {
+		return "pbsnodes -o -C " + process.Quote(reason) + " " + eachQuoted("", nodes)
+	},
+	SubmitLimit:     []string{"Maximum number of jobs", "would exceed"},
+	HasReservations: true, HasController: true,
+	Gauges: []string{"backlog"},
+	Costs:  Costs{Jobs: 2, Machine: 3, Reservations: 1, Load: 1},
+}
+
+var pbsSymptoms = pbsFamilySymptoms(`pbs_iff|^auth: |(?i:munge)`, "pbs_iff must be setuid root, which no_new_privs and nosuid defeat, or munged must run")
+
+// pbs is PBS Professional and OpenPBS.
+type pbs struct{ client }
+
+func (p pbs) Ready(ctx context.Context) error {
+	return refuseSibling(ctx, p.client, "torque", "Version: ")
+}
+
+func (p pbs) Submit(ctx context.Context, submission Submission) (Receipt, error) {
+	args, err := pbsQsubArgs(submission)
+	if err != nil {
+		return Receipt{}, err
+	}
+	return p.submit(ctx, process.Command{Path: "qsub", Args: args, Stdin: submission.Script}, pbsFamilyReceipt)
+}
+
+func (p pbs) Cancel(ctx context.Context, jobs []Job) error {
+	return cancelPBSFamily(ctx, p.client, p, jobs)
+}
+
+func (p pbs) Load(ctx context.Context) (Load, error) { return loadPBSFamily(ctx, p.client) }
+
+// CompleteNeeds has nothing to add, as qstat tells them all.
+func (pbs) CompleteNeeds(context.Context, []Job) error { return nil }
+
+// Groups gives none, as PBS has no standard name for a switch.
+func (pbs) Groups(context.Context) ([]Group, error) { return nil, nil }
