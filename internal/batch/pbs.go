@@ -6,11 +6,16 @@ import (
 	"hpcanary/internal/process"
 )
 
-// The node file has a line for each process, often with a domain that a vnode's host lacks.
+// pbsAsked is the variable that tells a job the names under which its hosts were asked for, if they have domains.
+const pbsAsked = "HPCANARY_HOSTS"
+
+// The node file has a line for each process. It names hosts with their domains, which pbsnodes as a rule does not.
 const (
-	pbsHosts     = `$(awk -F. '!seen[$1]++ { printf "%s ", $1 }' "${PBS_NODEFILE:-/dev/null}")`
-	pbsFirstHost = `$({ cat "${PBS_NODEFILE:-/dev/null}"; uname -n; } | awk -F. 'NR == 1 { print $1 }')`
-	pbsFullName  = `"$(awk -F. -v node="$node" '$1 == node { print; exit }' "$PBS_NODEFILE")"`
+	pbsNaming = `BEGIN { for (n = split(ENVIRON["` + pbsAsked + `"], asked, "+"); n; n--) { split(asked[n], part, "."); full[part[1]] = asked[n] } } ` +
+		`{ name = ($1 in full) ? full[$1] : $1 } `
+	pbsHosts     = `$(awk -F. '` + pbsNaming + `!seen[name]++ { printf "%s ", name }' "${PBS_NODEFILE:-/dev/null}")`
+	pbsFirstHost = `$({ cat "${PBS_NODEFILE:-/dev/null}"; uname -n; } | awk -F. '` + pbsNaming + `NR == 1 { print name }')`
+	pbsFullName  = `"$(awk -F. -v node="${node%%.*}" '$1 == node { print; exit }' "$PBS_NODEFILE")"`
 )
 
 var pbsDialect = Dialect{
@@ -22,7 +27,7 @@ var pbsDialect = Dialect{
 	Node:        "${HPCANARY_NODE:-" + pbsFirstHost + "}",
 	Rank:        launchedRank,
 	Nodes:       pbsHosts,
-	MPILauncher: "mpirun --map-by ppr:1:node",
+	MPILauncher: `mpirun --hostfile "$PBS_NODEFILE" --map-by ppr:1:node`,
 	Launch: func(nodes int, command string) string {
 		return launchOnEach(pbsHosts, "pbs_tmrsh "+pbsFullName, nodes, command)
 	},
@@ -38,7 +43,7 @@ var pbsDialect = Dialect{
 
 var pbsSymptoms = pbsFamilySymptoms(`pbs_iff|^auth: |(?i:munge)`, "pbs_iff must be setuid root, which no_new_privs and nosuid defeat, or munged must run")
 
-// pbs is PBS Professional and OpenPBS.
+// pbs is OpenPBS, and PBS Professional from release 18, the first whose qstat has -E.
 type pbs struct{ client }
 
 func (p pbs) Ready(ctx context.Context) error {

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"hpcanary/internal/hostlist"
 )
 
 var pbsGrammar = qsubGrammar{
@@ -72,6 +74,9 @@ func pbsQsubArgs(submission Submission) ([]string, error) {
 	if submission.NodeList != "" {
 		traits = slices.DeleteFunc(traits, namesVnode)
 	}
+	if hosts, _ := hostlist.Expand(submission.NodeList); strings.Contains(submission.NodeList, ".") { // the agent has checked the list
+		args = withVariable(args, pbsAsked+"="+strings.Join(hosts, "+"))
+	}
 	if submission.Nodes > 1 { // or chunks may share a host
 		_, rules := splitCount(place)
 		place = strings.Join(append([]string{"scatter"}, slices.DeleteFunc(rules, func(rule string) bool {
@@ -83,4 +88,15 @@ func pbsQsubArgs(submission Submission) ([]string, error) {
 	}
 	// Without -f, qsub leaves a daemon behind. Without the host, the node would copy to this one's /dev/null with scp.
 	return slices.Concat([]string{"-f"}, args, pbsFamilyArgs(submission, cmp.Or(reading.Reservation, reading.Queue), "localhost:/dev/null")), err
+}
+
+// withVariable adds to the site's last -v, which is the only one that qsub heeds.
+func withVariable(args []string, variable string) []string {
+	for i := len(args) - 2; i >= 0; i-- {
+		if args[i] == "-v" {
+			args[i+1] += "," + variable
+			return args
+		}
+	}
+	return append(args, "-v", variable)
 }

@@ -57,6 +57,8 @@ func pbsJob(listed stanza) Job {
 	case "Q":
 		if job.Obstacle = pbsObstacle(job.Reason); job.Reason == "" && listed.get("etime") == "" {
 			job.Obstacle, job.Reason = ForTurn, "not yet routed"
+		} else if job.Obstacle == ForQueue && job.Needs.Reservation != "" { // its queue starts when the reservation does
+			job.Obstacle = ForTurn
 		}
 	case "H":
 		if job.Obstacle, job.Reason = ForRelease, cmp.Or(job.Reason, "held"); strings.Contains(job.Reason, "too many failed attempts") {
@@ -138,7 +140,7 @@ func pbsObstacle(comment string) Obstacle {
 }
 
 func pbsNeeds(listed stanza) Needs {
-	needs := Needs{Queues: []string{listed.get("queue")}}
+	needs := Needs{Queues: []string{listed.get("queue")}, Reservation: sequenceOf(listed.get("reserve_ID"))}
 	needs.Opaque = strings.Contains(listed.get("Resource_List.place"), "group=") ||
 		asksBeyond(listed, "select place nodect ncpus mem ngpus mpiprocs host walltime soft_walltime cput")
 	var hosts []string

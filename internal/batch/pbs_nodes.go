@@ -17,22 +17,26 @@ func (p pbs) Machine(ctx context.Context) (Machine, error) {
 	if err != nil {
 		return Machine{}, err
 	}
-	table.executing = slices.DeleteFunc(table.executing, func(queue stanza) bool {
-		return reservationQueue.MatchString(queue.name) && queue.holds("acl_user_enable") && queue.get("resources_max.walltime") != ""
-	})
 	vnodes, err := askStanzas(ctx, p.client, "", "pbsnodes", "-a", "-v")
 	if err != nil {
 		return Machine{}, err
 	}
 	var hosts []string
-	byHost, tied := map[string][]stanza{}, map[string]bool{}
+	byHost, tied, booked := map[string][]stanza{}, map[string]bool{}, map[string]bool{}
 	for _, vnode := range vnodes {
 		host := hostOfVnode(vnode)
 		if byHost[host] == nil {
 			hosts = append(hosts, host)
 		}
 		byHost[host], tied[vnode.get("queue")] = append(byHost[host], vnode), true
+		for _, id := range vnode.list("resv") {
+			booked[sequenceOf(id)] = true
+		}
 	}
+	table.executing = slices.DeleteFunc(table.executing, func(queue stanza) bool {
+		unconfirmed := reservationQueue.MatchString(queue.name) && queue.holds("acl_user_enable") && !queue.holds("enabled")
+		return booked[queue.name] || unconfirmed
+	})
 	nodes := make([]NodeSet, len(hosts))
 	for i, host := range hosts {
 		nodes[i] = pbsHost(host, byHost[host])

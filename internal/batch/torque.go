@@ -22,7 +22,7 @@ var torqueDialect = Dialect{
 	Node:        "${HPCANARY_NODE:-" + torqueFirstHost + "}",
 	Rank:        launchedRank,
 	Nodes:       torqueHosts,
-	MPILauncher: "mpirun --map-by ppr:1:node",
+	MPILauncher: `mpirun --hostfile "$PBS_NODEFILE" --map-by ppr:1:node`,
 	Launch:      launchOnTorque,
 	Blame:       blameLaunched,
 	Drain: func(_, nodes, reason string) string {
