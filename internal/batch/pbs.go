@@ -6,16 +6,10 @@ import (
 	"hpcanary/internal/process"
 )
 
-// pbsAsked is the variable that tells a job the names under which its hosts were asked for, if they have domains.
-const pbsAsked = "HPCANARY_HOSTS"
-
-// The node file has a line for each process. It names hosts with their domains, which pbsnodes as a rule does not.
+// The node file names hosts with their domains, which pbsnodes leaves out and pbs_tmrsh needs.
 const (
-	pbsNaming = `BEGIN { for (n = split(ENVIRON["` + pbsAsked + `"], asked, "+"); n; n--) { split(asked[n], part, "."); full[part[1]] = asked[n] } } ` +
-		`{ name = ($1 in full) ? full[$1] : $1 } `
-	pbsHosts     = `$(awk -F. '` + pbsNaming + `!seen[name]++ { printf "%s ", name }' "${PBS_NODEFILE:-/dev/null}")`
-	pbsFirstHost = `$({ cat "${PBS_NODEFILE:-/dev/null}"; uname -n; } | awk -F. '` + pbsNaming + `NR == 1 { print name }')`
-	pbsFullName  = `"$(awk -F. -v node="${node%%.*}" '$1 == node { print; exit }' "$PBS_NODEFILE")"`
+	pbsNodeFile nodeFile = "$1"
+	pbsFullName          = `"$(awk -F. -v node="${node%%.*}" '$1 == node { print; exit }' "$PBS_NODEFILE")"`
 )
 
 var pbsDialect = Dialect{
@@ -24,12 +18,12 @@ var pbsDialect = Dialect{
 	Client:      "pbsnodes",
 	Disturbs:    pbsFamilyDisturbs,
 	ReadArgs:    readPBSArgs,
-	Node:        "${HPCANARY_NODE:-" + pbsFirstHost + "}",
+	Node:        pbsNodeFile.node(),
 	Rank:        launchedRank,
-	Nodes:       pbsHosts,
+	Nodes:       pbsNodeFile.hosts(),
 	MPILauncher: `mpirun --hostfile "$PBS_NODEFILE" --map-by ppr:1:node`,
 	Launch: func(nodes int, command string) string {
-		return launchOnEach(pbsHosts, "pbs_tmrsh "+pbsFullName, nodes, command)
+		return launchOnEach(pbsNodeFile.hosts(), "pbs_tmrsh "+pbsFullName, nodes, command)
 	},
 	Blame: blameLaunched,
 	Drain: func(_, nodes, reason string) string {

@@ -7,8 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"hpcanary/internal/hostlist"
 )
 
 var pbsGrammar = qsubGrammar{
@@ -33,7 +31,7 @@ func readPBSArgs(request Request) (Reading, error) {
 	if reading.Reservation = sequenceOf(reading.Reservation); request.Reservation != "" && !reservationQueue.MatchString(reading.Reservation) {
 		err = fmt.Errorf("the reservation %q is not an id such as R123, which is how PBS knows one; see pbs_rstat", request.Reservation)
 	}
-	if reading.NamesNodes && reading.Nodes > 1 {
+	if reading.NamesNodes && reading.Nodes > 1 && reading.NodeList == "" {
 		err = cmp.Or(err, errors.New("select names one host, and the job needs several; remove it"))
 	}
 	return reading, err
@@ -68,14 +66,11 @@ func namesVnode(trait string) bool {
 // pbsQsubArgs gives the site's chunk to each node. A reservation takes the place of the queue.
 func pbsQsubArgs(submission Submission) ([]string, error) {
 	reading, err := readPBSArgs(submission.Request)
-	args, chunk := withoutResource(reading.Args, "select")
+	args, chunk := withoutResource(withAskedHosts(reading.Args, submission.NodeList), "select")
 	args, place := withoutResource(args, "place")
 	_, traits := splitCount(chunk)
 	if submission.NodeList != "" {
 		traits = slices.DeleteFunc(traits, namesVnode)
-	}
-	if hosts, _ := hostlist.Expand(submission.NodeList); strings.Contains(submission.NodeList, ".") { // the agent has checked the list
-		args = withVariable(args, pbsAsked+"="+strings.Join(hosts, "+"))
 	}
 	if submission.Nodes > 1 { // or chunks may share a host
 		_, rules := splitCount(place)
@@ -88,15 +83,4 @@ func pbsQsubArgs(submission Submission) ([]string, error) {
 	}
 	// Without -f, qsub leaves a daemon behind. Without the host, the node would copy to this one's /dev/null with scp.
 	return slices.Concat([]string{"-f"}, args, pbsFamilyArgs(submission, cmp.Or(reading.Reservation, reading.Queue), "localhost:/dev/null")), err
-}
-
-// withVariable adds to the site's last -v, which is the only one that qsub heeds.
-func withVariable(args []string, variable string) []string {
-	for i := len(args) - 2; i >= 0; i-- {
-		if args[i] == "-v" {
-			args[i+1] += "," + variable
-			return args
-		}
-	}
-	return append(args, "-v", variable)
 }

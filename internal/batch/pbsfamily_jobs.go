@@ -22,20 +22,26 @@ var (
 	accountRow = regexp.MustCompile(`(?m)^(\d+)\S* +\S+ +\S+ +(\S+) `)
 )
 
-// ownIDs lists the account's jobs that may be canaries.
-func ownIDs(ctx context.Context, c client, filters ...string) (ids []string, err error) {
+// selectIDs lists the account's jobs.
+func selectIDs(ctx context.Context, c client, filters ...string) (ids []string, err error) {
 	text, _, err := askPBSFamily(ctx, c, 1, "qselect", append([]string{"-u", c.User}, filters...)...)
 	for line := range strings.Lines(text) {
 		if id := strings.TrimSpace(line); selectedID.MatchString(id) && !strings.Contains(id, "[") { // a canary is never an array
 			ids = append(ids, id)
 		}
 	}
+	return ids, err
+}
+
+// ownIDs lists the account's jobs that may be canaries.
+func ownIDs(ctx context.Context, c client) ([]string, error) {
 	const mostUnsifted = 20
+	ids, err := selectIDs(ctx, c)
 	if err != nil || len(ids) <= mostUnsifted {
 		return ids, err
 	}
 	// One short listing spares the server a long one of each job of a busy account.
-	text, _, err = askPBSFamily(ctx, c, 1, "qstat", "-u", c.User)
+	text, _, err := askPBSFamily(ctx, c, 1, "qstat", "-u", c.User)
 	others := map[string]bool{}
 	for _, row := range accountRow.FindAllStringSubmatch(text, -1) {
 		others[row[1]] = !strings.HasPrefix(row[2], NamePrefix)

@@ -7,11 +7,7 @@ import (
 	"hpcanary/internal/process"
 )
 
-// The node file has a line for each core.
-const (
-	torqueHosts     = `$(awk '!seen[$1]++ { printf "%s ", $1 }' "${PBS_NODEFILE:-/dev/null}")`
-	torqueFirstHost = `$({ cat "${PBS_NODEFILE:-/dev/null}"; uname -n; } | awk 'NR == 1')`
-)
+const torqueNodeFile nodeFile = "$0"
 
 var torqueDialect = Dialect{
 	Name:        "torque",
@@ -19,9 +15,9 @@ var torqueDialect = Dialect{
 	Client:      "pbsnodes",
 	Disturbs:    pbsFamilyDisturbs,
 	ReadArgs:    torqueGrammar.read,
-	Node:        "${HPCANARY_NODE:-" + torqueFirstHost + "}",
+	Node:        torqueNodeFile.node(),
 	Rank:        launchedRank,
-	Nodes:       torqueHosts,
+	Nodes:       torqueNodeFile.hosts(),
 	MPILauncher: `mpirun --hostfile "$PBS_NODEFILE" --map-by ppr:1:node`,
 	Launch:      launchOnTorque,
 	Blame:       blameLaunched,
@@ -46,7 +42,7 @@ func launchOnTorque(nodes int, command string) string {
 "$@" || echo "hpcanary: node $HPCANARY_NODE of %d ended with status $?"`, nodes)
 	return fmt.Sprintf(`( set -- %s
 [ $# -eq %d ] || { echo "%s $*, and it needs %[2]d"; exit 1; }
-pbsdsh -u -o /bin/sh -c %[4]s "$*" %[5]s )`, torqueHosts, nodes, Misplaced, process.Quote(part), command)
+pbsdsh -u -o /bin/sh -c %[4]s "$*" %[5]s )`, torqueNodeFile.hosts(), nodes, Misplaced, process.Quote(part), command)
 }
 
 // torque is the resource manager alone: it asks nothing of Maui, Moab or whichever scheduler is behind it.

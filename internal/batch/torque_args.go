@@ -49,7 +49,7 @@ func takeTorqueResource(reading *Reading, name, value string) error {
 // torqueQsubArgs asks the same of each node that the site's nodes= asks of one.
 func torqueQsubArgs(submission Submission) ([]string, error) {
 	reading, err := torqueGrammar.read(submission.Request)
-	args, nodes := withoutResource(reading.Args, "nodes")
+	args, nodes := withoutResource(withAskedHosts(reading.Args, submission.NodeList), "nodes")
 	switch count, traits := splitCount(nodes); {
 	case count > 0 || len(traits) == 0:
 		nodes = placement(submission.Request, "", traits)

@@ -10,9 +10,15 @@ import (
 	"hpcanary/internal/hostlist"
 )
 
-// Jobs asks about a completed job only if it is sought, since qstat makes a call for each id.
+// Jobs costs a call for each id, so it leaves out completed jobs that are not sought once there may be several.
+// They are subtracted, because qselect has no letter for a suspended job.
 func (t torque) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err error) {
-	ids, err := ownIDs(ctx, t.client, "-s", "EHQRSTW")
+	ids, err := ownIDs(ctx, t.client)
+	if err == nil && len(ids) > len(sought)+1 {
+		var completed []string
+		completed, err = selectIDs(ctx, t.client, "-s", "C")
+		ids = slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(completed, id) })
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -59,8 +65,6 @@ func (j *Job) endOnTorque(listed stanza) {
 		j.Native += fmt.Sprint(", exit status ", status)
 	}
 	switch {
-	case !ran && strings.Contains(j.Reason, "never run"): // pbs_sched deletes such a job
-		j.State = JobRefused
 	case !ran:
 		j.State = JobCancelled
 	case status == walltime:

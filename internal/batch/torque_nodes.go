@@ -5,6 +5,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"hpcanary/internal/hostlist"
 )
 
 func (t torque) Machine(ctx context.Context) (Machine, error) {
@@ -16,10 +18,21 @@ func (t torque) Machine(ctx context.Context) (Machine, error) {
 	if err != nil {
 		return Machine{}, err
 	}
-	nodes := make([]NodeSet, len(listing))
+	nodes, known := make([]NodeSet, len(listing)), map[string]bool{}
 	for i, listed := range listing {
-		nodes[i] = torqueNode(listed)
-		nodes[i].Queues = table.serving(func(queue stanza) bool { return torqueRunsOn(queue, nodes[i]) })
+		nodes[i], known[listed.name] = torqueNode(listed), true
+	}
+	confined := map[string]map[string]bool{}
+	for _, queue := range table.executing {
+		// Maui and Moab take a list of hosts that is not enforced on submitters as the queue's nodes.
+		if hosts := queue.list("acl_hosts"); !queue.holds("acl_host_enable") && slices.ContainsFunc(hosts, func(host string) bool { return known[host] }) {
+			confined[queue.name] = hostlist.SetOf(hosts)
+		}
+	}
+	for i, node := range nodes {
+		nodes[i].Queues = table.serving(func(queue stanza) bool {
+			return (confined[queue.name] == nil || confined[queue.name][node.Names]) && hasNeededProperties(node, queue)
+		})
 	}
 	return Machine{Queues: table.queues(), NodeSets: mergeAlike(nodes)}, nil
 }
@@ -76,12 +89,8 @@ func torqueNodeState(word string) NodeState {
 	return NodeUnknown
 }
 
-// torqueRunsOn follows the two ways to tie a queue to nodes: a property that they must have,
-// and a list of hosts that is not enforced on submitters, which Maui and Moab read as its nodes.
-func torqueRunsOn(queue stanza, node NodeSet) bool {
-	if hosts := queue.list("acl_hosts"); len(hosts) > 0 && !queue.holds("acl_host_enable") && !slices.Contains(hosts, node.Names) {
-		return false
-	}
+// hasNeededProperties holds of every node unless the account is a manager, as no other is shown neednodes.
+func hasNeededProperties(node NodeSet, queue stanza) bool {
 	_, traits := splitCount(queue.get("resources_default.neednodes"))
 	return !slices.ContainsFunc(traits, func(trait string) bool {
 		return !strings.Contains(trait, "=") && trait != node.Names && !slices.Contains(node.Features, trait)
