@@ -6,11 +6,11 @@ import (
 	"hpcanary/internal/process"
 )
 
-// The node file names hosts with their domains, which pbsnodes leaves out and pbs_tmrsh needs.
-const (
-	pbsNodeFile nodeFile = "$1"
-	pbsFullName          = `"$(awk -F. -v node="${node%%.*}" '$1 == node { print; exit }' "$PBS_NODEFILE")"`
-)
+// The node file names hosts with their domains, which pbsnodes leaves out.
+const pbsNodeFile nodeFile = "$1"
+
+// pbsFullName is $node as the node file has it, which is the only way that pbs_tmrsh knows it.
+const pbsFullName = `"$(awk -F. -v node="${node%%.*}" '$1 == node { print; exit }' "$PBS_NODEFILE")"`
 
 var pbsDialect = Dialect{
 	Name:        "pbs",

@@ -66,7 +66,7 @@ func canariesAmong(ctx context.Context, c client, calls int, options, ids []stri
 		if job.get("Job_Name") == "" || job.get("job_state") == "" || !selectedID.MatchString(job.name) {
 			return nil, unreadable("qstat", "Job Id: "+job.name)
 		}
-		if owner, _, _ := strings.Cut(job.get("Job_Owner"), "@"); canaryName.MatchString(job.get("Job_Name")) && owner == c.User {
+		if canaryName.MatchString(job.get("Job_Name")) && strings.HasPrefix(job.get("Job_Owner"), c.User+"@") {
 			canaries = append(canaries, job)
 		}
 	}
