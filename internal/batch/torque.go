@@ -40,9 +40,7 @@ func launchOnTorque(nodes int, command string) string {
 	}
 	part := fmt.Sprintf(`export HPCANARY_RANK="$PBS_NODENUM" HPCANARY_NODE="$(set -- $0; shift "$PBS_NODENUM"; echo "$1")"
 "$@" || echo "hpcanary: node $HPCANARY_NODE of %d ended with status $?"`, nodes)
-	return fmt.Sprintf(`( set -- %s
-[ $# -eq %d ] || { echo "%s $*, and it needs %[2]d"; exit 1; }
-pbsdsh -u -o /bin/sh -c %[4]s "$*" %[5]s )`, torqueNodeFile.hosts(), nodes, Misplaced, process.Quote(part), command)
+	return IfSpread(torqueNodeFile.hosts(), nodes, "pbsdsh -u -o /bin/sh -c "+process.Quote(part)+` "$*" `+command)
 }
 
 // torque is the resource manager alone: it asks nothing of Maui, Moab or whichever scheduler is behind it.
