@@ -104,7 +104,7 @@ func (w *workshop) script() string {
 	switch step := `/bin/sh "$folder/` + stepFile + `"`; {
 	case w.launches():
 		work = append(work, w.dialect.Launch(w.Nodes, step)+intoProof)
-	case w.Nodes > 1 && w.dialect.NeedsParallel: // slots are not nodes, and the command would not notice
+	case w.Nodes > 1 && (w.dialect.NeedsParallel || w.dialect.MayPack): // slots are not nodes, and the command would not notice
 		work = append(work, batch.IfSpread(w.dialect.Nodes, w.Nodes, step)+intoProof)
 	case w.hasStep():
 		work = append(work, step+intoProof)

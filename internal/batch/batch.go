@@ -91,6 +91,8 @@ type Dialect struct {
 	EndsLate bool
 	// NeedsParallel means that a job has several nodes only through Request.Parallel.
 	NeedsParallel bool
+	// MayPack means that the scheduler may give a job fewer hosts than it asked for nodes.
+	MayPack bool
 	// HasReservations and HasClusters mean that Request.Reservation and Host.Cluster can be used.
 	HasReservations, HasClusters bool
 	// SingleHost means that all of a job's nodes are the submitting host.

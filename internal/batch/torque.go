@@ -25,6 +25,7 @@ var torqueDialect = Dialect{
 		return "pbsnodes -o -N " + process.Quote(reason) + " " + eachQuoted("", nodes)
 	},
 	SubmitLimit:   []string{"Maximum number of jobs"},
+	MayPack:       true, // Maui and Moab do, unless JOBNODEMATCHPOLICY is EXACTNODE
 	HasController: true,
 	Gauges:        []string{"backlog"},
 	Costs:         Costs{Jobs: 2, Machine: 3, Load: 1},
