@@ -29,6 +29,7 @@ func TestTheManualsExamplesLoad(t *testing.T) {
 			dir := os.Getenv("PATH")
 			for name, content := range map[string][]byte{
 				"c.yaml": example[1], "id_ed25519": pem.EncodeToMemory(block), "ssh": nil,
+				"condor_submit": nil, "condor_q": nil, "condor_status": nil, "condor_transfer_data": nil, "condor_rm": nil, "condor_ping": nil,
 				"known_hosts": append([]byte("*.example.org "), ssh.MarshalAuthorizedKey(public)...),
 			} {
 				if err := os.WriteFile(filepath.Join(dir, name), content, 0o700); err != nil {

@@ -47,7 +47,21 @@ clusters:
       c: c[9-1]                                      #> runs backward
   owl: {batch: slurm}
   bare: {}
+  grid:
+    ce:
+      ce1: {kind: arc, url: ce.invalid, proxy: p}
+      ce2: {kind: arc, url: "http://ce.invalid", proxy: p} #> not the https address
+      ce3: {kind: arc, url: ce.invalid}              #> no credential
+      ce4: {kind: arc, url: ce.invalid, proxy: p, token_file: t} #> keep one
+      ce5: {kind: arc, url: ce.invalid, cert: c}     #> cannot read our certificate
+      ce6: {kind: cream}                             #> arc
 checks:
+  v1: {kind: job, cluster: grid}                     #> via: ce1
+  v2: {kind: job, cluster: grid, via: ce}            #> did you mean ce1?
+  v3: {kind: fabric, cluster: grid, via: ce1}        #> has one node
+  v4: {kind: job, cluster: grid, via: ce1, reservation: r} #> has one node
+  v5: {kind: job, cluster: grid, via: ce1, args: [--mem=1]} #> not one relation
+  v6: {kind: command, cluster: grid, via: ce1, command: "true"}
   bad name!: {kind: tcp, targets: [a:1]}             #> not a name
   a: {knd: ssh}                                      #> kind is missing
   b: {kind: shh}                                     #> did you mean ssh?
@@ -65,7 +79,7 @@ checks:
     quorum: 150%                                     #> not a quorum
     needs: [nope]                                    #> no check is named
     type: A
-    type: AAAA                                       #> already set on line 33
+    type: AAAA                                       #> already set on line 47
     limits:
       querry: {warn_above: 1s}                       #> did you mean query?
       query: {warn_above: 5s, fail_above: 1s}        #> could never warn

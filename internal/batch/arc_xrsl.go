@@ -27,7 +27,7 @@ func checkRelation(arg string) error {
 	if match == nil {
 		return fmt.Errorf(`%q is not one relation of xRSL; write each as an item of the list, as in '(memory="500")'`, arg)
 	}
-	why := ""
+	var why string
 	switch name := strings.ToLower(strings.ReplaceAll(match[1], "_", "")); name {
 	case "executable", "executables", "arguments", "inputfiles", "stdin":
 		why = whyScript

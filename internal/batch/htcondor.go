@@ -47,7 +47,7 @@ func checkSubmitLine(arg string) error {
 	if match == nil {
 		return fmt.Errorf(`%q is not a line of a submit file; write each as an item of the list, as in "+maxMemory = 500"`, arg)
 	}
-	why := ""
+	var why string
 	switch name := strings.ToLower(match[1]); name {
 	case "executable", "cmd", "arguments", "args", "universe", "input", "initialdir", "iwd", "transfer_input_files", "transfer_executable", "should_transfer_files":
 		why = whyScript
