@@ -35,7 +35,7 @@ func (c *Config) readCheck(name string, section *yamlfile.Section) *Check {
 		Timeout:  yamlfile.Value(section, "timeout", units.ParseDuration, 0),
 		Quorum:   yamlfile.Value(section, "quorum", parseQuorum, Quorum{}),
 		Needs:    yamlfile.List(section, "needs", yamlfile.Text),
-		Suites:   yamlfile.List(section, "suites", parseName),
+		Suites:   yamlfile.List(section, "suites", yamlfile.Name),
 	}
 	if !section.Has("cluster") && len(c.Clusters) == 1 {
 		check.Cluster = c.Clusters[0]

@@ -62,7 +62,7 @@ func readCluster(name string, section *yamlfile.Section) *Cluster {
 		Name:         name,
 		Section:      section,
 		Batch:        strings.ToLower(yamlfile.Value(section, "batch", yamlfile.Text, "")),
-		BatchCluster: yamlfile.Value(section, "batch_cluster", parseName, ""),
+		BatchCluster: yamlfile.Value(section, "batch_cluster", yamlfile.Name, ""),
 		Setup:        yamlfile.Value(section, "setup", yamlfile.Text, ""),
 		Budget:       yamlfile.Value(section, "calls_per_minute", yamlfile.Int(1, 100_000), 10),
 		AgentBinary:  yamlfile.Value(section, "agent_binary", section.LocalPath, ""),
@@ -112,7 +112,7 @@ func readGroups(section *yamlfile.Section) []Group {
 	var groups []Group
 	owners := map[string]int{}
 	for i, name := range section.Keys() {
-		if _, err := parseName(name); err != nil {
+		if _, err := yamlfile.Name(name); err != nil {
 			section.Reject(name, err.Error())
 		}
 		group := Group{Name: name, Nodes: []string{}}

@@ -8,11 +8,14 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
+	"slices"
+	"strings"
 	"time"
 	_ "time/tzdata" // a static binary cannot count on the host's zone files
-	"unicode/utf8"
 
+	"hpcanary/internal/address"
+	"hpcanary/internal/rules"
+	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
 )
 
@@ -27,19 +30,18 @@ type Config struct {
 	Checks   []*Check
 	// SuiteQuorums holds the share of swept nodes that must pass, for the suites that state one.
 	SuiteQuorums map[string]Quorum
+	// Controls are ports outside the cluster. When none can be reached, the prober is blind.
+	Controls []address.Endpoint
+	// KeepResults is how long raw results are kept. Zero is for ever.
+	KeepResults time.Duration
+	// Rules lack those of the checks, whose defaults depend on their kinds. StatesRules means that the file sets any.
+	Rules       rules.Rules
+	StatesRules bool
 	// File holds the problems found so far.
 	File *yamlfile.File
 }
 
-// A counted repeat of all letters would take milliseconds to compile, at every start of the agent too.
-var namePattern = regexp.MustCompile(`^[\pL\d_][\pL\d_.-]*$`)
-
-func parseName(text string) (string, error) {
-	if !namePattern.MatchString(text) || utf8.RuneCountInString(text) > 64 {
-		return "", fmt.Errorf("%q is not a name of up to 64 letters, digits, '.', '_' and '-'", text)
-	}
-	return text, nil
-}
+const mostControls = 16
 
 // Load reads the file. It fails only if the file cannot be parsed at all: other
 // problems gather in File, so that those of the kinds can join them.
@@ -51,11 +53,17 @@ func Load(path string) (*Config, error) {
 	root := file.Root
 	hostname, _ := os.Hostname()
 	config := &Config{
-		File:     file,
-		StateDir: yamlfile.Value(root, "state_dir", root.LocalPath, defaultStateDir()),
-		Listen:   yamlfile.Value(root, "listen", parseListen, "127.0.0.1:9470"),
-		Vantage:  yamlfile.Value(root, "vantage", parseName, hostname),
-		Timezone: yamlfile.Value(root, "timezone", parseZone, time.UTC),
+		File:        file,
+		StateDir:    yamlfile.Value(root, "state_dir", root.LocalPath, defaultStateDir()),
+		Listen:      yamlfile.Value(root, "listen", parseListen, "127.0.0.1:9470"),
+		Vantage:     yamlfile.Value(root, "vantage", yamlfile.Name, hostname),
+		Timezone:    yamlfile.Value(root, "timezone", parseZone, time.UTC),
+		Controls:    slices.Concat(yamlfile.List(root, "controls", address.ListParser(0))...),
+		KeepResults: yamlfile.Value(root, "keep_results", parseKeep, 90*24*time.Hour),
+		StatesRules: root.Has("availability") || root.Has("services"),
+	}
+	if len(config.Controls) > mostControls {
+		root.Reject("controls", fmt.Sprintf("there are more than %d; a few that seldom fail are enough", mostControls))
 	}
 	if config.StateDir == "" && !root.Has("state_dir") {
 		root.Reject("", "HOME is not set, so there is no default state folder; add state_dir: /var/lib/hpcanary")
@@ -71,13 +79,18 @@ func Load(path string) (*Config, error) {
 	}
 	validateNeeds(config.Checks)
 	config.readSuites(root.Section("suites"))
+	var names []string
+	for _, check := range config.Checks {
+		names = append(names, check.Name)
+	}
+	config.Rules = rules.Read(root, config.Timezone, names)
 	root.Finish()
 	return config, nil
 }
 
 func eachNamed(parent *yamlfile.Section, read func(name string, section *yamlfile.Section)) {
 	for _, name := range parent.Keys() {
-		if _, err := parseName(name); err != nil {
+		if _, err := yamlfile.Name(name); err != nil {
 			parent.Reject(name, err.Error())
 		}
 		read(name, parent.Section(name))
@@ -105,8 +118,19 @@ func parseListen(text string) (string, error) {
 
 func parseZone(text string) (*time.Location, error) {
 	zone, err := time.LoadLocation(text)
-	if err != nil {
+	if err != nil || text == "Local" { // another host could not compute the same months
 		return nil, fmt.Errorf("%q is not a time zone; write it as in Europe/London or UTC", text)
 	}
 	return zone, nil
+}
+
+func parseKeep(text string) (time.Duration, error) {
+	if strings.EqualFold(text, "forever") {
+		return 0, nil
+	}
+	keep, err := units.ParseDuration(text)
+	if err != nil || keep < 24*time.Hour {
+		return 0, fmt.Errorf("%q is not a time of a day or more; write it as in 90d, or forever", text)
+	}
+	return keep, nil
 }

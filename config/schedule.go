@@ -33,6 +33,11 @@ func (s Schedule) Interval(t time.Time) time.Duration {
 	return s.NextCron(next).Sub(next)
 }
 
+// Usual is an Interval that does not depend on today's date.
+func (s Schedule) Usual() time.Duration {
+	return s.Interval(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC))
+}
+
 func (s Schedule) String() string {
 	if _, expression, isCron := strings.Cut(s.Cron, " "); isCron {
 		return "cron " + expression

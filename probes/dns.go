@@ -19,7 +19,7 @@ func readDNS(check *config.Check) probe {
 	query := readQuery(section)
 	servers := yamlfile.NonEmptyList(section, "servers", address.ParseDNSServer)
 	dns := probe{
-		subject: query.Type + " " + query.Name, every: time.Minute, timeout: 5 * time.Second, quorum: anyOne,
+		subject: query.Type + " " + query.Name, every: time.Minute, timeout: 5 * time.Second, quorum: anyOne, cheap: true,
 		phases: []string{"query", "tcp_fallback"}, values: []value{{"answers", units.Count}},
 	}
 	if query.Authoritative && servers == nil {

@@ -55,7 +55,7 @@ func readHTTP(check *config.Check) probe {
 	web := probe{
 		subject: page.url.Scheme + "://" + page.url.Host + page.url.Path, every: time.Minute, timeout: 20 * time.Second,
 		phases: []string{"resolve", "connect", "response", "transfer"}, values: []value{{"status", units.Count}, {"bytes", units.Bytes}},
-		tasks: always(Task{Run: page.observe}), loaded: authorities,
+		tasks: always(Task{Run: page.observe}), loaded: authorities, cheap: true,
 	}
 	if page.url.Scheme != "http" {
 		web.phases, web.values = append(web.phases, "tls"), append(web.values, value{"expires_in", units.Seconds})

@@ -16,6 +16,7 @@ import (
 	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
 	"hpcanary/internal/remote"
+	"hpcanary/internal/rules"
 	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
@@ -47,6 +48,8 @@ type probe struct {
 	every, timeout   time.Duration
 	quorum           config.Quorum
 	onCluster, inJob bool
+	// cheap means that it may run more often while it fails.
+	cheap bool
 	// phases and values are what a limit may name.
 	phases []string
 	values []value
@@ -146,6 +149,9 @@ type Check struct {
 	// InJob means that it runs in a batch job, which may outlast a round.
 	InJob  bool
 	Limits []health.Limit
+	// WhileFailing, if not zero, is the shorter interval at which it runs while it fails.
+	WhileFailing time.Duration
+	Rule         rules.Check
 	// JudgedOn, if set, is the one target that decides the verdict.
 	JudgedOn string
 	Usage    Usage
@@ -207,6 +213,9 @@ func load(path string, withKeys bool) (*Plan, error) {
 	}
 	for _, cluster := range settings.Clusters {
 		plan.warnOfBudget(cluster)
+	}
+	for _, check := range plan.Checks {
+		settings.Rules.Checks = append(settings.Rules.Checks, check.Rule)
 	}
 	return plan, nil
 }
@@ -279,7 +288,9 @@ func newCheck(settings *config.Check, probe probe) *Check {
 	if probe.sweep != nil {
 		probe.sweep.Limits = limits
 	}
+	whileFailing, rule := readPace(settings, probe)
 	return &Check{
+		WhileFailing: whileFailing, Rule: rule,
 		Speeds: probe.speeds, Sweep: probe.sweep, Digest: fmt.Sprintf("%.8x", digest.Sum(nil)),
 		Check: settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob,
 		Limits: limits, JudgedOn: probe.judgedOn, Usage: probe.usage, Tasks: probe.tasks,

@@ -20,7 +20,7 @@ import (
 func readTCP(check *config.Check) probe {
 	check.Section.Require("targets", "[licence.example.org:27000]")
 	greeting := yamlfile.Value(check.Section, "expect", parsePattern, nil)
-	tcp := probe{every: time.Minute, timeout: 10 * time.Second, phases: []string{"connect"}}
+	tcp := probe{cheap: true, every: time.Minute, timeout: 10 * time.Second, phases: []string{"connect"}}
 	if greeting != nil {
 		tcp.phases = append(tcp.phases, "greeting")
 	}

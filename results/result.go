@@ -10,6 +10,7 @@ type Origin string
 const (
 	Scheduled Origin = "scheduled"
 	Adhoc     Origin = "adhoc"
+	Trial     Origin = "trial"
 )
 
 // Finding is a judgement with its cause.

@@ -20,6 +20,7 @@ var errDamaged = errors.New("a stored chunk is damaged; restore the database fro
 type decoder struct {
 	shape, digits *bytes.Reader
 	strings       []string
+	clock         int64
 	failed        bool
 }
 
@@ -29,15 +30,13 @@ func decodeChunk(data []byte, key stream) ([]results.Result, error) {
 		return nil, err
 	}
 	chunk := make([]results.Result, d.count())
-	var start, validUntil int64
+	var validUntil int64
 	for i := range chunk {
 		result := &chunk[i]
 		result.Check, result.Vantage, result.Origin = key.check, key.vantage, key.origin
-		result.Target, result.Status, result.Reason = d.text(), results.Status(d.text()), results.Reason(d.text())
-		result.Phase, result.Message = d.text(), d.text()
-		start += d.scale() * d.signed(d.digits)
+		result.Target, result.Finding, result.Start = d.text(), d.finding(), d.moment()
 		validUntil += d.scale() * d.signed(d.shape)
-		result.Start, result.ValidUntil = time.Unix(0, start).UTC(), time.Unix(0, validUntil).UTC()
+		result.ValidUntil = time.Unix(0, validUntil).UTC()
 		result.Seconds, result.Phases, result.Values = d.number(), d.measures(), d.measures()
 		for range d.count() {
 			result.Notes = append(result.Notes, results.Entry[string]{Name: d.text(), Value: d.text()})
@@ -104,6 +103,10 @@ func (d *decoder) text() string {
 	_, _ = d.shape.Read(text) // count has checked that it is there
 	d.strings = append(d.strings, string(text))
 	return d.strings[len(d.strings)-1]
+}
+
+func (d *decoder) finding() results.Finding {
+	return results.Finding{Status: results.Status(d.text()), Reason: results.Reason(d.text()), Phase: d.text(), Message: d.text()}
 }
 
 func (d *decoder) scale() int64 { return [...]int64{1, 1e3, 1e6}[d.unsigned(d.shape)%3] }

@@ -25,23 +25,24 @@ const (
 type encoder struct {
 	shape, digits []byte
 	strings       map[string]uint64
+	clock         int64
 }
+
+func newEncoder() *encoder { return &encoder{strings: map[string]uint64{}} }
 
 var deflaters = sync.Pool{}
 
 // encodeChunk keeps everything but the stream's own fields, without loss.
 func encodeChunk(chunk []results.Result) []byte {
-	e := encoder{strings: map[string]uint64{}}
+	e := newEncoder()
 	e.count(len(chunk))
-	var start, validUntil int64
+	var validUntil int64
 	for _, result := range chunk {
-		for _, text := range []string{result.Target, string(result.Status), string(result.Reason), result.Phase, result.Message} {
-			e.text(text)
-		}
-		e.digits = binary.AppendVarint(e.digits, e.scale(result.Start.UnixNano()-start))
+		e.text(result.Target)
+		e.finding(result.Finding)
+		e.moment(result.Start)
 		step := e.scale(result.ValidUntil.UnixNano() - validUntil)
-		e.shape = binary.AppendVarint(e.shape, step)
-		start, validUntil = result.Start.UnixNano(), result.ValidUntil.UnixNano()
+		e.shape, validUntil = binary.AppendVarint(e.shape, step), result.ValidUntil.UnixNano()
 		e.number(result.Seconds)
 		e.measures(result.Phases)
 		e.measures(result.Values)
@@ -51,6 +52,16 @@ func encodeChunk(chunk []results.Result) []byte {
 			e.text(note.Value)
 		}
 	}
+	return e.seal()
+}
+
+func (e *encoder) finding(finding results.Finding) {
+	for _, text := range [...]string{string(finding.Status), string(finding.Reason), finding.Phase, finding.Message} {
+		e.text(text)
+	}
+}
+
+func (e *encoder) seal() []byte {
 	const worthDeflating = 1024
 	format := byte(formatPlain)
 	if len(e.shape) > worthDeflating {

@@ -1,15 +1,18 @@
 package store
 
 import (
+	"cmp"
+	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/results"
 )
 
-// History calls visit with each result of the check that started in [from, to),
-// oldest first, from every vantage and origin. It holds only overlapping chunks in memory.
+// History calls visit with each result of the check that started in [from, to), oldest first, from every vantage and origin.
 func (s *Store) History(check string, from, to time.Time, visit func(results.Result) error) error {
 	rows, err := s.db.Query(`SELECT vantage, origin, first_ms, data FROM chunks JOIN streams ON streams.id = stream
 		WHERE check_name = ? AND sealed IN (0, 1) AND last_ms >= ? AND first_ms <= ? ORDER BY first_ms, chunks.id`,
@@ -17,7 +20,37 @@ func (s *Store) History(check string, from, to time.Time, visit func(results.Res
 	if err != nil {
 		return err
 	}
+	return scanChunks(rows, check, from, to, visit)
+}
+
+func scanStream(tx *sql.Tx, id int64, key stream, period health.Period, visit func(results.Result) error) error {
+	rows, err := tx.Query(`SELECT ?, ?, first_ms, data FROM chunks WHERE stream = ? AND sealed IN (0, 1) AND last_ms >= ? AND first_ms < ? ORDER BY first_ms, id`,
+		key.vantage, key.origin, id, period.From.UnixMilli(), period.To.UnixMilli())
+	if err != nil {
+		return err
+	}
+	return scanChunks(rows, key.check, period.From, period.To, visit)
+}
+
+// Scan visits a check's scheduled results from one vantage, oldest first. It passes over those that are damaged.
+func (s *Store) Scan(check, vantage string, period health.Period, visit func(results.Result)) error {
+	key := stream{check, vantage, results.Scheduled}
+	return s.reading(func(tx *sql.Tx) error {
+		id, err := findStream(tx, key)
+		if err == nil {
+			err = scanStream(tx, id, key, period, func(result results.Result) error { visit(result); return nil })
+		}
+		if errors.Is(err, errDamaged) {
+			return nil
+		}
+		return err
+	})
+}
+
+// scanChunks holds only overlapping chunks in memory. It names a damaged one after it has visited the rest.
+func scanChunks(rows *sql.Rows, check string, from, to time.Time, visit func(results.Result) error) error {
 	var waiting []results.Result
+	var damage error
 	visitBefore := func(limit time.Time) error {
 		for ; len(waiting) > 0 && waiting[0].Start.Before(limit); waiting = waiting[1:] {
 			if !waiting[0].Start.Before(from) && waiting[0].Start.Before(to) {
@@ -28,7 +61,7 @@ func (s *Store) History(check string, from, to time.Time, visit func(results.Res
 		}
 		return nil
 	}
-	err = eachRow(rows, func() error {
+	err := eachRow(rows, func() error {
 		key := stream{check: check}
 		var firstMilli int64
 		var data []byte
@@ -36,20 +69,21 @@ func (s *Store) History(check string, from, to time.Time, visit func(results.Res
 			return err
 		}
 		decoded, err := decodeChunk(data, key)
-		if err != nil {
-			return fmt.Errorf("the results of %s from %s: %w", check, time.UnixMilli(firstMilli).UTC().Format(time.RFC3339), err)
+		if err != nil && damage == nil {
+			damage = fmt.Errorf("the results of %s from %s: %w", check, time.UnixMilli(firstMilli).UTC().Format(time.RFC3339), err)
 		}
 		if err := visitBefore(time.UnixMilli(firstMilli)); err != nil {
 			return err
 		}
-		waiting = append(waiting, decoded...)
-		slices.SortStableFunc(waiting, func(a, b results.Result) int { return a.Start.Compare(b.Start) })
+		if waiting = append(waiting, decoded...); !slices.IsSortedFunc(waiting, byStart) {
+			slices.SortStableFunc(waiting, byStart)
+		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return visitBefore(to)
+	return cmp.Or(visitBefore(to), damage)
 }
 
 // LatestRounds returns the last round of each check and origin that was seen from
@@ -76,4 +110,31 @@ func (s *Store) LatestRounds(vantage string) (rounds [][]results.Result, err err
 // Checks names every check that has results.
 func (s *Store) Checks() ([]string, error) {
 	return readTexts(s.db.Query(`SELECT DISTINCT check_name FROM streams`))
+}
+
+// Scheduled names, by vantage, the checks that have scheduled results.
+func (s *Store) Scheduled() (map[string][]string, error) {
+	streams, err := s.allStreams()
+	checks := map[string][]string{}
+	for _, key := range streams {
+		if key.origin == results.Scheduled {
+			checks[key.vantage] = append(checks[key.vantage], key.check)
+		}
+	}
+	return checks, err
+}
+
+func (s *Store) allStreams() (map[int64]stream, error) {
+	rows, err := s.db.Query(`SELECT id, check_name, vantage, origin FROM streams`)
+	if err != nil {
+		return nil, err
+	}
+	streams := map[int64]stream{}
+	return streams, eachRow(rows, func() error {
+		var id int64
+		var key stream
+		err := rows.Scan(&id, &key.check, &key.vantage, &key.origin)
+		streams[id] = key
+		return err
+	})
 }

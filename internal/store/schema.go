@@ -31,7 +31,31 @@ CREATE TABLE chunks (
 	sealed   INTEGER NOT NULL,
 	data     BLOB NOT NULL
 ) STRICT;
-CREATE INDEX chunks_by_time ON chunks (stream, sealed, last_ms, count);
+CREATE INDEX chunks_by_time ON chunks (stream, sealed, last_ms, first_ms, count);
+
+CREATE TABLE days (
+	stream  INTEGER NOT NULL REFERENCES streams,
+	day     INTEGER NOT NULL,
+	writes  INTEGER NOT NULL,
+	summary BLOB,
+	PRIMARY KEY (stream, day)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE pruned (
+	stream   INTEGER NOT NULL REFERENCES streams,
+	first_ms INTEGER NOT NULL,
+	last_ms  INTEGER NOT NULL,
+	summary  BLOB NOT NULL,
+	hours    BLOB NOT NULL
+) STRICT;
+CREATE INDEX pruned_by_time ON pruned (stream, first_ms, last_ms);
+
+CREATE TABLE overlay (
+	kind   TEXT NOT NULL,
+	id     TEXT NOT NULL,
+	record TEXT NOT NULL,
+	UNIQUE (kind, id)
+) STRICT;
 
 CREATE TABLE latest_rounds (
 	stream INTEGER PRIMARY KEY REFERENCES streams,

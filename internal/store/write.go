@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	// A chunk of this many results compresses well and is still quick to read. It is never rewritten.
+	// A chunk of this many results compresses well and is still quick to read. Only pruning rewrites it.
 	sealedResults = 1024
 	// mostLooseChunks bounds the small chunks of a stream, one from each commit, before they are merged.
 	mostLooseChunks = 16
@@ -135,6 +135,13 @@ func (s *Store) streamID(tx *sql.Tx, key stream) (id int64, err error) {
 
 // appendResults adds a small chunk, or merges the stream's small chunks once there are enough.
 func appendResults(tx *sql.Tx, id int64, added []results.Result) error {
+	for i, result := range added {
+		if i == 0 || dayOf(result.Start) != dayOf(added[i-1].Start) {
+			if err := touchDay(tx, id, dayOf(result.Start)); err != nil {
+				return err
+			}
+		}
+	}
 	var chunks, count int
 	if err := tx.QueryRow(`SELECT count(*), coalesce(sum(count), 0) FROM chunks WHERE stream = ? AND sealed = 0`, id).Scan(&chunks, &count); err != nil {
 		return err
@@ -151,15 +158,32 @@ func appendResults(tx *sql.Tx, id int64, added []results.Result) error {
 		if size >= 4*sealedResults {
 			size = 2 * sealedResults
 		}
-		byStart := func(a, b results.Result) int { return a.Start.Compare(b.Start) }
-		first, last := slices.MinFunc(added[:size], byStart).Start, slices.MaxFunc(added[:size], byStart).Start
-		if _, err := tx.Exec(`INSERT INTO chunks (stream, first_ms, last_ms, count, sealed, data) VALUES (?, ?, ?, ?, ?, ?)`,
-			id, first.UnixMilli(), last.UnixMilli(), size, size >= sealedResults, encodeChunk(added[:size])); err != nil {
+		if err := newChunk(added[:size], size >= sealedResults).insert(tx, id); err != nil {
 			return err
 		}
 		added = added[size:]
 	}
 	return nil
+}
+
+// chunk is results of one stream, ready to insert.
+type chunk struct {
+	first, last time.Time
+	count       int
+	sealed      bool
+	data        []byte
+}
+
+func byStart(a, b results.Result) int { return a.Start.Compare(b.Start) }
+
+func newChunk(of []results.Result, sealed bool) chunk {
+	return chunk{slices.MinFunc(of, byStart).Start, slices.MaxFunc(of, byStart).Start, len(of), sealed, encodeChunk(of)}
+}
+
+func (c chunk) insert(tx *sql.Tx, id int64) error {
+	_, err := tx.Exec(`INSERT INTO chunks (stream, first_ms, last_ms, count, sealed, data) VALUES (?, ?, ?, ?, ?, ?)`,
+		id, c.first.UnixMilli(), c.last.UnixMilli(), c.count, c.sealed, c.data)
+	return err
 }
 
 // takeLoose leaves a chunk that cannot be read where it is, sealed, so that it neither is lost nor stops new results.

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -138,4 +139,15 @@ func (s *Section) LocalPath(text string) (string, error) {
 		text = filepath.Join(filepath.Dir(s.file.path), text)
 	}
 	return filepath.Abs(text)
+}
+
+// A counted repeat of all letters would take milliseconds to compile, at every start of the agent too.
+var namePattern = regexp.MustCompile(`^[\pL\d_][\pL\d_.-]*$`)
+
+// Name reads the name of a check, or of anything else that is shown and typed.
+func Name(text string) (string, error) {
+	if !namePattern.MatchString(text) || utf8.RuneCountInString(text) > 64 {
+		return "", fmt.Errorf("%q is not a name of up to 64 letters, digits, '.', '_' and '-'", text)
+	}
+	return text, nil
 }

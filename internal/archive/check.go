@@ -1,0 +1,112 @@
+package archive
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/ledger"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/rules"
+	"hpcanary/internal/store"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
+)
+
+func checkMoments(moments ...time.Time) error {
+	for _, moment := range moments {
+		if !health.AllTime().Holds(moment) {
+			return errors.New("a time is missing, or is not from 1971 to 2199")
+		}
+	}
+	return nil
+}
+
+func checkNames(names ...string) (err error) {
+	for _, name := range names {
+		_, bad := yamlfile.Name(name)
+		err = cmp.Or(err, bad)
+	}
+	return err
+}
+
+func checkStatus(status results.Status) error {
+	if !status.Valid() {
+		return fmt.Errorf("%q is not a status; write pass, warn, fail or unknown", status)
+	}
+	return nil
+}
+
+// checkWords is for what is shown as it is.
+func checkWords(texts ...string) error {
+	if slices.ContainsFunc(texts, func(text string) bool { return text != plaintext.Line(text, len(text)) }) {
+		return errors.New("its text holds control characters or stray spaces; remove them")
+	}
+	return nil
+}
+
+func checkResult(result results.Result) error {
+	switch {
+	case !slices.Contains([]results.Origin{results.Scheduled, results.Adhoc, results.Trial}, result.Origin):
+		return fmt.Errorf("%q is not an origin; write scheduled, adhoc or trial", result.Origin)
+	case result.ValidUntil.Before(result.Start):
+		return errors.New("valid_until is before start; correct one of them")
+	case result.Seconds < 0:
+		return errors.New("seconds is negative; correct it, or leave it out")
+	}
+	return cmp.Or(checkNames(result.Check, result.Vantage), checkStatus(result.Status), checkMoments(result.Start, result.ValidUntil))
+}
+
+func checkRules(imported store.Imported) error {
+	names := []string{imported.Vantage}
+	for _, service := range imported.Services {
+		names = append(append(names, service.Name), service.Members...)
+	}
+	for _, check := range imported.Checks {
+		names = append(append(names, check.Name), check.Needs...)
+	}
+	return cmp.Or(imported.Validate(), checkNames(names...))
+}
+
+func checkWindow(window health.Window) error {
+	if window.Length() == 0 {
+		return errors.New("a window needs a from, and a to that is later")
+	}
+	return cmp.Or(checkNames(append([]string{window.ID}, window.Checks...)...), checkMoments(window.From, window.To, window.Declared), checkWords(window.By, window.Why))
+}
+
+func checkNote(note health.Note) error {
+	if !slices.Contains(rules.Parties(), note.Responsible) || strings.TrimSpace(note.Why) == "" {
+		return errors.New("a note needs a why, and site, vendor or outside as responsible")
+	}
+	return cmp.Or(checkNames(note.Check, note.Vantage), checkMoments(note.From, note.To, note.Written), checkWords(note.By, note.Why))
+}
+
+func checkSummary(pruned store.Pruned) error {
+	const day = 24 * time.Hour
+	err := cmp.Or(checkNames(pruned.Check, pruned.Vantage), checkMoments(pruned.First, pruned.Last))
+	sound := !pruned.Last.Before(pruned.First) && pruned.First.Truncate(day).Equal(pruned.Last.Truncate(day))
+	for _, run := range pruned.Runs {
+		nodes := run.Nodes
+		err = cmp.Or(err, checkStatus(run.Status), checkMoments(run.From, run.Last, run.Until), checkWords(string(run.Reason), run.Phase, run.Message))
+		sound = sound && run.Count > 0 && !run.From.Before(pruned.First.Truncate(time.Millisecond)) && !run.Last.Before(run.From) && !run.Last.After(pruned.Last) &&
+			!run.Until.Before(run.Last) && min(nodes.Available, nodes.Unknown) >= 0 && nodes.Available <= nodes.Total-nodes.Unknown && nodes.Total <= ledger.MostNodes
+	}
+	for _, job := range pruned.Jobs {
+		err = cmp.Or(err, checkStatus(job.Status), checkMoments(job.At))
+	}
+	for _, hour := range pruned.Hours {
+		err, sound = cmp.Or(err, checkMoments(hour.Start)), sound && hour.Timeouts >= 0
+		for _, measure := range hour.Measures {
+			sound = sound && measure.Lowest >= 0 && measure.Lowest <= ledger.Buckets-len(measure.Counts) && len(measure.Counts) > 0 && slices.Min(measure.Counts) >= 0
+		}
+	}
+	if err == nil && !sound {
+		return errors.New("the summary contradicts itself; export it again")
+	}
+	return err
+}

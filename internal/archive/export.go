@@ -1,0 +1,85 @@
+// Package archive writes and reads results as JSON Lines. A line with a "record" key is not a result.
+package archive
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/store"
+	"hpcanary/results"
+)
+
+// The kinds of record.
+const (
+	kindRules   = "rules"
+	kindWindow  = "maintenance"
+	kindNote    = "note"
+	kindStep    = "clock_step"
+	kindSummary = "summary"
+)
+
+type tag struct {
+	Record string `json:"record"`
+}
+
+type (
+	rulesLine struct {
+		tag
+		store.Imported
+	}
+	windowLine struct {
+		tag
+		health.Window
+	}
+	noteLine struct {
+		tag
+		health.Note
+	}
+	stepLine struct {
+		tag
+		store.ClockStep
+	}
+	summaryLine struct {
+		tag
+		store.Pruned
+	}
+)
+
+// Export writes the rules first. Without checks it writes those of all, and state may be nil.
+func Export(out io.Writer, state *store.Store, rules store.Imported, checks []string, period health.Period) error {
+	buffered := bufio.NewWriter(out)
+	lines := json.NewEncoder(buffered)
+	err := lines.Encode(rulesLine{tag{kindRules}, rules})
+	if err == nil && state != nil {
+		err = state.Export(checks, period, store.Visitor{
+			Overlay: func(overlay store.Overlay) error { return writeOverlay(lines, overlay, checks, period) },
+			Pruned:  func(pruned store.Pruned) error { return lines.Encode(summaryLine{tag{kindSummary}, pruned}) },
+			Result:  func(result results.Result) error { return lines.Encode(result) },
+		})
+	}
+	return errors.Join(err, buffered.Flush())
+}
+
+// writeOverlay keeps every note from before the period's end, since its incident may have gone on after it was written.
+func writeOverlay(lines *json.Encoder, overlay store.Overlay, checks []string, period health.Period) (err error) {
+	for _, window := range overlay.Windows {
+		if window.Within(period).Length() > 0 && (len(checks) == 0 || slices.ContainsFunc(checks, window.Covers)) {
+			err = errors.Join(err, lines.Encode(windowLine{tag{kindWindow}, window}))
+		}
+	}
+	for _, note := range overlay.Notes {
+		if note.From.Before(period.To) && (len(checks) == 0 || slices.Contains(checks, note.Check)) {
+			err = errors.Join(err, lines.Encode(noteLine{tag{kindNote}, note}))
+		}
+	}
+	for _, step := range overlay.Steps {
+		if period.Holds(step.At) {
+			err = errors.Join(err, lines.Encode(stepLine{tag{kindStep}, step}))
+		}
+	}
+	return err
+}

@@ -1,0 +1,151 @@
+package archive
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/store"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
+)
+
+const longestLine = 64 << 20
+
+// Read takes a whole file, and stores none of it. Its error names the first bad lines as NAME:LINE.
+// A record without a vantage gets the one that is given.
+func Read(in io.Reader, name, vantage string) (*store.Batch, error) {
+	const mostProblems = 10
+	batch := &store.Batch{}
+	var problems yamlfile.Problems
+	lines, number := bufio.NewScanner(in), 0
+	lines.Buffer(nil, longestLine)
+	for len(problems) < mostProblems && lines.Scan() {
+		number++
+		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\xef\xbb\xbf")))
+		if len(line) == 0 {
+			continue
+		}
+		err := readLine(batch, line, vantage)
+		if err != nil {
+			problems = append(problems, yamlfile.Problem{File: name, Line: number, Message: plaintext.Line(err.Error(), 300)})
+		}
+		if errors.Is(err, errNotLines) && number == 1 {
+			break
+		}
+	}
+	if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+		problems = append(problems, yamlfile.Problem{File: name, Line: number + 1, Message: "it is over 64MiB long; write one record a line"})
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", name, err)
+	}
+	if problems != nil {
+		return nil, problems
+	}
+	return batch, nil
+}
+
+var errNotLines = errors.New("it is not a JSON object on one line; the file must be JSON Lines in UTF-8, as export writes it, and not compressed")
+
+// resultLine has its times as text, so that a bad one can be named.
+type resultLine struct {
+	results.Result
+	Start      string `json:"start"`
+	ValidUntil string `json:"valid_until"`
+}
+
+type line interface {
+	resultLine | rulesLine | windowLine | noteLine | stepLine | summaryLine
+}
+
+// decode refuses a key that it does not know, which would otherwise be lost.
+func decode[T line](text []byte) (record T, err error) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	err = decoder.Decode(&record)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return record, fmt.Errorf("%s cannot be %s; see a line of hpcanary export for the form", cmp.Or(wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], "a value"), "a "+wrong.Value)
+	}
+	switch key, unknown := strings.CutPrefix(fmt.Sprint(err), "json: unknown field "); {
+	case unknown:
+		return record, errors.New("the key " + key + " is not known; correct it, move it under notes, or use a newer hpcanary")
+	case err == nil && decoder.InputOffset() < int64(len(text)):
+		return record, errors.New("more follows the record; write one a line")
+	}
+	return record, err
+}
+
+func readLine(batch *store.Batch, text []byte, vantage string) error {
+	var kind tag
+	if text[0] != '{' || text[len(text)-1] != '}' {
+		return errNotLines
+	}
+	if bytes.Contains(text, []byte(`"record"`)) {
+		if err := json.Unmarshal(text, &kind); err != nil {
+			return err
+		}
+	}
+	switch overlay := &batch.Overlay; kind.Record {
+	case "":
+		result, err := readResult(text, vantage)
+		if err == nil {
+			batch.Add(result)
+		}
+		return err
+	case kindRules:
+		record, err := decode[rulesLine](text)
+		overlay.Rules = &record.Imported
+		return cmp.Or(err, checkRules(record.Imported))
+	case kindWindow:
+		record, err := decode[windowLine](text)
+		overlay.Windows = append(overlay.Windows, record.Window)
+		return cmp.Or(err, checkWindow(record.Window))
+	case kindNote:
+		record, err := decode[noteLine](text)
+		record.Vantage = cmp.Or(record.Vantage, vantage)
+		overlay.Notes = append(overlay.Notes, record.Note)
+		return cmp.Or(err, checkNote(record.Note))
+	case kindStep:
+		record, err := decode[stepLine](text)
+		overlay.Steps = append(overlay.Steps, record.ClockStep)
+		return cmp.Or(err, checkMoments(record.At))
+	case kindSummary:
+		record, err := decode[summaryLine](text)
+		batch.Pruned = append(batch.Pruned, record.Pruned)
+		return cmp.Or(err, checkSummary(record.Pruned))
+	}
+	return fmt.Errorf("%q is not a kind of record; use a newer hpcanary, or remove the line", kind.Record)
+}
+
+func readResult(text []byte, vantage string) (results.Result, error) {
+	record, err := decode[resultLine](text)
+	result := record.Result
+	if err != nil {
+		return result, err
+	}
+	for _, required := range [][2]string{{"check", result.Check}, {"status", string(result.Status)}, {"start", record.Start}, {"valid_until", record.ValidUntil}} {
+		if required[1] == "" {
+			return result, errors.New(required[0] + " is missing; each result needs check, status, start and valid_until")
+		}
+	}
+	result.Vantage, result.Origin = cmp.Or(result.Vantage, vantage), cmp.Or(result.Origin, results.Scheduled)
+	start, startErr := readMoment("start", record.Start)
+	until, untilErr := readMoment("valid_until", record.ValidUntil)
+	result.Start, result.ValidUntil = start, until
+	return result, cmp.Or(startErr, untilErr, checkResult(result))
+}
+
+func readMoment(key, text string) (time.Time, error) {
+	moment, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return moment, fmt.Errorf("%s: %q is not a time with a zone; write it as in 2027-03-09T02:03:00Z", key, text)
+	}
+	return moment.UTC(), nil
+}

@@ -1,0 +1,39 @@
+package health
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"hpcanary/internal/fault"
+	"hpcanary/internal/plaintext"
+	"hpcanary/results"
+)
+
+const (
+	longestMessage = 1000
+	longestName    = 200
+)
+
+// Clean makes what came from a cluster or an import safe to store and show.
+func Clean(result results.Result) results.Result {
+	if !result.Status.Valid() {
+		result.Finding = fault.Unknown(results.ReasonAgent, "", fmt.Sprintf("a result came with the status %q", result.Status)).Finding
+	}
+	result.Target, result.Phase = plaintext.Line(result.Target, longestName), plaintext.Line(result.Phase, longestName)
+	result.Reason = results.Reason(plaintext.Line(string(result.Reason), longestName))
+	result.Message = plaintext.Line(result.Message, longestMessage)
+	result.Notes = slices.Clone(result.Notes)
+	for i, note := range result.Notes {
+		result.Notes[i].Name, result.Notes[i].Value = plaintext.Line(note.Name, longestName), plaintext.Line(note.Value, longestMessage)
+	}
+	for _, measures := range []*results.Measures{&result.Phases, &result.Values} {
+		unfit := func(measure results.Entry[float64]) bool {
+			return math.IsNaN(measure.Value) || math.IsInf(measure.Value, 0) || measure.Name != plaintext.Line(measure.Name, longestName)
+		}
+		if slices.ContainsFunc(*measures, unfit) {
+			*measures = slices.DeleteFunc(slices.Clone(*measures), unfit)
+		}
+	}
+	return result
+}

@@ -1,0 +1,155 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"hpcanary/internal/clue"
+	"hpcanary/internal/health"
+	"hpcanary/internal/ledger"
+	"hpcanary/results"
+)
+
+// hindsight is how far before and after an incident its like is looked for.
+const hindsight = 31 * 24 * time.Hour
+
+// Dossier is all that is known of an incident.
+type Dossier struct {
+	health.Incident
+	Down Millis `json:"down_seconds"`
+	// Failed and Passed are targets: those that failed in it at all, and those that only passed. Pruned means that they are not known.
+	Failed []string `json:"failed_targets"`
+	Passed []string `json:"passed_targets"`
+	Pruned bool     `json:"pruned"`
+	// Error is the first failure, as it was recorded.
+	Error string `json:"error"`
+	// Working are the checks that stayed up, and Failing those that did not, and do not need this one.
+	Working []string    `json:"working"`
+	Failing []Bystander `json:"also_failing"`
+	Clues   []clue.Clue `json:"in_common"`
+	// Command repeats it. The caller knows how.
+	Command string `json:"command"`
+}
+
+// Bystander is another check that failed during an incident.
+type Bystander struct {
+	Check  string         `json:"check"`
+	Reason results.Reason `json:"reason"`
+	Since  time.Time      `json:"since"`
+}
+
+// Dossier reads the raw results around the incident. GroupOf may be nil.
+func (b *Books) Dossier(incident health.Incident, groupOf func(node string) string) (Dossier, error) {
+	lasted := incident.Period()
+	if lasted.Holds(b.Now) {
+		lasted.To = b.Now
+	}
+	d := Dossier{Incident: incident, Error: incident.Message, Pruned: true, Working: []string{}, Failing: []Bystander{}}
+	d.Down = Millis(ledger.NewTimeline(b.accounts[incident.Check].Runs, b.scheduled(incident.Check), lasted).Tally(lasted)[ledger.Down])
+	around := health.Period{From: incident.FirstBad.Add(-hindsight), To: incident.FirstBad.Add(hindsight)}
+	history := clue.History{Reason: incident.Reason, Zone: b.Rules.Zone(), GroupOf: groupOf}
+	var round []results.Result
+	failed := map[string]bool{}
+	err := b.Store.Scan(incident.Check, b.Vantage, around, func(result results.Result) {
+		if result.Status != results.Pass || len(result.Notes) > 0 {
+			result = health.Clean(result)
+		}
+		if history.Add(result); !result.IsVerdict() {
+			round = append(round, result)
+			return
+		}
+		if result.Status == results.Fail && incident.Period().Holds(result.Start) {
+			d.takeRound(round, result, failed)
+		}
+		round = round[:0]
+	})
+	targets := slices.Sorted(maps.Keys(failed))
+	d.Failed = append([]string{}, slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return !failed[target] })...)
+	d.Passed = append([]string{}, slices.DeleteFunc(targets, func(target string) bool { return failed[target] })...)
+	b.addBystanders(&d, lasted)
+	coincidences, otherErr := b.coincidences(incident, around)
+	d.Clues = append([]clue.Clue{}, slices.Concat(history.Clues(incident.Period()), coincidences)...)
+	return d, cmp.Or(err, otherErr)
+}
+
+func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, failed map[string]bool) {
+	for _, target := range targets {
+		target = health.Clean(target)
+		if target.Status == results.Fail && d.Pruned {
+			d.Error, d.Pruned = health.Naming(target), false
+		}
+		if target.Status != results.Unknown {
+			failed[target.Target] = failed[target.Target] || target.Status == results.Fail
+		}
+	}
+	if node, ran := verdict.Notes.Get("node"); ran && len(targets) == 0 {
+		failed[node] = true
+	}
+	d.Pruned = false
+}
+
+func (b *Books) addBystanders(d *Dossier, lasted health.Period) {
+	for _, check := range b.Checks {
+		if check == d.Check || slices.Contains(d.Blocked, check) && !b.failedIn(check, lasted) {
+			continue
+		}
+		runs := b.accounts[check].Runs
+		if b.failedIn(check, lasted) {
+			outages := health.Outages(runs)
+			if at := slices.IndexFunc(outages, func(outage health.Outage) bool { return outage.Until.After(lasted.From) }); at >= 0 {
+				d.Failing = append(d.Failing, Bystander{check, outages[at].Reason, outages[at].FirstBad})
+			}
+		} else if slices.ContainsFunc(health.During(runs, lasted), func(run health.Run) bool { return run.Status.Up() && !run.Last.Before(lasted.From) }) {
+			d.Working = append(d.Working, check) // a pass from before the incident proves nothing
+		}
+	}
+}
+
+func (b *Books) failedIn(check string, period health.Period) bool {
+	return slices.ContainsFunc(health.During(b.accounts[check].Runs, period), func(run health.Run) bool { return run.Status == results.Fail })
+}
+
+// coincidences reads another check's raw results for the whole period only if it slowed at the right moment.
+func (b *Books) coincidences(incident health.Incident, around health.Period) (clues []clue.Clue, err error) {
+	onsetsOf := func(check string) []clue.Onset {
+		return clue.Onsets(health.Outages(health.Without(health.During(b.accounts[check].Runs, around), b.scheduled(check))))
+	}
+	own := onsetsOf(incident.Check)
+	var failing, slowing []clue.Neighbour
+	for _, check := range b.Checks {
+		if check == incident.Check {
+			continue
+		}
+		watched := ledger.NewTimeline(b.accounts[check].Runs, b.scheduled(check), around).Tally(around)
+		neighbour := clue.Neighbour{
+			Check: check, Kind: "check", Onsets: onsetsOf(check), Watched: Millis(watched.Up()).Duration(),
+			Reach: max(b.Rules.Of(check).Interval, b.Rules.Of(incident.Check).Interval).Duration() + 15*time.Second,
+		}
+		if len(neighbour.Onsets) > 0 {
+			failing = append(failing, neighbour)
+		}
+		neighbour.Kind = "slowed"
+		slowing = append(slowing, neighbour)
+	}
+	for _, neighbour := range failing {
+		if found, strong := neighbour.Coincides(incident.FirstBad, own, len(failing)); strong {
+			clues = append(clues, found)
+		}
+	}
+	for _, neighbour := range slowing {
+		for _, period := range []health.Period{{From: incident.FirstBad.Add(-12 * time.Hour), To: incident.FirstBad.Add(time.Hour)}, around} {
+			var pace clue.Pace
+			err = cmp.Or(err, b.Store.Scan(neighbour.Check, b.Vantage, period, pace.Add))
+			neighbour.Onsets, neighbour.Watched = pace.Spells(), pace.Watched(b.Rules.Of(neighbour.Check).Interval.Duration())
+			if _, near := neighbour.Near(incident.FirstBad); !near {
+				break
+			}
+		}
+		if found, strong := neighbour.Coincides(incident.FirstBad, own, len(slowing)); strong {
+			clues = append(clues, found)
+		}
+	}
+	return clues, err
+}

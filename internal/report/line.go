@@ -1,0 +1,178 @@
+package report
+
+import (
+	"slices"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/ledger"
+	"hpcanary/internal/rules"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// views are the timelines of a check or service. A service's best and worst case are
+// combined from its members': one that is down may hide another that was not seen.
+type views struct{ seen, best, worst, disputed ledger.Timeline }
+
+func viewsOf(timeline ledger.Timeline, excused, disputed []health.Period) views {
+	seen := timeline.Excusing(health.Union(excused))
+	return views{seen, seen.Supposing(ledger.Up), seen.Supposing(ledger.Down), timeline.Excusing(health.Union(disputed))}
+}
+
+func (b *Books) combine(service rules.Service, all map[string]views) views {
+	each := func(pick func(views) ledger.Timeline) ledger.Timeline {
+		var members []ledger.Timeline
+		for _, name := range service.Members {
+			member, known := all[name]
+			if !known {
+				member = viewsOf(ledger.NewTimeline(nil, b.scheduled(name), b.period), nil, nil)
+			}
+			members = append(members, pick(member))
+		}
+		return ledger.Combine(members, service.Any)
+	}
+	return views{
+		each(func(v views) ledger.Timeline { return v.seen }), each(func(v views) ledger.Timeline { return v.best }),
+		each(func(v views) ledger.Timeline { return v.worst }), each(func(v views) ledger.Timeline { return v.disputed }),
+	}
+}
+
+// raw takes excused time back to be downtime.
+func raw(tally ledger.Tally) ledger.Tally {
+	tally[ledger.Down], tally[ledger.Excused] = tally[ledger.Down]+tally[ledger.Excused], 0
+	return tally
+}
+
+func (b *Books) ratios(name string, seen, best, worst ledger.Tally) Ratios {
+	by := b.Rules
+	ratios := Ratios{
+		Availability: seen.Availability(by), AvailabilityBest: best.Availability(by), AvailabilityWorst: worst.Availability(by),
+		Reliability: seen.Reliability(by), ReliabilityBest: best.Reliability(by), ReliabilityWorst: worst.Reliability(by), Coverage: seen.Coverage(),
+	}
+	if at := slices.IndexFunc(by.Targets, func(target rules.Target) bool { return target.Of == name }); at >= 0 {
+		wanted := by.Targets[at].AtLeast
+		ratios.Target = &Target{wanted, ratios.Availability.Reaches(wanted), ratios.AvailabilityWorst.Reaches(wanted) == ratios.AvailabilityBest.Reaches(wanted)}
+	}
+	return ratios
+}
+
+func (b *Books) line(name string, of views, outages []Outage) Line {
+	seen, best, worst := of.seen.Tally(b.period), of.best.Tally(b.period), of.worst.Tally(b.period)
+	line := Line{
+		Up: Millis(seen.Up()), Down: Millis(raw(seen)[ledger.Down]), Scheduled: Millis(seen[ledger.Scheduled]), Unknown: Millis(seen.Unknown()), Busy: Millis(seen[ledger.Busy]),
+		Ratios:   b.ratios(name, raw(seen), raw(best), raw(worst)),
+		Adjusted: Adjusted{Millis(seen[ledger.Excused]), Millis(of.disputed.Tally(b.period)[ledger.Excused]), b.ratios(name, seen, best, worst)},
+		Outages:  []Outage{}, timeline: of.seen,
+	}
+	for _, outage := range outages {
+		if outage.Down = Millis(raw(of.seen.Tally(health.Period{From: outage.FirstBad, To: outage.Until}))[ledger.Down]); outage.Down > 0 {
+			line.Outages, line.Longest = append(line.Outages, outage), max(line.Longest, outage.Down)
+		}
+	}
+	if count := Millis(len(line.Outages)); count > 0 {
+		line.MTBF, line.MTTR = new(line.Up/count), new((line.Down+count-1)/count)
+	}
+	return line
+}
+
+func (b *Books) serviceLine(name string, of views) Line {
+	var outages []Outage
+	for _, outage := range of.seen.Outages() {
+		outages = append(outages, Outage{Outage: outage})
+	}
+	line := b.line(name, of, outages)
+	line.Service = name
+	return line
+}
+
+// charge is time in which a check's downtime belongs to an incident.
+type charge struct {
+	health.Period
+	incident *health.Incident
+}
+
+// charges gives the check's own incidents, and those of the checks that it needs.
+func (b *Books) charges(check string, incidents []health.Incident) (found []charge) {
+	for i := range incidents {
+		switch incident := &incidents[i]; {
+		case incident.Check == check:
+			found = append(found, charge{incident.Period(), incident})
+		case slices.Contains(incident.Blocked, check):
+			shadow := incident.Shadow(b.Rules.Of(incident.Check))
+			for _, run := range health.During(b.accounts[check].Runs, shadow) {
+				if run.Status == results.Fail && shadow.Holds(run.Last) { // its last failure holds until it is tried again
+					shadow.To = health.Later(shadow.To, run.Until)
+				}
+			}
+			found = append(found, charge{shadow, incident})
+		}
+	}
+	slices.SortStableFunc(found, func(a, b charge) int { return a.From.Compare(b.From) })
+	return found
+}
+
+// excuses lets a check's own incident keep the time that it shares with a cause's.
+func (b *Books) excuses(check string, charges []charge) (excused, disputed []health.Period) {
+	for _, one := range charges {
+		ruling, noted := one.incident.Ruling()
+		if !noted {
+			continue
+		}
+		parts := []health.Period{one.Period}
+		for _, own := range charges {
+			if last := &parts[len(parts)-1]; one.incident.Check != check && own.incident.Check == check && own.Within(*last).Length() > 0 {
+				rest := health.Period{From: own.To, To: last.To}
+				last.To = own.From
+				parts = append(parts, rest)
+			}
+		}
+		if ruling.Disputed {
+			disputed = append(disputed, parts...)
+		} else if slices.Contains(b.Rules.Excused, ruling.Responsible) {
+			excused = append(excused, parts...)
+		}
+	}
+	return excused, disputed
+}
+
+func (b *Books) checkLine(check string, incidents []health.Incident) (Line, views) {
+	account, charges := b.accounts[check], b.charges(check, incidents)
+	excused, disputed := b.excuses(check, charges)
+	seen := viewsOf(ledger.NewTimeline(account.Runs, b.scheduled(check), b.period), excused, disputed)
+	var outages []Outage
+	for _, outage := range health.Outages(account.Runs) {
+		for len(charges) > 0 && !charges[0].To.After(outage.FirstBad) {
+			charges = charges[1:]
+		}
+		if outages = append(outages, Outage{Outage: outage, Reason: string(outage.Reason)}); len(charges) > 0 && charges[0].From.Before(outage.Until) {
+			outages[len(outages)-1].Incident = charges[0].incident.ID
+		}
+	}
+	line := b.line(check, seen, outages)
+	line.Check, line.Timeouts, line.trend = check, account.Timings.Timeouts, account.Trend
+	if count := ledger.CountJobs(account.Jobs, b.period); count != (ledger.JobCount{}) {
+		line.Jobs = &Jobs{count, ledger.Ratio{Part: int64(count.Passed), Whole: int64(count.Passed + count.Failed)}}
+	}
+	if nodes := seen.seen.NodeTally(account.Runs, b.period); nodes.Total() > 0 {
+		line.NodeHours = b.nodeHours(check, nodes)
+		line.Target, line.Adjusted.Target = nil, nil // it is the node-hours'
+	}
+	for _, measure := range account.Timings.Measures {
+		line.Latency = append(line.Latency, Latency{
+			measure.Name, measure.Count(), units.Measured(measure.Percentile(0.5)), units.Measured(measure.Percentile(0.95)), units.Measured(measure.Percentile(0.99)), measure.Max,
+		})
+	}
+	if whole := slices.IndexFunc(line.Latency, func(latency Latency) bool { return latency.Measure == health.WholeTime }); whole > 0 {
+		line.Latency = slices.Concat(line.Latency[whole:whole+1], line.Latency[:whole], line.Latency[whole+1:])
+	}
+	return line, seen
+}
+
+func (b *Books) nodeHours(check string, tally ledger.Tally) *NodeHours {
+	hours := func(millis int64) float64 { return float64(millis) / float64(time.Hour.Milliseconds()) }
+	ratios := func(of ledger.Tally) Ratios {
+		return b.ratios(check, of, of.Supposing(ledger.Up), of.Supposing(ledger.Down))
+	}
+	return &NodeHours{hours(tally.Up()), hours(raw(tally)[ledger.Down]), hours(tally[ledger.Scheduled]), hours(tally.Unknown()), ratios(raw(tally)), ratios(tally)}
+}

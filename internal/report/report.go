@@ -1,0 +1,226 @@
+package report
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/ledger"
+	"hpcanary/internal/rules"
+	"hpcanary/internal/store"
+	"hpcanary/internal/version"
+)
+
+// Report is the figures of one vantage over a period.
+type Report struct {
+	health.Period
+	Vantage     string            `json:"vantage"`
+	Version     string            `json:"version"`
+	Formulae    string            `json:"formulae"`
+	RulesFrom   string            `json:"rules_from"`
+	Rules       rules.Rules       `json:"rules"`
+	Services    []Line            `json:"services"`
+	Checks      []Line            `json:"checks"`
+	Incidents   []health.Incident `json:"incidents"`
+	Maintenance []Window          `json:"maintenance"`
+	ClockSteps  []store.ClockStep `json:"clock_steps"`
+	// Warnings name days on which damaged results count as unknown.
+	Warnings []string `json:"warnings"`
+}
+
+// Millis is written to JSON as seconds, without rounding.
+type Millis int64
+
+// MarshalJSON writes at most three decimals.
+func (m Millis) MarshalJSON() ([]byte, error) { return []byte(m.Seconds()), nil }
+
+// Seconds is the decimal number.
+func (m Millis) Seconds() string { return strconv.FormatFloat(float64(m)/1000, 'f', -1, 64) }
+
+// Duration is for printing.
+func (m Millis) Duration() time.Duration { return time.Duration(m) * time.Millisecond }
+
+// Ratios are the figures by the rules, and what they would be had all unknown time been up, or down.
+type Ratios struct {
+	Availability      ledger.Ratio `json:"availability"`
+	AvailabilityBest  ledger.Ratio `json:"availability_best"`
+	AvailabilityWorst ledger.Ratio `json:"availability_worst"`
+	Reliability       ledger.Ratio `json:"reliability"`
+	ReliabilityBest   ledger.Ratio `json:"reliability_best"`
+	ReliabilityWorst  ledger.Ratio `json:"reliability_worst"`
+	Coverage          ledger.Ratio `json:"coverage"`
+	Target            *Target      `json:"target,omitempty"`
+}
+
+// Target is Certain if the unknown time could not turn it.
+type Target struct {
+	AtLeast float64 `json:"at_least"`
+	Met     bool    `json:"met"`
+	Certain bool    `json:"certain"`
+}
+
+// Line is the figures of a check or a service. Its first four times add up to the period.
+type Line struct {
+	Check     string `json:"check,omitempty"`
+	Service   string `json:"service,omitempty"`
+	Up        Millis `json:"up_seconds"`
+	Down      Millis `json:"down_seconds"`
+	Scheduled Millis `json:"scheduled_seconds"`
+	Unknown   Millis `json:"unknown_seconds"`
+	// Busy is part of Up.
+	Busy Millis `json:"busy_seconds"`
+	Ratios
+	Adjusted Adjusted `json:"adjusted"`
+	Outages  []Outage `json:"outages"`
+	// MTBF is the time up, and MTTR the time down, for each outage.
+	MTBF      *Millis    `json:"mtbf_seconds"`
+	MTTR      *Millis    `json:"mttr_seconds"`
+	Longest   Millis     `json:"longest_outage_seconds"`
+	NodeHours *NodeHours `json:"node_hours,omitempty"`
+	Jobs      *Jobs      `json:"jobs,omitempty"`
+	Latency   []Latency  `json:"latency,omitempty"`
+	Timeouts  int64      `json:"timeouts"`
+
+	timeline ledger.Timeline
+	trend    []store.DayTimes
+}
+
+// Name is the check's or the service's.
+func (l Line) Name() string { return l.Check + l.Service }
+
+// Adjusted leaves out the downtime that notes put on an excused party, and nobody disputes.
+type Adjusted struct {
+	Excused  Millis `json:"excused_seconds"`
+	Disputed Millis `json:"disputed_seconds"`
+	Ratios
+}
+
+// Outage has its Down time within the period, and outside scheduled time.
+type Outage struct {
+	health.Outage
+	Down     Millis `json:"down_seconds"`
+	Reason   string `json:"reason,omitempty"`
+	Incident string `json:"incident,omitempty"`
+}
+
+// NodeHours weighs each moment by how many nodes it had.
+type NodeHours struct {
+	Up        float64 `json:"up"`
+	Down      float64 `json:"down"`
+	Scheduled float64 `json:"scheduled"`
+	Unknown   float64 `json:"unknown"`
+	Ratios
+	Adjusted Ratios `json:"adjusted"`
+}
+
+// Jobs has its Success among those that were decided.
+type Jobs struct {
+	ledger.JobCount
+	Success ledger.Ratio `json:"success"`
+}
+
+// Latency is in seconds, of a phase or of the whole.
+type Latency struct {
+	Measure string  `json:"measure"`
+	Count   int64   `json:"count"`
+	P50     float64 `json:"p50"`
+	P95     float64 `json:"p95"`
+	P99     float64 `json:"p99"`
+	Max     float64 `json:"max"`
+}
+
+// Window is maintenance, with what the rules and the results make of it.
+type Window struct {
+	health.Window
+	// Late means that it was declared after it began, and Counted that its time is scheduled.
+	Late    bool `json:"late"`
+	Counted bool `json:"counted"`
+	// Overrun is the longest that a check stayed down past its end.
+	Overrun Millis `json:"overrun_seconds"`
+}
+
+// Report covers the named checks and services, or all.
+func (b *Books) Report(names []string) Report {
+	zone := b.Rules.Zone()
+	report := Report{
+		Period: health.Period{From: b.period.From.In(zone), To: b.period.To.In(zone)}, Vantage: b.Vantage, Version: version.String(),
+		Formulae: formulae(b.Rules), Rules: b.Rules, RulesFrom: b.RulesFrom, Incidents: b.During(b.period),
+		Services: []Line{}, Checks: []Line{}, Maintenance: []Window{}, ClockSteps: []store.ClockStep{}, Warnings: []string{},
+	}
+	isWanted := func(name string) bool { return len(names) == 0 || slices.Contains(names, name) }
+	all := map[string]views{}
+	for _, check := range b.restOn(names) {
+		line, seen := b.checkLine(check, report.Incidents)
+		if all[check] = seen; isWanted(check) {
+			report.Checks = append(report.Checks, line)
+		}
+		for _, day := range b.accounts[check].Damaged {
+			report.Warnings = append(report.Warnings, "some results of "+check+" on "+day.Format(time.DateOnly)+" are damaged, and count as unknown time")
+		}
+	}
+	for _, service := range b.Rules.Services {
+		if all[service.Name] = b.combine(service, all); isWanted(service.Name) {
+			report.Services = append(report.Services, b.serviceLine(service.Name, all[service.Name]))
+		}
+	}
+	for _, window := range b.overlay.Windows {
+		if window.Actual().Within(b.period).Length() > 0 {
+			report.Maintenance = append(report.Maintenance, b.Judge(window))
+		}
+	}
+	for _, step := range b.overlay.Steps {
+		if step.Vantage == b.Vantage && b.period.Holds(step.At) {
+			report.ClockSteps = append(report.ClockSteps, step)
+		}
+	}
+	return report
+}
+
+// Windows lists all maintenance.
+func (b *Books) Windows() []health.Window { return b.overlay.Windows }
+
+// Judge finds an overrun in the checks that have been read.
+func (b *Books) Judge(window health.Window) Window {
+	judged, end := Window{Window: window, Late: window.IsLate(), Counted: window.Counts(b.Rules.Notice.Duration())}, window.Actual().To
+	for check, account := range b.accounts {
+		if !window.Covers(check) || window.Actual().Length() == 0 {
+			continue
+		}
+		for _, outage := range health.Outages(account.Runs) {
+			if outage.FirstBad.Before(end) && outage.Until.After(end) {
+				after := health.Period{From: end, To: outage.Until}
+				if after.Holds(b.Now) {
+					after.To = b.Now
+				}
+				judged.Overrun = max(judged.Overrun, Millis(ledger.NewTimeline(account.Runs, b.scheduled(check), after).Tally(after)[ledger.Down]))
+			}
+		}
+	}
+	return judged
+}
+
+func formulae(by rules.Rules) string {
+	formula := func(times ...string) string {
+		part, whole := []string{"up"}, []string{"up", "down"}
+		for _, name := range times {
+			treatment := map[string]rules.Treatment{"scheduled": by.Scheduled, "unknown": by.Unknown}[name]
+			if treatment == rules.Up {
+				part = append(part, name)
+			}
+			if treatment != rules.Excluded {
+				whole = append(whole, name)
+			}
+		}
+		if len(part) > 1 {
+			return "(" + strings.Join(part, " + ") + ") / (" + strings.Join(whole, " + ") + ")"
+		}
+		return "up / (" + strings.Join(whole, " + ") + ")"
+	}
+	name := "The site's"
+	if by.IsARGO() {
+		name = "ARGO's"
+	}
+	return name + " formulae: availability = " + formula("scheduled", "unknown") + "; reliability = " + formula("unknown")
+}

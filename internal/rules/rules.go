@@ -1,0 +1,172 @@
+// Package rules holds what turns recorded verdicts into figures and incidents. An export
+// carries them, so that anyone can compute the same again.
+package rules
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// Treatment is what a kind of time counts as in availability.
+type Treatment string
+
+// Excluded time is left out of the ratio.
+const (
+	Up       Treatment = "up"
+	Down     Treatment = "down"
+	Excluded Treatment = "excluded"
+)
+
+// Party is who may be held responsible for an incident.
+type Party string
+
+// Parties lists them all.
+func Parties() []Party { return []Party{"site", "vendor", "outside"} }
+
+// Seconds is a length of time as JSON has it.
+type Seconds float64
+
+// Duration is exact to the millisecond.
+func (s Seconds) Duration() time.Duration {
+	return time.Duration(float64(s) * float64(time.Second)).Round(time.Millisecond)
+}
+
+// Rules are complete: no default is left to the version that reads them.
+type Rules struct {
+	Timezone  string    `json:"timezone"`
+	Scheduled Treatment `json:"scheduled"`
+	Unknown   Treatment `json:"unknown"`
+	// Notice is how long before its start a window must be declared, for its time to be scheduled.
+	Notice Seconds `json:"notice_seconds"`
+	// A month begins on MonthDay, MonthMinute minutes after midnight by the clock.
+	MonthDay    int `json:"month_day"`
+	MonthMinute int `json:"month_minute"`
+	// Excused are those whose downtime the adjusted figures leave out.
+	Excused  []Party   `json:"excused"`
+	Targets  []Target  `json:"targets"`
+	Services []Service `json:"services"`
+	Checks   []Check   `json:"checks"`
+}
+
+// Target is the availability that a check or service must reach.
+type Target struct {
+	Of      string  `json:"of"`
+	AtLeast float64 `json:"at_least"`
+}
+
+// Service is up when all of its members are, or any. A member is a check, or a service that is listed before it.
+type Service struct {
+	Name    string   `json:"service"`
+	Any     bool     `json:"any"`
+	Members []string `json:"members"`
+}
+
+// Check says when a check's failures are an incident.
+type Check struct {
+	Name     string   `json:"check"`
+	Needs    []string `json:"needs,omitempty"`
+	Interval Seconds  `json:"interval_seconds"`
+	// After is how many failures in a row open one, and Settle how long it must then be up to close it.
+	After  int     `json:"after"`
+	Settle Seconds `json:"settle_seconds"`
+	// FlapWindow is the time within which a third run of failures, however short, is flapping.
+	FlapWindow Seconds `json:"flap_window_seconds"`
+}
+
+// Default is ARGO's.
+func Default() Rules {
+	return Rules{
+		Timezone: "UTC", Scheduled: Down, Unknown: Excluded, MonthDay: 1, Excused: []Party{"outside"},
+		Targets: []Target{}, Services: []Service{}, Checks: []Check{},
+	}
+}
+
+// DefaultCheck asks for a second failure only where one would come soon.
+func DefaultCheck(name string, interval time.Duration, confirmsSoon bool) Check {
+	check := Check{
+		Name: name, Interval: Seconds(interval.Seconds()), After: 1,
+		Settle: Seconds(min(5*interval, 5*time.Minute).Seconds()), FlapWindow: Seconds(min(30*interval, 2*time.Hour).Seconds()),
+	}
+	if confirmsSoon {
+		check.After = 2
+	}
+	return check
+}
+
+// Of takes a check that has left the config, or was only imported, to run each minute.
+func (r Rules) Of(check string) Check {
+	if at := slices.IndexFunc(r.Checks, func(other Check) bool { return other.Name == check }); at >= 0 {
+		return r.Checks[at]
+	}
+	return DefaultCheck(check, time.Minute, true)
+}
+
+// Needed lists all that a check needs, directly or through others.
+func (r Rules) Needed(check string) []string {
+	found := []string{check}
+	for i := 0; i < len(found); i++ {
+		for _, name := range r.Of(found[i]).Needs {
+			if !slices.Contains(found, name) {
+				found = append(found, name)
+			}
+		}
+	}
+	return found[1:]
+}
+
+// IsARGO reports whether the formulae are ARGO's.
+func (r Rules) IsARGO() bool { return r.Scheduled == Down && r.Unknown == Excluded }
+
+// Zone is UTC for rules that have not passed Validate.
+func (r Rules) Zone() *time.Location {
+	if zone, err := time.LoadLocation(r.Timezone); err == nil {
+		return zone
+	}
+	return time.UTC
+}
+
+// Month returns the reporting month that begins in that calendar month.
+func (r Rules) Month(year int, month time.Month) (from, to time.Time) {
+	zone := r.Zone()
+	return time.Date(year, month, r.MonthDay, 0, r.MonthMinute, 0, 0, zone), time.Date(year, month+1, r.MonthDay, 0, r.MonthMinute, 0, 0, zone)
+}
+
+// MonthOf returns the reporting month that holds the moment.
+func (r Rules) MonthOf(moment time.Time) (from, to time.Time) {
+	year, month, _ := moment.In(r.Zone()).Date()
+	if from, to = r.Month(year, month); moment.Before(from) {
+		return r.Month(year, month-1)
+	}
+	return from, to
+}
+
+const lastCommonDay, minutesInDay = 28, 24 * 60
+
+// Validate is for rules that did not come from a config.
+func (r Rules) Validate() error {
+	const longest Seconds = 366 * 86400
+	outside := func(lengths ...Seconds) bool { return slices.Min(lengths) < 0 || slices.Max(lengths) > longest }
+	treatments := []Treatment{Up, Down, Excluded}
+	_, err := time.LoadLocation(r.Timezone)
+	switch {
+	case err != nil || r.Timezone == "Local":
+		return fmt.Errorf("%q is not a time zone", r.Timezone)
+	case !slices.Contains(treatments, r.Scheduled) || !slices.Contains(treatments, r.Unknown):
+		return errors.New("scheduled and unknown must each be up, down or excluded")
+	case r.MonthDay < 1 || r.MonthDay > lastCommonDay || r.MonthMinute < 0 || r.MonthMinute >= minutesInDay || outside(r.Notice):
+		return errors.New("month_day, month_minute or notice_seconds is out of range")
+	case slices.ContainsFunc(r.Excused, func(party Party) bool { return !slices.Contains(Parties(), party) }):
+		return errors.New("excused may hold only site, vendor and outside")
+	case slices.ContainsFunc(r.Targets, func(target Target) bool { return target.AtLeast <= 0 || target.AtLeast > 1 }):
+		return errors.New("a target must be above 0 and at most 1")
+	case slices.ContainsFunc(r.Services, func(service Service) bool { return len(service.Members) == 0 }):
+		return errors.New("a service has no members")
+	case slices.ContainsFunc(r.Checks, func(check Check) bool {
+		return check.After < 1 || outside(check.Interval, check.Settle, check.FlapWindow)
+	}):
+		return errors.New("a check's rule is out of range")
+	}
+	return nil
+}

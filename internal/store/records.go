@@ -1,0 +1,142 @@
+package store
+
+import (
+	"crypto/sha256"
+	"database/sql"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/rules"
+)
+
+// ClockStep is a jump of the prober's clock. At is by the clock as it stood afterwards.
+type ClockStep struct {
+	Vantage string    `json:"vantage"`
+	At      time.Time `json:"at"`
+	Seconds float64   `json:"seconds"`
+}
+
+// Imported are the rules of the last import that had any, and the vantage that made the export.
+type Imported struct {
+	Vantage string `json:"vantage"`
+	rules.Rules
+}
+
+// Overlay is all that lies on top of the results. Each list is oldest first.
+type Overlay struct {
+	Windows []health.Window
+	Notes   []health.Note
+	Steps   []ClockStep
+	Rules   *Imported
+}
+
+type overlayRecord interface {
+	health.Window | health.Note | ClockStep | Imported
+}
+
+// Overlay reads all of it.
+func (s *Store) Overlay() (overlay Overlay, err error) {
+	err = s.reading(func(tx *sql.Tx) (err error) {
+		overlay, err = readOverlay(tx)
+		return err
+	})
+	return overlay, err
+}
+
+func readOverlay(tx *sql.Tx) (overlay Overlay, err error) {
+	var imported []Imported
+	err = errors.Join(readRecords(tx, "window", &overlay.Windows), readRecords(tx, "note", &overlay.Notes),
+		readRecords(tx, "clock_step", &overlay.Steps), readRecords(tx, "rules", &imported))
+	slices.SortStableFunc(overlay.Windows, func(a, b health.Window) int { return a.From.Compare(b.From) })
+	slices.SortStableFunc(overlay.Notes, func(a, b health.Note) int { return a.Written.Compare(b.Written) })
+	if len(imported) > 0 {
+		overlay.Rules = &imported[0]
+	}
+	return overlay, err
+}
+
+func readRecords[T overlayRecord](tx *sql.Tx, kind string, into *[]T) error {
+	texts, err := readTexts(tx.Query(`SELECT record FROM overlay WHERE kind = ? ORDER BY rowid`, kind))
+	*into = make([]T, len(texts))
+	for i, text := range texts {
+		err = errors.Join(err, json.Unmarshal([]byte(text), &(*into)[i]))
+	}
+	return err
+}
+
+// AddOverlay is safe to repeat. A window that is there already can only gain its end.
+func (s *Store) AddOverlay(overlay Overlay) error {
+	err := transact(s.db, func(tx *sql.Tx) error {
+		_, err := addOverlay(tx, overlay)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("cannot write to %s: %w", s.dir, err)
+	}
+	return nil
+}
+
+// addOverlay counts the windows, notes and steps that were new.
+func addOverlay(tx *sql.Tx, overlay Overlay) (added int, err error) {
+	count := func(isNew bool, failure error) {
+		if err = errors.Join(err, failure); isNew {
+			added++
+		}
+	}
+	for _, window := range overlay.Windows {
+		count(addWindow(tx, window))
+	}
+	for _, note := range overlay.Notes {
+		count(putRecord(tx, "note", "", note))
+	}
+	for _, step := range overlay.Steps {
+		count(putRecord(tx, "clock_step", "", step))
+	}
+	if overlay.Rules != nil {
+		_, failure := putRecord(tx, "rules", "imported", *overlay.Rules)
+		count(false, failure)
+	}
+	return added, err
+}
+
+func addWindow(tx *sql.Tx, window health.Window) (bool, error) {
+	var text []byte
+	var known health.Window
+	if err := tx.QueryRow(`SELECT record FROM overlay WHERE kind = 'window' AND id = ?`, window.ID).Scan(&text); err == nil {
+		if err := json.Unmarshal(text, &known); err != nil {
+			return false, err
+		}
+		if !known.From.Equal(window.From) || !known.To.Equal(window.To) || !known.Declared.Equal(window.Declared) || !slices.Equal(known.Checks, window.Checks) {
+			return false, fmt.Errorf("another maintenance window has the id %s; give this one a new id", window.ID)
+		}
+		if !known.Ended.IsZero() {
+			return false, nil
+		}
+		known.Ended = window.Ended
+		window = known
+	} else if !errors.Is(err, sql.ErrNoRows) {
+		return false, err
+	}
+	return putRecord(tx, "window", window.ID, window)
+}
+
+// putRecord knows a record without an id by its content.
+func putRecord[T overlayRecord](tx *sql.Tx, kind, id string, record T) (changed bool, err error) {
+	text, err := json.Marshal(record)
+	if err != nil {
+		return false, err
+	}
+	if id == "" {
+		id = fmt.Sprintf("%x", sha256.Sum256(text))
+	}
+	outcome, err := tx.Exec(`INSERT INTO overlay VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record WHERE record != excluded.record`, kind, id, string(text))
+	if err != nil {
+		return false, err
+	}
+	rows, err := outcome.RowsAffected()
+	return rows > 0, err
+}
