@@ -1,6 +1,7 @@
 package canary
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -217,7 +218,7 @@ func (p *passage) annotate(result *results.Result) {
 			span(phaseOutput, started.Add(ran), p.finished)
 		}
 	}
-	result.Seconds = units.Sum(result.Phases)
+	result.Seconds = units.Measured(p.entry.SubmitSeconds + max(cmp.Or(p.finished, time.Now()).Sub(p.entry.Submitted), 0).Seconds())
 	p.label(result, p.proof.Node)
 }
 

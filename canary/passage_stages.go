@@ -53,33 +53,46 @@ func (p *passage) underWay(doing string) *conclusion {
 	return nil
 }
 
-// waiting has only the element's counts to tell busy from broken.
+// waiting has only the element's counts to tell busy from broken. A hold in the batch system looks like
+// any other wait, so a job that has waited long is replaced, and sooner if there is room for it.
 func (p *passage) waiting(ctx context.Context, job batch.Job, how string) *conclusion {
-	const longestBlindWait = 24 * time.Hour
-	doing := p.name() + " has waited " + how
-	if time.Since(p.entry.StageSince) < p.order.firstLook() {
+	const longestWait = 24 * time.Hour
+	doing, waited := p.name()+" has waited "+how, time.Since(p.entry.StageSince)
+	if waited < p.order.firstLook() {
 		return p.underWay(doing)
 	}
 	work := p.lookAtWork(ctx, job)
-	switch {
-	case work != nil && work.Running > 0 && (work.FreeSlots == 0 || work.Waiting > 1 || job.Obstacle == batch.ForTurn):
+	if work == nil || !work.Whole || work.Running > 0 || (work.Elsewhere && work.FreeSlots == 0) {
 		p.entry.IdleSince = time.Time{}
-		return p.standBusy(fmt.Sprintf("%s, with %s running", doing, plaintext.Plural(work.Running, "other job")))
-	case work == nil || !work.Whole:
-		if p.entry.IdleSince = (time.Time{}); time.Since(p.entry.StageSince) > longestBlindWait {
+		isTurn := job.Obstacle == batch.ForTurn
+		switch {
+		case waited > longestWait, work != nil && work.FreeSlots > 0 && !isTurn && waited > 2*p.order.MaxWait:
 			return &conclusion{void: true}
+		case work != nil && work.Running > 0 && (work.FreeSlots == 0 || isTurn || work.Waiting > p.ownWaiting()):
+			return p.standBusy(fmt.Sprintf("%s, with %s running", doing, plaintext.Plural(work.Running, "other job")))
 		}
-		return p.underWay(doing + ", and it is not known whether other work is running")
+		return p.underWay(doing + ", and the CE's counts do not show whether other work is in its way")
 	}
-	evidence := "no job is running in its queue"
-	if work.Running > 0 {
-		evidence = fmt.Sprintf("its queue has %s and no other job waiting", plaintext.Plural(work.FreeSlots, "free slot"))
+	if job.Obstacle == batch.ForTurn && work.Elsewhere {
+		return p.standBusy(doing + ", at the CE's limit on jobs")
 	}
+	const evidence = "no job is running in its queue"
 	// The counts lag, so the wait starts afresh after any look that found the queue busy.
 	if p.entry.IdleSince = cmp.Or(p.entry.IdleSince, time.Now()); time.Since(p.entry.IdleSince) >= p.order.MaxWait {
 		return &conclusion{Finding: fault.Fail(results.ReasonStalled, p.entry.Stage, "nothing starts: "+doing+", while "+evidence).Finding}
 	}
 	return p.underWay(doing + ", while " + evidence)
+}
+
+// ownWaiting counts our canaries in the element's queues, which are no evidence of anything.
+func (p *passage) ownWaiting() (count int) {
+	entries, _ := p.runner.entries() // without the journal, there is still this one
+	for _, entry := range entries {
+		if entry.Endpoint == p.entry.Endpoint && entry.Stage == phaseQueue {
+			count++
+		}
+	}
+	return max(count, 1)
 }
 
 // lookAtWork asks seldom, since a large site's answer is megabytes long. It gives nil if there is none.
@@ -103,6 +116,8 @@ func (p *passage) ended(job batch.Job) *conclusion {
 	switch {
 	case job.State == batch.JobExited && job.ExitCode == 0 && p.proof.Ended:
 		return &conclusion{Finding: fault.Pass(""), ended: true}
+	case job.State == batch.JobExited && job.ExitCode == 0 && p.proof.Started: // Slurm gives a job whose node died the status 0
+		end = fault.Fail(results.ReasonNodeFail, phaseRun, fmt.Sprintf("%s started on %s and never ended, though %s calls it a success", p.name(), node, p.order.Via))
 	case job.State == batch.JobExited && job.ExitCode == 0:
 		end = fault.Fail(results.ReasonLost, phaseOutput, p.order.Via+" calls the job a success, but handed back no proof that it ran")
 	case job.State == batch.JobRefused:

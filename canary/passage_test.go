@@ -29,8 +29,10 @@ type scriptedElement struct {
 	pollErr   func() error
 	// mute returns no proof, and deaf ignores a cancel.
 	mute, deaf bool
-	jobs       map[string]time.Time
-	submits    int
+	// cutShort returns a proof without its end.
+	cutShort bool
+	jobs     map[string]time.Time
+	submits  int
 }
 
 func (e *scriptedElement) Submit(_ context.Context, submission batch.Submission) (batch.Receipt, error) {
@@ -66,6 +68,8 @@ func (e *scriptedElement) Output(_ context.Context, job batch.Job) (string, erro
 		return "", nil
 	} else if e.mute {
 		token = "0123456789abcdef"
+	} else if e.cutShort {
+		return "hpcanary " + token + " start c1 1\n", nil
 	}
 	return fmt.Sprintf("hpcanary %s start c1 %d\nhpcanary %[1]s end 0 %[3]d\n", token, started, started+5), nil
 }
@@ -170,6 +174,7 @@ func TestAnElementsWordIsNoPass(t *testing.T) {
 			}
 		})
 	}
+	expect(scriptedElement{state: healthy, cutShort: true}, "fail node_fail run")
 	expect(scriptedElement{state: healthy, mute: true}, "fail lost output")
 	expect(scriptedElement{state: always(batch.Job{State: batch.JobExited, ExitCode: 1})}, "fail lost output")
 	expect(scriptedElement{state: always(batch.Job{})}, "fail lost handoff")
@@ -255,4 +260,17 @@ func TestAnUncertainSubmitIsFoundByItsNameAndRemoved(t *testing.T) {
 		s.until("pass")
 		s.expectJobs(2, 0)
 	})
+}
+
+func TestCountsThatExplainNothingAreNeitherBusyNorStalled(t *testing.T) {
+	for work, submits := range map[batch.Work]int{{Whole: true, Elsewhere: true}: 1, {Whole: true, Running: 2, FreeSlots: 6, Waiting: 1}: 2} {
+		withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobWaiting}), work: work}, func(s *site) {
+			for range 5 {
+				if result := s.round().Job; result.Reason != results.ReasonWaiting {
+					s.Fatalf("%+v gave %+v", work, result.Finding)
+				}
+			}
+			s.expectJobs(submits, 1)
+		})
+	}
 }

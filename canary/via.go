@@ -217,6 +217,13 @@ func inPhase(err error, phase string) *fault.Error {
 // no such job block the check for good: each after the first holds the next back an hour longer.
 func (r *Runner) makeRoom(ctx context.Context, door *door, order Order, stall *results.Finding) error {
 	left, err := r.Cleanup(ctx, order.Timeout, func(entry store.Job) bool { return r.isLeftover(entry) && entry.Check == order.Check })
+	if len(left) == 0 { // a check that is gone may have left one too
+		brief, cancel := context.WithTimeout(ctx, order.Timeout)
+		defer cancel()
+		_, _ = r.Cleanup(brief, order.Timeout, func(entry store.Job) bool {
+			return r.isLeftover(entry) && !entry.Withdrawn && entry.Endpoint == door.settings.Endpoint()
+		})
+	}
 	left = slices.DeleteFunc(left, func(entry store.Job) bool { return entry.Ended || entry.Endpoint != door.settings.Endpoint() })
 	if len(left) == 0 {
 		return nil

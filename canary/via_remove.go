@@ -30,6 +30,14 @@ func (r *Runner) removeVia(ctx context.Context, timeout time.Duration, entry sto
 	return r.store.DeleteJob(entry.Token)
 }
 
+// Reaches reports whether these settings can still see a job that went through an element. In doubt, they can.
+func (r *Runner) Reaches(entry store.Job) bool {
+	return slices.ContainsFunc(r.doors, func(door *door) bool {
+		owns, err := door.owns(entry)
+		return owns || err != nil
+	})
+}
+
 // doorOf never shows a credential to an address that the config does not give it for.
 func (r *Runner) doorOf(entry store.Job) (*door, error) {
 	var unreadable error
@@ -68,7 +76,7 @@ func (r *Runner) withdraw(ctx context.Context, door *door, timeout time.Duration
 	_ = r.store.UpdateJob(entry) // at worst the next try waits again
 	for slices.ContainsFunc(jobs, func(job batch.Job) bool { return !job.State.Ended() }) {
 		if !waits || time.Since(asked) > patience || !process.Pause(ctx, quickestPoll/2) {
-			return fault.Unknown(results.ReasonWaiting, "", door.settings.Name+" has been told to kill the job, and has not done so yet")
+			return fault.Unknown(results.ReasonWaiting, "", door.settings.Name+" has been told to kill the job, and has not done so yet ("+jobs[0].Native+")")
 		}
 		if jobs, err = door.Jobs(ctx, []batch.Ticket{ticketOf(entry)}); err != nil {
 			return err

@@ -59,6 +59,8 @@ lab call issue_token old-token canary '-2 hours' '-1 hour'; lab call issue_token
 	l.await("grid", "unknown prober")
 	l.on("outside", "cp pki/token pki/old-token")
 	l.await("grid", "pass")
+	l.on("outside", `cd pki; openssl ca -config ca.conf -revoke host.pem; openssl ca -config ca.conf -gencrl -out "certificates/$(openssl x509 -in ca.pem -noout -hash).r0"`)
+	l.await("grid", "fail tls", "revoked")
 }
 
 func TestLabARCC1C2C3AndARestart(t *testing.T) {

@@ -166,13 +166,16 @@ func (a *arc) Work(ctx context.Context, job Job) (Work, error) {
 	queue := keyed(local, "queue")
 	shares := slices.DeleteFunc(readShares(reply.body), func(share glueShare) bool {
 		created, err := time.Parse(time.RFC3339, share.Created)
-		return share.Running == nil || (queue != "" && share.Queue != queue) || err != nil || time.Since(created) > oldest
+		return share.Running == nil || err != nil || time.Since(created) > oldest
 	})
+	isOther := func(share glueShare) bool { return queue != "" && share.Queue != queue }
+	elsewhere := slices.ContainsFunc(shares, func(share glueShare) bool { return isOther(share) && *share.Running > 0 })
+	shares = slices.DeleteFunc(shares, isOther)
 	if len(shares) == 0 {
 		return Work{}, fault.Unknown(results.ReasonProtocol, "", a.host+" publishes no recent counts of jobs in "+cmp.Or(queue, "its queues"))
 	}
 	share := slices.MaxFunc(shares, func(a, b glueShare) int { return cmp.Or(*a.Running-*b.Running, a.Waiting-b.Waiting) })
-	return Work{Running: *share.Running, Waiting: share.Waiting, FreeSlots: share.Free, Whole: true}, nil
+	return Work{Running: *share.Running, Waiting: share.Waiting, FreeSlots: share.Free, Whole: true, Elsewhere: elsewhere}, nil
 }
 
 // readShares gives those before the first flaw, wherever in the document they lie.

@@ -80,10 +80,13 @@ func (a *arc) job(ctx context.Context, ticket Ticket) (job Job, known bool, err 
 	case state == "FINISHED" || state == "DELETED":
 		err = a.explainEnd(ctx, &job)
 	case state == "FINISHING" || state == "CANCELING" || (state == "INLRMS" && pending):
-		job.State = JobFinishing
+		if job.State = JobFinishing; state == "CANCELING" { // an operator may have to cancel it by hand
+			local, _, _ := a.file(ctx, job.ID, "diagnose/local")
+			job.Native += " the batch job " + plaintext.Line(keyed(local, "localid"), 80)
+		}
 	case state == "INLRMS":
 		err = a.explainQueued(ctx, &job)
-	case pending && state == "ACCEPTED": // the CE has as many jobs as it may
+	case pending && (state == "ACCEPTED" || state == "PREPARING"): // the CE has as many jobs as it may
 		job.Obstacle = ForTurn
 	case state == "":
 		job.State, job.Native = JobUnclear, "without a state"
@@ -150,8 +153,12 @@ func (a *arc) explainEnd(ctx context.Context, job *Job) error {
 func batchSystemsWords(log string) string {
 	const heading = "Output is:"
 	at := strings.LastIndex(log, heading)
-	if at < 0 {
-		return ""
+	if at < 0 { // it failed before it got that far
+		if at = strings.LastIndex(log, "\nERROR"); at < 0 {
+			return ""
+		}
+		said, _, _ := strings.Cut(log[at+1:], "\n")
+		return "; its submit script said " + plaintext.Quote(said)
 	}
 	said, _, _ := strings.Cut(log[at+len(heading):], "----- exiting")
 	lines := slices.Compact(strings.Split(strings.TrimSpace(said), "\n"))

@@ -93,7 +93,7 @@ func TestARCWorkTakesOnlyRecentCountsOfTheJobsQueue(t *testing.T) {
 		s.exchanges = append(s.exchanges, exchange{[]string{"GET", "/info"}, process.Output{Code: 200, Stdout: "<InfoRoot>" + info + "</InfoRoot>"}})
 		return replayARC(t, s.run).Work(t.Context(), Job{ID: sampleARCJob})
 	}
-	if got, err := work(share("debug", 0, 9) + share("standard", 0, 1) + share("standard", 0, 4)); got != (Work{Running: 4, FreeSlots: 2, Whole: true}) {
+	if got, err := work(share("debug", 0, 9) + share("standard", 0, 1) + share("standard", 0, 4)); got != (Work{Running: 4, FreeSlots: 2, Whole: true, Elsewhere: true}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	if got, err := work(share("standard", time.Hour, 4)); err == nil {
@@ -111,7 +111,7 @@ func TestArgsCannotReplaceTheCanary(t *testing.T) {
 		}
 	}
 	expect(arcGate, true, `(memory="500")`, `(runTimeEnvironment>=APPS/X-1.0)`, `(environment=("A" "b)c")("D" "e"))`)
-	expect(arcGate, false, `memory=500`, `(Job_Name="x")`, `(memory="1")(executable="x")`, `(memory="1"))`, `(memory=1)(stdout=x)`, `(dryrun="yes")`, `(memory="1)`)
+	expect(arcGate, false, `memory=500`, `(Job_Name="x")`, `(memory="1")(executable="x")`, `(memory="1"))`, `(memory=1)(stdout=x)`, `(dryrun="yes")`, `(memory="1)`, `(count="64")`)
 	expect(htcondorGate, true, "+maxMemory = 500", `MY.Project="ops"`)
 	expect(htcondorGate, false, "queue 5", "a = 1\nqueue", "Executable = x", `+JobBatchName = "x"`, `a = \`, "hold = true")
 }

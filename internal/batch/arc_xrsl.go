@@ -37,6 +37,8 @@ func checkRelation(arg string) error {
 		why = whyName
 	case "dryrun", "action":
 		why = whyNoJob
+	case "count", "countpernode":
+		why = "a canary through a compute element takes one slot"
 	case "rerun":
 		why = whyRerun
 	case "queue", "walltime":

@@ -32,6 +32,8 @@ type Work struct {
 	Running, Waiting, FreeSlots int
 	// Whole means that the counts hold the site's local jobs too, so that none running means none.
 	Whole bool
+	// Elsewhere means that jobs run in other queues, which may share this one's nodes.
+	Elsewhere bool
 }
 
 // Door is what an Element needs from the prober. Its files are read afresh for each use.

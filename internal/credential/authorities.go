@@ -74,14 +74,11 @@ func (a *Authorities) addFile(path, revocations string) (added bool) {
 func (a *Authorities) CheckRevocation(chain []*x509.Certificate) error {
 	for i := 0; i+1 < len(chain); i++ {
 		text, _ := os.ReadFile(a.revocations[string(chain[i].RawIssuer)])
-		if block, _ := pem.Decode(text); block != nil {
-			text = block.Bytes
-		}
-		list, err := x509.ParseRevocationList(text)
-		if err != nil || list.CheckSignatureFrom(chain[i+1]) != nil {
+		list, err := x509.ParseCRL(text)                             //nolint:staticcheck // its successor refuses version 1, which openssl ca writes by default
+		if err != nil || chain[i+1].CheckCRLSignature(list) != nil { //nolint:staticcheck // the same
 			continue
 		}
-		for _, revoked := range list.RevokedCertificateEntries {
+		for _, revoked := range list.TBSCertList.RevokedCertificates {
 			if revoked.SerialNumber.Cmp(chain[i].SerialNumber) == 0 {
 				return fmt.Errorf("the certificate of %s has been revoked", gridName(chain[i]))
 			}

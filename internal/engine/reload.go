@@ -6,7 +6,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"hpcanary/config"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -102,7 +101,7 @@ func (d *Daemon) disownJobs(plan *probes.Plan, oldSites map[string]*site) {
 	for _, job := range journal {
 		if job.Origin == results.Scheduled && !slices.ContainsFunc(plan.Checks, func(check *probes.Check) bool {
 			return check.Name == job.Check && check.InJob && check.Cluster.Name == job.Cluster &&
-				(job.Endpoint == "" || slices.ContainsFunc(check.Cluster.Elements, func(element *config.Element) bool { return element.Endpoint() == job.Endpoint }))
+				(job.Endpoint == "" || d.sites[job.Cluster].canaries.Reaches(job))
 		}) {
 			unwanted[job.Token] = true
 		}
