@@ -10,17 +10,18 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/config"
+	"hpcanary/internal/health"
 	"hpcanary/internal/output"
 	"hpcanary/internal/store"
-	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
 
 type historyOptions struct {
-	check, from, to, target string
-	origin                  results.Origin
-	format                  format
+	periodFlags
+	check, target string
+	origin        results.Origin
+	format        format
 }
 
 func historyCommand(file *configFile) *cobra.Command {
@@ -43,8 +44,7 @@ func historyCommand(file *configFile) *cobra.Command {
 		},
 	}
 	formatFlag(command, &options.format)
-	command.Flags().StringVar(&options.from, "from", "24h", "the start: a `TIME` such as 2027-03-09, or 7d for seven days ago")
-	command.Flags().StringVar(&options.to, "to", "now", "the end, as a `TIME` in the same forms")
+	options.add(command, "24h", "now")
 	command.Flags().StringVar(&options.target, "target", "", "only this `TARGET`")
 	parsedFlag(command, &options.origin, "origin", "ORIGIN", "", yamlfile.OneOf(results.Scheduled, results.Adhoc), "only scheduled or only adhoc results")
 	return command
@@ -52,14 +52,11 @@ func historyCommand(file *configFile) *cobra.Command {
 
 func history(settings *config.Config, options historyOptions) error {
 	now := time.Now().In(settings.Timezone)
-	from, fromErr := units.ParseMoment(options.from, now)
-	to, toErr := units.ParseMoment(options.to, now)
-	if err := errors.Join(fromErr, toErr); err != nil {
+	period, err := options.period(health.Period{From: now.Add(-24 * time.Hour), To: now}, now)
+	if err != nil {
 		return err
 	}
-	if !from.Before(to) {
-		return fmt.Errorf("--from %s is not before --to %s; give an earlier --from", options.from, options.to)
-	}
+	from, to := period.From, period.To
 	known := checkNames(settings.Checks)
 	each := func(func(results.Result) error) error { return nil }
 	state, err := store.OpenExisting(settings.StateDir, quietLog(os.Stderr))
@@ -87,7 +84,7 @@ func history(settings *config.Config, options historyOptions) error {
 		return output.StreamResults(os.Stdout, each)
 	}
 	summary := &output.History{Check: options.check, Zone: settings.Timezone}
-	if err := each(func(result results.Result) error { summary.Add(result); return nil }); err != nil {
+	if err := each(func(result results.Result) error { summary.Add(health.Clean(result)); return nil }); err != nil {
 		return err
 	}
 	if summary.IsEmpty() {

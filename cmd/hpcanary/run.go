@@ -147,5 +147,8 @@ func (s *service) reload() {
 
 func (s *service) scrape() output.Scrape {
 	snapshot := s.daemon.Snapshot(time.Now())
-	return output.Scrape{States: snapshot.States, ControllerCalls: snapshot.ControllerCalls, StoreWorks: snapshot.StoreWorks, ReloadWorked: !s.reloadFailed.Load()}
+	return output.Scrape{
+		States: snapshot.States, ControllerCalls: snapshot.ControllerCalls, Controls: snapshot.Controls, Maintenance: snapshot.Maintenance,
+		StoreWorks: snapshot.StoreWorks, ReloadWorked: !s.reloadFailed.Load(),
+	}
 }

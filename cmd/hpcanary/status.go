@@ -9,9 +9,12 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/coverage"
+	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
+	"hpcanary/internal/report"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -38,19 +41,7 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 			if len(names) == 0 {
 				names = checkNames(settings.Checks)
 			}
-			rounds, covered, daemon, err := readState(settings, names)
-			if err != nil {
-				return err
-			}
-			now := time.Now().In(settings.Timezone)
-			states := plan.Twins().Blame(health.Current(names, rounds, now), health.Current(checkNames(settings.Checks), rounds, now))
-			summary := output.Summary{States: states, Now: now, Remark: "no daemon", Ages: true, Everything: verbose, Coverage: covered}
-			if daemon {
-				summary.Remark = "daemon running"
-			}
-			outcome := output.NewOutcome(summary.States)
-			outcome.Daemon, outcome.Coverage = &daemon, covered
-			return show(format, outcome, summary.Print)
+			return status(plan, names, format, verbose)
 		},
 	}
 	formatFlag(command, &format)
@@ -58,21 +49,61 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 	return command
 }
 
-func readState(settings *config.Config, checks []string) (rounds [][]results.Result, covered []coverage.Summary, daemon bool, err error) {
+func status(plan *probes.Plan, names []string, format format, verbose bool) error {
+	settings := plan.Config
+	summary := output.Summary{Now: time.Now().In(settings.Timezone), Remark: "no daemon", Ages: true, Everything: verbose}
+	var rounds [][]results.Result
 	state, err := store.OpenExisting(settings.StateDir, quietLog(os.Stderr))
-	if errors.Is(err, store.ErrEmpty) {
-		return nil, nil, false, nil
+	if err == nil {
+		defer state.Close()
+		rounds, err = state.LatestRounds(settings.Vantage)
 	}
-	if err != nil {
-		return nil, nil, false, err
+	if err != nil && !errors.Is(err, store.ErrEmpty) {
+		return err
 	}
-	defer state.Close()
-	for _, check := range checks {
-		ledger := coverage.Load(state, check)
-		if summary, known := ledger.Summarise(check); known {
-			covered = append(covered, summary)
+	summary.States = plan.Twins().Blame(health.Current(names, rounds, summary.Now), health.Current(checkNames(settings.Checks), rounds, summary.Now))
+	outcome := output.NewOutcome(summary.States)
+	if outcome.Daemon = new(state != nil && state.IsClaimed(store.Daemon)); *outcome.Daemon {
+		summary.Remark = "daemon running"
+	}
+	if state != nil {
+		for _, check := range names {
+			ledger := coverage.Load(state, check)
+			if covered, known := ledger.Summarise(check); known {
+				summary.Coverage = append(summary.Coverage, covered)
+			}
+		}
+		if outcome.Situation, err = situationOf(state, settings, summary.States); err != nil {
+			return err
 		}
 	}
-	rounds, err = state.LatestRounds(settings.Vantage)
-	return rounds, covered, state.IsClaimed(store.Daemon), err
+	if outcome.Coverage = summary.Coverage; *outcome.Daemon && len(settings.Controls) > 0 {
+		outcome.Controls = engine.Controls(state)
+	}
+	return show(format, outcome, func(screen output.Screen) {
+		summary.Print(screen)
+		outcome.Situation.Print(screen, summary.Now)
+	})
+}
+
+// situationOf reads the history only of the checks that are down, so that it costs little when all is well.
+func situationOf(state *store.Store, settings *config.Config, states []health.State) (situation output.Situation, err error) {
+	source := report.Source{Store: state, Vantage: settings.Vantage, Rules: settings.Rules, Now: time.Now()}
+	var down []string
+	for _, one := range states {
+		if health.Blocks(one.Verdict.Finding) {
+			down, source.Checks = append(down, one.Verdict.Check), checkNames(settings.Checks)
+		}
+	}
+	books, err := source.Open(down, health.Period{})
+	if err != nil {
+		return situation, err
+	}
+	for _, incident := range books.Incidents {
+		if incident.Standing == health.Open {
+			situation.Incidents = append(situation.Incidents, incident)
+		}
+	}
+	situation.Maintenance = books.InForce()
+	return situation, nil
 }

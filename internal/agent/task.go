@@ -82,7 +82,9 @@ func RunTasks(folder string, rank int, node string, out io.Writer) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		found[0].Target = node
+		if found[0].Target = node; task.Fabric == nil {
+			payload.NoteImage(&found[0])
+		}
 		if err := WriteReport(out, order.Token, Report{Node: node, Task: &i, Results: found}); err != nil {
 			return err
 		}
@@ -122,6 +124,7 @@ func (s *server) measure(ctx context.Context, reply *Reply) (err error) {
 		}
 	}
 	reply.Results = s.Measure.run(ctx, payload.Place{Nodes: 1}, env, s.policy.logPath())
+	payload.NoteImage(&reply.Results[0])
 	return nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/go-co-op/gocron/v2"
+	"github.com/jonboulle/clockwork"
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/store"
@@ -29,16 +30,21 @@ type Observer interface {
 // Daemon runs checks on their schedules. Apply and Stop are for one goroutine.
 type Daemon struct {
 	engine
-	observer     Observer
-	scheduler    gocron.Scheduler
-	release      func()
-	stopFlushing context.CancelFunc
-	background   sync.WaitGroup
-	storeFailing atomic.Bool
+	observer  Observer
+	scheduler gocron.Scheduler
+	release   func()
+	// stopFlushing ends what must outlast the rounds, and stopChores what must not.
+	stopFlushing, stopChores context.CancelFunc
+	background, chores       sync.WaitGroup
+	storeFailing             atomic.Bool
+	keepResults              atomic.Int64
+	pruneAfter               atomic.Pointer[time.Time]
 
-	plan   *probes.Plan
-	sites  map[string]*site
-	checks map[string]*scheduled
+	// applying guards the next three.
+	applying sync.Mutex
+	plan     *probes.Plan
+	sites    map[string]*site
+	checks   map[string]*scheduled
 
 	mu     sync.Mutex
 	names  []string
@@ -48,18 +54,25 @@ type Daemon struct {
 
 // NewDaemon claims the state folder, and refuses if another daemon has it. Nothing runs before Apply.
 func NewDaemon(vantage string, state *store.Store, observer Observer, log *slog.Logger) (*Daemon, error) {
+	return newDaemon(clockwork.NewRealClock(), vantage, state, observer, log)
+}
+
+func newDaemon(clock clockwork.Clock, vantage string, state *store.Store, observer Observer, log *slog.Logger) (*Daemon, error) {
 	release, err := state.Claim(store.Daemon)
 	if err != nil {
 		return nil, err
 	}
 	rounds, readErr := state.LatestRounds(vantage)
-	scheduler, schedulerErr := gocron.NewScheduler(gocron.WithLocation(time.UTC))
+	scheduler, schedulerErr := gocron.NewScheduler(gocron.WithLocation(time.UTC), gocron.WithClock(clock))
 	if err := errors.Join(readErr, schedulerErr); err != nil {
 		release()
 		return nil, err
 	}
 	d := &Daemon{
-		engine:   engine{store: state, log: log, vantage: vantage, origin: results.Scheduled, owner: store.Daemon, onResult: observer.Observe},
+		engine: engine{
+			store: state, log: log, vantage: vantage, origin: results.Scheduled, owner: store.Daemon, onResult: observer.Observe,
+			clock: clock, pulse: &pulse{last: time.Now()}, lookout: newLookout(nil),
+		},
 		observer: observer, scheduler: scheduler, release: release,
 		states: map[string]health.State{}, calls: map[string]*atomic.Int64{},
 	}
@@ -68,7 +81,12 @@ func NewDaemon(vantage string, state *store.Store, observer Observer, log *slog.
 			d.states[last.Verdict.Check] = last
 		}
 	}
-	var flushing context.Context
+	d.lookout.onChange = d.noteControls
+	var flushing, chores context.Context
+	chores, d.stopChores = context.WithCancel(context.Background())
+	for _, chore := range []func(context.Context){d.watchClock, d.watchControls, d.keepHouse} {
+		d.chores.Go(func() { chore(chores) })
+	}
 	flushing, d.stopFlushing = context.WithCancel(context.Background())
 	d.background.Go(func() { state.KeepFlushing(flushing, d.noteFlush) })
 	scheduler.Start()
@@ -91,14 +109,18 @@ type Snapshot struct {
 	States []health.State
 	// ControllerCalls counts our calls to each cluster's controller.
 	ControllerCalls map[string]int64
-	StoreWorks      bool
+	Controls        []health.Control
+	// Maintenance is in force.
+	Maintenance []health.Window
+	StoreWorks  bool
 }
 
 // Snapshot starts no probe.
 func (d *Daemon) Snapshot(now time.Time) Snapshot {
+	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	snapshot := Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: !d.storeFailing.Load()}
+	snapshot := Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: !d.storeFailing.Load(), Controls: d.lookout.latest(), Maintenance: health.InForce(overlay.Windows, now)}
 	for _, name := range d.names {
 		state, ran := d.states[name]
 		if !ran {
@@ -132,7 +154,7 @@ func (d *Daemon) blockerOf(check *probes.Check) string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, name := range check.Needs {
-		if state, ran := d.states[name]; ran && health.Blocks(state.At(time.Now()).Verdict.Finding) {
+		if state, ran := d.states[name]; ran && health.Blocks(state.At(d.clock.Now()).Verdict.Finding) {
 			return name
 		}
 	}
@@ -144,6 +166,9 @@ func (d *Daemon) blockerOf(check *probes.Check) string {
 func (d *Daemon) Stop(keepWaiting bool) {
 	const graceForJobs = 5 * time.Second
 	defer d.release()
+	d.stopChores()
+	d.chores.Wait()
+	d.pulse.stop()
 	_ = d.scheduler.Shutdown() // its tasks return at once, so it has nothing to time out on
 	for _, check := range d.checks {
 		if keepWaiting && check.InJob {

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jonboulle/clockwork"
+
 	"hpcanary/canary"
 	"hpcanary/config"
 	"hpcanary/internal/remote"
@@ -28,6 +30,10 @@ type engine struct {
 	// owner is the claim under which jobs are journalled.
 	owner      string
 	insistence remote.Insistence
+	// clock is the wall clock. Only a daemon has a pulse.
+	clock   clockwork.Clock
+	pulse   *pulse
+	lookout *lookout
 	// onResult sees every result that is recorded.
 	onResult func(result results.Result, measured bool)
 }

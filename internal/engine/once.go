@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/jonboulle/clockwork"
+
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/health"
@@ -65,7 +67,10 @@ func (o Once) open(state *store.Store, log *slog.Logger) *oneRun {
 	const lastLook = 5 * time.Second
 	r := &oneRun{
 		Once: o, sites: map[*config.Cluster]*site{}, due: time.Now().Add(o.Deadline - min(o.Deadline/5, lastLook)),
-		engine: &engine{store: state, log: log, vantage: o.Plan.Config.Vantage, origin: results.Adhoc, owner: "probe-" + agent.NewToken(), insistence: remote.RetryOnce},
+		engine: &engine{
+			store: state, log: log, vantage: o.Plan.Config.Vantage, origin: results.Adhoc, owner: "probe-" + agent.NewToken(), insistence: remote.RetryOnce,
+			clock: clockwork.NewRealClock(), lookout: newLookout(o.Plan.Config.Controls),
+		},
 		states: make([]health.State, len(o.Checks)), swept: make(chan struct{}), observed: make([]probes.Observation, len(o.Checks)),
 	}
 	if o.RetryLogin {

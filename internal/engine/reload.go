@@ -14,10 +14,16 @@ import (
 // Apply makes the plan the one that runs. Checks that have not changed are not
 // touched, and a changed one starts only after its old rounds have ended.
 func (d *Daemon) Apply(plan *probes.Plan) error {
+	d.applying.Lock()
+	defer d.applying.Unlock()
 	if old := d.plan; old != nil &&
 		(plan.Config.StateDir != old.Config.StateDir || plan.Config.Listen != old.Config.Listen || plan.Config.Vantage != old.Config.Vantage) {
 		return errors.New("state_dir, listen and vantage cannot change while running; restart hpcanary, or change them back")
 	}
+	if d.plan == nil || !slices.Equal(d.plan.Config.Controls, plan.Config.Controls) {
+		d.lookout.set(plan.Config.Controls)
+	}
+	d.keepResults.Store(int64(plan.Config.KeepResults))
 	oldSites := d.sites
 	d.plan, d.sites = plan, d.sitesFor(plan)
 	kept := map[string]*scheduled{}
@@ -71,9 +77,7 @@ func (d *Daemon) siteOf(check *probes.Check) *site {
 // retire stops the old checks, and forgets those that are not among the names from now on.
 func (d *Daemon) retire(old map[string]*scheduled, names []string) {
 	for _, check := range old {
-		if check.trigger != nil {
-			_ = d.scheduler.RemoveJob(check.trigger.ID()) // it cannot fail for a job that is there
-		}
+		check.dropTrigger()
 		check.halt(0)
 	}
 	for name, check := range old {

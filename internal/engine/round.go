@@ -6,6 +6,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hpcanary/internal/coverage"
@@ -25,6 +26,9 @@ type runner struct {
 	engine    *engine
 	site      *site
 	timetable timetable
+
+	// lastUp is when a probe that was up last began.
+	lastUp atomic.Pointer[time.Time]
 
 	mu      sync.Mutex
 	flights map[string]*flight
@@ -55,7 +59,7 @@ func (e *engine) newRunner(check *probes.Check, site *site) *runner {
 // is down. It passes the outcome to publish, in the order in which rounds began.
 // What an interrupted round finds is returned and not recorded.
 func (r *runner) round(ctx context.Context, round probes.Round, blocker string, publish func(health.State)) (state health.State, unfinished bool) {
-	started, own := time.Now(), make(chan struct{})
+	started, began, own := r.engine.clock.Now(), time.Now(), make(chan struct{})
 	defer close(own)
 	r.mu.Lock()
 	previous := r.previous
@@ -70,7 +74,8 @@ func (r *runner) round(ctx context.Context, round probes.Round, blocker string, 
 	tasks, err := r.findTasks(ctx, round, blocker)
 	if err != nil {
 		whole = &probes.Observation{Result: fault.Result(err)}
-		whole.Result.Seconds = units.Elapsed(time.Since(started))
+		r.doubt(ctx, &whole.Result, began)
+		whole.Result.Seconds = units.Elapsed(time.Since(began))
 	}
 	measured := whole != nil
 	for _, flight := range r.launch(ctx, tasks, round.Interval, own) {
@@ -83,7 +88,7 @@ func (r *runner) round(ctx context.Context, round probes.Round, blocker string, 
 		}
 	}
 	state.Targets = r.mergeShared(state.Targets, started)
-	state.Verdict = r.verdict(started, whole, state.Targets)
+	state.Verdict = r.verdict(started, time.Since(began), whole, state.Targets)
 	if _, ran := state.Verdict.Notes.Get("node"); r.InJob && (ran || len(state.Targets) > 0) {
 		coverage.Update(r.engine.store, r.Name, func(ledger *coverage.Ledger) { ledger.Note(state.Verdict, state.Targets) })
 	}
@@ -136,14 +141,19 @@ func (r *runner) launch(ctx context.Context, tasks []probes.Task, interval time.
 
 func (r *runner) fly(ctx context.Context, task probes.Task, flight *flight) {
 	defer close(flight.done)
-	started := time.Now()
+	started, began := r.engine.clock.Now(), time.Now()
+	stopLooking := r.engine.lookout.lookMidway(ctx, r.Timeout)
 	flight.Observation = r.observe(ctx, task)
+	stopLooking()
 	result := &flight.Result
 	if result.Seconds == 0 && !flight.Held {
-		result.Seconds = units.Elapsed(time.Since(started))
+		result.Seconds = units.Elapsed(time.Since(began))
+	}
+	if r.doubt(ctx, result, began); result.Reason == results.ReasonProber && !r.InJob {
+		flight.Parts = nil
 	}
 	if r.InJob {
-		started = time.Now() // a job's verdict holds from when it was seen
+		started = r.engine.clock.Now() // a job's verdict holds from when it was seen
 	}
 	limits := r.Limits
 	if len(flight.Parts) > 0 && task.Target == "" { // those limits are the parts', whose time leaves out the wait for a job
@@ -219,8 +229,8 @@ func (r *runner) land(result results.Result, seen probes.Observation) bool {
 }
 
 // verdict joins what was seen of the check as a whole, if anything, with its targets' results.
-func (r *runner) verdict(started time.Time, whole *probes.Observation, targets []results.Result) results.Result {
-	verdict := results.Result{Seconds: units.Elapsed(time.Since(started))}
+func (r *runner) verdict(started time.Time, took time.Duration, whole *probes.Observation, targets []results.Result) results.Result {
+	verdict := results.Result{Seconds: units.Elapsed(took)}
 	if whole != nil {
 		verdict = whole.Result
 		verdict.Notes = slices.Clone(verdict.Notes) // a round that overlaps this one may hold the same result

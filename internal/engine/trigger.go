@@ -8,7 +8,9 @@ import (
 
 	"github.com/go-co-op/gocron/v2"
 
+	"hpcanary/internal/health"
 	"hpcanary/probes"
+	"hpcanary/results"
 )
 
 // scheduled is a check with its trigger. gocron only says when: its own ways of
@@ -24,30 +26,74 @@ type scheduled struct {
 	state   sync.Mutex
 	halted  bool
 	running int
+	// extra is a start between those of the schedule.
+	extra *time.Timer
 }
 
 func (d *Daemon) schedule(check *probes.Check) (*scheduled, error) {
 	s := &scheduled{runner: d.newRunner(check, d.siteOf(check)), daemon: d}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
-	var err error
-	if check.Schedule.Cron != "" {
-		s.trigger, err = d.scheduler.NewJob(gocron.CronJob(check.Schedule.Cron, false), gocron.NewTask(s.start))
-	} else {
-		s.trigger, err = d.scheduler.NewJob(gocron.DurationJob(check.Schedule.Every), gocron.NewTask(s.start),
-			gocron.WithStartAt(gocron.WithStartDateTimePast(s.timetable.next(time.Now()))))
-	}
-	if err != nil {
+	if err := s.setTrigger(); err != nil {
 		return s, fmt.Errorf("cannot schedule %s: %w", check.Name, err)
 	}
 	d.forgetIfChanged(check)
 	d.mu.Lock()
 	last := d.states[check.Name].Verdict
 	d.mu.Unlock()
-	if delay, overdue := s.timetable.catchUp(last.Start, time.Now()); overdue || (check.InJob && d.hasWaitingJob(check)) {
-		timer := time.AfterFunc(delay, s.start)
-		context.AfterFunc(s.ctx, func() { timer.Stop() })
+	if delay, overdue := s.timetable.catchUp(last.Start, d.clock.Now()); overdue || (check.InJob && d.hasWaitingJob(check)) {
+		s.startAfter(delay)
 	}
 	return s, nil
+}
+
+// setTrigger has a cron schedule looked at each minute of UTC, since gocron drops the hour that autumn repeats.
+func (s *scheduled) setTrigger() (err error) {
+	s.dropTrigger()
+	clock, scheduler := s.daemon.clock, s.daemon.scheduler
+	if s.Schedule.Cron == "" {
+		s.trigger, err = scheduler.NewJob(gocron.DurationJob(s.Schedule.Every), gocron.NewTask(s.start),
+			gocron.WithStartAt(gocron.WithStartDateTimePast(s.timetable.next(clock.Now()))))
+		return err
+	}
+	s.trigger, err = scheduler.NewJob(gocron.CronJob("* * * * *", false), gocron.NewTask(func() {
+		if minute := clock.Now().Add(time.Second).Truncate(time.Minute); s.timetable.next(minute.Add(-time.Second)).Equal(minute) {
+			s.start()
+		}
+	}))
+	return err
+}
+
+func (s *scheduled) dropTrigger() {
+	if s.trigger != nil {
+		_ = s.daemon.scheduler.RemoveJob(s.trigger.ID()) // it cannot fail for a job that is there
+	}
+}
+
+// startAfter takes the place of any extra start that is still to come.
+func (s *scheduled) startAfter(delay time.Duration) {
+	s.state.Lock()
+	defer s.state.Unlock()
+	if s.dropExtra(); !s.halted {
+		s.extra = time.AfterFunc(delay, s.start)
+	}
+}
+
+// dropExtra needs the state's lock.
+func (s *scheduled) dropExtra() {
+	if s.extra != nil {
+		s.extra.Stop()
+	}
+}
+
+// hasten looks again soon at a check that is failing, so that the end of its outage is known closely.
+func (s *scheduled) hasten(verdict results.Result, took time.Duration) {
+	if s.WhileFailing == 0 || verdict.Status != results.Fail {
+		return
+	}
+	now := s.daemon.clock.Now()
+	if delay := max(s.WhileFailing-took, s.WhileFailing/4); s.timetable.next(now).Sub(now) > delay+s.WhileFailing/2 {
+		s.startAfter(delay)
+	}
 }
 
 // forgetIfChanged keeps what other settings found from standing for a check's present ones.
@@ -86,7 +132,11 @@ func (s *scheduled) start() {
 	s.rounds.Go(func() {
 		for again := true; again; again = s.goesOn(again) {
 			round := probes.Round{Due: time.Now().Add(s.Schedule.Interval(time.Now())), Progress: func(string) {}}
-			_, again = s.round(s.ctx, round, s.daemon.blockerOf(s.Check), s.daemon.publish)
+			began := time.Now()
+			_, again = s.round(s.ctx, round, s.daemon.blockerOf(s.Check), func(state health.State) {
+				s.daemon.publish(state)
+				s.hasten(state.Verdict, time.Since(began))
+			})
 			if s.InJob { // these results are rare, and their jobs are gone
 				s.daemon.noteFlush(s.engine.store.Flush())
 			}
@@ -109,5 +159,6 @@ func (s *scheduled) halt(grace time.Duration) {
 	s.state.Lock()
 	defer s.state.Unlock()
 	s.halted = true
+	s.dropExtra()
 	time.AfterFunc(grace, s.cancel)
 }

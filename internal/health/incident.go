@@ -65,6 +65,9 @@ func (i Incident) Period() Period {
 	return Period{i.FirstBad, Later(i.Until, i.FirstBad.Add(time.Millisecond))}
 }
 
+// Seen runs from its first failure to just past its last, and so stays inside it whatever comes next.
+func (i Incident) Seen() Period { return Period{i.FirstBad, i.LastBad.Add(time.Millisecond)} }
+
 // Shadow is the time in which a check that needs this one fails on its account. That begins
 // before the first failure was seen, since the fault did.
 func (i Incident) Shadow(rule rules.Check) Period {

@@ -25,7 +25,8 @@ type Outcome struct {
 	Daemon  *bool            `json:"daemon,omitempty"`
 	Checks  []checkOutcome   `json:"checks"`
 	Results []results.Result `json:"results"`
-	// Only status has Coverage, and only probe the others.
+	// Only status has the Situation and Coverage, and only probe the others.
+	Situation
 	Coverage   []coverage.Summary   `json:"coverage,omitempty"`
 	Decision   *decision.Decision   `json:"decision,omitempty"`
 	Comparison *decision.Comparison `json:"comparison,omitempty"`

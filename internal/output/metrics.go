@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -106,8 +107,11 @@ func (m *Metrics) Forget(check string) {
 
 // Scrape is what the gauges are made from.
 type Scrape struct {
-	States                   []health.State
-	ControllerCalls          map[string]int64
+	States          []health.State
+	ControllerCalls map[string]int64
+	Controls        []health.Control
+	// Maintenance is in force.
+	Maintenance              []health.Window
 	StoreWorks, ReloadWorked bool
 }
 
@@ -203,5 +207,16 @@ func writeOwnHealth(out io.Writer, scrape Scrape) {
 	for cluster, count := range scrape.ControllerCalls {
 		calls.add(float64(count), "cluster", cluster)
 	}
-	writeAll(out, build, reload, store, calls)
+	controls := gauge("control_up", "Whether a control outside the cluster can be reached.")
+	for _, control := range scrape.Controls {
+		if control.Status != "" {
+			controls.add(oneIf(control.Status.Up()), "target", control.Target)
+		}
+	}
+	maintenance := gauge("check_in_maintenance", "1 while a maintenance window covers the check.")
+	for _, state := range scrape.States {
+		check := state.Verdict.Check
+		maintenance.add(oneIf(slices.ContainsFunc(scrape.Maintenance, func(window health.Window) bool { return window.Covers(check) })), "check", check)
+	}
+	writeAll(out, build, reload, store, calls, controls, maintenance)
 }

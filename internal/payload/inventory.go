@@ -30,9 +30,8 @@ func readText(file string) string {
 
 var osReleaseLine = regexp.MustCompile(`(?m)^(?:PRETTY_NAME|IMAGE_ID|IMAGE_VERSION|BUILD_ID)=["']?([^"'\n]+)`)
 
-// Inventory describes this node in notes.
-func Inventory() results.Result {
-	result := results.Result{Finding: fault.Pass("")}
+// NoteImage adds this node's kernel and system, by which its failures can be told from other nodes'.
+func NoteImage(result *results.Result) {
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
 		result.Notes.Set("kernel", unix.ByteSliceToString(name.Release[:]))
@@ -42,6 +41,12 @@ func Inventory() results.Result {
 		image = append(image, match[1])
 	}
 	result.Notes.Set("os", strings.Join(image, " "))
+}
+
+// Inventory describes this node in notes.
+func Inventory() results.Result {
+	result := results.Result{Finding: fault.Pass("")}
+	NoteImage(&result)
 	// The job's own share of the CPUs says nothing about the node.
 	if online, err := hostlist.Expand("[" + readText("/sys/devices/system/cpu/online") + "]"); err == nil {
 		result.Notes.Set("cpus", fmt.Sprint(len(online)))

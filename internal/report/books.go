@@ -103,6 +103,9 @@ func (b *Books) During(period health.Period) []health.Incident {
 	return found
 }
 
+// InForce lists the maintenance of this moment.
+func (b *Books) InForce() []health.Window { return health.InForce(b.overlay.Windows, b.Now) }
+
 func (b *Books) scheduled(check string) []health.Period {
 	return health.Scheduled(b.overlay.Windows, check, b.Rules.Notice.Duration())
 }

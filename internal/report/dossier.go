@@ -9,6 +9,7 @@ import (
 	"hpcanary/internal/clue"
 	"hpcanary/internal/health"
 	"hpcanary/internal/ledger"
+	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -23,6 +24,8 @@ type Dossier struct {
 	Failed []string `json:"failed_targets"`
 	Passed []string `json:"passed_targets"`
 	Pruned bool     `json:"pruned"`
+	// FailedNodes are those of Failed that are neither links nor storage targets.
+	FailedNodes []string `json:"-"`
 	// Error is the first failure, as it was recorded.
 	Error string `json:"error"`
 	// Working are the checks that stayed up, and Failing those that did not, and do not need this one.
@@ -80,12 +83,15 @@ func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, fa
 		if target.Status == results.Fail && d.Pruned {
 			d.Error, d.Pruned = health.Naming(target), false
 		}
+		if target.Status == results.Fail && !failed[target.Target] && scope.Of(target) == scope.Node {
+			d.FailedNodes = append(d.FailedNodes, target.Target)
+		}
 		if target.Status != results.Unknown {
 			failed[target.Target] = failed[target.Target] || target.Status == results.Fail
 		}
 	}
-	if node, ran := verdict.Notes.Get("node"); ran && len(targets) == 0 {
-		failed[node] = true
+	if node, ran := verdict.Notes.Get("node"); ran && len(targets) == 0 && !failed[node] {
+		failed[node], d.FailedNodes = true, append(d.FailedNodes, node)
 	}
 	d.Pruned = false
 }

@@ -63,7 +63,7 @@ func (b *Books) line(name string, of views, outages []Outage) Line {
 		Up: Millis(seen.Up()), Down: Millis(raw(seen)[ledger.Down]), Scheduled: Millis(seen[ledger.Scheduled]), Unknown: Millis(seen.Unknown()), Busy: Millis(seen[ledger.Busy]),
 		Ratios:   b.ratios(name, raw(seen), raw(best), raw(worst)),
 		Adjusted: Adjusted{Millis(seen[ledger.Excused]), Millis(of.disputed.Tally(b.period)[ledger.Excused]), b.ratios(name, seen, best, worst)},
-		Outages:  []Outage{}, timeline: of.seen,
+		Outages:  []Outage{}, Timeline: of.seen,
 	}
 	for _, outage := range outages {
 		if outage.Down = Millis(raw(of.seen.Tally(health.Period{From: outage.FirstBad, To: outage.Until}))[ledger.Down]); outage.Down > 0 {
@@ -150,7 +150,7 @@ func (b *Books) checkLine(check string, incidents []health.Incident) (Line, view
 		}
 	}
 	line := b.line(check, seen, outages)
-	line.Check, line.Timeouts, line.trend = check, account.Timings.Timeouts, account.Trend
+	line.Check, line.Timeouts, line.Trend = check, account.Timings.Timeouts, account.Trend
 	if count := ledger.CountJobs(account.Jobs, b.period); count != (ledger.JobCount{}) {
 		line.Jobs = &Jobs{count, ledger.Ratio{Part: int64(count.Passed), Whole: int64(count.Passed + count.Failed)}}
 	}

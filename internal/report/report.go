@@ -83,8 +83,16 @@ type Line struct {
 	Latency   []Latency  `json:"latency,omitempty"`
 	Timeouts  int64      `json:"timeouts"`
 
-	timeline ledger.Timeline
-	trend    []store.DayTimes
+	Timeline ledger.Timeline  `json:"-"`
+	Trend    []store.DayTimes `json:"-"`
+}
+
+// Headline gives the raw and the adjusted figures that a target is held against: those in node-hours, if it has any.
+func (l Line) Headline() (plain, adjusted Ratios) {
+	if l.NodeHours != nil {
+		return l.NodeHours.Ratios, l.NodeHours.Adjusted
+	}
+	return l.Ratios, l.Adjusted.Ratios
 }
 
 // Name is the check's or the service's.
@@ -177,9 +185,6 @@ func (b *Books) Report(names []string) Report {
 	}
 	return report
 }
-
-// Windows lists all maintenance.
-func (b *Books) Windows() []health.Window { return b.overlay.Windows }
 
 // Judge finds an overrun in the checks that have been read.
 func (b *Books) Judge(window health.Window) Window {

@@ -7,11 +7,14 @@ import (
 )
 
 // ParseMoment reads a date, a date with a time, "now", or a length of time
-// before now. A moment that names no zone is in the zone of now.
+// before now or, after a plus, from now. A moment that names no zone is in the zone of now.
 func ParseMoment(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	if strings.EqualFold(text, "now") {
 		return now, nil
+	}
+	if ahead, err := ParseDuration(strings.TrimPrefix(text, "+")); err == nil && strings.HasPrefix(text, "+") {
+		return now.Add(ahead), nil
 	}
 	if ago, err := ParseDuration(text); err == nil {
 		return now.Add(-ago), nil

@@ -1,0 +1,203 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/output"
+	"hpcanary/internal/process"
+	"hpcanary/internal/report"
+	"hpcanary/internal/rules"
+	"hpcanary/internal/store"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/probes"
+)
+
+type incidentOptions struct {
+	sourceFlags
+	file   *configFile
+	format format
+}
+
+func incidentCommand(file *configFile) *cobra.Command {
+	return group("incident", "List incidents, look into one, or note who is responsible", incidentListCommand(file), incidentShowCommand(file), incidentNoteCommand(file))
+}
+
+func newIncidentOptions(command *cobra.Command, file *configFile) *incidentOptions {
+	options := &incidentOptions{file: file}
+	options.add(command)
+	formatFlag(command, &options.format)
+	return options
+}
+
+func (o *incidentOptions) withBooks(work func(*probes.Plan, *report.Books) error) error {
+	plan, err := o.file.read()
+	if err != nil {
+		return err
+	}
+	source, err := o.open(plan.Config)
+	if err != nil {
+		return err
+	}
+	defer closeSource(source)
+	books, err := source.Open(nil, health.Period{})
+	if err != nil {
+		return err
+	}
+	return work(plan, books)
+}
+
+func incidentListCommand(file *configFile) *cobra.Command {
+	var when periodFlags
+	var onlyOpen bool
+	command := &cobra.Command{Use: "list [CHECK...]", Short: "List incidents, oldest first"}
+	options := newIncidentOptions(command, file)
+	when.add(command, "all", "all")
+	command.Flags().BoolVar(&onlyOpen, "open", false, "only those that have not closed")
+	command.RunE = func(_ *cobra.Command, names []string) error {
+		return options.withBooks(func(_ *probes.Plan, books *report.Books) error {
+			period, err := when.period(health.AllTime(), books.Now.In(books.Rules.Zone()))
+			if err = errors.Join(err, requireKnown("check", names, books.Checks)); err != nil {
+				return err
+			}
+			found := slices.DeleteFunc(books.During(period), func(incident health.Incident) bool {
+				touches := func(name string) bool { return name == incident.Check || slices.Contains(incident.Blocked, name) }
+				return (onlyOpen && incident.Standing == health.Closed) || (len(names) > 0 && !slices.ContainsFunc(names, touches))
+			})
+			if options.format == formatJSON {
+				return output.WriteJSON(os.Stdout, struct {
+					Incidents []health.Incident `json:"incidents"`
+				}{found})
+			}
+			output.PrintIncidents(output.NewScreen(os.Stdout), found, books.Rules.Zone(), books.Now, when.from+when.to != "")
+			return nil
+		})
+	}
+	return command
+}
+
+// findIncident takes an id, a check's name for its latest, or nothing for the latest that is open, or else the latest.
+func findIncident(books *report.Books, args []string) (health.Incident, error) {
+	wanted := strings.Join(args, "")
+	var latest health.Incident
+	for _, incident := range slices.Backward(books.Incidents) {
+		if incident.ID == wanted || incident.Check == wanted || (wanted == "" && incident.Standing == health.Open) {
+			return incident, nil
+		}
+		if latest.ID == "" {
+			latest = incident
+		}
+	}
+	switch {
+	case latest.ID == "":
+		return latest, errors.New("there has been no incident; hpcanary status shows how the checks stand")
+	case wanted != "":
+		return latest, fmt.Errorf("no incident has the id or the check %q; see hpcanary incident list", wanted)
+	}
+	return latest, nil
+}
+
+func incidentShowCommand(file *configFile) *cobra.Command {
+	command := &cobra.Command{
+		Use: "show [ID|CHECK]", Short: "Show an incident, and what its failures have in common", Args: cobra.MaximumNArgs(1),
+		Example: "  hpcanary incident show\n  hpcanary incident show login-20270309-020300",
+	}
+	options := newIncidentOptions(command, file)
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		named := file.path != ""
+		return options.withBooks(func(plan *probes.Plan, books *report.Books) error {
+			incident, err := findIncident(books, args)
+			if err != nil {
+				return err
+			}
+			var check *probes.Check
+			var groupOf func(string) string
+			if at := slices.IndexFunc(plan.Checks, func(check *probes.Check) bool { return check.Name == incident.Check }); at >= 0 {
+				if check = plan.Checks[at]; check.Cluster != nil {
+					groupOf = check.Cluster.GroupOf
+				}
+			}
+			dossier, err := books.Dossier(incident, groupOf)
+			if err != nil {
+				return err
+			}
+			if dossier.Command = repeatCommand(check, dossier.FailedNodes); named && check != nil {
+				dossier.Command += " --config " + shellWord(file.path)
+			}
+			if options.format == formatJSON {
+				return output.WriteJSON(os.Stdout, dossier)
+			}
+			output.PrintDossier(output.NewScreen(os.Stdout), dossier, books.Rules.Zone())
+			return nil
+		})
+	}
+	return command
+}
+
+// repeatCommand is empty for a check that is not in the config.
+func repeatCommand(check *probes.Check, failed []string) string {
+	if check == nil {
+		return ""
+	}
+	if check.Sweep == nil || len(failed) == 0 || slices.ContainsFunc(failed, func(name string) bool { return !isPlainWord(name) }) {
+		return "hpcanary probe " + check.Name
+	}
+	return "hpcanary probe " + check.Name + " --nodes " + shellWord(hostlist.Fold(failed))
+}
+
+func isPlainWord(text string) bool { return regexp.MustCompile(`^[\w/.][\w/.-]*$`).MatchString(text) }
+
+func shellWord(text string) string {
+	if isPlainWord(text) {
+		return text
+	}
+	return process.Quote(text)
+}
+
+func incidentNoteCommand(file *configFile) *cobra.Command {
+	var note health.Note
+	command := &cobra.Command{
+		Use:   "note ID --responsible site|vendor|outside --why TEXT",
+		Short: "Add who is held responsible for an incident",
+		Long: `Add a note to an incident. Notes are never changed or removed, and the latest counts.
+Reports show the raw figures beside those that the notes adjust.`,
+		Example: `  hpcanary incident note login-20270309-020300 --responsible outside --why "campus DNS was down"`,
+	}
+	options := newIncidentOptions(command, file)
+	parsedFlag(command, &note.Responsible, "responsible", "site|vendor|outside", "", yamlfile.OneOf(rules.Parties()...), "who is held responsible")
+	parsedFlag(command, &note.Why, "why", "TEXT", "", parseWords, "the grounds, with any ticket's number")
+	parsedFlag(command, &note.By, "by", "NAME", "", parseWords, "who says so (default: this account)")
+	command.Flags().BoolVar(&note.Disputed, "disputed", false, "another party does not agree, so it adjusts no figure")
+	command.RunE = func(_ *cobra.Command, args []string) error {
+		if len(args) != 1 || note.Responsible == "" || note.Why == "" {
+			return errors.New("a note needs an incident's id, --responsible and --why; see hpcanary incident note --help")
+		}
+		return options.withBooks(func(_ *probes.Plan, books *report.Books) error {
+			incident, err := findIncident(books, args)
+			if err != nil {
+				return err
+			}
+			note.Check, note.Vantage, note.Period = incident.Check, books.Vantage, incident.Seen()
+			note.By, note.Written = cmp.Or(note.By, whoAmI()), books.Now.Truncate(time.Millisecond).UTC()
+			if err := books.Store.AddOverlay(store.Overlay{Notes: []health.Note{note}}); err != nil {
+				return err
+			}
+			if options.format == formatJSON {
+				return output.WriteJSON(os.Stdout, note)
+			}
+			fmt.Printf("Noted on %s: %s\n%s\n", incident.ID, output.DescribeNote(note, books.Rules.Zone()), output.DescribeEffect(note, books.Rules))
+			return nil
+		})
+	}
+	return command
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/output"
+	"hpcanary/internal/report"
+	"hpcanary/internal/rules"
+	"hpcanary/internal/store"
+	"hpcanary/internal/yamlfile"
+)
+
+const formatCSV, formatHTML format = "csv", "html"
+
+type reportOptions struct {
+	sourceFlags
+	periodFlags
+	month, input string
+	format       format
+}
+
+func reportCommand(file *configFile) *cobra.Command {
+	var options reportOptions
+	command := &cobra.Command{
+		Use:   "report [CHECK|SERVICE...]",
+		Short: "Give availability, outages and latency over a period",
+		Long: `Give the figures of a month or of any period, weighted by time. Only scheduled
+results count, and time that the prober did not see is unknown.`,
+		Example: `  hpcanary report
+  hpcanary report --month last --format html > last-month.html
+  hpcanary report login --from 2027-03-01 --to 2027-03-08 --format json
+  hpcanary report --input march.jsonl --month 2027-03`,
+		RunE: func(_ *cobra.Command, names []string) error {
+			if options.input != "" {
+				return options.reportOnFile(names)
+			}
+			plan, err := file.read()
+			if err != nil {
+				return err
+			}
+			source, err := options.open(plan.Config)
+			if err != nil {
+				return err
+			}
+			defer closeSource(source)
+			return options.report(source, names)
+		},
+	}
+	command.Flags().StringVar(&options.month, "month", "", "a `MONTH` such as 2027-03, or last (default: this one, so far)")
+	options.periodFlags.add(command, "the start of the month", "now")
+	options.sourceFlags.add(command)
+	command.Flags().StringVar(&options.input, "input", "", "compute it from the export in `FILE` alone, without a config")
+	parsedFlag(command, &options.format, "format", "text|json|csv|html", "text", yamlfile.OneOf(formatText, formatJSON, formatCSV, formatHTML), "how to print")
+	return command
+}
+
+// reportOnFile imports into a folder of its own, so that the same code computes the figures.
+func (o reportOptions) reportOnFile(names []string) error {
+	folder, err := os.MkdirTemp("", "hpcanary-report-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
+	state, err := store.Open(folder, quietLog(os.Stderr))
+	if err != nil {
+		return err
+	}
+	defer state.Close()
+	const unnamed = "unnamed"
+	if _, err := importFile(state, o.input, unnamed, nil); err != nil {
+		return err
+	}
+	source := report.Source{Store: state, Vantage: unnamed, Rules: rules.Default(), RulesFrom: "defaults", Now: time.Now()}
+	if overlay, err := state.Overlay(); err == nil && overlay.Rules != nil {
+		o.rules = rulesOfImport
+	}
+	if err := o.choose(&source, false); err != nil {
+		return err
+	}
+	return o.report(source, names)
+}
+
+func (o reportOptions) report(source report.Source, names []string) error {
+	known := slices.Clone(source.Checks)
+	for _, service := range source.Rules.Services {
+		known = append(known, service.Name)
+	}
+	period, err := o.choosePeriod(source)
+	if err = errors.Join(err, requireKnown("check or service", names, known)); err != nil {
+		return err
+	}
+	books, err := source.Open(names, period)
+	if err != nil {
+		return err
+	}
+	switch figures := books.Report(names); o.format {
+	case formatJSON:
+		return output.WriteJSON(os.Stdout, figures)
+	case formatCSV:
+		return output.WriteReportCSV(os.Stdout, figures)
+	case formatHTML:
+		return output.WriteReportHTML(os.Stdout, figures)
+	default:
+		output.PrintReport(output.NewScreen(os.Stdout), figures)
+		return nil
+	}
+}
+
+// choosePeriod ends the month that is under way now, since its future is not unknown time.
+func (o reportOptions) choosePeriod(source report.Source) (period health.Period, err error) {
+	now := source.Now.In(source.Rules.Zone())
+	period.From, period.To = source.Rules.MonthOf(now)
+	switch month, parseErr := time.Parse("2006-01", o.month); {
+	case o.month != "" && o.from+o.to != "":
+		return period, errors.New("--month and --from or --to both say when; keep one of the two")
+	case o.month == "" || o.month == "this":
+	case o.month == "last":
+		period.From, period.To = source.Rules.MonthOf(period.From.Add(-time.Second))
+	case parseErr != nil || !health.AllTime().Holds(month):
+		return period, fmt.Errorf("--month: %q is not a month; write it as in 2027-03, or last", o.month)
+	default:
+		period.From, period.To = source.Rules.Month(month.Year(), month.Month())
+	}
+	if period.Holds(now) {
+		period.To = now
+	}
+	return o.period(period, now)
+}

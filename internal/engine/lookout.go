@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"hpcanary/internal/address"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/health"
+	"hpcanary/internal/store"
+	"hpcanary/results"
+)
+
+const (
+	controlTimeout = 3 * time.Second
+	controlsMemo   = "controls"
+)
+
+// lookout tries the controls, to tell a cluster that is cut off from a prober that is.
+type lookout struct {
+	dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// onChange, if set, is told of the controls whenever one fails or recovers.
+	onChange func([]health.Control)
+
+	// looking is held through a look, so that many failures share one.
+	looking           sync.Mutex
+	mu                sync.Mutex
+	controls          []health.Control
+	lookedAt, blindAt time.Time
+}
+
+func newLookout(controls []address.Endpoint) *lookout {
+	l := &lookout{dial: new(net.Dialer).DialContext}
+	l.set(controls)
+	return l
+}
+
+func (l *lookout) set(controls []address.Endpoint) {
+	l.looking.Lock()
+	defer l.looking.Unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.controls, l.lookedAt, l.blindAt = nil, time.Time{}, time.Time{}
+	for _, control := range controls {
+		l.controls = append(l.controls, health.Control{Target: control.String()})
+	}
+}
+
+func (l *lookout) latest() []health.Control {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.controls
+}
+
+// look makes do with one that ended less than a second before it was asked for.
+func (l *lookout) look(ctx context.Context) {
+	asked := time.Now()
+	l.looking.Lock()
+	defer l.looking.Unlock()
+	before := l.latest()
+	if len(before) == 0 || asked.Sub(l.lookedAt) < time.Second {
+		return
+	}
+	limited, cancel := context.WithTimeout(ctx, controlTimeout)
+	defer cancel()
+	controls := slices.Clone(before)
+	var all sync.WaitGroup
+	for i := range controls {
+		all.Go(func() {
+			conn, err := l.dial(limited, "tcp", controls[i].Target)
+			if controls[i].Status = results.Fail; err == nil {
+				controls[i].Status = results.Pass
+				_ = conn.Close()
+			}
+		})
+	}
+	if all.Wait(); ctx.Err() != nil {
+		return
+	}
+	l.mu.Lock()
+	if l.controls, l.lookedAt = controls, time.Now(); health.IsBlind(controls) {
+		l.blindAt = l.lookedAt
+	}
+	l.mu.Unlock()
+	if l.onChange != nil && !slices.Equal(before, controls) {
+		l.onChange(controls)
+	}
+}
+
+// blindSince reports whether a look that ended after the moment, or the latest, reached no control.
+func (l *lookout) blindSince(ctx context.Context, moment time.Time) bool {
+	l.look(ctx)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return health.IsBlind(l.controls) || l.blindAt.After(moment)
+}
+
+// lookMidway catches an uplink that is back by the time that a probe has timed out.
+func (l *lookout) lookMidway(ctx context.Context, timeout time.Duration) (stop func()) {
+	if len(l.latest()) == 0 {
+		return func() {}
+	}
+	timer := time.AfterFunc(min(timeout/2, 2*time.Second), func() { l.look(ctx) })
+	return func() { timer.Stop() }
+}
+
+// doubt turns a finding unknown if the prober's own trouble explains it. A target of the same
+// check that has just answered shows that the way out is open, whatever the controls do.
+func (r *runner) doubt(ctx context.Context, result *results.Result, began time.Time) {
+	switch {
+	case !r.InJob && r.engine.pulse.skippedSince(began):
+		*result = fault.Result(fault.Unknown(results.ReasonProber, "", "this prober stood still while the probe was under way"))
+	case result.Status.Up():
+		if !r.InJob { // its rounds may follow one another at once
+			r.lastUp.Store(&began)
+		}
+	case health.MayBeOurNetwork(result.Finding) && r.engine.lookout.blindSince(ctx, health.Later(began, time.Now().Add(-r.Timeout-controlTimeout))):
+		if last := r.lastUp.Load(); last == nil || last.Before(began.Add(-sameRound)) {
+			var names []string
+			for _, control := range r.engine.lookout.latest() {
+				names = append(names, control.Target)
+			}
+			result.Finding = fault.Unknown(results.ReasonProber, result.Phase,
+				"this prober is blind: it reaches none of its controls ("+strings.Join(names, ", ")+") either; "+result.Message).Finding
+		}
+	}
+}
+
+// sameRound is how far apart a round's first targets may start.
+const sameRound = 100 * time.Millisecond
+
+func (d *Daemon) noteControls(controls []health.Control) {
+	for _, control := range controls {
+		level := slog.LevelInfo
+		if control.Status != results.Pass {
+			level = slog.LevelWarn
+		}
+		d.log.Log(context.Background(), level, "control", "target", control.Target, "status", control.Status)
+	}
+	text, _ := json.Marshal(controls) // it holds only strings
+	d.store.Remember(controlsMemo, text)
+}
+
+// Controls are as the daemon last saw them.
+func Controls(state *store.Store) (controls []health.Control) {
+	_ = json.Unmarshal(state.Recall(controlsMemo), &controls) // without the memo there are none
+	return controls
+}

@@ -1,0 +1,243 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/clue"
+	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/report"
+	"hpcanary/internal/rules"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+const toMinute, toSecond = "2006-01-02 15:04", "2006-01-02 15:04:05"
+
+func stamp(moment time.Time, zone *time.Location, layout string) string {
+	if moment.IsZero() {
+		return "-"
+	}
+	return moment.In(zone).Format(layout)
+}
+
+// lasted runs to the first good verdict, or for as long as the failures are known to have held.
+func lasted(incident health.Incident, now time.Time) string {
+	end := cmp.Or(incident.FirstGood, incident.Until)
+	if incident.Standing == health.Open && now.After(incident.FirstBad) {
+		end = now
+	}
+	return units.FormatWholeSeconds(end.Sub(incident.FirstBad))
+}
+
+func gistOf(incident health.Incident) string {
+	parts := []string{cmp.Or(cause(incident.Finding), "failed")}
+	if incident.Flapping {
+		parts = append(parts, "flapping")
+	}
+	if len(incident.Blocked) > 0 {
+		parts = append(parts, fmt.Sprint(len(incident.Blocked), " blocked"))
+	}
+	if note, noted := incident.Ruling(); noted {
+		parts = append(parts, ruling(note))
+	}
+	return strings.Join(parts, "; ")
+}
+
+func ruling(note health.Note) string {
+	if note.Disputed {
+		return string(note.Responsible) + ", disputed"
+	}
+	return string(note.Responsible)
+}
+
+// PrintIncidents lists the latest and those that have not closed, unless all are asked for.
+func PrintIncidents(screen Screen, incidents []health.Incident, zone *time.Location, now time.Time, all bool) {
+	const most = 30
+	if len(incidents) == 0 {
+		fmt.Fprintln(screen.Out, "There are no such incidents.")
+		return
+	}
+	var rows [][]string
+	for i, incident := range incidents {
+		if state := string(incident.Standing); all || i >= len(incidents)-most || incident.Standing != health.Closed {
+			if incident.Standing == health.Open {
+				state = strings.ToUpper(state)
+			}
+			rows = append(rows, []string{incident.ID, stamp(incident.FirstBad, zone, toMinute), lasted(incident, now), state, gistOf(incident)})
+		}
+	}
+	screen.Table([]string{"INCIDENT", "BEGAN", "LASTED", "STATE", "CAUSE"}, rows)
+	if len(rows) < len(incidents) {
+		fmt.Fprintf(screen.Out, "... and %d earlier; see them with --from\n", len(incidents)-len(rows))
+	}
+}
+
+// PrintDossier puts first what someone who has just been woken needs.
+func PrintDossier(screen Screen, d report.Dossier, zone *time.Location) {
+	const column = 12
+	status := map[health.Standing]results.Status{health.Open: results.Fail, health.Unseen: results.Unknown, health.Recovering: results.Warn, health.Closed: results.Pass}[d.Standing]
+	fmt.Fprintf(screen.Out, "%s  %s: %s  (%s)\n\n", screen.paint(status, strings.ToUpper(string(d.Standing))), d.Check, cmp.Or(cause(d.Finding), "failed"), d.ID)
+	each := func(label string, texts ...string) {
+		for _, text := range slices.DeleteFunc(texts, func(text string) bool { return text == "" }) {
+			screen.labelled(label, column, text)
+			label = ""
+		}
+	}
+	each("Error", d.Error)
+	each("Scope", scopeOf(d))
+	var clues, failing, notes []string
+	for _, found := range d.Clues {
+		clues = append(clues, found.Text)
+	}
+	each("In common", clues...)
+	for _, other := range d.Failing {
+		failing = append(failing, fmt.Sprintf("%s (%s, %s)", other.Check, cmp.Or(string(other.Reason), "failed"), clue.Lag(other.Since.Sub(d.FirstBad))))
+	}
+	each("Also down", listOf(failing))
+	each("Blocked", listOf(d.Blocked))
+	each("Still up", listOf(slices.DeleteFunc(append([]string{hostlist.Fold(d.Passed)}, d.Working...), func(name string) bool { return name == "" })))
+	each("Repeat", strings.ReplaceAll(d.Command, " ", glue))
+	fmt.Fprintln(screen.Out)
+	const layout = toSecond + " MST"
+	each("Last good", stamp(d.LastGood, zone, layout))
+	each("First bad", stamp(d.FirstBad, zone, layout))
+	each("Last bad", stamp(d.LastBad, zone, layout))
+	each("First good", stamp(d.FirstGood, zone, layout))
+	down := units.FormatWholeSeconds(d.Down.Duration())
+	if d.Outages > 1 {
+		down += fmt.Sprintf(", in %d outages", d.Outages)
+	}
+	if d.Flapping {
+		down += "; flapping"
+	}
+	each("Down", down)
+	for _, note := range d.Notes {
+		notes = append(notes, DescribeNote(note, zone))
+	}
+	each("Notes", notes...)
+}
+
+func listOf(names []string) string {
+	const most = 12
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+func scopeOf(d report.Dossier) string {
+	switch {
+	case d.Pruned:
+		return "not known: the raw results have been pruned"
+	case len(d.Failed) == 0:
+		return "the check as a whole"
+	case len(d.Passed) == 0 && len(d.Failed) > 1:
+		return fmt.Sprintf("all %d targets that were tried: %s", len(d.Failed), plaintext.Cut(hostlist.Fold(d.Failed), 400))
+	}
+	return fmt.Sprintf("%d of %s: %s", len(d.Failed), plaintext.Plural(len(d.Failed)+len(d.Passed), "target"), plaintext.Cut(hostlist.Fold(d.Failed), 400))
+}
+
+// DescribeNote is a note on one line.
+func DescribeNote(note health.Note, zone *time.Location) string {
+	return fmt.Sprintf("%s: %s (%s, %s)", ruling(note), note.Why, note.By, stamp(note.Written, zone, toMinute))
+}
+
+// DescribeEffect says what a note does to the figures.
+func DescribeEffect(note health.Note, by rules.Rules) string {
+	switch {
+	case note.Disputed:
+		return "While it is disputed, its downtime counts in the adjusted figures too."
+	case slices.Contains(by.Excused, note.Responsible):
+		return "The adjusted figures leave its downtime out. The raw ones do not change."
+	}
+	return "It adjusts no figure, since " + string(note.Responsible) + " is not among the config's excused."
+}
+
+func windowState(window health.Window, now time.Time) string {
+	switch actual := window.Actual(); {
+	case actual.Length() == 0:
+		return "called off"
+	case actual.Holds(now):
+		return "IN FORCE"
+	case now.Before(actual.From):
+		return "planned"
+	}
+	return "over"
+}
+
+// remarksOn says what a reader of the figures should know of a window.
+func remarksOn(window report.Window, by rules.Rules) (remarks []string) {
+	notice := units.FormatWholeSeconds(window.From.Sub(window.Declared).Abs())
+	switch {
+	case window.Late:
+		remarks = append(remarks, "DECLARED LATE, "+notice+" after it began")
+	case window.Declared.Equal(window.From):
+		remarks = append(remarks, "no notice")
+	default:
+		remarks = append(remarks, notice+" of notice")
+	}
+	if !window.Counted {
+		remarks = append(remarks, "NOT SCHEDULED TIME, which needs "+units.FormatDuration(by.Notice.Duration())+" of notice")
+	}
+	if !window.Ended.IsZero() && window.Actual().Length() > 0 {
+		remarks = append(remarks, "ended "+units.FormatWholeSeconds(window.To.Sub(window.Ended))+" early")
+	}
+	if window.Overrun > 0 {
+		remarks = append(remarks, "OVERRAN by "+units.FormatWholeSeconds(window.Overrun.Duration()))
+	}
+	return remarks
+}
+
+func coveredBy(window health.Window) string { return cmp.Or(listOf(window.Checks), "all checks") }
+
+// PrintWindows gives each a line, and its remarks below.
+func PrintWindows(screen Screen, windows []report.Window, by rules.Rules, now time.Time) {
+	zone := by.Zone()
+	for _, window := range windows {
+		until := window.Actual().To
+		if window.Actual().Length() == 0 {
+			until = window.To
+		}
+		fmt.Fprintf(screen.Out, "%s  %s to %s  %s\n", window.ID, stamp(window.From, zone, toMinute), stamp(until, zone, toMinute+" MST"), windowState(window.Window, now))
+		screen.paragraph(strings.TrimSuffix(coveredBy(window.Window)+": "+window.Why, ": "))
+		screen.paragraph(fmt.Sprintf("declared %s by %s; %s", stamp(window.Declared, zone, toMinute), cmp.Or(window.By, "nobody named"), strings.Join(remarksOn(window, by), "; ")))
+	}
+}
+
+// Situation is what status adds to the checks.
+type Situation struct {
+	// Incidents are open.
+	Incidents   []health.Incident `json:"incidents,omitempty"`
+	Maintenance []health.Window   `json:"maintenance,omitempty"`
+	Controls    []health.Control  `json:"controls,omitempty"`
+}
+
+// Print writes nothing if all is as usual. Now carries the time zone.
+func (s Situation) Print(screen Screen, now time.Time) {
+	const column = 13
+	var lines [][2]string
+	for _, incident := range s.Incidents {
+		lines = append(lines, [2]string{"Incident", fmt.Sprintf("%s, %s for %s; see: hpcanary%sincident%[4]sshow%[4]s%s",
+			incident.ID, incident.Standing, lasted(incident, now), glue, incident.Check)})
+	}
+	for _, window := range s.Maintenance {
+		lines = append(lines, [2]string{"Maintenance", strings.TrimSuffix(coveredBy(window)+" until "+stamp(window.Actual().To, now.Location(), toMinute)+": "+window.Why, ": ")})
+	}
+	for _, control := range s.Controls {
+		if control.Status == results.Fail {
+			lines = append(lines, [2]string{"Control", control.Target + " does not answer; while none does, faults of the network are unknown"})
+		}
+	}
+	for i, line := range lines {
+		if i == 0 {
+			fmt.Fprintln(screen.Out)
+		}
+		screen.labelled(line[0], column, line[1])
+	}
+}

@@ -1,0 +1,115 @@
+package output
+
+import (
+	_ "embed" // the page
+	"fmt"
+	"html/template"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/report"
+)
+
+//go:embed report.html
+var reportPage string
+
+type reportView struct {
+	report.Report
+	When         string
+	Headlines    []headline
+	First        table
+	Strips       []strip
+	Trends       []trendChart
+	Axis         []tick
+	Tables       []table
+	Explanations []string
+}
+
+// headline is a figure in large type.
+type headline struct {
+	Name, Figure, Range, Outcome string
+	Missed                       bool
+}
+
+// WriteReportHTML writes one file that loads nothing, and runs no script.
+func WriteReportHTML(out io.Writer, figures report.Report) error {
+	page, err := template.New("report").Funcs(template.FuncMap{"isWords": isWords}).Parse(reportPage)
+	if err != nil {
+		return err
+	}
+	tables := append(figureTables(figures), latencyTable(figures, true), incidentTable(figures), windowTable(figures), outageTable(figures, 200))
+	view := reportView{Report: figures, When: periodOf(figures), First: tables[0], Axis: axisOf(figures.Period), Explanations: rulesOf(figures), Headlines: headlinesOf(figures)}
+	view.Tables = slices.DeleteFunc(tables[1:], func(one table) bool { return len(one.Rows) == 0 })
+	slots := slotsOf(figures.Period)
+	for _, line := range linesOf(figures) {
+		view.Strips = append(view.Strips, stripOf(line, figures.Period, slots))
+		if len(line.Trend) > 1 {
+			view.Trends = append(view.Trends, trendOf(line, figures.Period))
+		}
+	}
+	return page.Execute(out, view)
+}
+
+// isWords tells a column that is set to the left from one of figures.
+func isWords(heading string) bool {
+	return slices.Contains([]string{"", "Reason", "Cause", "Notes", "Checks", "Why", "Declared", "Remarks"}, heading)
+}
+
+// headlinesOf takes the services and all that have a target, or else the first checks.
+func headlinesOf(figures report.Report) (headlines []headline) {
+	lines := slices.DeleteFunc(linesOf(figures), func(line report.Line) bool {
+		plain, _ := line.Headline()
+		return line.Service == "" && plain.Target == nil
+	})
+	if len(lines) == 0 {
+		lines = figures.Checks[:min(len(figures.Checks), 4)]
+	}
+	for _, line := range lines[:min(len(lines), 8)] {
+		plain, adjusted := line.Headline()
+		one := headline{Name: line.Name(), Figure: plain.Availability.String(), Range: fmt.Sprintf("%s to %s; coverage %s", plain.AvailabilityWorst, plain.AvailabilityBest, plain.Coverage)}
+		if line.NodeHours != nil {
+			one.Name += ", in node-hours"
+		}
+		if plain.Target != nil {
+			one.Outcome, one.Missed = "Target "+targetOf(plain.Target)+": "+outcomeOf(plain), !plain.Target.Met
+		}
+		if line.Adjusted.Excused > 0 {
+			one.Range += "; adjusted " + adjusted.Availability.String()
+		}
+		headlines = append(headlines, one)
+	}
+	return headlines
+}
+
+func incidentTable(figures report.Report) table {
+	const most = 200
+	made, zone := table{Title: "Incidents", Heading: []string{"", "Began", "Lasted", "Cause", "Notes"}}, figures.From.Location()
+	for i, incident := range figures.Incidents {
+		var notes []string
+		for _, note := range incident.Notes {
+			notes = append(notes, DescribeNote(note, zone))
+		}
+		if i >= most && notes == nil {
+			made.Caption = fmt.Sprintf("Of %d incidents, these are the first %d and all with notes. The JSON has them all.", len(figures.Incidents), most)
+			continue
+		}
+		made.Rows = append(made.Rows, []string{
+			incident.ID, stamp(incident.FirstBad, zone, "01-02 15:04"), lasted(incident, time.Time{}),
+			strings.TrimSuffix(gistOf(incident)+": "+incident.Message, ": "), strings.Join(notes, "\n"),
+		})
+	}
+	return made
+}
+
+func windowTable(figures report.Report) table {
+	made, zone := table{Title: "Maintenance", Heading: []string{"", "From", "To", "Checks", "Why", "Declared", "Remarks"}}, figures.From.Location()
+	for _, window := range figures.Maintenance {
+		made.Rows = append(made.Rows, []string{
+			window.ID, stamp(window.From, zone, toMinute), stamp(window.Actual().To, zone, toMinute), coveredBy(window.Window), window.Why,
+			stamp(window.Declared, zone, toMinute) + " " + window.By, strings.Join(remarksOn(window, figures.Rules), "; "),
+		})
+	}
+	return made
+}
