@@ -25,7 +25,9 @@ type rig struct {
 	dir    string
 	store  *store.Store
 	daemon *Daemon
-	probe  func(ctx context.Context, check, target string) results.Finding
+	// top is more keys for the top of the config.
+	top   string
+	probe func(ctx context.Context, check, target string) results.Finding
 
 	mu   sync.Mutex
 	seen []results.Result
@@ -66,7 +68,7 @@ func inVirtualTime(t *testing.T, test func(*rig)) {
 }
 
 func (r *rig) plan(checks ...string) *probes.Plan {
-	text := "state_dir: .\nvantage: v\nchecks:\n"
+	text := r.top + "state_dir: .\nvantage: v\nchecks:\n"
 	for i, keys := range checks {
 		text += fmt.Sprintf("  c%d: {kind: tcp, targets: [a:1], %s}\n", i, keys)
 	}

@@ -28,22 +28,22 @@ type lookout struct {
 	// onChange, if set, is told of the controls whenever one fails or recovers.
 	onChange func([]health.Control)
 
-	// looking is held through a look, so that many failures share one.
-	looking           sync.Mutex
+	// looking holds a token through a look, so that many failures share one.
+	looking           chan struct{}
 	mu                sync.Mutex
 	controls          []health.Control
 	lookedAt, blindAt time.Time
 }
 
 func newLookout(controls []address.Endpoint) *lookout {
-	l := &lookout{dial: new(net.Dialer).DialContext}
+	l := &lookout{dial: new(net.Dialer).DialContext, looking: make(chan struct{}, 1)}
 	l.set(controls)
 	return l
 }
 
 func (l *lookout) set(controls []address.Endpoint) {
-	l.looking.Lock()
-	defer l.looking.Unlock()
+	l.looking <- struct{}{}
+	defer func() { <-l.looking }()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.controls, l.lookedAt, l.blindAt = nil, time.Time{}, time.Time{}
@@ -61,8 +61,8 @@ func (l *lookout) latest() []health.Control {
 // look makes do with one that ended less than a second before it was asked for.
 func (l *lookout) look(ctx context.Context) {
 	asked := time.Now()
-	l.looking.Lock()
-	defer l.looking.Unlock()
+	l.looking <- struct{}{}
+	defer func() { <-l.looking }()
 	before := l.latest()
 	if len(before) == 0 || asked.Sub(l.lookedAt) < time.Second {
 		return

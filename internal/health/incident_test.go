@@ -1,0 +1,86 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"hpcanary/internal/rules"
+	"hpcanary/results"
+)
+
+var midnight = time.Date(2027, 3, 9, 0, 0, 0, 0, time.UTC)
+
+// runsOf reads a verdict a minute: . passes, x fails, b is blocked, ? is unknown, and a space is none.
+func runsOf(minutes string) (runs []Run) {
+	for i, letter := range minutes {
+		finding, known := map[rune]results.Finding{
+			'.': {Status: results.Pass}, 'x': {Status: results.Fail}, '?': {Status: results.Unknown}, 'b': {Status: results.Unknown, Reason: results.ReasonBlocked},
+		}[letter]
+		if start := midnight.Add(time.Duration(i) * time.Minute); known {
+			runs = Extend(runs, results.Result{Finding: finding, Start: start, ValidUntil: start.Add(2 * time.Minute)}, NodeCount{})
+		}
+	}
+	return InOrder(runs)
+}
+
+// incidentsIn takes a for the first check, and has each later one need the one before. M marks maintenance.
+func incidentsIn(maintenance string, checks ...string) string {
+	record := Record{Runs: map[string][]Run{}}
+	for i, minutes := range checks {
+		rule := rules.DefaultCheck(string(rune('a'+i)), time.Minute, true)
+		if record.Runs[rule.Name] = runsOf(minutes); i > 0 {
+			rule.Needs = []string{string(rune('a' + i - 1))}
+		}
+		record.Rules.Checks = append(record.Rules.Checks, rule)
+	}
+	if first := strings.Index(maintenance, "M"); first >= 0 {
+		record.Windows = []Window{{Period: Period{midnight.Add(time.Duration(first) * time.Minute), midnight.Add(time.Duration(len(maintenance)) * time.Minute)}}}
+	}
+	var found []string
+	for _, incident := range record.Incidents(midnight.Add(time.Duration(len(checks[0])-1)*time.Minute + time.Second)) {
+		text := fmt.Sprint(incident.Check, incident.FirstBad.Minute(), "-", incident.LastBad.Minute(), " ", incident.Standing)
+		if incident.Flapping {
+			text += " flapping"
+		}
+		found = append(found, strings.TrimSpace(text+" "+strings.Join(incident.Blocked, "")))
+	}
+	return strings.Join(found, "; ")
+}
+
+func TestIncidents(t *testing.T) {
+	expect := func(want, maintenance string, checks ...string) {
+		t.Helper()
+		if got := incidentsIn(maintenance, checks...); got != want {
+			t.Errorf("want %q, got %q", want, got)
+		}
+	}
+	expect("", "", "..x.......")
+	expect("", "", "..x")
+	expect("", "", "..x      ")
+	expect("", "", "..?????bbb")
+	expect("a2-3 open", "", "..xx")
+	expect("a2-6 open", "", "..x???x")
+	expect("a2-3 unseen", "", "..xx      ")
+	expect("a2-3 recovering", "", "..xx..")
+	expect("a2-3 closed", "", "..xx.......")
+	expect("a2-6 closed", "", "..xx..x.......")
+	expect("a0-1 closed; a9-10 open", "", "xx.......xx")
+	expect("a14-28 recovering flapping", "", "x......x......x......x......x.......")
+
+	expect("", "  MMMM", "..xxxx........")
+	expect("a6-8 open", "  MMMM", "..xxxxxxx")
+	expect("a0-7 open", "  MMMM", "xxxxxxxx")
+
+	expect("a3-6 closed bc", "", "...xxxx.......", "..xxbbb.......", "...xxbbb......")
+	expect("a3-6 closed b; b7-13 open", "", "...xxxx.......", "...bbbbxxxxxxx")
+	expect("b0-2 closed; a8-13 open b", "", "........xxxxxx", "xxx......bbbb.")
+}
+
+func TestAnOutageIsBracketedByItsVerdicts(t *testing.T) {
+	outages := Outages(runsOf("...?xx  x??.."))
+	if got := outages[0]; len(outages) != 1 || [...]int{got.LastGood.Minute(), got.FirstBad.Minute(), got.LastBad.Minute(), got.FirstGood.Minute()} != [...]int{2, 4, 8, 11} {
+		t.Errorf("got %+v", outages)
+	}
+}
