@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,13 +10,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
-	"time"
 
 	"hpcanary/internal/credential"
-	"hpcanary/internal/fault"
 	"hpcanary/internal/process"
-	"hpcanary/results"
 )
 
 var htcondorGate = Gate{
@@ -27,75 +22,10 @@ var htcondorGate = Gate{
 
 type htcondor struct{ Door }
 
-// describeForHTCondor has the CE remove, in the end, a job that we never came back for.
-func describeForHTCondor(submission Submission) string {
-	lines := append(slices.Clone(submission.Args),
-		"universe = vanilla", "executable = "+scriptFile, "output = "+outputFile, "batch_name = "+submission.Name,
-		"should_transfer_files = YES", "when_to_transfer_output = ON_EXIT", `transfer_output_files = ""`, "notification = Never",
-		fmt.Sprint("+maxWallTime = ", int((submission.Walltime+time.Minute-1)/time.Minute)), "periodic_remove = time() - QDate > 7 * 86400")
-	if submission.Agent != nil {
-		lines = append(lines, "transfer_input_files = "+SentAgent)
-	}
-	if submission.Queue != "" {
-		lines = append(lines, fmt.Sprintf("+queue = %q", submission.Queue))
-	}
-	return strings.Join(append(lines, "queue\n"), "\n")
-}
-
-func checkSubmitLine(arg string) error {
-	match := regexp.MustCompile(`^(?i:\+|MY\.)?(\w+) *= *[^\r\n]*[^\s\\]$`).FindStringSubmatch(arg)
-	if match == nil {
-		return fmt.Errorf(`%q is not a line of a submit file; write each as an item of the list, as in "+maxMemory = 500"`, arg)
-	}
-	var why string
-	switch name := strings.ToLower(match[1]); name {
-	case "executable", "cmd", "arguments", "args", "universe", "input", "initialdir", "iwd", "transfer_input_files", "transfer_executable", "should_transfer_files":
-		why = whyScript
-	case "output", "out", "error", "log", "transfer_output_files", "transfer_output_remaps", "output_destination", "when_to_transfer_output":
-		why = whyOutput
-	case "batch_name", "jobbatchname":
-		why = whyName
-	case "hold", "noop_job":
-		why = whyNoJob
-	case "max_retries", "on_exit_remove", "periodic_release":
-		why = whyRerun
-	case "queue":
-		why = "the check has the key queue for it"
-	case "maxwalltime":
-		why = "the check has the key walltime for it"
-	default:
-		return nil
-	}
-	return fmt.Errorf("remove %q: %s", arg, why)
-}
-
-// inFolder lends work the job's folder on this host, to which HTCondor also returns its output.
-func (h htcondor) inFolder(name string, work func(folder string) error) error {
-	folder := filepath.Join(h.Spool, filepath.Base(name))
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return err
-	}
-	defer os.RemoveAll(folder)
-	return work(folder)
-}
-
-func writeInputs(folder string, submission Submission) error {
-	err := os.WriteFile(filepath.Join(folder, scriptFile), []byte(submission.Script), 0o700)
-	if err != nil || submission.Agent == nil {
-		return err
-	}
-	file, err := os.OpenFile(filepath.Join(folder, SentAgent), os.O_CREATE|os.O_WRONLY, 0o700)
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(file, afresh(submission.Agent))
-	return errors.Join(err, file.Close())
-}
-
 var htcondorReceipt = regexp.MustCompile(`(?m)^(\d+\.0) - \d+\.0\s*$`)
 
 func (h htcondor) Submit(ctx context.Context, submission Submission) (receipt Receipt, err error) {
-	err = h.inFolder(submission.Name, func(folder string) error {
+	err = h.inFolder(ctx, submission.Name, func(folder string) error {
 		if err := writeInputs(folder, submission); err != nil {
 			return err
 		}
@@ -113,30 +43,13 @@ func (h htcondor) Submit(ctx context.Context, submission Submission) (receipt Re
 	return receipt, err
 }
 
-func (h htcondor) failedSubmit(ctx context.Context, output process.Output, err error) error {
-	failure := h.diagnose(ctx, "condor_submit", output, err)
-	switch {
-	case failure.Reason != results.ReasonProtocol:
-	case strings.Contains(output.Stderr, "MAX_JOBS_SUBMITTED"):
-		failure = fault.Fail(results.ReasonClosed, "", failure.Message)
-	default:
-		failure = fault.Fail(results.ReasonRejected, "", failure.Message)
-	}
-	// A commit that fails may only have lost its answer, and files are spooled after it.
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || output.WasKilled() || htcondorReceipt.MatchString(output.Stdout) ||
-		strings.Contains(output.Stderr, "Failed to commit") || strings.Contains(output.Stderr, "spool") {
-		return errors.Join(failure, ErrUncertain)
-	}
-	return failure
-}
-
 // Output has to look for the file, since condor_transfer_data succeeds even for a job that is not there.
 func (h htcondor) Output(ctx context.Context, job Job) (text string, err error) {
 	const longest = 32 << 20
 	if job.State != JobExited {
 		return "", nil
 	}
-	err = h.inFolder(job.Name, func(folder string) error {
+	err = h.inFolder(ctx, job.Name, func(folder string) error {
 		if _, err := h.ask(ctx, "condor_transfer_data", "-name", h.Schedd, job.ID); err != nil {
 			return err
 		}
@@ -169,21 +82,41 @@ func (h htcondor) run(ctx context.Context, command process.Command) (process.Out
 	if _, err := h.Credential.Current(); err != nil {
 		return process.Output{}, err
 	}
-	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		name := strings.ToUpper(variable)
-		return strings.HasPrefix(name, "_CONDOR_") || strings.HasPrefix(name, "BEARER_TOKEN") || strings.HasPrefix(name, "X509_USER_")
+	trust, err := h.trustSettings()
+	if err != nil {
+		return process.Output{}, err
+	}
+	inherited := slices.DeleteFunc(os.Environ(), hostSetting.MatchString)
+	command.Env = slices.Concat(inherited, trust, command.Env, []string{
+		"LC_ALL=C", "BEARER_TOKEN_FILE=" + h.Credential.Token, "_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS=SCITOKENS",
+		"_CONDOR_SEC_SCITOKENS_CACHE=",                // or the clients make /log/cache
+		"CONDOR_CONFIG=/bin/echo USER_CONFIG_FILE= |", // ONLY_ENV would still read ~/.condor/user_config
 	})
-	command.Env = append(command.Env, "LC_ALL=C", "CONDOR_CONFIG=ONLY_ENV", "BEARER_TOKEN_FILE="+h.Credential.Token,
-		"_CONDOR_SEC_CLIENT_AUTHENTICATION_METHODS=SCITOKENS", "_CONDOR_BOOTSTRAP_SSL_SERVER_TRUST_PROMPT_USER=false")
-	if info, err := os.Stat(h.CA); h.CA != "" && err != nil {
-		return process.Output{}, fmt.Errorf("cannot read the authorities: %w", err)
-	} else if h.CA != "" && !info.IsDir() {
-		command.Env = append(command.Env, "_CONDOR_AUTH_SSL_CLIENT_CAFILE="+h.CA)
-	} else {
-		command.Env = append(command.Env, "_CONDOR_AUTH_SSL_CLIENT_CADIR="+cmp.Or(h.CA, credential.GridFolder))
+	if os.Geteuid() == 0 { // or condor_transfer_data needs an account named condor
+		command.Env = append(command.Env, "CONDOR_IDS=0.0")
 	}
 	command.Path = filepath.Join(h.Tools, command.Path)
 	return h.Run(ctx, command)
+}
+
+var hostSetting = regexp.MustCompile(`^(?i:_?CONDOR_|BEARER_TOKEN|X509_USER_)`)
+
+// trustSettings leave ca as the only judge of a certificate. The clients would otherwise write
+// to ~/.condor/known_hosts, believe what it holds, and add the system's authorities.
+func (h htcondor) trustSettings() ([]string, error) {
+	settings := []string{"_CONDOR_SEC_KNOWN_HOSTS=" + os.DevNull, "_CONDOR_BOOTSTRAP_SSL_SERVER_TRUST_PROMPT_USER=false"}
+	if h.CA == "" {
+		return append(settings, "_CONDOR_AUTH_SSL_CLIENT_CADIR="+credential.GridFolder), nil
+	}
+	info, err := os.Stat(h.CA)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the authorities: %w", err)
+	}
+	key := "_CONDOR_AUTH_SSL_CLIENT_CAFILE="
+	if info.IsDir() {
+		key = "_CONDOR_AUTH_SSL_CLIENT_CADIR="
+	}
+	return append(settings, key+h.CA, "_CONDOR_AUTH_SSL_CLIENT_USE_DEFAULT_CAS=false"), nil
 }
 
 func (h htcondor) ask(ctx context.Context, name string, args ...string) (string, error) {

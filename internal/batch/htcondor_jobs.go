@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"hpcanary/internal/fault"
+	"hpcanary/results"
 )
 
 // classAd holds the attributes that are asked for. Any may be absent or null.
@@ -13,12 +16,12 @@ type classAd struct {
 	ClusterID, ProcID, JobStatus                      int
 	JobBatchName, RoutedToJobID, RoutedFromJobID      string
 	JobUniverse, HoldReasonCode, ExitCode, ExitSignal int
-	HoldReason, RemoveReason, GridJobID               string
+	HoldReason, RemoveReason, GridJobID, Managed      string
 	ExitBySignal                                      bool
-	TotalRunningJobs, TotalIdleJobs                   int
+	Running, Idle                                     int
 }
 
-const jobAttributes = "ClusterId,ProcId,JobStatus,JobBatchName,RoutedToJobId,RoutedFromJobId,JobUniverse,HoldReasonCode,HoldReason,RemoveReason,ExitCode,ExitSignal,ExitBySignal,GridJobId"
+const jobAttributes = "ClusterId,ProcId,JobStatus,JobBatchName,RoutedToJobId,RoutedFromJobId,JobUniverse,HoldReasonCode,HoldReason,RemoveReason,ExitCode,ExitSignal,ExitBySignal,GridJobId,Managed"
 
 // The values of JobStatus.
 const (
@@ -42,13 +45,14 @@ func (h htcondor) ads(ctx context.Context, name string, args ...string) (ads []c
 
 // Jobs asks for all users', since the account that our token is mapped to is not this host's.
 func (h htcondor) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err error) {
+	h.tidySpool()
 	wanted := []string{"false"}
 	for _, ticket := range sought {
 		wanted = append(wanted, fmt.Sprintf("JobBatchName =?= %q", ticket.Name))
 	}
 	ads, err := h.ads(ctx, "condor_q", "-name", h.Schedd, "-allusers", "-constraint", strings.Join(wanted, " || "), "-attributes", jobAttributes)
 	for _, ad := range ads {
-		if ad.RoutedFromJobID == "" && canaryName.MatchString(ad.JobBatchName) {
+		if ad.RoutedFromJobID == "" && canaryName.MatchString(ad.JobBatchName) && slices.ContainsFunc(sought, ad.isOf) {
 			var routed classAd
 			if at := slices.IndexFunc(ads, func(other classAd) bool { return other.id() == ad.RoutedToJobID && other.RoutedFromJobID == ad.id() }); at >= 0 {
 				routed = ads[at]
@@ -59,6 +63,11 @@ func (h htcondor) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err er
 	return jobs, err
 }
 
+// isOf goes by the id once that is known, as any user of the CE can give a job the same name.
+func (c classAd) isOf(ticket Ticket) bool {
+	return c.JobBatchName == ticket.Name && (ticket.ID == "" || ticket.ID == c.id())
+}
+
 func (c classAd) id() string { return fmt.Sprint(c.ClusterID, ".", c.ProcID) }
 
 // job joins the ad that we submitted with the router's copy, which is zero if the CE's own queue holds none.
@@ -66,6 +75,8 @@ func (c classAd) job(routed classAd) Job {
 	const spooling, gridUniverse = 16, 9
 	job := Job{ID: c.id(), Name: c.JobBatchName}
 	switch {
+	case c.JobStatus == condorCompleted && c.Managed == "External": // the router copies the status before the output
+		job.State, job.Native = JobFinishing, "Completed and still with the job router"
 	case c.JobStatus == condorCompleted && c.ExitBySignal:
 		job.State, job.Native, job.ExitCode = JobKilled, "Completed", 128+c.ExitSignal
 	case c.JobStatus == condorCompleted:
@@ -96,11 +107,14 @@ func (c classAd) job(routed classAd) Job {
 	return job
 }
 
-// Work counts only the jobs that came through this CE.
-func (h htcondor) Work(ctx context.Context, _ Job) (work Work, err error) {
-	ads, err := h.ads(ctx, "condor_status", "-schedd", "-constraint", fmt.Sprintf("Name == %q", h.Schedd), "-attributes", "TotalRunningJobs,TotalIdleJobs")
-	for _, ad := range ads {
-		work.Running, work.Waiting = work.Running+ad.TotalRunningJobs, work.Waiting+ad.TotalIdleJobs
+// Work counts only the jobs that came through this CE. The collector's totals would count the router's copies too.
+func (h htcondor) Work(ctx context.Context, _ Job) (Work, error) {
+	totals, err := h.ads(ctx, "condor_q", "-name", h.Schedd, "-allusers", "-totals", "-constraint", "RoutedFromJobId is undefined")
+	if err != nil {
+		return Work{}, err
 	}
-	return work, err
+	if len(totals) != 1 {
+		return Work{}, fault.Unknown(results.ReasonProtocol, "", "condor_q printed no totals")
+	}
+	return Work{Running: totals[0].Running, Waiting: totals[0].Idle}, nil
 }

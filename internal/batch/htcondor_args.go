@@ -1,0 +1,63 @@
+package batch
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// describeForHTCondor has the CE remove, in the end, a job that we never came back for.
+func describeForHTCondor(submission Submission) string {
+	lines := append(slices.Clone(submission.Args),
+		"universe = vanilla", "executable = "+scriptFile, "output = "+outputFile, "batch_name = "+submission.Name,
+		"should_transfer_files = YES", "when_to_transfer_output = ON_EXIT", `transfer_output_files = ""`, "notification = Never",
+		fmt.Sprint("+maxWallTime = ", int((submission.Walltime+time.Minute-1)/time.Minute)), "periodic_remove = time() - QDate > 7 * 86400")
+	if submission.Agent != nil {
+		lines = append(lines, "transfer_input_files = "+SentAgent)
+	}
+	if submission.Queue != "" {
+		lines = append(lines, fmt.Sprintf("+queue = %q", submission.Queue))
+	}
+	return strings.Join(append(lines, "queue\n"), "\n")
+}
+
+var submitLine = regexp.MustCompile(`^(\+|(?i:MY\.))?(\w+) *= *[^\x00\r\n]*[^\x00\s\\]$`)
+
+// checkSubmitLine knows each setting by its command and by its attribute, since condor_submit takes either.
+// It may let macros through, as they are expanded within a value and so cannot add a line.
+func checkSubmitLine(arg string) error {
+	match := submitLine.FindStringSubmatch(arg)
+	if match == nil {
+		return fmt.Errorf(`%q is not a line of a submit file; write each as an item of the list, as in "+maxMemory = 500"`, arg)
+	}
+	var why string
+	switch strings.ReplaceAll(strings.ToLower(match[2]), "_", "") {
+	case "executable", "cmd", "shell", "arguments", "arguments2", "args", "universe", "jobuniverse", "input", "stdin", "in",
+		"initialdir", "iwd", "jobiwd", "remoteinitialdir", "remoteiwd", "transferinputfiles", "transferinput", "transferexecutable", "shouldtransferfiles":
+		why = whyScript
+	case "output", "stdout", "out", "error", "stderr", "err", "log", "userlog", "transferoutput", "transferout", "transferoutputfiles",
+		"transferoutputremaps", "outputdestination", "outputdirectory", "whentotransferoutput":
+		why = whyOutput
+	case "batchname", "jobbatchname", "routedfromjobid", "routedtojobid":
+		why = whyName
+	case "hold", "noopjob", "isnoopjob", "jobstatus":
+		why = whyNoJob
+	case "maxretries", "jobmaxretries", "retryuntil", "successexitcode", "onexitremove", "periodicrelease":
+		why = whyRerun
+	case "maxmaterialize", "maxidle", "materializemaxidle":
+		why = whyOneJob
+	case "leaveinqueue", "leavejobinqueue", "periodicremove":
+		why = "a canary stays until its output is fetched, and is then removed"
+	case "getenv":
+		why = "it would send this host's environment to the site; set what the job needs with environment"
+	case "queue":
+		why = "the check has the key queue for it"
+	case "maxwalltime":
+		why = "the check has the key walltime for it"
+	default:
+		return nil
+	}
+	return fmt.Errorf("remove %q: %s", arg, why)
+}
