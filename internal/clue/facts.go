@@ -45,7 +45,7 @@ func (h *History) sharedFact(focus *event, fact int) (Clue, bool) {
 		if hits == drawn {
 			which = fmt.Sprint("All ", hits)
 		}
-		return Clue{factNames[fact], value, fmt.Sprintf("%s nodes that failed %s; of the %d that passed, %d do.", which, trait, all-drawn, marked-hits), chance}, true
+		return Clue{factNames[fact], value, fmt.Sprintf("%s nodes that failed %s, against %d of the %d that passed.", which, trait, marked-hits, all-drawn), chance}, true
 	}
 	times, share, chance := h.overTime(fact, value)
 	if chance = max(chance, h.overNodes(fact, value)) * tries; chance > strong {

@@ -82,10 +82,9 @@ func (h *History) Add(result results.Result) {
 	for _, target := range h.round {
 		samples, explained = h.appendSample(samples, target.Target, target), explained || target.Status == results.Fail
 	}
-	if node, _ := result.Notes.Get("node"); len(h.round) == 0 || (result.Status == results.Fail && !explained) {
+	_, isDerived := result.Notes.Get(health.Derived) // it may only repeat an earlier target's failure
+	if node, _ := result.Notes.Get("node"); !isDerived && (len(h.round) == 0 || (result.Status == results.Fail && !explained)) {
 		samples = h.appendSample(samples, node, result)
-	} else if whole := h.nodes[""]; whole != nil && result.Status.Up() {
-		whole.isFailed = false
 	}
 	if h.round = h.round[:0]; len(samples) > 0 {
 		h.takeRound(result.Start, samples)

@@ -84,7 +84,7 @@ func (l *lookout) look(ctx context.Context) {
 		return
 	}
 	l.mu.Lock()
-	if l.controls, l.lookedAt = controls, time.Now(); health.IsBlind(controls) {
+	if l.controls, l.lookedAt = controls, time.Now(); health.IsBlind(controls) || health.IsBlind(before) { // sight may have come back only now
 		l.blindAt = l.lookedAt
 	}
 	l.mu.Unlock()
@@ -93,7 +93,7 @@ func (l *lookout) look(ctx context.Context) {
 	}
 }
 
-// blindSince reports whether a look that ended after the moment, or the latest, reached no control.
+// blindSince reports whether the prober is blind, or may have been at any time after the moment.
 func (l *lookout) blindSince(ctx context.Context, moment time.Time) bool {
 	l.look(ctx)
 	l.mu.Lock()
@@ -111,7 +111,7 @@ func (l *lookout) lookMidway(ctx context.Context, timeout time.Duration) (stop f
 }
 
 // doubt turns a finding unknown if the prober's own trouble explains it. A target of the same
-// check that has just answered shows that the way out is open, whatever the controls do.
+// check that answers while the controls do not shows that it is they that are dead.
 func (r *runner) doubt(ctx context.Context, result *results.Result, began time.Time) {
 	switch {
 	case !r.InJob && r.engine.pulse.skippedSince(began):
@@ -121,13 +121,14 @@ func (r *runner) doubt(ctx context.Context, result *results.Result, began time.T
 			r.lastUp.Store(&began)
 		}
 	case health.MayBeOurNetwork(result.Finding) && r.engine.lookout.blindSince(ctx, health.Later(began, time.Now().Add(-r.Timeout-controlTimeout))):
-		if last := r.lastUp.Load(); last == nil || last.Before(began.Add(-sameRound)) {
+		controls := r.engine.lookout.latest()
+		if last := r.lastUp.Load(); !health.IsBlind(controls) || last == nil || last.Before(began.Add(-sameRound)) {
 			var names []string
-			for _, control := range r.engine.lookout.latest() {
+			for _, control := range controls {
 				names = append(names, control.Target)
 			}
 			result.Finding = fault.Unknown(results.ReasonProber, result.Phase,
-				"this prober is blind: it reaches none of its controls ("+strings.Join(names, ", ")+") either; "+result.Message).Finding
+				"this prober was blind: it reached none of its controls ("+strings.Join(names, ", ")+") either; "+result.Message).Finding
 		}
 	}
 }

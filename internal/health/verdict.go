@@ -16,6 +16,9 @@ import (
 // Everything is the target that stands for a whole machine.
 const Everything = "all"
 
+// Derived is the note of a verdict that an import made from its targets.
+const Derived = "derived"
+
 // Judge gives the verdict on a round from its targets' results. The quorum is of
 // nodes: a link or a storage target that they share must be up in any case.
 func Judge(targets []results.Result, quorum config.Quorum) results.Finding {

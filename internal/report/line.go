@@ -16,8 +16,9 @@ import (
 type views struct{ seen, best, worst, disputed ledger.Timeline }
 
 func viewsOf(timeline ledger.Timeline, excused, disputed []health.Period) views {
-	seen := timeline.Excusing(health.Union(excused))
-	return views{seen, seen.Supposing(ledger.Up), seen.Supposing(ledger.Down), timeline.Excusing(health.Union(disputed))}
+	excused = health.Union(excused)
+	seen := timeline.Excusing(excused)
+	return views{seen, seen.Supposing(ledger.Up), timeline.Supposing(ledger.Down).Excusing(excused), timeline.Excusing(health.Union(disputed))}
 }
 
 func (b *Books) combine(service rules.Service, all map[string]views) views {
