@@ -66,7 +66,8 @@ func (e *scriptedElement) Output(_ context.Context, job batch.Job) (string, erro
 	token, started := strings.TrimPrefix(job.Name, batch.NamePrefix), e.jobs[job.Name].Unix()+40
 	if job.State != batch.JobExited {
 		return "", nil
-	} else if e.mute {
+	}
+	if e.mute {
 		token = "0123456789abcdef"
 	} else if e.cutShort {
 		return "hpcanary " + token + " start c1 1\n", nil

@@ -51,7 +51,9 @@ func TestLabL10N3N4AndJ4InTheLedger(t *testing.T) {
 	_ = daemon.cmd.Process.Signal(syscall.SIGCONT) // nsenter stops with its child, and passes this on
 	l.await("login", "pass")
 	history := l.awaitRounds("login", 2)
-	if at := slices.IndexFunc(history.of("login", ""), func(verdict results.Result) bool { return verdict.Start.After(blindFrom) && verdict.Status == results.Fail }); at >= 0 {
+	if at := slices.IndexFunc(history.of("login", ""), func(verdict results.Result) bool {
+		return verdict.Start.After(blindFrom) && verdict.Status == results.Fail
+	}); at >= 0 {
 		t.Errorf("the prober's own trouble was downtime: %+v", history.of("login", "")[at])
 	}
 

@@ -82,7 +82,7 @@ func status(plan *probes.Plan, names []string, format format, verbose bool) erro
 	}
 	return show(format, outcome, func(screen output.Screen) {
 		summary.Print(screen)
-		outcome.Situation.Print(screen, summary.Now)
+		outcome.Print(screen, summary.Now)
 	})
 }
 

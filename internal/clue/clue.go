@@ -105,7 +105,7 @@ func (h *History) sameNode(focus *event) (best Clue, alike []*event) {
 		}
 		chance := atLeast(len(with), len(others), expected/float64(len(others))) * float64(len(focus.nodes)*len(h.events))
 		if chance <= strong && (alike == nil || chance < best.Chance) {
-			alike = append(with, focus)
+			alike = append([]*event{focus}, with...)
 			best = Clue{"nodes", node, fmt.Sprintf("The same node, %s, was in %d of the %d times that this check failed so.", node, len(alike), len(h.events)), chance}
 		}
 	}

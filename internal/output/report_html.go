@@ -97,7 +97,7 @@ func incidentTable(figures report.Report) table {
 		}
 		made.Rows = append(made.Rows, []string{
 			incident.ID, stamp(incident.FirstBad, zone, "01-02 15:04"), lasted(incident, time.Time{}),
-			strings.TrimSpace(cause(incident.Finding)+"\n"+incident.Message), strings.Join(notes, "\n"),
+			strings.TrimSpace(cause(incident.Finding) + "\n" + incident.Message), strings.Join(notes, "\n"),
 		})
 	}
 	return made
