@@ -72,6 +72,9 @@ func (l *life) peekIfDue(ctx context.Context) *conclusion {
 	if l.nextPeek.IsZero() || time.Now().Before(l.nextPeek) {
 		return nil
 	}
+	if soak := l.order.soak(); soak != nil {
+		return l.keepVigil(ctx, soak)
+	}
 	var soFar Outcome
 	running := time.Since(l.startSeen)
 	read := l.collect(ctx, &soFar)

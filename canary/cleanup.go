@@ -72,7 +72,7 @@ func siteOf(entry store.Job) agent.Site {
 }
 
 func (r *Runner) isLeftover(entry store.Job) bool {
-	return entry.Done || (entry.Origin != results.Scheduled && !r.store.IsClaimed(entry.Owner))
+	return entry.Done || (entry.Origin == results.Adhoc && !r.store.IsClaimed(entry.Owner))
 }
 
 // tidy removes what earlier rounds and dead processes left. While a job of this

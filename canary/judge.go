@@ -56,6 +56,9 @@ func judgeProof(name string, job agent.Job, proof agent.Proof) Outcome {
 			name, proof.Node, len(nodes), job.Reporters(), proof.Status, said)))
 	default:
 		outcome.Job.Finding = fault.Pass("the canary ran on " + hostlist.Fold(nodes))
+		if len(nodes) > 1 && len(job.Tasks) == 0 { // they have no results of their own
+			outcome.Job.Notes.Set("nodes", hostlist.Fold(nodes))
+		}
 	}
 	return outcome
 }
@@ -79,7 +82,8 @@ func (l *life) collect(ctx context.Context, outcome *Outcome) (read bool) {
 	outcome.Reports = l.proof.Reports
 	reply, err := l.runner.ask(ctx, l.order.Timeout, agent.Request{Limit: l.order.Timeout, Site: siteOf(l.entry), Follow: &agent.Follow{Token: l.entry.Token, Reports: true}})
 	if err == nil && reply.Proof != nil {
-		outcome.Reports = agent.Distinct(slices.Concat(outcome.Reports, agent.ReadProof(l.entry.Token, reply.Proof.Text).Reports))
+		more := agent.ReadProof(l.entry.Token, reply.Proof.Text)
+		outcome.Reports, outcome.beats = agent.Distinct(slices.Concat(outcome.Reports, more.Reports)), more.Beats
 	}
 	return err == nil
 }

@@ -9,6 +9,7 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
+	"hpcanary/internal/health"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/units"
 	"hpcanary/results"
@@ -44,6 +45,7 @@ type life struct {
 	goneSince, erroredAt         time.Time
 	// lastWord is the batch system's last account of a job that left without its proof.
 	lastWord string
+	vigil    vigil
 	// displacedOn is the view on which it gave up its nodes.
 	displacedOn *batch.Machine
 }
@@ -53,6 +55,9 @@ func (o Order) firstLook() time.Duration { return min(10*time.Second, o.MaxWait/
 
 // isCurrent reports whether an end seen now happened lately, and not while nobody was looking.
 func (l *life) isCurrent() bool {
+	if l.order.Origin == results.Trial { // a trial counts jobs, whenever they ended
+		return true
+	}
 	if l.proof.Ended {
 		return time.Since(l.seenOpen) < 2*longestFollow+l.order.Timeout
 	}
@@ -87,7 +92,13 @@ func (l *life) follow(ctx context.Context) (Outcome, ending) {
 			l.collect(ctx, &outcome)
 			return l.finish(ctx, outcome, conclusion.ended)
 		}
-		if conclusion = l.lookIfDue(ctx); conclusion == nil && l.hasNews() {
+		conclusion = l.lookIfDue(ctx)
+		if l.vigil.finding != nil { // the nodes know better than the controller
+			l.standing = l.vigil.finding
+		} else if l.standing != nil && l.standing.Status == results.Pass {
+			l.stand(fault.Unknown(results.ReasonWaiting, phaseRun, l.describe()+", and not all of its nodes have been heard from lately"))
+		}
+		if conclusion == nil && l.hasNews() {
 			l.reported = l.standing
 			outcome := l.interim()
 			outcome.Unfinished = l.order.isScheduled()
@@ -147,6 +158,8 @@ func (l *life) absorb(text string) {
 	l.entry.Accepted, l.standing, l.runningSince, l.startSeen = true, nil, time.Now(), time.Now()
 	if l.nextLook = time.Now().Add(10 * time.Second); l.order.IsStuck != nil { // a sweep has many jobs, most of which end soon
 		l.nextLook, l.nextPeek = time.Now().Add(l.runner.cadence()), time.Now().Add(peekEvery)
+	} else if soak := l.order.soak(); soak != nil {
+		l.nextPeek = time.Now().Add(2 * soak.Pace())
 	}
 }
 
@@ -178,6 +191,9 @@ type lastProof struct {
 
 func (l *life) finish(ctx context.Context, outcome Outcome, ended bool) (Outcome, ending) {
 	current := l.isCurrent()
+	if soak := l.order.soak(); soak != nil {
+		l.explainDeath(ctx, soak, &outcome)
+	}
 	if l.proof.Ended && current && l.order.GiveUp == nil {
 		remember(l.runner, "proof/"+l.order.Check, lastProof{l.entry.Token, l.text, time.Now()})
 	}
@@ -191,7 +207,10 @@ func (l *life) finish(ctx context.Context, outcome Outcome, ended bool) (Outcome
 
 // interim is the outcome of a round that ends before its job does.
 func (l *life) interim() Outcome {
-	outcome := Outcome{Job: results.Result{Finding: l.soFar(l.phase(), l.describe())}}
+	outcome := Outcome{Job: results.Result{Finding: l.soFar(l.phase(), l.describe())}, Reports: l.vigil.reports}
+	if outcome.Job.Status == results.Pass {
+		outcome.Job.Notes.Set(health.Ongoing, "yes")
+	}
 	l.annotate(&outcome.Job)
 	return outcome
 }

@@ -71,7 +71,7 @@ func (p *passage) follow(ctx context.Context) (Outcome, ending) {
 func (p *passage) poll(ctx context.Context) (Outcome, ending) {
 	const gapInWatch = 10 * time.Second
 	onTime := p.failures == 0 && !p.lastPoll.IsZero() && time.Since(p.nextPoll) < gapInWatch
-	isCurrent := time.Since(p.entry.LastAlive) < 3*slowestPoll+p.order.Timeout
+	isCurrent := time.Since(p.entry.LastAlive) < 3*slowestPoll+p.order.Timeout || p.order.Origin == results.Trial
 	job, listed, err := p.ask(ctx)
 	defer func() {
 		p.lastPoll, p.nextPoll = time.Now(), time.Now().Add(min(max(time.Since(p.entry.Submitted)/10, quickestPoll), slowestPoll))

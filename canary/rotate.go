@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
 	"hpcanary/internal/coverage"
 	"hpcanary/internal/fault"
@@ -18,7 +19,7 @@ import (
 // It gives none, to leave the choice to the batch system, if too few are idle or if
 // an earlier pick of this round did not get to run.
 func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]string, error) {
-	ledger := coverage.Load(r.store, order.Check)
+	ledger := coverage.Load(r.store, order.configured())
 	onlyHung := len(ledger.Hung) >= coverage.MostHung
 	if !order.isScheduled() || (!onlyHung && (!order.Rotate || pickFailed)) {
 		return nil, nil
@@ -42,7 +43,7 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 	}
 	ledger.LongestAgoFirst(idle)
 	picked := idle[:min(len(idle), order.Job.Nodes)]
-	coverage.Update(r.store, order.Check, func(ledger *coverage.Ledger) {
+	coverage.Update(r.store, order.configured(), func(ledger *coverage.Ledger) {
 		ledger.Nodes = hostlist.Fold(all)
 		for _, node := range picked {
 			visit := ledger.Visits[node]
@@ -55,7 +56,18 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 
 func notTriedAfterHangs(order Order, hung []string) error {
 	return fault.Unknown(results.ReasonHung, "", fmt.Sprintf(
-		"not tried: it hung on %s, and none of those can be tried again now; once it is mended, run hpcanary probe %s", hostlist.Fold(hung), order.Check))
+		"not tried: it hung on %s, and none of those can be tried again now; once it is mended, run hpcanary probe %s", hostlist.Fold(hung), order.configured()))
+}
+
+// NodesOf lists all that the job's queue has, whatever their state.
+func (r *Runner) NodesOf(ctx context.Context, job agent.Job, timeout time.Duration) ([]string, error) {
+	order := Order{Job: job, Timeout: timeout, Origin: results.Trial, Interval: time.Minute}
+	machine, err := r.machineFor(ctx, order)
+	if err != nil {
+		return nil, err
+	}
+	all, _, _ := nodesOfQueue(machine, order)
+	return all, nil
 }
 
 func nodesOfQueue(machine *batch.Machine, order Order) (all, idle []string, asleep bool) {

@@ -24,7 +24,7 @@ const oldestAnswer = 2 * time.Minute
 // routine always asks afresh for a person who is waiting.
 func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, survey agent.Survey, urgent bool) (view, error) {
 	after := time.Now()
-	if urgent = urgent || inquiry.Origin != results.Scheduled; !urgent {
+	if urgent = urgent || inquiry.Origin == results.Adhoc; !urgent {
 		after = after.Add(-min(inquiry.Interval/2, 10*time.Second))
 	}
 	seen, answered := r.consult(ctx, question{

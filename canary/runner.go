@@ -18,6 +18,7 @@ import (
 	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/hostlist"
+	"hpcanary/internal/payload"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/store"
 	"hpcanary/results"
@@ -73,7 +74,9 @@ func NewRunner(settings *config.Cluster, cluster Transport, state *store.Store, 
 // Order is one round of a check that runs in a job.
 type Order struct {
 	Check string
-	Job   agent.Job
+	// Of, if set, is the check of which this is one width and length in a trial. Check then names that series.
+	Of  string
+	Job agent.Job
 	// Via names the compute element that it goes through, if any.
 	Via string
 	// MaxWait is how long the job may wait beside idle nodes that it could use.
@@ -94,13 +97,18 @@ type Order struct {
 	IsStuck func(reports []agent.Report, running time.Duration) bool
 }
 
-func (o Order) isScheduled() bool { return o.Origin == results.Scheduled }
+// isScheduled is true of a trial's jobs too: nobody waits for them, and they outlive their process.
+func (o Order) isScheduled() bool { return o.Origin != results.Adhoc }
+
+// configured names the check as the config does.
+func (o Order) configured() string { return cmp.Or(o.Of, o.Check) }
 
 // Outcome is what a round found.
 type Outcome struct {
 	// Job speaks of the job as a whole, and Reports of what its nodes found.
 	Job     results.Result
 	Reports []agent.Report
+	beats   []payload.Beat
 	// Started means that its script ran, and Said is what its launcher printed.
 	Started bool
 	Said    string
@@ -195,7 +203,7 @@ func (r *Runner) adopt(order Order, passedOver *life) (*life, error) {
 func (r *Runner) outstanding(order Order, passedOver string) (entry store.Job, found bool, err error) {
 	entries, err := r.entries()
 	for _, entry := range entries {
-		if entry.Check != order.Check || entry.Origin != results.Scheduled || entry.Done {
+		if entry.Check != order.Check || entry.Origin == results.Adhoc || entry.Done {
 			continue
 		}
 		if entry.Digest == r.digest(order) && entry.Token != passedOver {

@@ -71,8 +71,8 @@ func (t *tracked) hasNews() bool {
 // soFar is the finding of a round that ends before its job does.
 func (t *tracked) soFar(phase, doing string) results.Finding {
 	finding := *cmp.Or(t.standing, &fault.Unknown(results.ReasonWaiting, phase, "time ran out with "+doing).Finding)
-	if finding.Reason == results.ReasonBusy && !t.order.isScheduled() {
-		finding.Status = results.Unknown // a one-off run was asked for proof, and has none
+	if finding.Status.Up() && !t.order.isScheduled() {
+		finding.Status, finding.Reason = results.Unknown, cmp.Or(finding.Reason, results.ReasonWaiting) // a one-off run was asked for proof, and has none
 	}
 	return finding
 }

@@ -156,7 +156,7 @@ func (r *Runner) submitVia(ctx context.Context, door *door, order Order, stall *
 		return nil, inPhase(err, phaseSubmit)
 	}
 	// A job cannot choose its node here, so only a person may try again after several have hung.
-	if hung := coverage.Load(r.store, order.Check).Hung; order.isScheduled() && len(hung) >= coverage.MostHung {
+	if hung := coverage.Load(r.store, order.configured()).Hung; order.isScheduled() && len(hung) >= coverage.MostHung {
 		return nil, notTriedAfterHangs(order, hung)
 	}
 	if err := r.makeRoom(ctx, door, order, stall); err != nil {

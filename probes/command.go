@@ -40,7 +40,7 @@ func readCommand(check *config.Check) probe {
 	case fromLogin:
 		return onLoginNodes(check, base, task)
 	case fromCompute:
-		base.subject += ", from compute"
+		base.subject, base.every = base.subject+", from compute", 0
 		return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{task}, Step: yamlfile.Value(section, "each_node", yamlfile.Bool, false)})
 	}
 	folder, _ := section.LocalPath(".") // it has nothing to expand

@@ -37,8 +37,7 @@ func readFabric(check *config.Check) probe {
 	}
 	if fabric.Transport == payload.TCP {
 		base.phases = []string{"connect", "ping", "transfer"}
-		fabric.Interface = yamlfile.Value(section, "interface", yamlfile.Matching(regexp.MustCompile(`^[\w.:@-]{1,15}$`), "an interface such as ib0"), "")
-		fabric.Subnet = yamlfile.Value(section, "subnet", parseSubnet, netip.Prefix{})
+		readNetwork(section, fabric)
 	} else {
 		dialect := dialectOf(check)
 		fabric.Compiler = yamlfile.Value(section, "compiler", yamlfile.Text, "mpicc")
@@ -48,6 +47,11 @@ func readFabric(check *config.Check) probe {
 		}
 	}
 	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 2}, Tasks: []agent.Task{{Fabric: fabric}}})
+}
+
+func readNetwork(section *yamlfile.Section, fabric *payload.Fabric) {
+	fabric.Interface = yamlfile.Value(section, "interface", yamlfile.Matching(regexp.MustCompile(`^[\w.:@-]{1,15}$`), "an interface such as ib0"), "")
+	fabric.Subnet = yamlfile.Value(section, "subnet", parseSubnet, netip.Prefix{})
 }
 
 func parseSubnet(text string) (netip.Prefix, error) {

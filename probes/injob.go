@@ -3,6 +3,8 @@ package probes
 import (
 	"cmp"
 	"context"
+	"fmt"
+	"slices"
 	"time"
 
 	"hpcanary/canary"
@@ -17,7 +19,7 @@ import (
 // inJob makes base run a canary, with the job's payload if it has one. It reads
 // the keys that all such checks share; job.Nodes is the least number of nodes.
 func inJob(check *config.Check, base probe, job agent.Job) probe {
-	base.onCluster, base.inJob, base.every, base.timeout = true, true, 15*time.Minute, time.Minute
+	base.onCluster, base.inJob, base.every, base.timeout = true, true, cmp.Or(base.every, 15*time.Minute), time.Minute
 	order := readOrder(check, job, cmp.Or(check.Timeout, base.timeout))
 	if order.Job.Queue != "" {
 		base.subject += ", in " + order.Job.Queue
@@ -33,7 +35,17 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 			base.sweep.Task = &order.Job.Tasks[0]
 		}
 	}
-	base.tasks = func(_ context.Context, round Round) ([]Task, error) {
+	base.tasks = tasksOf(check, base, order)
+	base.shaped = func(series string, nodes int, length time.Duration) (func(context.Context, Round) ([]Task, error), error) {
+		shaped, err := reshape(check, order, job.Nodes, nodes, length)
+		shaped.Check, shaped.Of = series, check.Name
+		return tasksOf(check, base, shaped), err
+	}
+	return base
+}
+
+func tasksOf(check *config.Check, base probe, order canary.Order) func(context.Context, Round) ([]Task, error) {
+	return func(_ context.Context, round Round) ([]Task, error) {
 		order := order
 		order.Job.Reservation = cmp.Or(round.Reservation, order.Job.Reservation)
 		order.Origin, order.Due, order.Interval, order.Progress = round.Origin, round.Due, round.Interval, round.Progress
@@ -45,7 +57,38 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 			return seen
 		}}}, nil
 	}
-	return base
+}
+
+// reshape keeps a walltime that the config gave, unless the job would no longer fit in it.
+func reshape(check *config.Check, order canary.Order, least, nodes int, length time.Duration) (canary.Order, error) {
+	job := &order.Job
+	job.Nodes, job.Tasks = cmp.Or(nodes, job.Nodes), slices.Clone(job.Tasks)
+	switch isSoak := len(job.Tasks) > 0 && job.Tasks[0].Soak != nil; {
+	case job.Nodes < least:
+		return order, fmt.Errorf("%s needs at least %d nodes", check.Name, least)
+	case job.Nodes > 1 && (order.Via != "" || job.Nodes > dialectOf(check).Widest(job.Request)):
+		return order, fmt.Errorf("%s can have only one node, as it has no parallel_environment or goes through a compute element", check.Name)
+	case length > 0 && !isSoak:
+		return order, fmt.Errorf("%s takes as long as it takes; leave out for, or name a check of the kind soak", check.Name)
+	case length > 0:
+		soak := *job.Tasks[0].Soak
+		soak.For, job.Tasks[0].Soak = length, &soak
+		if !check.Section.Has("walltime") {
+			job.Walltime = 0
+		}
+	}
+	if length > 0 || !check.Section.Has("walltime") {
+		job.Walltime = max(job.Walltime, walltimeOf(*job))
+	}
+	return order, nil
+}
+
+func walltimeOf(job agent.Job) time.Duration {
+	longest := time.Minute
+	for _, task := range job.Tasks {
+		longest = max(longest, task.Longest(job.Nodes))
+	}
+	return (longest + time.Minute + 30*time.Second).Truncate(time.Minute)
 }
 
 func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary.Order {
@@ -77,12 +120,12 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 		}
 		job.Request, order.Rotate = reading.Request, order.Rotate && !reading.NamesNodes && reading.Cluster == "" && !dialect.SingleHost
 	}
-	longest := time.Minute
-	for i := range job.Tasks {
-		job.Tasks[i].Limit = timeout
-		longest = max(longest, job.Tasks[i].Longest(job.Nodes))
+	for i, task := range job.Tasks {
+		if job.Tasks[i].Limit = timeout; task.Soak != nil && job.Walltime != 0 && job.Walltime <= task.Soak.For {
+			section.Reject("walltime", "the soak would not fit in it; make it longer than for, or leave it out")
+		}
 	}
-	job.Walltime = cmp.Or(job.Walltime, (longest + time.Minute + 30*time.Second).Truncate(time.Minute))
+	job.Walltime = cmp.Or(job.Walltime, walltimeOf(job))
 	order.Job = job
 	return order
 }

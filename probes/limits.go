@@ -10,12 +10,26 @@ import (
 	"hpcanary/results"
 )
 
-// readLimits refuses a limit on anything that the probe does not measure, since it could never fail.
-func readLimits(check *yamlfile.Section, probe probe) []health.Limit {
-	measures := slices.Concat(probe.values, probe.jobValues, []value{{health.WholeTime, units.Seconds}})
-	for _, phase := range probe.phases {
+func (p probe) measures() []value {
+	measures := slices.Concat(p.values, p.jobValues, []value{{health.WholeTime, units.Seconds}})
+	for _, phase := range p.phases {
 		measures = append(measures, value{phase, units.Seconds})
 	}
+	return measures
+}
+
+func (p probe) measure(name string) (dimension units.Dimension, known bool) {
+	for _, measure := range p.measures() {
+		if measure.name == name {
+			return measure.dimension, true
+		}
+	}
+	return anyDimension, p.openValues
+}
+
+// readLimits refuses a limit on anything that the probe does not measure, since it could never fail.
+func readLimits(check *yamlfile.Section, probe probe) []health.Limit {
+	measures := probe.measures()
 	section := check.Section("limits")
 	for _, name := range section.Keys() {
 		if probe.openValues && !slices.ContainsFunc(measures, func(known value) bool { return known.name == name }) {

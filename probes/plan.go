@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"time"
 
 	"hpcanary/canary"
@@ -33,6 +34,7 @@ var kinds = []struct {
 	{"job", readJob},
 	{"storage", readStorage},
 	{"fabric", readFabric},
+	{"soak", readSoak},
 	{"nodes", readNodes},
 	{"controller", readController},
 	{"command", readCommand},
@@ -73,7 +75,11 @@ type probe struct {
 	// loaded is the content of the files that it read.
 	loaded []byte
 	tasks  func(context.Context, Round) ([]Task, error)
+	shaped Shaper
 }
+
+// Shaper gives the tasks of a check's job at another width and length, as a series of its own. Zero keeps the check's.
+type Shaper func(series string, nodes int, length time.Duration) (func(context.Context, Round) ([]Task, error), error)
 
 type value struct {
 	name      string
@@ -161,6 +167,10 @@ type Check struct {
 	Sweep *sweep.Check
 	// Digest changes with the check's settings, its cluster's, and the files that it read.
 	Digest string
+	// Shaped is set for a check that runs in a job.
+	Shaped Shaper
+	// Measures says what a value or phase of that name is, if the check can have it.
+	Measures func(name string) (dimension units.Dimension, known bool)
 	// Tasks finds a round's targets. Its error is a finding about the whole check.
 	Tasks func(context.Context, Round) ([]Task, error)
 }
@@ -182,6 +192,14 @@ type Plan struct {
 	Checks []*Check
 	// Access holds the loaded credentials of each cluster that has a login.
 	Access map[*config.Cluster]*remote.Access
+}
+
+// Check is nil if none has that name.
+func (p *Plan) Check(name string) *Check {
+	if at := slices.IndexFunc(p.Checks, func(check *Check) bool { return check.Name == name }); at >= 0 {
+		return p.Checks[at]
+	}
+	return nil
 }
 
 // Load reads and checks a config and the key files that it names, and contacts
@@ -290,7 +308,7 @@ func newCheck(settings *config.Check, probe probe) *Check {
 	}
 	whileFailing, rule := readPace(settings, probe)
 	return &Check{
-		WhileFailing: whileFailing, Rule: rule,
+		WhileFailing: whileFailing, Rule: rule, Shaped: probe.shaped, Measures: probe.measure,
 		Speeds: probe.speeds, Sweep: probe.sweep, Digest: fmt.Sprintf("%.8x", digest.Sum(nil)),
 		Check: settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob,
 		Limits: limits, JudgedOn: probe.judgedOn, Usage: probe.usage, Tasks: probe.tasks,

@@ -27,7 +27,8 @@ const scalingShare = "scaling" + shareSuffix
 
 func readStorage(check *config.Check) probe {
 	section := check.Section
-	storage := readFolder(check)
+	storage := readFolder(check.Cluster, section, 1<<20)
+	storage.Retired = yamlfile.List(section, "retired_targets", parseStorageTarget)
 	base := probe{
 		subject: storage.Path, every: 5 * time.Minute, timeout: 30 * time.Second, phases: payload.StoragePhases(),
 		values:        []value{{"write_rate", units.BytesPerSecond}, {"read_rate", units.BytesPerSecond}, {"metadata_seconds", units.Seconds}},
@@ -38,7 +39,7 @@ func readStorage(check *config.Check) probe {
 	if yamlfile.Value(section, "from", yamlfile.OneOf(fromLogin, fromCompute), placeOf(check, fromLogin)) == fromLogin {
 		return onLoginNodes(check, base, task)
 	}
-	base.subject, base.digest = base.subject+", from compute", judgeClients
+	base.subject, base.digest, base.every = base.subject+", from compute", judgeClients, 0
 	job := agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{task}}
 	if storage.Scaling = yamlfile.Value(section, "scaling", yamlfile.Bool, false); storage.Scaling {
 		job.Nodes, base.digest, base.keepsItsShape = 2, sumRates, true
@@ -50,19 +51,17 @@ func readStorage(check *config.Check) probe {
 
 var parseStorageTarget = yamlfile.Matching(regexp.MustCompile(`^(OST|MDT)[0-9a-f]{4}$`), "a target's name without the file system's, such as OST001c")
 
-func readFolder(check *config.Check) *payload.Storage {
-	section := check.Section
+func readFolder(cluster *config.Cluster, section *yamlfile.Section, size int) *payload.Storage {
 	section.Require("path", "/scratch/canary")
 	storage := &payload.Storage{
-		Path:    yamlfile.Value(section, "path", parseFolder, ""),
-		Mount:   yamlfile.Value(section, "mount", parseFolder, ""),
-		FSType:  strings.ToLower(yamlfile.Value(section, "fstype", yamlfile.Text, "")),
-		Bytes:   yamlfile.Value(section, "size", parseSize(agent.MaxStorageBytes), 1<<20),
-		Retired: yamlfile.List(section, "retired_targets", parseStorageTarget),
+		Path:   yamlfile.Value(section, "path", parseFolder, ""),
+		Mount:  yamlfile.Value(section, "mount", parseFolder, ""),
+		FSType: strings.ToLower(yamlfile.Value(section, "fstype", yamlfile.Text, "")),
+		Bytes:  yamlfile.Value(section, "size", parseSize(agent.MaxStorageBytes), size),
 	}
 	storage.Bytes = (storage.Bytes + payload.StorageBlock - 1) / payload.StorageBlock * payload.StorageBlock
-	if mount := cmp.Or(storage.Mount, storage.Path); check.Cluster != nil && mount != "" && mount != "/" && payload.Within(check.Cluster.Workdir, mount) {
-		section.Warn("path", "the workdir "+check.Cluster.Workdir+" lies on the mount under test, so its fault would stop every job's proof too; move the workdir")
+	if mount := cmp.Or(storage.Mount, storage.Path); cluster != nil && mount != "" && mount != "/" && payload.Within(cluster.Workdir, mount) {
+		section.Warn("path", "the workdir "+cluster.Workdir+" lies on the mount under test, so its fault would stop every job's proof too; move the workdir")
 	}
 	if storage.Mount == "" && storage.FSType == "" {
 		section.Warn("path", "without mount or fstype, a bare mount point on a local disk could pass; name the mount point, as in mount: /scratch")

@@ -46,6 +46,7 @@ const (
 // Storage.
 const (
 	ReasonNotMounted Reason = "not_mounted"
+	ReasonRemounted  Reason = "remounted"
 	ReasonHung       Reason = "hung"
 	ReasonNoSpace    Reason = "no_space"
 	ReasonQuota      Reason = "quota"
@@ -70,3 +71,15 @@ const (
 	ReasonStale    Reason = "stale"
 	ReasonUntested Reason = "untested"
 )
+
+// Reasons lists them all.
+func Reasons() []Reason {
+	return []Reason{
+		ReasonResolve, ReasonServFail, ReasonNXDomain, ReasonNoData, ReasonRefused, ReasonUnreachable, ReasonTimeout, ReasonTLS,
+		ReasonProtocol, ReasonMismatch, ReasonHostKey, ReasonAuth, ReasonMFA, ReasonNoLogin, ReasonExit, ReasonRejected, ReasonController,
+		ReasonOverloaded, ReasonSubmitHost, ReasonBusy, ReasonWaiting, ReasonStalled, ReasonClosed, ReasonMaintenance, ReasonNodeFail,
+		ReasonLost, ReasonExpiring, ReasonNotMounted, ReasonRemounted, ReasonHung, ReasonNoSpace, ReasonQuota, ReasonReadOnly,
+		ReasonCorrupt, ReasonIOError, ReasonSlow, ReasonLimit, ReasonOutlier, ReasonProber, ReasonAgent, ReasonPolicy, ReasonBlocked,
+		ReasonStale, ReasonUntested,
+	}
+}

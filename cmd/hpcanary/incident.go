@@ -120,12 +120,10 @@ func incidentShowCommand(file *configFile) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var check *probes.Check
 			var groupOf func(string) string
-			if at := slices.IndexFunc(plan.Checks, func(check *probes.Check) bool { return check.Name == incident.Check }); at >= 0 {
-				if check = plan.Checks[at]; check.Cluster != nil {
-					groupOf = check.Cluster.GroupOf
-				}
+			check := plan.Check(incident.Check)
+			if check != nil && check.Cluster != nil {
+				groupOf = check.Cluster.GroupOf
 			}
 			dossier, err := books.Dossier(incident, groupOf)
 			if err != nil {

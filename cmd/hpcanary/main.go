@@ -74,6 +74,6 @@ New here? Try: hpcanary demo --once`,
 	root.PersistentFlags().StringVarP(&file.path, "config", "c", "", "the config `FILE` (default ./hpcanary.yaml, then /etc/hpcanary/hpcanary.yaml)")
 	root.AddCommand(demoCommand(), validateCommand(&file), probeCommand(&file), runCommand(&file),
 		statusCommand(&file), historyCommand(&file), incidentCommand(&file), maintenanceCommand(&file), reportCommand(&file),
-		exportCommand(&file), importCommand(&file), cleanupCommand(&file), accessKitCommand(&file), agentCommand(), versionCommand())
+		acceptCommand(&file), exportCommand(&file), importCommand(&file), cleanupCommand(&file), accessKitCommand(&file), agentCommand(), versionCommand())
 	return root
 }

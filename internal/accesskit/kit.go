@@ -64,7 +64,9 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 			jobs, jobChecks = jobs+perHour, jobChecks+1
 			allowJob(policy, *check.Usage.Job)
 			for _, task := range check.Usage.Job.Tasks {
-				payloads += task.Longest(options.MaxNodes)
+				if task.Soak == nil { // it is never swept
+					payloads += task.Longest(options.MaxNodes)
+				}
 			}
 		}
 		allowTask(policy, check.Usage.Task, &policy.LoginCommands)
@@ -135,6 +137,12 @@ func allowTask(policy *agent.Policy, task *agent.Task, commands *[]string) {
 		policy.MaxFabricBytes = max(policy.MaxFabricBytes, task.Fabric.Bytes)
 		allow(&policy.MPICompilers, task.Fabric.Compiler)
 		allow(&policy.MPILaunchers, task.Fabric.Launcher)
+	case task.Soak != nil:
+		policy.SoakCPUs, policy.MaxSoakMemory = policy.SoakCPUs || task.Soak.CPUs != 0, max(policy.MaxSoakMemory, task.Soak.Memory)
+		allowTask(policy, &agent.Task{Fabric: task.Soak.Exchange}, commands)
+		for _, mount := range task.Soak.Mounts {
+			allowTask(policy, &agent.Task{Storage: &mount}, commands)
+		}
 	case task.Lookup != nil:
 		allow(&policy.Lookups, agent.LookupEntry(*task.Lookup))
 	case task.Command != nil:

@@ -107,11 +107,35 @@ func (p *Policy) admitTask(task *Task, commandsKey string, commands []string) er
 	case task.usesMPI() && !slices.Contains(p.MPILaunchers, task.Fabric.Launcher):
 		return refusal("the launcher", task.Fabric.Launcher, "mpi_launchers")
 	case task.Fabric != nil:
-		return admitAmount("a fabric test", "max_fabric_size", float64(max(task.Fabric.Bytes, 1)), float64(p.MaxFabricBytes), units.Bytes)
-	case task.Storage == nil:
-		return nil
+		return p.admitFabric(task.Fabric)
+	case task.Soak != nil:
+		return p.admitSoak(task.Soak)
+	case task.Storage != nil:
+		return p.admitStorage(task.Storage)
 	}
-	storage := task.Storage
+	return nil
+}
+
+func (p *Policy) admitFabric(fabric *payload.Fabric) error {
+	return admitAmount("a fabric test", "max_fabric_size", float64(max(fabric.Bytes, 1)), float64(p.MaxFabricBytes), units.Bytes)
+}
+
+func (p *Policy) admitSoak(soak *payload.Soak) error {
+	err := cmp.Or(admitAmount("a soak", "max_time", soak.For.Seconds(), p.MaxTime.Seconds(), units.Seconds),
+		admitAmount("a load on memory", "max_soak_memory", float64(soak.Memory), float64(p.MaxSoakMemory), units.Bytes))
+	if soak.CPUs != 0 && !p.SoakCPUs {
+		err = errors.New("the policy refuses a load on the CPUs; if it is wanted, the site must set soak_cpus")
+	}
+	if soak.Exchange != nil {
+		err = cmp.Or(err, p.admitFabric(soak.Exchange))
+	}
+	for i := range soak.Mounts {
+		err = cmp.Or(err, p.admitStorage(&soak.Mounts[i]))
+	}
+	return err
+}
+
+func (p *Policy) admitStorage(storage *payload.Storage) error {
 	if !slices.ContainsFunc(p.Paths, func(root string) bool { return payload.Within(storage.Path, root) }) {
 		return refusal("the path", storage.Path, "paths")
 	}

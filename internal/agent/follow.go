@@ -28,7 +28,9 @@ func (s *server) collect(reply *Reply) error {
 		if err != nil {
 			return payload.FileFault(err, "run")
 		}
-		all = append(all, text...)
+		beat, _ := readLines(s.Site.Workdir, filepath.Join(batch.NamePrefix+s.Follow.Token, fmt.Sprint(beatFile, rank)), 0) // only a soak has one
+		beat, _, _ = bytes.Cut(beat, []byte("\n"))
+		all = append(append(append(all, text...), beat...), '\n')
 	}
 	reply.Proof = &ProofPart{Text: string(all)}
 	return nil

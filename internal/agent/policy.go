@@ -33,6 +33,8 @@ type Policy struct {
 	MaxFileSize, MaxFabricBytes int
 	LoginCommands, JobCommands  []string
 	MPICompilers, MPILaunchers  []string
+	SoakCPUs                    bool
+	MaxSoakMemory               int
 	// Lookups are those of LookupEntry.
 	Lookups []string
 
@@ -110,7 +112,8 @@ func ReadPolicy(path string) (*Policy, error) {
 		MaxTime:        yamlfile.Value(root, "max_time", units.ParseDuration, 0),
 		MaxFileSize:    yamlfile.Value(root, "max_file_size", parsePolicySize, 0),
 		MaxFabricBytes: yamlfile.Value(root, "max_fabric_size", parsePolicySize, 0),
-		MaxNodes:       count("max_nodes"), MaxJobs: count("max_jobs"), JobsPerHour: count("jobs_per_hour"),
+		MaxSoakMemory:  yamlfile.Value(root, "max_soak_memory", parsePolicySize, 0), SoakCPUs: yamlfile.Value(root, "soak_cpus", yamlfile.Bool, false),
+		MaxNodes: count("max_nodes"), MaxJobs: count("max_jobs"), JobsPerHour: count("jobs_per_hour"),
 		CallsPerMinute: count("calls_per_minute"), RequestsPerMinute: count("requests_per_minute"),
 	}
 	for _, list := range root.Sections("submit", "args") {
@@ -128,5 +131,5 @@ func parsePolicyPath(text string) (string, error) {
 
 func parsePolicySize(text string) (int, error) {
 	size, err := units.Parse(text, units.Bytes)
-	return int(min(size, math.MaxInt32)), err
+	return int(min(size, MaxSoakMemory)), err
 }

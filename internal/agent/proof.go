@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"io"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"hpcanary/internal/payload"
 	"hpcanary/results"
 )
 
@@ -41,6 +43,20 @@ func WriteReport(out io.Writer, token string, report Report) error {
 	return writeFramed(out, proofPrefix(token)+"report ", report)
 }
 
+// writeBeat writes over the last one in place, so that a node which dies meanwhile leaves one or the other.
+// A reader takes the first line.
+func writeBeat(path, token string, beat payload.Beat) {
+	text, err := json.Marshal(beat)
+	file, openErr := os.OpenFile(path, os.O_WRONLY, 0)
+	if openErr != nil { // the node then looks silent, as to its job it is
+		return
+	}
+	defer file.Close()
+	if err == nil {
+		_, _ = file.WriteString(proofPrefix(token) + "beat " + string(text) + "\n")
+	}
+}
+
 // Proof is what a job has written so far.
 type Proof struct {
 	Started, Ended bool
@@ -52,6 +68,7 @@ type Proof struct {
 	StartedAt time.Time
 	Seconds   float64
 	Reports   []Report
+	Beats     []payload.Beat
 	// Other is everything else, such as the launcher's complaints.
 	Other string
 }
@@ -66,6 +83,7 @@ func ReadProof(token, text string) Proof {
 		kind, rest, _ := strings.Cut(strings.TrimSpace(entry), " ")
 		subject, clock, _ := strings.Cut(rest, " ")
 		var report Report
+		var beat payload.Beat
 		switch {
 		case ours && kind == "start":
 			proof.Started, proof.Node, startedAt = true, subject, readClock(clock)
@@ -75,6 +93,11 @@ func ReadProof(token, text string) Proof {
 				report.Results[i].Start = time.Time{} // only the prober says when
 			}
 			proof.Reports = append(proof.Reports, report)
+		case ours && kind == "beat" && json.Unmarshal([]byte(rest), &beat) == nil:
+			for i := range beat.Broken {
+				beat.Broken[i].Start = time.Time{}
+			}
+			proof.Beats = append(proof.Beats, beat)
 		case ours && kind == "end" && proof.Started:
 			status, err := strconv.Atoi(subject)
 			proof.Ended, proof.Status, proof.Seconds = err == nil, status, max(readClock(clock)-startedAt, 0)

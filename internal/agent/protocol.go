@@ -65,6 +65,7 @@ type Task struct {
 	Fabric    *payload.Fabric  `json:"fabric,omitempty"`
 	Lookup    *lookup.Query    `json:"lookup,omitempty"`
 	Command   *payload.Command `json:"command,omitempty"`
+	Soak      *payload.Soak    `json:"soak,omitempty"`
 	Inventory bool             `json:"inventory,omitempty"`
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"hpcanary/internal/batch"
@@ -20,6 +21,7 @@ const (
 	stepFile   = "step"
 	orderFile  = "order"
 	reportFile = "report."
+	beatFile   = "beat."
 )
 
 // Exit codes of a job that cannot leave its proof.
@@ -75,7 +77,7 @@ func (w *workshop) prepare(ctx context.Context, env environment, log string) err
 			if err := task.Fabric.BuildMPI(ctx, mpiFilesOf(w.folder, i), task.Limit, w.dialect.Node, env); err != nil {
 				order.Unbuilt[i] = err.Error()
 			}
-		} else if w.Nodes > 1 && (task.Fabric != nil || task.Storage != nil) {
+		} else if w.Nodes > 1 && (task.Fabric != nil || task.Storage != nil || task.Soak != nil) {
 			for place := range w.Nodes {
 				w.create(payload.CardFile(cardsOf(w.folder, i), place), "")
 			}
@@ -83,6 +85,9 @@ func (w *workshop) prepare(ctx context.Context, env environment, log string) err
 	}
 	for rank := range w.Reporters() {
 		w.create(filepath.Join(w.folder, fmt.Sprint(reportFile, rank)), "")
+		if slices.ContainsFunc(w.Tasks, func(task Task) bool { return task.Soak != nil }) {
+			w.create(filepath.Join(w.folder, fmt.Sprint(beatFile, rank)), "")
+		}
 	}
 	text, err := json.Marshal(order)
 	w.create(filepath.Join(w.folder, orderFile), string(text))

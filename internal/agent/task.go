@@ -50,6 +50,8 @@ func (t Task) Longest(nodes int) time.Duration {
 		return t.Storage.Longest(t.Limit, nodes)
 	case t.Fabric != nil:
 		return t.Fabric.Longest(t.Limit)
+	case t.Soak != nil:
+		return t.Soak.Longest(t.Limit)
 	}
 	return t.Limit
 }
@@ -74,9 +76,14 @@ func RunTasks(folder string, rank int, node string, out io.Writer) error {
 	for i, task := range order.Tasks {
 		place.Cards = cardsOf(folder, i)
 		var found []results.Result
-		if task.Fabric != nil {
+		switch {
+		case task.Fabric != nil:
 			found = task.Fabric.Test(ctx, task.Limit, place, mpiFilesOf(folder, i).Counters(node))
-		} else {
+		case task.Soak != nil:
+			found = task.Soak.Test(ctx, task.Limit, place, func(beat payload.Beat) {
+				writeBeat(filepath.Join(folder, fmt.Sprint(beatFile, rank)), order.Token, beat)
+			})
+		default:
 			found = task.run(ctx, place, nil, order.Log)
 		}
 		if ctx.Err() != nil {

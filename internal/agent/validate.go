@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"hpcanary/internal/batch"
 	"hpcanary/internal/hostlist"
@@ -22,6 +23,8 @@ const (
 	MaxTasks        = 32
 	MaxStorageBytes = 1 << 30
 	MaxFabricBytes  = 1 << 30
+	MaxSoakMemory   = 1 << 44
+	MaxSoak         = 30 * 24 * time.Hour
 )
 
 // validate refuses what no prober would send. Tokens become file and job names.
@@ -48,8 +51,8 @@ func (r *Request) validate() error {
 	case r.Remove != nil:
 		tokens = r.Remove.Tokens
 	case r.Measure != nil:
-		if err = r.Measure.validate(1); r.Measure.Fabric != nil {
-			err = errors.New("a fabric test needs a job")
+		if err = r.Measure.validate(1); r.Measure.Fabric != nil || r.Measure.Soak != nil {
+			err = errors.New("a fabric test or a soak needs a job")
 		}
 	}
 	if i := slices.IndexFunc(tokens, func(token string) bool { return !tokenPattern.MatchString(token) }); i >= 0 {
@@ -100,20 +103,39 @@ func validateFabric(fabric payload.Fabric, nodes int) error {
 
 func (t *Task) validate(nodes int) error {
 	switch {
-	case howMany(t.Storage != nil, t.Fabric != nil, t.Lookup != nil, t.Command != nil, t.Inventory) != 1 || t.Limit <= 0:
+	case howMany(t.Storage != nil, t.Fabric != nil, t.Lookup != nil, t.Command != nil, t.Soak != nil, t.Inventory) != 1 || t.Limit <= 0:
 		return errors.New("a task needs a time limit and one payload")
 	case t.Fabric != nil:
 		return validateFabric(*t.Fabric, nodes)
 	case t.Lookup != nil && !slices.Contains(lookup.Types(), t.Lookup.Type):
 		return fmt.Errorf("%q is not a record type", t.Lookup.Type)
 	case t.Storage != nil:
-		t.Storage.Path, t.Storage.Mount = expandHome(t.Storage.Path), expandHome(t.Storage.Mount)
-		if size := t.Storage.Bytes; size <= 0 || size > MaxStorageBytes || size%payload.StorageBlock != 0 {
-			return fmt.Errorf("%d bytes is not a size for a storage test", size)
-		}
-		return validatePath(t.Storage.Path)
+		return validateStorage(t.Storage)
+	case t.Soak != nil:
+		return validateSoak(t.Soak, nodes)
 	}
 	return nil
+}
+
+func validateStorage(storage *payload.Storage) error {
+	storage.Path, storage.Mount = expandHome(storage.Path), expandHome(storage.Mount)
+	if size := storage.Bytes; size <= 0 || size > MaxStorageBytes || size%payload.StorageBlock != 0 {
+		return fmt.Errorf("%d bytes is not a size for a storage test", size)
+	}
+	return validatePath(storage.Path)
+}
+
+func validateSoak(soak *payload.Soak, nodes int) (err error) {
+	if soak.For <= 0 || soak.For > MaxSoak || soak.CPUs < payload.AllCPUs || soak.Memory < 0 || soak.Memory > MaxSoakMemory || len(soak.Mounts) > MaxTasks {
+		return errors.New("a soak's length, load or number of mounts is out of range")
+	}
+	if soak.Exchange != nil {
+		err = validateFabric(*soak.Exchange, nodes)
+	}
+	for i := range soak.Mounts {
+		err = cmp.Or(err, validateStorage(&soak.Mounts[i]))
+	}
+	return err
 }
 
 func validatePath(path string) error {

@@ -110,3 +110,15 @@ func checkSummary(pruned store.Pruned) error {
 	}
 	return err
 }
+
+// CheckTrial is for the record in a bundle, and the moment of its verdict.
+func CheckTrial(record store.Trial, asOf time.Time) error {
+	if len(record.Revisions) == 0 {
+		return errors.New("it has no revision")
+	}
+	err := cmp.Or(checkNames(record.Name), checkMoments(record.Created, asOf), checkRules(store.Imported{Vantage: record.Vantage, Rules: record.Current().Rules}))
+	for _, frozen := range record.Current().Checks {
+		err = cmp.Or(err, checkNames(frozen.Check))
+	}
+	return err
+}

@@ -43,7 +43,7 @@ type Pace struct {
 
 // Add takes any result.
 func (p *Pace) Add(result results.Result) {
-	if result.IsVerdict() && result.Status.Up() && result.Reason != results.ReasonBusy {
+	if result.IsVerdict() && result.Status.Up() && !health.IsOngoing(result) {
 		p.starts, p.seconds = append(p.starts, result.Start), append(p.seconds, result.Seconds)
 	}
 }

@@ -42,7 +42,7 @@ func TestN3AGapIsUnknownAndChecksGoOnAfterAClockStep(t *testing.T) {
 		inVirtualTime(t, func(r *rig) {
 			clock := &steppedClock{Clock: clockwork.NewRealClock()}
 			var err error
-			r.daemon, err = newDaemon(clock, "v", r.store, r, slog.New(slog.DiscardHandler))
+			r.daemon, err = newDaemon(clock, "v", r.store, r, slog.New(slog.DiscardHandler), func() {})
 			r.must(err)
 			checks := []string{"every: 1m", `cron: "*/5 * * * *"`}
 			r.apply(checks...)

@@ -40,6 +40,9 @@ type Daemon struct {
 	keepResults              atomic.Int64
 	pruneAfter               atomic.Pointer[time.Time]
 
+	// only, if set, are the checks that it runs in a daemon's place. It leaves the others' jobs alone.
+	only []string
+
 	// applying guards the next three.
 	applying sync.Mutex
 	plan     *probes.Plan
@@ -54,14 +57,15 @@ type Daemon struct {
 
 // NewDaemon claims the state folder, and refuses if another daemon has it. Nothing runs before Apply.
 func NewDaemon(vantage string, state *store.Store, observer Observer, log *slog.Logger) (*Daemon, error) {
-	return newDaemon(clockwork.NewRealClock(), vantage, state, observer, log)
-}
-
-func newDaemon(clock clockwork.Clock, vantage string, state *store.Store, observer Observer, log *slog.Logger) (*Daemon, error) {
-	release, err := state.Claim(store.Daemon)
+	release, err := claimAsDaemon(state)
 	if err != nil {
 		return nil, err
 	}
+	return newDaemon(clockwork.NewRealClock(), vantage, state, observer, log, release)
+}
+
+// newDaemon takes over the claim that release gives up.
+func newDaemon(clock clockwork.Clock, vantage string, state *store.Store, observer Observer, log *slog.Logger, release func()) (*Daemon, error) {
 	rounds, readErr := state.LatestRounds(vantage)
 	scheduler, schedulerErr := gocron.NewScheduler(gocron.WithLocation(time.UTC), gocron.WithClock(clock))
 	if err := errors.Join(readErr, schedulerErr); err != nil {
@@ -92,6 +96,8 @@ func newDaemon(clock clockwork.Clock, vantage string, state *store.Store, observ
 	scheduler.Start()
 	return d, nil
 }
+
+func (d *Daemon) runs(check string) bool { return d.only == nil || slices.Contains(d.only, check) }
 
 func (d *Daemon) noteFlush(err error) {
 	if failing := err != nil; d.storeFailing.Swap(failing) != failing {
@@ -183,6 +189,9 @@ func (d *Daemon) Stop(keepWaiting bool) {
 	d.stopFlushing()
 	d.background.Wait()
 	d.cleanUp(slices.Collect(maps.Values(d.sites)), func(job store.Job) bool {
+		if !d.runs(job.Check) {
+			return false
+		}
 		if job.Origin == results.Scheduled && keepWaiting && !job.Done {
 			d.log.Info("a job stays in the queue for the next start; hpcanary cleanup removes it", "check", job.Check, "job", job.ID)
 			return false

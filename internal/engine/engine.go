@@ -34,6 +34,8 @@ type engine struct {
 	clock   clockwork.Clock
 	pulse   *pulse
 	lookout *lookout
+	// label, if set, gives what to record for a result of a trial's workload.
+	label func(results.Result) []results.Result
 	// onResult sees every result that is recorded.
 	onResult func(result results.Result, measured bool)
 }

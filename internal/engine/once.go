@@ -68,7 +68,7 @@ func (o Once) open(state *store.Store, log *slog.Logger) *oneRun {
 	r := &oneRun{
 		Once: o, sites: map[*config.Cluster]*site{}, due: time.Now().Add(o.Deadline - min(o.Deadline/5, lastLook)),
 		engine: &engine{
-			store: state, log: log, vantage: o.Plan.Config.Vantage, origin: results.Adhoc, owner: "probe-" + agent.NewToken(), insistence: remote.RetryOnce,
+			store: state, log: log, vantage: o.Plan.Config.Vantage, origin: results.Adhoc, owner: store.Passing + agent.NewToken(), insistence: remote.RetryOnce,
 			clock: clockwork.NewRealClock(), lookout: newLookout(o.Plan.Config.Controls),
 		},
 		states: make([]health.State, len(o.Checks)), swept: make(chan struct{}), observed: make([]probes.Observation, len(o.Checks)),

@@ -39,7 +39,7 @@ func (d *Daemon) Apply(plan *probes.Plan) error {
 	d.checks = kept
 	var failures []error
 	for _, check := range plan.Checks {
-		if kept[check.Name] == nil {
+		if kept[check.Name] == nil && d.runs(check.Name) {
 			var err error
 			kept[check.Name], err = d.schedule(check)
 			failures = append(failures, err)

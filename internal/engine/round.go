@@ -97,7 +97,9 @@ func (r *runner) round(ctx context.Context, round probes.Round, blocker string, 
 		if whole == nil || measured { // a round that borrowed its one observation has nothing to add
 			r.engine.record(state.Verdict, measured)
 		}
-		r.engine.store.SetLatestRound(state.Results())
+		if r.engine.label == nil { // one shape of a workload does not say how its check stands
+			r.engine.store.SetLatestRound(state.Results())
+		}
 		publish(state)
 	}
 	return state, whole != nil && whole.Unfinished

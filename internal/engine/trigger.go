@@ -96,9 +96,12 @@ func (s *scheduled) hasten(verdict results.Result, took time.Duration) {
 	}
 }
 
+// digestKey names the memo with the settings under which a check last ran on its schedule.
+func digestKey(check string) string { return "digest/" + check }
+
 // forgetIfChanged keeps what other settings found from standing for a check's present ones.
 func (d *Daemon) forgetIfChanged(check *probes.Check) {
-	key := "digest/" + check.Name
+	key := digestKey(check.Name)
 	if before := d.store.Recall(key); before != nil && string(before) != check.Digest {
 		d.mu.Lock()
 		delete(d.states, check.Name)

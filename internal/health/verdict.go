@@ -16,6 +16,15 @@ import (
 // Everything is the target that stands for a whole machine.
 const Everything = "all"
 
+// Ongoing is the note of a result that is up, about a job that has not ended.
+const Ongoing = "ongoing"
+
+// IsOngoing reports whether a result only says that its job waits or runs. Its times are not final.
+func IsOngoing(result results.Result) bool {
+	_, noted := result.Notes.Get(Ongoing)
+	return noted || result.Reason == results.ReasonBusy || result.Reason == results.ReasonWaiting
+}
+
 // Derived is the note of a verdict that an import made from its targets.
 const Derived = "derived"
 

@@ -104,7 +104,7 @@ func (s *Summariser) take(result results.Result) {
 		s.summary.First = result.Start
 	}
 	hour := s.hourOf(result.Start)
-	isTimed := result.Status.Up() && result.Reason != results.ReasonBusy // a waiting job's times are not final
+	isTimed := result.Status.Up() && !health.IsOngoing(result)
 	for _, phase := range result.Phases {
 		if isTimed {
 			hour.Add(phase.Name, phase.Value)
@@ -154,7 +154,7 @@ func countNodes(result results.Result) health.NodeCount {
 
 func (s *Summariser) noteJob(token string, verdict results.Result) {
 	job := Job{token, verdict.Start, verdict.Status}
-	if verdict.Reason == results.ReasonBusy {
+	if health.IsOngoing(verdict) {
 		job.Status = results.Unknown
 	}
 	if last := len(s.summary.Jobs) - 1; last >= 0 && token != "" && s.summary.Jobs[last].Token == token {

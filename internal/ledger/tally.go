@@ -67,6 +67,9 @@ func (r Ratio) Reaches(target float64) bool {
 	return r.Whole > 0 && r.scaled(places) >= int64(math.Round(target*places))
 }
 
+// Float is rounded down to 15 decimals. The ratio must be defined.
+func (r Ratio) Float() float64 { return float64(r.scaled(1e15)) / 1e15 }
+
 // Percent has five decimals and is rounded down, so that no miss reads as a pass. It is "" if undefined.
 func (r Ratio) Percent() string {
 	if r.Whole == 0 {

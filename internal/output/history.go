@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/plaintext"
 	"hpcanary/internal/units"
 	"hpcanary/results"
@@ -54,7 +55,7 @@ func (h *History) Add(result results.Result) {
 		extend(h.values, value.Name, point{result.Start.UnixMilli(), value.Value, results.Pass})
 	}
 	for _, phase := range result.Phases {
-		if result.Status.Up() && result.Reason != results.ReasonBusy { // a waiting job's times are not final
+		if result.Status.Up() && !health.IsOngoing(result) {
 			if h.phaseTimes[phase.Name] == nil {
 				h.phases = append(h.phases, phase.Name)
 			}

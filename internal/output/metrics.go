@@ -80,7 +80,7 @@ func (m *Metrics) Observe(result results.Result, measured bool) {
 		return
 	}
 	m.results.set.GetOrCreateCounter(m.results.series(outcome...)).Inc()
-	if !result.Status.Up() || result.Reason == results.ReasonBusy { // a waiting job's times are not final
+	if !result.Status.Up() || health.IsOngoing(result) {
 		return
 	}
 	m.durations.set.GetOrCreatePrometheusHistogramExt(m.durations.series("check", result.Check), buckets).Update(result.Seconds)

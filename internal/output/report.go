@@ -49,14 +49,10 @@ func roughly(time *report.Millis) string {
 	return units.FormatDuration(time.Duration())
 }
 
-func linesOf(figures report.Report) []report.Line {
-	return slices.Concat(figures.Services, figures.Checks)
-}
-
 // tableOf leaves out the lines for which row gives nil.
 func tableOf(figures report.Report, title, heading, caption string, row func(report.Line) []string) table {
 	made := table{Title: title, Heading: append([]string{""}, strings.Split(heading, "|")...), Caption: caption}
-	for _, line := range linesOf(figures) {
+	for _, line := range figures.Lines() {
 		if cells := row(line); cells != nil {
 			made.Rows = append(made.Rows, append([]string{line.Name()}, cells...))
 		}
@@ -198,6 +194,9 @@ func rulesOf(figures report.Report) []string {
 	if len(by.Excused) > 0 {
 		excused = fmt.Sprintf("Adjusted figures leave out undisputed downtime that is put on: %s.", strings.ReplaceAll(strings.Trim(fmt.Sprint(by.Excused), "[]"), " ", ", "))
 	}
+	if len(by.ExcusedReasons) > 0 {
+		excused += fmt.Sprintf(" Failures for these reasons are left out: %s.", strings.Trim(fmt.Sprint(by.ExcusedReasons), "[]"))
+	}
 	lines := []string{
 		figures.Formulae + ". Weighted by time; warn counts as up.",
 		fmt.Sprintf("%s Months begin on day %d at %02d:%02d, %s. %s", notice, by.MonthDay, by.MonthMinute/60, by.MonthMinute%60, by.Timezone, excused),
@@ -232,20 +231,22 @@ func periodOf(figures report.Report) string {
 	return fmt.Sprintf("%s to %s (%s)", figures.From.Format(layout+" MST"), figures.To.Format(layout+" MST"), exact(report.Millis(figures.Length().Milliseconds())))
 }
 
+func printTables(screen Screen, tables []table) {
+	wide := screen
+	wide.Width = max(screen.Width, 120) // no figure may be cut
+	for _, one := range tables {
+		if len(one.Rows) > 0 {
+			fmt.Fprintf(screen.Out, "\n%s\n", strings.ToUpper(one.Title))
+			wide.Table(one.Heading, one.Rows)
+			screen.labelled("", 0, one.Caption)
+		}
+	}
+}
+
 // PrintReport writes the tables that have any rows.
 func PrintReport(screen Screen, figures report.Report) {
 	fmt.Fprintf(screen.Out, "%s, seen from %s\n", periodOf(figures), figures.Vantage)
-	screen.Width = max(screen.Width, 120) // no figure may be cut
-	for _, one := range append(figureTables(figures), latencyTable(figures, len(figures.Checks) == 1), outageTable(figures, 15)) {
-		if len(one.Rows) > 0 {
-			fmt.Fprintf(screen.Out, "\n%s\n", strings.ToUpper(one.Title))
-			screen.Table(one.Heading, one.Rows)
-			if one.Caption != "" {
-				fmt.Fprintln(screen.Out, one.Caption)
-			}
-		}
-	}
-	screen.Width = 80
+	printTables(screen, append(figureTables(figures), latencyTable(figures, len(figures.Checks) == 1), outageTable(figures, 15)))
 	if noted := slices.DeleteFunc(slices.Clone(figures.Incidents), func(incident health.Incident) bool { return len(incident.Notes) == 0 }); len(noted) > 0 {
 		fmt.Fprintf(screen.Out, "\nNOTES, ON %d OF %d INCIDENTS\n", len(noted), len(figures.Incidents))
 		for _, incident := range noted {

@@ -32,7 +32,7 @@ func WriteReportCSV(out io.Writer, figures report.Report) error {
 		heading = append(heading, column.name)
 	}
 	rows := [][]string{heading}
-	for _, line := range linesOf(figures) {
+	for _, line := range figures.Lines() {
 		var row []string
 		for _, column := range cellsOf(figures, line) {
 			row = append(row, column.value)

@@ -1,7 +1,7 @@
 package output
 
 import (
-	_ "embed" // the page
+	"embed"
 	"fmt"
 	"html/template"
 	"io"
@@ -12,8 +12,8 @@ import (
 	"hpcanary/internal/report"
 )
 
-//go:embed report.html
-var reportPage string
+//go:embed *.html
+var pages embed.FS
 
 type reportView struct {
 	report.Report
@@ -35,21 +35,34 @@ type headline struct {
 
 // WriteReportHTML writes one file that loads nothing, and runs no script.
 func WriteReportHTML(out io.Writer, figures report.Report) error {
-	page, err := template.New("report").Funcs(template.FuncMap{"isWords": isWords}).Parse(reportPage)
+	return writePage(out, "report.html", viewOf(figures))
+}
+
+func writePage[T reportView | trialView](out io.Writer, name string, view T) error {
+	page, err := template.New(name).Funcs(template.FuncMap{"isWords": isWords, "isTrouble": isTrouble}).ParseFS(pages, name, "parts.html")
 	if err != nil {
 		return err
 	}
+	return page.Execute(out, view)
+}
+
+func viewOf(figures report.Report) reportView {
 	tables := append(figureTables(figures), latencyTable(figures, true), incidentTable(figures), windowTable(figures), outageTable(figures, 200))
 	view := reportView{Report: figures, When: periodOf(figures), First: tables[0], Axis: axisOf(figures.Period), Explanations: rulesOf(figures), Headlines: headlinesOf(figures)}
 	view.Tables = slices.DeleteFunc(tables[1:], func(one table) bool { return len(one.Rows) == 0 })
 	slots := slotsOf(figures.Period)
-	for _, line := range linesOf(figures) {
+	for _, line := range figures.Lines() {
 		view.Strips = append(view.Strips, stripOf(line, figures.Period, slots))
 		if len(line.Trend) > 1 {
 			view.Trends = append(view.Trends, trendOf(line, figures.Period))
 		}
 	}
-	return page.Execute(out, view)
+	return view
+}
+
+// isTrouble picks out a cell that should catch the eye. Its words say the same without colour.
+func isTrouble(cell string) bool {
+	return strings.HasSuffix(cell, "FAIL") || strings.HasPrefix(cell, "MISSED") || cell == "UNPROVEN"
 }
 
 // isWords tells a column that is set to the left from one of figures.
@@ -59,7 +72,7 @@ func isWords(heading string) bool {
 
 // headlinesOf takes the services and all that have a target, or else the first checks.
 func headlinesOf(figures report.Report) (headlines []headline) {
-	lines := slices.DeleteFunc(linesOf(figures), func(line report.Line) bool {
+	lines := slices.DeleteFunc(figures.Lines(), func(line report.Line) bool {
 		plain, _ := line.Headline()
 		return line.Service == "" && plain.Target == nil
 	})

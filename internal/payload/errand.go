@@ -30,6 +30,7 @@ const (
 	dropShared  deed = "drop"
 	streamFile  deed = "stream"
 	testTargets deed = "targets"
+	holdFile    deed = "hold"
 )
 
 // Errand is I/O for a child process to do.
@@ -38,7 +39,7 @@ type Errand struct {
 	Does deed `json:"does"`
 	// Files are shared ones, to leave behind, to read or to drop.
 	Files []string `json:"files,omitempty"`
-	// For is how long to stream, or to go on to further targets.
+	// For is how long to stream, to go on to further targets, or to rest between two writes.
 	For time.Duration `json:"for_ns,omitempty"`
 	// Turn and Of pick this node's share of the storage targets.
 	Turn int `json:"turn,omitempty"`
@@ -86,6 +87,8 @@ func (e Errand) Run(out io.Writer) {
 		w.attempt("", w.stream)
 	case testTargets:
 		w.testTargets()
+	case holdFile:
+		w.holdFile()
 	}
 	w.emit(event{Ended: true})
 }

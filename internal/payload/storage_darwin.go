@@ -25,3 +25,5 @@ func awaitTurn(string) *os.File { return nil }
 
 // unguardedSuffix keeps apart the files of tests that do not take turns.
 func unguardedSuffix() string { return fmt.Sprint("-", os.Getpid()) }
+
+func dropCache(*os.File) {}

@@ -45,3 +45,5 @@ func awaitTurn(mount string) *os.File {
 }
 
 func unguardedSuffix() string { return "" }
+
+func dropCache(file *os.File) { _ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) } // direct I/O has none

@@ -29,6 +29,8 @@ type Source struct {
 type Books struct {
 	Source
 	Incidents []health.Incident
+	// Stoppages, a Union, are times whose downtime the adjusted figures leave out for every check.
+	Stoppages []health.Period
 	period    health.Period
 	accounts  map[string]store.Account
 	overlay   store.Overlay
@@ -58,15 +60,7 @@ func (s Source) restOn(names []string) []string {
 	if len(names) == 0 {
 		return s.Checks
 	}
-	wanted := slices.Clone(names)
-	for _, service := range slices.Backward(s.Rules.Services) {
-		if slices.Contains(wanted, service.Name) {
-			wanted = append(wanted, service.Members...)
-		}
-	}
-	for _, name := range wanted {
-		wanted = append(wanted, s.Rules.Needed(name)...)
-	}
+	wanted := s.Rules.RestOn(names)
 	return slices.DeleteFunc(slices.Clone(s.Checks), func(check string) bool { return !slices.Contains(wanted, check) })
 }
 
@@ -90,7 +84,7 @@ func (b *Books) readAccounts(checks []string) error {
 
 // During lists the incidents that reach into the period. One that has not closed reaches until now.
 func (b *Books) During(period health.Period) []health.Incident {
-	found := []health.Incident{}
+	found := make([]health.Incident, 0, len(b.Incidents))
 	for _, incident := range b.Incidents {
 		lasted := incident.Period()
 		if incident.Standing != health.Closed && slices.ContainsFunc(b.Rules.Checks, func(rule rules.Check) bool { return rule.Name == incident.Check }) {
@@ -106,6 +100,10 @@ func (b *Books) During(period health.Period) []health.Incident {
 // InForce lists the maintenance of this moment.
 func (b *Books) InForce() []health.Window { return health.InForce(b.overlay.Windows, b.Now) }
 
-func (b *Books) scheduled(check string) []health.Period {
+// Runs are a check's, in order.
+func (b *Books) Runs(check string) []health.Run { return b.accounts[check].Runs }
+
+// Scheduled is a check's scheduled time.
+func (b *Books) Scheduled(check string) []health.Period {
 	return health.Scheduled(b.overlay.Windows, check, b.Rules.Notice.Duration())
 }

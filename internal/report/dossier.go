@@ -50,7 +50,7 @@ func (b *Books) Dossier(incident health.Incident, groupOf func(node string) stri
 		lasted.To = b.Now
 	}
 	d := Dossier{Incident: incident, Error: incident.Message, Pruned: true, Working: []string{}, Failing: []Bystander{}}
-	d.Down = Millis(ledger.NewTimeline(b.accounts[incident.Check].Runs, b.scheduled(incident.Check), lasted).Tally(lasted)[ledger.Down])
+	d.Down = Millis(ledger.NewTimeline(b.accounts[incident.Check].Runs, b.Scheduled(incident.Check), lasted).Tally(lasted)[ledger.Down])
 	around := health.Period{From: incident.FirstBad.Add(-hindsight), To: incident.FirstBad.Add(hindsight)}
 	history := clue.History{Reason: incident.Reason, Zone: b.Rules.Zone(), GroupOf: groupOf}
 	var round []results.Result
@@ -120,7 +120,7 @@ func (b *Books) failedIn(check string, period health.Period) bool {
 // coincidences reads another check's raw results for the whole period only if it slowed at the right moment.
 func (b *Books) coincidences(incident health.Incident, around health.Period) (clues []clue.Clue, err error) {
 	onsetsOf := func(check string) []clue.Onset {
-		return clue.Onsets(health.Outages(health.Without(health.During(b.accounts[check].Runs, around), b.scheduled(check))))
+		return clue.Onsets(health.Outages(health.Without(health.During(b.accounts[check].Runs, around), b.Scheduled(check))))
 	}
 	own := onsetsOf(incident.Check)
 	var failing, slowing []clue.Neighbour
@@ -128,7 +128,7 @@ func (b *Books) coincidences(incident health.Incident, around health.Period) (cl
 		if check == incident.Check {
 			continue
 		}
-		watched := ledger.NewTimeline(b.accounts[check].Runs, b.scheduled(check), around).Tally(around)
+		watched := ledger.NewTimeline(b.accounts[check].Runs, b.Scheduled(check), around).Tally(around)
 		neighbour := clue.Neighbour{
 			Check: check, Kind: "check", Onsets: onsetsOf(check), Watched: Millis(watched.Up()).Duration(),
 			Reach: max(b.Rules.Of(check).Interval, b.Rules.Of(incident.Check).Interval).Duration() + 15*time.Second,

@@ -27,7 +27,7 @@ func (b *Books) combine(service rules.Service, all map[string]views) views {
 		for _, name := range service.Members {
 			member, known := all[name]
 			if !known {
-				member = viewsOf(ledger.NewTimeline(nil, b.scheduled(name), b.period), nil, nil)
+				member = viewsOf(ledger.NewTimeline(nil, b.Scheduled(name), b.period), nil, nil)
 			}
 			members = append(members, pick(member))
 		}
@@ -59,12 +59,12 @@ func (b *Books) ratios(name string, seen, best, worst ledger.Tally) Ratios {
 }
 
 func (b *Books) line(name string, of views, outages []Outage) Line {
-	seen, best, worst := of.seen.Tally(b.period), of.best.Tally(b.period), of.worst.Tally(b.period)
+	seen, best, worst := of.seen.Excusing(b.Stoppages).Tally(b.period), of.best.Excusing(b.Stoppages).Tally(b.period), of.worst.Excusing(b.Stoppages).Tally(b.period)
 	line := Line{
 		Up: Millis(seen.Up()), Down: Millis(raw(seen)[ledger.Down]), Scheduled: Millis(seen[ledger.Scheduled]), Unknown: Millis(seen.Unknown()), Busy: Millis(seen[ledger.Busy]),
 		Ratios:   b.ratios(name, raw(seen), raw(best), raw(worst)),
 		Adjusted: Adjusted{Millis(seen[ledger.Excused]), Millis(of.disputed.Tally(b.period)[ledger.Excused]), b.ratios(name, seen, best, worst)},
-		Outages:  []Outage{}, Timeline: of.seen,
+		Outages:  []Outage{}, Timeline: of.seen.Excusing(b.Stoppages), Unstopped: of.seen, Worst: of.worst,
 	}
 	for _, outage := range outages {
 		if outage.Down = Millis(raw(of.seen.Tally(health.Period{From: outage.FirstBad, To: outage.Until}))[ledger.Down]); outage.Down > 0 {
@@ -94,9 +94,9 @@ type charge struct {
 }
 
 // charges gives the check's own incidents, and those of the checks that it needs.
-func (b *Books) charges(check string, incidents []health.Incident) (found []charge) {
-	for i := range incidents {
-		switch incident := &incidents[i]; {
+func (b *Books) charges(check string, incidents []*health.Incident) (found []charge) {
+	for _, incident := range incidents {
+		switch {
 		case incident.Check == check:
 			found = append(found, charge{incident.Period(), incident})
 		case slices.Contains(incident.Blocked, check):
@@ -137,10 +137,15 @@ func (b *Books) excuses(check string, charges []charge) (excused, disputed []hea
 	return excused, disputed
 }
 
-func (b *Books) checkLine(check string, incidents []health.Incident) (Line, views) {
+func (b *Books) checkLine(check string, incidents []*health.Incident) (Line, views) {
 	account, charges := b.accounts[check], b.charges(check, incidents)
 	excused, disputed := b.excuses(check, charges)
-	seen := viewsOf(ledger.NewTimeline(account.Runs, b.scheduled(check), b.period), excused, disputed)
+	for _, run := range account.Runs {
+		if run.Status == results.Fail && slices.Contains(b.Rules.ExcusedReasons, run.Reason) {
+			excused = append(excused, health.Period{From: run.From, To: run.Until})
+		}
+	}
+	seen := viewsOf(ledger.NewTimeline(account.Runs, b.Scheduled(check), b.period), excused, disputed)
 	var outages []Outage
 	for _, outage := range health.Outages(account.Runs) {
 		for len(charges) > 0 && !charges[0].To.After(outage.FirstBad) {
@@ -155,7 +160,7 @@ func (b *Books) checkLine(check string, incidents []health.Incident) (Line, view
 	if count := ledger.CountJobs(account.Jobs, b.period); count != (ledger.JobCount{}) {
 		line.Jobs = &Jobs{count, ledger.Ratio{Part: int64(count.Passed), Whole: int64(count.Passed + count.Failed)}}
 	}
-	if nodes := seen.seen.NodeTally(account.Runs, b.period); nodes.Total() > 0 {
+	if nodes := line.Timeline.NodeTally(account.Runs, b.period); nodes.Total() > 0 {
 		line.NodeHours = b.nodeHours(check, nodes)
 		line.Target, line.Adjusted.Target = nil, nil // it is the node-hours'
 	}

@@ -30,6 +30,9 @@ type Report struct {
 	Warnings []string `json:"warnings"`
 }
 
+// Lines are the services, and then the checks.
+func (r Report) Lines() []Line { return slices.Concat(r.Services, r.Checks) }
+
 // Millis is written to JSON as seconds, without rounding.
 type Millis int64
 
@@ -83,8 +86,9 @@ type Line struct {
 	Latency   []Latency  `json:"latency,omitempty"`
 	Timeouts  int64      `json:"timeouts"`
 
-	Timeline ledger.Timeline  `json:"-"`
-	Trend    []store.DayTimes `json:"-"`
+	// Timeline has its excused time set apart. Unstopped is without the Stoppages, and Worst is that with all unknown time as down.
+	Timeline, Unstopped, Worst ledger.Timeline  `json:"-"`
+	Trend                      []store.DayTimes `json:"-"`
 }
 
 // Headline gives the raw and the adjusted figures that a target is held against: those in node-hours, if it has any.
@@ -158,9 +162,16 @@ func (b *Books) Report(names []string) Report {
 		Services: []Line{}, Checks: []Line{}, Maintenance: []Window{}, ClockSteps: []store.ClockStep{}, Warnings: []string{},
 	}
 	isWanted := func(name string) bool { return len(names) == 0 || slices.Contains(names, name) }
-	all := map[string]views{}
+	all, touching := map[string]views{}, map[string][]*health.Incident{}
+	for i := range report.Incidents {
+		incident := &report.Incidents[i]
+		touching[incident.Check] = append(touching[incident.Check], incident)
+		for _, check := range incident.Blocked {
+			touching[check] = append(touching[check], incident)
+		}
+	}
 	for _, check := range b.restOn(names) {
-		line, seen := b.checkLine(check, report.Incidents)
+		line, seen := b.checkLine(check, touching[check])
 		if all[check] = seen; isWanted(check) {
 			report.Checks = append(report.Checks, line)
 		}
@@ -169,7 +180,7 @@ func (b *Books) Report(names []string) Report {
 		}
 	}
 	for _, service := range b.Rules.Services {
-		if all[service.Name] = b.combine(service, all); isWanted(service.Name) {
+		if all[service.Name] = b.combine(service, all); isWanted(service.Name) && b.hasRead(service.Name) {
 			report.Services = append(report.Services, b.serviceLine(service.Name, all[service.Name]))
 		}
 	}
@@ -186,6 +197,11 @@ func (b *Books) Report(names []string) Report {
 	return report
 }
 
+// hasRead is false for a service of which no member is among the source's checks.
+func (b *Books) hasRead(service string) bool {
+	return slices.ContainsFunc(b.Rules.RestOn([]string{service}), func(check string) bool { return slices.Contains(b.Checks, check) })
+}
+
 // Judge finds an overrun in the checks that have been read.
 func (b *Books) Judge(window health.Window) Window {
 	judged, end := Window{Window: window, Late: window.IsLate(), Counted: window.Counts(b.Rules.Notice.Duration())}, window.Actual().To
@@ -199,7 +215,7 @@ func (b *Books) Judge(window health.Window) Window {
 				if after.Holds(b.Now) {
 					after.To = b.Now
 				}
-				judged.Overrun = max(judged.Overrun, Millis(ledger.NewTimeline(account.Runs, b.scheduled(check), after).Tally(after)[ledger.Down]))
+				judged.Overrun = max(judged.Overrun, Millis(ledger.NewTimeline(account.Runs, b.Scheduled(check), after).Tally(after)[ledger.Down]))
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"hpcanary/results"
 )
 
 // Treatment is what a kind of time counts as in availability.
@@ -44,10 +46,12 @@ type Rules struct {
 	MonthDay    int `json:"month_day"`
 	MonthMinute int `json:"month_minute"`
 	// Excused are those whose downtime the adjusted figures leave out.
-	Excused  []Party   `json:"excused"`
-	Targets  []Target  `json:"targets"`
-	Services []Service `json:"services"`
-	Checks   []Check   `json:"checks"`
+	Excused []Party `json:"excused"`
+	// ExcusedReasons are failures that they leave out too. Only a trial's terms set any.
+	ExcusedReasons []results.Reason `json:"excused_reasons,omitempty"`
+	Targets        []Target         `json:"targets"`
+	Services       []Service        `json:"services"`
+	Checks         []Check          `json:"checks"`
 }
 
 // Target is the availability that a check or service must reach.
@@ -114,6 +118,20 @@ func (r Rules) Needed(check string) []string {
 		}
 	}
 	return found[1:]
+}
+
+// RestOn lists the checks that some checks and services are made of, with all that those need.
+func (r Rules) RestOn(names []string) []string {
+	checks := slices.Clone(names)
+	for _, service := range slices.Backward(r.Services) {
+		if slices.Contains(checks, service.Name) {
+			checks = append(slices.DeleteFunc(checks, func(name string) bool { return name == service.Name }), service.Members...)
+		}
+	}
+	for _, name := range checks {
+		checks = append(checks, r.Needed(name)...)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(checks)))
 }
 
 // IsARGO reports whether the formulae are ARGO's.

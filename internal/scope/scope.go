@@ -17,6 +17,8 @@ const (
 	Node          Scope = ""
 	Link          Scope = "link"
 	StorageTarget Scope = "storage_target"
+	// Workload is one width and length of a trial's jobs.
+	Workload Scope = "workload"
 )
 
 // TargetCount is the value, in a node's result, that says how many storage targets there are to cover.

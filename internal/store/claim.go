@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -19,6 +20,12 @@ const Daemon = "daemon"
 func (s *Store) claimPath(name string) string {
 	return filepath.Join(s.dir, filepath.Base(name)+".lock")
 }
+
+// Passing starts the name of a claim that only one process ever makes. Any other keeps its
+// file, or two processes could lock two files of one name.
+const Passing = "probe-"
+
+func isPassing(name string) bool { return strings.HasPrefix(name, Passing) }
 
 // Claim takes a name until it is released or the process dies.
 func (s *Store) Claim(name string) (release func(), err error) {
@@ -35,7 +42,7 @@ func (s *Store) Claim(name string) (release func(), err error) {
 	}
 	_ = os.WriteFile(path, []byte(strconv.Itoa(os.Getpid())), 0o600) // it only serves the message above
 	return func() {
-		if name != Daemon { // two daemons could otherwise lock two files of one name
+		if isPassing(name) {
 			_ = os.Remove(path)
 		}
 		_ = lock.Close()
@@ -47,7 +54,7 @@ func (s *Store) IsClaimed(name string) bool {
 	lock := flock.New(s.claimPath(name), flock.SetFlag(os.O_RDONLY))
 	defer lock.Close()
 	free, err := lock.TryRLock()
-	if free && name != Daemon {
+	if free && isPassing(name) {
 		_ = os.Remove(s.claimPath(name))
 	}
 	return !free && !errors.Is(err, fs.ErrNotExist)

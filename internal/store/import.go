@@ -71,7 +71,7 @@ type staged struct {
 	chunks []chunk
 }
 
-// Import stores what is new in one commit. All the slow work comes before that, so a daemon is hardly held up.
+// Import stores what is new in one commit. Derive may be nil. All the slow work comes before that, so a daemon is hardly held up.
 func (s *Store) Import(batch *Batch, derive Deriver) (intake Intake, err error) {
 	release, err := s.Claim("import")
 	if err != nil {
@@ -106,7 +106,11 @@ func (s *Store) Import(batch *Batch, derive Deriver) (intake Intake, err error) 
 // stage goes through the days in order, and through those that only a derived verdict falls on.
 func (s *Store) stage(key stream, arrived *arrivals, derive Deriver, intake *Intake) (ready []staged, err error) {
 	arrived.pack()
-	next, days := derive(key.check), slices.Sorted(maps.Keys(arrived.days))
+	var next func([]results.Result, time.Time) []results.Result
+	if derive != nil && !arrived.hasVerdict {
+		next = derive(key.check)
+	}
+	days := slices.Sorted(maps.Keys(arrived.days))
 	for i, arrivedOn := range days {
 		var all, derived []results.Result
 		for _, data := range arrived.days[arrivedOn] {
@@ -116,9 +120,9 @@ func (s *Store) stage(key stream, arrived *arrivals, derive Deriver, intake *Int
 			}
 		}
 		delete(arrived.days, arrivedOn)
-		if slices.SortStableFunc(all, byStart); !arrived.hasVerdict && i+1 < len(days) {
+		if slices.SortStableFunc(all, byStart); next != nil && i+1 < len(days) {
 			derived = next(all, days[i+1].period().From)
-		} else if !arrived.hasVerdict {
+		} else if next != nil {
 			derived = next(all, health.AllTime().To)
 		}
 		for on := arrivedOn; ; on, all = dayOf(derived[0].Start), nil {

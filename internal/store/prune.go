@@ -12,8 +12,12 @@ import (
 )
 
 // Prune deletes the raw results of the days that ended by then. The summary of a day's scheduled
-// results takes their place in the same commit. A day with a damaged chunk is left as it is.
+// results takes their place in the same commit. A day with a damaged chunk, or one that a trial rests on, is left as it is.
 func (s *Store) Prune(ctx context.Context, before time.Time) error {
+	trials, err := s.Trials()
+	if err != nil {
+		return err
+	}
 	streams, err := s.allStreams()
 	for id, key := range streams {
 		var days []summarised
@@ -22,7 +26,7 @@ func (s *Store) Prune(ctx context.Context, before time.Time) error {
 			return err
 		}))
 		for _, old := range days {
-			if !old.day.period().To.After(before) && ctx.Err() == nil {
+			if !old.day.period().To.After(before) && !isEvidence(trials, key.check, old.day) && ctx.Err() == nil {
 				err = errors.Join(err, s.pruneDay(key, old))
 			}
 		}

@@ -34,7 +34,12 @@ func scanStream(tx *sql.Tx, id int64, key stream, period health.Period, visit fu
 
 // Scan visits a check's scheduled results from one vantage, oldest first. It passes over those that are damaged.
 func (s *Store) Scan(check, vantage string, period health.Period, visit func(results.Result)) error {
-	key := stream{check, vantage, results.Scheduled}
+	return s.ScanOrigin(check, vantage, results.Scheduled, period, visit)
+}
+
+// ScanOrigin is Scan for any origin.
+func (s *Store) ScanOrigin(check, vantage string, origin results.Origin, period health.Period, visit func(results.Result)) error {
+	key := stream{check, vantage, origin}
 	return s.reading(func(tx *sql.Tx) error {
 		id, err := findStream(tx, key)
 		if err == nil {

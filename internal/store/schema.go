@@ -57,6 +57,11 @@ CREATE TABLE overlay (
 	UNIQUE (kind, id)
 ) STRICT;
 
+CREATE TABLE trials (
+	name   TEXT PRIMARY KEY,
+	record TEXT NOT NULL
+) STRICT;
+
 CREATE TABLE latest_rounds (
 	stream INTEGER PRIMARY KEY REFERENCES streams,
 	data   BLOB NOT NULL

@@ -9,12 +9,13 @@ import (
 
 // Measured rounds a timing or a rate to four significant digits. No probe
 // measures more finely, and the noise beyond them would double the store.
-func Measured(value float64) float64 { return significant(value, 4) }
+func Measured(value float64) float64 { return Significant(value, 4) }
 
 // Elapsed is a measured length of time in seconds.
 func Elapsed(d time.Duration) float64 { return Measured(d.Round(time.Microsecond).Seconds()) }
 
-func significant(value float64, digits int) float64 {
+// Significant rounds to so many digits.
+func Significant(value float64, digits int) float64 {
 	rounded, err := strconv.ParseFloat(strconv.FormatFloat(value, 'e', digits-1, 64), 64)
 	if err != nil {
 		return value
@@ -39,13 +40,13 @@ func Format(value float64, dimension Dimension) string {
 		return formatBytes(value) + "/s"
 	case Ratio:
 		// Rounding down keeps 99.97% from reading as all.
-		return decimal(math.Floor(significant(value*1000, 12))/10) + "%"
+		return decimal(math.Floor(Significant(value*1000, 12))/10) + "%"
 	case Count:
 	}
 	if value >= 1000 {
 		return decimal(math.Round(value))
 	}
-	return decimal(significant(value, 3))
+	return decimal(Significant(value, 3))
 }
 
 // FormatDuration prints a length of time for a person.
@@ -57,15 +58,15 @@ func FormatWholeSeconds(d time.Duration) string { return FormatDuration(d.Round(
 func decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 
 func formatSeconds(seconds float64) string {
-	rounded := significant(seconds, 3)
+	rounded := Significant(seconds, 3)
 	whole := int64(math.Round(seconds))
 	switch {
 	case rounded == 0:
 		return "0s"
 	case rounded < 1e-3:
-		return decimal(significant(rounded*1e6, 3)) + "us"
+		return decimal(Significant(rounded*1e6, 3)) + "us"
 	case rounded < 1:
-		return decimal(significant(rounded*1e3, 3)) + "ms"
+		return decimal(Significant(rounded*1e3, 3)) + "ms"
 	case rounded < 60:
 		return decimal(rounded) + "s"
 	case whole < 3600:
@@ -84,10 +85,10 @@ func twoParts(major int64, majorUnit string, minor int64, minorUnit string) stri
 }
 
 func formatBytes(bytes float64) string {
-	bytes = significant(bytes, 3)
+	bytes = Significant(bytes, 3)
 	names := []string{"B", "kB", "MB", "GB", "TB", "PB"}
 	for len(names) > 1 && bytes >= 1000 {
 		bytes, names = bytes/1000, names[1:]
 	}
-	return decimal(significant(bytes, 3)) + names[0]
+	return decimal(Significant(bytes, 3)) + names[0]
 }

@@ -60,7 +60,7 @@ func Parse(text string, dimension Dimension) (float64, error) {
 		return 0, fmt.Errorf("%q is out of range", text)
 	}
 	// 100 * 1e-6 must equal 0.0001, or a value exactly at its limit would break it.
-	return significant(total, 15), nil
+	return Significant(total, 15), nil
 }
 
 // DimensionOf tells what a quantity measures from its unit. Anything else is a count.

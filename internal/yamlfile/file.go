@@ -5,6 +5,7 @@ package yamlfile
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -44,29 +46,41 @@ func (p Problems) Error() string {
 
 // File is a parsed file and what has been found wrong with it so far.
 type File struct {
+	// Text is its content, which parses to the same.
+	Text string
 	Root *Section
 
 	path             string
 	errors, warnings Problems
 }
 
-// Open parses the file. A syntax error is returned as Problems.
-func Open(path string) (*File, error) {
+// ReadFile reads no more than Parse needs to refuse a file that is too long.
+func ReadFile(path string) ([]byte, error) {
 	source, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	defer source.Close()
-	data, err := io.ReadAll(io.LimitReader(source, maxFileBytes+1))
+	return io.ReadAll(io.LimitReader(source, maxFileBytes+1))
+}
+
+// Open parses the file. A syntax error is returned as Problems.
+func Open(path string) (*File, error) {
+	data, err := ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
+	return Parse(path, data)
+}
+
+// Parse is Open for content that has been read.
+func Parse(path string, data []byte) (*File, error) {
 	root, problem := parse(data)
 	if problem != nil {
 		problem.File = path
 		return nil, Problems{*problem}
 	}
-	file := &File{path: path}
+	file := &File{path: path, Text: asUTF8(data)}
 	file.Root = file.section("", root.Line, root)
 	return file, nil
 }
@@ -183,3 +197,17 @@ func resolve(node *yaml.Node) *yaml.Node {
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
+
+func asUTF8(data []byte) string {
+	var order binary.ByteOrder = binary.LittleEndian
+	if bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
+		order = binary.BigEndian
+	} else if !bytes.HasPrefix(data, []byte{0xff, 0xfe}) {
+		return strings.ToValidUTF8(string(data), "\ufffd")
+	}
+	var codes []uint16
+	for rest := data[2:]; len(rest) >= 2; rest = rest[2:] {
+		codes = append(codes, order.Uint16(rest))
+	}
+	return string(utf16.Decode(codes))
+}

@@ -29,6 +29,8 @@ paths: {{list .Paths}}
 mounts: {{list .Mounts}}
 max_file_size: {{.MaxFileSize}}B
 max_fabric_size: {{.MaxFabricBytes}}B
+soak_cpus: {{.SoakCPUs}}
+max_soak_memory: {{.MaxSoakMemory}}B
 mpi_compilers: {{list .MPICompilers}}
 mpi_launchers: {{list .MPILaunchers}}
 lookups: {{list .Lookups}}

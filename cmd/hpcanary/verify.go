@@ -1,0 +1,83 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/internal/output"
+	"hpcanary/internal/trial"
+	"hpcanary/internal/units"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
+)
+
+type verification struct {
+	Intact  bool           `json:"intact"`
+	Digest  string         `json:"digest,omitempty"`
+	Problem string         `json:"problem,omitempty"`
+	Status  results.Status `json:"status,omitempty"`
+	Clauses []trial.Clause `json:"clauses,omitempty"`
+}
+
+func acceptVerifyCommand() *cobra.Command {
+	var format format
+	var digest string
+	var limit int64
+	command := &cobra.Command{
+		Use:   "verify FILE",
+		Short: "Compute a bundle's verdict again, offline and without a config",
+		Long: `Check a bundle's digests, and compute its verdict again from its raw results.
+The exit status is 0 if it is intact and gives the same figures, whatever the trial's
+verdict, and 2 if it is refused. Only --digest shows that it was not made afresh.`,
+		RunE: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("verify takes one bundle, as in hpcanary accept verify hawk.tar.gz")
+			}
+			return verify(args[0], digest, limit, format)
+		},
+	}
+	parsedFlag(command, &digest, "digest", "SHA256", "", func(text string) (string, error) {
+		return yamlfile.Matching(regexp.MustCompile(`^[0-9a-f]{64}$`), "a digest of 64 hexadecimal digits")(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "sha256:"))
+	}, "the digest that was handed over")
+	parsedFlag(command, &limit, "max-size", "SIZE", "2GiB", func(text string) (int64, error) {
+		size, err := units.Parse(text, units.Bytes)
+		return int64(min(max(size, 0), 1<<50)), err
+	}, "refuse a bundle that unpacks to more")
+	formatFlag(command, &format)
+	return command
+}
+
+func verify(path, wanted string, limit int64, format format) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return fmt.Errorf("%w; name a bundle that accept report wrote", err)
+	}
+	defer file.Close()
+	verdict, digest, err := trial.Verify(file, wanted, limit, output.WriteTrialHTML)
+	if err != nil && !errors.Is(err, trial.ErrRefused) {
+		return err
+	}
+	found, status := verification{true, digest, "", verdict.Status, verdict.Clauses}, results.Pass
+	if err != nil {
+		found, status = verification{Digest: digest, Problem: err.Error()}, results.Fail
+		fmt.Fprintln(os.Stderr, "hpcanary:", err)
+	}
+	switch {
+	case format == formatJSON:
+		if err := output.WriteJSON(os.Stdout, found); err != nil {
+			return err
+		}
+	case found.Intact:
+		output.PrintTrial(output.NewScreen(os.Stdout), verdict)
+		fmt.Printf("\nThe bundle is intact, and its evidence gives these figures again. Its digest:\n%s\n", digest)
+		if wanted == "" {
+			fmt.Println("Hold that against the one that was handed over, or give it as --digest.")
+		}
+	}
+	return exitStatus(status)
+}

@@ -1,0 +1,197 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"hpcanary/config"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/process"
+	"hpcanary/internal/remote"
+	"hpcanary/internal/store"
+	"hpcanary/internal/trial"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// ErrSuspended, as the cause of a context's end, leaves a trial's jobs running for its next start.
+var ErrSuspended = errors.New("the trial was suspended")
+
+// Trial is an acceptance trial to run, or to go on with. Its terms must have been bound to the plan.
+type Trial struct {
+	Plan       *probes.Plan
+	Terms      *trial.Terms
+	OnProgress func(trial.Verdict)
+}
+
+type trialRun struct {
+	Trial
+	*engine
+	record store.Trial
+	sites  map[*config.Cluster]*site
+	// end is nil until the clock has started.
+	end atomic.Pointer[time.Time]
+	// strayed holds the digests of checks that a daemon has been seen to run with other settings.
+	strayed map[string]bool
+
+	mu         sync.Mutex
+	nextSubmit time.Time
+}
+
+// Run returns the verdict when the trial has finished, or as it stands when ctx ends.
+func (t Trial) Run(ctx context.Context, state *store.Store, log *slog.Logger) (trial.Verdict, error) {
+	release, err := state.Claim(trialClaim)
+	if err != nil {
+		return trial.Verdict{}, err
+	}
+	defer release()
+	r := &trialRun{Trial: t, sites: map[*config.Cluster]*site{}, strayed: map[string]bool{}, engine: &engine{
+		store: state, log: log, vantage: t.Plan.Config.Vantage, origin: results.Trial, owner: trialClaim, insistence: remote.RetryOnce,
+		clock: clockwork.NewRealClock(), lookout: newLookout(t.Plan.Config.Controls),
+	}}
+	if verdict, err := r.open(); err != nil || !r.record.Ended.IsZero() {
+		return verdict, err
+	}
+	for _, cluster := range t.Plan.Config.Clusters {
+		r.sites[cluster] = r.openSite(t.Plan, cluster, new(atomic.Int64))
+		defer r.sites[cluster].cluster.Close()
+	}
+	working, stop := context.WithCancel(ctx)
+	keepsJobs := func() bool { return errors.Is(context.Cause(ctx), ErrSuspended) }
+	var all sync.WaitGroup
+	all.Go(func() {
+		standIn(working, t.Plan, t.Terms.Named(r.record.Current().Rules), state, min(max(t.Terms.Duration/1000, 250*time.Millisecond), slowestWatch), keepsJobs, log)
+	})
+	err = r.watch(working, func() { r.startWorkload(working, &all) })
+	stop()
+	if all.Wait(); !keepsJobs() {
+		r.cleanUp(slices.Collect(maps.Values(r.sites)), func(job store.Job) bool { return job.Origin == results.Trial })
+	}
+	if err = errors.Join(err, state.Flush()); err != nil {
+		return trial.Verdict{}, err
+	}
+	return trial.Judge(state, r.record, time.Now())
+}
+
+// IsTrialRunning reports whether any process is running a trial on the state folder.
+func IsTrialRunning(state *store.Store) bool { return state.IsClaimed(trialClaim) }
+
+// open finds the record or begins one. A trial that has ended is reopened only if new terms, or new notes, leave it unfinished.
+func (t *trialRun) open() (trial.Verdict, error) {
+	trials, err := t.store.Trials()
+	if err != nil {
+		return trial.Verdict{}, err
+	}
+	now := time.Now().Truncate(time.Millisecond).UTC()
+	t.record = store.Trial{Name: t.Terms.Name, Vantage: t.vantage, Created: now}
+	if at := slices.IndexFunc(trials, func(known store.Trial) bool { return known.Name == t.Terms.Name }); at >= 0 {
+		t.record = trials[at]
+	}
+	if t.record.Vantage != t.vantage {
+		return trial.Verdict{}, fmt.Errorf("the trial %s began at the vantage %s; set vantage: %[2]s in the config", t.record.Name, t.record.Vantage)
+	}
+	if t.record.Ended.IsZero() || t.record.Current().Terms != t.Terms.Text {
+		if changes := t.Terms.Freeze(&t.record, t.Plan, now); changes != nil {
+			t.log.Warn("this is a revision of the trial, and its report will say so", "changes", strings.Join(changes, "; "))
+		}
+	}
+	verdict, err := trial.Judge(t.store, t.record, now)
+	if verdict.Stage != trial.Finished {
+		t.record.Ended = time.Time{}
+	}
+	return verdict, errors.Join(err, t.store.KeepTrial(t.record))
+}
+
+// watch closes the record once the results that began within the trial have had time to arrive.
+// It rides out a store that cannot be read for a while.
+func (t *trialRun) watch(ctx context.Context, onStart func()) error {
+	for pause := time.Duration(0); process.Pause(ctx, pause); {
+		pause = min(max(t.Terms.Duration/200, time.Second), time.Hour)
+		verdict, err := t.look(ctx)
+		if err != nil {
+			t.log.Warn("the trial goes on, but cannot be judged now", "error", err)
+			continue
+		}
+		switch t.OnProgress(verdict); verdict.Stage {
+		case trial.Waiting:
+			pause = min(pause, slowestWatch)
+		case trial.Running:
+			if pause = min(pause, time.Until(verdict.Clock.To)+time.Millisecond); t.end.Swap(&verdict.Clock.To) == nil {
+				t.removeStrays()
+				onStart()
+			}
+		case trial.Finished:
+			if pause = time.Until(verdict.Clock.To.Add(t.grace())); pause <= 0 {
+				t.record.Ended = verdict.AsOf
+				return t.store.KeepTrial(t.record)
+			}
+		}
+	}
+	return nil
+}
+
+func (t *trialRun) grace() (longest time.Duration) {
+	const toCommit = 1500 * time.Millisecond
+	for _, name := range t.Terms.Named(t.record.Current().Rules) {
+		if check := t.Plan.Check(name); !check.InJob {
+			longest = max(longest, check.Timeout)
+		}
+	}
+	return min(longest, time.Minute) + toCommit
+}
+
+// removeStrays cancels the jobs of shapes that earlier terms had.
+func (t *trialRun) removeStrays() {
+	t.cleanUp(slices.Collect(maps.Values(t.sites)), func(job store.Job) bool {
+		return job.Origin == results.Trial && !slices.ContainsFunc(t.Terms.Workload, func(load trial.Workload) bool { return job.Check == seriesOf(t.Terms.Name, load) })
+	})
+}
+
+func (t *trialRun) look(ctx context.Context) (trial.Verdict, error) {
+	isChanged := t.noteStrayed()
+	if covered := t.Terms.Coverage; covered != nil && covered.Nodes == nil && t.record.Nodes == "" {
+		var nodes []string
+		var err error
+		for _, name := range covered.Checks {
+			check := t.Plan.Check(name)
+			more, failure := t.sites[check.Cluster].canaries.NodesOf(ctx, *check.Usage.Job, check.Timeout)
+			nodes, err = append(nodes, more...), errors.Join(err, failure)
+		}
+		if err == nil {
+			t.record.Nodes, isChanged = hostlist.Fold(nodes), true
+		}
+	}
+	if isChanged {
+		if err := t.store.KeepTrial(t.record); err != nil {
+			return trial.Verdict{}, err
+		}
+	}
+	return trial.Judge(t.store, t.record, time.Now())
+}
+
+// noteStrayed makes a revision of a daemon that runs a named check with other settings than were frozen.
+func (t *trialRun) noteStrayed() (isChanged bool) {
+	if !t.store.IsClaimed(wantedClaim) {
+		return false
+	}
+	for _, name := range t.Terms.Named(t.record.Current().Rules) {
+		running := string(t.store.Recall(digestKey(name)))
+		if running != "" && running != t.Plan.Check(name).Digest && !t.strayed[running] {
+			revision := t.record.Current()
+			revision.At, revision.Changes = time.Now().Truncate(time.Millisecond).UTC(), []string{"the daemon runs " + name + " with other settings (" + running + ")"}
+			t.record.Revisions, t.strayed[running], isChanged = append(t.record.Revisions, revision), true, true
+			t.log.Warn("the daemon runs a check of the trial with other settings; if its config is older, reload it", "check", name)
+		}
+	}
+	return isChanged
+}

@@ -1,0 +1,115 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/process"
+	"hpcanary/internal/scope"
+	"hpcanary/internal/store"
+	"hpcanary/internal/trial"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// shape keeps one width and length of a trial's workload running, a job at a time.
+type shape struct {
+	trial.Workload
+	*runner
+	of *trialRun
+}
+
+func seriesOf(name string, load trial.Workload) string {
+	return name + "/" + load.Check + "/" + load.Shape()
+}
+
+// startWorkload gives their nodes first to the jobs that an earlier process left running.
+func (t *trialRun) startWorkload(ctx context.Context, all *sync.WaitGroup) {
+	journal, _ := t.store.Jobs() // each round reports a journal that cannot be read
+	nodes := semaphore.NewWeighted(int64(t.Terms.MaxNodes))
+	var starts []func()
+	for _, load := range t.Terms.Workload {
+		check, series, labelled := *t.Plan.Check(load.Check), seriesOf(t.Terms.Name, load), *t.engine
+		check.Tasks, _ = check.Shaped(series, load.Nodes, load.For) // the terms were bound to the plan
+		labelled.label = func(result results.Result) []results.Result { return labelWorkload(result, t.Terms.Name, load) }
+		s := shape{load, labelled.newRunner(&check, t.sites[check.Cluster]), t}
+		holds := slices.ContainsFunc(journal, func(job store.Job) bool { return job.Check == series && !job.Done }) && nodes.TryAcquire(int64(load.Nodes))
+		starts = append(starts, func() { s.keepRunning(ctx, nodes, holds) })
+	}
+	for _, start := range starts {
+		all.Go(start)
+	}
+}
+
+// labelWorkload also gives a job's verdict the shape as its target, so that each shape is a series.
+func labelWorkload(result results.Result, name string, load trial.Workload) []results.Result {
+	result.Notes = slices.Clone(result.Notes)
+	result.Notes.Set(trial.NoteTrial, name)
+	if result.Notes.Set(trial.NoteShape, load.Shape()); !result.IsVerdict() {
+		return []results.Result{result}
+	}
+	own := scope.Mark(result, scope.Workload)
+	own.Target = load.Shape()
+	return []results.Result{own, result}
+}
+
+// keepRunning waits its turn for nodes. After a job that did not get to run, it waits twice as long each time.
+func (s shape) keepRunning(ctx context.Context, nodes *semaphore.Weighted, holds bool) {
+	const longestPause = 15 * time.Minute
+	width := int64(s.Nodes)
+	for pause := time.Duration(0); holds || (process.Pause(ctx, pause) && nodes.Acquire(ctx, width) == nil); holds = false {
+		ran := false
+		if holds || (s.maySubmit() && s.of.awaitSubmit(ctx, s.Cluster.Budget)) {
+			ran = s.followJob(ctx)
+		}
+		if nodes.Release(width); ran {
+			pause = 0
+		} else {
+			pause = min(max(2*pause, time.Minute/time.Duration(s.Cluster.Budget)), longestPause, s.of.Terms.Duration/10)
+		}
+	}
+}
+
+// maySubmit is false in maintenance, and for a job that could not end within the trial.
+func (s shape) maySubmit() bool {
+	overlay, _ := s.engine.store.Overlay() // if it cannot be read, neither can the journal be written
+	end := s.of.end.Load()
+	return end != nil && time.Until(*end) > s.For &&
+		!slices.ContainsFunc(health.InForce(overlay.Windows, time.Now()), func(window health.Window) bool { return window.Covers(s.Name) })
+}
+
+// followJob keeps a job's nodes counted for as long as the journal has it, also while the cluster cannot be reached.
+func (s shape) followJob(ctx context.Context) (ran bool) {
+	for {
+		round := probes.Round{Due: time.Now().Add(s.Schedule.Interval(time.Now())), Progress: func(string) {}}
+		state, unfinished := s.round(ctx, round, "", func(health.State) {})
+		if err := s.engine.store.Flush(); err != nil {
+			s.engine.log.Error("results are kept in memory until the database can be written", "error", err)
+		}
+		journal, _ := s.engine.store.Jobs() // the next round reports a journal that cannot be read
+		isThere := slices.ContainsFunc(journal, func(job store.Job) bool { return job.Check == seriesOf(s.of.Terms.Name, s.Workload) && !job.Done })
+		switch verdict := state.Verdict; {
+		case ctx.Err() != nil:
+			return false
+		case unfinished, isThere && process.Pause(ctx, min(time.Minute, s.of.Terms.Duration/10)):
+		default:
+			s.engine.log.Info("job", "check", s.Name, "shape", s.Shape(), "status", verdict.Status, "reason", verdict.Reason, "message", verdict.Message)
+			_, ran = verdict.Notes.Get("node")
+			return ran
+		}
+	}
+}
+
+// awaitSubmit lets the workload submit no more jobs a minute than the cluster's budget has calls.
+func (t *trialRun) awaitSubmit(ctx context.Context, budget int) bool {
+	t.mu.Lock()
+	turn := health.Later(t.nextSubmit, time.Now())
+	t.nextSubmit = turn.Add(time.Minute / time.Duration(budget))
+	t.mu.Unlock()
+	return process.Pause(ctx, time.Until(turn))
+}

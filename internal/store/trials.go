@@ -1,0 +1,84 @@
+package store
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"hpcanary/internal/rules"
+)
+
+// Trial is all that was frozen of an acceptance trial. Its verdict is always computed from the results.
+type Trial struct {
+	Name    string    `json:"name"`
+	Vantage string    `json:"vantage"`
+	Created time.Time `json:"created"`
+	// Ended is when its evidence was closed.
+	Ended time.Time `json:"ended,omitzero"`
+	// Nodes is a host list of those that the batch system had when it began, if its terms need that.
+	Nodes     string     `json:"nodes,omitempty"`
+	Revisions []Revision `json:"revisions"`
+}
+
+// Current is the revision that counts.
+func (t Trial) Current() Revision { return t.Revisions[len(t.Revisions)-1] }
+
+// Revision is what a trial ran under from a certain moment.
+type Revision struct {
+	At           time.Time     `json:"at"`
+	Terms        string        `json:"terms"`
+	TermsDigest  string        `json:"terms_sha256"`
+	ConfigDigest string        `json:"config_sha256"`
+	Version      string        `json:"version"`
+	Rules        rules.Rules   `json:"rules"`
+	Checks       []FrozenCheck `json:"checks"`
+	// Changes says how it differs from the one before.
+	Changes []string `json:"changes,omitempty"`
+}
+
+// FrozenCheck names a check's settings without holding them, since they may have secrets.
+type FrozenCheck struct {
+	Check  string `json:"check"`
+	Digest string `json:"digest"`
+	Tests  string `json:"tests"`
+}
+
+// KeepTrial replaces the record of that name.
+func (s *Store) KeepTrial(trial Trial) error {
+	text, err := json.Marshal(trial)
+	if err == nil {
+		_, err = s.db.Exec(`INSERT INTO trials VALUES (?, ?) ON CONFLICT DO UPDATE SET record = excluded.record`, trial.Name, string(text))
+	}
+	if err != nil {
+		return fmt.Errorf("cannot keep the trial in %s: %w", s.dir, err)
+	}
+	return nil
+}
+
+// Trials lists them, oldest first.
+func (s *Store) Trials() ([]Trial, error) {
+	texts, err := readTexts(s.db.Query(`SELECT record FROM trials ORDER BY rowid`))
+	trials := make([]Trial, len(texts))
+	for i, text := range texts {
+		err = errors.Join(err, json.Unmarshal([]byte(text), &trials[i]))
+	}
+	return trials, err
+}
+
+// isEvidence reports whether a trial rests on that day of the check.
+func isEvidence(trials []Trial, check string, on day) bool {
+	for _, trial := range trials {
+		if on < dayOf(trial.Created)-1 || (!trial.Ended.IsZero() && on > dayOf(trial.Ended)) {
+			continue
+		}
+		for _, revision := range trial.Revisions {
+			for _, frozen := range revision.Checks {
+				if frozen.Check == check {
+					return true
+				}
+			}
+		}
+	}
+	return false
+}

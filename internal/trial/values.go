@@ -1,0 +1,196 @@
+package trial
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// reading is one target's value in one run.
+type reading struct {
+	target string
+	value  float64
+}
+
+// readings takes the targets' values, or else the run's own. A time counts only if it was of something that worked.
+func (r run) readings(name string) (found []reading) {
+	for _, group := range [][]results.Result{r.targets, {r.verdict}} {
+		for _, result := range group {
+			value, has := result.Values.Get(name)
+			if isTimed := result.Status.Up() || result.Reason == results.ReasonSlow; !has && isTimed && name == health.WholeTime {
+				value, has = result.Seconds, true
+			} else if !has && isTimed {
+				value, has = result.Phases.Get(name)
+			}
+			if has && !health.IsOngoing(result) {
+				found = append(found, reading{result.Target, value})
+			}
+		}
+		if found != nil {
+			break
+		}
+	}
+	return found
+}
+
+// measured is the runs that gave a value, by their shape: jobs of different widths are not held against each other.
+type measured struct {
+	Value
+	byShape map[string][][]reading
+	// silent runs passed without the value, and so could hide a bad one.
+	runs, silent int
+}
+
+func (j *judging) judgeValue(value Value, runs []run) {
+	m := measured{Value: value, byShape: map[string][][]reading{}}
+	for _, one := range runs {
+		if value.Nodes > 0 && !strings.HasPrefix(one.shape, fmt.Sprint(value.Nodes, "-")) {
+			continue
+		}
+		if found := one.readings(value.Name); found != nil {
+			m.byShape[one.shape], m.runs = append(m.byShape[one.shape], found), m.runs+1
+		} else if one.verdict.Status.Up() {
+			m.silent++
+		}
+	}
+	for i, bound := range []*float64{value.AtLeast, value.AtMost} {
+		if bound != nil {
+			j.Clauses = append(j.Clauses, m.bound(*bound, i == 1))
+		}
+	}
+	var changing []Clause
+	if value.Variation != nil {
+		changing = append(changing, m.variation())
+	}
+	if value.WithinPeers != nil {
+		changing = append(changing, m.peers())
+	}
+	for _, clause := range changing {
+		if j.left > 0 {
+			clause.decideLater()
+		}
+		j.Clauses = append(j.Clauses, clause)
+	}
+}
+
+func (m measured) clause(kind string, target float64, dimension units.Dimension, atMost bool, least int) (clause Clause, isEnough bool) {
+	clause = newClause(kind, m.Check+" "+m.Name, target, dimension, atMost)
+	if m.Nodes > 0 {
+		clause.Subject += ", " + plaintext.Plural(m.Nodes, "node")
+	}
+	if clause.Message = plaintext.Plural(m.runs, "run"); m.runs < least {
+		clause.Message += fmt.Sprint(", and it needs ", least)
+	}
+	if m.silent > 0 {
+		clause.Message += fmt.Sprintf("; %d more gave no value", m.silent)
+	}
+	return clause, m.runs >= least && m.silent == 0
+}
+
+// bound is on every reading: one that misses it fails the clause.
+func (m measured) bound(limit float64, atMost bool) Clause {
+	clause, isEnough := m.clause(map[bool]string{false: "floor", true: "ceiling"}[atMost], limit, m.Dimension, atMost, m.MinRuns)
+	var missed []string
+	for _, runs := range m.byShape {
+		for _, one := range slices.Concat(runs...) {
+			if clause.Figure == nil || (one.value > *clause.Figure) == atMost {
+				clause.setFigure(one.value)
+			}
+			if (health.Limit{Ceiling: atMost, Bound: limit}).Breaks(one.value) {
+				missed = append(missed, one.target)
+			}
+		}
+	}
+	if missed != nil {
+		clause.Message += strings.TrimSuffix(fmt.Sprintf("; missed %s, by %s", plaintext.Plural(len(missed), "time"), plaintext.Cut(hostlist.Fold(missed), 300)), ", by ")
+	}
+	clause.decide(isEnough, missed != nil)
+	clause.Possible = missed == nil && m.silent == 0
+	return clause
+}
+
+func mean(values []float64) (sum float64) {
+	for _, value := range values {
+		sum += value
+	}
+	return sum / float64(len(values))
+}
+
+// variation is the sample standard deviation of the runs' means over their mean, in the shape where that is greatest.
+func (m measured) variation() Clause {
+	least := max(m.MinRuns, 3)
+	clause, isEnough := m.clause("variation", *m.Variation, units.Ratio, true, least)
+	fails := false
+	for _, runs := range m.byShape {
+		var means, squares []float64
+		for _, readings := range runs {
+			var values []float64
+			for _, one := range readings {
+				values = append(values, one.value)
+			}
+			means = append(means, mean(values))
+		}
+		centre := mean(means)
+		for _, value := range means {
+			squares = append(squares, (value-centre)*(value-centre))
+		}
+		figure := math.Sqrt(mean(squares)*float64(len(runs))/float64(len(runs)-1)) / math.Abs(centre)
+		if isEnough = isEnough && len(runs) >= least && isFinite(figure); isFinite(figure) && (clause.Figure == nil || figure > *clause.Figure) {
+			clause.setFigure(figure)
+		}
+		fails = fails || (len(runs) >= least && isFinite(figure) && figure > clause.Target)
+	}
+	clause.decide(isEnough, fails)
+	return clause
+}
+
+func isFinite(number float64) bool { return !math.IsNaN(number) && !math.IsInf(number, 0) }
+
+// peers holds each node's median against the median of them all. Where a bound says which way is worse, only that way counts.
+func (m measured) peers() Clause {
+	const leastNodes = 3
+	clause, isEnough := m.clause("peers", *m.WithinPeers, units.Ratio, true, m.MinRuns)
+	median := func(values []float64) float64 { return results.Percentiles(values, 0.5)[0] }
+	var odd []string
+	for _, runs := range m.byShape {
+		byNode, medians := map[string][]float64{}, []float64{}
+		for _, one := range slices.Concat(runs...) {
+			byNode[one.target] = append(byNode[one.target], one.value)
+		}
+		for values := range maps.Values(byNode) {
+			medians = append(medians, median(values))
+		}
+		usual := median(medians)
+		if len(byNode) < leastNodes || usual == 0 {
+			isEnough = false
+			continue
+		}
+		for node, values := range byNode {
+			off := (median(values) - usual) / math.Abs(usual)
+			if (off > 0 && m.AtLeast != nil && m.AtMost == nil) || (off < 0 && m.AtMost != nil && m.AtLeast == nil) {
+				off = 0
+			}
+			if off = math.Abs(off); clause.Figure == nil || off > *clause.Figure {
+				clause.setFigure(off)
+			}
+			if off > clause.Target+1e-12 { // 95 is a hair more than 5% below 100
+				odd = append(odd, node)
+			}
+		}
+	}
+	if odd != nil {
+		clause.Message += "; unlike their peers: " + plaintext.Cut(hostlist.Fold(odd), 300)
+	} else if !isEnough && m.runs >= m.MinRuns {
+		clause.Message += fmt.Sprintf("; it needs the values of %d nodes", leastNodes)
+	}
+	clause.decide(isEnough, odd != nil && m.runs >= m.MinRuns)
+	return clause
+}
