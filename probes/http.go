@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -141,7 +142,7 @@ func (p *httpProbe) fetch(ctx context.Context, watch *units.Stopwatch, result *r
 	defer response.Body.Close()
 	watch.Begin("transfer")
 	body, err := io.ReadAll(io.LimitReader(response.Body, longestBody))
-	if err != nil {
+	if err = cmp.Or(err, ctx.Err()); err != nil { // a server may end its page when it sees us hang up
 		return err
 	}
 	result.Values.Set("status", float64(response.StatusCode))

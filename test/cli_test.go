@@ -28,7 +28,7 @@ func TestBadUseExitsThreeAndSaysWhatToDo(t *testing.T) {
 	refuses("demo --break everything", "login-down")
 	refuses("agent", "only requests from a prober")
 	p.configure("clusters: {here: {batch: local}, grid: {batch: gridengine}}\nchecks: {a: {kind: job, cluster: here}, b: {kind: job, cluster: grid}}")
-	refuses("probe a --reservation 7", "the check a runs on a batch system without reservations")
+	refuses("probe a --reservation 7", "the check a runs where a job cannot name one")
 	refuses("probe b --reservation maint", `"maint" is not a number`)
 	p.configure("checks:\n  a: {kind: dns}\n  b: {kind: tcp, targets: [x:1], evry: 1m}")
 	for _, command := range []string{"validate", "probe", "run"} {

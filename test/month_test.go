@@ -241,3 +241,30 @@ func TestABadLineIsNamedAndNothingIsImported(t *testing.T) {
 		t.Errorf("something was imported: %s", refused)
 	}
 }
+
+func TestImportsAddUpHoweverTheyAreCut(t *testing.T) {
+	t.Parallel()
+	p := newProber(t, "vantage: v\nchecks: {port: {kind: tcp, targets: ['127.0.0.1:1']}}")
+	add := func(lines ...string) {
+		t.Helper()
+		p.write("in.jsonl", strings.Join(lines, "\n"))
+		p.mustRun("import", "in.jsonl")
+	}
+	result := func(target, status string, from, until int) string {
+		return fmt.Sprintf(`{"check": "port", "target": %q, "status": %q, "start": "2025-03-01T%02d:00:00Z", "valid_until": "2025-03-01T%02d:00:00Z"}`, target, status, from, until)
+	}
+	expect := func(up, down float64) {
+		t.Helper()
+		if got := p.figures("report", "--month=2025-03").Checks[0]; got.Up != 3600*up || got.Down != 3600*down {
+			t.Errorf("want %vh up and %vh down, got %+v", up, down, got)
+		}
+	}
+	add(result("x", "pass", 0, 10))
+	expect(10, 0)
+	add(result("y", "fail", 2, 3)) // and then it is silent
+	expect(2, 1)
+	add(result("y", "pass", 5, 10), result("y", "fail", 2, 3))
+	expect(7, 1)
+	add(`{"record": "maintenance", "id": "m1", "vantage": "other", "from": "2025-03-01T00:00:00Z", "to": "2025-03-02T00:00:00Z", "declared": "2025-02-01T00:00:00Z"}`)
+	expect(7, 1)
+}

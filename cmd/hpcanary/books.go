@@ -72,21 +72,22 @@ func (f *sourceFlags) choose(source *report.Source, statesRules bool) error {
 	switch {
 	case f.vantage != "" && f.vantage != own:
 		if source.Vantage = f.vantage; recorded[f.vantage] == nil {
-			return requireKnown("vantage", []string{f.vantage}, append(vantages, own))
+			return requireKnown("vantage", []string{f.vantage}, slices.Compact(slices.Sorted(slices.Values(append(vantages, own)))))
 		}
 	case f.vantage != "" || recorded[own] != nil || len(vantages) == 0:
-	case overlay.Rules != nil && recorded[overlay.Rules.Vantage] != nil:
-		source.Vantage = overlay.Rules.Vantage
+	case len(overlay.Rules) == 1 && recorded[overlay.Rules[0].Vantage] != nil:
+		source.Vantage = overlay.Rules[0].Vantage
 	case len(vantages) == 1:
 		source.Vantage = vantages[0]
 	default:
 		return fmt.Errorf("%w: %s", errWhichVantage, strings.Join(vantages, ", "))
 	}
-	if f.rules == rulesOfImport && overlay.Rules == nil {
-		return errors.New("no import has brought any rules; leave out --rules")
+	imported := overlay.RulesOf(source.Vantage)
+	if f.rules == rulesOfImport && imported == nil {
+		return errors.New("no import has brought rules for " + source.Vantage + "; leave out --rules")
 	}
-	if f.rules == rulesOfImport || (f.rules == "" && overlay.Rules != nil && !statesRules && source.Vantage != own) {
-		source.Rules, source.RulesFrom, source.Checks = overlay.Rules.Rules, rulesOfImport, nil
+	if f.rules == rulesOfImport || (f.rules == "" && imported != nil && !statesRules && source.Vantage != own) {
+		source.Rules, source.RulesFrom, source.Checks = *imported, rulesOfImport, nil
 		for _, check := range source.Rules.Checks {
 			source.Checks = append(source.Checks, check.Name)
 		}

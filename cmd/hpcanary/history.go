@@ -46,7 +46,7 @@ func historyCommand(file *configFile) *cobra.Command {
 	formatFlag(command, &options.format)
 	options.add(command, "24h", "now")
 	command.Flags().StringVar(&options.target, "target", "", "only this `TARGET`")
-	parsedFlag(command, &options.origin, "origin", "ORIGIN", "", yamlfile.OneOf(results.Scheduled, results.Adhoc), "only scheduled or only adhoc results")
+	parsedFlag(command, &options.origin, "origin", "ORIGIN", "", yamlfile.OneOf(results.Scheduled, results.Adhoc, results.Trial), "only scheduled, adhoc or trial results")
 	return command
 }
 

@@ -154,7 +154,7 @@ func maintenanceEndCommand(file *configFile) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				window, err := chooseWindow(overlay.Windows, ids, source.Now)
+				window, err := chooseWindow(overlay.WindowsOf(source.Vantage), ids, source.Now)
 				if err != nil {
 					return err
 				}
@@ -212,7 +212,7 @@ func maintenanceListCommand(file *configFile) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return showWindows(source, slices.DeleteFunc(overlay.Windows, func(window health.Window) bool { return window.Within(period).Length() == 0 }), format)
+			return showWindows(source, slices.DeleteFunc(overlay.WindowsOf(source.Vantage), func(window health.Window) bool { return window.Within(period).Length() == 0 }), format)
 		},
 	}
 	when.add(command, "the first", "the last")

@@ -78,11 +78,11 @@ func (o reportOptions) reportOnFile(names []string) error {
 		return err
 	}
 	source := report.Source{Store: state, Vantage: unnamed, Rules: rules.Default(), RulesFrom: "defaults", Now: time.Now()}
-	if overlay, err := state.Overlay(); err == nil && overlay.Rules != nil {
-		o.rules = rulesOfImport
-	}
 	if err := o.choose(&source, false); err != nil {
 		return err
+	}
+	if len(source.Checks) == 0 {
+		return errors.New(o.input + " holds no scheduled results; write it again with hpcanary export")
 	}
 	return o.report(source, names)
 }

@@ -42,6 +42,14 @@ maintenance windows and the notes. Days that have been pruned come as summaries.
 			if err = errors.Join(err, requireKnown("check", names, source.Checks)); err != nil {
 				return err
 			}
+			if len(names) > 0 {
+				names = source.Rules.RestOn(names)
+			}
+			if when.from != "" {
+				if period.From, err = source.Reach(period.From); err != nil {
+					return err
+				}
+			}
 			return archive.Export(os.Stdout, source.Store, store.Imported{Vantage: source.Vantage, Rules: source.Rules}, names, period)
 		},
 	}
@@ -115,7 +123,8 @@ func printIntake(intake store.Intake) {
 		count int
 		what  string
 	}{
-		{intake.Known, "Passed over, as already here or within a pruned day"}, {intake.Derived, "Verdicts derived from their targets"},
+		{intake.Known, "Passed over, as already here"}, {intake.Pruned, "Passed over, as the summary of a pruned day covers their time"},
+		{intake.Derived, "Verdicts derived from their targets"},
 		{intake.Summaries, "Summaries of pruned days"}, {intake.Overlay, "Maintenance windows, notes and clock steps"},
 	} {
 		if line.count > 0 {

@@ -89,7 +89,7 @@ func RunTasks(folder string, rank int, node string, out io.Writer) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if found[0].Target = node; task.Fabric == nil {
+		if found[0].Target = node; task.Fabric == nil && !order.Tasks[0].Inventory { // a sweep has the inventory for this
 			payload.NoteImage(&found[0])
 		}
 		if err := WriteReport(out, order.Token, Report{Node: node, Task: &i, Results: found}); err != nil {

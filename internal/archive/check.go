@@ -49,14 +49,16 @@ func checkWords(texts ...string) error {
 	return nil
 }
 
+func isTime(seconds float64) bool { return seconds >= 0 && seconds < 100*365*86400 }
+
 func checkResult(result results.Result) error {
 	switch {
 	case !slices.Contains([]results.Origin{results.Scheduled, results.Adhoc, results.Trial}, result.Origin):
 		return fmt.Errorf("%q is not an origin; write scheduled, adhoc or trial", result.Origin)
 	case result.ValidUntil.Before(result.Start):
 		return errors.New("valid_until is before start; correct one of them")
-	case result.Seconds < 0:
-		return errors.New("seconds is negative; correct it, or leave it out")
+	case !isTime(result.Seconds) || slices.ContainsFunc(result.Phases, func(phase results.Entry[float64]) bool { return !isTime(phase.Value) }):
+		return errors.New("seconds, or a phase, is negative or over a century; correct it, or leave it out")
 	}
 	return cmp.Or(checkNames(result.Check, result.Vantage), checkStatus(result.Status), checkMoments(result.Start, result.ValidUntil))
 }
@@ -102,7 +104,7 @@ func checkSummary(pruned store.Pruned) error {
 	for _, hour := range pruned.Hours {
 		err, sound = cmp.Or(err, checkMoments(hour.Start)), sound && hour.Timeouts >= 0
 		for _, measure := range hour.Measures {
-			sound = sound && measure.Lowest >= 0 && measure.Lowest <= ledger.Buckets-len(measure.Counts) && len(measure.Counts) > 0 && slices.Min(measure.Counts) >= 0
+			sound = sound && checkWords(measure.Name) == nil && isTime(measure.Max) && measure.Lowest >= 0 && measure.Lowest <= ledger.Buckets-len(measure.Counts) && len(measure.Counts) > 0 && slices.Min(measure.Counts) >= 0
 		}
 	}
 	if err == nil && !sound {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hpcanary/config"
+	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
 	"hpcanary/internal/store"
 	"hpcanary/results"
@@ -23,6 +24,8 @@ func Deriver(quorumOf func(check string) config.Quorum) store.Deriver {
 type derivation struct {
 	quorum  config.Quorum
 	holding map[string]results.Result
+	// silent are the targets that are held as unknown.
+	silent []string
 }
 
 // next takes results by their starts, and also gives the verdicts that expiries bring before the time.
@@ -31,6 +34,10 @@ func (d *derivation) next(targets []results.Result, until time.Time) (verdicts [
 		size := roundSize(targets)
 		start := targets[size-1].Start
 		verdicts = d.expire(verdicts, targets[0].Start)
+		for _, name := range d.silent {
+			delete(d.holding, name)
+		}
+		d.silent = nil
 		for _, target := range targets[:size] {
 			if known, tied := d.holding[target.Target]; !tied || !known.Start.Equal(target.Start) || target.Status.WorseThan(known.Status) {
 				d.holding[target.Target] = target
@@ -61,9 +68,22 @@ func (d *derivation) expire(verdicts []results.Result, before time.Time) []resul
 		if !first.ValidUntil.Before(before) {
 			break
 		}
+		for name, target := range d.holding { // a failure that falls silent is not mended until a new round leaves it out
+			if target.ValidUntil.Equal(first.ValidUntil) && target.Status == results.Fail {
+				target.Finding, target.ValidUntil = fault.Unknown(results.ReasonStale, "", "no result since its last failure").Finding, d.lastExpiry()
+				d.holding[name], d.silent = target, append(d.silent, name)
+			}
+		}
 		verdicts = d.judge(verdicts, first.ValidUntil)
 	}
 	return verdicts
+}
+
+func (d *derivation) lastExpiry() (last time.Time) {
+	for _, target := range d.holding {
+		last = health.Later(last, target.ValidUntil)
+	}
+	return last
 }
 
 func (d *derivation) judge(verdicts []results.Result, at time.Time) []results.Result {

@@ -3,6 +3,7 @@ package archive
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -56,7 +57,7 @@ func Export(out io.Writer, state *store.Store, rules store.Imported, checks []st
 	err := lines.Encode(rulesLine{tag{kindRules}, rules})
 	if err == nil && state != nil {
 		err = state.Export(checks, period, store.Visitor{
-			Overlay: func(overlay store.Overlay) error { return writeOverlay(lines, overlay, checks, period) },
+			Overlay: func(overlay store.Overlay) error { return writeOverlay(lines, overlay, rules.Vantage, checks, period) },
 			Pruned:  func(pruned store.Pruned) error { return lines.Encode(summaryLine{tag{kindSummary}, pruned}) },
 			Result:  func(result results.Result) error { return lines.Encode(result) },
 		})
@@ -65,9 +66,14 @@ func Export(out io.Writer, state *store.Store, rules store.Imported, checks []st
 }
 
 // writeOverlay keeps every note from before the period's end, since its incident may have gone on after it was written.
-func writeOverlay(lines *json.Encoder, overlay store.Overlay, checks []string, period health.Period) (err error) {
+func writeOverlay(lines *json.Encoder, overlay store.Overlay, vantage string, checks []string, period health.Period) (err error) {
+	for _, other := range overlay.Rules {
+		if other.Vantage != vantage {
+			err = errors.Join(err, lines.Encode(rulesLine{tag{kindRules}, other}))
+		}
+	}
 	for _, window := range overlay.Windows {
-		if window.Within(period).Length() > 0 && (len(checks) == 0 || slices.ContainsFunc(checks, window.Covers)) {
+		if window.Vantage = cmp.Or(window.Vantage, vantage); window.Within(period).Length() > 0 && (len(checks) == 0 || slices.ContainsFunc(checks, window.Covers)) {
 			err = errors.Join(err, lines.Encode(windowLine{tag{kindWindow}, window}))
 		}
 	}

@@ -101,7 +101,7 @@ func readLine(batch *store.Batch, text []byte, vantage string) error {
 		return err
 	case kindRules:
 		record, err := decode[rulesLine](text)
-		overlay.Rules = &record.Imported
+		overlay.Rules = append(overlay.Rules, record.Imported)
 		return cmp.Or(err, checkRules(record.Imported))
 	case kindWindow:
 		record, err := decode[windowLine](text)
@@ -143,9 +143,10 @@ func readResult(text []byte, vantage string) (results.Result, error) {
 }
 
 func readMoment(key, text string) (time.Time, error) {
-	moment, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		return moment, fmt.Errorf("%s: %q is not a time with a zone; write it as in 2027-03-09T02:03:00Z", key, text)
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z0700"} {
+		if moment, err := time.Parse(layout, strings.Replace(text, " ", "T", 1)); err == nil {
+			return moment.UTC(), nil
+		}
 	}
-	return moment.UTC(), nil
+	return time.Time{}, fmt.Errorf("%s: %q is not a time with a zone; write it as in 2027-03-09T02:03:00Z", key, text)
 }

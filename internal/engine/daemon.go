@@ -126,7 +126,7 @@ func (d *Daemon) Snapshot(now time.Time) Snapshot {
 	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	snapshot := Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: !d.storeFailing.Load(), Controls: d.lookout.latest(), Maintenance: health.InForce(overlay.Windows, now)}
+	snapshot := Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: !d.storeFailing.Load(), Controls: d.lookout.latest(), Maintenance: health.InForce(overlay.WindowsOf(d.vantage), now)}
 	for _, name := range d.names {
 		state, ran := d.states[name]
 		if !ran {

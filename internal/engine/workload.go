@@ -80,7 +80,7 @@ func (s shape) maySubmit() bool {
 	overlay, _ := s.engine.store.Overlay() // if it cannot be read, neither can the journal be written
 	end := s.of.end.Load()
 	return end != nil && time.Until(*end) > s.For &&
-		!slices.ContainsFunc(health.InForce(overlay.Windows, time.Now()), func(window health.Window) bool { return window.Covers(s.Name) })
+		!slices.ContainsFunc(health.InForce(overlay.WindowsOf(s.engine.vantage), time.Now()), func(window health.Window) bool { return window.Covers(s.Name) })
 }
 
 // followJob keeps a job's nodes counted for as long as the journal has it, also while the cluster cannot be reached.

@@ -3,6 +3,7 @@ package health
 import (
 	"maps"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -34,6 +35,8 @@ type Incident struct {
 	results.Finding
 	Outages  int  `json:"outages"`
 	Flapping bool `json:"flapping"`
+	// Muted means that it has not closed, and that a window is in force, whatever its notice: nobody is to be paged.
+	Muted bool `json:"muted"`
 	// Blocked are the checks that need this one, and were blocked or failed with it.
 	Blocked []string `json:"blocked"`
 	Notes   []Note   `json:"notes"`
@@ -104,7 +107,7 @@ func (r Record) Incidents(now time.Time) []Incident {
 				}
 			}
 		}
-		byCheck[check] = r.incidentsOf(check, Outages(Without(r.Runs[check], Union(excused))), now)
+		byCheck[check] = r.incidentsOf(check, Outages(Without(upTo(r.Runs[check], now), Union(excused))), now)
 	}
 	all := slices.Concat(slices.Collect(maps.Values(byCheck))...)
 	slices.SortFunc(all, func(a, b Incident) int {
@@ -114,6 +117,15 @@ func (r Record) Incidents(now time.Time) []Incident {
 		return strings.Compare(a.Check, b.Check)
 	})
 	return all
+}
+
+// upTo drops what is dated after now, if anything holds now: an import or a clock that was set back must not close an incident.
+func upTo(runs []Run, now time.Time) []Run {
+	next := sort.Search(len(runs), func(i int) bool { return runs[i].From.After(now) })
+	if next > 0 && now.Before(runs[next-1].Until) {
+		return runs[:next]
+	}
+	return runs
 }
 
 // During gives the runs, which are InOrder, that held or began in the period.
@@ -149,6 +161,7 @@ func (r Record) incidentsOf(check string, outages []Outage, now time.Time) (inci
 	for i := range incidents {
 		incident := &incidents[i]
 		incident.Standing, incident.Notes = incident.standingAt(now, rule), []Note{}
+		incident.Muted = incident.Standing != Closed && slices.ContainsFunc(InForce(r.Windows, now), func(window Window) bool { return window.Covers(check) })
 		for _, note := range r.Notes {
 			if note.Check == check && note.Within(incident.Period()).Length() > 0 {
 				incident.Notes = append(incident.Notes, note)

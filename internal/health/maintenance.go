@@ -8,6 +8,8 @@ import (
 // Window is planned maintenance. Only Ended is ever added to it.
 type Window struct {
 	ID string `json:"id"`
+	// Vantage is set by an export. A window that was declared here holds for every vantage.
+	Vantage string `json:"vantage,omitempty"`
 	// Checks is empty for one that covers all.
 	Checks []string `json:"checks,omitempty"`
 	// Period is as it was declared.

@@ -44,8 +44,20 @@ func Extend(runs []Run, verdict results.Result, nodes NodeCount) []Run {
 }
 
 // InOrder sorts runs, and cuts each where the next begins, so that Until is when it ceased to hold.
-func InOrder(runs []Run) []Run {
+// In time that a clock repeated, both passes have verdicts, and a failure of either holds over what is up.
+func InOrder(runs []Run, repeated ...Period) []Run {
 	slices.SortStableFunc(runs, func(a, b Run) int { return a.From.Compare(b.From) })
+	if len(repeated) > 0 {
+		var failing time.Time
+		for i, run := range runs {
+			if run.Status == results.Fail {
+				failing = run.Until
+			} else if run.Status.Up() && slices.ContainsFunc(repeated, func(period Period) bool { return period.Holds(run.From) }) {
+				runs[i].From = Later(run.From, failing)
+			}
+		}
+		return InOrder(slices.DeleteFunc(runs, func(run Run) bool { return run.From.After(run.Last) }))
+	}
 	for i := 1; i < len(runs); i++ {
 		runs[i-1].Until = Earlier(runs[i-1].Until, runs[i].From)
 	}

@@ -4,10 +4,12 @@ package ledger
 import (
 	"cmp"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/plaintext"
 	"hpcanary/results"
 )
 
@@ -34,8 +36,26 @@ type Hour struct {
 	Timings
 }
 
-// Covers reports whether a result of that start is taken to be in it.
-func (s Summary) Covers(start time.Time) bool { return !start.Before(s.First) && !start.After(s.Last) }
+// Covers reports whether a result of that start is taken to be in it. One in a gap between its runs
+// is not, unless it is so near the next that it may be a target of that round.
+func (s Summary) Covers(start time.Time) bool {
+	const longestRound = 5 * time.Minute
+	if start.Before(s.First) || start.After(s.Last) {
+		return false
+	}
+	next := sort.Search(len(s.Runs), func(i int) bool { return s.Runs[i].From.After(start) })
+	if next == 0 || next == len(s.Runs) {
+		return true
+	}
+	before := s.Runs[next-1]
+	return start.Before(health.Later(before.Until, before.Last.Add(time.Millisecond))) || s.Runs[next].From.Sub(start) < longestRound
+}
+
+// Overlaps reports whether the other may hold any of the same results.
+func (s Summary) Overlaps(other Summary) bool {
+	return other.Covers(s.First) || slices.ContainsFunc(s.Runs, func(run health.Run) bool { return other.Covers(run.From) }) ||
+		slices.ContainsFunc(other.Runs, func(run health.Run) bool { return s.Covers(run.From) })
+}
 
 // Timings adds up its hours.
 func (s Summary) Timings() (all Timings) {
@@ -107,7 +127,7 @@ func (s *Summariser) take(result results.Result) {
 	isTimed := result.Status.Up() && !health.IsOngoing(result)
 	for _, phase := range result.Phases {
 		if isTimed {
-			hour.Add(phase.Name, phase.Value)
+			hour.Add(plaintext.Line(phase.Name, len(phase.Name)), phase.Value)
 		}
 	}
 	token, _ := result.Notes.Get("token")
@@ -172,11 +192,14 @@ type JobCount struct {
 	Undecided int `json:"undecided"`
 }
 
-// CountJobs takes a check's jobs, of all time, and counts those that were last seen in the period.
+// CountJobs takes a check's jobs, of all time, and counts those that were seen in the period, by the last that was seen of them in it.
 func CountJobs(jobs []Job, period health.Period) (count JobCount) {
 	slices.SortStableFunc(jobs, func(a, b Job) int { return a.At.Compare(b.At) })
 	seen := map[string]bool{}
 	for _, job := range slices.Backward(jobs) {
+		if !job.At.Before(period.To) { // what came later must not change a period's figures
+			continue
+		}
 		switch counted := seen[job.Token] && job.Token != ""; {
 		case counted || !period.Holds(job.At):
 		case job.Status.Up():

@@ -188,39 +188,41 @@ func (t Timeline) Outages() []health.Outage {
 	return outages
 }
 
-// NodeTally counts node-milliseconds, and is zero for a check that counts no nodes. Time without
-// a count is unknown for as many nodes as were last counted, or else are counted next.
+// NodeTally counts node-milliseconds, and is zero for a check that counts no nodes. Time without a count
+// is down or unknown, as the check was, for as many nodes as were last counted, or else are counted next.
 func (t Timeline) NodeTally(runs []health.Run, period health.Period) (tally Tally) {
 	first := slices.IndexFunc(runs, func(run health.Run) bool { return run.Nodes.Total > 0 })
 	if first < 0 {
 		return tally
 	}
-	count, at := health.NodeCount{Total: runs[first].Nodes.Total}, period.From
-	advance := func(to time.Time, isCounted bool) {
+	// An excuse does not cover the nodes that were down before its incident.
+	total, downBefore, at := runs[first].Nodes.Total, 0, period.From
+	advance := func(to time.Time, count health.NodeCount) {
 		t.Each(health.Period{From: at, To: to}.Within(period), func(from, to int64, state State) {
-			switch length := to - from; {
-			case state == Scheduled:
-				tally[Scheduled] += length * int64(count.Total)
-			case !isCounted:
-				tally[Unknown] += length * int64(count.Total)
-			default:
-				tally[Up] += length * int64(count.Available)
-				tally[Unknown] += length * int64(count.Unknown)
-				if state != Excused {
-					state = Down
-				}
-				tally[state] += length * int64(count.Total-count.Available-count.Unknown)
+			length, down := to-from, total-count.Available-count.Unknown
+			if state == Scheduled || state == Unknown || (count.Total == 0 && state != Down && state != Excused) {
+				tally[map[bool]State{true: Scheduled, false: Unknown}[state == Scheduled]] += length * int64(total)
+				return
 			}
+			if state == Excused {
+				tally[Excused] += length * int64(max(down-downBefore, 0))
+				down = min(down, downBefore)
+			}
+			tally[Up] += length * int64(count.Available)
+			tally[Unknown] += length * int64(count.Unknown)
+			tally[Down] += length * int64(down)
 		})
 		at = health.Later(at, to)
 	}
 	for _, run := range runs[first:] {
-		if run.Nodes.Total > 0 && run.From.Before(period.To) {
-			advance(run.From, false)
-			count = run.Nodes
-			advance(run.Until, true)
+		if count := run.Nodes; count.Total > 0 && run.From.Before(period.To) {
+			advance(run.From, health.NodeCount{})
+			if total = count.Total; run.Status.Up() {
+				downBefore = total - count.Available - count.Unknown
+			}
+			advance(run.Until, count)
 		}
 	}
-	advance(period.To, false)
+	advance(period.To, health.NodeCount{})
 	return tally
 }

@@ -40,6 +40,9 @@ func gistOf(incident health.Incident) string {
 	if incident.Flapping {
 		parts = append(parts, "flapping")
 	}
+	if incident.Muted {
+		parts = append(parts, "in maintenance")
+	}
 	if len(incident.Blocked) > 0 {
 		parts = append(parts, fmt.Sprint(len(incident.Blocked), " blocked"))
 	}

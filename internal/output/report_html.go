@@ -67,7 +67,7 @@ func isTrouble(cell string) bool {
 
 // isWords tells a column that is set to the left from one of figures.
 func isWords(heading string) bool {
-	return slices.Contains([]string{"", "Reason", "Cause", "Notes", "Checks", "Why", "Declared", "Remarks"}, heading)
+	return slices.Contains([]string{"", "Reason", "Cause", "Notes", "Checks", "Why", "Declared", "Remarks", "Evidence", "Changes", "Tests"}, heading)
 }
 
 // headlinesOf takes the services and all that have a target, or else the first checks.

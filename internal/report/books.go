@@ -46,6 +46,7 @@ func (s Source) Open(names []string, period health.Period) (*Books, error) {
 	err := b.readAccounts(s.restOn(names))
 	if err == nil {
 		b.overlay, err = s.Store.Overlay()
+		b.overlay.Windows = b.overlay.WindowsOf(s.Vantage)
 	}
 	record := health.Record{Runs: map[string][]health.Run{}, Windows: b.overlay.Windows, Rules: s.Rules}
 	record.Notes = slices.DeleteFunc(b.overlay.Notes, func(note health.Note) bool { return note.Vantage != s.Vantage })
@@ -95,6 +96,27 @@ func (b *Books) During(period health.Period) []health.Incident {
 		}
 	}
 	return found
+}
+
+// Reach is how far back the results go that figures from that moment on rest on: to the
+// start of an incident that was under way, and to the last count of nodes.
+func (s Source) Reach(from time.Time) (time.Time, error) {
+	books, err := s.Open(nil, health.Period{})
+	reach := from
+	for _, incident := range slices.Backward(books.Incidents) {
+		if rule := s.Rules.Of(incident.Check); incident.FirstBad.Before(from) && incident.Until.Add(max(rule.FlapWindow, rule.Settle).Duration()).After(reach) {
+			reach = health.Earlier(reach, incident.Shadow(rule).From.Add(-rule.FlapWindow.Duration()))
+		}
+	}
+	for _, account := range books.accounts {
+		for _, run := range slices.Backward(account.Runs) {
+			if run.Nodes.Total > 0 && run.From.Before(from) {
+				reach = health.Earlier(reach, health.Earlier(run.Last, from))
+				break
+			}
+		}
+	}
+	return reach, err
 }
 
 // InForce lists the maintenance of this moment.

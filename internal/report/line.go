@@ -113,6 +113,24 @@ func (b *Books) charges(check string, incidents []*health.Incident) (found []cha
 	return found
 }
 
+// rulingEnds finds where an incident became something that its note's author had not seen: it
+// failed for a new reason, or again after an hour without a failure.
+func (b *Books) rulingEnds(incident health.Incident, ruling health.Note) (end time.Time, isCut bool) {
+	var reasons []results.Reason
+	for _, run := range health.During(b.accounts[incident.Check].Runs, incident.Period()) {
+		switch {
+		case run.Status != results.Fail:
+			continue
+		case run.From.Before(ruling.To):
+			reasons = append(reasons, run.Reason)
+		case !slices.Contains(reasons, run.Reason) || run.From.Sub(end) > time.Hour:
+			return run.From, true
+		}
+		end = run.Until
+	}
+	return end, false
+}
+
 // excuses lets a check's own incident keep the time that it shares with a cause's.
 func (b *Books) excuses(check string, charges []charge) (excused, disputed []health.Period) {
 	for _, one := range charges {
@@ -121,6 +139,9 @@ func (b *Books) excuses(check string, charges []charge) (excused, disputed []hea
 			continue
 		}
 		parts := []health.Period{one.Period}
+		if end, isCut := b.rulingEnds(*one.incident, ruling); isCut {
+			parts[0].To = health.Earlier(one.To, end)
+		}
 		for _, own := range charges {
 			if last := &parts[len(parts)-1]; one.incident.Check != check && own.incident.Check == check && own.Within(*last).Length() > 0 {
 				rest := health.Period{From: own.To, To: last.To}

@@ -26,7 +26,7 @@ type Report struct {
 	Incidents   []health.Incident `json:"incidents"`
 	Maintenance []Window          `json:"maintenance"`
 	ClockSteps  []store.ClockStep `json:"clock_steps"`
-	// Warnings name days on which damaged results count as unknown.
+	// Warnings are what a reader should know before trusting the figures.
 	Warnings []string `json:"warnings"`
 }
 
@@ -159,7 +159,7 @@ func (b *Books) Report(names []string) Report {
 	report := Report{
 		Period: health.Period{From: b.period.From.In(zone), To: b.period.To.In(zone)}, Vantage: b.Vantage, Version: version.String(),
 		Formulae: formulae(b.Rules), Rules: b.Rules, RulesFrom: b.RulesFrom, Incidents: b.During(b.period),
-		Services: []Line{}, Checks: []Line{}, Maintenance: []Window{}, ClockSteps: []store.ClockStep{}, Warnings: []string{},
+		Services: []Line{}, Checks: []Line{}, Maintenance: []Window{}, ClockSteps: []store.ClockStep{},
 	}
 	isWanted := func(name string) bool { return len(names) == 0 || slices.Contains(names, name) }
 	all, touching := map[string]views{}, map[string][]*health.Incident{}
@@ -175,15 +175,13 @@ func (b *Books) Report(names []string) Report {
 		if all[check] = seen; isWanted(check) {
 			report.Checks = append(report.Checks, line)
 		}
-		for _, day := range b.accounts[check].Damaged {
-			report.Warnings = append(report.Warnings, "some results of "+check+" on "+day.Format(time.DateOnly)+" are damaged, and count as unknown time")
-		}
 	}
 	for _, service := range b.Rules.Services {
 		if all[service.Name] = b.combine(service, all); isWanted(service.Name) && b.hasRead(service.Name) {
 			report.Services = append(report.Services, b.serviceLine(service.Name, all[service.Name]))
 		}
 	}
+	report.Warnings = b.warnings(report.Incidents)
 	for _, window := range b.overlay.Windows {
 		if window.Actual().Within(b.period).Length() > 0 {
 			report.Maintenance = append(report.Maintenance, b.Judge(window))
@@ -195,6 +193,27 @@ func (b *Books) Report(names []string) Report {
 		}
 	}
 	return report
+}
+
+func (b *Books) warnings(incidents []health.Incident) []string {
+	warnings, isAhead := []string{}, false
+	for _, check := range b.Checks {
+		for _, day := range b.accounts[check].Damaged {
+			warnings = append(warnings, "some results of "+check+" on "+day.Format(time.DateOnly)+" are damaged, and count as unknown time")
+		}
+		isAhead = isAhead || len(health.During(b.accounts[check].Runs, health.Period{From: health.Later(b.Now, b.period.From), To: b.period.To})) > 0
+	}
+	if isAhead && b.period.To.After(b.Now) {
+		warnings = append(warnings, "the period has not ended, and some of the time that is counted has yet to come")
+	}
+	for _, incident := range incidents {
+		if ruling, noted := incident.Ruling(); noted {
+			if end, isCut := b.rulingEnds(incident, ruling); isCut {
+				warnings = append(warnings, "the note on "+incident.ID+" does not cover its failures from "+end.UTC().Format(time.RFC3339)+", which came later and differ; add another if it should")
+			}
+		}
+	}
+	return warnings
 }
 
 // hasRead is false for a service of which no member is among the source's checks.

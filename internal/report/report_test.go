@@ -232,7 +232,7 @@ func TestNodeAvailabilityIsInNodeHours(t *testing.T) {
 	count(10*hour, 200, 200)
 	o.add("nodes", results.Fail, 15*hour, 20*hour) // the controller is dead, so no node is counted
 	o.window(span(22*hour, day), 0)
-	if got := o.report(span(0, day)).Checks[0].NodeHours; got.Up != 1900 || got.Down != 100 || got.Unknown != 1400 || got.Scheduled != 400 {
+	if got := o.report(span(0, day)).Checks[0].NodeHours; got.Up != 1900 || got.Down != 1100 || got.Unknown != 400 || got.Scheduled != 400 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -300,6 +300,30 @@ func TestNotesAdjustAFigureOnlyWhileUndisputedAndReachWhatFailedWithIt(t *testin
 	expect("outside", false, "1 83.33333% 100% 0s")
 	expect("outside", true, "1 83.33333% 83.33333% 4h0m0s")
 	expect("vendor", false, "1 83.33333% 83.33333% 0s")
+}
+
+func TestANoteCoversNoLaterFailureOfAnotherKind(t *testing.T) {
+	o := newOffice(t, "c")
+	o.add("c", results.Fail, 0, hour)
+	o.add("c", results.Fail, 5*hour, 7*hour)
+	o.must(o.Store.AddOverlay(store.Overlay{Notes: []health.Note{{Check: "c", Vantage: "v", Period: span(0, time.Second), Responsible: "outside"}}}))
+	if figures := o.report(span(0, day)); figures.Checks[0].Adjusted.Excused.Duration() != hour || len(figures.Warnings) != 1 {
+		t.Errorf("got %+v, %q", figures.Checks[0].Adjusted, figures.Warnings)
+	}
+}
+
+func TestAnOutageInARepeatedHourIsWholeAndOpen(t *testing.T) {
+	o := newOffice(t, "c")
+	for at := time.Duration(0); at < hour; at += time.Minute {
+		if o.add("c", results.Pass, at+time.Second, at+2*time.Minute); at < hour/2 {
+			o.add("c", results.Fail, at, at+2*time.Minute)
+		}
+	}
+	o.must(o.Store.AddOverlay(store.Overlay{Steps: []store.ClockStep{{Vantage: "v", At: epoch, Seconds: -3600}}}))
+	o.Now = epoch.Add(hour / 2)
+	if figures := o.report(span(0, hour/2)); figures.Checks[0].Up != 0 || len(figures.Incidents) != 1 || figures.Incidents[0].Standing != health.Open {
+		t.Errorf("got %+v, %+v", figures.Checks[0].Ratios, figures.Incidents)
+	}
 }
 
 // BenchmarkYear reports on 200 series at one result a minute, beside a scan that only reads the raw results.

@@ -61,11 +61,12 @@ func (a *Account) addTimings(on day, timings ledger.Timings) {
 func (s *Store) Account(check, vantage string, period health.Period) (account Account, err error) {
 	key := stream{check, vantage, results.Scheduled}
 	var made []summarised
+	var steps []ClockStep
 	// One snapshot, so that pruning cannot move a day between the two tables unseen.
 	err = s.reading(func(tx *sql.Tx) error {
 		id, err := findStream(tx, key)
 		if err == nil {
-			err = account.addPruned(tx, id, period)
+			err = errors.Join(account.addPruned(tx, id, period), readRecords(tx, "clock_step", &steps))
 		}
 		if err == nil {
 			made, err = account.addDays(tx, id, key, period)
@@ -76,7 +77,13 @@ func (s *Store) Account(check, vantage string, period health.Period) (account Ac
 		return account, fmt.Errorf("cannot read the history of %s: %w", check, err)
 	}
 	_ = s.keepSummaries(made) // they only save time, and a reader may not be allowed to write
-	account.Runs = health.InOrder(account.Runs)
+	var repeated []health.Period
+	for _, step := range steps {
+		if step.Vantage == vantage && step.Seconds < 0 {
+			repeated = append(repeated, health.Period{From: step.At, To: step.At.Add(time.Duration(-step.Seconds) * time.Second)})
+		}
+	}
+	account.Runs = health.InOrder(account.Runs, repeated...)
 	return account, nil
 }
 

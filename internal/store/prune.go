@@ -56,7 +56,7 @@ func (s *Store) pruneDay(key stream, old summarised) error {
 		if !summary.First.IsZero() {
 			err = addPruned(tx, old.stream, summary)
 		}
-		return errors.Join(err, dropResults(tx, old.stream, old.day))
+		return errors.Join(err, dropResults(tx, old.stream, old.day, func(results.Result) bool { return true }))
 	})
 }
 
@@ -65,13 +65,10 @@ func addPruned(tx *sql.Tx, id int64, summary ledger.Summary) error {
 	return err
 }
 
-// dropResults rewrites the chunks that reach beyond the day.
-func dropResults(tx *sql.Tx, id int64, dropped day) error {
+// dropResults takes the chosen results of a day out of their chunks.
+func dropResults(tx *sql.Tx, id int64, dropped day, isChosen func(results.Result) bool) error {
 	period := dropped.period()
 	from, to := period.From.UnixMilli(), period.To.UnixMilli()
-	if _, err := tx.Exec(`DELETE FROM chunks WHERE stream = ?1 AND sealed IN (0, 1) AND last_ms >= ?2 AND last_ms < ?3 AND first_ms >= ?2`, id, from, to); err != nil {
-		return err
-	}
 	rows, err := tx.Query(`DELETE FROM chunks WHERE stream = ? AND sealed IN (0, 1) AND last_ms >= ? AND first_ms < ? RETURNING sealed, data`, id, from, to)
 	if err != nil {
 		return err
@@ -84,7 +81,7 @@ func dropResults(tx *sql.Tx, id int64, dropped day) error {
 			return err
 		}
 		decoded, err := decodeChunk(data, stream{})
-		if decoded = slices.DeleteFunc(decoded, func(result results.Result) bool { return period.Holds(result.Start) }); len(decoded) > 0 {
+		if decoded = slices.DeleteFunc(decoded, func(result results.Result) bool { return period.Holds(result.Start) && isChosen(result) }); len(decoded) > 0 {
 			rest = append(rest, newChunk(decoded, sealed))
 		}
 		return err

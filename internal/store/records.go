@@ -20,7 +20,7 @@ type ClockStep struct {
 	Seconds float64   `json:"seconds"`
 }
 
-// Imported are the rules of the last import that had any, and the vantage that made the export.
+// Imported are the rules by which a vantage's results are read.
 type Imported struct {
 	Vantage string `json:"vantage"`
 	rules.Rules
@@ -31,7 +31,21 @@ type Overlay struct {
 	Windows []health.Window
 	Notes   []health.Note
 	Steps   []ClockStep
-	Rules   *Imported
+	// Rules has one for each vantage.
+	Rules []Imported
+}
+
+// RulesOf is nil if no import has brought that vantage's.
+func (o Overlay) RulesOf(vantage string) *rules.Rules {
+	if at := slices.IndexFunc(o.Rules, func(imported Imported) bool { return imported.Vantage == vantage }); at >= 0 {
+		return &o.Rules[at].Rules
+	}
+	return nil
+}
+
+// WindowsOf leaves out those that came with another vantage's export.
+func (o Overlay) WindowsOf(vantage string) []health.Window {
+	return slices.DeleteFunc(slices.Clone(o.Windows), func(window health.Window) bool { return window.Vantage != "" && window.Vantage != vantage })
 }
 
 type overlayRecord interface {
@@ -48,14 +62,10 @@ func (s *Store) Overlay() (overlay Overlay, err error) {
 }
 
 func readOverlay(tx *sql.Tx) (overlay Overlay, err error) {
-	var imported []Imported
 	err = errors.Join(readRecords(tx, "window", &overlay.Windows), readRecords(tx, "note", &overlay.Notes),
-		readRecords(tx, "clock_step", &overlay.Steps), readRecords(tx, "rules", &imported))
+		readRecords(tx, "clock_step", &overlay.Steps), readRecords(tx, "rules", &overlay.Rules))
 	slices.SortStableFunc(overlay.Windows, func(a, b health.Window) int { return a.From.Compare(b.From) })
 	slices.SortStableFunc(overlay.Notes, func(a, b health.Note) int { return a.Written.Compare(b.Written) })
-	if len(imported) > 0 {
-		overlay.Rules = &imported[0]
-	}
 	return overlay, err
 }
 
@@ -71,7 +81,7 @@ func readRecords[T overlayRecord](tx *sql.Tx, kind string, into *[]T) error {
 // AddOverlay is safe to repeat. A window that is there already can only gain its end.
 func (s *Store) AddOverlay(overlay Overlay) error {
 	err := transact(s.db, func(tx *sql.Tx) error {
-		_, err := addOverlay(tx, overlay)
+		_, err := addOverlay(tx, overlay, false)
 		return err
 	})
 	if err != nil {
@@ -81,14 +91,14 @@ func (s *Store) AddOverlay(overlay Overlay) error {
 }
 
 // addOverlay counts the windows, notes and steps that were new.
-func addOverlay(tx *sql.Tx, overlay Overlay) (added int, err error) {
+func addOverlay(tx *sql.Tx, overlay Overlay, isImport bool) (added int, err error) {
 	count := func(isNew bool, failure error) {
 		if err = errors.Join(err, failure); isNew {
 			added++
 		}
 	}
 	for _, window := range overlay.Windows {
-		count(addWindow(tx, window))
+		count(addWindow(tx, window, isImport))
 	}
 	for _, note := range overlay.Notes {
 		count(putRecord(tx, "note", "", note))
@@ -96,14 +106,14 @@ func addOverlay(tx *sql.Tx, overlay Overlay) (added int, err error) {
 	for _, step := range overlay.Steps {
 		count(putRecord(tx, "clock_step", "", step))
 	}
-	if overlay.Rules != nil {
-		_, failure := putRecord(tx, "rules", "imported", *overlay.Rules)
+	for _, imported := range overlay.Rules {
+		_, failure := putRecord(tx, "rules", imported.Vantage, imported)
 		count(false, failure)
 	}
 	return added, err
 }
 
-func addWindow(tx *sql.Tx, window health.Window) (bool, error) {
+func addWindow(tx *sql.Tx, window health.Window, isImport bool) (bool, error) {
 	var text []byte
 	var known health.Window
 	if err := tx.QueryRow(`SELECT record FROM overlay WHERE kind = 'window' AND id = ?`, window.ID).Scan(&text); err == nil {
@@ -115,6 +125,9 @@ func addWindow(tx *sql.Tx, window health.Window) (bool, error) {
 		}
 		if !known.Ended.IsZero() {
 			return false, nil
+		}
+		if isImport && known.Vantage == "" && !window.Ended.IsZero() {
+			return false, fmt.Errorf("the file would end the maintenance window %s, which is this prober's; remove its line, and use hpcanary maintenance end", window.ID)
 		}
 		known.Ended = window.Ended
 		window = known

@@ -15,6 +15,7 @@ import (
 
 	"hpcanary/internal/archive"
 	"hpcanary/internal/health"
+	"hpcanary/internal/report"
 	"hpcanary/internal/store"
 )
 
@@ -48,7 +49,11 @@ func WriteBundle(out io.Writer, state *store.Store, record store.Trial, now time
 		now = record.Ended
 	}
 	rules := store.Imported{Vantage: record.Vantage, Rules: record.Current().Rules}
-	if err := archive.Export(evidence, state, rules, checks, health.Period{From: record.Created, To: now.Add(time.Millisecond)}); err != nil {
+	from, err := report.Source{Store: state, Vantage: record.Vantage, Rules: rules.Rules, Checks: checks, Now: now}.Reach(record.Created)
+	if err != nil {
+		return verdict, "", err
+	}
+	if err := archive.Export(evidence, state, rules, checks, health.Period{From: from, To: now.Add(time.Millisecond)}); err != nil {
 		return verdict, "", err
 	}
 	size, err := evidence.Seek(0, io.SeekCurrent)
