@@ -53,6 +53,9 @@ func (l *life) keepVigil(ctx context.Context, soak *payload.Soak) *conclusion {
 		if time.Since(l.vigil.failedAt) >= min(soak.For/4, 5*time.Minute) {
 			return &conclusion{Finding: *nodes.failure}
 		}
+		if !l.order.isScheduled() && l.order.Due.After(l.nextPeek) { // its first verdict is its last
+			l.vigil.finding = nil
+		}
 	case isFresh && nodes.sound == l.job().Nodes:
 		l.vigil.failedAt = time.Time{}
 		l.vigil.finding = new(fault.Pass(fmt.Sprintf("%s has been sound on all its nodes for %s of %s", l.name(), formatSeconds(nodes.lead), units.FormatDuration(soak.For))))

@@ -39,7 +39,7 @@ func readSoak(check *config.Check) probe {
 	if section.Has("via") {
 		section.Reject("via", "a soak reports through the workdir as it goes, so it needs a login; remove it")
 	}
-	base := probe{subject: "a job that stays for " + units.FormatDuration(soak.For), every: time.Hour, keepsItsShape: true}
+	base := probe{subject: "a job that stays", every: time.Hour, keepsItsShape: true}
 	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{{Soak: soak}}})
 }
 

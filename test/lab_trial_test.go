@@ -76,7 +76,7 @@ func TestLabTrialsPassFailAndAreInconclusive(t *testing.T) {
 	l := newLab(t)
 	l.cluster("login: {"+labLogin+"}, batch: slurm, calls_per_minute: 20", "login: {kind: ssh, every: 5s, timeout: 1m}",
 		"port: {kind: tcp, targets: ['"+login1+":22'], every: 1s, timeout: 3s}", "soak: {kind: soak, path: /mnt/scratch/canary, mount: /mnt/scratch, cron: '0 0 1 1 *'}")
-	good := l.trial("good", "availability: {login: {at_least: 60%}}\nworkload: [{check: soak, nodes: [1, 2], for: 2s}]\ncoverage: {nodes: 'c[1-4]', at_least: 50%}")
+	good := l.trial("good", "availability: {login: {at_least: 60%}}\nworkload: [{check: soak, nodes: [1, 2], for: 2s, max_unknown: 60%}]\ncoverage: {nodes: 'c[1-4]', at_least: 50%}")
 	l.awaitASubmit()
 	good.stop("KILL")
 	good.begin(time.Hour)
@@ -113,6 +113,17 @@ tar czf ../changed.tar.gz *; sha256sum terms.yaml report.* results.jsonl >SHA256
 	outage.finish(outage.awaitVerdict("the allowance to be spent", func(verdict trialVerdict) bool { return verdict.Status == results.Fail }).Clock.From, results.Fail)
 }
 
+func TestLabAJobThatDiedWhileItsTrialWasDownCounts(t *testing.T) {
+	l := newLab(t)
+	l.cluster("login: {"+labLogin+"}, batch: slurm, calls_per_minute: 60", "long: {kind: command, from: compute, command: sleep 600, timeout: 10m}")
+	running := l.trial("late", "workload: [{check: long, nodes: 1}]")
+	began := running.awaitVerdict("the job to run", func(trialVerdict) bool { return l.try("ctl", "squeue -h -t R | grep -q .").code == 0 }).Clock.From
+	running.stop("KILL")
+	l.on("ctl", "scancel -u canary")
+	running.finish(began, results.Fail)
+	l.expectNothingLeft()
+}
+
 func (l *lab) awaitASubmit() {
 	l.t.Helper()
 	eventually(l.t, "a job to be submitted", func() bool { return l.jobsEverSubmitted() > 0 })
@@ -121,7 +132,7 @@ func (l *lab) awaitASubmit() {
 func TestLabA1ATrialShowsWhereTheEdgeLies(t *testing.T) {
 	l := newLab(t)
 	l.cluster("login: {"+labLogin+"}, batch: slurm, calls_per_minute: 60", "soak: {kind: soak, exchange: false}")
-	running := l.trial("edge", "workload: [{check: soak, nodes: [1, 3], for: [1s, 2m]}]\nmax_nodes: 8")
+	running := l.trial("edge", "workload: [{check: soak, nodes: [1, 3], for: [1s, 2m], max_unknown: 60%}]\nmax_nodes: 8")
 	verdict := running.awaitVerdict("both edges", func(verdict trialVerdict) bool {
 		l.on("ctl", `for job in $(squeue -h -o %i:%D:%M); do IFS=: read id nodes minutes seconds <<<"$job"
 if ((nodes > 2 || minutes > 0 || 10#$seconds > 25)); then scancel $id; fi; done`)
@@ -157,7 +168,7 @@ func TestLabS6ASoakSeesARemountAndASilentNode(t *testing.T) {
 	daemon.stop("INT")
 	l.expectNothingLeft()
 
-	l.eager("soak: {kind: soak, nodes: 3, for: 1m, exchange: false, args: [-w, 'c[1-3]']}")
+	l.eager("soak: {kind: soak, nodes: 3, for: 1m, args: [-w, 'c[1-3]']}")
 	probe := l.start("probe", "--format=json")
 	latestBeat := func(rank int) float64 {
 		var beat struct{ Seconds float64 }
@@ -170,4 +181,15 @@ func TestLabS6ASoakSeesARemountAndASilentNode(t *testing.T) {
 	eventually(t, "the others to go on", func() bool { return latestBeat(0) > latestBeat(1)+10 || probe.hasEnded() })
 	l.try("ctl", "scancel -u canary")
 	parse(t, probe.wait()).expect("soak", "fail node_fail", "c2 went silent after")
+}
+
+// The step's limit outlasts the soak, so the neighbour has finished by the time that the link is given up.
+func TestLabASoakDoesNotPassOverALinkThatWasCutNearItsEnd(t *testing.T) {
+	l := newLab(t)
+	l.eager("soak: {kind: soak, nodes: 2, for: 15s, timeout: 20s, args: [-w, 'c[1-2]']}")
+	probe := l.start("probe", "--format=json")
+	l.on("login1", "timeout 120 sh -c 'until grep -q seconds /home/canary/.hpcanary/hpcanary-*/beat.0; do sleep 0.2; done'")
+	port := l.on("c2", `sed -n 's/.*"port":\([0-9]*\).*/\1/p' /home/canary/.hpcanary/hpcanary-*/card.0.1 | head -n 1`)
+	l.drop("c2", "tcp dport "+port)
+	parse(t, probe.wait()).expect("soak", "fail unreachable", "over TCP from c1")
 }

@@ -17,11 +17,12 @@ import (
 )
 
 type verification struct {
-	Intact  bool           `json:"intact"`
-	Digest  string         `json:"digest,omitempty"`
-	Problem string         `json:"problem,omitempty"`
-	Status  results.Status `json:"status,omitempty"`
-	Clauses []trial.Clause `json:"clauses,omitempty"`
+	HasSameReports bool           `json:"reports_match"`
+	Intact         bool           `json:"intact"`
+	Digest         string         `json:"digest,omitempty"`
+	Problem        string         `json:"problem,omitempty"`
+	Status         results.Status `json:"status,omitempty"`
+	Clauses        []trial.Clause `json:"clauses,omitempty"`
 }
 
 func acceptVerifyCommand() *cobra.Command {
@@ -48,7 +49,7 @@ verdict, and 2 if it is refused. Only --digest shows that it was not made afresh
 		size, err := units.Parse(text, units.Bytes)
 		return int64(min(max(size, 0), 1<<50)), err
 	}, "refuse a bundle that unpacks to more")
-	formatFlag(command, &format)
+	parsedFlag(command, &format, "format", "text|json|html", "text", yamlfile.OneOf(formatText, formatJSON, formatHTML), "how to print; html is the report, made again")
 	return command
 }
 
@@ -62,7 +63,7 @@ func verify(path, wanted string, limit int64, format format) error {
 	if err != nil && !errors.Is(err, trial.ErrRefused) {
 		return err
 	}
-	found, status := verification{true, digest, "", verdict.Status, verdict.Clauses}, results.Pass
+	found, status := verification{Intact: true, Digest: digest, Status: verdict.Status, Clauses: verdict.Clauses, HasSameReports: verdict.HasSameReports}, results.Pass
 	if err != nil {
 		found, status = verification{Digest: digest, Problem: err.Error()}, results.Fail
 		fmt.Fprintln(os.Stderr, "hpcanary:", err)
@@ -72,9 +73,16 @@ func verify(path, wanted string, limit int64, format format) error {
 		if err := output.WriteJSON(os.Stdout, found); err != nil {
 			return err
 		}
+	case found.Intact && format == formatHTML:
+		return output.WriteTrialHTML(os.Stdout, verdict.Verdict)
 	case found.Intact:
-		output.PrintTrial(output.NewScreen(os.Stdout), verdict)
-		fmt.Printf("\nThe bundle is intact, and its evidence gives these figures again. Its digest:\n%s\n", digest)
+		output.PrintTrial(output.NewScreen(os.Stdout), verdict.Verdict)
+		if verdict.HasSameReports {
+			fmt.Printf("\nThe bundle is intact, and its evidence gives these figures again. Its digest:\n%s\n", digest)
+		} else {
+			fmt.Printf("\nIts evidence gives these figures again, but its report.html and report.json are NOT VERIFIED:\n"+
+				"they say that another version wrote them. Sign the report from --format html. Its digest:\n%s\n", digest)
+		}
 		if wanted == "" {
 			fmt.Println("Hold that against the one that was handed over, or give it as --digest.")
 		}

@@ -15,6 +15,7 @@ import (
 	"github.com/jonboulle/clockwork"
 
 	"hpcanary/config"
+	"hpcanary/internal/health"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/process"
 	"hpcanary/internal/remote"
@@ -59,12 +60,17 @@ func (t Trial) Run(ctx context.Context, state *store.Store, log *slog.Logger) (t
 		store: state, log: log, vantage: t.Plan.Config.Vantage, origin: results.Trial, owner: trialClaim, insistence: remote.RetryOnce,
 		clock: clockwork.NewRealClock(), lookout: newLookout(t.Plan.Config.Controls),
 	}}
-	if verdict, err := r.open(); err != nil || !r.record.Ended.IsZero() {
+	verdict, err := r.open()
+	if err != nil {
 		return verdict, err
 	}
 	for _, cluster := range t.Plan.Config.Clusters {
 		r.sites[cluster] = r.openSite(t.Plan, cluster, new(atomic.Int64))
 		defer r.sites[cluster].cluster.Close()
+	}
+	if !r.record.Ended.IsZero() {
+		r.removeJobs()
+		return verdict, nil
 	}
 	working, stop := context.WithCancel(ctx)
 	keepsJobs := func() bool { return errors.Is(context.Cause(ctx), ErrSuspended) }
@@ -72,15 +78,43 @@ func (t Trial) Run(ctx context.Context, state *store.Store, log *slog.Logger) (t
 	all.Go(func() {
 		standIn(working, t.Plan, t.Terms.Named(r.record.Current().Rules), state, min(max(t.Terms.Duration/1000, 250*time.Millisecond), slowestWatch), keepsJobs, log)
 	})
-	err = r.watch(working, func() { r.startWorkload(working, &all) })
+	all.Go(func() { r.keepPulse(working) })
+	isOver := r.watch(working, func() { r.startWorkload(working, &all) })
 	stop()
-	if all.Wait(); !keepsJobs() {
-		r.cleanUp(slices.Collect(maps.Values(r.sites)), func(job store.Job) bool { return job.Origin == results.Trial })
+	if all.Wait(); isOver {
+		err = r.close(ctx)
+	}
+	if !keepsJobs() {
+		r.removeJobs()
 	}
 	if err = errors.Join(err, state.Flush()); err != nil {
 		return trial.Verdict{}, err
 	}
 	return trial.Judge(state, r.record, time.Now())
+}
+
+func (t *trialRun) removeJobs() {
+	t.cleanUp(slices.Collect(maps.Values(t.sites)), func(job store.Job) bool { return job.Origin == results.Trial })
+}
+
+func (t *trialRun) pulseKey() string { return "trial-pulse/" + t.Terms.Name }
+
+// keepPulse tells the next start since when the trial has not been running.
+func (t *trialRun) keepPulse(ctx context.Context) {
+	for goesOn := true; goesOn; {
+		goesOn = process.Pause(ctx, max(t.Terms.Duration/2000, time.Second))
+		t.store.Remember(t.pulseKey(), time.Now().UTC().AppendFormat(nil, time.RFC3339Nano))
+	}
+}
+
+// close ends the record once the fate of the last jobs is in the store.
+func (t *trialRun) close(ctx context.Context) error {
+	t.lookAtLastJobs(ctx)
+	if err := t.store.Flush(); err != nil || ctx.Err() != nil {
+		return err
+	}
+	t.record.Ended = time.Now().Truncate(time.Millisecond).UTC()
+	return t.store.KeepTrial(t.record)
 }
 
 // IsTrialRunning reports whether any process is running a trial on the state folder.
@@ -109,12 +143,20 @@ func (t *trialRun) open() (trial.Verdict, error) {
 	if verdict.Stage != trial.Finished {
 		t.record.Ended = time.Time{}
 	}
+	if t.record.Ended.IsZero() && t.record.Created.Before(now) {
+		pulse, _ := time.Parse(time.RFC3339Nano, string(t.store.Recall(t.pulseKey()))) // without one, it has never run
+		t.record.Gaps = health.Union(append(t.record.Gaps, health.Period{From: health.Later(pulse.Truncate(time.Millisecond), t.record.Created), To: now}))
+	}
 	return verdict, errors.Join(err, t.store.KeepTrial(t.record))
 }
 
-// watch closes the record once the results that began within the trial have had time to arrive.
+// watch returns true once the results that began within the trial have had time to arrive.
 // It rides out a store that cannot be read for a while.
-func (t *trialRun) watch(ctx context.Context, onStart func()) error {
+func (t *trialRun) watch(ctx context.Context, onStart func()) (isOver bool) {
+	start := sync.OnceFunc(func() {
+		t.removeStrays()
+		onStart()
+	})
 	for pause := time.Duration(0); process.Pause(ctx, pause); {
 		pause = min(max(t.Terms.Duration/200, time.Second), time.Hour)
 		verdict, err := t.look(ctx)
@@ -122,22 +164,23 @@ func (t *trialRun) watch(ctx context.Context, onStart func()) error {
 			t.log.Warn("the trial goes on, but cannot be judged now", "error", err)
 			continue
 		}
-		switch t.OnProgress(verdict); verdict.Stage {
+		switch verdict.Stage {
 		case trial.Waiting:
+			t.OnProgress(verdict)
 			pause = min(pause, slowestWatch)
 		case trial.Running:
-			if pause = min(pause, time.Until(verdict.Clock.To)+time.Millisecond); t.end.Swap(&verdict.Clock.To) == nil {
-				t.removeStrays()
-				onStart()
-			}
+			t.OnProgress(verdict)
+			pause = min(pause, time.Until(verdict.Clock.To)+time.Millisecond)
+			t.end.Store(&verdict.Clock.To)
+			start()
 		case trial.Finished:
+			t.end.Store(&verdict.Clock.To)
 			if pause = time.Until(verdict.Clock.To.Add(t.grace())); pause <= 0 {
-				t.record.Ended = verdict.AsOf
-				return t.store.KeepTrial(t.record)
+				return true
 			}
 		}
 	}
-	return nil
+	return false
 }
 
 func (t *trialRun) grace() (longest time.Duration) {

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
 	"hpcanary/internal/process"
 	"hpcanary/internal/scope"
@@ -30,19 +31,74 @@ func seriesOf(name string, load trial.Workload) string {
 
 // startWorkload gives their nodes first to the jobs that an earlier process left running.
 func (t *trialRun) startWorkload(ctx context.Context, all *sync.WaitGroup) {
-	journal, _ := t.store.Jobs() // each round reports a journal that cannot be read
 	nodes := semaphore.NewWeighted(int64(t.Terms.MaxNodes))
 	var starts []func()
 	for _, load := range t.Terms.Workload {
-		check, series, labelled := *t.Plan.Check(load.Check), seriesOf(t.Terms.Name, load), *t.engine
-		check.Tasks, _ = check.Shaped(series, load.Nodes, load.For) // the terms were bound to the plan
-		labelled.label = func(result results.Result) []results.Result { return labelWorkload(result, t.Terms.Name, load) }
-		s := shape{load, labelled.newRunner(&check, t.sites[check.Cluster]), t}
-		holds := slices.ContainsFunc(journal, func(job store.Job) bool { return job.Check == series && !job.Done }) && nodes.TryAcquire(int64(load.Nodes))
+		s := t.shapeOf(load)
+		_, isThere := s.job()
+		holds := isThere && nodes.TryAcquire(int64(load.Nodes))
 		starts = append(starts, func() { s.keepRunning(ctx, nodes, holds) })
 	}
 	for _, start := range starts {
 		all.Go(start)
+	}
+}
+
+// shapeOf dates a verdict that comes after the end at the trial's last moment, since the job belongs to the trial.
+func (t *trialRun) shapeOf(load trial.Workload) shape {
+	check, labelled := *t.Plan.Check(load.Check), *t.engine
+	check.Tasks, _ = check.Shaped(seriesOf(t.Terms.Name, load), load.Nodes, load.For) // the terms were bound to the plan
+	labelled.label = func(result results.Result) []results.Result {
+		if end := *t.end.Load(); !result.Start.Before(end) {
+			if health.IsOngoing(result) {
+				return nil
+			}
+			result.Start = end.Add(-time.Millisecond)
+		}
+		return labelWorkload(result, t.Terms.Name, load)
+	}
+	return shape{load, labelled.newRunner(&check, t.sites[check.Cluster]), t}
+}
+
+// job is the one that the journal has, and that has not been judged.
+func (s shape) job() (store.Job, bool) {
+	journal, _ := s.engine.store.Jobs() // each round reports a journal that cannot be read
+	for _, job := range journal {
+		if job.Check == seriesOf(s.of.Terms.Name, s.Workload) && !job.Done {
+			return job, true
+		}
+	}
+	return store.Job{}, false
+}
+
+// lookAtLastJobs finds out what became of the jobs that were not seen to be alive at the end.
+func (t *trialRun) lookAtLastJobs(ctx context.Context) {
+	var all sync.WaitGroup
+	for _, load := range t.Terms.Workload {
+		all.Go(func() { t.shapeOf(load).lookLast(ctx) })
+	}
+	all.Wait()
+}
+
+func (s shape) lookLast(ctx context.Context) {
+	const patience = 2 * time.Minute
+	lately, giveUp := s.of.end.Load().Add(-min(s.of.Terms.Duration/100, 5*time.Minute)), time.Now().Add(patience)
+	var last results.Result
+	for pause := time.Duration(0); process.Pause(ctx, pause); pause = min(2*pause+time.Second, patience/8) {
+		job, isThere := s.job()
+		token, _ := last.Notes.Get("token")
+		switch isLate := time.Now().After(giveUp); {
+		case !isThere, job.LastAlive.After(lately), isLate && token == job.Token && last.Status == results.Fail:
+			return
+		case isLate:
+			s.engine.record(results.Result{
+				Check: s.Name, Vantage: s.engine.vantage, Origin: results.Trial, Start: time.Now(), ValidUntil: time.Now(), Notes: results.Notes{{Name: "token", Value: job.Token}},
+				Finding: fault.Unknown(results.ReasonStale, "", "what became of job "+job.ID+" could not be found out: "+last.Message).Finding,
+			}, true)
+			return
+		}
+		state, _ := s.round(ctx, probes.Round{Due: time.Now().Add(time.Second), Progress: func(string) {}}, "", func(health.State) {})
+		last = state.Verdict
 	}
 }
 
@@ -91,8 +147,7 @@ func (s shape) followJob(ctx context.Context) (ran bool) {
 		if err := s.engine.store.Flush(); err != nil {
 			s.engine.log.Error("results are kept in memory until the database can be written", "error", err)
 		}
-		journal, _ := s.engine.store.Jobs() // the next round reports a journal that cannot be read
-		isThere := slices.ContainsFunc(journal, func(job store.Job) bool { return job.Check == seriesOf(s.of.Terms.Name, s.Workload) && !job.Done })
+		_, isThere := s.job()
 		switch verdict := state.Verdict; {
 		case ctx.Err() != nil:
 			return false

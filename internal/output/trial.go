@@ -117,7 +117,11 @@ func gridsOf(verdict trial.Verdict) (grids []table) {
 			if grid.Heading = slices.Compact(append(grid.Heading, length)); texts[cell.Nodes] == nil {
 				texts[cell.Nodes] = map[string]string{}
 			}
-			texts[cell.Nodes][length] = fmt.Sprintf("%d/%d%s", cell.Passed, all, map[results.Status]string{results.Fail: " FAIL", results.Unknown: " ?"}[cell.Status])
+			text := fmt.Sprintf("%d/%d", cell.Passed, all)
+			if cell.Excused > 0 {
+				text += fmt.Sprintf(" (%d excused)", cell.Excused)
+			}
+			texts[cell.Nodes][length] = text + map[results.Status]string{results.Fail: " FAIL", results.Unknown: " ?"}[cell.Status]
 		}
 		for _, nodes := range slices.Sorted(maps.Keys(texts)) {
 			row := []string{plaintext.Plural(nodes, "node")}
@@ -167,7 +171,7 @@ func cautionsOf(verdict trial.Verdict) (lines []string) {
 	return append(lines, verdict.Figures.Warnings...)
 }
 
-// PrintTrial gives the evidence only of the clauses that need a look.
+// PrintTrial gives the evidence only of the clauses that need a look, until the trial has finished.
 func PrintTrial(screen Screen, verdict trial.Verdict) {
 	fmt.Fprintf(screen.Out, "%s  %s\n%s\n", screen.paint(verdict.Status, verdictWord(verdict)), verdict.Trial.Name, DescribeProgress(verdict))
 	for _, line := range cautionsOf(verdict) {
@@ -182,7 +186,7 @@ func PrintTrial(screen Screen, verdict trial.Verdict) {
 	screen.Table([]string{"CLAUSE", "RESULT", "TARGET", "FIGURE", "MARGIN"}, rows)
 	gap := "\n"
 	for i, clause := range verdict.Clauses {
-		if row := clauses.Rows[i]; (clause.Status != results.Pass || clause.Allowance != nil) && row[len(row)-1] != "" {
+		if row := clauses.Rows[i]; (verdict.Stage == trial.Finished || clause.Status != results.Pass || clause.Allowance != nil) && row[len(row)-1] != "" {
 			fmt.Fprintln(screen.Out, gap+row[0])
 			screen.paragraph(row[len(row)-1])
 			gap = ""
@@ -214,6 +218,8 @@ func PrintTrialRecord(screen Screen, verdict trial.Verdict) {
 	if slices.ContainsFunc(verdict.Figures.Checks, func(line report.Line) bool { return line.Coverage != ledger.Ratio{} }) {
 		fmt.Fprintln(screen.Out)
 		PrintReport(screen, verdict.Figures)
+	} else {
+		printTables(screen, []table{windowTable(verdict.Figures)})
 	}
 }
 

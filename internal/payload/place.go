@@ -28,6 +28,8 @@ type card struct {
 	Node string `json:"node"`
 	// Done means that the node expects nothing more of the others.
 	Done bool `json:"done,omitempty"`
+	// Failed means that it has stopped on a fault of its own, which it reports.
+	Failed bool `json:"failed,omitempty"`
 
 	Hosts []string `json:"hosts,omitempty"`
 	Port  int      `json:"port,omitempty"`

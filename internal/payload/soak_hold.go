@@ -213,7 +213,7 @@ func (h *heldFile) change() error {
 		case isReadOnly(now) && !isReadOnly(h.mount):
 			return fault.Fail(results.ReasonRemounted, "mount", h.mount.Mountpoint+" was remounted read-only under an open file")
 		}
-		return nil
+		return nil //nolint:nilerr // a table that cannot be read shows no change
 	}
 	if h.changed == nil && look() != nil { // one reading can be torn while other mounts come and go
 		h.changed = look()

@@ -79,7 +79,7 @@ func loadMemory(ctx context.Context, done func(), region []uint64) error {
 	for pass := uint64(1); ; pass++ {
 		for i := range region {
 			if i%stride == 0 && ctx.Err() != nil {
-				return nil
+				return nil //nolint:nilerr // the end of its time is no fault
 			}
 			if want := (pass - 1) * odd * uint64(i+1); region[i] != want {
 				return fault.Fail(results.ReasonCorrupt, "memory", fmt.Sprintf("a word of memory held %#x in place of %#x", region[i], want))

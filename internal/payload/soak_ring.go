@@ -3,9 +3,12 @@ package payload
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
+	"slices"
+	"syscall"
 	"time"
 
 	"hpcanary/internal/fault"
@@ -39,7 +42,7 @@ func (n *ringNode) run(ctx context.Context, done func()) (err error) {
 		return fault.Unknown(results.ReasonUntested, "connect", "its neighbour had not started after "+units.FormatDuration(n.limit))
 	}
 	phase, err := n.exchange(ctx, other, done)
-	if latest, _ := n.glance(next); err != nil && !latest.Done { // a neighbour that has stopped has said why
+	if latest, _ := n.glance(next); err != nil && !explains(latest, err) {
 		failure := fault.From(err)
 		if failure.Reason != results.ReasonCorrupt {
 			if failure = fault.Network(context.Background(), err, phase, other.Node); failure.Status == results.Fail {
@@ -53,6 +56,13 @@ func (n *ringNode) run(ctx context.Context, done func()) (err error) {
 		done()
 	}
 	return nil
+}
+
+// explains holds if the neighbour failed and has said why, or hung up at its end. One that has finished
+// still answers, so silence from it is the link's fault.
+func explains(neighbour card, err error) bool {
+	hungUp := slices.ContainsFunc([]error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET}, func(kind error) bool { return errors.Is(err, kind) })
+	return fault.From(err).Reason != results.ReasonCorrupt && (neighbour.Failed || (neighbour.Done && hungUp))
 }
 
 func (n *ringNode) exchange(ctx context.Context, other card, done func()) (phase string, err error) {
@@ -79,7 +89,7 @@ func (n *ringNode) exchange(ctx context.Context, other card, done func()) (phase
 
 // finish goes on answering the node before it, which may have started later, unless this one has failed.
 func (n *ringNode) finish(ctx context.Context, isSound bool) {
-	n.own.Done = true
+	n.own.Done, n.own.Failed = true, !isSound
 	n.announce()
 	if isSound {
 		n.await(ctx, time.Now().Add(n.limit), (n.Index+n.Nodes-1)%n.Nodes, func(before card) bool { return before.Done })

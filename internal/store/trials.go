@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/rules"
 )
 
@@ -16,6 +17,8 @@ type Trial struct {
 	Created time.Time `json:"created"`
 	// Ended is when its evidence was closed.
 	Ended time.Time `json:"ended,omitzero"`
+	// Gaps are the times in which no process was running it.
+	Gaps []health.Period `json:"gaps,omitempty"`
 	// Nodes is a host list of those that the batch system had when it began, if its terms need that.
 	Nodes     string     `json:"nodes,omitempty"`
 	Revisions []Revision `json:"revisions"`

@@ -7,6 +7,7 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/hostlist"
+	"hpcanary/internal/rules"
 	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
@@ -25,49 +26,83 @@ type run struct {
 	targets []results.Result
 }
 
-// runsOf reads a check's runs in the attempt: its workload's, or else those of its schedule. It leaves out
-// a job that had not ended, unless it was failing, and a failure that the terms excuse.
-func (j *judging) runsOf(check string) (runs []run, err error) {
+// evidence is what a check did in the attempt.
+type evidence struct {
+	runs []run
+	// By shape: how many failures the terms excuse, and when the cluster could not be reached.
+	excused     map[string]int
+	unreachable map[string][]health.Period
+}
+
+// evidenceOf reads a check's workload, or else its schedule. It leaves out a job that had not ended, unless it was failing.
+func (j *judging) evidenceOf(check string) (evidence, error) {
 	origin := results.Scheduled
 	if slices.Contains(j.Loaded(), check) {
 		origin = results.Trial
 	}
+	found := evidence{excused: map[string]int{}, unreachable: map[string][]health.Period{}}
 	rounds, places := map[string][]results.Result{}, map[string]int{}
-	err = j.books.Store.ScanOrigin(check, j.Trial.Vantage, origin, j.elapsed, func(result results.Result) {
+	err := j.books.Store.ScanOrigin(check, j.Trial.Vantage, origin, j.elapsed, func(result results.Result) {
 		name, _ := result.Notes.Get(NoteTrial)
 		shape, _ := result.Notes.Get(NoteShape)
 		token, _ := result.Notes.Get("token")
-		switch place, isKnown := places[token]; {
-		case origin == results.Trial && name != j.Name, scope.Of(result) == scope.Workload:
-		case !result.IsVerdict():
+		if (origin == results.Trial && name != j.Name) || scope.Of(result) == scope.Workload {
+			return
+		}
+		if !result.IsVerdict() {
 			rounds[shape] = append(rounds[shape], health.Clean(result))
+			return
+		}
+		if before := found.unreachable[shape]; before != nil {
+			before[len(before)-1].To = health.Earlier(before[len(before)-1].To, result.Start)
+		}
+		one := run{shape, health.Clean(result), rounds[shape]}
+		switch place, isKnown := places[token]; {
+		case origin == results.Trial && token == "" && (result.Status != results.Fail || result.Phase != "submit"): // it got no word of any job
+			if !j.isExcused(result) {
+				found.unreachable[shape] = append(found.unreachable[shape], health.Period{From: result.Start, To: j.elapsed.To})
+			}
 		case isKnown && token != "":
-			runs[place], rounds[shape] = run{shape, health.Clean(result), rounds[shape]}, nil
+			found.runs[place] = one
 		default:
-			places[token] = len(runs)
-			runs, rounds[shape] = append(runs, run{shape, health.Clean(result), rounds[shape]}), nil
+			places[token], found.runs = len(found.runs), append(found.runs, one)
 		}
+		rounds[shape] = nil
 	})
-	scheduled := j.books.Scheduled(check)
-	return slices.DeleteFunc(runs, func(one run) bool {
-		verdict := one.verdict
-		_, isJob := verdict.Notes.Get("token")
-		if origin == results.Trial && !isJob && (verdict.Status != results.Fail || verdict.Phase != "submit") {
-			return true // it never got as far as a submit
+	found.runs = slices.DeleteFunc(found.runs, func(one run) bool {
+		isOngoing := health.IsOngoing(one.verdict)
+		isExcused := !isOngoing && !one.verdict.Status.Up() && j.isExcused(one.verdict)
+		if isExcused {
+			found.excused[one.shape]++
 		}
-		return health.IsOngoing(verdict) || (!verdict.Status.Up() && j.isExcused(verdict, scheduled))
-	}), err
+		return isOngoing || isExcused
+	})
+	return found, err
 }
 
-// isExcused holds for a failure in scheduled time, for an excluded reason, or during an incident that is put on an excluded party.
-func (j *judging) isExcused(failure results.Result, scheduled []health.Period) bool {
+// isExcused holds only by the terms: for scheduled time, for a reason, or for a party on whom an incident
+// is put, if that is of the same check or of one that it needs.
+func (j *judging) isExcused(failure results.Result) bool {
 	by := j.books.Rules
 	return slices.Contains(by.ExcusedReasons, failure.Reason) ||
-		slices.ContainsFunc(scheduled, func(window health.Period) bool { return window.Holds(failure.Start) }) ||
+		(by.Scheduled != rules.Down && slices.ContainsFunc(j.books.Scheduled(failure.Check), func(window health.Period) bool { return window.Holds(failure.Start) })) ||
 		slices.ContainsFunc(j.books.Incidents, func(incident health.Incident) bool {
 			ruling, noted := incident.Ruling()
-			return noted && !ruling.Disputed && slices.Contains(by.Excused, ruling.Responsible) && incident.Period().Holds(failure.Start)
+			return noted && !ruling.Disputed && slices.Contains(by.Excused, ruling.Responsible) && incident.Period().Holds(failure.Start) &&
+				slices.Contains(withNeeds(failure.Check, by), incident.Check)
 		})
+}
+
+func withNeeds(check string, by rules.Rules) []string {
+	names := []string{check}
+	for next := 0; next < len(names); next++ {
+		for _, rule := range by.Checks {
+			if rule.Name == names[next] {
+				names = append(names, slices.DeleteFunc(slices.Clone(rule.Needs), func(need string) bool { return slices.Contains(names, need) })...)
+			}
+		}
+	}
+	return names
 }
 
 // hasFailed counts a job that someone else cancelled: a trial's jobs must be let run.

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/ledger"
 	"hpcanary/internal/plaintext"
@@ -22,6 +23,8 @@ type Cell struct {
 	Seconds float64        `json:"for_seconds"`
 	Status  results.Status `json:"status"`
 	ledger.JobCount
+	// Excused failures are in no other count.
+	Excused int `json:"excused"`
 	// survived is how long those that died had run.
 	survived []float64
 }
@@ -35,19 +38,19 @@ func (c Cell) Length() string {
 }
 
 func (j *judging) judgeJobs() error {
-	runs := map[string][]run{}
+	all := map[string]evidence{}
 	for _, frozen := range j.Trial.Current().Checks {
 		check := frozen.Check
 		if slices.Contains(j.Loaded(), check) || slices.ContainsFunc(j.Values, func(value Value) bool { return value.Check == check }) ||
 			(j.Coverage != nil && slices.Contains(j.Coverage.Checks, check)) {
 			var err error
-			if runs[check], err = j.runsOf(check); err != nil {
+			if all[check], err = j.evidenceOf(check); err != nil {
 				return err
 			}
 		}
 	}
 	for _, load := range j.Workload {
-		j.judgeWorkload(load, runs[load.Check])
+		j.judgeWorkload(load, all[load.Check])
 	}
 	for _, check := range j.Loaded() {
 		if edge := edgeOf(slices.DeleteFunc(slices.Clone(j.Jobs), func(cell Cell) bool { return cell.Check != check })); edge != "" {
@@ -55,17 +58,17 @@ func (j *judging) judgeJobs() error {
 		}
 	}
 	for _, value := range j.Values {
-		j.judgeValue(value, runs[value.Check])
+		j.judgeValue(value, all[value.Check].runs)
 	}
-	j.judgeNodes(runs)
+	j.judgeNodes(all)
 	return nil
 }
 
 // judgeWorkload holds each width and length to the target by itself, so that many small jobs cannot hide the wide ones.
-func (j *judging) judgeWorkload(load Workload, runs []run) {
-	cell := Cell{Check: load.Check, Nodes: load.Nodes, Seconds: load.For.Seconds()}
+func (j *judging) judgeWorkload(load Workload, found evidence) {
+	cell := Cell{Check: load.Check, Nodes: load.Nodes, Seconds: load.For.Seconds(), Excused: found.excused[load.Shape()]}
 	var last string
-	for _, one := range runs {
+	for _, one := range found.runs {
 		switch survived, died := one.verdict.Values.Get("survived_seconds"); {
 		case one.shape != load.Shape():
 			continue
@@ -90,17 +93,39 @@ func (j *judging) judgeWorkload(load Workload, runs []run) {
 	if clause.Message = fmt.Sprintf("%d of %d passed", cell.Passed, all); cell.Passed+cell.Failed < load.MinRuns {
 		clause.Message += fmt.Sprintf(", and it needs %s", plaintext.Plural(load.MinRuns, "run"))
 	}
+	if cell.Excused > 0 {
+		clause.Message += fmt.Sprintf("; %d more failed, which the terms excuse", cell.Excused)
+	}
+	unseen := j.unseen(found.unreachable[load.Shape()])
+	isSeen := unseen.Seconds() <= load.MaxUnknown*j.Duration.Seconds()
+	if unseen >= time.Second || !isSeen {
+		clause.Message += "; for " + units.FormatWholeSeconds(unseen) + " the trial was stopped or could not reach the cluster" + map[bool]string{false: ", which is past max_unknown"}[isSeen]
+	}
+	if j.Stage == Finished && j.Trial.Ended.IsZero() {
+		isSeen, clause.Message = false, clause.Message+"; its last jobs count once hpcanary accept run has closed the trial"
+	}
 	clause.Message += last
 	least := max(all, load.MinRuns)
-	clause.decide(cell.Passed+cell.Failed >= load.MinRuns && ratio(cell.Passed, all).Reaches(load.AtLeast), !ratio(least-cell.Failed, least).Reaches(load.AtLeast))
+	clause.decide(isSeen && cell.Passed+cell.Failed >= load.MinRuns && ratio(cell.Passed, all).Reaches(load.AtLeast), !ratio(least-cell.Failed, least).Reaches(load.AtLeast))
 	// One that is under way may end at once, and no other can be shorter than its length.
 	more := int(j.left/max(load.For, time.Second)) + min(int(j.left), 1)
-	clause.Possible = cell.Passed+cell.Failed+more >= load.MinRuns && ratio(cell.Passed+more, all+more).Reaches(load.AtLeast)
+	clause.Possible = isSeen && cell.Passed+cell.Failed+more >= load.MinRuns && ratio(cell.Passed+more, all+more).Reaches(load.AtLeast)
 	if clause.Possible && j.left > 0 {
 		clause.decideLater()
 	}
 	cell.Status = clause.Status
 	j.Jobs, j.Clauses = append(j.Jobs, cell), append(j.Clauses, clause)
+}
+
+// unseen is how long a workload could not be kept running. Time that extended the trial has been made up for.
+func (j *judging) unseen(unreachable []health.Period) (length time.Duration) {
+	for _, period := range health.Union(slices.Concat(unreachable, j.Trial.Gaps, j.books.Stoppages)) {
+		length += period.Within(j.elapsed).Length()
+	}
+	for _, period := range j.books.Stoppages {
+		length -= period.Within(j.elapsed).Length()
+	}
+	return length
 }
 
 func ratio(part, whole int) ledger.Ratio { return ledger.Ratio{Part: int64(part), Whole: int64(whole)} }
@@ -147,10 +172,10 @@ func edgeOf(cells []Cell) string {
 }
 
 // judgeNodes lists the failures by node, and judges whether each node was covered.
-func (j *judging) judgeNodes(runs map[string][]run) {
+func (j *judging) judgeNodes(all map[string]evidence) {
 	passes, covering, failures := map[string]int{}, map[string]int{}, map[string]NodeFailure{}
-	for _, check := range slices.Sorted(maps.Keys(runs)) {
-		for _, one := range runs[check] {
+	for _, check := range slices.Sorted(maps.Keys(all)) {
+		for _, one := range all[check].runs {
 			passed, failed := one.nodes()
 			for _, node := range passed {
 				if passes[node]++; j.Coverage != nil && slices.Contains(j.Coverage.Checks, check) {

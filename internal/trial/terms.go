@@ -62,7 +62,9 @@ type Workload struct {
 	For     time.Duration
 	AtLeast float64
 	MinRuns int
-	section *yamlfile.Section
+	// MaxUnknown is the share of the trial in which its jobs may have been out of reach.
+	MaxUnknown float64
+	section    *yamlfile.Section
 }
 
 // Shape is its name among those of its check.
@@ -214,7 +216,7 @@ func (t *Terms) readWorkload(section *yamlfile.Section) {
 	section.Require("check", "soak")
 	section.Require("nodes", "[1, 8]")
 	load := Workload{
-		Check: yamlfile.Value(section, "check", yamlfile.Name, ""), section: section,
+		Check: yamlfile.Value(section, "check", yamlfile.Name, ""), section: section, MaxUnknown: yamlfile.Value(section, "max_unknown", parseShare, 0.05),
 		AtLeast: yamlfile.Value(section, "at_least", parseTarget, 1), MinRuns: yamlfile.Value(section, "min_runs", parseRuns, 1),
 	}
 	widths, lengths := yamlfile.NonEmptyList(section, "nodes", yamlfile.Int(1, agent.MaxNodes)), yamlfile.NonEmptyList(section, "for", parseLength)

@@ -45,12 +45,14 @@ func (r run) readings(name string) (found []reading) {
 type measured struct {
 	Value
 	byShape map[string][][]reading
-	// silent runs passed without the value, and so could hide a bad one.
-	runs, silent int
+	// silent runs passed without the value, and so could hide a bad one. So could those that
+	// failed without it, unless another clause holds them against the check.
+	runs, silent, failed int
+	areFailuresJudged    bool
 }
 
 func (j *judging) judgeValue(value Value, runs []run) {
-	m := measured{Value: value, byShape: map[string][][]reading{}}
+	m := measured{Value: value, byShape: map[string][][]reading{}, areFailuresJudged: slices.Contains(slices.Concat(j.Loaded(), j.Subjects()), value.Check)}
 	for _, one := range runs {
 		if value.Nodes > 0 && !strings.HasPrefix(one.shape, fmt.Sprint(value.Nodes, "-")) {
 			continue
@@ -59,6 +61,8 @@ func (j *judging) judgeValue(value Value, runs []run) {
 			m.byShape[one.shape], m.runs = append(m.byShape[one.shape], found), m.runs+1
 		} else if one.verdict.Status.Up() {
 			m.silent++
+		} else if one.hasFailed() {
+			m.failed++
 		}
 	}
 	for i, bound := range []*float64{value.AtLeast, value.AtMost} {
@@ -92,8 +96,13 @@ func (m measured) clause(kind string, target float64, dimension units.Dimension,
 	if m.silent > 0 {
 		clause.Message += fmt.Sprintf("; %d more gave no value", m.silent)
 	}
-	return clause, m.runs >= least && m.silent == 0
+	if m.failed > 0 {
+		clause.Message += fmt.Sprintf("; %d more failed", m.failed)
+	}
+	return clause, m.runs >= least && m.isWhole()
 }
+
+func (m measured) isWhole() bool { return m.silent == 0 && (m.failed == 0 || m.areFailuresJudged) }
 
 // bound is on every reading: one that misses it fails the clause.
 func (m measured) bound(limit float64, atMost bool) Clause {
@@ -113,7 +122,7 @@ func (m measured) bound(limit float64, atMost bool) Clause {
 		clause.Message += strings.TrimSuffix(fmt.Sprintf("; missed %s, by %s", plaintext.Plural(len(missed), "time"), plaintext.Cut(hostlist.Fold(missed), 300)), ", by ")
 	}
 	clause.decide(isEnough, missed != nil)
-	clause.Possible = missed == nil && m.silent == 0
+	clause.Possible = missed == nil && m.isWhole()
 	return clause
 }
 

@@ -28,6 +28,8 @@ type bench struct {
 	*testing.T
 	state *store.Store
 	made  int
+	ended time.Time
+	gaps  []health.Period
 }
 
 func newBench(t *testing.T) *bench {
@@ -37,7 +39,7 @@ func newBench(t *testing.T) *bench {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = state.Close() })
-	return &bench{T: t, state: state}
+	return &bench{T: t, state: state, ended: epoch.Add(100 * time.Hour)}
 }
 
 func (b *bench) add(result results.Result, at time.Duration) {
@@ -78,7 +80,7 @@ func (b *bench) expect(want, clauses string) Verdict {
 	if err != nil || b.state.Flush() != nil {
 		b.Fatal(err)
 	}
-	record := store.Trial{Name: "t", Vantage: fmt.Sprint("v", b.made), Created: epoch, Revisions: []store.Revision{
+	record := store.Trial{Name: "t", Vantage: fmt.Sprint("v", b.made), Created: epoch, Ended: b.ended, Gaps: b.gaps, Revisions: []store.Revision{
 		{Terms: terms.Text, Rules: terms.Over(rules.Default()), Checks: []store.FrozenCheck{{Check: "login"}, {Check: "hpl"}}},
 	}}
 	verdict, err := Judge(b.state, record, epoch.Add(100*time.Hour))
@@ -140,6 +142,49 @@ func TestJobSuccess(t *testing.T) {
 	b.jobs("xx").expect("fail: fail", terms)
 	b.jobs("...xc").expect("fail: fail", terms)
 	b.jobs("...x??").expect("unknown: unknown", terms)
+}
+
+func TestAWorkloadThatWasNotWatchedIsUnproven(t *testing.T) {
+	b, terms := newBench(t), "workload: [{check: hpl, nodes: 3}]"
+	cutOff := func(at time.Duration) *bench {
+		b.add(results.Result{Check: "hpl", Origin: results.Trial, Finding: findings['x'], Notes: results.Notes{{Name: NoteTrial, Value: "t"}, {Name: NoteShape, Value: "3-nodes"}}}, at)
+		return b
+	}
+	cutOff(time.Hour).jobs("..").expect("unknown: unknown", terms)
+	cutOff(9*time.Hour+40*time.Minute).jobs("..").expect("pass: pass", terms)
+	cutOff(30*time.Second).jobs("..").expect("pass: pass", terms)
+	b.gaps = []health.Period{{From: epoch.Add(time.Hour), To: epoch.Add(2 * time.Hour)}}
+	b.jobs("..").expect("unknown: unknown", terms)
+	b.jobs("..").expect("pass: pass", "workload: [{check: hpl, nodes: 3, max_unknown: 11%}]")
+	b.gaps, b.ended = nil, time.Time{}
+	b.jobs("..").expect("unknown: unknown", terms)
+}
+
+func TestOnlyTheTermsExcuseAJob(t *testing.T) {
+	b, terms := newBench(t), "workload: [{check: hpl, nodes: 3}]\n"
+	early := health.Period{From: epoch, To: epoch.Add(5 * time.Hour)}
+	under := func(overlay store.Overlay) *bench {
+		if err := b.state.AddOverlay(overlay); err != nil {
+			t.Fatal(err)
+		}
+		return b.jobs("..x.")
+	}
+	maintenance := func() *bench {
+		return under(store.Overlay{Windows: []health.Window{{ID: fmt.Sprint("m", b.made), Vantage: fmt.Sprint("v", b.made), Period: early, Declared: epoch}}})
+	}
+	maintenance().expect("fail: fail", terms)
+	if verdict := maintenance().expect("pass: pass", terms+"scheduled: excluded"); verdict.Jobs[0].Excused != 1 {
+		t.Errorf("got %+v", verdict.Jobs)
+	}
+	under(store.Overlay{Notes: []health.Note{{Check: "login", Vantage: fmt.Sprint("v", b.made), Period: early, Responsible: "outside"}}}).hours("xxx.......").
+		expect("fail: pass fail", terms+"availability: {login: {at_least: 99%}}\nexclude: {responsible: outside}")
+}
+
+func TestFailedRunsThatNoClauseJudgesLeaveABoundUnproven(t *testing.T) {
+	b, terms := newBench(t), "values: [{check: login, value: "+health.WholeTime+", at_most: 1s}]\n"
+	b.hours("..........").expect("pass: pass", terms)
+	b.hours("...xxxxxxx").expect("unknown: unknown", terms)
+	b.hours("...xxxxxxx").expect("pass: pass pass", terms+"availability: {login: {at_least: 20%}}")
 }
 
 func TestValuesPeersAndCoverage(t *testing.T) {

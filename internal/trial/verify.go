@@ -37,9 +37,16 @@ type unpacked struct {
 	badLines error
 }
 
+// Verified is a bundle's verdict, computed again.
+type Verified struct {
+	Verdict
+	// HasSameReports is false for reports that another version may have worded and drawn differently.
+	HasSameReports bool
+}
+
 // Verify reads a bundle of at most limit bytes unpacked, and computes its verdict again. It writes
 // none of the bundle's files anywhere. Wanted, if not empty, is the digest that was handed over.
-func Verify(bundle io.ReadSeeker, wanted string, limit int64, render Render) (verdict Verdict, digest string, err error) {
+func Verify(bundle io.ReadSeeker, wanted string, limit int64, render Render) (verdict Verified, digest string, err error) {
 	whole := sha256.New()
 	if size, err := io.Copy(whole, io.LimitReader(bundle, limit+1)); err != nil {
 		return verdict, "", err
@@ -52,12 +59,19 @@ func Verify(bundle io.ReadSeeker, wanted string, limit int64, render Render) (ve
 	if _, err := bundle.Seek(0, io.SeekStart); err != nil {
 		return verdict, digest, err
 	}
+	var writer string
 	u, err := unpack(bundle, limit)
 	if err == nil {
 		err = u.checkSums()
 	}
 	if err == nil {
-		verdict, err = u.check(render)
+		verdict.Verdict, writer, err = u.checkClaim()
+	}
+	if err == nil {
+		verdict.HasSameReports, err = u.hasReportsOf(verdict.Verdict, render)
+	}
+	if err == nil && !verdict.HasSameReports && writer == version.String() {
+		err = refuse("its evidence does not give the report that it holds")
 	}
 	return verdict, digest, err
 }
@@ -145,38 +159,38 @@ type claim struct {
 	} `json:"availability"`
 }
 
-func (u *unpacked) check(render Render) (Verdict, error) {
+// checkClaim also returns the version that the bundle says it was written by.
+func (u *unpacked) checkClaim() (Verdict, string, error) {
 	var claimed claim
 	err := json.Unmarshal(u.files[verdictFile], &claimed)
 	if err = errors.Join(err, archive.CheckTrial(claimed.Trial, claimed.AsOf)); err != nil {
-		return Verdict{}, refuse(verdictFile + " cannot be read: " + plaintext.Line(err.Error(), 300))
+		return Verdict{}, "", refuse(verdictFile + " cannot be read: " + plaintext.Line(err.Error(), 300))
 	}
 	if current := claimed.Trial.Current(); current.Terms != string(u.files[termsFile]) || current.TermsDigest != fmt.Sprintf("%x", sha256.Sum256(u.files[termsFile])) {
-		return Verdict{}, refuse(termsFile + " is not the terms that the trial froze")
+		return Verdict{}, "", refuse(termsFile + " is not the terms that the trial froze")
 	} else if _, err := ReadTerms(termsFile, u.files[termsFile]); err != nil {
-		return Verdict{}, refuse("its terms cannot be read; a newer hpcanary may: " + plaintext.Line(err.Error(), 300))
+		return Verdict{}, "", refuse("its terms cannot be read; a newer hpcanary may: " + plaintext.Line(err.Error(), 300))
 	}
 	verdict, err := recompute(u.batch, claimed.Trial, claimed.AsOf)
 	if err != nil {
-		return verdict, err
+		return verdict, "", err
 	}
 	if verdict.Status != claimed.Status || len(verdict.Clauses) != len(claimed.Clauses) {
-		return verdict, refuse(fmt.Sprintf("its report says %s, and its evidence gives %s", plaintext.Quote(string(claimed.Status)), verdict.Status))
+		return verdict, "", refuse(fmt.Sprintf("its report says %s, and its evidence gives %s", plaintext.Quote(string(claimed.Status)), verdict.Status))
 	}
 	for i, clause := range verdict.Clauses {
-		if said := claimed.Clauses[i]; said.Status != clause.Status || !isAlike(said.Figure, clause.Figure) || said.Target != clause.Target {
-			return verdict, refuse(fmt.Sprintf("its evidence gives another figure for %s of %s than its report does", clause.Kind, clause.Subject))
+		if said := claimed.Clauses[i]; said.Kind != clause.Kind || said.Subject != clause.Subject || said.Status != clause.Status || !isAlike(said.Figure, clause.Figure) || said.Target != clause.Target {
+			return verdict, "", refuse(fmt.Sprintf("its evidence gives another figure for %s of %s than its report does", clause.Kind, clause.Subject))
 		}
 	}
-	if claimed.Figures.Version != version.String() { // another version may word and draw it differently
-		return verdict, nil
-	}
+	return verdict, claimed.Figures.Version, nil
+}
+
+func (u *unpacked) hasReportsOf(verdict Verdict, render Render) (bool, error) {
 	var page bytes.Buffer
 	text, err := json.MarshalIndent(verdict, "", "  ")
-	if err = errors.Join(err, render(&page, verdict)); err == nil && (!bytes.Equal(text, u.files[verdictFile]) || !bytes.Equal(page.Bytes(), u.files[pageFile])) {
-		err = refuse("its evidence does not give the report that it holds")
-	}
-	return verdict, err
+	err = errors.Join(err, render(&page, verdict))
+	return bytes.Equal(text, u.files[verdictFile]) && bytes.Equal(page.Bytes(), u.files[pageFile]), err
 }
 
 // isAlike allows for the last bits, in which processors differ.
