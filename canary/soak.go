@@ -142,8 +142,8 @@ func (l *life) explainDeath(ctx context.Context, soak *payload.Soak, outcome *Ou
 		outcome.Job.Finding = *nodes.failure
 		outcome.Job.Message += "; then " + how
 	case names != nil:
-		outcome.Job.Message = fmt.Sprintf("%s stopped together after %s of %s, at %s by their clock: %s",
-			hostlist.Fold(names), formatSeconds(last.Seconds), units.FormatDuration(soak.For), last.At.UTC().Format("15:04:05 UTC"), how)
+		outcome.Job.Message = fmt.Sprintf("%s %s after %s of %s, at %s by the node's clock: %s",
+			hostlist.Fold(names), map[bool]string{true: "stopped together", false: "stopped"}[len(names) > 1], formatSeconds(last.Seconds), units.FormatDuration(soak.For), last.At.UTC().Format("15:04:05 UTC"), how)
 		outcome.Reports = nil // none was seen to do better or worse than another
 	}
 }

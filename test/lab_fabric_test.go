@@ -41,7 +41,7 @@ func TestLabF1TheLinkBetweenRoomsIsSlow(t *testing.T) {
 	})
 }
 
-func TestLabASlowLinkIsNeitherHiddenNorHeldAgainstANode(t *testing.T) {
+func TestSlowLabASlowLinkIsNeitherHiddenNorHeldAgainstANode(t *testing.T) {
 	l := newLab(t)
 	l.throttle("trunkA trunkB")
 	l.cluster(inRooms, sweptFabric+"\nsuites: {s: {quorum: 50%}}")
@@ -83,7 +83,7 @@ func TestLabMPI(t *testing.T) {
 	l.expectNothingLeft()
 }
 
-func TestLabANodeWithBrokenMPIIsNamed(t *testing.T) {
+func TestSlowLabANodeWithBrokenMPIIsNamed(t *testing.T) {
 	l := newLab(t)
 	l.cluster(withMPI, sweptMPI)
 	l.on("c2", "mount --bind /dev/null $(readlink -f /usr/lib/*/libmpi.so.40)")

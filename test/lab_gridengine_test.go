@@ -83,7 +83,7 @@ func TestLabGridEngineQ1JobsThatCannotStart(t *testing.T) {
 	l.expectNothingLeft()
 }
 
-func TestLabGridEngineAFullClusterIsBusy(t *testing.T) {
+func TestSlowLabGridEngineAFullClusterIsBusy(t *testing.T) {
 	l := newGridEngineLab(t)
 	l.fillSlots()
 	l.signal("c2", "execd", "KILL") // qmaster takes half a minute to miss it

@@ -46,7 +46,7 @@ func TestLabArgumentsPassThroughAndInheritedOnesDoNot(t *testing.T) {
 }
 
 // Slurm's -M needs slurmdbd, so wrappers stand in for the routing and its headings.
-func TestLabTwoClustersAndMultiCluster(t *testing.T) {
+func TestSlowLabTwoClustersAndMultiCluster(t *testing.T) {
 	l := newLab(t)
 	for command, heading := range map[string]string{"sbatch": "", "scancel": "", "scontrol": "", "squeue": "CLUSTER: alpha", "sinfo": "CLUSTER: alpha"} {
 		l.wrap(command, `set -o pipefail; [[ "$*" = *"-M alpha"* ]] || exec /usr/bin/`+command+` "$@"

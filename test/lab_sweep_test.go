@@ -153,7 +153,7 @@ func TestLabAFrozenNodeSpoilsNoOther(t *testing.T) {
 	l.awaitCanaries(0)
 }
 
-func TestLabANodeWithoutTheWorkdirSpoilsNoOther(t *testing.T) {
+func TestSlowLabANodeWithoutTheWorkdirSpoilsNoOther(t *testing.T) {
 	l := newLab(t)
 	l.cluster(inRooms, sweptBatch, sweptScratch)
 	l.on("c1 c3", "umount /home")
@@ -168,7 +168,7 @@ func TestLabANodeThatTurnsBusySpoilsNoOther(t *testing.T) {
 	l.awaitCanaries(1)
 }
 
-func TestLabASweepLearnsHowWideJobsMayBe(t *testing.T) {
+func TestSlowLabASweepLearnsHowWideJobsMayBe(t *testing.T) {
 	l := newLab(t)
 	l.cluster(inRooms, sweptBatch, sweptFabric)
 	l.on("ctl", "scontrol update PartitionName=standard MaxNodes=2")

@@ -100,6 +100,9 @@ tar czf ../changed.tar.gz *; sha256sum terms.yaml report.* results.jsonl >SHA256
 			t.Errorf("%s: want %q, got %s", args, words, refused)
 		}
 	}
+	l.on("outside", `cd b; tar xf ../good.tar.gz; sed -i 's/"version": "/&x/' report.json; echo forged >report.html
+sha256sum terms.yaml report.* results.jsonl >SHA256SUMS; tar czf ../forged.tar.gz *`)
+	contains(t, l.mustRun("accept", "verify", "forged.tar.gz"), "NOT VERIFIED")
 
 	gap := l.trial("gap", "availability: {port: {at_least: 99.9%}}")
 	began = gap.awaitVerdict("the clock to start", func(trialVerdict) bool { return true }).Clock.From
@@ -132,10 +135,11 @@ func (l *lab) awaitASubmit() {
 func TestLabA1ATrialShowsWhereTheEdgeLies(t *testing.T) {
 	l := newLab(t)
 	l.cluster("login: {"+labLogin+"}, batch: slurm, calls_per_minute: 60", "soak: {kind: soak, exchange: false}")
+	l.wrap("srun", `if ((SLURM_JOB_NUM_NODES > 2)); then scancel $SLURM_JOB_ID; sleep 60; fi; exec /usr/bin/srun "$@"`)
 	running := l.trial("edge", "workload: [{check: soak, nodes: [1, 3], for: [1s, 2m], max_unknown: 60%}]\nmax_nodes: 8")
 	verdict := running.awaitVerdict("both edges", func(verdict trialVerdict) bool {
-		l.on("ctl", `for job in $(squeue -h -o %i:%D:%M); do IFS=: read id nodes minutes seconds <<<"$job"
-if ((nodes > 2 || minutes > 0 || 10#$seconds > 25)); then scancel $id; fi; done`)
+		l.on("ctl", `for job in $(squeue -h -o %i:%M); do IFS=: read id minutes seconds <<<"$job"
+if ((minutes > 0 || 10#$seconds > 15)); then scancel $id; fi; done`)
 		return len(verdict.Edges) > 0 && strings.Contains(verdict.Edges[0], "up to 1 node and die from 3") && strings.Contains(verdict.Edges[0], "up to 1s and die from 2m")
 	})
 	if verdict.Status != results.Fail {
