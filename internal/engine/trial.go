@@ -74,9 +74,10 @@ func (t Trial) Run(ctx context.Context, state *store.Store, log *slog.Logger) (t
 	}
 	working, stop := context.WithCancel(ctx)
 	keepsJobs := func() bool { return errors.Is(context.Cause(ctx), ErrSuspended) }
+	named := t.Terms.Named(r.record.Current().Rules) // read here, since watch changes the record
 	var all sync.WaitGroup
 	all.Go(func() {
-		standIn(working, t.Plan, t.Terms.Named(r.record.Current().Rules), state, min(max(t.Terms.Duration/1000, 250*time.Millisecond), slowestWatch), keepsJobs, log)
+		standIn(working, t.Plan, named, state, min(max(t.Terms.Duration/1000, 250*time.Millisecond), slowestWatch), keepsJobs, log)
 	})
 	all.Go(func() { r.keepPulse(working) })
 	isOver := r.watch(working, func() { r.startWorkload(working, &all) })

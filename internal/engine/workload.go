@@ -134,8 +134,7 @@ func (s shape) keepRunning(ctx context.Context, nodes *semaphore.Weighted, holds
 // maySubmit is false in maintenance, and for a job that could not end within the trial.
 func (s shape) maySubmit() bool {
 	overlay, _ := s.engine.store.Overlay() // if it cannot be read, neither can the journal be written
-	end := s.of.end.Load()
-	return end != nil && time.Until(*end) > s.For &&
+	return time.Until(*s.of.end.Load()) > s.For &&
 		!slices.ContainsFunc(health.InForce(overlay.WindowsOf(s.engine.vantage), time.Now()), func(window health.Window) bool { return window.Covers(s.Name) })
 }
 

@@ -89,20 +89,8 @@ func (j *judging) isExcused(failure results.Result) bool {
 		slices.ContainsFunc(j.books.Incidents, func(incident health.Incident) bool {
 			ruling, noted := incident.Ruling()
 			return noted && !ruling.Disputed && slices.Contains(by.Excused, ruling.Responsible) && incident.Period().Holds(failure.Start) &&
-				slices.Contains(withNeeds(failure.Check, by), incident.Check)
+				slices.Contains(by.RestOn([]string{failure.Check}), incident.Check)
 		})
-}
-
-func withNeeds(check string, by rules.Rules) []string {
-	names := []string{check}
-	for next := 0; next < len(names); next++ {
-		for _, rule := range by.Checks {
-			if rule.Name == names[next] {
-				names = append(names, slices.DeleteFunc(slices.Clone(rule.Needs), func(need string) bool { return slices.Contains(names, need) })...)
-			}
-		}
-	}
-	return names
 }
 
 // hasFailed counts a job that someone else cancelled: a trial's jobs must be let run.
