@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-co-op/gocron/v2"
@@ -22,6 +23,8 @@ type scheduled struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	rounds  sync.WaitGroup
+	// lastMinute keeps a cron minute to one round: around a clock step, gocron can fire it again and again.
+	lastMinute atomic.Int64
 
 	state   sync.Mutex
 	halted  bool
@@ -56,7 +59,8 @@ func (s *scheduled) setTrigger() (err error) {
 		return err
 	}
 	s.trigger, err = scheduler.NewJob(gocron.CronJob("* * * * *", false), gocron.NewTask(func() {
-		if minute := clock.Now().Add(time.Second).Truncate(time.Minute); s.timetable.next(minute.Add(-time.Second)).Equal(minute) {
+		minute := clock.Now().Add(time.Second).Truncate(time.Minute)
+		if s.lastMinute.Swap(minute.Unix()) != minute.Unix() && s.timetable.next(minute.Add(-time.Second)).Equal(minute) {
 			s.start()
 		}
 	}))
