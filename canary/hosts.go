@@ -28,9 +28,9 @@ func cannotSubmit(node remote.Node, cause *fault.Error) sickHost {
 type turn int
 
 // rollCall asks every login node at once whether it could submit, which costs the
-// controller nothing. Once one can, the others get only a little longer to answer.
+// controller nothing. Once one can, the others get only part of the timeout to answer, and more if all are slow.
 func (r *Runner) rollCall(ctx context.Context, timeout time.Duration) (ready []remote.Node, sick []sickHost, err error) {
-	const patience = 3 * time.Second
+	began := time.Now()
 	nodes, err := r.cluster.Nodes(ctx, timeout)
 	if err != nil {
 		return nil, nil, err
@@ -51,7 +51,7 @@ func (r *Runner) rollCall(ctx context.Context, timeout time.Duration) (ready []r
 		switch {
 		case answer.cause == nil:
 			if willing = append(willing, answer); len(willing) == 1 {
-				defer time.AfterFunc(patience, cancel).Stop()
+				defer time.AfterFunc(max(3*time.Second, timeout/6, 2*time.Since(began)), cancel).Stop()
 			}
 			continue
 		case answer.cause.Reason == results.ReasonSubmitHost:

@@ -60,7 +60,7 @@ func TestLabALoginNodeWhoseSubmitHangsIsNamed(t *testing.T) {
 
 func TestLabALoginNodeWithoutTheWorkdirIsNamed(t *testing.T) {
 	l := newLab(t)
-	l.cluster("login: {"+labLogin+"}, batch: slurm, workdir: /mnt/scratch/canary/w", "batch: {kind: job}")
+	l.cluster("login: {"+labLogin+"}, batch: slurm, workdir: /mnt/scratch/canary/w", "batch: {kind: job, timeout: 2m}")
 	l.on("login1", "umount /mnt/scratch")
 	l.probe().expect("batch", "warn submit_host", login1, "/mnt/scratch, which holds the workdir, is not mounted")
 }

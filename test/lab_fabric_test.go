@@ -17,6 +17,7 @@ func (l *lab) throttle(devices string) {
 
 // eachWay runs a fault by TCP in a sweep and in one job, and by MPI in a sweep.
 func eachWay(t *testing.T, cause func(*lab), expect func(report report, check string)) {
+	t.Parallel()
 	for _, way := range []string{"tcp", "mpi"} {
 		t.Run(way, func(t *testing.T) {
 			l := newLab(t)

@@ -133,6 +133,7 @@ func TestLabSweepQuorumChoiceAndDryRun(t *testing.T) {
 }
 
 func TestLabADeadNodeSpoilsNoOther(t *testing.T) {
+	t.Parallel()
 	for _, dead := range []string{"c1", "c2"} {
 		t.Run(dead, func(t *testing.T) {
 			l := newLab(t)
