@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/outlet"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
 )
@@ -22,6 +23,7 @@ type Check struct {
 	Quorum   Quorum
 	Needs    []string
 	Suites   []string
+	Labels   []outlet.Label
 	// Section has the kind's own keys still unread.
 	Section *yamlfile.Section
 }
@@ -36,6 +38,7 @@ func (c *Config) readCheck(name string, section *yamlfile.Section) *Check {
 		Quorum:   yamlfile.Value(section, "quorum", parseQuorum, Quorum{}),
 		Needs:    yamlfile.List(section, "needs", yamlfile.Text),
 		Suites:   yamlfile.List(section, "suites", yamlfile.Name),
+		Labels:   outlet.ReadLabels(section),
 	}
 	if !section.Has("cluster") && len(c.Clusters) == 1 {
 		check.Cluster = c.Clusters[0]

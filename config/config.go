@@ -14,6 +14,7 @@ import (
 	_ "time/tzdata" // a static binary cannot count on the host's zone files
 
 	"hpcanary/internal/address"
+	"hpcanary/internal/outlet"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
@@ -37,6 +38,8 @@ type Config struct {
 	// Rules lack those of the checks, whose defaults depend on their kinds. StatesRules means that the file sets any.
 	Rules       rules.Rules
 	StatesRules bool
+	// Outlets say what the daemon serves and sends.
+	Outlets *outlet.Settings
 	// File holds the problems found so far.
 	File *yamlfile.File
 }
@@ -80,9 +83,11 @@ func Load(path string) (*Config, error) {
 	validateNeeds(config.Checks)
 	config.readSuites(root.Section("suites"))
 	var names []string
+	var labelled []outlet.Check
 	for _, check := range config.Checks {
-		names = append(names, check.Name)
+		names, labelled = append(names, check.Name), append(labelled, outlet.Check{Name: check.Name, Labels: check.Labels})
 	}
+	config.Outlets = outlet.Read(root, config.Listen, labelled)
 	config.Rules = rules.Read(root, config.Timezone, names)
 	root.Finish()
 	return config, nil

@@ -4,6 +4,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
+	"hpcanary/internal/health"
 	"hpcanary/internal/yamlfile"
 )
 
@@ -12,5 +13,5 @@ func readJob(check *config.Check) probe {
 	if dialect := dialectOf(check); job.Step && dialect.NeedsParallel && !check.Section.Has("nodes") {
 		check.Section.Reject("step", "on "+dialect.Name+" only a job of several nodes has a launcher; add nodes: 2, or remove it")
 	}
-	return inJob(check, probe{subject: "a canary job"}, job)
+	return inJob(check, probe{subject: "a canary job", answers: []health.Question{health.Submit, health.Start}}, job)
 }

@@ -50,6 +50,8 @@ type probe struct {
 	every, timeout   time.Duration
 	quorum           config.Quorum
 	onCluster, inJob bool
+	// answers are the users' questions that its verdict speaks to.
+	answers []health.Question
 	// cheap means that it may run more often while it fails.
 	cheap bool
 	// phases and values are what a limit may name.
@@ -153,8 +155,10 @@ type Check struct {
 	// OnCluster means that it uses its cluster's login or agent.
 	OnCluster bool
 	// InJob means that it runs in a batch job, which may outlast a round.
-	InJob  bool
-	Limits []health.Limit
+	InJob bool
+	// Answers are the users' questions that its verdict speaks to.
+	Answers []health.Question
+	Limits  []health.Limit
 	// WhileFailing, if not zero, is the shorter interval at which it runs while it fails.
 	WhileFailing time.Duration
 	Rule         rules.Check
@@ -310,7 +314,7 @@ func newCheck(settings *config.Check, probe probe) *Check {
 	return &Check{
 		WhileFailing: whileFailing, Rule: rule, Shaped: probe.shaped, Measures: probe.measure,
 		Speeds: probe.speeds, Sweep: probe.sweep, Digest: fmt.Sprintf("%.8x", digest.Sum(nil)),
-		Check: settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob,
+		Check: settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob, Answers: probe.answers,
 		Limits: limits, JudgedOn: probe.judgedOn, Usage: probe.usage, Tasks: probe.tasks,
 	}
 }

@@ -31,6 +31,7 @@ func readStorage(check *config.Check) probe {
 	storage.Retired = yamlfile.List(section, "retired_targets", parseStorageTarget)
 	base := probe{
 		subject: storage.Path, every: 5 * time.Minute, timeout: 30 * time.Second, phases: payload.StoragePhases(),
+		answers:       []health.Question{health.Files},
 		values:        []value{{"write_rate", units.BytesPerSecond}, {"read_rate", units.BytesPerSecond}, {"metadata_seconds", units.Seconds}},
 		speeds:        []sweep.Speed{{Measure: health.WholeTime, Dimension: units.Seconds, Factor: 4, Margin: 0.25}},
 		defaultLimits: []health.Limit{{Measure: "metadata_seconds", Dimension: units.Seconds, Status: results.Warn, Ceiling: true, Bound: 5}},

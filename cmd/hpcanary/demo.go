@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"os"
@@ -10,7 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/demo"
+	"hpcanary/internal/engine"
 	"hpcanary/internal/process"
+	"hpcanary/internal/store"
+	"hpcanary/internal/trial"
 	"hpcanary/internal/yamlfile"
 )
 
@@ -34,6 +38,7 @@ The faults for --break:` + help.String(),
 		Example: "  hpcanary demo\n  hpcanary demo --once --break login-down",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
+			settings.Lasting = !once
 			cluster, err := demo.Start(settings)
 			if err != nil {
 				return fmt.Errorf("cannot start the practice cluster: %w", err)
@@ -42,7 +47,7 @@ The faults for --break:` + help.String(),
 			fmt.Fprintf(os.Stderr, "This is a practice cluster on loopback: DNS, three ssh servers, the local\nbatch system and a scratch folder. The probes are the real ones.\n%s\n", cluster.Story)
 			file := &configFile{path: cluster.Config}
 			if !once {
-				return (&service{file: file, log: slog.New(slog.NewTextHandler(os.Stderr, nil)), onReady: func(address string) { sayWhereToLook(address, file.path) }}).run()
+				return runDemo(file, cluster)
 			}
 			plan, err := file.plan()
 			if err != nil {
@@ -55,8 +60,30 @@ The faults for --break:` + help.String(),
 	command.Flags().StringVar(&settings.Listen, "listen", "", "serve on `ADDRESS:PORT` (default 127.0.0.1:9470, or a free port)")
 	command.Flags().BoolVarP(&options.verbose, "verbose", "v", false, "with --once, show every target")
 	parsedFlag(command, &settings.Fault, "break", "FAULT", "", yamlfile.OneOf(faults...), "break something, to see it named")
-	formatFlag(command, &options.format)
+	verdictFormatFlag(command, &options.format)
 	return command
+}
+
+// runDemo gives the daemon a past, and a trial to run beside it.
+func runDemo(file *configFile, cluster *demo.Cluster) error {
+	log, now := slog.New(slog.NewTextHandler(os.Stderr, nil)), time.Now()
+	plan, err := file.plan()
+	if err != nil {
+		return err
+	}
+	terms, err := loadTerms(cluster.Terms, plan)
+	if err == nil {
+		err = demo.GeneratePast(plan.Config, now, log)
+	}
+	if err != nil {
+		return err
+	}
+	return (&service{file: file, log: log, generated: now, beside: func(ctx context.Context, address string, state *store.Store) {
+		sayWhereToLook(address, file.path)
+		if _, err := (engine.Trial{Plan: plan, Terms: terms, OnProgress: func(trial.Verdict) {}}).Run(ctx, state, log); err != nil && ctx.Err() == nil {
+			log.Error("the practice trial has stopped", "error", err)
+		}
+	}}).run()
 }
 
 func sayWhereToLook(address, config string) {
@@ -70,8 +97,9 @@ func sayWhereToLook(address, config string) {
 	fmt.Printf(`
 The daemon is running against the practice cluster. Look at:
 
-  http://%s/          the state of every check
-  http://%[1]s/metrics   the same for Prometheus
+  http://%s/          the page; its history before now is generated
+  http://%[1]s/public/   what the cluster's users would see
+  http://%[1]s/metrics   for Prometheus
   %[3]s   its config
 
 and, in another terminal:

@@ -53,6 +53,19 @@ func (f *configFile) plan() (*probes.Plan, error) {
 	return plan, explainUnreadable(err)
 }
 
+// planWithSecrets also needs what serving and sending take, which a probe by hand must not.
+func (f *configFile) planWithSecrets() (*probes.Plan, error) { return withSecrets(f.plan()) }
+
+func (f *configFile) readWithSecrets() (*probes.Plan, error) { return withSecrets(f.read()) }
+
+func withSecrets(plan *probes.Plan, err error) (*probes.Plan, error) {
+	if err != nil {
+		return nil, err
+	}
+	plan.Config.Outlets.RejectUnreadable()
+	return plan, plan.Config.File.Err()
+}
+
 // read is for commands that only read results, and so need no key.
 func (f *configFile) read() (*probes.Plan, error) {
 	path, err := f.find()

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,9 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
 	"hpcanary/internal/output"
-	"hpcanary/internal/process"
 	"hpcanary/internal/report"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
@@ -60,7 +57,7 @@ func (o *incidentOptions) withBooks(work func(*probes.Plan, *report.Books) error
 func incidentListCommand(file *configFile) *cobra.Command {
 	var when periodFlags
 	var onlyOpen bool
-	command := &cobra.Command{Use: "list [CHECK...]", Short: "List incidents, oldest first"}
+	command := &cobra.Command{Use: "list [CHECK...]", Short: "List incidents, oldest first", Example: "  hpcanary incident list --open\n  hpcanary incident list login --from 30d"}
 	options := newIncidentOptions(command, file)
 	when.add(command, "all", "all")
 	command.Flags().BoolVar(&onlyOpen, "open", false, "only those that have not closed")
@@ -70,10 +67,7 @@ func incidentListCommand(file *configFile) *cobra.Command {
 			if err = errors.Join(err, requireKnown("check", names, books.Checks)); err != nil {
 				return err
 			}
-			found := slices.DeleteFunc(books.During(period), func(incident health.Incident) bool {
-				touches := func(name string) bool { return name == incident.Check || slices.Contains(incident.Blocked, name) }
-				return (onlyOpen && incident.Standing == health.Closed) || (len(names) > 0 && !slices.ContainsFunc(names, touches))
-			})
+			found := books.Select(period, names, onlyOpen)
 			if options.format == formatJSON {
 				return output.WriteJSON(os.Stdout, struct {
 					Incidents []health.Incident `json:"incidents"`
@@ -120,17 +114,12 @@ func incidentShowCommand(file *configFile) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			var groupOf func(string) string
-			check := plan.Check(incident.Check)
-			if check != nil && check.Cluster != nil {
-				groupOf = check.Cluster.GroupOf
-			}
-			dossier, err := books.Dossier(incident, groupOf)
+			dossier, err := output.DossierOf(books, plan.Check(incident.Check), incident)
 			if err != nil {
 				return err
 			}
-			if dossier.Command = repeatCommand(check, dossier.FailedNodes); named && check != nil {
-				dossier.Command += " --config " + shellWord(file.path)
+			if named && dossier.Command != "" {
+				dossier.Command += " --config " + output.ShellWord(file.path)
 			}
 			if options.format == formatJSON {
 				return output.WriteJSON(os.Stdout, dossier)
@@ -140,26 +129,6 @@ func incidentShowCommand(file *configFile) *cobra.Command {
 		})
 	}
 	return command
-}
-
-// repeatCommand is empty for a check that is not in the config.
-func repeatCommand(check *probes.Check, failed []string) string {
-	if check == nil {
-		return ""
-	}
-	if check.Sweep == nil || len(failed) == 0 || slices.ContainsFunc(failed, func(name string) bool { return !isPlainWord(name) }) {
-		return "hpcanary probe " + check.Name
-	}
-	return "hpcanary probe " + check.Name + " --nodes " + shellWord(hostlist.Fold(failed))
-}
-
-func isPlainWord(text string) bool { return regexp.MustCompile(`^[\w/.][\w/.-]*$`).MatchString(text) }
-
-func shellWord(text string) string {
-	if isPlainWord(text) {
-		return text
-	}
-	return process.Quote(text)
 }
 
 func incidentNoteCommand(file *configFile) *cobra.Command {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/internal/output"
 	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
@@ -20,19 +21,6 @@ func (s exitStatus) Error() string { return string(s) }
 
 const exitCouldNotTell = 3
 
-func (s exitStatus) code() int {
-	switch results.Status(s) {
-	case results.Pass:
-		return 0
-	case results.Warn:
-		return 1
-	case results.Fail:
-		return 2
-	default:
-		return exitCouldNotTell
-	}
-}
-
 func main() { os.Exit(execute()) }
 
 func execute() (code int) {
@@ -42,9 +30,10 @@ func execute() (code int) {
 			code = exitCouldNotTell
 		}
 	}()
-	err := rootCommand().Execute()
+	command, err := rootCommand().ExecuteC()
+	tellPlugin(command, err)
 	if status, ok := errors.AsType[exitStatus](err); ok {
-		return status.code()
+		return output.PluginCode(results.Status(status))
 	}
 	if problems, ok := errors.AsType[yamlfile.Problems](err); ok {
 		fmt.Fprintln(os.Stderr, problems)
@@ -75,5 +64,6 @@ New here? Try: hpcanary demo --once`,
 	root.AddCommand(demoCommand(), validateCommand(&file), probeCommand(&file), runCommand(&file),
 		statusCommand(&file), historyCommand(&file), incidentCommand(&file), maintenanceCommand(&file), reportCommand(&file),
 		acceptCommand(&file), exportCommand(&file), importCommand(&file), cleanupCommand(&file), accessKitCommand(&file), agentCommand(), versionCommand())
+	root.AddCommand(alertCommand(&file))
 	return root
 }

@@ -56,7 +56,7 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 		},
 	}
 	flags := command.Flags()
-	formatFlag(command, &options.format)
+	verdictFormatFlag(command, &options.format)
 	parsedFlag(command, &options.deadline, "deadline", "TIME", "20m", units.ParseDuration, "give up on what has not ended after this long")
 	flags.StringVar(&options.suite, "suite", "", "run the checks of the suite `NAME`")
 	parsedFlag(command, &options.nodes, "nodes", "all|N|HOSTLIST", "", sweep.ParseChoice, "test each of these nodes")
@@ -113,6 +113,9 @@ func probe(plan *probes.Plan, options probeOptions) error {
 }
 
 func (p *probing) prepare(plan *probes.Plan, state *store.Store) (err error) {
+	if p.dryRun && p.format != formatText && p.format != formatJSON {
+		return errors.New("--dry-run has no verdicts to print as " + string(p.format) + "; use --format text or json")
+	}
 	p.once = engine.Once{Plan: plan, Deadline: p.deadline, RetryLogin: p.retryLogin}
 	if p.rerun {
 		err = p.recallLast(state)
@@ -182,7 +185,7 @@ func (p *probing) show(found engine.Found) error {
 	outcome, took := output.NewOutcome(found.States), "took "+units.FormatDuration(time.Since(p.started))
 	summary := output.Summary{States: found.States, Now: p.started, Remark: took, Ages: p.rerun, Everything: p.verbose || len(p.checks) == 1}
 	if !p.decides() {
-		return show(p.format, outcome, summary.Print)
+		return show(p.format, found.States, outcome, nil, summary.Print)
 	}
 	screen := output.GoNoGo{Subject: p.subject(), Remark: took, Started: p.started, Comparison: p.comparison, JobsLeft: found.Left}
 	for i, check := range p.once.Checks {
@@ -203,21 +206,11 @@ func (p *probing) show(found engine.Found) error {
 		screen.Notes = append(screen.Notes, "What passed since "+p.first.In(p.started.Location()).Format("15:04")+" was not repeated.")
 	}
 	outcome.Status, outcome.Decision, outcome.Comparison = screen.Status, &screen.Decision, p.comparison
-	return show(p.format, outcome, func(to output.Screen) {
+	return show(p.format, found.States, outcome, new(screen.Finding()), func(to output.Screen) {
 		if screen.Print(to); p.verbose {
 			summary.PrintEverything(to)
 		}
 	})
-}
-
-// show prints the verdicts, and returns the status to exit with.
-func show(format format, outcome output.Outcome, draw func(output.Screen)) error {
-	if format == formatText {
-		draw(output.NewScreen(os.Stdout))
-	} else if err := output.WriteJSON(os.Stdout, outcome); err != nil {
-		return err
-	}
-	return exitStatus(outcome.Status)
 }
 
 // chooseChecks returns the named checks and those of the suite, or all if there are neither.

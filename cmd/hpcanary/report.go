@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -88,12 +87,8 @@ func (o reportOptions) reportOnFile(names []string) error {
 }
 
 func (o reportOptions) report(source report.Source, names []string) error {
-	known := slices.Clone(source.Checks)
-	for _, service := range source.Rules.Services {
-		known = append(known, service.Name)
-	}
 	period, err := o.choosePeriod(source)
-	if err = errors.Join(err, requireKnown("check or service", names, known)); err != nil {
+	if err = errors.Join(err, requireKnown("check or service", names, source.Names())); err != nil {
 		return err
 	}
 	books, err := source.Open(names, period)
@@ -113,23 +108,12 @@ func (o reportOptions) report(source report.Source, names []string) error {
 	}
 }
 
-// choosePeriod ends the month that is under way now, since its future is not unknown time.
-func (o reportOptions) choosePeriod(source report.Source) (period health.Period, err error) {
-	now := source.Now.In(source.Rules.Zone())
-	period.From, period.To = source.Rules.MonthOf(now)
-	switch month, parseErr := time.Parse("2006-01", o.month); {
-	case o.month != "" && o.from+o.to != "":
-		return period, errors.New("--month and --from or --to both say when; keep one of the two")
-	case o.month == "" || o.month == "this":
-	case o.month == "last":
-		period.From, period.To = source.Rules.MonthOf(period.From.Add(-time.Second))
-	case parseErr != nil || !health.AllTime().Holds(month):
-		return period, fmt.Errorf("--month: %q is not a month; write it as in 2027-03, or last", o.month)
-	default:
-		period.From, period.To = source.Rules.Month(month.Year(), month.Month())
+func (o reportOptions) choosePeriod(source report.Source) (health.Period, error) {
+	month, err := source.Month(o.month)
+	if o.month != "" && o.from+o.to != "" {
+		return month, errors.New("--month and --from or --to both say when; keep one of the two")
+	} else if err != nil {
+		return month, fmt.Errorf("--month: %w", err)
 	}
-	if period.Holds(now) {
-		period.To = now
-	}
-	return o.period(period, now)
+	return o.period(month, source.Now.In(source.Rules.Zone()))
 }

@@ -27,7 +27,7 @@ func statusCommand(file *configFile) *cobra.Command {
 		Long: `Show the latest recorded results, with or without a daemon. Nothing is probed,
 and a result that is overdue shows as unknown.
 The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`,
-		Example: "  hpcanary status\n  hpcanary status login",
+		Example: "  hpcanary status\n  hpcanary status login\n  hpcanary status batch --format nagios",
 		RunE: func(_ *cobra.Command, names []string) error {
 			plan, err := file.read()
 			if err != nil {
@@ -44,7 +44,7 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 			return status(plan, names, format, verbose)
 		},
 	}
-	formatFlag(command, &format)
+	verdictFormatFlag(command, &format)
 	command.Flags().BoolVarP(&verbose, "verbose", "v", false, "show every target, with its phases and values")
 	return command
 }
@@ -80,7 +80,7 @@ func status(plan *probes.Plan, names []string, format format, verbose bool) erro
 	if outcome.Coverage = summary.Coverage; *outcome.Daemon && len(settings.Controls) > 0 {
 		outcome.Controls = engine.Controls(state)
 	}
-	return show(format, outcome, func(screen output.Screen) {
+	return show(format, summary.States, outcome, nil, func(screen output.Screen) {
 		summary.Print(screen)
 		outcome.Print(screen, summary.Now)
 	})

@@ -29,6 +29,8 @@ type Ledger struct {
 	Visits map[string]Visit `json:"visits"`
 	// Hung are the nodes that have hung since any node last passed.
 	Hung []string `json:"hung,omitempty"`
+	// Links are by the names of two groups, as in roomA~roomB.
+	Links map[string]Link `json:"links,omitempty"`
 }
 
 // Visit holds Unix times.
@@ -37,6 +39,8 @@ type Visit struct {
 	Tried  int64          `json:"tried,omitempty"`
 	Tested int64          `json:"tested,omitempty"`
 	Status results.Status `json:"status,omitempty"`
+	Reason results.Reason `json:"reason,omitempty"`
+	Group  string         `json:"group,omitempty"`
 }
 
 // Load gives an empty ledger if there is none that can be read.
@@ -58,21 +62,23 @@ func Update(memory Memory, check string, change func(*Ledger)) {
 
 // Note takes in a round.
 func (l *Ledger) Note(verdict results.Result, targets []results.Result) {
-	visit := func(node string, result results.Result) {
+	visit := func(node, group string, result results.Result) {
 		if result.Status != results.Unknown && result.Start.Unix() >= l.Visits[node].Tested {
-			l.Visits[node] = Visit{Tried: result.Start.Unix(), Tested: result.Start.Unix(), Status: result.Status}
+			l.Visits[node] = Visit{Tried: result.Start.Unix(), Tested: result.Start.Unix(), Status: result.Status, Reason: result.Reason, Group: group}
 		}
 	}
 	nodes := scope.Only(scope.Node, targets)
-	if links := scope.Only(scope.Link, targets); len(nodes) == 0 && len(links) == 1 {
+	links := scope.Only(scope.Link, targets)
+	if l.noteLinks(nodes, links); len(nodes) == 0 && len(links) == 1 {
 		a, b := scope.Ends(links[0].Target)
-		visit(a, links[0])
-		visit(b, links[0])
+		groupA, groupB := scope.Ends(groupOf(links[0]))
+		visit(a, groupA, links[0])
+		visit(b, groupB, links[0])
 	} else if node, ran := verdict.Notes.Get("node"); ran && len(nodes) == 0 {
-		visit(node, verdict)
+		visit(node, "", verdict)
 	}
 	for _, result := range nodes {
-		if visit(result.Target, result); result.Reason == results.ReasonHung && result.Status == results.Fail && !slices.Contains(l.Hung, result.Target) {
+		if visit(result.Target, groupOf(result), result); result.Reason == results.ReasonHung && result.Status == results.Fail && !slices.Contains(l.Hung, result.Target) {
 			l.Hung = append(l.Hung, result.Target)
 		}
 	}

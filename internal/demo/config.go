@@ -13,6 +13,7 @@ type site struct {
 	Listen, DNS, Portal   string
 	Scratch, Mount, Queue string
 	Logins                []netip.AddrPort
+	Lasting               bool
 }
 
 // Addresses are those behind the login name.
@@ -75,4 +76,17 @@ checks:
     limits: {bandwidth: {warn_below: 1MB/s}}
   portal: {kind: http, url: "http://{{.Portal}}/", body: Welcome, every: 2s}
   port: {kind: tcp, targets: ["{{.Portal}}"], every: 2s}
+{{- if .Lasting}}
+  soak: {kind: soak, for: 2m, every: 10s, needs: [login]}
+{{- end}}
+
+public:
+  also: {Portal: portal}
 `))
+
+const terms = `name: practice-trial
+duration: 2h
+availability:
+  login: {at_least: 99%, max_unknown: 2%, longest_outage: 1m}
+  batch: {at_least: 98%, max_unknown: 2%}
+`

@@ -59,12 +59,14 @@ func Faults() []FaultStory {
 type Settings struct {
 	Fault  Fault
 	Listen string
+	// Lasting adds a check whose job stays, which a single probe should not wait for.
+	Lasting bool
 }
 
 // Cluster is a running practice cluster.
 type Cluster struct {
-	// Config is the path of a config that probes it.
-	Config string
+	// Config is the path of a config that probes it, and Terms that of a trial for it.
+	Config, Terms string
 	// Story says what was broken, on a line of its own, if anything was.
 	Story string
 
@@ -79,7 +81,7 @@ func Start(settings Settings) (_ *Cluster, err error) {
 	if err != nil {
 		return nil, err
 	}
-	cluster := &Cluster{Config: filepath.Join(dir, "hpcanary.yaml"), fault: settings.Fault, dir: dir}
+	cluster := &Cluster{Config: filepath.Join(dir, "hpcanary.yaml"), Terms: filepath.Join(dir, "terms.yaml"), fault: settings.Fault, dir: dir}
 	defer func() {
 		if err != nil {
 			cluster.Close()
@@ -93,7 +95,7 @@ func Start(settings Settings) (_ *Cluster, err error) {
 	if err := errors.Join(os.Mkdir(filepath.Join(dir, "home"), 0o700), os.Mkdir(filepath.Join(dir, "scratch"), 0o700)); err != nil {
 		return nil, err
 	}
-	site := site{Listen: settings.Listen, Scratch: filepath.Join(dir, "scratch"), Queue: "local"}
+	site := site{Listen: settings.Listen, Scratch: filepath.Join(dir, "scratch"), Queue: "local", Lasting: settings.Lasting}
 	if site.Logins, err = cluster.startLoginNodes(); err != nil {
 		return nil, err
 	}
@@ -119,7 +121,7 @@ func Start(settings Settings) (_ *Cluster, err error) {
 	if err := configTemplate.Execute(&config, site); err != nil {
 		return nil, err
 	}
-	return cluster, os.WriteFile(cluster.Config, []byte(config.String()), 0o600)
+	return cluster, errors.Join(os.WriteFile(cluster.Config, []byte(config.String()), 0o600), os.WriteFile(cluster.Terms, []byte(terms), 0o600))
 }
 
 // Close stops the servers and removes the folder.

@@ -116,9 +116,8 @@ type Snapshot struct {
 	// ControllerCalls counts our calls to each cluster's controller.
 	ControllerCalls map[string]int64
 	Controls        []health.Control
-	// Maintenance is in force.
-	Maintenance []health.Window
-	StoreWorks  bool
+	Overlay         store.Overlay
+	StoreWorks      bool
 }
 
 // Snapshot starts no probe.
@@ -126,7 +125,7 @@ func (d *Daemon) Snapshot(now time.Time) Snapshot {
 	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	snapshot := Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: !d.storeFailing.Load(), Controls: d.lookout.latest(), Maintenance: health.InForce(overlay.WindowsOf(d.vantage), now)}
+	snapshot := Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: !d.storeFailing.Load(), Controls: d.lookout.latest(), Overlay: overlay}
 	for _, name := range d.names {
 		state, ran := d.states[name]
 		if !ran {

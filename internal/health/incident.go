@@ -161,7 +161,7 @@ func (r Record) incidentsOf(check string, outages []Outage, now time.Time) (inci
 	for i := range incidents {
 		incident := &incidents[i]
 		incident.Standing, incident.Notes = incident.standingAt(now, rule), []Note{}
-		incident.Muted = incident.Standing != Closed && slices.ContainsFunc(InForce(r.Windows, now), func(window Window) bool { return window.Covers(check) })
+		incident.Muted = incident.Standing != Closed && InMaintenance(r.Windows, check, now)
 		for _, note := range r.Notes {
 			if note.Check == check && note.Within(incident.Period()).Length() > 0 {
 				incident.Notes = append(incident.Notes, note)

@@ -68,6 +68,7 @@ type strip struct {
 type bar struct {
 	X, Width float64
 	Title    string
+	HasDown  bool
 	Parts    []barPart
 }
 
@@ -77,12 +78,12 @@ type barPart struct {
 }
 
 // stripOf stacks each slot's times. Any that is there at all gets a height that can be seen.
-func stripOf(line report.Line, period health.Period, slots []health.Period) strip {
+func stripOf(name string, timeline ledger.Timeline, period health.Period, slots []health.Period) strip {
 	const least = 12
-	made := strip{Name: line.Name()}
+	made := strip{Name: name}
 	for _, slot := range slots {
-		tally, x := line.Timeline.Tally(slot), placeOf(slot.From, period)
-		one := bar{X: x, Width: math.Round(88*(placeOf(slot.To, period)-x)) / 100, Title: slot.From.Format(toMinute)}
+		tally, x := timeline.Tally(slot), placeOf(slot.From, period)
+		one := bar{X: x, Width: math.Round(88*(placeOf(slot.To, period)-x)) / 100, Title: slot.From.Format(toMinute), HasDown: tally[ledger.Down] > 0}
 		total := 0.0
 		for i, time := range []int64{tally[ledger.Down] + tally[ledger.Excused], tally[ledger.Scheduled], tally.Unknown(), tally.Up()} {
 			if class := []string{"down", "scheduled", "unknown", "up"}[i]; time > 0 {

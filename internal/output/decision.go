@@ -30,13 +30,21 @@ type GoNoGo struct {
 
 const labelWidth = 14
 
+func (g GoNoGo) word() string {
+	if g.Go {
+		return "GO"
+	}
+	return "NO-GO"
+}
+
+// Finding is the decision on one line.
+func (g GoNoGo) Finding() results.Finding {
+	return results.Finding{Status: g.Status, Message: g.word() + " for " + g.Subject + ". " + strings.Join(g.tally(), " ")}
+}
+
 // Print lists every node that failed or went untested, however long that makes it.
 func (g GoNoGo) Print(screen Screen) {
-	word := "NO-GO"
-	if g.Go {
-		word = "GO"
-	}
-	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n", screen.paint(g.Status, word), g.Subject, g.Started.Format("2006-01-02 15:04 MST"), g.Remark)
+	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n", screen.paint(g.Status, g.word()), g.Subject, g.Started.Format("2006-01-02 15:04 MST"), g.Remark)
 	screen.labelled("", 0, strings.Join(slices.Concat(g.tally(), g.Notes), " "))
 	fmt.Fprintln(screen.Out)
 	g.printTable(screen)

@@ -25,9 +25,7 @@ type History struct {
 	phases      []string
 	phaseTimes  map[string][]float64
 	values      map[string]*trend
-	// episodes are the runs of results that did not pass, and ongoing those that the next result may extend.
-	episodes []*episode
-	ongoing  map[string]*episode
+	episodes    health.Episodes
 }
 
 type trend struct{ points []point }
@@ -38,16 +36,11 @@ type point struct {
 	status results.Status
 }
 
-type episode struct {
-	results.Result
-	count int
-}
-
 // Add takes one result.
 func (h *History) Add(result results.Result) {
 	if h.targets == nil {
 		h.first, h.targets, h.values = result.Start, map[string]*trend{}, map[string]*trend{}
-		h.phaseTimes, h.ongoing = map[string][]float64{}, map[string]*episode{}
+		h.phaseTimes = map[string][]float64{}
 	}
 	h.last = result.Start
 	extend(h.targets, result.Target, point{result.Start.UnixMilli(), result.Seconds, result.Status})
@@ -62,15 +55,7 @@ func (h *History) Add(result results.Result) {
 			h.phaseTimes[phase.Name] = append(h.phaseTimes[phase.Name], phase.Value)
 		}
 	}
-	switch current := h.ongoing[result.Target]; {
-	case result.Status == results.Pass:
-		delete(h.ongoing, result.Target)
-	case current != nil && current.Status == result.Status && current.Reason == result.Reason:
-		current.count++
-	default:
-		h.ongoing[result.Target] = &episode{result, 1}
-		h.episodes = append(h.episodes, h.ongoing[result.Target])
-	}
+	h.episodes.Add(result)
 }
 
 func extend(trends map[string]*trend, name string, next point) {
@@ -118,18 +103,13 @@ func (h *History) Print(screen Screen) {
 
 func (h *History) printEpisodes(screen Screen) {
 	const most = 5
-	// A verdict that a target's trouble explains would only repeat it.
-	explained := map[results.Reason]bool{}
-	for _, episode := range h.episodes {
-		explained[episode.Reason] = explained[episode.Reason] || !episode.IsVerdict()
-	}
-	shown := slices.DeleteFunc(slices.Clone(h.episodes), func(episode *episode) bool { return episode.IsVerdict() && explained[episode.Reason] })
+	shown := h.episodes.List()
 	for i, episode := range shown[max(len(shown)-most, 0):] {
 		if i == 0 {
 			fmt.Fprintf(screen.Out, "\nLatest trouble (%d of %d):\n", min(len(shown), most), len(shown))
 		}
 		fmt.Fprintf(screen.Out, "%s  %s %s, %s\n", episode.Start.In(h.Zone).Format("01-02 15:04:05"), screen.paint(episode.Status, label(episode.Status)),
-			strings.TrimPrefix(episode.Target+": "+cause(episode.Finding), ": "), plaintext.Plural(episode.count, "result"))
+			strings.TrimPrefix(episode.Target+": "+cause(episode.Finding), ": "), plaintext.Plural(episode.Count, "result"))
 		screen.paragraph(episode.Message)
 	}
 }

@@ -81,37 +81,71 @@ func PrintIncidents(screen Screen, incidents []health.Incident, zone *time.Locat
 	}
 }
 
-// PrintDossier puts first what someone who has just been woken needs.
-func PrintDossier(screen Screen, d report.Dossier, zone *time.Location) {
+// fact is a few lines under one label.
+type fact struct {
+	Label string
+	Texts []string
+}
+
+type facts []fact
+
+// add passes over what is empty.
+func (f *facts) add(label string, texts ...string) {
+	if texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" }); len(texts) > 0 {
+		*f = append(*f, fact{label, texts})
+	}
+}
+
+func (f facts) print(screen Screen) {
 	const column = 12
-	status := map[health.Standing]results.Status{health.Open: results.Fail, health.Unseen: results.Unknown, health.Recovering: results.Warn, health.Closed: results.Pass}[d.Standing]
-	fmt.Fprintf(screen.Out, "%s  %s: %s  (%s)\n\n", screen.paint(status, strings.ToUpper(string(d.Standing))), d.Check, cmp.Or(cause(d.Finding), "failed"), d.ID)
-	each := func(label string, texts ...string) {
-		for _, text := range slices.DeleteFunc(texts, func(text string) bool { return text == "" }) {
-			screen.labelled(label, column, text)
-			label = ""
+	for _, one := range f {
+		for _, text := range one.Texts {
+			if one.Label == "Repeat" { // a command must survive being pasted
+				text = strings.ReplaceAll(text, " ", glue)
+			}
+			screen.labelled(one.Label, column, text)
+			one.Label = ""
 		}
 	}
-	each("Error", d.Error)
-	each("Scope", scopeOf(d))
-	var clues, failing, notes []string
+}
+
+func statusOf(standing health.Standing) results.Status {
+	return map[health.Standing]results.Status{health.Open: results.Fail, health.Unseen: results.Unknown, health.Recovering: results.Warn, health.Closed: results.Pass}[standing]
+}
+
+// PrintDossier puts first what someone who has just been woken needs.
+func PrintDossier(screen Screen, d report.Dossier, zone *time.Location) {
+	fmt.Fprintf(screen.Out, "%s  %s: %s  (%s)\n\n", screen.paint(statusOf(d.Standing), strings.ToUpper(string(d.Standing))), d.Check, cmp.Or(cause(d.Finding), "failed"), d.ID)
+	whatOf(d, scopeOf(d)).print(screen)
+	fmt.Fprintln(screen.Out)
+	whenOf(d, zone).print(screen)
+}
+
+func whatOf(d report.Dossier, scope string) (what facts) {
+	var clues, failing []string
 	for _, found := range d.Clues {
 		clues = append(clues, found.Text)
 	}
-	each("In common", clues...)
 	for _, other := range d.Failing {
 		failing = append(failing, fmt.Sprintf("%s (%s, %s)", other.Check, cmp.Or(string(other.Reason), "failed"), clue.Lag(other.Since.Sub(d.FirstBad))))
 	}
-	each("Also down", listOf(failing))
-	each("Blocked", listOf(d.Blocked))
-	each("Still up", listOf(slices.DeleteFunc(append([]string{hostlist.Fold(d.Passed)}, d.Working...), func(name string) bool { return name == "" })))
-	each("Repeat", strings.ReplaceAll(d.Command, " ", glue))
-	fmt.Fprintln(screen.Out)
+	what.add("Error", d.Error)
+	what.add("Scope", scope)
+	what.add("In common", clues...)
+	what.add("Also down", listOf(failing))
+	what.add("Blocked", listOf(d.Blocked))
+	what.add("Still up", listOf(slices.DeleteFunc(append([]string{plaintext.Cut(hostlist.Fold(d.Passed), 400)}, d.Working...), func(name string) bool { return name == "" })))
+	what.add("Look at", lookAt(d.Check, d.Reason))
+	what.add("Repeat", d.Command)
+	return what
+}
+
+func whenOf(d report.Dossier, zone *time.Location) (when facts) {
 	const layout = toSecond + " MST"
-	each("Last good", stamp(d.LastGood, zone, layout))
-	each("First bad", stamp(d.FirstBad, zone, layout))
-	each("Last bad", stamp(d.LastBad, zone, layout))
-	each("First good", stamp(d.FirstGood, zone, layout))
+	when.add("Last good", stamp(d.LastGood, zone, layout))
+	when.add("First bad", stamp(d.FirstBad, zone, layout))
+	when.add("Last bad", stamp(d.LastBad, zone, layout))
+	when.add("First good", stamp(d.FirstGood, zone, layout))
 	down := units.FormatWholeSeconds(d.Down.Duration())
 	if d.Outages > 1 {
 		down += fmt.Sprintf(", in %d outages", d.Outages)
@@ -119,11 +153,13 @@ func PrintDossier(screen Screen, d report.Dossier, zone *time.Location) {
 	if d.Flapping {
 		down += "; flapping"
 	}
-	each("Down", down)
+	when.add("Down", down)
+	var notes []string
 	for _, note := range d.Notes {
 		notes = append(notes, DescribeNote(note, zone))
 	}
-	each("Notes", notes...)
+	when.add("Notes", notes...)
+	return when
 }
 
 func listOf(names []string) string {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"sync"
 
@@ -12,7 +11,7 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/plaintext"
-	"hpcanary/internal/version"
+	"hpcanary/internal/watch"
 	"hpcanary/results"
 )
 
@@ -84,7 +83,7 @@ func (m *Metrics) Observe(result results.Result, measured bool) {
 		return
 	}
 	m.durations.set.GetOrCreatePrometheusHistogramExt(m.durations.series("check", result.Check), buckets).Update(result.Seconds)
-	for _, phase := range result.Phases {
+	for _, phase := range bounded(result.Phases) {
 		m.phases.set.GetOrCreatePrometheusHistogramExt(m.phases.series("check", result.Check, "phase", phase.Name), buckets).Update(phase.Value)
 	}
 }
@@ -105,20 +104,11 @@ func (m *Metrics) Forget(check string) {
 	}
 }
 
-// Scrape is what the gauges are made from.
-type Scrape struct {
-	States          []health.State
-	ControllerCalls map[string]int64
-	Controls        []health.Control
-	// Maintenance is in force.
-	Maintenance              []health.Window
-	StoreWorks, ReloadWorked bool
-}
-
 // Write prints Prometheus's text format.
-func (m *Metrics) Write(out io.Writer, scrape Scrape) {
-	writeState(out, scrape.States)
-	writeOwnHealth(out, scrape)
+func (m *Metrics) Write(out io.Writer, view watch.View) {
+	writeChecks(out, view)
+	writeResults(out, view)
+	writeOwnHealth(out, view)
 	for _, family := range m.kept() {
 		var samples bytes.Buffer
 		family.set.WritePrometheus(&samples)
@@ -149,74 +139,4 @@ func oneIf(condition bool) float64 {
 		return 1
 	}
 	return 0
-}
-
-func writeState(out io.Writer, states []health.State) {
-	const upHelp = ": 1 for pass or warn, 0 for fail, absent for unknown."
-	checkStatus := gauge("check_status", "1 for the status that the check has now, 0 for the others.")
-	checkUp, targetUp := gauge("check_up", "Whether the check is up"+upHelp), gauge("target_up", "Whether the target is up"+upHelp)
-	targetStatus := gauge("target_status", "1 for the status and reason that the target has now.")
-	lastRun := gauge("check_last_result_timestamp_seconds", "When the check's last verdict began to hold.")
-	validUntil := gauge("check_valid_until_timestamp_seconds", "When that verdict turns unknown if no other follows.")
-	seconds := gauge("last_duration_seconds", "Time taken by the last result.")
-	phases := gauge("last_phase_seconds", "Time taken by each phase of the last result.")
-	values := gauge("last_value", "What the last result measured, in base units.")
-	for _, state := range states {
-		verdict := state.Verdict
-		for _, status := range results.Statuses() {
-			checkStatus.add(oneIf(verdict.Status == status), "check", verdict.Check, "status", string(status))
-		}
-		if verdict.Status != results.Unknown {
-			checkUp.add(oneIf(verdict.Status.Up()), "check", verdict.Check)
-		}
-		if verdict.Start.IsZero() {
-			continue
-		}
-		lastRun.add(float64(verdict.Start.Unix()), "check", verdict.Check)
-		validUntil.add(float64(verdict.ValidUntil.Unix()), "check", verdict.Check)
-		for _, result := range state.Results() {
-			if !result.IsVerdict() {
-				targetStatus.add(1, "check", result.Check, "reason", string(result.Reason), "status", string(result.Status), "target", result.Target)
-			}
-			if !result.IsVerdict() && result.Status != results.Unknown {
-				targetUp.add(oneIf(result.Status.Up()), "check", result.Check, "target", result.Target)
-			}
-			if result.Reason == results.ReasonStale {
-				continue
-			}
-			seconds.add(result.Seconds, "check", result.Check, "target", result.Target)
-			for _, phase := range result.Phases {
-				phases.add(phase.Value, "check", result.Check, "phase", phase.Name, "target", result.Target)
-			}
-			for _, value := range result.Values {
-				values.add(value.Value, "check", result.Check, "name", value.Name, "target", result.Target)
-			}
-		}
-	}
-	writeAll(out, checkStatus, checkUp, targetStatus, targetUp, lastRun, validUntil, seconds, phases, values)
-}
-
-func writeOwnHealth(out io.Writer, scrape Scrape) {
-	build := gauge("build_info", "The version that is running.")
-	build.add(1, "version", version.String())
-	reload := gauge("config_last_reload_successful", "0 if the last reload was refused and an older config is running.")
-	reload.add(oneIf(scrape.ReloadWorked))
-	store := gauge("store_writable", "0 while results cannot be written to the database.")
-	store.add(oneIf(scrape.StoreWorks))
-	calls := &momentary{family: newFamily("controller_calls_total", "counter", "Calls that this daemon has made to the batch controller.")}
-	for cluster, count := range scrape.ControllerCalls {
-		calls.add(float64(count), "cluster", cluster)
-	}
-	controls := gauge("control_up", "Whether a control outside the cluster can be reached.")
-	for _, control := range scrape.Controls {
-		if control.Status != "" {
-			controls.add(oneIf(control.Status.Up()), "target", control.Target)
-		}
-	}
-	maintenance := gauge("check_in_maintenance", "1 while a maintenance window covers the check.")
-	for _, state := range scrape.States {
-		check := state.Verdict.Check
-		maintenance.add(oneIf(slices.ContainsFunc(scrape.Maintenance, func(window health.Window) bool { return window.Covers(check) })), "check", check)
-	}
-	writeAll(out, build, reload, store, calls, controls, maintenance)
 }

@@ -52,7 +52,7 @@ func viewOf(figures report.Report) reportView {
 	view.Tables = slices.DeleteFunc(tables[1:], func(one table) bool { return len(one.Rows) == 0 })
 	slots := slotsOf(figures.Period)
 	for _, line := range figures.Lines() {
-		view.Strips = append(view.Strips, stripOf(line, figures.Period, slots))
+		view.Strips = append(view.Strips, stripOf(line.Name(), line.Timeline, figures.Period, slots))
 		if len(line.Trend) > 1 {
 			view.Trends = append(view.Trends, trendOf(line, figures.Period))
 		}
@@ -67,7 +67,7 @@ func isTrouble(cell string) bool {
 
 // isWords tells a column that is set to the left from one of figures.
 func isWords(heading string) bool {
-	return slices.Contains([]string{"", "Reason", "Cause", "Notes", "Checks", "Why", "Declared", "Remarks", "Evidence", "Changes", "Tests"}, heading)
+	return slices.Contains([]string{"", "Reason", "Cause", "Notes", "Checks", "Why", "Declared", "Remarks", "Evidence", "Changes", "Tests", "Check", "State"}, heading)
 }
 
 // headlinesOf takes the services and all that have a target, or else the first checks.

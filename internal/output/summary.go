@@ -176,10 +176,7 @@ func cause(finding results.Finding) string {
 
 func printProblems(screen Screen, state health.State) {
 	const most = 4
-	problems := notPassing(state.Targets)
-	slices.SortStableFunc(problems, func(a, b results.Result) int {
-		return slices.Index(results.Statuses(), b.Status) - slices.Index(results.Statuses(), a.Status)
-	})
+	problems := worstFirst(notPassing(state.Targets))
 	if !slices.ContainsFunc(problems, func(target results.Result) bool { return target.Reason == state.Verdict.Reason }) {
 		problems = append([]results.Result{state.Verdict}, problems...)
 	}

@@ -3,6 +3,7 @@ package report
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -28,6 +29,7 @@ type Source struct {
 // Books are the history of some checks, with all that is derived from it.
 type Books struct {
 	Source
+	Record    health.Record
 	Incidents []health.Incident
 	// Stoppages, a Union, are times whose downtime the adjusted figures leave out for every check.
 	Stoppages []health.Period
@@ -44,17 +46,33 @@ func (s Source) Open(names []string, period health.Period) (*Books, error) {
 		return b, nil
 	}
 	err := b.readAccounts(s.restOn(names))
+	var overlay store.Overlay
 	if err == nil {
-		b.overlay, err = s.Store.Overlay()
-		b.overlay.Windows = b.overlay.WindowsOf(s.Vantage)
+		overlay, err = s.Store.Overlay()
 	}
-	record := health.Record{Runs: map[string][]health.Run{}, Windows: b.overlay.Windows, Rules: s.Rules}
-	record.Notes = slices.DeleteFunc(b.overlay.Notes, func(note health.Note) bool { return note.Vantage != s.Vantage })
-	for check, account := range b.accounts {
-		record.Runs[check] = account.Runs
-	}
-	b.Incidents = record.Incidents(s.Now)
+	b.derive(overlay)
 	return b, err
+}
+
+// Over gives books of runs that are at hand, without any timings.
+func (s Source) Over(runs map[string][]health.Run, overlay store.Overlay) *Books {
+	b := &Books{Source: s, accounts: map[string]store.Account{}}
+	for _, check := range s.Checks {
+		b.accounts[check] = store.Account{Runs: runs[check]}
+	}
+	b.derive(overlay)
+	return b
+}
+
+func (b *Books) derive(overlay store.Overlay) {
+	b.overlay = overlay
+	b.overlay.Windows = overlay.WindowsOf(b.Vantage)
+	b.Record = health.Record{Runs: map[string][]health.Run{}, Windows: b.overlay.Windows, Rules: b.Rules}
+	b.Record.Notes = slices.DeleteFunc(slices.Clone(overlay.Notes), func(note health.Note) bool { return note.Vantage != b.Vantage })
+	for check, account := range b.accounts {
+		b.Record.Runs[check] = account.Runs
+	}
+	b.Incidents = b.Record.Incidents(b.Now)
 }
 
 func (s Source) restOn(names []string) []string {
@@ -98,6 +116,40 @@ func (b *Books) During(period health.Period) []health.Incident {
 	return found
 }
 
+// Select narrows During to those that have not closed, if asked, and to those that touch any checks that are named.
+func (b *Books) Select(period health.Period, checks []string, onlyOpen bool) []health.Incident {
+	return slices.DeleteFunc(b.During(period), func(incident health.Incident) bool {
+		touches := func(name string) bool { return name == incident.Check || slices.Contains(incident.Blocked, name) }
+		return (onlyOpen && incident.Standing == health.Closed) || (len(checks) > 0 && !slices.ContainsFunc(checks, touches))
+	})
+}
+
+// Names are those of the services, and then of the checks.
+func (s Source) Names() (names []string) {
+	for _, service := range s.Rules.Services {
+		names = append(names, service.Name)
+	}
+	return append(names, s.Checks...)
+}
+
+// Month reads one such as 2027-03, last, or nothing for this one. It ends the month that is under way now, since its future is not unknown time.
+func (s Source) Month(text string) (period health.Period, _ error) {
+	period.From, period.To = s.Rules.MonthOf(s.Now)
+	switch month, err := time.Parse("2006-01", text); {
+	case text == "" || text == "this":
+	case text == "last":
+		period.From, period.To = s.Rules.MonthOf(period.From.Add(-time.Second))
+	case err != nil || !health.AllTime().Holds(month):
+		return period, fmt.Errorf("%q is not a month; write it as in 2027-03, or last", text)
+	default:
+		period.From, period.To = s.Rules.Month(month.Year(), month.Month())
+	}
+	if period.Holds(s.Now) {
+		period.To = s.Now.In(s.Rules.Zone())
+	}
+	return period, nil
+}
+
 // Reach is how far back the results go that figures from that moment on rest on: to the
 // start of an incident that was under way, and to the last count of nodes.
 func (s Source) Reach(from time.Time) (time.Time, error) {
@@ -124,6 +176,9 @@ func (b *Books) InForce() []health.Window { return health.InForce(b.overlay.Wind
 
 // Runs are a check's, in order.
 func (b *Books) Runs(check string) []health.Run { return b.accounts[check].Runs }
+
+// Trend is a check's times, day by day.
+func (b *Books) Trend(check string) []store.DayTimes { return b.accounts[check].Trend }
 
 // Scheduled is a check's scheduled time.
 func (b *Books) Scheduled(check string) []health.Period {

@@ -43,14 +43,36 @@ type Bystander struct {
 	Since  time.Time      `json:"since"`
 }
 
-// Dossier reads the raw results around the incident. GroupOf may be nil.
-func (b *Books) Dossier(incident health.Incident, groupOf func(node string) string) (Dossier, error) {
+func (b *Books) openDossier(incident health.Incident) Dossier {
 	lasted := incident.Period()
 	if lasted.Holds(b.Now) {
 		lasted.To = b.Now
 	}
-	d := Dossier{Incident: incident, Error: incident.Message, Pruned: true, Working: []string{}, Failing: []Bystander{}}
+	d := Dossier{Incident: incident, Error: incident.Message, Pruned: true, Working: []string{}, Failing: []Bystander{}, Clues: []clue.Clue{}}
 	d.Down = Millis(ledger.NewTimeline(b.accounts[incident.Check].Runs, b.Scheduled(incident.Check), lasted).Tally(lasted)[ledger.Down])
+	b.addBystanders(&d, lasted)
+	return d
+}
+
+// Brief is a dossier from the check's latest round alone, which reads nothing and has no clues.
+func (b *Books) Brief(incident health.Incident, latest health.State) Dossier {
+	d, failed := b.openDossier(incident), map[string]bool{}
+	if latest.Verdict.Status == results.Fail {
+		d.takeRound(latest.Targets, latest.Verdict, failed)
+	}
+	d.sortTargets(failed)
+	return d
+}
+
+func (d *Dossier) sortTargets(failed map[string]bool) {
+	targets := slices.Sorted(maps.Keys(failed))
+	d.Failed = append([]string{}, slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return !failed[target] })...)
+	d.Passed = append([]string{}, slices.DeleteFunc(targets, func(target string) bool { return failed[target] })...)
+}
+
+// Dossier reads the raw results around the incident. GroupOf may be nil.
+func (b *Books) Dossier(incident health.Incident, groupOf func(node string) string) (Dossier, error) {
+	d := b.openDossier(incident)
 	around := health.Period{From: incident.FirstBad.Add(-hindsight), To: incident.FirstBad.Add(hindsight)}
 	history := clue.History{Reason: incident.Reason, Zone: b.Rules.Zone(), GroupOf: groupOf}
 	var round []results.Result
@@ -68,10 +90,7 @@ func (b *Books) Dossier(incident health.Incident, groupOf func(node string) stri
 		}
 		round = round[:0]
 	})
-	targets := slices.Sorted(maps.Keys(failed))
-	d.Failed = append([]string{}, slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return !failed[target] })...)
-	d.Passed = append([]string{}, slices.DeleteFunc(targets, func(target string) bool { return failed[target] })...)
-	b.addBystanders(&d, lasted)
+	d.sortTargets(failed)
 	coincidences, otherErr := b.coincidences(incident, around)
 	d.Clues = append([]clue.Clue{}, slices.Concat(history.Clues(incident.Period()), coincidences)...)
 	return d, cmp.Or(err, otherErr)

@@ -72,6 +72,7 @@ func ReadCheck(check *yamlfile.Section, rule Check) Check {
 	rule.After = yamlfile.Value(section, "after", yamlfile.Int(1, 1000), rule.After)
 	rule.Settle = yamlfile.Value(section, "settle", parseLength, rule.Settle)
 	rule.FlapWindow = yamlfile.Value(section, "flap_window", parseLength, rule.FlapWindow)
+	rule.BlindAfter = yamlfile.Value(section, "blind_after", parseLength, rule.BlindAfter)
 	section.Finish()
 	return rule
 }

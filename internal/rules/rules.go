@@ -77,6 +77,8 @@ type Check struct {
 	Settle Seconds `json:"settle_seconds"`
 	// FlapWindow is the time within which a third run of failures, however short, is flapping.
 	FlapWindow Seconds `json:"flap_window_seconds"`
+	// BlindAfter is how long it must be unknown before that is an alert. No figure rests on it.
+	BlindAfter Seconds `json:"-"`
 }
 
 // Default is ARGO's.
@@ -92,6 +94,7 @@ func DefaultCheck(name string, interval time.Duration, confirmsSoon bool) Check 
 	check := Check{
 		Name: name, Interval: Seconds(interval.Seconds()), After: 1,
 		Settle: Seconds(min(5*interval, 5*time.Minute).Seconds()), FlapWindow: Seconds(min(30*interval, 2*time.Hour).Seconds()),
+		BlindAfter: Seconds(max(2*interval, 10*time.Minute).Seconds()),
 	}
 	if confirmsSoon {
 		check.After = 2

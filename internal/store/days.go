@@ -46,13 +46,14 @@ type Account struct {
 type DayTimes struct {
 	Day      time.Time
 	P50, P95 float64
+	Timings  ledger.Timings
 }
 
 func (a *Account) addTimings(on day, timings ledger.Timings) {
 	a.Timings.Merge(timings)
 	for _, measure := range timings.Measures {
 		if measure.Name == health.WholeTime {
-			a.Trend = append(a.Trend, DayTimes{on.period().From, measure.Percentile(0.5), measure.Percentile(0.95)})
+			a.Trend = append(a.Trend, DayTimes{on.period().From, measure.Percentile(0.5), measure.Percentile(0.95), timings})
 		}
 	}
 }

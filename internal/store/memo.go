@@ -1,7 +1,7 @@
 package store
 
 // Recall returns a memo, or nil. Memos are small state that processes share and
-// that is safe to lose, such as a back-off.
+// that no figure rests on, such as a back-off or the alerts that have been sent.
 func (s *Store) Recall(key string) (value []byte) {
 	s.mu.Lock()
 	value, found := s.unsaved[key]

@@ -52,6 +52,18 @@ func (s *Store) ScanOrigin(check, vantage string, origin results.Origin, period 
 	})
 }
 
+// Latest shortens the period from its start, until it holds about so many of the check's scheduled results.
+func (s *Store) Latest(check, vantage string, period health.Period, most int) (health.Period, error) {
+	var cut sql.NullInt64
+	err := s.db.QueryRow(`SELECT max(last_ms) FROM (SELECT last_ms, sum(count) OVER (ORDER BY last_ms DESC) AS total FROM chunks JOIN streams ON streams.id = stream
+		WHERE check_name = ? AND vantage = ? AND origin = ? AND sealed IN (0, 1) AND last_ms >= ? AND first_ms < ?) WHERE total > ?`,
+		check, vantage, results.Scheduled, period.From.UnixMilli(), period.To.UnixMilli(), most).Scan(&cut)
+	if cut.Valid {
+		period.From = time.UnixMilli(cut.Int64).In(period.From.Location())
+	}
+	return period, err
+}
+
 // scanChunks holds only overlapping chunks in memory. It names a damaged one after it has visited the rest.
 func scanChunks(rows *sql.Rows, check string, from, to time.Time, visit func(results.Result) error) error {
 	var waiting []results.Result

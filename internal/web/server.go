@@ -1,55 +1,148 @@
-// Package web serves the daemon's routes. No request starts a probe.
+// Package web serves the daemon's routes. All only read, and no request starts a probe.
 package web
 
 import (
 	"bufio"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/tls"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"net/http"
+	"strings"
 	"time"
 
+	"golang.org/x/net/netutil"
+
 	"hpcanary/internal/output"
+	"hpcanary/internal/report"
+	"hpcanary/internal/watch"
 )
 
-// Source is what the routes show.
-type Source struct {
-	Scrape  func() output.Scrape
-	Metrics *output.Metrics
-	// Now is in the time zone to print in.
-	Now func() time.Time
+// Server follows the config through reloads, but for whether it speaks TLS.
+type Server struct {
+	source  *watch.Watch
+	metrics *output.Metrics
+	log     *slog.Logger
+	http    *http.Server
+	// turn is held while raw results are read, so that visitors cannot starve the probes.
+	turn     chan struct{}
+	details  cache[watch.Detail]
+	dossiers cache[report.Dossier]
+	publics  cache[output.Public]
 }
 
-// NewServer returns a server that is not yet listening.
-func NewServer(source Source, log *slog.Logger) *http.Server {
+// Serve takes the listener over, and returns at once.
+func Serve(listener net.Listener, source *watch.Watch, metrics *output.Metrics, log *slog.Logger) *Server {
+	s := &Server{source: source, metrics: metrics, log: log, turn: make(chan struct{}, 1)}
 	routes := http.NewServeMux()
-	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		plainText(w, "")
-		w.Header().Set("Refresh", "10")
-		summary := output.Summary{States: source.Scrape().States, Now: source.Now(), Ages: true, Remark: "metrics: /metrics"}
-		summary.Print(output.Screen{Out: w, Width: 110})
-	})
-	routes.HandleFunc("GET /metrics", func(w http.ResponseWriter, _ *http.Request) {
-		plainText(w, "; version=0.0.4")
-		buffered := bufio.NewWriter(w)
-		source.Metrics.Write(buffered, source.Scrape())
-		_ = buffered.Flush() // a scraper that has gone needs no answer
-	})
-	routes.HandleFunc("GET /-/healthy", func(w http.ResponseWriter, _ *http.Request) {
-		plainText(w, "")
-		if !source.Scrape().StoreWorks {
-			http.Error(w, "results cannot be stored", http.StatusServiceUnavailable)
-			return
+	for route, write := range map[string]writer{
+		"/{$}": s.overview, "/nodes": s.nodes, "/incidents": s.incidents, "/checks/{check}": s.check, "/incidents/{id}": s.incident,
+	} {
+		routes.Handle("GET "+route, s.page(write))
+	}
+	for route, write := range map[string]writer{
+		"/status": s.status, "/history/{check}": s.history, "/incidents": s.listIncidents, "/incidents/{id}": s.showIncident, "/report": s.report, "/": noSuchRoute,
+	} {
+		routes.Handle("GET /api/v1"+route, s.api(write))
+	}
+	routes.HandleFunc("GET /public/{$}", s.publicPage)
+	routes.HandleFunc("GET /public/status.json", s.publicJSON)
+	routes.HandleFunc("GET /metrics", s.scrape)
+	routes.HandleFunc("GET /-/healthy", s.healthy)
+	s.http = &http.Server{
+		Handler: s.guard(routes), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug), MaxHeaderBytes: 32 << 10,
+		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 5 * time.Minute,
+	}
+	const mostConnections = 256 // the probes need descriptors too
+	if listener = netutil.LimitListener(listener, mostConnections); source.Plan().Config.Outlets.Web.Cert != "" {
+		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate})
+	}
+	go func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("the server has stopped; probing goes on", "error", err)
 		}
-		fmt.Fprintln(w, "ok")
-	})
-	return &http.Server{
-		Handler: routes, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
-		ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: 5 * time.Minute,
+	}()
+	return s
+}
+
+// Close drops every connection.
+func (s *Server) Close() error { return s.http.Close() }
+
+func (s *Server) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	certificate, err := s.source.Plan().Config.Outlets.Web.Certificate()
+	if err != nil {
+		s.log.Error("the page cannot be served", "error", err)
+	}
+	return certificate, err
+}
+
+// writer makes one reply. A refusal among its errors sets the status.
+type writer func(out io.Writer, request *http.Request, view watch.View) error
+
+type refusal struct {
+	code int
+	error
+}
+
+func codeOf(err error) int {
+	if refused, ok := errors.AsType[refusal](err); ok {
+		return refused.code
+	} else if err != nil {
+		return http.StatusInternalServerError
+	}
+	return http.StatusOK
+}
+
+// reply sends a whole body, or else what explain makes of the error.
+func reply(w http.ResponseWriter, r *http.Request, contentType string, write func(io.Writer) error, explain func(io.Writer, error) error) {
+	var body bytes.Buffer
+	err := write(&body)
+	if err != nil {
+		body.Reset()
+		_ = explain(&body, err) // the status says it too
+	}
+	w.Header().Set("Content-Type", contentType+"; charset=utf-8")
+	w.Header().Set("Vary", "Accept-Encoding")
+	out := io.Writer(w)
+	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		zipper, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
+		defer zipper.Close()
+		w.Header().Set("Content-Encoding", "gzip")
+		out = zipper
+	}
+	w.WriteHeader(codeOf(err))
+	_, _ = body.WriteTo(out) // a visitor who has gone needs no answer
+}
+
+// inTurn runs work once no other is reading raw results.
+func inTurn[T any](ctx context.Context, s *Server, work func() (T, error)) (none T, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+		return work()
+	case <-ctx.Done():
+		return none, refusal{http.StatusServiceUnavailable, errors.New("other requests are reading the history; try again")}
 	}
 }
 
-// plainText keeps a browser from taking a cluster's words for markup.
-func plainText(w http.ResponseWriter, parameters string) {
-	w.Header().Set("Content-Type", "text/plain"+parameters+"; charset=utf-8")
-	w.Header().Set("X-Content-Type-Options", "nosniff")
+func (s *Server) scrape(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
+	buffered := bufio.NewWriter(w)
+	s.metrics.Write(buffered, s.source.View())
+	_ = buffered.Flush() // a scraper that has gone needs no answer
+}
+
+func (s *Server) healthy(w http.ResponseWriter, _ *http.Request) {
+	if !s.source.Snapshot(time.Now()).StoreWorks {
+		http.Error(w, "results cannot be stored", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
 }

@@ -1,0 +1,85 @@
+package alert
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"hpcanary/config"
+	"hpcanary/internal/outlet"
+	"hpcanary/internal/process"
+	"hpcanary/internal/watch"
+)
+
+// Memory keeps each receiver's account over restarts.
+type Memory interface {
+	Recall(key string) []byte
+	Remember(key string, value []byte)
+}
+
+// alerts is what all couriers share.
+type alerts struct {
+	source *watch.Watch
+	memory Memory
+	log    *slog.Logger
+}
+
+// Run sends alerts until ctx ends. It shares no lock and no goroutine with the probes.
+func Run(ctx context.Context, source *watch.Watch, memory Memory, log *slog.Logger) {
+	a, couriers := &alerts{source, memory, log}, map[string]*courier{}
+	defer func() { a.dismiss(couriers, nil) }()
+	if !source.AwaitHistory(ctx) {
+		return
+	}
+	for pause := time.Duration(0); process.Pause(ctx, pause); {
+		if pause = time.Second; len(couriers)+len(source.Plan().Config.Outlets.Receivers) == 0 {
+			continue
+		}
+		began := time.Now()
+		view := source.View()
+		pause = min(max(pause, 20*time.Since(began)), 15*time.Second) // a long history takes a twentieth of a core at most
+		receivers := view.Plan.Config.Outlets.Receivers
+		a.dismiss(couriers, receivers)
+		for _, receiver := range receivers {
+			if couriers[receiver.String()] == nil {
+				couriers[receiver.String()] = a.newCourier(receiver)
+			}
+			couriers[receiver.String()].look(view, receiver)
+		}
+	}
+}
+
+func (a *alerts) dismiss(couriers map[string]*courier, kept []outlet.Receiver) {
+	var gone []*courier
+	for name, courier := range couriers {
+		if !slices.ContainsFunc(kept, func(receiver outlet.Receiver) bool { return receiver.String() == name }) {
+			courier.stop()
+			delete(couriers, name)
+			gone = append(gone, courier)
+		}
+	}
+	for _, courier := range gone {
+		<-courier.done
+		a.source.Withdraw(courier.delivery.Name)
+	}
+}
+
+// Test sends one message that says it is a test, once.
+func Test(ctx context.Context, settings *config.Config, receiver outlet.Receiver) error {
+	return send(ctx, receiver, []message{ofTest(settings, receiver.Name, receiver.Checks)})
+}
+
+// send takes several messages only for an Alertmanager.
+func send(ctx context.Context, receiver outlet.Receiver, batch []message) error {
+	switch receiver.Kind {
+	case outlet.Email:
+		return sendMail(ctx, receiver.Mail, batch[0])
+	case outlet.Slack:
+		return postJSON(ctx, receiver.Endpoint, "", forSlack(batch[0]))
+	case outlet.Alertmanager:
+		return postJSON(ctx, receiver.Endpoint, "/api/v2/alerts", forAlertmanager(batch, time.Now()))
+	default:
+		return postJSON(ctx, receiver.Endpoint, "", batch[0])
+	}
+}

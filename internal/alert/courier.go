@@ -1,0 +1,146 @@
+package alert
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+	"sync"
+	"time"
+
+	"hpcanary/internal/outlet"
+	"hpcanary/internal/watch"
+)
+
+const (
+	// mostWaiting bounds the outbox of a receiver that is dead. The oldest give way.
+	mostWaiting            = 500
+	firstRetry, lastRetry  = time.Second, 2 * time.Minute
+	resendEvery, stopGrace = time.Minute, 3 * time.Second
+)
+
+// courier delivers to one receiver, on a goroutine of its own.
+type courier struct {
+	*alerts
+	wake chan struct{}
+	stop context.CancelFunc
+	done chan struct{}
+
+	mu       sync.Mutex
+	receiver outlet.Receiver
+	account
+	// held are the ids of alerts that maintenance keeps in the outbox.
+	held     []string
+	delivery watch.Delivery
+}
+
+// newCourier takes up where the last process left off. It sends nothing before its first look at a view.
+func (a *alerts) newCourier(receiver outlet.Receiver) *courier {
+	c := &courier{alerts: a, receiver: receiver, wake: make(chan struct{}, 1), done: make(chan struct{}), delivery: watch.Delivery{Name: "alerts: " + receiver.String()}}
+	if text := a.memory.Recall(c.key()); text != nil && json.Unmarshal(text, &c.account) != nil {
+		c.account = account{}
+		a.log.Warn("the record of past alerts is damaged, so open ones are sent again", "to", receiver.String())
+	}
+	c.show()
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	go c.run(ctx)
+	return c
+}
+
+func (c *courier) key() string { return "alerts/" + c.receiver.String() }
+
+// show and save need mu.
+func (c *courier) show() {
+	c.delivery.Waiting = len(c.Outbox)
+	c.source.Show(c.delivery)
+}
+
+func (c *courier) save() {
+	text, _ := json.Marshal(c.account) // it holds only strings and times
+	c.memory.Remember(c.key(), text)
+}
+
+func (c *courier) look(view watch.View, receiver outlet.Receiver) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.receiver = receiver; c.update(view, receiver) {
+		if extra := len(c.Outbox) - mostWaiting; extra > 0 {
+			c.log.Error("too many alerts are waiting, and the oldest are dropped", "to", receiver.String(), "count", extra)
+			c.Outbox, c.delivery.Dropped = c.Outbox[extra:], c.delivery.Dropped+extra
+		}
+		c.save()
+		c.show()
+	}
+	c.held = nil
+	for _, told := range c.Told {
+		if isMuted(view, told) {
+			c.held = append(c.held, told.ID)
+		}
+	}
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (c *courier) run(ctx context.Context) {
+	defer close(c.done)
+	// An attempt that is cut off may have arrived, and would be sent twice.
+	sending, abort := context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abort) })
+	var notBefore, resent time.Time
+	pause := firstRetry
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.wake:
+		}
+		for ctx.Err() == nil && !time.Now().Before(notBefore) {
+			receiver, batch, isResend := c.next(time.Since(resent) >= resendEvery)
+			if len(batch) == 0 {
+				break
+			}
+			err := send(sending, receiver, batch)
+			if c.settle(batch[0], isResend, err); err != nil {
+				notBefore, pause = time.Now().Add(pause), min(2*pause, lastRetry)
+			} else if pause = firstRetry; isResend {
+				resent = time.Now()
+			}
+		}
+	}
+}
+
+// next gives one message of the outbox, or else all that is firing for an Alertmanager, which forgets at a restart.
+func (c *courier) next(mayResend bool) (receiver outlet.Receiver, batch []message, isResend bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if at := slices.IndexFunc(c.Outbox, func(waiting message) bool { return !slices.Contains(c.held, waiting.ID) }); at >= 0 {
+		return c.receiver, []message{c.Outbox[at]}, false
+	}
+	if mayResend && c.receiver.Kind == outlet.Alertmanager {
+		batch = slices.Clone(c.Told)
+	}
+	return c.receiver, batch, true
+}
+
+// settle puts an alert that was turned down behind the others, so that it cannot keep them back.
+func (c *courier) settle(sent message, isResend bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.source.Attempted(&c.delivery, err)
+	defer c.show()
+	at := slices.IndexFunc(c.Outbox, func(waiting message) bool { return waiting.ID == sent.ID && waiting.Event == sent.Event })
+	switch {
+	case isResend || at < 0:
+	case err == nil:
+		c.log.Info("alert sent", "to", c.receiver.String(), "id", sent.ID, "event", sent.Event)
+		c.Outbox = slices.Delete(c.Outbox, at, at+1)
+		c.save()
+	default:
+		isSame := func(waiting message) bool { return waiting.Check == sent.Check } // one check's news stays in order
+		others := slices.DeleteFunc(slices.Clone(c.Outbox), isSame)
+		c.Outbox = slices.Concat(others, slices.DeleteFunc(c.Outbox, func(waiting message) bool { return !isSame(waiting) }))
+	}
+}

@@ -1,0 +1,88 @@
+package alert
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"net"
+
+	"github.com/wneessen/go-mail"
+
+	"hpcanary/internal/outlet"
+	"hpcanary/internal/version"
+)
+
+// mailID is the same at each attempt, so that a mailbox can drop a copy, and a recovery joins its alert's thread.
+func mailID(m message, of event, to string) string {
+	return fmt.Sprintf("%.12x@hpcanary.invalid", sha256.Sum256(fmt.Appendln(nil, m.Vantage, m.ID, of, to)))
+}
+
+func compose(way outlet.Mail, m message) (*mail.Msg, error) {
+	letter := mail.NewMsg(mail.WithNoDefaultUserAgent())
+	letter.Subject("[hpcanary] " + m.Subject)
+	letter.SetBodyString(mail.TypeTextPlain, m.Text)
+	letter.SetUserAgent("hpcanary/" + version.String())
+	letter.SetGenHeader("Auto-Submitted", "auto-generated")
+	if letter.SetMessageIDWithValue(mailID(m, m.Event, way.To)); m.Event != opened {
+		letter.SetGenHeader(mail.HeaderInReplyTo, "<"+mailID(m, opened, way.To)+">")
+		letter.SetGenHeader(mail.HeaderReferences, "<"+mailID(m, opened, way.To)+">")
+	}
+	return letter, errors.Join(letter.From(way.From), letter.To(way.To))
+}
+
+func sendMail(ctx context.Context, way outlet.Mail, m message) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*outlet.Patience)
+	defer cancel()
+	letter, composeErr := compose(way, m)
+	options, password, err := optionsFor(ctx, way)
+	if err = errors.Join(composeErr, err); err != nil {
+		return err
+	}
+	client, err := mail.NewClient(way.Server.Host, options...)
+	if err == nil {
+		err = client.DialAndSendWithContext(ctx, letter)
+	}
+	switch {
+	case err == nil || letter.IsDelivered(): // a server that only fumbles the goodbye has the mail
+		return nil
+	case ctx.Err() != nil:
+		return fmt.Errorf("%s: no answer in time; check the port, and tls", way.Server)
+	}
+	encode := base64.StdEncoding.EncodeToString
+	return outlet.Hide(fmt.Errorf("%s: %w", way.Server, err), encode([]byte("\x00"+way.User+"\x00"+password)), encode([]byte(password)), password)
+}
+
+func optionsFor(ctx context.Context, way outlet.Mail) (options []mail.Option, password string, err error) {
+	settings, err := way.TLS()
+	if err != nil {
+		return nil, "", err
+	}
+	settings.ServerName = way.Server.Host
+	policy := mail.NoTLS
+	if way.Security == outlet.StartTLS {
+		policy = mail.TLSMandatory
+	}
+	options = []mail.Option{
+		mail.WithPort(way.Server.Port), mail.WithTLSConfig(settings), mail.WithTLSPolicy(policy), mail.WithTimeout(outlet.Patience),
+		// The library heeds no context after the dial.
+		mail.WithDialContextFunc(func(dialling context.Context, network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(dialling, network, address)
+			if err != nil {
+				return nil, err
+			}
+			context.AfterFunc(ctx, func() { _ = conn.Close() })
+			if way.Security == outlet.Implicit {
+				return tls.Client(conn, settings), nil
+			}
+			return conn, nil
+		}),
+	}
+	if way.User == "" {
+		return options, "", nil
+	}
+	password, err = way.Password.Read()
+	return append(options, mail.WithOpportunisticSMTPAuth(mail.SMTPAuthPlain, mail.SMTPAuthLogin), mail.WithUsername(way.User), mail.WithPassword(password)), password, err
+}

@@ -1,0 +1,103 @@
+// Package alert tells each receiver of an incident once, and of its end once. Whether a check should ring is health's decision.
+package alert
+
+import (
+	"net/url"
+	"time"
+
+	"hpcanary/config"
+	"hpcanary/internal/health"
+	"hpcanary/internal/output"
+	"hpcanary/internal/watch"
+	"hpcanary/results"
+)
+
+type kind string
+
+const (
+	incident kind = "incident"
+	blind    kind = "blind"
+	test     kind = "test"
+)
+
+type event string
+
+// An alert is withdrawn when it ends without a recovery.
+const (
+	opened    event = "opened"
+	recovered event = "recovered"
+	withdrawn event = "withdrawn"
+)
+
+// message is the webhook's JSON, and what is stored. All messages of one alert have one ID.
+type message struct {
+	ID      string `json:"id"`
+	Event   event  `json:"event"`
+	Kind    kind   `json:"kind"`
+	Vantage string `json:"vantage"`
+	// Check, Cluster and Labels are empty but for an incident.
+	Check   string        `json:"check"`
+	Cluster string        `json:"cluster"`
+	Labels  results.Notes `json:"labels"`
+	// Checks are all that it is about.
+	Checks []string `json:"checks"`
+	results.Finding
+	Since time.Time `json:"since"`
+	Until time.Time `json:"until,omitzero"`
+	output.Letter
+	URL string `json:"url,omitempty"`
+}
+
+func linkTo(settings *config.Config, path string) string {
+	if base := settings.Outlets.Web.URL; base != "" {
+		return base + path
+	}
+	return ""
+}
+
+func ofIncident(view watch.View, of health.Incident) message {
+	settings := view.Plan.Config
+	made := message{
+		ID: of.ID, Event: opened, Kind: incident, Vantage: settings.Vantage, Check: of.Check, Cluster: view.ClusterOf(of.Check),
+		Checks: append([]string{of.Check}, of.Blocked...), Finding: of.Finding, Since: of.FirstBad, URL: linkTo(settings, "/incidents/"+url.PathEscape(of.ID)),
+	}
+	for _, label := range view.Plan.Check(of.Check).Labels {
+		made.Labels.Set(label.Name, label.Value)
+	}
+	made.Letter = output.IncidentLetter(view, of, made.URL)
+	return made
+}
+
+func ofBlindness(view watch.View, checks []string, since time.Time) message {
+	settings := view.Plan.Config
+	made := message{
+		ID: checks[0] + "-blind-" + since.UTC().Format("20060102-150405"), Event: opened, Kind: blind, Vantage: settings.Vantage,
+		Checks: checks, Finding: view.State(checks[0]).Verdict.Finding, Since: since.Truncate(time.Millisecond).UTC(), URL: linkTo(settings, "/"),
+	}
+	made.Letter = output.BlindLetter(view, checks, since, made.URL)
+	return made
+}
+
+func (m message) recovery(view watch.View, upSince time.Time) message {
+	m.Event, m.Until, m.Finding = recovered, upSince.Truncate(time.Millisecond).UTC(), results.Finding{Status: results.Pass}
+	if lasted := (health.Period{From: m.Since, To: m.Until}); m.Kind == blind {
+		m.Status, m.Letter = health.Overall(view.StatesOf(m.Checks)), output.SightLetter(view, m.Checks, lasted)
+	} else {
+		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, output.RecoveryLetter(view, m.Checks, lasted, m.URL)
+	}
+	return m
+}
+
+func (m message) withdrawal(view watch.View, why string) message {
+	m.Event, m.Until, m.Letter = withdrawn, view.Now.Truncate(time.Millisecond).UTC(), output.WithdrawalLetter(m.Subject, why)
+	m.Finding = results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: why}
+	return m
+}
+
+func ofTest(settings *config.Config, receiver string, checks []string) message {
+	now := time.Now().Truncate(time.Millisecond).UTC()
+	return message{
+		ID: "test-" + now.Format("20060102-150405.000"), Event: opened, Kind: test, Vantage: settings.Vantage, Checks: checks, Since: now,
+		Finding: results.Finding{Status: results.Pass}, Letter: output.TestLetter(settings.Vantage, receiver, checks), URL: linkTo(settings, "/"),
+	}
+}

@@ -1,0 +1,47 @@
+package coverage
+
+import (
+	"hpcanary/internal/scope"
+	"hpcanary/results"
+)
+
+// Link is the last that was measured between two groups, or within one.
+type Link struct {
+	Tested int64          `json:"tested"`
+	Status results.Status `json:"status"`
+	// Pair names the two nodes, where only they were tried.
+	Pair      string  `json:"pair,omitempty"`
+	Latency   float64 `json:"latency,omitempty"`
+	Bandwidth float64 `json:"bandwidth,omitempty"`
+}
+
+func groupOf(result results.Result) string {
+	group, _ := result.Notes.Get("group")
+	return group
+}
+
+// noteLinks takes the links between groups, and a job's one pair for its groups'.
+func (l *Ledger) noteLinks(nodes, links []results.Result) {
+	groups := map[string]bool{}
+	for _, node := range nodes {
+		groups[groupOf(node)] = true
+	}
+	for _, result := range links {
+		link := Link{Tested: result.Start.Unix(), Status: result.Status}
+		a, b := scope.Ends(result.Target)
+		if !groups[a] || !groups[b] {
+			link.Pair = result.Target
+			a, b = scope.Ends(groupOf(result))
+		}
+		name := scope.LinkName(a, b)
+		if a == "" || b == "" || result.Status == results.Unknown || link.Tested < l.Links[name].Tested {
+			continue
+		}
+		link.Latency, _ = result.Values.Get("latency")
+		link.Bandwidth, _ = result.Values.Get("bandwidth")
+		if l.Links == nil {
+			l.Links = map[string]Link{}
+		}
+		l.Links[name] = link
+	}
+}

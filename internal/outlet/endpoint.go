@@ -1,0 +1,181 @@
+package outlet
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"hpcanary/internal/version"
+	"hpcanary/internal/yamlfile"
+)
+
+// Patience bounds one attempt to send.
+const Patience = 20 * time.Second
+
+// Endpoint is an HTTP address to send to. Its path may be a secret, so only its host is ever shown.
+type Endpoint struct {
+	URL       string
+	HiddenURL Secret
+	Token     Secret
+	Account
+	Trust
+}
+
+var errNotURL = errors.New("it is not an http or https URL; write it as in https://host.example.org/path")
+
+func parseURL(text string) (*url.URL, error) {
+	address, err := url.Parse(text)
+	if err != nil || address.Hostname() == "" || (address.Scheme != "http" && address.Scheme != "https") {
+		return nil, errNotURL
+	}
+	return address, nil
+}
+
+func parseOpenURL(text string) (string, error) {
+	address, err := parseURL(text)
+	if err == nil && address.User != nil {
+		err = errors.New("it holds an account, and a secret does not belong in the config; use user and password_file")
+	}
+	return text, err
+}
+
+// readEndpoints gives one for each of the listed URLs.
+func (s *Settings) readEndpoints(section *yamlfile.Section) (endpoints []Endpoint) {
+	shared := Endpoint{Token: s.readSecret(section, "token"), Account: s.readAccount(section), Trust: s.readTrust(section)}
+	if shared.Token.IsSet() && shared.User != "" {
+		section.Reject("user", "a token is set too; keep one of the two")
+	}
+	for _, shared.URL = range yamlfile.NonEmptyList(section, "url", parseOpenURL) {
+		endpoints = append(endpoints, shared)
+	}
+	switch hidden, key := readPlace(section, "url"); {
+	case !section.Has(key):
+		if !section.Has("url") {
+			section.Reject("", "url is missing; add it, or url_file: FILE or url_env: VARIABLE if it is a secret")
+		}
+	case section.Has("url"):
+		section.Reject(key, "url is set too; keep one of the two")
+	case hidden.IsSet():
+		shared.HiddenURL = hidden
+		s.needs = append(s.needs, need{section, key, func() error { _, err := shared.address(); return err }})
+		return []Endpoint{shared}
+	}
+	return endpoints
+}
+
+func (s *Settings) readEndpoint(section *yamlfile.Section) (endpoint Endpoint) {
+	for i, listed := range s.readEndpoints(section) {
+		if endpoint = listed; i == 1 {
+			section.Reject("url", "it takes one URL; keep one of them")
+		}
+	}
+	return endpoint
+}
+
+func (e Endpoint) address() (_ *url.URL, err error) {
+	if e.HiddenURL.IsSet() {
+		if e.URL, err = e.HiddenURL.Read(); err != nil {
+			return nil, err
+		}
+	}
+	return parseURL(e.URL)
+}
+
+// Host is empty where the URL is a secret.
+func (e Endpoint) Host() string {
+	if address, err := parseURL(e.URL); err == nil {
+		return address.Host
+	}
+	return ""
+}
+
+// Request is a GET if it has no Body.
+type Request struct {
+	// Route is added to a URL that does not end in it.
+	Route          string
+	Query          url.Values
+	Type, Encoding string
+	Body           []byte
+}
+
+// Send takes only a 2xx for delivery. It follows no redirect, which would turn a POST into a GET that
+// succeeds, and quotes no reply, which may echo a secret.
+func (e Endpoint) Send(ctx context.Context, message Request) error {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	request, err := e.build(ctx, message)
+	settings, trustErr := e.TLS()
+	if err = errors.Join(err, trustErr); err != nil {
+		return err
+	}
+	client := http.Client{
+		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: settings, DisableKeepAlives: true},
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	response, err := client.Do(request)
+	if failure, ok := errors.AsType[*url.Error](err); ok {
+		if err = failure.Err; errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("no answer for %s", Patience)
+		} else if strings.Contains(err.Error(), "malformed") { // Go would quote it
+			err = errors.New("the answer is not HTTP")
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", request.URL.Host, err)
+	}
+	defer response.Body.Close()
+	if code := response.StatusCode; code/100 != 2 {
+		return fmt.Errorf("%s answered %d %s; %s", request.URL.Host, code, http.StatusText(code), fixFor(code))
+	}
+	return nil
+}
+
+func fixFor(code int) string {
+	switch {
+	case code == http.StatusUnauthorized || code == http.StatusForbidden:
+		return "check the token or the password"
+	case code < http.StatusBadRequest || code == http.StatusNotFound || code == http.StatusMethodNotAllowed:
+		return "check the URL"
+	}
+	return "see its log"
+}
+
+func (e Endpoint) build(ctx context.Context, message Request) (*http.Request, error) {
+	address, err := e.address()
+	if err != nil {
+		return nil, err
+	}
+	if message.Route != "" {
+		address.Path, address.RawPath = strings.TrimSuffix(strings.TrimRight(address.Path, "/"), message.Route)+message.Route, ""
+	}
+	if len(message.Query) > 0 {
+		address.RawQuery = strings.TrimPrefix(address.RawQuery+"&"+message.Query.Encode(), "&")
+	}
+	method := http.MethodPost
+	if message.Body == nil {
+		method = http.MethodGet
+	}
+	request, err := http.NewRequestWithContext(ctx, method, address.String(), bytes.NewReader(message.Body))
+	if err != nil {
+		return nil, errNotURL
+	}
+	for name, value := range map[string]string{"User-Agent": "hpcanary/" + version.String(), "Content-Type": message.Type, "Content-Encoding": message.Encoding} {
+		if value != "" {
+			request.Header.Set(name, value)
+		}
+	}
+	var secret string
+	if e.Token.IsSet() {
+		secret, err = e.Token.Read()
+		request.Header.Set("Authorization", "Bearer "+secret)
+	} else if e.User != "" {
+		secret, err = e.Password.Read()
+		request.SetBasicAuth(e.User, secret)
+	}
+	return request, err
+}

@@ -1,0 +1,110 @@
+package output
+
+import (
+	"io"
+
+	"hpcanary/internal/version"
+	"hpcanary/internal/watch"
+	"hpcanary/results"
+)
+
+const upHelp = ": 1 for pass or warn, 0 for fail, absent for unknown."
+
+func writeChecks(out io.Writer, view watch.View) {
+	info := gauge("check_info", "The check's kind, cluster and labels.")
+	status := gauge("check_status", "1 for the status that the check has now, 0 for the others.")
+	reason := gauge("check_reason", "1 for the reason of a check that does not pass.")
+	up := gauge("check_up", "Whether the check is up"+upHelp)
+	targets := gauge("check_targets", "The targets of the last round, by status.")
+	incident := gauge("check_incident", "1 while the check has an incident of its own that should wake someone.")
+	blind := gauge("check_blind", "1 while the check has been unknown for longer than its blind_after, outside maintenance.")
+	maintenance := gauge("check_in_maintenance", "1 while a maintenance window covers the check.")
+	lastRun := gauge("check_last_result_timestamp_seconds", "When the check's last verdict began to hold.")
+	validUntil := gauge("check_valid_until_timestamp_seconds", "When that verdict turns unknown if no other follows.")
+	for i, check := range view.Plan.Checks {
+		name, state, alarm := check.Name, view.States[i], view.Alarms[check.Name]
+		labels := []string{"check", name, "cluster", "", "kind", check.Kind}
+		if check.Cluster != nil {
+			labels[3] = check.Cluster.Name
+		}
+		for _, label := range check.Labels {
+			labels = append(labels, label.Name, label.Value)
+		}
+		info.add(1, labels...)
+		for _, one := range results.Statuses() {
+			status.add(oneIf(state.Verdict.Status == one), "check", name, "status", string(one))
+			targets.add(float64(countOf(one, state.Targets)), "check", name, "status", string(one))
+		}
+		if state.Verdict.Status != results.Pass {
+			reason.add(1, "check", name, "reason", string(state.Verdict.Reason))
+		}
+		if state.Verdict.Status != results.Unknown {
+			up.add(oneIf(state.Verdict.Status.Up()), "check", name)
+		}
+		incident.add(oneIf(alarm.Rings), "check", name)
+		blind.add(oneIf(alarm.IsBlind), "check", name)
+		if maintenance.add(oneIf(alarm.Muted), "check", name); !state.Verdict.Start.IsZero() {
+			lastRun.add(float64(state.Verdict.Start.Unix()), "check", name)
+			validUntil.add(float64(state.Verdict.ValidUntil.Unix()), "check", name)
+		}
+	}
+	writeAll(out, info, status, reason, up, targets, incident, blind, maintenance, lastRun, validUntil)
+}
+
+func writeResults(out io.Writer, view watch.View) {
+	up := gauge("target_up", "Whether the target is up"+upHelp)
+	status := gauge("target_status", "1 for the status and reason that the target has now.")
+	seconds := gauge("last_duration_seconds", "Time taken by the last result.")
+	phases := gauge("last_phase_seconds", "Time taken by each phase of the last result.")
+	values := gauge("last_value", "What the last result measured, in base units.")
+	for i, check := range view.Plan.Checks {
+		for _, result := range ownSeries(check, view.States[i]) {
+			status.add(1, "check", check.Name, "reason", string(result.Reason), "status", string(result.Status), "target", result.Target)
+			if result.Status != results.Unknown {
+				up.add(oneIf(result.Status.Up()), "check", check.Name, "target", result.Target)
+			}
+		}
+		for _, result := range measured(check, view.States[i]) {
+			seconds.add(result.Seconds, "check", check.Name, "target", result.Target)
+			for _, phase := range bounded(result.Phases) {
+				phases.add(phase.Value, "check", check.Name, "phase", phase.Name, "target", result.Target)
+			}
+			for _, value := range bounded(result.Values) {
+				values.add(value.Value, "check", check.Name, "name", value.Name, "target", result.Target)
+			}
+		}
+	}
+	writeAll(out, status, up, seconds, phases, values)
+}
+
+func counter(name, help string) *momentary {
+	return &momentary{family: newFamily(name, "counter", help)}
+}
+
+func writeOwnHealth(out io.Writer, view watch.View) {
+	build := gauge("build_info", "The version that is running.")
+	build.add(1, "version", version.String())
+	reload := gauge("config_last_reload_successful", "0 if the last reload was refused and an older config is running.")
+	reload.add(oneIf(view.ReloadWorked))
+	store := gauge("store_writable", "0 while results cannot be written to the database.")
+	store.add(oneIf(view.StoreWorks))
+	calls := counter("controller_calls_total", "Calls that this daemon has made to the batch controller.")
+	for cluster, count := range view.ControllerCalls {
+		calls.add(float64(count), "cluster", cluster)
+	}
+	controls := gauge("control_up", "Whether a control outside the cluster can be reached.")
+	for _, control := range view.Controls {
+		if control.Status != "" {
+			controls.add(oneIf(control.Status.Up()), "target", control.Target)
+		}
+	}
+	failing := gauge("output_failing", "1 if the last attempt to deliver to a push's or an alert's receiver failed.")
+	waiting := gauge("output_waiting", "Batches or alerts that have yet to be delivered.")
+	dropped := counter("output_dropped_total", "Batches or alerts that a full queue has lost.")
+	for _, delivery := range view.Deliveries {
+		failing.add(oneIf(delivery.Error != ""), "output", delivery.Name)
+		waiting.add(float64(delivery.Waiting), "output", delivery.Name)
+		dropped.add(float64(delivery.Dropped), "output", delivery.Name)
+	}
+	writeAll(out, build, reload, store, calls, controls, failing, waiting, dropped)
+}

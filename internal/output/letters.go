@@ -1,0 +1,142 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/units"
+	"hpcanary/internal/watch"
+	"hpcanary/results"
+)
+
+// Letter is an alert in words. Its Subject holds only the config's names and ours, and nothing that a cluster said.
+type Letter struct {
+	Subject string `json:"subject"`
+	Text    string `json:"text"`
+}
+
+func letter(subject, opening string, details facts, link string) Letter {
+	var text strings.Builder
+	screen := Screen{Out: &text, Width: 76}
+	screen.labelled("", 0, opening)
+	if details.add("Page", link); len(details) > 0 {
+		text.WriteString("\n")
+		details.print(screen)
+	}
+	return Letter{subject, text.String()}
+}
+
+func clockTime(moment time.Time, view watch.View) string {
+	return stamp(moment, view.Now.Location(), "Mon 2 Jan 15:04:05 MST")
+}
+
+func subjectOf(view watch.View, check string) string {
+	if cluster := view.ClusterOf(check); cluster != "" {
+		return check + " on " + cluster
+	}
+	return check
+}
+
+// impactOf says what users can and cannot do now.
+func impactOf(view watch.View, cluster string) string {
+	var parts []string
+	for _, topic := range view.Topics() {
+		if topic.Cluster == cluster && topic.Reply != health.Unchecked {
+			parts = append(parts, strings.ReplaceAll(strings.ToLower(questionWords[topic.Question])+": "+replyWords[topic.Reply], " ", glue))
+		}
+	}
+	return strings.Join(parts, "; ")
+}
+
+// IncidentLetter leaves out what the failures have in common, which takes time to find, and says how to get it.
+func IncidentLetter(view watch.View, incident health.Incident, link string) Letter {
+	brief, what := view.Books.Brief(incident, view.State(incident.Check)), subjectOf(view, incident.Check)
+	brief.Command = repeatCommand(view.Plan.Check(incident.Check), brief.FailedNodes)
+	subject := "DOWN: " + what
+	if slices.Contains(results.Reasons(), incident.Reason) {
+		subject += " (" + string(incident.Reason) + ")"
+	}
+	opening := fmt.Sprintf("%s has been failing since %s: %s.", what, clockTime(incident.FirstBad, view), cmp.Or(cause(incident.Finding), "failed"))
+	if incident.Flapping {
+		opening += " It comes and goes, and this one alert covers all of that."
+	} else if incident.Standing == health.Recovering {
+		opening += " It is up just now, and has yet to settle."
+	}
+	var details facts
+	details.add("Can users", impactOf(view, view.ClusterOf(incident.Check)))
+	scope := ""
+	if !brief.Pruned {
+		scope = scopeOf(brief)
+	}
+	details = append(details, whatOf(brief, scope)...)
+	if !incident.LastGood.IsZero() {
+		details.add("Last good", clockTime(incident.LastGood, view))
+	}
+	details.add("More", "on "+view.Plan.Config.Vantage+": hpcanary"+glue+"incident"+glue+"show"+glue+incident.ID)
+	return letter(subject, opening, details, link)
+}
+
+// RecoveryLetter takes the incident's check, and then those that it blocked.
+func RecoveryLetter(view watch.View, checks []string, lasted health.Period, link string) Letter {
+	what, took := subjectOf(view, checks[0]), units.FormatWholeSeconds(lasted.Length())
+	var details facts
+	details.add("Now", describe(view.State(checks[0]).Verdict.Finding))
+	details.add("Can users", impactOf(view, view.ClusterOf(checks[0])))
+	details.add("Not yet up", listOf(notUp(view)))
+	return letter("RECOVERED: "+what+", after "+took, fmt.Sprintf("%s has been up since %s. It first failed %s before that.", what, clockTime(lasted.To, view), took), details, link)
+}
+
+func notUp(view watch.View) (checks []string) {
+	for _, state := range view.States {
+		if !state.Verdict.Status.Up() {
+			checks = append(checks, state.Verdict.Check+" ("+string(state.Verdict.Reason)+")")
+		}
+	}
+	return checks
+}
+
+func someOf(checks []string) string {
+	if len(checks) == 1 {
+		return checks[0]
+	}
+	return checks[0] + " and " + plaintext.Plural(len(checks)-1, "other check")
+}
+
+// BlindLetter takes first the check that has been blind for longest.
+func BlindLetter(view watch.View, checks []string, since time.Time, link string) Letter {
+	vantage, first := view.Plan.Config.Vantage, view.State(checks[0]).Verdict
+	var details facts
+	details.add("Checks", listOf(checks))
+	details.add("Why", describe(first.Finding))
+	details.add("Prober", view.Troubles()...)
+	details.add("Look at", lookAt(first.Check, first.Reason))
+	details.add("Repeat", "hpcanary probe "+first.Check)
+	return letter("BLIND: "+vantage+" cannot judge "+someOf(checks), fmt.Sprintf("The prober %s has not been able to tell whether %s works since %s. "+
+		"This is not an outage, but one would go unseen.", vantage, someOf(checks), clockTime(since, view)), details, link)
+}
+
+// SightLetter ends a BlindLetter's alert. The checks may well be failing.
+func SightLetter(view watch.View, checks []string, lasted health.Period) Letter {
+	var details facts
+	details.add("Now", Summary{States: view.StatesOf(checks)}.tally())
+	vantage := view.Plan.Config.Vantage
+	return letter("SEEING AGAIN: "+vantage+" can judge "+someOf(checks),
+		fmt.Sprintf("The prober %s has verdicts again, after %s. That time counts as unknown.", vantage, units.FormatWholeSeconds(lasted.Length())), details, "")
+}
+
+// WithdrawalLetter ends an alert that has not recovered.
+func WithdrawalLetter(subject, why string) Letter {
+	return letter("WITHDRAWN: "+subject, "This alert is withdrawn, because "+why+". It was not seen to recover.", nil, "")
+}
+
+// TestLetter says what the receiver will be told of.
+func TestLetter(vantage, receiver string, checks []string) Letter {
+	var details facts
+	details.add("Checks", listOf(checks))
+	return letter("TEST: alerts from "+vantage+" arrive", "This is a test of the receiver "+receiver+", and says nothing of any cluster. Alerts about these checks will come the same way.", details, "")
+}

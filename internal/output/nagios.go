@@ -1,0 +1,99 @@
+package output
+
+import (
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"strings"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// NRPE 2 carries 1024 bytes, which the first line fits, and Nagios 3 reads 4096.
+const longestHeadline, longestPerfdata, longestOutput = 300, 690, 4000
+
+var nagiosWords = []string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}
+
+// forNagios has no bar, which would begin performance data, and no backslash, which Nagios reads as an escape.
+func forNagios(text string, bytes int) string {
+	text = strings.NewReplacer("|", "¦", `\`, "∖").Replace(plaintext.Line(text, bytes))
+	if len(text) > bytes {
+		return strings.ToValidUTF8(text[:bytes-len("...")], "") + "..."
+	}
+	return text
+}
+
+// WriteNagios prints a plugin's output.
+func (p Plugin) WriteNagios(out io.Writer) error {
+	states := slices.SortedStableFunc(slices.Values(p.States), func(a, b health.State) int { return p.rank(b) - p.rank(a) })
+	text := "HPCANARY " + nagiosWords[PluginCode(p.Status())] + ": " + forNagios(p.headline(states), longestHeadline) + p.perfdata() + "\n"
+	var details []string
+	for _, state := range states {
+		if len(states) == 1 {
+			details = targetLines(state.Targets, 40)
+			break
+		}
+		details = append(details, nagiosWords[PluginCode(health.Urgency(state.Verdict.Finding))]+" "+state.Verdict.Check+": "+p.summaryOf(state))
+	}
+	for i, detail := range details {
+		if detail = forNagios(detail, 500); len(text)+len(detail) > longestOutput {
+			text += "and " + plaintext.Plural(len(details)-i, "more line") + "\n"
+			break
+		}
+		text += detail + "\n"
+	}
+	_, err := io.WriteString(out, text)
+	return err
+}
+
+// rank puts what is merely busy above what passes, so that its text is shown.
+func (Plugin) rank(state health.State) int {
+	return slices.Index(results.Statuses(), health.Urgency(state.Verdict.Finding)) + slices.Index(results.Statuses(), state.Verdict.Status)
+}
+
+func (p Plugin) headline(worstFirst []health.State) string {
+	switch worst := worstFirst[0]; {
+	case p.Decision != nil:
+		return p.Decision.Message
+	case len(worstFirst) == 1:
+		return worst.Verdict.Check + ": " + p.summaryOf(worst)
+	case worst.Verdict.Status == results.Pass:
+		return fmt.Sprintf("all %d checks pass", len(worstFirst))
+	default:
+		return Summary{States: worstFirst}.tally() + "; " + worst.Verdict.Check + ": " + p.summaryOf(worst)
+	}
+}
+
+// perfdata has all the figures of one check, or the time that each of several took.
+func (p Plugin) perfdata() (text string) {
+	for _, state := range p.States {
+		for _, one := range figuresOf(state) {
+			if len(p.States) > 1 && one.name != "seconds" {
+				break
+			} else if len(p.States) > 1 {
+				one.name = asciiWord(state.Verdict.Check)
+			}
+			unit := map[units.Dimension]string{units.Seconds: "s", units.Bytes: "B"}[one.dimension]
+			if item := " " + shortLabel(one.name) + "=" + decimal(one.value) + unit + one.bounds(); len(text)+len(item) <= longestPerfdata {
+				text += item
+			}
+		}
+	}
+	if text == "" {
+		return ""
+	}
+	return " |" + text
+}
+
+// shortLabel keeps labels distinct in the 19 characters that RRD stores.
+func shortLabel(name string) string {
+	const stored = 19
+	if len(name) <= stored {
+		return name
+	}
+	return fmt.Sprintf("%s_%04x", name[:stored-5], crc32.ChecksumIEEE([]byte(name))&0xffff)
+}

@@ -1,0 +1,123 @@
+package output
+
+import (
+	"crypto/sha256"
+	"embed"
+	"encoding/base64"
+	"fmt"
+	"html/template"
+	"io"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/units"
+	"hpcanary/internal/watch"
+	"hpcanary/results"
+)
+
+var (
+	//go:embed page/*.html
+	pageFiles embed.FS
+	//go:embed page/style.css
+	pageStyle string
+	//go:embed page/refresh.js
+	pageScript string
+)
+
+// PagePolicy lets a page run its one script and fetch itself, and nothing else.
+func PagePolicy() string {
+	hash := func(text string) string {
+		sum := sha256.Sum256([]byte(text))
+		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+	}
+	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'", hash(pageStyle), hash(pageScript))
+}
+
+// They are parsed on first use, since the agent is this binary too.
+var pageTemplates = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"style": func() template.CSS { return template.CSS(pageStyle) }, "script": func() template.JS { return template.JS(pageScript) },
+		"policy": PagePolicy, "isWords": isWords, "isTrouble": isTrouble, "path": url.PathEscape,
+	}).ParseFS(pageFiles, "page/*.html"))
+})
+
+// frame is what surrounds every page.
+type frame struct {
+	Site, Title, Notice string
+	// Root leads to the overview, so that links hold behind a proxy. It is empty in the public view.
+	Root, Here string
+	Now        time.Time
+	// Every is the seconds between refreshes. A page that is Static tells its age by the clock.
+	Every  int
+	Static bool
+	// Generated says up to when the history is made up, if any is.
+	Generated string
+	// Status heads the tab's title.
+	Status results.Status
+}
+
+func frameOf(view watch.View, root, here, title string) frame {
+	web := view.Plan.Config.Outlets.Web
+	made := frame{Site: siteName(view, web.Title), Title: title, Notice: web.Notice, Root: root, Here: here, Now: view.Now, Every: 10, Status: health.OverallUrgency(view.States)}
+	if !view.Generated.IsZero() {
+		made.Generated = stamp(view.Generated, view.Now.Location(), "15:04 on 2 Jan")
+	}
+	return made
+}
+
+func siteName(view watch.View, title string) string {
+	var names []string
+	for _, cluster := range view.Plan.Config.Clusters {
+		names = append(names, cluster.Name)
+	}
+	switch {
+	case title != "":
+		return title
+	case names == nil:
+		return "Services"
+	}
+	return listOf(names)
+}
+
+func render[T overview | checkPage | nodesPage | incidentsPage | incidentPage | publicPage | problemPage](out io.Writer, name string, page T) error {
+	return pageTemplates().ExecuteTemplate(out, name+".html", page)
+}
+
+type problemPage struct {
+	frame
+	Problem string
+}
+
+// WriteProblemPage says why a page cannot be shown.
+func WriteProblemPage(out io.Writer, view watch.View, root string, problem error) error {
+	return render(out, "problem", problemPage{frameOf(view, root, "", "Nothing to show"), problem.Error()})
+}
+
+var questionWords = map[health.Question]string{health.LogIn: "Log in", health.Submit: "Submit jobs", health.Start: "Start jobs", health.Files: "Use their files"}
+
+var replyWords = map[health.Reply]string{
+	health.Yes: "yes", health.AfterAWait: "yes, after a wait", health.Mostly: "mostly", health.Partly: "only partly",
+	health.No: "no", health.CannotTell: "cannot tell", health.Unchecked: "not checked",
+}
+
+// badge is a status as a shape, a word and a colour.
+type badge struct{ Class, Word string }
+
+func badgeOf(finding results.Finding) badge {
+	if health.Urgency(finding) != finding.Status {
+		return badge{"busy", "busy"}
+	}
+	return badge{string(finding.Status), string(finding.Status)}
+}
+
+func capital(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
+func ago(moment, now time.Time) string {
+	if moment.IsZero() {
+		return "never"
+	}
+	return units.FormatWholeSeconds(max(now.Sub(moment), 0)) + " ago"
+}

@@ -1,0 +1,39 @@
+package output
+
+import (
+	"io"
+	"slices"
+
+	"hpcanary/internal/report"
+	"hpcanary/internal/watch"
+)
+
+type incidentsPage struct {
+	frame
+	Incidents []incidentCard
+	More      int
+}
+
+type incidentPage struct {
+	frame
+	Incident   incidentCard
+	What, When facts
+}
+
+// WriteIncidents lists the latest.
+func WriteIncidents(out io.Writer, view watch.View) error {
+	const most = 200
+	all := view.Books.Incidents
+	page := incidentsPage{frame: frameOf(view, "./", "incidents", "Incidents"), More: max(len(all)-most, 0)}
+	for _, incident := range slices.Backward(all[page.More:]) {
+		page.Incidents = append(page.Incidents, cardOf(incident, view.Now))
+	}
+	return render(out, "incidents", page)
+}
+
+// WriteIncident shows what incident show prints.
+func WriteIncident(out io.Writer, view watch.View, dossier report.Dossier) error {
+	return render(out, "incident", incidentPage{
+		frameOf(view, "../", "", dossier.ID), cardOf(dossier.Incident, view.Now), whatOf(dossier, scopeOf(dossier)), whenOf(dossier, view.Now.Location()),
+	})
+}

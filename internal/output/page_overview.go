@@ -1,0 +1,209 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/ledger"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/trial"
+	"hpcanary/internal/units"
+	"hpcanary/internal/version"
+	"hpcanary/internal/watch"
+)
+
+const barDays = 90
+
+type overview struct {
+	frame
+	Clusters    []answerRow
+	Incidents   []incidentCard
+	Maintenance []windowCard
+	Checks      []checkRow
+	Since       string
+	Machines    []machineView
+	Canaries    table
+	Trial       *trialCard
+	Troubles    []string
+	Prober      facts
+}
+
+type answerRow struct {
+	Cluster string
+	Answers []answerTile
+}
+
+type answerTile struct {
+	badge
+	Question, Check, Detail string
+	Planned                 bool
+}
+
+type incidentCard struct {
+	badge
+	ID, Check, Cause, Message, Began, Lasted, Blocked string
+}
+
+type windowCard struct {
+	InForce           bool
+	When, Checks, Why string
+}
+
+type checkRow struct {
+	badge
+	Name, Kind, Detail, Age string
+	Planned                 bool
+	days
+}
+
+// days are a topic's bars, with its availability over them.
+type days struct {
+	strip
+	Share, Seen string
+}
+
+type trialCard struct {
+	Name, Word, Progress, Class string
+	Done                        float64
+	Clauses                     table
+}
+
+// WriteOverview takes the trial that is under way, if any, or the error that finding it gave.
+func WriteOverview(out io.Writer, view watch.View, running *trial.Verdict, trialErr error) error {
+	page := overview{frame: frameOf(view, "./", "overview", "Overview"), Since: view.LastDays(barDays).From.Format("2 Jan"), Troubles: view.Troubles(), Prober: proberFacts(view)}
+	for topics := range slices.Chunk(view.Topics(), len(health.Questions())) {
+		row := answerRow{Cluster: topics[0].Cluster}
+		for _, topic := range topics {
+			tile := tileOf(view, topic)
+			if tile.Check, tile.Detail = topic.Check, describe(topic.Finding); topic.Reply == health.Yes && topic.Question != health.Submit {
+				tile.Detail = gist(view.State(topic.Check))
+			}
+			row.Answers = append(row.Answers, tile)
+		}
+		page.Clusters = append(page.Clusters, row)
+	}
+	for _, incident := range view.Unclosed() {
+		page.Incidents = append(page.Incidents, cardOf(incident, view.Now))
+	}
+	for _, window := range view.Upcoming() {
+		page.Maintenance = append(page.Maintenance, windowCard{window.Actual().Holds(view.Now), spanOf(window.Actual(), view.Now), coveredBy(window), window.Why})
+	}
+	for i, check := range view.Plan.Checks {
+		state := view.States[i]
+		row := checkRow{badgeOf(state.Verdict.Finding), check.Name, check.Kind, gist(state), ago(state.Verdict.Start, view.Now), view.Alarms[check.Name].Muted, daysOf(view, check.Name, view.TopicOf(check.Name))}
+		if isWorthExplaining(state.Verdict) {
+			row.Detail = describe(state.Verdict.Finding)
+		}
+		page.Checks = append(page.Checks, row)
+	}
+	var err error
+	if page.Canaries, err = canaryTable(view); err != nil {
+		page.Troubles = append(page.Troubles, err.Error())
+	}
+	if page.Machines = machinesOf(view, ""); trialErr != nil {
+		page.Troubles = append(page.Troubles, "the trial cannot be judged: "+trialErr.Error())
+	} else if running != nil {
+		page.Trial = &trialCard{running.Trial.Name, strings.ToLower(verdictWord(*running)), DescribeProgress(*running), string(running.Status), running.Progress, clauseTable(*running)}
+		if !view.IsTrialRunning() {
+			page.Trial.Progress = "nothing is running this trial; " + page.Trial.Progress
+		}
+	}
+	return render(out, "overview", page)
+}
+
+// tileOf holds nothing that a cluster said.
+func tileOf(view watch.View, topic watch.Topic) answerTile {
+	tile := answerTile{badge: badgeOf(topic.Finding), Question: questionWords[topic.Question], Planned: view.Alarms[topic.Check].Muted}
+	tile.Word = capital(replyWords[topic.Reply])
+	return tile
+}
+
+func cardOf(incident health.Incident, now time.Time) incidentCard {
+	return incidentCard{
+		badge{string(statusOf(incident.Standing)), string(incident.Standing)}, incident.ID, incident.Check, gistOf(incident), incident.Message,
+		stamp(incident.FirstBad, now.Location(), dayAndTime), lasted(incident, now), listOf(incident.Blocked),
+	}
+}
+
+const dayAndTime = "Mon 2 Jan 15:04"
+
+func spanOf(period health.Period, now time.Time) string {
+	from, to, layout := period.From.In(now.Location()), period.To.In(now.Location()), dayAndTime+" MST"
+	if from.Format(time.DateOnly) == to.Format(time.DateOnly) {
+		layout = "15:04 MST"
+	}
+	return from.Format(dayAndTime) + " to " + to.Format(layout)
+}
+
+// daysOf gives today a whole day's width.
+func daysOf(view watch.View, name string, topic watch.Topic) days {
+	period := view.LastDays(barDays)
+	timeline, drawn := view.Timeline(topic, period), health.Period{From: period.From, To: period.From.AddDate(0, 0, barDays)}
+	made := days{strip: stripOf(name, timeline, drawn, slotsOf(drawn))}
+	made.Share, made.Seen = shareOf(view, timeline.Tally(period))
+	return made
+}
+
+// shareOf rounds down. It says how much was seen, unless that is nearly all.
+func shareOf(view watch.View, tally ledger.Tally) (share, seen string) {
+	short := func(ratio ledger.Ratio) string {
+		return strings.TrimSuffix(ratio.Percent()[:len(ratio.Percent())-3], ".00") + "%"
+	}
+	availability := tally.Availability(view.Books.Rules)
+	if availability.Whole == 0 {
+		return "–", "no data"
+	}
+	if !tally.Coverage().Reaches(0.0001) {
+		seen = "<0.01% seen"
+	} else if !tally.Coverage().Reaches(0.99) {
+		seen = short(tally.Coverage()) + " seen"
+	}
+	return short(availability), seen
+}
+
+func canaryTable(view watch.View) (table, error) {
+	const most = 20
+	made := table{Heading: []string{"Check", "Job", "Submitted", "State"}}
+	jobs, err := view.Canaries()
+	for _, job := range jobs[:min(len(jobs), most)] {
+		state := "submitted"
+		if word, isCurrent := view.WordOn(job); isCurrent {
+			state = describe(word)
+		} else if !job.Accepted {
+			state = "the submit is unconfirmed"
+		}
+		made.Rows = append(made.Rows, []string{job.Check, plaintext.Line(job.ID, 24), ago(job.Submitted, view.Now), fmt.Sprintf("%s (%s)", state, job.Origin)})
+	}
+	if len(jobs) > most {
+		made.Caption = "and " + plaintext.Plural(len(jobs)-most, "later job")
+	}
+	return made, err
+}
+
+func proberFacts(view watch.View) (own facts) {
+	own.add("Running", fmt.Sprintf("%s, on %s, for %s", version.String(), view.Plan.Config.Vantage, units.FormatWholeSeconds(view.Now.Sub(view.Started))))
+	var load, controls, outputs []string
+	for _, cluster := range view.Plan.Config.Clusters {
+		if cluster.Batch != "" {
+			load = append(load, fmt.Sprintf("%s: %.1f calls a minute, %d in all; queries are held to %d a minute", cluster.Name, view.CallRates[cluster.Name], view.ControllerCalls[cluster.Name], cluster.Budget))
+		}
+	}
+	for _, control := range view.Controls {
+		controls = append(controls, control.Target+": "+cmp.Or(string(control.Status), "not yet tried"))
+	}
+	for _, delivery := range view.Deliveries {
+		outputs = append(outputs, fmt.Sprintf("%s: last delivered %s; %d waiting, %d dropped", delivery.Name, strings.Replace(ago(delivery.Last, view.Now), "never", "before this start, if ever", 1), delivery.Waiting, delivery.Dropped))
+	}
+	if len(view.Plan.Config.Outlets.Receivers) == 0 {
+		outputs = append(outputs, "no alerts are configured")
+	}
+	own.add("Controller", load...)
+	own.add("Controls", controls...)
+	own.add("Outputs", outputs...)
+	return own
+}

@@ -1,0 +1,123 @@
+package output
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/units"
+	"hpcanary/results"
+)
+
+// Plugin is what Nagios, Checkmk and JUnit are told.
+type Plugin struct {
+	States []health.State
+	// Maintenance is in force. It changes no status.
+	Maintenance []health.Window
+	// Decision, if set, is a go or no-go, which may be worse than every check.
+	Decision *results.Finding
+}
+
+// Status is the one to exit with.
+func (p Plugin) Status() results.Status {
+	if p.Decision != nil {
+		return p.Decision.Status
+	}
+	return health.OverallUrgency(p.States)
+}
+
+// PluginCode is a status as Nagios numbers it.
+func PluginCode(status results.Status) int {
+	if code := slices.Index([]results.Status{results.Pass, results.Warn, results.Fail}, status); code >= 0 {
+		return code
+	}
+	return 3
+}
+
+// decimal never has an exponent.
+func decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+
+// describe is a finding on one line.
+func describe(finding results.Finding) string {
+	if finding.Status == results.Pass || finding.Reason == results.ReasonBusy {
+		return cmp.Or(finding.Message, string(finding.Status))
+	}
+	return strings.TrimSuffix(cmp.Or(cause(finding), string(finding.Status))+": "+finding.Message, ": ")
+}
+
+func (p Plugin) summaryOf(state health.State) string {
+	if slices.ContainsFunc(p.Maintenance, func(window health.Window) bool { return window.Covers(state.Verdict.Check) }) {
+		return "in maintenance; " + describe(state.Verdict.Finding)
+	}
+	return describe(state.Verdict.Finding)
+}
+
+func worstFirst(targets []results.Result) []results.Result {
+	return slices.SortedStableFunc(slices.Values(targets), func(a, b results.Result) int {
+		return slices.Index(results.Statuses(), b.Status) - slices.Index(results.Statuses(), a.Status)
+	})
+}
+
+// targetLines has the worst first.
+func targetLines(targets []results.Result, most int) (lines []string) {
+	for _, target := range worstFirst(targets)[:min(len(targets), most)] {
+		lines = append(lines, label(target.Status)+" "+target.Target+": "+describe(target.Finding))
+	}
+	if len(targets) > most {
+		lines = append(lines, "and "+plaintext.Plural(len(targets)-most, "more target"))
+	}
+	return lines
+}
+
+// figure is a number for a plugin's graphs. Most is 0 if it has no upper end.
+type figure struct {
+	name        string
+	value, most float64
+	dimension   units.Dimension
+}
+
+// figuresOf begins with the time taken. A phase is the slowest target's, and a value that differs between targets has its min and max.
+func figuresOf(state health.State) (figures []figure) {
+	verdict := state.Verdict
+	if verdict.Status == results.Unknown {
+		return nil
+	}
+	low, high, _ := extremes(state.Targets)
+	if verdict.Status.Up() && !health.IsOngoing(verdict) {
+		figures = append(figures, figure{name: "seconds", value: cmp.Or(high.Seconds, verdict.Seconds), dimension: units.Seconds})
+	}
+	if up := countOf(results.Pass, state.Targets) + countOf(results.Warn, state.Targets); len(state.Targets) > 0 {
+		figures = append(figures, figure{name: "targets_up", value: float64(up), most: float64(len(state.Targets))})
+	}
+	add := func(name string, value float64, dimension units.Dimension) {
+		if name = strings.ReplaceAll(asciiWord(name), "-", "_"); !slices.ContainsFunc(figures, func(other figure) bool { return other.name == name }) {
+			figures = append(figures, figure{name: name, value: value, dimension: dimension})
+		}
+	}
+	for _, phase := range slices.Concat(bounded(verdict.Phases), high.Phases) {
+		add(phase.Name, phase.Value, units.Seconds)
+	}
+	whole := verdict.Values
+	if at := slices.IndexFunc(state.Targets, func(target results.Result) bool { return target.Target == health.Everything }); at >= 0 {
+		whole, low.Values = state.Targets[at].Values, nil
+	}
+	for _, value := range bounded(whole) {
+		add(value.Name, value.Value, dimensionOf(value.Name))
+	}
+	for i, value := range low.Values {
+		add("min_"+value.Name, value.Value, dimensionOf(value.Name))
+		add("max_"+value.Name, high.Values[i].Value, dimensionOf(value.Name))
+	}
+	return figures
+}
+
+func (f figure) bounds() string {
+	if f.most == 0 {
+		return ""
+	}
+	return fmt.Sprintf(";;;0;%s", decimal(f.most))
+}

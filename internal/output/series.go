@@ -1,0 +1,76 @@
+package output
+
+import (
+	"hpcanary/internal/health"
+	"hpcanary/internal/scope"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// mostMeasures bounds the phases or values of a result, whose names a site's command may choose.
+const mostMeasures = 32
+
+func bounded(measures results.Measures) results.Measures {
+	return measures[:min(len(measures), mostMeasures)]
+}
+
+// ownSeries gives the targets that have series of their own. A job's nodes never do: there are thousands, and each round brings others.
+func ownSeries(check *probes.Check, state health.State) []results.Result {
+	if check.InJob {
+		return nil
+	}
+	return state.Targets
+}
+
+// measured gives the results whose measurements are current. For a job's nodes, the targets min and max stand in.
+func measured(check *probes.Check, state health.State) (found []results.Result) {
+	if state.Verdict.Start.IsZero() || state.Verdict.Reason == results.ReasonStale {
+		return nil
+	}
+	for _, target := range ownSeries(check, state) {
+		if target.Reason != results.ReasonStale {
+			found = append(found, target)
+		}
+	}
+	if low, high, some := extremes(state.Targets); check.InJob && some {
+		found = append(found, low, high)
+	}
+	return append(found, state.Verdict)
+}
+
+// extremes holds each measure's lowest and highest among the targets that were measured: those that are up, or that only miss a limit.
+func extremes(targets []results.Result) (low, high results.Result, some bool) {
+	low.Target, high.Target = "min", "max"
+	widen := func(low, high *results.Measures, measures results.Measures) {
+		for _, measure := range bounded(measures) {
+			if known, has := low.Get(measure.Name); (!has && len(*low) < mostMeasures) || (has && measure.Value < known) {
+				low.Set(measure.Name, measure.Value)
+			}
+			if known, has := high.Get(measure.Name); (!has && len(*high) < mostMeasures) || (has && measure.Value > known) {
+				high.Set(measure.Name, measure.Value)
+			}
+		}
+	}
+	for _, target := range targets {
+		wasMeasured := target.Status.Up() || target.Reason == results.ReasonSlow || target.Reason == results.ReasonLimit
+		if !wasMeasured || scope.Of(target) == scope.StorageTarget {
+			continue
+		}
+		if !some {
+			low.Seconds, some = target.Seconds, true
+		}
+		low.Seconds, high.Seconds = min(low.Seconds, target.Seconds), max(high.Seconds, target.Seconds)
+		widen(&low.Phases, &high.Phases, target.Phases)
+		widen(&low.Values, &high.Values, target.Values)
+	}
+	return low, high, some
+}
+
+func countOf(status results.Status, targets []results.Result) (count int) {
+	for _, target := range targets {
+		if target.Status == status {
+			count++
+		}
+	}
+	return count
+}

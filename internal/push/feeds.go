@@ -1,0 +1,151 @@
+package push
+
+import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"hpcanary/internal/outlet"
+	"hpcanary/internal/output"
+	"hpcanary/internal/watch"
+)
+
+// room holds some days of a usual config's samples, which are kept compressed.
+const room = 16 << 20
+
+// Metrics writes Prometheus's text format.
+type Metrics interface {
+	Write(out io.Writer, view watch.View)
+}
+
+// settings are one output's, and tell it from itself after a change.
+type settings struct {
+	outlet.Pushes
+	publicFolder string
+}
+
+func feedsOf(outlets *outlet.Settings, metrics Metrics) map[settings]feed {
+	pushes, folder := outlets.Pushes, outlets.Public.Folder
+	feeds := map[settings]feed{
+		{Pushes: outlet.Pushes{Checkmk: pushes.Checkmk}}:                 checkmk(pushes.Checkmk),
+		{Pushes: outlet.Pushes{Graphite: pushes.Graphite}}:               graphite(pushes.Graphite),
+		{Pushes: outlet.Pushes{VictoriaMetrics: pushes.VictoriaMetrics}}: victoriaMetrics(pushes.VictoriaMetrics, metrics),
+		{Pushes: outlet.Pushes{Heartbeat: pushes.Heartbeat}}:             heartbeat(pushes.Heartbeat),
+		{publicFolder: folder}:                                           publicFiles(folder),
+	}
+	delete(feeds, settings{}) // those that are not configured
+	return feeds
+}
+
+func compressed(write func(io.Writer)) []byte {
+	var packed bytes.Buffer
+	zipper := gzip.NewWriter(&packed)
+	write(zipper)
+	_ = zipper.Close() // a buffer takes all
+	return bytes.Clone(packed.Bytes())
+}
+
+func victoriaMetrics(to outlet.Timed, metrics Metrics) feed {
+	return feed{"victoriametrics", to.Every, room, func(view watch.View) batch {
+		request := outlet.Request{
+			Route: "/api/v1/import/prometheus", Type: "text/plain", Encoding: "gzip", Body: compressed(func(out io.Writer) { metrics.Write(out, view) }),
+			Query: url.Values{"timestamp": {strconv.FormatInt(view.Now.UnixMilli(), 10)}, "extra_label": {"job=hpcanary", "instance=" + view.Plan.Config.Vantage}},
+		}
+		return batch{len(request.Body), func(ctx context.Context) error { return to.Send(ctx, request) }}
+	}}
+}
+
+func graphite(to outlet.Graphite) feed {
+	return feed{"graphite", to.Every, room, func(view watch.View) batch {
+		packed := compressed(func(out io.Writer) { output.WriteGraphite(out, to.Prefix, view) })
+		return batch{len(packed), func(ctx context.Context) error { return sendLines(ctx, to.Address, packed) }}
+	}}
+}
+
+// sendLines waits for carbon to close, which is the only sign that it has read them all.
+func sendLines(ctx context.Context, address string, packed []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, outlet.Patience)
+	defer cancel()
+	lines, err := gzip.NewReader(bytes.NewReader(packed))
+	if err != nil {
+		return err
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
+	if _, err = io.Copy(conn, lines); err == nil {
+		err = conn.(*net.TCPConn).CloseWrite()
+	}
+	if err != nil {
+		return err
+	}
+	if _, err = conn.Read(make([]byte, 1)); err == nil {
+		return errors.New(address + " answered, which carbon never does; name its plain-text port, usually 2003")
+	} else if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
+
+// heartbeat falls silent for a prober that lives and does not work, too.
+func heartbeat(to outlet.Timed) feed {
+	return feed{"heartbeat", to.Every, 0, func(view watch.View) batch {
+		isUnwell := !view.StoreWorks || view.IsStuck()
+		return batch{deliver: func(ctx context.Context) error {
+			if isUnwell {
+				return errors.New("it is withheld while results cannot be stored, or all are overdue")
+			}
+			return to.Send(ctx, outlet.Request{})
+		}}
+	}}
+}
+
+// checkmk begins the file's name with its greatest age, after which the agent drops it, so that a dead daemon is not green.
+func checkmk(to outlet.Checkmk) feed {
+	return feed{"checkmk", to.Every, 0, func(view watch.View) batch {
+		name, text := fmt.Sprintf("%d_hpcanary_%s", int(4*to.Every.Seconds()), view.Plan.Config.Vantage), output.CheckmkSpool(view, to.Host)
+		return batch{deliver: func(context.Context) error { return replace(to.Spool, name, text) }}
+	}}
+}
+
+func publicFiles(folder string) feed {
+	return feed{"public files", output.PublicEvery, 0, func(view watch.View) batch {
+		var page, document bytes.Buffer
+		public := output.NewPublic(view)
+		failure := errors.Join(public.WritePage(&page, true), output.WriteJSON(&document, public))
+		return batch{deliver: func(context.Context) error {
+			if err := errors.Join(failure, os.MkdirAll(folder, 0o755)); err != nil {
+				return err
+			}
+			return errors.Join(replace(folder, "status.json", document.Bytes()), replace(folder, "index.html", page.Bytes()))
+		}}
+	}}
+}
+
+// replace writes a hidden file and renames it, so that no reader sees a part. Another user may read it, whatever the umask.
+func replace(folder, name string, content []byte) error {
+	file, err := os.CreateTemp(folder, ".hpcanary-")
+	if failure, ok := errors.AsType[*os.PathError](err); ok {
+		return fmt.Errorf("cannot write in %s: %w; make it a folder that this user may write", folder, failure.Err)
+	} else if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.Write(content)
+	if err = errors.Join(err, file.Chmod(0o644), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), filepath.Join(folder, name))
+}

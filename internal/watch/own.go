@@ -1,0 +1,75 @@
+package watch
+
+import (
+	"time"
+
+	"hpcanary/internal/plaintext"
+)
+
+// Delivery is how a push or a receiver of alerts is doing.
+type Delivery struct {
+	Name string `json:"name"`
+	// Error is that of the last attempt, if it failed.
+	Error   string    `json:"error,omitempty"`
+	Last    time.Time `json:"last_delivered,omitzero"`
+	Waiting int       `json:"waiting"`
+	Dropped int       `json:"dropped"`
+}
+
+// Attempted takes in an attempt's outcome, and logs it if that is a change.
+func (w *Watch) Attempted(delivery *Delivery, err error) {
+	switch {
+	case err != nil && delivery.Error == "":
+		w.log.Warn("cannot deliver, and will go on trying", "to", delivery.Name, "error", err)
+	case err == nil && delivery.Error != "":
+		w.log.Info("delivering again", "to", delivery.Name)
+	}
+	if delivery.Error = ""; err != nil {
+		delivery.Error = plaintext.Line(err.Error(), 400)
+	} else {
+		delivery.Last = time.Now().Truncate(time.Millisecond).UTC()
+	}
+}
+
+// Show puts the delivery into views, in the place of any of its name.
+func (w *Watch) Show(delivery Delivery) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.deliveries[delivery.Name] = delivery
+}
+
+// Withdraw undoes Show.
+func (w *Watch) Withdraw(name string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.deliveries, name)
+}
+
+type callCount struct {
+	at    time.Time
+	calls map[string]int64
+}
+
+// RateSpan is the time over which calls to a controller are averaged.
+const RateSpan = 10 * time.Minute
+
+func (w *Watch) countCalls(calls map[string]int64) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.counts = append(w.counts, callCount{time.Now(), calls})
+	for len(w.counts) > 1 && time.Since(w.counts[1].at) >= RateSpan {
+		w.counts = w.counts[1:]
+	}
+}
+
+// callRates needs mu.
+func (w *Watch) callRates(calls map[string]int64) map[string]float64 {
+	from, rates := callCount{at: w.started}, map[string]float64{}
+	if len(w.counts) > 0 && time.Since(w.counts[0].at) >= RateSpan {
+		from = w.counts[0]
+	}
+	for cluster, count := range calls {
+		rates[cluster] = float64(max(count-from.calls[cluster], 0)) / max(time.Since(from.at).Minutes(), 1)
+	}
+	return rates
+}

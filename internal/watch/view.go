@@ -1,0 +1,149 @@
+package watch
+
+import (
+	"slices"
+	"time"
+
+	"hpcanary/internal/engine"
+	"hpcanary/internal/health"
+	"hpcanary/internal/ledger"
+	"hpcanary/internal/report"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// View is everything at one moment. Its States are those of the Plan's checks, in order.
+type View struct {
+	engine.Snapshot
+	Plan *probes.Plan
+	// Now is in the config's zone.
+	Now                time.Time
+	Started, Generated time.Time
+	// Books have runs and incidents, and no timings.
+	Books        *report.Books
+	Alarms       map[string]health.Alarm
+	ReloadWorked bool
+	Deliveries   []Delivery
+	// CallRates are calls a minute, by cluster.
+	CallRates map[string]float64
+
+	states map[string]health.State
+}
+
+// State is that of one check.
+func (v View) State(check string) health.State {
+	if state, known := v.states[check]; known {
+		return state
+	}
+	return health.Untested(check, "no result yet")
+}
+
+// StatesOf keeps the order of the names.
+func (v View) StatesOf(checks []string) []health.State {
+	states := make([]health.State, len(checks))
+	for i, check := range checks {
+		states[i] = v.State(check)
+	}
+	return states
+}
+
+// Unclosed are the incidents that have not ended, the latest first.
+func (v View) Unclosed() (incidents []health.Incident) {
+	seen := map[string]bool{}
+	for _, incident := range slices.Backward(v.Books.Incidents) {
+		isPast := incident.Standing == health.Unseen && (seen[incident.Check] || !v.Alarms[incident.Check].UpSince.IsZero())
+		if seen[incident.Check] = true; incident.Standing != health.Closed && !isPast {
+			incidents = append(incidents, incident)
+		}
+	}
+	return incidents
+}
+
+// Topic is a question with the checks that speak to it. One without a Question is simply all of those checks.
+type Topic struct {
+	Cluster  string          `json:"cluster"`
+	Question health.Question `json:"question"`
+	Checks   []string        `json:"checks"`
+	health.Answer
+}
+
+// Topics gives every question, for each cluster.
+func (v View) Topics() (topics []Topic) {
+	for _, cluster := range v.Plan.Config.Clusters {
+		for _, question := range health.Questions() {
+			checks := []string{}
+			for _, check := range v.Plan.Checks {
+				if check.Cluster == cluster && slices.Contains(check.Answers, question) {
+					checks = append(checks, check.Name)
+				}
+			}
+			topics = append(topics, Topic{cluster.Name, question, checks, question.Answer(v.StatesOf(checks))})
+		}
+	}
+	return topics
+}
+
+// TopicOf answers for some checks as they are.
+func (v View) TopicOf(checks ...string) Topic {
+	return Topic{Checks: checks, Answer: health.Question("").Answer(v.StatesOf(checks))}
+}
+
+// Timeline needs a topic that has checks. It is up when all of them are.
+func (v View) Timeline(topic Topic, period health.Period) ledger.Timeline {
+	members := make([]ledger.Timeline, len(topic.Checks))
+	for i, check := range topic.Checks {
+		runs := slices.Clone(health.During(v.Books.Runs(check), period))
+		for at := range runs {
+			runs[at].Finding = topic.Question.Reading(runs[at].Finding)
+		}
+		members[i] = ledger.NewTimeline(runs, v.Books.Scheduled(check), period)
+	}
+	return ledger.Combine(members, false)
+}
+
+// LastDays runs from a midnight until now.
+func (v View) LastDays(days int) health.Period {
+	year, month, day := v.Now.Date()
+	return health.Period{From: time.Date(year, month, day-days+1, 0, 0, 0, 0, v.Now.Location()), To: v.Now}
+}
+
+// Upcoming is the maintenance that is in force or still to come.
+func (v View) Upcoming() []health.Window {
+	return slices.DeleteFunc(slices.Clone(v.Books.Record.Windows), func(window health.Window) bool {
+		return window.Actual().Length() == 0 || !window.Actual().To.After(v.Now)
+	})
+}
+
+// ClusterOf is empty for a check that has none.
+func (v View) ClusterOf(name string) string {
+	if check := v.Plan.Check(name); check != nil && check.Cluster != nil {
+		return check.Cluster.Name
+	}
+	return ""
+}
+
+// Troubles are the prober's own, in words.
+func (v View) Troubles() (troubles []string) {
+	if !v.StoreWorks {
+		troubles = append(troubles, "results cannot be stored, so no job is submitted")
+	}
+	if !v.ReloadWorked {
+		troubles = append(troubles, "the last reload was refused, and an older config is running")
+	}
+	for _, control := range v.Controls {
+		if control.Status == results.Fail {
+			troubles = append(troubles, "the control "+control.Target+" does not answer")
+		}
+	}
+	for _, delivery := range v.Deliveries {
+		if delivery.Error != "" {
+			troubles = append(troubles, delivery.Name+" fails: "+delivery.Error)
+		}
+	}
+	return troubles
+}
+
+// IsStuck reports whether every check's result is overdue, as when the process lives and its rounds do not.
+func (v View) IsStuck() bool {
+	return !slices.ContainsFunc(v.States, func(state health.State) bool { return state.Verdict.Reason != results.ReasonStale })
+}

@@ -1,0 +1,156 @@
+// Package watch holds the daemon's one view of the present, from which the page, the pushes and the alerts are all made.
+package watch
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"hpcanary/internal/engine"
+	"hpcanary/internal/health"
+	"hpcanary/internal/report"
+	"hpcanary/internal/store"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// Watch is safe for many goroutines.
+type Watch struct {
+	// Snapshot must be set before the first View.
+	Snapshot func(now time.Time) engine.Snapshot
+	// Generated, if set, is when made-up history ends.
+	Generated time.Time
+
+	store   *store.Store
+	log     *slog.Logger
+	started time.Time
+	history history
+	reread  chan struct{}
+	ready   chan struct{}
+
+	mu           sync.Mutex
+	plan         *probes.Plan
+	watched      map[string]time.Time
+	reloadFailed bool
+	deliveries   map[string]Delivery
+	counts       []callCount
+	trial        judged
+}
+
+// New returns a watch that has no view before its first Apply.
+func New(state *store.Store, log *slog.Logger) *Watch {
+	return &Watch{
+		store: state, log: log, started: time.Now(), history: history{runs: map[string][]health.Run{}, meanwhile: []results.Result{}},
+		reread: make(chan struct{}, 1), ready: make(chan struct{}), deliveries: map[string]Delivery{},
+	}
+}
+
+// Observe never waits for more than an append.
+func (w *Watch) Observe(result results.Result) {
+	if result.IsVerdict() {
+		w.history.add(result)
+	}
+}
+
+// Apply makes the plan the one that views are of.
+func (w *Watch) Apply(plan *probes.Plan) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	watched := map[string]time.Time{}
+	for _, check := range plan.Checks {
+		if watched[check.Name] = w.watched[check.Name]; !watched[check.Name].IsZero() {
+			continue
+		}
+		watched[check.Name] = time.Now()
+		select {
+		case w.reread <- struct{}{}:
+		default:
+		}
+	}
+	w.plan, w.watched = plan, watched
+}
+
+// NoteReload records how the last one went.
+func (w *Watch) NoteReload(worked bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reloadFailed = !worked
+}
+
+// Run reads the history, and again each hour so that an import shows, until ctx ends.
+func (w *Watch) Run(ctx context.Context) {
+	markReady := sync.OnceFunc(func() { close(w.ready) })
+	hourly, often := time.NewTicker(time.Hour), time.NewTicker(30*time.Second)
+	defer hourly.Stop()
+	defer often.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-often.C:
+			w.countCalls(w.Snapshot(time.Now()).ControllerCalls)
+			w.history.current()
+			continue
+		case <-hourly.C:
+		case <-w.reread:
+		}
+		plan := w.Plan()
+		if err := w.history.read(ctx, w.store, plan.Config.Vantage, namesOf(plan)); err != nil {
+			w.log.Warn("the history could not be read; the page and the alerts go by what this process has seen", "error", err)
+		}
+		markReady()
+	}
+}
+
+// AwaitHistory is false if ctx ended before the history had been read once.
+func (w *Watch) AwaitHistory(ctx context.Context) bool {
+	select {
+	case <-w.ready:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Plan is the one that runs.
+func (w *Watch) Plan() *probes.Plan {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.plan
+}
+
+func namesOf(plan *probes.Plan) (names []string) {
+	for _, check := range plan.Checks {
+		names = append(names, check.Name)
+	}
+	return names
+}
+
+// View starts no probe, and reads no raw result.
+func (w *Watch) View() View {
+	now := time.Now()
+	snapshot, runs := w.Snapshot(now), w.history.current()
+	w.mu.Lock()
+	plan, watched := w.plan, w.watched
+	view := View{
+		Snapshot: snapshot, Plan: plan, Now: now.In(plan.Config.Timezone), Started: w.started, Generated: w.Generated, ReloadWorked: !w.reloadFailed,
+		Deliveries: slices.SortedFunc(maps.Values(w.deliveries), func(a, b Delivery) int { return strings.Compare(a.Name, b.Name) }),
+		CallRates:  w.callRates(snapshot.ControllerCalls), Alarms: make(map[string]health.Alarm, len(plan.Checks)), states: map[string]health.State{},
+	}
+	w.mu.Unlock()
+	for _, state := range plan.Twins().Blame(snapshot.States, snapshot.States) {
+		view.states[state.Verdict.Check] = state
+	}
+	names := namesOf(plan)
+	view.States = view.StatesOf(names) // during a reload, the engine's checks may not yet be the plan's
+	source := report.Source{Store: w.store, Vantage: plan.Config.Vantage, Rules: plan.Config.Rules, RulesFrom: "config", Checks: names, Now: now}
+	view.Books = source.Over(runs, snapshot.Overlay)
+	for _, name := range names {
+		view.Alarms[name] = view.Books.Record.Alarm(name, view.Books.Incidents, watched[name], now)
+	}
+	return view
+}
