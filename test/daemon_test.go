@@ -16,6 +16,11 @@ import (
 // listen serves a port on loopback that greets each caller, unless the greeting is empty.
 func listen(t *testing.T, greeting string) string {
 	t.Helper()
+	return listenWith(t, func() string { return greeting })
+}
+
+func listenWith(t *testing.T, greeting func() string) string {
+	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -29,8 +34,10 @@ func listen(t *testing.T, greeting string) string {
 			}
 			go func() {
 				defer conn.Close()
-				_, _ = io.WriteString(conn, greeting)
-				_, _ = io.Copy(io.Discard, conn)
+				said := greeting()
+				if _, _ = io.WriteString(conn, said); said != rudeBanner { // or else a probe would wait for more
+					_, _ = io.Copy(io.Discard, conn)
+				}
 			}()
 		}
 	}()
@@ -53,7 +60,12 @@ func get(t testing.TB, url string) string {
 
 func (b *background) get(route string) string {
 	b.t.Helper()
-	return get(b.t, "http://"+b.awaitLog(`listen=(\S+)`)+route)
+	return get(b.t, "http://"+b.address()+route)
+}
+
+func (b *background) address() string {
+	b.t.Helper()
+	return b.awaitLog(`listen=(\S+)`)
 }
 
 func portCheck(name, address string) string {

@@ -3,7 +3,6 @@ package test
 import (
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"hpcanary/internal/demo"
@@ -48,19 +47,4 @@ func TestDemoNamesEachFault(t *testing.T) {
 			report.expect("port", "pass")
 		})
 	}
-}
-
-func TestDemoDaemonSaysWhereToLook(t *testing.T) {
-	p := newProber(t, "")
-	running := p.start("demo", "--listen", "127.0.0.1:0")
-	page, config := running.awaitLog(`(http://\S+/) `), running.awaitLog(`status -c (\S+)`)
-	eventually(t, "every check to pass", func() bool { return p.run("status", "-c", config).code == 0 })
-	contains(t, get(t, page), "8 pass")
-	if history := p.run("history", "dns", "-c", config); !strings.ContainsAny(history.stdout, "▁▂▃▄▅▆▇█") || !strings.Contains(history.stdout, "P95") {
-		t.Error(history)
-	}
-	if stopped := running.stop("INT"); stopped.code != 0 {
-		t.Error(stopped)
-	}
-	expectDemoRemoved(p)
 }

@@ -17,7 +17,7 @@ func TestLabL10N3N4AndJ4InTheLedger(t *testing.T) {
 	for i := range 40 {
 		checks = append(checks, fmt.Sprintf("port%d: {kind: tcp, targets: ['%s:22'], every: 20s, needs: [login]}", i, login1))
 	}
-	top := "controls: ['10.77.0.53:53']\nclusters:\n  lab: {login: {" + labLogin + "}, batch: slurm, calls_per_minute: 600}\nchecks:\n  "
+	top := deadReceiver + "controls: ['10.77.0.53:53']\nclusters:\n  lab: {login: {" + labLogin + "}, batch: slurm, calls_per_minute: 600}\nchecks:\n  "
 	l.configure(top + strings.Join(checks, "\n  "))
 	daemon := l.daemon()
 	l.await("login", "pass")
@@ -31,6 +31,7 @@ func TestLabL10N3N4AndJ4InTheLedger(t *testing.T) {
 		}
 		return len(incidents) == 1 && len(incidents[0].Blocked) == 40
 	})
+	eventually(t, "one alert, and not forty", func() bool { return l.alertsMade(daemon) == "1" })
 	contains(t, l.run("status").stdout, "Incident", "incident show login")
 	contains(t, l.mustRun("incident", "show"), "OPEN", "all 3 targets", "hpcanary probe login")
 	l.configure(top + checks[0] + "\n  batch: {kind: job, every: 2s, max_wait: 4s}")

@@ -240,3 +240,19 @@ func (l *lab) empty() {
 	l.t.Helper()
 	l.on("ctl", "scancel -n filler")
 }
+
+// deadReceiver keeps every alert in its outbox, where alertsMade can count them.
+const deadReceiver = "alerts: {dead: {kind: webhook, url: 'http://127.0.0.1:1/'}}\n"
+
+func (l *lab) get(daemon *background, route string) string {
+	l.t.Helper()
+	return l.on("outside", "curl -sf http://"+daemon.address()+route)
+}
+
+// alertsMade is "" until the daemon has looked for any.
+func (l *lab) alertsMade(daemon *background) string {
+	l.t.Helper()
+	_, rest, _ := strings.Cut(l.get(daemon, "/metrics"), `hpcanary_output_waiting{output="alerts: dead to 127.0.0.1:1"} `)
+	count, _, _ := strings.Cut(rest, "\n")
+	return count
+}

@@ -39,10 +39,15 @@ func TestLabJ1AFullClusterIsBusy(t *testing.T) {
 	l.eager("batch: {kind: job, every: 3s, max_wait: 2s}")
 	l.probe().expectAllPass()
 	l.fill()
-	l.daemon()
+	l.write("hpcanary.yaml", l.read("hpcanary.yaml")+deadReceiver)
+	daemon := l.daemon()
 	l.await("batch", "warn busy queue", "busy, not down", "100% of cores allocated", "execution last proven")
 	waiting := l.awaitCanaries(1)[0]
 	l.awaitRounds("batch", 3).expectNoFailure()
+	eventually(t, "the queue to be OK and to alert nobody", func() bool {
+		page, plugin := l.get(daemon, "/"), l.run("status", "--format=nagios")
+		return l.alertsMade(daemon) == "0" && plugin.code == 0 && strings.Contains(plugin.stdout, "busy, not down") && strings.Contains(page, "Yes, after a wait")
+	})
 
 	adhoc := l.probeWhileWaiting(0).expect("batch", "unknown busy")
 	if left := l.canaries(); note(adhoc, "job") != waiting || len(left) != 1 || l.jobsEverSubmitted() != 2 {

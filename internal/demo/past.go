@@ -1,6 +1,7 @@
 package demo
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"math"
@@ -88,7 +89,7 @@ func GeneratePast(settings *config.Config, now time.Time, log *slog.Logger) erro
 	morning := now.Truncate(day).Add(time.Duration(upgrade.hour) * time.Hour).UTC()
 	return errors.Join(state.AddOverlay(store.Overlay{Windows: []health.Window{
 		window("demo-1", morning.AddDate(0, 0, -upgrade.daysAgo), "an upgrade of the batch system"), window("demo-2", morning.AddDate(0, 0, 5), "new firmware for the switches"),
-	}}), state.Close())
+	}}), state.Flush(), state.Summarise(context.Background()), state.Close())
 }
 
 // paceAt is just fine enough for the charts that reach back so far.

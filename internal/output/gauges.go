@@ -3,6 +3,7 @@ package output
 import (
 	"io"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/version"
 	"hpcanary/internal/watch"
 	"hpcanary/results"
@@ -13,6 +14,7 @@ const upHelp = ": 1 for pass or warn, 0 for fail, absent for unknown."
 func writeChecks(out io.Writer, view watch.View) {
 	info := gauge("check_info", "The check's kind, cluster and labels.")
 	status := gauge("check_status", "1 for the status that the check has now, 0 for the others.")
+	code := gauge("check_state", "The status as Nagios numbers it: 0 for pass or busy, 1 for warn, 2 for fail, 3 for unknown.")
 	reason := gauge("check_reason", "1 for the reason of a check that does not pass.")
 	up := gauge("check_up", "Whether the check is up"+upHelp)
 	targets := gauge("check_targets", "The targets of the last round, by status.")
@@ -31,6 +33,7 @@ func writeChecks(out io.Writer, view watch.View) {
 			labels = append(labels, label.Name, label.Value)
 		}
 		info.add(1, labels...)
+		code.add(float64(PluginCode(health.Urgency(state.Verdict.Finding))), "check", name)
 		for _, one := range results.Statuses() {
 			status.add(oneIf(state.Verdict.Status == one), "check", name, "status", string(one))
 			targets.add(float64(countOf(one, state.Targets)), "check", name, "status", string(one))
@@ -48,7 +51,7 @@ func writeChecks(out io.Writer, view watch.View) {
 			validUntil.add(float64(state.Verdict.ValidUntil.Unix()), "check", name)
 		}
 	}
-	writeAll(out, info, status, reason, up, targets, incident, blind, maintenance, lastRun, validUntil)
+	writeAll(out, info, status, code, reason, up, targets, incident, blind, maintenance, lastRun, validUntil)
 }
 
 func writeResults(out io.Writer, view watch.View) {

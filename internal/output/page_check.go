@@ -124,13 +124,14 @@ func chartOf(detail watch.Detail, name string) phaseChart {
 		median, high float64
 	}
 	var points []point
-	top := 1e-6
+	highest, highestMedian := 0.0, 0.0
 	for _, slot := range detail.Slots {
 		if at := slices.IndexFunc(slot.Measures, func(measure ledger.Histogram) bool { return measure.Name == name }); at >= 0 {
 			points = append(points, point{slot.Period, slot.Measures[at].Percentile(0.5), slot.Measures[at].Percentile(0.95)})
-			top = max(top, points[len(points)-1].high)
+			highest, highestMedian = max(highest, points[len(points)-1].high), max(highestMedian, points[len(points)-1].median)
 		}
 	}
+	top := max(min(highest, 3*highestMedian), 1e-6) // one spike must not flatten the rest
 	chart := phaseChart{Name: name, Top: units.Format(top, units.Seconds)}
 	var median, high strings.Builder
 	for i, one := range points {
@@ -140,7 +141,7 @@ func chartOf(detail watch.Detail, name string) phaseChart {
 		}
 		from, to := placeOf(shown.From, detail.Period), placeOf(shown.To, detail.Period)
 		fmt.Fprintf(&median, "%s%.2f %.1fh0", move, (from+to)/2, 100-96*one.median/top)
-		fmt.Fprintf(&high, "%s%.2f %.1fh0", move, (from+to)/2, 100-96*one.high/top)
+		fmt.Fprintf(&high, "%s%.2f %.1fh0", move, (from+to)/2, max(100-96*one.high/top, 0))
 		chart.Marks = append(chart.Marks, mark{from, max(math.Round(100*(to-from))/100, 0), fmt.Sprintf("%s: median %s, 95th percentile %s",
 			stamp(one.From, detail.To.Location(), dayAndTime), units.Format(one.median, units.Seconds), units.Format(one.high, units.Seconds))})
 	}

@@ -77,7 +77,9 @@ func symbolOf(status results.Status, tested int64, now time.Time) string {
 
 func machinesOf(view watch.View, only string) (views []machineView) {
 	for _, machine := range view.Machines(only) {
-		slices.SortFunc(machine.Nodes, func(a, b watch.Node) int { return cmp.Or(naturally(a.Group, b.Group), naturally(a.Name, b.Name)) })
+		slices.SortFunc(machine.Nodes, func(a, b watch.Node) int {
+			return cmp.Or(int(oneIf(a.Group == "")-oneIf(b.Group == "")), naturally(a.Group, b.Group), naturally(a.Name, b.Name))
+		})
 		made := machineView{Cluster: machine.Cluster, Checks: machine.Checks, Size: "many"}
 		if len(machine.Nodes) <= 8*blockSize {
 			made.Size = "few"

@@ -96,7 +96,7 @@ func WriteOverview(out io.Writer, view watch.View, running *trial.Verdict, trial
 	for i, check := range view.Plan.Checks {
 		state := view.States[i]
 		row := checkRow{badgeOf(state.Verdict.Finding), check.Name, check.Kind, gist(state), ago(state.Verdict.Start, view.Now), view.Alarms[check.Name].Muted, daysOf(view, check.Name, view.TopicOf(check.Name))}
-		if isWorthExplaining(state.Verdict) {
+		if isWorthExplaining(state.Verdict) || health.IsOngoing(state.Verdict) {
 			row.Detail = describe(state.Verdict.Finding)
 		}
 		page.Checks = append(page.Checks, row)
@@ -190,7 +190,7 @@ func proberFacts(view watch.View) (own facts) {
 	var load, controls, outputs []string
 	for _, cluster := range view.Plan.Config.Clusters {
 		if cluster.Batch != "" {
-			load = append(load, fmt.Sprintf("%s: %.1f calls a minute, %d in all; queries are held to %d a minute", cluster.Name, view.CallRates[cluster.Name], view.ControllerCalls[cluster.Name], cluster.Budget))
+			load = append(load, fmt.Sprintf("%s: %.1f calls a minute, %d in all; the budget for queries is %d a minute", cluster.Name, view.CallRates[cluster.Name], view.ControllerCalls[cluster.Name], cluster.Budget))
 		}
 	}
 	for _, control := range view.Controls {

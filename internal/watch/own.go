@@ -50,14 +50,14 @@ type callCount struct {
 	calls map[string]int64
 }
 
-// RateSpan is the time over which calls to a controller are averaged.
-const RateSpan = 10 * time.Minute
+// rateSpan is the time over which calls to a controller are averaged.
+const rateSpan = 10 * time.Minute
 
 func (w *Watch) countCalls(calls map[string]int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.counts = append(w.counts, callCount{time.Now(), calls})
-	for len(w.counts) > 1 && time.Since(w.counts[1].at) >= RateSpan {
+	for len(w.counts) > 1 && time.Since(w.counts[1].at) >= rateSpan {
 		w.counts = w.counts[1:]
 	}
 }
@@ -65,7 +65,7 @@ func (w *Watch) countCalls(calls map[string]int64) {
 // callRates needs mu.
 func (w *Watch) callRates(calls map[string]int64) map[string]float64 {
 	from, rates := callCount{at: w.started}, map[string]float64{}
-	if len(w.counts) > 0 && time.Since(w.counts[0].at) >= RateSpan {
+	if len(w.counts) > 0 && time.Since(w.counts[0].at) >= rateSpan {
 		from = w.counts[0]
 	}
 	for cluster, count := range calls {

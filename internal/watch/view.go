@@ -20,8 +20,10 @@ type View struct {
 	Now                time.Time
 	Started, Generated time.Time
 	// Books have runs and incidents, and no timings.
-	Books        *report.Books
-	Alarms       map[string]health.Alarm
+	Books  *report.Books
+	Alarms map[string]health.Alarm
+	// IsReading means that the Books have only what this process has seen.
+	IsReading    bool
 	ReloadWorked bool
 	Deliveries   []Delivery
 	// CallRates are calls a minute, by cluster.
@@ -126,6 +128,9 @@ func (v View) ClusterOf(name string) string {
 func (v View) Troubles() (troubles []string) {
 	if !v.StoreWorks {
 		troubles = append(troubles, "results cannot be stored, so no job is submitted")
+	}
+	if v.IsReading {
+		troubles = append(troubles, "it is still reading its history, so the past is incomplete and alerts wait")
 	}
 	if !v.ReloadWorked {
 		troubles = append(troubles, "the last reload was refused, and an older config is running")

@@ -133,11 +133,17 @@ func namesOf(plan *probes.Plan) (names []string) {
 // View starts no probe, and reads no raw result.
 func (w *Watch) View() View {
 	now := time.Now()
+	isReading := true
+	select {
+	case <-w.ready:
+		isReading = false
+	default:
+	}
 	snapshot, runs := w.Snapshot(now), w.history.current()
 	w.mu.Lock()
 	plan, watched := w.plan, w.watched
 	view := View{
-		Snapshot: snapshot, Plan: plan, Now: now.In(plan.Config.Timezone), Started: w.started, Generated: w.Generated, ReloadWorked: !w.reloadFailed,
+		Snapshot: snapshot, Plan: plan, Now: now.In(plan.Config.Timezone), Started: w.started, Generated: w.Generated, ReloadWorked: !w.reloadFailed, IsReading: isReading,
 		Deliveries: slices.SortedFunc(maps.Values(w.deliveries), func(a, b Delivery) int { return strings.Compare(a.Name, b.Name) }),
 		CallRates:  w.callRates(snapshot.ControllerCalls), Alarms: make(map[string]health.Alarm, len(plan.Checks)), states: map[string]health.State{},
 	}

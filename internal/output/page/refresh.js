@@ -2,7 +2,9 @@
 (() => {
   const every = document.body.dataset.every * 1000, isStatic = "static" in document.body.dataset;
   const live = () => document.getElementById("live"), banner = document.getElementById("stale");
-  const stops = () => [...live().querySelectorAll("a, [tabindex]")], panes = () => [...live().querySelectorAll(".scroll")];
+  const nameOf = stop => [stop.parentNode?.className, stop.getAttribute("href"), stop.getAttribute("aria-label")].join();
+  const stopsLike = name => [...live().querySelectorAll("a, [tabindex]")].filter(stop => nameOf(stop) === name);
+  const panes = () => [...live().querySelectorAll(".scroll")];
   // A served page is as old as its arrival, whatever this machine's clock says. A file may have lain for days.
   let made = isStatic ? +live().dataset.made : Date.now(), busy = false;
 
@@ -16,9 +18,9 @@
   }
 
   function swap(page) {
-    const focused = stops().indexOf(document.activeElement), scrolled = panes().map(pane => pane.scrollLeft);
+    const name = nameOf(document.activeElement), focused = stopsLike(name).indexOf(document.activeElement), scrolled = panes().map(pane => pane.scrollLeft);
     live().replaceWith(page.getElementById("live"));
-    stops()[focused]?.focus({preventScroll: true});
+    stopsLike(name)[focused]?.focus({preventScroll: true});
     panes().forEach((pane, i) => pane.scrollLeft = scrolled[i] ?? 0);
     document.title = page.title;
     made = isStatic ? +live().dataset.made : Date.now();

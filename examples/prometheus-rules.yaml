@@ -1,0 +1,36 @@
+# Alert rules for a Prometheus or vmalert that has hpcanary's metrics under job="hpcanary".
+# hpcanary has already weighed repeats, needs and maintenance, so the first two need no "for".
+groups:
+  - name: hpcanary
+    rules:
+      - alert: HpcanaryIncident
+        # The join brings the check's cluster and its labels, to route by.
+        expr: hpcanary_check_info and on (instance, check) hpcanary_check_incident == 1
+        labels: {severity: critical}
+        annotations:
+          summary: '{{ $labels.check }} is down'
+          description: 'On the prober, run: hpcanary incident show {{ $labels.check }}'
+      - alert: HpcanaryBlind
+        expr: count by (instance) (hpcanary_check_blind == 1)
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} cannot judge {{ $value }} of its checks'
+          description: This is not an outage, but one would go unseen.
+      - alert: HpcanaryDegraded
+        expr: hpcanary_check_state == 1 unless on (instance, check) hpcanary_check_in_maintenance == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.check }} works, and has warned for half an hour'
+      - alert: HpcanaryUnwell
+        expr: hpcanary_store_writable == 0 or hpcanary_config_last_reload_successful == 0 or max by (instance, job) (hpcanary_output_failing) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: '{{ $labels.instance }} cannot store results, reload or deliver; its page says which'
+      - alert: HpcanaryGone
+        expr: up{job="hpcanary"} == 0 or absent(hpcanary_build_info)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The prober is gone, and nothing is watching the cluster

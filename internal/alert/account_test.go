@@ -1,0 +1,172 @@
+package alert
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"hpcanary/internal/engine"
+	"hpcanary/internal/health"
+	"hpcanary/internal/outlet"
+	"hpcanary/internal/store"
+	"hpcanary/internal/watch"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// night runs the real watch and an account in virtual time, on made-up verdicts.
+type night struct {
+	t       *testing.T
+	dir     string
+	source  *watch.Watch
+	windows []health.Window
+	// findings are what each check finds now, as "status reason". One that has none passes, and "silent" gives no verdict.
+	findings map[string]string
+	account  account
+	told     []string
+}
+
+const nightChecks = `checks:
+  login: {kind: tcp, targets: ["127.0.0.1:1"], every: 1m}
+  home: {kind: tcp, targets: ["127.0.0.1:1"], every: 20s, needs: login, incident: {after: 1}}
+`
+const nightBatch = `  batch: {kind: tcp, targets: ["127.0.0.1:1"], every: 15m, needs: login, incident: {after: 1}}`
+
+func inANight(t *testing.T, story func(*night)) {
+	synctest.Test(t, func(t *testing.T) {
+		n, log := &night{t: t, dir: t.TempDir(), findings: map[string]string{}}, slog.New(slog.DiscardHandler)
+		state, err := store.Open(n.dir, log)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer state.Close()
+		n.source = watch.New(state, log)
+		n.source.Snapshot = func(time.Time) engine.Snapshot { return engine.Snapshot{Overlay: store.Overlay{Windows: n.windows}} }
+		n.configure(nightChecks + nightBatch)
+		ctx, cancel := context.WithCancel(context.Background())
+		go n.source.Run(ctx)
+		n.source.AwaitHistory(ctx)
+		cancel() // the store never gets these verdicts, as when its disk is full
+		synctest.Wait()
+		n.expect(20*time.Minute, "")
+		story(n)
+	})
+}
+
+func (n *night) configure(text string) {
+	path := filepath.Join(n.dir, "c.yaml")
+	_ = os.WriteFile(path, []byte("state_dir: .\n"+text), 0o600)
+	plan, err := probes.Read(path)
+	if err != nil {
+		n.t.Fatal(err)
+	}
+	n.source.Apply(plan)
+}
+
+// expect lets time pass, and holds all that was sent in it against the list. The account goes through its stored form at each step.
+func (n *night) expect(length time.Duration, want string) {
+	n.t.Helper()
+	const step = 10 * time.Second
+	for range length / step {
+		time.Sleep(step)
+		receiver := outlet.Receiver{}
+		for _, check := range n.source.Plan().Checks {
+			receiver.Checks = append(receiver.Checks, check.Name)
+			finding, every := cmp.Or(n.findings[check.Name], "pass"), check.Schedule.Every
+			if status, reason, _ := strings.Cut(finding, " "); finding != "silent" && time.Now().Truncate(every).Equal(time.Now()) {
+				n.source.Observe(results.Result{Check: check.Name, Finding: results.Finding{Status: results.Status(status), Reason: results.Reason(reason)}, Start: time.Now(), ValidUntil: time.Now().Add(2 * every)})
+			}
+		}
+		n.account.update(n.source.View(), receiver)
+		for _, sent := range n.account.Outbox {
+			n.told = append(n.told, string(sent.Event)+" "+cmp.Or(sent.Check, string(sent.Kind)))
+		}
+		stored, _ := json.Marshal(account{Told: n.account.Told})
+		n.account = account{}
+		_ = json.Unmarshal(stored, &n.account)
+	}
+	if got := strings.Join(n.told, ", "); got != want {
+		n.t.Fatalf("want %q, got %q", want, got)
+	}
+	n.told = nil
+}
+
+func (n *night) declare(from time.Duration, checks ...string) {
+	n.windows = append(n.windows, health.Window{Checks: checks, Period: health.Period{From: time.Now().Add(from), To: time.Now().Add(time.Hour)}})
+}
+
+func TestACheckThatFailsBeforeItsCauseIsSeenRingsNoAlertOfItsOwn(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.findings = map[string]string{"login": "fail timeout", "home": "fail hung"}
+		n.expect(3*time.Minute, "opened login")
+		n.findings["home"], n.findings["batch"] = "unknown blocked", "unknown blocked"
+		n.expect(3*time.Hour, "")
+		clear(n.findings)
+		n.expect(4*time.Minute, "")
+		n.expect(time.Hour, "recovered login")
+		n.findings["home"] = "fail hung"
+		n.expect(time.Minute, "opened home")
+	})
+}
+
+func TestABlipAndAFullQueueAreQuietAndFlappingIsOneAlert(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.findings = map[string]string{"batch": "warn busy", "login": "fail timeout"}
+		n.expect(time.Minute, "")
+		delete(n.findings, "login")
+		n.expect(10*time.Hour, "")
+		for flap := range 20 {
+			n.findings["login"] = "fail timeout"
+			n.expect(time.Minute, map[int]string{2: "opened login"}[flap])
+			delete(n.findings, "login")
+			n.expect(7*time.Minute, "")
+		}
+		n.expect(time.Hour, "recovered login")
+	})
+}
+
+func TestOnlyAPassIsARecovery(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.findings["batch"] = "fail controller"
+		n.expect(15*time.Minute, "opened batch")
+		n.declare(-time.Hour) // which takes the incident out of the books
+		n.expect(2*time.Hour, "")
+		n.findings["batch"] = "silent"
+		n.expect(30*time.Hour, "opened blind")
+		n.findings["batch"] = "fail controller"
+		n.expect(time.Hour, "recovered blind")
+		n.configure(nightChecks)
+		n.expect(time.Hour, "withdrawn batch")
+	})
+}
+
+func TestMaintenanceIsQuietUntilItIsOverrun(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.declare(0, "login")
+		n.findings = map[string]string{"login": "fail nologin", "home": "fail hung"}
+		n.expect(59*time.Minute, "")
+		n.findings["home"] = "unknown blocked"
+		n.expect(5*time.Minute, "opened login")
+	})
+}
+
+func TestChecksThatGoBlindTogetherAreOneAlertAndAnOldOneHidesNoNewOne(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.findings = map[string]string{"login": "unknown prober", "home": "unknown prober", "batch": "unknown prober"}
+		n.expect(9*time.Minute, "")
+		n.expect(2*time.Hour, "opened blind")
+		clear(n.findings)
+		n.expect(time.Hour, "recovered blind")
+		n.findings["batch"] = "unknown policy"
+		n.expect(3*time.Hour, "opened blind")
+		n.findings["login"] = "unknown prober"
+		n.expect(time.Hour, "opened blind")
+	})
+}

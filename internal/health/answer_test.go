@@ -1,0 +1,26 @@
+package health
+
+import (
+	"strings"
+	"testing"
+
+	"hpcanary/results"
+)
+
+func TestAJobsVerdictAnswersSubmitAndStartApart(t *testing.T) {
+	for verdicts, want := range map[string]string{
+		"pass  ": "yes yes", "warn busy queue": "yes busy", "warn submit_host submit": "degraded yes", "fail stalled queue": "yes no", "fail node_fail run": "yes no",
+		"fail rejected submit": "no no", "fail rejected handoff": "no no", "fail controller queue": "no no", "fail timeout connect": "no no",
+		"unknown waiting queue": "yes unknown", "unknown stale ": "unknown unknown", "unknown prober queue": "unknown unknown",
+		"pass  ,fail closed queue": "yes partly", "pass  ,unknown blocked ": "unknown unknown", "warn busy queue,warn slow run": "yes degraded",
+	} {
+		var states []State
+		for verdict := range strings.SplitSeq(verdicts, ",") {
+			words := strings.Split(verdict, " ")
+			states = append(states, State{Verdict: results.Result{Finding: results.Finding{Status: results.Status(words[0]), Reason: results.Reason(words[1]), Phase: words[2]}}})
+		}
+		if got := string(Submit.Answer(states).Reply + " " + Start.Answer(states).Reply); got != want {
+			t.Errorf("%s: want %s, got %s", verdicts, want, got)
+		}
+	}
+}

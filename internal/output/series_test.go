@@ -1,0 +1,86 @@
+package output
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"hpcanary/internal/engine"
+	"hpcanary/internal/health"
+	"hpcanary/internal/watch"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+func roundOn(first, nodes int) health.State {
+	state := health.State{Verdict: results.Result{Check: "scratch", Start: time.Now(), Finding: results.Finding{Status: results.Pass}}}
+	for node := first; node < first+nodes; node++ {
+		state.Targets = append(state.Targets, results.Result{
+			Check: "scratch", Target: fmt.Sprint("c", node), Finding: results.Finding{Status: results.Pass}, Seconds: 1e-7,
+			Phases: results.Measures{{Name: "write", Value: 1}}, Values: results.Measures{{Name: "read_rate", Value: float64(node)}},
+		})
+	}
+	return state
+}
+
+func TestSeriesDoNotGrowOrChangeWithTheNodes(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "c.yaml")
+	_ = os.WriteFile(path, []byte("state_dir: .\nclusters: {c: {batch: slurm}}\nchecks: {scratch: {kind: storage, from: compute, path: /s/c, mount: /s}}"), 0o600)
+	plan, err := probes.Read(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	source, metrics := watch.New(nil, slog.New(slog.DiscardHandler)), NewMetrics()
+	source.Apply(plan)
+	written := func(state health.State) string {
+		var text strings.Builder
+		source.Snapshot = func(time.Time) engine.Snapshot { return engine.Snapshot{States: []health.State{state}} }
+		for _, result := range state.Results() {
+			metrics.Observe(result, true)
+		}
+		metrics.Write(&text, source.View())
+		WriteGraphite(&text, "p", source.View())
+		_ = Plugin{States: []health.State{state}}.WriteCheckmk(&text)
+		return text.String()
+	}
+	values := regexp.MustCompile(`(?m) \S+( \d+)?$|^0 ".*`)
+	one, all := written(roundOn(9000, 1)), written(roundOn(1, 6000))
+	if values.ReplaceAllString(one, "") != values.ReplaceAllString(all, "") {
+		t.Errorf("one node gave\n%s\nand 6,000 gave\n%.5000s", one, all)
+	}
+	for _, want := range []string{
+		`hpcanary_check_targets{check="scratch",status="pass"} 6000`, `name="read_rate",target="min"} 1` + "\n", `name="read_rate",target="max"} 6000`, ".scratch.target.max.seconds 0.0000001 ", "and 5980 more targets",
+	} {
+		if !strings.Contains(all, want) {
+			t.Errorf("want %s", want)
+		}
+	}
+}
+
+func TestBusyIsOKWithItsText(t *testing.T) {
+	busy := health.State{Verdict: results.Result{Check: "batch", Finding: results.Finding{Status: results.Warn, Reason: results.ReasonBusy, Message: "busy, not down"}}}
+	plugin := Plugin{States: []health.State{roundOn(0, 0), busy}}
+	var text strings.Builder
+	_, _ = plugin.WriteNagios(&text), plugin.WriteCheckmk(&text)
+	if got := text.String(); plugin.Status() != results.Pass || !strings.HasPrefix(got, "HPCANARY OK: 1 warn, 1 pass; batch: busy, not down") || !strings.Contains(got, "\n0 \"hpcanary batch\" - busy, not down\n") {
+		t.Error(got)
+	}
+}
+
+func TestTheAdviceIsTheManuals(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/reasons.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	plain := strings.ReplaceAll(regexp.MustCompile(`\[([^\]]*)\]\([^)]*\)`).ReplaceAllString(string(manual), "$1"), "`", "")
+	for _, reason := range results.Reasons() {
+		if advice := lookAt("CHECK", reason); !regexp.MustCompile(`\n\| ` + string(reason) + ` \| .* \| ` + regexp.QuoteMeta(advice) + ` \|\n`).MatchString(plain) {
+			t.Errorf("%s: the manual does not say %q", reason, advice)
+		}
+	}
+}

@@ -1,0 +1,180 @@
+package test
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+)
+
+// awaitDelivered waits until nothing is left to send, so that a kill cannot fall between a delivery and its record.
+func (b *background) awaitDelivered(receivers ...string) {
+	b.t.Helper()
+	eventually(b.t, "the outboxes to be empty", func() bool {
+		var status struct {
+			Prober struct {
+				Outputs []struct {
+					Name    string
+					Waiting int
+				}
+			}
+		}
+		empty := 0
+		_ = json.Unmarshal([]byte(b.get("/api/v1/status")), &status)
+		for _, output := range status.Prober.Outputs {
+			if output.Waiting == 0 && strings.Contains(strings.Join(receivers, " "), strings.Fields(output.Name)[1]) {
+				empty++
+			}
+		}
+		return empty >= len(receivers)
+	})
+}
+
+func TestAnIncidentIsOneMessageAndItsRecoveryAnother(t *testing.T) {
+	t.Parallel()
+	p, front, plain, chat, storage := newProber(t, ""), newSwitchable(t), newHook(t), newHook(t), newHook(t)
+	host := p.serveMail()
+	p.write("chat.url", chat.URL+"/s3cret-path")
+	p.write("token", "s3cret-token")
+	p.configure(fmt.Sprintf(`vantage: mon1
+web: {url: "https://mon1.invalid/hpc/"}
+alerts:
+  mail: {kind: email, server: "%s:2587", from: "Prober <mon@site.test>", to: [nobody@site.test, ops@site.test], user: mon, password_file: mail.password, ca: cert.pem}
+  plain: {kind: webhook, url: %s, token_file: token}
+  chat: {kind: slack, url_file: chat.url, checks: behind}
+  storage: {kind: webhook, url: %s, labels: {team: storage}}
+  silent: {kind: webhook, url: "http://%s/"}
+checks:`, host, plain.URL, storage.URL, listen(t, "")) + front.check("front", "labels: {team: net}") + front.check("behind", "needs: front") + newSwitchable(t).check("disk", "labels: {team: storage}"))
+	daemon := p.daemon()
+	p.await("behind", "pass")
+	chat.refuses.Store(true)
+	front.rude.Store(true)
+	plain.await(t, "opened incident front")
+	alert := p.awaitMail(1)[0]
+	contains(t, alert.subject, "[hpcanary] DOWN: front (mismatch)")
+	contains(t, alert.text, "front has been failing since", "<script>document.title", front.address, "Repeat hpcanary probe front", "Page https://mon1.invalid/hpc/incidents/front-")
+	if alert.Get("Bcc") != "" || plain.tokens[0] != "Bearer s3cret-token" {
+		t.Errorf("got %v and %v", alert.Header, plain.tokens)
+	}
+	eventually(t, "the chat to be tried again", func() bool { return chat.refused.Load() >= 2 })
+	daemon.awaitLog("550")
+	shown := daemon.get("/") + daemon.get("/api/v1/status") + daemon.get("/metrics")
+	contains(t, shown, "answered 502 Bad Gateway", `hpcanary_output_failing{output="alerts: chat"} 1`)
+	daemon.awaitDelivered("plain", "mail")
+	lacks(t, shown+daemon.stop("KILL").stderr+p.read("state/hpcanary.db")+p.read("state/hpcanary.db-wal"), "s3cret")
+
+	chat.refuses.Store(false)
+	p.daemon()
+	eventually(t, "the chat to get what waited", func() bool { return len(chat.got()) == 1 })
+	var post struct{ Text string }
+	if _ = json.Unmarshal([]byte(chat.got()[0]), &post); strings.Count(post.Text, "```") != 2 || strings.ContainsAny(post.Text, "<>\x1b") {
+		t.Errorf("the banner left its block: %s", post.Text)
+	}
+	contains(t, post.Text, "*DOWN: front (mismatch)*", "&lt;script&gt;")
+	p.awaitRounds("front", 2)
+	front.rude.Store(false)
+	plain.await(t, "opened incident front, recovered incident front")
+	if recovery := p.awaitMail(2)[1]; recovery.Get("In-Reply-To") != alert.Get("Message-ID") || !strings.Contains(recovery.subject, "RECOVERED: front, after ") {
+		t.Errorf("got %+v", recovery)
+	}
+	eventually(t, "the chat's recovery", func() bool { return len(chat.got()) == 2 })
+	if got := storage.events(); got != "" {
+		t.Errorf("another team got: %s", got)
+	}
+}
+
+func TestAlertsAreQuietInMaintenanceAndBlindnessHasItsOwn(t *testing.T) {
+	t.Parallel()
+	port, told := newSwitchable(t), newHook(t)
+	p := newProber(t, "clusters: {here: {batch: local}}\nalerts: {hook: {kind: webhook, url: "+told.URL+"}}\nchecks:"+port.check("port", "")+`
+  script: {kind: command, command: 'test ! -e ~/blind || exit 3', every: 1s, timeout: 1m, incident: {blind_after: 2s}}`)
+	p.mustRun("maintenance", "add", "port", "--for=1h")
+	port.rude.Store(true)
+	p.write("blind", "")
+	p.daemon()
+	p.await("port", "fail")
+	p.awaitRounds("port", 3)
+	told.await(t, "opened blind")
+	contains(t, told.got()[0], `"checks":["script"]`, "This is not an outage")
+	p.mustRun("maintenance", "end")
+	told.await(t, "opened blind, opened incident port")
+	execute(t, p.shell("rm blind"))
+	told.await(t, "opened blind, opened incident port, recovered blind")
+}
+
+func TestAlertTestSaysWhichReceiversWork(t *testing.T) {
+	t.Parallel()
+	p, working := newProber(t, ""), newHook(t)
+	host := p.serveMail()
+	p.write("wrong", "s3cret-but-wrong")
+	mail := func(name, keys string) string {
+		return fmt.Sprintf("\n  %s: {kind: email, from: a@site.test, to: b@site.test, user: mon, %s}", name, strings.ReplaceAll(keys, "HOST", host))
+	}
+	p.configure("checks:" + portCheck("port", "127.0.0.1:1") + "\nalerts:\n  hook: {kind: webhook, url: [" + working.URL + ", 'http://127.0.0.1:1/']}" +
+		mail("implicit", "server: 'HOST:2465', tls: implicit, password_file: mail.password, ca: cert.pem") +
+		mail("password", "server: 'HOST:2587', password_file: wrong, ca: cert.pem") + mail("untrusted", "server: 'HOST:2587', password_file: mail.password") +
+		mail("cleartext", "server: '"+listenWith(t, func() string { return "220 hi\r\n250 hi\r\n" })+"', password_file: mail.password"))
+	tried := p.run("alert", "test")
+	for i, words := range []string{"sent    hook", "refused", "sent    implicit", "535", "unknown authority", "does not support STARTTLS"} {
+		contains(t, strings.Split(tried.stdout, "\n")[i], words)
+	}
+	if lacks(t, tried.String(), "s3cret"); tried.code != 2 || working.events() != "opened test" {
+		t.Error(tried, working.events())
+	}
+	contains(t, p.awaitMail(1)[0].subject, "TEST")
+	contains(t, p.mustRun("alert", "test", "implicit", "--format=json"), `"sent": true`)
+	contains(t, p.run("alert", "test", "hok").stderr, "did you mean hook")
+}
+
+type managed struct {
+	Labels, Annotations map[string]string
+	StartsAt, EndsAt    time.Time
+}
+
+func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
+	t.Parallel()
+	port, paged, address := newSwitchable(t), newHook(t), ownHost()+":9093"
+	p := newProber(t, "vantage: mon1\nalerts: {am: {kind: alertmanager, url: 'http://"+address+"'}}\nchecks:"+port.check("port", "labels: {team: net}"))
+	p.write("am.yml", "route: {receiver: pager, group_by: ['...'], group_wait: 0s, group_interval: 1s}\nreceivers: [{name: pager, webhook_configs: [{url: '"+paged.URL+"'}]}]")
+	start := func() func() {
+		return p.serve(address, "prometheus-alertmanager", "--config.file=am.yml", "--storage.path=am", "--cluster.listen-address=", "--web.listen-address="+address)
+	}
+	var firing []managed
+	await := func(count int) {
+		t.Helper()
+		eventually(t, fmt.Sprint(count, " alerts to fire"), func() bool {
+			firing = nil
+			return fetch("http://"+address+"/api/v2/alerts", &firing) && len(firing) == count
+		})
+	}
+	stop, daemon := start(), p.daemon()
+	port.rude.Store(true)
+	await(1)
+	first, id := firing[0], p.figures("incident", "list").Incidents[0].ID
+	if got := fmt.Sprint(first.Labels); got != "map[alertname:HpcanaryIncident check:port incident:"+id+" severity:critical team:net vantage:mon1]" || time.Until(first.EndsAt) < time.Hour {
+		t.Errorf("got %s until %s", got, first.EndsAt)
+	}
+	contains(t, first.Annotations["description"], "<script>")
+
+	daemon.awaitDelivered("am")
+	daemon.stop("TERM")
+	stop()
+	start()
+	p.daemon()
+	if await(1); fmt.Sprint(firing[0].Labels) != fmt.Sprint(first.Labels) || !firing[0].StartsAt.Equal(first.StartsAt) {
+		t.Errorf("after both restarted, %+v became %+v", first, firing[0])
+	}
+	p.mustRun("maintenance", "add", "--for=1h")
+	await(0)
+	before := len(paged.got())
+	p.mustRun("maintenance", "end")
+	await(1)
+	eventually(t, "Alertmanager to page again", func() bool {
+		got := paged.got()
+		return len(got) > before && strings.Contains(got[len(got)-1], `"status":"firing"`)
+	})
+	port.rude.Store(false)
+	await(0)
+	eventually(t, "Alertmanager to tell of the end", func() bool { got := paged.got(); return strings.Contains(got[len(got)-1], "RECOVERED: port") })
+}
