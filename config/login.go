@@ -56,8 +56,6 @@ type SSHHost struct {
 	Section *yamlfile.Section
 }
 
-var parseUser = yamlfile.Matching(regexp.MustCompile(`^[\w][\w.@\\$-]*$`), "an account name")
-
 func readLogin(section *yamlfile.Section) *Login {
 	var defaults SSHHost
 	if current, err := user.Current(); err == nil {
@@ -105,7 +103,7 @@ func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 	host := SSHHost{Section: section}
 	host.Endpoint = yamlfile.Value(section, "host", func(text string) (endpoint address.Endpoint, err error) {
 		if at := strings.LastIndex(text, "@"); at >= 0 {
-			if defaults.User, err = parseUser(text[:at]); err != nil {
+			if defaults.User, err = address.ParseUser(text[:at]); err != nil {
 				return endpoint, err
 			}
 			text, defaults.UserIsDefault = text[at+1:], false
@@ -116,7 +114,7 @@ func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 		defaults.PassphraseFile, defaults.Certificate = "", ""
 	}
 	host.Port = yamlfile.Value(section, "port", yamlfile.Int(1, 65535), host.Port)
-	host.User = yamlfile.Value(section, "user", parseUser, defaults.User)
+	host.User = yamlfile.Value(section, "user", address.ParseUser, defaults.User)
 	host.UserIsDefault = defaults.UserIsDefault && !section.Has("user")
 	host.Key = yamlfile.Value(section, "key", section.LocalPath, defaults.Key)
 	host.PassphraseFile = yamlfile.Value(section, "passphrase_file", section.LocalPath, defaults.PassphraseFile)

@@ -72,8 +72,9 @@ New here? Try: hpcanary demo --once`,
 	})
 	var file configFile
 	root.PersistentFlags().StringVarP(&file.path, "config", "c", "", "the config `FILE` (default ./hpcanary.yaml, then /etc/hpcanary/hpcanary.yaml)")
-	root.AddCommand(demoCommand(), validateCommand(&file), probeCommand(&file), runCommand(&file),
+	root.AddCommand(demoCommand(), initCommand(&file), validateCommand(&file), doctorCommand(&file), probeCommand(&file), runCommand(&file),
 		statusCommand(&file), historyCommand(&file), incidentCommand(&file), maintenanceCommand(&file), reportCommand(&file),
-		acceptCommand(&file), exportCommand(&file), importCommand(&file), cleanupCommand(&file), accessKitCommand(&file), agentCommand(), versionCommand())
+		acceptCommand(&file), exportCommand(&file), importCommand(&file), cleanupCommand(&file), accessKitCommand(&file), agentCommand(), versionCommand(), manCommand())
+	addCompletions(root, &file)
 	return root
 }

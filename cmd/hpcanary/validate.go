@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/config"
+	"hpcanary/internal/cost"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/output"
 	"hpcanary/internal/plaintext"
@@ -27,22 +28,28 @@ type validation struct {
 type validatedCluster struct {
 	Cluster string         `json:"cluster"`
 	Groups  []config.Group `json:"groups,omitempty"`
+	Cost    cost.Total     `json:"cost"`
 }
 
 type validatedCheck struct {
-	Check    string  `json:"check"`
-	Kind     string  `json:"kind"`
-	Schedule string  `json:"schedule"`
-	Timeout  float64 `json:"timeout_seconds"`
-	Subject  string  `json:"subject"`
+	Check    string    `json:"check"`
+	Kind     string    `json:"kind"`
+	Schedule string    `json:"schedule"`
+	Timeout  float64   `json:"timeout_seconds"`
+	Subject  string    `json:"subject"`
+	Cost     cost.Cost `json:"cost"`
+	cluster  *config.Cluster
 }
 
 func validateCommand(file *configFile) *cobra.Command {
 	var format format
 	command := &cobra.Command{
 		Use:   "validate",
-		Short: "Check the config and its key files, without contacting anything",
-		Args:  cobra.NoArgs,
+		Short: "Check the config and its key files offline, and show what it will cost",
+		Long: `Check the config and its key files, without contacting anything, and list every error as FILE:LINE.
+Then show what its schedule asks of each cluster: logins, calls to the controller and node-hours.`,
+		Example: "  hpcanary validate\n  hpcanary validate --config new.yaml --format json",
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			plan, err := file.plan()
 			if problems, ok := errors.AsType[yamlfile.Problems](err); ok && format == formatJSON {
@@ -70,10 +77,10 @@ func validateCommand(file *configFile) *cobra.Command {
 func describePlan(plan *probes.Plan) validation {
 	found := validation{Valid: true, Errors: []yamlfile.Problem{}, Warnings: append([]yamlfile.Problem{}, plan.Config.File.Warnings()...)}
 	for _, cluster := range plan.Config.Clusters {
-		found.Clusters = append(found.Clusters, validatedCluster{cluster.Name, cluster.Groups})
+		found.Clusters = append(found.Clusters, validatedCluster{cluster.Name, cluster.Groups, cost.OfCluster(plan, cluster)})
 	}
 	for _, check := range plan.Checks {
-		found.Checks = append(found.Checks, validatedCheck{check.Name, check.Kind, check.Schedule.String(), check.Timeout.Seconds(), check.Subject})
+		found.Checks = append(found.Checks, validatedCheck{check.Name, check.Kind, check.Schedule.String(), check.Timeout.Seconds(), check.Subject, cost.Of(plan, check), check.Cluster})
 	}
 	return found
 }
@@ -96,4 +103,37 @@ func (v validation) print(path string) {
 		fmt.Println()
 		screen.Table([]string{"CLUSTER", "GROUP", "SIZE", "NODES"}, rows)
 	}
+	for _, cluster := range v.Clusters {
+		v.printCost(screen, cluster)
+	}
+}
+
+func (v validation) printCost(screen output.Screen, cluster validatedCluster) {
+	count := func(value float64) string { return units.Format(value, units.Count) }
+	row := func(name string, of cost.Cost) []string {
+		cells := []string{name}
+		for _, value := range []float64{of.LoginsPerHour, of.CallsPerMinute, of.JobsPerMonth, of.NodeHoursPerMonth} {
+			if cells = append(cells, count(value)); value == 0 {
+				cells[len(cells)-1] = "-"
+			}
+		}
+		return cells
+	}
+	var rows [][]string
+	for _, check := range v.Checks {
+		if check.Cost != (cost.Cost{}) && check.cluster.Name == cluster.Cluster {
+			rows = append(rows, row(check.Check, check.Cost))
+		}
+	}
+	if rows == nil {
+		return
+	}
+	total := cluster.Cost
+	fmt.Printf("\nWhat it costs %s while all is well:\n", cluster.Cluster)
+	screen.Table([]string{"CHECK", "LOGINS/HOUR", "CALLS/MINUTE", "JOBS/MONTH", "NODE-HOURS/MONTH"}, append(rows, row("(in all)", total.Cost)))
+	fmt.Println("Logins are to each login node, and calls to the batch controller.")
+	if total.JobsPerMonth > 0 {
+		fmt.Println("Node-hours are the most: whole nodes, for all of each job's walltime.")
+	}
+	fmt.Printf("In an outage or a full queue: up to %s logins an hour and %s calls a minute.\n", count(total.MostLoginsPerHour), count(total.MostCallsPerMinute))
 }

@@ -41,8 +41,17 @@ func From(ip netip.AddrPort) Endpoint {
 
 var (
 	hostName      = regexp.MustCompile(`^(?:\w[\w-]{0,62}\.)*\w[\w-]{0,62}\.?$`)
+	userName      = regexp.MustCompile(`^\w[\w.@\\$-]*$`)
 	digitsAndDots = regexp.MustCompile(`^[\d.]+$`)
 )
+
+// ParseUser reads the name of an account on an ssh server.
+func ParseUser(text string) (string, error) {
+	if !userName.MatchString(text) {
+		return "", fmt.Errorf("%q is not an account name", text)
+	}
+	return text, nil
+}
 
 // ParseHost reads an IP address or a host name, and returns it in lower case.
 func ParseHost(text string) (string, error) {

@@ -21,6 +21,8 @@ import (
 func (p *Policy) admit(request *Request) error {
 	var err error
 	switch {
+	case request.Discover && !p.Discovery:
+		err = errors.New("the policy refuses to describe the cluster; if it is wanted, the site must set discovery")
 	case request.Submit != nil:
 		err = cmp.Or(p.admitSite(request.Site, true), p.admitJob(request.Submit))
 	case request.Measure != nil:
@@ -159,6 +161,9 @@ func (p *Policy) admitRate(request *Request) error {
 	dialect, _ := batch.Find(p.Batch)
 	calls := rate{"calls_per_minute", p.CallsPerMinute, time.Minute}
 	switch {
+	case request.Rehearse:
+	case request.Discover:
+		return calls.spend(p.Workdir, batch.MostEntitlementCalls)
 	case request.Submit != nil:
 		entries, _ := os.ReadDir(p.Workdir) // before the first job there is none
 		jobs := slices.DeleteFunc(entries, func(entry os.DirEntry) bool {

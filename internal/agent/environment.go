@@ -41,6 +41,15 @@ func (e environment) find(command string) (path string, found bool) {
 	return "", false
 }
 
+func (e environment) value(name string) string {
+	for _, variable := range e {
+		if value, found := strings.CutPrefix(variable, name+"="); found {
+			return value
+		}
+	}
+	return ""
+}
+
 // environmentWith returns an environment in which the command is found. A login
 // shell is slow, so one is started only for a setup line or a missing command.
 func environmentWith(ctx context.Context, command, setup string) (environment, error) {

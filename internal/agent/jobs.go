@@ -37,6 +37,10 @@ func (s *server) openBatch(ctx context.Context) (batch.Scheduler, environment, e
 		return nil, nil, err
 	}
 	env = env.without(dialect.Disturbs)
+	return dialect.Open(s.batchHost(env)), env, nil
+}
+
+func (s *server) batchHost(env environment) batch.Host {
 	run := func(ctx context.Context, calls int, command process.Command) (process.Output, error) {
 		path, found := env.find(command.Path)
 		if !found {
@@ -46,7 +50,7 @@ func (s *server) openBatch(ctx context.Context) (batch.Scheduler, environment, e
 		command.Path, command.Env = path, slices.Concat(env, command.Env)
 		return process.Run(ctx, command)
 	}
-	return dialect.Open(batch.Host{Run: run, Workdir: s.Site.Workdir, Cluster: s.Site.BatchCluster, User: accountName()}), env, nil
+	return batch.Host{Run: run, Workdir: s.Site.Workdir, Cluster: s.Site.BatchCluster, User: accountName()}
 }
 
 // accountName falls back on the environment, as a static binary cannot ask a site's directory service.

@@ -18,6 +18,8 @@ type Policy struct {
 	Workdir, Batch, Setup string
 	// Log is a file for refusals, which also go to syslog.
 	Log string
+	// Discovery lets the account list its mounts, accounts and adapters.
+	Discovery bool
 
 	DefaultQueue                        bool
 	Queues, Reservations, BatchClusters []string
@@ -103,6 +105,7 @@ func ReadPolicy(path string) (*Policy, error) {
 		Setup:    yamlfile.Value(root, "setup", yamlfile.Text, ""),
 		Log:      yamlfile.Value(root, "log", parsePolicyPath, ""),
 		Parallel: yamlfile.Value(root, "parallel_environment", yamlfile.Text, ""), SlotsPerNode: count("slots_per_node"),
+		Discovery:    yamlfile.Value(root, "discovery", yamlfile.Bool, false),
 		DefaultQueue: yamlfile.Value(root, "default_queue", yamlfile.Bool, false),
 		Queues:       texts("queues"), Reservations: texts("reservations"), BatchClusters: texts("batch_clusters"),
 		LoginCommands: texts("login_commands"), JobCommands: texts("job_commands"), Lookups: texts("lookups"),

@@ -28,6 +28,11 @@ type Request struct {
 	Limit time.Duration `json:"limit_ns"`
 	Site  Site          `json:"site"`
 
+	// Rehearse asks only whether the policy would allow the operation.
+	Rehearse bool `json:"rehearse,omitempty"`
+
+	// Discover describes the cluster, for a first config.
+	Discover bool `json:"discover,omitempty"`
 	// Tidy removes old staged agents.
 	Tidy   bool `json:"tidy,omitempty"`
 	Vitals bool `json:"vitals,omitempty"`
@@ -134,6 +139,7 @@ type Reply struct {
 	Jobs      []batch.Job    `json:"jobs,omitempty"`
 	Machine   *batch.Machine `json:"machine,omitempty"`
 	Load      *batch.Load    `json:"load,omitempty"`
+	Discovery *Discovery     `json:"discovery,omitempty"`
 	// Vitals is what VitalsCommand would print.
 	Vitals string `json:"vitals,omitempty"`
 	Bounds Bounds `json:"bounds,omitzero"`

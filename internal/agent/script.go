@@ -32,15 +32,15 @@ const (
 
 func (j *Job) hasStep() bool { return j.Step || len(j.Tasks) > 0 || j.Nodes > 1 }
 
-// launches is false for a command that runs once, so that it can use the launcher itself.
-func (j *Job) launches() bool {
+// Launches reports whether the batch system's launcher starts the job's step. It is false for a command that runs once, so that it can use the launcher itself.
+func (j *Job) Launches() bool {
 	return j.Step || (j.hasStep() && (len(j.Tasks) != 1 || j.Tasks[0].Command == nil))
 }
 
 // Reporters is how many nodes must report, beside the script's own proof.
 func (j *Job) Reporters() int {
 	switch {
-	case j.launches():
+	case j.Launches():
 		return j.Nodes
 	case j.hasStep():
 		return 1
@@ -107,7 +107,7 @@ func (w *workshop) script() string {
 		}
 	}
 	switch step := `/bin/sh "$folder/` + stepFile + `"`; {
-	case w.launches():
+	case w.Launches():
 		work = append(work, w.dialect.Launch(w.Nodes, step)+intoProof)
 	case w.Nodes > 1 && (w.dialect.NeedsParallel || w.dialect.MayPack): // slots are not nodes, and the command would not notice
 		work = append(work, batch.IfSpread(w.dialect.Nodes, w.Nodes, step)+intoProof)

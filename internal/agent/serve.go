@@ -139,6 +139,9 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 		}
 	}
 	switch {
+	case s.Rehearse:
+	case s.Discover:
+		reply.Discovery = s.discover(ctx)
 	case s.Ready:
 		reply.WorkdirMount, _ = payload.MountPoint(s.Site.Workdir) // a submit says what is wrong with the workdir
 		return s.ready(ctx)

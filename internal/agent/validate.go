@@ -29,7 +29,7 @@ const (
 
 // validate refuses what no prober would send. Tokens become file and job names.
 func (r *Request) validate() error {
-	if howMany(r.Tidy, r.Vitals, r.Ready, r.Submit != nil, r.Follow != nil, r.Survey != nil, r.Remove != nil, r.Measure != nil) > 1 || r.Limit <= 0 {
+	if howMany(r.Discover, r.Tidy, r.Vitals, r.Ready, r.Submit != nil, r.Follow != nil, r.Survey != nil, r.Remove != nil, r.Measure != nil) > 1 || r.Limit <= 0 {
 		return errors.New("a request needs a time limit and at most one operation")
 	}
 	var tokens []string

@@ -84,6 +84,8 @@ type Dialect struct {
 	Drain func(cluster, nodes, reason string) string
 	// SubmitLimit is words of a refusal which mean that the account has too many jobs.
 	SubmitLimit []string
+	// Entitlement asks what the account's jobs should name. It is nil where the system cannot say.
+	Entitlement func(context.Context, Host) Entitlement
 
 	// CarriesEnvironment means that a job gets the variables of its submit.
 	CarriesEnvironment bool
@@ -111,8 +113,8 @@ func (d Dialect) Widest(request Request) int {
 	return math.MaxInt
 }
 
-// Costs are the calls to the controller that each query makes.
-type Costs struct{ Jobs, Machine, Reservations, Groups, Load int }
+// Costs are the calls to the controller that each query makes, and the launcher from inside a job.
+type Costs struct{ Jobs, Machine, Reservations, Groups, Load, Launch int }
 
 // Look is the cost of all that is asked about a waiting job.
 func (c Costs) Look() int { return c.Jobs + c.Machine + c.Reservations }

@@ -35,6 +35,7 @@ var gridEngineDialect = Dialect{
 	Blame:         blameLaunched,
 	Drain:         func(_, nodes, _ string) string { return "qmod -d " + eachQuoted("*@", nodes) },
 	SubmitLimit:   []string{"jobs are allowed per"},
+	Entitlement:   gridEngineEntitlement,
 	EndsLate:      true,
 	NeedsParallel: true, HasReservations: true, HasController: true,
 	Costs: Costs{Jobs: 1, Machine: 1, Reservations: 2, Load: 1},

@@ -25,6 +25,7 @@ const (
 	sinfoCalls    = 2
 	scontrolCalls = 1
 	sdiagCalls    = 1
+	srunCalls     = 2
 )
 
 var slurmDialect = Dialect{
@@ -49,10 +50,11 @@ var slurmDialect = Dialect{
 		}
 		return "scontrol" + cluster + " update NodeName=" + process.Quote(nodes) + " State=DRAIN Reason=" + process.Quote(reason)
 	},
+	Entitlement:        slurmEntitlement,
 	SubmitLimit:        []string{"MaxSubmit"},
 	CarriesEnvironment: true, HasReservations: true, HasClusters: true, HasController: true, CountsCallers: true,
 	Gauges: []string{"cycle", "backfill_cycle", "backlog", "threads", "agent_queue"},
-	Costs:  Costs{Jobs: squeueCalls, Machine: sinfoCalls, Reservations: scontrolCalls, Groups: scontrolCalls, Load: sdiagCalls},
+	Costs:  Costs{Jobs: squeueCalls, Machine: sinfoCalls, Reservations: scontrolCalls, Groups: scontrolCalls, Load: sdiagCalls, Launch: srunCalls},
 }
 
 type slurm struct{ Host }

@@ -49,6 +49,16 @@ func readPorts(root string) (found ports) {
 	return found
 }
 
+// ActivePorts describes this node's active InfiniBand ports.
+func ActivePorts() (active []string) {
+	for _, port := range readPorts(infiniBand) {
+		if port.isActive() {
+			active = append(active, port.name+" at "+port.rate)
+		}
+	}
+	return active
+}
+
 // recall sets the counts to those of PATH:COUNT lines, as grep prints them.
 func (p ports) recall(saved string) {
 	for _, port := range p {

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -38,6 +39,8 @@ type hop struct {
 	config.SSHHost
 	identity   *reloading[identity]
 	knownHosts *reloading[*knownHosts]
+	// meeting is set only while a first config is being written.
+	meeting *meeting
 }
 
 // LoadAccess reads the files that the login names, and records what is wrong
@@ -80,6 +83,24 @@ func (a *Access) PublicKey() (string, bool) {
 		return "", false
 	}
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(id.public))), true
+}
+
+// Certificate is an ssh certificate that has an end. Warning is set if that is near.
+type Certificate struct {
+	Host, Warning string
+	Until         time.Time
+}
+
+// Certificates lists those that are in files; an ssh-agent's show only in a login.
+func (a *Access) Certificates(now time.Time) (found []Certificate) {
+	for _, hop := range a.hops {
+		if id, _, err := hop.identity.get(); err == nil && id.certificate != nil {
+			if _, until, ends := lifetime(id.certificate); ends {
+				found = append(found, Certificate{Host: hop.Host, Until: until, Warning: expiryWarning(id.certificate, now)})
+			}
+		}
+	}
+	return found
 }
 
 // stamp changes when the credentials do, which is a reason to try a refused login again.
@@ -162,10 +183,14 @@ func (c *sshConnection) extend(ctx context.Context, hop *hop, endpoint address.E
 		hop: hop, peer: peer, trust: known.trustFor(hop.SSHHost, endpoint), signers: signers,
 		onVerified: func() { watch.Begin(phaseAuth) },
 	}
-	if c.client, err = shake.run(ctx, stream); err == nil && shake.accepted != nil && c.warning == "" {
-		c.warning = expiryWarning(shake.accepted, time.Now())
+	if c.client, err = shake.run(ctx, stream); err != nil || shake.accepted == nil {
+		return err
 	}
-	return err
+	if hop.meeting != nil {
+		hop.meeting.accepted = shake.accepted
+	}
+	c.warning = cmp.Or(c.warning, expiryWarning(shake.accepted, time.Now()))
+	return nil
 }
 
 // connectFault also reads a jump host's account of a connection that it could not make.

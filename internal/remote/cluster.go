@@ -36,11 +36,7 @@ type Cluster struct {
 
 // Open connects to nothing yet. A nil access means that this host is part of the cluster.
 func Open(cluster *config.Cluster, access *Access, memory Memory, insistence Insistence) *Cluster {
-	gate := &gate{
-		memory: memory, key: "backoff/" + cluster.Name, insistence: insistence,
-		period: config.DefaultBackoff, stamp: func() string { return "" },
-		proven: map[string]bool{}, struck: map[string]bool{}, trials: map[string]*trial{},
-	}
+	gate := openGate(memory, cluster.Name, insistence)
 	if access != nil {
 		gate.period, gate.stamp = access.login.Backoff, access.stamp
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/units"
 	"hpcanary/results"
@@ -47,6 +48,14 @@ type gate struct {
 	// struck doors have failed in this process.
 	struck map[string]bool
 	trials map[string]*trial
+}
+
+func openGate(memory Memory, name string, insistence Insistence) *gate {
+	return &gate{
+		memory: memory, key: "backoff/" + name, insistence: insistence,
+		period: config.DefaultBackoff, stamp: func() string { return "" },
+		proven: map[string]bool{}, struck: map[string]bool{}, trials: map[string]*trial{},
+	}
 }
 
 // trial is the one attempt that is under way at a door that is not proven.

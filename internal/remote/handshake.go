@@ -47,6 +47,9 @@ func (h *handshake) run(ctx context.Context, conn net.Conn) (*ssh.Client, error)
 		algorithms.MACs = append(algorithms.MACs, legacy.MACs...)
 		algorithms.HostKeys = append(algorithms.HostKeys, legacy.HostKeys...)
 	}
+	if h.hop.meeting != nil { // it is the key that ssh would show, and that sites publish
+		algorithms.HostKeys = slices.Insert(slices.DeleteFunc(algorithms.HostKeys, func(name string) bool { return name == ssh.KeyAlgoED25519 }), 0, ssh.KeyAlgoED25519)
+	}
 	offers := make([]ssh.Signer, len(h.signers))
 	for i, signer := range h.signers {
 		offers[i] = watchedSigner{signer, h}
@@ -68,7 +71,11 @@ func (h *handshake) run(ctx context.Context, conn net.Conn) (*ssh.Client, error)
 }
 
 func (h *handshake) verifyHost(_ string, _ net.Addr, key ssh.PublicKey) error {
-	if err := h.trust.verify(key, h.peer); err != nil {
+	err := h.trust.verify(key, h.peer)
+	if h.hop.meeting != nil {
+		err = h.hop.meeting.see(h.trust.name, key, h.peer, err)
+	}
+	if err != nil {
 		return err
 	}
 	h.mu.Lock()

@@ -32,6 +32,8 @@ type identity struct {
 	// plainToo is set for a certificate that was only found beside the key, and may be for another site.
 	plainToo    bool
 	agentSocket string
+	// choices, if any, are offered in place of all the above.
+	choices []choice
 }
 
 // keyError is an error in the value of one key of the config.
@@ -135,6 +137,9 @@ func sameKey(a, b ssh.PublicKey) bool { return bytes.Equal(a.Marshal(), b.Marsha
 
 // signers returns the keys to offer, which work until ctx ends. Its errors are the prober's own.
 func (id identity) signers(ctx context.Context) (signers []ssh.Signer, err error) {
+	if id.choices != nil {
+		return offerChoices(ctx, id.choices)
+	}
 	if id.signer != nil {
 		signers = []ssh.Signer{id.signer}
 	} else if signers, err = id.agentSigners(ctx); err != nil {
@@ -160,14 +165,19 @@ func (id identity) signers(ctx context.Context) (signers []ssh.Signer, err error
 	return signers, nil
 }
 
-func (id identity) agentSigners(ctx context.Context) ([]ssh.Signer, error) {
-	const mostOffers = 5 // sshd hangs up after six by default
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", id.agentSocket)
+const mostOffers = 5 // sshd hangs up after six by default
+
+func heldByAgent(ctx context.Context, socket string) ([]ssh.Signer, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 	if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	signers, err := sshagent.NewClient(conn).Signers()
+	return sshagent.NewClient(conn).Signers()
+}
+
+func (id identity) agentSigners(ctx context.Context) ([]ssh.Signer, error) {
+	signers, err := heldByAgent(ctx, id.agentSocket)
 	if err != nil {
 		return nil, err
 	}

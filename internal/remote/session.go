@@ -48,7 +48,11 @@ func (c *sshConnection) converse(ctx context.Context, command command) (exit, er
 	context.AfterFunc(ctx, func() { _ = channel.Close() })
 	exited := make(chan exit, 1)
 	go func() { exited <- awaitExit(requests) }()
-	if accepted, err := channel.SendRequest("exec", true, ssh.Marshal(struct{ Command string }{command.text})); err != nil {
+	kind, body := "exec", ssh.Marshal(struct{ Command string }{command.text})
+	if command.text == "" {
+		kind, body = "shell", nil
+	}
+	if accepted, err := channel.SendRequest(kind, true, body); err != nil {
 		return exit{}, err
 	} else if !accepted {
 		return exit{}, errors.Join(errors.New("it refused to run a command"), errNotStarted)

@@ -23,6 +23,7 @@ type shell interface {
 var errNotStarted = errors.New("the command was not started")
 
 type command struct {
+	// text is empty for the account's own shell.
 	text  string
 	stdin io.Reader
 	// holdStdin leaves standard input open, so that its end tells the command that we have gone.

@@ -1,0 +1,173 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"hpcanary/config"
+	"hpcanary/internal/output"
+	"hpcanary/internal/plaintext"
+	"hpcanary/internal/process"
+	"hpcanary/internal/remote"
+	"hpcanary/internal/sshconfig"
+	"hpcanary/internal/starter"
+	"hpcanary/internal/units"
+	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
+)
+
+var parseFingerprint = yamlfile.Matching(regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`), "a fingerprint as ssh-keygen -l prints it: SHA256: and 43 characters")
+
+func initCommand(file *configFile) *cobra.Command {
+	var options starter.Options
+	var format format
+	command := &cobra.Command{
+		Use:   "init [USER@]HOST",
+		Short: "Look at a cluster, and write a first config for it",
+		Long: `Log in as your own ssh would, find the login addresses, batch system, queues, account,
+shared file systems and fabric, try each check once, and write ./hpcanary.yaml.
+It copies the agent into the account's ~/.hpcanary, and runs a few jobs of seconds.
+
+It overwrites nothing. An unknown host key is shown and must be confirmed; without
+a terminal, name its fingerprint with --host-key.
+The exit status is 0 if all that it wrote passes, 1 if it wrote a config of which
+something does not yet, and 3 if it wrote none.`,
+		Example: `  hpcanary init canary@login.example.org
+  hpcanary init hawk --queue short --account ops --config hawk.yaml
+  hpcanary init canary@login.example.org --host-key SHA256:FINGERPRINT --no-jobs`,
+		RunE: func(_ *cobra.Command, args []string) (err error) {
+			if len(args) != 1 {
+				return errors.New("init takes the cluster's login, as in hpcanary init canary@login.example.org")
+			}
+			if options.To, err = sshconfig.ParseDestination(args[0]); err != nil {
+				return err
+			}
+			return writeFirstConfig(file.path, options, format)
+		},
+	}
+	flags := command.Flags()
+	flags.StringSliceVar(&options.HostKeys, "host-key", nil, "trust an unknown host key with this `FINGERPRINT`; may be repeated")
+	parsedFlag(command, &options.Key, "key", "FILE", "", parseExistingFile, "log in with this private key only")
+	parsedFlag(command, &options.SSHConfig, "ssh-config", "FILE", "", parseExistingFile, "read this in place of ssh's usual config")
+	flags.BoolVar(&options.SystemSSH, "system-ssh", false, "log in through the ssh program, as Kerberos needs")
+	parsedFlag(command, &options.Cluster, "name", "NAME", "", yamlfile.Name, "the cluster's name (default: from the host's)")
+	parsedFlag(command, &options.Queue, "queue", "NAME", "", config.ParseBatchName, "run jobs in this queue")
+	parsedFlag(command, &options.Account, "account", "NAME", "", config.ParseBatchName, "charge jobs to this account")
+	flags.StringVar(&options.Workdir, "workdir", "", "a `FOLDER` that login and compute nodes share (default ~/.hpcanary)")
+	flags.StringVar(&options.SetupLine, "setup", "", "a shell `LINE` that puts the batch commands on PATH")
+	parsedFlag(command, &options.StateDir, "state-dir", "FOLDER", "", filepath.Abs, "where results will be kept (default ~/.local/state/hpcanary)")
+	parsedFlag(command, &options.Wait, "wait", "TIME", "1m", units.ParseDuration, "how long to wait for each job")
+	flags.BoolVar(&options.NoJobs, "no-jobs", false, "submit nothing, and write the checks that need a job untried")
+	flags.BoolVar(&options.RetryLogin, "retry-login", false, "log in even during a back-off")
+	formatFlag(command, &format)
+	return command
+}
+
+func parseExistingFile(text string) (string, error) {
+	if _, err := os.Stat(text); err != nil {
+		return "", err
+	}
+	return filepath.Abs(text)
+}
+
+// writeFirstConfig takes the value of --config, which is empty for the usual file.
+func writeFirstConfig(named string, options starter.Options, format format) (err error) {
+	for _, fingerprint := range options.HostKeys {
+		if _, err := parseFingerprint(fingerprint); err != nil {
+			return fmt.Errorf("--host-key: %w", err)
+		}
+	}
+	if options.Path, err = filepath.Abs(cmp.Or(named, "hpcanary.yaml")); err != nil {
+		return err
+	}
+	ctx, cancel := interruptible(os.Stderr)
+	defer cancel()
+	options.Log, options.Progress = quietLog(os.Stderr), func(doing string) { fmt.Fprintln(os.Stderr, doing) }
+	options.Confirm = func(stranger remote.Stranger) error { return confirmHostKey(ctx, stranger) }
+	outcome, err := starter.Write(ctx, options)
+	if err != nil {
+		return errors.New(plaintext.Line(err.Error(), 1500)) // it may hold the cluster's words
+	}
+	if format == formatJSON {
+		err = output.WriteJSON(os.Stdout, outcome)
+	} else {
+		printFirstConfig(outcome, named)
+	}
+	if err != nil || outcome.Status == results.Pass {
+		return err
+	}
+	return exitStatus(results.Warn)
+}
+
+func confirmHostKey(ctx context.Context, stranger remote.Stranger) error {
+	shown := fmt.Sprintf("%s is not in known_hosts. At %s it shows the %s key %s", stranger.Name, strings.TrimPrefix(stranger.Peer, "the jump host "), stranger.Type, stranger.Fingerprint)
+	if !output.IsTerminal(os.Stdin) {
+		return fmt.Errorf("%s; check that with the site, and then add --host-key %s", shown, stranger.Fingerprint)
+	}
+	fmt.Fprintf(os.Stderr, "%s\nCheck it against the one that the site publishes. Type yes, or paste the site's fingerprint: ", shown)
+	typed := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // the end of input is no yes
+		typed <- strings.TrimSpace(line)
+	}()
+	select {
+	case answer := <-typed:
+		if strings.EqualFold(answer, "yes") || answer == stranger.Fingerprint {
+			return nil
+		}
+	case <-ctx.Done():
+	}
+	return errors.New("the host key was not confirmed, so nothing was written")
+}
+
+func printFirstConfig(outcome starter.Outcome, named string) {
+	screen, facts := output.NewScreen(os.Stdout), outcome.Facts
+	var queues, mounts []string
+	for _, queue := range facts.Queues {
+		queues = append(queues, fmt.Sprintf("%s (%s)", queue.Name, plaintext.Plural(queue.Nodes, "node")))
+	}
+	for _, mount := range facts.Mounts {
+		mounts = append(mounts, fmt.Sprintf("%s (%s)", mount.Point, mount.FSType))
+	}
+	list := func(label, none string, items ...string) { screen.Fact(label, cmp.Or(strings.Join(items, ", "), none)) }
+	fmt.Println()
+	list("Logins", "", facts.Addresses...)
+	list("Platform", "", facts.Platform)
+	if list("Batch", "none found", facts.Batch); facts.Batch != "" {
+		list("Queues", "none found", queues...)
+		list("Account", "none named, so the site's default", facts.Account)
+	}
+	list("Shared", "no file system found", mounts...)
+	list("Fabric", "no InfiniBand on the login node", facts.Ports...)
+	fmt.Println()
+	for _, tried := range outcome.Checks {
+		if screen.Step(tried.Status, tried.Check, tried.Message); tried.LeftOut {
+			screen.Aside("It is left in the config as a comment.")
+		}
+	}
+	fmt.Println()
+	for _, note := range outcome.Notes {
+		screen.Fact("Note", note)
+	}
+	flag := ""
+	if named != "" {
+		flag = " --config " + process.Quote(named)
+	}
+	for _, path := range outcome.Files {
+		screen.Fact("Wrote", path)
+	}
+	if outcome.Status == results.Pass {
+		screen.Fact("Next", "hpcanary validate"+flag+" shows what it will cost, and hpcanary run"+flag+" starts it.")
+	} else {
+		screen.Fact("Next", "hpcanary doctor"+flag+" gives the fix for what does not pass.")
+	}
+}

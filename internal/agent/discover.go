@@ -1,0 +1,98 @@
+package agent
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+
+	"hpcanary/internal/batch"
+	"hpcanary/internal/fault"
+	"hpcanary/internal/payload"
+	"hpcanary/results"
+)
+
+// Discovery is what a login node shows of its cluster. Finding it changes nothing there.
+type Discovery struct {
+	Platform string `json:"platform"`
+	// Batch is empty if no batch system was found. Setup is the line that finds its commands, if one is needed.
+	Batch string `json:"batch,omitempty"`
+	Setup string `json:"setup,omitempty"`
+	// SetupFailure says why the request's own setup line did not run.
+	SetupFailure string `json:"setup_failure,omitempty"`
+	batch.Entitlement
+	Mounts []payload.SharedMount `json:"mounts,omitempty"`
+	// Ports are the node's active InfiniBand ports, with their rates.
+	Ports  []string `json:"ports,omitempty"`
+	HasMPI bool     `json:"has_mpi,omitempty"`
+}
+
+func (s *server) discover(ctx context.Context) *Discovery {
+	found := &Discovery{Platform: runtime.GOOS + "/" + runtime.GOARCH, Setup: s.Site.Setup, Ports: payload.ActivePorts()}
+	// "true" has a login shell run, which is where sites set PATH and name their folders.
+	env, err := environmentWith(ctx, "", cmp.Or(s.Site.Setup, "true"))
+	if err != nil && s.Site.Setup != "" {
+		found.SetupFailure = err.Error()
+	}
+	if err != nil {
+		env = os.Environ()
+	}
+	if !s.findBatch(ctx, env, found) && s.Site.Setup == "" && !s.findInOwnShell(ctx, found) && s.policy == nil {
+		s.findSetup(ctx, env, found)
+	}
+	_, found.HasMPI = env.find("mpicc")
+	home, _ := os.UserHomeDir() // without one, only the other folders are tried
+	found.Mounts = payload.SharedMounts(ctx, accountName(), home, env.value("SCRATCH"), env.value("WORK"), env.value("WORKDIR"), env.value("DATA"))
+	return found
+}
+
+// findBatch takes the first system whose clients are there and are not a sibling's of the same name.
+func (s *server) findBatch(ctx context.Context, env environment, found *Discovery) bool {
+	for _, name := range batch.Names() {
+		dialect, _ := batch.Find(name)
+		if _, isThere := env.find(dialect.Client); dialect.SingleHost || !isThere {
+			continue
+		}
+		host := s.batchHost(env.without(dialect.Disturbs))
+		trouble := fault.From(dialect.Open(host).Ready(ctx))
+		if trouble != nil && trouble.Reason == results.ReasonAgent {
+			continue
+		}
+		if found.Batch = name; dialect.Entitlement != nil {
+			found.Entitlement = dialect.Entitlement(ctx, host)
+		}
+		return true
+	}
+	return false
+}
+
+// findInOwnShell is for an account whose PATH is set only for csh, or only outside a login shell.
+func (s *server) findInOwnShell(ctx context.Context, found *Discovery) bool {
+	if s.findBatch(ctx, os.Environ(), found) {
+		return true
+	}
+	env, err := loginEnvironment(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "")
+	return err == nil && s.findBatch(ctx, env, found)
+}
+
+// findSetup tries the places where vendors put the clients, and then the site's modules.
+func (s *server) findSetup(ctx context.Context, login environment, found *Discovery) {
+	var lines []string
+	for _, folder := range []string{"/opt/slurm/bin", "/usr/local/slurm/bin", "/cm/shared/apps/slurm/current/bin", "/opt/pbs/bin", "/opt/torque/bin"} {
+		if slices.ContainsFunc([]string{"sbatch", "qsub"}, func(client string) bool { _, err := exec.LookPath(filepath.Join(folder, client)); return err == nil }) {
+			lines = append(lines, "export PATH="+folder+":$PATH")
+		}
+	}
+	if login.value("MODULEPATH") != "" {
+		lines = append(lines, "module load slurm", "module load pbs", "module load torque", "module load sge")
+	}
+	for _, line := range lines {
+		if env, err := environmentWith(ctx, "", line); err == nil && s.findBatch(ctx, env, found) {
+			found.Setup = line
+			return
+		}
+	}
+}
