@@ -92,6 +92,9 @@ func readCluster(name string, section *yamlfile.Section) *Cluster {
 var remotePath = regexp.MustCompile(`^~?/[\pL\d _./+@=:,-]+$`)
 
 func parseRemotePath(text string) (string, error) {
+	if strings.Contains(text, "$") {
+		return "", fmt.Errorf("%q has a variable, which could be this host's or the cluster's; write it out, and start it with / or ~/", text)
+	}
 	if !remotePath.MatchString(text) || slices.Contains(strings.Split(text, "/"), "..") || !strings.Contains(strings.TrimRight(path.Clean(text), "/"), "/") {
 		return "", fmt.Errorf("%q is not a usable path on the cluster; start it with / or ~/, leave out .., and keep to letters, digits, spaces and _.+@=:,-", text)
 	}

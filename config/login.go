@@ -101,7 +101,7 @@ func (l *Login) readSystemSSH(section *yamlfile.Section) {
 func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 	section.Require("host", "login.example.org")
 	host := SSHHost{Section: section}
-	host.Endpoint = yamlfile.Value(section, "host", func(text string) (endpoint address.Endpoint, err error) {
+	host.Endpoint = yamlfile.Value(section, "host", yamlfile.WithVariables(func(text string) (endpoint address.Endpoint, err error) {
 		if at := strings.LastIndex(text, "@"); at >= 0 {
 			if defaults.User, err = address.ParseUser(text[:at]); err != nil {
 				return endpoint, err
@@ -109,12 +109,12 @@ func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 			text, defaults.UserIsDefault = text[at+1:], false
 		}
 		return address.Parse(text, address.SSHPort)
-	}, address.Endpoint{Port: address.SSHPort})
+	}), address.Endpoint{Port: address.SSHPort})
 	if section.Has("key") {
 		defaults.PassphraseFile, defaults.Certificate = "", ""
 	}
-	host.Port = yamlfile.Value(section, "port", yamlfile.Int(1, 65535), host.Port)
-	host.User = yamlfile.Value(section, "user", address.ParseUser, defaults.User)
+	host.Port = yamlfile.Value(section, "port", yamlfile.WithVariables(yamlfile.Int(1, 65535)), host.Port)
+	host.User = yamlfile.Value(section, "user", yamlfile.WithVariables(address.ParseUser), defaults.User)
 	host.UserIsDefault = defaults.UserIsDefault && !section.Has("user")
 	host.Key = yamlfile.Value(section, "key", section.LocalPath, defaults.Key)
 	host.PassphraseFile = yamlfile.Value(section, "passphrase_file", section.LocalPath, defaults.PassphraseFile)

@@ -69,7 +69,7 @@ func parseInterval(text string) (time.Duration, error) {
 var sundayAlone, upToSunday = regexp.MustCompile(`(^|,)7(,|$)`), regexp.MustCompile(`-7(,|$)`)
 
 func parseCron(text string, zone *time.Location) (Schedule, error) {
-	fields := strings.Fields(text)
+	fields := strings.Fields(strings.ToLower(text))
 	switch {
 	case strings.Contains(text, "TZ="):
 		return Schedule{}, fmt.Errorf("%q names a time zone; set timezone at the top of the file instead", text)

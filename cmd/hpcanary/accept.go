@@ -37,7 +37,8 @@ func acceptRunCommand(file *configFile) *cobra.Command {
 		Long: `Run the trial that the terms describe. Run it again to go on after a stop, a crash or a
 reboot. SIGTERM leaves its jobs running for that, and Ctrl-C cancels them.
 The exit status is 0 for pass, 2 for fail and 3 for not enough evidence.`,
-		Args: cobra.NoArgs,
+		Example: "  hpcanary accept run --terms burn-in.yaml --dry-run\n  hpcanary accept run --terms burn-in.yaml",
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			plan, err := file.plan()
 			if err != nil {
@@ -163,6 +164,7 @@ func acceptStatusCommand(file *configFile) *cobra.Command {
 	var format format
 	command := &cobra.Command{
 		Use: "status [NAME]", Short: "Show a trial's progress, its allowances, and whether it can still pass", Args: cobra.MaximumNArgs(1),
+		Example: "  hpcanary accept status\n  hpcanary accept status hawk-acceptance --format json",
 		RunE: func(_ *cobra.Command, args []string) error {
 			return withTrial(file, args, func(state *store.Store, record store.Trial) error {
 				verdict, err := trial.Judge(state, record, time.Now())

@@ -16,9 +16,10 @@ import (
 func agentCommand() *cobra.Command {
 	var policy string
 	command := &cobra.Command{
-		Use:   "agent",
-		Short: "Answer one request on the cluster (the prober starts this)",
-		Args:  cobra.NoArgs,
+		Use:     "agent",
+		Short:   "Answer one request on the cluster (the prober starts this)",
+		Example: "  hpcanary agent --policy /etc/hpcanary/policy.yaml",
+		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if command.Flags().Changed("policy") && policy == "" {
 				return errors.New("--policy needs a file")

@@ -19,8 +19,9 @@ func cleanupCommand(file *configFile) *cobra.Command {
 	var format format
 	var dryRun bool
 	command := &cobra.Command{
-		Use:   "cleanup",
-		Short: "Cancel our jobs and remove their files",
+		Use:     "cleanup",
+		Short:   "Cancel our jobs and remove their files",
+		Example: "  hpcanary cleanup --dry-run\n  hpcanary cleanup",
 		Long: `Cancel the jobs that the journal says are ours, and remove their folders.
 Jobs that a running daemon or probe is following are left to it.
 The exit status is 3 if anything could not be removed.`,

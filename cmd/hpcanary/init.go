@@ -151,7 +151,7 @@ func printFirstConfig(outcome starter.Outcome, named string) {
 	fmt.Println()
 	for _, tried := range outcome.Checks {
 		if screen.Step(tried.Status, tried.Check, tried.Message); tried.LeftOut {
-			screen.Aside("It is left in the config as a comment.")
+			screen.Aside("It was a guess, and is only a comment in the config. If it should pass, this is a fault to look into.")
 		}
 	}
 	fmt.Println()

@@ -145,9 +145,10 @@ func checksOfCluster(plan *probes.Plan, name string) (checks []string, err error
 func maintenanceEndCommand(file *configFile) *cobra.Command {
 	var format format
 	command := &cobra.Command{
-		Use:   "end [ID]",
-		Short: "End a window now, or call off one that has not begun",
-		Args:  cobra.MaximumNArgs(1),
+		Use:     "end [ID]",
+		Short:   "End a window now, or call off one that has not begun",
+		Example: "  hpcanary maintenance end\n  hpcanary maintenance end 3",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, ids []string) error {
 			return writing(file, func(_ *probes.Plan, source report.Source) error {
 				overlay, err := source.Store.Overlay()
@@ -191,9 +192,10 @@ func maintenanceListCommand(file *configFile) *cobra.Command {
 	var when periodFlags
 	var from sourceFlags
 	command := &cobra.Command{
-		Use:   "list",
-		Short: "List the windows, with their notice and overruns",
-		Args:  cobra.NoArgs,
+		Use:     "list",
+		Short:   "List the windows, with their notice and overruns",
+		Example: "  hpcanary maintenance list\n  hpcanary maintenance list --from 30d --format json",
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			plan, err := file.read()
 			if err != nil {

@@ -61,8 +61,9 @@ maintenance windows and the notes. Days that have been pruned come as summaries.
 func importCommand(file *configFile) *cobra.Command {
 	var format format
 	command := &cobra.Command{
-		Use:   "import FILE",
-		Short: "Add the results of an export, or of another tool",
+		Use:     "import FILE",
+		Short:   "Add the results of an export, or of another tool",
+		Example: "  hpcanary import march.jsonl\n  hpcanary import - < march.jsonl",
 		Long: `Add the records of a JSON Lines file, or of standard input for -. What is there
 already is passed over, and a file with a bad line adds nothing. A result needs only
 check, status, start and valid_until.`,

@@ -135,5 +135,10 @@ func (v validation) printCost(screen output.Screen, cluster validatedCluster) {
 	if total.JobsPerMonth > 0 {
 		fmt.Println("Node-hours are the most: whole nodes, for all of each job's walltime.")
 	}
-	fmt.Printf("In an outage or a full queue: up to %s logins an hour and %s calls a minute.\n", count(total.MostLoginsPerHour), count(total.MostCallsPerMinute))
+	if total.MostLoginsPerHour > total.LoginsPerHour {
+		fmt.Printf("While checks fail they look more often: up to %s logins an hour.\n", count(total.MostLoginsPerHour))
+	}
+	if total.MostCallsPerMinute > total.CallsPerMinute {
+		fmt.Printf("While jobs wait, calls_per_minute holds it to %s calls a minute.\n", count(total.MostCallsPerMinute))
+	}
 }

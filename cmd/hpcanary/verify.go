@@ -30,8 +30,9 @@ func acceptVerifyCommand() *cobra.Command {
 	var digest string
 	var limit int64
 	command := &cobra.Command{
-		Use:   "verify FILE",
-		Short: "Compute a bundle's verdict again, offline and without a config",
+		Use:     "verify FILE",
+		Short:   "Compute a bundle's verdict again, offline and without a config",
+		Example: "  hpcanary accept verify hawk.tar.gz\n  hpcanary accept verify hawk.tar.gz --format html > report.html",
 		Long: `Check a bundle's digests, and compute its verdict again from its raw results.
 The exit status is 0 if it is intact and gives the same figures, whatever the trial's
 verdict, and 2 if it is refused. Only --digest shows that it was not made afresh.`,

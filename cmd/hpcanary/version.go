@@ -24,9 +24,10 @@ type build struct {
 func versionCommand() *cobra.Command {
 	var format format
 	command := &cobra.Command{
-		Use:   "version",
-		Short: "Print the version",
-		Args:  cobra.NoArgs,
+		Use:     "version",
+		Short:   "Print the version",
+		Example: "  hpcanary version\n  hpcanary version --format json",
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			this := build{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, agent.Protocol, store.SchemaVersion()}
 			if format == formatJSON {

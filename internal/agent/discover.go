@@ -40,7 +40,9 @@ func (s *server) discover(ctx context.Context) *Discovery {
 	if err != nil {
 		env = os.Environ()
 	}
-	if !s.findBatch(ctx, env, found) && s.Site.Setup == "" && !s.findInOwnShell(ctx, found) && s.policy == nil {
+	if s.Site.Setup != "" {
+		s.findBatch(ctx, env, found)
+	} else if !s.findBatch(ctx, os.Environ(), found) && !s.findBatch(ctx, env, found) && !s.findInOwnShell(ctx, found) && s.policy == nil {
 		s.findSetup(ctx, env, found)
 	}
 	_, found.HasMPI = env.find("mpicc")
@@ -69,11 +71,8 @@ func (s *server) findBatch(ctx context.Context, env environment, found *Discover
 	return false
 }
 
-// findInOwnShell is for an account whose PATH is set only for csh, or only outside a login shell.
+// findInOwnShell is for an account whose PATH is set only for csh.
 func (s *server) findInOwnShell(ctx context.Context, found *Discovery) bool {
-	if s.findBatch(ctx, os.Environ(), found) {
-		return true
-	}
 	env, err := loginEnvironment(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "")
 	return err == nil && s.findBatch(ctx, env, found)
 }

@@ -33,6 +33,9 @@ var (
 // Parse reads a quantity of the given dimension and returns it in base units.
 func Parse(text string, dimension Dimension) (float64, error) {
 	rest := strings.TrimSpace(text)
+	if dimension == Seconds && strings.Contains(rest, ":") {
+		return parseClock(rest)
+	}
 	total := 0.0
 	for first := true; first || rest != ""; first = false {
 		match := term.FindStringSubmatch(rest)
@@ -61,6 +64,23 @@ func Parse(text string, dimension Dimension) (float64, error) {
 	}
 	// 100 * 1e-6 must equal 0.0001, or a value exactly at its limit would break it.
 	return Significant(total, 15), nil
+}
+
+var clockForm = regexp.MustCompile(`^(?:(\d{1,4})-)?(\d{1,5}):([0-5]\d):([0-5]\d)$`)
+
+// parseClock reads a walltime as batch systems write it.
+func parseClock(text string) (seconds float64, err error) {
+	match := clockForm.FindStringSubmatch(text)
+	if match == nil && strings.Count(text, ":") == 1 {
+		return 0, fmt.Errorf("%q could be hours and minutes, or minutes and seconds; write it as in 1h30m or 01:30:00", text)
+	} else if match == nil {
+		return 0, fmt.Errorf("%q is not %s", text, Seconds.example())
+	}
+	for i, scale := range []float64{day, 3600, 60, 1} {
+		count, _ := strconv.Atoi(match[i+1]) // days may be absent
+		seconds += scale * float64(count)
+	}
+	return seconds, nil
 }
 
 // DimensionOf tells what a quantity measures from its unit. Anything else is a count.
@@ -177,13 +197,17 @@ func bytesIn(unit string) (float64, error) {
 }
 
 func bytesPerSecondIn(unit string) (float64, error) {
+	if size, per, found := strings.Cut(unit, "/"); found {
+		if seconds, err := secondsIn(per); err != nil || seconds != 1 {
+			return 0, errWrongUnit
+		}
+		return bytesIn(size)
+	}
 	if prefix, found := strings.CutSuffix(unit, "bps"); found {
 		return bytesIn(prefix + "bit")
 	}
-	for _, suffix := range []string{"/s", "/S", "/sec", "ps"} {
-		if size, found := strings.CutSuffix(unit, suffix); found {
-			return bytesIn(size)
-		}
+	if size, found := strings.CutSuffix(unit, "ps"); found {
+		return bytesIn(size)
 	}
 	return 0, errWrongUnit
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+	_ "time/tzdata"
 )
 
 func TestParse(t *testing.T) {
@@ -19,6 +20,9 @@ func TestParse(t *testing.T) {
 	reads("1h30m", Seconds, 5400)
 	reads("-1m30s", Seconds, -90)
 	reads("1D", Seconds, 86400)
+	reads("00:05:00", Seconds, 300)
+	reads("1-12:00:00", Seconds, 129600)
+	reads("10 GBIT/SEC", BytesPerSecond, 1.25e9)
 	reads("5GB/s", BytesPerSecond, 5e9)
 	reads("10 Gbit/s", BytesPerSecond, 1.25e9)
 	reads("10Gbps", BytesPerSecond, 1.25e9)
@@ -36,6 +40,8 @@ func TestParse(t *testing.T) {
 	}
 	refuses("30", Seconds, "no unit")
 	refuses("1m30", Seconds, "no unit")
+	refuses("10:00", Seconds, "hours and minutes")
+	refuses("5GB/h", BytesPerSecond, "wrong unit")
 	refuses("95", Ratio, "no unit")
 	refuses("5GB", BytesPerSecond, "wrong unit")
 	refuses("5s", Bytes, "wrong unit")
@@ -71,13 +77,33 @@ func TestParseMoment(t *testing.T) {
 	for text, want := range map[string]string{
 		"2d": "2027-03-07T11:00:00Z", "2027-03-01": "2027-02-28T23:00:00Z",
 		"2027-03-01 14:30": "2027-03-01T13:30:00Z", "2027-03-01T14:30:00Z": "2027-03-01T14:30:00Z",
+		"NOW": "2027-03-09T11:00:00Z", "2 days ago": "2027-03-07T11:00:00Z", "-2d": "2027-03-07T11:00:00Z",
+		"+2h": "2027-03-09T13:00:00Z", "in 2h": "2027-03-09T13:00:00Z", "@1804590000": "2027-03-09T11:00:00Z",
+		"today": "2027-03-08T23:00:00Z", "Tomorrow 8:00": "2027-03-10T07:00:00Z", "yesterday": "2027-03-07T23:00:00Z",
+		"2027/3/1": "2027-02-28T23:00:00Z", "20270301": "2027-02-28T23:00:00Z", "1 Mar 2027": "2027-02-28T23:00:00Z", "01-Oct-2027": "2027-09-30T23:00:00Z",
+		"March 1, 2027, 14:30": "2027-03-01T13:30:00Z", " 2027-03-01  14:30:15 UTC ": "2027-03-01T14:30:15Z", "2027-03-01t14:30:00.5z": "2027-03-01T14:30:00Z",
+		"2027-03-01 14:30 -0500": "2027-03-01T19:30:00Z", "2027-03-01T14:30+05:30": "2027-03-01T09:00:00Z",
 	} {
 		if got, err := ParseMoment(text, now); err != nil || got.UTC().Format(time.RFC3339) != want {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}
 	}
-	if _, err := ParseMoment("03/04/2027", now); err == nil {
-		t.Error("an ambiguous date was accepted")
+	london, _ := LoadZone("Europe/London")
+	for text, cause := range map[string]string{
+		"03/04/2027": "the day or the month", "3.4.27 14:00": "the day or the month", "14:00:00": "not a time", "7": "not a time", "": "not a time", "2027-02-30": "not a time",
+		"2027-03-01 25:00": "not a time", "2027-03-01 14:00 EST": "not a time", "2027-03-28 01:30": "skip or repeat", "2027-10-31 01:30": "skip or repeat",
+	} {
+		if got, err := ParseMoment(text, now.In(london)); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%q: got %v, %v", text, got, err)
+		}
+	}
+}
+
+func TestLoadZone(t *testing.T) {
+	for name, want := range map[string]string{"utc": "UTC", "america/new_york": "America/New_York", "EUROPE/LONDON": "Europe/London", "local": "", "Local": "", "Europe/Lundon": ""} {
+		if zone, err := LoadZone(name); (err != nil) != (want == "") || (err == nil && !strings.EqualFold(zone.String(), want)) {
+			t.Errorf("%s: got %v, %v", name, zone, err)
+		}
 	}
 }
 

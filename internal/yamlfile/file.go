@@ -5,7 +5,6 @@ package yamlfile
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +13,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
@@ -22,7 +20,13 @@ import (
 	"hpcanary/internal/plaintext"
 )
 
-const maxFileBytes = 8 << 20
+// The limits of a file, far above real use. Values count after aliases and host lists have been expanded.
+const (
+	maxFileBytes = 8 << 20
+	maxDepth     = 32
+	maxValues    = 2_000_000
+	maxProblems  = 200
+)
 
 // Problem is one thing wrong in a file.
 type Problem struct {
@@ -46,12 +50,14 @@ func (p Problems) Error() string {
 
 // File is a parsed file and what has been found wrong with it so far.
 type File struct {
-	// Text is its content, which parses to the same.
+	// Text is its content in UTF-8 with plain line ends, which parses to the same.
 	Text string
 	Root *Section
 
 	path             string
 	errors, warnings Problems
+	// expanded counts what single values, such as host lists, have stood for.
+	expanded int
 }
 
 // ReadFile reads no more than Parse needs to refuse a file that is too long.
@@ -75,20 +81,21 @@ func Open(path string) (*File, error) {
 
 // Parse is Open for content that has been read.
 func Parse(path string, data []byte) (*File, error) {
+	if len(data) > maxFileBytes {
+		return nil, Problems{{File: path, Line: 1, Message: "the file is larger than 8 MiB; is it the right one?"}}
+	}
+	data = plain(data)
 	root, problem := parse(data)
 	if problem != nil {
 		problem.File = path
 		return nil, Problems{*problem}
 	}
-	file := &File{path: path, Text: asUTF8(data)}
+	file := &File{path: path, Text: string(data)}
 	file.Root = file.section("", root.Line, root)
 	return file, nil
 }
 
 func parse(data []byte) (*yaml.Node, *Problem) {
-	if len(data) > maxFileBytes {
-		return nil, &Problem{Line: 1, Message: "the file is larger than 8 MiB; is it the right one?"}
-	}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	root := &yaml.Node{Kind: yaml.MappingNode, Line: 1}
 	for found := false; ; {
@@ -108,11 +115,13 @@ func parse(data []byte) (*yaml.Node, *Problem) {
 }
 
 var (
-	errorLine     = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
-	tabIndent     = regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`)
-	unquotedCron  = regexp.MustCompile(`\bcron: +\*[/ ]`)
-	unknownAnchor = regexp.MustCompile(`unknown anchor '(.+)'`)
-	unquotedRange = regexp.MustCompile(`[{\[][^"'#]*\w\[\d`)
+	errorLine        = regexp.MustCompile(`^yaml: (?:line (\d+): )?`)
+	tabIndent        = regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`)
+	unquotedCron     = regexp.MustCompile(`\bcron: +\*[/ ]`)
+	unknownAnchor    = regexp.MustCompile(`unknown anchor '(.+)'`)
+	codeFence        = regexp.MustCompile("(?m)^```")
+	unquotedVariable = regexp.MustCompile(`[{\[][^"'#]*\$\{`)
+	unquotedRange    = regexp.MustCompile(`[{\[][^"'#]*\w\[\d`)
 )
 
 func syntaxProblem(err error, data []byte) *Problem {
@@ -126,6 +135,12 @@ func syntaxProblem(err error, data []byte) *Problem {
 	if at := tabIndent.FindIndex(data); at != nil {
 		return on(at[0], "this line is indented with a tab; YAML needs spaces")
 	}
+	if at := codeFence.FindIndex(data); at != nil {
+		return on(at[0], "this line is a Markdown fence, not YAML; remove the lines that start with ```")
+	}
+	if strings.Contains(err.Error(), "exceeded max depth") {
+		return &Problem{Line: problem.Line, Message: fmt.Sprintf("the file nests deeper than %d levels; look for brackets that are not closed", maxDepth)}
+	}
 	if at := unquotedCron.FindIndex(data); at != nil {
 		return on(at[0], `a cron expression that starts with * needs quotes, as in "*/5 * * * *"`)
 	}
@@ -138,6 +153,9 @@ func syntaxProblem(err error, data []byte) *Problem {
 	// The parser names either the line of the trouble or the one before it.
 	lines := bytes.Split(data, []byte("\n"))
 	for number := problem.Line; number <= min(problem.Line+1, len(lines)); number++ {
+		if unquotedVariable.Match(lines[number-1]) {
+			return &Problem{Line: number, Message: `inside { } or [ ], a value with a variable needs quotes, as in "${HOME}/key"`}
+		}
 		if unquotedRange.Match(lines[number-1]) {
 			return &Problem{Line: number, Message: `inside { } or [ ], a host list needs quotes, as in "n[1-4]"`}
 		}
@@ -148,7 +166,6 @@ func syntaxProblem(err error, data []byte) *Problem {
 
 // checkExpansion refuses aliases that contain themselves or multiply without end.
 func checkExpansion(root *yaml.Node) *Problem {
-	const maxDepth, maxValues = 32, 2_000_000
 	values := 0
 	var within func(node *yaml.Node, depth int) bool
 	within = func(node *yaml.Node, depth int) bool {
@@ -186,8 +203,16 @@ func (f *File) problem(line int, where, message string) Problem {
 }
 
 func (f *File) reject(line int, where, message string) {
-	f.errors = append(f.errors, f.problem(line, where, message))
+	if f.isHopeless() {
+		return
+	}
+	if f.errors = append(f.errors, f.problem(line, where, message)); len(f.errors) == maxProblems {
+		f.errors = append(f.errors, f.problem(line, "", fmt.Sprintf("no more than %d problems are listed; mend these first", maxProblems)))
+	}
 }
+
+// isHopeless means that reading on would take long, and tell nothing new.
+func (f *File) isHopeless() bool { return len(f.errors) > maxProblems || f.expanded > maxValues }
 
 func resolve(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
@@ -197,17 +222,3 @@ func resolve(node *yaml.Node) *yaml.Node {
 }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
-
-func asUTF8(data []byte) string {
-	var order binary.ByteOrder = binary.LittleEndian
-	if bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
-		order = binary.BigEndian
-	} else if !bytes.HasPrefix(data, []byte{0xff, 0xfe}) {
-		return strings.ToValidUTF8(string(data), "\ufffd")
-	}
-	var codes []uint16
-	for rest := data[2:]; len(rest) >= 2; rest = rest[2:] {
-		codes = append(codes, order.Uint16(rest))
-	}
-	return string(utf16.Decode(codes))
-}

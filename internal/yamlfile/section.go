@@ -10,6 +10,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
+
+	"hpcanary/internal/plaintext"
 )
 
 // Section is a YAML mapping. It remembers which keys were asked for, so that
@@ -44,7 +46,7 @@ func (f *File) section(where string, line int, node *yaml.Node) *Section {
 // gather adds a mapping's own keys, and then those merged in with <<, which they override.
 func (s *Section) gather(mapping *yaml.Node, merged bool) {
 	var merges []*yaml.Node
-	for pair := range slices.Chunk(mapping.Content, 2) {
+	for pair := range slices.Chunk(withDecimalCommas(mapping), 2) {
 		key, value := resolve(pair[0]), resolve(pair[1])
 		first, repeated := s.index[key.Value]
 		switch {
@@ -158,17 +160,25 @@ func (s *Section) Require(key, example string) {
 func (s *Section) Finish() {
 	known := slices.Compact(slices.Sorted(slices.Values(s.asked)))
 	for _, entry := range s.entries {
-		if _, found := slices.BinarySearch(known, entry.key); !found && !strings.HasPrefix(entry.key, "x-") {
-			s.Reject(entry.key, "unknown key; "+Suggest(entry.key, known))
+		if _, found := slices.BinarySearch(known, entry.key); !found && !strings.HasPrefix(entry.key, "x-") && !s.file.isHopeless() {
+			s.Reject(entry.key, "unknown key; "+suggestKey(entry, known))
 		}
 	}
 }
 
+func suggestKey(unknown entry, known []string) string {
+	if key, value, glued := strings.Cut(unknown.key, ":"); glued && isNull(unknown.value) {
+		return fmt.Sprintf("put a space after the colon, as in %s: %s", key, value)
+	}
+	return Suggest(unknown.key, known)
+}
+
 // Suggest names the choice that word is probably a slip for, or else all of them.
 func Suggest(word string, choices []string) string {
+	word = plaintext.Cut(word, 200)
 	best, nearest := "", min(len(word)/3+1, 3)+1
 	for _, choice := range choices {
-		if distance := levenshtein.ComputeDistance(strings.ToLower(word), choice); distance < nearest {
+		if distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice)); distance < nearest {
 			best, nearest = choice, distance
 		}
 	}

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/user"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strconv"
@@ -53,12 +55,22 @@ func NonEmptyList[T any](s *Section, key string, parse Parser[T]) []T {
 func scalar[T any](s *Section, key string, node *yaml.Node, parse Parser[T]) (value T, ok bool) {
 	var err error
 	switch text := strings.TrimSpace(node.Value); {
+	case s.file.isHopeless():
+		return value, false
 	case node.Kind != yaml.ScalarNode:
 		err = errors.New("expected a single value; quote it if it holds brackets or a colon")
 	case text == "" || (isNull(node) && text != "~"):
 		err = errors.New("has no value; give it one or remove the key")
+	case node.Style == 0 && strings.IndexAny(text, "“”„‘’") == 0:
+		err = errors.New(`it is in curly quotes, as a word processor writes them; use " or '`)
 	default:
 		value, err = parse(text)
+	}
+	if list := reflect.ValueOf(value); list.Kind() == reflect.Slice {
+		if s.file.expanded+list.Len() > maxValues {
+			s.file.reject(node.Line, s.path(key), fmt.Sprintf("by this line the file's host lists name more than %d hosts; look for a range with a digit too many", maxValues))
+		}
+		s.file.expanded += list.Len()
 	}
 	if err != nil {
 		s.file.reject(node.Line, s.path(key), err.Error())
@@ -116,24 +128,54 @@ func Matching(pattern *regexp.Regexp, wanted string) Parser[string] {
 	}
 }
 
-var variable = regexp.MustCompile(`\$\{(\w+)\}`)
+var variable = regexp.MustCompile(`\$\{(\w+)\}|\$([A-Za-z_]\w*)`)
 
-// LocalPath reads a path on this host. It expands ~ and ${VAR}, and a relative
+func expandVariables(text string) (expanded string, err error) {
+	expanded = variable.ReplaceAllStringFunc(text, func(written string) string {
+		name := strings.Trim(written, "${}")
+		value := os.Getenv(name)
+		if value == "" {
+			err = fmt.Errorf("%s is not set in the environment; set it or write the value out", name)
+		}
+		return value
+	})
+	return expanded, err
+}
+
+// WithVariables expands this host's ${VAR} before it parses. It is not for text that a shell on the cluster will read.
+func WithVariables[T any](parse Parser[T]) Parser[T] {
+	return func(text string) (value T, err error) {
+		if text, err = expandVariables(text); err != nil {
+			return value, err
+		}
+		return parse(text)
+	}
+}
+
+func homeOf(name string) (string, error) {
+	if name == "" {
+		return os.UserHomeDir()
+	}
+	account, err := user.Lookup(name)
+	if err != nil {
+		return "", err
+	}
+	return account.HomeDir, nil
+}
+
+// LocalPath reads a path on this host. It expands ~, ~USER and ${VAR}, and a relative
 // path starts at the file's folder.
 func (s *Section) LocalPath(text string) (string, error) {
-	for _, match := range variable.FindAllStringSubmatch(text, -1) {
-		value := os.Getenv(match[1])
-		if value == "" {
-			return "", fmt.Errorf("%s is not set in the environment; set it or write the path out", match[1])
-		}
-		text = strings.Replace(text, match[0], value, 1)
+	text, err := expandVariables(text)
+	if err != nil {
+		return "", err
 	}
-	if text == "~" || strings.HasPrefix(text, "~/") {
-		home, err := os.UserHomeDir()
+	if first, rest, _ := strings.Cut(text, "/"); strings.HasPrefix(first, "~") {
+		home, err := homeOf(first[1:])
 		if err != nil {
-			return "", fmt.Errorf("cannot expand ~ (%w); write the path out", err)
+			return "", fmt.Errorf("cannot expand %s (%w); write the path out", first, err)
 		}
-		text = home + text[1:]
+		text = filepath.Join(home, rest)
 	}
 	if !filepath.IsAbs(text) {
 		text = filepath.Join(filepath.Dir(s.file.path), text)

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+)
+
+var exampleWord = regexp.MustCompile(`"[^"]*"|\S+`)
+
+func TestEveryCommandHasExamplesThatParse(t *testing.T) {
+	eachCommand(rootCommand(), func(command *cobra.Command) {
+		if command.HasAvailableSubCommands() {
+			return
+		}
+		if !strings.Contains(command.Example, command.CommandPath()) {
+			t.Errorf("%s has no example", command.CommandPath())
+		}
+		for line := range strings.Lines(command.Example) {
+			line, _, _ = strings.Cut(strings.NewReplacer(" | ", "\n", " > ", "\n", " < ", "\n", " # ", "\n").Replace(line), "\n")
+			words := exampleWord.FindAllString(line, -1)
+			if len(words) == 0 || words[0] != "hpcanary" {
+				continue
+			}
+			for i, word := range words {
+				words[i] = strings.Trim(word, `"`)
+			}
+			found, args, err := rootCommand().Find(words[1:])
+			if err == nil {
+				err = found.ParseFlags(args)
+			}
+			if err == nil {
+				err = found.ValidateArgs(found.Flags().Args())
+			}
+			if err != nil {
+				t.Errorf("%s: %v", line, err)
+			}
+		}
+	})
+}
+
+func runRoot(t *testing.T, args ...string) string {
+	t.Helper()
+	var out strings.Builder
+	root := rootCommand()
+	root.SetArgs(args)
+	root.SetOut(&out)
+	root.SetErr(new(strings.Builder))
+	if err := root.Execute(); err != nil {
+		t.Fatal(args, err)
+	}
+	return out.String()
+}
+
+func TestCompletionOffersTheConfigsNamesAndTheFlagsValues(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const config = "state_dir: s\nclusters: {hawk: {batch: local}}\nservices: {users: {all_of: [a, b]}}\nchecks: {a: {kind: job, suites: quick}, b: {kind: nodes}}"
+	if err := os.WriteFile("c.yaml", []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for line, want := range map[string]string{
+		"probe": "a b", "probe a": "b", "history a": "", "report": "a b users", "probe --suite": "quick", "doctor --cluster": "hawk", "maintenance add --check": "a b",
+		"validate --format": "text json", "probe --nodes": "all", "incident note --responsible": "site vendor outside", "run --log-level": "debug info warn error",
+	} {
+		offered, _, _ := strings.Cut(runRoot(t, append(strings.Fields("__completeNoDesc -c c.yaml "+line), "")...), ":")
+		if got := strings.Join(strings.Fields(offered), " "); got != want {
+			t.Errorf("%s: got %q", line, got)
+		}
+	}
+	if files := runRoot(t, "__complete", "accept", "run", "--terms", ""); files != ":0\n" {
+		t.Errorf("a file is not left to the shell: %q", files)
+	}
+}
+
+func TestEveryCommandHasAManPage(t *testing.T) {
+	folder := t.TempDir()
+	runRoot(t, "man", folder)
+	var pages []string
+	eachCommand(rootCommand(), func(command *cobra.Command) {
+		pages = append(pages, filepath.Join(folder, pageName(command)+".1"))
+		if text, err := os.ReadFile(pages[len(pages)-1]); err != nil || !strings.Contains(string(text), roff(command.Short)) {
+			t.Errorf("%s: %v", command.CommandPath(), err)
+		}
+	})
+	if _, err := exec.LookPath("groff"); err != nil {
+		return
+	}
+	if warnings, err := exec.Command("groff", append([]string{"-man", "-Tutf8", "-ww", "-z"}, pages...)...).CombinedOutput(); err != nil || len(warnings) > 0 {
+		t.Errorf("groff: %v: %s", err, warnings)
+	}
+}
