@@ -83,7 +83,7 @@ func TestLabDoctorNamesEachMistake(t *testing.T) {
 		{"name", with("login1.", "lgoin."), ssh, "name fail", []string{"does not resolve", "Fix: check the spelling"}},
 		{"port", with("user:", "port: 2222, user:"), ssh, "address fail", []string{"refused the connection", "the port"}},
 		{"hostkey", with("conf/known_hosts", "conf/wrong_hosts"), ssh, "address fail", []string{"showed the host key SHA256:", "Fix: ask the site for its fingerprint"}},
-		{"key", "login: {" + strings.Replace(labLogin, "keys/id", "keys/other", 1) + "}", ssh, "key fail", []string{"refused the key for canary", "Fix: check the user and the key"}},
+		{"key", "login: {" + strings.Replace(labLogin, "keys/id", "keys/other", 1) + ", backoff: 1h}", ssh, "key fail", []string{"refused the key for canary", "Fix: check the user and the key"}},
 		{"certificate", with("keys/id", "keys/old"), ssh, "credentials fail", []string{"expired at 2020", "Fix: renew it"}},
 		{"clock", with("login1.", "login2."), ssh, "clock fail", []string{"ahead of this host", "NTP"}},
 		{"unwritable", sound + ", batch: slurm, workdir: /mnt/none", job, "agent fail", []string{"Permission denied", "Fix: set workdir"}},
@@ -142,4 +142,16 @@ func doctorOnARestrictedAccount(l *lab) {
 	if l.jobsEverSubmitted() > submitted {
 		l.t.Error("a rehearsal submitted a job")
 	}
+}
+
+func TestSlowLabDoctorThroughAComputeElement(t *testing.T) {
+	l := newLabWith(t, "LAB_CE=arc")
+	l.on("outside", "lab call issue_certificate ageing canary '-1 year' '+6 days'; lab call issue_token other-token nobody '-1 minute' '+1 day'")
+	l.elements([]string{arcElement("ageing", "cert: pki/ageing.pem, key: pki/ageing.key"), arcElement("other", "token_file: pki/other-token")},
+		"good: {kind: job, via: ageing}", "bad: {kind: job, via: other}")
+	found := l.doctor("--wait=3m")
+	found.expect("lab", "credentials warn", "ageing.pem expires in")
+	found.expect("lab", "element pass", "ran on c", "through ageing")
+	found.expect("lab", "element fail", "maps this credential")
+	l.expectNothingLeftAtTheCE()
 }

@@ -82,8 +82,14 @@ func TestLabInitDoctorAndProbeInARow(t *testing.T) {
 
 	user.doctor("--wait=3m").expectAllPass("name", "address", "key", "agent", "clock", "commands", "controller", "queue", "workdir")
 	probed := user.probe()
-	probed.expectAllPass()
-	probed.expect("a-b-c-d "+login1, "pass", odd)
+	for _, result := range probed.Results {
+		if result.Status != results.Pass && !matches(result, "warn slow") { // the lab's file systems are slow when it is starved
+			t.Errorf("%s %s: %+v", result.Check, result.Target, result.Finding)
+		}
+	}
+	if mount := probed.of("a-b-c-d", login1); len(mount) != 1 || note(mount[0], "mount") != odd {
+		t.Errorf("the odd mount gave %+v", mount)
+	}
 	if len(probed.Checks) != len(outcome.Checks) {
 		t.Errorf("init tried %+v, and probe ran %+v", outcome.Checks, probed.Checks)
 	}
@@ -121,4 +127,32 @@ func initStopsAtOneRefusal(l *lab, user *prober) {
 	if refusals := l.countInSSHLog("Failed publickey") - before; refusals != 2 {
 		l.t.Errorf("three runs were refused %d times", refusals)
 	}
+}
+
+func TestSlowLabInitOnGridEngineThroughAProxyCommand(t *testing.T) {
+	l := newLabWith(t, "LAB_BATCH=gridengine")
+	user := l.newUser()
+	l.on("ctl", "qconf -ah login1")
+	l.on("outside", `printf 'Host grid\n  HostName login1.lab.test\n  ProxyCommand bash -c "exec 3<>/dev/tcp/%%h/%%p; cat <&3 & cat >&3"\n' >>/etc/ssh/ssh_config`)
+	if facts := user.inits("hpcanary init grid --wait 3m").Facts; facts.Batch != "gridengine" || facts.Parallel != "mpi" {
+		t.Fatalf("it found %+v", facts)
+	}
+	contains(t, user.read("hpcanary.yaml"), "system_ssh: true", "\n  fabric: {")
+	user.doctor("--wait=3m").expectAllPass("key", "clock", "workdir")
+	user.probe().expectAllPass()
+}
+
+func TestSlowLabInitWhereNodesLackTheHomeAndSlurmIsOffThePath(t *testing.T) {
+	l := newLab(t)
+	user := l.newUser()
+	l.on(computeNodes, "umount /home")
+	l.on(logins, `mount -t tmpfs tmpfs /opt; mkdir -p /opt/slurm/bin /run/upper /run/work; cp /usr/bin/{sbatch,squeue,sinfo,scontrol,scancel} /opt/slurm/bin
+		mount -t overlay overlay -o lowerdir=/usr/bin,upperdir=/run/upper,workdir=/run/work /usr/bin; rm /usr/bin/{sbatch,pbsnodes,qhost} -f
+		mkdir /mnt/projects; mount --bind /mnt/scratch/canary /mnt/projects`)
+	l.on(computeNodes, "mkdir /mnt/projects")
+	outcome := user.inits("hpcanary init login.lab.test --wait 3m")
+	if facts := outcome.Facts; facts.Workdir != "/mnt/scratch/canary/.hpcanary" || !strings.Contains(facts.Setup, "/opt/slurm/bin") {
+		t.Fatalf("it found %+v", outcome)
+	}
+	user.probe().expectAllPass()
 }

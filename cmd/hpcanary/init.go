@@ -9,11 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"hpcanary/config"
+	"hpcanary/internal/batch"
 	"hpcanary/internal/output"
 	"hpcanary/internal/plaintext"
 	"hpcanary/internal/process"
@@ -60,6 +62,9 @@ something does not yet, and 3 if it wrote none.`,
 	parsedFlag(command, &options.SSHConfig, "ssh-config", "FILE", "", parseExistingFile, "read this in place of ssh's usual config")
 	flags.BoolVar(&options.SystemSSH, "system-ssh", false, "log in through the ssh program, as Kerberos needs")
 	parsedFlag(command, &options.Cluster, "name", "NAME", "", yamlfile.Name, "the cluster's name (default: from the host's)")
+	systems := slices.DeleteFunc(batch.Names(), func(name string) bool { return name == "local" })
+	parsedFlag(command, &options.Batch, "batch", strings.Join(systems, "|"), "", yamlfile.OneOf(systems...), "the batch system, where the clients of several are installed")
+	flags.StringVar(&options.Agent, "agent", "", "use the hpcanary at this `PATH` on the cluster, and copy nothing there")
 	parsedFlag(command, &options.Queue, "queue", "NAME", "", config.ParseBatchName, "run jobs in this queue")
 	parsedFlag(command, &options.Account, "account", "NAME", "", config.ParseBatchName, "charge jobs to this account")
 	flags.StringVar(&options.Workdir, "workdir", "", "a `FOLDER` that login and compute nodes share (default ~/.hpcanary)")

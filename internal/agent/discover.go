@@ -51,24 +51,31 @@ func (s *server) discover(ctx context.Context) *Discovery {
 	return found
 }
 
-// findBatch takes the first system whose clients are there and are not a sibling's of the same name.
+// findBatch chooses among the systems whose clients are there, and are not a sibling's of the same name:
+// the one that the request names, or else the first that this host could submit to, or else the first.
 func (s *server) findBatch(ctx context.Context, env environment, found *Discovery) bool {
+	var named, ready, installed string
 	for _, name := range batch.Names() {
 		dialect, _ := batch.Find(name)
 		if _, isThere := env.find(dialect.Client); dialect.SingleHost || !isThere {
 			continue
 		}
-		host := s.batchHost(env.without(dialect.Disturbs))
-		trouble := fault.From(dialect.Open(host).Ready(ctx))
+		trouble := fault.From(dialect.Open(s.batchHost(env.without(dialect.Disturbs))).Ready(ctx))
 		if trouble != nil && trouble.Reason == results.ReasonAgent {
 			continue
 		}
-		if found.Batch = name; dialect.Entitlement != nil {
-			found.Entitlement = dialect.Entitlement(ctx, host)
+		if installed = cmp.Or(installed, name); trouble == nil {
+			ready = cmp.Or(ready, name)
 		}
-		return true
+		if name == s.Site.Batch {
+			named = name
+		}
 	}
-	return false
+	dialect, known := batch.Find(cmp.Or(named, ready, installed))
+	if found.Batch = dialect.Name; dialect.Entitlement != nil {
+		found.Entitlement = dialect.Entitlement(ctx, s.batchHost(env.without(dialect.Disturbs)))
+	}
+	return known
 }
 
 // findInOwnShell is for an account whose PATH is set only for csh.

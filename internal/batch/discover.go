@@ -48,7 +48,7 @@ var (
 func gridEngineEntitlement(ctx context.Context, host Host) (found Entitlement) {
 	const mostAsked = MostEntitlementCalls - 1
 	qconf := client{Host: host}
-	listing, _ := qconf.ask(ctx, 1, "qconf", "-spl") // it fails where there is none
+	listing, _ := qconf.ask(ctx, 1, "qconf", "-spl") // it fails where there is none, and on a host that is no admin host
 	names := slices.DeleteFunc(strings.Split(listing, "\n"), func(name string) bool { return !plainName.MatchString(name) })
 	for _, name := range names[:min(len(names), mostAsked)] {
 		settings, _ := qconf.ask(ctx, 1, "qconf", "-sp", name)

@@ -56,14 +56,19 @@ func (w way) String() string {
 
 func (c *clusterExam) examineBatch(ctx context.Context) {
 	machine, _, err := c.attendance.Round(c.settings, 0).Canaries.Machine(ctx, canary.Inquiry{Origin: results.Adhoc, Timeout: c.timeout})
-	if err != nil {
-		// A submit to a controller that does not answer may still arrive later.
-		if c.add(failed("controller", "", err)); fault.From(err).Status == results.Fail {
-			c.add(untried("queue", "no job is sent to a controller that is in trouble", "mend that, and run doctor again"))
-			return
-		}
-	} else {
+	switch {
+	case err == nil:
 		c.add(passed("controller", "", "it answers, with the queues "+plaintext.Cut(strings.Join(batch.QueueNames(machine.Queues), ", "), 300)))
+	case fault.From(err).Status == results.Fail: // a submit that it does not answer may still arrive later
+		c.add(failed("controller", "", err))
+		c.add(untried("queue", "no job is sent to a controller that is in trouble", "mend that, and run doctor again"))
+		return
+	default:
+		step := failed("controller", "", err)
+		if step.Status == results.Fail && !slices.ContainsFunc(c.direct, func(check *probes.Check) bool { return check.Kind == "nodes" }) {
+			step.Status, step.Fix = results.Warn, "ask the site to let this account list the nodes; until then a full queue cannot be told from a stalled one"
+		}
+		c.add(step)
 	}
 	c.tryWays(ctx, waysOf(c.direct), func(way way, outcome canary.Outcome) { c.judgeJob(way, outcome, machine) })
 }
@@ -71,7 +76,7 @@ func (c *clusterExam) examineBatch(ctx context.Context) {
 func (c *clusterExam) examineElements(ctx context.Context) {
 	c.tryWays(ctx, waysOf(c.relayed), func(way way, outcome canary.Outcome) {
 		via := way.check.Usage.Via
-		step := passed("element", via, "through "+via+", "+outcome.Job.Message)
+		step := passed("element", via, outcome.Job.Message)
 		if !outcome.Job.Status.Up() {
 			step = failed("element", via, &fault.Error{Finding: outcome.Job.Finding})
 		}

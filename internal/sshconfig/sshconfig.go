@@ -115,7 +115,7 @@ func ask(ctx context.Context, to Destination, file string) (settings, error) {
 	if _, err := exec.LookPath("ssh"); err != nil && file != "" {
 		return settings{}, errors.New("there is no ssh on PATH to read " + file + "; install the OpenSSH client")
 	} else if err != nil {
-		return parse("identityfile ~/.ssh/id_ed25519\nidentityfile ~/.ssh/id_ecdsa\nidentityfile ~/.ssh/id_rsa\n" + //nolint:nilerr // the defaults serve
+		return parse("identityfile ~/.ssh/id_ed25519\nidentityfile ~/.ssh/id_ecdsa\nidentityfile ~/.ssh/id_rsa\n" +
 			"userknownhostsfile ~/.ssh/known_hosts\nglobalknownhostsfile /etc/ssh/ssh_known_hosts\n"), nil
 	}
 	args := []string{"-G", "-T"}

@@ -130,7 +130,8 @@ func kind(name string) fields { return fields{}.with("kind", name) }
 // checks takes the name to look up, which is empty if DNS is not to be asked.
 func (f Facts) checks(query string) (checks []draftCheck) {
 	if query != "" {
-		checks = append(checks, draftCheck{name: "dns", keys: kind("dns").with("query", query), isGuess: true})
+		// A resolver that loses one packet asks again only after 5 s.
+		checks = append(checks, draftCheck{name: "dns", keys: kind("dns").with("query", query).with("timeout", "20s"), isGuess: true})
 	}
 	checks = append(checks, draftCheck{name: checkLogin, about: "A fresh login to every address, each minute.", keys: kind("ssh")})
 	if f.Batch != "" {

@@ -21,6 +21,7 @@ import (
 	"hpcanary/canary"
 	"hpcanary/config"
 	"hpcanary/internal/agent"
+	"hpcanary/internal/batch"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/plaintext"
@@ -41,8 +42,10 @@ const (
 type Options struct {
 	To sshconfig.Destination
 	// Path is the config to write. It and the other local paths are absolute.
-	Path, StateDir, SSHConfig, Key              string
-	Cluster, Queue, Account, Workdir, SetupLine string
+	Path, StateDir, SSHConfig, Key string
+	Cluster, Batch, Queue, Account string
+	// Agent is the path of one that is installed.
+	Workdir, SetupLine, Agent string
 	// HostKeys are fingerprints that need no asking. Confirm is asked about any other unknown key.
 	HostKeys []string
 	Confirm  func(remote.Stranger) error
@@ -85,7 +88,7 @@ type start struct {
 // Write overwrites nothing. If it fails, it leaves no file of its own on this host outside the state folder.
 func Write(ctx context.Context, options Options) (_ Outcome, err error) {
 	s := &start{Options: options, Outcome: Outcome{Status: results.Pass, Notes: []string{}}, leftOut: map[string]string{}}
-	s.Facts.Setup, s.Facts.Workdir = s.SetupLine, s.Workdir
+	s.Facts.Batch, s.Facts.Setup, s.Facts.Workdir = s.Batch, s.SetupLine, s.Workdir
 	if _, err := os.Lstat(s.Path); !errors.Is(err, fs.ErrNotExist) {
 		return s.Outcome, fmt.Errorf("%s exists, and init overwrites nothing; move it, or name a new file with --config", s.Path)
 	}
@@ -148,7 +151,7 @@ func (s *start) note(text string) {
 func (s *start) draft() draft {
 	made := draft{
 		heading:  "Written by hpcanary init. After a change, run hpcanary validate; docs/config.md has every key.",
-		stateDir: s.StateDir, name: s.name, login: s.login, cluster: s.Facts.clusterKeys(), checks: s.Facts.checks(s.query),
+		stateDir: s.StateDir, name: s.name, login: s.login, cluster: s.Facts.clusterKeys().with("agent", s.Agent), checks: s.Facts.checks(s.query),
 		about: s.Facts.Platform + ", at " + plaintext.Cut(strings.Join(s.Facts.Addresses, ", "), 300),
 	}
 	for i, check := range made.checks {
@@ -194,7 +197,7 @@ func explainDiscovery(err error) error {
 	case strings.Contains(failure.Message, agent.OnlyRequests), failure.Reason == results.ReasonPolicy:
 		return errors.New("this account is restricted to the agent, and may not look round; run init with an ordinary account, and then see docs/restricted-account.md")
 	case failure.Reason == results.ReasonAgent:
-		return fmt.Errorf("%s; init takes another folder with --workdir", failure.Message)
+		return fmt.Errorf("%s; init takes another folder with --workdir, or an installed agent with --agent", failure.Message)
 	case failure.Reason == results.ReasonHostKey:
 		return fmt.Errorf("%s; log in once with ssh itself, and check the key that it shows", failure.Message)
 	default:
@@ -206,11 +209,17 @@ func (s *start) learn(found agent.Discovery) error {
 	if found.SetupFailure != "" {
 		return errors.New("--setup: " + plaintext.Line(found.SetupFailure, 500))
 	}
+	if s.Batch != "" && found.Batch != s.Batch {
+		return errors.New("the commands of " + s.Batch + ` were not found on the login node; say how to get them, as in --setup "module load NAME"`)
+	}
 	if s.Facts.Discovery, s.Facts.Account = found, s.Account; s.Account == "" && len(found.Accounts) > 0 {
 		s.Facts.Account = found.Accounts[0]
 	}
 	if found.Batch == "" {
 		s.note(`No batch system was found, so nothing tests jobs. If its commands need a module, run init again with --setup "module load NAME".`)
+	}
+	if dialect, _ := batch.Find(found.Batch); dialect.NeedsParallel && found.Parallel == "" {
+		s.note("The fabric is not tested, as qconf showed no parallel environment that spreads a job. See docs/batch-systems.md to name one.")
 	}
 	for _, mount := range found.Mounts {
 		if mount.Hung {
@@ -298,7 +307,7 @@ func (s *start) tryTheRest(ctx context.Context) error {
 
 // wrongGuesses are the reasons that a healthy cluster gives for a check that does not suit it. Any other is a fault to be reported.
 var wrongGuesses = []results.Reason{
-	results.ReasonNXDomain, results.ReasonNoData, results.ReasonNotMounted, results.ReasonReadOnly, results.ReasonRejected, results.ReasonAgent,
+	results.ReasonNXDomain, results.ReasonNoData, results.ReasonNotMounted, results.ReasonReadOnly, results.ReasonRejected, results.ReasonAgent, results.ReasonPolicy,
 }
 
 func (s *start) judge(tried *Tried, check draftCheck) {
