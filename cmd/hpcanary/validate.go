@@ -129,11 +129,11 @@ func (v validation) printCost(screen output.Screen, cluster validatedCluster) {
 		return
 	}
 	total := cluster.Cost
-	fmt.Printf("\nWhat it costs %s while all is well:\n", cluster.Cluster)
+	fmt.Printf("\nThe most that it costs %s while all is well:\n", cluster.Cluster)
 	screen.Table([]string{"CHECK", "LOGINS/HOUR", "CALLS/MINUTE", "JOBS/MONTH", "NODE-HOURS/MONTH"}, append(rows, row("(in all)", total.Cost)))
 	fmt.Println("Logins are to each login node, and calls to the batch controller.")
 	if total.JobsPerMonth > 0 {
-		fmt.Println("Node-hours are the most: whole nodes, for all of each job's walltime.")
+		fmt.Println("Node-hours count whole nodes, for all of each job's walltime.")
 	}
 	if total.MostLoginsPerHour > total.LoginsPerHour {
 		fmt.Printf("While checks fail they look more often: up to %s logins an hour.\n", count(total.MostLoginsPerHour))

@@ -13,7 +13,7 @@ import (
 
 const hoursInMonth = 730
 
-// Cost is that of a healthy cluster on which jobs start at once.
+// Cost is the most for a healthy cluster on which jobs start at once.
 type Cost struct {
 	// LoginsPerHour are to each login node, if no two checks share one.
 	LoginsPerHour  float64 `json:"logins_per_hour"`
