@@ -94,3 +94,14 @@ func TestEveryCommandHasAManPage(t *testing.T) {
 		t.Errorf("groff: %v: %s", err, warnings)
 	}
 }
+
+func TestThePackagesExampleConfigIsValid(t *testing.T) {
+	t.Setenv("HOME", t.TempDir())
+	plan, err := (&configFile{path: "../../examples/hpcanary.yaml"}).read()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if found := describePlan(plan); len(found.Warnings) > 0 || found.Clusters[0].Cost.NodeHoursPerMonth == 0 {
+		t.Errorf("got %+v", found)
+	}
+}

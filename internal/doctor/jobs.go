@@ -129,7 +129,7 @@ func (c *clusterExam) judgeJob(way way, outcome canary.Outcome, machine *batch.M
 		return
 	}
 	if wasTaken || outcome.Started {
-		c.add(passed("queue", target, fmt.Sprintf("%s started job %s", way, id)))
+		c.add(passed("queue", target, fmt.Sprintf("%s took job %s", way, id)))
 	}
 	node, _ := outcome.Job.Notes.Get("node")
 	step := failed("workdir", target, &fault.Error{Finding: finding})
