@@ -35,6 +35,9 @@ linters:
         metrics:
           files: ["!**/internal/output/**"]
           deny: [{pkg: github.com/VictoriaMetrics/metrics, desc: use internal/output}]
+        mail:
+          files: ["!**/internal/alert/**"]
+          deny: [{pkg: github.com/wneessen/go-mail, desc: use internal/alert}]
         sqlite:
           files: ["!**/internal/store/**"]
           deny: [{pkg: modernc.org/sqlite, desc: use internal/store}]

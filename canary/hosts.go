@@ -51,7 +51,8 @@ func (r *Runner) rollCall(ctx context.Context, timeout time.Duration) (ready []r
 		switch {
 		case answer.cause == nil:
 			if willing = append(willing, answer); len(willing) == 1 {
-				defer time.AfterFunc(max(3*time.Second, timeout/6, 2*time.Since(began)), cancel).Stop()
+				patience := max(3*time.Second, timeout/6, 2*time.Since(began))
+				defer time.AfterFunc(patience, cancel).Stop()
 			}
 			continue
 		case answer.cause.Reason == results.ReasonSubmitHost:

@@ -60,7 +60,7 @@ func Load(path string) (*Config, error) {
 		StateDir:    yamlfile.Value(root, "state_dir", root.LocalPath, defaultStateDir()),
 		Listen:      yamlfile.Value(root, "listen", parseListen, "127.0.0.1:9470"),
 		Vantage:     yamlfile.Value(root, "vantage", yamlfile.Name, hostname),
-		Timezone:    yamlfile.Value(root, "timezone", parseZone, time.UTC),
+		Timezone:    yamlfile.Value(root, "timezone", units.LoadZone, time.UTC),
 		Controls:    slices.Concat(yamlfile.List(root, "controls", address.ListParser(0))...),
 		KeepResults: yamlfile.Value(root, "keep_results", parseKeep, 90*24*time.Hour),
 		StatesRules: root.Has("availability") || root.Has("services"),
@@ -119,14 +119,6 @@ func parseListen(text string) (string, error) {
 		return "", fmt.Errorf("%q is not ADDRESS:PORT, such as 127.0.0.1:9470", text)
 	}
 	return text, nil
-}
-
-func parseZone(text string) (*time.Location, error) {
-	zone, err := time.LoadLocation(text)
-	if err != nil || text == "Local" { // another host could not compute the same months
-		return nil, fmt.Errorf("%q is not a time zone; write it as in Europe/London or UTC", text)
-	}
-	return zone, nil
 }
 
 func parseKeep(text string) (time.Duration, error) {

@@ -115,6 +115,11 @@ func TestAlertTestSaysWhichReceiversWork(t *testing.T) {
 		mail("implicit", "server: 'HOST:2465', tls: implicit, password_file: mail.password, ca: cert.pem") +
 		mail("password", "server: 'HOST:2587', password_file: wrong, ca: cert.pem") + mail("untrusted", "server: 'HOST:2587', password_file: mail.password") +
 		mail("cleartext", "server: '"+listenWith(t, func() string { return "220 hi\r\n250 hi\r\n" })+"', password_file: mail.password"))
+	examined := oneLine(p.run("doctor").stdout)
+	contains(t, examined, "pass alerts implicit to b@site.test", "FAIL alerts password to b@site.test", "FAIL alerts hook to 127.0.0.1:1", "pass listen")
+	if strings.Join(working.got(), "") != "" || p.read("0000.eml") != "" {
+		t.Error("doctor sent a message")
+	}
 	tried := p.run("alert", "test")
 	for i, words := range []string{"sent    hook", "refused", "sent    implicit", "535", "unknown authority", "does not support STARTTLS"} {
 		contains(t, strings.Split(tried.stdout, "\n")[i], words)
@@ -149,6 +154,7 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 		})
 	}
 	stop, daemon := start(), p.daemon()
+	contains(t, p.mustRun("doctor"), "it takes an empty list")
 	port.rude.Store(true)
 	await(1)
 	first, id := firing[0], p.figures("incident", "list").Incidents[0].ID

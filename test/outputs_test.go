@@ -134,6 +134,7 @@ func TestPushesReachVictoriaMetricsCarbonCheckmkAndAHeartbeat(t *testing.T) {
 	p.write("carbon.conf", fmt.Sprintf(carbonConfig, p.dir, host))
 	p.write("storage-schemas.conf", "[all]\npattern = .*\nretentions = 1s:10m\n")
 	p.serve(host+":2003", "carbon-cache", "--config=carbon.conf", "--nodaemon", "start")
+	contains(t, oneLine(p.run("doctor", "--no-jobs").stdout), "pass outputs checkmk", "pass outputs graphite", "pass outputs victoriametrics", "pass outputs heartbeat")
 	level := strings.NewReplacer(".", "_", ":", "_").Replace
 	for path, want := range map[string]string{"down/state": "2", "half/up": "1", "half/target/" + level(good) + "/up": "1", "half/target/" + level(bad) + "/up": "0", "disk/targets/pass": "1", "lost/state": "3"} {
 		eventually(t, path+" to be "+want, func() bool {

@@ -111,6 +111,9 @@ func newHook(t *testing.T) *hook {
 	h := &hook{}
 	h.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
+		if r.Method == http.MethodOptions {
+			return
+		}
 		if h.refuses.Load() {
 			h.refused.Add(1)
 			http.Error(w, r.URL.Path+" "+r.Header.Get("Authorization"), http.StatusBadGateway)

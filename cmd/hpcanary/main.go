@@ -53,7 +53,7 @@ func rootCommand() *cobra.Command {
 		Long: `hpcanary resolves a cluster's login name, logs in to every node behind it, submits
 tiny jobs, and exercises scratch and the interconnect. It says what is broken and where.
 
-New here? Try: hpcanary demo --once`,
+New here? Try hpcanary demo, and then hpcanary init USER@HOST.`,
 		SilenceUsage: true, SilenceErrors: true,
 	}
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
@@ -61,9 +61,9 @@ New here? Try: hpcanary demo --once`,
 	})
 	var file configFile
 	root.PersistentFlags().StringVarP(&file.path, "config", "c", "", "the config `FILE` (default ./hpcanary.yaml, then /etc/hpcanary/hpcanary.yaml)")
-	root.AddCommand(demoCommand(), validateCommand(&file), probeCommand(&file), runCommand(&file),
+	root.AddCommand(demoCommand(), initCommand(&file), validateCommand(&file), doctorCommand(&file), probeCommand(&file), runCommand(&file),
 		statusCommand(&file), historyCommand(&file), incidentCommand(&file), maintenanceCommand(&file), reportCommand(&file),
-		acceptCommand(&file), exportCommand(&file), importCommand(&file), cleanupCommand(&file), accessKitCommand(&file), agentCommand(), versionCommand())
-	root.AddCommand(alertCommand(&file))
+		acceptCommand(&file), alertCommand(&file), exportCommand(&file), importCommand(&file), cleanupCommand(&file), accessKitCommand(&file), agentCommand(), versionCommand(), manCommand())
+	addCompletions(root, &file)
 	return root
 }

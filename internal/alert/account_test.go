@@ -12,7 +12,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/outlet"
 	"hpcanary/internal/store"
@@ -48,7 +47,7 @@ func inANight(t *testing.T, story func(*night)) {
 		}
 		defer state.Close()
 		n.source = watch.New(state, log)
-		n.source.Snapshot = func(time.Time) engine.Snapshot { return engine.Snapshot{Overlay: store.Overlay{Windows: n.windows}} }
+		n.source.Snapshot = func(time.Time) watch.Snapshot { return watch.Snapshot{Overlay: store.Overlay{Windows: n.windows}} }
 		n.configure(nightChecks + nightBatch)
 		ctx, cancel := context.WithCancel(context.Background())
 		go n.source.Run(ctx)

@@ -70,11 +70,27 @@ func Test(ctx context.Context, settings *config.Config, receiver outlet.Receiver
 	return send(ctx, receiver, []message{ofTest(settings, receiver.Name, receiver.Checks)})
 }
 
+// Rehearse goes as far as it can without telling anybody anything, and says how far that is.
+func Rehearse(ctx context.Context, receiver outlet.Receiver) (shown string, _ error) {
+	switch receiver.Kind {
+	case outlet.Email:
+		return receiver.Server.String() + " lets us in", sendMail(ctx, receiver.Mail)
+	case outlet.Alertmanager:
+		return "it takes an empty list of alerts", send(ctx, receiver, nil)
+	default:
+		return "its server answers", receiver.Endpoint.Knock(ctx)
+	}
+}
+
 // send takes several messages only for an Alertmanager.
 func send(ctx context.Context, receiver outlet.Receiver, batch []message) error {
 	switch receiver.Kind {
 	case outlet.Email:
-		return sendMail(ctx, receiver.Mail, batch[0])
+		letter, err := compose(receiver.Mail, batch[0])
+		if err != nil {
+			return err
+		}
+		return sendMail(ctx, receiver.Mail, letter)
 	case outlet.Slack:
 		return postJSON(ctx, receiver.Endpoint, "", forSlack(batch[0]))
 	case outlet.Alertmanager:

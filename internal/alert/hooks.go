@@ -46,7 +46,8 @@ type managedAlert struct {
 }
 
 // forAlertmanager sets a far end on what is firing, so that a prober which stops does not seem a recovery.
-func forAlertmanager(batch []message, now time.Time) (alerts []managedAlert) {
+func forAlertmanager(batch []message, now time.Time) []managedAlert {
+	alerts := []managedAlert{}
 	for _, m := range batch {
 		alert := managedAlert{Labels: slices.Clone(m.Labels), StartsAt: health.Earlier(m.Since, now), EndsAt: now.Add(24 * time.Hour), GeneratorURL: m.URL}
 		name := map[kind]string{incident: "HpcanaryIncident", blind: "HpcanaryBlind", test: "HpcanaryTest"}[m.Kind]

@@ -33,20 +33,20 @@ func compose(way outlet.Mail, m message) (*mail.Msg, error) {
 	return letter, errors.Join(letter.From(way.From), letter.To(way.To))
 }
 
-func sendMail(ctx context.Context, way outlet.Mail, m message) error {
+// sendMail only logs in if it has no letter.
+func sendMail(ctx context.Context, way outlet.Mail, letters ...*mail.Msg) error {
 	ctx, cancel := context.WithTimeout(ctx, 2*outlet.Patience)
 	defer cancel()
-	letter, composeErr := compose(way, m)
 	options, password, err := optionsFor(ctx, way)
-	if err = errors.Join(composeErr, err); err != nil {
+	if err != nil {
 		return err
 	}
 	client, err := mail.NewClient(way.Server.Host, options...)
 	if err == nil {
-		err = client.DialAndSendWithContext(ctx, letter)
+		err = client.DialAndSendWithContext(ctx, letters...)
 	}
 	switch {
-	case err == nil || letter.IsDelivered(): // a server that only fumbles the goodbye has the mail
+	case err == nil || (len(letters) > 0 && letters[0].IsDelivered()): // a server that only fumbles the goodbye has the mail
 		return nil
 	case ctx.Err() != nil:
 		return fmt.Errorf("%s: no answer in time; check the port, and tls", way.Server)

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"hpcanary/config"
@@ -41,6 +42,13 @@ var (
 	proberOff = spell{daysAgo: 62, hour: 3, again: 1, length: day}
 )
 
+var storagePhases = results.Measures{
+	{Name: "mount", Value: 0.002}, {Name: "create", Value: 0.0001}, {Name: "write", Value: 0.0005}, {Name: "fsync", Value: 0.003},
+	{Name: "read", Value: 0.002}, {Name: "compare", Value: 0.0002}, {Name: "stat", Value: 0.0001}, {Name: "unlink", Value: 0.001},
+}
+
+var jobPhases = results.Measures{{Name: "submit", Value: 0.004}, {Name: "queue", Value: 0.02}, {Name: "run", Value: 0.01}}
+
 // pasts has each check's usual phases, in seconds, and its trouble.
 var pasts = map[string]struct {
 	phases results.Measures
@@ -52,13 +60,13 @@ var pasts = map[string]struct {
 		[]spell{homeHangs, {2, 10, 0, 3 * time.Hour, results.Finding{Status: results.Warn, Reason: results.ReasonRefused, Phase: "connect", Message: "generated: 2 of 3 targets pass"}}},
 	},
 	"batch": {
-		results.Measures{{Name: "submit", Value: 0.004}, {Name: "queue", Value: 0.02}, {Name: "run", Value: 0.01}},
+		jobPhases,
 		[]spell{blocked, upgrade, {9, 16, 0, time.Hour, failure(results.ReasonController, "submit", "the controller did not answer")}},
 	},
-	"scratch":     {spells: []spell{blocked}},
-	"scratch-job": {spells: []spell{blocked, upgrade, {6, 2, 3, time.Hour, failure(results.ReasonNotMounted, "mount", "/scratch is not mounted on c[201-206]")}}},
-	"fabric":      {spells: []spell{blocked, upgrade, {33, 20, 0, 4 * time.Hour, failure(results.ReasonSlow, "", "roomB~roomD: bandwidth is below its limit")}}},
-	"soak":        {spells: []spell{blocked, upgrade}},
+	"scratch":     {storagePhases, []spell{blocked}},
+	"scratch-job": {slices.Concat(storagePhases, jobPhases), []spell{blocked, upgrade, {6, 2, 3, time.Hour, failure(results.ReasonNotMounted, "mount", "/scratch is not mounted on c[201-206]")}}},
+	"fabric":      {jobPhases, []spell{blocked, upgrade, {33, 20, 0, 4 * time.Hour, failure(results.ReasonSlow, "", "roomB~roomD: bandwidth is below its limit")}}},
+	"soak":        {jobPhases, []spell{blocked, upgrade}},
 	"portal":      {spells: []spell{{52, 11, 0, time.Hour, failure(results.ReasonMismatch, "", "the portal answered 503")}}},
 }
 
@@ -70,7 +78,7 @@ func GeneratePast(settings *config.Config, now time.Time, log *slog.Logger) erro
 	}
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, check := range settings.Checks {
-		for at := now.Add(-89 * day).Truncate(time.Hour); at.Before(now); {
+		for at := now.Add(-89 * day).Truncate(day); at.Before(now); {
 			next := health.Earlier(at.Add(paceAt(now.Sub(at))), now)
 			if result := generated(check.Name, at, now, random); !proberOff.holds(at, now) {
 				result.Vantage, result.ValidUntil = settings.Vantage, next.Truncate(time.Millisecond)
@@ -83,7 +91,7 @@ func GeneratePast(settings *config.Config, now time.Time, log *slog.Logger) erro
 	window := func(id string, from time.Time, why string) health.Window {
 		return health.Window{
 			ID: id, Checks: []string{"batch", "scratch-job", "fabric", "soak"}, Period: health.Period{From: from, To: from.Add(upgrade.length)},
-			Declared: health.Earlier(from.Add(-7*day), now).Truncate(time.Second), By: "demo", Why: "generated: " + why,
+			Declared: health.Earlier(from.Add(-7*day), now).Truncate(time.Second), By: "demo", Why: why + " (generated)",
 		}
 	}
 	morning := now.Truncate(day).Add(time.Duration(upgrade.hour) * time.Hour).UTC()

@@ -15,6 +15,7 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/store"
+	"hpcanary/internal/watch"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
@@ -109,23 +110,12 @@ func (d *Daemon) noteFlush(err error) {
 	}
 }
 
-// Snapshot is the daemon's state at one moment.
-type Snapshot struct {
-	// States are in the order of the config.
-	States []health.State
-	// ControllerCalls counts our calls to each cluster's controller.
-	ControllerCalls map[string]int64
-	Controls        []health.Control
-	Overlay         store.Overlay
-	StoreWorks      bool
-}
-
 // Snapshot starts no probe.
-func (d *Daemon) Snapshot(now time.Time) Snapshot {
+func (d *Daemon) Snapshot(now time.Time) watch.Snapshot {
 	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	snapshot := Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: !d.storeFailing.Load(), Controls: d.lookout.latest(), Overlay: overlay}
+	snapshot := watch.Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: !d.storeFailing.Load(), Controls: d.lookout.latest(), Overlay: overlay}
 	for _, name := range d.names {
 		state, ran := d.states[name]
 		if !ran {

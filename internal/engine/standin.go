@@ -16,7 +16,6 @@ import (
 // A true daemon holds wantedClaim as well as store.Daemon, so that a trial which stands in for it gives way.
 const (
 	wantedClaim = "hpcanary-run"
-	trialClaim  = "trial"
 	// slowestWatch bounds how long a trial takes to notice that a daemon has come or gone.
 	slowestWatch = 10 * time.Second
 )
@@ -28,7 +27,7 @@ func claimAsDaemon(state *store.Store) (release func(), err error) {
 		return nil, err
 	}
 	releaseDaemon, err := state.Claim(store.Daemon)
-	for giveUp := time.Now().Add(slowestWatch + 2*cleanupLimit); err != nil && state.IsClaimed(trialClaim) && time.Now().Before(giveUp); {
+	for giveUp := time.Now().Add(slowestWatch + 2*cleanupLimit); err != nil && state.IsClaimed(store.TrialRunner) && time.Now().Before(giveUp); {
 		releaseDaemon, err = state.Claim(store.Daemon)
 	}
 	if err != nil {

@@ -51,13 +51,13 @@ type trialRun struct {
 
 // Run returns the verdict when the trial has finished, or as it stands when ctx ends.
 func (t Trial) Run(ctx context.Context, state *store.Store, log *slog.Logger) (trial.Verdict, error) {
-	release, err := state.Claim(trialClaim)
+	release, err := state.Claim(store.TrialRunner)
 	if err != nil {
 		return trial.Verdict{}, err
 	}
 	defer release()
 	r := &trialRun{Trial: t, sites: map[*config.Cluster]*site{}, strayed: map[string]bool{}, engine: &engine{
-		store: state, log: log, vantage: t.Plan.Config.Vantage, origin: results.Trial, owner: trialClaim, insistence: remote.RetryOnce,
+		store: state, log: log, vantage: t.Plan.Config.Vantage, origin: results.Trial, owner: store.TrialRunner, insistence: remote.RetryOnce,
 		clock: clockwork.NewRealClock(), lookout: newLookout(t.Plan.Config.Controls),
 	}}
 	verdict, err := r.open()
@@ -119,7 +119,7 @@ func (t *trialRun) close(ctx context.Context) error {
 }
 
 // IsTrialRunning reports whether any process is running a trial on the state folder.
-func IsTrialRunning(state *store.Store) bool { return state.IsClaimed(trialClaim) }
+func IsTrialRunning(state *store.Store) bool { return state.IsClaimed(store.TrialRunner) }
 
 // open finds the record or begins one. A trial that has ended is reopened only if new terms, or new notes, leave it unfinished.
 func (t *trialRun) open() (trial.Verdict, error) {

@@ -109,9 +109,32 @@ func (e Endpoint) Send(ctx context.Context, message Request) error {
 	ctx, cancel := context.WithTimeout(ctx, Patience)
 	defer cancel()
 	request, err := e.build(ctx, message)
-	settings, trustErr := e.TLS()
-	if err = errors.Join(err, trustErr); err != nil {
+	if err != nil {
 		return err
+	}
+	code, err := e.exchange(request)
+	if err == nil && code/100 != 2 {
+		return fmt.Errorf("%s answered %d %s; %s", request.URL.Host, code, http.StatusText(code), fixFor(code))
+	}
+	return err
+}
+
+// Knock shows that its server answers, without touching its path, where any request might count.
+func (e Endpoint) Knock(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	request, err := e.build(ctx, Request{})
+	if err == nil {
+		request.Method, request.URL, request.Header = http.MethodOptions, &url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: "/"}, http.Header{}
+		_, err = e.exchange(request)
+	}
+	return err
+}
+
+func (e Endpoint) exchange(request *http.Request) (code int, err error) {
+	settings, err := e.TLS()
+	if err != nil {
+		return 0, err
 	}
 	client := http.Client{
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: settings, DisableKeepAlives: true},
@@ -126,13 +149,10 @@ func (e Endpoint) Send(ctx context.Context, message Request) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("%s: %w", request.URL.Host, err)
+		return 0, fmt.Errorf("%s: %w", request.URL.Host, err)
 	}
 	defer response.Body.Close()
-	if code := response.StatusCode; code/100 != 2 {
-		return fmt.Errorf("%s answered %d %s; %s", request.URL.Host, code, http.StatusText(code), fixFor(code))
-	}
-	return nil
+	return response.StatusCode, nil
 }
 
 func fixFor(code int) string {

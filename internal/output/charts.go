@@ -77,7 +77,7 @@ type barPart struct {
 	Y, Height float64
 }
 
-// stripOf stacks each slot's times. Any that is there at all gets a height that can be seen.
+// stripOf stacks each slot's times. Even a moment gets a height that can be seen, unless it is unknown.
 func stripOf(name string, timeline ledger.Timeline, period health.Period, slots []health.Period) strip {
 	const least = 12
 	made := strip{Name: name}
@@ -88,6 +88,9 @@ func stripOf(name string, timeline ledger.Timeline, period health.Period, slots 
 		for i, time := range []int64{tally[ledger.Down] + tally[ledger.Excused], tally[ledger.Scheduled], tally.Unknown(), tally.Up()} {
 			if class := []string{"down", "scheduled", "unknown", "up"}[i]; time > 0 {
 				height := max(100*float64(time)/float64(tally.Total()), least)
+				if class == "unknown" && time < tally.Total()/1000 { // a restart
+					height = 0
+				}
 				one.Parts, one.Title, total = append(one.Parts, barPart{class, total, height}), one.Title+", "+class+" "+exact(report.Millis(time)), total+height
 			}
 		}

@@ -155,7 +155,7 @@ func hourBars(hours [24]watch.Hour) (bars []hourBar, peak int) {
 		most = max(most, hour.Failed+hour.Warned)
 	}
 	for i, hour := range hours {
-		height := func(rounds float64) float64 { return math.Ceil(98 * rounds / cmp.Or(most, 1)) }
+		height := func(rounds float64) float64 { return math.Round(98 * rounds / cmp.Or(most, 1)) }
 		bar := hourBar{
 			mark:   mark{math.Round(float64(i)*1e4/24) / 100, 3.6, fmt.Sprintf("%02d:00: %.0f failed, %.0f warned", i, hour.Failed, hour.Warned)},
 			Warned: height(hour.Warned), Failed: height(hour.Failed),

@@ -151,6 +151,8 @@ type matrix struct {
 	Rows   [][]linkCell
 	Cells  []spot
 	Lists  facts
+	// Margin is the room for the groups' names, and Side the whole width, in cells.
+	Margin, Side int
 }
 
 type linkCell struct{ Class, Bandwidth, Latency, Title string }
@@ -168,6 +170,8 @@ func matrixOf(check string, links map[string]coverage.Link, now time.Time) matri
 	slices.SortFunc(made.Groups, naturally)
 	made.Groups = slices.Compact(made.Groups)
 	for y, a := range made.Groups {
+		made.Margin = max(made.Margin, min(len(a)*2/5+1, 8))
+		made.Side = made.Margin + len(made.Groups)
 		var row []linkCell
 		for x, b := range made.Groups {
 			link, isKnown := links[scope.LinkName(a, b)]

@@ -82,6 +82,8 @@ func WriteOverview(out io.Writer, view watch.View, running *trial.Verdict, trial
 			tile := tileOf(view, topic)
 			if tile.Check, tile.Detail = topic.Check, describe(topic.Finding); topic.Reply == health.Yes && topic.Question != health.Submit {
 				tile.Detail = gist(view.State(topic.Check))
+			} else if topic.Reply == health.Unchecked {
+				tile.Detail = topic.Message
 			}
 			row.Answers = append(row.Answers, tile)
 		}

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/watch"
 	"hpcanary/probes"
@@ -39,7 +38,7 @@ func TestSeriesDoNotGrowOrChangeWithTheNodes(t *testing.T) {
 	source.Apply(plan)
 	written := func(state health.State) string {
 		var text strings.Builder
-		source.Snapshot = func(time.Time) engine.Snapshot { return engine.Snapshot{States: []health.State{state}} }
+		source.Snapshot = func(time.Time) watch.Snapshot { return watch.Snapshot{States: []health.State{state}} }
 		for _, result := range state.Results() {
 			metrics.Observe(result, true)
 		}

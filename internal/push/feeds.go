@@ -54,12 +54,14 @@ func compressed(write func(io.Writer)) []byte {
 	return bytes.Clone(packed.Bytes())
 }
 
+func importOf(write func(io.Writer)) outlet.Request {
+	return outlet.Request{Route: "/api/v1/import/prometheus", Type: "text/plain", Encoding: "gzip", Body: compressed(write)}
+}
+
 func victoriaMetrics(to outlet.Timed, metrics Metrics) feed {
 	return feed{"victoriametrics", to.Every, room, func(view watch.View) batch {
-		request := outlet.Request{
-			Route: "/api/v1/import/prometheus", Type: "text/plain", Encoding: "gzip", Body: compressed(func(out io.Writer) { metrics.Write(out, view) }),
-			Query: url.Values{"timestamp": {strconv.FormatInt(view.Now.UnixMilli(), 10)}, "extra_label": {"job=hpcanary", "instance=" + view.Plan.Config.Vantage}},
-		}
+		request := importOf(func(out io.Writer) { metrics.Write(out, view) })
+		request.Query = url.Values{"timestamp": {strconv.FormatInt(view.Now.UnixMilli(), 10)}, "extra_label": {"job=hpcanary", "instance=" + view.Plan.Config.Vantage}}
 		return batch{len(request.Body), func(ctx context.Context) error { return to.Send(ctx, request) }}
 	}}
 }

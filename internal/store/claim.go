@@ -14,8 +14,8 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// Daemon is the claim of the one daemon that a state folder may have.
-const Daemon = "daemon"
+// These are the claims of the one daemon, and the one running trial, that a state folder may have.
+const Daemon, TrialRunner = "daemon", "trial"
 
 func (s *Store) claimPath(name string) string {
 	return filepath.Join(s.dir, filepath.Base(name)+".lock")

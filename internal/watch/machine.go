@@ -8,7 +8,6 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/coverage"
-	"hpcanary/internal/engine"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"
@@ -91,7 +90,7 @@ func (v View) WordOn(job store.Job) (results.Finding, bool) {
 }
 
 // IsTrialRunning reports whether some process runs one.
-func (v View) IsTrialRunning() bool { return engine.IsTrialRunning(v.Books.Store) }
+func (v View) IsTrialRunning() bool { return v.Books.Store.IsClaimed(store.TrialRunner) }
 
 // judged is a trial's verdict, which takes too long to find for every request.
 type judged struct {

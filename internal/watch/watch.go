@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
@@ -21,7 +20,7 @@ import (
 // Watch is safe for many goroutines.
 type Watch struct {
 	// Snapshot must be set before the first View.
-	Snapshot func(now time.Time) engine.Snapshot
+	Snapshot func(now time.Time) Snapshot
 	// Generated, if set, is when made-up history ends.
 	Generated time.Time
 
