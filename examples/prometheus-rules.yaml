@@ -4,8 +4,8 @@ groups:
   - name: hpcanary
     rules:
       - alert: HpcanaryIncident
-        # The join brings the check's cluster and its labels, to route by.
-        expr: hpcanary_check_info and on (instance, check) hpcanary_check_incident == 1
+        # The join brings the check's cluster and labels, to route by. The range bridges a restart of the prober.
+        expr: last_over_time(hpcanary_check_info[30m]) and on (instance, check) last_over_time(hpcanary_check_incident[30m]) == 1
         labels: {severity: critical}
         annotations:
           summary: '{{ $labels.check }} is down'

@@ -184,3 +184,24 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 	await(0)
 	eventually(t, "Alertmanager to tell of the end", func() bool { got := paged.got(); return strings.Contains(got[len(got)-1], "RECOVERED: port") })
 }
+
+func TestAnAlertThatAFilterTurnsDownArrivesWithoutItsDetails(t *testing.T) {
+	t.Parallel()
+	p, port := newProber(t, ""), newSwitchable(t)
+	port.rude.Store(true)
+	p.configure("alerts: {mail: {kind: email, server: '" + p.serveMail() + ":2587', from: a@site.test, to: filtered@site.test, user: u, password_file: mail.password, ca: cert.pem}}\nchecks:" + port.check("port", ""))
+	p.daemon()
+	contains(t, p.awaitMail(1)[0].text, "DOWN: port (mismatch)", "turned down the details")
+}
+
+func TestAProbeByHandClearsNoPage(t *testing.T) {
+	t.Parallel()
+	port := newSwitchable(t)
+	p := newProber(t, "checks:"+strings.Replace(port.check("port", ""), "every: 1s", "every: 1000h", 1))
+	port.rude.Store(true)
+	p.daemon()
+	p.await("port", "fail")
+	port.rude.Store(false)
+	p.probe().expectAllPass()
+	expectNagios(t, p.run("status", "--format=nagios"), 2)
+}

@@ -53,9 +53,9 @@ clusters: {here: {batch: local}}
 checks:
   down: {kind: tcp, targets: [%[2]s], expect: hello, every: 1s, timeout: 1m, labels: {team: net}}
   half: {kind: tcp, targets: [%[1]s, %[2]s], expect: hello, every: 1s, timeout: 1m, quorum: 1}
-  lost: {kind: command, command: exit 3, every: 1h, incident: {blind_after: 1s}}
-  nodes: {kind: nodes, every: 1h}
-  disk: {kind: storage, from: compute, path: ~/, mount: /, every: 1h, limits: {metadata_seconds: {warn_above: 1h}}}
+  lost: {kind: command, command: exit 3, every: 1000h, incident: {blind_after: 1s}}
+  nodes: {kind: nodes, every: 1000h}
+  disk: {kind: storage, from: compute, path: ~/, mount: /, every: 1000h, limits: {metadata_seconds: {warn_above: 1h}}}
 `, good, bad)
 }
 
@@ -120,6 +120,7 @@ func TestPushesReachVictoriaMetricsCarbonCheckmkAndAHeartbeat(t *testing.T) {
   graphite: {address: %[1]s, prefix: hpc.canary, every: 1s}
   checkmk: {spool: ., host: hawk, every: 1s}
   heartbeat: {url: %[2]s, every: 1s}`, host, beats.URL))
+	p.write("2400_hpcanary_mon.1", "from a longer interval")
 	daemon := p.daemon()
 	p.await("down", "fail")
 	eventually(t, "samples to queue while nothing listens", func() bool {
@@ -152,6 +153,7 @@ func TestPushesReachVictoriaMetricsCarbonCheckmkAndAHeartbeat(t *testing.T) {
 	if services := checkmkServices(t, strings.TrimSuffix(spool, "<<<<>>>>\n")); !wasHeaded || len(services) != 6 || services["hpcanary down"] != "2" {
 		t.Errorf("got %v from %s", services, spool)
 	}
+	lacks(t, p.read("2400_hpcanary_mon.1"), "longer")
 	eventually(t, "heartbeats", func() bool { return len(beats.got()) >= 2 })
 }
 
@@ -210,7 +212,7 @@ func junitCases(t testing.TB, text string) (cases []string) {
 func TestProbeAndStatusSpeakNagiosCheckmkAndJUnit(t *testing.T) {
 	t.Parallel()
 	good, bad := listen(t, "hello"), listen(t, rudeBanner)
-	p := newProber(t, strings.ReplaceAll(everyState(good, bad), "every: 1s", "every: 1h")+"  a.needy-check-with-a-long-name: {kind: tcp, targets: ["+good+"], needs: down, every: 1h, suites: s}")
+	p := newProber(t, strings.ReplaceAll(everyState(good, bad), "every: 1s", "every: 1000h")+"  a.needy-check-with-a-long-name: {kind: tcp, targets: ["+good+"], needs: down, every: 1000h, suites: s}")
 	expectNagios(t, p.run("status", "--format=nagios"), 3, "no result yet")
 	expectNagios(t, p.run("probe", "--format=nagios"), 2, "1 fail, 2 unknown, 1 warn, 2 pass; down: mismatch", "=cmd¦", " half=", "\nOK disk: ")
 	expectNagios(t, p.run("status", "half", "--format=nagios"), 1, "targets_up=1;;;0;2", "\nFAIL "+bad)

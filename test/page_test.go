@@ -104,8 +104,8 @@ func lookAtABrokenCluster(t *testing.T, b *browser) {
 clusters: {hawk: {batch: local}}
 public: {folder: public, also: {Portal: secret-portal}}
 checks:
-  batch: {kind: job, queue: secret-queue, every: 1h}
-  scratch: {kind: storage, path: ~/, mount: /, every: 1h, limits: {metadata_seconds: {warn_above: 1h}}}`+port.check("secret-portal", ""))
+  batch: {kind: job, queue: secret-queue, every: 1000h}
+  scratch: {kind: storage, path: ~/, mount: /, every: 1000h, limits: {metadata_seconds: {warn_above: 1h}}}`+port.check("secret-portal", ""))
 	sweepOf6000(t, p.dir+"/state")
 	p.mustRun("maintenance", "add", "secret-portal", "--from=+1h", "--for=1h", "--why=secret <b>reason")
 	daemon := p.daemon()

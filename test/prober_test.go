@@ -26,6 +26,9 @@ import (
 var binary, builds string
 
 func TestMain(m *testing.M) {
+	if kind := os.Getenv("HPCANARY_BARE_LOOP"); kind != "" {
+		bareLoop(kind)
+	}
 	dir, err := os.MkdirTemp("", "hpcanary-binary-")
 	if err != nil {
 		panic(err)

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -61,9 +62,13 @@ func status(plan *probes.Plan, names []string, format format, verbose bool) erro
 	if err != nil && !errors.Is(err, store.ErrEmpty) {
 		return err
 	}
+	hasDaemon := state != nil && state.IsClaimed(store.Daemon)
+	if hasDaemon && (format == formatNagios || format == formatCheckmk) { // somebody's probe by hand must neither page nor clear a page
+		rounds = slices.DeleteFunc(rounds, func(round []results.Result) bool { return round[0].Origin != results.Scheduled })
+	}
 	summary.States = plan.Twins().Blame(health.Current(names, rounds, summary.Now), health.Current(checkNames(settings.Checks), rounds, summary.Now))
 	outcome := output.NewOutcome(summary.States)
-	if outcome.Daemon = new(state != nil && state.IsClaimed(store.Daemon)); *outcome.Daemon {
+	if outcome.Daemon = &hasDaemon; hasDaemon {
 		summary.Remark = "daemon running"
 	}
 	if state != nil {

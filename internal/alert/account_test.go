@@ -26,8 +26,9 @@ type night struct {
 	dir     string
 	source  *watch.Watch
 	windows []health.Window
-	// findings are what each check finds now, as "status reason". One that has none passes, and "silent" gives no verdict.
+	// findings are what each check finds now, as "status reason phase". One that has none passes, and "silent" gives no verdict.
 	findings map[string]string
+	latest   map[string]health.State
 	account  account
 	told     []string
 }
@@ -40,14 +41,20 @@ const nightBatch = `  batch: {kind: tcp, targets: ["127.0.0.1:1"], every: 15m, n
 
 func inANight(t *testing.T, story func(*night)) {
 	synctest.Test(t, func(t *testing.T) {
-		n, log := &night{t: t, dir: t.TempDir(), findings: map[string]string{}}, slog.New(slog.DiscardHandler)
+		n, log := &night{t: t, dir: t.TempDir(), findings: map[string]string{}, latest: map[string]health.State{}}, slog.New(slog.DiscardHandler)
 		state, err := store.Open(n.dir, log)
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer state.Close()
 		n.source = watch.New(state, log)
-		n.source.Snapshot = func(time.Time) watch.Snapshot { return watch.Snapshot{Overlay: store.Overlay{Windows: n.windows}} }
+		n.source.Snapshot = func(now time.Time) watch.Snapshot {
+			snapshot := watch.Snapshot{Overlay: store.Overlay{Windows: n.windows}}
+			for _, state := range n.latest {
+				snapshot.States = append(snapshot.States, state.At(now))
+			}
+			return snapshot
+		}
 		n.configure(nightChecks + nightBatch)
 		ctx, cancel := context.WithCancel(context.Background())
 		go n.source.Run(ctx)
@@ -79,8 +86,12 @@ func (n *night) expect(length time.Duration, want string) {
 		for _, check := range n.source.Plan().Checks {
 			receiver.Checks = append(receiver.Checks, check.Name)
 			finding, every := cmp.Or(n.findings[check.Name], "pass"), check.Schedule.Every
-			if status, reason, _ := strings.Cut(finding, " "); finding != "silent" && time.Now().Truncate(every).Equal(time.Now()) {
-				n.source.Observe(results.Result{Check: check.Name, Finding: results.Finding{Status: results.Status(status), Reason: results.Reason(reason)}, Start: time.Now(), ValidUntil: time.Now().Add(2 * every)})
+			if words := strings.Split(finding+"  ", " "); finding != "silent" && every > 0 && time.Now().Truncate(every).Equal(time.Now()) {
+				verdict := results.Result{
+					Check: check.Name, Finding: results.Finding{Status: results.Status(words[0]), Reason: results.Reason(words[1]), Phase: words[2]}, Start: time.Now(), ValidUntil: time.Now().Add(2 * every),
+				}
+				n.latest[check.Name] = health.State{Verdict: verdict}
+				n.source.Observe(verdict)
 			}
 		}
 		n.account.update(n.source.View(), receiver)
@@ -167,5 +178,77 @@ func TestChecksThatGoBlindTogetherAreOneAlertAndAnOldOneHidesNoNewOne(t *testing
 		n.expect(3*time.Hour, "opened blind")
 		n.findings["login"] = "unknown prober"
 		n.expect(time.Hour, "opened blind")
+	})
+}
+
+func TestAJobThatOnlyWaitsEndsAnOutageOfTheQueueAndNoOther(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.findings["batch"] = "fail not_mounted mount"
+		n.expect(15*time.Minute, "opened batch")
+		for _, finding := range []string{"warn busy queue", "fail not_mounted mount", "unknown blocked"} {
+			n.findings["batch"] = finding
+			if n.expect(3*time.Hour, ""); !n.source.View().Alarms["batch"].Stands {
+				t.Errorf("after %s, the incident no longer stands", finding)
+			}
+		}
+		clear(n.findings)
+		if n.expect(3*time.Hour, "recovered batch"); n.source.View().Alarms["batch"].Stands {
+			t.Error("the incident stands after a pass")
+		}
+		n.findings["batch"] = "fail controller submit"
+		n.expect(time.Hour, "opened batch")
+		n.findings["batch"] = "warn busy queue"
+		n.expect(time.Hour, "recovered batch")
+	})
+}
+
+func TestAClockThatIsSetBackIsNoRecovery(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.findings["login"] = "fail timeout"
+		n.expect(3*time.Minute, "opened login")
+		earlier, record := time.Now().Add(-10*time.Minute), n.source.View().Books.Record
+		if alarm := record.Alarm(n.latest["login"].At(earlier).Verdict, record.Incidents(earlier), earlier, earlier); !alarm.UpSince.IsZero() {
+			t.Errorf("got %+v", alarm)
+		}
+	})
+}
+
+func TestWhatEndedInMaintenanceDoesNotRingAfterIt(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.findings["login"] = "fail timeout"
+		n.expect(3*time.Minute, "opened login")
+		n.declare(0)
+		n.findings = map[string]string{"login": "fail timeout", "batch": "unknown agent"}
+		n.expect(58*time.Minute, "")
+		clear(n.findings)
+		if n.expect(3*time.Minute, ""); n.source.View().Alarms["login"].Rings {
+			t.Error("a receiver that was not told would be now")
+		}
+		n.expect(time.Hour, "recovered login")
+	})
+}
+
+func TestBlindnessIsToldAgainAndACronCheckIsNotBlindBeforeItsTime(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.configure(nightChecks + nightBatch + "\n  office: {kind: tcp, targets: ['127.0.0.1:1'], cron: '0 9-17 * * 1-5'}") // the night is a Saturday's
+		n.findings = map[string]string{"login": "unknown prober", "batch": "unknown policy"}
+		n.expect(time.Hour, "opened blind")
+		delete(n.findings, "login")
+		n.expect(6*time.Hour, "")
+		n.findings["login"] = "unknown prober"
+		n.expect(time.Hour, "opened blind")
+		clear(n.findings)
+		n.expect(time.Hour, "recovered blind, recovered blind")
+	})
+}
+
+func TestAnIncidentThatEndsWhileItWaitsForItsNeedsIsStillTold(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.configure(strings.Replace(nightChecks, "every: 1m", "every: 15m", 1))
+		n.expect(11*time.Minute, "")
+		n.findings["home"] = "fail hung"
+		n.expect(2*time.Minute, "")
+		clear(n.findings)
+		n.expect(time.Hour, "opened home, recovered home")
 	})
 }

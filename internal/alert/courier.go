@@ -3,6 +3,7 @@ package alert
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -73,7 +74,7 @@ func (c *courier) look(view watch.View, receiver outlet.Receiver) {
 	}
 	c.held = nil
 	for _, told := range c.Told {
-		if isMuted(view, told) {
+		if told.isMuted(view) {
 			c.held = append(c.held, told.ID)
 		}
 	}
@@ -103,6 +104,10 @@ func (c *courier) run(ctx context.Context) {
 				break
 			}
 			err := send(sending, receiver, batch)
+			if errors.Is(err, outlet.ErrContent) && send(sending, receiver, bare(batch)) == nil {
+				c.log.Warn("an alert was turned down, and has been sent without its details", "to", receiver.String(), "error", err)
+				err = nil
+			}
 			if c.settle(batch[0], isResend, err); err != nil {
 				notBefore, pause = time.Now().Add(pause), min(2*pause, lastRetry)
 			} else if pause = firstRetry; isResend {
@@ -119,8 +124,10 @@ func (c *courier) next(mayResend bool) (receiver outlet.Receiver, batch []messag
 	if at := slices.IndexFunc(c.Outbox, func(waiting message) bool { return !slices.Contains(c.held, waiting.ID) }); at >= 0 {
 		return c.receiver, []message{c.Outbox[at]}, false
 	}
-	if mayResend && c.receiver.Kind == outlet.Alertmanager {
-		batch = slices.Clone(c.Told)
+	for _, told := range c.Told {
+		if mayResend && c.receiver.Kind == outlet.Alertmanager {
+			batch = append(batch, told.message)
+		}
 	}
 	return c.receiver, batch, true
 }

@@ -52,7 +52,11 @@ func sendMail(ctx context.Context, way outlet.Mail, letters ...*mail.Msg) error 
 		return fmt.Errorf("%s: no answer in time; check the port, and tls", way.Server)
 	}
 	encode := base64.StdEncoding.EncodeToString
-	return outlet.Hide(fmt.Errorf("%s: %w", way.Server, err), encode([]byte("\x00"+way.User+"\x00"+password)), encode([]byte(password)), password)
+	hidden := outlet.Hide(fmt.Errorf("%s: %w", way.Server, err), encode([]byte("\x00"+way.User+"\x00"+password)), encode([]byte(password)), password)
+	if refusal, ok := errors.AsType[*mail.SendError](err); ok && refusal.Reason == mail.ErrSMTPDataClose && refusal.ErrorCode() >= 500 {
+		return outlet.OfContent(hidden)
+	}
+	return hidden
 }
 
 func optionsFor(ctx context.Context, way outlet.Mail) (options []mail.Option, password string, err error) {

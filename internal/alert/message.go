@@ -3,6 +3,7 @@ package alert
 
 import (
 	"net/url"
+	"slices"
 	"time"
 
 	"hpcanary/config"
@@ -92,6 +93,15 @@ func (m message) withdrawal(view watch.View, why string) message {
 	m.Event, m.Until, m.Letter = withdrawn, view.Now.Truncate(time.Millisecond).UTC(), output.WithdrawalLetter(m.Subject, why)
 	m.Finding = results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: why}
 	return m
+}
+
+// bare drops all that a cluster said, which a filter may take for an attack.
+func bare(batch []message) []message {
+	batch = slices.Clone(batch)
+	for i, m := range batch {
+		batch[i].Phase, batch[i].Message, batch[i].Text = "", "", m.Subject+"\n\nThe receiver turned down the details. On "+m.Vantage+", run: hpcanary status\n"
+	}
+	return batch
 }
 
 func ofTest(settings *config.Config, receiver string, checks []string) message {

@@ -9,15 +9,16 @@ import (
 
 // Alarm is whether a check should wake anybody now.
 type Alarm struct {
-	// Incident is the check's own, while it is open or recovering.
+	// Incident is the check's latest own, or nil.
 	Incident *Incident
-	// Rings means that the incident is due to be announced.
-	Rings bool
+	// Rings means that the incident is due to be announced. Stands means that it is, or would have been and no recovery has been seen since.
+	Rings, Stands bool
 	// Muted means that a maintenance window covers the check.
 	Muted bool
-	// UpSince is when it last came up, once that has settled. It is zero otherwise.
+	// UpSince is when it was first proven up after its last failure, once that has settled. It is zero otherwise.
 	UpSince time.Time
-	// BlindSince is when the prober last knew how it stood, or zero if it does. IsBlind means that this has lasted.
+	// Sees means that the prober knows how it stands. BlindSince is when it ceased to, unless no round has been due. IsBlind means that this has lasted.
+	Sees       bool
 	BlindSince time.Time
 	IsBlind    bool
 }
@@ -25,24 +26,29 @@ type Alarm struct {
 // longestHold bounds how long an incident waits for a check that it needs to be looked at again.
 const longestHold = 5 * time.Minute
 
-// Alarm takes the record's incidents as of now. Watched is when the check was put on its schedule: silence before then is no blindness.
-func (r Record) Alarm(check string, incidents []Incident, watched, now time.Time) Alarm {
+// Alarm takes a check's present verdict, and the record's incidents as of now. Due is when its first round in this process is.
+func (r Record) Alarm(verdict results.Result, incidents []Incident, due, now time.Time) Alarm {
+	check := verdict.Check
 	rule, runs := r.Rules.Of(check), upTo(r.Runs[check], now)
-	alarm := Alarm{Muted: InMaintenance(r.Windows, check, now), BlindSince: blindSince(runs, watched, now)}
-	alarm.IsBlind = !alarm.BlindSince.IsZero() && !alarm.Muted && now.Sub(alarm.BlindSince) >= rule.BlindAfter.Duration()
-	if len(runs) == 0 && now.Sub(watched) < rule.Interval.Duration() { // its first round is not yet due
-		alarm.IsBlind = false
+	alarm := Alarm{Muted: InMaintenance(r.Windows, check, now), Sees: !isBlind(verdict.Finding)}
+	if !alarm.Sees && !alarm.Muted {
+		alarm.BlindSince = r.blindSince(check, runs, due, now)
+		alarm.IsBlind = !alarm.BlindSince.IsZero() && now.Sub(alarm.BlindSince) >= rule.BlindAfter.Duration()
 	}
+	proven, failed := provenUp(runs)
+	isUnderWay := false
 	for i, incident := range slices.Backward(incidents) {
-		if incident.Check == check && (incident.Standing == Open || incident.Standing == Recovering) {
-			alarm.Incident, alarm.Rings = &incidents[i], !alarm.Muted && !r.mayHaveCause(incident, now)
-			return alarm
+		if incident.Check != check {
+			continue
 		}
+		isUnderWay = incident.Standing == Open || incident.Standing == Recovering
+		isNews := !alarm.Muted && !InMaintenance(r.Windows, check, incident.FirstGood) && !r.mayHaveCause(incident, now)
+		alarm.Incident, alarm.Rings = &incidents[i], isNews && isUnderWay
+		alarm.Stands = isNews && (isUnderWay || !wasProvenUpAfter(runs, incident.LastBad))
+		break
 	}
-	if last, holds := holding(runs, now); holds && last.Status.Up() {
-		if since, failed := upSince(runs); !failed || now.Sub(since) >= rule.Settle.Duration() {
-			alarm.UpSince = since
-		}
+	if !isUnderWay && verdict.Status.Up() && (!failed || now.Sub(proven) >= rule.Settle.Duration()) {
+		alarm.UpSince = proven
 	}
 	return alarm
 }
@@ -60,34 +66,53 @@ func holding(runs []Run, now time.Time) (last Run, holds bool) {
 	return last, now.Before(last.Until) && last.From.Before(now.Add(time.Minute))
 }
 
-// upSince gives the first run that was up after the last failure.
-func upSince(runs []Run) (since time.Time, failed bool) {
-	for _, run := range slices.Backward(runs) {
-		if run.Status == results.Fail {
-			return since, true
-		} else if run.Status.Up() {
-			since = run.From
-		}
-	}
-	return since, false
+// disproves reports whether a verdict shows that a failure is over. A job that only waits says nothing of what goes wrong once it runs.
+func disproves(verdict, failure results.Finding) bool {
+	return verdict.Status.Up() && (verdict.Reason != results.ReasonBusy || slices.Contains([]string{"handshake", "auth", "session", "submit", "handoff", "queue"}, failure.Phase))
 }
 
-// blindSince goes back over verdicts that are unknown, so that a restart does not begin the count again. A blocked check is not blind: its cause is known.
-func blindSince(runs []Run, watched, now time.Time) time.Time {
-	isBlind := func(run Run) bool { return run.Status == results.Unknown && run.Reason != results.ReasonBlocked }
-	last, holds := holding(runs, now)
-	if holds && !isBlind(last) {
-		return time.Time{}
-	}
-	since := now
-	if !holds {
-		since = Earlier(Later(last.Until, watched), now)
-	}
-	for _, run := range slices.Backward(runs) {
-		if !isBlind(run) {
+// provenUp gives the first run that disproves the last failure, or zero if none has.
+func provenUp(runs []Run) (since time.Time, failed bool) {
+	var failure results.Finding
+	for i, run := range slices.Backward(runs) {
+		if run.Status == results.Fail {
+			failure, runs, failed = run.Finding, runs[i:], true
 			break
 		}
-		since = Earlier(since, run.From)
+	}
+	if at := slices.IndexFunc(runs, func(run Run) bool { return disproves(run.Finding, failure) || (!failed && run.Status.Up()) }); at >= 0 {
+		since = runs[at].From
+	}
+	return since, failed
+}
+
+func wasProvenUpAfter(runs []Run, lastBad time.Time) bool {
+	runs = During(runs, Period{lastBad, AllTime().To})
+	return slices.ContainsFunc(runs, func(run Run) bool { return disproves(run.Finding, runs[0].Finding) })
+}
+
+// isBlind is false for a check that is blocked, whose cause is known.
+func isBlind(finding results.Finding) bool {
+	return finding.Status == results.Unknown && finding.Reason != results.ReasonBlocked
+}
+
+// blindSince goes back over verdicts that are unknown, so that a restart does not begin the count again, but not into maintenance.
+func (r Record) blindSince(check string, runs []Run, due, now time.Time) time.Time {
+	last, _ := holding(runs, now)
+	since := Later(last.Until, due)
+	for _, run := range slices.Backward(runs) {
+		if !isBlind(run.Finding) {
+			break
+		}
+		since = run.From
+	}
+	for _, window := range r.Windows {
+		if actual := window.Actual(); window.Covers(check) && actual.Length() > 0 && !actual.To.After(now) {
+			since = Later(since, actual.To)
+		}
+	}
+	if since.After(now) {
+		return time.Time{}
 	}
 	return since
 }
@@ -103,7 +128,7 @@ func (r Record) mayHaveCause(incident Incident, now time.Time) bool {
 		case Blocks(last.Finding): // it may have been failing for long, in a window of its own
 			return !last.From.After(incident.FirstBad.Add(2 * rule.Interval.Duration()))
 		}
-		return last.Last.Before(incident.FirstBad) && now.Sub(incident.FirstBad) < longestHold
+		return incident.Standing == Open && last.Last.Before(incident.FirstBad) && now.Sub(incident.FirstBad) < longestHold
 	})
 }
 

@@ -61,6 +61,13 @@ func (q Question) Answer(states []State) Answer {
 	if len(states) == 0 {
 		return Answer{Reply: Unchecked, Finding: results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: "no check tests this"}}
 	}
+	if q == Files { // a job that waits has touched no file
+		first := states[0].Verdict
+		if states = slices.DeleteFunc(slices.Clone(states), func(state State) bool { return Urgency(state.Verdict.Finding) != state.Verdict.Status }); len(states) == 0 {
+			first.Status = results.Unknown
+			return Answer{CannotTell, first.Check, first.Finding}
+		}
+	}
 	var worst Answer
 	anyUp := false
 	for i, state := range states {

@@ -24,3 +24,11 @@ func TestAJobsVerdictAnswersSubmitAndStartApart(t *testing.T) {
 		}
 	}
 }
+
+func TestAJobThatWaitsSaysNothingOfFiles(t *testing.T) {
+	busy := State{Verdict: results.Result{Finding: results.Finding{Status: results.Warn, Reason: results.ReasonBusy}}}
+	passing := State{Verdict: results.Result{Finding: results.Finding{Status: results.Pass}}}
+	if alone, beside := Files.Answer([]State{busy}).Reply, Files.Answer([]State{busy, passing}).Reply; alone != CannotTell || beside != Yes {
+		t.Errorf("got %s and %s", alone, beside)
+	}
+}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -16,6 +17,16 @@ import (
 
 // Patience bounds one attempt to send.
 const Patience = 20 * time.Second
+
+// ErrContent marks a refusal that may be of the message, and not of the sender.
+var ErrContent = errors.New("the message was turned down")
+
+type contentError struct{ error }
+
+func (contentError) Is(target error) bool { return target == ErrContent }
+
+// OfContent marks the error, and keeps its words.
+func OfContent(err error) error { return contentError{err} }
 
 // Endpoint is an HTTP address to send to. Its path may be a secret, so only its host is ever shown.
 type Endpoint struct {
@@ -113,8 +124,12 @@ func (e Endpoint) Send(ctx context.Context, message Request) error {
 		return err
 	}
 	code, err := e.exchange(request)
-	if err == nil && code/100 != 2 {
-		return fmt.Errorf("%s answered %d %s; %s", request.URL.Host, code, http.StatusText(code), fixFor(code))
+	if err != nil || code/100 == 2 {
+		return err
+	}
+	err = fmt.Errorf("%s answered %d %s; %s", request.URL.Host, code, http.StatusText(code), fixFor(code))
+	if slices.Contains([]int{http.StatusBadRequest, http.StatusForbidden, http.StatusNotAcceptable, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, code) {
+		return OfContent(err)
 	}
 	return err
 }

@@ -18,7 +18,7 @@ func writeChecks(out io.Writer, view watch.View) {
 	reason := gauge("check_reason", "1 for the reason of a check that does not pass.")
 	up := gauge("check_up", "Whether the check is up"+upHelp)
 	targets := gauge("check_targets", "The targets of the last round, by status.")
-	incident := gauge("check_incident", "1 while the check has an incident of its own that should wake someone.")
+	incident := gauge("check_incident", "1 from when the check's own incident should wake someone until it is seen to recover, outside maintenance.")
 	blind := gauge("check_blind", "1 while the check has been unknown for longer than its blind_after, outside maintenance.")
 	maintenance := gauge("check_in_maintenance", "1 while a maintenance window covers the check.")
 	lastRun := gauge("check_last_result_timestamp_seconds", "When the check's last verdict began to hold.")
@@ -44,7 +44,7 @@ func writeChecks(out io.Writer, view watch.View) {
 		if state.Verdict.Status != results.Unknown {
 			up.add(oneIf(state.Verdict.Status.Up()), "check", name)
 		}
-		incident.add(oneIf(alarm.Rings), "check", name)
+		incident.add(oneIf(alarm.Stands), "check", name)
 		blind.add(oneIf(alarm.IsBlind), "check", name)
 		if maintenance.add(oneIf(alarm.Muted), "check", name); !state.Verdict.Start.IsZero() {
 			lastRun.add(float64(state.Verdict.Start.Unix()), "check", name)

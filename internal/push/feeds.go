@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"time"
 
 	"hpcanary/internal/outlet"
@@ -117,8 +118,18 @@ func heartbeat(to outlet.Timed) feed {
 // checkmk begins the file's name with its greatest age, after which the agent drops it, so that a dead daemon is not green.
 func checkmk(to outlet.Checkmk) feed {
 	return feed{"checkmk", to.Every, 0, func(view watch.View) batch {
-		name, text := fmt.Sprintf("%d_hpcanary_%s", int(4*to.Every.Seconds()), view.Plan.Config.Vantage), output.CheckmkSpool(view, to.Host)
-		return batch{deliver: func(context.Context) error { return replace(to.Spool, name, text) }}
+		ending, text := "_hpcanary_"+view.Plan.Config.Vantage, output.CheckmkSpool(view, to.Host)
+		name := strconv.Itoa(int(4*to.Every.Seconds())) + ending
+		return batch{deliver: func(context.Context) error {
+			err := replace(to.Spool, name, text)
+			others, _ := os.ReadDir(to.Spool) // the write has said what is wrong with the folder
+			for _, other := range others {
+				if other.Name() != name && strings.TrimLeft(other.Name(), "0123456789") == ending { // from another interval
+					err = errors.Join(err, os.Remove(filepath.Join(to.Spool, other.Name())))
+				}
+			}
+			return err
+		}}
 	}}
 }
 

@@ -34,6 +34,9 @@ type Store struct {
 	flushing sync.Mutex
 	streams  map[stream]int64
 
+	// remembering keeps a retry from putting an old memo over a new one.
+	remembering sync.Mutex
+
 	mu      sync.Mutex
 	pending []results.Result
 	rounds  map[stream][]results.Result

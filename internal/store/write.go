@@ -72,6 +72,14 @@ func (s *Store) KeepFlushing(ctx context.Context, onFlush func(error)) {
 
 // Flush commits what is queued. What it cannot commit stays queued.
 func (s *Store) Flush() error {
+	err := s.commit()
+	if err == nil {
+		s.retryMemos()
+	}
+	return err
+}
+
+func (s *Store) commit() error {
 	s.flushing.Lock()
 	defer s.flushing.Unlock()
 	s.mu.Lock()

@@ -33,7 +33,7 @@ type Watch struct {
 
 	mu           sync.Mutex
 	plan         *probes.Plan
-	watched      map[string]time.Time
+	firstDue     map[string]time.Time
 	reloadFailed bool
 	deliveries   map[string]Delivery
 	counts       []callCount
@@ -59,18 +59,20 @@ func (w *Watch) Observe(result results.Result) {
 func (w *Watch) Apply(plan *probes.Plan) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	watched := map[string]time.Time{}
+	firstDue := map[string]time.Time{}
 	for _, check := range plan.Checks {
-		if watched[check.Name] = w.watched[check.Name]; !watched[check.Name].IsZero() {
+		if firstDue[check.Name] = w.firstDue[check.Name]; !firstDue[check.Name].IsZero() {
 			continue
 		}
-		watched[check.Name] = time.Now()
+		if firstDue[check.Name] = time.Now(); check.Schedule.Cron != "" {
+			firstDue[check.Name] = check.Schedule.NextCron(time.Now())
+		}
 		select {
 		case w.reread <- struct{}{}:
 		default:
 		}
 	}
-	w.plan, w.watched = plan, watched
+	w.plan, w.firstDue = plan, firstDue
 }
 
 // NoteReload records how the last one went.
@@ -140,7 +142,7 @@ func (w *Watch) View() View {
 	}
 	snapshot, runs := w.Snapshot(now), w.history.current()
 	w.mu.Lock()
-	plan, watched := w.plan, w.watched
+	plan, firstDue := w.plan, w.firstDue
 	view := View{
 		Snapshot: snapshot, Plan: plan, Now: now.In(plan.Config.Timezone), Started: w.started, Generated: w.Generated, ReloadWorked: !w.reloadFailed, IsReading: isReading,
 		Deliveries: slices.SortedFunc(maps.Values(w.deliveries), func(a, b Delivery) int { return strings.Compare(a.Name, b.Name) }),
@@ -154,8 +156,8 @@ func (w *Watch) View() View {
 	view.States = view.StatesOf(names) // during a reload, the engine's checks may not yet be the plan's
 	source := report.Source{Store: w.store, Vantage: plan.Config.Vantage, Rules: plan.Config.Rules, RulesFrom: "config", Checks: names, Now: now}
 	view.Books = source.Over(runs, snapshot.Overlay)
-	for _, name := range names {
-		view.Alarms[name] = view.Books.Record.Alarm(name, view.Books.Incidents, watched[name], now)
+	for i, name := range names {
+		view.Alarms[name] = view.Books.Record.Alarm(view.States[i].Verdict, view.Books.Incidents, firstDue[name], now)
 	}
 	return view
 }

@@ -132,7 +132,10 @@ func inTurn[T any](ctx context.Context, s *Server, work func() (T, error)) (none
 	}
 }
 
-func (s *Server) scrape(w http.ResponseWriter, _ *http.Request) {
+func (s *Server) scrape(w http.ResponseWriter, r *http.Request) {
+	if !s.source.AwaitHistory(r.Context()) { // without it, an incident would seem to be over
+		return
+	}
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	buffered := bufio.NewWriter(w)
 	s.metrics.Write(buffered, s.source.View())

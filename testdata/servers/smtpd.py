@@ -24,6 +24,8 @@ class Mailbox:
         return "250 OK"
 
     async def handle_DATA(self, server, session, envelope):
+        if b"filtered@" in envelope.content and b"onerror" in envelope.content.replace(b"=\r\n", b""):
+            return "554 this looks like an attack"
         with open(f"{folder}/.part", "wb") as file:
             file.write(envelope.content)
         os.rename(f"{folder}/.part", f"{folder}/{next(numbers):04}.eml")

@@ -1,0 +1,95 @@
+package test
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"hpcanary/internal/store"
+	"hpcanary/results"
+)
+
+// withHistory has ten checks at a result a minute up to now, with an outage of each about once a week. One is down now.
+func withHistory(b *testing.B, days int) *prober {
+	b.Helper()
+	config, random := "vantage: v\nkeep_results: forever\nchecks:", rand.New(rand.NewPCG(1, 1))
+	p := newProber(b, "")
+	state, err := store.Open(p.dir+"/state", slog.New(slog.DiscardHandler))
+	if err != nil {
+		b.Fatal(err)
+	}
+	now := time.Now().Truncate(time.Minute)
+	for number := range 10 {
+		config += fmt.Sprintf("\n  c%d: {kind: tcp, targets: ['127.0.0.1:1'], cron: '0 0 29 2 *'}", number)
+		for left, failing := days*1440, 0; left >= 0; left, failing = left-1, failing-1 {
+			if random.IntN(7*1440) == 0 || (number == 0 && left == 5) {
+				failing = 10
+			}
+			at := now.Add(-time.Duration(left) * time.Minute)
+			result := results.Result{Check: fmt.Sprint("c", number), Vantage: "v", Origin: results.Scheduled, Start: at, ValidUntil: at.Add(time.Hour), Seconds: float64(1000+random.IntN(9000)) / 1e5}
+			if result.Status = results.Pass; failing > 0 {
+				result.Finding = failure(results.ReasonRefused, "connect", "it refused the connection")
+			}
+			if state.Add(result); left%1024 == 0 {
+				state.SetLatestRound([]results.Result{result})
+				err = errors.Join(err, state.Flush())
+			}
+		}
+	}
+	if err = errors.Join(err, state.Summarise(b.Context()), state.Close()); err != nil {
+		b.Fatal(err)
+	}
+	p.configure(config)
+	return p
+}
+
+// medianOf gives the seconds that work takes.
+func medianOf(runs int, work func()) float64 {
+	var seconds []float64
+	for range runs {
+		began := time.Now()
+		work()
+		seconds = append(seconds, time.Since(began).Seconds())
+	}
+	return results.Percentiles(seconds, 0.5)[0]
+}
+
+// costOfCommand has the median time and the peak memory.
+func (p *prober) costOfCommand(args ...string) (seconds, memory float64) {
+	seconds = medianOf(21, func() {
+		cmd := exec.Command("/usr/bin/time", append([]string{"-f", "peak %M", binary}, args...)...)
+		cmd.Dir = p.dir
+		done := execute(p.t, cmd)
+		if _, err := fmt.Sscan(done.stderr[strings.LastIndex(done.stderr, "peak ")+len("peak "):], &memory); err != nil || done.code == 3 {
+			p.t.Fatal(done)
+		}
+	})
+	return seconds, memory
+}
+
+func BenchmarkBesideAShorterHistory(b *testing.B) {
+	costs := func(days int) (found [4]float64) {
+		p := withHistory(b, days)
+		found[0], _ = p.costOfCommand("status")
+		found[1], found[2] = p.costOfCommand("report", fmt.Sprintf("--from=%dd", days))
+		daemon := p.daemon()
+		defer daemon.stop("TERM")
+		url := "http://" + daemon.address() + "/"
+		eventually(b, "the history to be read", func() bool { return !strings.Contains(get(b, url), "still reading") })
+		found[3] = medianOf(51, func() { get(b, url) })
+		return found
+	}
+	day, tenth, year := costs(1), costs(36), costs(365)
+	b.ReportMetric(year[0]/day[0], "status-year/day")
+	b.ReportMetric(year[3]/day[3], "page-year/day")
+	b.ReportMetric(1000*year[0], "status-ms")
+	b.ReportMetric(1000*year[3], "page-ms")
+	b.ReportMetric(year[1]/tenth[1], "report-times-the-time")
+	b.ReportMetric(year[2]/tenth[2], "report-times-the-memory")
+	b.ReportMetric(0, "ns/op")
+}

@@ -1,0 +1,49 @@
+package test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+)
+
+// Both clients log in to one OpenSSH with an Ed25519 key, and verify its host key.
+func BenchmarkBesideOpenSSHLogin(b *testing.B) {
+	serveFarSide(b) // for its refusal to run outside a namespace
+	const addresses = 5
+	p := newProber(b, `clusters: {here: {login: {host: bench.test, port: 2222, addresses: "127.0.0.[1-5]", user: root, key: id, known_hosts: known_hosts}}}
+checks: {login: {kind: ssh, every: 1s, timeout: 10s}}`)
+	if made := execute(b, p.shell(`for key in id host; do ssh-keygen -q -t ed25519 -N '' -f $key; done; echo "* $(cat host.pub)" >known_hosts; echo "[bench.test]:2222 $(cat host.pub)" >>known_hosts`)); made.code != 0 {
+		b.Fatal(made)
+	}
+	_ = os.MkdirAll("/run/sshd", 0o755) // sshd says so if it is missing
+	p.write("sshd_config", fmt.Sprintf("ListenAddress 0.0.0.0:2222\nHostKey %s/host\nAuthorizedKeysFile %[1]s/id.pub\nStrictModes no\nPidFile none\nPermitRootLogin prohibit-password\nSetEnv HOME=%[1]s\n", p.dir))
+	p.serve("127.0.0.1:2222", "/usr/sbin/sshd", "-D", "-f", p.dir+"/sshd_config")
+
+	daemon := p.daemon()
+	p.awaitRounds("login", 3)
+	before, _ := usage(daemon.cmd.Process.Pid)
+	began := time.Now()
+	time.Sleep(benchWindow)
+	after, _ := usage(daemon.cmd.Process.Pid)
+	history := p.json("history", "login", "--from="+began.Format(time.RFC3339Nano), "--to="+began.Add(benchWindow).Format(time.RFC3339Nano))
+	daemon.stop("TERM")
+	history.expectAllPass()
+	ours := (after - before).Seconds() / float64(addresses*len(history.of("login", "")))
+
+	const logins = 50
+	var theirs time.Duration
+	for range logins {
+		ssh := exec.Command("ssh", strings.Fields("-F /dev/null -i id -o UserKnownHostsFile=known_hosts -o KexAlgorithms=curve25519-sha256 -o BatchMode=yes -p 2222 root@127.0.0.1 exit")...)
+		ssh.Dir = p.dir
+		if done := execute(b, ssh); done.code != 0 {
+			b.Fatal(done)
+		}
+		theirs += ssh.ProcessState.UserTime() + ssh.ProcessState.SystemTime()
+	}
+	b.ReportMetric(ours/(theirs.Seconds()/logins), "of-ssh")
+	b.ReportMetric(1000*ours, "ms/login")
+	b.ReportMetric(0, "ns/op")
+}

@@ -1,0 +1,239 @@
+package test
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/miekg/dns"
+
+	"hpcanary/results"
+)
+
+// Every prober starts its targets a hundred at a time, within the first half of each round.
+const (
+	benchRound, benchSlot = 10 * time.Second, 50 * time.Millisecond
+	benchWindow           = 3 * benchRound
+	benchTargets          = 10_000
+	benchName             = "login.bench.test."
+)
+
+func benchTarget(number int) string { return fmt.Sprintf("127.1.%d.%d:5300", number/250, number%250+1) }
+
+// farSide answers on every loopback address, and counts the probes that reach it. Its own CPU is no prober's.
+type farSide struct {
+	probes atomic.Int64
+	// hangs makes every second DNS target silent.
+	hangs atomic.Bool
+}
+
+func serveFarSide(b *testing.B) *farSide {
+	b.Helper()
+	links, _ := net.Interfaces()
+	for _, link := range links {
+		if link.Flags&net.FlagUp != 0 && link.Flags&net.FlagLoopback == 0 {
+			b.Skip("it listens on every address, so it runs only under scripts/bench")
+		}
+	}
+	far := &farSide{}
+	listener, err := net.Listen("tcp4", ":5300")
+	socket, socketErr := net.ListenUDP("udp4", &net.UDPAddr{Port: 5300})
+	if err = cmp.Or(err, socketErr); err != nil {
+		b.Fatal(err)
+	}
+	b.Cleanup(func() { _, _ = listener.Close(), socket.Close() })
+	_ = socket.SetReadBuffer(4 << 20)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			far.probes.Add(1)
+			_ = conn.Close()
+		}
+	}()
+	record, _ := dns.NewRR(benchName + " 60 A 192.0.2.1")
+	go (&dns.Server{PacketConn: socket, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) { //nolint:errcheck // it ends when its socket is closed
+		if far.probes.Add(1); !far.hangs.Load() || question.Id%2 == 0 {
+			reply := new(dns.Msg).SetReply(question)
+			reply.Answer = []dns.RR{record}
+			_ = w.WriteMsg(reply)
+		}
+	})}).ActivateAndServe()
+	return far
+}
+
+// usage is a process's CPU time and its peak memory in MB.
+func usage(pid int) (cpu time.Duration, megabytes float64) {
+	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	fields := strings.Fields(string(stat))
+	user, _ := strconv.Atoi(fields[13])
+	system, _ := strconv.Atoi(fields[14])
+	kibibytes, _ := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	return time.Duration(user+system) * 10 * time.Millisecond, kibibytes * 1024 / 1e6
+}
+
+// costOf gives microseconds of CPU a probe over whole rounds, after one to warm up, and requires that the prober kept its rate.
+func (f *farSide) costOf(b *testing.B, pid, targets int) (micros, megabytes float64) {
+	b.Helper()
+	time.Sleep(2 * benchRound)
+	before, _ := usage(pid)
+	counted := f.probes.Load()
+	time.Sleep(benchWindow)
+	after, megabytes := usage(pid)
+	if counted = f.probes.Load() - counted; float64(counted) < 0.97*float64(targets)*float64(benchWindow/benchRound) {
+		b.Fatalf("it made only %d probes", counted)
+	}
+	return float64((after - before).Microseconds()) / float64(counted), megabytes
+}
+
+// inRounds starts work for each target on the benchmark's plan, until stop is closed.
+func inRounds(targets int, slot time.Duration, stop <-chan struct{}, work func(target string)) {
+	for round := time.Now(); ; round = round.Add(benchRound) {
+		for number := range targets {
+			if number%100 == 0 {
+				select {
+				case <-stop:
+					return
+				case <-time.After(time.Until(round.Add(time.Duration(number/100) * slot))):
+				}
+			}
+			go work(benchTarget(number))
+		}
+	}
+}
+
+// bareLoop only makes the call. The test binary runs it in place of any test.
+func bareLoop(kind string) {
+	inRounds(benchTargets, benchSlot, nil, func(target string) {
+		if kind == "dns" {
+			_, _, _ = (&dns.Client{Timeout: 5 * time.Second}).Exchange(new(dns.Msg).SetQuestion(benchName, dns.TypeA), target)
+		} else if conn, err := net.DialTimeout("tcp", target, 5*time.Second); err == nil {
+			_ = conn.Close()
+		}
+	})
+}
+
+func measurePeer(b *testing.B, cmd *exec.Cmd, measure func(pid int) float64) float64 {
+	b.Helper()
+	if err := cmd.Start(); err != nil {
+		b.Fatal(err)
+	}
+	defer func() { _, _ = cmd.Process.Kill(), cmd.Wait() }()
+	return measure(cmd.Process.Pid)
+}
+
+// costOfBlackbox leaves out its caller, and spreads the requests over the whole round, as Prometheus does.
+func costOfBlackbox(b *testing.B, far *farSide, kind string) float64 {
+	b.Helper()
+	p, client := newProber(b, ""), &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 200, DisableCompression: true}}
+	p.write("blackbox.yml", "modules:\n  tcp: {prober: tcp, tcp: {preferred_ip_protocol: ip4}}\n  dns: {prober: dns, dns: {preferred_ip_protocol: ip4, query_type: A, query_name: "+benchName+"}}")
+	return measurePeer(b, exec.Command("prometheus-blackbox-exporter", "--config.file="+p.dir+"/blackbox.yml", "--web.listen-address=127.0.0.1:9115"), func(pid int) float64 {
+		stop := make(chan struct{})
+		defer close(stop)
+		go inRounds(benchTargets, 2*benchSlot, stop, func(target string) {
+			if response, err := client.Get("http://127.0.0.1:9115/probe?module=" + kind + "&target=" + target); err == nil {
+				_, _ = io.Copy(io.Discard, response.Body)
+				_ = response.Body.Close()
+			}
+		})
+		micros, _ := far.costOf(b, pid, benchTargets)
+		return micros
+	})
+}
+
+func benchProber(b *testing.B, kind string, targets int) *prober {
+	b.Helper()
+	var list []string
+	for number := range targets {
+		list = append(list, benchTarget(number))
+	}
+	keys := map[string]string{"tcp": "targets", "dns": "query: " + benchName + ", servers"}[kind]
+	return newProber(b, fmt.Sprintf("checks: {many: {kind: %s, every: %s, %s: [%s]}}", kind, benchRound, keys, strings.Join(list, ", ")))
+}
+
+// costOfOurs has /metrics scraped every 15 s, and counts that too.
+func costOfOurs(b *testing.B, far *farSide, kind string, targets int) (micros, megabytes, bytes float64) {
+	b.Helper()
+	p := benchProber(b, kind, targets)
+	daemon := p.daemon()
+	var scraping sync.WaitGroup
+	stop, url := make(chan struct{}), "http://"+daemon.address()+"/metrics"
+	scraping.Go(func() {
+		for {
+			select {
+			case <-stop:
+				return
+			case <-time.After(15 * time.Second):
+				get(b, url)
+			}
+		}
+	})
+	micros, megabytes = far.costOf(b, daemon.cmd.Process.Pid, targets)
+	close(stop)
+	scraping.Wait()
+	daemon.stop("TERM")
+	stored := p.json("history", "many")
+	stored.expectAllPass()
+	return micros, megabytes, float64(len(p.read("state/hpcanary.db"))) / float64(len(stored.Results))
+}
+
+func BenchmarkBesideThePeersProbe(b *testing.B) {
+	far := serveFarSide(b)
+	for _, kind := range []string{"dns", "tcp"} {
+		b.Run(kind, func(b *testing.B) {
+			ours, megabytes, bytes := costOfOurs(b, far, kind, benchTargets)
+			bare := exec.Command(os.Args[0])
+			bare.Env = []string{"HPCANARY_BARE_LOOP=" + kind}
+			b.ReportMetric(ours/measurePeer(b, bare, func(pid int) float64 { micros, _ := far.costOf(b, pid, benchTargets); return micros }), "of-bare-loop")
+			b.ReportMetric(ours/costOfBlackbox(b, far, kind), "of-blackbox")
+			b.ReportMetric(ours, "us/probe")
+			b.ReportMetric(megabytes, "peak-MB")
+			b.ReportMetric(bytes, "bytes/result")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func BenchmarkBesideATenthOfTheTargets(b *testing.B) {
+	far := serveFarSide(b)
+	few, fewMB, _ := costOfOurs(b, far, "tcp", benchTargets/10)
+	many, manyMB, _ := costOfOurs(b, far, "tcp", benchTargets)
+	b.ReportMetric(10*many/few, "times-the-CPU")
+	b.ReportMetric(manyMB/fewMB, "times-the-memory")
+	b.ReportMetric(0, "ns/op")
+}
+
+// Half of the queries get no answer, and so wait for half of their timeout at least. A result's plan follows from its valid_until.
+func BenchmarkBesideThePlanWithHalfHanging(b *testing.B) {
+	serveFarSide(b).hangs.Store(true)
+	p := benchProber(b, "dns", benchTargets)
+	daemon := p.daemon()
+	time.Sleep(2*benchRound + benchWindow)
+	_, megabytes := usage(daemon.cmd.Process.Pid)
+	daemon.stop("TERM")
+	const timeout = 5 * time.Second
+	var lateness []float64
+	for _, result := range p.json("history", "many").Results {
+		var high, low int
+		if read, _ := fmt.Sscanf(result.Target, "127.1.%d.%d:", &high, &low); read == 2 {
+			planned := result.ValidUntil.Add(time.Duration((high*250+low-1)/100)*benchSlot - timeout - 2*benchRound)
+			lateness = append(lateness, 1000*result.Start.Sub(planned).Abs().Seconds())
+		}
+	}
+	if len(lateness) < 3*benchTargets {
+		b.Fatalf("only %d results", len(lateness))
+	}
+	b.ReportMetric(results.Percentiles(lateness, 0.99)[0], "p99-late-ms")
+	b.ReportMetric(megabytes, "peak-MB")
+	b.ReportMetric(0, "ns/op")
+}
