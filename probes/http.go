@@ -15,6 +15,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"hpcanary/config"
@@ -65,6 +66,9 @@ func readHTTP(check *config.Check) probe {
 }
 
 func parseURL(text string) (*url.URL, error) {
+	if strings.Contains(text, "${") {
+		return nil, errors.New("a variable is not expanded here, since the address is shown in reports; write it out")
+	}
 	parsed, err := url.Parse(text)
 	if err != nil || (parsed.Scheme != "http" && parsed.Scheme != "https") || parsed.Hostname() == "" {
 		return nil, errors.New("it is not a web address; write it as in https://portal.example.org/")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"hpcanary/canary"
@@ -97,7 +98,7 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 	job.Reservation = yamlfile.Value(section, "reservation", config.ParseBatchName, "")
 	job.Nodes = yamlfile.Value(section, "nodes", yamlfile.Int(job.Nodes, agent.MaxNodes), job.Nodes)
 	job.Walltime = yamlfile.Value(section, "walltime", units.ParseDuration, 0)
-	job.Args = yamlfile.List(section, "args", yamlfile.Text)
+	job.Args = yamlfile.List(section, "args", parseArg)
 	order := canary.Order{
 		Check: check.Name, Timeout: timeout, MaxWait: yamlfile.Value(section, "max_wait", units.ParseDuration, 30*time.Minute),
 		Rotate: yamlfile.Value(section, "rotate", yamlfile.Bool, len(job.Tasks) > 0),
@@ -128,6 +129,17 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 	job.Walltime = cmp.Or(job.Walltime, walltimeOf(job))
 	order.Job = job
 	return order
+}
+
+// parseArg refuses what the batch system would quietly take for one option's value.
+func parseArg(text string) (string, error) {
+	if strings.Contains(text, " -") && strings.HasPrefix(text, "-") {
+		return "", fmt.Errorf("%q holds several options; write them as a list, as in [--account=ops, --qos=short]", text)
+	}
+	if strings.Contains(text, "${") {
+		return yamlfile.WithVariables(yamlfile.Text)(text)
+	}
+	return text, nil
 }
 
 func rejectImpossible(check *config.Check, dialect batch.Dialect, request batch.Request) {

@@ -179,3 +179,25 @@ checks:
 		t.Errorf("got %v", warnings)
 	}
 }
+
+func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
+	t.Setenv("ACCOUNT", "ops")
+	for keys, want := range map[string]string{
+		"kind: job, args: --comment=ops --partition=x":             "several options",
+		"kind: job, args: '--account=${UNSET_ACCOUNT}'":            "is not set",
+		"kind: job, args: '--account=${ACCOUNT}'":                  "[--account=ops]",
+		"kind: http, url: 'http://a.invalid/${ACCOUNT}'":           "not expanded",
+		"kind: fabric, limits: {bandwidth: {fail_below: 1 Gib/s}}": "bits or bytes",
+	} {
+		path := filepath.Join(t.TempDir(), "c.yaml")
+		_ = os.WriteFile(path, []byte("state_dir: s\nclusters: {c: {batch: slurm}}\nchecks: {a: {"+keys+"}}"), 0o600)
+		plan, err := Read(path)
+		got := fmt.Sprint(err)
+		if err == nil {
+			got = fmt.Sprint(plan.Checks[0].Usage.Job.Args)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s", keys, got)
+		}
+	}
+}

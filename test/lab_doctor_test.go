@@ -57,7 +57,15 @@ func TestDoctorNamesMistakesOnThisHost(t *testing.T) {
 	found := p.doctor()
 	found.expect("", "config unknown", "hpcanary.yaml:3", "no such file", "Fix: name a private key")
 	found.expect("", "config unknown", "hpcanary.yaml:4", "Fix: did you mean every?")
+	p.makeCertificate("127.0.0.1")
+	execute(t, p.shell("openssl x509 -in cert.pem -key key.pem -days -1 -out old.pem"))
+	p.configure("web: {cert: old.pem, key: key.pem}\npublic: {folder: key.pem/public}\nchecks: {port: {kind: tcp, targets: [127.0.0.1:1]}}")
+	found = p.doctor()
+	found.expect("", "check fail", "port: ", "refused")
+	found.expect("", "credentials fail", "the page's certificate expired")
+	found.expect("", "outputs fail", "Fix: name a folder")
 	p.configure("checks: {port: {kind: tcp, targets: [127.0.0.1:1]}}")
+	execute(t, p.shell("rm -r state"))
 	p.write("state", "not a folder")
 	p.doctor().expect("", "state fail", "not a directory", "Fix: set state_dir")
 	contains(t, p.run("doctor").stdout, "pass    config", "FAIL    state", "Fix: set state_dir", "1 step to mend")
@@ -92,6 +100,8 @@ func TestLabDoctorNamesEachMistake(t *testing.T) {
 		{"batch", sound + ", batch: pbs", job, "commands fail", []string{"pbsnodes is not on PATH", "give it batch: slurm"}},
 		{"queue", sound + ", batch: slurm", job + ", queue: stndard", "queue fail", []string{"nvalid partition", "did you mean standard?"}},
 		{"account", sound + ", batch: slurm", job + ", args: [--account=closed]", "queue fail", []string{"Invalid account", "Fix: name an account"}},
+		{"walltime", sound + ", batch: slurm", "kind: soak, for: 30m, queue: debug", "queue fail", []string{"PartitionTimeLimit"}},
+		{"width", sound + ", batch: slurm", job + ", nodes: 4, queue: debug", "queue fail", []string{"asks for 4 nodes, and debug has 2"}},
 		{"unshared", sound + ", batch: slurm, workdir: /tmp/w", job, "workdir fail", []string{"could not see the workdir /tmp/w on c", "that the compute nodes mount"}},
 	}
 	var clusters, checks string

@@ -118,6 +118,11 @@ func initStopsAtOneRefusal(l *lab, user *prober) {
 	if refusals := l.countInSSHLog("Failed publickey") - before; refusals != 2 {
 		l.t.Errorf("three runs were refused %d times", refusals)
 	}
+	l.on("login2 login3", ": >/etc/ssh/authorized_keys.canary")
+	user.initFails(strings.Replace(line, ".ssh/other", ".ssh/lab", 1), "which another address took")
+	if refusals := l.countInSSHLog("Failed publickey") - before; refusals != 3 {
+		l.t.Errorf("two nodes without the key brought the refusals to %d", refusals)
+	}
 }
 
 func TestSlowLabInitOnGridEngineThroughAProxyCommand(t *testing.T) {
@@ -146,4 +151,18 @@ func TestSlowLabInitWhereNodesLackTheHomeAndSlurmIsOffThePath(t *testing.T) {
 		t.Fatalf("it found %+v", outcome)
 	}
 	user.probe().expectAllPass()
+}
+
+func TestSlowLabInitKeepsACheckThatFindsOneSickNode(t *testing.T) {
+	l := newLab(t)
+	user := l.newUser()
+	for _, mount := range []string{"/mnt/scratch", "/home"} {
+		l.on("c1 c2 c3", "umount "+mount)
+		got := execute(t, user.shell("rm -f hpcanary.yaml; hpcanary init login.lab.test --wait 3m"))
+		if contains(t, oneLine(got.stdout), "passes on c4"); got.code != 1 {
+			t.Fatal(got)
+		}
+		contains(t, user.read("hpcanary.yaml"), "\n  scratch-job: {")
+		lacks(t, user.read("hpcanary.yaml"), "workdir:")
+	}
 }

@@ -89,7 +89,7 @@ func printDiagnosis(report doctor.Report) {
 	}
 	switch report.Status {
 	case results.Pass:
-		fmt.Printf("\nAll %d steps pass. Next: hpcanary probe\n", len(report.Steps))
+		fmt.Printf("\nAll %d steps pass. Next: hpcanary probe, which also runs the checks' own jobs.\n", len(report.Steps))
 	case results.Warn:
 		fmt.Printf("\nIt works, with %s. Next: hpcanary probe\n", plaintext.Plural(counts[results.Warn], "warning"))
 	case results.Unknown:

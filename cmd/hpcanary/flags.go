@@ -33,7 +33,7 @@ func (f *configFile) find() (string, error) {
 			return path, nil
 		}
 	}
-	return "", errors.New("there is no ./hpcanary.yaml or /etc/hpcanary/hpcanary.yaml; name a config with --config FILE, or try hpcanary demo")
+	return "", errors.New("there is no ./hpcanary.yaml or /etc/hpcanary/hpcanary.yaml; write one with hpcanary init USER@HOST, name one with --config FILE, or try hpcanary demo")
 }
 
 func explainUnreadable(err error) error {

@@ -173,6 +173,6 @@ func printFirstConfig(outcome starter.Outcome, named string) {
 	if outcome.Status == results.Pass {
 		screen.Fact("Next", "hpcanary validate"+flag+" shows what it will cost, and hpcanary run"+flag+" starts it.")
 	} else {
-		screen.Fact("Next", "hpcanary doctor"+flag+" gives the fix for what does not pass.")
+		screen.Fact("Next", "hpcanary doctor"+flag+" finds a mistake in the set-up, and hpcanary probe"+flag+" shows a fault of the cluster.")
 	}
 }

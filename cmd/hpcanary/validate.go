@@ -29,6 +29,8 @@ type validatedCluster struct {
 	Cluster string         `json:"cluster"`
 	Groups  []config.Group `json:"groups,omitempty"`
 	Cost    cost.Total     `json:"cost"`
+
+	login *config.Login
 }
 
 type validatedCheck struct {
@@ -77,7 +79,7 @@ Then show what its schedule asks of each cluster: logins, calls to the controlle
 func describePlan(plan *probes.Plan) validation {
 	found := validation{Valid: true, Errors: []yamlfile.Problem{}, Warnings: append([]yamlfile.Problem{}, plan.Config.File.Warnings()...)}
 	for _, cluster := range plan.Config.Clusters {
-		found.Clusters = append(found.Clusters, validatedCluster{cluster.Name, cluster.Groups, cost.OfCluster(plan, cluster)})
+		found.Clusters = append(found.Clusters, validatedCluster{cluster.Name, cluster.Groups, cost.OfCluster(plan, cluster), cluster.Login})
 	}
 	for _, check := range plan.Checks {
 		found.Checks = append(found.Checks, validatedCheck{check.Name, check.Kind, check.Schedule.String(), check.Timeout.Seconds(), check.Subject, cost.Of(plan, check), check.Cluster})
@@ -132,11 +134,16 @@ func (v validation) printCost(screen output.Screen, cluster validatedCluster) {
 	fmt.Printf("\nThe most that it costs %s while all is well:\n", cluster.Cluster)
 	screen.Table([]string{"CHECK", "LOGINS/HOUR", "CALLS/MINUTE", "JOBS/MONTH", "NODE-HOURS/MONTH"}, append(rows, row("(in all)", total.Cost)))
 	fmt.Println("Logins are to each login node, and calls to the batch controller.")
+	if login := cluster.login; login != nil && len(login.Jumps) > 0 {
+		fmt.Println("A jump host gets those of all login nodes together.")
+	} else if login != nil && login.SystemSSH && total.JobsPerMonth > 0 {
+		fmt.Println("The system's ssh logs in for each request, unless ssh_options has it share a connection.")
+	}
 	if total.JobsPerMonth > 0 {
 		fmt.Println("Node-hours count whole nodes, for all of each job's walltime.")
 	}
 	if total.MostLoginsPerHour > total.LoginsPerHour {
-		fmt.Printf("While checks fail they look more often: up to %s logins an hour.\n", count(total.MostLoginsPerHour))
+		fmt.Printf("While checks fail or jobs wait, that can rise to %s logins an hour.\n", count(total.MostLoginsPerHour))
 	}
 	if total.MostCallsPerMinute > total.CallsPerMinute {
 		fmt.Printf("While jobs wait, calls_per_minute holds it to %s calls a minute.\n", count(total.MostCallsPerMinute))

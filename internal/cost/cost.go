@@ -77,7 +77,23 @@ func split(check *probes.Check, rounds float64) (cost Cost, queries float64) {
 		cost.CallsPerMinute, queries = 0, 0
 	}
 	cost.LoginsPerHour = rounds * loginsPerRound(check)
+	if job := check.Usage.Job; job != nil && len(job.Tasks) > 0 && job.Tasks[0].Soak != nil && logsInForEach(check) {
+		soak := job.Tasks[0].Soak // each reading of its nodes' reports also cuts a wait short
+		cost.LoginsPerHour += rounds * soak.For.Hours() * (loginsWhileFollowing(check) + 2/max(2*soak.Pace(), time.Second).Hours())
+	}
 	return cost, queries
+}
+
+// logsInForEach reports whether each request about the check's job is a login of its own.
+func logsInForEach(check *probes.Check) bool {
+	return check.InJob && check.Usage.Via == "" && loginsPerRound(check) > 1
+}
+
+// loginsWhileFollowing are an hour's: a wait for the proof each 30 s, and the looks at the queue that half of the budget allows.
+func loginsWhileFollowing(check *probes.Check) float64 {
+	const waits, forLook = 120, 3
+	dialect, _ := batch.Find(check.Cluster.Batch)
+	return waits + forLook*min(30*float64(check.Cluster.Budget)/float64(max(dialect.Costs.Look(), 1)), 1800)
 }
 
 func loginsPerRound(check *probes.Check) float64 {
@@ -113,6 +129,9 @@ func OfCluster(plan *probes.Plan, cluster *config.Cluster) (total Total) {
 		}
 		if check.WhileFailing > 0 {
 			cost, _ = split(check, 1/check.WhileFailing.Hours())
+		}
+		if logsInForEach(check) { // its job may wait all day
+			cost.LoginsPerHour = max(cost.LoginsPerHour, rounds*loginsPerRound(check)+loginsWhileFollowing(check))
 		}
 		total.MostLoginsPerHour += cost.LoginsPerHour
 	}

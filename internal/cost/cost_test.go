@@ -53,3 +53,18 @@ func TestCostsAreThoseWorkedOutByHand(t *testing.T) {
 		t.Errorf("a failing login is tried every 15s: %+v", total)
 	}
 }
+
+// In the lab's log, a soak of a minute made 36 logins, and a job that waited about 300 an hour.
+func TestTheSystemsSSHLogsInAllThroughAJob(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "c.yaml")
+	_ = os.WriteFile(path, []byte(`state_dir: s
+clusters: {a: &a {login: {host: login.invalid, system_ssh: true}, batch: slurm}, b: *a}
+checks: {soak: {cluster: a, kind: soak, for: 1m, every: 1h}, job: {cluster: b, kind: job, every: 1h}}`), 0o600)
+	plan, err := probes.Read(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if soak, job := Of(plan, plan.Check("soak")), OfCluster(plan, plan.Config.Clusters[1]); soak.LoginsPerHour != 41 || job.LoginsPerHour != 6 || job.MostLoginsPerHour != 306 {
+		t.Errorf("got %+v and %+v", soak, job)
+	}
+}

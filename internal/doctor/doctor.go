@@ -22,6 +22,7 @@ import (
 // parts are examined in order, once the config has been read and the state folder opened.
 var parts = []func(context.Context, *exam){
 	examineClusters,
+	examineChecks,
 	examineOutputs,
 }
 

@@ -13,6 +13,7 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/plaintext"
 	"hpcanary/internal/yamlfile"
 	"hpcanary/probes"
@@ -26,6 +27,9 @@ type way struct {
 	checks []string
 	// needsAgent means that one of them runs a payload on its nodes.
 	needsAgent bool
+	// longest is the walltime, and widest the check, that asks most of the queue.
+	longest time.Duration
+	widest  *probes.Check
 }
 
 func waysOf(checks []*probes.Check) (ways []way) {
@@ -39,7 +43,10 @@ func waysOf(checks []*probes.Check) (ways []way) {
 			return known.check.Usage.Via == check.Usage.Via && other.Queue == job.Queue && other.Reservation == job.Reservation && slices.Equal(other.Args, job.Args)
 		})
 		if at < 0 {
-			at, ways = len(ways), append(ways, way{check: check})
+			at, ways = len(ways), append(ways, way{check: check, widest: check})
+		}
+		if ways[at].longest = max(ways[at].longest, job.Walltime); job.Nodes > ways[at].widest.Usage.Job.Nodes {
+			ways[at].widest = check
 		}
 		if job.Nodes < ways[at].check.Usage.Job.Nodes {
 			ways[at].check = check
@@ -70,7 +77,10 @@ func (c *clusterExam) examineBatch(ctx context.Context) {
 		}
 		c.add(step)
 	}
-	c.tryWays(ctx, waysOf(c.direct), func(way way, outcome canary.Outcome) { c.judgeJob(way, outcome, machine) })
+	c.tryWays(ctx, waysOf(c.direct), func(way way, outcome canary.Outcome) {
+		c.judgeJob(way, outcome, machine)
+		c.judgeWidth(way, machine)
+	})
 }
 
 func (c *clusterExam) examineElements(ctx context.Context) {
@@ -87,9 +97,9 @@ func (c *clusterExam) examineElements(ctx context.Context) {
 	})
 }
 
-// tryWays sends one job of one node down each way, a few at a time.
+// tryWays sends one job of one node down each way, a few at a time. It asks for the longest walltime, and ends at once.
 func (c *clusterExam) tryWays(ctx context.Context, ways []way, judge func(way, canary.Outcome)) {
-	const together, shortWalltime = 4, 2 * time.Minute
+	const together = 4
 	if c.NoJobs && len(ways) > 0 {
 		c.add(untried("queue", "whether jobs run, as --no-jobs was given", "run doctor without it"))
 		return
@@ -102,7 +112,7 @@ func (c *clusterExam) tryWays(ctx context.Context, ways []way, judge func(way, c
 		var all sync.WaitGroup
 		for i, way := range some {
 			job, round := agent.Job{Request: way.check.Usage.Job.Request}, c.attendance.Round(c.settings, c.Wait)
-			if job.Nodes, job.Walltime = 1, min(job.Walltime, shortWalltime); way.check.Usage.Via == "" {
+			if job.Nodes, job.Walltime = 1, way.longest; way.check.Usage.Via == "" {
 				job.Tasks = []agent.Task{{Inventory: true, Limit: min(c.timeout, job.Walltime)}}
 			}
 			all.Go(func() {
@@ -144,6 +154,26 @@ func (c *clusterExam) judgeJob(way way, outcome canary.Outcome, machine *batch.M
 		step.Fix = fixes[results.ReasonNotMounted]
 	}
 	c.add(step)
+}
+
+// judgeWidth says nothing of a queue that shows no nodes, as a routing queue does.
+func (c *clusterExam) judgeWidth(way way, machine *batch.Machine) {
+	job := way.widest.Usage.Job
+	if dialect, _ := batch.Find(c.settings.Batch); machine == nil || dialect.SingleHost {
+		return
+	}
+	queues, nodes := machine.QueuesFor(strings.FieldsFunc(job.Queue, func(r rune) bool { return r == ',' })), 0
+	for _, set := range machine.NodeSets {
+		if set.In(queues...) {
+			nodes += len(hostlist.Set(set.Names))
+		}
+	}
+	if nodes > 0 && job.Nodes > nodes {
+		c.add(Step{
+			Step: "queue", Target: way.widest.Name, Status: results.Fail, Reason: results.ReasonRejected,
+			Message: fmt.Sprintf("%s asks for %d nodes, and %s has %d", way.widest.Name, job.Nodes, way, nodes), Fix: "lower its nodes, or give it another queue",
+		})
+	}
 }
 
 func (c *clusterExam) explainRefusal(way way, finding results.Finding, machine *batch.Machine) Step {

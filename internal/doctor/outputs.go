@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"net"
 	"sync"
+	"time"
 
 	"hpcanary/internal/alert"
 	"hpcanary/internal/push"
+	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
@@ -26,6 +29,9 @@ func examineOutputs(ctx context.Context, e *exam) {
 		}
 		e.add(untried("outputs", "a secret or a certificate is missing", "mend that first"))
 		return
+	}
+	if certificate, err := settings.Outlets.Web.Certificate(); err == nil { // or else there is none
+		e.add(certificateStep(certificate.Leaf.NotAfter))
 	}
 	pushes, receivers := push.Rehearsals(settings.Outlets), settings.Outlets.Receivers
 	steps := make([]Step, len(pushes)+len(receivers))
@@ -52,10 +58,25 @@ func outputStep(name, target, shown string, err error) Step {
 		return passed(name, target, target+": "+shown)
 	}
 	message, fix := splitFix(err.Error())
+	if _, isAboutFolder := errors.AsType[*fs.PathError](err); isAboutFolder {
+		fix = "name a folder that this user may write"
+	}
 	return Step{
 		Step: name, Target: target, Status: results.Fail, Reason: results.ReasonProber, Message: target + ": " + message,
 		Fix: cmp.Or(fix, "check its address, account and ca in the config, and that this host may reach it"),
 	}
+}
+
+func certificateStep(until time.Time) Step {
+	const page = "the page's certificate "
+	left := time.Until(until)
+	step := expiring("web", page+"expires in "+units.FormatWholeSeconds(left))
+	if left <= 0 {
+		step.Status, step.Message = results.Fail, page+"expired at "+until.UTC().Format(time.RFC3339)
+	} else if left > 7*24*time.Hour {
+		step = passed("credentials", "web", page+"holds for "+units.FormatWholeSeconds(left))
+	}
+	return step
 }
 
 func listenStep(address string, hasDaemon bool) Step {

@@ -49,7 +49,9 @@ func parseURL(text string) (*url.URL, error) {
 
 func parseOpenURL(text string) (string, error) {
 	address, err := parseURL(text)
-	if err == nil && address.User != nil {
+	if strings.Contains(text, "${") {
+		err = errors.New("a variable is not expanded here; write the address out, or put all of it in one and use url_env")
+	} else if err == nil && address.User != nil {
 		err = errors.New("it holds an account, and a secret does not belong in the config; use user and password_file")
 	}
 	return text, err

@@ -50,6 +50,9 @@ func (h *handshake) run(ctx context.Context, conn net.Conn) (*ssh.Client, error)
 	if h.hop.meeting != nil { // it is the key that ssh would show, and that sites publish
 		algorithms.HostKeys = slices.Insert(slices.DeleteFunc(algorithms.HostKeys, func(name string) bool { return name == ssh.KeyAlgoED25519 }), 0, ssh.KeyAlgoED25519)
 	}
+	if h.hop.meeting != nil && h.hop.meeting.accepted != nil { // the others would only be refused again
+		h.signers = slices.DeleteFunc(slices.Clone(h.signers), func(signer ssh.Signer) bool { return !sameKey(signer.PublicKey(), h.hop.meeting.accepted) })
+	}
 	offers := make([]ssh.Signer, len(h.signers))
 	for i, signer := range h.signers {
 		offers[i] = watchedSigner{signer, h}

@@ -97,7 +97,7 @@ func (m *meeting) see(name address.Endpoint, key ssh.PublicKey, peer string, ver
 	return verdict
 }
 
-// Run takes the addresses one at a time. It stops at a refusal, unless another address has taken the key.
+// Run takes the addresses one at a time. It stops at the first refusal, since some sites ban at the third.
 func (i *Introduction) Run(ctx context.Context) (found Introduced, err error) {
 	access, err := i.access()
 	if err != nil {
@@ -115,11 +115,14 @@ func (i *Introduction) Run(ctx context.Context) (found Introduced, err error) {
 		}
 		ip, _ := netip.ParseAddr(node.endpoint.Host) // a name behind a jump host has none
 		found.Addresses = append(found.Addresses, Greeting{node.String(), ip.Is6(), failure})
+		isRefusal := failure != nil && failure.Phase == phaseAuth && failure.Reason != results.ReasonNoLogin && failure.Reason != results.ReasonTimeout
 		switch {
 		case failure == nil && found.Hosts == nil:
 			found.Hosts = access.introduced()
+		case isRefusal && found.Hosts != nil:
+			return found, errors.New(failure.Message + ", which another address took; have the site mend that node, or give init the name of one that works")
 		case failure == nil || found.Hosts != nil:
-		case failure.Phase == phaseAuth && failure.Reason != results.ReasonNoLogin && failure.Reason != results.ReasonTimeout, failure.Phase == phaseJump, ctx.Err() != nil:
+		case isRefusal, failure.Phase == phaseJump, ctx.Err() != nil:
 			return found, failure
 		case first == nil:
 			first = failure

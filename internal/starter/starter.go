@@ -83,6 +83,8 @@ type start struct {
 	name, query string
 	login       fields
 	leftOut     map[string]string
+	// idle are nodes that are free now, by queue.
+	idle map[string][]string
 }
 
 // Write overwrites nothing. If it fails, it leaves no file of its own on this host outside the state folder.
@@ -240,7 +242,7 @@ func (s *start) listQueues(ctx context.Context) error {
 		if err != nil {
 			s.note("The queues could not be listed: " + err.Error())
 		} else if s.Facts.Queues = rankQueues(machine); len(s.Facts.Queues) > 0 {
-			s.Facts.Queue = cmp.Or(s.Queue, s.Facts.Queues[0].Name)
+			s.Facts.Queue, s.idle = cmp.Or(s.Queue, s.Facts.Queues[0].Name), idleNodes(machine)
 		}
 		return nil
 	})
@@ -255,15 +257,20 @@ func (s *start) settleJob(ctx context.Context) error {
 	}
 	first, queues, workdirs := s.Facts, s.Facts.Queues[min(1, len(s.Facts.Queues)):], s.Facts.otherWorkdirs()
 	var findings []results.Finding
+	isOneNodes := false
 	for {
 		s.Progress("Running a tiny job in " + cmp.Or(s.Facts.Queue, "the default queue") + ".")
 		if err := s.visit(func(plan *probes.Plan, _ *config.Cluster, attendance *engine.Attendance) error {
 			findings = append(findings, attendance.Try(ctx, plan.Check(checkBatch), s.Wait))
+			isOneNodes = s.worksElsewhere(ctx, attendance, plan.Check(checkBatch), findings[len(findings)-1])
 			return nil
 		}); err != nil {
 			return err
 		}
 		switch found, mayGoOn := findings[len(findings)-1], len(findings) < mostTries && ctx.Err() == nil; {
+		case isOneNodes:
+			s.Checks = []Tried{{Check: checkBatch, Finding: found}}
+			return nil
 		case mayGoOn && found.Reason == results.ReasonRejected && s.Queue == "" && len(queues) > 0:
 			s.Facts.Queue, queues = queues[0].Name, queues[1:]
 		case mayGoOn && found.Reason == results.ReasonNotMounted && s.Workdir == "" && len(workdirs) > 0:
@@ -299,24 +306,12 @@ func (s *start) tryTheRest(ctx context.Context) error {
 		}
 		all.Wait()
 		for i := range s.Checks {
+			drafts[i].isGuess = drafts[i].isGuess && !s.worksElsewhere(ctx, attendance, plan.Checks[i], s.Checks[i].Finding)
 			s.judge(&s.Checks[i], drafts[i])
+		}
+		if len(plan.Config.File.Warnings()) > 0 && s.Facts.Workdir != "" {
+			s.note("The workdir lies on a file system under test, and validate will warn of that. If compute nodes share another, name it as the workdir.")
 		}
 		return nil
 	})
-}
-
-// wrongGuesses are the reasons that a healthy cluster gives for a check that does not suit it. Any other is a fault to be reported.
-var wrongGuesses = []results.Reason{
-	results.ReasonNXDomain, results.ReasonNoData, results.ReasonNotMounted, results.ReasonReadOnly, results.ReasonRejected, results.ReasonAgent, results.ReasonPolicy,
-}
-
-func (s *start) judge(tried *Tried, check draftCheck) {
-	tried.Message = plaintext.Line(tried.Message, 500)
-	switch {
-	case check.isGuess && !tried.Status.Up() && slices.Contains(wrongGuesses, tried.Reason):
-		tried.LeftOut, s.leftOut[check.name] = true, tried.Message
-	case tried.Reason == results.ReasonUntested && s.NoJobs:
-	case tried.Status.WorseThan(s.Status):
-		s.Status = tried.Status
-	}
 }

@@ -190,7 +190,7 @@ func bytesIn(unit string) (float64, error) {
 	switch {
 	case strings.HasPrefix(strings.ToLower(base), "bit"):
 		return factor / 8, nil
-	case base == "b" && !binary:
+	case base == "b" && (!binary || (match[1] != prefix && match[2] == "i")): // gib is a size in small letters, and Gib may be bits
 		return 0, errBitsOrBytes
 	}
 	return factor, nil
