@@ -54,7 +54,7 @@ func parsePattern(text string) (*regexp.Regexp, error) {
 func probeTCP(ctx context.Context, target string, greeting *regexp.Regexp) Observation {
 	var watch units.Stopwatch
 	watch.Begin("connect")
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", target)
+	conn, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", target)
 	if err != nil {
 		return observed(results.Result{Phases: watch.Stop()}, fault.Network(ctx, err, "connect", target))
 	}

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -51,6 +52,9 @@ func (s *service) run() (err error) {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	signal.Ignore(syscall.SIGPIPE)
+	if os.Getenv("GOGC") == "" { // most of the heap is the last round, which lives long
+		debug.SetGCPercent(40)
+	}
 	plan, err := s.file.planWithSecrets()
 	if err != nil {
 		return err

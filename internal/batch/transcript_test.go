@@ -38,11 +38,15 @@ func openScene(t *testing.T, system, name string) *scene {
 		t.Fatalf("no scene %q for %s: %v", name, system, err)
 	}
 	body, _, _ = strings.Cut(body, "\n## ")
+	return readScene(t, body)
+}
+
+func readScene(t *testing.T, body string) *scene {
 	s, open := &scene{t: t}, false
 	for line := range strings.Lines(body + "\n") {
 		last := len(s.exchanges) - 1
 		switch {
-		case !open && strings.HasPrefix(line, "$ "):
+		case !open && strings.HasPrefix(line, "$ ") && len(strings.Fields(line)) > 1:
 			s.exchanges, open = append(s.exchanges, exchange{words: strings.Fields(line[2:])}), true
 		case !open:
 		case strings.HasPrefix(line, "[rc="):
@@ -66,6 +70,12 @@ func (e exchange) answers(command process.Command) bool {
 		rest = rest[at+1:]
 	}
 	return e.words[0] == command.Path
+}
+
+func (s *scene) hasAnswer(command process.Command) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.exchanges, func(e exchange) bool { return e.answers(command) })
 }
 
 func (s *scene) run(_ context.Context, _ int, command process.Command) (process.Output, error) {

@@ -210,3 +210,19 @@ func TestOnceRunsChecksTogetherAndItsDeadlineBlamesNobody(t *testing.T) {
 		}
 	})
 }
+
+func TestAStopInMidRoundRecordsNoVerdict(t *testing.T) {
+	inVirtualTime(t, func(r *rig) {
+		r.probe = func(ctx context.Context, _, target string) results.Finding {
+			if target == "a" {
+				return hang(ctx)
+			}
+			return fault.Pass("fine")
+		}
+		r.apply("every: 1s, timeout: 1h, quorum: 1")
+		time.Sleep(3 * time.Second)
+		if r.stop(); len(r.of("c0", "b")) == 0 || len(r.of("c0", "")) > 0 {
+			t.Errorf("got %+v", r.seen)
+		}
+	})
+}

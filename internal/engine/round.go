@@ -78,7 +78,11 @@ func (r *runner) round(ctx context.Context, round probes.Round, blocker string, 
 		whole.Result.Seconds = units.Elapsed(time.Since(began))
 	}
 	measured := whole != nil
-	for _, flight := range r.launch(ctx, tasks, round.Interval, own) {
+	flights := r.launch(ctx, tasks, round.Interval, own)
+	if len(flights) > 1 {
+		state.Targets = make([]results.Result, 0, len(flights)+1)
+	}
+	for _, flight := range flights {
 		<-flight.done
 		if flight.Result.IsVerdict() {
 			measured = flight.round == own
@@ -93,13 +97,15 @@ func (r *runner) round(ctx context.Context, round probes.Round, blocker string, 
 		coverage.Update(r.engine.store, r.Name, func(ledger *coverage.Ledger) { ledger.Note(state.Verdict, state.Targets) })
 	}
 	<-previous
-	if ctx.Err() == nil || state.Verdict.Status.Up() {
+	wasCutShort := r.engine.origin == results.Scheduled && state.Verdict.Reason == results.ReasonUntested
+	if ctx.Err() == nil || (state.Verdict.Status.Up() && !wasCutShort) {
 		if whole == nil || measured { // a round that borrowed its one observation has nothing to add
 			r.engine.record(state.Verdict, measured)
 		}
 		if r.engine.label == nil { // one shape of a workload does not say how its check stands
-			r.engine.store.SetLatestRound(state.Results())
+			r.engine.store.SetLatestRound(append(state.Targets, state.Verdict))
 		}
+		state.Targets = slices.Clip(state.Targets) // the store has what lies beyond
 		publish(state)
 	}
 	return state, whole != nil && whole.Unfinished
@@ -125,18 +131,33 @@ func (r *runner) survivePanic(report func(error)) {
 // A target that is still busy with an earlier round lends this one its result.
 func (r *runner) launch(ctx context.Context, tasks []probes.Task, interval time.Duration, round chan struct{}) []*flight {
 	const together, slot = 100, 50 * time.Millisecond
-	flights := make([]*flight, len(tasks))
+	flights, began := make([]*flight, len(tasks)), time.Now()
+	// A goroutine that has landed takes the next flight, since growing a new one's stack costs a tenth of a probe.
+	idle := make(chan int)
+	defer close(idle)
 	for i, task := range tasks {
 		if i > 0 && i%together == 0 {
-			process.Pause(ctx, min(slot, interval/2*together/time.Duration(len(tasks))))
+			process.Pause(ctx, time.Until(began.Add(time.Duration(i/together)*min(slot, interval/2*together/time.Duration(len(tasks))))))
 		}
 		r.mu.Lock()
-		if flights[i] = r.flights[task.Target]; flights[i] == nil {
+		flights[i] = r.flights[task.Target]
+		isNew := flights[i] == nil
+		if isNew {
 			flights[i] = &flight{done: make(chan struct{}), round: round}
 			r.flights[task.Target] = flights[i]
-			go r.fly(ctx, task, flights[i])
 		}
-		r.mu.Unlock()
+		if r.mu.Unlock(); !isNew {
+			continue
+		}
+		select {
+		case idle <- i:
+		default:
+			go func() {
+				for at, more := i, true; more; at, more = <-idle {
+					r.fly(ctx, tasks[at], flights[at])
+				}
+			}()
+		}
 	}
 	return flights
 }
@@ -247,10 +268,9 @@ func (r *runner) verdict(started time.Time, took time.Duration, whole *probes.Ob
 			verdict.Finding = judged
 		}
 	}
-	for _, part := range append(slices.Clip(targets), verdict) { // the verdict ends its round
-		if part.Start.After(started) {
-			started = part.Start
-		}
+	started = health.Later(started, verdict.Start)
+	for _, part := range targets { // the verdict ends its round
+		started = health.Later(started, part.Start)
 	}
 	r.complete(&verdict, nil, started, time.Time{})
 	return verdict

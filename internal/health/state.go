@@ -42,7 +42,7 @@ func holds(result results.Result, now time.Time) bool {
 
 // At returns the state as of now. What is overdue turns unknown, so that silence is never green.
 func (s State) At(now time.Time) State {
-	if s.Verdict.Start.IsZero() {
+	if s.Verdict.Start.IsZero() || (holds(s.Verdict, now) && !slices.ContainsFunc(s.Targets, func(target results.Result) bool { return !holds(target, now) })) {
 		return s
 	}
 	round := s.Results()

@@ -1,13 +1,16 @@
 package lookup
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/miekg/dns"
@@ -48,7 +51,7 @@ func Ask(ctx context.Context, query Query) results.Result {
 		answers = slices.Compact(slices.Sorted(slices.Values(answers)))
 		result.Values.Set("answers", float64(len(answers)))
 		result.Notes.Set("answers", strings.Join(answers, ", "))
-		result.Finding = fault.Pass(fmt.Sprintf("%s has %s", query.Name, plaintext.Plural(len(answers), query.Type+" record")))
+		result.Finding = fault.Pass(query.Name + " has " + plaintext.Plural(len(answers), query.Type+" record"))
 		if inquiry.leftZone {
 			result.Message = query.Name + " is an alias of " + answers[0] + ", in another zone"
 		}
@@ -159,13 +162,13 @@ func (q *inquiry) exchange(ctx context.Context, server netip.AddrPort, name stri
 // send waits for the reply to this very question. Over UDP it asks once more
 // halfway to the deadline, as any resolver would after a lost packet.
 func (q *inquiry) send(ctx context.Context, network string, server netip.AddrPort, question *dns.Msg) (*dns.Msg, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, network, server.String())
+	socket, err := dial(ctx, network, server)
 	if err != nil {
 		return nil, err
 	}
 	defer socket.Close()
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-	conn := &dns.Conn{Conn: socket, UDPSize: dns.DefaultMsgSize}
+	conn := &dns.Conn{Conn: socket}
 	packed, err := question.Pack()
 	if err != nil {
 		return nil, fault.From(err)
@@ -174,12 +177,15 @@ func (q *inquiry) send(ctx context.Context, network string, server netip.AddrPor
 		return nil, err
 	}
 	if deadline, bounded := ctx.Deadline(); bounded && network == "udp" {
-		defer time.AfterFunc(time.Until(deadline)/2, func() { _, _ = socket.Write(packed) }).Stop()
+		_ = socket.SetReadDeadline(deadline.Add(-time.Until(deadline) / 2)) // the read fails too if this does
 	}
 	strays := 0
 	for {
-		reply, err := conn.ReadMsg()
+		reply, err := receive(conn, network)
 		switch {
+		case errors.Is(err, os.ErrDeadlineExceeded):
+			_ = socket.SetReadDeadline(time.Time{})
+			_, _ = socket.Write(packed)
 		case reply != nil && answers(reply, question) && (err == nil || reply.Truncated):
 			return reply, nil
 		case reply != nil || errors.Is(err, dns.ErrShortRead):
@@ -190,6 +196,30 @@ func (q *inquiry) send(ctx context.Context, network string, server netip.AddrPor
 			return nil, err
 		}
 	}
+}
+
+func dial(ctx context.Context, network string, server netip.AddrPort) (net.Conn, error) {
+	if network == "udp" { // it cannot block
+		return net.DialUDP(network, nil, net.UDPAddrFromAddrPort(server))
+	}
+	return new(net.Dialer).DialContext(ctx, network, server.String())
+}
+
+var datagrams = sync.Pool{New: func() any { return new([dns.DefaultMsgSize]byte) }}
+
+// receive is ReadMsg, which would allocate the largest datagram for each.
+func receive(conn *dns.Conn, network string) (*dns.Msg, error) {
+	if network != "udp" {
+		return conn.ReadMsg()
+	}
+	buffer := datagrams.Get().(*[dns.DefaultMsgSize]byte)
+	defer datagrams.Put(buffer)
+	size, err := conn.Conn.Read(buffer[:])
+	if err != nil {
+		return nil, err
+	}
+	reply := new(dns.Msg)
+	return reply, reply.Unpack(bytes.Clone(buffer[:size]))
 }
 
 func answers(reply, question *dns.Msg) bool {

@@ -57,6 +57,9 @@ func ParseAnswer(recordType, text string) (string, error) {
 func ReverseName(ip netip.Addr) (string, error) { return dns.ReverseAddr(ip.String()) }
 
 func answerText(record dns.RR) string {
+	if a, ok := record.(*dns.A); ok && a.A != nil {
+		return a.A.String()
+	}
 	if txt, ok := record.(*dns.TXT); ok {
 		return unescape(strings.Join(txt.Txt, ""))
 	}

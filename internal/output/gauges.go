@@ -2,10 +2,12 @@ package output
 
 import (
 	"io"
+	"iter"
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/version"
 	"hpcanary/internal/watch"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -55,29 +57,36 @@ func writeChecks(out io.Writer, view watch.View) {
 }
 
 func writeResults(out io.Writer, view watch.View) {
-	up := gauge("target_up", "Whether the target is up"+upHelp)
-	status := gauge("target_status", "1 for the status and reason that the target has now.")
-	seconds := gauge("last_duration_seconds", "Time taken by the last result.")
-	phases := gauge("last_phase_seconds", "Time taken by each phase of the last result.")
-	values := gauge("last_value", "What the last result measured, in base units.")
-	for i, check := range view.Plan.Checks {
-		for _, result := range ownSeries(check, view.States[i]) {
-			status.add(1, "check", check.Name, "reason", string(result.Reason), "status", string(result.Status), "target", result.Target)
-			if result.Status != results.Unknown {
-				up.add(oneIf(result.Status.Up()), "check", check.Name, "target", result.Target)
+	write := func(g *momentary, of func(*probes.Check, health.State) iter.Seq[*results.Result], add func(*momentary, *results.Result, string)) {
+		g.drain = out
+		for i, check := range view.Plan.Checks {
+			for result := range of(check, view.States[i]) {
+				add(g, result, check.Name)
 			}
 		}
-		for _, result := range measured(check, view.States[i]) {
-			seconds.add(result.Seconds, "check", check.Name, "target", result.Target)
-			for _, phase := range bounded(result.Phases) {
-				phases.add(phase.Value, "check", check.Name, "phase", phase.Name, "target", result.Target)
-			}
-			for _, value := range bounded(result.Values) {
-				values.add(value.Value, "check", check.Name, "name", value.Name, "target", result.Target)
-			}
-		}
+		writeAll(out, g)
 	}
-	writeAll(out, status, up, seconds, phases, values)
+	write(gauge("target_status", "1 for the status and reason that the target has now."), ownSeries, func(g *momentary, result *results.Result, check string) {
+		g.add(1, "check", check, "reason", string(result.Reason), "status", string(result.Status), "target", result.Target)
+	})
+	write(gauge("target_up", "Whether the target is up"+upHelp), ownSeries, func(g *momentary, result *results.Result, check string) {
+		if result.Status != results.Unknown {
+			g.add(oneIf(result.Status.Up()), "check", check, "target", result.Target)
+		}
+	})
+	write(gauge("last_duration_seconds", "Time taken by the last result."), measured, func(g *momentary, result *results.Result, check string) {
+		g.add(result.Seconds, "check", check, "target", result.Target)
+	})
+	write(gauge("last_phase_seconds", "Time taken by each phase of the last result."), measured, func(g *momentary, result *results.Result, check string) {
+		for _, phase := range bounded(result.Phases) {
+			g.add(phase.Value, "check", check, "phase", phase.Name, "target", result.Target)
+		}
+	})
+	write(gauge("last_value", "What the last result measured, in base units."), measured, func(g *momentary, result *results.Result, check string) {
+		for _, value := range bounded(result.Values) {
+			g.add(value.Value, "check", check, "name", value.Name, "target", result.Target)
+		}
+	})
 }
 
 func counter(name, help string) *momentary {

@@ -3,6 +3,7 @@ package output
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -48,12 +49,12 @@ func WriteGraphite(out io.Writer, prefix string, view watch.View) {
 				put("", "targets."+string(status), float64(countOf(status, state.Targets)))
 			}
 		}
-		for _, result := range append([]results.Result{state.Verdict}, ownSeries(check, state)...) {
+		for _, result := range slices.AppendSeq([]*results.Result{&state.Verdict}, ownSeries(check, state)) {
 			if result.Status != results.Unknown {
 				put(result.Target, "up", oneIf(result.Status.Up()))
 			}
 		}
-		for _, result := range measured(check, state) {
+		for result := range measured(check, state) {
 			put(result.Target, "seconds", result.Seconds)
 			for _, phase := range bounded(result.Phases) {
 				put(result.Target, "phase."+asciiWord(phase.Name), phase.Value)

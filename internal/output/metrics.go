@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -32,22 +33,28 @@ func newFamily(name, kind, help string) family {
 var labelEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 // series names one series, from label names and values in turn. The library escapes nothing.
-func (f family) series(labels ...string) string {
+func (f family) series(labels ...string) string { return string(f.appendSeries(nil, labels...)) }
+
+func (f family) appendSeries(text []byte, labels ...string) []byte {
 	const longestValue = 300
-	var pairs []string
-	for i := 0; i < len(labels); i += 2 {
-		pairs = append(pairs, labels[i]+`="`+labelEscapes.Replace(plaintext.Line(labels[i+1], longestValue))+`"`)
+	text = append(text, f.name...)
+	separator := byte('{')
+	for i := 0; i < len(labels); i, separator = i+2, ',' {
+		text = append(append(append(text, separator), labels[i]...), `="`...)
+		text = append(append(text, labelEscapes.Replace(plaintext.Line(labels[i+1], longestValue))...), '"')
 	}
-	if pairs == nil {
-		return f.name
+	if len(labels) > 0 {
+		text = append(text, '}')
 	}
-	return f.name + "{" + strings.Join(pairs, ",") + "}"
+	return text
 }
 
+// write leaves out the heading of a family without help, which has been begun already.
 func (f family) write(out io.Writer, samples []byte) {
-	if len(samples) > 0 {
-		fmt.Fprintf(out, "# HELP %s %s\n# TYPE %[1]s %[3]s\n%[4]s", f.name, f.help, f.kind, samples)
+	if len(samples) > 0 && f.help != "" {
+		fmt.Fprintf(out, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", f.name, f.help, f.kind)
 	}
+	_, _ = out.Write(samples) // a scraper that has gone needs no answer
 }
 
 // Metrics keeps only counters and histograms between scrapes. Gauges are built
@@ -55,11 +62,14 @@ func (f family) write(out io.Writer, samples []byte) {
 type Metrics struct {
 	mu                                   sync.Mutex
 	results, verdicts, durations, phases family
+	counters                             map[seriesKey]*metrics.Counter
+	histograms                           map[seriesKey]*metrics.PrometheusHistogram
 }
 
 // NewMetrics starts every count at zero.
 func NewMetrics() *Metrics {
 	return &Metrics{
+		counters: map[seriesKey]*metrics.Counter{}, histograms: map[seriesKey]*metrics.PrometheusHistogram{},
 		results:   newFamily("results_total", "counter", "Observations, by status and reason."),
 		verdicts:  newFamily("verdicts_total", "counter", "Rounds, by the status and reason of their verdict."),
 		durations: newFamily("probe_duration_seconds", "histogram", "Time taken by observations that were up."),
@@ -71,21 +81,46 @@ func NewMetrics() *Metrics {
 func (m *Metrics) Observe(result results.Result, measured bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	outcome := []string{"check", result.Check, "reason", string(result.Reason), "status", string(result.Status)}
 	if result.IsVerdict() {
-		m.verdicts.set.GetOrCreateCounter(m.verdicts.series(outcome...)).Inc()
+		m.counter(m.verdicts, result).Inc()
 	}
 	if !measured {
 		return
 	}
-	m.results.set.GetOrCreateCounter(m.results.series(outcome...)).Inc()
+	m.counter(m.results, result).Inc()
 	if !result.Status.Up() || health.IsOngoing(result) {
 		return
 	}
-	m.durations.set.GetOrCreatePrometheusHistogramExt(m.durations.series("check", result.Check), buckets).Update(result.Seconds)
+	m.histogram(m.durations, result.Check, "").Update(result.Seconds)
 	for _, phase := range bounded(result.Phases) {
-		m.phases.set.GetOrCreatePrometheusHistogramExt(m.phases.series("check", result.Check, "phase", phase.Name), buckets).Update(phase.Value)
+		m.histogram(m.phases, result.Check, phase.Name).Update(phase.Value)
 	}
+}
+
+// seriesKey finds a series again without spelling out its name.
+type seriesKey struct {
+	family, check, detail string
+	status                results.Status
+}
+
+func (m *Metrics) counter(of family, result results.Result) *metrics.Counter {
+	key := seriesKey{of.name, result.Check, string(result.Reason), result.Status}
+	if m.counters[key] == nil {
+		m.counters[key] = of.set.GetOrCreateCounter(of.series("check", result.Check, "reason", string(result.Reason), "status", string(result.Status)))
+	}
+	return m.counters[key]
+}
+
+func (m *Metrics) histogram(of family, check, phase string) *metrics.PrometheusHistogram {
+	key := seriesKey{family: of.name, check: check, detail: phase}
+	if m.histograms[key] == nil {
+		labels := []string{"check", check}
+		if of == m.phases {
+			labels = append(labels, "phase", phase)
+		}
+		m.histograms[key] = of.set.GetOrCreatePrometheusHistogramExt(of.series(labels...), buckets)
+	}
+	return m.histograms[key]
 }
 
 func (m *Metrics) kept() []family { return []family{m.results, m.verdicts, m.durations, m.phases} }
@@ -94,6 +129,8 @@ func (m *Metrics) kept() []family { return []family{m.results, m.verdicts, m.dur
 func (m *Metrics) Forget(check string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	clear(m.counters)
+	clear(m.histograms)
 	for _, family := range m.kept() {
 		prefix := strings.TrimSuffix(family.series("check", check), "}")
 		for _, name := range family.set.ListMetricNames() {
@@ -119,18 +156,24 @@ func (m *Metrics) Write(out io.Writer, view watch.View) {
 // momentary is a family that lasts for one scrape.
 type momentary struct {
 	family
-	samples bytes.Buffer
+	samples []byte
+	// drain, if set, takes the samples as they come, so that those of many targets are never held.
+	drain io.Writer
 }
 
 func gauge(name, help string) *momentary { return &momentary{family: newFamily(name, "gauge", help)} }
 
 func (g *momentary) add(value float64, labels ...string) {
-	metrics.WriteGaugeFloat64(&g.samples, g.series(labels...), value)
+	g.samples = append(strconv.AppendFloat(append(g.appendSeries(g.samples, labels...), ' '), value, 'f', -1, 64), '\n')
+	if g.drain != nil && len(g.samples) > 32<<10 {
+		writeAll(g.drain, g)
+	}
 }
 
 func writeAll(out io.Writer, families ...*momentary) {
 	for _, family := range families {
-		family.write(out, family.samples.Bytes())
+		family.write(out, family.samples)
+		family.samples, family.help = family.samples[:0], ""
 	}
 }
 

@@ -1,6 +1,8 @@
 package output
 
 import (
+	"iter"
+
 	"hpcanary/internal/health"
 	"hpcanary/internal/scope"
 	"hpcanary/probes"
@@ -15,27 +17,32 @@ func bounded(measures results.Measures) results.Measures {
 }
 
 // ownSeries gives the targets that have series of their own. A job's nodes never do: there are thousands, and each round brings others.
-func ownSeries(check *probes.Check, state health.State) []results.Result {
-	if check.InJob {
-		return nil
+func ownSeries(check *probes.Check, state health.State) iter.Seq[*results.Result] {
+	return func(yield func(*results.Result) bool) {
+		for i := range state.Targets {
+			if check.InJob || !yield(&state.Targets[i]) {
+				return
+			}
+		}
 	}
-	return state.Targets
 }
 
 // measured gives the results whose measurements are current. For a job's nodes, the targets min and max stand in.
-func measured(check *probes.Check, state health.State) (found []results.Result) {
-	if state.Verdict.Start.IsZero() || state.Verdict.Reason == results.ReasonStale {
-		return nil
-	}
-	for _, target := range ownSeries(check, state) {
-		if target.Reason != results.ReasonStale {
-			found = append(found, target)
+func measured(check *probes.Check, state health.State) iter.Seq[*results.Result] {
+	return func(yield func(*results.Result) bool) {
+		if state.Verdict.Start.IsZero() || state.Verdict.Reason == results.ReasonStale || !yield(&state.Verdict) {
+			return
+		}
+		for target := range ownSeries(check, state) {
+			if target.Reason != results.ReasonStale && !yield(target) {
+				return
+			}
+		}
+		if check.InJob {
+			low, high, some := extremes(state.Targets)
+			_ = some && yield(&low) && yield(&high)
 		}
 	}
-	if low, high, some := extremes(state.Targets); check.InJob && some {
-		found = append(found, low, high)
-	}
-	return append(found, state.Verdict)
 }
 
 // extremes holds each measure's lowest and highest among the targets that were measured: those that are up, or that only miss a limit.

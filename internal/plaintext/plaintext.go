@@ -15,6 +15,9 @@ var terminalEscape = regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b
 // Line returns text as one line of at most limit characters, without terminal
 // escapes, control characters or invalid UTF-8.
 func Line(text string, limit int) string {
+	if len(text) <= limit && isPlain(text) {
+		return text
+	}
 	if strings.Contains(text, "\x1b") {
 		text = terminalEscape.ReplaceAllString(text, "")
 	}
@@ -25,6 +28,18 @@ func Line(text string, limit int) string {
 		return -1
 	}, text)
 	return Cut(strings.Join(strings.Fields(text), " "), limit)
+}
+
+// isPlain is true of printable ASCII with single spaces inside it, which nearly all text is.
+func isPlain(text string) bool {
+	last := byte(' ')
+	for i := range len(text) {
+		if text[i] < ' ' || text[i] > '~' || (text[i] == ' ' && last == ' ') {
+			return false
+		}
+		last = text[i]
+	}
+	return last != ' ' || text == ""
 }
 
 // Quote cleans the end of a program's output, where its complaint usually is,

@@ -84,7 +84,7 @@ func (s *Store) commit() error {
 	defer s.flushing.Unlock()
 	s.mu.Lock()
 	pending, rounds := s.pending, s.rounds
-	s.pending, s.rounds = nil, map[stream][]results.Result{}
+	s.pending, s.rounds = make([]results.Result, 0, min(len(pending), 4*sealedResults)), map[stream][]results.Result{}
 	s.mu.Unlock()
 	if len(pending) == 0 && len(rounds) == 0 {
 		return nil
@@ -107,8 +107,17 @@ func (s *Store) commit() error {
 
 func (s *Store) write(tx *sql.Tx, pending []results.Result, rounds map[stream][]results.Result) error {
 	byStream := map[stream][]results.Result{}
-	for _, result := range pending {
-		byStream[streamOf(result)] = append(byStream[streamOf(result)], result)
+	for len(pending) > 0 {
+		key, size := streamOf(pending[0]), 1
+		for size < len(pending) && streamOf(pending[size]) == key {
+			size++
+		}
+		if byStream[key] == nil { // most are a stream's only results, and need no copy
+			byStream[key] = pending[:size:size]
+		} else {
+			byStream[key] = append(byStream[key], pending[:size]...)
+		}
+		pending = pending[size:]
 	}
 	for key, added := range byStream {
 		id, err := s.streamID(tx, key)
@@ -159,7 +168,9 @@ func appendResults(tx *sql.Tx, id int64, added []results.Result) error {
 		if err != nil {
 			return err
 		}
-		added = append(loose, added...)
+		if len(loose) > 0 {
+			added = append(loose, added...)
+		}
 	}
 	for len(added) > 0 {
 		size := len(added)
