@@ -96,7 +96,7 @@ func TestAlertsAreQuietInMaintenanceAndBlindnessHasItsOwn(t *testing.T) {
 	p.await("port", "fail")
 	p.awaitRounds("port", 3)
 	told.await(t, "opened blind")
-	contains(t, told.got()[0], `"checks":["script"]`, "This is not an outage")
+	contains(t, strings.ReplaceAll(told.got()[0], `\n`, " "), `"checks":["script"]`, "This is not an outage")
 	p.mustRun("maintenance", "end")
 	told.await(t, "opened blind, opened incident port")
 	execute(t, p.shell("rm blind"))
@@ -143,7 +143,7 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 	p := newProber(t, "vantage: mon1\nalerts: {am: {kind: alertmanager, url: 'http://"+address+"'}}\nchecks:"+port.check("port", "labels: {team: net}"))
 	p.write("am.yml", "route: {receiver: pager, group_by: ['...'], group_wait: 0s, group_interval: 1s}\nreceivers: [{name: pager, webhook_configs: [{url: '"+paged.URL+"'}]}]")
 	start := func() func() {
-		return p.serve(address, "prometheus-alertmanager", "--config.file=am.yml", "--storage.path=am", "--cluster.listen-address=", "--web.listen-address="+address)
+		return p.serve(address, "prometheus-alertmanager", "--config.file=am.yml", "--storage.path="+t.TempDir(), "--cluster.listen-address=", "--web.listen-address="+address)
 	}
 	var firing []managed
 	await := func(count int) {
@@ -157,7 +157,7 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 	contains(t, p.mustRun("doctor"), "it takes an empty list")
 	port.rude.Store(true)
 	await(1)
-	first, id := firing[0], p.figures("incident", "list").Incidents[0].ID
+	first, id := firing[0], p.awaitIncident("port")
 	if got := fmt.Sprint(first.Labels); got != "map[alertname:HpcanaryIncident check:port incident:"+id+" severity:critical team:net vantage:mon1]" || time.Until(first.EndsAt) < time.Hour {
 		t.Errorf("got %s until %s", got, first.EndsAt)
 	}
@@ -166,23 +166,25 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 	daemon.awaitDelivered("am")
 	daemon.stop("TERM")
 	stop()
+	before := len(paged.got())
+	awaitPage := func(words string) {
+		t.Helper()
+		eventually(t, "Alertmanager to send "+words, func() bool { got := paged.got(); return len(got) > before && strings.Contains(got[len(got)-1], words) })
+	}
 	start()
 	p.daemon()
 	if await(1); fmt.Sprint(firing[0].Labels) != fmt.Sprint(first.Labels) || !firing[0].StartsAt.Equal(first.StartsAt) {
 		t.Errorf("after both restarted, %+v became %+v", first, firing[0])
 	}
+	awaitPage(`"status":"firing"`)
 	p.mustRun("maintenance", "add", "--for=1h")
+	awaitPage("WITHDRAWN: DOWN: port")
 	await(0)
-	before := len(paged.got())
 	p.mustRun("maintenance", "end")
-	await(1)
-	eventually(t, "Alertmanager to page again", func() bool {
-		got := paged.got()
-		return len(got) > before && strings.Contains(got[len(got)-1], `"status":"firing"`)
-	})
+	awaitPage(`"status":"firing"`)
 	port.rude.Store(false)
+	awaitPage("RECOVERED: port")
 	await(0)
-	eventually(t, "Alertmanager to tell of the end", func() bool { got := paged.got(); return strings.Contains(got[len(got)-1], "RECOVERED: port") })
 }
 
 func TestAnAlertThatAFilterTurnsDownArrivesWithoutItsDetails(t *testing.T) {

@@ -61,13 +61,14 @@ func serveFarSide(b *testing.B) *farSide {
 		}
 	}()
 	record, _ := dns.NewRR(benchName + " 60 A 192.0.2.1")
-	go (&dns.Server{PacketConn: socket, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) { //nolint:errcheck // it ends when its socket is closed
+	server := &dns.Server{PacketConn: socket, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
 		if far.probes.Add(1); !far.hangs.Load() || question.Id%2 == 0 {
 			reply := new(dns.Msg).SetReply(question)
 			reply.Answer = []dns.RR{record}
 			_ = w.WriteMsg(reply)
 		}
-	})}).ActivateAndServe()
+	})}
+	go func() { _ = server.ActivateAndServe() }()
 	return far
 }
 

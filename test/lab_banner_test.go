@@ -20,7 +20,7 @@ func TestLabALoginBannerStaysText(t *testing.T) {
 	if services := checkmkServices(t, strings.TrimPrefix(l.read("spool/4_hpcanary_v"), "<<<local:sep(0)>>>\n")); len(services) != 2 {
 		t.Error(services)
 	}
-	eventually(t, "the incident", func() bool { return len(l.figures("incident", "list").Incidents) == 1 })
+	l.awaitIncident("login")
 	for _, route := range []string{"/", "/checks/login", "/incidents"} {
 		page := l.get(daemon, route)
 		contains(t, page, "&lt;script&gt;document")

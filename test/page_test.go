@@ -16,8 +16,8 @@ import (
 
 const answers = "$$('.answers li').map(e => e.querySelector('h3').innerText + ' ' + e.querySelector('.word').innerText).join('; ')"
 
+// It runs alone, since the demo's short timeouts need a machine that the labs are not starving.
 func TestThePageInChromium(t *testing.T) {
-	t.Parallel()
 	b := newProber(t, "").browser()
 	t.Run("the demo", func(t *testing.T) { lookAtTheDemo(t, &browser{t, b.session}) })
 	t.Run("broken", func(t *testing.T) { lookAtABrokenCluster(t, &browser{t, b.session}) })
@@ -121,7 +121,7 @@ checks:
 	})
 	b.expect("document.activeElement == $('#checks a')", "true")
 	b.screenshot("broken-wide")
-	for _, route := range []string{"", "checks/secret-portal", "incidents/" + p.figures("incident", "list", "secret-portal").Incidents[0].ID} {
+	for _, route := range []string{"", "checks/secret-portal", "incidents/" + p.awaitIncident("secret-portal")} {
 		b.open(page+route, phone)
 		contains(t, b.eval("document.body.innerText"), "<img src=x onerror=alert(1)>")
 		b.expect("[document.scripts.length, document.images.length, document.title.includes('owned')]", "1,0,false")

@@ -340,3 +340,11 @@ func (p *prober) daemon() *background {
 	b.awaitLog("msg=running")
 	return b
 }
+
+// awaitIncident gives the id of the check's first. The store may be a second behind the daemon.
+func (p *prober) awaitIncident(check string) string {
+	p.t.Helper()
+	var found figures
+	eventually(p.t, "an incident of "+check, func() bool { found = p.figures("incident", "list", check); return len(found.Incidents) > 0 })
+	return found.Incidents[0].ID
+}

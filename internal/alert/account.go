@@ -61,7 +61,10 @@ func (a *alive) follow(view watch.View, to outlet.Kind) (last message, isOver bo
 	isGone := func(check string) bool { _, known := view.Alarms[check]; return !known }
 	known := slices.DeleteFunc(slices.Clone(a.Subjects), isGone)
 	a.Subjects = slices.DeleteFunc(slices.Clone(known), func(check string) bool {
-		return (a.Kind == blind && view.Alarms[check].Sees) || !view.Alarms[check].UpSince.IsZero()
+		// A crash may have lost the verdicts that raised the alert, and left an older one standing.
+		start := view.State(check).Verdict.Start
+		isNew := start.After(a.Since) || time.Since(start) < time.Since(view.Started)
+		return isNew && ((a.Kind == blind && view.Alarms[check].Sees) || !view.Alarms[check].UpSince.IsZero())
 	})
 	switch {
 	case len(known) == 0:

@@ -252,3 +252,16 @@ func TestAnIncidentThatEndsWhileItWaitsForItsNeedsIsStillTold(t *testing.T) {
 		n.expect(time.Hour, "opened home, recovered home")
 	})
 }
+
+func TestAPassFromBeforeACrashIsNoRecovery(t *testing.T) {
+	inANight(t, func(n *night) {
+		time.Sleep(time.Minute)
+		n.account.Told = []alive{{message{Kind: incident, Check: "login", Checks: []string{"login"}, Since: time.Now()}, []string{"login"}}}
+		view := n.source.View()
+		view.Started = time.Now()
+		if n.account.update(view, outlet.Receiver{}); n.account.Outbox != nil {
+			t.Fatalf("got %+v", n.account.Outbox)
+		}
+		n.expect(2*time.Minute, "recovered login")
+	})
+}
