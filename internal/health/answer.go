@@ -38,7 +38,7 @@ func (q Question) Reading(verdict results.Finding) results.Finding {
 // Reply is an answer in a word.
 type Reply string
 
-// Partly means that some checks fail and others are up, and Unchecked that none speaks to the question.
+// Partly means that something fails while some other check or target is up, and Unchecked that none speaks to the question.
 const (
 	Yes        Reply = "yes"
 	AfterAWait Reply = "busy"
@@ -72,7 +72,8 @@ func (q Question) Answer(states []State) Answer {
 	anyUp := false
 	for i, state := range states {
 		reading := q.Reading(state.Verdict.Finding)
-		if anyUp = anyUp || reading.Status.Up(); i == 0 || reading.Status.WorseThan(worst.Status) || Urgency(reading).WorseThan(Urgency(worst.Finding)) {
+		hasUpTarget := slices.ContainsFunc(state.Targets, func(target results.Result) bool { return target.Status.Up() })
+		if anyUp = anyUp || reading.Status.Up() || hasUpTarget; i == 0 || reading.Status.WorseThan(worst.Status) || Urgency(reading).WorseThan(Urgency(worst.Finding)) {
 			worst.Check, worst.Finding = state.Verdict.Check, reading
 		}
 	}

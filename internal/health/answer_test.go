@@ -32,3 +32,10 @@ func TestAJobThatWaitsSaysNothingOfFiles(t *testing.T) {
 		t.Errorf("got %s and %s", alone, beside)
 	}
 }
+
+func TestOneBadNodeIsNotTheWholeAnswer(t *testing.T) {
+	failing, passing := results.Result{Finding: results.Finding{Status: results.Fail}}, results.Result{Finding: results.Finding{Status: results.Pass}}
+	if got := Files.Answer([]State{{Verdict: failing, Targets: []results.Result{failing, passing}}}); got.Reply != Partly || got.Status != results.Fail {
+		t.Errorf("got %+v", got)
+	}
+}

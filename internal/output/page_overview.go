@@ -192,7 +192,7 @@ func proberFacts(view watch.View) (own facts) {
 	var load, controls, outputs []string
 	for _, cluster := range view.Plan.Config.Clusters {
 		if cluster.Batch != "" {
-			load = append(load, fmt.Sprintf("%s: %.1f calls a minute, %d in all; the budget for queries is %d a minute", cluster.Name, view.CallRates[cluster.Name], view.ControllerCalls[cluster.Name], cluster.Budget))
+			load = append(load, fmt.Sprintf("%s: %.1f calls a minute, %d in all, with submits; queries alone are held to %d a minute", cluster.Name, view.CallRates[cluster.Name], view.ControllerCalls[cluster.Name], cluster.Budget))
 		}
 	}
 	for _, control := range view.Controls {
