@@ -28,13 +28,15 @@ var (
 )
 
 // PagePolicy lets a page run its one script and fetch itself, and nothing else.
-func PagePolicy() string {
+func PagePolicy() string { return pagePolicy() }
+
+var pagePolicy = sync.OnceValue(func() string {
 	hash := func(text string) string {
 		sum := sha256.Sum256([]byte(text))
 		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 	}
 	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'", hash(pageStyle), hash(pageScript))
-}
+})
 
 // They are parsed on first use, since the agent is this binary too.
 var pageTemplates = sync.OnceValue(func() *template.Template {

@@ -56,8 +56,8 @@ type windowCard struct {
 
 type checkRow struct {
 	badge
-	Name, Kind, Detail, Age string
-	Planned                 bool
+	Name, Detail, Age string
+	Planned           bool
 	days
 }
 
@@ -68,9 +68,9 @@ type days struct {
 }
 
 type trialCard struct {
-	Name, Word, Progress, Class string
-	Done                        float64
-	Clauses                     table
+	Name, Word, Progress string
+	Done                 float64
+	Clauses              table
 }
 
 // WriteOverview takes the trial that is under way, if any, or the error that finding it gave.
@@ -97,7 +97,7 @@ func WriteOverview(out io.Writer, view watch.View, running *trial.Verdict, trial
 	}
 	for i, check := range view.Plan.Checks {
 		state := view.States[i]
-		row := checkRow{badgeOf(state.Verdict.Finding), check.Name, check.Kind, gist(state), ago(state.Verdict.Start, view.Now), view.Alarms[check.Name].Muted, daysOf(view, check.Name, view.TopicOf(check.Name))}
+		row := checkRow{badgeOf(state.Verdict.Finding), check.Name, gist(state), ago(state.Verdict.Start, view.Now), view.Alarms[check.Name].Muted, daysOf(view, check.Name, view.Timeline(view.TopicOf(check.Name), view.LastDays(barDays)))}
 		if isWorthExplaining(state.Verdict) || health.IsOngoing(state.Verdict) {
 			row.Detail = describe(state.Verdict.Finding)
 		}
@@ -110,7 +110,7 @@ func WriteOverview(out io.Writer, view watch.View, running *trial.Verdict, trial
 	if page.Machines = machinesOf(view, ""); trialErr != nil {
 		page.Troubles = append(page.Troubles, "the trial cannot be judged: "+trialErr.Error())
 	} else if running != nil {
-		page.Trial = &trialCard{running.Trial.Name, strings.ToLower(verdictWord(*running)), DescribeProgress(*running), string(running.Status), running.Progress, clauseTable(*running)}
+		page.Trial = &trialCard{running.Trial.Name, strings.ToLower(verdictWord(*running)), DescribeProgress(*running), running.Progress, clauseTable(*running)}
 		if !view.IsTrialRunning() {
 			page.Trial.Progress = "nothing is running this trial; " + page.Trial.Progress
 		}
@@ -118,7 +118,6 @@ func WriteOverview(out io.Writer, view watch.View, running *trial.Verdict, trial
 	return render(out, "overview", page)
 }
 
-// tileOf holds nothing that a cluster said.
 func tileOf(view watch.View, topic watch.Topic) answerTile {
 	tile := answerTile{badge: badgeOf(topic.Finding), Question: questionWords[topic.Question], Planned: view.Alarms[topic.Check].Muted}
 	tile.Word = capital(replyWords[topic.Reply])
@@ -143,9 +142,10 @@ func spanOf(period health.Period, now time.Time) string {
 }
 
 // daysOf gives today a whole day's width.
-func daysOf(view watch.View, name string, topic watch.Topic) days {
+// daysOf needs a timeline over the last barDays.
+func daysOf(view watch.View, name string, timeline ledger.Timeline) days {
 	period := view.LastDays(barDays)
-	timeline, drawn := view.Timeline(topic, period), health.Period{From: period.From, To: period.From.AddDate(0, 0, barDays)}
+	drawn := health.Period{From: period.From, To: period.From.AddDate(0, 0, barDays)}
 	made := days{strip: stripOf(name, timeline, drawn, slotsOf(drawn))}
 	made.Share, made.Seen = shareOf(view, timeline.Tally(period))
 	return made

@@ -93,8 +93,9 @@ func NewPublic(view watch.View) Public {
 
 func (p *Public) add(view watch.View, name string, topic watch.Topic) {
 	period := view.LastDays(barDays)
-	tally, planned := view.Timeline(topic, period).Tally(period), view.Alarms[topic.Check].Muted
-	row := checkRow{badge: badge{badgeOf(topic.Finding).Class, capital(publicWords[topic.Reply])}, Name: name, Planned: planned, days: daysOf(view, name, topic)}
+	timeline := view.Timeline(topic, period)
+	tally, planned := timeline.Tally(period), view.Alarms[topic.Check].Muted
+	row := checkRow{badge: badge{badgeOf(topic.Finding).Class, capital(publicWords[topic.Reply])}, Name: name, Planned: planned, days: daysOf(view, name, timeline)}
 	p.Services = append(p.Services, publicRow{name, topic.Reply, topic.Status, planned, tally.Availability(view.Books.Rules), tally.Coverage(), topic.Checks, row})
 	for _, incident := range view.Books.During(period) {
 		if !slices.Contains(topic.Checks, incident.Check) || topic.Question.Reading(incident.Finding).Status != results.Fail {
