@@ -147,7 +147,7 @@ func maintenanceEndCommand(file *configFile) *cobra.Command {
 	command := &cobra.Command{
 		Use:     "end [ID]",
 		Short:   "End a window now, or call off one that has not begun",
-		Example: "  hpcanary maintenance end\n  hpcanary maintenance end 3",
+		Example: "  hpcanary maintenance end\n  hpcanary maintenance end m3f9a01c",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, ids []string) error {
 			return writing(file, func(_ *probes.Plan, source report.Source) error {

@@ -25,7 +25,7 @@ type alerts struct {
 	log    *slog.Logger
 }
 
-// Run sends alerts until ctx ends. It shares no lock and no goroutine with the probes.
+// Run sends alerts until ctx ends. No probe waits while one is sent.
 func Run(ctx context.Context, source *watch.Watch, memory Memory, log *slog.Logger) {
 	a, couriers := &alerts{source, memory, log}, map[string]*courier{}
 	defer func() { a.dismiss(couriers, nil) }()
