@@ -8,13 +8,13 @@ import (
 )
 
 // Entry is one named value of a result.
-type Entry[V float64 | string] struct {
+type Entry[V float64 | ~string] struct {
 	Name  string
 	Value V
 }
 
 // Entries keeps named values in order. Its JSON form is an object.
-type Entries[V float64 | string] []Entry[V]
+type Entries[V float64 | ~string] []Entry[V]
 
 // Measures are a result's phases or values.
 type Measures = Entries[float64]

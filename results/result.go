@@ -36,10 +36,15 @@ type Result struct {
 	// Phases are in seconds, in the order in which they happened.
 	Phases Measures `json:"phases"`
 	// Values are in base units: seconds, bytes, bytes per second, counts, ratios.
-	Values  Measures `json:"values"`
-	Notes   Notes    `json:"notes"`
-	Origin  Origin   `json:"origin"`
-	Vantage string   `json:"vantage"`
+	Values Measures `json:"values"`
+	// Units says what each value measures.
+	Units Entries[Unit] `json:"units,omitempty"`
+	Notes Notes         `json:"notes"`
+	// Troubles, in a verdict, are all that is not well in the check, whether or not this round saw it.
+	Troubles []Trouble `json:"troubles,omitempty"`
+
+	Origin  Origin `json:"origin"`
+	Vantage string `json:"vantage"`
 }
 
 // IsVerdict reports whether r speaks for its check as a whole.

@@ -17,6 +17,7 @@ import (
 
 	"hpcanary/internal/config"
 	"hpcanary/internal/probes"
+	"hpcanary/internal/store"
 	"hpcanary/internal/yamlfile"
 )
 
@@ -50,6 +51,14 @@ func (f *configFile) plan() (*probes.Plan, error) {
 		return nil, err
 	}
 	plan, err := probes.Load(path)
+	return withVantage(plan, err)
+}
+
+// withVantage takes the prober's name from its state folder, so that renaming the host changes no history.
+func withVantage(plan *probes.Plan, err error) (*probes.Plan, error) {
+	if err == nil && !plan.Config.StatesVantage {
+		plan.Config.Vantage = store.VantageOf(plan.Config.StateDir, plan.Config.Vantage)
+	}
 	return plan, explainUnreadable(err)
 }
 
@@ -73,7 +82,7 @@ func (f *configFile) read() (*probes.Plan, error) {
 		return nil, err
 	}
 	plan, err := probes.Read(path)
-	return plan, explainUnreadable(err)
+	return withVantage(plan, err)
 }
 
 // parsed is a flag that is read as the same value would be in the config.

@@ -74,24 +74,30 @@ func incidentListCommand(file *configFile) *cobra.Command {
 }
 
 // findIncident takes an id, a check's name for its latest, or nothing for the latest that is open, or else the latest.
+// An outage that is open comes before all but an id.
 func findIncident(books *report.Books, args []string) (health.Incident, error) {
 	wanted := strings.Join(args, "")
-	var latest health.Incident
-	for _, incident := range slices.Backward(books.Incidents) {
-		if incident.ID == wanted || incident.Check == wanted || (wanted == "" && incident.Standing == health.Open) {
-			return incident, nil
-		}
-		if latest.ID == "" {
-			latest = incident
+	isOpen := func(incident health.Incident) bool { return incident.Standing == health.Open }
+	isOwn := func(incident health.Incident) bool { return wanted == "" || incident.Check == wanted }
+	for _, fits := range []func(health.Incident) bool{
+		func(incident health.Incident) bool { return incident.ID == wanted },
+		func(incident health.Incident) bool {
+			return isOwn(incident) && isOpen(incident) && incident.Severity == health.Down
+		},
+		func(incident health.Incident) bool { return wanted == "" && isOpen(incident) },
+		isOwn,
+		func(incident health.Incident) bool { return incident.Touches(wanted) },
+	} {
+		for _, incident := range slices.Backward(books.Incidents) {
+			if fits(incident) {
+				return incident, nil
+			}
 		}
 	}
-	switch {
-	case latest.ID == "":
-		return latest, errors.New("there has been no incident; hpcanary status shows how the checks stand")
-	case wanted != "":
-		return latest, fmt.Errorf("no incident has the id or the check %q; see hpcanary incident list", wanted)
+	if len(books.Incidents) == 0 {
+		return health.Incident{}, errors.New("there has been no incident; hpcanary status shows how the checks stand")
 	}
-	return latest, nil
+	return health.Incident{}, fmt.Errorf("no incident has the id or the check %q; see hpcanary incident list", wanted)
 }
 
 func incidentShowCommand(file *configFile) *cobra.Command {
@@ -147,7 +153,7 @@ Reports show the raw figures beside those that the notes adjust.`,
 			if err != nil {
 				return err
 			}
-			note.Check, note.Vantage, note.Period = incident.Check, books.Vantage, incident.Seen()
+			note.Check, note.Vantage, note.Period, note.About = incident.Check, books.Vantage, incident.Seen(), incident.About()
 			note.By, note.Written = cmp.Or(note.By, whoAmI()), books.Now.Truncate(time.Millisecond).UTC()
 			if err := books.Store.AddOverlay(store.Overlay{Notes: []health.Note{note}}); err != nil {
 				return err

@@ -17,6 +17,7 @@ import (
 	"hpcanary/internal/config"
 	"hpcanary/internal/decision"
 	"hpcanary/internal/engine"
+	"hpcanary/internal/health"
 	"hpcanary/internal/output"
 	"hpcanary/internal/probes"
 	"hpcanary/internal/store"
@@ -62,7 +63,7 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 	parsedFlag(command, &options.nodes, "nodes", "all|N|HOSTLIST", "", sweep.ParseChoice, "test each of these nodes")
 	parsedFlag(command, &options.reservation, "reservation", "NAME", "", config.ParseBatchName, "run every job in this reservation")
 	parsedFlag(command, &options.save, "save", "NAME", "", parseRunName, "keep this run under a name")
-	parsedFlag(command, &options.compare, "compare", "NAME", "", parseRunName, "show what has changed since a saved run")
+	parsedFlag(command, &options.compare, "compare", "NAME", "", parseRunName, "show what has changed since a saved run; far slower is a no-go")
 	flags.BoolVar(&options.rerun, "rerun", false, "repeat only what failed or went untested in the last run")
 	flags.BoolVar(&options.dryRun, "dry-run", false, "print the jobs and their cost, and submit none")
 	flags.BoolVarP(&options.verbose, "verbose", "v", false, "show every target, with its phases and values")
@@ -105,6 +106,11 @@ func probe(plan *probes.Plan, options probeOptions) error {
 	progress.Start(p.names())
 	found := p.once.Run(ctx, state, log)
 	progress.Stop()
+	for i := range found.States {
+		if p.comparison != nil {
+			found.States[i] = p.comparison.Judge(p.partOf(i, found.States[i]))
+		}
+	}
 	p.keep(state, found, log)
 	found.States = plan.Twins().Blame(found.States, found.States)
 	return p.show(found)
@@ -179,6 +185,16 @@ func (p *probing) subject() string {
 
 func (p *probing) decides() bool { return p.suite != "" || p.nodes != "" || p.compare != "" }
 
+// partOf takes the check's place in the run.
+func (p *probing) partOf(i int, state health.State) decision.Check {
+	check := p.once.Checks[i]
+	swept := p.once.Sweeps(check)
+	return decision.Check{
+		State: state, Cluster: check.Cluster, Swept: swept, Sampled: check.InJob && !swept, Speeds: check.Speeds,
+		OnLoginNodes: check.Usage.Task != nil || check.Usage.Proof != "", HasPayload: check.InJob && len(check.Usage.Job.Tasks) > 0,
+	}
+}
+
 func (p *probing) show(found engine.Found) error {
 	outcome, took := output.NewOutcome(found.States), "took "+units.FormatDuration(time.Since(p.started))
 	summary := output.Summary{States: found.States, Now: p.started, Remark: took, Ages: p.rerun, Everything: p.verbose || len(p.checks) == 1}
@@ -186,9 +202,8 @@ func (p *probing) show(found engine.Found) error {
 		return show(p.format, found.States, outcome, nil, summary.Print)
 	}
 	screen := output.GoNoGo{Subject: p.subject(), Remark: took, Started: p.started, Comparison: p.comparison, JobsLeft: found.Left}
-	for i, check := range p.once.Checks {
-		swept := p.once.Sweeps(check)
-		screen.Checks = append(screen.Checks, decision.Check{State: found.States[i], Cluster: check.Cluster, Swept: swept, Sampled: check.InJob && !swept, Speeds: check.Speeds})
+	for i, state := range found.States {
+		screen.Checks = append(screen.Checks, p.partOf(i, state))
 	}
 	if screen.Decision = decision.Decide(screen.Checks, p.once.Quorum); p.comparison != nil {
 		p.comparison.Compare(screen.Checks, p.nodes == sweep.All)

@@ -63,9 +63,6 @@ func status(plan *probes.Plan, names []string, format format, verbose bool) erro
 		return err
 	}
 	hasDaemon := state != nil && state.IsClaimed(store.Daemon)
-	if hasDaemon && (format == formatNagios || format == formatCheckmk) { // somebody's probe by hand must neither page nor clear a page
-		rounds = slices.DeleteFunc(rounds, func(round []results.Result) bool { return round[0].Origin != results.Scheduled })
-	}
 	summary.States = plan.Twins().Blame(health.Current(names, rounds, summary.Now), health.Current(checkNames(settings.Checks), rounds, summary.Now))
 	outcome := output.NewOutcome(summary.States)
 	if outcome.Daemon = &hasDaemon; hasDaemon {
@@ -91,12 +88,12 @@ func status(plan *probes.Plan, names []string, format format, verbose bool) erro
 	})
 }
 
-// situationOf reads the history only of the checks that are down, so that it costs little when all is well.
+// situationOf reads the history only of the checks that have a fault, so that it costs little when all is well.
 func situationOf(state *store.Store, settings *config.Config, states []health.State) (situation output.Situation, err error) {
 	source := report.Source{Store: state, Vantage: settings.Vantage, Rules: settings.Rules, Now: time.Now()}
 	var down []string
 	for _, one := range states {
-		if health.Blocks(one.Verdict.Finding) {
+		if health.Blocks(one.Verdict.Finding) || len(one.Faults()) > 0 {
 			down, source.Checks = append(down, one.Verdict.Check), checkNames(settings.Checks)
 		}
 	}
@@ -105,7 +102,7 @@ func situationOf(state *store.Store, settings *config.Config, states []health.St
 		return situation, err
 	}
 	for _, incident := range books.Incidents {
-		if incident.Standing == health.Open {
+		if incident.Standing == health.Open && slices.ContainsFunc(books.Rules.RestOn(down), incident.Touches) {
 			situation.Incidents = append(situation.Incidents, incident)
 		}
 	}

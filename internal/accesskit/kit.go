@@ -90,7 +90,9 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 // busiestHour is the most rounds in one: while the check fails, or among a cron schedule's next thousand.
 func busiestHour(check *probes.Check) (most float64) {
 	schedule := check.Schedule
-	if interval := cmp.Or(check.WhileFailing, schedule.Every); interval > 0 {
+	if check.InJob && schedule.Cron == "" {
+		most = 1/schedule.Every.Hours() + float64(min(check.ExtraJobsPerHour, probes.InstalledExtraJobs))
+	} else if interval := cmp.Or(check.WhileFailing, schedule.Every); interval > 0 {
 		most = 1 / interval.Hours()
 	}
 	perHour := map[int64]float64{}

@@ -90,8 +90,9 @@ func (n *night) expect(length time.Duration, want string) {
 				verdict := results.Result{
 					Check: check.Name, Finding: results.Finding{Status: results.Status(words[0]), Reason: results.Reason(words[1]), Phase: words[2]}, Start: time.Now(), ValidUntil: time.Now().Add(2 * every),
 				}
-				n.latest[check.Name] = health.State{Verdict: verdict}
-				n.source.Observe(verdict)
+				round := health.Round{State: health.State{Verdict: verdict}, CauseOf: check.CauseOf, Matters: check.Matters}
+				n.latest[check.Name] = round.After(n.latest[check.Name])
+				n.source.Observe(n.latest[check.Name].Verdict)
 			}
 		}
 		n.account.update(n.source.View(), receiver)
@@ -170,8 +171,9 @@ func TestMaintenanceIsQuietUntilItIsOverrun(t *testing.T) {
 func TestChecksThatGoBlindTogetherAreOneAlertAndAnOldOneHidesNoNewOne(t *testing.T) {
 	inANight(t, func(n *night) {
 		n.findings = map[string]string{"login": "unknown prober", "home": "unknown prober", "batch": "unknown prober"}
-		n.expect(9*time.Minute, "")
-		n.expect(2*time.Hour, "opened blind")
+		n.expect(30*time.Second, "")
+		n.expect(time.Minute, "opened blind")
+		n.expect(2*time.Hour, "")
 		clear(n.findings)
 		n.expect(time.Hour, "recovered blind")
 		n.findings["batch"] = "unknown policy"
@@ -187,12 +189,12 @@ func TestAJobThatOnlyWaitsEndsAnOutageOfTheQueueAndNoOther(t *testing.T) {
 		n.expect(15*time.Minute, "opened batch")
 		for _, finding := range []string{"warn busy queue", "fail not_mounted mount", "unknown blocked"} {
 			n.findings["batch"] = finding
-			if n.expect(3*time.Hour, ""); !n.source.View().Alarms["batch"].Stands {
+			if n.expect(3*time.Hour, ""); !n.source.View().Alarms["batch"].IsDown {
 				t.Errorf("after %s, the incident no longer stands", finding)
 			}
 		}
 		clear(n.findings)
-		if n.expect(3*time.Hour, "recovered batch"); n.source.View().Alarms["batch"].Stands {
+		if n.expect(3*time.Hour, "recovered batch"); n.source.View().Alarms["batch"].IsDown {
 			t.Error("the incident stands after a pass")
 		}
 		n.findings["batch"] = "fail controller submit"
@@ -221,7 +223,7 @@ func TestWhatEndedInMaintenanceDoesNotRingAfterIt(t *testing.T) {
 		n.findings = map[string]string{"login": "fail timeout", "batch": "unknown agent"}
 		n.expect(58*time.Minute, "")
 		clear(n.findings)
-		if n.expect(3*time.Minute, ""); n.source.View().Alarms["login"].Rings {
+		if n.expect(3*time.Minute, ""); len(n.source.View().Alarms["login"].Ringing) > 0 {
 			t.Error("a receiver that was not told would be now")
 		}
 		n.expect(time.Hour, "recovered login")
@@ -256,7 +258,7 @@ func TestAnIncidentThatEndsWhileItWaitsForItsNeedsIsStillTold(t *testing.T) {
 func TestAPassFromBeforeACrashIsNoRecovery(t *testing.T) {
 	inANight(t, func(n *night) {
 		time.Sleep(time.Minute)
-		n.account.Told = []alive{{message{Kind: incident, Check: "login", Checks: []string{"login"}, Since: time.Now()}, []string{"login"}}}
+		n.account.Told = []alive{{message: message{Kind: incident, Check: "login", Checks: []string{"login"}, Since: time.Now()}, Subjects: []string{"login"}}}
 		view := n.source.View()
 		view.Started = time.Now()
 		if n.account.update(view, outlet.Receiver{}); n.account.Outbox != nil {

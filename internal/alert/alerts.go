@@ -22,34 +22,61 @@ type alerts struct {
 
 // Run sends alerts until ctx ends. No probe waits while one is sent.
 func Run(ctx context.Context, source *watch.Watch, memory memo.Memory, log *slog.Logger) {
-	a, couriers := &alerts{source, memory, log}, map[string]*courier{}
+	(&alerts{source, memory, log}).run(ctx)
+}
+
+func (a *alerts) run(ctx context.Context) {
+	couriers := map[string]*courier{}
 	defer func() {
 		a.dismiss(couriers, nil)
 		for _, courier := range couriers {
 			<-courier.done
 		}
 	}()
-	if !source.AwaitHistory(ctx) {
+	if !a.source.AwaitHistory(ctx) {
 		return
 	}
-	for pause := time.Duration(0); process.Pause(ctx, pause); {
-		if pause = time.Second; len(couriers)+len(source.Plan().Config.Outlets.Receivers) == 0 {
-			source.Withdraw(watch.Alerting)
-			continue
+	for {
+		least, most := a.lookOnce(couriers)
+		if !process.Pause(ctx, least) {
+			return
 		}
-		began := time.Now()
-		if crash := source.Survive(func() error { a.look(couriers); return nil }); crash != nil {
-			source.Show(watch.Delivery{Name: watch.Alerting, Error: crash.Error()})
-			pause = time.Minute // each is logged with its stack
-			continue
+		select {
+		case <-ctx.Done():
+			return
+		case <-a.source.News():
+		case <-time.After(most - least):
 		}
-		source.Withdraw(watch.Alerting)
-		pause = min(max(pause, 20*time.Since(began)), 15*time.Second) // a long history takes a twentieth of a core at most
 	}
 }
 
-// look gives each receiver a courier, and each courier the present.
-func (a *alerts) look(couriers map[string]*courier) {
+// lookOnce says how long to wait before the next look: at least, and at most if no news comes.
+func (a *alerts) lookOnce(couriers map[string]*courier) (least, most time.Duration) {
+	const quiet, troubled = 30 * time.Second, 5 * time.Second
+	plan := a.source.Plan()
+	if len(couriers)+len(plan.Config.Outlets.Receivers) == 0 {
+		a.source.Withdraw(watch.Alerting)
+		return time.Second, quiet
+	}
+	began, isTroubled := time.Now(), false
+	if crash := a.source.Survive(func() error { isTroubled = a.look(couriers); return nil }); crash != nil {
+		a.source.Show(watch.Delivery{Name: watch.Alerting, Error: crash.Error()})
+		return time.Minute, time.Minute // each is logged with its stack
+	}
+	a.source.Withdraw(watch.Alerting)
+	least = min(max(time.Second, 20*time.Since(began)), 15*time.Second) // a long history takes a twentieth of a core at most
+	most = quiet
+	for _, check := range plan.Checks {
+		most = min(most, check.Rule.Interval.Duration())
+	}
+	if isTroubled {
+		most /= quiet / troubled
+	}
+	return least, max(least, most)
+}
+
+// look gives each receiver a courier, and each courier the present. It reports whether the mere passing of time may bring news.
+func (a *alerts) look(couriers map[string]*courier) (isTroubled bool) {
 	view := a.source.View()
 	receivers := view.Plan.Config.Outlets.Receivers
 	a.dismiss(couriers, receivers)
@@ -57,8 +84,12 @@ func (a *alerts) look(couriers map[string]*courier) {
 		if couriers[receiver.String()] == nil {
 			couriers[receiver.String()] = a.newCourier(receiver)
 		}
-		couriers[receiver.String()].look(view, receiver)
+		isTroubled = couriers[receiver.String()].look(view, receiver) || isTroubled
 	}
+	for _, alarm := range view.Alarms {
+		isTroubled = isTroubled || len(alarm.Incidents) > 0 || !alarm.Sees
+	}
+	return isTroubled || len(couriers) > len(receivers)
 }
 
 // dismiss waits for none, so that an attempt which is under way delays no other receiver. A courier

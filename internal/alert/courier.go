@@ -1,12 +1,14 @@
 package alert
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"sync"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/memo"
 	"hpcanary/internal/outlet"
 	"hpcanary/internal/watch"
@@ -51,11 +53,28 @@ func (a *alerts) newCourier(receiver outlet.Receiver) *courier {
 	if c.account, err = memo.Load[account](a.memory, c.key()); err != nil {
 		a.log.Warn("the record of past alerts is damaged, so open ones are sent again", "to", receiver.String())
 	}
+	c.fillIn()
 	c.show()
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
 	go c.run(ctx)
 	return c
+}
+
+// fillIn gives the messages that the first release stored what they lack.
+func (a *account) fillIn() {
+	fill := func(stored *message) {
+		if stored.Kind == incident {
+			stored.Severity = cmp.Or(stored.Severity, health.Down)
+		}
+		stored.Targets = append([]string{}, stored.Targets...)
+	}
+	for i := range a.Told {
+		fill(&a.Told[i].message)
+	}
+	for i := range a.Outbox {
+		fill(&a.Outbox[i])
+	}
 }
 
 func (c *courier) key() string { return "alerts/" + c.receiver.String() }
@@ -68,7 +87,8 @@ func (c *courier) show() {
 
 func (c *courier) save() { memo.Save(c.memory, c.key(), c.account) }
 
-func (c *courier) look(view watch.View, receiver outlet.Receiver) {
+// look reports whether any alert is alive or waiting.
+func (c *courier) look(view watch.View, receiver outlet.Receiver) (isBusy bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.receiver = receiver; c.update(view, receiver) {
@@ -89,6 +109,7 @@ func (c *courier) look(view watch.View, receiver outlet.Receiver) {
 	case c.wake <- struct{}{}:
 	default:
 	}
+	return len(c.Told)+len(c.Outbox) > 0
 }
 
 func (c *courier) run(ctx context.Context) {
@@ -98,12 +119,14 @@ func (c *courier) run(ctx context.Context) {
 	defer abort()
 	context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abort) })
 	var notBefore, resent time.Time
+	var retry <-chan time.Time
 	pause := firstRetry
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-c.wake:
+		case <-retry:
 		}
 		for ctx.Err() == nil && !time.Now().Before(notBefore) {
 			receiver, batch, isResend := c.next(time.Since(resent) >= resendEvery)
@@ -112,7 +135,8 @@ func (c *courier) run(ctx context.Context) {
 			}
 			err := c.source.Survive(func() error { return c.attempt(sending, receiver, batch) })
 			if c.settle(batch[0], isResend, err); err != nil {
-				notBefore, pause = time.Now().Add(pause), min(2*pause, lastRetry)
+				notBefore, retry = time.Now().Add(pause), time.After(pause)
+				pause = min(2*pause, lastRetry)
 			} else if pause = firstRetry; isResend {
 				resent = time.Now()
 			}
@@ -164,7 +188,7 @@ func (c *courier) settle(sent message, isResend bool, err error) {
 		c.Outbox = slices.Delete(c.Outbox, at, at+1)
 		c.save()
 		c.ends = slices.DeleteFunc(c.ends, func(end sentEnd) bool { return end.ID == sent.ID })
-		if sent.Event != opened && c.receiver.Kind == outlet.Alertmanager {
+		if sent.Event.isEnd() && c.receiver.Kind == outlet.Alertmanager {
 			c.ends = append(c.ends, sentEnd{sent, time.Now()})
 		}
 	default:

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/outlet"
 	"hpcanary/internal/plaintext"
 	"hpcanary/results"
@@ -53,7 +54,9 @@ func forAlertmanager(batch []message, now time.Time) []managedAlert {
 		alert := managedAlert{Labels: slices.Clone(m.Labels), StartsAt: health.Earlier(m.Since, now), EndsAt: now.Add(24 * time.Hour), GeneratorURL: m.URL}
 		name := map[kind]string{incident: "HpcanaryIncident", blind: "HpcanaryBlind", test: "HpcanaryTest"}[m.Kind]
 		severity, chosen := m.Labels.Get("severity")
-		if !chosen {
+		if m.Severity == health.Degraded { // a check's own label says how bad it is that it is down
+			name, severity = "HpcanaryDegraded", "warning"
+		} else if !chosen {
 			severity = map[kind]string{incident: "critical", blind: "warning"}[m.Kind]
 		}
 		for _, label := range [][2]string{{"alertname", name}, {"check", m.Check}, {"cluster", m.Cluster}, {"vantage", m.Vantage}, {"incident", m.ID}, {"severity", cmp.Or(severity, "info")}} {
@@ -62,7 +65,10 @@ func forAlertmanager(batch []message, now time.Time) []managedAlert {
 			}
 		}
 		alert.Annotations = results.Notes{{Name: "summary", Value: m.Subject}, {Name: "description", Value: m.Text}, {Name: "reason", Value: string(m.Reason)}}
-		if m.Event != opened {
+		if len(m.Targets) > 0 {
+			alert.Annotations.Set("targets", plaintext.Cut(hostlist.Fold(m.Targets), 1000))
+		}
+		if m.Event.isEnd() {
 			alert.EndsAt = health.Later(alert.StartsAt, health.Earlier(m.Until, now.Add(-skew)))
 		} else if m.Kind == test {
 			alert.EndsAt = now.Add(5 * time.Minute)

@@ -23,12 +23,15 @@ const (
 
 type event string
 
-// An alert is withdrawn when it ends without a recovery.
+// An alert is updated when its fault is found on more targets, and withdrawn when it ends without a recovery.
 const (
 	opened    event = "opened"
+	updated   event = "updated"
 	recovered event = "recovered"
 	withdrawn event = "withdrawn"
 )
+
+func (e event) isEnd() bool { return e == recovered || e == withdrawn }
 
 // message is the webhook's JSON, and what is stored. All messages of one alert have one ID.
 type message struct {
@@ -36,10 +39,12 @@ type message struct {
 	Event   event  `json:"event"`
 	Kind    kind   `json:"kind"`
 	Vantage string `json:"vantage"`
-	// Check, Cluster and Labels are empty but for an incident.
-	Check   string        `json:"check"`
-	Cluster string        `json:"cluster"`
-	Labels  results.Notes `json:"labels"`
+	// Severity, Check, Cluster, Labels and Targets are empty but for an incident.
+	Severity health.Severity `json:"severity"`
+	Targets  []string        `json:"targets"`
+	Check    string          `json:"check"`
+	Cluster  string          `json:"cluster"`
+	Labels   results.Notes   `json:"labels"`
 	// Checks are all that it is about.
 	Checks []string `json:"checks"`
 	results.Finding
@@ -59,7 +64,8 @@ func linkTo(settings *config.Config, path string) string {
 func ofIncident(view watch.View, of health.Incident) message {
 	settings := view.Plan.Config
 	made := message{
-		ID: of.ID, Event: opened, Kind: incident, Vantage: settings.Vantage, Check: of.Check, Cluster: view.ClusterOf(of.Check),
+		ID: of.ID, Event: opened, Kind: incident, Severity: of.Severity, Targets: of.Targets,
+		Vantage: settings.Vantage, Check: of.Check, Cluster: view.ClusterOf(of.Check),
 		Checks: append([]string{of.Check}, of.Blocked...), Finding: of.Finding, Since: of.FirstBad, URL: linkTo(settings, "/incidents/"+url.PathEscape(of.ID)),
 	}
 	for _, label := range view.Plan.Check(of.Check).Labels {
@@ -73,17 +79,23 @@ func ofBlindness(view watch.View, checks []string, since time.Time) message {
 	settings := view.Plan.Config
 	made := message{
 		ID: checks[0] + "-blind-" + since.UTC().Format("20060102-150405"), Event: opened, Kind: blind, Vantage: settings.Vantage,
-		Checks: checks, Finding: view.State(checks[0]).Verdict.Finding, Since: since.Truncate(time.Millisecond).UTC(), URL: linkTo(settings, "/"),
+		Targets: []string{},
+		Checks:  checks, Finding: view.State(checks[0]).Verdict.Finding, Since: since.Truncate(time.Millisecond).UTC(), URL: linkTo(settings, "/"),
 	}
 	made.Letter = output.BlindLetter(view, checks, since, made.URL)
 	return made
 }
 
-func (m message) recovery(view watch.View, upSince time.Time) message {
+// recovery takes the targets that have left service without being seen to recover.
+func (m message) recovery(view watch.View, upSince time.Time, left []string) message {
 	m.Event, m.Until, m.Finding = recovered, upSince.Truncate(time.Millisecond).UTC(), results.Finding{Status: results.Pass}
-	if lasted := (health.Period{From: m.Since, To: m.Until}); m.Kind == blind {
+	lasted := health.Period{From: m.Since, To: m.Until}
+	switch {
+	case m.Kind == blind:
 		m.Status, m.Letter = health.Overall(view.StatesOf(m.Checks)), output.SightLetter(view, m.Checks, lasted)
-	} else {
+	case m.Severity == health.Degraded:
+		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, output.MendedLetter(view, m.Check, m.Targets, left, lasted, m.URL)
+	default:
 		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, output.RecoveryLetter(view, m.Checks, lasted, m.URL)
 	}
 	return m
@@ -108,6 +120,6 @@ func ofTest(settings *config.Config, receiver string, checks []string) message {
 	now := time.Now().Truncate(time.Millisecond).UTC()
 	return message{
 		ID: "test-" + now.Format("20060102-150405.000"), Event: opened, Kind: test, Vantage: settings.Vantage, Checks: checks, Since: now,
-		Finding: results.Finding{Status: results.Pass}, Letter: output.TestLetter(settings.Vantage, receiver, checks), URL: linkTo(settings, "/"),
+		Targets: []string{}, Finding: results.Finding{Status: results.Pass}, Letter: output.TestLetter(settings.Vantage, receiver, checks), URL: linkTo(settings, "/"),
 	}
 }

@@ -107,7 +107,7 @@ func (d *derivation) judge(verdicts []results.Result, at time.Time) []results.Re
 	for _, target := range targets {
 		verdict.ValidUntil, verdict.Seconds = health.Later(verdict.ValidUntil, target.ValidUntil), max(verdict.Seconds, target.Seconds)
 		if target.Target == health.Everything {
-			verdict.Values = target.Values
+			verdict.Values, verdict.Units = target.Values, target.Units
 		}
 	}
 	return append(verdicts, verdict)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hpcanary/internal/process"
+	"hpcanary/results"
 )
 
 // NamePrefix starts the name of every job of ours. The job's token follows it.
@@ -101,7 +102,7 @@ type Dialect struct {
 	SingleHost bool
 	// HasController means that there is a Load to ask for. It has these Gauges, and Callers if CountsCallers.
 	HasController, CountsCallers bool
-	Gauges                       []string
+	Gauges                       results.Entries[results.Unit]
 	Costs                        Costs
 }
 

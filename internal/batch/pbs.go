@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"hpcanary/internal/process"
+	"hpcanary/results"
 )
 
 // The node file names hosts with their domains, which pbsnodes leaves out.
@@ -31,7 +32,7 @@ var pbsDialect = Dialect{
 	},
 	SubmitLimit:     []string{"Maximum number of jobs", "would exceed"},
 	HasReservations: true, HasController: true,
-	Gauges: []string{"backlog"},
+	Gauges: results.Entries[results.Unit]{{Name: "backlog", Value: results.Count}},
 	Costs:  Costs{Jobs: 2, Machine: 3, Reservations: 1, Load: 1},
 }
 

@@ -52,8 +52,11 @@ var slurmDialect = Dialect{
 	Entitlement:        slurmEntitlement,
 	SubmitLimit:        []string{"MaxSubmit", "GrpSubmit"},
 	CarriesEnvironment: true, HasReservations: true, HasClusters: true, HasController: true, CountsCallers: true,
-	Gauges: []string{"cycle", "backfill_cycle", "backlog", "threads", "agent_queue"},
-	Costs:  Costs{Jobs: squeueCalls, Machine: sinfoCalls, Reservations: scontrolCalls, Groups: scontrolCalls, Load: sdiagCalls, Launch: srunCalls},
+	Gauges: results.Entries[results.Unit]{
+		{Name: "cycle", Value: results.Seconds}, {Name: "backfill_cycle", Value: results.Seconds},
+		{Name: "backlog", Value: results.Count}, {Name: "threads", Value: results.Count}, {Name: "agent_queue", Value: results.Count},
+	},
+	Costs: Costs{Jobs: squeueCalls, Machine: sinfoCalls, Reservations: scontrolCalls, Groups: scontrolCalls, Load: sdiagCalls, Launch: srunCalls},
 }
 
 type slurm struct {

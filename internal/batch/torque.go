@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"hpcanary/internal/process"
+	"hpcanary/results"
 )
 
 const torqueNodeFile nodeFile = "$0"
@@ -29,7 +30,7 @@ var torqueDialect = Dialect{
 	SubmitLimit:   []string{"Maximum number of jobs"},
 	MayPack:       true, // Maui and Moab do, unless JOBNODEMATCHPOLICY is EXACTNODE
 	HasController: true,
-	Gauges:        []string{"backlog"},
+	Gauges:        results.Entries[results.Unit]{{Name: "backlog", Value: results.Count}},
 	Costs:         Costs{Jobs: 2, Machine: 3, Load: 1},
 }
 

@@ -46,7 +46,9 @@ type life struct {
 	goneSince, erroredAt         time.Time
 	// lastWord is the batch system's last account of a job that left without its proof.
 	lastWord string
-	vigil    vigil
+	// ranOn is where the batch system says that it ran.
+	ranOn string
+	vigil vigil
 	// displacedOn is the view on which it gave up its nodes.
 	displacedOn *batch.Machine
 }
@@ -101,7 +103,7 @@ func (l *life) follow(ctx context.Context) (_ Outcome, how ending) {
 		if l.vigil.finding != nil { // the nodes know better than the controller
 			l.standing = l.vigil.finding
 		} else if l.standing != nil && l.standing.Status == results.Pass {
-			l.stand(fault.Unknown(results.ReasonWaiting, phaseRun, l.describe()+", and not all of its nodes have been heard from lately"))
+			l.stand(fault.Unknown(results.ReasonWaiting, PhaseRun, l.describe()+", and not all of its nodes have been heard from lately"))
 		}
 		if conclusion == nil && l.hasNews() {
 			l.reported = l.standing
@@ -192,7 +194,7 @@ func (l *life) withoutFolder(ctx context.Context) (Outcome, ending) {
 		l.discard(ctx, false)
 		return Outcome{}, void
 	}
-	return l.finish(ctx, failed(fault.Unknown(results.ReasonLost, phaseRun, fmt.Sprintf(
+	return l.finish(ctx, failed(fault.Unknown(results.ReasonLost, PhaseRun, fmt.Sprintf(
 		"the proof file of %s is gone from %s, or has outgrown all bounds; the workdir must be shared by all login nodes, and not purged", l.name(), l.entry.Workdir))), false)
 }
 
@@ -216,6 +218,9 @@ func (l *life) finish(ctx context.Context, outcome Outcome, ended bool) (Outcome
 		return Outcome{}, void
 	}
 	l.annotate(&outcome.Job)
+	if outcome.Job.Status == results.Fail && outcome.Job.Phase == PhaseRun && l.job().Nodes == 1 {
+		outcome.FailedOn = cmp.Or(l.proof.Node, l.ranOn, l.entry.NodeList)
+	}
 	return l.judge(ctx, outcome, ended)
 }
 
@@ -231,7 +236,7 @@ func (l *life) interim() Outcome {
 
 func (l *life) phase() string {
 	if l.proof.Started {
-		return phaseRun
+		return PhaseRun
 	}
 	return phaseQueue
 }
@@ -259,7 +264,7 @@ func (l *life) annotate(result *results.Result) {
 		result.Phases.Set(phaseQueue, units.Elapsed(max(time.Since(l.entry.Submitted), 0)))
 	}
 	if l.proof.Ended {
-		result.Phases.Set(phaseRun, units.Elapsed(time.Duration(l.proof.Seconds*float64(time.Second))))
+		result.Phases.Set(PhaseRun, units.Elapsed(time.Duration(l.proof.Seconds*float64(time.Second))))
 	}
 	result.Seconds = units.Sum(result.Phases)
 	if l.through != (remote.Node{}) {

@@ -110,7 +110,7 @@ func (l *life) stallsAt() time.Time { return l.entry.IdleSince.Add(l.order.MaxWa
 func (l *life) learn(seen view) *conclusion {
 	if seen.Fault != nil {
 		if l.proof.Started { // a failed poll is not a failed job
-			return l.stand(fault.Unknown(seen.Fault.Reason, phaseRun, l.describe()+", and its state is not known: "+seen.Fault.Message))
+			return l.stand(fault.Unknown(seen.Fault.Reason, PhaseRun, l.describe()+", and its state is not known: "+seen.Fault.Message))
 		}
 		seen.Fault.Phase = cmp.Or(seen.Fault.Phase, phaseQueue)
 		return l.stand(cmp.Or(l.doubt, seen.Fault))
@@ -121,6 +121,7 @@ func (l *life) learn(seen view) *conclusion {
 	}
 	job := seen.Jobs[at]
 	l.entry.Accepted, l.entry.ID, l.doubt, l.goneSince = true, job.ID, nil, time.Time{}
+	l.ranOn = cmp.Or(job.Nodes, l.ranOn)
 	if job.State.Ended() {
 		return l.ended(job)
 	}
@@ -145,9 +146,9 @@ func (l *life) learn(seen view) *conclusion {
 	case !l.proof.Started && l.standing != nil && l.standing.Phase == phaseQueue:
 		l.runningSince = seen.At // the boot is over, and the walltime starts here
 	case running > l.order.Job.Walltime+overstay:
-		return &conclusion{Finding: fault.Fail(results.ReasonTimeout, phaseRun, fmt.Sprintf("%s is still %s after %s, far past its walltime", where, job.Native, units.FormatWholeSeconds(running))).Finding}
+		return &conclusion{Finding: fault.Fail(results.ReasonTimeout, PhaseRun, fmt.Sprintf("%s is still %s after %s, far past its walltime", where, job.Native, units.FormatWholeSeconds(running))).Finding}
 	}
-	return l.stand(fault.Unknown(results.ReasonWaiting, phaseRun, where+" is running and has not finished"))
+	return l.stand(fault.Unknown(results.ReasonWaiting, PhaseRun, where+" is running and has not finished"))
 }
 
 // absent handles a job that the batch system does not list.
@@ -169,11 +170,11 @@ func (l *life) awaitLateProof(now time.Time) *conclusion {
 	left := l.name() + cmp.Or(l.lastWord, " left the queue")
 	switch {
 	case now.Before(l.nextLook) && l.isCurrent():
-		return l.stand(fault.Unknown(results.ReasonLost, phaseRun, left+", and its proof has not arrived"))
+		return l.stand(fault.Unknown(results.ReasonLost, PhaseRun, left+", and its proof has not arrived"))
 	case l.lastWord == "": // anyone may have cancelled it
 		return &conclusion{Finding: fault.Unknown(results.ReasonLost, l.phase(), left+" without its proof").Finding, ended: true}
 	}
-	return &conclusion{Finding: fault.Fail(results.ReasonLost, phaseRun, left+", but left no proof that it ran").Finding, ended: true}
+	return &conclusion{Finding: fault.Fail(results.ReasonLost, PhaseRun, left+", but left no proof that it ran").Finding, ended: true}
 }
 
 // ended never passes a job, whatever the batch system says of it.
@@ -185,7 +186,7 @@ func (l *life) ended(job batch.Job) *conclusion {
 	}
 	end := func(finding *fault.Error) *conclusion { return &conclusion{Finding: finding.Finding, ended: true} }
 	fail := func(reason results.Reason, what string) *conclusion {
-		return end(fault.Fail(reason, phaseRun, fmt.Sprintf("%s %s (%s)", l.name(), what, said)))
+		return end(fault.Fail(reason, PhaseRun, fmt.Sprintf("%s %s (%s)", l.name(), what, said)))
 	}
 	switch {
 	case job.State == batch.JobRefused:
@@ -211,9 +212,9 @@ func (l *life) ended(job batch.Job) *conclusion {
 func (l *life) errored(job batch.Job) *conclusion {
 	node := cmp.Or(job.Nodes, l.entry.NodeList)
 	if l.erroredAt = cmp.Or(l.erroredAt, time.Now()); node == "" && strings.Contains(job.Reason, l.entry.Workdir) && time.Since(l.erroredAt) < recordDelay {
-		return l.stand(fault.Unknown(results.ReasonWaiting, phaseRun, l.name()+" could not start, on a node that is not known yet: "+job.Reason))
+		return l.stand(fault.Unknown(results.ReasonWaiting, PhaseRun, l.name()+" could not start, on a node that is not known yet: "+job.Reason))
 	}
-	return &conclusion{Finding: fault.Fail(results.ReasonRejected, phaseRun, fmt.Sprintf("%s could not start on %s (%s): %s",
+	return &conclusion{Finding: fault.Fail(results.ReasonRejected, PhaseRun, fmt.Sprintf("%s could not start on %s (%s): %s",
 		l.name(), cmp.Or(node, "its node"), job.Native, cmp.Or(job.Reason, "no reason given"))).Finding}
 }
 

@@ -22,7 +22,7 @@ const (
 )
 
 // stages are those of a job in a compute element, in order.
-var stages = []string{phaseHandoff, phaseQueue, phaseRun, phaseOutput}
+var stages = []string{phaseHandoff, phaseQueue, PhaseRun, phaseOutput}
 
 // passage is one job's way through a compute element. One goroutine uses it at a time.
 type passage struct {
@@ -125,7 +125,7 @@ func (p *passage) advance(job batch.Job, onTime bool) {
 	case p.proof.Ended, job.State == batch.JobFinishing, job.State == batch.JobExited:
 		stage = phaseOutput
 	case p.proof.Started, job.State == batch.JobRunning:
-		stage = phaseRun
+		stage = PhaseRun
 	case job.State == batch.JobWaiting:
 		stage = phaseQueue
 	}
@@ -136,7 +136,7 @@ func (p *passage) advance(job batch.Job, onTime bool) {
 	if passes(phaseQueue) {
 		p.handedOver = now
 	}
-	if passes(phaseRun) {
+	if passes(PhaseRun) {
 		p.started = now
 	}
 	if job.State.Ended() && onTime {
@@ -175,7 +175,7 @@ func (p *passage) describe() string {
 		return p.name() + " not yet handed to the batch system"
 	case phaseQueue:
 		return p.name() + " waiting in the batch system"
-	case phaseRun:
+	case PhaseRun:
 		return p.name() + " running"
 	}
 	return p.name() + " done, and its output not yet back"
@@ -213,7 +213,7 @@ func (p *passage) annotate(result *results.Result) {
 		span(phaseQueue, handedOver, started)
 	}
 	if p.proof.Ended {
-		result.Phases.Set(phaseRun, units.Elapsed(ran))
+		result.Phases.Set(PhaseRun, units.Elapsed(ran))
 		if !started.IsZero() {
 			span(phaseOutput, started.Add(ran), p.finished)
 		}

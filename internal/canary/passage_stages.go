@@ -35,7 +35,7 @@ func (p *passage) learn(ctx context.Context, job batch.Job) *conclusion {
 		return giveUp(results.ReasonStalled, p.order.Via+" accepted the job, and has not handed it to the batch system in "+how)
 	case stage == phaseOutput && overdue:
 		return giveUp(results.ReasonStalled, "the job has run, and "+p.order.Via+" has not finished it in "+how)
-	case stage == phaseRun && spent > p.order.Job.Walltime+max(overstay, p.order.MaxWait):
+	case stage == PhaseRun && spent > p.order.Job.Walltime+max(overstay, p.order.MaxWait):
 		return giveUp(results.ReasonTimeout, p.name()+" has been running for "+how+", far past its walltime")
 	}
 	return p.underWay(p.describe() + " after " + how)
@@ -117,7 +117,7 @@ func (p *passage) ended(job batch.Job) *conclusion {
 	case job.State == batch.JobExited && job.ExitCode == 0 && p.proof.Ended:
 		return &conclusion{Finding: fault.Pass(""), ended: true}
 	case job.State == batch.JobExited && job.ExitCode == 0 && p.proof.Started: // Slurm gives a job whose node died the status 0
-		end = fault.Fail(results.ReasonNodeFail, phaseRun, fmt.Sprintf("%s started on %s and never ended, though %s calls it a success", p.name(), node, p.order.Via))
+		end = fault.Fail(results.ReasonNodeFail, PhaseRun, fmt.Sprintf("%s started on %s and never ended, though %s calls it a success", p.name(), node, p.order.Via))
 	case job.State == batch.JobExited && job.ExitCode == 0:
 		end = fault.Fail(results.ReasonLost, phaseOutput, p.order.Via+" calls the job a success, but handed back no proof that it ran")
 	case job.State == batch.JobRefused:
@@ -129,11 +129,11 @@ func (p *passage) ended(job batch.Job) *conclusion {
 	case p.proof.Ended:
 		end = fault.Fail(results.ReasonLost, phaseOutput, fmt.Sprintf("the job ran to its end on %s, but %s calls it a failure: %s", node, p.order.Via, said))
 	case job.State == batch.JobNodeFailed:
-		end = fault.Fail(results.ReasonNodeFail, phaseRun, fmt.Sprintf("%s lost %s: %s", p.name(), node, said))
+		end = fault.Fail(results.ReasonNodeFail, PhaseRun, fmt.Sprintf("%s lost %s: %s", p.name(), node, said))
 	case job.State == batch.JobTimedOut:
-		end = fault.Fail(results.ReasonTimeout, phaseRun, fmt.Sprintf("%s ran out of time on %s: %s", p.name(), node, said))
+		end = fault.Fail(results.ReasonTimeout, PhaseRun, fmt.Sprintf("%s ran out of time on %s: %s", p.name(), node, said))
 	default:
-		end = fault.Fail(results.ReasonExit, phaseRun, fmt.Sprintf("%s ended with status %d on %s: %s", p.name(), job.ExitCode, node, said))
+		end = fault.Fail(results.ReasonExit, PhaseRun, fmt.Sprintf("%s ended with status %d on %s: %s", p.name(), job.ExitCode, node, said))
 	}
 	if p.proof.Other != "" {
 		end.Message += "; it printed " + plaintext.Quote(p.proof.Other)

@@ -15,36 +15,35 @@ import (
 	"hpcanary/results"
 )
 
-// place picks the nodes of a scheduled job: the idle ones that were tested longest ago.
+// place picks the nodes of a job: those that it is aimed at, or else the idle ones that were tested longest ago.
 // It gives none, to leave the choice to the batch system, if too few are idle or if
 // an earlier pick of this round did not get to run.
 func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]string, error) {
 	ledger := coverage.Load(r.store, order.configured())
-	onlyHung := len(ledger.Hung) >= coverage.MostHung
-	if !order.isScheduled() || (!onlyHung && (!order.Rotate || pickFailed)) {
+	onlyHung := order.isScheduled() && len(ledger.Hung) >= coverage.MostHung
+	rotates := order.isScheduled() && order.Rotate
+	hasSuspects := order.MayPin && len(order.Aim.Suspects) > 0
+	if !onlyHung && (pickFailed || (!rotates && !hasSuspects)) {
 		return nil, nil
 	}
 	machine, err := r.machineFor(ctx, order)
-	if err != nil && onlyHung {
+	if err != nil && (onlyHung || (order.Aim.IsExtra && fault.From(err).Status == results.Fail)) {
 		return nil, err
 	}
 	if err != nil {
 		return nil, nil //nolint:nilerr // the submit will say what is wrong with the controller
 	}
-	all, idle, asleep := nodesOfQueue(machine, order)
+
+	nodes := nodesOfQueue(machine, order)
+	ledger.LongestAgoFirst(nodes.idle)
+	var picked []string
 	if onlyHung {
-		if idle = slices.DeleteFunc(idle, func(node string) bool { return !slices.Contains(ledger.Hung, node) }); len(idle) == 0 || pickFailed {
-			return nil, notTriedAfterHangs(order, ledger.Hung)
-		}
-	} else if len(idle) < order.Job.Nodes {
-		if idle = nil; asleep {
-			err = fault.Unknown(results.ReasonUntested, "", "not tried: too few nodes are idle and awake; set rotate: false to let it wake some")
-		}
+		picked, err = pickHung(order, nodes.idle, ledger.Hung, pickFailed)
+	} else {
+		picked, err = order.Aim.pick(nodes, &ledger, order.Job.Nodes, rotates)
 	}
-	ledger.LongestAgoFirst(idle)
-	picked := idle[:min(len(idle), order.Job.Nodes)]
 	coverage.Update(r.store, order.configured(), func(ledger *coverage.Ledger) {
-		ledger.Nodes = hostlist.Fold(all)
+		ledger.Nodes, ledger.Absent = hostlist.Fold(nodes.all), hostlist.Fold(nodes.absent)
 		for _, node := range picked {
 			visit := ledger.Visits[node]
 			visit.Tried = time.Now().Unix()
@@ -52,6 +51,15 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 		}
 	})
 	return picked, err
+}
+
+// pickHung keeps a hung mount from leaving a stuck process on one node after another.
+func pickHung(order Order, idle, hung []string, pickFailed bool) ([]string, error) {
+	idle = slices.DeleteFunc(idle, func(node string) bool { return !slices.Contains(hung, node) })
+	if len(idle) == 0 || pickFailed {
+		return nil, notTriedAfterHangs(order, hung)
+	}
+	return idle[:min(len(idle), order.Job.Nodes)], nil
 }
 
 func notTriedAfterHangs(order Order, hung []string) error {
@@ -66,22 +74,34 @@ func (r *Runner) NodesOf(ctx context.Context, job agent.Job, timeout time.Durati
 	if err != nil {
 		return nil, err
 	}
-	all, _, _ := nodesOfQueue(machine, order)
-	return all, nil
+	return nodesOfQueue(machine, order).all, nil
 }
 
-func nodesOfQueue(machine *batch.Machine, order Order) (all, idle []string, asleep bool) {
+// queueNodes are the nodes that a job may get.
+type queueNodes struct {
+	// absent are out of service. Those in a maintenance reservation are not, since they return as they were.
+	all, idle, absent []string
+	someAsleep        bool
+}
+
+func nodesOfQueue(machine *batch.Machine, order Order) (nodes queueNodes) {
 	queues := machine.QueuesFor(strings.FieldsFunc(order.Job.Queue, func(c rune) bool { return c == ',' }))
 	for _, node := range machine.NodesFor(order.Job.Reservation, order.Job.Walltime) {
 		if !node.Set.In(queues...) || node.Outside {
 			continue
 		}
-		if all = append(all, node.Name); node.Set.StateIn(node.State, queues...) == batch.NodeIdle {
-			idle = append(idle, node.Name)
+		nodes.all = append(nodes.all, node.Name)
+		switch node.Set.StateIn(node.State, queues...) {
+		case batch.NodeIdle:
+			nodes.idle = append(nodes.idle, node.Name)
+		case batch.NodeDrained, batch.NodeDown, batch.NodeSilent:
+			nodes.absent = append(nodes.absent, node.Name)
+		case batch.NodeSleeping:
+			nodes.someAsleep = true
+		default:
 		}
-		asleep = asleep || node.State == batch.NodeSleeping
 	}
-	return all, idle, asleep
+	return nodes
 }
 
 // isDisplaced reports whether a waiting job should give up the nodes that were picked for it.

@@ -16,6 +16,8 @@ type Inquiry struct {
 	Origin   results.Origin
 	Timeout  time.Duration
 	Interval time.Duration
+	// Reservation, if set, makes the machine come with its reservations.
+	Reservation string
 }
 
 // oldestAnswer is how long a scheduled check may make do with an earlier answer when the budget is spent.
@@ -27,12 +29,20 @@ func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, sur
 	if urgent = urgent || inquiry.Origin == results.Adhoc; !urgent {
 		after = after.Add(-min(inquiry.Interval/2, 10*time.Second))
 	}
-	seen, answered := r.consult(ctx, question{
-		topic: topic, request: agent.Request{Limit: inquiry.Timeout, Survey: &survey}, after: after, urgent: urgent,
-	})
-	switch {
+	if failure := r.lastContact().freshFault(topic); failure != nil && !urgent {
+		return view{}, failure
+	}
+	asked := question{topic: topic, request: agent.Request{Limit: inquiry.Timeout, Survey: &survey}, after: after, urgent: urgent}
+	seen, answered := r.consult(ctx, asked)
+	if last := r.lastContact(); seen.Fault != nil && last.Fault == nil && last.Ended.After(seen.At) { // the controller has answered since
+		asked.after, asked.mayUseReserve = last.Ended, true
+		seen, answered = r.consult(ctx, asked)
+	}
+	switch last := r.lastContact(); {
 	case ctx.Err() != nil:
 		return seen, fault.Unknown(results.ReasonUntested, "", "stopped before the controller answered")
+	case !answered && last.Fault != nil && time.Since(last.Ended) < oldestAnswer:
+		return seen, &fault.Error{Finding: last.Fault.Finding, Held: true}
 	case !answered && time.Since(seen.At).Abs() > oldestAnswer:
 		return seen, fault.Unknown(results.ReasonUntested, "", "the controller was not asked, to spare it; if it is not slow, raise calls_per_minute")
 	case seen.Fault != nil:
@@ -45,18 +55,18 @@ func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, sur
 
 // Machine returns the nodes and queues, and when they were so.
 func (r *Runner) Machine(ctx context.Context, inquiry Inquiry) (*batch.Machine, time.Time, error) {
-	seen, err := r.routine(ctx, inquiry, "machine", agent.Survey{Machine: true}, false)
+	topic, survey := "machine", agent.Survey{Machine: true}
+	if inquiry.Reservation != "" {
+		topic, survey.Reservations = "reserved-machine", true
+	}
+	seen, err := r.routine(ctx, inquiry, topic, survey, false)
 	return seen.Machine, seen.At, err
 }
 
 func (r *Runner) machineFor(ctx context.Context, order Order) (*batch.Machine, error) {
-	inquiry := Inquiry{Origin: order.Origin, Timeout: order.Timeout, Interval: order.Interval}
-	topic, survey := "machine", agent.Survey{Machine: true}
-	if order.Job.Reservation != "" {
-		topic, survey.Reservations = "reserved-machine", true
-	}
-	seen, err := r.routine(ctx, inquiry, topic, survey, false)
-	return seen.Machine, err
+	inquiry := Inquiry{Origin: order.Origin, Timeout: order.Timeout, Interval: order.Interval, Reservation: order.Job.Reservation}
+	machine, _, err := r.Machine(ctx, inquiry)
+	return machine, err
 }
 
 // LoadSample is the controller's load at one moment.

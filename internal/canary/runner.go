@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -56,6 +57,7 @@ type Runner struct {
 	hosts []remote.Node
 	// suspect failed where another login node did not, and is tried first until it recovers.
 	suspect remote.Node
+	contact contact
 	// lives and passages are the jobs that outlasted their round, by check.
 	lives    map[string]*life
 	passages map[string]*passage
@@ -91,6 +93,9 @@ type Order struct {
 	Progress func(doing string)
 	// Rotate lets a scheduled job pick its own nodes.
 	Rotate bool
+	// MayPin means that its arguments leave the choice of nodes open, so that Aim can be followed.
+	MayPin bool
+	Aim    Aim
 
 	// GiveUp, in a sweep, says whether a job that has waited so long should wait no more.
 	GiveUp func(machine *batch.Machine, waited time.Duration) bool
@@ -115,6 +120,10 @@ type Outcome struct {
 	Said    string
 	// Machine is set if the job gave up its nodes, and is the view that made it.
 	Machine *batch.Machine
+	// FailedOn is the node of a job that had only one, and failed there as a whole.
+	FailedOn string
+	// Skipped means that a job out of turn was not submitted, since it could have shown nothing.
+	Skipped bool
 	// Unfinished means that the job is still there, and another round should follow it at once.
 	Unfinished bool
 	// RetryAt is the end of the back-off that kept the round from logging in, if one did.
@@ -124,8 +133,10 @@ type Outcome struct {
 	Release func(context.Context)
 }
 
+var errSkipped = errors.New("no job was submitted out of turn")
+
 func failed(err error) Outcome {
-	return Outcome{Job: fault.Result(err), RetryAt: fault.From(err).RetryAt}
+	return Outcome{Job: fault.Result(err), RetryAt: fault.From(err).RetryAt, Skipped: errors.Is(err, errSkipped)}
 }
 
 // mostJobs bounds the jobs of one round, when each turns out to be void.
@@ -168,6 +179,11 @@ func (r *Runner) Run(ctx context.Context, order Order) Outcome {
 
 // placeAndSubmit does not hold a refusal of its own pick against the cluster: the nodes may not suit the arguments.
 func (r *Runner) placeAndSubmit(ctx context.Context, order Order, pickFailed bool) (*life, error) {
+	if order.Aim.IsExtra {
+		if err := r.awaitBudget(ctx, order); err != nil {
+			return nil, err
+		}
+	}
 	if err := r.tidy(ctx, order); err != nil {
 		return nil, err
 	}

@@ -91,7 +91,7 @@ func weighBeats(seen Outcome, lag time.Duration) (nodes weighed) {
 	for _, beat := range seen.beats {
 		result := results.Result{Target: beat.Node, Seconds: units.Measured(beat.Seconds), Notes: beat.Notes, Finding: fault.Pass("sound so far, for " + formatSeconds(beat.Seconds))}
 		if nodes.lead-beat.Seconds > lag.Seconds() {
-			result.Finding = fault.Fail(results.ReasonNodeFail, phaseRun, fmt.Sprintf("%s went silent after %s, at %s by its clock, while others went on",
+			result.Finding = fault.Fail(results.ReasonNodeFail, PhaseRun, fmt.Sprintf("%s went silent after %s, at %s by its clock, while others went on",
 				beat.Node, formatSeconds(beat.Seconds), beat.At.UTC().Format("15:04:05 UTC"))).Finding
 		} else {
 			result.Notes.Set(health.Ongoing, "yes")
@@ -125,6 +125,7 @@ func (l *life) explainDeath(ctx context.Context, soak *payload.Soak, outcome *Ou
 	nodes := weighBeats(*outcome, 3*soak.Pace()+time.Second)
 	outcome.Reports = nodes.reports
 	outcome.Job.Values.Set("survived_seconds", units.Measured(nodes.lead))
+	outcome.Job.Units.Set("survived_seconds", units.Seconds)
 	if outcome.Job.Reason == results.ReasonLost {
 		outcome.Job.Status = results.Fail
 	}

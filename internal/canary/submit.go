@@ -17,7 +17,8 @@ import (
 const (
 	phaseSubmit = "submit"
 	phaseQueue  = "queue"
-	phaseRun    = "run"
+	// PhaseRun is that of a job which has begun on its nodes.
+	PhaseRun = "run"
 )
 
 // submit goes on to another login node only after a failure that surely left no job.
@@ -40,6 +41,7 @@ func (r *Runner) submit(ctx context.Context, order Order, nodeList string) (*lif
 		case ctx.Err() != nil, slices.Contains([]results.Reason{results.ReasonRejected, results.ReasonClosed, results.ReasonMaintenance, results.ReasonPolicy}, failure.Reason):
 			return nil, err
 		case failure.Reason == results.ReasonController && blame != nil:
+			r.noteContact(phaseSubmit, fault.From(blame))
 			return nil, blame
 		case failure.Reason == results.ReasonController:
 			blame = err
@@ -48,6 +50,9 @@ func (r *Runner) submit(ctx context.Context, order Order, nodeList string) (*lif
 			sick = append(sick, cannotSubmit(node, failure))
 		}
 		r.demote(node)
+	}
+	if blame != nil {
+		r.noteContact(phaseSubmit, fault.From(blame))
 	}
 	return nil, cmp.Or(blame, err)
 }

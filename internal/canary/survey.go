@@ -65,6 +65,8 @@ type question struct {
 	after time.Time
 	// urgent questions are asked whatever the budget says.
 	urgent bool
+	// mayUseReserve lets a routine question have the part of the budget that is kept for jobs.
+	mayUseReserve bool
 }
 
 // consult returns an answer that is new enough, or false if the budget forbids getting one.
@@ -81,7 +83,7 @@ func (r *Runner) consult(ctx context.Context, q question) (view, bool) {
 		return shared, true
 	}
 	spent := recall[spending](r, "spending")
-	booking := query{At: now, Calls: q.request.Survey.Cost(r.dialect.Costs), Routine: !q.request.Survey.Jobs}
+	booking := query{At: now, Calls: q.request.Survey.Cost(r.dialect.Costs), Routine: !q.request.Survey.Jobs && !q.mayUseReserve}
 	if !spent.allows(booking, r.settings.Budget, r.dialect.Costs.Look()) && !q.urgent {
 		return shared, false
 	}
@@ -96,6 +98,7 @@ func (r *Runner) consult(ctx context.Context, q question) (view, bool) {
 	answer := view{At: now, Jobs: reply.Jobs, Machine: reply.Machine, Load: reply.Load, Bounds: reply.Bounds, Fault: fault.From(err)}
 	if answer.Fault == nil || answer.Fault.Reason == results.ReasonController { // a failed login is this process's own
 		remember(r, q.topic, answer)
+		r.noteContact(q.topic, answer.Fault)
 	}
 	return answer, true
 }

@@ -25,10 +25,12 @@ type Config struct {
 	StateDir string
 	Listen   string
 	// Vantage names this prober in its results.
-	Vantage  string
-	Timezone *time.Location
-	Clusters []*Cluster
-	Checks   []*Check
+	Vantage string
+	// StatesVantage is false where Vantage is only the host's name, which the state folder's own takes the place of.
+	StatesVantage bool
+	Timezone      *time.Location
+	Clusters      []*Cluster
+	Checks        []*Check
 	// SuiteQuorums holds the share of swept nodes that must pass, for the suites that state one.
 	SuiteQuorums map[string]Quorum
 	// Controls are ports outside the cluster. When none can be reached, the prober is blind.
@@ -56,14 +58,15 @@ func Load(path string) (*Config, error) {
 	root := file.Root
 	hostname, _ := os.Hostname()
 	config := &Config{
-		File:        file,
-		StateDir:    yamlfile.Value(root, "state_dir", root.LocalPath, defaultStateDir()),
-		Listen:      yamlfile.Value(root, "listen", parseListen, "127.0.0.1:9470"),
-		Vantage:     yamlfile.Value(root, "vantage", yamlfile.Name, hostname),
-		Timezone:    yamlfile.Value(root, "timezone", units.LoadZone, time.UTC),
-		Controls:    slices.Concat(yamlfile.List(root, "controls", address.ListParser(0))...),
-		KeepResults: yamlfile.Value(root, "keep_results", parseKeep, 90*24*time.Hour),
-		StatesRules: root.Has("availability") || root.Has("services"),
+		File:          file,
+		StateDir:      yamlfile.Value(root, "state_dir", root.LocalPath, defaultStateDir()),
+		Listen:        yamlfile.Value(root, "listen", parseListen, "127.0.0.1:9470"),
+		Vantage:       yamlfile.Value(root, "vantage", yamlfile.Name, hostname),
+		Timezone:      yamlfile.Value(root, "timezone", units.LoadZone, time.UTC),
+		Controls:      slices.Concat(yamlfile.List(root, "controls", address.ListParser(0))...),
+		KeepResults:   yamlfile.Value(root, "keep_results", parseKeep, 90*24*time.Hour),
+		StatesVantage: root.Has("vantage"),
+		StatesRules:   root.Has("availability") || root.Has("services"),
 	}
 	if len(config.Controls) > mostControls {
 		root.Reject("controls", fmt.Sprintf("there are more than %d; a few that seldom fail are enough", mostControls))

@@ -126,7 +126,10 @@ func OfCluster(plan *probes.Plan, cluster *config.Cluster) (total Total) {
 		if queries += own; cost.CallsPerMinute > 0 {
 			cancels += cost.JobsPerMonth / hoursInMonth / 60 * float64(dialect.Costs.Jobs+1)
 		}
-		if check.WhileFailing > 0 {
+		if check.InJob { // the calls of jobs out of turn are within the budget
+			rounds += float64(check.ExtraJobsPerHour)
+			cost, _ = split(check, rounds)
+		} else if check.WhileFailing > 0 {
 			cost, _ = split(check, 1/check.WhileFailing.Hours())
 		}
 		if logsInForEach(check) { // its job may wait all day

@@ -49,8 +49,8 @@ func TestCostsAreThoseWorkedOutByHand(t *testing.T) {
 	if submits := (4 + 3*weekdays + 3) / 60; !near(total.CallsPerMinute, 10+submits) || total.MostCallsPerMinute <= total.CallsPerMinute {
 		t.Errorf("queries are not held to the budget: %+v", total)
 	}
-	if !near(total.LoginsPerHour, 785+weekdays) || !near(total.MostLoginsPerHour, 965+weekdays) {
-		t.Errorf("a failing login is tried every 15s: %+v", total)
+	if !near(total.LoginsPerHour, 785+weekdays) || !near(total.MostLoginsPerHour, 1005+weekdays) {
+		t.Errorf("a failing login is tried every 15s, and a failing job 40 times an hour more: %+v", total)
 	}
 }
 
@@ -64,7 +64,7 @@ checks: {soak: {cluster: a, kind: soak, for: 1m, every: 1h}, job: {cluster: b, k
 	if err != nil {
 		t.Fatal(err)
 	}
-	if soak, job := Of(plan, plan.Check("soak")), OfCluster(plan, plan.Config.Clusters[1]); soak.LoginsPerHour != 41 || job.LoginsPerHour != 6 || job.MostLoginsPerHour != 306 {
+	if soak, job := Of(plan, plan.Check("soak")), OfCluster(plan, plan.Config.Clusters[1]); soak.LoginsPerHour != 41 || job.LoginsPerHour != 6 || job.MostLoginsPerHour != 546 {
 		t.Errorf("got %+v and %+v", soak, job)
 	}
 }

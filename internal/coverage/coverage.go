@@ -25,6 +25,10 @@ type Ledger struct {
 	Visits map[string]Visit `json:"visits"`
 	// Hung are the nodes that have hung since any node last passed.
 	Hung []string `json:"hung,omitempty"`
+	// Absent is a host list of those Nodes that were out of service.
+	Absent string `json:"absent,omitempty"`
+	// Streak are the nodes that have begun to fail since any node last passed.
+	Streak []string `json:"streak,omitempty"`
 	// Links are by the names of two groups, as in roomA~roomB.
 	Links map[string]Link `json:"links,omitempty"`
 }

@@ -3,9 +3,11 @@ package decision
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
+	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
 	"hpcanary/internal/hostlist"
 	"hpcanary/internal/payload"
@@ -15,7 +17,7 @@ import (
 	"hpcanary/results"
 )
 
-// Comparison holds a run against a saved one. It changes no verdict.
+// Comparison holds a run against a saved one.
 type Comparison struct {
 	Name    string    `json:"name"`
 	Started time.Time `json:"started"`
@@ -120,6 +122,14 @@ func Headline(state health.State, speeds []sweep.Speed) string {
 	if len(speeds) > 0 {
 		speed = speeds[0]
 	}
+	value, isMeasured := medianOf(state, speed)
+	if !isMeasured {
+		return "-"
+	}
+	return units.Format(value, speed.Dimension)
+}
+
+func medianOf(state health.State, speed sweep.Speed) (median float64, isMeasured bool) {
 	measured := state.Targets
 	if len(measured) == 0 {
 		measured = []results.Result{state.Verdict}
@@ -131,7 +141,30 @@ func Headline(state health.State, speeds []sweep.Speed) string {
 		}
 	}
 	if len(values) == 0 {
-		return "-"
+		return 0, false
 	}
-	return units.Format(results.Percentiles(values, 0.5)[0], speed.Dimension)
+	return results.Percentiles(values, 0.5)[0], true
+}
+
+// wholeTime holds for a check that names no speed. Its margin leaves alone a step that takes a moment either way.
+var wholeTime = sweep.Speed{Measure: health.WholeTime, Dimension: units.Seconds, Far: 10, FarMargin: 1}
+
+// Judge fails a check that is far slower than in the saved run. It goes by the medians, so that the machine counts and no single node.
+// The time of a job as a whole is left out, since it holds the wait in the queue.
+func (c *Comparison) Judge(check Check) health.State {
+	state, saved := check.State, c.Before[check.Verdict.Check]
+	speeds := check.Speeds
+	if len(speeds) == 0 && (!(check.Swept || check.Sampled) || check.HasPayload) {
+		speeds = []sweep.Speed{wholeTime}
+	}
+	for _, speed := range speeds {
+		was, had := medianOf(saved, speed)
+		is, has := medianOf(state, speed)
+		if !had || !has || !state.Verdict.Status.Up() || speed.Lag(is, was) <= speed.Far || math.Abs(is-was) <= speed.FarMargin {
+			continue
+		}
+		state.Verdict.Finding = fault.Fail(results.ReasonSlow, "", fmt.Sprintf("%s times slower than in %q: the median %s was %s, and is %s",
+			units.Format(speed.Lag(is, was), units.Count), c.Name, speed.Measure, units.Format(was, speed.Dimension), units.Format(is, speed.Dimension))).Finding
+	}
+	return state
 }

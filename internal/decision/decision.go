@@ -2,6 +2,7 @@
 package decision
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -22,7 +23,11 @@ type Check struct {
 	Cluster *config.Cluster
 	// Swept means that its targets are the chosen nodes, and Sampled that it ran in one job only.
 	Swept, Sampled bool
-	Speeds         []sweep.Speed
+	// OnLoginNodes means that its targets are the login nodes.
+	OnLoginNodes bool
+	// HasPayload means that its job measures something on each node.
+	HasPayload bool
+	Speeds     []sweep.Speed
 }
 
 // Decision is go or no-go, with every node that did not pass.
@@ -30,22 +35,24 @@ type Decision struct {
 	Go     bool           `json:"go"`
 	Status results.Status `json:"-"`
 	// Nodes is nil without a sweep.
-	Nodes    *Tally  `json:"nodes,omitempty"`
-	Failed   []Group `json:"failed"`
-	Untested []Group `json:"untested"`
-	Warned   []Group `json:"warned"`
+	Nodes *Tally `json:"nodes,omitempty"`
+	// LoginNodes is nil if no check has them as its targets.
+	LoginNodes *Tally  `json:"login_nodes,omitempty"`
+	Failed     []Group `json:"failed"`
+	Untested   []Group `json:"untested"`
+	Warned     []Group `json:"warned"`
 	// Drain holds commands to paste. None is ever run.
 	Drain      []string `json:"drain"`
 	NotCovered []string `json:"not_covered"`
 }
 
-// Tally counts each node once: it has passed only if it is up in every swept check.
+// Tally counts each node once: it has passed only if it is up in every check that has it as a target.
 type Tally struct {
 	Total    int `json:"total"`
 	Passed   int `json:"passed"`
 	Failed   int `json:"failed"`
 	Untested int `json:"untested"`
-	// Needed is 0 if the suite states no share, and each check's quorum decides.
+	// Needed is 0 for swept nodes if the suite states no share, and each check's quorum decides.
 	Needed int `json:"needed"`
 }
 
@@ -58,43 +65,73 @@ type Group struct {
 	results.Finding
 }
 
-// Decide takes a zero quorum for a suite that states none.
+// Decide takes a zero quorum for a suite that states none. Every login node must then pass: users land on any of them.
 func Decide(checks []Check, quorum config.Quorum) Decision {
 	decision := Decision{Status: results.Pass, Drain: []string{}, NotCovered: notCovered(checks)}
+	var swept []results.Result
+	for _, check := range checks {
+		decision.lowerTo(check.Verdict.Status)
+		if check.Swept {
+			swept = append(swept, scope.Only(scope.Node, check.Targets)...)
+		}
+	}
+	decision.Failed, decision.Untested, decision.Warned = Fold(swept, results.Fail), Fold(swept, results.Unknown), Fold(swept, results.Warn)
+
+	if decision.Nodes = tallyOf(checks, func(check Check) bool { return check.Swept }); decision.Nodes != nil {
+		if quorum != (config.Quorum{}) {
+			decision.Nodes.Needed = quorum.Of(decision.Nodes.Total)
+		}
+		decision.lowerTo(decision.Nodes.Status())
+	}
+	if logins := tallyOf(checks, func(check Check) bool { return check.OnLoginNodes }); logins != nil {
+		logins.Needed = min(cmp.Or(quorum, config.Quorum{Share: 1}).Of(logins.Total), logins.Total)
+		decision.LoginNodes = logins
+		decision.lowerTo(logins.Status())
+	}
+	for _, check := range checks {
+		if check.Sampled && quorum == (config.Quorum{}) && hasFailedNode(check) {
+			decision.lowerTo(results.Unknown)
+		}
+	}
+	decision.Go, decision.Drain = decision.Status.Up(), append(decision.Drain, drainCommands(checks)...)
+	return decision
+}
+
+// hasFailedNode is also true of a node that failed before, and that the run could not test again.
+func hasFailedNode(check Check) bool {
+	return slices.ContainsFunc(check.Targets, func(target results.Result) bool { return target.Status == results.Fail })
+}
+
+func (d *Decision) lowerTo(status results.Status) {
+	if status.WorseThan(d.Status) {
+		d.Status = status
+	}
+}
+
+// tallyOf is nil if the checks that count have no node.
+func tallyOf(checks []Check, counts func(Check) bool) *Tally {
 	type place struct {
 		cluster *config.Cluster
 		node    string
 	}
 	worst := map[place]results.Status{}
-	var all []results.Result
 	for _, check := range checks {
-		if check.Verdict.Status.WorseThan(decision.Status) {
-			decision.Status = check.Verdict.Status
-		}
 		for _, result := range scope.Only(scope.Node, check.Targets) {
-			if at := (place{check.Cluster, result.Target}); check.Swept {
-				if all = append(all, result); worst[at] == "" || result.Status.WorseThan(worst[at]) {
-					worst[at] = result.Status
-				}
+			if at := (place{check.Cluster, result.Target}); counts(check) && result.Status.WorseThan(worst[at]) {
+				worst[at] = result.Status
 			}
 		}
 	}
-	decision.Failed, decision.Untested, decision.Warned = Fold(all, results.Fail), Fold(all, results.Unknown), Fold(all, results.Warn)
-	if len(worst) > 0 {
-		counts := map[results.Status]int{}
-		for _, status := range worst {
-			counts[status]++
-		}
-		decision.Nodes = &Tally{Total: len(worst), Passed: counts[results.Pass] + counts[results.Warn], Failed: counts[results.Fail], Untested: counts[results.Unknown]}
-		if quorum != (config.Quorum{}) {
-			decision.Nodes.Needed = quorum.Of(len(worst))
-		}
-		if status := decision.Nodes.Status(); status.WorseThan(decision.Status) {
-			decision.Status = status
-		}
+	if len(worst) == 0 {
+		return nil
 	}
-	decision.Go, decision.Drain = decision.Status.Up(), append(decision.Drain, drainCommands(checks)...)
-	return decision
+	statuses := map[results.Status]int{}
+	for _, status := range worst {
+		statuses[status]++
+	}
+	return &Tally{
+		Total: len(worst), Passed: statuses[results.Pass] + statuses[results.Warn], Failed: statuses[results.Fail], Untested: statuses[results.Unknown],
+	}
 }
 
 // Status is pass if enough nodes have passed.

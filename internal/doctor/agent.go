@@ -11,6 +11,7 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/payload"
+	"hpcanary/internal/plaintext"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/version"
 	"hpcanary/results"
@@ -46,7 +47,7 @@ func (c *clusterExam) askAll(ctx context.Context, step string, request agent.Req
 			continue
 		}
 		failure := failed(step, one.node.String(), one.err)
-		if amend(&failure); !strings.Contains(failure.Message, failure.Target) {
+		if amend(&failure); !plaintext.Mentions(failure.Message, failure.Target) {
 			failure.Message = "on " + failure.Target + ", " + failure.Message
 		}
 		failures = append(failures, failure)

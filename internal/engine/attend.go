@@ -41,7 +41,7 @@ func (a *Attendance) Leave() (left int) {
 // Round is for work on a cluster that waits for a job no longer than wait.
 func (a *Attendance) Round(cluster *config.Cluster, wait time.Duration) probes.Round {
 	round := roundDueIn(wait)
-	round.Origin, round.Interval = results.Adhoc, time.Minute
+	round.Origin, round.Interval, round.Memory = results.Adhoc, time.Minute, a.engine.store
 	if cluster != nil {
 		round.Cluster, round.Canaries = a.sites[cluster.Name].cluster, a.sites[cluster.Name].canaries
 	}
@@ -52,6 +52,6 @@ func (a *Attendance) Round(cluster *config.Cluster, wait time.Duration) probes.R
 func (a *Attendance) Try(ctx context.Context, check *probes.Check, wait time.Duration) results.Finding {
 	unlimited := *check
 	unlimited.Limits = nil
-	state, _ := a.engine.newRunner(&unlimited, a.sites.of(check)).round(ctx, roundDueIn(wait), "", func(health.State) {})
+	state, _ := a.engine.newRunner(&unlimited, a.sites.of(check)).round(ctx, roundDueIn(wait), nil, func(health.State) {})
 	return state.Verdict.Finding
 }

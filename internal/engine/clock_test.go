@@ -42,7 +42,7 @@ func TestN3AGapIsUnknownAndChecksGoOnAfterAClockStep(t *testing.T) {
 		inVirtualTime(t, func(r *rig) {
 			clock := &steppedClock{Clock: clockwork.NewRealClock()}
 			var err error
-			r.daemon, err = newDaemon(clock, "v", r.store, r, slog.New(slog.DiscardHandler), func() {})
+			r.daemon, err = newDaemon(nowhere(clock), "v", r.store, r, slog.New(slog.DiscardHandler), func() {})
 			r.must(err)
 			checks := []string{"every: 1m", `cron: "*/5 * * * *"`}
 			r.apply(checks...)
@@ -107,7 +107,7 @@ func TestOnlyAProberThatReachesNothingIsBlind(t *testing.T) {
 			r.probe = func(ctx context.Context, _, target string) results.Finding { return probe(ctx, target) }
 			plan, began := r.plan("timeout: 20s"), time.Now()
 			plan.Config.Controls = []address.Endpoint{{Host: "up", Port: 1}, {Host: "dead", Port: 1}}
-			run := Once{Plan: plan, Checks: plan.Checks, Deadline: time.Minute, OnProgress: func(_, _ string) {}, OnVerdict: func(health.State) {}}.open(r.store, slog.Default())
+			run := r.once(plan)
 			run.lookout.dial = func(ctx context.Context, _, target string) (net.Conn, error) {
 				if target == "up:1" && controlIsUp(time.Since(began)) {
 					conn, _ := net.Pipe()

@@ -15,6 +15,7 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/probes"
 	"hpcanary/internal/store"
+	"hpcanary/internal/uplink"
 	"hpcanary/internal/watch"
 	"hpcanary/results"
 )
@@ -48,10 +49,26 @@ type Daemon struct {
 	sites    sites
 	checks   map[string]*scheduled
 
-	mu     sync.Mutex
-	names  []string
-	states map[string]health.State
-	calls  map[string]*atomic.Int64
+	mu    sync.Mutex
+	names []string
+	// running are the checks of the last plan that was applied in full.
+	running []*scheduled
+	// states are from its own rounds, and adhoc from those of hpcanary probe as of adhocMark.
+	states, adhoc map[string]health.State
+	adhocMark     string
+	calls         map[string]*atomic.Int64
+}
+
+// surroundings are what a daemon has of its machine.
+type surroundings struct {
+	clock   clockwork.Clock
+	network uplink.Network
+	// beat is how often it looks at the clock and at what other processes have stored.
+	beat time.Duration
+}
+
+func thisMachine() surroundings {
+	return surroundings{clockwork.NewRealClock(), uplink.System{}, time.Second}
 }
 
 // NewDaemon claims the state folder, and refuses if another daemon has it. Nothing runs before Apply.
@@ -60,13 +77,13 @@ func NewDaemon(vantage string, state *store.Store, observer Observer, log *slog.
 	if err != nil {
 		return nil, err
 	}
-	return newDaemon(clockwork.NewRealClock(), vantage, state, observer, log, release)
+	return newDaemon(thisMachine(), vantage, state, observer, log, release)
 }
 
 // newDaemon takes over the claim that release gives up.
-func newDaemon(clock clockwork.Clock, vantage string, state *store.Store, observer Observer, log *slog.Logger, release func()) (*Daemon, error) {
+func newDaemon(in surroundings, vantage string, state *store.Store, observer Observer, log *slog.Logger, release func()) (*Daemon, error) {
 	rounds, readErr := state.LatestRounds(vantage)
-	scheduler, schedulerErr := gocron.NewScheduler(gocron.WithLocation(time.UTC), gocron.WithClock(clock))
+	scheduler, schedulerErr := gocron.NewScheduler(gocron.WithLocation(time.UTC), gocron.WithClock(in.clock))
 	if err := errors.Join(readErr, schedulerErr); err != nil {
 		release()
 		return nil, err
@@ -74,20 +91,23 @@ func newDaemon(clock clockwork.Clock, vantage string, state *store.Store, observ
 	d := &Daemon{
 		engine: engine{
 			store: state, log: log, vantage: vantage, origin: results.Scheduled, owner: store.Daemon, onResult: observer.Observe,
-			clock: clock, pulse: &pulse{last: time.Now()}, lookout: newLookout(nil),
+			clock: in.clock, pulse: &pulse{every: in.beat, last: time.Now()}, lookout: newLookout(nil), uplink: uplink.New(in.network, state),
 		},
 		observer: observer, scheduler: scheduler, release: release,
-		states: map[string]health.State{}, calls: map[string]*atomic.Int64{},
+		states: map[string]health.State{}, adhoc: map[string]health.State{}, calls: map[string]*atomic.Int64{},
 	}
 	for _, round := range rounds {
 		if last := health.StateOf(round); last.Verdict.Origin == results.Scheduled {
 			d.states[last.Verdict.Check] = last
+		} else if last.Verdict.Origin == results.Adhoc {
+			d.adhoc[last.Verdict.Check] = last
 		}
 	}
+	state.KeepVantage(vantage)
 	d.lookout.onChange = d.noteControls
 	chores, stopChores := context.WithCancel(context.Background())
 	d.stopChores = stopChores
-	for _, chore := range []func(context.Context){d.watchClock, d.watchControls, d.keepHouse} {
+	for _, chore := range []func(context.Context){d.watchClock, d.watchControls, d.watchStore, d.keepHouse} {
 		d.chores.Go(func() { chore(chores) })
 	}
 	scheduler.Start()
@@ -99,12 +119,13 @@ func (d *Daemon) runs(check string) bool { return d.only == nil || slices.Contai
 // Snapshot starts no probe.
 func (d *Daemon) Snapshot(now time.Time) watch.Snapshot {
 	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
+	d.noticeAdhoc()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	snapshot := watch.Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: d.store.Works(), Controls: d.lookout.latest(), Overlay: overlay}
 	for _, name := range d.names {
-		state, ran := d.states[name]
-		if !ran {
+		state := health.Present(now, d.states[name], d.adhoc[name])
+		if state.Verdict.Start.IsZero() {
 			state = health.Untested(name, "no result yet")
 		}
 		snapshot.States = append(snapshot.States, state.At(now))
@@ -118,9 +139,12 @@ func (d *Daemon) Snapshot(now time.Time) watch.Snapshot {
 func (d *Daemon) publish(state health.State) {
 	verdict := state.Verdict
 	d.mu.Lock()
-	before := d.states[verdict.Check].Verdict
+	earlier := d.states[verdict.Check]
 	d.states[verdict.Check] = state
 	d.mu.Unlock()
+	d.promptOthers(earlier, state)
+
+	before := earlier.Verdict
 	level := slog.LevelDebug
 	if verdict.Status != before.Status || verdict.Reason != before.Reason {
 		if level = slog.LevelWarn; verdict.Status == results.Pass || verdict.Reason == results.ReasonBusy {
@@ -173,4 +197,22 @@ func (d *Daemon) Stop(keepWaiting bool) {
 		return job.Origin == results.Scheduled
 	})
 	d.sites.close()
+}
+
+// stateOf is from the daemon's own last round.
+func (d *Daemon) stateOf(check string) health.State {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.states[check]
+}
+
+// latestOf may also be from a probe by hand.
+func (d *Daemon) latestOf(check string) health.State {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	own, adhoc := d.states[check], d.adhoc[check]
+	if adhoc.Verdict.Start.After(d.clock.Now()) { // the clock has been set back
+		return own
+	}
+	return health.Latest(own, adhoc)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,10 +13,13 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/jonboulle/clockwork"
+
 	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
 	"hpcanary/internal/probes"
 	"hpcanary/internal/store"
+	"hpcanary/internal/uplink"
 	"hpcanary/results"
 )
 
@@ -92,10 +96,28 @@ func (r *rig) plan(checks ...string) *probes.Plan {
 func (r *rig) apply(checks ...string) {
 	if r.daemon == nil {
 		var err error
-		r.daemon, err = NewDaemon("v", r.store, r, slog.New(slog.DiscardHandler))
+		r.daemon, err = newDaemon(nowhere(clockwork.NewRealClock()), "v", r.store, r, slog.New(slog.DiscardHandler), func() {})
 		r.must(err)
 	}
 	r.must(r.daemon.Apply(r.plan(checks...)))
+}
+
+// noNetwork has no address for any name, so that no test looks one up.
+type noNetwork struct{ uplink.Network }
+
+func (noNetwork) Lookup(context.Context, string) []netip.Addr { return nil }
+func (noNetwork) Resolvers() []netip.Addr                     { return nil }
+func (noNetwork) Gateways() []netip.Addr                      { return nil }
+
+func nowhere(clock clockwork.Clock) surroundings {
+	return surroundings{clock, noNetwork{}, time.Second}
+}
+
+func (r *rig) once(plan *probes.Plan) *oneRun {
+	once := Once{Plan: plan, Checks: plan.Checks, Deadline: time.Minute, OnProgress: func(_, _ string) {}, OnVerdict: func(health.State) {}}
+	run := once.open(r.store, slog.Default())
+	run.uplink = uplink.New(noNetwork{}, r.store)
+	return run
 }
 
 func (r *rig) stop() {
@@ -202,8 +224,7 @@ func TestOnceRunsChecksTogetherAndItsDeadlineBlamesNobody(t *testing.T) {
 	inVirtualTime(t, func(r *rig) {
 		r.probe = func(ctx context.Context, _, _ string) results.Finding { return hang(ctx) }
 		plan, started := r.plan("timeout: 50s", "timeout: 50s", "timeout: 1h"), time.Now()
-		states := Once{Plan: plan, Checks: plan.Checks, Deadline: time.Minute, OnProgress: func(_, _ string) {}, OnVerdict: func(health.State) {}}.
-			Run(r.t.Context(), r.store, slog.Default())
+		states := r.once(plan).run(r.t.Context())
 		if states.States[0].Verdict.Status != results.Fail || states.States[1].Verdict.Status != results.Fail || states.States[2].Verdict.Status != results.Unknown || time.Since(started) != time.Minute {
 			t.Errorf("after %v: %+v", time.Since(started), states)
 		}

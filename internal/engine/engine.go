@@ -10,6 +10,7 @@ import (
 	"hpcanary/internal/probes"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/store"
+	"hpcanary/internal/uplink"
 	"hpcanary/results"
 )
 
@@ -26,6 +27,7 @@ type engine struct {
 	clock   clockwork.Clock
 	pulse   *pulse
 	lookout *lookout
+	uplink  *uplink.Monitor
 	// unrecorded keeps all that its rounds find out of the store.
 	unrecorded bool
 	// label, if set, gives what to record for a result of a trial's workload.
@@ -38,8 +40,12 @@ type engine struct {
 func newEngine(plan *probes.Plan, state *store.Store, retryLogin bool, log *slog.Logger) *engine {
 	e := &engine{
 		store: state, log: log, vantage: plan.Config.Vantage, origin: results.Adhoc, owner: store.Passing + agent.NewToken(), insistence: remote.RetryOnce,
-		clock: clockwork.NewRealClock(), lookout: newLookout(plan.Config.Controls),
+		clock: clockwork.NewRealClock(), lookout: newLookout(plan.Config.Controls), uplink: uplink.New(uplink.System{}, state),
 	}
+	if !plan.Config.StatesVantage {
+		state.KeepVantage(e.vantage)
+	}
+	e.uplink.SetPeers(plan.Peers())
 	if retryLogin {
 		e.insistence = remote.RetryNow
 	}

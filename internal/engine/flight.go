@@ -82,10 +82,12 @@ func (r *runner) flightTo(target string, round chan struct{}) (_ *flight, isNew 
 func (r *runner) fly(ctx context.Context, task probes.Task, flight *flight) {
 	defer close(flight.done)
 	started, began := r.engine.clock.Now(), time.Now()
-	stopLooking := r.engine.lookout.lookMidway(ctx, r.Timeout)
+	stopLooking := r.lookMidway(ctx, task.Target)
 	flight.Observation = r.observe(ctx, task)
 	stopLooking()
 	result := &flight.Result
+	result.Target = task.Target
+	r.reviewMounts(&flight.Observation)
 	if result.Seconds == 0 && !flight.Held {
 		result.Seconds = units.Elapsed(time.Since(began))
 	}
@@ -99,7 +101,7 @@ func (r *runner) fly(ctx context.Context, task probes.Task, flight *flight) {
 	if len(flight.Parts) > 0 && task.Target == "" { // those limits are the parts', whose time leaves out the wait for a job
 		limits = slices.DeleteFunc(slices.Clone(limits), func(limit health.Limit) bool { return limit.Measure == health.WholeTime || limit.Required })
 	}
-	result.Target = task.Target
+	result.Target = task.Target // a doubt may have replaced the result
 	r.complete(result, limits, started, flight.RetryAt)
 	for i, part := range flight.Parts {
 		if part.Start.IsZero() { // or else it is from the run that this one repeats
@@ -147,4 +149,14 @@ func (r *runner) land(result results.Result, seen probes.Observation) bool {
 		r.backoffs[result.Target] = result.ValidUntil
 	}
 	return true
+}
+
+func (r *runner) reviewMounts(seen *probes.Observation) {
+	if r.Rule.Tests.Part != results.PartMount {
+		return
+	}
+	r.ReviewMounts(r.engine.store, seen.Parts)
+	own := []results.Result{seen.Result}
+	r.ReviewMounts(r.engine.store, own)
+	seen.Result = own[0]
 }

@@ -5,12 +5,10 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"hpcanary/internal/address"
-	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
 	"hpcanary/internal/memo"
 	"hpcanary/internal/store"
@@ -120,40 +118,6 @@ func (l *lookout) failedAround(ctx context.Context, began time.Time) bool {
 	defer l.mu.Unlock()
 	return health.IsBlind(l.controls) && l.lostAt.Before(began)
 }
-
-// lookMidway catches an uplink that is back by the time that a probe has timed out.
-func (l *lookout) lookMidway(ctx context.Context, timeout time.Duration) (stop func()) {
-	if len(l.latest()) == 0 {
-		return func() {}
-	}
-	timer := time.AfterFunc(min(timeout/2, 2*time.Second), func() { l.look(ctx) })
-	return func() { timer.Stop() }
-}
-
-// doubt turns a finding unknown if the prober's own trouble explains it. A target of the same
-// check that answers while the controls do not shows that it is they that are dead.
-func (r *runner) doubt(ctx context.Context, result *results.Result, began time.Time) {
-	switch {
-	case !r.InJob && r.engine.pulse.skippedSince(began):
-		*result = fault.Result(fault.Unknown(results.ReasonProber, "", "this prober stood still while the probe was under way"))
-	case result.Status.Up():
-		if !r.InJob { // its rounds may follow one another at once
-			r.lastUp.Store(&began)
-		}
-	case health.MayBeOurNetwork(result.Finding) && r.engine.lookout.blindSince(ctx, health.Later(began, time.Now().Add(-r.Timeout-controlTimeout))):
-		if last := r.lastUp.Load(); last == nil || last.Before(began.Add(-sameRound)) || !r.engine.lookout.failedAround(ctx, *last) {
-			var names []string
-			for _, control := range r.engine.lookout.latest() {
-				names = append(names, control.Target)
-			}
-			result.Finding = fault.Unknown(results.ReasonProber, result.Phase,
-				"this prober was blind: it reached none of its controls ("+strings.Join(names, ", ")+") either; "+result.Message).Finding
-		}
-	}
-}
-
-// sameRound is how far apart a round's first targets may start.
-const sameRound = 100 * time.Millisecond
 
 func (d *Daemon) noteControls(controls []health.Control) {
 	for _, control := range controls {

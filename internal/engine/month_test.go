@@ -14,6 +14,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/jonboulle/clockwork"
+
 	"hpcanary/internal/alert"
 	"hpcanary/internal/canary"
 	"hpcanary/internal/fault"
@@ -87,7 +89,7 @@ func TestASimulatedMonthLeaksNothing(t *testing.T) {
 		r.must(err)
 		plan.Check("login").Tasks = loginOfTheHour
 		all, cluster := served{output.NewMetrics(), watch.New(r.store, log)}, plan.Config.Clusters[0]
-		r.daemon, err = NewDaemon("v", r.store, all, log)
+		r.daemon, err = newDaemon(nowhere(clockwork.NewRealClock()), "v", r.store, all, log, func() {})
 		r.must(err)
 		r.daemon.sites = r.daemon.openSites(plan)
 		r.daemon.sites[cluster.Name].canaries = canary.NewRunner(cluster, newSimulator(1, 40, 2, 0, 0), r.store, r.daemon.owner, new(atomic.Int64), log)

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"hpcanary/internal/agent"
+	"hpcanary/internal/canary"
 	"hpcanary/internal/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/probes"
@@ -49,6 +51,10 @@ type oneRun struct {
 	sites sites
 	due   time.Time
 
+	// presents are by check, as the run found them. It leaves those that are aside as they are.
+	presents map[string]health.State
+	aside    map[string]bool
+
 	states []health.State
 	ended  []chan struct{}
 	// swept closes when the sweeps have ended, and observed then holds what they saw.
@@ -84,6 +90,8 @@ func (r *oneRun) run(ctx context.Context) (found Found) {
 		r.log.Warn("the checks run, but the state folder cannot be written", "error", err)
 	}
 	defer func() { found.Left = len(r.cleanUp(r.sites, r.owns)) }()
+
+	r.recallPresents()
 
 	// The deadline cancels, so that a probe that it cuts short does not blame its target for a timeout.
 	ctx, cancel := context.WithCancel(ctx)
@@ -121,8 +129,53 @@ func (r *oneRun) runCheck(ctx context.Context, i int) health.State {
 	}
 	r.OnProgress(check.Name, "running")
 	round := probes.Round{Due: r.due, Reservation: r.Reservation, Progress: func(doing string) { r.OnProgress(check.Name, doing) }}
-	state, _ := r.newRunner(check, r.sites.of(check)).round(ctx, round, blocker, func(health.State) {})
+	runner := r.newRunner(check, r.sites.of(check))
+	present := r.presents[check.Name]
+	runner.before = func() health.State { return present }
+	runner.isSweep, runner.isAside = r.Sweeps(check), r.aside[check.Name]
+	publish := func(state health.State) {
+		present = state
+		r.store.Remember(adhocMemo, []byte(agent.NewToken()))
+	}
+	if check.InJob && !runner.isSweep {
+		round.Aim = canary.Aim{Suspects: runner.suspectsIn(present), At: canary.AtSuspects}
+	}
+	state, _ := runner.round(ctx, round, blockedBy(blocker), publish)
+
+	// A pass on one node clears no other, so each that failed before gets a job.
+	const mostJobs = 8
+	for range mostJobs - 1 {
+		left := runner.suspectsIn(present)
+		if len(left) == 0 || len(left) >= len(round.Aim.Suspects) || !state.Verdict.Status.Up() {
+			break
+		}
+		round.Aim.Suspects = left
+		state, _ = runner.round(ctx, round, nil, publish)
+	}
 	return state
+}
+
+// recallPresents finds what the run adds to. A check that the daemon runs with other settings is another check.
+func (r *oneRun) recallPresents() {
+	r.presents, r.aside = map[string]health.State{}, map[string]bool{}
+	hasDaemon := r.store.IsClaimed(store.Daemon)
+	for _, check := range r.Checks {
+		if hasDaemon {
+			r.aside[check.Name] = r.hasChanged(check)
+		} else {
+			r.forgetIfChanged(check)
+		}
+	}
+	rounds, err := r.store.LatestRounds(r.vantage)
+	if err != nil {
+		r.log.Warn("earlier faults cannot be read, so they are not looked at again", "error", err)
+	}
+	for _, round := range rounds {
+		state := health.StateOf(round)
+		if name := state.Verdict.Check; !r.aside[name] {
+			r.presents[name] = health.Latest(r.presents[name], state)
+		}
+	}
 }
 
 // awaitNeeds names a needed check that is down. One that is swept does not wait for any that waits for the sweep.

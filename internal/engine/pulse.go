@@ -9,14 +9,13 @@ import (
 	"hpcanary/internal/units"
 )
 
-const (
-	beatEvery = time.Second
-	// leastSlip is how late a beat must be, or how far the clock must jump, to be noticed.
-	leastSlip = 2 * time.Second
-)
+// leastSlip is how late a beat must be, or how far the clock must jump, to be noticed.
+const leastSlip = 2 * time.Second
 
 // pulse knows when this process did not run, as under SIGSTOP or on a paused machine. Its times are monotonic.
 type pulse struct {
+	every time.Duration
+
 	mu         sync.Mutex
 	last, woke time.Time
 	stopped    bool
@@ -25,7 +24,7 @@ type pulse struct {
 func (p *pulse) beat(jumpedAhead bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if jumpedAhead || time.Since(p.last) > beatEvery+leastSlip { // a suspended machine's monotonic clock stands still too
+	if jumpedAhead || time.Since(p.last) > p.every+leastSlip { // a suspended machine's monotonic clock stands still too
 		p.woke = time.Now()
 	}
 	p.last = time.Now()
@@ -44,13 +43,13 @@ func (p *pulse) skippedSince(moment time.Time) bool {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.woke.After(moment) || (!p.stopped && time.Since(p.last) > beatEvery+leastSlip && time.Since(moment) > leastSlip)
+	return p.woke.After(moment) || (!p.stopped && time.Since(p.last) > p.every+leastSlip && time.Since(moment) > leastSlip)
 }
 
 // watchClock sets the triggers afresh when the wall clock is stepped. gocron would
 // otherwise be silent for as long as the clock was set back.
 func (d *Daemon) watchClock(ctx context.Context) {
-	ticker := time.NewTicker(beatEvery)
+	ticker := time.NewTicker(d.pulse.every)
 	defer ticker.Stop()
 	for wall, steady := d.clock.Now().Round(0), time.Now(); ; {
 		select {
@@ -81,7 +80,7 @@ func (d *Daemon) retrigger() {
 			d.log.Error("a check has no trigger; restart hpcanary", "check", check.Name, "error", err)
 		}
 		if check.Schedule.Cron == "" { // its last result no longer holds
-			check.startAfter(check.timetable.offsetIn(min(check.Schedule.Every, 3*time.Second)))
+			check.startAfter(check.timetable.offsetIn(min(check.Schedule.Every, 3*time.Second)), onSchedule)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 // complete is where every result enters: it is cleaned, held against the limits and stamped.
 func (r *runner) complete(result *results.Result, limits []health.Limit, started, retryAt time.Time) {
 	*result = health.Clean(*result)
+	r.StampUnits(result)
 	health.Apply(limits, result)
 	if r.site != nil && r.site.cluster.Config.Login == nil && r.OnCluster && r.Usage.Via == "" {
 		result.Notes.Set("view", "inside")

@@ -23,6 +23,7 @@ func (d *Daemon) Apply(plan *probes.Plan) error {
 	if d.plan == nil || !slices.Equal(d.plan.Config.Controls, plan.Config.Controls) {
 		d.lookout.set(plan.Config.Controls)
 	}
+	d.uplink.SetPeers(plan.Peers())
 	d.keepResults.Store(int64(plan.Config.KeepResults))
 	oldSites := d.sites
 	d.plan, d.sites = plan, d.sitesFor(plan)
@@ -45,6 +46,9 @@ func (d *Daemon) Apply(plan *probes.Plan) error {
 			failures = append(failures, err)
 		}
 	}
+	d.mu.Lock()
+	d.running = slices.Collect(maps.Values(kept))
+	d.mu.Unlock()
 	d.disownJobs(plan, oldSites)
 	return errors.Join(failures...)
 }
@@ -84,6 +88,7 @@ func (d *Daemon) retire(old map[string]*scheduled, names []string) {
 	for name := range old {
 		if !slices.Contains(names, name) {
 			delete(d.states, name)
+			delete(d.adhoc, name)
 		}
 	}
 }

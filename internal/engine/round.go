@@ -8,9 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hpcanary/internal/coverage"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/probes"
 	"hpcanary/internal/scope"
 	"hpcanary/internal/units"
@@ -26,8 +26,13 @@ type runner struct {
 	log       *slog.Logger
 	timetable timetable
 
-	// lastUp is when a probe that was up last began.
-	lastUp atomic.Pointer[time.Time]
+	// before gives the check's present, which a round adds to. It is nil where each round stands alone.
+	before func() health.State
+	// isSweep means that a round returns only what it saw, and isAside that the check's present is not its to change.
+	isSweep, isAside bool
+	lastUp           atomic.Pointer[answer]
+	// learnedAt belongs to the round whose turn it is to publish.
+	learnedAt time.Time
 
 	mu      sync.Mutex
 	flights map[string]*flight
@@ -46,73 +51,119 @@ func (e *engine) newRunner(check *probes.Check, site *site) *runner {
 	}
 }
 
-// round runs the check once, unless blocker names a check that it needs and that
-// is down. It passes the outcome to publish, in the order in which rounds began.
-// What an interrupted round finds is returned and not recorded.
-func (r *runner) round(ctx context.Context, round probes.Round, blocker string, publish func(health.State)) (state health.State, unfinished bool) {
-	started, began, own := r.engine.clock.Now(), time.Now(), make(chan struct{})
+// sight is what a round's tasks found.
+type sight struct {
+	targets []results.Result
+	// whole is what was seen of the check as a whole, if anything. isOwn is false if an earlier round lent it.
+	whole *probes.Observation
+	isOwn bool
+	// repeated are the targets whose results only repeat an earlier answer.
+	repeated []string
+	// isPartial means that only the round's Only were looked at.
+	isPartial bool
+	started   time.Time
+	took      time.Duration
+}
+
+// round runs the check once, unless there is an obstacle. It passes the check's new present to publish, in
+// the order in which rounds began. What an interrupted round finds is returned and not recorded.
+// The state is zero if a round out of turn had nothing to add.
+func (r *runner) round(ctx context.Context, round probes.Round, obstacle error, publish func(health.State)) (_ health.State, unfinished bool) {
+	own := make(chan struct{})
 	defer close(own)
 	r.mu.Lock()
 	previous := r.previous
 	r.previous = own
 	r.mu.Unlock()
 
-	round.Origin, round.Interval, round.Limits = r.engine.origin, r.Schedule.Interval(started), r.Limits
+	seen := r.look(ctx, round, obstacle, own)
+	<-previous
+	state, present, isNews := r.judge(seen, round)
+	if !isNews {
+		return health.State{}, false
+	}
+
+	wasCutShort := r.engine.origin == results.Scheduled && state.Verdict.Reason == results.ReasonUntested
+	if ctx.Err() == nil || (state.Verdict.Status.Up() && !wasCutShort) {
+		if seen.whole == nil || seen.isOwn { // a round that borrowed its one observation has nothing to add
+			r.engine.record(state.Verdict, seen.whole != nil)
+		}
+		if r.before != nil && !r.isAside {
+			r.engine.store.SetLatestRound(append(present.Targets, present.Verdict))
+		}
+		present.Targets = slices.Clip(present.Targets) // the store has what lies beyond
+		state.Targets = slices.Clip(state.Targets)
+		publish(present)
+		if seen.whole != nil && seen.whole.Release != nil {
+			seen.whole.Release(ctx)
+		}
+		r.learnAddresses(ctx, present)
+	}
+	return state, seen.whole != nil && seen.whole.Unfinished
+}
+
+// look runs the round's tasks. Own identifies the round.
+func (r *runner) look(ctx context.Context, round probes.Round, obstacle error, own chan struct{}) sight {
+	seen, began := sight{started: r.engine.clock.Now()}, time.Now()
+	round.Origin, round.Interval, round.Limits, round.Memory = r.engine.origin, r.Schedule.Interval(seen.started), r.Limits, r.engine.store
 	if r.site != nil {
 		round.Cluster, round.Canaries = r.site.cluster, r.site.canaries
 	}
-	var whole *probes.Observation
-	tasks, err := r.findTasks(ctx, round, blocker)
+	tasks, err := r.findTasks(ctx, round, obstacle)
 	if err != nil {
-		whole = &probes.Observation{Result: fault.Result(err)}
-		r.doubt(ctx, &whole.Result, began)
-		whole.Result.Seconds = units.Elapsed(time.Since(began))
+		seen.whole, seen.isOwn = &probes.Observation{Result: fault.Result(err)}, true
+		r.doubt(ctx, &seen.whole.Result, began)
+		seen.whole.Result.Seconds = units.Elapsed(time.Since(began))
 	}
-	measured := whole != nil
+	tasks, seen.isPartial = narrow(tasks, round.Only)
 	if len(tasks) > 1 {
-		state.Targets = make([]results.Result, 0, len(tasks)+1)
+		seen.targets = make([]results.Result, 0, len(tasks)+1)
 	}
 	r.flyAll(ctx, tasks, round.Interval, own, func(flight *flight) {
+		if flight.Held {
+			seen.repeated = append(seen.repeated, flight.Result.Target)
+		}
 		if flight.Result.IsVerdict() {
-			measured = flight.round == own
-			whole, state.Targets = new(flight.Observation), append(state.Targets, flight.Parts...)
+			seen.whole, seen.isOwn = new(flight.Observation), flight.round == own
 		} else {
-			state.Targets = append(append(state.Targets, flight.Result), flight.Parts...)
+			seen.targets = append(seen.targets, flight.Result)
 		}
+		seen.targets = append(seen.targets, flight.Parts...)
 	})
-	state.Targets = r.mergeShared(state.Targets, started)
-	state.Verdict = r.verdict(started, time.Since(began), whole, state.Targets)
-	r.noteCoverage(state)
-	<-previous
-	wasCutShort := r.engine.origin == results.Scheduled && state.Verdict.Reason == results.ReasonUntested
-	if ctx.Err() == nil || (state.Verdict.Status.Up() && !wasCutShort) {
-		if whole == nil || measured { // a round that borrowed its one observation has nothing to add
-			r.engine.record(state.Verdict, measured)
-		}
-		if r.engine.label == nil && !r.engine.unrecorded { // one shape of a workload does not say how its check stands
-			r.engine.store.SetLatestRound(append(state.Targets, state.Verdict))
-		}
-		state.Targets = slices.Clip(state.Targets) // the store has what lies beyond
-		if publish(state); whole != nil && whole.Release != nil {
-			whole.Release(ctx)
-		}
+	seen.targets = r.mergeShared(seen.targets, seen.started)
+	r.ReviewMounts(r.engine.store, seen.targets) // a node that answered first may have been on a mount that a later one shows to be wrong
+	seen.took = time.Since(began)
+	return seen
+}
+
+// narrow keeps the tasks of some targets, if each of them has one.
+func narrow(tasks []probes.Task, only []string) (_ []probes.Task, isNarrowed bool) {
+	if len(only) == 0 {
+		return tasks, false
 	}
-	return state, whole != nil && whole.Unfinished
+	isWanted := hostlist.SetOf(only)
+	kept := slices.DeleteFunc(slices.Clone(tasks), func(task probes.Task) bool { return !isWanted[task.Target] })
+	if len(kept) < len(only) {
+		return tasks, false
+	}
+	return kept, true
+}
+
+// blockedBy is the obstacle of a check that needs one which is down. It is nil for no name.
+func blockedBy(needed string) error {
+	if needed == "" {
+		return nil
+	}
+	return fault.Unknown(results.ReasonBlocked, "", needed+" is down, and this check needs it")
 }
 
 func roundDueIn(wait time.Duration) probes.Round {
 	return probes.Round{Due: time.Now().Add(wait), Progress: func(string) {}}
 }
 
-func (r *runner) noteCoverage(state health.State) {
-	if _, ran := state.Verdict.Notes.Get("node"); r.InJob && !r.engine.unrecorded && (ran || len(state.Targets) > 0) {
-		coverage.Update(r.engine.store, r.Name, func(ledger *coverage.Ledger) { ledger.Note(state.Verdict, state.Targets) })
-	}
-}
-
-func (r *runner) findTasks(ctx context.Context, round probes.Round, blocker string) (tasks []probes.Task, err error) {
-	if blocker != "" {
-		return nil, fault.Unknown(results.ReasonBlocked, "", blocker+" is down, and this check needs it")
+func (r *runner) findTasks(ctx context.Context, round probes.Round, obstacle error) (tasks []probes.Task, err error) {
+	if obstacle != nil {
+		return nil, obstacle
 	}
 	defer fault.Catch(r.log, func(failure *fault.Error) { tasks, err = nil, failure })
 	return r.Tasks(ctx, round)

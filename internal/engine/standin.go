@@ -5,8 +5,6 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/jonboulle/clockwork"
-
 	"hpcanary/internal/probes"
 	"hpcanary/internal/process"
 	"hpcanary/internal/store"
@@ -58,7 +56,7 @@ func standIn(ctx context.Context, plan *probes.Plan, checks []string, state *sto
 		case !isWanted && own == nil:
 			release, err := state.Claim(store.Daemon)
 			if err == nil {
-				own, err = newDaemon(clockwork.NewRealClock(), plan.Config.Vantage, state, unobserved{}, log, release)
+				own, err = newDaemon(thisMachine(), plan.Config.Vantage, state, unobserved{}, log, release)
 			}
 			if err == nil {
 				log.Info("no daemon is running, so the trial runs its checks itself", "checks", checks)

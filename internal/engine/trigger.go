@@ -29,22 +29,28 @@ type scheduled struct {
 	state   sync.Mutex
 	halted  bool
 	running int
-	// extra is a start between those of the schedule.
-	extra *time.Timer
+	outOfTurn
 }
 
 func (d *Daemon) schedule(check *probes.Check) (*scheduled, error) {
 	s := &scheduled{runner: d.newRunner(check, d.sites.of(check)), daemon: d}
+	s.before = func() health.State { return d.latestOf(check.Name) }
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if err := s.setTrigger(); err != nil {
 		return s, fmt.Errorf("cannot schedule %s: %w", check.Name, err)
 	}
-	d.forgetIfChanged(check)
+	hasChanged := d.forgetIfChanged(check)
 	d.mu.Lock()
+	if hasChanged {
+		delete(d.states, check.Name)
+		delete(d.adhoc, check.Name)
+	}
 	last := d.states[check.Name].Verdict
 	d.mu.Unlock()
 	if delay, overdue := s.timetable.catchUp(last.Start, d.clock.Now()); overdue || (check.InJob && d.hasWaitingJob(check)) {
-		s.startAfter(delay)
+		s.startAfter(delay, onSchedule)
+	} else if !last.Start.IsZero() && last.Status != results.Pass && last.Reason != results.ReasonBusy { // it may have ended while no daemon ran
+		s.startAfter(s.timetable.offsetIn(3*time.Second), prompted)
 	}
 	return s, nil
 }
@@ -54,14 +60,14 @@ func (s *scheduled) setTrigger() (err error) {
 	s.dropTrigger()
 	clock, scheduler := s.daemon.clock, s.daemon.scheduler
 	if s.Schedule.Cron == "" {
-		s.trigger, err = scheduler.NewJob(gocron.DurationJob(s.Schedule.Every), gocron.NewTask(s.start),
+		s.trigger, err = scheduler.NewJob(gocron.DurationJob(s.Schedule.Every), gocron.NewTask(func() { s.start(onSchedule) }),
 			gocron.WithStartAt(gocron.WithStartDateTimePast(s.timetable.next(clock.Now()))))
 		return err
 	}
 	s.trigger, err = scheduler.NewJob(gocron.CronJob("* * * * *", false), gocron.NewTask(func() {
 		minute := clock.Now().Add(time.Second).Truncate(time.Minute)
 		if s.lastMinute.Swap(minute.Unix()) != minute.Unix() && s.timetable.next(minute.Add(-time.Second)).Equal(minute) {
-			s.start()
+			s.start(onSchedule)
 		}
 	}))
 	return err
@@ -73,48 +79,23 @@ func (s *scheduled) dropTrigger() {
 	}
 }
 
-// startAfter takes the place of any extra start that is still to come.
-func (s *scheduled) startAfter(delay time.Duration) {
-	s.state.Lock()
-	defer s.state.Unlock()
-	if s.dropExtra(); !s.halted {
-		s.extra = time.AfterFunc(delay, s.start)
-	}
-}
-
-// dropExtra needs the state's lock.
-func (s *scheduled) dropExtra() {
-	if s.extra != nil {
-		s.extra.Stop()
-	}
-}
-
-// hasten looks again soon at a check that is failing, so that the end of its outage is known closely.
-func (s *scheduled) hasten(verdict results.Result, took time.Duration) {
-	if s.WhileFailing == 0 || verdict.Status != results.Fail {
-		return
-	}
-	now := s.daemon.clock.Now()
-	if delay := max(s.WhileFailing-took, s.WhileFailing/4); s.timetable.next(now).Sub(now) > delay+s.WhileFailing/2 {
-		s.startAfter(delay)
-	}
-}
-
 // digestKey names the memo with the settings under which a check last ran on its schedule.
 func digestKey(check string) string { return "digest/" + check }
 
+func (e *engine) hasChanged(check *probes.Check) bool {
+	before := e.store.Recall(digestKey(check.Name))
+	return before != nil && string(before) != check.Digest
+}
+
 // forgetIfChanged keeps what other settings found from standing for a check's present ones.
-func (d *Daemon) forgetIfChanged(check *probes.Check) {
-	key := digestKey(check.Name)
-	if before := d.store.Recall(key); before != nil && string(before) != check.Digest {
-		d.mu.Lock()
-		delete(d.states, check.Name)
-		d.mu.Unlock()
-		if err := d.store.ForgetLatestRounds(check.Name); err != nil {
-			d.log.Warn("status may show a changed check's old result until its next round", "check", check.Name, "error", err)
+func (e *engine) forgetIfChanged(check *probes.Check) (hasChanged bool) {
+	if hasChanged = e.hasChanged(check); hasChanged {
+		if err := e.store.ForgetLatestRounds(check.Name); err != nil {
+			e.log.Warn("status may show a changed check's old result until its next round", "check", check.Name, "error", err)
 		}
 	}
-	d.store.Remember(key, []byte(check.Digest))
+	e.store.Remember(digestKey(check.Name), []byte(check.Digest))
+	return hasChanged
 }
 
 func (d *Daemon) hasWaitingJob(check *probes.Check) bool {
@@ -128,23 +109,32 @@ func (d *Daemon) hasWaitingJob(check *probes.Check) bool {
 }
 
 // start begins a round. A check that is following a job needs no second one.
-func (s *scheduled) start() {
+func (s *scheduled) start(why occasion) {
 	const mostOverlapping = 100
 	s.state.Lock()
 	defer s.state.Unlock()
-	if s.halted || (s.InJob && s.running > 0) || s.running >= mostOverlapping {
+	if s.InJob && s.running > 0 {
+		s.missedPrompt = s.missedPrompt || why == prompted
+		return
+	}
+	if s.halted || s.running >= mostOverlapping {
 		return
 	}
 	s.running++
 	s.rounds.Go(func() {
+		if !s.mayStart(why) {
+			s.goesOn(false)
+			return
+		}
+		began, before := time.Now(), s.daemon.latestOf(s.Name)
+		aim := s.aim(why, before)
+		var state health.State
 		for again := true; again; again = s.goesOn(again) {
 			round := roundDueIn(s.Schedule.Interval(time.Now()))
-			began := time.Now()
-			_, again = s.round(s.ctx, round, s.daemon.blockerOf(s.Check), func(state health.State) {
-				s.daemon.publish(state)
-				s.hasten(state.Verdict, time.Since(began))
-			})
+			round.Aim, round.Only = aim, s.toRecheck(why, before)
+			state, again = s.round(s.ctx, round, s.obstacle(why), s.daemon.publish)
 		}
+		s.planNext(why, before, state, time.Since(began))
 	})
 }
 

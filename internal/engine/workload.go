@@ -96,7 +96,7 @@ func (s shape) lookLast(ctx context.Context) {
 			}, true)
 			return
 		}
-		state, _ := s.round(ctx, roundDueIn(time.Second), "", func(health.State) {})
+		state, _ := s.round(ctx, roundDueIn(time.Second), nil, func(health.State) {})
 		last = state.Verdict
 	}
 }
@@ -141,7 +141,7 @@ func (s shape) maySubmit() bool {
 func (s shape) followJob(ctx context.Context) (ran bool) {
 	for {
 		round := roundDueIn(s.Schedule.Interval(time.Now()))
-		state, unfinished := s.round(ctx, round, "", func(health.State) {})
+		state, unfinished := s.round(ctx, round, nil, func(health.State) {})
 		_, isThere := s.job()
 		switch verdict := state.Verdict; {
 		case ctx.Err() != nil:

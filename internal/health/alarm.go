@@ -4,18 +4,19 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/internal/rules"
 	"hpcanary/results"
 )
 
 // Alarm is whether a check should wake anybody now.
 type Alarm struct {
-	// Incident is the check's latest own, or nil.
-	Incident *Incident
-	// Rings means that the incident is due to be announced. Stands means that it is, or would have been and no recovery has been seen since.
-	Rings, Stands bool
+	// Incidents are the check's own that have not closed, and Ringing those of them that are due to be announced.
+	Incidents, Ringing []*Incident
+	// IsDown and IsDegraded mean that an incident of that severity rings, or would have and no recovery has been seen since.
+	IsDown, IsDegraded bool
 	// Muted means that a maintenance window covers the check.
 	Muted bool
-	// UpSince is when it was first proven up after its last failure, once that has settled. It is zero otherwise.
+	// UpSince is when it was first up after its last failure, once that has settled. It is zero otherwise.
 	UpSince time.Time
 	// Sees means that the prober knows how it stands. BlindSince is when it ceased to, unless no round has been due. IsBlind means that this has lasted.
 	Sees       bool
@@ -26,31 +27,42 @@ type Alarm struct {
 // longestHold bounds how long an incident waits for a check that it needs to be looked at again.
 const longestHold = 5 * time.Minute
 
-// Alarm takes a check's present verdict, and the record's incidents as of now. Due is when its first round in this process is.
-func (r Record) Alarm(verdict results.Result, incidents []Incident, due, now time.Time) Alarm {
+// Alarm takes a check's present verdict, and the record's incidents that have not closed. Due is when its first round in this process is.
+func (r Record) Alarm(verdict results.Result, unclosed []Incident, due, now time.Time) Alarm {
 	check := verdict.Check
 	rule, runs := r.Rules.Of(check), upTo(r.Runs[check], now)
-	alarm := Alarm{Muted: inMaintenance(r.Windows, check, now), Sees: !isBlind(verdict.Finding)}
+	alarm := Alarm{Muted: inMaintenance(r.Windows, check, now), Sees: !isBlind(verdict.Finding, verdict.Troubles)}
 	if !alarm.Sees && !alarm.Muted {
 		alarm.BlindSince = r.blindSince(check, runs, due, now)
-		alarm.IsBlind = !alarm.BlindSince.IsZero() && now.Sub(alarm.BlindSince) >= rule.BlindAfter.Duration()
+		alarm.IsBlind = !alarm.BlindSince.IsZero() && hasLasted(alarm.BlindSince, verdict, rule, now)
 	}
-	proven, failed := provenUp(runs)
 	isUnderWay := false
-	for i, incident := range slices.Backward(incidents) {
+	for i, incident := range unclosed {
 		if incident.Check != check {
 			continue
 		}
-		isUnderWay = incident.Standing == Open || incident.Standing == Recovering
-		isNews := !alarm.Muted && !inMaintenance(r.Windows, check, incident.FirstGood) && !r.mayHaveCause(incident, now)
-		alarm.Incident, alarm.Rings = &incidents[i], isNews && isUnderWay
-		alarm.Stands = isNews && (isUnderWay || !wasProvenUpAfter(runs, incident.LastBad))
-		break
+		alarm.Incidents = append(alarm.Incidents, &unclosed[i])
+		isUnderWay = isUnderWay || (incident.Severity == Down && incident.Standing != Unseen)
+		if alarm.Muted || inMaintenance(r.Windows, check, incident.FirstGood) || r.awaitsOthers(incident, now) {
+			continue
+		}
+		alarm.IsDown = alarm.IsDown || incident.Severity == Down
+		alarm.IsDegraded = alarm.IsDegraded || incident.Severity == Degraded
+		if incident.Standing != Unseen {
+			alarm.Ringing = append(alarm.Ringing, &unclosed[i])
+		}
 	}
-	if !isUnderWay && verdict.Status.Up() && (!failed || now.Sub(proven) >= rule.Settle.Duration()) {
-		alarm.UpSince = proven
+	since, hasFailed := upSince(runs)
+	if !isUnderWay && verdict.Status.Up() && (!hasFailed || now.Sub(since) >= rule.Settle.Duration()) {
+		alarm.UpSince = since
 	}
 	return alarm
+}
+
+// hasLasted is quick for a fault of the prober's own, once that has been seen more than for a moment.
+func hasLasted(since time.Time, verdict results.Result, rule rules.Check, now time.Time) bool {
+	isOurOwn := verdict.Reason == results.ReasonProber && verdict.Start.Sub(since) >= rule.OwnFaultAfter.Duration()
+	return isOurOwn || now.Sub(since) >= rule.BlindAfter.Duration()
 }
 
 // inMaintenance reports whether a window covers the check now.
@@ -66,41 +78,30 @@ func lastOf(runs []Run) (last Run) {
 	return last
 }
 
-// disproves reports whether a verdict shows that a failure is over. A job that only waits says nothing of what goes wrong once it runs.
-func disproves(verdict, failure results.Finding) bool {
-	return verdict.Status.Up() && (verdict.Reason != results.ReasonBusy || slices.Contains([]string{"handshake", "auth", "session", "submit", "handoff", "queue"}, failure.Phase))
-}
-
-// provenUp gives the first run that disproves the last failure, or zero if none has.
-func provenUp(runs []Run) (since time.Time, failed bool) {
-	var failure results.Finding
-	for i, run := range slices.Backward(runs) {
+// upSince gives the first run that is up after the last failure, or zero if none is.
+func upSince(runs []Run) (since time.Time, hasFailed bool) {
+	for _, run := range slices.Backward(runs) {
 		if run.Status == results.Fail {
-			failure, runs, failed = run.Finding, runs[i:], true
-			break
+			return since, true
+		}
+		if run.Status.Up() {
+			since = run.From
 		}
 	}
-	if at := slices.IndexFunc(runs, func(run Run) bool { return disproves(run.Finding, failure) || (!failed && run.Status.Up()) }); at >= 0 {
-		since = runs[at].From
-	}
-	return since, failed
+	return since, false
 }
 
-func wasProvenUpAfter(runs []Run, lastBad time.Time) bool {
-	runs = During(runs, Period{lastBad, AllTime().To})
-	return slices.ContainsFunc(runs, func(run Run) bool { return disproves(run.Finding, runs[0].Finding) })
-}
-
-// isBlind is false for a check that is blocked, whose cause is known.
-func isBlind(finding results.Finding) bool {
-	return finding.Status == results.Unknown && finding.Reason != results.ReasonBlocked
+// isBlind is false where the cause is known: for a check that is blocked, or that waits to see a failure again.
+func isBlind(finding results.Finding, troubles []results.Trouble) bool {
+	awaitsRetest := finding.Reason == results.ReasonWaiting && slices.ContainsFunc(troubles, results.Trouble.IsFault)
+	return finding.Status == results.Unknown && finding.Reason != results.ReasonBlocked && !awaitsRetest
 }
 
 // blindSince goes back over verdicts that are unknown, so that a restart does not begin the count again, but not into maintenance.
 func (r Record) blindSince(check string, runs []Run, due, now time.Time) time.Time {
 	since := Later(lastOf(runs).Until, due)
 	for _, run := range slices.Backward(runs) {
-		if !isBlind(run.Finding) {
+		if !isBlind(run.Finding, run.Troubles) {
 			break
 		}
 		since = run.From
@@ -114,6 +115,39 @@ func (r Record) blindSince(check string, runs []Run, due, now time.Time) time.Ti
 		return time.Time{}
 	}
 	return since
+}
+
+// awaitsOthers holds an alert back, for a while, until the looks that could explain or widen its incident are in.
+func (r Record) awaitsOthers(incident Incident, now time.Time) bool {
+	if r.mayHaveCause(incident, now) {
+		return true
+	}
+	const shortestHold = 20 * time.Second
+	own := r.Rules.Of(incident.Check)
+	hold := min(max(2*own.Interval.Duration(), shortestHold), gathering)
+	if incident.Standing != Open || now.Sub(incident.FirstBad) >= hold {
+		return false
+	}
+	mayWiden := incident.Severity == Degraded && incident.Status == results.Fail && !IsSingle(incident.Cause.Part)
+	if mayWiden && own.Samples && isStillSpreading(lastOf(upTo(r.Runs[incident.Check], now))) {
+		return true
+	}
+	return slices.ContainsFunc(r.Rules.Checks, func(other rules.Check) bool {
+		isCloser := other.Tests == incident.Cause && own.Tests != incident.Cause
+		if other.Name == own.Name || !slices.Contains(other.LooksAt, incident.Cause) || (!isCloser && !mayWiden) {
+			return false
+		}
+		last := lastOf(upTo(r.Runs[other.Name], now))
+		if isCloser && last.Status == results.Fail && other.After > last.Count {
+			return true
+		}
+		return last.Status.Up() && last.Last.Before(incident.FirstBad)
+	})
+}
+
+// isStillSpreading reports whether the last job failed on a node, so that the next must show whether others work.
+func isStillSpreading(last Run) bool {
+	return slices.ContainsFunc(last.Troubles, func(trouble results.Trouble) bool { return trouble.Status == results.Fail && isSighted(trouble) })
 }
 
 // mayHaveCause is true while a check that this one needs could still turn out to have failed first, and take the incident over.

@@ -7,6 +7,13 @@ import (
 	"hpcanary/results"
 )
 
+func answering(states ...State) (all []Evidence) {
+	for _, state := range states {
+		all = append(all, Evidence{State: state, Answers: Questions()})
+	}
+	return all
+}
+
 func TestAJobsVerdictAnswersSubmitAndStartApart(t *testing.T) {
 	for verdicts, want := range map[string]string{
 		"pass  ": "yes yes", "warn busy queue": "yes busy", "warn submit_host submit": "degraded yes", "fail stalled queue": "yes no", "fail node_fail run": "yes no",
@@ -19,7 +26,7 @@ func TestAJobsVerdictAnswersSubmitAndStartApart(t *testing.T) {
 			words := strings.Split(verdict, " ")
 			states = append(states, State{Verdict: results.Result{Finding: results.Finding{Status: results.Status(words[0]), Reason: results.Reason(words[1]), Phase: words[2]}}})
 		}
-		if got := string(Submit.Answer(states).Reply + " " + Start.Answer(states).Reply); got != want {
+		if got := string(Submit.Answer(answering(states...)).Reply + " " + Start.Answer(answering(states...)).Reply); got != want {
 			t.Errorf("%s: want %s, got %s", verdicts, want, got)
 		}
 	}
@@ -28,14 +35,14 @@ func TestAJobsVerdictAnswersSubmitAndStartApart(t *testing.T) {
 func TestAJobThatWaitsSaysNothingOfFiles(t *testing.T) {
 	busy := State{Verdict: results.Result{Finding: results.Finding{Status: results.Warn, Reason: results.ReasonBusy}}}
 	passing := State{Verdict: results.Result{Finding: results.Finding{Status: results.Pass}}}
-	if alone, beside := Files.Answer([]State{busy}).Reply, Files.Answer([]State{busy, passing}).Reply; alone != CannotTell || beside != Yes {
+	if alone, beside := Files.Answer(answering(busy)).Reply, Files.Answer(answering(busy, passing)).Reply; alone != CannotTell || beside != Yes {
 		t.Errorf("got %s and %s", alone, beside)
 	}
 }
 
 func TestOneBadNodeIsNotTheWholeAnswer(t *testing.T) {
 	failing, passing := results.Result{Finding: results.Finding{Status: results.Fail}}, results.Result{Finding: results.Finding{Status: results.Pass}}
-	if got := Files.Answer([]State{{Verdict: failing, Targets: []results.Result{failing, passing}}}); got.Reply != Partly || got.Status != results.Fail {
+	if got := Files.Answer(answering(State{Verdict: failing, Targets: []results.Result{failing, passing}})); got.Reply != Partly || got.Status != results.Fail {
 		t.Errorf("got %+v", got)
 	}
 }

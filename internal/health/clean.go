@@ -27,6 +27,10 @@ func Clean(result results.Result) results.Result {
 	for i, note := range result.Notes {
 		result.Notes[i].Name, result.Notes[i].Value = plaintext.Line(note.Name, longestName), plaintext.Line(note.Value, longestMessage)
 	}
+	result.Troubles = slices.Clone(result.Troubles)
+	for i, trouble := range result.Troubles {
+		result.Troubles[i] = cleanTrouble(trouble)
+	}
 	for _, measures := range []*results.Measures{&result.Phases, &result.Values} {
 		unfit := func(measure results.Entry[float64]) bool {
 			return math.IsNaN(measure.Value) || math.IsInf(measure.Value, 0) || measure.Name != plaintext.Line(measure.Name, longestName)
@@ -36,4 +40,15 @@ func Clean(result results.Result) results.Result {
 		}
 	}
 	return result
+}
+
+func cleanTrouble(trouble results.Trouble) results.Trouble {
+	trouble.Finding = Clean(results.Result{Finding: trouble.Finding}).Finding
+	trouble.Cause.Part = results.Part(plaintext.Line(string(trouble.Cause.Part), longestName))
+	trouble.Cause.Of = plaintext.Line(trouble.Cause.Of, longestMessage)
+	trouble.Targets = slices.Clone(trouble.Targets)
+	for i, target := range trouble.Targets {
+		trouble.Targets[i] = plaintext.Line(target, longestName)
+	}
+	return trouble
 }

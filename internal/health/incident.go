@@ -2,9 +2,9 @@ package health
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sort"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,11 +26,15 @@ const (
 // flaps is how many runs of failures make a check flapping.
 const flaps = 3
 
-// Incident is one check's fault, with all that it took down through needs.
+// Incident is one fault, with all the checks that it took down.
 type Incident struct {
 	ID       string   `json:"id"`
 	Check    string   `json:"check"`
+	Severity Severity `json:"severity"`
 	Standing Standing `json:"state"`
+	// Targets are those that were seen to fail or warn in it. There are none where a check fails as a whole.
+	Targets []string      `json:"targets"`
+	Cause   results.Cause `json:"cause,omitzero"`
 	// Outage spans all of its Outages, and the Finding is the first failure's.
 	Outage
 	results.Finding
@@ -38,9 +42,14 @@ type Incident struct {
 	Flapping bool `json:"flapping"`
 	// Muted means that it has not closed, and that a window is in force, whatever its notice: nobody is to be paged.
 	Muted bool `json:"in_maintenance"`
-	// Blocked are the checks that need this one, and were blocked or failed with it.
+	// Blocked are the other checks that it blocked, or that met the same fault.
 	Blocked []string `json:"blocked"`
 	Notes   []Note   `json:"notes"`
+
+	// Members say, of a degraded one, how each target stands.
+	Members []Member `json:"-"`
+	// outages are those that it is made of.
+	outages []Outage
 }
 
 // Note is one person's word on who is responsible for an incident. Notes are only ever added.
@@ -49,6 +58,8 @@ type Note struct {
 	Vantage string `json:"vantage"`
 	// Period is the incident as it stood then, by which the note finds it under any rules.
 	Period
+	// About is zero in the first release's notes, which hold for all that was down in their period.
+	About       About       `json:"about,omitzero"`
 	Responsible rules.Party `json:"responsible"`
 	Why         string      `json:"why"`
 	By          string      `json:"by"`
@@ -72,15 +83,53 @@ func (i Incident) Period() Period {
 // Seen runs from its first failure to just past its last, and so stays inside it whatever comes next.
 func (i Incident) Seen() Period { return Period{i.FirstBad, i.LastBad.Add(time.Millisecond)} }
 
-// Shadow is the time in which a check that needs this one fails on its account. That begins
+// shadowOf is the time in which a check that needs another fails on account of its outage. That begins
 // before the first failure was seen, since the fault did.
-func (i Incident) Shadow(rule rules.Check) Period {
-	return Period{Later(i.LastGood, i.FirstBad.Add(-2*rule.Interval.Duration())), i.Period().To}
+func shadowOf(outage Outage, rule rules.Check) Period {
+	from := Later(outage.LastGood, outage.FirstBad.Add(-2*rule.Interval.Duration()))
+	return Period{from, Later(outage.Until, outage.FirstBad.Add(time.Millisecond))}
+}
+
+// Shadow runs from the shadow of its first outage to the end of its last.
+func (i Incident) Shadow(rule rules.Check) Period { return shadowOf(i.Outage, rule) }
+
+// Charges gives the times in which the downtime of its own check, and that of the checks which it took down, is its doing.
+func (i Incident) Charges(by rules.Rules) (own, others []Period) {
+	rule := by.Of(i.Check)
+	if by.AreFirstEdition() {
+		return []Period{i.Period()}, []Period{i.Shadow(rule)}
+	}
+	for _, outage := range i.outages {
+		own = append(own, outage.spans...)
+		others = append(others, shadowOf(outage, rule))
+	}
+	return own, others
+}
+
+// About tells an incident from others of its check at the same time.
+type About struct {
+	Severity Severity       `json:"severity"`
+	Reason   results.Reason `json:"reason"`
+	Target   string         `json:"target,omitempty"`
+}
+
+// About is for a note on it.
+func (i Incident) About() About {
+	about := About{Severity: i.Severity, Reason: i.Reason}
+	if i.Severity == Degraded {
+		about.Target = i.Members[0].Target
+	}
+	return about
+}
+
+// Touches reports whether the check is its own, or one that it took down.
+func (i Incident) Touches(check string) bool {
+	return i.Check == check || slices.Contains(i.Blocked, check)
 }
 
 // Record is all that incidents are derived from.
 type Record struct {
-	// Runs are InOrder, by check.
+	// Runs are InOrder, by check, as Observed gives them.
 	Runs    map[string][]Run
 	Windows []Window
 	// Notes are of this vantage, oldest first.
@@ -90,31 +139,50 @@ type Record struct {
 
 // Incidents derives them all, oldest first. Failures in scheduled time open none.
 func (r Record) Incidents(now time.Time) []Incident {
-	checks := slices.Sorted(maps.Keys(r.Runs))
-	needed := map[string][]string{}
-	for _, check := range checks {
-		needed[check] = r.Rules.Needed(check)
+	all := r.shareCauses(r.downIncidents(now))
+	if !r.Rules.AreFirstEdition() {
+		all = append(all, r.degradedIncidents(all, now)...)
 	}
-	// A check needs more than any that it needs, so those come first.
-	slices.SortStableFunc(checks, func(a, b string) int { return len(needed[a]) - len(needed[b]) })
-	byCheck := map[string][]Incident{}
-	for _, check := range checks {
-		excused := Scheduled(r.Windows, check, r.Rules.Notice.Duration())
-		for _, name := range needed[check] {
-			for i := range byCheck[name] {
-				cause := &byCheck[name][i]
-				if shadow := cause.Shadow(r.Rules.Of(name)); suffers(r.Runs[check], shadow) {
-					cause.Blocked, excused = append(cause.Blocked, check), append(excused, shadow)
-				}
-			}
-		}
-		byCheck[check] = r.incidentsOf(check, Outages(Without(upTo(r.Runs[check], now), Union(excused))), now)
-	}
-	all := slices.Concat(slices.Collect(maps.Values(byCheck))...)
-	slices.SortFunc(all, func(a, b Incident) int {
+	slices.SortStableFunc(all, func(a, b Incident) int {
 		return cmp.Or(a.FirstBad.Compare(b.FirstBad), strings.Compare(a.Check, b.Check))
 	})
+	taken := make(map[string]int, len(all))
+	for i := range all {
+		incident := &all[i]
+		incident.ID = incident.Check + "-" + incident.FirstBad.UTC().Format("20060102-150405")
+		taken[incident.ID]++
+		if count := taken[incident.ID]; count > 1 {
+			incident.ID += "-" + strconv.Itoa(count)
+		}
+		incident.Muted = incident.Standing != Closed && inMaintenance(r.Windows, incident.Check, now)
+		incident.Notes = r.notesOn(*incident)
+	}
 	return all
+}
+
+func (r Record) notesOn(incident Incident) []Note {
+	notes := []Note{}
+	for _, note := range r.Notes {
+		if note.Check == incident.Check && note.Within(incident.Period()).Length() > 0 && incident.isNotedBy(note) {
+			notes = append(notes, note)
+		}
+	}
+	return notes
+}
+
+// isNotedBy also takes a note whose own incident has become a part of this one, as under other rules.
+func (i Incident) isNotedBy(note Note) bool {
+	switch {
+	case note.About == i.About():
+		return true
+	case i.Severity == Degraded || note.About.Severity == Degraded:
+		return false
+	case note.About == About{}:
+		return true
+	}
+	return slices.ContainsFunc(i.outages, func(outage Outage) bool {
+		return slices.ContainsFunc(outage.spans, func(span Period) bool { return span.Holds(note.From) })
+	})
 }
 
 // upTo drops what is dated after now, if anything holds now: an import or a clock that was set back must not close an incident.
@@ -136,44 +204,70 @@ func During(runs []Run, period Period) []Run {
 	return runs[first:max(end, first)]
 }
 
-func suffers(runs []Run, shadow Period) bool {
-	return slices.ContainsFunc(During(runs, shadow), func(run Run) bool { return Blocks(run.Finding) })
+// series is the outages of one check that have one cause, or of one of its targets.
+type series struct {
+	check    string
+	severity Severity
+	cause    results.Cause
+	outages  []Outage
+	// opens reports whether an outage is enough for an incident.
+	opens func(Outage) bool
+	// areAlike reports whether two outages may be one fault that comes and goes.
+	areAlike func(earlier, later Outage) bool
+	// lastRecovery is that of any outage, even one that has been left out.
+	lastRecovery time.Time
 }
 
-// incidentsOf decides on each outage from those before it alone, so that what has been announced stays true.
-func (r Record) incidentsOf(check string, outages []Outage, now time.Time) (incidents []Incident) {
-	rule := r.Rules.Of(check)
-	var lastRecovery time.Time
-	for _, outage := range outages {
-		lastRecovery = Later(lastRecovery, outage.FirstGood)
-	}
-	// An outage without a verdict of its own is only the last of a window's, or a cause's, still holding.
-	outages = slices.DeleteFunc(outages, func(outage Outage) bool { return outage.Failures == 0 && outage.Held <= 3*rule.Interval.Duration() })
-	for i, outage := range outages {
-		isFlap := i >= flaps-1 && outage.FirstBad.Sub(outages[i-(flaps-1)].FirstBad) <= rule.FlapWindow.Duration()
-		if last := len(incidents) - 1; last >= 0 && !incidents[last].FirstGood.IsZero() && outage.FirstBad.Before(incidents[last].closesAt(rule)) {
-			incidents[last].absorb(outage, isFlap)
-		} else if isFlap || outage.Failures >= rule.After || outage.seenFor(now) > time.Duration(rule.After+1)*rule.Interval.Duration() {
+// incidents decides on each outage from those before it alone, so that what has been announced stays true.
+func (s series) incidents(rule rules.Check, now time.Time) (incidents []Incident) {
+	for i, outage := range s.outages {
+		isFlap := s.isFlap(i, rule)
+		if at := s.relapseOf(outage, incidents, rule); at >= 0 {
+			incidents[at].absorb(outage, isFlap)
+		} else if isFlap || s.opens(outage) {
 			incidents = append(incidents, Incident{
-				ID: check + "-" + outage.FirstBad.UTC().Format("20060102-150405"), Check: check,
-				Outage: outage, Finding: outage.Finding, Outages: 1, Flapping: isFlap, Blocked: []string{},
+				Check: s.check, Severity: s.severity, Cause: s.cause, Targets: append([]string{}, outage.targets...),
+				Outage: outage, Finding: outage.Finding, Outages: 1, Flapping: isFlap, Blocked: []string{}, outages: []Outage{outage},
 			})
 		}
 	}
 	for i := range incidents {
 		incident := &incidents[i]
-		incident.Standing, incident.Notes = incident.standingAt(now, rule), []Note{}
-		if incident.Standing == Unseen && (i < len(incidents)-1 || lastRecovery.After(incident.LastBad)) {
+		incident.Standing = incident.standingAt(now, rule)
+		if incident.Standing == Unseen && (i < len(incidents)-1 || s.lastRecovery.After(incident.LastBad)) {
 			incident.Standing = Closed // its end fell in a long blindness or window, and will never be seen
-		}
-		incident.Muted = incident.Standing != Closed && inMaintenance(r.Windows, check, now)
-		for _, note := range r.Notes {
-			if note.Check == check && note.Within(incident.Period()).Length() > 0 {
-				incident.Notes = append(incident.Notes, note)
-			}
 		}
 	}
 	return incidents
+}
+
+func (s series) isFlap(at int, rule rules.Check) bool {
+	outage, count := s.outages[at], 1
+	for _, earlier := range slices.Backward(s.outages[:at]) {
+		if count == flaps || outage.FirstBad.Sub(earlier.FirstBad) > rule.FlapWindow.Duration() {
+			break
+		}
+		if s.areAlike(earlier, outage) {
+			count++
+		}
+	}
+	return count == flaps
+}
+
+// relapseOf finds the incident that had yet to close when the outage began, or gives -1.
+func (s series) relapseOf(outage Outage, incidents []Incident, rule rules.Check) int {
+	const mostInterleaved = 16
+	for at := len(incidents) - 1; at >= max(len(incidents)-mostInterleaved, 0); at-- {
+		incident := incidents[at]
+		if !s.areAlike(incident.outages[0], outage) {
+			continue
+		}
+		if !incident.FirstGood.IsZero() && outage.FirstBad.Before(incident.closesAt(rule)) {
+			return at
+		}
+		break
+	}
+	return -1
 }
 
 // seenFor leaves out the time for which a failure of just now would still hold.
@@ -187,6 +281,8 @@ func (o Outage) seenFor(now time.Time) time.Duration {
 func (i *Incident) absorb(outage Outage, isFlap bool) {
 	i.LastBad, i.FirstGood, i.Until = outage.LastBad, outage.FirstGood, outage.Until
 	i.Failures, i.Held, i.Outages, i.Flapping = i.Failures+outage.Failures, i.Held+outage.Held, i.Outages+1, i.Flapping || isFlap
+	i.Targets = sortedSet(append(i.Targets, outage.targets...))
+	i.outages = append(i.outages, outage)
 }
 
 func (i Incident) closesAt(rule rules.Check) time.Time {

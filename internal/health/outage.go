@@ -23,6 +23,10 @@ type Outage struct {
 	Failures int           `json:"-"`
 	Held     time.Duration `json:"-"`
 	Until    time.Time     `json:"-"`
+
+	// spans are the times in which its failures held, and targets those that they name.
+	spans   []Period
+	targets []string
 }
 
 // Outages takes runs that are InOrder.
@@ -50,6 +54,17 @@ func Outages(runs []Run) (outages []Outage) {
 
 func (o *Outage) add(run Run) {
 	o.LastBad, o.Until, o.Failures, o.Held = Later(run.Last, run.From), run.Until, o.Failures+run.Count, o.Held+run.Until.Sub(run.From)
+	last := len(o.spans) - 1
+	if last >= 0 && !run.From.After(o.spans[last].To) {
+		o.spans[last].To = run.Until
+	} else {
+		o.spans = append(o.spans, Period{run.From, run.Until})
+	}
+	for _, trouble := range run.Troubles {
+		if trouble.Status == results.Fail && isSighted(trouble) && len(trouble.Targets) > 0 {
+			o.targets = sortedSet(append(o.targets, trouble.Targets...))
+		}
+	}
 }
 
 // Without drops the failures that were seen inside the periods, which must be a Union.

@@ -17,7 +17,8 @@ type Run struct {
 	Count int       `json:"count"`
 	// Finding is its first verdict's. One that is up keeps no message.
 	results.Finding
-	Nodes NodeCount `json:"nodes,omitzero"`
+	Nodes    NodeCount         `json:"nodes,omitzero"`
+	Troubles []results.Trouble `json:"troubles,omitempty"`
 }
 
 // NodeCount is what a nodes check saw.
@@ -31,12 +32,15 @@ type NodeCount struct {
 func Extend(runs []Run, verdict results.Result, nodes NodeCount) []Run {
 	start, until := verdict.Start.Truncate(time.Millisecond), verdict.ValidUntil.Truncate(time.Millisecond)
 	if at := len(runs) - 1; at >= 0 {
-		if last := &runs[at]; last.Status == verdict.Status && last.Reason == verdict.Reason && last.Nodes == nodes && !start.After(last.Until) {
+		last := &runs[at]
+		isAlike := last.Status == verdict.Status && last.Reason == verdict.Reason && last.Nodes == nodes
+		if isAlike && !start.After(last.Until) && sameTroubles(last.Troubles, verdict.Troubles) {
 			last.Last, last.Until, last.Count = start, until, last.Count+1
 			return runs
 		}
 	}
-	run := Run{From: start, Last: start, Until: until, Count: 1, Finding: Clean(results.Result{Finding: verdict.Finding}).Finding, Nodes: nodes}
+	clean := Clean(results.Result{Finding: verdict.Finding, Troubles: verdict.Troubles})
+	run := Run{From: start, Last: start, Until: until, Count: 1, Finding: clean.Finding, Nodes: nodes, Troubles: clean.Troubles}
 	if run.Status.Up() {
 		run.Phase, run.Message = "", ""
 	}

@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -59,24 +60,41 @@ func (s State) At(now time.Time) State {
 	return StateOf(round)
 }
 
+// InReservation is the note of a verdict on jobs that a probe was told to run in a reservation, and names it.
+const InReservation = "reservation"
+
+// Present chooses among the latest states of one check, one from each origin: the newest that holds and that saw anything.
+func Present(now time.Time, states ...State) (present State) {
+	weight := func(state State) int {
+		_, isReserved := state.Verdict.Notes.Get(InReservation)
+		switch {
+		case state.Verdict.Start.IsZero():
+			return 0
+		case !holds(state.Verdict, now):
+			return 1
+		case state.Verdict.Origin != results.Scheduled && (isReserved || state.Verdict.Status == results.Unknown):
+			return 2 // it says nothing of what users meet
+		}
+		return 3
+	}
+	for _, state := range states {
+		if cmp.Or(weight(state)-weight(present), state.Verdict.Start.Compare(present.Verdict.Start)) > 0 {
+			present = state
+		}
+	}
+	return present
+}
+
 // Current returns the state of each named check as of now, from the latest round of each origin.
 func Current(checks []string, rounds [][]results.Result, now time.Time) []State {
-	best := map[string]State{}
+	latest := map[string]State{}
 	for _, round := range rounds {
 		state := StateOf(round)
-		other, contested := best[state.Verdict.Check]
-		switch fresh := holds(state.Verdict, now); {
-		case contested && fresh != holds(other.Verdict, now):
-			if fresh {
-				best[state.Verdict.Check] = state
-			}
-		case !contested || state.Verdict.Start.After(other.Verdict.Start):
-			best[state.Verdict.Check] = state
-		}
+		latest[state.Verdict.Check] = Present(now, latest[state.Verdict.Check], state)
 	}
 	states := make([]State, len(checks))
 	for i, check := range checks {
-		state, found := best[check]
+		state, found := latest[check]
 		if !found {
 			state = Untested(check, "no result yet")
 		}
@@ -94,4 +112,12 @@ func Overall(states []State) results.Status {
 		}
 	}
 	return worst
+}
+
+// Latest is the one whose faults the next round carries on. It may be overdue, since a fault stands until its target is seen.
+func Latest(a, b State) State {
+	if b.Verdict.Start.After(a.Verdict.Start) {
+		return b
+	}
+	return a
 }

@@ -5,10 +5,10 @@ package health
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"hpcanary/internal/config"
 	"hpcanary/internal/fault"
+	"hpcanary/internal/plaintext"
 	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
@@ -24,6 +24,9 @@ func IsOngoing(result results.Result) bool {
 	_, noted := result.Notes.Get(Ongoing)
 	return noted || result.Reason == results.ReasonBusy || result.Reason == results.ReasonWaiting
 }
+
+// Extra is the note of a verdict on a job that was run out of turn. Such jobs go where the trouble is, so no share of jobs counts them.
+const Extra = "extra"
 
 // Derived is the note of a verdict that an import made from its targets.
 const Derived = "derived"
@@ -84,7 +87,7 @@ func judge(targets []results.Result, quorum config.Quorum) results.Finding {
 
 // Naming returns the result's message, with its target named once.
 func Naming(result results.Result) string {
-	if strings.Contains(result.Message, result.Target) || result.Target == Everything {
+	if plaintext.Mentions(result.Message, result.Target) || result.Target == Everything {
 		return result.Message
 	}
 	return result.Target + ": " + result.Message

@@ -162,7 +162,12 @@ func (s *Summariser) countRound(hour *Timings) {
 // MostNodes keeps node-milliseconds within 63 bits.
 const MostNodes = 1_000_000
 
+// countNodes goes by the values' unit. A result without any units, as the first release and other programs write it,
+// may hold a count: the report believes that only of a check that is not known to test something else.
 func countNodes(result results.Result) health.NodeCount {
+	if len(result.Units) > 0 && result.UnitOf("total") != results.Nodes {
+		return health.NodeCount{}
+	}
 	total, _ := result.Values.Get("total")
 	available, counted := result.Values.Get("available")
 	unknown, _ := result.Values.Get("unknown")
@@ -173,9 +178,14 @@ func countNodes(result results.Result) health.NodeCount {
 }
 
 func (s *Summariser) noteJob(token string, verdict results.Result) {
+	if _, isExtra := verdict.Notes.Get(health.Extra); isExtra {
+		return
+	}
 	job := Job{token, verdict.Start, verdict.Status}
 	if health.IsOngoing(verdict) {
 		job.Status = results.Unknown
+	} else if health.HasFailed(verdict) {
+		job.Status = results.Fail
 	}
 	if last := len(s.summary.Jobs) - 1; last >= 0 && token != "" && s.summary.Jobs[last].Token == token {
 		s.summary.Jobs[last] = job

@@ -12,8 +12,8 @@ import (
 // Tally is milliseconds, or node-milliseconds, by state.
 type Tally [states]int64
 
-// Up includes the busy time.
-func (t Tally) Up() int64 { return t[Up] + t[Busy] }
+// Up includes the busy and the degraded time.
+func (t Tally) Up() int64 { return t[Up] + t[Busy] + t[Degraded] }
 
 // Unknown includes the time that was not seen.
 func (t Tally) Unknown() int64 { return t[Unknown] + t[Missing] }

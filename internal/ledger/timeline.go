@@ -11,13 +11,14 @@ import (
 // State is what a stretch of time was.
 type State uint8
 
-// Busy is up too. Unknown was seen and could not be told, and Missing was not seen; both are unknown time.
+// Busy and Degraded are up too. Unknown was seen and could not be told, and Missing was not seen; both are unknown time.
 // Excused is downtime that the adjusted figures leave out.
 const (
 	Missing State = iota
 	Unknown
 	Up
 	Busy
+	Degraded
 	Down
 	Excused
 	Scheduled
@@ -53,13 +54,15 @@ func (t *Timeline) extend(to int64, state State) {
 	}
 }
 
-func stateOf(finding results.Finding) State {
+func stateOf(run health.Run) State {
 	switch {
-	case finding.Status == results.Fail:
+	case run.Status == results.Fail:
 		return Down
-	case !finding.Status.Up():
+	case !run.Status.Up():
 		return Unknown
-	case finding.Reason == results.ReasonBusy:
+	case run.IsDegraded():
+		return Degraded
+	case run.Reason == results.ReasonBusy:
 		return Busy
 	}
 	return Up
@@ -70,7 +73,7 @@ func NewTimeline(runs []health.Run, scheduled []health.Period, period health.Per
 	timeline, end := Timeline{From: period.From.UnixMilli()}, period.To.UnixMilli()
 	for _, run := range health.During(runs, period) {
 		timeline.extend(run.From.UnixMilli(), Missing)
-		timeline.extend(min(run.Until.UnixMilli(), end), stateOf(run.Finding))
+		timeline.extend(min(run.Until.UnixMilli(), end), stateOf(run))
 	}
 	timeline.extend(end, Missing)
 	return timeline.overlaid(scheduled, func(State) State { return Scheduled })
@@ -133,8 +136,8 @@ func zip(a, b Timeline, join func(a, b State) State) Timeline {
 // These are ARGO's orders, in which the leftmost wins. Excused time lies where it is excused
 // only if no member is down without an excuse (all of), or if one that is excused might have been up (any of).
 var (
-	allOf = []State{Down, Excused, Scheduled, Missing, Unknown, Busy, Up}
-	anyOf = []State{Up, Busy, Excused, Down, Unknown, Scheduled, Missing}
+	allOf = []State{Down, Excused, Scheduled, Missing, Unknown, Degraded, Busy, Up}
+	anyOf = []State{Up, Busy, Degraded, Excused, Down, Unknown, Scheduled, Missing}
 )
 
 // Combine gives a service's timeline from its members'.
@@ -178,7 +181,7 @@ func (t Timeline) Outages() []health.Outage {
 	var runs []health.Run
 	from := t.From
 	for _, span := range t.Spans {
-		status := [states]results.Status{Up: results.Pass, Busy: results.Pass, Down: results.Fail, Excused: results.Fail}[span.State]
+		status := [states]results.Status{Up: results.Pass, Busy: results.Pass, Degraded: results.Pass, Down: results.Fail, Excused: results.Fail}[span.State]
 		runs, from = append(runs, health.Run{From: time.UnixMilli(from), Until: time.UnixMilli(span.To), Finding: results.Finding{Status: status}}), span.To
 	}
 	outages := health.Outages(runs)

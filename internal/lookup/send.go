@@ -128,3 +128,19 @@ func answers(reply, question *dns.Msg) bool {
 	got, asked := reply.Question[0], question.Question[0]
 	return got.Qtype == asked.Qtype && got.Qclass == asked.Qclass && strings.EqualFold(got.Name, asked.Name)
 }
+
+// Answers reports whether a server replies over UDP at all, or its host refuses the packet. The question makes it ask no other server.
+func Answers(ctx context.Context, server netip.AddrPort) bool {
+	conn, err := dial(ctx, "udp", server)
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	question := new(dns.Msg).SetQuestion(".", dns.TypeSOA)
+	question.RecursionDesired = false
+	if err = (&dns.Conn{Conn: conn}).WriteMsg(question); err == nil {
+		_, err = conn.Read(make([]byte, dns.MinMsgSize))
+	}
+	return err == nil || errors.Is(err, syscall.ECONNREFUSED)
+}

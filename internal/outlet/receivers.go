@@ -30,6 +30,8 @@ type Receiver struct {
 	Kind        Kind
 	// Checks are those that are routed to it.
 	Checks []string
+	// OnlyDown means that it is not told of checks that are degraded.
+	OnlyDown bool
 	Mail
 	Endpoint Endpoint
 }
@@ -64,6 +66,8 @@ func (s *Settings) readReceivers(alerts *yamlfile.Section, checks []Check) {
 		section := alerts.Section(name)
 		section.Require("kind", string(Email))
 		receiver := Receiver{Name: name, Kind: yamlfile.Value(section, "kind", yamlfile.OneOf(Email, Webhook, Slack, Alertmanager), ""), Checks: readRoute(section, checks)}
+		const down, degraded = "down", "degraded"
+		receiver.OnlyDown = yamlfile.Value(section, "severity", yamlfile.OneOf(down, degraded), degraded) == down
 		switch receiver.Kind {
 		case "":
 			continue // there is no telling which of its keys are wrong

@@ -85,8 +85,9 @@ func stripOf(name string, timeline ledger.Timeline, period health.Period, slots 
 		tally, x := timeline.Tally(slot), placeOf(slot.From, period)
 		one := bar{X: x, Width: math.Round(88*(placeOf(slot.To, period)-x)) / 100, Title: slot.From.Format(toMinute), HasDown: tally[ledger.Down] > 0}
 		total := 0.0
-		for i, time := range []int64{tally[ledger.Down] + tally[ledger.Excused], tally[ledger.Scheduled], tally.Unknown(), tally.Up()} {
-			if class := []string{"down", "scheduled", "unknown", "up"}[i]; time > 0 {
+		down, degraded := tally[ledger.Down]+tally[ledger.Excused], tally[ledger.Degraded]
+		for i, time := range []int64{down, degraded, tally[ledger.Scheduled], tally.Unknown(), tally.Up() - degraded} {
+			if class := []string{"down", "degraded", "scheduled", "unknown", "up"}[i]; time > 0 {
 				height := max(100*float64(time)/float64(tally.Total()), least)
 				if class == "unknown" && time < tally.Total()/1000 { // a restart
 					height = 0

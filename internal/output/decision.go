@@ -50,7 +50,7 @@ func (g GoNoGo) Print(screen Screen) {
 	g.printTable(screen)
 	var lines []labelledLine
 	for _, check := range g.Checks {
-		lines = append(lines, troubleOf(check)...)
+		lines = append(lines, g.troubleOf(check)...)
 	}
 	for _, kind := range []struct {
 		word   string
@@ -90,6 +90,9 @@ func (g GoNoGo) tally() (sentences []string) {
 			text += fmt.Sprintf("; %d failed, %d untested", nodes.Failed, nodes.Untested)
 		}
 		sentences = append(sentences, text+".")
+	}
+	if logins := g.LoginNodes; logins != nil && logins.Passed < logins.Total {
+		sentences = append(sentences, fmt.Sprintf("%d of %s pass, and %d must.", logins.Passed, plaintext.Plural(logins.Total, "login node"), logins.Needed))
 	}
 	if g.Status == results.Unknown {
 		sentences = append(sentences, "Too little could be tested to tell.")
@@ -134,9 +137,10 @@ func passedOf(check decision.Check) string {
 type labelledLine struct{ label, text string }
 
 // troubleOf lists what is wrong with a check, apart from its swept nodes.
-func troubleOf(check decision.Check) []labelledLine {
+func (g GoNoGo) troubleOf(check decision.Check) []labelledLine {
 	verdict, word := check.Verdict, "BLOCK"
-	if verdict.Status.Up() {
+	lacksLogins := check.OnLoginNodes && !check.AllUp() && g.LoginNodes != nil && !g.LoginNodes.Status().Up()
+	if verdict.Status.Up() && !lacksLogins {
 		word = "WARN"
 	}
 	var texts []string

@@ -20,8 +20,10 @@ func writeChecks(out io.Writer, view watch.View) {
 	code := gauge("check_state", "The status as Nagios numbers it: 0 for pass or busy, 1 for warn, 2 for fail, 3 for unknown.")
 	reason := gauge("check_reason", "1 for the reason of a check that does not pass.")
 	up := gauge("check_up", "Whether the check is up"+upHelp)
-	targets := gauge("check_targets", "The targets of the last round, by status.")
-	incident := gauge("check_incident", "1 from when the check's own incident should wake someone until it is seen to recover, outside maintenance.")
+	targets := gauge("check_targets", "The targets of the last round, and those with a fault from before, by status.")
+	incident := gauge("check_incident", "1 from when the check's own outage should wake someone until it is seen to recover, outside maintenance.")
+	degraded := gauge("check_degraded", "1 while the check is up and a fault stands against some of its targets.")
+	degradedIncident := gauge("check_degraded_incident", "As check_incident, for the check's own incidents of the severity degraded.")
 	blind := gauge("check_blind", "1 while the check has been unknown for longer than its blind_after, outside maintenance.")
 	maintenance := gauge("check_in_maintenance", "1 while a maintenance window covers the check.")
 	lastRun := gauge("check_last_result_timestamp_seconds", "When the check's last verdict began to hold.")
@@ -47,14 +49,16 @@ func writeChecks(out io.Writer, view watch.View) {
 		if state.Verdict.Status != results.Unknown {
 			up.add(oneIf(state.Verdict.Status.Up()), "check", name)
 		}
-		incident.add(oneIf(alarm.Stands), "check", name)
+		incident.add(oneIf(alarm.IsDown), "check", name)
+		degraded.add(oneIf(state.IsDegraded()), "check", name)
+		degradedIncident.add(oneIf(alarm.IsDegraded), "check", name)
 		blind.add(oneIf(alarm.IsBlind), "check", name)
 		if maintenance.add(oneIf(alarm.Muted), "check", name); !state.Verdict.Start.IsZero() {
 			lastRun.add(float64(state.Verdict.Start.Unix()), "check", name)
 			validUntil.add(float64(state.Verdict.ValidUntil.Unix()), "check", name)
 		}
 	}
-	writeAll(out, info, status, code, reason, up, targets, incident, blind, maintenance, lastRun, validUntil)
+	writeAll(out, info, status, code, reason, up, targets, incident, degraded, degradedIncident, blind, maintenance, lastRun, validUntil)
 }
 
 func writeResults(out io.Writer, view watch.View) {

@@ -25,7 +25,9 @@ type History struct {
 	phases      []string
 	phaseTimes  map[string][]float64
 	values      map[string]*trend
-	episodes    health.Episodes
+	// units holds the last that was recorded for each value.
+	units    results.Result
+	episodes health.Episodes
 }
 
 type trend struct{ points []point }
@@ -46,6 +48,9 @@ func (h *History) Add(result results.Result) {
 	extend(h.targets, result.Target, point{result.Start.UnixMilli(), result.Seconds, result.Status})
 	for _, value := range result.Values {
 		extend(h.values, value.Name, point{result.Start.UnixMilli(), value.Value, results.Pass})
+	}
+	for _, unit := range result.Units {
+		h.units.Units.Set(unit.Name, unit.Value)
 	}
 	for _, phase := range result.Phases {
 		if result.Status.Up() && !health.IsOngoing(result) {
@@ -92,7 +97,7 @@ func (h *History) Print(screen Screen) {
 		rows = append(rows, slices.Concat([]string{phase}, percentiles(h.phaseTimes[phase], units.Seconds), []string{""}))
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.values)) {
-		rows = append(rows, slices.Concat([]string{name}, percentiles(h.values[name].upValues(), dimensionOf(name)), []string{h.sparkline(h.values[name], width-8)}))
+		rows = append(rows, slices.Concat([]string{name}, percentiles(h.values[name].upValues(), h.units.UnitOf(name)), []string{h.sparkline(h.values[name], width-8)}))
 	}
 	if rows != nil {
 		fmt.Fprintln(screen.Out)

@@ -28,6 +28,9 @@ func lasted(incident health.Incident, now time.Time) string {
 
 func gistOf(incident health.Incident) string {
 	parts := []string{cmp.Or(cause(incident.Finding), "failed")}
+	if incident.Severity == health.Degraded {
+		parts = []string{"degraded" + plaintext.Cut(onTargets(incident.Targets), 60), parts[0]}
+	}
 	if incident.Flapping {
 		parts = append(parts, "flapping")
 	}
@@ -35,7 +38,7 @@ func gistOf(incident health.Incident) string {
 		parts = append(parts, "in maintenance")
 	}
 	if len(incident.Blocked) > 0 {
-		parts = append(parts, fmt.Sprint(len(incident.Blocked), " blocked"))
+		parts = append(parts, plaintext.Plural(len(incident.Blocked), "more check"))
 	}
 	if note, noted := incident.Ruling(); noted {
 		parts = append(parts, ruling(note))
@@ -72,13 +75,23 @@ func PrintIncidents(screen Screen, incidents []health.Incident, zone *time.Locat
 	}
 }
 
-func statusOf(standing health.Standing) results.Status {
-	return map[health.Standing]results.Status{health.Open: results.Fail, health.Unseen: results.Unknown, health.Recovering: results.Warn, health.Closed: results.Pass}[standing]
+func statusOf(incident health.Incident) results.Status {
+	if incident.Standing == health.Open && incident.Severity == health.Degraded {
+		return results.Warn
+	}
+	return map[health.Standing]results.Status{
+		health.Open: results.Fail, health.Unseen: results.Unknown, health.Recovering: results.Warn, health.Closed: results.Pass,
+	}[incident.Standing]
 }
 
 // PrintDossier puts first what someone who has just been woken needs.
 func PrintDossier(screen Screen, d report.Dossier, zone *time.Location) {
-	fmt.Fprintf(screen.Out, "%s  %s: %s  (%s)\n\n", screen.paint(statusOf(d.Standing), strings.ToUpper(string(d.Standing))), d.Check, cmp.Or(cause(d.Finding), "failed"), d.ID)
+	what := d.Check
+	if d.Severity == health.Degraded {
+		what += " is degraded"
+	}
+	standing := screen.paint(statusOf(d.Incident), strings.ToUpper(string(d.Standing)))
+	fmt.Fprintf(screen.Out, "%s  %s: %s  (%s)\n\n", standing, what, cmp.Or(cause(d.Finding), "failed"), d.ID)
 	whatOf(d, scopeOf(d)).print(screen)
 	fmt.Fprintln(screen.Out)
 	whenOf(d, zone).print(screen)
@@ -96,7 +109,11 @@ func whatOf(d report.Dossier, scope string) (what facts) {
 	what.add("Scope", scope)
 	what.add("In common", clues...)
 	what.add("Also down", listOf(failing))
-	what.add("Blocked", listOf(d.Blocked))
+	if d.Severity == health.Degraded {
+		what.add("Also in", listOf(d.Blocked))
+	} else {
+		what.add("Blocked", listOf(d.Blocked))
+	}
 	what.add("Still up", listOf(slices.DeleteFunc(append([]string{plaintext.Cut(hostlist.Fold(d.Passed), 400)}, d.Working...), func(name string) bool { return name == "" })))
 	what.add("Look at", lookAt(d.Check, d.Reason))
 	what.add("Repeat", d.Command)
@@ -110,7 +127,9 @@ func whenOf(d report.Dossier, zone *time.Location) (when facts) {
 	when.add("Last bad", stamp(d.LastBad, zone, layout))
 	when.add("First good", stamp(d.FirstGood, zone, layout))
 	down := units.FormatWholeSeconds(d.Down.Duration())
-	if d.Outages > 1 {
+	if d.Severity == health.Degraded {
+		down = "not at all: the check was up"
+	} else if d.Outages > 1 {
 		down += fmt.Sprintf(", in %d outages", d.Outages)
 	}
 	if d.Flapping {
@@ -131,6 +150,8 @@ func scopeOf(d report.Dossier) string {
 		return "not known: the raw results have been pruned"
 	case len(d.Failed) == 0:
 		return "the check as a whole"
+	case d.Severity == health.Degraded && len(d.Passed) == 0:
+		return plaintext.Cut(hostlist.Fold(d.Failed), 400)
 	case len(d.Passed) == 0 && len(d.Failed) > 1:
 		return fmt.Sprintf("all %d targets that were tried: %s", len(d.Failed), plaintext.Cut(hostlist.Fold(d.Failed), 400))
 	}
@@ -145,6 +166,8 @@ func DescribeNote(note health.Note, zone *time.Location) string {
 // DescribeEffect says what a note does to the figures.
 func DescribeEffect(note health.Note, by rules.Rules) string {
 	switch {
+	case note.About.Severity == health.Degraded:
+		return "It adjusts no figure, since a check that is degraded is up."
 	case note.Disputed:
 		return "While it is disputed, its downtime counts in the adjusted figures too."
 	case slices.Contains(by.Excused, note.Responsible):

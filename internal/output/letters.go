@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/plaintext"
 	"hpcanary/internal/units"
 	"hpcanary/internal/watch"
@@ -57,11 +58,15 @@ func impactOf(view watch.View, cluster string) string {
 func IncidentLetter(view watch.View, incident health.Incident, link string) Letter {
 	brief, what := view.Books.Brief(incident, view.State(incident.Check)), subjectOf(view, incident.Check)
 	brief.Command = repeatCommand(view.Plan.Check(incident.Check), brief.FailedNodes)
-	subject := "DOWN: " + what
+	subject := strings.ToUpper(string(incident.Severity)) + ": " + what
 	if slices.Contains(results.Reasons(), incident.Reason) {
 		subject += " (" + string(incident.Reason) + ")"
 	}
 	opening := fmt.Sprintf("%s has been failing since %s: %s.", what, clockTime(incident.FirstBad, view), cmp.Or(cause(incident.Finding), "failed"))
+	if incident.Severity == health.Degraded {
+		opening = fmt.Sprintf("%s is up, but has been degraded since %s%s: %s.",
+			what, clockTime(incident.FirstBad, view), onTargets(incident.Targets), cmp.Or(cause(incident.Finding), "a warning"))
+	}
 	if incident.Flapping {
 		opening += " It comes and goes, and this one alert covers all of that."
 	} else if incident.Standing == health.Recovering {
@@ -87,17 +92,43 @@ func RecoveryLetter(view watch.View, checks []string, lasted health.Period, link
 	var details facts
 	details.add("Now", describe(view.State(checks[0]).Verdict.Finding))
 	details.add("Can users", impactOf(view, view.ClusterOf(checks[0])))
-	details.add("Not yet up", listOf(notUp(view)))
+	addRemaining(&details, view)
 	return letter("RECOVERED: "+what+", after "+took, fmt.Sprintf("%s has been up since %s. It first failed %s before that.", what, clockTime(lasted.To, view), took), details, link)
 }
 
-func notUp(view watch.View) (checks []string) {
+// MendedLetter ends a degraded alert. Left are those of its targets that left service, and were not seen to recover.
+func MendedLetter(view watch.View, check string, targets, left []string, lasted health.Period, link string) Letter {
+	what, took := subjectOf(view, check), units.FormatWholeSeconds(lasted.Length())
+	mended := slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return slices.Contains(left, target) })
+	var details facts
+	details.add("Now", describe(view.State(check).Verdict.Finding))
+	details.add("Left", plaintext.Cut(hostlist.Fold(left), 400))
+	details.add("Can users", impactOf(view, view.ClusterOf(check)))
+	addRemaining(&details, view)
+	opening := fmt.Sprintf("The fault that degraded %s%s has been over since %s. It was first seen %s before that.",
+		what, onTargets(mended), clockTime(lasted.To, view), took)
+	return letter("RECOVERED: "+what+", degraded for "+took, opening, details, link)
+}
+
+func onTargets(targets []string) string {
+	if len(targets) == 0 {
+		return ""
+	}
+	return " on " + plaintext.Cut(hostlist.Fold(targets), 400)
+}
+
+// addRemaining keeps a recovery from reading as the end of all trouble.
+func addRemaining(details *facts, view watch.View) {
+	var notUp, degraded []string
 	for _, state := range view.States {
 		if !state.Verdict.Status.Up() {
-			checks = append(checks, state.Verdict.Check+" ("+string(state.Verdict.Reason)+")")
+			notUp = append(notUp, state.Verdict.Check+" ("+string(state.Verdict.Reason)+")")
+		} else if state.IsDegraded() {
+			degraded = append(degraded, state.Verdict.Check+onTargets(state.Suspects()))
 		}
 	}
-	return checks
+	details.add("Not yet up", listOf(notUp))
+	details.add("Degraded", listOf(degraded))
 }
 
 func someOf(checks []string) string {

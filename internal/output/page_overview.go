@@ -127,7 +127,7 @@ func tileOf(view watch.View, topic watch.Topic) answerTile {
 
 func cardOf(incident health.Incident, now time.Time) incidentCard {
 	return incidentCard{
-		badge{string(statusOf(incident.Standing)), string(incident.Standing)}, incident.ID, incident.Check, gistOf(incident), incident.Message,
+		badge{string(statusOf(incident)), string(incident.Standing)}, incident.ID, incident.Check, gistOf(incident), incident.Message,
 		stamp(incident.FirstBad, now.Location(), dayAndTime), lasted(incident, now), listOf(incident.Blocked),
 	}
 }

@@ -93,16 +93,16 @@ func figuresOf(state health.State) (figures []figure) {
 	for _, phase := range slices.Concat(bounded(verdict.Phases), high.Phases) {
 		add(phase.Name, phase.Value, units.Seconds)
 	}
-	whole := verdict.Values
+	whole := verdict
 	if at := slices.IndexFunc(state.Targets, func(target results.Result) bool { return target.Target == health.Everything }); at >= 0 {
-		whole, low.Values = state.Targets[at].Values, nil
+		whole, low.Values = state.Targets[at], nil
 	}
-	for _, value := range bounded(whole) {
-		add(value.Name, value.Value, dimensionOf(value.Name))
+	for _, value := range bounded(whole.Values) {
+		add(value.Name, value.Value, whole.UnitOf(value.Name))
 	}
 	for i, value := range low.Values {
-		add("min_"+value.Name, value.Value, dimensionOf(value.Name))
-		add("max_"+value.Name, high.Values[i].Value, dimensionOf(value.Name))
+		add("min_"+value.Name, value.Value, low.UnitOf(value.Name))
+		add("max_"+value.Name, high.Values[i].Value, low.UnitOf(value.Name))
 	}
 	return figures
 }

@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/ledger"
+	"hpcanary/internal/plaintext"
 	"hpcanary/internal/report"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/units"
@@ -80,6 +82,7 @@ func outcomeOf(ratios report.Ratios) string {
 
 func figureTables(figures report.Report) []table {
 	const ratioHeading = "Availability|Worst case|Best case|Reliability|Coverage"
+	const timeCaption = "Busy and degraded time are parts of the time up, and blocked time is a part of the time down."
 	return []table{
 		tableOf(figures, "Availability", ratioHeading, "The worst and best case take all unknown time as down, and as up. Percentages are rounded down.",
 			func(line report.Line) []string { return ratioCells(line.Ratios) }),
@@ -103,8 +106,10 @@ func figureTables(figures report.Report) []table {
 			}
 			return []string{targetOf(plain.Target), outcomeOf(plain), outcomeOf(adjusted)}
 		}),
-		tableOf(figures, "Time", "Up|Down|Scheduled|Unknown|Busy, of up", "", func(line report.Line) []string {
-			return []string{exact(line.Up), exact(line.Down), exact(line.Scheduled), exact(line.Unknown), exact(line.Busy)}
+		tableOf(figures, "Time", "Up|Down|Scheduled|Unknown|Busy|Degraded|Blocked", timeCaption, func(line report.Line) []string {
+			return []string{
+				exact(line.Up), exact(line.Down), exact(line.Scheduled), exact(line.Unknown), exact(line.Busy), exact(line.Degraded), exact(line.Blocked),
+			}
 		}),
 		tableOf(figures, "Node-hours", "Up|Down|Scheduled|Unknown", "", func(line report.Line) []string {
 			if hours := line.NodeHours; hours != nil {
@@ -183,6 +188,23 @@ func outageTable(figures report.Report, most int) table {
 	return made
 }
 
+// degradedTable has the latest. No outage stands for them, since their checks were up.
+func degradedTable(figures report.Report, most int) table {
+	made := table{Title: "Degraded", Heading: []string{"", "Began", "Lasted", "Reason", "Targets"}}
+	for _, incident := range figures.Incidents {
+		if incident.Severity == health.Degraded {
+			made.Rows = append(made.Rows, []string{
+				incident.ID, stamp(incident.FirstBad, figures.From.Location(), "01-02 15:04"), lasted(incident, figures.To),
+				string(incident.Reason), plaintext.Cut(hostlist.Fold(incident.Targets), 40),
+			})
+		}
+	}
+	if count := len(made.Rows); count > most {
+		made.Rows, made.Caption = made.Rows[count-most:], fmt.Sprintf("These are the last %d of %d. The JSON has them all.", most, count)
+	}
+	return made
+}
+
 // rulesOf words all that the figures rest on.
 func rulesOf(figures report.Report) []string {
 	by := figures.Rules
@@ -247,6 +269,7 @@ func printTables(screen Screen, tables []table) {
 func PrintReport(screen Screen, figures report.Report) {
 	fmt.Fprintf(screen.Out, "%s, seen from %s\n", periodOf(figures), figures.Vantage)
 	printTables(screen, append(figureTables(figures), latencyTable(figures, len(figures.Checks) == 1), outageTable(figures, 15)))
+	printTables(screen, []table{degradedTable(figures, 15)})
 	if noted := slices.DeleteFunc(slices.Clone(figures.Incidents), func(incident health.Incident) bool { return len(incident.Notes) == 0 }); len(noted) > 0 {
 		fmt.Fprintf(screen.Out, "\nNOTES, ON %d OF %d INCIDENTS\n", len(noted), len(figures.Incidents))
 		for _, incident := range noted {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/report"
 )
 
@@ -108,9 +109,13 @@ func incidentTable(figures report.Report) table {
 			made.Caption = fmt.Sprintf("Of %d incidents, these are the first %d and all with notes. The JSON has them all.", len(figures.Incidents), most)
 			continue
 		}
+		what := cause(incident.Finding)
+		if incident.Severity == health.Degraded {
+			what = "degraded" + onTargets(incident.Targets) + ": " + what
+		}
 		made.Rows = append(made.Rows, []string{
 			incident.ID, stamp(incident.FirstBad, zone, "01-02 15:04"), lasted(incident, time.Time{}),
-			strings.TrimSpace(cause(incident.Finding) + "\n" + incident.Message), strings.Join(notes, "\n"),
+			strings.TrimSpace(what + "\n" + incident.Message), strings.Join(notes, "\n"),
 		})
 	}
 	return made

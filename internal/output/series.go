@@ -71,6 +71,9 @@ func extremes(targets []results.Result) (low, high results.Result, some bool) {
 		low.Seconds, high.Seconds = min(low.Seconds, target.Seconds), max(high.Seconds, target.Seconds)
 		widen(&low.Phases, &high.Phases, target.Phases)
 		widen(&low.Values, &high.Values, target.Values)
+		for _, value := range bounded(target.Values) {
+			low.Units.Set(value.Name, target.UnitOf(value.Name))
+		}
 	}
 	return low, high, some
 }

@@ -25,8 +25,12 @@ func (s Situation) Print(screen Screen, now time.Time) {
 	const column = 13
 	var lines [][2]string
 	for _, incident := range s.Incidents {
-		lines = append(lines, [2]string{"Incident", fmt.Sprintf("%s, %s for %s; see: hpcanary%sincident%[4]sshow%[4]s%s",
-			incident.ID, incident.Standing, lasted(incident, now), glue, incident.Check)})
+		how := string(incident.Standing)
+		if incident.Severity == health.Degraded {
+			how = "degraded" + onTargets(incident.Targets)
+		}
+		lines = append(lines, [2]string{"Incident", fmt.Sprintf("%s, %s for %s; see: hpcanary%sincident%[4]sshow%[4]s%[1]s",
+			incident.ID, how, lasted(incident, now), glue)})
 	}
 	for _, window := range s.Maintenance {
 		lines = append(lines, [2]string{"Maintenance", strings.TrimSuffix(coveredBy(window)+" until "+stamp(window.Actual().To, now.Location(), toMinute)+": "+window.Why, ": ")})

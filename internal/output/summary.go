@@ -196,7 +196,7 @@ func printEverything(screen Screen, state health.State) {
 		printHeading(screen, result)
 		screen.paragraph(result.Message)
 		screen.paragraph(formatMeasures(result.Phases, glue, asSeconds))
-		screen.paragraph(formatMeasures(result.Values, glue, dimensionOf))
+		screen.paragraph(formatMeasures(result.Values, glue, result.UnitOf))
 		var notes []string
 		for _, note := range result.Notes {
 			notes = append(notes, note.Name+":"+glue+note.Value)
@@ -206,24 +206,6 @@ func printEverything(screen Screen, state health.State) {
 }
 
 func asSeconds(string) units.Dimension { return units.Seconds }
-
-// dimensionOf goes by a value's name, since a stored result carries no units.
-func dimensionOf(name string) units.Dimension {
-	endsIn := func(suffixes ...string) bool {
-		return slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
-	}
-	switch {
-	case endsIn("latency", "expires_in", "offset", "cycle", "seconds"):
-		return units.Seconds
-	case endsIn("bandwidth", "write_rate", "read_rate", "port_rate"):
-		return units.BytesPerSecond
-	case endsIn("bytes", "memory"):
-		return units.Bytes
-	case endsIn("share"):
-		return units.Ratio
-	}
-	return units.Count
-}
 
 func formatMeasures(measures results.Measures, space string, dimension func(name string) units.Dimension) string {
 	parts := make([]string, len(measures))

@@ -17,12 +17,17 @@ import (
 	"hpcanary/results"
 )
 
-// Command is a site's own shell line, read as a Nagios plugin.
+// Command is a site's own shell line. It fails unless it exits 0, or shows itself to be a Nagios plugin.
 type Command struct {
 	Line string `json:"line"`
-	// Expect, if set, must match the output of a run that is up.
+	// Expect, if set, must match the output of a run that is up, and Reject must not.
 	Expect string         `json:"expect,omitempty"`
+	Reject string         `json:"reject,omitempty"`
 	Values []ValuePattern `json:"values,omitempty"`
+	// IsPlugin, if set, takes the place of what its first line shows.
+	IsPlugin *bool `json:"plugin,omitempty"`
+	// OnProber means that a program which is missing or crashes is no fault of the cluster's.
+	OnProber bool `json:"-"`
 }
 
 // ValuePattern turns the last match of its one group into a value.
@@ -44,9 +49,10 @@ func (c Command) Run(ctx context.Context, folder string, env []string) results.R
 	case errors.Is(err, context.Canceled):
 		err = fault.Unknown(results.ReasonUntested, "", "stopped before the command ended")
 	case err == nil:
-		result.Finding, result.Values = readPlugin(output)
-		if missing := c.extract(output.Stdout, &result.Values); result.Status.Up() {
-			err = missing
+		result.Finding = c.judge(output, &result)
+		mismatch := cmp.Or(c.rejects(output), c.extract(output.Stdout, &result.Values))
+		if result.Status.Up() {
+			err = mismatch
 		}
 	}
 	if err != nil {
@@ -55,25 +61,66 @@ func (c Command) Run(ctx context.Context, folder string, env []string) results.R
 	return result
 }
 
-func readPlugin(output process.Output) (results.Finding, results.Measures) {
+// A plugin names its state in capitals, near the start of its first line.
+var (
+	saysWarning = regexp.MustCompile(`^(\S+\s+){0,4}\W*WARN(ING)?\b`)
+	saysUnknown = regexp.MustCompile(`^(\S+\s+){0,4}\W*UNKNOWN\b`)
+)
+
+// judge reads the exit status, and adds any performance data to the result.
+func (c Command) judge(output process.Output, result *results.Result) results.Finding {
 	const longest = 300
+	const warning, critical, unknown, cannotExecute, notFound = 1, 2, 3, 126, 127
 	firstLine, rest, _ := strings.Cut(strings.TrimSpace(output.Stdout), "\n")
 	text, perfdata, _ := strings.Cut(firstLine, "|")
+	hasPerfdata := perfdatum.MatchString(plaintext.Cut(perfdata, longest))
+	isPlugin := func(saysState *regexp.Regexp) bool {
+		if c.IsPlugin != nil {
+			return *c.IsPlugin
+		}
+		return hasPerfdata || saysState.MatchString(plaintext.Cut(text, longest))
+	}
 	if _, more, found := strings.Cut(rest, "|"); found {
 		perfdata += " " + more
 	}
+	result.Values, result.Units = readPerfdata(perfdata)
+
 	said := cmp.Or(plaintext.Line(text, longest), output.Complaint())
-	switch values := readPerfdata(perfdata); output.Code {
-	case 0:
-		return fault.Pass(said), values
-	case 1:
-		return fault.Warn(results.ReasonExit, said), values
-	case 2:
-		return fault.Fail(results.ReasonExit, "", said).Finding, values
-	case 3:
-		return fault.Unknown(results.ReasonExit, "", said).Finding, values
+	ended := fmt.Sprintf("the command ended with status %d", output.Code)
+	if strings.TrimSpace(output.Stdout+output.Stderr) != "" {
+		ended += ": " + output.Complaint()
 	}
-	return fault.Unknown(results.ReasonExit, "", fmt.Sprintf("the command ended with status %d, which no plugin gives: %s", output.Code, output.Complaint())).Finding, nil
+	switch {
+	case output.Code == 0:
+		return fault.Pass(said)
+	case output.Code == warning && isPlugin(saysWarning):
+		return fault.Warn(results.ReasonExit, said)
+	case output.Code == critical:
+		return fault.Fail(results.ReasonExit, "", said).Finding
+	case output.Code == unknown && isPlugin(saysUnknown):
+		return fault.Unknown(results.ReasonExit, "", said).Finding
+	case c.OnProber && (output.Code == cannotExecute || output.Code == notFound || output.WasKilled()):
+		return fault.Unknown(results.ReasonProber, "", ended).Finding
+	}
+	return fault.Fail(results.ReasonExit, "", ended).Finding
+}
+
+// rejects quotes the first line that holds what must not be there: a benchmark can exit 0 with a wrong result.
+func (c Command) rejects(output process.Output) error {
+	if c.Reject == "" {
+		return nil
+	}
+	pattern, err := regexp.Compile("(?m)" + c.Reject)
+	if err != nil {
+		return fault.Unknown(results.ReasonAgent, "", "reject: "+err.Error())
+	}
+	said := output.Stdout + "\n" + output.Stderr
+	match := pattern.FindStringIndex(said)
+	if match == nil {
+		return nil
+	}
+	line, _, _ := strings.Cut(said[strings.LastIndex(said[:match[0]], "\n")+1:], "\n")
+	return fault.Fail(results.ReasonMismatch, "", "the output matches "+c.Reject+": "+plaintext.Quote(line))
 }
 
 var (
@@ -87,18 +134,22 @@ func ValueName(label string) string {
 	return strings.Trim(notForName.ReplaceAllString(plaintext.Line(label, longest), "_"), "_")
 }
 
-func readPerfdata(text string) (values results.Measures) {
+func readPerfdata(text string) (values results.Measures, measured results.Entries[results.Unit]) {
 	const most, longest = 50, 64 << 10 // each becomes a series of metrics
 	for _, match := range perfdatum.FindAllStringSubmatch(plaintext.Cut(text, longest), most) {
-		number, err := units.Parse(match[2]+match[3], units.DimensionOf(match[2]+match[3]))
+		unit := units.DimensionOf(match[2] + match[3])
+		number, err := units.Parse(match[2]+match[3], unit)
 		if err != nil { // a counter, or a unit of the plugin's own
+			unit = units.Count
 			number, err = strconv.ParseFloat(match[2], 64)
 		}
 		if err == nil {
-			values.Set(cmp.Or(ValueName(match[1]), "root"), number) // check_disk has the label "/"
+			name := cmp.Or(ValueName(match[1]), "root") // check_disk has the label "/"
+			values.Set(name, number)
+			measured.Set(name, unit)
 		}
 	}
-	return values
+	return values, measured
 }
 
 // extract fails a run whose output lacks anything that was asked for: a benchmark can exit 0 without a result.

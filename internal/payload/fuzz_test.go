@@ -23,7 +23,9 @@ func FuzzPlugin(f *testing.F) {
 	f.Add("DISK OK | 'a b'=1.5ms;2;3 c=U /=1e3KB\nmore | d=5%\nrate 2.5e1\n", 0)
 	f.Add("CRITICAL\n", 2)
 	f.Fuzz(func(t *testing.T, stdout string, code int) {
-		finding, values := readPlugin(process.Output{Stdout: stdout, Code: code})
+		var result results.Result
+		finding := Command{IsPlugin: new(true)}.judge(process.Output{Stdout: stdout, Code: code}, &result)
+		values := result.Values
 		if !finding.Status.Valid() || finding.Status.Up() != (code == 0 || code == 1) || len(values) > 50 ||
 			slices.ContainsFunc(values, func(value results.Entry[float64]) bool { return value.Name == "" || notForName.MatchString(value.Name) }) {
 			t.Errorf("got %+v, %v", finding, values)

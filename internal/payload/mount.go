@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -29,7 +30,42 @@ func (s Storage) confirmMount() (*mountinfo.Info, error) {
 			return nil, err
 		}
 	}
-	return holder, s.judgeMount(holder, wanted)
+	if s.Mount == "" && s.FSType == "" {
+		err = s.judgeUnnamedMount(holder)
+	}
+	return holder, cmp.Or(err, s.judgeMount(holder, wanted))
+}
+
+// LostMount is the fault of a path that lies on the bare folder below its usual mount.
+func LostMount(usual, holder, fstype string) *fault.Error {
+	return fault.Fail(results.ReasonNotMounted, "mount",
+		fmt.Sprintf("%s is not mounted: the path lies on %s (%s); if it has moved there for good, set mount: %[2]s", usual, holder, fstype))
+}
+
+// judgeUnnamedMount goes by the mount that has held the path before, and by those that the node means to have.
+func (s Storage) judgeUnnamedMount(holder *mountinfo.Info) error {
+	path, err := realPath(s.Path)
+	if err != nil {
+		return err
+	}
+	table, _ := os.ReadFile("/etc/fstab") // a node without one mounts by other means
+	for _, point := range append([]string{s.UsualMount}, plannedMounts(string(table))...) {
+		if point != "" && Within(path, point) && !Within(holder.Mountpoint, point) {
+			return LostMount(point, holder.Mountpoint, holder.FSType)
+		}
+	}
+	return nil
+}
+
+// plannedMounts lists the mount points of the shared file systems in an fstab.
+func plannedMounts(fstab string) (points []string) {
+	for line := range strings.Lines(fstab) {
+		fields := strings.Fields(line)
+		if len(fields) >= 3 && !strings.HasPrefix(fields[0], "#") && IsSharedType(fields[2]) {
+			points = append(points, filepath.Clean(fields[1]))
+		}
+	}
+	return points
 }
 
 // judgeMount takes the mount point that is wanted with its links resolved.

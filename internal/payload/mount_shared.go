@@ -28,10 +28,15 @@ func isParallel(fstype string) bool {
 		func(kind string) bool { return isOfType(fstype, kind) })
 }
 
+// IsSharedType reports whether other nodes may mount a file system of that type too.
+func IsSharedType(fstype string) bool {
+	isOfKind := func(kind string) bool { return isOfType(fstype, kind) }
+	return isParallel(fstype) || slices.ContainsFunc([]string{"nfs", "cifs", "virtiofs", "fuse"}, isOfKind)
+}
+
 func isShared(mount *mountinfo.Info) bool {
 	isOwn := slices.ContainsFunc([]string{"/proc", "/sys", "/dev", "/run", "/var", "/snap", "/tmp"}, func(folder string) bool { return Within(mount.Mountpoint, folder) })
-	isRemote := isParallel(mount.FSType) || slices.ContainsFunc([]string{"nfs", "cifs", "virtiofs", "fuse"}, func(kind string) bool { return isOfType(mount.FSType, kind) })
-	return isRemote && !isOwn && mount.Mountpoint != "/" && !slices.Contains(strings.Split(mount.Options, ","), "ro")
+	return IsSharedType(mount.FSType) && !isOwn && mount.Mountpoint != "/" && !slices.Contains(strings.Split(mount.Options, ","), "ro")
 }
 
 // sharedAmong puts the home's mount first and then the parallel ones, and leaves out any that a later mount hides.

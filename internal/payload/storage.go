@@ -25,7 +25,9 @@ type Storage struct {
 	// Mount is the mount point that must hold Path. Without it, any that is not plainly local will do.
 	Mount  string `json:"mount,omitempty"`
 	FSType string `json:"fstype,omitempty"`
-	Bytes  int    `json:"bytes"`
+	// UsualMount is the mount point that has held Path before, where there is no Mount.
+	UsualMount string `json:"usual_mount,omitempty"`
+	Bytes      int    `json:"bytes"`
 	// Roots, if any, are the folders that Path must not leave by a link, and the only ones that may be made.
 	Roots []string `json:"roots,omitempty"`
 	// Retired are storage targets that do not count, and Covered those that another job has tested.

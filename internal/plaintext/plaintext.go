@@ -112,3 +112,24 @@ func (t *Tail) Truncated() bool {
 	defer t.mu.Unlock()
 	return t.cut
 }
+
+// Mentions reports whether the text has the name as a whole: c1 is not in c10, c1-ib or 10.0.0.1 in 10.0.0.12. Any text has the empty name.
+func Mentions(text, name string) bool {
+	isInName := func(letter rune) bool {
+		return unicode.IsLetter(letter) || unicode.IsDigit(letter) || strings.ContainsRune("._-~", letter)
+	}
+	for from := 0; name != ""; {
+		at := strings.Index(text[from:], name)
+		if at < 0 {
+			return false
+		}
+		at += from
+		before, _ := utf8.DecodeLastRuneInString(text[:at])
+		after, _ := utf8.DecodeRuneInString(strings.TrimPrefix(text[at+len(name):], ".")) // a full stop may end a sentence
+		if !isInName(before) && !isInName(after) {
+			return true
+		}
+		from = at + 1
+	}
+	return true
+}

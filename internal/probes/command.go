@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"hpcanary/internal/agent"
@@ -23,6 +25,13 @@ func readCommand(check *config.Check) probe {
 	if expect := yamlfile.Value(section, "expect", parsePattern, nil); expect != nil {
 		command.Expect = expect.String()
 	}
+	if reject := yamlfile.Value(section, "reject", parsePattern, nil); reject != nil {
+		command.Reject = reject.String()
+	}
+	command.IsPlugin = yamlfile.Value(section, "plugin", func(text string) (*bool, error) {
+		isPlugin, err := yamlfile.Bool(text)
+		return &isPlugin, err
+	}, nil)
 	base := probe{subject: "a command", every: 5 * time.Minute, timeout: 30 * time.Second, openValues: true}
 	patterns := section.Section("values")
 	for _, name := range patterns.Keys() {
@@ -35,6 +44,7 @@ func readCommand(check *config.Check) probe {
 		}
 		command.Values, base.values = append(command.Values, pattern), append(base.values, value{name, dimension})
 	}
+	slices.SortFunc(command.Values, func(a, b payload.ValuePattern) int { return strings.Compare(a.Name, b.Name) })
 	task := agent.Task{Command: command}
 	switch yamlfile.Value(section, "from", yamlfile.OneOf(fromOutside, fromLogin, fromCompute), placeOf(check, fromOutside)) {
 	case fromLogin:
@@ -43,6 +53,7 @@ func readCommand(check *config.Check) probe {
 		base.subject, base.every = base.subject+", from compute", 0
 		return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{task}, Step: yamlfile.Value(section, "each_node", yamlfile.Bool, false)})
 	}
+	command.OnProber, base.reach.isOpaque = true, true
 	folder, _ := section.LocalPath(".") // it has nothing to expand
 	base.tasks = always(Task{Run: func(ctx context.Context) Observation { return Observation{Result: command.Run(ctx, folder, nil)} }})
 	return base
@@ -58,7 +69,7 @@ func speedOf(name string, dimension units.Dimension, check *yamlfile.Section) []
 	if floor == ceiling {
 		return nil
 	}
-	return []sweep.Speed{{Measure: name, Dimension: dimension, HigherIsBetter: floor, Factor: 1.15}}
+	return []sweep.Speed{{Measure: name, Dimension: dimension, HigherIsBetter: floor, Factor: 1.15, Far: 2}}
 }
 
 func readValuePattern(name string, sections []*yamlfile.Section) (payload.ValuePattern, units.Dimension) {

@@ -25,9 +25,7 @@ func readController(check *config.Check) probe {
 	}
 	var values []value
 	for _, gauge := range dialect.Gauges {
-		if values = append(values, value{gauge, units.Count}); strings.HasSuffix(gauge, "cycle") {
-			values[len(values)-1].dimension = units.Seconds
-		}
+		values = append(values, value{gauge.Name, gauge.Value})
 	}
 	if dialect.CountsCallers {
 		values = append(values, value{"call_rate", units.Count}, value{"top_user_rate", units.Count})
@@ -36,7 +34,7 @@ func readController(check *config.Check) probe {
 	}
 	return probe{
 		subject: "the batch controller", every: time.Minute, timeout: 30 * time.Second, onCluster: true,
-		usage: Usage{Calls: dialect.Costs.Load}, phases: []string{"response"}, values: values,
+		tests: partOf(check, results.PartController), usage: Usage{Calls: dialect.Costs.Load}, phases: []string{"response"}, values: values,
 		tasks: askController(check, func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
 			earlier, latest, err := runner.Load(ctx, inquiry)
 			if err != nil {

@@ -33,8 +33,15 @@ func readDNS(check *config.Check) probe {
 		}
 		return onLoginNodes(check, dns, agent.Task{Lookup: &query})
 	}
+	for _, server := range servers {
+		dns.reach.peers = append(dns.reach.peers, address.From(server))
+	}
 	if servers == nil {
 		servers = []netip.AddrPort{{}}
+		dns.reach.peers = hostsBehind(query, check.Cluster)
+	}
+	if query.Type == "A" || query.Type == "AAAA" {
+		dns.tests = nameCause(query.Name)
 	}
 	ask := func(ctx context.Context, server netip.AddrPort) Observation {
 		own := query
@@ -76,4 +83,17 @@ func readQuery(section *yamlfile.Section) lookup.Query {
 		section.Reject("match", "there is nothing to match; list the answers under expect")
 	}
 	return query
+}
+
+// hostsBehind are those that users reach by the name. If they answer while the resolver does not, the fault is the resolver's.
+func hostsBehind(query lookup.Query, cluster *config.Cluster) (hosts []address.Endpoint) {
+	if cluster != nil && cluster.Login != nil && len(cluster.Login.Jumps) == 0 && nameCause(cluster.Login.Host) == nameCause(query.Name) {
+		hosts = append(hosts, cluster.Login.Endpoint)
+	}
+	for _, answer := range query.Expect {
+		if _, err := netip.ParseAddr(answer); err == nil {
+			hosts = append(hosts, address.Endpoint{Host: answer, Port: address.SSHPort})
+		}
+	}
+	return hosts
 }

@@ -31,8 +31,8 @@ func readFabric(check *config.Check) probe {
 		subject: "links over " + strings.ToUpper(string(fabric.Transport)), digest: diagnose,
 		values: []value{{"latency", units.Seconds}, {"bandwidth", units.BytesPerSecond}, {"port_rate", units.BytesPerSecond}},
 		speeds: []sweep.Speed{
-			{Measure: "bandwidth", Dimension: units.BytesPerSecond, HigherIsBetter: true, Factor: 1.5},
-			{Measure: "latency", Dimension: units.Seconds, Factor: 2},
+			{Measure: "bandwidth", Dimension: units.BytesPerSecond, HigherIsBetter: true, Factor: 1.5, Far: 4},
+			{Measure: "latency", Dimension: units.Seconds, Factor: 2, Far: 10},
 		},
 	}
 	if fabric.Transport == payload.TCP {

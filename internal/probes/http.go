@@ -56,7 +56,7 @@ func readHTTP(check *config.Check) probe {
 	web := probe{
 		subject: page.url.Scheme + "://" + page.url.Host + page.url.Path, every: time.Minute, timeout: 20 * time.Second,
 		phases: []string{"resolve", "connect", "response", "transfer"}, values: []value{{"status", units.Count}, {"bytes", units.Bytes}},
-		tasks: always(Task{Run: page.observe}), cheap: true,
+		tasks: always(Task{Run: page.observe}), cheap: true, reach: reach{peers: []address.Endpoint{peerOf(page.url)}},
 	}
 	if page.url.Scheme != "http" {
 		web.phases, web.values = append(web.phases, "tls"), append(web.values, value{"expires_in", units.Seconds})

@@ -15,6 +15,7 @@ import (
 	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
 )
 
 const defaultMaxWait = 30 * time.Minute
@@ -33,6 +34,7 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 		base.subject += ", in " + order.Job.Queue
 	}
 	base.usage.Job, base.usage.Via, base.usage.Rotates = &order.Job, order.Via, order.Rotate
+	base.mayPin = order.MayPin
 	base.phases = append(base.phases, "submit", "queue", "run")
 	if launchesItself := order.Job.Nodes > 1 && order.Job.Reporters() == 1; order.Via != "" {
 		base.subject, base.phases = base.subject+", via "+order.Via, append(base.phases, "handoff", "output")
@@ -56,6 +58,9 @@ func tasksOf(check *config.Check, base probe, order canary.Order) func(context.C
 	return func(_ context.Context, round Round) ([]Task, error) {
 		order := round.timed(order)
 		order.Job.Reservation = cmp.Or(round.Reservation, order.Job.Reservation)
+		if base.mounts != nil && order.Via == "" {
+			order.Job.Tasks = []agent.Task{base.mounts.withUsualMount(round, order.Job.Tasks[0])}
+		}
 		return []Task{{SelfTimed: true, Run: func(ctx context.Context) Observation {
 			seen := observeJob(check.Cluster, round.Canaries.Run(ctx, order))
 			if base.digest != nil {
@@ -125,7 +130,8 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 		if reading.NamesNodes && order.Rotate && section.Has("rotate") {
 			section.Reject("rotate", "args already name nodes; remove one of the two")
 		}
-		job.Request, order.Rotate = reading.Request, order.Rotate && !reading.NamesNodes && reading.Cluster == "" && !dialect.SingleHost
+		order.MayPin = !reading.NamesNodes && reading.Cluster == "" && !dialect.SingleHost
+		job.Request, order.Rotate = reading.Request, order.Rotate && order.MayPin
 	}
 	for i, task := range job.Tasks {
 		if job.Tasks[i].Limit = timeout; task.Soak != nil && job.Walltime != 0 && job.Walltime <= task.Soak.For {
@@ -160,8 +166,12 @@ func rejectImpossible(check *config.Check, dialect batch.Dialect, request batch.
 
 func observeJob(cluster *config.Cluster, outcome canary.Outcome) Observation {
 	seen := Observation{Result: outcome.Job, RetryAt: outcome.RetryAt, Unfinished: outcome.Unfinished, Release: outcome.Release}
+	seen.Skipped = outcome.Skipped
 	for _, report := range outcome.Reports {
 		seen.Parts = append(seen.Parts, report.Results...)
+	}
+	if len(seen.Parts) == 0 && outcome.FailedOn != "" {
+		seen.Parts = []results.Result{{Target: outcome.FailedOn, Finding: outcome.Job.Finding}}
 	}
 	for i, part := range seen.Parts {
 		if group := cluster.GroupOf(part.Target); group != "" {

@@ -24,7 +24,7 @@ func (p probe) measure(name string) (dimension units.Dimension, known bool) {
 			return measure.dimension, true
 		}
 	}
-	return anyDimension, p.openValues
+	return AnyDimension, p.openValues
 }
 
 // readLimits refuses a limit on anything that the probe does not measure, since it could never fail.
@@ -33,7 +33,7 @@ func readLimits(check *yamlfile.Section, probe probe) []health.Limit {
 	section := check.Section("limits")
 	for _, name := range section.Keys() {
 		if probe.openValues && !slices.ContainsFunc(measures, func(known value) bool { return known.name == name }) {
-			measures = append(measures, value{name, anyDimension})
+			measures = append(measures, value{name, AnyDimension})
 		}
 	}
 	var limits []health.Limit
@@ -51,8 +51,28 @@ func readLimits(check *yamlfile.Section, probe probe) []health.Limit {
 	return limits
 }
 
-// anyDimension is that of a value whose bounds say what it measures.
-const anyDimension units.Dimension = -1
+// AnyDimension is that of a value whose bounds say what it measures.
+const AnyDimension units.Dimension = "any"
+
+// StampUnits says what each of the result's values measures. What the check declares holds over what the far side says.
+func (c *Check) StampUnits(result *results.Result) {
+	if len(result.Values) == 0 {
+		result.Units = nil
+		return
+	}
+	stamped := make(results.Entries[results.Unit], len(result.Values))
+	for i, value := range result.Values {
+		unit, isKnown := c.Measures(value.Name)
+		if !isKnown || unit == AnyDimension {
+			unit = result.UnitOf(value.Name)
+			if !slices.Contains([]results.Unit{units.Seconds, units.Bytes, units.BytesPerSecond, units.Ratio}, unit) {
+				unit = units.Count
+			}
+		}
+		stamped[i] = results.Entry[results.Unit]{Name: value.Name, Value: unit}
+	}
+	result.Units = stamped
+}
 
 // shareSuffix turns the name of a count into that of its share.
 const shareSuffix = "_share"
@@ -63,10 +83,10 @@ func parseBound(text string, measure value, probe probe) (*health.Limit, error) 
 		measure = share
 	}
 	limit := &health.Limit{Measure: measure.name, Dimension: measure.dimension}
-	if measure.dimension == anyDimension {
+	if measure.dimension == AnyDimension {
 		limit.Dimension = units.DimensionOf(text)
 	}
-	limit.Required = measure.dimension == anyDimension || slices.Contains(probe.values, measure)
+	limit.Required = measure.dimension == AnyDimension || slices.Contains(probe.values, measure)
 	if limit.Dimension != units.Ratio {
 		limit.Target = probe.judgedOn // a count that suits the machine would fail each small queue
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
 	"hpcanary/internal/canary"
 	"hpcanary/internal/config"
@@ -35,20 +36,26 @@ func readNodes(check *config.Check) probe {
 	nodes := probe{
 		subject: "the batch system's nodes", every: 5 * time.Minute, timeout: 30 * time.Second, onCluster: true,
 		judgedOn: health.Everything, usage: Usage{Calls: dialect.Costs.Machine},
-		values: []value{{"total", units.Count}, {"available", units.Count}, {"available" + shareSuffix, units.Ratio}},
+		tests: partOf(check, results.PartQueues), matters: isLossOfNodes,
+		values: []value{{"total", results.Nodes}, {"available", results.Nodes}, {"available" + shareSuffix, units.Ratio}},
 	}
 	for _, state := range nodeStates {
-		nodes.values = append(nodes.values, value{string(state), units.Count})
+		nodes.values = append(nodes.values, value{string(state), results.Nodes})
 	}
+	limits := check.Section.Section("limits")
+	hasOwnLimit := limits.Has("available") || limits.Has("available"+shareSuffix)
 	nodes.tasks = askController(check, func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
 		started := time.Now()
 		machine, at, err := runner.Machine(ctx, inquiry)
 		if err != nil {
 			return observed(results.Result{}, err)
 		}
-		parts, err := countNodes(machine, queues)
+		parts, err := countNodes(machine, queues, inquiry.Reservation)
 		if err == nil {
 			parts[0].Seconds = units.Elapsed(time.Since(started))
+		}
+		if !hasOwnLimit {
+			warnOfLoss(parts)
 		}
 		seen := observed(results.Result{Finding: fault.Pass(""), Notes: noteAge(at)}, err)
 		seen.Parts = parts
@@ -59,7 +66,7 @@ func readNodes(check *config.Check) probe {
 
 func askController(check *config.Check, ask func(context.Context, *canary.Runner, canary.Inquiry) Observation) func(context.Context, Round) ([]Task, error) {
 	return func(_ context.Context, round Round) ([]Task, error) {
-		inquiry := canary.Inquiry{Origin: round.Origin, Timeout: check.Timeout, Interval: round.Interval}
+		inquiry := canary.Inquiry{Origin: round.Origin, Timeout: check.Timeout, Interval: round.Interval, Reservation: round.Reservation}
 		return []Task{{SelfTimed: true, Run: func(ctx context.Context) Observation { return ask(ctx, round.Canaries, inquiry) }}}, nil
 	}
 }
@@ -72,8 +79,8 @@ func noteAge(at time.Time) (notes results.Notes) {
 	return notes
 }
 
-// countNodes gives a result for the chosen queues together, and one for each.
-func countNodes(machine *batch.Machine, chosen []string) ([]results.Result, error) {
+// countNodes gives a result for the chosen queues together, and one for each. They are as a job in the reservation, if one is named, finds them.
+func countNodes(machine *batch.Machine, chosen []string, reservation string) ([]results.Result, error) {
 	names := batch.QueueNames(machine.Queues)
 	for _, name := range chosen {
 		if !slices.Contains(names, name) {
@@ -82,13 +89,24 @@ func countNodes(machine *batch.Machine, chosen []string) ([]results.Result, erro
 	}
 	queues := slices.DeleteFunc(slices.Clone(machine.Queues), func(queue batch.Queue) bool { return chosen != nil && !slices.Contains(chosen, queue.Name) })
 	slices.SortFunc(queues, func(a, b batch.Queue) int { return strings.Compare(a.Name, b.Name) })
-	parts := []results.Result{tally(health.Everything, queues, machine.NodeSets)}
+	sets := machine.NodeSets
+	if reservation != "" {
+		sets = setsWithin(machine, reservation)
+	}
+	parts := []results.Result{tally(health.Everything, queues, sets)}
 	for _, queue := range queues {
 		target := queue.Name
 		if target == health.Everything {
 			target = "queue:" + target
 		}
-		parts = append(parts, tally(target, []batch.Queue{queue}, machine.NodeSets))
+		part := tally(target, []batch.Queue{queue}, sets)
+		if queue.Default {
+			part.Notes.Set(noteDefault, "yes")
+		}
+		if !queue.Open {
+			part.Notes.Set(noteShut, queue.Native)
+		}
+		parts = append(parts, part)
 	}
 	return parts, nil
 }
@@ -131,4 +149,42 @@ func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Re
 		result.Status, result.Reason = results.Fail, results.ReasonClosed
 	}
 	return result
+}
+
+// These notes mark the queue that jobs go to by default, and one that an administrator has shut.
+const noteDefault, noteShut = "default", "shut"
+
+// setsWithin frees the nodes that only the reservation keeps from other jobs.
+func setsWithin(machine *batch.Machine, reservation string) (sets []batch.NodeSet) {
+	for _, node := range machine.NodesFor(reservation, 0) {
+		set := *node.Set
+		set.Names, set.State = node.Name, node.State
+		sets = append(sets, set)
+	}
+	return sets
+}
+
+// warnOfLoss marks a machine or queue that has lost most of its nodes. One whose nodes are in an unknown state may have them still.
+func warnOfLoss(parts []results.Result) {
+	for i, part := range parts {
+		total, _ := part.Values.Get("total")
+		available, _ := part.Values.Get("available")
+		unknown, _ := part.Values.Get(string(batch.NodeUnknown))
+		if part.Status == results.Pass && 2*(available+unknown) < total {
+			parts[i].Status, parts[i].Reason = results.Warn, results.ReasonClosed
+		}
+	}
+}
+
+// isLossOfNodes is false for a queue that has no nodes of its own or was shut on purpose, as most sites have some.
+func isLossOfNodes(result results.Result) bool {
+	total, _ := result.Values.Get("total")
+	_, isShut := result.Notes.Get(noteShut)
+	_, isDefault := result.Notes.Get(noteDefault)
+	return result.Target == health.Everything || (total > 0 && (!isShut || isDefault))
+}
+
+func isQueueOf(queue results.Result, job agent.Job) bool {
+	_, isDefault := queue.Notes.Get(noteDefault)
+	return slices.Contains(strings.Split(job.Queue, ","), queue.Target) || (job.Queue == "" && isDefault)
 }

@@ -53,7 +53,7 @@ func onLoginNodes(check *config.Check, base probe, payload agent.Task) probe {
 	base.onCluster, base.quorum = true, anyOne
 	base.usage.Task = &payload
 	base.tasks = eachLoginNode(check, func(round Round, node remote.Node) Task {
-		payload := payload
+		payload := base.mounts.withUsualMount(round, payload)
 		payload.Limit = check.Timeout
 		return Task{SelfTimed: true, Run: func(ctx context.Context) Observation {
 			reply, err := round.Cluster.Call(ctx, node, check.Timeout, agent.Request{Limit: check.Timeout, Measure: &payload})

@@ -20,6 +20,7 @@ import (
 	"hpcanary/internal/sweep"
 	"hpcanary/internal/units"
 	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
 )
 
 // kinds holds every kind of check, with the function that reads its keys.
@@ -50,7 +51,15 @@ type probe struct {
 	onCluster, inJob bool
 	// answers are the users' questions that its verdict speaks to.
 	answers []health.Question
-	// cheap means that it may run more often while it fails.
+	// tests is the part that it is there to test, if other checks can meet that part's faults too.
+	tests results.Cause
+	// matters, if set, is false for the results that are no trouble.
+	matters func(results.Result) bool
+	reach   reach
+	mounts  *mountMemory
+	// mayPin means that its job can be sent to chosen nodes.
+	mayPin, isSoak bool
+	// cheap means that it may run out of turn, however long its timeout.
 	cheap bool
 	// phases and values are what a limit may name.
 	phases []string
@@ -112,9 +121,12 @@ type Check struct {
 	// Answers are the users' questions that its verdict speaks to.
 	Answers []health.Question
 	Limits  []health.Limit
-	// WhileFailing, if not zero, is the shorter interval at which it runs while it fails.
-	WhileFailing time.Duration
-	Rule         rules.Check
+	Pace
+	Rule rules.Check
+	// LeavesLogins means that another check tells of the login nodes which this one cannot get into.
+	LeavesLogins bool
+	// MayPin means that its job can be sent to chosen nodes.
+	MayPin bool
 	// JudgedOn, if set, is the one target that decides the verdict.
 	JudgedOn string
 	Usage    Usage
@@ -130,6 +142,10 @@ type Check struct {
 	Measures func(name string) (dimension units.Dimension, known bool)
 	// Tasks finds a round's targets. Its error is a finding about the whole check.
 	Tasks func(context.Context, Round) ([]Task, error)
+
+	matters func(results.Result) bool
+	reach   reach
+	mounts  *mountMemory
 }
 
 // Observing returns the check with a round that only gives what was seen already.
@@ -189,6 +205,7 @@ func load(path string, withKeys bool) (*Plan, error) {
 	for _, cluster := range settings.Clusters {
 		plan.warnOfBudget(cluster)
 	}
+	plan.relate()
 	for _, check := range plan.Checks {
 		settings.Rules.Checks = append(settings.Rules.Checks, check.Rule)
 	}
@@ -254,22 +271,29 @@ func newCheck(settings *config.Check, probe probe) *Check {
 	if probe.targets > 0 && settings.Quorum.Count > probe.targets {
 		settings.Section.Reject("quorum", fmt.Sprintf("there are not that many targets, so it could never pass; set it to %d or less", probe.targets))
 	}
-	digest := sha256.New()
-	fmt.Fprintln(digest, settings.Section.Digest(), settings.Schedule.Cron)
-	if probe.onCluster && settings.Cluster != nil {
-		fmt.Fprintln(digest, settings.Cluster.Section.Digest())
-	}
 	limits := readLimits(settings.Section, probe)
 	if probe.sweep != nil {
 		probe.sweep.Limits = limits
 	}
-	whileFailing, rule := readPace(settings, probe)
+	pace, rule := readPace(settings, probe)
 	return &Check{
-		WhileFailing: whileFailing, Rule: rule, Shaped: probe.shaped, Measures: probe.measure,
-		Speeds: probe.speeds, Sweep: probe.sweep, Digest: fmt.Sprintf("%.8x", digest.Sum(nil)),
+		Pace: pace, Rule: rule, Shaped: probe.shaped, Measures: probe.measure,
+		Speeds: probe.speeds, Sweep: probe.sweep, Digest: digestOf(settings, probe),
+		MayPin: probe.mayPin, matters: probe.matters, reach: probe.reach, mounts: probe.mounts,
 		Check: settings, Subject: probe.subject, OnCluster: probe.onCluster, InJob: probe.inJob, Answers: probe.answers,
 		Limits: limits, JudgedOn: probe.judgedOn, Usage: probe.usage, Tasks: probe.tasks,
 	}
+}
+
+// digestOf is for when all of the check's keys have been read.
+func digestOf(check *config.Check, probe probe) string {
+	digest := sha256.New()
+	values := slices.SortedFunc(slices.Values(probe.values), func(a, b value) int { return cmp.Compare(a.name, b.name) })
+	fmt.Fprintln(digest, check.Section.Digest("every", "timeout", "cluster"), check.Schedule.Every, check.Schedule.Cron, check.Timeout, values)
+	if probe.onCluster && check.Cluster != nil {
+		fmt.Fprintln(digest, check.Cluster.Name, check.Cluster.Section.Digest())
+	}
+	return fmt.Sprintf("%.8x", digest.Sum(nil))
 }
 
 // requireCluster rejects a check that has no cluster, and reports whether it has one.

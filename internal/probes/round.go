@@ -7,6 +7,7 @@ import (
 	"hpcanary/internal/canary"
 	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
+	"hpcanary/internal/memo"
 	"hpcanary/internal/remote"
 	"hpcanary/results"
 )
@@ -25,11 +26,17 @@ type Round struct {
 	Limits []health.Limit
 	// Reservation, if set, takes the place of each job's own.
 	Reservation string
+	Memory      memo.Memory
+	// Only, if set, are the targets to look at again. The others stand as they were last seen.
+	Only []string
+	// Aim says where a job should go.
+	Aim canary.Aim
 }
 
 // timed returns the order as a part of this round.
 func (r Round) timed(order canary.Order) canary.Order {
 	order.Origin, order.Due, order.Interval, order.Progress = r.Origin, r.Due, r.Interval, r.Progress
+	order.Aim = r.Aim
 	return order
 }
 
@@ -50,6 +57,8 @@ type Observation struct {
 	// RetryAt is the end of a back-off. Held means that it kept anything from being tried.
 	RetryAt time.Time
 	Held    bool
+	// Skipped means that a round out of turn found nothing to do, and has no result.
+	Skipped bool
 	// Unfinished means that there is more to see, and the next round should start at once.
 	Unfinished bool
 	// Release, if set, must follow once the round's verdict is recorded. It removes the job that the verdict rests on.

@@ -1,6 +1,7 @@
 package probes
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -39,7 +40,10 @@ func readSoak(check *config.Check) probe {
 	if section.Has("via") {
 		section.Reject("via", "a soak reports through the workdir as it goes, so it needs a login; remove it")
 	}
-	base := probe{subject: "a job that stays", every: time.Hour, keepsItsShape: true}
+	base := probe{subject: "a job that stays", every: time.Hour, keepsItsShape: true, isSoak: true}
+	if len(soak.Mounts) == 1 {
+		base.tests = mountCause(check, cmp.Or(soak.Mounts[0].Mount, soak.Mounts[0].Path))
+	}
 	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{{Soak: soak}}})
 }
 

@@ -17,6 +17,7 @@ func readSSH(check *config.Check) probe {
 	proof := yamlfile.Value(check.Section, "proof", yamlfile.OneOf(remote.ProofToken, remote.ProofExit), remote.ProofToken)
 	ssh := probe{onCluster: true, cheap: true, every: time.Minute, timeout: 20 * time.Second, quorum: anyOne, phases: []string{"connect", "handshake", "auth", "session"}}
 	ssh.answers, ssh.usage.Proof = []health.Question{health.LogIn}, proof
+	ssh.tests = partOf(check, results.PartLogin)
 	vitals := yamlfile.Value(check.Section, "vitals", yamlfile.Bool, false)
 	if vitals {
 		ssh.values = []value{{"load", units.Count}, {"free_memory", units.Bytes}, {"free_memory" + shareSuffix, units.Ratio}, {"clock_offset", units.Seconds}}

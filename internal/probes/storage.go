@@ -33,9 +33,10 @@ func readStorage(check *config.Check) probe {
 		subject: storage.Path, every: 5 * time.Minute, timeout: 30 * time.Second, phases: payload.StoragePhases(),
 		answers:       []health.Question{health.Files},
 		values:        []value{{"write_rate", units.BytesPerSecond}, {"read_rate", units.BytesPerSecond}, {"metadata_seconds", units.Seconds}},
-		speeds:        []sweep.Speed{{Measure: health.WholeTime, Dimension: units.Seconds, Factor: 4, Margin: 0.25}},
+		speeds:        []sweep.Speed{{Measure: health.WholeTime, Dimension: units.Seconds, Factor: 4, Margin: 0.25, Far: 10, FarMargin: 1}},
 		defaultLimits: []health.Limit{{Measure: "metadata_seconds", Dimension: units.Seconds, Status: results.Warn, Ceiling: true, Bound: 5}},
 	}
+	base.tests, base.mounts = mountCause(check, cmp.Or(storage.Mount, storage.Path)), newMountMemory(check, storage)
 	task := agent.Task{Storage: storage}
 	if yamlfile.Value(section, "from", yamlfile.OneOf(fromLogin, fromCompute), placeOf(check, fromLogin)) == fromLogin {
 		return onLoginNodes(check, base, task)
@@ -64,9 +65,7 @@ func readFolder(cluster *config.Cluster, section *yamlfile.Section, size int) *p
 	if mount := cmp.Or(storage.Mount, storage.Path); cluster != nil && mount != "" && mount != "/" && payload.Within(cluster.Workdir, mount) {
 		section.Warn("path", "the workdir "+cluster.Workdir+" lies on the mount under test, so its fault would stop every job's proof too; move the workdir")
 	}
-	if storage.Mount == "" && storage.FSType == "" {
-		section.Warn("path", "without mount or fstype, a bare mount point on a local disk could pass; name the mount point, as in mount: /scratch")
-	} else if storage.Mount != "" && strings.HasPrefix(storage.Path, "/") && !payload.Within(storage.Path, storage.Mount) {
+	if storage.Mount != "" && strings.HasPrefix(storage.Path, "/") && !payload.Within(storage.Path, storage.Mount) {
 		section.Warn("mount", storage.Path+" is not below it, so the check will fail unless a link leads there")
 	}
 	return storage
@@ -91,6 +90,7 @@ func sumRates(ctx context.Context, round Round, order canary.Order, seen *Observ
 		}
 		if writers == clients {
 			seen.Result.Values.Set(name, units.Measured(total))
+			seen.Result.Units.Set(name, units.BytesPerSecond)
 			peak = max(peak, total)
 		} else if seen.Result.Status.Up() {
 			seen.Result.Finding = fault.Unknown(results.ReasonUntested, "run", fmt.Sprintf("the rate of %d clients at once was not measured; if all nodes pass, raise the timeout", clients)).Finding

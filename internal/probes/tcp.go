@@ -29,6 +29,7 @@ func readTCP(check *config.Check) probe {
 	for _, endpoint := range slices.Concat(yamlfile.NonEmptyList(check.Section, "targets", address.ListParser(0))...) {
 		if !seen[endpoint] {
 			seen[endpoint] = true
+			tcp.reach.peers = append(tcp.reach.peers, endpoint)
 			target := endpoint.String()
 			tasks = append(tasks, Task{Target: target, Run: func(ctx context.Context) Observation { return probeTCP(ctx, target, greeting) }})
 		}

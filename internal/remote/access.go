@@ -216,3 +216,11 @@ func connectFault(ctx context.Context, err error, peer string) error {
 	}
 	return fault.Fail(results.ReasonUnreachable, phaseConnect, message)
 }
+
+// IsLoginPhase reports whether a finding with that phase is about getting a session on a login node.
+func IsLoginPhase(phase string) bool { return StopsLogin(phase) || phase == phaseSession }
+
+// StopsLogin reports whether a failure in that phase came before any file was touched on the user's behalf.
+func StopsLogin(phase string) bool {
+	return slices.Contains([]string{phaseJump, phaseConnect, phaseHandshake, phaseAuth}, phase)
+}

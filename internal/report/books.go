@@ -47,6 +47,8 @@ type Books struct {
 	period    health.Period
 	accounts  map[string]store.Account
 	overlay   store.Overlay
+	// charged are the Record's runs with the time that an outage blocked as down.
+	charged map[string][]health.Run
 }
 
 // Open reads what the named checks and services rest on, or everything if none is named. Timings are of the period.
@@ -83,7 +85,9 @@ func (b *Books) derive(overlay store.Overlay) {
 	for check, account := range b.accounts {
 		b.Record.Runs[check] = account.Runs
 	}
+	b.Record.Runs = b.Record.Observed()
 	b.Incidents = b.Record.Incidents(b.Now)
+	b.charged = b.Record.Charged()
 }
 
 func (s Source) restOn(names []string) []string {
@@ -91,6 +95,9 @@ func (s Source) restOn(names []string) []string {
 		return s.Checks
 	}
 	wanted := s.Rules.RestOn(names)
+	if !s.Rules.AreFirstEdition() {
+		wanted = s.Rules.RestOn(append(wanted, s.Rules.Neighbours(wanted)...))
+	}
 	return slices.DeleteFunc(slices.Clone(s.Checks), func(check string) bool { return !slices.Contains(wanted, check) })
 }
 
@@ -131,8 +138,7 @@ func (b *Books) During(period health.Period) []health.Incident {
 // Select narrows During to those that have not closed, if asked, and to those that touch any checks that are named.
 func (b *Books) Select(period health.Period, checks []string, onlyOpen bool) []health.Incident {
 	return slices.DeleteFunc(b.During(period), func(incident health.Incident) bool {
-		touches := func(name string) bool { return name == incident.Check || slices.Contains(incident.Blocked, name) }
-		return (onlyOpen && incident.Standing == health.Closed) || (len(checks) > 0 && !slices.ContainsFunc(checks, touches))
+		return (onlyOpen && incident.Standing == health.Closed) || (len(checks) > 0 && !slices.ContainsFunc(checks, incident.Touches))
 	})
 }
 
@@ -176,8 +182,18 @@ func (s Source) Reach(from time.Time) (time.Time, error) {
 // InForce lists the maintenance of this moment.
 func (b *Books) InForce() []health.Window { return health.InForce(b.overlay.Windows, b.Now) }
 
-// Runs are a check's, in order.
-func (b *Books) Runs(check string) []health.Run { return b.accounts[check].Runs }
+// Runs are a check's, in order, as its figures count them.
+func (b *Books) Runs(check string) []health.Run { return b.charged[check] }
+
+// Unclosed lists the incidents that have not closed, oldest first.
+func (b *Books) Unclosed() (incidents []health.Incident) {
+	for _, incident := range b.Incidents {
+		if incident.Standing != health.Closed {
+			incidents = append(incidents, incident)
+		}
+	}
+	return incidents
+}
 
 // Trend is a check's times, day by day.
 func (b *Books) Trend(check string) []store.DayTimes { return b.accounts[check].Trend }

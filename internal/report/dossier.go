@@ -49,7 +49,9 @@ func (b *Books) openDossier(incident health.Incident) Dossier {
 		lasted.To = b.Now
 	}
 	d := Dossier{Incident: incident, Error: incident.Message, Pruned: true, Working: []string{}, Failing: []Bystander{}, Clues: []clue.Clue{}}
-	d.Down = Millis(ledger.NewTimeline(b.accounts[incident.Check].Runs, b.Scheduled(incident.Check), lasted).Tally(lasted)[ledger.Down])
+	if incident.Severity == health.Down {
+		d.Down = Millis(ledger.NewTimeline(b.Record.Runs[incident.Check], b.Scheduled(incident.Check), lasted).Tally(lasted)[ledger.Down])
+	}
 	b.addBystanders(&d, lasted)
 	return d
 }
@@ -57,14 +59,36 @@ func (b *Books) openDossier(incident health.Incident) Dossier {
 // Brief is a dossier from the check's latest round alone, which reads nothing and has no clues.
 func (b *Books) Brief(incident health.Incident, latest health.State) Dossier {
 	d, failed := b.openDossier(incident), map[string]bool{}
-	if latest.Verdict.Status == results.Fail {
+	if d.isIn(latest.Verdict) {
 		d.takeRound(latest.Targets, latest.Verdict, failed)
 	}
 	d.sortTargets(failed)
 	return d
 }
 
+// isIn reports whether a round's verdict shows this incident's fault, and not another of the same time.
+func (d *Dossier) isIn(verdict results.Result) bool {
+	if d.Severity == health.Degraded {
+		return verdict.Status.Up()
+	}
+	cause := health.State{Verdict: verdict}.Cause()
+	return verdict.Status == results.Fail && (cause == d.Cause || cause == results.Cause{})
+}
+
+// isAtFault is true, in a degraded incident, only of its own targets.
+func (d *Dossier) isAtFault(target results.Result) bool {
+	if d.Severity == health.Degraded {
+		_, isOwn := slices.BinarySearch(d.Targets, target.Target)
+		return isOwn && target.IsFault()
+	}
+	return target.Status == results.Fail
+}
+
+// sortTargets adds those that the incident itself names.
 func (d *Dossier) sortTargets(failed map[string]bool) {
+	for _, target := range d.Targets {
+		failed[target], d.Pruned = true, d.Pruned && d.Severity == health.Down
+	}
 	targets := slices.Sorted(maps.Keys(failed))
 	d.Failed = append([]string{}, slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return !failed[target] })...)
 	d.Passed = append([]string{}, slices.DeleteFunc(targets, func(target string) bool { return failed[target] })...)
@@ -85,7 +109,7 @@ func (b *Books) Dossier(incident health.Incident, groupOf func(node string) stri
 			round = append(round, result)
 			return
 		}
-		if result.Status == results.Fail && incident.Period().Holds(result.Start) {
+		if d.isIn(result) && incident.Period().Holds(result.Start) {
 			d.takeRound(round, result, failed)
 		}
 		round = round[:0]
@@ -99,17 +123,18 @@ func (b *Books) Dossier(incident health.Incident, groupOf func(node string) stri
 func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, failed map[string]bool) {
 	for _, target := range targets {
 		target = health.Clean(target)
-		if target.Status == results.Fail && d.Pruned {
+		isAtFault := d.isAtFault(target)
+		if isAtFault && d.Pruned {
 			d.Error, d.Pruned = health.Naming(target), false
 		}
-		if target.Status == results.Fail && !failed[target.Target] && scope.Of(target) == scope.Node {
+		if isAtFault && !failed[target.Target] && scope.Of(target) == scope.Node {
 			d.FailedNodes = append(d.FailedNodes, target.Target)
 		}
-		if target.Status != results.Unknown {
-			failed[target.Target] = failed[target.Target] || target.Status == results.Fail
+		if isAtFault || target.Status.Up() {
+			failed[target.Target] = failed[target.Target] || isAtFault
 		}
 	}
-	if node, ran := verdict.Notes.Get("node"); ran && len(targets) == 0 && !failed[node] {
+	if node, ran := verdict.Notes.Get("node"); ran && verdict.Status == results.Fail && len(targets) == 0 && !failed[node] {
 		failed[node], d.FailedNodes = true, append(d.FailedNodes, node)
 	}
 	d.Pruned = false
@@ -117,7 +142,7 @@ func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, fa
 
 func (b *Books) addBystanders(d *Dossier, lasted health.Period) {
 	for _, check := range b.Checks {
-		if check == d.Check || slices.Contains(d.Blocked, check) && !b.failedIn(check, lasted) {
+		if d.Touches(check) {
 			continue
 		}
 		runs := b.accounts[check].Runs

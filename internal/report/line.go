@@ -13,12 +13,13 @@ import (
 
 // views are the timelines of a check or service. A service's best and worst case are
 // combined from its members': one that is down may hide another that was not seen.
-type views struct{ seen, best, worst, disputed ledger.Timeline }
+// Unblocked is as seen, with all blocked time unknown.
+type views struct{ seen, best, worst, disputed, unblocked ledger.Timeline }
 
-func viewsOf(timeline ledger.Timeline, excused, disputed []health.Period) views {
+func viewsOf(timeline, unblocked ledger.Timeline, excused, disputed []health.Period) views {
 	excused = health.Union(excused)
 	seen := timeline.Excusing(excused)
-	return views{seen, seen.Supposing(ledger.Up), timeline.Supposing(ledger.Down).Excusing(excused), timeline.Excusing(health.Union(disputed))}
+	return views{seen, seen.Supposing(ledger.Up), timeline.Supposing(ledger.Down).Excusing(excused), timeline.Excusing(health.Union(disputed)), unblocked}
 }
 
 func (b *Books) combine(service rules.Service, all map[string]views) views {
@@ -27,7 +28,8 @@ func (b *Books) combine(service rules.Service, all map[string]views) views {
 		for _, name := range service.Members {
 			member, known := all[name]
 			if !known {
-				member = viewsOf(ledger.NewTimeline(nil, b.Scheduled(name), b.period), nil, nil)
+				unseen := ledger.NewTimeline(nil, b.Scheduled(name), b.period)
+				member = viewsOf(unseen, unseen, nil, nil)
 			}
 			members = append(members, pick(member))
 		}
@@ -36,6 +38,7 @@ func (b *Books) combine(service rules.Service, all map[string]views) views {
 	return views{
 		each(func(v views) ledger.Timeline { return v.seen }), each(func(v views) ledger.Timeline { return v.best }),
 		each(func(v views) ledger.Timeline { return v.worst }), each(func(v views) ledger.Timeline { return v.disputed }),
+		each(func(v views) ledger.Timeline { return v.unblocked }),
 	}
 }
 
@@ -66,6 +69,8 @@ func (b *Books) line(name string, of views, outages []Outage) Line {
 		Adjusted: Adjusted{Millis(seen[ledger.Excused]), Millis(of.disputed.Tally(b.period)[ledger.Excused]), b.ratios(name, seen, best, worst)},
 		Outages:  []Outage{}, Timeline: of.seen.Excusing(b.Stoppages), Unstopped: of.seen, Worst: of.worst,
 	}
+	line.Degraded = Millis(seen[ledger.Degraded])
+	line.Blocked = line.Down - Millis(of.unblocked.Tally(b.period)[ledger.Down])
 	for _, outage := range outages {
 		if outage.Down = Millis(raw(of.seen.Tally(health.Period{From: outage.FirstBad, To: outage.Until}))[ledger.Down]); outage.Down > 0 {
 			line.Outages, line.Longest = append(line.Outages, outage), max(line.Longest, outage.Down)
@@ -93,15 +98,18 @@ type charge struct {
 	incident *health.Incident
 }
 
-// charges gives the check's own incidents, and those of the checks that it needs.
+// charges takes the check's own incidents, and those that took it down.
 func (b *Books) charges(check string, incidents []*health.Incident) (found []charge) {
 	for _, incident := range incidents {
-		switch {
-		case incident.Check == check:
-			found = append(found, charge{incident.Period(), incident})
-		case slices.Contains(incident.Blocked, check):
-			shadow := incident.Shadow(b.Rules.Of(incident.Check))
-			for _, run := range health.During(b.accounts[check].Runs, shadow) {
+		own, shadows := incident.Charges(b.Rules)
+		if incident.Check == check {
+			for _, period := range own {
+				found = append(found, charge{period, incident})
+			}
+			continue
+		}
+		for _, shadow := range shadows {
+			for _, run := range health.During(b.Record.Runs[check], shadow) {
 				if run.Status == results.Fail && shadow.Holds(run.Last) { // its last failure holds until it is tried again
 					shadow.To = health.Later(shadow.To, run.Until)
 				}
@@ -117,7 +125,7 @@ func (b *Books) charges(check string, incidents []*health.Incident) (found []cha
 // failed for a new reason, or again after an hour without a failure.
 func (b *Books) rulingEnds(incident health.Incident, ruling health.Note) (end time.Time, isCut bool) {
 	var reasons []results.Reason
-	for _, run := range health.During(b.accounts[incident.Check].Runs, incident.Period()) {
+	for _, run := range health.During(b.Record.Runs[incident.Check], incident.Period()) {
 		switch {
 		case run.Status != results.Fail:
 			continue
@@ -134,7 +142,7 @@ func (b *Books) rulingEnds(incident health.Incident, ruling health.Note) (end ti
 // Excuses reports whether the moment lies in a part of the incident that an undisputed note puts on an excused party.
 func (b *Books) Excuses(incident health.Incident, moment time.Time) bool {
 	ruling, noted := incident.Ruling()
-	if !noted || ruling.Disputed || !slices.Contains(b.Rules.Excused, ruling.Responsible) || !incident.Period().Holds(moment) {
+	if !noted || incident.Severity != health.Down || ruling.Disputed || !slices.Contains(b.Rules.Excused, ruling.Responsible) || !incident.Period().Holds(moment) {
 		return false
 	}
 	end, isCut := b.rulingEnds(incident, ruling)
@@ -171,14 +179,17 @@ func (b *Books) ruledTime(check string, charges []charge) (excused, disputed []h
 func (b *Books) checkLine(check string, incidents []*health.Incident) (Line, views) {
 	account, charges := b.accounts[check], b.charges(check, incidents)
 	excused, disputed := b.ruledTime(check, charges)
-	for _, run := range account.Runs {
+	runs := b.Runs(check)
+	for _, run := range runs {
 		if run.Status == results.Fail && slices.Contains(b.Rules.ExcusedReasons, run.Reason) {
 			excused = append(excused, health.Period{From: run.From, To: run.Until})
 		}
 	}
-	seen := viewsOf(ledger.NewTimeline(account.Runs, b.Scheduled(check), b.period), excused, disputed)
+	excused = append(excused, b.excusedByReason(check)...)
+	timeline := ledger.NewTimeline(runs, b.Scheduled(check), b.period)
+	seen := viewsOf(timeline, ledger.NewTimeline(b.Record.Runs[check], b.Scheduled(check), b.period), excused, disputed)
 	var outages []Outage
-	for _, outage := range health.Outages(account.Runs) {
+	for _, outage := range health.Outages(runs) {
 		for len(charges) > 0 && !charges[0].To.After(outage.FirstBad) {
 			charges = charges[1:]
 		}
@@ -191,7 +202,7 @@ func (b *Books) checkLine(check string, incidents []*health.Incident) (Line, vie
 	if count := ledger.CountJobs(account.Jobs, b.period); count != (ledger.JobCount{}) {
 		line.Jobs = &Jobs{count, ledger.Ratio{Part: int64(count.Passed), Whole: int64(count.Passed + count.Failed)}}
 	}
-	if nodes := line.Timeline.NodeTally(account.Runs, b.period); nodes.Total() > 0 {
+	if nodes := line.Timeline.NodeTally(runs, b.period); nodes.Total() > 0 && b.mayCountNodes(check) {
 		line.NodeHours = b.nodeHours(check, nodes)
 		line.Target, line.Adjusted.Target = nil, nil // it is the node-hours'
 	}
@@ -204,6 +215,27 @@ func (b *Books) checkLine(check string, incidents []*health.Incident) (Line, vie
 		line.Latency = slices.Concat(line.Latency[whole:whole+1], line.Latency[:whole], line.Latency[whole+1:])
 	}
 	return line, seen
+}
+
+// excusedByReason gives the time in which a check was blocked by a failure that the rules excuse.
+func (b *Books) excusedByReason(check string) (excused []health.Period) {
+	if len(b.Rules.ExcusedReasons) == 0 || b.Rules.AreFirstEdition() {
+		return nil
+	}
+	for _, needed := range b.Rules.Needed(check) {
+		for _, run := range b.Record.Runs[needed] {
+			if run.Status == results.Fail && slices.Contains(b.Rules.ExcusedReasons, run.Reason) {
+				excused = append(excused, health.Period{From: run.From, To: run.Until})
+			}
+		}
+	}
+	return excused
+}
+
+// mayCountNodes is false for a check that is known to test something else, whatever its values are named.
+func (b *Books) mayCountNodes(check string) bool {
+	part := b.Rules.Of(check).Tests.Part
+	return part == "" || part == results.PartQueues
 }
 
 func (b *Books) nodeHours(check string, tally ledger.Tally) *NodeHours {

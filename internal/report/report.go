@@ -73,8 +73,10 @@ type Line struct {
 	Down      Millis `json:"down_seconds"`
 	Scheduled Millis `json:"scheduled_seconds"`
 	Unknown   Millis `json:"unknown_seconds"`
-	// Busy is part of Up.
-	Busy Millis `json:"busy_seconds"`
+	// Busy and Degraded are parts of Up, and Blocked is part of Down.
+	Busy     Millis `json:"busy_seconds"`
+	Degraded Millis `json:"degraded_seconds"`
+	Blocked  Millis `json:"blocked_seconds"`
 	Ratios
 	Adjusted Adjusted `json:"adjusted"`
 	Outages  []Outage `json:"outages"`
@@ -166,6 +168,9 @@ func (b *Books) Report(names []string) Report {
 	all, touching := map[string]views{}, map[string][]*health.Incident{}
 	for i := range report.Incidents {
 		incident := &report.Incidents[i]
+		if incident.Severity != health.Down {
+			continue
+		}
 		touching[incident.Check] = append(touching[incident.Check], incident)
 		for _, check := range incident.Blocked {
 			touching[check] = append(touching[check], incident)
@@ -208,7 +213,7 @@ func (b *Books) warnings(incidents []health.Incident) []string {
 		warnings = append(warnings, "the period has not ended, and some of the time that is counted has yet to come")
 	}
 	for _, incident := range incidents {
-		if ruling, noted := incident.Ruling(); noted {
+		if ruling, noted := incident.Ruling(); noted && incident.Severity == health.Down {
 			if end, isCut := b.rulingEnds(incident, ruling); isCut {
 				warnings = append(warnings, "the note on "+incident.ID+" does not cover its failures from "+end.UTC().Format(time.RFC3339)+", which came later and differ; add another if it should")
 			}
@@ -225,17 +230,17 @@ func (b *Books) hasRead(service string) bool {
 // Judge finds an overrun in the checks that have been read.
 func (b *Books) Judge(window health.Window) Window {
 	judged, end := Window{Window: window, Late: window.IsLate(), Counted: window.Counts(b.Rules.Notice.Duration())}, window.Actual().To
-	for check, account := range b.accounts {
+	for check, runs := range b.charged {
 		if !window.Covers(check) || window.Actual().Length() == 0 {
 			continue
 		}
-		for _, outage := range health.Outages(account.Runs) {
+		for _, outage := range health.Outages(runs) {
 			if outage.FirstBad.Before(end) && outage.Until.After(end) {
 				after := health.Period{From: end, To: outage.Until}
 				if after.Holds(b.Now) {
 					after.To = b.Now
 				}
-				judged.Overrun = max(judged.Overrun, Millis(ledger.NewTimeline(account.Runs, b.Scheduled(check), after).Tally(after)[ledger.Down]))
+				judged.Overrun = max(judged.Overrun, Millis(ledger.NewTimeline(runs, b.Scheduled(check), after).Tally(after)[ledger.Down]))
 			}
 		}
 	}

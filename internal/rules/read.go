@@ -73,6 +73,9 @@ func ReadCheck(check *yamlfile.Section, rule Check) Check {
 	rule.Settle = yamlfile.Value(section, "settle", parseLength, rule.Settle)
 	rule.FlapWindow = yamlfile.Value(section, "flap_window", parseLength, rule.FlapWindow)
 	rule.BlindAfter = yamlfile.Value(section, "blind_after", parseLength, rule.BlindAfter)
+	if section.Has("blind_after") {
+		rule.OwnFaultAfter = rule.BlindAfter
+	}
 	section.Finish()
 	return rule
 }

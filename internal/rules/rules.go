@@ -3,6 +3,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -37,6 +38,8 @@ func (s Seconds) Duration() time.Duration {
 
 // Rules are complete: no default is left to the version that reads them.
 type Rules struct {
+	// Edition is zero in the first release's rules. See AreFirstEdition.
+	Edition   int       `json:"edition,omitempty"`
 	Timezone  string    `json:"timezone"`
 	Scheduled Treatment `json:"scheduled"`
 	Unknown   Treatment `json:"unknown"`
@@ -80,14 +83,31 @@ type Check struct {
 	Settle Seconds `json:"settle_seconds"`
 	// FlapWindow is the time within which a third run of failures, however short, is flapping.
 	FlapWindow Seconds `json:"flap_window_seconds"`
-	// BlindAfter is how long it must be unknown before that is an alert. No figure rests on it.
-	BlindAfter Seconds `json:"-"`
+	// Tests is the part that it is there to test, and is zero for a check that is not in the config.
+	Tests results.Cause `json:"tests,omitzero"`
+	// Shares means that it can meet the faults of other checks, and Samples that each round sees only a few of its targets.
+	Shares  bool `json:"shares,omitempty"`
+	Samples bool `json:"samples,omitempty"`
+
+	// The rest only says when to alert, and no figure rests on it. BlindAfter is how long
+	// the check must be unknown, and OwnFaultAfter how long it must be seen to be unknown by the prober's own fault.
+	BlindAfter    Seconds `json:"-"`
+	OwnFaultAfter Seconds `json:"-"`
+	// LooksAt are the causes for which it runs at once when another check meets them.
+	LooksAt []results.Cause `json:"-"`
 }
+
+// edition goes up whenever the same verdicts come to give other figures.
+const edition = 2
+
+// AreFirstEdition is true of rules that the first release wrote into an export, a trial or a bundle, and whose figures must
+// come out as they did then: blocked time is unknown, a degraded check opens no incident, and failures in a row are one incident whatever their reasons.
+func (r Rules) AreFirstEdition() bool { return r.Edition == 0 }
 
 // Default is ARGO's.
 func Default() Rules {
 	return Rules{
-		Timezone: "UTC", Scheduled: Down, Unknown: Excluded, MonthDay: 1, Excused: []Party{"outside"},
+		Edition: edition, Timezone: "UTC", Scheduled: Down, Unknown: Excluded, MonthDay: 1, Excused: []Party{"outside"},
 		Targets: []Target{}, Services: []Service{}, Checks: []Check{},
 	}
 }
@@ -98,7 +118,8 @@ func DefaultCheck(name string, interval time.Duration, confirmsSoon bool) Check 
 	check := Check{
 		Name: name, Interval: Seconds(interval.Seconds()), After: 1,
 		Settle: Seconds(min(5*interval, 5*time.Minute).Seconds()), FlapWindow: Seconds(min(30*interval, 2*time.Hour).Seconds()),
-		BlindAfter: Seconds(max(2*interval, 10*time.Minute).Seconds()),
+		BlindAfter:    Seconds(max(2*interval, 10*time.Minute).Seconds()),
+		OwnFaultAfter: Seconds(min(3*interval, 30*time.Second).Seconds()),
 	}
 	if confirmsSoon {
 		check.After = 2
@@ -141,6 +162,27 @@ func (r Rules) RestOn(names []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(checks)))
 }
 
+// Neighbours lists the other checks whose incidents may take in those of some checks, since they can meet the same fault.
+func (r Rules) Neighbours(checks []string) (neighbours []string) {
+	if !slices.ContainsFunc(checks, func(name string) bool { return r.Of(name).Shares }) {
+		return nil
+	}
+	for _, check := range r.Checks {
+		if check.Shares && !slices.Contains(checks, check.Name) {
+			neighbours = append(neighbours, check.Name)
+		}
+	}
+	return neighbours
+}
+
+// Sorted gives the rules in an order that does not depend on a config's. They are for comparing only.
+func (r Rules) Sorted() Rules {
+	r.Checks = slices.SortedFunc(slices.Values(r.Checks), func(a, b Check) int { return cmp.Compare(a.Name, b.Name) })
+	r.Targets = slices.SortedFunc(slices.Values(r.Targets), func(a, b Target) int { return cmp.Compare(a.Of, b.Of) })
+	r.Services = slices.SortedFunc(slices.Values(r.Services), func(a, b Service) int { return cmp.Compare(a.Name, b.Name) })
+	return r
+}
+
 // IsARGO reports whether the formulae are ARGO's.
 func (r Rules) IsARGO() bool { return r.Scheduled == Down && r.Unknown == Excluded }
 
@@ -175,6 +217,8 @@ func (r Rules) Validate() error {
 	treatments := []Treatment{Up, Down, Excluded}
 	_, err := time.LoadLocation(r.Timezone)
 	switch {
+	case r.Edition != 0 && r.Edition != edition:
+		return fmt.Errorf("the rules are of edition %d, which this hpcanary does not know; use a newer one", r.Edition)
 	case err != nil || r.Timezone == "Local":
 		return fmt.Errorf("%q is not a time zone", r.Timezone)
 	case !slices.Contains(treatments, r.Scheduled) || !slices.Contains(treatments, r.Unknown):

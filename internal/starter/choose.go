@@ -125,6 +125,8 @@ const (
 	checkBatch = "batch"
 )
 
+const aboutNodes = "Degraded when the machine, or a queue, has lost most of its nodes. To hear of fewer, add limits: {available: {warn_below: 95%}}"
+
 func kind(name string) fields { return fields{}.with("kind", name) }
 
 // checks takes the name to look up, which is empty if DNS is not to be asked.
@@ -133,14 +135,18 @@ func (f Facts) checks(query string) (checks []draftCheck) {
 		// A resolver that loses one packet asks again only after 5 s.
 		checks = append(checks, draftCheck{name: "dns", keys: kind("dns").with("query", query).with("timeout", "20s"), isGuess: true})
 	}
-	checks = append(checks, draftCheck{name: checkLogin, about: "A fresh login to every address, each minute.", keys: kind("ssh")})
+	checks = append(checks, draftCheck{name: checkLogin, about: "A fresh login to every address.", keys: kind("ssh").with("every", "30s")})
 	if f.Batch != "" {
 		checks = append(checks,
 			draftCheck{name: checkBatch, about: "A tiny job, which must prove that it ran." + f.otherChoices(), keys: f.inJob(kind("job"), "15m")},
-			draftCheck{name: "nodes", about: "To hear of lost nodes, add limits: {available: {warn_below: 95%}}", keys: kind("nodes").with("every", "5m").withList("needs", checkLogin)})
+			draftCheck{name: "nodes", about: aboutNodes, keys: kind("nodes").with("every", "5m").withList("needs", checkLogin)})
+	}
+	dialect, _ := batch.Find(f.Batch)
+	if dialect.HasController {
+		keys := kind("controller").with("every", "1m").withList("needs", checkLogin)
+		checks = append(checks, draftCheck{name: "controller", about: "One cheap call to the batch system.", keys: keys, isGuess: true})
 	}
 	checks = append(checks, f.storageChecks()...)
-	dialect, _ := batch.Find(f.Batch)
 	if f.Batch != "" && dialect.Widest(batch.Request{Parallel: f.Parallel}) > 1 && slices.ContainsFunc(f.Queues, func(queue Queue) bool { return queue.Name == f.Queue && queue.Nodes > 1 }) {
 		checks = append(checks, draftCheck{name: "fabric", about: f.aboutFabric(), keys: f.inJob(kind("fabric").with("size", "8MiB"), "6h"), isGuess: true})
 	}
@@ -176,7 +182,7 @@ func (f Facts) aboutFabric() string {
 // storageChecks tests a few mounts from the login nodes, and the likeliest scratch from a job too.
 func (f Facts) storageChecks() (checks []draftCheck) {
 	const mostMounts = 4
-	taken := []string{"dns", checkLogin, checkBatch, "nodes", "fabric"}
+	taken := []string{"dns", checkLogin, checkBatch, "nodes", "controller", "fabric"}
 	unique := func(stem string) string {
 		name := stem
 		for number := 2; slices.Contains(taken, name); number++ {

@@ -22,6 +22,7 @@ type decoder struct {
 	strings       []string
 	clock         int64
 	failed        bool
+	isFirstFormat bool
 }
 
 func decodeChunk(data []byte, key stream) ([]results.Result, error) {
@@ -41,6 +42,7 @@ func decodeChunk(data []byte, key stream) ([]results.Result, error) {
 		for range d.count() {
 			result.Notes = append(result.Notes, results.Entry[string]{Name: d.text(), Value: d.text()})
 		}
+		result.Units, result.Troubles = d.units(), d.troubles()
 	}
 	if d.failed {
 		return nil, errDamaged
@@ -61,13 +63,14 @@ func newDecoder(data []byte) (*decoder, error) {
 	body := data[1+used : end]
 	shape, digits := body[:length], body[length:]
 	var err error
-	if data[0] == formatDeflated {
+	format := data[0]
+	if format == formatDeflated || format == firstFormatDeflated {
 		shape, err = io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(shape)), longestShape))
 	}
-	if err != nil || (data[0] != formatDeflated && data[0] != formatPlain) {
+	if err != nil || format < firstFormatPlain || format > formatDeflated {
 		return nil, errDamaged
 	}
-	return &decoder{shape: bytes.NewReader(shape), digits: bytes.NewReader(digits)}, nil
+	return &decoder{shape: bytes.NewReader(shape), digits: bytes.NewReader(digits), isFirstFormat: format < formatPlain}, nil
 }
 
 func (d *decoder) unsigned(from *bytes.Reader) uint64 {
@@ -107,6 +110,35 @@ func (d *decoder) text() string {
 
 func (d *decoder) finding() results.Finding {
 	return results.Finding{Status: results.Status(d.text()), Reason: results.Reason(d.text()), Phase: d.text(), Message: d.text()}
+}
+
+func (d *decoder) units() (units results.Entries[results.Unit]) {
+	if d.isFirstFormat {
+		return nil
+	}
+	for range d.count() {
+		units = append(units, results.Entry[results.Unit]{Name: d.text(), Value: results.Unit(d.text())})
+	}
+	return units
+}
+
+func (d *decoder) troubles() (troubles []results.Trouble) {
+	if d.isFirstFormat {
+		return nil
+	}
+	for range d.count() {
+		trouble := results.Trouble{Finding: d.finding()}
+		trouble.Cause = results.Cause{Part: results.Part(d.text()), Of: d.text()}
+		trouble.Sighting = results.Sighting(d.text())
+		if d.count() > 0 {
+			trouble.LastGood = d.moment()
+		}
+		for range d.count() {
+			trouble.Targets = append(trouble.Targets, d.text())
+		}
+		troubles = append(troubles, trouble)
+	}
+	return troubles
 }
 
 func (d *decoder) scale() int64 { return [...]int64{1, 1e3, 1e6}[d.unsigned(d.shape)%3] }

@@ -15,8 +15,11 @@ import (
 // is all that repeats from one result to the next, and deflates to almost nothing.
 // The digits of the measurements are noise, and are kept apart from it.
 const (
-	formatPlain    = 1
-	formatDeflated = 2
+	formatPlain    = 3
+	formatDeflated = 4
+	// Schema 1 wrote these two, whose results and runs have no units and no troubles.
+	firstFormatPlain    = 1
+	firstFormatDeflated = 2
 	// rawBits in place of an exponent marks a number that has no decimal form.
 	rawBits = 1 << 12
 )
@@ -52,6 +55,12 @@ func encodeChunk(chunk []results.Result) []byte {
 			e.text(note.Name)
 			e.text(note.Value)
 		}
+		e.count(len(result.Units))
+		for _, unit := range result.Units {
+			e.text(unit.Name)
+			e.text(string(unit.Value))
+		}
+		e.troubles(result.Troubles)
 	}
 	return e.seal()
 }
@@ -59,6 +68,26 @@ func encodeChunk(chunk []results.Result) []byte {
 func (e *encoder) finding(finding results.Finding) {
 	for _, text := range [...]string{string(finding.Status), string(finding.Reason), finding.Phase, finding.Message} {
 		e.text(text)
+	}
+}
+
+func (e *encoder) troubles(troubles []results.Trouble) {
+	e.count(len(troubles))
+	for _, trouble := range troubles {
+		e.finding(trouble.Finding)
+		e.text(string(trouble.Cause.Part))
+		e.text(trouble.Cause.Of)
+		e.text(string(trouble.Sighting))
+		if trouble.LastGood.IsZero() {
+			e.count(0)
+		} else {
+			e.count(1)
+			e.moment(trouble.LastGood)
+		}
+		e.count(len(trouble.Targets))
+		for _, target := range trouble.Targets {
+			e.text(target)
+		}
 	}
 }
 

@@ -60,12 +60,25 @@ func openChecking(dir string, everyPage bool, log *slog.Logger) (*Store, error) 
 		err = errors.Join(err, inspected.Close())
 	}
 	if err == nil {
-		err = migrate(db, dir)
+		err = migrateIfAllowed(db, dir)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot use %s: %w", path, WithAdvice(err)), db.Close())
 	}
 	return &Store{dir: dir, db: db, log: log, streams: map[stream]int64{}, queued: newChanges()}, nil
+}
+
+// migrateIfAllowed lets a reader without the right to write, or on a full disk, use an older schema that has today's tables.
+func migrateIfAllowed(db *sql.DB, dir string) error {
+	err := migrate(db, dir)
+	_, cannotLock := errors.AsType[*fs.PathError](err)
+	if !cannotLock && !isRefusal(err) {
+		return err
+	}
+	if version, _ := readVersion(db); version >= oldestReadable {
+		return nil
+	}
+	return err
 }
 
 // sizeOf is 0 for a file that is not there.

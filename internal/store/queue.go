@@ -48,7 +48,7 @@ func (s *Store) Add(result results.Result) {
 func (s *Store) SetLatestRound(round []results.Result) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queued.rounds[streamOf(round[0])] = round
+	s.queued.rounds[streamOf(round[len(round)-1])] = round
 	s.planCommitLocked(commitAfter)
 }
 

@@ -82,7 +82,13 @@ CREATE TABLE memos (
 	key   TEXT PRIMARY KEY,
 	value BLOB NOT NULL
 ) STRICT;
+`, `
+-- Schema 2 has the same tables. Its chunks may hold units and troubles, which a build of schema 1 would take for damage.
+SELECT 1;
 `}
+
+// oldestReadable is the first version whose tables this build can use as they are, as it must where it may not write.
+const oldestReadable = 1
 
 // SchemaVersion is the version that this build writes.
 func SchemaVersion() int { return len(migrations) }

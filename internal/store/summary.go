@@ -39,6 +39,7 @@ func encodeSummary(summary ledger.Summary) []byte {
 		e.moment(run.Until)
 		e.finding(run.Finding)
 		e.whole(int64(run.Count), int64(run.Nodes.Total), int64(run.Nodes.Available), int64(run.Nodes.Unknown))
+		e.troubles(run.Troubles)
 	}
 	e.count(len(summary.Jobs))
 	for _, job := range summary.Jobs {
@@ -83,6 +84,7 @@ func decodeSummary(data, hours []byte) (summary ledger.Summary, total ledger.Tim
 		summary.Runs[i] = health.Run{
 			From: d.moment(), Last: d.moment(), Until: d.moment(), Finding: d.finding(),
 			Count: d.whole(), Nodes: health.NodeCount{Total: d.whole(), Available: d.whole(), Unknown: d.whole()},
+			Troubles: d.troubles(),
 		}
 	}
 	for range d.count() {

@@ -24,6 +24,8 @@ type Speed struct {
 	HigherIsBetter bool
 	// Factor is how many times worse a node must be to stand out, and Margin by how much.
 	Factor, Margin float64
+	// Far is how many times worse than in a saved run a whole machine must be for a no-go, and FarMargin by how much.
+	Far, FarMargin float64
 }
 
 // Of is false for a result without a usable measurement.

@@ -116,7 +116,7 @@ func (r *run) isolate(ended flight, missing []*node, reported map[string]int, fa
 func complaintAbout(node, said string) string {
 	var lines []string
 	for line := range strings.Lines(said) {
-		if (!strings.Contains(line, "Exited with") || strings.Contains(line, node)) && !slices.Contains(lines, line) {
+		if (!strings.Contains(line, "Exited with") || plaintext.Mentions(line, node)) && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}

@@ -62,7 +62,7 @@ func (v Value) bind(check *probes.Check) {
 	switch dimension, known := check.Measures(v.Name); {
 	case !known:
 		v.section.Reject("value", fmt.Sprintf("%s does not measure %q; see the values and phases that hpcanary probe %[1]s shows", v.Check, v.Name))
-	case dimension >= 0 && dimension != v.Dimension && (v.AtLeast != nil || v.AtMost != nil):
+	case dimension != probes.AnyDimension && dimension != v.Dimension && (v.AtLeast != nil || v.AtMost != nil):
 		v.section.Reject("value", "its bound is in another unit than "+v.Name+"; write it as in "+units.Format(1, dimension))
 	}
 }
@@ -76,7 +76,7 @@ func (t *Terms) Freeze(record *store.Trial, plan *probes.Plan, now time.Time) (c
 	for _, name := range used {
 		next.Checks = append(next.Checks, store.FrozenCheck{Check: name, Digest: plan.Check(name).Digest, Tests: plan.Check(name).Subject})
 	}
-	settings, _ := json.Marshal(next.Rules) // it holds only strings and numbers
+	settings, _ := json.Marshal(next.Rules.Sorted()) // it holds only strings and numbers
 	next.TermsDigest = fmt.Sprintf("%x", sha256.Sum256([]byte(t.Text)))
 	next.ConfigDigest = fmt.Sprintf("%x", sha256.Sum256(fmt.Appendln(settings, next.Checks)))
 	if len(record.Revisions) == 0 {
@@ -87,10 +87,10 @@ func (t *Terms) Freeze(record *store.Trial, plan *probes.Plan, now time.Time) (c
 	if last.Terms != next.Terms {
 		changed = append([]string{"the terms changed"}, changes(last.Terms, next.Terms)...)
 	}
-	for _, check := range next.Checks {
-		if at := slices.IndexFunc(last.Checks, func(old store.FrozenCheck) bool { return old.Check == check.Check }); at >= 0 && last.Checks[at].Digest != check.Digest {
-			changed = append(changed, "the settings of "+check.Check+" changed")
-		}
+	if last.Rules.Edition == next.Rules.Edition {
+		changed = append(changed, changedChecks(last.Checks, next.Checks)...)
+	} else { // nor are their digests made alike
+		changed = append(changed, "the figures follow a newer edition of the rules, and the checks' settings were frozen anew")
 	}
 	if last.ConfigDigest != next.ConfigDigest && changed == nil {
 		changed = []string{"the config's rules or services changed"}
@@ -107,4 +107,14 @@ func (t *Terms) Freeze(record *store.Trial, plan *probes.Plan, now time.Time) (c
 // Checks lists all that the trial's evidence comes from.
 func (t *Terms) Checks(by rules.Rules) []string {
 	return slices.Compact(slices.Sorted(slices.Values(append(t.Named(by), t.loaded()...))))
+}
+
+func changedChecks(before, now []store.FrozenCheck) (changed []string) {
+	for _, check := range now {
+		at := slices.IndexFunc(before, func(old store.FrozenCheck) bool { return old.Check == check.Check })
+		if at >= 0 && before[at].Digest != check.Digest {
+			changed = append(changed, "the settings of "+check.Check+" changed")
+		}
+	}
+	return changed
 }

@@ -71,7 +71,7 @@ func (j *judging) evidenceOf(check string) (evidence, error) {
 	})
 	found.runs = slices.DeleteFunc(found.runs, func(one run) bool {
 		isOngoing := health.IsOngoing(one.verdict)
-		isExcused := !isOngoing && !one.verdict.Status.Up() && j.isExcused(one.verdict)
+		isExcused := !isOngoing && (!one.verdict.Status.Up() || one.hasFailed()) && j.isExcused(one.verdict)
 		if isExcused {
 			found.excused[one.shape]++
 		}
@@ -93,7 +93,7 @@ func (j *judging) isExcused(failure results.Result) bool {
 
 // hasFailed counts a job that someone else cancelled: a trial's jobs must be let run.
 func (r run) hasFailed() bool {
-	return r.verdict.Status == results.Fail || r.verdict.Reason == results.ReasonLost
+	return health.HasFailed(r.verdict) || r.verdict.Reason == results.ReasonLost
 }
 
 // nodes sorts those that the run speaks of. A job that fails as a whole blames a node only if it had no other.

@@ -3,7 +3,6 @@ package trial
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"hpcanary/internal/health"
@@ -84,15 +83,26 @@ type Clause struct {
 	Allowance *float64 `json:"allowance_seconds,omitempty"`
 }
 
-var unitNames = [...]string{units.Count: "number", units.Seconds: "seconds", units.Bytes: "bytes", units.BytesPerSecond: "bytes_per_second", units.Ratio: "ratio"}
+// plainNumber is a clause's word for a count. The other units have their own names.
+const plainNumber = "number"
+
+func unitName(dimension units.Dimension) string {
+	if dimension == units.Count || dimension == "" {
+		return plainNumber
+	}
+	return string(dimension)
+}
 
 // Dimension is that of its Unit.
 func (c Clause) Dimension() units.Dimension {
-	return units.Dimension(max(slices.Index(unitNames[:], c.Unit), 0))
+	if c.Unit == plainNumber {
+		return units.Count
+	}
+	return units.Dimension(c.Unit)
 }
 
 func newClause(kind Kind, subject string, target float64, dimension units.Dimension, atMost bool) Clause {
-	return Clause{Kind: kind, Subject: subject, Status: results.Unknown, Target: target, Unit: unitNames[dimension], AtMost: atMost, Possible: true}
+	return Clause{Kind: kind, Subject: subject, Status: results.Unknown, Target: target, Unit: unitName(dimension), AtMost: atMost, Possible: true}
 }
 
 func (c *Clause) setFigure(figure float64) {

@@ -41,7 +41,7 @@ func Format(value float64, dimension Dimension) string {
 	case Ratio:
 		// Rounding down keeps 99.97% from reading as all.
 		return decimal(math.Floor(Significant(value*1000, 12))/10) + "%"
-	case Count:
+	default:
 	}
 	if value >= 1000 {
 		return decimal(math.Round(value))

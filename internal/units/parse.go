@@ -8,18 +8,20 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"hpcanary/results"
 )
 
 // Dimension is what a number measures.
-type Dimension int
+type Dimension = results.Unit
 
 // Quantities are held in base units.
 const (
-	Count Dimension = iota
-	Seconds
-	Bytes
-	BytesPerSecond
-	Ratio
+	Count          = results.Count
+	Seconds        = results.Seconds
+	Bytes          = results.Bytes
+	BytesPerSecond = results.BytesPerSecond
+	Ratio          = results.Ratio
 )
 
 const day = 24 * 60 * 60
@@ -40,7 +42,7 @@ func Parse(text string, dimension Dimension) (float64, error) {
 	for first := true; first || rest != ""; first = false {
 		match := term.FindStringSubmatch(rest)
 		if match == nil || (!first && (dimension != Seconds || strings.ContainsAny(rest[:1], "+-"))) {
-			return 0, fmt.Errorf("%q is not %s", text, dimension.example())
+			return 0, fmt.Errorf("%q is not %s", text, exampleOf(dimension))
 		}
 		if thousandsComma.MatchString(match[1]) {
 			return 0, fmt.Errorf("the comma in %q could mark decimals or thousands; use a point, or no separator", text)
@@ -49,9 +51,9 @@ func Parse(text string, dimension Dimension) (float64, error) {
 		if err != nil {
 			return 0, fmt.Errorf("%q is out of range", text)
 		}
-		value, err := dimension.convert(number, match[2])
+		value, err := convert(dimension, number, match[2])
 		if err != nil {
-			return 0, fmt.Errorf("%q %w; write %s", text, err, dimension.example())
+			return 0, fmt.Errorf("%q %w; write %s", text, err, exampleOf(dimension))
 		}
 		if total < 0 {
 			value = -value
@@ -74,7 +76,7 @@ func parseClock(text string) (seconds float64, err error) {
 	if match == nil && strings.Count(text, ":") == 1 {
 		return 0, fmt.Errorf("%q could be hours and minutes, or minutes and seconds; write it as in 1h30m or 01:30:00", text)
 	} else if match == nil {
-		return 0, fmt.Errorf("%q is not %s", text, Seconds.example())
+		return 0, fmt.Errorf("%q is not %s", text, exampleOf(Seconds))
 	}
 	for i, scale := range []float64{day, 3600, 60, 1} {
 		count, _ := strconv.Atoi(match[i+1]) // days may be absent
@@ -108,8 +110,8 @@ func ParseDuration(text string) (time.Duration, error) {
 	return time.Duration(math.Round(seconds * 1e9)), nil
 }
 
-func (d Dimension) example() string {
-	return [...]string{
+func exampleOf(d Dimension) string {
+	return map[Dimension]string{
 		Count:          "a plain number, such as 4",
 		Seconds:        "a time with its unit, such as 100us, 20s, 5m or 7d",
 		Bytes:          "a size with its unit, such as 512KiB or 2GB",
@@ -129,7 +131,7 @@ const (
 	errMonths      unitError = "could mean minutes or months"
 )
 
-func (d Dimension) convert(number float64, unit string) (float64, error) {
+func convert(d Dimension, number float64, unit string) (float64, error) {
 	if unit == "" {
 		if d == Count || number == 0 || (d == Ratio && number > 0 && number < 1) {
 			return number, nil
@@ -148,7 +150,7 @@ func (d Dimension) convert(number float64, unit string) (float64, error) {
 		if unit == "%" {
 			factor, err = 0.01, nil
 		}
-	case Count:
+	default:
 	}
 	return number * factor, err
 }

@@ -132,18 +132,23 @@ func (w *Watch) readHistory(ctx context.Context) error {
 const detailedFor = 92 * 24 * time.Hour
 
 // joined makes one of the runs that only midnight or a count of nodes has parted. Before the horizon
-// only incidents are asked for, so a warning that comes and goes takes no room there.
+// only incidents are asked for, so a wait that comes and goes takes no room there.
 func joined(runs []health.Run, horizon time.Time) (fewer []health.Run) {
 	for _, run := range runs {
 		run.Nodes = health.NodeCount{}
 		last := len(fewer) - 1
 		isStillUp := last >= 0 && run.Status.Up() && fewer[last].Status.Up() && fewer[last].Until.Equal(run.From)
 		// What follows a wait may be the proof of a recovery, which the wait is not.
-		if isStillUp && (fewer[last].Finding == run.Finding || (run.Until.Before(horizon) && fewer[last].Reason != results.ReasonBusy)) {
+		isWell := isStillUp && !isOfIncident(run) && !isOfIncident(fewer[last])
+		if isWell && (fewer[last].Finding == run.Finding || (run.Until.Before(horizon) && fewer[last].Reason != results.ReasonBusy)) {
 			fewer[last].Last, fewer[last].Until, fewer[last].Count = run.Last, run.Until, fewer[last].Count+run.Count
 		} else {
 			fewer = append(fewer, run)
 		}
 	}
 	return fewer
+}
+
+func isOfIncident(run health.Run) bool {
+	return run.IsDegraded() || slices.ContainsFunc(run.Troubles, func(trouble results.Trouble) bool { return trouble.Sighting == results.Left })
 }

@@ -61,12 +61,9 @@ func (v View) StatesOf(checks []string) []health.State {
 }
 
 // Unclosed are the incidents that have not ended, the latest first.
-func (v View) Unclosed() (incidents []health.Incident) {
-	for _, incident := range slices.Backward(v.Books.Incidents) {
-		if incident.Standing != health.Closed {
-			incidents = append(incidents, incident)
-		}
-	}
+func (v View) Unclosed() []health.Incident {
+	incidents := v.Books.Unclosed()
+	slices.Reverse(incidents)
 	return incidents
 }
 
@@ -81,22 +78,45 @@ type Topic struct {
 // Topics gives every question, for each cluster.
 func (v View) Topics() (topics []Topic) {
 	for _, cluster := range v.Plan.Config.Clusters {
+		var evidence []health.Evidence
+		for _, check := range v.Plan.Checks {
+			if check.Cluster == cluster {
+				evidence = append(evidence, v.evidenceOf(check))
+			}
+		}
 		for _, question := range health.Questions() {
 			checks := []string{}
-			for _, check := range v.Plan.Checks {
-				if check.Cluster == cluster && slices.Contains(check.Answers, question) {
-					checks = append(checks, check.Name)
+			for _, one := range evidence {
+				if slices.Contains(one.Answers, question) {
+					checks = append(checks, one.Verdict.Check)
 				}
 			}
-			topics = append(topics, Topic{cluster.Name, question, checks, question.Answer(v.StatesOf(checks))})
+			topics = append(topics, Topic{cluster.Name, question, checks, question.Answer(evidence)})
 		}
 	}
 	return topics
 }
 
+func (v View) evidenceOf(check *probes.Check) health.Evidence {
+	evidence := health.Evidence{State: v.State(check.Name), Answers: check.Answers, Tests: check.Rule.Tests, Uses: check.Uses()}
+	if evidence.Verdict.Reason != results.ReasonBlocked {
+		return evidence
+	}
+	for _, name := range v.Books.Rules.Needed(check.Name) {
+		if state := v.State(name); state.Verdict.Status == results.Fail {
+			evidence.Blocker = &state
+		}
+	}
+	return evidence
+}
+
 // TopicOf answers for some checks as they are.
 func (v View) TopicOf(checks ...string) Topic {
-	return Topic{Checks: checks, Answer: health.Question("").Answer(v.StatesOf(checks))}
+	var evidence []health.Evidence
+	for _, name := range checks {
+		evidence = append(evidence, v.evidenceOf(v.Plan.Check(name)))
+	}
+	return Topic{Checks: checks, Answer: health.Question("").Answer(evidence)}
 }
 
 // Timeline needs a topic that has checks. It is up when all of them are.
@@ -105,7 +125,10 @@ func (v View) Timeline(topic Topic, period health.Period) ledger.Timeline {
 	for i, check := range topic.Checks {
 		runs := slices.Clone(health.During(v.Books.Runs(check), period))
 		for at := range runs {
-			runs[at].Finding = topic.Question.Reading(runs[at].Finding)
+			reading := topic.Question.Reading(runs[at].Finding)
+			if reading != runs[at].Finding {
+				runs[at].Finding, runs[at].Troubles = reading, nil
+			}
 		}
 		members[i] = ledger.NewTimeline(runs, v.Books.Scheduled(check), period)
 	}

@@ -30,6 +30,7 @@ type Watch struct {
 	history history
 	reread  chan struct{}
 	ready   chan struct{}
+	news    chan struct{}
 
 	mu           sync.Mutex
 	plan         *probes.Plan
@@ -44,7 +45,8 @@ type Watch struct {
 func New(state *store.Store, log *slog.Logger) *Watch {
 	return &Watch{
 		store: state, log: log, started: time.Now(), history: history{runs: map[string][]health.Run{}, meanwhile: []results.Result{}},
-		reread: make(chan struct{}, 1), ready: make(chan struct{}), deliveries: map[string]Delivery{},
+		reread: make(chan struct{}, 1), ready: make(chan struct{}), news: make(chan struct{}, 1),
+		deliveries: map[string]Delivery{},
 	}
 }
 
@@ -53,10 +55,24 @@ func (w *Watch) Observe(result results.Result) {
 	if result.IsVerdict() {
 		w.history.add(result)
 	}
+	if result.IsVerdict() && health.Urgency(result.Finding) != results.Pass {
+		signal(w.news)
+	}
+}
+
+// News has a token whenever a verdict that is not well, or a new plan, has come since the last was taken.
+func (w *Watch) News() <-chan struct{} { return w.news }
+
+func signal(to chan struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
 }
 
 // Apply makes the plan the one that views are of.
 func (w *Watch) Apply(plan *probes.Plan) {
+	defer signal(w.news)
 	defer w.history.keep(plan)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -68,10 +84,7 @@ func (w *Watch) Apply(plan *probes.Plan) {
 		if firstDue[check.Name] = time.Now(); check.Schedule.Cron != "" {
 			firstDue[check.Name] = check.Schedule.NextCron(time.Now())
 		}
-		select {
-		case w.reread <- struct{}{}:
-		default:
-		}
+		signal(w.reread)
 	}
 	w.plan, w.firstDue = plan, firstDue
 }
@@ -162,8 +175,9 @@ func (w *Watch) View() View {
 	view.States = view.StatesOf(names) // during a reload, the engine's checks may not yet be the plan's
 	source := report.Source{Store: w.store, Vantage: plan.Config.Vantage, Rules: plan.Config.Rules, RulesFrom: report.FromConfig, Checks: names, Now: now}
 	view.Books = source.Over(runs, snapshot.Overlay)
+	unclosed := view.Books.Unclosed()
 	for i, name := range names {
-		view.Alarms[name] = view.Books.Record.Alarm(view.States[i].Verdict, view.Books.Incidents, firstDue[name], now)
+		view.Alarms[name] = view.Books.Record.Alarm(view.States[i].Verdict, unclosed, firstDue[name], now)
 	}
 	return view
 }

@@ -50,6 +50,9 @@ func (p Problems) Error() string {
 
 // File is a parsed file and what has been found wrong with it so far.
 type File struct {
+	// meanings are the values that have been read, by their section's trail and their key.
+	meanings map[string]string
+
 	// Text is its content in UTF-8 with plain line ends, which parses to the same.
 	Text string
 	Root *Section

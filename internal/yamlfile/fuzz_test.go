@@ -12,11 +12,14 @@ func FuzzFile(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, key := range file.Root.Keys() {
-			file.Root.Section(key).Finish()
-			List(file.Root, key, Text)
+		digestOf := func(file *File) string {
+			for _, key := range file.Root.Keys() {
+				file.Root.Section(key).Finish()
+				List(file.Root, key, Text)
+			}
+			return file.Root.Digest()
 		}
-		if again, err := Parse("f", []byte(file.Text)); err != nil || again.Root.Digest() != file.Root.Digest() {
+		if again, err := Parse("f", []byte(file.Text)); err != nil || digestOf(again) != digestOf(file) {
 			t.Errorf("%q is read otherwise: %v", file.Text, err)
 		}
 	})

@@ -1,11 +1,9 @@
 package yamlfile
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"fmt"
-	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -17,8 +15,10 @@ import (
 // Section is a YAML mapping. It remembers which keys were asked for, so that
 // Finish can refuse the others.
 type Section struct {
-	file    *File
-	where   string
+	file  *File
+	where string
+	// trail is where with its keys quoted, since a name may hold a dot.
+	trail   string
 	line    int
 	entries []entry
 	index   map[string]int
@@ -119,7 +119,9 @@ func (s *Section) Keys() []string {
 
 // Section returns the mapping under key, which is empty if the key is absent.
 func (s *Section) Section(key string) *Section {
-	return s.file.section(s.path(key), s.lineOf(key), s.take(key))
+	section := s.file.section(s.path(key), s.lineOf(key), s.take(key))
+	section.trail = s.trailTo(key)
+	return section
 }
 
 // Sections returns the mappings listed under key. A plain value in the list is
@@ -130,12 +132,14 @@ func (s *Section) Sections(key, shortKey string) []*Section {
 		return nil
 	}
 	var sections []*Section
-	for _, member := range items(node) {
+	for i, member := range items(node) {
 		if member.Kind == yaml.ScalarNode {
 			name := &yaml.Node{Kind: yaml.ScalarNode, Value: shortKey, Line: member.Line}
 			member = &yaml.Node{Kind: yaml.MappingNode, Line: member.Line, Content: []*yaml.Node{name, member}}
 		}
-		sections = append(sections, s.file.section(s.path(key), member.Line, member))
+		section := s.file.section(s.path(key), member.Line, member)
+		section.trail = s.trailTo(key) + strconv.Itoa(i)
+		sections = append(sections, section)
 	}
 	return sections
 }
@@ -189,22 +193,4 @@ func Suggest(word string, choices []string) string {
 		return "there is none to choose from"
 	}
 	return "choose from " + strings.Join(choices, ", ")
-}
-
-// Digest changes when the section's content does, but not with comments or layout.
-func (s *Section) Digest() string {
-	hash := sha256.New()
-	for _, key := range slices.Sorted(slices.Values(s.Keys())) {
-		fmt.Fprintf(hash, "%q", key)
-		writeNode(hash, s.entries[s.index[key]].value)
-	}
-	return hex.EncodeToString(hash.Sum(nil)[:12])
-}
-
-func writeNode(out io.Writer, node *yaml.Node) {
-	fmt.Fprintf(out, "(%d%q", node.Kind, node.Value)
-	for _, child := range node.Content {
-		writeNode(out, resolve(child))
-	}
-	fmt.Fprint(out, ")")
 }

@@ -21,12 +21,18 @@ type Parser[T any] func(text string) (T, error)
 
 // Value returns the value under key, or fallback if it is absent or bad.
 func Value[T any](s *Section, key string, parse Parser[T], fallback T) T {
-	if node := s.take(key); node != nil {
-		if value, ok := scalar(s, key, node, parse); ok {
-			return value
-		}
+	node := s.take(key)
+	if node == nil {
+		return fallback
 	}
-	return fallback
+	value, ok := scalar(s, key, node, parse)
+	if !ok {
+		return fallback
+	}
+	if meaning := meaningOf(value); meaning != meaningOf(fallback) {
+		s.noteMeaning(key, meaning)
+	}
+	return value
 }
 
 // List returns the good values under key. A single value is a list of one.
@@ -36,10 +42,15 @@ func List[T any](s *Section, key string, parse Parser[T]) []T {
 		return nil
 	}
 	var values []T
+	var meanings []string
 	for _, member := range items(node) {
 		if value, ok := scalar(s, key, member, parse); ok {
 			values = append(values, value)
+			meanings = append(meanings, strconv.Quote(meaningOf(value)))
 		}
+	}
+	if len(values) > 0 {
+		s.noteMeaning(key, strings.Join(meanings, ","))
 	}
 	return values
 }

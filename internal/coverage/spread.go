@@ -1,0 +1,63 @@
+package coverage
+
+import (
+	"slices"
+	"strings"
+
+	"hpcanary/internal/hostlist"
+	"hpcanary/internal/scope"
+	"hpcanary/results"
+)
+
+// longestStreak is how many nodes may fail, with none passing, before the fault is taken to be everywhere.
+const longestStreak = 4
+
+// Departed returns a test of whether a node has left service. None has, as long as the machine has not been seen.
+func (l *Ledger) Departed() func(node string) bool {
+	listed, absent := hostlist.Set(l.Nodes), hostlist.Set(l.Absent)
+	return func(node string) bool { return absent[node] || (len(listed) > 0 && !listed[node]) }
+}
+
+// NodesOf gives the node that a target is, or the two of a pair. It is nil for what many nodes share.
+func (l *Ledger) NodesOf(target results.Result) []string {
+	if scope.Of(target) == scope.Node && !strings.Contains(target.Target, "~") {
+		return []string{target.Target}
+	}
+	a, b := scope.Ends(target.Target)
+	_, isNode := l.Visits[a]
+	if _, otherIsNode := l.Visits[b]; isNode && otherIsNode {
+		return []string{a, b}
+	}
+	return nil
+}
+
+// NoteSpread takes a round's nodes that have begun to fail, and whether any node was up in it.
+func (l *Ledger) NoteSpread(begun []string, anyUp bool) {
+	if anyUp {
+		l.Streak = nil
+		return
+	}
+	for _, node := range begun {
+		if len(l.Streak) < longestStreak && !slices.Contains(l.Streak, node) {
+			l.Streak = append(l.Streak, node)
+		}
+	}
+}
+
+// OthersMayWork reports whether there is reason to take the fault of these nodes for their own.
+func (l *Ledger) OthersMayWork(failing []string) bool {
+	if len(l.Streak) >= longestStreak || len(l.Hung) >= MostHung {
+		return false
+	}
+	others := hostlist.Set(l.Nodes)
+	if len(others) == 0 {
+		return true // the next job looks at the machine
+	}
+	for node := range hostlist.Set(l.Absent) {
+		delete(others, node)
+	}
+	for _, node := range failing {
+		delete(others, node)
+	}
+	return len(others) > 0
+}

@@ -1,0 +1,63 @@
+package results
+
+import "time"
+
+// Part is a part of a cluster, or the prober, that a fault can lie in.
+type Part string
+
+// A user needs the first four in this order, so a failure in one shows that those before it work.
+const (
+	PartName       Part = "name"
+	PartLogin      Part = "login"
+	PartController Part = "controller"
+	PartQueues     Part = "queues"
+	PartMount      Part = "mount"
+	// PartSubmitHost is a login node's way to the batch system.
+	PartSubmitHost Part = "submit_host"
+	// PartCheck is whatever one check alone tests.
+	PartCheck  Part = "check"
+	PartProber Part = "prober"
+)
+
+// Cause is where a fault lies. Checks that meet the same fault give equal causes.
+type Cause struct {
+	Part Part `json:"part"`
+	// Of names the cluster, the host name, the mount or the check.
+	Of string `json:"of,omitempty"`
+}
+
+// Trouble is one thing that is not well in a check, as it was last seen.
+type Trouble struct {
+	// Targets is empty for the check as a whole. The Finding is that of the first.
+	Targets []string `json:"targets,omitempty"`
+	Finding
+	Cause    Cause    `json:"cause,omitzero"`
+	Sighting Sighting `json:"sighting,omitempty"`
+	// LastGood is when its targets were last seen up. It is set only by the round that first meets the trouble.
+	LastGood time.Time `json:"last_good,omitzero"`
+}
+
+// Sighting says what a round saw of a trouble.
+type Sighting string
+
+const (
+	// Seen is a trouble that the round met.
+	Seen Sighting = ""
+	// Repeated is the last answer again, given while a back-off or the budget forbids a new try.
+	Repeated Sighting = "repeated"
+	// Held is a trouble of targets that the round did not see. It stands until they are seen again.
+	Held Sighting = "held"
+	// Left ends the trouble of targets that have left service without being seen to recover.
+	Left Sighting = "left"
+)
+
+// IsFault reports whether the trouble stands, and is evidence against the cluster.
+func (t Trouble) IsFault() bool { return t.Sighting != Left && t.Finding.IsFault() }
+
+// IsFault reports whether users would suffer. A full queue is no fault, and nor is a warning about the prober's own credentials.
+func (f Finding) IsFault() bool {
+	if f.Status == Warn {
+		return f.Reason != ReasonBusy && f.Reason != ReasonProber && f.Reason != ReasonExpiring
+	}
+	return f.Status == Fail
+}
