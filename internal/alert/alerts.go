@@ -36,8 +36,8 @@ func (a *alerts) run(ctx context.Context) {
 	if !a.source.AwaitHistory(ctx) {
 		return
 	}
-	for {
-		least, most := a.lookOnce(couriers)
+	for lastNews := time.Now(); ; {
+		least, most := a.lookOnce(couriers, lastNews)
 		if !process.Pause(ctx, least) {
 			return
 		}
@@ -45,14 +45,15 @@ func (a *alerts) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-a.source.News():
+			lastNews = time.Now()
 		case <-time.After(most - least):
 		}
 	}
 }
 
 // lookOnce says how long to wait before the next look: at least, and at most if no news comes.
-func (a *alerts) lookOnce(couriers map[string]*courier) (least, most time.Duration) {
-	const quiet, troubled = 30 * time.Second, 5 * time.Second
+func (a *alerts) lookOnce(couriers map[string]*courier, lastNews time.Time) (least, most time.Duration) {
+	const quiet, troubled = 2 * time.Minute, 30 * time.Second
 	plan := a.source.Plan()
 	if len(couriers)+len(plan.Config.Outlets.Receivers) == 0 {
 		a.source.Withdraw(watch.Alerting)
@@ -67,10 +68,10 @@ func (a *alerts) lookOnce(couriers map[string]*courier) (least, most time.Durati
 	least = min(max(time.Second, 20*time.Since(began)), 15*time.Second) // a long history takes a twentieth of a core at most
 	most = quiet
 	for _, check := range plan.Checks {
-		most = min(most, check.Rule.Interval.Duration())
+		most = min(most, check.Rule.BlindAfter.Duration()/4, 4*check.Rule.Interval.Duration())
 	}
-	if isTroubled {
-		most /= quiet / troubled
+	if isTroubled { // what time alone brings about comes soon after the news that began it
+		most = min(most, troubled, time.Since(lastNews)/5)
 	}
 	return least, max(least, most)
 }

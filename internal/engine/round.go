@@ -57,6 +57,8 @@ type sight struct {
 	// whole is what was seen of the check as a whole, if anything. isOwn is false if an earlier round lent it.
 	whole *probes.Observation
 	isOwn bool
+	// hasLentFault means that some fault was found by an earlier round, which was still under way.
+	hasOwnFault, hasLentFault bool
 	// repeated are the targets whose results only repeat an earlier answer.
 	repeated []string
 	// isPartial means that only the round's Only were looked at.
@@ -85,21 +87,34 @@ func (r *runner) round(ctx context.Context, round probes.Round, obstacle error, 
 
 	wasCutShort := r.engine.origin == results.Scheduled && state.Verdict.Reason == results.ReasonUntested
 	if ctx.Err() == nil || (state.Verdict.Status.Up() && !wasCutShort) {
-		if seen.whole == nil || seen.isOwn { // a round that borrowed its one observation has nothing to add
+		isNew, latest := r.addsToRecord(seen, present), append(present.Targets, present.Verdict)
+		present.Targets, state.Targets = slices.Clip(present.Targets), slices.Clip(state.Targets) // the store has what lies beyond
+		if r.before != nil && !r.isAside {
+			r.engine.store.SetLatestRound(latest)
+		}
+		publish(present)
+		if isNew {
 			r.engine.record(state.Verdict, seen.whole != nil)
 		}
-		if r.before != nil && !r.isAside {
-			r.engine.store.SetLatestRound(append(present.Targets, present.Verdict))
-		}
-		present.Targets = slices.Clip(present.Targets) // the store has what lies beyond
-		state.Targets = slices.Clip(state.Targets)
-		publish(present)
 		if seen.whole != nil && seen.whole.Release != nil {
 			seen.whole.Release(ctx)
 		}
 		r.learnAddresses(ctx, present)
 	}
 	return state, seen.whole != nil && seen.whole.Unfinished
+}
+
+// addsToRecord is false for a round whose one observation, or whose every fault, was lent by another: a blip must not count twice.
+// Where a probe may take longer than the interval, the verdicts keep coming all the same.
+func (r *runner) addsToRecord(seen sight, present health.State) bool {
+	if seen.whole != nil {
+		return seen.isOwn
+	}
+	if !seen.hasLentFault || seen.hasOwnFault || r.before == nil || r.Timeout >= r.Schedule.Usual() {
+		return true
+	}
+	begun, ended := health.Changes(r.before(), present)
+	return len(begun)+len(ended) > 0
 }
 
 // look runs the round's tasks. Own identifies the round.
@@ -120,6 +135,10 @@ func (r *runner) look(ctx context.Context, round probes.Round, obstacle error, o
 		seen.targets = make([]results.Result, 0, len(tasks)+1)
 	}
 	r.flyAll(ctx, tasks, round.Interval, own, func(flight *flight) {
+		if flight.Result.IsFault() {
+			seen.hasOwnFault = seen.hasOwnFault || flight.round == own
+			seen.hasLentFault = seen.hasLentFault || flight.round != own
+		}
 		if flight.Held {
 			seen.repeated = append(seen.repeated, flight.Result.Target)
 		}

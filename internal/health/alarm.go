@@ -34,7 +34,8 @@ func (r Record) Alarm(verdict results.Result, unclosed []Incident, due, now time
 	alarm := Alarm{Muted: inMaintenance(r.Windows, check, now), Sees: !isBlind(verdict.Finding, verdict.Troubles)}
 	if !alarm.Sees && !alarm.Muted {
 		alarm.BlindSince = r.blindSince(check, runs, due, now)
-		alarm.IsBlind = !alarm.BlindSince.IsZero() && hasLasted(alarm.BlindSince, verdict, rule, now)
+		hasTried := !verdict.Start.Before(due) || now.Sub(due) >= rule.BlindAfter.Duration() // sight may have returned while no daemon ran
+		alarm.IsBlind = hasTried && !alarm.BlindSince.IsZero() && hasLasted(alarm.BlindSince, verdict, rule, now)
 	}
 	isUnderWay := false
 	for i, incident := range unclosed {

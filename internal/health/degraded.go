@@ -150,12 +150,12 @@ func (t *track) follow(run Run, listed map[Member]bool) (isOver bool) {
 type cover struct {
 	check string
 	Period
-	settled time.Time
+	lastGood, settled time.Time
 }
 
 func (r Record) coverOf(incident Incident, outage Outage) cover {
 	period := Period{outage.FirstBad, cmp.Or(outage.FirstGood, outage.Until)}
-	return cover{incident.Check, period, period.To.Add(r.Rules.Of(incident.Check).Settle.Duration())}
+	return cover{incident.Check, period, outage.LastGood, period.To.Add(r.Rules.Of(incident.Check).Settle.Duration())}
 }
 
 // discount stops the sightings that a cover accounts for from counting. A target that goes on failing afterwards opens its own incident.
@@ -192,7 +192,8 @@ func (t *track) coveredFor(covers []cover, rule rules.Check, lastGood, began tim
 			lead = gathering
 		}
 		hasMet := cover.check == t.Check || IsSingle(t.Cause.Part) || mayShareOnset(lastGood, cover.From)
-		if hasMet && !began.Before(cover.From.Add(-lead)) && began.Before(cover.To) {
+		isUnbroken := !cover.lastGood.IsZero() && began.After(cover.lastGood) // a window may have cut off the outage's start
+		if hasMet && (isUnbroken || !began.Before(cover.From.Add(-lead))) && began.Before(cover.To) {
 			from, until = began, Later(until, cover.settled)
 		}
 	}

@@ -171,7 +171,18 @@ func (r Record) hasMet(leader, other Incident) bool {
 	if other.Check == leader.Check || !other.FirstBad.Before(r.coverEnd(leader)) {
 		return false
 	}
-	return IsSingle(leader.Cause.Part) || mayShareOnset(other.LastGood, leader.FirstBad)
+	return IsSingle(leader.Cause.Part) || mayShareOnset(r.lastClear(other), leader.FirstBad)
+}
+
+// lastClear is when the incident's check was last up without meeting its cause. The first nodes to fail leave it up.
+func (r Record) lastClear(incident Incident) time.Time {
+	for _, run := range slices.Backward(During(r.Runs[incident.Check], Period{AllTime().From, incident.FirstBad})) {
+		hasMet := slices.ContainsFunc(run.Troubles, func(trouble results.Trouble) bool { return trouble.Cause == incident.Cause && isSighted(trouble) })
+		if run.Status.Up() && !hasMet && !onlyWaits(run.Finding) {
+			return run.Last
+		}
+	}
+	return time.Time{}
 }
 
 // mayShareOnset allows for the targets of one round, which do not all start at once.

@@ -100,7 +100,7 @@ func appendPart(runs []Run, run Run, part Period) []Run {
 		return runs
 	}
 	count := 0
-	if seen := part.Within(Period{run.From, run.Last}); !part.From.After(run.Last) {
+	if seen := part.Within(Period{run.From, run.Last}); run.Count > 0 && !part.From.After(run.Last) {
 		count = 1 + int(float64(run.Count-1)*float64(seen.Length())/float64(max(run.Last.Sub(run.From), 1)))
 	}
 	run.From, run.Last, run.Until, run.Count = part.From, Earlier(run.Last, part.To), part.To, count

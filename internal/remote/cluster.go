@@ -54,6 +54,9 @@ func (c *Cluster) Close() { c.stop() }
 // Node is one login node. The zero Node is this host.
 type Node struct{ endpoint address.Endpoint }
 
+// NodeAt is the login node with that address.
+func NodeAt(endpoint address.Endpoint) Node { return Node{endpoint} }
+
 // String is the node's name as a target.
 func (n Node) String() string {
 	if n == (Node{}) {
@@ -82,8 +85,8 @@ func (c *Cluster) Nodes(ctx context.Context, timeout time.Duration) ([]Node, err
 	}
 	var nodes []Node
 	for _, endpoint := range endpoints {
-		if !slices.Contains(nodes, Node{endpoint}) {
-			nodes = append(nodes, Node{endpoint})
+		if node := NodeAt(endpoint); !slices.Contains(nodes, node) {
+			nodes = append(nodes, node)
 		}
 	}
 	return nodes, nil

@@ -88,6 +88,9 @@ func (s *Store) Import(batch *Batch, derive Deriver) (intake Intake, err error) 
 		}
 		return err
 	})
+	if err == nil {
+		s.Remember(importMemo, []byte(time.Now().Format(time.RFC3339Nano)))
+	}
 	return intake, err
 }
 
@@ -130,3 +133,8 @@ func (s *Store) importPruned(tx *sql.Tx, all []Pruned) (added int, err error) {
 	}
 	return added, nil
 }
+
+const importMemo = "imported"
+
+// ImportMark changes with each import.
+func (s *Store) ImportMark() string { return string(s.Recall(importMemo)) }

@@ -64,10 +64,18 @@ func (s *Store) ForgetLatestRounds(check string) error {
 func (s *Store) change(queue func(*changes)) {
 	s.mu.Lock()
 	queue(&s.queued)
+	waits := s.failure != nil || s.patience > 0
 	s.mu.Unlock()
-	if s.Works() {
+	if !waits {
 		_ = s.Flush() // it logs its failure, and tries again
 	}
+}
+
+// CommitOnlyEvery is for a simulation in virtual time, which shares the folder with no other process and is never killed.
+func (s *Store) CommitOnlyEvery(period time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.patience = period
 }
 
 // Works is false from a commit that failed until one has worked.
@@ -81,7 +89,7 @@ func (s *Store) planCommitLocked(delay time.Duration) {
 	if s.timer != nil || s.closed {
 		return
 	}
-	s.timer = time.AfterFunc(delay, func() { _ = s.Flush() }) // it logs its failure, and tries again
+	s.timer = time.AfterFunc(max(delay, s.patience), func() { _ = s.Flush() }) // it logs its failure, and tries again
 }
 
 // Flush commits what is queued. What it cannot commit stays queued, and is tried again by itself.
@@ -136,7 +144,7 @@ func (s *Store) noteCommitLocked(taken changes) {
 	maps.DeleteFunc(s.queued.jobs, func(token string, job *Job) bool { was, found := taken.jobs[token]; return found && was == job })
 	maps.DeleteFunc(s.queued.memos, func(key string, value []byte) bool {
 		was, found := taken.memos[key]
-		return found && bytes.Equal(was, value)
+		return found && bytes.Equal(was, value) && s.patience == 0
 	})
 	if clear(taken.results); cap(taken.results) <= 4*sealedResults {
 		s.spare = taken.results[:0]

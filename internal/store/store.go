@@ -33,6 +33,8 @@ type Store struct {
 	// failure is that of the last commit.
 	failure error
 	closed  bool
+	// patience, if set, is how long everything waits for its commit.
+	patience time.Duration
 }
 
 // Dir is the state folder.

@@ -17,6 +17,8 @@ import (
 type history struct {
 	arriving sync.Mutex
 	inbox    []results.Result
+	// latest holds each check's last run, without its past.
+	latest map[string][]health.Run
 
 	mu sync.Mutex
 	// runs are replaced and never changed, since views hold them.
@@ -25,10 +27,16 @@ type history struct {
 	meanwhile []results.Result
 }
 
-func (h *history) add(verdict results.Result) {
+// add reports whether the verdict says something new, or is among the first that confirm a trouble.
+func (h *history) add(verdict results.Result) (isNews bool) {
+	const confirming = 5
 	h.arriving.Lock()
 	defer h.arriving.Unlock()
 	h.inbox = append(h.inbox, verdict)
+	runs := health.Extend(h.latest[verdict.Check], verdict, health.NodeCount{})
+	last := runs[len(runs)-1]
+	h.latest[verdict.Check] = append(runs[:0], last)
+	return last.Count == 1 || (last.Count <= confirming && last.Status != results.Pass)
 }
 
 func (h *history) current() map[string][]health.Run {
@@ -81,7 +89,11 @@ func (h *history) keep(plan *probes.Plan) {
 	defer h.mu.Unlock()
 	h.takeInbox()
 	h.runs = maps.Clone(h.runs)
-	maps.DeleteFunc(h.runs, func(check string, _ []health.Run) bool { return plan.Check(check) == nil })
+	isGone := func(check string, _ []health.Run) bool { return plan.Check(check) == nil }
+	maps.DeleteFunc(h.runs, isGone)
+	h.arriving.Lock()
+	defer h.arriving.Unlock()
+	maps.DeleteFunc(h.latest, isGone)
 }
 
 // read puts the runs that fill finds in the place of its own, unless that fails.

@@ -44,23 +44,21 @@ type Watch struct {
 // New returns a watch that has no view before its first Apply.
 func New(state *store.Store, log *slog.Logger) *Watch {
 	return &Watch{
-		store: state, log: log, started: time.Now(), history: history{runs: map[string][]health.Run{}, meanwhile: []results.Result{}},
-		reread: make(chan struct{}, 1), ready: make(chan struct{}), news: make(chan struct{}, 1),
+		store: state, log: log, started: time.Now(),
+		history: history{runs: map[string][]health.Run{}, latest: map[string][]health.Run{}, meanwhile: []results.Result{}},
+		reread:  make(chan struct{}, 1), ready: make(chan struct{}), news: make(chan struct{}, 1),
 		deliveries: map[string]Delivery{},
 	}
 }
 
 // Observe never waits for more than an append.
 func (w *Watch) Observe(result results.Result) {
-	if result.IsVerdict() {
-		w.history.add(result)
-	}
-	if result.IsVerdict() && health.Urgency(result.Finding) != results.Pass {
+	if result.IsVerdict() && w.history.add(result) {
 		signal(w.news)
 	}
 }
 
-// News has a token whenever a verdict that is not well, or a new plan, has come since the last was taken.
+// News has a token whenever a verdict that may change an alarm, or a new plan, has come since the last was taken.
 func (w *Watch) News() <-chan struct{} { return w.news }
 
 func signal(to chan struct{}) {
@@ -96,22 +94,26 @@ func (w *Watch) NoteReload(worked bool) {
 	w.reloadFailed = !worked
 }
 
-// Run reads the history, and again each hour so that an import shows, until ctx ends.
+// Run reads the history, and again each day and after an import, until ctx ends.
 func (w *Watch) Run(ctx context.Context) {
 	markReady := sync.OnceFunc(func() { close(w.ready) })
-	hourly, often := time.NewTicker(time.Hour), time.NewTicker(30*time.Second)
-	defer hourly.Stop()
+	daily, often := time.NewTicker(24*time.Hour), time.NewTicker(rateSpan/5)
+	defer daily.Stop()
 	defer often.Stop()
+	imports := w.store.ImportMark()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-often.C:
 			_ = w.Survive(w.keepUp) // it has been logged
-			continue
-		case <-hourly.C:
+			if w.store.ImportMark() == imports {
+				continue
+			}
+		case <-daily.C:
 		case <-w.reread:
 		}
+		imports = w.store.ImportMark()
 		if err := w.readHistory(ctx); err != nil && ctx.Err() == nil {
 			w.log.Warn("the history could not be read; the page and the alerts go by what this process has seen", "error", err)
 		}
@@ -159,7 +161,8 @@ func (w *Watch) View() View {
 		isReading = false
 	default:
 	}
-	snapshot, runs := w.Snapshot(now), w.history.current()
+	runs := w.history.current()
+	snapshot := w.Snapshot(now) // second, so that no incident is newer than the states that describe it
 	w.mu.Lock()
 	plan, firstDue := w.plan, w.firstDue
 	view := View{

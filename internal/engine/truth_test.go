@@ -1,0 +1,268 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"hpcanary/internal/alert"
+	"hpcanary/internal/canary"
+	"hpcanary/internal/health"
+	"hpcanary/internal/output"
+	"hpcanary/internal/probes"
+	"hpcanary/internal/store"
+	"hpcanary/internal/watch"
+	"hpcanary/internal/web"
+	"hpcanary/results"
+)
+
+// truthConfig has the checks that init writes, with its intervals.
+const truthConfig = `state_dir: .
+vantage: v
+clusters: {c: {login: {host: login.invalid, user: canary}, batch: slurm}}
+alerts: {hook: {kind: webhook, url: %q}}
+checks:
+  dns: {kind: dns, query: login.invalid, timeout: 20s}
+  login: {kind: ssh, every: 30s}
+  batch: {kind: job, every: 15m, needs: [login]}
+  nodes: {kind: nodes, every: 5m, needs: [login]}
+  controller: {kind: controller, every: 1m, needs: [login]}
+  scratch: {kind: storage, path: /scratch/canary, mount: /scratch, every: 5m, needs: [login]}
+  scratch-job: {kind: storage, path: /scratch/canary, mount: /scratch, from: compute, every: 1h, needs: [login]}
+  fabric: {kind: fabric, size: 8MiB, every: 6h, needs: [login]}
+`
+
+// told is a message as the webhook got it.
+type told struct {
+	ID, Event, Kind, Check string
+	Severity               health.Severity
+	Reason                 results.Reason
+	Targets                []string
+	Since, Until           time.Time
+	at                     time.Time
+}
+
+func (m told) String() string {
+	return fmt.Sprintf("%s: %s %s %s %s %s %v, since %s", clock(m.at), m.Event, m.Kind, m.Severity, m.Check, m.Reason, m.Targets, clock(m.Since))
+}
+
+// week runs the real engine, health, alerts, server and report over a world.
+type week struct {
+	slog.Handler
+	*worldCluster
+	t     *testing.T
+	dir   string
+	store *store.Store
+	plan  *probes.Plan
+	// bodies come from a server outside virtual time, and get their times when the daemon logs that it has sent them.
+	bodies <-chan told
+	told   []told
+	sent   chan told
+	// changes are the log's lines on verdicts.
+	changes []string
+}
+
+func (*week) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelInfo }
+func (w *week) WithAttrs([]slog.Attr) slog.Handler             { return w }
+
+func (w *week) Handle(_ context.Context, record slog.Record) error {
+	if record.Level >= slog.LevelError {
+		w.t.Errorf("the daemon logged: %s", record.Message)
+	}
+	if record.Message == "verdict" {
+		line := clock(time.Now()) + ":    "
+		record.Attrs(func(attr slog.Attr) bool { line += " " + attr.Value.String(); return true })
+		w.mu.Lock()
+		w.changes = append(w.changes, line)
+		w.mu.Unlock()
+	}
+	if record.Message == "alert sent" {
+		message := <-w.bodies
+		message.at = time.Now()
+		w.told = append(w.told, message)
+		w.sent <- message
+	}
+	return nil
+}
+
+type watcher struct{ *watch.Watch }
+
+func (w watcher) Observe(result results.Result, _ bool) { w.Watch.Observe(result) }
+func (watcher) Forget(string)                           {}
+
+// serve is one life of the daemon, put together as hpcanary run does it.
+func (w *week) serve(until time.Time) {
+	log := slog.New(w)
+	source := watch.New(w.store, log)
+	daemon, err := newDaemon(surroundings{clockwork.NewRealClock(), w.world, 30 * time.Second}, "v", w.store, watcher{source}, log, func() {})
+	w.must(err)
+	defer daemon.Stop(true)
+	daemon.sites = daemon.openSites(w.plan)
+	daemon.sites["c"].canaries = canary.NewRunner(w.plan.Config.Clusters[0], w.worldCluster, w.store, daemon.owner, new(atomic.Int64), log)
+	source.Snapshot = daemon.Snapshot
+	w.must(daemon.Apply(w.plan))
+	source.Apply(w.plan)
+
+	pipes := newPipes()
+	defer web.Serve(pipes, source, output.NewMetrics(), log).Close()
+	ctx, stop := context.WithDeadline(w.t.Context(), until)
+	defer stop()
+	var outputs sync.WaitGroup
+	defer outputs.Wait()
+	outputs.Go(func() { source.Run(ctx) })
+	outputs.Go(func() { alert.Run(ctx, source, w.store, log) })
+	for {
+		select {
+		case message := <-w.sent:
+			w.expectAgreement(pipes, message)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *week) must(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+// expectAgreement holds an alert against the API, the page and the report of the same moment.
+func (w *week) expectAgreement(pipes *pipes, message told) {
+	const reportEvery = 8 // it reads the day's raw results
+	if message.Kind != "incident" || message.Event != "opened" || time.Since(message.at) > 0 {
+		return
+	}
+	routes := []string{"/api/v1/incidents?open=true"}
+	if len(w.told)%reportEvery == 1 {
+		w.must(w.store.Flush())
+		routes = append(routes, "/api/v1/report?from=1h")
+	}
+	for _, route := range routes {
+		var document struct{ Incidents []health.Incident }
+		w.must(json.Unmarshal([]byte(pipes.get(w.t, route)), &document))
+		at := slices.IndexFunc(document.Incidents, func(incident health.Incident) bool { return incident.ID == message.ID })
+		if at < 0 || document.Incidents[at].Severity != message.Severity || !slices.Equal(document.Incidents[at].Targets, message.Targets) {
+			w.complain(message.at, "%s does not agree with the alert %v: %+v", route, message, document.Incidents)
+		}
+	}
+	if page := pipes.get(w.t, "/"); !strings.Contains(page, "incidents/"+message.ID) {
+		w.complain(message.at, "the page lacks the incident of the alert %v", message)
+	}
+}
+
+// pipes is a listener that virtual time can wait on.
+type pipes struct {
+	conns  chan net.Conn
+	closed chan struct{}
+}
+
+func newPipes() *pipes        { return &pipes{make(chan net.Conn), make(chan struct{})} }
+func (*pipes) Addr() net.Addr { return &net.TCPAddr{} }
+func (p *pipes) Close() error { close(p.closed); return nil }
+
+func (p *pipes) Accept() (net.Conn, error) {
+	select {
+	case conn := <-p.conns:
+		return conn, nil
+	case <-p.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (p *pipes) get(t *testing.T, route string) string {
+	t.Helper()
+	dial := func(context.Context, string, string) (net.Conn, error) {
+		near, far := net.Pipe()
+		p.conns <- far
+		return near, nil
+	}
+	client := http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true, DisableCompression: true}}
+	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost"+route, nil)
+	response, err := client.Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		t.Fatalf("%s: %s", route, body)
+	}
+	return string(body)
+}
+
+func simulateWeek(t *testing.T, seed uint64, figures *truthFigures) {
+	t.Helper()
+	bodies := make(chan told, 1)
+	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		var message told
+		_ = json.NewDecoder(request.Body).Decode(&message)
+		bodies <- message
+	}))
+	defer hook.Close()
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Duration(seed) * 7919 * time.Millisecond) // so that the checks' starts meet the hours differently
+		cluster := &worldCluster{world: newWorld(seed, 7*24*time.Hour), jobs: map[string]*worldJob{}, met: map[string][]time.Time{}}
+		w := &week{worldCluster: cluster, t: t, dir: t.TempDir(), bodies: bodies, sent: make(chan told, 100)}
+		path := filepath.Join(w.dir, "c.yaml")
+		w.must(os.WriteFile(path, fmt.Appendf(nil, truthConfig, hook.URL), 0o600))
+		var err error
+		w.plan, err = probes.Read(path)
+		w.must(err)
+		w.standIn(w.plan)
+		w.store, err = store.Open(w.dir, slog.New(w))
+		w.must(err)
+		defer w.store.Close()
+		w.store.CommitOnlyEvery(6 * time.Hour)
+
+		w.store.Remember(adhocMemo, []byte{})
+		for i, period := range w.periods("", inWindow) {
+			w.must(w.store.AddOverlay(store.Overlay{Windows: []health.Window{{ID: strconv.Itoa(i), Period: period, Declared: w.From}}}))
+		}
+		for _, pause := range append(w.periods("", stopped), health.Period{From: w.To, To: w.To}) {
+			w.serve(pause.From)
+			w.must(w.store.Flush())
+			time.Sleep(time.Until(pause.To))
+		}
+		w.judge(figures)
+	})
+}
+
+// HPCANARY_SEED picks one week.
+func TestTheOperatorIsToldTheTruthInASimulatedWeek(t *testing.T) {
+	first, count := uint64(0), uint64(4)
+	if os.Getenv("HPCANARY_SLOW") != "" {
+		count = 1000
+	}
+	if seed, err := strconv.ParseUint(os.Getenv("HPCANARY_SEED"), 10, 64); err == nil {
+		first, count = seed, 1
+	}
+	figures, usual := new(truthFigures), debug.SetGCPercent(800)
+	t.Cleanup(func() { debug.SetGCPercent(usual) })
+	t.Cleanup(func() { t.Log(figures) })
+	for seed := first; seed < first+count; seed++ {
+		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
+			t.Parallel()
+			simulateWeek(t, seed, figures)
+		})
+	}
+}
