@@ -1,5 +1,5 @@
 # Alert rules for a Prometheus or vmalert that has hpcanary's metrics under job="hpcanary".
-# hpcanary has already weighed repeats, needs and maintenance, so the first two need no "for".
+# hpcanary has already weighed repeats, needs and maintenance, so the first three need no "for".
 groups:
   - name: hpcanary
     rules:
@@ -17,11 +17,11 @@ groups:
           summary: '{{ $labels.instance }} cannot judge {{ $value }} of its checks'
           description: This is not an outage, but one would go unseen.
       - alert: HpcanaryDegraded
-        expr: hpcanary_check_state == 1 unless on (instance, check) hpcanary_check_in_maintenance == 1
-        for: 30m
+        expr: last_over_time(hpcanary_check_info[30m]) and on (instance, check) last_over_time(hpcanary_check_degraded_incident[30m]) == 1
         labels: {severity: warning}
         annotations:
-          summary: '{{ $labels.check }} works, and has warned for half an hour'
+          summary: '{{ $labels.check }} is up, but degraded'
+          description: 'On the prober, run: hpcanary incident show {{ $labels.check }}'
       - alert: HpcanaryUnwell
         expr: hpcanary_store_writable == 0 or hpcanary_config_last_reload_successful == 0 or max by (instance, job) (hpcanary_output_failing) == 1
         for: 10m

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"hpcanary/results"
 )
 
 // awaitDelivered waits until nothing is left to send, so that a kill cannot fall between a delivery and its record.
@@ -196,14 +198,25 @@ func TestAnAlertThatAFilterTurnsDownArrivesWithoutItsDetails(t *testing.T) {
 	contains(t, p.awaitMail(1)[0].text, "DOWN: port (mismatch)", "turned down the details")
 }
 
-func TestAProbeByHandClearsNoPage(t *testing.T) {
+func TestAProbeByHandAndTheDaemonShowOnePresent(t *testing.T) {
 	t.Parallel()
 	port := newSwitchable(t)
 	p := newProber(t, "checks:"+strings.Replace(port.check("port", ""), "every: 1s", "every: 1000h", 1))
-	port.rude.Store(true)
-	p.daemon()
-	p.await("port", "fail")
-	port.rude.Store(false)
-	p.probe().expectAllPass()
-	expectNagios(t, p.run("status", "--format=nagios"), 2)
+	daemon := p.daemon()
+	p.await("port", "pass")
+	for _, step := range []struct {
+		isBroken bool
+		status   results.Status
+		code     int
+	}{{true, results.Fail, 2}, {false, results.Pass, 0}} {
+		port.rude.Store(step.isBroken)
+		p.probe().expect("port", string(step.status))
+		expectNagios(t, p.run("status", "--format=nagios"), step.code)
+		contains(t, daemon.get("/metrics"), fmt.Sprintf(`hpcanary_check_state{check="port"} %d`, step.code))
+		eventually(t, "the daemon to look for itself", func() bool {
+			verdicts := p.json("history", "port").of("port", "")
+			last := verdicts[len(verdicts)-1]
+			return last.Origin == results.Scheduled && last.Status == step.status
+		})
+	}
 }

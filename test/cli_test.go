@@ -77,7 +77,7 @@ func TestProbeShowsProgressOnATerminal(t *testing.T) {
 }
 
 func TestTheBinaryIsStatic(t *testing.T) {
-	contains(t, newProber(t, "").run("version").stdout, "hpcanary ", "agent protocol 1, schema 1")
+	contains(t, newProber(t, "").run("version").stdout, "hpcanary ", "agent protocol 1, schema 2")
 	contains(t, newProber(t, "").run("--version").stdout, "hpcanary ")
 	file, err := elf.Open(binary)
 	if err != nil {

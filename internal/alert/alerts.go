@@ -22,11 +22,7 @@ type alerts struct {
 
 // Run sends alerts until ctx ends. No probe waits while one is sent.
 func Run(ctx context.Context, source *watch.Watch, memory memo.Memory, log *slog.Logger) {
-	(&alerts{source, memory, log}).run(ctx)
-}
-
-func (a *alerts) run(ctx context.Context) {
-	couriers := map[string]*courier{}
+	a, couriers := &alerts{source, memory, log}, map[string]*courier{}
 	defer func() {
 		a.dismiss(couriers, nil)
 		for _, courier := range couriers {
@@ -37,43 +33,54 @@ func (a *alerts) run(ctx context.Context) {
 		return
 	}
 	for lastNews := time.Now(); ; {
-		least, most := a.lookOnce(couriers, lastNews)
-		if !process.Pause(ctx, least) {
+		rest, isTroubled := a.lookOnce(couriers)
+		if !process.Pause(ctx, rest) {
 			return
 		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-a.source.News():
+		if a.awaitNext(ctx, isTroubled, time.Since(lastNews)) {
 			lastNews = time.Now()
-		case <-time.After(most - least):
 		}
 	}
 }
 
-// lookOnce says how long to wait before the next look: at least, and at most if no news comes.
-func (a *alerts) lookOnce(couriers map[string]*courier, lastNews time.Time) (least, most time.Duration) {
-	const quiet, troubled = 2 * time.Minute, 30 * time.Second
-	plan := a.source.Plan()
-	if len(couriers)+len(plan.Config.Outlets.Receivers) == 0 {
-		a.source.Withdraw(watch.Alerting)
-		return time.Second, quiet
+// awaitNext returns when a look could find something new. What time alone brings about, such as a recovery that
+// has settled, comes soon after the news that began it, so the looks grow rarer as the last news ages.
+func (a *alerts) awaitNext(ctx context.Context, isTroubled bool, sinceNews time.Duration) (isNews bool) {
+	pause := 30 * time.Second
+	for _, check := range a.source.Plan().Checks {
+		pause = min(pause, check.Rule.BlindAfter.Duration()/4, check.Rule.Interval.Duration())
 	}
-	began, isTroubled := time.Now(), false
+	if isTroubled {
+		pause = min(pause, sinceNews/3)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-a.source.News():
+			return true
+		case <-time.After(pause):
+		}
+		if isTroubled || !a.source.IsCalm() {
+			return false
+		}
+		pause = max(pause, time.Second)
+	}
+}
+
+// lookOnce says how long to rest before the next look, whatever comes.
+func (a *alerts) lookOnce(couriers map[string]*courier) (rest time.Duration, isTroubled bool) {
+	if len(couriers)+len(a.source.Plan().Config.Outlets.Receivers) == 0 {
+		a.source.Withdraw(watch.Alerting)
+		return time.Second, false
+	}
+	began := time.Now()
 	if crash := a.source.Survive(func() error { isTroubled = a.look(couriers); return nil }); crash != nil {
 		a.source.Show(watch.Delivery{Name: watch.Alerting, Error: crash.Error()})
-		return time.Minute, time.Minute // each is logged with its stack
+		return time.Minute, true // each is logged with its stack
 	}
 	a.source.Withdraw(watch.Alerting)
-	least = min(max(time.Second, 20*time.Since(began)), 15*time.Second) // a long history takes a twentieth of a core at most
-	most = quiet
-	for _, check := range plan.Checks {
-		most = min(most, check.Rule.BlindAfter.Duration()/4, 4*check.Rule.Interval.Duration())
-	}
-	if isTroubled { // what time alone brings about comes soon after the news that began it
-		most = min(most, troubled, time.Since(lastNews)/5)
-	}
-	return least, max(least, most)
+	return min(max(time.Second, 20*time.Since(began)), 15*time.Second), isTroubled // a long history takes a twentieth of a core at most
 }
 
 // look gives each receiver a courier, and each courier the present. It reports whether the mere passing of time may bring news.
@@ -87,8 +94,8 @@ func (a *alerts) look(couriers map[string]*courier) (isTroubled bool) {
 		}
 		isTroubled = couriers[receiver.String()].look(view, receiver) || isTroubled
 	}
-	for _, alarm := range view.Alarms {
-		isTroubled = isTroubled || len(alarm.Incidents) > 0 || !alarm.Sees
+	for check, alarm := range view.Alarms {
+		isTroubled = isTroubled || len(alarm.Incidents) > 0 || !alarm.Sees || len(view.State(check).Faults()) > 0
 	}
 	return isTroubled || len(couriers) > len(receivers)
 }

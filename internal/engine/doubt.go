@@ -18,8 +18,8 @@ const sameRound = 100 * time.Millisecond
 
 // answer is a probe that was up.
 type answer struct {
-	began  time.Time
-	target string
+	began        time.Time
+	target, host string
 }
 
 // doubt turns a finding unknown if the prober's own trouble explains it.
@@ -29,7 +29,7 @@ func (r *runner) doubt(ctx context.Context, result *results.Result, began time.T
 		*result = fault.Result(fault.Unknown(results.ReasonProber, "", "this prober stood still while the probe was under way"))
 	case result.Status.Up():
 		if !r.InJob { // its rounds may follow one another at once
-			r.lastUp.Store(&answer{began, result.Target})
+			r.lastUp.Store(&answer{began: began, target: result.Target})
 		}
 	case r.MayBeOurNetwork(*result):
 		if why := r.blindness(ctx, *result, began); why != "" {
@@ -41,10 +41,7 @@ func (r *runner) doubt(ctx context.Context, result *results.Result, began time.T
 // blindness is empty if the prober's own network is known to have worked. The controls decide, if there are any.
 func (r *runner) blindness(ctx context.Context, result results.Result, began time.Time) (why string) {
 	since := health.Later(began, time.Now().Add(-2*r.Timeout-controlTimeout))
-	var other answer
-	if last := r.lastUp.Load(); last != nil && !last.began.Before(began.Add(-sameRound)) {
-		other = *last
-	}
+	other := r.otherUp(began)
 	if len(r.engine.lookout.latest()) > 0 {
 		return r.engine.lookout.blindness(ctx, since, other.began)
 	}
@@ -52,10 +49,7 @@ func (r *runner) blindness(ctx context.Context, result results.Result, began tim
 	if result.Reason == results.ReasonRefused && !isOfResolver { // a refusal is an answer
 		return ""
 	}
-	question := uplink.Question{Peers: r.peersOf(result.Target), OfResolver: isOfResolver, Since: since}
-	if other.target != "" {
-		question.Answered = r.peersOf(other.target)[0].Host
-	}
+	question := uplink.Question{Peers: r.peersOf(result.Target), OfResolver: isOfResolver, Since: since, Answered: other.host}
 	if why = r.engine.uplink.Doubt(ctx, question); why != "" {
 		why = "this prober cannot tell an outage from a fault of its own network: " + why
 	}
@@ -89,15 +83,43 @@ func (r *runner) peersOf(target string) []address.Endpoint {
 }
 
 // lookMidway catches an uplink that is back by the time that a probe has timed out.
-func (r *runner) lookMidway(ctx context.Context, target string) (stop func() bool) {
-	if len(r.engine.lookout.latest()) > 0 {
-		return time.AfterFunc(min(r.Timeout/2, 2*time.Second), func() { r.engine.lookout.look(ctx) }).Stop
-	}
-	if r.InJob || r.Usage.Calls > 0 || len(r.Peers()) == 0 { // those are slow for reasons of their own
-		return func() bool { return false }
-	}
+func (r *runner) lookMidway(ctx context.Context, target string) (stop func()) {
 	began := time.Now()
-	return time.AfterFunc(r.Timeout/2, func() { r.blindness(ctx, results.Result{Target: target}, began) }).Stop
+	look := func(isEarly bool) {
+		if len(r.engine.lookout.latest()) > 0 {
+			r.engine.lookout.look(ctx)
+		} else if peers := r.peersOf(target); len(peers) > 0 {
+			r.engine.uplink.Doubt(ctx, uplink.Question{Peers: peers, Since: began, IsEarly: isEarly, Answered: r.otherUp(began).host})
+		}
+	}
+	early := min(r.Timeout/2, 2*time.Second)
+	isOver := make(chan struct{})
+	timer := time.AfterFunc(early, func() {
+		look(true)
+		if r.InJob || r.Usage.Calls > 0 { // those are slow for reasons of their own
+			return
+		}
+		select {
+		case <-time.After(time.Until(began.Add(r.Timeout / 2))):
+			look(false)
+		case <-isOver:
+		}
+	})
+	return func() {
+		timer.Stop()
+		close(isOver)
+	}
+}
+
+// otherUp is zero if no target of the round that began then has been up.
+func (r *runner) otherUp(began time.Time) (other answer) {
+	if last := r.lastUp.Load(); last != nil && !last.began.Before(began.Add(-sameRound)) {
+		other = *last
+	}
+	if other.target != "" {
+		other.host = r.peersOf(other.target)[0].Host
+	}
+	return other
 }
 
 // learnAddresses keeps what a round that was up shows of its peers, for when the resolver is silent.

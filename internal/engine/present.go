@@ -75,14 +75,18 @@ func withOthers(seen []results.Result, before health.State) (all []results.Resul
 	return all, before.Verdict.Status.Up()
 }
 
-// stateOf gives the round its verdict. As long as enough login nodes let us in, those that do not are left to the check of logins.
+// stateOf gives the round its verdict. Login nodes that do not let us in are left to the check of logins, unless they decide the verdict.
 func (r *runner) stateOf(seen sight, round probes.Round) health.State {
 	isShut := func(target results.Result) bool {
 		return r.LeavesLogins && target.Status == results.Fail && (remote.StopsLogin(target.Phase) || target.Reason == results.ReasonNoLogin)
 	}
 	judges := seen.targets
-	if slices.ContainsFunc(seen.targets, isShut) && health.Judge(seen.targets, r.Quorum).Status.Up() {
-		judges = slices.DeleteFunc(slices.Clone(seen.targets), isShut)
+	if slices.ContainsFunc(seen.targets, isShut) {
+		open := slices.DeleteFunc(slices.Clone(seen.targets), isShut)
+		hasOwnFailure := slices.ContainsFunc(open, func(target results.Result) bool { return target.Status == results.Fail })
+		if all := health.Judge(seen.targets, r.Quorum).Status; all.Up() || (hasOwnFailure && health.Judge(open, r.Quorum).Status == all) {
+			judges = open
+		}
 	}
 	state := health.State{Targets: seen.targets, Verdict: r.verdict(seen.started, seen.took, seen.whole, judges)}
 	if len(judges) < len(seen.targets) {

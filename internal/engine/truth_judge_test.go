@@ -42,17 +42,10 @@ func (s spans) widened(before, after time.Duration) (wide spans) {
 	return health.Union(wide)
 }
 
-// The times within which a fault must be told, once nothing hides it.
-const (
-	loginToldIn      = 90 * time.Second
-	controllerToldIn = 120 * time.Second
-	resolverToldIn   = 150 * time.Second
-	blindToldIn      = 120 * time.Second
-	// A mount is tested from the login nodes every five minutes, and its alert may wait two more for the jobs' word.
-	mountToldIn = 8 * time.Minute
-	// A compute node's time runs from the first job that meets its fault.
-	nodeToldIn = 8 * time.Minute
-)
+// toldIn is the time within which a check must tell of a fault that nothing hides. The first figure holds at init's interval, which is the second.
+func (w *week) toldIn(check string, within, atInterval time.Duration) time.Duration {
+	return within + (w.plan.Check(check).Schedule.Every-atInterval)*5/4
+}
 
 // condition is one thing that an alert may claim.
 type condition struct {
@@ -83,6 +76,10 @@ func (w *week) noLogin() spans {
 }
 
 func (w *week) conditions() []condition {
+	loginToldIn, blindToldIn := w.toldIn("login", 90*time.Second, 30*time.Second), w.toldIn("login", 2*time.Minute, 30*time.Second)
+	controllerToldIn, resolverToldIn := w.toldIn("controller", 2*time.Minute, time.Minute), w.toldIn("dns", 150*time.Second, time.Minute)
+	mountToldIn := w.toldIn("scratch", 8*time.Minute, 5*time.Minute) // its alert may wait two minutes for the jobs' word
+	const nodeToldIn = 8 * time.Minute                               // from the first job that meets the fault
 	unseen := w.blind().or(w.periods("", stopped, inWindow))
 	noNames, noLogin := unseen.or(w.periods("", resolverDead)), unseen.or(w.noLogin())
 	noJobs := noLogin.or(w.periods("", ctlDead, queueFull))
@@ -178,7 +175,7 @@ func (w *week) expectTold(c condition, figures *truthFigures) {
 		}
 		if first < 0 {
 			w.complain(due, "%s %s was not told within %v of %s", c.name, c.target, c.toldIn, clock(stretch.From))
-		} else if took := w.told[first].at.Sub(stretch.From); took > 0 {
+		} else if took := w.told[first].at.Sub(stretch.From); took > 0 && w.isAsInit {
 			figures.add("told: "+c.name, took)
 		}
 	}
@@ -281,15 +278,21 @@ func (w *week) expectDowntime(figures *truthFigures) {
 		for _, wrong := range reported.without(down.widened(edge, edge)).without(halted) {
 			w.complain(wrong.From, "%s was reported down for %v without a fault", line.Check, wrong.Length())
 		}
-		for _, missed := range down.widened(-edge, -edge).without(unseen).without(reported) {
+		handOver := noLogin.widened(0, edge).without(noLogin.widened(0, -edge)) // from one cause to the next
+		for _, missed := range down.widened(-edge, -edge).without(unseen.or(handOver)).without(reported) {
 			w.complain(missed.From, "%s was down for %v more than was reported", line.Check, missed.Length())
 		}
-		figures.addEdges(line.Check, down, reported, unseen)
+		if w.isAsInit {
+			figures.addEdges(line.Check, down, reported, unseen)
+		}
 	}
 }
 
 func (w *week) complain(at time.Time, format string, args ...any) {
 	w.t.Helper()
+	if w.t.Failed() { // one fault often breaks several rules
+		return
+	}
 	w.t.Errorf("%s: %s\n%s", clock(at), fmt.Sprintf(format, args...), w.story(health.Period{From: at.Add(-time.Hour), To: at.Add(10 * time.Minute)}))
 }
 

@@ -50,6 +50,9 @@ checks:
   fabric: {kind: fabric, size: 8MiB, every: 6h, needs: [login]}
 `
 
+// slower makes a week several times cheaper to simulate. Nine in ten are run so.
+var slower = strings.NewReplacer("timeout: 20s", "timeout: 20s, every: 5m", "30s", "3m", "15m", "1h", "5m", "20m", "1m", "5m")
+
 // told is a message as the webhook got it.
 type told struct {
 	ID, Event, Kind, Check string
@@ -68,10 +71,11 @@ func (m told) String() string {
 type week struct {
 	slog.Handler
 	*worldCluster
-	t     *testing.T
-	dir   string
-	store *store.Store
-	plan  *probes.Plan
+	t        *testing.T
+	dir      string
+	store    *store.Store
+	plan     *probes.Plan
+	isAsInit bool
 	// bodies come from a server outside virtual time, and get their times when the daemon logs that it has sent them.
 	bodies <-chan told
 	told   []told
@@ -112,7 +116,7 @@ func (watcher) Forget(string)                           {}
 func (w *week) serve(until time.Time) {
 	log := slog.New(w)
 	source := watch.New(w.store, log)
-	daemon, err := newDaemon(surroundings{clockwork.NewRealClock(), w.world, 30 * time.Second}, "v", w.store, watcher{source}, log, func() {})
+	daemon, err := newDaemon(surroundings{clockwork.NewRealClock(), w.world, time.Minute}, "v", w.store, watcher{source}, log, func() {})
 	w.must(err)
 	defer daemon.Stop(true)
 	daemon.sites = daemon.openSites(w.plan)
@@ -224,7 +228,11 @@ func simulateWeek(t *testing.T, seed uint64, figures *truthFigures) {
 		cluster := &worldCluster{world: newWorld(seed, 7*24*time.Hour), jobs: map[string]*worldJob{}, met: map[string][]time.Time{}}
 		w := &week{worldCluster: cluster, t: t, dir: t.TempDir(), bodies: bodies, sent: make(chan told, 100)}
 		path := filepath.Join(w.dir, "c.yaml")
-		w.must(os.WriteFile(path, fmt.Appendf(nil, truthConfig, hook.URL), 0o600))
+		text := fmt.Sprintf(truthConfig, hook.URL)
+		if w.isAsInit = seed%10 == 0; !w.isAsInit {
+			text = slower.Replace(text)
+		}
+		w.must(os.WriteFile(path, []byte(text), 0o600))
 		var err error
 		w.plan, err = probes.Read(path)
 		w.must(err)
@@ -247,14 +255,15 @@ func simulateWeek(t *testing.T, seed uint64, figures *truthFigures) {
 	})
 }
 
-// HPCANARY_SEED picks one week.
+// HPCANARY_WEEKS picks the week of one seed, as 17, or several, as 100+50.
 func TestTheOperatorIsToldTheTruthInASimulatedWeek(t *testing.T) {
 	first, count := uint64(0), uint64(4)
 	if os.Getenv("HPCANARY_SLOW") != "" {
 		count = 1000
 	}
-	if seed, err := strconv.ParseUint(os.Getenv("HPCANARY_SEED"), 10, 64); err == nil {
-		first, count = seed, 1
+	if chosen := os.Getenv("HPCANARY_WEEKS"); chosen != "" {
+		count = 1
+		_, _ = fmt.Sscanf(chosen, "%d+%d", &first, &count) // the count may be left out
 	}
 	figures, usual := new(truthFigures), debug.SetGCPercent(800)
 	t.Cleanup(func() { debug.SetGCPercent(usual) })

@@ -142,7 +142,7 @@ func (r Record) awaitsOthers(incident Incident, now time.Time) bool {
 		if isCloser && last.Status == results.Fail && other.After > last.Count {
 			return true
 		}
-		return last.Status.Up() && last.Last.Before(incident.FirstBad)
+		return last.Status != results.Fail && last.Last.Before(incident.FirstBad)
 	})
 }
 

@@ -69,9 +69,14 @@ type track struct {
 // tracksOf follows each target from a fault until a run that is without it.
 func tracksOf(check string, runs []Run) (tracks []*track) {
 	known, open := map[Member]*track{}, map[Member]*track{}
+	listed := map[Member]bool{}
 	var lastUp time.Time
 	for _, run := range runs {
-		listed := map[Member]bool{}
+		if len(open) == 0 && run.Status == results.Pass {
+			lastUp = run.Last
+			continue
+		}
+		clear(listed)
 		for _, trouble := range faultsOf(run.Finding, run.Troubles) {
 			for _, member := range membersOf(check, trouble) {
 				if known[member] == nil {

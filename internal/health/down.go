@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/internal/rules"
 	"hpcanary/results"
 )
 
@@ -56,8 +57,9 @@ func (r Record) downIncidentsOf(check string, runs []Run, now time.Time) (incide
 		if r.Rules.AreFirstEdition() {
 			found.areAlike = func(Outage, Outage) bool { return true }
 		}
+		needed := r.failuresNeeded(rule, cause)
 		found.opens = func(outage Outage) bool {
-			return outage.Failures >= rule.After || outage.seenFor(now) > time.Duration(rule.After+1)*interval
+			return outage.Failures >= needed || outage.seenFor(now) > time.Duration(rule.After+1)*interval
 		}
 		for _, outage := range Outages(asSeenFrom(cause, runs, causes)) {
 			found.lastRecovery = Later(found.lastRecovery, outage.FirstGood)
@@ -69,6 +71,18 @@ func (r Record) downIncidentsOf(check string, runs []Run, now time.Time) (incide
 		incidents = append(incidents, found.incidents(rule, now)...)
 	}
 	return incidents
+}
+
+// failuresNeeded holds a check that stumbles on its way in to the rule of the check which tests that way.
+func (r Record) failuresNeeded(rule rules.Check, cause results.Cause) int {
+	needed := rule.After
+	for _, other := range r.Rules.Checks {
+		isOnTheWayIn := cause.Part == results.PartName || cause.Part == results.PartLogin
+		if isOnTheWayIn && other.Tests.Part == results.PartLogin && slices.Contains(rule.Needs, other.Name) {
+			needed = max(needed, other.After)
+		}
+	}
+	return needed
 }
 
 // areAlike needs one reason, and a target in common if both name any.
@@ -159,9 +173,12 @@ func (r Record) shareCauses(incidents []Incident) []Incident {
 	return kept
 }
 
-// coverEnd leaves time for the failures that were under way when an incident ended.
+// coverEnd leaves time for the failures that were under way when an incident ended. One that has not been seen to end covers on.
 func (r Record) coverEnd(incident Incident) time.Time {
 	const leastGrace = 30 * time.Second
+	if incident.FirstGood.IsZero() && incident.Standing != Closed {
+		return incident.Until.Add(longestBlindness)
+	}
 	return cmp.Or(incident.FirstGood, incident.Until).Add(max(r.Rules.Of(incident.Check).Settle.Duration(), leastGrace))
 }
 

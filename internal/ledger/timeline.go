@@ -232,3 +232,15 @@ func (t Timeline) NodeTally(runs []health.Run, period health.Period) (tally Tall
 	advance(period.To, health.NodeCount{})
 	return tally
 }
+
+// WithoutDegraded takes degraded time as plainly up.
+func (t Timeline) WithoutDegraded() Timeline {
+	plain := Timeline{From: t.From}
+	for _, span := range t.Spans {
+		if span.State == Degraded {
+			span.State = Up
+		}
+		plain.extend(span.To, span.State)
+	}
+	return plain
+}

@@ -65,7 +65,7 @@ func NewPublic(view watch.View) Public {
 		Services: []publicRow{}, Outages: []publicPeriod{}, Maintenance: []publicPeriod{},
 	}
 	for _, topic := range view.Topics() {
-		if name := publicNames[topic.Question]; topic.Reply != health.Unchecked {
+		if name := publicNames[topic.Question]; len(topic.Checks) > 0 {
 			if len(view.Plan.Config.Clusters) > 1 {
 				name += " on " + topic.Cluster
 			}

@@ -82,7 +82,6 @@ func outcomeOf(ratios report.Ratios) string {
 
 func figureTables(figures report.Report) []table {
 	const ratioHeading = "Availability|Worst case|Best case|Reliability|Coverage"
-	const timeCaption = "Busy and degraded time are parts of the time up, and blocked time is a part of the time down."
 	return []table{
 		tableOf(figures, "Availability", ratioHeading, "The worst and best case take all unknown time as down, and as up. Percentages are rounded down.",
 			func(line report.Line) []string { return ratioCells(line.Ratios) }),
@@ -106,11 +105,7 @@ func figureTables(figures report.Report) []table {
 			}
 			return []string{targetOf(plain.Target), outcomeOf(plain), outcomeOf(adjusted)}
 		}),
-		tableOf(figures, "Time", "Up|Down|Scheduled|Unknown|Busy|Degraded|Blocked", timeCaption, func(line report.Line) []string {
-			return []string{
-				exact(line.Up), exact(line.Down), exact(line.Scheduled), exact(line.Unknown), exact(line.Busy), exact(line.Degraded), exact(line.Blocked),
-			}
-		}),
+		timeTable(figures),
 		tableOf(figures, "Node-hours", "Up|Down|Scheduled|Unknown", "", func(line report.Line) []string {
 			if hours := line.NodeHours; hours != nil {
 				return strings.Fields(fmt.Sprintf("%.2f %.2f %.2f %.2f", hours.Up, hours.Down, hours.Scheduled, hours.Unknown))
@@ -130,6 +125,20 @@ func figureTables(figures report.Report) []table {
 			return nil
 		}),
 	}
+}
+
+// timeTable keeps the columns that a bundle of the first release was signed with.
+func timeTable(figures report.Report) table {
+	cellsOf := func(line report.Line) []string {
+		return []string{exact(line.Up), exact(line.Down), exact(line.Scheduled), exact(line.Unknown), exact(line.Busy)}
+	}
+	if figures.Rules.AreFirstEdition() {
+		return tableOf(figures, "Time", "Up|Down|Scheduled|Unknown|Busy, of up", "", cellsOf)
+	}
+	const caption = "Busy and degraded time are parts of the time up, and blocked time is a part of the time down."
+	return tableOf(figures, "Time", "Up|Down|Scheduled|Unknown|Busy|Degraded|Blocked", caption, func(line report.Line) []string {
+		return append(cellsOf(line), exact(line.Degraded), exact(line.Blocked))
+	})
 }
 
 func targetOf(target *report.Target) string { return fmt.Sprintf("%.10g%%", target.AtLeast*100) }

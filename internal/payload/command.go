@@ -26,7 +26,7 @@ type Command struct {
 	Values []ValuePattern `json:"values,omitempty"`
 	// IsPlugin, if set, takes the place of what its first line shows.
 	IsPlugin *bool `json:"plugin,omitempty"`
-	// OnProber means that a program which is missing or crashes is no fault of the cluster's.
+	// OnProber means that it is taken for a plugin, and that one which is missing or crashes is no fault of the cluster's.
 	OnProber bool `json:"-"`
 }
 
@@ -78,7 +78,7 @@ func (c Command) judge(output process.Output, result *results.Result) results.Fi
 		if c.IsPlugin != nil {
 			return *c.IsPlugin
 		}
-		return hasPerfdata || saysState.MatchString(plaintext.Cut(text, longest))
+		return c.OnProber || hasPerfdata || saysState.MatchString(plaintext.Cut(text, longest))
 	}
 	if _, more, found := strings.Cut(rest, "|"); found {
 		perfdata += " " + more
@@ -100,7 +100,7 @@ func (c Command) judge(output process.Output, result *results.Result) results.Fi
 	case output.Code == unknown && isPlugin(saysUnknown):
 		return fault.Unknown(results.ReasonExit, "", said).Finding
 	case c.OnProber && (output.Code == cannotExecute || output.Code == notFound || output.WasKilled()):
-		return fault.Unknown(results.ReasonProber, "", ended).Finding
+		return fault.Unknown(results.ReasonExit, "", ended).Finding
 	}
 	return fault.Fail(results.ReasonExit, "", ended).Finding
 }

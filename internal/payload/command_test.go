@@ -34,8 +34,9 @@ func TestACommandThatIsNoPluginFailsUnlessItExitsZero(t *testing.T) {
 		expectCommand(t, Command{Line: line}, "fail exit []")
 	}
 	expectCommand(t, Command{Line: "echo 'WARNING: incorrect data on read'; exit 1", IsPlugin: new(false)}, "fail exit []")
-	expectCommand(t, Command{Line: "no-such-program", OnProber: true}, "unknown prober []")
-	expectCommand(t, Command{Line: "exit 1", OnProber: true}, "fail exit []")
+	expectCommand(t, Command{Line: "no-such-program", OnProber: true}, "unknown exit []")
+	expectCommand(t, Command{Line: "exit 1", OnProber: true}, "warn exit []")
+	expectCommand(t, Command{Line: "exit 7", OnProber: true}, "fail exit []")
 }
 
 func TestOneWrongResultAmongRightOnesFails(t *testing.T) {

@@ -48,7 +48,7 @@ type Books struct {
 	accounts  map[string]store.Account
 	overlay   store.Overlay
 	// charged are the Record's runs with the time that an outage blocked as down.
-	charged map[string][]health.Run
+	charged func() map[string][]health.Run
 }
 
 // Open reads what the named checks and services rest on, or everything if none is named. Timings are of the period.
@@ -56,6 +56,7 @@ func (s Source) Open(names []string, period health.Period) (*Books, error) {
 	period = health.Period{From: period.From.Truncate(time.Millisecond), To: period.To.Truncate(time.Millisecond)}
 	b := &Books{Source: s, period: period, accounts: map[string]store.Account{}}
 	if s.Store == nil {
+		b.derive(store.Overlay{})
 		return b, nil
 	}
 	err := b.readAccounts(s.restOn(names))
@@ -87,7 +88,7 @@ func (b *Books) derive(overlay store.Overlay) {
 	}
 	b.Record.Runs = b.Record.Observed()
 	b.Incidents = b.Record.Incidents(b.Now)
-	b.charged = b.Record.Charged()
+	b.charged = sync.OnceValue(b.Record.Charged)
 }
 
 func (s Source) restOn(names []string) []string {
@@ -183,7 +184,7 @@ func (s Source) Reach(from time.Time) (time.Time, error) {
 func (b *Books) InForce() []health.Window { return health.InForce(b.overlay.Windows, b.Now) }
 
 // Runs are a check's, in order, as its figures count them.
-func (b *Books) Runs(check string) []health.Run { return b.charged[check] }
+func (b *Books) Runs(check string) []health.Run { return b.charged()[check] }
 
 // Unclosed lists the incidents that have not closed, oldest first.
 func (b *Books) Unclosed() (incidents []health.Incident) {

@@ -187,6 +187,9 @@ func (b *Books) checkLine(check string, incidents []*health.Incident) (Line, vie
 	}
 	excused = append(excused, b.excusedByReason(check)...)
 	timeline := ledger.NewTimeline(runs, b.Scheduled(check), b.period)
+	if b.Rules.AreFirstEdition() {
+		timeline = timeline.WithoutDegraded()
+	}
 	seen := viewsOf(timeline, ledger.NewTimeline(b.Record.Runs[check], b.Scheduled(check), b.period), excused, disputed)
 	var outages []Outage
 	for _, outage := range health.Outages(runs) {

@@ -230,7 +230,7 @@ func (b *Books) hasRead(service string) bool {
 // Judge finds an overrun in the checks that have been read.
 func (b *Books) Judge(window health.Window) Window {
 	judged, end := Window{Window: window, Late: window.IsLate(), Counted: window.Counts(b.Rules.Notice.Duration())}, window.Actual().To
-	for check, runs := range b.charged {
+	for check, runs := range b.charged() {
 		if !window.Covers(check) || window.Actual().Length() == 0 {
 			continue
 		}

@@ -52,13 +52,29 @@ type overlayRecord interface {
 	health.Window | health.Note | ClockStep | Imported
 }
 
-// Overlay reads all of it.
+// Overlay returns all of it. Its lists are shared with other callers, and must not be changed.
 func (s *Store) Overlay() (overlay Overlay, err error) {
+	var text string
+	if err := s.db.QueryRow(`SELECT coalesce(group_concat(record), '') FROM overlay`).Scan(&text); err != nil {
+		return overlay, err
+	}
+	if last := s.lastOverlay.Load(); last != nil && last.text == text {
+		return last.Overlay, nil
+	}
 	err = s.reading(func(tx *sql.Tx) (err error) {
 		overlay, err = readOverlay(tx)
 		return err
 	})
+	if err == nil {
+		s.lastOverlay.Store(&parsedOverlay{overlay, text})
+	}
 	return overlay, err
+}
+
+// parsedOverlay spares a daemon the parsing of the same records at each view.
+type parsedOverlay struct {
+	Overlay
+	text string
 }
 
 func readOverlay(tx *sql.Tx) (overlay Overlay, err error) {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hpcanary/results"
@@ -21,6 +22,8 @@ type Store struct {
 	// writing is held through each write, since SQLite would have a second writer poll. It guards streams.
 	writing sync.Mutex
 	streams map[stream]int64
+
+	lastOverlay atomic.Pointer[parsedOverlay]
 
 	// mu guards the rest.
 	mu      sync.Mutex

@@ -11,6 +11,7 @@ import (
 	"io"
 	"math"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -186,10 +187,16 @@ func (u *unpacked) checkClaim() (Verdict, string, error) {
 	return verdict, claimed.Figures.Version, nil
 }
 
+// laterKeys are those that the first release's report.json lacks.
+var laterKeys = regexp.MustCompile(`(?m)^ *"(?:severity|degraded_seconds|blocked_seconds)": .*,\n|^( *"state": "\w+",\n) *"targets": \[\],\n`)
+
 func (u *unpacked) hasReportsOf(verdict Verdict, render Render) (bool, error) {
 	var page bytes.Buffer
 	text, err := json.MarshalIndent(verdict, "", "  ")
 	err = errors.Join(err, render(&page, verdict))
+	if verdict.Figures.Rules.AreFirstEdition() && !bytes.Equal(text, u.files[verdictFile]) {
+		text = laterKeys.ReplaceAll(text, []byte("$1"))
+	}
 	return bytes.Equal(text, u.files[verdictFile]) && bytes.Equal(page.Bytes(), u.files[pageFile]), err
 }
 

@@ -88,6 +88,8 @@ type Question struct {
 	Since time.Time
 	// Answered is another target of its round that did answer. It is an empty name if none did.
 	Answered string
+	// IsEarly means that the probe is only slow so far, which is no reason to knock at a cluster's host.
+	IsEarly bool
 }
 
 // Doubt says why the prober's own network may explain the silence. It is empty if that network is known to work.
@@ -160,6 +162,9 @@ func (m *Monitor) look(ctx context.Context, way Way, question Question) look {
 		neighbours = append(neighbours, netip.AddrPortFrom(host, address.DNSPort))
 	}
 	neighbours = m.along(way, neighbours)
+	if len(neighbours) == 0 && question.IsEarly {
+		return look{}
+	}
 	if len(neighbours) == 0 && question.Answered != "" {
 		answered := m.along(way, m.book.portsOf(ctx, []address.Endpoint{{Host: question.Answered}}, true))
 		if len(answered) > 0 {
@@ -173,7 +178,8 @@ func (m *Monitor) look(ctx context.Context, way Way, question Question) look {
 	}
 	witnesses := m.along(way, slices.Concat(neighbours, peers))
 	witnesses = witnesses[:min(len(witnesses), mostWitnesses)]
-	next := look{answered: m.firstToAnswer(ctx, witnesses), blindAt: last.blindAt}
+	first := m.firstToAnswer(ctx, witnesses)
+	next := look{answered: first.port, blindAt: last.blindAt}
 	next.holdsUntil = time.Now().Add(neighbourLasts)
 	wasBlind := !last.holdsUntil.IsZero() && !last.answered.IsValid()
 	switch {
@@ -182,6 +188,8 @@ func (m *Monitor) look(ctx context.Context, way Way, question Question) look {
 		for _, witness := range witnesses {
 			next.tried = append(next.tried, witness.Addr().String())
 		}
+	case first.isLate:
+		next.blindAt = time.Now()
 	case wasBlind: // the way may have opened only now, unless that look is long past
 		next.blindAt = earlier(time.Now(), last.blindAt.Add(longestShadow))
 	case !slices.Contains(neighbours, next.answered):
@@ -209,24 +217,34 @@ func (m *Monitor) along(way Way, ports []netip.AddrPort) (kept []netip.AddrPort)
 	return kept
 }
 
-func (m *Monitor) firstToAnswer(ctx context.Context, witnesses []netip.AddrPort) netip.AddrPort {
+// reply has an invalid port if none came. One that is late was sent for more than once, so the way was shut at first.
+type reply struct {
+	port   netip.AddrPort
+	isLate bool
+}
+
+func (m *Monitor) firstToAnswer(ctx context.Context, witnesses []netip.AddrPort) (first reply) {
+	const resentAfter = time.Second
 	ctx, cancel := context.WithTimeout(ctx, LookLimit)
 	defer cancel()
-	answers := make(chan netip.AddrPort, len(witnesses))
+	replies := make(chan reply, len(witnesses))
 	for i, witness := range witnesses {
 		go func() {
-			if !process.Pause(ctx, time.Duration(i)*headStart) || !m.network.Knock(ctx, witness) {
-				witness = netip.AddrPort{}
+			var got reply
+			if process.Pause(ctx, time.Duration(i)*headStart) {
+				if sent := time.Now(); m.network.Knock(ctx, witness) {
+					got = reply{witness, time.Since(sent) >= resentAfter}
+				}
 			}
-			answers <- witness
+			replies <- got
 		}()
 	}
 	for range witnesses {
-		if answered := <-answers; answered.IsValid() {
-			return answered
+		if first = <-replies; first.port.IsValid() {
+			break
 		}
 	}
-	return netip.AddrPort{}
+	return first
 }
 
 // Refresh looks up names that a probe has just reached, since their addresses are wanted when the resolver is silent.

@@ -118,6 +118,7 @@ func (w *Watch) Run(ctx context.Context) {
 			w.log.Warn("the history could not be read; the page and the alerts go by what this process has seen", "error", err)
 		}
 		markReady()
+		signal(w.news)
 	}
 }
 
