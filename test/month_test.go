@@ -134,19 +134,28 @@ func (p *prober) mustRun(args ...string) string {
 }
 
 type figures struct {
-	Checks, Services []struct {
-		Check, Service string
-		Up             float64 `json:"up_seconds"`
-		Down           float64 `json:"down_seconds"`
-		Scheduled      float64 `json:"scheduled_seconds"`
-		Unknown        float64 `json:"unknown_seconds"`
-		Availability   *float64
-		Adjusted       struct{ Availability *float64 }
+	Checks, Services []lineFigures
+	Incidents        []incidentFigures
+}
+
+type lineFigures struct {
+	Check, Service string
+	Up             float64 `json:"up_seconds"`
+	Down           float64 `json:"down_seconds"`
+	Scheduled      float64 `json:"scheduled_seconds"`
+	Unknown        float64 `json:"unknown_seconds"`
+	Degraded       float64 `json:"degraded_seconds"`
+	Blocked        float64 `json:"blocked_seconds"`
+	Availability   *float64
+	Adjusted       struct {
+		Availability *float64
+		Excused      float64 `json:"excused_seconds"`
 	}
-	Incidents []struct {
-		ID, Check, State string
-		Blocked          []string
-	}
+}
+
+type incidentFigures struct {
+	ID, Check, State, Severity string
+	Blocked, Targets           []string
 }
 
 func (p *prober) figures(args ...string) (found figures) {
