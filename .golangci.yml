@@ -44,7 +44,7 @@ linters:
             - {pkg: hpcanary/internal/trial, desc: *upward}
             - {pkg: hpcanary/internal/watch, desc: *upward}
         probing:
-          files: ["!$test", *main, *commands, *outputs, *running, &probing "!**/internal/{canary,cost,decision,links,probes,remote,sshconfig,sweep}/*"]
+          files: ["!$test", *main, *commands, *outputs, *running, &probing "!**/internal/{canary,cost,decision,links,probes,remote,sshconfig,sweep,uplink}/*"]
           deny:
             - {pkg: hpcanary/internal/canary, desc: *upward}
             - {pkg: hpcanary/internal/cost, desc: *upward}
@@ -54,6 +54,7 @@ linters:
             - {pkg: hpcanary/internal/remote, desc: *upward}
             - {pkg: hpcanary/internal/sshconfig, desc: *upward}
             - {pkg: hpcanary/internal/sweep, desc: *upward}
+            - {pkg: hpcanary/internal/uplink, desc: *upward}
         figures:
           files: ["!$test", *main, *commands, *outputs, *running, *probing, &figures "!**/internal/{archive,clue,coverage,health,ledger,report,store}/*"]
           deny:

@@ -36,7 +36,7 @@ HTTPServer(("127.0.0.1", 8099), Hook).serve_forever()
 // tenTimesFaster shortens all of init's intervals alike. The slow run leaves them as they are.
 var tenTimesFaster = strings.NewReplacer(
 	"timeout: 20s}", "every: 6s, timeout: 12s}", "every: 30s", "every: 3s, timeout: 12s", "every: 1m", "every: 6s, timeout: 30s",
-	"every: 5m", "every: 30s, timeout: 30s", "every: 15m", "every: 90s", "every: 1h", "every: 6m", "every: 6h", "every: 36m",
+	"every: 5m", "every: 30s, timeout: 30s", "every: 15m", "every: 90s", "every: 1h", "every: 6m, incident: {settle: 30s}", "every: 6h", "every: 36m",
 	"batch: slurm", "batch: slurm\n    calls_per_minute: 100",
 )
 
@@ -220,7 +220,8 @@ func TestLabT4T8T10EveryLoginNodeDies(t *testing.T) {
 		login = w.timesOf("login", began)
 		return login.Adjusted.Excused > 0 && login.Adjusted.Excused < login.Down
 	})
-	fault.printed("incident list", w.mustRun("incident", "list"), `refused, in connect; \d more checks; outside`, `nologin, in \w+; \d more checks$`)
+	fault.as("the first").printed("incident show", w.mustRun("incident", "show", first.ID), "the power")
+	lacks(t, w.mustRun("incident", "show", second.ID), "the power")
 
 	w.mustRun("maintenance", "add", "--for=1h")
 	w.awaitRounds("login", 3)
@@ -271,6 +272,7 @@ func TestLabT7AComputeNodeLosesScratch(t *testing.T) {
 	fault = w.cause("T7").as("it is mended")
 	w.startService("c2", "scratch")
 	fault.gave(w.await("scratch-job", "pass"))
+	w.next("recovered degraded scratch-job c2")
 	w.expectNoDowntime(began)
 
 	w.on("c4", "umount /mnt/scratch")

@@ -77,10 +77,12 @@ func incidentListCommand(file *configFile) *cobra.Command {
 // An outage that is open comes before all but an id.
 func findIncident(books *report.Books, args []string) (health.Incident, error) {
 	wanted := strings.Join(args, "")
+	if incident, isFound := health.Find(books.Incidents, wanted); isFound {
+		return incident, nil
+	}
 	isOpen := func(incident health.Incident) bool { return incident.Standing == health.Open }
 	isOwn := func(incident health.Incident) bool { return wanted == "" || incident.Check == wanted }
 	for _, fits := range []func(health.Incident) bool{
-		func(incident health.Incident) bool { return incident.ID == wanted },
 		func(incident health.Incident) bool {
 			return isOwn(incident) && isOpen(incident) && incident.Severity == health.Down
 		},

@@ -18,6 +18,8 @@ import (
 type account struct {
 	Told   []alive   `json:"told"`
 	Outbox []message `json:"outbox"`
+	// SawAgain is when its last alert of blindness ended.
+	SawAgain time.Time `json:"saw_again,omitzero"`
 }
 
 // alive is an alert that has not ended, as it was last told.
@@ -42,6 +44,9 @@ func (a *account) update(view watch.View, receiver outlet.Receiver) (changed boo
 		held := len(told.Subjects) + len(told.Members)
 		if last, isOver := told.follow(view, receiver.Kind); isOver {
 			ends = append(ends, last)
+			if told.Kind == blind {
+				a.SawAgain = view.Now
+			}
 		} else {
 			still, changed = append(still, told), changed || len(told.Subjects)+len(told.Members) != held
 		}
@@ -182,12 +187,15 @@ func (a *account) addBlind(view watch.View, checks []string) (changed bool) {
 		at := slices.IndexFunc(a.Told, func(told alive) bool {
 			return told.Kind == blind && view.Books.Record.WentBlindWith(check, alarm.BlindSince, told.Since)
 		})
+		verdict := view.State(check).Verdict
+		isOurOwn := verdict.Reason == results.ReasonProber
 		switch {
+		case isOurOwn && (health.Period{From: verdict.Start, To: view.Now.Add(time.Second)}).Holds(a.SawAgain): // a slow probe's late word
 		case at < 0 && alarm.IsBlind && alarm.BlindSince.Before(first):
 			untold, first, isDue = append([]string{check}, untold...), alarm.BlindSince, true
 		case at < 0:
 			untold = append(untold, check)
-		case alarm.IsBlind:
+		case alarm.IsBlind || isOurOwn:
 			a.Told[at].Subjects, changed = append(slices.Clone(a.Told[at].Subjects), check), true
 		}
 	}

@@ -119,8 +119,8 @@ func TestTheFirstReleasesAccountIsRead(t *testing.T) {
 	c := a.newCourier(receiver)
 	defer c.stop()
 	want := account{
-		[]alive{{message: message{ID: "a", Kind: incident, Severity: health.Down, Targets: []string{}}, Subjects: []string{"login"}}},
-		[]message{{ID: "b", Event: recovered, Targets: []string{}, Letter: output.Letter{Text: "up"}}},
+		Told:   []alive{{message: message{ID: "a", Kind: incident, Severity: health.Down, Targets: []string{}}, Subjects: []string{"login"}}},
+		Outbox: []message{{ID: "b", Event: recovered, Targets: []string{}, Letter: output.Letter{Text: "up"}}},
 	}
 	if !reflect.DeepEqual(c.account, want) {
 		t.Errorf("got %+v", c.account)

@@ -16,12 +16,25 @@ import (
 type sickHost struct {
 	node  remote.Node
 	cause *fault.Error
+	// isInDoubt means that it found no controller just before another node did, as it also would if the controller came back between the two.
+	isInDoubt bool
 }
 
 func cannotSubmit(node remote.Node, cause *fault.Error) sickHost {
 	named := *cause
 	named.Message = node.String() + " cannot submit: " + cause.Message
-	return sickHost{node, &named}
+	return sickHost{node: node, cause: &named}
+}
+
+// confirmSick drops the nodes in doubt that reach the controller now.
+func (l *life) confirmSick(ctx context.Context) {
+	l.sick = slices.DeleteFunc(l.sick, func(host sickHost) bool {
+		if !host.isInDoubt {
+			return false
+		}
+		_, err := l.runner.send(ctx, host.node, l.order.Timeout, agent.Request{Limit: l.order.Timeout, Survey: &agent.Survey{Jobs: true}})
+		return err == nil || fault.From(err).Reason != results.ReasonController
+	})
 }
 
 // turn counts submits, so that one process goes on where the last left off.

@@ -83,6 +83,7 @@ func (l *life) follow(ctx context.Context) (_ Outcome, how ending) {
 		gone, err := l.read(ctx, conclusion != nil)
 		switch {
 		case l.proof.Ended:
+			l.confirmSick(ctx)
 			return l.finish(ctx, l.judgeProof(), true)
 		case ctx.Err() != nil:
 			return l.interim(), goesOn

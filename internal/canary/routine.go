@@ -7,6 +7,7 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/batch"
 	"hpcanary/internal/fault"
+	"hpcanary/internal/health"
 	"hpcanary/internal/process"
 	"hpcanary/results"
 )
@@ -19,9 +20,6 @@ type Inquiry struct {
 	// Reservation, if set, makes the machine come with its reservations.
 	Reservation string
 }
-
-// oldestAnswer is how long a scheduled check may make do with an earlier answer when the budget is spent.
-const oldestAnswer = 2 * time.Minute
 
 // routine always asks afresh for a person who is waiting.
 func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, survey agent.Survey, urgent bool) (view, error) {
@@ -41,9 +39,9 @@ func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, sur
 	switch last := r.lastContact(); {
 	case ctx.Err() != nil:
 		return seen, fault.Unknown(results.ReasonUntested, "", "stopped before the controller answered")
-	case !answered && last.Fault != nil && time.Since(last.Ended) < oldestAnswer:
+	case !answered && last.Fault != nil && time.Since(last.Ended) < health.OldestAnswer:
 		return seen, &fault.Error{Finding: last.Fault.Finding, Held: true}
-	case !answered && time.Since(seen.At).Abs() > oldestAnswer:
+	case !answered && time.Since(seen.At).Abs() > health.OldestAnswer:
 		return seen, fault.Unknown(results.ReasonUntested, "", "the controller was not asked, to spare it; if it is not slow, raise calls_per_minute")
 	case seen.Fault != nil:
 		return seen, seen.Fault
@@ -97,7 +95,7 @@ func (r *Runner) Load(ctx context.Context, inquiry Inquiry) (earlier, latest Loa
 	if earlier = pair[1]; latest.At.Sub(earlier.At) < time.Second/2 {
 		earlier = pair[0]
 	}
-	if gap := latest.At.Sub(earlier.At); !scheduled || gap <= 0 || gap > 3*inquiry.Interval+oldestAnswer {
+	if gap := latest.At.Sub(earlier.At); !scheduled || gap <= 0 || gap > 3*inquiry.Interval+health.OldestAnswer {
 		process.Pause(ctx, apart)
 		earlier = latest
 		latest, err = sample(true)

@@ -47,7 +47,9 @@ func (r *Runner) submit(ctx context.Context, order Order, nodeList string) (*lif
 			blame = err
 			fallthrough
 		case failure.Phase == phaseSubmit:
-			sick = append(sick, cannotSubmit(node, failure))
+			host := cannotSubmit(node, failure)
+			host.isInDoubt = failure.Reason == results.ReasonController
+			sick = append(sick, host)
 		}
 		r.demote(node)
 	}

@@ -164,7 +164,7 @@ func (s *scheduled) maySpread(state health.State) bool {
 	return s.Rule.Samples && state.IsDegraded() && len(ledger.Streak) > 0 && len(ledger.Hung) == 0
 }
 
-// planNext follows a round, whose state is zero if it had nothing to add.
+// planNext takes the daemon's own state from before a round. It follows that round, whose state is zero if it had nothing to add.
 func (s *scheduled) planNext(why occasion, before, state health.State, took time.Duration) {
 	_, hasSubmitted := state.Verdict.Notes.Get("token")
 	present := s.daemon.stateOf(s.Name)
@@ -185,7 +185,9 @@ func (s *scheduled) planNext(why occasion, before, state health.State, took time
 	s.state.Unlock()
 
 	isBlocked := present.Verdict.Reason == results.ReasonBlocked
-	isTroubled := len(present.Faults()) > 0 || present.Cause().Part == results.PartProber
+	isTroubled := len(present.Faults()) > 0 || slices.ContainsFunc(present.Verdict.Troubles, func(trouble results.Trouble) bool {
+		return trouble.Status == results.Unknown && trouble.Cause.Part == results.PartProber
+	})
 	switch {
 	case s.RunsOutOfTurn && isBlocked != (s.daemon.blockerOf(s.Check) != ""):
 		s.prompt()
@@ -194,6 +196,8 @@ func (s *scheduled) planNext(why occasion, before, state health.State, took time
 		s.prompt()
 	case s.InJob && present.IsDegraded() && len(begun) > 0 && s.maySpread(present):
 		s.prompt()
+	case s.InJob && len(begun) > 0 && begun[0].Sighting == results.Held: // a probe by hand found it, and the daemon has yet to see it
+		s.startAfter(0, recheck)
 	case s.InJob && present.IsDegraded() && len(ended) > 0 && s.RunsOutOfTurn: // the others may have been mended with it
 		s.startAfter(0, recheck)
 	case s.InJob && s.daemon.isWatchedElsewhere(s.Check, present.Cause()):

@@ -124,7 +124,9 @@ func (r *runner) look(ctx context.Context, round probes.Round, obstacle error, o
 	if r.site != nil {
 		round.Cluster, round.Canaries = r.site.cluster, r.site.canaries
 	}
+	stopLooking := r.lookMidway(ctx, "")
 	tasks, err := r.findTasks(ctx, round, obstacle)
+	stopLooking()
 	if err != nil {
 		seen.whole, seen.isOwn = &probes.Observation{Result: fault.Result(err)}, true
 		r.doubt(ctx, &seen.whole.Result, began)

@@ -126,7 +126,7 @@ func (s *scheduled) start(why occasion) {
 			s.goesOn(false)
 			return
 		}
-		began, before := time.Now(), s.daemon.latestOf(s.Name)
+		began, before, own := time.Now(), s.daemon.latestOf(s.Name), s.daemon.stateOf(s.Name)
 		aim := s.aim(why, before)
 		var state health.State
 		for again := true; again; again = s.goesOn(again) {
@@ -134,7 +134,7 @@ func (s *scheduled) start(why occasion) {
 			round.Aim, round.Only = aim, s.toRecheck(why, before)
 			state, again = s.round(s.ctx, round, s.obstacle(why), s.daemon.publish)
 		}
-		s.planNext(why, before, state, time.Since(began))
+		s.planNext(why, own, state, time.Since(began))
 	})
 }
 

@@ -58,6 +58,17 @@ type condition struct {
 	toldIn        time.Duration
 }
 
+// fourNodesLost is when four jobs in a row can fail on four nodes, which the prober takes for a fault of them all.
+func (w *week) fourNodesLost() (found spans) {
+	for _, fault := range w.faults {
+		lost := slices.DeleteFunc(slices.Clone(worldComputes), func(node string) bool { return !w.has(mountLost, node, fault.From) })
+		if len(lost) >= 4 {
+			found = found.or(spans{fault.Period})
+		}
+	}
+	return found
+}
+
 func (w *week) all(nodes []string, kinds ...faultKind) spans {
 	found := spans{w.Period}
 	for _, node := range nodes {
@@ -219,7 +230,11 @@ func (w *week) expectGrounds(message told, conditions []condition) {
 		if !message.claims(c) {
 			continue
 		}
-		if claimed++; episodeOf(c, message).To.IsZero() {
+		claimed++
+		if c.cause == mountLost && c.severity == health.Down {
+			c.holds = c.holds.or(w.fourNodesLost())
+		}
+		if episodeOf(c, message).To.IsZero() {
 			w.complain(message.at, "%v was told, and %s %s had no such fault", message, c.name, c.target)
 		}
 	}

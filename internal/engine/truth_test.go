@@ -157,7 +157,7 @@ func (w *week) expectAgreement(pipes *pipes, message told) {
 		return
 	}
 	routes := []string{"/api/v1/incidents?open=true"}
-	if len(w.told)%reportEvery == 1 {
+	if len(w.told)%reportEvery == 1 && message.Since.Before(message.at) { // a report ends just before now
 		w.must(w.store.Flush())
 		routes = append(routes, "/api/v1/report?from=1h")
 	}

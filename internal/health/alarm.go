@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/rules"
 	"hpcanary/results"
 )
@@ -124,13 +125,13 @@ func (r Record) awaitsOthers(incident Incident, now time.Time) bool {
 		return true
 	}
 	const shortestHold = 20 * time.Second
-	own := r.Rules.Of(incident.Check)
-	hold := min(max(2*own.Interval.Duration(), shortestHold), gathering)
-	if incident.Standing != Open || now.Sub(incident.FirstBad) >= hold {
+	own, age := r.Rules.Of(incident.Check), now.Sub(incident.FirstBad)
+	if incident.Standing != Open || age >= gathering {
 		return false
 	}
+	isYoung := age < max(2*own.Interval.Duration(), shortestHold)
 	mayWiden := incident.Severity == Degraded && incident.Status == results.Fail && !IsSingle(incident.Cause.Part)
-	if mayWiden && own.Samples && isStillSpreading(lastOf(upTo(r.Runs[incident.Check], now))) {
+	if isYoung && mayWiden && own.Samples && isStillSpreading(upTo(r.Runs[incident.Check], now)) {
 		return true
 	}
 	return slices.ContainsFunc(r.Rules.Checks, func(other rules.Check) bool {
@@ -139,16 +140,20 @@ func (r Record) awaitsOthers(incident Incident, now time.Time) bool {
 			return false
 		}
 		last := lastOf(upTo(r.Runs[other.Name], now))
-		if isCloser && last.Status == results.Fail && other.After > last.Count {
-			return true
+		if isCloser && wholeOf(last.Troubles).Cause == incident.Cause { // it takes over once it has failed often enough
+			return IsSingle(incident.Cause.Part) || other.After > last.Count
 		}
-		return last.Status != results.Fail && last.Last.Before(incident.FirstBad)
+		return isYoung && last.Status != results.Fail && last.Last.Before(incident.FirstBad)
 	})
 }
 
-// isStillSpreading reports whether the last job failed on a node, so that the next must show whether others work.
-func isStillSpreading(last Run) bool {
-	return slices.ContainsFunc(last.Troubles, func(trouble results.Trouble) bool { return trouble.Status == results.Fail && isSighted(trouble) })
+// isStillSpreading reports whether the last job failed on a new node, so that the next must show whether others work.
+func isStillSpreading(runs []Run) bool {
+	known := hostlist.SetOf(targetsOf(lastOf(runs[:max(len(runs)-1, 0)]).Troubles))
+	return slices.ContainsFunc(lastOf(runs).Troubles, func(trouble results.Trouble) bool {
+		isNew := slices.ContainsFunc(trouble.Targets, func(target string) bool { return !known[target] })
+		return trouble.Status == results.Fail && isSighted(trouble) && isNew
+	})
 }
 
 // mayHaveCause is true while a check that this one needs could still turn out to have failed first, and take the incident over.

@@ -35,14 +35,28 @@ func cutAt(end time.Time, runs []Run) []Run {
 	}
 	next := first
 	for ; next < len(runs) && runs[next].Status == results.Fail; next++ {
-		isRepeated := wholeOf(runs[next].Troubles).Sighting == results.Repeated
-		if !isRepeated && !runs[next].Last.Before(end) {
+		if !lastSeenIn(runs[next]).Before(end) {
 			return runs
 		}
 	}
 	last := runs[first]
 	last.Last, last.Until = Earlier(last.Last, end), end
 	return slices.Concat(runs[:first], []Run{last}, runs[next:])
+}
+
+// OldestAnswer is how long a check may repeat the controller's last answer to any check, when the budget is spent.
+const OldestAnswer = 2 * time.Minute
+
+// lastSeenIn is a moment at or after which the run's failure was really met. It is zero if there is none for sure.
+func lastSeenIn(run Run) time.Time {
+	trouble := wholeOf(run.Troubles)
+	switch {
+	case trouble.Sighting != results.Repeated:
+		return run.Last
+	case trouble.Cause.Part == results.PartController:
+		return run.Last.Add(-OldestAnswer)
+	}
+	return time.Time{}
 }
 
 // Charged gives the runs as figures count them: a check is down while it is blocked by one that is. Any other blocked time stays unknown.

@@ -54,10 +54,19 @@ func (r Round) After(before State) State {
 
 func (r Round) troubleOf(result results.Result) results.Trouble {
 	trouble := results.Trouble{Finding: result.Finding, Cause: r.CauseOf(r.sourceOf(result))}
-	if slices.Contains(r.Repeated, result.Target) {
+	if r.isRepeated(result) {
 		trouble.Sighting = results.Repeated
 	}
 	return trouble
+}
+
+// isRepeated is also true of a verdict whose every failing target only repeats an earlier answer.
+func (r Round) isRepeated(result results.Result) bool {
+	if !result.IsVerdict() || len(r.Repeated) == 0 || slices.Contains(r.Repeated, "") {
+		return slices.Contains(r.Repeated, result.Target)
+	}
+	repeated := hostlist.SetOf(r.Repeated)
+	return !slices.ContainsFunc(r.Targets, func(target results.Result) bool { return target.IsFault() && !repeated[target.Target] })
 }
 
 // sourceOf gives the target that a verdict has its finding from, or else the result itself.
@@ -87,11 +96,15 @@ func (r Round) seenTargets() []results.Result {
 
 // carry adds the earlier faults that the round has not seen again, and returns the last results of those that it did not list.
 func (r Round) carry(before State, seen []results.Result, troubles *troubleList) (held []results.Result) {
-	if len(before.Suspects()) == 0 {
+	faults := before.Faults()
+	if before.Verdict.Origin != results.Scheduled { // incidents follow the daemon's rounds, which have yet to see those targets leave
+		faults = append(faults, before.departures()...)
+	}
+	if len(targetsOf(faults)) == 0 {
 		return nil
 	}
 	now, last := byTarget(seen), byTarget(before.Targets)
-	for _, fault := range before.Faults() {
+	for _, fault := range faults {
 		for _, target := range fault.Targets {
 			result, isListed := now[target]
 			kept := results.Trouble{Finding: fault.Finding, Cause: fault.Cause, Sighting: results.Held}
@@ -100,6 +113,8 @@ func (r Round) carry(before State, seen []results.Result, troubles *troubleList)
 				kept.Sighting = results.Left
 			case r.hasSeen(target, fault.Cause, now):
 				continue
+			case fault.Sighting == results.Left:
+				kept.Sighting = results.Left
 			case isListed:
 			case r.HasLeft(lastOrElse(last[target], before.Verdict, target, fault)):
 				kept.Sighting = results.Left

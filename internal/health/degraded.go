@@ -55,7 +55,7 @@ func (r Record) degradedIncidents(down []Incident, now time.Time) []Incident {
 			all = append(all, track.incidents(scheduled, rule, now)...)
 		}
 	}
-	return joinMembers(all)
+	return r.joinMembers(all)
 }
 
 // track is one member's history, as runs: it fails where the member has its fault. A sighting counts, and what is only held does not.
@@ -252,13 +252,13 @@ func lastSighting(runs []Run, outage Outage) time.Time {
 }
 
 // joinMembers makes one incident of the members that may have one fault, however many checks see it.
-func joinMembers(incidents []Incident) []Incident {
-	slices.SortStableFunc(incidents, func(a, b Incident) int { return a.FirstBad.Compare(b.FirstBad) })
+func (r Record) joinMembers(incidents []Incident) []Incident {
+	slices.SortStableFunc(incidents, func(a, b Incident) int { return r.leadsFrom(a).Compare(r.leadsFrom(b)) })
 	var joined []Incident
 	ongoing := map[results.Cause][]int{}
 	for _, incident := range incidents {
 		candidates := slices.DeleteFunc(ongoing[incident.Cause], func(at int) bool {
-			return joined[at].Standing == Closed && !incident.FirstBad.Before(cmp.Or(joined[at].FirstGood, joined[at].Until))
+			return joined[at].Standing == Closed && !r.leadsFrom(incident).Before(cmp.Or(joined[at].FirstGood, joined[at].Until))
 		})
 		at := slices.IndexFunc(candidates, func(at int) bool { return joined[at].admits(incident) })
 		if at >= 0 {
@@ -279,7 +279,8 @@ func joinMembers(incidents []Incident) []Incident {
 func (i Incident) admits(other Incident) bool {
 	member := other.Members[0]
 	isUnderWay := func(ended time.Time) bool { return ended.IsZero() || other.FirstBad.Before(ended) }
-	if !isUnderWay(i.FirstGood) || (i.Cause == results.Cause{} && other.Check != i.Check) {
+	isOverBefore := !other.FirstGood.IsZero() && other.FirstGood.Before(i.FirstBad)
+	if isOverBefore || !isUnderWay(i.FirstGood) || (i.Cause == results.Cause{} && other.Check != i.Check) {
 		return false
 	}
 	if other.Reason == i.Reason && other.Status == i.Status && mayShareOnset(other.LastGood, i.FirstBad) {

@@ -142,13 +142,7 @@ func asSeenFrom(cause results.Cause, runs []Run, causes []results.Cause) []Run {
 // shareCauses makes one incident of those that several checks have of one fault. It is that of the check
 // which is there to test the part, or else of the first to fail. What outlasts it is an incident of its own.
 func (r Record) shareCauses(incidents []Incident) []Incident {
-	leadsFrom := func(incident Incident) time.Time {
-		if IsSingle(incident.Cause.Part) && r.Rules.Of(incident.Check).Tests == incident.Cause {
-			return incident.FirstBad.Add(-gathering)
-		}
-		return incident.FirstBad
-	}
-	slices.SortStableFunc(incidents, func(a, b Incident) int { return leadsFrom(a).Compare(leadsFrom(b)) })
+	slices.SortStableFunc(incidents, func(a, b Incident) int { return r.leadsFrom(a).Compare(r.leadsFrom(b)) })
 	kept := make([]Incident, 0, len(incidents))
 	leaders := map[results.Cause][]int{}
 	for _, incident := range incidents {
@@ -157,7 +151,7 @@ func (r Record) shareCauses(incidents []Incident) []Incident {
 			continue
 		}
 		leaders[incident.Cause] = slices.DeleteFunc(leaders[incident.Cause], func(at int) bool {
-			return !r.coverEnd(kept[at]).After(leadsFrom(incident))
+			return !r.coverEnd(kept[at]).After(r.leadsFrom(incident))
 		})
 		isWhollyCovered := false
 		for _, at := range leaders[incident.Cause] {
@@ -171,6 +165,14 @@ func (r Record) shareCauses(incidents []Incident) []Incident {
 		}
 	}
 	return kept
+}
+
+// leadsFrom orders the incidents of one cause. The check that tests a single part goes before those that met its fault a little sooner.
+func (r Record) leadsFrom(incident Incident) time.Time {
+	if IsSingle(incident.Cause.Part) && r.Rules.Of(incident.Check).Tests == incident.Cause {
+		return incident.FirstBad.Add(-gathering)
+	}
+	return incident.FirstBad
 }
 
 // coverEnd leaves time for the failures that were under way when an incident ended. One that has not been seen to end covers on.
@@ -215,7 +217,7 @@ func (r Record) takeIn(leader, other *Incident) (outlasts bool) {
 		}
 	}
 	end := r.coverEnd(*leader)
-	if !other.LastBad.After(end) {
+	if !other.LastBad.After(end) || r.hasOneNodeFailedSince(*other, end) {
 		return false
 	}
 	other.FirstBad = end
@@ -227,6 +229,20 @@ func (r Record) takeIn(leader, other *Incident) (outlasts bool) {
 	}
 	other.outages = rest
 	return true
+}
+
+// hasOneNodeFailedSince is true while a single job is all that says that an outage goes on. That job may have met a node's own fault.
+func (r Record) hasOneNodeFailedSince(incident Incident, moment time.Time) bool {
+	if !r.Rules.Of(incident.Check).Samples || len(incident.Targets) == 0 {
+		return false
+	}
+	failures := 0
+	for _, run := range Without(During(r.Runs[incident.Check], Period{moment, incident.Until}), []Period{{AllTime().From, moment}}) {
+		if run.Status == results.Fail {
+			failures += run.Count
+		}
+	}
+	return failures == 1
 }
 
 // from cuts off what came before the moment.

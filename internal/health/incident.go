@@ -2,6 +2,7 @@ package health
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"sort"
 	"strconv"
@@ -149,7 +150,7 @@ func (r Record) Incidents(now time.Time) []Incident {
 	taken := make(map[string]int, len(all))
 	for i := range all {
 		incident := &all[i]
-		incident.ID = incident.Check + "-" + incident.FirstBad.UTC().Format("20060102-150405")
+		incident.ID = incident.Check + "-" + incident.FirstBad.UTC().Format(timeInID)
 		taken[incident.ID]++
 		if count := taken[incident.ID]; count > 1 {
 			incident.ID += "-" + strconv.Itoa(count)
@@ -158,6 +159,25 @@ func (r Record) Incidents(now time.Time) []Incident {
 		incident.Notes = r.notesOn(*incident)
 	}
 	return all
+}
+
+const timeInID = "20060102-150405"
+
+var partsOfID = regexp.MustCompile(`^(.+)-(\d{8}-\d{6})(-\d+)?$`)
+
+// Find also takes the id of an incident that another has since taken over, so that an alert's link keeps working.
+func Find(incidents []Incident, id string) (Incident, bool) {
+	at := slices.IndexFunc(incidents, func(incident Incident) bool { return incident.ID == id })
+	if parts := partsOfID.FindStringSubmatch(id); at < 0 && parts != nil {
+		began, _ := time.Parse(timeInID, parts[2]) // no incident holds the zero time
+		at = slices.IndexFunc(incidents, func(incident Incident) bool {
+			return incident.Touches(parts[1]) && Period{incident.FirstBad.Add(-gathering), incident.Period().To}.Holds(began)
+		})
+	}
+	if at < 0 {
+		return Incident{}, false
+	}
+	return incidents[at], true
 }
 
 func (r Record) notesOn(incident Incident) []Note {

@@ -60,8 +60,10 @@ func (o *Outage) add(run Run) {
 	} else {
 		o.spans = append(o.spans, Period{run.From, run.Until})
 	}
+	cause := wholeOf(run.Troubles).Cause
 	for _, trouble := range run.Troubles {
-		if trouble.Status == results.Fail && isSighted(trouble) && len(trouble.Targets) > 0 {
+		isPartOfIt := isSighted(trouble) || (trouble.Sighting == results.Held && trouble.Cause == cause)
+		if trouble.Status == results.Fail && isPartOfIt && len(trouble.Targets) > 0 {
 			o.targets = sortedSet(append(o.targets, trouble.Targets...))
 		}
 	}

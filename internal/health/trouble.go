@@ -33,6 +33,11 @@ func faultsOf(finding results.Finding, troubles []results.Trouble) []results.Tro
 // Faults lists what stands against the check.
 func (s State) Faults() []results.Trouble { return faultsOf(s.Verdict.Finding, s.Verdict.Troubles) }
 
+// departures are the faults that its round ended, because their targets had left service.
+func (s State) departures() []results.Trouble {
+	return slices.DeleteFunc(slices.Clone(s.Verdict.Troubles), func(trouble results.Trouble) bool { return trouble.Sighting != results.Left })
+}
+
 // IsDegraded reports whether the check is up, with a fault.
 func (s State) IsDegraded() bool { return s.Verdict.Status.Up() && len(s.Faults()) > 0 }
 

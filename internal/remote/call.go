@@ -133,6 +133,9 @@ func silentAgent(ctx context.Context, node Node, end exit, err error, output *ou
 	if errors.Is(err, errNotStarted) {
 		return errors.Join(failure, err)
 	}
+	if failure != nil && errors.Is(err, errSilent) {
+		failure.Phase = phaseConnect
+	}
 	if failure != nil && failure.Reason != results.ReasonExit {
 		return errors.Join(failure, ErrNoReply)
 	}

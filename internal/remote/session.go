@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -17,6 +18,9 @@ import (
 // errNoSession is a server's refusal of a session, which is how MaxSessions shows.
 var errNoSession = errors.New("it refused to open a session")
 
+// errSilent is a server that did not even answer the request for a session, which it does before it touches any file.
+var errSilent = errors.New("the connection has gone silent")
+
 // run leaves a goroutine behind if the server has gone silent; closing the connection ends it.
 func (c *sshConnection) run(ctx context.Context, command command) (exit, error) {
 	type ending struct {
@@ -24,11 +28,12 @@ func (c *sshConnection) run(ctx context.Context, command command) (exit, error) 
 		err  error
 	}
 	ended := make(chan ending, 1)
+	var isOpen atomic.Bool
 	ctx, abandon := context.WithCancel(ctx)
 	defer abandon()
 	go func() {
 		defer fault.Catch(slog.Default(), func(crash *fault.Error) { ended <- ending{err: crash} })
-		exit, err := c.converse(ctx, command)
+		exit, err := c.converse(ctx, command, &isOpen)
 		ended <- ending{exit, err}
 	}()
 	select {
@@ -37,17 +42,21 @@ func (c *sshConnection) run(ctx context.Context, command command) (exit, error) 
 	case end := <-ended:
 		return end.exit, end.err
 	case <-ctx.Done():
+		if !isOpen.Load() {
+			return exit{}, errors.Join(ctx.Err(), errSilent)
+		}
 		return exit{}, ctx.Err()
 	}
 }
 
 // converse uses a bare channel, because the library's Session waits for output to
 // end, and a background child of a start-up file can keep that open for ever.
-func (c *sshConnection) converse(ctx context.Context, command command) (exit, error) {
+func (c *sshConnection) converse(ctx context.Context, command command, isOpen *atomic.Bool) (exit, error) {
 	channel, requests, err := c.openSession(ctx)
 	if err != nil {
 		return exit{}, errors.Join(err, errNotStarted)
 	}
+	isOpen.Store(true)
 	context.AfterFunc(ctx, func() { _ = channel.Close() })
 	exited := make(chan exit, 1)
 	go func() { exited <- awaitExit(requests) }()

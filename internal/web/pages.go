@@ -70,11 +70,10 @@ func (s *Server) check(out io.Writer, r *http.Request, view watch.View) error {
 
 func (s *Server) dossier(r *http.Request, view watch.View) (report.Dossier, error) {
 	id := r.PathValue("id")
-	at := slices.IndexFunc(view.Books.Incidents, func(incident health.Incident) bool { return incident.ID == id })
-	if at < 0 {
-		return report.Dossier{}, refusal{http.StatusNotFound, fmt.Errorf("no incident has the id %q; maintenance or another incident may have taken it over, so see the list", plaintext.Cut(id, 100))}
+	incident, isFound := health.Find(view.Books.Incidents, id)
+	if !isFound {
+		return report.Dossier{}, refusal{http.StatusNotFound, fmt.Errorf("no incident has the id %q; a maintenance window may now cover it, so see the list", plaintext.Cut(id, 100))}
 	}
-	incident := view.Books.Incidents[at]
 	return inTurn(r.Context(), s, func() (report.Dossier, error) {
 		return s.dossiers.get(id+string(incident.Standing), func() (report.Dossier, error) {
 			return output.DossierOf(view.Books, view.Plan.Check(incident.Check), incident)
