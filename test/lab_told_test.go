@@ -231,7 +231,7 @@ func TestLabT4T8T10EveryLoginNodeDies(t *testing.T) {
 	w.awaitAllPass()
 	windows := w.mustRun("maintenance", "list")
 	lacks(t, windows, "OVERRAN")
-	fault.printed("maintenance list", windows, "ended early")
+	fault.printed("maintenance list", windows, `ended \w+ early`)
 }
 
 func TestLabT3T9TheControllerDiesAndNodesAreLost(t *testing.T) {
