@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"hpcanary/internal/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/outlet"
 	"hpcanary/internal/probes"
@@ -28,8 +29,11 @@ type night struct {
 	windows []health.Window
 	// findings are what each check finds now, as "status reason phase". One that has none passes, and "silent" gives no verdict.
 	findings map[string]string
+	// failing are the targets, among a, b and c, that a check finds refused.
+	failing  map[string]string
 	latest   map[string]health.State
 	account  account
+	onlyDown bool
 	told     []string
 }
 
@@ -82,7 +86,7 @@ func (n *night) expect(length time.Duration, want string) {
 	const step = 10 * time.Second
 	for range length / step {
 		time.Sleep(step)
-		receiver := outlet.Receiver{}
+		receiver := outlet.Receiver{OnlyDown: n.onlyDown}
 		for _, check := range n.source.Plan().Checks {
 			receiver.Checks = append(receiver.Checks, check.Name)
 			finding, every := cmp.Or(n.findings[check.Name], "pass"), check.Schedule.Every
@@ -91,6 +95,9 @@ func (n *night) expect(length time.Duration, want string) {
 					Check: check.Name, Finding: results.Finding{Status: results.Status(words[0]), Reason: results.Reason(words[1]), Phase: words[2]}, Start: time.Now(), ValidUntil: time.Now().Add(2 * every),
 				}
 				round := health.Round{State: health.State{Verdict: verdict}, CauseOf: check.CauseOf, Matters: check.Matters}
+				if failing, hasTargets := n.failing[check.Name]; hasTargets {
+					round = withTargets(round, failing)
+				}
 				n.latest[check.Name] = round.After(n.latest[check.Name])
 				n.source.Observe(n.latest[check.Name].Verdict)
 			}
@@ -99,7 +106,7 @@ func (n *night) expect(length time.Duration, want string) {
 		for _, sent := range n.account.Outbox {
 			n.told = append(n.told, string(sent.Event)+" "+cmp.Or(sent.Check, string(sent.Kind)))
 		}
-		stored, _ := json.Marshal(account{Told: n.account.Told})
+		stored, _ := json.Marshal(account{Told: n.account.Told, SawAgain: n.account.SawAgain})
 		n.account = account{}
 		_ = json.Unmarshal(stored, &n.account)
 	}
@@ -107,6 +114,20 @@ func (n *night) expect(length time.Duration, want string) {
 		n.t.Fatalf("want %q, got %q", want, got)
 	}
 	n.told = nil
+}
+
+func withTargets(round health.Round, failing string) health.Round {
+	for _, name := range []string{"a", "b", "c"} {
+		target := round.Verdict
+		target.Target = name
+		if strings.Contains(failing, name) {
+			target.Finding = results.Finding{Status: results.Fail, Reason: results.ReasonRefused}
+		}
+		round.Targets = append(round.Targets, target)
+	}
+	round.Verdict.Finding = health.Judge(round.Targets, config.Quorum{Count: 1})
+	round.LastGood = func(string) time.Time { return time.Time{} }
+	return round
 }
 
 func (n *night) declare(from time.Duration, checks ...string) {
@@ -265,5 +286,27 @@ func TestAPassFromBeforeACrashIsNoRecovery(t *testing.T) {
 			t.Fatalf("got %+v", n.account.Outbox)
 		}
 		n.expect(2*time.Minute, "recovered login")
+	})
+}
+
+func TestADegradedAlertGrowsWithItsTargetsAndEndsWithTheLast(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.failing = map[string]string{"login": "a"}
+		n.expect(3*time.Minute, "opened login")
+		n.failing["login"] = "ab"
+		n.expect(3*time.Minute, "updated login")
+		n.failing["login"] = "b"
+		n.expect(time.Hour, "")
+		n.failing["login"] = ""
+		n.expect(time.Hour, "recovered login")
+	})
+}
+
+func TestAReceiverOfOutagesHearsNothingThatIsOnlyDegraded(t *testing.T) {
+	inANight(t, func(n *night) {
+		n.onlyDown, n.failing = true, map[string]string{"login": "ab"}
+		n.expect(time.Hour, "")
+		n.failing["login"] = "abc"
+		n.expect(3*time.Minute, "opened login")
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -37,5 +38,12 @@ func TestALinkThatLeadsBackToItselfIsAnError(t *testing.T) {
 	}
 	if path, err := realPath(link); !errors.Is(err, syscall.ELOOP) {
 		t.Errorf("got %q, %v", path, err)
+	}
+}
+
+func TestOnlyTheSharedFileSystemsOfAnFstabArePlanned(t *testing.T) {
+	const fstab = "/dev/sda1 / xfs defaults 0 1\n#old:/x /old nfs ro\n10.0.0.1@o2ib:/fs\t/scratch/\tlustre _netdev\nfiler:/home /home nfs4 rw\n"
+	if got := plannedMounts(fstab); !slices.Equal(got, []string{"/scratch", "/home"}) {
+		t.Errorf("got %q", got)
 	}
 }

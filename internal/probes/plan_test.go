@@ -11,6 +11,7 @@ import (
 	"unicode/utf16"
 
 	"hpcanary/internal/yamlfile"
+	"hpcanary/results"
 )
 
 func loadText(t *testing.T, text string) (*Plan, error) {
@@ -202,3 +203,43 @@ func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestADigestFollowsWhatTheConfigMeans(t *testing.T) {
+	digest := func(account, keys string) string {
+		t.Setenv("ACCOUNT", account)
+		return mustLoad(t, "clusters: {c: {batch: slurm}}\nchecks: {a: {"+keys+"}}").Checks[0].Digest
+	}
+	const keys = "kind: job, max_wait: 90s, args: ['--account=${ACCOUNT}']"
+	usual := digest("ops", keys)
+	if digest("ops", "args: --account=ops, every: 15m, max_wait: 1.5 min, kind: JOB") != usual {
+		t.Error("another order and spelling changed it")
+	}
+	if digest("other", keys) == usual || digest("ops", keys+", nodes: 2") == usual {
+		t.Error("another meaning did not change it")
+	}
+}
+
+func TestAStorageCheckLearnsItsMount(t *testing.T) {
+	check := mustLoad(t, "clusters: {c: {batch: slurm}}\nchecks: {a: {kind: storage, path: /data/scratch/canary}}").Checks[0]
+	memory := memos{}
+	expect := func(want results.Status, mount, fstype string) {
+		t.Helper()
+		seen := []results.Result{{Target: "c1", Finding: results.Finding{Status: results.Pass}}}
+		seen[0].Notes.Set("mount", mount)
+		seen[0].Notes.Set("fstype", fstype)
+		check.ReviewMounts(memory, seen)
+		if seen[0].Status != want {
+			t.Errorf("%s (%s) got %v", mount, fstype, seen[0].Finding)
+		}
+	}
+	expect(results.Pass, "/data", "xfs")
+	expect(results.Pass, "/data/scratch", "lustre")
+	expect(results.Fail, "/data", "xfs")
+	expect(results.Fail, "/data/scratch", "xfs")
+	expect(results.Pass, "/data/scratch", "lustre")
+}
+
+type memos map[string][]byte
+
+func (m memos) Recall(key string) []byte          { return m[key] }
+func (m memos) Remember(key string, value []byte) { m[key] = value }

@@ -54,6 +54,11 @@ func arbitrary(random *rand.Rand) results.Result {
 		result.Phases.Set(text(), number())
 		result.Values.Set(text(), number())
 		result.Notes.Set(text(), text())
+		result.Units.Set(text(), results.Unit(text()))
+		result.Troubles = append(result.Troubles, results.Trouble{
+			Targets: []string{"c1", "c2"}[:1+random.IntN(2)], Finding: results.Finding{Status: results.Fail, Message: "é"},
+			Cause: results.Cause{Part: results.PartMount, Of: "c:/scratch"}, Sighting: results.Held,
+		})
 	}
 	return result
 }
