@@ -39,7 +39,7 @@ func (a Aim) pick(nodes queueNodes, ledger *coverage.Ledger, count int, rotates 
 	case a.At == AtOthers && len(others) > 0:
 		preferred = farthestFirst(others, nodes.all, ledger.Streak)
 	case a.At != AtAny && len(suspects) > 0:
-		preferred = append(suspects, others...)
+		preferred = slices.Concat(suspects, others)
 	case a.At != AtAny && a.IsExtra && !slices.ContainsFunc(slices.Concat(a.Suspects...), nodes.hasLeft):
 		return nil, errSkipped
 	case !rotates:

@@ -154,7 +154,8 @@ var wholeTime = sweep.Speed{Measure: health.WholeTime, Dimension: units.Seconds,
 func (c *Comparison) Judge(check Check) health.State {
 	state, saved := check.State, c.Before[check.Verdict.Check]
 	speeds := check.Speeds
-	if len(speeds) == 0 && (!(check.Swept || check.Sampled) || check.HasPayload) {
+	isPlainJob := (check.Swept || check.Sampled) && !check.HasPayload
+	if len(speeds) == 0 && !isPlainJob {
 		speeds = []sweep.Speed{wholeTime}
 	}
 	for _, speed := range speeds {

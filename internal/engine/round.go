@@ -87,7 +87,8 @@ func (r *runner) round(ctx context.Context, round probes.Round, obstacle error, 
 
 	wasCutShort := r.engine.origin == results.Scheduled && state.Verdict.Reason == results.ReasonUntested
 	if ctx.Err() == nil || (state.Verdict.Status.Up() && !wasCutShort) {
-		isNew, latest := r.addsToRecord(seen, present), append(present.Targets, present.Verdict)
+		isNew, latest := r.addsToRecord(seen, present), present.Targets
+		latest = append(latest, present.Verdict)
 		present.Targets, state.Targets = slices.Clip(present.Targets), slices.Clip(state.Targets) // the store has what lies beyond
 		if r.before != nil && !r.isAside {
 			r.engine.store.SetLatestRound(latest)

@@ -143,7 +143,7 @@ func (q Question) obstacle(all []Evidence, counts func(Evidence) bool) (found re
 	for _, other := range all {
 		cause := other.Cause()
 		isOwn := other.Tests == cause
-		if other.Verdict.Status != results.Fail || !q.restsOn(cause.Part) || !(isOwn || IsSingle(cause.Part)) {
+		if other.Verdict.Status != results.Fail || !q.restsOn(cause.Part) || (!isOwn && !IsSingle(cause.Part)) {
 			continue
 		}
 		if counts(other) && !isOutdated(other, all) && (!isFound || isOwn) {
