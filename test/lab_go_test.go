@@ -86,8 +86,10 @@ func TestLabG5TheManualsRecipesFailOnAWrongResult(t *testing.T) {
 		t.Fatal("the manual has no recipes: ", err)
 	}
 	l.checks(strings.TrimSpace(string(recipes[1])))
-	const hplRun = "echo 'WR11C2R4 1000 192 2 2 0.31 2.1500e+00'; echo '||Ax-b||_oo/(eps*(||A||_oo*||x||_oo+||b||_oo)*N)= 4.2e-03 ...... %s'; "
-	const iorRun = "echo 'IOR-4.0.0: MPI Coordinated Test of Parallel I/O'; echo 'Max Write: 210.00 MiB/sec'; echo 'Max Read:  310.00 MiB/sec'; "
+	const hplRun = "echo 'WR11C2R4 1000 192 2 2 0.31 2.1500e+00'; " +
+		"echo '||Ax-b||_oo/(eps*(||A||_oo*||x||_oo+||b||_oo)*N)= 4.2e-03 ...... %s'; "
+	const iorRun = "echo 'IOR-4.0.0: MPI Coordinated Test of Parallel I/O'; " +
+		"echo 'Max Write: 210.00 MiB/sec'; echo 'Max Read:  310.00 MiB/sec'; "
 	l.asCanary("mkdir -p hpl")
 	l.wrap("xhpl", fmt.Sprintf(hplRun+hplRun, "PASSED", "PASSED"))
 	l.wrap("ior", iorRun)

@@ -35,9 +35,22 @@ HTTPServer(("127.0.0.1", 8099), Hook).serve_forever()
 
 // tenTimesFaster shortens all of init's intervals alike. The slow run leaves them as they are.
 var tenTimesFaster = strings.NewReplacer(
-	"timeout: 20s}", "every: 6s, timeout: 12s}", "every: 30s", "every: 3s, timeout: 12s", "every: 1m", "every: 6s, timeout: 30s",
-	"every: 5m", "every: 30s, timeout: 30s", "every: 15m", "every: 90s", "every: 1h", "every: 6m, incident: {settle: 30s}", "every: 6h", "every: 36m",
-	"batch: slurm", "batch: slurm\n    calls_per_minute: 100",
+	"timeout: 20s}",
+	"every: 6s, timeout: 12s}",
+	"every: 30s",
+	"every: 3s, timeout: 12s",
+	"every: 1m",
+	"every: 6s, timeout: 30s",
+	"every: 5m",
+	"every: 30s, timeout: 30s",
+	"every: 15m",
+	"every: 90s",
+	"every: 1h",
+	"every: 6m, incident: {settle: 30s}",
+	"every: 6h",
+	"every: 36m",
+	"batch: slurm",
+	"batch: slurm\n    calls_per_minute: 100",
 )
 
 // initConfig is what init writes for a new user.

@@ -63,7 +63,15 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 	parsedFlag(command, &options.nodes, "nodes", "all|N|HOSTLIST", "", sweep.ParseChoice, "test each of these nodes")
 	parsedFlag(command, &options.reservation, "reservation", "NAME", "", config.ParseBatchName, "run every job in this reservation")
 	parsedFlag(command, &options.save, "save", "NAME", "", parseRunName, "keep this run under a name")
-	parsedFlag(command, &options.compare, "compare", "NAME", "", parseRunName, "show what has changed since a saved run; far slower is a no-go")
+	parsedFlag(
+		command,
+		&options.compare,
+		"compare",
+		"NAME",
+		"",
+		parseRunName,
+		"show what has changed since a saved run; far slower is a no-go",
+	)
 	flags.BoolVar(&options.rerun, "rerun", false, "repeat only what failed or went untested in the last run")
 	flags.BoolVar(&options.dryRun, "dry-run", false, "print the jobs and their cost, and submit none")
 	flags.BoolVarP(&options.verbose, "verbose", "v", false, "show every target, with its phases and values")

@@ -93,7 +93,10 @@ func (a *alive) isOfOutage(view watch.View, ringing health.Incident) bool {
 		return false
 	}
 	between := health.During(view.Books.Record.Runs[ringing.Check], health.Period{From: a.Since, To: ringing.FirstBad})
-	wasUpBetween := slices.ContainsFunc(between, func(run health.Run) bool { return run.Status.Up() && run.Last.After(a.Since.Add(time.Second)) })
+	wasUpBetween := slices.ContainsFunc(
+		between,
+		func(run health.Run) bool { return run.Status.Up() && run.Last.After(a.Since.Add(time.Second)) },
+	)
 	if slices.Contains(a.Subjects, ringing.Check) {
 		return a.Reason == ringing.Reason || !wasUpBetween
 	}
@@ -155,7 +158,8 @@ func (a *alive) isOverFor(view watch.View, check string) bool {
 	// A check that shares the cause has looked again by now, and may find that only a part of the fault is over.
 	stillFails := slices.ContainsFunc(view.Plan.Checks, func(other *probes.Check) bool {
 		state := view.State(other.Name)
-		return other.RunsOutOfTurn && state.Verdict.Status == results.Fail && state.Cause() == a.Cause && slices.Contains(a.Checks, other.Name)
+		return other.RunsOutOfTurn && state.Verdict.Status == results.Fail && state.Cause() == a.Cause &&
+			slices.Contains(a.Checks, other.Name)
 	})
 	return !alarm.UpSince.IsZero() && !stillFails
 }

@@ -279,7 +279,9 @@ func TestAnIncidentThatEndsWhileItWaitsForItsNeedsIsStillTold(t *testing.T) {
 func TestAPassFromBeforeACrashIsNoRecovery(t *testing.T) {
 	inANight(t, func(n *night) {
 		time.Sleep(time.Minute)
-		n.account.Told = []alive{{message: message{Kind: incident, Check: "login", Checks: []string{"login"}, Since: time.Now()}, Subjects: []string{"login"}}}
+		n.account.Told = []alive{
+			{message: message{Kind: incident, Check: "login", Checks: []string{"login"}, Since: time.Now()}, Subjects: []string{"login"}},
+		}
 		view := n.source.View()
 		view.Started = time.Now()
 		if n.account.update(view, outlet.Receiver{}); n.account.Outbox != nil {

@@ -115,11 +115,19 @@ func TestACrashInFindingAlertsIsShownUntilItPasses(t *testing.T) {
 // An upgrade that could not read it would page again for all that is open, and lose what waits.
 func TestTheFirstReleasesAccountIsRead(t *testing.T) {
 	a, receiver := newAlerts(t), outlet.Receiver{Name: "chat", Place: "chat.invalid"}
-	a.memory.Remember("alerts/chat to chat.invalid", []byte(`{"told": [{"id": "a", "kind": "incident", "subjects": ["login"]}], "outbox": [{"id": "b", "event": "recovered", "text": "up"}]}`))
+	a.memory.Remember(
+		"alerts/chat to chat.invalid",
+		[]byte(
+			`{"told": [{"id": "a", "kind": "incident", "subjects": ["login"]}],
+"outbox": [{"id": "b", "event": "recovered", "text": "up"}]}`,
+		),
+	)
 	c := a.newCourier(receiver)
 	defer c.stop()
 	want := account{
-		Told:   []alive{{message: message{ID: "a", Kind: incident, Severity: health.Down, Targets: []string{}}, Subjects: []string{"login"}}},
+		Told: []alive{
+			{message: message{ID: "a", Kind: incident, Severity: health.Down, Targets: []string{}}, Subjects: []string{"login"}},
+		},
 		Outbox: []message{{ID: "b", Event: recovered, Targets: []string{}, Letter: output.Letter{Text: "up"}}},
 	}
 	if !reflect.DeepEqual(c.account, want) {

@@ -80,7 +80,8 @@ func ofBlindness(view watch.View, checks []string, since time.Time) message {
 	made := message{
 		ID: checks[0] + "-blind-" + since.UTC().Format("20060102-150405"), Event: opened, Kind: blind, Vantage: settings.Vantage,
 		Targets: []string{},
-		Checks:  checks, Finding: view.State(checks[0]).Verdict.Finding, Since: since.Truncate(time.Millisecond).UTC(), URL: linkTo(settings, "/"),
+		Checks:  checks, Finding: view.State(checks[0]).Verdict.Finding, Since: since.Truncate(time.Millisecond).UTC(),
+		URL: linkTo(settings, "/"),
 	}
 	made.Letter = output.BlindLetter(view, checks, since, made.URL)
 	return made
@@ -120,6 +121,7 @@ func ofTest(settings *config.Config, receiver string, checks []string) message {
 	now := time.Now().Truncate(time.Millisecond).UTC()
 	return message{
 		ID: "test-" + now.Format("20060102-150405.000"), Event: opened, Kind: test, Vantage: settings.Vantage, Checks: checks, Since: now,
-		Targets: []string{}, Finding: results.Finding{Status: results.Pass}, Letter: output.TestLetter(settings.Vantage, receiver, checks), URL: linkTo(settings, "/"),
+		Targets: []string{}, Finding: results.Finding{Status: results.Pass},
+		Letter: output.TestLetter(settings.Vantage, receiver, checks), URL: linkTo(settings, "/"),
 	}
 }

@@ -56,7 +56,14 @@ var slurmDialect = Dialect{
 		{Name: "cycle", Value: results.Seconds}, {Name: "backfill_cycle", Value: results.Seconds},
 		{Name: "backlog", Value: results.Count}, {Name: "threads", Value: results.Count}, {Name: "agent_queue", Value: results.Count},
 	},
-	Costs: Costs{Jobs: squeueCalls, Machine: sinfoCalls, Reservations: scontrolCalls, Groups: scontrolCalls, Load: sdiagCalls, Launch: srunCalls},
+	Costs: Costs{
+		Jobs:         squeueCalls,
+		Machine:      sinfoCalls,
+		Reservations: scontrolCalls,
+		Groups:       scontrolCalls,
+		Load:         sdiagCalls,
+		Launch:       srunCalls,
+	},
 }
 
 type slurm struct {

@@ -58,7 +58,11 @@ func (a Aim) pick(nodes queueNodes, ledger *coverage.Ledger, count int, rotates 
 	case len(picked) == count:
 		return picked, nil
 	case nodes.someAsleep && rotates:
-		return nil, fault.Unknown(results.ReasonUntested, "", "not tried: too few nodes are idle and awake; set rotate: false to let it wake some")
+		return nil, fault.Unknown(
+			results.ReasonUntested,
+			"",
+			"not tried: too few nodes are idle and awake; set rotate: false to let it wake some",
+		)
 	}
 	return nil, nil
 }

@@ -82,5 +82,7 @@ func (l *life) peekIfDue(ctx context.Context) *conclusion {
 	if l.nextPeek = time.Now().Add(peekEvery); !read || !l.order.IsStuck(soFar.Reports, running) {
 		return nil
 	}
-	return &conclusion{Finding: fault.Fail(results.ReasonTimeout, PhaseRun, l.name()+" had not ended after "+units.FormatWholeSeconds(running)).Finding}
+	return &conclusion{
+		Finding: fault.Fail(results.ReasonTimeout, PhaseRun, l.name()+" had not ended after "+units.FormatWholeSeconds(running)).Finding,
+	}
 }

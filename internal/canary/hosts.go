@@ -16,7 +16,8 @@ import (
 type sickHost struct {
 	node  remote.Node
 	cause *fault.Error
-	// isInDoubt means that it found no controller just before another node did, as it also would if the controller came back between the two.
+	// isInDoubt means that it found no controller just before another node did, as it also would if the controller
+	// came back between the two.
 	isInDoubt bool
 }
 

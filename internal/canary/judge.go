@@ -52,8 +52,14 @@ func judgeProof(name string, job agent.Job, proof agent.Proof) Outcome {
 		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, PhaseRun, name+" was not spread over its nodes"+said+
 			"; check how its args, or the cluster's parallel_environment and slots_per_node, place it"))
 	case incomplete:
-		outcome.Job = fault.Result(fault.Fail(results.ReasonExit, PhaseRun, fmt.Sprintf("%s started on %s, but %d of its %d nodes reported and its launcher ended with status %d%s",
-			name, proof.Node, len(nodes), job.Reporters(), proof.Status, said)))
+		outcome.Job = fault.Result(
+			fault.Fail(
+				results.ReasonExit,
+				PhaseRun,
+				fmt.Sprintf("%s started on %s, but %d of its %d nodes reported and its launcher ended with status %d%s",
+					name, proof.Node, len(nodes), job.Reporters(), proof.Status, said),
+			),
+		)
 	default:
 		outcome.Job.Finding = fault.Pass("the canary ran on " + hostlist.Fold(nodes))
 		if len(nodes) > 1 && len(job.Tasks) == 0 { // they have no results of their own

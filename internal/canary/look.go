@@ -146,7 +146,13 @@ func (l *life) learn(seen view) *conclusion {
 	case !l.proof.Started && l.standing != nil && l.standing.Phase == phaseQueue:
 		l.runningSince = seen.At // the boot is over, and the walltime starts here
 	case running > l.order.Job.Walltime+overstay:
-		return &conclusion{Finding: fault.Fail(results.ReasonTimeout, PhaseRun, fmt.Sprintf("%s is still %s after %s, far past its walltime", where, job.Native, units.FormatWholeSeconds(running))).Finding}
+		return &conclusion{
+			Finding: fault.Fail(
+				results.ReasonTimeout,
+				PhaseRun,
+				fmt.Sprintf("%s is still %s after %s, far past its walltime", where, job.Native, units.FormatWholeSeconds(running)),
+			).Finding,
+		}
 	}
 	return l.stand(fault.Unknown(results.ReasonWaiting, PhaseRun, where+" is running and has not finished"))
 }
@@ -211,8 +217,11 @@ func (l *life) ended(job batch.Job) *conclusion {
 // errored waits for a late record only where a node lacks the workdir, since then its name is the news.
 func (l *life) errored(job batch.Job) *conclusion {
 	node := cmp.Or(job.Nodes, l.entry.NodeList)
-	if l.erroredAt = cmp.Or(l.erroredAt, time.Now()); node == "" && strings.Contains(job.Reason, l.entry.Workdir) && time.Since(l.erroredAt) < recordDelay {
-		return l.stand(fault.Unknown(results.ReasonWaiting, PhaseRun, l.name()+" could not start, on a node that is not known yet: "+job.Reason))
+	if l.erroredAt = cmp.Or(l.erroredAt, time.Now()); node == "" && strings.Contains(job.Reason, l.entry.Workdir) &&
+		time.Since(l.erroredAt) < recordDelay {
+		return l.stand(
+			fault.Unknown(results.ReasonWaiting, PhaseRun, l.name()+" could not start, on a node that is not known yet: "+job.Reason),
+		)
 	}
 	return &conclusion{Finding: fault.Fail(results.ReasonRejected, PhaseRun, fmt.Sprintf("%s could not start on %s (%s): %s",
 		l.name(), cmp.Or(node, "its node"), job.Native, cmp.Or(job.Reason, "no reason given"))).Finding}

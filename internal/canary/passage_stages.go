@@ -117,7 +117,11 @@ func (p *passage) ended(job batch.Job) *conclusion {
 	case job.State == batch.JobExited && job.ExitCode == 0 && p.proof.Ended:
 		return &conclusion{Finding: fault.Pass(""), ended: true}
 	case job.State == batch.JobExited && job.ExitCode == 0 && p.proof.Started: // Slurm gives a job whose node died the status 0
-		end = fault.Fail(results.ReasonNodeFail, PhaseRun, fmt.Sprintf("%s started on %s and never ended, though %s calls it a success", p.name(), node, p.order.Via))
+		end = fault.Fail(
+			results.ReasonNodeFail,
+			PhaseRun,
+			fmt.Sprintf("%s started on %s and never ended, though %s calls it a success", p.name(), node, p.order.Via),
+		)
 	case job.State == batch.JobExited && job.ExitCode == 0:
 		end = fault.Fail(results.ReasonLost, phaseOutput, p.order.Via+" calls the job a success, but handed back no proof that it ran")
 	case job.State == batch.JobRefused:

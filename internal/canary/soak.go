@@ -91,8 +91,12 @@ func weighBeats(seen Outcome, lag time.Duration) (nodes weighed) {
 	for _, beat := range seen.beats {
 		result := results.Result{Target: beat.Node, Seconds: units.Measured(beat.Seconds), Notes: beat.Notes, Finding: fault.Pass("sound so far, for " + formatSeconds(beat.Seconds))}
 		if nodes.lead-beat.Seconds > lag.Seconds() {
-			result.Finding = fault.Fail(results.ReasonNodeFail, PhaseRun, fmt.Sprintf("%s went silent after %s, at %s by its clock, while others went on",
-				beat.Node, formatSeconds(beat.Seconds), beat.At.UTC().Format("15:04:05 UTC"))).Finding
+			result.Finding = fault.Fail(
+				results.ReasonNodeFail,
+				PhaseRun,
+				fmt.Sprintf("%s went silent after %s, at %s by its clock, while others went on",
+					beat.Node, formatSeconds(beat.Seconds), beat.At.UTC().Format("15:04:05 UTC")),
+			).Finding
 		} else {
 			result.Notes.Set(health.Ongoing, "yes")
 		}

@@ -64,7 +64,9 @@ checks: {soak: {cluster: a, kind: soak, for: 1m, every: 1h}, job: {cluster: b, k
 	if err != nil {
 		t.Fatal(err)
 	}
-	if soak, job := Of(plan, plan.Check("soak")), OfCluster(plan, plan.Config.Clusters[1]); soak.LoginsPerHour != 41 || job.LoginsPerHour != 6 || job.MostLoginsPerHour != 546 {
+	if soak, job := Of(plan, plan.Check("soak")), OfCluster(plan, plan.Config.Clusters[1]); soak.LoginsPerHour != 41 ||
+		job.LoginsPerHour != 6 ||
+		job.MostLoginsPerHour != 546 {
 		t.Errorf("got %+v and %+v", soak, job)
 	}
 }

@@ -164,8 +164,21 @@ func (c *Comparison) Judge(check Check) health.State {
 		if !had || !has || !state.Verdict.Status.Up() || speed.Lag(is, was) <= speed.Far || math.Abs(is-was) <= speed.FarMargin {
 			continue
 		}
-		state.Verdict.Finding = fault.Fail(results.ReasonSlow, "", fmt.Sprintf("%s times slower than in %q: the median %s was %s, and is %s",
-			units.Format(speed.Lag(is, was), units.Count), c.Name, speed.Measure, units.Format(was, speed.Dimension), units.Format(is, speed.Dimension))).Finding
+		state.Verdict.Finding = fault.Fail(
+			results.ReasonSlow,
+			"",
+			fmt.Sprintf(
+				"%s times slower than in %q: the median %s was %s, and is %s",
+				units.Format(
+					speed.Lag(is, was),
+					units.Count,
+				),
+				c.Name,
+				speed.Measure,
+				units.Format(was, speed.Dimension),
+				units.Format(is, speed.Dimension),
+			),
+		).Finding
 	}
 	return state
 }

@@ -130,7 +130,9 @@ func tallyOf(checks []Check, counts func(Check) bool) *Tally {
 		statuses[status]++
 	}
 	return &Tally{
-		Total: len(worst), Passed: statuses[results.Pass] + statuses[results.Warn], Failed: statuses[results.Fail], Untested: statuses[results.Unknown],
+		Total: len(
+			worst,
+		), Passed: statuses[results.Pass] + statuses[results.Warn], Failed: statuses[results.Fail], Untested: statuses[results.Unknown],
 	}
 }
 

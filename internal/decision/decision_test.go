@@ -14,7 +14,11 @@ func stateOf(verdict results.Status, targets ...results.Result) health.State {
 }
 
 func node(name string, status results.Status, bandwidth float64) results.Result {
-	return results.Result{Target: name, Finding: results.Finding{Status: status}, Values: results.Measures{{Name: "bandwidth", Value: bandwidth}}}
+	return results.Result{
+		Target:  name,
+		Finding: results.Finding{Status: status},
+		Values:  results.Measures{{Name: "bandwidth", Value: bandwidth}},
+	}
 }
 
 func TestOnlyAMachineThatIsFarSlowerFails(t *testing.T) {

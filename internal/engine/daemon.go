@@ -91,7 +91,8 @@ func newDaemon(in surroundings, vantage string, state *store.Store, observer Obs
 	d := &Daemon{
 		engine: engine{
 			store: state, log: log, vantage: vantage, origin: results.Scheduled, owner: store.Daemon, onResult: observer.Observe,
-			clock: in.clock, pulse: &pulse{every: in.beat, last: time.Now()}, lookout: newLookout(nil), uplink: uplink.New(in.network, state),
+			clock: in.clock, pulse: &pulse{every: in.beat, last: time.Now()},
+			lookout: newLookout(nil), uplink: uplink.New(in.network, state),
 		},
 		observer: observer, scheduler: scheduler, release: release,
 		states: map[string]health.State{}, adhoc: map[string]health.State{}, calls: map[string]*atomic.Int64{},

@@ -45,7 +45,8 @@ func (r *runner) blindness(ctx context.Context, result results.Result, began tim
 	if len(r.engine.lookout.latest()) > 0 {
 		return r.engine.lookout.blindness(ctx, since, other.began)
 	}
-	isOfResolver := result.Reason == results.ReasonResolve || result.Reason == results.ReasonServFail || r.Rule.Tests.Part == results.PartName
+	isOfResolver := result.Reason == results.ReasonResolve || result.Reason == results.ReasonServFail ||
+		r.Rule.Tests.Part == results.PartName
 	if result.Reason == results.ReasonRefused && !isOfResolver { // a refusal is an answer
 		return ""
 	}

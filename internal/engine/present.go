@@ -78,7 +78,8 @@ func withOthers(seen []results.Result, before health.State) (all []results.Resul
 // stateOf gives the round its verdict. Login nodes that do not let us in are left to the check of logins, unless they decide the verdict.
 func (r *runner) stateOf(seen sight, round probes.Round) health.State {
 	isShut := func(target results.Result) bool {
-		return r.LeavesLogins && target.Status == results.Fail && (remote.StopsLogin(target.Phase) || target.Reason == results.ReasonNoLogin)
+		return r.LeavesLogins && target.Status == results.Fail &&
+			(remote.StopsLogin(target.Phase) || target.Reason == results.ReasonNoLogin)
 	}
 	judges := seen.targets
 	if slices.ContainsFunc(seen.targets, isShut) {
@@ -94,7 +95,11 @@ func (r *runner) stateOf(seen sight, round probes.Round) health.State {
 		for i, target := range state.Targets {
 			if isShut(target) {
 				shut = append(shut, target.Target)
-				state.Targets[i].Finding = fault.Unknown(results.ReasonBlocked, target.Phase, "not tested, for lack of a login: "+target.Message).Finding
+				state.Targets[i].Finding = fault.Unknown(
+					results.ReasonBlocked,
+					target.Phase,
+					"not tested, for lack of a login: "+target.Message,
+				).Finding
 			}
 		}
 		state.Verdict.Message += "; not tested, for lack of a login: " + plaintext.Cut(hostlist.Fold(shut), 200)
@@ -118,7 +123,10 @@ func (r *runner) noteCoverage(saw, before health.State) (was, ledger coverage.Le
 	coverage.Update(r.engine.store, r.Name, func(kept *coverage.Ledger) {
 		kept.Note(saw.Verdict, saw.Targets)
 		wasFailing := hostlist.SetOf(slices.Concat(nodesOf(before.Targets, kept, results.Fail)...))
-		begun := slices.DeleteFunc(slices.Concat(nodesOf(saw.Targets, kept, results.Fail)...), func(node string) bool { return wasFailing[node] })
+		begun := slices.DeleteFunc(
+			slices.Concat(nodesOf(saw.Targets, kept, results.Fail)...),
+			func(node string) bool { return wasFailing[node] },
+		)
 		kept.NoteSpread(begun, hasWorkingNode(saw, kept))
 		ledger = *kept
 	})

@@ -40,7 +40,8 @@ func (d *Daemon) promptOthers(before, after health.State) {
 		}
 		state := d.stateOf(other.Name)
 		isHeldUp := slices.Contains(other.Needs, name) && (blockChanged || wentBlind)
-		mayBeCause := slices.Contains(needed, other.Name) && state.Verdict.Status.Up() && (!other.InJob || after.Verdict.Status == results.Fail)
+		mayBeCause := slices.Contains(needed, other.Name) && state.Verdict.Status.Up() &&
+			(!other.InJob || after.Verdict.Status == results.Fail)
 		mayMeetIt := slices.ContainsFunc(begun, func(trouble results.Trouble) bool {
 			return other.LooksAt(trouble, after) && state.Cause() != trouble.Cause
 		})

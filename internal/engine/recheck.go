@@ -121,7 +121,11 @@ func (s *scheduled) untilExtraJob(why occasion) time.Duration {
 func (s *scheduled) obstacle(why occasion) error {
 	blocker := s.daemon.blockerOf(s.Check)
 	if blocker == "" && why == prompted && s.Schedule.Cron != "" {
-		return fault.Unknown(results.ReasonBlocked, "", "its last run fell in an outage of a check that it needs, and its next has yet to come")
+		return fault.Unknown(
+			results.ReasonBlocked,
+			"",
+			"its last run fell in an outage of a check that it needs, and its next has yet to come",
+		)
 	}
 	return blockedBy(blocker)
 }
@@ -139,7 +143,8 @@ func (s *scheduled) toRecheck(why occasion, before health.State) (targets []stri
 	return targets
 }
 
-// aim sends a job to other nodes after a new failure, and else back to those that failed. Every second job of the schedule goes on with its round of the machine.
+// aim sends a job to other nodes after a new failure, and else back to those that failed.
+// Every second job of the schedule goes on with its round of the machine.
 func (s *scheduled) aim(why occasion, before health.State) canary.Aim {
 	if !s.InJob {
 		return canary.Aim{}
@@ -158,7 +163,8 @@ func (s *scheduled) aim(why occasion, before health.State) canary.Aim {
 	return aim
 }
 
-// maySpread reports whether no node has passed since one began to fail. A hang is not followed to other nodes, where it would leave processes stuck.
+// maySpread reports whether no node has passed since one began to fail.
+// A hang is not followed to other nodes, where it would leave processes stuck.
 func (s *scheduled) maySpread(state health.State) bool {
 	ledger := coverage.Load(s.engine.store, s.Name)
 	return s.Rule.Samples && state.IsDegraded() && len(ledger.Streak) > 0 && len(ledger.Hung) == 0
@@ -206,7 +212,8 @@ func (s *scheduled) planNext(why occasion, before, state health.State, took time
 	}
 }
 
-// hasten looks again soon, so that the end of a fault is known closely. What costs the batch system, or is only a warning, is looked at less as it ages.
+// hasten looks again soon, so that the end of a fault is known closely.
+// What costs the batch system, or is only a warning, is looked at less as it ages.
 func (s *scheduled) hasten(present health.State, age, took time.Duration) {
 	const slowest = 15 * time.Minute
 	pause := s.WhileFailing

@@ -70,7 +70,12 @@ type sight struct {
 // round runs the check once, unless there is an obstacle. It passes the check's new present to publish, in
 // the order in which rounds began. What an interrupted round finds is returned and not recorded.
 // The state is zero if a round out of turn had nothing to add.
-func (r *runner) round(ctx context.Context, round probes.Round, obstacle error, publish func(health.State)) (_ health.State, unfinished bool) {
+func (r *runner) round(
+	ctx context.Context,
+	round probes.Round,
+	obstacle error,
+	publish func(health.State),
+) (_ health.State, unfinished bool) {
 	own := make(chan struct{})
 	defer close(own)
 	r.mu.Lock()

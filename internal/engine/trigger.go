@@ -49,7 +49,8 @@ func (d *Daemon) schedule(check *probes.Check) (*scheduled, error) {
 	d.mu.Unlock()
 	if delay, overdue := s.timetable.catchUp(last.Start, d.clock.Now()); overdue || (check.InJob && d.hasWaitingJob(check)) {
 		s.startAfter(delay, onSchedule)
-	} else if !last.Start.IsZero() && last.Status != results.Pass && last.Reason != results.ReasonBusy { // it may have ended while no daemon ran
+	} else if !last.Start.IsZero() && last.Status != results.Pass && last.Reason != results.ReasonBusy {
+		// Its fault may have ended while no daemon ran.
 		s.startAfter(s.timetable.offsetIn(3*time.Second), prompted)
 	}
 	return s, nil

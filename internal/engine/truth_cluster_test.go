@@ -119,7 +119,10 @@ func (c *worldCluster) survey() agent.Reply {
 	if c.now(queueFull, "") {
 		nodes.State, nodes.AllocatedCPUs = batch.NodeBusy, 8
 	}
-	reply := agent.Reply{Calls: 2, Machine: &batch.Machine{Queues: []batch.Queue{{Name: "q", Open: true, Default: true}}, NodeSets: []batch.NodeSet{nodes}}}
+	reply := agent.Reply{
+		Calls:   2,
+		Machine: &batch.Machine{Queues: []batch.Queue{{Name: "q", Open: true, Default: true}}, NodeSets: []batch.NodeSet{nodes}},
+	}
 	for token, job := range c.jobs {
 		listed := batch.Job{
 			ID: job.id, Name: batch.NamePrefix + token, State: batch.JobWaiting, Obstacle: batch.ForOthers,

@@ -55,7 +55,14 @@ func (f *truthFigures) String() string {
 	text := fmt.Sprintf("%d weeks, %d faults, %d alerts", f.weeks, f.faults, f.alerts)
 	for _, name := range slices.Sorted(maps.Keys(f.seconds)) {
 		at := results.Percentiles(f.seconds[name], 0.5, 0.99, 1)
-		text += fmt.Sprintf("\n%-32s %6d times: median %3.0f s, 99%% %3.0f s, most %3.0f s", name, len(f.seconds[name]), at[0], at[1], at[2])
+		text += fmt.Sprintf(
+			"\n%-32s %6d times: median %3.0f s, 99%% %3.0f s, most %3.0f s",
+			name,
+			len(f.seconds[name]),
+			at[0],
+			at[1],
+			at[2],
+		)
 	}
 	return text
 }

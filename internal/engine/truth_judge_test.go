@@ -42,7 +42,8 @@ func (s spans) widened(before, after time.Duration) (wide spans) {
 	return health.Union(wide)
 }
 
-// toldIn is the time within which a check must tell of a fault that nothing hides. The first figure holds at init's interval, which is the second.
+// toldIn is the time within which a check must tell of a fault that nothing hides.
+// The first figure holds at init's interval, which is the second.
 func (w *week) toldIn(check string, within, atInterval time.Duration) time.Duration {
 	return within + (w.plan.Check(check).Schedule.Every-atInterval)*5/4
 }
@@ -180,7 +181,8 @@ func (w *week) expectTold(c condition, figures *truthFigures) {
 		first := -1
 		for at, message := range slices.Backward(w.told) {
 			covers := message.claims(c) || (message.cause() == c.cause && message.Severity == health.Down)
-			if covers && (message.Event == "opened" || message.Event == "updated") && !message.at.After(due) && w.endOf(at).at.After(stretch.From) {
+			if covers && (message.Event == "opened" || message.Event == "updated") && !message.at.After(due) &&
+				w.endOf(at).at.After(stretch.From) {
 				first = at
 			}
 		}
@@ -252,7 +254,10 @@ func (w *week) expectOneAlertForAFaultAlone() {
 		if slices.ContainsFunc(others, func(other planted) bool { return other.Within(around).Length() > 0 }) {
 			continue
 		}
-		opened := slices.DeleteFunc(slices.Clone(w.told), func(message told) bool { return message.Event != "opened" || !around.Holds(message.at) })
+		opened := slices.DeleteFunc(
+			slices.Clone(w.told),
+			func(message told) bool { return message.Event != "opened" || !around.Holds(message.at) },
+		)
 		if len(opened) > 1 {
 			w.complain(opened[1].at, "%v gave %d alerts", fault, len(opened))
 		}
@@ -308,7 +313,12 @@ func (w *week) complain(at time.Time, format string, args ...any) {
 	if w.t.Failed() { // one fault often breaks several rules
 		return
 	}
-	w.t.Errorf("%s: %s\n%s", clock(at), fmt.Sprintf(format, args...), w.story(health.Period{From: at.Add(-time.Hour), To: at.Add(10 * time.Minute)}))
+	w.t.Errorf(
+		"%s: %s\n%s",
+		clock(at),
+		fmt.Sprintf(format, args...),
+		w.story(health.Period{From: at.Add(-time.Hour), To: at.Add(10 * time.Minute)}),
+	)
 }
 
 func (w *week) story(period health.Period) string {

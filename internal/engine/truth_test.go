@@ -64,7 +64,17 @@ type told struct {
 }
 
 func (m told) String() string {
-	return fmt.Sprintf("%s: %s %s %s %s %s %v, since %s", clock(m.at), m.Event, m.Kind, m.Severity, m.Check, m.Reason, m.Targets, clock(m.Since))
+	return fmt.Sprintf(
+		"%s: %s %s %s %s %s %v, since %s",
+		clock(m.at),
+		m.Event,
+		m.Kind,
+		m.Severity,
+		m.Check,
+		m.Reason,
+		m.Targets,
+		clock(m.Since),
+	)
 }
 
 // week runs the real engine, health, alerts, server and report over a world.

@@ -72,7 +72,10 @@ func newWorld(seed uint64, length time.Duration) *world {
 	}
 	for at := w.From.Add(quiet); at.Before(w.To.Add(-quiet)); {
 		plant := func(kind faultKind, nodes []string, from time.Time, length time.Duration) {
-			w.faults = append(w.faults, planted{kind, nodes, health.Period{From: from, To: health.Earlier(from.Add(length), w.To.Add(-quiet))}})
+			w.faults = append(
+				w.faults,
+				planted{kind, nodes, health.Period{From: from, To: health.Earlier(from.Add(length), w.To.Add(-quiet))}},
+			)
 		}
 		lasts := between(10*time.Second, time.Hour)
 		deadLogin := []faultKind{loginRefuses, loginSilent}[random.IntN(2)]
@@ -99,7 +102,12 @@ func newWorld(seed uint64, length time.Duration) *world {
 			plant(resolverDead, nil, at, lasts)
 		default: // the work ends within its window, or overruns it
 			plant(inWindow, nil, at, 10*time.Minute+lasts)
-			plant([]faultKind{deadLogin, ctlDead}[random.IntN(2)], worldLogins, at.Add(time.Minute), lasts+between(time.Minute, 20*time.Minute))
+			plant(
+				[]faultKind{deadLogin, ctlDead}[random.IntN(2)],
+				worldLogins,
+				at.Add(time.Minute),
+				lasts+between(time.Minute, 20*time.Minute),
+			)
 		}
 		gap := time.Duration(random.ExpFloat64() * float64(meanGap))
 		if random.IntN(3) == 0 {

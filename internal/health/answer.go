@@ -70,7 +70,9 @@ type Evidence struct {
 
 // restsOn reports whether a fault in the part stops what the question asks about.
 func (q Question) restsOn(part results.Part) bool {
-	last := map[Question]results.Part{LogIn: results.PartLogin, Submit: results.PartController, Start: results.PartQueues, Files: results.PartLogin}[q]
+	last := map[Question]results.Part{
+		LogIn: results.PartLogin, Submit: results.PartController, Start: results.PartQueues, Files: results.PartLogin,
+	}[q]
 	return part == last || (last != "" && comesBefore(part, last))
 }
 
@@ -100,7 +102,10 @@ func (q Question) Answer(all []Evidence) Answer {
 	if obstacle, found := q.obstacle(all, func(Evidence) bool { return true }); found {
 		return worstOf([]reading{obstacle})
 	}
-	return Answer{Reply: Unchecked, Finding: results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: "no check tests this"}}
+	return Answer{
+		Reply:   Unchecked,
+		Finding: results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: "no check tests this"},
+	}
 }
 
 // reading is one check's word on a question.
@@ -161,7 +166,8 @@ func isOutdated(evidence Evidence, all []Evidence) bool {
 		return false
 	}
 	return slices.ContainsFunc(all, func(other Evidence) bool {
-		return other.Tests == cause && evidence.Tests != cause && other.Verdict.Status.Up() && other.Verdict.Start.After(evidence.Verdict.Start)
+		return other.Tests == cause && evidence.Tests != cause && other.Verdict.Status.Up() &&
+			other.Verdict.Start.After(evidence.Verdict.Start)
 	})
 }
 

@@ -35,14 +35,20 @@ func TestAJobsVerdictAnswersSubmitAndStartApart(t *testing.T) {
 func TestAJobThatWaitsSaysNothingOfFiles(t *testing.T) {
 	busy := State{Verdict: results.Result{Finding: results.Finding{Status: results.Warn, Reason: results.ReasonBusy}}}
 	passing := State{Verdict: results.Result{Finding: results.Finding{Status: results.Pass}}}
-	if alone, beside := Files.Answer(answering(busy)).Reply, Files.Answer(answering(busy, passing)).Reply; alone != CannotTell || beside != Yes {
+	if alone, beside := Files.Answer(answering(busy)).Reply, Files.Answer(answering(busy, passing)).Reply; alone != CannotTell ||
+		beside != Yes {
 		t.Errorf("got %s and %s", alone, beside)
 	}
 }
 
 func TestOneBadNodeIsNotTheWholeAnswer(t *testing.T) {
-	failing, passing := results.Result{Finding: results.Finding{Status: results.Fail}}, results.Result{Finding: results.Finding{Status: results.Pass}}
-	if got := Files.Answer(answering(State{Verdict: failing, Targets: []results.Result{failing, passing}})); got.Reply != Partly || got.Status != results.Fail {
+	failing, passing := results.Result{
+		Finding: results.Finding{Status: results.Fail},
+	}, results.Result{
+		Finding: results.Finding{Status: results.Pass},
+	}
+	if got := Files.Answer(answering(State{Verdict: failing, Targets: []results.Result{failing, passing}})); got.Reply != Partly ||
+		got.Status != results.Fail {
 		t.Errorf("got %+v", got)
 	}
 }

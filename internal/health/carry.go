@@ -184,11 +184,12 @@ func (r Round) conclude(verdict *results.Result, before State) {
 		verdict.Troubles = append(verdict.Troubles, earlier)
 	}
 	faults := faultsOf(results.Finding{}, verdict.Troubles)
+	showsOne := slices.ContainsFunc(faults, func(fault results.Trouble) bool { return fault.Finding == own.Finding })
 	switch {
 	case isHeld && earlier.Status == results.Fail && onlyWaits(own.Finding):
 		verdict.Status, verdict.Reason = results.Unknown, results.ReasonWaiting
 		verdict.Message = fmt.Sprintf("the last job failed (%s), and the next has yet to run: %s", earlier.Reason, own.Message)
-	case own.Status.Up() && len(faults) > 0 && !slices.ContainsFunc(faults, func(fault results.Trouble) bool { return fault.Finding == own.Finding }):
+	case own.Status.Up() && len(faults) > 0 && !showsOne:
 		degrade(verdict, faults)
 	}
 }
@@ -207,14 +208,20 @@ func degrade(verdict *results.Result, faults []results.Trouble) {
 	if !isSighted(first) {
 		message += " (as last seen)"
 	}
-	verdict.Finding = results.Finding{Status: results.Warn, Reason: first.Reason, Phase: first.Phase, Message: message + "; " + verdict.Message}
+	verdict.Finding = results.Finding{
+		Status:  results.Warn,
+		Reason:  first.Reason,
+		Phase:   first.Phase,
+		Message: message + "; " + verdict.Message,
+	}
 }
 
 // heldWhole gives an earlier fault of the check as a whole, if the round did not get as far as that.
 // A job that only waits shows that the queue takes jobs, and nothing of what goes wrong once it runs.
 func (r Round) heldWhole(before State) (results.Trouble, bool) {
 	for _, fault := range before.Faults() {
-		isBeforeTheRun := slices.Contains(onTheWay, fault.Cause.Part) || slices.Contains([]string{"", "submit", "handoff", "queue"}, fault.Phase)
+		isBeforeTheRun := slices.Contains(onTheWay, fault.Cause.Part) ||
+			slices.Contains([]string{"", "submit", "handoff", "queue"}, fault.Phase)
 		if len(fault.Targets) > 0 || (fault.Status == results.Fail && isBeforeTheRun) {
 			continue
 		}
@@ -245,7 +252,12 @@ type troubleKind struct {
 }
 
 func (l *troubleList) add(trouble results.Trouble, target string) {
-	kind := troubleKind{results.Finding{Status: trouble.Status, Reason: trouble.Reason}, trouble.Cause, trouble.Sighting, !trouble.LastGood.IsZero()}
+	kind := troubleKind{
+		results.Finding{Status: trouble.Status, Reason: trouble.Reason},
+		trouble.Cause,
+		trouble.Sighting,
+		!trouble.LastGood.IsZero(),
+	}
 	at, isKnown := l.places[kind]
 	if !isKnown {
 		if l.places == nil {

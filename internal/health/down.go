@@ -94,7 +94,8 @@ func areAlike(earlier, later Outage) bool {
 	return earlier.Reason == later.Reason && (isShared || len(earlier.targets) == 0 || len(later.targets) == 0)
 }
 
-// causesOf gives the cause of each run that failed. One that names none, as the first release's do, has that of the next failure in its outage.
+// causesOf gives the cause of each run that failed.
+// One that names none, as the first release's do, has that of the next failure in its outage.
 func causesOf(runs []Run) []results.Cause {
 	causes := make([]results.Cause, len(runs))
 	var next results.Cause
@@ -196,7 +197,10 @@ func (r Record) hasMet(leader, other Incident) bool {
 // lastClear is when the incident's check was last up without meeting its cause. The first nodes to fail leave it up.
 func (r Record) lastClear(incident Incident) time.Time {
 	for _, run := range slices.Backward(During(r.Runs[incident.Check], Period{AllTime().From, incident.FirstBad})) {
-		hasMet := slices.ContainsFunc(run.Troubles, func(trouble results.Trouble) bool { return trouble.Cause == incident.Cause && isSighted(trouble) })
+		hasMet := slices.ContainsFunc(
+			run.Troubles,
+			func(trouble results.Trouble) bool { return trouble.Cause == incident.Cause && isSighted(trouble) },
+		)
 		if run.Status.Up() && !hasMet && !onlyWaits(run.Finding) {
 			return run.Last
 		}

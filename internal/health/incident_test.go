@@ -105,7 +105,8 @@ func TestAnIdLeadsToTheIncidentThatTookItOver(t *testing.T) {
 	outage := Outage{FirstBad: midnight, Until: midnight.Add(time.Hour)}
 	incidents := []Incident{{ID: "login-20270309-000000", Check: "login", Blocked: []string{"scratch-job"}, Outage: outage}}
 	for id, want := range map[string]bool{
-		"login-20270309-000000": true, "scratch-job-20270309-000010": true, "scratch-job-20270309-020000": false, "dns-20270309-000010": false, "login": false,
+		"login-20270309-000000": true, "scratch-job-20270309-000010": true,
+		"scratch-job-20270309-020000": false, "dns-20270309-000010": false, "login": false,
 	} {
 		if _, isFound := Find(incidents, id); isFound != want {
 			t.Errorf("want %v for %s", want, id)

@@ -35,7 +35,10 @@ func (s State) Faults() []results.Trouble { return faultsOf(s.Verdict.Finding, s
 
 // departures are the faults that its round ended, because their targets had left service.
 func (s State) departures() []results.Trouble {
-	return slices.DeleteFunc(slices.Clone(s.Verdict.Troubles), func(trouble results.Trouble) bool { return trouble.Sighting != results.Left })
+	return slices.DeleteFunc(
+		slices.Clone(s.Verdict.Troubles),
+		func(trouble results.Trouble) bool { return trouble.Sighting != results.Left },
+	)
 }
 
 // IsDegraded reports whether the check is up, with a fault.

@@ -181,7 +181,9 @@ func (t Timeline) Outages() []health.Outage {
 	var runs []health.Run
 	from := t.From
 	for _, span := range t.Spans {
-		status := [states]results.Status{Up: results.Pass, Busy: results.Pass, Degraded: results.Pass, Down: results.Fail, Excused: results.Fail}[span.State]
+		status := [states]results.Status{
+			Up: results.Pass, Busy: results.Pass, Degraded: results.Pass, Down: results.Fail, Excused: results.Fail,
+		}[span.State]
 		runs, from = append(runs, health.Run{From: time.UnixMilli(from), Until: time.UnixMilli(span.To), Finding: results.Finding{Status: status}}), span.To
 	}
 	outages := health.Outages(runs)

@@ -92,7 +92,10 @@ func (g GoNoGo) tally() (sentences []string) {
 		sentences = append(sentences, text+".")
 	}
 	if logins := g.LoginNodes; logins != nil && logins.Passed < logins.Total {
-		sentences = append(sentences, fmt.Sprintf("%d of %s pass, and %d must.", logins.Passed, plaintext.Plural(logins.Total, "login node"), logins.Needed))
+		sentences = append(
+			sentences,
+			fmt.Sprintf("%d of %s pass, and %d must.", logins.Passed, plaintext.Plural(logins.Total, "login node"), logins.Needed),
+		)
 	}
 	if g.Status == results.Unknown {
 		sentences = append(sentences, "Too little could be tested to tell.")

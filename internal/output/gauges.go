@@ -21,7 +21,10 @@ func writeChecks(out io.Writer, view watch.View) {
 	reason := gauge("check_reason", "1 for the reason of a check that does not pass.")
 	up := gauge("check_up", "Whether the check is up"+upHelp)
 	targets := gauge("check_targets", "The targets of the last round, and those with a fault from before, by status.")
-	incident := gauge("check_incident", "1 from when the check's own outage should wake someone until it is seen to recover, outside maintenance.")
+	incident := gauge(
+		"check_incident",
+		"1 from when the check's own outage should wake someone until it is seen to recover, outside maintenance.",
+	)
 	degraded := gauge("check_degraded", "1 while the check is up and a fault stands against some of its targets.")
 	degradedIncident := gauge("check_degraded_incident", "As check_incident, for the check's own incidents of the severity degraded.")
 	blind := gauge("check_blind", "1 while the check has been unknown for longer than its blind_after, outside maintenance.")

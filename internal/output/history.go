@@ -97,7 +97,14 @@ func (h *History) Print(screen Screen) {
 		rows = append(rows, slices.Concat([]string{phase}, percentiles(h.phaseTimes[phase], units.Seconds), []string{""}))
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.values)) {
-		rows = append(rows, slices.Concat([]string{name}, percentiles(h.values[name].upValues(), h.units.UnitOf(name)), []string{h.sparkline(h.values[name], width-8)}))
+		rows = append(
+			rows,
+			slices.Concat(
+				[]string{name},
+				percentiles(h.values[name].upValues(), h.units.UnitOf(name)),
+				[]string{h.sparkline(h.values[name], width-8)},
+			),
+		)
 	}
 	if rows != nil {
 		fmt.Fprintln(screen.Out)

@@ -77,8 +77,29 @@ func WriteCheckPage(out io.Writer, view watch.View, check *probes.Check, chosen 
 	page.strip = stripOf(check.Name, timeline, detail.Period, evenSlots(detail.Period, 72))
 	page.Share, page.Seen = shareOf(view, timeline.Tally(detail.Period))
 	for _, target := range worstFirst(state.Targets)[:min(len(state.Targets), mostTargets)] {
-		measures := strings.Trim(formatMeasures(bounded(target.Phases), "\u00a0", asSeconds)+", "+formatMeasures(bounded(target.Values), "\u00a0", target.UnitOf), ", ")
-		page.Targets = append(page.Targets, resultRow{badgeOf(target.Finding), target.Target, cause(target.Finding), target.Message, measures, units.Format(target.Seconds, units.Seconds)})
+		measures := strings.Trim(
+			formatMeasures(
+				bounded(target.Phases),
+				"\u00a0",
+				asSeconds,
+			)+", "+formatMeasures(
+				bounded(target.Values),
+				"\u00a0",
+				target.UnitOf,
+			),
+			", ",
+		)
+		page.Targets = append(
+			page.Targets,
+			resultRow{
+				badgeOf(target.Finding),
+				target.Target,
+				cause(target.Finding),
+				target.Message,
+				measures,
+				units.Format(target.Seconds, units.Seconds),
+			},
+		)
 	}
 	for _, trouble := range detail.Troubles {
 		when := stamp(trouble.Start, view.Now.Location(), "Mon 2 Jan 15:04:05")

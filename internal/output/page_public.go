@@ -99,7 +99,8 @@ func (p *Public) add(view watch.View, name string, topic watch.Topic) {
 	row := checkRow{badge: badge{badgeOf(topic.Finding).Class, capital(publicWords[topic.Reply])}, Name: name, Planned: planned, days: daysOf(view, name, timeline)}
 	p.Services = append(p.Services, publicRow{name, topic.Reply, topic.Status, planned, tally.Availability(view.Books.Rules), tally.Coverage(), topic.Checks, row})
 	for _, incident := range view.Books.During(period) {
-		if incident.Severity != health.Down || !slices.ContainsFunc(topic.Checks, incident.Touches) || topic.Question.Reading(incident.Finding).Status != results.Fail {
+		if incident.Severity != health.Down || !slices.ContainsFunc(topic.Checks, incident.Touches) ||
+			topic.Question.Reading(incident.Finding).Status != results.Fail {
 			continue
 		}
 		outage := publicPeriod{Services: []string{name}, From: incident.FirstBad}

@@ -93,6 +93,15 @@ func cellsOf(figures report.Report, line report.Line) []cell {
 		blankUnless(line.Jobs != nil, number("jobs_passed", float64(jobs.Passed)), number("jobs_failed", float64(jobs.Failed)), ratioCell("jobs_success", jobs.Success)),
 		blankUnless(line.NodeHours != nil, number("node_hours_up", nodes.Up), number("node_hours_down", nodes.Down),
 			number("node_hours_scheduled", nodes.Scheduled), number("node_hours_unknown", nodes.Unknown)),
-		ratiosAs("node_hours_", nodes.Ratios), []cell{ratioCell("node_hours_adjusted_availability", nodes.Adjusted.Availability), {"vantage", asText(figures.Vantage)}, {"rules", asText(strings.Join(rulesOf(figures)[:2], " "))}},
-		[]cell{{"degraded_seconds", line.Degraded.Seconds()}, {"blocked_seconds", line.Blocked.Seconds()}})
+		ratiosAs(
+			"node_hours_",
+			nodes.Ratios,
+		),
+		[]cell{
+			ratioCell("node_hours_adjusted_availability", nodes.Adjusted.Availability),
+			{"vantage", asText(figures.Vantage)},
+			{"rules", asText(strings.Join(rulesOf(figures)[:2], " "))},
+		},
+		[]cell{{"degraded_seconds", line.Degraded.Seconds()}, {"blocked_seconds", line.Blocked.Seconds()}},
+	)
 }

@@ -42,7 +42,8 @@ func TestALinkThatLeadsBackToItselfIsAnError(t *testing.T) {
 }
 
 func TestOnlyTheSharedFileSystemsOfAnFstabArePlanned(t *testing.T) {
-	const fstab = "/dev/sda1 / xfs defaults 0 1\n#old:/x /old nfs ro\n10.0.0.1@o2ib:/fs\t/scratch/\tlustre _netdev\nfiler:/home /home nfs4 rw\n"
+	const fstab = "/dev/sda1 / xfs defaults 0 1\n#old:/x /old nfs ro\n" +
+		"10.0.0.1@o2ib:/fs\t/scratch/\tlustre _netdev\nfiler:/home /home nfs4 rw\n"
 	if got := plannedMounts(fstab); !slices.Equal(got, []string{"/scratch", "/home"}) {
 		t.Errorf("got %q", got)
 	}

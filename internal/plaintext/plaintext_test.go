@@ -48,7 +48,8 @@ func TestAFloodCostsLittleMemory(t *testing.T) {
 
 func TestANameIsMentionedOnlyAsAWhole(t *testing.T) {
 	for text, want := range map[string]bool{
-		"c1": true, "it ran on c1.": true, "c10 and c1: slow": true, "c10": false, "c1-ib": false, "abc1": false, "c1.example.org": false, "c1~c2": false,
+		"c1": true, "it ran on c1.": true, "c10 and c1: slow": true,
+		"c10": false, "c1-ib": false, "abc1": false, "c1.example.org": false, "c1~c2": false,
 	} {
 		if Mentions(text, "c1") != want {
 			t.Errorf("want %v for %q", want, text)

@@ -57,7 +57,8 @@ func (c *Check) Uses() (parts []results.Cause) {
 
 var (
 	noAddress = []results.Reason{
-		results.ReasonServFail, results.ReasonNXDomain, results.ReasonNoData, results.ReasonRefused, results.ReasonUnreachable, results.ReasonTimeout,
+		results.ReasonServFail, results.ReasonNXDomain, results.ReasonNoData,
+		results.ReasonRefused, results.ReasonUnreachable, results.ReasonTimeout,
 	}
 	noPlaceToRun = []results.Reason{results.ReasonClosed, results.ReasonMaintenance, results.ReasonStalled}
 	ofStorage    = []results.Reason{

@@ -79,7 +79,8 @@ func noteAge(at time.Time) (notes results.Notes) {
 	return notes
 }
 
-// countNodes gives a result for the chosen queues together, and one for each. They are as a job in the reservation, if one is named, finds them.
+// countNodes gives a result for the chosen queues together, and one for each.
+// They are as a job in the reservation, if one is named, finds them.
 func countNodes(machine *batch.Machine, chosen []string, reservation string) ([]results.Result, error) {
 	names := batch.QueueNames(machine.Queues)
 	for _, name := range chosen {

@@ -289,7 +289,14 @@ func newCheck(settings *config.Check, probe probe) *Check {
 func digestOf(check *config.Check, probe probe) string {
 	digest := sha256.New()
 	values := slices.SortedFunc(slices.Values(probe.values), func(a, b value) int { return cmp.Compare(a.name, b.name) })
-	fmt.Fprintln(digest, check.Section.Digest("every", "timeout", "cluster"), check.Schedule.Every, check.Schedule.Cron, check.Timeout, values)
+	fmt.Fprintln(
+		digest,
+		check.Section.Digest("every", "timeout", "cluster"),
+		check.Schedule.Every,
+		check.Schedule.Cron,
+		check.Timeout,
+		values,
+	)
 	if probe.onCluster && check.Cluster != nil {
 		fmt.Fprintln(digest, check.Cluster.Name, check.Cluster.Section.Digest())
 	}

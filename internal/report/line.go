@@ -19,7 +19,13 @@ type views struct{ seen, best, worst, disputed, unblocked ledger.Timeline }
 func viewsOf(timeline, unblocked ledger.Timeline, excused, disputed []health.Period) views {
 	excused = health.Union(excused)
 	seen := timeline.Excusing(excused)
-	return views{seen, seen.Supposing(ledger.Up), timeline.Supposing(ledger.Down).Excusing(excused), timeline.Excusing(health.Union(disputed)), unblocked}
+	return views{
+		seen,
+		seen.Supposing(ledger.Up),
+		timeline.Supposing(ledger.Down).Excusing(excused),
+		timeline.Excusing(health.Union(disputed)),
+		unblocked,
+	}
 }
 
 func (b *Books) combine(service rules.Service, all map[string]views) views {
@@ -142,7 +148,8 @@ func (b *Books) rulingEnds(incident health.Incident, ruling health.Note) (end ti
 // Excuses reports whether the moment lies in a part of the incident that an undisputed note puts on an excused party.
 func (b *Books) Excuses(incident health.Incident, moment time.Time) bool {
 	ruling, noted := incident.Ruling()
-	if !noted || incident.Severity != health.Down || ruling.Disputed || !slices.Contains(b.Rules.Excused, ruling.Responsible) || !incident.Period().Holds(moment) {
+	if !noted || incident.Severity != health.Down || ruling.Disputed || !slices.Contains(b.Rules.Excused, ruling.Responsible) ||
+		!incident.Period().Holds(moment) {
 		return false
 	}
 	end, isCut := b.rulingEnds(incident, ruling)

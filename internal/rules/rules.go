@@ -101,7 +101,8 @@ type Check struct {
 const edition = 2
 
 // AreFirstEdition is true of rules that the first release wrote into an export, a trial or a bundle, and whose figures must
-// come out as they did then: blocked time is unknown, a degraded check opens no incident, and failures in a row are one incident whatever their reasons.
+// come out as they did then: blocked time is unknown, a degraded check opens no incident, and failures in a row
+// are one incident whatever their reasons.
 func (r Rules) AreFirstEdition() bool { return r.Edition == 0 }
 
 // Default is ARGO's.

@@ -125,7 +125,8 @@ const (
 	checkBatch = "batch"
 )
 
-const aboutNodes = "Degraded when the machine, or a queue, has lost most of its nodes. To hear of fewer, add limits: {available: {warn_below: 95%}}"
+const aboutNodes = "Degraded when the machine, or a queue, has lost most of its nodes. " +
+	"To hear of fewer, add limits: {available: {warn_below: 95%}}"
 
 func kind(name string) fields { return fields{}.with("kind", name) }
 

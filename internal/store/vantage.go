@@ -28,7 +28,9 @@ func VantageOf(dir, hostname string) string {
 	if kept, _ := readTexts(db.Query(`SELECT CAST(value AS TEXT) FROM memos WHERE key = ?`, vantageMemo)); len(kept) > 0 {
 		return kept[0]
 	}
-	own, _ := readTexts(db.Query(`SELECT vantage FROM latest_rounds JOIN streams ON id = stream ORDER BY origin = 'scheduled' DESC, id DESC`))
+	own, _ := readTexts(
+		db.Query(`SELECT vantage FROM latest_rounds JOIN streams ON id = stream ORDER BY origin = 'scheduled' DESC, id DESC`),
+	)
 	if len(own) == 0 || slices.Contains(own, hostname) {
 		return hostname
 	}

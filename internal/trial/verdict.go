@@ -102,7 +102,15 @@ func (c Clause) Dimension() units.Dimension {
 }
 
 func newClause(kind Kind, subject string, target float64, dimension units.Dimension, atMost bool) Clause {
-	return Clause{Kind: kind, Subject: subject, Status: results.Unknown, Target: target, Unit: unitName(dimension), AtMost: atMost, Possible: true}
+	return Clause{
+		Kind:     kind,
+		Subject:  subject,
+		Status:   results.Unknown,
+		Target:   target,
+		Unit:     unitName(dimension),
+		AtMost:   atMost,
+		Possible: true,
+	}
 }
 
 func (c *Clause) setFigure(figure float64) {

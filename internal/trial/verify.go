@@ -188,7 +188,9 @@ func (u *unpacked) checkClaim() (Verdict, string, error) {
 }
 
 // laterKeys are those that the first release's report.json lacks.
-var laterKeys = regexp.MustCompile(`(?m)^ *"(?:severity|degraded_seconds|blocked_seconds)": .*,\n|^( *"state": "\w+",\n) *"targets": \[\],\n`)
+var laterKeys = regexp.MustCompile(
+	`(?m)^ *"(?:severity|degraded_seconds|blocked_seconds)": .*,\n|^( *"state": "\w+",\n) *"targets": \[\],\n`,
+)
 
 func (u *unpacked) hasReportsOf(verdict Verdict, render Render) (bool, error) {
 	var page bytes.Buffer

@@ -82,7 +82,8 @@ func (m *Monitor) Learn(name string, hosts []netip.Addr) { m.book.learn(name, ho
 type Question struct {
 	// Peers are what it tried to reach. Without any, those of the whole config stand in.
 	Peers []address.Endpoint
-	// OfResolver means that a name did not resolve. A resolver that is near says so too when it is cut off, so the way to the peers decides.
+	// OfResolver means that a name did not resolve.
+	// A resolver that is near says so too when it is cut off, so the way to the peers decides.
 	OfResolver bool
 	// Since is when it began.
 	Since time.Time

@@ -162,7 +162,8 @@ func joined(runs []health.Run, horizon time.Time) (fewer []health.Run) {
 }
 
 func isOfIncident(run health.Run) bool {
-	return run.IsDegraded() || slices.ContainsFunc(run.Troubles, func(trouble results.Trouble) bool { return trouble.Sighting == results.Left })
+	return run.IsDegraded() ||
+		slices.ContainsFunc(run.Troubles, func(trouble results.Trouble) bool { return trouble.Sighting == results.Left })
 }
 
 // IsCalm reports, far more cheaply than a View, whether every check's last verdict is a pass that still holds.
@@ -172,6 +173,7 @@ func (w *Watch) IsCalm() bool {
 	defer w.history.arriving.Unlock()
 	return !slices.ContainsFunc(plan.Checks, func(check *probes.Check) bool {
 		latest := w.history.latest[check.Name]
-		return len(latest) == 0 || latest[0].Status != results.Pass || !(health.Period{From: latest[0].Last, To: latest[0].Until}).Holds(now)
+		return len(latest) == 0 || latest[0].Status != results.Pass ||
+			!(health.Period{From: latest[0].Last, To: latest[0].Until}).Holds(now)
 	})
 }

@@ -12,7 +12,11 @@ import (
 )
 
 func TestOldWarningsTakeNoRoomAndIncidentsStay(t *testing.T) {
-	findings := []results.Finding{{Status: results.Pass}, {Status: results.Warn, Reason: results.ReasonProber}, {Status: results.Warn, Reason: results.ReasonBusy}}
+	findings := []results.Finding{
+		{Status: results.Pass},
+		{Status: results.Warn, Reason: results.ReasonProber},
+		{Status: results.Warn, Reason: results.ReasonBusy},
+	}
 	start := time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
 	minute := func(count int) time.Time { return start.Add(time.Duration(count) * time.Minute) }
 	var runs []health.Run

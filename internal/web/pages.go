@@ -72,7 +72,10 @@ func (s *Server) dossier(r *http.Request, view watch.View) (report.Dossier, erro
 	id := r.PathValue("id")
 	incident, isFound := health.Find(view.Books.Incidents, id)
 	if !isFound {
-		return report.Dossier{}, refusal{http.StatusNotFound, fmt.Errorf("no incident has the id %q; a maintenance window may now cover it, so see the list", plaintext.Cut(id, 100))}
+		return report.Dossier{}, refusal{
+			http.StatusNotFound,
+			fmt.Errorf("no incident has the id %q; a maintenance window may now cover it, so see the list", plaintext.Cut(id, 100)),
+		}
 	}
 	return inTurn(r.Context(), s, func() (report.Dossier, error) {
 		return s.dossiers.get(id+string(incident.Standing), func() (report.Dossier, error) {
