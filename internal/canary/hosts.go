@@ -27,6 +27,11 @@ func cannotSubmit(node remote.Node, cause *fault.Error) sickHost {
 	return sickHost{node: node, cause: &named}
 }
 
+// blamesItsHost is for a job that never arrived. A login that broke is the login check's to tell.
+func (l *life) blamesItsHost() bool {
+	return l.doubt != nil && !l.wasCutOff && !remote.IsLoginPhase(l.doubt.Phase)
+}
+
 // confirmSick drops the nodes in doubt that reach the controller now.
 func (l *life) confirmSick(ctx context.Context) {
 	l.sick = slices.DeleteFunc(l.sick, func(host sickHost) bool {

@@ -28,8 +28,9 @@ type life struct {
 	// through is the login node that submitted it, if this process did.
 	through remote.Node
 	sick    []sickHost
-	// doubt is why the submit was uncertain.
-	doubt *fault.Error
+	// doubt is why the submit was uncertain. wasCutOff means that a look for the job then failed too, so its login node is not to blame.
+	doubt     *fault.Error
+	wasCutOff bool
 
 	text   string
 	offset int64

@@ -113,6 +113,7 @@ func (l *life) learn(seen view) *conclusion {
 			return l.stand(fault.Unknown(seen.Fault.Reason, PhaseRun, l.describe()+", and its state is not known: "+seen.Fault.Message))
 		}
 		seen.Fault.Phase = cmp.Or(seen.Fault.Phase, phaseQueue)
+		l.wasCutOff = true
 		return l.stand(cmp.Or(l.doubt, seen.Fault))
 	}
 	at := slices.IndexFunc(seen.Jobs, func(job batch.Job) bool { return job.Name == batch.NamePrefix+l.entry.Token })

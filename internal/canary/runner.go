@@ -159,7 +159,7 @@ func (r *Runner) Run(ctx context.Context, order Order) Outcome {
 		if err != nil {
 			return failed(err)
 		}
-		if last != nil && last.doubt != nil && life.through != last.through {
+		if last != nil && last.blamesItsHost() && life.through != last.through {
 			life.sick = append(life.sick, cannotSubmit(last.through, last.doubt))
 		}
 		outcome, ending := life.follow(ctx)
