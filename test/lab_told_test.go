@@ -106,27 +106,21 @@ func (w *watched) alerts() (all []sentAlert) {
 	return all
 }
 
-// next waits for as many messages as are wanted, in any order, and fails on any other.
-func (w *watched) next(wanted ...string) (got []sentAlert) {
+// next waits for one message, and fails unless it matches.
+func (w *watched) next(want string) sentAlert {
 	w.t.Helper()
 	const longest = 12 * time.Minute // at init's intervals, a recovery takes five to settle
-	for began := time.Now(); len(got) < len(wanted); time.Sleep(200 * time.Millisecond) {
-		got = w.alerts()[w.read:]
-		got = got[:min(len(got), len(wanted))]
+	for began := time.Now(); len(w.alerts()) == w.read; time.Sleep(200 * time.Millisecond) {
 		if time.Since(began) > longest/time.Duration(scale(4, 1)) {
-			w.t.Fatalf("want the alerts %q, got only %q", wanted, got)
+			w.t.Fatalf("want the alert %q, and none came", want)
 		}
 	}
-	w.read += len(got)
-	ordered := make([]sentAlert, len(wanted))
-	for i, want := range wanted {
-		at := slices.IndexFunc(got, func(one sentAlert) bool { return regexp.MustCompile("^" + want + "$").MatchString(one.String()) })
-		if at < 0 {
-			w.t.Fatalf("want the alerts %q, got %q", wanted, got)
-		}
-		ordered[i] = got[at]
+	got := w.alerts()[w.read]
+	w.read++
+	if !regexp.MustCompile("^" + want + "$").MatchString(got.String()) {
+		w.t.Fatalf("want the alert %q, got %q", want, got)
 	}
-	return ordered
+	return got
 }
 
 // expectAnswers waits for the four, as in "yes no no yes".
@@ -182,7 +176,7 @@ func TestLabT1T2ALoginNodeIsNamedWithItsOwnCause(t *testing.T) {
 	w := newWatched(t)
 	began, fault := time.Now(), w.cause("T1")
 	w.stopService("login2", "sshd")
-	w.told(fault, w.next("opened degraded login " + login2)[0], "on "+login2)
+	w.told(fault, w.next("opened degraded login "+login2), "on "+login2)
 	w.probe("scratch", "home")
 	w.expectAnswers("degraded yes yes yes")
 	contains(t, w.get(w.daemon, "/metrics"), `hpcanary_check_degraded{check="login"} 1`, `hpcanary_check_incident{check="login"} 0`)
@@ -194,9 +188,15 @@ func TestLabT1T2ALoginNodeIsNamedWithItsOwnCause(t *testing.T) {
 	fault = w.cause("T2")
 	w.drop("login2", "tcp dport 22")
 	w.on("login3", "umount /mnt/scratch")
-	sent := w.next("opened degraded login "+login2, "opened degraded scratch "+login3)
-	w.told(fault.as("login2"), sent[0], "on "+login2)
-	w.told(fault.as("login3"), sent[1], "on "+login3)
+	untold := map[string]string{"login": login2, "scratch": login3}
+	for range 2 { // in either order
+		sent := w.next("opened degraded (login " + login2 + "|scratch " + login3 + ")")
+		w.told(fault.as("the alert of "+sent.Check), sent, "on "+untold[sent.Check])
+		delete(untold, sent.Check)
+	}
+	if len(untold) > 0 {
+		t.Errorf("never told: %v", untold)
+	}
 	w.expectAnswers("degraded yes yes degraded")
 	w.expectNoDowntime(began)
 	if login, home := w.timesOf("login", began), w.timesOf("home", began); login.Degraded == 0 || home.Degraded > 0 {
@@ -210,7 +210,7 @@ func TestLabT4T8T10EveryLoginNodeDies(t *testing.T) {
 	w := newWatched(t)
 	began, fault := time.Now(), w.cause("T4")
 	w.signal(logins, "sshd", "TERM")
-	first := w.next("opened down login " + allLogins)[0]
+	first := w.next("opened down login " + allLogins)
 	w.told(fault, first)
 	w.expectAnswers("no no no no")
 	fault = w.cause("T4").as("the blocked checks, after the return")
@@ -225,7 +225,7 @@ func TestLabT4T8T10EveryLoginNodeDies(t *testing.T) {
 	w.on(logins, "echo 'Closed for now' >/etc/nologin")
 	var second sentAlert
 	for second.Event != "opened" { // the first may settle before the second is seen
-		second = w.next("(opened|recovered) down login " + allLogins)[0]
+		second = w.next("(opened|recovered) down login " + allLogins)
 	}
 	w.mustRun("incident", "note", first.ID, "--responsible=outside", "--why=the power")
 	var login lineFigures
@@ -233,7 +233,7 @@ func TestLabT4T8T10EveryLoginNodeDies(t *testing.T) {
 		login = w.timesOf("login", began)
 		return login.Adjusted.Excused > 0 && login.Adjusted.Excused < login.Down
 	})
-	fault.as("the first").printed("incident show", w.mustRun("incident", "show", first.ID), "the power")
+	fault.printed("incident show", w.mustRun("incident", "show", first.ID), "refused", "outside.*the power")
 	lacks(t, w.mustRun("incident", "show", second.ID), "the power")
 
 	w.mustRun("maintenance", "add", "--for=1h")
@@ -251,7 +251,7 @@ func TestLabT3T9TheControllerDiesAndNodesAreLost(t *testing.T) {
 	w := newWatched(t)
 	began, fault := time.Now(), w.cause("T3")
 	w.stopService("ctl", "slurmctld")
-	w.told(fault, w.next("opened down controller")[0], "submit jobs: no; start jobs: no")
+	w.told(fault, w.next("opened down controller"), "submit jobs: no; start jobs: no")
 	w.expectAnswers("yes no no yes")
 	w.await("batch", "fail controller")
 	fault = w.cause("T3").as("its return")
@@ -267,10 +267,10 @@ func TestLabT3T9TheControllerDiesAndNodesAreLost(t *testing.T) {
 	w.probe("nodes").expect("nodes", "pass")
 	fault = w.cause("T9").as("one queue has none left")
 	w.on("ctl", "scontrol update NodeName=c4 State=DRAIN Reason=test")
-	w.told(fault, w.next("opened degraded nodes debug")[0], "0 of 2 nodes available")
+	w.told(fault, w.next("opened degraded nodes debug"), "0 of 2 nodes available")
 	fault = w.cause("T9").as("three of four are drained")
 	w.on("ctl", "scontrol update NodeName=c2 State=DRAIN Reason=test")
-	w.told(fault, w.next("opened degraded nodes all,standard")[0], "1 of 4 nodes available")
+	w.told(fault, w.next("opened degraded nodes all,standard"), "1 of 4 nodes available")
 }
 
 func TestLabT7AComputeNodeLosesScratch(t *testing.T) {
@@ -278,7 +278,7 @@ func TestLabT7AComputeNodeLosesScratch(t *testing.T) {
 	began, fault := time.Now(), w.cause("T7").as("from the probe that meets it")
 	w.on("c2", "umount /mnt/scratch")
 	w.probe("scratch-job", "--nodes=c2")
-	w.told(fault, w.next("opened degraded scratch-job c2")[0], "on c2")
+	w.told(fault, w.next("opened degraded scratch-job c2"), "on c2")
 	w.probe("scratch-job", "--nodes=c3").expect("scratch-job c3", "pass")
 	w.json("status").expect("scratch-job c2", "fail not_mounted")
 	w.expectAnswers("yes yes yes degraded")
@@ -294,7 +294,7 @@ func TestLabT7AComputeNodeLosesScratch(t *testing.T) {
 	fault = w.cause("T7").as("it is drained")
 	w.on("ctl", "scontrol update NodeName=c4 State=DRAIN Reason=test")
 	w.probe("scratch-job").expect("scratch-job", "pass")
-	w.told(fault, w.next("withdrawn degraded scratch-job c4")[0], "c4 left service")
+	w.told(fault, w.next("withdrawn degraded scratch-job c4"), "c4 left service")
 }
 
 func TestLabT5T6T11OurOwnLinkTheResolverAndANewHostName(t *testing.T) {
@@ -304,7 +304,7 @@ func TestLabT5T6T11OurOwnLinkTheResolverAndANewHostName(t *testing.T) {
 		room := w.on("sw", "ip -o link show port-outside | grep -o 'room[A-Za-z0-9]*'")
 		fault := w.cause("T5").as(cut[0])
 		w.on("sw", "ip link set port-outside "+cut[1])
-		w.told(fault, w.next("opened blind")[0], "cannot tell an outage from a fault of its own network")
+		w.told(fault, w.next("opened blind"), "cannot tell an outage from a fault of its own network")
 		w.expectAnswers("unknown unknown unknown unknown")
 		w.on("sw", "room="+room+"; ip link set port-outside "+cut[2])
 		w.next("recovered blind")
@@ -317,7 +317,7 @@ func TestLabT5T6T11OurOwnLinkTheResolverAndANewHostName(t *testing.T) {
 
 	fault := w.cause("T6")
 	w.drop("dns", "ip saddr 10.77.0.2")
-	outage := w.next("opened down dns")[0]
+	outage := w.next("opened down dns")
 	w.told(fault, outage)
 
 	w.daemon.stop("TERM")

@@ -42,7 +42,7 @@ func (a *account) tellOfMore(view watch.View, told *alive, ringing health.Incide
 	told.Targets, told.Updated = slices.Sorted(slices.Values(append(more, told.Targets...))), view.Now
 	told.Letter = output.IncidentLetter(view, ringing, told.URL)
 	update := told.message
-	update.Event, update.Subject = updated, "MORE "+update.Subject
+	update.Event, update.Subject, update.Targets = updated, "MORE "+update.Subject, ringing.Remaining()
 	a.Outbox = append(a.Outbox, update)
 	return true
 }

@@ -38,6 +38,20 @@ func (m Member) StandsIn(state State) bool {
 	})
 }
 
+// Remaining leaves out the targets that have recovered and settled while the incident goes on.
+func (i Incident) Remaining() []string {
+	var targets []string
+	for _, member := range i.Members {
+		if member.Standing != Closed && member.Target != "" {
+			targets = append(targets, member.Target)
+		}
+	}
+	if len(targets) == 0 {
+		return i.Targets
+	}
+	return sortedSet(targets)
+}
+
 // degradedIncidents gives one for each fault of a target that no incident among those that are down accounts for.
 func (r Record) degradedIncidents(down []Incident, now time.Time) []Incident {
 	covers := map[results.Cause][]cover{}

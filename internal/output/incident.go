@@ -29,7 +29,7 @@ func lasted(incident health.Incident, now time.Time) string {
 func gistOf(incident health.Incident) string {
 	parts := []string{cmp.Or(cause(incident.Finding), "failed")}
 	if incident.Severity == health.Degraded {
-		parts = []string{"degraded" + plaintext.Cut(onTargets(incident.Targets), 60), parts[0]}
+		parts = []string{"degraded" + plaintext.Cut(onTargets(incident.Remaining()), 60), parts[0]}
 	}
 	if incident.Flapping {
 		parts = append(parts, "flapping")

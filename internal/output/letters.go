@@ -65,7 +65,7 @@ func IncidentLetter(view watch.View, incident health.Incident, link string) Lett
 	opening := fmt.Sprintf("%s has been failing since %s: %s.", what, clockTime(incident.FirstBad, view), cmp.Or(cause(incident.Finding), "failed"))
 	if incident.Severity == health.Degraded {
 		opening = fmt.Sprintf("%s is up, but has been degraded since %s%s: %s.",
-			what, clockTime(incident.FirstBad, view), onTargets(incident.Targets), cmp.Or(cause(incident.Finding), "a warning"))
+			what, clockTime(incident.FirstBad, view), onTargets(incident.Remaining()), cmp.Or(cause(incident.Finding), "a warning"))
 	}
 	if incident.Flapping {
 		opening += " It comes and goes, and this one alert covers all of that."

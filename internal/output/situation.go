@@ -27,7 +27,7 @@ func (s Situation) Print(screen Screen, now time.Time) {
 	for _, incident := range s.Incidents {
 		how := string(incident.Standing)
 		if incident.Severity == health.Degraded {
-			how = "degraded" + onTargets(incident.Targets)
+			how = "degraded" + onTargets(incident.Remaining())
 		}
 		lines = append(lines, [2]string{"Incident", fmt.Sprintf("%s, %s for %s; see: hpcanary%sincident%[4]sshow%[4]s%[1]s",
 			incident.ID, how, lasted(incident, now), glue)})
