@@ -30,6 +30,8 @@ type Cause struct {
 type Trouble struct {
 	// Targets is empty for the check as a whole. The Finding is that of the first.
 	Targets []string `json:"targets,omitempty"`
+	// SubmitHosts are the login nodes that cannot submit, in a trouble of that cause.
+	SubmitHosts []string `json:"submit_hosts,omitempty"`
 	Finding
 	Cause    Cause    `json:"cause,omitzero"`
 	Sighting Sighting `json:"sighting,omitempty"`

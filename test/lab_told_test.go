@@ -262,6 +262,7 @@ func TestLabT3T9TheControllerDiesAndNodesAreLost(t *testing.T) {
 	if batch := w.timesOf("batch", began); batch.Down == 0 {
 		t.Errorf("batch: %+v", batch)
 	}
+	lacks(t, w.mustRun("report", "nodes", "controller"), "JOBS")
 
 	w.on("ctl", "scontrol update NodeName=c3 State=DRAIN Reason=test")
 	w.probe("nodes").expect("nodes", "pass")
@@ -295,6 +296,14 @@ func TestLabT7AComputeNodeLosesScratch(t *testing.T) {
 	w.on("ctl", "scontrol update NodeName=c4 State=DRAIN Reason=test")
 	w.probe("scratch-job").expect("scratch-job", "pass")
 	w.told(fault, w.next("withdrawn degraded scratch-job c4"), "c4 left service")
+
+	fault = w.cause("T7").as("it is resumed, and still broken")
+	w.on("ctl", "scontrol update NodeName=c4 State=RESUME")
+	w.told(fault, w.next("opened degraded scratch-job c4"), "on c4")
+
+	w.stopService("login1", "munged")
+	w.probe("batch")
+	w.next("opened degraded batch " + login1)
 }
 
 func TestLabT5T6T11OurOwnLinkTheResolverAndANewHostName(t *testing.T) {

@@ -138,8 +138,10 @@ func (p *probing) prepare(plan *probes.Plan, state *store.Store) (err error) {
 		return err
 	}
 	p.once.Nodes, p.once.Reservation, p.once.Quorum = p.nodes, p.reservation, plan.Config.SuiteQuorums[p.suite]
+	p.once.Decides = p.decides()
 	if p.nodes != "" && !slices.ContainsFunc(p.once.Checks, p.once.Sweeps) {
-		return errors.New("none of these checks can sweep nodes; choose one of kind job or fabric, or one with from: compute, or leave out --nodes")
+		return errors.New("none of these checks can sweep nodes; leave out --nodes, or add one of kind job or fabric, or one with from: compute. " +
+			"A command with several nodes, a storage check with scaling, and a check with via each run in one job only")
 	}
 	if err = checkReservation(p.reservation, p.once.Checks); err == nil && p.compare != "" {
 		p.comparison, err = loadComparison(state, p.compare)

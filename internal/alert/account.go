@@ -100,7 +100,9 @@ func (a *alive) isOfOutage(view watch.View, ringing health.Incident) bool {
 	if slices.Contains(a.Subjects, ringing.Check) {
 		return a.Reason == ringing.Reason || !wasUpBetween
 	}
-	return a.Cause == ringing.Cause && (ringing.Touches(a.Check) || (slices.Contains(a.Checks, ringing.Check) && !wasUpBetween))
+	wasKnown := slices.Contains(a.Checks, ringing.Check) && !wasUpBetween
+	wasUnderWay := a.Cause != results.Cause{} && ringing.Period().Holds(a.Since)
+	return a.Cause == ringing.Cause && (ringing.Touches(a.Check) || wasKnown || wasUnderWay)
 }
 
 func (a *account) open(opening alive) {

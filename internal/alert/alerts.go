@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hpcanary/internal/config"
+	"hpcanary/internal/health"
 	"hpcanary/internal/memo"
 	"hpcanary/internal/outlet"
 	"hpcanary/internal/process"
@@ -18,11 +19,16 @@ type alerts struct {
 	source *watch.Watch
 	memory memo.Memory
 	log    *slog.Logger
+	// mayOpen means that the last look found a failure which is no incident yet. It belongs to Run's goroutine.
+	mayOpen bool
 }
+
+// sameMoment is how long a look waits after news, since checks that share one query all fail within it.
+const sameMoment = 100 * time.Millisecond
 
 // Run sends alerts until ctx ends. No probe waits while one is sent.
 func Run(ctx context.Context, source *watch.Watch, memory memo.Memory, log *slog.Logger) {
-	a, couriers := &alerts{source, memory, log}, map[string]*courier{}
+	a, couriers := &alerts{source: source, memory: memory, log: log}, map[string]*courier{}
 	defer func() {
 		a.dismiss(couriers, nil)
 		for _, courier := range couriers {
@@ -39,6 +45,7 @@ func Run(ctx context.Context, source *watch.Watch, memory memo.Memory, log *slog
 		}
 		if a.awaitNext(ctx, isTroubled, time.Since(lastNews)) {
 			lastNews = time.Now()
+			process.Pause(ctx, sameMoment)
 		}
 	}
 }
@@ -52,6 +59,9 @@ func (a *alerts) awaitNext(ctx context.Context, isTroubled bool, sinceNews time.
 	}
 	if isTroubled {
 		pause = min(pause, sinceNews/3)
+	}
+	if a.mayOpen { // after a window, the failures that count are no news
+		pause = min(pause, 3*time.Second)
 	}
 	for {
 		select {
@@ -94,10 +104,21 @@ func (a *alerts) look(couriers map[string]*courier) (isTroubled bool) {
 		}
 		isTroubled = couriers[receiver.String()].look(view, receiver) || isTroubled
 	}
+	a.mayOpen = false
 	for check, alarm := range view.Alarms {
+		a.mayOpen = a.mayOpen || (!alarm.Muted && health.HasFailed(view.State(check).Verdict) && !isInIncident(view, check))
 		isTroubled = isTroubled || len(alarm.Incidents) > 0 || !alarm.Sees || len(view.State(check).Faults()) > 0
 	}
 	return isTroubled || len(couriers) > len(receivers)
+}
+
+func isInIncident(view watch.View, check string) bool {
+	for _, alarm := range view.Alarms {
+		if slices.ContainsFunc(alarm.Ringing, func(incident *health.Incident) bool { return incident.Touches(check) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // dismiss waits for none, so that an attempt which is under way delays no other receiver. A courier

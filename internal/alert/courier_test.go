@@ -29,7 +29,7 @@ func newAlerts(t *testing.T) *alerts {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = state.Close() })
-	return &alerts{watch.New(state, log), state, log}
+	return &alerts{source: watch.New(state, log), memory: state, log: log}
 }
 
 func TestAnAlertmanagerIsToldOfAnEndForFiveMinutes(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"hpcanary/internal/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/hostlist"
 	"hpcanary/internal/output"
 	"hpcanary/internal/watch"
 	"hpcanary/results"
@@ -97,6 +98,8 @@ func (m message) recovery(view watch.View, upSince time.Time, left []string) mes
 	case m.Severity == health.Degraded:
 		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, output.MendedLetter(view, m.Check, m.Targets, left, lasted, m.URL)
 	default:
+		stillFails := hostlist.SetOf(view.State(m.Check).Suspects())
+		m.Targets = slices.DeleteFunc(slices.Clone(m.Targets), func(target string) bool { return stillFails[target] })
 		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, output.RecoveryLetter(view, m.Checks, lasted, m.URL)
 	}
 	return m

@@ -16,6 +16,8 @@ type Aim struct {
 	At       Mark
 	// IsExtra means that the job is out of turn. It is booked in the budget, and left out if it could show nothing.
 	IsExtra bool
+	// IsDown means that the check is not up, so that even a job which only waits is news.
+	IsDown bool
 }
 
 // Mark is which nodes a job is aimed at.

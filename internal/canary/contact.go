@@ -19,6 +19,10 @@ func (r *Runner) noteContact(topic string, failure *fault.Error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.contact = contact{topic, time.Now(), failure}
+	if failure != nil {
+		r.contact.Fault = new(*failure)
+		r.contact.Fault.Phase = "" // other checks take it over, and they have phases of their own
+	}
 }
 
 func (r *Runner) lastContact() contact {

@@ -20,8 +20,8 @@ var agentCannotRun = regexp.MustCompile(`hpcanary[^\s:]*: (Exec format error|Per
 func (l *life) judgeProof() Outcome {
 	outcome := judgeProof(l.name(), l.job(), l.proof)
 	if outcome.Job.Status == results.Pass && len(l.sick) > 0 {
-		outcome.Job.Finding = fault.Warn(results.ReasonSubmitHost, fmt.Sprintf("%s; the canary ran through %s", l.sick[0].cause.Message, l.through))
-		outcome.Job.Phase = phaseSubmit
+		SubmitHosts{sick: l.sick}.Amend(&outcome.Job)
+		outcome.Job.Message += "; the canary ran through " + l.through.String()
 	}
 	return outcome
 }
@@ -67,6 +67,16 @@ func judgeProof(name string, job agent.Job, proof agent.Proof) Outcome {
 		}
 	}
 	return outcome
+}
+
+// failedNodes are those that reported a failure in its proof.
+func (l *life) failedNodes() (nodes []string) {
+	for _, report := range l.proof.Reports {
+		if report.Node != "" && len(report.Results) > 0 && report.Results[0].Status == results.Fail {
+			nodes = append(nodes, report.Node)
+		}
+	}
+	return nodes
 }
 
 // job is what was submitted: the order, on the nodes that were picked for it.

@@ -26,7 +26,7 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 	if !onlyHung && (pickFailed || (!rotates && !hasSuspects)) {
 		return nil, nil
 	}
-	machine, err := r.machineFor(ctx, order)
+	machine, seenAt, err := r.machineFor(ctx, order)
 	if err != nil && (onlyHung || (order.Aim.IsExtra && fault.From(err).Status == results.Fail)) {
 		return nil, err
 	}
@@ -44,6 +44,7 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 	}
 	coverage.Update(r.store, order.configured(), func(ledger *coverage.Ledger) {
 		ledger.Nodes, ledger.Absent = hostlist.Fold(nodes.all), hostlist.Fold(nodes.absent)
+		ledger.Listed = seenAt.Unix()
 		for _, node := range picked {
 			visit := ledger.Visits[node]
 			visit.Tried = time.Now().Unix()
@@ -70,7 +71,7 @@ func notTriedAfterHangs(order Order, hung []string) error {
 // NodesOf lists all that the job's queue has, whatever their state.
 func (r *Runner) NodesOf(ctx context.Context, job agent.Job, timeout time.Duration) ([]string, error) {
 	order := Order{Job: job, Timeout: timeout, Origin: results.Trial, Interval: time.Minute}
-	machine, err := r.machineFor(ctx, order)
+	machine, _, err := r.machineFor(ctx, order)
 	if err != nil {
 		return nil, err
 	}

@@ -61,10 +61,9 @@ func (r *Runner) Machine(ctx context.Context, inquiry Inquiry) (*batch.Machine, 
 	return seen.Machine, seen.At, err
 }
 
-func (r *Runner) machineFor(ctx context.Context, order Order) (*batch.Machine, error) {
+func (r *Runner) machineFor(ctx context.Context, order Order) (*batch.Machine, time.Time, error) {
 	inquiry := Inquiry{Origin: order.Origin, Timeout: order.Timeout, Interval: order.Interval, Reservation: order.Job.Reservation}
-	machine, _, err := r.Machine(ctx, inquiry)
-	return machine, err
+	return r.Machine(ctx, inquiry)
 }
 
 // LoadSample is the controller's load at one moment.

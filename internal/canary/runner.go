@@ -172,7 +172,13 @@ func (r *Runner) Run(ctx context.Context, order Order) Outcome {
 		if ending != void {
 			return outcome
 		}
-		last, pickFailed = life, pickFailed || life.entry.NodeList != ""
+		last = life
+		if nodes := life.failedNodes(); len(nodes) > 0 && order.MayPin { // its word is too old to count, but says where to look
+			order.Aim.Suspects, order.Aim.At = [][]string{nodes}, AtSuspects
+			order.Aim.IsExtra = false
+		} else if life.entry.NodeList != "" {
+			pickFailed = true
+		}
 	}
 	return failed(last.vanishing())
 }

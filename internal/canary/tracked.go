@@ -61,7 +61,10 @@ func (t *tracked) hasNews() bool {
 	if t.standing == nil {
 		return due && !t.order.isScheduled()
 	}
-	wasFailing := t.reported != nil && t.reported.Status == results.Fail
+	wasFailing := t.order.Aim.IsDown
+	if t.reported != nil {
+		wasFailing = t.reported.Status == results.Fail
+	}
 	changed := t.reported == nil || t.reported.Reason != t.standing.Reason || t.reported.Status != t.standing.Status
 	return due || (changed && (wasFailing || t.standing.Status == results.Fail))
 }

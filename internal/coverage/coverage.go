@@ -27,6 +27,8 @@ type Ledger struct {
 	Hung []string `json:"hung,omitempty"`
 	// Absent is a host list of those Nodes that were out of service.
 	Absent string `json:"absent,omitempty"`
+	// Listed is the Unix time at which Nodes and Absent were so.
+	Listed int64 `json:"listed,omitempty"`
 	// Streak are the nodes that have begun to fail since any node last passed.
 	Streak []string `json:"streak,omitempty"`
 	// Links are by the names of two groups, as in roomA~roomB.

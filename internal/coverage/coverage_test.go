@@ -19,3 +19,10 @@ func TestOnlyNodesThatLeftLongAgoAreForgotten(t *testing.T) {
 		t.Errorf("got %v", ledger.Visits)
 	}
 }
+
+func TestANodeThatWasTestedAfterItWasListedAsAbsentHasNotLeft(t *testing.T) {
+	ledger := Ledger{Nodes: "c[1-4]", Absent: "c[3-4]", Listed: 100, Visits: map[string]Visit{"c3": {Tested: 105}, "c4": {Tested: 95}}}
+	if hasLeft := ledger.Departed(); hasLeft("c3") || !hasLeft("c4") {
+		t.Errorf("c3 has left: %v; c4 has left: %v", hasLeft("c3"), hasLeft("c4"))
+	}
+}

@@ -12,10 +12,23 @@ import (
 // longestStreak is how many nodes may fail, with none passing, before the fault is taken to be everywhere.
 const longestStreak = 4
 
-// Departed returns a test of whether a node has left service. None has, as long as the machine has not been seen.
+// Departed returns a test of whether a node has left service. None has, unless the machine has been seen since the node's last test.
 func (l *Ledger) Departed() func(node string) bool {
 	listed, absent := hostlist.Set(l.Nodes), hostlist.Set(l.Absent)
-	return func(node string) bool { return absent[node] || (len(listed) > 0 && !listed[node]) }
+	return func(node string) bool {
+		isMissing := absent[node] || (len(listed) > 0 && !listed[node])
+		return isMissing && l.Listed >= l.Visits[node].Tested
+	}
+}
+
+// AwaitsReturn reports whether a node left service after it had failed, so that it should be tested when it is back.
+func (l *Ledger) AwaitsReturn() bool {
+	for node := range hostlist.Set(l.Absent) {
+		if l.Visits[node].Status == results.Fail {
+			return true
+		}
+	}
+	return false
 }
 
 // NodesOf gives the node that a target is, or the two of a pair. It is nil for what many nodes share.

@@ -73,17 +73,19 @@ func Decide(checks []Check, quorum config.Quorum) Decision {
 		decision.lowerTo(check.Verdict.Status)
 		if check.Swept {
 			swept = append(swept, scope.Only(scope.Node, check.Targets)...)
+		} else if slices.ContainsFunc(check.Targets, func(target results.Result) bool { return target.Status != results.Pass }) {
+			decision.lowerTo(results.Warn)
 		}
 	}
 	decision.Failed, decision.Untested, decision.Warned = Fold(swept, results.Fail), Fold(swept, results.Unknown), Fold(swept, results.Warn)
 
-	if decision.Nodes = tallyOf(checks, func(check Check) bool { return check.Swept }); decision.Nodes != nil {
+	if decision.Nodes = tallyOf(checks, Check.sweptNodes); decision.Nodes != nil {
 		if quorum != (config.Quorum{}) {
 			decision.Nodes.Needed = quorum.Of(decision.Nodes.Total)
 		}
 		decision.lowerTo(decision.Nodes.Status())
 	}
-	if logins := tallyOf(checks, func(check Check) bool { return check.OnLoginNodes }); logins != nil {
+	if logins := tallyOf(checks, Check.loginNodes); logins != nil {
 		logins.Needed = min(cmp.Or(quorum, config.Quorum{Share: 1}).Of(logins.Total), logins.Total)
 		decision.LoginNodes = logins
 		decision.lowerTo(logins.Status())
@@ -108,16 +110,37 @@ func (d *Decision) lowerTo(status results.Status) {
 	}
 }
 
-// tallyOf is nil if the checks that count have no node.
-func tallyOf(checks []Check, counts func(Check) bool) *Tally {
+func (c Check) sweptNodes() []results.Result {
+	if !c.Swept {
+		return nil
+	}
+	return scope.Only(scope.Node, c.Targets)
+}
+
+// loginNodes are its targets, or else those that it has tried to submit through.
+func (c Check) loginNodes() (nodes []results.Result) {
+	if c.OnLoginNodes {
+		return scope.Only(scope.Node, c.Targets)
+	}
+	for _, node := range health.Listed(c.Verdict, health.CanSubmit) {
+		nodes = append(nodes, results.Result{Target: node, Finding: results.Finding{Status: results.Pass}})
+	}
+	for _, node := range health.Listed(c.Verdict, health.CannotSubmit) {
+		nodes = append(nodes, results.Result{Target: node, Finding: results.Finding{Status: results.Fail}})
+	}
+	return nodes
+}
+
+// tallyOf is nil if no check has such a node.
+func tallyOf(checks []Check, nodesOf func(Check) []results.Result) *Tally {
 	type place struct {
 		cluster *config.Cluster
 		node    string
 	}
 	worst := map[place]results.Status{}
 	for _, check := range checks {
-		for _, result := range scope.Only(scope.Node, check.Targets) {
-			if at := (place{check.Cluster, result.Target}); counts(check) && result.Status.WorseThan(worst[at]) {
+		for _, result := range nodesOf(check) {
+			if at := (place{check.Cluster, result.Target}); result.Status.WorseThan(worst[at]) {
 				worst[at] = result.Status
 			}
 		}
@@ -130,9 +153,10 @@ func tallyOf(checks []Check, counts func(Check) bool) *Tally {
 		statuses[status]++
 	}
 	return &Tally{
-		Total: len(
-			worst,
-		), Passed: statuses[results.Pass] + statuses[results.Warn], Failed: statuses[results.Fail], Untested: statuses[results.Unknown],
+		Total:    len(worst),
+		Passed:   statuses[results.Pass] + statuses[results.Warn],
+		Failed:   statuses[results.Fail],
+		Untested: statuses[results.Unknown],
 	}
 }
 

@@ -144,6 +144,7 @@ func (d *Daemon) publish(state health.State) {
 	d.states[verdict.Check] = state
 	d.mu.Unlock()
 	d.promptOthers(earlier, state)
+	d.promptAtReturn(earlier, state)
 
 	before := earlier.Verdict
 	level := slog.LevelDebug

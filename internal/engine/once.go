@@ -14,6 +14,7 @@ import (
 	"hpcanary/internal/probes"
 	"hpcanary/internal/store"
 	"hpcanary/internal/sweep"
+	"hpcanary/results"
 )
 
 // Once is a run of some checks, one round each.
@@ -29,6 +30,8 @@ type Once struct {
 	// Nodes, if set, are swept by the checks that can be. Quorum is for those that state none.
 	Nodes  sweep.Choice
 	Quorum config.Quorum
+	// Decides means that the run is a go or no-go, for which every login node must be able to submit.
+	Decides bool
 	// Earlier holds, by check, a run of which only what was not up is to be repeated.
 	Earlier map[string]health.State
 	// OnProgress and OnVerdict are called from many goroutines.
@@ -133,6 +136,10 @@ func (r *oneRun) runCheck(ctx context.Context, i int) health.State {
 	present := r.presents[check.Name]
 	runner.before = func() health.State { return present }
 	runner.isSweep, runner.isAside = r.Sweeps(check), r.aside[check.Name]
+	if r.triesSubmitHosts(check) {
+		hosts := sync.OnceValue(func() canary.SubmitHosts { return r.sites.of(check).canaries.TrySubmitHosts(ctx, check.Timeout) })
+		runner.amend = func(verdict *results.Result) { hosts().Amend(verdict) }
+	}
 	publish := func(state health.State) {
 		present = state
 		r.store.Remember(adhocMemo, []byte(agent.NewToken()))
@@ -153,6 +160,14 @@ func (r *oneRun) runCheck(ctx context.Context, i int) health.State {
 		state, _ = runner.round(ctx, round, nil, publish)
 	}
 	return state
+}
+
+// triesSubmitHosts is true of each cluster's first check that submits through its login nodes.
+func (r *oneRun) triesSubmitHosts(check *probes.Check) bool {
+	first := slices.IndexFunc(r.Checks, func(other *probes.Check) bool {
+		return other.Cluster == check.Cluster && other.InJob && other.Usage.Via == "" && other.Cluster.Login != nil
+	})
+	return r.Decides && first >= 0 && r.Checks[first].Name == check.Name
 }
 
 // recallPresents finds what the run adds to. A check that the daemon runs with other settings is another check.

@@ -104,6 +104,9 @@ func (r *runner) stateOf(seen sight, round probes.Round) health.State {
 		}
 		state.Verdict.Message += "; not tested, for lack of a login: " + plaintext.Cut(hostlist.Fold(shut), 200)
 	}
+	if r.amend != nil && state.Verdict.Status.Up() {
+		r.amend(&state.Verdict)
+	}
 	if round.Aim.IsExtra {
 		state.Verdict.Notes.Set(health.Extra, "yes")
 	}

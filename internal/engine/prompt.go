@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"hpcanary/internal/coverage"
 	"hpcanary/internal/health"
 	"hpcanary/internal/probes"
 	"hpcanary/internal/process"
@@ -52,6 +53,31 @@ func (d *Daemon) promptOthers(before, after health.State) {
 			other.prompt()
 		}
 	}
+}
+
+// promptAtReturn has a job go to a node that failed and left service, as soon as more nodes are available.
+func (d *Daemon) promptAtReturn(before, after health.State) {
+	if availableIn(after) <= availableIn(before) {
+		return
+	}
+	for _, check := range d.runningChecks() {
+		if !check.Usage.Rotates {
+			continue
+		}
+		ledger := coverage.Load(d.store, check.Name)
+		if ledger.AwaitsReturn() {
+			check.prompt()
+		}
+	}
+}
+
+// availableIn is 0 for a check that counts no nodes.
+func availableIn(state health.State) float64 {
+	if len(state.Targets) == 0 || state.Targets[0].UnitOf("available") != results.Nodes {
+		return 0
+	}
+	available, _ := state.Targets[0].Values.Get("available")
+	return available
 }
 
 func neededBy(name string, running []*scheduled) []string {

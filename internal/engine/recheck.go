@@ -150,6 +150,7 @@ func (s *scheduled) aim(why occasion, before health.State) canary.Aim {
 		return canary.Aim{}
 	}
 	aim := canary.Aim{Suspects: s.suspectsIn(before), IsExtra: why != onSchedule && s.RunsOutOfTurn}
+	aim.IsDown = !before.Verdict.Start.IsZero() && !before.Verdict.Status.Up()
 	s.state.Lock()
 	defer s.state.Unlock()
 	switch {

@@ -30,9 +30,11 @@ type runner struct {
 	before func() health.State
 	// isSweep means that a round returns only what it saw, and isAside that the check's present is not its to change.
 	isSweep, isAside bool
-	lastUp           atomic.Pointer[answer]
-	// learnedAt belongs to the round whose turn it is to publish.
-	learnedAt time.Time
+	// amend, if set, adds to each verdict that is up.
+	amend  func(verdict *results.Result)
+	lastUp atomic.Pointer[answer]
+	// learnedAt and lastVerdict belong to the round whose turn it is to publish.
+	learnedAt, lastVerdict time.Time
 
 	mu      sync.Mutex
 	flights map[string]*flight
@@ -237,6 +239,10 @@ func (r *runner) verdict(started time.Time, took time.Duration, whole *probes.Ob
 	for _, part := range targets { // the verdict ends its round
 		started = health.Later(started, part.Start)
 	}
+	if lag := r.lastVerdict.Sub(started); lag > 0 && lag < time.Minute { // rounds overlap; a longer lag is a clock that was set back
+		started = r.lastVerdict.Add(time.Millisecond)
+	}
 	r.complete(&verdict, nil, started, time.Time{})
+	r.lastVerdict = verdict.Start
 	return verdict
 }

@@ -295,7 +295,9 @@ func (w *week) expectDowntime(figures *truthFigures) {
 		// A failure holds on for up to two intervals while no prober runs, and time in which it is blind is unknown.
 		halted := spans(w.periods("", stopped)).widened(edge, edge)
 		unseen := halted.or(w.blind().widened(edge, 2*edge), spans(w.periods("", inWindow)).widened(0, edge))
-		for _, wrong := range reported.without(down.widened(edge, edge)).without(halted) {
+		controller := w.plan.Check("controller")
+		lastEdge := min(edge, controller.Schedule.Every+controller.Timeout+5*time.Minute) // a job follows the controller's return, even into a full queue
+		for _, wrong := range reported.without(down.widened(edge, lastEdge)).without(halted) {
 			w.complain(wrong.From, "%s was reported down for %v without a fault", line.Check, wrong.Length())
 		}
 		handOver := noLogin.widened(0, edge).without(noLogin.widened(0, -edge)) // from one cause to the next

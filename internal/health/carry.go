@@ -57,6 +57,9 @@ func (r Round) troubleOf(result results.Result) results.Trouble {
 	if r.isRepeated(result) {
 		trouble.Sighting = results.Repeated
 	}
+	if trouble.Cause.Part == results.PartSubmitHost {
+		trouble.SubmitHosts = Listed(result, CannotSubmit)
+	}
 	return trouble
 }
 

@@ -46,9 +46,14 @@ func cleanTrouble(trouble results.Trouble) results.Trouble {
 	trouble.Finding = Clean(results.Result{Finding: trouble.Finding}).Finding
 	trouble.Cause.Part = results.Part(plaintext.Line(string(trouble.Cause.Part), longestName))
 	trouble.Cause.Of = plaintext.Line(trouble.Cause.Of, longestMessage)
-	trouble.Targets = slices.Clone(trouble.Targets)
-	for i, target := range trouble.Targets {
-		trouble.Targets[i] = plaintext.Line(target, longestName)
-	}
+	trouble.Targets = cleanNames(trouble.Targets)
+	trouble.SubmitHosts = cleanNames(trouble.SubmitHosts)
 	return trouble
+}
+
+func cleanNames(names []string) (clean []string) {
+	for _, name := range names {
+		clean = append(clean, plaintext.Line(name, longestName))
+	}
+	return clean
 }

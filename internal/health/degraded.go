@@ -142,6 +142,9 @@ func (t *track) begin(trouble results.Trouble, checkLastUp time.Time) {
 func (t *track) add(run Run, trouble results.Trouble) {
 	own := Run{From: run.From, Last: run.Last, Until: run.Until, Finding: trouble.Finding}
 	own.Status = results.Fail
+	if len(trouble.SubmitHosts) > 0 {
+		own.Troubles = []results.Trouble{{Targets: trouble.SubmitHosts, Finding: own.Finding}}
+	}
 	if run.Status.Up() && isSighted(trouble) {
 		own.Count = run.Count
 	}
@@ -234,6 +237,7 @@ func (t *track) incidents(scheduled []Period, rule rules.Check, now time.Time) [
 		found.lastRecovery = Later(found.lastRecovery, outage.FirstGood)
 		if outage.Failures > 0 {
 			outage.LastBad = lastSighting(runs, outage)
+			outage.Finding = firstSighting(runs, outage)
 			found.outages = append(found.outages, outage)
 		}
 	}
@@ -253,6 +257,17 @@ func (t *track) incidents(scheduled []Period, rule rules.Check, now time.Time) [
 		}
 	}
 	return incidents
+}
+
+// firstSighting passes over the failures that an outage of the whole check accounts for, whose words may be of another target.
+func firstSighting(runs []Run, outage Outage) results.Finding {
+	at := sort.Search(len(runs), func(i int) bool { return !runs[i].From.Before(outage.FirstBad) })
+	for _, run := range runs[at:] {
+		if run.Count > 0 {
+			return run.Finding
+		}
+	}
+	return outage.Finding
 }
 
 func lastSighting(runs []Run, outage Outage) time.Time {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"sort"
 	"time"
 
 	"hpcanary/internal/rules"
@@ -141,28 +142,34 @@ func asSeenFrom(cause results.Cause, runs []Run, causes []results.Cause) []Run {
 }
 
 // shareCauses makes one incident of those that several checks have of one fault. It is that of the check
-// which is there to test the part, or else of the first to fail. What outlasts it is an incident of its own.
+// which is there to test the part, or else of the first to fail. What outlasts it waits for its own turn.
 func (r Record) shareCauses(incidents []Incident) []Incident {
 	slices.SortStableFunc(incidents, func(a, b Incident) int { return r.leadsFrom(a).Compare(r.leadsFrom(b)) })
 	kept := make([]Incident, 0, len(incidents))
 	leaders := map[results.Cause][]int{}
-	for _, incident := range incidents {
+	for i := 0; i < len(incidents); i++ {
+		incident := incidents[i]
 		if incident.Cause == (results.Cause{}) {
 			kept = append(kept, incident)
 			continue
 		}
-		leaders[incident.Cause] = slices.DeleteFunc(leaders[incident.Cause], func(at int) bool {
+		leading := slices.DeleteFunc(leaders[incident.Cause], func(at int) bool {
 			return !r.coverEnd(kept[at]).After(r.leadsFrom(incident))
 		})
-		isWhollyCovered := false
-		for _, at := range leaders[incident.Cause] {
-			if !isWhollyCovered && r.hasMet(kept[at], incident) {
-				isWhollyCovered = !r.takeIn(&kept[at], &incident)
-			}
-		}
-		if !isWhollyCovered {
-			leaders[incident.Cause] = append(leaders[incident.Cause], len(kept))
+		leaders[incident.Cause] = leading
+		met := slices.IndexFunc(leading, func(at int) bool { return r.hasMet(kept[at], incident) })
+		if met < 0 {
+			leaders[incident.Cause] = append(leading, len(kept))
 			kept = append(kept, incident)
+			continue
+		}
+		outlasts := r.takeIn(&kept[leading[met]], &incident)
+		if outlasts {
+			later := incidents[i+1:]
+			turn := sort.Search(len(later), func(at int) bool { return r.leadsFrom(later[at]).After(r.leadsFrom(incident)) })
+			copy(incidents[i:], later[:turn])
+			incidents[i+turn] = incident
+			i--
 		}
 	}
 	return kept
@@ -224,7 +231,6 @@ func (r Record) takeIn(leader, other *Incident) (outlasts bool) {
 	if !other.LastBad.After(end) || r.hasOneNodeFailedSince(*other, end) {
 		return false
 	}
-	other.FirstBad = end
 	var rest []Outage
 	for _, outage := range other.outages {
 		if outage.Until.After(end) {
@@ -232,6 +238,10 @@ func (r Record) takeIn(leader, other *Incident) (outlasts bool) {
 		}
 	}
 	other.outages = rest
+	other.FirstBad = end
+	if len(rest) > 0 {
+		other.FirstBad = rest[0].FirstBad
+	}
 	return true
 }
 
@@ -249,7 +259,7 @@ func (r Record) hasOneNodeFailedSince(incident Incident, moment time.Time) bool 
 	return failures == 1
 }
 
-// from cuts off what came before the moment.
+// from cuts off what came before the moment, and any time after it in which no failure held.
 func (o Outage) from(moment time.Time) Outage {
 	o.FirstBad = Later(o.FirstBad, moment)
 	spans := o.spans
@@ -258,6 +268,9 @@ func (o Outage) from(moment time.Time) Outage {
 		if span.To.After(moment) {
 			o.spans = append(o.spans, Period{Later(span.From, moment), span.To})
 		}
+	}
+	if len(o.spans) > 0 {
+		o.FirstBad = o.spans[0].From
 	}
 	return o
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"hpcanary/internal/fault"
@@ -33,7 +34,20 @@ func (s State) Results() []results.Result { return append(slices.Clone(s.Targets
 
 // AllUp reports whether the verdict and every target are up, so that nothing is left to repeat.
 func (s State) AllUp() bool {
-	return s.Verdict.Status.Up() && !slices.ContainsFunc(s.Targets, func(target results.Result) bool { return !target.Status.Up() })
+	hasTargetDown := slices.ContainsFunc(s.Targets, func(target results.Result) bool { return !target.Status.Up() })
+	return s.Verdict.Status.Up() && !hasTargetDown && len(Listed(s.Verdict, CannotSubmit)) == 0
+}
+
+// These notes of a job's verdict list login nodes, with spaces between them.
+const (
+	CanSubmit    = "can_submit"
+	CannotSubmit = "cannot_submit"
+)
+
+// Listed gives the login nodes in one of those notes.
+func Listed(verdict results.Result, note string) []string {
+	names, _ := verdict.Notes.Get(note)
+	return strings.Fields(names)
 }
 
 // holdsAt is false for what begins in the future too: the clock has been set back since.

@@ -47,6 +47,11 @@ func (s State) IsDegraded() bool { return s.Verdict.Status.Up() && len(s.Faults(
 // IsDegraded reports whether the check was up, with a fault.
 func (r Run) IsDegraded() bool { return r.Status.Up() && len(faultsOf(r.Finding, r.Troubles)) > 0 }
 
+// HasFaultIn reports whether a fault of that cause stood in the run.
+func (r Run) HasFaultIn(cause results.Cause) bool {
+	return slices.ContainsFunc(r.Troubles, func(trouble results.Trouble) bool { return trouble.IsFault() && trouble.Cause == cause })
+}
+
 // isSighted is false for a trouble that the round only carried over.
 func isSighted(trouble results.Trouble) bool {
 	return trouble.Sighting == results.Seen || trouble.Sighting == results.Repeated
@@ -91,7 +96,7 @@ func (s State) Cause() results.Cause { return wholeOf(s.Verdict.Troubles).Cause 
 func sameTroubles(a, b []results.Trouble) bool {
 	return slices.EqualFunc(a, b, func(a, b results.Trouble) bool {
 		isAlike := a.Status == b.Status && a.Reason == b.Reason && a.Cause == b.Cause && a.Sighting == b.Sighting
-		return isAlike && slices.Equal(a.Targets, b.Targets)
+		return isAlike && slices.Equal(a.Targets, b.Targets) && slices.Equal(a.SubmitHosts, b.SubmitHosts)
 	})
 }
 

@@ -142,7 +142,8 @@ type labelledLine struct{ label, text string }
 // troubleOf lists what is wrong with a check, apart from its swept nodes.
 func (g GoNoGo) troubleOf(check decision.Check) []labelledLine {
 	verdict, word := check.Verdict, "BLOCK"
-	lacksLogins := check.OnLoginNodes && !check.AllUp() && g.LoginNodes != nil && !g.LoginNodes.Status().Up()
+	isOfLogins := check.OnLoginNodes || len(health.Listed(verdict, health.CannotSubmit)) > 0
+	lacksLogins := isOfLogins && !check.AllUp() && g.LoginNodes != nil && !g.LoginNodes.Status().Up()
 	if verdict.Status.Up() && !lacksLogins {
 		word = "WARN"
 	}

@@ -98,20 +98,26 @@ func PrintDossier(screen Screen, d report.Dossier, zone *time.Location) {
 }
 
 func whatOf(d report.Dossier, scope string) (what facts) {
-	var clues, failing []string
+	var clues, failing, degraded []string
 	for _, found := range d.Clues {
 		clues = append(clues, found.Text)
 	}
 	for _, other := range d.Failing {
-		failing = append(failing, fmt.Sprintf("%s (%s, %s)", other.Check, cmp.Or(string(other.Reason), "failed"), clue.Lag(other.Since.Sub(d.FirstBad))))
+		text := fmt.Sprintf("%s (%s, %s)", other.Check, cmp.Or(string(other.Reason), "failed"), clue.Lag(other.Since.Sub(d.FirstBad)))
+		if other.Degraded {
+			degraded = append(degraded, text)
+		} else {
+			failing = append(failing, text)
+		}
 	}
 	what.add("Error", d.Error)
 	what.add("Scope", scope)
 	what.add("In common", clues...)
 	what.add("Also down", listOf(failing))
 	if d.Severity == health.Degraded {
-		what.add("Also in", listOf(d.Blocked))
+		what.add("Also in", listOf(slices.Concat(d.Blocked, degraded)))
 	} else {
+		what.add("Also in", listOf(degraded))
 		what.add("Blocked", listOf(d.Blocked))
 	}
 	what.add("Still up", listOf(slices.DeleteFunc(append([]string{plaintext.Cut(hostlist.Fold(d.Passed), 400)}, d.Working...), func(name string) bool { return name == "" })))

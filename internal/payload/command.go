@@ -67,18 +67,28 @@ var (
 	saysUnknown = regexp.MustCompile(`^(\S+\s+){0,4}\W*UNKNOWN\b`)
 )
 
+// looksLikePlugin asks for more than a first word, since MPI and compilers also begin with WARNING and then fail.
+func looksLikePlugin(output process.Output, saysState *regexp.Regexp) bool {
+	const longest = 1000
+	firstLine, rest, _ := strings.Cut(strings.TrimSpace(output.Stdout), "\n")
+	text, perfdata, _ := strings.Cut(plaintext.Cut(firstLine, longest), "|")
+	datum := perfdatum.FindString(perfdata)
+	hasThresholds := strings.Contains(datum, ";")
+	hasStatusLine := saysState.MatchString(text) && (rest == "" || datum != "")
+	return strings.TrimSpace(output.Stderr) == "" && (hasThresholds || hasStatusLine)
+}
+
 // judge reads the exit status, and adds any performance data to the result.
 func (c Command) judge(output process.Output, result *results.Result) results.Finding {
 	const longest = 300
 	const warning, critical, unknown, cannotExecute, notFound = 1, 2, 3, 126, 127
 	firstLine, rest, _ := strings.Cut(strings.TrimSpace(output.Stdout), "\n")
 	text, perfdata, _ := strings.Cut(firstLine, "|")
-	hasPerfdata := perfdatum.MatchString(plaintext.Cut(perfdata, longest))
 	isPlugin := func(saysState *regexp.Regexp) bool {
 		if c.IsPlugin != nil {
 			return *c.IsPlugin
 		}
-		return c.OnProber || hasPerfdata || saysState.MatchString(plaintext.Cut(text, longest))
+		return c.OnProber || looksLikePlugin(output, saysState)
 	}
 	if _, more, found := strings.Cut(rest, "|"); found {
 		perfdata += " " + more

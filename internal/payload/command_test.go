@@ -20,7 +20,7 @@ func expectCommand(t *testing.T, command Command, want string) {
 func TestCommandIsReadAsAPlugin(t *testing.T) {
 	expectCommand(t, Command{Line: `echo "OK | /=2MB;5;9 'in use'=50% n=U"; echo "more | t=20ms c=7c"`}, "pass  [{root 2e+06} {in_use 0.5} {t 0.02} {c 7}]")
 	expectCommand(t, Command{Line: "echo 'DISK WARNING - 9% free'; exit 1"}, "warn exit []")
-	expectCommand(t, Command{Line: "echo 'nearly full | n=1'; exit 1"}, "warn exit [{n 1}]")
+	expectCommand(t, Command{Line: "echo 'nearly full | n=1;0;5'; exit 1"}, "warn exit [{n 1}]")
 	expectCommand(t, Command{Line: "exit 1", IsPlugin: new(true)}, "warn exit []")
 	expectCommand(t, Command{Line: "echo 'down | n=0'; exit 2"}, "fail exit [{n 0}]")
 	expectCommand(t, Command{Line: "echo 'UNKNOWN: no such sensor'; exit 3"}, "unknown exit []")
@@ -30,9 +30,12 @@ func TestACommandThatIsNoPluginFailsUnlessItExitsZero(t *testing.T) {
 	for _, line := range []string{
 		"exit 1", "exit 3", "no-such-program", "kill -SEGV $$", "echo 'WARNING: no such module' >&2; exit 1",
 		"echo 'a.c:1: warning: unused'; exit 1", "echo 'IOR-4.0'; echo 'WARNING: incorrect data on read'; exit 1",
+		"echo 'WARNING: There was an error initializing an OpenFabrics device.'; echo 'test FAILED'; exit 1",
+		"echo 'WARNING: no such device'; echo 'test FAILED' >&2; exit 1",
 	} {
 		expectCommand(t, Command{Line: line}, "fail exit []")
 	}
+	expectCommand(t, Command{Line: "echo 'n=1000 | time=3.2s'; echo residual FAILED; exit 1"}, "fail exit [{time 3.2}]")
 	expectCommand(t, Command{Line: "echo 'WARNING: incorrect data on read'; exit 1", IsPlugin: new(false)}, "fail exit []")
 	expectCommand(t, Command{Line: "no-such-program", OnProber: true}, "unknown exit []")
 	expectCommand(t, Command{Line: "exit 1", OnProber: true}, "warn exit []")

@@ -41,6 +41,8 @@ type Bystander struct {
 	Check  string         `json:"check"`
 	Reason results.Reason `json:"reason"`
 	Since  time.Time      `json:"since"`
+	// Degraded means that it is up, and has met the incident's fault on some of its targets.
+	Degraded bool `json:"degraded,omitempty"`
 }
 
 func (b *Books) openDossier(incident health.Incident) Dossier {
@@ -140,25 +142,32 @@ func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, fa
 	d.Pruned = false
 }
 
+// addBystanders goes by how the other checks stand now, unless the incident is over.
 func (b *Books) addBystanders(d *Dossier, lasted health.Period) {
 	for _, check := range b.Checks {
-		if d.Touches(check) {
+		runs := b.accounts[check].Runs
+		during := health.During(runs, lasted)
+		if d.Touches(check) || len(during) == 0 {
 			continue
 		}
-		runs := b.accounts[check].Runs
-		if b.failedIn(check, lasted) {
+		if last := len(during) - 1; d.Standing != health.Closed && during[last].Status.Up() {
+			during = during[last:]
+		}
+		failed := slices.IndexFunc(during, func(run health.Run) bool { return run.Status == results.Fail })
+		met := slices.IndexFunc(during, func(run health.Run) bool { return run.HasFaultIn(d.Cause) })
+		// A pass from before the incident proves nothing.
+		hasWorked := slices.ContainsFunc(during, func(run health.Run) bool { return run.Status.Up() && !run.Last.Before(lasted.From) })
+		switch {
+		case failed >= 0:
 			outages := health.Outages(runs)
-			if at := slices.IndexFunc(outages, func(outage health.Outage) bool { return outage.Until.After(lasted.From) }); at >= 0 {
-				d.Failing = append(d.Failing, Bystander{check, outages[at].Reason, outages[at].FirstBad})
-			}
-		} else if slices.ContainsFunc(health.During(runs, lasted), func(run health.Run) bool { return run.Status.Up() && !run.Last.Before(lasted.From) }) {
-			d.Working = append(d.Working, check) // a pass from before the incident proves nothing
+			at := slices.IndexFunc(outages, func(outage health.Outage) bool { return !outage.LastBad.Before(during[failed].From) })
+			d.Failing = append(d.Failing, Bystander{Check: check, Reason: outages[at].Reason, Since: outages[at].FirstBad})
+		case met >= 0:
+			d.Failing = append(d.Failing, Bystander{Check: check, Reason: during[met].Reason, Since: during[met].From, Degraded: true})
+		case hasWorked:
+			d.Working = append(d.Working, check)
 		}
 	}
-}
-
-func (b *Books) failedIn(check string, period health.Period) bool {
-	return slices.ContainsFunc(health.During(b.accounts[check].Runs, period), func(run health.Run) bool { return run.Status == results.Fail })
 }
 
 // coincidences reads another check's raw results for the whole period only if it slowed at the right moment.

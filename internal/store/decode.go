@@ -136,6 +136,9 @@ func (d *decoder) troubles() (troubles []results.Trouble) {
 		for range d.count() {
 			trouble.Targets = append(trouble.Targets, d.text())
 		}
+		for range d.count() {
+			trouble.SubmitHosts = append(trouble.SubmitHosts, d.text())
+		}
 		troubles = append(troubles, trouble)
 	}
 	return troubles

@@ -84,9 +84,11 @@ func (e *encoder) troubles(troubles []results.Trouble) {
 			e.count(1)
 			e.moment(trouble.LastGood)
 		}
-		e.count(len(trouble.Targets))
-		for _, target := range trouble.Targets {
-			e.text(target)
+		for _, names := range [][]string{trouble.Targets, trouble.SubmitHosts} {
+			e.count(len(names))
+			for _, name := range names {
+				e.text(name)
+			}
 		}
 	}
 }

@@ -100,26 +100,34 @@ func (w *Watch) Run(ctx context.Context) {
 	daily, often := time.NewTicker(24*time.Hour), time.NewTicker(rateSpan/5)
 	defer daily.Stop()
 	defer often.Stop()
-	imports := w.store.ImportMark()
+	imports := w.importMark()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-often.C:
 			_ = w.Survive(w.keepUp) // it has been logged
-			if w.store.ImportMark() == imports {
+			if w.importMark() == imports {
 				continue
 			}
 		case <-daily.C:
 		case <-w.reread:
 		}
-		imports = w.store.ImportMark()
+		imports = w.importMark()
 		if err := w.readHistory(ctx); err != nil && ctx.Err() == nil {
 			w.log.Warn("the history could not be read; the page and the alerts go by what this process has seen", "error", err)
 		}
 		markReady()
 		signal(w.news)
 	}
+}
+
+func (w *Watch) importMark() (mark string) {
+	_ = w.Survive(func() error { // a crash has been logged
+		mark = w.store.ImportMark()
+		return nil
+	})
+	return mark
 }
 
 // keepUp does what a daemon that nobody looks at would leave undone.
