@@ -30,7 +30,7 @@ func TestACommandThatIsNoPluginFailsUnlessItExitsZero(t *testing.T) {
 	for _, line := range []string{
 		"exit 1", "exit 3", "no-such-program", "kill -SEGV $$", "echo 'WARNING: no such module' >&2; exit 1",
 		"echo 'a.c:1: warning: unused'; exit 1", "echo 'IOR-4.0'; echo 'WARNING: incorrect data on read'; exit 1",
-		"echo 'WARNING: There was an error initializing an OpenFabrics device.'; echo 'test FAILED'; exit 1",
+		"echo 'WARNING: no OpenFabrics device could be opened.'; echo 'test FAILED'; exit 1",
 		"echo 'WARNING: no such device'; echo 'test FAILED' >&2; exit 1",
 	} {
 		expectCommand(t, Command{Line: line}, "fail exit []")
