@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"hpcanary/internal/demo"
+	"hpcanary/internal/setup/demo"
 )
 
 func expectDemoRemoved(p *prober) {

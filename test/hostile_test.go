@@ -221,7 +221,7 @@ func (s *hostileSite) addAll(how string, write manner) {
 }
 
 // probeAll also gives the prober's peak memory, and the checks whose servers it did not reach in time.
-func (s *hostileSite) probeAll() (_ report, peak int64, unreached []string) {
+func (s *hostileSite) probeAll() (_ probeOutput, peak int64, unreached []string) {
 	s.write("known_hosts", s.knownHosts)
 	s.configure("clusters:" + s.clusters + "\nchecks:" + s.checks)
 	cmd := s.shell("exec hpcanary probe --format json --deadline " + (s.timeout + time.Minute).String())

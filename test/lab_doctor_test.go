@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"hpcanary/internal/doctor"
+	"hpcanary/internal/setup/doctor"
 	"hpcanary/results"
 )
 

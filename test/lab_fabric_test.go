@@ -18,7 +18,7 @@ func (l *lab) throttle(devices string) {
 }
 
 // eachWay runs a fault by TCP in a sweep and in one job, and by MPI in a sweep.
-func eachWay(t *testing.T, cause func(*lab) caused, expect func(report report, check string) results.Result) {
+func eachWay(t *testing.T, cause func(*lab) caused, expect func(report probeOutput, check string) results.Result) {
 	t.Parallel()
 	for _, way := range []string{"tcp", "mpi"} {
 		t.Run(way, func(t *testing.T) {
@@ -38,7 +38,7 @@ func eachWay(t *testing.T, cause func(*lab) caused, expect func(report report, c
 }
 
 func TestLabF1TheLinkBetweenRoomsIsSlow(t *testing.T) {
-	eachWay(t, func(l *lab) caused { l.throttle("trunkA trunkB"); return l.cause("F1") }, func(report report, check string) results.Result {
+	eachWay(t, func(l *lab) caused { l.throttle("trunkA trunkB"); return l.cause("F1") }, func(report probeOutput, check string) results.Result {
 		report.expect(check, "fail slow", "roomA~roomB")
 		return report.expectOnly(check, "roomA~roomB", "fail slow")
 	})
@@ -56,13 +56,13 @@ func TestSlowLabASlowLinkIsNeitherHiddenNorHeldAgainstANode(t *testing.T) {
 }
 
 func TestLabF2OneCableIsBad(t *testing.T) {
-	eachWay(t, func(l *lab) caused { l.throttle("port-c2"); return l.cause("F2") }, func(report report, check string) results.Result {
+	eachWay(t, func(l *lab) caused { l.throttle("port-c2"); return l.cause("F2") }, func(report probeOutput, check string) results.Result {
 		return report.expectOnly(check, "c2", "fail slow", "are fine with others")
 	})
 }
 
 func TestLabF3TwoNodesCannotReachEachOther(t *testing.T) {
-	eachWay(t, func(l *lab) caused { l.drop("c4", "ip saddr 10.77.0.22"); return l.cause("F3") }, func(report report, check string) results.Result {
+	eachWay(t, func(l *lab) caused { l.drop("c4", "ip saddr 10.77.0.22"); return l.cause("F3") }, func(report probeOutput, check string) results.Result {
 		return report.expectOnly(check, "c2~c4", "fail unreachable")
 	})
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-func (r report) expectDecision(isGo bool) {
+func (r probeOutput) expectDecision(isGo bool) {
 	r.t.Helper()
 	if r.Decision.Go != isGo {
 		r.t.Fatalf("want go to be %v, got %s", isGo, r.raw)

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"hpcanary/internal/starter"
+	"hpcanary/internal/setup/initconfig"
 	"hpcanary/results"
 )
 
@@ -34,7 +34,7 @@ func (p *prober) initFails(script string, words ...string) {
 	contains(p.t, got.stdout+got.stderr, words...)
 }
 
-func (p *prober) inits(script string) (outcome starter.Outcome) {
+func (p *prober) inits(script string) (outcome initconfig.Outcome) {
 	p.t.Helper()
 	got := execute(p.t, p.shell(script+" --format json"))
 	if err := json.Unmarshal([]byte(got.stdout), &outcome); err != nil || got.code != 0 || outcome.Status != results.Pass {

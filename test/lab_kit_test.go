@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"hpcanary/internal/agent"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
 

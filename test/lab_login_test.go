@@ -10,7 +10,7 @@ import (
 const quickLogin = "login: {kind: ssh, timeout: 6s}"
 
 // expectOnlySecond requires a finding on login2, a pass beside it, and a check that warns.
-func expectOnlySecond(report report, want string, words ...string) results.Result {
+func expectOnlySecond(report probeOutput, want string, words ...string) results.Result {
 	report.t.Helper()
 	second := report.expect("login "+login2, want, words...)
 	report.expect("login "+login1, "pass")

@@ -12,7 +12,7 @@ var scratchChecks = []string{
 }
 
 // expectOnSecondNodes returns the compute node's result.
-func expectOnSecondNodes(report report, want string) results.Result {
+func expectOnSecondNodes(report probeOutput, want string) results.Result {
 	report.t.Helper()
 	report.expectOnly("near", login2, want)
 	report.expect("far c1", "pass")

@@ -18,14 +18,14 @@ const (
 	sweptFabric  = "fabric: {kind: fabric, size: 4MiB, timeout: 30s, limits: {bandwidth: {fail_below: 20Mbit/s}}, suites: [s]}"
 )
 
-func (l *lab) sweep(args ...string) report {
+func (l *lab) sweep(args ...string) probeOutput {
 	l.t.Helper()
 	return l.probe(append([]string{"--suite=s", "--nodes=all"}, args...)...)
 }
 
 // expectOnly requires the finding of those targets, and that all others of the check are up. It returns the last target's result.
 // A node may well be an outlier in speed, on a machine that runs several labs.
-func (r report) expectOnly(check, targets, want string, words ...string) (last results.Result) {
+func (r probeOutput) expectOnly(check, targets, want string, words ...string) (last results.Result) {
 	r.t.Helper()
 	for target := range strings.FieldsSeq(targets) {
 		last = r.expect(check+" "+target, want, words...)
@@ -44,7 +44,7 @@ func (r report) expectOnly(check, targets, want string, words ...string) (last r
 	return last
 }
 
-func (r report) expectGo(nodes int) {
+func (r probeOutput) expectGo(nodes int) {
 	r.t.Helper()
 	if !r.Decision.Go || r.Decision.Nodes.Passed != nodes || r.Decision.Nodes.Total != nodes {
 		r.t.Fatalf("want a go on %d nodes, got %+v and %+v", nodes, r.Decision, r.Checks)

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"testing"
 
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/process"
 )
 
 const (

@@ -153,7 +153,7 @@ if ((minutes > 0 || 10#$seconds > 15)); then scancel $id; fi; done`)
 }
 
 // roundThatFailed is the first in which a target did, with its verdict.
-func (l *lab) roundThatFailed(check string) report {
+func (l *lab) roundThatFailed(check string) probeOutput {
 	l.t.Helper()
 	history := l.json("history", check)
 	all := history.Results
@@ -172,7 +172,7 @@ func (l *lab) roundThatFailed(check string) report {
 }
 
 // replayDaily imports a past in which the round came back each day, and passed in each of the other hours.
-func (l *lab) replayDaily(round report, days int) {
+func (l *lab) replayDaily(round probeOutput, days int) {
 	l.t.Helper()
 	var past strings.Builder
 	for hours := 24 * days; hours > 0; hours-- {

@@ -10,7 +10,7 @@ import (
 	"hpcanary/results"
 )
 
-func (r report) expectNoFailure() {
+func (r probeOutput) expectNoFailure() {
 	r.t.Helper()
 	for _, result := range r.Results {
 		if result.Status == results.Fail {
@@ -20,7 +20,7 @@ func (r report) expectNoFailure() {
 }
 
 // probeWhileWaiting gives a job that never starts ever longer deadlines, until every check has been judged after so long a wait.
-func (l *lab) probeWhileWaiting(seconds float64, checks ...string) report {
+func (l *lab) probeWhileWaiting(seconds float64, checks ...string) probeOutput {
 	l.t.Helper()
 	for deadline := seconds + 6; ; deadline *= 2 {
 		report := l.json(append([]string{"probe", fmt.Sprintf("--deadline=%.0fs", deadline)}, checks...)...)

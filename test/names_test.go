@@ -14,10 +14,10 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
-	reports "hpcanary/internal/report"
+	"hpcanary/internal/report"
+	"hpcanary/internal/status"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"
-	"hpcanary/internal/watch"
 )
 
 // expectPromised holds names against a list, which only ever grows: a new one must be added, so that it is kept from then on.
@@ -101,10 +101,10 @@ func keysOfType[T any](t *testing.T, name string) []string {
 }
 
 func TestTheDocumentsKeepTheirKeys(t *testing.T) {
-	report, verdict := keysOfType[reports.Report](t, "report"), keysOfType[trial.Verdict](t, "accept")
+	figures, verdict := keysOfType[report.Report](t, "report"), keysOfType[trial.Verdict](t, "accept")
 	// What is a copy of something that is listed need only stay one.
 	without := func(keys []string, copied, original string) []string {
-		for _, key := range report {
+		for _, key := range figures {
 			if rest, found := strings.CutPrefix(key, original); found && !slices.Contains(keys, copied+rest) {
 				t.Errorf("promised, and gone or changed: %s", copied+rest)
 			}
@@ -112,10 +112,10 @@ func TestTheDocumentsKeepTheirKeys(t *testing.T) {
 		return slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return strings.HasPrefix(key, copied) })
 	}
 	expectPromised(t, "documents.txt", slices.Concat(
-		without(report, "report.services[].", "report.checks[]."), without(verdict, "accept.availability.", "report."),
-		keysOfType[output.Outcome](t, "status"), keysOfType[reports.Dossier](t, "incident"), keysOfType[output.Public](t, "public"),
+		without(figures, "report.services[].", "report.checks[]."), without(verdict, "accept.availability.", "report."),
+		keysOfType[output.Outcome](t, "status"), keysOfType[report.Dossier](t, "incident"), keysOfType[output.Public](t, "public"),
 		keysOfType[output.DryRun](t, "probe-dry-run"), keysOfType[output.TrialPlan](t, "accept-dry-run"), keysOfType[store.Intake](t, "import"),
-		keysOfType[store.Pruned](t, "summary"), keysOfType[health.Note](t, "note"), keysOfType[watch.Topic](t, "answer"), keysOfType[watch.Delivery](t, "output"),
+		keysOfType[store.Pruned](t, "summary"), keysOfType[health.Note](t, "note"), keysOfType[status.Topic](t, "answer"), keysOfType[status.Delivery](t, "output"),
 	))
 }
 

@@ -12,10 +12,10 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/alert"
+	"hpcanary/internal/lib/address"
 	"hpcanary/internal/outlet"
-	"hpcanary/internal/push"
+	"hpcanary/internal/output/alert"
+	"hpcanary/internal/output/metrics"
 )
 
 // senders make one attempt each on a server. They run in this process, so that a test need not wait out their patience.
@@ -30,7 +30,7 @@ func senders(server address.Endpoint) map[string]func(context.Context) error {
 		all[name] = func(ctx context.Context) error { _, err := alert.Rehearse(ctx, receiver); return err }
 	}
 	timed := outlet.Timed{Every: time.Minute, Endpoint: plain}
-	for _, one := range push.Rehearsals(&outlet.Settings{Pushes: outlet.Pushes{Graphite: outlet.Graphite{Every: time.Minute, Address: server.String()}, VictoriaMetrics: timed, Heartbeat: timed}}) {
+	for _, one := range metrics.Rehearsals(&outlet.Settings{Pushes: outlet.Pushes{Graphite: outlet.Graphite{Every: time.Minute, Address: server.String()}, VictoriaMetrics: timed, Heartbeat: timed}}) {
 		all[one.Name] = one.Try
 	}
 	return all

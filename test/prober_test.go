@@ -19,8 +19,8 @@ import (
 	"time"
 
 	"hpcanary/internal/decision"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
 
@@ -145,8 +145,8 @@ func (p *prober) run(args ...string) ran {
 	return execute(p.t, p.shell("exec "+commandLine(args)))
 }
 
-// report is the JSON of probe, status and history.
-type report struct {
+// probeOutput is the JSON of probe, status and history.
+type probeOutput struct {
 	t          testing.TB
 	raw        ran
 	Status     results.Status
@@ -158,9 +158,9 @@ type report struct {
 }
 
 // parse also holds the exit status against the verdict.
-func parse(t testing.TB, raw ran) report {
+func parse(t testing.TB, raw ran) probeOutput {
 	t.Helper()
-	parsed := report{t: t, raw: raw}
+	parsed := probeOutput{t: t, raw: raw}
 	if err := json.Unmarshal([]byte(raw.stdout), &parsed); err != nil {
 		t.Fatalf("%v in %s", err, raw)
 	}
@@ -170,17 +170,17 @@ func parse(t testing.TB, raw ran) report {
 	return parsed
 }
 
-func (p *prober) json(args ...string) report {
+func (p *prober) json(args ...string) probeOutput {
 	p.t.Helper()
 	return parse(p.t, p.run(append(args, "--format=json")...))
 }
 
-func (p *prober) probe(args ...string) report {
+func (p *prober) probe(args ...string) probeOutput {
 	p.t.Helper()
 	return p.json(append([]string{"probe", "--deadline=150s"}, args...)...)
 }
 
-func (r report) of(check, target string) []results.Result {
+func (r probeOutput) of(check, target string) []results.Result {
 	return slices.DeleteFunc(slices.Clone(r.Results), func(result results.Result) bool { return result.Check != check || result.Target != target })
 }
 
@@ -190,7 +190,7 @@ func matches(result results.Result, want string) bool {
 }
 
 // expect finds the last result for "check" or "check target", and requires its finding and some words of its message.
-func (r report) expect(subject, want string, words ...string) results.Result {
+func (r probeOutput) expect(subject, want string, words ...string) results.Result {
 	r.t.Helper()
 	check, target, _ := strings.Cut(subject, " ")
 	found := r.of(check, target)
@@ -205,7 +205,7 @@ func (r report) expect(subject, want string, words ...string) results.Result {
 	return result
 }
 
-func (r report) expectAllPass() {
+func (r probeOutput) expectAllPass() {
 	r.t.Helper()
 	for _, result := range r.Results {
 		if result.Status != results.Pass {
@@ -277,7 +277,7 @@ func (p *prober) await(subject, want string, words ...string) (result results.Re
 }
 
 // awaitRounds waits for a number of verdicts more than there are now, and returns the history.
-func (p *prober) awaitRounds(check string, more int) (history report) {
+func (p *prober) awaitRounds(check string, more int) (history probeOutput) {
 	p.t.Helper()
 	before := len(p.json("history", check).of(check, ""))
 	eventually(p.t, fmt.Sprint(more, " more rounds of ", check), func() bool {

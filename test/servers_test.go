@@ -21,7 +21,7 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
 )
 
 // rudeBanner is what a careless or hostile server might say.

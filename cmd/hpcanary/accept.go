@@ -15,12 +15,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/engine"
+	"hpcanary/internal/lib/wholefile"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"
-	"hpcanary/internal/wholefile"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/probes"
 )
 
 func acceptCommand(file *configFile) *cobra.Command {

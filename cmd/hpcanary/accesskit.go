@@ -13,13 +13,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/accesskit"
+	"hpcanary/config"
 	"hpcanary/internal/agent"
-	"hpcanary/internal/config"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/units"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/setup/accesskit"
+	"hpcanary/probes"
 )
 
 type kitOptions struct {

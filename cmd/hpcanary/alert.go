@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/alert"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/outlet"
 	"hpcanary/internal/output"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/output/alert"
 	"hpcanary/results"
 )
 

@@ -11,12 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/config"
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/probes"
 )
 
 // sourceFlags choose whose results to read, and by which rules.

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/engine"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/output"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 )
 
 func cleanupCommand(file *configFile) *cobra.Command {

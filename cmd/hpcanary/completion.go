@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"hpcanary/internal/demo"
-	"hpcanary/internal/probes"
+	"hpcanary/internal/setup/demo"
+	"hpcanary/probes"
 )
 
 // addCompletion adds the command that prints the scripts. What they offer is worked out only when one of them asks.

@@ -10,12 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/demo"
 	"hpcanary/internal/engine"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/process"
+	"hpcanary/internal/lib/yamlfile"
+	"hpcanary/internal/setup/demo"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"
-	"hpcanary/internal/yamlfile"
 )
 
 func demoCommand() *cobra.Command {

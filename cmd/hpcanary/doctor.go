@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/doctor"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/units"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/setup/doctor"
 	"hpcanary/results"
 )
 

@@ -15,10 +15,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/config"
-	"hpcanary/internal/probes"
+	"hpcanary/config"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/store"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/probes"
 )
 
 // configFile is the --config flag.

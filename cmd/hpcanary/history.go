@@ -9,11 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/config"
+	"hpcanary/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
 	"hpcanary/internal/store"
-	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
 

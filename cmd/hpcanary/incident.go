@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/report"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/probes"
 )
 
 type incidentOptions struct {

@@ -14,23 +14,23 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/config"
+	"hpcanary/config"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/process"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/process"
 	"hpcanary/internal/remote"
+	"hpcanary/internal/setup/initconfig"
 	"hpcanary/internal/sshconfig"
-	"hpcanary/internal/starter"
-	"hpcanary/internal/units"
-	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
 
 var parseFingerprint = yamlfile.Matching(regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`), "a fingerprint as ssh-keygen -l prints it: SHA256: and 43 characters")
 
 func initCommand(file *configFile) *cobra.Command {
-	var options starter.Options
+	var options initconfig.Options
 	var format format
 	command := &cobra.Command{
 		Use:   "init [USER@]HOST",
@@ -85,7 +85,7 @@ func parseExistingFile(text string) (string, error) {
 }
 
 // writeFirstConfig takes the value of --config, which is empty for the usual file.
-func writeFirstConfig(named string, options starter.Options, format format) (err error) {
+func writeFirstConfig(named string, options initconfig.Options, format format) (err error) {
 	for _, fingerprint := range options.HostKeys {
 		if _, err := parseFingerprint(fingerprint); err != nil {
 			return fmt.Errorf("--host-key: %w", err)
@@ -98,7 +98,7 @@ func writeFirstConfig(named string, options starter.Options, format format) (err
 	defer cancel()
 	options.Log, options.Progress = quietLog(os.Stderr), func(doing string) { fmt.Fprintln(os.Stderr, doing) }
 	options.Confirm = func(stranger remote.Stranger) error { return confirmHostKey(ctx, stranger) }
-	outcome, err := starter.Write(ctx, options)
+	outcome, err := initconfig.Write(ctx, options)
 	if err != nil {
 		return errors.New(plaintext.Line(err.Error(), 1500)) // it may hold the cluster's words
 	}
@@ -134,7 +134,7 @@ func confirmHostKey(ctx context.Context, stranger remote.Stranger) error {
 	return errors.New("the host key was not confirmed, so nothing was written")
 }
 
-func printFirstConfig(outcome starter.Outcome, named string) {
+func printFirstConfig(outcome initconfig.Outcome, named string) {
 	screen, facts := stdoutScreen(), outcome.Facts
 	var queues, mounts []string
 	for _, queue := range facts.Queues {

@@ -10,10 +10,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/internal/lib/version"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
 	"hpcanary/internal/store"
-	"hpcanary/internal/version"
-	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
 

@@ -14,12 +14,12 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/output"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
-	"hpcanary/internal/units"
+	"hpcanary/probes"
 )
 
 func maintenanceCommand(file *configFile) *cobra.Command {

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"hpcanary/internal/version"
+	"hpcanary/internal/lib/version"
 )
 
 func manCommand() *cobra.Command {

@@ -13,16 +13,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/config"
+	"hpcanary/canary/sweep"
+	"hpcanary/config"
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/decision"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/output"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/store"
-	"hpcanary/internal/sweep"
-	"hpcanary/internal/units"
+	"hpcanary/probes"
 )
 
 type probeOptions struct {

@@ -7,12 +7,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/report"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/probes"
 )
 
 const formatCSV, formatHTML format = "csv", "html"

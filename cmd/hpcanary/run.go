@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 func runCommand(file *configFile) *cobra.Command {

@@ -10,14 +10,14 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/canary/sweep"
 	"hpcanary/internal/decision"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/scope"
 	"hpcanary/internal/store"
-	"hpcanary/internal/sweep"
-	"hpcanary/internal/yamlfile"
 )
 
 // The last run of each selection is kept, so that trying one check or node in between does not replace a sweep.

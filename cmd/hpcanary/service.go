@@ -13,16 +13,16 @@ import (
 	"syscall"
 	"time"
 
-	"hpcanary/internal/alert"
 	"hpcanary/internal/engine"
+	"hpcanary/internal/lib/version"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/push"
+	"hpcanary/internal/output/alert"
+	"hpcanary/internal/output/metrics"
+	"hpcanary/internal/output/web"
+	"hpcanary/internal/status"
 	"hpcanary/internal/store"
-	"hpcanary/internal/version"
-	"hpcanary/internal/watch"
-	"hpcanary/internal/web"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -37,7 +37,7 @@ type service struct {
 	beside    func(ctx context.Context, address string, state *store.Store)
 
 	daemon  *engine.Daemon
-	watch   *watch.Watch
+	watch   *status.Watch
 	metrics *output.Metrics
 }
 
@@ -64,7 +64,7 @@ func (s *service) run() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, state.Close()) }()
-	s.metrics, s.watch = output.NewMetrics(), watch.New(state, s.log)
+	s.metrics, s.watch = output.NewMetrics(), status.New(state, s.log)
 	if s.daemon, err = engine.NewDaemon(plan.Config.Vantage, state, s, s.log); err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (s *service) startOutputs(listener net.Listener, state *store.Store) (stop 
 	var all sync.WaitGroup
 	all.Go(func() { s.watch.Run(ctx) })
 	all.Go(func() { alert.Run(ctx, s.watch, state, s.log) })
-	all.Go(func() { push.Run(ctx, s.watch, s.metrics) })
+	all.Go(func() { metrics.Run(ctx, s.watch, s.metrics) })
 	if s.beside != nil {
 		all.Go(func() { s.beside(ctx, listener.Addr().String(), state) })
 	}

@@ -8,14 +8,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/config"
+	"hpcanary/config"
 	"hpcanary/internal/coverage"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -42,7 +42,7 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 			if len(names) == 0 {
 				names = checkNames(settings.Checks)
 			}
-			return status(plan, names, format, verbose)
+			return showStatus(plan, names, format, verbose)
 		},
 	}
 	verdictFormatFlag(command, &format)
@@ -50,7 +50,7 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 	return command
 }
 
-func status(plan *probes.Plan, names []string, format format, verbose bool) error {
+func showStatus(plan *probes.Plan, names []string, format format, verbose bool) error {
 	settings := plan.Config
 	summary := output.Summary{Now: time.Now().In(settings.Timezone), Remark: "no daemon", Ages: true, Everything: verbose}
 	var rounds [][]results.Result

@@ -9,14 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/config"
 	"hpcanary/internal/archive"
-	"hpcanary/internal/config"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/probes"
 )
 
 func exportCommand(file *configFile) *cobra.Command {

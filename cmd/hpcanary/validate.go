@@ -7,14 +7,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/config"
-	"hpcanary/internal/cost"
-	"hpcanary/internal/hostlist"
+	"hpcanary/config"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/units"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/setup/cost"
+	"hpcanary/probes"
 )
 
 type validation struct {

@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
 

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
 	"hpcanary/internal/trial"
-	"hpcanary/internal/units"
-	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
 

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/agent"
+	"hpcanary/internal/lib/version"
 	"hpcanary/internal/output"
 	"hpcanary/internal/store"
-	"hpcanary/internal/version"
 )
 
 type build struct {

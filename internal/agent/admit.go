@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/batch"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lookup"
-	"hpcanary/internal/payload"
-	"hpcanary/internal/units"
 )
 
 // admit refuses a request that leaves the policy. In one that does not, it puts

@@ -9,9 +9,9 @@ import (
 	"runtime"
 	"slices"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/payload"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

@@ -14,8 +14,8 @@ import (
 	"slices"
 	"strings"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
 

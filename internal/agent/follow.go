@@ -11,9 +11,9 @@ import (
 	"path/filepath"
 	"time"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/payload"
-	"hpcanary/internal/process"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/process"
 )
 
 // collect reads what the nodes have reported, for a job whose script will not.

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/payload"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 )
 
 const fuzzToken = "0123456789abcdef"

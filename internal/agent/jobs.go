@@ -13,10 +13,10 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/payload"
-	"hpcanary/internal/process"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
 

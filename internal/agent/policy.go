@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"time"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/units"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 // Policy is all that a restricted account may do. What it does not list is refused.

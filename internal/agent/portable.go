@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/process"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/lib/process"
 )
 
 // PortableScript is for a job of one node that shares no folder with us: it prints its proof.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/payload"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/results"
 )
 

@@ -8,10 +8,10 @@ import (
 	"regexp"
 	"time"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/fault"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lookup"
-	"hpcanary/internal/payload"
 	"hpcanary/results"
 )
 

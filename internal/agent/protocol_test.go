@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/payload"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/results"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/batch"
+	"hpcanary/internal/agent/batch"
 )
 
 // StagedPrefix starts the name of a staged agent. The hash of its content follows.

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"time"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 

@@ -10,9 +10,9 @@ import (
 	"slices"
 	"strings"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/payload"
-	"hpcanary/internal/process"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/process"
 )
 
 // The files in a job's folder.

@@ -13,11 +13,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/payload"
-	"hpcanary/internal/units"
-	"hpcanary/internal/version"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/version"
 	"hpcanary/results"
 )
 

@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"hpcanary/internal/batch"
+	"hpcanary/internal/agent/batch"
 )
 
 func requestFor(workdir, operation string) string {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/fault"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

@@ -13,10 +13,10 @@ import (
 	"syscall"
 	"time"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lookup"
-	"hpcanary/internal/payload"
 	"hpcanary/results"
 )
 

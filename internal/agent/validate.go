@@ -10,10 +10,10 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lookup"
-	"hpcanary/internal/payload"
 )
 
 // The bounds of any request, whatever the site allows.

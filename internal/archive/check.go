@@ -11,10 +11,10 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/ledger"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
-	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
 

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/config"
-	"hpcanary/internal/fault"
+	"hpcanary/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )

@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/store"
-	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
 

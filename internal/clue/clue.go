@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/lib/hostlist"
 )
 
 // Kind is one of these, or the name of a note such as group or kernel.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/memo"
 	"hpcanary/internal/scope"
 	"hpcanary/results"

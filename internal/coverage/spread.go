@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/scope"
 	"hpcanary/results"
 )

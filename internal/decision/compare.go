@@ -7,13 +7,13 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/fault"
+	"hpcanary/canary/sweep"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/payload"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/scope"
-	"hpcanary/internal/sweep"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 

@@ -8,12 +8,12 @@ import (
 	"slices"
 	"strings"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/config"
+	"hpcanary/canary/sweep"
+	"hpcanary/config"
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/scope"
-	"hpcanary/internal/sweep"
 	"hpcanary/results"
 )
 

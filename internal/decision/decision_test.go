@@ -3,9 +3,9 @@ package decision
 import (
 	"testing"
 
-	"hpcanary/internal/config"
+	"hpcanary/canary/sweep"
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/sweep"
 	"hpcanary/results"
 )
 

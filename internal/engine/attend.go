@@ -5,10 +5,10 @@ import (
 	"log/slog"
 	"time"
 
-	"hpcanary/internal/config"
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

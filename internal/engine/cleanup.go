@@ -3,9 +3,9 @@ package engine
 import (
 	"log/slog"
 
-	"hpcanary/internal/batch"
-	"hpcanary/internal/probes"
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 )
 
 // Fate is what a clean-up did with a job.

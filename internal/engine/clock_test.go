@@ -13,10 +13,10 @@ import (
 
 	"github.com/jonboulle/clockwork"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
 	"hpcanary/internal/ledger"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

@@ -12,11 +12,11 @@ import (
 	"github.com/go-co-op/gocron/v2"
 	"github.com/jonboulle/clockwork"
 
+	"hpcanary/internal/engine/uplink"
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
+	"hpcanary/internal/status"
 	"hpcanary/internal/store"
-	"hpcanary/internal/uplink"
-	"hpcanary/internal/watch"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -118,12 +118,12 @@ func newDaemon(in surroundings, vantage string, state *store.Store, observer Obs
 func (d *Daemon) runs(check string) bool { return d.only == nil || slices.Contains(d.only, check) }
 
 // Snapshot starts no probe.
-func (d *Daemon) Snapshot(now time.Time) watch.Snapshot {
+func (d *Daemon) Snapshot(now time.Time) status.Snapshot {
 	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
 	d.noticeAdhoc()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	snapshot := watch.Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: d.store.Works(), Controls: d.lookout.latest(), Overlay: overlay}
+	snapshot := status.Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: d.store.Works(), Controls: d.lookout.latest(), Overlay: overlay}
 	for _, name := range d.names {
 		state := health.Present(now, d.states[name], d.adhoc[name])
 		if state.Verdict.Start.IsZero() {

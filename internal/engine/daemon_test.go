@@ -15,11 +15,11 @@ import (
 
 	"github.com/jonboulle/clockwork"
 
-	"hpcanary/internal/fault"
+	"hpcanary/internal/engine/uplink"
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/store"
-	"hpcanary/internal/uplink"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/fault"
+	"hpcanary/internal/engine/uplink"
 	"hpcanary/internal/health"
-	"hpcanary/internal/uplink"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

@@ -7,10 +7,10 @@ import (
 	"github.com/jonboulle/clockwork"
 
 	"hpcanary/internal/agent"
-	"hpcanary/internal/probes"
+	"hpcanary/internal/engine/uplink"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/store"
-	"hpcanary/internal/uplink"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -6,12 +6,12 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/scope"
-	"hpcanary/internal/units"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/process"
 )
 
 // keepHouse sums up past days, and prunes the old ones, soon after the start and then each hour.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"hpcanary/internal/address"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/address"
 	"hpcanary/internal/memo"
 	"hpcanary/internal/store"
 	"hpcanary/results"

@@ -16,13 +16,13 @@ import (
 
 	"github.com/jonboulle/clockwork"
 
-	"hpcanary/internal/alert"
-	"hpcanary/internal/canary"
-	"hpcanary/internal/fault"
+	"hpcanary/canary"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/output"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/push"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/output/alert"
+	"hpcanary/internal/output/metrics"
+	"hpcanary/internal/status"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -40,7 +40,7 @@ checks:
 // served is a daemon with all that hpcanary run puts around it, but for the listener.
 type served struct {
 	*output.Metrics
-	watch *watch.Watch
+	watch *status.Watch
 }
 
 func (s served) Observe(result results.Result, measured bool) {
@@ -88,7 +88,7 @@ func TestASimulatedMonthLeaksNothing(t *testing.T) {
 		plan, err := probes.Load(path)
 		r.must(err)
 		plan.Check("login").Tasks = loginOfTheHour
-		all, cluster := served{output.NewMetrics(), watch.New(r.store, log)}, plan.Config.Clusters[0]
+		all, cluster := served{output.NewMetrics(), status.New(r.store, log)}, plan.Config.Clusters[0]
 		r.daemon, err = newDaemon(nowhere(clockwork.NewRealClock()), "v", r.store, all, log, func() {})
 		r.must(err)
 		r.daemon.sites = r.daemon.openSites(plan)
@@ -102,7 +102,7 @@ func TestASimulatedMonthLeaksNothing(t *testing.T) {
 		defer stop()
 		outputs.Go(func() { all.watch.Run(ctx) })
 		outputs.Go(func() { alert.Run(ctx, all.watch, r.store, log) })
-		outputs.Go(func() { push.Run(ctx, all.watch, all.Metrics) })
+		outputs.Go(func() { metrics.Run(ctx, all.watch, all.Metrics) })
 
 		time.Sleep(day)
 		before := all.footprint()

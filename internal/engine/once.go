@@ -7,13 +7,13 @@ import (
 	"sync"
 	"time"
 
+	"hpcanary/canary"
+	"hpcanary/canary/sweep"
+	"hpcanary/config"
 	"hpcanary/internal/agent"
-	"hpcanary/internal/canary"
-	"hpcanary/internal/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/store"
-	"hpcanary/internal/sweep"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

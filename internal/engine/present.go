@@ -6,13 +6,13 @@ import (
 	"time"
 
 	"hpcanary/internal/coverage"
-	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/probes"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/scope"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"hpcanary/internal/coverage"
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/rules"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/store"
-	"hpcanary/internal/units"
 )
 
 // leastSlip is how late a beat must be, or how far the clock must jump, to be noticed.

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/canary"
+	"hpcanary/canary"
 	"hpcanary/internal/coverage"
-	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

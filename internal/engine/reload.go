@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"hpcanary/internal/probes"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

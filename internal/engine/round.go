@@ -8,12 +8,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/probes"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/scope"
-	"hpcanary/internal/units"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -6,11 +6,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hpcanary/internal/canary"
-	"hpcanary/internal/config"
-	"hpcanary/internal/probes"
+	"hpcanary/canary"
+	"hpcanary/config"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 )
 
 // cleanupLimit bounds the cancelling of jobs on the way out.

@@ -5,9 +5,9 @@ import (
 	"log/slog"
 	"time"
 
-	"hpcanary/internal/probes"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

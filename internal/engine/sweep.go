@@ -8,13 +8,13 @@ import (
 	"sync"
 	"time"
 
+	"hpcanary/canary/sweep"
 	"hpcanary/internal/coverage"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/probes"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/scope"
 	"hpcanary/internal/store"
-	"hpcanary/internal/sweep"
-	"hpcanary/internal/units"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/canary"
+	"hpcanary/canary"
+	"hpcanary/canary/sweep"
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/sweep"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"time"
 
-	"hpcanary/internal/config"
+	"hpcanary/config"
 )
 
 // timetable is when a check runs. An interval's starts are tied to the clock and

@@ -12,11 +12,11 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/trial"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/go-co-op/gocron/v2"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

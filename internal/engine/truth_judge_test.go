@@ -8,7 +8,7 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/ledger"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/report"
 	"hpcanary/results"
 )

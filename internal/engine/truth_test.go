@@ -23,14 +23,14 @@ import (
 
 	"github.com/jonboulle/clockwork"
 
-	"hpcanary/internal/alert"
-	"hpcanary/internal/canary"
+	"hpcanary/canary"
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
-	"hpcanary/internal/probes"
+	"hpcanary/internal/output/alert"
+	"hpcanary/internal/output/web"
+	"hpcanary/internal/status"
 	"hpcanary/internal/store"
-	"hpcanary/internal/watch"
-	"hpcanary/internal/web"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -117,7 +117,7 @@ func (w *week) Handle(_ context.Context, record slog.Record) error {
 	return nil
 }
 
-type watcher struct{ *watch.Watch }
+type watcher struct{ *status.Watch }
 
 func (w watcher) Observe(result results.Result, _ bool) { w.Watch.Observe(result) }
 func (watcher) Forget(string)                           {}
@@ -125,7 +125,7 @@ func (watcher) Forget(string)                           {}
 // serve is one life of the daemon, put together as hpcanary run does it.
 func (w *week) serve(until time.Time) {
 	log := slog.New(w)
-	source := watch.New(w.store, log)
+	source := status.New(w.store, log)
 	daemon, err := newDaemon(surroundings{clockwork.NewRealClock(), w.world, time.Minute}, "v", w.store, watcher{source}, log, func() {})
 	w.must(err)
 	defer daemon.Stop(true)

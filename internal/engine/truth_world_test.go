@@ -11,11 +11,11 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/fault"
+	"hpcanary/internal/engine/uplink"
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/process"
-	"hpcanary/internal/uplink"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/scope"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/rules"
 	"hpcanary/results"
 )

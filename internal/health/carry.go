@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/scope"
 	"hpcanary/results"
 )

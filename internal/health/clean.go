@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 

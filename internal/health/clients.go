@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/scope"
 	"hpcanary/results"
 )

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"hpcanary/internal/fault"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/scope"
 	"hpcanary/results"
 )

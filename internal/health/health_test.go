@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/config"
-	"hpcanary/internal/units"
+	"hpcanary/config"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -3,7 +3,7 @@ package health
 import (
 	"fmt"
 
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

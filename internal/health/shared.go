@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"hpcanary/internal/fault"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/scope"
 	"hpcanary/results"
 )

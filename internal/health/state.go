@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"hpcanary/internal/config"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/plaintext"
+	"hpcanary/config"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/scope"
 	"hpcanary/results"
 )

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/payload"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/scope"
 	"hpcanary/results"
 )

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/payload"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/scope"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 

@@ -10,9 +10,9 @@ import (
 
 	"github.com/miekg/dns"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/miekg/dns"
 
-	"hpcanary/internal/fault"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/miekg/dns"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/fault"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

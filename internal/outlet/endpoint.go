@@ -13,9 +13,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/version"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/version"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 // Patience bounds one attempt to send, and LongestReply what is read in it.

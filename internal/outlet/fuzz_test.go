@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 // FuzzSettings only reads, and sends nothing.

@@ -5,8 +5,8 @@ import (
 	"crypto/tls"
 	"fmt"
 
-	"hpcanary/internal/credential"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/credential"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 // Settings are the config's web, public, outputs and alerts.

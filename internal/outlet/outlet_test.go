@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 func read(t *testing.T, listen, text string) (*Settings, error) {

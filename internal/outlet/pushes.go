@@ -5,9 +5,9 @@ import (
 	"regexp"
 	"time"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/units"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 // Pushes are the outputs that the daemon feeds at an interval. One that is not configured has a zero Every.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 // Kind is how a receiver is told.

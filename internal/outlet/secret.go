@@ -8,7 +8,7 @@ import (
 	"regexp"
 	"strings"
 
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 // Secret says where a secret is, and never holds it. It is read at each use, so that it can be renewed.

@@ -7,7 +7,7 @@ import (
 	"net/netip"
 	"strings"
 
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 // Web is how the page and the other routes are served.

@@ -8,8 +8,8 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/ledger"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
-	"hpcanary/internal/units"
 )
 
 // Charts are drawn in percent of their width and height.

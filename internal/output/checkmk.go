@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/status"
 	"hpcanary/results"
 )
 
@@ -45,7 +45,7 @@ func (p Plugin) WriteCheckmk(out io.Writer) error {
 }
 
 // CheckmkSpool is a spool file, with one more service for the prober itself. Host, if set, is a piggyback host.
-func CheckmkSpool(view watch.View, host string) []byte {
+func CheckmkSpool(view status.View, host string) []byte {
 	status, troubles := results.Warn, view.Troubles()
 	if len(troubles) == 0 {
 		status, troubles = results.Pass, []string{"running " + plaintext.Plural(len(view.States), "check")}

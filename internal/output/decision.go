@@ -9,9 +9,9 @@ import (
 
 	"hpcanary/internal/decision"
 	"hpcanary/internal/health"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/scope"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/archive"
-	"hpcanary/internal/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/report"
 	"hpcanary/internal/rules"

@@ -6,15 +6,15 @@ import (
 	runtimemetrics "runtime/metrics"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/version"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/lib/version"
+	"hpcanary/internal/status"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
 const upHelp = ": 1 for pass or warn, 0 for fail, absent for unknown."
 
-func writeChecks(out io.Writer, view watch.View) {
+func writeChecks(out io.Writer, view status.View) {
 	info := gauge("check_info", "The check's kind, cluster and labels.")
 	status := gauge("check_status", "1 for the status that the check has now, 0 for the others.")
 	code := gauge("check_state", "The status as Nagios numbers it: 0 for pass or busy, 1 for warn, 2 for fail, 3 for unknown.")
@@ -64,7 +64,7 @@ func writeChecks(out io.Writer, view watch.View) {
 	writeAll(out, info, status, code, reason, up, targets, incident, degraded, degradedIncident, blind, maintenance, lastRun, validUntil)
 }
 
-func writeResults(out io.Writer, view watch.View) {
+func writeResults(out io.Writer, view status.View) {
 	write := func(g *momentary, of func(*probes.Check, health.State) iter.Seq[*results.Result], add func(*momentary, *results.Result, string)) {
 		g.drain = out
 		for i, check := range view.Plan.Checks {
@@ -101,7 +101,7 @@ func counter(name, help string) *momentary {
 	return &momentary{family: newFamily(name, "counter", help)}
 }
 
-func writeOwnHealth(out io.Writer, view watch.View) {
+func writeOwnHealth(out io.Writer, view status.View) {
 	build := gauge("build_info", "The version that is running.")
 	build.add(1, "version", version.String())
 	reload := gauge("config_last_reload_successful", "0 if the last reload was refused and an older config is running.")

@@ -8,8 +8,8 @@ import (
 	"unicode"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/status"
 	"hpcanary/results"
 )
 
@@ -33,7 +33,7 @@ func asciiWord(text string) string {
 }
 
 // WriteGraphite samples the present state, and not each result, so that a rare check fills its slots and survives a roll-up.
-func WriteGraphite(out io.Writer, prefix string, view watch.View) {
+func WriteGraphite(out io.Writer, prefix string, view status.View) {
 	for i, check := range view.Plan.Checks {
 		base, state := prefix+"."+asciiWord(view.Plan.Config.Vantage)+"."+asciiWord(check.Name), view.States[i]
 		put := func(target, name string, value float64) {

@@ -9,11 +9,11 @@ import (
 
 	"hpcanary/internal/clue"
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
 	"hpcanary/internal/rules"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 

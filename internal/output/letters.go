@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/units"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/status"
 	"hpcanary/results"
 )
 
@@ -32,11 +32,11 @@ func letter(subject, opening string, details facts, link string) Letter {
 	return Letter{subject, text.String()}
 }
 
-func clockTime(moment time.Time, view watch.View) string {
+func clockTime(moment time.Time, view status.View) string {
 	return stamp(moment, view.Now.Location(), "Mon 2 Jan 15:04:05 MST")
 }
 
-func subjectOf(view watch.View, check string) string {
+func subjectOf(view status.View, check string) string {
 	if cluster := view.ClusterOf(check); cluster != "" {
 		return check + " on " + cluster
 	}
@@ -44,7 +44,7 @@ func subjectOf(view watch.View, check string) string {
 }
 
 // impactOf says what users can and cannot do now.
-func impactOf(view watch.View, cluster string) string {
+func impactOf(view status.View, cluster string) string {
 	var parts []string
 	for _, topic := range view.Topics() {
 		if topic.Cluster == cluster && topic.Reply != health.Unchecked {
@@ -55,7 +55,7 @@ func impactOf(view watch.View, cluster string) string {
 }
 
 // IncidentLetter leaves out what the failures have in common, which takes time to find, and says how to get it.
-func IncidentLetter(view watch.View, incident health.Incident, link string) Letter {
+func IncidentLetter(view status.View, incident health.Incident, link string) Letter {
 	brief, what := view.Books.Brief(incident, view.State(incident.Check)), subjectOf(view, incident.Check)
 	brief.Command = repeatCommand(view.Plan.Check(incident.Check), brief.FailedNodes)
 	subject := strings.ToUpper(string(incident.Severity)) + ": " + what
@@ -87,7 +87,7 @@ func IncidentLetter(view watch.View, incident health.Incident, link string) Lett
 }
 
 // RecoveryLetter takes the incident's check, and then those that it blocked.
-func RecoveryLetter(view watch.View, checks []string, lasted health.Period, link string) Letter {
+func RecoveryLetter(view status.View, checks []string, lasted health.Period, link string) Letter {
 	what, took := subjectOf(view, checks[0]), units.FormatWholeSeconds(lasted.Length())
 	var details facts
 	details.add("Now", describe(view.State(checks[0]).Verdict.Finding))
@@ -97,7 +97,7 @@ func RecoveryLetter(view watch.View, checks []string, lasted health.Period, link
 }
 
 // MendedLetter ends a degraded alert. Left are those of its targets that left service, and were not seen to recover.
-func MendedLetter(view watch.View, check string, targets, left []string, lasted health.Period, link string) Letter {
+func MendedLetter(view status.View, check string, targets, left []string, lasted health.Period, link string) Letter {
 	what, took := subjectOf(view, check), units.FormatWholeSeconds(lasted.Length())
 	mended := slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return slices.Contains(left, target) })
 	var details facts
@@ -118,7 +118,7 @@ func onTargets(targets []string) string {
 }
 
 // addRemaining keeps a recovery from reading as the end of all trouble.
-func addRemaining(details *facts, view watch.View) {
+func addRemaining(details *facts, view status.View) {
 	var notUp, degraded []string
 	for _, state := range view.States {
 		if !state.Verdict.Status.Up() {
@@ -139,7 +139,7 @@ func someOf(checks []string) string {
 }
 
 // BlindLetter takes first the check that has been blind for longest.
-func BlindLetter(view watch.View, checks []string, since time.Time, link string) Letter {
+func BlindLetter(view status.View, checks []string, since time.Time, link string) Letter {
 	vantage, first := view.Plan.Config.Vantage, view.State(checks[0]).Verdict
 	var details facts
 	details.add("Checks", listOf(checks))
@@ -152,7 +152,7 @@ func BlindLetter(view watch.View, checks []string, since time.Time, link string)
 }
 
 // SightLetter ends a BlindLetter's alert. The checks may well be failing.
-func SightLetter(view watch.View, checks []string, lasted health.Period) Letter {
+func SightLetter(view status.View, checks []string, lasted health.Period) Letter {
 	var details facts
 	details.add("Now", Summary{States: view.StatesOf(checks)}.tally())
 	vantage := view.Plan.Config.Vantage

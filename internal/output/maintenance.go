@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
 	"hpcanary/internal/rules"
-	"hpcanary/internal/units"
 )
 
 func windowState(window health.Window, now time.Time) string {

@@ -11,8 +11,8 @@ import (
 	"github.com/VictoriaMetrics/metrics"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/status"
 	"hpcanary/results"
 )
 
@@ -142,7 +142,7 @@ func (m *Metrics) Forget(check string) {
 }
 
 // Write prints Prometheus's text format.
-func (m *Metrics) Write(out io.Writer, view watch.View) {
+func (m *Metrics) Write(out io.Writer, view status.View) {
 	writeChecks(out, view)
 	writeResults(out, view)
 	writeOwnHealth(out, view)

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/status"
 	"hpcanary/results"
 )
 
@@ -59,7 +59,7 @@ type frame struct {
 	Status results.Status
 }
 
-func frameOf(view watch.View, root, here, title string) frame {
+func frameOf(view status.View, root, here, title string) frame {
 	web := view.Plan.Config.Outlets.Web
 	made := frame{Site: siteName(view, web.Title), Title: title, Notice: web.Notice, Root: root, Here: here, Now: view.Now, Every: 10, Status: health.OverallUrgency(view.States)}
 	if !view.Generated.IsZero() {
@@ -68,7 +68,7 @@ func frameOf(view watch.View, root, here, title string) frame {
 	return made
 }
 
-func siteName(view watch.View, title string) string {
+func siteName(view status.View, title string) string {
 	var names []string
 	for _, cluster := range view.Plan.Config.Clusters {
 		names = append(names, cluster.Name)
@@ -92,7 +92,7 @@ type problemPage struct {
 }
 
 // WriteProblemPage says why a page cannot be shown.
-func WriteProblemPage(out io.Writer, view watch.View, root string, problem error) error {
+func WriteProblemPage(out io.Writer, view status.View, root string, problem error) error {
 	return render(out, "problem", problemPage{frameOf(view, root, "", "Nothing to show"), problem.Error()})
 }
 

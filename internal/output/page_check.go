@@ -11,10 +11,10 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/ledger"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/units"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/status"
+	"hpcanary/probes"
 )
 
 // Ranges are those that a check's page offers.
@@ -64,7 +64,7 @@ type hourBar struct {
 }
 
 // WriteCheckPage takes the detail of the range that is named.
-func WriteCheckPage(out io.Writer, view watch.View, check *probes.Check, chosen string, detail watch.Detail) error {
+func WriteCheckPage(out io.Writer, view status.View, check *probes.Check, chosen string, detail status.Detail) error {
 	const mostTargets = 200
 	state := view.State(check.Name)
 	page := checkPage{
@@ -120,7 +120,7 @@ func evenSlots(period health.Period, count time.Duration) (slots []health.Period
 }
 
 // chartsOf gives the whole time and each phase a chart and a scale of its own, since a queue's hours would flatten a submit's milliseconds.
-func chartsOf(detail watch.Detail) (charts []phaseChart) {
+func chartsOf(detail status.Detail) (charts []phaseChart) {
 	var all ledger.Timings
 	for _, slot := range detail.Slots {
 		all.Merge(slot.Timings)
@@ -139,7 +139,7 @@ func chartsOf(detail watch.Detail) (charts []phaseChart) {
 }
 
 // chartOf draws from zero, and leaves a gap where nothing was up.
-func chartOf(detail watch.Detail, name string) phaseChart {
+func chartOf(detail status.Detail, name string) phaseChart {
 	type point struct {
 		health.Period
 		median, high float64
@@ -170,7 +170,7 @@ func chartOf(detail watch.Detail, name string) phaseChart {
 	return chart
 }
 
-func hourBars(hours [24]watch.Hour) (bars []hourBar, peak int) {
+func hourBars(hours [24]status.Hour) (bars []hourBar, peak int) {
 	most := 0.0
 	for _, hour := range hours {
 		most = max(most, hour.Failed+hour.Warned)

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"hpcanary/internal/report"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/status"
 )
 
 type incidentsPage struct {
@@ -21,7 +21,7 @@ type incidentPage struct {
 }
 
 // WriteIncidents lists the latest.
-func WriteIncidents(out io.Writer, view watch.View) error {
+func WriteIncidents(out io.Writer, view status.View) error {
 	const most = 200
 	all := view.Books.Incidents
 	page := incidentsPage{frame: frameOf(view, "./", "incidents", "Incidents"), More: max(len(all)-most, 0)}
@@ -32,7 +32,7 @@ func WriteIncidents(out io.Writer, view watch.View) error {
 }
 
 // WriteIncident shows what incident show prints.
-func WriteIncident(out io.Writer, view watch.View, dossier report.Dossier) error {
+func WriteIncident(out io.Writer, view status.View, dossier report.Dossier) error {
 	return render(out, "incident", incidentPage{
 		frameOf(view, "../", "", dossier.ID), cardOf(dossier.Incident, view.Now), whatOf(dossier, scopeOf(dossier)), whenOf(dossier, view.Now.Location()),
 	})

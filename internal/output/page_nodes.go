@@ -10,11 +10,11 @@ import (
 	"time"
 
 	"hpcanary/internal/coverage"
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/scope"
-	"hpcanary/internal/units"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/status"
 	"hpcanary/results"
 )
 
@@ -50,7 +50,7 @@ type spot struct {
 const blockWidth, blockSize = 16, 128
 
 // WriteNodes goes by one check, or by all if none is named.
-func WriteNodes(out io.Writer, view watch.View, only string) error {
+func WriteNodes(out io.Writer, view status.View, only string) error {
 	return render(out, "nodes", nodesPage{frameOf(view, "./", "nodes", "Nodes"), only, machinesOf(view, only)})
 }
 
@@ -75,9 +75,9 @@ func symbolOf(status results.Status, tested int64, now time.Time) string {
 	return "day"
 }
 
-func machinesOf(view watch.View, only string) (views []machineView) {
+func machinesOf(view status.View, only string) (views []machineView) {
 	for _, machine := range view.Machines(only) {
-		slices.SortFunc(machine.Nodes, func(a, b watch.Node) int {
+		slices.SortFunc(machine.Nodes, func(a, b status.Node) int {
 			return cmp.Or(int(oneIf(a.Group == "")-oneIf(b.Group == "")), naturally(a.Group, b.Group), naturally(a.Name, b.Name))
 		})
 		made := machineView{Cluster: machine.Cluster, Checks: machine.Checks, Size: "many"}
@@ -100,7 +100,7 @@ func machinesOf(view watch.View, only string) (views []machineView) {
 	return views
 }
 
-func blockOf(nodes []watch.Node, now time.Time) nodeBlock {
+func blockOf(nodes []status.Node, now time.Time) nodeBlock {
 	block := nodeBlock{Name: nodes[0].Group, Rows: (len(nodes) + blockWidth - 1) / blockWidth}
 	var names []string
 	failing := 0
@@ -119,7 +119,7 @@ func blockOf(nodes []watch.Node, now time.Time) nodeBlock {
 }
 
 // listNodes says in words what the grid shows, for those who cannot see it or want to paste it.
-func listNodes(nodes []watch.Node) (tally string, lists facts) {
+func listNodes(nodes []status.Node) (tally string, lists facts) {
 	byStatus := map[results.Status]map[string][]string{results.Fail: {}, results.Warn: {}, "": {}}
 	counts := map[results.Status]int{}
 	for _, node := range nodes {

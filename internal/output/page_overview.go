@@ -10,11 +10,11 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/ledger"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/version"
+	"hpcanary/internal/status"
 	"hpcanary/internal/trial"
-	"hpcanary/internal/units"
-	"hpcanary/internal/version"
-	"hpcanary/internal/watch"
 )
 
 const barDays = 90
@@ -74,7 +74,7 @@ type trialCard struct {
 }
 
 // WriteOverview takes the trial that is under way, if any, or the error that finding it gave.
-func WriteOverview(out io.Writer, view watch.View, running *trial.Verdict, trialErr error) error {
+func WriteOverview(out io.Writer, view status.View, running *trial.Verdict, trialErr error) error {
 	page := overview{frame: frameOf(view, "./", "overview", "Overview"), Since: view.LastDays(barDays).From.Format("2 Jan"), Troubles: view.Troubles(), Prober: proberFacts(view)}
 	for topics := range slices.Chunk(view.Topics(), len(health.Questions())) {
 		row := answerRow{Cluster: topics[0].Cluster}
@@ -112,7 +112,7 @@ func WriteOverview(out io.Writer, view watch.View, running *trial.Verdict, trial
 	return render(out, "overview", page)
 }
 
-func tileOf(view watch.View, topic watch.Topic) answerTile {
+func tileOf(view status.View, topic status.Topic) answerTile {
 	tile := answerTile{
 		badge: badge{badgeOf(topic.Finding).Class, capital(replyWords[topic.Reply])}, Question: questionWords[topic.Question],
 		Check: topic.Check, Detail: describe(topic.Finding), Planned: view.Alarms[topic.Check].Muted,
@@ -141,7 +141,7 @@ func spanOf(period health.Period, now time.Time) string {
 }
 
 // daysOf needs a timeline over the last barDays, and gives today a whole day's width.
-func daysOf(view watch.View, name string, timeline ledger.Timeline) days {
+func daysOf(view status.View, name string, timeline ledger.Timeline) days {
 	period := view.LastDays(barDays)
 	drawn := health.Period{From: period.From, To: period.From.AddDate(0, 0, barDays)}
 	made := days{strip: stripOf(name, timeline, drawn, slotsOf(drawn))}
@@ -150,7 +150,7 @@ func daysOf(view watch.View, name string, timeline ledger.Timeline) days {
 }
 
 // shareOf rounds down. It says how much was seen, unless that is nearly all.
-func shareOf(view watch.View, tally ledger.Tally) (share, seen string) {
+func shareOf(view status.View, tally ledger.Tally) (share, seen string) {
 	short := func(ratio ledger.Ratio) string {
 		return strings.TrimSuffix(ratio.Percent()[:len(ratio.Percent())-3], ".00") + "%"
 	}
@@ -166,7 +166,7 @@ func shareOf(view watch.View, tally ledger.Tally) (share, seen string) {
 	return short(availability), seen
 }
 
-func canaryTable(view watch.View) (table, error) {
+func canaryTable(view status.View) (table, error) {
 	const most = 20
 	made := table{Heading: []string{"Check", "Job", "Submitted", "State"}}
 	jobs, err := view.Canaries()
@@ -185,7 +185,7 @@ func canaryTable(view watch.View) (table, error) {
 	return made, err
 }
 
-func proberFacts(view watch.View) (own facts) {
+func proberFacts(view status.View) (own facts) {
 	own.add("Running", fmt.Sprintf("%s, on %s, for %s", version.String(), view.Plan.Config.Vantage, units.FormatWholeSeconds(view.Now.Sub(view.Started))))
 	var load, controls, outputs []string
 	for _, cluster := range view.Plan.Config.Clusters {

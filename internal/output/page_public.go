@@ -8,8 +8,8 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/ledger"
-	"hpcanary/internal/units"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/status"
 	"hpcanary/results"
 )
 
@@ -58,7 +58,7 @@ var publicWords = map[health.Reply]string{
 }
 
 // NewPublic leaves out the questions that no check answers.
-func NewPublic(view watch.View) Public {
+func NewPublic(view status.View) Public {
 	settings, now := view.Plan.Config.Outlets.Public, view.Now.Truncate(time.Second)
 	public := Public{
 		Title: siteName(view, settings.Title), Notice: settings.Notice, AsOf: now, ValidUntil: now.Add(10 * PublicEvery),
@@ -92,7 +92,7 @@ func NewPublic(view watch.View) Public {
 	return public
 }
 
-func (p *Public) add(view watch.View, name string, topic watch.Topic) {
+func (p *Public) add(view status.View, name string, topic status.Topic) {
 	period := view.LastDays(barDays)
 	timeline := view.Timeline(topic, period)
 	tally, planned := timeline.Tally(period), view.Alarms[topic.Check].Muted

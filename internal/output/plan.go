@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"strings"
 
+	"hpcanary/canary/sweep"
 	"hpcanary/internal/decision"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/sweep"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

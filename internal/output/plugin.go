@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

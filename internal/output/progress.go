@@ -11,8 +11,8 @@ import (
 	"golang.org/x/term"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -5,10 +5,10 @@ import (
 	"slices"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/report"
+	"hpcanary/probes"
 )
 
 // DossierOf adds what only the config knows. The check is nil if it has left it.

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
 	"hpcanary/internal/ledger"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
 	"hpcanary/internal/rules"
-	"hpcanary/internal/units"
 )
 
 // table is one of a report's, as both the text and the page show it.

@@ -4,8 +4,8 @@ import (
 	"iter"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/scope"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
-	"hpcanary/internal/watch"
+	"hpcanary/internal/status"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -34,11 +34,11 @@ func TestSeriesDoNotGrowOrChangeWithTheNodes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	source, metrics := watch.New(nil, slog.New(slog.DiscardHandler)), NewMetrics()
+	source, metrics := status.New(nil, slog.New(slog.DiscardHandler)), NewMetrics()
 	source.Apply(plan)
 	written := func(state health.State) string {
 		var text strings.Builder
-		source.Snapshot = func(time.Time) watch.Snapshot { return watch.Snapshot{States: []health.State{state}} }
+		source.Snapshot = func(time.Time) status.Snapshot { return status.Snapshot{States: []health.State{state}} }
 		for _, result := range state.Results() {
 			metrics.Observe(result, true)
 		}

@@ -7,8 +7,8 @@ import (
 
 	"hpcanary/internal/coverage"
 	"hpcanary/internal/health"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

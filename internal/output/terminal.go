@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/term"
 
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 

@@ -10,10 +10,10 @@ import (
 	"time"
 
 	"hpcanary/internal/ledger"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
 	"hpcanary/internal/trial"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

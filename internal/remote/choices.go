@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"hpcanary/internal/fault"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

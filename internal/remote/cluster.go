@@ -12,9 +12,9 @@ import (
 	"sync"
 	"time"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/config"
-	"hpcanary/internal/fault"
+	"hpcanary/config"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/memo"
 	"hpcanary/results"
 )

@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/config"
-	"hpcanary/internal/fault"
+	"hpcanary/config"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/health"
-	"hpcanary/internal/payload"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/fault"
 )
 
 func FuzzReply(f *testing.F) {

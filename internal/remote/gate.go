@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"hpcanary/internal/config"
-	"hpcanary/internal/fault"
+	"hpcanary/config"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/memo"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 

@@ -6,9 +6,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"hpcanary/internal/config"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/units"
+	"hpcanary/config"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

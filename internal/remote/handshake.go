@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 

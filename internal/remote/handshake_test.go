@@ -14,9 +14,9 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
 )
 
 // These servers are fakes, for what real OpenSSH cannot be made to do on cue.

@@ -17,10 +17,10 @@ import (
 	"golang.org/x/crypto/ssh"
 	sshagent "golang.org/x/crypto/ssh/agent"
 
-	"hpcanary/internal/config"
-	"hpcanary/internal/credential"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/units"
+	"hpcanary/config"
+	"hpcanary/internal/lib/credential"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -14,11 +14,11 @@ import (
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/config"
-	"hpcanary/internal/fault"
+	"hpcanary/config"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/memo"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 

@@ -8,10 +8,10 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/payload"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/units"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"golang.org/x/crypto/ssh/knownhosts"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/config"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/plaintext"
+	"hpcanary/config"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 

@@ -16,9 +16,9 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/config"
-	"hpcanary/internal/fault"
+	"hpcanary/config"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/fault"
 )
 
 func viaSystemSSH(t *testing.T, server string) systemSSH {

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"hpcanary/internal/fault"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

@@ -7,8 +7,8 @@ import (
 	"os/exec"
 	"time"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
-	"hpcanary/internal/fault"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 

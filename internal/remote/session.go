@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"hpcanary/internal/fault"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
 )
 
 // errNoSession is a server's refusal of a session, which is how MaxSessions shows.

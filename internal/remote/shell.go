@@ -8,7 +8,7 @@ import (
 	"strings"
 	"sync"
 
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
 )
 
 // shell is a way to run commands as the account, several at once.

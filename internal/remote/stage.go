@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
-	"hpcanary/internal/fault"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"hpcanary/internal/config"
-	"hpcanary/internal/fault"
+	"hpcanary/config"
+	"hpcanary/internal/lib/fault"
 )
 
 // stuckShell is an account whose commands never end.

@@ -1,6 +1,8 @@
 package remote
 
-import "hpcanary/internal/payload"
+import (
+	"hpcanary/internal/agent/payload"
+)
 
 // WorkdirMount is the mount point that should hold the workdir on every login node.
 type WorkdirMount string

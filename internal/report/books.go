@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"hpcanary/internal/fault"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
 )

@@ -6,8 +6,8 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/ledger"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/rules"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 

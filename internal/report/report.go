@@ -8,9 +8,9 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/ledger"
+	"hpcanary/internal/lib/version"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
-	"hpcanary/internal/version"
 	"hpcanary/results"
 )
 

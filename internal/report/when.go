@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/units"
 )
 
 // When is a period as a person wrote it. Any part may be empty.

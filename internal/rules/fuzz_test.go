@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 // FuzzRules wants all that a config may say to be fit for an export.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/units"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
 )
 
 // Read takes the config's availability and services.

@@ -17,8 +17,8 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/address"
-	"hpcanary/internal/process"
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/remote"
 )
 

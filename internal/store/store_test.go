@@ -15,7 +15,7 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/probes"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/version"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
-	"hpcanary/internal/units"
-	"hpcanary/internal/version"
-	"hpcanary/internal/yamlfile"
+	"hpcanary/probes"
 )
 
 // Bind holds the terms against a config, and lists all that it could not serve.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/scope"
 	"hpcanary/results"

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
 	"hpcanary/internal/ledger"
-	"hpcanary/internal/plaintext"
-	"hpcanary/internal/units"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 

@@ -9,10 +9,10 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
-	"hpcanary/internal/hostlist"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/rules"
-	"hpcanary/internal/units"
-	"hpcanary/internal/yamlfile"
 	"hpcanary/results"
 )
 

@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/hostlist"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/scope"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 

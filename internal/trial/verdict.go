@@ -6,9 +6,9 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
-	"hpcanary/internal/units"
 	"hpcanary/results"
 )
 

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/probes"
 	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 

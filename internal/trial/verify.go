@@ -17,10 +17,10 @@ import (
 	"time"
 
 	"hpcanary/internal/archive"
-	"hpcanary/internal/plaintext"
+	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/version"
 	"hpcanary/internal/store"
-	"hpcanary/internal/units"
-	"hpcanary/internal/version"
 	"hpcanary/results"
 )
 

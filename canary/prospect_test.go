@@ -1,0 +1,77 @@
+package canary
+
+import (
+	"testing"
+	"time"
+
+	"hpcanary/config"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/store"
+	"hpcanary/results"
+)
+
+func nodes(names string, state batch.NodeState, allocated int) batch.NodeSet {
+	return batch.NodeSet{Names: names, Queues: []string{"q"}, State: state, CPUs: 8, AllocatedCPUs: allocated, MemoryMiB: 1000}
+}
+
+func machineOf(sets ...batch.NodeSet) *batch.Machine {
+	return &batch.Machine{Queues: []batch.Queue{{Name: "q", Open: true}}, NodeSets: sets}
+}
+
+func TestAssess(t *testing.T) {
+	expect := func(needs batch.Needs, machine *batch.Machine, barred results.Reason, working bool, idle string) {
+		t.Helper()
+		needs.Queues = []string{"q"}
+		got := assess(batch.Job{Obstacle: batch.ForNodes, Needs: needs}, machine, 2*time.Minute)
+		if got.barred != barred || got.working != working || hostlist.Fold(got.idle) != idle {
+			t.Errorf("got %+v", got)
+		}
+	}
+	full, free := nodes("n[1-2]", batch.NodeBusy, 8), nodes("n3", batch.NodeIdle, 0)
+	expect(batch.Needs{}, machineOf(full), "", true, "")
+	expect(batch.Needs{}, machineOf(full, free), "", true, "n3")
+	expect(batch.Needs{}, machineOf(free), "", false, "n3")
+	expect(batch.Needs{}, nil, "", false, "")
+	for _, needs := range []batch.Needs{{Nodes: 2}, {Required: "n1"}, {Excluded: "n3"}, {Opaque: true}} {
+		expect(needs, machineOf(full, free), "", true, "")
+	}
+	expect(batch.Needs{MemoryMiB: 2000}, machineOf(full, free), "", false, "")
+	expect(batch.Needs{}, machineOf(nodes("n1", batch.NodeSilent, 8), nodes("n2", batch.NodeDrained, 8)), results.ReasonClosed, false, "")
+	expect(batch.Needs{Required: "n3"}, machineOf(full, nodes("n3", batch.NodeDown, 0)), results.ReasonClosed, false, "")
+	expect(batch.Needs{}, machineOf(nodes("n1", batch.NodeUnknown, 0)), "", false, "")
+	expect(batch.Needs{}, machineOf(full, nodes("n3", batch.NodeReserved, 0)), "", true, "")
+
+	reserved := machineOf(free)
+	reserved.Reservations = []batch.Reservation{{Name: "m", Nodes: "n3", Maintenance: true, StartsIn: time.Minute, EndsIn: time.Hour}}
+	expect(batch.Needs{}, reserved, results.ReasonMaintenance, false, "")
+	expect(batch.Needs{Reservation: "m"}, reserved, "", false, "n3")
+	reserved.Reservations[0].StartsIn = 10 * time.Minute
+	expect(batch.Needs{}, reserved, "", false, "n3")
+}
+
+func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
+	start := time.Now()
+	l := &life{tracked: tracked{order: Order{MaxWait: time.Hour}, entry: store.Job{Submitted: start}}, lastLook: start}
+	expect := func(minute time.Duration, idle []string, since time.Duration) {
+		t.Helper()
+		if l.trackIdle(idle, 1, start.Add(minute*time.Minute)); !l.entry.IdleSince.Equal(start.Add(since * time.Minute)) {
+			t.Errorf("idle since %v", l.entry.IdleSince.Sub(start))
+		}
+	}
+	expect(1, []string{"n1", "n2"}, 1)
+	expect(2, []string{"n2", "n3"}, 1)
+	expect(3, []string{"n1", "n3"}, 3)
+}
+
+func TestAJobThatVanishedEndsAsLostInBoundedTime(t *testing.T) {
+	now := time.Now()
+	runner := &Runner{settings: &config.Cluster{Budget: 10}}
+	l := &life{tracked: tracked{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}}
+	if early := l.absent(now); early != nil || l.standing.Status != results.Unknown {
+		t.Fatalf("its proof may still come, and it got %+v", early)
+	}
+	if late := l.absent(now.Add(lostAfter)); late == nil || late.Reason != results.ReasonLost || late.Status.Up() {
+		t.Fatalf("got %+v", late)
+	}
+}

@@ -1,0 +1,99 @@
+package config
+
+import (
+	"errors"
+	"strings"
+
+	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/yamlfile"
+)
+
+// Element is a grid compute element in front of a cluster. Its paths are absolute.
+type Element struct {
+	// Kind is "arc" or "htcondor".
+	Name, Kind string
+	// Address is ARC's URL, or HOST:PORT of HTCondor's collector.
+	Address string
+	// Schedd is the name of HTCondor's, and Tools a folder with its clients.
+	Schedd, Tools string
+	// Cert and Key are one file for a grid proxy. They are empty if TokenFile is set.
+	Cert, Key, TokenFile string
+	// CA is a PEM file or a hashed folder.
+	CA string
+	// Agent is the path of one that is installed on the nodes, or empty if jobs bring their own.
+	Agent string
+	// Section places the problems that only other packages can find.
+	Section *yamlfile.Section
+}
+
+// Endpoint identifies the service, whatever the config calls it.
+func (e *Element) Endpoint() string { return strings.TrimSpace(e.Address + " " + e.Schedd) }
+
+func (c *Cluster) readElement(name string, section *yamlfile.Section) *Element {
+	section.Require("kind", "arc")
+	element := &Element{
+		Name: name, Section: section,
+		Kind:      yamlfile.Value(section, "kind", yamlfile.OneOf("arc", "htcondor"), ""),
+		TokenFile: yamlfile.Value(section, "token_file", section.LocalPath, ""),
+		CA:        yamlfile.Value(section, "ca", section.LocalPath, ""),
+		Agent:     yamlfile.Value(section, "agent", parseAgent, c.Agent),
+	}
+	switch element.Kind {
+	case "arc":
+		element.readARC(section)
+	case "htcondor":
+		element.readHTCondor(section)
+	default:
+		return element // without its kind, there is no telling which of its keys are wrong
+	}
+	section.Finish()
+	return element
+}
+
+func (e *Element) readARC(section *yamlfile.Section) {
+	section.Require("url", "https://ce1.example.org/arex")
+	e.Address = yamlfile.Value(section, "url", parseARCURL, "")
+	proxy := yamlfile.Value(section, "proxy", section.LocalPath, "")
+	e.Cert = yamlfile.Value(section, "cert", section.LocalPath, proxy)
+	e.Key = yamlfile.Value(section, "key", section.LocalPath, e.Cert)
+	var given []string
+	for _, key := range []string{"cert", "proxy", "token_file"} {
+		if section.Has(key) {
+			given = append(given, key)
+		}
+	}
+	switch {
+	case len(given) == 0:
+		section.Reject("", "it has no credential; add cert and key, or proxy, or token_file")
+	case len(given) > 1:
+		section.Reject(given[1], given[0]+" is set too, and either could hide a fault of the other; keep one, and list the element again for the other")
+	case section.Has("key") && given[0] != "cert":
+		section.Reject("key", "it belongs with cert; remove it")
+	}
+}
+
+// parseARCURL gives the service's root, which is /arex unless the text names another.
+func parseARCURL(text string) (string, error) {
+	if !strings.Contains(text, "://") {
+		text = "https://" + text
+	}
+	parsed, err := address.ParseURL(text)
+	if err != nil || parsed.Scheme != "https" || parsed.User != nil || strings.ContainsAny(text, "?# ") {
+		return "", errors.New("it is not the https address of an ARC CE; write it as in https://ce1.example.org/arex")
+	}
+	root, _, _ := strings.Cut(parsed.EscapedPath()+"/", "/rest/")
+	if root = strings.TrimRight(root, "/"); root == "" {
+		root = "/arex"
+	}
+	return "https://" + strings.ToLower(parsed.Host) + root, nil
+}
+
+func (e *Element) readHTCondor(section *yamlfile.Section) {
+	const collectorPort = 9619
+	section.Require("host", "ce2.example.org")
+	section.Require("token_file", "/run/hpcanary/token")
+	collector := yamlfile.Value(section, "host", func(text string) (address.Endpoint, error) { return address.Parse(text, collectorPort) }, address.Endpoint{})
+	e.Address = collector.String()
+	e.Schedd = yamlfile.Value(section, "schedd", ParseBatchName, collector.Host)
+	e.Tools = yamlfile.Value(section, "tools", section.LocalPath, "")
+}

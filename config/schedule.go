@@ -1,0 +1,90 @@
+package config
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/robfig/cron/v3"
+
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
+)
+
+// Schedule is an interval or a cron expression, never both.
+type Schedule struct {
+	Every time.Duration
+	// Cron has five fields, after a prefix that names the time zone.
+	Cron string
+
+	parsed cron.Schedule
+}
+
+// NextCron returns the first time after t that Cron names.
+func (s Schedule) NextCron(t time.Time) time.Time { return s.parsed.Next(t) }
+
+// Interval returns the time between the next two runs after t.
+func (s Schedule) Interval(t time.Time) time.Duration {
+	if s.Cron == "" {
+		return s.Every
+	}
+	next := s.NextCron(t)
+	return s.NextCron(next).Sub(next)
+}
+
+// Usual is an Interval that does not depend on today's date.
+func (s Schedule) Usual() time.Duration {
+	return s.Interval(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC))
+}
+
+func (s Schedule) String() string {
+	if _, expression, isCron := strings.Cut(s.Cron, " "); isCron {
+		return "cron " + expression
+	}
+	return "every " + units.FormatDuration(s.Every)
+}
+
+func readSchedule(section *yamlfile.Section, zone *time.Location) Schedule {
+	every := yamlfile.Value(section, "every", parseInterval, 0)
+	byCron := yamlfile.Value(section, "cron", func(text string) (Schedule, error) { return parseCron(text, zone) }, Schedule{})
+	if !section.Has("cron") {
+		return Schedule{Every: every}
+	}
+	if section.Has("every") {
+		section.Reject("cron", "every is set too; keep one of the two")
+	}
+	return byCron
+}
+
+func parseInterval(text string) (time.Duration, error) {
+	every, err := units.ParseDuration(text)
+	if err == nil && every < time.Second {
+		return 0, fmt.Errorf("%q is too often; the shortest interval is 1s", text)
+	}
+	return every, err
+}
+
+// The cron library knows Sunday only as 0, where crontab also takes 7.
+var sundayAlone, upToSunday = regexp.MustCompile(`(^|,)7(,|$)`), regexp.MustCompile(`-7(,|$)`)
+
+func parseCron(text string, zone *time.Location) (Schedule, error) {
+	fields := strings.Fields(strings.ToLower(text))
+	switch {
+	case strings.Contains(text, "TZ="):
+		return Schedule{}, fmt.Errorf("%q names a time zone; set timezone at the top of the file instead", text)
+	case fields[0] == "@every":
+		return Schedule{}, fmt.Errorf("%q is an interval; write it under every", text)
+	case len(fields) == 5:
+		fields[4] = upToSunday.ReplaceAllString(sundayAlone.ReplaceAllString(fields[4], "${1}0${2}"), "-6,0${1}")
+	}
+	expression := "CRON_TZ=" + zone.String() + " " + strings.Join(fields, " ")
+	parsed, err := cron.ParseStandard(expression)
+	if err != nil {
+		return Schedule{}, fmt.Errorf("%q is not a cron expression (%w); write minute, hour, day, month and weekday, as in \"7 * * * *\"", text, err)
+	}
+	if parsed.Next(time.Now()).IsZero() {
+		return Schedule{}, fmt.Errorf("%q names a day that never comes; check the day and the month", text)
+	}
+	return Schedule{Cron: expression, parsed: parsed}, nil
+}

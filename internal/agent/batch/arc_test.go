@@ -1,0 +1,136 @@
+package batch
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"hpcanary/internal/lib/credential"
+	"hpcanary/internal/lib/process"
+)
+
+const sampleARCJob = "nwvKDmBaL1AoIjSncn86FMUmABFKDmABFKDm4LFKDmiBFKDmSvtyzm"
+
+func sampleDoor(t *testing.T, address string) Door {
+	t.Helper()
+	token := filepath.Join(t.TempDir(), "token")
+	if err := os.WriteFile(token, []byte("opaque\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return Door{Address: address, Credential: credential.Files{Token: token}, Spool: t.TempDir()}
+}
+
+type roundTripFunc func(*http.Request) (*http.Response, error)
+
+func (f roundTripFunc) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
+
+// closedPort is one on loopback that refuses connections, and that nobody else can take during the test.
+func closedPort(t *testing.T) string {
+	t.Helper()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = syscall.Close(socket) })
+	bindErr := syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}})
+	name, err := syscall.Getsockname(socket)
+	if err = errors.Join(bindErr, err); err != nil {
+		t.Fatal(err)
+	}
+	bound, _ := name.(*syscall.SockaddrInet4)
+	return fmt.Sprint("127.0.0.1:", bound.Port)
+}
+
+// replayARC takes each request as a command: its method, then its path.
+func replayARC(t *testing.T, run runFunc) *arc {
+	t.Helper()
+	element := newARC(sampleDoor(t, "https://"+closedPort(t)+"/arex"))
+	element.client.Transport = roundTripFunc(func(request *http.Request) (*http.Response, error) {
+		command := process.Command{Path: request.Method, Args: []string{strings.TrimPrefix(request.URL.RequestURI(), "/arex/rest/1.0")}}
+		if request.Body != nil {
+			body, _ := io.ReadAll(request.Body)
+			command.Stdin = string(body)
+		}
+		output, err := run(request.Context(), 1, command)
+		if err == nil && output.Code == 0 {
+			_, err = element.dial(request.Context(), "tcp", request.URL.Host)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return &http.Response{StatusCode: output.Code, Status: fmt.Sprint(output.Code, " ", output.Stderr), Body: io.NopCloser(strings.NewReader(output.Stdout))}, nil
+	})
+	return element
+}
+
+func TestARCSubmit(t *testing.T) {
+	for scene, want := range map[string]string{
+		"draining": "fail closed", "7 full": "fail closed", "unmapped": "fail auth", "7 unmapped": "fail auth",
+		"no arc": "fail protocol", "written upload fails": "fail io_error uncertain",
+	} {
+		if _, err := replayARC(t, openScene(t, "arc", scene).run).Submit(t.Context(), sampleJob); finding(err) != want {
+			t.Errorf("%s: want %s, got %s: %v", scene, want, finding(err), err)
+		}
+	}
+}
+
+func TestARCJobs(t *testing.T) {
+	for scene, want := range map[string]Job{
+		"running":         {State: JobRunning},
+		"written held":    {State: JobWaiting, Obstacle: ForRelease},
+		"finished":        {State: JobExited},
+		"exit 3":          {State: JobKilled, ExitCode: 3, Nodes: "c1"},
+		"killed":          {State: JobCancelled},
+		"written missing": {State: JobLost},
+		"handoff fails":   {State: JobRefused, Reason: `said "sbatch: error: Memory specification can not be satisfied sbatch: error: Batch job submission failed: Requested node configuration is not available"`},
+	} {
+		jobs, err := replayARC(t, openScene(t, "arc", scene).run).Jobs(t.Context(), []Ticket{{sampleName, sampleARCJob}})
+		if err != nil || len(jobs) != 1 || jobs[0].State != want.State || jobs[0].Obstacle != want.Obstacle || jobs[0].ExitCode != want.ExitCode ||
+			jobs[0].Nodes != want.Nodes || !strings.HasSuffix(jobs[0].Reason, want.Reason) {
+			t.Errorf("%s: want %+v, got %+v, %v", scene, want, jobs, err)
+		}
+	}
+	if _, err := replayARC(t, openScene(t, "arc", "no arc").run).Jobs(t.Context(), []Ticket{{sampleName, sampleARCJob}}); err == nil {
+		t.Error("another server's 404 was read as a job that is gone")
+	}
+}
+
+func TestARCWorkTakesOnlyRecentCountsOfTheJobsQueue(t *testing.T) {
+	share := func(queue string, age time.Duration, running int) string {
+		return fmt.Sprintf(`<ComputingShare CreationTime=%q><MappingQueue>%s</MappingQueue><RunningJobs>%d</RunningJobs><FreeSlots>2</FreeSlots></ComputingShare>`,
+			time.Now().Add(-age).UTC().Format(time.RFC3339), queue, running)
+	}
+	work := func(info string) (Work, error) {
+		s := openScene(t, "arc", "waiting")
+		s.exchanges = append(s.exchanges, exchange{[]string{"GET", "/info"}, process.Output{Code: 200, Stdout: "<InfoRoot>" + info + "</InfoRoot>"}})
+		return replayARC(t, s.run).Work(t.Context(), Job{ID: sampleARCJob})
+	}
+	if got, err := work(share("debug", 0, 9) + share("standard", 0, 1) + share("standard", 0, 4)); got != (Work{Running: 4, FreeSlots: 2, Whole: true, Elsewhere: true}) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if got, err := work(share("standard", time.Hour, 4)); err == nil {
+		t.Errorf("counts of an hour ago were believed: %+v", got)
+	}
+}
+
+func TestArgsCannotReplaceTheCanary(t *testing.T) {
+	expect := func(gate Gate, allowed bool, args ...string) {
+		t.Helper()
+		for _, arg := range args {
+			if err := gate.CheckArg(arg); (err == nil) != allowed {
+				t.Errorf("%s: %q: got %v", gate.Name, arg, err)
+			}
+		}
+	}
+	expect(arcGate, true, `(memory="500")`, `(runTimeEnvironment>=APPS/X-1.0)`, `(environment=("A" "b)c")("D" "e"))`)
+	expect(arcGate, false, `memory=500`, `(Job_Name="x")`, `(memory="1")(executable="x")`, `(memory="1"))`, `(memory=1)(stdout=x)`, `(dryrun="yes")`, `(memory="1)`, `(count="64")`)
+	expect(htcondorGate, true, "+maxMemory = 500", `MY.Project="ops"`)
+	expect(htcondorGate, false, "queue 5", "a = 1\nqueue", "Executable = x", `+JobBatchName = "x"`, `a = \`, "hold = true")
+}

@@ -1,0 +1,176 @@
+package batch
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"hpcanary/internal/lib/credential"
+	"hpcanary/internal/lib/process"
+)
+
+func replayHTCondor(t *testing.T, run runFunc) htcondor {
+	t.Helper()
+	door := sampleDoor(t, "127.0.0.1:9619")
+	door.Schedd, door.Run = "ce.lab.test", func(ctx context.Context, command process.Command) (process.Output, error) {
+		return run(ctx, 1, command)
+	}
+	return htcondor{door}
+}
+
+func htcondorIn(t *testing.T, scene string) htcondor {
+	t.Helper()
+	return replayHTCondor(t, openScene(t, "htcondor", scene).run)
+}
+
+func TestHTCondorSubmit(t *testing.T) {
+	for scene, want := range map[string]struct{ finding, words string }{
+		"refused":                   {"fail rejected", "No node here has so much memory"},
+		"full":                      {"fail closed", "MAX_JOBS_SUBMITTED"},
+		"bad args":                  {"unknown prober", "mend the check's args"},
+		"unmapped":                  {"fail auth", "does not accept our token"},
+		"unmapped at collector":     {"fail auth", "does not accept our token"},
+		"untrusted":                 {"fail tls", "self-signed certificate in certificate chain"},
+		"down":                      {"fail unreachable", "failed to make connection"},
+		"dead collector":            {"fail unreachable", "Connection closed"},
+		"dead schedd":               {"fail controller", "the schedd ce.lab.test does not"},
+		"written commit unanswered": {"fail controller uncertain", "Failed to commit"},
+		"written spool fails":       {"fail io_error uncertain", "Failed to spool"},
+	} {
+		element := htcondorIn(t, scene)
+		if _, err := element.Submit(t.Context(), sampleJob); finding(err) != want.finding || !strings.Contains(err.Error(), want.words) {
+			t.Errorf("%s: want %v, got %s: %v", scene, want, finding(err), err)
+		}
+		if left, _ := os.ReadDir(element.Spool); len(left) > 0 {
+			t.Errorf("%s: %v was left", scene, left)
+		}
+	}
+	misnamed := htcondorIn(t, "wrong name")
+	misnamed.Schedd = "x.lab.test"
+	if _, err := misnamed.Submit(t.Context(), sampleJob); finding(err) != "fail controller" || !strings.Contains(err.Error(), `only "ce.lab.test"`) {
+		t.Errorf("want the name that the collector lists, got %v", err)
+	}
+}
+
+func TestHTCondorJobs(t *testing.T) {
+	for scene, want := range map[string]Job{
+		"written spooling":        {State: JobHandoff},
+		"unrouted":                {State: JobHandoff},
+		"not submitted":           {State: JobHandoff},
+		"copy spooling":           {State: JobHandoff},
+		"running":                 {State: JobRunning},
+		"finishing":               {State: JobFinishing},
+		"written not handed back": {State: JobFinishing},
+		"finished":                {State: JobExited},
+		"written signal":          {State: JobKilled, ExitCode: 137},
+		"held":                    {State: JobErrored, Reason: "over quota"},
+		"copy held":               {State: JobErrored, Reason: "the batch system has no such account"},
+		"removed":                 {State: JobCancelled, Reason: "via condor_rm"},
+	} {
+		jobs, err := htcondorIn(t, scene).Jobs(t.Context(), []Ticket{{Name: sampleName}})
+		if err != nil || len(jobs) != 1 || jobs[0].State != want.State || jobs[0].ExitCode != want.ExitCode || !strings.HasPrefix(jobs[0].Reason, want.Reason) {
+			t.Errorf("%s: want %+v, got %+v, %v", scene, want, jobs, err)
+		}
+	}
+	if jobs, err := htcondorIn(t, "finished").Jobs(t.Context(), []Ticket{{sampleName, "999.0"}}); len(jobs) > 0 || err != nil {
+		t.Errorf("a namesake was taken for our job: %+v, %v", jobs, err)
+	}
+	if _, err := htcondorIn(t, "dead schedd").Jobs(t.Context(), []Ticket{{Name: sampleName}}); finding(err) != "fail controller" {
+		t.Errorf("a dead schedd was read as %s: %v", finding(err), err)
+	}
+}
+
+func TestHTCondorCancelTakesAMissingJobAsRemoved(t *testing.T) {
+	if err := htcondorIn(t, "gone").Cancel(t.Context(), []Job{{ID: "999.0"}}); err != nil {
+		t.Error(err)
+	}
+	if htcondorIn(t, "gone").Cancel(t.Context(), []Job{{ID: "999.0"}, {ID: "1.0"}}) == nil {
+		t.Error("a job of which nothing was said counted as removed")
+	}
+}
+
+func TestHTCondorWorkLeavesOutTheRoutersCopies(t *testing.T) {
+	s := openScene(t, "htcondor", "waiting")
+	work, err := replayHTCondor(t, s.run).Work(t.Context(), Job{})
+	if err != nil || work != (Work{Running: 1, Waiting: 4}) || !strings.Contains(s.said(), "RoutedFromJobId is undefined") {
+		t.Errorf("got %+v, %v from %s", work, err, s.said())
+	}
+}
+
+func TestHTCondorOutputIsOnlyWhatArrives(t *testing.T) {
+	for _, sent := range []string{"proof\n", ""} {
+		var element htcondor
+		s := openScene(t, "htcondor", "finished")
+		element = replayHTCondor(t, func(ctx context.Context, turn int, command process.Command) (process.Output, error) {
+			if sent != "" {
+				if err := os.WriteFile(filepath.Join(element.Spool, sampleName, outputFile), []byte(sent), 0o600); err != nil {
+					t.Error(err)
+				}
+			}
+			element.tidySpool() // as another process may, at any time
+			return s.run(ctx, turn, command)
+		})
+		if text, err := element.Output(t.Context(), Job{ID: "1.0", Name: sampleName, State: JobExited}); text != sent || err != nil {
+			t.Errorf("want %q, got %q, %v", sent, text, err)
+		}
+	}
+}
+
+func TestHTCondorSpoolIsTidiedAndNotShared(t *testing.T) {
+	element := htcondorIn(t, "gone")
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	err := element.inFolder(t.Context(), sampleName, func(string) error {
+		return element.inFolder(ended, sampleName, func(string) error { return nil })
+	})
+	if !errors.Is(err, errFolderTaken) {
+		t.Errorf("a folder was lent twice: %v", err)
+	}
+	for _, name := range []string{sampleName, "other"} {
+		if err := os.Mkdir(filepath.Join(element.Spool, name), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	_, err = element.Jobs(t.Context(), nil)
+	if left, _ := os.ReadDir(element.Spool); err != nil || len(left) != 1 || left[0].Name() != "other" {
+		t.Errorf("want only the folder that is no canary's, got %v, %v", left, err)
+	}
+}
+
+func TestHTCondorClientsGetOnlyOurSettings(t *testing.T) {
+	for _, name := range []string{"_condor_SCITOKENS_FILE", "CONDOR_CONFIG", "BEARER_TOKEN", "X509_USER_PROXY"} {
+		t.Setenv(name, "leaked")
+	}
+	file, folder := sampleDoor(t, "").Credential.Token, t.TempDir()
+	for ca, want := range map[string]string{"": "CADIR=" + credential.GridFolder, file: "CAFILE=" + file, folder: "CADIR=" + folder} {
+		s := openScene(t, "htcondor", "gone")
+		element := replayHTCondor(t, s.run)
+		element.CA = ca
+		if _, err := element.Jobs(t.Context(), nil); err != nil {
+			t.Fatal(err)
+		}
+		env := s.ran[0].Env
+		if slices.ContainsFunc(env, func(variable string) bool { return strings.HasSuffix(variable, "=leaked") }) {
+			t.Errorf("ca %q: a setting of this host got through", ca)
+		}
+		if !slices.Contains(env, "_CONDOR_AUTH_SSL_CLIENT_"+want) || !slices.Contains(env, "_CONDOR_SEC_KNOWN_HOSTS="+os.DevNull) ||
+			slices.Contains(env, "_CONDOR_AUTH_SSL_CLIENT_USE_DEFAULT_CAS=false") != (ca != "") {
+			t.Errorf("ca %q is not the only judge of a certificate", ca)
+		}
+	}
+}
+
+func TestHTCondorArgsAreKnownByEachOfTheirNames(t *testing.T) {
+	for _, arg := range []string{
+		"shell = id", "TransferInputFiles = x", "+JobUniverse = 7", "my.Cmd = x", "leave_in_queue = true", "+LeaveJobInQueue = true",
+		"getenv = true", "max_idle = 5", "include : x", "a @=end", "$(a) = 1",
+	} {
+		if checkSubmitLine(arg) == nil {
+			t.Errorf("%q was let through", arg)
+		}
+	}
+}

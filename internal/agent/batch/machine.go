@@ -1,0 +1,134 @@
+package batch
+
+import (
+	"fmt"
+	"time"
+
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/results"
+)
+
+// NodeState is what a node can do for users, in no one system's words.
+type NodeState string
+
+// Each node is in exactly one state.
+const (
+	NodeIdle        NodeState = "idle"
+	NodeBusy        NodeState = "busy"
+	NodeReserved    NodeState = "reserved" // healthy, and kept for someone
+	NodeSleeping    NodeState = "sleeping" // powered down until a job needs it
+	NodeDrained     NodeState = "drained"
+	NodeDown        NodeState = "down"
+	NodeSilent      NodeState = "silent"
+	NodeMaintenance NodeState = "maintenance"
+	NodeUnknown     NodeState = "unknown"
+)
+
+// Available reports whether the node is there for users' jobs.
+func (s NodeState) Available() bool {
+	return s == NodeIdle || s == NodeBusy || s == NodeReserved || s == NodeSleeping
+}
+
+// Free reports whether a job could have the whole node now.
+func (s NodeState) Free() bool { return s == NodeIdle || s == NodeSleeping }
+
+// Machine is the batch system's view of its nodes.
+type Machine struct {
+	Queues       []Queue       `json:"queues"`
+	NodeSets     []NodeSet     `json:"node_sets"`
+	Reservations []Reservation `json:"reservations,omitempty"`
+	Groups       []Group       `json:"groups,omitempty"`
+}
+
+// Group is nodes that lie together on the network.
+type Group struct {
+	Name string `json:"name"`
+	// Nodes is a host list.
+	Nodes string `json:"nodes"`
+}
+
+// Queue is a queue or partition.
+type Queue struct {
+	Name string `json:"name"`
+	// Open means that it both takes jobs and starts them.
+	Open bool `json:"open"`
+	// Default means that a job without a queue goes here, or to another such.
+	Default bool   `json:"default,omitempty"`
+	Native  string `json:"native"`
+}
+
+// QueueNames keeps their order.
+func QueueNames(queues []Queue) (names []string) {
+	for _, queue := range queues {
+		names = append(names, queue.Name)
+	}
+	return names
+}
+
+// NodeSet is nodes that are alike in every respect. A node is in one set only.
+type NodeSet struct {
+	// Names is a host list.
+	Names  string   `json:"names"`
+	Queues []string `json:"queues"`
+	// Shut are those of its queues that are out of service on these nodes alone.
+	Shut   []string  `json:"shut,omitempty"`
+	State  NodeState `json:"state"`
+	Native string    `json:"native"`
+	// CPUs, AllocatedCPUs and MemoryMiB are those of each node.
+	CPUs          int      `json:"cpus"`
+	AllocatedCPUs int      `json:"allocated_cpus"`
+	MemoryMiB     int      `json:"memory_mib"`
+	Features      []string `json:"features,omitempty"`
+	Devices       bool     `json:"devices,omitempty"`
+}
+
+// Reservation keeps nodes for some users. Its times are counted from the moment
+// of the query, so that no two hosts' clocks are compared.
+type Reservation struct {
+	Name        string        `json:"name"`
+	Nodes       string        `json:"nodes"`
+	Maintenance bool          `json:"maintenance,omitempty"`
+	StartsIn    time.Duration `json:"starts_in_ns"`
+	EndsIn      time.Duration `json:"ends_in_ns"`
+}
+
+// Load is how hard the controller is working.
+type Load struct {
+	// ResponseSeconds is how long it took to say so.
+	ResponseSeconds float64 `json:"response_seconds"`
+	// Gauges are named as a result's values.
+	Gauges results.Measures `json:"gauges"`
+	// Callers and Queries count from the controller's last reset. Queries are the calls that only ask.
+	Callers []Caller `json:"callers"`
+	Queries int      `json:"queries"`
+}
+
+// Caller is one user's calls to the controller.
+type Caller struct {
+	User  string `json:"user"`
+	Calls int    `json:"calls"`
+	// System is an account under which the batch system's own daemons call.
+	System bool `json:"system,omitempty"`
+}
+
+// mergeAlike joins sets of one node each, which keeps a large machine's reply small.
+func mergeAlike(nodes []NodeSet) []NodeSet {
+	var sets []NodeSet
+	var members [][]string
+	places := map[string]int{}
+	for _, node := range nodes {
+		name := node.Names
+		node.Names = ""
+		key := fmt.Sprint(node)
+		place, seen := places[key]
+		if !seen {
+			place, places[key] = len(sets), len(sets)
+			sets, members = append(sets, node), append(members, nil)
+		}
+		members[place] = append(members[place], name)
+	}
+	for i := range sets {
+		sets[i].Names = hostlist.Fold(members[i])
+	}
+	return sets
+}

@@ -1,0 +1,270 @@
+package batch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"hpcanary/internal/lib/process"
+)
+
+func inPBSFamily(t *testing.T, test func(t *testing.T, system string)) {
+	for _, system := range []string{"pbs", "torque"} {
+		t.Run(system, func(t *testing.T) { test(t, system) })
+	}
+}
+
+// openAnswering opens a system on whose host every command prints the same.
+func openAnswering(system string, output process.Output) Scheduler {
+	dialect, _ := Find(system)
+	return dialect.Open(Host{User: sampleUser, Run: func(context.Context, int, process.Command) (process.Output, error) { return output, nil }})
+}
+
+// expectJobs holds a scene's canaries, by token, against what describe says of each.
+func expectJobs(t *testing.T, system, title string, describe func(Job) string, want map[string]string) {
+	t.Helper()
+	scheduler, _ := replaying(t, system, title)
+	var sought []Ticket
+	for token := range want {
+		sought = append(sought, Ticket{Name: NamePrefix + token, ID: "999"})
+	}
+	jobs, err := scheduler.Jobs(t.Context(), sought)
+	if err != nil || len(jobs) != len(want) {
+		t.Fatalf("want %d jobs, got %+v, %v", len(want), jobs, err)
+	}
+	for _, job := range jobs {
+		if got, wanted := describe(job), want[job.Name[len(NamePrefix):]]; got != wanted {
+			t.Errorf("%s: got %q, want %q", job.Name, got, wanted)
+		}
+	}
+}
+
+func describeEnd(job Job) string {
+	return strings.TrimSpace(fmt.Sprint(job.State, " ", job.ExitCode, " ", job.Nodes))
+}
+
+func describeWait(job Job) string { return strings.TrimSpace(fmt.Sprint(job.State, " ", job.Obstacle)) }
+
+func expectMachine(t *testing.T, system, title string, want ...string) {
+	t.Helper()
+	scheduler, _ := replaying(t, system, title)
+	machine, err := scheduler.Machine(t.Context())
+	var got []string
+	for _, queue := range machine.Queues {
+		got = append(got, fmt.Sprintf("%s open=%t default=%t", queue.Name, queue.Open, queue.Default))
+	}
+	for _, set := range machine.NodeSets {
+		got = append(got, fmt.Sprintf("%s %s %d/%d in %s", set.Names, set.State, set.AllocatedCPUs, set.CPUs, strings.Join(set.Queues, ",")))
+	}
+	if err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %v and\n%s\nwant\n%s", err, strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
+// qsubLine reads a request as the config does, and gives the command that submits it.
+func qsubLine(t *testing.T, system string, request Request, nodeList string, nodes int) string {
+	t.Helper()
+	dialect, _ := Find(system)
+	request.Nodes, request.Walltime = 1, time.Minute
+	reading, err := dialect.ReadArgs(request)
+	if reading.NodeList = nodeList; nodes > 0 {
+		reading.Nodes = nodes
+	}
+	scheduler, s := replaying(t, system, "waiting")
+	if _, submitErr := scheduler.Submit(t.Context(), Submission{Request: reading.Request, Name: sampleName, Script: "script"}); err != nil || submitErr != nil {
+		t.Fatal(err, submitErr)
+	}
+	return s.said()
+}
+
+func expectRefusals(t *testing.T, system string, reasons map[string]string) {
+	t.Helper()
+	dialect, _ := Find(system)
+	for args, want := range reasons {
+		if _, err := dialect.ReadArgs(Request{Nodes: 1, Args: strings.Fields(args)}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want a refusal with %q", args, err, want)
+		}
+	}
+}
+
+func TestPBSFamilyRefusesWhatWouldBreakACanary(t *testing.T) {
+	inPBSFamily(t, func(t *testing.T, system string) {
+		expectRefusals(t, system, map[string]string{
+			"-N x": whyName, "-z": whyName, "-k oe": whyOutput, "-r y": whyRerun, "-I": "terminal", "-V": "environment", "-m abe": "mail",
+			"-W umask=22,block=true": "remove block", "-W stageout=a@b:c": "remove stageout", "-q short@other": "default server", "-q a,b": "one queue",
+			"-l walltime=0": "time limit", "-l walltime=soon": "time limit", "job.sh": "not an option", "-lwalltime=60": "not an option", "-A": "lacks its value",
+		})
+	})
+}
+
+func TestPBSFamilyNamesAnAuthenticationFailure(t *testing.T) {
+	inPBSFamily(t, func(t *testing.T, system string) {
+		for _, title := range []string{"unauthenticated", "no permission"} {
+			scheduler, _ := replaying(t, system, title)
+			_, submitErr := scheduler.Submit(t.Context(), sampleJob)
+			_, jobsErr := scheduler.Jobs(t.Context(), nil)
+			for _, err := range []error{submitErr, jobsErr} {
+				if finding(err) != "fail submit_host" || !strings.Contains(err.Error(), "authentication failure") {
+					t.Errorf("%s: got %s: %v", title, finding(err), err)
+				}
+			}
+		}
+	})
+}
+
+func TestPBSFamilyBlamesADeadServer(t *testing.T) {
+	inPBSFamily(t, func(t *testing.T, system string) {
+		scheduler, _ := replaying(t, system, "down")
+		_, loadErr := scheduler.Load(t.Context())
+		_, machineErr := scheduler.Machine(t.Context())
+		for _, err := range []error{loadErr, machineErr, scheduler.Cancel(t.Context(), []Job{{ID: "1.ctl"}})} {
+			if finding(err) != "fail controller" {
+				t.Errorf("got %s: %v", finding(err), err)
+			}
+		}
+	})
+}
+
+func TestPBSFamilyTellsRefusalsApart(t *testing.T) {
+	inPBSFamily(t, func(t *testing.T, system string) {
+		scheduler, _ := replaying(t, system, "disabled")
+		if _, err := scheduler.Submit(t.Context(), sampleJob); finding(err) != "fail closed" {
+			t.Errorf("a disabled queue: got %s: %v", finding(err), err)
+		}
+		dialect, _ := Find(system)
+		scheduler, _ = replaying(t, system, "too many")
+		_, err := scheduler.Submit(t.Context(), sampleJob)
+		if finding(err) != "fail rejected" || !slices.ContainsFunc(dialect.SubmitLimit, func(words string) bool { return strings.Contains(err.Error(), words) }) {
+			t.Errorf("too many jobs: got %s: %v", finding(err), err)
+		}
+		for _, said := range []string{"qsub: End of File", "qsub: Premature end of message", "Connection to server timed out. Trying again"} {
+			if _, err := openAnswering(system, process.Output{Code: 1, Stderr: said}).Submit(t.Context(), sampleJob); finding(err) != "fail controller uncertain" {
+				t.Errorf("%s: got %s", said, finding(err))
+			}
+		}
+	})
+}
+
+func TestPBSFamilyNeverShortensAListAfterAFailure(t *testing.T) {
+	const over = "qstat: Unknown Job Id 2.ctl\n"
+	inPBSFamily(t, func(t *testing.T, system string) {
+		for _, output := range []process.Output{
+			{Code: statusUnknownJob, Stderr: "qstat: cannot connect to server ctl (errno=15010)\n" + over},
+			{Code: statusUnknownJob, Stderr: "qstat: Internal server error\n" + over},
+			{Code: 137, Stderr: over},
+			{Code: statusUnknownJob},
+			{Stdout: "Job Id: 1.ctl\n    Job_Name = " + sampleName + "\n"},
+			{},
+		} {
+			if jobs, err := openAnswering(system, output).Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "1.ctl"}}); err == nil {
+				t.Errorf("%+v was read as %+v", output, jobs)
+			}
+		}
+	})
+}
+
+func TestPBSFamilyTrustsAnIDOnlyWithItsNameAndOwner(t *testing.T) {
+	inPBSFamily(t, func(t *testing.T, system string) {
+		for _, job := range [][2]string{{"thesis", sampleUser}, {sampleName, "other"}} {
+			listing := fmt.Sprintf("Job Id: 1.ctl\n    Job_Name = %s\n    Job_Owner = %s@ctl\n    job_state = R\n", job[0], job[1])
+			if jobs, err := openAnswering(system, process.Output{Stdout: listing}).Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "1.ctl"}}); len(jobs) > 0 || err != nil {
+				t.Errorf("%s: got %+v, %v", job, jobs, err)
+			}
+		}
+	})
+}
+
+func TestPBSFamilyCancelsAJobThatHasJustEnded(t *testing.T) {
+	inPBSFamily(t, func(t *testing.T, system string) {
+		scheduler, s := replaying(t, system, "finished meanwhile")
+		if err := scheduler.Cancel(t.Context(), []Job{{ID: "15.ctl", Name: sampleName}, {ID: "999.ctl"}}); err != nil || !strings.HasPrefix(s.said(), "qdel 15.ctl 999.ctl\n") {
+			t.Errorf("got %v from %s", err, s.said())
+		}
+		scheduler, s = replaying(t, system, "waiting")
+		s.exchanges = slices.Insert(s.exchanges, 0, exchange{[]string{"qdel"}, process.Output{Code: 170, Stderr: "qdel: Request invalid for state of job 7.ctl\n"}})
+		if err := scheduler.Cancel(t.Context(), []Job{{ID: "7.ctl", Name: sampleName}}); err == nil {
+			t.Error("a job that is still queued was counted as cancelled")
+		}
+	})
+}
+
+func TestPBSFamilySparesTheServerABusyAccountsJobs(t *testing.T) {
+	inPBSFamily(t, func(t *testing.T, system string) {
+		scheduler, s := replaying(t, system, "busy account")
+		jobs, err := scheduler.Jobs(t.Context(), nil)
+		if last := s.ran[len(s.ran)-1].Args; err != nil || len(jobs) != 1 || strings.Count(strings.Join(last, " "), ".ctl") != 1 {
+			t.Errorf("got %+v, %v from %s", jobs, err, s.said())
+		}
+	})
+}
+
+func TestPBSFamilyLoadHasTheBacklog(t *testing.T) {
+	const server = "Welcome!\nServer: ctl\n    state_count = Transit:0 Queued:1\n\t7 Held:0\n"
+	load, err := openAnswering("pbs", process.Output{Stdout: server}).Load(t.Context())
+	if err != nil || !strings.Contains(fmt.Sprint(load.Gauges), "backlog 17") {
+		t.Errorf("got %+v, %v", load, err)
+	}
+	if _, err := openAnswering("torque", process.Output{Stdout: "Welcome!\n"}).Load(t.Context()); finding(err) != "unknown protocol" {
+		t.Errorf("a banner alone: got %s", finding(err))
+	}
+}
+
+func TestPBSFamilyKnowsItsSibling(t *testing.T) {
+	for system, sibling := range map[string]string{"pbs": "torque", "torque": "pbs"} {
+		dialect, _ := Find(system)
+		own, other := dialect.Open(Host{Run: openScene(t, system, "version").run}), dialect.Open(Host{Run: openScene(t, sibling, "version").run})
+		if ownErr, err := own.Ready(t.Context()), other.Ready(t.Context()); ownErr != nil || err == nil || !strings.Contains(err.Error(), "batch: "+sibling) {
+			t.Errorf("%s: got %v and %v", system, ownErr, err)
+		}
+	}
+}
+
+func TestPBSFamilyUnknownNodeStateIsNeverAvailable(t *testing.T) {
+	for _, state := range []string{"", "free,haunted", "job-exclusive,down", "offline,job-busy", "state-unknown"} {
+		listed := stanza{"c1", []attribute{{"state", state}}}
+		if onPBS, onTorque := pbsHost("c1", []stanza{listed}), torqueNode(listed); onPBS.State.Available() || onTorque.State.Available() {
+			t.Errorf("%q: got %s and %s", state, onPBS.State, onTorque.State)
+		}
+	}
+}
+
+// launchWith runs a dialect's Launch with a shell script as its launcher. Each part prints its rank and node, and c3's fails.
+func launchWith(t *testing.T, dialect Dialect, nodes int, hosts, launcher, script string, env ...string) []string {
+	t.Helper()
+	folder := t.TempDir()
+	for name, text := range map[string]string{
+		"nodes": hosts, launcher: "#!/bin/sh\n" + script,
+		"step": "node=" + dialect.Node + "\necho \"" + dialect.Rank + " $node\"\n[ \"$node\" != c3 ]\n",
+	} {
+		if err := os.WriteFile(filepath.Join(folder, name), []byte(text), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", dialect.Launch(nodes, "/bin/sh step"))
+	shell.Dir, shell.Env = folder, append([]string{"PATH=" + folder + ":" + os.Getenv("PATH"), "PBS_NODEFILE=nodes", "PBS_NODENUM=0"}, env...)
+	said, _ := shell.CombinedOutput() // the callers judge what was said
+	return slices.Sorted(slices.Values(strings.Split(strings.TrimSpace(string(said)), "\n")))
+}
+
+// An MPI launcher tells a rank nothing of ours, and may give it the first node's variables.
+func TestPBSFamilyNodeKnowsItsNameUnderAnyLauncher(t *testing.T) {
+	for _, test := range []struct{ uname, env, nodeFile, onPBS, onTorque string }{
+		{"c2.test", "PBS_NODENUM=0", "c1.test\nc2.test\n", "c2", "c2.test"},
+		{"nid7", "PBS_NODENUM=1", "c1\nc1\nc2\nc4\n", "c2", "c2"},
+		{"c2.test", "PBS_NODEFILE=absent", "", "c2", "c2"},
+		{"c2", askedVariable + "=c1.test+c2.test", "", "c2.test", "c2.test"},
+	} {
+		for system, want := range map[string]string{"pbs": test.onPBS, "torque": test.onTorque} {
+			dialect, _ := Find(system)
+			if got := launchWith(t, dialect, 1, test.nodeFile, "uname", "echo "+test.uname, test.env); !slices.Equal(got, []string{"0 " + want}) {
+				t.Errorf("%s, %+v: got %q", system, test, got)
+			}
+		}
+	}
+}

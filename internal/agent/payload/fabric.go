@@ -1,0 +1,106 @@
+package payload
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"hpcanary/internal/lib/fault"
+	"hpcanary/results"
+)
+
+// Transport is how a fabric test's data travels.
+type Transport string
+
+// TCP says nothing about RDMA.
+const (
+	TCP Transport = "tcp"
+	MPI Transport = "mpi"
+)
+
+// MostRounds bounds the partners of a node in one job.
+const MostRounds = 5
+
+// Fabric is a test of the links between the nodes of a job.
+type Fabric struct {
+	Transport Transport `json:"transport"`
+	// Bytes is the most that a pair sends in each direction.
+	Bytes int `json:"bytes"`
+	// Pairs are those to measure. Without any, those of Ring are.
+	Pairs []Pair `json:"pairs,omitempty"`
+	// Interface or Subnet picks the network for TCP.
+	Interface string       `json:"interface,omitempty"`
+	Subnet    netip.Prefix `json:"subnet,omitzero"`
+	// Compiler and Launcher are shell lines, for MPI.
+	Compiler string `json:"compiler,omitempty"`
+	Launcher string `json:"launcher,omitempty"`
+	// Ports are InfiniBand ports that must be active.
+	Ports []string `json:"ports,omitempty"`
+}
+
+// Pair is two places of a job. The first calls the second.
+type Pair [2]int
+
+// Ring gives each place its two neighbours and the place opposite. Up to four places, that is every pair.
+func Ring(nodes int) (pairs []Pair) {
+	for _, first := range []int{0, 1} {
+		for i := first; i+1 < nodes; i += 2 {
+			pairs = append(pairs, Pair{i, i + 1})
+		}
+	}
+	if nodes > 2 {
+		pairs = append(pairs, Pair{0, nodes - 1})
+	}
+	for i := 0; nodes > 3 && i < nodes/2; i++ {
+		pairs = append(pairs, Pair{i, i + nodes/2})
+	}
+	return pairs
+}
+
+// Rounds puts each pair in the first round in which both of its places are free.
+func Rounds(pairs []Pair) (rounds [][]Pair) {
+	taken := map[int][]int{}
+	for _, pair := range pairs {
+		round := 0
+		for slices.Contains(taken[pair[0]], round) || slices.Contains(taken[pair[1]], round) {
+			round++
+		}
+		if round == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[round] = append(rounds[round], pair)
+		taken[pair[0]], taken[pair[1]] = append(taken[pair[0]], round), append(taken[pair[1]], round)
+	}
+	return rounds
+}
+
+func (f Fabric) rounds(nodes int) [][]Pair {
+	if len(f.Pairs) == 0 {
+		return Rounds(Ring(nodes))
+	}
+	return Rounds(f.Pairs)
+}
+
+// Longest is how long the test can take: a pair that starts just within the limit is given its time.
+func (Fabric) Longest(limit time.Duration) time.Duration { return limit + limit/2 + lateness }
+
+// Test returns the node's own result, without a target, and then those of the pairs
+// in which it called. With MPI the pairs have been measured already, and the error
+// counters from before that are in the file named counters.
+func (f Fabric) Test(ctx context.Context, limit time.Duration, place Place, counters string) []results.Result {
+	var pairs []results.Result
+	var err error
+	before := readPorts(infiniBand)
+	if f.Transport == MPI {
+		before.recall(readText(counters))
+	} else if place.Nodes > 1 {
+		pairs, err = (&tcpNode{Fabric: f, peer: peer{Place: place}, limit: limit}).run(ctx)
+	}
+	own := readPorts(infiniBand).judge(before, f.Ports)
+	if err != nil && own.Status.Up() {
+		own.Finding = fault.From(err).Finding
+	}
+	own.Notes.Set("transport", string(f.Transport))
+	return append([]results.Result{own}, pairs...)
+}

@@ -1,0 +1,102 @@
+package uplink
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"hpcanary/internal/lib/address"
+)
+
+// campus is a prober on 10.0.0.0/24, with its gateway and resolver there. All else lies beyond the gateway.
+type campus struct {
+	answering []string
+	mu        sync.Mutex
+	knocked   []string
+}
+
+const gateway, resolver, neighbour, login, portal = "10.0.0.1", "10.0.0.53", "10.0.0.9", "192.0.2.11", "198.51.100.7"
+
+func (*campus) WayTo(host netip.Addr) Way {
+	return Way{Interface: "eth0", IsDirect: netip.MustParsePrefix("10.0.0.0/24").Contains(host)}
+}
+func (*campus) Resolvers() []netip.Addr                     { return []netip.Addr{netip.MustParseAddr(resolver)} }
+func (*campus) Gateways() []netip.Addr                      { return []netip.Addr{netip.MustParseAddr(gateway)} }
+func (*campus) Lookup(context.Context, string) []netip.Addr { return nil }
+func (*campus) Recall(string) []byte                        { return nil }
+func (*campus) Remember(string, []byte)                     {}
+
+func (c *campus) Knock(ctx context.Context, port netip.AddrPort) bool {
+	c.mu.Lock()
+	c.knocked = append(c.knocked, port.Addr().String())
+	c.mu.Unlock()
+	if slices.Contains(c.answering, port.Addr().String()) {
+		return true
+	}
+	<-ctx.Done()
+	return false
+}
+
+func about(host string) Question {
+	return Question{Peers: []address.Endpoint{{Host: host, Port: address.SSHPort}}, Since: time.Now()}
+}
+
+func TestASilenceIsTheHostsOnlyIfAnotherAnswersByTheSameWay(t *testing.T) {
+	expect := func(wantDoubt bool, silent string, answering ...string) {
+		t.Helper()
+		synctest.Test(t, func(t *testing.T) {
+			network := &campus{answering: answering}
+			monitor := New(network, network)
+			monitor.SetPeers([]address.Endpoint{{Host: silent, Port: address.SSHPort}, {Host: portal, Port: 443}})
+			if why := monitor.Doubt(t.Context(), about(silent)); (why != "") != wantDoubt {
+				t.Errorf("%s is silent and %v answer: got %q", silent, answering, why)
+			}
+			synctest.Wait()
+			for _, host := range network.knocked {
+				if !slices.Contains([]string{gateway, resolver, silent, portal}, host) {
+					t.Errorf("it knocked at %s, which nothing names", host)
+				}
+			}
+		})
+	}
+	expect(false, neighbour, gateway)
+	expect(false, neighbour, portal)
+	expect(true, neighbour)
+	expect(false, login, portal)
+	expect(true, login, gateway, resolver)
+}
+
+func TestALinkThatIsBackByTheEndOfAProbeIsStillInDoubt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network := &campus{}
+		monitor, early := New(network, network), about(neighbour)
+		monitor.Doubt(t.Context(), early)
+		time.Sleep(10 * time.Second)
+		network.answering = []string{gateway}
+		if why := monitor.Doubt(t.Context(), early); !strings.Contains(why, "a moment ago") {
+			t.Errorf("got %q", why)
+		}
+		time.Sleep(10 * time.Second)
+		if why := monitor.Doubt(t.Context(), about(neighbour)); why != "" {
+			t.Errorf("a later probe got %q", why)
+		}
+	})
+}
+
+func TestAResolverIsBlamedWhileTheAddressesThatItGaveAnswer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		network := &campus{answering: []string{login}}
+		monitor, question := New(network, network), about("login.invalid")
+		question.OfResolver = true
+		monitor.SetPeers(question.Peers)
+		monitor.Learn("login.invalid", []netip.Addr{netip.MustParseAddr(login)})
+		if why := monitor.Doubt(t.Context(), question); why != "" {
+			t.Errorf("got %q", why)
+		}
+	})
+}

@@ -1,0 +1,20 @@
+package doctor
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+
+	"hpcanary/config"
+	"hpcanary/internal/agent"
+	"hpcanary/internal/remote"
+)
+
+func TestACrashWhileAskingANodeIsOneStep(t *testing.T) {
+	e := newExam(Options{OnStep: func(Step) {}, Log: slog.New(slog.DiscardHandler)})
+	withoutCluster := &clusterExam{exam: e, settings: &config.Cluster{}, nodes: []remote.Node{{}}}
+	good := withoutCluster.askAll(t.Context(), "agent", agent.Request{}, func(*Step) {})
+	if steps := e.report.Steps; len(good) > 0 || len(steps) != 1 || !strings.Contains(steps[0].Message, "crashed") {
+		t.Errorf("got %+v and %+v", good, steps)
+	}
+}

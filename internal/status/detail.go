@@ -1,0 +1,111 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/ledger"
+	"hpcanary/results"
+)
+
+const (
+	// A page reads no more raw results than these allow. A longer range is drawn from the days' summaries.
+	longestRaw = 7 * 24 * time.Hour
+	mostRaw    = 200_000
+	mostSlots  = 96
+	mostShown  = 15
+)
+
+// Detail is a check's past.
+type Detail struct {
+	health.Period
+	// Slots begin later than the period if it has too many results. IsCut says so.
+	Slots []Slot
+	IsCut bool
+	// Troubles are the latest first.
+	Troubles []health.Episode
+}
+
+// Slot is the times of the results in a period that were up.
+type Slot struct {
+	health.Period
+	ledger.Timings
+}
+
+// Detail reads the store.
+func (v View) Detail(check string, length time.Duration) (Detail, error) {
+	detail := Detail{Period: health.Period{From: v.Now.Add(-length), To: v.Now}}
+	raw := health.Period{From: v.Now.Add(-min(length, longestRaw)), To: v.Now}
+	read, err := v.Books.Store.Latest(check, v.Books.Vantage, raw, mostRaw)
+	if err != nil {
+		return detail, err
+	}
+	width := max(length/mostSlots, v.Books.Rules.Of(check).Interval.Duration())
+	var episodes health.Episodes
+	slots := map[time.Time]*ledger.Summariser{}
+	err = v.Books.Store.Scan(check, v.Books.Vantage, read, func(result results.Result) {
+		if result.Reason != results.ReasonBusy {
+			episodes.Add(result)
+		}
+		if start := result.Start.Truncate(width).UTC(); length <= longestRaw {
+			if slots[start] == nil {
+				slots[start] = new(ledger.Summariser)
+				detail.Slots = append(detail.Slots, Slot{Period: health.Period{From: start, To: start.Add(width)}})
+			}
+			slots[start].Add(result)
+		}
+	})
+	for i, slot := range detail.Slots {
+		detail.Slots[i].Timings = slots[slot.From].Summary().Timings()
+	}
+	detail.Troubles = latestTroubles(episodes.List(), health.During(v.Books.Runs(check), detail.Period))
+	if detail.IsCut = length <= longestRaw && read.From.After(raw.From); length <= longestRaw || err != nil {
+		return detail, err
+	}
+	books, err := v.Books.Open([]string{check}, detail.Period)
+	for _, day := range books.Trend(check) {
+		detail.Slots = append(detail.Slots, Slot{health.Period{From: day.Day, To: day.Day.Add(24 * time.Hour)}, day.Timings})
+	}
+	return detail, err
+}
+
+// latestTroubles falls back on the runs, which outlive the raw results and know no targets.
+func latestTroubles(episodes []*health.Episode, runs []health.Run) (troubles []health.Episode) {
+	oldest := health.AllTime().To
+	for _, episode := range episodes {
+		troubles, oldest = append(troubles, *episode), health.Earlier(oldest, episode.Start)
+	}
+	for _, run := range runs {
+		if run.Status == results.Fail && run.Last.Before(oldest) {
+			troubles = append(troubles, health.Episode{Result: results.Result{Finding: run.Finding, Start: run.From}, Count: run.Count, Last: run.Last})
+		}
+	}
+	slices.SortStableFunc(troubles, func(a, b health.Episode) int { return b.Last.Compare(a.Last) })
+	return troubles[:min(len(troubles), mostShown)]
+}
+
+// Hour counts the rounds at one hour of the day that failed, and those that warned.
+type Hour struct{ Failed, Warned float64 }
+
+// ByHour spreads a run's rounds evenly over it. Busy is no trouble.
+func (v View) ByHour(check string, period health.Period) (hours [24]Hour) {
+	const step = 15 * time.Minute // every zone's hours begin on one
+	for _, run := range health.During(v.Books.Runs(check), period) {
+		urgency, span := health.Urgency(run.Finding), health.Period{From: run.From, To: run.Last.Add(time.Millisecond)}
+		if urgency != results.Fail && urgency != results.Warn {
+			continue
+		}
+		shown := span.Within(period)
+		for at := shown.From.Truncate(step); at.Before(shown.To); at = at.Add(step) {
+			hour := &hours[at.In(v.Now.Location()).Hour()]
+			rounds := float64(run.Count) * float64(shown.Within(health.Period{From: at, To: at.Add(step)}).Length()) / float64(span.Length())
+			if urgency == results.Fail {
+				hour.Failed += rounds
+			} else {
+				hour.Warned += rounds
+			}
+		}
+	}
+	return hours
+}

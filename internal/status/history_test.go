@@ -1,0 +1,50 @@
+package status
+
+import (
+	"log/slog"
+	"reflect"
+	"testing"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/rules"
+	"hpcanary/results"
+)
+
+func TestOldWarningsTakeNoRoomAndIncidentsStay(t *testing.T) {
+	findings := []results.Finding{
+		{Status: results.Pass},
+		{Status: results.Warn, Reason: results.ReasonProber},
+		{Status: results.Warn, Reason: results.ReasonBusy},
+	}
+	start := time.Date(2025, 1, 1, 0, 0, 0, 0, time.UTC)
+	minute := func(count int) time.Time { return start.Add(time.Duration(count) * time.Minute) }
+	var runs []health.Run
+	for i := range 10_000 {
+		finding := findings[i%3]
+		if i%1000 > 994 {
+			finding = results.Finding{Status: results.Fail, Reason: results.ReasonHung}
+		}
+		runs = extend(runs, results.Result{Finding: finding, Start: minute(i), ValidUntil: minute(i + 2)})
+	}
+	fewer := joined(runs, minute(9900))
+	if recent := (health.Period{From: minute(9900), To: minute(10_000)}); len(fewer) > 150 || !reflect.DeepEqual(health.During(fewer, recent), health.During(runs, recent)) {
+		t.Errorf("%d runs became %d, or the recent ones changed", len(runs), len(fewer))
+	}
+	incidents := func(runs []health.Run) []health.Incident {
+		return health.Record{Runs: map[string][]health.Run{"c": runs}, Rules: rules.Default()}.Incidents(minute(10_000))
+	}
+	if got, want := incidents(fewer), incidents(runs); len(want) != 10 || !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v\nwant %+v", got, want)
+	}
+}
+
+func TestACheckThatLeavesTheConfigIsForgottenWithoutTheStore(t *testing.T) {
+	w := New(nil, slog.New(slog.DiscardHandler))
+	for _, check := range []string{"kept", "gone"} {
+		w.Observe(results.Result{Check: check, Finding: results.Finding{Status: results.Pass}, Start: time.Now()})
+	}
+	if w.Apply(planOf(t, "kept")); len(w.history.current()) != 1 || w.history.current()["kept"] == nil {
+		t.Errorf("got %+v", w.history.current())
+	}
+}

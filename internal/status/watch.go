@@ -1,0 +1,195 @@
+// Package watch holds the daemon's one view of the present, from which the page, the pushes and the alerts are all made.
+package status
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"hpcanary/internal/health"
+	"hpcanary/internal/report"
+	"hpcanary/internal/store"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// Watch is safe for many goroutines.
+type Watch struct {
+	// Snapshot must be set before the first View.
+	Snapshot func(now time.Time) Snapshot
+	// Generated, if set, is when made-up history ends.
+	Generated time.Time
+
+	store   *store.Store
+	log     *slog.Logger
+	started time.Time
+	history history
+	reread  chan struct{}
+	ready   chan struct{}
+	news    chan struct{}
+
+	mu           sync.Mutex
+	plan         *probes.Plan
+	firstDue     map[string]time.Time
+	reloadFailed bool
+	deliveries   map[string]Delivery
+	counts       []callCount
+	trial        judged
+}
+
+// New returns a watch that has no view before its first Apply.
+func New(state *store.Store, log *slog.Logger) *Watch {
+	return &Watch{
+		store: state, log: log, started: time.Now(),
+		history: history{runs: map[string][]health.Run{}, latest: map[string][]health.Run{}, meanwhile: []results.Result{}},
+		reread:  make(chan struct{}, 1), ready: make(chan struct{}), news: make(chan struct{}, 1),
+		deliveries: map[string]Delivery{},
+	}
+}
+
+// Observe never waits for more than an append.
+func (w *Watch) Observe(result results.Result) {
+	if result.IsVerdict() && w.history.add(result) {
+		signal(w.news)
+	}
+}
+
+// News has a token whenever a verdict that may change an alarm, or a new plan, has come since the last was taken.
+func (w *Watch) News() <-chan struct{} { return w.news }
+
+func signal(to chan struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
+}
+
+// Apply makes the plan the one that views are of.
+func (w *Watch) Apply(plan *probes.Plan) {
+	defer signal(w.news)
+	defer w.history.keep(plan)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	firstDue := map[string]time.Time{}
+	for _, check := range plan.Checks {
+		if firstDue[check.Name] = w.firstDue[check.Name]; !firstDue[check.Name].IsZero() {
+			continue
+		}
+		if firstDue[check.Name] = time.Now(); check.Schedule.Cron != "" {
+			firstDue[check.Name] = check.Schedule.NextCron(time.Now())
+		}
+		signal(w.reread)
+	}
+	w.plan, w.firstDue = plan, firstDue
+}
+
+// NoteReload records how the last one went.
+func (w *Watch) NoteReload(worked bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reloadFailed = !worked
+}
+
+// Run reads the history, and again each day and after an import, until ctx ends.
+func (w *Watch) Run(ctx context.Context) {
+	markReady := sync.OnceFunc(func() { close(w.ready) })
+	daily, often := time.NewTicker(24*time.Hour), time.NewTicker(rateSpan/5)
+	defer daily.Stop()
+	defer often.Stop()
+	imports := w.importMark()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-often.C:
+			_ = w.Survive(w.keepUp) // it has been logged
+			if w.importMark() == imports {
+				continue
+			}
+		case <-daily.C:
+		case <-w.reread:
+		}
+		imports = w.importMark()
+		if err := w.readHistory(ctx); err != nil && ctx.Err() == nil {
+			w.log.Warn("the history could not be read; the page and the alerts go by what this process has seen", "error", err)
+		}
+		markReady()
+		signal(w.news)
+	}
+}
+
+func (w *Watch) importMark() (mark string) {
+	_ = w.Survive(func() error { // a crash has been logged
+		mark = w.store.ImportMark()
+		return nil
+	})
+	return mark
+}
+
+// keepUp does what a daemon that nobody looks at would leave undone.
+func (w *Watch) keepUp() error {
+	w.history.current()
+	w.countCalls(w.Snapshot(time.Now()).ControllerCalls)
+	return nil
+}
+
+// AwaitHistory is false if ctx ended before the history had been read once.
+func (w *Watch) AwaitHistory(ctx context.Context) bool {
+	select {
+	case <-w.ready:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Plan is the one that runs.
+func (w *Watch) Plan() *probes.Plan {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.plan
+}
+
+func namesOf(plan *probes.Plan) (names []string) {
+	for _, check := range plan.Checks {
+		names = append(names, check.Name)
+	}
+	return names
+}
+
+// View starts no probe, and reads no raw result.
+func (w *Watch) View() View {
+	now := time.Now()
+	isReading := true
+	select {
+	case <-w.ready:
+		isReading = false
+	default:
+	}
+	runs := w.history.current()
+	snapshot := w.Snapshot(now) // second, so that no incident is newer than the states that describe it
+	w.mu.Lock()
+	plan, firstDue := w.plan, w.firstDue
+	view := View{
+		Snapshot: snapshot, Plan: plan, Now: now.In(plan.Config.Timezone), Started: w.started, Generated: w.Generated, ReloadWorked: !w.reloadFailed, IsReading: isReading,
+		Deliveries: slices.SortedFunc(maps.Values(w.deliveries), func(a, b Delivery) int { return strings.Compare(a.Name, b.Name) }),
+		CallRates:  w.callRates(snapshot.ControllerCalls), Alarms: make(map[string]health.Alarm, len(plan.Checks)), states: map[string]health.State{},
+	}
+	w.mu.Unlock()
+	for _, state := range plan.Twins().Blame(snapshot.States, snapshot.States) {
+		view.states[state.Verdict.Check] = state
+	}
+	names := namesOf(plan)
+	view.States = view.StatesOf(names) // during a reload, the engine's checks may not yet be the plan's
+	source := report.Source{Store: w.store, Vantage: plan.Config.Vantage, Rules: plan.Config.Rules, RulesFrom: report.FromConfig, Checks: names, Now: now}
+	view.Books = source.Over(runs, snapshot.Overlay)
+	unclosed := view.Books.Unclosed()
+	for i, name := range names {
+		view.Alarms[name] = view.Books.Record.Alarm(view.States[i].Verdict, unclosed, firstDue[name], now)
+	}
+	return view
+}

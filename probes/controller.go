@@ -1,0 +1,113 @@
+package probes
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/canary"
+	"hpcanary/config"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
+	"hpcanary/results"
+)
+
+func readController(check *config.Check) probe {
+	maxRate := yamlfile.Value(check.Section, "max_user_rate", yamlfile.Int(1, 1_000_000), 20)
+	dialect, known := requireBatch(check)
+	if known && !dialect.HasController {
+		check.Section.Reject("", "the "+dialect.Name+" batch system has no controller to ask; remove this check")
+	}
+	var values []value
+	for _, gauge := range dialect.Gauges {
+		values = append(values, value{gauge.Name, gauge.Value})
+	}
+	if dialect.CountsCallers {
+		values = append(values, value{"call_rate", units.Count}, value{"top_user_rate", units.Count})
+	} else if known && check.Section.Has("max_user_rate") {
+		check.Section.Reject("max_user_rate", "the "+dialect.Name+" batch system does not count its callers; remove it, and set a limit on response")
+	}
+	return probe{
+		subject: "the batch controller", every: time.Minute, timeout: 30 * time.Second, onCluster: true,
+		tests: partOf(check, results.PartController), usage: Usage{Calls: dialect.Costs.Load}, phases: []string{"response"}, values: values,
+		tasks: askController(check, func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
+			earlier, latest, err := runner.Load(ctx, inquiry)
+			if err != nil {
+				return observed(results.Result{}, err)
+			}
+			return Observation{Result: judgeLoad(earlier, latest, float64(maxRate))}
+		}),
+	}
+}
+
+func judgeLoad(earlier, latest canary.LoadSample, maxRate float64) results.Result {
+	result := results.Result{
+		Seconds: latest.ResponseSeconds, Values: slices.Clone(latest.Gauges), Notes: noteAge(latest.At),
+		Finding: fault.Pass("it answered in " + units.Format(latest.ResponseSeconds, units.Seconds)),
+	}
+	result.Phases.Set("response", latest.ResponseSeconds)
+	if earlier.At.IsZero() {
+		return result
+	}
+	total, callers := callRates(earlier, latest)
+	result.Values.Set("call_rate", units.Measured(total))
+	result.Values.Set("top_user_rate", 0)
+	var heaviest []string
+	for _, caller := range callers[:min(len(callers), 3)] {
+		heaviest = append(heaviest, caller.Name+" "+units.Format(caller.Value, units.Count)+"/s")
+	}
+	if len(callers) > 0 {
+		result.Values.Set("top_user_rate", units.Measured(callers[0].Value))
+		result.Notes.Set("callers", strings.Join(heaviest, ", "))
+		if callers[0].Value > maxRate {
+			result.Finding = fault.Warn(results.ReasonOverloaded, fmt.Sprintf("%s makes %s calls a second to the controller; %s",
+				callers[0].Name, units.Format(callers[0].Value, units.Count), result.Message))
+		}
+	}
+	return result
+}
+
+// callRates returns calls a second, in all and by user, the heaviest first. If any
+// count has fallen, all were reset, and what they show now has come since.
+// The batch system's own accounts are busy on any large machine, so they are
+// charged only with the queries that no other user can have made.
+func callRates(earlier, latest canary.LoadSample) (total float64, callers results.Measures) {
+	before, now := countsOf(earlier.Callers), countsOf(latest.Callers)
+	for user, calls := range before {
+		if now[user] < calls {
+			before, earlier.Queries = nil, 0
+			break
+		}
+	}
+	seconds := latest.At.Sub(earlier.At).Seconds()
+	unexplained := latest.Queries - earlier.Queries
+	for _, caller := range latest.Callers {
+		if !caller.System {
+			unexplained -= caller.Calls - before[caller.User]
+		}
+	}
+	for _, caller := range latest.Callers {
+		calls := caller.Calls - before[caller.User]
+		if total += float64(calls) / seconds; caller.System {
+			calls = min(calls, unexplained)
+		}
+		if calls > 0 {
+			callers = append(callers, results.Entry[float64]{Name: caller.User, Value: float64(calls) / seconds})
+		}
+	}
+	slices.SortStableFunc(callers, func(a, b results.Entry[float64]) int { return cmp.Compare(b.Value, a.Value) })
+	return total, callers
+}
+
+func countsOf(callers []batch.Caller) map[string]int {
+	counts := map[string]int{}
+	for _, caller := range callers {
+		counts[caller.User] = caller.Calls
+	}
+	return counts
+}

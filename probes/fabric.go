@@ -1,0 +1,95 @@
+package probes
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strings"
+
+	"hpcanary/canary"
+	"hpcanary/canary/sweep"
+	"hpcanary/config"
+	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/units"
+	"hpcanary/internal/lib/yamlfile"
+	"hpcanary/internal/links"
+	"hpcanary/internal/scope"
+)
+
+func readFabric(check *config.Check) probe {
+	section := check.Section
+	fabric := &payload.Fabric{
+		Transport: yamlfile.Value(section, "transport", yamlfile.OneOf(payload.TCP, payload.MPI), payload.TCP),
+		Bytes:     yamlfile.Value(section, "size", parseSize(agent.MaxFabricBytes), 64<<20),
+		Ports:     yamlfile.NonEmptyList(section, "ports", yamlfile.Matching(regexp.MustCompile(`^[\w.-]+:\d+$`), "an InfiniBand port such as mlx5_0:1")),
+	}
+	base := probe{
+		subject: "links over " + strings.ToUpper(string(fabric.Transport)), digest: diagnose,
+		values: []value{{"latency", units.Seconds}, {"bandwidth", units.BytesPerSecond}, {"port_rate", units.BytesPerSecond}},
+		speeds: []sweep.Speed{
+			{Measure: "bandwidth", Dimension: units.BytesPerSecond, HigherIsBetter: true, Factor: 1.5, Far: 4},
+			{Measure: "latency", Dimension: units.Seconds, Factor: 2, Far: 10},
+		},
+	}
+	if fabric.Transport == payload.TCP {
+		base.phases = []string{"connect", "ping", "transfer"}
+		readNetwork(section, fabric)
+	} else {
+		dialect := dialectOf(check)
+		fabric.Compiler = yamlfile.Value(section, "compiler", yamlfile.Text, "mpicc")
+		fabric.Launcher = yamlfile.Value(section, "launcher", yamlfile.Text, dialect.MPILauncher)
+		if dialect.SingleHost {
+			section.Reject("transport", "the "+dialect.Name+" batch system has one host, so MPI has no link to test; use tcp")
+		}
+	}
+	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 2}, Tasks: []agent.Task{{Fabric: fabric}}})
+}
+
+func readNetwork(section *yamlfile.Section, fabric *payload.Fabric) {
+	fabric.Interface = yamlfile.Value(section, "interface", yamlfile.Matching(regexp.MustCompile(`^[\w.:@-]{1,15}$`), "an interface such as ib0"), "")
+	fabric.Subnet = yamlfile.Value(section, "subnet", parseSubnet, netip.Prefix{})
+}
+
+func parseSubnet(text string) (netip.Prefix, error) {
+	subnet, err := netip.ParsePrefix(text)
+	if err != nil {
+		return subnet, fmt.Errorf("%q is not a subnet such as 10.1.0.0/16", text)
+	}
+	return subnet.Masked(), nil
+}
+
+// diagnose turns a job's pairs into results for its nodes and links.
+func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observation) {
+	if len(seen.Parts) == 0 {
+		return
+	}
+	groups := map[string]string{}
+	if order.Job.Nodes > 2 || len(round.Cluster.Config.Groups) > 0 {
+		for _, group := range round.Canaries.Groups(ctx, order.Timeout) {
+			for node := range hostlist.Set(group.Nodes) {
+				groups[node] = group.Name
+			}
+		}
+	}
+	board := links.NewBoard(func(node string) links.Site { return links.Site{Group: groups[node]} }, round.Limits)
+	for _, part := range seen.Parts {
+		if part.Target != "" {
+			board.Add(part)
+		} else if seen.Result.Status.Up() {
+			seen.Result.Finding = part.Finding // MPI did not start
+		}
+	}
+	if seen.Parts = board.Results(); order.Job.Nodes > 2 {
+		return
+	}
+	seen.Parts = board.Pair()
+	for i, part := range seen.Parts {
+		if a, b := scope.Ends(part.Target); groups[a] != "" && groups[b] != "" {
+			seen.Parts[i].Notes.Set("group", groups[a]+"~"+groups[b])
+		}
+	}
+}

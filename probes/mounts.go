@@ -1,0 +1,77 @@
+package probes
+
+import (
+	"fmt"
+
+	"hpcanary/config"
+	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/memo"
+	"hpcanary/internal/scope"
+	"hpcanary/results"
+)
+
+// usualMount is the mount that a storage check without one has been seen to test.
+type usualMount struct {
+	Point  string `json:"point"`
+	FSType string `json:"fstype"`
+}
+
+// mountMemory holds a check's usual mount. Its key has the path, so that a check which moves starts afresh.
+type mountMemory struct{ key string }
+
+func newMountMemory(check *config.Check, storage *payload.Storage) *mountMemory {
+	if storage.Mount != "" || storage.FSType != "" || check.Cluster == nil {
+		return nil
+	}
+	return &mountMemory{fmt.Sprintf("mount/%s/%s:%s", check.Name, check.Cluster.Name, storage.Path)}
+}
+
+func mountOf(result results.Result) (usualMount, bool) {
+	point, isKnown := result.Notes.Get("mount")
+	fstype, _ := result.Notes.Get("fstype")
+	return usualMount{point, fstype}, isKnown && result.Status.Up() && scope.Of(result) == scope.Node
+}
+
+// hides reports whether a path that lies on the other has lost this mount.
+func (m usualMount) hides(other usualMount) bool {
+	if m.Point == other.Point {
+		return payload.IsSharedType(m.FSType) && !payload.IsSharedType(other.FSType)
+	}
+	return m.Point != "" && payload.Within(m.Point, other.Point)
+}
+
+// ReviewMounts learns the deepest mount that the results were on, and fails those that were on the bare folder below it.
+func (c *Check) ReviewMounts(memory memo.Memory, seen []results.Result) {
+	if c.mounts == nil {
+		return
+	}
+	known, _ := memo.Load[usualMount](memory, c.mounts.key) // without the memo it is learned again
+	usual := known
+	for _, result := range seen {
+		if mount, isKnown := mountOf(result); isKnown && (usual.Point == "" || mount.hides(usual)) {
+			usual = mount
+		}
+	}
+	if usual != known {
+		memo.Save(memory, c.mounts.key, usual)
+	}
+	for i, result := range seen {
+		if mount, isKnown := mountOf(result); isKnown && usual.hides(mount) {
+			seen[i].Finding = payload.LostMount(usual.Point, mount.Point, mount.FSType).Finding
+			seen[i].Values = nil
+		}
+	}
+}
+
+// withUsualMount lets the agent refuse the bare folder before it writes there. An installed one may not know how.
+func (m *mountMemory) withUsualMount(round Round, task agent.Task) agent.Task {
+	if m == nil || round.Memory == nil || round.Cluster.Config.Agent != "" || round.Cluster.Config.AgentBinary != "" {
+		return task
+	}
+	usual, _ := memo.Load[usualMount](round.Memory, m.key) // without the memo it is learned again
+	storage := *task.Storage
+	storage.UsualMount = usual.Point
+	task.Storage = &storage
+	return task
+}

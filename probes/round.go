@@ -1,0 +1,76 @@
+package probes
+
+import (
+	"context"
+	"time"
+
+	"hpcanary/canary"
+	"hpcanary/internal/health"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/memo"
+	"hpcanary/internal/remote"
+	"hpcanary/results"
+)
+
+// Round is what a check needs to run once.
+type Round struct {
+	// Cluster and Canaries are nil for a check without a cluster.
+	Cluster  *remote.Cluster
+	Canaries *canary.Runner
+	Origin   results.Origin
+	// Due is when a check that waits for a job must say how it stands.
+	Due      time.Time
+	Interval time.Duration
+	Progress func(doing string)
+	// Limits are the check's own, for a probe that must know them to tell whom to blame.
+	Limits []health.Limit
+	// Reservation, if set, takes the place of each job's own.
+	Reservation string
+	Memory      memo.Memory
+	// Only, if set, are the targets to look at again. The others stand as they were last seen.
+	Only []string
+	// Aim says where a job should go.
+	Aim canary.Aim
+}
+
+// timed returns the order as a part of this round.
+func (r Round) timed(order canary.Order) canary.Order {
+	order.Origin, order.Due, order.Interval, order.Progress = r.Origin, r.Due, r.Interval, r.Progress
+	order.Aim = r.Aim
+	return order
+}
+
+// Task is one observation of a round. The tasks of a round run at once.
+type Task struct {
+	Target string
+	// SelfTimed means that Run keeps to the check's timeout by itself, step by step.
+	SelfTimed bool
+	Run       func(context.Context) Observation
+}
+
+// Observation is what a task saw. The engine fills in who saw it and when.
+type Observation struct {
+	// Result is about the task's target, or about the whole check if it has none.
+	Result results.Result
+	// Parts are about targets that only running the task revealed, such as a job's nodes.
+	Parts []results.Result
+	// RetryAt is the end of a back-off. Held means that it kept anything from being tried.
+	RetryAt time.Time
+	Held    bool
+	// Skipped means that a round out of turn found nothing to do, and has no result.
+	Skipped bool
+	// Unfinished means that there is more to see, and the next round should start at once.
+	Unfinished bool
+	// Release, if set, must follow once the round's verdict is recorded. It removes the job that the verdict rests on.
+	Release func(context.Context)
+}
+
+// observed gives the result the finding of err, if there is one.
+func observed(result results.Result, err error) Observation {
+	failure := fault.From(err)
+	if failure == nil {
+		return Observation{Result: result}
+	}
+	result.Finding = failure.Finding
+	return Observation{Result: result, RetryAt: failure.RetryAt, Held: failure.Held}
+}
