@@ -3,7 +3,6 @@ package canary
 import (
 	"slices"
 
-	"hpcanary/internal/coverage"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
@@ -31,7 +30,7 @@ const (
 )
 
 // pick takes idle nodes that were tested longest ago first.
-func (a Aim) pick(nodes queueNodes, ledger *coverage.Ledger, count int, rotates bool) ([]string, error) {
+func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool) ([]string, error) {
 	isSuspect := hostlist.SetOf(slices.Concat(a.Suspects...))
 	others := slices.DeleteFunc(slices.Clone(nodes.idle), func(node string) bool { return isSuspect[node] })
 	suspects := a.idleSuspects(nodes.idle)
@@ -39,7 +38,7 @@ func (a Aim) pick(nodes queueNodes, ledger *coverage.Ledger, count int, rotates 
 	var preferred []string
 	switch {
 	case a.At == AtOthers && len(others) > 0:
-		preferred = farthestFirst(others, nodes.all, ledger.Streak)
+		preferred = farthestFirst(others, nodes.all, coverage.Streak)
 	case a.At != AtAny && len(suspects) > 0:
 		preferred = slices.Concat(suspects, others)
 	case a.At != AtAny && a.IsExtra && !slices.ContainsFunc(slices.Concat(a.Suspects...), nodes.hasLeft):
@@ -47,7 +46,7 @@ func (a Aim) pick(nodes queueNodes, ledger *coverage.Ledger, count int, rotates 
 	case !rotates:
 		return nil, nil
 	default:
-		preferred = failedFirst(others, ledger)
+		preferred = failedFirst(others, coverage)
 	}
 
 	var picked []string
@@ -104,9 +103,9 @@ func farthestFirst(candidates, all, failed []string) []string {
 }
 
 // failedFirst brings forward a node that failed, left service and has come back.
-func failedFirst(nodes []string, ledger *coverage.Ledger) []string {
+func failedFirst(nodes []string, coverage *Coverage) []string {
 	rank := func(node string) int {
-		visit := ledger.Visits[node]
+		visit := coverage.Visits[node]
 		if visit.Status == results.Fail && visit.Tried == visit.Tested {
 			return 0
 		}

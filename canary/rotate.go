@@ -9,7 +9,6 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
-	"hpcanary/internal/coverage"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
@@ -19,8 +18,8 @@ import (
 // It gives none, to leave the choice to the batch system, if too few are idle or if
 // an earlier pick of this round did not get to run.
 func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]string, error) {
-	ledger := coverage.Load(r.store, order.configured())
-	onlyHung := order.isScheduled() && len(ledger.Hung) >= coverage.MostHung
+	coverage := LoadCoverage(r.store, order.configured())
+	onlyHung := order.isScheduled() && len(coverage.Hung) >= MostHung
 	rotates := order.isScheduled() && order.Rotate
 	hasSuspects := order.MayPin && len(order.Aim.Suspects) > 0
 	if !onlyHung && (pickFailed || (!rotates && !hasSuspects)) {
@@ -35,20 +34,20 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 	}
 
 	nodes := nodesOfQueue(machine, order)
-	ledger.LongestAgoFirst(nodes.idle)
+	coverage.LongestAgoFirst(nodes.idle)
 	var picked []string
 	if onlyHung {
-		picked, err = pickHung(order, nodes.idle, ledger.Hung, pickFailed)
+		picked, err = pickHung(order, nodes.idle, coverage.Hung, pickFailed)
 	} else {
-		picked, err = order.Aim.pick(nodes, &ledger, order.Job.Nodes, rotates)
+		picked, err = order.Aim.pick(nodes, &coverage, order.Job.Nodes, rotates)
 	}
-	coverage.Update(r.store, order.configured(), func(ledger *coverage.Ledger) {
-		ledger.Nodes, ledger.Absent = hostlist.Fold(nodes.all), hostlist.Fold(nodes.absent)
-		ledger.Listed = seenAt.Unix()
+	UpdateCoverage(r.store, order.configured(), func(coverage *Coverage) {
+		coverage.Nodes, coverage.Absent = hostlist.Fold(nodes.all), hostlist.Fold(nodes.absent)
+		coverage.Listed = seenAt.Unix()
 		for _, node := range picked {
-			visit := ledger.Visits[node]
+			visit := coverage.Visits[node]
 			visit.Tried = time.Now().Unix()
-			ledger.Visits[node] = visit
+			coverage.Visits[node] = visit
 		}
 	})
 	return picked, err

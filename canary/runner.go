@@ -20,7 +20,6 @@ import (
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
-	"hpcanary/internal/memo"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/store"
 	"hpcanary/results"
@@ -278,10 +277,10 @@ func (r *Runner) entries() ([]store.Job, error) {
 
 // recall reads a memo of this cluster's. One that is absent or unreadable is the zero value.
 func recall[T any](r *Runner, key string) T {
-	value, _ := memo.Load[T](r.store, r.settings.Name+"/"+key)
+	value, _ := store.LoadMemo[T](r.store, r.settings.Name+"/"+key)
 	return value
 }
 
 func remember[T any](r *Runner, key string, value T) {
-	memo.Save(r.store, r.settings.Name+"/"+key, value)
+	store.SaveMemo(r.store, r.settings.Name+"/"+key, value)
 }

@@ -11,7 +11,6 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
-	"hpcanary/internal/coverage"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/fault"
@@ -156,7 +155,7 @@ func (r *Runner) submitVia(ctx context.Context, door *door, order Order, stall *
 		return nil, inPhase(err, phaseSubmit)
 	}
 	// A job cannot choose its node here, so only a person may try again after several have hung.
-	if hung := coverage.Load(r.store, order.configured()).Hung; order.isScheduled() && len(hung) >= coverage.MostHung {
+	if hung := LoadCoverage(r.store, order.configured()).Hung; order.isScheduled() && len(hung) >= MostHung {
 		return nil, notTriedAfterHangs(order, hung)
 	}
 	if err := r.makeRoom(ctx, door, order, stall); err != nil {

@@ -9,7 +9,6 @@ import (
 
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/outlet"
 )
 
 // Check holds the settings that every kind shares. A zero Schedule, Timeout or
@@ -23,7 +22,7 @@ type Check struct {
 	Quorum   Quorum
 	Needs    []string
 	Suites   []string
-	Labels   []outlet.Label
+	Labels   []Label
 	// Section has the kind's own keys still unread.
 	Section *yamlfile.Section
 }
@@ -38,7 +37,7 @@ func (c *Config) readCheck(name string, section *yamlfile.Section) *Check {
 		Quorum:   yamlfile.Value(section, "quorum", parseQuorum, Quorum{}),
 		Needs:    yamlfile.List(section, "needs", yamlfile.Text),
 		Suites:   yamlfile.List(section, "suites", yamlfile.Name),
-		Labels:   outlet.ReadLabels(section),
+		Labels:   readLabels(section),
 	}
 	if !section.Has("cluster") && len(c.Clusters) == 1 {
 		check.Cluster = c.Clusters[0]

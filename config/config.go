@@ -16,8 +16,6 @@ import (
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/outlet"
-	"hpcanary/internal/rules"
 )
 
 // Config is one file's settings, with defaults filled in.
@@ -38,10 +36,10 @@ type Config struct {
 	// KeepResults is how long raw results are kept. Zero is for ever.
 	KeepResults time.Duration
 	// Rules lack those of the checks, whose defaults depend on their kinds. StatesRules means that the file sets any.
-	Rules       rules.Rules
+	Rules       Rules
 	StatesRules bool
-	// Outlets say what the daemon serves and sends.
-	Outlets *outlet.Settings
+	// Outputs say what the daemon serves and sends.
+	Outputs *Outputs
 	// File holds the problems found so far.
 	File *yamlfile.File
 }
@@ -86,12 +84,12 @@ func Load(path string) (*Config, error) {
 	validateNeeds(config.Checks)
 	config.readSuites(root.Section("suites"))
 	var names []string
-	var labelled []outlet.Check
+	var labelled []labelledCheck
 	for _, check := range config.Checks {
-		names, labelled = append(names, check.Name), append(labelled, outlet.Check{Name: check.Name, Labels: check.Labels})
+		names, labelled = append(names, check.Name), append(labelled, labelledCheck{Name: check.Name, Labels: check.Labels})
 	}
-	config.Outlets = outlet.Read(root, config.Listen, labelled)
-	config.Rules = rules.Read(root, config.Timezone, names)
+	config.Outputs = readOutputs(root, config.Listen, labelled)
+	config.Rules = readRules(root, config.Timezone, names)
 	root.Finish()
 	return config, nil
 }

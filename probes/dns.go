@@ -8,10 +8,10 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/lookup"
 )
 
 func readDNS(check *config.Check) probe {
@@ -46,7 +46,7 @@ func readDNS(check *config.Check) probe {
 	ask := func(ctx context.Context, server netip.AddrPort) Observation {
 		own := query
 		own.Server = server
-		return Observation{Result: lookup.Ask(ctx, own)}
+		return Observation{Result: payload.AskDNS(ctx, own)}
 	}
 	var tasks []Task
 	for _, server := range slices.Compact(slices.SortedFunc(slices.Values(servers), netip.AddrPort.Compare)) {
@@ -60,12 +60,12 @@ func readDNS(check *config.Check) probe {
 	return dns
 }
 
-func readQuery(section *yamlfile.Section) lookup.Query {
+func readQuery(section *yamlfile.Section) payload.Lookup {
 	section.Require("query", "login.example.org")
-	query := lookup.Query{
+	query := payload.Lookup{
 		Name:          yamlfile.Value(section, "query", address.ParseHost, ""),
-		Type:          yamlfile.Value(section, "type", yamlfile.OneOf(lookup.Types()...), "A"),
-		Match:         yamlfile.Value(section, "match", yamlfile.OneOf(lookup.Exact, lookup.Includes, lookup.Within), lookup.Exact),
+		Type:          yamlfile.Value(section, "type", yamlfile.OneOf(payload.RecordTypes()...), "A"),
+		Match:         yamlfile.Value(section, "match", yamlfile.OneOf(payload.MatchExact, payload.MatchIncludes, payload.MatchWithin), payload.MatchExact),
 		TCP:           yamlfile.Value(section, "tcp", yamlfile.Bool, false),
 		Authoritative: yamlfile.Value(section, "authoritative", yamlfile.Bool, false),
 	}
@@ -74,11 +74,11 @@ func readQuery(section *yamlfile.Section) lookup.Query {
 			section.Reject("query", "an address has only a PTR record; ask for a name, or remove type")
 		}
 		query.Type = "PTR"
-		if query.Name, err = lookup.ReverseName(ip); err != nil {
+		if query.Name, err = payload.ReverseName(ip); err != nil {
 			section.Reject("query", err.Error())
 		}
 	}
-	query.Expect = yamlfile.NonEmptyList(section, "expect", func(text string) (string, error) { return lookup.ParseAnswer(query.Type, text) })
+	query.Expect = yamlfile.NonEmptyList(section, "expect", func(text string) (string, error) { return payload.ParseDNSAnswer(query.Type, text) })
 	if section.Has("match") && !section.Has("expect") {
 		section.Reject("match", "there is nothing to match; list the answers under expect")
 	}
@@ -86,7 +86,7 @@ func readQuery(section *yamlfile.Section) lookup.Query {
 }
 
 // hostsBehind are those that users reach by the name. If they answer while the resolver does not, the fault is the resolver's.
-func hostsBehind(query lookup.Query, cluster *config.Cluster) (hosts []address.Endpoint) {
+func hostsBehind(query payload.Lookup, cluster *config.Cluster) (hosts []address.Endpoint) {
 	if cluster != nil && cluster.Login != nil && len(cluster.Login.Jumps) == 0 && nameCause(cluster.Login.Host) == nameCause(query.Name) {
 		hosts = append(hosts, cluster.Login.Endpoint)
 	}

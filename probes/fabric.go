@@ -16,8 +16,7 @@ import (
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/links"
-	"hpcanary/internal/scope"
+	"hpcanary/results"
 )
 
 func readFabric(check *config.Check) probe {
@@ -75,7 +74,7 @@ func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observ
 			}
 		}
 	}
-	board := links.NewBoard(func(node string) links.Site { return links.Site{Group: groups[node]} }, round.Limits)
+	board := sweep.NewLinkMap(func(node string) sweep.NodePlace { return sweep.NodePlace{Group: groups[node]} }, round.Limits)
 	for _, part := range seen.Parts {
 		if part.Target != "" {
 			board.Add(part)
@@ -88,7 +87,7 @@ func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observ
 	}
 	seen.Parts = board.Pair()
 	for i, part := range seen.Parts {
-		if a, b := scope.Ends(part.Target); groups[a] != "" && groups[b] != "" {
+		if a, b := results.LinkEnds(part.Target); groups[a] != "" && groups[b] != "" {
 			seen.Parts[i].Notes.Set("group", groups[a]+"~"+groups[b])
 		}
 	}

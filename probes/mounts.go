@@ -6,8 +6,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/payload"
-	"hpcanary/internal/memo"
-	"hpcanary/internal/scope"
+	"hpcanary/internal/store"
 	"hpcanary/results"
 )
 
@@ -30,7 +29,7 @@ func newMountMemory(check *config.Check, storage *payload.Storage) *mountMemory 
 func mountOf(result results.Result) (usualMount, bool) {
 	point, isKnown := result.Notes.Get("mount")
 	fstype, _ := result.Notes.Get("fstype")
-	return usualMount{point, fstype}, isKnown && result.Status.Up() && scope.Of(result) == scope.Node
+	return usualMount{point, fstype}, isKnown && result.Status.Up() && results.ScopeOf(result) == results.ScopeNode
 }
 
 // hides reports whether a path that lies on the other has lost this mount.
@@ -42,11 +41,11 @@ func (m usualMount) hides(other usualMount) bool {
 }
 
 // ReviewMounts learns the deepest mount that the results were on, and fails those that were on the bare folder below it.
-func (c *Check) ReviewMounts(memory memo.Memory, seen []results.Result) {
+func (c *Check) ReviewMounts(memory store.Memory, seen []results.Result) {
 	if c.mounts == nil {
 		return
 	}
-	known, _ := memo.Load[usualMount](memory, c.mounts.key) // without the memo it is learned again
+	known, _ := store.LoadMemo[usualMount](memory, c.mounts.key) // without the memo it is learned again
 	usual := known
 	for _, result := range seen {
 		if mount, isKnown := mountOf(result); isKnown && (usual.Point == "" || mount.hides(usual)) {
@@ -54,7 +53,7 @@ func (c *Check) ReviewMounts(memory memo.Memory, seen []results.Result) {
 		}
 	}
 	if usual != known {
-		memo.Save(memory, c.mounts.key, usual)
+		store.SaveMemo(memory, c.mounts.key, usual)
 	}
 	for i, result := range seen {
 		if mount, isKnown := mountOf(result); isKnown && usual.hides(mount) {
@@ -69,7 +68,7 @@ func (m *mountMemory) withUsualMount(round Round, task agent.Task) agent.Task {
 	if m == nil || round.Memory == nil || round.Cluster.Config.Agent != "" || round.Cluster.Config.AgentBinary != "" {
 		return task
 	}
-	usual, _ := memo.Load[usualMount](round.Memory, m.key) // without the memo it is learned again
+	usual, _ := store.LoadMemo[usualMount](round.Memory, m.key) // without the memo it is learned again
 	storage := *task.Storage
 	storage.UsualMount = usual.Point
 	task.Storage = &storage

@@ -7,7 +7,6 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/rules"
 )
 
 // Pace is what a check may do between the rounds of its schedule.
@@ -21,7 +20,7 @@ type Pace struct {
 }
 
 // readPace reads what a check does about its failures: how soon it looks again, and when they are an incident.
-func readPace(check *config.Check, probe probe) (Pace, rules.Check) {
+func readPace(check *config.Check, probe probe) (Pace, config.CheckRule) {
 	interval := check.Schedule.Usual()
 	pace := usualPace(check, probe)
 	pace.WhileFailing = yamlfile.Value(check.Section, "while_failing", units.ParseDuration, pace.WhileFailing)
@@ -39,10 +38,10 @@ func readPace(check *config.Check, probe probe) (Pace, rules.Check) {
 
 	// A batch system is blamed only when two login nodes say the same, so it needs no second round.
 	confirmsSoon := !usesBatch && (pace.WhileFailing > 0 || interval < 5*time.Minute)
-	rule := rules.DefaultCheck(check.Name, interval, confirmsSoon)
+	rule := config.DefaultCheckRule(check.Name, interval, confirmsSoon)
 	rule.Needs, rule.Tests = check.Needs, cmp.Or(probe.tests, ownCause(check))
 	rule.Samples = probe.mayPin && !probe.isSoak && !check.Section.Has("quorum")
-	return pace, rules.ReadCheck(check.Section, rule)
+	return pace, config.ReadCheckRule(check.Section, rule)
 }
 
 // usualPace keeps to the schedule all that is costly, and all that a cron expression confines to its hours.

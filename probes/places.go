@@ -9,7 +9,6 @@ import (
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/remote"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -67,7 +66,7 @@ func onLoginNodes(check *config.Check, base probe, payload agent.Task) probe {
 				reply.Results[i].Start = time.Time{} // only the prober says when
 				reply.Results[i].Notes.Set("host", reply.Host)
 			}
-			return Observation{Result: reply.Results[0], Parts: scope.Only(scope.StorageTarget, reply.Results[1:])}
+			return Observation{Result: reply.Results[0], Parts: results.InScope(results.ScopeStorageTarget, reply.Results[1:])}
 		}}
 	})
 	return base

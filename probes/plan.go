@@ -19,7 +19,6 @@ import (
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/remote"
-	"hpcanary/internal/rules"
 	"hpcanary/results"
 )
 
@@ -122,7 +121,7 @@ type Check struct {
 	Answers []health.Question
 	Limits  []health.Limit
 	Pace
-	Rule rules.Check
+	Rule config.CheckRule
 	// LeavesLogins means that another check tells of the login nodes which this one cannot get into.
 	LeavesLogins bool
 	// MayPin means that its job can be sent to chosen nodes.

@@ -7,8 +7,8 @@ import (
 	"hpcanary/canary"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/memo"
 	"hpcanary/internal/remote"
+	"hpcanary/internal/store"
 	"hpcanary/results"
 )
 
@@ -26,7 +26,7 @@ type Round struct {
 	Limits []health.Limit
 	// Reservation, if set, takes the place of each job's own.
 	Reservation string
-	Memory      memo.Memory
+	Memory      store.Memory
 	// Only, if set, are the targets to look at again. The others stand as they were last seen.
 	Only []string
 	// Aim says where a job should go.

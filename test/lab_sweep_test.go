@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"hpcanary/internal/decision"
+	"hpcanary/canary/sweep"
 	"hpcanary/results"
 )
 
@@ -129,7 +129,7 @@ func TestLabSweepQuorumChoiceAndDryRun(t *testing.T) {
 	l.empty()
 	l.awaitIdle(4)
 	l.throttle("port-c4")
-	if both := l.sweep(); both.Decision.Go || *both.Decision.Nodes != (decision.Tally{Total: 4, Passed: 2, Failed: 2, Needed: 3}) {
+	if both := l.sweep(); both.Decision.Go || *both.Decision.Nodes != (sweep.NodeTally{Total: 4, Passed: 2, Failed: 2, Needed: 3}) {
 		t.Fatalf("two checks that each lose one node lose two: %+v", both.Decision)
 	}
 }
@@ -211,7 +211,7 @@ func TestLabAHalfAppliedUpdateStandsOut(t *testing.T) {
 	report.expect("batch c3", "warn outlier", "cpus is 64")
 	report.expect("batch c4", "warn outlier", "kernel is 2.6")
 	report.expectOnly("scratch", "c3", "warn outlier", "noexec")
-	if !slices.ContainsFunc(report.Comparison.Changes, func(change decision.Change) bool { return change.Target == "c1" && change.Now == "Old Linux 11" }) {
+	if !slices.ContainsFunc(report.Comparison.Changes, func(change sweep.Change) bool { return change.Target == "c1" && change.Now == "Old Linux 11" }) {
 		t.Errorf("the comparison holds %+v", report.Comparison.Changes)
 	}
 }

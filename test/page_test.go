@@ -8,8 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/coverage"
-	"hpcanary/internal/scope"
+	"hpcanary/canary"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -92,10 +91,10 @@ func sweepOf6000(t *testing.T, folder string) {
 	}
 	for pair := range 24 * 24 {
 		if a, b := pair/24, pair%24; a < b {
-			round = append(round, scope.Mark(result(scope.LinkName(fmt.Sprint("g", a), fmt.Sprint("g", b)), b == 17 && a < 4), scope.Link))
+			round = append(round, results.WithScope(result(results.LinkName(fmt.Sprint("g", a), fmt.Sprint("g", b)), b == 17 && a < 4), results.ScopeLink))
 		}
 	}
-	coverage.Update(state, "batch", func(ledger *coverage.Ledger) { ledger.Note(results.Result{}, round) })
+	canary.UpdateCoverage(state, "batch", func(ledger *canary.Coverage) { ledger.Note(results.Result{}, round) })
 }
 
 func lookAtABrokenCluster(t *testing.T, b *browser) {

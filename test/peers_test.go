@@ -12,25 +12,25 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/address"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/output/alert"
 	"hpcanary/internal/output/metrics"
 )
 
 // senders make one attempt each on a server. They run in this process, so that a test need not wait out their patience.
 func senders(server address.Endpoint) map[string]func(context.Context) error {
-	all, plain := map[string]func(context.Context) error{}, outlet.Endpoint{URL: "http://" + server.String()}
-	for name, receiver := range map[string]outlet.Receiver{
-		"mail":         {Kind: outlet.Email, Mail: outlet.Mail{Server: server, Security: outlet.StartTLS}},
-		"mail in TLS":  {Kind: outlet.Email, Mail: outlet.Mail{Server: server, Security: outlet.Implicit}},
-		"webhook":      {Kind: outlet.Webhook, Endpoint: outlet.Endpoint{URL: "https://" + server.String()}},
-		"alertmanager": {Kind: outlet.Alertmanager, Endpoint: plain},
+	all, plain := map[string]func(context.Context) error{}, config.Endpoint{URL: "http://" + server.String()}
+	for name, receiver := range map[string]config.Receiver{
+		"mail":         {Kind: config.Email, Mail: config.Mail{Server: server, Security: config.StartTLS}},
+		"mail in TLS":  {Kind: config.Email, Mail: config.Mail{Server: server, Security: config.Implicit}},
+		"webhook":      {Kind: config.Webhook, Endpoint: config.Endpoint{URL: "https://" + server.String()}},
+		"alertmanager": {Kind: config.Alertmanager, Endpoint: plain},
 	} {
 		all[name] = func(ctx context.Context) error { _, err := alert.Rehearse(ctx, receiver); return err }
 	}
-	timed := outlet.Timed{Every: time.Minute, Endpoint: plain}
-	for _, one := range metrics.Rehearsals(&outlet.Settings{Pushes: outlet.Pushes{Graphite: outlet.Graphite{Every: time.Minute, Address: server.String()}, VictoriaMetrics: timed, Heartbeat: timed}}) {
+	timed := config.TimedEndpoint{Every: time.Minute, Endpoint: plain}
+	for _, one := range metrics.Rehearsals(&config.Outputs{Pushes: config.Pushes{Graphite: config.Graphite{Every: time.Minute, Address: server.String()}, VictoriaMetrics: timed, Heartbeat: timed}}) {
 		all[one.Name] = one.Try
 	}
 	return all
@@ -105,7 +105,7 @@ func meet(t *testing.T, sender string, server rudeness) error {
 		giveUp()
 	}
 	sent := <-outcome
-	_ = conn.SetReadDeadline(time.Now().Add(outlet.Patience))
+	_ = conn.SetReadDeadline(time.Now().Add(config.Patience))
 	if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) || said.Load() >= flood {
 		t.Errorf("it stayed on the line, and took %d bytes", said.Load())
 	}

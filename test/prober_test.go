@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/decision"
+	"hpcanary/canary/sweep"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/process"
 	"hpcanary/results"
@@ -153,8 +153,8 @@ type probeOutput struct {
 	Daemon     bool
 	Checks     []struct{ Check, Status, Reason, Message string }
 	Results    []results.Result
-	Decision   decision.Decision
-	Comparison decision.Comparison
+	Decision   sweep.Decision
+	Comparison sweep.Comparison
 }
 
 // parse also holds the exit status against the verdict.

@@ -6,7 +6,6 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -62,7 +61,7 @@ func (r *run) judgeClients(ended flight) {
 
 func (r *run) addTargets(check int, found []results.Result) {
 	if len(found) > 0 {
-		r.targets[check] = scope.Only(scope.StorageTarget, health.MergeShared(slices.Concat(r.targets[check], found)))
+		r.targets[check] = results.InScope(results.ScopeStorageTarget, health.MergeShared(slices.Concat(r.targets[check], found)))
 	}
 }
 
@@ -84,7 +83,7 @@ func (r *run) absorbReport(ended flight, node *node, report agent.Report) bool {
 	case check == inventory:
 		node.facts = own.Notes
 	case r.boards[check] != nil:
-		for _, result := range append(scope.Only(scope.Link, report.Results), own) {
+		for _, result := range append(results.InScope(results.ScopeLink, report.Results), own) {
 			r.boards[check].Add(result)
 		}
 		if node.found[check] == nil || !own.Status.Up() {
@@ -137,8 +136,8 @@ func (r *run) absorbLaunch(ended flight, report agent.Report) {
 			if _, unreached := r.dialect.Blame(result.Message + ended.Said); len(unreached) > 0 {
 				result.Reason = results.ReasonUnreachable
 			}
-			result.Target = scope.LinkName(ended.nodes[0].Name, ended.nodes[1].Name)
+			result.Target = results.LinkName(ended.nodes[0].Name, ended.nodes[1].Name)
 		}
-		board.Add(scope.Mark(result, scope.Link))
+		board.Add(results.WithScope(result, results.ScopeLink))
 	}
 }

@@ -7,7 +7,6 @@ import (
 
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/links"
 	"hpcanary/results"
 )
 
@@ -20,7 +19,7 @@ type chunk struct {
 	checks []int
 	lane   string
 	// pairs, if any, are what its one fabric check measures, in place of a ring.
-	pairs    []links.Pair
+	pairs    []NodePair
 	attempts int
 	// pause comes before its submit.
 	pause time.Duration
@@ -31,7 +30,7 @@ func (c *chunk) of(nodes []*node) *chunk {
 	has := func(name string) bool {
 		return slices.ContainsFunc(nodes, func(node *node) bool { return node.Name == name })
 	}
-	pairs := slices.DeleteFunc(slices.Clone(c.pairs), func(pair links.Pair) bool { return !has(pair[0]) || !has(pair[1]) })
+	pairs := slices.DeleteFunc(slices.Clone(c.pairs), func(pair NodePair) bool { return !has(pair[0]) || !has(pair[1]) })
 	return &chunk{nodes: nodes, checks: c.checks, lane: c.lane, pairs: pairs, attempts: c.attempts, pause: c.pause}
 }
 

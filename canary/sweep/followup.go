@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/links"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -39,7 +37,7 @@ func (r *run) followUp(wave int) {
 
 func (r *run) retest(check int, found []results.Result, doubted []string) {
 	uncovered := slices.ContainsFunc(health.MergeShared(found), func(result results.Result) bool {
-		return result.Target == scope.AllTargets && result.Reason == results.ReasonUntested
+		return result.Target == results.OtherStorageTargets && result.Reason == results.ReasonUntested
 	})
 	var chunks []*chunk
 	spare := fewestForBlame
@@ -84,7 +82,7 @@ func (r *run) retestSharing(check int) {
 }
 
 // pack puts each pair in the first job that has room for it.
-func (r *run) pack(check int, pairs []links.Pair) {
+func (r *run) pack(check int, pairs []NodePair) {
 	const mostPartners = 3 // which never takes more than payload.MostRounds
 	type packed struct {
 		*chunk

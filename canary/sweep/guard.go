@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"math"
 
-	"hpcanary/internal/coverage"
+	"hpcanary/canary"
 	"hpcanary/results"
 )
 
@@ -41,9 +41,9 @@ func (g guard) note(check int, block string, result results.Result) {
 // stops says why the check is not to be tried on any more of the block's nodes, if it is not.
 func (g guard) stops(check int, block string) string {
 	switch all, own := g[guarded{check, wholeMachine}], g[guarded{check, block}]; {
-	case all.hung >= coverage.MostHung && all.passed == 0:
+	case all.hung >= canary.MostHung && all.passed == 0:
 		return fmt.Sprintf("not tried: it hung on %d nodes and passed on none", all.hung)
-	case own.hung >= coverage.MostHung && own.passed == 0:
+	case own.hung >= canary.MostHung && own.passed == 0:
 		return fmt.Sprintf("not tried: it hung on %d nodes near it and passed on none", own.hung)
 	case all.hung >= mostHungInAll:
 		return fmt.Sprintf("not tried: it has hung on %d nodes", all.hung)
@@ -56,7 +56,7 @@ func (g guard) room(check int, block string) (nodes int, proven bool) {
 	count := g[guarded{check, block}]
 	switch {
 	case count.passed == 0 && (count.tested == 0 || count.hung > 0):
-		return coverage.MostHung - count.hung, false
+		return canary.MostHung - count.hung, false
 	case block == wholeMachine && count.hung > 0: // as many as would, at the rate so far, just reach the bound
 		return max(min(widening*(count.tested-count.hung), (mostHungInAll-count.hung)*count.tested/count.hung), 1), true
 	case block == wholeMachine:

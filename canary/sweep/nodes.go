@@ -15,8 +15,6 @@ import (
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/links"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -53,7 +51,7 @@ func (c Choice) Count() int {
 type node struct {
 	// Set is nil for a name that the batch system does not list.
 	batch.Node
-	site links.Site
+	site NodePlace
 	// lane is the queue to reach it through, and block the nodes around it, which likely share its way to storage.
 	lane, block string
 	chosen      bool
@@ -99,7 +97,7 @@ func (r *run) choose(machine *batch.Machine) error {
 	for _, seen := range machine.NodesFor(r.request.Reservation, r.walltime(r.everyCheck(), 2)) {
 		if r.request.Queue == "" || seen.Set.In(r.queues()...) {
 			node := r.add(seen.Name)
-			node.site = links.Site{Group: groups[seen.Name], Class: classOf(seen.Set)}
+			node.site = NodePlace{Group: groups[seen.Name], Class: classOf(seen.Set)}
 			r.update(node, seen, machine)
 		}
 	}
@@ -243,7 +241,7 @@ func (r *run) recallEarlier() {
 	for i, check := range r.Checks {
 		for _, result := range r.Earlier[check.Name] {
 			switch {
-			case scope.Of(result) == scope.Node:
+			case results.ScopeOf(result) == results.ScopeNode:
 				if node := r.include(result.Target); result.Status.Up() {
 					node.found[i] = &result
 				}

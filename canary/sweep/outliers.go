@@ -13,7 +13,6 @@ import (
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -60,7 +59,7 @@ func isFaster(speeds []Speed, result, than results.Result) bool {
 func (r *run) byClass(found []results.Result) map[string][]int {
 	classes := map[string][]int{}
 	for i, result := range found {
-		if scope.Of(result) == scope.Node && result.Status.Up() {
+		if results.ScopeOf(result) == results.ScopeNode && result.Status.Up() {
 			classes[r.siteOf(result.Target).Class] = append(classes[r.siteOf(result.Target).Class], i)
 		}
 	}
@@ -110,7 +109,7 @@ func slowLinks(found []results.Result) map[string]string {
 	const factor = 4
 	bandwidth, slow := Speed{Measure: "bandwidth", Dimension: units.BytesPerSecond}, map[string]string{}
 	var within []float64
-	for _, result := range scope.Only(scope.Node, found) {
+	for _, result := range results.InScope(results.ScopeNode, found) {
 		if value, has := bandwidth.Of(result); has && result.Status.Up() {
 			within = append(within, value)
 		}
@@ -119,7 +118,7 @@ func slowLinks(found []results.Result) map[string]string {
 		return nil
 	}
 	usual := median(within)
-	for _, link := range scope.Only(scope.Link, found) {
+	for _, link := range results.InScope(results.ScopeLink, found) {
 		if value, has := bandwidth.Of(link); has && link.Status == results.Pass && link.Start.IsZero() && value*factor < usual {
 			slow[link.Target] = fmt.Sprintf("bandwidth is %s, and %s on its peers", units.Format(value, bandwidth.Dimension), units.Format(usual, bandwidth.Dimension))
 		}

@@ -8,7 +8,6 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -35,8 +34,8 @@ func (rehearsal) RunChunk(_ context.Context, order canary.Order) canary.Outcome 
 			report := agent.Report{Node: node, Task: &i, Results: []results.Result{fine}}
 			if task.Fabric != nil {
 				for _, pair := range task.Fabric.Pairs {
-					if link := scope.Mark(fine, scope.Link); pair[0] == place {
-						link.Target = scope.LinkName(node, nodes[pair[1]])
+					if link := results.WithScope(fine, results.ScopeLink); pair[0] == place {
+						link.Target = results.LinkName(node, nodes[pair[1]])
 						report.Results = append(report.Results, link)
 					}
 				}

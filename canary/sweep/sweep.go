@@ -17,8 +17,6 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
-	"hpcanary/internal/links"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -111,7 +109,7 @@ type run struct {
 
 // fabric is one fabric check's state.
 type fabric struct {
-	*links.Board
+	*LinkMap
 	// misfire is the last launch that measured nothing, and misfires how many did.
 	misfire  *results.Finding
 	misfires int
@@ -126,7 +124,7 @@ func (s Sweep) Run(ctx context.Context) Outcome {
 	r.dialect, _ = batch.Find(s.Settings.Batch)
 	for i, check := range s.Checks {
 		if r.timeout = max(r.timeout, check.Timeout); check.isFabric() {
-			r.boards[i] = &fabric{Board: links.NewBoard(r.siteOf, check.Limits)}
+			r.boards[i] = &fabric{LinkMap: NewLinkMap(r.siteOf, check.Limits)}
 		}
 	}
 	s.Progress("asking for the nodes")
@@ -160,11 +158,11 @@ func (r *run) goesOn(ctx context.Context) bool {
 	return r.halted == nil
 }
 
-func (r *run) siteOf(name string) links.Site {
+func (r *run) siteOf(name string) NodePlace {
 	if node := r.byName[name]; node != nil {
 		return node.site
 	}
-	return links.Site{}
+	return NodePlace{}
 }
 
 func (r *run) outcome() Outcome {
@@ -201,10 +199,10 @@ func (r *run) resultsOf(check int) []results.Result {
 		for _, result := range board.Results() {
 			isMisfire := neverRan && (result.Phase == board.misfire.Phase || result.Reason == results.ReasonUntested)
 			switch {
-			case scope.Of(result) == scope.Node && (isMisfire || (result.Reason == results.ReasonUntested && board.misfire != nil)):
+			case results.ScopeOf(result) == results.ScopeNode && (isMisfire || (result.Reason == results.ReasonUntested && board.misfire != nil)):
 				result.Finding = fault.Unknown(board.misfire.Reason, "", board.misfire.Message).Finding
 				judged[result.Target] = result
-			case scope.Of(result) == scope.Node:
+			case results.ScopeOf(result) == results.ScopeNode:
 				judged[result.Target] = result
 			case !isMisfire:
 				shared = append(shared, result)

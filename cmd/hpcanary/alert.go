@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/plaintext"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/output"
 	"hpcanary/internal/output/alert"
 	"hpcanary/results"
@@ -37,7 +37,7 @@ The exit status is 0 if every receiver took it, and 2 if one did not.`,
 			if err != nil {
 				return err
 			}
-			receivers, err := chooseReceivers(plan.Config.Outlets.Receivers, names)
+			receivers, err := chooseReceivers(plan.Config.Outputs.Receivers, names)
 			if err != nil {
 				return err
 			}
@@ -59,7 +59,7 @@ The exit status is 0 if every receiver took it, and 2 if one did not.`,
 	return group("alert", "Try the receivers of alerts", command)
 }
 
-func chooseReceivers(all []outlet.Receiver, names []string) ([]outlet.Receiver, error) {
+func chooseReceivers(all []config.Receiver, names []string) ([]config.Receiver, error) {
 	if len(all) == 0 {
 		return nil, errors.New("the config has no receivers; add one, as in alerts: {chat: {kind: slack, url_file: slack.url}}")
 	}
@@ -67,11 +67,11 @@ func chooseReceivers(all []outlet.Receiver, names []string) ([]outlet.Receiver, 
 	for _, receiver := range all {
 		known = append(known, receiver.Name)
 	}
-	return slices.DeleteFunc(slices.Clone(all), func(receiver outlet.Receiver) bool { return len(names) > 0 && !slices.Contains(names, receiver.Name) }),
+	return slices.DeleteFunc(slices.Clone(all), func(receiver config.Receiver) bool { return len(names) > 0 && !slices.Contains(names, receiver.Name) }),
 		requireKnown("receiver", names, slices.Compact(known))
 }
 
-func showTests(format format, receivers []outlet.Receiver, outcomes []testOutcome) error {
+func showTests(format format, receivers []config.Receiver, outcomes []testOutcome) error {
 	status := results.Pass
 	for i, outcome := range outcomes {
 		line := "sent    " + receivers[i].String()

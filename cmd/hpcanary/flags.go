@@ -71,7 +71,7 @@ func withSecrets(plan *probes.Plan, err error) (*probes.Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	plan.Config.Outlets.RejectUnreadable()
+	plan.Config.Outputs.RejectUnreadable()
 	return plan, plan.Config.File.Err()
 }
 

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
 	"hpcanary/internal/report"
-	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 )
@@ -37,7 +37,7 @@ func newIncidentOptions(command *cobra.Command, file *configFile) *incidentOptio
 	return options
 }
 
-func (o *incidentOptions) withBooks(work func(*probes.Plan, *report.Books) error) error {
+func (o *incidentOptions) withBooks(work func(*probes.Plan, *report.History) error) error {
 	return o.reading(o.file, func(plan *probes.Plan, source report.Source) error {
 		books, err := source.Open(nil, health.Period{})
 		if err != nil {
@@ -55,7 +55,7 @@ func incidentListCommand(file *configFile) *cobra.Command {
 	when.add(command, "all", "all")
 	command.Flags().BoolVar(&onlyOpen, "open", false, "only those that have not closed")
 	command.RunE = func(_ *cobra.Command, names []string) error {
-		return options.withBooks(func(_ *probes.Plan, books *report.Books) error {
+		return options.withBooks(func(_ *probes.Plan, books *report.History) error {
 			period, err := when.orAllTime(books.Source)
 			if err = errors.Join(err, requireKnown("check", names, books.Checks)); err != nil {
 				return err
@@ -75,7 +75,7 @@ func incidentListCommand(file *configFile) *cobra.Command {
 
 // findIncident takes an id, a check's name for its latest, or nothing for the latest that is open, or else the latest.
 // An outage that is open comes before all but an id.
-func findIncident(books *report.Books, args []string) (health.Incident, error) {
+func findIncident(books *report.History, args []string) (health.Incident, error) {
 	wanted := strings.Join(args, "")
 	if incident, isFound := health.Find(books.Incidents, wanted); isFound {
 		return incident, nil
@@ -110,7 +110,7 @@ func incidentShowCommand(file *configFile) *cobra.Command {
 	options := newIncidentOptions(command, file)
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		named := file.path != ""
-		return options.withBooks(func(plan *probes.Plan, books *report.Books) error {
+		return options.withBooks(func(plan *probes.Plan, books *report.History) error {
 			incident, err := findIncident(books, args)
 			if err != nil {
 				return err
@@ -142,7 +142,7 @@ Reports show the raw figures beside those that the notes adjust.`,
 		Example: `  hpcanary incident note login-20270309-020300 --responsible outside --why "campus DNS was down"`,
 	}
 	options := newIncidentOptions(command, file)
-	parsedFlag(command, &note.Responsible, "responsible", "site|vendor|outside", "", yamlfile.OneOf(rules.Parties()...), "who is held responsible")
+	parsedFlag(command, &note.Responsible, "responsible", "site|vendor|outside", "", yamlfile.OneOf(config.Parties()...), "who is held responsible")
 	parsedFlag(command, &note.Why, "why", "TEXT", "", parseWords, "the grounds, with any ticket's number")
 	parsedFlag(command, &note.By, "by", "NAME", "", parseWords, "who says so (default: this account)")
 	command.Flags().BoolVar(&note.Disputed, "disputed", false, "another party does not agree, so it adjusts no figure")
@@ -150,7 +150,7 @@ Reports show the raw figures beside those that the notes adjust.`,
 		if len(args) != 1 || args[0] == "" || note.Responsible == "" || note.Why == "" {
 			return errors.New("a note needs an incident's id, --responsible and --why; see hpcanary incident note --help")
 		}
-		return options.withBooks(func(_ *probes.Plan, books *report.Books) error {
+		return options.withBooks(func(_ *probes.Plan, books *report.History) error {
 			incident, err := findIncident(books, args)
 			if err != nil {
 				return err

@@ -23,7 +23,6 @@ import (
 	"hpcanary/internal/output"
 	"hpcanary/internal/remote"
 	"hpcanary/internal/setup/initconfig"
-	"hpcanary/internal/sshconfig"
 	"hpcanary/results"
 )
 
@@ -50,7 +49,7 @@ something does not yet, and 3 if it wrote none.`,
 			if len(args) != 1 {
 				return errors.New("init takes the cluster's login, as in hpcanary init canary@login.example.org")
 			}
-			if options.To, err = sshconfig.ParseDestination(args[0]); err != nil {
+			if options.To, err = remote.ParseDestination(args[0]); err != nil {
 				return err
 			}
 			return writeFirstConfig(file.path, options, format)

@@ -16,7 +16,6 @@ import (
 	"hpcanary/canary/sweep"
 	"hpcanary/config"
 	"hpcanary/internal/agent/batch"
-	"hpcanary/internal/decision"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
@@ -84,7 +83,7 @@ type probing struct {
 	probeOptions
 	once       engine.Once
 	started    time.Time
-	comparison *decision.Comparison
+	comparison *sweep.Comparison
 	// first is when the run began that this one repeats, or else this one.
 	first time.Time
 }
@@ -196,10 +195,10 @@ func (p *probing) subject() string {
 func (p *probing) decides() bool { return p.suite != "" || p.nodes != "" || p.compare != "" }
 
 // partOf takes the check's place in the run.
-func (p *probing) partOf(i int, state health.State) decision.Check {
+func (p *probing) partOf(i int, state health.State) sweep.CheckOutcome {
 	check := p.once.Checks[i]
 	swept := p.once.Sweeps(check)
-	return decision.Check{
+	return sweep.CheckOutcome{
 		State: state, Cluster: check.Cluster, Swept: swept, Sampled: check.InJob && !swept, Speeds: check.Speeds,
 		OnLoginNodes: check.Usage.Task != nil || check.Usage.Proof != "", HasPayload: check.InJob && len(check.Usage.Job.Tasks) > 0,
 	}
@@ -215,7 +214,7 @@ func (p *probing) show(found engine.Found) error {
 	for i, state := range found.States {
 		screen.Checks = append(screen.Checks, p.partOf(i, state))
 	}
-	if screen.Decision = decision.Decide(screen.Checks, p.once.Quorum); p.comparison != nil {
+	if screen.Decision = sweep.Decide(screen.Checks, p.once.Quorum); p.comparison != nil {
 		p.comparison.Compare(screen.Checks, p.nodes == sweep.All)
 	}
 	if p.reservation != "" {

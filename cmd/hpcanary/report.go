@@ -7,10 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
 	"hpcanary/internal/report"
-	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 )
@@ -66,7 +66,7 @@ func (o reportOptions) reportOnFile(names []string) error {
 	if _, err := importFile(state, o.input, unnamed, nil); err != nil {
 		return err
 	}
-	source := report.Source{Store: state, Vantage: unnamed, Rules: rules.Default(), RulesFrom: report.FromDefaults, Now: time.Now()}
+	source := report.Source{Store: state, Vantage: unnamed, Rules: config.DefaultRules(), RulesFrom: report.FromDefaults, Now: time.Now()}
 	if err := o.choose(&source, false); err != nil {
 		return err
 	}

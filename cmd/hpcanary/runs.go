@@ -11,13 +11,12 @@ import (
 	"time"
 
 	"hpcanary/canary/sweep"
-	"hpcanary/internal/decision"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/scope"
 	"hpcanary/internal/store"
+	"hpcanary/results"
 )
 
 // The last run of each selection is kept, so that trying one check or node in between does not replace a sweep.
@@ -36,7 +35,7 @@ func (p *probing) keep(state *store.Store, found engine.Found, log *slog.Logger)
 	var swept []string
 	for i, check := range p.once.Checks {
 		run.Checks = append(run.Checks, store.RunCheck{Check: check.Name, Digest: check.Digest, Round: found.States[i].Results()})
-		for _, result := range scope.Only(scope.Node, found.States[i].Targets) {
+		for _, result := range results.InScope(results.ScopeNode, found.States[i].Targets) {
 			if p.once.Sweeps(check) {
 				swept = append(swept, result.Target)
 			}
@@ -114,7 +113,7 @@ func (p *probing) repeat(run store.Run) error {
 	return nil
 }
 
-func loadComparison(state *store.Store, name string) (*decision.Comparison, error) {
+func loadComparison(state *store.Store, name string) (*sweep.Comparison, error) {
 	run, err := state.Run(savedRuns + name)
 	if errors.Is(err, store.ErrNoRun) {
 		saved, _ := state.RunNames(savedRuns) // they only serve the message
@@ -123,7 +122,7 @@ func loadComparison(state *store.Store, name string) (*decision.Comparison, erro
 		}
 		return nil, requireKnown("saved run", []string{name}, saved)
 	}
-	comparison := &decision.Comparison{Name: name, Started: run.Started.UTC(), Before: map[string]health.State{}}
+	comparison := &sweep.Comparison{Name: name, Started: run.Started.UTC(), Before: map[string]health.State{}}
 	for _, check := range run.Checks {
 		comparison.Before[check.Check] = health.StateOf(check.Round)
 	}

@@ -37,7 +37,7 @@ type service struct {
 	beside    func(ctx context.Context, address string, state *store.Store)
 
 	daemon  *engine.Daemon
-	watch   *status.Watch
+	watch   *status.Status
 	metrics *output.Metrics
 }
 
@@ -110,7 +110,7 @@ func (s *service) startOutputs(listener net.Listener, state *store.Store) (stop 
 }
 
 func (s *service) apply(plan *probes.Plan) error {
-	if old := s.watch.Plan(); old != nil && (old.Config.Outlets.Web.Cert == "") != (plan.Config.Outlets.Web.Cert == "") {
+	if old := s.watch.Plan(); old != nil && (old.Config.Outputs.Web.Cert == "") != (plan.Config.Outputs.Web.Cert == "") {
 		return errors.New("TLS cannot be turned on or off while running; restart hpcanary, or change web back")
 	}
 	if err := s.daemon.Apply(plan); err != nil {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/canary"
 	"hpcanary/config"
-	"hpcanary/internal/coverage"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
@@ -70,7 +70,7 @@ func showStatus(plan *probes.Plan, names []string, format format, verbose bool) 
 	}
 	if state != nil {
 		for _, check := range names {
-			ledger := coverage.Load(state, check)
+			ledger := canary.LoadCoverage(state, check)
 			if covered, known := ledger.Summarise(check); known {
 				summary.Coverage = append(summary.Coverage, covered)
 			}

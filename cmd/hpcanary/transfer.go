@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/config"
-	"hpcanary/internal/archive"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
@@ -47,7 +46,7 @@ func export(source report.Source, names []string, when periodFlags) error {
 			return err
 		}
 	}
-	return archive.Export(os.Stdout, source.Store, store.Imported{Vantage: source.Vantage, Rules: source.Rules}, source.Rules.RestOn(names), period)
+	return store.WriteExport(os.Stdout, source.Store, store.Imported{Vantage: source.Vantage, Rules: source.Rules}, source.Rules.RestOn(names), period)
 }
 
 func importCommand(file *configFile) *cobra.Command {
@@ -91,11 +90,11 @@ func importFile(state *store.Store, path, vantage string, checks []*config.Check
 		defer file.Close()
 		in = file
 	}
-	batch, err := archive.Read(in, path, vantage)
+	batch, err := store.ReadExport(in, path, vantage)
 	if err != nil {
 		return intake, fmt.Errorf("nothing was imported:\n%s", err) //nolint:errorlint // the heading must be printed with the lines
 	}
-	return state.Import(batch, archive.Deriver(func(name string) config.Quorum {
+	return state.Import(batch, store.NewDeriver(func(name string) config.Quorum {
 		if at := slices.IndexFunc(checks, func(check *config.Check) bool { return check.Name == name }); at >= 0 {
 			return checks[at].Quorum
 		}

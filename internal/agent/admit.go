@@ -13,7 +13,6 @@ import (
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/lookup"
 )
 
 // admit refuses a request that leaves the policy. In one that does not, it puts
@@ -88,7 +87,7 @@ func (p *Policy) admitJob(job *Job) error {
 }
 
 // LookupEntry is how a policy lists a DNS query.
-func LookupEntry(query lookup.Query) string {
+func LookupEntry(query payload.Lookup) string {
 	if query.Server.IsValid() {
 		return query.Name + " at " + query.Server.String()
 	}

@@ -11,7 +11,6 @@ import (
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/lookup"
 	"hpcanary/results"
 )
 
@@ -68,7 +67,7 @@ type Task struct {
 	Limit     time.Duration    `json:"limit_ns"`
 	Storage   *payload.Storage `json:"storage,omitempty"`
 	Fabric    *payload.Fabric  `json:"fabric,omitempty"`
-	Lookup    *lookup.Query    `json:"lookup,omitempty"`
+	Lookup    *payload.Lookup  `json:"lookup,omitempty"`
 	Command   *payload.Command `json:"command,omitempty"`
 	Soak      *payload.Soak    `json:"soak,omitempty"`
 	Inventory bool             `json:"inventory,omitempty"`

@@ -16,7 +16,6 @@ import (
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
-	"hpcanary/internal/lookup"
 	"hpcanary/results"
 )
 
@@ -179,7 +178,7 @@ func (t Task) run(ctx context.Context, place payload.Place, env environment, log
 	defer cancel()
 	switch {
 	case t.Lookup != nil:
-		return []results.Result{lookup.Ask(ctx, *t.Lookup)}
+		return []results.Result{payload.AskDNS(ctx, *t.Lookup)}
 	case t.Command != nil:
 		return []results.Result{t.Command.Run(ctx, "", env)}
 	}

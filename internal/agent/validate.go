@@ -13,7 +13,6 @@ import (
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/hostlist"
-	"hpcanary/internal/lookup"
 )
 
 // The bounds of any request, whatever the site allows.
@@ -109,7 +108,7 @@ func (t *Task) validate(nodes int) error {
 		return errors.New("a task needs a time limit and one payload")
 	case t.Fabric != nil:
 		return validateFabric(*t.Fabric, nodes)
-	case t.Lookup != nil && !slices.Contains(lookup.Types(), t.Lookup.Type):
+	case t.Lookup != nil && !slices.Contains(payload.RecordTypes(), t.Lookup.Type):
 		return fmt.Errorf("%q is not a record type", t.Lookup.Type)
 	case t.Storage != nil:
 		return validateStorage(t.Storage)

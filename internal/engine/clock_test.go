@@ -14,7 +14,6 @@ import (
 	"github.com/jonboulle/clockwork"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
@@ -30,11 +29,11 @@ func (c *steppedClock) Now() time.Time {
 	return time.Now().Round(0).Add(time.Duration(c.offset.Load()))
 }
 
-func (r *rig) tally(check string, period health.Period) ledger.Tally {
+func (r *rig) tally(check string, period health.Period) health.Tally {
 	r.must(r.store.Flush())
 	account, err := r.store.Account(check, "v", period)
 	r.must(err)
-	return ledger.NewTimeline(account.Runs, nil, period).Tally(period)
+	return health.NewTimeline(account.Runs, nil, period).Tally(period)
 }
 
 func TestN3AGapIsUnknownAndChecksGoOnAfterAClockStep(t *testing.T) {
@@ -62,7 +61,7 @@ func TestN3AGapIsUnknownAndChecksGoOnAfterAClockStep(t *testing.T) {
 			period := health.Period{From: began, To: health.Later(clock.Now(), began.Add(10*time.Minute))}
 			tally, gap := r.tally("c0", period), map[bool]time.Duration{true: time.Hour}[step >= 0]
 			unknown := time.Duration(tally.Unknown()) * time.Millisecond
-			if unknown > gap+time.Minute || unknown < gap-3*time.Minute || tally[ledger.Down] > 0 || tally.Total() != period.Length().Milliseconds() {
+			if unknown > gap+time.Minute || unknown < gap-3*time.Minute || tally[health.TimeDown] > 0 || tally.Total() != period.Length().Milliseconds() {
 				t.Errorf("after a step of %v: %v", step, tally)
 			}
 			if overlay, _ := r.store.Overlay(); step != 0 && (len(overlay.Steps) != 1 || overlay.Steps[0].Seconds != step.Seconds()) {

@@ -10,7 +10,6 @@ import (
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/scope"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
@@ -106,7 +105,7 @@ func (r *runner) fly(ctx context.Context, task probes.Task, flight *flight) {
 	for i, part := range flight.Parts {
 		if part.Start.IsZero() { // or else it is from the run that this one repeats
 			r.complete(&flight.Parts[i], r.limitsFor(part), started, time.Time{})
-			if scope.Of(part) != scope.StorageTarget {
+			if results.ScopeOf(part) != results.ScopeStorageTarget {
 				r.engine.record(flight.Parts[i], true)
 			}
 		}
@@ -119,7 +118,7 @@ func (r *runner) fly(ctx context.Context, task probes.Task, flight *flight) {
 // limitsFor leaves a link alone, whose pairs have been held against the limits, and
 // lets a storage target pass on its state.
 func (r *runner) limitsFor(part results.Result) []health.Limit {
-	if scope.Of(part) == scope.Link || (scope.Of(part) == scope.StorageTarget && len(part.Values) == 0) {
+	if results.ScopeOf(part) == results.ScopeLink || (results.ScopeOf(part) == results.ScopeStorageTarget && len(part.Values) == 0) {
 		return nil
 	}
 	return r.Limits

@@ -10,7 +10,6 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/address"
-	"hpcanary/internal/memo"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -127,11 +126,11 @@ func (d *Daemon) noteControls(controls []health.Control) {
 		}
 		d.log.Log(context.Background(), level, "control", "target", control.Target, "status", control.Status)
 	}
-	memo.Save(d.store, controlsMemo, controls)
+	store.SaveMemo(d.store, controlsMemo, controls)
 }
 
 // Controls are as the daemon last saw them.
 func Controls(state *store.Store) []health.Control {
-	controls, _ := memo.Load[[]health.Control](state, controlsMemo) // without the memo there are none
+	controls, _ := store.LoadMemo[[]health.Control](state, controlsMemo) // without the memo there are none
 	return controls
 }

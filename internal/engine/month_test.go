@@ -40,7 +40,7 @@ checks:
 // served is a daemon with all that hpcanary run puts around it, but for the listener.
 type served struct {
 	*output.Metrics
-	watch *status.Watch
+	watch *status.Status
 }
 
 func (s served) Observe(result results.Result, measured bool) {
@@ -112,7 +112,7 @@ func TestASimulatedMonthLeaksNothing(t *testing.T) {
 		if after.goroutines > before.goroutines+4 || after.descriptors > before.descriptors+4 || after.series != before.series || after.heapKB > before.heapKB+750 {
 			r.t.Error("the daemon has grown")
 		}
-		if incidents := len(view.Books.Incidents); incidents != days+1 || view.States[1].Verdict.Status != results.Pass || view.States[2].Verdict.Status != results.Pass {
+		if incidents := len(view.History.Incidents); incidents != days+1 || view.States[1].Verdict.Status != results.Pass || view.States[2].Verdict.Status != results.Pass {
 			r.t.Errorf("got %d incidents, and %+v", incidents, view.States)
 		}
 	})

@@ -5,13 +5,12 @@ import (
 	"sync"
 	"time"
 
-	"hpcanary/internal/coverage"
+	"hpcanary/canary"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/remote"
-	"hpcanary/internal/scope"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
@@ -33,7 +32,7 @@ func (r *runner) judge(seen sight, round probes.Round) (state, present health.St
 	}
 	saw := r.stateOf(seen, round)
 
-	var was, ledger coverage.Ledger
+	var was, ledger canary.Coverage
 	if r.InJob {
 		was, ledger = r.noteCoverage(saw, before)
 	}
@@ -117,13 +116,13 @@ func (r *runner) stateOf(seen sight, round probes.Round) health.State {
 }
 
 // noteCoverage returns the check's ledger from before the round, and from after it.
-func (r *runner) noteCoverage(saw, before health.State) (was, ledger coverage.Ledger) {
-	was = coverage.Load(r.engine.store, r.Name)
+func (r *runner) noteCoverage(saw, before health.State) (was, ledger canary.Coverage) {
+	was = canary.LoadCoverage(r.engine.store, r.Name)
 	_, ran := saw.Verdict.Notes.Get("node")
 	if r.engine.unrecorded || (!ran && len(saw.Targets) == 0) {
 		return was, was
 	}
-	coverage.Update(r.engine.store, r.Name, func(kept *coverage.Ledger) {
+	canary.UpdateCoverage(r.engine.store, r.Name, func(kept *canary.Coverage) {
 		kept.Note(saw.Verdict, saw.Targets)
 		wasFailing := hostlist.SetOf(slices.Concat(nodesOf(before.Targets, kept, results.Fail)...))
 		begun := slices.DeleteFunc(
@@ -137,7 +136,7 @@ func (r *runner) noteCoverage(saw, before health.State) (was, ledger coverage.Le
 }
 
 // nodesOf gives the node, or the pair of nodes, of each target with one of those statuses.
-func nodesOf(targets []results.Result, ledger *coverage.Ledger, statuses ...results.Status) (nodes [][]string) {
+func nodesOf(targets []results.Result, ledger *canary.Coverage, statuses ...results.Status) (nodes [][]string) {
 	for _, target := range targets {
 		if own := ledger.NodesOf(target); own != nil && slices.Contains(statuses, target.Status) {
 			nodes = append(nodes, own)
@@ -146,13 +145,13 @@ func nodesOf(targets []results.Result, ledger *coverage.Ledger, statuses ...resu
 	return nodes
 }
 
-func hasWorkingNode(saw health.State, ledger *coverage.Ledger) bool {
+func hasWorkingNode(saw health.State, ledger *canary.Coverage) bool {
 	hasRun := saw.Verdict.Status.Up() && !health.IsOngoing(saw.Verdict)
 	return hasRun || len(nodesOf(saw.Targets, ledger, results.Pass, results.Warn)) > 0
 }
 
 // isSample reports whether a job's failure is confined to its nodes, as far as is known.
-func (r *runner) isSample(saw, before health.State, ledger *coverage.Ledger) bool {
+func (r *runner) isSample(saw, before health.State, ledger *canary.Coverage) bool {
 	isShared := func(target results.Result) bool {
 		return target.Status == results.Fail && ledger.NodesOf(target) == nil
 	}
@@ -164,7 +163,7 @@ func (r *runner) isSample(saw, before health.State, ledger *coverage.Ledger) boo
 }
 
 // departures says which targets have left service, among those with a fault that the round did not see.
-func (r *runner) departures(saw health.State, ledger *coverage.Ledger) func(last results.Result) bool {
+func (r *runner) departures(saw health.State, ledger *canary.Coverage) func(last results.Result) bool {
 	const longestUnseen = 24 * time.Hour
 	hasDeparted := sync.OnceValue(ledger.Departed)
 	return func(last results.Result) bool {
@@ -172,7 +171,7 @@ func (r *runner) departures(saw health.State, ledger *coverage.Ledger) func(last
 		if nodes := ledger.NodesOf(last); r.MayPin && nodes != nil {
 			return slices.ContainsFunc(nodes, hasDeparted())
 		}
-		if !r.InJob && scope.Of(last) == scope.Node { // one answer of a resolver may be a part of the addresses
+		if !r.InJob && results.ScopeOf(last) == results.ScopeNode { // one answer of a resolver may be a part of the addresses
 			return len(saw.Targets) > 0 && unseen > 3*r.Schedule.Usual()
 		}
 		return saw.Verdict.Status.Up() && unseen > longestUnseen
@@ -180,7 +179,7 @@ func (r *runner) departures(saw health.State, ledger *coverage.Ledger) func(last
 }
 
 // lastGoodIn goes by the ledger for the nodes that no recent job has had.
-func lastGoodIn(before health.State, ledger *coverage.Ledger) func(target string) time.Time {
+func lastGoodIn(before health.State, ledger *canary.Coverage) func(target string) time.Time {
 	starts := sync.OnceValue(func() map[string]time.Time {
 		up := map[string]time.Time{}
 		for _, result := range before.Targets {
@@ -204,7 +203,7 @@ func (r *runner) suspectsIn(state health.State) [][]string {
 	if !r.MayPin || len(isSuspect) == 0 {
 		return nil
 	}
-	ledger := coverage.Load(r.engine.store, r.Name)
+	ledger := canary.LoadCoverage(r.engine.store, r.Name)
 	suspects := slices.DeleteFunc(slices.Clone(state.Targets), func(target results.Result) bool { return !isSuspect[target.Target] })
 	return nodesOf(suspects, &ledger, results.Statuses()...)
 }

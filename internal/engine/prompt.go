@@ -4,10 +4,10 @@ import (
 	"context"
 	"slices"
 
-	"hpcanary/internal/coverage"
+	"hpcanary/canary"
+	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/process"
-	"hpcanary/internal/rules"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
@@ -64,7 +64,7 @@ func (d *Daemon) promptAtReturn(before, after health.State) {
 		if !check.Usage.Rotates {
 			continue
 		}
-		ledger := coverage.Load(d.store, check.Name)
+		ledger := canary.LoadCoverage(d.store, check.Name)
 		if ledger.AwaitsReturn() {
 			check.prompt()
 		}
@@ -81,7 +81,7 @@ func availableIn(state health.State) float64 {
 }
 
 func neededBy(name string, running []*scheduled) []string {
-	var all rules.Rules
+	var all config.Rules
 	for _, check := range running {
 		if len(check.Needs) > 0 {
 			all.Checks = append(all.Checks, check.Rule)

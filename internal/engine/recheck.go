@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"hpcanary/canary"
-	"hpcanary/internal/coverage"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
@@ -167,7 +166,7 @@ func (s *scheduled) aim(why occasion, before health.State) canary.Aim {
 // maySpread reports whether no node has passed since one began to fail.
 // A hang is not followed to other nodes, where it would leave processes stuck.
 func (s *scheduled) maySpread(state health.State) bool {
-	ledger := coverage.Load(s.engine.store, s.Name)
+	ledger := canary.LoadCoverage(s.engine.store, s.Name)
 	return s.Rule.Samples && state.IsDegraded() && len(ledger.Streak) > 0 && len(ledger.Hung) == 0
 }
 

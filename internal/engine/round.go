@@ -12,7 +12,6 @@ import (
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/scope"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
@@ -200,12 +199,12 @@ func (r *runner) findTasks(ctx context.Context, round probes.Round, obstacle err
 
 // mergeShared records each storage target once, however many nodes tested it.
 func (r *runner) mergeShared(targets []results.Result, started time.Time) []results.Result {
-	if slices.ContainsFunc(targets, func(target results.Result) bool { _, has := target.Notes.Get(scope.Unreached); return has }) {
+	if slices.ContainsFunc(targets, func(target results.Result) bool { _, has := target.Notes.Get(results.NoteUnreached); return has }) {
 		targets = append(targets, health.JudgeReach(health.NodesAmong(targets), false)...)
 	}
 	targets = health.MergeShared(targets)
 	for i, target := range targets {
-		if scope.Of(target) != scope.StorageTarget {
+		if results.ScopeOf(target) != results.ScopeStorageTarget {
 			continue
 		}
 		if target.Start.IsZero() {

@@ -19,7 +19,6 @@ import (
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/remote"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -81,7 +80,7 @@ func newSimulator(seed uint64, nodes, groups, badNodes, badLinks int) *simulator
 	}
 	for len(s.badLinks) < badLinks {
 		if a, b := s.random.IntN(groups), s.random.IntN(groups); a != b {
-			s.badLinks[scope.LinkName(group(a), group(b))] = true
+			s.badLinks[results.LinkName(group(a), group(b))] = true
 		}
 	}
 	return s
@@ -249,9 +248,9 @@ func (s *simulator) storage(node string) results.Result {
 }
 
 func (s *simulator) pair(a, b string) results.Result {
-	result := scope.Mark(results.Result{Target: scope.LinkName(a, b), Finding: fault.Pass("measured")}, scope.Link)
+	result := results.WithScope(results.Result{Target: results.LinkName(a, b), Finding: fault.Pass("measured")}, results.ScopeLink)
 	bandwidth := s.noisy(12e9)
-	if s.defects[a] == badCable || s.defects[b] == badCable || s.badLinks[scope.LinkName(s.groups[a], s.groups[b])] || s.random.Float64() < simGlitchShare {
+	if s.defects[a] == badCable || s.defects[b] == badCable || s.badLinks[results.LinkName(s.groups[a], s.groups[b])] || s.random.Float64() < simGlitchShare {
 		bandwidth /= 10
 	}
 	if result.Values = (results.Measures{{Name: "latency", Value: s.noisy(2e-5)}, {Name: "bandwidth", Value: bandwidth}}); s.defects[a] == cutOff || s.defects[b] == cutOff {

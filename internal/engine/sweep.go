@@ -8,11 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"hpcanary/canary"
 	"hpcanary/canary/sweep"
-	"hpcanary/internal/coverage"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/scope"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -46,7 +45,7 @@ func (r *oneRun) plan(isReady func(*probes.Check) bool) (sweeps []*planned) {
 			return other.Settings == check.Cluster && other.Checks[0].SharesJobsWith(own)
 		})
 		if at < 0 {
-			ledger := coverage.Load(r.store, check.Name)
+			ledger := canary.LoadCoverage(r.store, check.Name)
 			at, sweeps = len(sweeps), append(sweeps, &planned{Sweep: sweep.Sweep{
 				Cluster: r.sites.of(check).canaries, Settings: check.Cluster, Choice: r.Nodes, Due: r.due,
 				Earlier: map[string][]results.Result{}, Prefer: ledger.LongestAgoFirst,
@@ -67,7 +66,7 @@ func (r *oneRun) plan(isReady func(*probes.Check) bool) (sweeps []*planned) {
 func (r *oneRun) earlierOf(check *probes.Check) []results.Result {
 	mended := map[string]bool{}
 	for _, other := range r.Checks {
-		for _, result := range scope.Only(scope.Node, r.Earlier[other.Name].Targets) {
+		for _, result := range results.InScope(results.ScopeNode, r.Earlier[other.Name].Targets) {
 			mended[result.Target] = mended[result.Target] || (r.Sweeps(other) && other.Cluster == check.Cluster && !result.Status.Up())
 		}
 	}
@@ -122,7 +121,7 @@ func (r *oneRun) sweep(ctx context.Context) (jobs []sweep.Job) {
 			} else if len(outcome.Targets[at]) == 0 {
 				r.observed[member].Result.Finding = fault.Unknown(results.ReasonUntested, "", "there was no node to test").Finding
 			}
-			coverage.Update(r.store, r.Checks[member].Name, func(ledger *coverage.Ledger) { ledger.Nodes = cmp.Or(outcome.Nodes, ledger.Nodes) })
+			canary.UpdateCoverage(r.store, r.Checks[member].Name, func(ledger *canary.Coverage) { ledger.Nodes = cmp.Or(outcome.Nodes, ledger.Nodes) })
 		}
 	}
 	return jobs

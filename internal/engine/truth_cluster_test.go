@@ -17,7 +17,6 @@ import (
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/remote"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -157,7 +156,7 @@ func (c *worldCluster) follow(ctx context.Context, follow agent.Follow, limit ti
 			if task.Storage != nil {
 				result.Finding = c.scratchOn(node, job.starts)
 			} else if place == 0 {
-				result = scope.Mark(results.Result{Target: scope.LinkName(node, job.nodes[1]), Finding: fault.Pass("measured")}, scope.Link)
+				result = results.WithScope(results.Result{Target: results.LinkName(node, job.nodes[1]), Finding: fault.Pass("measured")}, results.ScopeLink)
 			}
 			_ = agent.WriteReport(&proof, job.Token, agent.Report{Node: node, Task: &i, Results: []results.Result{result}})
 			if result.Status == results.Fail {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/report"
 	"hpcanary/results"
@@ -285,7 +284,7 @@ func (w *week) expectDowntime(figures *truthFigures) {
 		var reported spans
 		from := time.UnixMilli(line.Timeline.From)
 		for _, span := range line.Timeline.Spans {
-			if span.State == ledger.Down {
+			if span.State == health.TimeDown {
 				reported = append(reported, health.Period{From: from, To: time.UnixMilli(span.To)})
 			}
 			from = time.UnixMilli(span.To)

@@ -117,9 +117,9 @@ func (w *week) Handle(_ context.Context, record slog.Record) error {
 	return nil
 }
 
-type watcher struct{ *status.Watch }
+type watcher struct{ *status.Status }
 
-func (w watcher) Observe(result results.Result, _ bool) { w.Watch.Observe(result) }
+func (w watcher) Observe(result results.Result, _ bool) { w.Status.Observe(result) }
 func (watcher) Forget(string)                           {}
 
 // serve is one life of the daemon, put together as hpcanary run does it.

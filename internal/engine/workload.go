@@ -11,7 +11,6 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
-	"hpcanary/internal/scope"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"
 	"hpcanary/results"
@@ -108,7 +107,7 @@ func labelWorkload(result results.Result, name string, load trial.Workload) []re
 	if result.Notes.Set(trial.NoteShape, load.Shape()); !result.IsVerdict() {
 		return []results.Result{result}
 	}
-	own := scope.Mark(result, scope.Workload)
+	own := results.WithScope(result, results.ScopeWorkload)
 	own.Target = load.Shape()
 	return []results.Result{own, result}
 }

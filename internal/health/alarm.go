@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/hostlist"
-	"hpcanary/internal/rules"
 	"hpcanary/results"
 )
 
@@ -62,7 +62,7 @@ func (r Record) Alarm(verdict results.Result, unclosed []Incident, due, now time
 }
 
 // hasLasted is quick for a fault of the prober's own, once that has been seen more than for a moment.
-func hasLasted(since time.Time, verdict results.Result, rule rules.Check, now time.Time) bool {
+func hasLasted(since time.Time, verdict results.Result, rule config.CheckRule, now time.Time) bool {
 	isOurOwn := verdict.Reason == results.ReasonProber && verdict.Start.Sub(since) >= rule.OwnFaultAfter.Duration()
 	return isOurOwn || now.Sub(since) >= rule.BlindAfter.Duration()
 }
@@ -134,7 +134,7 @@ func (r Record) awaitsOthers(incident Incident, now time.Time) bool {
 	if isYoung && mayWiden && own.Samples && isStillSpreading(upTo(r.Runs[incident.Check], now)) {
 		return true
 	}
-	return slices.ContainsFunc(r.Rules.Checks, func(other rules.Check) bool {
+	return slices.ContainsFunc(r.Rules.Checks, func(other config.CheckRule) bool {
 		isCloser := other.Tests == incident.Cause && own.Tests != incident.Cause
 		if other.Name == own.Name || !slices.Contains(other.LooksAt, incident.Cause) || (!isCloser && !mayWiden) {
 			return false

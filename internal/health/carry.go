@@ -8,7 +8,6 @@ import (
 
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -155,7 +154,7 @@ func lastOrElse(last, verdict results.Result, target string, fault results.Troub
 func (r Round) hasSeen(target string, earlier results.Cause, now map[string]results.Result) bool {
 	result, isListed := now[target]
 	if !isListed {
-		a, b := scope.Ends(target)
+		a, b := results.LinkEnds(target)
 		return now[a].Status.Up() && now[b].Status.Up()
 	}
 	if result.Status == results.Fail {

@@ -8,7 +8,6 @@ import (
 
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -25,10 +24,10 @@ func takeNote(result *results.Result, name string) []string {
 func JudgeReach(clients []*results.Result, mayBlame bool) (targets []results.Result) {
 	witnesses, cutOff := 0, map[string][]string{}
 	for _, client := range clients {
-		if _, listed := client.Values.Get(scope.TargetCount); listed {
+		if _, listed := client.Values.Get(results.ValueStorageTargets); listed {
 			witnesses++
 		}
-		for _, target := range takeNote(client, scope.Unreached) {
+		for _, target := range takeNote(client, results.NoteUnreached) {
 			cutOff[target] = append(cutOff[target], client.Target)
 		}
 	}
@@ -43,7 +42,7 @@ func JudgeReach(clients []*results.Result, mayBlame bool) (targets []results.Res
 			}
 			continue
 		}
-		targets = append(targets, scope.Mark(result, scope.StorageTarget))
+		targets = append(targets, results.WithScope(result, results.ScopeStorageTarget))
 	}
 	for _, client := range clients {
 		if names := lost[client.Target]; names != nil {
@@ -73,13 +72,13 @@ func judgeSharing(nodes []*results.Result) {
 	for _, node := range nodes {
 		fstype, _ := node.Notes.Get("fstype")
 		allLocal = allLocal && (fstype == "" || slices.Contains(localTypes, fstype))
-		for _, writer := range takeNote(node, scope.Read) {
+		for _, writer := range takeNote(node, results.NoteRead) {
 			if read[node.Target], wasRead[writer] = true, true; campOf(writer) != campOf(node.Target) {
 				camps[campOf(node.Target)] = campOf(writer)
 			}
 		}
-		wrong := takeNote(node, scope.Misread)
-		for _, writer := range append(takeNote(node, scope.Unread), wrong...) {
+		wrong := takeNote(node, results.NoteMisread)
+		for _, writer := range append(takeNote(node, results.NoteUnread), wrong...) {
 			missed[node.Target], wasMissed[writer] = append(missed[node.Target], writer), append(wasMissed[writer], node.Target)
 			if slices.Contains(wrong, writer) {
 				garbled[node.Target], garbled[writer] = true, true
@@ -139,7 +138,7 @@ func JudgeClients(nodes []*results.Result) []results.Result {
 // NodesAmong points at the nodes' own results.
 func NodesAmong(all []results.Result) (nodes []*results.Result) {
 	for i, result := range all {
-		if scope.Of(result) == scope.Node {
+		if results.ScopeOf(result) == results.ScopeNode {
 			nodes = append(nodes, &all[i])
 		}
 	}

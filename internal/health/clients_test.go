@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -18,9 +17,9 @@ func TestJudgeSharing(t *testing.T) {
 		for i := range ring {
 			notes := map[string]string{"fstype": fstype}
 			for distance := 1; distance <= min(2, len(ring)-1); distance++ {
-				writer, outcome := (i-distance+len(ring))%len(ring), scope.Unread
+				writer, outcome := (i-distance+len(ring))%len(ring), results.NoteUnread
 				if ring[writer] == strings.ReplaceAll(ring, "w", "a")[i] {
-					outcome = scope.Read
+					outcome = results.NoteRead
 				}
 				notes[outcome] += fmt.Sprint(" n", writer)
 			}

@@ -7,7 +7,7 @@ import (
 	"sort"
 	"time"
 
-	"hpcanary/internal/rules"
+	"hpcanary/config"
 	"hpcanary/results"
 )
 
@@ -181,7 +181,7 @@ func (r Record) coverOf(incident Incident, outage Outage) cover {
 }
 
 // discount stops the sightings that a cover accounts for from counting. A target that goes on failing afterwards opens its own incident.
-func (t *track) discount(covers []cover, rule rules.Check) {
+func (t *track) discount(covers []cover, rule config.CheckRule) {
 	var lastGood time.Time
 	var from, until time.Time
 	counted := make([]Run, 0, len(t.runs))
@@ -207,7 +207,7 @@ func (t *track) discount(covers []cover, rule rules.Check) {
 }
 
 // coveredFor gives the time in which a fault that began then is a cover's. It is zero if there is none.
-func (t *track) coveredFor(covers []cover, rule rules.Check, lastGood, began time.Time) (from, until time.Time) {
+func (t *track) coveredFor(covers []cover, rule config.CheckRule, lastGood, began time.Time) (from, until time.Time) {
 	for _, cover := range covers {
 		lead := time.Duration(0)
 		if rule.Samples || cover.check != t.Check { // the first node to fail is found before the rest
@@ -222,7 +222,7 @@ func (t *track) coveredFor(covers []cover, rule rules.Check, lastGood, began tim
 	return from, until
 }
 
-func (t *track) incidents(scheduled []Period, rule rules.Check, now time.Time) []Incident {
+func (t *track) incidents(scheduled []Period, rule config.CheckRule, now time.Time) []Incident {
 	needed := rule.After
 	if t.Status == results.Warn && rule.Interval.Duration() <= time.Hour { // one slow moment is no fault
 		needed = max(needed, 2)

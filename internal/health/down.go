@@ -7,7 +7,7 @@ import (
 	"sort"
 	"time"
 
-	"hpcanary/internal/rules"
+	"hpcanary/config"
 	"hpcanary/results"
 )
 
@@ -75,7 +75,7 @@ func (r Record) downIncidentsOf(check string, runs []Run, now time.Time) (incide
 }
 
 // failuresNeeded holds a check that stumbles on its way in to the rule of the check which tests that way.
-func (r Record) failuresNeeded(rule rules.Check, cause results.Cause) int {
+func (r Record) failuresNeeded(rule config.CheckRule, cause results.Cause) int {
 	needed := rule.After
 	for _, other := range r.Rules.Checks {
 		isOnTheWayIn := cause.Part == results.PartName || cause.Part == results.PartLogin

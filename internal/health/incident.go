@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/rules"
+	"hpcanary/config"
 	"hpcanary/results"
 )
 
@@ -60,12 +60,12 @@ type Note struct {
 	// Period is the incident as it stood then, by which the note finds it under any rules.
 	Period
 	// About is zero in the first release's notes, which hold for all that was down in their period.
-	About       About       `json:"about,omitzero"`
-	Responsible rules.Party `json:"responsible"`
-	Why         string      `json:"why"`
-	By          string      `json:"by"`
-	Disputed    bool        `json:"disputed"`
-	Written     time.Time   `json:"written"`
+	About       About        `json:"about,omitzero"`
+	Responsible config.Party `json:"responsible"`
+	Why         string       `json:"why"`
+	By          string       `json:"by"`
+	Disputed    bool         `json:"disputed"`
+	Written     time.Time    `json:"written"`
 }
 
 // Ruling is the latest note, which is the one that counts.
@@ -86,16 +86,16 @@ func (i Incident) Seen() Period { return Period{i.FirstBad, i.LastBad.Add(time.M
 
 // shadowOf is the time in which a check that needs another fails on account of its outage. That begins
 // before the first failure was seen, since the fault did.
-func shadowOf(outage Outage, rule rules.Check) Period {
+func shadowOf(outage Outage, rule config.CheckRule) Period {
 	from := Later(outage.LastGood, outage.FirstBad.Add(-2*rule.Interval.Duration()))
 	return Period{from, Later(outage.Until, outage.FirstBad.Add(time.Millisecond))}
 }
 
 // Shadow runs from the shadow of its first outage to the end of its last.
-func (i Incident) Shadow(rule rules.Check) Period { return shadowOf(i.Outage, rule) }
+func (i Incident) Shadow(rule config.CheckRule) Period { return shadowOf(i.Outage, rule) }
 
 // Charges gives the times in which the downtime of its own check, and that of the checks which it took down, is its doing.
-func (i Incident) Charges(by rules.Rules) (own, others []Period) {
+func (i Incident) Charges(by config.Rules) (own, others []Period) {
 	rule := by.Of(i.Check)
 	if by.AreFirstEdition() {
 		return []Period{i.Period()}, []Period{i.Shadow(rule)}
@@ -135,7 +135,7 @@ type Record struct {
 	Windows []Window
 	// Notes are of this vantage, oldest first.
 	Notes []Note
-	Rules rules.Rules
+	Rules config.Rules
 }
 
 // Incidents derives them all, oldest first. Failures in scheduled time open none.
@@ -239,7 +239,7 @@ type series struct {
 }
 
 // incidents decides on each outage from those before it alone, so that what has been announced stays true.
-func (s series) incidents(rule rules.Check, now time.Time) (incidents []Incident) {
+func (s series) incidents(rule config.CheckRule, now time.Time) (incidents []Incident) {
 	for i, outage := range s.outages {
 		isFlap := s.isFlap(i, rule)
 		if at := s.relapseOf(outage, incidents, rule); at >= 0 {
@@ -261,7 +261,7 @@ func (s series) incidents(rule rules.Check, now time.Time) (incidents []Incident
 	return incidents
 }
 
-func (s series) isFlap(at int, rule rules.Check) bool {
+func (s series) isFlap(at int, rule config.CheckRule) bool {
 	outage, count := s.outages[at], 1
 	for _, earlier := range slices.Backward(s.outages[:at]) {
 		if count == flaps || outage.FirstBad.Sub(earlier.FirstBad) > rule.FlapWindow.Duration() {
@@ -275,7 +275,7 @@ func (s series) isFlap(at int, rule rules.Check) bool {
 }
 
 // relapseOf finds the incident that had yet to close when the outage began, or gives -1.
-func (s series) relapseOf(outage Outage, incidents []Incident, rule rules.Check) int {
+func (s series) relapseOf(outage Outage, incidents []Incident, rule config.CheckRule) int {
 	const mostInterleaved = 16
 	for at := len(incidents) - 1; at >= max(len(incidents)-mostInterleaved, 0); at-- {
 		incident := incidents[at]
@@ -305,14 +305,14 @@ func (i *Incident) absorb(outage Outage, isFlap bool) {
 	i.outages = append(i.outages, outage)
 }
 
-func (i Incident) closesAt(rule rules.Check) time.Time {
+func (i Incident) closesAt(rule config.CheckRule) time.Time {
 	if i.Flapping {
 		return i.FirstGood.Add(max(rule.FlapWindow, rule.Settle).Duration())
 	}
 	return i.FirstGood.Add(rule.Settle.Duration())
 }
 
-func (i Incident) standingAt(now time.Time, rule rules.Check) Standing {
+func (i Incident) standingAt(now time.Time, rule config.CheckRule) Standing {
 	switch {
 	case i.FirstGood.IsZero() && now.Before(i.Until):
 		return Open

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/rules"
+	"hpcanary/config"
 	"hpcanary/results"
 )
 
@@ -29,7 +29,7 @@ func runsOf(minutes string) (runs []Run) {
 func incidentsIn(maintenance string, checks ...string) string {
 	record := Record{Runs: map[string][]Run{}}
 	for i, minutes := range checks {
-		rule := rules.DefaultCheck(string(rune('a'+i)), time.Minute, true)
+		rule := config.DefaultCheckRule(string(rune('a'+i)), time.Minute, true)
 		if record.Runs[rule.Name] = runsOf(minutes); i > 0 {
 			rule.Needs = []string{string(rune('a' + i - 1))}
 		}

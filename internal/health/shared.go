@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -16,8 +15,8 @@ func MergeShared(targets []results.Result) []results.Result {
 	var shared []results.Result
 	count := 0.0
 	for _, result := range targets {
-		listed, _ := result.Values.Get(scope.TargetCount)
-		if count = max(count, listed); scope.Of(result) != scope.StorageTarget {
+		listed, _ := result.Values.Get(results.ValueStorageTargets)
+		if count = max(count, listed); results.ScopeOf(result) != results.ScopeStorageTarget {
 			continue
 		}
 		at := slices.IndexFunc(shared, func(other results.Result) bool { return other.Target == result.Target })
@@ -32,12 +31,12 @@ func MergeShared(targets []results.Result) []results.Result {
 		return targets
 	}
 	slices.SortFunc(shared, func(a, b results.Result) int { return strings.Compare(a.Target, b.Target) })
-	shared = slices.DeleteFunc(shared, func(result results.Result) bool { return result.Target == scope.AllTargets })
+	shared = slices.DeleteFunc(shared, func(result results.Result) bool { return result.Target == results.OtherStorageTargets })
 	if missing := int(count) - len(shared); missing > 0 {
 		rest := fault.Result(fault.Unknown(results.ReasonUntested, "", fmt.Sprintf("%d of %g storage targets were not reached in time; raise the timeout", missing, count)))
-		rest.Target = scope.AllTargets
-		shared = append(shared, scope.Mark(rest, scope.StorageTarget))
+		rest.Target = results.OtherStorageTargets
+		shared = append(shared, results.WithScope(rest, results.ScopeStorageTarget))
 	}
-	others := slices.DeleteFunc(slices.Clone(targets), func(result results.Result) bool { return scope.Of(result) == scope.StorageTarget })
+	others := slices.DeleteFunc(slices.Clone(targets), func(result results.Result) bool { return results.ScopeOf(result) == results.ScopeStorageTarget })
 	return append(others, shared...)
 }

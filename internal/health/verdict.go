@@ -9,7 +9,6 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -34,11 +33,11 @@ const Derived = "derived"
 // Judge gives the verdict on a round from its targets' results. The quorum is of
 // nodes: a link or a storage target that they share must be up in any case.
 func Judge(targets []results.Result, quorum config.Quorum) results.Finding {
-	isShared := func(target results.Result) bool { return scope.Of(target) != scope.Node }
+	isShared := func(target results.Result) bool { return results.ScopeOf(target) != results.ScopeNode }
 	if !slices.ContainsFunc(targets, isShared) {
 		return judge(targets, quorum)
 	}
-	nodes := scope.Only(scope.Node, targets)
+	nodes := results.InScope(results.ScopeNode, targets)
 	shared := judge(slices.DeleteFunc(slices.Clone(targets), func(target results.Result) bool { return !isShared(target) }), config.Quorum{Share: 1})
 	if verdict := judge(nodes, quorum); len(nodes) > 0 && !shared.Status.WorseThan(verdict.Status) {
 		return verdict

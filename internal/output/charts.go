@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
 )
@@ -78,15 +77,15 @@ type barPart struct {
 }
 
 // stripOf stacks each slot's times. Even a moment gets a height that can be seen, unless it is unknown.
-func stripOf(name string, timeline ledger.Timeline, period health.Period, slots []health.Period) strip {
+func stripOf(name string, timeline health.Timeline, period health.Period, slots []health.Period) strip {
 	const least = 12
 	made := strip{Name: name}
 	for _, slot := range slots {
 		tally, x := timeline.Tally(slot), placeOf(slot.From, period)
-		one := bar{X: x, Width: math.Round(88*(placeOf(slot.To, period)-x)) / 100, Title: slot.From.Format(toMinute), HasDown: tally[ledger.Down] > 0}
+		one := bar{X: x, Width: math.Round(88*(placeOf(slot.To, period)-x)) / 100, Title: slot.From.Format(toMinute), HasDown: tally[health.TimeDown] > 0}
 		total := 0.0
-		down, degraded := tally[ledger.Down]+tally[ledger.Excused], tally[ledger.Degraded]
-		for i, time := range []int64{down, degraded, tally[ledger.Scheduled], tally.Unknown(), tally.Up() - degraded} {
+		down, degraded := tally[health.TimeDown]+tally[health.TimeExcused], tally[health.TimeDegraded]
+		for i, time := range []int64{down, degraded, tally[health.TimeScheduled], tally.Unknown(), tally.Up() - degraded} {
 			if class := []string{"down", "degraded", "scheduled", "unknown", "up"}[i]; time > 0 {
 				height := max(100*float64(time)/float64(tally.Total()), least)
 				if class == "unknown" && time < tally.Total()/1000 { // a restart

@@ -50,7 +50,7 @@ func CheckmkSpool(view status.View, host string) []byte {
 	if len(troubles) == 0 {
 		status, troubles = results.Pass, []string{"running " + plaintext.Plural(len(view.States), "check")}
 	}
-	text := "<<<local:sep(0)>>>\n" + Plugin{States: view.States, Maintenance: view.Books.InForce()}.services() + service(status, "", nil, troubles...)
+	text := "<<<local:sep(0)>>>\n" + Plugin{States: view.States, Maintenance: view.History.InForce()}.services() + service(status, "", nil, troubles...)
 	if host != "" {
 		text = "<<<<" + host + ">>>>\n" + text + "<<<<>>>>\n"
 	}

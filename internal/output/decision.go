@@ -7,20 +7,19 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/decision"
+	"hpcanary/canary/sweep"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
 // GoNoGo is the screen of a suite or a sweep.
 type GoNoGo struct {
-	decision.Decision
-	Checks []decision.Check
+	sweep.Decision
+	Checks []sweep.CheckOutcome
 	// Comparison is nil without one.
-	Comparison *decision.Comparison
+	Comparison *sweep.Comparison
 	// Subject and Remark start and end the first line, and Notes follow it.
 	Subject, Remark string
 	Notes           []string
@@ -54,7 +53,7 @@ func (g GoNoGo) Print(screen Screen) {
 	}
 	for _, kind := range []struct {
 		word   string
-		groups []decision.Group
+		groups []sweep.NodeGroup
 	}{{"failed", g.Failed}, {"untested", g.Untested}, {"warned", g.Warned}} {
 		lines = append(lines, groupLines(kind.word, kind.groups, len(g.swept()))...)
 	}
@@ -76,8 +75,8 @@ func (g GoNoGo) Print(screen Screen) {
 	g.printNextSteps(screen)
 }
 
-func (g GoNoGo) swept() []decision.Check {
-	return slices.DeleteFunc(slices.Clone(g.Checks), func(check decision.Check) bool { return !check.Swept })
+func (g GoNoGo) swept() []sweep.CheckOutcome {
+	return slices.DeleteFunc(slices.Clone(g.Checks), func(check sweep.CheckOutcome) bool { return !check.Swept })
 }
 
 func (g GoNoGo) tally() (sentences []string) {
@@ -111,9 +110,9 @@ func (g GoNoGo) printTable(screen Screen) {
 	for _, check := range g.Checks {
 		verdict, before := check.Verdict, "-"
 		if g.Comparison != nil {
-			before = decision.Headline(g.Comparison.Before[verdict.Check], check.Speeds)
+			before = sweep.Headline(g.Comparison.Before[verdict.Check], check.Speeds)
 		}
-		rows = append(rows, row{verdict.Status, []string{verdict.Check, label(verdict.Status), decision.Headline(check.State, check.Speeds), before, passedOf(check)}})
+		rows = append(rows, row{verdict.Status, []string{verdict.Check, label(verdict.Status), sweep.Headline(check.State, check.Speeds), before, passedOf(check)}})
 	}
 	for i := range rows {
 		if g.Comparison == nil {
@@ -123,14 +122,14 @@ func (g GoNoGo) printTable(screen Screen) {
 	screen.table(rows)
 }
 
-func passedOf(check decision.Check) string {
+func passedOf(check sweep.CheckOutcome) string {
 	nouns := []string{"targets", "links", "storage targets"}
 	if check.Swept || check.Sampled {
 		nouns[0] = "nodes"
 	}
 	var parts []string
-	for i, kind := range []scope.Scope{scope.Node, scope.Link, scope.StorageTarget} {
-		if targets := scope.Only(kind, check.Targets); len(targets) > 0 {
+	for i, kind := range []results.Scope{results.ScopeNode, results.ScopeLink, results.ScopeStorageTarget} {
+		if targets := results.InScope(kind, check.Targets); len(targets) > 0 {
 			parts = append(parts, fmt.Sprintf("%d/%d %s", len(targets)-len(notPassing(targets)), len(targets), nouns[i]))
 		}
 	}
@@ -140,7 +139,7 @@ func passedOf(check decision.Check) string {
 type labelledLine struct{ label, text string }
 
 // troubleOf lists what is wrong with a check, apart from its swept nodes.
-func (g GoNoGo) troubleOf(check decision.Check) []labelledLine {
+func (g GoNoGo) troubleOf(check sweep.CheckOutcome) []labelledLine {
 	verdict, word := check.Verdict, "BLOCK"
 	isOfLogins := check.OnLoginNodes || len(health.Listed(verdict, health.CannotSubmit)) > 0
 	lacksLogins := isOfLogins && !check.AllUp() && g.LoginNodes != nil && !g.LoginNodes.Status().Up()
@@ -151,7 +150,7 @@ func (g GoNoGo) troubleOf(check decision.Check) []labelledLine {
 	explained := verdict.Status == results.Pass
 	for _, target := range notPassing(check.Targets) {
 		explained = explained || (target.Reason == verdict.Reason && (target.Status == verdict.Status || verdict.Status == results.Warn))
-		if !check.Swept || scope.Of(target) != scope.Node {
+		if !check.Swept || results.ScopeOf(target) != results.ScopeNode {
 			texts = append(texts, verdict.Check+": "+health.Naming(target))
 		}
 	}
@@ -172,7 +171,7 @@ func capped(label string, texts []string, rest string) (lines []labelledLine) {
 	return lines
 }
 
-func groupLines(word string, groups []decision.Group, swept int) (lines []labelledLine) {
+func groupLines(word string, groups []sweep.NodeGroup, swept int) (lines []labelledLine) {
 	for _, group := range groups {
 		subject := group.Nodes
 		if len(group.Checks) < swept {

@@ -11,10 +11,8 @@ import (
 	"time"
 
 	"hpcanary/config"
-	"hpcanary/internal/archive"
 	"hpcanary/internal/health"
 	"hpcanary/internal/report"
-	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -29,12 +27,12 @@ const everyRecord = `{"record": "rules", "timezone": "UTC", "scheduled": "down",
 
 // FuzzImport takes whatever is admitted through to each form of report.
 func FuzzImport(f *testing.F) {
-	if _, err := archive.Read(strings.NewReader(everyRecord), "in", "v"); err != nil {
+	if _, err := store.ReadExport(strings.NewReader(everyRecord), "in", "v"); err != nil {
 		f.Fatal(err)
 	}
 	f.Add(everyRecord)
 	f.Fuzz(func(t *testing.T, lines string) {
-		batch, err := archive.Read(strings.NewReader(lines), "in", "v")
+		batch, err := store.ReadExport(strings.NewReader(lines), "in", "v")
 		if err != nil {
 			return
 		}
@@ -59,15 +57,15 @@ func FuzzImport(f *testing.F) {
 	})
 }
 
-func booksOf(t *testing.T, batch *store.Batch) *report.Books {
+func booksOf(t *testing.T, batch *store.Batch) *report.History {
 	t.Helper()
 	state, err := store.Open(t.TempDir(), slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = state.Close() })
-	_, importErr := state.Import(batch, archive.Deriver(func(string) config.Quorum { return config.Quorum{Share: 1} }))
-	source := report.Source{Store: state, Vantage: "v", Rules: rules.Default(), Now: time.Date(2027, 3, 10, 0, 0, 0, 0, time.UTC)}
+	_, importErr := state.Import(batch, store.NewDeriver(func(string) config.Quorum { return config.Quorum{Share: 1} }))
+	source := report.Source{Store: state, Vantage: "v", Rules: config.DefaultRules(), Now: time.Date(2027, 3, 10, 0, 0, 0, 0, time.UTC)}
 	overlay, overlayErr := state.Overlay()
 	if imported := overlay.RulesOf("v"); imported != nil {
 		source.Rules = *imported

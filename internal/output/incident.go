@@ -7,13 +7,12 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/clue"
+	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
-	"hpcanary/internal/rules"
 	"hpcanary/results"
 )
 
@@ -103,7 +102,7 @@ func whatOf(d report.Dossier, scope string) (what facts) {
 		clues = append(clues, found.Text)
 	}
 	for _, other := range d.Failing {
-		text := fmt.Sprintf("%s (%s, %s)", other.Check, cmp.Or(string(other.Reason), "failed"), clue.Lag(other.Since.Sub(d.FirstBad)))
+		text := fmt.Sprintf("%s (%s, %s)", other.Check, cmp.Or(string(other.Reason), "failed"), report.Lag(other.Since.Sub(d.FirstBad)))
 		if other.Degraded {
 			degraded = append(degraded, text)
 		} else {
@@ -170,7 +169,7 @@ func DescribeNote(note health.Note, zone *time.Location) string {
 }
 
 // DescribeEffect says what a note does to the figures.
-func DescribeEffect(note health.Note, by rules.Rules) string {
+func DescribeEffect(note health.Note, by config.Rules) string {
 	switch {
 	case note.About.Severity == health.Degraded:
 		return "It adjusts no figure, since a check that is degraded is up."

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"io"
 
-	"hpcanary/internal/coverage"
-	"hpcanary/internal/decision"
+	"hpcanary/canary"
+	"hpcanary/canary/sweep"
 	"hpcanary/internal/health"
 	"hpcanary/results"
 )
@@ -27,9 +27,9 @@ type Outcome struct {
 	Results []results.Result `json:"results"`
 	// Only status has the Situation and Coverage, and only probe the others.
 	Situation
-	Coverage   []coverage.Summary   `json:"coverage,omitempty"`
-	Decision   *decision.Decision   `json:"decision,omitempty"`
-	Comparison *decision.Comparison `json:"comparison,omitempty"`
+	Coverage   []canary.CoverageSummary `json:"coverage,omitempty"`
+	Decision   *sweep.Decision          `json:"decision,omitempty"`
+	Comparison *sweep.Comparison        `json:"comparison,omitempty"`
 }
 
 type checkOutcome struct {

@@ -56,7 +56,7 @@ func impactOf(view status.View, cluster string) string {
 
 // IncidentLetter leaves out what the failures have in common, which takes time to find, and says how to get it.
 func IncidentLetter(view status.View, incident health.Incident, link string) Letter {
-	brief, what := view.Books.Brief(incident, view.State(incident.Check)), subjectOf(view, incident.Check)
+	brief, what := view.History.Brief(incident, view.State(incident.Check)), subjectOf(view, incident.Check)
 	brief.Command = repeatCommand(view.Plan.Check(incident.Check), brief.FailedNodes)
 	subject := strings.ToUpper(string(incident.Severity)) + ": " + what
 	if slices.Contains(results.Reasons(), incident.Reason) {

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
-	"hpcanary/internal/rules"
 )
 
 func windowState(window health.Window, now time.Time) string {
@@ -25,7 +25,7 @@ func windowState(window health.Window, now time.Time) string {
 }
 
 // remarksOn says what a reader of the figures should know of a window.
-func remarksOn(window report.Window, by rules.Rules) (remarks []string) {
+func remarksOn(window report.Window, by config.Rules) (remarks []string) {
 	notice := units.FormatWholeSeconds(window.From.Sub(window.Declared).Abs())
 	switch {
 	case window.Late:
@@ -50,7 +50,7 @@ func remarksOn(window report.Window, by rules.Rules) (remarks []string) {
 func coveredBy(window health.Window) string { return cmp.Or(listOf(window.Checks), "all checks") }
 
 // PrintWindows gives each a line, and its remarks below.
-func PrintWindows(screen Screen, windows []report.Window, by rules.Rules, now time.Time) {
+func PrintWindows(screen Screen, windows []report.Window, by config.Rules, now time.Time) {
 	zone := by.Zone()
 	for _, window := range windows {
 		until := window.Actual().To

@@ -60,7 +60,7 @@ type frame struct {
 }
 
 func frameOf(view status.View, root, here, title string) frame {
-	web := view.Plan.Config.Outlets.Web
+	web := view.Plan.Config.Outputs.Web
 	made := frame{Site: siteName(view, web.Title), Title: title, Notice: web.Notice, Root: root, Here: here, Now: view.Now, Every: 10, Status: health.OverallUrgency(view.States)}
 	if !view.Generated.IsZero() {
 		made.Generated = stamp(view.Generated, view.Now.Location(), "15:04 on 2 Jan")

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/status"
@@ -121,7 +120,7 @@ func evenSlots(period health.Period, count time.Duration) (slots []health.Period
 
 // chartsOf gives the whole time and each phase a chart and a scale of its own, since a queue's hours would flatten a submit's milliseconds.
 func chartsOf(detail status.Detail) (charts []phaseChart) {
-	var all ledger.Timings
+	var all health.Timings
 	for _, slot := range detail.Slots {
 		all.Merge(slot.Timings)
 	}
@@ -147,7 +146,7 @@ func chartOf(detail status.Detail, name string) phaseChart {
 	var points []point
 	highest, highestMedian := 0.0, 0.0
 	for _, slot := range detail.Slots {
-		if at := slices.IndexFunc(slot.Measures, func(measure ledger.Histogram) bool { return measure.Name == name }); at >= 0 {
+		if at := slices.IndexFunc(slot.Measures, func(measure health.Histogram) bool { return measure.Name == name }); at >= 0 {
 			points = append(points, point{slot.Period, slot.Measures[at].Percentile(0.5), slot.Measures[at].Percentile(0.95)})
 			highest, highestMedian = max(highest, points[len(points)-1].high), max(highestMedian, points[len(points)-1].median)
 		}

@@ -23,7 +23,7 @@ type incidentPage struct {
 // WriteIncidents lists the latest.
 func WriteIncidents(out io.Writer, view status.View) error {
 	const most = 200
-	all := view.Books.Incidents
+	all := view.History.Incidents
 	page := incidentsPage{frame: frameOf(view, "./", "incidents", "Incidents"), More: max(len(all)-most, 0)}
 	for _, incident := range slices.Backward(all[page.More:]) {
 		page.Incidents = append(page.Incidents, cardOf(incident, view.Now))

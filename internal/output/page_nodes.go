@@ -9,11 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/coverage"
+	"hpcanary/canary"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/scope"
 	"hpcanary/internal/status"
 	"hpcanary/results"
 )
@@ -157,12 +156,12 @@ type matrix struct {
 
 type linkCell struct{ Class, Bandwidth, Latency, Title string }
 
-func matrixOf(check string, links map[string]coverage.Link, now time.Time) matrix {
+func matrixOf(check string, links map[string]canary.LinkVisit, now time.Time) matrix {
 	const mostInTable = 8
 	made := matrix{Check: check}
 	var bad []string
 	for _, name := range slices.Sorted(maps.Keys(links)) {
-		a, b := scope.Ends(name)
+		a, b := results.LinkEnds(name)
 		if made.Groups = append(made.Groups, a, b); links[name].Status != results.Pass {
 			bad = append(bad, name)
 		}
@@ -174,8 +173,8 @@ func matrixOf(check string, links map[string]coverage.Link, now time.Time) matri
 		made.Side = made.Margin + len(made.Groups)
 		var row []linkCell
 		for x, b := range made.Groups {
-			link, isKnown := links[scope.LinkName(a, b)]
-			if one := linkCellOf(scope.LinkName(a, b), link, now); len(made.Groups) <= mostInTable {
+			link, isKnown := links[results.LinkName(a, b)]
+			if one := linkCellOf(results.LinkName(a, b), link, now); len(made.Groups) <= mostInTable {
 				row = append(row, one)
 			} else if isKnown {
 				made.Cells = append(made.Cells, spot{x, y, one.Class, one.Title})
@@ -191,7 +190,7 @@ func matrixOf(check string, links map[string]coverage.Link, now time.Time) matri
 	return made
 }
 
-func linkCellOf(name string, link coverage.Link, now time.Time) linkCell {
+func linkCellOf(name string, link canary.LinkVisit, now time.Time) linkCell {
 	if link.Tested == 0 {
 		return linkCell{Class: "never", Bandwidth: "–", Title: name + ": never tested"}
 	}

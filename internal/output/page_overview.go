@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/version"
@@ -141,7 +140,7 @@ func spanOf(period health.Period, now time.Time) string {
 }
 
 // daysOf needs a timeline over the last barDays, and gives today a whole day's width.
-func daysOf(view status.View, name string, timeline ledger.Timeline) days {
+func daysOf(view status.View, name string, timeline health.Timeline) days {
 	period := view.LastDays(barDays)
 	drawn := health.Period{From: period.From, To: period.From.AddDate(0, 0, barDays)}
 	made := days{strip: stripOf(name, timeline, drawn, slotsOf(drawn))}
@@ -150,11 +149,11 @@ func daysOf(view status.View, name string, timeline ledger.Timeline) days {
 }
 
 // shareOf rounds down. It says how much was seen, unless that is nearly all.
-func shareOf(view status.View, tally ledger.Tally) (share, seen string) {
-	short := func(ratio ledger.Ratio) string {
+func shareOf(view status.View, tally health.Tally) (share, seen string) {
+	short := func(ratio health.Ratio) string {
 		return strings.TrimSuffix(ratio.Percent()[:len(ratio.Percent())-3], ".00") + "%"
 	}
-	availability := tally.Availability(view.Books.Rules)
+	availability := tally.Availability(view.History.Rules)
 	if availability.Whole == 0 {
 		return "–", "no data"
 	}
@@ -199,7 +198,7 @@ func proberFacts(view status.View) (own facts) {
 	for _, delivery := range view.Deliveries {
 		outputs = append(outputs, fmt.Sprintf("%s: last delivered %s; %d waiting, %d dropped", delivery.Name, strings.Replace(ago(delivery.Last, view.Now), "never", "before this start, if ever", 1), delivery.Waiting, delivery.Dropped))
 	}
-	if len(view.Plan.Config.Outlets.Receivers) == 0 {
+	if len(view.Plan.Config.Outputs.Receivers) == 0 {
 		outputs = append(outputs, "no alerts are configured")
 	}
 	own.add("Controller", load...)

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/status"
 	"hpcanary/results"
@@ -33,8 +32,8 @@ type publicRow struct {
 	Answer        health.Reply   `json:"answer"`
 	Status        results.Status `json:"status"`
 	InMaintenance bool           `json:"in_maintenance"`
-	Availability  ledger.Ratio   `json:"availability_90d"`
-	Coverage      ledger.Ratio   `json:"coverage_90d"`
+	Availability  health.Ratio   `json:"availability_90d"`
+	Coverage      health.Ratio   `json:"coverage_90d"`
 
 	checks []string
 	row    checkRow
@@ -59,7 +58,7 @@ var publicWords = map[health.Reply]string{
 
 // NewPublic leaves out the questions that no check answers.
 func NewPublic(view status.View) Public {
-	settings, now := view.Plan.Config.Outlets.Public, view.Now.Truncate(time.Second)
+	settings, now := view.Plan.Config.Outputs.Public, view.Now.Truncate(time.Second)
 	public := Public{
 		Title: siteName(view, settings.Title), Notice: settings.Notice, AsOf: now, ValidUntil: now.Add(10 * PublicEvery),
 		Services: []publicRow{}, Outages: []publicPeriod{}, Maintenance: []publicPeriod{},
@@ -97,8 +96,8 @@ func (p *Public) add(view status.View, name string, topic status.Topic) {
 	timeline := view.Timeline(topic, period)
 	tally, planned := timeline.Tally(period), view.Alarms[topic.Check].Muted
 	row := checkRow{badge: badge{badgeOf(topic.Finding).Class, capital(publicWords[topic.Reply])}, Name: name, Planned: planned, days: daysOf(view, name, timeline)}
-	p.Services = append(p.Services, publicRow{name, topic.Reply, topic.Status, planned, tally.Availability(view.Books.Rules), tally.Coverage(), topic.Checks, row})
-	for _, incident := range view.Books.During(period) {
+	p.Services = append(p.Services, publicRow{name, topic.Reply, topic.Status, planned, tally.Availability(view.History.Rules), tally.Coverage(), topic.Checks, row})
+	for _, incident := range view.History.During(period) {
 		if incident.Severity != health.Down || !slices.ContainsFunc(topic.Checks, incident.Touches) ||
 			topic.Question.Reading(incident.Finding).Status != results.Fail {
 			continue

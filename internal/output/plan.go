@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"hpcanary/canary/sweep"
-	"hpcanary/internal/decision"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
@@ -16,8 +15,8 @@ import (
 type DryRun struct {
 	Jobs []plannedJob `json:"jobs"`
 	// NodeHours is the cost if every job used all of its walltime.
-	NodeHours float64          `json:"node_hours"`
-	Untested  []decision.Group `json:"untested"`
+	NodeHours float64           `json:"node_hours"`
+	Untested  []sweep.NodeGroup `json:"untested"`
 }
 
 type plannedJob struct {
@@ -27,7 +26,7 @@ type plannedJob struct {
 
 // NewDryRun takes the results of the nodes that would get no job.
 func NewDryRun(jobs []sweep.Job, skipped []results.Result) DryRun {
-	plan := DryRun{Jobs: []plannedJob{}, Untested: decision.Fold(skipped, results.Unknown)}
+	plan := DryRun{Jobs: []plannedJob{}, Untested: sweep.GroupFindings(skipped, results.Unknown)}
 	for _, job := range jobs {
 		plan.Jobs = append(plan.Jobs, plannedJob{job, job.Walltime.Seconds()})
 		plan.NodeHours += float64(job.Nodes) * job.Walltime.Hours()

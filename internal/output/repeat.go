@@ -12,7 +12,7 @@ import (
 )
 
 // DossierOf adds what only the config knows. The check is nil if it has left it.
-func DossierOf(books *report.Books, check *probes.Check, incident health.Incident) (report.Dossier, error) {
+func DossierOf(books *report.History, check *probes.Check, incident health.Incident) (report.Dossier, error) {
 	var groupOf func(string) string
 	if check != nil && check.Cluster != nil {
 		groupOf = check.Cluster.GroupOf

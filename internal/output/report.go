@@ -7,13 +7,12 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
-	"hpcanary/internal/rules"
 )
 
 // table is one of a report's, as both the text and the page show it.
@@ -246,7 +245,7 @@ func rulesOf(figures report.Report) []string {
 	return append(lines, fmt.Sprintf("Rules from the %s; hpcanary %s.", figures.RulesFrom, figures.Version))
 }
 
-func describeService(service rules.Service) string {
+func describeService(service config.Service) string {
 	kind := "all"
 	if service.Any {
 		kind = "any"
@@ -296,7 +295,7 @@ func PrintReport(screen Screen, figures report.Report) {
 	for _, line := range rulesOf(figures) {
 		screen.labelled("", 0, line)
 	}
-	if !slices.ContainsFunc(figures.Checks, func(line report.Line) bool { return line.Coverage != ledger.Ratio{Whole: line.Coverage.Whole} }) {
+	if !slices.ContainsFunc(figures.Checks, func(line report.Line) bool { return line.Coverage != health.Ratio{Whole: line.Coverage.Whole} }) {
 		fmt.Fprintln(screen.Out, "\nNothing was seen in this period. Only the daemon's results count: start it with hpcanary run.")
 	}
 }

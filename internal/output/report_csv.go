@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/report"
 )
 
@@ -51,7 +50,7 @@ func blankUnless(applies bool, cells ...cell) []cell {
 	return cells
 }
 
-func ratioCell(name string, ratio ledger.Ratio) cell {
+func ratioCell(name string, ratio health.Ratio) cell {
 	text, _ := ratio.MarshalJSON() // it never fails
 	return cell{name, strings.TrimPrefix(string(text), "null")}
 }

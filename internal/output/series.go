@@ -4,7 +4,6 @@ import (
 	"iter"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/scope"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
@@ -62,7 +61,7 @@ func extremes(targets []results.Result) (low, high results.Result, some bool) {
 	}
 	for _, target := range targets {
 		wasMeasured := target.Status.Up() || target.Reason == results.ReasonSlow || target.Reason == results.ReasonLimit
-		if !wasMeasured || scope.Of(target) == scope.StorageTarget {
+		if !wasMeasured || results.ScopeOf(target) == results.ScopeStorageTarget {
 			continue
 		}
 		if !some {

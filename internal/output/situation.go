@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/coverage"
+	"hpcanary/canary"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
@@ -49,7 +49,7 @@ func (s Situation) Print(screen Screen, now time.Time) {
 }
 
 // printCoverage names the nodes that were never tested only in detail, since at first they are nearly all.
-func printCoverage(screen Screen, summaries []coverage.Summary, now time.Time, detail bool) {
+func printCoverage(screen Screen, summaries []canary.CoverageSummary, now time.Time, detail bool) {
 	for i, summary := range summaries {
 		if i == 0 {
 			fmt.Fprintln(screen.Out)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/coverage"
+	"hpcanary/canary"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
@@ -25,7 +25,7 @@ type Summary struct {
 	Ages bool
 	// Everything lists each target with its phases, values and notes, and not just the problems.
 	Everything bool
-	Coverage   []coverage.Summary
+	Coverage   []canary.CoverageSummary
 }
 
 // Print writes a line for each check, and then what is wrong.

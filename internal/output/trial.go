@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/ledger"
+	"hpcanary/internal/health"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
@@ -218,7 +218,7 @@ func PrintTrialRecord(screen Screen, verdict trial.Verdict) {
 			screen.paragraph(plaintext.Line(line, 500))
 		}
 	}
-	if slices.ContainsFunc(verdict.Figures.Checks, func(line report.Line) bool { return line.Coverage != ledger.Ratio{} }) {
+	if slices.ContainsFunc(verdict.Figures.Checks, func(line report.Line) bool { return line.Coverage != health.Ratio{} }) {
 		fmt.Fprintln(screen.Out)
 		PrintReport(screen, verdict.Figures)
 	} else {

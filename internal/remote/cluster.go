@@ -15,7 +15,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/memo"
+	"hpcanary/internal/store"
 	"hpcanary/results"
 )
 
@@ -36,7 +36,7 @@ type Cluster struct {
 }
 
 // Open connects to nothing yet. A nil access means that this host is part of the cluster.
-func Open(cluster *config.Cluster, access *Access, memory memo.Memory, insistence Insistence) *Cluster {
+func Open(cluster *config.Cluster, access *Access, memory store.Memory, insistence Insistence) *Cluster {
 	gate := openGate(memory, cluster.Name, insistence)
 	if access != nil {
 		gate.period, gate.stamp = access.login.Backoff, access.stamp

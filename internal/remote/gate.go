@@ -11,7 +11,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/memo"
+	"hpcanary/internal/store"
 	"hpcanary/results"
 )
 
@@ -30,7 +30,7 @@ const (
 // Doors that work are never held up. All doors that refused us share one attempt
 // a period, and a door that hung or was closed has a pause of its own.
 type gate struct {
-	memory     memo.Memory
+	memory     store.Memory
 	key        string
 	period     time.Duration
 	insistence Insistence
@@ -44,7 +44,7 @@ type gate struct {
 	trials map[string]*trial
 }
 
-func openGate(memory memo.Memory, name string, insistence Insistence) *gate {
+func openGate(memory store.Memory, name string, insistence Insistence) *gate {
 	return &gate{
 		memory: memory, key: "backoff/" + name, insistence: insistence,
 		period: config.DefaultBackoff, stamp: func() string { return "" },
@@ -245,7 +245,7 @@ func (g *gate) record(attempt attempt, err error) error {
 
 // load starts afresh when the credentials have changed, and forgets doors that are no longer tried.
 func (g *gate) load() ledger {
-	state, _ := memo.Load[ledger](g.memory, g.key)
+	state, _ := store.LoadMemo[ledger](g.memory, g.key)
 	if stamp := g.stamp(); state.Stamp != stamp || state.Strikes == nil {
 		return ledger{Stamp: stamp, Strikes: map[string]strike{}}
 	}
@@ -255,4 +255,4 @@ func (g *gate) load() ledger {
 	return state
 }
 
-func (g *gate) save(state ledger) { memo.Save(g.memory, g.key, state) }
+func (g *gate) save(state ledger) { store.SaveMemo(g.memory, g.key, state) }

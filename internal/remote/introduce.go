@@ -18,7 +18,7 @@ import (
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/memo"
+	"hpcanary/internal/store"
 	"hpcanary/results"
 )
 
@@ -39,7 +39,7 @@ type Introduction struct {
 	Hosts   []Acquaintance
 	Family  string
 	Timeout time.Duration
-	Memory  memo.Memory
+	Memory  store.Memory
 	// RetryNow logs in even during a back-off.
 	RetryNow bool
 	// Vouched are the fingerprints that the user has named. Confirm is asked about any other stranger, and its error ends the introduction.

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
 )
 
@@ -30,15 +30,15 @@ type Source struct {
 	// Store is nil if nothing has been recorded.
 	Store     *store.Store
 	Vantage   string
-	Rules     rules.Rules
+	Rules     config.Rules
 	RulesFrom RulesFrom
 	// Checks are all that there are, in the order in which to show them.
 	Checks []string
 	Now    time.Time
 }
 
-// Books are the history of some checks, with all that is derived from it.
-type Books struct {
+// History are the history of some checks, with all that is derived from it.
+type History struct {
 	Source
 	Record    health.Record
 	Incidents []health.Incident
@@ -52,9 +52,9 @@ type Books struct {
 }
 
 // Open reads what the named checks and services rest on, or everything if none is named. Timings are of the period.
-func (s Source) Open(names []string, period health.Period) (*Books, error) {
+func (s Source) Open(names []string, period health.Period) (*History, error) {
 	period = health.Period{From: period.From.Truncate(time.Millisecond), To: period.To.Truncate(time.Millisecond)}
-	b := &Books{Source: s, period: period, accounts: map[string]store.Account{}}
+	b := &History{Source: s, period: period, accounts: map[string]store.Account{}}
 	if s.Store == nil {
 		b.derive(store.Overlay{})
 		return b, nil
@@ -69,8 +69,8 @@ func (s Source) Open(names []string, period health.Period) (*Books, error) {
 }
 
 // Over gives books of runs that are at hand, without any timings.
-func (s Source) Over(runs map[string][]health.Run, overlay store.Overlay) *Books {
-	b := &Books{Source: s, accounts: map[string]store.Account{}}
+func (s Source) Over(runs map[string][]health.Run, overlay store.Overlay) *History {
+	b := &History{Source: s, accounts: map[string]store.Account{}}
 	for _, check := range s.Checks {
 		b.accounts[check] = store.Account{Runs: runs[check]}
 	}
@@ -78,7 +78,7 @@ func (s Source) Over(runs map[string][]health.Run, overlay store.Overlay) *Books
 	return b
 }
 
-func (b *Books) derive(overlay store.Overlay) {
+func (b *History) derive(overlay store.Overlay) {
 	b.overlay = overlay
 	b.overlay.Windows = overlay.WindowsOf(b.Vantage)
 	b.Record = health.Record{Runs: map[string][]health.Run{}, Windows: b.overlay.Windows, Rules: b.Rules}
@@ -102,7 +102,7 @@ func (s Source) restOn(names []string) []string {
 	return slices.DeleteFunc(slices.Clone(s.Checks), func(check string) bool { return !slices.Contains(wanted, check) })
 }
 
-func (b *Books) readAccounts(checks []string) error {
+func (b *History) readAccounts(checks []string) error {
 	const readers = 2
 	accounts, failures := make([]store.Account, len(checks)), make([]error, len(checks))
 	var all sync.WaitGroup
@@ -122,11 +122,11 @@ func (b *Books) readAccounts(checks []string) error {
 }
 
 // During lists the incidents that reach into the period. One that has not closed reaches until now.
-func (b *Books) During(period health.Period) []health.Incident {
+func (b *History) During(period health.Period) []health.Incident {
 	found := make([]health.Incident, 0, len(b.Incidents))
 	for _, incident := range b.Incidents {
 		lasted := incident.Period()
-		if incident.Standing != health.Closed && slices.ContainsFunc(b.Rules.Checks, func(rule rules.Check) bool { return rule.Name == incident.Check }) {
+		if incident.Standing != health.Closed && slices.ContainsFunc(b.Rules.Checks, func(rule config.CheckRule) bool { return rule.Name == incident.Check }) {
 			lasted.To = health.Later(lasted.To, b.Now)
 		}
 		if lasted.Within(period).Length() > 0 {
@@ -137,7 +137,7 @@ func (b *Books) During(period health.Period) []health.Incident {
 }
 
 // Select narrows During to those that have not closed, if asked, and to those that touch any checks that are named.
-func (b *Books) Select(period health.Period, checks []string, onlyOpen bool) []health.Incident {
+func (b *History) Select(period health.Period, checks []string, onlyOpen bool) []health.Incident {
 	return slices.DeleteFunc(b.During(period), func(incident health.Incident) bool {
 		return (onlyOpen && incident.Standing == health.Closed) || (len(checks) > 0 && !slices.ContainsFunc(checks, incident.Touches))
 	})
@@ -181,13 +181,13 @@ func (s Source) Reach(from time.Time) (time.Time, error) {
 }
 
 // InForce lists the maintenance of this moment.
-func (b *Books) InForce() []health.Window { return health.InForce(b.overlay.Windows, b.Now) }
+func (b *History) InForce() []health.Window { return health.InForce(b.overlay.Windows, b.Now) }
 
 // Runs are a check's, in order, as its figures count them.
-func (b *Books) Runs(check string) []health.Run { return b.charged()[check] }
+func (b *History) Runs(check string) []health.Run { return b.charged()[check] }
 
 // Unclosed lists the incidents that have not closed, oldest first.
-func (b *Books) Unclosed() (incidents []health.Incident) {
+func (b *History) Unclosed() (incidents []health.Incident) {
 	for _, incident := range b.Incidents {
 		if incident.Standing != health.Closed {
 			incidents = append(incidents, incident)
@@ -197,9 +197,9 @@ func (b *Books) Unclosed() (incidents []health.Incident) {
 }
 
 // Trend is a check's times, day by day.
-func (b *Books) Trend(check string) []store.DayTimes { return b.accounts[check].Trend }
+func (b *History) Trend(check string) []store.DayTimes { return b.accounts[check].Trend }
 
 // Scheduled is a check's scheduled time.
-func (b *Books) Scheduled(check string) []health.Period {
+func (b *History) Scheduled(check string) []health.Period {
 	return health.Scheduled(b.overlay.Windows, check, b.Rules.Notice.Duration())
 }

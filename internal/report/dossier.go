@@ -6,10 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/clue"
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -31,7 +28,7 @@ type Dossier struct {
 	// Working are the checks that stayed up, and Failing those that did not, and do not need this one.
 	Working []string    `json:"working"`
 	Failing []Bystander `json:"also_failing"`
-	Clues   []clue.Clue `json:"in_common"`
+	Clues   []Clue      `json:"in_common"`
 	// Command repeats it. The caller knows how.
 	Command string `json:"command"`
 }
@@ -45,21 +42,21 @@ type Bystander struct {
 	Degraded bool `json:"degraded,omitempty"`
 }
 
-func (b *Books) openDossier(incident health.Incident) Dossier {
+func (b *History) openDossier(incident health.Incident) Dossier {
 	lasted := incident.Period()
 	if lasted.Holds(b.Now) {
 		lasted.To = b.Now
 	}
-	d := Dossier{Incident: incident, Error: incident.Message, Pruned: true, Working: []string{}, Failing: []Bystander{}, Clues: []clue.Clue{}}
+	d := Dossier{Incident: incident, Error: incident.Message, Pruned: true, Working: []string{}, Failing: []Bystander{}, Clues: []Clue{}}
 	if incident.Severity == health.Down {
-		d.Down = Millis(ledger.NewTimeline(b.Record.Runs[incident.Check], b.Scheduled(incident.Check), lasted).Tally(lasted)[ledger.Down])
+		d.Down = Millis(health.NewTimeline(b.Record.Runs[incident.Check], b.Scheduled(incident.Check), lasted).Tally(lasted)[health.TimeDown])
 	}
 	b.addBystanders(&d, lasted)
 	return d
 }
 
 // Brief is a dossier from the check's latest round alone, which reads nothing and has no clues.
-func (b *Books) Brief(incident health.Incident, latest health.State) Dossier {
+func (b *History) Brief(incident health.Incident, latest health.State) Dossier {
 	d, failed := b.openDossier(incident), map[string]bool{}
 	if d.isIn(latest.Verdict) {
 		d.takeRound(latest.Targets, latest.Verdict, failed)
@@ -97,10 +94,10 @@ func (d *Dossier) sortTargets(failed map[string]bool) {
 }
 
 // Dossier reads the raw results around the incident. GroupOf may be nil.
-func (b *Books) Dossier(incident health.Incident, groupOf func(node string) string) (Dossier, error) {
+func (b *History) Dossier(incident health.Incident, groupOf func(node string) string) (Dossier, error) {
 	d := b.openDossier(incident)
 	around := health.Period{From: incident.FirstBad.Add(-hindsight), To: incident.FirstBad.Add(hindsight)}
-	history := clue.History{Reason: incident.Reason, Zone: b.Rules.Zone(), GroupOf: groupOf}
+	history := clueHistory{Reason: incident.Reason, Zone: b.Rules.Zone(), GroupOf: groupOf}
 	var round []results.Result
 	failed := map[string]bool{}
 	err := b.Store.Scan(incident.Check, b.Vantage, around, func(result results.Result) {
@@ -118,7 +115,7 @@ func (b *Books) Dossier(incident health.Incident, groupOf func(node string) stri
 	})
 	d.sortTargets(failed)
 	coincidences, otherErr := b.coincidences(incident, around)
-	d.Clues = append([]clue.Clue{}, slices.Concat(history.Clues(incident.Period()), coincidences)...)
+	d.Clues = append([]Clue{}, slices.Concat(history.Clues(incident.Period()), coincidences)...)
 	return d, cmp.Or(err, otherErr)
 }
 
@@ -129,7 +126,7 @@ func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, fa
 		if isAtFault && d.Pruned {
 			d.Error, d.Pruned = health.Naming(target), false
 		}
-		if isAtFault && !failed[target.Target] && scope.Of(target) == scope.Node {
+		if isAtFault && !failed[target.Target] && results.ScopeOf(target) == results.ScopeNode {
 			d.FailedNodes = append(d.FailedNodes, target.Target)
 		}
 		if isAtFault || target.Status.Up() {
@@ -143,7 +140,7 @@ func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, fa
 }
 
 // addBystanders goes by how the other checks stand now, unless the incident is over.
-func (b *Books) addBystanders(d *Dossier, lasted health.Period) {
+func (b *History) addBystanders(d *Dossier, lasted health.Period) {
 	for _, check := range b.Checks {
 		runs := b.accounts[check].Runs
 		during := health.During(runs, lasted)
@@ -171,25 +168,25 @@ func (b *Books) addBystanders(d *Dossier, lasted health.Period) {
 }
 
 // coincidences reads another check's raw results for the whole period only if it slowed at the right moment.
-func (b *Books) coincidences(incident health.Incident, around health.Period) (clues []clue.Clue, err error) {
-	onsetsOf := func(check string) []clue.Onset {
-		return clue.Onsets(health.Outages(health.Without(health.During(b.accounts[check].Runs, around), b.Scheduled(check))))
+func (b *History) coincidences(incident health.Incident, around health.Period) (clues []Clue, err error) {
+	onsetsOf := func(check string) []Onset {
+		return Onsets(health.Outages(health.Without(health.During(b.accounts[check].Runs, around), b.Scheduled(check))))
 	}
 	own := onsetsOf(incident.Check)
-	var failing, slowing []clue.Neighbour
+	var failing, slowing []Neighbour
 	for _, check := range b.Checks {
 		if check == incident.Check {
 			continue
 		}
-		watched := ledger.NewTimeline(b.accounts[check].Runs, b.Scheduled(check), around).Tally(around)
-		neighbour := clue.Neighbour{
-			Check: check, Kind: clue.CheckFailed, Onsets: onsetsOf(check), Watched: Millis(watched.Up()).Duration(),
+		watched := health.NewTimeline(b.accounts[check].Runs, b.Scheduled(check), around).Tally(around)
+		neighbour := Neighbour{
+			Check: check, Kind: CheckFailed, Onsets: onsetsOf(check), Watched: Millis(watched.Up()).Duration(),
 			Reach: max(b.Rules.Of(check).Interval, b.Rules.Of(incident.Check).Interval).Duration() + 15*time.Second,
 		}
 		if len(neighbour.Onsets) > 0 {
 			failing = append(failing, neighbour)
 		}
-		neighbour.Kind = clue.CheckSlowed
+		neighbour.Kind = CheckSlowed
 		slowing = append(slowing, neighbour)
 	}
 	for _, neighbour := range failing {
@@ -199,7 +196,7 @@ func (b *Books) coincidences(incident health.Incident, around health.Period) (cl
 	}
 	for _, neighbour := range slowing {
 		for _, period := range []health.Period{{From: incident.FirstBad.Add(-12 * time.Hour), To: incident.FirstBad.Add(time.Hour)}, around} {
-			var pace clue.Pace
+			var pace paceHistory
 			err = cmp.Or(err, b.Store.Scan(neighbour.Check, b.Vantage, period, pace.Add))
 			neighbour.Onsets, neighbour.Watched = pace.Spells(), pace.Watched(b.Rules.Of(neighbour.Check).Interval.Duration())
 			if _, near := neighbour.Near(incident.FirstBad); !near {

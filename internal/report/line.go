@@ -4,81 +4,80 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/rules"
 	"hpcanary/results"
 )
 
 // views are the timelines of a check or service. A service's best and worst case are
 // combined from its members': one that is down may hide another that was not seen.
 // Unblocked is as seen, with all blocked time unknown.
-type views struct{ seen, best, worst, disputed, unblocked ledger.Timeline }
+type views struct{ seen, best, worst, disputed, unblocked health.Timeline }
 
-func viewsOf(timeline, unblocked ledger.Timeline, excused, disputed []health.Period) views {
+func viewsOf(timeline, unblocked health.Timeline, excused, disputed []health.Period) views {
 	excused = health.Union(excused)
 	seen := timeline.Excusing(excused)
 	return views{
 		seen,
-		seen.Supposing(ledger.Up),
-		timeline.Supposing(ledger.Down).Excusing(excused),
+		seen.Supposing(health.TimeUp),
+		timeline.Supposing(health.TimeDown).Excusing(excused),
 		timeline.Excusing(health.Union(disputed)),
 		unblocked,
 	}
 }
 
-func (b *Books) combine(service rules.Service, all map[string]views) views {
-	each := func(pick func(views) ledger.Timeline) ledger.Timeline {
-		var members []ledger.Timeline
+func (b *History) combine(service config.Service, all map[string]views) views {
+	each := func(pick func(views) health.Timeline) health.Timeline {
+		var members []health.Timeline
 		for _, name := range service.Members {
 			member, known := all[name]
 			if !known {
-				unseen := ledger.NewTimeline(nil, b.Scheduled(name), b.period)
+				unseen := health.NewTimeline(nil, b.Scheduled(name), b.period)
 				member = viewsOf(unseen, unseen, nil, nil)
 			}
 			members = append(members, pick(member))
 		}
-		return ledger.Combine(members, service.Any)
+		return health.CombineTimelines(members, service.Any)
 	}
 	return views{
-		each(func(v views) ledger.Timeline { return v.seen }), each(func(v views) ledger.Timeline { return v.best }),
-		each(func(v views) ledger.Timeline { return v.worst }), each(func(v views) ledger.Timeline { return v.disputed }),
-		each(func(v views) ledger.Timeline { return v.unblocked }),
+		each(func(v views) health.Timeline { return v.seen }), each(func(v views) health.Timeline { return v.best }),
+		each(func(v views) health.Timeline { return v.worst }), each(func(v views) health.Timeline { return v.disputed }),
+		each(func(v views) health.Timeline { return v.unblocked }),
 	}
 }
 
 // raw takes excused time back to be downtime.
-func raw(tally ledger.Tally) ledger.Tally {
-	tally[ledger.Down], tally[ledger.Excused] = tally[ledger.Down]+tally[ledger.Excused], 0
+func raw(tally health.Tally) health.Tally {
+	tally[health.TimeDown], tally[health.TimeExcused] = tally[health.TimeDown]+tally[health.TimeExcused], 0
 	return tally
 }
 
-func (b *Books) ratios(name string, seen, best, worst ledger.Tally) Ratios {
+func (b *History) ratios(name string, seen, best, worst health.Tally) Ratios {
 	by := b.Rules
 	ratios := Ratios{
 		Availability: seen.Availability(by), AvailabilityBest: best.Availability(by), AvailabilityWorst: worst.Availability(by),
 		Reliability: seen.Reliability(by), ReliabilityBest: best.Reliability(by), ReliabilityWorst: worst.Reliability(by), Coverage: seen.Coverage(),
 	}
-	if at := slices.IndexFunc(by.Targets, func(target rules.Target) bool { return target.Of == name }); at >= 0 {
+	if at := slices.IndexFunc(by.Targets, func(target config.AvailabilityTarget) bool { return target.Of == name }); at >= 0 {
 		wanted := by.Targets[at].AtLeast
 		ratios.Target = &Target{wanted, ratios.Availability.Reaches(wanted), ratios.AvailabilityWorst.Reaches(wanted) == ratios.AvailabilityBest.Reaches(wanted)}
 	}
 	return ratios
 }
 
-func (b *Books) line(name string, of views, outages []Outage) Line {
+func (b *History) line(name string, of views, outages []Outage) Line {
 	seen, best, worst := of.seen.Excusing(b.Stoppages).Tally(b.period), of.best.Excusing(b.Stoppages).Tally(b.period), of.worst.Excusing(b.Stoppages).Tally(b.period)
 	line := Line{
-		Up: Millis(seen.Up()), Down: Millis(raw(seen)[ledger.Down]), Scheduled: Millis(seen[ledger.Scheduled]), Unknown: Millis(seen.Unknown()), Busy: Millis(seen[ledger.Busy]),
+		Up: Millis(seen.Up()), Down: Millis(raw(seen)[health.TimeDown]), Scheduled: Millis(seen[health.TimeScheduled]), Unknown: Millis(seen.Unknown()), Busy: Millis(seen[health.TimeBusy]),
 		Ratios:   b.ratios(name, raw(seen), raw(best), raw(worst)),
-		Adjusted: Adjusted{Millis(seen[ledger.Excused]), Millis(of.disputed.Tally(b.period)[ledger.Excused]), b.ratios(name, seen, best, worst)},
+		Adjusted: Adjusted{Millis(seen[health.TimeExcused]), Millis(of.disputed.Tally(b.period)[health.TimeExcused]), b.ratios(name, seen, best, worst)},
 		Outages:  []Outage{}, Timeline: of.seen.Excusing(b.Stoppages), Unstopped: of.seen, Worst: of.worst,
 	}
-	line.Degraded = Millis(seen[ledger.Degraded])
-	line.Blocked = line.Down - Millis(of.unblocked.Tally(b.period)[ledger.Down])
+	line.Degraded = Millis(seen[health.TimeDegraded])
+	line.Blocked = line.Down - Millis(of.unblocked.Tally(b.period)[health.TimeDown])
 	for _, outage := range outages {
-		if outage.Down = Millis(raw(of.seen.Tally(health.Period{From: outage.FirstBad, To: outage.Until}))[ledger.Down]); outage.Down > 0 {
+		if outage.Down = Millis(raw(of.seen.Tally(health.Period{From: outage.FirstBad, To: outage.Until}))[health.TimeDown]); outage.Down > 0 {
 			line.Outages, line.Longest = append(line.Outages, outage), max(line.Longest, outage.Down)
 		}
 	}
@@ -88,7 +87,7 @@ func (b *Books) line(name string, of views, outages []Outage) Line {
 	return line
 }
 
-func (b *Books) serviceLine(name string, of views) Line {
+func (b *History) serviceLine(name string, of views) Line {
 	var outages []Outage
 	for _, outage := range of.seen.Outages() {
 		outages = append(outages, Outage{Outage: outage})
@@ -105,7 +104,7 @@ type charge struct {
 }
 
 // charges takes the check's own incidents, and those that took it down.
-func (b *Books) charges(check string, incidents []*health.Incident) (found []charge) {
+func (b *History) charges(check string, incidents []*health.Incident) (found []charge) {
 	for _, incident := range incidents {
 		own, shadows := incident.Charges(b.Rules)
 		if incident.Check == check {
@@ -129,7 +128,7 @@ func (b *Books) charges(check string, incidents []*health.Incident) (found []cha
 
 // rulingEnds finds where an incident became something that its note's author had not seen: it
 // failed for a new reason, or again after an hour without a failure.
-func (b *Books) rulingEnds(incident health.Incident, ruling health.Note) (end time.Time, isCut bool) {
+func (b *History) rulingEnds(incident health.Incident, ruling health.Note) (end time.Time, isCut bool) {
 	var reasons []results.Reason
 	for _, run := range health.During(b.Record.Runs[incident.Check], incident.Period()) {
 		switch {
@@ -146,7 +145,7 @@ func (b *Books) rulingEnds(incident health.Incident, ruling health.Note) (end ti
 }
 
 // Excuses reports whether the moment lies in a part of the incident that an undisputed note puts on an excused party.
-func (b *Books) Excuses(incident health.Incident, moment time.Time) bool {
+func (b *History) Excuses(incident health.Incident, moment time.Time) bool {
 	ruling, noted := incident.Ruling()
 	if !noted || incident.Severity != health.Down || ruling.Disputed || !slices.Contains(b.Rules.Excused, ruling.Responsible) ||
 		!incident.Period().Holds(moment) {
@@ -157,7 +156,7 @@ func (b *Books) Excuses(incident health.Incident, moment time.Time) bool {
 }
 
 // ruledTime lets a check's own incident keep the time that it shares with a cause's.
-func (b *Books) ruledTime(check string, charges []charge) (excused, disputed []health.Period) {
+func (b *History) ruledTime(check string, charges []charge) (excused, disputed []health.Period) {
 	for _, one := range charges {
 		ruling, noted := one.incident.Ruling()
 		if !noted {
@@ -183,7 +182,7 @@ func (b *Books) ruledTime(check string, charges []charge) (excused, disputed []h
 	return excused, disputed
 }
 
-func (b *Books) checkLine(check string, incidents []*health.Incident) (Line, views) {
+func (b *History) checkLine(check string, incidents []*health.Incident) (Line, views) {
 	account, charges := b.accounts[check], b.charges(check, incidents)
 	excused, disputed := b.ruledTime(check, charges)
 	runs := b.Runs(check)
@@ -193,11 +192,11 @@ func (b *Books) checkLine(check string, incidents []*health.Incident) (Line, vie
 		}
 	}
 	excused = append(excused, b.excusedByReason(check)...)
-	timeline := ledger.NewTimeline(runs, b.Scheduled(check), b.period)
+	timeline := health.NewTimeline(runs, b.Scheduled(check), b.period)
 	if b.Rules.AreFirstEdition() {
 		timeline = timeline.WithoutDegraded()
 	}
-	seen := viewsOf(timeline, ledger.NewTimeline(b.Record.Runs[check], b.Scheduled(check), b.period), excused, disputed)
+	seen := viewsOf(timeline, health.NewTimeline(b.Record.Runs[check], b.Scheduled(check), b.period), excused, disputed)
 	var outages []Outage
 	for _, outage := range health.Outages(runs) {
 		for len(charges) > 0 && !charges[0].To.After(outage.FirstBad) {
@@ -209,8 +208,8 @@ func (b *Books) checkLine(check string, incidents []*health.Incident) (Line, vie
 	}
 	line := b.line(check, seen, outages)
 	line.Check, line.Timeouts, line.Trend = check, account.Timings.Timeouts, account.Trend
-	if count := ledger.CountJobs(account.Jobs, b.period); count != (ledger.JobCount{}) {
-		line.Jobs = &Jobs{count, ledger.Ratio{Part: int64(count.Passed), Whole: int64(count.Passed + count.Failed)}}
+	if count := health.CountJobs(account.Jobs, b.period); count != (health.JobCount{}) {
+		line.Jobs = &Jobs{count, health.Ratio{Part: int64(count.Passed), Whole: int64(count.Passed + count.Failed)}}
 	}
 	if nodes := line.Timeline.NodeTally(runs, b.period); nodes.Total() > 0 && b.mayCountNodes(check) {
 		line.NodeHours = b.nodeHours(check, nodes)
@@ -228,7 +227,7 @@ func (b *Books) checkLine(check string, incidents []*health.Incident) (Line, vie
 }
 
 // excusedByReason gives the time in which a check was blocked by a failure that the rules excuse.
-func (b *Books) excusedByReason(check string) (excused []health.Period) {
+func (b *History) excusedByReason(check string) (excused []health.Period) {
 	if len(b.Rules.ExcusedReasons) == 0 || b.Rules.AreFirstEdition() {
 		return nil
 	}
@@ -243,15 +242,15 @@ func (b *Books) excusedByReason(check string) (excused []health.Period) {
 }
 
 // mayCountNodes is false for a check that is known to test something else, whatever its values are named.
-func (b *Books) mayCountNodes(check string) bool {
+func (b *History) mayCountNodes(check string) bool {
 	part := b.Rules.Of(check).Tests.Part
 	return part == "" || part == results.PartQueues
 }
 
-func (b *Books) nodeHours(check string, tally ledger.Tally) *NodeHours {
+func (b *History) nodeHours(check string, tally health.Tally) *NodeHours {
 	hours := func(millis int64) float64 { return float64(millis) / float64(time.Hour.Milliseconds()) }
-	ratios := func(of ledger.Tally) Ratios {
-		return b.ratios(check, of, of.Supposing(ledger.Up), of.Supposing(ledger.Down))
+	ratios := func(of health.Tally) Ratios {
+		return b.ratios(check, of, of.Supposing(health.TimeUp), of.Supposing(health.TimeDown))
 	}
-	return &NodeHours{hours(tally.Up()), hours(raw(tally)[ledger.Down]), hours(tally[ledger.Scheduled]), hours(tally.Unknown()), ratios(raw(tally)), ratios(tally)}
+	return &NodeHours{hours(tally.Up()), hours(raw(tally)[health.TimeDown]), hours(tally[health.TimeScheduled]), hours(tally.Unknown()), ratios(raw(tally)), ratios(tally)}
 }

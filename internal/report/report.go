@@ -6,10 +6,9 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/version"
-	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -21,7 +20,7 @@ type Report struct {
 	Version     string            `json:"version"`
 	Formulae    string            `json:"formulae"`
 	RulesFrom   RulesFrom         `json:"rules_from"`
-	Rules       rules.Rules       `json:"rules"`
+	Rules       config.Rules      `json:"rules"`
 	Services    []Line            `json:"services"`
 	Checks      []Line            `json:"checks"`
 	Incidents   []health.Incident `json:"incidents"`
@@ -48,13 +47,13 @@ func (m Millis) Duration() time.Duration { return time.Duration(m) * time.Millis
 
 // Ratios are the figures by the rules, and what they would be had all unknown time been up, or down.
 type Ratios struct {
-	Availability      ledger.Ratio `json:"availability"`
-	AvailabilityBest  ledger.Ratio `json:"availability_best"`
-	AvailabilityWorst ledger.Ratio `json:"availability_worst"`
-	Reliability       ledger.Ratio `json:"reliability"`
-	ReliabilityBest   ledger.Ratio `json:"reliability_best"`
-	ReliabilityWorst  ledger.Ratio `json:"reliability_worst"`
-	Coverage          ledger.Ratio `json:"coverage"`
+	Availability      health.Ratio `json:"availability"`
+	AvailabilityBest  health.Ratio `json:"availability_best"`
+	AvailabilityWorst health.Ratio `json:"availability_worst"`
+	Reliability       health.Ratio `json:"reliability"`
+	ReliabilityBest   health.Ratio `json:"reliability_best"`
+	ReliabilityWorst  health.Ratio `json:"reliability_worst"`
+	Coverage          health.Ratio `json:"coverage"`
 	Target            *Target      `json:"target,omitempty"`
 }
 
@@ -90,7 +89,7 @@ type Line struct {
 	Timeouts  int64      `json:"timeouts"`
 
 	// Timeline has its excused time set apart. Unstopped is without the Stoppages, and Worst is that with all unknown time as down.
-	Timeline, Unstopped, Worst ledger.Timeline  `json:"-"`
+	Timeline, Unstopped, Worst health.Timeline  `json:"-"`
 	Trend                      []store.DayTimes `json:"-"`
 }
 
@@ -132,8 +131,8 @@ type NodeHours struct {
 
 // Jobs has its Success among those that were decided.
 type Jobs struct {
-	ledger.JobCount
-	Success ledger.Ratio `json:"success"`
+	health.JobCount
+	Success health.Ratio `json:"success"`
 }
 
 // Latency is of a phase or of the whole.
@@ -157,7 +156,7 @@ type Window struct {
 }
 
 // Report covers the named checks and services, or all.
-func (b *Books) Report(names []string) Report {
+func (b *History) Report(names []string) Report {
 	zone := b.Rules.Zone()
 	report := Report{
 		Period: health.Period{From: b.period.From.In(zone), To: b.period.To.In(zone)}, Vantage: b.Vantage, Version: version.String(),
@@ -201,7 +200,7 @@ func (b *Books) Report(names []string) Report {
 	return report
 }
 
-func (b *Books) warnings(incidents []health.Incident) []string {
+func (b *History) warnings(incidents []health.Incident) []string {
 	warnings, isAhead := []string{}, false
 	for _, check := range b.Checks {
 		for _, day := range b.accounts[check].Damaged {
@@ -223,12 +222,12 @@ func (b *Books) warnings(incidents []health.Incident) []string {
 }
 
 // hasRead is false for a service of which no member is among the source's checks.
-func (b *Books) hasRead(service string) bool {
+func (b *History) hasRead(service string) bool {
 	return slices.ContainsFunc(b.Rules.RestOn([]string{service}), func(check string) bool { return slices.Contains(b.Checks, check) })
 }
 
 // Judge finds an overrun in the checks that have been read.
-func (b *Books) Judge(window health.Window) Window {
+func (b *History) Judge(window health.Window) Window {
 	judged, end := Window{Window: window, Late: window.IsLate(), Counted: window.Counts(b.Rules.Notice.Duration())}, window.Actual().To
 	for check, runs := range b.charged() {
 		if !window.Covers(check) || window.Actual().Length() == 0 {
@@ -240,22 +239,22 @@ func (b *Books) Judge(window health.Window) Window {
 				if after.Holds(b.Now) {
 					after.To = b.Now
 				}
-				judged.Overrun = max(judged.Overrun, Millis(ledger.NewTimeline(runs, b.Scheduled(check), after).Tally(after)[ledger.Down]))
+				judged.Overrun = max(judged.Overrun, Millis(health.NewTimeline(runs, b.Scheduled(check), after).Tally(after)[health.TimeDown]))
 			}
 		}
 	}
 	return judged
 }
 
-func formulae(by rules.Rules) string {
+func formulae(by config.Rules) string {
 	formula := func(times ...string) string {
 		part, whole := []string{"up"}, []string{"up", "down"}
 		for _, name := range times {
-			treatment := map[string]rules.Treatment{"scheduled": by.Scheduled, "unknown": by.Unknown}[name]
-			if treatment == rules.Up {
+			treatment := map[string]config.Treatment{"scheduled": by.Scheduled, "unknown": by.Unknown}[name]
+			if treatment == config.CountAsUp {
 				part = append(part, name)
 			}
-			if treatment != rules.Excluded {
+			if treatment != config.CountAsExcluded {
 				whole = append(whole, name)
 			}
 		}

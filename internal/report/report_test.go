@@ -9,9 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
-	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -31,7 +30,7 @@ func newOffice(t testing.TB, checks ...string) *office {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = state.Close() })
-	return &office{t, Source{Store: state, Vantage: "v", Rules: rules.Default(), Checks: checks, Now: epoch.AddDate(2, 0, 0)}}
+	return &office{t, Source{Store: state, Vantage: "v", Rules: config.DefaultRules(), Checks: checks, Now: epoch.AddDate(2, 0, 0)}}
 }
 
 func (o *office) must(err error) {
@@ -82,9 +81,9 @@ func TestTheARGOVectorAndOtherRules(t *testing.T) {
 		}
 	}
 	expect("81.81818% 94.73684% 75% 83.33333% 91.66666%")
-	o.Rules.Unknown = rules.Down
+	o.Rules.Unknown = config.CountAsDown
 	expect("75% 85.71428% 75% 83.33333% 91.66666%")
-	o.Rules.Unknown, o.Rules.Scheduled = rules.Excluded, rules.Excluded
+	o.Rules.Unknown, o.Rules.Scheduled = config.CountAsExcluded, config.CountAsExcluded
 	expect("94.73684% 94.73684% 85.71428% 95.23809% 91.66666%")
 	o.Rules.Notice = 86400
 	expect("81.81818% 81.81818% 75% 83.33333% 91.66666%")
@@ -92,7 +91,7 @@ func TestTheARGOVectorAndOtherRules(t *testing.T) {
 
 func TestAMissByAMillisecondIsAMiss(t *testing.T) {
 	o := newOffice(t, "c")
-	o.Rules.Targets = []rules.Target{{Of: "c", AtLeast: 0.995}}
+	o.Rules.Targets = []config.AvailabilityTarget{{Of: "c", AtLeast: 0.995}}
 	o.add("c", results.Pass, 0, 400*day)
 	o.add("c", results.Fail, 199*day, 400*day)
 	if line := o.report(span(0, 200*day)).Checks[0]; !line.Target.Met || line.Availability.String() != "99.5%" {
@@ -173,7 +172,7 @@ func TestTheLedgerAgreesWithASecondBySecondModelBeforeAndAfterPruning(t *testing
 	o := newOffice(t)
 	for seed := range uint64(40) {
 		random, a, b := rand.New(rand.NewPCG(seed, 6)), fmt.Sprint("a", seed), fmt.Sprint("b", seed)
-		o.Checks, o.Rules.Services = []string{a, b}, []rules.Service{{Name: "all", Members: []string{a, b}}, {Name: "any", Any: true, Members: []string{a, b}}}
+		o.Checks, o.Rules.Services = []string{a, b}, []config.Service{{Name: "all", Members: []string{a, b}}, {Name: "any", Any: true, Members: []string{a, b}}}
 		aVerdicts, aWindows := o.arbitraryHistory(random, a)
 		bVerdicts, bWindows := o.arbitraryHistory(random, b)
 		period := span(day-time.Duration(random.IntN(800))*time.Second, day+time.Duration(1+random.IntN(800))*time.Second)
@@ -213,7 +212,7 @@ func TestTheLedgerAgreesWithASecondBySecondModelBeforeAndAfterPruning(t *testing
 
 func TestAServiceThatIsDownMayHideAMemberThatWasUp(t *testing.T) {
 	o := newOffice(t, "a", "b")
-	o.Rules.Services = []rules.Service{{Name: "any", Any: true, Members: []string{"a", "b"}}}
+	o.Rules.Services = []config.Service{{Name: "any", Any: true, Members: []string{"a", "b"}}}
 	o.add("a", results.Fail, 0, day)
 	if line := o.report(span(0, day)).Services[0]; line.Availability.String() != "0%" || line.AvailabilityBest.String() != "100%" {
 		t.Errorf("got %+v", line.Ratios)
@@ -250,7 +249,7 @@ func TestAJobCountsOnceAndItsWaitIsBusyTime(t *testing.T) {
 	see(26*hour, "b", results.Fail, results.ReasonNodeFail, 3)
 	see(27*hour, "c", results.Warn, results.ReasonBusy, 4)
 	line := o.report(span(0, 2*day)).Checks[0]
-	if line.Jobs.JobCount != (ledger.JobCount{Passed: 1, Failed: 1, Undecided: 1}) || line.Busy.Duration() != 3*hour || line.Latency[0].Count != 1 || line.Latency[0].P50 != 9000 {
+	if line.Jobs.JobCount != (health.JobCount{Passed: 1, Failed: 1, Undecided: 1}) || line.Busy.Duration() != 3*hour || line.Latency[0].Count != 1 || line.Latency[0].P50 != 9000 {
 		t.Errorf("got %+v, %v busy, %+v", line.Jobs, line.Busy.Duration(), line.Latency)
 	}
 }
@@ -279,13 +278,13 @@ func TestPercentilesAreNeverLowAndAtMostALittleHigh(t *testing.T) {
 
 func TestNotesAdjustAFigureOnlyWhileUndisputedAndReachWhatFailedWithIt(t *testing.T) {
 	o := newOffice(t, "dns", "login")
-	o.Rules.Checks = []rules.Check{{Name: "login", Needs: []string{"dns"}, After: 1}}
+	o.Rules.Checks = []config.CheckRule{{Name: "login", Needs: []string{"dns"}, After: 1}}
 	for _, check := range o.Checks {
 		o.add(check, results.Pass, 0, day)
 		o.add(check, results.Fail, 10*hour, day)
 		o.add(check, results.Pass, 14*hour, day)
 	}
-	expect := func(party rules.Party, disputed bool, want string) {
+	expect := func(party config.Party, disputed bool, want string) {
 		t.Helper()
 		o.Now = o.Now.Add(hour)
 		note := health.Note{Check: "dns", Vantage: "v", Period: span(10*hour, 11*hour), Responsible: party, Disputed: disputed, Written: o.Now}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/results"
 )
 
@@ -30,27 +29,27 @@ type Detail struct {
 // Slot is the times of the results in a period that were up.
 type Slot struct {
 	health.Period
-	ledger.Timings
+	health.Timings
 }
 
 // Detail reads the store.
 func (v View) Detail(check string, length time.Duration) (Detail, error) {
 	detail := Detail{Period: health.Period{From: v.Now.Add(-length), To: v.Now}}
 	raw := health.Period{From: v.Now.Add(-min(length, longestRaw)), To: v.Now}
-	read, err := v.Books.Store.Latest(check, v.Books.Vantage, raw, mostRaw)
+	read, err := v.History.Store.Latest(check, v.History.Vantage, raw, mostRaw)
 	if err != nil {
 		return detail, err
 	}
-	width := max(length/mostSlots, v.Books.Rules.Of(check).Interval.Duration())
+	width := max(length/mostSlots, v.History.Rules.Of(check).Interval.Duration())
 	var episodes health.Episodes
-	slots := map[time.Time]*ledger.Summariser{}
-	err = v.Books.Store.Scan(check, v.Books.Vantage, read, func(result results.Result) {
+	slots := map[time.Time]*health.Summariser{}
+	err = v.History.Store.Scan(check, v.History.Vantage, read, func(result results.Result) {
 		if result.Reason != results.ReasonBusy {
 			episodes.Add(result)
 		}
 		if start := result.Start.Truncate(width).UTC(); length <= longestRaw {
 			if slots[start] == nil {
-				slots[start] = new(ledger.Summariser)
+				slots[start] = new(health.Summariser)
 				detail.Slots = append(detail.Slots, Slot{Period: health.Period{From: start, To: start.Add(width)}})
 			}
 			slots[start].Add(result)
@@ -59,11 +58,11 @@ func (v View) Detail(check string, length time.Duration) (Detail, error) {
 	for i, slot := range detail.Slots {
 		detail.Slots[i].Timings = slots[slot.From].Summary().Timings()
 	}
-	detail.Troubles = latestTroubles(episodes.List(), health.During(v.Books.Runs(check), detail.Period))
+	detail.Troubles = latestTroubles(episodes.List(), health.During(v.History.Runs(check), detail.Period))
 	if detail.IsCut = length <= longestRaw && read.From.After(raw.From); length <= longestRaw || err != nil {
 		return detail, err
 	}
-	books, err := v.Books.Open([]string{check}, detail.Period)
+	books, err := v.History.Open([]string{check}, detail.Period)
 	for _, day := range books.Trend(check) {
 		detail.Slots = append(detail.Slots, Slot{health.Period{From: day.Day, To: day.Day.Add(24 * time.Hour)}, day.Timings})
 	}
@@ -91,7 +90,7 @@ type Hour struct{ Failed, Warned float64 }
 // ByHour spreads a run's rounds evenly over it. Busy is no trouble.
 func (v View) ByHour(check string, period health.Period) (hours [24]Hour) {
 	const step = 15 * time.Minute // every zone's hours begin on one
-	for _, run := range health.During(v.Books.Runs(check), period) {
+	for _, run := range health.During(v.History.Runs(check), period) {
 		urgency, span := health.Urgency(run.Finding), health.Period{From: run.From, To: run.Last.Add(time.Millisecond)}
 		if urgency != results.Fail && urgency != results.Warn {
 			continue

@@ -121,7 +121,7 @@ func (h *history) read(fill func(stored map[string][]health.Run, isFirst bool) e
 }
 
 // readHistory keeps its own runs if the store lacks some verdicts.
-func (w *Watch) readHistory(ctx context.Context) error {
+func (w *Status) readHistory(ctx context.Context) error {
 	plan := w.Plan()
 	return w.history.read(func(stored map[string][]health.Run, isFirst bool) error {
 		return w.Survive(func() error {
@@ -167,7 +167,7 @@ func isOfIncident(run health.Run) bool {
 }
 
 // IsCalm reports, far more cheaply than a View, whether every check's last verdict is a pass that still holds.
-func (w *Watch) IsCalm() bool {
+func (w *Status) IsCalm() bool {
 	plan, now := w.Plan(), time.Now()
 	w.history.arriving.Lock()
 	defer w.history.arriving.Unlock()

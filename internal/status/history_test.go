@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/rules"
 	"hpcanary/results"
 )
 
@@ -32,7 +32,7 @@ func TestOldWarningsTakeNoRoomAndIncidentsStay(t *testing.T) {
 		t.Errorf("%d runs became %d, or the recent ones changed", len(runs), len(fewer))
 	}
 	incidents := func(runs []health.Run) []health.Incident {
-		return health.Record{Runs: map[string][]health.Run{"c": runs}, Rules: rules.Default()}.Incidents(minute(10_000))
+		return health.Record{Runs: map[string][]health.Run{"c": runs}, Rules: config.DefaultRules()}.Incidents(minute(10_000))
 	}
 	if got, want := incidents(fewer), incidents(runs); len(want) != 10 || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)

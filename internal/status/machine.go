@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/canary"
 	"hpcanary/config"
-	"hpcanary/internal/coverage"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"
@@ -17,7 +17,7 @@ import (
 // Node has the worst of the last results that the checks got on it, and the newest of those that tie. Its Status is empty if none has.
 type Node struct {
 	Name, Check string
-	coverage.Visit
+	canary.NodeVisit
 }
 
 // Machine is what is known of a cluster's compute nodes, from scheduled jobs and from sweeps.
@@ -27,7 +27,7 @@ type Machine struct {
 	Checks []string
 	Nodes  []Node
 	// Links are by check.
-	Links map[string]map[string]coverage.Link
+	Links map[string]map[string]canary.LinkVisit
 }
 
 // Machines leaves out a cluster of which no node is known. Only, if set, is the one check to go by.
@@ -41,13 +41,13 @@ func (v View) Machines(only string) (machines []Machine) {
 }
 
 func (v View) machineOf(cluster *config.Cluster, only string) Machine {
-	machine := Machine{Cluster: cluster.Name, Links: map[string]map[string]coverage.Link{}}
+	machine := Machine{Cluster: cluster.Name, Links: map[string]map[string]canary.LinkVisit{}}
 	nodes, groups, listed := map[string]Node{}, map[string]string{}, map[string]bool{}
 	for _, check := range v.Plan.Checks {
 		if check.Cluster != cluster || !check.InJob {
 			continue
 		}
-		ledger := coverage.Load(v.Books.Store, check.Name)
+		ledger := canary.LoadCoverage(v.History.Store, check.Name)
 		if maps.Copy(listed, hostlist.Set(ledger.Nodes)); len(ledger.Visits) > 0 {
 			machine.Checks = append(machine.Checks, check.Name)
 		}
@@ -59,7 +59,7 @@ func (v View) machineOf(cluster *config.Cluster, only string) Machine {
 			known := nodes[name]
 			listed[name], groups[name] = true, cmp.Or(visit.Group, groups[name])
 			if isShown && visit.Tested > 0 && (visit.Status.WorseThan(known.Status) || (visit.Status == known.Status && visit.Tested > known.Tested)) {
-				nodes[name] = Node{Check: check.Name, Visit: visit}
+				nodes[name] = Node{Check: check.Name, NodeVisit: visit}
 			}
 		}
 	}
@@ -78,7 +78,7 @@ func (v View) machineOf(cluster *config.Cluster, only string) Machine {
 
 // Canaries are the jobs that have been submitted and have not ended, oldest first.
 func (v View) Canaries() ([]store.Job, error) {
-	jobs, err := v.Books.Store.Jobs()
+	jobs, err := v.History.Store.Jobs()
 	return slices.DeleteFunc(jobs, func(job store.Job) bool { return job.Done }), err
 }
 
@@ -90,7 +90,7 @@ func (v View) WordOn(job store.Job) (results.Finding, bool) {
 }
 
 // IsTrialRunning reports whether some process runs one.
-func (v View) IsTrialRunning() bool { return v.Books.Store.IsTrialRunning() }
+func (v View) IsTrialRunning() bool { return v.History.Store.IsTrialRunning() }
 
 // judged is a trial's verdict, which takes too long to find for every request.
 type judged struct {
@@ -102,7 +102,7 @@ type judged struct {
 }
 
 // Trial is nil if none is under way. A verdict that takes more than a moment is left for the next call.
-func (w *Watch) Trial() (*trial.Verdict, error) {
+func (w *Status) Trial() (*trial.Verdict, error) {
 	const fresh, moment = 15 * time.Second, time.Second
 	w.mu.Lock()
 	if w.trial.done == nil && time.Since(w.trial.at) > fresh {
@@ -122,7 +122,7 @@ func (w *Watch) Trial() (*trial.Verdict, error) {
 	return w.trial.verdict, w.trial.err
 }
 
-func (w *Watch) judgeTrial() {
+func (w *Status) judgeTrial() {
 	began := time.Now()
 	var verdict *trial.Verdict
 	err := w.Survive(func() error {

@@ -27,7 +27,7 @@ func (v View) CannotAlert() bool {
 }
 
 // Attempted takes in an attempt's outcome, and logs it if that is a change.
-func (w *Watch) Attempted(delivery *Delivery, err error) {
+func (w *Status) Attempted(delivery *Delivery, err error) {
 	wasFailing := delivery.Error != ""
 	if err != nil {
 		if delivery.Error = plaintext.Line(err.Error(), 400); !wasFailing {
@@ -41,20 +41,20 @@ func (w *Watch) Attempted(delivery *Delivery, err error) {
 }
 
 // Survive makes a panic in the work an error, so that no output can end the probing.
-func (w *Watch) Survive(work func() error) (err error) {
+func (w *Status) Survive(work func() error) (err error) {
 	defer fault.Catch(w.log, func(crash *fault.Error) { err = crash })
 	return work()
 }
 
 // Show puts the delivery into views, in the place of any of its name.
-func (w *Watch) Show(delivery Delivery) {
+func (w *Status) Show(delivery Delivery) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.deliveries[delivery.Name] = delivery
 }
 
 // Withdraw undoes Show.
-func (w *Watch) Withdraw(name string) {
+func (w *Status) Withdraw(name string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.deliveries, name)
@@ -68,7 +68,7 @@ type callCount struct {
 // rateSpan is the time over which calls to a controller are averaged.
 const rateSpan = 10 * time.Minute
 
-func (w *Watch) countCalls(calls map[string]int64) {
+func (w *Status) countCalls(calls map[string]int64) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.counts = append(w.counts, callCount{time.Now(), calls})
@@ -78,7 +78,7 @@ func (w *Watch) countCalls(calls map[string]int64) {
 }
 
 // callRates needs mu.
-func (w *Watch) callRates(calls map[string]int64) map[string]float64 {
+func (w *Status) callRates(calls map[string]int64) map[string]float64 {
 	from, rates := callCount{at: w.started}, map[string]float64{}
 	if len(w.counts) > 0 && time.Since(w.counts[0].at) >= rateSpan {
 		from = w.counts[0]

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
@@ -30,9 +29,9 @@ type View struct {
 	// Now is in the config's zone.
 	Now                time.Time
 	Started, Generated time.Time
-	// Books have runs and incidents, and no timings.
-	Books  *report.Books
-	Alarms map[string]health.Alarm
+	// History have runs and incidents, and no timings.
+	History *report.History
+	Alarms  map[string]health.Alarm
 	// IsReading means that the Books have only what this process has seen.
 	IsReading    bool
 	ReloadWorked bool
@@ -62,7 +61,7 @@ func (v View) StatesOf(checks []string) []health.State {
 
 // Unclosed are the incidents that have not ended, the latest first.
 func (v View) Unclosed() []health.Incident {
-	incidents := v.Books.Unclosed()
+	incidents := v.History.Unclosed()
 	slices.Reverse(incidents)
 	return incidents
 }
@@ -102,7 +101,7 @@ func (v View) evidenceOf(check *probes.Check) health.Evidence {
 	if evidence.Verdict.Reason != results.ReasonBlocked {
 		return evidence
 	}
-	for _, name := range v.Books.Rules.Needed(check.Name) {
+	for _, name := range v.History.Rules.Needed(check.Name) {
 		if state := v.State(name); state.Verdict.Status == results.Fail {
 			evidence.Blocker = &state
 		}
@@ -120,19 +119,19 @@ func (v View) TopicOf(checks ...string) Topic {
 }
 
 // Timeline needs a topic that has checks. It is up when all of them are.
-func (v View) Timeline(topic Topic, period health.Period) ledger.Timeline {
-	members := make([]ledger.Timeline, len(topic.Checks))
+func (v View) Timeline(topic Topic, period health.Period) health.Timeline {
+	members := make([]health.Timeline, len(topic.Checks))
 	for i, check := range topic.Checks {
-		runs := slices.Clone(health.During(v.Books.Runs(check), period))
+		runs := slices.Clone(health.During(v.History.Runs(check), period))
 		for at := range runs {
 			reading := topic.Question.Reading(runs[at].Finding)
 			if reading != runs[at].Finding {
 				runs[at].Finding, runs[at].Troubles = reading, nil
 			}
 		}
-		members[i] = ledger.NewTimeline(runs, v.Books.Scheduled(check), period)
+		members[i] = health.NewTimeline(runs, v.History.Scheduled(check), period)
 	}
-	return ledger.Combine(members, false)
+	return health.CombineTimelines(members, false)
 }
 
 // LastDays runs from a midnight until now.
@@ -143,7 +142,7 @@ func (v View) LastDays(days int) health.Period {
 
 // Upcoming is the maintenance that is in force or still to come.
 func (v View) Upcoming() []health.Window {
-	return slices.DeleteFunc(slices.Clone(v.Books.Record.Windows), func(window health.Window) bool {
+	return slices.DeleteFunc(slices.Clone(v.History.Record.Windows), func(window health.Window) bool {
 		return window.Actual().Length() == 0 || !window.Actual().To.After(v.Now)
 	})
 }

@@ -17,8 +17,8 @@ import (
 	"hpcanary/results"
 )
 
-// Watch is safe for many goroutines.
-type Watch struct {
+// Status is safe for many goroutines.
+type Status struct {
 	// Snapshot must be set before the first View.
 	Snapshot func(now time.Time) Snapshot
 	// Generated, if set, is when made-up history ends.
@@ -42,8 +42,8 @@ type Watch struct {
 }
 
 // New returns a watch that has no view before its first Apply.
-func New(state *store.Store, log *slog.Logger) *Watch {
-	return &Watch{
+func New(state *store.Store, log *slog.Logger) *Status {
+	return &Status{
 		store: state, log: log, started: time.Now(),
 		history: history{runs: map[string][]health.Run{}, latest: map[string][]health.Run{}, meanwhile: []results.Result{}},
 		reread:  make(chan struct{}, 1), ready: make(chan struct{}), news: make(chan struct{}, 1),
@@ -52,14 +52,14 @@ func New(state *store.Store, log *slog.Logger) *Watch {
 }
 
 // Observe never waits for more than an append.
-func (w *Watch) Observe(result results.Result) {
+func (w *Status) Observe(result results.Result) {
 	if result.IsVerdict() && w.history.add(result) {
 		signal(w.news)
 	}
 }
 
 // News has a token whenever a verdict that may change an alarm, or a new plan, has come since the last was taken.
-func (w *Watch) News() <-chan struct{} { return w.news }
+func (w *Status) News() <-chan struct{} { return w.news }
 
 func signal(to chan struct{}) {
 	select {
@@ -69,7 +69,7 @@ func signal(to chan struct{}) {
 }
 
 // Apply makes the plan the one that views are of.
-func (w *Watch) Apply(plan *probes.Plan) {
+func (w *Status) Apply(plan *probes.Plan) {
 	defer signal(w.news)
 	defer w.history.keep(plan)
 	w.mu.Lock()
@@ -88,14 +88,14 @@ func (w *Watch) Apply(plan *probes.Plan) {
 }
 
 // NoteReload records how the last one went.
-func (w *Watch) NoteReload(worked bool) {
+func (w *Status) NoteReload(worked bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.reloadFailed = !worked
 }
 
 // Run reads the history, and again each day and after an import, until ctx ends.
-func (w *Watch) Run(ctx context.Context) {
+func (w *Status) Run(ctx context.Context) {
 	markReady := sync.OnceFunc(func() { close(w.ready) })
 	daily, often := time.NewTicker(24*time.Hour), time.NewTicker(rateSpan/5)
 	defer daily.Stop()
@@ -122,7 +122,7 @@ func (w *Watch) Run(ctx context.Context) {
 	}
 }
 
-func (w *Watch) importMark() (mark string) {
+func (w *Status) importMark() (mark string) {
 	_ = w.Survive(func() error { // a crash has been logged
 		mark = w.store.ImportMark()
 		return nil
@@ -131,14 +131,14 @@ func (w *Watch) importMark() (mark string) {
 }
 
 // keepUp does what a daemon that nobody looks at would leave undone.
-func (w *Watch) keepUp() error {
+func (w *Status) keepUp() error {
 	w.history.current()
 	w.countCalls(w.Snapshot(time.Now()).ControllerCalls)
 	return nil
 }
 
 // AwaitHistory is false if ctx ended before the history had been read once.
-func (w *Watch) AwaitHistory(ctx context.Context) bool {
+func (w *Status) AwaitHistory(ctx context.Context) bool {
 	select {
 	case <-w.ready:
 		return true
@@ -148,7 +148,7 @@ func (w *Watch) AwaitHistory(ctx context.Context) bool {
 }
 
 // Plan is the one that runs.
-func (w *Watch) Plan() *probes.Plan {
+func (w *Status) Plan() *probes.Plan {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.plan
@@ -162,7 +162,7 @@ func namesOf(plan *probes.Plan) (names []string) {
 }
 
 // View starts no probe, and reads no raw result.
-func (w *Watch) View() View {
+func (w *Status) View() View {
 	now := time.Now()
 	isReading := true
 	select {
@@ -186,10 +186,10 @@ func (w *Watch) View() View {
 	names := namesOf(plan)
 	view.States = view.StatesOf(names) // during a reload, the engine's checks may not yet be the plan's
 	source := report.Source{Store: w.store, Vantage: plan.Config.Vantage, Rules: plan.Config.Rules, RulesFrom: report.FromConfig, Checks: names, Now: now}
-	view.Books = source.Over(runs, snapshot.Overlay)
-	unclosed := view.Books.Unclosed()
+	view.History = source.Over(runs, snapshot.Overlay)
+	unclosed := view.History.Unclosed()
 	for i, name := range names {
-		view.Alarms[name] = view.Books.Record.Alarm(view.States[i].Verdict, unclosed, firstDue[name], now)
+		view.Alarms[name] = view.History.Record.Alarm(view.States[i].Verdict, unclosed, firstDue[name], now)
 	}
 	return view
 }

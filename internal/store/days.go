@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/results"
 )
 
@@ -34,9 +33,9 @@ func touchDay(tx *sql.Tx, id int64, touched day) error {
 type Account struct {
 	// Runs, which are InOrder, and Jobs are of all time.
 	Runs []health.Run
-	Jobs []ledger.Job
+	Jobs []health.JobSummary
 	// Timings are of the period that was asked for. Where results have been pruned, an hour counts if it begins in it.
-	Timings ledger.Timings
+	Timings health.Timings
 	Trend   []DayTimes
 	// Damaged are the days in that period of which some results could not be read.
 	Damaged []time.Time
@@ -46,10 +45,10 @@ type Account struct {
 type DayTimes struct {
 	Day      time.Time
 	P50, P95 float64
-	Timings  ledger.Timings
+	Timings  health.Timings
 }
 
-func (a *Account) addTimings(on day, timings ledger.Timings) {
+func (a *Account) addTimings(on day, timings health.Timings) {
 	a.Timings.Merge(timings)
 	for _, measure := range timings.Measures {
 		if measure.Name == health.WholeTime {
@@ -97,7 +96,7 @@ func findStream(tx *sql.Tx, key stream) (id int64, err error) {
 	return id, err
 }
 
-func (a *Account) add(summary ledger.Summary) {
+func (a *Account) add(summary health.Summary) {
 	a.Runs, a.Jobs = append(a.Runs, summary.Runs...), append(a.Jobs, summary.Jobs...)
 }
 
@@ -115,7 +114,7 @@ func (a *Account) addPruned(tx *sql.Tx, id int64, period health.Period) error {
 		}
 		summary, timings, err := decodeSummary(data, hours)
 		if a.add(summary); hours != nil {
-			summary.Hours = slices.DeleteFunc(summary.Hours, func(hour ledger.Hour) bool { return !period.Holds(hour.Start) })
+			summary.Hours = slices.DeleteFunc(summary.Hours, func(hour health.HourSummary) bool { return !period.Holds(hour.Start) })
 			timings = summary.Timings()
 		}
 		if hours != nil || period.Holds(summary.First) {
@@ -180,14 +179,14 @@ func (a *Account) addDays(tx *sql.Tx, id int64, key stream, period health.Period
 }
 
 // summarise leaves out the results that a pruned summary covers, which an import may have brought again.
-func summarise(tx *sql.Tx, id int64, key stream, period health.Period) (ledger.Summary, error) {
+func summarise(tx *sql.Tx, id int64, key stream, period health.Period) (health.Summary, error) {
 	pruned, err := prunedIn(tx, id, period)
 	if err != nil {
-		return ledger.Summary{}, err
+		return health.Summary{}, err
 	}
-	var summariser ledger.Summariser
+	var summariser health.Summariser
 	err = scanStream(tx, id, key, period, func(result results.Result) error {
-		if !slices.ContainsFunc(pruned, func(summary ledger.Summary) bool { return summary.Covers(result.Start) }) {
+		if !slices.ContainsFunc(pruned, func(summary health.Summary) bool { return summary.Covers(result.Start) }) {
 			summariser.Add(result)
 		}
 		return nil
@@ -196,7 +195,7 @@ func summarise(tx *sql.Tx, id int64, key stream, period health.Period) (ledger.S
 }
 
 // prunedIn gives the whole summaries that reach into the period.
-func prunedIn(tx *sql.Tx, id int64, period health.Period) (summaries []ledger.Summary, err error) {
+func prunedIn(tx *sql.Tx, id int64, period health.Period) (summaries []health.Summary, err error) {
 	rows, err := tx.Query(`SELECT summary, hours FROM pruned WHERE stream = ? AND last_ms >= ? AND first_ms < ? ORDER BY first_ms`,
 		id, period.From.UnixMilli(), period.To.UnixMilli())
 	if err != nil {

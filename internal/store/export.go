@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/results"
 )
 
@@ -15,7 +14,7 @@ import (
 type Pruned struct {
 	Check   string `json:"check"`
 	Vantage string `json:"vantage"`
-	ledger.Summary
+	health.Summary
 }
 
 // Visitor is given all that an export holds.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/ledger"
+	"hpcanary/internal/health"
 	"hpcanary/results"
 )
 
@@ -36,7 +36,7 @@ func (s *Store) Prune(ctx context.Context, before time.Time) error {
 
 // pruneDay sums up outside the commit, so that it holds up no writer, and gives up if one came meanwhile.
 func (s *Store) pruneDay(key stream, old summarised) error {
-	var summary ledger.Summary
+	var summary health.Summary
 	if key.origin == results.Scheduled {
 		if err := s.reading(func(tx *sql.Tx) (err error) {
 			summary, err = summarise(tx, old.stream, key, old.day.period())
@@ -60,7 +60,7 @@ func (s *Store) pruneDay(key stream, old summarised) error {
 	})
 }
 
-func addPruned(tx *sql.Tx, id int64, summary ledger.Summary) error {
+func addPruned(tx *sql.Tx, id int64, summary health.Summary) error {
 	_, err := tx.Exec(`INSERT INTO pruned VALUES (?, ?, ?, ?, ?)`, id, summary.First.UnixMilli(), summary.Last.UnixMilli(), encodeSummary(summary), encodeHours(summary.Hours))
 	return err
 }

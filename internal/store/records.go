@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/rules"
 )
 
 // ClockStep is a jump of the prober's clock. At is by the clock as it stood afterwards.
@@ -23,7 +23,7 @@ type ClockStep struct {
 // Imported are the rules by which a vantage's results are read.
 type Imported struct {
 	Vantage string `json:"vantage"`
-	rules.Rules
+	config.Rules
 }
 
 // Overlay is all that lies on top of the results. Each list is oldest first.
@@ -36,7 +36,7 @@ type Overlay struct {
 }
 
 // RulesOf is nil if no import has brought that vantage's.
-func (o Overlay) RulesOf(vantage string) *rules.Rules {
+func (o Overlay) RulesOf(vantage string) *config.Rules {
 	if at := slices.IndexFunc(o.Rules, func(imported Imported) bool { return imported.Vantage == vantage }); at >= 0 {
 		return &o.Rules[at].Rules
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/results"
 )
 
@@ -27,7 +26,7 @@ type stagedDay struct {
 	// unjudged are the stored targets for which no true verdict holds, and judged is when one does.
 	unjudged, derived []results.Result
 	judged            []health.Period
-	pruned            []ledger.Summary
+	pruned            []health.Summary
 }
 
 func isDerived(result results.Result) bool {
@@ -128,7 +127,7 @@ func readDay(tx *sql.Tx, id int64, key stream, on day, packed [][]byte, intake *
 }
 
 func (d stagedDay) isPruned(result results.Result) bool {
-	return slices.ContainsFunc(d.pruned, func(summary ledger.Summary) bool { return summary.Covers(result.Start) })
+	return slices.ContainsFunc(d.pruned, func(summary health.Summary) bool { return summary.Covers(result.Start) })
 }
 
 // admit keeps a derived verdict only where no true one holds.

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/results"
 )
 
@@ -28,7 +27,7 @@ func (e *encoder) whole(numbers ...int64) {
 func (d *decoder) whole() int { return int(d.unsigned(d.shape)) }
 
 // encodeSummary has the hours' total in their place.
-func encodeSummary(summary ledger.Summary) []byte {
+func encodeSummary(summary health.Summary) []byte {
 	e := newEncoder()
 	e.moment(summary.First)
 	e.moment(summary.Last)
@@ -51,7 +50,7 @@ func encodeSummary(summary ledger.Summary) []byte {
 	return e.seal()
 }
 
-func encodeHours(hours []ledger.Hour) []byte {
+func encodeHours(hours []health.HourSummary) []byte {
 	e := newEncoder()
 	e.count(len(hours))
 	for _, hour := range hours {
@@ -61,7 +60,7 @@ func encodeHours(hours []ledger.Hour) []byte {
 	return e.seal()
 }
 
-func (e *encoder) timings(timings ledger.Timings) {
+func (e *encoder) timings(timings health.Timings) {
 	e.whole(timings.Timeouts)
 	e.count(len(timings.Measures))
 	for _, measure := range timings.Measures {
@@ -73,7 +72,7 @@ func (e *encoder) timings(timings ledger.Timings) {
 }
 
 // decodeSummary leaves the hours out if they are nil.
-func decodeSummary(data, hours []byte) (summary ledger.Summary, total ledger.Timings, err error) {
+func decodeSummary(data, hours []byte) (summary health.Summary, total health.Timings, err error) {
 	d, err := newDecoder(data)
 	if err != nil {
 		return summary, total, err
@@ -88,26 +87,26 @@ func decodeSummary(data, hours []byte) (summary ledger.Summary, total ledger.Tim
 		}
 	}
 	for range d.count() {
-		summary.Jobs = append(summary.Jobs, ledger.Job{Token: d.text(), At: d.moment(), Status: results.Status(d.text())})
+		summary.Jobs = append(summary.Jobs, health.JobSummary{Token: d.text(), At: d.moment(), Status: results.Status(d.text())})
 	}
 	if total = d.timings(); !d.failed && hours != nil {
 		if d, err = newDecoder(hours); err != nil {
 			return summary, total, err
 		}
 		for range d.count() {
-			summary.Hours = append(summary.Hours, ledger.Hour{Start: d.moment(), Timings: d.timings()})
+			summary.Hours = append(summary.Hours, health.HourSummary{Start: d.moment(), Timings: d.timings()})
 		}
 	}
 	if d.failed {
-		return ledger.Summary{}, ledger.Timings{}, errDamaged
+		return health.Summary{}, health.Timings{}, errDamaged
 	}
 	return summary, total, nil
 }
 
-func (d *decoder) timings() ledger.Timings {
-	timings := ledger.Timings{Timeouts: int64(d.whole()), Measures: make([]ledger.Histogram, d.count())}
+func (d *decoder) timings() health.Timings {
+	timings := health.Timings{Timeouts: int64(d.whole()), Measures: make([]health.Histogram, d.count())}
 	for i := range timings.Measures {
-		measure := ledger.Histogram{Name: d.text(), Max: d.number(), Lowest: d.whole(), Counts: make([]int64, d.count())}
+		measure := health.Histogram{Name: d.text(), Max: d.number(), Lowest: d.whole(), Counts: make([]int64, d.count())}
 		for bucket := range measure.Counts {
 			measure.Counts[bucket] = int64(d.whole())
 		}

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/rules"
 )
 
 // Trial is all that was frozen of an acceptance trial. Its verdict is always computed from the results.
@@ -34,7 +34,7 @@ type Revision struct {
 	TermsDigest  string        `json:"terms_sha256"`
 	ConfigDigest string        `json:"config_sha256"`
 	Version      string        `json:"version"`
-	Rules        rules.Rules   `json:"rules"`
+	Rules        config.Rules  `json:"rules"`
 	Checks       []FrozenCheck `json:"checks"`
 	// Changes says how it differs from the one before.
 	Changes []string `json:"changes,omitempty"`

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
 )
@@ -37,14 +36,14 @@ func (j *judging) judgeAvailability() {
 }
 
 // weight is how many nodes a moment counts for, on average.
-func (j *judging) weight(coverage ledger.Ratio) float64 {
+func (j *judging) weight(coverage health.Ratio) float64 {
 	return max(float64(coverage.Whole)/float64(max(j.elapsed.Length().Milliseconds(), 1)), 1)
 }
 
 // withRestUp is the ratio at the end, if all goes well from now on.
-func (j *judging) withRestUp(ratio, coverage ledger.Ratio) ledger.Ratio {
+func (j *judging) withRestUp(ratio, coverage health.Ratio) health.Ratio {
 	rest := int64(float64(j.left.Milliseconds()) * j.weight(coverage))
-	return ledger.Ratio{Part: ratio.Part + rest, Whole: ratio.Whole + rest}
+	return health.Ratio{Part: ratio.Part + rest, Whole: ratio.Whole + rest}
 }
 
 // availability passes only in the worst case, and fails only in the best.
@@ -73,7 +72,7 @@ func (j *judging) availability(terms Availability, line report.Line, isSeenEnoug
 }
 
 // unknownShare never fails: it is the prober that was at fault.
-func (j *judging) unknownShare(terms Availability, coverage ledger.Ratio) Clause {
+func (j *judging) unknownShare(terms Availability, coverage health.Ratio) Clause {
 	clause := newClause(unknownShareKind, terms.Of, *terms.MaxUnknown, units.Ratio, true)
 	if coverage.Whole > 0 {
 		clause.setFigure(float64(coverage.Whole-coverage.Part) / float64(coverage.Whole))
@@ -87,9 +86,9 @@ func (j *judging) unknownShare(terms Availability, coverage ledger.Ratio) Clause
 
 // longestOutage takes unknown time as down to see whether it could hide a longer one.
 func (j *judging) longestOutage(terms Availability, line report.Line, isSeenEnough bool) Clause {
-	longest := func(timeline ledger.Timeline) (length time.Duration) {
+	longest := func(timeline health.Timeline) (length time.Duration) {
 		for _, outage := range timeline.Outages() {
-			length = max(length, report.Millis(timeline.Tally(health.Period{From: outage.FirstBad, To: outage.Until})[ledger.Down]).Duration())
+			length = max(length, report.Millis(timeline.Tally(health.Period{From: outage.FirstBad, To: outage.Until})[health.TimeDown]).Duration())
 		}
 		return length
 	}
@@ -100,6 +99,6 @@ func (j *judging) longestOutage(terms Availability, line report.Line, isSeenEnou
 		clause.Message = "unknown time could hide one of " + units.FormatWholeSeconds(worst)
 	}
 	// Failures on either side of unknown time may have been two outages.
-	clause.decide(isSeenEnough && worst <= limit && j.elapsed.Length() > 0, longest(line.Unstopped.Supposing(ledger.Up)) > limit)
+	clause.decide(isSeenEnough && worst <= limit && j.elapsed.Length() > 0, longest(line.Unstopped.Supposing(health.TimeUp)) > limit)
 	return clause
 }

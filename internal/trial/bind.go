@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/version"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 )
@@ -72,7 +72,7 @@ func (v Value) bind(check *probes.Check) {
 func (t *Terms) Freeze(record *store.Trial, plan *probes.Plan, now time.Time) (changed []string) {
 	next := store.Revision{At: now.UTC(), Terms: t.Text, Version: version.String(), Rules: t.Over(plan.Config.Rules)}
 	used := t.Checks(next.Rules)
-	next.Rules.Checks = slices.DeleteFunc(slices.Clone(next.Rules.Checks), func(rule rules.Check) bool { return !slices.Contains(used, rule.Name) })
+	next.Rules.Checks = slices.DeleteFunc(slices.Clone(next.Rules.Checks), func(rule config.CheckRule) bool { return !slices.Contains(used, rule.Name) })
 	for _, name := range used {
 		next.Checks = append(next.Checks, store.FrozenCheck{Check: name, Digest: plan.Check(name).Digest, Tests: plan.Check(name).Subject})
 	}
@@ -105,7 +105,7 @@ func (t *Terms) Freeze(record *store.Trial, plan *probes.Plan, now time.Time) (c
 }
 
 // Checks lists all that the trial's evidence comes from.
-func (t *Terms) Checks(by rules.Rules) []string {
+func (t *Terms) Checks(by config.Rules) []string {
 	return slices.Compact(slices.Sorted(slices.Values(append(t.Named(by), t.loaded()...))))
 }
 

@@ -13,7 +13,6 @@ import (
 	"os"
 	"time"
 
-	"hpcanary/internal/archive"
 	"hpcanary/internal/health"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
@@ -53,14 +52,14 @@ func WriteBundle(out io.Writer, state *store.Store, record store.Trial, now time
 	if err != nil {
 		return verdict, "", err
 	}
-	if err := archive.Export(evidence, state, rules, checks, health.Period{From: from, To: now.Add(time.Millisecond)}); err != nil {
+	if err := store.WriteExport(evidence, state, rules, checks, health.Period{From: from, To: now.Add(time.Millisecond)}); err != nil {
 		return verdict, "", err
 	}
 	size, err := evidence.Seek(0, io.SeekCurrent)
 	if err != nil {
 		return verdict, "", err
 	}
-	batch, err := archive.Read(io.NewSectionReader(evidence, 0, size), resultsFile, record.Vantage)
+	batch, err := store.ReadExport(io.NewSectionReader(evidence, 0, size), resultsFile, record.Vantage)
 	if err == nil {
 		verdict, err = recompute(batch, record, now)
 	}

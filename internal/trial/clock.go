@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/report"
 )
 
@@ -24,7 +23,7 @@ type Clock struct {
 }
 
 // readClock takes books that run from the trial's creation to now.
-func (t *Terms) readClock(books *report.Books, created time.Time) Clock {
+func (t *Terms) readClock(books *report.History, created time.Time) Clock {
 	clock, now := Clock{Began: created, Stoppages: []health.Period{}}, books.Now
 	for _, check := range t.Named(books.Rules) {
 		if runs := health.During(books.Runs(check), health.Period{From: created, To: now}); len(runs) > 0 {
@@ -56,16 +55,16 @@ func (t *Terms) readClock(books *report.Books, created time.Time) Clock {
 }
 
 // stoppages joins the downtime of the outages that are long enough, and that no note or reason excuses.
-func (t *Terms) stoppages(books *report.Books, period health.Period) []health.Period {
+func (t *Terms) stoppages(books *report.History, period health.Period) []health.Period {
 	var found []health.Period
 	for _, line := range books.Report(t.Subjects()).Lines() {
 		for _, outage := range line.Timeline.Outages() {
 			lasted := health.Period{From: outage.FirstBad, To: outage.Until}.Within(period)
-			if report.Millis(line.Timeline.Tally(lasted)[ledger.Down]).Duration() <= t.LongerThan {
+			if report.Millis(line.Timeline.Tally(lasted)[health.TimeDown]).Duration() <= t.LongerThan {
 				continue
 			}
-			line.Timeline.Each(lasted, func(from, to int64, state ledger.State) {
-				if state == ledger.Down {
+			line.Timeline.Each(lasted, func(from, to int64, state health.TimeState) {
+				if state == health.TimeDown {
 					found = append(found, health.Period{From: time.UnixMilli(from).UTC(), To: time.UnixMilli(to).UTC()})
 				}
 			})

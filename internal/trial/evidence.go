@@ -5,10 +5,9 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
-	"hpcanary/internal/rules"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -46,7 +45,7 @@ func (j *judging) evidenceOf(check string) (evidence, error) {
 		name, _ := result.Notes.Get(NoteTrial)
 		shape, _ := result.Notes.Get(NoteShape)
 		token, _ := result.Notes.Get("token")
-		if (origin == results.Trial && name != j.Name) || scope.Of(result) == scope.Workload {
+		if (origin == results.Trial && name != j.Name) || results.ScopeOf(result) == results.ScopeWorkload {
 			return
 		}
 		if !result.IsVerdict() {
@@ -85,7 +84,7 @@ func (j *judging) evidenceOf(check string) (evidence, error) {
 func (j *judging) isExcused(failure results.Result) bool {
 	by := j.books.Rules
 	return slices.Contains(by.ExcusedReasons, failure.Reason) ||
-		(by.Scheduled != rules.Down && slices.ContainsFunc(j.books.Scheduled(failure.Check), func(window health.Period) bool { return window.Holds(failure.Start) })) ||
+		(by.Scheduled != config.CountAsDown && slices.ContainsFunc(j.books.Scheduled(failure.Check), func(window health.Period) bool { return window.Holds(failure.Start) })) ||
 		slices.ContainsFunc(j.books.Incidents, func(incident health.Incident) bool {
 			return j.books.Excuses(incident, failure.Start) && slices.Contains(by.RestOn([]string{failure.Check}), incident.Check)
 		})
@@ -99,13 +98,13 @@ func (r run) hasFailed() bool {
 // nodes sorts those that the run speaks of. A job that fails as a whole blames a node only if it had no other.
 func (r run) nodes() (passed []string, failed []results.Result) {
 	for _, target := range r.targets {
-		switch a, b := scope.Ends(target.Target); {
+		switch a, b := results.LinkEnds(target.Target); {
 		case health.IsOngoing(target):
 		case target.Status == results.Fail:
 			failed = append(failed, target)
-		case target.Status.Up() && scope.Of(target) == scope.Node:
+		case target.Status.Up() && results.ScopeOf(target) == results.ScopeNode:
 			passed = append(passed, target.Target)
-		case target.Status.Up() && scope.Of(target) == scope.Link && len(r.targets) == 1:
+		case target.Status.Up() && results.ScopeOf(target) == results.ScopeLink && len(r.targets) == 1:
 			passed = append(passed, a, b)
 		}
 	}

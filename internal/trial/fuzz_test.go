@@ -13,8 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/archive"
-	"hpcanary/internal/rules"
+	"hpcanary/config"
 	"hpcanary/internal/store"
 )
 
@@ -40,7 +39,7 @@ func fuzzRecord() store.Trial {
 	return store.Trial{
 		Name: "t", Vantage: "v", Created: time.Date(2027, 3, 9, 2, 0, 0, 0, time.UTC),
 		Revisions: []store.Revision{{
-			Terms: fuzzTerms, TermsDigest: fmt.Sprintf("%x", sha256.Sum256([]byte(fuzzTerms))), Rules: rules.Default(), Checks: []store.FrozenCheck{{Check: "c"}, {Check: "s"}},
+			Terms: fuzzTerms, TermsDigest: fmt.Sprintf("%x", sha256.Sum256([]byte(fuzzTerms))), Rules: config.DefaultRules(), Checks: []store.FrozenCheck{{Check: "c"}, {Check: "s"}},
 		}},
 	}
 }
@@ -48,7 +47,7 @@ func fuzzRecord() store.Trial {
 // judgeIfRead wants a verdict that can be written, from any evidence that can be read.
 func judgeIfRead(t *testing.T, lines, terms string) {
 	t.Helper()
-	batch, err := archive.Read(strings.NewReader(lines), "in", "v")
+	batch, err := store.ReadExport(strings.NewReader(lines), "in", "v")
 	if err != nil {
 		return
 	}

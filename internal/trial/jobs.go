@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/ledger"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
@@ -22,7 +21,7 @@ type Cell struct {
 	Nodes   int            `json:"nodes"`
 	Seconds float64        `json:"for_seconds"`
 	Status  results.Status `json:"status"`
-	ledger.JobCount
+	health.JobCount
 	// Excused failures are in no other count.
 	Excused int `json:"excused"`
 	// survived is how long those that died had run.
@@ -131,7 +130,7 @@ func (j *judging) unseen(unreachable []health.Period) (length time.Duration) {
 	return length
 }
 
-func ratio(part, whole int) ledger.Ratio { return ledger.Ratio{Part: int64(part), Whole: int64(whole)} }
+func ratio(part, whole int) health.Ratio { return health.Ratio{Part: int64(part), Whole: int64(whole)} }
 
 // edgeOf names a width and a length only if they part all cells in which most jobs died from all in which most passed.
 func edgeOf(cells []Cell) string {

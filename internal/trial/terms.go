@@ -8,11 +8,11 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/rules"
 	"hpcanary/results"
 )
 
@@ -40,9 +40,9 @@ type Terms struct {
 	Values       []Value
 	Coverage     *Coverage
 
-	scheduled rules.Treatment
+	scheduled config.Treatment
 	notice    time.Duration
-	parties   []rules.Party
+	parties   []config.Party
 	reasons   []results.Reason
 	file      *yamlfile.File
 }
@@ -115,10 +115,10 @@ func ReadTerms(name string, text []byte) (*Terms, error) {
 	root.Require("duration", "30d")
 	t := &Terms{
 		file: file, Text: file.Text, Name: yamlfile.Value(root, "name", yamlfile.Name, ""), Duration: yamlfile.Value(root, "duration", parseLength, longestTrial),
-		scheduled: yamlfile.Value(root, "scheduled", yamlfile.OneOf(rules.Down, rules.Excluded), ""), notice: yamlfile.Value(root, "notice", parseLength, -1),
+		scheduled: yamlfile.Value(root, "scheduled", yamlfile.OneOf(config.CountAsDown, config.CountAsExcluded), ""), notice: yamlfile.Value(root, "notice", parseLength, -1),
 	}
 	exclude := root.Section("exclude")
-	t.parties, t.reasons = yamlfile.List(exclude, "responsible", yamlfile.OneOf(rules.Parties()...)), yamlfile.List(exclude, "reasons", yamlfile.OneOf(results.Reasons()...))
+	t.parties, t.reasons = yamlfile.List(exclude, "responsible", yamlfile.OneOf(config.Parties()...)), yamlfile.List(exclude, "reasons", yamlfile.OneOf(results.Reasons()...))
 	exclude.Finish()
 	t.readAvailability(root.Section("availability"))
 	t.readOnOutage(root)
@@ -298,7 +298,7 @@ func (t *Terms) Subjects() (names []string) {
 }
 
 // Named lists the checks that must run on their schedules, with those that they need.
-func (t *Terms) Named(by rules.Rules) []string {
+func (t *Terms) Named(by config.Rules) []string {
 	names, measured := t.Subjects(), []string{}
 	for _, value := range t.Values {
 		measured = append(measured, value.Check)
@@ -310,11 +310,11 @@ func (t *Terms) Named(by rules.Rules) []string {
 }
 
 // Over returns the rules of a trial under these terms. Nothing is excused unless they say so.
-func (t *Terms) Over(site rules.Rules) rules.Rules {
-	site.Scheduled, site.Unknown, site.Targets = cmp.Or(t.scheduled, rules.Down), rules.Excluded, []rules.Target{}
-	site.Excused, site.ExcusedReasons = append([]rules.Party{}, t.parties...), t.reasons
+func (t *Terms) Over(site config.Rules) config.Rules {
+	site.Scheduled, site.Unknown, site.Targets = cmp.Or(t.scheduled, config.CountAsDown), config.CountAsExcluded, []config.AvailabilityTarget{}
+	site.Excused, site.ExcusedReasons = append([]config.Party{}, t.parties...), t.reasons
 	if t.notice >= 0 {
-		site.Notice = rules.Seconds(t.notice.Seconds())
+		site.Notice = config.Seconds(t.notice.Seconds())
 	}
 	return site
 }

@@ -11,7 +11,6 @@ import (
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -44,9 +43,9 @@ func (r run) readings(name string) (found []reading) {
 
 // hasSilentTarget reports whether a target was up without a value that another of its scope gave.
 func (r run) hasSilentTarget(name string) bool {
-	gave, lacked := map[scope.Scope]bool{}, map[scope.Scope]bool{}
+	gave, lacked := map[results.Scope]bool{}, map[results.Scope]bool{}
 	for _, target := range r.targets {
-		of := scope.Of(target)
+		of := results.ScopeOf(target)
 		if _, has := target.Values.Get(name); has {
 			gave[of] = true
 		} else if target.Status.Up() {

@@ -139,7 +139,7 @@ func (c *Clause) decideLater() {
 type judging struct {
 	*Terms
 	Verdict
-	books *report.Books
+	books *report.History
 	// elapsed is the part of the attempt that is past, and left the rest.
 	elapsed health.Period
 	left    time.Duration

@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/rules"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -83,7 +83,7 @@ func (b *bench) expect(want, clauses string) Verdict {
 		b.Fatal(err)
 	}
 	record := store.Trial{Name: "t", Vantage: fmt.Sprint("v", b.made), Created: epoch, Ended: b.ended, Gaps: b.gaps, Revisions: []store.Revision{
-		{Terms: terms.Text, Rules: terms.Over(rules.Default()), Checks: []store.FrozenCheck{{Check: "login"}, {Check: "hpl"}}},
+		{Terms: terms.Text, Rules: terms.Over(config.DefaultRules()), Checks: []store.FrozenCheck{{Check: "login"}, {Check: "hpl"}}},
 	}}
 	verdict, err := Judge(b.state, record, epoch.Add(100*time.Hour))
 	got := string(verdict.Status) + ":"

@@ -16,7 +16,6 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/archive"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/version"
@@ -124,7 +123,7 @@ func unpack(bundle io.Reader, limit int64) (*unpacked, error) {
 func (u *unpacked) take(name string, file io.Reader) (err error) {
 	sum := sha256.New()
 	if file, u.files[name] = io.TeeReader(file, sum), nil; name == resultsFile {
-		u.batch, u.badLines = archive.Read(file, name, "unnamed")
+		u.batch, u.badLines = store.ReadExport(file, name, "unnamed")
 		_, err = io.Copy(io.Discard, file)
 	} else {
 		u.files[name], err = io.ReadAll(file)
@@ -164,7 +163,7 @@ type claim struct {
 func (u *unpacked) checkClaim() (Verdict, string, error) {
 	var claimed claim
 	err := json.Unmarshal(u.files[verdictFile], &claimed)
-	if err = errors.Join(err, archive.CheckTrial(claimed.Trial, claimed.AsOf)); err != nil {
+	if err = errors.Join(err, store.CheckTrial(claimed.Trial, claimed.AsOf)); err != nil {
 		return Verdict{}, "", refuse(verdictFile + " cannot be read: " + plaintext.Line(err.Error(), 300))
 	}
 	if current := claimed.Trial.Current(); current.Terms != string(u.files[termsFile]) || current.TermsDigest != fmt.Sprintf("%x", sha256.Sum256(u.files[termsFile])) {

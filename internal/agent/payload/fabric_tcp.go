@@ -17,7 +17,6 @@ import (
 
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -238,7 +237,7 @@ func describeLink(values results.Measures, transport string) results.Finding {
 }
 
 func asLink(result results.Result, a, b string, transport Transport) results.Result {
-	result.Target = scope.LinkName(a, b)
+	result.Target = results.LinkName(a, b)
 	result.Notes.Set("transport", string(transport))
-	return scope.Mark(result, scope.Link)
+	return results.WithScope(result, results.ScopeLink)
 }

@@ -13,7 +13,6 @@ import (
 
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -22,15 +21,15 @@ func (s Storage) withTargets(own results.Result, left time.Duration, place Place
 	errand := Errand{Storage: s, Does: testTargets, For: left / 2, Turn: place.Index, Of: place.Nodes}
 	found := []results.Result{own}
 	for _, result := range errand.supervise(left * 9 / 10) {
-		switch count, listed := result.Values.Get(scope.TargetCount); {
+		switch count, listed := result.Values.Get(results.ValueStorageTargets); {
 		case listed:
-			unreached, _ := result.Notes.Get(scope.Unreached)
-			found[0].Values.Set(scope.TargetCount, count)
-			found[0].Notes.Set(scope.Unreached, unreached)
+			unreached, _ := result.Notes.Get(results.NoteUnreached)
+			found[0].Values.Set(results.ValueStorageTargets, count)
+			found[0].Notes.Set(results.NoteUnreached, unreached)
 		case result.Target == "":
 			found[0].Finding = result.Finding
 		default:
-			found = append(found, scope.Mark(result, scope.StorageTarget))
+			found = append(found, results.WithScope(result, results.ScopeStorageTarget))
 		}
 	}
 	return found
@@ -107,8 +106,8 @@ func (w *worker) testTargets() {
 				unreached = append(unreached, target.name)
 			}
 		}
-		w.found.Values.Set(scope.TargetCount, float64(len(targets)))
-		w.found.Notes.Set(scope.Unreached, strings.Join(unreached, " "))
+		w.found.Values.Set(results.ValueStorageTargets, float64(len(targets)))
+		w.found.Notes.Set(results.NoteUnreached, strings.Join(unreached, " "))
 		return nil
 	})
 	targets = slices.DeleteFunc(targets, func(target lustreTarget) bool { return slices.Contains(w.Covered, target.name) })

@@ -12,7 +12,6 @@ import (
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -114,7 +113,7 @@ func (e Errand) supervise(limit time.Duration) (found []results.Result) {
 	}
 	result := results.Result{Finding: failure.Finding, Seconds: units.Elapsed(limit)}
 	if result.Target = last.Target; last.Target != "" {
-		result = scope.Mark(result, scope.StorageTarget)
+		result = results.WithScope(result, results.ScopeStorageTarget)
 	}
 	return append(found, result)
 }

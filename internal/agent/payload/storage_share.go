@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/scope"
 	"hpcanary/results"
 )
 
@@ -68,15 +67,15 @@ func (s Storage) share(ctx context.Context, self *peer, file string, due time.Ti
 
 func noteReadings(own *results.Result, writers []string, readings []results.Result) {
 	for i, reading := range readings {
-		note := scope.Unread
+		note := results.NoteUnread
 		switch {
 		case reading.Reason == results.ReasonHung || reading.Status == results.Unknown || i >= len(writers):
 			own.Finding = reading.Finding
 			return
 		case reading.Status.Up():
-			note = scope.Read
+			note = results.NoteRead
 		case reading.Reason == results.ReasonCorrupt:
-			note = scope.Misread
+			note = results.NoteMisread
 		}
 		earlier, _ := own.Notes.Get(note)
 		own.Notes.Set(note, earlier+" "+writers[i])

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"hpcanary/internal/lib/address"
-	"hpcanary/internal/memo"
+	"hpcanary/internal/store"
 )
 
 const addressesMemo = "addresses"
@@ -17,15 +17,15 @@ const addressesMemo = "addresses"
 // addressBook has the last known addresses of the names that the config gives.
 type addressBook struct {
 	network Network
-	memory  memo.Memory
+	memory  store.Memory
 
 	mu    sync.Mutex
 	named []address.Endpoint
 	known map[string][]netip.Addr
 }
 
-func newAddressBook(network Network, memory memo.Memory) *addressBook {
-	known, _ := memo.Load[map[string][]netip.Addr](memory, addressesMemo) // without the memo they are learned again
+func newAddressBook(network Network, memory store.Memory) *addressBook {
+	known, _ := store.LoadMemo[map[string][]netip.Addr](memory, addressesMemo) // without the memo they are learned again
 	if known == nil {
 		known = map[string][]netip.Addr{}
 	}
@@ -63,7 +63,7 @@ func (b *addressBook) learn(name string, hosts []netip.Addr) {
 	}
 	b.known[name] = hosts
 	maps.DeleteFunc(b.known, func(name string, _ []netip.Addr) bool { return !isNamed(name) })
-	memo.Save(b.memory, addressesMemo, b.known)
+	store.SaveMemo(b.memory, addressesMemo, b.known)
 }
 
 // portsOf looks a name up only if its addresses are not known, and if it may.

@@ -11,8 +11,8 @@ import (
 	"strings"
 	"syscall"
 
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/address"
-	"hpcanary/internal/lookup"
 )
 
 // System is this machine's own network.
@@ -97,7 +97,7 @@ func (System) Knock(ctx context.Context, port netip.AddrPort) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answers := make(chan bool, 2)
-	go func() { answers <- port.Port() == address.DNSPort && lookup.Answers(ctx, port) }()
+	go func() { answers <- port.Port() == address.DNSPort && payload.DNSServerAnswers(ctx, port) }()
 	go func() {
 		conn, err := new(net.Dialer).DialContext(ctx, "tcp", port.String())
 		if err == nil {

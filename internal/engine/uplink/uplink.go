@@ -13,7 +13,7 @@ import (
 
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/process"
-	"hpcanary/internal/memo"
+	"hpcanary/internal/store"
 )
 
 const (
@@ -68,7 +68,7 @@ type look struct {
 }
 
 // New takes the memory in which the addresses of names outlast a dead resolver and a restart.
-func New(network Network, memory memo.Memory) *Monitor {
+func New(network Network, memory store.Memory) *Monitor {
 	return &Monitor{network: network, book: newAddressBook(network, memory), looking: make(chan struct{}, 1), looks: map[Way]look{}}
 }
 

@@ -4,10 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/status"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -36,7 +36,7 @@ type alive struct {
 }
 
 // update reports whether it changed anything.
-func (a *account) update(view status.View, receiver outlet.Receiver) (changed bool) {
+func (a *account) update(view status.View, receiver config.Receiver) (changed bool) {
 	before := len(a.Outbox)
 	var still []alive
 	var ends []message
@@ -67,7 +67,7 @@ func (a *account) update(view status.View, receiver outlet.Receiver) (changed bo
 	return a.addBlind(view, receiver.Checks) || changed || len(a.Outbox) > before
 }
 
-func isRouted(incident health.Incident, to outlet.Receiver, view status.View) bool {
+func isRouted(incident health.Incident, to config.Receiver, view status.View) bool {
 	if to.OnlyDown && incident.Severity != health.Down {
 		return false
 	}
@@ -92,7 +92,7 @@ func (a *alive) isOfOutage(view status.View, ringing health.Incident) bool {
 	if a.Kind != incident || a.Severity == health.Degraded || hasOtherCause {
 		return false
 	}
-	between := health.During(view.Books.Record.Runs[ringing.Check], health.Period{From: a.Since, To: ringing.FirstBad})
+	between := health.During(view.History.Record.Runs[ringing.Check], health.Period{From: a.Since, To: ringing.FirstBad})
 	wasUpBetween := slices.ContainsFunc(
 		between,
 		func(run health.Run) bool { return run.Status.Up() && run.Last.After(a.Since.Add(time.Second)) },
@@ -111,7 +111,7 @@ func (a *account) open(opening alive) {
 
 // follow drops the subjects that are well again, and gives the last message of an alert that is over.
 // Alertmanager repeats what is firing, so only an end keeps it quiet in maintenance.
-func (a *alive) follow(view status.View, to outlet.Kind) (last message, isOver bool) {
+func (a *alive) follow(view status.View, to config.Kind) (last message, isOver bool) {
 	isGone := func(check string) bool { _, known := view.Alarms[check]; return !known }
 	known := slices.DeleteFunc(slices.Clone(a.Subjects), isGone)
 	if a.Severity == health.Degraded {
@@ -122,7 +122,7 @@ func (a *alive) follow(view status.View, to outlet.Kind) (last message, isOver b
 	switch {
 	case len(known) == 0:
 		return a.withdrawal(view, "it has left the config"), true
-	case len(a.Subjects) > 0 && to == outlet.Alertmanager && a.isMuted(view):
+	case len(a.Subjects) > 0 && to == config.Alertmanager && a.isMuted(view):
 		return a.withdrawal(view, "maintenance has begun"), true
 	case len(a.Subjects) > 0:
 		return last, false
@@ -169,7 +169,7 @@ func (a *alive) isOverFor(view status.View, check string) bool {
 // upSince is the end of its own incident, where the check has had another since.
 func (a *alive) upSince(view status.View) time.Time {
 	since := view.Alarms[a.Check].UpSince
-	for _, own := range slices.Backward(view.Books.Incidents) {
+	for _, own := range slices.Backward(view.History.Incidents) {
 		if own.Check == a.Check && own.Severity == health.Down && own.Reason == a.Reason && own.FirstGood.After(a.Since) {
 			return own.FirstGood
 		}
@@ -191,7 +191,7 @@ func (a *account) addBlind(view status.View, checks []string) (changed bool) {
 			continue
 		}
 		at := slices.IndexFunc(a.Told, func(told alive) bool {
-			return told.Kind == blind && view.Books.Record.WentBlindWith(check, alarm.BlindSince, told.Since)
+			return told.Kind == blind && view.History.Record.WentBlindWith(check, alarm.BlindSince, told.Since)
 		})
 		verdict := view.State(check).Verdict
 		isOurOwn := verdict.Reason == results.ReasonProber

@@ -14,7 +14,6 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
@@ -25,7 +24,7 @@ import (
 type night struct {
 	t       *testing.T
 	dir     string
-	source  *status.Watch
+	source  *status.Status
 	windows []health.Window
 	// findings are what each check finds now, as "status reason phase". One that has none passes, and "silent" gives no verdict.
 	findings map[string]string
@@ -86,7 +85,7 @@ func (n *night) expect(length time.Duration, want string) {
 	const step = 10 * time.Second
 	for range length / step {
 		time.Sleep(step)
-		receiver := outlet.Receiver{OnlyDown: n.onlyDown}
+		receiver := config.Receiver{OnlyDown: n.onlyDown}
 		for _, check := range n.source.Plan().Checks {
 			receiver.Checks = append(receiver.Checks, check.Name)
 			finding, every := cmp.Or(n.findings[check.Name], "pass"), check.Schedule.Every
@@ -229,7 +228,7 @@ func TestAClockThatIsSetBackIsNoRecovery(t *testing.T) {
 	inANight(t, func(n *night) {
 		n.findings["login"] = "fail timeout"
 		n.expect(3*time.Minute, "opened login")
-		earlier, record := time.Now().Add(-10*time.Minute), n.source.View().Books.Record
+		earlier, record := time.Now().Add(-10*time.Minute), n.source.View().History.Record
 		if alarm := record.Alarm(n.latest["login"].At(earlier).Verdict, record.Incidents(earlier), earlier, earlier); !alarm.UpSince.IsZero() {
 			t.Errorf("got %+v", alarm)
 		}
@@ -284,7 +283,7 @@ func TestAPassFromBeforeACrashIsNoRecovery(t *testing.T) {
 		}
 		view := n.source.View()
 		view.Started = time.Now()
-		if n.account.update(view, outlet.Receiver{}); n.account.Outbox != nil {
+		if n.account.update(view, config.Receiver{}); n.account.Outbox != nil {
 			t.Fatalf("got %+v", n.account.Outbox)
 		}
 		n.expect(2*time.Minute, "recovered login")

@@ -9,15 +9,14 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/process"
-	"hpcanary/internal/memo"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/status"
+	"hpcanary/internal/store"
 )
 
 // alerts is what all couriers share.
 type alerts struct {
-	source *status.Watch
-	memory memo.Memory
+	source *status.Status
+	memory store.Memory
 	log    *slog.Logger
 	// mayOpen means that the last look found a failure which is no incident yet. It belongs to Run's goroutine.
 	mayOpen bool
@@ -27,7 +26,7 @@ type alerts struct {
 const sameMoment = 100 * time.Millisecond
 
 // Run sends alerts until ctx ends. No probe waits while one is sent.
-func Run(ctx context.Context, source *status.Watch, memory memo.Memory, log *slog.Logger) {
+func Run(ctx context.Context, source *status.Status, memory store.Memory, log *slog.Logger) {
 	a, couriers := &alerts{source: source, memory: memory, log: log}, map[string]*courier{}
 	defer func() {
 		a.dismiss(couriers, nil)
@@ -80,7 +79,7 @@ func (a *alerts) awaitNext(ctx context.Context, isTroubled bool, sinceNews time.
 
 // lookOnce says how long to rest before the next look, whatever comes.
 func (a *alerts) lookOnce(couriers map[string]*courier) (rest time.Duration, isTroubled bool) {
-	if len(couriers)+len(a.source.Plan().Config.Outlets.Receivers) == 0 {
+	if len(couriers)+len(a.source.Plan().Config.Outputs.Receivers) == 0 {
 		a.source.Withdraw(status.Alerting)
 		return time.Second, false
 	}
@@ -96,7 +95,7 @@ func (a *alerts) lookOnce(couriers map[string]*courier) (rest time.Duration, isT
 // look gives each receiver a courier, and each courier the present. It reports whether the mere passing of time may bring news.
 func (a *alerts) look(couriers map[string]*courier) (isTroubled bool) {
 	view := a.source.View()
-	receivers := view.Plan.Config.Outlets.Receivers
+	receivers := view.Plan.Config.Outputs.Receivers
 	a.dismiss(couriers, receivers)
 	for _, receiver := range receivers {
 		if couriers[receiver.String()] == nil {
@@ -123,9 +122,9 @@ func isInIncident(view status.View, check string) bool {
 
 // dismiss waits for none, so that an attempt which is under way delays no other receiver. A courier
 // keeps its place until it has ended, so that no two ever hold one account.
-func (a *alerts) dismiss(couriers map[string]*courier, kept []outlet.Receiver) {
+func (a *alerts) dismiss(couriers map[string]*courier, kept []config.Receiver) {
 	for name, courier := range couriers {
-		if !slices.ContainsFunc(kept, func(receiver outlet.Receiver) bool { return receiver.String() == name }) {
+		if !slices.ContainsFunc(kept, func(receiver config.Receiver) bool { return receiver.String() == name }) {
 			courier.stop()
 		}
 		select {
@@ -138,16 +137,16 @@ func (a *alerts) dismiss(couriers map[string]*courier, kept []outlet.Receiver) {
 }
 
 // Test sends one message that says it is a test, once.
-func Test(ctx context.Context, settings *config.Config, receiver outlet.Receiver) error {
+func Test(ctx context.Context, settings *config.Config, receiver config.Receiver) error {
 	return send(ctx, receiver, []message{ofTest(settings, receiver.Name, receiver.Checks)})
 }
 
 // Rehearse goes as far as it can without telling anybody anything, and says how far that is.
-func Rehearse(ctx context.Context, receiver outlet.Receiver) (shown string, _ error) {
+func Rehearse(ctx context.Context, receiver config.Receiver) (shown string, _ error) {
 	switch receiver.Kind {
-	case outlet.Email:
+	case config.Email:
 		return receiver.Server.String() + " lets us in", sendMail(ctx, receiver.Mail)
-	case outlet.Alertmanager:
+	case config.Alertmanager:
 		return "it takes an empty list of alerts", send(ctx, receiver, nil)
 	default:
 		return "its server answers", receiver.Endpoint.Knock(ctx)
@@ -155,17 +154,17 @@ func Rehearse(ctx context.Context, receiver outlet.Receiver) (shown string, _ er
 }
 
 // send takes several messages only for an Alertmanager.
-func send(ctx context.Context, receiver outlet.Receiver, batch []message) error {
+func send(ctx context.Context, receiver config.Receiver, batch []message) error {
 	switch receiver.Kind {
-	case outlet.Email:
+	case config.Email:
 		letter, err := compose(receiver.Mail, batch[0])
 		if err != nil {
 			return err
 		}
 		return sendMail(ctx, receiver.Mail, letter)
-	case outlet.Slack:
+	case config.Slack:
 		return postJSON(ctx, receiver.Endpoint, "", forSlack(batch[0]))
-	case outlet.Alertmanager:
+	case config.Alertmanager:
 		return postJSON(ctx, receiver.Endpoint, "/api/v2/alerts", forAlertmanager(batch, time.Now()))
 	default:
 		return postJSON(ctx, receiver.Endpoint, "", batch[0])

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/memo"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/status"
+	"hpcanary/internal/store"
 )
 
 const (
@@ -32,7 +32,7 @@ type courier struct {
 	done chan struct{}
 
 	mu       sync.Mutex
-	receiver outlet.Receiver
+	receiver config.Receiver
 	account
 	// held are the ids of alerts that maintenance keeps in the outbox.
 	held     []string
@@ -47,10 +47,10 @@ type sentEnd struct {
 }
 
 // newCourier takes up where the last process left off. It sends nothing before its first look at a view.
-func (a *alerts) newCourier(receiver outlet.Receiver) *courier {
+func (a *alerts) newCourier(receiver config.Receiver) *courier {
 	c := &courier{alerts: a, receiver: receiver, wake: make(chan struct{}, 1), done: make(chan struct{}), delivery: status.Delivery{Name: "alerts: " + receiver.String()}}
 	var err error
-	if c.account, err = memo.Load[account](a.memory, c.key()); err != nil {
+	if c.account, err = store.LoadMemo[account](a.memory, c.key()); err != nil {
 		a.log.Warn("the record of past alerts is damaged, so open ones are sent again", "to", receiver.String())
 	}
 	c.fillIn()
@@ -85,10 +85,10 @@ func (c *courier) show() {
 	c.source.Show(c.delivery)
 }
 
-func (c *courier) save() { memo.Save(c.memory, c.key(), c.account) }
+func (c *courier) save() { store.SaveMemo(c.memory, c.key(), c.account) }
 
 // look reports whether any alert is alive or waiting.
-func (c *courier) look(view status.View, receiver outlet.Receiver) (isBusy bool) {
+func (c *courier) look(view status.View, receiver config.Receiver) (isBusy bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.receiver = receiver; c.update(view, receiver) {
@@ -145,9 +145,9 @@ func (c *courier) run(ctx context.Context) {
 }
 
 // attempt tries again without the details if they are turned down.
-func (c *courier) attempt(ctx context.Context, receiver outlet.Receiver, batch []message) error {
+func (c *courier) attempt(ctx context.Context, receiver config.Receiver, batch []message) error {
 	err := send(ctx, receiver, batch)
-	if errors.Is(err, outlet.ErrContent) && send(ctx, receiver, bare(batch)) == nil {
+	if errors.Is(err, config.ErrContent) && send(ctx, receiver, bare(batch)) == nil {
 		c.log.Warn("an alert was turned down, and has been sent without its details", "to", receiver.String(), "error", err)
 		return nil
 	}
@@ -155,14 +155,14 @@ func (c *courier) attempt(ctx context.Context, receiver outlet.Receiver, batch [
 }
 
 // next gives one message of the outbox, or else all that an Alertmanager needs again.
-func (c *courier) next(mayResend bool) (receiver outlet.Receiver, batch []message, isResend bool) {
+func (c *courier) next(mayResend bool) (receiver config.Receiver, batch []message, isResend bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if at := slices.IndexFunc(c.Outbox, func(waiting message) bool { return !slices.Contains(c.held, waiting.ID) }); at >= 0 {
 		return c.receiver, []message{c.Outbox[at]}, false
 	}
 	c.ends = slices.DeleteFunc(c.ends, func(end sentEnd) bool { return time.Since(end.at) > resendEndsFor })
-	if !mayResend || c.receiver.Kind != outlet.Alertmanager {
+	if !mayResend || c.receiver.Kind != config.Alertmanager {
 		return c.receiver, nil, false
 	}
 	for _, end := range c.ends {
@@ -188,7 +188,7 @@ func (c *courier) settle(sent message, isResend bool, err error) {
 		c.Outbox = slices.Delete(c.Outbox, at, at+1)
 		c.save()
 		c.ends = slices.DeleteFunc(c.ends, func(end sentEnd) bool { return end.ID == sent.ID })
-		if sent.Event.isEnd() && c.receiver.Kind == outlet.Alertmanager {
+		if sent.Event.isEnd() && c.receiver.Kind == config.Alertmanager {
 			c.ends = append(c.ends, sentEnd{sent, time.Now()})
 		}
 	default:

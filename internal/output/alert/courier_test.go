@@ -13,8 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
@@ -34,7 +34,7 @@ func newAlerts(t *testing.T) *alerts {
 
 func TestAnAlertmanagerIsToldOfAnEndForFiveMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := &courier{alerts: newAlerts(t), receiver: outlet.Receiver{Kind: outlet.Alertmanager}}
+		c := &courier{alerts: newAlerts(t), receiver: config.Receiver{Kind: config.Alertmanager}}
 		deliver := func(id string, what event) {
 			c.Outbox = []message{{ID: id, Event: what, Since: time.Now().Add(-time.Hour), Until: time.Now()}}
 			c.settle(c.Outbox[0], false, nil)
@@ -114,7 +114,7 @@ func TestACrashInFindingAlertsIsShownUntilItPasses(t *testing.T) {
 
 // An upgrade that could not read it would page again for all that is open, and lose what waits.
 func TestTheFirstReleasesAccountIsRead(t *testing.T) {
-	a, receiver := newAlerts(t), outlet.Receiver{Name: "chat", Place: "chat.invalid"}
+	a, receiver := newAlerts(t), config.Receiver{Name: "chat", Place: "chat.invalid"}
 	a.memory.Remember(
 		"alerts/chat to chat.invalid",
 		[]byte(

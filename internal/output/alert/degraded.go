@@ -36,7 +36,7 @@ func (a *account) tellOfMore(view status.View, told *alive, ringing health.Incid
 	more := slices.DeleteFunc(slices.Clone(ringing.Targets), func(target string) bool {
 		return isTold[target] || !slices.ContainsFunc(told.Members, func(member health.Member) bool { return member.Target == target })
 	})
-	if len(more) == 0 || view.Now.Sub(told.Updated).Abs() < view.Books.Rules.Of(ringing.Check).Settle.Duration() {
+	if len(more) == 0 || view.Now.Sub(told.Updated).Abs() < view.History.Rules.Of(ringing.Check).Settle.Duration() {
 		return false
 	}
 	told.Targets, told.Updated = slices.Sorted(slices.Values(append(more, told.Targets...))), view.Now
@@ -85,7 +85,7 @@ func (a *alive) followMembers(view status.View) {
 // latestOf gives the member as it stands in the last incident that has it. It is zero if none does.
 func latestOf(view status.View, member health.Member) health.Member {
 	var latest health.Member
-	for _, incident := range view.Books.Incidents {
+	for _, incident := range view.History.Incidents {
 		for _, other := range incident.Members {
 			if other.Is(member) && (other.Standing != health.Closed || latest.Standing == "" || latest.Standing == health.Closed) {
 				latest = other

@@ -8,19 +8,19 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
-	"hpcanary/internal/outlet"
 	"hpcanary/results"
 )
 
-func postJSON[T message | slackMessage | []managedAlert](ctx context.Context, to outlet.Endpoint, route string, document T) error {
+func postJSON[T message | slackMessage | []managedAlert](ctx context.Context, to config.Endpoint, route string, document T) error {
 	body, err := json.Marshal(document)
 	if err != nil {
 		return err
 	}
-	return to.Send(ctx, outlet.Request{Route: route, Type: "application/json", Body: body})
+	return to.Send(ctx, config.Request{Route: route, Type: "application/json", Body: body})
 }
 
 type slackMessage struct {

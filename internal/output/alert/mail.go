@@ -12,9 +12,9 @@ import (
 
 	"github.com/wneessen/go-mail"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/version"
-	"hpcanary/internal/outlet"
 )
 
 // mailID is the same at each attempt, so that a mailbox can drop a copy, and a recovery joins its alert's thread.
@@ -22,7 +22,7 @@ func mailID(m message, of event, to string) string {
 	return fmt.Sprintf("%.12x@hpcanary.invalid", sha256.Sum256(fmt.Appendln(nil, m.Vantage, m.ID, of, to)))
 }
 
-func compose(way outlet.Mail, m message) (*mail.Msg, error) {
+func compose(way config.Mail, m message) (*mail.Msg, error) {
 	letter := mail.NewMsg(mail.WithNoDefaultUserAgent())
 	letter.Subject("[hpcanary] " + m.Subject)
 	letter.SetBodyString(mail.TypeTextPlain, m.Text)
@@ -36,8 +36,8 @@ func compose(way outlet.Mail, m message) (*mail.Msg, error) {
 }
 
 // sendMail only logs in if it has no letter.
-func sendMail(ctx context.Context, way outlet.Mail, letters ...*mail.Msg) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*outlet.Patience)
+func sendMail(ctx context.Context, way config.Mail, letters ...*mail.Msg) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*config.Patience)
 	defer cancel()
 	options, password, err := optionsFor(ctx, way)
 	if err != nil {
@@ -55,7 +55,7 @@ func sendMail(ctx context.Context, way outlet.Mail, letters ...*mail.Msg) error 
 	}
 	hidden := fmt.Errorf("%s: %s", way.Server, withoutPassword(err.Error(), way.User, password))
 	if refusal, ok := errors.AsType[*mail.SendError](err); ok && refusal.Reason == mail.ErrSMTPDataClose && refusal.ErrorCode() >= 500 {
-		return outlet.OfContent(hidden)
+		return config.OfContent(hidden)
 	}
 	return hidden
 }
@@ -85,18 +85,18 @@ func (r *rationed) Read(into []byte) (int, error) {
 	return count, err
 }
 
-func optionsFor(ctx context.Context, way outlet.Mail) (options []mail.Option, password string, err error) {
+func optionsFor(ctx context.Context, way config.Mail) (options []mail.Option, password string, err error) {
 	settings, err := way.TLS()
 	if err != nil {
 		return nil, "", err
 	}
 	settings.ServerName = way.Server.Host
 	policy := mail.NoTLS
-	if way.Security == outlet.StartTLS {
+	if way.Security == config.StartTLS {
 		policy = mail.TLSMandatory
 	}
 	options = []mail.Option{
-		mail.WithPort(way.Server.Port), mail.WithTLSConfig(settings), mail.WithTLSPolicy(policy), mail.WithTimeout(outlet.Patience),
+		mail.WithPort(way.Server.Port), mail.WithTLSConfig(settings), mail.WithTLSPolicy(policy), mail.WithTimeout(config.Patience),
 		// The library heeds no context after the dial.
 		mail.WithDialContextFunc(func(dialling context.Context, network, address string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(dialling, network, address)
@@ -104,8 +104,8 @@ func optionsFor(ctx context.Context, way outlet.Mail) (options []mail.Option, pa
 				return nil, err
 			}
 			context.AfterFunc(ctx, func() { _ = conn.Close() })
-			bounded := &rationed{conn, outlet.LongestReply}
-			if way.Security == outlet.Implicit {
+			bounded := &rationed{conn, config.LongestReply}
+			if way.Security == config.Implicit {
 				return tls.Client(bounded, settings), nil
 			}
 			return bounded, nil

@@ -56,7 +56,7 @@ type message struct {
 }
 
 func linkTo(settings *config.Config, path string) string {
-	if base := settings.Outlets.Web.URL; base != "" {
+	if base := settings.Outputs.Web.URL; base != "" {
 		return base + path
 	}
 	return ""

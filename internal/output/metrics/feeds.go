@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/wholefile"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 )
@@ -26,17 +26,17 @@ const room = 16 << 20
 
 // settings are one output's, and tell it from itself after a change.
 type settings struct {
-	outlet.Pushes
+	config.Pushes
 	publicFolder string
 }
 
-func feedsOf(outlets *outlet.Settings, metrics *output.Metrics) map[settings]feed {
+func feedsOf(outlets *config.Outputs, metrics *output.Metrics) map[settings]feed {
 	pushes, folder := outlets.Pushes, outlets.Public.Folder
 	feeds := map[settings]feed{
-		{Pushes: outlet.Pushes{Checkmk: pushes.Checkmk}}:                 checkmk(pushes.Checkmk),
-		{Pushes: outlet.Pushes{Graphite: pushes.Graphite}}:               graphite(pushes.Graphite),
-		{Pushes: outlet.Pushes{VictoriaMetrics: pushes.VictoriaMetrics}}: victoriaMetrics(pushes.VictoriaMetrics, metrics),
-		{Pushes: outlet.Pushes{Heartbeat: pushes.Heartbeat}}:             heartbeat(pushes.Heartbeat),
+		{Pushes: config.Pushes{Checkmk: pushes.Checkmk}}:                 checkmk(pushes.Checkmk),
+		{Pushes: config.Pushes{Graphite: pushes.Graphite}}:               graphite(pushes.Graphite),
+		{Pushes: config.Pushes{VictoriaMetrics: pushes.VictoriaMetrics}}: victoriaMetrics(pushes.VictoriaMetrics, metrics),
+		{Pushes: config.Pushes{Heartbeat: pushes.Heartbeat}}:             heartbeat(pushes.Heartbeat),
 		{publicFolder: folder}:                                           publicFiles(folder),
 	}
 	delete(feeds, settings{}) // those that are not configured
@@ -51,11 +51,11 @@ func compressed(write func(io.Writer)) []byte {
 	return bytes.Clone(packed.Bytes())
 }
 
-func importOf(write func(io.Writer)) outlet.Request {
-	return outlet.Request{Route: "/api/v1/import/prometheus", Type: "text/plain", Encoding: "gzip", Body: compressed(write)}
+func importOf(write func(io.Writer)) config.Request {
+	return config.Request{Route: "/api/v1/import/prometheus", Type: "text/plain", Encoding: "gzip", Body: compressed(write)}
 }
 
-func victoriaMetrics(to outlet.Timed, metrics *output.Metrics) feed {
+func victoriaMetrics(to config.TimedEndpoint, metrics *output.Metrics) feed {
 	return feed{"victoriametrics", to.Every, room, func(view status.View) batch {
 		request := importOf(func(out io.Writer) { metrics.Write(out, view) })
 		request.Query = url.Values{"timestamp": {strconv.FormatInt(view.Now.UnixMilli(), 10)}, "extra_label": {"job=hpcanary", "instance=" + view.Plan.Config.Vantage}}
@@ -63,7 +63,7 @@ func victoriaMetrics(to outlet.Timed, metrics *output.Metrics) feed {
 	}}
 }
 
-func graphite(to outlet.Graphite) feed {
+func graphite(to config.Graphite) feed {
 	return feed{"graphite", to.Every, room, func(view status.View) batch {
 		packed := compressed(func(out io.Writer) { output.WriteGraphite(out, to.Prefix, view) })
 		return batch{len(packed), func(ctx context.Context) error { return sendLines(ctx, to.Address, packed) }}
@@ -72,7 +72,7 @@ func graphite(to outlet.Graphite) feed {
 
 // sendLines waits for carbon to close, which is the only sign that it has read them all.
 func sendLines(ctx context.Context, address string, packed []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, outlet.Patience)
+	ctx, cancel := context.WithTimeout(ctx, config.Patience)
 	defer cancel()
 	lines, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
@@ -95,26 +95,26 @@ func sendLines(ctx context.Context, address string, packed []byte) error {
 	} else if errors.Is(err, io.EOF) {
 		return nil
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("%s did not hang up within %s, as carbon does once it has read all; see its log", address, outlet.Patience)
+		return fmt.Errorf("%s did not hang up within %s, as carbon does once it has read all; see its log", address, config.Patience)
 	}
 	return err
 }
 
 // heartbeat falls silent for a prober that lives and does not work, too.
-func heartbeat(to outlet.Timed) feed {
+func heartbeat(to config.TimedEndpoint) feed {
 	return feed{"heartbeat", to.Every, 0, func(view status.View) batch {
 		isUnwell := !view.StoreWorks || view.IsStuck() || view.CannotAlert()
 		return batch{deliver: func(ctx context.Context) error {
 			if isUnwell {
 				return errors.New("it is withheld while results cannot be stored, all are overdue, or alerts cannot be made")
 			}
-			return to.Send(ctx, outlet.Request{})
+			return to.Send(ctx, config.Request{})
 		}}
 	}}
 }
 
 // checkmk begins the file's name with its greatest age, after which the agent drops it, so that a dead daemon is not green.
-func checkmk(to outlet.Checkmk) feed {
+func checkmk(to config.Checkmk) feed {
 	return feed{"checkmk", to.Every, 0, func(view status.View) batch {
 		ending, text := "_hpcanary_"+view.Plan.Config.Vantage, output.CheckmkSpool(view, to.Host)
 		name := strconv.Itoa(int(4*to.Every.Seconds())) + ending

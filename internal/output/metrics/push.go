@@ -28,7 +28,7 @@ type feed struct {
 }
 
 // Run follows the config through reloads, until ctx ends. An output whose settings have not changed keeps its queue.
-func Run(ctx context.Context, source *status.Watch, metrics *output.Metrics) {
+func Run(ctx context.Context, source *status.Status, metrics *output.Metrics) {
 	running := map[settings]func(){}
 	defer func() {
 		for _, stop := range running {
@@ -39,7 +39,7 @@ func Run(ctx context.Context, source *status.Watch, metrics *output.Metrics) {
 		return
 	}
 	for pause := time.Duration(0); process.Pause(ctx, pause); pause = time.Second {
-		wanted := feedsOf(source.Plan().Config.Outlets, metrics)
+		wanted := feedsOf(source.Plan().Config.Outputs, metrics)
 		for key, stop := range running {
 			if _, stays := wanted[key]; !stays {
 				stop()
@@ -56,7 +56,7 @@ func Run(ctx context.Context, source *status.Watch, metrics *output.Metrics) {
 
 type queue struct {
 	feed
-	source *status.Watch
+	source *status.Status
 	wake   chan struct{}
 
 	mu       sync.Mutex
@@ -65,7 +65,7 @@ type queue struct {
 	delivery status.Delivery
 }
 
-func start(ctx context.Context, source *status.Watch, feed feed) (stop func()) {
+func start(ctx context.Context, source *status.Status, feed feed) (stop func()) {
 	q := &queue{feed: feed, source: source, wake: make(chan struct{}, 1), delivery: status.Delivery{Name: feed.name}}
 	ctx, cancel := context.WithCancel(ctx)
 	var sampling sync.WaitGroup

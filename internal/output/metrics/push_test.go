@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"hpcanary/config"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/status"
 	"hpcanary/probes"
 )
@@ -66,7 +65,7 @@ func TestAnOutputThatCrashesIsFailingAndIsTriedAgain(t *testing.T) {
 
 func TestTheHeartbeatIsWithheldWhileNoAlertCouldBeFound(t *testing.T) {
 	view := status.View{Snapshot: status.Snapshot{StoreWorks: true}, Deliveries: []status.Delivery{{Name: status.Alerting, Error: "it crashed"}}}
-	if err := heartbeat(outlet.Timed{}).sample(view).deliver(t.Context()); err == nil || !strings.Contains(err.Error(), "withheld") {
+	if err := heartbeat(config.TimedEndpoint{}).sample(view).deliver(t.Context()); err == nil || !strings.Contains(err.Error(), "withheld") {
 		t.Errorf("got %v", err)
 	}
 }

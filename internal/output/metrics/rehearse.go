@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"hpcanary/internal/outlet"
+	"hpcanary/config"
 )
 
 // Rehearsal tries an output, and gives it no data. Shown is what it proves if it works.
@@ -16,7 +16,7 @@ type Rehearsal struct {
 }
 
 // Rehearsals has one for each output that is configured.
-func Rehearsals(outlets *outlet.Settings) (all []Rehearsal) {
+func Rehearsals(outlets *config.Outputs) (all []Rehearsal) {
 	pushes, nothing := outlets.Pushes, func(io.Writer) {}
 	add := func(isSet bool, name, shown string, try func(context.Context) error) {
 		if isSet {

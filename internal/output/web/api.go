@@ -56,7 +56,7 @@ type proberDocument struct {
 
 func (*Server) status(out io.Writer, r *http.Request, view status.View) error {
 	q := queryOf(r, "check", "cursor", "limit")
-	names, place, limit := q.checks(view.Books.Checks), q.cursor(), q.limit(usualLimit)
+	names, place, limit := q.checks(view.History.Checks), q.cursor(), q.limit(usualLimit)
 	if q.err != nil {
 		return q.err
 	}
@@ -67,7 +67,7 @@ func (*Server) status(out io.Writer, r *http.Request, view status.View) error {
 		AsOf: view.Now.Truncate(time.Millisecond).UTC(), Outcome: output.NewOutcome(view.States), Answers: append([]status.Topic{}, view.Topics()...),
 		Prober: proberDocument{view.Plan.Config.Vantage, version.String(), view.Started.Truncate(time.Millisecond).UTC(), append([]string{}, view.Troubles()...), append([]status.Delivery{}, view.Deliveries...)},
 	}
-	document.Situation = output.Situation{Maintenance: view.Books.InForce(), Controls: view.Controls}
+	document.Situation = output.Situation{Maintenance: view.History.InForce(), Controls: view.Controls}
 	document.Incidents = slices.DeleteFunc(view.Unclosed(), func(incident health.Incident) bool { return incident.Standing != health.Open })
 	document.Results, document.Next = pageOf(document.Results, place, limit)
 	return output.WriteJSON(out, document)
@@ -86,7 +86,7 @@ func (s *Server) history(out io.Writer, r *http.Request, view status.View) error
 	q, check := queryOf(r, "cursor", "from", "limit", "origin", "target", "to"), r.PathValue("check")
 	period, place, limit := q.period(q.when().Period(health.Period{From: view.Now.Add(-24 * time.Hour), To: view.Now}, view.Now)), q.cursor(), q.limit(usualLimit)
 	origin := param(q, "origin", yamlfile.OneOf(results.Scheduled, results.Adhoc, results.Trial), "")
-	known, err := view.Books.EveryCheck()
+	known, err := view.History.EveryCheck()
 	if err = cmp.Or(q.err, err, requireCheck(check, known)); err != nil {
 		return err
 	}
@@ -109,7 +109,7 @@ func (s *Server) history(out io.Writer, r *http.Request, view status.View) error
 		return nil
 	}
 	document, err := inTurn(r.Context(), s, func() (historyDocument, error) {
-		if err := view.Books.Store.History(check, cmp.Or(place.from, period.From), period.To, visit); err != nil && !errors.Is(err, errPageIsFull) {
+		if err := view.History.Store.History(check, cmp.Or(place.from, period.From), period.To, visit); err != nil && !errors.Is(err, errPageIsFull) {
 			return page, err
 		}
 		return page, nil
@@ -127,13 +127,13 @@ type incidentsDocument struct {
 
 func (*Server) listIncidents(out io.Writer, r *http.Request, view status.View) error {
 	q := queryOf(r, "check", "cursor", "from", "limit", "open", "to")
-	period, names, onlyOpen := q.period(q.when().Period(health.AllTime(), view.Now)), q.checks(view.Books.Checks), param(q, "open", yamlfile.Bool, false)
+	period, names, onlyOpen := q.period(q.when().Period(health.AllTime(), view.Now)), q.checks(view.History.Checks), param(q, "open", yamlfile.Bool, false)
 	place, limit := q.cursor(), q.limit(usualLimit)
 	if q.err != nil {
 		return q.err
 	}
 	var document incidentsDocument
-	document.Incidents, document.Next = pageOf(view.Books.Select(period, names, onlyOpen), place, limit)
+	document.Incidents, document.Next = pageOf(view.History.Select(period, names, onlyOpen), place, limit)
 	return output.WriteJSON(out, document)
 }
 
@@ -155,7 +155,7 @@ type reportDocument struct {
 
 // report pages over the services and checks.
 func (s *Server) report(out io.Writer, r *http.Request, view status.View) error {
-	q, source := queryOf(r, "check", "cursor", "from", "limit", "month", "to"), view.Books.Source
+	q, source := queryOf(r, "check", "cursor", "from", "limit", "month", "to"), view.History.Source
 	all := source.Names()
 	if named := q.checks(all); named != nil {
 		all = slices.Compact(slices.Sorted(slices.Values(named)))
@@ -169,7 +169,7 @@ func (s *Server) report(out io.Writer, r *http.Request, view status.View) error 
 	if document.Next = next; q.err != nil {
 		return q.err
 	}
-	books, err := inTurn(r.Context(), s, func() (*report.Books, error) { return source.Open(names, period) })
+	books, err := inTurn(r.Context(), s, func() (*report.History, error) { return source.Open(names, period) })
 	if err != nil {
 		return err
 	}

@@ -6,14 +6,14 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/report"
-	"hpcanary/internal/rules"
 )
 
 func FuzzQuery(f *testing.F) {
 	f.Add("cursor=3_1804557780000000000&limit=2&from=7d&to=2027-03-09+14:00&check=a")
 	f.Add("cursor=9223372036854775807&month=2027-03")
-	source := report.Source{Rules: rules.Default(), Now: time.Date(2027, 3, 9, 2, 0, 0, 0, time.UTC)}
+	source := report.Source{Rules: config.DefaultRules(), Now: time.Date(2027, 3, 9, 2, 0, 0, 0, time.UTC)}
 	f.Fuzz(func(t *testing.T, raw string) {
 		q := queryOf(&http.Request{URL: &url.URL{RawQuery: raw}}, "check", "cursor", "from", "limit", "month", "to")
 		period, limit := q.period(source.PeriodOf(q.when())), q.limit(usualLimit)

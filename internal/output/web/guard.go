@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/output"
 )
 
@@ -25,7 +25,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Referrer-Policy", "no-referrer")
 		w.Header().Set("Cache-Control", "no-store")
-		outlets := s.source.Plan().Config.Outlets
+		outlets := s.source.Plan().Config.Outputs
 		isPublic := outlets.Public.Open && slices.Contains([]string{"/public", "/public/", "/public/status.json"}, r.URL.EscapedPath())
 		switch web := outlets.Web; {
 		case isPublic || r.URL.EscapedPath() == "/-/healthy":
@@ -41,7 +41,7 @@ func (s *Server) guard(next http.Handler) http.Handler {
 	})
 }
 
-func (s *Server) knows(account outlet.Account, r *http.Request) bool {
+func (s *Server) knows(account config.Account, r *http.Request) bool {
 	user, given, _ := r.BasicAuth()
 	password, err := account.Password.Read()
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/lib/plaintext"
-	"hpcanary/internal/outlet"
 	"hpcanary/internal/status"
 	"hpcanary/probes"
 )
@@ -19,7 +18,7 @@ func TestACrashIsLoggedAndItsReplyDoesNotSeemWhole(t *testing.T) {
 	said := &plaintext.Tail{Limit: 1 << 16}
 	s := &Server{log: slog.New(slog.NewTextHandler(said, nil))}
 	s.source = status.New(nil, s.log)
-	s.source.Apply(&probes.Plan{Config: &config.Config{Outlets: &outlet.Settings{}}})
+	s.source.Apply(&probes.Plan{Config: &config.Config{Outputs: &config.Outputs{}}})
 	server := httptest.NewServer(s.guard(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, strings.Repeat("hpcanary_check_up 1\n", 1000))
 		panic("a flaw")

@@ -32,7 +32,7 @@ func (s *Server) overview(out io.Writer, _ *http.Request, view status.View) erro
 
 func (*Server) nodes(out io.Writer, r *http.Request, view status.View) error {
 	only := r.URL.Query().Get("check")
-	if err := requireCheck(only, view.Books.Checks); only != "" && err != nil {
+	if err := requireCheck(only, view.History.Checks); only != "" && err != nil {
 		return err
 	}
 	return output.WriteNodes(out, view, only)
@@ -51,7 +51,7 @@ func requireCheck(name string, known []string) error {
 
 func (s *Server) check(out io.Writer, r *http.Request, view status.View) error {
 	name := r.PathValue("check")
-	if err := requireCheck(name, view.Books.Checks); err != nil {
+	if err := requireCheck(name, view.History.Checks); err != nil {
 		return err
 	}
 	chosen, err := yamlfile.OneOf(output.Ranges()...)(plaintext.Cut(cmp.Or(r.URL.Query().Get("range"), "24h"), 20))
@@ -70,7 +70,7 @@ func (s *Server) check(out io.Writer, r *http.Request, view status.View) error {
 
 func (s *Server) dossier(r *http.Request, view status.View) (report.Dossier, error) {
 	id := r.PathValue("id")
-	incident, isFound := health.Find(view.Books.Incidents, id)
+	incident, isFound := health.Find(view.History.Incidents, id)
 	if !isFound {
 		return report.Dossier{}, refusal{
 			http.StatusNotFound,
@@ -79,7 +79,7 @@ func (s *Server) dossier(r *http.Request, view status.View) (report.Dossier, err
 	}
 	return inTurn(r.Context(), s, func() (report.Dossier, error) {
 		return s.dossiers.get(id+string(incident.Standing), func() (report.Dossier, error) {
-			return output.DossierOf(view.Books, view.Plan.Check(incident.Check), incident)
+			return output.DossierOf(view.History, view.Plan.Check(incident.Check), incident)
 		})
 	})
 }

@@ -23,7 +23,7 @@ import (
 
 // Server follows the config through reloads, but for whether it speaks TLS.
 type Server struct {
-	source  *status.Watch
+	source  *status.Status
 	metrics *output.Metrics
 	log     *slog.Logger
 	http    *http.Server
@@ -35,7 +35,7 @@ type Server struct {
 }
 
 // Serve takes the listener over, and returns at once.
-func Serve(listener net.Listener, source *status.Watch, metrics *output.Metrics, log *slog.Logger) *Server {
+func Serve(listener net.Listener, source *status.Status, metrics *output.Metrics, log *slog.Logger) *Server {
 	s := &Server{source: source, metrics: metrics, log: log, turn: make(chan struct{}, 1)}
 	routes := http.NewServeMux()
 	for route, handler := range map[string]http.HandlerFunc{
@@ -61,7 +61,7 @@ func Serve(listener net.Listener, source *status.Watch, metrics *output.Metrics,
 		Handler: s.guard(routes), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug), MaxHeaderBytes: 32 << 10,
 		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 5 * time.Minute, ConnState: new(crowd).note,
 	}
-	if source.Plan().Config.Outlets.Web.Cert != "" {
+	if source.Plan().Config.Outputs.Web.Cert != "" {
 		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate})
 	}
 	go func() {
@@ -76,7 +76,7 @@ func Serve(listener net.Listener, source *status.Watch, metrics *output.Metrics,
 func (s *Server) Close() error { return s.http.Close() }
 
 func (s *Server) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-	certificate, err := s.source.Plan().Config.Outlets.Web.Certificate()
+	certificate, err := s.source.Plan().Config.Outputs.Web.Certificate()
 	if err != nil {
 		s.log.Error("the page cannot be served", "error", err)
 	}

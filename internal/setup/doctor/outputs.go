@@ -20,7 +20,7 @@ import (
 func examineOutputs(ctx context.Context, e *exam) {
 	settings := e.plan.Config
 	e.add(listenStep(settings.Listen, e.hasDaemon))
-	settings.Outlets.RejectUnreadable()
+	settings.Outputs.RejectUnreadable()
 	if problems, ok := errors.AsType[yamlfile.Problems](settings.File.Err()); ok {
 		for _, problem := range problems {
 			step := aboutLine(problem, results.Fail)
@@ -30,10 +30,10 @@ func examineOutputs(ctx context.Context, e *exam) {
 		e.add(untried("outputs", "a secret or a certificate is missing", "mend that first"))
 		return
 	}
-	if certificate, err := settings.Outlets.Web.Certificate(); err == nil { // or else there is none
+	if certificate, err := settings.Outputs.Web.Certificate(); err == nil { // or else there is none
 		e.add(certificateStep(certificate.Leaf.NotAfter))
 	}
-	pushes, receivers := metrics.Rehearsals(settings.Outlets), settings.Outlets.Receivers
+	pushes, receivers := metrics.Rehearsals(settings.Outputs), settings.Outputs.Receivers
 	steps := make([]Step, len(pushes)+len(receivers))
 	var all sync.WaitGroup
 	for i, one := range pushes {

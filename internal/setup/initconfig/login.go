@@ -16,13 +16,12 @@ import (
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/remote"
-	"hpcanary/internal/sshconfig"
 	"hpcanary/results"
 )
 
 // introduce finds the way in, and writes it as the login's keys.
 func (s *start) introduce(ctx context.Context) error {
-	route, err := sshconfig.Resolve(ctx, s.To, s.SSHConfig)
+	route, err := remote.ResolveRoute(ctx, s.To, s.SSHConfig)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,6 @@ import (
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/remote"
-	"hpcanary/internal/sshconfig"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -40,7 +39,7 @@ const (
 
 // Options are what the user has said. Whatever is empty is discovered, or left at its default.
 type Options struct {
-	To sshconfig.Destination
+	To remote.Destination
 	// Path is the config to write. It and the other local paths are absolute.
 	Path, StateDir, SSHConfig, Key string
 	Cluster, Batch, Queue, Account string

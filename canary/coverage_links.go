@@ -1,0 +1,46 @@
+package canary
+
+import (
+	"hpcanary/results"
+)
+
+// LinkVisit is the last that was measured between two groups, or within one.
+type LinkVisit struct {
+	Tested int64          `json:"tested"`
+	Status results.Status `json:"status"`
+	// Pair names the two nodes, where only they were tried.
+	Pair      string  `json:"pair,omitempty"`
+	Latency   float64 `json:"latency,omitempty"`
+	Bandwidth float64 `json:"bandwidth,omitempty"`
+}
+
+func groupOf(result results.Result) string {
+	group, _ := result.Notes.Get("group")
+	return group
+}
+
+// noteLinks takes the links between groups, and a job's one pair for its groups'.
+func (l *Coverage) noteLinks(nodes, links []results.Result) {
+	groups := map[string]bool{}
+	for _, node := range nodes {
+		groups[groupOf(node)] = true
+	}
+	for _, result := range links {
+		link := LinkVisit{Tested: result.Start.Unix(), Status: result.Status}
+		a, b := results.LinkEnds(result.Target)
+		if !groups[a] || !groups[b] {
+			link.Pair = result.Target
+			a, b = results.LinkEnds(groupOf(result))
+		}
+		name := results.LinkName(a, b)
+		if a == "" || b == "" || result.Status == results.Unknown || link.Tested < l.Links[name].Tested {
+			continue
+		}
+		link.Latency, _ = result.Values.Get("latency")
+		link.Bandwidth, _ = result.Values.Get("bandwidth")
+		if l.Links == nil {
+			l.Links = map[string]LinkVisit{}
+		}
+		l.Links[name] = link
+	}
+}

@@ -1,0 +1,28 @@
+package canary
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"hpcanary/results"
+)
+
+func TestOnlyNodesThatLeftLongAgoAreForgotten(t *testing.T) {
+	ledger, began := Coverage{Nodes: "cloud0", Visits: map[string]NodeVisit{}}, time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	for day := range 365 {
+		verdict := results.Result{Start: began.AddDate(0, 0, day), Finding: results.Finding{Status: results.Pass}}
+		verdict.Notes.Set("node", fmt.Sprint("cloud", day))
+		ledger.Note(verdict, nil)
+	}
+	if len(ledger.Visits) != 32 || ledger.Visits["cloud0"].Tested != began.Unix() {
+		t.Errorf("got %v", ledger.Visits)
+	}
+}
+
+func TestANodeThatWasTestedAfterItWasListedAsAbsentHasNotLeft(t *testing.T) {
+	ledger := Coverage{Nodes: "c[1-4]", Absent: "c[3-4]", Listed: 100, Visits: map[string]NodeVisit{"c3": {Tested: 105}, "c4": {Tested: 95}}}
+	if hasLeft := ledger.Departed(); hasLeft("c3") || !hasLeft("c4") {
+		t.Errorf("c3 has left: %v; c4 has left: %v", hasLeft("c3"), hasLeft("c4"))
+	}
+}

@@ -1,0 +1,109 @@
+// Package lookup asks DNS a question and judges the answer.
+package payload
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/miekg/dns"
+
+	"hpcanary/internal/lib/fault"
+	"hpcanary/results"
+)
+
+// Match is how the answers must relate to those expected.
+type Match string
+
+// Within suits a load balancer that answers with some of its addresses.
+const (
+	MatchExact    Match = "exact"
+	MatchIncludes Match = "includes"
+	MatchWithin   Match = "within"
+)
+
+// Lookup is a question and what its answer must be.
+type Lookup struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	// Server is left out to ask as a user's program would.
+	Server netip.AddrPort `json:"server,omitzero"`
+	Expect []string       `json:"expect,omitempty"`
+	Match  Match          `json:"match,omitempty"`
+	TCP    bool           `json:"tcp,omitempty"`
+	// Authoritative turns recursion off, and requires the server to hold the zone.
+	Authoritative bool `json:"authoritative,omitempty"`
+}
+
+// RecordTypes lists the record types that can be asked for.
+func RecordTypes() []string {
+	return []string{"A", "AAAA", "CNAME", "MX", "NS", "PTR", "SOA", "SRV", "SSHFP", "TXT", "CAA"}
+}
+
+// ParseDNSAnswer reads an expected answer as a zone file has it, and returns the form in which answers are compared.
+func ParseDNSAnswer(recordType, text string) (string, error) {
+	if recordType == "TXT" {
+		return text, nil
+	}
+	record, err := dns.NewRR(". 0 IN " + recordType + " " + text)
+	if err != nil || record == nil || strings.ContainsAny(text, "\n\r") {
+		return "", fmt.Errorf("%q is not the data of a record of type %s; write it as in a zone file", text, recordType)
+	}
+	return answerText(record), nil
+}
+
+// ReverseName returns the name under which an address has its PTR record.
+func ReverseName(ip netip.Addr) (string, error) { return dns.ReverseAddr(ip.String()) }
+
+func answerText(record dns.RR) string {
+	if a, ok := record.(*dns.A); ok && a.A != nil {
+		return a.A.String()
+	}
+	if txt, ok := record.(*dns.TXT); ok {
+		return unescape(strings.Join(txt.Txt, ""))
+	}
+	fields := strings.Fields(strings.ToLower(strings.TrimPrefix(record.String(), record.Header().String())))
+	for i, field := range fields {
+		if field != "." {
+			fields[i] = strings.TrimSuffix(field, ".")
+		}
+	}
+	return strings.Join(fields, " ")
+}
+
+// unescape undoes the zone file's \" and \DDD, which the library leaves in TXT strings.
+func unescape(text string) string {
+	var plain []byte
+	for i := 0; i < len(text); i++ {
+		char := text[i]
+		if char == '\\' && i+1 < len(text) {
+			i++
+			if char = text[i]; char >= '0' && char <= '9' && i+2 < len(text) {
+				char, i = (char-'0')*100+(text[i+1]-'0')*10+(text[i+2]-'0'), i+2
+			}
+		}
+		plain = append(plain, char)
+	}
+	return string(plain)
+}
+
+func (q Lookup) compare(answers []string) error {
+	if len(q.Expect) == 0 {
+		return nil
+	}
+	lacking := func(wanted, in []string) []string {
+		return slices.DeleteFunc(slices.Clone(wanted), func(answer string) bool { return slices.Contains(in, answer) })
+	}
+	var differences []string
+	if missing := lacking(q.Expect, answers); len(missing) > 0 && q.Match != MatchWithin {
+		differences = append(differences, "lacks "+strings.Join(missing, ", "))
+	}
+	if extra := lacking(answers, q.Expect); len(extra) > 0 && q.Match != MatchIncludes {
+		differences = append(differences, "has the unexpected "+strings.Join(extra, ", "))
+	}
+	if len(differences) > 0 {
+		return fault.Fail(results.ReasonMismatch, phaseQuery, fmt.Sprintf("the answer for %s %s", q.Name, strings.Join(differences, " and ")))
+	}
+	return nil
+}
