@@ -14,6 +14,7 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
+	"hpcanary/internal/output/web"
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
@@ -113,7 +114,7 @@ func TestTheDocumentsKeepTheirKeys(t *testing.T) {
 	}
 	expectPromised(t, "documents.txt", slices.Concat(
 		without(figures, "report.services[].", "report.checks[]."), without(verdict, "accept.availability.", "report."),
-		keysOfType[output.Outcome](t, "status"), keysOfType[report.Dossier](t, "incident"), keysOfType[output.Public](t, "public"),
+		keysOfType[output.Outcome](t, "status"), keysOfType[report.Dossier](t, "incident"), keysOfType[web.Public](t, "public"),
 		keysOfType[output.DryRun](t, "probe-dry-run"), keysOfType[output.TrialPlan](t, "accept-dry-run"), keysOfType[store.Intake](t, "import"),
 		keysOfType[store.Pruned](t, "summary"), keysOfType[health.Note](t, "note"), keysOfType[status.Topic](t, "answer"), keysOfType[status.Delivery](t, "output"),
 	))

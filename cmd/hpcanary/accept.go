@@ -18,6 +18,7 @@ import (
 	"hpcanary/internal/lib/wholefile"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
+	"hpcanary/internal/output/web"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"
 	"hpcanary/probes"
@@ -124,7 +125,7 @@ func showVerdict(format format, verdict trial.Verdict) (err error) {
 	case formatJSON:
 		err = output.WriteJSON(os.Stdout, verdict)
 	case formatHTML:
-		err = output.WriteTrialHTML(os.Stdout, verdict)
+		err = web.WriteTrialHTML(os.Stdout, verdict)
 	default:
 		output.PrintTrial(stdoutScreen(), verdict)
 	}
@@ -220,7 +221,7 @@ func reportWithBundle(state *store.Store, record store.Trial, path string, forma
 	var verdict trial.Verdict
 	var digest string
 	err := wholefile.Write(path, func(out *os.File) (err error) {
-		verdict, digest, err = trial.WriteBundle(out, state, record, time.Now(), output.WriteTrialHTML)
+		verdict, digest, err = trial.WriteBundle(out, state, record, time.Now(), web.WriteTrialHTML)
 		return err
 	})
 	if err != nil {

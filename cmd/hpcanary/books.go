@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/config"
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
+	"hpcanary/results"
 )
 
 // sourceFlags choose whose results to read, and by which rules.
@@ -153,6 +153,6 @@ func (f *periodFlags) add(command *cobra.Command, fromDefault, toDefault string)
 }
 
 // orAllTime reads them in the zone of the source's rules.
-func (f *periodFlags) orAllTime(source report.Source) (health.Period, error) {
-	return f.Period(health.AllTime(), source.Now.In(source.Rules.Zone()))
+func (f *periodFlags) orAllTime(source report.Source) (results.Period, error) {
+	return f.Period(results.AllTime(), source.Now.In(source.Rules.Zone()))
 }

@@ -52,7 +52,7 @@ func historyCommand(file *configFile) *cobra.Command {
 
 func history(settings *config.Config, options historyOptions) error {
 	now := time.Now().In(settings.Timezone)
-	period, err := options.Period(health.Period{From: now.Add(-24 * time.Hour), To: now}, now)
+	period, err := options.Period(results.Period{From: now.Add(-24 * time.Hour), To: now}, now)
 	if err != nil {
 		return err
 	}

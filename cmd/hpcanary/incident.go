@@ -18,6 +18,7 @@ import (
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
+	"hpcanary/results"
 )
 
 type incidentOptions struct {
@@ -39,7 +40,7 @@ func newIncidentOptions(command *cobra.Command, file *configFile) *incidentOptio
 
 func (o *incidentOptions) withBooks(work func(*probes.Plan, *report.History) error) error {
 	return o.reading(o.file, func(plan *probes.Plan, source report.Source) error {
-		books, err := source.Open(nil, health.Period{})
+		books, err := source.Open(nil, results.Period{})
 		if err != nil {
 			return err
 		}

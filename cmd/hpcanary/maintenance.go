@@ -20,6 +20,7 @@ import (
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
+	"hpcanary/results"
 )
 
 func maintenanceCommand(file *configFile) *cobra.Command {
@@ -91,9 +92,9 @@ func (o windowOptions) declare(plan *probes.Plan, source report.Source) error {
 	if (o.To == "") == (o.length == 0) {
 		return errors.New("a window needs its end, so that an overrun shows; give either --to or --for, as in --for 2h")
 	}
-	period, err := o.Period(health.Period{From: source.Now, To: health.AllTime().To}, source.Now)
+	period, err := o.Period(results.Period{From: source.Now, To: results.AllTime().To}, source.Now)
 	if o.length > 0 {
-		period.To = health.Earlier(period.From.Add(o.length), health.AllTime().To.Add(-time.Second))
+		period.To = results.Earlier(period.From.Add(o.length), results.AllTime().To.Add(-time.Second))
 	}
 	known, storeErr := source.EveryCheck()
 	checks, clusterErr := checksOfCluster(plan, o.cluster)
@@ -102,7 +103,7 @@ func (o windowOptions) declare(plan *probes.Plan, source report.Source) error {
 	}
 	window := health.Window{
 		ID: "m" + agent.NewToken()[:7], Checks: slices.Compact(slices.Sorted(slices.Values(append(checks, o.checks...)))),
-		Period: health.Period{From: period.From.UTC(), To: period.To.UTC()}, Declared: source.Now.UTC(), By: cmp.Or(o.by, whoAmI()), Why: o.why,
+		Period: results.Period{From: period.From.UTC(), To: period.To.UTC()}, Declared: source.Now.UTC(), By: cmp.Or(o.by, whoAmI()), Why: o.why,
 	}
 	if err := source.Store.AddOverlay(store.Overlay{Windows: []health.Window{window}}); err != nil {
 		return err
@@ -202,7 +203,7 @@ func showWindows(source report.Source, windows []health.Window, format format) e
 	if !slices.ContainsFunc(windows, func(window health.Window) bool { return window.Actual().To.Before(source.Now) }) {
 		source.Checks = nil
 	}
-	books, err := source.Open(nil, health.Period{})
+	books, err := source.Open(nil, results.Period{})
 	if err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
+	"hpcanary/internal/output/web"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
@@ -91,7 +92,7 @@ func (o reportOptions) report(source report.Source, names []string) error {
 	case formatCSV:
 		return output.WriteReportCSV(os.Stdout, figures)
 	case formatHTML:
-		return output.WriteReportHTML(os.Stdout, figures)
+		return web.WriteReportHTML(os.Stdout, figures)
 	default:
 		output.PrintReport(stdoutScreen(), figures)
 		return nil

@@ -16,7 +16,6 @@ import (
 	"hpcanary/internal/engine"
 	"hpcanary/internal/lib/version"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/output"
 	"hpcanary/internal/output/alert"
 	"hpcanary/internal/output/metrics"
 	"hpcanary/internal/output/web"
@@ -38,7 +37,7 @@ type service struct {
 
 	daemon  *engine.Daemon
 	watch   *status.Status
-	metrics *output.Metrics
+	metrics *metrics.Metrics
 }
 
 func (s *service) Observe(result results.Result, measured bool) {
@@ -64,7 +63,7 @@ func (s *service) run() (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, state.Close()) }()
-	s.metrics, s.watch = output.NewMetrics(), status.New(state, s.log)
+	s.metrics, s.watch = metrics.NewMetrics(), status.New(state, s.log)
 	if s.daemon, err = engine.NewDaemon(plan.Config.Vantage, state, s, s.log); err != nil {
 		return err
 	}

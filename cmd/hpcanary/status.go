@@ -97,7 +97,7 @@ func situationOf(state *store.Store, settings *config.Config, states []health.St
 			down, source.Checks = append(down, one.Verdict.Check), checkNames(settings.Checks)
 		}
 	}
-	books, err := source.Open(down, health.Period{})
+	books, err := source.Open(down, results.Period{})
 	if err != nil {
 		return situation, err
 	}

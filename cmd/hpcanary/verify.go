@@ -12,6 +12,7 @@ import (
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
+	"hpcanary/internal/output/web"
 	"hpcanary/internal/trial"
 	"hpcanary/results"
 )
@@ -60,7 +61,7 @@ func verify(path, wanted string, limit int64, format format) error {
 		return fmt.Errorf("%w; name a bundle that accept report wrote", err)
 	}
 	defer file.Close()
-	verdict, digest, err := trial.Verify(file, wanted, limit, output.WriteTrialHTML)
+	verdict, digest, err := trial.Verify(file, wanted, limit, web.WriteTrialHTML)
 	if err != nil && !errors.Is(err, trial.ErrRefused) {
 		return err
 	}
@@ -75,7 +76,7 @@ func verify(path, wanted string, limit int64, format format) error {
 			return err
 		}
 	case found.Intact && format == formatHTML:
-		return output.WriteTrialHTML(os.Stdout, verdict.Verdict)
+		return web.WriteTrialHTML(os.Stdout, verdict.Verdict)
 	case found.Intact:
 		output.PrintTrial(stdoutScreen(), verdict.Verdict)
 		if verdict.HasSameReports {

@@ -29,7 +29,7 @@ func (c *steppedClock) Now() time.Time {
 	return time.Now().Round(0).Add(time.Duration(c.offset.Load()))
 }
 
-func (r *rig) tally(check string, period health.Period) health.Tally {
+func (r *rig) tally(check string, period results.Period) health.Tally {
 	r.must(r.store.Flush())
 	account, err := r.store.Account(check, "v", period)
 	r.must(err)
@@ -58,7 +58,7 @@ func TestN3AGapIsUnknownAndChecksGoOnAfterAClockStep(t *testing.T) {
 			if every, cron := len(r.of("c0", ""))-before[0], len(r.of("c1", ""))-before[1]; every < 20 || every > 22 || cron < 3 || cron > 5 {
 				t.Errorf("in 20 minutes after a step of %v, there were %d and %d rounds", step, every, cron)
 			}
-			period := health.Period{From: began, To: health.Later(clock.Now(), began.Add(10*time.Minute))}
+			period := results.Period{From: began, To: results.Later(clock.Now(), began.Add(10*time.Minute))}
 			tally, gap := r.tally("c0", period), map[bool]time.Duration{true: time.Hour}[step >= 0]
 			unknown := time.Duration(tally.Unknown()) * time.Millisecond
 			if unknown > gap+time.Minute || unknown < gap-3*time.Minute || tally[health.TimeDown] > 0 || tally.Total() != period.Length().Milliseconds() {
@@ -83,7 +83,7 @@ func TestCronKeepsTheHourThatAutumnRepeats(t *testing.T) {
 
 func TestACheapCheckRunsFasterOnlyWhileItFails(t *testing.T) {
 	inVirtualTime(t, func(r *rig) {
-		outage := health.Period{From: time.Now().Add(20 * time.Minute), To: time.Now().Add(40*time.Minute + 7*time.Second)}
+		outage := results.Period{From: time.Now().Add(20 * time.Minute), To: time.Now().Add(40*time.Minute + 7*time.Second)}
 		r.probe = func(context.Context, string, string) results.Finding {
 			if outage.Holds(time.Now()) {
 				return fault.Fail(results.ReasonRefused, "", "no").Finding
@@ -150,12 +150,12 @@ func TestTheDaemonPrunesAndNoFigureChanges(t *testing.T) {
 	inVirtualTime(t, func(r *rig) {
 		r.top = "keep_results: 1d\n"
 		r.apply("every: 1h")
-		firstDay := health.Period{From: time.Now(), To: time.Now().Add(24 * time.Hour)}
+		firstDay := results.Period{From: time.Now(), To: time.Now().Add(24 * time.Hour)}
 		time.Sleep(25 * time.Hour)
 		before := r.tally("c0", firstDay)
 		time.Sleep(25 * time.Hour)
 		raw := map[bool]int{}
-		r.must(r.store.Scan("c0", "v", health.AllTime(), func(result results.Result) { raw[firstDay.Holds(result.Start)]++ }))
+		r.must(r.store.Scan("c0", "v", results.AllTime(), func(result results.Result) { raw[firstDay.Holds(result.Start)]++ }))
 		if after := r.tally("c0", firstDay); after != before || after.Up() == 0 || raw[true] > 0 || raw[false] < 72 {
 			t.Errorf("%v became %v, with the raw results %v", before, after, raw)
 		}

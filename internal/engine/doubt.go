@@ -40,7 +40,7 @@ func (r *runner) doubt(ctx context.Context, result *results.Result, began time.T
 
 // blindness is empty if the prober's own network is known to have worked. The controls decide, if there are any.
 func (r *runner) blindness(ctx context.Context, result results.Result, began time.Time) (why string) {
-	since := health.Later(began, time.Now().Add(-2*r.Timeout-controlTimeout))
+	since := results.Later(began, time.Now().Add(-2*r.Timeout-controlTimeout))
 	other := r.otherUp(began)
 	if len(r.engine.lookout.latest()) > 0 {
 		return r.engine.lookout.blindness(ctx, since, other.began)

@@ -30,7 +30,7 @@ type lookout struct {
 	mu       sync.Mutex
 	controls []health.Control
 	// lastLook is when the controls were last tried, and lostAt when the last that answered ceased to.
-	lastLook        health.Period
+	lastLook        results.Period
 	lostAt, blindAt time.Time
 }
 
@@ -45,7 +45,7 @@ func (l *lookout) set(controls []address.Endpoint) {
 	defer func() { <-l.looking }()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.controls, l.lastLook, l.lostAt, l.blindAt = nil, health.Period{}, time.Time{}, time.Time{}
+	l.controls, l.lastLook, l.lostAt, l.blindAt = nil, results.Period{}, time.Time{}, time.Time{}
 	for _, control := range controls {
 		l.controls = append(l.controls, health.Control{Target: control.String()})
 	}
@@ -60,10 +60,10 @@ func (l *lookout) latest() []health.Control {
 // look makes do with one that ended less than a second before it was asked for.
 func (l *lookout) look(ctx context.Context) {
 	asked := time.Now()
-	l.lookUnless(ctx, func(last health.Period) bool { return asked.Sub(last.To) < time.Second })
+	l.lookUnless(ctx, func(last results.Period) bool { return asked.Sub(last.To) < time.Second })
 }
 
-func (l *lookout) lookUnless(ctx context.Context, willDo func(last health.Period) bool) {
+func (l *lookout) lookUnless(ctx context.Context, willDo func(last results.Period) bool) {
 	l.looking <- struct{}{}
 	defer func() { <-l.looking }()
 	before, began := l.latest(), time.Now()
@@ -87,7 +87,7 @@ func (l *lookout) lookUnless(ctx context.Context, willDo func(last health.Period
 		return
 	}
 	l.mu.Lock()
-	l.controls, l.lastLook = controls, health.Period{From: began, To: time.Now()}
+	l.controls, l.lastLook = controls, results.Period{From: began, To: time.Now()}
 	if health.IsBlind(controls) || health.IsBlind(before) { // sight may have come back only now
 		l.blindAt = l.lastLook.To
 	}
@@ -112,7 +112,7 @@ func (l *lookout) blindSince(ctx context.Context, moment time.Time) bool {
 // Otherwise that probe may have got through just before the uplink was cut, or just after it came back.
 func (l *lookout) failedAround(ctx context.Context, began time.Time) bool {
 	asked := time.Now()
-	l.lookUnless(ctx, func(last health.Period) bool { return !last.From.Before(asked) })
+	l.lookUnless(ctx, func(last results.Period) bool { return !last.From.Before(asked) })
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return health.IsBlind(l.controls) && l.lostAt.Before(began)

@@ -18,7 +18,6 @@ import (
 
 	"hpcanary/canary"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/output"
 	"hpcanary/internal/output/alert"
 	"hpcanary/internal/output/metrics"
 	"hpcanary/internal/status"
@@ -39,7 +38,7 @@ checks:
 
 // served is a daemon with all that hpcanary run puts around it, but for the listener.
 type served struct {
-	*output.Metrics
+	*metrics.Metrics
 	watch *status.Status
 }
 
@@ -88,7 +87,7 @@ func TestASimulatedMonthLeaksNothing(t *testing.T) {
 		plan, err := probes.Load(path)
 		r.must(err)
 		plan.Check("login").Tasks = loginOfTheHour
-		all, cluster := served{output.NewMetrics(), status.New(r.store, log)}, plan.Config.Clusters[0]
+		all, cluster := served{metrics.NewMetrics(), status.New(r.store, log)}, plan.Config.Clusters[0]
 		r.daemon, err = newDaemon(nowhere(clockwork.NewRealClock()), "v", r.store, all, log, func() {})
 		r.must(err)
 		r.daemon.sites = r.daemon.openSites(plan)

@@ -234,9 +234,9 @@ func (r *runner) verdict(started time.Time, took time.Duration, whole *probes.Ob
 			verdict.Finding = judged
 		}
 	}
-	started = health.Later(started, verdict.Start)
+	started = results.Later(started, verdict.Start)
 	for _, part := range targets { // the verdict ends its round
-		started = health.Later(started, part.Start)
+		started = results.Later(started, part.Start)
 	}
 	if lag := r.lastVerdict.Sub(started); lag > 0 && lag < time.Minute { // rounds overlap; a longer lag is a clock that was set back
 		started = r.lastVerdict.Add(time.Millisecond)

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/store"
@@ -134,7 +133,7 @@ func (t *trialRun) open() (trial.Verdict, error) {
 	}
 	if t.record.Ended.IsZero() && t.record.Created.Before(now) {
 		pulse, _ := time.Parse(time.RFC3339Nano, string(t.store.Recall(t.pulseKey()))) // without one, it has never run
-		t.record.Gaps = health.Union(append(t.record.Gaps, health.Period{From: health.Later(pulse.Truncate(time.Millisecond), t.record.Created), To: now}))
+		t.record.Gaps = results.Union(append(t.record.Gaps, results.Period{From: results.Later(pulse.Truncate(time.Millisecond), t.record.Created), To: now}))
 	}
 	return verdict, errors.Join(err, t.store.KeepTrial(t.record))
 }

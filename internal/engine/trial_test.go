@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/trial"
@@ -47,7 +46,7 @@ func TestAThirtyDayTrialInVirtualTime(t *testing.T) {
 		}
 		plan.Check("login").Tasks = only(func(context.Context) results.Result {
 			for start, length := range map[time.Duration]time.Duration{3 * day: time.Hour, 9 * day: 3 * time.Hour} {
-				if (health.Period{From: began.Add(start), To: began.Add(start + length)}).Holds(time.Now()) {
+				if (results.Period{From: began.Add(start), To: began.Add(start + length)}).Holds(time.Now()) {
 					return fault.Result(fault.Fail(results.ReasonRefused, "", "down"))
 				}
 			}

@@ -13,9 +13,9 @@ import (
 )
 
 // spans are a Union.
-type spans []health.Period
+type spans []results.Period
 
-func (s spans) or(others ...spans) spans { return health.Union(slices.Concat(append(others, s)...)) }
+func (s spans) or(others ...spans) spans { return results.Union(slices.Concat(append(others, s)...)) }
 
 func (s spans) and(other spans) (both spans) {
 	for _, a := range s {
@@ -23,22 +23,22 @@ func (s spans) and(other spans) (both spans) {
 			both = append(both, a.Within(b))
 		}
 	}
-	return health.Union(both)
+	return results.Union(both)
 }
 
 func (s spans) without(other spans) spans {
-	rest, from := spans{}, health.AllTime().From
+	rest, from := spans{}, results.AllTime().From
 	for _, period := range other {
-		rest, from = append(rest, health.Period{From: from, To: period.From}), period.To
+		rest, from = append(rest, results.Period{From: from, To: period.From}), period.To
 	}
-	return s.and(append(rest, health.Period{From: from, To: health.AllTime().To}))
+	return s.and(append(rest, results.Period{From: from, To: results.AllTime().To}))
 }
 
 func (s spans) widened(before, after time.Duration) (wide spans) {
 	for _, period := range s {
-		wide = append(wide, health.Period{From: period.From.Add(-before), To: period.To.Add(after)})
+		wide = append(wide, results.Period{From: period.From.Add(-before), To: period.To.Add(after)})
 	}
-	return health.Union(wide)
+	return results.Union(wide)
 }
 
 // toldIn is the time within which a check must tell of a fault that nothing hides.
@@ -146,7 +146,7 @@ func (w *week) endOf(at int) told {
 			return message
 		}
 	}
-	return told{at: health.AllTime().To}
+	return told{at: results.AllTime().To}
 }
 
 func (w *week) judge(figures *truthFigures) {
@@ -194,7 +194,7 @@ func (w *week) expectTold(c condition, figures *truthFigures) {
 }
 
 // episodeOf is the latest stretch of the condition that had begun when the message was sent.
-func episodeOf(c condition, message told) (episode health.Period) {
+func episodeOf(c condition, message told) (episode results.Period) {
 	const slowestProbe = time.Minute // an incident is dated from the start of its first probe
 	for _, period := range c.holds {
 		isBefore := period.From.Before(message.at) && period.To.After(message.Since.Add(-slowestProbe))
@@ -206,7 +206,7 @@ func episodeOf(c condition, message told) (episode health.Period) {
 }
 
 func (w *week) expectToldOnceAndNoEarlyRecovery(c condition) {
-	toldBy := map[health.Period]told{}
+	toldBy := map[results.Period]told{}
 	for at, message := range w.told {
 		episode := episodeOf(c, message)
 		if !message.claims(c) || (message.Event != "opened" && message.Event != "updated") || episode.To.IsZero() {
@@ -248,7 +248,7 @@ func (w *week) expectGrounds(message told, conditions []condition) {
 func (w *week) expectOneAlertForAFaultAlone() {
 	const apart = 30 * time.Minute
 	for i, fault := range w.faults {
-		around := health.Period{From: fault.From.Add(-apart), To: fault.To.Add(apart)}
+		around := results.Period{From: fault.From.Add(-apart), To: fault.To.Add(apart)}
 		others := slices.Delete(slices.Clone(w.faults), i, i+1)
 		if slices.ContainsFunc(others, func(other planted) bool { return other.Within(around).Length() > 0 }) {
 			continue
@@ -285,7 +285,7 @@ func (w *week) expectDowntime(figures *truthFigures) {
 		from := time.UnixMilli(line.Timeline.From)
 		for _, span := range line.Timeline.Spans {
 			if span.State == health.TimeDown {
-				reported = append(reported, health.Period{From: from, To: time.UnixMilli(span.To)})
+				reported = append(reported, results.Period{From: from, To: time.UnixMilli(span.To)})
 			}
 			from = time.UnixMilli(span.To)
 		}
@@ -318,11 +318,11 @@ func (w *week) complain(at time.Time, format string, args ...any) {
 		"%s: %s\n%s",
 		clock(at),
 		fmt.Sprintf(format, args...),
-		w.story(health.Period{From: at.Add(-time.Hour), To: at.Add(10 * time.Minute)}),
+		w.story(results.Period{From: at.Add(-time.Hour), To: at.Add(10 * time.Minute)}),
 	)
 }
 
-func (w *week) story(period health.Period) string {
+func (w *week) story(period results.Period) string {
 	var lines []string
 	for _, fault := range w.faults {
 		if fault.Within(period).Length() > 0 {

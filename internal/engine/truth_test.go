@@ -25,8 +25,8 @@ import (
 
 	"hpcanary/canary"
 	"hpcanary/internal/health"
-	"hpcanary/internal/output"
 	"hpcanary/internal/output/alert"
+	"hpcanary/internal/output/metrics"
 	"hpcanary/internal/output/web"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
@@ -136,7 +136,7 @@ func (w *week) serve(until time.Time) {
 	source.Apply(w.plan)
 
 	pipes := newPipes()
-	defer web.Serve(pipes, source, output.NewMetrics(), log).Close()
+	defer web.Serve(pipes, source, metrics.NewMetrics(), log).Close()
 	ctx, stop := context.WithDeadline(w.t.Context(), until)
 	defer stop()
 	var outputs sync.WaitGroup
@@ -256,7 +256,7 @@ func simulateWeek(t *testing.T, seed uint64, figures *truthFigures) {
 		for i, period := range w.periods("", inWindow) {
 			w.must(w.store.AddOverlay(store.Overlay{Windows: []health.Window{{ID: strconv.Itoa(i), Period: period, Declared: w.From}}}))
 		}
-		for _, pause := range append(w.periods("", stopped), health.Period{From: w.To, To: w.To}) {
+		for _, pause := range append(w.periods("", stopped), results.Period{From: w.To, To: w.To}) {
 			w.serve(pause.From)
 			w.must(w.store.Flush())
 			time.Sleep(time.Until(pause.To))

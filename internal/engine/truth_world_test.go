@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"hpcanary/internal/engine/uplink"
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 	"hpcanary/probes"
@@ -21,7 +20,7 @@ import (
 
 // world is a cluster and a prober's link, with faults planted in them. It knows the truth at every moment.
 type world struct {
-	health.Period
+	results.Period
 	faults []planted
 }
 
@@ -42,7 +41,7 @@ const (
 type planted struct {
 	kind  faultKind
 	nodes []string
-	health.Period
+	results.Period
 }
 
 func (p planted) String() string {
@@ -61,7 +60,7 @@ var (
 func newWorld(seed uint64, length time.Duration) *world {
 	const meanGap, quiet = 4 * time.Hour, 3 * time.Hour
 	random := rand.New(rand.NewPCG(seed, 14))
-	w := &world{Period: health.Period{From: time.Now(), To: time.Now().Add(length)}}
+	w := &world{Period: results.Period{From: time.Now(), To: time.Now().Add(length)}}
 	between := func(least, most time.Duration) time.Duration { // short ones are as common as long ones
 		return time.Duration(float64(least) * math.Pow(float64(most)/float64(least), random.Float64())).Truncate(time.Millisecond)
 	}
@@ -74,7 +73,7 @@ func newWorld(seed uint64, length time.Duration) *world {
 		plant := func(kind faultKind, nodes []string, from time.Time, length time.Duration) {
 			w.faults = append(
 				w.faults,
-				planted{kind, nodes, health.Period{From: from, To: health.Earlier(from.Add(length), w.To.Add(-quiet))}},
+				planted{kind, nodes, results.Period{From: from, To: results.Earlier(from.Add(length), w.To.Add(-quiet))}},
 			)
 		}
 		lasts := between(10*time.Second, time.Hour)
@@ -119,14 +118,14 @@ func newWorld(seed uint64, length time.Duration) *world {
 }
 
 // periods gives the times in which some fault of those kinds holds on the node, or on any if the node is empty.
-func (w *world) periods(node string, kinds ...faultKind) []health.Period {
-	var found []health.Period
+func (w *world) periods(node string, kinds ...faultKind) []results.Period {
+	var found []results.Period
 	for _, fault := range w.faults {
 		if slices.Contains(kinds, fault.kind) && (node == "" || slices.Contains(fault.nodes, node)) {
 			found = append(found, fault.Period)
 		}
 	}
-	return health.Union(found)
+	return results.Union(found)
 }
 
 func (w *world) has(kind faultKind, node string, at time.Time) bool {

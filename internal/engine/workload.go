@@ -157,7 +157,7 @@ func (s shape) followJob(ctx context.Context) (ran bool) {
 // awaitSubmit lets the workload submit no more jobs a minute than the cluster's budget has calls.
 func (t *trialRun) awaitSubmit(ctx context.Context, budget int) bool {
 	t.mu.Lock()
-	turn := health.Later(t.nextSubmit, time.Now())
+	turn := results.Later(t.nextSubmit, time.Now())
 	t.nextSubmit = turn.Add(time.Minute / time.Duration(budget))
 	t.mu.Unlock()
 	return process.Pause(ctx, time.Until(turn))

@@ -101,7 +101,7 @@ func isBlind(finding results.Finding, troubles []results.Trouble) bool {
 
 // blindSince goes back over verdicts that are unknown, so that a restart does not begin the count again, but not into maintenance.
 func (r Record) blindSince(check string, runs []Run, due, now time.Time) time.Time {
-	since := Later(lastOf(runs).Until, due)
+	since := results.Later(lastOf(runs).Until, due)
 	for _, run := range slices.Backward(runs) {
 		if !isBlind(run.Finding, run.Troubles) {
 			break
@@ -110,7 +110,7 @@ func (r Record) blindSince(check string, runs []Run, due, now time.Time) time.Ti
 	}
 	for _, window := range r.Windows {
 		if actual := window.Actual(); window.Covers(check) && actual.Length() > 0 && !actual.To.After(now) {
-			since = Later(since, actual.To)
+			since = results.Later(since, actual.To)
 		}
 	}
 	if since.After(now) {

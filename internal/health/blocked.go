@@ -40,7 +40,7 @@ func cutAt(end time.Time, runs []Run) []Run {
 		}
 	}
 	last := runs[first]
-	last.Last, last.Until = Earlier(last.Last, end), end
+	last.Last, last.Until = results.Earlier(last.Last, end), end
 	return slices.Concat(runs[:first], []Run{last}, runs[next:])
 }
 
@@ -64,19 +64,19 @@ func (r Record) Charged() map[string][]Run {
 	if r.Rules.AreFirstEdition() {
 		return r.Runs
 	}
-	charged, outages := maps.Clone(r.Runs), map[string][]Period{}
+	charged, outages := maps.Clone(r.Runs), map[string][]results.Period{}
 	for check, runs := range r.Runs {
 		if !slices.ContainsFunc(runs, isBlocked) {
 			continue
 		}
-		var down []Period
+		var down []results.Period
 		for _, name := range r.Rules.Needed(check) {
 			if _, isKnown := outages[name]; !isKnown {
 				outages[name] = r.downtimeOf(name)
 			}
 			down = append(down, outages[name]...)
 		}
-		charged[check] = charge(runs, Union(down))
+		charged[check] = charge(runs, results.Union(down))
 	}
 	return charged
 }
@@ -86,17 +86,17 @@ func isBlocked(run Run) bool {
 }
 
 // downtimeOf leaves out the check's scheduled time.
-func (r Record) downtimeOf(check string) (periods []Period) {
+func (r Record) downtimeOf(check string) (periods []results.Period) {
 	for _, run := range Without(r.Runs[check], Scheduled(r.Windows, check, r.Rules.Notice.Duration())) {
 		if run.Status == results.Fail {
-			periods = append(periods, Period{run.From, run.Until})
+			periods = append(periods, results.Period{From: run.From, To: run.Until})
 		}
 	}
 	return periods
 }
 
 // charge takes the Union of the time in which the check could be blocked by an outage.
-func charge(runs []Run, down []Period) []Run {
+func charge(runs []Run, down []results.Period) []Run {
 	charged := make([]Run, 0, len(runs))
 	for _, run := range runs {
 		if !isBlocked(run) {
@@ -105,14 +105,14 @@ func charge(runs []Run, down []Period) []Run {
 		}
 		failing := run
 		failing.Status = results.Fail
-		rest := Period{run.From, run.Until}
+		rest := results.Period{From: run.From, To: run.Until}
 		first := sort.Search(len(down), func(i int) bool { return down[i].To.After(run.From) })
 		for _, period := range down[first:] {
 			part := period.Within(rest)
 			if part.Length() == 0 {
 				break
 			}
-			charged = appendPart(charged, run, Period{rest.From, part.From})
+			charged = appendPart(charged, run, results.Period{From: rest.From, To: part.From})
 			charged = appendPart(charged, failing, part)
 			rest.From = part.To
 		}

@@ -271,7 +271,7 @@ func (l *troubleList) add(trouble results.Trouble, target string) {
 	}
 	alike := &l.troubles[at]
 	alike.Targets = append(alike.Targets, target)
-	alike.LastGood = Earlier(alike.LastGood, trouble.LastGood)
+	alike.LastGood = results.Earlier(alike.LastGood, trouble.LastGood)
 }
 
 // sorted puts the worst first, in an order that does not depend on the round's.

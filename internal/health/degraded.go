@@ -171,12 +171,12 @@ func (t *track) follow(run Run, listed map[Member]bool) (isOver bool) {
 // cover is an outage of a check that is down. The targets that fail with it are its own until it has settled.
 type cover struct {
 	check string
-	Period
+	results.Period
 	lastGood, settled time.Time
 }
 
 func (r Record) coverOf(incident Incident, outage Outage) cover {
-	period := Period{outage.FirstBad, cmp.Or(outage.FirstGood, outage.Until)}
+	period := results.Period{From: outage.FirstBad, To: cmp.Or(outage.FirstGood, outage.Until)}
 	return cover{incident.Check, period, outage.LastGood, period.To.Add(r.Rules.Of(incident.Check).Settle.Duration())}
 }
 
@@ -216,13 +216,13 @@ func (t *track) coveredFor(covers []cover, rule config.CheckRule, lastGood, bega
 		hasMet := cover.check == t.Check || IsSingle(t.Cause.Part) || mayShareOnset(lastGood, cover.From)
 		isUnbroken := !cover.lastGood.IsZero() && began.After(cover.lastGood) // a window may have cut off the outage's start
 		if hasMet && (isUnbroken || !began.Before(cover.From.Add(-lead))) && began.Before(cover.To) {
-			from, until = began, Later(until, cover.settled)
+			from, until = began, results.Later(until, cover.settled)
 		}
 	}
 	return from, until
 }
 
-func (t *track) incidents(scheduled []Period, rule config.CheckRule, now time.Time) []Incident {
+func (t *track) incidents(scheduled []results.Period, rule config.CheckRule, now time.Time) []Incident {
 	needed := rule.After
 	if t.Status == results.Warn && rule.Interval.Duration() <= time.Hour { // one slow moment is no fault
 		needed = max(needed, 2)
@@ -234,7 +234,7 @@ func (t *track) incidents(scheduled []Period, rule config.CheckRule, now time.Ti
 	}
 	runs := Without(t.runs, scheduled)
 	for _, outage := range Outages(runs) {
-		found.lastRecovery = Later(found.lastRecovery, outage.FirstGood)
+		found.lastRecovery = results.Later(found.lastRecovery, outage.FirstGood)
 		if outage.Failures > 0 {
 			outage.LastBad = lastSighting(runs, outage)
 			outage.Finding = firstSighting(runs, outage)
@@ -274,7 +274,7 @@ func lastSighting(runs []Run, outage Outage) time.Time {
 	at := sort.Search(len(runs), func(i int) bool { return runs[i].From.After(outage.LastBad) })
 	for _, run := range slices.Backward(runs[:at]) {
 		if run.Count > 0 {
-			return Later(run.Last, outage.FirstBad)
+			return results.Later(run.Last, outage.FirstBad)
 		}
 	}
 	return outage.LastBad
@@ -326,12 +326,12 @@ func (i *Incident) join(other Incident) {
 	}
 	i.Targets = append(i.Targets, other.Targets...)
 	i.Members = append(i.Members, other.Members...)
-	i.LastBad, i.Until = Later(i.LastBad, other.LastBad), Later(i.Until, other.Until)
+	i.LastBad, i.Until = results.Later(i.LastBad, other.LastBad), results.Later(i.Until, other.Until)
 	i.Outages, i.Flapping = max(i.Outages, other.Outages), i.Flapping || other.Flapping
 	if i.FirstGood.IsZero() || other.FirstGood.IsZero() {
 		i.FirstGood = time.Time{}
 	} else {
-		i.FirstGood = Later(i.FirstGood, other.FirstGood)
+		i.FirstGood = results.Later(i.FirstGood, other.FirstGood)
 	}
 	worstFirst := []Standing{Open, Unseen, Recovering, Closed}
 	if slices.Index(worstFirst, other.Standing) < slices.Index(worstFirst, i.Standing) {

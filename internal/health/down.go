@@ -30,13 +30,13 @@ func (r Record) downIncidents(now time.Time) []Incident {
 			for i := range byCheck[name] {
 				cause := &byCheck[name][i]
 				_, shadows := cause.Charges(r.Rules)
-				if slices.ContainsFunc(shadows, func(shadow Period) bool { return suffers(r.Runs[check], shadow) }) {
+				if slices.ContainsFunc(shadows, func(shadow results.Period) bool { return suffers(r.Runs[check], shadow) }) {
 					cause.Blocked = append(cause.Blocked, check)
 					excused = append(excused, shadows...)
 				}
 			}
 		}
-		byCheck[check] = r.downIncidentsOf(check, Without(upTo(r.Runs[check], now), Union(excused)), now)
+		byCheck[check] = r.downIncidentsOf(check, Without(upTo(r.Runs[check], now), results.Union(excused)), now)
 	}
 	var all []Incident
 	for _, check := range checks {
@@ -45,7 +45,7 @@ func (r Record) downIncidents(now time.Time) []Incident {
 	return all
 }
 
-func suffers(runs []Run, shadow Period) bool {
+func suffers(runs []Run, shadow results.Period) bool {
 	return slices.ContainsFunc(During(runs, shadow), func(run Run) bool { return Blocks(run.Finding) })
 }
 
@@ -63,7 +63,7 @@ func (r Record) downIncidentsOf(check string, runs []Run, now time.Time) (incide
 			return outage.Failures >= needed || outage.seenFor(now) > time.Duration(rule.After+1)*interval
 		}
 		for _, outage := range Outages(asSeenFrom(cause, runs, causes)) {
-			found.lastRecovery = Later(found.lastRecovery, outage.FirstGood)
+			found.lastRecovery = results.Later(found.lastRecovery, outage.FirstGood)
 			// An outage without a verdict of its own is only the last of a window's, or a cause's, still holding.
 			if outage.Failures > 0 || outage.Held > 3*interval {
 				found.outages = append(found.outages, outage)
@@ -203,7 +203,7 @@ func (r Record) hasMet(leader, other Incident) bool {
 
 // lastClear is when the incident's check was last up without meeting its cause. The first nodes to fail leave it up.
 func (r Record) lastClear(incident Incident) time.Time {
-	for _, run := range slices.Backward(During(r.Runs[incident.Check], Period{AllTime().From, incident.FirstBad})) {
+	for _, run := range slices.Backward(During(r.Runs[incident.Check], results.Period{From: results.AllTime().From, To: incident.FirstBad})) {
 		hasMet := slices.ContainsFunc(
 			run.Troubles,
 			func(trouble results.Trouble) bool { return trouble.Cause == incident.Cause && isSighted(trouble) },
@@ -251,7 +251,7 @@ func (r Record) hasOneNodeFailedSince(incident Incident, moment time.Time) bool 
 		return false
 	}
 	failures := 0
-	for _, run := range Without(During(r.Runs[incident.Check], Period{moment, incident.Until}), []Period{{AllTime().From, moment}}) {
+	for _, run := range Without(During(r.Runs[incident.Check], results.Period{From: moment, To: incident.Until}), []results.Period{{From: results.AllTime().From, To: moment}}) {
 		if run.Status == results.Fail {
 			failures += run.Count
 		}
@@ -261,12 +261,12 @@ func (r Record) hasOneNodeFailedSince(incident Incident, moment time.Time) bool 
 
 // from cuts off what came before the moment, and any time after it in which no failure held.
 func (o Outage) from(moment time.Time) Outage {
-	o.FirstBad = Later(o.FirstBad, moment)
+	o.FirstBad = results.Later(o.FirstBad, moment)
 	spans := o.spans
 	o.spans = nil
 	for _, span := range spans {
 		if span.To.After(moment) {
-			o.spans = append(o.spans, Period{Later(span.From, moment), span.To})
+			o.spans = append(o.spans, results.Period{From: results.Later(span.From, moment), To: span.To})
 		}
 	}
 	if len(o.spans) > 0 {

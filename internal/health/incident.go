@@ -58,7 +58,7 @@ type Note struct {
 	Check   string `json:"check"`
 	Vantage string `json:"vantage"`
 	// Period is the incident as it stood then, by which the note finds it under any rules.
-	Period
+	results.Period
 	// About is zero in the first release's notes, which hold for all that was down in their period.
 	About       About        `json:"about,omitzero"`
 	Responsible config.Party `json:"responsible"`
@@ -77,28 +77,30 @@ func (i Incident) Ruling() (Note, bool) {
 }
 
 // Period is the time in which its check was down.
-func (i Incident) Period() Period {
-	return Period{i.FirstBad, Later(i.Until, i.FirstBad.Add(time.Millisecond))}
+func (i Incident) Period() results.Period {
+	return results.Period{From: i.FirstBad, To: results.Later(i.Until, i.FirstBad.Add(time.Millisecond))}
 }
 
 // Seen runs from its first failure to just past its last, and so stays inside it whatever comes next.
-func (i Incident) Seen() Period { return Period{i.FirstBad, i.LastBad.Add(time.Millisecond)} }
+func (i Incident) Seen() results.Period {
+	return results.Period{From: i.FirstBad, To: i.LastBad.Add(time.Millisecond)}
+}
 
 // shadowOf is the time in which a check that needs another fails on account of its outage. That begins
 // before the first failure was seen, since the fault did.
-func shadowOf(outage Outage, rule config.CheckRule) Period {
-	from := Later(outage.LastGood, outage.FirstBad.Add(-2*rule.Interval.Duration()))
-	return Period{from, Later(outage.Until, outage.FirstBad.Add(time.Millisecond))}
+func shadowOf(outage Outage, rule config.CheckRule) results.Period {
+	from := results.Later(outage.LastGood, outage.FirstBad.Add(-2*rule.Interval.Duration()))
+	return results.Period{From: from, To: results.Later(outage.Until, outage.FirstBad.Add(time.Millisecond))}
 }
 
 // Shadow runs from the shadow of its first outage to the end of its last.
-func (i Incident) Shadow(rule config.CheckRule) Period { return shadowOf(i.Outage, rule) }
+func (i Incident) Shadow(rule config.CheckRule) results.Period { return shadowOf(i.Outage, rule) }
 
 // Charges gives the times in which the downtime of its own check, and that of the checks which it took down, is its doing.
-func (i Incident) Charges(by config.Rules) (own, others []Period) {
+func (i Incident) Charges(by config.Rules) (own, others []results.Period) {
 	rule := by.Of(i.Check)
 	if by.AreFirstEdition() {
-		return []Period{i.Period()}, []Period{i.Shadow(rule)}
+		return []results.Period{i.Period()}, []results.Period{i.Shadow(rule)}
 	}
 	for _, outage := range i.outages {
 		own = append(own, outage.spans...)
@@ -171,7 +173,7 @@ func Find(incidents []Incident, id string) (Incident, bool) {
 	if parts := partsOfID.FindStringSubmatch(id); at < 0 && parts != nil {
 		began, _ := time.Parse(timeInID, parts[2]) // no incident holds the zero time
 		at = slices.IndexFunc(incidents, func(incident Incident) bool {
-			return incident.Touches(parts[1]) && Period{incident.FirstBad.Add(-gathering), incident.Period().To}.Holds(began)
+			return incident.Touches(parts[1]) && results.Period{From: incident.FirstBad.Add(-gathering), To: incident.Period().To}.Holds(began)
 		})
 	}
 	if at < 0 {
@@ -201,7 +203,7 @@ func (i Incident) isNotedBy(note Note) bool {
 		return true
 	}
 	return slices.ContainsFunc(i.outages, func(outage Outage) bool {
-		return slices.ContainsFunc(outage.spans, func(span Period) bool { return span.Holds(note.From) })
+		return slices.ContainsFunc(outage.spans, func(span results.Period) bool { return span.Holds(note.From) })
 	})
 }
 
@@ -215,7 +217,7 @@ func upTo(runs []Run, now time.Time) []Run {
 }
 
 // During gives the runs, which are InOrder, that held or began in the period.
-func During(runs []Run, period Period) []Run {
+func During(runs []Run, period results.Period) []Run {
 	first, _ := slices.BinarySearchFunc(runs, period.From, func(run Run, at time.Time) int { return run.From.Compare(at) })
 	if first > 0 && runs[first-1].Until.After(period.From) {
 		first--
@@ -292,7 +294,7 @@ func (s series) relapseOf(outage Outage, incidents []Incident, rule config.Check
 
 // seenFor leaves out the time for which a failure of just now would still hold.
 func (o Outage) seenFor(now time.Time) time.Duration {
-	if o.FirstGood.IsZero() && (Period{o.LastBad, o.Until}).Holds(now) {
+	if o.FirstGood.IsZero() && (results.Period{From: o.LastBad, To: o.Until}).Holds(now) {
 		return o.Held - o.Until.Sub(now)
 	}
 	return o.Held
@@ -318,7 +320,7 @@ func (i Incident) standingAt(now time.Time, rule config.CheckRule) Standing {
 		return Open
 	case i.FirstGood.IsZero():
 		return Unseen
-	case (Period{i.FirstGood, i.closesAt(rule)}).Holds(now):
+	case (results.Period{From: i.FirstGood, To: i.closesAt(rule)}).Holds(now):
 		return Recovering
 	}
 	return Closed

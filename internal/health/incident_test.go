@@ -36,7 +36,7 @@ func incidentsIn(maintenance string, checks ...string) string {
 		record.Rules.Checks = append(record.Rules.Checks, rule)
 	}
 	if first := strings.Index(maintenance, "M"); first >= 0 {
-		record.Windows = []Window{{Period: Period{midnight.Add(time.Duration(first) * time.Minute), midnight.Add(time.Duration(len(maintenance)) * time.Minute)}}}
+		record.Windows = []Window{{Period: results.Period{From: midnight.Add(time.Duration(first) * time.Minute), To: midnight.Add(time.Duration(len(maintenance)) * time.Minute)}}}
 	}
 	var found []string
 	for _, incident := range record.Incidents(midnight.Add(time.Duration(len(checks[0])-1)*time.Minute + time.Second)) {

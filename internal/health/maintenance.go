@@ -3,6 +3,8 @@ package health
 import (
 	"slices"
 	"time"
+
+	"hpcanary/results"
 )
 
 // Window is planned maintenance. Only Ended is ever added to it.
@@ -13,7 +15,7 @@ type Window struct {
 	// Checks is empty for one that covers all.
 	Checks []string `json:"checks,omitempty"`
 	// Period is as it was declared.
-	Period
+	results.Period
 	Declared time.Time `json:"declared"`
 	By       string    `json:"by,omitempty"`
 	Why      string    `json:"why,omitempty"`
@@ -22,11 +24,11 @@ type Window struct {
 }
 
 // Actual is the period that it came to cover.
-func (w Window) Actual() Period {
+func (w Window) Actual() results.Period {
 	if w.Ended.IsZero() {
 		return w.Period
 	}
-	return Period{w.From, Later(w.From, Earlier(w.To, w.Ended))}
+	return results.Period{From: w.From, To: results.Later(w.From, results.Earlier(w.To, w.Ended))}
 }
 
 // Covers reports whether it is for that check.
@@ -43,14 +45,14 @@ func (w Window) Counts(notice time.Duration) bool {
 }
 
 // Scheduled gives the check's scheduled time, in order.
-func Scheduled(windows []Window, check string, notice time.Duration) []Period {
-	var periods []Period
+func Scheduled(windows []Window, check string, notice time.Duration) []results.Period {
+	var periods []results.Period
 	for _, window := range windows {
 		if window.Covers(check) && window.Counts(notice) {
 			periods = append(periods, window.Actual())
 		}
 	}
-	return Union(periods)
+	return results.Union(periods)
 }
 
 // InForce gives the windows that hold now. They stop alerts whatever their notice.

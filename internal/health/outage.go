@@ -25,7 +25,7 @@ type Outage struct {
 	Until    time.Time     `json:"-"`
 
 	// spans are the times in which its failures held, and targets those that they name.
-	spans   []Period
+	spans   []results.Period
 	targets []string
 }
 
@@ -53,12 +53,12 @@ func Outages(runs []Run) (outages []Outage) {
 }
 
 func (o *Outage) add(run Run) {
-	o.LastBad, o.Until, o.Failures, o.Held = Later(run.Last, run.From), run.Until, o.Failures+run.Count, o.Held+run.Until.Sub(run.From)
+	o.LastBad, o.Until, o.Failures, o.Held = results.Later(run.Last, run.From), run.Until, o.Failures+run.Count, o.Held+run.Until.Sub(run.From)
 	last := len(o.spans) - 1
 	if last >= 0 && !run.From.After(o.spans[last].To) {
 		o.spans[last].To = run.Until
 	} else {
-		o.spans = append(o.spans, Period{run.From, run.Until})
+		o.spans = append(o.spans, results.Period{From: run.From, To: run.Until})
 	}
 	cause := wholeOf(run.Troubles).Cause
 	for _, trouble := range run.Troubles {
@@ -71,7 +71,7 @@ func (o *Outage) add(run Run) {
 
 // Without drops the failures that were seen inside the periods, which must be a Union.
 // What remains of a run that goes on past one begins at its end, with its share of the verdicts.
-func Without(runs []Run, periods []Period) []Run {
+func Without(runs []Run, periods []results.Period) []Run {
 	if len(periods) == 0 {
 		return runs
 	}
@@ -81,12 +81,12 @@ func Without(runs []Run, periods []Period) []Run {
 			kept = append(kept, run)
 			continue
 		}
-		rest := Period{run.From, run.Until}
+		rest := results.Period{From: run.From, To: run.Until}
 		for _, period := range periods[sort.Search(len(periods), func(i int) bool { return periods[i].To.After(run.From) }):] {
 			if !period.From.Before(rest.To) {
 				break
 			}
-			kept, rest.From = appendPart(kept, run, Period{rest.From, period.From}), period.To
+			kept, rest.From = appendPart(kept, run, results.Period{From: rest.From, To: period.From}), period.To
 		}
 		if rest.From.Equal(run.From) {
 			kept = append(kept, run)
@@ -97,14 +97,14 @@ func Without(runs []Run, periods []Period) []Run {
 	return kept
 }
 
-func appendPart(runs []Run, run Run, part Period) []Run {
+func appendPart(runs []Run, run Run, part results.Period) []Run {
 	if part.Length() == 0 {
 		return runs
 	}
 	count := 0
-	if seen := part.Within(Period{run.From, run.Last}); run.Count > 0 && !part.From.After(run.Last) {
+	if seen := part.Within(results.Period{From: run.From, To: run.Last}); run.Count > 0 && !part.From.After(run.Last) {
 		count = 1 + int(float64(run.Count-1)*float64(seen.Length())/float64(max(run.Last.Sub(run.From), 1)))
 	}
-	run.From, run.Last, run.Until, run.Count = part.From, Earlier(run.Last, part.To), part.To, count
+	run.From, run.Last, run.Until, run.Count = part.From, results.Earlier(run.Last, part.To), part.To, count
 	return append(runs, run)
 }

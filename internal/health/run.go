@@ -49,71 +49,21 @@ func Extend(runs []Run, verdict results.Result, nodes NodeCount) []Run {
 
 // InOrder sorts runs, and cuts each where the next begins, so that Until is when it ceased to hold.
 // In time that a clock repeated, both passes have verdicts, and a failure of either holds over what is up.
-func InOrder(runs []Run, repeated ...Period) []Run {
+func InOrder(runs []Run, repeated ...results.Period) []Run {
 	slices.SortStableFunc(runs, func(a, b Run) int { return a.From.Compare(b.From) })
 	if len(repeated) > 0 {
 		var failing time.Time
 		for i, run := range runs {
 			if run.Status == results.Fail {
 				failing = run.Until
-			} else if run.Status.Up() && slices.ContainsFunc(repeated, func(period Period) bool { return period.Holds(run.From) }) {
-				runs[i].From = Later(run.From, failing)
+			} else if run.Status.Up() && slices.ContainsFunc(repeated, func(period results.Period) bool { return period.Holds(run.From) }) {
+				runs[i].From = results.Later(run.From, failing)
 			}
 		}
 		return InOrder(slices.DeleteFunc(runs, func(run Run) bool { return run.From.After(run.Last) }))
 	}
 	for i := 1; i < len(runs); i++ {
-		runs[i-1].Until = Earlier(runs[i-1].Until, runs[i].From)
+		runs[i-1].Until = results.Earlier(runs[i-1].Until, runs[i].From)
 	}
 	return runs
-}
-
-// Earlier returns the earlier of two moments.
-func Earlier(a, b time.Time) time.Time {
-	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-// Later returns the later of two moments.
-func Later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}
-
-// Period runs from From up to, and not including, To.
-type Period struct {
-	From time.Time `json:"from,omitzero"`
-	To   time.Time `json:"to,omitzero"`
-}
-
-// AllTime is all in which anything can have been recorded.
-func AllTime() Period {
-	return Period{time.Date(1971, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)}
-}
-
-// Holds reports whether the moment lies in it.
-func (p Period) Holds(moment time.Time) bool { return !moment.Before(p.From) && moment.Before(p.To) }
-
-// Within is the part that lies in the other.
-func (p Period) Within(other Period) Period {
-	return Period{Later(p.From, other.From), Earlier(p.To, other.To)}
-}
-
-// Length is 0 for one that ends before it begins.
-func (p Period) Length() time.Duration { return max(p.To.Sub(p.From), 0) }
-
-// Union sorts periods, joins those that touch, and drops the empty.
-func Union(periods []Period) (joined []Period) {
-	for _, period := range slices.SortedFunc(slices.Values(periods), func(a, b Period) int { return a.From.Compare(b.From) }) {
-		if last := len(joined) - 1; last >= 0 && !period.From.After(joined[last].To) {
-			joined[last].To = Later(joined[last].To, period.To)
-		} else if period.Length() > 0 {
-			joined = append(joined, period)
-		}
-	}
-	return joined
 }

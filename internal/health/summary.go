@@ -47,7 +47,7 @@ func (s Summary) Covers(start time.Time) bool {
 		return true
 	}
 	before := s.Runs[next-1]
-	return start.Before(Later(before.Until, before.Last.Add(time.Millisecond))) || s.Runs[next].From.Sub(start) < longestRound
+	return start.Before(results.Later(before.Until, before.Last.Add(time.Millisecond))) || s.Runs[next].From.Sub(start) < longestRound
 }
 
 // Overlaps reports whether the other may hold any of the same results.
@@ -202,7 +202,7 @@ type JobCount struct {
 }
 
 // CountJobs takes a check's jobs, of all time, and counts those that were seen in the period, by the last that was seen of them in it.
-func CountJobs(jobs []JobSummary, period Period) (count JobCount) {
+func CountJobs(jobs []JobSummary, period results.Period) (count JobCount) {
 	slices.SortStableFunc(jobs, func(a, b JobSummary) int { return a.At.Compare(b.At) })
 	seen := map[string]bool{}
 	for _, job := range slices.Backward(jobs) {

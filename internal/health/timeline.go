@@ -68,7 +68,7 @@ func stateOf(run Run) TimeState {
 }
 
 // NewTimeline takes runs that are InOrder, and the Union of the scheduled time, which lies over whatever was seen.
-func NewTimeline(runs []Run, scheduled []Period, period Period) Timeline {
+func NewTimeline(runs []Run, scheduled []results.Period, period results.Period) Timeline {
 	timeline, end := Timeline{From: period.From.UnixMilli()}, period.To.UnixMilli()
 	for _, run := range During(runs, period) {
 		timeline.extend(run.From.UnixMilli(), TimeMissing)
@@ -79,7 +79,7 @@ func NewTimeline(runs []Run, scheduled []Period, period Period) Timeline {
 }
 
 // Excusing sets apart the downtime in the periods, which must be a Union.
-func (t Timeline) Excusing(periods []Period) Timeline {
+func (t Timeline) Excusing(periods []results.Period) Timeline {
 	return t.overlaid(periods, func(state TimeState) TimeState {
 		if state == TimeDown {
 			return TimeExcused
@@ -88,7 +88,7 @@ func (t Timeline) Excusing(periods []Period) Timeline {
 	})
 }
 
-func (t Timeline) overlaid(periods []Period, change func(TimeState) TimeState) Timeline {
+func (t Timeline) overlaid(periods []results.Period, change func(TimeState) TimeState) Timeline {
 	if len(periods) == 0 {
 		return t
 	}
@@ -152,7 +152,7 @@ func CombineTimelines(members []Timeline, anyOne bool) Timeline {
 }
 
 // Each visits the spans that lie in the period, cut to it.
-func (t Timeline) Each(period Period, visit func(from, to int64, state TimeState)) {
+func (t Timeline) Each(period results.Period, visit func(from, to int64, state TimeState)) {
 	from, to := max(period.From.UnixMilli(), t.From), period.To.UnixMilli()
 	first, _ := slices.BinarySearchFunc(t.Spans, from, func(span Span, at int64) int {
 		if span.To > at {
@@ -170,7 +170,7 @@ func (t Timeline) Each(period Period, visit func(from, to int64, state TimeState
 }
 
 // Tally adds up the part that lies in the period.
-func (t Timeline) Tally(period Period) (tally Tally) {
+func (t Timeline) Tally(period results.Period) (tally Tally) {
 	t.Each(period, func(from, to int64, state TimeState) { tally[state] += to - from })
 	return tally
 }
@@ -194,7 +194,7 @@ func (t Timeline) Outages() []Outage {
 
 // NodeTally counts node-milliseconds, and is zero for a check that counts no nodes. Time without a count
 // is down or unknown, as the check was, for as many nodes as were last counted, or else are counted next.
-func (t Timeline) NodeTally(runs []Run, period Period) (tally Tally) {
+func (t Timeline) NodeTally(runs []Run, period results.Period) (tally Tally) {
 	first := slices.IndexFunc(runs, func(run Run) bool { return run.Nodes.Total > 0 })
 	if first < 0 {
 		return tally
@@ -202,7 +202,7 @@ func (t Timeline) NodeTally(runs []Run, period Period) (tally Tally) {
 	// An excuse does not cover the nodes that were down before its incident.
 	total, downBefore, at := runs[first].Nodes.Total, 0, period.From
 	advance := func(to time.Time, count NodeCount) {
-		t.Each(Period{From: at, To: to}.Within(period), func(from, to int64, state TimeState) {
+		t.Each(results.Period{From: at, To: to}.Within(period), func(from, to int64, state TimeState) {
 			length, down := to-from, total-count.Available-count.Unknown
 			switch {
 			case state == TimeScheduled:
@@ -219,7 +219,7 @@ func (t Timeline) NodeTally(runs []Run, period Period) (tally Tally) {
 			tally[TimeUnknown] += length * int64(count.Unknown)
 			tally[TimeDown] += length * int64(down)
 		})
-		at = Later(at, to)
+		at = results.Later(at, to)
 	}
 	for _, run := range runs[first:] {
 		if count := run.Nodes; count.Total > 0 && run.From.Before(period.To) {

@@ -19,7 +19,7 @@ var forCheckmk = strings.NewReplacer("(!", "( !", "(?)", "( ?)", "(.)", "( .)")
 func service(status results.Status, name string, figures []figure, texts ...string) string {
 	var metrics []string
 	for _, one := range figures {
-		metrics = append(metrics, "hpcanary_"+one.name+"="+decimal(one.value)+one.bounds())
+		metrics = append(metrics, "hpcanary_"+one.name+"="+Decimal(one.value)+one.bounds())
 	}
 	for i, text := range texts {
 		texts[i] = forCheckmk.Replace(forNagios(text, 1000))

@@ -43,8 +43,8 @@ func (g GoNoGo) Finding() results.Finding {
 
 // Print lists every node that failed or went untested, however long that makes it.
 func (g GoNoGo) Print(screen Screen) {
-	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n", screen.paint(g.Status, g.word()), g.Subject, g.Started.Format(toMinute+" MST"), g.Remark)
-	screen.labelled("", 0, strings.Join(slices.Concat(g.tally(), g.Notes), " "))
+	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n", screen.paint(g.Status, g.word()), g.Subject, g.Started.Format(ToMinute+" MST"), g.Remark)
+	screen.Labelled("", 0, strings.Join(slices.Concat(g.tally(), g.Notes), " "))
 	fmt.Fprintln(screen.Out)
 	g.printTable(screen)
 	var lines []labelledLine
@@ -67,7 +67,7 @@ func (g GoNoGo) Print(screen Screen) {
 		fmt.Fprintln(screen.Out)
 	}
 	for _, line := range lines {
-		screen.labelled(line.label, labelWidth, line.text)
+		screen.Labelled(line.label, labelWidth, line.text)
 	}
 	for _, check := range g.Checks {
 		printScaling(screen, check.Verdict)

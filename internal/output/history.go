@@ -76,7 +76,7 @@ func (h *History) IsEmpty() bool { return h.targets == nil }
 // Print writes percentiles and a sparkline for each target and value, and the latest trouble.
 func (h *History) Print(screen Screen) {
 	const mostTargets = 40
-	fmt.Fprintf(screen.Out, "%s  %s to %s\n\n", h.Check, stamp(h.first, h.Zone, toSecond), stamp(h.last, h.Zone, toSecond+" MST"))
+	fmt.Fprintf(screen.Out, "%s  %s to %s\n\n", h.Check, FormatTime(h.first, h.Zone, toSecond), FormatTime(h.last, h.Zone, toSecond+" MST"))
 	names := slices.Sorted(maps.Keys(h.targets))
 	width := max(screen.Width-len(slices.MaxFunc(append(names, "(verdict)"), func(a, b string) int { return len(a) - len(b) }))-46, 12)
 	rows := [][]string{}
@@ -121,7 +121,7 @@ func (h *History) printEpisodes(screen Screen) {
 			fmt.Fprintf(screen.Out, "\nLatest trouble (%d of %d):\n", min(len(shown), most), len(shown))
 		}
 		fmt.Fprintf(screen.Out, "%s  %s %s, %s\n", episode.Start.In(h.Zone).Format("01-02 15:04:05"), screen.paint(episode.Status, label(episode.Status)),
-			strings.TrimPrefix(episode.Target+": "+cause(episode.Finding), ": "), plaintext.Plural(episode.Count, "result"))
+			strings.TrimPrefix(episode.Target+": "+CauseWords(episode.Finding), ": "), plaintext.Plural(episode.Count, "result"))
 		screen.paragraph(episode.Message)
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"hpcanary/results"
 )
 
-// lasted runs to the first good verdict, or for as long as the failures are known to have held.
-func lasted(incident health.Incident, now time.Time) string {
+// Lasted runs to the first good verdict, or for as long as the failures are known to have held.
+func Lasted(incident health.Incident, now time.Time) string {
 	end := cmp.Or(incident.FirstGood, incident.Until)
 	if incident.Standing == health.Open && now.After(incident.FirstBad) {
 		end = now
@@ -25,10 +25,10 @@ func lasted(incident health.Incident, now time.Time) string {
 	return units.FormatWholeSeconds(end.Sub(incident.FirstBad))
 }
 
-func gistOf(incident health.Incident) string {
-	parts := []string{cmp.Or(cause(incident.Finding), "failed")}
+func IncidentGist(incident health.Incident) string {
+	parts := []string{cmp.Or(CauseWords(incident.Finding), "failed")}
 	if incident.Severity == health.Degraded {
-		parts = []string{"degraded" + plaintext.Cut(onTargets(incident.Remaining()), 60), parts[0]}
+		parts = []string{"degraded" + plaintext.Cut(OnTargets(incident.Remaining()), 60), parts[0]}
 	}
 	if incident.Flapping {
 		parts = append(parts, "flapping")
@@ -65,7 +65,7 @@ func PrintIncidents(screen Screen, incidents []health.Incident, zone *time.Locat
 			if incident.Standing == health.Open {
 				state = strings.ToUpper(state)
 			}
-			rows = append(rows, []string{incident.ID, stamp(incident.FirstBad, zone, toMinute), lasted(incident, now), state, gistOf(incident)})
+			rows = append(rows, []string{incident.ID, FormatTime(incident.FirstBad, zone, ToMinute), Lasted(incident, now), state, IncidentGist(incident)})
 		}
 	}
 	screen.Table([]string{"INCIDENT", "BEGAN", "LASTED", "STATE", "CAUSE"}, rows)
@@ -74,7 +74,7 @@ func PrintIncidents(screen Screen, incidents []health.Incident, zone *time.Locat
 	}
 }
 
-func statusOf(incident health.Incident) results.Status {
+func IncidentStatus(incident health.Incident) results.Status {
 	if incident.Standing == health.Open && incident.Severity == health.Degraded {
 		return results.Warn
 	}
@@ -89,14 +89,14 @@ func PrintDossier(screen Screen, d report.Dossier, zone *time.Location) {
 	if d.Severity == health.Degraded {
 		what += " is degraded"
 	}
-	standing := screen.paint(statusOf(d.Incident), strings.ToUpper(string(d.Standing)))
-	fmt.Fprintf(screen.Out, "%s  %s: %s  (%s)\n\n", standing, what, cmp.Or(cause(d.Finding), "failed"), d.ID)
-	whatOf(d, scopeOf(d)).print(screen)
+	standing := screen.paint(IncidentStatus(d.Incident), strings.ToUpper(string(d.Standing)))
+	fmt.Fprintf(screen.Out, "%s  %s: %s  (%s)\n\n", standing, what, cmp.Or(CauseWords(d.Finding), "failed"), d.ID)
+	IncidentFacts(d, ScopeWords(d)).Print(screen)
 	fmt.Fprintln(screen.Out)
-	whenOf(d, zone).print(screen)
+	IncidentTimes(d, zone).Print(screen)
 }
 
-func whatOf(d report.Dossier, scope string) (what facts) {
+func IncidentFacts(d report.Dossier, scope string) (what Facts) {
 	var clues, failing, degraded []string
 	for _, found := range d.Clues {
 		clues = append(clues, found.Text)
@@ -109,28 +109,28 @@ func whatOf(d report.Dossier, scope string) (what facts) {
 			failing = append(failing, text)
 		}
 	}
-	what.add("Error", d.Error)
-	what.add("Scope", scope)
-	what.add("In common", clues...)
-	what.add("Also down", listOf(failing))
+	what.Add("Error", d.Error)
+	what.Add("Scope", scope)
+	what.Add("In common", clues...)
+	what.Add("Also down", ListOf(failing))
 	if d.Severity == health.Degraded {
-		what.add("Also in", listOf(slices.Concat(d.Blocked, degraded)))
+		what.Add("Also in", ListOf(slices.Concat(d.Blocked, degraded)))
 	} else {
-		what.add("Also in", listOf(degraded))
-		what.add("Blocked", listOf(d.Blocked))
+		what.Add("Also in", ListOf(degraded))
+		what.Add("Blocked", ListOf(d.Blocked))
 	}
-	what.add("Still up", listOf(slices.DeleteFunc(append([]string{plaintext.Cut(hostlist.Fold(d.Passed), 400)}, d.Working...), func(name string) bool { return name == "" })))
-	what.add("Look at", lookAt(d.Check, d.Reason))
-	what.add("Repeat", d.Command)
+	what.Add("Still up", ListOf(slices.DeleteFunc(append([]string{plaintext.Cut(hostlist.Fold(d.Passed), 400)}, d.Working...), func(name string) bool { return name == "" })))
+	what.Add("Look at", LookAt(d.Check, d.Reason))
+	what.Add("Repeat", d.Command)
 	return what
 }
 
-func whenOf(d report.Dossier, zone *time.Location) (when facts) {
+func IncidentTimes(d report.Dossier, zone *time.Location) (when Facts) {
 	const layout = toSecond + " MST"
-	when.add("Last good", stamp(d.LastGood, zone, layout))
-	when.add("First bad", stamp(d.FirstBad, zone, layout))
-	when.add("Last bad", stamp(d.LastBad, zone, layout))
-	when.add("First good", stamp(d.FirstGood, zone, layout))
+	when.Add("Last good", FormatTime(d.LastGood, zone, layout))
+	when.Add("First bad", FormatTime(d.FirstBad, zone, layout))
+	when.Add("Last bad", FormatTime(d.LastBad, zone, layout))
+	when.Add("First good", FormatTime(d.FirstGood, zone, layout))
 	down := units.FormatWholeSeconds(d.Down.Duration())
 	if d.Severity == health.Degraded {
 		down = "not at all: the check was up"
@@ -140,16 +140,16 @@ func whenOf(d report.Dossier, zone *time.Location) (when facts) {
 	if d.Flapping {
 		down += "; flapping"
 	}
-	when.add("Down", down)
+	when.Add("Down", down)
 	var notes []string
 	for _, note := range d.Notes {
 		notes = append(notes, DescribeNote(note, zone))
 	}
-	when.add("Notes", notes...)
+	when.Add("Notes", notes...)
 	return when
 }
 
-func scopeOf(d report.Dossier) string {
+func ScopeWords(d report.Dossier) string {
 	switch {
 	case d.Pruned:
 		return "not known: the raw results have been pruned"
@@ -165,7 +165,7 @@ func scopeOf(d report.Dossier) string {
 
 // DescribeNote is a note on one line.
 func DescribeNote(note health.Note, zone *time.Location) string {
-	return fmt.Sprintf("%s: %s (%s, %s)", ruling(note), note.Why, note.By, stamp(note.Written, zone, toMinute))
+	return fmt.Sprintf("%s: %s (%s, %s)", ruling(note), note.Why, note.By, FormatTime(note.Written, zone, ToMinute))
 }
 
 // DescribeEffect says what a note does to the figures.

@@ -52,13 +52,13 @@ type junitProblem struct {
 
 func (c *junitCounts) count(one junitCase) {
 	c.Tests++
-	c.Failures, c.Errors, c.Skipped = c.Failures+int(oneIf(one.Failure != nil)), c.Errors+int(oneIf(one.Error != nil)), c.Skipped+int(oneIf(one.Skipped != nil))
+	c.Failures, c.Errors, c.Skipped = c.Failures+int(OneIf(one.Failure != nil)), c.Errors+int(OneIf(one.Error != nil)), c.Skipped+int(OneIf(one.Skipped != nil))
 }
 
 // caseOf keeps dots out of the class, where Jenkins would split it.
 func caseOf(result results.Result) junitCase {
-	one := junitCase{Class: "hpcanary." + strings.ReplaceAll(result.Check, ".", "_"), Name: cmp.Or(result.Target, result.Check), Time: decimal(result.Seconds)}
-	switch problem := (&junitProblem{describe(result.Finding), string(result.Reason), describe(result.Finding)}); {
+	one := junitCase{Class: "hpcanary." + strings.ReplaceAll(result.Check, ".", "_"), Name: cmp.Or(result.Target, result.Check), Time: Decimal(result.Seconds)}
+	switch problem := (&junitProblem{Describe(result.Finding), string(result.Reason), Describe(result.Finding)}); {
 	case result.Status == results.Pass:
 		one.Out = result.Message
 	case result.Status == results.Warn:
@@ -81,10 +81,10 @@ func (p Plugin) WriteJUnit(out io.Writer) error {
 	}
 	for _, state := range states {
 		verdict, cases := state.Verdict, state.Targets
-		if len(cases) == 0 || (!verdict.Status.Up() && countOf(verdict.Status, cases) == 0) {
+		if len(cases) == 0 || (!verdict.Status.Up() && CountStatus(verdict.Status, cases) == 0) {
 			cases = state.Results()
 		}
-		suite := junitSuite{Name: verdict.Check, Time: decimal(verdict.Seconds)}
+		suite := junitSuite{Name: verdict.Check, Time: Decimal(verdict.Seconds)}
 		if !verdict.Start.IsZero() {
 			suite.Timestamp = verdict.Start.UTC().Format("2006-01-02T15:04:05")
 		}

@@ -47,7 +47,7 @@ func remarksOn(window report.Window, by config.Rules) (remarks []string) {
 	return remarks
 }
 
-func coveredBy(window health.Window) string { return cmp.Or(listOf(window.Checks), "all checks") }
+func CoveredBy(window health.Window) string { return cmp.Or(ListOf(window.Checks), "all checks") }
 
 // PrintWindows gives each a line, and its remarks below.
 func PrintWindows(screen Screen, windows []report.Window, by config.Rules, now time.Time) {
@@ -57,8 +57,19 @@ func PrintWindows(screen Screen, windows []report.Window, by config.Rules, now t
 		if window.Actual().Length() == 0 {
 			until = window.To
 		}
-		fmt.Fprintf(screen.Out, "%s  %s to %s  %s\n", window.ID, stamp(window.From, zone, toMinute), stamp(until, zone, toMinute+" MST"), windowState(window.Window, now))
-		screen.paragraph(strings.TrimSuffix(coveredBy(window.Window)+": "+window.Why, ": "))
-		screen.paragraph(fmt.Sprintf("declared %s by %s; %s", stamp(window.Declared, zone, toMinute), cmp.Or(window.By, "nobody named"), strings.Join(remarksOn(window, by), "; ")))
+		fmt.Fprintf(screen.Out, "%s  %s to %s  %s\n", window.ID, FormatTime(window.From, zone, ToMinute), FormatTime(until, zone, ToMinute+" MST"), windowState(window.Window, now))
+		screen.paragraph(strings.TrimSuffix(CoveredBy(window.Window)+": "+window.Why, ": "))
+		screen.paragraph(fmt.Sprintf("declared %s by %s; %s", FormatTime(window.Declared, zone, ToMinute), cmp.Or(window.By, "nobody named"), strings.Join(remarksOn(window, by), "; ")))
 	}
+}
+
+func WindowTable(figures report.Report) TextTable {
+	made, zone := TextTable{Title: "Maintenance", Heading: []string{"", "From", "To", "Checks", "Why", "Declared", "Remarks"}}, figures.From.Location()
+	for _, window := range figures.Maintenance {
+		made.Rows = append(made.Rows, []string{
+			window.ID, FormatTime(window.From, zone, ToMinute), FormatTime(window.Actual().To, zone, ToMinute), CoveredBy(window.Window), window.Why,
+			FormatTime(window.Declared, zone, ToMinute) + " " + window.By, strings.Join(remarksOn(window, figures.Rules), "; "),
+		})
+	}
+	return made
 }

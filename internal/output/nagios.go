@@ -66,7 +66,7 @@ func (p Plugin) headline(worstFirst []health.State) string {
 	case worst.Verdict.Status == results.Pass:
 		return fmt.Sprintf("all %d checks pass", len(worstFirst))
 	default:
-		return Summary{States: worstFirst}.tally() + "; " + worst.Verdict.Check + ": " + p.summaryOf(worst)
+		return Summary{States: worstFirst}.Tally() + "; " + worst.Verdict.Check + ": " + p.summaryOf(worst)
 	}
 }
 
@@ -77,10 +77,10 @@ func (p Plugin) perfdata() (text string) {
 			if len(p.States) > 1 && one.name != "seconds" {
 				break
 			} else if len(p.States) > 1 {
-				one.name = asciiWord(state.Verdict.Check)
+				one.name = ASCIIWord(state.Verdict.Check)
 			}
 			unit := map[units.Dimension]string{units.Seconds: "s", units.Bytes: "B"}[one.dimension]
-			if item := " " + shortLabel(one.name) + "=" + decimal(one.value) + unit + one.bounds(); len(text)+len(item) <= longestPerfdata {
+			if item := " " + shortLabel(one.name) + "=" + Decimal(one.value) + unit + one.bounds(); len(text)+len(item) <= longestPerfdata {
 				text += item
 			}
 		}

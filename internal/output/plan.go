@@ -52,6 +52,6 @@ func (d DryRun) Print(screen Screen) {
 		if i == 0 {
 			fmt.Fprintln(screen.Out)
 		}
-		screen.labelled(line.label, labelWidth, plaintext.Line(line.text, len(line.text)))
+		screen.Labelled(line.label, labelWidth, plaintext.Line(line.text, len(line.text)))
 	}
 }

@@ -38,17 +38,17 @@ func PluginCode(status results.Status) int {
 	return 3
 }
 
-// decimal never has an exponent.
-func decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+// Decimal never has an exponent.
+func Decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 
 func (p Plugin) summaryOf(state health.State) string {
 	if slices.ContainsFunc(p.Maintenance, func(window health.Window) bool { return window.Covers(state.Verdict.Check) }) {
-		return "in maintenance; " + describe(state.Verdict.Finding)
+		return "in maintenance; " + Describe(state.Verdict.Finding)
 	}
-	return describe(state.Verdict.Finding)
+	return Describe(state.Verdict.Finding)
 }
 
-func worstFirst(targets []results.Result) []results.Result {
+func WorstFirst(targets []results.Result) []results.Result {
 	return slices.SortedStableFunc(slices.Values(targets), func(a, b results.Result) int {
 		return slices.Index(results.Statuses(), b.Status) - slices.Index(results.Statuses(), a.Status)
 	})
@@ -56,8 +56,8 @@ func worstFirst(targets []results.Result) []results.Result {
 
 // targetLines has the worst first.
 func targetLines(targets []results.Result, most int) (lines []string) {
-	for _, target := range worstFirst(targets)[:min(len(targets), most)] {
-		lines = append(lines, label(target.Status)+" "+target.Target+": "+describe(target.Finding))
+	for _, target := range WorstFirst(targets)[:min(len(targets), most)] {
+		lines = append(lines, label(target.Status)+" "+target.Target+": "+Describe(target.Finding))
 	}
 	if len(targets) > most {
 		lines = append(lines, "and "+plaintext.Plural(len(targets)-most, "more target"))
@@ -78,26 +78,26 @@ func figuresOf(state health.State) (figures []figure) {
 	if verdict.Status == results.Unknown {
 		return nil
 	}
-	low, high, _ := extremes(state.Targets)
+	low, high, _ := Extremes(state.Targets)
 	if verdict.Status.Up() && !health.IsOngoing(verdict) {
 		figures = append(figures, figure{name: "seconds", value: cmp.Or(high.Seconds, verdict.Seconds), dimension: units.Seconds})
 	}
-	if up := countOf(results.Pass, state.Targets) + countOf(results.Warn, state.Targets); len(state.Targets) > 0 {
+	if up := CountStatus(results.Pass, state.Targets) + CountStatus(results.Warn, state.Targets); len(state.Targets) > 0 {
 		figures = append(figures, figure{name: "targets_up", value: float64(up), most: float64(len(state.Targets))})
 	}
 	add := func(name string, value float64, dimension units.Dimension) {
-		if name = strings.ReplaceAll(asciiWord(name), "-", "_"); !slices.ContainsFunc(figures, func(other figure) bool { return other.name == name }) {
+		if name = strings.ReplaceAll(ASCIIWord(name), "-", "_"); !slices.ContainsFunc(figures, func(other figure) bool { return other.name == name }) {
 			figures = append(figures, figure{name: name, value: value, dimension: dimension})
 		}
 	}
-	for _, phase := range slices.Concat(bounded(verdict.Phases), high.Phases) {
+	for _, phase := range slices.Concat(CapMeasures(verdict.Phases), high.Phases) {
 		add(phase.Name, phase.Value, units.Seconds)
 	}
 	whole := verdict
 	if at := slices.IndexFunc(state.Targets, func(target results.Result) bool { return target.Target == health.Everything }); at >= 0 {
 		whole, low.Values = state.Targets[at], nil
 	}
-	for _, value := range bounded(whole.Values) {
+	for _, value := range CapMeasures(whole.Values) {
 		add(value.Name, value.Value, whole.UnitOf(value.Name))
 	}
 	for i, value := range low.Values {
@@ -111,5 +111,5 @@ func (f figure) bounds() string {
 	if f.most == 0 {
 		return ""
 	}
-	return fmt.Sprintf(";;;0;%s", decimal(f.most))
+	return fmt.Sprintf(";;;0;%s", Decimal(f.most))
 }

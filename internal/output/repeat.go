@@ -18,12 +18,12 @@ func DossierOf(books *report.History, check *probes.Check, incident health.Incid
 		groupOf = check.Cluster.GroupOf
 	}
 	dossier, err := books.Dossier(incident, groupOf)
-	dossier.Command = repeatCommand(check, dossier.FailedNodes)
+	dossier.Command = RepeatCommand(check, dossier.FailedNodes)
 	return dossier, err
 }
 
-// repeatCommand is empty for a check that is not in the config.
-func repeatCommand(check *probes.Check, failed []string) string {
+// RepeatCommand is empty for a check that is not in the config.
+func RepeatCommand(check *probes.Check, failed []string) string {
 	if check == nil {
 		return ""
 	}

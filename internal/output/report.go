@@ -15,16 +15,16 @@ import (
 	"hpcanary/internal/report"
 )
 
-// table is one of a report's, as both the text and the page show it.
-type table struct {
+// TextTable is one of a report's, as both the text and the page show it.
+type TextTable struct {
 	Title   string
 	Heading []string
 	Rows    [][]string
 	Caption string
 }
 
-// exact writes a time to the second, or to the millisecond if it is shorter than a minute. Unlike units.Format, it never rounds to hours.
-func exact(time report.Millis) string {
+// ExactTime writes a time to the second, or to the millisecond if it is shorter than a minute. Unlike units.Format, it never rounds to hours.
+func ExactTime(time report.Millis) string {
 	if time == 0 {
 		return "-"
 	} else if time < 60_000 {
@@ -51,8 +51,8 @@ func roughly(time *report.Millis) string {
 }
 
 // tableOf leaves out the lines for which row gives nil.
-func tableOf(figures report.Report, title, heading, caption string, row func(report.Line) []string) table {
-	made := table{Title: title, Heading: append([]string{""}, strings.Split(heading, "|")...), Caption: caption}
+func tableOf(figures report.Report, title, heading, caption string, row func(report.Line) []string) TextTable {
+	made := TextTable{Title: title, Heading: append([]string{""}, strings.Split(heading, "|")...), Caption: caption}
 	for _, line := range figures.Lines() {
 		if cells := row(line); cells != nil {
 			made.Rows = append(made.Rows, append([]string{line.Name()}, cells...))
@@ -65,7 +65,7 @@ func ratioCells(ratios report.Ratios) []string {
 	return []string{ratios.Availability.String(), ratios.AvailabilityWorst.String(), ratios.AvailabilityBest.String(), ratios.Reliability.String(), ratios.Coverage.String()}
 }
 
-func outcomeOf(ratios report.Ratios) string {
+func OutcomeWords(ratios report.Ratios) string {
 	switch target := ratios.Target; {
 	case ratios.Availability.Whole == 0:
 		return "no evidence"
@@ -79,9 +79,9 @@ func outcomeOf(ratios report.Ratios) string {
 	return "MISSED, not in the best case"
 }
 
-func figureTables(figures report.Report) []table {
+func FigureTables(figures report.Report) []TextTable {
 	const ratioHeading = "Availability|Worst case|Best case|Reliability|Coverage"
-	return []table{
+	return []TextTable{
 		tableOf(figures, "Availability", ratioHeading, "The worst and best case take all unknown time as down, and as up. Percentages are rounded down.",
 			func(line report.Line) []string { return ratioCells(line.Ratios) }),
 		tableOf(figures, "Availability in node-hours", ratioHeading, "", func(line report.Line) []string {
@@ -95,14 +95,14 @@ func figureTables(figures report.Report) []table {
 				return nil
 			}
 			plain, adjusted := line.Headline()
-			return slices.Concat([]string{plain.Availability.String()}, ratioCells(adjusted)[:3], []string{exact(line.Adjusted.Excused), exact(line.Adjusted.Disputed)})
+			return slices.Concat([]string{plain.Availability.String()}, ratioCells(adjusted)[:3], []string{ExactTime(line.Adjusted.Excused), ExactTime(line.Adjusted.Disputed)})
 		}),
 		tableOf(figures, "Targets", "At least|Raw|Adjusted", "", func(line report.Line) []string {
 			plain, adjusted := line.Headline()
 			if plain.Target == nil {
 				return nil
 			}
-			return []string{targetOf(plain.Target), outcomeOf(plain), outcomeOf(adjusted)}
+			return []string{TargetWords(plain.Target), OutcomeWords(plain), OutcomeWords(adjusted)}
 		}),
 		timeTable(figures),
 		tableOf(figures, "Node-hours", "Up|Down|Scheduled|Unknown", "", func(line report.Line) []string {
@@ -115,7 +115,7 @@ func figureTables(figures report.Report) []table {
 			if len(line.Outages) == 0 {
 				return nil
 			}
-			return []string{fmt.Sprint(len(line.Outages)), exact(line.Longest), roughly(line.MTBF), roughly(line.MTTR)}
+			return []string{fmt.Sprint(len(line.Outages)), ExactTime(line.Longest), roughly(line.MTBF), roughly(line.MTTR)}
 		}),
 		tableOf(figures, "Jobs", "Success|Passed|Failed|Undecided", "", func(line report.Line) []string {
 			if jobs := line.Jobs; jobs != nil {
@@ -127,24 +127,24 @@ func figureTables(figures report.Report) []table {
 }
 
 // timeTable keeps the columns that a bundle of the first release was signed with.
-func timeTable(figures report.Report) table {
+func timeTable(figures report.Report) TextTable {
 	cellsOf := func(line report.Line) []string {
-		return []string{exact(line.Up), exact(line.Down), exact(line.Scheduled), exact(line.Unknown), exact(line.Busy)}
+		return []string{ExactTime(line.Up), ExactTime(line.Down), ExactTime(line.Scheduled), ExactTime(line.Unknown), ExactTime(line.Busy)}
 	}
 	if figures.Rules.AreFirstEdition() {
 		return tableOf(figures, "Time", "Up|Down|Scheduled|Unknown|Busy, of up", "", cellsOf)
 	}
 	const caption = "Busy and degraded time are parts of the time up, and blocked time is a part of the time down."
 	return tableOf(figures, "Time", "Up|Down|Scheduled|Unknown|Busy|Degraded|Blocked", caption, func(line report.Line) []string {
-		return append(cellsOf(line), exact(line.Degraded), exact(line.Blocked))
+		return append(cellsOf(line), ExactTime(line.Degraded), ExactTime(line.Blocked))
 	})
 }
 
-func targetOf(target *report.Target) string { return fmt.Sprintf("%.10g%%", target.AtLeast*100) }
+func TargetWords(target *report.Target) string { return fmt.Sprintf("%.10g%%", target.AtLeast*100) }
 
-// latencyTable has each phase too, or else only the wait in a queue.
-func latencyTable(figures report.Report, phases bool) table {
-	made := table{Title: "Latency", Heading: []string{"", "P50", "P95", "P99", "Max", "Count", "Timeouts"}, Caption: "Of observations that were up. A percentile may be up to 4.5% high."}
+// LatencyTable has each phase too, or else only the wait in a queue.
+func LatencyTable(figures report.Report, phases bool) TextTable {
+	made := TextTable{Title: "Latency", Heading: []string{"", "P50", "P95", "P99", "Max", "Count", "Timeouts"}, Caption: "Of observations that were up. A percentile may be up to 4.5% high."}
 	for _, line := range figures.Checks {
 		for _, latency := range line.Latency {
 			row := []string{line.Check + ": " + latency.Measure}
@@ -162,8 +162,8 @@ func latencyTable(figures report.Report, phases bool) table {
 	return made
 }
 
-// outageTable has the longest, in order of time.
-func outageTable(figures report.Report, most int) table {
+// OutageTable has the longest, in order of time.
+func OutageTable(figures report.Report, most int) TextTable {
 	type named struct {
 		check string
 		report.Outage
@@ -174,7 +174,7 @@ func outageTable(figures report.Report, most int) table {
 			all = append(all, named{line.Check, outage})
 		}
 	}
-	made := table{Title: "Each outage", Heading: []string{"", "Day", "Last good", "First bad", "Last bad", "First good", "Down", "Reason"}}
+	made := TextTable{Title: "Each outage", Heading: []string{"", "Day", "Last good", "First bad", "Last bad", "First good", "Down", "Reason"}}
 	if len(all) > most {
 		made.Title, made.Caption = fmt.Sprintf("The %d longest of %d outages", most, len(all)), "The JSON has them all."
 		slices.SortStableFunc(all, func(a, b named) int { return cmp.Compare(b.Down, a.Down) })
@@ -183,26 +183,26 @@ func outageTable(figures report.Report, most int) table {
 	slices.SortStableFunc(all, func(a, b named) int { return a.FirstBad.Compare(b.FirstBad) })
 	zone := figures.From.Location()
 	for _, outage := range all {
-		row := []string{outage.check, stamp(outage.FirstBad, zone, "01-02")}
+		row := []string{outage.check, FormatTime(outage.FirstBad, zone, "01-02")}
 		for _, moment := range []time.Time{outage.LastGood, outage.FirstBad, outage.LastBad, outage.FirstGood} {
 			layout := time.TimeOnly
-			if stamp(moment, zone, time.DateOnly) != stamp(outage.FirstBad, zone, time.DateOnly) {
+			if FormatTime(moment, zone, time.DateOnly) != FormatTime(outage.FirstBad, zone, time.DateOnly) {
 				layout = "01-02 15:04:05"
 			}
-			row = append(row, stamp(moment, zone, layout))
+			row = append(row, FormatTime(moment, zone, layout))
 		}
-		made.Rows = append(made.Rows, append(row, exact(outage.Down), string(outage.Reason)))
+		made.Rows = append(made.Rows, append(row, ExactTime(outage.Down), string(outage.Reason)))
 	}
 	return made
 }
 
 // degradedTable has the latest. No outage stands for them, since their checks were up.
-func degradedTable(figures report.Report, most int) table {
-	made := table{Title: "Degraded", Heading: []string{"", "Began", "Lasted", "Reason", "Targets"}}
+func degradedTable(figures report.Report, most int) TextTable {
+	made := TextTable{Title: "Degraded", Heading: []string{"", "Began", "Lasted", "Reason", "Targets"}}
 	for _, incident := range figures.Incidents {
 		if incident.Severity == health.Degraded {
 			made.Rows = append(made.Rows, []string{
-				incident.ID, stamp(incident.FirstBad, figures.From.Location(), "01-02 15:04"), lasted(incident, figures.To),
+				incident.ID, FormatTime(incident.FirstBad, figures.From.Location(), "01-02 15:04"), Lasted(incident, figures.To),
 				string(incident.Reason), plaintext.Cut(hostlist.Fold(incident.Targets), 40),
 			})
 		}
@@ -213,8 +213,8 @@ func degradedTable(figures report.Report, most int) table {
 	return made
 }
 
-// rulesOf words all that the figures rest on.
-func rulesOf(figures report.Report) []string {
+// RuleWords words all that the figures rest on.
+func RuleWords(figures report.Report) []string {
 	by := figures.Rules
 	notice := "Maintenance needs no notice."
 	if by.Notice > 0 {
@@ -237,7 +237,7 @@ func rulesOf(figures report.Report) []string {
 		}
 	}
 	for _, step := range figures.ClockSteps {
-		lines = append(lines, fmt.Sprintf("The prober's clock was stepped by %s, to %s.", units.Format(step.Seconds, units.Seconds), stamp(step.At, figures.From.Location(), toSecond)))
+		lines = append(lines, fmt.Sprintf("The prober's clock was stepped by %s, to %s.", units.Format(step.Seconds, units.Seconds), FormatTime(step.At, figures.From.Location(), toSecond)))
 	}
 	for _, warning := range figures.Warnings {
 		lines = append(lines, "WARNING: "+warning+".")
@@ -253,31 +253,31 @@ func describeService(service config.Service) string {
 	return fmt.Sprintf("%s is %s of %s.", service.Name, kind, strings.Join(service.Members, ", "))
 }
 
-func periodOf(figures report.Report) string {
-	layout := toMinute
+func PeriodWords(figures report.Report) string {
+	layout := ToMinute
 	if figures.From.Second()+figures.To.Second() > 0 {
 		layout = toSecond
 	}
-	return fmt.Sprintf("%s to %s (%s)", figures.From.Format(layout+" MST"), figures.To.Format(layout+" MST"), exact(report.Millis(figures.Length().Milliseconds())))
+	return fmt.Sprintf("%s to %s (%s)", figures.From.Format(layout+" MST"), figures.To.Format(layout+" MST"), ExactTime(report.Millis(figures.Length().Milliseconds())))
 }
 
-func printTables(screen Screen, tables []table) {
+func printTables(screen Screen, tables []TextTable) {
 	wide := screen
 	wide.Width = max(screen.Width, 120) // no figure may be cut
 	for _, one := range tables {
 		if len(one.Rows) > 0 {
 			fmt.Fprintf(screen.Out, "\n%s\n", strings.ToUpper(one.Title))
 			wide.Table(one.Heading, one.Rows)
-			screen.labelled("", 0, one.Caption)
+			screen.Labelled("", 0, one.Caption)
 		}
 	}
 }
 
 // PrintReport writes the tables that have any rows.
 func PrintReport(screen Screen, figures report.Report) {
-	fmt.Fprintf(screen.Out, "%s, seen from %s\n", periodOf(figures), figures.Vantage)
-	printTables(screen, append(figureTables(figures), latencyTable(figures, len(figures.Checks) == 1), outageTable(figures, 15)))
-	printTables(screen, []table{degradedTable(figures, 15)})
+	fmt.Fprintf(screen.Out, "%s, seen from %s\n", PeriodWords(figures), figures.Vantage)
+	printTables(screen, append(FigureTables(figures), LatencyTable(figures, len(figures.Checks) == 1), OutageTable(figures, 15)))
+	printTables(screen, []TextTable{degradedTable(figures, 15)})
 	if noted := slices.DeleteFunc(slices.Clone(figures.Incidents), func(incident health.Incident) bool { return len(incident.Notes) == 0 }); len(noted) > 0 {
 		fmt.Fprintf(screen.Out, "\nNOTES, ON %d OF %d INCIDENTS\n", len(noted), len(figures.Incidents))
 		for _, incident := range noted {
@@ -292,8 +292,8 @@ func PrintReport(screen Screen, figures report.Report) {
 		PrintWindows(screen, figures.Maintenance, figures.Rules, figures.To)
 	}
 	fmt.Fprintln(screen.Out, "\nRULES")
-	for _, line := range rulesOf(figures) {
-		screen.labelled("", 0, line)
+	for _, line := range RuleWords(figures) {
+		screen.Labelled("", 0, line)
 	}
 	if !slices.ContainsFunc(figures.Checks, func(line report.Line) bool { return line.Coverage != health.Ratio{Whole: line.Coverage.Whole} }) {
 		fmt.Fprintln(screen.Out, "\nNothing was seen in this period. Only the daemon's results count: start it with hpcanary run.")

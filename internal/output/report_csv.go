@@ -71,7 +71,7 @@ func valueOf[T report.Millis | report.NodeHours | report.Jobs | report.Target](p
 }
 
 func cellsOf(figures report.Report, line report.Line) []cell {
-	number := func(name string, value float64) cell { return cell{name, decimal(value)} }
+	number := func(name string, value float64) cell { return cell{name, Decimal(value)} }
 	plain, _ := line.Headline()
 	nodes, jobs, target := valueOf(line.NodeHours), valueOf(line.Jobs), valueOf(plain.Target)
 	var latency report.Latency
@@ -99,7 +99,7 @@ func cellsOf(figures report.Report, line report.Line) []cell {
 		[]cell{
 			ratioCell("node_hours_adjusted_availability", nodes.Adjusted.Availability),
 			{"vantage", asText(figures.Vantage)},
-			{"rules", asText(strings.Join(rulesOf(figures)[:2], " "))},
+			{"rules", asText(strings.Join(RuleWords(figures)[:2], " "))},
 		},
 		[]cell{{"degraded_seconds", line.Degraded.Seconds()}, {"blocked_seconds", line.Blocked.Seconds()}},
 	)

@@ -27,13 +27,13 @@ func (s Situation) Print(screen Screen, now time.Time) {
 	for _, incident := range s.Incidents {
 		how := string(incident.Standing)
 		if incident.Severity == health.Degraded {
-			how = "degraded" + onTargets(incident.Remaining())
+			how = "degraded" + OnTargets(incident.Remaining())
 		}
 		lines = append(lines, [2]string{"Incident", fmt.Sprintf("%s, %s for %s; see: hpcanary%sincident%[4]sshow%[4]s%[1]s",
-			incident.ID, how, lasted(incident, now), glue)})
+			incident.ID, how, Lasted(incident, now), NoBreak)})
 	}
 	for _, window := range s.Maintenance {
-		lines = append(lines, [2]string{"Maintenance", strings.TrimSuffix(coveredBy(window)+" until "+stamp(window.Actual().To, now.Location(), toMinute)+": "+window.Why, ": ")})
+		lines = append(lines, [2]string{"Maintenance", strings.TrimSuffix(CoveredBy(window)+" until "+FormatTime(window.Actual().To, now.Location(), ToMinute)+": "+window.Why, ": ")})
 	}
 	for _, control := range s.Controls {
 		if control.Status == results.Fail {
@@ -44,7 +44,7 @@ func (s Situation) Print(screen Screen, now time.Time) {
 		if i == 0 {
 			fmt.Fprintln(screen.Out)
 		}
-		screen.labelled(line[0], column, line[1])
+		screen.Labelled(line[0], column, line[1])
 	}
 }
 
@@ -67,6 +67,6 @@ func printCoverage(screen Screen, summaries []canary.CoverageSummary, now time.T
 		if summary.Never != "" && detail {
 			text += "; never tested: " + summary.Never
 		}
-		screen.labelled("Coverage", len("Coverage  "), plaintext.Line(text, len(text)))
+		screen.Labelled("Coverage", len("Coverage  "), plaintext.Line(text, len(text)))
 	}
 }

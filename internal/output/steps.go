@@ -25,14 +25,14 @@ func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 // Step prints how one step of a set-up went.
 func (s Screen) Step(status results.Status, name, message string) {
 	var plain bytes.Buffer
-	Screen{Out: &plain, Width: s.Width}.labelled(fmt.Sprintf("%-*s%s", statusColumn, label(status), name), stepColumn, plaintext.Line(message, longestStep))
+	Screen{Out: &plain, Width: s.Width}.Labelled(fmt.Sprintf("%-*s%s", statusColumn, label(status), name), stepColumn, plaintext.Line(message, longestStep))
 	fmt.Fprint(s.Out, strings.Replace(plain.String(), label(status), s.paint(status, label(status)), 1))
 }
 
 // Aside adds to the Step before it.
-func (s Screen) Aside(text string) { s.labelled("", stepColumn, plaintext.Line(text, longestStep)) }
+func (s Screen) Aside(text string) { s.Labelled("", stepColumn, plaintext.Line(text, longestStep)) }
 
 // Fact prints text beside a short label.
 func (s Screen) Fact(label, text string) {
-	s.labelled(label, len("Platform  "), plaintext.Line(text, longestStep))
+	s.Labelled(label, len("Platform  "), plaintext.Line(text, longestStep))
 }

@@ -32,11 +32,11 @@ type Summary struct {
 func (s Summary) Print(screen Screen) {
 	overall := health.Overall(s.States)
 	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n\n", screen.paint(overall, strings.ToUpper(string(overall))),
-		s.tally(), s.Now.Format(toSecond+" MST"), s.Remark)
+		s.Tally(), s.Now.Format(toSecond+" MST"), s.Remark)
 	rows := []row{{cells: []string{"CHECK", "RESULT", "TARGETS", "TIME", "AGE", "DETAIL"}}}
 	for _, state := range s.States {
 		verdict := state.Verdict
-		rows = append(rows, row{verdict.Status, []string{verdict.Check, label(verdict.Status), passing(state), duration(state), s.age(verdict), gist(state)}})
+		rows = append(rows, row{verdict.Status, []string{verdict.Check, label(verdict.Status), passing(state), duration(state), s.age(verdict), Gist(state)}})
 	}
 	for i := range rows {
 		if !s.Ages {
@@ -58,7 +58,7 @@ func (s Summary) Print(screen Screen) {
 func (s Summary) printProblems(screen Screen) {
 	first := true
 	for _, state := range s.States {
-		if isWorthExplaining(state.Verdict) {
+		if IsWorthExplaining(state.Verdict) {
 			if first {
 				fmt.Fprintln(screen.Out)
 			}
@@ -83,7 +83,7 @@ func (s Summary) PrintEverything(screen Screen) {
 	}
 }
 
-func (s Summary) tally() string {
+func (s Summary) Tally() string {
 	var parts []string
 	for _, status := range slices.Backward(results.Statuses()) {
 		count := 0
@@ -134,15 +134,15 @@ func duration(state health.State) string {
 	return units.Format(slowest, units.Seconds)
 }
 
-func gist(state health.State) string {
+func Gist(state health.State) string {
 	verdict := state.Verdict
 	switch {
-	case verdict.Status != results.Pass && !isWorthExplaining(verdict):
+	case verdict.Status != results.Pass && !IsWorthExplaining(verdict):
 		return string(verdict.Reason) + ": " + verdict.Message
 	case verdict.Status != results.Pass:
-		return cause(verdict.Finding)
+		return CauseWords(verdict.Finding)
 	case len(state.Targets) == 0 && len(verdict.Phases) > 1 && len(verdict.Values) == 0:
-		return formatMeasures(verdict.Phases, " ", asSeconds)
+		return FormatMeasures(verdict.Phases, " ", AsSeconds)
 	case len(state.Targets) == 0, len(state.Targets) == 1 && len(verdict.Phases) > 0: // which node a job got is news
 		return verdict.Message
 	}
@@ -162,14 +162,14 @@ func gist(state health.State) string {
 	return verdict.Message
 }
 
-// isWorthExplaining is false where the table's line says it all.
-func isWorthExplaining(verdict results.Result) bool {
+// IsWorthExplaining is false where the table's line says it all.
+func IsWorthExplaining(verdict results.Result) bool {
 	return verdict.Status != results.Pass && !verdict.Start.IsZero() && verdict.Reason != results.ReasonBlocked && verdict.Reason != results.ReasonStale
 }
 
 func printProblems(screen Screen, state health.State) {
 	const most = 4
-	problems := worstFirst(notPassing(state.Targets))
+	problems := WorstFirst(notPassing(state.Targets))
 	if !slices.ContainsFunc(problems, func(target results.Result) bool { return target.Reason == state.Verdict.Reason }) {
 		problems = append([]results.Result{state.Verdict}, problems...)
 	}
@@ -185,7 +185,7 @@ func printProblems(screen Screen, state health.State) {
 func printHeading(screen Screen, result results.Result) {
 	heading := strings.TrimSpace(result.Check + " " + result.Target)
 	if result.Status != results.Pass {
-		heading += ": " + cause(result.Finding)
+		heading += ": " + CauseWords(result.Finding)
 	}
 	fmt.Fprintln(screen.Out, screen.paint(result.Status, label(result.Status)), heading)
 }
@@ -195,19 +195,19 @@ func printEverything(screen Screen, state health.State) {
 	for _, result := range append([]results.Result{state.Verdict}, state.Targets...) {
 		printHeading(screen, result)
 		screen.paragraph(result.Message)
-		screen.paragraph(formatMeasures(result.Phases, glue, asSeconds))
-		screen.paragraph(formatMeasures(result.Values, glue, result.UnitOf))
+		screen.paragraph(FormatMeasures(result.Phases, NoBreak, AsSeconds))
+		screen.paragraph(FormatMeasures(result.Values, NoBreak, result.UnitOf))
 		var notes []string
 		for _, note := range result.Notes {
-			notes = append(notes, note.Name+":"+glue+note.Value)
+			notes = append(notes, note.Name+":"+NoBreak+note.Value)
 		}
 		screen.paragraph(strings.Join(notes, "; "))
 	}
 }
 
-func asSeconds(string) units.Dimension { return units.Seconds }
+func AsSeconds(string) units.Dimension { return units.Seconds }
 
-func formatMeasures(measures results.Measures, space string, dimension func(name string) units.Dimension) string {
+func FormatMeasures(measures results.Measures, space string, dimension func(name string) units.Dimension) string {
 	parts := make([]string, len(measures))
 	for i, measure := range measures {
 		parts[i] = measure.Name + space + units.Format(measure.Value, dimension(measure.Name))

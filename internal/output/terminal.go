@@ -81,10 +81,10 @@ func (s Screen) table(rows []row) {
 	}
 }
 
-func (s Screen) paragraph(text string) { s.labelled("", len("    "), text) }
+func (s Screen) paragraph(text string) { s.Labelled("", len("    "), text) }
 
-// labelled wraps text at the screen's width, in a column beside its label. It cuts no word.
-func (s Screen) labelled(label string, column int, text string) {
+// Labelled wraps text at the screen's width, in a column beside its label. It cuts no word.
+func (s Screen) Labelled(label string, column int, text string) {
 	line, isEmpty := fmt.Sprintf("%-*s", column, label), true
 	if label != "" && len(label) >= column {
 		line += " "
@@ -94,15 +94,15 @@ func (s Screen) labelled(label string, column int, text string) {
 			fmt.Fprintln(s.Out, strings.TrimRight(line, " "))
 			line = strings.Repeat(" ", column)
 		}
-		line, isEmpty = line+strings.ReplaceAll(word, glue, " ")+" ", false
+		line, isEmpty = line+strings.ReplaceAll(word, NoBreak, " ")+" ", false
 	}
 	if !isEmpty {
 		fmt.Fprintln(s.Out, strings.TrimRight(line, " "))
 	}
 }
 
-// glue stands for a space at which a paragraph does not break. Cleaned text never holds it.
-const glue = "\x00"
+// NoBreak stands for a space at which a paragraph does not break. Cleaned text never holds it.
+const NoBreak = "\x00"
 
 // Table prints rows under a heading.
 func (s Screen) Table(heading []string, lines [][]string) {

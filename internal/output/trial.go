@@ -17,7 +17,7 @@ import (
 	"hpcanary/results"
 )
 
-func verdictWord(verdict trial.Verdict) string {
+func VerdictWord(verdict trial.Verdict) string {
 	switch {
 	case verdict.Status != results.Unknown:
 		return strings.ToUpper(string(verdict.Status))
@@ -46,11 +46,11 @@ func DescribeProgress(verdict trial.Verdict) string {
 	zone, clock := verdict.Trial.Current().Rules.Zone(), verdict.Clock
 	switch verdict.Stage {
 	case trial.Waiting:
-		return "the clock starts with the first result of " + listOf(clock.Awaited)
+		return "the clock starts with the first result of " + ListOf(clock.Awaited)
 	case trial.Running:
-		return fmt.Sprintf("%d%% done, %s left, until %s", int(100*verdict.Progress), units.FormatWholeSeconds(clock.To.Sub(verdict.AsOf)), stamp(clock.To, zone, toSecond+" MST"))
+		return fmt.Sprintf("%d%% done, %s left, until %s", int(100*verdict.Progress), units.FormatWholeSeconds(clock.To.Sub(verdict.AsOf)), FormatTime(clock.To, zone, toSecond+" MST"))
 	default:
-		return periodOf(verdict.Figures)
+		return PeriodWords(verdict.Figures)
 	}
 }
 
@@ -70,18 +70,18 @@ func amount(value *float64, clause trial.Clause, up bool) string {
 	case *value == 0:
 		return units.Format(0, dimension)
 	case dimension == units.Count:
-		return decimal(units.Significant(to(*value, math.Pow(10, math.Floor(math.Log10(math.Abs(*value)))-5)), 6))
+		return Decimal(units.Significant(to(*value, math.Pow(10, math.Floor(math.Log10(math.Abs(*value)))-5)), 6))
 	case dimension == units.Seconds && *value >= 60:
-		return exact(report.Millis(1000 * to(*value, 1)))
+		return ExactTime(report.Millis(1000 * to(*value, 1)))
 	case dimension == units.Seconds && *value <= -60:
-		return "-" + exact(report.Millis(-1000*to(*value, 1)))
+		return "-" + ExactTime(report.Millis(-1000*to(*value, 1)))
 	default:
 		return units.Format(to(*value, math.Pow(10, math.Floor(math.Log10(math.Abs(*value)))-2)), dimension)
 	}
 }
 
-func clauseTable(verdict trial.Verdict) table {
-	made := table{Title: "Clauses", Heading: []string{"", "Result", "Target", "Figure", "Margin", "Evidence"}}
+func ClauseTable(verdict trial.Verdict) TextTable {
+	made := TextTable{Title: "Clauses", Heading: []string{"", "Result", "Target", "Figure", "Margin", "Evidence"}}
 	for _, clause := range verdict.Clauses {
 		sign, margin, evidence := ">= ", amount(clause.Margin, clause, false), clause.Message
 		if clause.AtMost {
@@ -103,14 +103,14 @@ func clauseTable(verdict trial.Verdict) table {
 	return made
 }
 
-// gridsOf gives each check of the workload a table of its widths by its lengths.
-func gridsOf(verdict trial.Verdict) (grids []table) {
+// GridsOf gives each check of the workload a table of its widths by its lengths.
+func GridsOf(verdict trial.Verdict) (grids []TextTable) {
 	cells := slices.Clone(verdict.Jobs)
 	slices.SortStableFunc(cells, func(a, b trial.Cell) int {
 		return cmp.Or(strings.Compare(a.Check, b.Check), cmp.Compare(a.Seconds, b.Seconds))
 	})
 	for len(cells) > 0 {
-		check, grid := cells[0].Check, table{Title: "Jobs of " + cells[0].Check + " that passed, by width and length", Heading: []string{""}}
+		check, grid := cells[0].Check, TextTable{Title: "Jobs of " + cells[0].Check + " that passed, by width and length", Heading: []string{""}}
 		texts := map[int]map[string]string{}
 		for ; len(cells) > 0 && cells[0].Check == check; cells = cells[1:] {
 			cell := cells[0]
@@ -141,29 +141,29 @@ func gridsOf(verdict trial.Verdict) (grids []table) {
 	return grids
 }
 
-func nodeTable(verdict trial.Verdict, most int) table {
-	made := table{Title: "Failures by node", Heading: []string{"", "Failed", "Passed", "Last", "Cause"}}
+func NodeTable(verdict trial.Verdict, most int) TextTable {
+	made := TextTable{Title: "Failures by node", Heading: []string{"", "Failed", "Passed", "Last", "Cause"}}
 	if len(verdict.Nodes) > most {
 		made.Caption = fmt.Sprintf("These are the %d of %d that failed most. The JSON has them all.", most, len(verdict.Nodes))
 	}
 	for _, node := range verdict.Nodes[:min(len(verdict.Nodes), most)] {
 		made.Rows = append(made.Rows, []string{
-			node.Node, fmt.Sprint(node.Failures), fmt.Sprint(node.Passes), stamp(node.Last, verdict.Figures.From.Location(), "01-02 15:04"),
+			node.Node, fmt.Sprint(node.Failures), fmt.Sprint(node.Passes), FormatTime(node.Last, verdict.Figures.From.Location(), "01-02 15:04"),
 			strings.Trim(fmt.Sprint(node.Reasons), "[]") + ": " + node.Message,
 		})
 	}
 	return made
 }
 
-// cautionsOf is what a reader must know before the clauses.
-func cautionsOf(verdict trial.Verdict) (lines []string) {
+// CautionsOf is what a reader must know before the clauses.
+func CautionsOf(verdict trial.Verdict) (lines []string) {
 	if verdict.Stage != trial.Finished && verdict.Possible {
 		lines = append(lines, "A pass is still possible.")
 	} else if verdict.Stage != trial.Finished {
 		lines = append(lines, "A pass is no longer possible, unless notes excuse some of what has happened.")
 	}
 	if stopped := verdict.Clock.Stoppages; len(stopped) > 0 {
-		lines = append(lines, fmt.Sprintf("%s moved its end; it first began at %s.", plaintext.Plural(len(stopped), "outage"), stamp(verdict.Clock.Began, verdict.Figures.From.Location(), toSecond)))
+		lines = append(lines, fmt.Sprintf("%s moved its end; it first began at %s.", plaintext.Plural(len(stopped), "outage"), FormatTime(verdict.Clock.Began, verdict.Figures.From.Location(), toSecond)))
 	}
 	if revised := len(verdict.Trial.Revisions) - 1; revised > 0 {
 		lines = append(lines, fmt.Sprintf("REVISED %s since it began. All of it is judged by the last revision.", plaintext.Plural(revised, "time")))
@@ -176,11 +176,11 @@ func cautionsOf(verdict trial.Verdict) (lines []string) {
 
 // PrintTrial gives the evidence only of the clauses that need a look, until the trial has finished.
 func PrintTrial(screen Screen, verdict trial.Verdict) {
-	fmt.Fprintf(screen.Out, "%s  %s\n%s\n", screen.paint(verdict.Status, verdictWord(verdict)), verdict.Trial.Name, DescribeProgress(verdict))
-	for _, line := range cautionsOf(verdict) {
-		screen.labelled("", 0, line)
+	fmt.Fprintf(screen.Out, "%s  %s\n%s\n", screen.paint(verdict.Status, VerdictWord(verdict)), verdict.Trial.Name, DescribeProgress(verdict))
+	for _, line := range CautionsOf(verdict) {
+		screen.Labelled("", 0, line)
 	}
-	clauses := clauseTable(verdict)
+	clauses := ClauseTable(verdict)
 	var rows [][]string
 	for _, row := range clauses.Rows {
 		rows = append(rows, row[:len(row)-1])
@@ -195,14 +195,14 @@ func PrintTrial(screen Screen, verdict trial.Verdict) {
 			gap = ""
 		}
 	}
-	printTables(screen, append(gridsOf(verdict), nodeTable(verdict, 10)))
+	printTables(screen, append(GridsOf(verdict), NodeTable(verdict, 10)))
 }
 
-func revisionTable(verdict trial.Verdict) table {
-	made := table{Title: "What was frozen", Heading: []string{"", "Version", "Terms", "Config", "Changes"}, Caption: "Terms and config are the start of their SHA-256."}
+func RevisionTable(verdict trial.Verdict) TextTable {
+	made := TextTable{Title: "What was frozen", Heading: []string{"", "Version", "Terms", "Config", "Changes"}, Caption: "Terms and config are the start of their SHA-256."}
 	for _, revision := range verdict.Trial.Revisions {
 		made.Rows = append(made.Rows, []string{
-			stamp(revision.At, verdict.Figures.From.Location(), toSecond), plaintext.Line(revision.Version, 60), fmt.Sprintf("%.12s", plaintext.Line(revision.TermsDigest, 64)),
+			FormatTime(revision.At, verdict.Figures.From.Location(), toSecond), plaintext.Line(revision.Version, 60), fmt.Sprintf("%.12s", plaintext.Line(revision.TermsDigest, 64)),
 			fmt.Sprintf("%.12s", plaintext.Line(revision.ConfigDigest, 64)), strings.Join(revision.Changes, "\n"),
 		})
 	}
@@ -212,7 +212,7 @@ func revisionTable(verdict trial.Verdict) table {
 // PrintTrialRecord writes what the verdict rests on.
 func PrintTrialRecord(screen Screen, verdict trial.Verdict) {
 	fmt.Fprintln(screen.Out, "\nWHAT WAS FROZEN")
-	for _, row := range revisionTable(verdict).Rows {
+	for _, row := range RevisionTable(verdict).Rows {
 		fmt.Fprintf(screen.Out, "%s  hpcanary %s, terms %s, config %s\n", row[0], row[1], row[2], row[3])
 		for line := range strings.Lines(row[4]) {
 			screen.paragraph(plaintext.Line(line, 500))
@@ -222,7 +222,7 @@ func PrintTrialRecord(screen Screen, verdict trial.Verdict) {
 		fmt.Fprintln(screen.Out)
 		PrintReport(screen, verdict.Figures)
 	} else {
-		printTables(screen, []table{windowTable(verdict.Figures)})
+		printTables(screen, []TextTable{WindowTable(verdict.Figures)})
 	}
 }
 
@@ -252,8 +252,8 @@ func NewTrialPlan(terms *trial.Terms, checks []string) TrialPlan {
 func (p TrialPlan) Print(screen Screen) {
 	const column = 11
 	fmt.Fprintf(screen.Out, "The terms of %s fit the config. It lasts %s.\n", p.Name, units.Format(p.Seconds, units.Seconds))
-	screen.labelled("Scheduled", column, strings.Join(p.Checks, ", "))
-	if screen.labelled("Workload", column, strings.Join(p.Shapes, ", ")); len(p.Shapes) > 0 {
-		screen.labelled("At most", column, fmt.Sprintf("%s at once, and %s node-hours", plaintext.Plural(p.MaxNodes, "node"), units.Format(p.NodeHours, units.Count)))
+	screen.Labelled("Scheduled", column, strings.Join(p.Checks, ", "))
+	if screen.Labelled("Workload", column, strings.Join(p.Shapes, ", ")); len(p.Shapes) > 0 {
+		screen.Labelled("At most", column, fmt.Sprintf("%s at once, and %s node-hours", plaintext.Plural(p.MaxNodes, "node"), units.Format(p.NodeHours, units.Count)))
 	}
 }

@@ -7,31 +7,34 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/health"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 
 // These are the wordings that screens, pages, letters and plugins share, so that all say a thing alike.
 
-const toMinute, toSecond, dayAndTime = "2006-01-02 15:04", time.DateTime, "Mon 2 Jan 15:04"
+const ToMinute, toSecond, DayAndTime = "2006-01-02 15:04", time.DateTime, "Mon 2 Jan 15:04"
 
-func stamp(moment time.Time, zone *time.Location, layout string) string {
+func FormatTime(moment time.Time, zone *time.Location, layout string) string {
 	if moment.IsZero() {
 		return "-"
 	}
 	return moment.In(zone).Format(layout)
 }
 
-func capital(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+func Capitalise(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
 
-func ago(moment, now time.Time) string {
+func Ago(moment, now time.Time) string {
 	if moment.IsZero() {
 		return "never"
 	}
 	return units.FormatWholeSeconds(max(now.Sub(moment), 0)) + " ago"
 }
 
-func listOf(names []string) string {
+func ListOf(names []string) string {
 	const most = 12
 	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
@@ -39,19 +42,19 @@ func listOf(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-func cause(finding results.Finding) string {
+func CauseWords(finding results.Finding) string {
 	if finding.Phase == "" {
 		return string(finding.Reason)
 	}
 	return fmt.Sprintf("%s, in %s", finding.Reason, finding.Phase)
 }
 
-// describe is a finding on one line.
-func describe(finding results.Finding) string {
+// Describe is a finding on one line.
+func Describe(finding results.Finding) string {
 	if finding.Status == results.Pass || finding.Reason == results.ReasonBusy {
 		return cmp.Or(finding.Message, string(finding.Status))
 	}
-	return strings.TrimSuffix(cmp.Or(cause(finding), string(finding.Status))+": "+finding.Message, ": ")
+	return strings.TrimSuffix(cmp.Or(CauseWords(finding), string(finding.Status))+": "+finding.Message, ": ")
 }
 
 // fact is a few lines under one label.
@@ -60,24 +63,38 @@ type fact struct {
 	Texts []string
 }
 
-type facts []fact
+type Facts []fact
 
-// add passes over what is empty.
-func (f *facts) add(label string, texts ...string) {
+// Add passes over what is empty.
+func (f *Facts) Add(label string, texts ...string) {
 	if texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" }); len(texts) > 0 {
 		*f = append(*f, fact{label, texts})
 	}
 }
 
-func (f facts) print(screen Screen) {
+func (f Facts) Print(screen Screen) {
 	const column = 12
 	for _, one := range f {
 		for _, text := range one.Texts {
 			if one.Label == "Repeat" { // a command must survive being pasted
-				text = strings.ReplaceAll(text, " ", glue)
+				text = strings.ReplaceAll(text, " ", NoBreak)
 			}
-			screen.labelled(one.Label, column, text)
+			screen.Labelled(one.Label, column, text)
 			one.Label = ""
 		}
 	}
+}
+
+func OnTargets(targets []string) string {
+	if len(targets) == 0 {
+		return ""
+	}
+	return " on " + plaintext.Cut(hostlist.Fold(targets), 400)
+}
+
+var QuestionWords = map[health.Question]string{health.LogIn: "Log in", health.Submit: "Submit jobs", health.Start: "Start jobs", health.Files: "Use their files"}
+
+var ReplyWords = map[health.Reply]string{
+	health.Yes: "yes", health.AfterAWait: "yes, after a wait", health.Mostly: "mostly", health.Partly: "only partly",
+	health.No: "no", health.CannotTell: "cannot tell", health.Unchecked: "not checked",
 }

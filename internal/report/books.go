@@ -12,6 +12,7 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/store"
+	"hpcanary/results"
 )
 
 // RulesFrom is where a report's rules came from.
@@ -43,8 +44,8 @@ type History struct {
 	Record    health.Record
 	Incidents []health.Incident
 	// Stoppages, a Union, are times whose downtime the adjusted figures leave out for every check.
-	Stoppages []health.Period
-	period    health.Period
+	Stoppages []results.Period
+	period    results.Period
 	accounts  map[string]store.Account
 	overlay   store.Overlay
 	// charged are the Record's runs with the time that an outage blocked as down.
@@ -52,8 +53,8 @@ type History struct {
 }
 
 // Open reads what the named checks and services rest on, or everything if none is named. Timings are of the period.
-func (s Source) Open(names []string, period health.Period) (*History, error) {
-	period = health.Period{From: period.From.Truncate(time.Millisecond), To: period.To.Truncate(time.Millisecond)}
+func (s Source) Open(names []string, period results.Period) (*History, error) {
+	period = results.Period{From: period.From.Truncate(time.Millisecond), To: period.To.Truncate(time.Millisecond)}
 	b := &History{Source: s, period: period, accounts: map[string]store.Account{}}
 	if s.Store == nil {
 		b.derive(store.Overlay{})
@@ -122,12 +123,12 @@ func (b *History) readAccounts(checks []string) error {
 }
 
 // During lists the incidents that reach into the period. One that has not closed reaches until now.
-func (b *History) During(period health.Period) []health.Incident {
+func (b *History) During(period results.Period) []health.Incident {
 	found := make([]health.Incident, 0, len(b.Incidents))
 	for _, incident := range b.Incidents {
 		lasted := incident.Period()
 		if incident.Standing != health.Closed && slices.ContainsFunc(b.Rules.Checks, func(rule config.CheckRule) bool { return rule.Name == incident.Check }) {
-			lasted.To = health.Later(lasted.To, b.Now)
+			lasted.To = results.Later(lasted.To, b.Now)
 		}
 		if lasted.Within(period).Length() > 0 {
 			found = append(found, incident)
@@ -137,7 +138,7 @@ func (b *History) During(period health.Period) []health.Incident {
 }
 
 // Select narrows During to those that have not closed, if asked, and to those that touch any checks that are named.
-func (b *History) Select(period health.Period, checks []string, onlyOpen bool) []health.Incident {
+func (b *History) Select(period results.Period, checks []string, onlyOpen bool) []health.Incident {
 	return slices.DeleteFunc(b.During(period), func(incident health.Incident) bool {
 		return (onlyOpen && incident.Standing == health.Closed) || (len(checks) > 0 && !slices.ContainsFunc(checks, incident.Touches))
 	})
@@ -162,17 +163,17 @@ func (s Source) EveryCheck() (checks []string, err error) {
 // Reach is how far back the results go that figures from that moment on rest on: to the
 // start of an incident that was under way, and to the last count of nodes.
 func (s Source) Reach(from time.Time) (time.Time, error) {
-	books, err := s.Open(nil, health.Period{})
+	books, err := s.Open(nil, results.Period{})
 	reach := from
 	for _, incident := range slices.Backward(books.Incidents) {
 		if rule := s.Rules.Of(incident.Check); incident.FirstBad.Before(from) && incident.Until.Add(max(rule.FlapWindow, rule.Settle).Duration()).After(reach) {
-			reach = health.Earlier(reach, incident.Shadow(rule).From.Add(-rule.FlapWindow.Duration()))
+			reach = results.Earlier(reach, incident.Shadow(rule).From.Add(-rule.FlapWindow.Duration()))
 		}
 	}
 	for _, account := range books.accounts {
 		for _, run := range slices.Backward(account.Runs) {
 			if run.Nodes.Total > 0 && run.From.Before(from) {
-				reach = health.Earlier(reach, health.Earlier(run.Last, from))
+				reach = results.Earlier(reach, results.Earlier(run.Last, from))
 				break
 			}
 		}
@@ -200,6 +201,6 @@ func (b *History) Unclosed() (incidents []health.Incident) {
 func (b *History) Trend(check string) []store.DayTimes { return b.accounts[check].Trend }
 
 // Scheduled is a check's scheduled time.
-func (b *History) Scheduled(check string) []health.Period {
+func (b *History) Scheduled(check string) []results.Period {
 	return health.Scheduled(b.overlay.Windows, check, b.Rules.Notice.Duration())
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
+	"hpcanary/results"
 )
 
 // ClueKind is one of these, or the name of a note such as group or kernel.
@@ -33,7 +33,7 @@ type Clue struct {
 }
 
 // Clues are about the failures that the incident had, and those like them before and after.
-func (h *clueHistory) Clues(incident health.Period) (clues []Clue) {
+func (h *clueHistory) Clues(incident results.Period) (clues []Clue) {
 	focus := h.focusOf(incident)
 	if focus == nil {
 		return nil

@@ -130,7 +130,7 @@ func (h *clueHistory) takeRound(at time.Time, samples []sample) {
 		switch state := h.nodes[sample.node]; {
 		case !sample.failed:
 			if passes++; state.isFailed && at.Sub(state.lastBad) < apart {
-				state.event.end = health.Later(state.event.end, at)
+				state.event.end = results.Later(state.event.end, at)
 			}
 			state.isFailed = false
 		case state.event != nil && (state.isFailed || at.Sub(state.lastBad) < apart):
@@ -200,7 +200,7 @@ func (h *clueHistory) share(of *event, isSuch func(node string, facts facts) boo
 }
 
 // focusOf is the widest event of the incident.
-func (h *clueHistory) focusOf(incident health.Period) (focus *event) {
+func (h *clueHistory) focusOf(incident results.Period) (focus *event) {
 	for _, candidate := range h.events {
 		if candidate.first.Before(incident.To) && !candidate.lastBad.Before(incident.From) && (focus == nil || len(candidate.nodes) > len(focus.nodes)) {
 			focus = candidate

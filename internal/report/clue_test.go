@@ -58,7 +58,7 @@ func (m machine) claims() (claims map[string]string, outages []health.Outage) {
 	history, outages := m.history()
 	claims = map[string]string{}
 	for _, onset := range Onsets(outages) {
-		for _, clue := range history.Clues(health.Period{From: onset.At, To: onset.At.Add(apart)}) {
+		for _, clue := range history.Clues(results.Period{From: onset.At, To: onset.At.Add(apart)}) {
 			claims[string(clue.Kind)+" "+clue.Subject] = clue.Text
 		}
 	}

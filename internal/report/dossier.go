@@ -96,7 +96,7 @@ func (d *Dossier) sortTargets(failed map[string]bool) {
 // Dossier reads the raw results around the incident. GroupOf may be nil.
 func (b *History) Dossier(incident health.Incident, groupOf func(node string) string) (Dossier, error) {
 	d := b.openDossier(incident)
-	around := health.Period{From: incident.FirstBad.Add(-hindsight), To: incident.FirstBad.Add(hindsight)}
+	around := results.Period{From: incident.FirstBad.Add(-hindsight), To: incident.FirstBad.Add(hindsight)}
 	history := clueHistory{Reason: incident.Reason, Zone: b.Rules.Zone(), GroupOf: groupOf}
 	var round []results.Result
 	failed := map[string]bool{}
@@ -140,7 +140,7 @@ func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, fa
 }
 
 // addBystanders goes by how the other checks stand now, unless the incident is over.
-func (b *History) addBystanders(d *Dossier, lasted health.Period) {
+func (b *History) addBystanders(d *Dossier, lasted results.Period) {
 	for _, check := range b.Checks {
 		runs := b.accounts[check].Runs
 		during := health.During(runs, lasted)
@@ -168,7 +168,7 @@ func (b *History) addBystanders(d *Dossier, lasted health.Period) {
 }
 
 // coincidences reads another check's raw results for the whole period only if it slowed at the right moment.
-func (b *History) coincidences(incident health.Incident, around health.Period) (clues []Clue, err error) {
+func (b *History) coincidences(incident health.Incident, around results.Period) (clues []Clue, err error) {
 	onsetsOf := func(check string) []Onset {
 		return Onsets(health.Outages(health.Without(health.During(b.accounts[check].Runs, around), b.Scheduled(check))))
 	}
@@ -195,7 +195,7 @@ func (b *History) coincidences(incident health.Incident, around health.Period) (
 		}
 	}
 	for _, neighbour := range slowing {
-		for _, period := range []health.Period{{From: incident.FirstBad.Add(-12 * time.Hour), To: incident.FirstBad.Add(time.Hour)}, around} {
+		for _, period := range []results.Period{{From: incident.FirstBad.Add(-12 * time.Hour), To: incident.FirstBad.Add(time.Hour)}, around} {
 			var pace paceHistory
 			err = cmp.Or(err, b.Store.Scan(neighbour.Check, b.Vantage, period, pace.Add))
 			neighbour.Onsets, neighbour.Watched = pace.Spells(), pace.Watched(b.Rules.Of(neighbour.Check).Interval.Duration())

@@ -15,14 +15,14 @@ import (
 // Unblocked is as seen, with all blocked time unknown.
 type views struct{ seen, best, worst, disputed, unblocked health.Timeline }
 
-func viewsOf(timeline, unblocked health.Timeline, excused, disputed []health.Period) views {
-	excused = health.Union(excused)
+func viewsOf(timeline, unblocked health.Timeline, excused, disputed []results.Period) views {
+	excused = results.Union(excused)
 	seen := timeline.Excusing(excused)
 	return views{
 		seen,
 		seen.Supposing(health.TimeUp),
 		timeline.Supposing(health.TimeDown).Excusing(excused),
-		timeline.Excusing(health.Union(disputed)),
+		timeline.Excusing(results.Union(disputed)),
 		unblocked,
 	}
 }
@@ -77,7 +77,7 @@ func (b *History) line(name string, of views, outages []Outage) Line {
 	line.Degraded = Millis(seen[health.TimeDegraded])
 	line.Blocked = line.Down - Millis(of.unblocked.Tally(b.period)[health.TimeDown])
 	for _, outage := range outages {
-		if outage.Down = Millis(raw(of.seen.Tally(health.Period{From: outage.FirstBad, To: outage.Until}))[health.TimeDown]); outage.Down > 0 {
+		if outage.Down = Millis(raw(of.seen.Tally(results.Period{From: outage.FirstBad, To: outage.Until}))[health.TimeDown]); outage.Down > 0 {
 			line.Outages, line.Longest = append(line.Outages, outage), max(line.Longest, outage.Down)
 		}
 	}
@@ -99,7 +99,7 @@ func (b *History) serviceLine(name string, of views) Line {
 
 // charge is time in which a check's downtime belongs to an incident.
 type charge struct {
-	health.Period
+	results.Period
 	incident *health.Incident
 }
 
@@ -116,7 +116,7 @@ func (b *History) charges(check string, incidents []*health.Incident) (found []c
 		for _, shadow := range shadows {
 			for _, run := range health.During(b.Record.Runs[check], shadow) {
 				if run.Status == results.Fail && shadow.Holds(run.Last) { // its last failure holds until it is tried again
-					shadow.To = health.Later(shadow.To, run.Until)
+					shadow.To = results.Later(shadow.To, run.Until)
 				}
 			}
 			found = append(found, charge{shadow, incident})
@@ -156,19 +156,19 @@ func (b *History) Excuses(incident health.Incident, moment time.Time) bool {
 }
 
 // ruledTime lets a check's own incident keep the time that it shares with a cause's.
-func (b *History) ruledTime(check string, charges []charge) (excused, disputed []health.Period) {
+func (b *History) ruledTime(check string, charges []charge) (excused, disputed []results.Period) {
 	for _, one := range charges {
 		ruling, noted := one.incident.Ruling()
 		if !noted {
 			continue
 		}
-		parts := []health.Period{one.Period}
+		parts := []results.Period{one.Period}
 		if end, isCut := b.rulingEnds(*one.incident, ruling); isCut {
-			parts[0].To = health.Earlier(one.To, end)
+			parts[0].To = results.Earlier(one.To, end)
 		}
 		for _, own := range charges {
 			if last := &parts[len(parts)-1]; one.incident.Check != check && own.incident.Check == check && own.Within(*last).Length() > 0 {
-				rest := health.Period{From: own.To, To: last.To}
+				rest := results.Period{From: own.To, To: last.To}
 				last.To = own.From
 				parts = append(parts, rest)
 			}
@@ -188,7 +188,7 @@ func (b *History) checkLine(check string, incidents []*health.Incident) (Line, v
 	runs := b.Runs(check)
 	for _, run := range runs {
 		if run.Status == results.Fail && slices.Contains(b.Rules.ExcusedReasons, run.Reason) {
-			excused = append(excused, health.Period{From: run.From, To: run.Until})
+			excused = append(excused, results.Period{From: run.From, To: run.Until})
 		}
 	}
 	excused = append(excused, b.excusedByReason(check)...)
@@ -227,14 +227,14 @@ func (b *History) checkLine(check string, incidents []*health.Incident) (Line, v
 }
 
 // excusedByReason gives the time in which a check was blocked by a failure that the rules excuse.
-func (b *History) excusedByReason(check string) (excused []health.Period) {
+func (b *History) excusedByReason(check string) (excused []results.Period) {
 	if len(b.Rules.ExcusedReasons) == 0 || b.Rules.AreFirstEdition() {
 		return nil
 	}
 	for _, needed := range b.Rules.Needed(check) {
 		for _, run := range b.Record.Runs[needed] {
 			if run.Status == results.Fail && slices.Contains(b.Rules.ExcusedReasons, run.Reason) {
-				excused = append(excused, health.Period{From: run.From, To: run.Until})
+				excused = append(excused, results.Period{From: run.From, To: run.Until})
 			}
 		}
 	}

@@ -15,7 +15,7 @@ import (
 
 // Report is the figures of one vantage over a period.
 type Report struct {
-	health.Period
+	results.Period
 	Vantage     string            `json:"vantage"`
 	Version     string            `json:"version"`
 	Formulae    string            `json:"formulae"`
@@ -159,7 +159,7 @@ type Window struct {
 func (b *History) Report(names []string) Report {
 	zone := b.Rules.Zone()
 	report := Report{
-		Period: health.Period{From: b.period.From.In(zone), To: b.period.To.In(zone)}, Vantage: b.Vantage, Version: version.String(),
+		Period: results.Period{From: b.period.From.In(zone), To: b.period.To.In(zone)}, Vantage: b.Vantage, Version: version.String(),
 		Formulae: formulae(b.Rules), Rules: b.Rules, RulesFrom: b.RulesFrom, Incidents: b.During(b.period),
 		Services: []Line{}, Checks: []Line{}, Maintenance: []Window{}, ClockSteps: []store.ClockStep{},
 	}
@@ -206,7 +206,7 @@ func (b *History) warnings(incidents []health.Incident) []string {
 		for _, day := range b.accounts[check].Damaged {
 			warnings = append(warnings, "some results of "+check+" on "+day.Format(time.DateOnly)+" are damaged, and count as unknown time")
 		}
-		isAhead = isAhead || len(health.During(b.accounts[check].Runs, health.Period{From: health.Later(b.Now, b.period.From), To: b.period.To})) > 0
+		isAhead = isAhead || len(health.During(b.accounts[check].Runs, results.Period{From: results.Later(b.Now, b.period.From), To: b.period.To})) > 0
 	}
 	if isAhead && b.period.To.After(b.Now) {
 		warnings = append(warnings, "the period has not ended, and some of the time that is counted has yet to come")
@@ -235,7 +235,7 @@ func (b *History) Judge(window health.Window) Window {
 		}
 		for _, outage := range health.Outages(runs) {
 			if outage.FirstBad.Before(end) && outage.Until.After(end) {
-				after := health.Period{From: end, To: outage.Until}
+				after := results.Period{From: end, To: outage.Until}
 				if after.Holds(b.Now) {
 					after.To = b.Now
 				}

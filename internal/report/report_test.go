@@ -50,15 +50,15 @@ func (o *office) add(check string, status results.Status, from, until time.Durat
 	o.Store.Add(o.verdict(check, status, from, until))
 }
 
-func span(from, to time.Duration) health.Period {
-	return health.Period{From: epoch.Add(from), To: epoch.Add(to)}
+func span(from, to time.Duration) results.Period {
+	return results.Period{From: epoch.Add(from), To: epoch.Add(to)}
 }
 
-func (o *office) window(period health.Period, notice time.Duration, checks ...string) {
+func (o *office) window(period results.Period, notice time.Duration, checks ...string) {
 	o.must(o.Store.AddOverlay(store.Overlay{Windows: []health.Window{{ID: fmt.Sprint(period, checks), Period: period, Declared: period.From.Add(-notice), Checks: checks}}}))
 }
 
-func (o *office) report(period health.Period) Report {
+func (o *office) report(period results.Period) Report {
 	o.Helper()
 	o.must(o.Store.Flush())
 	books, err := o.Open(nil, period)
@@ -108,14 +108,14 @@ func TestMonthsFollowTheClockOverDaylightSaving(t *testing.T) {
 	o.add("c", results.Pass, 0, 400*day)
 	for month, want := range map[time.Month]time.Duration{time.March: 31*day - hour, time.October: 31*day + hour} {
 		from, to := o.Rules.Month(2025, month)
-		if line := o.report(health.Period{From: from, To: to}).Checks[0]; line.Up.Duration() != want || line.Unknown != 0 || to.Hour() != 8 {
+		if line := o.report(results.Period{From: from, To: to}).Checks[0]; line.Up.Duration() != want || line.Unknown != 0 || to.Hour() != 8 {
 			t.Errorf("%s: %v up until %v", month, line.Up.Duration(), to)
 		}
 	}
 }
 
 // naive says what each second was, from nothing but the definitions.
-func naive(verdicts []results.Result, windows []health.Period, at time.Time) string {
+func naive(verdicts []results.Result, windows []results.Period, at time.Time) string {
 	var last results.Result
 	for _, verdict := range verdicts {
 		isLater := verdict.Start.After(last.Start) || (verdict.Start.Equal(last.Start) &&
@@ -125,7 +125,7 @@ func naive(verdicts []results.Result, windows []health.Period, at time.Time) str
 		}
 	}
 	switch {
-	case slices.ContainsFunc(windows, func(window health.Period) bool { return window.Holds(at) }):
+	case slices.ContainsFunc(windows, func(window results.Period) bool { return window.Holds(at) }):
 		return "scheduled"
 	case !at.Before(last.ValidUntil):
 		return "missing"
@@ -142,7 +142,7 @@ func firstOf(states []string, order ...string) string {
 }
 
 // arbitraryHistory lies around a midnight, and has gaps, ties and a clock that is stepped either way.
-func (o *office) arbitraryHistory(random *rand.Rand, check string) (verdicts []results.Result, windows []health.Period) {
+func (o *office) arbitraryHistory(random *rand.Rand, check string) (verdicts []results.Result, windows []results.Period) {
 	seconds := func(most int) time.Duration { return time.Duration(random.IntN(most)) * time.Second }
 	status := results.Pass
 	for at := day - 600*time.Second; at < day+600*time.Second; at += seconds(30) {
@@ -206,7 +206,7 @@ func TestTheLedgerAgreesWithASecondBySecondModelBeforeAndAfterPruning(t *testing
 				t.Fatalf("seed %d: pruning for %v changed\n%s\nto\n%s", seed, prunedUntil, first, text)
 			}
 		}
-		o.must(o.Store.Scan(a, o.Vantage, health.AllTime(), func(results.Result) { t.Fatal("a raw result was left") }))
+		o.must(o.Store.Scan(a, o.Vantage, results.AllTime(), func(results.Result) { t.Fatal("a raw result was left") }))
 	}
 }
 

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
+	"hpcanary/results"
 )
 
 // When is a period as a person wrote it. Any part may be empty.
@@ -17,13 +17,13 @@ type When struct {
 }
 
 // Period keeps the fallback's ends where none is given. A moment that names no zone is in that of now.
-func (w When) Period(fallback health.Period, now time.Time) (health.Period, error) {
+func (w When) Period(fallback results.Period, now time.Time) (results.Period, error) {
 	read := func(name, text string, fallback time.Time) (time.Time, error) {
 		if text == "" {
 			return fallback, nil
 		}
 		moment, err := units.ParseMoment(text, now)
-		if err == nil && !health.AllTime().Holds(moment) {
+		if err == nil && !results.AllTime().Holds(moment) {
 			err = fmt.Errorf("%q is not from 1971 to 2199", text)
 		}
 		if err != nil {
@@ -33,7 +33,7 @@ func (w When) Period(fallback health.Period, now time.Time) (health.Period, erro
 	}
 	from, fromErr := read("from", w.From, fallback.From)
 	to, toErr := read("to", w.To, fallback.To)
-	period := health.Period{From: from.Truncate(time.Millisecond), To: to.Truncate(time.Millisecond)}
+	period := results.Period{From: from.Truncate(time.Millisecond), To: to.Truncate(time.Millisecond)}
 	if err := errors.Join(fromErr, toErr); err != nil || period.Length() > 0 {
 		return period, err
 	}
@@ -43,7 +43,7 @@ func (w When) Period(fallback health.Period, now time.Time) (health.Period, erro
 }
 
 // PeriodOf is the period of a report: by default this month. One that is under way ends now, since its future is not unknown time.
-func (s Source) PeriodOf(when When) (month health.Period, _ error) {
+func (s Source) PeriodOf(when When) (month results.Period, _ error) {
 	now := s.Now.In(s.Rules.Zone())
 	month.From, month.To = s.Rules.MonthOf(now)
 	switch named, err := time.Parse("2006-01", when.Month); {
@@ -52,7 +52,7 @@ func (s Source) PeriodOf(when When) (month health.Period, _ error) {
 	case when.Month == "" || when.Month == "this":
 	case when.Month == "last":
 		month.From, month.To = s.Rules.MonthOf(month.From.Add(-time.Second))
-	case err != nil || !health.AllTime().Holds(named):
+	case err != nil || !results.AllTime().Holds(named):
 		return month, fmt.Errorf("%smonth: %q is not a month; write it as in 2027-03, or last", when.Prefix, when.Month)
 	default:
 		month.From, month.To = s.Rules.Month(named.Year(), named.Month())

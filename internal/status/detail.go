@@ -18,7 +18,7 @@ const (
 
 // Detail is a check's past.
 type Detail struct {
-	health.Period
+	results.Period
 	// Slots begin later than the period if it has too many results. IsCut says so.
 	Slots []Slot
 	IsCut bool
@@ -28,14 +28,14 @@ type Detail struct {
 
 // Slot is the times of the results in a period that were up.
 type Slot struct {
-	health.Period
+	results.Period
 	health.Timings
 }
 
 // Detail reads the store.
 func (v View) Detail(check string, length time.Duration) (Detail, error) {
-	detail := Detail{Period: health.Period{From: v.Now.Add(-length), To: v.Now}}
-	raw := health.Period{From: v.Now.Add(-min(length, longestRaw)), To: v.Now}
+	detail := Detail{Period: results.Period{From: v.Now.Add(-length), To: v.Now}}
+	raw := results.Period{From: v.Now.Add(-min(length, longestRaw)), To: v.Now}
 	read, err := v.History.Store.Latest(check, v.History.Vantage, raw, mostRaw)
 	if err != nil {
 		return detail, err
@@ -50,7 +50,7 @@ func (v View) Detail(check string, length time.Duration) (Detail, error) {
 		if start := result.Start.Truncate(width).UTC(); length <= longestRaw {
 			if slots[start] == nil {
 				slots[start] = new(health.Summariser)
-				detail.Slots = append(detail.Slots, Slot{Period: health.Period{From: start, To: start.Add(width)}})
+				detail.Slots = append(detail.Slots, Slot{Period: results.Period{From: start, To: start.Add(width)}})
 			}
 			slots[start].Add(result)
 		}
@@ -64,16 +64,16 @@ func (v View) Detail(check string, length time.Duration) (Detail, error) {
 	}
 	books, err := v.History.Open([]string{check}, detail.Period)
 	for _, day := range books.Trend(check) {
-		detail.Slots = append(detail.Slots, Slot{health.Period{From: day.Day, To: day.Day.Add(24 * time.Hour)}, day.Timings})
+		detail.Slots = append(detail.Slots, Slot{results.Period{From: day.Day, To: day.Day.Add(24 * time.Hour)}, day.Timings})
 	}
 	return detail, err
 }
 
 // latestTroubles falls back on the runs, which outlive the raw results and know no targets.
 func latestTroubles(episodes []*health.Episode, runs []health.Run) (troubles []health.Episode) {
-	oldest := health.AllTime().To
+	oldest := results.AllTime().To
 	for _, episode := range episodes {
-		troubles, oldest = append(troubles, *episode), health.Earlier(oldest, episode.Start)
+		troubles, oldest = append(troubles, *episode), results.Earlier(oldest, episode.Start)
 	}
 	for _, run := range runs {
 		if run.Status == results.Fail && run.Last.Before(oldest) {
@@ -88,17 +88,17 @@ func latestTroubles(episodes []*health.Episode, runs []health.Run) (troubles []h
 type Hour struct{ Failed, Warned float64 }
 
 // ByHour spreads a run's rounds evenly over it. Busy is no trouble.
-func (v View) ByHour(check string, period health.Period) (hours [24]Hour) {
+func (v View) ByHour(check string, period results.Period) (hours [24]Hour) {
 	const step = 15 * time.Minute // every zone's hours begin on one
 	for _, run := range health.During(v.History.Runs(check), period) {
-		urgency, span := health.Urgency(run.Finding), health.Period{From: run.From, To: run.Last.Add(time.Millisecond)}
+		urgency, span := health.Urgency(run.Finding), results.Period{From: run.From, To: run.Last.Add(time.Millisecond)}
 		if urgency != results.Fail && urgency != results.Warn {
 			continue
 		}
 		shown := span.Within(period)
 		for at := shown.From.Truncate(step); at.Before(shown.To); at = at.Add(step) {
 			hour := &hours[at.In(v.Now.Location()).Hour()]
-			rounds := float64(run.Count) * float64(shown.Within(health.Period{From: at, To: at.Add(step)}).Length()) / float64(span.Length())
+			rounds := float64(run.Count) * float64(shown.Within(results.Period{From: at, To: at.Add(step)}).Length()) / float64(span.Length())
 			if urgency == results.Fail {
 				hour.Failed += rounds
 			} else {

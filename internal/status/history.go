@@ -71,14 +71,14 @@ func (h *history) takeInbox() {
 // extend keeps the runs InOrder. What a clock that was set back has left in the future gives way to the verdict.
 func extend(runs []health.Run, verdict results.Result) []health.Run {
 	if last := len(runs) - 1; last >= 0 && runs[last].Last.Sub(verdict.Start) < time.Minute {
-		verdict.Start = health.Later(verdict.Start, runs[last].Last)
+		verdict.Start = results.Later(verdict.Start, runs[last].Last)
 	}
 	for len(runs) > 0 && runs[len(runs)-1].From.After(verdict.Start) {
 		runs = runs[:len(runs)-1]
 	}
 	runs = health.Extend(runs, verdict, health.NodeCount{})
 	if before := len(runs) - 2; before >= 0 {
-		runs[before].Until, runs[before].Last = health.Earlier(runs[before].Until, verdict.Start), health.Earlier(runs[before].Last, verdict.Start)
+		runs[before].Until, runs[before].Last = results.Earlier(runs[before].Until, verdict.Start), results.Earlier(runs[before].Last, verdict.Start)
 	}
 	return runs
 }
@@ -129,7 +129,7 @@ func (w *Status) readHistory(ctx context.Context) error {
 				return err
 			}
 			for _, check := range plan.Checks {
-				account, err := w.store.Account(check.Name, plan.Config.Vantage, health.Period{})
+				account, err := w.store.Account(check.Name, plan.Config.Vantage, results.Period{})
 				if err = cmp.Or(err, ctx.Err()); err != nil {
 					return err
 				}
@@ -174,6 +174,6 @@ func (w *Status) IsCalm() bool {
 	return !slices.ContainsFunc(plan.Checks, func(check *probes.Check) bool {
 		latest := w.history.latest[check.Name]
 		return len(latest) == 0 || latest[0].Status != results.Pass ||
-			!(health.Period{From: latest[0].Last, To: latest[0].Until}).Holds(now)
+			!(results.Period{From: latest[0].Last, To: latest[0].Until}).Holds(now)
 	})
 }

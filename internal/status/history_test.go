@@ -28,7 +28,7 @@ func TestOldWarningsTakeNoRoomAndIncidentsStay(t *testing.T) {
 		runs = extend(runs, results.Result{Finding: finding, Start: minute(i), ValidUntil: minute(i + 2)})
 	}
 	fewer := joined(runs, minute(9900))
-	if recent := (health.Period{From: minute(9900), To: minute(10_000)}); len(fewer) > 150 || !reflect.DeepEqual(health.During(fewer, recent), health.During(runs, recent)) {
+	if recent := (results.Period{From: minute(9900), To: minute(10_000)}); len(fewer) > 150 || !reflect.DeepEqual(health.During(fewer, recent), health.During(runs, recent)) {
 		t.Errorf("%d runs became %d, or the recent ones changed", len(runs), len(fewer))
 	}
 	incidents := func(runs []health.Run) []health.Incident {

@@ -119,7 +119,7 @@ func (v View) TopicOf(checks ...string) Topic {
 }
 
 // Timeline needs a topic that has checks. It is up when all of them are.
-func (v View) Timeline(topic Topic, period health.Period) health.Timeline {
+func (v View) Timeline(topic Topic, period results.Period) health.Timeline {
 	members := make([]health.Timeline, len(topic.Checks))
 	for i, check := range topic.Checks {
 		runs := slices.Clone(health.During(v.History.Runs(check), period))
@@ -135,9 +135,9 @@ func (v View) Timeline(topic Topic, period health.Period) health.Timeline {
 }
 
 // LastDays runs from a midnight until now.
-func (v View) LastDays(days int) health.Period {
+func (v View) LastDays(days int) results.Period {
 	year, month, day := v.Now.Date()
-	return health.Period{From: time.Date(year, month, day-days+1, 0, 0, 0, 0, v.Now.Location()), To: v.Now}
+	return results.Period{From: time.Date(year, month, day-days+1, 0, 0, 0, 0, v.Now.Location()), To: v.Now}
 }
 
 // Upcoming is the maintenance that is in force or still to come.

@@ -18,7 +18,7 @@ import (
 
 func checkMoments(moments ...time.Time) error {
 	for _, moment := range moments {
-		if !health.AllTime().Holds(moment) {
+		if !results.AllTime().Holds(moment) {
 			return errors.New("a time is missing, or is not from 1971 to 2199")
 		}
 	}

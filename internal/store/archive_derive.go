@@ -80,7 +80,7 @@ func (d *derivation) expire(verdicts []results.Result, before time.Time) []resul
 
 func (d *derivation) lastExpiry() (last time.Time) {
 	for _, target := range d.holding {
-		last = health.Later(last, target.ValidUntil)
+		last = results.Later(last, target.ValidUntil)
 	}
 	return last
 }
@@ -104,7 +104,7 @@ func (d *derivation) judge(verdicts []results.Result, at time.Time) []results.Re
 		verdict.Finding = results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: "fewer targets have results than the quorum"}
 	}
 	for _, target := range targets {
-		verdict.ValidUntil, verdict.Seconds = health.Later(verdict.ValidUntil, target.ValidUntil), max(verdict.Seconds, target.Seconds)
+		verdict.ValidUntil, verdict.Seconds = results.Later(verdict.ValidUntil, target.ValidUntil), max(verdict.Seconds, target.Seconds)
 		if target.Target == health.Everything {
 			verdict.Values, verdict.Units = target.Values, target.Units
 		}

@@ -50,7 +50,7 @@ type (
 )
 
 // WriteExport writes the rules first. Without checks it writes those of all, and state may be nil.
-func WriteExport(out io.Writer, state *Store, rules Imported, checks []string, period health.Period) error {
+func WriteExport(out io.Writer, state *Store, rules Imported, checks []string, period results.Period) error {
 	buffered := bufio.NewWriter(out)
 	lines := json.NewEncoder(buffered)
 	err := lines.Encode(rulesLine{tag{kindRules}, rules})
@@ -65,7 +65,7 @@ func WriteExport(out io.Writer, state *Store, rules Imported, checks []string, p
 }
 
 // writeOverlay keeps every note from before the period's end, since its incident may have gone on after it was written.
-func writeOverlay(lines *json.Encoder, overlay Overlay, vantage string, checks []string, period health.Period) (err error) {
+func writeOverlay(lines *json.Encoder, overlay Overlay, vantage string, checks []string, period results.Period) (err error) {
 	for _, other := range overlay.Rules {
 		if other.Vantage != vantage {
 			err = errors.Join(err, lines.Encode(rulesLine{tag{kindRules}, other}))

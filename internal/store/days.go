@@ -19,8 +19,8 @@ type day int64
 
 func dayOf(moment time.Time) day { return day(moment.Truncate(dayLength).Unix() / 86400) }
 
-func (d day) period() health.Period {
-	return health.Period{From: time.Unix(int64(d)*86400, 0).UTC(), To: time.Unix(int64(d+1)*86400, 0).UTC()}
+func (d day) period() results.Period {
+	return results.Period{From: time.Unix(int64(d)*86400, 0).UTC(), To: time.Unix(int64(d+1)*86400, 0).UTC()}
 }
 
 // touchDay drops a day's summary, and counts the write so that one which is being made is not kept.
@@ -58,7 +58,7 @@ func (a *Account) addTimings(on day, timings health.Timings) {
 }
 
 // Account reads summaries, and makes those that are missing from the raw results.
-func (s *Store) Account(check, vantage string, period health.Period) (account Account, err error) {
+func (s *Store) Account(check, vantage string, period results.Period) (account Account, err error) {
 	key := stream{check, vantage, results.Scheduled}
 	var made []summarised
 	var steps []ClockStep
@@ -77,10 +77,10 @@ func (s *Store) Account(check, vantage string, period health.Period) (account Ac
 		return account, fmt.Errorf("cannot read the history of %s: %w", check, err)
 	}
 	_ = s.keepSummaries(made) // they only save time, and a reader may not be allowed to write
-	var repeated []health.Period
+	var repeated []results.Period
 	for _, step := range steps {
 		if step.Vantage == vantage && step.Seconds < 0 {
-			repeated = append(repeated, health.Period{From: step.At, To: step.At.Add(time.Duration(-step.Seconds) * time.Second)})
+			repeated = append(repeated, results.Period{From: step.At, To: step.At.Add(time.Duration(-step.Seconds) * time.Second)})
 		}
 	}
 	account.Runs = health.InOrder(account.Runs, repeated...)
@@ -100,7 +100,7 @@ func (a *Account) add(summary health.Summary) {
 	a.Runs, a.Jobs = append(a.Runs, summary.Runs...), append(a.Jobs, summary.Jobs...)
 }
 
-func (a *Account) addPruned(tx *sql.Tx, id int64, period health.Period) error {
+func (a *Account) addPruned(tx *sql.Tx, id int64, period results.Period) error {
 	// The hours are read only of a summary that the period may cut.
 	rows, err := tx.Query(`SELECT summary, CASE WHEN last_ms >= ?2 AND first_ms < ?3 + 3600000 AND (first_ms < ?2 + 3600000 OR last_ms >= ?3) THEN hours END
 		FROM pruned WHERE stream = ?1 ORDER BY first_ms`, id, period.From.UnixMilli(), period.To.UnixMilli())
@@ -145,7 +145,7 @@ func readDays(tx *sql.Tx, query string, id int64) (days []summarised, err error)
 	return days, err
 }
 
-func (a *Account) addDays(tx *sql.Tx, id int64, key stream, period health.Period) (made []summarised, err error) {
+func (a *Account) addDays(tx *sql.Tx, id int64, key stream, period results.Period) (made []summarised, err error) {
 	days, err := readDays(tx, "", id)
 	if err != nil {
 		return nil, err
@@ -179,7 +179,7 @@ func (a *Account) addDays(tx *sql.Tx, id int64, key stream, period health.Period
 }
 
 // summarise leaves out the results that a pruned summary covers, which an import may have brought again.
-func summarise(tx *sql.Tx, id int64, key stream, period health.Period) (health.Summary, error) {
+func summarise(tx *sql.Tx, id int64, key stream, period results.Period) (health.Summary, error) {
 	pruned, err := prunedIn(tx, id, period)
 	if err != nil {
 		return health.Summary{}, err
@@ -195,7 +195,7 @@ func summarise(tx *sql.Tx, id int64, key stream, period health.Period) (health.S
 }
 
 // prunedIn gives the whole summaries that reach into the period.
-func prunedIn(tx *sql.Tx, id int64, period health.Period) (summaries []health.Summary, err error) {
+func prunedIn(tx *sql.Tx, id int64, period results.Period) (summaries []health.Summary, err error) {
 	rows, err := tx.Query(`SELECT summary, hours FROM pruned WHERE stream = ? AND last_ms >= ? AND first_ms < ? ORDER BY first_ms`,
 		id, period.From.UnixMilli(), period.To.UnixMilli())
 	if err != nil {

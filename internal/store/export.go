@@ -26,7 +26,7 @@ type Visitor struct {
 
 // Export visits one snapshot, stream by stream. It takes the results that start in the period or
 // still hold in it, of the checks or, without any, of all.
-func (s *Store) Export(checks []string, period health.Period, visit Visitor) error {
+func (s *Store) Export(checks []string, period results.Period, visit Visitor) error {
 	streams, err := s.allStreams()
 	if err != nil {
 		return err
@@ -48,9 +48,9 @@ func (s *Store) Export(checks []string, period health.Period, visit Visitor) err
 func (s stream) String() string { return s.check + " " + s.vantage + " " + string(s.origin) }
 
 // exportStream goes back to the last verdict before the period, since that may hold in it, and so end those before it.
-func exportStream(tx *sql.Tx, id int64, key stream, period health.Period, visit Visitor) error {
+func exportStream(tx *sql.Tx, id int64, key stream, period results.Period, visit Visitor) error {
 	const longestHold = 400 * dayLength
-	wider := health.Period{From: period.From.Add(-longestHold), To: period.To}
+	wider := results.Period{From: period.From.Add(-longestHold), To: period.To}
 	pruned, err := prunedIn(tx, id, wider)
 	for i, summary := range pruned {
 		if err == nil && (i == len(pruned)-1 || pruned[i+1].First.After(period.From)) {
@@ -74,7 +74,7 @@ func exportStream(tx *sql.Tx, id int64, key stream, period health.Period, visit 
 		before, round = nil, nil
 		return err
 	}
-	if err := scanStream(tx, id, key, health.Period{From: lastDay.period().From, To: period.To}, func(result results.Result) error {
+	if err := scanStream(tx, id, key, results.Period{From: lastDay.period().From, To: period.To}, func(result results.Result) error {
 		if result.Start.Before(period.From) {
 			if round = append(round, result); result.IsVerdict() {
 				before, round = round, nil

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/health"
 	"hpcanary/results"
 )
 
@@ -120,7 +119,7 @@ func (s *Store) importPruned(tx *sql.Tx, all []Pruned) (added int, err error) {
 		if err != nil {
 			return 0, err
 		}
-		ours, err := prunedIn(tx, id, health.Period{From: pruned.First, To: pruned.Last.Add(time.Millisecond)})
+		ours, err := prunedIn(tx, id, results.Period{From: pruned.First, To: pruned.Last.Add(time.Millisecond)})
 		if err == nil && !slices.ContainsFunc(ours, pruned.Overlaps) {
 			added, err = added+1, addPruned(tx, id, pruned.Summary)
 		}

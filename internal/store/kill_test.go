@@ -35,7 +35,7 @@ func TestMain(m *testing.M) {
 }
 
 func daysIn(store *Store) (int, error) {
-	account, err := store.Account("c", "v", health.AllTime())
+	account, err := store.Account("c", "v", results.AllTime())
 	verdicts := 0
 	for _, run := range account.Runs {
 		verdicts += run.Count

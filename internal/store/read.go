@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"hpcanary/internal/health"
 	"hpcanary/results"
 )
 
@@ -23,7 +22,7 @@ func (s *Store) History(check string, from, to time.Time, visit func(results.Res
 	return scanChunks(rows, check, from, to, visit)
 }
 
-func scanStream(tx *sql.Tx, id int64, key stream, period health.Period, visit func(results.Result) error) error {
+func scanStream(tx *sql.Tx, id int64, key stream, period results.Period, visit func(results.Result) error) error {
 	rows, err := tx.Query(`SELECT ?, ?, first_ms, data FROM chunks WHERE stream = ? AND sealed IN (0, 1) AND last_ms >= ? AND first_ms < ? ORDER BY first_ms, id`,
 		key.vantage, key.origin, id, period.From.UnixMilli(), period.To.UnixMilli())
 	if err != nil {
@@ -33,12 +32,12 @@ func scanStream(tx *sql.Tx, id int64, key stream, period health.Period, visit fu
 }
 
 // Scan visits a check's scheduled results from one vantage, oldest first. It passes over those that are damaged.
-func (s *Store) Scan(check, vantage string, period health.Period, visit func(results.Result)) error {
+func (s *Store) Scan(check, vantage string, period results.Period, visit func(results.Result)) error {
 	return s.ScanOrigin(check, vantage, results.Scheduled, period, visit)
 }
 
 // ScanOrigin is Scan for any origin.
-func (s *Store) ScanOrigin(check, vantage string, origin results.Origin, period health.Period, visit func(results.Result)) error {
+func (s *Store) ScanOrigin(check, vantage string, origin results.Origin, period results.Period, visit func(results.Result)) error {
 	key := stream{check, vantage, origin}
 	return s.reading(func(tx *sql.Tx) error {
 		id, err := findStream(tx, key)
@@ -53,7 +52,7 @@ func (s *Store) ScanOrigin(check, vantage string, origin results.Origin, period 
 }
 
 // Latest shortens the period from its start, until it holds about so many of the check's scheduled results.
-func (s *Store) Latest(check, vantage string, period health.Period, most int) (health.Period, error) {
+func (s *Store) Latest(check, vantage string, period results.Period, most int) (results.Period, error) {
 	var cut sql.NullInt64
 	err := s.db.QueryRow(`SELECT max(last_ms) FROM (SELECT last_ms, sum(count) OVER (ORDER BY last_ms DESC) AS total FROM chunks JOIN streams ON streams.id = stream
 		WHERE check_name = ? AND vantage = ? AND origin = ? AND sealed IN (0, 1) AND last_ms >= ? AND first_ms < ?) WHERE total > ?`,

@@ -25,7 +25,7 @@ type stagedDay struct {
 	fresh []results.Result
 	// unjudged are the stored targets for which no true verdict holds, and judged is when one does.
 	unjudged, derived []results.Result
-	judged            []health.Period
+	judged            []results.Period
 	pruned            []health.Summary
 }
 
@@ -43,7 +43,7 @@ func (s *Store) stage(key stream, arrived *arrivals, derive Deriver, intake *Int
 	var next func([]results.Result, time.Time) []results.Result
 	err = s.reading(func(tx *sql.Tx) error {
 		id, err := findStream(tx, key)
-		end := dayOf(health.AllTime().To)
+		end := dayOf(results.AllTime().To)
 		if err == nil && derive != nil && !arrived.hasVerdict {
 			next = derive(key.check)
 			days, end, err = withNeighbours(tx, id, days)
@@ -71,7 +71,7 @@ func (s *Store) stage(key stream, arrived *arrivals, derive Deriver, intake *Int
 func withNeighbours(tx *sql.Tx, id int64, days []day) (all []day, end day, err error) {
 	kept, err := readDays(tx, "", id)
 	first, last := days[0], days[len(days)-1]
-	all, end = days, dayOf(health.AllTime().To)
+	all, end = days, dayOf(results.AllTime().To)
 	for i, one := range kept {
 		switch {
 		case i > 0 && kept[i-1].day > last:
@@ -95,7 +95,7 @@ func readDay(tx *sql.Tx, id int64, key stream, on day, packed [][]byte, intake *
 		case isDerived(result):
 			found.derived = append(found.derived, result)
 		case result.IsVerdict():
-			found.judged = append(found.judged, health.Period{From: result.Start, To: result.ValidUntil})
+			found.judged = append(found.judged, results.Period{From: result.Start, To: result.ValidUntil})
 			found.unjudged = slices.DeleteFunc(found.unjudged, func(target results.Result) bool { return target.ValidUntil.After(result.Start) })
 		default:
 			found.unjudged = append(found.unjudged, result)
@@ -104,7 +104,7 @@ func readDay(tx *sql.Tx, id int64, key stream, on day, packed [][]byte, intake *
 	}); err != nil {
 		return found, err
 	}
-	found.judged = health.Union(found.judged)
+	found.judged = results.Union(found.judged)
 	for _, data := range packed {
 		arrived, err := decodeChunk(data, key)
 		if err != nil {
@@ -133,7 +133,7 @@ func (d stagedDay) isPruned(result results.Result) bool {
 // admit keeps a derived verdict only where no true one holds.
 func (d stagedDay) admit(derived []results.Result) []results.Result {
 	return slices.DeleteFunc(derived, func(verdict results.Result) bool {
-		return d.isPruned(verdict) || slices.ContainsFunc(d.judged, func(period health.Period) bool { return period.Holds(verdict.Start) })
+		return d.isPruned(verdict) || slices.ContainsFunc(d.judged, func(period results.Period) bool { return period.Holds(verdict.Start) })
 	})
 }
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"hpcanary/config"
-	"hpcanary/internal/health"
+	"hpcanary/results"
 )
 
 // Trial is all that was frozen of an acceptance trial. Its verdict is always computed from the results.
@@ -18,7 +18,7 @@ type Trial struct {
 	// Ended is when its evidence was closed.
 	Ended time.Time `json:"ended,omitzero"`
 	// Gaps are the times in which no process was running it.
-	Gaps []health.Period `json:"gaps,omitempty"`
+	Gaps []results.Period `json:"gaps,omitempty"`
 	// Nodes is a host list of those that the batch system had when it began, if its terms need that.
 	Nodes     string     `json:"nodes,omitempty"`
 	Revisions []Revision `json:"revisions"`

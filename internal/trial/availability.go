@@ -9,6 +9,7 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
+	"hpcanary/results"
 )
 
 func (j *judging) judgeAvailability() {
@@ -88,7 +89,7 @@ func (j *judging) unknownShare(terms Availability, coverage health.Ratio) Clause
 func (j *judging) longestOutage(terms Availability, line report.Line, isSeenEnough bool) Clause {
 	longest := func(timeline health.Timeline) (length time.Duration) {
 		for _, outage := range timeline.Outages() {
-			length = max(length, report.Millis(timeline.Tally(health.Period{From: outage.FirstBad, To: outage.Until})[health.TimeDown]).Duration())
+			length = max(length, report.Millis(timeline.Tally(results.Period{From: outage.FirstBad, To: outage.Until})[health.TimeDown]).Duration())
 		}
 		return length
 	}

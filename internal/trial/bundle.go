@@ -13,9 +13,9 @@ import (
 	"os"
 	"time"
 
-	"hpcanary/internal/health"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
+	"hpcanary/results"
 )
 
 // The files of a bundle. The sums are in the form of sha256sum, and come last.
@@ -52,7 +52,7 @@ func WriteBundle(out io.Writer, state *store.Store, record store.Trial, now time
 	if err != nil {
 		return verdict, "", err
 	}
-	if err := store.WriteExport(evidence, state, rules, checks, health.Period{From: from, To: now.Add(time.Millisecond)}); err != nil {
+	if err := store.WriteExport(evidence, state, rules, checks, results.Period{From: from, To: now.Add(time.Millisecond)}); err != nil {
 		return verdict, "", err
 	}
 	size, err := evidence.Seek(0, io.SeekCurrent)

@@ -30,7 +30,7 @@ type evidence struct {
 	runs []run
 	// By shape: how many failures the terms excuse, and when the cluster could not be reached.
 	excused     map[string]int
-	unreachable map[string][]health.Period
+	unreachable map[string][]results.Period
 }
 
 // evidenceOf reads a check's workload, or else its schedule. It leaves out a job that had not ended, unless it was failing.
@@ -39,7 +39,7 @@ func (j *judging) evidenceOf(check string) (evidence, error) {
 	if slices.Contains(j.loaded(), check) {
 		origin = results.Trial
 	}
-	found := evidence{excused: map[string]int{}, unreachable: map[string][]health.Period{}}
+	found := evidence{excused: map[string]int{}, unreachable: map[string][]results.Period{}}
 	rounds, places := map[string][]results.Result{}, map[string]int{}
 	err := j.books.Store.ScanOrigin(check, j.Trial.Vantage, origin, j.elapsed, func(result results.Result) {
 		name, _ := result.Notes.Get(NoteTrial)
@@ -53,13 +53,13 @@ func (j *judging) evidenceOf(check string) (evidence, error) {
 			return
 		}
 		if before := found.unreachable[shape]; before != nil {
-			before[len(before)-1].To = health.Earlier(before[len(before)-1].To, result.Start)
+			before[len(before)-1].To = results.Earlier(before[len(before)-1].To, result.Start)
 		}
 		one := run{shape, health.Clean(result), rounds[shape]}
 		switch place, isKnown := places[token]; {
 		case origin == results.Trial && token == "" && (result.Status != results.Fail || result.Phase != "submit"): // it got no word of any job
 			if !j.isExcused(result) {
-				found.unreachable[shape] = append(found.unreachable[shape], health.Period{From: result.Start, To: j.elapsed.To})
+				found.unreachable[shape] = append(found.unreachable[shape], results.Period{From: result.Start, To: j.elapsed.To})
 			}
 		case isKnown && token != "":
 			found.runs[place] = one
@@ -84,7 +84,7 @@ func (j *judging) evidenceOf(check string) (evidence, error) {
 func (j *judging) isExcused(failure results.Result) bool {
 	by := j.books.Rules
 	return slices.Contains(by.ExcusedReasons, failure.Reason) ||
-		(by.Scheduled != config.CountAsDown && slices.ContainsFunc(j.books.Scheduled(failure.Check), func(window health.Period) bool { return window.Holds(failure.Start) })) ||
+		(by.Scheduled != config.CountAsDown && slices.ContainsFunc(j.books.Scheduled(failure.Check), func(window results.Period) bool { return window.Holds(failure.Start) })) ||
 		slices.ContainsFunc(j.books.Incidents, func(incident health.Incident) bool {
 			return j.books.Excuses(incident, failure.Start) && slices.Contains(by.RestOn([]string{failure.Check}), incident.Check)
 		})

@@ -120,8 +120,8 @@ func (j *judging) judgeWorkload(load Workload, found evidence) {
 }
 
 // unseen is how long a workload could not be kept running. Time that extended the trial has been made up for.
-func (j *judging) unseen(unreachable []health.Period) (length time.Duration) {
-	for _, period := range health.Union(slices.Concat(unreachable, j.Trial.Gaps, j.books.Stoppages)) {
+func (j *judging) unseen(unreachable []results.Period) (length time.Duration) {
+	for _, period := range results.Union(slices.Concat(unreachable, j.Trial.Gaps, j.books.Stoppages)) {
 		length += period.Within(j.elapsed).Length()
 	}
 	for _, period := range j.books.Stoppages {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
@@ -141,7 +140,7 @@ type judging struct {
 	Verdict
 	books *report.History
 	// elapsed is the part of the attempt that is past, and left the rest.
-	elapsed health.Period
+	elapsed results.Period
 	left    time.Duration
 }
 
@@ -158,12 +157,12 @@ func Judge(state *store.Store, record store.Trial, now time.Time) (Verdict, erro
 	by := record.Current().Rules
 	source := report.Source{Store: state, Vantage: record.Vantage, Rules: by, RulesFrom: report.FromTerms, Checks: terms.Named(by), Now: now}
 	j := &judging{Terms: terms, Verdict: Verdict{Stage: Waiting, AsOf: now, Trial: record, Clauses: []Clause{}, Jobs: []Cell{}, Edges: []string{}, Nodes: []NodeFailure{}}}
-	if j.books, err = source.Open(nil, health.Period{From: record.Created, To: health.Later(now, record.Created)}); err != nil {
+	if j.books, err = source.Open(nil, results.Period{From: record.Created, To: results.Later(now, record.Created)}); err != nil {
 		return Verdict{}, err
 	}
-	j.Clock, j.elapsed, j.left = terms.readClock(j.books, record.Created), health.Period{From: now, To: now}, terms.Duration
+	j.Clock, j.elapsed, j.left = terms.readClock(j.books, record.Created), results.Period{From: now, To: now}, terms.Duration
 	if j.Clock.Awaited == nil {
-		j.Stage, j.elapsed = Running, health.Period{From: j.Clock.From, To: health.Later(j.Clock.From, health.Earlier(j.Clock.To, now))}
+		j.Stage, j.elapsed = Running, results.Period{From: j.Clock.From, To: results.Later(j.Clock.From, results.Earlier(j.Clock.To, now))}
 		if j.left = j.Clock.To.Sub(j.elapsed.To); j.left <= 0 {
 			j.Stage = Finished
 		}

@@ -29,7 +29,7 @@ type bench struct {
 	state *store.Store
 	made  int
 	ended time.Time
-	gaps  []health.Period
+	gaps  []results.Period
 }
 
 func newBench(t *testing.T) *bench {
@@ -128,7 +128,7 @@ func TestTheClockStartsWithAResultAndOutagesMayMoveItsEnd(t *testing.T) {
 func TestANoteExcusesOnlyAPartyThatTheTermsExclude(t *testing.T) {
 	b := newBench(t)
 	for exclude, want := range map[string]string{"": "fail: fail", "exclude: {responsible: outside}": "pass: pass"} {
-		note := health.Note{Check: "login", Vantage: fmt.Sprint("v", b.made), Period: health.Period{From: epoch, To: epoch.Add(5 * time.Hour)}, Responsible: "outside"}
+		note := health.Note{Check: "login", Vantage: fmt.Sprint("v", b.made), Period: results.Period{From: epoch, To: epoch.Add(5 * time.Hour)}, Responsible: "outside"}
 		if err := b.state.AddOverlay(store.Overlay{Notes: []health.Note{note}}); err != nil {
 			t.Fatal(err)
 		}
@@ -155,7 +155,7 @@ func TestAWorkloadThatWasNotWatchedIsUnproven(t *testing.T) {
 	cutOff(time.Hour).jobs("..").expect("unknown: unknown", terms)
 	cutOff(9*time.Hour+40*time.Minute).jobs("..").expect("pass: pass", terms)
 	cutOff(30*time.Second).jobs("..").expect("pass: pass", terms)
-	b.gaps = []health.Period{{From: epoch.Add(time.Hour), To: epoch.Add(2 * time.Hour)}}
+	b.gaps = []results.Period{{From: epoch.Add(time.Hour), To: epoch.Add(2 * time.Hour)}}
 	b.jobs("..").expect("unknown: unknown", terms)
 	b.jobs("..").expect("pass: pass", "workload: [{check: hpl, nodes: 3, max_unknown: 11%}]")
 	b.gaps, b.ended = nil, time.Time{}
@@ -164,7 +164,7 @@ func TestAWorkloadThatWasNotWatchedIsUnproven(t *testing.T) {
 
 func TestOnlyTheTermsExcuseAJob(t *testing.T) {
 	b, terms := newBench(t), "workload: [{check: hpl, nodes: 3}]\n"
-	early := health.Period{From: epoch, To: epoch.Add(5 * time.Hour)}
+	early := results.Period{From: epoch, To: epoch.Add(5 * time.Hour)}
 	under := func(overlay store.Overlay) *bench {
 		if err := b.state.AddOverlay(overlay); err != nil {
 			t.Fatal(err)
@@ -262,7 +262,7 @@ func TestANoteExcusesNoJobThatFailsAfterTheIncidentHasChanged(t *testing.T) {
 			b.add(results.Result{Check: "hpl", Origin: results.Scheduled, Finding: findings[letter]}, time.Duration(i)*30*time.Second)
 		}
 		b.add(results.Result{Check: "hpl", Origin: results.Scheduled, Finding: findings['.']}, time.Hour)
-		note := health.Note{Check: "hpl", Vantage: fmt.Sprint("v", b.made), Period: health.Period{From: epoch, To: epoch.Add(31 * time.Second)}, Responsible: "outside"}
+		note := health.Note{Check: "hpl", Vantage: fmt.Sprint("v", b.made), Period: results.Period{From: epoch, To: epoch.Add(31 * time.Second)}, Responsible: "outside"}
 		if err := b.state.AddOverlay(store.Overlay{Notes: []health.Note{note}}); err != nil {
 			t.Fatal(err)
 		}

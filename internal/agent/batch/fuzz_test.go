@@ -81,27 +81,3 @@ func FuzzArgs(f *testing.F) {
 		}
 	})
 }
-
-// FuzzElementArg holds that an argument adds one setting to a job's description, and ends where it seems to.
-func FuzzElementArg(f *testing.F) {
-	for _, seed := range []string{`(memory="500")`, `(environment=("A" "b)c")("D" "e"))`, "+maxMemory = 500", `MY.Project="ops"`} {
-		f.Add(seed)
-	}
-	f.Fuzz(func(t *testing.T, arg string) {
-		if checkSubmitLine(arg) == nil && (strings.ContainsAny(arg, "\r\n") || strings.HasSuffix(strings.TrimSpace(arg), `\`)) {
-			t.Errorf("%q is not one line", arg)
-		}
-		if checkRelation(arg) != nil {
-			return
-		}
-		depth, quoted := 0, false
-		for i, letter := range []byte(arg) {
-			if quoted = quoted != (letter == '"'); !quoted {
-				depth += strings.Count(arg[i:i+1], "(") - strings.Count(arg[i:i+1], ")")
-			}
-			if (depth == 0) != (i == len(arg)-1) {
-				t.Fatalf("%q is not one relation", arg)
-			}
-		}
-	})
-}

@@ -92,7 +92,7 @@ func (a *alive) isOfOutage(view status.View, ringing health.Incident) bool {
 	if a.Kind != incident || a.Severity == health.Degraded || hasOtherCause {
 		return false
 	}
-	between := health.During(view.History.Record.Runs[ringing.Check], health.Period{From: a.Since, To: ringing.FirstBad})
+	between := health.During(view.History.Record.Runs[ringing.Check], results.Period{From: a.Since, To: ringing.FirstBad})
 	wasUpBetween := slices.ContainsFunc(
 		between,
 		func(run health.Run) bool { return run.Status.Up() && run.Last.After(a.Since.Add(time.Second)) },
@@ -138,7 +138,7 @@ func (a *alive) follow(view status.View, to config.Kind) (last message, isOver b
 		ended = a.upSince(view)
 	}
 	if ended.Before(a.Since) { // the clock has been set back
-		ended = health.Later(view.Now, a.Since)
+		ended = results.Later(view.Now, a.Since)
 	}
 	return a.recovery(view, ended, a.Left), true
 }
@@ -196,7 +196,7 @@ func (a *account) addBlind(view status.View, checks []string) (changed bool) {
 		verdict := view.State(check).Verdict
 		isOurOwn := verdict.Reason == results.ReasonProber
 		switch {
-		case isOurOwn && (health.Period{From: verdict.Start, To: view.Now.Add(time.Second)}).Holds(a.SawAgain): // a slow probe's late word
+		case isOurOwn && (results.Period{From: verdict.Start, To: view.Now.Add(time.Second)}).Holds(a.SawAgain): // a slow probe's late word
 		case at < 0 && alarm.IsBlind && alarm.BlindSince.Before(first):
 			untold, first, isDue = append([]string{check}, untold...), alarm.BlindSince, true
 		case at < 0:

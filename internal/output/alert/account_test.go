@@ -130,7 +130,7 @@ func withTargets(round health.Round, failing string) health.Round {
 }
 
 func (n *night) declare(from time.Duration, checks ...string) {
-	n.windows = append(n.windows, health.Window{Checks: checks, Period: health.Period{From: time.Now().Add(from), To: time.Now().Add(time.Hour)}})
+	n.windows = append(n.windows, health.Window{Checks: checks, Period: results.Period{From: time.Now().Add(from), To: time.Now().Add(time.Hour)}})
 }
 
 func TestACheckThatFailsBeforeItsCauseIsSeenRingsNoAlertOfItsOwn(t *testing.T) {

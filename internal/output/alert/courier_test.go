@@ -15,7 +15,6 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
@@ -128,7 +127,7 @@ func TestTheFirstReleasesAccountIsRead(t *testing.T) {
 		Told: []alive{
 			{message: message{ID: "a", Kind: incident, Severity: health.Down, Targets: []string{}}, Subjects: []string{"login"}},
 		},
-		Outbox: []message{{ID: "b", Event: recovered, Targets: []string{}, Letter: output.Letter{Text: "up"}}},
+		Outbox: []message{{ID: "b", Event: recovered, Targets: []string{}, Letter: Letter{Text: "up"}}},
 	}
 	if !reflect.DeepEqual(c.account, want) {
 		t.Errorf("got %+v", c.account)

@@ -5,8 +5,8 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
-	"hpcanary/internal/output"
 	"hpcanary/internal/status"
+	"hpcanary/results"
 )
 
 func (a *alive) has(member health.Member) bool { return slices.ContainsFunc(a.Members, member.Is) }
@@ -40,7 +40,7 @@ func (a *account) tellOfMore(view status.View, told *alive, ringing health.Incid
 		return false
 	}
 	told.Targets, told.Updated = slices.Sorted(slices.Values(append(more, told.Targets...))), view.Now
-	told.Letter = output.IncidentLetter(view, ringing, told.URL)
+	told.Letter = IncidentLetter(view, ringing, told.URL)
 	update := told.message
 	update.Event, update.Subject, update.Targets = updated, "MORE "+update.Subject, ringing.Remaining()
 	a.Outbox = append(a.Outbox, update)
@@ -73,9 +73,9 @@ func (a *alive) followMembers(view status.View) {
 		case latest.HasLeft:
 			a.Left = append(slices.Clip(a.Left), member.Target)
 		case latest.Ended.After(a.Since):
-			a.Mended = health.Later(a.Mended, latest.Ended)
+			a.Mended = results.Later(a.Mended, latest.Ended)
 		default: // an outage, or a window, has taken its incident's place
-			a.Mended = health.Later(a.Mended, view.State(member.Check).Verdict.Start)
+			a.Mended = results.Later(a.Mended, view.State(member.Check).Verdict.Start)
 		}
 		return true
 	})

@@ -51,7 +51,7 @@ func forAlertmanager(batch []message, now time.Time) []managedAlert {
 	const skew = 5 * time.Second // an end counts only once it is past by the receiver's clock
 	alerts := []managedAlert{}
 	for _, m := range batch {
-		alert := managedAlert{Labels: slices.Clone(m.Labels), StartsAt: health.Earlier(m.Since, now), EndsAt: now.Add(24 * time.Hour), GeneratorURL: m.URL}
+		alert := managedAlert{Labels: slices.Clone(m.Labels), StartsAt: results.Earlier(m.Since, now), EndsAt: now.Add(24 * time.Hour), GeneratorURL: m.URL}
 		name := map[kind]string{incident: "HpcanaryIncident", blind: "HpcanaryBlind", test: "HpcanaryTest"}[m.Kind]
 		severity, chosen := m.Labels.Get("severity")
 		if m.Severity == health.Degraded { // a check's own label says how bad it is that it is down
@@ -69,7 +69,7 @@ func forAlertmanager(batch []message, now time.Time) []managedAlert {
 			alert.Annotations.Set("targets", plaintext.Cut(hostlist.Fold(m.Targets), 1000))
 		}
 		if m.Event.isEnd() {
-			alert.EndsAt = health.Later(alert.StartsAt, health.Earlier(m.Until, now.Add(-skew)))
+			alert.EndsAt = results.Later(alert.StartsAt, results.Earlier(m.Until, now.Add(-skew)))
 		} else if m.Kind == test {
 			alert.EndsAt = now.Add(5 * time.Minute)
 		}

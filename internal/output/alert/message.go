@@ -9,7 +9,6 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
-	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/results"
 )
@@ -51,7 +50,7 @@ type message struct {
 	results.Finding
 	Since time.Time `json:"since"`
 	Until time.Time `json:"until,omitzero"`
-	output.Letter
+	Letter
 	URL string `json:"url,omitempty"`
 }
 
@@ -72,7 +71,7 @@ func ofIncident(view status.View, of health.Incident) message {
 	for _, label := range view.Plan.Check(of.Check).Labels {
 		made.Labels.Set(label.Name, label.Value)
 	}
-	made.Letter = output.IncidentLetter(view, of, made.URL)
+	made.Letter = IncidentLetter(view, of, made.URL)
 	return made
 }
 
@@ -84,29 +83,29 @@ func ofBlindness(view status.View, checks []string, since time.Time) message {
 		Checks:  checks, Finding: view.State(checks[0]).Verdict.Finding, Since: since.Truncate(time.Millisecond).UTC(),
 		URL: linkTo(settings, "/"),
 	}
-	made.Letter = output.BlindLetter(view, checks, since, made.URL)
+	made.Letter = BlindLetter(view, checks, since, made.URL)
 	return made
 }
 
 // recovery takes the targets that have left service without being seen to recover.
 func (m message) recovery(view status.View, upSince time.Time, left []string) message {
 	m.Event, m.Until, m.Finding = recovered, upSince.Truncate(time.Millisecond).UTC(), results.Finding{Status: results.Pass}
-	lasted := health.Period{From: m.Since, To: m.Until}
+	lasted := results.Period{From: m.Since, To: m.Until}
 	switch {
 	case m.Kind == blind:
-		m.Status, m.Letter = health.Overall(view.StatesOf(m.Checks)), output.SightLetter(view, m.Checks, lasted)
+		m.Status, m.Letter = health.Overall(view.StatesOf(m.Checks)), SightLetter(view, m.Checks, lasted)
 	case m.Severity == health.Degraded:
-		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, output.MendedLetter(view, m.Check, m.Targets, left, lasted, m.URL)
+		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, MendedLetter(view, m.Check, m.Targets, left, lasted, m.URL)
 	default:
 		stillFails := hostlist.SetOf(view.State(m.Check).Suspects())
 		m.Targets = slices.DeleteFunc(slices.Clone(m.Targets), func(target string) bool { return stillFails[target] })
-		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, output.RecoveryLetter(view, m.Checks, lasted, m.URL)
+		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, RecoveryLetter(view, m.Checks, lasted, m.URL)
 	}
 	return m
 }
 
 func (m message) withdrawal(view status.View, why string) message {
-	m.Event, m.Until, m.Letter = withdrawn, view.Now.Truncate(time.Millisecond).UTC(), output.WithdrawalLetter(m.Subject, why)
+	m.Event, m.Until, m.Letter = withdrawn, view.Now.Truncate(time.Millisecond).UTC(), WithdrawalLetter(m.Subject, why)
 	m.Finding = results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: why}
 	return m
 }
@@ -125,6 +124,6 @@ func ofTest(settings *config.Config, receiver string, checks []string) message {
 	return message{
 		ID: "test-" + now.Format("20060102-150405.000"), Event: opened, Kind: test, Vantage: settings.Vantage, Checks: checks, Since: now,
 		Targets: []string{}, Finding: results.Finding{Status: results.Pass},
-		Letter: output.TestLetter(settings.Vantage, receiver, checks), URL: linkTo(settings, "/"),
+		Letter: TestLetter(settings.Vantage, receiver, checks), URL: linkTo(settings, "/"),
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/wholefile"
 	"hpcanary/internal/output"
+	"hpcanary/internal/output/web"
 	"hpcanary/internal/status"
 )
 
@@ -30,7 +31,7 @@ type settings struct {
 	publicFolder string
 }
 
-func feedsOf(outlets *config.Outputs, metrics *output.Metrics) map[settings]feed {
+func feedsOf(outlets *config.Outputs, metrics *Metrics) map[settings]feed {
 	pushes, folder := outlets.Pushes, outlets.Public.Folder
 	feeds := map[settings]feed{
 		{Pushes: config.Pushes{Checkmk: pushes.Checkmk}}:                 checkmk(pushes.Checkmk),
@@ -55,7 +56,7 @@ func importOf(write func(io.Writer)) config.Request {
 	return config.Request{Route: "/api/v1/import/prometheus", Type: "text/plain", Encoding: "gzip", Body: compressed(write)}
 }
 
-func victoriaMetrics(to config.TimedEndpoint, metrics *output.Metrics) feed {
+func victoriaMetrics(to config.TimedEndpoint, metrics *Metrics) feed {
 	return feed{"victoriametrics", to.Every, room, func(view status.View) batch {
 		request := importOf(func(out io.Writer) { metrics.Write(out, view) })
 		request.Query = url.Values{"timestamp": {strconv.FormatInt(view.Now.UnixMilli(), 10)}, "extra_label": {"job=hpcanary", "instance=" + view.Plan.Config.Vantage}}
@@ -65,7 +66,7 @@ func victoriaMetrics(to config.TimedEndpoint, metrics *output.Metrics) feed {
 
 func graphite(to config.Graphite) feed {
 	return feed{"graphite", to.Every, room, func(view status.View) batch {
-		packed := compressed(func(out io.Writer) { output.WriteGraphite(out, to.Prefix, view) })
+		packed := compressed(func(out io.Writer) { WriteGraphite(out, to.Prefix, view) })
 		return batch{len(packed), func(ctx context.Context) error { return sendLines(ctx, to.Address, packed) }}
 	}}
 }
@@ -132,9 +133,9 @@ func checkmk(to config.Checkmk) feed {
 }
 
 func publicFiles(folder string) feed {
-	return feed{"public files", output.PublicEvery, 0, func(view status.View) batch {
+	return feed{"public files", web.PublicEvery, 0, func(view status.View) batch {
 		var page, document bytes.Buffer
-		public := output.NewPublic(view)
+		public := web.NewPublic(view)
 		failure := errors.Join(public.WritePage(&page, true), output.WriteJSON(&document, public))
 		return batch{deliver: func(context.Context) error {
 			if err := errors.Join(failure, os.MkdirAll(folder, 0o755)); err != nil {

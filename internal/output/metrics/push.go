@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"hpcanary/internal/lib/process"
-	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 )
 
@@ -28,7 +27,7 @@ type feed struct {
 }
 
 // Run follows the config through reloads, until ctx ends. An output whose settings have not changed keeps its queue.
-func Run(ctx context.Context, source *status.Status, metrics *output.Metrics) {
+func Run(ctx context.Context, source *status.Status, metrics *Metrics) {
 	running := map[settings]func(){}
 	defer func() {
 		for _, stop := range running {

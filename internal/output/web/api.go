@@ -84,7 +84,7 @@ var errPageIsFull = errors.New("the page is full")
 func (s *Server) history(out io.Writer, r *http.Request, view status.View) error {
 	const mostRead = 200_000
 	q, check := queryOf(r, "cursor", "from", "limit", "origin", "target", "to"), r.PathValue("check")
-	period, place, limit := q.period(q.when().Period(health.Period{From: view.Now.Add(-24 * time.Hour), To: view.Now}, view.Now)), q.cursor(), q.limit(usualLimit)
+	period, place, limit := q.period(q.when().Period(results.Period{From: view.Now.Add(-24 * time.Hour), To: view.Now}, view.Now)), q.cursor(), q.limit(usualLimit)
 	origin := param(q, "origin", yamlfile.OneOf(results.Scheduled, results.Adhoc, results.Trial), "")
 	known, err := view.History.EveryCheck()
 	if err = cmp.Or(q.err, err, requireCheck(check, known)); err != nil {
@@ -127,7 +127,7 @@ type incidentsDocument struct {
 
 func (*Server) listIncidents(out io.Writer, r *http.Request, view status.View) error {
 	q := queryOf(r, "check", "cursor", "from", "limit", "open", "to")
-	period, names, onlyOpen := q.period(q.when().Period(health.AllTime(), view.Now)), q.checks(view.History.Checks), param(q, "open", yamlfile.Bool, false)
+	period, names, onlyOpen := q.period(q.when().Period(results.AllTime(), view.Now)), q.checks(view.History.Checks), param(q, "open", yamlfile.Bool, false)
 	place, limit := q.cursor(), q.limit(usualLimit)
 	if q.err != nil {
 		return q.err

@@ -21,13 +21,13 @@ func (s *Server) page(write writer) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		view, root := s.source.View(), "./"+strings.Repeat("../", strings.Count(r.URL.EscapedPath(), "/")-1)
 		reply(w, r, "text/html", func(out io.Writer) error { return write(out, r, view) },
-			func(out io.Writer, err error) error { return output.WriteProblemPage(out, view, root, err) })
+			func(out io.Writer, err error) error { return WriteProblemPage(out, view, root, err) })
 	}
 }
 
 func (s *Server) overview(out io.Writer, _ *http.Request, view status.View) error {
 	running, err := s.source.Trial()
-	return output.WriteOverview(out, view, running, err)
+	return WriteOverview(out, view, running, err)
 }
 
 func (*Server) nodes(out io.Writer, r *http.Request, view status.View) error {
@@ -35,11 +35,11 @@ func (*Server) nodes(out io.Writer, r *http.Request, view status.View) error {
 	if err := requireCheck(only, view.History.Checks); only != "" && err != nil {
 		return err
 	}
-	return output.WriteNodes(out, view, only)
+	return WriteNodes(out, view, only)
 }
 
 func (*Server) incidents(out io.Writer, _ *http.Request, view status.View) error {
-	return output.WriteIncidents(out, view)
+	return WriteIncidents(out, view)
 }
 
 func requireCheck(name string, known []string) error {
@@ -54,7 +54,7 @@ func (s *Server) check(out io.Writer, r *http.Request, view status.View) error {
 	if err := requireCheck(name, view.History.Checks); err != nil {
 		return err
 	}
-	chosen, err := yamlfile.OneOf(output.Ranges()...)(plaintext.Cut(cmp.Or(r.URL.Query().Get("range"), "24h"), 20))
+	chosen, err := yamlfile.OneOf(Ranges()...)(plaintext.Cut(cmp.Or(r.URL.Query().Get("range"), "24h"), 20))
 	if err != nil {
 		return badValue("range", err)
 	}
@@ -65,7 +65,7 @@ func (s *Server) check(out io.Writer, r *http.Request, view status.View) error {
 	if err != nil {
 		return err
 	}
-	return output.WriteCheckPage(out, view, view.Plan.Check(name), chosen, detail)
+	return WriteCheckPage(out, view, view.Plan.Check(name), chosen, detail)
 }
 
 func (s *Server) dossier(r *http.Request, view status.View) (report.Dossier, error) {
@@ -89,12 +89,12 @@ func (s *Server) incident(out io.Writer, r *http.Request, view status.View) erro
 	if err != nil {
 		return err
 	}
-	return output.WriteIncident(out, view, dossier)
+	return WriteIncident(out, view, dossier)
 }
 
 // public has no error to give, so none can reach a user.
-func (s *Server) public() output.Public {
-	public, _ := s.publics.get("", func() (output.Public, error) { return output.NewPublic(s.source.View()), nil })
+func (s *Server) public() Public {
+	public, _ := s.publics.get("", func() (Public, error) { return NewPublic(s.source.View()), nil })
 	return public
 }
 

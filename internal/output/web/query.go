@@ -10,10 +10,10 @@ import (
 	"strconv"
 	"time"
 
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/report"
+	"hpcanary/results"
 )
 
 const (
@@ -75,7 +75,7 @@ func (q *query) when() report.When {
 }
 
 // period takes what reading when gave.
-func (q *query) period(period health.Period, err error) health.Period {
+func (q *query) period(period results.Period, err error) results.Period {
 	if err != nil {
 		q.err = cmp.Or[error](q.err, refusal{http.StatusBadRequest, err})
 	}

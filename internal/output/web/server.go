@@ -16,7 +16,6 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/output"
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
 )
@@ -24,18 +23,18 @@ import (
 // Server follows the config through reloads, but for whether it speaks TLS.
 type Server struct {
 	source  *status.Status
-	metrics *output.Metrics
+	metrics Metrics
 	log     *slog.Logger
 	http    *http.Server
 	// turn is held while raw results are read, so that visitors cannot starve the probes.
 	turn     chan struct{}
 	details  cache[status.Detail]
 	dossiers cache[report.Dossier]
-	publics  cache[output.Public]
+	publics  cache[Public]
 }
 
 // Serve takes the listener over, and returns at once.
-func Serve(listener net.Listener, source *status.Status, metrics *output.Metrics, log *slog.Logger) *Server {
+func Serve(listener net.Listener, source *status.Status, metrics Metrics, log *slog.Logger) *Server {
 	s := &Server{source: source, metrics: metrics, log: log, turn: make(chan struct{}, 1)}
 	routes := http.NewServeMux()
 	for route, handler := range map[string]http.HandlerFunc{
@@ -156,4 +155,9 @@ func (s *Server) healthy(w http.ResponseWriter, _ *http.Request) {
 		return
 	}
 	fmt.Fprintln(w, "ok")
+}
+
+// Metrics prints what /metrics serves.
+type Metrics interface {
+	Write(out io.Writer, view status.View)
 }

@@ -79,7 +79,7 @@ func GeneratePast(settings *config.Config, now time.Time, log *slog.Logger) erro
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, check := range settings.Checks {
 		for at := now.Add(-89 * day).Truncate(day); at.Before(now); {
-			next := health.Earlier(at.Add(paceAt(now.Sub(at))), now)
+			next := results.Earlier(at.Add(paceAt(now.Sub(at))), now)
 			if result := generated(check.Name, at, now, random); !proberOff.holds(at, now) {
 				result.Vantage, result.ValidUntil = settings.Vantage, next.Truncate(time.Millisecond)
 				state.Add(result)
@@ -90,8 +90,8 @@ func GeneratePast(settings *config.Config, now time.Time, log *slog.Logger) erro
 	generateMachine(state, now, random)
 	window := func(id string, from time.Time, why string) health.Window {
 		return health.Window{
-			ID: id, Checks: []string{"batch", "scratch-job", "fabric", "soak"}, Period: health.Period{From: from, To: from.Add(upgrade.length)},
-			Declared: health.Earlier(from.Add(-7*day), now).Truncate(time.Second), By: "demo", Why: why + " (generated)",
+			ID: id, Checks: []string{"batch", "scratch-job", "fabric", "soak"}, Period: results.Period{From: from, To: from.Add(upgrade.length)},
+			Declared: results.Earlier(from.Add(-7*day), now).Truncate(time.Second), By: "demo", Why: why + " (generated)",
 		}
 	}
 	morning := now.Truncate(day).Add(time.Duration(upgrade.hour) * time.Hour).UTC()

@@ -1,4 +1,4 @@
-package output
+package metrics
 
 import (
 	"io"
@@ -7,6 +7,7 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/version"
+	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -41,22 +42,22 @@ func writeChecks(out io.Writer, view status.View) {
 			labels = append(labels, label.Name, label.Value)
 		}
 		info.add(1, labels...)
-		code.add(float64(PluginCode(health.Urgency(state.Verdict.Finding))), "check", name)
+		code.add(float64(output.PluginCode(health.Urgency(state.Verdict.Finding))), "check", name)
 		for _, one := range results.Statuses() {
-			status.add(oneIf(state.Verdict.Status == one), "check", name, "status", string(one))
-			targets.add(float64(countOf(one, state.Targets)), "check", name, "status", string(one))
+			status.add(output.OneIf(state.Verdict.Status == one), "check", name, "status", string(one))
+			targets.add(float64(output.CountStatus(one, state.Targets)), "check", name, "status", string(one))
 		}
 		if state.Verdict.Status != results.Pass {
 			reason.add(1, "check", name, "reason", string(state.Verdict.Reason))
 		}
 		if state.Verdict.Status != results.Unknown {
-			up.add(oneIf(state.Verdict.Status.Up()), "check", name)
+			up.add(output.OneIf(state.Verdict.Status.Up()), "check", name)
 		}
-		incident.add(oneIf(alarm.IsDown), "check", name)
-		degraded.add(oneIf(state.IsDegraded()), "check", name)
-		degradedIncident.add(oneIf(alarm.IsDegraded), "check", name)
-		blind.add(oneIf(alarm.IsBlind), "check", name)
-		if maintenance.add(oneIf(alarm.Muted), "check", name); !state.Verdict.Start.IsZero() {
+		incident.add(output.OneIf(alarm.IsDown), "check", name)
+		degraded.add(output.OneIf(state.IsDegraded()), "check", name)
+		degradedIncident.add(output.OneIf(alarm.IsDegraded), "check", name)
+		blind.add(output.OneIf(alarm.IsBlind), "check", name)
+		if maintenance.add(output.OneIf(alarm.Muted), "check", name); !state.Verdict.Start.IsZero() {
 			lastRun.add(float64(state.Verdict.Start.Unix()), "check", name)
 			validUntil.add(float64(state.Verdict.ValidUntil.Unix()), "check", name)
 		}
@@ -79,19 +80,19 @@ func writeResults(out io.Writer, view status.View) {
 	})
 	write(gauge("target_up", "Whether the target is up"+upHelp), ownSeries, func(g *momentary, result *results.Result, check string) {
 		if result.Status != results.Unknown {
-			g.add(oneIf(result.Status.Up()), "check", check, "target", result.Target)
+			g.add(output.OneIf(result.Status.Up()), "check", check, "target", result.Target)
 		}
 	})
 	write(gauge("last_duration_seconds", "Time taken by the last result."), measured, func(g *momentary, result *results.Result, check string) {
 		g.add(result.Seconds, "check", check, "target", result.Target)
 	})
 	write(gauge("last_phase_seconds", "Time taken by each phase of the last result."), measured, func(g *momentary, result *results.Result, check string) {
-		for _, phase := range bounded(result.Phases) {
+		for _, phase := range output.CapMeasures(result.Phases) {
 			g.add(phase.Value, "check", check, "phase", phase.Name, "target", result.Target)
 		}
 	})
 	write(gauge("last_value", "What the last result measured, in base units."), measured, func(g *momentary, result *results.Result, check string) {
-		for _, value := range bounded(result.Values) {
+		for _, value := range output.CapMeasures(result.Values) {
 			g.add(value.Value, "check", check, "name", value.Name, "target", result.Target)
 		}
 	})
@@ -105,9 +106,9 @@ func writeOwnHealth(out io.Writer, view status.View) {
 	build := gauge("build_info", "The version that is running.")
 	build.add(1, "version", version.String())
 	reload := gauge("config_last_reload_successful", "0 if the last reload was refused and an older config is running.")
-	reload.add(oneIf(view.ReloadWorked))
+	reload.add(output.OneIf(view.ReloadWorked))
 	store := gauge("store_writable", "0 while results cannot be written to the database.")
-	store.add(oneIf(view.StoreWorks))
+	store.add(output.OneIf(view.StoreWorks))
 	calls := counter("controller_calls_total", "Calls that this daemon has made to the batch controller.")
 	for cluster, count := range view.ControllerCalls {
 		calls.add(float64(count), "cluster", cluster)
@@ -115,14 +116,14 @@ func writeOwnHealth(out io.Writer, view status.View) {
 	controls := gauge("control_up", "Whether a control outside the cluster can be reached.")
 	for _, control := range view.Controls {
 		if control.Status != "" {
-			controls.add(oneIf(control.Status.Up()), "target", control.Target)
+			controls.add(output.OneIf(control.Status.Up()), "target", control.Target)
 		}
 	}
 	failing := gauge("output_failing", "1 if the last attempt to deliver to a push's or an alert's receiver failed.")
 	waiting := gauge("output_waiting", "Batches or alerts that have yet to be delivered.")
 	dropped := counter("output_dropped_total", "Batches or alerts that a full queue has lost.")
 	for _, delivery := range view.Deliveries {
-		failing.add(oneIf(delivery.Error != ""), "output", delivery.Name)
+		failing.add(output.OneIf(delivery.Error != ""), "output", delivery.Name)
 		waiting.add(float64(delivery.Waiting), "output", delivery.Name)
 		dropped.add(float64(delivery.Dropped), "output", delivery.Name)
 	}

@@ -1,4 +1,4 @@
-package output
+package metrics
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/results"
 )
@@ -92,7 +93,7 @@ func (m *Metrics) Observe(result results.Result, measured bool) {
 		return
 	}
 	m.histogram(m.durations, result.Check, "").Update(result.Seconds)
-	for _, phase := range bounded(result.Phases) {
+	for _, phase := range output.CapMeasures(result.Phases) {
 		m.histogram(m.phases, result.Check, phase.Name).Update(phase.Value)
 	}
 }
@@ -176,11 +177,4 @@ func writeAll(out io.Writer, families ...*momentary) {
 		family.write(out, family.samples)
 		family.samples, family.help = family.samples[:0], ""
 	}
-}
-
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
 }

@@ -1,4 +1,4 @@
-package output
+package web
 
 import (
 	"crypto/sha256"
@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/results"
 )
@@ -63,7 +64,7 @@ func frameOf(view status.View, root, here, title string) frame {
 	web := view.Plan.Config.Outputs.Web
 	made := frame{Site: siteName(view, web.Title), Title: title, Notice: web.Notice, Root: root, Here: here, Now: view.Now, Every: 10, Status: health.OverallUrgency(view.States)}
 	if !view.Generated.IsZero() {
-		made.Generated = stamp(view.Generated, view.Now.Location(), "15:04 on 2 Jan")
+		made.Generated = output.FormatTime(view.Generated, view.Now.Location(), "15:04 on 2 Jan")
 	}
 	return made
 }
@@ -79,7 +80,7 @@ func siteName(view status.View, title string) string {
 	case names == nil:
 		return "Services"
 	}
-	return listOf(names)
+	return output.ListOf(names)
 }
 
 func render[T overview | checkPage | nodesPage | incidentsPage | incidentPage | publicPage | problemPage](out io.Writer, name string, page T) error {
@@ -94,13 +95,6 @@ type problemPage struct {
 // WriteProblemPage says why a page cannot be shown.
 func WriteProblemPage(out io.Writer, view status.View, root string, problem error) error {
 	return render(out, "problem", problemPage{frameOf(view, root, "", "Nothing to show"), problem.Error()})
-}
-
-var questionWords = map[health.Question]string{health.LogIn: "Log in", health.Submit: "Submit jobs", health.Start: "Start jobs", health.Files: "Use their files"}
-
-var replyWords = map[health.Reply]string{
-	health.Yes: "yes", health.AfterAWait: "yes, after a wait", health.Mostly: "mostly", health.Partly: "only partly",
-	health.No: "no", health.CannotTell: "cannot tell", health.Unchecked: "not checked",
 }
 
 // badge is a status as a shape, a word and a colour.

@@ -1,4 +1,4 @@
-package output
+package web
 
 import (
 	"cmp"
@@ -12,8 +12,10 @@ import (
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/version"
+	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/internal/trial"
+	"hpcanary/results"
 )
 
 const barDays = 90
@@ -26,10 +28,10 @@ type overview struct {
 	Checks      []checkRow
 	Since       string
 	Machines    []machineView
-	Canaries    table
+	Canaries    output.TextTable
 	Trial       *trialCard
 	Troubles    []string
-	Prober      facts
+	Prober      output.Facts
 }
 
 type answerRow struct {
@@ -69,7 +71,7 @@ type days struct {
 type trialCard struct {
 	Name, Word, Progress string
 	Done                 float64
-	Clauses              table
+	Clauses              output.TextTable
 }
 
 // WriteOverview takes the trial that is under way, if any, or the error that finding it gave.
@@ -86,13 +88,13 @@ func WriteOverview(out io.Writer, view status.View, running *trial.Verdict, tria
 		page.Incidents = append(page.Incidents, cardOf(incident, view.Now))
 	}
 	for _, window := range view.Upcoming() {
-		page.Maintenance = append(page.Maintenance, windowCard{window.Actual().Holds(view.Now), spanOf(window.Actual(), view.Now), coveredBy(window), window.Why})
+		page.Maintenance = append(page.Maintenance, windowCard{window.Actual().Holds(view.Now), spanOf(window.Actual(), view.Now), output.CoveredBy(window), window.Why})
 	}
 	for i, check := range view.Plan.Checks {
 		state := view.States[i]
-		row := checkRow{badgeOf(state.Verdict.Finding), check.Name, gist(state), ago(state.Verdict.Start, view.Now), view.Alarms[check.Name].Muted, daysOf(view, check.Name, view.Timeline(view.TopicOf(check.Name), view.LastDays(barDays)))}
-		if isWorthExplaining(state.Verdict) || health.IsOngoing(state.Verdict) {
-			row.Detail = describe(state.Verdict.Finding)
+		row := checkRow{badgeOf(state.Verdict.Finding), check.Name, output.Gist(state), output.Ago(state.Verdict.Start, view.Now), view.Alarms[check.Name].Muted, daysOf(view, check.Name, view.Timeline(view.TopicOf(check.Name), view.LastDays(barDays)))}
+		if output.IsWorthExplaining(state.Verdict) || health.IsOngoing(state.Verdict) {
+			row.Detail = output.Describe(state.Verdict.Finding)
 		}
 		page.Checks = append(page.Checks, row)
 	}
@@ -103,7 +105,7 @@ func WriteOverview(out io.Writer, view status.View, running *trial.Verdict, tria
 	if page.Machines = machinesOf(view, ""); trialErr != nil {
 		page.Troubles = append(page.Troubles, "the trial cannot be judged: "+trialErr.Error())
 	} else if running != nil {
-		page.Trial = &trialCard{running.Trial.Name, strings.ToLower(verdictWord(*running)), DescribeProgress(*running), running.Progress, clauseTable(*running)}
+		page.Trial = &trialCard{running.Trial.Name, strings.ToLower(output.VerdictWord(*running)), output.DescribeProgress(*running), running.Progress, output.ClauseTable(*running)}
 		if !view.IsTrialRunning() {
 			page.Trial.Progress = "nothing is running this trial; " + page.Trial.Progress
 		}
@@ -113,11 +115,11 @@ func WriteOverview(out io.Writer, view status.View, running *trial.Verdict, tria
 
 func tileOf(view status.View, topic status.Topic) answerTile {
 	tile := answerTile{
-		badge: badge{badgeOf(topic.Finding).Class, capital(replyWords[topic.Reply])}, Question: questionWords[topic.Question],
-		Check: topic.Check, Detail: describe(topic.Finding), Planned: view.Alarms[topic.Check].Muted,
+		badge: badge{badgeOf(topic.Finding).Class, output.Capitalise(output.ReplyWords[topic.Reply])}, Question: output.QuestionWords[topic.Question],
+		Check: topic.Check, Detail: output.Describe(topic.Finding), Planned: view.Alarms[topic.Check].Muted,
 	}
 	if topic.Reply == health.Yes && topic.Question != health.Submit {
-		tile.Detail = gist(view.State(topic.Check))
+		tile.Detail = output.Gist(view.State(topic.Check))
 	} else if topic.Reply == health.Unchecked {
 		tile.Detail = topic.Message
 	}
@@ -126,23 +128,23 @@ func tileOf(view status.View, topic status.Topic) answerTile {
 
 func cardOf(incident health.Incident, now time.Time) incidentCard {
 	return incidentCard{
-		badge{string(statusOf(incident)), string(incident.Standing)}, incident.ID, incident.Check, gistOf(incident), incident.Message,
-		stamp(incident.FirstBad, now.Location(), dayAndTime), lasted(incident, now), listOf(incident.Blocked),
+		badge{string(output.IncidentStatus(incident)), string(incident.Standing)}, incident.ID, incident.Check, output.IncidentGist(incident), incident.Message,
+		output.FormatTime(incident.FirstBad, now.Location(), output.DayAndTime), output.Lasted(incident, now), output.ListOf(incident.Blocked),
 	}
 }
 
-func spanOf(period health.Period, now time.Time) string {
-	from, to, layout := period.From.In(now.Location()), period.To.In(now.Location()), dayAndTime+" MST"
+func spanOf(period results.Period, now time.Time) string {
+	from, to, layout := period.From.In(now.Location()), period.To.In(now.Location()), output.DayAndTime+" MST"
 	if from.Format(time.DateOnly) == to.Format(time.DateOnly) {
 		layout = "15:04 MST"
 	}
-	return from.Format(dayAndTime) + " to " + to.Format(layout)
+	return from.Format(output.DayAndTime) + " to " + to.Format(layout)
 }
 
 // daysOf needs a timeline over the last barDays, and gives today a whole day's width.
 func daysOf(view status.View, name string, timeline health.Timeline) days {
 	period := view.LastDays(barDays)
-	drawn := health.Period{From: period.From, To: period.From.AddDate(0, 0, barDays)}
+	drawn := results.Period{From: period.From, To: period.From.AddDate(0, 0, barDays)}
 	made := days{strip: stripOf(name, timeline, drawn, slotsOf(drawn))}
 	made.Share, made.Seen = shareOf(view, timeline.Tally(period))
 	return made
@@ -165,18 +167,18 @@ func shareOf(view status.View, tally health.Tally) (share, seen string) {
 	return short(availability), seen
 }
 
-func canaryTable(view status.View) (table, error) {
+func canaryTable(view status.View) (output.TextTable, error) {
 	const most = 20
-	made := table{Heading: []string{"Check", "Job", "Submitted", "State"}}
+	made := output.TextTable{Heading: []string{"Check", "Job", "Submitted", "State"}}
 	jobs, err := view.Canaries()
 	for _, job := range jobs[:min(len(jobs), most)] {
 		state := "submitted"
 		if word, isCurrent := view.WordOn(job); isCurrent {
-			state = describe(word)
+			state = output.Describe(word)
 		} else if !job.Accepted {
 			state = "the submit is unconfirmed"
 		}
-		made.Rows = append(made.Rows, []string{job.Check, plaintext.Line(job.ID, 24), ago(job.Submitted, view.Now), fmt.Sprintf("%s (%s)", state, job.Origin)})
+		made.Rows = append(made.Rows, []string{job.Check, plaintext.Line(job.ID, 24), output.Ago(job.Submitted, view.Now), fmt.Sprintf("%s (%s)", state, job.Origin)})
 	}
 	if len(jobs) > most {
 		made.Caption = "and " + plaintext.Plural(len(jobs)-most, "later job")
@@ -184,8 +186,8 @@ func canaryTable(view status.View) (table, error) {
 	return made, err
 }
 
-func proberFacts(view status.View) (own facts) {
-	own.add("Running", fmt.Sprintf("%s, on %s, for %s", version.String(), view.Plan.Config.Vantage, units.FormatWholeSeconds(view.Now.Sub(view.Started))))
+func proberFacts(view status.View) (own output.Facts) {
+	own.Add("Running", fmt.Sprintf("%s, on %s, for %s", version.String(), view.Plan.Config.Vantage, units.FormatWholeSeconds(view.Now.Sub(view.Started))))
 	var load, controls, outputs []string
 	for _, cluster := range view.Plan.Config.Clusters {
 		if cluster.Batch != "" {
@@ -196,13 +198,13 @@ func proberFacts(view status.View) (own facts) {
 		controls = append(controls, control.Target+": "+cmp.Or(string(control.Status), "not yet tried"))
 	}
 	for _, delivery := range view.Deliveries {
-		outputs = append(outputs, fmt.Sprintf("%s: last delivered %s; %d waiting, %d dropped", delivery.Name, strings.Replace(ago(delivery.Last, view.Now), "never", "before this start, if ever", 1), delivery.Waiting, delivery.Dropped))
+		outputs = append(outputs, fmt.Sprintf("%s: last delivered %s; %d waiting, %d dropped", delivery.Name, strings.Replace(output.Ago(delivery.Last, view.Now), "never", "before this start, if ever", 1), delivery.Waiting, delivery.Dropped))
 	}
 	if len(view.Plan.Config.Outputs.Receivers) == 0 {
 		outputs = append(outputs, "no alerts are configured")
 	}
-	own.add("Controller", load...)
-	own.add("Controls", controls...)
-	own.add("Outputs", outputs...)
+	own.Add("Controller", load...)
+	own.Add("Controls", controls...)
+	own.Add("Outputs", outputs...)
 	return own
 }

@@ -1,8 +1,9 @@
-package output
+package web
 
 import (
 	"io"
 
+	"hpcanary/internal/output"
 	"hpcanary/internal/trial"
 )
 
@@ -10,17 +11,17 @@ type trialView struct {
 	trial.Verdict
 	Word, Progress                                     string
 	Cautions                                           []string
-	ClauseTable, NodeTable, Revisions, Checks, Windows table
-	Grids                                              []table
+	ClauseTable, NodeTable, Revisions, Checks, Windows output.TextTable
+	Grids                                              []output.TextTable
 	View                                               reportView
 }
 
 // WriteTrialHTML writes one file that loads nothing, and runs no script.
 func WriteTrialHTML(out io.Writer, verdict trial.Verdict) error {
 	view := trialView{
-		Verdict: verdict, Word: verdictWord(verdict), Progress: DescribeProgress(verdict), Cautions: cautionsOf(verdict),
-		ClauseTable: clauseTable(verdict), NodeTable: nodeTable(verdict, 200), Revisions: revisionTable(verdict), Grids: gridsOf(verdict),
-		Windows: windowTable(verdict.Figures), Checks: table{Title: "What was tested", Heading: []string{"", "Tests", "Settings"}},
+		Verdict: verdict, Word: output.VerdictWord(verdict), Progress: output.DescribeProgress(verdict), Cautions: output.CautionsOf(verdict),
+		ClauseTable: output.ClauseTable(verdict), NodeTable: output.NodeTable(verdict, 200), Revisions: output.RevisionTable(verdict), Grids: output.GridsOf(verdict),
+		Windows: output.WindowTable(verdict.Figures), Checks: output.TextTable{Title: "What was tested", Heading: []string{"", "Tests", "Settings"}},
 	}
 	for _, check := range verdict.Trial.Current().Checks {
 		view.Checks.Rows = append(view.Checks.Rows, []string{check.Check, check.Tests, check.Digest})

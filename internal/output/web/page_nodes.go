@@ -1,4 +1,4 @@
-package output
+package web
 
 import (
 	"cmp"
@@ -13,6 +13,7 @@ import (
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
+	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/results"
 )
@@ -29,7 +30,7 @@ type machineView struct {
 	// Size is a class: the more nodes, the smaller their cells.
 	Size     string
 	Blocks   []nodeBlock
-	Lists    facts
+	Lists    output.Facts
 	Matrices []matrix
 }
 
@@ -77,7 +78,7 @@ func symbolOf(status results.Status, tested int64, now time.Time) string {
 func machinesOf(view status.View, only string) (views []machineView) {
 	for _, machine := range view.Machines(only) {
 		slices.SortFunc(machine.Nodes, func(a, b status.Node) int {
-			return cmp.Or(int(oneIf(a.Group == "")-oneIf(b.Group == "")), naturally(a.Group, b.Group), naturally(a.Name, b.Name))
+			return cmp.Or(int(output.OneIf(a.Group == "")-output.OneIf(b.Group == "")), naturally(a.Group, b.Group), naturally(a.Name, b.Name))
 		})
 		made := machineView{Cluster: machine.Cluster, Checks: machine.Checks, Size: "many"}
 		if len(machine.Nodes) <= 8*blockSize {
@@ -106,10 +107,10 @@ func blockOf(nodes []status.Node, now time.Time) nodeBlock {
 	for i, node := range nodes {
 		title := node.Name + ": never tested"
 		if node.Tested > 0 {
-			title = fmt.Sprintf("%s: %s in %s, %s", node.Name, strings.TrimSpace(string(node.Status)+" "+string(node.Reason)), node.Check, ago(time.Unix(node.Tested, 0), now))
+			title = fmt.Sprintf("%s: %s in %s, %s", node.Name, strings.TrimSpace(string(node.Status)+" "+string(node.Reason)), node.Check, output.Ago(time.Unix(node.Tested, 0), now))
 		}
 		block.Cells, names = append(block.Cells, spot{i % blockWidth, i / blockWidth, symbolOf(node.Status, node.Tested, now), title}), append(names, node.Name)
-		failing += int(oneIf(node.Status == results.Fail))
+		failing += int(output.OneIf(node.Status == results.Fail))
 	}
 	if block.Range = plaintext.Cut(hostlist.Fold(names), 60); failing > 0 {
 		block.Trouble = fmt.Sprint(failing, " failed")
@@ -118,7 +119,7 @@ func blockOf(nodes []status.Node, now time.Time) nodeBlock {
 }
 
 // listNodes says in words what the grid shows, for those who cannot see it or want to paste it.
-func listNodes(nodes []status.Node) (tally string, lists facts) {
+func listNodes(nodes []status.Node) (tally string, lists output.Facts) {
 	byStatus := map[results.Status]map[string][]string{results.Fail: {}, results.Warn: {}, "": {}}
 	counts := map[results.Status]int{}
 	for _, node := range nodes {
@@ -136,7 +137,7 @@ func listNodes(nodes []status.Node) (tally string, lists facts) {
 		for _, why := range slices.Sorted(maps.Keys(byStatus[kind.status])) {
 			texts = append(texts, strings.TrimSuffix(plaintext.Cut(hostlist.Fold(byStatus[kind.status][why]), 600)+" ("+why+")", " ()"))
 		}
-		if lists.add(capital(kind.word), texts...); texts != nil {
+		if lists.Add(output.Capitalise(kind.word), texts...); texts != nil {
 			tally += fmt.Sprintf(", %d %s", counts[kind.status], kind.word)
 		}
 	}
@@ -149,7 +150,7 @@ type matrix struct {
 	Groups []string
 	Rows   [][]linkCell
 	Cells  []spot
-	Lists  facts
+	Lists  output.Facts
 	// Margin is the room for the groups' names, and Side the whole width, in cells.
 	Margin, Side int
 }
@@ -185,7 +186,7 @@ func matrixOf(check string, links map[string]canary.LinkVisit, now time.Time) ma
 		}
 	}
 	if made.Rows == nil {
-		made.Lists.add("Not passing", listOf(bad))
+		made.Lists.Add("Not passing", output.ListOf(bad))
 	}
 	return made
 }
@@ -198,7 +199,7 @@ func linkCellOf(name string, link canary.LinkVisit, now time.Time) linkCell {
 	if link.Bandwidth > 0 {
 		one.Bandwidth, one.Latency = units.Format(link.Bandwidth, units.BytesPerSecond), units.Format(link.Latency, units.Seconds)
 	}
-	one.Title = fmt.Sprintf("%s: %s, %s %s, %s", name, link.Status, one.Bandwidth, one.Latency, ago(time.Unix(link.Tested, 0), now))
+	one.Title = fmt.Sprintf("%s: %s, %s %s, %s", name, link.Status, one.Bandwidth, one.Latency, output.Ago(time.Unix(link.Tested, 0), now))
 	if link.Pair != "" {
 		one.Title += ", by the one pair " + link.Pair
 	}

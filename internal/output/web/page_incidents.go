@@ -1,9 +1,10 @@
-package output
+package web
 
 import (
 	"io"
 	"slices"
 
+	"hpcanary/internal/output"
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
 )
@@ -17,7 +18,7 @@ type incidentsPage struct {
 type incidentPage struct {
 	frame
 	Incident   incidentCard
-	What, When facts
+	What, When output.Facts
 }
 
 // WriteIncidents lists the latest.
@@ -34,6 +35,6 @@ func WriteIncidents(out io.Writer, view status.View) error {
 // WriteIncident shows what incident show prints.
 func WriteIncident(out io.Writer, view status.View, dossier report.Dossier) error {
 	return render(out, "incident", incidentPage{
-		frameOf(view, "../", "", dossier.ID), cardOf(dossier.Incident, view.Now), whatOf(dossier, scopeOf(dossier)), whenOf(dossier, view.Now.Location()),
+		frameOf(view, "../", "", dossier.ID), cardOf(dossier.Incident, view.Now), output.IncidentFacts(dossier, output.ScopeWords(dossier)), output.IncidentTimes(dossier, view.Now.Location()),
 	})
 }

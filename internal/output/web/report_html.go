@@ -1,4 +1,4 @@
-package output
+package web
 
 import (
 	"embed"
@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/output"
 	"hpcanary/internal/report"
 )
 
@@ -20,11 +21,11 @@ type reportView struct {
 	report.Report
 	When         string
 	Headlines    []headline
-	First        table
+	First        output.TextTable
 	Strips       []strip
 	Trends       []trendChart
 	Axis         []tick
-	Tables       []table
+	Tables       []output.TextTable
 	Explanations []string
 }
 
@@ -48,9 +49,9 @@ func writePage[T reportView | trialView](out io.Writer, name string, view T) err
 }
 
 func viewOf(figures report.Report) reportView {
-	tables := append(figureTables(figures), latencyTable(figures, true), incidentTable(figures), windowTable(figures), outageTable(figures, 200))
-	view := reportView{Report: figures, When: periodOf(figures), First: tables[0], Axis: axisOf(figures.Period), Explanations: rulesOf(figures), Headlines: headlinesOf(figures)}
-	view.Tables = slices.DeleteFunc(tables[1:], func(one table) bool { return len(one.Rows) == 0 })
+	tables := append(output.FigureTables(figures), output.LatencyTable(figures, true), incidentTable(figures), output.WindowTable(figures), output.OutageTable(figures, 200))
+	view := reportView{Report: figures, When: output.PeriodWords(figures), First: tables[0], Axis: axisOf(figures.Period), Explanations: output.RuleWords(figures), Headlines: headlinesOf(figures)}
+	view.Tables = slices.DeleteFunc(tables[1:], func(one output.TextTable) bool { return len(one.Rows) == 0 })
 	slots := slotsOf(figures.Period)
 	for _, line := range figures.Lines() {
 		view.Strips = append(view.Strips, stripOf(line.Name(), line.Timeline, figures.Period, slots))
@@ -87,7 +88,7 @@ func headlinesOf(figures report.Report) (headlines []headline) {
 			one.Name += ", in node-hours"
 		}
 		if plain.Target != nil {
-			one.Outcome, one.Missed = "Target "+targetOf(plain.Target)+": "+outcomeOf(plain), !plain.Target.Met
+			one.Outcome, one.Missed = "Target "+output.TargetWords(plain.Target)+": "+output.OutcomeWords(plain), !plain.Target.Met
 		}
 		if line.Adjusted.Excused > 0 {
 			one.Range += "; adjusted " + adjusted.Availability.String()
@@ -97,36 +98,25 @@ func headlinesOf(figures report.Report) (headlines []headline) {
 	return headlines
 }
 
-func incidentTable(figures report.Report) table {
+func incidentTable(figures report.Report) output.TextTable {
 	const most = 200
-	made, zone := table{Title: "Incidents", Heading: []string{"", "Began", "Lasted", "Cause", "Notes"}}, figures.From.Location()
+	made, zone := output.TextTable{Title: "Incidents", Heading: []string{"", "Began", "Lasted", "Cause", "Notes"}}, figures.From.Location()
 	for i, incident := range figures.Incidents {
 		var notes []string
 		for _, note := range incident.Notes {
-			notes = append(notes, DescribeNote(note, zone))
+			notes = append(notes, output.DescribeNote(note, zone))
 		}
 		if i >= most && notes == nil {
 			made.Caption = fmt.Sprintf("Of %d incidents, these are the first %d and all with notes. The JSON has them all.", len(figures.Incidents), most)
 			continue
 		}
-		what := cause(incident.Finding)
+		what := output.CauseWords(incident.Finding)
 		if incident.Severity == health.Degraded {
-			what = "degraded" + onTargets(incident.Targets) + ": " + what
+			what = "degraded" + output.OnTargets(incident.Targets) + ": " + what
 		}
 		made.Rows = append(made.Rows, []string{
-			incident.ID, stamp(incident.FirstBad, zone, "01-02 15:04"), lasted(incident, time.Time{}),
+			incident.ID, output.FormatTime(incident.FirstBad, zone, "01-02 15:04"), output.Lasted(incident, time.Time{}),
 			strings.TrimSpace(what + "\n" + incident.Message), strings.Join(notes, "\n"),
-		})
-	}
-	return made
-}
-
-func windowTable(figures report.Report) table {
-	made, zone := table{Title: "Maintenance", Heading: []string{"", "From", "To", "Checks", "Why", "Declared", "Remarks"}}, figures.From.Location()
-	for _, window := range figures.Maintenance {
-		made.Rows = append(made.Rows, []string{
-			window.ID, stamp(window.From, zone, toMinute), stamp(window.Actual().To, zone, toMinute), coveredBy(window.Window), window.Why,
-			stamp(window.Declared, zone, toMinute) + " " + window.By, strings.Join(remarksOn(window, figures.Rules), "; "),
 		})
 	}
 	return made

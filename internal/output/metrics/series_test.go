@@ -1,4 +1,4 @@
-package output
+package metrics
 
 import (
 	"fmt"
@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -44,7 +45,7 @@ func TestSeriesDoNotGrowOrChangeWithTheNodes(t *testing.T) {
 		}
 		metrics.Write(&text, source.View())
 		WriteGraphite(&text, "p", source.View())
-		_ = Plugin{States: []health.State{state}}.WriteCheckmk(&text)
+		_ = output.Plugin{States: []health.State{state}}.WriteCheckmk(&text)
 		return text.String()
 	}
 	values := regexp.MustCompile(`(?m) \S+( \d+)?$|^0 ".*`)
@@ -57,29 +58,6 @@ func TestSeriesDoNotGrowOrChangeWithTheNodes(t *testing.T) {
 	} {
 		if !strings.Contains(all, want) {
 			t.Errorf("want %s", want)
-		}
-	}
-}
-
-func TestBusyIsOKWithItsText(t *testing.T) {
-	busy := health.State{Verdict: results.Result{Check: "batch", Finding: results.Finding{Status: results.Warn, Reason: results.ReasonBusy, Message: "busy, not down"}}}
-	plugin := Plugin{States: []health.State{roundOn(0, 0), busy}}
-	var text strings.Builder
-	_, _ = plugin.WriteNagios(&text), plugin.WriteCheckmk(&text)
-	if got := text.String(); plugin.Status() != results.Pass || !strings.HasPrefix(got, "HPCANARY OK: 1 warn, 1 pass; batch: busy, not down") || !strings.Contains(got, "\n0 \"hpcanary batch\" - busy, not down\n") {
-		t.Error(got)
-	}
-}
-
-func TestTheAdviceIsTheManuals(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/reasons.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	plain := strings.ReplaceAll(regexp.MustCompile(`\[([^\]]*)\]\([^)]*\)`).ReplaceAllString(string(manual), "$1"), "`", "")
-	for _, reason := range results.Reasons() {
-		if advice := lookAt("CHECK", reason); !regexp.MustCompile(`\n\| ` + string(reason) + ` \| .* \| ` + regexp.QuoteMeta(advice) + ` \|\n`).MatchString(plain) {
-			t.Errorf("%s: the manual does not say %q", reason, advice)
 		}
 	}
 }

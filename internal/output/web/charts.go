@@ -1,4 +1,4 @@
-package output
+package web
 
 import (
 	"fmt"
@@ -8,13 +8,15 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
+	"hpcanary/internal/output"
 	"hpcanary/internal/report"
+	"hpcanary/results"
 )
 
 // Charts are drawn in percent of their width and height.
 
 // slotsOf cuts a period into hours, days or weeks by the clock of its zone.
-func slotsOf(period health.Period) (slots []health.Period) {
+func slotsOf(period results.Period) (slots []results.Period) {
 	const day = 24 * time.Hour
 	year, month, date := period.From.Date()
 	start := time.Date(year, month, date, 0, 0, 0, 0, period.From.Location())
@@ -28,14 +30,14 @@ func slotsOf(period health.Period) (slots []health.Period) {
 		next = func(from time.Time) time.Time { return from.AddDate(0, 0, 7*int(length/(700*day)+1)) }
 	}
 	for ; start.Before(period.To); start = next(start) {
-		if slot := (health.Period{From: start, To: next(start)}).Within(period); slot.Length() > 0 {
+		if slot := (results.Period{From: start, To: next(start)}).Within(period); slot.Length() > 0 {
 			slots = append(slots, slot)
 		}
 	}
 	return slots
 }
 
-func placeOf(moment time.Time, period health.Period) float64 {
+func placeOf(moment time.Time, period results.Period) float64 {
 	return math.Round(1e4*float64(moment.Sub(period.From))/float64(period.Length())) / 100
 }
 
@@ -44,7 +46,7 @@ type tick struct {
 	Label string
 }
 
-func axisOf(period health.Period) (ticks []tick) {
+func axisOf(period results.Period) (ticks []tick) {
 	slots, layout := slotsOf(period), "2 Jan"
 	if period.Length() <= 3*time.Hour {
 		layout = time.TimeOnly
@@ -77,12 +79,12 @@ type barPart struct {
 }
 
 // stripOf stacks each slot's times. Even a moment gets a height that can be seen, unless it is unknown.
-func stripOf(name string, timeline health.Timeline, period health.Period, slots []health.Period) strip {
+func stripOf(name string, timeline health.Timeline, period results.Period, slots []results.Period) strip {
 	const least = 12
 	made := strip{Name: name}
 	for _, slot := range slots {
 		tally, x := timeline.Tally(slot), placeOf(slot.From, period)
-		one := bar{X: x, Width: math.Round(88*(placeOf(slot.To, period)-x)) / 100, Title: slot.From.Format(toMinute), HasDown: tally[health.TimeDown] > 0}
+		one := bar{X: x, Width: math.Round(88*(placeOf(slot.To, period)-x)) / 100, Title: slot.From.Format(output.ToMinute), HasDown: tally[health.TimeDown] > 0}
 		total := 0.0
 		down, degraded := tally[health.TimeDown]+tally[health.TimeExcused], tally[health.TimeDegraded]
 		for i, time := range []int64{down, degraded, tally[health.TimeScheduled], tally.Unknown(), tally.Up() - degraded} {
@@ -91,7 +93,7 @@ func stripOf(name string, timeline health.Timeline, period health.Period, slots 
 				if class == "unknown" && time < tally.Total()/1000 { // a restart
 					height = 0
 				}
-				one.Parts, one.Title, total = append(one.Parts, barPart{class, total, height}), one.Title+", "+class+" "+exact(report.Millis(time)), total+height
+				one.Parts, one.Title, total = append(one.Parts, barPart{class, total, height}), one.Title+", "+class+" "+output.ExactTime(report.Millis(time)), total+height
 			}
 		}
 		for i, part := range one.Parts {
@@ -105,7 +107,7 @@ func stripOf(name string, timeline health.Timeline, period health.Period, slots 
 type trendChart struct{ Name, Top, Median, High string }
 
 // trendOf draws the daily median and 95th percentile from zero, with a gap for a day without any.
-func trendOf(line report.Line, period health.Period) trendChart {
+func trendOf(line report.Line, period results.Period) trendChart {
 	top := 1e-6
 	for _, day := range line.Trend {
 		top = max(top, day.P95)

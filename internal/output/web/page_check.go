@@ -1,4 +1,4 @@
-package output
+package web
 
 import (
 	"cmp"
@@ -12,8 +12,10 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
+	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/probes"
+	"hpcanary/results"
 )
 
 // Ranges are those that a check's page offers.
@@ -67,22 +69,22 @@ func WriteCheckPage(out io.Writer, view status.View, check *probes.Check, chosen
 	const mostTargets = 200
 	state := view.State(check.Name)
 	page := checkPage{
-		frame: frameOf(view, "../", "", check.Name), badge: badgeOf(state.Verdict.Finding), Check: check.Name, Verdict: describe(state.Verdict.Finding),
-		About: check.Kind + ": " + check.Subject + ", " + check.Schedule.String(), Age: ago(state.Verdict.Start, view.Now), Planned: view.Alarms[check.Name].Muted,
-		LookAt: lookAt(check.Name, state.Verdict.Reason), Range: chosen, Ranges: Ranges(), Axis: axisOf(detail.Period), IsCut: detail.IsCut,
+		frame: frameOf(view, "../", "", check.Name), badge: badgeOf(state.Verdict.Finding), Check: check.Name, Verdict: output.Describe(state.Verdict.Finding),
+		About: check.Kind + ": " + check.Subject + ", " + check.Schedule.String(), Age: output.Ago(state.Verdict.Start, view.Now), Planned: view.Alarms[check.Name].Muted,
+		LookAt: output.LookAt(check.Name, state.Verdict.Reason), Range: chosen, Ranges: Ranges(), Axis: axisOf(detail.Period), IsCut: detail.IsCut,
 		Charts: chartsOf(detail), More: max(len(state.Targets)-mostTargets, 0), Zone: view.Now.Location().String(),
 	}
 	timeline := view.Timeline(view.TopicOf(check.Name), detail.Period)
 	page.strip = stripOf(check.Name, timeline, detail.Period, evenSlots(detail.Period, 72))
 	page.Share, page.Seen = shareOf(view, timeline.Tally(detail.Period))
-	for _, target := range worstFirst(state.Targets)[:min(len(state.Targets), mostTargets)] {
+	for _, target := range output.WorstFirst(state.Targets)[:min(len(state.Targets), mostTargets)] {
 		measures := strings.Trim(
-			formatMeasures(
-				bounded(target.Phases),
+			output.FormatMeasures(
+				output.CapMeasures(target.Phases),
 				"\u00a0",
-				asSeconds,
-			)+", "+formatMeasures(
-				bounded(target.Values),
+				output.AsSeconds,
+			)+", "+output.FormatMeasures(
+				output.CapMeasures(target.Values),
 				"\u00a0",
 				target.UnitOf,
 			),
@@ -93,7 +95,7 @@ func WriteCheckPage(out io.Writer, view status.View, check *probes.Check, chosen
 			resultRow{
 				badgeOf(target.Finding),
 				target.Target,
-				cause(target.Finding),
+				output.CauseWords(target.Finding),
 				target.Message,
 				measures,
 				units.Format(target.Seconds, units.Seconds),
@@ -101,19 +103,19 @@ func WriteCheckPage(out io.Writer, view status.View, check *probes.Check, chosen
 		)
 	}
 	for _, trouble := range detail.Troubles {
-		when := stamp(trouble.Start, view.Now.Location(), "Mon 2 Jan 15:04:05")
+		when := output.FormatTime(trouble.Start, view.Now.Location(), "Mon 2 Jan 15:04:05")
 		if trouble.Count > 1 {
 			when += fmt.Sprintf(", %s in %s", plaintext.Plural(trouble.Count, "result"), units.FormatWholeSeconds(trouble.Last.Sub(trouble.Start)))
 		}
-		page.Troubles = append(page.Troubles, resultRow{badge: badgeOf(trouble.Finding), Target: trouble.Target, Cause: cause(trouble.Finding), Message: trouble.Message, When: when})
+		page.Troubles = append(page.Troubles, resultRow{badge: badgeOf(trouble.Finding), Target: trouble.Target, Cause: output.CauseWords(trouble.Finding), Message: trouble.Message, When: when})
 	}
 	page.Hours, page.Peak = hourBars(view.ByHour(check.Name, detail.Period))
 	return render(out, "check", page)
 }
 
-func evenSlots(period health.Period, count time.Duration) (slots []health.Period) {
+func evenSlots(period results.Period, count time.Duration) (slots []results.Period) {
 	for i, width := time.Duration(0), period.Length()/count; i < count; i++ {
-		slots = append(slots, health.Period{From: period.From.Add(i * width), To: period.From.Add((i + 1) * width)})
+		slots = append(slots, results.Period{From: period.From.Add(i * width), To: period.From.Add((i + 1) * width)})
 	}
 	return slots
 }
@@ -140,7 +142,7 @@ func chartsOf(detail status.Detail) (charts []phaseChart) {
 // chartOf draws from zero, and leaves a gap where nothing was up.
 func chartOf(detail status.Detail, name string) phaseChart {
 	type point struct {
-		health.Period
+		results.Period
 		median, high float64
 	}
 	var points []point
@@ -163,7 +165,7 @@ func chartOf(detail status.Detail, name string) phaseChart {
 		fmt.Fprintf(&median, "%s%.2f %.1fh0", move, (from+to)/2, 100-96*one.median/top)
 		fmt.Fprintf(&high, "%s%.2f %.1fh0", move, (from+to)/2, max(100-96*one.high/top, 0))
 		chart.Marks = append(chart.Marks, mark{from, max(math.Round(100*(to-from))/100, 0), fmt.Sprintf("%s: median %s, 95th percentile %s",
-			stamp(one.From, detail.To.Location(), dayAndTime), units.Format(one.median, units.Seconds), units.Format(one.high, units.Seconds))})
+			output.FormatTime(one.From, detail.To.Location(), output.DayAndTime), units.Format(one.median, units.Seconds), units.Format(one.high, units.Seconds))})
 	}
 	chart.Median, chart.High = median.String(), high.String()
 	return chart

@@ -1,4 +1,4 @@
-package output
+package web
 
 import (
 	"cmp"
@@ -8,6 +8,7 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
+	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/results"
 )
@@ -95,7 +96,7 @@ func (p *Public) add(view status.View, name string, topic status.Topic) {
 	period := view.LastDays(barDays)
 	timeline := view.Timeline(topic, period)
 	tally, planned := timeline.Tally(period), view.Alarms[topic.Check].Muted
-	row := checkRow{badge: badge{badgeOf(topic.Finding).Class, capital(publicWords[topic.Reply])}, Name: name, Planned: planned, days: daysOf(view, name, timeline)}
+	row := checkRow{badge: badge{badgeOf(topic.Finding).Class, output.Capitalise(publicWords[topic.Reply])}, Name: name, Planned: planned, days: daysOf(view, name, timeline)}
 	p.Services = append(p.Services, publicRow{name, topic.Reply, topic.Status, planned, tally.Availability(view.History.Rules), tally.Coverage(), topic.Checks, row})
 	for _, incident := range view.History.During(period) {
 		if incident.Severity != health.Down || !slices.ContainsFunc(topic.Checks, incident.Touches) ||
@@ -140,15 +141,15 @@ func (p Public) WritePage(out io.Writer, isStatic bool) error {
 		}[page.Status]}
 	}
 	for _, outage := range p.Outages {
-		card := windowCard{InForce: outage.To.IsZero(), Checks: listOf(outage.Services), When: "since " + stamp(outage.From, p.AsOf.Location(), dayAndTime+" MST")}
+		card := windowCard{InForce: outage.To.IsZero(), Checks: output.ListOf(outage.Services), When: "since " + output.FormatTime(outage.From, p.AsOf.Location(), output.DayAndTime+" MST")}
 		if !card.InForce {
-			card.When, card.Why = spanOf(health.Period{From: outage.From, To: outage.To}, p.AsOf), units.FormatWholeSeconds(outage.To.Sub(outage.From))
+			card.When, card.Why = spanOf(results.Period{From: outage.From, To: outage.To}, p.AsOf), units.FormatWholeSeconds(outage.To.Sub(outage.From))
 		}
 		page.Outages = append(page.Outages, card)
 	}
 	for _, planned := range p.Maintenance {
-		period := health.Period{From: planned.From, To: planned.To}
-		page.Maintenance = append(page.Maintenance, windowCard{InForce: period.Holds(p.AsOf), When: spanOf(period, p.AsOf), Checks: listOf(planned.Services)})
+		period := results.Period{From: planned.From, To: planned.To}
+		page.Maintenance = append(page.Maintenance, windowCard{InForce: period.Holds(p.AsOf), When: spanOf(period, p.AsOf), Checks: output.ListOf(planned.Services)})
 	}
 	return render(out, "public", page)
 }
