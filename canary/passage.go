@@ -8,6 +8,7 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/ce"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/units"
@@ -37,7 +38,7 @@ type passage struct {
 	failures, absences int
 	// handedOver, started and finished are when each was first seen, if the poll before was on time.
 	handedOver, started, finished time.Time
-	work                          *batch.Work
+	work                          *ce.Work
 	workAt                        time.Time
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/ce"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
@@ -96,7 +97,7 @@ func (p *passage) ownWaiting() (count int) {
 }
 
 // lookAtWork asks seldom, since a large site's answer is megabytes long. It gives nil if there is none.
-func (p *passage) lookAtWork(ctx context.Context, job batch.Job) *batch.Work {
+func (p *passage) lookAtWork(ctx context.Context, job batch.Job) *ce.Work {
 	if time.Since(p.workAt) >= min(2*time.Minute, p.order.MaxWait/4) {
 		ctx, cancel := context.WithTimeout(ctx, p.order.Timeout)
 		defer cancel()

@@ -17,6 +17,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/ce"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/store"
 	"hpcanary/results"
@@ -25,7 +26,7 @@ import (
 // scriptedElement gives each job the state that its age calls for.
 type scriptedElement struct {
 	state     func(age time.Duration) batch.Job
-	work      batch.Work
+	work      ce.Work
 	submitErr error
 	pollErr   func() error
 	// mute returns no proof, and deaf ignores a cancel.
@@ -76,7 +77,7 @@ func (e *scriptedElement) Output(_ context.Context, job batch.Job) (string, erro
 	return fmt.Sprintf("hpcanary %s start c1 %d\nhpcanary %[1]s end 0 %[3]d\n", token, started, started+5), nil
 }
 
-func (e *scriptedElement) Work(context.Context, batch.Job) (batch.Work, error) { return e.work, nil }
+func (e *scriptedElement) Work(context.Context, batch.Job) (ce.Work, error) { return e.work, nil }
 
 func healthy(age time.Duration) batch.Job {
 	switch {
@@ -191,11 +192,11 @@ func TestAnElementsWordIsNoPass(t *testing.T) {
 	expect(scriptedElement{state: always(batch.Job{State: batch.JobErrored})}, "fail rejected")
 	expect(scriptedElement{state: always(batch.Job{State: batch.JobFinishing})}, "fail stalled output")
 	expect(scriptedElement{state: always(batch.Job{State: batch.JobRunning})}, "fail timeout run")
-	expect(scriptedElement{state: always(batch.Job{State: batch.JobWaiting}), work: batch.Work{Whole: true}}, "fail stalled queue")
+	expect(scriptedElement{state: always(batch.Job{State: batch.JobWaiting}), work: ce.Work{Whole: true}}, "fail stalled queue")
 }
 
 func TestAHeldJobFailsAndMakesWayForTheNext(t *testing.T) {
-	withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobWaiting, Obstacle: batch.ForRelease}), work: batch.Work{Running: 5, Whole: true}}, func(s *site) {
+	withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobWaiting, Obstacle: batch.ForRelease}), work: ce.Work{Running: 5, Whole: true}}, func(s *site) {
 		s.until("fail rejected queue")
 		s.expectJobs(1, 0)
 		s.state = healthy
@@ -204,12 +205,12 @@ func TestAHeldJobFailsAndMakesWayForTheNext(t *testing.T) {
 }
 
 func TestABusyElementKeepsOneCanaryOverARestart(t *testing.T) {
-	withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobWaiting}), work: batch.Work{Running: 5, Whole: true}}, func(s *site) {
+	withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobWaiting}), work: ce.Work{Running: 5, Whole: true}}, func(s *site) {
 		for range 8 {
 			s.until("warn busy")
 			s.restart()
 		}
-		s.work = batch.Work{}
+		s.work = ce.Work{}
 		for range 8 {
 			s.until("unknown waiting")
 		}
@@ -273,7 +274,7 @@ func TestAnUncertainSubmitIsFoundByItsNameAndRemoved(t *testing.T) {
 }
 
 func TestCountsThatExplainNothingAreNeitherBusyNorStalled(t *testing.T) {
-	for work, submits := range map[batch.Work]int{{Whole: true, Elsewhere: true}: 1, {Whole: true, Running: 2, FreeSlots: 6, Waiting: 1}: 2} {
+	for work, submits := range map[ce.Work]int{{Whole: true, Elsewhere: true}: 1, {Whole: true, Running: 2, FreeSlots: 6, Waiting: 1}: 2} {
 		withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobWaiting}), work: work}, func(s *site) {
 			for range 5 {
 				if result := s.round().Job; result.Reason != results.ReasonWaiting {

@@ -11,6 +11,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/ce"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/fault"
@@ -22,16 +23,16 @@ import (
 
 // door is a compute element of the runner's cluster.
 type door struct {
-	batch.Element
+	ce.Element
 	settings   *config.Element
 	credential credential.Files
 }
 
 func openDoors(cluster *config.Cluster, stateDir string) (doors []*door) {
 	for _, element := range cluster.Elements {
-		gate, _ := batch.FindGate(element.Kind) // the config has been checked
+		gate, _ := ce.Find(element.Kind) // the config has been checked
 		files := credential.Files{Cert: element.Cert, Key: element.Key, Token: element.TokenFile}
-		doors = append(doors, &door{settings: element, credential: files, Element: gate.Open(batch.Door{
+		doors = append(doors, &door{settings: element, credential: files, Element: gate.Open(ce.Connection{
 			Address: element.Address, Schedd: element.Schedd, Credential: files, CA: element.CA,
 			Run: process.Run, Tools: element.Tools, Spool: filepath.Join(stateDir, "spool"),
 		})})

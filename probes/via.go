@@ -11,7 +11,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/agent"
-	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/ce"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/yamlfile"
@@ -36,7 +36,7 @@ func readVia(check *config.Check, job agent.Job) string {
 	if job.Nodes > 1 {
 		section.Reject("via", oneNode+"this check needs "+fmt.Sprint(job.Nodes)+", so run it through a login")
 	}
-	if gate, known := batch.FindGate(element.Kind); known {
+	if gate, known := ce.Find(element.Kind); known {
 		for _, arg := range job.Args {
 			if err := gate.CheckArg(arg); err != nil {
 				section.Reject("args", err.Error())
@@ -65,7 +65,7 @@ func checkElement(element *config.Element) {
 	if _, err := credential.ReadAuthorities(element.CA); element.CA != "" && err != nil {
 		section.Reject("ca", err.Error())
 	}
-	gate, _ := batch.FindGate(element.Kind)
+	gate, _ := ce.Find(element.Kind)
 	for _, client := range gate.Clients {
 		if _, err := exec.LookPath(filepath.Join(element.Tools, client)); err != nil {
 			section.Reject("tools", client+" is not in "+cmp.Or(element.Tools, "PATH")+"; install HTCondor's client tools, and name their folder as tools")

@@ -1,4 +1,4 @@
-// Package batch speaks the dialects of batch systems, on the cluster, and of compute elements, from outside.
+// Package batch speaks the dialects of batch systems, on the cluster.
 package batch
 
 import (
@@ -161,6 +161,9 @@ type Reading struct {
 	// NamesNodes means that the arguments choose or exclude nodes by name.
 	NamesNodes bool
 }
+
+// SentAgent is the name that Submission.Agent has in the job's folder.
+const SentAgent = "hpcanary-agent"
 
 // Submission is a job to submit.
 type Submission struct {

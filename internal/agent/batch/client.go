@@ -96,6 +96,6 @@ func (c client) submit(ctx context.Context, command process.Command, forms ...*r
 	return Receipt{}, fault.Fail(results.ReasonRejected, "submit", failure.Message)
 }
 
-func unreadable(command, row string) error {
+func Unreadable(command, row string) error {
 	return fault.Unknown(results.ReasonProtocol, "", command+" printed a row that cannot be read: "+plaintext.Quote(row))
 }

@@ -64,7 +64,7 @@ var gridEngineDeleted = regexp.MustCompile(`has deleted job|for deletion|already
 
 // Cancel counts a job that has just ended as cancelled, though qdel then exits with 1.
 func (g gridEngine) Cancel(ctx context.Context, jobs []Job) error {
-	output, err := g.run(ctx, 1, process.Command{Path: "qdel", Args: idsOf(jobs)})
+	output, err := g.run(ctx, 1, process.Command{Path: "qdel", Args: IDsOf(jobs)})
 	if err == nil && len(gridEngineDeleted.FindAllString(output.Stdout, -1)) >= len(jobs) {
 		return nil
 	}
@@ -97,7 +97,7 @@ func askXML[T gridEngineDocument](ctx context.Context, g gridEngine, root, name 
 		err = io.ErrUnexpectedEOF
 	}
 	if err = errors.Join(err, decoder.Decode(&document)); err != nil {
-		return document, unreadable(name, fmt.Sprint(text, " (", err, ")"))
+		return document, Unreadable(name, fmt.Sprint(text, " (", err, ")"))
 	}
 	return document, nil
 }

@@ -23,19 +23,19 @@ func gridEngineArity(option string) (words int, known bool) {
 func gridEngineReserves(option string) (why string) {
 	switch option {
 	case "-N":
-		return whyName
+		return WhyName
 	case "-o", "-e", "-j", "-i":
-		return whyOutput
+		return WhyOutput
 	case "-S", "-b", "-shell", "-C", "-@":
-		return whyScript
+		return WhyScript
 	case "-t", "-tc", "-now":
-		return whyOneJob
+		return WhyOneJob
 	case "-sync":
 		return whyWaits
 	case "-r":
-		return whyRerun
+		return WhyRerun
 	case "-verify":
-		return whyNoJob
+		return WhyNoJob
 	}
 	return ""
 }
@@ -48,7 +48,7 @@ func readGridEngineArgs(request Request) (Reading, error) {
 	for _, option := range options {
 		switch soft = option.name == "-soft" || (soft && option.name != "-hard"); {
 		case option.name == "-w" && (option.values[0] == "v" || option.values[0] == "p"):
-			err = errors.New("remove -w: " + whyNoJob)
+			err = errors.New("remove -w: " + WhyNoJob)
 		case option.name == "-pe" && request.Nodes > 1:
 			err = errors.New("remove -pe: a job of several nodes takes the cluster's parallel_environment")
 		case option.name == "-ar":

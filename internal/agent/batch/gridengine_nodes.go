@@ -50,12 +50,12 @@ func (g gridEngine) Machine(ctx context.Context) (machine Machine, err error) {
 		var instances []queueInstance
 		reserved := 0
 		for _, queue := range host.Queues {
-			slots, native := leadingNumber(valueOf(queue.Values, "slots")), valueOf(queue.Values, "state_string")
+			slots, native := LeadingNumber(valueOf(queue.Values, "slots")), valueOf(queue.Values, "state_string")
 			if slots > 0 {
 				instances = append(instances, queueInstance{queue.Name, native, gridEngineState(native)})
 			}
-			node.CPUs, node.AllocatedCPUs = max(node.CPUs, slots), node.AllocatedCPUs+leadingNumber(valueOf(queue.Values, "slots_used"))
-			reserved += leadingNumber(valueOf(queue.Values, "slots_resv"))
+			node.CPUs, node.AllocatedCPUs = max(node.CPUs, slots), node.AllocatedCPUs+LeadingNumber(valueOf(queue.Values, "slots_used"))
+			reserved += LeadingNumber(valueOf(queue.Values, "slots_resv"))
 		}
 		if len(instances) > 0 {
 			node.AllocatedCPUs = min(node.AllocatedCPUs, node.CPUs)
@@ -65,7 +65,7 @@ func (g gridEngine) Machine(ctx context.Context) (machine Machine, err error) {
 		}
 	}
 	if len(nodes) == 0 {
-		return machine, unreadable("qhost", "no host has a queue")
+		return machine, Unreadable("qhost", "no host has a queue")
 	}
 	machine.NodeSets = mergeAlike(nodes)
 	return machine, nil

@@ -85,7 +85,7 @@ type Needs struct {
 	Partial bool `json:"partial,omitempty"`
 }
 
-func idsOf(jobs []Job) []string {
+func IDsOf(jobs []Job) []string {
 	ids := make([]string, len(jobs))
 	for i, job := range jobs {
 		ids[i] = job.ID
@@ -93,4 +93,5 @@ func idsOf(jobs []Job) []string {
 	return ids
 }
 
-var canaryName = regexp.MustCompile(`^` + NamePrefix + `[0-9a-f]+$`)
+// CanaryName matches the name of a job of ours.
+var CanaryName = regexp.MustCompile(`^` + NamePrefix + `[0-9a-f]+$`)

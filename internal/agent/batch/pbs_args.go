@@ -14,9 +14,9 @@ var pbsGrammar = qsubGrammar{
 	reserves: func(option string) (why string) {
 		switch option {
 		case "-J":
-			return whyOneJob
+			return WhyOneJob
 		case "-R":
-			return whyOutput
+			return WhyOutput
 		}
 		return ""
 	},

@@ -150,11 +150,11 @@ func pbsNeeds(listed stanza) Needs {
 		for _, trait := range traits {
 			switch name, value, _ := strings.Cut(trait, "="); name {
 			case "ncpus":
-				needs.CPUsPerNode = max(needs.CPUsPerNode, leadingNumber(value))
+				needs.CPUsPerNode = max(needs.CPUsPerNode, LeadingNumber(value))
 			case "mem":
 				needs.MemoryMiB = max(needs.MemoryMiB, pbsMebibytes(value))
 			case "ngpus":
-				needs.Devices, needs.Opaque = needs.Devices || leadingNumber(value) > 0, needs.Opaque || leadingNumber(value) > 1
+				needs.Devices, needs.Opaque = needs.Devices || LeadingNumber(value) > 0, needs.Opaque || LeadingNumber(value) > 1
 			case "host":
 				hosts = append(hosts, value)
 			case "mpiprocs", "ompthreads":

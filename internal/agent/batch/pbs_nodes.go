@@ -55,7 +55,7 @@ func pbsHost(name string, vnodes []stanza) NodeSet {
 	node := NodeSet{Names: name}
 	var states, reservations []string
 	for _, vnode := range vnodes {
-		cpus, assigned := leadingNumber(vnode.get("resources_available.ncpus")), leadingNumber(vnode.get("resources_assigned.ncpus"))
+		cpus, assigned := LeadingNumber(vnode.get("resources_available.ncpus")), LeadingNumber(vnode.get("resources_assigned.ncpus"))
 		own := vnode.list("state")
 		switch {
 		case len(own) == 0:
@@ -67,7 +67,7 @@ func pbsHost(name string, vnodes []stanza) NodeSet {
 		}
 		node.CPUs, node.AllocatedCPUs = node.CPUs+cpus, node.AllocatedCPUs+min(assigned, cpus)
 		node.MemoryMiB += pbsMebibytes(vnode.get("resources_available.mem"))
-		node.Devices = node.Devices || leadingNumber(vnode.get("resources_available.ngpus")) > 0
+		node.Devices = node.Devices || LeadingNumber(vnode.get("resources_available.ngpus")) > 0
 		states, reservations = append(states, own...), append(reservations, vnode.list("resv")...)
 	}
 	states = slices.Compact(slices.Sorted(slices.Values(states)))
@@ -106,7 +106,7 @@ func pbsNodeState(word string) NodeState {
 // pbsQueuesOf follows the three ways to tie a vnode to a queue: its queue attribute, its partition,
 // and a resource that the queue adds to each chunk. A job can override the last, so that never leaves a host without a queue.
 func pbsQueuesOf(vnodes []stanza, table queueTable, tied map[string]bool) []string {
-	if working := slices.DeleteFunc(slices.Clone(vnodes), func(vnode stanza) bool { return leadingNumber(vnode.get("resources_available.ncpus")) == 0 }); len(working) > 0 {
+	if working := slices.DeleteFunc(slices.Clone(vnodes), func(vnode stanza) bool { return LeadingNumber(vnode.get("resources_available.ncpus")) == 0 }); len(working) > 0 {
 		vnodes = working
 	}
 	serving := func(byDefault bool) []string {

@@ -37,7 +37,7 @@ func TestPBSSubmit(t *testing.T) {
 
 func TestPBSRefusesWhatItCannotDo(t *testing.T) {
 	expectRefusals(t, "pbs", map[string]string{
-		"-J 1-2": whyOneJob, "-l nodes=1:ppn=2": "select", "-l mem=1gb": "-l select=mem=1gb", "-l select=1+1:ncpus=2": "alike",
+		"-J 1-2": WhyOneJob, "-l nodes=1:ppn=2": "select", "-l mem=1gb": "-l select=mem=1gb", "-l select=1+1:ncpus=2": "alike",
 		"-l select=0": "not a chunk", "-l select=2:host=c1": "one host", "-l min_walltime=60": "fixed time limit",
 	})
 	if _, err := readPBSArgs(Request{Reservation: "maint"}); err == nil || !strings.Contains(err.Error(), "pbs_rstat") {
@@ -133,16 +133,16 @@ func TestPBSWithoutHistoryAJobIsGone(t *testing.T) {
 func TestPBSFinishedJobIsNoOutageR25(t *testing.T) {
 	scheduler, s := replaying(t, "pbs", "finished meanwhile")
 	jobs, err := scheduler.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "15.ctl"}})
-	if err != nil || len(jobs) != 1 || describeEnd(jobs[0]) != "exited 3 c1" || !strings.Contains(s.said(), "qstat -x -f -E 15.ctl\n") {
-		t.Errorf("got %+v, %v from %s", jobs, err, s.said())
+	if err != nil || len(jobs) != 1 || describeEnd(jobs[0]) != "exited 3 c1" || !strings.Contains(s.Said(), "qstat -x -f -E 15.ctl\n") {
+		t.Errorf("got %+v, %v from %s", jobs, err, s.Said())
 	}
 }
 
 func TestPBSVariablesThatBreakJSONR26(t *testing.T) {
 	scheduler, s := replaying(t, "pbs", "waiting")
 	jobs, err := scheduler.Jobs(t.Context(), nil)
-	if err != nil || len(jobs) != 1 || describeWait(jobs[0]) != "waiting release" || strings.Contains(s.said(), "json") {
-		t.Errorf("got %+v, %v from %s", jobs, err, s.said())
+	if err != nil || len(jobs) != 1 || describeWait(jobs[0]) != "waiting release" || strings.Contains(s.Said(), "json") {
+		t.Errorf("got %+v, %v from %s", jobs, err, s.Said())
 	}
 	wrapped := openAnswering("pbs", process.Output{Stdout: `{"Jobs":{"7.ctl":{"Variable_List":{"RUN":007,"TAGS":"x\,y"}}}}`})
 	if _, err := wrapped.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "7.ctl"}}); finding(err) != "unknown protocol" {

@@ -24,15 +24,15 @@ type qsubGrammar struct {
 func pbsFamilyReserves(option string) (why string) {
 	switch option {
 	case "-N", "-z":
-		return whyName
+		return WhyName
 	case "-o", "-e", "-j", "-k":
-		return whyOutput
+		return WhyOutput
 	case "-S", "-C", "--":
-		return whyScript
+		return WhyScript
 	case "-I", "-X":
 		return "a canary has no terminal"
 	case "-r":
-		return whyRerun
+		return WhyRerun
 	case "-m", "-M":
 		return "a canary sends no mail; use hpcanary's alerts"
 	case "-u":

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/internal/agent/batch/transcript"
 	"hpcanary/internal/lib/process"
 )
 
@@ -80,7 +81,7 @@ func qsubLine(t *testing.T, system string, request Request, nodeList string, nod
 	if _, submitErr := scheduler.Submit(t.Context(), Submission{Request: reading.Request, Name: sampleName, Script: "script"}); err != nil || submitErr != nil {
 		t.Fatal(err, submitErr)
 	}
-	return s.said()
+	return s.Said()
 }
 
 func expectRefusals(t *testing.T, system string, reasons map[string]string) {
@@ -96,7 +97,7 @@ func expectRefusals(t *testing.T, system string, reasons map[string]string) {
 func TestPBSFamilyRefusesWhatWouldBreakACanary(t *testing.T) {
 	inPBSFamily(t, func(t *testing.T, system string) {
 		expectRefusals(t, system, map[string]string{
-			"-N x": whyName, "-z": whyName, "-k oe": whyOutput, "-r y": whyRerun, "-I": "terminal", "-V": "environment", "-m abe": "mail",
+			"-N x": WhyName, "-z": WhyName, "-k oe": WhyOutput, "-r y": WhyRerun, "-I": "terminal", "-V": "environment", "-m abe": "mail",
 			"-W umask=22,block=true": "remove block", "-W stageout=a@b:c": "remove stageout", "-q short@other": "default server", "-q a,b": "one queue",
 			"-l walltime=0": "time limit", "-l walltime=soon": "time limit", "job.sh": "not an option", "-lwalltime=60": "not an option", "-A": "lacks its value",
 		})
@@ -183,11 +184,11 @@ func TestPBSFamilyTrustsAnIDOnlyWithItsNameAndOwner(t *testing.T) {
 func TestPBSFamilyCancelsAJobThatHasJustEnded(t *testing.T) {
 	inPBSFamily(t, func(t *testing.T, system string) {
 		scheduler, s := replaying(t, system, "finished meanwhile")
-		if err := scheduler.Cancel(t.Context(), []Job{{ID: "15.ctl", Name: sampleName}, {ID: "999.ctl"}}); err != nil || !strings.HasPrefix(s.said(), "qdel 15.ctl 999.ctl\n") {
-			t.Errorf("got %v from %s", err, s.said())
+		if err := scheduler.Cancel(t.Context(), []Job{{ID: "15.ctl", Name: sampleName}, {ID: "999.ctl"}}); err != nil || !strings.HasPrefix(s.Said(), "qdel 15.ctl 999.ctl\n") {
+			t.Errorf("got %v from %s", err, s.Said())
 		}
 		scheduler, s = replaying(t, system, "waiting")
-		s.exchanges = slices.Insert(s.exchanges, 0, exchange{[]string{"qdel"}, process.Output{Code: 170, Stderr: "qdel: Request invalid for state of job 7.ctl\n"}})
+		s.Exchanges = slices.Insert(s.Exchanges, 0, transcript.Exchange{Words: []string{"qdel"}, Output: process.Output{Code: 170, Stderr: "qdel: Request invalid for state of job 7.ctl\n"}})
 		if err := scheduler.Cancel(t.Context(), []Job{{ID: "7.ctl", Name: sampleName}}); err == nil {
 			t.Error("a job that is still queued was counted as cancelled")
 		}
@@ -198,8 +199,8 @@ func TestPBSFamilySparesTheServerABusyAccountsJobs(t *testing.T) {
 	inPBSFamily(t, func(t *testing.T, system string) {
 		scheduler, s := replaying(t, system, "busy account")
 		jobs, err := scheduler.Jobs(t.Context(), nil)
-		if last := s.ran[len(s.ran)-1].Args; err != nil || len(jobs) != 1 || strings.Count(strings.Join(last, " "), ".ctl") != 1 {
-			t.Errorf("got %+v, %v from %s", jobs, err, s.said())
+		if last := s.Ran[len(s.Ran)-1].Args; err != nil || len(jobs) != 1 || strings.Count(strings.Join(last, " "), ".ctl") != 1 {
+			t.Errorf("got %+v, %v from %s", jobs, err, s.Said())
 		}
 	})
 }
@@ -218,7 +219,7 @@ func TestPBSFamilyLoadHasTheBacklog(t *testing.T) {
 func TestPBSFamilyKnowsItsSibling(t *testing.T) {
 	for system, sibling := range map[string]string{"pbs": "torque", "torque": "pbs"} {
 		dialect, _ := Find(system)
-		own, other := dialect.Open(Host{Run: openScene(t, system, "version").run}), dialect.Open(Host{Run: openScene(t, sibling, "version").run})
+		own, other := dialect.Open(Host{Run: transcript.Open(t, system, "version").Run}), dialect.Open(Host{Run: transcript.Open(t, sibling, "version").Run})
 		if ownErr, err := own.Ready(t.Context()), other.Ready(t.Context()); ownErr != nil || err == nil || !strings.Contains(err.Error(), "batch: "+sibling) {
 			t.Errorf("%s: got %v and %v", system, ownErr, err)
 		}

@@ -31,11 +31,11 @@ func splitQsubArgs(args []string, arity func(option string) (words int, known bo
 
 // The reasons for which every dialect reserves options.
 const (
-	whyName   = "a canary is found again by its name"
-	whyOutput = "a canary's output goes to its proof file"
-	whyScript = "a canary brings its own script"
-	whyOneJob = "a canary is one job"
+	WhyName   = "a canary is found again by its name"
+	WhyOutput = "a canary's output goes to its proof file"
+	WhyScript = "a canary brings its own script"
+	WhyOneJob = "a canary is one job"
 	whyWaits  = "it would load the controller"
-	whyRerun  = "it would hide a node's failure"
-	whyNoJob  = "no job would run"
+	WhyRerun  = "it would hide a node's failure"
+	WhyNoJob  = "no job would run"
 )

@@ -163,6 +163,6 @@ func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, erro
 }
 
 func (s slurm) Cancel(ctx context.Context, jobs []Job) error {
-	_, err := s.ask(ctx, len(jobs), "scancel", idsOf(jobs)...)
+	_, err := s.ask(ctx, len(jobs), "scancel", IDsOf(jobs)...)
 	return err
 }

@@ -43,14 +43,14 @@ func splitOptions(args []string) (options []option, err error) {
 }
 
 var reservedOptions = []struct{ short, long, why string }{
-	{"-J", "--job-name", whyName},
-	{"-o", "--output", whyOutput},
-	{"-e", "--error", whyOutput},
+	{"-J", "--job-name", WhyName},
+	{"-o", "--output", WhyOutput},
+	{"-e", "--error", WhyOutput},
 	{"-W", "--wait", whyWaits},
-	{"-a", "--array", whyOneJob},
-	{"", "--wrap", whyScript},
-	{"", "--test-only", whyNoJob},
-	{"", "--requeue", whyRerun},
+	{"-a", "--array", WhyOneJob},
+	{"", "--wrap", WhyScript},
+	{"", "--test-only", WhyNoJob},
+	{"", "--requeue", WhyRerun},
 	{"", "--deadline", "a canary keeps its place in a full queue; use max_wait"},
 }
 
@@ -104,7 +104,7 @@ func slurmDuration(text string) (total time.Duration) {
 		scales = []time.Duration{0, time.Minute, time.Second, 0}
 	}
 	for i, scale := range scales {
-		total += scale * time.Duration(leadingNumber(match[i+1]))
+		total += scale * time.Duration(LeadingNumber(match[i+1]))
 	}
 	return total
 }

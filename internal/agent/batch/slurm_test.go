@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 )
 
@@ -22,18 +21,6 @@ func printing(output process.Output, err error) (slurm, *[]process.Command) {
 		ran = append(ran, command)
 		return output, err
 	}}), &ran
-}
-
-func finding(err error) string {
-	if err == nil {
-		return "none"
-	}
-	failure := fault.From(err)
-	text := fmt.Sprint(failure.Status, " ", failure.Reason)
-	if errors.Is(err, ErrUncertain) {
-		text += " uncertain"
-	}
-	return text
 }
 
 func TestSubmitReadsOnlyAWholeReceipt(t *testing.T) {

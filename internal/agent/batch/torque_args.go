@@ -12,11 +12,11 @@ var torqueGrammar = qsubGrammar{
 	reserves: func(option string) (why string) {
 		switch option {
 		case "-t":
-			return whyOneJob
+			return WhyOneJob
 		case "-f":
-			return whyRerun
+			return WhyRerun
 		case "-F", "-x":
-			return whyScript
+			return WhyScript
 		case "-P":
 			return pbsFamilyReserves("-u")
 		case "-L":

@@ -107,7 +107,7 @@ func torqueNeeds(listed stanza) Needs {
 			case !valued:
 				features = append(features, name)
 			case name == "ppn":
-				needs.CPUsPerNode = max(needs.CPUsPerNode, leadingNumber(value))
+				needs.CPUsPerNode = max(needs.CPUsPerNode, LeadingNumber(value))
 			case trait == "gpus=1":
 				needs.Devices = true
 			default:

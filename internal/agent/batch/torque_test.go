@@ -26,7 +26,7 @@ func TestTorqueSubmit(t *testing.T) {
 
 func TestTorqueRefusesWhatItCannotDo(t *testing.T) {
 	expectRefusals(t, "torque", map[string]string{
-		"-t 1-2": whyOneJob, "-f": whyRerun, "-L tasks=1": "nodes=", "-l procs=4": "remove procs", "-l select=1": "remove select",
+		"-t 1-2": WhyOneJob, "-f": WhyRerun, "-L tasks=1": "nodes=", "-l procs=4": "remove procs", "-l select=1": "remove select",
 		"-l nodes=c1+c2": "alike", "-l nodes=ppn=2": "neither", "-l nodes=0": "neither",
 	})
 }
@@ -85,8 +85,8 @@ func TestTorqueShortenedIDIsTheSameJobR27(t *testing.T) {
 	receipt, submitErr := scheduler.Submit(t.Context(), sampleJob)
 	jobs, err := scheduler.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: receipt.ID}})
 	if submitErr != nil || err != nil || receipt.ID != "4127.head.example.org" || len(jobs) != 1 || jobs[0].State != JobRunning ||
-		!strings.Contains(s.said(), "qstat -f 4127.head\n") {
-		t.Errorf("got %+v, %v, %v from %s", jobs, submitErr, err, s.said())
+		!strings.Contains(s.Said(), "qstat -f 4127.head\n") {
+		t.Errorf("got %+v, %v, %v from %s", jobs, submitErr, err, s.Said())
 	}
 }
 

@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"context"
@@ -23,13 +23,13 @@ var errNotSent = errors.New("the request was not taken")
 
 // arc speaks version 1.0 of the REST interface, which ARC 6 and 7 both serve.
 type arc struct {
-	Door
+	Connection
 	host   string
 	client *http.Client
 }
 
-func newARC(door Door) *arc {
-	a := &arc{Door: door}
+func newARC(door Connection) *arc {
+	a := &arc{Connection: door}
 	a.host, _, _ = strings.Cut(strings.TrimPrefix(door.Address, "https://"), "/")
 	a.client = &http.Client{
 		Transport:     &http.Transport{DialTLSContext: a.dial, IdleConnTimeout: 2 * time.Second, MaxResponseHeaderBytes: 1 << 20},

@@ -1,13 +1,15 @@
-package batch
+package ce
 
 import (
 	"fmt"
 	"regexp"
 	"strings"
 	"time"
+
+	"hpcanary/internal/agent/batch"
 )
 
-func describeInXRSL(submission Submission, inputs []inputFile) string {
+func describeInXRSL(submission batch.Submission, inputs []inputFile) string {
 	var files, queue string
 	for _, input := range inputs {
 		files += fmt.Sprintf(`("%s" "%d")`, input.name, input.content.Size())
@@ -33,17 +35,17 @@ func checkRelation(arg string) error {
 	var why string
 	switch name := strings.ToLower(strings.ReplaceAll(match[1], "_", "")); name {
 	case "executable", "executables", "arguments", "inputfiles", "stdin":
-		why = whyScript
+		why = batch.WhyScript
 	case "stdout", "stderr", "join", "outputfiles":
-		why = whyOutput
+		why = batch.WhyOutput
 	case "jobname":
-		why = whyName
+		why = batch.WhyName
 	case "dryrun", "action":
-		why = whyNoJob
+		why = batch.WhyNoJob
 	case "count", "countpernode":
 		why = "a canary through a compute element takes one slot"
 	case "rerun":
-		why = whyRerun
+		why = batch.WhyRerun
 	case "queue", "walltime":
 		why = "the check has the key " + name + " for it"
 	default:

@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"context"
@@ -11,20 +11,21 @@ import (
 	"regexp"
 	"slices"
 
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/process"
 )
 
-var htcondorGate = Gate{
-	Name: "htcondor", Open: func(door Door) Element { return htcondor{door} }, CheckArg: checkSubmitLine,
+var htcondorKind = Kind{
+	Name: "htcondor", Open: func(door Connection) Element { return htcondor{door} }, CheckArg: checkSubmitLine,
 	Clients: []string{"condor_submit", "condor_q", "condor_status", "condor_transfer_data", "condor_rm", "condor_ping"},
 }
 
-type htcondor struct{ Door }
+type htcondor struct{ Connection }
 
 var htcondorReceipt = regexp.MustCompile(`(?m)^(\d+\.0) - \d+\.0\s*$`)
 
-func (h htcondor) Submit(ctx context.Context, submission Submission) (receipt Receipt, err error) {
+func (h htcondor) Submit(ctx context.Context, submission batch.Submission) (receipt batch.Receipt, err error) {
 	err = h.inFolder(ctx, submission.Name, func(folder string) error {
 		if err := writeInputs(folder, submission); err != nil {
 			return err
@@ -44,8 +45,8 @@ func (h htcondor) Submit(ctx context.Context, submission Submission) (receipt Re
 }
 
 // Output has to look for the file, since condor_transfer_data succeeds even for a job that is not there.
-func (h htcondor) Output(ctx context.Context, job Job) (text string, err error) {
-	if job.State != JobExited {
+func (h htcondor) Output(ctx context.Context, job batch.Job) (text string, err error) {
+	if job.State != batch.JobExited {
 		return "", nil
 	}
 	err = h.inFolder(ctx, job.Name, func(folder string) error {
@@ -72,8 +73,8 @@ func (h htcondor) Output(ctx context.Context, job Job) (text string, err error) 
 var htcondorRemoved = regexp.MustCompile(`(?m)^Job \S+ (marked for removal|not found|already marked for removal)`)
 
 // Cancel leaves the router to take back its own copy of a job.
-func (h htcondor) Cancel(ctx context.Context, jobs []Job) error {
-	output, err := h.run(ctx, process.Command{Path: "condor_rm", Args: append([]string{"-pool", h.Address, "-name", h.Schedd}, idsOf(jobs)...)})
+func (h htcondor) Cancel(ctx context.Context, jobs []batch.Job) error {
+	output, err := h.run(ctx, process.Command{Path: "condor_rm", Args: append([]string{"-pool", h.Address, "-name", h.Schedd}, batch.IDsOf(jobs)...)})
 	gone := htcondorRemoved.FindAllString(output.Stdout+"\n"+output.Stderr, -1)
 	if err == nil && (output.Code == 0 || len(gone) >= len(jobs)) {
 		return nil

@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"context"
@@ -9,13 +9,16 @@ import (
 	"strings"
 	"testing"
 
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/batch/contract"
+	"hpcanary/internal/agent/batch/transcript"
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/process"
 )
 
-func replayHTCondor(t *testing.T, run runFunc) htcondor {
+func replayHTCondor(t *testing.T, run transcript.RunFunc) htcondor {
 	t.Helper()
-	door := sampleDoor(t, "127.0.0.1:9619")
+	door := sampleConnection(t, "127.0.0.1:9619")
 	door.Schedd, door.Run = "ce.lab.test", func(ctx context.Context, command process.Command) (process.Output, error) {
 		return run(ctx, 1, command)
 	}
@@ -24,7 +27,7 @@ func replayHTCondor(t *testing.T, run runFunc) htcondor {
 
 func htcondorIn(t *testing.T, scene string) htcondor {
 	t.Helper()
-	return replayHTCondor(t, openScene(t, "htcondor", scene).run)
+	return replayHTCondor(t, transcript.Open(t, "htcondor", scene).Run)
 }
 
 func TestHTCondorSubmit(t *testing.T) {
@@ -42,8 +45,8 @@ func TestHTCondorSubmit(t *testing.T) {
 		"written spool fails":       {"fail io_error uncertain", "Failed to spool"},
 	} {
 		element := htcondorIn(t, scene)
-		if _, err := element.Submit(t.Context(), sampleJob); finding(err) != want.finding || !strings.Contains(err.Error(), want.words) {
-			t.Errorf("%s: want %v, got %s: %v", scene, want, finding(err), err)
+		if _, err := element.Submit(t.Context(), contract.SampleJob); contract.Finding(err) != want.finding || !strings.Contains(err.Error(), want.words) {
+			t.Errorf("%s: want %v, got %s: %v", scene, want, contract.Finding(err), err)
 		}
 		if left, _ := os.ReadDir(element.Spool); len(left) > 0 {
 			t.Errorf("%s: %v was left", scene, left)
@@ -51,70 +54,70 @@ func TestHTCondorSubmit(t *testing.T) {
 	}
 	misnamed := htcondorIn(t, "wrong name")
 	misnamed.Schedd = "x.lab.test"
-	if _, err := misnamed.Submit(t.Context(), sampleJob); finding(err) != "fail controller" || !strings.Contains(err.Error(), `only "ce.lab.test"`) {
+	if _, err := misnamed.Submit(t.Context(), contract.SampleJob); contract.Finding(err) != "fail controller" || !strings.Contains(err.Error(), `only "ce.lab.test"`) {
 		t.Errorf("want the name that the collector lists, got %v", err)
 	}
 }
 
 func TestHTCondorJobs(t *testing.T) {
-	for scene, want := range map[string]Job{
-		"written spooling":        {State: JobHandoff},
-		"unrouted":                {State: JobHandoff},
-		"not submitted":           {State: JobHandoff},
-		"copy spooling":           {State: JobHandoff},
-		"running":                 {State: JobRunning},
-		"finishing":               {State: JobFinishing},
-		"written not handed back": {State: JobFinishing},
-		"finished":                {State: JobExited},
-		"written signal":          {State: JobKilled, ExitCode: 137},
-		"held":                    {State: JobErrored, Reason: "over quota"},
-		"copy held":               {State: JobErrored, Reason: "the batch system has no such account"},
-		"removed":                 {State: JobCancelled, Reason: "via condor_rm"},
+	for scene, want := range map[string]batch.Job{
+		"written spooling":        {State: batch.JobHandoff},
+		"unrouted":                {State: batch.JobHandoff},
+		"not submitted":           {State: batch.JobHandoff},
+		"copy spooling":           {State: batch.JobHandoff},
+		"running":                 {State: batch.JobRunning},
+		"finishing":               {State: batch.JobFinishing},
+		"written not handed back": {State: batch.JobFinishing},
+		"finished":                {State: batch.JobExited},
+		"written signal":          {State: batch.JobKilled, ExitCode: 137},
+		"held":                    {State: batch.JobErrored, Reason: "over quota"},
+		"copy held":               {State: batch.JobErrored, Reason: "the batch system has no such account"},
+		"removed":                 {State: batch.JobCancelled, Reason: "via condor_rm"},
 	} {
-		jobs, err := htcondorIn(t, scene).Jobs(t.Context(), []Ticket{{Name: sampleName}})
+		jobs, err := htcondorIn(t, scene).Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName}})
 		if err != nil || len(jobs) != 1 || jobs[0].State != want.State || jobs[0].ExitCode != want.ExitCode || !strings.HasPrefix(jobs[0].Reason, want.Reason) {
 			t.Errorf("%s: want %+v, got %+v, %v", scene, want, jobs, err)
 		}
 	}
-	if jobs, err := htcondorIn(t, "finished").Jobs(t.Context(), []Ticket{{sampleName, "999.0"}}); len(jobs) > 0 || err != nil {
+	if jobs, err := htcondorIn(t, "finished").Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName, ID: "999.0"}}); len(jobs) > 0 || err != nil {
 		t.Errorf("a namesake was taken for our job: %+v, %v", jobs, err)
 	}
-	if _, err := htcondorIn(t, "dead schedd").Jobs(t.Context(), []Ticket{{Name: sampleName}}); finding(err) != "fail controller" {
-		t.Errorf("a dead schedd was read as %s: %v", finding(err), err)
+	if _, err := htcondorIn(t, "dead schedd").Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName}}); contract.Finding(err) != "fail controller" {
+		t.Errorf("a dead schedd was read as %s: %v", contract.Finding(err), err)
 	}
 }
 
 func TestHTCondorCancelTakesAMissingJobAsRemoved(t *testing.T) {
-	if err := htcondorIn(t, "gone").Cancel(t.Context(), []Job{{ID: "999.0"}}); err != nil {
+	if err := htcondorIn(t, "gone").Cancel(t.Context(), []batch.Job{{ID: "999.0"}}); err != nil {
 		t.Error(err)
 	}
-	if htcondorIn(t, "gone").Cancel(t.Context(), []Job{{ID: "999.0"}, {ID: "1.0"}}) == nil {
+	if htcondorIn(t, "gone").Cancel(t.Context(), []batch.Job{{ID: "999.0"}, {ID: "1.0"}}) == nil {
 		t.Error("a job of which nothing was said counted as removed")
 	}
 }
 
 func TestHTCondorWorkLeavesOutTheRoutersCopies(t *testing.T) {
-	s := openScene(t, "htcondor", "waiting")
-	work, err := replayHTCondor(t, s.run).Work(t.Context(), Job{})
-	if err != nil || work != (Work{Running: 1, Waiting: 4}) || !strings.Contains(s.said(), "RoutedFromJobId is undefined") {
-		t.Errorf("got %+v, %v from %s", work, err, s.said())
+	s := transcript.Open(t, "htcondor", "waiting")
+	work, err := replayHTCondor(t, s.Run).Work(t.Context(), batch.Job{})
+	if err != nil || work != (Work{Running: 1, Waiting: 4}) || !strings.Contains(s.Said(), "RoutedFromJobId is undefined") {
+		t.Errorf("got %+v, %v from %s", work, err, s.Said())
 	}
 }
 
 func TestHTCondorOutputIsOnlyWhatArrives(t *testing.T) {
 	for _, sent := range []string{"proof\n", ""} {
 		var element htcondor
-		s := openScene(t, "htcondor", "finished")
+		s := transcript.Open(t, "htcondor", "finished")
 		element = replayHTCondor(t, func(ctx context.Context, turn int, command process.Command) (process.Output, error) {
 			if sent != "" {
-				if err := os.WriteFile(filepath.Join(element.Spool, sampleName, outputFile), []byte(sent), 0o600); err != nil {
+				if err := os.WriteFile(filepath.Join(element.Spool, transcript.JobName, outputFile), []byte(sent), 0o600); err != nil {
 					t.Error(err)
 				}
 			}
 			element.tidySpool() // as another process may, at any time
-			return s.run(ctx, turn, command)
+			return s.Run(ctx, turn, command)
 		})
-		if text, err := element.Output(t.Context(), Job{ID: "1.0", Name: sampleName, State: JobExited}); text != sent || err != nil {
+		if text, err := element.Output(t.Context(), batch.Job{ID: "1.0", Name: transcript.JobName, State: batch.JobExited}); text != sent || err != nil {
 			t.Errorf("want %q, got %q, %v", sent, text, err)
 		}
 	}
@@ -124,13 +127,13 @@ func TestHTCondorSpoolIsTidiedAndNotShared(t *testing.T) {
 	element := htcondorIn(t, "gone")
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
-	err := element.inFolder(t.Context(), sampleName, func(string) error {
-		return element.inFolder(ended, sampleName, func(string) error { return nil })
+	err := element.inFolder(t.Context(), transcript.JobName, func(string) error {
+		return element.inFolder(ended, transcript.JobName, func(string) error { return nil })
 	})
 	if !errors.Is(err, errFolderTaken) {
 		t.Errorf("a folder was lent twice: %v", err)
 	}
-	for _, name := range []string{sampleName, "other"} {
+	for _, name := range []string{transcript.JobName, "other"} {
 		if err := os.Mkdir(filepath.Join(element.Spool, name), 0o700); err != nil {
 			t.Fatal(err)
 		}
@@ -145,15 +148,15 @@ func TestHTCondorClientsGetOnlyOurSettings(t *testing.T) {
 	for _, name := range []string{"_condor_SCITOKENS_FILE", "CONDOR_CONFIG", "BEARER_TOKEN", "X509_USER_PROXY"} {
 		t.Setenv(name, "leaked")
 	}
-	file, folder := sampleDoor(t, "").Credential.Token, t.TempDir()
+	file, folder := sampleConnection(t, "").Credential.Token, t.TempDir()
 	for ca, want := range map[string]string{"": "CADIR=" + credential.GridFolder, file: "CAFILE=" + file, folder: "CADIR=" + folder} {
-		s := openScene(t, "htcondor", "gone")
-		element := replayHTCondor(t, s.run)
+		s := transcript.Open(t, "htcondor", "gone")
+		element := replayHTCondor(t, s.Run)
 		element.CA = ca
 		if _, err := element.Jobs(t.Context(), nil); err != nil {
 			t.Fatal(err)
 		}
-		env := s.ran[0].Env
+		env := s.Ran[0].Env
 		if slices.ContainsFunc(env, func(variable string) bool { return strings.HasSuffix(variable, "=leaked") }) {
 			t.Errorf("ca %q: a setting of this host got through", ca)
 		}

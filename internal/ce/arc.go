@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"cmp"
@@ -14,12 +14,13 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 
-var arcGate = Gate{Name: "arc", Open: func(door Door) Element { return newARC(door) }, CheckArg: checkRelation}
+var arcKind = Kind{Name: "arc", Open: func(door Connection) Element { return newARC(door) }, CheckArg: checkRelation}
 
 // arcAnswer is what ARC says of one job. The request's own status is 201 whatever became of the job.
 type arcAnswer struct {
@@ -77,15 +78,15 @@ type inputFile struct {
 	content *io.SectionReader
 }
 
-func (a *arc) Submit(ctx context.Context, submission Submission) (Receipt, error) {
+func (a *arc) Submit(ctx context.Context, submission batch.Submission) (batch.Receipt, error) {
 	inputs := []inputFile{{scriptFile, text(submission.Script)}}
 	if submission.Agent != nil {
-		inputs = append(inputs, inputFile{SentAgent, submission.Agent})
+		inputs = append(inputs, inputFile{batch.SentAgent, submission.Agent})
 	}
 	a.client.CloseIdleConnections() // one that the CE is just closing would leave the submit in doubt
 	reply, err := a.send(ctx, http.MethodPost, "/jobs?action=new", "application/rsl", text(describeInXRSL(submission, inputs)))
 	if errors.Is(err, errNotSent) {
-		return Receipt{}, err
+		return batch.Receipt{}, err
 	}
 	var answer arcAnswer
 	if err == nil {
@@ -93,23 +94,23 @@ func (a *arc) Submit(ctx context.Context, submission Submission) (Receipt, error
 	}
 	switch {
 	case err != nil && reply.status >= 300 && reply.status <= 500:
-		return Receipt{}, err
+		return batch.Receipt{}, err
 	case err != nil:
-		return Receipt{}, errors.Join(err, ErrUncertain)
+		return batch.Receipt{}, errors.Join(err, batch.ErrUncertain)
 	case answer.Code != http.StatusCreated:
-		return Receipt{}, a.refusal(answer.Reason)
+		return batch.Receipt{}, a.refusal(answer.Reason)
 	case !arcID.MatchString(answer.ID):
-		return Receipt{}, errors.Join(a.strangeID(answer.ID), ErrUncertain)
+		return batch.Receipt{}, errors.Join(a.strangeID(answer.ID), batch.ErrUncertain)
 	}
 	for _, input := range inputs {
 		if reply, err = a.send(ctx, http.MethodPut, "/jobs/"+answer.ID+"/session/"+input.name, "application/octet-stream", input.content); err == nil && reply.status/100 != 2 {
 			err = fault.Fail(results.ReasonIOError, "", fmt.Sprintf("%s took the job, but not its file %s: %s", a.host, input.name, plaintext.Quote(reply.line)))
 		}
 		if err != nil {
-			return Receipt{ID: answer.ID}, errors.Join(err, ErrUncertain)
+			return batch.Receipt{ID: answer.ID}, errors.Join(err, batch.ErrUncertain)
 		}
 	}
-	return Receipt{ID: answer.ID}, nil
+	return batch.Receipt{ID: answer.ID}, nil
 }
 
 func (a *arc) strangeID(id string) error {
@@ -124,7 +125,7 @@ func (a *arc) refusal(reason string) error {
 }
 
 // Cancel sends both marks at once, and the CE acts on them in turn. A clean alone would leave a job in the queue.
-func (a *arc) Cancel(ctx context.Context, jobs []Job) error {
+func (a *arc) Cancel(ctx context.Context, jobs []batch.Job) error {
 	for _, job := range jobs {
 		actions := []string{"kill", "clean"}
 		if job.State.Ended() {
@@ -143,7 +144,7 @@ func (a *arc) Cancel(ctx context.Context, jobs []Job) error {
 	return nil
 }
 
-func (a *arc) Output(ctx context.Context, job Job) (string, error) {
+func (a *arc) Output(ctx context.Context, job batch.Job) (string, error) {
 	output, _, err := a.file(ctx, job.ID, "session/"+outputFile)
 	return output, err
 }
@@ -157,7 +158,7 @@ type glueShare struct {
 }
 
 // Work takes the queue's busiest share, since each community may have one of its own beside that of all.
-func (a *arc) Work(ctx context.Context, job Job) (Work, error) {
+func (a *arc) Work(ctx context.Context, job batch.Job) (Work, error) {
 	const oldest = 30 * time.Minute
 	local, _, err := a.file(ctx, job.ID, "diagnose/local")
 	if err != nil {

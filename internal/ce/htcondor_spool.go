@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"context"
@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/process"
 )
 
@@ -61,7 +62,7 @@ func claimFolder(folder string) (release func(), err error) {
 func (h htcondor) tidySpool() {
 	entries, _ := os.ReadDir(h.Spool) // there is none before the first job
 	for _, entry := range entries {
-		if !canaryName.MatchString(entry.Name()) {
+		if !batch.CanaryName.MatchString(entry.Name()) {
 			continue
 		}
 		if release, err := claimFolder(filepath.Join(h.Spool, entry.Name())); err == nil {
@@ -70,12 +71,12 @@ func (h htcondor) tidySpool() {
 	}
 }
 
-func writeInputs(folder string, submission Submission) error {
+func writeInputs(folder string, submission batch.Submission) error {
 	err := os.WriteFile(filepath.Join(folder, scriptFile), []byte(submission.Script), 0o700)
 	if err != nil || submission.Agent == nil {
 		return err
 	}
-	file, err := os.OpenFile(filepath.Join(folder, SentAgent), os.O_CREATE|os.O_WRONLY, 0o700)
+	file, err := os.OpenFile(filepath.Join(folder, batch.SentAgent), os.O_CREATE|os.O_WRONLY, 0o700)
 	if err != nil {
 		return err
 	}

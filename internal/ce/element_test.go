@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"context"
@@ -13,6 +13,9 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/batch/contract"
+	"hpcanary/internal/agent/batch/transcript"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 )
@@ -22,7 +25,7 @@ func serveARC(t *testing.T, answer http.HandlerFunc) Element {
 	t.Helper()
 	server := httptest.NewTLSServer(answer)
 	t.Cleanup(server.Close)
-	door := sampleDoor(t, server.URL+"/arex")
+	door := sampleConnection(t, server.URL+"/arex")
 	door.CA = filepath.Join(t.TempDir(), "ca.pem")
 	if err := os.WriteFile(door.CA, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
 		t.Fatal(err)
@@ -33,8 +36,8 @@ func serveARC(t *testing.T, answer http.HandlerFunc) Element {
 func TestAnElementThatMisbehavesIsGivenUp(t *testing.T) {
 	expect := func(ctx context.Context, want string, answer http.HandlerFunc) {
 		t.Helper()
-		if _, err := serveARC(t, answer).Submit(ctx, sampleJob); finding(err) != want || len(err.Error()) > 1000 {
-			t.Errorf("want %s, got %s: %.1000v", want, finding(err), err)
+		if _, err := serveARC(t, answer).Submit(ctx, contract.SampleJob); contract.Finding(err) != want || len(err.Error()) > 1000 {
+			t.Errorf("want %s, got %s: %.1000v", want, contract.Finding(err), err)
 		}
 	}
 	expect(t.Context(), "unknown protocol uncertain", func(w http.ResponseWriter, _ *http.Request) {
@@ -58,13 +61,13 @@ func TestAnElementThatMisbehavesIsGivenUp(t *testing.T) {
 func TestTheStartOfALongAnswerIsNotTakenForTheWhole(t *testing.T) {
 	long := "FINISHED" + strings.Repeat(" ", longestAnswer)
 	for _, name := range []string{"arc", "htcondor"} {
-		system := contractors(t)[name](func(_ context.Context, _ int, command process.Command) (process.Output, error) {
+		system := systems[name](t, func(_ context.Context, _ int, command process.Command) (process.Output, error) {
 			if command.Path == http.MethodGet {
 				return process.Output{Code: http.StatusOK, Stdout: long}, nil
 			}
 			return process.Output{Stdout: " ", Truncated: true}, nil
 		})
-		if jobs, err := system.Jobs(t.Context(), []Ticket{{sampleName, "1"}}); finding(err) != "unknown protocol" {
+		if jobs, err := system.Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName, ID: "1"}}); contract.Finding(err) != "unknown protocol" {
 			t.Errorf("%s: got %+v, %v", name, jobs, fault.From(err))
 		}
 	}

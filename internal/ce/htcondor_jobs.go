@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
@@ -38,13 +39,13 @@ const (
 func (h htcondor) ads(ctx context.Context, name string, args ...string) (ads []classAd, err error) {
 	text, err := h.ask(ctx, name, append(args, "-json")...)
 	if err == nil && strings.TrimSpace(text) != "" && json.Unmarshal([]byte(text), &ads) != nil {
-		return nil, unreadable(name, text)
+		return nil, batch.Unreadable(name, text)
 	}
 	return ads, err
 }
 
 // Jobs asks for all users', since the account that our token is mapped to is not this host's.
-func (h htcondor) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err error) {
+func (h htcondor) Jobs(ctx context.Context, sought []batch.Ticket) (jobs []batch.Job, err error) {
 	h.tidySpool()
 	wanted := []string{"false"}
 	for _, ticket := range sought {
@@ -53,9 +54,9 @@ func (h htcondor) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err er
 	ads, err := h.ads(ctx, "condor_q", "-name", h.Schedd, "-allusers", "-constraint", strings.Join(wanted, " || "), "-attributes", jobAttributes)
 	for _, ad := range ads {
 		if ad.ClusterID < 1 || ad.ProcID < 0 {
-			return nil, unreadable("condor_q", ad.id()+" "+ad.JobBatchName)
+			return nil, batch.Unreadable("condor_q", ad.id()+" "+ad.JobBatchName)
 		}
-		if ad.RoutedFromJobID == "" && canaryName.MatchString(ad.JobBatchName) && slices.ContainsFunc(sought, ad.isOf) {
+		if ad.RoutedFromJobID == "" && batch.CanaryName.MatchString(ad.JobBatchName) && slices.ContainsFunc(sought, ad.isOf) {
 			var routed classAd
 			if at := slices.IndexFunc(ads, func(other classAd) bool { return other.id() == ad.RoutedToJobID && other.RoutedFromJobID == ad.id() }); at >= 0 {
 				routed = ads[at]
@@ -67,51 +68,51 @@ func (h htcondor) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err er
 }
 
 // isOf goes by the id once that is known, as any user of the CE can give a job the same name.
-func (c classAd) isOf(ticket Ticket) bool {
+func (c classAd) isOf(ticket batch.Ticket) bool {
 	return c.JobBatchName == ticket.Name && (ticket.ID == "" || ticket.ID == c.id())
 }
 
 func (c classAd) id() string { return fmt.Sprint(c.ClusterID, ".", c.ProcID) }
 
 // job joins the ad that we submitted with the router's copy, which is zero if the CE's own queue holds none.
-func (c classAd) job(routed classAd) Job {
+func (c classAd) job(routed classAd) batch.Job {
 	const spooling, gridUniverse = 16, 9
-	job := Job{ID: c.id(), Name: c.JobBatchName}
+	job := batch.Job{ID: c.id(), Name: c.JobBatchName}
 	switch {
 	case c.JobStatus == condorCompleted && c.Managed == "External": // the router copies the status before the output
-		job.State, job.Native = JobFinishing, "Completed and still with the job router"
+		job.State, job.Native = batch.JobFinishing, "Completed and still with the job router"
 	case c.JobStatus == condorCompleted && c.ExitBySignal:
-		job.State, job.Native, job.ExitCode = JobKilled, "Completed", 128+c.ExitSignal
+		job.State, job.Native, job.ExitCode = batch.JobKilled, "Completed", 128+c.ExitSignal
 	case c.JobStatus == condorCompleted:
-		job.State, job.Native, job.ExitCode = JobExited, "Completed", c.ExitCode
+		job.State, job.Native, job.ExitCode = batch.JobExited, "Completed", c.ExitCode
 	case c.JobStatus == condorRemoved:
-		if job.State, job.Native, job.Reason = JobCancelled, "Removed", c.RemoveReason; strings.Contains(c.RemoveReason, "SYSTEM_PERIODIC_REMOVE") {
-			job.State = JobLost
+		if job.State, job.Native, job.Reason = batch.JobCancelled, "Removed", c.RemoveReason; strings.Contains(c.RemoveReason, "SYSTEM_PERIODIC_REMOVE") {
+			job.State = batch.JobLost
 		}
 	case c.JobStatus == condorHeld && c.HoldReasonCode != spooling:
-		job.State, job.Native, job.Reason = JobErrored, fmt.Sprint("Held, code ", c.HoldReasonCode), c.HoldReason
+		job.State, job.Native, job.Reason = batch.JobErrored, fmt.Sprint("Held, code ", c.HoldReasonCode), c.HoldReason
 	case routed.JobStatus == condorHeld && routed.HoldReasonCode != spooling:
-		job.State, job.Native, job.Reason = JobErrored, fmt.Sprint("Held, code ", routed.HoldReasonCode), routed.HoldReason
+		job.State, job.Native, job.Reason = batch.JobErrored, fmt.Sprint("Held, code ", routed.HoldReasonCode), routed.HoldReason
 	case c.JobStatus == condorHeld:
-		job.State, job.Native = JobHandoff, "Held while its files are spooled"
+		job.State, job.Native = batch.JobHandoff, "Held while its files are spooled"
 	case c.JobStatus == condorTransferring, routed.JobStatus == condorCompleted:
-		job.State, job.Native = JobFinishing, "transferring its output"
+		job.State, job.Native = batch.JobFinishing, "transferring its output"
 	case c.JobStatus == condorRunning, c.JobStatus == condorSuspended, routed.JobStatus == condorRunning:
-		job.State, job.Native = JobRunning, "Running"
+		job.State, job.Native = batch.JobRunning, "Running"
 	case c.JobStatus != condorIdle:
-		job.State, job.Native = JobUnclear, fmt.Sprint("in JobStatus ", c.JobStatus)
+		job.State, job.Native = batch.JobUnclear, fmt.Sprint("in JobStatus ", c.JobStatus)
 	case c.RoutedToJobID == "":
-		job.State, job.Native = JobHandoff, "Idle and not routed"
+		job.State, job.Native = batch.JobHandoff, "Idle and not routed"
 	case routed.JobUniverse == gridUniverse && routed.GridJobID == "":
-		job.State, job.Native = JobHandoff, "routed and not yet submitted"
+		job.State, job.Native = batch.JobHandoff, "routed and not yet submitted"
 	default:
-		job.State, job.Native = JobWaiting, "Idle"
+		job.State, job.Native = batch.JobWaiting, "Idle"
 	}
 	return job
 }
 
 // Work counts only the jobs that came through this CE. The collector's totals would count the router's copies too.
-func (h htcondor) Work(ctx context.Context, _ Job) (Work, error) {
+func (h htcondor) Work(ctx context.Context, _ batch.Job) (Work, error) {
 	totals, err := h.ads(ctx, "condor_q", "-name", h.Schedd, "-allusers", "-totals", "-constraint", "RoutedFromJobId is undefined")
 	if err != nil {
 		return Work{}, err

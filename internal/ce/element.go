@@ -1,10 +1,12 @@
-package batch
+// Package ce talks to grid compute elements from outside the cluster.
+package ce
 
 import (
 	"context"
 	"io"
 	"slices"
 
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
@@ -16,8 +18,6 @@ import (
 const (
 	scriptFile = "job.sh"
 	outputFile = "proof"
-	// SentAgent is the name that Submission.Agent has in the job's folder.
-	SentAgent = "hpcanary-agent"
 )
 
 // longestAnswer bounds the memory that an element can cost the prober.
@@ -31,11 +31,11 @@ func tooLong(what string) error {
 // Element is a grid compute element as this host sees it. It keeps a job that has ended, so
 // its Cancel takes those too. A Submit that fails with ErrUncertain may still give an ID.
 type Element interface {
-	System
+	batch.System
 	// Output is what the job has printed. It is empty if the element has none, or none yet.
-	Output(ctx context.Context, job Job) (string, error)
+	Output(ctx context.Context, job batch.Job) (string, error)
 	// Work is what goes on in the queue of a job that is waiting.
-	Work(ctx context.Context, job Job) (Work, error)
+	Work(ctx context.Context, job batch.Job) (Work, error)
 }
 
 // Work counts jobs, ours among them.
@@ -47,8 +47,8 @@ type Work struct {
 	Elsewhere bool
 }
 
-// Door is what an Element needs from the prober. Its files are read afresh for each use.
-type Door struct {
+// Connection is what an Element needs from the prober. Its files are read afresh for each use.
+type Connection struct {
 	Address, Schedd string
 	Credential      credential.Files
 	CA              string
@@ -57,24 +57,24 @@ type Door struct {
 	Tools, Spool string
 }
 
-// Gate is what is known of a kind of element without asking it.
-type Gate struct {
+// Kind is what is known of a kind of element without asking it.
+type Kind struct {
 	Name string
-	Open func(Door) Element
+	Open func(Connection) Element
 	// CheckArg refuses an addition to the job's description that would break a canary.
 	CheckArg func(arg string) error
 	// Clients are the programs that it needs on this host.
 	Clients []string
 }
 
-var gates = []Gate{arcGate, htcondorGate}
+var kinds = []Kind{arcKind, htcondorKind}
 
-// FindGate returns the kind of element of that name.
-func FindGate(name string) (Gate, bool) {
-	if i := slices.IndexFunc(gates, func(gate Gate) bool { return gate.Name == name }); i >= 0 {
-		return gates[i], true
+// Find returns the kind of element of that name.
+func Find(name string) (Kind, bool) {
+	if i := slices.IndexFunc(kinds, func(gate Kind) bool { return gate.Name == name }); i >= 0 {
+		return kinds[i], true
 	}
-	return Gate{}, false
+	return Kind{}, false
 }
 
 // afresh gives a reader from the start, whatever has been read before.

@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/process"
@@ -40,7 +41,7 @@ func (h htcondor) failedSubmit(ctx context.Context, output process.Output, err e
 	}
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || output.WasKilled() ||
 		unanswered || unspooled || htcondorReceipt.MatchString(output.Stdout) {
-		return errors.Join(failure, ErrUncertain)
+		return errors.Join(failure, batch.ErrUncertain)
 	}
 	return failure
 }

@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"errors"
@@ -12,19 +12,22 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/batch/contract"
+	"hpcanary/internal/agent/batch/transcript"
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/process"
 )
 
 const sampleARCJob = "nwvKDmBaL1AoIjSncn86FMUmABFKDmABFKDm4LFKDmiBFKDmSvtyzm"
 
-func sampleDoor(t *testing.T, address string) Door {
+func sampleConnection(t *testing.T, address string) Connection {
 	t.Helper()
 	token := filepath.Join(t.TempDir(), "token")
 	if err := os.WriteFile(token, []byte("opaque\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return Door{Address: address, Credential: credential.Files{Token: token}, Spool: t.TempDir()}
+	return Connection{Address: address, Credential: credential.Files{Token: token}, Spool: t.TempDir()}
 }
 
 type roundTripFunc func(*http.Request) (*http.Response, error)
@@ -49,9 +52,9 @@ func closedPort(t *testing.T) string {
 }
 
 // replayARC takes each request as a command: its method, then its path.
-func replayARC(t *testing.T, run runFunc) *arc {
+func replayARC(t *testing.T, run transcript.RunFunc) *arc {
 	t.Helper()
-	element := newARC(sampleDoor(t, "https://"+closedPort(t)+"/arex"))
+	element := newARC(sampleConnection(t, "https://"+closedPort(t)+"/arex"))
 	element.client.Transport = roundTripFunc(func(request *http.Request) (*http.Response, error) {
 		command := process.Command{Path: request.Method, Args: []string{strings.TrimPrefix(request.URL.RequestURI(), "/arex/rest/1.0")}}
 		if request.Body != nil {
@@ -75,29 +78,29 @@ func TestARCSubmit(t *testing.T) {
 		"draining": "fail closed", "7 full": "fail closed", "unmapped": "fail auth", "7 unmapped": "fail auth",
 		"no arc": "fail protocol", "written upload fails": "fail io_error uncertain",
 	} {
-		if _, err := replayARC(t, openScene(t, "arc", scene).run).Submit(t.Context(), sampleJob); finding(err) != want {
-			t.Errorf("%s: want %s, got %s: %v", scene, want, finding(err), err)
+		if _, err := replayARC(t, transcript.Open(t, "arc", scene).Run).Submit(t.Context(), contract.SampleJob); contract.Finding(err) != want {
+			t.Errorf("%s: want %s, got %s: %v", scene, want, contract.Finding(err), err)
 		}
 	}
 }
 
 func TestARCJobs(t *testing.T) {
-	for scene, want := range map[string]Job{
-		"running":         {State: JobRunning},
-		"written held":    {State: JobWaiting, Obstacle: ForRelease},
-		"finished":        {State: JobExited},
-		"exit 3":          {State: JobKilled, ExitCode: 3, Nodes: "c1"},
-		"killed":          {State: JobCancelled},
-		"written missing": {State: JobLost},
-		"handoff fails":   {State: JobRefused, Reason: `said "sbatch: error: Memory specification can not be satisfied sbatch: error: Batch job submission failed: Requested node configuration is not available"`},
+	for scene, want := range map[string]batch.Job{
+		"running":         {State: batch.JobRunning},
+		"written held":    {State: batch.JobWaiting, Obstacle: batch.ForRelease},
+		"finished":        {State: batch.JobExited},
+		"exit 3":          {State: batch.JobKilled, ExitCode: 3, Nodes: "c1"},
+		"killed":          {State: batch.JobCancelled},
+		"written missing": {State: batch.JobLost},
+		"handoff fails":   {State: batch.JobRefused, Reason: `said "sbatch: error: Memory specification can not be satisfied sbatch: error: Batch job submission failed: Requested node configuration is not available"`},
 	} {
-		jobs, err := replayARC(t, openScene(t, "arc", scene).run).Jobs(t.Context(), []Ticket{{sampleName, sampleARCJob}})
+		jobs, err := replayARC(t, transcript.Open(t, "arc", scene).Run).Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName, ID: sampleARCJob}})
 		if err != nil || len(jobs) != 1 || jobs[0].State != want.State || jobs[0].Obstacle != want.Obstacle || jobs[0].ExitCode != want.ExitCode ||
 			jobs[0].Nodes != want.Nodes || !strings.HasSuffix(jobs[0].Reason, want.Reason) {
 			t.Errorf("%s: want %+v, got %+v, %v", scene, want, jobs, err)
 		}
 	}
-	if _, err := replayARC(t, openScene(t, "arc", "no arc").run).Jobs(t.Context(), []Ticket{{sampleName, sampleARCJob}}); err == nil {
+	if _, err := replayARC(t, transcript.Open(t, "arc", "no arc").Run).Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName, ID: sampleARCJob}}); err == nil {
 		t.Error("another server's 404 was read as a job that is gone")
 	}
 }
@@ -108,9 +111,9 @@ func TestARCWorkTakesOnlyRecentCountsOfTheJobsQueue(t *testing.T) {
 			time.Now().Add(-age).UTC().Format(time.RFC3339), queue, running)
 	}
 	work := func(info string) (Work, error) {
-		s := openScene(t, "arc", "waiting")
-		s.exchanges = append(s.exchanges, exchange{[]string{"GET", "/info"}, process.Output{Code: 200, Stdout: "<InfoRoot>" + info + "</InfoRoot>"}})
-		return replayARC(t, s.run).Work(t.Context(), Job{ID: sampleARCJob})
+		s := transcript.Open(t, "arc", "waiting")
+		s.Exchanges = append(s.Exchanges, transcript.Exchange{Words: []string{"GET", "/info"}, Output: process.Output{Code: 200, Stdout: "<InfoRoot>" + info + "</InfoRoot>"}})
+		return replayARC(t, s.Run).Work(t.Context(), batch.Job{ID: sampleARCJob})
 	}
 	if got, err := work(share("debug", 0, 9) + share("standard", 0, 1) + share("standard", 0, 4)); got != (Work{Running: 4, FreeSlots: 2, Whole: true, Elsewhere: true}) {
 		t.Errorf("got %+v, %v", got, err)
@@ -121,7 +124,7 @@ func TestARCWorkTakesOnlyRecentCountsOfTheJobsQueue(t *testing.T) {
 }
 
 func TestArgsCannotReplaceTheCanary(t *testing.T) {
-	expect := func(gate Gate, allowed bool, args ...string) {
+	expect := func(gate Kind, allowed bool, args ...string) {
 		t.Helper()
 		for _, arg := range args {
 			if err := gate.CheckArg(arg); (err == nil) != allowed {
@@ -129,8 +132,8 @@ func TestArgsCannotReplaceTheCanary(t *testing.T) {
 			}
 		}
 	}
-	expect(arcGate, true, `(memory="500")`, `(runTimeEnvironment>=APPS/X-1.0)`, `(environment=("A" "b)c")("D" "e"))`)
-	expect(arcGate, false, `memory=500`, `(Job_Name="x")`, `(memory="1")(executable="x")`, `(memory="1"))`, `(memory=1)(stdout=x)`, `(dryrun="yes")`, `(memory="1)`, `(count="64")`)
-	expect(htcondorGate, true, "+maxMemory = 500", `MY.Project="ops"`)
-	expect(htcondorGate, false, "queue 5", "a = 1\nqueue", "Executable = x", `+JobBatchName = "x"`, `a = \`, "hold = true")
+	expect(arcKind, true, `(memory="500")`, `(runTimeEnvironment>=APPS/X-1.0)`, `(environment=("A" "b)c")("D" "e"))`)
+	expect(arcKind, false, `memory=500`, `(Job_Name="x")`, `(memory="1")(executable="x")`, `(memory="1"))`, `(memory=1)(stdout=x)`, `(dryrun="yes")`, `(memory="1)`, `(count="64")`)
+	expect(htcondorKind, true, "+maxMemory = 500", `MY.Project="ops"`)
+	expect(htcondorKind, false, "queue 5", "a = 1\nqueue", "Executable = x", `+JobBatchName = "x"`, `a = \`, "hold = true")
 }

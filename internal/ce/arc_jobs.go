@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"cmp"
@@ -7,12 +7,13 @@ import (
 	"slices"
 	"strings"
 
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 
-func (a *arc) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err error) {
+func (a *arc) Jobs(ctx context.Context, sought []batch.Ticket) (jobs []batch.Job, err error) {
 	for _, ticket := range sought {
 		if ticket.ID == "" {
 			if ticket.ID, err = a.findByName(ctx, ticket.Name); err != nil {
@@ -68,31 +69,31 @@ func keyed(lines, key string) (value string) {
 }
 
 // job reads the live state. What action=status gives may be a minute old.
-func (a *arc) job(ctx context.Context, ticket Ticket) (job Job, known bool, err error) {
+func (a *arc) job(ctx context.Context, ticket batch.Ticket) (job batch.Job, known bool, err error) {
 	status, exists, err := a.file(ctx, ticket.ID, "diagnose/status")
 	if err != nil {
 		return job, false, err
 	}
-	job = Job{ID: ticket.ID, Name: ticket.Name, Native: strings.TrimSpace(status), State: JobHandoff}
+	job = batch.Job{ID: ticket.ID, Name: ticket.Name, Native: strings.TrimSpace(status), State: batch.JobHandoff}
 	state, pending := strings.CutPrefix(job.Native, "PENDING:")
 	switch {
 	case !exists: // any web server can say 404, and the file moves when the state changes
 		answer, err := a.act(ctx, "status", job.ID)
-		job.State, job.Native = JobUnclear, "without a state"
+		job.State, job.Native = batch.JobUnclear, "without a state"
 		return job, err == nil && answer.Code != http.StatusNotFound, err
 	case state == "FINISHED" || state == "DELETED":
 		err = a.explainEnd(ctx, &job)
 	case state == "FINISHING" || state == "CANCELING" || (state == "INLRMS" && pending):
-		if job.State = JobFinishing; state == "CANCELING" { // an operator may have to cancel it by hand
+		if job.State = batch.JobFinishing; state == "CANCELING" { // an operator may have to cancel it by hand
 			local, _, _ := a.file(ctx, job.ID, "diagnose/local")
 			job.Native += " the batch job " + plaintext.Line(keyed(local, "localid"), 80)
 		}
 	case state == "INLRMS":
 		err = a.explainQueued(ctx, &job)
 	case pending && (state == "ACCEPTED" || state == "PREPARING"): // the CE has as many jobs as it may
-		job.Obstacle = ForTurn
+		job.Obstacle = batch.ForTurn
 	case state == "":
-		job.State, job.Native = JobUnclear, "without a state"
+		job.State, job.Native = batch.JobUnclear, "without a state"
 	case !slices.Contains([]string{"ACCEPTED", "PREPARING", "SUBMIT", "SUBMITTING"}, state):
 		err = fault.Fail(results.ReasonProtocol, "", a.host+" gave a job the state "+plaintext.Quote(status))
 	}
@@ -100,16 +101,16 @@ func (a *arc) job(ctx context.Context, ticket Ticket) (job Job, known bool, err 
 }
 
 // explainQueued has only the cached state to go by. Its GLUE2 form says "running" of a job that is queued.
-func (a *arc) explainQueued(ctx context.Context, job *Job) error {
+func (a *arc) explainQueued(ctx context.Context, job *batch.Job) error {
 	answer, err := a.act(ctx, "info", job.ID)
-	job.State = JobWaiting
+	job.State = batch.JobWaiting
 	for _, state := range answer.States {
 		if letter, inBatch := strings.CutPrefix(state, "nordugrid:INLRMS:"); inBatch {
 			switch job.Native = "INLRMS:" + letter; letter {
 			case "R":
-				job.State = JobRunning
+				job.State = batch.JobRunning
 			case "S", "H":
-				job.Obstacle = ForRelease
+				job.Obstacle = batch.ForRelease
 			}
 		}
 	}
@@ -119,30 +120,30 @@ func (a *arc) explainQueued(ctx context.Context, job *Job) error {
 // arcEndings are words of diagnose/failed. The first that matches counts.
 var arcEndings = []struct {
 	words string
-	state JobState
+	state batch.JobState
 }{
-	{"submission to lrms", JobRefused}, {"lrms id", JobRefused}, {"job description", JobRefused},
-	{"canceled by external", JobCancelled}, {"timeout", JobTimedOut}, {"wall time", JobTimedOut}, {"walltime", JobTimedOut},
-	{"cancelled", JobCancelled}, {"node fail", JobNodeFailed}, {"missing from", JobLost}, {"was lost", JobLost}, {"lrms error", JobKilled},
+	{"submission to lrms", batch.JobRefused}, {"lrms id", batch.JobRefused}, {"job description", batch.JobRefused},
+	{"canceled by external", batch.JobCancelled}, {"timeout", batch.JobTimedOut}, {"wall time", batch.JobTimedOut}, {"walltime", batch.JobTimedOut},
+	{"cancelled", batch.JobCancelled}, {"node fail", batch.JobNodeFailed}, {"missing from", batch.JobLost}, {"was lost", batch.JobLost}, {"lrms error", batch.JobKilled},
 }
 
 // explainEnd is needed because FINISHED is also the state of a job that failed or was killed.
-func (a *arc) explainEnd(ctx context.Context, job *Job) error {
+func (a *arc) explainEnd(ctx context.Context, job *batch.Job) error {
 	why, failed, err := a.file(ctx, job.ID, "diagnose/failed")
-	if job.State = JobExited; err != nil || !failed {
+	if job.State = batch.JobExited; err != nil || !failed {
 		return err
 	}
-	job.State, job.Native, job.Reason = JobLost, "FAILED", plaintext.Line(why, 300)
+	job.State, job.Native, job.Reason = batch.JobLost, "FAILED", plaintext.Line(why, 300)
 	for _, ending := range arcEndings {
 		// The upload of files that never came also ends with a "timeout".
-		if strings.Contains(strings.ToLower(why), ending.words) && (ending.state != JobTimedOut || strings.Contains(why, "LRMS")) {
+		if strings.Contains(strings.ToLower(why), ending.words) && (ending.state != batch.JobTimedOut || strings.Contains(why, "LRMS")) {
 			job.State = ending.state
 			break
 		}
 	}
 	_, code, _ := strings.Cut(why, "LRMS error: (")
-	job.ExitCode = leadingNumber(code)
-	if job.State == JobRefused { // the verdict stands without these two
+	job.ExitCode = batch.LeadingNumber(code)
+	if job.State == batch.JobRefused { // the verdict stands without these two
 		log, _, _ := a.file(ctx, job.ID, "diagnose/errors")
 		job.Reason += batchSystemsWords(log)
 	} else {

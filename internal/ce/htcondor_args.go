@@ -1,4 +1,4 @@
-package batch
+package ce
 
 import (
 	"fmt"
@@ -6,16 +6,18 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"hpcanary/internal/agent/batch"
 )
 
 // describeForHTCondor has the CE remove, in the end, a job that we never came back for.
-func describeForHTCondor(submission Submission) string {
+func describeForHTCondor(submission batch.Submission) string {
 	lines := append(slices.Clone(submission.Args),
 		"universe = vanilla", "executable = "+scriptFile, "output = "+outputFile, "batch_name = "+submission.Name,
 		"should_transfer_files = YES", "when_to_transfer_output = ON_EXIT", `transfer_output_files = ""`, "notification = Never",
 		fmt.Sprint("+maxWallTime = ", int((submission.Walltime+time.Minute-1)/time.Minute)), "periodic_remove = time() - QDate > 7 * 86400")
 	if submission.Agent != nil {
-		lines = append(lines, "transfer_input_files = "+SentAgent)
+		lines = append(lines, "transfer_input_files = "+batch.SentAgent)
 	}
 	if submission.Queue != "" {
 		lines = append(lines, fmt.Sprintf("+queue = %q", submission.Queue))
@@ -36,18 +38,18 @@ func checkSubmitLine(arg string) error {
 	switch strings.ReplaceAll(strings.ToLower(match[2]), "_", "") {
 	case "executable", "cmd", "shell", "arguments", "arguments2", "args", "universe", "jobuniverse", "input", "stdin", "in",
 		"initialdir", "iwd", "jobiwd", "remoteinitialdir", "remoteiwd", "transferinputfiles", "transferinput", "transferexecutable", "shouldtransferfiles":
-		why = whyScript
+		why = batch.WhyScript
 	case "output", "stdout", "out", "error", "stderr", "err", "log", "userlog", "transferoutput", "transferout", "transferoutputfiles",
 		"transferoutputremaps", "outputdestination", "outputdirectory", "whentotransferoutput":
-		why = whyOutput
+		why = batch.WhyOutput
 	case "batchname", "jobbatchname", "routedfromjobid", "routedtojobid":
-		why = whyName
+		why = batch.WhyName
 	case "hold", "noopjob", "isnoopjob", "jobstatus":
-		why = whyNoJob
+		why = batch.WhyNoJob
 	case "maxretries", "jobmaxretries", "retryuntil", "successexitcode", "onexitremove", "periodicrelease":
-		why = whyRerun
+		why = batch.WhyRerun
 	case "maxmaterialize", "maxidle", "materializemaxidle":
-		why = whyOneJob
+		why = batch.WhyOneJob
 	case "leaveinqueue", "leavejobinqueue", "periodicremove":
 		why = "a canary stays until its output is fetched, and is then removed"
 	case "getenv":

@@ -1,0 +1,22 @@
+package ce
+
+import (
+	"testing"
+
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/batch/contract"
+	"hpcanary/internal/agent/batch/transcript"
+)
+
+var systems = contract.Systems{
+	"arc":      func(t *testing.T, run transcript.RunFunc) batch.System { return replayARC(t, run) },
+	"htcondor": func(t *testing.T, run transcript.RunFunc) batch.System { return replayHTCondor(t, run) },
+}
+
+func TestContract(t *testing.T) { contract.Test(t, systems) }
+
+func FuzzWhatElementsAnswer(f *testing.F) {
+	f.Add("htcondor", "$ condor_q\n"+`[{"ClusterId": -1, "JobBatchName": "`+transcript.JobName+`"}]`+"\n[rc=0]")
+	f.Add("arc", "$ POST\n[rc=500]\n$ GET /jobs/..%2Fx/diagnose/status\nACCEPTED\n[rc=200]\n$ GET\n<jobs><job><id>../x</id></job></jobs>\njobname="+transcript.JobName+"\n[rc=200]")
+	contract.Fuzz(f, systems)
+}
