@@ -45,17 +45,17 @@ func readCommand(check *config.Check) probe {
 		command.Values, base.values = append(command.Values, pattern), append(base.values, value{name, dimension})
 	}
 	slices.SortFunc(command.Values, func(a, b payload.ValuePattern) int { return strings.Compare(a.Name, b.Name) })
-	task := agent.Task{Command: command}
+	task := payload.Task{Command: command}
 	switch yamlfile.Value(section, "from", yamlfile.OneOf(fromOutside, fromLogin, fromCompute), placeOf(check, fromOutside)) {
 	case fromLogin:
 		return onLoginNodes(check, base, task)
 	case fromCompute:
 		base.subject, base.every = base.subject+", from compute", 0
-		return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{task}, Step: yamlfile.Value(section, "each_node", yamlfile.Bool, false)})
+		return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []payload.Task{task}, Step: yamlfile.Value(section, "each_node", yamlfile.Bool, false)})
 	}
 	command.OnProber, base.reach.isOpaque = true, true
 	folder, _ := section.LocalPath(".") // it has nothing to expand
-	base.tasks = always(Task{Run: func(ctx context.Context) Observation { return Observation{Result: command.Run(ctx, folder, nil)} }})
+	base.tasks = always(Task{Run: func(ctx context.Context) Observation { return Observation{Result: command.Execute(ctx, folder, nil)} }})
 	return base
 }
 

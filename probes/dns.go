@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"hpcanary/config"
-	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/units"
@@ -31,7 +30,7 @@ func readDNS(check *config.Check) probe {
 		} else if len(servers) == 1 {
 			query.Server = servers[0]
 		}
-		return onLoginNodes(check, dns, agent.Task{Lookup: &query})
+		return onLoginNodes(check, dns, payload.Task{Lookup: &query})
 	}
 	for _, server := range servers {
 		dns.reach.peers = append(dns.reach.peers, address.From(server))

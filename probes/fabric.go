@@ -23,7 +23,7 @@ func readFabric(check *config.Check) probe {
 	section := check.Section
 	fabric := &payload.Fabric{
 		Transport: yamlfile.Value(section, "transport", yamlfile.OneOf(payload.TCP, payload.MPI), payload.TCP),
-		Bytes:     yamlfile.Value(section, "size", parseSize(agent.MaxFabricBytes), 64<<20),
+		Bytes:     yamlfile.Value(section, "size", parseSize(payload.MaxFabricBytes), 64<<20),
 		Ports:     yamlfile.NonEmptyList(section, "ports", yamlfile.Matching(regexp.MustCompile(`^[\w.-]+:\d+$`), "an InfiniBand port such as mlx5_0:1")),
 	}
 	base := probe{
@@ -45,7 +45,7 @@ func readFabric(check *config.Check) probe {
 			section.Reject("transport", "the "+dialect.Name+" batch system has one host, so MPI has no link to test; use tcp")
 		}
 	}
-	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 2}, Tasks: []agent.Task{{Fabric: fabric}}})
+	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 2}, Tasks: []payload.Task{{Fabric: fabric}}})
 }
 
 func readNetwork(section *yamlfile.Section, fabric *payload.Fabric) {

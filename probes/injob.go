@@ -13,6 +13,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/results"
@@ -59,7 +60,7 @@ func tasksOf(check *config.Check, base probe, order canary.Order) func(context.C
 		order := round.timed(order)
 		order.Job.Reservation = cmp.Or(round.Reservation, order.Job.Reservation)
 		if base.mounts != nil && order.Via == "" {
-			order.Job.Tasks = []agent.Task{base.mounts.withUsualMount(round, order.Job.Tasks[0])}
+			order.Job.Tasks = []payload.Task{base.mounts.withUsualMount(round, order.Job.Tasks[0])}
 		}
 		return []Task{{SelfTimed: true, Run: func(ctx context.Context) Observation {
 			seen := observeJob(check.Cluster, round.Canaries.Run(ctx, order))

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"hpcanary/config"
-	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/store"
 	"hpcanary/results"
@@ -64,7 +63,7 @@ func (c *Check) ReviewMounts(memory store.Memory, seen []results.Result) {
 }
 
 // withUsualMount lets the agent refuse the bare folder before it writes there. An installed one may not know how.
-func (m *mountMemory) withUsualMount(round Round, task agent.Task) agent.Task {
+func (m *mountMemory) withUsualMount(round Round, task payload.Task) payload.Task {
 	if m == nil || round.Memory == nil || round.Cluster.Config.Agent != "" || round.Cluster.Config.AgentBinary != "" {
 		return task
 	}

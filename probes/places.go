@@ -7,6 +7,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/remote"
 	"hpcanary/results"
@@ -46,7 +47,7 @@ func eachLoginNode(check *config.Check, task func(Round, remote.Node) Task) func
 }
 
 // onLoginNodes makes base run a payload through the agent on each login node.
-func onLoginNodes(check *config.Check, base probe, payload agent.Task) probe {
+func onLoginNodes(check *config.Check, base probe, payload payload.Task) probe {
 	requireCluster(check)
 	base.subject += ", from login"
 	base.onCluster, base.quorum = true, anyOne

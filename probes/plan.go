@@ -15,6 +15,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
@@ -96,7 +97,7 @@ type value struct {
 type Usage struct {
 	// Job is submitted, or Task is run on each login node.
 	Job  *agent.Job
-	Task *agent.Task
+	Task *payload.Task
 	// Via names the compute element that the job goes through, in which case no login is used.
 	Via string
 	// Rotates means that the job is sent to the nodes that were tested longest ago.

@@ -21,7 +21,7 @@ func readSoak(check *config.Check) probe {
 	soak := &payload.Soak{
 		For:    yamlfile.Value(section, "for", parseSoakLength, 10*time.Minute),
 		CPUs:   yamlfile.Value(section, "cpus", parseCPUs, 0),
-		Memory: yamlfile.Value(section, "memory", parseSize(agent.MaxSoakMemory), 0),
+		Memory: yamlfile.Value(section, "memory", parseSize(payload.MaxSoakMemory), 0),
 	}
 	if section.Has("path") {
 		soak.Mounts = append(soak.Mounts, *readFolder(check.Cluster, section, soakBlock))
@@ -30,8 +30,8 @@ func readSoak(check *config.Check) probe {
 		soak.Mounts = append(soak.Mounts, *readFolder(check.Cluster, mount, soakBlock))
 		mount.Finish()
 	}
-	if len(soak.Mounts) > agent.MaxTasks {
-		section.Reject("mounts", fmt.Sprintf("there are more than %d; keep those that jobs use", agent.MaxTasks))
+	if len(soak.Mounts) > payload.MaxSoakMounts {
+		section.Reject("mounts", fmt.Sprintf("there are more than %d; keep those that jobs use", payload.MaxSoakMounts))
 	}
 	if yamlfile.Value(section, "exchange", yamlfile.Bool, true) {
 		soak.Exchange = &payload.Fabric{Transport: payload.TCP, Bytes: soakBlock}
@@ -44,13 +44,13 @@ func readSoak(check *config.Check) probe {
 	if len(soak.Mounts) == 1 {
 		base.tests = mountCause(check, cmp.Or(soak.Mounts[0].Mount, soak.Mounts[0].Path))
 	}
-	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{{Soak: soak}}})
+	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []payload.Task{{Soak: soak}}})
 }
 
 func parseSoakLength(text string) (time.Duration, error) {
 	length, err := units.ParseDuration(text)
-	if err == nil && (length < time.Second || length > agent.MaxSoak) {
-		err = fmt.Errorf("%q is not a time from 1s to %s", text, units.FormatDuration(agent.MaxSoak))
+	if err == nil && (length < time.Second || length > payload.MaxSoak) {
+		err = fmt.Errorf("%q is not a time from 1s to %s", text, units.FormatDuration(payload.MaxSoak))
 	}
 	return length, err
 }

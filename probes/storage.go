@@ -37,12 +37,12 @@ func readStorage(check *config.Check) probe {
 		defaultLimits: []health.Limit{{Measure: "metadata_seconds", Dimension: units.Seconds, Status: results.Warn, Ceiling: true, Bound: 5}},
 	}
 	base.tests, base.mounts = mountCause(check, cmp.Or(storage.Mount, storage.Path)), newMountMemory(check, storage)
-	task := agent.Task{Storage: storage}
+	task := payload.Task{Storage: storage}
 	if yamlfile.Value(section, "from", yamlfile.OneOf(fromLogin, fromCompute), placeOf(check, fromLogin)) == fromLogin {
 		return onLoginNodes(check, base, task)
 	}
 	base.subject, base.digest, base.every = base.subject+", from compute", judgeClients, 0
-	job := agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []agent.Task{task}}
+	job := agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []payload.Task{task}}
 	if storage.Scaling = yamlfile.Value(section, "scaling", yamlfile.Bool, false); storage.Scaling {
 		job.Nodes, base.digest, base.keepsItsShape = 2, sumRates, true
 		base.jobValues = []value{{scalingShare, units.Ratio}}
@@ -59,7 +59,7 @@ func readFolder(cluster *config.Cluster, section *yamlfile.Section, size int) *p
 		Path:   yamlfile.Value(section, "path", parseFolder, ""),
 		Mount:  yamlfile.Value(section, "mount", parseFolder, ""),
 		FSType: strings.ToLower(yamlfile.Value(section, "fstype", yamlfile.Text, "")),
-		Bytes:  yamlfile.Value(section, "size", parseSize(agent.MaxStorageBytes), size),
+		Bytes:  yamlfile.Value(section, "size", parseSize(payload.MaxStorageBytes), size),
 	}
 	storage.Bytes = (storage.Bytes + payload.StorageBlock - 1) / payload.StorageBlock * payload.StorageBlock
 	if mount := cmp.Or(storage.Mount, storage.Path); cluster != nil && mount != "" && mount != "/" && payload.Within(cluster.Workdir, mount) {

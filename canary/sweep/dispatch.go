@@ -95,7 +95,7 @@ func (r *run) walltime(checks []int, nodes int) time.Duration {
 }
 
 func (r *run) order(c *chunk) (order canary.Order, tasks []int) {
-	job := agent.Job{Request: r.request, Step: true, Tasks: []agent.Task{{Limit: inventoryLimit, Inventory: true}}}
+	job := agent.Job{Request: r.request, Step: true, Tasks: []payload.Task{{Limit: inventoryLimit, Inventory: true}}}
 	job.Queue, job.Nodes, job.NodeList, job.Walltime = r.lanes[c.lane].queue, len(c.nodes), hostlist.Fold(namesOf(c.nodes)), r.walltime(c.checks, len(c.nodes))
 	tasks = []int{inventory}
 	maxWait := time.Duration(math.MaxInt64)
@@ -113,7 +113,7 @@ func (r *run) order(c *chunk) (order canary.Order, tasks []int) {
 	}, tasks
 }
 
-func (r *run) task(check int, c *chunk, nodeList string) agent.Task {
+func (r *run) task(check int, c *chunk, nodeList string) payload.Task {
 	task := *r.Checks[check].Task
 	if task.Storage != nil {
 		task.Storage = new(*task.Storage)

@@ -14,6 +14,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
@@ -31,7 +32,7 @@ type Check struct {
 	Name    string
 	Request batch.Request
 	// Task is nil for a plain canary.
-	Task             *agent.Task
+	Task             *payload.Task
 	Limits           []health.Limit
 	MaxWait, Timeout time.Duration
 	Speeds           []Speed

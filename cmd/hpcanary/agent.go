@@ -32,7 +32,7 @@ func agentCommand() *cobra.Command {
 	// The agent starts these itself.
 	command.AddCommand(
 		&cobra.Command{Use: "environment", Hidden: true, RunE: func(*cobra.Command, []string) error { return agent.PrintEnvironment(os.Stdout) }},
-		&cobra.Command{Use: "storage", Hidden: true, RunE: func(*cobra.Command, []string) error { return agent.RunErrand(os.Stdin, os.Stdout) }},
+		&cobra.Command{Use: "storage", Hidden: true, RunE: func(*cobra.Command, []string) error { return agent.RunIORequest(os.Stdin, os.Stdout) }},
 		inJobCommand("tasks FOLDER RANK NODE", agent.RunTasks),
 		inJobCommand("mpi FOLDER TASK NODES", agent.RunMPI),
 	)

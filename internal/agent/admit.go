@@ -20,14 +20,18 @@ import (
 func (p *Policy) admit(request *Request) error {
 	var err error
 	switch {
-	case request.Discover && !p.Discovery:
-		err = errors.New("the policy refuses to describe the cluster; if it is wanted, the site must set discovery")
+	case request.Discover:
+		if !p.Discovery {
+			err = errors.New("the policy refuses to describe the cluster; if it is wanted, the site must set discovery")
+		}
 	case request.Submit != nil:
 		err = cmp.Or(p.admitSite(request.Site, true), p.admitJob(request.Submit))
 	case request.Measure != nil:
-		err = cmp.Or(p.admitSetup(request.Site), p.admitTask(request.Measure, "login_commands", p.LoginCommands))
+		err = cmp.Or(p.admitSetup(request.Site), request.Measure.Admit(&p.Grants, payload.Where{}))
 	case request.Ready, request.Survey != nil, request.Remove != nil, request.Follow != nil:
 		err = p.admitSite(request.Site, request.Follow == nil)
+	case !request.isHarmless():
+		err = errors.New("the policy refuses an operation that it does not know")
 	}
 	if err != nil {
 		return err
@@ -36,35 +40,22 @@ func (p *Policy) admit(request *Request) error {
 	return p.admitRate(request)
 }
 
-func refusal(what, value, key string) error {
-	return fmt.Errorf("the policy refuses %s %q; if it is wanted, the site must add it under %s", what, value, key)
-}
-
-func admitListed(what, value, key string, allowed []string) error {
-	if value == "" || slices.Contains(allowed, value) {
-		return nil
-	}
-	return refusal(what, value, key)
-}
-
-func admitAmount(what, key string, amount, most float64, dimension units.Dimension) error {
-	if amount <= most {
-		return nil
-	}
-	return fmt.Errorf("the policy refuses %s of %s; its %s is %s", what, units.Format(amount, dimension), key, units.Format(most, dimension))
+// isHarmless is true of a request that only greets the agent, reads the node's vitals, or removes old staged agents.
+func (r *Request) isHarmless() bool {
+	return *r == Request{Protocol: r.Protocol, Nonce: r.Nonce, Limit: r.Limit, Site: r.Site, Rehearse: r.Rehearse, Tidy: r.Tidy, Vitals: r.Vitals}
 }
 
 func (p *Policy) admitSetup(site Site) error {
-	return admitListed("the setup line", site.Setup, "setup", []string{p.Setup})
+	return payload.AdmitListed("the setup line", site.Setup, "setup", []string{p.Setup})
 }
 
 func (p *Policy) admitSite(site Site, usesBatch bool) error {
-	err := admitListed("the workdir", site.Workdir, "workdir", []string{p.Workdir})
+	err := payload.AdmitListed("the workdir", site.Workdir, "workdir", []string{p.Workdir})
 	if !usesBatch {
 		return err
 	}
-	return cmp.Or(err, p.admitSetup(site), admitListed("the batch system", site.Batch, "batch", []string{p.Batch}),
-		admitListed("the cluster", site.BatchCluster, "batch_clusters", p.BatchClusters))
+	return cmp.Or(err, p.admitSetup(site), payload.AdmitListed("the batch system", site.Batch, "batch", []string{p.Batch}),
+		payload.AdmitListed("the cluster", site.BatchCluster, "batch_clusters", p.BatchClusters))
 }
 
 func (p *Policy) admitJob(job *Job) error {
@@ -72,77 +63,18 @@ func (p *Policy) admitJob(job *Job) error {
 		return errors.New("the policy refuses a job without a queue; name one, or the site must set default_queue")
 	}
 	if len(job.Args) > 0 && !slices.ContainsFunc(p.Args, func(allowed []string) bool { return slices.Equal(allowed, job.Args) }) {
-		return refusal("the arguments", strings.Join(job.Args, " "), "submit")
+		return payload.Refusal("the arguments", strings.Join(job.Args, " "), "submit")
 	}
-	err := cmp.Or(admitListed("the queue", job.Queue, "queues", p.Queues),
-		admitListed("the reservation", job.Reservation, "reservations", p.Reservations),
-		admitListed("the parallel environment", job.Parallel, "parallel_environment", []string{p.Parallel}),
-		admitAmount("slots on a node", "slots_per_node", float64(job.SlotsPerNode), float64(p.SlotsPerNode), units.Count),
-		admitAmount("a width", "max_nodes", float64(job.Nodes), float64(p.MaxNodes), units.Count),
-		admitAmount("a walltime", "max_time", job.Walltime.Seconds(), p.MaxTime.Seconds(), units.Seconds))
+	err := cmp.Or(payload.AdmitListed("the queue", job.Queue, "queues", p.Queues),
+		payload.AdmitListed("the reservation", job.Reservation, "reservations", p.Reservations),
+		payload.AdmitListed("the parallel environment", job.Parallel, "parallel_environment", []string{p.Parallel}),
+		payload.AdmitAmount("slots on a node", "slots_per_node", float64(job.SlotsPerNode), float64(p.SlotsPerNode), units.Count),
+		payload.AdmitAmount("a width", "max_nodes", float64(job.Nodes), float64(p.MaxNodes), units.Count),
+		p.AdmitTime("a walltime", job.Walltime))
 	for i := range job.Tasks {
-		err = cmp.Or(err, p.admitTask(&job.Tasks[i], "job_commands", p.JobCommands))
+		err = cmp.Or(err, job.Tasks[i].Admit(&p.Grants, payload.Where{JobNodes: job.Nodes}))
 	}
 	return err
-}
-
-// LookupEntry is how a policy lists a DNS query.
-func LookupEntry(query payload.Lookup) string {
-	if query.Server.IsValid() {
-		return query.Name + " at " + query.Server.String()
-	}
-	return query.Name
-}
-
-func (p *Policy) admitTask(task *Task, commandsKey string, commands []string) error {
-	if err := admitAmount("a timeout", "max_time", task.Limit.Seconds(), p.MaxTime.Seconds(), units.Seconds); err != nil {
-		return err
-	}
-	switch {
-	case task.Command != nil && !slices.Contains(commands, task.Command.Line):
-		return refusal("the command", task.Command.Line, commandsKey)
-	case task.Lookup != nil && !slices.Contains(p.Lookups, LookupEntry(*task.Lookup)):
-		return refusal("the lookup", LookupEntry(*task.Lookup), "lookups")
-	case task.usesMPI() && !slices.Contains(p.MPICompilers, task.Fabric.Compiler):
-		return refusal("the compiler", task.Fabric.Compiler, "mpi_compilers")
-	case task.usesMPI() && !slices.Contains(p.MPILaunchers, task.Fabric.Launcher):
-		return refusal("the launcher", task.Fabric.Launcher, "mpi_launchers")
-	case task.Fabric != nil:
-		return p.admitFabric(task.Fabric)
-	case task.Soak != nil:
-		return p.admitSoak(task.Soak)
-	case task.Storage != nil:
-		return p.admitStorage(task.Storage)
-	}
-	return nil
-}
-
-func (p *Policy) admitFabric(fabric *payload.Fabric) error {
-	return admitAmount("a fabric test", "max_fabric_size", float64(max(fabric.Bytes, 1)), float64(p.MaxFabricSize), units.Bytes)
-}
-
-func (p *Policy) admitSoak(soak *payload.Soak) error {
-	err := cmp.Or(admitAmount("a soak", "max_time", soak.For.Seconds(), p.MaxTime.Seconds(), units.Seconds),
-		admitAmount("a load on memory", "max_soak_memory", float64(soak.Memory), float64(p.MaxSoakMemory), units.Bytes))
-	if soak.CPUs != 0 && !p.SoakCPUs {
-		err = errors.New("the policy refuses a load on the CPUs; if it is wanted, the site must set soak_cpus")
-	}
-	if soak.Exchange != nil {
-		err = cmp.Or(err, p.admitFabric(soak.Exchange))
-	}
-	for i := range soak.Mounts {
-		err = cmp.Or(err, p.admitStorage(&soak.Mounts[i]))
-	}
-	return err
-}
-
-func (p *Policy) admitStorage(storage *payload.Storage) error {
-	if !slices.ContainsFunc(p.Paths, func(root string) bool { return payload.Within(storage.Path, root) }) {
-		return refusal("the path", storage.Path, "paths")
-	}
-	storage.Roots = p.Paths // links are followed where the test runs, by a process that may hang
-	return cmp.Or(admitListed("the mount", storage.Mount, "mounts", p.Mounts),
-		admitAmount("a file", "max_file_size", float64(storage.Bytes), float64(p.MaxFileSize), units.Bytes))
 }
 
 // admitRate never holds up the removal of a job that exists.

@@ -81,8 +81,8 @@ func withinSamplePolicy(job Job) bool {
 	strays := func(storage payload.Storage) bool {
 		return !strings.HasPrefix(filepath.Clean(storage.Path)+"/", "/s/c/") || storage.Bytes > 8<<10 || !slices.Equal(storage.Roots, []string{"/s/c"})
 	}
-	exceeds := func(task Task) bool {
-		return task.Limit > 2*time.Minute || task.Lookup != nil || task.usesMPI() || (task.Command != nil && task.Command.Line != "hostname") ||
+	exceeds := func(task payload.Task) bool {
+		return task.Limit > 2*time.Minute || task.Lookup != nil || task.UsesMPI() || (task.Command != nil && task.Command.Line != "hostname") ||
 			(task.Storage != nil && strays(*task.Storage)) || (task.Fabric != nil && task.Fabric.Bytes > 8<<10) ||
 			(task.Soak != nil && (task.Soak.CPUs != 0 || task.Soak.Memory != 0 || slices.ContainsFunc(task.Soak.Mounts, strays)))
 	}

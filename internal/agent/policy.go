@@ -6,9 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
-	"time"
 
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 )
@@ -29,16 +29,8 @@ type Policy struct {
 	// Args holds whole lists of submit arguments, so that they cannot be recombined.
 	Args     [][]string
 	MaxNodes int
-	MaxTime  time.Duration
 
-	Paths, Mounts              []string
-	MaxFileSize, MaxFabricSize int
-	LoginCommands, JobCommands []string
-	MPICompilers, MPILaunchers []string
-	SoakCPUs                   bool
-	MaxSoakMemory              int
-	// Lookups are those of LookupEntry.
-	Lookups []string
+	payload.Grants
 
 	MaxJobs, JobsPerHour, CallsPerMinute, RequestsPerMinute int
 }
@@ -97,27 +89,25 @@ func readPolicy(path string) (*Policy, error) {
 	root := file.Root
 	root.Require("workdir", "/work/canary")
 	root.Require("requests_per_minute", "300")
-	texts := func(key string) []string { return yamlfile.List(root, key, yamlfile.Text) }
 	count := func(key string) int { return yamlfile.Value(root, key, yamlfile.Int(0, math.MaxInt32), 0) }
 	policy := &Policy{
-		Workdir:  yamlfile.Value(root, "workdir", parsePolicyPath, ""),
-		Batch:    yamlfile.Value(root, "batch", yamlfile.OneOf(batch.Names()...), ""),
-		Setup:    yamlfile.Value(root, "setup", yamlfile.Text, ""),
-		Log:      yamlfile.Value(root, "log", parsePolicyPath, ""),
-		Parallel: yamlfile.Value(root, "parallel_environment", yamlfile.Text, ""), SlotsPerNode: count("slots_per_node"),
-		Discovery:    yamlfile.Value(root, "discovery", yamlfile.Bool, false),
-		DefaultQueue: yamlfile.Value(root, "default_queue", yamlfile.Bool, false),
-		Queues:       texts("queues"), Reservations: texts("reservations"), BatchClusters: texts("batch_clusters"),
-		LoginCommands: texts("login_commands"), JobCommands: texts("job_commands"), Lookups: texts("lookups"),
-		MPICompilers: texts("mpi_compilers"), MPILaunchers: texts("mpi_launchers"),
-		Paths:         yamlfile.List(root, "paths", parsePolicyPath),
-		Mounts:        yamlfile.List(root, "mounts", parsePolicyPath),
-		MaxTime:       yamlfile.Value(root, "max_time", units.ParseDuration, 0),
-		MaxFileSize:   yamlfile.Value(root, "max_file_size", parsePolicySize, 0),
-		MaxFabricSize: yamlfile.Value(root, "max_fabric_size", parsePolicySize, 0),
-		MaxSoakMemory: yamlfile.Value(root, "max_soak_memory", parsePolicySize, 0), SoakCPUs: yamlfile.Value(root, "soak_cpus", yamlfile.Bool, false),
-		MaxNodes: count("max_nodes"), MaxJobs: count("max_jobs"), JobsPerHour: count("jobs_per_hour"),
-		CallsPerMinute: count("calls_per_minute"), RequestsPerMinute: count("requests_per_minute"),
+		Workdir:           yamlfile.Value(root, "workdir", parsePolicyPath, ""),
+		Batch:             yamlfile.Value(root, "batch", yamlfile.OneOf(batch.Names()...), ""),
+		Setup:             yamlfile.Value(root, "setup", yamlfile.Text, ""),
+		Log:               yamlfile.Value(root, "log", parsePolicyPath, ""),
+		Discovery:         yamlfile.Value(root, "discovery", yamlfile.Bool, false),
+		DefaultQueue:      yamlfile.Value(root, "default_queue", yamlfile.Bool, false),
+		Queues:            yamlfile.List(root, "queues", yamlfile.Text),
+		Reservations:      yamlfile.List(root, "reservations", yamlfile.Text),
+		BatchClusters:     yamlfile.List(root, "batch_clusters", yamlfile.Text),
+		Parallel:          yamlfile.Value(root, "parallel_environment", yamlfile.Text, ""),
+		SlotsPerNode:      count("slots_per_node"),
+		MaxNodes:          count("max_nodes"),
+		Grants:            readGrants(root),
+		MaxJobs:           count("max_jobs"),
+		JobsPerHour:       count("jobs_per_hour"),
+		CallsPerMinute:    count("calls_per_minute"),
+		RequestsPerMinute: count("requests_per_minute"),
 	}
 	for _, list := range root.Sections("submit", "args") {
 		policy.Args = append(policy.Args, yamlfile.List(list, "args", yamlfile.Text))
@@ -127,12 +117,30 @@ func readPolicy(path string) (*Policy, error) {
 	return policy, file.Err()
 }
 
+func readGrants(root *yamlfile.Section) payload.Grants {
+	return payload.Grants{
+		MaxTime:       yamlfile.Value(root, "max_time", units.ParseDuration, 0),
+		Paths:         yamlfile.List(root, "paths", parsePolicyPath),
+		Mounts:        yamlfile.List(root, "mounts", parsePolicyPath),
+		MaxFileSize:   yamlfile.Value(root, "max_file_size", parsePolicySize, 0),
+		MaxFabricSize: yamlfile.Value(root, "max_fabric_size", parsePolicySize, 0),
+		LoginCommands: yamlfile.List(root, "login_commands", yamlfile.Text),
+		JobCommands:   yamlfile.List(root, "job_commands", yamlfile.Text),
+		MPICompilers:  yamlfile.List(root, "mpi_compilers", yamlfile.Text),
+		MPILaunchers:  yamlfile.List(root, "mpi_launchers", yamlfile.Text),
+		SoakCPUs:      yamlfile.Value(root, "soak_cpus", yamlfile.Bool, false),
+		MaxSoakMemory: yamlfile.Value(root, "max_soak_memory", parsePolicySize, 0),
+		Lookups:       yamlfile.List(root, "lookups", yamlfile.Text),
+		Payloads:      yamlfile.List(root, "payloads", yamlfile.Text),
+	}
+}
+
 func parsePolicyPath(text string) (string, error) {
-	path := expandHome(text)
-	return path, validatePath(path)
+	path := payload.ExpandHome(text)
+	return path, payload.ValidatePath(path)
 }
 
 func parsePolicySize(text string) (int, error) {
 	size, err := units.Parse(text, units.Bytes)
-	return int(min(size, MaxSoakMemory)), err
+	return int(min(size, payload.MaxSoakMemory)), err
 }

@@ -36,12 +36,12 @@ type Request struct {
 	Tidy   bool `json:"tidy,omitempty"`
 	Vitals bool `json:"vitals,omitempty"`
 	// Ready asks whether this host could submit a job.
-	Ready   bool    `json:"ready,omitempty"`
-	Submit  *Job    `json:"submit,omitempty"`
-	Follow  *Follow `json:"follow,omitempty"`
-	Survey  *Survey `json:"survey,omitempty"`
-	Remove  *Remove `json:"remove,omitempty"`
-	Measure *Task   `json:"measure,omitempty"`
+	Ready   bool          `json:"ready,omitempty"`
+	Submit  *Job          `json:"submit,omitempty"`
+	Follow  *Follow       `json:"follow,omitempty"`
+	Survey  *Survey       `json:"survey,omitempty"`
+	Remove  *Remove       `json:"remove,omitempty"`
+	Measure *payload.Task `json:"measure,omitempty"`
 }
 
 // Site is the part of a cluster's config that the agent needs.
@@ -59,18 +59,7 @@ type Job struct {
 	// Step runs a plain canary or a command through the launcher, on every node.
 	Step bool `json:"step,omitempty"`
 	// Tasks run one after another.
-	Tasks []Task `json:"tasks,omitempty"`
-}
-
-// Task is one payload, to run on a login node or on each node of a job.
-type Task struct {
-	Limit     time.Duration    `json:"limit_ns"`
-	Storage   *payload.Storage `json:"storage,omitempty"`
-	Fabric    *payload.Fabric  `json:"fabric,omitempty"`
-	Lookup    *payload.Lookup  `json:"lookup,omitempty"`
-	Command   *payload.Command `json:"command,omitempty"`
-	Soak      *payload.Soak    `json:"soak,omitempty"`
-	Inventory bool             `json:"inventory,omitempty"`
+	Tasks []payload.Task `json:"tasks,omitempty"`
 }
 
 // Follow waits, up to the request's limit, for a job's proof to grow past Offset.

@@ -74,7 +74,7 @@ func TestTheProtocolKeepsItsFields(t *testing.T) {
 }
 
 func TestAnOrderFromANewerProberIsRefusedNotHalfDone(t *testing.T) {
-	job := Job{Token: fuzzToken, Request: batch.Request{Nodes: 1, Walltime: time.Minute}, Tasks: []Task{{Limit: time.Minute, Inventory: true}}}
+	job := Job{Token: fuzzToken, Request: batch.Request{Nodes: 1, Walltime: time.Minute}, Tasks: []payload.Task{{Limit: time.Minute, Inventory: true}}}
 	order, _ := json.Marshal(taskOrder{Protocol: Protocol, Job: job})
 	expect := func(old, changed, want string) {
 		t.Helper()

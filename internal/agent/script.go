@@ -73,7 +73,7 @@ func (w *workshop) prepare(ctx context.Context, env environment, log string) err
 	}
 	order := taskOrder{Protocol: Protocol, Job: *w.Job, Loopback: w.dialect.SingleHost, Log: log, Unbuilt: map[int]string{}}
 	for i, task := range w.Tasks {
-		if task.usesMPI() && w.Nodes > 1 {
+		if task.UsesMPI() && w.Nodes > 1 {
 			if err := task.Fabric.BuildMPI(ctx, mpiFilesOf(w.folder, i), task.Limit, w.dialect.Node, env); err != nil {
 				order.Unbuilt[i] = err.Error()
 			}
@@ -85,7 +85,7 @@ func (w *workshop) prepare(ctx context.Context, env environment, log string) err
 	}
 	for rank := range w.Reporters() {
 		w.create(filepath.Join(w.folder, fmt.Sprint(reportFile, rank)), "")
-		if slices.ContainsFunc(w.Tasks, func(task Task) bool { return task.Soak != nil }) {
+		if slices.ContainsFunc(w.Tasks, func(task payload.Task) bool { return task.Soak != nil }) {
 			w.create(filepath.Join(w.folder, fmt.Sprint(beatFile, rank)), "")
 		}
 	}
@@ -102,7 +102,7 @@ func (w *workshop) script() string {
 	const intoProof = ` >>"$proof" 2>&1 </dev/null`
 	var work []string
 	for i, task := range w.Tasks {
-		if task.usesMPI() && w.Nodes > 1 {
+		if task.UsesMPI() && w.Nodes > 1 {
 			work = append(work, fmt.Sprintf(`%s agent mpi "$folder" %d "%s"`, process.Quote(w.agent), i, w.dialect.Nodes)+intoProof)
 		}
 	}

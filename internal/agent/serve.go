@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -192,14 +191,4 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 		pruneStaged(s.Site.Workdir)
 	}
 	return nil
-}
-
-// expandHome turns a path that starts with "~/" into an absolute one.
-func expandHome(path string) string {
-	if rest, found := strings.CutPrefix(path, "~/"); found {
-		if home, err := os.UserHomeDir(); err == nil {
-			return strings.TrimSuffix(strings.TrimSuffix(home, "/")+"/"+rest, "/") // not cleaned, so that a .. is seen
-		}
-	}
-	return path
 }

@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
-	"time"
 
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
@@ -71,21 +70,6 @@ func mpiFilesOf(folder string, task int) payload.MPIFiles {
 	return payload.MPIFiles(filepath.Join(folder, fmt.Sprint("mpi.", task)))
 }
 
-// Longest is how long the task can take in a job of that width.
-func (t Task) Longest(nodes int) time.Duration {
-	switch {
-	case t.Storage != nil:
-		return t.Storage.Longest(t.Limit, nodes)
-	case t.Fabric != nil:
-		return t.Fabric.Longest(t.Limit)
-	case t.Soak != nil:
-		return t.Soak.Longest(t.Limit)
-	}
-	return t.Limit
-}
-
-func (t Task) usesMPI() bool { return t.Fabric != nil && t.Fabric.Transport == payload.MPI }
-
 // RunTasks does one node's part of the job in folder, and writes a report as each task ends.
 func RunTasks(folder string, rank int, node string, out io.Writer) error {
 	order, err := readOrder(folder)
@@ -100,23 +84,17 @@ func RunTasks(folder string, rank int, node string, out io.Writer) error {
 	if named, _ := hostlist.Expand(order.NodeList); slices.Contains(named, node) {
 		place.Index = slices.Index(named, node)
 	}
+	beat := func(beat payload.Beat) {
+		writeBeat(filepath.Join(folder, fmt.Sprint(beatFile, rank)), order.Token, beat)
+	}
 	for i, task := range order.Tasks {
 		place.Cards = cardsOf(folder, i)
-		var found []results.Result
-		switch {
-		case task.Fabric != nil:
-			found = task.Fabric.Test(ctx, task.Limit, place, mpiFilesOf(folder, i).Counters(node))
-		case task.Soak != nil:
-			found = task.Soak.Test(ctx, task.Limit, place, func(beat payload.Beat) {
-				writeBeat(filepath.Join(folder, fmt.Sprint(beatFile, rank)), order.Token, beat)
-			})
-		default:
-			found = task.run(ctx, place, nil, order.Log)
-		}
+		found := runTask(ctx, task, payload.Node{Place: place, MPIFiles: mpiFilesOf(folder, i), Beat: beat}, order.Log)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if found[0].Target = node; task.Fabric == nil && !order.Tasks[0].Inventory { // a sweep has the inventory for this
+		found[0].Target = node
+		if task.Fabric == nil && !order.Tasks[0].Inventory { // a sweep has the inventory for this
 			payload.NoteImage(&found[0])
 		}
 		if err := WriteReport(out, order.Token, Report{Node: node, Task: &i, Results: found}); err != nil {
@@ -132,7 +110,7 @@ func RunMPI(folder string, task int, allocated string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if task < 0 || task >= len(order.Tasks) || !order.Tasks[task].usesMPI() {
+	if task < 0 || task >= len(order.Tasks) || !order.Tasks[task].UsesMPI() {
 		return fmt.Errorf("task %d of the job in %s is no MPI test", task, folder)
 	}
 	report := Report{Task: &task}
@@ -160,36 +138,25 @@ func (s *server) measure(ctx context.Context, reply *Reply) (err error) {
 			return err
 		}
 	}
-	reply.Results = s.Measure.run(ctx, payload.Place{Nodes: 1}, env, s.policy.logPath())
+	reply.Results = runTask(ctx, *s.Measure, payload.Node{Place: payload.Place{Nodes: 1}, Env: env}, s.policy.logPath())
 	payload.NoteImage(&reply.Results[0])
 	return nil
 }
 
-// run returns the node's own result first. A nil env is this process's own.
-func (t Task) run(ctx context.Context, place payload.Place, env environment, log string) []results.Result {
-	if t.Storage != nil {
-		found := t.Storage.Test(ctx, t.Limit, place)
-		if found[0].Reason == results.ReasonPolicy {
-			logRefusal(log, found[0].Message)
-		}
-		return found
+// runTask logs a path that the policy refuses only on the node, where its links can be followed.
+func runTask(ctx context.Context, task payload.Task, node payload.Node, policyLog string) []results.Result {
+	found := task.Run(ctx, node)
+	if found[0].Reason == results.ReasonPolicy {
+		logRefusal(policyLog, found[0].Message)
 	}
-	ctx, cancel := context.WithTimeout(ctx, t.Limit)
-	defer cancel()
-	switch {
-	case t.Lookup != nil:
-		return []results.Result{payload.AskDNS(ctx, *t.Lookup)}
-	case t.Command != nil:
-		return []results.Result{t.Command.Run(ctx, "", env)}
-	}
-	return []results.Result{payload.Inventory()}
+	return found
 }
 
-// RunErrand is the child that does a storage test's I/O.
-func RunErrand(in io.Reader, out io.Writer) error {
+// RunIORequest is the child that does a storage test's I/O.
+func RunIORequest(in io.Reader, out io.Writer) error {
 	// A cancelled job or a lost parent should not leave the test file behind.
 	signal.Ignore(syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	var errand payload.Errand
+	var errand payload.IORequest
 	err := json.NewDecoder(in).Decode(&errand)
 	if err == nil {
 		errand.Run(out)

@@ -210,7 +210,7 @@ func (s *simulator) reports(order agent.Job, nodes []string) string {
 			switch {
 			case s.defects[node] == frozen && i >= freezesAt:
 				continue
-			case task.Inventory:
+			case bool(task.Inventory):
 				report.Results[0].Notes = results.Notes{{Name: "kernel", Value: "5.14.0-503"}, {Name: "os", Value: "Linux 9.5"}, {Name: "cpus", Value: "256"}, {Name: "memory", Value: "270GB"}}
 			case task.Storage != nil:
 				report.Results[0] = s.storage(node)

@@ -10,6 +10,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
@@ -228,7 +229,7 @@ func (t *Terms) readWorkload(section *yamlfile.Section) {
 		return
 	}
 	for _, load.For = range slices.Compact(slices.Sorted(slices.Values(lengths))) {
-		if load.For > agent.MaxSoak || load.For.Seconds()*float64(load.MinRuns) >= t.MaxDuration.Seconds() {
+		if load.For > payload.MaxSoak || load.For.Seconds()*float64(load.MinRuns) >= t.MaxDuration.Seconds() {
 			section.Reject("for", fmt.Sprintf("%d runs of %s, one after another, do not fit in the trial; shorten them, or lower min_runs", load.MinRuns, exactly(load.For)))
 		}
 		for _, load.Nodes = range slices.Compact(slices.Sorted(slices.Values(widths))) {

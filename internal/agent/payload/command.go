@@ -38,8 +38,8 @@ type ValuePattern struct {
 	Scale float64 `json:"scale"`
 }
 
-// Run runs the line in folder, within the deadline of ctx. A nil env is this process's own.
-func (c Command) Run(ctx context.Context, folder string, env []string) results.Result {
+// Execute runs the line in folder, within the deadline of ctx. A nil env is this process's own.
+func (c Command) Execute(ctx context.Context, folder string, env []string) results.Result {
 	started := time.Now()
 	output, err := process.Run(ctx, process.Command{Path: "/bin/sh", Args: []string{"-c", c.Line}, Dir: folder, Env: env, EndsChildren: true})
 	result := results.Result{Seconds: units.Elapsed(time.Since(started))}
@@ -202,4 +202,29 @@ func lastMatch(pattern *regexp.Regexp, text string) string {
 		}
 		text = text[last[0]:]
 	}
+}
+
+func (*Command) Validate(Where) error { return nil }
+
+func (c *Command) Admit(grants *Grants, where Where) error {
+	if where.InJob() {
+		return requireListed("the command", c.Line, "job_commands", grants.JobCommands)
+	}
+	return requireListed("the command", c.Line, "login_commands", grants.LoginCommands)
+}
+
+func (c *Command) Grant(grants *Grants, where Where) {
+	if where.InJob() {
+		Allow(&grants.JobCommands, c.Line)
+	} else {
+		Allow(&grants.LoginCommands, c.Line)
+	}
+}
+
+func (*Command) Longest(limit time.Duration, _ int) time.Duration { return limit }
+
+func (c *Command) Run(ctx context.Context, node Node) []results.Result {
+	ctx, cancel := context.WithTimeout(ctx, node.Limit)
+	defer cancel()
+	return []results.Result{c.Execute(ctx, "", node.Env)}
 }

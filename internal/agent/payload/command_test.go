@@ -11,7 +11,7 @@ import (
 
 func expectCommand(t *testing.T, command Command, want string) {
 	t.Helper()
-	result := command.Run(t.Context(), t.TempDir(), nil)
+	result := command.Execute(t.Context(), t.TempDir(), nil)
 	if got := fmt.Sprint(result.Status, " ", result.Reason, " ", []results.Entry[float64](result.Values)); got != want {
 		t.Errorf("want %s, got %s: %s", want, got, result.Message)
 	}
@@ -69,7 +69,7 @@ func TestTheLastOfManyMatchesCounts(t *testing.T) {
 func TestACommandThatNeverEndsFails(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	if got := (Command{Line: "yes 'OK | n=1'"}).Run(ctx, "", nil); got.Reason != results.ReasonTimeout || len(got.Values) > 0 {
+	if got := (Command{Line: "yes 'OK | n=1'"}).Execute(ctx, "", nil); got.Reason != results.ReasonTimeout || len(got.Values) > 0 {
 		t.Errorf("got %+v", got)
 	}
 }

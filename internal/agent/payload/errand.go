@@ -33,8 +33,8 @@ const (
 	holdFile    deed = "hold"
 )
 
-// Errand is I/O for a child process to do.
-type Errand struct {
+// IORequest is I/O for a child process to do.
+type IORequest struct {
 	Storage
 	Does deed `json:"does"`
 	// Files are shared ones, to leave behind, to read or to drop.
@@ -57,7 +57,7 @@ type event struct {
 const awaitingTurn = "turn"
 
 type worker struct {
-	Errand
+	IORequest
 	events *json.Encoder
 	// turn, if not nil, holds the mount's lock for as long as any process has it open.
 	turn *os.File
@@ -68,8 +68,8 @@ type worker struct {
 }
 
 // Run does the I/O in this process, and may never return on a hung mount.
-func (e Errand) Run(out io.Writer) {
-	w := &worker{Errand: e, events: json.NewEncoder(out)}
+func (e IORequest) Run(out io.Writer) {
+	w := &worker{IORequest: e, events: json.NewEncoder(out)}
 	w.emit(event{Phase: awaitingTurn})
 	if w.turn = awaitTurn(cmp.Or(e.Mount, e.Path)); w.turn != nil {
 		defer w.turn.Close()

@@ -1,12 +1,16 @@
 package payload
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 	"time"
 
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 
@@ -83,12 +87,12 @@ func (f Fabric) rounds(nodes int) [][]Pair {
 }
 
 // Longest is how long the test can take: a pair that starts just within the limit is given its time.
-func (Fabric) Longest(limit time.Duration) time.Duration { return limit + limit/2 + lateness }
+func (*Fabric) Longest(limit time.Duration, _ int) time.Duration { return limit + limit/2 + lateness }
 
-// Test returns the node's own result, without a target, and then those of the pairs
+// test returns the node's own result, without a target, and then those of the pairs
 // in which it called. With MPI the pairs have been measured already, and the error
 // counters from before that are in the file named counters.
-func (f Fabric) Test(ctx context.Context, limit time.Duration, place Place, counters string) []results.Result {
+func (f Fabric) test(ctx context.Context, limit time.Duration, place Place, counters string) []results.Result {
 	var pairs []results.Result
 	var err error
 	before := readPorts(infiniBand)
@@ -103,4 +107,47 @@ func (f Fabric) Test(ctx context.Context, limit time.Duration, place Place, coun
 	}
 	own.Notes.Set("transport", string(f.Transport))
 	return append([]results.Result{own}, pairs...)
+}
+
+// MaxFabricBytes bounds what a pair sends, whatever the site allows.
+const MaxFabricBytes = 1 << 30
+
+var errNeedsJob = errors.New("a fabric test or a soak needs a job")
+
+func (f *Fabric) Validate(where Where) error {
+	nodes := where.JobNodes
+	isOutside := func(pair Pair) bool {
+		return pair[0] == pair[1] || min(pair[0], pair[1]) < 0 || max(pair[0], pair[1]) >= nodes
+	}
+	switch {
+	case !where.InJob():
+		return errNeedsJob
+	case f.Bytes < 1 || f.Bytes > MaxFabricBytes || (f.Transport != TCP && f.Transport != MPI):
+		return errors.New("a fabric test needs a transport, and sends at most 1GiB")
+	case len(f.Pairs) > nodes*MostRounds || slices.ContainsFunc(f.Pairs, isOutside) || len(Rounds(f.Pairs)) > MostRounds:
+		return fmt.Errorf("a fabric test pairs the job's own nodes, in at most %d rounds", MostRounds)
+	}
+	return nil
+}
+
+func (f *Fabric) Admit(grants *Grants, _ Where) error {
+	tooLarge := AdmitAmount("a fabric test", "max_fabric_size", float64(max(f.Bytes, 1)), float64(grants.MaxFabricSize), units.Bytes)
+	if f.Transport != MPI {
+		return tooLarge
+	}
+	return cmp.Or(
+		requireListed("the compiler", f.Compiler, "mpi_compilers", grants.MPICompilers),
+		requireListed("the launcher", f.Launcher, "mpi_launchers", grants.MPILaunchers),
+		tooLarge,
+	)
+}
+
+func (f *Fabric) Grant(grants *Grants, _ Where) {
+	grants.MaxFabricSize = max(grants.MaxFabricSize, f.Bytes)
+	Allow(&grants.MPICompilers, f.Compiler)
+	Allow(&grants.MPILaunchers, f.Launcher)
+}
+
+func (f *Fabric) Run(ctx context.Context, node Node) []results.Result {
+	return f.test(ctx, node.Limit, node.Place, node.MPIFiles.Counters(node.Node))
 }

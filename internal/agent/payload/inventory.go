@@ -1,12 +1,14 @@
 package payload
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
@@ -43,8 +45,8 @@ func NoteImage(result *results.Result) {
 	result.Notes.Set("os", strings.Join(image, " "))
 }
 
-// Inventory describes this node in notes.
-func Inventory() results.Result {
+// describeNode describes this node in notes.
+func describeNode() results.Result {
 	result := results.Result{Finding: fault.Pass("")}
 	NoteImage(&result)
 	// The job's own share of the CPUs says nothing about the node.
@@ -81,3 +83,16 @@ func describeMount(mount *mountinfo.Info) results.Notes {
 	}
 	return notes
 }
+
+// Inventory describes a node: its image, CPUs and memory. Every policy allows it, since it only reads what any user can.
+type Inventory bool
+
+func (Inventory) Validate(Where) error { return nil }
+
+func (Inventory) Admit(*Grants, Where) error { return nil }
+
+func (Inventory) Grant(*Grants, Where) {}
+
+func (Inventory) Longest(limit time.Duration, _ int) time.Duration { return limit }
+
+func (Inventory) Run(context.Context, Node) []results.Result { return []results.Result{describeNode()} }

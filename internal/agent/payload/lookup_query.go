@@ -1,11 +1,12 @@
-// Package lookup asks DNS a question and judges the answer.
 package payload
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/miekg/dns"
 
@@ -106,4 +107,33 @@ func (q Lookup) compare(answers []string) error {
 		return fault.Fail(results.ReasonMismatch, phaseQuery, fmt.Sprintf("the answer for %s %s", q.Name, strings.Join(differences, " and ")))
 	}
 	return nil
+}
+
+// entry is how a policy lists the lookup.
+func (l *Lookup) entry() string {
+	if l.Server.IsValid() {
+		return l.Name + " at " + l.Server.String()
+	}
+	return l.Name
+}
+
+func (l *Lookup) Validate(Where) error {
+	if !slices.Contains(RecordTypes(), l.Type) {
+		return fmt.Errorf("%q is not a record type", l.Type)
+	}
+	return nil
+}
+
+func (l *Lookup) Admit(grants *Grants, _ Where) error {
+	return requireListed("the lookup", l.entry(), "lookups", grants.Lookups)
+}
+
+func (l *Lookup) Grant(grants *Grants, _ Where) { Allow(&grants.Lookups, l.entry()) }
+
+func (*Lookup) Longest(limit time.Duration, _ int) time.Duration { return limit }
+
+func (l *Lookup) Run(ctx context.Context, node Node) []results.Result {
+	ctx, cancel := context.WithTimeout(ctx, node.Limit)
+	defer cancel()
+	return []results.Result{AskDNS(ctx, *l)}
 }

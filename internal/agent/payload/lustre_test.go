@@ -18,7 +18,7 @@ func TestATargetOutsideTheFoldersPoolIsNotBlamed(t *testing.T) {
 	}
 	for cause, want := range map[string]string{"Invalid argument": "unknown untested", "Input/output error": "fail io_error"} {
 		t.Setenv("CAUSE", cause)
-		w := &worker{Errand: Errand{Storage: Storage{Path: folder, Bytes: StorageBlock}}, events: json.NewEncoder(io.Discard)}
+		w := &worker{IORequest: IORequest{Storage: Storage{Path: folder, Bytes: StorageBlock}}, events: json.NewEncoder(io.Discard)}
 		w.attempt("OST0003", func() error { return w.testTarget(lustreTarget{name: "OST0003", index: "3", answers: true}) })
 		if got := fmt.Sprint(w.found.Status, " ", w.found.Reason); got != want {
 			t.Errorf("%s: want %s, got %+v", cause, want, w.found.Finding)

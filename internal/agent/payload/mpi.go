@@ -62,7 +62,7 @@ func (f Fabric) RunMPI(ctx context.Context, files MPIFiles, limit time.Duration,
 	if err := os.WriteFile(files.file("plan"), []byte(plan), 0o600); err != nil {
 		return []results.Result{fault.Result(FileFault(err, "run"))}
 	}
-	ctx, cancel := context.WithTimeout(ctx, f.Longest(limit))
+	ctx, cancel := context.WithTimeout(ctx, f.Longest(limit, len(ranks)))
 	defer cancel()
 	output, err := process.Run(ctx, process.Command{Path: "/bin/sh", Args: []string{"-c", f.Launcher + " " + process.Quote(files.file("rank"))}})
 	found, problem := readMPI(output.Stdout, len(ranks))

@@ -34,7 +34,7 @@ const resting = "rest"
 // something at least every mountPoll, and gives a result after each write.
 func (s *soaking) hold(ctx context.Context, mount Storage, done func()) error {
 	self, err := os.Executable()
-	order, orderErr := json.Marshal(Errand{Storage: mount, Does: holdFile, For: s.Pace()})
+	order, orderErr := json.Marshal(IORequest{Storage: mount, Does: holdFile, For: s.Pace()})
 	if err = errors.Join(err, orderErr); err != nil {
 		return err
 	}

@@ -48,7 +48,7 @@ func (s Storage) scale(ctx context.Context, self *peer, limit time.Duration, own
 		if !own.Status.Up() || !reached(0, step) || time.Until(due) < 2*streamTime {
 			return
 		}
-		streamed := Errand{Storage: s, Does: streamFile, For: streamTime}.supervise(max(time.Until(due), limit/2))[0]
+		streamed := IORequest{Storage: s, Does: streamFile, For: streamTime}.supervise(max(time.Until(due), limit/2))[0]
 		rate, measured := streamed.Values.Get("write_rate")
 		if !measured {
 			own.Finding = streamed.Finding

@@ -44,7 +44,7 @@ func (s Storage) share(ctx context.Context, self *peer, file string, due time.Ti
 	self.own.Shared = file
 	self.announce()
 	limit := max(time.Until(due)/2, lateness)
-	errand, writers := Errand{Storage: s, Does: readShared}, []string{}
+	errand, writers := IORequest{Storage: s, Does: readShared}, []string{}
 	for _, index := range self.neighbours(-1) {
 		if other, _ := self.await(ctx, due.Add(lateness), index, func(other card) bool { return other.Shared != "" || other.HasRead }); other.Shared != "" {
 			errand.Files, writers = append(errand.Files, other.Shared), append(writers, other.Node)
@@ -61,7 +61,7 @@ func (s Storage) share(ctx context.Context, self *peer, file string, due time.Ti
 	self.own.Shared = ""
 	self.announce()
 	if own.Reason != results.ReasonHung {
-		Errand{Storage: s, Does: dropShared, Files: []string{file}}.supervise(lateness)
+		IORequest{Storage: s, Does: dropShared, Files: []string{file}}.supervise(lateness)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/units"
 	"hpcanary/probes"
 )
@@ -47,9 +48,9 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 	policy := &kit.Policy
 	*policy = agent.Policy{
 		Workdir: cluster.Workdir, Batch: cluster.Batch, Setup: cluster.Setup, Log: "/var/log/hpcanary-agent.log",
-		MaxNodes: options.MaxNodes, MaxTime: max(options.MaxTime, time.Minute), Reservations: slices.Clone(options.Reservations),
+		MaxNodes: options.MaxNodes, Grants: payload.Grants{MaxTime: max(options.MaxTime, time.Minute)}, Reservations: slices.Clone(options.Reservations),
 	}
-	allow(&policy.BatchClusters, cluster.BatchCluster)
+	payload.Allow(&policy.BatchClusters, cluster.BatchCluster)
 	var rounds, jobs float64
 	checks, jobChecks := 0, 0
 	var payloads time.Duration
@@ -69,7 +70,9 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 				}
 			}
 		}
-		allowTask(policy, check.Usage.Task, &policy.LoginCommands)
+		if check.Usage.Task != nil {
+			check.Usage.Task.Grant(&policy.Grants, payload.Where{})
+		}
 	}
 	const adhocRunsPerHour, requestsPerRound, requestsPerCheck, adhocCalls = 12, 8, 30, 30
 	kit.Rounds, kit.Jobs = int(math.Ceil(rounds)), int(math.Ceil(jobs))
@@ -106,50 +109,20 @@ func busiestHour(check *probes.Check) (most float64) {
 	return most
 }
 
-func allow(list *[]string, value string) {
-	if value != "" && !slices.Contains(*list, value) {
-		*list = append(*list, value)
-	}
-}
-
 func allowJob(policy *agent.Policy, job agent.Job) {
 	policy.DefaultQueue = policy.DefaultQueue || job.Queue == ""
-	allow(&policy.Queues, job.Queue)
-	allow(&policy.Reservations, job.Reservation)
+	payload.Allow(&policy.Queues, job.Queue)
+	payload.Allow(&policy.Reservations, job.Reservation)
 	policy.Parallel, policy.SlotsPerNode = job.Parallel, job.SlotsPerNode // they are the cluster's
 	if len(job.Args) > 0 && !slices.ContainsFunc(policy.Args, func(known []string) bool { return slices.Equal(known, job.Args) }) {
 		policy.Args = append(policy.Args, job.Args)
 	}
 	dialect, _ := batch.Find(policy.Batch)
 	reading, _ := dialect.ReadArgs(job.Request) // the config has been checked
-	allow(&policy.BatchClusters, reading.Cluster)
+	payload.Allow(&policy.BatchClusters, reading.Cluster)
 	policy.MaxNodes, policy.MaxTime = max(policy.MaxNodes, job.Nodes), max(policy.MaxTime, job.Walltime)
 	for _, task := range job.Tasks {
-		allowTask(policy, &task, &policy.JobCommands)
-	}
-}
-
-func allowTask(policy *agent.Policy, task *agent.Task, commands *[]string) {
-	switch {
-	case task == nil:
-	case task.Storage != nil:
-		allow(&policy.Paths, task.Storage.Path)
-		allow(&policy.Mounts, task.Storage.Mount)
-		policy.MaxFileSize = max(policy.MaxFileSize, task.Storage.Bytes)
-	case task.Fabric != nil:
-		policy.MaxFabricSize = max(policy.MaxFabricSize, task.Fabric.Bytes)
-		allow(&policy.MPICompilers, task.Fabric.Compiler)
-		allow(&policy.MPILaunchers, task.Fabric.Launcher)
-	case task.Soak != nil:
-		policy.SoakCPUs, policy.MaxSoakMemory = policy.SoakCPUs || task.Soak.CPUs != 0, max(policy.MaxSoakMemory, task.Soak.Memory)
-		allowTask(policy, &agent.Task{Fabric: task.Soak.Exchange}, commands)
-		for _, mount := range task.Soak.Mounts {
-			allowTask(policy, &agent.Task{Storage: &mount}, commands)
-		}
-	case task.Lookup != nil:
-		allow(&policy.Lookups, agent.LookupEntry(*task.Lookup))
-	case task.Command != nil:
-		allow(commands, task.Command.Line)
+		task.Grant(&policy.Grants, payload.Where{JobNodes: job.Nodes})
 	}
 }
 

@@ -139,7 +139,7 @@ func (c *clusterExam) examineRestriction(ctx context.Context) {
 }
 
 func (c *clusterExam) proveThePolicy(ctx context.Context, node remote.Node) *Step {
-	task := &agent.Task{Limit: time.Second, Command: &payload.Command{Line: "true hpcanary-doctor-" + agent.NewToken()}}
+	task := &payload.Task{Limit: time.Second, Command: &payload.Command{Line: "true hpcanary-doctor-" + agent.NewToken()}}
 	_, err := c.cluster.Call(ctx, node, c.timeout, agent.Request{Limit: c.timeout, Rehearse: true, Measure: task})
 	switch {
 	case err == nil:

@@ -12,6 +12,7 @@ import (
 	"hpcanary/canary"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
@@ -113,7 +114,7 @@ func (c *clusterExam) tryWays(ctx context.Context, ways []way, judge func(way, c
 		for i, way := range some {
 			job, round := agent.Job{Request: way.check.Usage.Job.Request}, c.attendance.Round(c.settings, c.Wait)
 			if job.Nodes, job.Walltime = 1, way.longest; way.check.Usage.Via == "" {
-				job.Tasks = []agent.Task{{Inventory: true, Limit: min(c.timeout, job.Walltime)}}
+				job.Tasks = []payload.Task{{Inventory: true, Limit: min(c.timeout, job.Walltime)}}
 			}
 			all.Go(func() {
 				defer fault.Catch(c.Log, func(crash *fault.Error) { outcomes[i].Job = fault.Result(crash) })

@@ -34,6 +34,9 @@ max_soak_memory: {{.MaxSoakMemory}}B
 mpi_compilers: {{list .MPICompilers}}
 mpi_launchers: {{list .MPILaunchers}}
 lookups: {{list .Lookups}}
+{{- if .Payloads}}
+payloads: {{list .Payloads}}
+{{- end}}
 login_commands:{{range .LoginCommands}}
   - {{quote .}}{{else}} []{{end}}
 job_commands:{{range .JobCommands}}

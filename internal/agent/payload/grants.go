@@ -1,0 +1,73 @@
+package payload
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"hpcanary/internal/lib/units"
+)
+
+// Grants are the part of a restricted account's policy that is about payloads.
+type Grants struct {
+	MaxTime time.Duration
+
+	Paths, Mounts              []string
+	MaxFileSize, MaxFabricSize int
+	LoginCommands, JobCommands []string
+	MPICompilers, MPILaunchers []string
+	SoakCPUs                   bool
+	MaxSoakMemory              int
+	// Lookups are names, or "NAME at SERVER".
+	Lookups []string
+	// Payloads names the kinds that are allowed as a whole, because they have no keys of their own.
+	Payloads []string
+}
+
+// AdmitKind is the Admit of a payload that has no keys of its own in the policy.
+func (g *Grants) AdmitKind(name string) error {
+	return AdmitListed("the payload", name, "payloads", g.Payloads)
+}
+
+// GrantKind is the Grant of such a payload.
+func (g *Grants) GrantKind(name string) { Allow(&g.Payloads, name) }
+
+// AdmitTime refuses a length of time above max_time.
+func (g *Grants) AdmitTime(what string, length time.Duration) error {
+	return AdmitAmount(what, "max_time", length.Seconds(), g.MaxTime.Seconds(), units.Seconds)
+}
+
+// Refusal names the key under which the site could allow the value.
+func Refusal(what, value, key string) error {
+	return fmt.Errorf("the policy refuses %s %q; if it is wanted, the site must add it under %s", what, value, key)
+}
+
+// AdmitListed refuses a value that is set and is not in the list.
+func AdmitListed(what, value, key string, allowed []string) error {
+	if value == "" {
+		return nil
+	}
+	return requireListed(what, value, key, allowed)
+}
+
+func requireListed(what, value, key string, allowed []string) error {
+	if slices.Contains(allowed, value) {
+		return nil
+	}
+	return Refusal(what, value, key)
+}
+
+// AdmitAmount refuses an amount above the most that the key allows.
+func AdmitAmount(what, key string, amount, most float64, dimension units.Dimension) error {
+	if amount <= most {
+		return nil
+	}
+	return fmt.Errorf("the policy refuses %s of %s; its %s is %s", what, units.Format(amount, dimension), key, units.Format(most, dimension))
+}
+
+// Allow adds a value to one of a policy's lists, unless it is empty or there already.
+func Allow(list *[]string, value string) {
+	if value != "" && !slices.Contains(*list, value) {
+		*list = append(*list, value)
+	}
+}
