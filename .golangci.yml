@@ -10,6 +10,7 @@ linters:
     - exhaustive
     - funlen
     - gocritic
+    - lll
     - misspell
     - nilerr
     - nilnil
@@ -22,92 +23,102 @@ linters:
   settings:
     depguard:
       rules:
-        # The layers of docs/architecture.md. Each rule keeps one from all files but its own and those of the layers above.
-        commands:
-          files: ["!$test", &main "!**/cmd/hpcanary/*", &commands "!**/internal/{accesskit,demo,doctor,starter}/*"]
+        # The layers of docs/develop/architecture.md, from the top. Each rule keeps one layer from all files but its own and those above.
+        setup:
+          files: [&tests "!$test", &harness "!**/test/**", &cmd "!**/cmd/hpcanary/*", &setup "!**/internal/setup/**"]
           deny:
-            - {pkg: hpcanary/internal/accesskit, desc: &upward imports point down}
-            - {pkg: hpcanary/internal/demo, desc: *upward}
-            - {pkg: hpcanary/internal/doctor, desc: *upward}
-            - {pkg: hpcanary/internal/starter, desc: *upward}
-        outputs:
-          files: ["!$test", *main, *commands, &outputs "!**/internal/{alert,output,push,web}/*"]
+            - {pkg: hpcanary/internal/setup, desc: &upward imports point down}
+        output:
+          files: [*tests, *harness, *cmd, *setup, &output "!**/internal/output/**"]
           deny:
-            - {pkg: hpcanary/internal/alert, desc: *upward}
             - {pkg: hpcanary/internal/output, desc: *upward}
-            - {pkg: hpcanary/internal/push, desc: *upward}
-            - {pkg: hpcanary/internal/web, desc: *upward}
-        running:
-          files: ["!$test", *main, *commands, *outputs, &running "!**/internal/{engine,trial,watch}/*"]
+        status:
+          files: [*tests, *harness, *cmd, *setup, *output, &status "!**/internal/status/**"]
+          deny:
+            - {pkg: hpcanary/internal/status, desc: *upward}
+        trial:
+          files: [*tests, *harness, *cmd, *setup, *output, *status, &trial "!**/internal/trial/**"]
+          deny:
+            - {pkg: hpcanary/internal/trial, desc: *upward}
+        engine:
+          files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, &engine "!**/internal/engine/**"]
           deny:
             - {pkg: hpcanary/internal/engine, desc: *upward}
-            - {pkg: hpcanary/internal/trial, desc: *upward}
-            - {pkg: hpcanary/internal/watch, desc: *upward}
-        probing:
-          files: ["!$test", *main, *commands, *outputs, *running, &probing "!**/internal/{canary,cost,decision,links,probes,remote,sshconfig,sweep,uplink}/*"]
+        probes:
+          files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, *engine, &probes "!**/probes/**"]
           deny:
-            - {pkg: hpcanary/internal/canary, desc: *upward}
-            - {pkg: hpcanary/internal/cost, desc: *upward}
-            - {pkg: hpcanary/internal/decision, desc: *upward}
-            - {pkg: hpcanary/internal/links, desc: *upward}
-            - {pkg: hpcanary/internal/probes, desc: *upward}
+            - {pkg: hpcanary/probes, desc: *upward}
+        sweep:
+          files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, *engine, *probes, &sweep "!**/canary/sweep/**"]
+          deny:
+            - {pkg: hpcanary/canary/sweep, desc: *upward}
+        canary:
+          files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, *engine, *probes, *sweep, &canary "!**/canary/**"]
+          deny:
+            - {pkg: hpcanary/canary, desc: *upward}
+        transports-and-report:
+          files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, *engine, *probes, *sweep, *canary, &transports "!**/{internal/remote,internal/ce,internal/report}/**"]
+          deny:
             - {pkg: hpcanary/internal/remote, desc: *upward}
-            - {pkg: hpcanary/internal/sshconfig, desc: *upward}
-            - {pkg: hpcanary/internal/sweep, desc: *upward}
-            - {pkg: hpcanary/internal/uplink, desc: *upward}
-        figures:
-          files: ["!$test", *main, *commands, *outputs, *running, *probing, &figures "!**/internal/{archive,clue,coverage,health,ledger,report,store}/*"]
-          deny:
-            - {pkg: hpcanary/internal/archive, desc: *upward}
-            - {pkg: hpcanary/internal/clue, desc: *upward}
-            - {pkg: hpcanary/internal/coverage, desc: *upward}
-            - {pkg: hpcanary/internal/health, desc: *upward}
-            - {pkg: hpcanary/internal/ledger, desc: *upward}
+            - {pkg: hpcanary/internal/ce, desc: *upward}
             - {pkg: hpcanary/internal/report, desc: *upward}
+        store:
+          files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, *engine, *probes, *sweep, *canary, *transports, &store "!**/internal/store/**"]
+          deny:
             - {pkg: hpcanary/internal/store, desc: *upward}
-        settings:
-          files: ["!$test", *main, *commands, *outputs, *running, *probing, *figures, &settings "!**/internal/{config,outlet,rules}/*"]
+        health:
+          files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, *engine, *probes, *sweep, *canary, *transports, *store, &health "!**/internal/health/**"]
           deny:
-            - {pkg: hpcanary/internal/config, desc: *upward}
-            - {pkg: hpcanary/internal/outlet, desc: *upward}
-            - {pkg: hpcanary/internal/rules, desc: *upward}
-        cluster:
-          files: ["!$test", *main, *commands, *outputs, *running, *probing, &cluster "!**/internal/{agent,batch,lookup,payload}/*"]
+            - {pkg: hpcanary/internal/health, desc: *upward}
+        config:
+          files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, *engine, *probes, *sweep, *canary, *transports, *store, *health, &config "!**/config/**"]
           deny:
-            - {pkg: hpcanary/internal/agent, desc: *upward}
-            - {pkg: hpcanary/internal/batch, desc: *upward}
-            - {pkg: hpcanary/internal/lookup, desc: *upward}
-            - {pkg: hpcanary/internal/payload, desc: *upward}
+            - {pkg: hpcanary/config, desc: *upward}
+        agent:
+          files: [*tests, "**/internal/agent/**"]
+          allow: [hpcanary/internal/agent, hpcanary/internal/lib, hpcanary/results]
+          deny: [{pkg: hpcanary, desc: the cluster side imports only lib and results}]
+          list-mode: lax
+        lib:
+          files: [*tests, "**/internal/lib/**"]
+          allow: [hpcanary/internal/lib, hpcanary/results]
+          deny: [{pkg: hpcanary, desc: lib imports only results}]
+          list-mode: lax
         results:
           files: ["**/results/*"]
-          deny: [{pkg: hpcanary/internal, desc: other programs import results}]
+          allow: [hpcanary/results]
+          deny: [{pkg: hpcanary, desc: other programs import results}]
+          list-mode: lax
         # Each outside library has one home. The demo's servers and the tests are exempt.
         ssh:
-          files: ["!**/internal/remote/**", "!**/internal/demo/**", "!$test"]
+          files: ["!**/internal/remote/**", "!**/internal/setup/demo/**", "!$test"]
           deny: [{pkg: golang.org/x/crypto, desc: use internal/remote}]
         dns:
-          files: ["!**/internal/lookup/**", "!**/internal/demo/**", "!$test"]
-          deny: [{pkg: github.com/miekg/dns, desc: use internal/lookup}]
+          files: ["!**/internal/agent/payload/**", "!**/internal/setup/demo/**", "!$test"]
+          deny: [{pkg: github.com/miekg/dns, desc: use internal/agent/payload}]
         gocron:
           files: ["!**/internal/engine/**"]
           deny: [{pkg: github.com/go-co-op/gocron, desc: only the engine owns time}]
         metrics:
-          files: ["!**/internal/output/**"]
-          deny: [{pkg: github.com/VictoriaMetrics/metrics, desc: use internal/output}]
+          files: ["!**/internal/output/metrics/**"]
+          deny: [{pkg: github.com/VictoriaMetrics/metrics, desc: use internal/output/metrics}]
         mail:
-          files: ["!**/internal/alert/**"]
-          deny: [{pkg: github.com/wneessen/go-mail, desc: use internal/alert}]
+          files: ["!**/internal/output/alert/**"]
+          deny: [{pkg: github.com/wneessen/go-mail, desc: use internal/output/alert}]
         sqlite:
           files: ["!**/internal/store/**"]
           deny: [{pkg: modernc.org/sqlite, desc: use internal/store}]
         yaml:
-          files: ["!**/internal/yamlfile/**"]
-          deny: [{pkg: go.yaml.in/yaml, desc: use internal/yamlfile}]
+          files: ["!**/internal/lib/yamlfile/**"]
+          deny: [{pkg: go.yaml.in/yaml, desc: use internal/lib/yamlfile}]
     exhaustive:
       default-signifies-exhaustive: true
     funlen:
       lines: 70
       statements: 50
+    lll:
+      line-length: 140
+      tab-width: 4
     misspell:
       locale: UK
       ignore-rules: [program, color, dialed, dialer, canceled, authorized, unauthorized, signaled, normalize]

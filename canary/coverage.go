@@ -78,7 +78,7 @@ func (l *Coverage) Note(verdict results.Result, targets []results.Result) {
 		groupA, groupB := results.LinkEnds(groupOf(links[0]))
 		visit(a, groupA, links[0])
 		visit(b, groupB, links[0])
-	} else if node, ran := verdict.Notes.Get("node"); ran && len(nodes) == 0 {
+	} else if node, ran := verdict.Notes.Get(results.NoteNode); ran && len(nodes) == 0 {
 		visit(node, "", verdict)
 	}
 	for _, result := range nodes {

@@ -15,7 +15,7 @@ type LinkVisit struct {
 }
 
 func groupOf(result results.Result) string {
-	group, _ := result.Notes.Get("group")
+	group, _ := result.Notes.Get(results.NoteGroup)
 	return group
 }
 

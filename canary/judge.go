@@ -63,7 +63,7 @@ func judgeProof(name string, job agent.Job, proof agent.Proof) Outcome {
 	default:
 		outcome.Job.Finding = fault.Pass("the canary ran on " + hostlist.Fold(nodes))
 		if len(nodes) > 1 && len(job.Tasks) == 0 { // they have no results of their own
-			outcome.Job.Notes.Set("nodes", hostlist.Fold(nodes))
+			outcome.Job.Notes.Set(results.NoteNodes, hostlist.Fold(nodes))
 		}
 	}
 	return outcome

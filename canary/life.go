@@ -8,7 +8,6 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/units"
@@ -230,7 +229,7 @@ func (l *life) finish(ctx context.Context, outcome Outcome, ended bool) (Outcome
 func (l *life) interim() Outcome {
 	outcome := Outcome{Job: results.Result{Finding: l.soFar(l.phase(), l.describe())}, Reports: l.vigil.reports}
 	if outcome.Job.Status == results.Pass {
-		outcome.Job.Notes.Set(health.Ongoing, "yes")
+		outcome.Job.Notes.Set(results.NoteOngoing, "yes")
 	}
 	l.annotate(&outcome.Job)
 	return outcome
@@ -270,7 +269,7 @@ func (l *life) annotate(result *results.Result) {
 	}
 	result.Seconds = units.Sum(result.Phases)
 	if l.through != (remote.Node{}) {
-		result.Notes.Set("submit_host", l.through.String())
+		result.Notes.Set(results.NoteSubmitHost, l.through.String())
 	}
 	l.label(result, l.proof.Node)
 }

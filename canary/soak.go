@@ -98,7 +98,7 @@ func weighBeats(seen Outcome, lag time.Duration) (nodes weighed) {
 					beat.Node, formatSeconds(beat.Seconds), beat.At.UTC().Format("15:04:05 UTC")),
 			).Finding
 		} else {
-			result.Notes.Set(health.Ongoing, "yes")
+			result.Notes.Set(results.NoteOngoing, "yes")
 		}
 		if !reported[beat.Node] {
 			nodes.reports = append(nodes.reports, agent.Report{Node: beat.Node, Task: new(0), Results: append([]results.Result{result}, beat.Broken...)})

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/remote"
 	"hpcanary/results"
@@ -54,7 +53,7 @@ func (r *Runner) TrySubmitHosts(ctx context.Context, timeout time.Duration) Subm
 func (h SubmitHosts) Amend(verdict *results.Result) {
 	verdict.Notes = slices.Clone(verdict.Notes)
 	if len(h.working) > 0 {
-		verdict.Notes.Set(health.CanSubmit, namesOf(h.working))
+		verdict.Notes.Set(results.NoteCanSubmit, namesOf(h.working))
 	}
 	if len(h.sick) == 0 {
 		return
@@ -66,7 +65,7 @@ func (h SubmitHosts) Amend(verdict *results.Result) {
 		nodes = append(nodes, host.node)
 	}
 	slices.Sort(causes)
-	verdict.Notes.Set(health.CannotSubmit, namesOf(nodes))
+	verdict.Notes.Set(results.NoteCannotSubmit, namesOf(nodes))
 	if verdict.Status == results.Pass || verdict.Reason == results.ReasonSubmitHost {
 		verdict.Finding = fault.Warn(results.ReasonSubmitHost, strings.Join(causes, "; "))
 		verdict.Phase = phaseSubmit

@@ -108,7 +108,7 @@ func (t *tracked) name() string {
 
 // label adds the notes that every result of a job carries.
 func (t *tracked) label(result *results.Result, node string) {
-	for _, note := range (results.Notes{{Name: "token", Value: t.entry.Token}, {Name: "job", Value: t.entry.ID}, {Name: "node", Value: node}}) {
+	for _, note := range (results.Notes{{Name: results.NoteToken, Value: t.entry.Token}, {Name: results.NoteJob, Value: t.entry.ID}, {Name: results.NoteNode, Value: node}}) {
 		if note.Value != "" {
 			result.Notes.Set(note.Name, note.Value)
 		}

@@ -12,7 +12,6 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/ce"
-	"hpcanary/internal/health"
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
@@ -76,7 +75,7 @@ func (r *Runner) runVia(ctx context.Context, order Order) Outcome {
 	began, last := time.Now(), r.trailOf(order)
 	outcome := r.passThrough(ctx, door, order, last.Stall)
 	result := &outcome.Job
-	result.Notes.Set("via", order.Via)
+	result.Notes.Set(results.NoteVia, order.Via)
 	if ours, err := door.credential.Read(); err == nil {
 		if left, known := ours.Remaining(time.Now()); known {
 			result.Values.Set("credential_expires_in", left.Round(time.Second).Seconds())
@@ -94,7 +93,7 @@ func (r *Runner) runVia(ctx context.Context, order Order) Outcome {
 		} else if next.FailingSince.IsZero() {
 			next.FailingSince = next.At
 		}
-		result.Notes.Set(health.FailingSince, next.FailingSince.UTC().Format(time.RFC3339))
+		result.Notes.Set(results.NoteFailingSince, next.FailingSince.UTC().Format(time.RFC3339))
 	}
 	if result.Reason == results.ReasonStalled {
 		next.Stall = &result.Finding

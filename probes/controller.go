@@ -63,7 +63,7 @@ func judgeLoad(earlier, latest canary.LoadSample, maxRate float64) results.Resul
 	}
 	if len(callers) > 0 {
 		result.Values.Set("top_user_rate", units.Measured(callers[0].Value))
-		result.Notes.Set("callers", strings.Join(heaviest, ", "))
+		result.Notes.Set(results.NoteCallers, strings.Join(heaviest, ", "))
 		if callers[0].Value > maxRate {
 			result.Finding = fault.Warn(results.ReasonOverloaded, fmt.Sprintf("%s makes %s calls a second to the controller; %s",
 				callers[0].Name, units.Format(callers[0].Value, units.Count), result.Message))

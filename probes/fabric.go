@@ -88,7 +88,7 @@ func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observ
 	seen.Parts = board.Pair()
 	for i, part := range seen.Parts {
 		if a, b := results.LinkEnds(part.Target); groups[a] != "" && groups[b] != "" {
-			seen.Parts[i].Notes.Set("group", groups[a]+"~"+groups[b])
+			seen.Parts[i].Notes.Set(results.NoteGroup, groups[a]+"~"+groups[b])
 		}
 	}
 }

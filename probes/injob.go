@@ -176,7 +176,7 @@ func observeJob(cluster *config.Cluster, outcome canary.Outcome) Observation {
 	}
 	for i, part := range seen.Parts {
 		if group := cluster.GroupOf(part.Target); group != "" {
-			seen.Parts[i].Notes.Set("group", group)
+			seen.Parts[i].Notes.Set(results.NoteGroup, group)
 		}
 	}
 	return seen

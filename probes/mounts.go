@@ -26,8 +26,8 @@ func newMountMemory(check *config.Check, storage *payload.Storage) *mountMemory 
 }
 
 func mountOf(result results.Result) (usualMount, bool) {
-	point, isKnown := result.Notes.Get("mount")
-	fstype, _ := result.Notes.Get("fstype")
+	point, isKnown := result.Notes.Get(results.NoteMount)
+	fstype, _ := result.Notes.Get(results.NoteFSType)
 	return usualMount{point, fstype}, isKnown && result.Status.Up() && results.ScopeOf(result) == results.ScopeNode
 }
 

@@ -74,7 +74,7 @@ func askController(check *config.Check, ask func(context.Context, *canary.Runner
 // noteAge says so when the budget has made a round reuse an answer.
 func noteAge(at time.Time) (notes results.Notes) {
 	if time.Since(at) > 15*time.Second {
-		notes.Set("as_of", at.UTC().Format(time.RFC3339))
+		notes.Set(results.NoteAsOf, at.UTC().Format(time.RFC3339))
 	}
 	return notes
 }
@@ -102,10 +102,10 @@ func countNodes(machine *batch.Machine, chosen []string, reservation string) ([]
 		}
 		part := tally(target, []batch.Queue{queue}, sets)
 		if queue.Default {
-			part.Notes.Set(noteDefault, "yes")
+			part.Notes.Set(results.NoteDefaultQueue, "yes")
 		}
 		if !queue.Open {
-			part.Notes.Set(noteShut, queue.Native)
+			part.Notes.Set(results.NoteShutQueue, queue.Native)
 		}
 		parts = append(parts, part)
 	}
@@ -152,9 +152,6 @@ func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Re
 	return result
 }
 
-// These notes mark the queue that jobs go to by default, and one that an administrator has shut.
-const noteDefault, noteShut = "default", "shut"
-
 // setsWithin frees the nodes that only the reservation keeps from other jobs.
 func setsWithin(machine *batch.Machine, reservation string) (sets []batch.NodeSet) {
 	for _, node := range machine.NodesFor(reservation, 0) {
@@ -180,12 +177,12 @@ func warnOfLoss(parts []results.Result) {
 // isLossOfNodes is false for a queue that has no nodes of its own or was shut on purpose, as most sites have some.
 func isLossOfNodes(result results.Result) bool {
 	total, _ := result.Values.Get("total")
-	_, isShut := result.Notes.Get(noteShut)
-	_, isDefault := result.Notes.Get(noteDefault)
+	_, isShut := result.Notes.Get(results.NoteShutQueue)
+	_, isDefault := result.Notes.Get(results.NoteDefaultQueue)
 	return result.Target == health.Everything || (total > 0 && (!isShut || isDefault))
 }
 
 func isQueueOf(queue results.Result, job agent.Job) bool {
-	_, isDefault := queue.Notes.Get(noteDefault)
+	_, isDefault := queue.Notes.Get(results.NoteDefaultQueue)
 	return slices.Contains(strings.Split(job.Queue, ","), queue.Target) || (job.Queue == "" && isDefault)
 }

@@ -65,7 +65,7 @@ func onLoginNodes(check *config.Check, base probe, payload payload.Task) probe {
 			}
 			for i := range reply.Results {
 				reply.Results[i].Start = time.Time{} // only the prober says when
-				reply.Results[i].Notes.Set("host", reply.Host)
+				reply.Results[i].Notes.Set(results.NoteHost, reply.Host)
 			}
 			return Observation{Result: reply.Results[0], Parts: results.InScope(results.ScopeStorageTarget, reply.Results[1:])}
 		}}

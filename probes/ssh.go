@@ -51,12 +51,12 @@ func readSSH(check *config.Check) probe {
 func describeVisit(visit remote.Visit, proof remote.Proof) results.Result {
 	result := results.Result{Phases: visit.Phases, Values: visit.Vitals, Finding: fault.Pass(visit.Host + " answered")}
 	if visit.Host != "" {
-		result.Notes.Set("host", visit.Host)
+		result.Notes.Set(results.NoteHost, visit.Host)
 	} else {
 		result.Message = "logged in"
 	}
 	if proof == remote.ProofExit {
-		result.Notes.Set("proof", string(proof))
+		result.Notes.Set(results.NoteProof, string(proof))
 		result.Message = "logged in, with only an exit status as proof"
 	}
 	if visit.Warning != "" {

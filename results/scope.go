@@ -1,5 +1,3 @@
-// Package scope marks the results that are about something which nodes share.
-// No quorum of nodes makes up for one of these.
 package results
 
 import (
@@ -7,7 +5,7 @@ import (
 	"strings"
 )
 
-// Scope is what a target is.
+// Scope is what a target is. No quorum of nodes makes up for a target that nodes share, such as a link.
 type Scope string
 
 // A node's result carries no mark.
@@ -24,17 +22,6 @@ const ValueStorageTargets = "storage_targets"
 
 // OtherStorageTargets stands for the storage targets that have no result of their own.
 const OtherStorageTargets = "storage-targets"
-
-// These notes of a node list storage targets that it cannot reach, and the nodes
-// whose files it read, could not find, or found with other data. The prober judges and removes them.
-const (
-	NoteUnreached = "unreached"
-	NoteRead      = "read"
-	NoteUnread    = "unread"
-	NoteMisread   = "misread"
-)
-
-const NoteScope = "scope"
 
 // WithScope returns the result with its scope noted.
 func WithScope(result Result, scope Scope) Result {

@@ -120,10 +120,10 @@ func (c CheckOutcome) loginNodes() (nodes []results.Result) {
 	if c.OnLoginNodes {
 		return results.InScope(results.ScopeNode, c.Targets)
 	}
-	for _, node := range health.Listed(c.Verdict, health.CanSubmit) {
+	for _, node := range health.Listed(c.Verdict, results.NoteCanSubmit) {
 		nodes = append(nodes, results.Result{Target: node, Finding: results.Finding{Status: results.Pass}})
 	}
-	for _, node := range health.Listed(c.Verdict, health.CannotSubmit) {
+	for _, node := range health.Listed(c.Verdict, results.NoteCannotSubmit) {
 		nodes = append(nodes, results.Result{Target: node, Finding: results.Finding{Status: results.Fail}})
 	}
 	return nodes
@@ -238,7 +238,7 @@ func notCovered(checks []CheckOutcome) []string {
 			gaps = append(gaps, gap)
 		}
 		for _, result := range check.Targets {
-			if transport, named := result.Notes.Get("transport"); named {
+			if transport, named := result.Notes.Get(results.NoteTransport); named {
 				transports[transport] = true
 			}
 		}
@@ -260,8 +260,8 @@ func linksNotCovered(check CheckOutcome) string {
 	var groups, missing []string
 	measured := map[string]bool{}
 	for _, result := range check.Targets {
-		_, isFabric := result.Notes.Get("transport")
-		if group, has := result.Notes.Get("group"); has && isFabric && check.Swept && !slices.Contains(groups, group) {
+		_, isFabric := result.Notes.Get(results.NoteTransport)
+		if group, has := result.Notes.Get(results.NoteGroup); has && isFabric && check.Swept && !slices.Contains(groups, group) {
 			groups = append(groups, group)
 		}
 		measured[result.Target] = true

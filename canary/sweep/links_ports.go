@@ -15,13 +15,13 @@ import (
 func (b *LinkMap) portFaults() map[string]results.Finding {
 	type kind struct{ class, adapters string }
 	kindOf := func(result results.Result) kind {
-		adapters, _ := result.Notes.Get("adapters")
+		adapters, _ := result.Notes.Get(results.NoteAdapters)
 		return kind{b.siteOf(result.Target).Class, adapters}
 	}
 	votes, voters := map[kind]map[string]int{}, map[kind]int{}
 	for _, all := range []map[string]results.Result{b.vouched, b.own} {
 		for _, result := range all {
-			if ports, has := result.Notes.Get("ports"); has {
+			if ports, has := result.Notes.Get(results.NotePorts); has {
 				if voters[kindOf(result)]++; votes[kindOf(result)] == nil {
 					votes[kindOf(result)] = map[string]int{}
 				}
@@ -37,7 +37,7 @@ func (b *LinkMap) portFaults() map[string]results.Finding {
 			faults[node] = result.Finding
 			continue
 		}
-		ports, _ := result.Notes.Get("ports")
+		ports, _ := result.Notes.Get(results.NotePorts)
 		for port := range strings.FieldsSeq(ports) {
 			for usual, count := range votes[kindOf(result)] {
 				if failure := comparePort(port, usual); failure != nil && 2*count > voters[kindOf(result)] {

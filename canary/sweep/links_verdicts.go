@@ -73,8 +73,8 @@ func best(pairs []*trial) (result results.Result) {
 				result.Values.Set(value.Name, value.Value)
 			}
 		}
-		if transport, named := pair.last.Notes.Get("transport"); named {
-			result.Notes.Set("transport", transport)
+		if transport, named := pair.last.Notes.Get(results.NoteTransport); named {
+			result.Notes.Set(results.NoteTransport, transport)
 		}
 		if result.Seconds == 0 || pair.last.Seconds < result.Seconds {
 			result.Seconds, result.Phases = pair.last.Seconds, pair.last.Phases
@@ -82,7 +82,7 @@ func best(pairs []*trial) (result results.Result) {
 	}
 	latency, _ := result.Values.Get("latency")
 	bandwidth, _ := result.Values.Get("bandwidth")
-	transport, _ := result.Notes.Get("transport")
+	transport, _ := result.Notes.Get(results.NoteTransport)
 	result.Finding = fault.Pass(fmt.Sprintf("%s and %s over %s", units.Format(latency, units.Seconds), units.Format(bandwidth, units.BytesPerSecond), strings.ToUpper(transport)))
 	return result
 }
@@ -118,7 +118,7 @@ func (i inference) judgeNode(node string) results.Result {
 	result, own := best(pairs), i.own[node]
 	result.Target, result.Notes, result.Values = node, slices.Clone(own.Notes), append(result.Values, own.Values...)
 	if group := i.siteOf(node).Group; group != "" {
-		result.Notes.Set("group", group)
+		result.Notes.Set(results.NoteGroup, group)
 	}
 	switch finding, isFaulty := i.faulty[node]; {
 	case isFaulty:

@@ -221,7 +221,7 @@ func (r *run) resultsOf(check int) []results.Result {
 			result = *own
 		}
 		if result.Target, result.Notes = node.Name, slices.Clone(result.Notes); node.site.Group != "" {
-			result.Notes.Set("group", node.site.Group)
+			result.Notes.Set(results.NoteGroup, node.site.Group)
 		}
 		found = append(found, result)
 	}

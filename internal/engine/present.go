@@ -107,10 +107,10 @@ func (r *runner) stateOf(seen sight, round probes.Round) health.State {
 		r.amend(&state.Verdict)
 	}
 	if round.Aim.IsExtra {
-		state.Verdict.Notes.Set(health.Extra, "yes")
+		state.Verdict.Notes.Set(results.NoteExtra, "yes")
 	}
 	if round.Reservation != "" && (r.InJob || r.JudgedOn != "") {
-		state.Verdict.Notes.Set(health.InReservation, round.Reservation)
+		state.Verdict.Notes.Set(results.NoteReservation, round.Reservation)
 	}
 	return state
 }
@@ -118,7 +118,7 @@ func (r *runner) stateOf(seen sight, round probes.Round) health.State {
 // noteCoverage returns the check's ledger from before the round, and from after it.
 func (r *runner) noteCoverage(saw, before health.State) (was, ledger canary.Coverage) {
 	was = canary.LoadCoverage(r.engine.store, r.Name)
-	_, ran := saw.Verdict.Notes.Get("node")
+	_, ran := saw.Verdict.Notes.Get(results.NoteNode)
 	if r.engine.unrecorded || (!ran && len(saw.Targets) == 0) {
 		return was, was
 	}

@@ -172,7 +172,7 @@ func (s *scheduled) maySpread(state health.State) bool {
 
 // planNext takes the daemon's own state from before a round. It follows that round, whose state is zero if it had nothing to add.
 func (s *scheduled) planNext(why occasion, before, state health.State, took time.Duration) {
-	_, hasSubmitted := state.Verdict.Notes.Get("token")
+	_, hasSubmitted := state.Verdict.Notes.Get(results.NoteToken)
 	present := s.daemon.stateOf(s.Name)
 	begun, ended := health.Changes(before, present)
 

@@ -13,7 +13,7 @@ func (r *runner) complete(result *results.Result, limits []health.Limit, started
 	r.StampUnits(result)
 	health.Apply(limits, result)
 	if r.site != nil && r.site.cluster.Config.Login == nil && r.OnCluster && r.Usage.Via == "" {
-		result.Notes.Set("view", "inside")
+		result.Notes.Set(results.NoteView, "inside")
 	}
 	result.Check, result.Origin, result.Vantage = r.Name, r.engine.origin, r.engine.vantage
 	result.Start = started.Truncate(time.Millisecond).UTC()

@@ -84,13 +84,13 @@ func (s shape) lookLast(ctx context.Context) {
 	var last results.Result
 	for pause := time.Duration(0); process.Pause(ctx, pause); pause = min(2*pause+time.Second, patience/8) {
 		job, isThere := s.job()
-		token, _ := last.Notes.Get("token")
+		token, _ := last.Notes.Get(results.NoteToken)
 		switch isLate := time.Now().After(giveUp); {
 		case !isThere, job.LastAlive.After(lately), isLate && token == job.Token && last.Status == results.Fail:
 			return
 		case isLate:
 			s.engine.record(results.Result{
-				Check: s.Name, Vantage: s.engine.vantage, Origin: results.Trial, Start: time.Now(), ValidUntil: time.Now(), Notes: results.Notes{{Name: "token", Value: job.Token}},
+				Check: s.Name, Vantage: s.engine.vantage, Origin: results.Trial, Start: time.Now(), ValidUntil: time.Now(), Notes: results.Notes{{Name: results.NoteToken, Value: job.Token}},
 				Finding: fault.Unknown(results.ReasonStale, "", "what became of job "+job.ID+" could not be found out: "+last.Message).Finding,
 			}, true)
 			return
@@ -103,8 +103,8 @@ func (s shape) lookLast(ctx context.Context) {
 // labelWorkload also gives a job's verdict the shape as its target, so that each shape is a series.
 func labelWorkload(result results.Result, name string, load trial.Workload) []results.Result {
 	result.Notes = slices.Clone(result.Notes)
-	result.Notes.Set(trial.NoteTrial, name)
-	if result.Notes.Set(trial.NoteShape, load.Shape()); !result.IsVerdict() {
+	result.Notes.Set(results.NoteTrial, name)
+	if result.Notes.Set(results.NoteShape, load.Shape()); !result.IsVerdict() {
 		return []results.Result{result}
 	}
 	own := results.WithScope(result, results.ScopeWorkload)
@@ -148,7 +148,7 @@ func (s shape) followJob(ctx context.Context) (ran bool) {
 		case unfinished, isThere && process.Pause(ctx, min(time.Minute, s.of.Terms.Duration/10)):
 		default:
 			s.engine.log.Info("job", "check", s.Name, "shape", s.Shape(), "status", verdict.Status, "reason", verdict.Reason, "message", verdict.Message)
-			_, ran = verdict.Notes.Get("node")
+			_, ran = verdict.Notes.Get(results.NoteNode)
 			return ran
 		}
 	}

@@ -57,7 +57,7 @@ func (r Round) troubleOf(result results.Result) results.Trouble {
 		trouble.Sighting = results.Repeated
 	}
 	if trouble.Cause.Part == results.PartSubmitHost {
-		trouble.SubmitHosts = Listed(result, CannotSubmit)
+		trouble.SubmitHosts = Listed(result, results.NoteCannotSubmit)
 	}
 	return trouble
 }
@@ -83,11 +83,11 @@ func (r Round) sourceOf(result results.Result) results.Result {
 
 // seenTargets includes the nodes that a job passed on without giving them results of their own.
 func (r Round) seenTargets() []results.Result {
-	first, ran := r.Verdict.Notes.Get("node")
+	first, ran := r.Verdict.Notes.Get(results.NoteNode)
 	if len(r.Targets) > 0 || !ran || !r.Verdict.Status.Up() || IsOngoing(r.Verdict) {
 		return r.Targets
 	}
-	all, _ := r.Verdict.Notes.Get("nodes")
+	all, _ := r.Verdict.Notes.Get(results.NoteNodes)
 	nodes, _ := hostlist.Expand(cmp.Or(all, first)) // a list that cannot be read clears no node
 	seen := make([]results.Result, len(nodes))
 	for i, node := range nodes {
@@ -203,7 +203,7 @@ func degrade(verdict *results.Result, faults []results.Trouble) {
 	}
 	if IsOngoing(*verdict) {
 		verdict.Notes = slices.Clone(verdict.Notes)
-		verdict.Notes.Set(Ongoing, "yes")
+		verdict.Notes.Set(results.NoteOngoing, "yes")
 	}
 	first := faults[0]
 	message := Naming(results.Result{Target: plaintext.Cut(hostlist.Fold(first.Targets), 200), Finding: first.Finding})

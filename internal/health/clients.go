@@ -70,7 +70,7 @@ func judgeSharing(nodes []*results.Result) {
 	}
 	allLocal, garbled := true, map[string]bool{}
 	for _, node := range nodes {
-		fstype, _ := node.Notes.Get("fstype")
+		fstype, _ := node.Notes.Get(results.NoteFSType)
 		allLocal = allLocal && (fstype == "" || slices.Contains(localTypes, fstype))
 		for _, writer := range takeNote(node, results.NoteRead) {
 			if read[node.Target], wasRead[writer] = true, true; campOf(writer) != campOf(node.Target) {

@@ -10,9 +10,6 @@ import (
 	"hpcanary/results"
 )
 
-// FailingSince is the note of a check through a compute element that says when its run of failures began.
-const FailingSince = "failing_since"
-
 // Twins gives, for a check through a compute element, the checks that run the same canary directly.
 type Twins map[string][]Twin
 
@@ -27,7 +24,7 @@ type Twin struct {
 func (t Twins) Blame(shown, all []State) []State {
 	shown = slices.Clone(shown)
 	for i, state := range shown {
-		note, _ := state.Verdict.Notes.Get(FailingSince)
+		note, _ := state.Verdict.Notes.Get(results.NoteFailingSince)
 		since, err := time.Parse(time.RFC3339, note)
 		mayBeQueue := state.Verdict.Reason == results.ReasonRejected || state.Verdict.Phase == "queue"
 		direct := slices.DeleteFunc(slices.Clone(all), func(other State) bool {
@@ -43,11 +40,11 @@ func (t Twins) Blame(shown, all []State) []State {
 		verdict := &shown[i].Verdict
 		verdict.Notes = slices.Clone(verdict.Notes)
 		if twin.Start.Before(since) {
-			verdict.Notes.Set("fault_in", "probably the CE's path")
+			verdict.Notes.Set(results.NoteFaultIn, "probably the CE's path")
 			verdict.Message += fmt.Sprintf(". Probably the fault lies in the CE's path: the same canary passed directly (%s) %s before this began",
 				twin.Check, units.FormatWholeSeconds(since.Sub(twin.Start)))
 		} else {
-			verdict.Notes.Set("fault_in", "the CE's path")
+			verdict.Notes.Set(results.NoteFaultIn, "the CE's path")
 			verdict.Message += ". The fault lies in the CE's path: the same canary passes directly (" + twin.Check + ")"
 		}
 	}
@@ -63,8 +60,8 @@ func (s State) clears(failing State) bool {
 	if failing.Verdict.Phase != "run" && !slices.ContainsFunc(failing.Targets, func(target results.Result) bool { return target.Status == results.Fail }) {
 		return true
 	}
-	there, _ := failing.Verdict.Notes.Get("node")
-	here, _ := s.Verdict.Notes.Get("node")
+	there, _ := failing.Verdict.Notes.Get(results.NoteNode)
+	here, _ := s.Verdict.Notes.Get(results.NoteNode)
 	there, _, _ = strings.Cut(there, ".")
 	here, _, _ = strings.Cut(here, ".")
 	return there != "" && here == there

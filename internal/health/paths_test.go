@@ -13,7 +13,7 @@ func TestBlameFallsOnTheCEOnlyWhereADirectPassRulesOutTheCluster(t *testing.T) {
 		t.Helper()
 		failure.Status = results.Fail
 		states := []State{
-			{Verdict: results.Result{Check: "grid", Finding: failure, Notes: results.Notes{{Name: FailingSince, Value: began.Format(time.RFC3339)}, {Name: "node", Value: "c1.site"}}}},
+			{Verdict: results.Result{Check: "grid", Finding: failure, Notes: results.Notes{{Name: results.NoteFailingSince, Value: began.Format(time.RFC3339)}, {Name: "node", Value: "c1.site"}}}},
 			{Verdict: results.Result{Check: "batch", Finding: results.Finding{Status: direct}, Start: began.Add(after), Notes: results.Notes{{Name: "node", Value: node}}}},
 		}
 		if got, _ := (Twins{"grid": {{"batch", sameQueue}}}).Blame(states, states)[0].Verdict.Notes.Get("fault_in"); got != want {

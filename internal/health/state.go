@@ -35,16 +35,10 @@ func (s State) Results() []results.Result { return append(slices.Clone(s.Targets
 // AllUp reports whether the verdict and every target are up, so that nothing is left to repeat.
 func (s State) AllUp() bool {
 	hasTargetDown := slices.ContainsFunc(s.Targets, func(target results.Result) bool { return !target.Status.Up() })
-	return s.Verdict.Status.Up() && !hasTargetDown && len(Listed(s.Verdict, CannotSubmit)) == 0
+	return s.Verdict.Status.Up() && !hasTargetDown && len(Listed(s.Verdict, results.NoteCannotSubmit)) == 0
 }
 
-// These notes of a job's verdict list login nodes, with spaces between them.
-const (
-	CanSubmit    = "can_submit"
-	CannotSubmit = "cannot_submit"
-)
-
-// Listed gives the login nodes in one of those notes.
+// Listed gives the login nodes in a NoteCanSubmit or NoteCannotSubmit.
 func Listed(verdict results.Result, note string) []string {
 	names, _ := verdict.Notes.Get(note)
 	return strings.Fields(names)
@@ -74,13 +68,10 @@ func (s State) At(now time.Time) State {
 	return StateOf(round)
 }
 
-// InReservation is the note of a verdict on jobs that a probe was told to run in a reservation, and names it.
-const InReservation = "reservation"
-
 // Present chooses among the latest states of one check, one from each origin: the newest that holds and that saw anything.
 func Present(now time.Time, states ...State) (present State) {
 	weight := func(state State) int {
-		_, isReserved := state.Verdict.Notes.Get(InReservation)
+		_, isReserved := state.Verdict.Notes.Get(results.NoteReservation)
 		switch {
 		case state.Verdict.Start.IsZero():
 			return 0

@@ -129,7 +129,7 @@ func (s *Summariser) take(result results.Result) {
 			hour.Add(plaintext.Line(phase.Name, len(phase.Name)), phase.Value)
 		}
 	}
-	token, _ := result.Notes.Get("token")
+	token, _ := result.Notes.Get(results.NoteToken)
 	if result.IsVerdict() && token != "" { // a job's time is its own, and not its nodes'
 		s.round, s.targets, s.timeouts = s.round[:0], 0, 0
 	}
@@ -177,7 +177,7 @@ func countNodes(result results.Result) NodeCount {
 }
 
 func (s *Summariser) noteJob(token string, verdict results.Result) {
-	if _, isExtra := verdict.Notes.Get(Extra); isExtra {
+	if _, isExtra := verdict.Notes.Get(results.NoteExtra); isExtra {
 		return
 	}
 	job := JobSummary{token, verdict.Start, verdict.Status}

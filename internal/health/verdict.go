@@ -15,20 +15,11 @@ import (
 // Everything is the target that stands for a whole machine.
 const Everything = "all"
 
-// Ongoing is the note of a result that is up, about a job that has not ended.
-const Ongoing = "ongoing"
-
 // IsOngoing reports whether a result only says that its job waits or runs. Its times are not final.
 func IsOngoing(result results.Result) bool {
-	_, noted := result.Notes.Get(Ongoing)
+	_, noted := result.Notes.Get(results.NoteOngoing)
 	return noted || result.Reason == results.ReasonBusy || result.Reason == results.ReasonWaiting
 }
-
-// Extra is the note of a verdict on a job that was run out of turn. Such jobs go where the trouble is, so no share of jobs counts them.
-const Extra = "extra"
-
-// Derived is the note of a verdict that an import made from its targets.
-const Derived = "derived"
 
 // Judge gives the verdict on a round from its targets' results. The quorum is of
 // nodes: a link or a storage target that they share must be up in any case.

@@ -141,7 +141,7 @@ type labelledLine struct{ label, text string }
 // troubleOf lists what is wrong with a check, apart from its swept nodes.
 func (g GoNoGo) troubleOf(check sweep.CheckOutcome) []labelledLine {
 	verdict, word := check.Verdict, "BLOCK"
-	isOfLogins := check.OnLoginNodes || len(health.Listed(verdict, health.CannotSubmit)) > 0
+	isOfLogins := check.OnLoginNodes || len(health.Listed(verdict, results.NoteCannotSubmit)) > 0
 	lacksLogins := isOfLogins && !check.AllUp() && g.LoginNodes != nil && !g.LoginNodes.Status().Up()
 	if verdict.Status.Up() && !lacksLogins {
 		word = "WARN"

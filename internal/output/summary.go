@@ -148,7 +148,7 @@ func Gist(state health.State) string {
 	}
 	var hosts, messages []string
 	for _, target := range state.Targets {
-		if host, named := target.Notes.Get("host"); named {
+		if host, named := target.Notes.Get(results.NoteHost); named {
 			hosts = append(hosts, host)
 		}
 		messages = append(messages, target.Message)

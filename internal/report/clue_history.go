@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"time"
 
-	"hpcanary/internal/health"
 	"hpcanary/results"
 )
 
@@ -13,7 +12,7 @@ import (
 const apart = time.Hour
 
 // factNames are the notes that tell kinds of nodes apart.
-var factNames = [...]string{"group", "kernel", "client_version", "os"}
+var factNames = [...]string{results.NoteGroup, results.NoteKernel, results.NoteClientVersion, results.NoteOS}
 
 type facts [len(factNames)]string
 
@@ -81,8 +80,8 @@ func (h *clueHistory) Add(result results.Result) {
 	for _, target := range h.round {
 		samples, explained = h.appendSample(samples, target.Target, target), explained || target.Status == results.Fail
 	}
-	_, isDerived := result.Notes.Get(health.Derived) // it may only repeat an earlier target's failure
-	if node, _ := result.Notes.Get("node"); !isDerived && (len(h.round) == 0 || (result.Status == results.Fail && !explained)) {
+	_, isDerived := result.Notes.Get(results.NoteDerived) // it may only repeat an earlier target's failure
+	if node, _ := result.Notes.Get(results.NoteNode); !isDerived && (len(h.round) == 0 || (result.Status == results.Fail && !explained)) {
 		samples = h.appendSample(samples, node, result)
 	}
 	if h.round = h.round[:0]; len(samples) > 0 {

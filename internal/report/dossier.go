@@ -133,7 +133,7 @@ func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, fa
 			failed[target.Target] = failed[target.Target] || isAtFault
 		}
 	}
-	if node, ran := verdict.Notes.Get("node"); ran && verdict.Status == results.Fail && len(targets) == 0 && !failed[node] {
+	if node, ran := verdict.Notes.Get(results.NoteNode); ran && verdict.Status == results.Fail && len(targets) == 0 && !failed[node] {
 		failed[node], d.FailedNodes = true, append(d.FailedNodes, node)
 	}
 	d.Pruned = false

@@ -85,7 +85,7 @@ func (v View) Canaries() ([]store.Job, error) {
 // WordOn is its check's verdict, if that is about this job.
 func (v View) WordOn(job store.Job) (results.Finding, bool) {
 	verdict := v.State(job.Check).Verdict
-	token, _ := verdict.Notes.Get("token")
+	token, _ := verdict.Notes.Get(results.NoteToken)
 	return verdict.Finding, token == job.Token
 }
 

@@ -98,7 +98,7 @@ func (d *derivation) judge(verdicts []results.Result, at time.Time) []results.Re
 	quorum.Count = min(quorum.Count, len(targets))
 	verdict := results.Result{
 		Check: targets[0].Check, Vantage: targets[0].Vantage, Origin: targets[0].Origin, Start: at, Finding: health.Judge(targets, quorum),
-		Notes: results.Notes{{Name: health.Derived, Value: "from its targets"}},
+		Notes: results.Notes{{Name: results.NoteDerived, Value: "from its targets"}},
 	}
 	if len(targets) < d.quorum.Count && verdict.Status.Up() {
 		verdict.Finding = results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: "fewer targets have results than the quorum"}

@@ -30,7 +30,7 @@ type stagedDay struct {
 }
 
 func isDerived(result results.Result) bool {
-	_, derived := result.Notes.Get(health.Derived)
+	_, derived := result.Notes.Get(results.NoteDerived)
 	return derived && result.IsVerdict()
 }
 

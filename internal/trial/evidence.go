@@ -11,12 +11,6 @@ import (
 	"hpcanary/results"
 )
 
-// The notes of each result of a trial's workload.
-const (
-	NoteTrial = "trial"
-	NoteShape = "shape"
-)
-
 // run is the last that was seen of one job, or one round of a check that has no job.
 type run struct {
 	// shape is empty for a check on its own schedule.
@@ -42,9 +36,9 @@ func (j *judging) evidenceOf(check string) (evidence, error) {
 	found := evidence{excused: map[string]int{}, unreachable: map[string][]results.Period{}}
 	rounds, places := map[string][]results.Result{}, map[string]int{}
 	err := j.books.Store.ScanOrigin(check, j.Trial.Vantage, origin, j.elapsed, func(result results.Result) {
-		name, _ := result.Notes.Get(NoteTrial)
-		shape, _ := result.Notes.Get(NoteShape)
-		token, _ := result.Notes.Get("token")
+		name, _ := result.Notes.Get(results.NoteTrial)
+		shape, _ := result.Notes.Get(results.NoteShape)
+		token, _ := result.Notes.Get(results.NoteToken)
 		if (origin == results.Trial && name != j.Name) || results.ScopeOf(result) == results.ScopeWorkload {
 			return
 		}
@@ -108,8 +102,8 @@ func (r run) nodes() (passed []string, failed []results.Result) {
 			passed = append(passed, a, b)
 		}
 	}
-	all, _ := r.verdict.Notes.Get("nodes")
-	node, ran := r.verdict.Notes.Get("node")
+	all, _ := r.verdict.Notes.Get(results.NoteNodes)
+	node, ran := r.verdict.Notes.Get(results.NoteNode)
 	switch {
 	case len(r.targets) > 0 || !ran:
 	case r.verdict.Status.Up() && all != "":

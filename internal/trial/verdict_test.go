@@ -60,7 +60,7 @@ func (b *bench) hours(letters string) *bench {
 // jobs takes a letter for each job, and for each node of a job its value: 0 fails, and -1 passes without any.
 func (b *bench) jobs(letters string, values ...[]float64) *bench {
 	for i, letter := range letters {
-		notes := results.Notes{{Name: NoteTrial, Value: "t"}, {Name: NoteShape, Value: "3-nodes"}}
+		notes := results.Notes{{Name: results.NoteTrial, Value: "t"}, {Name: results.NoteShape, Value: "3-nodes"}}
 		for node := range 3 * min(len(values), 1) {
 			target := results.Result{Check: "hpl", Origin: results.Trial, Target: fmt.Sprint("c", node), Finding: findings['.'], Notes: notes}
 			if target.Values = (results.Measures{{Name: "gflops", Value: values[i][node]}}); values[i][node] == 0 {
@@ -149,7 +149,7 @@ func TestJobSuccess(t *testing.T) {
 func TestAWorkloadThatWasNotWatchedIsUnproven(t *testing.T) {
 	b, terms := newBench(t), "workload: [{check: hpl, nodes: 3}]"
 	cutOff := func(at time.Duration) *bench {
-		b.add(results.Result{Check: "hpl", Origin: results.Trial, Finding: findings['x'], Notes: results.Notes{{Name: NoteTrial, Value: "t"}, {Name: NoteShape, Value: "3-nodes"}}}, at)
+		b.add(results.Result{Check: "hpl", Origin: results.Trial, Finding: findings['x'], Notes: results.Notes{{Name: results.NoteTrial, Value: "t"}, {Name: results.NoteShape, Value: "3-nodes"}}}, at)
 		return b
 	}
 	cutOff(time.Hour).jobs("..").expect("unknown: unknown", terms)

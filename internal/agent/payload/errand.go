@@ -242,7 +242,7 @@ func (w *worker) verify(name string, data []byte) error {
 // read gets past the page cache by direct I/O or, where that is refused, by dropping the file's pages.
 func (w *worker) read(name string, buffer []byte) (length int, err error) {
 	for _, way := range uncachedOpeners {
-		w.found.Notes.Set("read_method", way.name)
+		w.found.Notes.Set(results.NoteReadMethod, way.name)
 		var file *os.File
 		if file, err = way.open(name); err == nil {
 			length, err = io.ReadFull(file, buffer)

@@ -105,7 +105,7 @@ func (f Fabric) test(ctx context.Context, limit time.Duration, place Place, coun
 	if err != nil && own.Status.Up() {
 		own.Finding = fault.From(err).Finding
 	}
-	own.Notes.Set("transport", string(f.Transport))
+	own.Notes.Set(results.NoteTransport, string(f.Transport))
 	return append([]results.Result{own}, pairs...)
 }
 

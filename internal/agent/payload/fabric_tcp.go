@@ -238,6 +238,6 @@ func describeLink(values results.Measures, transport string) results.Finding {
 
 func asLink(result results.Result, a, b string, transport Transport) results.Result {
 	result.Target = results.LinkName(a, b)
-	result.Notes.Set("transport", string(transport))
+	result.Notes.Set(results.NoteTransport, string(transport))
 	return results.WithScope(result, results.ScopeLink)
 }

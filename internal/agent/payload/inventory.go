@@ -21,7 +21,7 @@ import (
 
 // Facts names the notes that should be the same on nodes of one kind.
 func Facts() []string {
-	return []string{"kernel", "os", "cpus", "memory", "fstype", "mount_source", "mount_options", "client_version"}
+	return []string{results.NoteKernel, results.NoteOS, results.NoteCPUs, results.NoteMemory, results.NoteFSType, results.NoteMountSource, results.NoteMountOptions, results.NoteClientVersion}
 }
 
 // readText gives "" for a file that this node does not have.
@@ -36,13 +36,13 @@ var osReleaseLine = regexp.MustCompile(`(?m)^(?:PRETTY_NAME|IMAGE_ID|IMAGE_VERSI
 func NoteImage(result *results.Result) {
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
-		result.Notes.Set("kernel", unix.ByteSliceToString(name.Release[:]))
+		result.Notes.Set(results.NoteKernel, unix.ByteSliceToString(name.Release[:]))
 	}
 	var image []string
 	for _, match := range osReleaseLine.FindAllStringSubmatch(readText("/etc/os-release"), -1) {
 		image = append(image, match[1])
 	}
-	result.Notes.Set("os", strings.Join(image, " "))
+	result.Notes.Set(results.NoteOS, strings.Join(image, " "))
 }
 
 // describeNode describes this node in notes.
@@ -51,11 +51,11 @@ func describeNode() results.Result {
 	NoteImage(&result)
 	// The job's own share of the CPUs says nothing about the node.
 	if online, err := hostlist.Expand("[" + readText("/sys/devices/system/cpu/online") + "]"); err == nil {
-		result.Notes.Set("cpus", fmt.Sprint(len(online)))
+		result.Notes.Set(results.NoteCPUs, fmt.Sprint(len(online)))
 	}
 	if match := totalMemory.FindStringSubmatch(readText("/proc/meminfo")); match != nil {
 		bytes, _ := units.Parse(match[1]+"KiB", units.Bytes) // the pattern has only digits
-		result.Notes.Set("memory", units.Format(bytes, units.Bytes))
+		result.Notes.Set(results.NoteMemory, units.Format(bytes, units.Bytes))
 	}
 	return result
 }
@@ -67,17 +67,17 @@ func describeMount(mount *mountinfo.Info) results.Notes {
 	options := slices.DeleteFunc(strings.Split(mount.Options+","+mount.VFSOptions, ","), func(option string) bool { return option == "" || ownOption.MatchString(option) })
 	slices.Sort(options)
 	notes := results.Notes{
-		{Name: "mount", Value: mount.Mountpoint}, {Name: "fstype", Value: mount.FSType},
-		{Name: "mount_options", Value: strings.Join(slices.Compact(options), ",")},
+		{Name: results.NoteMount, Value: mount.Mountpoint}, {Name: results.NoteFSType, Value: mount.FSType},
+		{Name: results.NoteMountOptions, Value: strings.Join(slices.Compact(options), ",")},
 	}
 	if !strings.HasPrefix(mount.Source, "/dev/") { // each node names its own disks
-		notes.Set("mount_source", path.Join(mount.Source, mount.Root))
+		notes.Set(results.NoteMountSource, path.Join(mount.Source, mount.Root))
 	}
 	for _, client := range []struct{ fstype, file string }{
 		{"lustre", "/sys/fs/lustre/version"}, {"gpfs", "/sys/module/mmfs26/version"}, {"gpfs", "/sys/module/mmfs26/srcversion"}, {"beegfs", "/sys/module/beegfs/version"},
 	} {
 		if version := readText(client.file); version != "" && isOfType(mount.FSType, client.fstype) {
-			notes.Set("client_version", version)
+			notes.Set(results.NoteClientVersion, version)
 			break
 		}
 	}

@@ -46,7 +46,7 @@ func AskDNS(ctx context.Context, query Lookup) results.Result {
 		slices.Sort(answers)
 		answers = slices.Compact(answers)
 		result.Values.Set("answers", float64(len(answers)))
-		result.Notes.Set("answers", strings.Join(answers, ", "))
+		result.Notes.Set(results.NoteAnswers, strings.Join(answers, ", "))
 		result.Finding = fault.Pass(query.Name + " has " + plaintext.Plural(len(answers), query.Type+" record"))
 		if inquiry.leftZone {
 			result.Message = query.Name + " is an alias of " + answers[0] + ", in another zone"
@@ -81,7 +81,7 @@ func (q *inquiry) resolve(ctx context.Context, server netip.AddrPort, name strin
 		}
 		subject := strings.TrimSuffix(strings.ReplaceAll(strings.Join(chain, " -> "), ". ", " "), ".")
 		if len(chain) > 1 {
-			q.notes.Set("chain", subject)
+			q.notes.Set(results.NoteChain, subject)
 		}
 		switch {
 		case len(chain) > maxAliases:

@@ -131,7 +131,7 @@ func (p ports) judge(before ports, required []string) results.Result {
 		}
 	}
 	if len(p) > 0 {
-		result.Notes = results.Notes{{Name: "ports", Value: strings.Join(states, " ")}, {Name: "adapters", Value: strings.Join(slices.Compact(boards), " ")}}
+		result.Notes = results.Notes{{Name: results.NotePorts, Value: strings.Join(states, " ")}, {Name: results.NoteAdapters, Value: strings.Join(slices.Compact(boards), " ")}}
 	}
 	return result
 }

@@ -69,7 +69,7 @@ func (s Storage) test(ctx context.Context, limit time.Duration, place Place) []r
 			s.scale(ctx, self, limit, &own)
 		}
 	}
-	if fstype, _ := own.Notes.Get("fstype"); own.Status.Up() && isOfType(fstype, "lustre") && ctx.Err() == nil {
+	if fstype, _ := own.Notes.Get(results.NoteFSType); own.Status.Up() && isOfType(fstype, "lustre") && ctx.Err() == nil {
 		return s.withTargets(own, left, place)
 	}
 	return []results.Result{own}

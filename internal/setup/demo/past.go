@@ -116,7 +116,7 @@ func paceAt(age time.Duration) time.Duration {
 func generated(check string, at, now time.Time, random *rand.Rand) results.Result {
 	result := results.Result{
 		Check: check, Finding: results.Finding{Status: results.Pass, Message: "generated"}, Start: at.UTC(),
-		Origin: results.Scheduled, Notes: results.Notes{{Name: "generated", Value: "yes"}},
+		Origin: results.Scheduled, Notes: results.Notes{{Name: results.NoteGenerated, Value: "yes"}},
 	}
 	for _, spell := range pasts[check].spells {
 		if spell.holds(at, now) {

@@ -130,7 +130,7 @@ func (c *clusterExam) tryWays(ctx context.Context, ways []way, judge func(way, c
 
 func (c *clusterExam) judgeJob(way way, outcome canary.Outcome, machine *batch.Machine) {
 	finding, target := outcome.Job.Finding, strings.Join(way.checks, ", ")
-	id, wasTaken := outcome.Job.Notes.Get("job")
+	id, wasTaken := outcome.Job.Notes.Get(results.NoteJob)
 	isAboutWorkdir := outcome.Started || strings.Contains(finding.Message, "workdir") || strings.Contains(finding.Message, "/"+strings.TrimPrefix(c.settings.Workdir[1:], "/")) ||
 		(finding.Phase == "run" && finding.Reason == results.ReasonLost)
 	if !finding.Status.Up() && !isAboutWorkdir {
@@ -140,7 +140,7 @@ func (c *clusterExam) judgeJob(way way, outcome canary.Outcome, machine *batch.M
 	if wasTaken || outcome.Started {
 		c.add(passed("queue", target, fmt.Sprintf("%s took job %s", way, id)))
 	}
-	node, _ := outcome.Job.Notes.Get("node")
+	node, _ := outcome.Job.Notes.Get(results.NoteNode)
 	step := failed("workdir", target, &fault.Error{Finding: finding})
 	switch {
 	case finding.Status == results.Pass:

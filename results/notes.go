@@ -1,0 +1,85 @@
+package results
+
+// The notes of a job's results.
+const (
+	// NoteToken is the job's token, and NoteJob the batch system's id for it.
+	NoteToken = "token"
+	NoteJob   = "job"
+	// NoteNode is the node on which its script ran. NoteNodes is a host list of all its nodes, if they have no results of their own.
+	NoteNode  = "node"
+	NoteNodes = "nodes"
+	// NoteSubmitHost is the login node through which it was submitted, and NoteVia the compute element.
+	NoteSubmitHost = "submit_host"
+	NoteVia        = "via"
+	// NoteCanSubmit and NoteCannotSubmit list login nodes, with spaces between them.
+	NoteCanSubmit    = "can_submit"
+	NoteCannotSubmit = "cannot_submit"
+	// NoteOngoing marks a result that is up while its job has not ended.
+	NoteOngoing = "ongoing"
+	// NoteExtra marks a job that ran out of turn. Such jobs go where the trouble is, so no share of jobs counts them.
+	NoteExtra = "extra"
+	// NoteReservation names the reservation that a probe was told to run its jobs in.
+	NoteReservation = "reservation"
+	// NoteFailingSince is when a compute element began to fail. NoteFaultIn says where that fault seems to lie.
+	NoteFailingSince = "failing_since"
+	NoteFaultIn      = "fault_in"
+	// NoteTrial names the acceptance trial that the job belongs to, and NoteShape its width and length.
+	NoteTrial = "trial"
+	NoteShape = "shape"
+)
+
+// The notes that describe a node.
+const (
+	// NoteHost is the name that a login node gives itself.
+	NoteHost = "host"
+	// NoteGroup is its room, switch or block.
+	NoteGroup  = "group"
+	NoteKernel = "kernel"
+	NoteOS     = "os"
+	NoteCPUs   = "cpus"
+	NoteMemory = "memory"
+	// NotePorts gives the states of its InfiniBand ports, and NoteAdapters their boards.
+	NotePorts    = "ports"
+	NoteAdapters = "adapters"
+	// NoteTransport is what a fabric test sent its data over.
+	NoteTransport = "transport"
+)
+
+// The notes of a storage test.
+const (
+	NoteMount         = "mount"
+	NoteFSType        = "fstype"
+	NoteMountSource   = "mount_source"
+	NoteMountOptions  = "mount_options"
+	NoteClientVersion = "client_version"
+	NoteReadMethod    = "read_method"
+	// NoteUnreached lists the storage targets that a node cannot reach. The next three list the nodes whose files
+	// it read, could not find, or found with other data. The prober judges and removes all four.
+	NoteUnreached = "unreached"
+	NoteRead      = "read"
+	NoteUnread    = "unread"
+	NoteMisread   = "misread"
+)
+
+// The other notes.
+const (
+	// NoteScope holds the Scope of a target that is no node.
+	NoteScope = "scope"
+	// NoteProof is how a login was proven.
+	NoteProof = "proof"
+	// NoteAnswers lists the answers to a DNS query, and NoteChain the aliases that led to them.
+	NoteAnswers = "answers"
+	NoteChain   = "chain"
+	// NoteCallers lists the users who call the controller most.
+	NoteCallers = "callers"
+	// NoteAsOf is the time of a controller's answer that was used again.
+	NoteAsOf = "as_of"
+	// NoteDefaultQueue marks the queue that jobs go to by default, and NoteShutQueue one that an administrator has shut.
+	NoteDefaultQueue = "default"
+	NoteShutQueue    = "shut"
+	// NoteView marks a result of a prober that runs on the cluster itself.
+	NoteView = "view"
+	// NoteDerived marks a verdict that an import made from its targets, and NoteGenerated one that the demo made up.
+	NoteDerived   = "derived"
+	NoteGenerated = "generated"
+)
