@@ -79,7 +79,8 @@ func (l *life) peekIfDue(ctx context.Context) *conclusion {
 	var soFar Outcome
 	running := time.Since(l.startSeen)
 	read := l.collect(ctx, &soFar)
-	if l.nextPeek = time.Now().Add(peekEvery); !read || !l.order.IsStuck(soFar.Reports, running) {
+	l.nextPeek = time.Now().Add(peekEvery)
+	if !read || !l.order.IsStuck(soFar.Reports, running) {
 		return nil
 	}
 	return &conclusion{

@@ -34,7 +34,8 @@ func (r *Runner) Cleanup(ctx context.Context, timeout time.Duration, choose func
 			}
 		}
 		if failure := r.remove(ctx, timeout, together...); failure != nil {
-			left, err = append(left, together...), cmp.Or(err, failure)
+			left = append(left, together...)
+			err = cmp.Or(err, failure)
 		}
 		entries = others
 	}
@@ -63,7 +64,8 @@ func (r *Runner) remove(ctx context.Context, timeout time.Duration, entries ...s
 			err = errors.Join(err, fault.Unknown(results.ReasonWaiting, phaseSubmit, "an earlier submit may be under way for "+units.FormatWholeSeconds(entry.MayArriveUntil.Sub(asked))+" more"))
 			continue
 		}
-		if r.store.DeleteJob(entry.Token); entry.Identity != r.account() {
+		r.store.DeleteJob(entry.Token)
+		if entry.Identity != r.account() {
 			r.log.Warn("a job was submitted through another login; if that is another account or cluster, cancel the job there and delete its folder",
 				"login", entry.Identity, "name", batch.NamePrefix+entry.Token, "workdir", entry.Workdir)
 		}
@@ -96,7 +98,8 @@ func (r *Runner) tidy(ctx context.Context, order Order) error {
 		return fault.Unknown(results.ReasonUntested, phaseSubmit, "stopped before the job was submitted")
 	}
 	if time.Since(r.tidyFailedAt) > retryAfter {
-		if _, r.tidyFailure = r.Cleanup(ctx, order.Timeout, isLeftover); r.tidyFailure != nil {
+		_, r.tidyFailure = r.Cleanup(ctx, order.Timeout, isLeftover)
+		if r.tidyFailure != nil {
 			r.tidyFailedAt = time.Now()
 		}
 	}

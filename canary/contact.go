@@ -69,7 +69,8 @@ func (r *Runner) book(ctx context.Context, calls int) bool {
 	case <-ctx.Done():
 		return false
 	}
-	spent, booking := recall[spending](r, "spending"), query{At: time.Now(), Calls: calls}
+	spent := recall[spending](r, "spending")
+	booking := query{At: time.Now(), Calls: calls}
 	if r.dialect.HasController && !spent.allows(booking, r.settings.Budget, 0) {
 		return false
 	}

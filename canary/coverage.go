@@ -1,4 +1,3 @@
-// Package coverage remembers, for each check that runs in jobs, when it last tested each node.
 package canary
 
 import (
@@ -12,6 +11,8 @@ import (
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
+
+// This file remembers, for each check that runs in jobs, when it last tested each node.
 
 // MostHung is how many nodes may hang, with none passing, before no other is tried.
 // A process that cannot be killed can make the batch system drain its node.
@@ -73,7 +74,8 @@ func (l *Coverage) Note(verdict results.Result, targets []results.Result) {
 	}
 	nodes := results.InScope(results.ScopeNode, targets)
 	links := results.InScope(results.ScopeLink, targets)
-	if l.noteLinks(nodes, links); len(nodes) == 0 && len(links) == 1 {
+	l.noteLinks(nodes, links)
+	if len(nodes) == 0 && len(links) == 1 {
 		a, b := results.LinkEnds(links[0].Target)
 		groupA, groupB := results.LinkEnds(groupOf(links[0]))
 		visit(a, groupA, links[0])
@@ -82,7 +84,8 @@ func (l *Coverage) Note(verdict results.Result, targets []results.Result) {
 		visit(node, "", verdict)
 	}
 	for _, result := range nodes {
-		if visit(result.Target, groupOf(result), result); result.Reason == results.ReasonHung && result.Status == results.Fail && !slices.Contains(l.Hung, result.Target) {
+		visit(result.Target, groupOf(result), result)
+		if result.Reason == results.ReasonHung && result.Status == results.Fail && !slices.Contains(l.Hung, result.Target) {
 			l.Hung = append(l.Hung, result.Target)
 		}
 	}
@@ -95,7 +98,8 @@ func (l *Coverage) Note(verdict results.Result, targets []results.Result) {
 // forgetDeparted bounds the ledger of a cloud whose nodes have new names each time.
 func (l *Coverage) forgetDeparted(now time.Time) {
 	const kept = 30 * 24 * time.Hour
-	listed, oldest := hostlist.Set(l.Nodes), now.Add(-kept).Unix()
+	listed := hostlist.Set(l.Nodes)
+	oldest := now.Add(-kept).Unix()
 	maps.DeleteFunc(l.Visits, func(node string, visit NodeVisit) bool { return !listed[node] && visit.Tried < oldest })
 }
 
@@ -131,11 +135,13 @@ func (l *Coverage) Summarise(check string) (CoverageSummary, bool) {
 		if at := time.Unix(visit.Tested, 0).UTC(); summary.Tested == 0 || at.Before(summary.Oldest) {
 			summary.Oldest = at
 		}
-		if summary.Tested++; visit.Status == results.Fail {
+		summary.Tested++
+		if visit.Status == results.Fail {
 			failing = append(failing, node)
 		}
 	}
-	summary.Never, summary.Failing = hostlist.Fold(never), hostlist.Fold(failing)
+	summary.Never = hostlist.Fold(never)
+	summary.Failing = hostlist.Fold(failing)
 	if len(l.Hung) >= MostHung {
 		summary.Hung = hostlist.Fold(l.Hung)
 	}

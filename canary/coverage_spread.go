@@ -13,7 +13,8 @@ const longestStreak = 4
 
 // Departed returns a test of whether a node has left service. None has, unless the machine has been seen since the node's last test.
 func (l *Coverage) Departed() func(node string) bool {
-	listed, absent := hostlist.Set(l.Nodes), hostlist.Set(l.Absent)
+	listed := hostlist.Set(l.Nodes)
+	absent := hostlist.Set(l.Absent)
 	return func(node string) bool {
 		isMissing := absent[node] || (len(listed) > 0 && !listed[node])
 		return isMissing && l.Listed >= l.Visits[node].Tested

@@ -9,7 +9,8 @@ import (
 )
 
 func TestOnlyNodesThatLeftLongAgoAreForgotten(t *testing.T) {
-	ledger, began := Coverage{Nodes: "cloud0", Visits: map[string]NodeVisit{}}, time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
+	ledger := Coverage{Nodes: "cloud0", Visits: map[string]NodeVisit{}}
+	began := time.Date(2027, 1, 1, 0, 0, 0, 0, time.UTC)
 	for day := range 365 {
 		verdict := results.Result{Start: began.AddDate(0, 0, day), Finding: results.Finding{Status: results.Pass}}
 		verdict.Notes.Set("node", fmt.Sprint("cloud", day))

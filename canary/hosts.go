@@ -70,7 +70,8 @@ func (r *Runner) rollCall(ctx context.Context, timeout time.Duration) (ready []r
 		answer := <-answers
 		switch {
 		case answer.cause == nil:
-			if willing = append(willing, answer); len(willing) == 1 {
+			willing = append(willing, answer)
+			if len(willing) == 1 {
 				patience := max(3*time.Second, timeout/6, 2*time.Since(began))
 				defer time.AfterFunc(patience, cancel).Stop()
 			}
@@ -117,7 +118,8 @@ func (r *Runner) rank(nodes, ready []remote.Node) []remote.Node {
 	defer r.mu.Unlock()
 	first := slices.Index(ranked, r.suspect)
 	turns := max(recall[turn](r, "turn"), 0)
-	if remember(r, "turn", turns+1); first < 0 {
+	remember(r, "turn", turns+1)
+	if first < 0 {
 		first = int(turns) % len(ranked)
 	}
 	r.hosts = slices.Concat(ranked[first:], ranked[:first])
@@ -147,7 +149,8 @@ func (r *Runner) ask(ctx context.Context, timeout time.Duration, request agent.R
 	for calledRoll := false; ; {
 		if len(hosts) == 0 && !calledRoll {
 			var rollErr error
-			if hosts, _, rollErr = r.rollCall(ctx, timeout); err == nil {
+			hosts, _, rollErr = r.rollCall(ctx, timeout)
+			if err == nil {
 				err = rollErr
 			}
 			calledRoll = true
@@ -157,8 +160,10 @@ func (r *Runner) ask(ctx context.Context, timeout time.Duration, request agent.R
 			break
 		}
 		node := hosts[0]
-		hosts, tried = hosts[1:], append(tried, node)
-		if reply, err = r.send(ctx, node, timeout, request); err == nil || ctx.Err() != nil {
+		hosts = hosts[1:]
+		tried = append(tried, node)
+		reply, err = r.send(ctx, node, timeout, request)
+		if err == nil || ctx.Err() != nil {
 			return reply, err
 		}
 		r.demote(node)

@@ -84,14 +84,16 @@ func (l *life) job() agent.Job { return placed(l.order.Job, l.entry.NodeList) }
 
 func placed(job agent.Job, nodeList string) agent.Job {
 	if nodeList != "" {
-		job.NodeList, job.Nodes = nodeList, len(hostlist.Set(nodeList))
+		job.NodeList = nodeList
+		job.Nodes = len(hostlist.Set(nodeList))
 	}
 	return job
 }
 
 // collect saves what the other nodes found in a job that one has kept from ending.
 func (l *life) collect(ctx context.Context, outcome *Outcome) (read bool) {
-	outcome.Said, outcome.Started = l.proof.Other, l.proof.Started
+	outcome.Said = l.proof.Other
+	outcome.Started = l.proof.Started
 	if job := l.job(); !l.proof.Started || job.Reporters() == 0 {
 		return false
 	}
@@ -99,7 +101,8 @@ func (l *life) collect(ctx context.Context, outcome *Outcome) (read bool) {
 	reply, err := l.runner.ask(ctx, l.order.Timeout, agent.Request{Limit: l.order.Timeout, Site: siteOf(l.entry), Follow: &agent.Follow{Token: l.entry.Token, Reports: true}})
 	if err == nil && reply.Proof != nil {
 		more := agent.ReadProof(l.entry.Token, reply.Proof.Text)
-		outcome.Reports, outcome.beats = agent.Distinct(slices.Concat(outcome.Reports, more.Reports)), more.Beats
+		outcome.Reports = agent.Distinct(slices.Concat(outcome.Reports, more.Reports))
+		outcome.beats = more.Beats
 	}
 	return err == nil
 }

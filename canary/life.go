@@ -126,7 +126,8 @@ func (l *life) read(ctx context.Context, atOnce bool) (gone bool, err error) {
 		wait = min(wait, time.Until(l.order.Due))
 	}
 	const longestBreak = 5 * time.Second
-	if l.watched = l.watched && time.Since(l.lastRead) < longestBreak; atOnce || !l.watched {
+	l.watched = l.watched && time.Since(l.lastRead) < longestBreak
+	if atOnce || !l.watched {
 		wait = 0
 	}
 	asked := time.Now()
@@ -153,7 +154,8 @@ func (l *life) read(ctx context.Context, atOnce bool) (gone bool, err error) {
 	if !l.watched && reply.Proof.Text != "" && !l.proof.Ended {
 		return l.read(ctx, true) // a long proof comes in pieces, and the next may show that it ended long ago
 	}
-	if l.watched = true; !l.proof.Ended && !reply.Proof.Gone {
+	l.watched = true
+	if !l.proof.Ended && !reply.Proof.Gone {
 		l.seenOpen = l.lastRead
 	}
 	return reply.Proof.Gone, nil
@@ -171,9 +173,14 @@ func (l *life) absorb(text string) {
 	if l.watched {
 		l.queueSeconds = new(units.Measured(max(time.Since(l.entry.Submitted).Seconds()-l.proof.Seconds, 0)))
 	}
-	l.entry.Accepted, l.standing, l.runningSince, l.startSeen = true, nil, time.Now(), time.Now()
-	if l.nextLook = time.Now().Add(10 * time.Second); l.order.IsStuck != nil { // a sweep has many jobs, most of which end soon
-		l.nextLook, l.nextPeek = time.Now().Add(l.runner.cadence()), time.Now().Add(peekEvery)
+	l.entry.Accepted = true
+	l.standing = nil
+	l.runningSince = time.Now()
+	l.startSeen = time.Now()
+	l.nextLook = time.Now().Add(10 * time.Second)
+	if l.order.IsStuck != nil { // a sweep has many jobs, most of which end soon
+		l.nextLook = time.Now().Add(l.runner.cadence())
+		l.nextPeek = time.Now().Add(peekEvery)
 	} else if soak := l.order.soak(); soak != nil {
 		l.nextPeek = time.Now().Add(2 * soak.Pace())
 	}

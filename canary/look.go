@@ -121,7 +121,10 @@ func (l *life) learn(seen view) *conclusion {
 		return l.absent(seen.At)
 	}
 	job := seen.Jobs[at]
-	l.entry.Accepted, l.entry.ID, l.doubt, l.goneSince = true, job.ID, nil, time.Time{}
+	l.entry.Accepted = true
+	l.entry.ID = job.ID
+	l.doubt = nil
+	l.goneSince = time.Time{}
 	l.ranOn = cmp.Or(job.Nodes, l.ranOn)
 	if job.State.Ended() {
 		return l.ended(job)
@@ -138,7 +141,8 @@ func (l *life) learn(seen view) *conclusion {
 	if l.runningSince.IsZero() {
 		l.runningSince = seen.At
 	}
-	running, where := time.Since(l.runningSince), l.name()+" on "+job.Nodes
+	running := time.Since(l.runningSince)
+	where := l.name() + " on " + job.Nodes
 	switch {
 	case job.State == batch.JobStarting && running > l.order.MaxWait:
 		return l.stand(fault.Fail(results.ReasonStalled, phaseQueue, fmt.Sprintf("%s has waited %s for its nodes to boot", where, units.FormatWholeSeconds(running))))
@@ -211,14 +215,16 @@ func (l *life) ended(job batch.Job) *conclusion {
 	case job.State == batch.JobKilled || job.ExitCode != 0:
 		return fail(results.ReasonExit, fmt.Sprintf("ended with status %d on %s", job.ExitCode, node))
 	}
-	l.goneSince, l.lastWord = time.Now(), fmt.Sprintf(" ended on %s (%s)", node, said)
+	l.goneSince = time.Now()
+	l.lastWord = fmt.Sprintf(" ended on %s (%s)", node, said)
 	return l.awaitLateProof(l.goneSince)
 }
 
 // errored waits for a late record only where a node lacks the workdir, since then its name is the news.
 func (l *life) errored(job batch.Job) *conclusion {
 	node := cmp.Or(job.Nodes, l.entry.NodeList)
-	if l.erroredAt = cmp.Or(l.erroredAt, time.Now()); node == "" && strings.Contains(job.Reason, l.entry.Workdir) &&
+	l.erroredAt = cmp.Or(l.erroredAt, time.Now())
+	if node == "" && strings.Contains(job.Reason, l.entry.Workdir) &&
 		time.Since(l.erroredAt) < recordDelay {
 		return l.stand(
 			fault.Unknown(results.ReasonWaiting, PhaseRun, l.name()+" could not start, on a node that is not known yet: "+job.Reason),
@@ -262,10 +268,13 @@ func (l *life) trackIdle(idle []string, needed int, at time.Time) {
 	case len(throughout) >= needed:
 		l.entry.IdleNodes = hostlist.Fold(throughout)
 	case len(idle) < needed:
-		l.entry.IdleNodes, l.entry.IdleSince = "", time.Time{}
+		l.entry.IdleNodes = ""
+		l.entry.IdleSince = time.Time{}
 	case l.lastLook.IsZero() && at.Sub(l.entry.Submitted) < min(2*l.order.firstLook(), l.order.MaxWait):
-		l.entry.IdleNodes, l.entry.IdleSince = hostlist.Fold(idle), l.entry.Submitted
+		l.entry.IdleNodes = hostlist.Fold(idle)
+		l.entry.IdleSince = l.entry.Submitted
 	default:
-		l.entry.IdleNodes, l.entry.IdleSince = hostlist.Fold(idle), at
+		l.entry.IdleNodes = hostlist.Fold(idle)
+		l.entry.IdleSince = at
 	}
 }

@@ -81,13 +81,16 @@ func (p *passage) poll(ctx context.Context) (Outcome, ending) {
 	switch {
 	case ctx.Err() != nil:
 	case err != nil:
-		if p.failures++; p.failures > 1 { // one dropped connection is no outage
+		p.failures++
+		if p.failures > 1 { // one dropped connection is no outage
 			p.stand(inPhase(err, p.entry.Stage))
 		}
 	case !listed:
 		p.failures, found = 0, p.absent()
 	default:
-		p.failures, p.absences, p.entry.ID = 0, 0, job.ID
+		p.failures = 0
+		p.absences = 0
+		p.entry.ID = job.ID
 		p.advance(job, onTime)
 		found = p.learn(ctx, job)
 	}
@@ -106,7 +109,8 @@ func (p *passage) ask(ctx context.Context) (job batch.Job, listed bool, err erro
 	if err != nil || at < 0 {
 		return job, false, err
 	}
-	if job = jobs[at]; job.State == batch.JobHandoff {
+	job = jobs[at]
+	if job.State == batch.JobHandoff {
 		return job, true, nil
 	}
 	text, err := p.door.Output(ctx, job)
@@ -130,7 +134,8 @@ func (p *passage) advance(job batch.Job, onTime bool) {
 	case job.State == batch.JobWaiting:
 		stage = phaseQueue
 	}
-	before, reached := slices.Index(stages, p.entry.Stage), slices.Index(stages, stage)
+	before := slices.Index(stages, p.entry.Stage)
+	reached := slices.Index(stages, stage)
 	passes := func(stage string) bool {
 		return onTime && before < slices.Index(stages, stage) && reached >= slices.Index(stages, stage)
 	}
@@ -146,7 +151,9 @@ func (p *passage) advance(job batch.Job, onTime bool) {
 		p.entry.LastAlive = now
 	}
 	if reached > before {
-		p.entry.Stage, p.entry.StageSince, p.entry.IdleSince = stage, now, time.Time{}
+		p.entry.Stage = stage
+		p.entry.StageSince = now
+		p.entry.IdleSince = time.Time{}
 		p.save()
 	}
 }
@@ -225,7 +232,8 @@ func (p *passage) annotate(result *results.Result) {
 
 // absent needs two polls, as ARC moves a job's records about.
 func (p *passage) absent() *conclusion {
-	if p.absences++; p.absences < 2 && !p.borrowed {
+	p.absences++
+	if p.absences < 2 && !p.borrowed {
 		return nil
 	}
 	if owns, _ := p.door.owns(p.entry); !owns { // it belongs to who we were before a renewal

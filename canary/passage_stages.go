@@ -19,7 +19,8 @@ func (p *passage) learn(ctx context.Context, job batch.Job) *conclusion {
 	if job.State.Ended() {
 		return p.ended(job)
 	}
-	stage, spent := p.entry.Stage, time.Since(p.entry.StageSince)
+	stage := p.entry.Stage
+	spent := time.Since(p.entry.StageSince)
 	how := fmt.Sprintf("%s (%s)", units.FormatWholeSeconds(spent), job.Native)
 	giveUp := func(reason results.Reason, message string) *conclusion {
 		return &conclusion{Finding: fault.Fail(reason, stage, message).Finding}
@@ -58,7 +59,8 @@ func (p *passage) underWay(doing string) *conclusion {
 // any other wait, so a job that has waited long is replaced, and sooner if there is room for it.
 func (p *passage) waiting(ctx context.Context, job batch.Job, how string) *conclusion {
 	const longestWait = 24 * time.Hour
-	doing, waited := p.name()+" has waited "+how, time.Since(p.entry.StageSince)
+	doing := p.name() + " has waited " + how
+	waited := time.Since(p.entry.StageSince)
 	if waited < p.order.firstLook() {
 		return p.underWay(doing)
 	}
@@ -79,7 +81,8 @@ func (p *passage) waiting(ctx context.Context, job batch.Job, how string) *concl
 	}
 	const evidence = "no job is running in its queue"
 	// The counts lag, so the wait starts afresh after any look that found the queue busy.
-	if p.entry.IdleSince = cmp.Or(p.entry.IdleSince, time.Now()); time.Since(p.entry.IdleSince) >= p.order.MaxWait {
+	p.entry.IdleSince = cmp.Or(p.entry.IdleSince, time.Now())
+	if time.Since(p.entry.IdleSince) >= p.order.MaxWait {
 		return &conclusion{Finding: fault.Fail(results.ReasonStalled, p.entry.Stage, "nothing starts: "+doing+", while "+evidence).Finding}
 	}
 	return p.underWay(doing + ", while " + evidence)
@@ -102,7 +105,8 @@ func (p *passage) lookAtWork(ctx context.Context, job batch.Job) *ce.Work {
 		ctx, cancel := context.WithTimeout(ctx, p.order.Timeout)
 		defer cancel()
 		work, err := p.door.Work(ctx, job)
-		if p.work, p.workAt = &work, time.Now(); err != nil {
+		p.work, p.workAt = &work, time.Now()
+		if err != nil {
 			p.work = nil
 		}
 	}

@@ -39,7 +39,8 @@ type scriptedElement struct {
 
 func (e *scriptedElement) Submit(_ context.Context, submission batch.Submission) (batch.Receipt, error) {
 	e.submits++
-	if e.jobs[submission.Name] = time.Now(); e.submitErr != nil {
+	e.jobs[submission.Name] = time.Now()
+	if e.submitErr != nil {
 		return batch.Receipt{}, e.submitErr
 	}
 	return batch.Receipt{ID: fmt.Sprint(e.submits)}, nil
@@ -51,7 +52,8 @@ func (e *scriptedElement) Jobs(_ context.Context, sought []batch.Ticket) ([]batc
 	}
 	submitted, exists := e.jobs[sought[0].Name]
 	job := e.state(time.Since(submitted))
-	if job.Name, job.ID = sought[0].Name, "1"; !exists || job.State == "" {
+	job.Name, job.ID = sought[0].Name, "1"
+	if !exists || job.State == "" {
 		return nil, nil
 	}
 	return []batch.Job{job}, nil
@@ -65,7 +67,8 @@ func (e *scriptedElement) Cancel(_ context.Context, jobs []batch.Job) error {
 }
 
 func (e *scriptedElement) Output(_ context.Context, job batch.Job) (string, error) {
-	token, started := strings.TrimPrefix(job.Name, batch.NamePrefix), e.jobs[job.Name].Unix()+40
+	token := strings.TrimPrefix(job.Name, batch.NamePrefix)
+	started := e.jobs[job.Name].Unix() + 40
 	if job.State != batch.JobExited {
 		return "", nil
 	}
@@ -107,7 +110,8 @@ func withElement(t *testing.T, element scriptedElement, test func(*site)) {
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
 		state, err := store.Open(dir, slog.Default())
-		if err = errors.Join(err, os.WriteFile(filepath.Join(dir, "token"), []byte("opaque"), 0o600)); err != nil {
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, "token"), []byte("opaque"), 0o600))
+		if err != nil {
 			t.Fatal(err)
 		}
 		defer state.Close()
@@ -244,7 +248,9 @@ func TestADeadElementStaysFailedAndGetsFewJobs(t *testing.T) {
 		if s.submits > 8 {
 			s.Errorf("%d jobs piled up in a day", s.submits)
 		}
-		s.state, s.deaf, s.submits = healthy, false, 0
+		s.state = healthy
+		s.deaf = false
+		s.submits = 0
 		for s.round().Unfinished {
 			continue
 		}

@@ -76,8 +76,10 @@ func takeCensus(needs batch.Needs, queues []string, machine *batch.Machine, wall
 		if !set.In(queues...) {
 			continue
 		}
-		if node.State = set.StateIn(node.State, queues...); node.State.Available() {
-			found.cpus, found.allocatedCPUs = found.cpus+set.CPUs, found.allocatedCPUs+set.AllocatedCPUs
+		node.State = set.StateIn(node.State, queues...)
+		if node.State.Available() {
+			found.cpus = found.cpus + set.CPUs
+			found.allocatedCPUs = found.allocatedCPUs + set.AllocatedCPUs
 		} else if node.KeptBy != "" {
 			found.maintenance = " " + node.KeptBy
 		}
@@ -129,10 +131,12 @@ func (c census) prospect(needs batch.Needs) prospect {
 	}
 	found := prospect{working: c.allocatedCPUs > 0, evidence: "no other work is running"}
 	if idle := append(c.in(batch.NodeIdle, batch.NodeSleeping), c.roomy...); suffice(idle) {
-		if found.idle = idle; len(required) >= needs.Nodes && len(required) > 0 {
+		found.idle = idle
+		if len(required) >= needs.Nodes && len(required) > 0 {
 			found.idle = slices.Collect(maps.Keys(required))
 		}
-		if found.evidence = "nodes that it could use are idle"; needs.Opaque {
+		found.evidence = "nodes that it could use are idle"
+		if needs.Opaque {
 			found.evidence = "some nodes are idle, and may lack what it asks for"
 		}
 	}

@@ -28,7 +28,8 @@ func TestAssess(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 	}
-	full, free := nodes("n[1-2]", batch.NodeBusy, 8), nodes("n3", batch.NodeIdle, 0)
+	full := nodes("n[1-2]", batch.NodeBusy, 8)
+	free := nodes("n3", batch.NodeIdle, 0)
 	expect(batch.Needs{}, machineOf(full), "", true, "")
 	expect(batch.Needs{}, machineOf(full, free), "", true, "n3")
 	expect(batch.Needs{}, machineOf(free), "", false, "n3")
@@ -55,7 +56,8 @@ func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 	l := &life{tracked: tracked{order: Order{MaxWait: time.Hour}, entry: store.Job{Submitted: start}}, lastLook: start}
 	expect := func(minute time.Duration, idle []string, since time.Duration) {
 		t.Helper()
-		if l.trackIdle(idle, 1, start.Add(minute*time.Minute)); !l.entry.IdleSince.Equal(start.Add(since * time.Minute)) {
+		l.trackIdle(idle, 1, start.Add(minute*time.Minute))
+		if !l.entry.IdleSince.Equal(start.Add(since * time.Minute)) {
 			t.Errorf("idle since %v", l.entry.IdleSince.Sub(start))
 		}
 	}

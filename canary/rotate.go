@@ -42,7 +42,8 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 		picked, err = order.Aim.pick(nodes, &coverage, order.Job.Nodes, rotates)
 	}
 	UpdateCoverage(r.store, order.configured(), func(coverage *Coverage) {
-		coverage.Nodes, coverage.Absent = hostlist.Fold(nodes.all), hostlist.Fold(nodes.absent)
+		coverage.Nodes = hostlist.Fold(nodes.all)
+		coverage.Absent = hostlist.Fold(nodes.absent)
 		coverage.Listed = seenAt.Unix()
 		for _, node := range picked {
 			visit := coverage.Visits[node]

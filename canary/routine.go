@@ -24,7 +24,8 @@ type Inquiry struct {
 // routine always asks afresh for a person who is waiting.
 func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, survey agent.Survey, urgent bool) (view, error) {
 	after := time.Now()
-	if urgent = urgent || inquiry.Origin == results.Adhoc; !urgent {
+	urgent = urgent || inquiry.Origin == results.Adhoc
+	if !urgent {
 		after = after.Add(-min(inquiry.Interval/2, 10*time.Second))
 	}
 	if failure := r.lastContact().freshFault(topic); failure != nil && !urgent {
@@ -33,7 +34,8 @@ func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, sur
 	asked := question{topic: topic, request: agent.Request{Limit: inquiry.Timeout, Survey: &survey}, after: after, urgent: urgent}
 	seen, answered := r.consult(ctx, asked)
 	if last := r.lastContact(); seen.Fault != nil && last.Fault == nil && last.Ended.After(seen.At) { // the controller has answered since
-		asked.after, asked.mayUseReserve = last.Ended, true
+		asked.after = last.Ended
+		asked.mayUseReserve = true
 		seen, answered = r.consult(ctx, asked)
 	}
 	switch last := r.lastContact(); {
@@ -53,9 +55,11 @@ func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, sur
 
 // Machine returns the nodes and queues, and when they were so.
 func (r *Runner) Machine(ctx context.Context, inquiry Inquiry) (*batch.Machine, time.Time, error) {
-	topic, survey := "machine", agent.Survey{Machine: true}
+	topic := "machine"
+	survey := agent.Survey{Machine: true}
 	if inquiry.Reservation != "" {
-		topic, survey.Reservations = "reserved-machine", true
+		topic = "reserved-machine"
+		survey.Reservations = true
 	}
 	seen, err := r.routine(ctx, inquiry, topic, survey, false)
 	return seen.Machine, seen.At, err
@@ -86,12 +90,14 @@ func (r *Runner) Load(ctx context.Context, inquiry Inquiry) (earlier, latest Loa
 		}
 		return LoadSample{seen.At, *seen.Load}, nil
 	}
-	if latest, err = sample(false); err != nil || !r.dialect.CountsCallers {
+	latest, err = sample(false)
+	if err != nil || !r.dialect.CountsCallers {
 		return earlier, latest, err
 	}
 	scheduled := inquiry.Origin == results.Scheduled
 	pair := recall[loadPair](r, "load-pair")
-	if earlier = pair[1]; latest.At.Sub(earlier.At) < time.Second/2 {
+	earlier = pair[1]
+	if latest.At.Sub(earlier.At) < time.Second/2 {
 		earlier = pair[0]
 	}
 	if gap := latest.At.Sub(earlier.At); !scheduled || gap <= 0 || gap > 3*inquiry.Interval+health.OldestAnswer {

@@ -173,7 +173,8 @@ func (r *Runner) Run(ctx context.Context, order Order) Outcome {
 		}
 		last = life
 		if nodes := life.failedNodes(); len(nodes) > 0 && order.MayPin { // its word is too old to count, but says where to look
-			order.Aim.Suspects, order.Aim.At = [][]string{nodes}, AtSuspects
+			order.Aim.Suspects = [][]string{nodes}
+			order.Aim.At = AtSuspects
 			order.Aim.IsExtra = false
 		} else if life.entry.NodeList != "" {
 			pickFailed = true

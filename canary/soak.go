@@ -44,7 +44,8 @@ func (l *life) keepVigil(ctx context.Context, soak *payload.Soak) *conclusion {
 	}
 	nodes := weighBeats(seen, soak.Pace()*3+l.order.Timeout)
 	if nodes.lead > l.vigil.lead {
-		l.vigil.lead, l.vigil.leadAt = nodes.lead, time.Now()
+		l.vigil.lead = nodes.lead
+		l.vigil.leadAt = time.Now()
 	}
 	l.vigil.finding, l.vigil.reports = nil, nil
 	switch isFresh := time.Since(l.vigil.leadAt) < 3*soak.Pace()+lostAfter; {
@@ -136,7 +137,8 @@ func (l *life) explainDeath(ctx context.Context, soak *payload.Soak, outcome *Ou
 	var last payload.Beat
 	var names []string
 	for _, beat := range outcome.beats {
-		if names = append(names, beat.Node); beat.Seconds > last.Seconds {
+		names = append(names, beat.Node)
+		if beat.Seconds > last.Seconds {
 			last = beat
 		}
 	}

@@ -32,7 +32,8 @@ func (r *Runner) submit(ctx context.Context, order Order, nodeList string) (*lif
 	var blame error
 	for _, node := range hosts {
 		var submitted *life
-		if submitted, err = r.submitThrough(ctx, node, order, nodeList); err == nil {
+		submitted, err = r.submitThrough(ctx, node, order, nodeList)
+		if err == nil {
 			submitted.sick = sick
 			r.noteOutcome(node, submitted.entry.Accepted, sick)
 			return submitted, nil
@@ -96,7 +97,9 @@ func (r *Runner) submitThrough(ctx context.Context, node remote.Node, order Orde
 		r.store.DeleteJob(entry.Token)
 		return nil, err
 	}
-	entry.Submitted, entry.LastAlive, entry.SubmitSeconds = time.Now(), time.Now(), reply.Seconds
+	entry.Submitted = time.Now()
+	entry.LastAlive = time.Now()
+	entry.SubmitSeconds = reply.Seconds
 	if !errors.Is(err, remote.ErrNoReply) {
 		entry.MayArriveUntil = time.Time{}
 	}
@@ -105,10 +108,12 @@ func (r *Runner) submitThrough(ctx context.Context, node remote.Node, order Orde
 		watched: true, lastRead: time.Now(), seenOpen: time.Now(), nextLook: time.Now().Add(order.firstLook()),
 	}
 	if err == nil && reply.Receipt != nil {
-		submitted.entry.Accepted, submitted.entry.ID = true, reply.Receipt.ID
+		submitted.entry.Accepted = true
+		submitted.entry.ID = reply.Receipt.ID
 		submitted.entry.BatchCluster = cmp.Or(reply.Receipt.Cluster, entry.BatchCluster)
 	} else {
-		submitted.doubt, submitted.nextLook = fault.From(err), time.Now()
+		submitted.doubt = fault.From(err)
+		submitted.nextLook = time.Now()
 	}
 	submitted.save()
 	return submitted, nil

@@ -43,7 +43,8 @@ type query struct {
 func (s *spending) allows(next query, budget, reserve int) bool {
 	const longestRest = 10 * time.Minute
 	within := func(allowance int, onlyRoutine bool) bool {
-		window, spent := max(time.Minute, time.Minute*time.Duration(next.Calls)/time.Duration(allowance)), next.Calls
+		window := max(time.Minute, time.Minute*time.Duration(next.Calls)/time.Duration(allowance))
+		spent := next.Calls
 		for _, past := range s.Queries {
 			if next.At.Sub(past.At).Abs() <= window && (past.Routine || !onlyRoutine) {
 				spent += past.Calls
@@ -108,7 +109,8 @@ func (r *Runner) settle(booking query, reply agent.Reply) {
 	const slowSeconds, restFactor = 2.0, 4
 	spent := recall[spending](r, "spending")
 	spent.Queries = slices.DeleteFunc(spent.Queries, func(past query) bool { return past.At.Equal(booking.At) })
-	spent.Queries, spent.Rest = append(spent.Queries, query{time.Now(), reply.Calls, booking.Routine}), time.Time{}
+	spent.Queries = append(spent.Queries, query{time.Now(), reply.Calls, booking.Routine})
+	spent.Rest = time.Time{}
 	if reply.Seconds > slowSeconds {
 		spent.Rest = time.Now().Add(time.Duration(restFactor * reply.Seconds * float64(time.Second)))
 	}

@@ -19,7 +19,8 @@ func TestNoMinuteExceedsTheBudgetAndJobsAreStillLookedAt(t *testing.T) {
 			next = query{At: now, Calls: look}
 		}
 		if spent.allows(next, budget, look) {
-			spent.Queries, granted = append(spent.Queries, next), append(granted, next)
+			spent.Queries = append(spent.Queries, next)
+			granted = append(granted, next)
 		}
 	}
 	for i, first := range granted {

@@ -88,7 +88,8 @@ func (r *Runner) runVia(ctx context.Context, order Order) Outcome {
 	}
 	next := trail{At: time.Now()}
 	if outcome.hasFailure() {
-		if next.FailingSince = last.FailingSince; !order.isScheduled() {
+		next.FailingSince = last.FailingSince
+		if !order.isScheduled() {
 			next.FailingSince = began
 		} else if next.FailingSince.IsZero() {
 			next.FailingSince = next.At
@@ -125,7 +126,8 @@ func (r *Runner) passThrough(ctx context.Context, door *door, order Order, stall
 		}
 		outcome, ending := current.follow(ctx)
 		r.mu.Lock()
-		if delete(r.passages, order.Check); ending == goesOn {
+		delete(r.passages, order.Check)
+		if ending == goesOn {
 			r.passages[order.Check] = current
 		}
 		r.mu.Unlock()
@@ -165,7 +167,8 @@ func (r *Runner) submitVia(ctx context.Context, door *door, order Order, stall *
 	job.Token = agent.NewToken()
 	submission := batch.Submission{Request: job.Request, Name: batch.NamePrefix + job.Token, Script: job.PortableScript(door.settings.Agent)}
 	if len(job.Tasks) > 0 && door.settings.Agent == "" {
-		if submission.Agent, err = r.cluster.Agent(); err != nil {
+		submission.Agent, err = r.cluster.Agent()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -187,9 +190,14 @@ func (r *Runner) submitVia(ctx context.Context, door *door, order Order, stall *
 	}
 	now := time.Now()
 	entry.ID, entry.Accepted, entry.SubmitSeconds = receipt.ID, err == nil || receipt.ID != "", units.Elapsed(now.Sub(entry.Submitted))
-	entry.Submitted, entry.LastAlive, entry.Stage, entry.StageSince, entry.Done = now, now, phaseHandoff, now, err != nil
+	entry.Submitted = now
+	entry.LastAlive = now
+	entry.Stage = phaseHandoff
+	entry.StageSince = now
+	entry.Done = err != nil
 	sent := &passage{tracked: tracked{runner: r, order: order, entry: entry}, door: door, inherited: stall, lastPoll: now, nextPoll: now.Add(quickestPoll)}
-	if sent.save(); err != nil { // without its files it cannot run, and the next round removes it
+	sent.save()
+	if err != nil { // without its files it cannot run, and the next round removes it
 		return nil, inPhase(err, phaseSubmit)
 	}
 	return sent, nil

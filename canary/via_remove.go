@@ -73,13 +73,16 @@ func (r *Runner) withdraw(ctx context.Context, door *door, timeout time.Duration
 		return err
 	}
 	waits := !entry.Withdrawn
-	entry.ID, entry.Accepted, entry.Withdrawn = jobs[0].ID, true, true
+	entry.ID = jobs[0].ID
+	entry.Accepted = true
+	entry.Withdrawn = true
 	r.store.UpdateJob(entry)
 	for slices.ContainsFunc(jobs, func(job batch.Job) bool { return !job.State.Ended() }) {
 		if !waits || time.Since(asked) > patience || !process.Pause(ctx, quickestPoll/2) {
 			return fault.Unknown(results.ReasonWaiting, "", door.settings.Name+" has been told to kill the job, and has not done so yet ("+jobs[0].Native+")")
 		}
-		if jobs, err = door.Jobs(ctx, []batch.Ticket{ticketOf(entry)}); err != nil {
+		jobs, err = door.Jobs(ctx, []batch.Ticket{ticketOf(entry)})
+		if err != nil {
 			return err
 		}
 	}

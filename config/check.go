@@ -81,7 +81,8 @@ func validateNeeds(checks []*Check) {
 	byName := make(map[string]*Check, len(checks))
 	names := make([]string, len(checks))
 	for i, check := range checks {
-		byName[check.Name], names[i] = check, check.Name
+		byName[check.Name] = check
+		names[i] = check.Name
 	}
 	cleared := map[*Check]bool{}
 	var visit func(check *Check, trail []string)

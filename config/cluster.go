@@ -70,7 +70,8 @@ func readCluster(name string, section *yamlfile.Section) *Cluster {
 		Agent:        yamlfile.Value(section, "agent", parseAgent, ""),
 		Groups:       readGroups(section.Section("groups")),
 	}
-	if cluster.Parallel = yamlfile.Value(section, "parallel_environment", ParseBatchName, ""); section.Has("parallel_environment") {
+	cluster.Parallel = yamlfile.Value(section, "parallel_environment", ParseBatchName, "")
+	if section.Has("parallel_environment") {
 		cluster.SlotsPerNode = yamlfile.Value(section, "slots_per_node", yamlfile.Int(1, 4096), 1)
 	}
 	sweep := section.Section("sweep")
@@ -122,7 +123,8 @@ func readGroups(section *yamlfile.Section) []Group {
 		var shared []string
 		for _, node := range slices.Concat(yamlfile.List(section, name, hostlist.Expand)...) {
 			if owner, taken := owners[node]; !taken {
-				owners[node], group.Nodes = i, append(group.Nodes, node)
+				owners[node] = i
+				group.Nodes = append(group.Nodes, node)
 			} else if owner != i {
 				shared = append(shared, node)
 			}

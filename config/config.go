@@ -86,7 +86,8 @@ func Load(path string) (*Config, error) {
 	var names []string
 	var labelled []labelledCheck
 	for _, check := range config.Checks {
-		names, labelled = append(names, check.Name), append(labelled, labelledCheck{Name: check.Name, Labels: check.Labels})
+		names = append(names, check.Name)
+		labelled = append(labelled, labelledCheck{Name: check.Name, Labels: check.Labels})
 	}
 	config.Outputs = readOutputs(root, config.Listen, labelled)
 	config.Rules = readRules(root, config.Timezone, names)

@@ -82,7 +82,8 @@ func parseARCURL(text string) (string, error) {
 		return "", errors.New("it is not the https address of an ARC CE; write it as in https://ce1.example.org/arex")
 	}
 	root, _, _ := strings.Cut(parsed.EscapedPath()+"/", "/rest/")
-	if root = strings.TrimRight(root, "/"); root == "" {
+	root = strings.TrimRight(root, "/")
+	if root == "" {
 		root = "/arex"
 	}
 	return "https://" + strings.ToLower(parsed.Host) + root, nil

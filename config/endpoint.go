@@ -79,7 +79,8 @@ func (s *Outputs) readEndpoints(section *yamlfile.Section) (endpoints []Endpoint
 
 func (s *Outputs) readEndpoint(section *yamlfile.Section) (endpoint Endpoint) {
 	for i, listed := range s.readEndpoints(section) {
-		if endpoint = listed; i == 1 {
+		endpoint = listed
+		if i == 1 {
 			section.Reject("url", "it takes one URL; keep one of them")
 		}
 	}
@@ -88,7 +89,8 @@ func (s *Outputs) readEndpoint(section *yamlfile.Section) (endpoint Endpoint) {
 
 func (e Endpoint) address() (_ *url.URL, err error) {
 	if e.HiddenURL.isSet() {
-		if e.URL, err = e.HiddenURL.Read(); err != nil {
+		e.URL, err = e.HiddenURL.Read()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -138,7 +140,9 @@ func (e Endpoint) Knock(ctx context.Context) error {
 	defer cancel()
 	request, err := e.build(ctx, Request{})
 	if err == nil {
-		request.Method, request.URL, request.Header = http.MethodOptions, &url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: "/"}, http.Header{}
+		request.Method = http.MethodOptions
+		request.URL = &url.URL{Scheme: request.URL.Scheme, Host: request.URL.Host, Path: "/"}
+		request.Header = http.Header{}
 		_, err = e.exchange(request)
 	}
 	return err
@@ -192,7 +196,8 @@ func (e Endpoint) build(ctx context.Context, message Request) (*http.Request, er
 		return nil, err
 	}
 	if message.Route != "" {
-		target.Path, target.RawPath = strings.TrimSuffix(strings.TrimRight(target.Path, "/"), message.Route)+message.Route, ""
+		target.Path = strings.TrimSuffix(strings.TrimRight(target.Path, "/"), message.Route) + message.Route
+		target.RawPath = ""
 	}
 	if len(message.Query) > 0 {
 		target.RawQuery = strings.TrimPrefix(target.RawQuery+"&"+message.Query.Encode(), "&")

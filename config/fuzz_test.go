@@ -16,7 +16,8 @@ func FuzzCron(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if text = strings.TrimSpace(text); text == "" { // the file's reader lets no such value through
+		text = strings.TrimSpace(text)
+		if text == "" { // the file's reader lets no such value through
 			return
 		}
 		if schedule, err := parseCron(text, zone); err == nil && (schedule.Usual() < time.Minute || schedule.Interval(time.Now()) < time.Minute) {

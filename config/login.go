@@ -59,7 +59,8 @@ type SSHHost struct {
 func readLogin(section *yamlfile.Section) *Login {
 	var defaults SSHHost
 	if current, err := user.Current(); err == nil {
-		defaults.User, defaults.UserIsDefault = current.Username, true
+		defaults.User = current.Username
+		defaults.UserIsDefault = true
 	}
 	login := &Login{
 		SSHHost:  readSSHHost(section, defaults),
@@ -81,7 +82,8 @@ func (l *Login) readSystemSSH(section *yamlfile.Section) {
 	l.ControlSocket = yamlfile.Value(section, "control_socket", section.LocalPath, "")
 	l.SSHOptions = yamlfile.List(section, "ssh_options", yamlfile.Matching(regexp.MustCompile(`^\w+[= ].+$`), "an option of ssh's, such as GSSAPIAuthentication=yes"))
 	l.SystemSSH = yamlfile.Value(section, "system_ssh", yamlfile.Bool, l.ControlSocket != "")
-	unused, fix := []string{"control_socket", "ssh_options"}, "it is for the system's ssh; set system_ssh: true, or remove it"
+	unused := []string{"control_socket", "ssh_options"}
+	fix := "it is for the system's ssh; set system_ssh: true, or remove it"
 	if l.SystemSSH {
 		unused = []string{"jump", "passphrase_file", "certificate", "ssh_agent", "resolver", "family", "legacy_algorithms", "host_key_alias"}
 		fix = "the system's ssh does not read it; say it in ssh's own words under ssh_options"
@@ -103,15 +105,18 @@ func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 	host := SSHHost{Section: section}
 	host.Endpoint = yamlfile.Value(section, "host", yamlfile.WithVariables(func(text string) (endpoint address.Endpoint, err error) {
 		if at := strings.LastIndex(text, "@"); at >= 0 {
-			if defaults.User, err = address.ParseUser(text[:at]); err != nil {
+			defaults.User, err = address.ParseUser(text[:at])
+			if err != nil {
 				return endpoint, err
 			}
-			text, defaults.UserIsDefault = text[at+1:], false
+			text = text[at+1:]
+			defaults.UserIsDefault = false
 		}
 		return address.Parse(text, address.SSHPort)
 	}), address.Endpoint{Port: address.SSHPort})
 	if section.Has("key") {
-		defaults.PassphraseFile, defaults.Certificate = "", ""
+		defaults.PassphraseFile = ""
+		defaults.Certificate = ""
 	}
 	host.Port = yamlfile.Value(section, "port", yamlfile.WithVariables(yamlfile.Int(1, 65535)), host.Port)
 	host.User = yamlfile.Value(section, "user", yamlfile.WithVariables(address.ParseUser), defaults.User)
@@ -122,7 +127,8 @@ func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 	host.AgentSocket = yamlfile.Value(section, "ssh_agent", section.LocalPath, defaults.AgentSocket)
 	host.HostKeyAlias = yamlfile.Value(section, "host_key_alias", address.ParseHost, "")
 	host.LegacyAlgorithms = yamlfile.Value(section, "legacy_algorithms", yamlfile.Bool, false)
-	if host.KnownHosts = yamlfile.NonEmptyList(section, "known_hosts", section.LocalPath); host.KnownHosts == nil {
+	host.KnownHosts = yamlfile.NonEmptyList(section, "known_hosts", section.LocalPath)
+	if host.KnownHosts == nil {
 		host.KnownHosts = defaults.KnownHosts
 	}
 	if host.User == "" {

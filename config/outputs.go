@@ -1,4 +1,3 @@
-// Package outlet holds the settings of all that the daemon serves and sends, and the secrets that they need.
 package config
 
 import (
@@ -8,6 +7,8 @@ import (
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/yamlfile"
 )
+
+// This file holds the settings of all that the daemon serves and sends, and the secrets that they need.
 
 // Outputs are the config's web, public, outputs and alerts.
 type Outputs struct {
@@ -81,7 +82,8 @@ func parseCheck(checks []labelledCheck) yamlfile.Parser[string] {
 	return func(name string) (string, error) {
 		var names []string
 		for _, check := range checks {
-			if names = append(names, check.Name); check.Name == name {
+			names = append(names, check.Name)
+			if check.Name == name {
 				return name, nil
 			}
 		}

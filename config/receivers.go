@@ -110,7 +110,8 @@ func (s *Outputs) readMail(section *yamlfile.Section) (ways []Mail) {
 	port := map[Security]int{"": 587, StartTLS: 587, Implicit: implicitPort, NoTLS: 25}[way.Security]
 	way.Server = yamlfile.Value(section, "server", func(text string) (address.Endpoint, error) { return address.Parse(text, port) }, address.Endpoint{})
 	if way.Security == "" {
-		if way.Security = StartTLS; way.Server.Port == implicitPort {
+		way.Security = StartTLS
+		if way.Server.Port == implicitPort {
 			way.Security = Implicit
 		}
 	}
@@ -127,11 +128,13 @@ func (s *Outputs) readMail(section *yamlfile.Section) (ways []Mail) {
 
 // readRoute gives the checks that are named or that have all of the labels, or every check if it says neither.
 func readRoute(section *yamlfile.Section, checks []labelledCheck) (routed []string) {
-	named, labels := yamlfile.NonEmptyList(section, "checks", parseCheck(checks)), readLabels(section)
+	named := yamlfile.NonEmptyList(section, "checks", parseCheck(checks))
+	labels := readLabels(section)
 	isLabelled := false
 	for _, check := range checks {
 		hasAll := len(labels) > 0 && !slices.ContainsFunc(labels, func(label Label) bool { return !slices.Contains(check.Labels, label) })
-		if isLabelled = isLabelled || hasAll; hasAll || slices.Contains(named, check.Name) || len(named)+len(labels) == 0 {
+		isLabelled = isLabelled || hasAll
+		if hasAll || slices.Contains(named, check.Name) || len(named)+len(labels) == 0 {
 			routed = append(routed, check.Name)
 		}
 	}

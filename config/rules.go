@@ -1,5 +1,3 @@
-// Package rules holds what turns recorded verdicts into figures and incidents. An export
-// carries them, so that anyone can compute the same again.
 package config
 
 import (
@@ -11,6 +9,9 @@ import (
 
 	"hpcanary/results"
 )
+
+// This file holds what turns recorded verdicts into figures and incidents. An export
+// carries them, so that anyone can compute the same again.
 
 // Treatment is what a kind of time counts as in availability.
 type Treatment string
@@ -204,7 +205,8 @@ func (r Rules) Month(year int, month time.Month) (from, to time.Time) {
 // MonthOf returns the reporting month that holds the moment.
 func (r Rules) MonthOf(moment time.Time) (from, to time.Time) {
 	year, month, _ := moment.In(r.Zone()).Date()
-	if from, to = r.Month(year, month); moment.Before(from) {
+	from, to = r.Month(year, month)
+	if moment.Before(from) {
 		return r.Month(year, month-1)
 	}
 	return from, to
@@ -243,7 +245,8 @@ func (r Rules) Validate() error {
 func (r Rules) hasServicesInOrder() bool {
 	later := map[string]bool{}
 	for _, service := range slices.Backward(r.Services) {
-		if later[service.Name] = true; len(service.Members) == 0 || slices.ContainsFunc(service.Members, func(name string) bool { return later[name] }) {
+		later[service.Name] = true
+		if len(service.Members) == 0 || slices.ContainsFunc(service.Members, func(name string) bool { return later[name] }) {
 			return false
 		}
 	}

@@ -21,7 +21,8 @@ func readRules(root *yamlfile.Section, zone *time.Location, checks []string) Rul
 	rules.Unknown = yamlfile.Value(section, "unknown", treatment, rules.Unknown)
 	rules.Notice = yamlfile.Value(section, "notice", parseLength, 0)
 	start := yamlfile.Value(section, "month_starts", parseMonthStart, time.Date(0, 1, 1, 0, 0, 0, 0, time.UTC))
-	rules.MonthDay, rules.MonthMinute = start.Day(), start.Hour()*60+start.Minute()
+	rules.MonthDay = start.Day()
+	rules.MonthMinute = start.Hour()*60 + start.Minute()
 	if excused := yamlfile.List(section, "excused", yamlfile.OneOf(Parties()...)); section.Has("excused") {
 		rules.Excused = append([]Party{}, excused...)
 	}
@@ -47,12 +48,14 @@ func (r *Rules) readServices(services *yamlfile.Section, checks []string) []stri
 			services.Reject(name, "a check has that name too; rename one of them")
 		}
 		section := services.Section(name)
-		all, anyOf := yamlfile.NonEmptyList(section, "all_of", among(known)), yamlfile.NonEmptyList(section, "any_of", among(known))
+		all := yamlfile.NonEmptyList(section, "all_of", among(known))
+		anyOf := yamlfile.NonEmptyList(section, "any_of", among(known))
 		if section.Has("all_of") == section.Has("any_of") {
 			section.Reject("", "it needs either all_of or any_of, as in {all_of: [login, batch]}; to mix them, name an earlier service as a member")
 		}
 		section.Finish()
-		r.Services, known = append(r.Services, Service{name, anyOf != nil, append(all, anyOf...)}), append(known, name)
+		r.Services = append(r.Services, Service{name, anyOf != nil, append(all, anyOf...)})
+		known = append(known, name)
 	}
 	return known
 }

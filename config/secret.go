@@ -30,7 +30,8 @@ func (s Secret) Read() (string, error) {
 		}
 		text = string(content)
 	}
-	switch text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff")); {
+	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	switch {
 	case text == "" && s.File != "":
 		return "", errors.New("the secret's file is empty; write the secret into it")
 	case text == "":
@@ -63,7 +64,8 @@ func (s *Outputs) readSecret(section *yamlfile.Section, name string) Secret {
 
 func readPlace(section *yamlfile.Section, name string) (secret Secret, key string) {
 	secret = Secret{yamlfile.Value(section, name+"_file", section.LocalPath, ""), yamlfile.Value(section, name+"_env", parseVariable, "")}
-	if key = name + "_env"; !section.Has(key) {
+	key = name + "_env"
+	if !section.Has(key) {
 		return secret, name + "_file"
 	} else if section.Has(name + "_file") {
 		section.Reject(key, name+"_file is set too; keep one of the two")

@@ -42,7 +42,8 @@ func readCommand(check *config.Check) probe {
 		if dimension != units.Ratio {
 			base.speeds = append(base.speeds, speedOf(name, dimension, section)...)
 		}
-		command.Values, base.values = append(command.Values, pattern), append(base.values, value{name, dimension})
+		command.Values = append(command.Values, pattern)
+		base.values = append(base.values, value{name, dimension})
 	}
 	slices.SortFunc(command.Values, func(a, b payload.ValuePattern) int { return strings.Compare(a.Name, b.Name) })
 	task := payload.Task{Command: command}
@@ -50,10 +51,12 @@ func readCommand(check *config.Check) probe {
 	case fromLogin:
 		return onLoginNodes(check, base, task)
 	case fromCompute:
-		base.subject, base.every = base.subject+", from compute", 0
+		base.subject = base.subject + ", from compute"
+		base.every = 0
 		return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []payload.Task{task}, Step: yamlfile.Value(section, "each_node", yamlfile.Bool, false)})
 	}
-	command.OnProber, base.reach.isOpaque = true, true
+	command.OnProber = true
+	base.reach.isOpaque = true
 	folder, _ := section.LocalPath(".") // it has nothing to expand
 	base.tasks = always(Task{Run: func(ctx context.Context) Observation { return Observation{Result: command.Execute(ctx, folder, nil)} }})
 	return base
@@ -62,9 +65,11 @@ func readCommand(check *config.Check) probe {
 // speedOf needs a unit or a limit to tell which way is better.
 func speedOf(name string, dimension units.Dimension, check *yamlfile.Section) []sweep.Speed {
 	bounds := check.Section("limits").Section(name)
-	floor, ceiling := bounds.Has("warn_below") || bounds.Has("fail_below"), bounds.Has("warn_above") || bounds.Has("fail_above")
+	floor := bounds.Has("warn_below") || bounds.Has("fail_below")
+	ceiling := bounds.Has("warn_above") || bounds.Has("fail_above")
 	if dimension == units.Seconds || dimension == units.BytesPerSecond {
-		floor, ceiling = dimension == units.BytesPerSecond, dimension == units.Seconds
+		floor = dimension == units.BytesPerSecond
+		ceiling = dimension == units.Seconds
 	}
 	if floor == ceiling {
 		return nil
@@ -73,7 +78,8 @@ func speedOf(name string, dimension units.Dimension, check *yamlfile.Section) []
 }
 
 func readValuePattern(name string, sections []*yamlfile.Section) (payload.ValuePattern, units.Dimension) {
-	found, dimension := payload.ValuePattern{Name: name, Scale: 1}, units.Count
+	found := payload.ValuePattern{Name: name, Scale: 1}
+	dimension := units.Count
 	for i, section := range sections {
 		if i > 0 {
 			section.Reject("", "a value has one pattern; join them with |, or name a second value")

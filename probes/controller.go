@@ -77,7 +77,8 @@ func judgeLoad(earlier, latest canary.LoadSample, maxRate float64) results.Resul
 // The batch system's own accounts are busy on any large machine, so they are
 // charged only with the queries that no other user can have made.
 func callRates(earlier, latest canary.LoadSample) (total float64, callers results.Measures) {
-	before, now := countsOf(earlier.Callers), countsOf(latest.Callers)
+	before := countsOf(earlier.Callers)
+	now := countsOf(latest.Callers)
 	for user, calls := range before {
 		if now[user] < calls {
 			before, earlier.Queries = nil, 0
@@ -93,7 +94,8 @@ func callRates(earlier, latest canary.LoadSample) (total float64, callers result
 	}
 	for _, caller := range latest.Callers {
 		calls := caller.Calls - before[caller.User]
-		if total += float64(calls) / seconds; caller.System {
+		total += float64(calls) / seconds
+		if caller.System {
 			calls = min(calls, unexplained)
 		}
 		if calls > 0 {

@@ -73,7 +73,8 @@ func readQuery(section *yamlfile.Section) payload.Lookup {
 			section.Reject("query", "an address has only a PTR record; ask for a name, or remove type")
 		}
 		query.Type = "PTR"
-		if query.Name, err = payload.ReverseName(ip); err != nil {
+		query.Name, err = payload.ReverseName(ip)
+		if err != nil {
 			section.Reject("query", err.Error())
 		}
 	}

@@ -82,7 +82,8 @@ func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observ
 			seen.Result.Finding = part.Finding // MPI did not start
 		}
 	}
-	if seen.Parts = board.Results(); order.Job.Nodes > 2 {
+	seen.Parts = board.Results()
+	if order.Job.Nodes > 2 {
 		return
 	}
 	seen.Parts = board.Pair()

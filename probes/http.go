@@ -144,7 +144,8 @@ func (p *httpProbe) fetch(ctx context.Context, watch *units.Stopwatch, result *r
 	defer response.Body.Close()
 	watch.Begin("transfer")
 	body, err := io.ReadAll(io.LimitReader(response.Body, longestBody))
-	if err = cmp.Or(err, ctx.Err()); err != nil { // a server may end its page when it sees us hang up
+	err = cmp.Or(err, ctx.Err())
+	if err != nil { // a server may end its page when it sees us hang up
 		return err
 	}
 	result.Values.Set("status", float64(response.StatusCode))
@@ -180,7 +181,8 @@ func (p *httpProbe) judgeExpiry(chain []*x509.Certificate, result *results.Resul
 		return
 	}
 	first := firstToExpire(chain)
-	left, warning := time.Until(first.NotAfter).Round(time.Second), p.warning
+	left := time.Until(first.NotAfter).Round(time.Second)
+	warning := p.warning
 	if warning == 0 {
 		warning = min(14*24*time.Hour, first.NotAfter.Sub(first.NotBefore)/5)
 	}

@@ -131,7 +131,8 @@ func TestAnExpiringCrossSignatureIsNoWarningBesideAChainThatHolds(t *testing.T) 
 	}
 	var result results.Result
 	chains := [][]*x509.Certificate{{until(80), until(2)}, {until(80), until(900)}}
-	if (&httpProbe{url: &url.URL{}}).judgeExpiry(chainOf(&http.Response{TLS: &tls.ConnectionState{VerifiedChains: chains}}), &result); result.Status != "" {
+	(&httpProbe{url: &url.URL{}}).judgeExpiry(chainOf(&http.Response{TLS: &tls.ConnectionState{VerifiedChains: chains}}), &result)
+	if result.Status != "" {
 		t.Errorf("got %+v", result.Finding)
 	}
 }

@@ -34,7 +34,9 @@ func inJob(check *config.Check, base probe, job agent.Job) probe {
 	if order.Job.Queue != "" {
 		base.subject += ", in " + order.Job.Queue
 	}
-	base.usage.Job, base.usage.Via, base.usage.Rotates = &order.Job, order.Via, order.Rotate
+	base.usage.Job = &order.Job
+	base.usage.Via = order.Via
+	base.usage.Rotates = order.Rotate
 	base.mayPin = order.MayPin
 	base.phases = append(base.phases, "submit", "queue", "run")
 	if launchesItself := order.Job.Nodes > 1 && order.Job.Reporters() == 1; order.Via != "" {
@@ -116,9 +118,11 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 		Rotate: yamlfile.Value(section, "rotate", yamlfile.Bool, len(job.Tasks) > 0),
 	}
 	if section.Has("via") {
-		order.Via, order.Rotate = readVia(check, job), false
+		order.Via = readVia(check, job)
+		order.Rotate = false
 	} else if dialect, known := requireBatch(check); known {
-		job.Parallel, job.SlotsPerNode = check.Cluster.Parallel, check.Cluster.SlotsPerNode
+		job.Parallel = check.Cluster.Parallel
+		job.SlotsPerNode = check.Cluster.SlotsPerNode
 		reading, err := dialect.ReadArgs(job.Request)
 		rejectImpossible(check, dialect, reading.Request)
 		if _, misnamed := dialect.ReadArgs(batch.Request{Reservation: job.Reservation}); misnamed != nil {
@@ -132,10 +136,12 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 			section.Reject("rotate", "args already name nodes; remove one of the two")
 		}
 		order.MayPin = !reading.NamesNodes && reading.Cluster == "" && !dialect.SingleHost
-		job.Request, order.Rotate = reading.Request, order.Rotate && order.MayPin
+		job.Request = reading.Request
+		order.Rotate = order.Rotate && order.MayPin
 	}
 	for i, task := range job.Tasks {
-		if job.Tasks[i].Limit = timeout; task.Soak != nil && job.Walltime != 0 && job.Walltime <= task.Soak.For {
+		job.Tasks[i].Limit = timeout
+		if task.Soak != nil && job.Walltime != 0 && job.Walltime <= task.Soak.For {
 			section.Reject("walltime", "the soak would not fit in it; make it longer than for, or leave it out")
 		}
 	}

@@ -101,7 +101,8 @@ func readBounds(section *yamlfile.Section, measure value, probe probe) (limits [
 		var pair []health.Limit
 		for _, status := range []results.Status{results.Warn, results.Fail} {
 			if limit := yamlfile.Value(section, string(status)+"_"+side, parse, nil); limit != nil {
-				limit.Status, limit.Ceiling = status, side == "above"
+				limit.Status = status
+				limit.Ceiling = side == "above"
 				pair = append(pair, *limit)
 			}
 		}

@@ -127,7 +127,9 @@ func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Re
 			state = batch.NodeUnknown
 		}
 		names, _ := hostlist.Expand(set.Names) // the agent folded them
-		if byState[state], total = append(byState[state], names...), total+len(names); state.Available() {
+		byState[state] = append(byState[state], names...)
+		total = total + len(names)
+		if state.Available() {
 			available += len(names)
 		}
 	}
@@ -136,18 +138,22 @@ func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Re
 	result.Values.Set("available", float64(available))
 	result.Values.Set("available"+shareSuffix, float64(available)/float64(max(total, 1)))
 	for _, state := range nodeStates {
-		if result.Values.Set(string(state), float64(len(byState[state]))); !state.Available() && len(byState[state]) > 0 {
+		result.Values.Set(string(state), float64(len(byState[state])))
+		if !state.Available() && len(byState[state]) > 0 {
 			result.Message += fmt.Sprintf("; %s %s", hostlist.Fold(byState[state]), state)
 		}
 	}
 	switch {
 	case available > 0:
 	case len(byState[batch.NodeUnknown]) > 0:
-		result.Status, result.Reason = results.Unknown, results.ReasonProtocol
+		result.Status = results.Unknown
+		result.Reason = results.ReasonProtocol
 	case len(byState[batch.NodeMaintenance]) > 0:
-		result.Status, result.Reason = results.Fail, results.ReasonMaintenance
+		result.Status = results.Fail
+		result.Reason = results.ReasonMaintenance
 	default:
-		result.Status, result.Reason = results.Fail, results.ReasonClosed
+		result.Status = results.Fail
+		result.Reason = results.ReasonClosed
 	}
 	return result
 }
@@ -169,7 +175,8 @@ func warnOfLoss(parts []results.Result) {
 		available, _ := part.Values.Get("available")
 		unknown, _ := part.Values.Get(string(batch.NodeUnknown))
 		if part.Status == results.Pass && 2*(available+unknown) < total {
-			parts[i].Status, parts[i].Reason = results.Warn, results.ReasonClosed
+			parts[i].Status = results.Warn
+			parts[i].Reason = results.ReasonClosed
 		}
 	}
 }

@@ -39,7 +39,8 @@ func readPace(check *config.Check, probe probe) (Pace, config.CheckRule) {
 	// A batch system is blamed only when two login nodes say the same, so it needs no second round.
 	confirmsSoon := !usesBatch && (pace.WhileFailing > 0 || interval < 5*time.Minute)
 	rule := config.DefaultCheckRule(check.Name, interval, confirmsSoon)
-	rule.Needs, rule.Tests = check.Needs, cmp.Or(probe.tests, ownCause(check))
+	rule.Needs = check.Needs
+	rule.Tests = cmp.Or(probe.tests, ownCause(check))
 	rule.Samples = probe.mayPin && !probe.isSoak && !check.Section.Has("quorum")
 	return pace, config.ReadCheckRule(check.Section, rule)
 }
@@ -47,7 +48,8 @@ func readPace(check *config.Check, probe probe) (Pace, config.CheckRule) {
 // usualPace keeps to the schedule all that is costly, and all that a cron expression confines to its hours.
 func usualPace(check *config.Check, probe probe) Pace {
 	const longestTask, costliestJob = time.Minute, 30 * time.Minute
-	interval, job := check.Schedule.Usual(), probe.usage.Job
+	interval := check.Schedule.Usual()
+	job := probe.usage.Job
 	switch {
 	case check.Schedule.Cron != "" || probe.isSoak:
 		return Pace{}

@@ -155,7 +155,8 @@ func (c *Check) Observing(seen Observation, quorum config.Quorum) *Check {
 	if !c.Section.Has("quorum") {
 		settings.Quorum = cmp.Or(quorum, c.Quorum)
 	}
-	changed.Check, changed.Tasks = &settings, always(Task{SelfTimed: true, Run: func(context.Context) Observation { return seen }})
+	changed.Check = &settings
+	changed.Tasks = always(Task{SelfTimed: true, Run: func(context.Context) Observation { return seen }})
 	return &changed
 }
 
@@ -189,7 +190,8 @@ func load(path string, withKeys bool) (*Plan, error) {
 	}
 	plan := &Plan{Config: settings, Access: map[*config.Cluster]*remote.Access{}}
 	for _, cluster := range settings.Clusters {
-		if checkBatch(cluster); withKeys {
+		checkBatch(cluster)
+		if withKeys {
 			plan.Access[cluster] = remote.LoadAccess(cluster.Login)
 			for _, element := range cluster.Elements {
 				checkElement(element)

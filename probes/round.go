@@ -35,7 +35,10 @@ type Round struct {
 
 // timed returns the order as a part of this round.
 func (r Round) timed(order canary.Order) canary.Order {
-	order.Origin, order.Due, order.Interval, order.Progress = r.Origin, r.Due, r.Interval, r.Progress
+	order.Origin = r.Origin
+	order.Due = r.Due
+	order.Interval = r.Interval
+	order.Progress = r.Progress
 	order.Aim = r.Aim
 	return order
 }

@@ -16,7 +16,8 @@ import (
 func readSSH(check *config.Check) probe {
 	proof := yamlfile.Value(check.Section, "proof", yamlfile.OneOf(remote.ProofToken, remote.ProofExit), remote.ProofToken)
 	ssh := probe{onCluster: true, cheap: true, every: time.Minute, timeout: 20 * time.Second, quorum: anyOne, phases: []string{"connect", "handshake", "auth", "session"}}
-	ssh.answers, ssh.usage.Proof = []health.Question{health.LogIn}, proof
+	ssh.answers = []health.Question{health.LogIn}
+	ssh.usage.Proof = proof
 	ssh.tests = partOf(check, results.PartLogin)
 	vitals := yamlfile.Value(check.Section, "vitals", yamlfile.Bool, false)
 	if vitals {
@@ -32,9 +33,11 @@ func readSSH(check *config.Check) probe {
 		case login.ControlSocket != "":
 			check.Section.Reject("", "a control socket stays open while nobody can log in, so this check would pass falsely; use kind: tcp with expect: ^SSH-")
 		case login.SystemSSH:
-			ssh.subject, ssh.phases = login.Host, []string{"session"}
+			ssh.subject = login.Host
+			ssh.phases = []string{"session"}
 		default:
-			if ssh.subject = login.User + "@" + login.Host; len(login.Jumps) > 0 {
+			ssh.subject = login.User + "@" + login.Host
+			if len(login.Jumps) > 0 {
 				ssh.phases = append(ssh.phases, "jump")
 			}
 		}

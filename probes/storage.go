@@ -36,15 +36,21 @@ func readStorage(check *config.Check) probe {
 		speeds:        []sweep.Speed{{Measure: health.WholeTime, Dimension: units.Seconds, Factor: 4, Margin: 0.25, Far: 10, FarMargin: 1}},
 		defaultLimits: []health.Limit{{Measure: "metadata_seconds", Dimension: units.Seconds, Status: results.Warn, Ceiling: true, Bound: 5}},
 	}
-	base.tests, base.mounts = mountCause(check, cmp.Or(storage.Mount, storage.Path)), newMountMemory(check, storage)
+	base.tests = mountCause(check, cmp.Or(storage.Mount, storage.Path))
+	base.mounts = newMountMemory(check, storage)
 	task := payload.Task{Storage: storage}
 	if yamlfile.Value(section, "from", yamlfile.OneOf(fromLogin, fromCompute), placeOf(check, fromLogin)) == fromLogin {
 		return onLoginNodes(check, base, task)
 	}
-	base.subject, base.digest, base.every = base.subject+", from compute", judgeClients, 0
+	base.subject = base.subject + ", from compute"
+	base.digest = judgeClients
+	base.every = 0
 	job := agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []payload.Task{task}}
-	if storage.Scaling = yamlfile.Value(section, "scaling", yamlfile.Bool, false); storage.Scaling {
-		job.Nodes, base.digest, base.keepsItsShape = 2, sumRates, true
+	storage.Scaling = yamlfile.Value(section, "scaling", yamlfile.Bool, false)
+	if storage.Scaling {
+		job.Nodes = 2
+		base.digest = sumRates
+		base.keepsItsShape = true
 		base.jobValues = []value{{scalingShare, units.Ratio}}
 		base.defaultLimits = append(base.defaultLimits, health.Limit{Measure: scalingShare, Dimension: units.Ratio, Status: results.Warn, Bound: 0.5})
 	}
@@ -80,7 +86,8 @@ func sumRates(ctx context.Context, round Round, order canary.Order, seen *Observ
 	judgeClients(ctx, round, order, seen)
 	var total, peak float64
 	for _, clients := range payload.ClientCounts(order.Job.Nodes) {
-		name, writers := payload.RateWith(clients), 0
+		name := payload.RateWith(clients)
+		writers := 0
 		total = 0
 		for i, part := range seen.Parts {
 			if rate, wrote := part.Values.Get(name); wrote {

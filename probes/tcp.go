@@ -34,7 +34,8 @@ func readTCP(check *config.Check) probe {
 			tasks = append(tasks, Task{Target: target, Run: func(ctx context.Context) Observation { return probeTCP(ctx, target, greeting) }})
 		}
 	}
-	if tcp.subject = plaintext.Plural(len(tasks), "port"); len(tasks) == 1 {
+	tcp.subject = plaintext.Plural(len(tasks), "port")
+	if len(tasks) == 1 {
 		tcp.subject = tasks[0].Target
 	}
 	tcp.tasks, tcp.targets = always(tasks...), len(tasks)

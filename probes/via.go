@@ -49,7 +49,8 @@ func readVia(check *config.Check, job agent.Job) string {
 func findElement(cluster *config.Cluster, name string) (*config.Element, error) {
 	var names []string
 	for _, element := range cluster.Elements {
-		if names = append(names, element.Name); element.Name == name {
+		names = append(names, element.Name)
+		if element.Name == name {
 			return element, nil
 		}
 	}

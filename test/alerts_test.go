@@ -35,7 +35,11 @@ func (b *background) awaitDelivered(receivers ...string) {
 
 func TestAnIncidentIsOneMessageAndItsRecoveryAnother(t *testing.T) {
 	t.Parallel()
-	p, front, plain, chat, storage := newProber(t, ""), newSwitchable(t), newHook(t), newHook(t), newHook(t)
+	p := newProber(t, "")
+	front := newSwitchable(t)
+	plain := newHook(t)
+	chat := newHook(t)
+	storage := newHook(t)
 	host := p.serveMail()
 	p.write("chat.url", chat.URL+"/s3cret-path")
 	p.write("token", "s3cret-token")
@@ -70,7 +74,8 @@ checks:`, host, plain.URL, storage.URL, listen(t, "")) + front.check("front", "l
 	p.daemon()
 	eventually(t, "the chat to get what waited", func() bool { return len(chat.got()) == 1 })
 	var post struct{ Text string }
-	if _ = json.Unmarshal([]byte(chat.got()[0]), &post); strings.Count(post.Text, "```") != 2 || strings.ContainsAny(post.Text, "<>\x1b") {
+	_ = json.Unmarshal([]byte(chat.got()[0]), &post)
+	if strings.Count(post.Text, "```") != 2 || strings.ContainsAny(post.Text, "<>\x1b") {
 		t.Errorf("the banner left its block: %s", post.Text)
 	}
 	contains(t, post.Text, "*DOWN: front (mismatch)*", "&lt;script&gt;")
@@ -126,7 +131,8 @@ func TestAlertTestSaysWhichReceiversWork(t *testing.T) {
 	for i, words := range []string{"sent    hook", "refused", "sent    implicit", "535", "unknown authority", "does not support STARTTLS"} {
 		contains(t, strings.Split(tried.stdout, "\n")[i], words)
 	}
-	if lacks(t, tried.String(), "s3cret"); tried.code != 2 || working.events() != "opened test" {
+	lacks(t, tried.String(), "s3cret")
+	if tried.code != 2 || working.events() != "opened test" {
 		t.Error(tried, working.events())
 	}
 	contains(t, p.awaitMail(1)[0].subject, "TEST")
@@ -141,7 +147,9 @@ type managed struct {
 
 func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 	t.Parallel()
-	port, paged, address := newSwitchable(t), newHook(t), ownHost()+":9093"
+	port := newSwitchable(t)
+	paged := newHook(t)
+	address := ownHost() + ":9093"
 	p := newProber(t, "vantage: mon1\nalerts: {am: {kind: alertmanager, url: 'http://"+address+"'}}\nchecks:"+port.check("port", "labels: {team: net}"))
 	p.write("am.yml", "route: {receiver: pager, group_by: ['...'], group_wait: 0s, group_interval: 1s}\nreceivers: [{name: pager, webhook_configs: [{url: '"+paged.URL+"'}]}]")
 	start := func() func() {
@@ -159,7 +167,8 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 	contains(t, p.mustRun("doctor"), "it takes an empty list")
 	port.rude.Store(true)
 	await(1)
-	first, id := firing[0], p.awaitIncident("port")
+	first := firing[0]
+	id := p.awaitIncident("port")
 	if got := fmt.Sprint(first.Labels); got != "map[alertname:HpcanaryIncident check:port incident:"+id+" severity:critical team:net vantage:mon1]" || time.Until(first.EndsAt) < time.Hour {
 		t.Errorf("got %s until %s", got, first.EndsAt)
 	}
@@ -175,7 +184,8 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 	}
 	start()
 	p.daemon()
-	if await(1); fmt.Sprint(firing[0].Labels) != fmt.Sprint(first.Labels) || !firing[0].StartsAt.Equal(first.StartsAt) {
+	await(1)
+	if fmt.Sprint(firing[0].Labels) != fmt.Sprint(first.Labels) || !firing[0].StartsAt.Equal(first.StartsAt) {
 		t.Errorf("after both restarted, %+v became %+v", first, firing[0])
 	}
 	awaitPage(`"status":"firing"`)
@@ -191,7 +201,8 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 
 func TestAnAlertThatAFilterTurnsDownArrivesWithoutItsDetails(t *testing.T) {
 	t.Parallel()
-	p, port := newProber(t, ""), newSwitchable(t)
+	p := newProber(t, "")
+	port := newSwitchable(t)
 	port.rude.Store(true)
 	p.configure("alerts: {mail: {kind: email, server: '" + p.serveMail() + ":2587', from: a@site.test, to: filtered@site.test, user: u, password_file: mail.password, ca: cert.pem}}\nchecks:" + port.check("port", ""))
 	p.daemon()

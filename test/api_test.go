@@ -96,7 +96,8 @@ func TestThePageIsProtected(t *testing.T) {
 	contains(t, p.run("run").stderr, "hpcanary.yaml:3: web.password_file: the secret's file cannot be read")
 	p.probe().expectAllPass()
 	p.write("password", "s3cret\n")
-	daemon, roots := p.daemon(), x509.NewCertPool()
+	daemon := p.daemon()
+	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(p.read("cert.pem")))
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}
 	code := func(account, route string) string {
@@ -110,7 +111,8 @@ func TestThePageIsProtected(t *testing.T) {
 	if got := code("ops:s3cret@", "/") + code("", "/public/") + code("", "/-/healthy"); got != "200200200" {
 		t.Error(got)
 	}
-	if p.write("password", "renewed"); code("ops:s3cret@", "/")+code("ops:renewed@", "/") != "401200" {
+	p.write("password", "renewed")
+	if code("ops:s3cret@", "/")+code("ops:renewed@", "/") != "401200" {
 		t.Error("a new password did not take the old one's place")
 	}
 	p.configure(checks)

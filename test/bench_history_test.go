@@ -17,7 +17,8 @@ import (
 // withHistory has ten checks at a result a minute up to now, with an outage of each about once a week. One is down now.
 func withHistory(b *testing.B, days int) *prober {
 	b.Helper()
-	config, random := "vantage: v\nkeep_results: forever\nchecks:", rand.New(rand.NewPCG(1, 1))
+	config := "vantage: v\nkeep_results: forever\nchecks:"
+	random := rand.New(rand.NewPCG(1, 1))
 	p := newProber(b, "")
 	state, err := store.Open(p.dir+"/state", slog.New(slog.DiscardHandler))
 	if err != nil {
@@ -32,16 +33,19 @@ func withHistory(b *testing.B, days int) *prober {
 			}
 			at := now.Add(-time.Duration(left) * time.Minute)
 			result := results.Result{Check: fmt.Sprint("c", number), Vantage: "v", Origin: results.Scheduled, Start: at, ValidUntil: at.Add(time.Hour), Seconds: float64(1000+random.IntN(9000)) / 1e5}
-			if result.Status = results.Pass; failing > 0 {
+			result.Status = results.Pass
+			if failing > 0 {
 				result.Finding = failure(results.ReasonRefused, "connect", "it refused the connection")
 			}
-			if state.Add(result); left%1024 == 0 {
+			state.Add(result)
+			if left%1024 == 0 {
 				state.SetLatestRound([]results.Result{result})
 				err = errors.Join(err, state.Flush())
 			}
 		}
 	}
-	if err = errors.Join(err, state.Summarise(b.Context()), state.Close()); err != nil {
+	err = errors.Join(err, state.Summarise(b.Context()), state.Close())
+	if err != nil {
 		b.Fatal(err)
 	}
 	p.configure(config)
@@ -84,7 +88,9 @@ func BenchmarkBesideAShorterHistory(b *testing.B) {
 		found[3] = medianOf(51, func() { get(b, url) })
 		return found
 	}
-	day, tenth, year := costs(1), costs(36), costs(365)
+	day := costs(1)
+	tenth := costs(36)
+	year := costs(365)
 	b.ReportMetric(year[0]/day[0], "status-year/day")
 	b.ReportMetric(year[3]/day[3], "page-year/day")
 	b.ReportMetric(1000*year[0], "status-ms")

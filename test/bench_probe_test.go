@@ -54,7 +54,8 @@ func serveFarSide(b *testing.B, port int) *farSide {
 	far := &farSide{}
 	listener, err := net.Listen("tcp4", fmt.Sprint(":", port))
 	socket, socketErr := net.ListenUDP("udp4", &net.UDPAddr{Port: port})
-	if err = cmp.Or(err, socketErr); err != nil {
+	err = cmp.Or(err, socketErr)
+	if err != nil {
 		b.Fatal(err)
 	}
 	b.Cleanup(func() { _, _ = listener.Close(), socket.Close() })
@@ -67,7 +68,8 @@ func serveFarSide(b *testing.B, port int) *farSide {
 	}()
 	record, _ := dns.NewRR(benchName + " 60 A 192.0.2.1")
 	server := &dns.Server{PacketConn: socket, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
-		if far.probes.Add(1); !far.hangs.Load() || question.Id%2 == 0 {
+		far.probes.Add(1)
+		if !far.hangs.Load() || question.Id%2 == 0 {
 			reply := new(dns.Msg).SetReply(question)
 			reply.Answer = []dns.RR{record}
 			_ = w.WriteMsg(reply)
@@ -96,7 +98,8 @@ func (f *farSide) costOf(b *testing.B, pid, targets int) (micros, megabytes floa
 	counted := f.probes.Load()
 	time.Sleep(benchWindow)
 	after, megabytes := usage(pid)
-	if counted = f.probes.Load() - counted; float64(counted) < 0.97*float64(targets)*float64(benchWindow/benchRound) {
+	counted = f.probes.Load() - counted
+	if float64(counted) < 0.97*float64(targets)*float64(benchWindow/benchRound) {
 		b.Errorf("it made only %d probes", counted)
 	}
 	return float64((after - before).Microseconds()) / float64(counted), megabytes
@@ -156,7 +159,8 @@ func measurePeer(b *testing.B, cmd *exec.Cmd, measure func(pid int) float64) flo
 // costOfBlackbox leaves out its caller, and spreads the requests over the whole round, as Prometheus does.
 func costOfBlackbox(b *testing.B, far *farSide, kind string) float64 {
 	b.Helper()
-	p, client := newProber(b, ""), &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 200, DisableCompression: true}}
+	p := newProber(b, "")
+	client := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 200, DisableCompression: true}}
 	p.write("blackbox.yml", "modules:\n  tcp: {prober: tcp, tcp: {preferred_ip_protocol: ip4}}\n  dns: {prober: dns, dns: {preferred_ip_protocol: ip4, query_type: A, query_name: "+benchName+"}}")
 	return measurePeer(b, exec.Command("prometheus-blackbox-exporter", "--config.file="+p.dir+"/blackbox.yml", "--web.listen-address=127.0.0.1:9115"), func(pid int) float64 {
 		stop := make(chan struct{})
@@ -189,7 +193,8 @@ func costOfOurs(b *testing.B, far *farSide, kind string, targets int, peers ...f
 	p := benchProber(b, kind, targets)
 	daemon := p.daemon()
 	var others sync.WaitGroup
-	stop, url := make(chan struct{}), "http://"+daemon.address()+"/metrics"
+	stop := make(chan struct{})
+	url := "http://" + daemon.address() + "/metrics"
 	others.Go(func() {
 		for {
 			select {
@@ -214,7 +219,8 @@ func costOfOurs(b *testing.B, far *farSide, kind string, targets int, peers ...f
 }
 
 func BenchmarkBesideThePeersProbe(b *testing.B) {
-	far, bareFar := serveFarSide(b, usualPort), serveFarSide(b, barePort)
+	far := serveFarSide(b, usualPort)
+	bareFar := serveFarSide(b, barePort)
 	for _, kind := range []string{"dns", "tcp"} {
 		b.Run(kind, func(b *testing.B) {
 			loop, bare := exec.Command(os.Args[0]), 0.0
@@ -260,7 +266,8 @@ func BenchmarkBesideThePlanWithHalfHanging(b *testing.B) {
 			if last, seen := lastPlan[result.Target]; seen && planned.Sub(last) > benchRound+benchSlot {
 				b.Fatalf("%s missed a round", result.Target)
 			}
-			if lastPlan[result.Target] = planned; result.Reason == results.ReasonTimeout {
+			lastPlan[result.Target] = planned
+			if result.Reason == results.ReasonTimeout {
 				hung++
 			}
 		}

@@ -55,7 +55,8 @@ func (b *browser) call(route string, request, value any) {
 	}
 	defer response.Body.Close()
 	var reply struct{ Value json.RawMessage }
-	if err = json.NewDecoder(response.Body).Decode(&reply); err == nil && value != nil {
+	err = json.NewDecoder(response.Body).Decode(&reply)
+	if err == nil && value != nil {
 		err = json.Unmarshal(reply.Value, value)
 	}
 	if err != nil || response.StatusCode != http.StatusOK {

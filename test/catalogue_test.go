@@ -43,7 +43,8 @@ func (c caused) using(standIn string) caused {
 func (c caused) gave(result results.Result, patterns ...string) results.Result {
 	c.lab.t.Helper()
 	c.entry.Verdict = strings.TrimSpace(string(result.Status) + " " + string(result.Reason))
-	c.entry.Target, c.entry.Phase = result.Target, result.Phase
+	c.entry.Target = result.Target
+	c.entry.Phase = result.Phase
 	command := "probe" + c.lab.settings(result.Check, "timeout|max_wait")
 	if result.Origin == results.Scheduled {
 		command = "run" + c.lab.settings(result.Check, "every|timeout|max_wait")
@@ -55,7 +56,8 @@ func (c caused) gave(result results.Result, patterns ...string) results.Result {
 // printed records the parts of a command's output that match the patterns, and requires them all.
 func (c caused) printed(command, output string, patterns ...string) {
 	c.lab.t.Helper()
-	c.entry.Took, c.entry.Command = time.Since(c.at), command
+	c.entry.Took = time.Since(c.at)
+	c.entry.Command = command
 	var quotes []string
 	for _, pattern := range patterns {
 		quote := regexp.MustCompile(pattern).FindString(oneLine(output))

@@ -35,7 +35,8 @@ func listenWith(t *testing.T, greeting func() string) string {
 			go func() {
 				defer conn.Close()
 				said := greeting()
-				if _, _ = io.WriteString(conn, said); said != rudeBanner { // or else a probe would wait for more
+				_, _ = io.WriteString(conn, said)
+				if said != rudeBanner { // or else a probe would wait for more
 					_, _ = io.Copy(io.Discard, conn)
 				}
 			}()
@@ -120,7 +121,8 @@ func TestDaemonReloads(t *testing.T) {
 	p.await("added", "pass")
 	p.awaitRounds("kept", 2)
 	metrics := daemon.get("/metrics")
-	if contains(t, metrics, "hpcanary_config_last_reload_successful 1"); strings.Contains(metrics, "dropped") {
+	contains(t, metrics, "hpcanary_config_last_reload_successful 1")
+	if strings.Contains(metrics, "dropped") {
 		t.Errorf("a removed check still has metrics:\n%s", metrics)
 	}
 }
@@ -144,7 +146,8 @@ func TestDaemonKeepsItsPhaseOverARestart(t *testing.T) {
 
 func TestDaemonSlowTargetNeverDelaysAnother(t *testing.T) {
 	t.Parallel()
-	quick, silent := listen(t, "hello"), listen(t, "")
+	quick := listen(t, "hello")
+	silent := listen(t, "")
 	p := newProber(t, fmt.Sprintf("checks:\n  ports: {kind: tcp, targets: [%s, %s], expect: hello, every: 1s, timeout: 1h}", quick, silent))
 	daemon := p.daemon()
 	eventually(t, "the quick target's results", func() bool { return len(p.json("history", "ports").of("ports", quick)) >= 3 })
@@ -158,7 +161,8 @@ func TestDaemonMetricsPassPromtool(t *testing.T) {
 	promtool, err := exec.LookPath("promtool")
 	needs(t, "promtool", err == nil)
 	t.Parallel()
-	good, rude := listen(t, "hello"), listen(t, "\x1b[31m\"}\\\n\xff<b>"+strings.Repeat("x", 5000))
+	good := listen(t, "hello")
+	rude := listen(t, "\x1b[31m\"}\\\n\xff<b>"+strings.Repeat("x", 5000))
 	p := newProber(t, fmt.Sprintf(`clusters: {here: {batch: local}}
 checks:
   pörts: {kind: tcp, targets: [%s, %s], expect: hello, every: 1s, timeout: 5s, quorum: 1}

@@ -255,7 +255,8 @@ func expectToWithstand(t *testing.T, add func(*hostileSite)) {
 		if err := syscall.Getrusage(syscall.RUSAGE_SELF, &own); err != nil || peak > max(mostMemory, peakMemory(&own)) || len(found.raw.stdout) > 1<<20 {
 			t.Errorf("it took %d MiB, and printed %d bytes: %v", peak>>20, len(found.raw.stdout), err)
 		}
-		if t.Logf("%d checks took %d MiB", len(found.Checks), peak>>20); unreached == nil {
+		t.Logf("%d checks took %d MiB", len(found.Checks), peak>>20)
+		if unreached == nil {
 			return
 		}
 		if timeout > time.Minute {

@@ -104,7 +104,8 @@ func TestLabG5TheManualsRecipesFailOnAWrongResult(t *testing.T) {
 	l.wrap("ior", iorRun)
 	l.probe().expectAllPass()
 
-	hpl, ior := l.cause("G5").as("HPL").using("a stand-in for xhpl"), l.cause("G5").as("IOR").using("a stand-in for ior")
+	hpl := l.cause("G5").as("HPL").using("a stand-in for xhpl")
+	ior := l.cause("G5").as("IOR").using("a stand-in for ior")
 	l.wrap("xhpl", fmt.Sprintf(hplRun+hplRun, "PASSED", "FAILED"))
 	l.wrap("ior", iorRun+"echo 'WARNING: Incorrect data on read (1 errors found).'; exit 1")
 	found := l.probe()

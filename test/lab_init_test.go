@@ -159,7 +159,8 @@ func TestSlowLabInitKeepsACheckThatFindsOneSickNode(t *testing.T) {
 	for _, mount := range []string{"/mnt/scratch", "/home"} {
 		l.on("c1 c2 c3", "umount "+mount)
 		got := execute(t, user.shell("rm -f hpcanary.yaml; hpcanary init login.lab.test --wait 3m"))
-		if contains(t, oneLine(got.stdout), "passes on c4"); got.code != 1 {
+		contains(t, oneLine(got.stdout), "passes on c4")
+		if got.code != 1 {
 			t.Fatal(got)
 		}
 		contains(t, user.read("hpcanary.yaml"), "\n  scratch-job: {")

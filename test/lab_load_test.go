@@ -12,7 +12,8 @@ import (
 func TestLabN1CanariesInARow(t *testing.T) {
 	l := newLab(t)
 	l.checks("batch: {kind: job}")
-	canaries, tokens := scale(8, 200), map[string]bool{}
+	canaries := scale(8, 200)
+	tokens := map[string]bool{}
 	fault := l.cause("N1")
 	var last results.Result
 	for range canaries {
@@ -44,7 +45,9 @@ func BenchmarkLabHealthyCanary(b *testing.B) {
 			b.Fatal(err)
 		}
 		calls := l.calls()
-		delays, mostCalls, before = append(delays, returned-ended), max(mostCalls, calls-before), calls
+		delays = append(delays, returned-ended)
+		mostCalls = max(mostCalls, calls-before)
+		before = calls
 	}
 	spread := results.Percentiles(delays, 0.5, 1)
 	b.ReportMetric(float64(mostCalls), "most-RPCs")

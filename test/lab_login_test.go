@@ -52,10 +52,13 @@ func TestLabL4HostKeyChanged(t *testing.T) {
 	l.checks(quickLogin)
 	const fingerprint = "ssh-keygen -lf /etc/ssh/lab_host_ed25519 | cut -d' ' -f2"
 	const countLogins = "grep -c 'Accepted publickey' /var/log/sshd.log || true"
-	old, known, before := l.on("login2", fingerprint), l.on("outside", "cat conf/known_hosts"), l.on("login2", countLogins)
+	old := l.on("login2", fingerprint)
+	known := l.on("outside", "cat conf/known_hosts")
+	before := l.on("login2", countLogins)
 	l.on("login2", "rm /etc/ssh/lab_host_ed25519; ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/lab_host_ed25519")
 	l.sshd("login2", "")
-	changed, fault := l.on("login2", fingerprint), l.cause("L4")
+	changed := l.on("login2", fingerprint)
+	fault := l.cause("L4")
 	fault.gave(expectOnlySecond(l.probe(), "fail hostkey handshake", old, changed))
 	expectOnlySecond(l.probe("--retry-login"), "fail hostkey handshake", old, changed)
 	if accepted := l.on("login2", countLogins); accepted != before {

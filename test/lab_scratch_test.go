@@ -46,7 +46,8 @@ func TestLabS4AFullFileSystemDrainsNoNode(t *testing.T) {
 	l.cluster(inRooms, sweptScratch)
 	l.on("login1", "! cat /dev/zero >/mnt/scratch/ballast")
 	report := l.sweep()
-	if report.expect("scratch c4", "fail no_space"); len(report.Decision.Drain) > 0 {
+	report.expect("scratch c4", "fail no_space")
+	if len(report.Decision.Drain) > 0 {
 		t.Errorf("it suggests %v", report.Decision.Drain)
 	}
 }

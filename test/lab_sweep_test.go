@@ -33,7 +33,8 @@ func (r probeOutput) expectOnly(check, targets, want string, words ...string) (l
 	others := 0
 	for _, result := range r.Results {
 		if result.Check == check && !result.IsVerdict() && !slices.Contains(strings.Fields(targets), result.Target) {
-			if others++; result.Status != results.Pass && !strings.Contains(result.Message, "on its peers") || !result.Status.Up() {
+			others++
+			if result.Status != results.Pass && !strings.Contains(result.Message, "on its peers") || !result.Status.Up() {
 				r.t.Fatalf("%s %s is healthy, and got %+v", check, result.Target, result.Finding)
 			}
 		}
@@ -77,14 +78,17 @@ func TestLabSweepAfterMaintenance(t *testing.T) {
 	l.probe("login").expectAllPass()
 	l.probe("batch", "--nodes=c1", "--reservation=maint").expectGo(1)
 	half := l.probe("--rerun")
-	if half.expect("scratch c2", "pass"); half.Decision.Go || half.Decision.Untested[0].Nodes != "c4" {
+	half.expect("scratch c2", "pass")
+	if half.Decision.Go || half.Decision.Untested[0].Nodes != "c4" {
 		t.Fatalf("a go hid an untested node: %+v", half.Decision)
 	}
 	l.on("ctl", "scontrol update NodeName=c4 State=RESUME")
 	eventually(t, "c4 to be back", func() bool { return l.on("ctl", "sinfo -h -n c4 -p standard -o %t") == "maint" })
 	l.probe("--rerun").expectGo(4)
-	jobs, stored := l.jobsEverSubmitted(), len(l.json("history", "scratch", "--target=c1").Results)
-	if l.probe("--rerun").expectGo(4); l.jobsEverSubmitted() != jobs || len(l.json("history", "scratch", "--target=c1").Results) != stored {
+	jobs := l.jobsEverSubmitted()
+	stored := len(l.json("history", "scratch", "--target=c1").Results)
+	l.probe("--rerun").expectGo(4)
+	if l.jobsEverSubmitted() != jobs || len(l.json("history", "scratch", "--target=c1").Results) != stored {
 		t.Error("what had passed was run or recorded again")
 	}
 	l.on("ctl", "scontrol update NodeName=c1 State=DRAIN Reason=test")
@@ -238,7 +242,8 @@ func TestLabRotationWakesNoNode(t *testing.T) {
 	l.addSleepingNodes()
 	l.eager("scratch: {kind: storage, from: compute, queue: cloud, path: /mnt/scratch/canary, mount: /mnt/scratch, every: 2s}")
 	l.daemon()
-	if l.await("scratch", "unknown untested", "awake"); l.jobsEverSubmitted() != 0 {
+	l.await("scratch", "unknown untested", "awake")
+	if l.jobsEverSubmitted() != 0 {
 		t.Error("a job was submitted")
 	}
 }
@@ -259,7 +264,8 @@ func TestLabSweepOfManyNodes(t *testing.T) {
 
 	l.on("c6", "umount /mnt/scratch")
 	l.throttle("port-c3")
-	jobs, calls := l.jobsEverSubmitted(), l.calls()
+	jobs := l.jobsEverSubmitted()
+	calls := l.calls()
 	report := l.sweep()
 	report.expectOnly("scratch", "c6", "fail not_mounted")
 	report.expectOnly("fabric", "c3", "fail slow")

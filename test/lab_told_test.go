@@ -276,7 +276,8 @@ func TestLabT3T9TheControllerDiesAndNodesAreLost(t *testing.T) {
 
 func TestLabT7AComputeNodeLosesScratch(t *testing.T) {
 	w := newWatched(t)
-	began, fault := time.Now(), w.cause("T7").as("from the probe that meets it")
+	began := time.Now()
+	fault := w.cause("T7").as("from the probe that meets it")
 	w.on("c2", "umount /mnt/scratch")
 	w.probe("scratch-job", "--nodes=c2")
 	w.told(fault, w.next("opened degraded scratch-job c2"), "on c2")

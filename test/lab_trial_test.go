@@ -159,7 +159,8 @@ func (l *lab) roundThatFailed(check string) probeOutput {
 	all := history.Results
 	history.Results = nil
 	for _, result := range all {
-		if history.Results = append(history.Results, result); !result.IsVerdict() {
+		history.Results = append(history.Results, result)
+		if !result.IsVerdict() {
 			continue
 		}
 		if result.Status == results.Fail && len(history.Results) > 1 {
@@ -178,7 +179,8 @@ func (l *lab) replayDaily(round probeOutput, days int) {
 	for hours := 24 * days; hours > 0; hours-- {
 		for _, result := range round.Results {
 			result.Start = result.Start.Add(-time.Duration(hours) * time.Hour)
-			if result.ValidUntil = result.Start.Add(time.Hour); hours%24 != 0 {
+			result.ValidUntil = result.Start.Add(time.Hour)
+			if hours%24 != 0 {
 				result.Finding = results.Finding{Status: results.Pass}
 			}
 			if err := json.NewEncoder(&past).Encode(result); err != nil {

@@ -59,7 +59,8 @@ func TestLabJ1AFullClusterIsBusy(t *testing.T) {
 	waiting := l.awaitCanaries(1)[0]
 	l.awaitRounds("batch", 3).expectNoFailure()
 	eventually(t, "the queue to be OK and to alert nobody", func() bool {
-		page, plugin := l.get(daemon, "/"), l.run("status", "--format=nagios")
+		page := l.get(daemon, "/")
+		plugin := l.run("status", "--format=nagios")
 		return l.alertsMade(daemon) == "0" && plugin.code == 0 && strings.Contains(plugin.stdout, "busy, not down") && strings.Contains(page, "Yes, after a wait")
 	})
 	if times := l.figures("report", "batch", "--from="+busy.Start.Format(time.RFC3339Nano)).Checks[0]; times.Up == 0 || times.Down > 0 {

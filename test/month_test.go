@@ -48,7 +48,10 @@ func failure(reason results.Reason, phase, message string) results.Finding {
 func (g *generator) each(check string, every time.Duration, seconds float64, round func(at time.Time) []results.Result) {
 	for at := march; at.Month() == time.March; at = at.Add(every) {
 		for _, result := range round(at) {
-			result.Check, result.Start, result.ValidUntil, result.Seconds = check, at, at.Add(2*every), seconds*(1+g.random.ExpFloat64()/4)
+			result.Check = check
+			result.Start = at
+			result.ValidUntil = at.Add(2 * every)
+			result.Seconds = seconds * (1 + g.random.ExpFloat64()/4)
 			if result.Status == "" {
 				result.Status = results.Pass
 			}
@@ -101,7 +104,8 @@ func generateMonth() string {
 	g.each("batch", 15*time.Minute, 8, func(at time.Time) []results.Result {
 		job := results.Result{Notes: results.Notes{{Name: "token", Value: fmt.Sprint(at.Unix())}}}
 		if planned(at) {
-			job.Finding, job.Notes[0].Value = failure(results.ReasonMaintenance, "queue", "its nodes are reserved"), "waits"
+			job.Finding = failure(results.ReasonMaintenance, "queue", "its nodes are reserved")
+			job.Notes[0].Value = "waits"
 		} else if homeHangs(at) {
 			job = results.Result{Finding: results.Finding{Status: results.Unknown, Reason: results.ReasonBlocked}}
 		}
@@ -188,15 +192,18 @@ func TestAGeneratedMonth(t *testing.T) {
 	}
 	for format, words := range map[string][]string{"text": {"ARGO's", "MISSED"}, "csv": {"availability_worst", "\nlogin,"}, "html": {"&lt;script&gt;", "&lt;b&gt;upgrade", "&lt;i&gt;filer"}} {
 		text := p.mustRun(append(month, "--format="+format)...)
-		if contains(t, text, words...); strings.Contains(text, "<script") || strings.Contains(text, "\x1b") || strings.Contains(text, "://") {
+		contains(t, text, words...)
+		if strings.Contains(text, "<script") || strings.Contains(text, "\x1b") || strings.Contains(text, "://") {
 			t.Errorf("the %s holds markup, an escape or a link", format)
 		}
 	}
 
-	export, csv := p.mustRun("export"), p.mustRun(append(month, "--format=csv")...)
+	export := p.mustRun("export")
+	csv := p.mustRun(append(month, "--format=csv")...)
 	other := newProber(t, "checks: {port: {kind: tcp, targets: ['127.0.0.1:1']}}")
 	other.write("all.jsonl", export)
-	if other.mustRun("import", "all.jsonl"); other.mustRun("export") != export || other.mustRun(append(month, "--format=csv")...) != csv {
+	other.mustRun("import", "all.jsonl")
+	if other.mustRun("export") != export || other.mustRun(append(month, "--format=csv")...) != csv {
 		t.Error("an import of the export differs from it")
 	}
 	contains(t, other.mustRun("import", "all.jsonl"), "Imported 0 results")
@@ -205,7 +212,8 @@ func TestAGeneratedMonth(t *testing.T) {
 func TestPrunedDaysTravelAsSummariesAndCountOnce(t *testing.T) {
 	t.Parallel()
 	const config = "vantage: v\nchecks: {port: {kind: tcp, targets: ['127.0.0.1:1'], cron: '0 0 1 1 *'}}"
-	p, period := newProber(t, config), []string{"report", "--from=2025-03-02", "--to=2025-03-04", "--format=csv"}
+	p := newProber(t, config)
+	period := []string{"report", "--from=2025-03-02", "--to=2025-03-04", "--format=csv"}
 	g := &generator{random: rand.New(rand.NewPCG(1, 1))}
 	g.each("port", time.Hour, 1, func(at time.Time) []results.Result {
 		return []results.Result{{Finding: results.Finding{Status: results.Statuses()[at.Hour()%4]}, Notes: results.Notes{{Name: "token", Value: at.String()}}}}
@@ -236,7 +244,8 @@ func TestABadLineIsNamedAndNothingIsImported(t *testing.T) {
 	t.Parallel()
 	p := newProber(t, "checks: {port: {kind: tcp, targets: ['127.0.0.1:1']}}")
 	const good = `{"check": "c", "status": "pass", "start": "2027-03-09T02:00:00Z", "valid_until": "2027-03-09T03:00:00Z"}`
-	lines, wanted := []string{good}, []string{"nothing was imported"}
+	lines := []string{good}
+	wanted := []string{"nothing was imported"}
 	for change, words := range map[[2]string]string{
 		{"pass", "ok"}: `"ok" is not a status`, {"T03", "T01"}: "valid_until is before start", {"02:00:00Z", "02:00:00"}: "start: ", {`"check"`, `"chek"`}: `the key "chek"`,
 		{`"c"`, `"=c()"`}: `"=c()" is not a name`, {`"c"`, "7"}: "check cannot be a number", {"}", ""}: "it is not a JSON object", {"2027", "1900"}: "a time is missing, or",
@@ -246,7 +255,8 @@ func TestABadLineIsNamedAndNothingIsImported(t *testing.T) {
 	}
 	p.write("bad.jsonl", strings.Join(lines, "\r\n"))
 	refused := p.run("import", "bad.jsonl")
-	if contains(t, refused.stderr, wanted...); refused.code != 3 || strings.Contains(p.mustRun("export"), `"valid_until"`) {
+	contains(t, refused.stderr, wanted...)
+	if refused.code != 3 || strings.Contains(p.mustRun("export"), `"valid_until"`) {
 		t.Errorf("something was imported: %s", refused)
 	}
 }

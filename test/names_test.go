@@ -74,7 +74,8 @@ func keysOf(t *testing.T, path string, text []byte, depth int) (keys []string) {
 	if !json.Valid(text) {
 		t.Fatalf("%s is not JSON: %s", path, text)
 	}
-	switch text = []byte(strings.TrimSpace(string(text))); {
+	text = []byte(strings.TrimSpace(string(text)))
+	switch {
 	case text[0] == '[' && depth > 0 && json.Unmarshal(text, &list) == nil && len(list) > 0:
 		return keysOf(t, path+"[]", list[0], depth)
 	case text[0] == '{' && depth > 0 && json.Unmarshal(text, &object) == nil && len(object) > 0:
@@ -102,7 +103,8 @@ func keysOfType[T any](t *testing.T, name string) []string {
 }
 
 func TestTheDocumentsKeepTheirKeys(t *testing.T) {
-	figures, verdict := keysOfType[report.Report](t, "report"), keysOfType[trial.Verdict](t, "accept")
+	figures := keysOfType[report.Report](t, "report")
+	verdict := keysOfType[trial.Verdict](t, "accept")
 	// What is a copy of something that is listed need only stay one.
 	without := func(keys []string, copied, original string) []string {
 		for _, key := range figures {
@@ -123,7 +125,9 @@ func TestTheDocumentsKeepTheirKeys(t *testing.T) {
 // The documents above come in wrappers, which only the program itself can show.
 func TestTheRoutesTheMetricsAndTheWrappersKeepTheirNames(t *testing.T) {
 	t.Parallel()
-	p, port, receiver := newProber(t, ""), newSwitchable(t), newHook(t)
+	p := newProber(t, "")
+	port := newSwitchable(t)
+	receiver := newHook(t)
 	p.configure(fmt.Sprintf(`web: {url: "http://mon1.invalid"}
 controls: [%s]
 clusters: {here: {batch: local}}

@@ -61,7 +61,8 @@ checks:
 
 func TestPrometheusRunsTheRulesAndTheDashboard(t *testing.T) {
 	t.Parallel()
-	p, address := newProber(t, everyState(listen(t, "hello"), listen(t, rudeBanner))+"outputs: {heartbeat: {url: 'http://127.0.0.1:1/'}}"), ownHost()+":9090"
+	p := newProber(t, everyState(listen(t, "hello"), listen(t, rudeBanner))+"outputs: {heartbeat: {url: 'http://127.0.0.1:1/'}}")
+	address := ownHost() + ":9090"
 	daemon := p.daemon()
 	rules, _ := filepath.Abs("../examples/prometheus-rules.yaml")
 	p.write("prometheus.yml", fmt.Sprintf("global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [%s]\nscrape_configs: [{job_name: hpcanary, static_configs: [{targets: ['%s']}]}]", rules, daemon.address()))
@@ -114,7 +115,10 @@ CACHE_QUERY_PORT = 7002
 
 func TestPushesReachVictoriaMetricsCarbonCheckmkAndAHeartbeat(t *testing.T) {
 	t.Parallel()
-	good, bad, host, beats := listen(t, "hello"), listen(t, rudeBanner), ownHost(), newHook(t)
+	good := listen(t, "hello")
+	bad := listen(t, rudeBanner)
+	host := ownHost()
+	beats := newHook(t)
 	p := newProber(t, everyState(good, bad)+fmt.Sprintf(`outputs:
   victoriametrics: {url: "http://%[1]s:8428", every: 1s}
   graphite: {address: %[1]s, prefix: hpc.canary, every: 1s}
@@ -161,7 +165,8 @@ func TestPushesReachVictoriaMetricsCarbonCheckmkAndAHeartbeat(t *testing.T) {
 func checkmkServices(t testing.TB, text string) map[string]string {
 	t.Helper()
 	const metric = `hpcanary_\w+=-?[\d.]+(;;;0;\d+)?`
-	line, states := regexp.MustCompile(`^([0-3]) "([^"]+)" (-|`+metric+`(\|`+metric+`)*) [^ |<>][^|<>]*\n$`), map[string]string{}
+	line := regexp.MustCompile(`^([0-3]) "([^"]+)" (-|` + metric + `(\|` + metric + `)*) [^ |<>][^|<>]*\n$`)
+	states := map[string]string{}
 	for one := range strings.Lines(text) {
 		match := line.FindStringSubmatch(one)
 		if match == nil || strings.Contains(one, "(!") || strings.Contains(one, `a\nb`) {
@@ -211,7 +216,8 @@ func junitCases(t testing.TB, text string) (cases []string) {
 
 func TestProbeAndStatusSpeakNagiosCheckmkAndJUnit(t *testing.T) {
 	t.Parallel()
-	good, bad := listen(t, "hello"), listen(t, rudeBanner)
+	good := listen(t, "hello")
+	bad := listen(t, rudeBanner)
 	p := newProber(t, strings.ReplaceAll(everyState(good, bad), "every: 1s", "every: 1000h")+"  a.needy-check-with-a-long-name: {kind: tcp, targets: ["+good+"], needs: down, every: 1000h, suites: s}")
 	expectNagios(t, p.run("status", "--format=nagios"), 3, "no result yet")
 	expectNagios(t, p.run("probe", "--format=nagios"), 2, "1 fail, 2 unknown, 1 warn, 2 pass; down: mismatch", "=cmd¦", " half=", "\nOK disk: ")
@@ -228,7 +234,8 @@ func TestProbeAndStatusSpeakNagiosCheckmkAndJUnit(t *testing.T) {
 	for i, words := range []string{"hpcanary.down " + bad + " failure: mismatch", "hpcanary.half " + good + " system-out", "hpcanary.half " + bad + " failure", " error: ", "hpcanary.a_needy-check-with-a-long-name a.needy-check-with-a-long-name skipped"} {
 		contains(t, cases[i], words)
 	}
-	if contains(t, cases[0], "<script>"); len(cases) != 5 || junit.code != 2 {
+	contains(t, cases[0], "<script>")
+	if len(cases) != 5 || junit.code != 2 {
 		t.Error(junit)
 	}
 	expectNagios(t, p.run("probe", "--suite=s", "--format=nagios"), 0, "GO for s")

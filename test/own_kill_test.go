@@ -29,7 +29,9 @@ func TestLabKillsLoseAndDoubleNothing(t *testing.T) {
 	}
 	daemon := l.daemon()
 	incident := l.awaitIncident("down")
-	kills, random, seen := scale(8, 200), rand.New(rand.NewPCG(10, 1)), 0
+	kills := scale(8, 200)
+	random := rand.New(rand.NewPCG(10, 1))
+	seen := 0
 	for kill := range kills {
 		l.mustRun("incident", "note", incident, "--responsible=outside", fmt.Sprintf("--why=note %d.", kill), "--by=ops")
 		stored := len(l.json("history", "up").Results)

@@ -20,7 +20,9 @@ func TestTheDaemonTwoProbesAndAReportShareAStateFolder(t *testing.T) {
 	p.await("port", "pass")
 	rounds := scale(4, 50)
 	for range rounds {
-		first, second, report := p.start("probe", "--format=json"), p.start("probe", "--format=json"), p.start("report", "--from=1h")
+		first := p.start("probe", "--format=json")
+		second := p.start("probe", "--format=json")
+		report := p.start("report", "--from=1h")
 		parse(t, first.wait()).expectAllPass()
 		parse(t, second.wait()).expectAllPass()
 		if done := report.wait(); done.code != 0 || done.stderr+first.stderr.String()+second.stderr.String() != "" {
@@ -60,7 +62,8 @@ func (b *background) footprint() footprint {
 // Each reload replaces a cluster, a job check, a receiver and a push, renames a check, and changes another.
 func TestReloadsLeakNothing(t *testing.T) {
 	t.Parallel()
-	address, receiver := listen(t, ""), newHook(t)
+	address := listen(t, "")
+	receiver := newHook(t)
 	config := func(number int) string {
 		return fmt.Sprintf(`clusters: {here: {batch: local, calls_per_minute: %[4]d}}
 alerts: {hook%[1]d: {kind: webhook, url: %[2]s/%[1]d}}
@@ -89,7 +92,8 @@ checks:
 		}
 	}
 	reload(10)
-	before, reloads := daemon.footprint(), scale(100, 1000)
+	before := daemon.footprint()
+	reloads := scale(100, 1000)
 	reload(reloads)
 	var after footprint
 	defer func() { t.Logf("%+v before %d reloads, and %+v after", before, reloads, after) }()

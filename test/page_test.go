@@ -25,7 +25,8 @@ func TestThePageInChromium(t *testing.T) {
 func lookAtTheDemo(t *testing.T, b *browser) {
 	p := newProber(t, "")
 	running := p.start("demo", "--listen", "127.0.0.1:0")
-	page, config := running.awaitLog(`(http://\S+/) `), running.awaitLog(`status -c (\S+)`)
+	page := running.awaitLog(`(http://\S+/) `)
+	config := running.awaitLog(`status -c (\S+)`)
 	eventually(t, "every check to pass, and the trial to show", func() bool {
 		text := get(t, page)
 		if strings.Count(text, `class="badge pass"`) < 4+9 || !strings.Contains(text, "practice-trial") {

@@ -20,7 +20,8 @@ import (
 
 // senders make one attempt each on a server. They run in this process, so that a test need not wait out their patience.
 func senders(server address.Endpoint) map[string]func(context.Context) error {
-	all, plain := map[string]func(context.Context) error{}, config.Endpoint{URL: "http://" + server.String()}
+	all := map[string]func(context.Context) error{}
+	plain := config.Endpoint{URL: "http://" + server.String()}
 	for name, receiver := range map[string]config.Receiver{
 		"mail":         {Kind: config.Email, Mail: config.Mail{Server: server, Security: config.StartTLS}},
 		"mail in TLS":  {Kind: config.Email, Mail: config.Mail{Server: server, Security: config.Implicit}},
@@ -97,7 +98,8 @@ func meet(t *testing.T, sender string, server rudeness) error {
 	defer conn.Close()
 	var said atomic.Int64
 	go func() {
-		if server.speak(conn, &said); said.Load() >= flood {
+		server.speak(conn, &said)
+		if said.Load() >= flood {
 			giveUp()
 		}
 	}()
@@ -127,7 +129,8 @@ func TestRudeVisitorsKeepNoScrapeOut(t *testing.T) {
 	const healthy = "GET /-/healthy HTTP/1.1\r\nHost: localhost\r\n"
 	for _, visitor := range []rudeness{{opening: "GET /", refrain: "a"}, {opening: healthy, refrain: "A: b\r\n"}, {refrain: "\x00\xff\r\n"}, {opening: healthy + "Content-Length: 999999999999\r\n\r\n", refrain: "a"}} {
 		var said atomic.Int64
-		if visitor.speak(visit(""), &said); said.Load() >= flood {
+		visitor.speak(visit(""), &said)
+		if said.Load() >= flood {
 			t.Errorf("it took all of %+v", visitor)
 		}
 	}

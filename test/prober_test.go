@@ -36,7 +36,8 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	builds = dir
-	if binary = os.Getenv("HPCANARY"); binary == "" {
+	binary = os.Getenv("HPCANARY")
+	if binary == "" {
 		binary = filepath.Join(dir, "hpcanary")
 		if err := build(binary); err != nil {
 			panic(err)
@@ -130,7 +131,9 @@ func (r ran) String() string { return fmt.Sprintf("exit %d\n%s%s", r.code, r.std
 func execute(t testing.TB, cmd *exec.Cmd) ran {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
-	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		t.Fatal(err)
 	}
@@ -304,7 +307,9 @@ func (p *prober) start(args ...string) *background {
 		stdout: &plaintext.Tail{Limit: 1 << 20}, stderr: &plaintext.Tail{Limit: 1 << 20},
 	}
 	b.cmd = p.shell("echo $$ >" + b.pidFile + "; exec " + commandLine(args))
-	b.cmd.Stdout, b.cmd.Stderr, b.cmd.WaitDelay = b.stdout, b.stderr, time.Second
+	b.cmd.Stdout = b.stdout
+	b.cmd.Stderr = b.stderr
+	b.cmd.WaitDelay = time.Second
 	if err := b.cmd.Start(); err != nil {
 		p.t.Fatal(err)
 	}
@@ -355,7 +360,8 @@ func (b *background) awaitLog(pattern string) string {
 	var match []string
 	eventually(b.t, "the log to say "+pattern, func() bool {
 		ended := b.hasEnded()
-		if match = regexp.MustCompile(pattern).FindStringSubmatch(b.stderr.String() + b.stdout.String()); match == nil && ended {
+		match = regexp.MustCompile(pattern).FindStringSubmatch(b.stderr.String() + b.stdout.String())
+		if match == nil && ended {
 			b.t.Fatalf("it ended without saying %s", pattern)
 		}
 		return match != nil

@@ -60,7 +60,8 @@ func holdTo(t *testing.T, specimen string) {
 	contains(t, p.run("probe", "--compare=before").stdout, "c[1-4]")
 	names := namesOnOffer(t)
 	for name := range strings.Lines(p.read("names.txt")) {
-		if name = strings.TrimSpace(name); !slices.Contains(names, name) {
+		name = strings.TrimSpace(name)
+		if !slices.Contains(names, name) {
 			t.Errorf("%q is gone", name)
 		}
 	}

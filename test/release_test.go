@@ -13,7 +13,8 @@ import (
 func outside(t *testing.T, script string, env ...string) ran {
 	t.Helper()
 	cmd := exec.Command("bash", "-euo", "pipefail", "-c", script)
-	cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), env...)
+	cmd.Dir = t.TempDir()
+	cmd.Env = append(os.Environ(), env...)
 	return execute(t, cmd)
 }
 

@@ -40,15 +40,21 @@ func (p *prober) serve(address, program string, args ...string) (stop func()) {
 	p.t.Helper()
 	path, err := exec.LookPath(program)
 	needs(p.t, program, err == nil)
-	cmd, said := exec.Command(path, args...), &plaintext.Tail{Limit: 4000}
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = p.dir, said, said, time.Second
-	cmd.Env, cmd.SysProcAttr = []string{"PATH=/usr/bin:/bin", "HOME=" + p.dir}, &syscall.SysProcAttr{Setsid: true}
+	cmd := exec.Command(path, args...)
+	said := &plaintext.Tail{Limit: 4000}
+	cmd.Dir = p.dir
+	cmd.Stdout = said
+	cmd.Stderr = said
+	cmd.WaitDelay = time.Second
+	cmd.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + p.dir}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		p.t.Fatal(err)
 	}
 	stop = sync.OnceFunc(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
-		if _ = cmd.Wait(); p.t.Failed() {
+		_ = cmd.Wait()
+		if p.t.Failed() {
 			p.t.Logf("%s said: %s", program, said)
 		}
 	})

@@ -78,8 +78,10 @@ func (r *run) absorbReport(ended flight, node *node, report agent.Report) bool {
 	if *report.Task < 0 || *report.Task >= len(ended.tasks) || len(report.Results) == 0 {
 		return false
 	}
-	own, check := report.Results[0], ended.tasks[*report.Task]
-	switch own.Target = node.Name; {
+	own := report.Results[0]
+	check := ended.tasks[*report.Task]
+	own.Target = node.Name
+	switch {
 	case check == inventory:
 		node.facts = own.Notes
 	case r.boards[check] != nil:
@@ -126,7 +128,8 @@ func (r *run) absorbLaunch(ended flight, report agent.Report) {
 	board := r.boards[ended.tasks[*report.Task]]
 	for _, result := range report.Results {
 		if result.Target == "" {
-			board.misfire, board.misfires = &result.Finding, board.misfires+1
+			board.misfire = &result.Finding
+			board.misfires = board.misfires + 1
 			for _, node := range ended.nodes {
 				node.narrow = max(len(ended.nodes)/4, 2)
 			}

@@ -95,7 +95,8 @@ func (r *run) candidates() (alike [][]*node) {
 			at++
 		}
 		if at == len(alike) {
-			alike, owed = append(alike, nil), append(owed, checks)
+			alike = append(alike, nil)
+			owed = append(owed, checks)
 		}
 		alike[at] = append(alike[at], node)
 	}
@@ -111,7 +112,8 @@ func (r *run) fresh() *chunk {
 		}
 	}
 	for _, nodes := range r.candidates() {
-		checks, width := r.owed(nodes[0]), r.lanes[nodes[0].lane].width
+		checks := r.owed(nodes[0])
+		width := r.lanes[nodes[0].lane].width
 		nodes = r.cautiously(nodes, checks, inFlight)
 		if len(nodes) == 0 {
 			continue
@@ -119,7 +121,8 @@ func (r *run) fresh() *chunk {
 		jobs := (len(nodes) + width - 1) / width
 		wanted := (len(nodes) + jobs - 1) / jobs
 		room, _ := r.room(checks, wholeMachine)
-		if room -= inFlight[wholeMachine]; room >= wanted || r.flying == 0 { // or it would be many small jobs
+		room -= inFlight[wholeMachine]
+		if room >= wanted || r.flying == 0 { // or it would be many small jobs
 			fresh := &chunk{nodes: slices.Clone(nodes[:min(wanted, room)]), checks: checks, lane: nodes[0].lane}
 			r.addCompany(fresh, width)
 			return fresh
@@ -133,7 +136,8 @@ func (r *run) room(checks []int, group string) (nodes int, proven bool) {
 	for _, check := range checks {
 		if r.Checks[check].isStorage() {
 			own, isProven := r.guard.room(check, group)
-			nodes, proven = min(nodes, own), proven && isProven
+			nodes = min(nodes, own)
+			proven = proven && isProven
 		}
 	}
 	return nodes, proven

@@ -50,7 +50,8 @@ func (c *Comparison) Compare(checks []CheckOutcome, whole bool) {
 		}
 		now := check.Targets
 		if len(now) == 0 || len(saved.Targets) == 0 {
-			before, now = map[string]results.Result{"": saved.Verdict}, []results.Result{check.Verdict}
+			before = map[string]results.Result{"": saved.Verdict}
+			now = []results.Result{check.Verdict}
 		}
 		for _, result := range now {
 			if earlier, seen := before[result.Target]; seen {
@@ -97,10 +98,13 @@ func (c *Comparison) Folded() (lines []string) {
 	for _, change := range c.Changes {
 		key := Change{Check: change.Check, What: change.What}
 		if change.What == "status" || change.What == "ports" || slices.Contains(payload.Facts(), change.What) {
-			key.Before, key.Now = change.Before, change.Now
+			key.Before = change.Before
+			key.Now = change.Now
 		}
 		if _, known := places[key]; !known {
-			places[key], firsts, members = len(firsts), append(firsts, change), append(members, nil)
+			places[key] = len(firsts)
+			firsts = append(firsts, change)
+			members = append(members, nil)
 		}
 		members[places[key]] = append(members[places[key]], change.Target)
 	}
@@ -150,7 +154,8 @@ var wholeTime = Speed{Measure: health.WholeTime, Dimension: units.Seconds, Far: 
 // Judge fails a check that is far slower than in the saved run. It goes by the medians, so that the machine counts and no single node.
 // The time of a job as a whole is left out, since it holds the wait in the queue.
 func (c *Comparison) Judge(check CheckOutcome) health.State {
-	state, saved := check.State, c.Before[check.Verdict.Check]
+	state := check.State
+	saved := c.Before[check.Verdict.Check]
 	speeds := check.Speeds
 	isPlainJob := (check.Swept || check.Sampled) && !check.HasPayload
 	if len(speeds) == 0 && !isPlainJob {

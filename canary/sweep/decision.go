@@ -1,4 +1,3 @@
-// Package decision says whether a machine can be opened, and if not, what to mend. It is pure.
 package sweep
 
 import (
@@ -14,6 +13,8 @@ import (
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
 )
+
+// This file says whether a machine can be opened, and if not, what to mend. It is pure.
 
 // CheckOutcome is one check's part in a run.
 type CheckOutcome struct {
@@ -75,9 +76,12 @@ func Decide(checks []CheckOutcome, quorum config.Quorum) Decision {
 			decision.lowerTo(results.Warn)
 		}
 	}
-	decision.Failed, decision.Untested, decision.Warned = GroupFindings(swept, results.Fail), GroupFindings(swept, results.Unknown), GroupFindings(swept, results.Warn)
+	decision.Failed = GroupFindings(swept, results.Fail)
+	decision.Untested = GroupFindings(swept, results.Unknown)
+	decision.Warned = GroupFindings(swept, results.Warn)
 
-	if decision.Nodes = tallyOf(checks, CheckOutcome.sweptNodes); decision.Nodes != nil {
+	decision.Nodes = tallyOf(checks, CheckOutcome.sweptNodes)
+	if decision.Nodes != nil {
 		if quorum != (config.Quorum{}) {
 			decision.Nodes.Needed = quorum.Of(decision.Nodes.Total)
 		}
@@ -187,13 +191,16 @@ func GroupFindings(all []results.Result, status results.Status) []NodeGroup {
 		}
 		key := fmt.Sprint(result.Check, " ", result.Reason, " ", result.Phase, " ", gist)
 		if _, known := places[key]; !known {
-			places[key], groups, members = len(groups), append(groups, NodeGroup{Checks: []string{result.Check}, Finding: result.Finding}), append(members, nil)
+			places[key] = len(groups)
+			groups = append(groups, NodeGroup{Checks: []string{result.Check}, Finding: result.Finding})
+			members = append(members, nil)
 		}
 		members[places[key]] = append(members[places[key]], result.Target)
 	}
 	joined := []NodeGroup{}
 	for i, group := range groups {
-		group.Nodes, group.Count = hostlist.Fold(members[i]), len(members[i])
+		group.Nodes = hostlist.Fold(members[i])
+		group.Count = len(members[i])
 		if at := slices.IndexFunc(joined, func(other NodeGroup) bool { return other.Nodes == group.Nodes && other.Finding == group.Finding }); at >= 0 {
 			joined[at].Checks = append(joined[at].Checks, group.Checks...)
 		} else {
@@ -217,7 +224,8 @@ func drainCommands(checks []CheckOutcome) (commands []string) {
 		var failed []string
 		for _, result := range nodes {
 			if result.Status == results.Fail && !suggested[check.Cluster][result.Target] {
-				failed, suggested[check.Cluster][result.Target] = append(failed, result.Target), true
+				failed = append(failed, result.Target)
+				suggested[check.Cluster][result.Target] = true
 			}
 		}
 		if dialect, _ := batch.Find(check.Cluster.Batch); len(failed) > 0 && dialect.Drain != nil {
@@ -228,7 +236,8 @@ func drainCommands(checks []CheckOutcome) (commands []string) {
 }
 
 func notCovered(checks []CheckOutcome) []string {
-	gaps, transports := []string{}, map[string]bool{}
+	gaps := []string{}
+	transports := map[string]bool{}
 	var sampled []string
 	for _, check := range checks {
 		if check.Sampled {

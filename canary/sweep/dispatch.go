@@ -49,7 +49,8 @@ func (r *run) work(ctx context.Context) {
 				landed <- flight{next, tasks, r.Cluster.RunChunk(ctx, order)}
 			}()
 		}
-		if r.report(); r.flying == 0 {
+		r.report()
+		if r.flying == 0 {
 			return
 		}
 		ended := <-landed
@@ -96,14 +97,19 @@ func (r *run) walltime(checks []int, nodes int) time.Duration {
 
 func (r *run) order(c *chunk) (order canary.Order, tasks []int) {
 	job := agent.Job{Request: r.request, Step: true, Tasks: []payload.Task{{Limit: inventoryLimit, Inventory: true}}}
-	job.Queue, job.Nodes, job.NodeList, job.Walltime = r.lanes[c.lane].queue, len(c.nodes), hostlist.Fold(namesOf(c.nodes)), r.walltime(c.checks, len(c.nodes))
+	job.Queue = r.lanes[c.lane].queue
+	job.Nodes = len(c.nodes)
+	job.NodeList = hostlist.Fold(namesOf(c.nodes))
+	job.Walltime = r.walltime(c.checks, len(c.nodes))
 	tasks = []int{inventory}
 	maxWait := time.Duration(math.MaxInt64)
 	// The fabric goes first, while the nodes are still in step.
 	for _, isFabric := range []bool{true, false} {
 		for _, check := range c.checks {
-			if maxWait = min(maxWait, r.Checks[check].MaxWait); r.Checks[check].Task != nil && r.Checks[check].isFabric() == isFabric {
-				job.Tasks, tasks = append(job.Tasks, r.task(check, c, job.NodeList)), append(tasks, check)
+			maxWait = min(maxWait, r.Checks[check].MaxWait)
+			if r.Checks[check].Task != nil && r.Checks[check].isFabric() == isFabric {
+				job.Tasks = append(job.Tasks, r.task(check, c, job.NodeList))
+				tasks = append(tasks, check)
 			}
 		}
 	}

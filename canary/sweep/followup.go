@@ -55,7 +55,8 @@ func (r *run) retest(check int, found []results.Result, doubted []string) {
 			return c.lane == node.lane && len(c.nodes) < r.lanes[node.lane].width
 		})
 		if at < 0 {
-			at, chunks = len(chunks), append(chunks, &chunk{checks: []int{check}, lane: node.lane})
+			at = len(chunks)
+			chunks = append(chunks, &chunk{checks: []int{check}, lane: node.lane})
 		}
 		chunks[at].nodes = append(chunks[at].nodes, node)
 	}
@@ -110,7 +111,8 @@ func (r *run) pack(check int, pairs []NodePair) {
 			continue
 		}
 		if at < 0 {
-			at, jobs = len(jobs), append(jobs, packed{&chunk{checks: []int{check}, lane: lane}, width, map[*node]int{}})
+			at = len(jobs)
+			jobs = append(jobs, packed{&chunk{checks: []int{check}, lane: lane}, width, map[*node]int{}})
 			r.queued = append(r.queued, jobs[at].chunk)
 		}
 		job := jobs[at]

@@ -29,7 +29,8 @@ type tally struct{ tested, passed, hung int }
 func (g guard) note(check int, block string, result results.Result) {
 	for _, key := range []guarded{{check, block}, {check, wholeMachine}} {
 		count := g[key]
-		if count.tested++; result.Status.Up() {
+		count.tested++
+		if result.Status.Up() {
 			count.passed++
 		} else if result.Reason == results.ReasonHung {
 			count.hung++

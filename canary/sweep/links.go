@@ -1,5 +1,3 @@
-// Package links turns measurements of pairs into verdicts on nodes and links.
-// A node is cleared by one good pair, and blamed only by partners that are cleared.
 package sweep
 
 import (
@@ -9,6 +7,9 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/results"
 )
+
+// This file turns measurements of pairs into verdicts on nodes and links.
+// A node is cleared by one good pair, and blamed only by partners that are cleared.
 
 const (
 	// witnesses is how many bad pairs it takes to blame a node or a link, and
@@ -82,7 +83,8 @@ func (b *LinkMap) Add(result results.Result) {
 		}
 		return
 	}
-	if health.Apply(b.pairLimits, &result); result.Status == results.Unknown {
+	health.Apply(b.pairLimits, &result)
+	if result.Status == results.Unknown {
 		return
 	}
 	pair := b.trials[result.Target]
@@ -91,7 +93,8 @@ func (b *LinkMap) Add(result results.Result) {
 		pair = &trial{}
 		b.trials[result.Target], b.partners[x], b.partners[y] = pair, append(b.partners[x], y), append(b.partners[y], x)
 	}
-	if pair.last = result; !pair.isGood() {
+	pair.last = result
+	if !pair.isGood() {
 		pair.bad++
 	}
 }

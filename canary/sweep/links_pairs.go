@@ -99,7 +99,8 @@ func (w *wishes) findPartners(node string, count int) {
 }
 
 func (w *wishes) meetAtHome(node string, mates []string) {
-	at, count := slices.Index(mates, node), w.untriedAtHome(node)
+	at := slices.Index(mates, node)
+	count := w.untriedAtHome(node)
 	for step := 1; step < len(mates) && count > 0; step++ {
 		if w.addNew(node, mates[(at+step)%len(mates)]) {
 			count--

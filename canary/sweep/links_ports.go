@@ -18,11 +18,13 @@ func (b *LinkMap) portFaults() map[string]results.Finding {
 		adapters, _ := result.Notes.Get(results.NoteAdapters)
 		return kind{b.siteOf(result.Target).Class, adapters}
 	}
-	votes, voters := map[kind]map[string]int{}, map[kind]int{}
+	votes := map[kind]map[string]int{}
+	voters := map[kind]int{}
 	for _, all := range []map[string]results.Result{b.vouched, b.own} {
 		for _, result := range all {
 			if ports, has := result.Notes.Get(results.NotePorts); has {
-				if voters[kindOf(result)]++; votes[kindOf(result)] == nil {
+				voters[kindOf(result)]++
+				if votes[kindOf(result)] == nil {
 					votes[kindOf(result)] = map[string]int{}
 				}
 				for port := range strings.FieldsSeq(ports) {

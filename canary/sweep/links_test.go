@@ -15,12 +15,15 @@ import (
 func TestExactlyWhatWasPlantedIsNamedInFewWaves(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 4))
 	for range 300 {
-		groups, size := 1+random.IntN(12), 3+random.IntN(12)
-		groupOf, planted := map[string]string{}, map[string]bool{}
+		groups := 1 + random.IntN(12)
+		size := 3 + random.IntN(12)
+		groupOf := map[string]string{}
+		planted := map[string]bool{}
 		var nodes []string
 		for i := range groups * size {
 			node := fmt.Sprintf("n%03d", i)
-			nodes, groupOf[node] = append(nodes, node), fmt.Sprint("g", i/size)
+			nodes = append(nodes, node)
+			groupOf[node] = fmt.Sprint("g", i/size)
 			planted[node] = (i+i/size)%size >= 2 && random.IntN(8) == 0
 		}
 		if groups > 1 {
@@ -75,7 +78,8 @@ func TestARingNeverTakesTooManyRounds(t *testing.T) {
 // A job on just those two nodes cannot launch its tasks, so it measures nothing.
 func TestAPairWhoseRetestsSayNothingIsNotWantedForEver(t *testing.T) {
 	board := NewLinkMap(func(string) NodePlace { return NodePlace{Queues: []string{"q"}} }, nil)
-	nodes, cut := []string{"a", "b", "c", "d"}, results.LinkName("b", "d")
+	nodes := []string{"a", "b", "c", "d"}
+	cut := results.LinkName("b", "d")
 	for i, node := range nodes {
 		board.Add(results.Result{Target: node, Finding: fault.Pass("")})
 		for _, other := range nodes[:i] {

@@ -77,7 +77,8 @@ func best(pairs []*trial) (result results.Result) {
 			result.Notes.Set(results.NoteTransport, transport)
 		}
 		if result.Seconds == 0 || pair.last.Seconds < result.Seconds {
-			result.Seconds, result.Phases = pair.last.Seconds, pair.last.Phases
+			result.Seconds = pair.last.Seconds
+			result.Phases = pair.last.Phases
 		}
 	}
 	latency, _ := result.Values.Get("latency")
@@ -133,7 +134,8 @@ func (i inference) judgeNode(node string) results.Result {
 		result.Finding = mildest(pairs)
 		result.Message += "; its partners " + hostlist.Fold(i.accusers(node)) + " are fine with others"
 	default:
-		if result.Finding = mildest(pairs); result.Status == results.Fail {
+		result.Finding = mildest(pairs)
+		if result.Status == results.Fail {
 			result.Status = results.Unknown
 			result.Message = "it had no good pair, and the fault may be its partner's: " + result.Message
 		}

@@ -136,7 +136,8 @@ func (r *run) checkRequest(machine *batch.Machine) error {
 
 func (r *run) add(name string) *node {
 	added := &node{Node: batch.Node{Name: name}, found: make([]*results.Result, len(r.Checks))}
-	r.nodes, r.byName[name] = append(r.nodes, added), added
+	r.nodes = append(r.nodes, added)
+	r.byName[name] = added
 	return added
 }
 
@@ -148,7 +149,8 @@ func classOf(set *batch.NodeSet) string {
 func (r *run) update(node *node, seen batch.Node, machine *batch.Machine) {
 	node.site.Queues = nil
 	for _, queue := range machine.OpenQueues(seen.Set, r.queues()...) {
-		if node.site.Queues = append(node.site.Queues, queue.Name); r.lanes[queue.Name] == nil {
+		node.site.Queues = append(node.site.Queues, queue.Name)
+		if r.lanes[queue.Name] == nil {
 			r.lanes[queue.Name] = &lane{queue: queue.Name, width: min(r.Settings.SweepWidth, cmp.Or(r.bounds.Nodes, math.MaxInt), r.dialect.Widest(r.request))}
 		}
 		if r.request.Queue != "" || queue.Default { // as the config has it, which is what a policy allows
@@ -220,7 +222,8 @@ func (n *node) readiness() int {
 
 // acrossGroups lists the first node of every block, then the second, and so on.
 func acrossGroups(nodes []*node) []*node {
-	ranks, counts := map[*node]int{}, map[string]int{}
+	ranks := map[*node]int{}
+	counts := map[string]int{}
 	for _, node := range nodes {
 		ranks[node] = counts[node.block]
 		counts[node.block]++

@@ -107,7 +107,8 @@ func (r *run) laggards(check int, found []results.Result) map[string]string {
 // slowLinks allows for a network that is thinner between its groups than within them.
 func slowLinks(found []results.Result) map[string]string {
 	const factor = 4
-	bandwidth, slow := Speed{Measure: "bandwidth", Dimension: units.BytesPerSecond}, map[string]string{}
+	bandwidth := Speed{Measure: "bandwidth", Dimension: units.BytesPerSecond}
+	slow := map[string]string{}
 	var within []float64
 	for _, result := range results.InScope(results.ScopeNode, found) {
 		if value, has := bandwidth.Of(result); has && result.Status.Up() {
@@ -128,7 +129,8 @@ func slowLinks(found []results.Result) map[string]string {
 
 // markOutliers lowers to a warning each passing node that is unlike its peers.
 func (r *run) markOutliers(check int, found []results.Result) {
-	laggards, oddities := r.laggards(check, found), map[string][]string{}
+	laggards := r.laggards(check, found)
+	oddities := map[string][]string{}
 	for _, peers := range r.byClass(found) {
 		for _, fact := range payload.Facts() {
 			for node, how := range oddOnes(fact, found, peers) {

@@ -74,7 +74,8 @@ func (r *run) isolate(ended flight, missing []*node, reported map[string]int, fa
 	}
 	if len(ended.nodes) == 1 {
 		r.settle(missing, ended.chunk, failure)
-		if r.lonely++; r.lonely >= mostAlone && !r.completed {
+		r.lonely++
+		if r.lonely >= mostAlone && !r.completed {
 			r.halted = fault.Fail(failure.Reason, failure.Phase, "no job has worked on any node: "+failure.Message)
 		}
 		return
@@ -97,7 +98,8 @@ func (r *run) isolate(ended flight, missing []*node, reported map[string]int, fa
 	}
 	if !ended.Started { // its script is started on the first node
 		first := slices.MinFunc(others, byName)
-		suspects, others = []*node{first}, slices.DeleteFunc(others, func(node *node) bool { return node == first })
+		suspects = []*node{first}
+		others = slices.DeleteFunc(others, func(node *node) bool { return node == first })
 	}
 	for _, suspect := range suspects {
 		suspect.suspicion = failure.Message
@@ -130,7 +132,8 @@ func (r *run) didNotRun(c *chunk, failure *fault.Error) {
 	tooMany := slices.ContainsFunc(append([]string{"max_jobs"}, r.dialect.SubmitLimit...), func(words string) bool { return strings.Contains(failure.Message, words) })
 	switch {
 	case refused && (r.flying > 0 || c.attempts < mostAttempts) && tooMany:
-		r.mostJobs, c.pause = max(r.flying, 1), 10*time.Second // a job that has just ended may still count
+		r.mostJobs = max(r.flying, 1)
+		c.pause = 10 * time.Second // a job that has just ended may still count
 		c.attempts++
 		r.retry(c)
 	case failure.Reason == results.ReasonRejected && width > 1 && !strings.Contains(failure.Message, "reservation"):
@@ -142,7 +145,8 @@ func (r *run) didNotRun(c *chunk, failure *fault.Error) {
 	case refused && c.lane != c.nodes[0].lane: // the nodes are fine in their own queue
 	case refused && lane.widestAccepted == 0:
 		bar(c.nodes, failure)
-		if lane.refusedAlone++; width > 1 || lane.refusedAlone > 1 || len(r.nodes) == 1 {
+		lane.refusedAlone++
+		if width > 1 || lane.refusedAlone > 1 || len(r.nodes) == 1 {
 			r.closeLane(c.lane, failure)
 		}
 	case refused, failure.Phase == "queue", failure.Phase == "run", r.completed && failure.Reason == results.ReasonClosed:

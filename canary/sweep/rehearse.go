@@ -14,7 +14,8 @@ import (
 // Rehearse asks the cluster only for its nodes, and returns the jobs that the sweep would submit if all of them were healthy.
 func (s Sweep) Rehearse(ctx context.Context) Outcome {
 	checks := s.Checks
-	s.Cluster, s.Checks = rehearsal{s.Cluster}, nil
+	s.Cluster = rehearsal{s.Cluster}
+	s.Checks = nil
 	for _, check := range checks {
 		check.Limits = []health.Limit{}
 		s.Checks = append(s.Checks, check)

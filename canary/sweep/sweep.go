@@ -124,13 +124,15 @@ func (s Sweep) Run(ctx context.Context) Outcome {
 	}
 	r.dialect, _ = batch.Find(s.Settings.Batch)
 	for i, check := range s.Checks {
-		if r.timeout = max(r.timeout, check.Timeout); check.isFabric() {
+		r.timeout = max(r.timeout, check.Timeout)
+		if check.isFabric() {
 			r.boards[i] = &fabric{LinkMap: NewLinkMap(r.siteOf, check.Limits)}
 		}
 	}
 	s.Progress("asking for the nodes")
 	machine, bounds, err := s.Cluster.Layout(ctx, r.timeout)
-	if r.bounds = bounds; err == nil {
+	r.bounds = bounds
+	if err == nil {
 		r.mostJobs = min(r.mostJobs, cmp.Or(bounds.Jobs, r.mostJobs))
 		err = r.choose(machine)
 	}
@@ -144,7 +146,8 @@ func (s Sweep) Run(ctx context.Context) Outcome {
 		r.work(ctx)
 	}
 	for wave := range bits.Len(uint(len(r.nodes))) + 4 {
-		if r.followUp(wave); len(r.queued) == 0 || !r.goesOn(ctx) {
+		r.followUp(wave)
+		if len(r.queued) == 0 || !r.goesOn(ctx) {
 			break
 		}
 		r.work(ctx)
@@ -194,7 +197,9 @@ func (r *run) outcome() Outcome {
 
 // resultsOf lists the chosen nodes' results, and then those of what they share.
 func (r *run) resultsOf(check int) []results.Result {
-	found, shared, judged := make([]results.Result, 0, len(r.nodes)), r.targets[check], map[string]results.Result{}
+	found := make([]results.Result, 0, len(r.nodes))
+	shared := r.targets[check]
+	judged := map[string]results.Result{}
 	if board := r.boards[check]; board != nil {
 		neverRan := board.misfire != nil && !board.Measured()
 		for _, result := range board.Results() {
@@ -220,7 +225,8 @@ func (r *run) resultsOf(check int) []results.Result {
 		} else if !isJudged || (!own.Start.IsZero() && result.Status != results.Fail) {
 			result = *own
 		}
-		if result.Target, result.Notes = node.Name, slices.Clone(result.Notes); node.site.Group != "" {
+		result.Target, result.Notes = node.Name, slices.Clone(result.Notes)
+		if node.site.Group != "" {
 			result.Notes.Set(results.NoteGroup, node.site.Group)
 		}
 		found = append(found, result)
@@ -229,10 +235,13 @@ func (r *run) resultsOf(check int) []results.Result {
 }
 
 func (r *run) report() {
-	chosen, done, failed := 0, 0, 0
+	chosen := 0
+	done := 0
+	failed := 0
 	for _, node := range r.nodes {
 		if node.chosen {
-			if chosen++; !slices.Contains(node.found, nil) {
+			chosen++
+			if !slices.Contains(node.found, nil) {
 				done++
 			}
 			if slices.ContainsFunc(node.found, func(result *results.Result) bool { return result != nil && result.Status == results.Fail }) {

@@ -155,7 +155,8 @@ func withTrial(file *configFile, args []string, work func(*store.Store, store.Tr
 	}
 	var names []string
 	for _, record := range slices.Backward(trials) {
-		if names = append(names, record.Name); len(args) == 0 || args[0] == record.Name {
+		names = append(names, record.Name)
+		if len(args) == 0 || args[0] == record.Name {
 			return work(state, record)
 		}
 	}

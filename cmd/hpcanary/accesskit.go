@@ -97,7 +97,8 @@ func chooseCluster(settings *config.Config, name string) (*config.Cluster, error
 	clusters := slices.DeleteFunc(slices.Clone(settings.Clusters), func(cluster *config.Cluster) bool { return cluster.Login == nil })
 	var names []string
 	for _, cluster := range clusters {
-		if names = append(names, cluster.Name); cluster.Name == name || (name == "" && len(clusters) == 1) {
+		names = append(names, cluster.Name)
+		if cluster.Name == name || (name == "" && len(clusters) == 1) {
 			return cluster, nil
 		}
 	}
@@ -117,7 +118,8 @@ func (o *kitOptions) complete(plan *probes.Plan, cluster *config.Cluster) (err e
 		return errors.New("--from is missing; give the address that the cluster sees this prober at, as in --from 192.0.2.10")
 	}
 	for i, text := range o.From {
-		if o.From[i], err = parseSource(strings.TrimSpace(text)); err != nil {
+		o.From[i], err = parseSource(strings.TrimSpace(text))
+		if err != nil {
 			return err
 		}
 	}
@@ -126,18 +128,21 @@ func (o *kitOptions) complete(plan *probes.Plan, cluster *config.Cluster) (err e
 			return fmt.Errorf("--reservation: %w", err)
 		}
 	}
-	if o.AgentPath, err = parseKitPath(cmp.Or(o.AgentPath, cluster.Agent, "/usr/local/bin/hpcanary")); err != nil {
+	o.AgentPath, err = parseKitPath(cmp.Or(o.AgentPath, cluster.Agent, "/usr/local/bin/hpcanary"))
+	if err != nil {
 		return fmt.Errorf("the agent's path: %w; give another with --agent", err)
 	}
 	if o.keyFile == "" {
 		var known bool
-		if o.PublicKey, known = plan.Access[cluster].PublicKey(); !known {
+		o.PublicKey, known = plan.Access[cluster].PublicKey()
+		if !known {
 			return errors.New("the public key cannot be told from the config; give its .pub file with --public-key")
 		}
 		return nil
 	}
 	text, err := os.ReadFile(o.keyFile)
-	if o.PublicKey = string(publicKeyLine.Find(text)); o.PublicKey == "" {
+	o.PublicKey = string(publicKeyLine.Find(text))
+	if o.PublicKey == "" {
 		return errors.Join(errors.New(o.keyFile+" is not a public key; name the .pub file"), err)
 	}
 	return nil

@@ -47,7 +47,8 @@ The exit status is 0 if every receiver took it, and 2 if one did not.`,
 				all.Go(func() {
 					outcomes[i] = testOutcome{Receiver: receiver.Name, To: receiver.Place, Sent: true}
 					if err := alert.Test(context.Background(), plan.Config, receiver); err != nil {
-						outcomes[i].Sent, outcomes[i].Error = false, plaintext.Line(err.Error(), 500)
+						outcomes[i].Sent = false
+						outcomes[i].Error = plaintext.Line(err.Error(), 500)
 					}
 				})
 			}
@@ -76,7 +77,8 @@ func showTests(format format, receivers []config.Receiver, outcomes []testOutcom
 	for i, outcome := range outcomes {
 		line := "sent    " + receivers[i].String()
 		if !outcome.Sent {
-			status, line = results.Fail, "FAILED  "+receivers[i].String()+": "+outcome.Error
+			status = results.Fail
+			line = "FAILED  " + receivers[i].String() + ": " + outcome.Error
 		}
 		if format == formatText {
 			fmt.Println(line)

@@ -40,7 +40,8 @@ func (f sourceFlags) open(settings *config.Config) (report.Source, error) {
 		return source, err
 	}
 	source.Store = state
-	if err = f.choose(&source, settings.StatesRules); err != nil {
+	err = f.choose(&source, settings.StatesRules)
+	if err != nil {
 		closeSource(source)
 	}
 	return source, err
@@ -90,7 +91,8 @@ func withAllVantages(file *configFile, work func(report.Source) error) error {
 		return err
 	}
 	defer closeSource(source)
-	if source.Checks, err = source.EveryCheck(); err != nil {
+	source.Checks, err = source.EveryCheck()
+	if err != nil {
 		return err
 	}
 	return work(source)
@@ -102,13 +104,16 @@ var errWhichVantage = errors.New("there are results only from other probers; cho
 func (f sourceFlags) choose(source *report.Source, statesRules bool) error {
 	recorded, err := source.Store.Scheduled()
 	overlay, overlayErr := source.Store.Overlay()
-	if err = errors.Join(err, overlayErr); err != nil {
+	err = errors.Join(err, overlayErr)
+	if err != nil {
 		return err
 	}
-	own, vantages := source.Vantage, slices.Sorted(maps.Keys(recorded))
+	own := source.Vantage
+	vantages := slices.Sorted(maps.Keys(recorded))
 	switch {
 	case f.vantage != "" && f.vantage != own:
-		if source.Vantage = f.vantage; recorded[f.vantage] == nil {
+		source.Vantage = f.vantage
+		if recorded[f.vantage] == nil {
 			return requireKnown("vantage", []string{f.vantage}, slices.Compact(slices.Sorted(slices.Values(append(vantages, own)))))
 		}
 	case f.vantage != "" || recorded[own] != nil || len(vantages) == 0:
@@ -124,7 +129,9 @@ func (f sourceFlags) choose(source *report.Source, statesRules bool) error {
 		return errors.New("no import has brought rules for " + source.Vantage + "; leave out --rules")
 	}
 	if f.rules == report.FromImport || (f.rules == "" && imported != nil && !statesRules && source.Vantage != own) {
-		source.Rules, source.RulesFrom, source.Checks = *imported, report.FromImport, nil
+		source.Rules = *imported
+		source.RulesFrom = report.FromImport
+		source.Checks = nil
 		for _, check := range source.Rules.Checks {
 			source.Checks = append(source.Checks, check.Name)
 		}

@@ -66,7 +66,8 @@ The faults for --break:` + help.String(),
 
 // runDemo gives the daemon a past, and a trial to run beside it.
 func runDemo(file *configFile, cluster *demo.Cluster) error {
-	log, now := slog.New(slog.NewTextHandler(os.Stderr, nil)), time.Now()
+	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
+	now := time.Now()
 	plan, err := file.plan()
 	if err != nil {
 		return err

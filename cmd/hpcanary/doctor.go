@@ -28,7 +28,9 @@ The exit status is 0 for pass, 1 for warn, 2 for a mistake to mend and 3 for cou
 		Example: "  hpcanary doctor\n  hpcanary doctor --cluster hawk --wait 10m\n  hpcanary doctor --no-jobs --format json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if options.Log, options.OnStep = quietLog(os.Stderr), func(doctor.Step) {}; format == formatText {
+			options.Log = quietLog(os.Stderr)
+			options.OnStep = func(doctor.Step) {}
+			if format == formatText {
 				options.OnStep = stepPrinter(stdoutScreen())
 			}
 			report, err := examine(file, options)
@@ -76,7 +78,8 @@ func stepPrinter(screen output.Screen) func(doctor.Step) {
 			fmt.Fprintln(screen.Out)
 		}
 		cluster = step.Cluster
-		if screen.Step(step.Status, step.Step, step.Message); step.Fix != "" {
+		screen.Step(step.Status, step.Step, step.Message)
+		if step.Fix != "" {
 			screen.Aside("Fix: " + step.Fix)
 		}
 	}

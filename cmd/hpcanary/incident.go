@@ -58,7 +58,8 @@ func incidentListCommand(file *configFile) *cobra.Command {
 	command.RunE = func(_ *cobra.Command, names []string) error {
 		return options.withBooks(func(_ *probes.Plan, books *report.History) error {
 			period, err := when.orAllTime(books.Source)
-			if err = errors.Join(err, requireKnown("check", names, books.Checks)); err != nil {
+			err = errors.Join(err, requireKnown("check", names, books.Checks))
+			if err != nil {
 				return err
 			}
 			found := books.Select(period, names, onlyOpen)
@@ -156,8 +157,12 @@ Reports show the raw figures beside those that the notes adjust.`,
 			if err != nil {
 				return err
 			}
-			note.Check, note.Vantage, note.Period, note.About = incident.Check, books.Vantage, incident.Seen(), incident.About()
-			note.By, note.Written = cmp.Or(note.By, whoAmI()), books.Now.Truncate(time.Millisecond).UTC()
+			note.Check = incident.Check
+			note.Vantage = books.Vantage
+			note.Period = incident.Seen()
+			note.About = incident.About()
+			note.By = cmp.Or(note.By, whoAmI())
+			note.Written = books.Now.Truncate(time.Millisecond).UTC()
 			if err := books.Store.AddOverlay(store.Overlay{Notes: []health.Note{note}}); err != nil {
 				return err
 			}

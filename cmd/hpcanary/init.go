@@ -49,7 +49,8 @@ something does not yet, and 3 if it wrote none.`,
 			if len(args) != 1 {
 				return errors.New("init takes the cluster's login, as in hpcanary init canary@login.example.org")
 			}
-			if options.To, err = remote.ParseDestination(args[0]); err != nil {
+			options.To, err = remote.ParseDestination(args[0])
+			if err != nil {
 				return err
 			}
 			return writeFirstConfig(file.path, options, format)
@@ -90,12 +91,14 @@ func writeFirstConfig(named string, options initconfig.Options, format format) (
 			return fmt.Errorf("--host-key: %w", err)
 		}
 	}
-	if options.Path, err = filepath.Abs(cmp.Or(named, "hpcanary.yaml")); err != nil {
+	options.Path, err = filepath.Abs(cmp.Or(named, "hpcanary.yaml"))
+	if err != nil {
 		return err
 	}
 	ctx, cancel := interruptible(os.Stderr)
 	defer cancel()
-	options.Log, options.Progress = quietLog(os.Stderr), func(doing string) { fmt.Fprintln(os.Stderr, doing) }
+	options.Log = quietLog(os.Stderr)
+	options.Progress = func(doing string) { fmt.Fprintln(os.Stderr, doing) }
 	options.Confirm = func(stranger remote.Stranger) error { return confirmHostKey(ctx, stranger) }
 	outcome, err := initconfig.Write(ctx, options)
 	if err != nil {
@@ -134,7 +137,8 @@ func confirmHostKey(ctx context.Context, stranger remote.Stranger) error {
 }
 
 func printFirstConfig(outcome initconfig.Outcome, named string) {
-	screen, facts := stdoutScreen(), outcome.Facts
+	screen := stdoutScreen()
+	facts := outcome.Facts
 	var queues, mounts []string
 	for _, queue := range facts.Queues {
 		queues = append(queues, fmt.Sprintf("%s (%s)", queue.Name, plaintext.Plural(queue.Nodes, "node")))
@@ -146,7 +150,8 @@ func printFirstConfig(outcome initconfig.Outcome, named string) {
 	fmt.Println()
 	list("Logins", "", facts.Addresses...)
 	list("Platform", "", facts.Platform)
-	if list("Batch", "none found", facts.Batch); facts.Batch != "" {
+	list("Batch", "none found", facts.Batch)
+	if facts.Batch != "" {
 		list("Queues", "none found", queues...)
 		list("Account", "none named, so the site's default", facts.Account)
 	}
@@ -154,7 +159,8 @@ func printFirstConfig(outcome initconfig.Outcome, named string) {
 	list("Fabric", "no InfiniBand on the login node", facts.Ports...)
 	fmt.Println()
 	for _, tried := range outcome.Checks {
-		if screen.Step(tried.Status, tried.Check, tried.Message); tried.LeftOut {
+		screen.Step(tried.Status, tried.Check, tried.Message)
+		if tried.LeftOut {
 			screen.Aside("It was a guess, and is only a comment in the config. If it should pass, this is a fault to look into.")
 		}
 	}

@@ -51,7 +51,8 @@ func whoAmI() string {
 // parseWords refuses what it would have to cut, since a note is evidence.
 func parseWords(text string) (string, error) {
 	const longest = 2000
-	if text = plaintext.Line(text, len(text)); text == "" || len(text) > longest {
+	text = plaintext.Line(text, len(text))
+	if text == "" || len(text) > longest {
 		return "", fmt.Errorf("it must have from 1 to %d characters", longest)
 	}
 	return text, nil
@@ -98,7 +99,8 @@ func (o windowOptions) declare(plan *probes.Plan, source report.Source) error {
 	}
 	known, storeErr := source.EveryCheck()
 	checks, clusterErr := checksOfCluster(plan, o.cluster)
-	if err = errors.Join(err, storeErr, clusterErr, requireKnown("check", o.checks, known)); err != nil {
+	err = errors.Join(err, storeErr, clusterErr, requireKnown("check", o.checks, known))
+	if err != nil {
 		return err
 	}
 	window := health.Window{
@@ -115,7 +117,8 @@ func checksOfCluster(plan *probes.Plan, name string) (checks []string, err error
 	var clusters []string
 	for _, check := range plan.Checks {
 		if check.Cluster != nil {
-			if clusters = append(clusters, check.Cluster.Name); check.Cluster.Name == name {
+			clusters = append(clusters, check.Cluster.Name)
+			if check.Cluster.Name == name {
 				checks = append(checks, check.Name)
 			}
 		}

@@ -106,7 +106,8 @@ func probe(plan *probes.Plan, options probeOptions) error {
 	}
 	ctx, cancel := interruptible(progress)
 	defer cancel()
-	p.once.OnProgress, p.once.OnVerdict = progress.Doing, progress.Done
+	p.once.OnProgress = progress.Doing
+	p.once.OnVerdict = progress.Done
 	if p.dryRun {
 		return p.rehearse(ctx, state, log)
 	}
@@ -136,13 +137,16 @@ func (p *probing) prepare(plan *probes.Plan, state *store.Store) (err error) {
 	if err != nil {
 		return err
 	}
-	p.once.Nodes, p.once.Reservation, p.once.Quorum = p.nodes, p.reservation, plan.Config.SuiteQuorums[p.suite]
+	p.once.Nodes = p.nodes
+	p.once.Reservation = p.reservation
+	p.once.Quorum = plan.Config.SuiteQuorums[p.suite]
 	p.once.Decides = p.decides()
 	if p.nodes != "" && !slices.ContainsFunc(p.once.Checks, p.once.Sweeps) {
 		return errors.New("none of these checks can sweep nodes; leave out --nodes, or add one of kind job or fabric, or one with from: compute. " +
 			"A command with several nodes, a storage check with scaling, and a check with via each run in one job only")
 	}
-	if err = checkReservation(p.reservation, p.once.Checks); err == nil && p.compare != "" {
+	err = checkReservation(p.reservation, p.once.Checks)
+	if err == nil && p.compare != "" {
 		p.comparison, err = loadComparison(state, p.compare)
 	}
 	return err
@@ -205,7 +209,8 @@ func (p *probing) partOf(i int, state health.State) sweep.CheckOutcome {
 }
 
 func (p *probing) show(found engine.Found) error {
-	outcome, took := output.NewOutcome(found.States), "took "+units.FormatDuration(time.Since(p.started))
+	outcome := output.NewOutcome(found.States)
+	took := "took " + units.FormatDuration(time.Since(p.started))
 	summary := output.Summary{States: found.States, Now: p.started, Remark: took, Ages: p.rerun, Everything: p.verbose || len(p.checks) == 1}
 	if !p.decides() {
 		return show(p.format, found.States, outcome, nil, summary.Print)
@@ -214,7 +219,8 @@ func (p *probing) show(found engine.Found) error {
 	for i, state := range found.States {
 		screen.Checks = append(screen.Checks, p.partOf(i, state))
 	}
-	if screen.Decision = sweep.Decide(screen.Checks, p.once.Quorum); p.comparison != nil {
+	screen.Decision = sweep.Decide(screen.Checks, p.once.Quorum)
+	if p.comparison != nil {
 		p.comparison.Compare(screen.Checks, p.nodes == sweep.All)
 	}
 	if p.reservation != "" {
@@ -227,9 +233,12 @@ func (p *probing) show(found engine.Found) error {
 	if p.rerun {
 		screen.Notes = append(screen.Notes, "What passed since "+p.first.In(p.started.Location()).Format("15:04")+" was not repeated.")
 	}
-	outcome.Status, outcome.Decision, outcome.Comparison = screen.Status, &screen.Decision, p.comparison
+	outcome.Status = screen.Status
+	outcome.Decision = &screen.Decision
+	outcome.Comparison = p.comparison
 	return show(p.format, found.States, outcome, new(screen.Finding()), func(to output.Screen) {
-		if screen.Print(to); p.verbose {
+		screen.Print(to)
+		if p.verbose {
 			summary.PrintEverything(to)
 		}
 	})

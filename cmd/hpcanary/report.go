@@ -79,7 +79,8 @@ func (o reportOptions) reportOnFile(names []string) error {
 
 func (o reportOptions) report(source report.Source, names []string) error {
 	period, err := source.PeriodOf(o.When)
-	if err = errors.Join(err, requireKnown("check or service", names, source.Names())); err != nil {
+	err = errors.Join(err, requireKnown("check or service", names, source.Names()))
+	if err != nil {
 		return err
 	}
 	books, err := source.Open(names, period)

@@ -38,7 +38,8 @@ Ctrl-C stops, and cancels them.`,
 }
 
 func parseLevel(text string) (level slog.Level, err error) {
-	if text, err = yamlfile.OneOf("debug", "info", "warn", "error")(text); err == nil {
+	text, err = yamlfile.OneOf("debug", "info", "warn", "error")(text)
+	if err == nil {
 		err = level.UnmarshalText([]byte(text))
 	}
 	return level, err

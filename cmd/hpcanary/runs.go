@@ -95,7 +95,9 @@ func rankOf(run store.Run) (rank int) {
 }
 
 func (p *probing) repeat(run store.Run) error {
-	p.suite, p.nodes, p.first = run.Suite, sweep.Choice(run.Nodes), run.Started
+	p.suite = run.Suite
+	p.nodes = sweep.Choice(run.Nodes)
+	p.first = run.Started
 	p.reservation, p.compare = cmp.Or(p.reservation, run.Reservation), cmp.Or(p.compare, run.Compare)
 	p.once.Earlier = map[string]health.State{}
 	for _, check := range p.once.Plan.Checks {

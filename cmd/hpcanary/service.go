@@ -64,10 +64,12 @@ func (s *service) run() (err error) {
 	}
 	defer func() { err = errors.Join(err, state.Close()) }()
 	s.metrics, s.watch = metrics.NewMetrics(), status.New(state, s.log)
-	if s.daemon, err = engine.NewDaemon(plan.Config.Vantage, state, s, s.log); err != nil {
+	s.daemon, err = engine.NewDaemon(plan.Config.Vantage, state, s, s.log)
+	if err != nil {
 		return err
 	}
-	s.watch.Snapshot, s.watch.Generated = s.daemon.Snapshot, s.generated
+	s.watch.Snapshot = s.daemon.Snapshot
+	s.watch.Generated = s.generated
 	keepJobs := s.keepJobs
 	defer func() { s.daemon.Stop(keepJobs) }()
 	listener, err := net.Listen("tcp", plan.Config.Listen)

@@ -65,7 +65,8 @@ func showStatus(plan *probes.Plan, names []string, format format, verbose bool) 
 	hasDaemon := state != nil && state.IsClaimed(store.Daemon)
 	summary.States = plan.Twins().Blame(health.Current(names, rounds, summary.Now), health.Current(checkNames(settings.Checks), rounds, summary.Now))
 	outcome := output.NewOutcome(summary.States)
-	if outcome.Daemon = &hasDaemon; hasDaemon {
+	outcome.Daemon = &hasDaemon
+	if hasDaemon {
 		summary.Remark = "daemon running"
 	}
 	if state != nil {
@@ -75,11 +76,13 @@ func showStatus(plan *probes.Plan, names []string, format format, verbose bool) 
 				summary.Coverage = append(summary.Coverage, covered)
 			}
 		}
-		if outcome.Situation, err = situationOf(state, settings, summary.States); err != nil {
+		outcome.Situation, err = situationOf(state, settings, summary.States)
+		if err != nil {
 			return err
 		}
 	}
-	if outcome.Coverage = summary.Coverage; *outcome.Daemon && len(settings.Controls) > 0 {
+	outcome.Coverage = summary.Coverage
+	if *outcome.Daemon && len(settings.Controls) > 0 {
 		outcome.Controls = engine.Controls(state)
 	}
 	return show(format, summary.States, outcome, nil, func(screen output.Screen) {
@@ -94,7 +97,8 @@ func situationOf(state *store.Store, settings *config.Config, states []health.St
 	var down []string
 	for _, one := range states {
 		if health.Blocks(one.Verdict.Finding) || len(one.Faults()) > 0 {
-			down, source.Checks = append(down, one.Verdict.Check), checkNames(settings.Checks)
+			down = append(down, one.Verdict.Check)
+			source.Checks = checkNames(settings.Checks)
 		}
 	}
 	books, err := source.Open(down, results.Period{})

@@ -38,11 +38,13 @@ maintenance windows and the notes. Days that have been pruned come as summaries.
 
 func export(source report.Source, names []string, when periodFlags) error {
 	period, err := when.orAllTime(source)
-	if err = errors.Join(err, requireKnown("check", names, source.Checks)); err != nil {
+	err = errors.Join(err, requireKnown("check", names, source.Checks))
+	if err != nil {
 		return err
 	}
 	if when.From != "" {
-		if period.From, err = source.Reach(period.From); err != nil {
+		period.From, err = source.Reach(period.From)
+		if err != nil {
 			return err
 		}
 	}

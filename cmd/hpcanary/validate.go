@@ -115,7 +115,8 @@ func (v validation) printCost(screen output.Screen, cluster validatedCluster) {
 	row := func(name string, of cost.Cost) []string {
 		cells := []string{name}
 		for _, value := range []float64{of.LoginsPerHour, of.CallsPerMinute, of.JobsPerMonth, of.NodeHoursPerMonth} {
-			if cells = append(cells, count(value)); value == 0 {
+			cells = append(cells, count(value))
+			if value == 0 {
 				cells[len(cells)-1] = "-"
 			}
 		}

@@ -22,16 +22,20 @@ func verdictFormatFlag(command *cobra.Command, value *format) {
 
 // show prints the verdicts, and returns the status to exit with. Decision is nil but for a go or no-go.
 func show(format format, states []health.State, outcome output.Outcome, decision *results.Finding, draw func(output.Screen)) (err error) {
-	plugin, status := output.Plugin{States: states, Maintenance: outcome.Maintenance, Decision: decision}, outcome.Status
+	plugin := output.Plugin{States: states, Maintenance: outcome.Maintenance, Decision: decision}
+	status := outcome.Status
 	switch format {
 	case formatJSON:
 		err = output.WriteJSON(os.Stdout, outcome)
 	case formatNagios:
-		status, err = plugin.Status(), plugin.WriteNagios(os.Stdout)
+		status = plugin.Status()
+		err = plugin.WriteNagios(os.Stdout)
 	case formatCheckmk:
-		status, err = plugin.Status(), plugin.WriteCheckmk(os.Stdout)
+		status = plugin.Status()
+		err = plugin.WriteCheckmk(os.Stdout)
 	case formatJUnit:
-		status, err = plugin.Status(), plugin.WriteJUnit(os.Stdout)
+		status = plugin.Status()
+		err = plugin.WriteJUnit(os.Stdout)
 	default:
 		draw(stdoutScreen())
 	}

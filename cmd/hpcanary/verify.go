@@ -65,9 +65,11 @@ func verify(path, wanted string, limit int64, format format) error {
 	if err != nil && !errors.Is(err, trial.ErrRefused) {
 		return err
 	}
-	found, status := verification{Intact: true, Digest: digest, Status: verdict.Status, Clauses: verdict.Clauses, HasSameReports: verdict.HasSameReports}, results.Pass
+	found := verification{Intact: true, Digest: digest, Status: verdict.Status, Clauses: verdict.Clauses, HasSameReports: verdict.HasSameReports}
+	status := results.Pass
 	if err != nil {
-		found, status = verification{Digest: digest, Error: err.Error()}, results.Fail
+		found = verification{Digest: digest, Error: err.Error()}
+		status = results.Fail
 		fmt.Fprintln(os.Stderr, "hpcanary:", err)
 	}
 	switch {

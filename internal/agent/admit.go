@@ -36,7 +36,9 @@ func (p *Policy) admit(request *Request) error {
 	if err != nil {
 		return err
 	}
-	request.Site.Workdir, request.Site.Batch, request.Site.Setup = p.Workdir, p.Batch, p.Setup
+	request.Site.Workdir = p.Workdir
+	request.Site.Batch = p.Batch
+	request.Site.Setup = p.Setup
 	return p.admitRate(request)
 }
 

@@ -64,7 +64,8 @@ func (s *server) findBatch(ctx context.Context, env environment, found *Discover
 		if trouble != nil && trouble.Reason == results.ReasonAgent {
 			continue
 		}
-		if installed = cmp.Or(installed, name); trouble == nil {
+		installed = cmp.Or(installed, name)
+		if trouble == nil {
 			ready = cmp.Or(ready, name)
 		}
 		if name == s.Site.Batch {
@@ -72,7 +73,8 @@ func (s *server) findBatch(ctx context.Context, env environment, found *Discover
 		}
 	}
 	dialect, known := batch.Find(cmp.Or(named, ready, installed))
-	if found.Batch = dialect.Name; dialect.Entitlement != nil {
+	found.Batch = dialect.Name
+	if dialect.Entitlement != nil {
 		found.Entitlement = dialect.Entitlement(ctx, s.batchHost(env.without(dialect.Disturbs)))
 	}
 	return known

@@ -51,7 +51,8 @@ func (s *server) follow(ctx context.Context, reply *Reply) error {
 		if err != nil {
 			return payload.FileFault(err, "run")
 		}
-		reply.Proof.Text, reply.Proof.Next = string(text), s.Follow.Offset+int64(len(text))
+		reply.Proof.Text = string(text)
+		reply.Proof.Next = s.Follow.Offset + int64(len(text))
 		if len(text) > 0 || !process.Pause(ctx, pause) {
 			return nil
 		}

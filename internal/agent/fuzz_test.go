@@ -111,7 +111,8 @@ func FuzzPolicy(f *testing.F) {
 func FuzzProof(f *testing.F) {
 	f.Add(strings.ReplaceAll("T start c1 1.5\nT report {\"node\": \"c1\", \"task\": 0, \"results\": [{\"status\": \"pass\"}]}\nT beat {}\nnoise\nT end 0 2.%N\n", "T ", proofPrefix(fuzzToken)))
 	f.Fuzz(func(t *testing.T, text string) {
-		proof, ownLines := ReadProof(fuzzToken, text), strings.Count("\n"+text, "\n"+proofPrefix(fuzzToken))
+		proof := ReadProof(fuzzToken, text)
+		ownLines := strings.Count("\n"+text, "\n"+proofPrefix(fuzzToken))
 		if (proof.Ended && !proof.Started) || len(proof.Reports)+len(proof.Beats)+howMany(proof.Started, proof.Ended) > ownLines || !(proof.Seconds >= 0) {
 			t.Errorf("got %+v", proof)
 		}

@@ -104,11 +104,13 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 	if !dialect.CarriesEnvironment {
 		shop.exports = env.exports()
 	}
-	if err = shop.prepare(ctx, env, s.policy.logPath()); err != nil {
+	err = shop.prepare(ctx, env, s.policy.logPath())
+	if err != nil {
 		err = workdirFault(err)
 	} else {
 		var receipt batch.Receipt
-		if receipt, err = system.Submit(ctx, batch.Submission{Request: s.Submit.Request, Name: filepath.Base(folder), Script: shop.script()}); err == nil {
+		receipt, err = system.Submit(ctx, batch.Submission{Request: s.Submit.Request, Name: filepath.Base(folder), Script: shop.script()})
+		if err == nil {
 			reply.Receipt = &receipt
 		}
 	}
@@ -122,7 +124,8 @@ func workdirFault(err error) error {
 	failure := payload.FileFault(err, "submit")
 	failure.Message = "the workdir is not usable: " + failure.Message
 	if errors.Is(err, fs.ErrPermission) {
-		failure.Status, failure.Reason = results.Unknown, results.ReasonAgent
+		failure.Status = results.Unknown
+		failure.Reason = results.ReasonAgent
 		failure.Message += "; set workdir to a folder that the account may write"
 	}
 	return failure

@@ -86,7 +86,9 @@ func ReadProof(token, text string) Proof {
 		var beat payload.Beat
 		switch {
 		case ours && kind == "start":
-			proof.Started, proof.Node, startedAt = true, subject, readClock(clock)
+			proof.Started = true
+			proof.Node = subject
+			startedAt = readClock(clock)
 			proof.StartedAt = time.UnixMilli(int64(startedAt * 1000))
 		case ours && kind == "report" && json.Unmarshal([]byte(rest), &report) == nil:
 			for i := range report.Results {
@@ -100,7 +102,9 @@ func ReadProof(token, text string) Proof {
 			proof.Beats = append(proof.Beats, beat)
 		case ours && kind == "end" && proof.Started:
 			status, err := strconv.Atoi(subject)
-			proof.Ended, proof.Status, proof.Seconds = err == nil, status, max(readClock(clock)-startedAt, 0)
+			proof.Ended = err == nil
+			proof.Status = status
+			proof.Seconds = max(readClock(clock)-startedAt, 0)
 		default:
 			other.WriteString(line)
 		}

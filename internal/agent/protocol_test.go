@@ -40,7 +40,8 @@ func wireFields(path string, of reflect.Type) (fields []string) {
 		if options != "" {
 			line += " optional"
 		}
-		if fields = append(fields, line); kind.Kind() == reflect.Struct && !isOpaque(kind) {
+		fields = append(fields, line)
+		if kind.Kind() == reflect.Struct && !isOpaque(kind) {
 			fields = append(fields, wireFields(path+"."+name, kind)...)
 		}
 	}

@@ -77,9 +77,11 @@ func Serve(in io.Reader, out io.Writer, policyPath string) error {
 	default:
 		reply = s.answerInTime()
 	}
-	reply.Protocol, reply.Version = Protocol, version.String()
+	reply.Protocol = Protocol
+	reply.Version = version.String()
 	reply.Host, _ = os.Hostname()
-	reply.Seconds, reply.Calls = units.Elapsed(time.Since(started)), int(s.calls.Load())
+	reply.Seconds = units.Elapsed(time.Since(started))
+	reply.Calls = int(s.calls.Load())
 	var err error
 	if !within(patience, func() { err = writeFramed(out, ReplyPrefix(greeting.Nonce), reply) }) {
 		return errors.New("the client did not take the reply")
@@ -133,7 +135,8 @@ func (s *server) decode(line []byte) error {
 	if err := decodeStrictly(line, &s.Request); err != nil {
 		return err
 	}
-	if s.Limit = min(s.Limit, longestLimit); s.policy != nil {
+	s.Limit = min(s.Limit, longestLimit)
+	if s.policy != nil {
 		s.Limit = min(s.Limit, max(s.policy.MaxTime, time.Minute))
 	}
 	return s.validate()

@@ -21,7 +21,8 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 		return err
 	}
 	if wanted.Jobs {
-		if reply.Jobs, err = system.Jobs(ctx, wanted.Sought); err != nil || !slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return job.State == batch.JobWaiting }) {
+		reply.Jobs, err = system.Jobs(ctx, wanted.Sought)
+		if err != nil || !slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return job.State == batch.JobWaiting }) {
 			return err
 		}
 		wanted.Reservations = true
@@ -31,7 +32,8 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 		return err
 	}
 	if err == nil {
-		reply.Machine, reply.Bounds = &machine, s.policy.bounds()
+		reply.Machine = &machine
+		reply.Bounds = s.policy.bounds()
 		if wanted.Groups {
 			machine.Groups, _ = system.Groups(ctx) // many sites have no topology
 		}

@@ -120,9 +120,11 @@ func RunMPI(folder string, task int, allocated string, out io.Writer) error {
 	}
 	named, _ := hostlist.Expand(order.NodeList) // without either list, a place is a rank
 	inOrder, _ := hostlist.Expand(allocated)
-	ranks, areNamed := make([]int, order.Nodes), len(named) == order.Nodes && hostlist.Fold(named) == hostlist.Fold(inOrder)
+	ranks := make([]int, order.Nodes)
+	areNamed := len(named) == order.Nodes && hostlist.Fold(named) == hostlist.Fold(inOrder)
 	for place := range ranks {
-		if ranks[place] = place; areNamed {
+		ranks[place] = place
+		if areNamed {
 			ranks[place] = slices.Index(inOrder, named[place])
 		}
 	}
@@ -134,7 +136,8 @@ func RunMPI(folder string, task int, allocated string, out io.Writer) error {
 func (s *server) measure(ctx context.Context, reply *Reply) (err error) {
 	var env environment
 	if s.Measure.Command != nil {
-		if env, err = environmentWith(ctx, "", s.Site.Setup); err != nil {
+		env, err = environmentWith(ctx, "", s.Site.Setup)
+		if err != nil {
 			return err
 		}
 	}

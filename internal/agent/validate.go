@@ -29,14 +29,17 @@ func (r *Request) validate() error {
 	var err error
 	switch {
 	case r.Submit != nil:
-		tokens, err = []string{r.Submit.Token}, r.Submit.validate()
+		tokens = []string{r.Submit.Token}
+		err = r.Submit.validate()
 	case r.Follow != nil:
-		if tokens = []string{r.Follow.Token}; r.Follow.Offset < 0 {
+		tokens = []string{r.Follow.Token}
+		if r.Follow.Offset < 0 {
 			err = errors.New("a proof has no offset below 0")
 		}
 	case r.Survey != nil:
 		for _, ticket := range r.Survey.Sought {
-			if tokens = append(tokens, strings.TrimPrefix(ticket.Name, batch.NamePrefix)); !jobID.MatchString(ticket.ID) {
+			tokens = append(tokens, strings.TrimPrefix(ticket.Name, batch.NamePrefix))
+			if !jobID.MatchString(ticket.ID) {
 				err = fmt.Errorf("%q is not a job's id", ticket.ID)
 			}
 		}

@@ -103,7 +103,8 @@ func (a *arc) Submit(ctx context.Context, submission batch.Submission) (batch.Re
 		return batch.Receipt{}, errors.Join(a.strangeID(answer.ID), batch.ErrUncertain)
 	}
 	for _, input := range inputs {
-		if reply, err = a.send(ctx, http.MethodPut, "/jobs/"+answer.ID+"/session/"+input.name, "application/octet-stream", input.content); err == nil && reply.status/100 != 2 {
+		reply, err = a.send(ctx, http.MethodPut, "/jobs/"+answer.ID+"/session/"+input.name, "application/octet-stream", input.content)
+		if err == nil && reply.status/100 != 2 {
 			err = fault.Fail(results.ReasonIOError, "", fmt.Sprintf("%s took the job, but not its file %s: %s", a.host, input.name, plaintext.Quote(reply.line)))
 		}
 		if err != nil {

@@ -49,14 +49,16 @@ func (a *arc) dial(ctx context.Context, network, address string) (net.Conn, erro
 	}
 	ours, err := a.Credential.Current()
 	authorities, authoritiesErr := credential.ReadAuthorities(a.CA)
-	if err = errors.Join(err, authoritiesErr); err != nil {
+	err = errors.Join(err, authoritiesErr)
+	if err != nil {
 		return nil, errors.Join(fault.From(err), errNotSent)
 	}
 	settings := &tls.Config{
 		RootCAs:          authorities.Roots,
 		VerifyConnection: func(state tls.ConnectionState) error { return authorities.CheckRevocation(state.VerifiedChains[0]) },
 	}
-	if settings.ServerName, _, _ = net.SplitHostPort(address); ours.Certificate != nil {
+	settings.ServerName, _, _ = net.SplitHostPort(address)
+	if ours.Certificate != nil {
 		// Go would otherwise withhold a certificate whose authority the server does not list.
 		settings.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return ours.Certificate, nil }
 	}
@@ -104,7 +106,8 @@ func (a *arc) send(ctx context.Context, method, path, contentType string, conten
 	request.Header.Set("User-Agent", "hpcanary/"+version.String())
 	if content != nil {
 		request.Header.Set("Content-Type", contentType)
-		request.Body, request.ContentLength = io.NopCloser(afresh(content)), content.Size()
+		request.Body = io.NopCloser(afresh(content))
+		request.ContentLength = content.Size()
 	}
 	if ours.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+ours.Token)

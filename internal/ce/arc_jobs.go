@@ -16,7 +16,8 @@ import (
 func (a *arc) Jobs(ctx context.Context, sought []batch.Ticket) (jobs []batch.Job, err error) {
 	for _, ticket := range sought {
 		if ticket.ID == "" {
-			if ticket.ID, err = a.findByName(ctx, ticket.Name); err != nil {
+			ticket.ID, err = a.findByName(ctx, ticket.Name)
+			if err != nil {
 				return nil, err
 			} else if ticket.ID == "" {
 				continue
@@ -79,12 +80,14 @@ func (a *arc) job(ctx context.Context, ticket batch.Ticket) (job batch.Job, know
 	switch {
 	case !exists: // any web server can say 404, and the file moves when the state changes
 		answer, err := a.act(ctx, "status", job.ID)
-		job.State, job.Native = batch.JobUnclear, "without a state"
+		job.State = batch.JobUnclear
+		job.Native = "without a state"
 		return job, err == nil && answer.Code != http.StatusNotFound, err
 	case state == "FINISHED" || state == "DELETED":
 		err = a.explainEnd(ctx, &job)
 	case state == "FINISHING" || state == "CANCELING" || (state == "INLRMS" && pending):
-		if job.State = batch.JobFinishing; state == "CANCELING" { // an operator may have to cancel it by hand
+		job.State = batch.JobFinishing
+		if state == "CANCELING" { // an operator may have to cancel it by hand
 			local, _, _ := a.file(ctx, job.ID, "diagnose/local")
 			job.Native += " the batch job " + plaintext.Line(keyed(local, "localid"), 80)
 		}
@@ -93,7 +96,8 @@ func (a *arc) job(ctx context.Context, ticket batch.Ticket) (job batch.Job, know
 	case pending && (state == "ACCEPTED" || state == "PREPARING"): // the CE has as many jobs as it may
 		job.Obstacle = batch.ForTurn
 	case state == "":
-		job.State, job.Native = batch.JobUnclear, "without a state"
+		job.State = batch.JobUnclear
+		job.Native = "without a state"
 	case !slices.Contains([]string{"ACCEPTED", "PREPARING", "SUBMIT", "SUBMITTING"}, state):
 		err = fault.Fail(results.ReasonProtocol, "", a.host+" gave a job the state "+plaintext.Quote(status))
 	}
@@ -106,7 +110,8 @@ func (a *arc) explainQueued(ctx context.Context, job *batch.Job) error {
 	job.State = batch.JobWaiting
 	for _, state := range answer.States {
 		if letter, inBatch := strings.CutPrefix(state, "nordugrid:INLRMS:"); inBatch {
-			switch job.Native = "INLRMS:" + letter; letter {
+			job.Native = "INLRMS:" + letter
+			switch letter {
 			case "R":
 				job.State = batch.JobRunning
 			case "S", "H":
@@ -130,10 +135,13 @@ var arcEndings = []struct {
 // explainEnd is needed because FINISHED is also the state of a job that failed or was killed.
 func (a *arc) explainEnd(ctx context.Context, job *batch.Job) error {
 	why, failed, err := a.file(ctx, job.ID, "diagnose/failed")
-	if job.State = batch.JobExited; err != nil || !failed {
+	job.State = batch.JobExited
+	if err != nil || !failed {
 		return err
 	}
-	job.State, job.Native, job.Reason = batch.JobLost, "FAILED", plaintext.Line(why, 300)
+	job.State = batch.JobLost
+	job.Native = "FAILED"
+	job.Reason = plaintext.Line(why, 300)
 	for _, ending := range arcEndings {
 		// The upload of files that never came also ends with a "timeout".
 		if strings.Contains(strings.ToLower(why), ending.words) && (ending.state != batch.JobTimedOut || strings.Contains(why, "LRMS")) {
@@ -158,7 +166,8 @@ func batchSystemsWords(log string) string {
 	const heading = "Output is:"
 	at := strings.LastIndex(log, heading)
 	if at < 0 { // it failed before it got that far
-		if at = strings.LastIndex(log, "\nERROR"); at < 0 {
+		at = strings.LastIndex(log, "\nERROR")
+		if at < 0 {
 			return ""
 		}
 		said, _, _ := strings.Cut(log[at+1:], "\n")

@@ -44,7 +44,8 @@ func closedPort(t *testing.T) string {
 	t.Cleanup(func() { _ = syscall.Close(socket) })
 	bindErr := syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}})
 	name, err := syscall.Getsockname(socket)
-	if err = errors.Join(bindErr, err); err != nil {
+	err = errors.Join(bindErr, err)
+	if err != nil {
 		t.Fatal(err)
 	}
 	bound, _ := name.(*syscall.SockaddrInet4)

@@ -87,7 +87,8 @@ func FuzzElementArg(f *testing.F) {
 		}
 		depth, quoted := 0, false
 		for i, letter := range []byte(arg) {
-			if quoted = quoted != (letter == '"'); !quoted {
+			quoted = quoted != (letter == '"')
+			if !quoted {
 				depth += strings.Count(arg[i:i+1], "(") - strings.Count(arg[i:i+1], ")")
 			}
 			if (depth == 0) != (i == len(arg)-1) {

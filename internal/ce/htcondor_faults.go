@@ -27,7 +27,8 @@ func (h htcondor) failedSubmit(ctx context.Context, output process.Output, err e
 		return fault.Unknown(results.ReasonProber, "", said+"; mend the check's args")
 	}
 	failure := h.diagnose(ctx, "condor_submit", output, err)
-	unanswered, unspooled := strings.Contains(output.Stderr, "Failed to commit"), strings.Contains(output.Stderr, "Failed to spool")
+	unanswered := strings.Contains(output.Stderr, "Failed to commit")
+	unspooled := strings.Contains(output.Stderr, "Failed to spool")
 	switch {
 	case failure.Reason != results.ReasonProtocol:
 	case unanswered:
@@ -94,7 +95,8 @@ func (h htcondor) whyUnreached(ctx context.Context, said string) *fault.Error {
 	var output process.Output
 	for _, address := range addresses[:min(len(addresses), 4)] { // condor_ping takes no name
 		target := []string{"-verbose", "-address", "<" + net.JoinHostPort(address, port) + "?alias=" + host + ">", "READ"}
-		if output, err = h.run(ctx, process.Command{Path: "condor_ping", Args: target}); err != nil {
+		output, err = h.run(ctx, process.Command{Path: "condor_ping", Args: target})
+		if err != nil {
 			return h.diagnose(ctx, "condor_ping", output, err)
 		}
 		switch answer := output.Stdout + output.Stderr; {

@@ -80,33 +80,52 @@ func (c classAd) job(routed classAd) batch.Job {
 	job := batch.Job{ID: c.id(), Name: c.JobBatchName}
 	switch {
 	case c.JobStatus == condorCompleted && c.Managed == "External": // the router copies the status before the output
-		job.State, job.Native = batch.JobFinishing, "Completed and still with the job router"
+		job.State = batch.JobFinishing
+		job.Native = "Completed and still with the job router"
 	case c.JobStatus == condorCompleted && c.ExitBySignal:
-		job.State, job.Native, job.ExitCode = batch.JobKilled, "Completed", 128+c.ExitSignal
+		job.State = batch.JobKilled
+		job.Native = "Completed"
+		job.ExitCode = 128 + c.ExitSignal
 	case c.JobStatus == condorCompleted:
-		job.State, job.Native, job.ExitCode = batch.JobExited, "Completed", c.ExitCode
+		job.State = batch.JobExited
+		job.Native = "Completed"
+		job.ExitCode = c.ExitCode
 	case c.JobStatus == condorRemoved:
-		if job.State, job.Native, job.Reason = batch.JobCancelled, "Removed", c.RemoveReason; strings.Contains(c.RemoveReason, "SYSTEM_PERIODIC_REMOVE") {
+		job.State = batch.JobCancelled
+		job.Native = "Removed"
+		job.Reason = c.RemoveReason
+		if strings.Contains(c.RemoveReason, "SYSTEM_PERIODIC_REMOVE") {
 			job.State = batch.JobLost
 		}
 	case c.JobStatus == condorHeld && c.HoldReasonCode != spooling:
-		job.State, job.Native, job.Reason = batch.JobErrored, fmt.Sprint("Held, code ", c.HoldReasonCode), c.HoldReason
+		job.State = batch.JobErrored
+		job.Native = fmt.Sprint("Held, code ", c.HoldReasonCode)
+		job.Reason = c.HoldReason
 	case routed.JobStatus == condorHeld && routed.HoldReasonCode != spooling:
-		job.State, job.Native, job.Reason = batch.JobErrored, fmt.Sprint("Held, code ", routed.HoldReasonCode), routed.HoldReason
+		job.State = batch.JobErrored
+		job.Native = fmt.Sprint("Held, code ", routed.HoldReasonCode)
+		job.Reason = routed.HoldReason
 	case c.JobStatus == condorHeld:
-		job.State, job.Native = batch.JobHandoff, "Held while its files are spooled"
+		job.State = batch.JobHandoff
+		job.Native = "Held while its files are spooled"
 	case c.JobStatus == condorTransferring, routed.JobStatus == condorCompleted:
-		job.State, job.Native = batch.JobFinishing, "transferring its output"
+		job.State = batch.JobFinishing
+		job.Native = "transferring its output"
 	case c.JobStatus == condorRunning, c.JobStatus == condorSuspended, routed.JobStatus == condorRunning:
-		job.State, job.Native = batch.JobRunning, "Running"
+		job.State = batch.JobRunning
+		job.Native = "Running"
 	case c.JobStatus != condorIdle:
-		job.State, job.Native = batch.JobUnclear, fmt.Sprint("in JobStatus ", c.JobStatus)
+		job.State = batch.JobUnclear
+		job.Native = fmt.Sprint("in JobStatus ", c.JobStatus)
 	case c.RoutedToJobID == "":
-		job.State, job.Native = batch.JobHandoff, "Idle and not routed"
+		job.State = batch.JobHandoff
+		job.Native = "Idle and not routed"
 	case routed.JobUniverse == gridUniverse && routed.GridJobID == "":
-		job.State, job.Native = batch.JobHandoff, "routed and not yet submitted"
+		job.State = batch.JobHandoff
+		job.Native = "routed and not yet submitted"
 	default:
-		job.State, job.Native = batch.JobWaiting, "Idle"
+		job.State = batch.JobWaiting
+		job.Native = "Idle"
 	}
 	return job
 }

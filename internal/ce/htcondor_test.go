@@ -19,7 +19,8 @@ import (
 func replayHTCondor(t *testing.T, run transcript.RunFunc) htcondor {
 	t.Helper()
 	door := sampleConnection(t, "127.0.0.1:9619")
-	door.Schedd, door.Run = "ce.lab.test", func(ctx context.Context, command process.Command) (process.Output, error) {
+	door.Schedd = "ce.lab.test"
+	door.Run = func(ctx context.Context, command process.Command) (process.Output, error) {
 		return run(ctx, 1, command)
 	}
 	return htcondor{door}
@@ -148,7 +149,8 @@ func TestHTCondorClientsGetOnlyOurSettings(t *testing.T) {
 	for _, name := range []string{"_condor_SCITOKENS_FILE", "CONDOR_CONFIG", "BEARER_TOKEN", "X509_USER_PROXY"} {
 		t.Setenv(name, "leaked")
 	}
-	file, folder := sampleConnection(t, "").Credential.Token, t.TempDir()
+	file := sampleConnection(t, "").Credential.Token
+	folder := t.TempDir()
 	for ca, want := range map[string]string{"": "CADIR=" + credential.GridFolder, file: "CAFILE=" + file, folder: "CADIR=" + folder} {
 		s := transcript.Open(t, "htcondor", "gone")
 		element := replayHTCondor(t, s.Run)

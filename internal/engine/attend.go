@@ -41,9 +41,12 @@ func (a *Attendance) Leave() (left int) {
 // Round is for work on a cluster that waits for a job no longer than wait.
 func (a *Attendance) Round(cluster *config.Cluster, wait time.Duration) probes.Round {
 	round := roundDueIn(wait)
-	round.Origin, round.Interval, round.Memory = results.Adhoc, time.Minute, a.engine.store
+	round.Origin = results.Adhoc
+	round.Interval = time.Minute
+	round.Memory = a.engine.store
 	if cluster != nil {
-		round.Cluster, round.Canaries = a.sites[cluster.Name].cluster, a.sites[cluster.Name].canaries
+		round.Cluster = a.sites[cluster.Name].cluster
+		round.Canaries = a.sites[cluster.Name].canaries
 	}
 	return round
 }

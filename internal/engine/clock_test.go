@@ -47,7 +47,8 @@ func TestN3AGapIsUnknownAndChecksGoOnAfterAClockStep(t *testing.T) {
 			r.apply(checks...)
 			time.Sleep(10 * time.Minute)
 			began := time.Now()
-			if time.Sleep(10 * time.Minute); step == 0 { // the prober is stopped for an hour instead
+			time.Sleep(10 * time.Minute)
+			if step == 0 { // the prober is stopped for an hour instead
 				r.stop()
 				time.Sleep(time.Hour)
 				r.apply(checks...)
@@ -59,7 +60,8 @@ func TestN3AGapIsUnknownAndChecksGoOnAfterAClockStep(t *testing.T) {
 				t.Errorf("in 20 minutes after a step of %v, there were %d and %d rounds", step, every, cron)
 			}
 			period := results.Period{From: began, To: results.Later(clock.Now(), began.Add(10*time.Minute))}
-			tally, gap := r.tally("c0", period), map[bool]time.Duration{true: time.Hour}[step >= 0]
+			tally := r.tally("c0", period)
+			gap := map[bool]time.Duration{true: time.Hour}[step >= 0]
 			unknown := time.Duration(tally.Unknown()) * time.Millisecond
 			if unknown > gap+time.Minute || unknown < gap-3*time.Minute || tally[health.TimeDown] > 0 || tally.Total() != period.Length().Milliseconds() {
 				t.Errorf("after a step of %v: %v", step, tally)
@@ -104,7 +106,8 @@ func TestOnlyAProberThatReachesNothingIsBlind(t *testing.T) {
 		t.Helper()
 		inVirtualTime(t, func(r *rig) {
 			r.probe = func(ctx context.Context, _, target string) results.Finding { return probe(ctx, target) }
-			plan, began := r.plan("timeout: 20s"), time.Now()
+			plan := r.plan("timeout: 20s")
+			began := time.Now()
 			plan.Config.Controls = []address.Endpoint{{Host: "up", Port: 1}, {Host: "dead", Port: 1}}
 			run := r.once(plan)
 			run.lookout.dial = func(ctx context.Context, _, target string) (net.Conn, error) {
@@ -123,7 +126,8 @@ func TestOnlyAProberThatReachesNothingIsBlind(t *testing.T) {
 			}
 		})
 	}
-	always, never := func(time.Duration) bool { return true }, func(time.Duration) bool { return false }
+	always := func(time.Duration) bool { return true }
+	never := func(time.Duration) bool { return false }
 	hangs := func(ctx context.Context, _ string) results.Finding { return hang(ctx) }
 	expect(results.Fail, always, hangs)
 	expect(results.Unknown, never, hangs)

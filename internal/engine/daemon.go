@@ -149,7 +149,8 @@ func (d *Daemon) publish(state health.State) {
 	before := earlier.Verdict
 	level := slog.LevelDebug
 	if verdict.Status != before.Status || verdict.Reason != before.Reason {
-		if level = slog.LevelWarn; verdict.Status == results.Pass || verdict.Reason == results.ReasonBusy {
+		level = slog.LevelWarn
+		if verdict.Status == results.Pass || verdict.Reason == results.ReasonBusy {
 			level = slog.LevelInfo
 		}
 	}
@@ -212,7 +213,8 @@ func (d *Daemon) stateOf(check string) health.State {
 func (d *Daemon) latestOf(check string) health.State {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	own, adhoc := d.states[check], d.adhoc[check]
+	own := d.states[check]
+	adhoc := d.adhoc[check]
 	if adhoc.Verdict.Start.After(d.clock.Now()) { // the clock has been set back
 		return own
 	}

@@ -148,7 +148,8 @@ func hang(ctx context.Context) results.Finding {
 func TestStartsAreSpreadAndSurviveReloadsAndRestarts(t *testing.T) {
 	inVirtualTime(t, func(r *rig) {
 		for round := range 12 { // more often than the interval, which would starve a timer that started afresh
-			if r.apply("every: 1h", "every: 1h", "every: 1h", fmt.Sprintf("every: 1h, timeout: %ds", round+1)); round%2 == 1 {
+			r.apply("every: 1h", "every: 1h", "every: 1h", fmt.Sprintf("every: 1h, timeout: %ds", round+1))
+			if round%2 == 1 {
 				r.stop()
 				r.apply("every: 1h", "every: 1h", "every: 1h", "every: 1h")
 			}
@@ -223,7 +224,8 @@ func TestAPanicIsOneUnknownAndADependencyBlocks(t *testing.T) {
 func TestOnceRunsChecksTogetherAndItsDeadlineBlamesNobody(t *testing.T) {
 	inVirtualTime(t, func(r *rig) {
 		r.probe = func(ctx context.Context, _, _ string) results.Finding { return hang(ctx) }
-		plan, started := r.plan("timeout: 50s", "timeout: 50s", "timeout: 1h"), time.Now()
+		plan := r.plan("timeout: 50s", "timeout: 50s", "timeout: 1h")
+		started := time.Now()
 		states := r.once(plan).run(r.t.Context())
 		if states.States[0].Verdict.Status != results.Fail || states.States[1].Verdict.Status != results.Fail || states.States[2].Verdict.Status != results.Unknown || time.Since(started) != time.Minute {
 			t.Errorf("after %v: %+v", time.Since(started), states)
@@ -241,7 +243,8 @@ func TestAStopInMidRoundRecordsNoVerdict(t *testing.T) {
 		}
 		r.apply("every: 1s, timeout: 1h, quorum: 1")
 		time.Sleep(3 * time.Second)
-		if r.stop(); len(r.of("c0", "b")) == 0 || len(r.of("c0", "")) > 0 {
+		r.stop()
+		if len(r.of("c0", "b")) == 0 || len(r.of("c0", "")) > 0 {
 			t.Errorf("got %+v", r.seen)
 		}
 	})

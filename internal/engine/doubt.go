@@ -51,7 +51,8 @@ func (r *runner) blindness(ctx context.Context, result results.Result, began tim
 		return ""
 	}
 	question := uplink.Question{Peers: r.peersOf(result.Target), OfResolver: isOfResolver, Since: since, Answered: other.host}
-	if why = r.engine.uplink.Doubt(ctx, question); why != "" {
+	why = r.engine.uplink.Doubt(ctx, question)
+	if why != "" {
 		why = "this prober cannot tell an outage from a fault of its own network: " + why
 	}
 	return why

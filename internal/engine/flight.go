@@ -35,7 +35,9 @@ func (f *flight) hasLanded() bool {
 // to gather in the same order. A target that is still busy with an earlier round lends this one its flight.
 func (r *runner) flyAll(ctx context.Context, tasks []probes.Task, interval time.Duration, round chan struct{}, gather func(*flight)) {
 	const together, slot = 100, 50 * time.Millisecond
-	flights, gathered, began := make([]*flight, len(tasks)), 0, time.Now()
+	flights := make([]*flight, len(tasks))
+	gathered := 0
+	began := time.Now()
 	// A goroutine that has landed takes the next flight, since growing a new one's stack costs a tenth of a probe.
 	idle := make(chan int)
 	for i, task := range tasks {
@@ -47,7 +49,8 @@ func (r *runner) flyAll(ctx context.Context, tasks []probes.Task, interval time.
 			}
 		}
 		var isNew bool
-		if flights[i], isNew = r.flightTo(task.Target, round); !isNew {
+		flights[i], isNew = r.flightTo(task.Target, round)
+		if !isNew {
 			continue
 		}
 		select {
@@ -80,7 +83,8 @@ func (r *runner) flightTo(target string, round chan struct{}) (_ *flight, isNew 
 
 func (r *runner) fly(ctx context.Context, task probes.Task, flight *flight) {
 	defer close(flight.done)
-	started, began := r.engine.clock.Now(), time.Now()
+	started := r.engine.clock.Now()
+	began := time.Now()
 	stopLooking := r.lookMidway(ctx, task.Target)
 	flight.Observation = r.observe(ctx, task)
 	stopLooking()
@@ -90,7 +94,8 @@ func (r *runner) fly(ctx context.Context, task probes.Task, flight *flight) {
 	if result.Seconds == 0 && !flight.Held {
 		result.Seconds = units.Elapsed(time.Since(began))
 	}
-	if r.doubt(ctx, result, began); result.Reason == results.ReasonProber && !r.InJob {
+	r.doubt(ctx, result, began)
+	if result.Reason == results.ReasonProber && !r.InJob {
 		flight.Parts = nil
 	}
 	if r.InJob {
@@ -143,7 +148,8 @@ func (r *runner) land(result results.Result, seen probes.Observation) bool {
 	if seen.Held && !r.backoffs[result.Target].Before(r.timetable.validUntil(result.Start, r.Timeout)) {
 		return false
 	}
-	if delete(r.backoffs, result.Target); !seen.RetryAt.IsZero() {
+	delete(r.backoffs, result.Target)
+	if !seen.RetryAt.IsZero() {
 		maps.DeleteFunc(r.backoffs, func(_ string, until time.Time) bool { return until.Before(result.Start) }) // their addresses may never come again
 		r.backoffs[result.Target] = result.ValidUntil
 	}

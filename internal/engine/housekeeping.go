@@ -15,7 +15,8 @@ func (d *Daemon) keepHouse(ctx context.Context) {
 		if keep, after := time.Duration(d.keepResults.Load()), d.pruneAfter.Load(); keep > 0 && (after == nil || time.Now().After(*after)) {
 			err = d.store.Prune(ctx, d.clock.Now().Add(-keep))
 		}
-		if err = errors.Join(err, d.store.Summarise(ctx)); err != nil {
+		err = errors.Join(err, d.store.Summarise(ctx))
+		if err != nil {
 			d.log.Warn("some old results were not summed up or pruned, and stay as they are", "error", err)
 		}
 	}

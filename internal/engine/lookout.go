@@ -45,7 +45,10 @@ func (l *lookout) set(controls []address.Endpoint) {
 	defer func() { <-l.looking }()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.controls, l.lastLook, l.lostAt, l.blindAt = nil, results.Period{}, time.Time{}, time.Time{}
+	l.controls = nil
+	l.lastLook = results.Period{}
+	l.lostAt = time.Time{}
+	l.blindAt = time.Time{}
 	for _, control := range controls {
 		l.controls = append(l.controls, health.Control{Target: control.String()})
 	}
@@ -77,17 +80,20 @@ func (l *lookout) lookUnless(ctx context.Context, willDo func(last results.Perio
 	for i := range controls {
 		all.Go(func() {
 			conn, err := l.dial(limited, "tcp", controls[i].Target)
-			if controls[i].Status = results.Fail; err == nil {
+			controls[i].Status = results.Fail
+			if err == nil {
 				controls[i].Status = results.Pass
 				_ = conn.Close()
 			}
 		})
 	}
-	if all.Wait(); ctx.Err() != nil {
+	all.Wait()
+	if ctx.Err() != nil {
 		return
 	}
 	l.mu.Lock()
-	l.controls, l.lastLook = controls, results.Period{From: began, To: time.Now()}
+	l.controls = controls
+	l.lastLook = results.Period{From: began, To: time.Now()}
 	if health.IsBlind(controls) || health.IsBlind(before) { // sight may have come back only now
 		l.blindAt = l.lastLook.To
 	}

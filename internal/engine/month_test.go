@@ -82,12 +82,14 @@ func TestASimulatedMonthLeaksNothing(t *testing.T) {
 		days = 30
 	}
 	inVirtualTime(t, func(r *rig) {
-		path, log := filepath.Join(r.dir, "c.yaml"), slog.New(slog.DiscardHandler)
+		path := filepath.Join(r.dir, "c.yaml")
+		log := slog.New(slog.DiscardHandler)
 		r.must(os.WriteFile(path, []byte(monthConfig), 0o600))
 		plan, err := probes.Load(path)
 		r.must(err)
 		plan.Check("login").Tasks = loginOfTheHour
-		all, cluster := served{metrics.NewMetrics(), status.New(r.store, log)}, plan.Config.Clusters[0]
+		all := served{metrics.NewMetrics(), status.New(r.store, log)}
+		cluster := plan.Config.Clusters[0]
 		r.daemon, err = newDaemon(nowhere(clockwork.NewRealClock()), "v", r.store, all, log, func() {})
 		r.must(err)
 		r.daemon.sites = r.daemon.openSites(plan)
@@ -106,7 +108,8 @@ func TestASimulatedMonthLeaksNothing(t *testing.T) {
 		time.Sleep(day)
 		before := all.footprint()
 		time.Sleep(time.Duration(days) * day)
-		after, view := all.footprint(), all.watch.View()
+		after := all.footprint()
+		view := all.watch.View()
 		r.t.Logf("%+v after a day, and %+v after %d more", before, after, days)
 		if after.goroutines > before.goroutines+4 || after.descriptors > before.descriptors+4 || after.series != before.series || after.heapKB > before.heapKB+750 {
 			r.t.Error("the daemon has grown")

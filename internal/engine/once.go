@@ -135,7 +135,8 @@ func (r *oneRun) runCheck(ctx context.Context, i int) health.State {
 	runner := r.newRunner(check, r.sites.of(check))
 	present := r.presents[check.Name]
 	runner.before = func() health.State { return present }
-	runner.isSweep, runner.isAside = r.Sweeps(check), r.aside[check.Name]
+	runner.isSweep = r.Sweeps(check)
+	runner.isAside = r.aside[check.Name]
 	if r.triesSubmitHosts(check) {
 		hosts := sync.OnceValue(func() canary.SubmitHosts { return r.sites.of(check).canaries.TrySubmitHosts(ctx, check.Timeout) })
 		runner.amend = func(verdict *results.Result) { hosts().Amend(verdict) }
@@ -172,7 +173,8 @@ func (r *oneRun) triesSubmitHosts(check *probes.Check) bool {
 
 // recallPresents finds what the run adds to. A check that the daemon runs with other settings is another check.
 func (r *oneRun) recallPresents() {
-	r.presents, r.aside = map[string]health.State{}, map[string]bool{}
+	r.presents = map[string]health.State{}
+	r.aside = map[string]bool{}
 	hasDaemon := r.store.IsClaimed(store.Daemon)
 	for _, check := range r.Checks {
 		if hasDaemon {
@@ -198,7 +200,8 @@ func (r *oneRun) awaitNeeds(check *probes.Check) (blocker string) {
 	for _, name := range check.Needs {
 		if needed := r.indexOf(name); needed >= 0 && (!r.Sweeps(check) || !r.followsSweep(r.Checks[needed])) {
 			r.OnProgress(check.Name, "waiting for "+name)
-			if <-r.ended[needed]; health.Blocks(r.states[needed].Verdict.Finding) {
+			<-r.ended[needed]
+			if health.Blocks(r.states[needed].Verdict.Finding) {
 				blocker = name
 			}
 		}

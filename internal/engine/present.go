@@ -26,7 +26,8 @@ func (r *runner) judge(seen sight, round probes.Round) (state, present health.St
 		return state, present, false
 	}
 	if seen.isPartial {
-		if seen.targets, isNews = withOthers(seen.targets, before); !isNews {
+		seen.targets, isNews = withOthers(seen.targets, before)
+		if !isNews {
 			return state, present, false
 		}
 	}

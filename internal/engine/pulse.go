@@ -60,7 +60,8 @@ func (d *Daemon) watchClock(ctx context.Context) {
 		now := d.clock.Now().Round(0)
 		step := now.Sub(wall) - time.Since(steady)
 		wall, steady = now, time.Now()
-		if d.pulse.beat(step > leastSlip); step.Abs() > leastSlip {
+		d.pulse.beat(step > leastSlip)
+		if step.Abs() > leastSlip {
 			d.log.Warn("the clock was stepped; the checks go on", "by", units.FormatWholeSeconds(step))
 			d.retrigger()
 			if step > 24*time.Hour {

@@ -74,7 +74,8 @@ func (s *scheduled) mayStart(why occasion) bool {
 	if why == onSchedule {
 		return true
 	}
-	isBlocked, wasBlocked := s.daemon.blockerOf(s.Check) != "", s.daemon.stateOf(s.Name).Verdict.Reason == results.ReasonBlocked
+	isBlocked := s.daemon.blockerOf(s.Check) != ""
+	wasBlocked := s.daemon.stateOf(s.Name).Verdict.Reason == results.ReasonBlocked
 	if !s.RunsOutOfTurn && why == prompted {
 		return wasBlocked && !isBlocked
 	}
@@ -103,7 +104,8 @@ func (s *scheduled) mayStart(why occasion) bool {
 func (s *scheduled) untilExtraJob(why occasion) time.Duration {
 	const keptForPrompts = 3
 	s.extraJobs = slices.DeleteFunc(s.extraJobs, func(ended time.Time) bool { return time.Since(ended) >= time.Hour })
-	used, allowed := len(s.extraJobs), s.ExtraJobsPerHour
+	used := len(s.extraJobs)
+	allowed := s.ExtraJobsPerHour
 	if why == recheck {
 		allowed -= keptForPrompts
 	}
@@ -183,7 +185,8 @@ func (s *scheduled) planNext(why occasion, before, state health.State, took time
 	if len(begun) > 0 || s.troubledSince.IsZero() {
 		s.troubledSince = time.Now()
 	}
-	age, missedPrompt := time.Since(s.troubledSince), s.missedPrompt
+	age := time.Since(s.troubledSince)
+	missedPrompt := s.missedPrompt
 	s.missedPrompt = false
 	if s.nextWhy == recheck {
 		s.dropExtra()

@@ -15,7 +15,9 @@ func (r *runner) complete(result *results.Result, limits []health.Limit, started
 	if r.site != nil && r.site.cluster.Config.Login == nil && r.OnCluster && r.Usage.Via == "" {
 		result.Notes.Set(results.NoteView, "inside")
 	}
-	result.Check, result.Origin, result.Vantage = r.Name, r.engine.origin, r.engine.vantage
+	result.Check = r.Name
+	result.Origin = r.engine.origin
+	result.Vantage = r.engine.vantage
 	result.Start = started.Truncate(time.Millisecond).UTC()
 	if retryAt.Before(started) {
 		retryAt = started

@@ -56,9 +56,11 @@ func (d *Daemon) Apply(plan *probes.Plan) error {
 func (d *Daemon) sitesFor(plan *probes.Plan) sites {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	opened, calls := sites{}, map[string]*atomic.Int64{}
+	opened := sites{}
+	calls := map[string]*atomic.Int64{}
 	for _, cluster := range plan.Config.Clusters {
-		if calls[cluster.Name] = d.calls[cluster.Name]; calls[cluster.Name] == nil {
+		calls[cluster.Name] = d.calls[cluster.Name]
+		if calls[cluster.Name] == nil {
 			calls[cluster.Name] = new(atomic.Int64)
 		}
 		if old := d.sites[cluster.Name]; old != nil && old.cluster.Config.Section.Digest() == cluster.Section.Digest() {
@@ -78,7 +80,8 @@ func (d *Daemon) retire(old map[string]*scheduled, names []string) {
 		check.halt(0)
 	}
 	for name, check := range old {
-		if check.rounds.Wait(); !slices.Contains(names, name) {
+		check.rounds.Wait()
+		if !slices.Contains(names, name) {
 			d.observer.Forget(name)
 		}
 	}

@@ -93,7 +93,8 @@ func (r *runner) round(
 
 	wasCutShort := r.engine.origin == results.Scheduled && state.Verdict.Reason == results.ReasonUntested
 	if ctx.Err() == nil || (state.Verdict.Status.Up() && !wasCutShort) {
-		isNew, latest := r.addsToRecord(seen, present), present.Targets
+		isNew := r.addsToRecord(seen, present)
+		latest := present.Targets
 		latest = append(latest, present.Verdict)
 		present.Targets, state.Targets = slices.Clip(present.Targets), slices.Clip(state.Targets) // the store has what lies beyond
 		if r.before != nil && !r.isAside {
@@ -126,16 +127,22 @@ func (r *runner) addsToRecord(seen sight, present health.State) bool {
 
 // look runs the round's tasks. Own identifies the round.
 func (r *runner) look(ctx context.Context, round probes.Round, obstacle error, own chan struct{}) sight {
-	seen, began := sight{started: r.engine.clock.Now()}, time.Now()
-	round.Origin, round.Interval, round.Limits, round.Memory = r.engine.origin, r.Schedule.Interval(seen.started), r.Limits, r.engine.store
+	seen := sight{started: r.engine.clock.Now()}
+	began := time.Now()
+	round.Origin = r.engine.origin
+	round.Interval = r.Schedule.Interval(seen.started)
+	round.Limits = r.Limits
+	round.Memory = r.engine.store
 	if r.site != nil {
-		round.Cluster, round.Canaries = r.site.cluster, r.site.canaries
+		round.Cluster = r.site.cluster
+		round.Canaries = r.site.canaries
 	}
 	stopLooking := r.lookMidway(ctx, "")
 	tasks, err := r.findTasks(ctx, round, obstacle)
 	stopLooking()
 	if err != nil {
-		seen.whole, seen.isOwn = &probes.Observation{Result: fault.Result(err)}, true
+		seen.whole = &probes.Observation{Result: fault.Result(err)}
+		seen.isOwn = true
 		r.doubt(ctx, &seen.whole.Result, began)
 		seen.whole.Result.Seconds = units.Elapsed(time.Since(began))
 	}
@@ -152,7 +159,8 @@ func (r *runner) look(ctx context.Context, round probes.Round, obstacle error, o
 			seen.repeated = append(seen.repeated, flight.Result.Target)
 		}
 		if flight.Result.IsVerdict() {
-			seen.whole, seen.isOwn = new(flight.Observation), flight.round == own
+			seen.whole = new(flight.Observation)
+			seen.isOwn = flight.round == own
 		} else {
 			seen.targets = append(seen.targets, flight.Result)
 		}

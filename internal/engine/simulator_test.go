@@ -107,12 +107,14 @@ func (s *simulator) Call(ctx context.Context, _ remote.Node, _ time.Duration, re
 			reply.Proof = &agent.ProofPart{Text: job.reports}
 		}
 	case request.Submit != nil:
-		reply.Receipt, reply.Calls = &batch.Receipt{ID: s.submit(*request.Submit)}, 1
+		reply.Receipt = &batch.Receipt{ID: s.submit(*request.Submit)}
+		reply.Calls = 1
 	case request.Survey != nil:
 		reply = s.survey(*request.Survey)
 	case request.Remove != nil:
 		for _, token := range request.Remove.Tokens {
-			if delete(s.jobs, token); request.Remove.Cancel {
+			delete(s.jobs, token)
+			if request.Remove.Cancel {
 				reply.Calls += 3
 			}
 		}
@@ -142,21 +144,26 @@ func (s *simulator) survey(survey agent.Survey) (reply agent.Reply) {
 	for _, job := range s.jobs {
 		seen := job.Job
 		if seen.State == batch.JobRunning && job.starts.IsZero() && s.hasNoticed() {
-			seen.State, seen.Native = batch.JobNodeFailed, "NODE_FAIL"
+			seen.State = batch.JobNodeFailed
+			seen.Native = "NODE_FAIL"
 		}
-		reply.Jobs, waiting = append(reply.Jobs, seen), waiting || seen.State == batch.JobWaiting
+		reply.Jobs = append(reply.Jobs, seen)
+		waiting = waiting || seen.State == batch.JobWaiting
 	}
-	if reply.Calls = survey.Cost(batch.Costs{Jobs: 2, Machine: 2, Reservations: 1, Groups: 1}); survey.Jobs && !waiting {
+	reply.Calls = survey.Cost(batch.Costs{Jobs: 2, Machine: 2, Reservations: 1, Groups: 1})
+	if survey.Jobs && !waiting {
 		reply.Calls = 2
 		return reply
 	}
-	byState, byGroup := map[batch.NodeState][]string{}, map[string][]string{}
+	byState := map[batch.NodeState][]string{}
+	byGroup := map[string][]string{}
 	for node, group := range s.groups {
 		state := batch.NodeIdle
 		if s.defects[node] == dead && s.hasNoticed() {
 			state = batch.NodeSilent
 		}
-		byState[state], byGroup[group] = append(byState[state], node), append(byGroup[group], node)
+		byState[state] = append(byState[state], node)
+		byGroup[group] = append(byGroup[group], node)
 	}
 	reply.Machine = &batch.Machine{Queues: []batch.Queue{{Name: "q", Open: true, Default: true}}}
 	for state, nodes := range byState {
@@ -180,12 +187,15 @@ func (s *simulator) submit(order agent.Job) (id string) {
 	}
 	switch at := first(dead); {
 	case at >= 0 && s.hasNoticed():
-		job.State, job.Obstacle = batch.JobWaiting, batch.ForNodes
+		job.State = batch.JobWaiting
+		job.Obstacle = batch.ForNodes
 		return job.ID
 	case at == 0:
 		return job.ID
 	case at > 0: // srun gives up on the whole step
-		job.starts, job.ends, s.calls = time.Now().Add(simStart), time.Now().Add(simStart+simPayloads), s.calls+2
+		job.starts = time.Now().Add(simStart)
+		job.ends = time.Now().Add(simStart + simPayloads)
+		s.calls = s.calls + 2
 		job.tail = fmt.Sprintf("srun: error: Task launch for StepId=1.0 failed on node %s: Communication connection failure\nhpcanary %s end 1 2\n", nodes[at], order.Token)
 		return job.ID
 	}
@@ -193,9 +203,13 @@ func (s *simulator) submit(order agent.Job) (id string) {
 	if first(hungMount) >= 0 || first(cutOff) >= 0 || first(frozen) >= 0 {
 		takes += time.Minute
 	}
-	job.starts, job.reports, s.calls = time.Now().Add(simStart), s.reports(order, nodes), s.calls+2
-	if job.reported = job.starts.Add(takes); first(frozen) < 0 {
-		job.ends, job.tail = job.starts.Add(takes), fmt.Sprintf("hpcanary %s end 0 2\n", order.Token)
+	job.starts = time.Now().Add(simStart)
+	job.reports = s.reports(order, nodes)
+	s.calls = s.calls + 2
+	job.reported = job.starts.Add(takes)
+	if first(frozen) < 0 {
+		job.ends = job.starts.Add(takes)
+		job.tail = fmt.Sprintf("hpcanary %s end 0 2\n", order.Token)
 	}
 	return job.ID
 }
@@ -253,8 +267,10 @@ func (s *simulator) pair(a, b string) results.Result {
 	if s.defects[a] == badCable || s.defects[b] == badCable || s.badLinks[results.LinkName(s.groups[a], s.groups[b])] || s.random.Float64() < simGlitchShare {
 		bandwidth /= 10
 	}
-	if result.Values = (results.Measures{{Name: "latency", Value: s.noisy(2e-5)}, {Name: "bandwidth", Value: bandwidth}}); s.defects[a] == cutOff || s.defects[b] == cutOff {
-		result.Finding, result.Values = fault.Fail(results.ReasonUnreachable, "connect", "planted").Finding, nil
+	result.Values = (results.Measures{{Name: "latency", Value: s.noisy(2e-5)}, {Name: "bandwidth", Value: bandwidth}})
+	if s.defects[a] == cutOff || s.defects[b] == cutOff {
+		result.Finding = fault.Fail(results.ReasonUnreachable, "connect", "planted").Finding
+		result.Values = nil
 	}
 	return result
 }

@@ -29,7 +29,8 @@ func claimAsDaemon(state *store.Store) (release func(), err error) {
 		releaseDaemon, err = state.Claim(store.Daemon)
 	}
 	if err != nil {
-		if releaseDaemon, err = state.Claim(store.Daemon); err != nil { // the trial may have just ended
+		releaseDaemon, err = state.Claim(store.Daemon)
+		if err != nil { // the trial may have just ended
 			releaseWanted()
 			return nil, err
 		}

@@ -46,7 +46,8 @@ func (r *oneRun) plan(isReady func(*probes.Check) bool) (sweeps []*planned) {
 		})
 		if at < 0 {
 			ledger := canary.LoadCoverage(r.store, check.Name)
-			at, sweeps = len(sweeps), append(sweeps, &planned{Sweep: sweep.Sweep{
+			at = len(sweeps)
+			sweeps = append(sweeps, &planned{Sweep: sweep.Sweep{
 				Cluster: r.sites.of(check).canaries, Settings: check.Cluster, Choice: r.Nodes, Due: r.due,
 				Earlier: map[string][]results.Result{}, Prefer: ledger.LongestAgoFirst,
 			}})
@@ -138,7 +139,8 @@ func (o Once) Rehearse(ctx context.Context, state *store.Store, log *slog.Logger
 		}
 		jobs = append(jobs, outcome.Jobs...)
 		for _, result := range outcome.Targets[0] {
-			if result.Check = planned.Checks[0].Name; !result.Status.Up() {
+			result.Check = planned.Checks[0].Name
+			if !result.Status.Up() {
 				skipped = append(skipped, result)
 			}
 		}

@@ -83,7 +83,9 @@ func TestSweepOfASimulatedMachine(t *testing.T) {
 			if len(found.Jobs) > 100 || machine.calls > 300 || len(machine.jobs) > 0 || len(found.States[2].Targets) != 5860+23*22/2 {
 				t.Errorf("seed %d: %d jobs, %d calls, %d jobs left, %d fabric results", seed, len(found.Jobs), machine.calls, len(machine.jobs), len(found.States[2].Targets))
 			}
-			jobs, calls, minutes = append(jobs, float64(len(found.Jobs))), append(calls, float64(machine.calls)), append(minutes, time.Since(machine.began).Minutes())
+			jobs = append(jobs, float64(len(found.Jobs)))
+			calls = append(calls, float64(machine.calls))
+			minutes = append(minutes, time.Since(machine.began).Minutes())
 		})
 	}
 	var usage syscall.Rusage
@@ -102,7 +104,8 @@ func TestAHungFileSystemIsTriedOnFewNodes(t *testing.T) {
 					machine.defects[node] = hungMount
 				}
 			}
-			found, counts := r.sweepOf(machine), map[results.Status]int{}
+			found := r.sweepOf(machine)
+			counts := map[results.Status]int{}
 			for _, result := range found.States[1].Targets {
 				counts[result.Status]++
 			}

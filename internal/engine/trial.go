@@ -51,7 +51,8 @@ func (t Trial) Run(ctx context.Context, state *store.Store, log *slog.Logger) (t
 	}
 	defer release()
 	r := &trialRun{Trial: t, engine: newEngine(t.Plan, state, false, log), strayed: map[string]bool{}}
-	r.origin, r.owner = results.Trial, store.TrialRunner
+	r.origin = results.Trial
+	r.owner = store.TrialRunner
 	verdict, err := r.open()
 	if err != nil {
 		return verdict, err
@@ -72,13 +73,15 @@ func (t Trial) Run(ctx context.Context, state *store.Store, log *slog.Logger) (t
 	all.Go(func() { r.keepPulse(working) })
 	isOver := r.watch(working, func() { r.startWorkload(working, &all) })
 	stop()
-	if all.Wait(); isOver {
+	all.Wait()
+	if isOver {
 		err = r.close(ctx)
 	}
 	if !keepsJobs() {
 		r.removeJobs()
 	}
-	if err = errors.Join(err, state.Flush()); err != nil {
+	err = errors.Join(err, state.Flush())
+	if err != nil {
 		return trial.Verdict{}, err
 	}
 	return trial.Judge(state, r.record, time.Now())
@@ -163,7 +166,8 @@ func (t *trialRun) watch(ctx context.Context, onStart func()) (isOver bool) {
 			start()
 		case trial.Finished:
 			t.end.Store(&verdict.Clock.To)
-			if pause = time.Until(verdict.Clock.To.Add(t.grace())); pause <= 0 {
+			pause = time.Until(verdict.Clock.To.Add(t.grace()))
+			if pause <= 0 {
 				return true
 			}
 		}
@@ -196,10 +200,12 @@ func (t *trialRun) look(ctx context.Context) (trial.Verdict, error) {
 		for _, name := range covered.Checks {
 			check := t.Plan.Check(name)
 			more, failure := t.sites.of(check).canaries.NodesOf(ctx, *check.Usage.Job, check.Timeout)
-			nodes, err = append(nodes, more...), errors.Join(err, failure)
+			nodes = append(nodes, more...)
+			err = errors.Join(err, failure)
 		}
 		if err == nil {
-			t.record.Nodes, isChanged = hostlist.Fold(nodes), true
+			t.record.Nodes = hostlist.Fold(nodes)
+			isChanged = true
 		}
 	}
 	if isChanged {
@@ -219,8 +225,11 @@ func (t *trialRun) noteStrayed() (isChanged bool) {
 		running := string(t.store.Recall(digestKey(name)))
 		if running != "" && running != t.Plan.Check(name).Digest && !t.strayed[running] {
 			revision := t.record.Current()
-			revision.At, revision.Changes = time.Now().Truncate(time.Millisecond).UTC(), []string{"the daemon runs " + name + " with other settings (" + running + ")"}
-			t.record.Revisions, t.strayed[running], isChanged = append(t.record.Revisions, revision), true, true
+			revision.At = time.Now().Truncate(time.Millisecond).UTC()
+			revision.Changes = []string{"the daemon runs " + name + " with other settings (" + running + ")"}
+			t.record.Revisions = append(t.record.Revisions, revision)
+			t.strayed[running] = true
+			isChanged = true
 			t.log.Warn("the daemon runs a check of the trial with other settings; if its config is older, reload it", "check", name)
 		}
 	}

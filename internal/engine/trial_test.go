@@ -32,7 +32,8 @@ max_nodes: 72
 func TestAThirtyDayTrialInVirtualTime(t *testing.T) {
 	inVirtualTime(t, func(r *rig) {
 		const day = 24 * time.Hour
-		began, path := time.Now(), filepath.Join(r.dir, "c.yaml")
+		began := time.Now()
+		path := filepath.Join(r.dir, "c.yaml")
 		r.must(os.WriteFile(path, []byte("state_dir: .\nvantage: v\nclusters: {c: {batch: slurm}}\nchecks: {login: {kind: tcp, targets: [a:1], every: 20m}, soak: {kind: soak}}"), 0o600))
 		plan, err := probes.Load(path)
 		r.must(err)
@@ -90,7 +91,8 @@ func TestAThirtyDayTrialInVirtualTime(t *testing.T) {
 		_, digest, err := trial.WriteBundle(&bundle, r.store, verdict.Trial, time.Now(), render)
 		r.must(err)
 		again, _, err := trial.Verify(strings.NewReader(bundle.String()), digest, 1<<30, render)
-		if r.must(err); again.Status != results.Pass || *again.Clauses[0].Figure != *verdict.Clauses[0].Figure || fmt.Sprint(again.Jobs) != fmt.Sprint(verdict.Jobs) {
+		r.must(err)
+		if again.Status != results.Pass || *again.Clauses[0].Figure != *verdict.Clauses[0].Figure || fmt.Sprint(again.Jobs) != fmt.Sprint(verdict.Jobs) {
 			r.t.Errorf("the bundle gives %+v", again.Clauses)
 		}
 	})

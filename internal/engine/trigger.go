@@ -59,7 +59,8 @@ func (d *Daemon) schedule(check *probes.Check) (*scheduled, error) {
 // setTrigger has a cron schedule looked at each minute of UTC, since gocron drops the hour that autumn repeats.
 func (s *scheduled) setTrigger() (err error) {
 	s.dropTrigger()
-	clock, scheduler := s.daemon.clock, s.daemon.scheduler
+	clock := s.daemon.clock
+	scheduler := s.daemon.scheduler
 	if s.Schedule.Cron == "" {
 		s.trigger, err = scheduler.NewJob(gocron.DurationJob(s.Schedule.Every), gocron.NewTask(func() { s.start(onSchedule) }),
 			gocron.WithStartAt(gocron.WithStartDateTimePast(s.timetable.next(clock.Now()))))
@@ -90,7 +91,8 @@ func (e *engine) hasChanged(check *probes.Check) bool {
 
 // forgetIfChanged keeps what other settings found from standing for a check's present ones.
 func (e *engine) forgetIfChanged(check *probes.Check) (hasChanged bool) {
-	if hasChanged = e.hasChanged(check); hasChanged {
+	hasChanged = e.hasChanged(check)
+	if hasChanged {
 		if err := e.store.ForgetLatestRounds(check.Name); err != nil {
 			e.log.Warn("status may show a changed check's old result until its next round", "check", check.Name, "error", err)
 		}
@@ -127,12 +129,15 @@ func (s *scheduled) start(why occasion) {
 			s.goesOn(false)
 			return
 		}
-		began, before, own := time.Now(), s.daemon.latestOf(s.Name), s.daemon.stateOf(s.Name)
+		began := time.Now()
+		before := s.daemon.latestOf(s.Name)
+		own := s.daemon.stateOf(s.Name)
 		aim := s.aim(why, before)
 		var state health.State
 		for again := true; again; again = s.goesOn(again) {
 			round := roundDueIn(s.Schedule.Interval(time.Now()))
-			round.Aim, round.Only = aim, s.toRecheck(why, before)
+			round.Aim = aim
+			round.Only = s.toRecheck(why, before)
 			state, again = s.round(s.ctx, round, s.obstacle(why), s.daemon.publish)
 		}
 		s.planNext(why, own, state, time.Since(began))

@@ -63,7 +63,8 @@ func (c *worldCluster) Call(ctx context.Context, node remote.Node, timeout time.
 	case request.Follow != nil:
 		reply = c.follow(ctx, *request.Follow, request.Limit)
 	case needsController && !c.awaitEnd(ctx, givesUpAfter, func() bool { return c.now(ctlDead, "") }):
-		reply, err = agent.Reply{Calls: 1}, fault.Fail(results.ReasonController, "", "Unable to contact slurm controller")
+		reply = agent.Reply{Calls: 1}
+		err = fault.Fail(results.ReasonController, "", "Unable to contact slurm controller")
 		if request.Submit != nil {
 			err = fault.Fail(results.ReasonController, "submit", "Unable to contact slurm controller")
 		}
@@ -84,9 +85,11 @@ func (c *worldCluster) answer(request agent.Request) (reply agent.Reply) {
 	defer c.mu.Unlock()
 	switch {
 	case request.Submit != nil:
-		reply.Receipt, reply.Calls = &batch.Receipt{ID: c.submit(*request.Submit)}, 1
+		reply.Receipt = &batch.Receipt{ID: c.submit(*request.Submit)}
+		reply.Calls = 1
 	case request.Survey != nil && request.Survey.Load:
-		reply.Load, reply.Calls = &batch.Load{ResponseSeconds: 0.01}, 1
+		reply.Load = &batch.Load{ResponseSeconds: 0.01}
+		reply.Calls = 1
 	case request.Survey != nil:
 		reply = c.survey()
 	case request.Remove != nil:
@@ -116,7 +119,8 @@ func (c *worldCluster) submit(order agent.Job) (id string) {
 func (c *worldCluster) survey() agent.Reply {
 	nodes := batch.NodeSet{Names: hostlist.Fold(worldComputes), Queues: []string{"q"}, State: batch.NodeIdle, CPUs: 8}
 	if c.now(queueFull, "") {
-		nodes.State, nodes.AllocatedCPUs = batch.NodeBusy, 8
+		nodes.State = batch.NodeBusy
+		nodes.AllocatedCPUs = 8
 	}
 	reply := agent.Reply{
 		Calls:   2,
@@ -128,7 +132,8 @@ func (c *worldCluster) survey() agent.Reply {
 			Needs: batch.Needs{Queues: []string{"q"}, Required: job.NodeList, Nodes: job.Nodes},
 		}
 		if time.Now().After(job.starts) {
-			listed.State, listed.Nodes = batch.JobRunning, hostlist.Fold(job.nodes)
+			listed.State = batch.JobRunning
+			listed.Nodes = hostlist.Fold(job.nodes)
 		}
 		if time.Since(job.starts) < jobTakes {
 			reply.Jobs = append(reply.Jobs, listed)

@@ -29,7 +29,8 @@ func (f *truthFigures) add(name string, took time.Duration) {
 func (f *truthFigures) addWeek(faults int, messages []told) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.weeks, f.faults = f.weeks+1, f.faults+faults
+	f.weeks = f.weeks + 1
+	f.faults = f.faults + faults
 	for _, message := range messages {
 		if message.Event == "opened" {
 			f.alerts++

@@ -27,9 +27,11 @@ func (s spans) and(other spans) (both spans) {
 }
 
 func (s spans) without(other spans) spans {
-	rest, from := spans{}, results.AllTime().From
+	rest := spans{}
+	from := results.AllTime().From
 	for _, period := range other {
-		rest, from = append(rest, results.Period{From: from, To: period.From}), period.To
+		rest = append(rest, results.Period{From: from, To: period.From})
+		from = period.To
 	}
 	return s.and(append(rest, results.Period{From: from, To: results.AllTime().To}))
 }
@@ -87,12 +89,15 @@ func (w *week) noLogin() spans {
 }
 
 func (w *week) conditions() []condition {
-	loginToldIn, blindToldIn := w.toldIn("login", 90*time.Second, 30*time.Second), w.toldIn("login", 2*time.Minute, 30*time.Second)
-	controllerToldIn, resolverToldIn := w.toldIn("controller", 2*time.Minute, time.Minute), w.toldIn("dns", 150*time.Second, time.Minute)
+	loginToldIn := w.toldIn("login", 90*time.Second, 30*time.Second)
+	blindToldIn := w.toldIn("login", 2*time.Minute, 30*time.Second)
+	controllerToldIn := w.toldIn("controller", 2*time.Minute, time.Minute)
+	resolverToldIn := w.toldIn("dns", 150*time.Second, time.Minute)
 	mountToldIn := w.toldIn("scratch", 8*time.Minute, 5*time.Minute) // its alert may wait two minutes for the jobs' word
 	const nodeToldIn = 8 * time.Minute                               // from the first job that meets the fault
 	unseen := w.blind().or(w.periods("", stopped, inWindow))
-	noNames, noLogin := unseen.or(w.periods("", resolverDead)), unseen.or(w.noLogin())
+	noNames := unseen.or(w.periods("", resolverDead))
+	noLogin := unseen.or(w.noLogin())
 	noJobs := noLogin.or(w.periods("", ctlDead, queueFull))
 	noScratch := spans{w.Period}
 	all := []condition{
@@ -102,14 +107,16 @@ func (w *week) conditions() []condition {
 		{"our own link", linkCut, "", "", w.blind(), w.periods("", stopped, inWindow), blindToldIn},
 	}
 	for _, node := range worldLogins {
-		dead, lost := spans(w.periods(node, loginSilent, loginRefuses)), spans(w.periods(node, mountLost))
+		dead := spans(w.periods(node, loginSilent, loginRefuses))
+		lost := spans(w.periods(node, mountLost))
 		noScratch = noScratch.and(lost.or(dead))
 		all = append(all,
 			condition{"a login node", loginRefuses, health.Degraded, node, dead, noLogin, loginToldIn},
 			condition{"scratch on a login node", mountLost, health.Degraded, node, lost, noLogin.or(dead), mountToldIn})
 	}
 	for _, node := range worldComputes {
-		lost, unmet := spans(w.periods(node, mountLost)), spans{}
+		lost := spans(w.periods(node, mountLost))
+		unmet := spans{}
 		for _, period := range lost {
 			if at := slices.IndexFunc(w.met[node], period.Holds); at >= 0 {
 				period.To = w.met[node][at]

@@ -239,7 +239,8 @@ func simulateWeek(t *testing.T, seed uint64, figures *truthFigures) {
 		w := &week{worldCluster: cluster, t: t, dir: t.TempDir(), bodies: bodies, sent: make(chan told, 100)}
 		path := filepath.Join(w.dir, "c.yaml")
 		text := fmt.Sprintf(truthConfig, hook.URL)
-		if w.isAsInit = seed%10 == 0; !w.isAsInit {
+		w.isAsInit = seed%10 == 0
+		if !w.isAsInit {
 			text = slower.Replace(text)
 		}
 		w.must(os.WriteFile(path, []byte(text), 0o600))
@@ -275,7 +276,8 @@ func TestTheOperatorIsToldTheTruthInASimulatedWeek(t *testing.T) {
 		count = 1
 		_, _ = fmt.Sscanf(chosen, "%d+%d", &first, &count) // the count may be left out
 	}
-	figures, usual := new(truthFigures), debug.SetGCPercent(800)
+	figures := new(truthFigures)
+	usual := debug.SetGCPercent(800)
 	t.Cleanup(func() { debug.SetGCPercent(usual) })
 	t.Cleanup(func() { t.Log(figures) })
 	for seed := first; seed < first+count; seed++ {

@@ -44,7 +44,8 @@ func (t *trialRun) startWorkload(ctx context.Context, all *sync.WaitGroup) {
 
 // shapeOf dates a verdict that comes after the end at the trial's last moment, since the job belongs to the trial.
 func (t *trialRun) shapeOf(load trial.Workload) shape {
-	check, labelled := *t.Plan.Check(load.Check), *t.engine
+	check := *t.Plan.Check(load.Check)
+	labelled := *t.engine
 	check.Tasks, _ = check.Shaped(seriesOf(t.Terms.Name, load), load.Nodes, load.For) // the terms were bound to the plan
 	labelled.label = func(result results.Result) []results.Result {
 		if end := *t.end.Load(); !result.Start.Before(end) {
@@ -80,7 +81,8 @@ func (t *trialRun) lookAtLastJobs(ctx context.Context) {
 
 func (s shape) lookLast(ctx context.Context) {
 	const patience = 2 * time.Minute
-	lately, giveUp := s.of.end.Load().Add(-min(s.of.Terms.Duration/100, 5*time.Minute)), time.Now().Add(patience)
+	lately := s.of.end.Load().Add(-min(s.of.Terms.Duration/100, 5*time.Minute))
+	giveUp := time.Now().Add(patience)
 	var last results.Result
 	for pause := time.Duration(0); process.Pause(ctx, pause); pause = min(2*pause+time.Second, patience/8) {
 		job, isThere := s.job()
@@ -104,7 +106,8 @@ func (s shape) lookLast(ctx context.Context) {
 func labelWorkload(result results.Result, name string, load trial.Workload) []results.Result {
 	result.Notes = slices.Clone(result.Notes)
 	result.Notes.Set(results.NoteTrial, name)
-	if result.Notes.Set(results.NoteShape, load.Shape()); !result.IsVerdict() {
+	result.Notes.Set(results.NoteShape, load.Shape())
+	if !result.IsVerdict() {
 		return []results.Result{result}
 	}
 	own := results.WithScope(result, results.ScopeWorkload)
@@ -121,7 +124,8 @@ func (s shape) keepRunning(ctx context.Context, nodes *semaphore.Weighted, holds
 		if holds || (s.maySubmit() && s.of.awaitSubmit(ctx, s.Cluster.Budget)) {
 			ran = s.followJob(ctx)
 		}
-		if nodes.Release(width); ran {
+		nodes.Release(width)
+		if ran {
 			pause = 0
 		} else {
 			pause = min(max(2*pause, time.Minute/time.Duration(s.Cluster.Budget)), longestPause, s.of.Terms.Duration/10)

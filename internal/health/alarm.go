@@ -31,7 +31,8 @@ const longestHold = 5 * time.Minute
 // Alarm takes a check's present verdict, and the record's incidents that have not closed. Due is when its first round in this process is.
 func (r Record) Alarm(verdict results.Result, unclosed []Incident, due, now time.Time) Alarm {
 	check := verdict.Check
-	rule, runs := r.Rules.Of(check), upTo(r.Runs[check], now)
+	rule := r.Rules.Of(check)
+	runs := upTo(r.Runs[check], now)
 	alarm := Alarm{Muted: inMaintenance(r.Windows, check, now), Sees: !isBlind(verdict.Finding, verdict.Troubles)}
 	if !alarm.Sees && !alarm.Muted {
 		alarm.BlindSince = r.blindSince(check, runs, due, now)
@@ -125,7 +126,8 @@ func (r Record) awaitsOthers(incident Incident, now time.Time) bool {
 		return true
 	}
 	const shortestHold = 20 * time.Second
-	own, age := r.Rules.Of(incident.Check), now.Sub(incident.FirstBad)
+	own := r.Rules.Of(incident.Check)
+	age := now.Sub(incident.FirstBad)
 	if incident.Standing != Open || age >= gathering {
 		return false
 	}
@@ -159,7 +161,8 @@ func isStillSpreading(runs []Run) bool {
 // mayHaveCause is true while a check that this one needs could still turn out to have failed first, and take the incident over.
 func (r Record) mayHaveCause(incident Incident, now time.Time) bool {
 	return slices.ContainsFunc(r.Rules.Needed(incident.Check), func(name string) bool {
-		last, rule := lastOf(upTo(r.Runs[name], now)), r.Rules.Of(name)
+		last := lastOf(upTo(r.Runs[name], now))
+		rule := r.Rules.Of(name)
 		switch {
 		case !holdsAt(now, last.From, last.Until) || (last.Status == results.Unknown && !Blocks(last.Finding)):
 			return false

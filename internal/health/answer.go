@@ -152,7 +152,8 @@ func (q Question) obstacle(all []Evidence, counts func(Evidence) bool) (found re
 			continue
 		}
 		if counts(other) && !isOutdated(other, all) && (!isFound || isOwn) {
-			found, isFound = reading{check: other.Verdict.Check, Finding: other.Verdict.Finding}, true
+			found = reading{check: other.Verdict.Check, Finding: other.Verdict.Finding}
+			isFound = true
 		}
 	}
 	return found, isFound
@@ -177,7 +178,8 @@ func worstOf(readings []reading) Answer {
 	for i, reading := range readings {
 		anyUp = anyUp || reading.Status.Up() || reading.hasUpTarget
 		if i == 0 || reading.Status.WorseThan(worst.Status) || Urgency(reading.Finding).WorseThan(Urgency(worst.Finding)) {
-			worst.Check, worst.Finding = reading.check, reading.Finding
+			worst.Check = reading.check
+			worst.Finding = reading.Finding
 		}
 	}
 	worst.Reply = map[results.Status]Reply{results.Pass: Yes, results.Warn: Mostly, results.Unknown: CannotTell, results.Fail: No}[worst.Status]

@@ -42,9 +42,10 @@ func TestAJobThatWaitsSaysNothingOfFiles(t *testing.T) {
 }
 
 func TestOneBadNodeIsNotTheWholeAnswer(t *testing.T) {
-	failing, passing := results.Result{
+	failing := results.Result{
 		Finding: results.Finding{Status: results.Fail},
-	}, results.Result{
+	}
+	passing := results.Result{
 		Finding: results.Finding{Status: results.Pass},
 	}
 	if got := Files.Answer(answering(State{Verdict: failing, Targets: []results.Result{failing, passing}})); got.Reply != Partly ||

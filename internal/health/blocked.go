@@ -40,7 +40,8 @@ func cutAt(end time.Time, runs []Run) []Run {
 		}
 	}
 	last := runs[first]
-	last.Last, last.Until = results.Earlier(last.Last, end), end
+	last.Last = results.Earlier(last.Last, end)
+	last.Until = end
 	return slices.Concat(runs[:first], []Run{last}, runs[next:])
 }
 
@@ -64,7 +65,8 @@ func (r Record) Charged() map[string][]Run {
 	if r.Rules.AreFirstEdition() {
 		return r.Runs
 	}
-	charged, outages := maps.Clone(r.Runs), map[string][]results.Period{}
+	charged := maps.Clone(r.Runs)
+	outages := map[string][]results.Period{}
 	for check, runs := range r.Runs {
 		if !slices.ContainsFunc(runs, isBlocked) {
 			continue

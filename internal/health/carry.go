@@ -105,7 +105,8 @@ func (r Round) carry(before State, seen []results.Result, troubles *troubleList)
 	if len(targetsOf(faults)) == 0 {
 		return nil
 	}
-	now, last := byTarget(seen), byTarget(before.Targets)
+	now := byTarget(seen)
+	last := byTarget(before.Targets)
 	for _, fault := range faults {
 		for _, target := range fault.Targets {
 			result, isListed := now[target]
@@ -189,7 +190,8 @@ func (r Round) conclude(verdict *results.Result, before State) {
 	showsOne := slices.ContainsFunc(faults, func(fault results.Trouble) bool { return fault.Finding == own.Finding })
 	switch {
 	case isHeld && earlier.Status == results.Fail && onlyWaits(own.Finding):
-		verdict.Status, verdict.Reason = results.Unknown, results.ReasonWaiting
+		verdict.Status = results.Unknown
+		verdict.Reason = results.ReasonWaiting
 		verdict.Message = fmt.Sprintf("the last job failed (%s), and the next has yet to run: %s", earlier.Reason, own.Message)
 	case own.Status.Up() && len(faults) > 0 && !showsOne:
 		degrade(verdict, faults)

@@ -25,7 +25,8 @@ func Clean(result results.Result) results.Result {
 	result.Message = plaintext.Line(result.Message, longestMessage)
 	result.Notes = slices.Clone(result.Notes)
 	for i, note := range result.Notes {
-		result.Notes[i].Name, result.Notes[i].Value = plaintext.Line(note.Name, longestName), plaintext.Line(note.Value, longestMessage)
+		result.Notes[i].Name = plaintext.Line(note.Name, longestName)
+		result.Notes[i].Value = plaintext.Line(note.Value, longestMessage)
 	}
 	result.Troubles = slices.Clone(result.Troubles)
 	for i, trouble := range result.Troubles {

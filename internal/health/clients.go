@@ -22,7 +22,8 @@ func takeNote(result *results.Result, name string) []string {
 // most cannot reach has failed. Otherwise those clients have, or, where their results
 // are recorded already, the target gets a warning that names them.
 func JudgeReach(clients []*results.Result, mayBlame bool) (targets []results.Result) {
-	witnesses, cutOff := 0, map[string][]string{}
+	witnesses := 0
+	cutOff := map[string][]string{}
 	for _, client := range clients {
 		if _, listed := client.Values.Get(results.ValueStorageTargets); listed {
 			witnesses++
@@ -35,7 +36,8 @@ func JudgeReach(clients []*results.Result, mayBlame bool) (targets []results.Res
 	for _, target := range slices.Sorted(maps.Keys(cutOff)) {
 		result := results.Result{Target: target, Finding: fault.Warn(results.ReasonUnreachable, target+" does not answer "+hostlist.Fold(cutOff[target]))}
 		if 2*len(cutOff[target]) > witnesses {
-			result.Status, result.Message = results.Fail, result.Message+"; if it is gone for good, list it under retired_targets"
+			result.Status = results.Fail
+			result.Message = result.Message + "; if it is gone for good, list it under retired_targets"
 		} else if mayBlame {
 			for _, client := range cutOff[target] {
 				lost[client] = append(lost[client], target)
@@ -61,7 +63,11 @@ var localTypes = []string{"ext4", "ext3", "xfs", "btrfs", "zfs", "tmpfs", "overl
 // read each other form a camp, and all but the largest camp fail. A node of that camp
 // fails too if it could read nobody, or nobody could read it. Local disks are not shared.
 func judgeSharing(nodes []*results.Result) {
-	camps, read, wasRead, missed, wasMissed := map[string]string{}, map[string]bool{}, map[string]bool{}, map[string][]string{}, map[string][]string{}
+	camps := map[string]string{}
+	read := map[string]bool{}
+	wasRead := map[string]bool{}
+	missed := map[string][]string{}
+	wasMissed := map[string][]string{}
 	campOf := func(node string) string {
 		for camps[node] != "" {
 			node = camps[node]
@@ -73,13 +79,16 @@ func judgeSharing(nodes []*results.Result) {
 		fstype, _ := node.Notes.Get(results.NoteFSType)
 		allLocal = allLocal && (fstype == "" || slices.Contains(localTypes, fstype))
 		for _, writer := range takeNote(node, results.NoteRead) {
-			if read[node.Target], wasRead[writer] = true, true; campOf(writer) != campOf(node.Target) {
+			read[node.Target] = true
+			wasRead[writer] = true
+			if campOf(writer) != campOf(node.Target) {
 				camps[campOf(node.Target)] = campOf(writer)
 			}
 		}
 		wrong := takeNote(node, results.NoteMisread)
 		for _, writer := range append(takeNote(node, results.NoteUnread), wrong...) {
-			missed[node.Target], wasMissed[writer] = append(missed[node.Target], writer), append(wasMissed[writer], node.Target)
+			missed[node.Target] = append(missed[node.Target], writer)
+			wasMissed[writer] = append(wasMissed[writer], node.Target)
 			if slices.Contains(wrong, writer) {
 				garbled[node.Target], garbled[writer] = true, true
 			}
@@ -110,7 +119,8 @@ func largestCamp(nodes []*results.Result, campOf func(string) string) (largest s
 	sizes, most := map[string]int{}, 0
 	for _, node := range nodes {
 		camp := campOf(node.Target)
-		if sizes[camp]++; sizes[camp] > most {
+		sizes[camp]++
+		if sizes[camp] > most {
 			largest, most = camp, sizes[camp]
 		} else if sizes[camp] == most {
 			largest = ""

@@ -17,7 +17,8 @@ func TestJudgeSharing(t *testing.T) {
 		for i := range ring {
 			notes := map[string]string{"fstype": fstype}
 			for distance := 1; distance <= min(2, len(ring)-1); distance++ {
-				writer, outcome := (i-distance+len(ring))%len(ring), results.NoteUnread
+				writer := (i - distance + len(ring)) % len(ring)
+				outcome := results.NoteUnread
 				if ring[writer] == strings.ReplaceAll(ring, "w", "a")[i] {
 					outcome = results.NoteRead
 				}

@@ -82,7 +82,8 @@ type track struct {
 
 // tracksOf follows each target from a fault until a run that is without it.
 func tracksOf(check string, runs []Run) (tracks []*track) {
-	known, open := map[Member]*track{}, map[Member]*track{}
+	known := map[Member]*track{}
+	open := map[Member]*track{}
 	listed := map[Member]bool{}
 	var lastUp time.Time
 	for _, run := range runs {
@@ -216,7 +217,8 @@ func (t *track) coveredFor(covers []cover, rule config.CheckRule, lastGood, bega
 		hasMet := cover.check == t.Check || IsSingle(t.Cause.Part) || mayShareOnset(lastGood, cover.From)
 		isUnbroken := !cover.lastGood.IsZero() && began.After(cover.lastGood) // a window may have cut off the outage's start
 		if hasMet && (isUnbroken || !began.Before(cover.From.Add(-lead))) && began.Before(cover.To) {
-			from, until = began, results.Later(until, cover.settled)
+			from = began
+			until = results.Later(until, cover.settled)
 		}
 	}
 	return from, until
@@ -251,7 +253,8 @@ func (t *track) incidents(scheduled []results.Period, rule config.CheckRule, now
 			incident.Standing = Closed
 		}
 		member.Standing = incident.Standing
-		incident.Status, incident.Members = t.Status, []Member{member}
+		incident.Status = t.Status
+		incident.Members = []Member{member}
 		if t.Target != "" {
 			incident.Targets = []string{t.Target}
 		}
@@ -327,7 +330,8 @@ func (i *Incident) join(other Incident) {
 	i.Targets = append(i.Targets, other.Targets...)
 	i.Members = append(i.Members, other.Members...)
 	i.LastBad, i.Until = results.Later(i.LastBad, other.LastBad), results.Later(i.Until, other.Until)
-	i.Outages, i.Flapping = max(i.Outages, other.Outages), i.Flapping || other.Flapping
+	i.Outages = max(i.Outages, other.Outages)
+	i.Flapping = i.Flapping || other.Flapping
 	if i.FirstGood.IsZero() || other.FirstGood.IsZero() {
 		i.FirstGood = time.Time{}
 	} else {

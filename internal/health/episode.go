@@ -27,7 +27,8 @@ func (e *Episodes) Add(result results.Result) {
 	case result.Status == results.Pass:
 		delete(e.ongoing, result.Target)
 	case current != nil && current.Status == result.Status && current.Reason == result.Reason:
-		current.Count, current.Last = current.Count+1, result.Start
+		current.Count = current.Count + 1
+		current.Last = result.Start
 	default:
 		if e.ongoing == nil {
 			e.ongoing = map[string]*Episode{}

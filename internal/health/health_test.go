@@ -22,7 +22,8 @@ func TestJudge(t *testing.T) {
 			t.Errorf("%s: got %+v, want %s with %q", statuses, got, want, cause)
 		}
 	}
-	one, all := config.Quorum{Count: 1}, config.Quorum{Share: 1}
+	one := config.Quorum{Count: 1}
+	all := config.Quorum{Share: 1}
 	judges("pass pass", one, results.Pass, "all 2")
 	judges("pass warn", all, results.Warn, "n1")
 	judges("pass unknown fail", one, results.Warn, "1 of 3 targets pass; n2")
@@ -86,7 +87,8 @@ func TestTheOrderOfLimitsDoesNotMatter(t *testing.T) {
 		slow := Limit{Measure: WholeTime, Status: broken, Ceiling: true, Bound: 1}
 		for _, limits := range [][]Limit{{missing, slow}, {slow, missing}} {
 			result := results.Result{Finding: results.Finding{Status: results.Pass}, Seconds: 2}
-			if Apply(limits, &result); result.Status != want {
+			Apply(limits, &result)
+			if result.Status != want {
 				t.Errorf("%+v gave %s, want %s", limits, result.Status, want)
 			}
 		}

@@ -301,8 +301,13 @@ func (o Outage) seenFor(now time.Time) time.Duration {
 }
 
 func (i *Incident) absorb(outage Outage, isFlap bool) {
-	i.LastBad, i.FirstGood, i.Until = outage.LastBad, outage.FirstGood, outage.Until
-	i.Failures, i.Held, i.Outages, i.Flapping = i.Failures+outage.Failures, i.Held+outage.Held, i.Outages+1, i.Flapping || isFlap
+	i.LastBad = outage.LastBad
+	i.FirstGood = outage.FirstGood
+	i.Until = outage.Until
+	i.Failures = i.Failures + outage.Failures
+	i.Held = i.Held + outage.Held
+	i.Outages = i.Outages + 1
+	i.Flapping = i.Flapping || isFlap
 	i.Targets = sortedSet(append(i.Targets, outage.targets...))
 	i.outages = append(i.outages, outage)
 }

@@ -30,7 +30,8 @@ func incidentsIn(maintenance string, checks ...string) string {
 	record := Record{Runs: map[string][]Run{}}
 	for i, minutes := range checks {
 		rule := config.DefaultCheckRule(string(rune('a'+i)), time.Minute, true)
-		if record.Runs[rule.Name] = runsOf(minutes); i > 0 {
+		record.Runs[rule.Name] = runsOf(minutes)
+		if i > 0 {
 			rule.Needs = []string{string(rune('a' + i - 1))}
 		}
 		record.Rules.Checks = append(record.Rules.Checks, rule)
@@ -86,7 +87,8 @@ func TestAnIncidentWhoseEndWasNotSeenClosesOnceMoreIsKnown(t *testing.T) {
 		}
 	}
 	const long = 25 * 60
-	silence, window := strings.Repeat(" ", long), strings.Repeat("M", long)
+	silence := strings.Repeat(" ", long)
+	window := strings.Repeat("M", long)
 	expect("a0-1 unseen", "", "xx"+silence+"?")
 	expect("a0-1 unseen", "", "xx"+silence+"x")
 	expect("a0-1 closed; a2-3 open", "", "xx"+silence+"xx")

@@ -65,7 +65,8 @@ func (l Limit) finding(value float64, isPhase bool) results.Finding {
 	}
 	subject, side := l.Measure+" is", "below"
 	if isPhase {
-		finding.Phase, subject = l.Measure, l.Measure+" took"
+		finding.Phase = l.Measure
+		subject = l.Measure + " took"
 	} else if l.Measure == WholeTime {
 		subject = "it took"
 	}

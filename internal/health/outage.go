@@ -45,7 +45,8 @@ func Outages(runs []Run) (outages []Outage) {
 		case ongoing && run.From.Sub(outages[last].Until) <= longestBlindness:
 			outages[last].add(run)
 		default:
-			outages, ongoing = append(outages, Outage{LastGood: lastGood, FirstBad: run.From, Finding: run.Finding}), true
+			outages = append(outages, Outage{LastGood: lastGood, FirstBad: run.From, Finding: run.Finding})
+			ongoing = true
 			outages[last+1].add(run)
 		}
 	}
@@ -86,7 +87,8 @@ func Without(runs []Run, periods []results.Period) []Run {
 			if !period.From.Before(rest.To) {
 				break
 			}
-			kept, rest.From = appendPart(kept, run, results.Period{From: rest.From, To: period.From}), period.To
+			kept = appendPart(kept, run, results.Period{From: rest.From, To: period.From})
+			rest.From = period.To
 		}
 		if rest.From.Equal(run.From) {
 			kept = append(kept, run)

@@ -33,7 +33,8 @@ func (t Twins) Blame(shown, all []State) []State {
 		if err != nil || state.Verdict.Status != results.Fail || slices.ContainsFunc(direct, func(twin State) bool { return twin.Verdict.Status == results.Fail }) {
 			continue
 		}
-		if direct = slices.DeleteFunc(direct, func(twin State) bool { return !twin.clears(state) }); len(direct) == 0 {
+		direct = slices.DeleteFunc(direct, func(twin State) bool { return !twin.clears(state) })
+		if len(direct) == 0 {
 			continue
 		}
 		twin := slices.MaxFunc(direct, func(a, b State) int { return a.Verdict.Start.Compare(b.Verdict.Start) }).Verdict

@@ -20,7 +20,9 @@ func TestBlameFallsOnTheCEOnlyWhereADirectPassRulesOutTheCluster(t *testing.T) {
 			t.Errorf("want %q, got %q", want, got)
 		}
 	}
-	stalled, refused, died := results.Finding{Phase: "handoff"}, results.Finding{Reason: results.ReasonRejected, Phase: "handoff"}, results.Finding{Phase: "run"}
+	stalled := results.Finding{Phase: "handoff"}
+	refused := results.Finding{Reason: results.ReasonRejected, Phase: "handoff"}
+	died := results.Finding{Phase: "run"}
 	expect("the CE's path", stalled, results.Pass, time.Minute, false, "c2")
 	expect("probably the CE's path", stalled, results.Pass, -time.Minute, false, "c2")
 	expect("", stalled, results.Warn, time.Minute, true, "c2")

@@ -30,12 +30,15 @@ type NodeCount struct {
 
 // Extend adds a verdict that is no older than those in the runs. Times are cut to the millisecond.
 func Extend(runs []Run, verdict results.Result, nodes NodeCount) []Run {
-	start, until := verdict.Start.Truncate(time.Millisecond), verdict.ValidUntil.Truncate(time.Millisecond)
+	start := verdict.Start.Truncate(time.Millisecond)
+	until := verdict.ValidUntil.Truncate(time.Millisecond)
 	if at := len(runs) - 1; at >= 0 {
 		last := &runs[at]
 		isAlike := last.Status == verdict.Status && last.Reason == verdict.Reason && last.Nodes == nodes
 		if isAlike && !start.After(last.Until) && sameTroubles(last.Troubles, verdict.Troubles) {
-			last.Last, last.Until, last.Count = start, until, last.Count+1
+			last.Last = start
+			last.Until = until
+			last.Count = last.Count + 1
 			return runs
 		}
 	}

@@ -16,7 +16,8 @@ func MergeShared(targets []results.Result) []results.Result {
 	count := 0.0
 	for _, result := range targets {
 		listed, _ := result.Values.Get(results.ValueStorageTargets)
-		if count = max(count, listed); results.ScopeOf(result) != results.ScopeStorageTarget {
+		count = max(count, listed)
+		if results.ScopeOf(result) != results.ScopeStorageTarget {
 			continue
 		}
 		at := slices.IndexFunc(shared, func(other results.Result) bool { return other.Target == result.Target })

@@ -1,4 +1,3 @@
-// Package ledger weighs verdicts by time. It is pure, and counts in whole milliseconds.
 package health
 
 import (
@@ -11,6 +10,8 @@ import (
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
+
+// This file weighs verdicts by time. It is pure, and counts in whole milliseconds.
 
 // Summary is all that figures need of a check's results over a day or less. It outlives them.
 type Summary struct {
@@ -85,7 +86,8 @@ func (s *Summariser) Add(result results.Result) {
 
 // Summary ends the work.
 func (s *Summariser) Summary() Summary {
-	if s.takeTied(); s.targets > 0 {
+	s.takeTied()
+	if s.targets > 0 {
 		s.countRound(s.hourOf(s.summary.Last))
 	}
 	return s.summary
@@ -119,7 +121,8 @@ func (s *Summariser) hourOf(moment time.Time) *Timings {
 }
 
 func (s *Summariser) take(result results.Result) {
-	if s.summary.Last = result.Start; s.summary.First.IsZero() {
+	s.summary.Last = result.Start
+	if s.summary.First.IsZero() {
 		s.summary.First = result.Start
 	}
 	hour := s.hourOf(result.Start)
@@ -131,10 +134,13 @@ func (s *Summariser) take(result results.Result) {
 	}
 	token, _ := result.Notes.Get(results.NoteToken)
 	if result.IsVerdict() && token != "" { // a job's time is its own, and not its nodes'
-		s.round, s.targets, s.timeouts = s.round[:0], 0, 0
+		s.round = s.round[:0]
+		s.targets = 0
+		s.timeouts = 0
 	}
 	if !result.IsVerdict() || s.targets == 0 {
-		if s.targets++; isTimed && result.Seconds > 0 {
+		s.targets++
+		if isTimed && result.Seconds > 0 {
 			s.round = append(s.round, result.Seconds)
 		} else if result.Reason == results.ReasonTimeout || result.Reason == results.ReasonHung {
 			s.timeouts++
@@ -146,7 +152,8 @@ func (s *Summariser) take(result results.Result) {
 	if result.IsVerdict() {
 		s.countRound(hour)
 		s.noteJob(token, result)
-		s.summary.Runs, s.nodes = Extend(s.summary.Runs, result, s.nodes), NodeCount{}
+		s.summary.Runs = Extend(s.summary.Runs, result, s.nodes)
+		s.nodes = NodeCount{}
 	}
 }
 
@@ -155,7 +162,9 @@ func (s *Summariser) countRound(hour *Timings) {
 		hour.Add(WholeTime, seconds)
 	}
 	hour.Timeouts += s.timeouts
-	s.round, s.targets, s.timeouts = s.round[:0], 0, 0
+	s.round = s.round[:0]
+	s.targets = 0
+	s.timeouts = 0
 }
 
 // MostNodes keeps node-milliseconds within 63 bits.

@@ -69,7 +69,8 @@ func stateOf(run Run) TimeState {
 
 // NewTimeline takes runs that are InOrder, and the Union of the scheduled time, which lies over whatever was seen.
 func NewTimeline(runs []Run, scheduled []results.Period, period results.Period) Timeline {
-	timeline, end := Timeline{From: period.From.UnixMilli()}, period.To.UnixMilli()
+	timeline := Timeline{From: period.From.UnixMilli()}
+	end := period.To.UnixMilli()
 	for _, run := range During(runs, period) {
 		timeline.extend(run.From.UnixMilli(), TimeMissing)
 		timeline.extend(min(run.Until.UnixMilli(), end), stateOf(run))
@@ -153,7 +154,8 @@ func CombineTimelines(members []Timeline, anyOne bool) Timeline {
 
 // Each visits the spans that lie in the period, cut to it.
 func (t Timeline) Each(period results.Period, visit func(from, to int64, state TimeState)) {
-	from, to := max(period.From.UnixMilli(), t.From), period.To.UnixMilli()
+	from := max(period.From.UnixMilli(), t.From)
+	to := period.To.UnixMilli()
 	first, _ := slices.BinarySearchFunc(t.Spans, from, func(span Span, at int64) int {
 		if span.To > at {
 			return 1
@@ -183,7 +185,8 @@ func (t Timeline) Outages() []Outage {
 		status := [timeStates]results.Status{
 			TimeUp: results.Pass, TimeBusy: results.Pass, TimeDegraded: results.Pass, TimeDown: results.Fail, TimeExcused: results.Fail,
 		}[span.State]
-		runs, from = append(runs, Run{From: time.UnixMilli(from), Until: time.UnixMilli(span.To), Finding: results.Finding{Status: status}}), span.To
+		runs = append(runs, Run{From: time.UnixMilli(from), Until: time.UnixMilli(span.To), Finding: results.Finding{Status: status}})
+		from = span.To
 	}
 	outages := Outages(runs)
 	for i := range outages {
@@ -200,10 +203,13 @@ func (t Timeline) NodeTally(runs []Run, period results.Period) (tally Tally) {
 		return tally
 	}
 	// An excuse does not cover the nodes that were down before its incident.
-	total, downBefore, at := runs[first].Nodes.Total, 0, period.From
+	total := runs[first].Nodes.Total
+	downBefore := 0
+	at := period.From
 	advance := func(to time.Time, count NodeCount) {
 		t.Each(results.Period{From: at, To: to}.Within(period), func(from, to int64, state TimeState) {
-			length, down := to-from, total-count.Available-count.Unknown
+			length := to - from
+			down := total - count.Available - count.Unknown
 			switch {
 			case state == TimeScheduled:
 				tally[TimeScheduled] += length * int64(total)
@@ -224,7 +230,8 @@ func (t Timeline) NodeTally(runs []Run, period results.Period) (tally Tally) {
 	for _, run := range runs[first:] {
 		if count := run.Nodes; count.Total > 0 && run.From.Before(period.To) {
 			advance(run.From, NodeCount{})
-			if total = count.Total; run.Status.Up() {
+			total = count.Total
+			if run.Status.Up() {
 				downBefore = total - count.Available - count.Unknown
 			}
 			advance(run.Until, count)

@@ -61,7 +61,8 @@ func (h *Histogram) merge(other Histogram) {
 	if len(h.Counts) == 0 {
 		h.Lowest = other.Lowest
 	} else if other.Lowest < h.Lowest {
-		h.Counts, h.Lowest = append(make([]int64, h.Lowest-other.Lowest), h.Counts...), other.Lowest
+		h.Counts = append(make([]int64, h.Lowest-other.Lowest), h.Counts...)
+		h.Lowest = other.Lowest
 	}
 	offset := other.Lowest - h.Lowest
 	h.Counts = append(h.Counts, make([]int64, max(offset+len(other.Counts)-len(h.Counts), 0))...)
@@ -84,7 +85,8 @@ func (h Histogram) Percentile(share float64) float64 {
 	const slack = 1e-9 // 0.07 * 100 is a hair over 7
 	rank := int64(math.Ceil(share*float64(h.Count()) - slack))
 	for i, count := range h.Counts {
-		if rank -= count; rank <= 0 && h.Lowest+i < Buckets-1 {
+		rank -= count
+		if rank <= 0 && h.Lowest+i < Buckets-1 {
 			return min(shortest*math.Exp2(float64(h.Lowest+i)/bucketsPerDoubling), h.Max)
 		}
 	}

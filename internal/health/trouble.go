@@ -105,7 +105,8 @@ var onTheWay = []results.Part{results.PartName, results.PartLogin, results.PartC
 
 // comesBefore reports whether a user must get past one part to meet the other.
 func comesBefore(part, other results.Part) bool {
-	at, otherAt := slices.Index(onTheWay, part), slices.Index(onTheWay, other)
+	at := slices.Index(onTheWay, part)
+	otherAt := slices.Index(onTheWay, other)
 	return at >= 0 && other != "" && other != results.PartProber && (otherAt < 0 || at < otherAt)
 }
 

@@ -44,7 +44,8 @@ func judge(targets []results.Result, quorum config.Quorum) results.Finding {
 	for _, target := range targets {
 		counts[target.Status]++
 	}
-	needed, up := quorum.Of(len(targets)), counts[results.Pass]+counts[results.Warn]
+	needed := quorum.Of(len(targets))
+	up := counts[results.Pass] + counts[results.Warn]
 	status := results.Fail
 	switch {
 	case up >= needed && counts[results.Pass] == len(targets):

@@ -46,9 +46,11 @@ func (p Plugin) WriteCheckmk(out io.Writer) error {
 
 // CheckmkSpool is a spool file, with one more service for the prober itself. Host, if set, is a piggyback host.
 func CheckmkSpool(view status.View, host string) []byte {
-	status, troubles := results.Warn, view.Troubles()
+	status := results.Warn
+	troubles := view.Troubles()
 	if len(troubles) == 0 {
-		status, troubles = results.Pass, []string{"running " + plaintext.Plural(len(view.States), "check")}
+		status = results.Pass
+		troubles = []string{"running " + plaintext.Plural(len(view.States), "check")}
 	}
 	text := "<<<local:sep(0)>>>\n" + Plugin{States: view.States, Maintenance: view.History.InForce()}.services() + service(status, "", nil, troubles...)
 	if host != "" {

@@ -163,7 +163,8 @@ func (g GoNoGo) troubleOf(check sweep.CheckOutcome) []labelledLine {
 func capped(label string, texts []string, rest string) (lines []labelledLine) {
 	const most = 6
 	for _, text := range texts[:min(len(texts), most)] {
-		lines, label = append(lines, labelledLine{label, text}), ""
+		lines = append(lines, labelledLine{label, text})
+		label = ""
 	}
 	if len(texts) > most {
 		lines = append(lines, labelledLine{"", fmt.Sprintf("... and %d more; %s", len(texts)-most, rest)})
@@ -207,7 +208,8 @@ func printScaling(screen Screen, verdict results.Result) {
 	var rates []float64
 	for _, value := range verdict.Values {
 		if clients, isRate := strings.CutSuffix(value.Name, "_client_write_rate"); isRate {
-			rows, rates = append(rows, []string{clients, units.Format(value.Value, units.BytesPerSecond)}), append(rates, value.Value)
+			rows = append(rows, []string{clients, units.Format(value.Value, units.BytesPerSecond)})
+			rates = append(rates, value.Value)
 		}
 	}
 	for i, rate := range rates {

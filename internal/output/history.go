@@ -41,7 +41,9 @@ type point struct {
 // Add takes one result.
 func (h *History) Add(result results.Result) {
 	if h.targets == nil {
-		h.first, h.targets, h.values = result.Start, map[string]*trend{}, map[string]*trend{}
+		h.first = result.Start
+		h.targets = map[string]*trend{}
+		h.values = map[string]*trend{}
 		h.phaseTimes = map[string][]float64{}
 	}
 	h.last = result.Start
@@ -152,7 +154,9 @@ func (h *History) sparkline(trend *trend, width int) string {
 		most = max(most, len(other.points))
 	}
 	cells := make([]point, max(min(width, most), 1))
-	span, low, high := float64(h.last.UnixMilli()-h.first.UnixMilli()), 0.0, 0.0
+	span := float64(h.last.UnixMilli() - h.first.UnixMilli())
+	low := 0.0
+	high := 0.0
 	for _, point := range trend.points {
 		cell := &cells[int(math.Round(float64(point.at-h.first.UnixMilli())/max(span, 1)*float64(len(cells)-1)))]
 		if point.status.Up() {

@@ -52,7 +52,9 @@ type junitProblem struct {
 
 func (c *junitCounts) count(one junitCase) {
 	c.Tests++
-	c.Failures, c.Errors, c.Skipped = c.Failures+int(OneIf(one.Failure != nil)), c.Errors+int(OneIf(one.Error != nil)), c.Skipped+int(OneIf(one.Skipped != nil))
+	c.Failures = c.Failures + int(OneIf(one.Failure != nil))
+	c.Errors = c.Errors + int(OneIf(one.Error != nil))
+	c.Skipped = c.Skipped + int(OneIf(one.Skipped != nil))
 }
 
 // caseOf keeps dots out of the class, where Jenkins would split it.
@@ -75,12 +77,14 @@ func caseOf(result results.Result) junitCase {
 
 // WriteJUnit prints a suite for each check and a case for each target. A verdict that no target explains is a case too.
 func (p Plugin) WriteJUnit(out io.Writer) error {
-	all, states := junitSuites{Name: "hpcanary"}, p.States
+	all := junitSuites{Name: "hpcanary"}
+	states := p.States
 	if p.Decision != nil {
 		states = append(slices.Clone(states), health.State{Verdict: results.Result{Check: "go or no-go", Finding: *p.Decision}})
 	}
 	for _, state := range states {
-		verdict, cases := state.Verdict, state.Targets
+		verdict := state.Verdict
+		cases := state.Targets
 		if len(cases) == 0 || (!verdict.Status.Up() && CountStatus(verdict.Status, cases) == 0) {
 			cases = state.Results()
 		}

@@ -64,7 +64,8 @@ func PrintWindows(screen Screen, windows []report.Window, by config.Rules, now t
 }
 
 func WindowTable(figures report.Report) TextTable {
-	made, zone := TextTable{Title: "Maintenance", Heading: []string{"", "From", "To", "Checks", "Why", "Declared", "Remarks"}}, figures.From.Location()
+	made := TextTable{Title: "Maintenance", Heading: []string{"", "From", "To", "Checks", "Why", "Declared", "Remarks"}}
+	zone := figures.From.Location()
 	for _, window := range figures.Maintenance {
 		made.Rows = append(made.Rows, []string{
 			window.ID, FormatTime(window.From, zone, ToMinute), FormatTime(window.Actual().To, zone, ToMinute), CoveredBy(window.Window), window.Why,

@@ -42,7 +42,8 @@ func (p Plugin) WriteNagios(out io.Writer) error {
 		details = append(details, nagiosWords[PluginCode(health.Urgency(state.Verdict.Finding))]+" "+state.Verdict.Check+": "+p.summaryOf(state))
 	}
 	for i, detail := range details {
-		if detail = forNagios(detail, 500); len(text)+len(detail) > longestOutput {
+		detail = forNagios(detail, 500)
+		if len(text)+len(detail) > longestOutput {
 			text += "and " + plaintext.Plural(len(details)-i, "more line") + "\n"
 			break
 		}

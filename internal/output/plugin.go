@@ -86,7 +86,8 @@ func figuresOf(state health.State) (figures []figure) {
 		figures = append(figures, figure{name: "targets_up", value: float64(up), most: float64(len(state.Targets))})
 	}
 	add := func(name string, value float64, dimension units.Dimension) {
-		if name = strings.ReplaceAll(ASCIIWord(name), "-", "_"); !slices.ContainsFunc(figures, func(other figure) bool { return other.name == name }) {
+		name = strings.ReplaceAll(ASCIIWord(name), "-", "_")
+		if !slices.ContainsFunc(figures, func(other figure) bool { return other.name == name }) {
 			figures = append(figures, figure{name: name, value: value, dimension: dimension})
 		}
 	}

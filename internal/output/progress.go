@@ -42,7 +42,8 @@ func (p *Progress) Start(checks []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.started = time.Now()
-	if p.live = term.IsTerminal(int(p.file.Fd())) && os.Getenv("TERM") != "dumb"; !p.live {
+	p.live = term.IsTerminal(int(p.file.Fd())) && os.Getenv("TERM") != "dumb"
+	if !p.live {
 		return
 	}
 	for _, check := range checks {

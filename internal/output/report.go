@@ -37,7 +37,8 @@ func ExactTime(time report.Millis) string {
 		seconds int64
 	}{{"d", 86400}, {"h", 3600}, {"m", 60}, {"s", 1}} {
 		if count := left / unit.seconds; count > 0 {
-			text, left = text+fmt.Sprint(count, unit.name), left%unit.seconds
+			text = text + fmt.Sprint(count, unit.name)
+			left = left % unit.seconds
 		}
 	}
 	return text
@@ -151,7 +152,8 @@ func LatencyTable(figures report.Report, phases bool) TextTable {
 			for _, seconds := range []float64{latency.P50, latency.P95, latency.P99, latency.Max} {
 				row = append(row, units.Format(seconds, units.Seconds))
 			}
-			if row = append(row, fmt.Sprint(latency.Count), ""); latency.Measure == health.WholeTime {
+			row = append(row, fmt.Sprint(latency.Count), "")
+			if latency.Measure == health.WholeTime {
 				row[0], row[len(row)-1] = line.Check, fmt.Sprint(line.Timeouts)
 			}
 			if phases || latency.Measure == health.WholeTime || latency.Measure == "queue" {
@@ -176,7 +178,8 @@ func OutageTable(figures report.Report, most int) TextTable {
 	}
 	made := TextTable{Title: "Each outage", Heading: []string{"", "Day", "Last good", "First bad", "Last bad", "First good", "Down", "Reason"}}
 	if len(all) > most {
-		made.Title, made.Caption = fmt.Sprintf("The %d longest of %d outages", most, len(all)), "The JSON has them all."
+		made.Title = fmt.Sprintf("The %d longest of %d outages", most, len(all))
+		made.Caption = "The JSON has them all."
 		slices.SortStableFunc(all, func(a, b named) int { return cmp.Compare(b.Down, a.Down) })
 		all = all[:most]
 	}
@@ -208,7 +211,8 @@ func degradedTable(figures report.Report, most int) TextTable {
 		}
 	}
 	if count := len(made.Rows); count > most {
-		made.Rows, made.Caption = made.Rows[count-most:], fmt.Sprintf("These are the last %d of %d. The JSON has them all.", most, count)
+		made.Rows = made.Rows[count-most:]
+		made.Caption = fmt.Sprintf("These are the last %d of %d. The JSON has them all.", most, count)
 	}
 	return made
 }

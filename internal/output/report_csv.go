@@ -73,7 +73,9 @@ func valueOf[T report.Millis | report.NodeHours | report.Jobs | report.Target](p
 func cellsOf(figures report.Report, line report.Line) []cell {
 	number := func(name string, value float64) cell { return cell{name, Decimal(value)} }
 	plain, _ := line.Headline()
-	nodes, jobs, target := valueOf(line.NodeHours), valueOf(line.Jobs), valueOf(plain.Target)
+	nodes := valueOf(line.NodeHours)
+	jobs := valueOf(line.Jobs)
+	target := valueOf(plain.Target)
 	var latency report.Latency
 	if len(line.Latency) > 0 && line.Latency[0].Measure == health.WholeTime {
 		latency = line.Latency[0]

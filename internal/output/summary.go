@@ -77,7 +77,8 @@ func (s Summary) PrintEverything(screen Screen) {
 		if all > most {
 			state.Targets = notPassing(state.Targets)
 		}
-		if printEverything(screen, state); len(state.Targets) < all {
+		printEverything(screen, state)
+		if len(state.Targets) < all {
 			fmt.Fprintf(screen.Out, "... and %d that pass; --format json has them all\n", all-len(state.Targets))
 		}
 	}

@@ -85,7 +85,8 @@ func (s Screen) paragraph(text string) { s.Labelled("", len("    "), text) }
 
 // Labelled wraps text at the screen's width, in a column beside its label. It cuts no word.
 func (s Screen) Labelled(label string, column int, text string) {
-	line, isEmpty := fmt.Sprintf("%-*s", column, label), true
+	line := fmt.Sprintf("%-*s", column, label)
+	isEmpty := true
 	if label != "" && len(label) >= column {
 		line += " "
 	}
@@ -94,7 +95,8 @@ func (s Screen) Labelled(label string, column int, text string) {
 			fmt.Fprintln(s.Out, strings.TrimRight(line, " "))
 			line = strings.Repeat(" ", column)
 		}
-		line, isEmpty = line+strings.ReplaceAll(word, NoBreak, " ")+" ", false
+		line = line + strings.ReplaceAll(word, NoBreak, " ") + " "
+		isEmpty = false
 	}
 	if !isEmpty {
 		fmt.Fprintln(s.Out, strings.TrimRight(line, " "))

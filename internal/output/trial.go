@@ -43,7 +43,8 @@ func clauseWord(clause trial.Clause, stage trial.Stage) string {
 
 // DescribeProgress says where a trial stands in time.
 func DescribeProgress(verdict trial.Verdict) string {
-	zone, clock := verdict.Trial.Current().Rules.Zone(), verdict.Clock
+	zone := verdict.Trial.Current().Rules.Zone()
+	clock := verdict.Clock
 	switch verdict.Stage {
 	case trial.Waiting:
 		return "the clock starts with the first result of " + ListOf(clock.Awaited)
@@ -83,7 +84,9 @@ func amount(value *float64, clause trial.Clause, up bool) string {
 func ClauseTable(verdict trial.Verdict) TextTable {
 	made := TextTable{Title: "Clauses", Heading: []string{"", "Result", "Target", "Figure", "Margin", "Evidence"}}
 	for _, clause := range verdict.Clauses {
-		sign, margin, evidence := ">= ", amount(clause.Margin, clause, false), clause.Message
+		sign := ">= "
+		margin := amount(clause.Margin, clause, false)
+		evidence := clause.Message
 		if clause.AtMost {
 			sign = "<= "
 		}
@@ -110,12 +113,15 @@ func GridsOf(verdict trial.Verdict) (grids []TextTable) {
 		return cmp.Or(strings.Compare(a.Check, b.Check), cmp.Compare(a.Seconds, b.Seconds))
 	})
 	for len(cells) > 0 {
-		check, grid := cells[0].Check, TextTable{Title: "Jobs of " + cells[0].Check + " that passed, by width and length", Heading: []string{""}}
+		check := cells[0].Check
+		grid := TextTable{Title: "Jobs of " + cells[0].Check + " that passed, by width and length", Heading: []string{""}}
 		texts := map[int]map[string]string{}
 		for ; len(cells) > 0 && cells[0].Check == check; cells = cells[1:] {
 			cell := cells[0]
-			length, all := cmp.Or(cell.Length(), "any length"), cell.Passed+cell.Failed+cell.Undecided
-			if grid.Heading = slices.Compact(append(grid.Heading, length)); texts[cell.Nodes] == nil {
+			length := cmp.Or(cell.Length(), "any length")
+			all := cell.Passed + cell.Failed + cell.Undecided
+			grid.Heading = slices.Compact(append(grid.Heading, length))
+			if texts[cell.Nodes] == nil {
 				texts[cell.Nodes] = map[string]string{}
 			}
 			text := fmt.Sprintf("%d/%d", cell.Passed, all)
@@ -239,9 +245,11 @@ type TrialPlan struct {
 
 // NewTrialPlan takes the checks that would run on their schedules.
 func NewTrialPlan(terms *trial.Terms, checks []string) TrialPlan {
-	plan, nodes := TrialPlan{Name: terms.Name, Seconds: terms.Duration.Seconds(), Checks: append([]string{}, checks...), Shapes: []string{}}, 0
+	plan := TrialPlan{Name: terms.Name, Seconds: terms.Duration.Seconds(), Checks: append([]string{}, checks...), Shapes: []string{}}
+	nodes := 0
 	for _, load := range terms.Workload {
-		plan.Shapes, nodes = append(plan.Shapes, load.Check+"/"+load.Shape()), nodes+load.Nodes
+		plan.Shapes = append(plan.Shapes, load.Check+"/"+load.Shape())
+		nodes = nodes + load.Nodes
 	}
 	plan.MaxNodes = min(nodes, terms.MaxNodes)
 	plan.NodeHours = float64(plan.MaxNodes) * terms.MaxDuration.Hours()
@@ -253,7 +261,8 @@ func (p TrialPlan) Print(screen Screen) {
 	const column = 11
 	fmt.Fprintf(screen.Out, "The terms of %s fit the config. It lasts %s.\n", p.Name, units.Format(p.Seconds, units.Seconds))
 	screen.Labelled("Scheduled", column, strings.Join(p.Checks, ", "))
-	if screen.Labelled("Workload", column, strings.Join(p.Shapes, ", ")); len(p.Shapes) > 0 {
+	screen.Labelled("Workload", column, strings.Join(p.Shapes, ", "))
+	if len(p.Shapes) > 0 {
 		screen.Labelled("At most", column, fmt.Sprintf("%s at once, and %s node-hours", plaintext.Plural(p.MaxNodes, "node"), units.Format(p.NodeHours, units.Count)))
 	}
 }

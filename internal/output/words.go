@@ -67,7 +67,8 @@ type Facts []fact
 
 // Add passes over what is empty.
 func (f *Facts) Add(label string, texts ...string) {
-	if texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" }); len(texts) > 0 {
+	texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" })
+	if len(texts) > 0 {
 		*f = append(*f, fact{label, texts})
 	}
 }

@@ -141,7 +141,8 @@ func (a *Access) dial(ctx context.Context, gate *gate, node Node, watch *units.S
 			conn.close()
 		}
 	}()
-	jumps, last := a.hops[:len(a.hops)-1], a.hops[len(a.hops)-1]
+	jumps := a.hops[:len(a.hops)-1]
+	last := a.hops[len(a.hops)-1]
 	for _, jump := range jumps {
 		watch.Begin(phaseJump)
 		peer := "the jump host " + jump.Short(address.SSHPort)

@@ -68,7 +68,8 @@ func stagedCommand(path string) string {
 }
 
 func (c *Cluster) exchange(ctx context.Context, shell shell, node Node, agentCommand string, request agent.Request) (agent.Reply, error) {
-	request.Protocol, request.Nonce = agent.Protocol, agent.NewToken()
+	request.Protocol = agent.Protocol
+	request.Nonce = agent.NewToken()
 	request.Site = agent.Site{
 		Workdir: cmp.Or(request.Site.Workdir, c.Config.Workdir), Batch: c.Config.Batch, Setup: c.Config.Setup,
 		BatchCluster: cmp.Or(request.Site.BatchCluster, c.Config.BatchCluster),

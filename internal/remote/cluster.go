@@ -39,7 +39,8 @@ type Cluster struct {
 func Open(cluster *config.Cluster, access *Access, memory store.Memory, insistence Insistence) *Cluster {
 	gate := openGate(memory, cluster.Name, insistence)
 	if access != nil {
-		gate.period, gate.stamp = access.login.Backoff, access.stamp
+		gate.period = access.login.Backoff
+		gate.stamp = access.stamp
 	}
 	alive, stop := context.WithCancel(context.Background())
 	return &Cluster{
@@ -79,7 +80,8 @@ func (c *Cluster) Nodes(ctx context.Context, timeout time.Duration) ([]Node, err
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		var err error
-		if endpoints, err = resolve(ctx, login); err != nil {
+		endpoints, err = resolve(ctx, login)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -95,7 +97,8 @@ func (c *Cluster) Nodes(ctx context.Context, timeout time.Duration) ([]Node, err
 func resolve(ctx context.Context, login *config.Login) ([]address.Endpoint, error) {
 	resolver := &net.Resolver{StrictErrors: true} // or a failure for one family would silently drop its nodes
 	if login.Resolver.IsValid() {
-		resolver.PreferGo, resolver.Dial = true, func(ctx context.Context, network, _ string) (net.Conn, error) {
+		resolver.PreferGo = true
+		resolver.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, network, login.Resolver.String())
 		}
 	}

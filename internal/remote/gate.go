@@ -210,7 +210,8 @@ func (g *gate) record(attempt attempt, err error) error {
 		if hadStrike && (attempt.complete || last.Phase != phaseSession) {
 			delete(state.Strikes, attempt.door)
 			if last.isRefusal() { // the cause may be gone everywhere
-				state.NextRefused, state.Retries = time.Time{}, 0
+				state.NextRefused = time.Time{}
+				state.Retries = 0
 			}
 			g.save(state)
 		}
@@ -234,9 +235,11 @@ func (g *gate) record(attempt attempt, err error) error {
 	if last.Reason == latest.Reason {
 		latest.Count = last.Count + 1
 	}
-	state.Strikes[attempt.door], g.struck[attempt.door] = latest, true
+	state.Strikes[attempt.door] = latest
+	g.struck[attempt.door] = true
 	if latest.isRefusal() && !state.NextRefused.After(now) {
-		state.NextRefused, state.Retries = now.Add(g.period), 0
+		state.NextRefused = now.Add(g.period)
+		state.Retries = 0
 	}
 	g.save(state)
 	failure.RetryAt = g.heldUntil(state, attempt.door, now)

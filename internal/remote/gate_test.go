@@ -23,11 +23,13 @@ func newGate(shared memory, insistence Insistence) *gate {
 
 // knock tries each door once a second for the duration, and returns when each was really tried.
 func knock(t *testing.T, gate *gate, duration time.Duration, doors map[string]*fault.Error) map[string][]time.Duration {
-	tried, started := map[string][]time.Duration{}, time.Now()
+	tried := map[string][]time.Duration{}
+	started := time.Now()
 	for ; time.Since(started) < duration; time.Sleep(time.Second) {
 		for door, answer := range doors {
 			_ = gate.pass(t.Context(), attempt{door: door, complete: true}, func() error {
-				if tried[door] = append(tried[door], time.Since(started)); answer == nil {
+				tried[door] = append(tried[door], time.Since(started))
+				if answer == nil {
 					return nil
 				}
 				return new(*answer)
@@ -84,7 +86,8 @@ func TestAHangingDoorIsTriedEverMoreRarely(t *testing.T) {
 
 func TestChecksThatStartTogetherEarnOneRefusal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		gate, tries := newGate(memory{}, RetryNow), 0
+		gate := newGate(memory{}, RetryNow)
+		tries := 0
 		var all sync.WaitGroup
 		for range 5 {
 			all.Go(func() {
@@ -98,7 +101,8 @@ func TestChecksThatStartTogetherEarnOneRefusal(t *testing.T) {
 				}
 			})
 		}
-		if all.Wait(); tries != 1 {
+		all.Wait()
+		if tries != 1 {
 			t.Errorf("%d tries", tries)
 		}
 	})

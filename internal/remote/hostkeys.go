@@ -62,7 +62,8 @@ func loadKnownHosts(files []string) (*knownHosts, error) {
 			return nil, keyError{"known_hosts", err.Error() + fix}
 		}
 		for i, line := range bytes.Split(text, []byte("\n")) {
-			if line = bytes.Trim(line, " \t\r"); len(line) == 0 || line[0] == '#' {
+			line = bytes.Trim(line, " \t\r")
+			if len(line) == 0 || line[0] == '#' {
 				continue
 			}
 			marker, hosts, _, _, _, err := ssh.ParseKnownHosts(line)
@@ -83,7 +84,8 @@ func loadKnownHosts(files []string) (*knownHosts, error) {
 		}
 	}
 	var err error
-	if known.check, err = knownhosts.New(files...); err != nil {
+	known.check, err = knownhosts.New(files...)
+	if err != nil {
 		return nil, keyError{"known_hosts", err.Error() + fix}
 	}
 	return known, nil

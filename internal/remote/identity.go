@@ -88,7 +88,8 @@ func loadIdentity(host config.SSHHost) (id identity, err error) {
 		return id, keyError{"certificate", err.Error() + "; name the file that ssh-keygen -s wrote"}
 	}
 	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(text) //nolint:dogsled // only the key matters
-	if id.certificate, _ = parsed.(*ssh.Certificate); id.certificate == nil || id.certificate.CertType != ssh.UserCert {
+	id.certificate, _ = parsed.(*ssh.Certificate)
+	if id.certificate == nil || id.certificate.CertType != ssh.UserCert {
 		return id, keyError{"certificate", host.Certificate + " is not an OpenSSH user certificate; name the -cert.pub file"}
 	}
 	if id.public != nil && !sameKey(id.public, id.certificate.Key) {
@@ -111,7 +112,8 @@ func (id *identity) loadKey(host config.SSHHost) error {
 		if err != nil {
 			return keyError{"passphrase_file", err.Error() + "; name a file that holds only the passphrase"}
 		}
-		if id.signer, err = ssh.ParsePrivateKeyWithPassphrase(text, bytes.TrimRight(passphrase, "\r\n")); err != nil {
+		id.signer, err = ssh.ParsePrivateKeyWithPassphrase(text, bytes.TrimRight(passphrase, "\r\n"))
+		if err != nil {
 			return keyError{"passphrase_file", fmt.Sprintf("it does not unlock %s (%v); put only the passphrase in it", host.Key, err)}
 		}
 	case isLocked && id.agentSocket != "":
@@ -148,7 +150,8 @@ func (id identity) signers(ctx context.Context) (signers []ssh.Signer, err error
 	}
 	if id.certificate != nil {
 		plain := signers[0]
-		if signers[0], err = ssh.NewCertSigner(id.certificate, plain); err != nil {
+		signers[0], err = ssh.NewCertSigner(id.certificate, plain)
+		if err != nil {
 			return nil, err
 		}
 		if id.plainToo && checkValidity(id.certificate, time.Now()) == nil {

@@ -172,7 +172,8 @@ func (i *Introduction) access() (*Access, error) {
 		if err := errors.Join(identityErr, knownErr); err != nil {
 			return nil, err
 		}
-		access.hops, i.meetings = append(access.hops, hop), append(i.meetings, meeting)
+		access.hops = append(access.hops, hop)
+		i.meetings = append(i.meetings, meeting)
 	}
 	return access, nil
 }
@@ -189,7 +190,8 @@ func (i *Introduction) greet(ctx context.Context, access *Access, node Node) (fa
 		if err := i.Confirm(stranger); err != nil {
 			return nil, err
 		}
-		i.Vouched, i.meetings[at].stranger = append(i.Vouched, stranger.Fingerprint), nil
+		i.Vouched = append(i.Vouched, stranger.Fingerprint)
+		i.meetings[at].stranger = nil
 	}
 	return failure, nil
 }
@@ -198,12 +200,14 @@ func (i *Introduction) greet(ctx context.Context, access *Access, node Node) (fa
 func (i *Introduction) login(ctx context.Context, access *Access, node Node) error {
 	ctx, cancel := context.WithTimeout(ctx, i.Timeout)
 	defer cancel()
-	gate, keys := openGate(i.Memory, "first login/"+access.login.Host, RetryOnce), sha256.New()
+	gate := openGate(i.Memory, "first login/"+access.login.Host, RetryOnce)
+	keys := sha256.New()
 	for _, hop := range access.hops {
 		_, stamp, _ := hop.identity.get()
 		fmt.Fprintln(keys, hop.User, hop.Endpoint, stamp)
 	}
-	if gate.stamp = func() string { return fmt.Sprintf("%.8x", keys.Sum(nil)) }; i.RetryNow {
+	gate.stamp = func() string { return fmt.Sprintf("%.8x", keys.Sum(nil)) }
+	if i.RetryNow {
 		gate.insistence = RetryNow
 	}
 	var watch units.Stopwatch
@@ -218,12 +222,15 @@ func (i *Introduction) login(ctx context.Context, access *Access, node Node) err
 
 func (i *Introduction) introduced(access *Access) (hosts []IntroducedHost) {
 	for n, hop := range access.hops {
-		host, accepted := IntroducedHost{SSHHost: hop.SSHHost, NeedsAgent: true}, i.meetings[n].accepted
+		host := IntroducedHost{SSHHost: hop.SSHHost, NeedsAgent: true}
+		accepted := i.meetings[n].accepted
 		host.KnownHosts = host.KnownHosts[:len(host.KnownHosts)-1]
 		id, _, _ := hop.identity.get() // it has just been used
 		at := slices.IndexFunc(id.choices, func(choice choice) bool { return accepted == nil || choice.is(accepted) })
 		if at >= 0 {
-			host.Key, host.Certificate, host.NeedsAgent = id.choices[at].key, id.choices[at].certificate, id.choices[at].signer == nil
+			host.Key = id.choices[at].key
+			host.Certificate = id.choices[at].certificate
+			host.NeedsAgent = id.choices[at].signer == nil
 		} else if !strings.Contains(accepted.Type(), "-cert-") { // a certificate will be renewed
 			host.PublicKey = string(ssh.MarshalAuthorizedKey(accepted))
 		}

@@ -54,7 +54,8 @@ func (c *Cluster) Login(ctx context.Context, node Node, proof Proof, withVitals 
 		case c.Config.Agent != "":
 			var reply agent.Reply
 			reply, err = c.exchange(ctx, conn, node, installedCommand(c.Config.Agent), agent.Request{Limit: greetingLimit, Vitals: withVitals})
-			visit.Host, vitals = reply.Host, reply.Vitals
+			visit.Host = reply.Host
+			vitals = reply.Vitals
 		default:
 			visit.Host, vitals, err = proveByToken(ctx, conn, node, withVitals)
 		}
@@ -81,8 +82,10 @@ func (c *Cluster) loginAfresh(ctx context.Context, node Node, watch *units.Stopw
 // merely prints what it was asked to run does not pass. It suits sh, csh and fish.
 func proveByToken(ctx context.Context, conn shell, node Node, withVitals bool) (host, vitals string, err error) {
 	token := agent.NewToken()
-	opening, closing := "hpcanary-"+token, "hpcanary-end-"+token
-	opened, between := false, &plaintext.Tail{Limit: 16 << 10}
+	opening := "hpcanary-" + token
+	closing := "hpcanary-end-" + token
+	opened := false
+	between := &plaintext.Tail{Limit: 16 << 10}
 	output := newOutput(func(line string) bool {
 		if opened && line != closing {
 			fmt.Fprintln(between, line)

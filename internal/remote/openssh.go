@@ -133,7 +133,8 @@ func (s systemSSH) explain(said string) error {
 			continue
 		}
 		failure := &fault.Error{Finding: complaint.finding}
-		if failure.Message = message; failure.Phase == phaseSession {
+		failure.Message = message
+		if failure.Phase == phaseSession {
 			return failure
 		}
 		return errors.Join(failure, errNotStarted)

@@ -76,7 +76,8 @@ func TestWhatTheRealSSHSaysOfAServerThatDoesNotLetItIn(t *testing.T) {
 		ssh.login.SSHOptions = append(ssh.login.SSHOptions, "ServerAliveInterval=1", "ServerAliveCountMax=1")
 	})
 	if err := gives("unknown prober connect", hangsUp, func(ssh *systemSSH) {
-		ssh.afresh, ssh.login.ControlSocket = false, "/nonexistent/dead.sock"
+		ssh.afresh = false
+		ssh.login.ControlSocket = "/nonexistent/dead.sock"
 	}); !errors.Is(err, errNotStarted) {
 		t.Error("nothing can have run through a dead socket")
 	}

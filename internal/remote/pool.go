@@ -135,7 +135,8 @@ func (l *link) release(err error, broken bool) {
 	defer l.pool.mu.Unlock()
 	l.users--
 	if errors.Is(err, errNoSession) {
-		l.pool.narrowSessions, l.pool.narrowUntil = max(l.users, 1), time.Now().Add(narrowLife)
+		l.pool.narrowSessions = max(l.users, 1)
+		l.pool.narrowUntil = time.Now().Add(narrowLife)
 	}
 	if broken || l.retired {
 		l.retireLocked()

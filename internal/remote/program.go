@@ -34,7 +34,8 @@ const (
 func runProgram(ctx context.Context, command command, parting parting, program string, args ...string) (exit, error) {
 	const grace = time.Minute
 	cmd := exec.Command(program, append(args, command.text)...)
-	cmd.Stdout, cmd.Stderr = command.output, &command.output.chatter
+	cmd.Stdout = command.output
+	cmd.Stderr = &command.output.chatter
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return exit{}, notStartedHere(err)

@@ -26,8 +26,11 @@ func (r *reloading[T]) get() (value T, stamp string, err error) {
 	defer r.mu.Unlock()
 	if !r.built || now != r.tried {
 		r.tried = now
-		if value, err = r.build(); err == nil {
-			r.built, r.value, r.loaded = true, value, r.tried
+		value, err = r.build()
+		if err == nil {
+			r.built = true
+			r.value = value
+			r.loaded = r.tried
 		} else if !r.built {
 			return value, "", err
 		}

@@ -60,7 +60,8 @@ func (c *sshConnection) converse(ctx context.Context, command command, isOpen *a
 	context.AfterFunc(ctx, func() { _ = channel.Close() })
 	exited := make(chan exit, 1)
 	go func() { exited <- awaitExit(requests) }()
-	kind, body := "exec", ssh.Marshal(struct{ Command string }{command.text})
+	kind := "exec"
+	body := ssh.Marshal(struct{ Command string }{command.text})
 	if command.text == "" {
 		kind, body = "shell", nil
 	}

@@ -1,5 +1,3 @@
-// Package sshconfig learns how the user's own ssh would reach a host. It asks ssh
-// itself, so that Match, Include and the system's file mean what they always do.
 package remote
 
 import (
@@ -21,6 +19,9 @@ import (
 	"hpcanary/internal/lib/process"
 )
 
+// This file learns how the user's own ssh would reach a host. It asks ssh
+// itself, so that Match, Include and the system's file mean what they always do.
+
 // Destination is a host as it is typed. An empty User or a zero Port is left to ssh's config.
 type Destination struct {
 	User, Host string
@@ -33,18 +34,21 @@ var alias = regexp.MustCompile(`^\w[\w.:%+-]*$`)
 func ParseDestination(text string) (to Destination, err error) {
 	to.Host = strings.TrimPrefix(strings.TrimSpace(text), "ssh://")
 	if at := strings.LastIndex(to.Host, "@"); at >= 0 {
-		if to.User, err = address.ParseUser(to.Host[:at]); err != nil {
+		to.User, err = address.ParseUser(to.Host[:at])
+		if err != nil {
 			return to, err
 		}
 		to.Host = to.Host[at+1:]
 	}
 	if colon := strings.LastIndex(to.Host, ":"); colon >= 0 && (strings.Count(to.Host, ":") == 1 || strings.Contains(to.Host, "]:")) {
-		if to.Port, err = strconv.Atoi(to.Host[colon+1:]); err != nil || to.Port < 1 || to.Port > 65535 {
+		to.Port, err = strconv.Atoi(to.Host[colon+1:])
+		if err != nil || to.Port < 1 || to.Port > 65535 {
 			return to, fmt.Errorf("%q does not end in a port from 1 to 65535", text)
 		}
 		to.Host = to.Host[:colon]
 	}
-	if to.Host = strings.Trim(to.Host, "[]"); !alias.MatchString(strings.TrimLeft(to.Host, ":")) {
+	to.Host = strings.Trim(to.Host, "[]")
+	if !alias.MatchString(strings.TrimLeft(to.Host, ":")) {
 		return to, fmt.Errorf("%q names no host; write it as for ssh, as in canary@login.example.org", text)
 	}
 	return to, nil
@@ -75,17 +79,20 @@ func ResolveRoute(ctx context.Context, to Destination, file string) (Route, erro
 		if err != nil {
 			return route, err
 		}
-		if route.Hosts = slices.Insert(route.Hosts, 0, host); len(route.Hosts) > mostHops {
+		route.Hosts = slices.Insert(route.Hosts, 0, host)
+		if len(route.Hosts) > mostHops {
 			return route, errors.New("ssh's config has jump hosts that lead in a circle; mend its ProxyJump lines")
 		}
 		if len(route.Hosts) == 1 {
 			route.Family = settings.family
 		}
 		// Only the first of a list of jump hosts is reached in its own way.
-		if ahead = ahead[:last]; last == 0 {
+		ahead = ahead[:last]
+		if last == 0 {
 			route.UsesProxyCommand = route.UsesProxyCommand || settings.proxyCommand != ""
 			tokens := strings.NewReplacer("%%", "%", "%h", host.Host, "%n", asked.Host, "%p", strconv.Itoa(host.Port), "%r", host.User)
-			if ahead, err = parseJumps(tokens.Replace(settings.proxyJump)); err != nil {
+			ahead, err = parseJumps(tokens.Replace(settings.proxyJump))
+			if err != nil {
 				return route, err
 			}
 		}
@@ -120,7 +127,8 @@ func ask(ctx context.Context, to Destination, file string) (settings, error) {
 			"userknownhostsfile ~/.ssh/known_hosts\nglobalknownhostsfile /etc/ssh/ssh_known_hosts\n"), nil
 	}
 	args := []string{"-G", "-T"}
-	if file = cmp.Or(file, configInOtherHome()); file != "" {
+	file = cmp.Or(file, configInOtherHome())
+	if file != "" {
 		args = append(args, "-F", file)
 	}
 	if to.User != "" {
@@ -210,13 +218,17 @@ func (s settings) host(to Destination) (host Acquaintance, err error) {
 	if account, err := user.Current(); err == nil {
 		local = account.Username
 	}
-	if host.Host, err = address.ParseHost(cmp.Or(s.hostName, to.Host)); err != nil {
+	host.Host, err = address.ParseHost(cmp.Or(s.hostName, to.Host))
+	if err != nil {
 		return host, err
 	}
-	if host.User, err = address.ParseUser(cmp.Or(s.user, to.User, local)); err != nil {
+	host.User, err = address.ParseUser(cmp.Or(s.user, to.User, local))
+	if err != nil {
 		return host, fmt.Errorf("%w; name one, as in canary@%s", err, to.Host)
 	}
-	host.Port, host.HostKeyAlias, host.OnlyKeys = cmp.Or(s.port, to.Port, address.SSHPort), s.hostKeyAlias, s.onlyKeys
+	host.Port = cmp.Or(s.port, to.Port, address.SSHPort)
+	host.HostKeyAlias = s.hostKeyAlias
+	host.OnlyKeys = s.onlyKeys
 	ofAccount, home := homes()
 	here, _ := os.Hostname()
 	shortHere, _, _ := strings.Cut(here, ".")
@@ -239,8 +251,11 @@ func (s settings) host(to Destination) (host Acquaintance, err error) {
 		}
 		return found
 	}
-	host.Keys, host.Certificates, host.KnownHosts = existing(s.keys), existing(s.certificates), existing(s.knownHosts)
-	if host.AgentSocket = expand(s.agent); s.agent == "SSH_AUTH_SOCK" {
+	host.Keys = existing(s.keys)
+	host.Certificates = existing(s.certificates)
+	host.KnownHosts = existing(s.knownHosts)
+	host.AgentSocket = expand(s.agent)
+	if s.agent == "SSH_AUTH_SOCK" {
 		host.AgentSocket = os.Getenv(s.agent)
 	}
 	return host, nil

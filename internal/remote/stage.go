@@ -30,11 +30,13 @@ func (c *Cluster) reachAgent(node Node, timeout time.Duration, opening *opening)
 	ctx, cancel := context.WithTimeout(c.alive, timeout)
 	defer cancel()
 	err = c.gate.pass(ctx, attempt{door: "the agent on " + node.String(), complete: true, watch: &opening.watch}, func() error {
-		if conn, err = c.connect(ctx, node, opening); err != nil {
+		conn, err = c.connect(ctx, node, opening)
+		if err != nil {
 			return err
 		}
 		opening.watch.Begin(phaseSession)
-		if agentCommand, err = c.greet(ctx, conn, node, opening); err != nil {
+		agentCommand, err = c.greet(ctx, conn, node, opening)
+		if err != nil {
 			conn.close()
 		}
 		return err
@@ -75,7 +77,8 @@ func (c *Cluster) greet(ctx context.Context, conn shell, node Node, opening *ope
 	if !isMissing {
 		return agentCommand, err
 	}
-	if binary, err = c.binaryFor(missing.platform); err != nil {
+	binary, err = c.binaryFor(missing.platform)
+	if err != nil {
 		return "", err
 	}
 	opening.staging.Store(true)
@@ -88,8 +91,10 @@ func (c *Cluster) greet(ctx context.Context, conn shell, node Node, opening *ope
 	case <-time.After(10 * time.Second):
 	}
 	err = try(ctx, stagedCommand(c.stagedPath(binary)))
-	if _, isMissing = errors.AsType[missingAgent](err); isMissing {
-		if err = c.upload(ctx, conn, node, binary); err == nil {
+	_, isMissing = errors.AsType[missingAgent](err)
+	if isMissing {
+		err = c.upload(ctx, conn, node, binary)
+		if err == nil {
 			err = try(ctx, agentCommand)
 		}
 	}

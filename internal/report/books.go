@@ -105,7 +105,8 @@ func (s Source) restOn(names []string) []string {
 
 func (b *History) readAccounts(checks []string) error {
 	const readers = 2
-	accounts, failures := make([]store.Account, len(checks)), make([]error, len(checks))
+	accounts := make([]store.Account, len(checks))
+	failures := make([]error, len(checks))
 	var all sync.WaitGroup
 	for reader := range readers {
 		all.Go(func() {

@@ -68,20 +68,23 @@ func (h *clueHistory) others(focus *event) []*event {
 // sameSet looks for events in which much the same nodes failed, while the others passed.
 func (h *clueHistory) sameSet(focus *event) (Clue, []*event) {
 	own := hostlist.SetOf(failedIn(focus.witness))
-	alike, counts := []*event{focus}, map[string]int{}
+	alike := []*event{focus}
+	counts := map[string]int{}
 	var chances []float64
 	for _, other := range h.others(focus) {
 		var marked int
 		var common []string
 		for _, sample := range other.witness {
 			if own[sample.node] {
-				if marked++; sample.failed {
+				marked++
+				if sample.failed {
 					common = append(common, sample.node)
 				}
 			}
 		}
 		if drawn := len(failedIn(other.witness)); len(common) >= 2 && 5*len(common) >= 3*(marked+drawn-len(common)) {
-			alike, chances = append(alike, other), append(chances, drawsAtLeast(len(common), drawn, marked, len(other.witness)))
+			alike = append(alike, other)
+			chances = append(chances, drawsAtLeast(len(common), drawn, marked, len(other.witness)))
 			for _, node := range common {
 				counts[node]++
 			}
@@ -132,7 +135,8 @@ func (h *clueHistory) sameHour(focus *event, events []*event, threshold float64)
 		isNear := func(minute int) bool { return max(offset(minute), -offset(minute)) <= reach }
 		near, all := 0, 0
 		for minute, rounds := range h.roundsAt {
-			if all += rounds; isNear(minute) {
+			all += rounds
+			if isNear(minute) {
 				near += rounds
 			}
 		}
@@ -151,7 +155,8 @@ func (h *clueHistory) sameHour(focus *event, events []*event, threshold float64)
 		if length > 0 && length < minutes/2 {
 			when = "From " + clock(onset) + " to " + clock(onset+length)
 		}
-		best, found = Clue{timeOfDay, clock(onset), fmt.Sprintf("%s (%s), %s.", when, h.Zone, recurrence(days, own)), chance}, true
+		best = Clue{timeOfDay, clock(onset), fmt.Sprintf("%s (%s), %s.", when, h.Zone, recurrence(days, own)), chance}
+		found = true
 	}
 	return best, found
 }

@@ -102,7 +102,8 @@ func (n Neighbour) Coincides(moment time.Time, own []Onset, tried int) (Clue, bo
 	if hits == 1 {
 		chance = each * float64(len(own))
 	}
-	if chance *= float64(tried); chance > strong {
+	chance *= float64(tried)
+	if chance > strong {
 		return Clue{}, false
 	}
 	text := fmt.Sprintf("%s %s %s", n.Check, theirs.What, Lag(theirs.At.Sub(moment)))

@@ -13,7 +13,8 @@ import (
 func (e *event) commonValue(fact int) string {
 	counts := map[string]int{}
 	for _, facts := range e.nodes {
-		if counts[facts[fact]]++; 3*counts[facts[fact]] >= 2*len(e.nodes) {
+		counts[facts[fact]]++
+		if 3*counts[facts[fact]] >= 2*len(e.nodes) {
 			return facts[fact]
 		}
 	}
@@ -37,7 +38,10 @@ func (h *clueHistory) sharedFact(focus *event, fact int) (Clue, bool) {
 	var all, marked, drawn, hits int
 	for _, sample := range focus.witness {
 		if has := howMany(sample.facts[fact] == value); sample.facts[fact] != "" {
-			all, marked, drawn, hits = all+1, marked+has, drawn+howMany(sample.failed), hits+has*howMany(sample.failed)
+			all = all + 1
+			marked = marked + has
+			drawn = drawn + howMany(sample.failed)
+			hits = hits + has*howMany(sample.failed)
 		}
 	}
 	if chance := drawsAtLeast(hits, drawn, marked, all) * tries * float64(len(h.events)); hits >= 3 && 3*hits >= 2*drawn && chance <= strong {
@@ -48,7 +52,8 @@ func (h *clueHistory) sharedFact(focus *event, fact int) (Clue, bool) {
 		return Clue{ClueKind(factNames[fact]), value, fmt.Sprintf("%s nodes that failed %s, against %d of the %d that passed.", which, trait, marked-hits, all-drawn), chance}, true
 	}
 	times, share, chance := h.overTime(fact, value)
-	if chance = max(chance, h.overNodes(fact, value)) * tries; chance > strong {
+	chance = max(chance, h.overNodes(fact, value)) * tries
+	if chance > strong {
 		return Clue{}, false
 	}
 	return Clue{ClueKind(factNames[fact]), value, fmt.Sprintf("In %d of the %d times that this check failed so, the nodes %s; such nodes get %.0f%% of the tests.",
@@ -71,7 +76,9 @@ func (h *clueHistory) overTime(fact int, value string) (hits int, meanShare, cha
 		}
 		share := h.share(one, func(_ string, facts facts) bool { return facts[fact] == value }) /
 			max(h.share(one, func(_ string, facts facts) bool { return facts[fact] != "" }), 1e-9)
-		tries, hits, meanShare = tries+1, hits+howMany(one.commonValue(fact) == value), meanShare+share
+		tries = tries + 1
+		hits = hits + howMany(one.commonValue(fact) == value)
+		meanShare = meanShare + share
 		if len(one.nodes) > 1 {
 			share *= 1.5 // Markov's bound on two thirds of them
 		}
@@ -85,7 +92,8 @@ func (h *clueHistory) overTime(fact int, value string) (hits int, meanShare, cha
 
 // overNodes counts each node once, however often it failed: one bad node says nothing of its room.
 func (h *clueHistory) overNodes(fact int, value string) float64 {
-	failures, has := map[string]int{}, map[string]bool{}
+	failures := map[string]int{}
+	has := map[string]bool{}
 	for node, state := range h.nodes {
 		if state.facts[fact] != "" {
 			has[node] = state.facts[fact] == value
@@ -94,7 +102,8 @@ func (h *clueHistory) overNodes(fact int, value string) float64 {
 	for _, one := range h.events {
 		for node, facts := range one.nodes {
 			if facts[fact] != "" { // it may have been given a new image since
-				failures[node], has[node] = failures[node]+1, facts[fact] == value
+				failures[node] = failures[node] + 1
+				has[node] = facts[fact] == value
 			}
 		}
 	}
@@ -102,9 +111,12 @@ func (h *clueHistory) overNodes(fact int, value string) float64 {
 	for least := 1; least <= len(h.events); least *= 2 {
 		var marked, drawn, hits int
 		for node, isMarked := range has {
-			marked, drawn, hits = marked+howMany(isMarked), drawn+howMany(failures[node] >= least), hits+howMany(isMarked && failures[node] >= least)
+			marked = marked + howMany(isMarked)
+			drawn = drawn + howMany(failures[node] >= least)
+			hits = hits + howMany(isMarked && failures[node] >= least)
 		}
-		best, tried = min(best, drawsAtLeast(hits, drawn, marked, len(has))), tried+howMany(drawn > 0)
+		best = min(best, drawsAtLeast(hits, drawn, marked, len(has)))
+		tried = tried + howMany(drawn > 0)
 	}
 	return best * float64(max(tried, 1))
 }

@@ -1,4 +1,3 @@
-// Package clue finds what a check's failures have in common. It speaks only where chance is a poor explanation.
 package report
 
 import (
@@ -7,6 +6,8 @@ import (
 
 	"hpcanary/results"
 )
+
+// This file finds what a check's failures have in common. It speaks only where chance is a poor explanation.
 
 // apart is the calm that makes two failures independent. Those closer together are one piece of evidence.
 const apart = time.Hour
@@ -73,18 +74,21 @@ func (h *clueHistory) Add(result results.Result) {
 		return
 	}
 	if h.nodes == nil {
-		h.nodes, h.days = map[string]*nodeState{}, map[int64]map[string]exposure{}
+		h.nodes = map[string]*nodeState{}
+		h.days = map[int64]map[string]exposure{}
 	}
 	var samples []sample
 	explained := false
 	for _, target := range h.round {
-		samples, explained = h.appendSample(samples, target.Target, target), explained || target.Status == results.Fail
+		samples = h.appendSample(samples, target.Target, target)
+		explained = explained || target.Status == results.Fail
 	}
 	_, isDerived := result.Notes.Get(results.NoteDerived) // it may only repeat an earlier target's failure
 	if node, _ := result.Notes.Get(results.NoteNode); !isDerived && (len(h.round) == 0 || (result.Status == results.Fail && !explained)) {
 		samples = h.appendSample(samples, node, result)
 	}
-	if h.round = h.round[:0]; len(samples) > 0 {
+	h.round = h.round[:0]
+	if len(samples) > 0 {
 		h.takeRound(result.Start, samples)
 	}
 }
@@ -94,7 +98,8 @@ func (h *clueHistory) appendSample(samples []sample, node string, result results
 	state := h.nodes[node]
 	if state == nil {
 		state = &nodeState{}
-		if h.nodes[node] = state; h.GroupOf != nil {
+		h.nodes[node] = state
+		if h.GroupOf != nil {
 			state.facts[0] = h.GroupOf(node)
 		}
 	}
@@ -128,7 +133,8 @@ func (h *clueHistory) takeRound(at time.Time, samples []sample) {
 		day[sample.node] = exposure{day[sample.node].tests + 1, sample.facts}
 		switch state := h.nodes[sample.node]; {
 		case !sample.failed:
-			if passes++; state.isFailed && at.Sub(state.lastBad) < apart {
+			passes++
+			if state.isFailed && at.Sub(state.lastBad) < apart {
 				state.event.end = results.Later(state.event.end, at)
 			}
 			state.isFailed = false
@@ -155,7 +161,10 @@ func (h *clueHistory) begin(at time.Time, began []sample) *event {
 		h.events = append(h.events, &event{first: at, nodes: map[string]facts{}})
 	}
 	current := h.events[len(h.events)-1]
-	if current.lastOnset, current.lastBad, current.end = at, at, at; len(began) > current.most {
+	current.lastOnset = at
+	current.lastBad = at
+	current.end = at
+	if len(began) > current.most {
 		current.onset, current.most = at, len(began)
 	}
 	for _, sample := range began {
@@ -191,7 +200,8 @@ func failedIn(round []sample) (nodes []string) {
 func (h *clueHistory) share(of *event, isSuch func(node string, facts facts) bool) float64 {
 	such, all := 0, 0
 	for node, seen := range h.days[dayOf(of.onset)] {
-		if all += seen.tests; isSuch(node, seen.facts) {
+		all += seen.tests
+		if isSuch(node, seen.facts) {
 			such += seen.tests
 		}
 	}

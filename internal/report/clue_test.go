@@ -36,12 +36,14 @@ func (m machine) history() (*clueHistory, []health.Outage) {
 		}}
 	}
 	var runs []health.Run
-	pass, fail := results.Finding{Status: results.Pass}, results.Finding{Status: results.Fail, Reason: results.ReasonHung}
+	pass := results.Finding{Status: results.Pass}
+	fail := results.Finding{Status: results.Fail, Reason: results.ReasonHung}
 	for at, next := time.Duration(0), 0; at < month; at += m.every {
 		verdict := results.Result{Finding: pass, Start: clueEpoch.Add(at), ValidUntil: clueEpoch.Add(at + 2*m.every)}
 		for range m.width {
 			target := targets[next]
-			if target.Finding = pass; m.fails(next, at) {
+			target.Finding = pass
+			if m.fails(next, at) {
 				target.Finding, verdict.Finding = fail, fail
 			}
 			history.Add(target)
@@ -156,7 +158,8 @@ func TestRandomFailuresSeldomYieldAnyClaim(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 7))
 		m := noise(random)
 		claims, outages := m.claims()
-		own, neighbours := Onsets(outages), noisyNeighbours(random, m.every)
+		own := Onsets(outages)
+		neighbours := noisyNeighbours(random, m.every)
 		for _, neighbour := range neighbours {
 			for _, onset := range own {
 				if clue, found := neighbour.Coincides(onset.At, own, len(neighbours)/2); found {
@@ -169,7 +172,8 @@ func TestRandomFailuresSeldomYieldAnyClaim(t *testing.T) {
 			t.Logf("seed %d: %q", seed, claims)
 		}
 	}
-	if t.Logf("%d of %d histories gave a claim", spoken, histories); 100*spoken >= histories {
+	t.Logf("%d of %d histories gave a claim", spoken, histories)
+	if 100*spoken >= histories {
 		t.Error("that is not under 1%")
 	}
 }

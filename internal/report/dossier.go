@@ -57,7 +57,8 @@ func (b *History) openDossier(incident health.Incident) Dossier {
 
 // Brief is a dossier from the check's latest round alone, which reads nothing and has no clues.
 func (b *History) Brief(incident health.Incident, latest health.State) Dossier {
-	d, failed := b.openDossier(incident), map[string]bool{}
+	d := b.openDossier(incident)
+	failed := map[string]bool{}
 	if d.isIn(latest.Verdict) {
 		d.takeRound(latest.Targets, latest.Verdict, failed)
 	}
@@ -86,7 +87,8 @@ func (d *Dossier) isAtFault(target results.Result) bool {
 // sortTargets adds those that the incident itself names.
 func (d *Dossier) sortTargets(failed map[string]bool) {
 	for _, target := range d.Targets {
-		failed[target], d.Pruned = true, d.Pruned && d.Severity == health.Down
+		failed[target] = true
+		d.Pruned = d.Pruned && d.Severity == health.Down
 	}
 	targets := slices.Sorted(maps.Keys(failed))
 	d.Failed = append([]string{}, slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return !failed[target] })...)
@@ -104,7 +106,8 @@ func (b *History) Dossier(incident health.Incident, groupOf func(node string) st
 		if result.Status != results.Pass || len(result.Notes) > 0 {
 			result = health.Clean(result)
 		}
-		if history.Add(result); !result.IsVerdict() {
+		history.Add(result)
+		if !result.IsVerdict() {
 			round = append(round, result)
 			return
 		}
@@ -124,7 +127,8 @@ func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, fa
 		target = health.Clean(target)
 		isAtFault := d.isAtFault(target)
 		if isAtFault && d.Pruned {
-			d.Error, d.Pruned = health.Naming(target), false
+			d.Error = health.Naming(target)
+			d.Pruned = false
 		}
 		if isAtFault && !failed[target.Target] && results.ScopeOf(target) == results.ScopeNode {
 			d.FailedNodes = append(d.FailedNodes, target.Target)
@@ -134,7 +138,8 @@ func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, fa
 		}
 	}
 	if node, ran := verdict.Notes.Get(results.NoteNode); ran && verdict.Status == results.Fail && len(targets) == 0 && !failed[node] {
-		failed[node], d.FailedNodes = true, append(d.FailedNodes, node)
+		failed[node] = true
+		d.FailedNodes = append(d.FailedNodes, node)
 	}
 	d.Pruned = false
 }

@@ -67,7 +67,9 @@ func (b *History) ratios(name string, seen, best, worst health.Tally) Ratios {
 }
 
 func (b *History) line(name string, of views, outages []Outage) Line {
-	seen, best, worst := of.seen.Excusing(b.Stoppages).Tally(b.period), of.best.Excusing(b.Stoppages).Tally(b.period), of.worst.Excusing(b.Stoppages).Tally(b.period)
+	seen := of.seen.Excusing(b.Stoppages).Tally(b.period)
+	best := of.best.Excusing(b.Stoppages).Tally(b.period)
+	worst := of.worst.Excusing(b.Stoppages).Tally(b.period)
 	line := Line{
 		Up: Millis(seen.Up()), Down: Millis(raw(seen)[health.TimeDown]), Scheduled: Millis(seen[health.TimeScheduled]), Unknown: Millis(seen.Unknown()), Busy: Millis(seen[health.TimeBusy]),
 		Ratios:   b.ratios(name, raw(seen), raw(best), raw(worst)),
@@ -77,7 +79,8 @@ func (b *History) line(name string, of views, outages []Outage) Line {
 	line.Degraded = Millis(seen[health.TimeDegraded])
 	line.Blocked = line.Down - Millis(of.unblocked.Tally(b.period)[health.TimeDown])
 	for _, outage := range outages {
-		if outage.Down = Millis(raw(of.seen.Tally(results.Period{From: outage.FirstBad, To: outage.Until}))[health.TimeDown]); outage.Down > 0 {
+		outage.Down = Millis(raw(of.seen.Tally(results.Period{From: outage.FirstBad, To: outage.Until}))[health.TimeDown])
+		if outage.Down > 0 {
 			line.Outages, line.Longest = append(line.Outages, outage), max(line.Longest, outage.Down)
 		}
 	}
@@ -183,7 +186,8 @@ func (b *History) ruledTime(check string, charges []charge) (excused, disputed [
 }
 
 func (b *History) checkLine(check string, incidents []*health.Incident) (Line, views) {
-	account, charges := b.accounts[check], b.charges(check, incidents)
+	account := b.accounts[check]
+	charges := b.charges(check, incidents)
 	excused, disputed := b.ruledTime(check, charges)
 	runs := b.Runs(check)
 	for _, run := range runs {
@@ -202,12 +206,15 @@ func (b *History) checkLine(check string, incidents []*health.Incident) (Line, v
 		for len(charges) > 0 && !charges[0].To.After(outage.FirstBad) {
 			charges = charges[1:]
 		}
-		if outages = append(outages, Outage{Outage: outage, Reason: outage.Reason}); len(charges) > 0 && charges[0].From.Before(outage.Until) {
+		outages = append(outages, Outage{Outage: outage, Reason: outage.Reason})
+		if len(charges) > 0 && charges[0].From.Before(outage.Until) {
 			outages[len(outages)-1].Incident = charges[0].incident.ID
 		}
 	}
 	line := b.line(check, seen, outages)
-	line.Check, line.Timeouts, line.Trend = check, account.Timings.Timeouts, account.Trend
+	line.Check = check
+	line.Timeouts = account.Timings.Timeouts
+	line.Trend = account.Trend
 	if count := health.CountJobs(account.Jobs, b.period); count != (health.JobCount{}) {
 		line.Jobs = &Jobs{count, health.Ratio{Part: int64(count.Passed), Whole: int64(count.Passed + count.Failed)}}
 	}

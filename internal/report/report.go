@@ -164,7 +164,8 @@ func (b *History) Report(names []string) Report {
 		Services: []Line{}, Checks: []Line{}, Maintenance: []Window{}, ClockSteps: []store.ClockStep{},
 	}
 	isWanted := func(name string) bool { return len(names) == 0 || slices.Contains(names, name) }
-	all, touching := map[string]views{}, map[string][]*health.Incident{}
+	all := map[string]views{}
+	touching := map[string][]*health.Incident{}
 	for i := range report.Incidents {
 		incident := &report.Incidents[i]
 		if incident.Severity != health.Down {
@@ -177,12 +178,14 @@ func (b *History) Report(names []string) Report {
 	}
 	for _, check := range b.restOn(names) {
 		line, seen := b.checkLine(check, touching[check])
-		if all[check] = seen; isWanted(check) {
+		all[check] = seen
+		if isWanted(check) {
 			report.Checks = append(report.Checks, line)
 		}
 	}
 	for _, service := range b.Rules.Services {
-		if all[service.Name] = b.combine(service, all); isWanted(service.Name) && b.hasRead(service.Name) {
+		all[service.Name] = b.combine(service, all)
+		if isWanted(service.Name) && b.hasRead(service.Name) {
 			report.Services = append(report.Services, b.serviceLine(service.Name, all[service.Name]))
 		}
 	}
@@ -228,7 +231,8 @@ func (b *History) hasRead(service string) bool {
 
 // Judge finds an overrun in the checks that have been read.
 func (b *History) Judge(window health.Window) Window {
-	judged, end := Window{Window: window, Late: window.IsLate(), Counted: window.Counts(b.Rules.Notice.Duration())}, window.Actual().To
+	judged := Window{Window: window, Late: window.IsLate(), Counted: window.Counts(b.Rules.Notice.Duration())}
+	end := window.Actual().To
 	for check, runs := range b.charged() {
 		if !window.Covers(check) || window.Actual().Length() == 0 {
 			continue
@@ -248,7 +252,8 @@ func (b *History) Judge(window health.Window) Window {
 
 func formulae(by config.Rules) string {
 	formula := func(times ...string) string {
-		part, whole := []string{"up"}, []string{"up", "down"}
+		part := []string{"up"}
+		whole := []string{"up", "down"}
 		for _, name := range times {
 			treatment := map[string]config.Treatment{"scheduled": by.Scheduled, "unknown": by.Unknown}[name]
 			if treatment == config.CountAsUp {

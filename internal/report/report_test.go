@@ -83,7 +83,8 @@ func TestTheARGOVectorAndOtherRules(t *testing.T) {
 	expect("81.81818% 94.73684% 75% 83.33333% 91.66666%")
 	o.Rules.Unknown = config.CountAsDown
 	expect("75% 85.71428% 75% 83.33333% 91.66666%")
-	o.Rules.Unknown, o.Rules.Scheduled = config.CountAsExcluded, config.CountAsExcluded
+	o.Rules.Unknown = config.CountAsExcluded
+	o.Rules.Scheduled = config.CountAsExcluded
 	expect("94.73684% 94.73684% 85.71428% 95.23809% 91.66666%")
 	o.Rules.Notice = 86400
 	expect("81.81818% 81.81818% 75% 83.33333% 91.66666%")
@@ -104,7 +105,9 @@ func TestAMissByAMillisecondIsAMiss(t *testing.T) {
 
 func TestMonthsFollowTheClockOverDaylightSaving(t *testing.T) {
 	o := newOffice(t, "c")
-	o.Rules.Timezone, o.Rules.MonthDay, o.Rules.MonthMinute = "Europe/London", 15, 8*60
+	o.Rules.Timezone = "Europe/London"
+	o.Rules.MonthDay = 15
+	o.Rules.MonthMinute = 8 * 60
 	o.add("c", results.Pass, 0, 400*day)
 	for month, want := range map[time.Month]time.Duration{time.March: 31*day - hour, time.October: 31*day + hour} {
 		from, to := o.Rules.Month(2025, month)
@@ -155,8 +158,10 @@ func (o *office) arbitraryHistory(random *rand.Rand, check string) (verdicts []r
 		verdicts = append(verdicts, o.verdict(check, status, at, at+seconds(70)))
 		o.Store.Add(verdicts[len(verdicts)-1])
 		noise := o.verdict(check, results.Fail, at, at+hour)
-		if noise.Target = "t"; random.IntN(2) == 0 {
-			noise.Target, noise.Origin = "", results.Adhoc
+		noise.Target = "t"
+		if random.IntN(2) == 0 {
+			noise.Target = ""
+			noise.Origin = results.Adhoc
 		}
 		o.Store.Add(noise)
 	}
@@ -171,8 +176,11 @@ func (o *office) arbitraryHistory(random *rand.Rand, check string) (verdicts []r
 func TestTheLedgerAgreesWithASecondBySecondModelBeforeAndAfterPruning(t *testing.T) {
 	o := newOffice(t)
 	for seed := range uint64(40) {
-		random, a, b := rand.New(rand.NewPCG(seed, 6)), fmt.Sprint("a", seed), fmt.Sprint("b", seed)
-		o.Checks, o.Rules.Services = []string{a, b}, []config.Service{{Name: "all", Members: []string{a, b}}, {Name: "any", Any: true, Members: []string{a, b}}}
+		random := rand.New(rand.NewPCG(seed, 6))
+		a := fmt.Sprint("a", seed)
+		b := fmt.Sprint("b", seed)
+		o.Checks = []string{a, b}
+		o.Rules.Services = []config.Service{{Name: "all", Members: []string{a, b}}, {Name: "any", Any: true, Members: []string{a, b}}}
 		aVerdicts, aWindows := o.arbitraryHistory(random, a)
 		bVerdicts, bWindows := o.arbitraryHistory(random, b)
 		period := span(day-time.Duration(random.IntN(800))*time.Second, day+time.Duration(1+random.IntN(800))*time.Second)
@@ -223,7 +231,8 @@ func TestNodeAvailabilityIsInNodeHours(t *testing.T) {
 	o := newOffice(t, "nodes")
 	count := func(from time.Duration, total, available float64) {
 		all := o.verdict("nodes", results.Pass, from, from+10*hour)
-		all.Target, all.Values = health.Everything, results.Measures{{Name: "total", Value: total}, {Name: "available", Value: available}}
+		all.Target = health.Everything
+		all.Values = results.Measures{{Name: "total", Value: total}, {Name: "available", Value: available}}
 		o.Store.Add(all)
 		o.add("nodes", results.Pass, from, from+10*hour)
 	}
@@ -240,7 +249,9 @@ func TestAJobCountsOnceAndItsWaitIsBusyTime(t *testing.T) {
 	o := newOffice(t, "job")
 	see := func(at time.Duration, token string, status results.Status, reason results.Reason, seconds float64) {
 		result := o.verdict("job", status, at, at+2*hour)
-		result.Reason, result.Seconds, result.Notes = reason, seconds, results.Notes{{Name: "token", Value: token}}
+		result.Reason = reason
+		result.Seconds = seconds
+		result.Notes = results.Notes{{Name: "token", Value: token}}
 		o.Store.Add(result)
 	}
 	see(22*hour, "a", results.Warn, results.ReasonBusy, 1)
@@ -255,11 +266,13 @@ func TestAJobCountsOnceAndItsWaitIsBusyTime(t *testing.T) {
 }
 
 func TestPercentilesAreNeverLowAndAtMostALittleHigh(t *testing.T) {
-	o, random := newOffice(t, "c"), rand.New(rand.NewPCG(1, 2))
+	o := newOffice(t, "c")
+	random := rand.New(rand.NewPCG(1, 2))
 	var samples []float64
 	for at := time.Duration(0); at < 3*day; at += time.Minute {
 		result := o.verdict("c", results.Pass, at, at+time.Minute)
-		if result.Seconds = random.ExpFloat64(); at >= 5*hour && at < 60*hour {
+		result.Seconds = random.ExpFloat64()
+		if at >= 5*hour && at < 60*hour {
 			samples = append(samples, result.Seconds)
 		}
 		o.Store.Add(result)
@@ -314,7 +327,8 @@ func TestANoteCoversNoLaterFailureOfAnotherKind(t *testing.T) {
 func TestAnOutageInARepeatedHourIsWholeAndOpen(t *testing.T) {
 	o := newOffice(t, "c")
 	for at := time.Duration(0); at < hour; at += time.Minute {
-		if o.add("c", results.Pass, at+time.Second, at+2*time.Minute); at < hour/2 {
+		o.add("c", results.Pass, at+time.Second, at+2*time.Minute)
+		if at < hour/2 {
 			o.add("c", results.Fail, at, at+2*time.Minute)
 		}
 	}
@@ -328,19 +342,24 @@ func TestAnOutageInARepeatedHourIsWholeAndOpen(t *testing.T) {
 // BenchmarkYear reports on 200 series at one result a minute, beside a scan that only reads the raw results.
 func BenchmarkYear(b *testing.B) {
 	const series, minutes = 200, 365 * 24 * 60
-	o, random := newOffice(b), rand.New(rand.NewPCG(3, 4))
+	o := newOffice(b)
+	random := rand.New(rand.NewPCG(3, 4))
 	for i := range series {
 		o.Checks = append(o.Checks, fmt.Sprint("c", i))
 		failing := 0
 		for minute := range time.Duration(minutes) {
 			result := o.verdict(o.Checks[i], results.Pass, minute*time.Minute, (minute+2)*time.Minute)
-			if result.Seconds = float64(1000+random.IntN(9000)) / 1e5; failing == 0 && random.IntN(1000) == 0 {
+			result.Seconds = float64(1000+random.IntN(9000)) / 1e5
+			if failing == 0 && random.IntN(1000) == 0 {
 				failing = 1 + random.IntN(9)
 			}
 			if failing > 0 {
-				result.Status, result.Reason, failing = results.Fail, results.ReasonTimeout, failing-1
+				result.Status = results.Fail
+				result.Reason = results.ReasonTimeout
+				failing = failing - 1
 			}
-			if o.Store.Add(result); minute%100_000 == 0 {
+			o.Store.Add(result)
+			if minute%100_000 == 0 {
 				o.must(o.Store.Flush())
 			}
 		}

@@ -59,7 +59,8 @@ func (v View) Detail(check string, length time.Duration) (Detail, error) {
 		detail.Slots[i].Timings = slots[slot.From].Summary().Timings()
 	}
 	detail.Troubles = latestTroubles(episodes.List(), health.During(v.History.Runs(check), detail.Period))
-	if detail.IsCut = length <= longestRaw && read.From.After(raw.From); length <= longestRaw || err != nil {
+	detail.IsCut = length <= longestRaw && read.From.After(raw.From)
+	if length <= longestRaw || err != nil {
 		return detail, err
 	}
 	books, err := v.History.Open([]string{check}, detail.Period)
@@ -73,7 +74,8 @@ func (v View) Detail(check string, length time.Duration) (Detail, error) {
 func latestTroubles(episodes []*health.Episode, runs []health.Run) (troubles []health.Episode) {
 	oldest := results.AllTime().To
 	for _, episode := range episodes {
-		troubles, oldest = append(troubles, *episode), results.Earlier(oldest, episode.Start)
+		troubles = append(troubles, *episode)
+		oldest = results.Earlier(oldest, episode.Start)
 	}
 	for _, run := range runs {
 		if run.Status == results.Fail && run.Last.Before(oldest) {
@@ -91,7 +93,8 @@ type Hour struct{ Failed, Warned float64 }
 func (v View) ByHour(check string, period results.Period) (hours [24]Hour) {
 	const step = 15 * time.Minute // every zone's hours begin on one
 	for _, run := range health.During(v.History.Runs(check), period) {
-		urgency, span := health.Urgency(run.Finding), results.Period{From: run.From, To: run.Last.Add(time.Millisecond)}
+		urgency := health.Urgency(run.Finding)
+		span := results.Period{From: run.From, To: run.Last.Add(time.Millisecond)}
 		if urgency != results.Fail && urgency != results.Warn {
 			continue
 		}

@@ -62,7 +62,8 @@ func (h *history) takeInbox() {
 	copied := map[string]bool{}
 	for _, verdict := range fresh {
 		if !copied[verdict.Check] {
-			h.runs[verdict.Check], copied[verdict.Check] = slices.Clone(h.runs[verdict.Check]), true
+			h.runs[verdict.Check] = slices.Clone(h.runs[verdict.Check])
+			copied[verdict.Check] = true
 		}
 		h.runs[verdict.Check] = extend(h.runs[verdict.Check], verdict)
 	}
@@ -100,7 +101,8 @@ func (h *history) keep(plan *probes.Plan) {
 func (h *history) read(fill func(stored map[string][]health.Run, isFirst bool) error) error {
 	h.mu.Lock()
 	isFirst := h.meanwhile != nil
-	if h.takeInbox(); !isFirst {
+	h.takeInbox()
+	if !isFirst {
 		h.meanwhile = []results.Result{}
 	}
 	h.mu.Unlock()
@@ -114,7 +116,8 @@ func (h *history) read(fill func(stored map[string][]health.Run, isFirst bool) e
 			stored[verdict.Check] = extend(runs, verdict)
 		}
 	}
-	if h.meanwhile = nil; err == nil {
+	h.meanwhile = nil
+	if err == nil {
 		h.runs = stored
 	}
 	return err
@@ -130,7 +133,8 @@ func (w *Status) readHistory(ctx context.Context) error {
 			}
 			for _, check := range plan.Checks {
 				account, err := w.store.Account(check.Name, plan.Config.Vantage, results.Period{})
-				if err = cmp.Or(err, ctx.Err()); err != nil {
+				err = cmp.Or(err, ctx.Err())
+				if err != nil {
 					return err
 				}
 				stored[check.Name] = joined(account.Runs, time.Now().Add(-detailedFor))
@@ -153,7 +157,9 @@ func joined(runs []health.Run, horizon time.Time) (fewer []health.Run) {
 		// What follows a wait may be the proof of a recovery, which the wait is not.
 		isWell := isStillUp && !isOfIncident(run) && !isOfIncident(fewer[last])
 		if isWell && (fewer[last].Finding == run.Finding || (run.Until.Before(horizon) && fewer[last].Reason != results.ReasonBusy)) {
-			fewer[last].Last, fewer[last].Until, fewer[last].Count = run.Last, run.Until, fewer[last].Count+run.Count
+			fewer[last].Last = run.Last
+			fewer[last].Until = run.Until
+			fewer[last].Count = fewer[last].Count + run.Count
 		} else {
 			fewer = append(fewer, run)
 		}

@@ -44,7 +44,8 @@ func TestACheckThatLeavesTheConfigIsForgottenWithoutTheStore(t *testing.T) {
 	for _, check := range []string{"kept", "gone"} {
 		w.Observe(results.Result{Check: check, Finding: results.Finding{Status: results.Pass}, Start: time.Now()})
 	}
-	if w.Apply(planOf(t, "kept")); len(w.history.current()) != 1 || w.history.current()["kept"] == nil {
+	w.Apply(planOf(t, "kept"))
+	if len(w.history.current()) != 1 || w.history.current()["kept"] == nil {
 		t.Errorf("got %+v", w.history.current())
 	}
 }

@@ -42,13 +42,16 @@ func (v View) Machines(only string) (machines []Machine) {
 
 func (v View) machineOf(cluster *config.Cluster, only string) Machine {
 	machine := Machine{Cluster: cluster.Name, Links: map[string]map[string]canary.LinkVisit{}}
-	nodes, groups, listed := map[string]Node{}, map[string]string{}, map[string]bool{}
+	nodes := map[string]Node{}
+	groups := map[string]string{}
+	listed := map[string]bool{}
 	for _, check := range v.Plan.Checks {
 		if check.Cluster != cluster || !check.InJob {
 			continue
 		}
 		ledger := canary.LoadCoverage(v.History.Store, check.Name)
-		if maps.Copy(listed, hostlist.Set(ledger.Nodes)); len(ledger.Visits) > 0 {
+		maps.Copy(listed, hostlist.Set(ledger.Nodes))
+		if len(ledger.Visits) > 0 {
 			machine.Checks = append(machine.Checks, check.Name)
 		}
 		isShown := only == "" || only == check.Name
@@ -57,7 +60,8 @@ func (v View) machineOf(cluster *config.Cluster, only string) Machine {
 		}
 		for name, visit := range ledger.Visits {
 			known := nodes[name]
-			listed[name], groups[name] = true, cmp.Or(visit.Group, groups[name])
+			listed[name] = true
+			groups[name] = cmp.Or(visit.Group, groups[name])
 			if isShown && visit.Tested > 0 && (visit.Status.WorseThan(known.Status) || (visit.Status == known.Status && visit.Tested > known.Tested)) {
 				nodes[name] = Node{Check: check.Name, NodeVisit: visit}
 			}
@@ -65,7 +69,8 @@ func (v View) machineOf(cluster *config.Cluster, only string) Machine {
 	}
 	for _, group := range cluster.Groups {
 		for _, name := range group.Nodes {
-			listed[name], groups[name] = true, group.Name
+			listed[name] = true
+			groups[name] = group.Name
 		}
 	}
 	for name := range listed {

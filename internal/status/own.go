@@ -30,12 +30,15 @@ func (v View) CannotAlert() bool {
 func (w *Status) Attempted(delivery *Delivery, err error) {
 	wasFailing := delivery.Error != ""
 	if err != nil {
-		if delivery.Error = plaintext.Line(err.Error(), 400); !wasFailing {
+		delivery.Error = plaintext.Line(err.Error(), 400)
+		if !wasFailing {
 			w.log.Warn("cannot deliver, and will go on trying", "to", delivery.Name, "error", delivery.Error)
 		}
 		return
 	}
-	if delivery.Error, delivery.Last = "", time.Now().Truncate(time.Millisecond).UTC(); wasFailing {
+	delivery.Error = ""
+	delivery.Last = time.Now().Truncate(time.Millisecond).UTC()
+	if wasFailing {
 		w.log.Info("delivering again", "to", delivery.Name)
 	}
 }
@@ -79,7 +82,8 @@ func (w *Status) countCalls(calls map[string]int64) {
 
 // callRates needs mu.
 func (w *Status) callRates(calls map[string]int64) map[string]float64 {
-	from, rates := callCount{at: w.started}, map[string]float64{}
+	from := callCount{at: w.started}
+	rates := map[string]float64{}
 	if len(w.counts) > 0 && time.Since(w.counts[0].at) >= rateSpan {
 		from = w.counts[0]
 	}

@@ -126,7 +126,8 @@ func (v View) Timeline(topic Topic, period results.Period) health.Timeline {
 		for at := range runs {
 			reading := topic.Question.Reading(runs[at].Finding)
 			if reading != runs[at].Finding {
-				runs[at].Finding, runs[at].Troubles = reading, nil
+				runs[at].Finding = reading
+				runs[at].Troubles = nil
 			}
 		}
 		members[i] = health.NewTimeline(runs, v.History.Scheduled(check), period)

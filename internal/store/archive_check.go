@@ -113,7 +113,8 @@ func checkSummary(pruned Pruned) error {
 		err = cmp.Or(err, checkStatus(job.Status), checkMoments(job.At))
 	}
 	for _, hour := range pruned.Hours {
-		err, sound = cmp.Or(err, checkMoments(hour.Start)), sound && hour.Timeouts >= 0
+		err = cmp.Or(err, checkMoments(hour.Start))
+		sound = sound && hour.Timeouts >= 0
 		for _, measure := range hour.Measures {
 			sound = sound && checkWords(measure.Name) == nil && isTime(measure.Max) && measure.Lowest >= 0 && measure.Lowest <= health.Buckets-len(measure.Counts) && len(measure.Counts) > 0 && slices.Min(measure.Counts) >= 0
 		}

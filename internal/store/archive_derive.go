@@ -42,7 +42,8 @@ func (d *derivation) next(targets []results.Result, until time.Time) (verdicts [
 				d.holding[target.Target] = target
 			}
 		}
-		verdicts, targets = d.judge(verdicts, start), targets[size:]
+		verdicts = d.judge(verdicts, start)
+		targets = targets[size:]
 	}
 	return d.expire(verdicts, until)
 }
@@ -69,7 +70,8 @@ func (d *derivation) expire(verdicts []results.Result, before time.Time) []resul
 		}
 		for name, target := range d.holding { // a failure that falls silent is not mended until a new round leaves it out
 			if target.ValidUntil.Equal(first.ValidUntil) && target.Status == results.Fail {
-				target.Finding, target.ValidUntil = fault.Unknown(results.ReasonStale, "", "no result since its last failure").Finding, d.lastExpiry()
+				target.Finding = fault.Unknown(results.ReasonStale, "", "no result since its last failure").Finding
+				target.ValidUntil = d.lastExpiry()
 				d.holding[name], d.silent = target, append(d.silent, name)
 			}
 		}
@@ -106,7 +108,8 @@ func (d *derivation) judge(verdicts []results.Result, at time.Time) []results.Re
 	for _, target := range targets {
 		verdict.ValidUntil, verdict.Seconds = results.Later(verdict.ValidUntil, target.ValidUntil), max(verdict.Seconds, target.Seconds)
 		if target.Target == health.Everything {
-			verdict.Values, verdict.Units = target.Values, target.Units
+			verdict.Values = target.Values
+			verdict.Units = target.Units
 		}
 	}
 	return append(verdicts, verdict)

@@ -82,7 +82,8 @@ func readAs[T record](text []byte, batch *Batch, vantage string) error {
 func decode[T record](text []byte) (line T, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&line); err == nil && decoder.InputOffset() < int64(len(text)) {
+	err = decoder.Decode(&line)
+	if err == nil && decoder.InputOffset() < int64(len(text)) {
 		return line, errors.New("more follows the record; write one a line")
 	}
 	return line, withFix(err)

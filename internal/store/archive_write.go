@@ -1,4 +1,3 @@
-// Package archive writes and reads results as JSON Lines. A line with a "record" key is not a result.
 package store
 
 import (
@@ -12,6 +11,8 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/results"
 )
+
+// This file writes and reads results as JSON Lines. A line with a "record" key is not a result.
 
 // The kinds of record.
 const (
@@ -72,7 +73,8 @@ func writeOverlay(lines *json.Encoder, overlay Overlay, vantage string, checks [
 		}
 	}
 	for _, window := range overlay.Windows {
-		if window.Vantage = cmp.Or(window.Vantage, vantage); window.Within(period).Length() > 0 && (len(checks) == 0 || slices.ContainsFunc(checks, window.Covers)) {
+		window.Vantage = cmp.Or(window.Vantage, vantage)
+		if window.Within(period).Length() > 0 && (len(checks) == 0 || slices.ContainsFunc(checks, window.Covers)) {
 			err = errors.Join(err, lines.Encode(windowLine{tag{kindWindow}, window}))
 		}
 	}

@@ -113,7 +113,8 @@ func (a *Account) addPruned(tx *sql.Tx, id int64, period results.Period) error {
 			return err
 		}
 		summary, timings, err := decodeSummary(data, hours)
-		if a.add(summary); hours != nil {
+		a.add(summary)
+		if hours != nil {
 			summary.Hours = slices.DeleteFunc(summary.Hours, func(hour health.HourSummary) bool { return !period.Holds(hour.Start) })
 			timings = summary.Timings()
 		}
@@ -155,7 +156,8 @@ func (a *Account) addDays(tx *sql.Tx, id int64, key stream, period results.Perio
 		part := whole.Within(period)
 		summary, timings, err := decodeSummary(kept.data, nil)
 		if err != nil {
-			if summary, err = summarise(tx, id, key, whole); err == nil {
+			summary, err = summarise(tx, id, key, whole)
+			if err == nil {
 				kept.data = encodeSummary(summary)
 				made = append(made, kept)
 			}
@@ -170,7 +172,8 @@ func (a *Account) addDays(tx *sql.Tx, id int64, key stream, period results.Perio
 			return nil, err
 		}
 		if part.Length() > 0 {
-			if a.addTimings(kept.day, timings); err != nil {
+			a.addTimings(kept.day, timings)
+			if err != nil {
 				a.Damaged = append(a.Damaged, whole.From)
 			}
 		}
@@ -215,7 +218,8 @@ func prunedIn(tx *sql.Tx, id int64, period results.Period) (summaries []health.S
 
 // keepSummaries passes over today's, which the next result would undo.
 func (s *Store) keepSummaries(made []summarised) error {
-	if made = slices.DeleteFunc(made, func(one summarised) bool { return one.day == dayOf(time.Now()) }); len(made) == 0 || !s.Works() {
+	made = slices.DeleteFunc(made, func(one summarised) bool { return one.day == dayOf(time.Now()) })
+	if len(made) == 0 || !s.Works() {
 		return nil
 	}
 	return s.write(func(tx *sql.Tx) (err error) {
@@ -238,7 +242,8 @@ func (s *Store) Summarise(ctx context.Context) error {
 			for _, one := range days {
 				if key.origin == results.Scheduled && one.day != dayOf(time.Now()) && ctx.Err() == nil {
 					summary, failure := summarise(tx, id, key, one.day.period())
-					if err = errors.Join(err, failure); failure == nil {
+					err = errors.Join(err, failure)
+					if failure == nil {
 						one.data = encodeSummary(summary)
 						made = append(made, one)
 					}

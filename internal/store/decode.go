@@ -34,15 +34,22 @@ func decodeChunk(data []byte, key stream) ([]results.Result, error) {
 	var validUntil int64
 	for i := range chunk {
 		result := &chunk[i]
-		result.Check, result.Vantage, result.Origin = key.check, key.vantage, key.origin
-		result.Target, result.Finding, result.Start = d.text(), d.finding(), d.moment()
+		result.Check = key.check
+		result.Vantage = key.vantage
+		result.Origin = key.origin
+		result.Target = d.text()
+		result.Finding = d.finding()
+		result.Start = d.moment()
 		validUntil += d.scale() * d.signed(d.shape)
 		result.ValidUntil = time.Unix(0, validUntil).UTC()
-		result.Seconds, result.Phases, result.Values = d.number(), d.measures(), d.measures()
+		result.Seconds = d.number()
+		result.Phases = d.measures()
+		result.Values = d.measures()
 		for range d.count() {
 			result.Notes = append(result.Notes, results.Entry[string]{Name: d.text(), Value: d.text()})
 		}
-		result.Units, result.Troubles = d.units(), d.troubles()
+		result.Units = d.units()
+		result.Troubles = d.troubles()
 	}
 	if d.failed {
 		return nil, errDamaged
@@ -61,7 +68,8 @@ func newDecoder(data []byte) (*decoder, error) {
 		return nil, errDamaged
 	}
 	body := data[1+used : end]
-	shape, digits := body[:length], body[length:]
+	shape := body[:length]
+	digits := body[length:]
 	var err error
 	format := data[0]
 	if format == formatDeflated || format == firstFormatDeflated {
@@ -88,7 +96,8 @@ func (d *decoder) signed(from *bytes.Reader) int64 {
 // count reads a number of things, each of which takes at least a byte of the shape.
 func (d *decoder) count() int {
 	count := d.unsigned(d.shape)
-	if d.failed = d.failed || count > uint64(d.shape.Len()); d.failed {
+	d.failed = d.failed || count > uint64(d.shape.Len())
+	if d.failed {
 		return 0
 	}
 	return int(count)
@@ -96,7 +105,8 @@ func (d *decoder) count() int {
 
 func (d *decoder) text() string {
 	number := d.unsigned(d.shape)
-	if d.failed = d.failed || number > uint64(len(d.strings)); d.failed {
+	d.failed = d.failed || number > uint64(len(d.strings))
+	if d.failed {
 		return ""
 	}
 	if number > 0 {
@@ -154,7 +164,8 @@ func (d *decoder) measures() (measures results.Measures) {
 }
 
 func (d *decoder) number() float64 {
-	exponent, digits := d.signed(d.shape), d.unsigned(d.digits)
+	exponent := d.signed(d.shape)
+	digits := d.unsigned(d.digits)
 	if exponent == rawBits {
 		return math.Float64frombits(digits)
 	}

@@ -46,7 +46,8 @@ func encodeChunk(chunk []results.Result) []byte {
 		e.finding(result.Finding)
 		e.moment(result.Start)
 		step := e.scale(result.ValidUntil.UnixNano() - validUntil)
-		e.shape, validUntil = binary.AppendVarint(e.shape, step), result.ValidUntil.UnixNano()
+		e.shape = binary.AppendVarint(e.shape, step)
+		validUntil = result.ValidUntil.UnixNano()
 		e.number(result.Seconds)
 		e.measures(result.Phases)
 		e.measures(result.Values)
@@ -97,7 +98,8 @@ func (e *encoder) seal() []byte {
 	const worthDeflating = 1024
 	format := byte(formatPlain)
 	if len(e.shape) > worthDeflating {
-		format, e.shape = formatDeflated, deflate(e.shape)
+		format = formatDeflated
+		e.shape = deflate(e.shape)
 	}
 	data := append(append(binary.AppendUvarint([]byte{format}, uint64(len(e.shape))), e.shape...), e.digits...)
 	return binary.LittleEndian.AppendUint32(data, crc32.ChecksumIEEE(data))

@@ -76,7 +76,8 @@ func exportStream(tx *sql.Tx, id int64, key stream, period results.Period, visit
 	}
 	if err := scanStream(tx, id, key, results.Period{From: lastDay.period().From, To: period.To}, func(result results.Result) error {
 		if result.Start.Before(period.From) {
-			if round = append(round, result); result.IsVerdict() {
+			round = append(round, result)
+			if result.IsVerdict() {
 				before, round = round, nil
 			}
 			return nil

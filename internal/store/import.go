@@ -35,13 +35,15 @@ func (b *Batch) Add(result results.Result) {
 	if len(into.pending) == sealedResults || (len(into.pending) > 0 && dayOf(into.pending[0].Start) != dayOf(result.Start)) {
 		into.pack()
 	}
-	into.pending, into.hasVerdict = append(into.pending, result), into.hasVerdict || result.IsVerdict()
+	into.pending = append(into.pending, result)
+	into.hasVerdict = into.hasVerdict || result.IsVerdict()
 }
 
 func (a *arrivals) pack() {
 	if len(a.pending) > 0 {
 		packed := dayOf(a.pending[0].Start)
-		a.days[packed], a.pending = append(a.days[packed], encodeChunk(a.pending)), a.pending[:0]
+		a.days[packed] = append(a.days[packed], encodeChunk(a.pending))
+		a.pending = a.pending[:0]
 	}
 }
 
@@ -82,7 +84,8 @@ func (s *Store) Import(batch *Batch, derive Deriver) (intake Intake, err error) 
 				return err
 			}
 		}
-		if intake.Summaries, err = s.importPruned(tx, batch.Pruned); err == nil {
+		intake.Summaries, err = s.importPruned(tx, batch.Pruned)
+		if err == nil {
 			intake.Overlay, err = addOverlay(tx, batch.Overlay, true)
 		}
 		return err
@@ -121,7 +124,8 @@ func (s *Store) importPruned(tx *sql.Tx, all []Pruned) (added int, err error) {
 		}
 		ours, err := prunedIn(tx, id, results.Period{From: pruned.First, To: pruned.Last.Add(time.Millisecond)})
 		if err == nil && !slices.ContainsFunc(ours, pruned.Overlaps) {
-			added, err = added+1, addPruned(tx, id, pruned.Summary)
+			added = added + 1
+			err = addPruned(tx, id, pruned.Summary)
 		}
 		if err == nil { // raw results that it covers must not count twice
 			_, err = tx.Exec(`UPDATE days SET writes = writes + 1, summary = NULL WHERE stream = ? AND day = ?`, id, dayOf(pruned.First))

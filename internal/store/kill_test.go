@@ -62,7 +62,8 @@ func writeUntilKilled(dir string) error {
 	fmt.Println("reading")
 	days, err := daysIn(store)
 	for giveUp := time.Now().Add(time.Minute); err == nil && time.Now().Before(giveUp); days++ {
-		midnight, job := epoch.AddDate(0, 0, days), Job{Token: fmt.Sprint(days, "-", os.Getpid()), Check: fmt.Sprint(days)}
+		midnight := epoch.AddDate(0, 0, days)
+		job := Job{Token: fmt.Sprint(days, "-", os.Getpid()), Check: fmt.Sprint(days)}
 		fmt.Println("commit")
 		err = errors.Join(store.AddOverlay(Overlay{Notes: []health.Note{{Why: job.Check}}}), store.AddJob(job))
 		store.writing.Lock() // a day goes in one commit
@@ -86,7 +87,8 @@ func killDuring(t *testing.T, step string, after time.Duration, env ...string) (
 	victim := exec.Command(os.Args[0])
 	victim.Env, victim.Stderr = env, os.Stderr
 	output, err := victim.StdoutPipe()
-	if err = cmp.Or(err, victim.Start()); err != nil {
+	err = cmp.Or(err, victim.Start())
+	if err != nil {
 		t.Fatal(err)
 	}
 	for lines := bufio.NewScanner(output); lines.Scan(); {
@@ -129,7 +131,9 @@ func expectWhole(t *testing.T, dir string, acknowledged int) {
 }
 
 func TestKillsInCommitsPruningAndMigrationLoseNothing(t *testing.T) {
-	kills, random, landed := 24, rand.New(rand.NewPCG(10, 10)), map[string]int{}
+	kills := 24
+	random := rand.New(rand.NewPCG(10, 10))
+	landed := map[string]int{}
 	if os.Getenv("HPCANARY_SLOW") != "" {
 		kills = 200
 	}

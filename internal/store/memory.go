@@ -1,8 +1,9 @@
-// Package memo keeps small state that processes share and that no figure rests on,
-// such as a back-off or the alerts that have been sent.
 package store
 
 import "encoding/json"
+
+// This file keeps small state that processes share and that no figure rests on,
+// such as a back-off or the alerts that have been sent.
 
 // Memory outlasts a restart. The store is the real one.
 type Memory interface {
@@ -14,7 +15,8 @@ type Memory interface {
 // LoadMemo gives the zero value for a memo that is absent or damaged, and an error only for the second.
 func LoadMemo[T any](memory Memory, key string) (value T, err error) {
 	if text := memory.Recall(key); text != nil {
-		if err = json.Unmarshal(text, &value); err != nil {
+		err = json.Unmarshal(text, &value)
+		if err != nil {
 			return *new(T), err
 		}
 	}

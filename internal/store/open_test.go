@@ -20,13 +20,16 @@ func TestADatabaseThatIsDamagedNewerOrForeignIsRefusedAndLeftUntouched(t *testin
 	refuses := func(cause, statement string, damage func([]byte) []byte) {
 		t.Helper()
 		for _, wasKilled := range []bool{false, true} {
-			live, dir, random := open(t, t.TempDir()), t.TempDir(), rand.New(rand.NewPCG(1, 1))
+			live := open(t, t.TempDir())
+			dir := t.TempDir()
+			random := rand.New(rand.NewPCG(1, 1))
 			for range 3000 {
 				live.Add(arbitrary(random))
 			}
 			err := live.Flush()
 			_, checkpointErr := live.db.Exec(`PRAGMA wal_checkpoint(TRUNCATE); INSERT INTO memos VALUES ('a', x'00');` + statement)
-			if err = errors.Join(err, checkpointErr); !wasKilled {
+			err = errors.Join(err, checkpointErr)
+			if !wasKilled {
 				err = errors.Join(err, live.Close())
 			}
 			before, readErr := os.ReadFile(filepath.Join(live.dir, fileName))
@@ -57,7 +60,8 @@ func TestAResultIsOnDiskWithinASecond(t *testing.T) {
 		writer, reader := open(t, dir), open(t, dir)
 		for second := range 3 {
 			writer.Add(results.Result{Check: "c", Start: epoch, ValidUntil: epoch})
-			if time.Sleep(time.Second); len(history(t, reader, "c", epoch, epoch.Add(time.Hour))) != second+1 {
+			time.Sleep(time.Second)
+			if len(history(t, reader, "c", epoch, epoch.Add(time.Hour))) != second+1 {
 				t.Fatalf("result %d is not there", second+1)
 			}
 		}
@@ -79,11 +83,13 @@ func TestWhileCommitsFailThisProcessSeesItsChangesAndLaterAllDo(t *testing.T) {
 			jobs, _ := store.Jobs()
 			return string(store.Recall("key")) == "value" && len(jobs) == 1 && jobs[0].Token == "kept" && jobs[0].Done
 		}
-		if time.Sleep(time.Minute); writer.Works() || !sees(writer) || sees(other) {
+		time.Sleep(time.Minute)
+		if writer.Works() || !sees(writer) || sees(other) {
 			t.Fatalf("it works: %v, it sees: %v, and another sees: %v", writer.Works(), sees(writer), sees(other))
 		}
 		err := other.exec(`ALTER TABLE away RENAME TO memos`)
-		if time.Sleep(time.Second); err != nil || !writer.Works() || !sees(other) {
+		time.Sleep(time.Second)
+		if err != nil || !writer.Works() || !sees(other) {
 			t.Fatal("it did not recover: ", err)
 		}
 	})

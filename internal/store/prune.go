@@ -68,7 +68,8 @@ func addPruned(tx *sql.Tx, id int64, summary health.Summary) error {
 // dropResults takes the chosen results of a day out of their chunks.
 func dropResults(tx *sql.Tx, id int64, dropped day, isChosen func(results.Result) bool) error {
 	period := dropped.period()
-	from, to := period.From.UnixMilli(), period.To.UnixMilli()
+	from := period.From.UnixMilli()
+	to := period.To.UnixMilli()
 	rows, err := tx.Query(`DELETE FROM chunks WHERE stream = ? AND sealed IN (0, 1) AND last_ms >= ? AND first_ms < ? RETURNING sealed, data`, id, from, to)
 	if err != nil {
 		return err
@@ -81,7 +82,8 @@ func dropResults(tx *sql.Tx, id int64, dropped day, isChosen func(results.Result
 			return err
 		}
 		decoded, err := decodeChunk(data, stream{})
-		if decoded = slices.DeleteFunc(decoded, func(result results.Result) bool { return period.Holds(result.Start) && isChosen(result) }); len(decoded) > 0 {
+		decoded = slices.DeleteFunc(decoded, func(result results.Result) bool { return period.Holds(result.Start) && isChosen(result) })
+		if len(decoded) > 0 {
 			rest = append(rest, newChunk(decoded, sealed))
 		}
 		return err

@@ -39,7 +39,8 @@ func (s *Store) Add(result results.Result) {
 	defer s.mu.Unlock()
 	s.queued.results = append(s.queued.results, result)
 	if extra := len(s.queued.results) - mostQueued; extra > 0 {
-		s.queued.results, s.dropped = s.queued.results[extra:], s.dropped+extra
+		s.queued.results = s.queued.results[extra:]
+		s.dropped = s.dropped + extra
 	}
 	s.planCommitLocked(commitAfter)
 }
@@ -131,7 +132,8 @@ func (s *Store) dropTimerLocked() {
 // noteFailureLocked spends at most a tenth of the time on retries, since each encodes all that is queued.
 func (s *Store) noteFailureLocked(taken changes, failure error, took time.Duration) {
 	maps.Copy(taken.rounds, s.queued.rounds)
-	s.queued.results, s.queued.rounds = append(taken.results, s.queued.results...), taken.rounds
+	s.queued.results = append(taken.results, s.queued.results...)
+	s.queued.rounds = taken.rounds
 	if s.failure == nil && !s.closed {
 		s.log.Error("results are kept in memory until the database can be written", "error", failure)
 	}
@@ -146,7 +148,8 @@ func (s *Store) noteCommitLocked(taken changes) {
 		was, found := taken.memos[key]
 		return found && bytes.Equal(was, value) && s.patience == 0
 	})
-	if clear(taken.results); cap(taken.results) <= 4*sealedResults {
+	clear(taken.results)
+	if cap(taken.results) <= 4*sealedResults {
 		s.spare = taken.results[:0]
 	}
 	if s.failure != nil {
@@ -155,7 +158,8 @@ func (s *Store) noteCommitLocked(taken changes) {
 	if s.dropped > 0 {
 		s.log.Warn("results were lost while the database could not be written", "count", s.dropped)
 	}
-	if s.failure, s.dropped = nil, 0; s.queued.count() > 0 {
+	s.failure, s.dropped = nil, 0
+	if s.queued.count() > 0 {
 		s.planCommitLocked(commitAfter)
 	}
 }

@@ -91,7 +91,8 @@ func scanChunks(rows *sql.Rows, check string, from, to time.Time, visit func(res
 		if err := visitBefore(time.UnixMilli(firstMilli)); err != nil {
 			return err
 		}
-		if waiting = append(waiting, decoded...); !slices.IsSortedFunc(waiting, byStart) {
+		waiting = append(waiting, decoded...)
+		if !slices.IsSortedFunc(waiting, byStart) {
 			slices.SortStableFunc(waiting, byStart)
 		}
 		return nil

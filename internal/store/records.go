@@ -109,7 +109,8 @@ func (s *Store) AddOverlay(overlay Overlay) error {
 // addOverlay counts the windows, notes and steps that were new.
 func addOverlay(tx *sql.Tx, overlay Overlay, isImport bool) (added int, err error) {
 	count := func(isNew bool, failure error) {
-		if err = errors.Join(err, failure); isNew {
+		err = errors.Join(err, failure)
+		if isNew {
 			added++
 		}
 	}

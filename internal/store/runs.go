@@ -37,7 +37,8 @@ type RunCheck struct {
 // KeepRun replaces any run of that name.
 func (s *Store) KeepRun(name string, run Run) error {
 	for i, check := range run.Checks {
-		run.Checks[i].Vantage, run.Checks[i].Chunk = check.Round[0].Vantage, encodeChunk(check.Round)
+		run.Checks[i].Vantage = check.Round[0].Vantage
+		run.Checks[i].Chunk = encodeChunk(check.Round)
 	}
 	record, err := json.Marshal(run)
 	if err == nil {
@@ -54,14 +55,16 @@ func (s *Store) DropRuns(prefix string, before time.Time) error {
 // Run returns the run of that name.
 func (s *Store) Run(name string) (run Run, err error) {
 	var record []byte
-	if err = s.db.QueryRow(`SELECT record FROM runs WHERE name = ?`, name).Scan(&record); errors.Is(err, sql.ErrNoRows) {
+	err = s.db.QueryRow(`SELECT record FROM runs WHERE name = ?`, name).Scan(&record)
+	if errors.Is(err, sql.ErrNoRows) {
 		return run, ErrNoRun
 	} else if err == nil {
 		err = json.Unmarshal(record, &run)
 	}
 	for i := 0; err == nil && i < len(run.Checks); i++ {
 		check := &run.Checks[i]
-		if check.Round, err = decodeChunk(check.Chunk, stream{check.Check, check.Vantage, results.Adhoc}); err == nil && len(check.Round) == 0 {
+		check.Round, err = decodeChunk(check.Chunk, stream{check.Check, check.Vantage, results.Adhoc})
+		if err == nil && len(check.Round) == 0 {
 			err = errDamaged
 		}
 	}

@@ -52,12 +52,15 @@ func (s *Store) stage(key stream, arrived *arrivals, derive Deriver, intake *Int
 			var found stagedDay
 			found, err = readDay(tx, id, key, days[i], arrived.days[days[i]], intake)
 			delete(arrived.days, days[i])
-			one, all := staged{key: key, day: days[i]}, found.fresh
+			one := staged{key: key, day: days[i]}
+			all := found.fresh
 			if next != nil {
 				targets := slices.SortedStableFunc(slices.Values(slices.Concat(found.unjudged, found.fresh)), byStart)
 				derived := found.admit(next(targets, append(days, end)[i+1].period().From))
-				if one.rederived = days[i] >= first && !slices.EqualFunc(found.derived, derived, isSame); one.rederived {
-					all, intake.Derived = append(all, derived...), intake.Derived+len(derived)
+				one.rederived = days[i] >= first && !slices.EqualFunc(found.derived, derived, isSame)
+				if one.rederived {
+					all = append(all, derived...)
+					intake.Derived = intake.Derived + len(derived)
 				}
 			}
 			ready = append(ready, one.split(all)...)
@@ -85,13 +88,15 @@ func withNeighbours(tx *sql.Tx, id int64, days []day) (all []day, end day, err e
 }
 
 func readDay(tx *sql.Tx, id int64, key stream, on day, packed [][]byte, intake *Intake) (found stagedDay, err error) {
-	if found.pruned, err = prunedIn(tx, id, on.period()); err != nil {
+	found.pruned, err = prunedIn(tx, id, on.period())
+	if err != nil {
 		return found, err
 	}
 	// Two results may be alike in every way, so each one that is there stands for only one that arrives.
 	known := map[[sha256.Size]byte]int{}
 	if err := scanStream(tx, id, key, on.period(), func(result results.Result) error {
-		switch known[fingerprint(result)]++; {
+		known[fingerprint(result)]++
+		switch {
 		case isDerived(result):
 			found.derived = append(found.derived, result)
 		case result.IsVerdict():
@@ -149,7 +154,8 @@ func (one staged) split(all []results.Result) []staged {
 			days = append(days, staged{key: one.key, day: dayOf(all[0].Start)})
 		}
 		last := &days[len(days)-1]
-		last.chunks, all = append(last.chunks, newChunk(all[:size], true)), all[size:]
+		last.chunks = append(last.chunks, newChunk(all[:size], true))
+		all = all[size:]
 	}
 	return days
 }

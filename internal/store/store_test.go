@@ -80,7 +80,8 @@ func TestAnyResultComesBackWholeAndInOrder(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	from, to := epoch.Add(24*time.Hour), epoch.Add(240*time.Hour)
+	from := epoch.Add(24 * time.Hour)
+	to := epoch.Add(240 * time.Hour)
 	previous := from
 	for _, result := range history(t, open(t, dir), "c", from, to) {
 		if want := written[result.Start.UnixNano()]; !reflect.DeepEqual(result, want) || result.Start.Before(previous) || !result.Start.Before(to) {
@@ -122,7 +123,8 @@ func (s shape) round(random *rand.Rand, number int) (round []results.Result) {
 			Start:   planned.Add(time.Duration(random.IntN(5)) * time.Millisecond), ValidUntil: planned.Add(140 * time.Second),
 		}
 		if target < s.targets {
-			result.Target, result.Message = fmt.Sprint("192.0.2.", target), fmt.Sprint("login", target%3, " answered")
+			result.Target = fmt.Sprint("192.0.2.", target)
+			result.Message = fmt.Sprint("login", target%3, " answered")
 			result.Notes.Set("host", fmt.Sprint("login", target%3))
 		}
 		if s.targets == 0 {
@@ -160,7 +162,8 @@ func bytesPerResult(t testing.TB, kind shape, atLeast, roundsPerCommit int) floa
 			store.Add(result)
 		}
 		store.SetLatestRound(round)
-		if count += len(round); number%roundsPerCommit == 0 {
+		count += len(round)
+		if number%roundsPerCommit == 0 {
 			if err := store.Flush(); err != nil {
 				t.Fatal(err)
 			}
@@ -268,7 +271,8 @@ func TestAClaimIsHeldUntilReleased(t *testing.T) {
 	if err != nil || !store.IsClaimed("probe-1") || store.IsClaimed("probe-2") {
 		t.Fatal("the claim does not show: ", err)
 	}
-	if release(); store.IsClaimed("probe-1") {
+	release()
+	if store.IsClaimed("probe-1") {
 		t.Error("the claim outlived its release")
 	}
 }

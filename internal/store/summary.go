@@ -10,7 +10,8 @@ import (
 
 // moment writes the step from the moment before it.
 func (e *encoder) moment(moment time.Time) {
-	e.digits, e.clock = binary.AppendVarint(e.digits, e.scale(moment.UnixNano()-e.clock)), moment.UnixNano()
+	e.digits = binary.AppendVarint(e.digits, e.scale(moment.UnixNano()-e.clock))
+	e.clock = moment.UnixNano()
 }
 
 func (d *decoder) moment() time.Time {
@@ -77,7 +78,8 @@ func decodeSummary(data, hours []byte) (summary health.Summary, total health.Tim
 	if err != nil {
 		return summary, total, err
 	}
-	summary.First, summary.Last = d.moment(), d.moment()
+	summary.First = d.moment()
+	summary.Last = d.moment()
 	summary.Runs = make([]health.Run, d.count())
 	for i := range summary.Runs {
 		summary.Runs[i] = health.Run{
@@ -89,8 +91,10 @@ func decodeSummary(data, hours []byte) (summary health.Summary, total health.Tim
 	for range d.count() {
 		summary.Jobs = append(summary.Jobs, health.JobSummary{Token: d.text(), At: d.moment(), Status: results.Status(d.text())})
 	}
-	if total = d.timings(); !d.failed && hours != nil {
-		if d, err = newDecoder(hours); err != nil {
+	total = d.timings()
+	if !d.failed && hours != nil {
+		d, err = newDecoder(hours)
+		if err != nil {
 			return summary, total, err
 		}
 		for range d.count() {

@@ -79,7 +79,8 @@ func (j *judging) unknownShare(terms Availability, coverage health.Ratio) Clause
 		clause.setFigure(float64(coverage.Whole-coverage.Part) / float64(coverage.Whole))
 	}
 	clause.decide(coverage.Reaches(1-clause.Target), false)
-	if clause.Possible = j.withRestUp(coverage, coverage).Reaches(1 - clause.Target); !clause.Status.Up() {
+	clause.Possible = j.withRestUp(coverage, coverage).Reaches(1 - clause.Target)
+	if !clause.Status.Up() {
 		clause.Message = "the prober saw too little"
 	}
 	return clause
@@ -93,10 +94,13 @@ func (j *judging) longestOutage(terms Availability, line report.Line, isSeenEnou
 		}
 		return length
 	}
-	limit, seen, worst := *terms.LongestOutage, longest(line.Unstopped), longest(line.Worst)
+	limit := *terms.LongestOutage
+	seen := longest(line.Unstopped)
+	worst := longest(line.Worst)
 	clause := newClause(longestOutageKind, terms.Of, limit.Seconds(), units.Seconds, true)
 	clause.setFigure(seen.Seconds())
-	if clause.Possible = worst <= limit; worst > seen {
+	clause.Possible = worst <= limit
+	if worst > seen {
 		clause.Message = "unknown time could hide one of " + units.FormatWholeSeconds(worst)
 	}
 	// Failures on either side of unknown time may have been two outages.

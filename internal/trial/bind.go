@@ -98,7 +98,8 @@ func (t *Terms) Freeze(record *store.Trial, plan *probes.Plan, now time.Time) (c
 	if last.Version != next.Version {
 		changed = append(changed, "hpcanary "+last.Version+" gave way to "+next.Version)
 	}
-	if next.Changes = changed; changed != nil {
+	next.Changes = changed
+	if changed != nil {
 		record.Revisions = append(record.Revisions, next)
 	}
 	return changed

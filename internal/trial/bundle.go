@@ -34,7 +34,8 @@ type Render func(io.Writer, Verdict) error
 func WriteBundle(out io.Writer, state *store.Store, record store.Trial, now time.Time, render Render) (verdict Verdict, digest string, err error) {
 	evidence, err := os.CreateTemp(state.Dir(), "bundle-")
 	if err != nil {
-		if evidence, err = os.CreateTemp("", "hpcanary-bundle-"); err != nil {
+		evidence, err = os.CreateTemp("", "hpcanary-bundle-")
+		if err != nil {
 			return verdict, "", err
 		}
 	}
@@ -65,7 +66,8 @@ func WriteBundle(out io.Writer, state *store.Store, record store.Trial, now time
 	}
 	var page bytes.Buffer
 	text, jsonErr := json.MarshalIndent(verdict, "", "  ")
-	if err = errors.Join(err, jsonErr); err == nil {
+	err = errors.Join(err, jsonErr)
+	if err == nil {
 		err = render(&page, verdict)
 	}
 	if err != nil {
@@ -93,7 +95,8 @@ func pack(out io.Writer, dated time.Time, members []member) (err error) {
 	var sums []byte
 	add := func(one member) {
 		sum := sha256.New()
-		if err = errors.Join(err, files.WriteHeader(&tar.Header{Name: one.name, Size: one.content.Size(), Mode: 0o644, ModTime: dated})); err == nil {
+		err = errors.Join(err, files.WriteHeader(&tar.Header{Name: one.name, Size: one.content.Size(), Mode: 0o644, ModTime: dated}))
+		if err == nil {
 			_, err = io.Copy(io.MultiWriter(files, sum), one.content)
 		}
 		sums = fmt.Appendf(sums, "%x  %s\n", sum.Sum(nil), one.name)

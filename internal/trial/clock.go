@@ -25,7 +25,8 @@ type Clock struct {
 
 // readClock takes books that run from the trial's creation to now.
 func (t *Terms) readClock(books *report.History, created time.Time) Clock {
-	clock, now := Clock{Began: created, Stoppages: []results.Period{}}, books.Now
+	clock := Clock{Began: created, Stoppages: []results.Period{}}
+	now := books.Now
 	for _, check := range t.Named(books.Rules) {
 		if runs := health.During(books.Runs(check), results.Period{From: created, To: now}); len(runs) > 0 {
 			clock.Began = results.Later(clock.Began, runs[0].From)
@@ -45,11 +46,13 @@ func (t *Terms) readClock(books *report.History, created time.Time) Clock {
 		if !outage.From.Before(clock.To) {
 			break
 		}
-		if clock.Stoppages, clock.To = append(clock.Stoppages, outage), clock.To.Add(outage.Length()); t.OnOutage == Restart {
+		clock.Stoppages, clock.To = append(clock.Stoppages, outage), clock.To.Add(outage.Length())
+		if t.OnOutage == Restart {
 			clock.Period = results.Period{From: outage.To, To: outage.To.Add(t.Duration)}
 		}
 	}
-	if clock.Exhausted = clock.To.After(latest); clock.Exhausted {
+	clock.Exhausted = clock.To.After(latest)
+	if clock.Exhausted {
 		clock.To = latest
 	}
 	return clock

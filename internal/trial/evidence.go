@@ -34,7 +34,8 @@ func (j *judging) evidenceOf(check string) (evidence, error) {
 		origin = results.Trial
 	}
 	found := evidence{excused: map[string]int{}, unreachable: map[string][]results.Period{}}
-	rounds, places := map[string][]results.Result{}, map[string]int{}
+	rounds := map[string][]results.Result{}
+	places := map[string]int{}
 	err := j.books.Store.ScanOrigin(check, j.Trial.Vantage, origin, j.elapsed, func(result results.Result) {
 		name, _ := result.Notes.Get(results.NoteTrial)
 		shape, _ := result.Notes.Get(results.NoteShape)
@@ -58,7 +59,8 @@ func (j *judging) evidenceOf(check string) (evidence, error) {
 		case isKnown && token != "":
 			found.runs[place] = one
 		default:
-			places[token], found.runs = len(found.runs), append(found.runs, one)
+			places[token] = len(found.runs)
+			found.runs = append(found.runs, one)
 		}
 		rounds[shape] = nil
 	})

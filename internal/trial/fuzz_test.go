@@ -71,7 +71,8 @@ func FuzzTerms(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if judgeIfRead(t, fuzzEvidence, text); terms.Duration <= 0 || terms.Name == "" {
+		judgeIfRead(t, fuzzEvidence, text)
+		if terms.Duration <= 0 || terms.Name == "" {
 			t.Errorf("it took %+v", terms)
 		}
 	})

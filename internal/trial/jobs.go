@@ -43,7 +43,8 @@ func (j *judging) judgeJobs() error {
 		if slices.Contains(j.loaded(), check) || slices.ContainsFunc(j.Values, func(value Value) bool { return value.Check == check }) ||
 			(j.Coverage != nil && slices.Contains(j.Coverage.Checks, check)) {
 			var err error
-			if all[check], err = j.evidenceOf(check); err != nil {
+			all[check], err = j.evidenceOf(check)
+			if err != nil {
 				return err
 			}
 		}
@@ -85,11 +86,13 @@ func (j *judging) judgeWorkload(load Workload, found evidence) {
 		last = "; the last: " + one.verdict.Message
 	}
 	subject := strings.TrimSuffix(fmt.Sprintf("%s, %s, %s", load.Check, plaintext.Plural(load.Nodes, "node"), cell.Length()), ", ")
-	clause, all := newClause(jobSuccessKind, subject, load.AtLeast, units.Ratio, false), cell.Passed+cell.Failed+cell.Undecided
+	clause := newClause(jobSuccessKind, subject, load.AtLeast, units.Ratio, false)
+	all := cell.Passed + cell.Failed + cell.Undecided
 	if decided := cell.Passed + cell.Failed; decided > 0 {
 		clause.setFigure(ratio(cell.Passed, decided).Float())
 	}
-	if clause.Message = fmt.Sprintf("%d of %d passed", cell.Passed, all); cell.Passed+cell.Failed < load.MinRuns {
+	clause.Message = fmt.Sprintf("%d of %d passed", cell.Passed, all)
+	if cell.Passed+cell.Failed < load.MinRuns {
 		clause.Message += fmt.Sprintf(", and it needs %s", plaintext.Plural(load.MinRuns, "run"))
 	}
 	if cell.Excused > 0 {
@@ -104,7 +107,8 @@ func (j *judging) judgeWorkload(load Workload, found evidence) {
 		clause.Message += ", which is past max_unknown"
 	}
 	if j.Stage == Finished && j.Trial.Ended.IsZero() {
-		isSeen, clause.Message = false, clause.Message+"; its last jobs count once hpcanary accept run has closed the trial"
+		isSeen = false
+		clause.Message = clause.Message + "; its last jobs count once hpcanary accept run has closed the trial"
 	}
 	clause.Message += last
 	least := max(all, load.MinRuns)
@@ -154,7 +158,8 @@ func edgeOf(cells []Cell) string {
 		case cell.Nodes > widest.Nodes:
 			tooWide = append(tooWide, cell)
 		case cell.Seconds > longest.Seconds:
-			tooLong, survived = append(tooLong, cell), append(survived, cell.survived...)
+			tooLong = append(tooLong, cell)
+			survived = append(survived, cell.survived...)
 		default:
 			return ""
 		}
@@ -175,20 +180,26 @@ func edgeOf(cells []Cell) string {
 
 // judgeNodes lists the failures by node, and judges whether each node was covered.
 func (j *judging) judgeNodes(all map[string]evidence) {
-	passes, covering, failures := map[string]int{}, map[string]int{}, map[string]NodeFailure{}
+	passes := map[string]int{}
+	covering := map[string]int{}
+	failures := map[string]NodeFailure{}
 	for _, check := range slices.Sorted(maps.Keys(all)) {
 		for _, one := range all[check].runs {
 			passed, failed := one.nodes()
 			for _, node := range passed {
-				if passes[node]++; j.Coverage != nil && slices.Contains(j.Coverage.Checks, check) {
+				passes[node]++
+				if j.Coverage != nil && slices.Contains(j.Coverage.Checks, check) {
 					covering[node]++
 				}
 			}
 			for _, result := range failed {
 				known := failures[result.Target]
-				known.Node, known.Failures = result.Target, known.Failures+1
-				if known.Reasons = slices.Compact(slices.Sorted(slices.Values(append(known.Reasons, result.Reason)))); !result.Start.Before(known.Last) {
-					known.Last, known.Message = result.Start, result.Message
+				known.Node = result.Target
+				known.Failures = known.Failures + 1
+				known.Reasons = slices.Compact(slices.Sorted(slices.Values(append(known.Reasons, result.Reason))))
+				if !result.Start.Before(known.Last) {
+					known.Last = result.Start
+					known.Message = result.Message
 				}
 				failures[result.Target] = known
 			}
@@ -233,7 +244,8 @@ func (j *judging) coverage(passes map[string]int, failures map[string]NodeFailur
 			clause.Message += fmt.Sprintf("; %s: %s", []string{"only failed", "tested too seldom"}[i], plaintext.Cut(hostlist.Fold(some), 300))
 		}
 	}
-	if clause.decide(covered.Reaches(clause.Target), !ratio(len(nodes)-len(broken), len(nodes)).Reaches(clause.Target)); j.left > 0 {
+	clause.decide(covered.Reaches(clause.Target), !ratio(len(nodes)-len(broken), len(nodes)).Reaches(clause.Target))
+	if j.left > 0 {
 		clause.decideLater()
 	}
 	return clause

@@ -119,7 +119,8 @@ func ReadTerms(name string, text []byte) (*Terms, error) {
 		scheduled: yamlfile.Value(root, "scheduled", yamlfile.OneOf(config.CountAsDown, config.CountAsExcluded), ""), notice: yamlfile.Value(root, "notice", parseLength, -1),
 	}
 	exclude := root.Section("exclude")
-	t.parties, t.reasons = yamlfile.List(exclude, "responsible", yamlfile.OneOf(config.Parties()...)), yamlfile.List(exclude, "reasons", yamlfile.OneOf(results.Reasons()...))
+	t.parties = yamlfile.List(exclude, "responsible", yamlfile.OneOf(config.Parties()...))
+	t.reasons = yamlfile.List(exclude, "reasons", yamlfile.OneOf(results.Reasons()...))
 	exclude.Finish()
 	t.readAvailability(root.Section("availability"))
 	t.readOnOutage(root)
@@ -130,7 +131,8 @@ func ReadTerms(name string, text []byte) (*Terms, error) {
 	for _, load := range t.Workload {
 		widest = max(widest, load.Nodes)
 	}
-	if t.MaxNodes = yamlfile.Value(root, "max_nodes", yamlfile.Int(1, 1<<30), 2*widest); t.MaxNodes < widest {
+	t.MaxNodes = yamlfile.Value(root, "max_nodes", yamlfile.Int(1, 1<<30), 2*widest)
+	if t.MaxNodes < widest {
 		root.Reject("max_nodes", fmt.Sprintf("the workload has a job of %d nodes, which could never run; raise it", widest))
 	}
 	for _, section := range root.Sections("values", "check") {
@@ -194,14 +196,17 @@ func (t *Terms) readAvailability(all *yamlfile.Section) {
 }
 
 func (t *Terms) readOnOutage(root *yamlfile.Section) {
-	t.OnOutage, t.MaxDuration = Count, t.Duration
+	t.OnOutage = Count
+	t.MaxDuration = t.Duration
 	for i, section := range root.Sections("on_outage", "action") {
 		section.Require("action", "extend")
-		if t.OnOutage = yamlfile.Value(section, "action", yamlfile.OneOf(Count, Extend, Restart), Count); t.OnOutage != Count {
+		t.OnOutage = yamlfile.Value(section, "action", yamlfile.OneOf(Count, Extend, Restart), Count)
+		if t.OnOutage != Count {
 			t.LongerThan = yamlfile.Value(section, "longer_than", parseLength, 0)
 			t.MaxDuration = yamlfile.Value(section, "max_duration", parseLength, 2*t.Duration)
 		}
-		switch section.Finish(); {
+		section.Finish()
+		switch {
 		case i > 0:
 			section.Reject("", "there can be only one action; remove the others")
 		case t.MaxDuration < t.Duration:
@@ -220,8 +225,10 @@ func (t *Terms) readWorkload(section *yamlfile.Section) {
 		Check: yamlfile.Value(section, "check", yamlfile.Name, ""), section: section, MaxUnknown: yamlfile.Value(section, "max_unknown", parseShare, 0.05),
 		AtLeast: yamlfile.Value(section, "at_least", parseTarget, 1), MinRuns: yamlfile.Value(section, "min_runs", parseRuns, 1),
 	}
-	widths, lengths := yamlfile.NonEmptyList(section, "nodes", yamlfile.Int(1, agent.MaxNodes)), yamlfile.NonEmptyList(section, "for", parseLength)
-	if section.Finish(); lengths == nil {
+	widths := yamlfile.NonEmptyList(section, "nodes", yamlfile.Int(1, agent.MaxNodes))
+	lengths := yamlfile.NonEmptyList(section, "for", parseLength)
+	section.Finish()
+	if lengths == nil {
 		lengths = []time.Duration{0}
 	}
 	if len(t.Workload)+len(widths)*len(lengths) > mostShapes {
@@ -256,7 +263,8 @@ func (t *Terms) readValue(section *yamlfile.Section) {
 	value.AtLeast = stated(section, "at_least", bound)
 	ofFloor := value.Dimension
 	value.AtMost = stated(section, "at_most", bound)
-	switch section.Finish(); {
+	section.Finish()
+	switch {
 	case cmp.Or(value.AtLeast, value.AtMost, value.Variation, value.WithinPeers) == nil:
 		section.Reject("", "it states nothing; add at_least, at_most, variation or within_peers")
 	case value.AtLeast != nil && *value.AtLeast != 0 && ofFloor != value.Dimension:
@@ -274,7 +282,8 @@ func (t *Terms) readCoverage(section *yamlfile.Section) {
 		Checks: yamlfile.NonEmptyList(section, "checks", yamlfile.Name), Nodes: slices.Concat(yamlfile.NonEmptyList(section, "nodes", hostlist.Expand)...),
 		AtLeast: yamlfile.Value(section, "at_least", parseTarget, 1), MinRuns: yamlfile.Value(section, "min_runs", parseRuns, 1), section: section,
 	}
-	if section.Finish(); t.Coverage.Checks == nil {
+	section.Finish()
+	if t.Coverage.Checks == nil {
 		t.Coverage.Checks = t.loaded()
 	}
 	if len(t.Coverage.Checks) == 0 {
@@ -312,8 +321,11 @@ func (t *Terms) Named(by config.Rules) []string {
 
 // Over returns the rules of a trial under these terms. Nothing is excused unless they say so.
 func (t *Terms) Over(site config.Rules) config.Rules {
-	site.Scheduled, site.Unknown, site.Targets = cmp.Or(t.scheduled, config.CountAsDown), config.CountAsExcluded, []config.AvailabilityTarget{}
-	site.Excused, site.ExcusedReasons = append([]config.Party{}, t.parties...), t.reasons
+	site.Scheduled = cmp.Or(t.scheduled, config.CountAsDown)
+	site.Unknown = config.CountAsExcluded
+	site.Targets = []config.AvailabilityTarget{}
+	site.Excused = append([]config.Party{}, t.parties...)
+	site.ExcusedReasons = t.reasons
 	if t.notice >= 0 {
 		site.Notice = config.Seconds(t.notice.Seconds())
 	}
@@ -322,7 +334,8 @@ func (t *Terms) Over(site config.Rules) config.Rules {
 
 // changes lists the lines that one text lacks of the other.
 func changes(before, after string) (lines []string) {
-	old, now := strings.Split(before, "\n"), strings.Split(after, "\n")
+	old := strings.Split(before, "\n")
+	now := strings.Split(after, "\n")
 	for _, side := range []struct {
 		sign       string
 		have, lack []string

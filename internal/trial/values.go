@@ -43,7 +43,8 @@ func (r run) readings(name string) (found []reading) {
 
 // hasSilentTarget reports whether a target was up without a value that another of its scope gave.
 func (r run) hasSilentTarget(name string) bool {
-	gave, lacked := map[results.Scope]bool{}, map[results.Scope]bool{}
+	gave := map[results.Scope]bool{}
+	lacked := map[results.Scope]bool{}
 	for _, target := range r.targets {
 		of := results.ScopeOf(target)
 		if _, has := target.Values.Get(name); has {
@@ -77,7 +78,8 @@ func (j *judging) judgeValue(value Value, runs []run) {
 			continue
 		}
 		if found := one.readings(value.Name); found != nil {
-			m.byShape[one.shape], m.runs = append(m.byShape[one.shape], found), m.runs+1
+			m.byShape[one.shape] = append(m.byShape[one.shape], found)
+			m.runs = m.runs + 1
 			if one.hasSilentTarget(value.Name) {
 				m.patchy++
 			}
@@ -113,7 +115,8 @@ func (m measured) clause(kind Kind, target float64, dimension units.Dimension, a
 	if m.Nodes > 0 {
 		clause.Subject += ", " + plaintext.Plural(m.Nodes, "node")
 	}
-	if clause.Message = plaintext.Plural(m.runs, "run"); m.runs < least {
+	clause.Message = plaintext.Plural(m.runs, "run")
+	if m.runs < least {
 		clause.Message += fmt.Sprint(", and it needs ", least)
 	}
 	if m.silent > 0 {
@@ -181,7 +184,8 @@ func (m measured) variation() Clause {
 			squares = append(squares, (value-centre)*(value-centre))
 		}
 		figure := math.Sqrt(mean(squares)*float64(len(runs))/float64(len(runs)-1)) / math.Abs(centre)
-		if isEnough = isEnough && len(runs) >= least && isFinite(figure); isFinite(figure) && (clause.Figure == nil || figure > *clause.Figure) {
+		isEnough = isEnough && len(runs) >= least && isFinite(figure)
+		if isFinite(figure) && (clause.Figure == nil || figure > *clause.Figure) {
 			clause.setFigure(figure)
 		}
 		fails = fails || (len(runs) >= least && isFinite(figure) && figure > clause.Target)
@@ -199,7 +203,8 @@ func (m measured) peers() Clause {
 	median := func(values []float64) float64 { return results.Percentiles(values, 0.5)[0] }
 	var odd []string
 	for _, runs := range m.byShape {
-		byNode, medians := map[string][]float64{}, []float64{}
+		byNode := map[string][]float64{}
+		medians := []float64{}
 		for _, one := range slices.Concat(runs...) {
 			byNode[one.target] = append(byNode[one.target], one.value)
 		}
@@ -216,7 +221,8 @@ func (m measured) peers() Clause {
 			if (off > 0 && m.AtLeast != nil && m.AtMost == nil) || (off < 0 && m.AtMost != nil && m.AtLeast == nil) {
 				off = 0
 			}
-			if off = math.Abs(off); clause.Figure == nil || off > *clause.Figure {
+			off = math.Abs(off)
+			if clause.Figure == nil || off > *clause.Figure {
 				clause.setFigure(off)
 			}
 			if off > clause.Target+1e-12 { // 95 is a hair more than 5% below 100

@@ -113,7 +113,8 @@ func newClause(kind Kind, subject string, target float64, dimension units.Dimens
 }
 
 func (c *Clause) setFigure(figure float64) {
-	if c.Figure, c.Margin = &figure, new(figure-c.Target); c.AtMost {
+	c.Figure, c.Margin = &figure, new(figure-c.Target)
+	if c.AtMost {
 		*c.Margin = c.Target - figure
 	}
 }
@@ -157,18 +158,23 @@ func Judge(state *store.Store, record store.Trial, now time.Time) (Verdict, erro
 	by := record.Current().Rules
 	source := report.Source{Store: state, Vantage: record.Vantage, Rules: by, RulesFrom: report.FromTerms, Checks: terms.Named(by), Now: now}
 	j := &judging{Terms: terms, Verdict: Verdict{Stage: Waiting, AsOf: now, Trial: record, Clauses: []Clause{}, Jobs: []Cell{}, Edges: []string{}, Nodes: []NodeFailure{}}}
-	if j.books, err = source.Open(nil, results.Period{From: record.Created, To: results.Later(now, record.Created)}); err != nil {
+	j.books, err = source.Open(nil, results.Period{From: record.Created, To: results.Later(now, record.Created)})
+	if err != nil {
 		return Verdict{}, err
 	}
-	j.Clock, j.elapsed, j.left = terms.readClock(j.books, record.Created), results.Period{From: now, To: now}, terms.Duration
+	j.Clock = terms.readClock(j.books, record.Created)
+	j.elapsed = results.Period{From: now, To: now}
+	j.left = terms.Duration
 	if j.Clock.Awaited == nil {
 		j.Stage, j.elapsed = Running, results.Period{From: j.Clock.From, To: results.Later(j.Clock.From, results.Earlier(j.Clock.To, now))}
-		if j.left = j.Clock.To.Sub(j.elapsed.To); j.left <= 0 {
+		j.left = j.Clock.To.Sub(j.elapsed.To)
+		if j.left <= 0 {
 			j.Stage = Finished
 		}
 		j.Progress = 1 - float64(j.left)/float64(max(j.Clock.Length(), 1))
 	}
-	if j.books, err = source.Open(nil, j.elapsed); err != nil {
+	j.books, err = source.Open(nil, j.elapsed)
+	if err != nil {
 		return Verdict{}, err
 	}
 	if terms.OnOutage == Extend {
@@ -188,7 +194,8 @@ func (j *judging) conclude() {
 		if j.Stage != Waiting && !j.Clock.Exhausted {
 			clause.setFigure(j.Clock.To.Sub(j.Clock.Began).Seconds())
 		} else if j.Clock.Exhausted {
-			clause.Message, clause.Possible = clause.Message+", and it cannot be completed within max_duration", false
+			clause.Message = clause.Message + ", and it cannot be completed within max_duration"
+			clause.Possible = false
 		}
 		clause.decide(j.Stage != Waiting, j.Clock.Exhausted)
 		j.Clauses = append(j.Clauses, clause)
@@ -198,9 +205,11 @@ func (j *judging) conclude() {
 	for i := range j.Clauses {
 		clause := &j.Clauses[i]
 		if j.Stage == Finished {
-			clause.Possible, clause.Allowance = clause.Status == results.Pass, nil
+			clause.Possible = clause.Status == results.Pass
+			clause.Allowance = nil
 		}
-		if j.Possible, isLost = j.Possible && clause.Possible, isLost || (clause.Status == results.Fail && !clause.Possible); clause.Status.WorseThan(j.Status) {
+		j.Possible, isLost = j.Possible && clause.Possible, isLost || (clause.Status == results.Fail && !clause.Possible)
+		if clause.Status.WorseThan(j.Status) {
 			j.Status = clause.Status
 		}
 	}

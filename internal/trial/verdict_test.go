@@ -43,7 +43,9 @@ func newBench(t *testing.T) *bench {
 }
 
 func (b *bench) add(result results.Result, at time.Duration) {
-	result.Vantage, result.Start, result.ValidUntil = fmt.Sprint("v", b.made), epoch.Add(at), epoch.Add(at+time.Hour)
+	result.Vantage = fmt.Sprint("v", b.made)
+	result.Start = epoch.Add(at)
+	result.ValidUntil = epoch.Add(at + time.Hour)
 	b.state.Add(result)
 }
 
@@ -63,8 +65,10 @@ func (b *bench) jobs(letters string, values ...[]float64) *bench {
 		notes := results.Notes{{Name: results.NoteTrial, Value: "t"}, {Name: results.NoteShape, Value: "3-nodes"}}
 		for node := range 3 * min(len(values), 1) {
 			target := results.Result{Check: "hpl", Origin: results.Trial, Target: fmt.Sprint("c", node), Finding: findings['.'], Notes: notes}
-			if target.Values = (results.Measures{{Name: "gflops", Value: values[i][node]}}); values[i][node] == 0 {
-				target.Finding, target.Values = findings['x'], nil
+			target.Values = (results.Measures{{Name: "gflops", Value: values[i][node]}})
+			if values[i][node] == 0 {
+				target.Finding = findings['x']
+				target.Values = nil
 			} else if values[i][node] < 0 {
 				target.Values = nil
 			}
@@ -90,14 +94,16 @@ func (b *bench) expect(want, clauses string) Verdict {
 	for _, clause := range verdict.Clauses {
 		got += " " + string(clause.Status)
 	}
-	if b.made++; got != want || err != nil {
+	b.made++
+	if got != want || err != nil {
 		b.Errorf("want %s, got %s: %+v, %v", want, got, verdict.Clauses, err)
 	}
 	return verdict
 }
 
 func TestUnknownTimeThatCouldTurnAClauseLeavesItUnproven(t *testing.T) {
-	b, terms := newBench(t), "availability: {login: {at_least: 80%, longest_outage: 2h}}"
+	b := newBench(t)
+	terms := "availability: {login: {at_least: 80%, longest_outage: 2h}}"
 	b.hours("..xx......").expect("pass: pass pass", terms)
 	b.hours("..xx..x...").expect("fail: fail pass", terms)
 	b.hours("..xx.. ...").expect("unknown: unknown pass", terms)
@@ -137,7 +143,8 @@ func TestANoteExcusesOnlyAPartyThatTheTermsExclude(t *testing.T) {
 }
 
 func TestJobSuccess(t *testing.T) {
-	b, terms := newBench(t), "workload: [{check: hpl, nodes: 3, at_least: 75%, min_runs: 4}]"
+	b := newBench(t)
+	terms := "workload: [{check: hpl, nodes: 3, at_least: 75%, min_runs: 4}]"
 	b.jobs("...xw").expect("pass: pass", terms)
 	b.jobs("...w").expect("unknown: unknown", terms)
 	b.jobs("x").expect("unknown: unknown", terms)
@@ -147,7 +154,8 @@ func TestJobSuccess(t *testing.T) {
 }
 
 func TestAWorkloadThatWasNotWatchedIsUnproven(t *testing.T) {
-	b, terms := newBench(t), "workload: [{check: hpl, nodes: 3}]"
+	b := newBench(t)
+	terms := "workload: [{check: hpl, nodes: 3}]"
 	cutOff := func(at time.Duration) *bench {
 		b.add(results.Result{Check: "hpl", Origin: results.Trial, Finding: findings['x'], Notes: results.Notes{{Name: results.NoteTrial, Value: "t"}, {Name: results.NoteShape, Value: "3-nodes"}}}, at)
 		return b
@@ -163,7 +171,8 @@ func TestAWorkloadThatWasNotWatchedIsUnproven(t *testing.T) {
 }
 
 func TestOnlyTheTermsExcuseAJob(t *testing.T) {
-	b, terms := newBench(t), "workload: [{check: hpl, nodes: 3}]\n"
+	b := newBench(t)
+	terms := "workload: [{check: hpl, nodes: 3}]\n"
 	early := results.Period{From: epoch, To: epoch.Add(5 * time.Hour)}
 	under := func(overlay store.Overlay) *bench {
 		if err := b.state.AddOverlay(overlay); err != nil {
@@ -183,14 +192,16 @@ func TestOnlyTheTermsExcuseAJob(t *testing.T) {
 }
 
 func TestFailedRunsThatNoClauseJudgesLeaveABoundUnproven(t *testing.T) {
-	b, terms := newBench(t), "values: [{check: login, value: "+health.WholeTime+", at_most: 1s}]\n"
+	b := newBench(t)
+	terms := "values: [{check: login, value: " + health.WholeTime + ", at_most: 1s}]\n"
 	b.hours("..........").expect("pass: pass", terms)
 	b.hours("...xxxxxxx").expect("unknown: unknown", terms)
 	b.hours("...xxxxxxx").expect("pass: pass pass", terms+"availability: {login: {at_least: 20%}}")
 }
 
 func TestANodeThatPassesWithoutTheValueLeavesItUnproven(t *testing.T) {
-	b, terms := newBench(t), "workload: [{check: hpl, nodes: 3}]\nvalues: [{check: hpl, value: gflops, at_least: 90}]"
+	b := newBench(t)
+	terms := "workload: [{check: hpl, nodes: 3}]\nvalues: [{check: hpl, value: gflops, at_least: 90}]"
 	b.jobs("..", []float64{100, 100, 100}, []float64{100, -1, 100}).expect("unknown: pass unknown", terms)
 	b.jobs(".", []float64{80, -1, 100}).expect("fail: pass fail", terms)
 }
@@ -198,7 +209,8 @@ func TestANodeThatPassesWithoutTheValueLeavesItUnproven(t *testing.T) {
 func TestValuesPeersAndCoverage(t *testing.T) {
 	b := newBench(t)
 	terms := "workload: [{check: hpl, nodes: 3, at_least: 1%}]\nvalues: [{check: hpl, value: gflops, at_least: 90, variation: 2%, within_peers: 5%}]\ncoverage: {nodes: 'c[0-2]'}"
-	even, lagging := []float64{100, 95, 120}, []float64{100, 94, 100}
+	even := []float64{100, 95, 120}
+	lagging := []float64{100, 94, 100}
 	b.jobs("...", even, even, even).expect("pass: pass pass pass pass pass", terms)
 	b.jobs("..", even, even).expect("unknown: pass pass unknown pass pass", terms)
 	b.jobs("...", even, even, []float64{89.9, 95, 130}).expect("fail: pass fail pass pass pass", terms)

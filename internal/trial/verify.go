@@ -53,7 +53,8 @@ func Verify(bundle io.ReadSeeker, wanted string, limit int64, render Render) (ve
 	} else if size > limit {
 		return verdict, "", tooLarge("the file", limit)
 	}
-	if digest = fmt.Sprintf("%x", whole.Sum(nil)); wanted != "" && wanted != digest {
+	digest = fmt.Sprintf("%x", whole.Sum(nil))
+	if wanted != "" && wanted != digest {
 		return verdict, digest, refuse("its digest is " + digest + ", and not the one that was handed over; it is another bundle, or has been changed")
 	}
 	if _, err := bundle.Seek(0, io.SeekStart); err != nil {
@@ -90,7 +91,9 @@ func unpack(bundle io.Reader, limit int64) (*unpacked, error) {
 	}
 	const padding = 1 << 20
 	content := io.LimitReader(zipped, limit+padding)
-	u, files, left := &unpacked{files: map[string][]byte{}}, tar.NewReader(content), limit
+	u := &unpacked{files: map[string][]byte{}}
+	files := tar.NewReader(content)
+	left := limit
 	for {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {
@@ -100,7 +103,8 @@ func unpack(bundle io.Reader, limit int64) (*unpacked, error) {
 		}
 		name := path.Clean(header.Name)
 		_, isRepeated := u.files[name]
-		switch left -= header.Size; {
+		left -= header.Size
+		switch {
 		case name == "." && header.Typeflag == tar.TypeDir:
 			continue
 		case isRepeated || header.Typeflag != tar.TypeReg || !slices.Contains([]string{termsFile, verdictFile, pageFile, resultsFile, sumsFile}, name):
@@ -122,7 +126,9 @@ func unpack(bundle io.Reader, limit int64) (*unpacked, error) {
 
 func (u *unpacked) take(name string, file io.Reader) (err error) {
 	sum := sha256.New()
-	if file, u.files[name] = io.TeeReader(file, sum), nil; name == resultsFile {
+	file = io.TeeReader(file, sum)
+	u.files[name] = nil
+	if name == resultsFile {
 		u.batch, u.badLines = store.ReadExport(file, name, "unnamed")
 		_, err = io.Copy(io.Discard, file)
 	} else {
@@ -163,7 +169,8 @@ type claim struct {
 func (u *unpacked) checkClaim() (Verdict, string, error) {
 	var claimed claim
 	err := json.Unmarshal(u.files[verdictFile], &claimed)
-	if err = errors.Join(err, store.CheckTrial(claimed.Trial, claimed.AsOf)); err != nil {
+	err = errors.Join(err, store.CheckTrial(claimed.Trial, claimed.AsOf))
+	if err != nil {
 		return Verdict{}, "", refuse(verdictFile + " cannot be read: " + plaintext.Line(err.Error(), 300))
 	}
 	if current := claimed.Trial.Current(); current.Terms != string(u.files[termsFile]) || current.TermsDigest != fmt.Sprintf("%x", sha256.Sum256(u.files[termsFile])) {

@@ -46,7 +46,8 @@ func run(ids []string, parallel int, write bool) error {
 	var gaps []string
 	for _, row := range chosen {
 		judged := seen.judge(row, tests[row.id])
-		if outcomes = append(outcomes, judged); judged.gap != "" {
+		outcomes = append(outcomes, judged)
+		if judged.gap != "" {
 			gaps = append(gaps, row.id)
 		}
 	}

@@ -27,7 +27,8 @@ func (o outcome) lines() string {
 	}
 	var text strings.Builder
 	for i, made := range o.records {
-		fault, evidence := "... "+made.Case, "real servers"
+		fault := "... " + made.Case
+		evidence := "real servers"
 		if i == 0 {
 			fault = strings.TrimSuffix(o.fault+": "+made.Case, ": ")
 		}

@@ -54,7 +54,8 @@ func gridEngineEntitlement(ctx context.Context, host Host) (found Entitlement) {
 		settings, _ := qconf.ask(ctx, 1, "qconf", "-sp", name)
 		if rule := fixedAllocation.FindStringSubmatch(settings); rule != nil && controlsSlaves.MatchString(settings) {
 			if slots, _ := strconv.Atoi(rule[1]); found.Parallel == "" || slots < found.SlotsPerNode {
-				found.Parallel, found.SlotsPerNode = name, slots
+				found.Parallel = name
+				found.SlotsPerNode = slots
 			}
 		}
 		if found.SlotsPerNode == 1 {

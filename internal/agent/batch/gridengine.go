@@ -93,10 +93,12 @@ func askXML[T gridEngineDocument](ctx context.Context, g gridEngine, root, name 
 		return document, fault.Fail(results.ReasonController, "", name+" cannot reach qmaster")
 	}
 	decoder := xml.NewDecoder(strings.NewReader(strings.ToValidUTF8(text[max(start, 0):], "?")))
-	if decoder.Strict = false; start < 0 {
+	decoder.Strict = false
+	if start < 0 {
 		err = io.ErrUnexpectedEOF
 	}
-	if err = errors.Join(err, decoder.Decode(&document)); err != nil {
+	err = errors.Join(err, decoder.Decode(&document))
+	if err != nil {
 		return document, Unreadable(name, fmt.Sprint(text, " (", err, ")"))
 	}
 	return document, nil

@@ -46,7 +46,8 @@ func readGridEngineArgs(request Request) (Reading, error) {
 	reading.Args = nil
 	soft := false
 	for _, option := range options {
-		switch soft = option.name == "-soft" || (soft && option.name != "-hard"); {
+		soft = option.name == "-soft" || (soft && option.name != "-hard")
+		switch {
 		case option.name == "-w" && (option.values[0] == "v" || option.values[0] == "p"):
 			err = errors.New("remove -w: " + WhyNoJob)
 		case option.name == "-pe" && request.Nodes > 1:
@@ -73,7 +74,8 @@ func (r *Reading) takeGridEngineResources(list string) error {
 	for resource := range strings.SplitSeq(list, ",") {
 		name, value, _ := strings.Cut(resource, "=")
 		if name != "h_rt" {
-			others, r.NamesNodes = append(others, resource), r.NamesNodes || name == "h" || name == "hostname"
+			others = append(others, resource)
+			r.NamesNodes = r.NamesNodes || name == "h" || name == "hostname"
 		} else if r.Walltime = readClock(value); r.Walltime <= 0 {
 			return fmt.Errorf("%q is not a time limit that a canary can have; use walltime", value)
 		}

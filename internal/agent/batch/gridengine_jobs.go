@@ -67,13 +67,17 @@ func (q qstatJob) job() Job {
 	case strings.Contains(q.State, "E"):
 		job.State = JobErrored
 	case strings.ContainsAny(q.State, "sST"):
-		job.Obstacle, job.Reason = ForTurn, "suspended"
+		job.Obstacle = ForTurn
+		job.Reason = "suspended"
 	case !strings.Contains(q.State, "q"): // one that was put back is Rq
 		job.State = JobRunning
 	case strings.Contains(q.State, "h"):
-		job.Obstacle, job.Reason = ForRelease, q.State
+		job.Obstacle = ForRelease
+		job.Reason = q.State
 	default:
-		job.Obstacle, job.Reason, job.Needs.Partial = ForScheduler, q.State, true
+		job.Obstacle = ForScheduler
+		job.Reason = q.State
+		job.Needs.Partial = true
 	}
 	return job
 }
@@ -85,7 +89,8 @@ func (q qstatJob) needs() Needs {
 	needs := Needs{Nodes: 1}
 	for _, wanted := range q.Queues {
 		queue, host, _ := strings.Cut(wanted, "@")
-		if needs.Queues = append(needs.Queues, queue); len(q.Queues) == 1 && plainHosts.MatchString(host) {
+		needs.Queues = append(needs.Queues, queue)
+		if len(q.Queues) == 1 && plainHosts.MatchString(host) {
 			needs.Required = host
 		}
 	}
@@ -93,7 +98,8 @@ func (q qstatJob) needs() Needs {
 		needs.Opaque = needs.Opaque || (request.Name != "h_rt" && request.Name != "hostname")
 		if hosts := strings.Split(request.Value, "|"); request.Name == "hostname" && plainHosts.MatchString(request.Value) &&
 			(len(hosts) == 1 || LeadingNumber(q.Parallel) >= len(hosts)) {
-			needs.Required, needs.Nodes = hostlist.Fold(hosts), len(hosts)
+			needs.Required = hostlist.Fold(hosts)
+			needs.Nodes = len(hosts)
 		}
 	}
 	return needs
@@ -128,8 +134,10 @@ func (g gridEngine) accountOf(ctx context.Context, ticket Ticket) (job Job, reco
 		if field("jobname") != ticket.Name || field("failed") == "" || (recorded && field("failed") == "0") {
 			continue // an id is used again, and a parallel job has a record for each node
 		}
-		job, recorded = Job{ID: ticket.ID, Name: ticket.Name, Nodes: field("hostname"), ExitCode: LeadingNumber(field("exit_status"))}, true
-		job.State, job.Native = gridEngineEnd(LeadingNumber(field("failed")), job.ExitCode), "failed "+field("failed")
+		job = Job{ID: ticket.ID, Name: ticket.Name, Nodes: field("hostname"), ExitCode: LeadingNumber(field("exit_status"))}
+		recorded = true
+		job.State = gridEngineEnd(LeadingNumber(field("failed")), job.ExitCode)
+		job.Native = "failed " + field("failed")
 		if job.State != JobExited || job.ExitCode != 0 {
 			break
 		}

@@ -50,11 +50,13 @@ func (g gridEngine) Machine(ctx context.Context) (machine Machine, err error) {
 		var instances []queueInstance
 		reserved := 0
 		for _, queue := range host.Queues {
-			slots, native := LeadingNumber(valueOf(queue.Values, "slots")), valueOf(queue.Values, "state_string")
+			slots := LeadingNumber(valueOf(queue.Values, "slots"))
+			native := valueOf(queue.Values, "state_string")
 			if slots > 0 {
 				instances = append(instances, queueInstance{queue.Name, native, gridEngineState(native)})
 			}
-			node.CPUs, node.AllocatedCPUs = max(node.CPUs, slots), node.AllocatedCPUs+LeadingNumber(valueOf(queue.Values, "slots_used"))
+			node.CPUs = max(node.CPUs, slots)
+			node.AllocatedCPUs = node.AllocatedCPUs + LeadingNumber(valueOf(queue.Values, "slots_used"))
 			reserved += LeadingNumber(valueOf(queue.Values, "slots_resv"))
 		}
 		if len(instances) > 0 {
@@ -76,14 +78,17 @@ func (s *NodeSet) settle(instances []queueInstance, reserved bool) {
 	best := slices.MinFunc(instances, func(a, b queueInstance) int {
 		return slices.Index(gridEngineRanking, a.state) - slices.Index(gridEngineRanking, b.state)
 	})
-	s.State, s.Native = best.state, cmp.Or(best.native, "ok")
+	s.State = best.state
+	s.Native = cmp.Or(best.native, "ok")
 	for _, instance := range instances {
-		if s.Queues = append(s.Queues, instance.queue); best.state.Available() && !instance.state.Available() {
+		s.Queues = append(s.Queues, instance.queue)
+		if best.state.Available() && !instance.state.Available() {
 			s.Shut = append(s.Shut, instance.queue)
 		}
 	}
 	if slices.ContainsFunc(instances, queueInstance.isOverloaded) {
-		if s.State = NodeBusy; s.AllocatedCPUs > 0 {
+		s.State = NodeBusy
+		if s.AllocatedCPUs > 0 {
 			s.AllocatedCPUs = s.CPUs
 		}
 	}
@@ -99,10 +104,12 @@ func (m *Machine) noteInstances(instances []queueInstance) {
 	for _, instance := range instances {
 		at := slices.IndexFunc(m.Queues, func(queue Queue) bool { return queue.Name == instance.queue })
 		if at < 0 {
-			at, m.Queues = len(m.Queues), append(m.Queues, Queue{Name: instance.queue, Default: true, Native: "disabled"})
+			at = len(m.Queues)
+			m.Queues = append(m.Queues, Queue{Name: instance.queue, Default: true, Native: "disabled"})
 		}
 		if instance.state != NodeDrained {
-			m.Queues[at].Open, m.Queues[at].Native = true, "enabled"
+			m.Queues[at].Open = true
+			m.Queues[at].Native = "enabled"
 		}
 	}
 }

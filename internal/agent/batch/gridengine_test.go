@@ -104,7 +104,8 @@ func TestGridEngineKnowsMaintenanceByItsName(t *testing.T) {
 		t.Errorf("got %+v, %v", all, err)
 	}
 	system, _ = replaying(t, "gridengine", "written 9.1 reserved")
-	if all, err = system.Reservations(t.Context()); err != nil || len(all) != 1 || all[0].Nodes != "c[1-2]" {
+	all, err = system.Reservations(t.Context())
+	if err != nil || len(all) != 1 || all[0].Nodes != "c[1-2]" {
 		t.Errorf("from Open Cluster Scheduler, got %+v, %v", all, err)
 	}
 }
@@ -178,7 +179,8 @@ func TestGridEngineLaunchesOnceOnEachNode(t *testing.T) {
 	}
 	launch := func(nodes int) string {
 		shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", gridEngineDialect.Launch(nodes, "/bin/sh step"))
-		shell.Dir, shell.Env = dir, []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "PE_HOSTFILE=hosts", "HOSTNAME=c1"}
+		shell.Dir = dir
+		shell.Env = []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "PE_HOSTFILE=hosts", "HOSTNAME=c1"}
 		said, _ := shell.CombinedOutput() // its words tell more than its status
 		return string(said)
 	}

@@ -34,7 +34,8 @@ func (g gridEngine) CompleteNeeds(ctx context.Context, jobs []Job) error {
 		} else if why != "" {
 			g.explainWait(ctx, job, why)
 		}
-		job.Needs.Partial, job.Needs.Opaque = false, !fits
+		job.Needs.Partial = false
+		job.Needs.Opaque = !fits
 	}
 	g.findExcuses(ctx, fitting)
 	return nil
@@ -52,7 +53,8 @@ func (g gridEngine) explainWait(ctx context.Context, job *Job, whyNotNow string)
 	// Nor is it empty of advance reservations.
 	reservations, err := g.Reservations(ctx)
 	if err == nil && !slices.ContainsFunc(reservations, func(other Reservation) bool { return other.StartsIn < 7*24*time.Hour }) {
-		job.Obstacle, job.Reason = ForNothing, objections(why)
+		job.Obstacle = ForNothing
+		job.Reason = objections(why)
 	}
 }
 
@@ -65,7 +67,8 @@ var (
 func objections(why string) string {
 	var own, others []string
 	for line := range strings.Lines(why) {
-		if line = objectionPrefix.ReplaceAllString(strings.TrimSpace(line), ""); notAskedFor.MatchString(line) {
+		line = objectionPrefix.ReplaceAllString(strings.TrimSpace(line), "")
+		if notAskedFor.MatchString(line) {
 			others = append(others, line)
 		} else {
 			own = append(own, line)
@@ -96,7 +99,8 @@ func (g gridEngine) findExcuses(ctx context.Context, jobs []*Job) {
 		case waitsItsTurn.MatchString(details.Stdout):
 			job.Obstacle = ForTurn
 		case g.precedesItsReservation(ctx, details.Stdout):
-			job.Obstacle, job.Reason = ForTurn, job.Reason+": its reservation has not begun"
+			job.Obstacle = ForTurn
+			job.Reason = job.Reason + ": its reservation has not begun"
 		case strings.Contains(details.Stderr, "scheduler is not available"):
 			job.Reason += ": the scheduler is not running"
 		case err != nil || holdsResources.MatchString(settings):
@@ -122,7 +126,8 @@ func (g gridEngine) verify(ctx context.Context, level, id string) (fits bool, wh
 	output, err := g.run(ctx, 1, process.Command{Path: "qalter", Args: []string{"-w", level, id}})
 	verdict := verdictLine.FindStringSubmatchIndex(output.Stdout)
 	if verdict == nil {
-		if _, err = g.answer("qalter", output, err); strings.Contains(output.Stdout+output.Stderr, "does not exist") {
+		_, err = g.answer("qalter", output, err)
+		if strings.Contains(output.Stdout+output.Stderr, "does not exist") {
 			err = nil
 		}
 		return false, "", err

@@ -66,7 +66,8 @@ func (l local) Submit(_ context.Context, submission Submission) (Receipt, error)
 		return Receipt{}, err
 	}
 	job := exec.Command("/bin/sh", "-c", submission.Script)
-	job.ExtraFiles, job.SysProcAttr = []*os.File{pidFile}, &syscall.SysProcAttr{Setsid: true}
+	job.ExtraFiles = []*os.File{pidFile}
+	job.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := job.Start(); err != nil {
 		return Receipt{}, err
 	}

@@ -123,7 +123,8 @@ func mergeAlike(nodes []NodeSet) []NodeSet {
 		place, seen := places[key]
 		if !seen {
 			place, places[key] = len(sets), len(sets)
-			sets, members = append(sets, node), append(members, nil)
+			sets = append(sets, node)
+			members = append(members, nil)
 		}
 		members[place] = append(members[place], name)
 	}

@@ -52,9 +52,11 @@ func (m *Machine) NodesFor(reservation string, walltime time.Duration) (nodes []
 			case own[name]:
 				node.State = NodeIdle
 			case keeper.Maintenance:
-				node.State, node.KeptBy = NodeMaintenance, keeper.Name
+				node.State = NodeMaintenance
+				node.KeptBy = keeper.Name
 			case kept:
-				node.State, node.KeptBy = NodeReserved, keeper.Name
+				node.State = NodeReserved
+				node.KeptBy = keeper.Name
 			}
 			nodes = append(nodes, node)
 		}

@@ -28,7 +28,8 @@ var reservationQueue = regexp.MustCompile(`^[RSM]\d+$`)
 
 func readPBSArgs(request Request) (Reading, error) {
 	reading, err := pbsGrammar.read(request)
-	if reading.Reservation = sequenceOf(reading.Reservation); request.Reservation != "" && !reservationQueue.MatchString(reading.Reservation) {
+	reading.Reservation = sequenceOf(reading.Reservation)
+	if request.Reservation != "" && !reservationQueue.MatchString(reading.Reservation) {
 		err = fmt.Errorf("the reservation %q is not an id such as R123, which is how PBS knows one; see pbs_rstat", request.Reservation)
 	}
 	if reading.NamesNodes && reading.Nodes > 1 && reading.NodeList == "" {
@@ -78,7 +79,8 @@ func pbsQsubArgs(submission Submission) ([]string, error) {
 			return slices.Contains([]string{"free", "pack", "scatter", "vscatter"}, rule)
 		})...), ":")
 	}
-	if args = append(args, "-l", "select="+placement(submission.Request, "1:host=", traits)); place != "" {
+	args = append(args, "-l", "select="+placement(submission.Request, "1:host=", traits))
+	if place != "" {
 		args = append(args, "-l", "place="+place)
 	}
 	// Without -f, qsub leaves a daemon behind. Without the host, the node would copy to this one's /dev/null with scp.

@@ -55,29 +55,35 @@ func pbsJob(listed stanza) Job {
 	}
 	switch job.Native {
 	case "Q":
-		if job.Obstacle = pbsObstacle(job.Reason); job.Reason == "" && listed.get("etime") == "" {
-			job.Obstacle, job.Reason = ForTurn, "not yet routed"
+		job.Obstacle = pbsObstacle(job.Reason)
+		if job.Reason == "" && listed.get("etime") == "" {
+			job.Obstacle = ForTurn
+			job.Reason = "not yet routed"
 		} else if job.Obstacle == ForQueue && job.Needs.Reservation != "" { // its queue starts when the reservation does
 			job.Obstacle = ForTurn
 		}
 	case "H":
-		if job.Obstacle, job.Reason = ForRelease, cmp.Or(job.Reason, "held"); strings.Contains(job.Reason, "too many failed attempts") {
+		job.Obstacle, job.Reason = ForRelease, cmp.Or(job.Reason, "held")
+		if strings.Contains(job.Reason, "too many failed attempts") {
 			job.State = JobErrored
 		}
 	case "W", "T", "S", "U":
 		job.Obstacle = ForTurn
 	case "M":
-		job.Obstacle, job.Reason = ForTurn, "moved to "+listed.get("queue")
+		job.Obstacle = ForTurn
+		job.Reason = "moved to " + listed.get("queue")
 	case "F":
 		job.endOnPBS(listed)
 	case "E": // the script is over, and without history this is the last chance to learn how
 		ended := job
 		ended.endOnPBS(listed)
-		if job.State = JobRunning; listed.get("Exit_status") != "" && ended.State != JobNodeFailed { // one that failed to start may be queued again
+		job.State = JobRunning
+		if listed.get("Exit_status") != "" && ended.State != JobNodeFailed { // one that failed to start may be queued again
 			job = ended
 		}
 	default:
-		if job.State = JobRunning; listed.get("substate") == pbsProvisioning {
+		job.State = JobRunning
+		if listed.get("substate") == pbsProvisioning {
 			job.State = JobStarting
 		}
 	}
@@ -108,7 +114,8 @@ func (j *Job) endOnPBS(listed stanza) {
 	case !ran, status < 0:
 		j.State = JobCancelled
 	default:
-		if j.State, j.ExitCode = endByStatus(listed, status); j.State != JobTimedOut && listed.get("substate") == pbsTerminated {
+		j.State, j.ExitCode = endByStatus(listed, status)
+		if j.State != JobTimedOut && listed.get("substate") == pbsTerminated {
 			j.State = JobCancelled
 		}
 	}
@@ -154,7 +161,8 @@ func pbsNeeds(listed stanza) Needs {
 			case "mem":
 				needs.MemoryMiB = max(needs.MemoryMiB, pbsMebibytes(value))
 			case "ngpus":
-				needs.Devices, needs.Opaque = needs.Devices || LeadingNumber(value) > 0, needs.Opaque || LeadingNumber(value) > 1
+				needs.Devices = needs.Devices || LeadingNumber(value) > 0
+				needs.Opaque = needs.Opaque || LeadingNumber(value) > 1
 			case "host":
 				hosts = append(hosts, value)
 			case "mpiprocs", "ompthreads":

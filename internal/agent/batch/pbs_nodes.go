@@ -22,13 +22,16 @@ func (p pbs) Machine(ctx context.Context) (Machine, error) {
 		return Machine{}, err
 	}
 	var hosts []string
-	byHost, tied, booked := map[string][]stanza{}, map[string]bool{}, map[string]bool{}
+	byHost := map[string][]stanza{}
+	tied := map[string]bool{}
+	booked := map[string]bool{}
 	for _, vnode := range vnodes {
 		host := hostOfVnode(vnode)
 		if byHost[host] == nil {
 			hosts = append(hosts, host)
 		}
-		byHost[host], tied[vnode.get("queue")] = append(byHost[host], vnode), true
+		byHost[host] = append(byHost[host], vnode)
+		tied[vnode.get("queue")] = true
 		for _, id := range vnode.list("resv") {
 			booked[sequenceOf(id)] = true
 		}
@@ -55,7 +58,8 @@ func pbsHost(name string, vnodes []stanza) NodeSet {
 	node := NodeSet{Names: name}
 	var states, reservations []string
 	for _, vnode := range vnodes {
-		cpus, assigned := LeadingNumber(vnode.get("resources_available.ncpus")), LeadingNumber(vnode.get("resources_assigned.ncpus"))
+		cpus := LeadingNumber(vnode.get("resources_available.ncpus"))
+		assigned := LeadingNumber(vnode.get("resources_assigned.ncpus"))
 		own := vnode.list("state")
 		switch {
 		case len(own) == 0:
@@ -65,13 +69,16 @@ func pbsHost(name string, vnodes []stanza) NodeSet {
 		case slices.Contains(own, "job-exclusive"):
 			assigned = cpus
 		}
-		node.CPUs, node.AllocatedCPUs = node.CPUs+cpus, node.AllocatedCPUs+min(assigned, cpus)
+		node.CPUs = node.CPUs + cpus
+		node.AllocatedCPUs = node.AllocatedCPUs + min(assigned, cpus)
 		node.MemoryMiB += pbsMebibytes(vnode.get("resources_available.mem"))
 		node.Devices = node.Devices || LeadingNumber(vnode.get("resources_available.ngpus")) > 0
-		states, reservations = append(states, own...), append(reservations, vnode.list("resv")...)
+		states = append(states, own...)
+		reservations = append(reservations, vnode.list("resv")...)
 	}
 	states = slices.Compact(slices.Sorted(slices.Values(states)))
-	node.State, node.Native = worstState(states, pbsNodeState), strings.Join(states, ",")
+	node.State = worstState(states, pbsNodeState)
+	node.Native = strings.Join(states, ",")
 	switch {
 	case node.State == NodeReserved && len(reservations) > 0 && !slices.ContainsFunc(reservations, func(id string) bool { return id[0] != 'M' }):
 		node.State = NodeMaintenance

@@ -169,7 +169,8 @@ func TestPBSLaunch(t *testing.T) {
 	if !slices.Equal(got, []string{"0 c1.test", "1 c2", "2 c3.test"}) {
 		t.Errorf("hosts with domains: got %q", got)
 	}
-	if got = launchWith(t, pbsDialect, 4, hosts, "pbs_tmrsh", tmrsh); len(got) != 1 || !strings.HasPrefix(got[0], Misplaced) {
+	got = launchWith(t, pbsDialect, 4, hosts, "pbs_tmrsh", tmrsh)
+	if len(got) != 1 || !strings.HasPrefix(got[0], Misplaced) {
 		t.Errorf("too few hosts: got %q", got)
 	}
 }

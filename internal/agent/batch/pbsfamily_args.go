@@ -83,17 +83,21 @@ func splitResources(list string) []string { return resourceItem.FindAllString(li
 
 func (g qsubGrammar) take(reading *Reading, resource string) error {
 	name, value, _ := strings.Cut(resource, "=")
-	if name, value = strings.TrimSpace(name), strings.TrimSpace(value); name == "" {
+	name = strings.TrimSpace(name)
+	value = strings.TrimSpace(value)
+	if name == "" {
 		return fmt.Errorf("%q names no resource; write it as in -l mem=2gb", resource)
 	}
 	if name != "walltime" {
-		if resource = name; value != "" {
+		resource = name
+		if value != "" {
 			resource += "=" + value
 		}
 		reading.Args = append(reading.Args, "-l", resource)
 		return g.takeResource(reading, name, value)
 	}
-	if reading.Walltime = readClock(value); reading.Walltime <= 0 {
+	reading.Walltime = readClock(value)
+	if reading.Walltime <= 0 {
 		return fmt.Errorf("%q is not a time limit that a canary can have; use walltime", value)
 	}
 	return nil
@@ -129,7 +133,8 @@ func withoutResource(args []string, name string) (rest []string, value string) {
 func placement(request Request, naming string, traits []string) string {
 	heads, _ := hostlist.Expand(request.NodeList) // the agent has checked the list
 	if len(heads) == 0 {
-		heads, naming = []string{strconv.Itoa(request.Nodes)}, ""
+		heads = []string{strconv.Itoa(request.Nodes)}
+		naming = ""
 	}
 	for i, head := range heads {
 		heads[i] = strings.Join(append([]string{naming + head}, traits...), ":")

@@ -72,9 +72,11 @@ func expectMachine(t *testing.T, system, title string, want ...string) {
 func qsubLine(t *testing.T, system string, request Request, nodeList string, nodes int) string {
 	t.Helper()
 	dialect, _ := Find(system)
-	request.Nodes, request.Walltime = 1, time.Minute
+	request.Nodes = 1
+	request.Walltime = time.Minute
 	reading, err := dialect.ReadArgs(request)
-	if reading.NodeList = nodeList; nodes > 0 {
+	reading.NodeList = nodeList
+	if nodes > 0 {
 		reading.Nodes = nodes
 	}
 	scheduler, s := replaying(t, system, "waiting")
@@ -219,7 +221,8 @@ func TestPBSFamilyLoadHasTheBacklog(t *testing.T) {
 func TestPBSFamilyKnowsItsSibling(t *testing.T) {
 	for system, sibling := range map[string]string{"pbs": "torque", "torque": "pbs"} {
 		dialect, _ := Find(system)
-		own, other := dialect.Open(Host{Run: transcript.Open(t, system, "version").Run}), dialect.Open(Host{Run: transcript.Open(t, sibling, "version").Run})
+		own := dialect.Open(Host{Run: transcript.Open(t, system, "version").Run})
+		other := dialect.Open(Host{Run: transcript.Open(t, sibling, "version").Run})
 		if ownErr, err := own.Ready(t.Context()), other.Ready(t.Context()); ownErr != nil || err == nil || !strings.Contains(err.Error(), "batch: "+sibling) {
 			t.Errorf("%s: got %v and %v", system, ownErr, err)
 		}
@@ -248,7 +251,8 @@ func launchWith(t *testing.T, dialect Dialect, nodes int, hosts, launcher, scrip
 		}
 	}
 	shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", dialect.Launch(nodes, "/bin/sh step"))
-	shell.Dir, shell.Env = folder, append([]string{"PATH=" + folder + ":" + os.Getenv("PATH"), "PBS_NODEFILE=nodes", "PBS_NODENUM=0"}, env...)
+	shell.Dir = folder
+	shell.Env = append([]string{"PATH=" + folder + ":" + os.Getenv("PATH"), "PBS_NODEFILE=nodes", "PBS_NODENUM=0"}, env...)
 	said, _ := shell.CombinedOutput() // the callers judge what was said
 	return slices.Sorted(slices.Values(strings.Split(strings.TrimSpace(string(said)), "\n")))
 }

@@ -44,7 +44,8 @@ var launchFailed = regexp.MustCompile(`(?m)^hpcanary: node (\S+) of (\d+) ended 
 func blameLaunched(said string) (exited, unreached []string) {
 	nodes := 0
 	for _, match := range launchFailed.FindAllStringSubmatch(said, -1) {
-		exited, nodes = append(exited, match[1]), LeadingNumber(match[2])
+		exited = append(exited, match[1])
+		nodes = LeadingNumber(match[2])
 	}
 	if len(exited) >= nodes-1 {
 		return nil, exited

@@ -24,7 +24,8 @@ func splitQsubArgs(args []string, arity func(option string) (words int, known bo
 		case len(args) <= words:
 			return nil, fmt.Errorf("%s lacks its value; add it as the next item of the list", name)
 		}
-		options, args = append(options, qsubOption{name, args[1 : 1+words]}), args[1+words:]
+		options = append(options, qsubOption{name, args[1 : 1+words]})
+		args = args[1+words:]
 	}
 	return options, nil
 }

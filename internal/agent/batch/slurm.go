@@ -94,7 +94,8 @@ var (
 func namedBy(pattern *regexp.Regexp, said string) (nodes []string) {
 	for _, match := range pattern.FindAllStringSubmatch(said, -1) {
 		named, _ := hostlist.Expand(match[1]) // what is no host list names no node
-		if nodes = append(nodes, named...); len(nodes) >= hostlist.MaxHosts {
+		nodes = append(nodes, named...)
+		if len(nodes) >= hostlist.MaxHosts {
 			break
 		}
 	}

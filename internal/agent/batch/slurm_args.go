@@ -70,11 +70,13 @@ func readSbatchArgs(request Request) (Reading, error) {
 		case option.is("", "--reservation"):
 			reading.Reservation = option.value
 		case option.is("-t", "--time"):
-			if reading.Walltime = slurmDuration(option.value); reading.Walltime <= 0 {
+			reading.Walltime = slurmDuration(option.value)
+			if reading.Walltime <= 0 {
 				err = fmt.Errorf("%q is not a time limit that a canary can have; use walltime", option.value)
 			}
 		case option.is("-N", "--nodes"):
-			if reading.Nodes, _ = strconv.Atoi(option.value); reading.Nodes < 1 {
+			reading.Nodes, _ = strconv.Atoi(option.value)
+			if reading.Nodes < 1 {
 				err = fmt.Errorf("%q is not one number of nodes; use nodes", option.value)
 			}
 		default:

@@ -63,7 +63,8 @@ func (s slurm) CompleteNeeds(ctx context.Context, jobs []Job) error {
 	for row := range strings.Lines(listing.Stdout) {
 		if match := canaryRow.FindStringSubmatch(row); match != nil {
 			if at := slices.IndexFunc(jobs, func(job Job) bool { return job.ID == match[1] }); at >= 0 {
-				jobs[at].Needs.Excluded, jobs[at].Needs.Partial = strings.TrimSpace(row[len(match[0]):]), false
+				jobs[at].Needs.Excluded = strings.TrimSpace(row[len(match[0]):])
+				jobs[at].Needs.Partial = false
 			}
 		}
 	}
@@ -172,9 +173,11 @@ func slurmObstacle(native, reason string) Obstacle {
 
 // slurmExitCode reads STATUS:SIGNAL, and the raw wait status that 22.05 prints.
 func slurmExitCode(text string) int {
-	status, signal := LeadingNumber(text)>>8&0xff, LeadingNumber(text)&0x7f
+	status := LeadingNumber(text) >> 8 & 0xff
+	signal := LeadingNumber(text) & 0x7f
 	if before, after, found := strings.Cut(text, ":"); found {
-		status, signal = LeadingNumber(before), LeadingNumber(after)
+		status = LeadingNumber(before)
+		signal = LeadingNumber(after)
 	}
 	if signal != 0 {
 		return 128 + signal

@@ -109,7 +109,8 @@ func slurmNodeState(native string) NodeState {
 	state := NodeUnknown
 	for _, row := range slices.Backward(slurmNodeWords) {
 		if slices.ContainsFunc(words, among(row.words)) {
-			state, words = row.state, slices.DeleteFunc(words, among(row.words))
+			state = row.state
+			words = slices.DeleteFunc(words, among(row.words))
 		}
 	}
 	if strangers := slices.DeleteFunc(words, among(slurmNeutralWords)); len(strangers) > 0 && state.Available() {

@@ -41,7 +41,8 @@ func takeTorqueResource(reading *Reading, name, value string) error {
 		if count == 0 && (len(traits) == 0 || strings.Contains(traits[0], "=") || strings.Trim(traits[0], "-0") == "") {
 			return fmt.Errorf("%q starts with neither a number of nodes nor a node's name; write it as 1:ppn=4", value)
 		}
-		reading.Nodes, reading.NamesNodes = cmp.Or(count, 1), reading.NamesNodes || count == 0
+		reading.Nodes = cmp.Or(count, 1)
+		reading.NamesNodes = reading.NamesNodes || count == 0
 	}
 	return nil
 }

@@ -42,8 +42,10 @@ func torqueJob(listed stanza) Job {
 	}
 	switch job.Native {
 	case "Q":
-		if job.Obstacle = torqueObstacle(job.Reason); job.Reason == "" && listed.get("etime") == "" {
-			job.Obstacle, job.Reason = ForTurn, "not yet routed"
+		job.Obstacle = torqueObstacle(job.Reason)
+		if job.Reason == "" && listed.get("etime") == "" {
+			job.Obstacle = ForTurn
+			job.Reason = "not yet routed"
 		}
 	case "H":
 		job.Obstacle, job.Reason = ForRelease, cmp.Or(job.Reason, "held")
@@ -99,8 +101,10 @@ func torqueNeeds(listed stanza) Needs {
 	var hosts, features []string
 	for part := range strings.SplitSeq(listed.get("Resource_List.nodes"), "+") {
 		count, traits := splitCount(part)
-		if needs.Nodes += max(count, 1); count == 0 && len(traits) > 0 {
-			hosts, traits = append(hosts, traits[0]), traits[1:]
+		needs.Nodes += max(count, 1)
+		if count == 0 && len(traits) > 0 {
+			hosts = append(hosts, traits[0])
+			traits = traits[1:]
 		}
 		for _, trait := range traits {
 			switch name, value, valued := strings.Cut(trait, "="); {
@@ -115,7 +119,8 @@ func torqueNeeds(listed stanza) Needs {
 			}
 		}
 	}
-	if needs.Required = hostlist.Fold(hosts); features != nil {
+	needs.Required = hostlist.Fold(hosts)
+	if features != nil {
 		needs.Features = [][]string{slices.Compact(slices.Sorted(slices.Values(features)))}
 	}
 	needs.MemoryMiB = max(pbsMebibytes(listed.get("Resource_List.mem"))/needs.Nodes, pbsMebibytes(listed.get("Resource_List.pmem"))*max(needs.CPUsPerNode, 1))

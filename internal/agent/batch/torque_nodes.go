@@ -18,9 +18,11 @@ func (t torque) Machine(ctx context.Context) (Machine, error) {
 	if err != nil {
 		return Machine{}, err
 	}
-	nodes, known := make([]NodeSet, len(listing)), map[string]bool{}
+	nodes := make([]NodeSet, len(listing))
+	known := map[string]bool{}
 	for i, listed := range listing {
-		nodes[i], known[listed.name] = torqueNode(listed), true
+		nodes[i] = torqueNode(listed)
+		known[listed.name] = true
 	}
 	confined := map[string]map[string]bool{}
 	for _, queue := range table.executing {
@@ -56,13 +58,15 @@ func torqueNode(listed stanza) NodeSet {
 			node.AllocatedCPUs += max(LeadingNumber(match[2])-LeadingNumber(match[1]), 0) + 1
 		}
 	}
-	if node.AllocatedCPUs = min(node.AllocatedCPUs, node.CPUs); strings.Contains(node.Native, "job-exclusive") {
+	node.AllocatedCPUs = min(node.AllocatedCPUs, node.CPUs)
+	if strings.Contains(node.Native, "job-exclusive") {
 		node.AllocatedCPUs = node.CPUs
 	}
 	switch power := listed.get("power_state"); {
 	case node.State == NodeDrained:
 	case slices.Contains([]string{"Standby", "Suspend", "Sleep", "Hibernate"}, power):
-		node.State, node.Native = NodeSleeping, power
+		node.State = NodeSleeping
+		node.Native = power
 	case power != "" && power != "Running":
 		node.State, node.Native = NodeDown, power
 	case node.State == NodeIdle && node.AllocatedCPUs > 0:

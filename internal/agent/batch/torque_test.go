@@ -97,7 +97,8 @@ func TestTorqueLaunch(t *testing.T) {
 	if len(got) != 4 || !slices.Equal(got[:3], []string{"0 c1", "1 c2.test", "2 c3"}) || !slices.Equal(exited, []string{"c3"}) {
 		t.Errorf("got %q, blaming %q", got, exited)
 	}
-	if got = launchWith(t, torqueDialect, 4, hosts, "pbsdsh", pbsdsh); len(got) != 1 || !strings.HasPrefix(got[0], Misplaced) {
+	got = launchWith(t, torqueDialect, 4, hosts, "pbsdsh", pbsdsh)
+	if len(got) != 1 || !strings.HasPrefix(got[0], Misplaced) {
 		t.Errorf("too few hosts: got %q", got)
 	}
 }

@@ -71,7 +71,8 @@ type worker struct {
 func (e IORequest) Run(out io.Writer) {
 	w := &worker{IORequest: e, events: json.NewEncoder(out)}
 	w.emit(event{Phase: awaitingTurn})
-	if w.turn = awaitTurn(cmp.Or(e.Mount, e.Path)); w.turn != nil {
+	w.turn = awaitTurn(cmp.Or(e.Mount, e.Path))
+	if w.turn != nil {
 		defer w.turn.Close()
 	}
 	switch e.Does {
@@ -244,7 +245,8 @@ func (w *worker) read(name string, buffer []byte) (length int, err error) {
 	for _, way := range uncachedOpeners {
 		w.found.Notes.Set(results.NoteReadMethod, way.name)
 		var file *os.File
-		if file, err = way.open(name); err == nil {
+		file, err = way.open(name)
+		if err == nil {
 			length, err = io.ReadFull(file, buffer)
 			_ = file.Close()
 		}

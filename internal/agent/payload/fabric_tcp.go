@@ -66,18 +66,23 @@ func (n *tcpNode) run(ctx context.Context) (found []results.Result, err error) {
 }
 
 func (n *tcpNode) listen(ctx context.Context) (listener net.Listener, err error) {
-	if n.local, err = n.chosenAddress(); err != nil {
+	n.local, err = n.chosenAddress()
+	if err != nil {
 		return nil, err
 	}
 	hostname, _ := os.Hostname()
-	bind, hosts := ":0", slices.Compact([]string{n.Node, hostname})
+	bind := ":0"
+	hosts := slices.Compact([]string{n.Node, hostname})
 	if n.local.IsValid() {
-		bind, hosts = netip.AddrPortFrom(n.local, 0).String(), []string{n.local.String()}
+		bind = netip.AddrPortFrom(n.local, 0).String()
+		hosts = []string{n.local.String()}
 	}
-	if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", bind); err == nil {
+	listener, err = new(net.ListenConfig).Listen(ctx, "tcp", bind)
+	if err == nil {
 		bound, _ := listener.Addr().(*net.TCPAddr)
 		n.own.Hosts, n.own.Port = hosts, bound.Port
-		if err = n.post(); err != nil {
+		err = n.post()
+		if err != nil {
 			_ = listener.Close()
 		}
 	}
@@ -170,7 +175,8 @@ func (n *tcpNode) call(ctx context.Context, round, index int) (result results.Re
 	var watch units.Stopwatch
 	watch.Begin("connect")
 	conn, err := n.connect(ctx, other, round)
-	if watch.Begin(""); err == nil {
+	watch.Begin("")
+	if err == nil {
 		defer conn.Close()
 		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 		_ = conn.SetDeadline(n.started.Add(n.limit))
@@ -221,7 +227,8 @@ func (n *tcpNode) connect(ctx context.Context, other card, round int) (conn net.
 		return nil, err
 	}
 	_ = conn.SetDeadline(time.Now().Add(lateness))
-	if _, err = conn.Write(append([]byte(n.Token), byte(round))); err == nil {
+	_, err = conn.Write(append([]byte(n.Token), byte(round)))
+	if err == nil {
 		err = expectToken(conn, n.Token)
 	}
 	if err != nil {

@@ -57,7 +57,8 @@ func (f Fabric) answer(conn net.Conn) {
 	_, err := conn.Write([]byte{more})
 	message := [pingBytes]byte{more}
 	for pings := 0; err == nil && message[0] == more && pings < maxPings; pings++ {
-		if _, err = io.ReadFull(conn, message[:]); err == nil {
+		_, err = io.ReadFull(conn, message[:])
+		if err == nil {
 			_, err = conn.Write(message[:])
 		}
 	}

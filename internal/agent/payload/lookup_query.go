@@ -80,8 +80,10 @@ func unescape(text string) string {
 		char := text[i]
 		if char == '\\' && i+1 < len(text) {
 			i++
-			if char = text[i]; char >= '0' && char <= '9' && i+2 < len(text) {
-				char, i = (char-'0')*100+(text[i+1]-'0')*10+(text[i+2]-'0'), i+2
+			char = text[i]
+			if char >= '0' && char <= '9' && i+2 < len(text) {
+				char = (char-'0')*100 + (text[i+1]-'0')*10 + (text[i+2] - '0')
+				i = i + 2
 			}
 		}
 		plain = append(plain, char)

@@ -37,7 +37,8 @@ func (q *inquiry) send(ctx context.Context, network string, server netip.AddrPor
 	}
 	deadline, mayResend := ctx.Deadline()
 	mayResend = mayResend && network == "udp"
-	half, now := time.Until(deadline)/2, time.Now()
+	half := time.Until(deadline) / 2
+	now := time.Now()
 	const quick = 50 * time.Millisecond // such a reply is spared the cost of watching ctx
 	if !mayResend || !wait.endsBy(now.Add(min(quick, half))) {
 		defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
@@ -106,12 +107,14 @@ func receive(conn *dns.Conn) (reply *dns.Msg, err error) {
 		buffer := datagrams.Get().(*[dns.DefaultMsgSize]byte)
 		defer datagrams.Put(buffer)
 		var size int
-		if size, readErr = syscall.Read(int(descriptor), buffer[:]); readErr == nil {
+		size, readErr = syscall.Read(int(descriptor), buffer[:])
+		if readErr == nil {
 			datagram = bytes.Clone(buffer[:size])
 		}
 		return !errors.Is(readErr, syscall.EAGAIN) // the socket does not block, so no signal interrupts it
 	})
-	if err = cmp.Or(err, readErr); err != nil {
+	err = cmp.Or(err, readErr)
+	if err != nil {
 		return nil, err
 	}
 	reply = new(dns.Msg)
@@ -125,7 +128,8 @@ func answers(reply, question *dns.Msg) bool {
 	if len(reply.Question) == 0 {
 		return reply.Rcode != dns.RcodeSuccess || reply.Truncated
 	}
-	got, asked := reply.Question[0], question.Question[0]
+	got := reply.Question[0]
+	asked := question.Question[0]
 	return got.Qtype == asked.Qtype && got.Qclass == asked.Qclass && strings.EqualFold(got.Name, asked.Name)
 }
 
@@ -139,7 +143,8 @@ func DNSServerAnswers(ctx context.Context, server netip.AddrPort) bool {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	question := new(dns.Msg).SetQuestion(".", dns.TypeSOA)
 	question.RecursionDesired = false
-	if err = (&dns.Conn{Conn: conn}).WriteMsg(question); err == nil {
+	err = (&dns.Conn{Conn: conn}).WriteMsg(question)
+	if err == nil {
 		_, err = conn.Read(make([]byte, dns.MinMsgSize))
 	}
 	return err == nil || errors.Is(err, syscall.ECONNREFUSED)

@@ -71,7 +71,8 @@ func (q *inquiry) askSystemServers(ctx context.Context) ([]string, error) {
 func (q *inquiry) askInTurn(ctx context.Context, servers []string, name string) (answers []string, err error) {
 	for i, text := range servers {
 		var server netip.AddrPort
-		if server, err = address.ParseDNSServer(text); err != nil {
+		server, err = address.ParseDNSServer(text)
+		if err != nil {
 			err = errors.New(resolvConf + ": " + err.Error())
 			continue
 		}

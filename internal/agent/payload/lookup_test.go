@@ -55,7 +55,9 @@ func TestMisbehavingServers(t *testing.T) {
 	gives("silence", results.ReasonTimeout, func(_, _ *dns.Msg) bool { return false })
 	gives("no EDNS", "", func(question, reply *dns.Msg) bool {
 		if question.IsEdns0() != nil {
-			reply.Rcode, reply.Answer, reply.Question = dns.RcodeFormatError, nil, nil
+			reply.Rcode = dns.RcodeFormatError
+			reply.Answer = nil
+			reply.Question = nil
 		}
 		return true
 	})

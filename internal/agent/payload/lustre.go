@@ -53,7 +53,8 @@ func (w *worker) lfs(args ...string) (string, error) {
 	if w.turn != nil {
 		cmd.ExtraFiles = []*os.File{w.turn}
 	}
-	output, complaint := &plaintext.Tail{Limit: 16 << 20}, &plaintext.Tail{Limit: 4 << 10}
+	output := &plaintext.Tail{Limit: 16 << 20}
+	complaint := &plaintext.Tail{Limit: 4 << 10}
 	cmd.Stdout, cmd.Stderr = output, complaint
 	err := cmd.Run()
 	if err != nil && complaint.String() != "" {
@@ -94,7 +95,8 @@ func (w *worker) testTargets() {
 	started := time.Now()
 	var targets []lustreTarget
 	w.attempt("", func() (err error) {
-		if err = w.enter(); err == nil {
+		err = w.enter()
+		if err == nil {
 			targets, err = w.listTargets()
 		}
 		if err != nil {

@@ -26,7 +26,8 @@ func (s Storage) confirmMount() (*mountinfo.Info, error) {
 	}
 	wanted := ""
 	if s.Mount != "" {
-		if wanted, err = realPath(s.Mount); err != nil {
+		wanted, err = realPath(s.Mount)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -163,7 +164,8 @@ func followLinks(path string, linksLeft *int) (string, error) {
 		if err != nil {
 			return path, nil //nolint:nilerr // it is no link, so it is simply not there yet
 		}
-		if *linksLeft--; *linksLeft < 0 {
+		*linksLeft--
+		if *linksLeft < 0 {
 			return "", &fs.PathError{Op: "resolve", Path: path, Err: syscall.ELOOP}
 		}
 		if !filepath.IsAbs(target) {

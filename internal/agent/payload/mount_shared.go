@@ -74,7 +74,8 @@ func SharedMounts(ctx context.Context, user, home string, hints ...string) []Sha
 		case <-ctx.Done():
 			return shared[:i]
 		case <-time.After(patience):
-			if shared[i].Hung, hung = true, hung+1; hung == mostHung {
+			shared[i].Hung, hung = true, hung+1
+			if hung == mostHung {
 				return shared[:i+1]
 			}
 		}

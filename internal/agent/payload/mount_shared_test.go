@@ -26,7 +26,8 @@ func TestSharedMountsAreToldFromANodesOwn(t *testing.T) {
 
 func TestTheAccountsFolderIsFoundBelowAProject(t *testing.T) {
 	point := t.TempDir()
-	table, own := []*mountinfo.Info{{Mountpoint: point}}, filepath.Join(point, "physics", "me")
+	table := []*mountinfo.Info{{Mountpoint: point}}
+	own := filepath.Join(point, "physics", "me")
 	if err := os.MkdirAll(own, 0o700); err != nil {
 		t.Fatal(err)
 	}

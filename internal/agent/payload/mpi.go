@@ -86,10 +86,13 @@ func readMPI(output string, nodes int) (found []results.Result, err error) {
 			return nil, fault.Unknown(results.ReasonAgent, "run", fmt.Sprintf(
 				"MPI did not start one rank on each of the %d nodes; set launcher to a line that does, such as \"srun --mpi=pmix --ntasks-per-node=1\"", nodes))
 		}
-		names[match[1]], seen[match[3]] = match[3], true
+		names[match[1]] = match[3]
+		seen[match[3]] = true
 	}
 	for _, match := range mpiPair.FindAllStringSubmatch(output, -1) {
-		a, b, stage := names[match[1]], names[match[2]], match[3]
+		a := names[match[1]]
+		b := names[match[2]]
+		stage := match[3]
 		if a == "" || b == "" || a == b {
 			continue
 		}

@@ -27,7 +27,8 @@ func portCounting(t *testing.T, root, symbolErrors string) ports {
 
 func TestAFullCounterIsNoProofOfACleanLink(t *testing.T) {
 	root := t.TempDir()
-	nearlyFull, full := portCounting(t, root, "65534"), portCounting(t, root, "65535")
+	nearlyFull := portCounting(t, root, "65534")
+	full := portCounting(t, root, "65535")
 	if got := full.judge(full, nil); got.Status != results.Warn || !strings.Contains(got.Message, "symbol_error") {
 		t.Errorf("a full one gave %+v", got.Finding)
 	}

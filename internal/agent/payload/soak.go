@@ -139,7 +139,9 @@ func (s *soaking) keepBeating(ctx context.Context, beat func(Beat)) {
 			return
 		}
 		s.mu.Lock()
-		proven, notes, broken := s.isProven(), slices.Clone(s.found.Notes), s.broken
+		proven := s.isProven()
+		notes := slices.Clone(s.found.Notes)
+		broken := s.broken
 		s.mu.Unlock()
 		if proven {
 			beat(Beat{s.place.Node, time.Since(s.started).Round(time.Millisecond).Seconds(), time.Now().UTC().Truncate(time.Second), notes, broken})
@@ -151,7 +153,8 @@ func (s *soaking) result(lasted time.Duration) results.Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	result := s.found
-	result.Seconds, result.Finding = units.Elapsed(lasted), fault.Pass("sound for "+units.FormatWholeSeconds(lasted))
+	result.Seconds = units.Elapsed(lasted)
+	result.Finding = fault.Pass("sound for " + units.FormatWholeSeconds(lasted))
 	if !s.isProven() {
 		result.Finding = cmp.Or(s.failure, fault.Unknown(results.ReasonUntested, "run", "its time ran out before each part had been checked once; make it longer")).Finding
 	}

@@ -35,7 +35,8 @@ const resting = "rest"
 func (s *soaking) hold(ctx context.Context, mount Storage, done func()) error {
 	self, err := os.Executable()
 	order, orderErr := json.Marshal(IORequest{Storage: mount, Does: holdFile, For: s.Pace()})
-	if err = errors.Join(err, orderErr); err != nil {
+	err = errors.Join(err, orderErr)
+	if err != nil {
 		return err
 	}
 	alive, kill := context.WithCancel(context.WithoutCancel(ctx))
@@ -53,7 +54,8 @@ func (s *soaking) hold(ctx context.Context, mount Storage, done func()) error {
 		case <-time.After(time.Until(since.Add(s.limit))):
 			return fault.Fail(results.ReasonHung, cmp.Or(phase, "mount"), fmt.Sprintf("%s: %s had not returned after %s", mount.Path, cmp.Or(phase, "mount"), units.FormatDuration(s.limit)))
 		case next, open := <-events:
-			switch phase, since = next.Phase, time.Now(); {
+			phase, since = next.Phase, time.Now()
+			switch {
 			case !open:
 				return fault.Fail(results.ReasonExit, "run", "the process that held the file in "+mount.Path+" was killed")
 			case next.Result == nil:
@@ -82,7 +84,8 @@ func startChild(ctx context.Context, self string, order []byte) <-chan event {
 	events := make(chan event)
 	said, out := io.Pipe()
 	child := exec.Command(self, "agent", "storage")
-	child.Stdin, child.Stdout = bytes.NewReader(order), out
+	child.Stdin = bytes.NewReader(order)
+	child.Stdout = out
 	go func() {
 		_, err := process.Supervise(ctx, child)
 		_ = out.CloseWithError(err) // it never fails
@@ -136,7 +139,8 @@ func (w *worker) holdFile() {
 }
 
 func (w *worker) openHeld(held *heldFile) (err error) {
-	if err = w.enter(); err == nil {
+	err = w.enter()
+	if err == nil {
 		held.realPath, err = realPath(w.Path)
 	}
 	if err == nil {
@@ -145,18 +149,22 @@ func (w *worker) openHeld(held *heldFile) (err error) {
 	if err != nil {
 		return err
 	}
-	if held.buffer, err = syscall.Mmap(-1, 0, w.Bytes, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE); err != nil { // aligned for direct I/O
+	held.buffer, err = syscall.Mmap(-1, 0, w.Bytes, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
+	if err != nil { // aligned for direct I/O
 		return fault.From(err)
 	}
 	w.begin("create")
 	name := filepath.Join(w.Path, ".hpcanary-soak-"+rand.Text())
-	if held.writer, err = w.create(name); err != nil {
+	held.writer, err = w.create(name)
+	if err != nil {
 		return err
 	}
-	if held.reader, err = uncachedOpeners[0].open(name); err != nil {
+	held.reader, err = uncachedOpeners[0].open(name)
+	if err != nil {
 		held.reader, err = os.Open(name)
 	}
-	if err = errors.Join(err, os.Remove(name)); err != nil {
+	err = errors.Join(err, os.Remove(name))
+	if err != nil {
 		return err
 	}
 	return w.rewrite(held)
@@ -170,7 +178,8 @@ func (w *worker) rewrite(held *heldFile) error {
 	if err != nil {
 		return err
 	}
-	if err = w.writeAndCompare(held); err != nil {
+	err = w.writeAndCompare(held)
+	if err != nil {
 		for waited := time.Duration(0); waited < patience && held.change() == nil; waited += mountPoll {
 			w.emit(event{Phase: w.watch.Current()})
 			time.Sleep(mountPoll)
@@ -195,7 +204,8 @@ func (w *worker) writeAndCompare(held *heldFile) error {
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if w.begin("compare"); !bytes.Equal(data, held.buffer[:length]) {
+	w.begin("compare")
+	if !bytes.Equal(data, held.buffer[:length]) {
 		return fault.Fail(results.ReasonCorrupt, "compare", "the data read back from the open file in "+w.Path+" differs from what was written")
 	}
 	return nil

@@ -49,7 +49,8 @@ func loadCPU(ctx context.Context, done func(), multiply func(product, a, b *matr
 		whole = true
 		for i := range m {
 			for j, value := range &m[i] {
-				out[i], whole = out[i]+int64(value)*vector[j], whole && value == float64(int64(value))
+				out[i] = out[i] + int64(value)*vector[j]
+				whole = whole && value == float64(int64(value))
 			}
 		}
 		return out, whole
@@ -58,7 +59,8 @@ func loadCPU(ctx context.Context, done func(), multiply func(product, a, b *matr
 		var vector [matrixSize]int64
 		for i := range a {
 			for j := range a[i] {
-				a[i][j], b[i][j] = float64(rand.IntN(1<<16)), float64(rand.IntN(1<<16))
+				a[i][j] = float64(rand.IntN(1 << 16))
+				b[i][j] = float64(rand.IntN(1 << 16))
 			}
 			vector[i] = 1 + rand.Int64N(1<<12)
 		}

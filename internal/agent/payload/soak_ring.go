@@ -27,7 +27,8 @@ type ringNode struct {
 
 func (n *ringNode) run(ctx context.Context, done func()) (err error) {
 	n.callers = []chan net.Conn{make(chan net.Conn, 1)}
-	if n.listener, err = n.listen(context.WithoutCancel(ctx)); err != nil {
+	n.listener, err = n.listen(context.WithoutCancel(ctx))
+	if err != nil {
 		return err
 	}
 	go n.accept(n.listener)
@@ -45,7 +46,8 @@ func (n *ringNode) run(ctx context.Context, done func()) (err error) {
 	if latest, _ := n.glance(next); err != nil && !explains(latest, err) {
 		failure := fault.From(err)
 		if failure.Reason != results.ReasonCorrupt {
-			if failure = fault.Network(context.Background(), err, phase, other.Node); failure.Status == results.Fail {
+			failure = fault.Network(context.Background(), err, phase, other.Node)
+			if failure.Status == results.Fail {
 				failure.Reason = results.ReasonUnreachable
 			}
 		}

@@ -15,7 +15,8 @@ func damagedAfter(t *testing.T, load func(context.Context, func()) error, damage
 	defer cancel()
 	checks := 0
 	return load(ctx, func() {
-		if checks++; checks == 3 && damage != nil {
+		checks++
+		if checks == 3 && damage != nil {
 			damage()
 		} else if checks == 6 {
 			cancel()

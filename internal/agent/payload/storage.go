@@ -56,7 +56,8 @@ func (s *Storage) Longest(limit time.Duration, nodes int) time.Duration {
 // test returns the node's own result, without a target, and then those of any
 // storage targets. It never touches the file system itself, so it returns even if that hangs.
 func (s Storage) test(ctx context.Context, limit time.Duration, place Place) []results.Result {
-	started, self := time.Now(), &peer{Place: place}
+	started := time.Now()
+	self := &peer{Place: place}
 	first := IORequest{Storage: s, Does: testFile}
 	if place.Nodes > 1 {
 		first.Files = []string{sharedPrefix(place.Node) + place.Token}
@@ -92,7 +93,8 @@ func (e IORequest) supervise(limit time.Duration) (found []results.Result) {
 	for line := range strings.Lines(output.Stdout) {
 		var next event
 		if json.Unmarshal([]byte(line), &next) == nil {
-			if last = next; next.Result != nil {
+			last = next
+			if next.Result != nil {
 				found = append(found, *next.Result)
 			}
 		}
@@ -113,7 +115,8 @@ func (e IORequest) supervise(limit time.Duration) (found []results.Result) {
 		failure = fault.Fail(results.ReasonHung, last.Phase, fmt.Sprintf("%s: %s had not returned after %s", e.Path, last.Phase, units.FormatDuration(limit)))
 	}
 	result := results.Result{Finding: failure.Finding, Seconds: units.Elapsed(limit)}
-	if result.Target = last.Target; last.Target != "" {
+	result.Target = last.Target
+	if last.Target != "" {
 		result = results.WithScope(result, results.ScopeStorageTarget)
 	}
 	return append(found, result)

@@ -70,7 +70,8 @@ func (w *worker) stream() error {
 	if err := w.enter(); err != nil {
 		return err
 	}
-	name, data := w.fileName(), dataFor(rand.Text(), w.Bytes)
+	name := w.fileName()
+	data := dataFor(rand.Text(), w.Bytes)
 	w.begin("create")
 	file, err := w.create(name)
 	if err != nil {

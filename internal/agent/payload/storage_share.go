@@ -44,10 +44,12 @@ func (s Storage) share(ctx context.Context, self *peer, file string, due time.Ti
 	self.own.Shared = file
 	self.announce()
 	limit := max(time.Until(due)/2, lateness)
-	errand, writers := IORequest{Storage: s, Does: readShared}, []string{}
+	errand := IORequest{Storage: s, Does: readShared}
+	writers := []string{}
 	for _, index := range self.neighbours(-1) {
 		if other, _ := self.await(ctx, due.Add(lateness), index, func(other card) bool { return other.Shared != "" || other.HasRead }); other.Shared != "" {
-			errand.Files, writers = append(errand.Files, other.Shared), append(writers, other.Node)
+			errand.Files = append(errand.Files, other.Shared)
+			writers = append(writers, other.Node)
 		}
 	}
 	if len(writers) > 0 {

@@ -39,7 +39,8 @@ func (System) WayTo(host netip.Addr) Way {
 		addresses, _ := candidate.Addrs() // one that has just gone has none
 		for _, assigned := range addresses {
 			if subnet, err := netip.ParsePrefix(assigned.String()); err == nil && subnet.Addr() == own {
-				way.Interface, way.IsDirect = candidate.Name, subnet.Contains(host.WithZone(""))
+				way.Interface = candidate.Name
+				way.IsDirect = subnet.Contains(host.WithZone(""))
 			}
 		}
 	}

@@ -241,7 +241,8 @@ func (m *Monitor) firstToAnswer(ctx context.Context, witnesses []netip.AddrPort)
 		}()
 	}
 	for range witnesses {
-		if first = <-replies; first.port.IsValid() {
+		first = <-replies
+		if first.port.IsValid() {
 			break
 		}
 	}

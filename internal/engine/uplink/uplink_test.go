@@ -74,7 +74,8 @@ func TestASilenceIsTheHostsOnlyIfAnotherAnswersByTheSameWay(t *testing.T) {
 func TestALinkThatIsBackByTheEndOfAProbeIsStillInDoubt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := &campus{}
-		monitor, early := New(network, network), about(neighbour)
+		monitor := New(network, network)
+		early := about(neighbour)
 		monitor.Doubt(t.Context(), early)
 		time.Sleep(10 * time.Second)
 		network.answering = []string{gateway}
@@ -91,7 +92,8 @@ func TestALinkThatIsBackByTheEndOfAProbeIsStillInDoubt(t *testing.T) {
 func TestAResolverIsBlamedWhileTheAddressesThatItGaveAnswer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		network := &campus{answering: []string{login}}
-		monitor, question := New(network, network), about("login.invalid")
+		monitor := New(network, network)
+		question := about("login.invalid")
 		question.OfResolver = true
 		monitor.SetPeers(question.Peers)
 		monitor.Learn("login.invalid", []netip.Addr{netip.MustParseAddr(login)})

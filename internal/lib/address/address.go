@@ -76,7 +76,8 @@ func Parse(text string, defaultPort int) (Endpoint, error) {
 		if defaultPort == 0 {
 			return Endpoint{}, fmt.Errorf("%q is not HOST:PORT, such as licence.example.org:27000 or \"[2001:db8::1]:443\"", text)
 		}
-		host, port = strings.Trim(text, "[]"), strconv.Itoa(defaultPort)
+		host = strings.Trim(text, "[]")
+		port = strconv.Itoa(defaultPort)
 	}
 	number, err := strconv.ParseUint(port, 10, 16)
 	if err != nil || number == 0 {
@@ -92,7 +93,8 @@ func ListParser(defaultPort int) func(string) ([]Endpoint, error) {
 	return func(text string) (endpoints []Endpoint, err error) {
 		names := []string{text}
 		if bracketsHoldIPv6 := strings.HasPrefix(text, "["); !bracketsHoldIPv6 {
-			if names, err = hostlist.Expand(text); err != nil {
+			names, err = hostlist.Expand(text)
+			if err != nil {
 				return nil, err
 			}
 		}

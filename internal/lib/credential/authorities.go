@@ -56,7 +56,8 @@ func (a *Authorities) addFile(path, revocations string) (added bool) {
 	rest, _ := os.ReadFile(path) // the caller reports a file that adds nothing
 	for {
 		var block *pem.Block
-		if block, rest = pem.Decode(rest); block == nil {
+		block, rest = pem.Decode(rest)
+		if block == nil {
 			return added
 		}
 		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {

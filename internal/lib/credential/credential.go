@@ -79,7 +79,8 @@ func readCertificate(certPath, keyPath string) (*Credential, error) {
 		}
 		what := "proxy"
 		if !isProxy(certificate) {
-			if what = "certificate"; found.Identity == "" {
+			what = "certificate"
+			if found.Identity == "" {
 				found.Identity = gridName(certificate)
 			}
 		}
@@ -137,7 +138,8 @@ func readToken(path string) (*Credential, error) {
 	if file, err := os.Stat(path); err == nil && life.from.Unix() == 0 && file.ModTime().Before(time.Now()) {
 		life.from = file.ModTime()
 	}
-	found.Identity, found.terms = claims.Sub+" of "+claims.Iss, []term{life}
+	found.Identity = claims.Sub + " of " + claims.Iss
+	found.terms = []term{life}
 	return found, nil
 }
 

@@ -96,7 +96,8 @@ func TestAHashedFolderBringsItsRevocations(t *testing.T) {
 		t.Error("an empty folder was taken")
 	}
 	authority := issue(t, "CA", day, day, nil)
-	good, bad := issue(t, "good", day, day, authority), issue(t, "bad", day, day, authority)
+	good := issue(t, "good", day, day, authority)
+	bad := issue(t, "bad", day, day, authority)
 	list, _ := x509.CreateRevocationList(rand.Reader, &x509.RevocationList{
 		Number: big.NewInt(1), RevokedCertificateEntries: []x509.RevocationListEntry{{SerialNumber: bad.SerialNumber, RevocationTime: time.Now()}},
 	}, authority, key)

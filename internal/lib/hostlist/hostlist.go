@@ -82,7 +82,8 @@ func expandPattern(pattern string, room int) ([]string, error) {
 		numbers := []string{""}
 		if opens {
 			var err error
-			if numbers, err = expandRanges(inner); err != nil {
+			numbers, err = expandRanges(inner)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -111,7 +112,8 @@ func expandRanges(ranges string) ([]string, error) {
 		if match == nil {
 			return nil, fmt.Errorf("%q is neither a number nor a range", part)
 		}
-		low, high := number(match[1]), number(cmp.Or(match[2], match[1]))
+		low := number(match[1])
+		high := number(cmp.Or(match[2], match[1]))
 		if high < low {
 			return nil, fmt.Errorf("the range %s runs backward", part)
 		}
@@ -160,7 +162,8 @@ func Fold(hosts []string) string {
 		if size > 1 {
 			middle = "[" + foldNumbers(names[:size]) + "]"
 		}
-		patterns, names = append(patterns, first.prefix+middle+first.suffix), names[size:]
+		patterns = append(patterns, first.prefix+middle+first.suffix)
+		names = names[size:]
 	}
 	return strings.Join(patterns, ",")
 }
@@ -175,7 +178,8 @@ func foldNumbers(names []numbered) string {
 		if size > 1 {
 			low += "-" + names[size-1].digits
 		}
-		ranges, names = append(ranges, low), names[size:]
+		ranges = append(ranges, low)
+		names = names[size:]
 	}
 	return strings.Join(ranges, ",")
 }

@@ -12,7 +12,8 @@ func FuzzALineIsShortAndPlain(f *testing.F) {
 		f.Add(seed, uint8(10))
 	}
 	f.Fuzz(func(t *testing.T, text string, limit uint8) {
-		line, quoted := Line(text, int(limit)), Quote(text)
+		line := Line(text, int(limit))
+		quoted := Quote(text)
 		if utf8.RuneCountInString(line) > int(limit) || utf8.RuneCountInString(quoted) > 305 || Line(line, int(limit)) != line {
 			t.Errorf("%q within %d gives %q and %s", text, limit, line, quoted)
 		}

@@ -21,7 +21,8 @@ func Line(text string, limit int) string {
 	if len(text) <= limit && isPlain(text) {
 		return text
 	}
-	if text = strings.TrimSpace(text); (len(text)-mostCleaned)/utf8.UTFMax > limit {
+	text = strings.TrimSpace(text)
+	if (len(text)-mostCleaned)/utf8.UTFMax > limit {
 		text = text[:mostCleaned+limit*utf8.UTFMax]
 	}
 	if strings.Contains(text, "\x1b") {

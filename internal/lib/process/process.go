@@ -55,9 +55,13 @@ func (o Output) Complaint() string {
 // Run runs the command to its end. An exit status is no error; failing to start
 // is, and so is the end of ctx, which comes with the output so far.
 func Run(ctx context.Context, command Command) (Output, error) {
-	stdout, stderr := &plaintext.Tail{Limit: longestStdout}, &plaintext.Tail{Limit: longestStderr}
+	stdout := &plaintext.Tail{Limit: longestStdout}
+	stderr := &plaintext.Tail{Limit: longestStderr}
 	cmd := exec.Command(command.Path, command.Args...)
-	cmd.Env, cmd.Stdin, cmd.Stdout, cmd.Stderr = command.Env, strings.NewReader(command.Stdin), stdout, stderr
+	cmd.Env = command.Env
+	cmd.Stdin = strings.NewReader(command.Stdin)
+	cmd.Stdout = stdout
+	cmd.Stderr = stderr
 	cmd.Dir = command.Dir
 	code, err := Supervise(ctx, cmd)
 	if command.EndsChildren && err == nil && syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) == nil {
@@ -80,7 +84,8 @@ func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	if err == nil {
 		err = cmd.Start()
 	}
-	if outputs.handOver(); err != nil {
+	outputs.handOver()
+	if err != nil {
 		return 0, err
 	}
 	var waitErr error

@@ -96,7 +96,8 @@ func LoadZone(name string) (zone *time.Location, err error) {
 		if spelling == "Local" { // another host could not compute the same months
 			break
 		}
-		if zone, err = time.LoadLocation(spelling); err == nil {
+		zone, err = time.LoadLocation(spelling)
+		if err == nil {
 			return zone, nil
 		}
 	}

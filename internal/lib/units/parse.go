@@ -185,7 +185,9 @@ func bytesIn(unit string) (float64, error) {
 	if match == nil {
 		return 0, errWrongUnit
 	}
-	prefix, binary, base := strings.ToLower(match[1]), match[2] != "", match[3]
+	prefix := strings.ToLower(match[1])
+	binary := match[2] != ""
+	base := match[3]
 	factor, step := 1.0, 1000.0
 	if binary {
 		step = 1024

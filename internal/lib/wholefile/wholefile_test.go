@@ -9,7 +9,8 @@ import (
 )
 
 func TestAFailedWriteLeavesTheOldFileAndNothingElse(t *testing.T) {
-	path, full := filepath.Join(t.TempDir(), "file"), errors.New("the disk is full")
+	path := filepath.Join(t.TempDir(), "file")
+	full := errors.New("the disk is full")
 	expect := func(text string, failure error, want string) {
 		t.Helper()
 		err := Write(path, func(file *os.File) error {

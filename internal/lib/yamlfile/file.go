@@ -209,7 +209,8 @@ func (f *File) reject(line int, where, message string) {
 	if f.isHopeless() {
 		return
 	}
-	if f.errors = append(f.errors, f.problem(line, where, message)); len(f.errors) == maxProblems {
+	f.errors = append(f.errors, f.problem(line, where, message))
+	if len(f.errors) == maxProblems {
 		f.errors = append(f.errors, f.problem(line, "", fmt.Sprintf("no more than %d problems are listed; mend these first", maxProblems)))
 	}
 }

@@ -53,7 +53,8 @@ func withDecimalCommas(mapping *yaml.Node) (content []*yaml.Node) {
 	for pair := range slices.Chunk(mapping.Content, 2) {
 		if key, last := pair[0], len(content)-1; last > 0 && isNull(pair[1]) && pair[1].Value == "" && continues(content[last], key) {
 			joined := *content[last]
-			joined.Value, joined.Tag = joined.Value+","+key.Value, "!!str"
+			joined.Value = joined.Value + "," + key.Value
+			joined.Tag = "!!str"
 			content[last] = &joined
 		} else {
 			content = append(content, pair...)

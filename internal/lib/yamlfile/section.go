@@ -47,7 +47,8 @@ func (f *File) section(where string, line int, node *yaml.Node) *Section {
 func (s *Section) gather(mapping *yaml.Node, merged bool) {
 	var merges []*yaml.Node
 	for pair := range slices.Chunk(withDecimalCommas(mapping), 2) {
-		key, value := resolve(pair[0]), resolve(pair[1])
+		key := resolve(pair[0])
+		value := resolve(pair[1])
 		first, repeated := s.index[key.Value]
 		switch {
 		case key.Tag == "!!merge":

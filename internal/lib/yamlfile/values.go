@@ -156,7 +156,8 @@ func expandVariables(text string) (expanded string, err error) {
 // WithVariables expands this host's ${VAR} before it parses. It is not for text that a shell on the cluster will read.
 func WithVariables[T any](parse Parser[T]) Parser[T] {
 	return func(text string) (value T, err error) {
-		if text, err = expandVariables(text); err != nil {
+		text, err = expandVariables(text)
+		if err != nil {
 			return value, err
 		}
 		return parse(text)

@@ -17,13 +17,15 @@ func read(data string) string {
 	if err != nil {
 		return err.Error()
 	}
-	root, limits := file.Root, file.Root.Section("limits")
+	root := file.Root
+	limits := file.Root.Section("limits")
 	got := fmt.Sprintf("%v %v %v %q %q %v %v %d", Value(root, "every", units.ParseDuration, 0), Value(root, "from", OneOf("login", "compute"), ""),
 		List(root, "needs", Name), Value(root, "key", root.LocalPath, ""), Value(root, "expect", Text, ""),
 		Value(limits, "share", func(text string) (float64, error) { return units.Parse(text, units.Ratio) }, 0),
 		Value(limits, "rate", func(text string) (float64, error) { return units.Parse(text, units.BytesPerSecond) }, 0), len(List(root, "nodes", hostlist.Expand)))
 	limits.Finish()
-	if root.Finish(); file.Err() != nil {
+	root.Finish()
+	if file.Err() != nil {
 		return file.Err().Error()
 	}
 	return got

@@ -48,7 +48,8 @@ func (a *account) update(view status.View, receiver config.Receiver) (changed bo
 				a.SawAgain = view.Now
 			}
 		} else {
-			still, changed = append(still, told), changed || len(told.Subjects)+len(told.Members) != held
+			still = append(still, told)
+			changed = changed || len(told.Subjects)+len(told.Members) != held
 		}
 	}
 	a.Told, a.Outbox = still, append(a.Outbox, ends...) // together, so that a crash repeats no end
@@ -82,7 +83,8 @@ func (a *account) addDown(view status.View, ringing health.Incident) (changed bo
 		return true
 	}
 	if told := &a.Told[at]; !slices.Contains(told.Subjects, ringing.Check) {
-		told.Subjects, changed = append(slices.Clone(told.Subjects), ringing.Check), true
+		told.Subjects = append(slices.Clone(told.Subjects), ringing.Check)
+		changed = true
 	}
 	return changed
 }
@@ -184,7 +186,8 @@ func (a *alive) isMuted(view status.View) bool {
 // addBlind makes one alert of all the checks that went blind together, however long each takes to show it.
 func (a *account) addBlind(view status.View, checks []string) (changed bool) {
 	var untold []string
-	first, isDue := view.Now.Add(time.Second), false
+	first := view.Now.Add(time.Second)
+	isDue := false
 	for _, check := range checks {
 		alarm := view.Alarms[check]
 		if alarm.BlindSince.IsZero() || slices.ContainsFunc(a.Told, func(told alive) bool { return told.Kind == blind && slices.Contains(told.Subjects, check) }) {
@@ -198,11 +201,14 @@ func (a *account) addBlind(view status.View, checks []string) (changed bool) {
 		switch {
 		case isOurOwn && (results.Period{From: verdict.Start, To: view.Now.Add(time.Second)}).Holds(a.SawAgain): // a slow probe's late word
 		case at < 0 && alarm.IsBlind && alarm.BlindSince.Before(first):
-			untold, first, isDue = append([]string{check}, untold...), alarm.BlindSince, true
+			untold = append([]string{check}, untold...)
+			first = alarm.BlindSince
+			isDue = true
 		case at < 0:
 			untold = append(untold, check)
 		case alarm.IsBlind || isOurOwn:
-			a.Told[at].Subjects, changed = append(slices.Clone(a.Told[at].Subjects), check), true
+			a.Told[at].Subjects = append(slices.Clone(a.Told[at].Subjects), check)
+			changed = true
 		}
 	}
 	if isDue {

@@ -44,7 +44,8 @@ const nightBatch = `  batch: {kind: tcp, targets: ["127.0.0.1:1"], every: 15m, n
 
 func inANight(t *testing.T, story func(*night)) {
 	synctest.Test(t, func(t *testing.T) {
-		n, log := &night{t: t, dir: t.TempDir(), findings: map[string]string{}, latest: map[string]health.State{}}, slog.New(slog.DiscardHandler)
+		n := &night{t: t, dir: t.TempDir(), findings: map[string]string{}, latest: map[string]health.State{}}
+		log := slog.New(slog.DiscardHandler)
 		state, err := store.Open(n.dir, log)
 		if err != nil {
 			t.Fatal(err)
@@ -88,7 +89,8 @@ func (n *night) expect(length time.Duration, want string) {
 		receiver := config.Receiver{OnlyDown: n.onlyDown}
 		for _, check := range n.source.Plan().Checks {
 			receiver.Checks = append(receiver.Checks, check.Name)
-			finding, every := cmp.Or(n.findings[check.Name], "pass"), check.Schedule.Every
+			finding := cmp.Or(n.findings[check.Name], "pass")
+			every := check.Schedule.Every
 			if words := strings.Split(finding+"  ", " "); finding != "silent" && every > 0 && time.Now().Truncate(every).Equal(time.Now()) {
 				verdict := results.Result{
 					Check: check.Name, Finding: results.Finding{Status: results.Status(words[0]), Reason: results.Reason(words[1]), Phase: words[2]}, Start: time.Now(), ValidUntil: time.Now().Add(2 * every),
@@ -209,12 +211,14 @@ func TestAJobThatOnlyWaitsEndsAnOutageOfTheQueueAndNoOther(t *testing.T) {
 		n.expect(15*time.Minute, "opened batch")
 		for _, finding := range []string{"warn busy queue", "fail not_mounted mount", "unknown blocked"} {
 			n.findings["batch"] = finding
-			if n.expect(3*time.Hour, ""); !n.source.View().Alarms["batch"].IsDown {
+			n.expect(3*time.Hour, "")
+			if !n.source.View().Alarms["batch"].IsDown {
 				t.Errorf("after %s, the incident no longer stands", finding)
 			}
 		}
 		clear(n.findings)
-		if n.expect(3*time.Hour, "recovered batch"); n.source.View().Alarms["batch"].IsDown {
+		n.expect(3*time.Hour, "recovered batch")
+		if n.source.View().Alarms["batch"].IsDown {
 			t.Error("the incident stands after a pass")
 		}
 		n.findings["batch"] = "fail controller submit"
@@ -228,7 +232,8 @@ func TestAClockThatIsSetBackIsNoRecovery(t *testing.T) {
 	inANight(t, func(n *night) {
 		n.findings["login"] = "fail timeout"
 		n.expect(3*time.Minute, "opened login")
-		earlier, record := time.Now().Add(-10*time.Minute), n.source.View().History.Record
+		earlier := time.Now().Add(-10 * time.Minute)
+		record := n.source.View().History.Record
 		if alarm := record.Alarm(n.latest["login"].At(earlier).Verdict, record.Incidents(earlier), earlier, earlier); !alarm.UpSince.IsZero() {
 			t.Errorf("got %+v", alarm)
 		}
@@ -243,7 +248,8 @@ func TestWhatEndedInMaintenanceDoesNotRingAfterIt(t *testing.T) {
 		n.findings = map[string]string{"login": "fail timeout", "batch": "unknown agent"}
 		n.expect(58*time.Minute, "")
 		clear(n.findings)
-		if n.expect(3*time.Minute, ""); len(n.source.View().Alarms["login"].Ringing) > 0 {
+		n.expect(3*time.Minute, "")
+		if len(n.source.View().Alarms["login"].Ringing) > 0 {
 			t.Error("a receiver that was not told would be now")
 		}
 		n.expect(time.Hour, "recovered login")
@@ -283,7 +289,8 @@ func TestAPassFromBeforeACrashIsNoRecovery(t *testing.T) {
 		}
 		view := n.source.View()
 		view.Started = time.Now()
-		if n.account.update(view, config.Receiver{}); n.account.Outbox != nil {
+		n.account.update(view, config.Receiver{})
+		if n.account.Outbox != nil {
 			t.Fatalf("got %+v", n.account.Outbox)
 		}
 		n.expect(2*time.Minute, "recovered login")
@@ -305,7 +312,8 @@ func TestADegradedAlertGrowsWithItsTargetsAndEndsWithTheLast(t *testing.T) {
 
 func TestAReceiverOfOutagesHearsNothingThatIsOnlyDegraded(t *testing.T) {
 	inANight(t, func(n *night) {
-		n.onlyDown, n.failing = true, map[string]string{"login": "ab"}
+		n.onlyDown = true
+		n.failing = map[string]string{"login": "ab"}
 		n.expect(time.Hour, "")
 		n.failing["login"] = "abc"
 		n.expect(3*time.Minute, "opened login")

@@ -27,7 +27,8 @@ const sameMoment = 100 * time.Millisecond
 
 // Run sends alerts until ctx ends. No probe waits while one is sent.
 func Run(ctx context.Context, source *status.Status, memory store.Memory, log *slog.Logger) {
-	a, couriers := &alerts{source: source, memory: memory, log: log}, map[string]*courier{}
+	a := &alerts{source: source, memory: memory, log: log}
+	couriers := map[string]*courier{}
 	defer func() {
 		a.dismiss(couriers, nil)
 		for _, courier := range couriers {

@@ -50,7 +50,8 @@ type sentEnd struct {
 func (a *alerts) newCourier(receiver config.Receiver) *courier {
 	c := &courier{alerts: a, receiver: receiver, wake: make(chan struct{}, 1), done: make(chan struct{}), delivery: status.Delivery{Name: "alerts: " + receiver.String()}}
 	var err error
-	if c.account, err = store.LoadMemo[account](a.memory, c.key()); err != nil {
+	c.account, err = store.LoadMemo[account](a.memory, c.key())
+	if err != nil {
 		a.log.Warn("the record of past alerts is damaged, so open ones are sent again", "to", receiver.String())
 	}
 	c.fillIn()
@@ -91,10 +92,12 @@ func (c *courier) save() { store.SaveMemo(c.memory, c.key(), c.account) }
 func (c *courier) look(view status.View, receiver config.Receiver) (isBusy bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.receiver = receiver; c.update(view, receiver) {
+	c.receiver = receiver
+	if c.update(view, receiver) {
 		if extra := len(c.Outbox) - mostWaiting; extra > 0 {
 			c.log.Error("too many alerts are waiting, and the oldest are dropped", "to", receiver.String(), "count", extra)
-			c.Outbox, c.delivery.Dropped = c.Outbox[extra:], c.delivery.Dropped+extra
+			c.Outbox = c.Outbox[extra:]
+			c.delivery.Dropped = c.delivery.Dropped + extra
 		}
 		c.save()
 		c.show()
@@ -134,8 +137,10 @@ func (c *courier) run(ctx context.Context) {
 				break
 			}
 			err := c.source.Survive(func() error { return c.attempt(sending, receiver, batch) })
-			if c.settle(batch[0], isResend, err); err != nil {
-				notBefore, retry = time.Now().Add(pause), time.After(pause)
+			c.settle(batch[0], isResend, err)
+			if err != nil {
+				notBefore = time.Now().Add(pause)
+				retry = time.After(pause)
 				pause = min(2*pause, lastRetry)
 			} else if pause = firstRetry; isResend {
 				resent = time.Now()

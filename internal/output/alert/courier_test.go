@@ -62,13 +62,16 @@ func TestAnAlertmanagerIsToldOfAnEndForFiveMinutes(t *testing.T) {
 
 func TestACourierThatIsStuckDelaysNoReload(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // where a wait for it would be a deadlock
-		a, stuck := newAlerts(t), &courier{stop: func() {}, done: make(chan struct{})}
+		a := newAlerts(t)
+		stuck := &courier{stop: func() {}, done: make(chan struct{})}
 		couriers := map[string]*courier{"gone": stuck}
-		if a.dismiss(couriers, nil); len(couriers) != 1 {
+		a.dismiss(couriers, nil)
+		if len(couriers) != 1 {
 			t.Error("its account is free while it may still write to it")
 		}
 		close(stuck.done)
-		if a.dismiss(couriers, nil); len(couriers) != 0 {
+		a.dismiss(couriers, nil)
+		if len(couriers) != 0 {
 			t.Error("it is kept after its end")
 		}
 	})
@@ -82,7 +85,8 @@ func TestAMailServerCannotEchoThePassword(t *testing.T) {
 
 func TestACrashInFindingAlertsIsShownUntilItPasses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		a, path := newAlerts(t), filepath.Join(t.TempDir(), "c.yaml")
+		a := newAlerts(t)
+		path := filepath.Join(t.TempDir(), "c.yaml")
 		_ = os.WriteFile(path, []byte("state_dir: .\nalerts: {h: {kind: webhook, url: 'http://127.0.0.1:1'}}\n"+nightChecks), 0o600)
 		plan, err := probes.Read(path)
 		if err != nil {
@@ -113,7 +117,8 @@ func TestACrashInFindingAlertsIsShownUntilItPasses(t *testing.T) {
 
 // An upgrade that could not read it would page again for all that is open, and lose what waits.
 func TestTheFirstReleasesAccountIsRead(t *testing.T) {
-	a, receiver := newAlerts(t), config.Receiver{Name: "chat", Place: "chat.invalid"}
+	a := newAlerts(t)
+	receiver := config.Receiver{Name: "chat", Place: "chat.invalid"}
 	a.memory.Remember(
 		"alerts/chat to chat.invalid",
 		[]byte(

@@ -39,10 +39,13 @@ func (a *account) tellOfMore(view status.View, told *alive, ringing health.Incid
 	if len(more) == 0 || view.Now.Sub(told.Updated).Abs() < view.History.Rules.Of(ringing.Check).Settle.Duration() {
 		return false
 	}
-	told.Targets, told.Updated = slices.Sorted(slices.Values(append(more, told.Targets...))), view.Now
+	told.Targets = slices.Sorted(slices.Values(append(more, told.Targets...)))
+	told.Updated = view.Now
 	told.Letter = IncidentLetter(view, ringing, told.URL)
 	update := told.message
-	update.Event, update.Subject, update.Targets = updated, "MORE "+update.Subject, ringing.Remaining()
+	update.Event = updated
+	update.Subject = "MORE " + update.Subject
+	update.Targets = ringing.Remaining()
 	a.Outbox = append(a.Outbox, update)
 	return true
 }

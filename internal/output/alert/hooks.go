@@ -55,7 +55,8 @@ func forAlertmanager(batch []message, now time.Time) []managedAlert {
 		name := map[kind]string{incident: "HpcanaryIncident", blind: "HpcanaryBlind", test: "HpcanaryTest"}[m.Kind]
 		severity, chosen := m.Labels.Get("severity")
 		if m.Severity == health.Degraded { // a check's own label says how bad it is that it is down
-			name, severity = "HpcanaryDegraded", "warning"
+			name = "HpcanaryDegraded"
+			severity = "warning"
 		} else if !chosen {
 			severity = map[kind]string{incident: "critical", blind: "warning"}[m.Kind]
 		}

@@ -26,7 +26,8 @@ func letter(subject, opening string, details output.Facts, link string) Letter {
 	var text strings.Builder
 	screen := output.Screen{Out: &text, Width: 76}
 	screen.Labelled("", 0, opening)
-	if details.Add("Page", link); len(details) > 0 {
+	details.Add("Page", link)
+	if len(details) > 0 {
 		text.WriteString("\n")
 		details.Print(screen)
 	}
@@ -57,7 +58,8 @@ func impactOf(view status.View, cluster string) string {
 
 // IncidentLetter leaves out what the failures have in common, which takes time to find, and says how to get it.
 func IncidentLetter(view status.View, incident health.Incident, link string) Letter {
-	brief, what := view.History.Brief(incident, view.State(incident.Check)), subjectOf(view, incident.Check)
+	brief := view.History.Brief(incident, view.State(incident.Check))
+	what := subjectOf(view, incident.Check)
 	brief.Command = output.RepeatCommand(view.Plan.Check(incident.Check), brief.FailedNodes)
 	subject := strings.ToUpper(string(incident.Severity)) + ": " + what
 	if slices.Contains(results.Reasons(), incident.Reason) {
@@ -89,7 +91,8 @@ func IncidentLetter(view status.View, incident health.Incident, link string) Let
 
 // RecoveryLetter takes the incident's check, and then those that it blocked.
 func RecoveryLetter(view status.View, checks []string, lasted results.Period, link string) Letter {
-	what, took := subjectOf(view, checks[0]), units.FormatWholeSeconds(lasted.Length())
+	what := subjectOf(view, checks[0])
+	took := units.FormatWholeSeconds(lasted.Length())
 	var details output.Facts
 	details.Add("Now", output.Describe(view.State(checks[0]).Verdict.Finding))
 	details.Add("Can users", impactOf(view, view.ClusterOf(checks[0])))
@@ -99,7 +102,8 @@ func RecoveryLetter(view status.View, checks []string, lasted results.Period, li
 
 // MendedLetter ends a degraded alert. Left are those of its targets that left service, and were not seen to recover.
 func MendedLetter(view status.View, check string, targets, left []string, lasted results.Period, link string) Letter {
-	what, took := subjectOf(view, check), units.FormatWholeSeconds(lasted.Length())
+	what := subjectOf(view, check)
+	took := units.FormatWholeSeconds(lasted.Length())
 	mended := slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return slices.Contains(left, target) })
 	var details output.Facts
 	details.Add("Now", output.Describe(view.State(check).Verdict.Finding))
@@ -134,7 +138,8 @@ func someOf(checks []string) string {
 
 // BlindLetter takes first the check that has been blind for longest.
 func BlindLetter(view status.View, checks []string, since time.Time, link string) Letter {
-	vantage, first := view.Plan.Config.Vantage, view.State(checks[0]).Verdict
+	vantage := view.Plan.Config.Vantage
+	first := view.State(checks[0]).Verdict
 	var details output.Facts
 	details.Add("Checks", output.ListOf(checks))
 	details.Add("Why", output.Describe(first.Finding))

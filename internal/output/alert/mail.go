@@ -28,7 +28,8 @@ func compose(way config.Mail, m message) (*mail.Msg, error) {
 	letter.SetBodyString(mail.TypeTextPlain, m.Text)
 	letter.SetUserAgent("hpcanary/" + version.String())
 	letter.SetGenHeader("Auto-Submitted", "auto-generated")
-	if letter.SetMessageIDWithValue(mailID(m, m.Event, way.To)); m.Event != opened {
+	letter.SetMessageIDWithValue(mailID(m, m.Event, way.To))
+	if m.Event != opened {
 		letter.SetGenHeader(mail.HeaderInReplyTo, "<"+mailID(m, opened, way.To)+">")
 		letter.SetGenHeader(mail.HeaderReferences, "<"+mailID(m, opened, way.To)+">")
 	}

@@ -89,7 +89,9 @@ func ofBlindness(view status.View, checks []string, since time.Time) message {
 
 // recovery takes the targets that have left service without being seen to recover.
 func (m message) recovery(view status.View, upSince time.Time, left []string) message {
-	m.Event, m.Until, m.Finding = recovered, upSince.Truncate(time.Millisecond).UTC(), results.Finding{Status: results.Pass}
+	m.Event = recovered
+	m.Until = upSince.Truncate(time.Millisecond).UTC()
+	m.Finding = results.Finding{Status: results.Pass}
 	lasted := results.Period{From: m.Since, To: m.Until}
 	switch {
 	case m.Kind == blind:
@@ -114,7 +116,9 @@ func (m message) withdrawal(view status.View, why string) message {
 func bare(batch []message) []message {
 	batch = slices.Clone(batch)
 	for i, m := range batch {
-		batch[i].Phase, batch[i].Message, batch[i].Text = "", "", m.Subject+"\n\nThe receiver turned down the details. On "+m.Vantage+", run: hpcanary status\n"
+		batch[i].Phase = ""
+		batch[i].Message = ""
+		batch[i].Text = m.Subject + "\n\nThe receiver turned down the details. On " + m.Vantage + ", run: hpcanary status\n"
 	}
 	return batch
 }

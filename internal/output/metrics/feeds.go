@@ -32,7 +32,8 @@ type settings struct {
 }
 
 func feedsOf(outlets *config.Outputs, metrics *Metrics) map[settings]feed {
-	pushes, folder := outlets.Pushes, outlets.Public.Folder
+	pushes := outlets.Pushes
+	folder := outlets.Public.Folder
 	feeds := map[settings]feed{
 		{Pushes: config.Pushes{Checkmk: pushes.Checkmk}}:                 checkmk(pushes.Checkmk),
 		{Pushes: config.Pushes{Graphite: pushes.Graphite}}:               graphite(pushes.Graphite),
@@ -85,13 +86,15 @@ func sendLines(ctx context.Context, address string, packed []byte) error {
 	}
 	defer conn.Close()
 	context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
-	if _, err = io.Copy(conn, lines); err == nil {
+	_, err = io.Copy(conn, lines)
+	if err == nil {
 		err = conn.(*net.TCPConn).CloseWrite()
 	}
 	if err != nil {
 		return err
 	}
-	if _, err = conn.Read(make([]byte, 1)); err == nil {
+	_, err = conn.Read(make([]byte, 1))
+	if err == nil {
 		return errors.New(address + " answered, which carbon never does; name its plain-text port, usually 2003")
 	} else if errors.Is(err, io.EOF) {
 		return nil
@@ -117,7 +120,8 @@ func heartbeat(to config.TimedEndpoint) feed {
 // checkmk begins the file's name with its greatest age, after which the agent drops it, so that a dead daemon is not green.
 func checkmk(to config.Checkmk) feed {
 	return feed{"checkmk", to.Every, 0, func(view status.View) batch {
-		ending, text := "_hpcanary_"+view.Plan.Config.Vantage, output.CheckmkSpool(view, to.Host)
+		ending := "_hpcanary_" + view.Plan.Config.Vantage
+		text := output.CheckmkSpool(view, to.Host)
 		name := strconv.Itoa(int(4*to.Every.Seconds())) + ending
 		return batch{deliver: func(context.Context) error {
 			err := replace(to.Spool, name, text)

@@ -33,7 +33,9 @@ func writeChecks(out io.Writer, view status.View) {
 	lastRun := gauge("check_last_result_timestamp_seconds", "When the check's last verdict began to hold.")
 	validUntil := gauge("check_valid_until_timestamp_seconds", "When that verdict turns unknown if no other follows.")
 	for i, check := range view.Plan.Checks {
-		name, state, alarm := check.Name, view.States[i], view.Alarms[check.Name]
+		name := check.Name
+		state := view.States[i]
+		alarm := view.Alarms[check.Name]
 		labels := []string{"check", name, "cluster", "", "kind", check.Kind}
 		if check.Cluster != nil {
 			labels[3] = check.Cluster.Name
@@ -57,7 +59,8 @@ func writeChecks(out io.Writer, view status.View) {
 		degraded.add(output.OneIf(state.IsDegraded()), "check", name)
 		degradedIncident.add(output.OneIf(alarm.IsDegraded), "check", name)
 		blind.add(output.OneIf(alarm.IsBlind), "check", name)
-		if maintenance.add(output.OneIf(alarm.Muted), "check", name); !state.Verdict.Start.IsZero() {
+		maintenance.add(output.OneIf(alarm.Muted), "check", name)
+		if !state.Verdict.Start.IsZero() {
 			lastRun.add(float64(state.Verdict.Start.Unix()), "check", name)
 			validUntil.add(float64(state.Verdict.ValidUntil.Unix()), "check", name)
 		}
@@ -133,7 +136,8 @@ func writeOwnHealth(out io.Writer, view status.View) {
 func writeRuntime(out io.Writer) {
 	samples := []runtimemetrics.Sample{{Name: "/sched/goroutines:goroutines"}, {Name: "/gc/heap/live:bytes"}}
 	runtimemetrics.Read(samples)
-	goroutines, heap := gauge("goroutines", "The daemon's goroutines."), gauge("heap_bytes", "The daemon's heap that was in use at the last collection.")
+	goroutines := gauge("goroutines", "The daemon's goroutines.")
+	heap := gauge("heap_bytes", "The daemon's heap that was in use at the last collection.")
 	goroutines.add(float64(samples[0].Value.Uint64()))
 	heap.add(float64(samples[1].Value.Uint64()))
 	writeAll(out, goroutines, heap)

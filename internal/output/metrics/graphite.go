@@ -14,7 +14,8 @@ import (
 // WriteGraphite samples the present state, and not each result, so that a rare check fills its slots and survives a roll-up.
 func WriteGraphite(out io.Writer, prefix string, view status.View) {
 	for i, check := range view.Plan.Checks {
-		base, state := prefix+"."+output.ASCIIWord(view.Plan.Config.Vantage)+"."+output.ASCIIWord(check.Name), view.States[i]
+		base := prefix + "." + output.ASCIIWord(view.Plan.Config.Vantage) + "." + output.ASCIIWord(check.Name)
+		state := view.States[i]
 		put := func(target, name string, value float64) {
 			if target != "" {
 				name = "target." + output.ASCIIWord(target) + "." + name

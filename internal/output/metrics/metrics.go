@@ -175,6 +175,7 @@ func (g *momentary) add(value float64, labels ...string) {
 func writeAll(out io.Writer, families ...*momentary) {
 	for _, family := range families {
 		family.write(out, family.samples)
-		family.samples, family.help = family.samples[:0], ""
+		family.samples = family.samples[:0]
+		family.help = ""
 	}
 }

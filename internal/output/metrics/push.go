@@ -1,4 +1,4 @@
-// Package push feeds the outputs that do not ask. Each has its own queue and goroutines, so a dead one delays nothing else.
+// Package metrics feeds the outputs that do not ask. Each has its own queue and goroutines, so a dead one delays nothing else.
 package metrics
 
 import (
@@ -102,7 +102,8 @@ func (q *queue) takeSample() {
 func (q *queue) add(sample batch) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.waiting, q.bytes = append(q.waiting, &sample), q.bytes+sample.bytes
+	q.waiting = append(q.waiting, &sample)
+	q.bytes = q.bytes + sample.bytes
 	q.trim()
 	select {
 	case q.wake <- struct{}{}:
@@ -113,7 +114,8 @@ func (q *queue) add(sample batch) {
 // trim needs mu. The oldest give way.
 func (q *queue) trim() {
 	for len(q.waiting) > 1 && (q.bytes > q.room || q.room == 0) {
-		if q.bytes -= q.waiting[0].bytes; q.room > 0 {
+		q.bytes -= q.waiting[0].bytes
+		if q.room > 0 {
 			q.delivery.Dropped++
 		}
 		q.waiting[0], q.waiting = nil, q.waiting[1:]
@@ -152,7 +154,8 @@ func (q *queue) sendOne(ctx context.Context) (sent bool) {
 	}
 	q.source.Attempted(&q.delivery, err)
 	if at := slices.Index(q.waiting, newest); at >= 0 && err == nil {
-		q.waiting, q.bytes = slices.Delete(q.waiting, at, at+1), q.bytes-newest.bytes
+		q.waiting = slices.Delete(q.waiting, at, at+1)
+		q.bytes = q.bytes - newest.bytes
 	}
 	q.trim()
 	return err == nil

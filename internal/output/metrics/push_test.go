@@ -46,7 +46,8 @@ func TestAnOutputThatCrashesIsFailingAndIsTriedAgain(t *testing.T) {
 		source.Apply(&probes.Plan{Config: &config.Config{Timezone: time.UTC}})
 		samples := 0
 		defer start(t.Context(), source, feed{"flawed", time.Minute, 0, func(status.View) batch {
-			switch samples++; samples {
+			samples++
+			switch samples {
 			case 1:
 				panic("BUG")
 			case 2:
@@ -55,7 +56,8 @@ func TestAnOutputThatCrashesIsFailingAndIsTriedAgain(t *testing.T) {
 			return batch{deliver: func(context.Context) error { return nil }}
 		}})()
 		for _, isFailing := range []bool{true, true, false} {
-			if synctest.Wait(); (source.View().Deliveries[0].Error != "") != isFailing {
+			synctest.Wait()
+			if (source.View().Deliveries[0].Error != "") != isFailing {
 				t.Errorf("sample %d: got %+v", samples, source.View().Deliveries)
 			}
 			time.Sleep(time.Minute)

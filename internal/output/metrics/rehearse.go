@@ -17,7 +17,8 @@ type Rehearsal struct {
 
 // Rehearsals has one for each output that is configured.
 func Rehearsals(outlets *config.Outputs) (all []Rehearsal) {
-	pushes, nothing := outlets.Pushes, func(io.Writer) {}
+	pushes := outlets.Pushes
+	nothing := func(io.Writer) {}
 	add := func(isSet bool, name, shown string, try func(context.Context) error) {
 		if isSet {
 			all = append(all, Rehearsal{name, shown, try})

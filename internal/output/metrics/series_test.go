@@ -35,7 +35,8 @@ func TestSeriesDoNotGrowOrChangeWithTheNodes(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	source, metrics := status.New(nil, slog.New(slog.DiscardHandler)), NewMetrics()
+	source := status.New(nil, slog.New(slog.DiscardHandler))
+	metrics := NewMetrics()
 	source.Apply(plan)
 	written := func(state health.State) string {
 		var text strings.Builder
@@ -49,7 +50,8 @@ func TestSeriesDoNotGrowOrChangeWithTheNodes(t *testing.T) {
 		return text.String()
 	}
 	values := regexp.MustCompile(`(?m) \S+( \d+)?$|^0 ".*`)
-	one, all := written(roundOn(9000, 1)), written(roundOn(1, 6000))
+	one := written(roundOn(9000, 1))
+	all := written(roundOn(1, 6000))
 	if values.ReplaceAllString(one, "") != values.ReplaceAllString(all, "") {
 		t.Errorf("one node gave\n%s\nand 6,000 gave\n%.5000s", one, all)
 	}

@@ -56,7 +56,9 @@ type proberDocument struct {
 
 func (*Server) status(out io.Writer, r *http.Request, view status.View) error {
 	q := queryOf(r, "check", "cursor", "limit")
-	names, place, limit := q.checks(view.History.Checks), q.cursor(), q.limit(usualLimit)
+	names := q.checks(view.History.Checks)
+	place := q.cursor()
+	limit := q.limit(usualLimit)
 	if q.err != nil {
 		return q.err
 	}
@@ -83,17 +85,23 @@ var errPageIsFull = errors.New("the page is full")
 // history ends a page early, even empty, where a filter has passed over very many results.
 func (s *Server) history(out io.Writer, r *http.Request, view status.View) error {
 	const mostRead = 200_000
-	q, check := queryOf(r, "cursor", "from", "limit", "origin", "target", "to"), r.PathValue("check")
-	period, place, limit := q.period(q.when().Period(results.Period{From: view.Now.Add(-24 * time.Hour), To: view.Now}, view.Now)), q.cursor(), q.limit(usualLimit)
+	q := queryOf(r, "cursor", "from", "limit", "origin", "target", "to")
+	check := r.PathValue("check")
+	period := q.period(q.when().Period(results.Period{From: view.Now.Add(-24 * time.Hour), To: view.Now}, view.Now))
+	place := q.cursor()
+	limit := q.limit(usualLimit)
 	origin := param(q, "origin", yamlfile.OneOf(results.Scheduled, results.Adhoc, results.Trial), "")
 	known, err := view.History.EveryCheck()
-	if err = cmp.Or(q.err, err, requireCheck(check, known)); err != nil {
+	err = cmp.Or(q.err, err, requireCheck(check, known))
+	if err != nil {
 		return err
 	}
-	page, read := historyDocument{Results: []results.Result{}}, 0
+	page := historyDocument{Results: []results.Result{}}
+	read := 0
 	var at cursor
 	visit := func(result results.Result) error {
-		if at.skip++; !result.Start.Equal(at.from) {
+		at.skip++
+		if !result.Start.Equal(at.from) {
 			at = cursor{from: result.Start}
 		}
 		switch {
@@ -127,8 +135,11 @@ type incidentsDocument struct {
 
 func (*Server) listIncidents(out io.Writer, r *http.Request, view status.View) error {
 	q := queryOf(r, "check", "cursor", "from", "limit", "open", "to")
-	period, names, onlyOpen := q.period(q.when().Period(results.AllTime(), view.Now)), q.checks(view.History.Checks), param(q, "open", yamlfile.Bool, false)
-	place, limit := q.cursor(), q.limit(usualLimit)
+	period := q.period(q.when().Period(results.AllTime(), view.Now))
+	names := q.checks(view.History.Checks)
+	onlyOpen := param(q, "open", yamlfile.Bool, false)
+	place := q.cursor()
+	limit := q.limit(usualLimit)
 	if q.err != nil {
 		return q.err
 	}
@@ -155,7 +166,8 @@ type reportDocument struct {
 
 // report pages over the services and checks.
 func (s *Server) report(out io.Writer, r *http.Request, view status.View) error {
-	q, source := queryOf(r, "check", "cursor", "from", "limit", "month", "to"), view.History.Source
+	q := queryOf(r, "check", "cursor", "from", "limit", "month", "to")
+	source := view.History.Source
 	all := source.Names()
 	if named := q.checks(all); named != nil {
 		all = slices.Compact(slices.Sorted(slices.Values(named)))
@@ -166,7 +178,8 @@ func (s *Server) report(out io.Writer, r *http.Request, view status.View) error 
 	if len(names) == 0 {
 		q.err = cmp.Or(q.err, badValue("cursor", errors.New("it is past the end; pass next from the page before")))
 	}
-	if document.Next = next; q.err != nil {
+	document.Next = next
+	if q.err != nil {
 		return q.err
 	}
 	books, err := inTurn(r.Context(), s, func() (*report.History, error) { return source.Open(names, period) })

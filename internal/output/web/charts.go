@@ -23,7 +23,8 @@ func slotsOf(period results.Period) (slots []results.Period) {
 	next := func(from time.Time) time.Time { return from.AddDate(0, 0, 1) }
 	switch length := period.Length(); {
 	case length <= 3*time.Hour:
-		start, next = period.From, func(from time.Time) time.Time { return from.Add(max(length/60, time.Second).Round(time.Second)) }
+		start = period.From
+		next = func(from time.Time) time.Time { return from.Add(max(length/60, time.Second).Round(time.Second)) }
 	case length <= 4*day:
 		next = func(from time.Time) time.Time { return from.Add(time.Hour) }
 	case length > 100*day:
@@ -83,21 +84,26 @@ func stripOf(name string, timeline health.Timeline, period results.Period, slots
 	const least = 12
 	made := strip{Name: name}
 	for _, slot := range slots {
-		tally, x := timeline.Tally(slot), placeOf(slot.From, period)
+		tally := timeline.Tally(slot)
+		x := placeOf(slot.From, period)
 		one := bar{X: x, Width: math.Round(88*(placeOf(slot.To, period)-x)) / 100, Title: slot.From.Format(output.ToMinute), HasDown: tally[health.TimeDown] > 0}
 		total := 0.0
-		down, degraded := tally[health.TimeDown]+tally[health.TimeExcused], tally[health.TimeDegraded]
+		down := tally[health.TimeDown] + tally[health.TimeExcused]
+		degraded := tally[health.TimeDegraded]
 		for i, time := range []int64{down, degraded, tally[health.TimeScheduled], tally.Unknown(), tally.Up() - degraded} {
 			if class := []string{"down", "degraded", "scheduled", "unknown", "up"}[i]; time > 0 {
 				height := max(100*float64(time)/float64(tally.Total()), least)
 				if class == "unknown" && time < tally.Total()/1000 { // a restart
 					height = 0
 				}
-				one.Parts, one.Title, total = append(one.Parts, barPart{class, total, height}), one.Title+", "+class+" "+output.ExactTime(report.Millis(time)), total+height
+				one.Parts = append(one.Parts, barPart{class, total, height})
+				one.Title = one.Title + ", " + class + " " + output.ExactTime(report.Millis(time))
+				total = total + height
 			}
 		}
 		for i, part := range one.Parts {
-			one.Parts[i].Y, one.Parts[i].Height = math.Round(100*part.Y/total), math.Ceil(100*part.Height/total)
+			one.Parts[i].Y = math.Round(100 * part.Y / total)
+			one.Parts[i].Height = math.Ceil(100 * part.Height / total)
 		}
 		made.Bars = append(made.Bars, one)
 	}

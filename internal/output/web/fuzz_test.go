@@ -16,7 +16,8 @@ func FuzzQuery(f *testing.F) {
 	source := report.Source{Rules: config.DefaultRules(), Now: time.Date(2027, 3, 9, 2, 0, 0, 0, time.UTC)}
 	f.Fuzz(func(t *testing.T, raw string) {
 		q := queryOf(&http.Request{URL: &url.URL{RawQuery: raw}}, "check", "cursor", "from", "limit", "month", "to")
-		period, limit := q.period(source.PeriodOf(q.when())), q.limit(usualLimit)
+		period := q.period(source.PeriodOf(q.when()))
+		limit := q.limit(usualLimit)
 		page, _ := pageOf(q.checks([]string{"a"}), q.cursor(), limit)
 		if q.err != nil && (codeOf(q.err)/100 != 4 || len(q.err.Error()) > 8000) {
 			t.Errorf("want a short refusal, got %d: %v", codeOf(q.err), q.err)

@@ -47,7 +47,8 @@ func (s *Server) knows(account config.Account, r *http.Request) bool {
 		s.log.Error("nobody can see the page", "error", err)
 		return false
 	}
-	got, want := sha256.Sum256([]byte(user+":"+given)), sha256.Sum256([]byte(account.User+":"+password))
+	got := sha256.Sum256([]byte(user + ":" + given))
+	want := sha256.Sum256([]byte(account.User + ":" + password))
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 

@@ -128,7 +128,8 @@ func chartsOf(detail status.Detail) (charts []phaseChart) {
 	}
 	for _, measure := range all.Measures {
 		chart := chartOf(detail, measure.Name)
-		chart.Typical, chart.Worst = units.Format(measure.Percentile(0.5), units.Seconds), units.Format(measure.Max, units.Seconds)
+		chart.Typical = units.Format(measure.Percentile(0.5), units.Seconds)
+		chart.Worst = units.Format(measure.Max, units.Seconds)
 		if measure.Name == health.WholeTime {
 			chart.Name = "in all"
 			charts = slices.Insert(charts, 0, chart)
@@ -150,24 +151,28 @@ func chartOf(detail status.Detail, name string) phaseChart {
 	for _, slot := range detail.Slots {
 		if at := slices.IndexFunc(slot.Measures, func(measure health.Histogram) bool { return measure.Name == name }); at >= 0 {
 			points = append(points, point{slot.Period, slot.Measures[at].Percentile(0.5), slot.Measures[at].Percentile(0.95)})
-			highest, highestMedian = max(highest, points[len(points)-1].high), max(highestMedian, points[len(points)-1].median)
+			highest = max(highest, points[len(points)-1].high)
+			highestMedian = max(highestMedian, points[len(points)-1].median)
 		}
 	}
 	top := max(min(highest, 3*highestMedian), 1e-6) // one spike must not flatten the rest
 	chart := phaseChart{Name: name, Top: units.Format(top, units.Seconds)}
 	var median, high strings.Builder
 	for i, one := range points {
-		move, shown := "L", one.Within(detail.Period)
+		move := "L"
+		shown := one.Within(detail.Period)
 		if i == 0 || one.From.After(points[i-1].To) {
 			move = "M"
 		}
-		from, to := placeOf(shown.From, detail.Period), placeOf(shown.To, detail.Period)
+		from := placeOf(shown.From, detail.Period)
+		to := placeOf(shown.To, detail.Period)
 		fmt.Fprintf(&median, "%s%.2f %.1fh0", move, (from+to)/2, 100-96*one.median/top)
 		fmt.Fprintf(&high, "%s%.2f %.1fh0", move, (from+to)/2, max(100-96*one.high/top, 0))
 		chart.Marks = append(chart.Marks, mark{from, max(math.Round(100*(to-from))/100, 0), fmt.Sprintf("%s: median %s, 95th percentile %s",
 			output.FormatTime(one.From, detail.To.Location(), output.DayAndTime), units.Format(one.median, units.Seconds), units.Format(one.high, units.Seconds))})
 	}
-	chart.Median, chart.High = median.String(), high.String()
+	chart.Median = median.String()
+	chart.High = high.String()
 	return chart
 }
 
@@ -182,7 +187,9 @@ func hourBars(hours [24]status.Hour) (bars []hourBar, peak int) {
 			mark:   mark{math.Round(float64(i)*1e4/24) / 100, 3.6, fmt.Sprintf("%02d:00: %.0f failed, %.0f warned", i, hour.Failed, hour.Warned)},
 			Warned: height(hour.Warned), Failed: height(hour.Failed),
 		}
-		if bar.FailedTop, bar.Top = 100-bar.Failed, 100-bar.Failed-bar.Warned; i%3 == 0 {
+		bar.FailedTop = 100 - bar.Failed
+		bar.Top = 100 - bar.Failed - bar.Warned
+		if i%3 == 0 {
 			bar.Label = fmt.Sprintf("%02d", i)
 		}
 		bars = append(bars, bar)

@@ -89,7 +89,8 @@ func machinesOf(view status.View, only string) (views []machineView) {
 			for size < min(len(rest), blockSize) && rest[size].Group == rest[0].Group {
 				size++
 			}
-			made.Blocks, rest = append(made.Blocks, blockOf(rest[:size], view.Now)), rest[size:]
+			made.Blocks = append(made.Blocks, blockOf(rest[:size], view.Now))
+			rest = rest[size:]
 		}
 		made.Tally, made.Lists = listNodes(machine.Nodes)
 		for _, check := range slices.Sorted(maps.Keys(machine.Links)) {
@@ -109,10 +110,12 @@ func blockOf(nodes []status.Node, now time.Time) nodeBlock {
 		if node.Tested > 0 {
 			title = fmt.Sprintf("%s: %s in %s, %s", node.Name, strings.TrimSpace(string(node.Status)+" "+string(node.Reason)), node.Check, output.Ago(time.Unix(node.Tested, 0), now))
 		}
-		block.Cells, names = append(block.Cells, spot{i % blockWidth, i / blockWidth, symbolOf(node.Status, node.Tested, now), title}), append(names, node.Name)
+		block.Cells = append(block.Cells, spot{i % blockWidth, i / blockWidth, symbolOf(node.Status, node.Tested, now), title})
+		names = append(names, node.Name)
 		failing += int(output.OneIf(node.Status == results.Fail))
 	}
-	if block.Range = plaintext.Cut(hostlist.Fold(names), 60); failing > 0 {
+	block.Range = plaintext.Cut(hostlist.Fold(names), 60)
+	if failing > 0 {
 		block.Trouble = fmt.Sprint(failing, " failed")
 	}
 	return block
@@ -123,7 +126,8 @@ func listNodes(nodes []status.Node) (tally string, lists output.Facts) {
 	byStatus := map[results.Status]map[string][]string{results.Fail: {}, results.Warn: {}, "": {}}
 	counts := map[results.Status]int{}
 	for _, node := range nodes {
-		if counts[node.Status]++; byStatus[node.Status] != nil {
+		counts[node.Status]++
+		if byStatus[node.Status] != nil {
 			why := strings.Trim(node.Check+": "+string(node.Reason), ": ")
 			byStatus[node.Status][why] = append(byStatus[node.Status][why], node.Name)
 		}
@@ -137,7 +141,8 @@ func listNodes(nodes []status.Node) (tally string, lists output.Facts) {
 		for _, why := range slices.Sorted(maps.Keys(byStatus[kind.status])) {
 			texts = append(texts, strings.TrimSuffix(plaintext.Cut(hostlist.Fold(byStatus[kind.status][why]), 600)+" ("+why+")", " ()"))
 		}
-		if lists.Add(output.Capitalise(kind.word), texts...); texts != nil {
+		lists.Add(output.Capitalise(kind.word), texts...)
+		if texts != nil {
 			tally += fmt.Sprintf(", %d %s", counts[kind.status], kind.word)
 		}
 	}
@@ -163,7 +168,8 @@ func matrixOf(check string, links map[string]canary.LinkVisit, now time.Time) ma
 	var bad []string
 	for _, name := range slices.Sorted(maps.Keys(links)) {
 		a, b := results.LinkEnds(name)
-		if made.Groups = append(made.Groups, a, b); links[name].Status != results.Pass {
+		made.Groups = append(made.Groups, a, b)
+		if links[name].Status != results.Pass {
 			bad = append(bad, name)
 		}
 	}
@@ -197,7 +203,8 @@ func linkCellOf(name string, link canary.LinkVisit, now time.Time) linkCell {
 	}
 	one := linkCell{Class: symbolOf(link.Status, link.Tested, now), Bandwidth: string(link.Status)}
 	if link.Bandwidth > 0 {
-		one.Bandwidth, one.Latency = units.Format(link.Bandwidth, units.BytesPerSecond), units.Format(link.Latency, units.Seconds)
+		one.Bandwidth = units.Format(link.Bandwidth, units.BytesPerSecond)
+		one.Latency = units.Format(link.Latency, units.Seconds)
 	}
 	one.Title = fmt.Sprintf("%s: %s, %s %s, %s", name, link.Status, one.Bandwidth, one.Latency, output.Ago(time.Unix(link.Tested, 0), now))
 	if link.Pair != "" {

@@ -99,10 +99,12 @@ func WriteOverview(out io.Writer, view status.View, running *trial.Verdict, tria
 		page.Checks = append(page.Checks, row)
 	}
 	var err error
-	if page.Canaries, err = canaryTable(view); err != nil {
+	page.Canaries, err = canaryTable(view)
+	if err != nil {
 		page.Troubles = append(page.Troubles, err.Error())
 	}
-	if page.Machines = machinesOf(view, ""); trialErr != nil {
+	page.Machines = machinesOf(view, "")
+	if trialErr != nil {
 		page.Troubles = append(page.Troubles, "the trial cannot be judged: "+trialErr.Error())
 	} else if running != nil {
 		page.Trial = &trialCard{running.Trial.Name, strings.ToLower(output.VerdictWord(*running)), output.DescribeProgress(*running), running.Progress, output.ClauseTable(*running)}
@@ -134,7 +136,9 @@ func cardOf(incident health.Incident, now time.Time) incidentCard {
 }
 
 func spanOf(period results.Period, now time.Time) string {
-	from, to, layout := period.From.In(now.Location()), period.To.In(now.Location()), output.DayAndTime+" MST"
+	from := period.From.In(now.Location())
+	to := period.To.In(now.Location())
+	layout := output.DayAndTime + " MST"
 	if from.Format(time.DateOnly) == to.Format(time.DateOnly) {
 		layout = "15:04 MST"
 	}

@@ -59,7 +59,8 @@ var publicWords = map[health.Reply]string{
 
 // NewPublic leaves out the questions that no check answers.
 func NewPublic(view status.View) Public {
-	settings, now := view.Plan.Config.Outputs.Public, view.Now.Truncate(time.Second)
+	settings := view.Plan.Config.Outputs.Public
+	now := view.Now.Truncate(time.Second)
 	public := Public{
 		Title: siteName(view, settings.Title), Notice: settings.Notice, AsOf: now, ValidUntil: now.Add(10 * PublicEvery),
 		Services: []publicRow{}, Outages: []publicPeriod{}, Maintenance: []publicPeriod{},
@@ -95,7 +96,8 @@ func NewPublic(view status.View) Public {
 func (p *Public) add(view status.View, name string, topic status.Topic) {
 	period := view.LastDays(barDays)
 	timeline := view.Timeline(topic, period)
-	tally, planned := timeline.Tally(period), view.Alarms[topic.Check].Muted
+	tally := timeline.Tally(period)
+	planned := view.Alarms[topic.Check].Muted
 	row := checkRow{badge: badge{badgeOf(topic.Finding).Class, output.Capitalise(publicWords[topic.Reply])}, Name: name, Planned: planned, days: daysOf(view, name, timeline)}
 	p.Services = append(p.Services, publicRow{name, topic.Reply, topic.Status, planned, tally.Availability(view.History.Rules), tally.Coverage(), topic.Checks, row})
 	for _, incident := range view.History.During(period) {
@@ -133,7 +135,8 @@ func (p Public) WritePage(out io.Writer, isStatic bool) error {
 	page := publicPage{frame: p.frame, badge: badge{"unknown", "Nothing is published yet"}, Since: p.AsOf.AddDate(0, 0, 1-barDays).Format("2 Jan")}
 	page.Static = isStatic
 	for _, service := range p.Services {
-		if page.Rows = append(page.Rows, service.row); service.Answer != health.AfterAWait && service.Status.WorseThan(page.Status) {
+		page.Rows = append(page.Rows, service.row)
+		if service.Answer != health.AfterAWait && service.Status.WorseThan(page.Status) {
 			page.Status = service.Status
 		}
 		page.badge = badge{string(page.Status), map[results.Status]string{
@@ -143,7 +146,8 @@ func (p Public) WritePage(out io.Writer, isStatic bool) error {
 	for _, outage := range p.Outages {
 		card := windowCard{InForce: outage.To.IsZero(), Checks: output.ListOf(outage.Services), When: "since " + output.FormatTime(outage.From, p.AsOf.Location(), output.DayAndTime+" MST")}
 		if !card.InForce {
-			card.When, card.Why = spanOf(results.Period{From: outage.From, To: outage.To}, p.AsOf), units.FormatWholeSeconds(outage.To.Sub(outage.From))
+			card.When = spanOf(results.Period{From: outage.From, To: outage.To}, p.AsOf)
+			card.Why = units.FormatWholeSeconds(outage.To.Sub(outage.From))
 		}
 		page.Outages = append(page.Outages, card)
 	}

@@ -19,7 +19,8 @@ import (
 
 func (s *Server) page(write writer) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		view, root := s.source.View(), "./"+strings.Repeat("../", strings.Count(r.URL.EscapedPath(), "/")-1)
+		view := s.source.View()
+		root := "./" + strings.Repeat("../", strings.Count(r.URL.EscapedPath(), "/")-1)
 		reply(w, r, "text/html", func(out io.Writer) error { return write(out, r, view) },
 			func(out io.Writer, err error) error { return WriteProblemPage(out, view, root, err) })
 	}
@@ -43,7 +44,8 @@ func (*Server) incidents(out io.Writer, _ *http.Request, view status.View) error
 }
 
 func requireCheck(name string, known []string) error {
-	if name = plaintext.Cut(name, 100); !slices.Contains(known, name) {
+	name = plaintext.Cut(name, 100)
+	if !slices.Contains(known, name) {
 		return refusal{http.StatusNotFound, fmt.Errorf("no check is named %q; %s", name, yamlfile.Suggest(name, known))}
 	}
 	return nil

@@ -39,7 +39,8 @@ func queryOf(r *http.Request, known ...string) *query {
 		q.err = badValue("the query", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		if name = plaintext.Cut(name, 40); !slices.Contains(known, name) {
+		name = plaintext.Cut(name, 40)
+		if !slices.Contains(known, name) {
 			q.err = cmp.Or(q.err, badValue(name, fmt.Errorf("there is no such parameter; %s", yamlfile.Suggest(name, known))))
 		}
 	}

@@ -36,7 +36,8 @@ func FuzzImport(f *testing.F) {
 		}
 		books := booksOf(t, batch)
 		var text, other bytes.Buffer
-		figures, screen := books.Report(nil), output.Screen{Out: &text, Width: 80}
+		figures := books.Report(nil)
+		screen := output.Screen{Out: &text, Width: 80}
 		output.PrintReport(screen, figures)
 		err = errors.Join(output.WriteJSON(&other, figures), output.WriteReportCSV(&other, figures), WriteReportHTML(&other, figures))
 		for _, incident := range books.Incidents {
@@ -70,7 +71,8 @@ func booksOf(t *testing.T, batch *store.Batch) *report.History {
 	}
 	source.Checks, err = source.EveryCheck()
 	books, openErr := source.Open(nil, results.Period{From: source.Now.AddDate(0, 0, -3), To: source.Now})
-	if err = errors.Join(err, importErr, overlayErr, openErr); err != nil {
+	err = errors.Join(err, importErr, overlayErr, openErr)
+	if err != nil {
 		t.Fatal(err)
 	}
 	return books

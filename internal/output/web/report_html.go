@@ -88,7 +88,8 @@ func headlinesOf(figures report.Report) (headlines []headline) {
 			one.Name += ", in node-hours"
 		}
 		if plain.Target != nil {
-			one.Outcome, one.Missed = "Target "+output.TargetWords(plain.Target)+": "+output.OutcomeWords(plain), !plain.Target.Met
+			one.Outcome = "Target " + output.TargetWords(plain.Target) + ": " + output.OutcomeWords(plain)
+			one.Missed = !plain.Target.Met
 		}
 		if line.Adjusted.Excused > 0 {
 			one.Range += "; adjusted " + adjusted.Availability.String()
@@ -100,7 +101,8 @@ func headlinesOf(figures report.Report) (headlines []headline) {
 
 func incidentTable(figures report.Report) output.TextTable {
 	const most = 200
-	made, zone := output.TextTable{Title: "Incidents", Heading: []string{"", "Began", "Lasted", "Cause", "Notes"}}, figures.From.Location()
+	made := output.TextTable{Title: "Incidents", Heading: []string{"", "Began", "Lasted", "Cause", "Notes"}}
+	zone := figures.From.Location()
 	for i, incident := range figures.Incidents {
 		var notes []string
 		for _, note := range incident.Notes {

@@ -75,12 +75,15 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 		}
 	}
 	const adhocRunsPerHour, requestsPerRound, requestsPerCheck, adhocCalls = 12, 8, 30, 30
-	kit.Rounds, kit.Jobs = int(math.Ceil(rounds)), int(math.Ceil(jobs))
-	policy.MaxJobs, policy.JobsPerHour = 3*jobChecks, kit.Jobs+adhocRunsPerHour*jobChecks
+	kit.Rounds = int(math.Ceil(rounds))
+	kit.Jobs = int(math.Ceil(jobs))
+	policy.MaxJobs = 3 * jobChecks
+	policy.JobsPerHour = kit.Jobs + adhocRunsPerHour*jobChecks
 	if options.MaxNodes > 0 && jobChecks > 0 {
 		const sweepJobsPerHour, toLaunch = 300, 3 * time.Minute
 		policy.MaxTime = max(policy.MaxTime, (payloads + toLaunch).Truncate(time.Minute)) // a sweep's job runs them all
-		policy.MaxJobs, policy.JobsPerHour = policy.MaxJobs+cluster.SweepJobs, policy.JobsPerHour+sweepJobsPerHour
+		policy.MaxJobs = policy.MaxJobs + cluster.SweepJobs
+		policy.JobsPerHour = policy.JobsPerHour + sweepJobsPerHour
 	}
 	policy.MaxJobs, policy.JobsPerHour = max(policy.MaxJobs, options.MaxJobs), max(policy.JobsPerHour, options.JobsPerHour)
 	policy.RequestsPerMinute = requestsPerCheck*(checks+policy.MaxJobs+1) + int(rounds*requestsPerRound/60)
@@ -100,7 +103,8 @@ func busiestHour(check *probes.Check) (most float64) {
 	}
 	perHour := map[int64]float64{}
 	for run, i := time.Now(), 0; i < 1000 && schedule.Cron != ""; i++ {
-		if run = schedule.NextCron(run); run.IsZero() {
+		run = schedule.NextCron(run)
+		if run.IsZero() {
 			break
 		}
 		perHour[run.Unix()/3600]++
@@ -113,7 +117,8 @@ func allowJob(policy *agent.Policy, job agent.Job) {
 	policy.DefaultQueue = policy.DefaultQueue || job.Queue == ""
 	payload.Allow(&policy.Queues, job.Queue)
 	payload.Allow(&policy.Reservations, job.Reservation)
-	policy.Parallel, policy.SlotsPerNode = job.Parallel, job.SlotsPerNode // they are the cluster's
+	policy.Parallel = job.Parallel
+	policy.SlotsPerNode = job.SlotsPerNode // they are the cluster's
 	if len(job.Args) > 0 && !slices.ContainsFunc(policy.Args, func(known []string) bool { return slices.Equal(known, job.Args) }) {
 		policy.Args = append(policy.Args, job.Args)
 	}

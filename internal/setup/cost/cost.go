@@ -63,7 +63,8 @@ func split(check *probes.Check, rounds float64) (cost Cost, queries float64) {
 		if check.Usage.Via != "" { // the element makes the calls, and no login is used
 			return cost, 0
 		}
-		if cost.CallsPerMinute = rounds / 60; job.Launches() {
+		cost.CallsPerMinute = rounds / 60
+		if job.Launches() {
 			cost.CallsPerMinute *= float64(1 + dialect.Costs.Launch)
 		}
 		if check.Usage.Rotates {
@@ -72,7 +73,8 @@ func split(check *probes.Check, rounds float64) (cost Cost, queries float64) {
 		// A running job is looked at with half of the budget, of which only the list of jobs is needed.
 		queries += rounds * busy.Hours() * float64(check.Cluster.Budget*dialect.Costs.Jobs) / float64(2*max(dialect.Costs.Look(), 1))
 	}
-	if cost.CallsPerMinute += queries; !dialect.HasController {
+	cost.CallsPerMinute += queries
+	if !dialect.HasController {
 		cost.CallsPerMinute, queries = 0, 0
 	}
 	cost.LoginsPerHour = rounds * loginsPerRound(check)
@@ -123,7 +125,8 @@ func OfCluster(plan *probes.Plan, cluster *config.Cluster) (total Total) {
 		total.CallsPerMinute += cost.CallsPerMinute - own
 		total.JobsPerMonth += cost.JobsPerMonth
 		total.NodeHoursPerMonth += cost.NodeHoursPerMonth
-		if queries += own; cost.CallsPerMinute > 0 {
+		queries += own
+		if cost.CallsPerMinute > 0 {
 			cancels += cost.JobsPerMonth / hoursInMonth / 60 * float64(dialect.Costs.Jobs+1)
 		}
 		if check.InJob { // the calls of jobs out of turn are within the budget
@@ -153,7 +156,8 @@ func roundsPerHour(schedule config.Schedule, zone *time.Location) float64 {
 	start := time.Date(2025, 1, 1, 0, 0, 0, 0, zone)
 	days, runsInDay := 0, 0
 	for day := range daysInYear {
-		from, to := start.AddDate(0, 0, day), start.AddDate(0, 0, day+1)
+		from := start.AddDate(0, 0, day)
+		to := start.AddDate(0, 0, day+1)
 		run := schedule.NextCron(from.Add(-time.Second))
 		if run.IsZero() || !run.Before(to) {
 			continue

@@ -97,16 +97,20 @@ func Start(settings Settings) (_ *Cluster, err error) {
 		return nil, err
 	}
 	site := site{Listen: settings.Listen, Scratch: filepath.Join(dir, "scratch"), Queue: "local", Lasting: settings.Lasting}
-	if site.Logins, err = cluster.startLoginNodes(); err != nil {
+	site.Logins, err = cluster.startLoginNodes()
+	if err != nil {
 		return nil, err
 	}
-	if site.DNS, err = cluster.startDNS(site.Addresses()); err != nil {
+	site.DNS, err = cluster.startDNS(site.Addresses())
+	if err != nil {
 		return nil, err
 	}
-	if site.Portal, err = cluster.startPortal(); err != nil {
+	site.Portal, err = cluster.startPortal()
+	if err != nil {
 		return nil, err
 	}
-	if site.Mount, err = payload.MountPoint(site.Scratch); err != nil {
+	site.Mount, err = payload.MountPoint(site.Scratch)
+	if err != nil {
 		return nil, err
 	}
 	if cluster.fault == scratchUnmounted {

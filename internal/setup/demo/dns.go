@@ -20,7 +20,8 @@ func (c *Cluster) startDNS(addresses []netip.Addr) (address string, err error) {
 			return
 		}
 		reply := new(dns.Msg).SetReply(question)
-		reply.Authoritative, reply.RecursionAvailable = true, true
+		reply.Authoritative = true
+		reply.RecursionAvailable = true
 		switch asked := question.Question[0]; {
 		case c.fault == dnsServFail:
 			reply.Rcode = dns.RcodeServerFailure

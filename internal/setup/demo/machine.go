@@ -20,9 +20,12 @@ func generateMachine(memory store.Memory, now time.Time, random *rand.Rand) {
 			visit := canary.NodeVisit{Tried: tested, Tested: tested, Status: results.Pass, Group: rooms[(node-1)/perRoom]}
 			switch {
 			case node >= 201 && node <= 206:
-				visit.Tested, visit.Status, visit.Reason = now.Add(-3*day).Unix(), results.Fail, results.ReasonNotMounted
+				visit.Tested = now.Add(-3 * day).Unix()
+				visit.Status = results.Fail
+				visit.Reason = results.ReasonNotMounted
 			case node == 77 || node == 340:
-				visit.Status, visit.Reason = results.Warn, results.ReasonOutlier
+				visit.Status = results.Warn
+				visit.Reason = results.ReasonOutlier
 			case node > 496:
 				visit.Tested, visit.Status = 0, ""
 			}

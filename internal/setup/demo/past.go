@@ -81,7 +81,8 @@ func GeneratePast(settings *config.Config, now time.Time, log *slog.Logger) erro
 		for at := now.Add(-89 * day).Truncate(day); at.Before(now); {
 			next := results.Earlier(at.Add(paceAt(now.Sub(at))), now)
 			if result := generated(check.Name, at, now, random); !proberOff.holds(at, now) {
-				result.Vantage, result.ValidUntil = settings.Vantage, next.Truncate(time.Millisecond)
+				result.Vantage = settings.Vantage
+				result.ValidUntil = next.Truncate(time.Millisecond)
 				state.Add(result)
 			}
 			at = next
@@ -120,7 +121,8 @@ func generated(check string, at, now time.Time, random *rand.Rand) results.Resul
 	}
 	for _, spell := range pasts[check].spells {
 		if spell.holds(at, now) {
-			if result.Finding = spell.Finding; !result.Status.Up() {
+			result.Finding = spell.Finding
+			if !result.Status.Up() {
 				return result
 			}
 		}
@@ -130,7 +132,8 @@ func generated(check string, at, now time.Time, random *rand.Rand) results.Resul
 	for _, phase := range pasts[check].phases {
 		result.Phases.Set(phase.Name, vary(phase.Value))
 	}
-	if result.Seconds = units.Sum(result.Phases); result.Seconds == 0 {
+	result.Seconds = units.Sum(result.Phases)
+	if result.Seconds == 0 {
 		result.Seconds = vary(0.01)
 	}
 	return result

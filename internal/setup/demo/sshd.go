@@ -78,11 +78,13 @@ func (c *Cluster) listenAsLoginNodes() (listeners []net.Listener, err error) {
 	for len(listeners) < loginNodes {
 		listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.%d:%d", len(listeners)+1, port))
 		if err != nil {
-			if listener, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+			listener, err = net.Listen("tcp", "127.0.0.1:0")
+			if err != nil {
 				return nil, err
 			}
 		}
-		c.servers, listeners = append(c.servers, listener), append(listeners, listener)
+		c.servers = append(c.servers, listener)
+		listeners = append(listeners, listener)
 		port = netip.MustParseAddrPort(listeners[0].Addr().String()).Port()
 	}
 	return listeners, nil
@@ -135,7 +137,8 @@ func (c *Cluster) runCommand(command string, channel ssh.Channel) uint32 {
 	cmd := exec.Command("/bin/sh", "-c", command)
 	cmd.Dir = filepath.Join(c.dir, "home")
 	cmd.Env = []string{"HOME=" + cmd.Dir, "PATH=" + os.Getenv("PATH")}
-	cmd.Stdout, cmd.Stderr = channel, channel.Stderr()
+	cmd.Stdout = channel
+	cmd.Stderr = channel.Stderr()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // as under sshd, Ctrl-C does not reach it
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
@@ -145,7 +148,8 @@ func (c *Cluster) runCommand(command string, channel ssh.Channel) uint32 {
 		_, _ = io.Copy(stdin, channel)
 		_ = stdin.Close()
 	}()
-	if _ = cmd.Run(); cmd.ProcessState == nil || cmd.ProcessState.ExitCode() < 0 {
+	_ = cmd.Run()
+	if cmd.ProcessState == nil || cmd.ProcessState.ExitCode() < 0 {
 		return cannotRun
 	}
 	return uint32(cmd.ProcessState.ExitCode())

@@ -47,7 +47,8 @@ func (c *clusterExam) askAll(ctx context.Context, step string, request agent.Req
 			continue
 		}
 		failure := failed(step, one.node.String(), one.err)
-		if amend(&failure); !plaintext.Mentions(failure.Message, failure.Target) {
+		amend(&failure)
+		if !plaintext.Mentions(failure.Message, failure.Target) {
 			failure.Message = "on " + failure.Target + ", " + failure.Message
 		}
 		failures = append(failures, failure)
@@ -74,7 +75,8 @@ func (c *clusterExam) addAlikeOnce(steps []Step) {
 			targets = append(targets, step.Target)
 			return true
 		})
-		if first.Target = strings.Join(targets, ", "); len(targets) > 1 {
+		first.Target = strings.Join(targets, ", ")
+		if len(targets) > 1 {
 			first.Message += " (and the same on " + strings.Join(targets[1:], ", ") + ")"
 		}
 		c.add(first)
@@ -93,7 +95,8 @@ func (c *clusterExam) examineAgent(ctx context.Context) {
 	c.add(passed("agent", "", place+" runs on "+names(c.nodes)))
 	var older []Step
 	for _, one := range good {
-		if c.readClock(one.node, payload.ParseVitals(one.Vitals, one.at), one.took.Seconds()); one.Version != version.String() {
+		c.readClock(one.node, payload.ParseVitals(one.Vitals, one.at), one.took.Seconds())
+		if one.Version != version.String() {
 			older = append(older, Step{
 				Step: "agent", Target: one.node.String(), Status: results.Warn, Reason: results.ReasonAgent,
 				Message: "the agent on " + one.node.String() + " is " + one.Version + ", and this program is " + version.String(),
@@ -133,7 +136,8 @@ func (c *clusterExam) examineRestriction(ctx context.Context) {
 			}
 		}
 	}
-	if c.addAlikeOnce(failures); len(proven) > 0 {
+	c.addAlikeOnce(failures)
+	if len(proven) > 0 {
 		c.examinePolicy(ctx, proven[0])
 	}
 }
@@ -173,7 +177,9 @@ func (c *clusterExam) examinePolicy(ctx context.Context, node remote.Node) {
 		}
 		if _, err := c.cluster.Call(ctx, node, c.timeout, request); err != nil {
 			step := failed("policy", check.Name, err)
-			if step.Message, allowed = "for the check "+check.Name+", "+step.Message, false; step.Reason == results.ReasonPolicy {
+			step.Message = "for the check " + check.Name + ", " + step.Message
+			allowed = false
+			if step.Reason == results.ReasonPolicy {
 				step.Fix = fixes[results.ReasonPolicy]
 			}
 			c.add(step)
@@ -185,7 +191,8 @@ func (c *clusterExam) examinePolicy(ctx context.Context, node remote.Node) {
 }
 
 func (c *clusterExam) examineCommands(ctx context.Context) {
-	asked, other := c.nodes[0], func() string { return "" }
+	asked := c.nodes[0]
+	other := func() string { return "" }
 	if c.settings.Agent == "" { // an installed agent's policy would only log a refusal
 		other = sync.OnceValue(func() string { return c.otherBatch(ctx, asked) })
 	}

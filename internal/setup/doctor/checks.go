@@ -33,7 +33,8 @@ func examineChecks(ctx context.Context, e *exam) {
 			step = failed("check", check.Name, &fault.Error{Finding: found})
 			step.Fix = "if its settings are right, this is a fault; hpcanary probe " + check.Name + " shows each target"
 		}
-		if step.Message = check.Name + ": " + step.Message; found.Status == results.Warn {
+		step.Message = check.Name + ": " + step.Message
+		if found.Status == results.Warn {
 			step.Status = results.Warn
 		}
 		e.add(step)

@@ -74,7 +74,8 @@ func newExam(options Options) *exam {
 func (e *exam) add(step Step) {
 	const longest = 700
 	step.Target, step.Message, step.Fix = plaintext.Line(step.Target, longest), plaintext.Line(step.Message, longest), plaintext.Line(step.Fix, longest)
-	if e.report.Steps = append(e.report.Steps, step); step.Status.WorseThan(e.report.Status) {
+	e.report.Steps = append(e.report.Steps, step)
+	if step.Status.WorseThan(e.report.Status) {
 		e.report.Status = step.Status
 	}
 	e.OnStep(step)
@@ -88,13 +89,16 @@ func passed(name, target, message string) Step {
 func failed(name, target string, err error) Step {
 	failure := fault.From(err)
 	step := Step{Step: name, Target: target, Status: results.Fail, Reason: failure.Reason}
-	switch step.Message, step.Fix = splitFix(failure.Message); failure.Reason {
+	step.Message, step.Fix = splitFix(failure.Message)
+	switch failure.Reason {
 	case results.ReasonUntested, results.ReasonWaiting, results.ReasonBusy:
 		step.Status = results.Unknown
 	default:
 	}
-	if step.Fix = cmp.Or(step.Fix, fixFor(failure.Finding)); failure.Held {
-		step.Message, step.Fix = failure.Message, fixFor(failure.Finding)+"; then add --retry-login, as this was not tried again"
+	step.Fix = cmp.Or(step.Fix, fixFor(failure.Finding))
+	if failure.Held {
+		step.Message = failure.Message
+		step.Fix = fixFor(failure.Finding) + "; then add --retry-login, as this was not tried again"
 	}
 	return step
 }

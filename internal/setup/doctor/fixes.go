@@ -19,7 +19,8 @@ func splitFix(message string) (cause, fix string) {
 		if at == nil {
 			return message, ""
 		}
-		if cause = message[:from+at[0]]; strings.Count(cause, `"`)%2 == 0 {
+		cause = message[:from+at[0]]
+		if strings.Count(cause, `"`)%2 == 0 {
 			return cause, message[from+at[2]:]
 		}
 		from += at[2]

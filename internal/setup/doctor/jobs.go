@@ -44,15 +44,18 @@ func waysOf(checks []*probes.Check) (ways []way) {
 			return known.check.Usage.Via == check.Usage.Via && other.Queue == job.Queue && other.Reservation == job.Reservation && slices.Equal(other.Args, job.Args)
 		})
 		if at < 0 {
-			at, ways = len(ways), append(ways, way{check: check, widest: check})
+			at = len(ways)
+			ways = append(ways, way{check: check, widest: check})
 		}
-		if ways[at].longest = max(ways[at].longest, job.Walltime); job.Nodes > ways[at].widest.Usage.Job.Nodes {
+		ways[at].longest = max(ways[at].longest, job.Walltime)
+		if job.Nodes > ways[at].widest.Usage.Job.Nodes {
 			ways[at].widest = check
 		}
 		if job.Nodes < ways[at].check.Usage.Job.Nodes {
 			ways[at].check = check
 		}
-		ways[at].checks, ways[at].needsAgent = append(ways[at].checks, check.Name), ways[at].needsAgent || len(job.Tasks) > 0
+		ways[at].checks = append(ways[at].checks, check.Name)
+		ways[at].needsAgent = ways[at].needsAgent || len(job.Tasks) > 0
 	}
 	return ways
 }
@@ -74,7 +77,8 @@ func (c *clusterExam) examineBatch(ctx context.Context) {
 	default:
 		step := failed("controller", "", err)
 		if step.Status == results.Fail && !slices.ContainsFunc(c.direct, func(check *probes.Check) bool { return check.Kind == "nodes" }) {
-			step.Status, step.Fix = results.Warn, "ask the site to let this account list the nodes; until then a full queue cannot be told from a stalled one"
+			step.Status = results.Warn
+			step.Fix = "ask the site to let this account list the nodes; until then a full queue cannot be told from a stalled one"
 		}
 		c.add(step)
 	}
@@ -112,8 +116,10 @@ func (c *clusterExam) tryWays(ctx context.Context, ways []way, judge func(way, c
 		outcomes := make([]canary.Outcome, len(some))
 		var all sync.WaitGroup
 		for i, way := range some {
-			job, round := agent.Job{Request: way.check.Usage.Job.Request}, c.attendance.Round(c.settings, c.Wait)
-			if job.Nodes, job.Walltime = 1, way.longest; way.check.Usage.Via == "" {
+			job := agent.Job{Request: way.check.Usage.Job.Request}
+			round := c.attendance.Round(c.settings, c.Wait)
+			job.Nodes, job.Walltime = 1, way.longest
+			if way.check.Usage.Via == "" {
 				job.Tasks = []payload.Task{{Inventory: true, Limit: min(c.timeout, job.Walltime)}}
 			}
 			all.Go(func() {
@@ -129,7 +135,8 @@ func (c *clusterExam) tryWays(ctx context.Context, ways []way, judge func(way, c
 }
 
 func (c *clusterExam) judgeJob(way way, outcome canary.Outcome, machine *batch.Machine) {
-	finding, target := outcome.Job.Finding, strings.Join(way.checks, ", ")
+	finding := outcome.Job.Finding
+	target := strings.Join(way.checks, ", ")
 	id, wasTaken := outcome.Job.Notes.Get(results.NoteJob)
 	isAboutWorkdir := outcome.Started || strings.Contains(finding.Message, "workdir") || strings.Contains(finding.Message, "/"+strings.TrimPrefix(c.settings.Workdir[1:], "/")) ||
 		(finding.Phase == "run" && finding.Reason == results.ReasonLost)
@@ -146,9 +153,11 @@ func (c *clusterExam) judgeJob(way way, outcome canary.Outcome, machine *batch.M
 	case finding.Status == results.Pass:
 		step = passed("workdir", target, node+" sees "+c.settings.Workdir+", writes to it and runs the agent")
 	case finding.Status == results.Warn:
-		step.Step, step.Status = "commands", results.Warn
+		step.Step = "commands"
+		step.Status = results.Warn
 	case outcome.Started && !way.needsAgent && step.Status == results.Fail:
-		step.Status, step.Message = results.Warn, step.Message+" (a plain canary does not need this, but storage, fabric and soak checks do)"
+		step.Status = results.Warn
+		step.Message = step.Message + " (a plain canary does not need this, but storage, fabric and soak checks do)"
 	case finding.Reason == results.ReasonRejected:
 		step.Fix = fixes[results.ReasonNotMounted]
 	}
@@ -161,7 +170,8 @@ func (c *clusterExam) judgeWidth(way way, machine *batch.Machine) {
 	if dialect, _ := batch.Find(c.settings.Batch); machine == nil || dialect.SingleHost {
 		return
 	}
-	queues, nodes := machine.QueuesFor(strings.FieldsFunc(job.Queue, func(r rune) bool { return r == ',' })), 0
+	queues := machine.QueuesFor(strings.FieldsFunc(job.Queue, func(r rune) bool { return r == ',' }))
+	nodes := 0
 	for _, set := range machine.NodeSets {
 		if set.In(queues...) {
 			nodes += len(hostlist.Set(set.Names))
@@ -184,7 +194,8 @@ func (c *clusterExam) explainRefusal(way way, finding results.Finding, machine *
 	case machine != nil && job.Queue != "" && !strings.ContainsAny(job.Queue, ",@") && machine.QueuesFor([]string{job.Queue}) == nil:
 		step.Fix = "no queue is named " + job.Queue + "; " + yamlfile.Suggest(job.Queue, batch.QueueNames(machine.Queues))
 	case job.Nodes > 1:
-		step.Status, step.Fix = results.Unknown, fmt.Sprintf("doctor asked for one node, where the check has %d; run hpcanary probe %s", job.Nodes, way.check.Name)
+		step.Status = results.Unknown
+		step.Fix = fmt.Sprintf("doctor asked for one node, where the check has %d; run hpcanary probe %s", job.Nodes, way.check.Name)
 	}
 	return step
 }

@@ -29,7 +29,8 @@ func names(nodes []remote.Node) string {
 
 func (c *clusterExam) examineName(ctx context.Context) {
 	var err error
-	switch c.nodes, err = c.cluster.Nodes(ctx, c.timeout); {
+	c.nodes, err = c.cluster.Nodes(ctx, c.timeout)
+	switch {
 	case err != nil:
 		c.add(failed("name", "", err))
 	case c.settings.Login == nil:
@@ -55,7 +56,9 @@ func (c *clusterExam) examineLogins(ctx context.Context) {
 	const mostRefusals = 2
 	var admitted, working []remote.Node
 	var later []Step
-	refusals, proof, warning := 0, c.proof(), ""
+	refusals := 0
+	proof := c.proof()
+	warning := ""
 	for i, node := range c.nodes {
 		if refusals == mostRefusals {
 			later = append(later, untried("key", names(c.nodes[i:])+", since more refusals could get this host banned", "mend the above, and run doctor again"))
@@ -66,7 +69,8 @@ func (c *clusterExam) examineLogins(ctx context.Context) {
 		cancel()
 		failure := fault.From(err)
 		if failure != nil && failure.Phase != "auth" && failure.Phase != "session" && failure.Phase != "" {
-			if c.add(failed("address", node.String(), err)); failure.Phase == "jump" {
+			c.add(failed("address", node.String(), err))
+			if failure.Phase == "jump" {
 				break // every address lies behind it
 			}
 			continue
@@ -74,19 +78,24 @@ func (c *clusterExam) examineLogins(ctx context.Context) {
 		if _, reached := visit.Phases.Get("auth"); reached || failure == nil {
 			c.add(passed("address", node.String(), node.String()+" answers, with a known host key"))
 		}
-		switch warning = cmp.Or(warning, visit.Warning); {
+		warning = cmp.Or(warning, visit.Warning)
+		switch {
 		case failure == nil:
-			admitted, working = append(admitted, node), append(working, node)
+			admitted = append(admitted, node)
+			working = append(working, node)
 			c.readClock(node, visit.Vitals, units.Sum(visit.Phases))
 		case failure.Reason == results.ReasonAgent || failure.Reason == results.ReasonPolicy:
-			admitted, later = append(admitted, node), append(later, failed("agent", node.String(), err))
+			admitted = append(admitted, node)
+			later = append(later, failed("agent", node.String(), err))
 		default:
-			if later = append(later, failed("key", node.String(), err)); failure.Reason == results.ReasonAuth || failure.Reason == results.ReasonMFA {
+			later = append(later, failed("key", node.String(), err))
+			if failure.Reason == results.ReasonAuth || failure.Reason == results.ReasonMFA {
 				refusals++
 			}
 		}
 	}
-	if c.nodes = working; len(admitted) > 0 {
+	c.nodes = working
+	if len(admitted) > 0 {
 		c.add(passed("key", "", c.settings.Login.User+" logs in to "+names(admitted)))
 	}
 	if warning != "" && c.plan.Access[c.settings].Certificates(time.Now()) == nil {
@@ -106,7 +115,8 @@ func (c *clusterExam) examineCredentials() {
 		for _, certificate := range access.Certificates(now) {
 			switch step := expiring(certificate.Host, certificate.Warning); {
 			case certificate.Until.Before(now):
-				step.Status, step.Message = results.Fail, "our ssh certificate expired at "+certificate.Until.UTC().Format(time.RFC3339)
+				step.Status = results.Fail
+				step.Message = "our ssh certificate expired at " + certificate.Until.UTC().Format(time.RFC3339)
 				c.add(step)
 			case certificate.Warning != "":
 				c.add(step)
@@ -152,7 +162,8 @@ func (c *clusterExam) examineClocks(context.Context) {
 		if read.seconds < 0 {
 			way = "behind"
 		}
-		if fine = false; math.Abs(read.seconds) > mungeLimit {
+		fine = false
+		if math.Abs(read.seconds) > mungeLimit {
 			status = results.Fail
 		}
 		c.add(Step{

@@ -33,7 +33,8 @@ func examineOutputs(ctx context.Context, e *exam) {
 	if certificate, err := settings.Outputs.Web.Certificate(); err == nil { // or else there is none
 		e.add(certificateStep(certificate.Leaf.NotAfter))
 	}
-	pushes, receivers := metrics.Rehearsals(settings.Outputs), settings.Outputs.Receivers
+	pushes := metrics.Rehearsals(settings.Outputs)
+	receivers := settings.Outputs.Receivers
 	steps := make([]Step, len(pushes)+len(receivers))
 	var all sync.WaitGroup
 	for i, one := range pushes {
@@ -72,7 +73,8 @@ func certificateStep(until time.Time) Step {
 	left := time.Until(until)
 	step := expiring("web", page+"expires in "+units.FormatWholeSeconds(left))
 	if left <= 0 {
-		step.Status, step.Message = results.Fail, page+"expired at "+until.UTC().Format(time.RFC3339)
+		step.Status = results.Fail
+		step.Message = page + "expired at " + until.UTC().Format(time.RFC3339)
 	} else if left > 7*24*time.Hour {
 		step = passed("credentials", "web", page+"holds for "+units.FormatWholeSeconds(left))
 	}

@@ -49,7 +49,8 @@ func rankQueues(machine *batch.Machine) (queues []Queue) {
 		queue := Queue{Name: listed.Name, Default: listed.Default}
 		for _, set := range machine.NodeSets {
 			if set.In(queue.Name) && set.StateIn(set.State, queue.Name).Available() {
-				queue.Nodes, queue.hasPlainNodes = queue.Nodes+len(hostlist.Set(set.Names)), queue.hasPlainNodes || !set.Devices
+				queue.Nodes = queue.Nodes + len(hostlist.Set(set.Names))
+				queue.hasPlainNodes = queue.hasPlainNodes || !set.Devices
 			}
 		}
 		if queue.Nodes > 0 || queue.Default { // a routing queue has no nodes of its own
@@ -111,7 +112,8 @@ func (f Facts) clusterKeys() fields {
 }
 
 func (f Facts) inJob(keys fields, every string) fields {
-	switch keys = keys.with("queue", f.Queue); {
+	keys = keys.with("queue", f.Queue)
+	switch {
 	case f.Account != "" && f.Batch == "slurm":
 		keys = keys.withList("args", "--account="+f.Account)
 	case f.Account != "":
@@ -197,10 +199,12 @@ func (f Facts) storageChecks() (checks []draftCheck) {
 	for i, mount := range mounts[:min(len(mounts), mostMounts)] {
 		check := draftCheck{name: unique(cmp.Or(tidyName(path.Base(mount.Point)), "storage")), isGuess: true}
 		place := kind("storage").with("path", mount.Folder).with("mount", mount.Point)
-		if check.keys = place.with("every", "5m").withList("needs", checkLogin); i == 0 {
+		check.keys = place.with("every", "5m").withList("needs", checkLogin)
+		if i == 0 {
 			check.about = "Write, read back and delete a 1 MiB file on each login node."
 		}
-		if checks = append(checks, check); wantsJob && !mount.IsHome {
+		checks = append(checks, check)
+		if wantsJob && !mount.IsHome {
 			checks = append(checks, draftCheck{
 				name: unique(check.name + "-job"), about: "The same in a job, on another compute node each time.", keys: f.inJob(place.with("from", "compute"), "1h"), isGuess: true,
 			})

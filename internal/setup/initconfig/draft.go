@@ -115,7 +115,8 @@ func (d draft) text() string {
 	p.line(0, "\nchecks:")
 	for _, check := range d.checks {
 		line := scalar(check.name) + ": " + check.keys.inline()
-		if p.comment(1, check.about); check.leftOut != "" {
+		p.comment(1, check.about)
+		if check.leftOut != "" {
 			p.comment(1, "Left out: "+check.leftOut)
 			line = "# " + line
 		}

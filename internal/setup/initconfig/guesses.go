@@ -22,7 +22,8 @@ func (s *start) judge(tried *Tried, check draftCheck) {
 	tried.Message = plaintext.Line(tried.Message, 500)
 	switch {
 	case check.isGuess && !tried.Status.Up() && slices.Contains(wrongGuesses, tried.Reason):
-		tried.LeftOut, s.leftOut[check.name] = true, tried.Message
+		tried.LeftOut = true
+		s.leftOut[check.name] = tried.Message
 	case tried.Reason == results.ReasonUntested && s.NoJobs:
 	case tried.Status.WorseThan(s.Status):
 		s.Status = tried.Status

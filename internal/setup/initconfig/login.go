@@ -34,7 +34,8 @@ func (s *start) introduce(ctx context.Context) error {
 		for i := range route.Hosts {
 			route.Hosts[i].Keys = slices.Insert(route.Hosts[i].Keys, 0, s.Key)
 		}
-		last.Keys, last.OnlyKeys = []string{s.Key}, true
+		last.Keys = []string{s.Key}
+		last.OnlyKeys = true
 	}
 	if s.SystemSSH || route.UsesProxyCommand {
 		return s.useSystemSSH(last.User)
@@ -88,7 +89,8 @@ func (s *start) useSystemSSH(user string) error {
 func (s *start) describeLogin(met remote.Introduced, family string) (err error) {
 	confirmed := ""
 	if met.KnownHosts != nil {
-		if confirmed, err = s.writeBeside("known_hosts", strings.Join(met.KnownHosts, "\n")+"\n"); err != nil {
+		confirmed, err = s.writeBeside("known_hosts", strings.Join(met.KnownHosts, "\n")+"\n")
+		if err != nil {
 			return err
 		}
 	}
@@ -100,7 +102,8 @@ func (s *start) describeLogin(met remote.Introduced, family string) (err error) 
 		}
 		hops = append(hops, keys)
 	}
-	if s.login = hops[len(hops)-1]; len(hops) > 1 {
+	s.login = hops[len(hops)-1]
+	if len(hops) > 1 {
 		var jumps []string
 		for _, jump := range hops[:len(hops)-1] {
 			inherited := func(own field) bool { return own.key == "known_hosts" && slices.Contains(s.login, own) }
@@ -112,7 +115,8 @@ func (s *start) describeLogin(met remote.Introduced, family string) (err error) 
 		return greeting.IsIPv6 && greeting.Failure != nil && greeting.Failure.Reason == results.ReasonProber
 	}
 	if slices.ContainsFunc(met.Addresses, hasNoRoute) && !slices.ContainsFunc(met.Addresses, func(greeting remote.Greeting) bool { return greeting.IsIPv6 && !hasNoRoute(greeting) }) {
-		family, met.Addresses = "ipv4", slices.DeleteFunc(met.Addresses, hasNoRoute)
+		family = "ipv4"
+		met.Addresses = slices.DeleteFunc(met.Addresses, hasNoRoute)
 		s.note("This host cannot reach the login name's IPv6 addresses, so they are not tested.")
 	}
 	if family != "any" {
@@ -126,11 +130,13 @@ func (s *start) describeLogin(met remote.Introduced, family string) (err error) 
 
 func (s *start) describeHost(host remote.IntroducedHost, confirmed string) (keys fields, err error) {
 	if host.PublicKey != "" { // it picks the one key out of the agent's, so that no other is ever offered
-		if host.Key, err = s.writeBeside("pub", host.PublicKey); err != nil {
+		host.Key, err = s.writeBeside("pub", host.PublicKey)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if keys = keys.with("host", host.Host); host.Port != address.SSHPort {
+	keys = keys.with("host", host.Host)
+	if host.Port != address.SSHPort {
 		keys = keys.with("port", strconv.Itoa(host.Port))
 	}
 	keys = keys.with("user", host.User).with("key", s.local(host.Key)).with("certificate", s.local(host.Certificate)).with("host_key_alias", host.HostKeyAlias)
@@ -166,7 +172,8 @@ func (s *start) writeBeside(ending, text string) (path string, err error) {
 	stem := strings.TrimSuffix(s.Path, filepath.Ext(s.Path))
 	path = stem + "." + ending
 	for try := 2; try < mostTries; try++ {
-		if err = s.create(path, text); !errors.Is(err, fs.ErrExist) {
+		err = s.create(path, text)
+		if !errors.Is(err, fs.ErrExist) {
 			break
 		}
 		path = fmt.Sprint(stem, ".", try, ".", ending)

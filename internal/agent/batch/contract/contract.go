@@ -112,16 +112,18 @@ func Fuzz(f *testing.F, systems Systems) {
 		}
 	}
 	f.Fuzz(func(t *testing.T, name, body string) {
-		open, played := systems[name], transcript.Read(t, body)
+		open := systems[name]
+		played := transcript.Read(t, body)
 		if open == nil {
 			return
 		}
-		system, ctx := open(t, func(ctx context.Context, calls int, command process.Command) (process.Output, error) {
+		system := open(t, func(ctx context.Context, calls int, command process.Command) (process.Output, error) {
 			if !played.HasAnswer(command) {
 				return process.Output{}, nil
 			}
 			return played.Run(ctx, calls, command)
-		}), t.Context()
+		})
+		ctx := t.Context()
 		receipt, _ := system.Submit(ctx, SampleJob)
 		jobs, _ := system.Jobs(ctx, []batch.Ticket{{Name: transcript.JobName, ID: receipt.ID}})
 		for _, job := range jobs {

@@ -48,7 +48,8 @@ func Read(t *testing.T, body string) *Scene {
 		last := len(s.Exchanges) - 1
 		switch {
 		case !open && strings.HasPrefix(line, "$ ") && len(strings.Fields(line)) > 1:
-			s.Exchanges, open = append(s.Exchanges, Exchange{Words: strings.Fields(line[2:])}), true
+			s.Exchanges = append(s.Exchanges, Exchange{Words: strings.Fields(line[2:])})
+			open = true
 		case !open:
 		case strings.HasPrefix(line, "[rc="):
 			_, _ = fmt.Sscanf(line, "[rc=%d", &s.Exchanges[last].Code) // a fuzzer's rubbish is 0

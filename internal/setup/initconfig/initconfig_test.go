@@ -58,7 +58,8 @@ func TestEachBatchSystemGetsAValidConfig(t *testing.T) {
 
 func TestOnlyAWrongGuessIsLeftOut(t *testing.T) {
 	judged := func(isGuess bool, reason results.Reason) (bool, results.Status) {
-		s, tried := newStart(t, Facts{}), Tried{Finding: fault.Fail(reason, "", "").Finding}
+		s := newStart(t, Facts{})
+		tried := Tried{Finding: fault.Fail(reason, "", "").Finding}
 		s.judge(&tried, draftCheck{name: "x", isGuess: isGuess})
 		return tried.LeftOut, s.Status
 	}

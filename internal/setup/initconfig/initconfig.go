@@ -1,4 +1,4 @@
-// Package starter writes a first config: it logs in as the user's own ssh would, asks the
+// Package initconfig writes a first config: it logs in as the user's own ssh would, asks the
 // cluster what it has, and tries each check before it writes it down.
 package initconfig
 
@@ -89,14 +89,17 @@ type start struct {
 // Write overwrites nothing. If it fails, it leaves no file of its own on this host outside the state folder.
 func Write(ctx context.Context, options Options) (_ Outcome, err error) {
 	s := &start{Options: options, Outcome: Outcome{Status: results.Pass, Notes: []string{}}, leftOut: map[string]string{}}
-	s.Facts.Batch, s.Facts.Setup, s.Facts.Workdir = s.Batch, s.SetupLine, s.Workdir
+	s.Facts.Batch = s.Batch
+	s.Facts.Setup = s.SetupLine
+	s.Facts.Workdir = s.Workdir
 	if _, err := os.Lstat(s.Path); !errors.Is(err, fs.ErrNotExist) {
 		return s.Outcome, fmt.Errorf("%s exists, and init overwrites nothing; move it, or name a new file with --config", s.Path)
 	}
 	if err := unix.Access(filepath.Dir(s.Path), unix.W_OK); err != nil {
 		return s.Outcome, fmt.Errorf("cannot write in %s: %w; name another file with --config", filepath.Dir(s.Path), err)
 	}
-	if s.state, err = s.openState(); err != nil {
+	s.state, err = s.openState()
+	if err != nil {
 		return s.Outcome, err
 	}
 	defer s.state.Close()
@@ -133,7 +136,8 @@ func (s *start) load(made draft, read func(path string) (*probes.Plan, error)) (
 	}
 	defer os.Remove(file.Name())
 	_, err = file.WriteString(made.text())
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return nil, err
 	}
 	plan, err := read(file.Name())
@@ -144,7 +148,8 @@ func (s *start) load(made draft, read func(path string) (*probes.Plan, error)) (
 }
 
 func (s *start) note(text string) {
-	if text = plaintext.Line(text, 700); !slices.Contains(s.Notes, text) {
+	text = plaintext.Line(text, 700)
+	if !slices.Contains(s.Notes, text) {
 		s.Notes = append(s.Notes, text)
 	}
 }
@@ -182,7 +187,8 @@ func (s *start) discover(ctx context.Context) error {
 		nodes, err := cluster.Nodes(ctx, loginTimeout)
 		for _, node := range nodes {
 			var reply agent.Reply
-			if reply, err = cluster.Call(ctx, node, loginTimeout, agent.Request{Limit: discoveryLimit, Discover: true}); err == nil && reply.Discovery != nil {
+			reply, err = cluster.Call(ctx, node, loginTimeout, agent.Request{Limit: discoveryLimit, Discover: true})
+			if err == nil && reply.Discovery != nil {
 				return s.learn(*reply.Discovery)
 			}
 			if failure := fault.From(err); failure != nil && failure.Status == results.Unknown && failure.Reason != results.ReasonProber {
@@ -213,7 +219,9 @@ func (s *start) learn(found agent.Discovery) error {
 	if s.Batch != "" && found.Batch != s.Batch {
 		return errors.New("the commands of " + s.Batch + ` were not found on the login node; say how to get them, as in --setup "module load NAME"`)
 	}
-	if s.Facts.Discovery, s.Facts.Account = found, s.Account; s.Account == "" && len(found.Accounts) > 0 {
+	s.Facts.Discovery = found
+	s.Facts.Account = s.Account
+	if s.Account == "" && len(found.Accounts) > 0 {
 		s.Facts.Account = found.Accounts[0]
 	}
 	if found.Batch == "" {
@@ -233,7 +241,8 @@ func (s *start) learn(found agent.Discovery) error {
 }
 
 func (s *start) listQueues(ctx context.Context) error {
-	if s.Facts.Queue = s.Queue; s.Facts.Batch == "" {
+	s.Facts.Queue = s.Queue
+	if s.Facts.Batch == "" {
 		return nil
 	}
 	return s.visit(func(_ *probes.Plan, settings *config.Cluster, attendance *engine.Attendance) error {
@@ -241,7 +250,8 @@ func (s *start) listQueues(ctx context.Context) error {
 		if err != nil {
 			s.note("The queues could not be listed: " + err.Error())
 		} else if s.Facts.Queues = rankQueues(machine); len(s.Facts.Queues) > 0 {
-			s.Facts.Queue, s.idle = cmp.Or(s.Queue, s.Facts.Queues[0].Name), idleNodes(machine)
+			s.Facts.Queue = cmp.Or(s.Queue, s.Facts.Queues[0].Name)
+			s.idle = idleNodes(machine)
 		}
 		return nil
 	})
@@ -254,7 +264,9 @@ func (s *start) settleJob(ctx context.Context) error {
 	if s.Facts.Batch == "" || s.NoJobs {
 		return nil
 	}
-	first, queues, workdirs := s.Facts, s.Facts.Queues[min(1, len(s.Facts.Queues)):], s.Facts.otherWorkdirs()
+	first := s.Facts
+	queues := s.Facts.Queues[min(1, len(s.Facts.Queues)):]
+	workdirs := s.Facts.otherWorkdirs()
 	var findings []results.Finding
 	isOneNodes := false
 	for {
@@ -271,14 +283,18 @@ func (s *start) settleJob(ctx context.Context) error {
 			s.Checks = []Tried{{Check: checkBatch, Finding: found}}
 			return nil
 		case mayGoOn && found.Reason == results.ReasonRejected && s.Queue == "" && len(queues) > 0:
-			s.Facts.Queue, queues = queues[0].Name, queues[1:]
+			s.Facts.Queue = queues[0].Name
+			queues = queues[1:]
 		case mayGoOn && found.Reason == results.ReasonNotMounted && s.Workdir == "" && len(workdirs) > 0:
-			s.Facts.Workdir, workdirs = workdirs[0], workdirs[1:]
+			s.Facts.Workdir = workdirs[0]
+			workdirs = workdirs[1:]
 		case found.Status == results.Fail:
-			s.Facts, s.Checks = first, []Tried{{Check: checkBatch, Finding: findings[0]}}
+			s.Facts = first
+			s.Checks = []Tried{{Check: checkBatch, Finding: findings[0]}}
 			return nil
 		default:
-			if s.Checks = []Tried{{Check: checkBatch, Finding: found}}; len(findings) > 1 {
+			s.Checks = []Tried{{Check: checkBatch, Finding: found}}
+			if len(findings) > 1 {
 				s.note("Another queue or workdir was chosen after this: " + findings[0].Message)
 			}
 			return nil
@@ -289,12 +305,14 @@ func (s *start) settleJob(ctx context.Context) error {
 // tryTheRest submits more jobs only where the canary has run.
 func (s *start) tryTheRest(ctx context.Context) error {
 	s.Progress("Trying the other checks.")
-	settled, drafts := s.Checks, s.draft().checks
+	settled := s.Checks
+	drafts := s.draft().checks
 	s.Checks = make([]Tried, len(drafts))
 	return s.visit(func(plan *probes.Plan, _ *config.Cluster, attendance *engine.Attendance) error {
 		var all sync.WaitGroup
 		for i, check := range plan.Checks {
-			switch s.Checks[i].Check = check.Name; {
+			s.Checks[i].Check = check.Name
+			switch {
 			case check.Name == checkBatch && settled != nil:
 				s.Checks[i] = settled[0]
 			case check.InJob && (settled == nil || !settled[0].Status.Up()):

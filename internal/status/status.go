@@ -1,4 +1,4 @@
-// Package watch holds the daemon's one view of the present, from which the page, the pushes and the alerts are all made.
+// Package status holds the daemon's one view of the present, from which the page, the pushes and the alerts are all made.
 package status
 
 import (
@@ -76,10 +76,12 @@ func (w *Status) Apply(plan *probes.Plan) {
 	defer w.mu.Unlock()
 	firstDue := map[string]time.Time{}
 	for _, check := range plan.Checks {
-		if firstDue[check.Name] = w.firstDue[check.Name]; !firstDue[check.Name].IsZero() {
+		firstDue[check.Name] = w.firstDue[check.Name]
+		if !firstDue[check.Name].IsZero() {
 			continue
 		}
-		if firstDue[check.Name] = time.Now(); check.Schedule.Cron != "" {
+		firstDue[check.Name] = time.Now()
+		if check.Schedule.Cron != "" {
 			firstDue[check.Name] = check.Schedule.NextCron(time.Now())
 		}
 		signal(w.reread)
@@ -97,7 +99,8 @@ func (w *Status) NoteReload(worked bool) {
 // Run reads the history, and again each day and after an import, until ctx ends.
 func (w *Status) Run(ctx context.Context) {
 	markReady := sync.OnceFunc(func() { close(w.ready) })
-	daily, often := time.NewTicker(24*time.Hour), time.NewTicker(rateSpan/5)
+	daily := time.NewTicker(24 * time.Hour)
+	often := time.NewTicker(rateSpan / 5)
 	defer daily.Stop()
 	defer often.Stop()
 	imports := w.importMark()
