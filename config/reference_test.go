@@ -38,7 +38,8 @@ const (
 	toURL      = "Sending to a URL"
 
 	aCheck    = "checks: {c: {kind: dns, query: login.example.org}}\n"
-	aCluster  = "clusters: {hawk: {batch: slurm, login: {host: login.example.org}, ce: {ce1: {kind: arc, url: ce1.example.org, proxy: p}}}}\n"
+	anElement = "ce1: {kind: arc, url: ce1.example.org, proxy: p}"
+	aCluster  = "clusters: {hawk: {batch: slurm, login: {host: login.example.org}, ce: {" + anElement + "}}}\n"
 	inCheck   = aCluster + "checks: {c: HERE}"
 	inElement = aCheck + "clusters: {hawk: {ce: {ce1: HERE}}}"
 	inAlerts  = aCheck + "alerts: {ops: HERE}"
@@ -155,9 +156,10 @@ func TestTheDefaultsByKindAreTheLoaders(t *testing.T) {
 			variant := with(checks.variants[0], "from", literal(cells[1]))
 			for column := 2; column < len(cells); column++ {
 				key := literal(keys[column])
+				accepts := func(value string) bool { return reference.errorOf(checks, with(variant, key, value)) == "" }
 				if cells[column] != "-" {
 					reference.expectDefault(t, checks, variant, key, literal(cells[column]))
-				} else if reference.errorOf(checks, with(variant, key, "1s")) == "" || reference.errorOf(checks, with(variant, key, "1")) == "" {
+				} else if accepts("1s") || accepts("1") {
 					t.Errorf("{%s} takes %s, and the reference says that it does not", variant, key)
 				}
 			}
@@ -413,7 +415,8 @@ func (s section) text(variant string) string {
 
 // with returns the variant with the key set to the value. An empty value leaves the key out.
 func with(variant, key, value string) string {
-	pairs := slices.DeleteFunc(strings.Split(variant, "; "), func(pair string) bool { return pair == "" || strings.HasPrefix(pair, key+": ") })
+	pairs := strings.Split(variant, "; ")
+	pairs = slices.DeleteFunc(pairs, func(pair string) bool { return pair == "" || strings.HasPrefix(pair, key+": ") })
 	if value != "" {
 		pairs = append(pairs, key+": "+value)
 	}

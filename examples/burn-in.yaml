@@ -1,5 +1,6 @@
 # An EXAMPLE of terms: a one-hour burn-in. It is nobody's real contract; choose your own numbers.
 # It needs a config with the checks login (kind: ssh) and soak (kind: soak).
+# docs/terms.md lists every key.
 #
 #   hpcanary accept run --terms burn-in.yaml --dry-run
 name: example-burn-in

@@ -1,4 +1,5 @@
-# An EXAMPLE of a config. hpcanary init writes one for your own cluster; docs/config.md has every key.
+# This is an EXAMPLE of a config. Run hpcanary init to write one for your own cluster.
+# docs/config.md lists every key.
 state_dir: /var/lib/hpcanary
 timezone: UTC
 

@@ -1,10 +1,11 @@
 # Alert rules for a Prometheus or vmalert that has hpcanary's metrics under job="hpcanary".
-# hpcanary has already weighed repeats, needs and maintenance, so the first three need no "for".
+# The first three rules need no "for", because hpcanary has already allowed for repeats, needs and maintenance.
 groups:
   - name: hpcanary
     rules:
       - alert: HpcanaryIncident
-        # The join brings the check's cluster and labels, to route by. The range bridges a restart of the prober.
+        # The join adds the check's cluster and labels, so that you can route by them.
+        # The range keeps the alert firing while the prober restarts.
         expr: last_over_time(hpcanary_check_info[30m]) and on (instance, check) last_over_time(hpcanary_check_incident[30m]) == 1
         labels: {severity: critical}
         annotations:

@@ -1,6 +1,6 @@
 # An EXAMPLE of terms: a 30-day trial. It is nobody's real contract; choose your own numbers.
 # It needs a config with the checks login, batch, nodes, soak and hpl (a command from compute
-# that gives the value gflops), and the service users.
+# that gives the value gflops), and the service users. docs/terms.md lists every key.
 name: example-thirty-days
 duration: 30d
 
@@ -12,7 +12,8 @@ availability:
 # An outage of more than 2 hours stops the clock, in place of counting against availability.
 on_outage: {action: extend, longer_than: 2h, max_duration: 45d}
 
-# Downtime that an undisputed note puts on these is left out, as is maintenance with enough notice.
+# Downtime is left out if an undisputed note holds one of these parties responsible.
+# So is maintenance that was declared with enough notice.
 exclude: {responsible: [site, outside]}
 scheduled: excluded
 notice: 48h
@@ -23,7 +24,8 @@ workload:
 max_nodes: 160
 
 values:
-  # Every run must reach the floor; runs may vary so much; each node's median must be so near that of all.
+  # Every run must reach 3000 gflops, and the runs may vary by 3%.
+  # No node's median may be more than 5% below the median of all nodes.
   - {check: hpl, value: gflops, at_least: 3000, variation: 3%, within_peers: 5%, min_runs: 100}
 
 # Every node of the batch system must have passed a soak.

@@ -1,42 +1,43 @@
-package probes
+package probes_test
 
 import (
 	"crypto/ed25519"
 	"encoding/pem"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 
 	"golang.org/x/crypto/ssh"
+
+	"hpcanary/internal/trial"
+	"hpcanary/probes"
+)
+
+var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+
+// An example of a config shows only the part that it is about. These stand in for the parts that it leaves out.
+const (
+	usualClusters = "clusters: {hawk: {batch: slurm, login: {host: login.example.org, key: id_ed25519, known_hosts: known_hosts}}}\n"
+	usualChecks   = "checks: {login: {kind: ssh}}\n"
 )
 
 // Loading contacts nothing, so the example hosts are never asked for.
 func TestTheManualsExamplesLoad(t *testing.T) {
-	private := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
-	block, _ := ssh.MarshalPrivateKey(private, "")
-	public, _ := ssh.NewPublicKey(private.Public())
-	t.Setenv("PATH", t.TempDir())
-	pages, _ := filepath.Glob("../docs/*.md")
+	folder := folderWithKeysAndClients(t)
+	t.Setenv("PATH", folder)
 	examples := 0
-	for _, page := range append(pages, "../README.md") {
+	for _, page := range manualPages(t) {
 		text, err := os.ReadFile(page)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, example := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(text, -1) {
+		for _, example := range yamlBlock.FindAllSubmatch(text, -1) {
 			examples++
-			dir := os.Getenv("PATH")
-			for name, content := range map[string][]byte{
-				"c.yaml": example[1], "id_ed25519": pem.EncodeToMemory(block), "ssh": nil,
-				"condor_submit": nil, "condor_q": nil, "condor_status": nil, "condor_transfer_data": nil, "condor_rm": nil, "condor_ping": nil,
-				"known_hosts": append([]byte("*.example.org "), ssh.MarshalAuthorizedKey(public)...),
-			} {
-				if err := os.WriteFile(filepath.Join(dir, name), content, 0o700); err != nil {
-					t.Fatal(err)
-				}
-			}
-			if _, err := Load(filepath.Join(dir, "c.yaml")); err != nil {
+			err := loadExample(folder, string(example[1]))
+			if err != nil {
 				t.Errorf("%s: %v", page, err)
 			}
 		}
@@ -44,4 +45,64 @@ func TestTheManualsExamplesLoad(t *testing.T) {
 	if examples == 0 {
 		t.Error("no example was found")
 	}
+}
+
+func manualPages(t *testing.T) []string {
+	t.Helper()
+	pages := []string{"../README.md", "../CHANGELOG.md"}
+	err := filepath.WalkDir("../docs", func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".md" {
+			pages = append(pages, path)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pages
+}
+
+// loadExample reads a trial's terms, or else a config.
+func loadExample(folder, example string) error {
+	has := func(key string) bool { return strings.Contains("\n"+example, "\n"+key+":") }
+	if has("duration") {
+		_, err := trial.ReadTerms("terms.yaml", []byte(example))
+		return err
+	}
+	if !has("clusters") {
+		example += usualClusters
+	}
+	if !has("checks") {
+		example += usualChecks
+	}
+	path := filepath.Join(folder, "c.yaml")
+	err := os.WriteFile(path, []byte(example), 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = probes.Load(path)
+	return err
+}
+
+// folderWithKeysAndClients holds the files that the examples name, and empty programs for those that they need on PATH.
+func folderWithKeysAndClients(t *testing.T) string {
+	t.Helper()
+	private := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	block, _ := ssh.MarshalPrivateKey(private, "")
+	public, _ := ssh.NewPublicKey(private.Public())
+	files := map[string][]byte{
+		"id_ed25519":  pem.EncodeToMemory(block),
+		"known_hosts": append([]byte("*.example.org "), ssh.MarshalAuthorizedKey(public)...),
+	}
+	for program := range strings.FieldsSeq("ssh condor_submit condor_q condor_status condor_transfer_data condor_rm condor_ping") {
+		files[program] = nil
+	}
+	folder := t.TempDir()
+	for name, content := range files {
+		err := os.WriteFile(filepath.Join(folder, name), content, 0o700)
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return folder
 }

@@ -2,10 +2,12 @@ package main
 
 import (
 	"cmp"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -26,25 +28,84 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 	})
 }
 
-func TestTheManualsCommandsParseAndItsLinksLead(t *testing.T) {
-	pages, _ := filepath.Glob("../../docs/*.md")
-	for _, page := range append(pages, "../../README.md") {
-		text, err := os.ReadFile(page)
+const readme = "../../README.md"
+
+// manualPages returns the text of every page, by its path.
+func manualPages(t *testing.T) map[string]string {
+	t.Helper()
+	paths := []string{readme, "../../CHANGELOG.md"}
+	err := filepath.WalkDir("../../docs", func(path string, _ fs.DirEntry, err error) error {
+		if filepath.Ext(path) == ".md" {
+			paths = append(paths, path)
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	pages := map[string]string{}
+	for _, path := range paths {
+		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(text, -1) {
-			expectToParse(t, strings.NewReplacer("sudo -iu hpcanary ", "", "DIGEST", strings.Repeat("0", 64)).Replace(string(block[1])))
+		pages[path] = string(text)
+	}
+	return pages
+}
+
+var (
+	shellBlock    = regexp.MustCompile("(?s)```sh\n(.*?)```")
+	inlineCommand = regexp.MustCompile("`hpcanary ([^`]+)`")
+	localLink     = regexp.MustCompile(`\]\(([^:#)]*)(?:#([^)]+))?\)`)
+	headingLine   = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInAnchor   = regexp.MustCompile(`[^\w -]`)
+)
+
+func TestTheManualsCommandsParse(t *testing.T) {
+	asTyped := strings.NewReplacer("sudo -iu hpcanary ", "", "DIGEST", strings.Repeat("0", 64))
+	for path, text := range manualPages(t) {
+		for _, block := range shellBlock.FindAllStringSubmatch(text, -1) {
+			expectToParse(t, asTyped.Replace(block[1]))
 		}
-		for _, link := range regexp.MustCompile(`\]\(([^:#)]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(string(text), -1) {
-			path := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
-			target, _ := os.ReadFile(path) // a folder has no text
-			heading := regexp.MustCompile(`(?mi)^#+ ` + strings.ReplaceAll(link[2], "-", `\W+`) + `$`)
-			if _, err := os.Stat(path); err != nil || (link[2] != "" && !heading.Match(target)) {
-				t.Errorf("%s: %s leads nowhere", page, link[0])
+		// A command that a sentence names may leave out its arguments.
+		for _, mention := range inlineCommand.FindAllStringSubmatch(text, -1) {
+			command, args, err := rootCommand().Find(strings.Fields(mention[1]))
+			if err == nil {
+				command.InitDefaultHelpFlag()
+				err = command.ParseFlags(args)
+			}
+			if err != nil {
+				t.Errorf("%s: %s: %v", path, mention[0], err)
 			}
 		}
 	}
+}
+
+func TestTheManualsLinksLeadSomewhere(t *testing.T) {
+	pages := manualPages(t)
+	for path, text := range pages {
+		for _, link := range localLink.FindAllStringSubmatch(text, -1) {
+			target := filepath.Join(filepath.Dir(path), cmp.Or(link[1], filepath.Base(path)))
+			anchor := link[2]
+			_, err := os.Stat(target)
+			if err != nil || (anchor != "" && !slices.Contains(anchorsOf(pages[target]), anchor)) {
+				t.Errorf("%s: %s leads nowhere", path, link[0])
+			}
+		}
+		if path != readme && !strings.Contains(pages[readme], "("+strings.TrimPrefix(path, "../../")+")") {
+			t.Errorf("the README does not list %s", path)
+		}
+	}
+}
+
+// anchorsOf names a page's headings as GitHub does.
+func anchorsOf(page string) (anchors []string) {
+	for _, heading := range headingLine.FindAllStringSubmatch(page, -1) {
+		words := notInAnchor.ReplaceAllString(strings.ToLower(heading[1]), "")
+		anchors = append(anchors, strings.ReplaceAll(words, " ", "-"))
+	}
+	return anchors
 }
 
 // expectToParse takes the lines that start with hpcanary.
@@ -87,13 +148,16 @@ func runRoot(t *testing.T, args ...string) string {
 
 func TestCompletionOffersTheConfigsNamesAndTheFlagsValues(t *testing.T) {
 	t.Chdir(t.TempDir())
-	const config = "state_dir: s\nclusters: {hawk: {batch: local}}\nservices: {users: {all_of: [a, b]}}\nchecks: {a: {kind: job, suites: quick}, b: {kind: nodes}}"
+	const config = "state_dir: s\nclusters: {hawk: {batch: local}}\nservices: {users: {all_of: [a, b]}}\n" +
+		"checks: {a: {kind: job, suites: quick}, b: {kind: nodes}}"
 	if err := os.WriteFile("c.yaml", []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for line, want := range map[string]string{
-		"probe": "a b", "probe a": "b", "history a": "", "report": "a b users", "probe --suite": "quick", "doctor --cluster": "hawk", "maintenance add": "a b",
-		"validate --format": "text json", "probe --nodes": "all", "incident note --responsible": "site vendor outside", "run --log-level": "debug info warn error",
+		"probe": "a b", "probe a": "b", "history a": "", "report": "a b users",
+		"probe --suite": "quick", "doctor --cluster": "hawk", "maintenance add": "a b",
+		"validate --format": "text json", "probe --nodes": "all",
+		"incident note --responsible": "site vendor outside", "run --log-level": "debug info warn error",
 	} {
 		offered, _, _ := strings.Cut(runRoot(t, append(strings.Fields("__completeNoDesc -c c.yaml "+line), "")...), ":")
 		if got := strings.Join(strings.Fields(offered), " "); got != want {
@@ -118,7 +182,8 @@ func TestEveryCommandHasAManPage(t *testing.T) {
 	if _, err := exec.LookPath("groff"); err != nil {
 		return
 	}
-	if warnings, err := exec.Command("groff", append([]string{"-man", "-Tutf8", "-ww", "-z"}, pages...)...).CombinedOutput(); err != nil || len(warnings) > 0 {
+	warnings, err := exec.Command("groff", append([]string{"-man", "-Tutf8", "-ww", "-z"}, pages...)...).CombinedOutput()
+	if err != nil || len(warnings) > 0 {
 		t.Errorf("groff: %v: %s", err, warnings)
 	}
 }
