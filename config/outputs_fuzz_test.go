@@ -25,7 +25,7 @@ alerts:
 			return
 		}
 		for _, receiver := range settings.Receivers {
-			if len(receiver.Checks) == 0 || (receiver.Place == "" && !receiver.Endpoint.HiddenURL.isSet()) {
+			if len(receiver.Checks) == 0 || (receiver.Place == "" && !receiver.Endpoint.HiddenURL.IsSet()) {
 				t.Errorf("nothing could reach %+v", receiver)
 			}
 		}

@@ -1,10 +1,7 @@
 package config
 
 import (
-	"context"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 
@@ -69,17 +66,5 @@ func TestRoutes(t *testing.T) {
 		if settings, err := read(t, "127.0.0.1:1", "alerts: {h: {kind: webhook, url: 'http://a.invalid', "+route+"}}"); err != nil || fmt.Sprint(settings.Receivers[0].Checks) != want {
 			t.Errorf("%s: %+v, %v", route, settings.Receivers, err)
 		}
-	}
-}
-
-func TestARedirectIsNoDelivery(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path != "/login" {
-			http.Redirect(w, r, "/login", http.StatusFound)
-		}
-	}))
-	defer server.Close()
-	if err := (Endpoint{URL: server.URL + "/s3cret"}).Send(context.Background(), Request{Body: []byte("{}")}); err == nil || !strings.Contains(err.Error(), "302") || strings.Contains(err.Error(), "s3cret") {
-		t.Error(err)
 	}
 }

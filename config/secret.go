@@ -14,8 +14,8 @@ import (
 // Secret says where a secret is, and never holds it. It is read at each use, so that it can be renewed.
 type Secret struct{ File, Variable string }
 
-// isSet reports whether the config names one.
-func (s Secret) isSet() bool { return s != Secret{} }
+// IsSet reports whether the config names one.
+func (s Secret) IsSet() bool { return s != Secret{} }
 
 // Read drops the space around it. Its errors leave out the file's and the variable's names, in case the secret itself was written there.
 func (s Secret) Read() (string, error) {
@@ -56,7 +56,7 @@ func (s *Outputs) readSecret(section *yamlfile.Section, name string) Secret {
 		yamlfile.List(section, name, yamlfile.Text) // so that it is not an unknown key too
 		section.Reject(name, "a secret does not belong in the config; use "+name+"_file: FILE or "+name+"_env: VARIABLE")
 	}
-	if secret.isSet() {
+	if secret.IsSet() {
 		s.needs = append(s.needs, need{section, key, func() error { _, err := secret.Read(); return err }})
 	}
 	return secret

@@ -15,6 +15,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/output/alert"
+	"hpcanary/internal/output/deliver"
 	"hpcanary/internal/output/metrics"
 )
 
@@ -107,7 +108,7 @@ func meet(t *testing.T, sender string, server rudeness) error {
 		giveUp()
 	}
 	sent := <-outcome
-	_ = conn.SetReadDeadline(time.Now().Add(config.Patience))
+	_ = conn.SetReadDeadline(time.Now().Add(deliver.Timeout))
 	if _, err := io.Copy(io.Discard, conn); errors.Is(err, os.ErrDeadlineExceeded) || said.Load() >= flood {
 		t.Errorf("it stayed on the line, and took %d bytes", said.Load())
 	}

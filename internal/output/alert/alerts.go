@@ -9,6 +9,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/process"
+	"hpcanary/internal/output/deliver"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
 )
@@ -150,7 +151,7 @@ func Rehearse(ctx context.Context, receiver config.Receiver) (shown string, _ er
 	case config.Alertmanager:
 		return "it takes an empty list of alerts", send(ctx, receiver, nil)
 	default:
-		return "its server answers", receiver.Endpoint.Knock(ctx)
+		return "its server answers", deliver.Ping(ctx, receiver.Endpoint)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/output/deliver"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
 )
@@ -152,7 +153,7 @@ func (c *courier) run(ctx context.Context) {
 // attempt tries again without the details if they are turned down.
 func (c *courier) attempt(ctx context.Context, receiver config.Receiver, batch []message) error {
 	err := send(ctx, receiver, batch)
-	if errors.Is(err, config.ErrContent) && send(ctx, receiver, bare(batch)) == nil {
+	if errors.Is(err, deliver.ErrContent) && send(ctx, receiver, bare(batch)) == nil {
 		c.log.Warn("an alert was turned down, and has been sent without its details", "to", receiver.String(), "error", err)
 		return nil
 	}

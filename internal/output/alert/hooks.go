@@ -12,6 +12,7 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/output/deliver"
 	"hpcanary/results"
 )
 
@@ -20,7 +21,7 @@ func postJSON[T message | slackMessage | []managedAlert](ctx context.Context, to
 	if err != nil {
 		return err
 	}
-	return to.Send(ctx, config.Request{Route: route, Type: "application/json", Body: body})
+	return deliver.Send(ctx, to, deliver.Request{Route: route, ContentType: "application/json", Body: body})
 }
 
 type slackMessage struct {

@@ -15,6 +15,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/version"
+	"hpcanary/internal/output/deliver"
 )
 
 // mailID is the same at each attempt, so that a mailbox can drop a copy, and a recovery joins its alert's thread.
@@ -38,7 +39,7 @@ func compose(way config.Mail, m message) (*mail.Msg, error) {
 
 // sendMail only logs in if it has no letter.
 func sendMail(ctx context.Context, way config.Mail, letters ...*mail.Msg) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*config.Patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*deliver.Timeout)
 	defer cancel()
 	options, password, err := optionsFor(ctx, way)
 	if err != nil {
@@ -56,7 +57,7 @@ func sendMail(ctx context.Context, way config.Mail, letters ...*mail.Msg) error 
 	}
 	hidden := fmt.Errorf("%s: %s", way.Server, withoutPassword(err.Error(), way.User, password))
 	if refusal, ok := errors.AsType[*mail.SendError](err); ok && refusal.Reason == mail.ErrSMTPDataClose && refusal.ErrorCode() >= 500 {
-		return config.OfContent(hidden)
+		return deliver.ContentError(hidden)
 	}
 	return hidden
 }
@@ -97,7 +98,7 @@ func optionsFor(ctx context.Context, way config.Mail) (options []mail.Option, pa
 		policy = mail.TLSMandatory
 	}
 	options = []mail.Option{
-		mail.WithPort(way.Server.Port), mail.WithTLSConfig(settings), mail.WithTLSPolicy(policy), mail.WithTimeout(config.Patience),
+		mail.WithPort(way.Server.Port), mail.WithTLSConfig(settings), mail.WithTLSPolicy(policy), mail.WithTimeout(deliver.Timeout),
 		// The library heeds no context after the dial.
 		mail.WithDialContextFunc(func(dialling context.Context, network, address string) (net.Conn, error) {
 			conn, err := new(net.Dialer).DialContext(dialling, network, address)
@@ -105,7 +106,7 @@ func optionsFor(ctx context.Context, way config.Mail) (options []mail.Option, pa
 				return nil, err
 			}
 			context.AfterFunc(ctx, func() { _ = conn.Close() })
-			bounded := &rationed{conn, config.LongestReply}
+			bounded := &rationed{conn, deliver.MaxReplyBytes}
 			if way.Security == config.Implicit {
 				return tls.Client(bounded, settings), nil
 			}

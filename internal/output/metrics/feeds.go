@@ -18,6 +18,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/wholefile"
 	"hpcanary/internal/output"
+	"hpcanary/internal/output/deliver"
 	"hpcanary/internal/output/web"
 	"hpcanary/internal/status"
 )
@@ -53,15 +54,15 @@ func compressed(write func(io.Writer)) []byte {
 	return bytes.Clone(packed.Bytes())
 }
 
-func importOf(write func(io.Writer)) config.Request {
-	return config.Request{Route: "/api/v1/import/prometheus", Type: "text/plain", Encoding: "gzip", Body: compressed(write)}
+func importOf(write func(io.Writer)) deliver.Request {
+	return deliver.Request{Route: "/api/v1/import/prometheus", ContentType: "text/plain", ContentEncoding: "gzip", Body: compressed(write)}
 }
 
 func victoriaMetrics(to config.TimedEndpoint, metrics *Metrics) feed {
 	return feed{"victoriametrics", to.Every, room, func(view status.View) batch {
 		request := importOf(func(out io.Writer) { metrics.Write(out, view) })
 		request.Query = url.Values{"timestamp": {strconv.FormatInt(view.Now.UnixMilli(), 10)}, "extra_label": {"job=hpcanary", "instance=" + view.Plan.Config.Vantage}}
-		return batch{len(request.Body), func(ctx context.Context) error { return to.Send(ctx, request) }}
+		return batch{len(request.Body), func(ctx context.Context) error { return deliver.Send(ctx, to.Endpoint, request) }}
 	}}
 }
 
@@ -74,7 +75,7 @@ func graphite(to config.Graphite) feed {
 
 // sendLines waits for carbon to close, which is the only sign that it has read them all.
 func sendLines(ctx context.Context, address string, packed []byte) error {
-	ctx, cancel := context.WithTimeout(ctx, config.Patience)
+	ctx, cancel := context.WithTimeout(ctx, deliver.Timeout)
 	defer cancel()
 	lines, err := gzip.NewReader(bytes.NewReader(packed))
 	if err != nil {
@@ -99,7 +100,7 @@ func sendLines(ctx context.Context, address string, packed []byte) error {
 	} else if errors.Is(err, io.EOF) {
 		return nil
 	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		return fmt.Errorf("%s did not hang up within %s, as carbon does once it has read all; see its log", address, config.Patience)
+		return fmt.Errorf("%s did not hang up within %s, as carbon does once it has read all; see its log", address, deliver.Timeout)
 	}
 	return err
 }
@@ -112,7 +113,7 @@ func heartbeat(to config.TimedEndpoint) feed {
 			if isUnwell {
 				return errors.New("it is withheld while results cannot be stored, all are overdue, or alerts cannot be made")
 			}
-			return to.Send(ctx, config.Request{})
+			return deliver.Send(ctx, to.Endpoint, deliver.Request{})
 		}}
 	}}
 }

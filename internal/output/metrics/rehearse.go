@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 
 	"hpcanary/config"
+	"hpcanary/internal/output/deliver"
 )
 
 // Rehearsal tries an output, and gives it no data. Shown is what it proves if it works.
@@ -28,8 +29,10 @@ func Rehearsals(outlets *config.Outputs) (all []Rehearsal) {
 	add(pushes.Graphite.Every > 0, "graphite", pushes.Graphite.Address+" takes a connection", func(ctx context.Context) error {
 		return sendLines(ctx, pushes.Graphite.Address, compressed(nothing))
 	})
-	add(pushes.VictoriaMetrics.Every > 0, "victoriametrics", "it takes an empty import", func(ctx context.Context) error { return pushes.VictoriaMetrics.Send(ctx, importOf(nothing)) })
-	add(pushes.Heartbeat.Every > 0, "heartbeat", "its server answers", pushes.Heartbeat.Knock)
+	add(pushes.VictoriaMetrics.Every > 0, "victoriametrics", "it takes an empty import", func(ctx context.Context) error {
+		return deliver.Send(ctx, pushes.VictoriaMetrics.Endpoint, importOf(nothing))
+	})
+	add(pushes.Heartbeat.Every > 0, "heartbeat", "its server answers", func(ctx context.Context) error { return deliver.Ping(ctx, pushes.Heartbeat.Endpoint) })
 	add(outlets.Public.Folder != "", "public files", outlets.Public.Folder+" can be written", func(context.Context) error {
 		if err := os.MkdirAll(outlets.Public.Folder, 0o755); err != nil {
 			return err
