@@ -56,6 +56,25 @@ func (c *Config) findCluster(name string) (*Cluster, error) {
 	return nil, fmt.Errorf("no cluster is named %q; %s", name, yamlfile.Suggest(name, names))
 }
 
+func namesOf(checks []*Check) []string {
+	var names []string
+	for _, check := range checks {
+		names = append(names, check.Name)
+	}
+	return names
+}
+
+// checkNameParser accepts the name of one of the checks.
+func checkNameParser(checks []*Check) yamlfile.Parser[string] {
+	names := namesOf(checks)
+	return func(name string) (string, error) {
+		if !slices.Contains(names, name) {
+			return "", fmt.Errorf("no check is named %q; %s", name, yamlfile.Suggest(name, names))
+		}
+		return name, nil
+	}
+}
+
 // SuiteNames lists, in order, those that some check is in.
 func (c *Config) SuiteNames() (names []string) {
 	for _, check := range c.Checks {

@@ -53,6 +53,11 @@ func Load(path string) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Read(file), nil
+}
+
+// Read is Load for a file that has been parsed.
+func Read(file *yamlfile.File) *Config {
 	root := file.Root
 	hostname, _ := os.Hostname()
 	config := &Config{
@@ -83,16 +88,10 @@ func Load(path string) (*Config, error) {
 	}
 	validateNeeds(config.Checks)
 	config.readSuites(root.Section("suites"))
-	var names []string
-	var labelled []labelledCheck
-	for _, check := range config.Checks {
-		names = append(names, check.Name)
-		labelled = append(labelled, labelledCheck{Name: check.Name, Labels: check.Labels})
-	}
-	config.Outputs = readOutputs(root, config.Listen, labelled)
-	config.Rules = readRules(root, config.Timezone, names)
+	config.Outputs = readOutputs(root, config.Listen, config.Checks)
+	config.Rules = readRules(root, config.Timezone, namesOf(config.Checks))
 	root.Finish()
-	return config, nil
+	return config
 }
 
 func eachNamed(parent *yamlfile.Section, read func(name string, section *yamlfile.Section)) {
@@ -101,6 +100,14 @@ func eachNamed(parent *yamlfile.Section, read func(name string, section *yamlfil
 			parent.Reject(name, err.Error())
 		}
 		read(name, parent.Section(name))
+	}
+}
+
+// ifSet calls read only if the key is written. Either way, it becomes one of the parent's known keys.
+func ifSet(parent *yamlfile.Section, key string, read func(section *yamlfile.Section)) {
+	section := parent.Section(key)
+	if parent.Has(key) {
+		read(section)
 	}
 }
 

@@ -9,74 +9,95 @@ import (
 	"hpcanary/internal/lib/yamlfile"
 )
 
-// Endpoint is an HTTP address to send to. Its path may be a secret, so only its host is ever shown.
+// Endpoint is an HTTP address to send to, with its credentials. Its path may be a secret, so only its host is ever shown.
 type Endpoint struct {
+	// Either URL or SecretURL is set.
 	URL       string
-	HiddenURL Secret
-	Token     Secret
+	SecretURL Secret
+	// Token is a bearer token. It is never set together with an Account.
+	Token Secret
 	Account
 	Trust
 }
 
-func parseOpenURL(text string) (string, error) {
-	parsed, err := address.ParseURL(text)
-	if strings.Contains(text, "${") {
-		err = errors.New("a variable is not expanded here; write the address out, or put all of it in one and use url_env")
-	} else if err == nil && parsed.User != nil {
-		err = errors.New("it holds an account, and a secret does not belong in the config; use user and password_file")
+// ReadURL returns the address. It reads a SecretURL afresh at each call.
+func (e Endpoint) ReadURL() (*url.URL, error) {
+	if !e.SecretURL.IsSet() {
+		return address.ParseURL(e.URL)
 	}
-	return text, err
-}
-
-// readEndpoints gives one for each of the listed URLs.
-func (s *Outputs) readEndpoints(section *yamlfile.Section) (endpoints []Endpoint) {
-	shared := Endpoint{Token: s.readSecret(section, "token"), Account: s.readAccount(section), Trust: s.readTrust(section)}
-	if shared.Token.IsSet() && shared.User != "" {
-		section.Reject("user", "a token is set too; keep one of the two")
+	text, err := e.SecretURL.Read()
+	if err != nil {
+		return nil, err
 	}
-	for _, shared.URL = range yamlfile.NonEmptyList(section, "url", parseOpenURL) {
-		endpoints = append(endpoints, shared)
-	}
-	switch hidden, key := readPlace(section, "url"); {
-	case !section.Has(key):
-		if !section.Has("url") {
-			section.Reject("", "url is missing; add it, or url_file: FILE or url_env: VARIABLE if it is a secret")
-		}
-	case section.Has("url"):
-		section.Reject(key, "url is set too; keep one of the two")
-	case hidden.IsSet():
-		shared.HiddenURL = hidden
-		s.needs = append(s.needs, need{section, key, func() error { _, err := shared.ReadURL(); return err }})
-		return []Endpoint{shared}
-	}
-	return endpoints
-}
-
-func (s *Outputs) readEndpoint(section *yamlfile.Section) (endpoint Endpoint) {
-	for i, listed := range s.readEndpoints(section) {
-		endpoint = listed
-		if i == 1 {
-			section.Reject("url", "it takes one URL; keep one of them")
-		}
-	}
-	return endpoint
-}
-
-// ReadURL reads a URL that is a secret afresh.
-func (e Endpoint) ReadURL() (_ *url.URL, err error) {
-	if e.HiddenURL.IsSet() {
-		e.URL, err = e.HiddenURL.Read()
-		if err != nil {
-			return nil, err
-		}
-	}
-	return address.ParseURL(e.URL)
+	return address.ParseURL(text)
 }
 
 // Host is empty where the URL is a secret.
 func (e Endpoint) Host() string {
-	if parsed, err := address.ParseURL(e.URL); err == nil {
-		return parsed.Host
+	parsed, err := address.ParseURL(e.URL)
+	if err != nil {
+		return ""
 	}
-	return ""
+	return parsed.Host
+}
+
+// ReadEndpoints returns one endpoint for each URL that is listed under url, or else the one that url_file or url_env names.
+// They share the section's token, account and authorities.
+func (s *Secrets) ReadEndpoints(section *yamlfile.Section) []Endpoint {
+	endpoint := Endpoint{
+		Token:   s.ReadSecret(section, "token"),
+		Account: s.ReadAccount(section),
+		Trust:   s.ReadTrust(section),
+	}
+	if endpoint.Token.IsSet() && endpoint.User != "" {
+		section.Reject("user", "a token is set too; keep one of the two")
+	}
+	urls := yamlfile.NonEmptyList(section, "url", parsePlainURL)
+	secretURL, secretKey := readFileOrVariable(section, "url")
+	switch {
+	case !section.Has("url") && !section.Has(secretKey):
+		section.Reject("", "url is missing; add it, or url_file: FILE or url_env: VARIABLE if it is a secret")
+	case section.Has("url") && section.Has(secretKey):
+		section.Reject(secretKey, "url is set too; keep one of the two")
+	case secretURL.IsSet():
+		endpoint.SecretURL = secretURL
+		s.tryLater(section, secretKey, func() error {
+			_, err := endpoint.ReadURL()
+			return err
+		})
+		return []Endpoint{endpoint}
+	}
+	var endpoints []Endpoint
+	for _, listed := range urls {
+		endpoint.URL = listed
+		endpoints = append(endpoints, endpoint)
+	}
+	return endpoints
+}
+
+// readEndpoint is ReadEndpoints for an output that takes only one URL.
+func (s *Secrets) readEndpoint(section *yamlfile.Section) Endpoint {
+	endpoints := s.ReadEndpoints(section)
+	if len(endpoints) == 0 {
+		return Endpoint{}
+	}
+	if len(endpoints) > 1 {
+		section.Reject("url", "it takes one URL; keep one of them")
+	}
+	return endpoints[0]
+}
+
+// parsePlainURL reads a URL that is written out in the config, and so may hold no account.
+func parsePlainURL(text string) (string, error) {
+	if strings.Contains(text, "${") {
+		return "", errors.New("a variable is not expanded here; write the address out, or put all of it in one and use url_env")
+	}
+	parsed, err := address.ParseURL(text)
+	if err != nil {
+		return "", err
+	}
+	if parsed.User != nil {
+		return "", errors.New("it holds an account, and a secret does not belong in the config; use user and password_file")
+	}
+	return text, nil
 }

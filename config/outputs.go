@@ -1,92 +1,34 @@
 package config
 
-import (
-	"crypto/tls"
-	"fmt"
+import "hpcanary/internal/lib/yamlfile"
 
-	"hpcanary/internal/lib/credential"
-	"hpcanary/internal/lib/yamlfile"
-)
-
-// This file holds the settings of all that the daemon serves and sends, and the secrets that they need.
-
-// Outputs are the config's web, public, outputs and alerts.
+// Outputs are the settings of all that the daemon serves and sends: the config's web, public, outputs and alerts.
 type Outputs struct {
 	Web       Web
 	Public    Public
 	Pushes    Pushes
 	Receivers []Receiver
 
-	// needs are the files and variables that only sending and serving take.
-	needs []need
-}
-
-type need struct {
-	section *yamlfile.Section
-	key     string
-	try     func() error
-}
-
-// Label is a name and value that the config gives a check.
-type Label struct{ Name, Value string }
-
-// labelledCheck is what a route or the public view can know of one.
-type labelledCheck struct {
-	Name   string
-	Labels []Label
+	secrets Secrets
 }
 
 // readOutputs contacts nothing, and opens no secret.
-func readOutputs(root *yamlfile.Section, listen string, checks []labelledCheck) *Outputs {
-	s := &Outputs{}
-	s.readWeb(root, listen)
-	s.readPublic(root.Section("public"), checks)
-	s.readPushes(root.Section("outputs"))
-	s.readReceivers(root.Section("alerts"), checks)
-	return s
+func readOutputs(root *yamlfile.Section, listen string, checks []*Check) *Outputs {
+	outputs := &Outputs{}
+	outputs.Web = readWeb(root, listen, &outputs.secrets)
+	outputs.Public = readPublic(root.Section("public"), checks)
+	outputs.Pushes = readPushes(root.Section("outputs"), &outputs.secrets)
+	eachNamed(root.Section("alerts"), func(name string, section *yamlfile.Section) {
+		outputs.readReceivers(name, section, checks)
+	})
+	return outputs
 }
 
-// RejectUnreadable makes a config error of each secret or certificate that cannot be had.
-func (s *Outputs) RejectUnreadable() {
-	for _, need := range s.needs {
-		if err := need.try(); err != nil {
-			need.section.Reject(need.key, err.Error())
+// RejectUnreadable opens each secret and certificate that the outputs name, and records a config error for any that cannot be read.
+func (o *Outputs) RejectUnreadable() {
+	for _, secret := range o.secrets.named {
+		if err := secret.try(); err != nil {
+			secret.section.Reject(secret.key, err.Error())
 		}
-	}
-}
-
-// Trust names a file or a hashed folder of authorities. Without one, the system's are trusted.
-type Trust string
-
-func (s *Outputs) readTrust(section *yamlfile.Section) Trust {
-	trust := Trust(yamlfile.Value(section, "ca", section.LocalPath, ""))
-	s.needs = append(s.needs, need{section, "ca", func() error { _, err := trust.TLS(); return err }})
-	return trust
-}
-
-// TLS reads the file afresh.
-func (t Trust) TLS() (*tls.Config, error) {
-	settings := &tls.Config{MinVersion: tls.VersionTLS12}
-	if t == "" {
-		return settings, nil
-	}
-	authorities, err := credential.ReadAuthorities(string(t))
-	if err != nil {
-		return nil, err
-	}
-	settings.RootCAs = authorities.Roots
-	return settings, nil
-}
-
-func parseCheck(checks []labelledCheck) yamlfile.Parser[string] {
-	return func(name string) (string, error) {
-		var names []string
-		for _, check := range checks {
-			names = append(names, check.Name)
-			if check.Name == name {
-				return name, nil
-			}
-		}
-		return "", fmt.Errorf("no check is named %q; %s", name, yamlfile.Suggest(name, names))
 	}
 }

@@ -1,162 +1,118 @@
 package config
 
 import (
-	"fmt"
-	"net/mail"
-	"regexp"
 	"slices"
-	"strings"
 
-	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/yamlfile"
 )
 
-// Kind is how a receiver is told.
-type Kind string
-
-// The kinds of receiver.
-const (
-	Email        Kind = "email"
-	Webhook      Kind = "webhook"
-	Slack        Kind = "slack"
-	Alertmanager Kind = "alertmanager"
-)
-
-// Receiver is one destination. An entry of the config gives one for each address or URL that it
-// lists, so that one which is dead holds up no other.
+// Receiver is one place that alerts are sent to. An entry under alerts gives one Receiver for
+// each address or URL that it lists, so that a dead one holds up no other.
 type Receiver struct {
-	// Name is the entry's, and Place the address or host.
-	Name, Place string
-	Kind        Kind
-	// Checks are those that are routed to it.
+	// Name is the key of its entry.
+	Name string
+	// Place is its mail address or host. It is empty where that is a secret.
+	Place string
+	// Kind is the name of a ReceiverKind.
+	Kind string
+	// Checks are the checks that are routed to it.
 	Checks []string
 	// OnlyDown means that it is not told of checks that are degraded.
 	OnlyDown bool
-	Mail
-	Endpoint Endpoint
+	// Destination is what its kind made of the kind's own keys.
+	Destination Destination
 }
 
-// String is fit for a log or a page.
-func (r Receiver) String() string { return strings.TrimSuffix(r.Name+" to "+r.Place, " to ") }
-
-// Security is how a connection to a mail server is protected.
-type Security string
-
-// StartTLS is required of the server, and not just tried.
-const (
-	StartTLS Security = "starttls"
-	Implicit Security = "implicit"
-	NoTLS    Security = "none"
-)
-
-// Mail is a way to one mailbox.
-type Mail struct {
-	Server   address.Endpoint
-	Security Security
-	From, To string
-	Account
-	Trust
+// String holds no secret, so it is fit for a log or a page. It is also part of the key under which the receiver's alerts are stored.
+func (r Receiver) String() string {
+	if r.Place == "" {
+		return r.Name
+	}
+	return r.Name + " to " + r.Place
 }
 
-func (s *Outputs) readReceivers(alerts *yamlfile.Section, checks []labelledCheck) {
-	for _, name := range alerts.Keys() {
-		if _, err := yamlfile.Name(name); err != nil {
-			alerts.Reject(name, err.Error())
+// Destination is the part of a Receiver that belongs to its kind. Package alert knows how to send to it.
+type Destination interface {
+	// Place tells it from the other destinations of its entry, and must hold no secret.
+	Place() string
+}
+
+// ReceiverKind says how the keys of one kind of receiver are read.
+type ReceiverKind struct {
+	// Name is the value of the key kind.
+	Name string
+	// PlaceKey is the key that lists the destinations. One that is listed twice is reported there.
+	PlaceKey string
+	// Read takes the kind's own keys from the section. Any key that it leaves is reported as unknown.
+	Read func(section *yamlfile.Section, secrets *Secrets) []Destination
+}
+
+var receiverKinds []ReceiverKind
+
+// RegisterReceiverKind makes Load accept the kind. Package alert calls it from init, because config lies below alert and cannot
+// import it. A test that loads a config with alerts must therefore import alert, if only as _.
+func RegisterReceiverKind(kind ReceiverKind) {
+	receiverKinds = append(receiverKinds, kind)
+}
+
+// readReceiverKind returns false if the kind is missing or unknown.
+func readReceiverKind(section *yamlfile.Section) (ReceiverKind, bool) {
+	var names []string
+	for _, kind := range receiverKinds {
+		names = append(names, kind.Name)
+	}
+	section.Require("kind", "email")
+	name := yamlfile.Value(section, "kind", yamlfile.OneOf(names...), "")
+	at := slices.Index(names, name)
+	if at < 0 {
+		return ReceiverKind{}, false
+	}
+	return receiverKinds[at], true
+}
+
+// readReceivers reads one entry under alerts: first the keys that all kinds share, and then those of its kind.
+func (o *Outputs) readReceivers(name string, section *yamlfile.Section, checks []*Check) {
+	const down, degraded = "down", "degraded"
+	kind, isKnown := readReceiverKind(section)
+	routed := readRoute(section, checks)
+	severity := yamlfile.Value(section, "severity", yamlfile.OneOf(down, degraded), degraded)
+	if !isKnown {
+		return // without its kind, there is no telling which of its other keys are wrong
+	}
+	for _, destination := range kind.Read(section, &o.secrets) {
+		receiver := Receiver{
+			Name:        name,
+			Place:       destination.Place(),
+			Kind:        kind.Name,
+			Checks:      routed,
+			OnlyDown:    severity == down,
+			Destination: destination,
 		}
-		section := alerts.Section(name)
-		section.Require("kind", string(Email))
-		receiver := Receiver{Name: name, Kind: yamlfile.Value(section, "kind", yamlfile.OneOf(Email, Webhook, Slack, Alertmanager), ""), Checks: readRoute(section, checks)}
-		const down, degraded = "down", "degraded"
-		receiver.OnlyDown = yamlfile.Value(section, "severity", yamlfile.OneOf(down, degraded), degraded) == down
-		switch receiver.Kind {
-		case "":
-			continue // there is no telling which of its keys are wrong
-		case Email:
-			for _, receiver.Mail = range s.readMail(section) {
-				receiver.Place = receiver.To
-				s.add(section, "to", receiver)
-			}
-		default:
-			for _, receiver.Endpoint = range s.readEndpoints(section) {
-				receiver.Place = receiver.Endpoint.Host()
-				s.add(section, "url", receiver)
-			}
+		isSame := func(other Receiver) bool { return other.String() == receiver.String() }
+		if slices.ContainsFunc(o.Receivers, isSame) {
+			section.Reject(kind.PlaceKey, receiver.Place+" is there twice; remove one, or give it a receiver of its own")
 		}
-		section.Finish()
+		o.Receivers = append(o.Receivers, receiver)
 	}
+	section.Finish()
 }
 
-func (s *Outputs) add(section *yamlfile.Section, key string, receiver Receiver) {
-	if slices.ContainsFunc(s.Receivers, func(other Receiver) bool { return other.String() == receiver.String() }) {
-		section.Reject(key, receiver.Place+" is there twice; remove one, or give it a receiver of its own")
-	}
-	s.Receivers = append(s.Receivers, receiver)
-}
-
-func parseMailbox(text string) (*mail.Address, error) {
-	mailbox, err := mail.ParseAddress(text)
-	if err != nil {
-		return nil, fmt.Errorf("%q is not one mail address; write it as in ops@example.org, and several as a list", text)
-	}
-	return mailbox, nil
-}
-
-func (s *Outputs) readMail(section *yamlfile.Section) (ways []Mail) {
-	section.Require("server", "smtp.example.org:587")
-	section.Require("from", "hpcanary@example.org")
-	section.Require("to", "[ops@example.org]")
-	way := Mail{Security: yamlfile.Value(section, "tls", yamlfile.OneOf(StartTLS, Implicit, NoTLS), ""), Account: s.readAccount(section), Trust: s.readTrust(section)}
-	const implicitPort = 465
-	port := map[Security]int{"": 587, StartTLS: 587, Implicit: implicitPort, NoTLS: 25}[way.Security]
-	way.Server = yamlfile.Value(section, "server", func(text string) (address.Endpoint, error) { return address.Parse(text, port) }, address.Endpoint{})
-	if way.Security == "" {
-		way.Security = StartTLS
-		if way.Server.Port == implicitPort {
-			way.Security = Implicit
-		}
-	}
-	if way.Security == NoTLS && way.User != "" {
-		section.Reject("tls", "the password would travel in the clear; remove tls, or user and the password")
-	}
-	way.From = yamlfile.Value(section, "from", parseMailbox, &mail.Address{}).String()
-	for _, mailbox := range yamlfile.NonEmptyList(section, "to", parseMailbox) {
-		way.To = mailbox.Address
-		ways = append(ways, way)
-	}
-	return ways
-}
-
-// readRoute gives the checks that are named or that have all of the labels, or every check if it says neither.
-func readRoute(section *yamlfile.Section, checks []labelledCheck) (routed []string) {
-	named := yamlfile.NonEmptyList(section, "checks", parseCheck(checks))
+// readRoute returns the checks that the section names, and those that have all of its labels.
+// A section with neither names nor labels gets every check.
+func readRoute(section *yamlfile.Section, checks []*Check) (routed []string) {
+	named := yamlfile.NonEmptyList(section, "checks", checkNameParser(checks))
 	labels := readLabels(section)
-	isLabelled := false
+	if len(named) == 0 && len(labels) == 0 {
+		return namesOf(checks)
+	}
+	matchesLabels := func(check *Check) bool { return len(labels) > 0 && check.hasLabels(labels) }
+	if len(labels) > 0 && !slices.ContainsFunc(checks, matchesLabels) {
+		section.Reject("labels", "no check has all of these, so nothing would be sent; add them to a check's labels")
+	}
 	for _, check := range checks {
-		hasAll := len(labels) > 0 && !slices.ContainsFunc(labels, func(label Label) bool { return !slices.Contains(check.Labels, label) })
-		isLabelled = isLabelled || hasAll
-		if hasAll || slices.Contains(named, check.Name) || len(named)+len(labels) == 0 {
+		if matchesLabels(check) || slices.Contains(named, check.Name) {
 			routed = append(routed, check.Name)
 		}
 	}
-	if len(labels) > 0 && !isLabelled {
-		section.Reject("labels", "no check has all of these, so nothing would be sent; add them to a check's labels")
-	}
 	return routed
-}
-
-// ownLabels are those that alerts and metrics have already.
-var ownLabels = []string{"alertname", "check", "cluster", "incident", "instance", "job", "kind", "vantage"}
-
-// readLabels takes the section's labels.
-func readLabels(parent *yamlfile.Section) (labels []Label) {
-	section := parent.Section("labels")
-	for _, name := range section.Keys() {
-		if !regexp.MustCompile(`^[a-z][a-z0-9_]*$`).MatchString(name) {
-			section.Reject(name, "a label's name has only small letters, digits and '_', as in team")
-		} else if slices.Contains(ownLabels, name) {
-			section.Reject(name, "hpcanary sets this label itself; choose another name")
-		}
-		labels = append(labels, Label{name, yamlfile.Value(section, name, yamlfile.Name, "")})
-	}
-	return labels
 }

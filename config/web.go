@@ -10,44 +10,58 @@ import (
 	"hpcanary/internal/lib/yamlfile"
 )
 
-// Web is how the page and the other routes are served.
+// Web says how the page and the other routes are served.
 type Web struct {
 	Title, Notice string
-	// URL is where people reach the page, without a last slash.
+	// URL is where people reach the page. It does not end in a slash.
 	URL string
-	// Cert and Key are files, and both are set or neither.
+	// Cert and Key are files. Both are set, or neither.
 	Cert, Key string
 	Account
 	// IsLocal means that only this host can connect.
 	IsLocal bool
 }
 
-func (s *Outputs) readWeb(root *yamlfile.Section, listen string) {
+func readWeb(root *yamlfile.Section, listen string, secrets *Secrets) Web {
 	section := root.Section("web")
-	host, _, _ := net.SplitHostPort(listen) // it has been parsed
-	ip, _ := netip.ParseAddr(host)
 	web := Web{
-		Title: yamlfile.Value(section, "title", yamlfile.Text, ""), Notice: yamlfile.Value(section, "notice", yamlfile.Text, ""),
-		URL:  strings.TrimRight(yamlfile.Value(section, "url", parseOpenURL, ""), "/"),
-		Cert: yamlfile.Value(section, "cert", section.LocalPath, ""), Key: yamlfile.Value(section, "key", section.LocalPath, ""),
-		Account: s.readAccount(section), IsLocal: ip.IsLoopback() || strings.EqualFold(host, "localhost"),
+		Title:   yamlfile.Value(section, "title", yamlfile.Text, ""),
+		Notice:  yamlfile.Value(section, "notice", yamlfile.Text, ""),
+		URL:     yamlfile.Value(section, "url", parsePlainURL, ""),
+		Cert:    yamlfile.Value(section, "cert", section.LocalPath, ""),
+		Key:     yamlfile.Value(section, "key", section.LocalPath, ""),
+		Account: secrets.ReadAccount(section),
+		IsLocal: isLoopback(listen),
 	}
+	web.URL = strings.TrimRight(web.URL, "/")
 	if section.Has("cert") || section.Has("key") {
 		section.Require("cert", "server.pem")
 		section.Require("key", "server.key")
 	}
 	if web.Cert != "" && web.Key != "" {
-		s.needs = append(s.needs, need{section, "cert", func() error { _, err := web.Certificate(); return err }})
+		secrets.tryLater(section, "cert", func() error {
+			_, err := web.Certificate()
+			return err
+		})
 	}
 	if strings.Contains(web.User, ":") {
 		section.Reject("user", "a browser cannot send a name with a colon; choose another")
 	}
-	if !yamlfile.Value(section, "unprotected", yamlfile.Bool, false) && !web.IsLocal && (!section.Has("cert") || !section.Has("user")) {
+	mayBeUnprotected := yamlfile.Value(section, "unprotected", yamlfile.Bool, false)
+	isProtected := section.Has("cert") && section.Has("user")
+	if !web.IsLocal && !isProtected && !mayBeUnprotected {
 		root.Reject("listen", "other hosts can reach "+listen+", and the page shows accounts, hosts and errors; "+
 			"under web, set cert, key, user and password_file, or else unprotected: true")
 	}
 	section.Finish()
-	s.Web = web
+	return web
+}
+
+// isLoopback takes an address that parseListen has accepted.
+func isLoopback(listen string) bool {
+	host, _, _ := net.SplitHostPort(listen)
+	ip, _ := netip.ParseAddr(host) // a name gives the zero address, which is no loopback
+	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // Certificate reads the files afresh, so that a renewal needs no restart.
@@ -59,31 +73,35 @@ func (w Web) Certificate() (*tls.Certificate, error) {
 	return &pair, nil
 }
 
-// Public is the view for a cluster's users.
+// Public holds the settings of the status page for a cluster's users.
 type Public struct {
 	Title, Notice string
-	// Folder, if set, is where it is written as files.
+	// Folder, if set, is where the page is written as files.
 	Folder string
-	// Open means that it is served without the password.
+	// Open means that the page is served without the password.
 	Open bool
-	// Rows are shown below the four answers.
+	// Rows are shown below the answers to the users' four questions.
 	Rows []PublicRow
 }
 
-// PublicRow is up when all of its checks are.
+// PublicRow is a further row of the public page. It is up when all of its checks are.
 type PublicRow struct {
 	Title  string
 	Checks []string
 }
 
-func (s *Outputs) readPublic(section *yamlfile.Section, checks []labelledCheck) {
-	s.Public = Public{
-		Title: yamlfile.Value(section, "title", yamlfile.Text, ""), Notice: yamlfile.Value(section, "notice", yamlfile.Text, ""),
-		Folder: yamlfile.Value(section, "folder", section.LocalPath, ""), Open: yamlfile.Value(section, "open", yamlfile.Bool, false),
+func readPublic(section *yamlfile.Section, checks []*Check) Public {
+	public := Public{
+		Title:  yamlfile.Value(section, "title", yamlfile.Text, ""),
+		Notice: yamlfile.Value(section, "notice", yamlfile.Text, ""),
+		Folder: yamlfile.Value(section, "folder", section.LocalPath, ""),
+		Open:   yamlfile.Value(section, "open", yamlfile.Bool, false),
 	}
 	rows := section.Section("also")
 	for _, title := range rows.Keys() {
-		s.Public.Rows = append(s.Public.Rows, PublicRow{title, yamlfile.NonEmptyList(rows, title, parseCheck(checks))})
+		names := yamlfile.NonEmptyList(rows, title, checkNameParser(checks))
+		public.Rows = append(public.Rows, PublicRow{Title: title, Checks: names})
 	}
 	section.Finish()
+	return public
 }

@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -14,6 +15,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output/alert"
 	"hpcanary/internal/output/deliver"
 	"hpcanary/internal/output/metrics"
@@ -22,15 +24,15 @@ import (
 // senders make one attempt each on a server. They run in this process, so that a test need not wait out their patience.
 func senders(server address.Endpoint) map[string]func(context.Context) error {
 	all := map[string]func(context.Context) error{}
-	plain := config.Endpoint{URL: "http://" + server.String()}
-	for name, receiver := range map[string]config.Receiver{
-		"mail":         {Kind: config.Email, Mail: config.Mail{Server: server, Security: config.StartTLS}},
-		"mail in TLS":  {Kind: config.Email, Mail: config.Mail{Server: server, Security: config.Implicit}},
-		"webhook":      {Kind: config.Webhook, Endpoint: config.Endpoint{URL: "https://" + server.String()}},
-		"alertmanager": {Kind: config.Alertmanager, Endpoint: plain},
-	} {
-		all[name] = func(ctx context.Context) error { _, err := alert.Rehearse(ctx, receiver); return err }
+	file, _ := yamlfile.Parse("c.yaml", fmt.Appendf(nil, `alerts:
+  mail: {kind: email, server: "%[1]s", from: a@site.test, to: b@site.test}
+  mail-in-TLS: {kind: email, server: "%[1]s", from: a@site.test, to: b@site.test, tls: implicit}
+  webhook: {kind: webhook, url: "https://%[1]s"}
+  alertmanager: {kind: alertmanager, url: "http://%[1]s"}`, server))
+	for _, receiver := range config.Read(file).Outputs.Receivers {
+		all[receiver.Name] = func(ctx context.Context) error { _, err := alert.Rehearse(ctx, receiver); return err }
 	}
+	plain := config.Endpoint{URL: "http://" + server.String()}
 	timed := config.TimedEndpoint{Every: time.Minute, Endpoint: plain}
 	for _, one := range metrics.Rehearsals(&config.Outputs{Pushes: config.Pushes{Graphite: config.Graphite{Every: time.Minute, Address: server.String()}, VictoriaMetrics: timed, Heartbeat: timed}}) {
 		all[one.Name] = one.Try
@@ -67,7 +69,7 @@ func TestARudeReceiverCostsLittleAndIsHungUpOn(t *testing.T) {
 		"one endless line": {refrain: "2"}, "an endless greeting": {refrain: "220-s3cret\r\n"}, "endless preliminaries": {refrain: "HTTP/1.1 100 Continue\r\n\r\n"},
 		"rubbish": {refrain: "\x00\xffs3cret\x1b[31m\r\n"}, "a bad header": {opening: "HTTP/1.1 200 OK\r\nContent-Length: s3cret\r\n\r\n"},
 	} {
-		for sender := range senders(address.Endpoint{}) {
+		for sender := range senders(address.Endpoint{Host: "127.0.0.1", Port: 1}) {
 			t.Run(manner+"/"+sender, func(t *testing.T) {
 				err := meet(t, sender, server)
 				if err == nil || len(err.Error()) > 1000 || (!strings.HasPrefix(sender, "mail") && strings.Contains(err.Error(), "s3cret")) {

@@ -42,7 +42,7 @@ func (a *account) update(view status.View, receiver config.Receiver) (changed bo
 	var ends []message
 	for _, told := range a.Told {
 		held := len(told.Subjects) + len(told.Members)
-		if last, isOver := told.follow(view, receiver.Kind); isOver {
+		if last, isOver := told.follow(view, kindOf(receiver)); isOver {
 			ends = append(ends, last)
 			if told.Kind == blind {
 				a.SawAgain = view.Now
@@ -112,8 +112,7 @@ func (a *account) open(opening alive) {
 }
 
 // follow drops the subjects that are well again, and gives the last message of an alert that is over.
-// Alertmanager repeats what is firing, so only an end keeps it quiet in maintenance.
-func (a *alive) follow(view status.View, to config.Kind) (last message, isOver bool) {
+func (a *alive) follow(view status.View, to receiverKind) (last message, isOver bool) {
 	isGone := func(check string) bool { _, known := view.Alarms[check]; return !known }
 	known := slices.DeleteFunc(slices.Clone(a.Subjects), isGone)
 	if a.Severity == health.Degraded {
@@ -124,7 +123,7 @@ func (a *alive) follow(view status.View, to config.Kind) (last message, isOver b
 	switch {
 	case len(known) == 0:
 		return a.withdrawal(view, "it has left the config"), true
-	case len(a.Subjects) > 0 && to == config.Alertmanager && a.isMuted(view):
+	case len(a.Subjects) > 0 && to.withdrawsInMaintenance && a.isMuted(view):
 		return a.withdrawal(view, "maintenance has begun"), true
 	case len(a.Subjects) > 0:
 		return last, false

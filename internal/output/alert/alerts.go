@@ -9,7 +9,6 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/process"
-	"hpcanary/internal/output/deliver"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
 )
@@ -135,40 +134,5 @@ func (a *alerts) dismiss(couriers map[string]*courier, kept []config.Receiver) {
 			a.source.Withdraw(courier.delivery.Name)
 		default:
 		}
-	}
-}
-
-// Test sends one message that says it is a test, once.
-func Test(ctx context.Context, settings *config.Config, receiver config.Receiver) error {
-	return send(ctx, receiver, []message{ofTest(settings, receiver.Name, receiver.Checks)})
-}
-
-// Rehearse goes as far as it can without telling anybody anything, and says how far that is.
-func Rehearse(ctx context.Context, receiver config.Receiver) (shown string, _ error) {
-	switch receiver.Kind {
-	case config.Email:
-		return receiver.Server.String() + " lets us in", sendMail(ctx, receiver.Mail)
-	case config.Alertmanager:
-		return "it takes an empty list of alerts", send(ctx, receiver, nil)
-	default:
-		return "its server answers", deliver.Ping(ctx, receiver.Endpoint)
-	}
-}
-
-// send takes several messages only for an Alertmanager.
-func send(ctx context.Context, receiver config.Receiver, batch []message) error {
-	switch receiver.Kind {
-	case config.Email:
-		letter, err := compose(receiver.Mail, batch[0])
-		if err != nil {
-			return err
-		}
-		return sendMail(ctx, receiver.Mail, letter)
-	case config.Slack:
-		return postJSON(ctx, receiver.Endpoint, "", forSlack(batch[0]))
-	case config.Alertmanager:
-		return postJSON(ctx, receiver.Endpoint, "/api/v2/alerts", forAlertmanager(batch, time.Now()))
-	default:
-		return postJSON(ctx, receiver.Endpoint, "", batch[0])
 	}
 }

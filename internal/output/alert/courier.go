@@ -20,9 +20,6 @@ const (
 	mostWaiting           = 500
 	firstRetry, lastRetry = time.Second, 2 * time.Minute
 	stopGrace             = 3 * time.Second
-	// An Alertmanager forgets at a restart, and ignores an end that lies ahead of its clock. So it asks
-	// for what is firing again and again, and for some minutes for what has ended.
-	resendEvery, resendEndsFor = time.Minute, 5 * time.Minute
 )
 
 // courier delivers to one receiver, on a goroutine of its own.
@@ -133,7 +130,7 @@ func (c *courier) run(ctx context.Context) {
 		case <-retry:
 		}
 		for ctx.Err() == nil && !time.Now().Before(notBefore) {
-			receiver, batch, isResend := c.next(time.Since(resent) >= resendEvery)
+			receiver, batch, isResend := c.next(resent)
 			if len(batch) == 0 {
 				break
 			}
@@ -152,8 +149,8 @@ func (c *courier) run(ctx context.Context) {
 
 // attempt tries again without the details if they are turned down.
 func (c *courier) attempt(ctx context.Context, receiver config.Receiver, batch []message) error {
-	err := send(ctx, receiver, batch)
-	if errors.Is(err, deliver.ErrContent) && send(ctx, receiver, bare(batch)) == nil {
+	err := receiverOf(receiver).send(ctx, batch)
+	if errors.Is(err, deliver.ErrContent) && receiverOf(receiver).send(ctx, bare(batch)) == nil {
 		c.log.Warn("an alert was turned down, and has been sent without its details", "to", receiver.String(), "error", err)
 		return nil
 	}
@@ -161,14 +158,15 @@ func (c *courier) attempt(ctx context.Context, receiver config.Receiver, batch [
 }
 
 // next gives one message of the outbox, or else all that an Alertmanager needs again.
-func (c *courier) next(mayResend bool) (receiver config.Receiver, batch []message, isResend bool) {
+func (c *courier) next(lastResend time.Time) (receiver config.Receiver, batch []message, isResend bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if at := slices.IndexFunc(c.Outbox, func(waiting message) bool { return !slices.Contains(c.held, waiting.ID) }); at >= 0 {
 		return c.receiver, []message{c.Outbox[at]}, false
 	}
-	c.ends = slices.DeleteFunc(c.ends, func(end sentEnd) bool { return time.Since(end.at) > resendEndsFor })
-	if !mayResend || c.receiver.Kind != config.Alertmanager {
+	kind := kindOf(c.receiver)
+	c.ends = slices.DeleteFunc(c.ends, func(end sentEnd) bool { return time.Since(end.at) > kind.resendEndsFor })
+	if kind.resendEvery == 0 || time.Since(lastResend) < kind.resendEvery {
 		return c.receiver, nil, false
 	}
 	for _, end := range c.ends {
@@ -194,7 +192,7 @@ func (c *courier) settle(sent message, isResend bool, err error) {
 		c.Outbox = slices.Delete(c.Outbox, at, at+1)
 		c.save()
 		c.ends = slices.DeleteFunc(c.ends, func(end sentEnd) bool { return end.ID == sent.ID })
-		if sent.Event.isEnd() && c.receiver.Kind == config.Alertmanager {
+		if sent.Event.isEnd() && kindOf(c.receiver).resendEndsFor > 0 {
 			c.ends = append(c.ends, sentEnd{sent, time.Now()})
 		}
 	default:

@@ -33,14 +33,14 @@ func newAlerts(t *testing.T) *alerts {
 
 func TestAnAlertmanagerIsToldOfAnEndForFiveMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := &courier{alerts: newAlerts(t), receiver: config.Receiver{Kind: config.Alertmanager}}
+		c := &courier{alerts: newAlerts(t), receiver: config.Receiver{Kind: alertmanagerKind.name}}
 		deliver := func(id string, what event) {
 			c.Outbox = []message{{ID: id, Event: what, Since: time.Now().Add(-time.Hour), Until: time.Now()}}
 			c.settle(c.Outbox[0], false, nil)
 		}
 		expect := func(want string) {
 			t.Helper()
-			_, batch, _ := c.next(true)
+			_, batch, _ := c.next(time.Time{})
 			var ended []string
 			for i, alert := range forAlertmanager(batch, time.Now()) {
 				ended = append(ended, fmt.Sprint(batch[i].ID, " ", alert.EndsAt.Before(time.Now().Add(-time.Second))))

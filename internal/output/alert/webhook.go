@@ -1,0 +1,38 @@
+package alert
+
+import (
+	"context"
+	"encoding/json"
+
+	"hpcanary/config"
+	"hpcanary/internal/lib/yamlfile"
+	"hpcanary/internal/output/deliver"
+)
+
+var webhookKind = receiverKind{name: "webhook", placeKey: "url", read: readWebhooks}
+
+// webhook posts each message as it is, in JSON.
+type webhook struct {
+	endpoint config.Endpoint
+}
+
+func readWebhooks(section *yamlfile.Section, secrets *config.Secrets) (receivers []receiver) {
+	for _, endpoint := range secrets.ReadEndpoints(section) {
+		receivers = append(receivers, webhook{endpoint: endpoint})
+	}
+	return receivers
+}
+
+func (w webhook) Place() string { return w.endpoint.Host() }
+
+func (w webhook) send(ctx context.Context, batch []message) error {
+	body, err := json.Marshal(batch[0])
+	if err != nil {
+		return err
+	}
+	return deliver.Send(ctx, w.endpoint, deliver.Request{ContentType: "application/json", Body: body})
+}
+
+func (w webhook) rehearse(ctx context.Context) (string, error) {
+	return "its server answers", deliver.Ping(ctx, w.endpoint)
+}
