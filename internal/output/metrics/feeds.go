@@ -68,7 +68,7 @@ func victoriaMetrics(to config.TimedEndpoint, metrics *Metrics) feed {
 
 func graphite(to config.Graphite) feed {
 	return feed{"graphite", to.Every, room, func(view status.View) batch {
-		packed := compressed(func(out io.Writer) { WriteGraphite(out, to.Prefix, view) })
+		packed := compressed(func(out io.Writer) { writeGraphite(out, to.Prefix, view) })
 		return batch{len(packed), func(ctx context.Context) error { return sendLines(ctx, to.Address, packed) }}
 	}}
 }

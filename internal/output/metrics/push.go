@@ -1,4 +1,3 @@
-// Package metrics feeds the outputs that do not ask. Each has its own queue and goroutines, so a dead one delays nothing else.
 package metrics
 
 import (

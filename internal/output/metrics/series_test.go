@@ -45,7 +45,7 @@ func TestSeriesDoNotGrowOrChangeWithTheNodes(t *testing.T) {
 			metrics.Observe(result, true)
 		}
 		metrics.Write(&text, source.View())
-		WriteGraphite(&text, "p", source.View())
+		writeGraphite(&text, "p", source.View())
 		_ = output.Plugin{States: []health.State{state}}.WriteCheckmk(&text)
 		return text.String()
 	}
