@@ -85,7 +85,7 @@ func alertmanagerTimes(m message, now time.Time) (start, end time.Time) {
 		const clockSkew = 5 * time.Second // an end counts only once it is past by Alertmanager's clock
 		end = results.Earlier(m.Until, now.Add(-clockSkew))
 		return start, results.Later(start, end)
-	case m.Kind == test:
+	case m.Kind == testAlert:
 		return start, now.Add(5 * time.Minute)
 	default:
 		// The end is far off, so that a prober which stops does not look like a recovery.
@@ -97,13 +97,13 @@ func alertmanagerTimes(m message, now time.Time) (start, end time.Time) {
 func alertmanagerLabels(m message) results.Notes {
 	var name, severity string
 	switch m.Kind {
-	case incident:
+	case incidentAlert:
 		name = "HpcanaryIncident"
 		severity = "critical"
-	case blind:
+	case blindAlert:
 		name = "HpcanaryBlind"
 		severity = "warning"
-	case test:
+	case testAlert:
 		name = "HpcanaryTest"
 		severity = "info"
 	}

@@ -9,45 +9,77 @@ import (
 	"hpcanary/results"
 )
 
-func (a *alive) has(member health.Member) bool { return slices.ContainsFunc(a.Members, member.Is) }
-
-// addDegraded opens an alert, or adds to the one that has some of the incident's members.
-func (a *account) addDegraded(view status.View, ringing health.Incident) (changed bool) {
-	members := slices.DeleteFunc(slices.Clone(ringing.Members), func(member health.Member) bool { return member.Standing == health.Closed })
-	at := slices.IndexFunc(a.Told, func(told alive) bool {
-		return told.Severity == health.Degraded && (told.ID == ringing.ID || slices.ContainsFunc(members, told.has))
-	})
-	untold := slices.DeleteFunc(members, func(member health.Member) bool {
-		return slices.ContainsFunc(a.Told, func(told alive) bool { return told.has(member) })
+// addDegraded opens an alert for a degraded incident. If an open one has its id or some of its members, the rest join that instead.
+func (s *receiverState) addDegraded(view status.View, incident health.Incident) (changed bool) {
+	members := without(incident.Members, func(member health.Member) bool { return member.Standing == health.Closed })
+	newMembers := without(members, s.hasMember)
+	at := slices.IndexFunc(s.Open, func(open openAlert) bool {
+		if open.Severity != health.Degraded {
+			return false
+		}
+		return open.ID == incident.ID || slices.ContainsFunc(members, open.hasMember)
 	})
 	if at < 0 {
-		a.open(alive{message: ofIncident(view, ringing), Subjects: checksOf(untold), Cause: ringing.Cause, Members: untold})
+		s.open(openAlert{
+			message:      incidentMessage(view, incident),
+			ActiveChecks: checksOf(newMembers),
+			Cause:        incident.Cause,
+			Members:      newMembers,
+		})
 		return true
 	}
-	told := &a.Told[at]
-	told.Members = append(slices.Clip(told.Members), untold...)
-	told.Subjects = checksOf(told.Members)
-	return a.tellOfMore(view, told, ringing) || len(untold) > 0
+	open := &s.Open[at]
+	open.Members = append(slices.Clip(open.Members), newMembers...)
+	open.ActiveChecks = checksOf(open.Members)
+	hasQueued := s.queueUpdate(view, open, incident)
+	return hasQueued || len(newMembers) > 0
 }
 
-// tellOfMore names the targets that have joined an alert: the first at once, and later ones together.
-func (a *account) tellOfMore(view status.View, told *alive, ringing health.Incident) (hasTold bool) {
-	isTold := hostlist.SetOf(told.Targets)
-	more := slices.DeleteFunc(slices.Clone(ringing.Targets), func(target string) bool {
-		return isTold[target] || !slices.ContainsFunc(told.Members, func(member health.Member) bool { return member.Target == target })
-	})
-	if len(more) == 0 || view.Now.Sub(told.Updated).Abs() < view.History.Rules.Of(ringing.Check).Settle.Duration() {
+// hasMember reports whether any open alert has it.
+func (s *receiverState) hasMember(member health.Member) bool {
+	return slices.ContainsFunc(s.Open, func(open openAlert) bool { return open.hasMember(member) })
+}
+
+func (a *openAlert) hasMember(member health.Member) bool {
+	return slices.ContainsFunc(a.Members, member.Is)
+}
+
+// queueUpdate tells of the targets that have joined an alert. The first update goes at once.
+// Later ones wait for the check's settle time, so that each names several targets.
+func (s *receiverState) queueUpdate(view status.View, open *openAlert, incident health.Incident) (hasQueued bool) {
+	joined := open.joinedTargets(incident)
+	if len(joined) == 0 {
 		return false
 	}
-	told.Targets = slices.Sorted(slices.Values(append(more, told.Targets...)))
-	told.Updated = view.Now
-	told.Letter = IncidentLetter(view, ringing, told.URL)
-	update := told.message
+	settle := view.History.Rules.Of(incident.Check).Settle.Duration()
+	if view.Now.Sub(open.UpdatedAt).Abs() < settle {
+		return false
+	}
+	open.Targets = slices.Concat(joined, open.Targets)
+	slices.Sort(open.Targets)
+	open.UpdatedAt = view.Now
+	open.wording = incidentWording(view, incident, open.URL)
+
+	update := open.message
 	update.Event = updated
 	update.Subject = "MORE " + update.Subject
-	update.Targets = ringing.Remaining()
-	a.Outbox = append(a.Outbox, update)
+	update.Targets = incident.Remaining()
+	s.Outbox = append(s.Outbox, update)
 	return true
+}
+
+// joinedTargets returns the incident's targets that are members of the alert, and that its messages have not named yet.
+func (a *openAlert) joinedTargets(incident health.Incident) (joined []string) {
+	isNamed := hostlist.SetOf(a.Targets)
+	for _, target := range incident.Targets {
+		if isNamed[target] {
+			continue
+		}
+		if slices.ContainsFunc(a.Members, func(member health.Member) bool { return member.Target == target }) {
+			joined = append(joined, target)
+		}
+	}
+	return joined
 }
 
 func checksOf(members []health.Member) (checks []string) {
@@ -59,41 +91,62 @@ func checksOf(members []health.Member) (checks []string) {
 	return checks
 }
 
-// followMembers drops those that have been seen to recover and have settled, and those that have left service.
-func (a *alive) followMembers(view status.View) {
-	a.Members = slices.DeleteFunc(slices.Clone(a.Members), func(member health.Member) bool {
-		alarm, isKnown := view.Alarms[member.Check]
-		if !isKnown {
-			return true
+// refreshMembers drops the members that have recovered and settled, that have left service, or whose check has left the config.
+func (a *openAlert) refreshMembers(view status.View) {
+	var kept []health.Member
+	for _, member := range a.Members {
+		alarm, isConfigured := view.Alarms[member.Check]
+		if !isConfigured {
+			continue
 		}
-		if alarm.UpSince.IsZero() || !a.hasNewVerdict(view, member.Check) || member.StandsIn(view.State(member.Check)) {
-			return false
+		state := view.State(member.Check)
+		checkIsUp := !alarm.UpSince.IsZero() && a.hasNewVerdict(view, member.Check)
+		if !checkIsUp || member.StandsIn(state) {
+			kept = append(kept, member)
+			continue
 		}
-		latest := latestOf(view, member)
+		latest := latestRecordOf(view, member)
 		switch {
-		case latest.Standing != health.Closed && latest.Standing != "":
-			return false
+		case isUnclosed(latest):
+			kept = append(kept, member)
 		case latest.HasLeft:
-			a.Left = append(slices.Clip(a.Left), member.Target)
+			a.LeftService = append(slices.Clip(a.LeftService), member.Target)
 		case latest.Ended.After(a.Since):
-			a.Mended = results.Later(a.Mended, latest.Ended)
-		default: // an outage, or a window, has taken its incident's place
-			a.Mended = results.Later(a.Mended, view.State(member.Check).Verdict.Start)
+			a.RecoveredAt = results.Later(a.RecoveredAt, latest.Ended)
+		default: // an outage or a maintenance window has taken the place of the member's incident
+			a.RecoveredAt = results.Later(a.RecoveredAt, state.Verdict.Start)
 		}
-		return true
-	})
-	a.Subjects = checksOf(a.Members)
+	}
+	a.Members = kept
+	a.ActiveChecks = checksOf(kept)
 }
 
-// latestOf gives the member as it stands in the last incident that has it. It is zero if none does.
-func latestOf(view status.View, member health.Member) health.Member {
+// latestRecordOf returns the member as the last incident that has it records it, and prefers an incident in which it is not closed.
+// It returns the zero member if no incident has it.
+func latestRecordOf(view status.View, member health.Member) health.Member {
 	var latest health.Member
 	for _, incident := range view.History.Incidents {
-		for _, other := range incident.Members {
-			if other.Is(member) && (other.Standing != health.Closed || latest.Standing == "" || latest.Standing == health.Closed) {
-				latest = other
+		for _, record := range incident.Members {
+			if !record.Is(member) {
+				continue
+			}
+			if record.Standing != health.Closed || !isUnclosed(latest) {
+				latest = record
 			}
 		}
 	}
 	return latest
+}
+
+// isUnclosed is false for the zero member.
+func isUnclosed(member health.Member) bool {
+	return member.Standing != "" && member.Standing != health.Closed
+}
+
+// endDegraded returns the last message of a degraded alert that has no members left. It is a recovery only if some member recovered.
+func (a *openAlert) endDegraded(view status.View) message {
+	if a.RecoveredAt.IsZero() {
+		return a.withdrawal(view, foldTargets(a.LeftService)+" left service")
+	}
+	return a.degradedRecovery(view, a.recoveryTime(view, a.RecoveredAt), a.LeftService)
 }

@@ -1,4 +1,3 @@
-// Package alert tells each receiver of an incident once, and of its end once. Whether a check should ring is health's decision.
 package alert
 
 import (
@@ -13,121 +12,174 @@ import (
 	"hpcanary/results"
 )
 
-type kind string
+// alertKind says what an alert is about.
+type alertKind string
 
 const (
-	incident kind = "incident"
-	blind    kind = "blind"
-	test     kind = "test"
+	// incidentAlert is about a check that is down or degraded. The message's Severity says which.
+	incidentAlert alertKind = "incident"
+	// blindAlert is about checks that the prober cannot judge.
+	blindAlert alertKind = "blind"
+	// testAlert comes from hpcanary alert test.
+	testAlert alertKind = "test"
 )
 
+// event says what has happened to an alert.
 type event string
 
-// An alert is updated when its fault is found on more targets, and withdrawn when it ends without a recovery.
 const (
-	opened    event = "opened"
+	opened event = "opened"
+	// updated means that the fault has been found on more targets.
 	updated   event = "updated"
 	recovered event = "recovered"
+	// withdrawn means that the alert has ended, and no recovery was seen.
 	withdrawn event = "withdrawn"
 )
 
 func (e event) isEnd() bool { return e == recovered || e == withdrawn }
 
-// message is the webhook's JSON, and what is stored. All messages of one alert have one ID.
+// message is one event of one alert. Its JSON is what a webhook gets, and also what is stored.
 type message struct {
-	ID      string `json:"id"`
-	Event   event  `json:"event"`
-	Kind    kind   `json:"kind"`
-	Vantage string `json:"vantage"`
-	// Severity, Check, Cluster, Labels and Targets are empty but for an incident.
+	// ID is the same in all the messages of one alert.
+	ID      string    `json:"id"`
+	Event   event     `json:"event"`
+	Kind    alertKind `json:"kind"`
+	Vantage string    `json:"vantage"`
+	// Severity, Targets, Check, Cluster and Labels are set only for an incident.
 	Severity health.Severity `json:"severity"`
 	Targets  []string        `json:"targets"`
 	Check    string          `json:"check"`
 	Cluster  string          `json:"cluster"`
 	Labels   results.Notes   `json:"labels"`
-	// Checks are all that it is about.
+	// Checks are all the checks that the alert is about.
 	Checks []string `json:"checks"`
 	results.Finding
 	Since time.Time `json:"since"`
 	Until time.Time `json:"until,omitzero"`
-	Letter
+	wording
 	URL string `json:"url,omitempty"`
 }
 
-func linkTo(settings *config.Config, path string) string {
-	if base := settings.Outputs.Web.URL; base != "" {
-		return base + path
+// messageTime is the form in which a message holds a time.
+func messageTime(moment time.Time) time.Time { return moment.Truncate(time.Millisecond).UTC() }
+
+// pageURL is empty if the config does not say where people reach the page.
+func pageURL(settings *config.Config, path string) string {
+	base := settings.Outputs.Web.URL
+	if base == "" {
+		return ""
 	}
-	return ""
+	return base + path
 }
 
-func ofIncident(view status.View, of health.Incident) message {
-	settings := view.Plan.Config
-	made := message{
-		ID: of.ID, Event: opened, Kind: incident, Severity: of.Severity, Targets: of.Targets,
-		Vantage: settings.Vantage, Check: of.Check, Cluster: view.ClusterOf(of.Check),
-		Checks: append([]string{of.Check}, of.Blocked...), Finding: of.Finding, Since: of.FirstBad, URL: linkTo(settings, "/incidents/"+url.PathEscape(of.ID)),
+func incidentMessage(view status.View, incident health.Incident) message {
+	var labels results.Notes
+	for _, label := range view.Plan.Check(incident.Check).Labels {
+		labels.Set(label.Name, label.Value)
 	}
-	for _, label := range view.Plan.Check(of.Check).Labels {
-		made.Labels.Set(label.Name, label.Value)
+	link := pageURL(view.Plan.Config, "/incidents/"+url.PathEscape(incident.ID))
+	return message{
+		ID:       incident.ID,
+		Event:    opened,
+		Kind:     incidentAlert,
+		Vantage:  view.Plan.Config.Vantage,
+		Severity: incident.Severity,
+		Targets:  incident.Targets,
+		Check:    incident.Check,
+		Cluster:  view.ClusterOf(incident.Check),
+		Labels:   labels,
+		Checks:   append([]string{incident.Check}, incident.Blocked...),
+		Finding:  incident.Finding,
+		Since:    incident.FirstBad,
+		wording:  incidentWording(view, incident, link),
+		URL:      link,
 	}
-	made.Letter = IncidentLetter(view, of, made.URL)
-	return made
 }
 
-func ofBlindness(view status.View, checks []string, since time.Time) message {
-	settings := view.Plan.Config
-	made := message{
-		ID: checks[0] + "-blind-" + since.UTC().Format("20060102-150405"), Event: opened, Kind: blind, Vantage: settings.Vantage,
+// blindMessage expects the check that has been blind for longest to come first.
+func blindMessage(view status.View, checks []string, since time.Time) message {
+	link := pageURL(view.Plan.Config, "/")
+	return message{
+		ID:      checks[0] + "-blind-" + since.UTC().Format("20060102-150405"),
+		Event:   opened,
+		Kind:    blindAlert,
+		Vantage: view.Plan.Config.Vantage,
 		Targets: []string{},
-		Checks:  checks, Finding: view.State(checks[0]).Verdict.Finding, Since: since.Truncate(time.Millisecond).UTC(),
-		URL: linkTo(settings, "/"),
+		Checks:  checks,
+		Finding: view.State(checks[0]).Verdict.Finding,
+		Since:   messageTime(since),
+		wording: blindWording(view, checks, since, link),
+		URL:     link,
 	}
-	made.Letter = BlindLetter(view, checks, since, made.URL)
-	return made
 }
 
-// recovery takes the targets that have left service without being seen to recover.
-func (m message) recovery(view status.View, upSince time.Time, left []string) message {
+func testMessage(settings *config.Config, to config.Receiver) message {
+	now := messageTime(time.Now())
+	return message{
+		ID:      "test-" + now.Format("20060102-150405.000"),
+		Event:   opened,
+		Kind:    testAlert,
+		Vantage: settings.Vantage,
+		Targets: []string{},
+		Checks:  to.Checks,
+		Finding: results.Finding{Status: results.Pass},
+		Since:   now,
+		wording: testWording(settings.Vantage, to),
+		URL:     pageURL(settings, "/"),
+	}
+}
+
+// period is how long the alert lasted. It is for a message that ends one.
+func (m message) period() results.Period { return results.Period{From: m.Since, To: m.Until} }
+
+// downRecovery turns the message that opened an outage's alert into its end. It leaves out the targets that still fail.
+func (m message) downRecovery(view status.View, upSince time.Time) message {
+	state := view.State(m.Check)
+	stillFails := hostlist.SetOf(state.Suspects())
 	m.Event = recovered
-	m.Until = upSince.Truncate(time.Millisecond).UTC()
-	m.Finding = results.Finding{Status: results.Pass}
-	lasted := results.Period{From: m.Since, To: m.Until}
-	switch {
-	case m.Kind == blind:
-		m.Status, m.Letter = health.Overall(view.StatesOf(m.Checks)), SightLetter(view, m.Checks, lasted)
-	case m.Severity == health.Degraded:
-		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, MendedLetter(view, m.Check, m.Targets, left, lasted, m.URL)
-	default:
-		stillFails := hostlist.SetOf(view.State(m.Check).Suspects())
-		m.Targets = slices.DeleteFunc(slices.Clone(m.Targets), func(target string) bool { return stillFails[target] })
-		m.Finding, m.Letter = view.State(m.Check).Verdict.Finding, RecoveryLetter(view, m.Checks, lasted, m.URL)
-	}
+	m.Until = messageTime(upSince)
+	m.Targets = without(m.Targets, func(target string) bool { return stillFails[target] })
+	m.Finding = state.Verdict.Finding
+	m.wording = downRecoveryWording(view, m)
 	return m
 }
 
+// degradedRecovery turns the message that opened a degraded alert into its end.
+// LeftService are the targets that left service before they were seen to recover.
+func (m message) degradedRecovery(view status.View, recoveredAt time.Time, leftService []string) message {
+	m.Event = recovered
+	m.Until = messageTime(recoveredAt)
+	m.Finding = view.State(m.Check).Verdict.Finding
+	m.wording = degradedRecoveryWording(view, m, leftService)
+	return m
+}
+
+// blindRecovery turns the message that opened a blind alert into its end.
+func (m message) blindRecovery(view status.View) message {
+	m.Event = recovered
+	m.Until = messageTime(view.Now)
+	m.Finding = results.Finding{Status: health.Overall(view.StatesOf(m.Checks))}
+	m.wording = blindRecoveryWording(view, m)
+	return m
+}
+
+// withdrawal turns the message that opened an alert into an end that claims no recovery.
 func (m message) withdrawal(view status.View, why string) message {
-	m.Event, m.Until, m.Letter = withdrawn, view.Now.Truncate(time.Millisecond).UTC(), WithdrawalLetter(m.Subject, why)
+	m.Event = withdrawn
+	m.Until = messageTime(view.Now)
 	m.Finding = results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: why}
+	m.wording = withdrawalWording(m.Subject, why)
 	return m
 }
 
-// bare drops all that a cluster said, which a filter may take for an attack.
-func bare(batch []message) []message {
+// withoutDetails returns a copy that lacks all that the cluster said, which a receiver's filter may take for an attack.
+func withoutDetails(batch []message) []message {
 	batch = slices.Clone(batch)
-	for i, m := range batch {
-		batch[i].Phase = ""
-		batch[i].Message = ""
-		batch[i].Text = m.Subject + "\n\nThe receiver turned down the details. On " + m.Vantage + ", run: hpcanary status\n"
+	for i := range batch {
+		m := &batch[i]
+		m.Phase = ""
+		m.Message = ""
+		m.Text = m.Subject + "\n\nThe receiver turned down the details. On " + m.Vantage + ", run: hpcanary status\n"
 	}
 	return batch
-}
-
-func ofTest(settings *config.Config, receiver string, checks []string) message {
-	now := time.Now().Truncate(time.Millisecond).UTC()
-	return message{
-		ID: "test-" + now.Format("20060102-150405.000"), Event: opened, Kind: test, Vantage: settings.Vantage, Checks: checks, Since: now,
-		Targets: []string{}, Finding: results.Finding{Status: results.Pass},
-		Letter: TestLetter(settings.Vantage, receiver, checks), URL: linkTo(settings, "/"),
-	}
 }

@@ -79,7 +79,8 @@ func kindOf(settings config.Receiver) receiverKind {
 
 // Test makes one attempt to send a message which says that it is a test.
 func Test(ctx context.Context, settings *config.Config, to config.Receiver) error {
-	return receiverOf(to).send(ctx, []message{ofTest(settings, to.Name, to.Checks)})
+	batch := []message{testMessage(settings, to)}
+	return receiverOf(to).send(ctx, batch)
 }
 
 // Rehearse tries the receiver as far as it can without telling anybody anything, and says what that proves.

@@ -1,0 +1,240 @@
+package alert
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"hpcanary/config"
+	"hpcanary/internal/output/deliver"
+	"hpcanary/internal/status"
+	"hpcanary/internal/store"
+)
+
+const (
+	// maxOutbox bounds the outbox of a receiver that is dead. The oldest messages are dropped.
+	maxOutbox = 500
+	// The pause after a failed attempt doubles from minRetryPause to maxRetryPause.
+	minRetryPause = time.Second
+	maxRetryPause = 2 * time.Minute
+	// stopGrace is how long an attempt may go on after its sender is stopped.
+	stopGrace = 3 * time.Second
+)
+
+// sender delivers to one receiver, on a goroutine of its own.
+type sender struct {
+	services
+	wake chan struct{}
+	stop context.CancelFunc
+	done chan struct{}
+
+	mu sync.Mutex
+	// settings are the receiver's in the latest config.
+	settings config.Receiver
+	state    receiverState
+	// mutedIDs are the alerts whose messages stay in the outbox because of maintenance.
+	mutedIDs []string
+	// recentEnds are kept only for a kind of receiver that sets resendEndsFor.
+	recentEnds []sentEnd
+	delivery   status.Delivery
+}
+
+// sentEnd is the last message of an alert, with the time at which the receiver took it.
+type sentEnd struct {
+	message
+	at time.Time
+}
+
+// attempt is what is sent at one time: one message of the outbox, or else all that the receiver needs again.
+type attempt struct {
+	to       config.Receiver
+	batch    []message
+	isResend bool
+}
+
+// startSender takes up the state that the last process stored. The sender sends nothing before its first update.
+func startSender(shared services, settings config.Receiver) *sender {
+	ctx, stop := context.WithCancel(context.Background())
+	s := &sender{
+		services: shared,
+		wake:     make(chan struct{}, 1),
+		stop:     stop,
+		done:     make(chan struct{}),
+		settings: settings,
+		delivery: status.Delivery{Name: "alerts: " + settings.String()},
+	}
+	var err error
+	s.state, err = store.LoadMemo[receiverState](s.memory, s.memoKey())
+	if err != nil {
+		s.log.Warn("the record of past alerts is damaged, so open ones are sent again", "to", settings.String())
+	}
+	s.state.upgradeFromRelease1()
+	s.showDelivery()
+	go s.run(ctx)
+	return s
+}
+
+func (s *sender) memoKey() string { return "alerts/" + s.settings.String() }
+
+// saveState must be called with mu held.
+func (s *sender) saveState() { store.SaveMemo(s.memory, s.memoKey(), s.state) }
+
+// showDelivery must be called with mu held, once the sender runs.
+func (s *sender) showDelivery() {
+	s.delivery.Waiting = len(s.state.Outbox)
+	s.source.Show(s.delivery)
+}
+
+// update brings the state up to date with the view, and wakes the sender. It reports whether any alert is open or waiting.
+func (s *sender) update(view status.View, settings config.Receiver) (isBusy bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.settings = settings
+	changed := s.state.update(view, settings)
+	if changed {
+		s.trimOutbox()
+		s.saveState()
+		s.showDelivery()
+	}
+	s.mutedIDs = nil
+	for _, open := range s.state.Open {
+		if open.isMuted(view) {
+			s.mutedIDs = append(s.mutedIDs, open.ID)
+		}
+	}
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+	return len(s.state.Open) > 0 || len(s.state.Outbox) > 0
+}
+
+// trimOutbox must be called with mu held.
+func (s *sender) trimOutbox() {
+	extra := len(s.state.Outbox) - maxOutbox
+	if extra <= 0 {
+		return
+	}
+	s.log.Error("too many alerts are waiting, and the oldest are dropped", "to", s.settings.String(), "count", extra)
+	s.state.Outbox = s.state.Outbox[extra:]
+	s.delivery.Dropped += extra
+}
+
+func (s *sender) run(ctx context.Context) {
+	defer close(s.done)
+	// An attempt that is cut off may have arrived, and would then be sent twice. So it gets some time to finish.
+	sendCtx, abort := context.WithCancel(context.WithoutCancel(ctx))
+	defer abort()
+	context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, abort) })
+
+	var retryAt, lastResend time.Time
+	var retry <-chan time.Time
+	retryPause := minRetryPause
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.wake:
+		case <-retry:
+		}
+		for ctx.Err() == nil && !time.Now().Before(retryAt) {
+			next := s.nextAttempt(lastResend)
+			if len(next.batch) == 0 {
+				break
+			}
+			err := s.source.Survive(func() error { return s.send(sendCtx, next) })
+			s.recordOutcome(next, err)
+			if err != nil {
+				retryAt = time.Now().Add(retryPause)
+				retry = time.After(retryPause)
+				retryPause = min(2*retryPause, maxRetryPause)
+				continue
+			}
+			retryPause = minRetryPause
+			if next.isResend {
+				lastResend = time.Now()
+			}
+		}
+	}
+}
+
+// nextAttempt has an empty batch if there is nothing to send.
+func (s *sender) nextAttempt(lastResend time.Time) attempt {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, waiting := range s.state.Outbox {
+		if !slices.Contains(s.mutedIDs, waiting.ID) {
+			return attempt{to: s.settings, batch: []message{waiting}}
+		}
+	}
+	kind := kindOf(s.settings)
+	s.recentEnds = slices.DeleteFunc(s.recentEnds, func(end sentEnd) bool { return time.Since(end.at) > kind.resendEndsFor })
+	if kind.resendEvery == 0 || time.Since(lastResend) < kind.resendEvery {
+		return attempt{}
+	}
+	resend := attempt{to: s.settings, isResend: true}
+	for _, end := range s.recentEnds {
+		resend.batch = append(resend.batch, end.message)
+	}
+	for _, open := range s.state.Open {
+		resend.batch = append(resend.batch, open.message)
+	}
+	return resend
+}
+
+// send tries again without the details if the receiver turns down the content.
+func (s *sender) send(ctx context.Context, next attempt) error {
+	to := receiverOf(next.to)
+	err := to.send(ctx, next.batch)
+	if !errors.Is(err, deliver.ErrContent) {
+		return err
+	}
+	secondErr := to.send(ctx, withoutDetails(next.batch))
+	if secondErr != nil {
+		return err
+	}
+	s.log.Warn("an alert was turned down, and has been sent without its details", "to", next.to.String(), "error", err)
+	return nil
+}
+
+// recordOutcome takes a message that was delivered out of the outbox. It puts one that failed last, so that it cannot keep others back.
+func (s *sender) recordOutcome(made attempt, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.source.Attempted(&s.delivery, err)
+	defer s.showDelivery()
+	if made.isResend {
+		return
+	}
+	sent := made.batch[0]
+	at := slices.IndexFunc(s.state.Outbox, func(waiting message) bool { return waiting.ID == sent.ID && waiting.Event == sent.Event })
+	if at < 0 {
+		return // a full outbox dropped it during the attempt
+	}
+	if err != nil {
+		s.state.Outbox = withCheckLast(s.state.Outbox, sent.Check)
+		return
+	}
+	s.log.Info("alert sent", "to", s.settings.String(), "id", sent.ID, "event", sent.Event)
+	s.state.Outbox = slices.Delete(s.state.Outbox, at, at+1)
+	s.saveState()
+	s.recentEnds = slices.DeleteFunc(s.recentEnds, func(end sentEnd) bool { return end.ID == sent.ID })
+	if sent.Event.isEnd() && kindOf(s.settings).resendEndsFor > 0 {
+		s.recentEnds = append(s.recentEnds, sentEnd{message: sent, at: time.Now()})
+	}
+}
+
+// withCheckLast moves all the messages of one check to the back together, so that they stay in order.
+func withCheckLast(outbox []message, check string) []message {
+	var others, ofCheck []message
+	for _, waiting := range outbox {
+		if waiting.Check == check {
+			ofCheck = append(ofCheck, waiting)
+		} else {
+			others = append(others, waiting)
+		}
+	}
+	return append(others, ofCheck...)
+}

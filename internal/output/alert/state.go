@@ -1,0 +1,200 @@
+package alert
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"hpcanary/config"
+	"hpcanary/internal/health"
+	"hpcanary/internal/status"
+	"hpcanary/results"
+)
+
+// receiverState is what one receiver has been told, and what it has yet to get. It is stored as JSON.
+//
+// An incident is matched to an open alert by what it is about. Its id would not do, because
+// a maintenance window that is declared afterwards can change the id.
+type receiverState struct {
+	Open   []openAlert `json:"told"`
+	Outbox []message   `json:"outbox"`
+	// BlindEndedAt is when its last blind alert ended.
+	BlindEndedAt time.Time `json:"saw_again,omitzero"`
+}
+
+// openAlert is an alert that has not ended. Its message is the one that opened it, with any targets that have joined since.
+type openAlert struct {
+	message
+	// ActiveChecks are the checks that keep it open. It ends when none is left.
+	ActiveChecks []string      `json:"subjects"`
+	Cause        results.Cause `json:"cause,omitzero"`
+
+	// The rest is only for a degraded alert. Members are the targets that keep it open, each with its check.
+	Members []health.Member `json:"members,omitempty"`
+	// LeftService are the targets that left service before they were seen to recover.
+	LeftService []string `json:"left,omitempty"`
+	// RecoveredAt is when the last of the other targets recovered.
+	RecoveredAt time.Time `json:"mended,omitzero"`
+	// UpdatedAt is when the receiver was last told of more targets.
+	UpdatedAt time.Time `json:"updated,omitzero"`
+}
+
+// upgradeFromRelease1 fills in the fields that release 1 did not store.
+func (s *receiverState) upgradeFromRelease1() {
+	fillIn := func(stored *message) {
+		if stored.Kind == incidentAlert {
+			stored.Severity = cmp.Or(stored.Severity, health.Down)
+		}
+		if stored.Targets == nil {
+			stored.Targets = []string{}
+		}
+	}
+	for i := range s.Open {
+		fillIn(&s.Open[i].message)
+	}
+	for i := range s.Outbox {
+		fillIn(&s.Outbox[i])
+	}
+}
+
+// update ends the alerts that are over and opens those that are due. It reports whether the state has changed.
+func (s *receiverState) update(view status.View, to config.Receiver) (changed bool) {
+	waitingBefore := len(s.Outbox)
+	endsChanged := s.endAlerts(view, kindOf(to))
+	incidentsChanged := s.addIncidents(view, to)
+	blindChanged := s.addBlind(view, to.Checks)
+	return endsChanged || incidentsChanged || blindChanged || len(s.Outbox) > waitingBefore
+}
+
+// endAlerts reports whether an alert that stays open has lost a check or a member.
+func (s *receiverState) endAlerts(view status.View, kind receiverKind) (changed bool) {
+	var stillOpen []openAlert
+	var ends []message
+	for _, open := range s.Open {
+		sizeBefore := open.size()
+		end, isOver := open.refresh(view, kind)
+		if !isOver {
+			stillOpen = append(stillOpen, open)
+			changed = changed || open.size() != sizeBefore
+			continue
+		}
+		ends = append(ends, end)
+		if open.Kind == blindAlert {
+			s.BlindEndedAt = view.Now
+		}
+	}
+	// The state changes only here, so that a panic in the loop cannot cause an end to be sent twice.
+	s.Open = stillOpen
+	s.Outbox = append(s.Outbox, ends...)
+	return changed
+}
+
+func (s *receiverState) addIncidents(view status.View, to config.Receiver) (changed bool) {
+	for _, check := range view.Plan.Checks {
+		for _, incident := range view.Alarms[check.Name].Ringing {
+			if !isRouted(view, *incident, to) {
+				continue
+			}
+			var added bool
+			if incident.Severity == health.Degraded {
+				added = s.addDegraded(view, *incident)
+			} else {
+				added = s.addDown(view, *incident)
+			}
+			changed = changed || added
+		}
+	}
+	return changed
+}
+
+// isRouted reports whether the receiver wants the incident's severity, and has a check outside maintenance that the incident touches.
+func isRouted(view status.View, incident health.Incident, to config.Receiver) bool {
+	if to.OnlyDown && incident.Severity != health.Down {
+		return false
+	}
+	return slices.ContainsFunc(to.Checks, func(check string) bool { return incident.Touches(check) && !view.Alarms[check].Muted })
+}
+
+func (s *receiverState) open(alert openAlert) {
+	s.Open = append(s.Open, alert)
+	s.Outbox = append(s.Outbox, alert.message)
+}
+
+// size counts the checks and members that keep the alert open.
+func (a *openAlert) size() int { return len(a.ActiveChecks) + len(a.Members) }
+
+// addActiveCheck makes a new slice, because the alert's message may share the old one.
+func (a *openAlert) addActiveCheck(check string) {
+	a.ActiveChecks = append(slices.Clone(a.ActiveChecks), check)
+}
+
+// refresh drops the checks and members that no longer keep the alert open. If the alert is over, it returns the last message.
+func (a *openAlert) refresh(view status.View, kind receiverKind) (end message, isOver bool) {
+	configured := stillConfigured(view, a.ActiveChecks)
+	switch {
+	case a.Severity == health.Degraded:
+		a.refreshMembers(view)
+	case a.Kind == blindAlert:
+		a.ActiveChecks = without(configured, func(check string) bool { return a.seesAgain(view, check) })
+	default:
+		a.ActiveChecks = without(configured, func(check string) bool { return a.isUpAgain(view, check) })
+	}
+
+	if len(configured) == 0 {
+		return a.withdrawal(view, "it has left the config"), true
+	}
+	if len(a.ActiveChecks) > 0 {
+		if kind.withdrawsInMaintenance && a.isMuted(view) {
+			return a.withdrawal(view, "maintenance has begun"), true
+		}
+		return message{}, false
+	}
+	switch {
+	case a.Severity == health.Degraded:
+		return a.endDegraded(view), true
+	case a.Kind == blindAlert:
+		return a.endBlind(view, configured), true
+	default:
+		return a.endDown(view), true
+	}
+}
+
+// recoveryTime keeps an alert from ending before it began, which can happen when the clock has been set back.
+func (a *openAlert) recoveryTime(view status.View, recordedAt time.Time) time.Time {
+	if recordedAt.Before(a.Since) {
+		return results.Later(view.Now, a.Since)
+	}
+	return recordedAt
+}
+
+// hasNewVerdict reports whether the check's verdict is newer than the alert, or comes from this process.
+// It is false where a crash has lost the verdicts that opened the alert, and left an older one standing.
+func (a *openAlert) hasNewVerdict(view status.View, check string) bool {
+	start := view.State(check).Verdict.Start
+	isFromThisProcess := time.Since(start) < time.Since(view.Started)
+	return start.After(a.Since) || isFromThisProcess
+}
+
+// isMuted reports whether maintenance covers every check that keeps the alert open.
+func (a *openAlert) isMuted(view status.View) bool {
+	for _, check := range a.ActiveChecks {
+		if !view.Alarms[check].Muted {
+			return false
+		}
+	}
+	return true
+}
+
+// stillConfigured leaves out the checks that have left the config.
+func stillConfigured(view status.View, checks []string) []string {
+	return without(checks, func(check string) bool {
+		_, isConfigured := view.Alarms[check]
+		return !isConfigured
+	})
+}
+
+// without returns a copy of the list that lacks some items. Lists are never changed in place here,
+// because a message that is being sent, or the view, may share them.
+func without[T any](list []T, drop func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), drop)
+}
