@@ -1,13 +1,66 @@
 package metrics
 
 import (
+	"bytes"
+	"compress/gzip"
+	"context"
+	"errors"
 	"fmt"
 	"io"
+	"net"
+	"os"
+	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/output"
+	"hpcanary/internal/output/deliver"
 	"hpcanary/internal/status"
 	"hpcanary/results"
 )
+
+func graphite(to config.Graphite) destination {
+	sample := func(view status.View) batch {
+		compressed := gzipped(func(out io.Writer) { writeGraphite(out, to.Prefix, view) })
+		send := func(ctx context.Context) error { return sendToCarbon(ctx, to.Address, compressed) }
+		return batch{bytes: len(compressed), send: send}
+	}
+	return destination{name: "graphite", every: to.Every, maxQueuedBytes: backlogBytes, sample: sample}
+}
+
+// sendToCarbon unpacks the lines and sends them to carbon, which is Graphite's server.
+func sendToCarbon(ctx context.Context, address string, compressed []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, deliver.Timeout)
+	defer cancel()
+	lines, err := gzip.NewReader(bytes.NewReader(compressed))
+	if err != nil {
+		return err
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now()) })
+	_, err = io.Copy(conn, lines)
+	if err != nil {
+		return err
+	}
+	err = conn.(*net.TCPConn).CloseWrite()
+	if err != nil {
+		return err
+	}
+	// Carbon never answers. The only sign that it has read all the lines is that it closes the connection.
+	_, err = conn.Read(make([]byte, 1))
+	switch {
+	case errors.Is(err, io.EOF):
+		return nil
+	case err == nil:
+		return errors.New(address + " answered, which carbon never does; name its plain-text port, usually 2003")
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("%s did not hang up within %s, as carbon does once it has read all; see its log", address, deliver.Timeout)
+	}
+	return err
+}
 
 // writeGraphite prints the present state of every check, and not each result as it comes.
 // In that way a check that runs seldom still fills all of Graphite's slots, and survives a roll-up.

@@ -10,152 +10,181 @@ import (
 	"hpcanary/internal/status"
 )
 
-// batch is one sample, ready to deliver.
-type batch struct {
-	bytes   int
-	deliver func(context.Context) error
-}
-
-// feed is one output.
-type feed struct {
-	name  string
-	every time.Duration
-	// room is how many bytes may wait. With none, only the latest sample matters.
-	room   int
-	sample func(status.View) batch
-}
-
-// Run follows the config through reloads, until ctx ends. An output whose settings have not changed keeps its queue.
+// Run pushes to the configured outputs until ctx ends. Each has its own queue and goroutines, so a dead one delays nothing else.
+// Run follows the config through reloads, and an output whose settings have not changed keeps its queue.
 func Run(ctx context.Context, source *status.Status, metrics *Metrics) {
-	running := map[settings]func(){}
+	stops := map[destinationKey]func(){}
 	defer func() {
-		for _, stop := range running {
+		for _, stop := range stops {
 			stop()
 		}
 	}()
 	if !source.AwaitHistory(ctx) {
 		return
 	}
-	for pause := time.Duration(0); process.Pause(ctx, pause); pause = time.Second {
-		wanted := feedsOf(source.Plan().Config.Outputs, metrics)
-		for key, stop := range running {
-			if _, stays := wanted[key]; !stays {
+	for ctx.Err() == nil {
+		wanted := destinationsOf(source.Plan().Config.Outputs, metrics)
+		for key, stop := range stops {
+			if _, isWanted := wanted[key]; !isWanted {
 				stop()
-				delete(running, key)
+				delete(stops, key)
 			}
 		}
-		for key, feed := range wanted {
-			if running[key] == nil {
-				running[key] = start(ctx, source, feed)
+		for key, to := range wanted {
+			if stops[key] == nil {
+				stops[key] = startQueue(ctx, source, to)
 			}
 		}
+		process.Pause(ctx, time.Second)
 	}
 }
 
+// queue holds the samples that wait for one destination. One goroutine fills it, and another sends from it.
 type queue struct {
-	feed
+	to     destination
 	source *status.Status
 	wake   chan struct{}
 
-	mu       sync.Mutex
-	waiting  []*batch
-	bytes    int
-	delivery status.Delivery
+	mu sync.Mutex
+	// waiting has the oldest batch first.
+	waiting      []*batch
+	waitingBytes int
+	delivery     status.Delivery
 }
 
-func start(ctx context.Context, source *status.Status, feed feed) (stop func()) {
-	q := &queue{feed: feed, source: source, wake: make(chan struct{}, 1), delivery: status.Delivery{Name: feed.name}}
+func startQueue(ctx context.Context, source *status.Status, to destination) (stop func()) {
+	q := &queue{
+		to:       to,
+		source:   source,
+		wake:     make(chan struct{}, 1),
+		delivery: status.Delivery{Name: to.name},
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	var sampling sync.WaitGroup
-	sampling.Go(func() {
-		ticker := time.NewTicker(feed.every)
-		defer ticker.Stop()
-		for ctx.Err() == nil {
-			q.takeSample()
-			select {
-			case <-ticker.C:
-			case <-ctx.Done():
-			}
-		}
-	})
-	go q.drain(ctx) // nothing waits for it, since a write to a hung mount cannot be ended
+	sampling.Go(func() { q.keepSampling(ctx) })
+	go q.keepSending(ctx) // stop does not wait for it, because a write to a hung mount cannot be ended
 	return func() {
 		cancel()
 		sampling.Wait()
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		source.Withdraw(feed.name)
+		source.Withdraw(to.name)
+	}
+}
+
+func (q *queue) keepSampling(ctx context.Context) {
+	ticker := time.NewTicker(q.to.every)
+	defer ticker.Stop()
+	for ctx.Err() == nil {
+		q.takeSample()
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
 	}
 }
 
 // takeSample counts a crash as an attempt that failed.
 func (q *queue) takeSample() {
-	if crash := q.source.Survive(func() error { q.add(q.sample(q.source.View())); return nil }); crash != nil {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.source.Attempted(&q.delivery, crash)
-		q.source.Show(q.delivery)
+	crash := q.source.Survive(func() error {
+		sample := q.to.sample(q.source.View())
+		q.add(sample)
+		return nil
+	})
+	if crash == nil {
+		return
 	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.source.Attempted(&q.delivery, crash)
+	q.source.Show(q.delivery)
 }
 
 func (q *queue) add(sample batch) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waiting = append(q.waiting, &sample)
-	q.bytes = q.bytes + sample.bytes
-	q.trim()
+	q.waitingBytes += sample.bytes
+	q.dropOldest()
+	q.showDelivery()
 	select {
 	case q.wake <- struct{}{}:
 	default:
 	}
 }
 
-// trim needs mu. The oldest give way.
-func (q *queue) trim() {
-	for len(q.waiting) > 1 && (q.bytes > q.room || q.room == 0) {
-		q.bytes -= q.waiting[0].bytes
-		if q.room > 0 {
+// dropOldest brings the queue within its limit, but always keeps the newest batch. It must be called with mu held.
+func (q *queue) dropOldest() {
+	keepsBacklog := q.to.maxQueuedBytes > 0
+	for len(q.waiting) > 1 {
+		if keepsBacklog && q.waitingBytes <= q.to.maxQueuedBytes {
+			return
+		}
+		q.waitingBytes -= q.waiting[0].bytes
+		q.waiting[0] = nil // or the array would keep it from being collected
+		q.waiting = q.waiting[1:]
+		if keepsBacklog {
 			q.delivery.Dropped++
 		}
-		q.waiting[0], q.waiting = nil, q.waiting[1:]
 	}
+}
+
+// showDelivery must be called with mu held.
+func (q *queue) showDelivery() {
 	q.delivery.Waiting = len(q.waiting)
 	q.source.Show(q.delivery)
 }
 
-// drain sends the newest first, so that the present is never behind the past. After a failure it waits for the next sample.
-func (q *queue) drain(ctx context.Context) {
+// keepSending empties the queue whenever a sample is added. After a failure, it tries again at the next sample.
+func (q *queue) keepSending(ctx context.Context) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-q.wake:
 		}
-		for q.sendOne(ctx) {
-			continue
+		q.sendAll(ctx)
+	}
+}
+
+// sendAll stops at the first failure.
+func (q *queue) sendAll(ctx context.Context) {
+	for {
+		sent := q.sendNewest(ctx)
+		if !sent {
+			return
 		}
 	}
 }
 
-func (q *queue) sendOne(ctx context.Context) (sent bool) {
-	q.mu.Lock()
-	if len(q.waiting) == 0 {
-		q.mu.Unlock()
+// sendNewest takes from the newest end, so that the present state never waits behind a backlog.
+func (q *queue) sendNewest(ctx context.Context) (sent bool) {
+	newest := q.newest()
+	if newest == nil {
 		return false
 	}
-	newest := q.waiting[len(q.waiting)-1]
-	q.mu.Unlock()
-	err := q.source.Survive(func() error { return newest.deliver(ctx) })
+	err := q.source.Survive(func() error { return newest.send(ctx) })
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if ctx.Err() != nil {
 		return false
 	}
 	q.source.Attempted(&q.delivery, err)
-	if at := slices.Index(q.waiting, newest); at >= 0 && err == nil {
+	at := slices.Index(q.waiting, newest) // it may have been dropped meanwhile
+	if err == nil && at >= 0 {
 		q.waiting = slices.Delete(q.waiting, at, at+1)
-		q.bytes = q.bytes - newest.bytes
+		q.waitingBytes -= newest.bytes
 	}
-	q.trim()
+	q.showDelivery()
 	return err == nil
+}
+
+// newest is nil if the queue is empty.
+func (q *queue) newest() *batch {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) == 0 {
+		return nil
+	}
+	return q.waiting[len(q.waiting)-1]
 }

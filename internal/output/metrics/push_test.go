@@ -16,24 +16,23 @@ import (
 )
 
 func TestAQueueIsBoundedAndSendsTheNewestFirst(t *testing.T) {
-	q := &queue{feed: feed{room: 30}, source: status.New(nil, slog.New(slog.DiscardHandler))}
+	q := &queue{to: destination{maxQueuedBytes: 30}, source: status.New(nil, slog.New(slog.DiscardHandler))}
 	var arrived []int
 	refusal := errors.New("refused")
 	for sample := range 100 {
-		q.add(batch{10, func(context.Context) error {
+		q.add(batch{bytes: 10, send: func(context.Context) error {
 			if refusal == nil {
 				arrived = append(arrived, sample)
 			}
 			return refusal
 		}})
-		q.sendOne(t.Context())
+		q.sendNewest(t.Context())
 	}
 	if q.delivery.Waiting != 3 || q.delivery.Dropped != 97 || q.delivery.Error != "refused" {
 		t.Fatalf("got %+v", q.delivery)
 	}
-	for refusal = nil; q.sendOne(t.Context()); {
-		continue
-	}
+	refusal = nil
+	q.sendAll(t.Context())
 	if fmt.Sprint(arrived) != "[99 98 97]" || q.delivery.Waiting != 0 || q.delivery.Error != "" {
 		t.Errorf("got %v and %+v", arrived, q.delivery)
 	}
@@ -45,19 +44,22 @@ func TestAnOutputThatCrashesIsFailingAndIsTriedAgain(t *testing.T) {
 		source.Snapshot = func(time.Time) status.Snapshot { return status.Snapshot{} }
 		source.Apply(&probes.Plan{Config: &config.Config{Timezone: time.UTC}})
 		samples := 0
-		defer start(t.Context(), source, feed{"flawed", time.Minute, 0, func(status.View) batch {
+		sample := func(status.View) batch {
 			samples++
 			switch samples {
 			case 1:
 				panic("BUG")
 			case 2:
-				return batch{} // whose delivery panics
+				return batch{} // its send is nil, and so panics
 			}
-			return batch{deliver: func(context.Context) error { return nil }}
-		}})()
+			return batch{send: func(context.Context) error { return nil }}
+		}
+		stop := startQueue(t.Context(), source, destination{name: "flawed", every: time.Minute, sample: sample})
+		defer stop()
 		for _, isFailing := range []bool{true, true, false} {
 			synctest.Wait()
-			if (source.View().Deliveries[0].Error != "") != isFailing {
+			hasError := source.View().Deliveries[0].Error != ""
+			if hasError != isFailing {
 				t.Errorf("sample %d: got %+v", samples, source.View().Deliveries)
 			}
 			time.Sleep(time.Minute)
@@ -66,8 +68,13 @@ func TestAnOutputThatCrashesIsFailingAndIsTriedAgain(t *testing.T) {
 }
 
 func TestTheHeartbeatIsWithheldWhileNoAlertCouldBeFound(t *testing.T) {
-	view := status.View{Snapshot: status.Snapshot{StoreWorks: true}, Deliveries: []status.Delivery{{Name: status.Alerting, Error: "it crashed"}}}
-	if err := heartbeat(config.TimedEndpoint{}).sample(view).deliver(t.Context()); err == nil || !strings.Contains(err.Error(), "withheld") {
+	view := status.View{
+		Snapshot:   status.Snapshot{StoreWorks: true},
+		Deliveries: []status.Delivery{{Name: status.Alerting, Error: "it crashed"}},
+	}
+	sample := heartbeat(config.TimedEndpoint{}).sample(view)
+	err := sample.send(t.Context())
+	if err == nil || !strings.Contains(err.Error(), "withheld") {
 		t.Errorf("got %v", err)
 	}
 }
