@@ -2,7 +2,6 @@ package config
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -15,7 +14,7 @@ import (
 // Quorum stands for the kind's default.
 type Check struct {
 	Name string
-	// Cluster is nil if none is named and there is not exactly one.
+	// Cluster is the one that the check names, or else the config's only one. Failing both, it is nil.
 	Cluster  *Cluster
 	Schedule Schedule
 	Timeout  time.Duration
@@ -23,7 +22,7 @@ type Check struct {
 	Needs    []string
 	Suites   []string
 	Labels   []Label
-	// Section has the kind's own keys still unread.
+	// Section is where the check's probe reads the keys of its kind.
 	Section *yamlfile.Section
 }
 
@@ -69,18 +68,23 @@ func checkNameParser(checks []*Check) yamlfile.Parser[string] {
 	names := namesOf(checks)
 	return func(name string) (string, error) {
 		if !slices.Contains(names, name) {
-			return "", fmt.Errorf("no check is named %q; %s", name, yamlfile.Suggest(name, names))
+			return "", noSuchCheck(name, names)
 		}
 		return name, nil
 	}
 }
 
-// SuiteNames lists, in order, those that some check is in.
+func noSuchCheck(name string, known []string) error {
+	return fmt.Errorf("no check is named %q; %s", name, yamlfile.Suggest(name, known))
+}
+
+// SuiteNames returns the sorted names of the suites that have a check.
 func (c *Config) SuiteNames() (names []string) {
 	for _, check := range c.Checks {
 		names = append(names, check.Suites...)
 	}
-	return slices.Compact(slices.Sorted(slices.Values(names)))
+	slices.Sort(names)
+	return slices.Compact(names)
 }
 
 func (c *Config) readSuites(suites *yamlfile.Section) {
@@ -98,55 +102,32 @@ func (c *Config) readSuites(suites *yamlfile.Section) {
 // validateNeeds rejects needs that name no check or that form a circle.
 func validateNeeds(checks []*Check) {
 	byName := make(map[string]*Check, len(checks))
-	names := make([]string, len(checks))
-	for i, check := range checks {
+	for _, check := range checks {
 		byName[check.Name] = check
-		names[i] = check.Name
 	}
-	cleared := map[*Check]bool{}
-	var visit func(check *Check, trail []string)
-	visit = func(check *Check, trail []string) {
-		if cleared[check] {
+	isDone := map[*Check]bool{}
+	// visit goes depth first. The chain holds the checks whose needs have led to this one.
+	var visit func(check *Check, chain []string)
+	visit = func(check *Check, chain []string) {
+		if isDone[check] {
 			return
 		}
-		trail = append(trail, check.Name)
+		chain = append(chain, check.Name)
 		for _, name := range check.Needs {
-			if at := slices.Index(trail, name); at >= 0 {
-				check.Section.Reject("needs", fmt.Sprintf("%s needs %s, which is a circle; remove one of these needs", strings.Join(trail[at:], " needs "), name))
-			} else if needed := byName[name]; needed == nil {
-				check.Section.Reject("needs", fmt.Sprintf("no check is named %q; %s", name, yamlfile.Suggest(name, names)))
-			} else {
-				visit(needed, trail)
+			at := slices.Index(chain, name)
+			switch {
+			case at >= 0:
+				circle := strings.Join(chain[at:], " needs ") + " needs " + name
+				check.Section.Reject("needs", circle+", which is a circle; remove one of these needs")
+			case byName[name] == nil:
+				check.Section.Reject("needs", noSuchCheck(name, namesOf(checks)).Error())
+			default:
+				visit(byName[name], chain)
 			}
 		}
-		cleared[check] = true
+		isDone[check] = true
 	}
 	for _, check := range checks {
 		visit(check, nil)
 	}
-}
-
-// Quorum is how many targets must be up for their check to be: a count, or a share of them.
-type Quorum struct {
-	Count int
-	Share float64
-}
-
-// Of returns the number of targets, out of total, that must be up.
-func (q Quorum) Of(total int) int {
-	const slack = 1e-9 // 7% of 100 is a hair over 7
-	return max(q.Count, int(math.Ceil(q.Share*float64(total)-slack)), 1)
-}
-
-func parseQuorum(text string) (Quorum, error) {
-	if strings.EqualFold(text, "all") {
-		return Quorum{Share: 1}, nil
-	}
-	if count, err := yamlfile.Int(1, math.MaxInt32)(text); err == nil {
-		return Quorum{Count: count}, nil
-	}
-	if share, err := units.Parse(text, units.Ratio); err == nil && share > 0 && share <= 1 {
-		return Quorum{Share: share}, nil
-	}
-	return Quorum{}, fmt.Errorf("%q is not a quorum; write a count from 1, a share such as 75%%, or all", text)
 }

@@ -20,8 +20,9 @@ type Cluster struct {
 	Batch string
 	// BatchCluster is the cluster to address where the clients serve several, as with Slurm's -M.
 	BatchCluster string
-	// Parallel is the parallel environment through which Grid Engine gives a job SlotsPerNode on each of several nodes.
-	Parallel     string
+	// Parallel is the parallel environment through which Grid Engine gives a job several nodes.
+	Parallel string
+	// SlotsPerNode is how many slots that environment gives on each node.
 	SlotsPerNode int
 	// Setup is a shell line that makes the batch system's commands available.
 	Setup string
@@ -29,15 +30,17 @@ type Cluster struct {
 	Budget int
 	// Workdir is absolute, or starts with "~/" for the account's home.
 	Workdir string
-	// Agent is the path of an installed agent, or empty if one is to be staged.
+	// Agent is the path of an installed agent, or empty if one is to be staged (copied to the cluster).
 	Agent string
 	// AgentBinary, if set, is staged in place of this program.
 	AgentBinary string
 	Groups      []Group
 	Elements    []*Element
-	// SweepWidth and SweepJobs bound the nodes of a sweep's job, and its jobs in flight.
-	SweepWidth, SweepJobs int
-	// Section places the problems that only other packages can find.
+	// SweepWidth is the most nodes in one job of a sweep.
+	SweepWidth int
+	// SweepJobs is the most jobs that a sweep may have queued or running at one time.
+	SweepJobs int
+	// Section lets other packages report a problem at its line in the file.
 	Section *yamlfile.Section
 }
 
@@ -58,10 +61,11 @@ func (c *Cluster) GroupOf(node string) string {
 }
 
 func readCluster(name string, section *yamlfile.Section) *Cluster {
+	batchSystem := yamlfile.Value(section, "batch", yamlfile.Text, "")
 	cluster := &Cluster{
 		Name:         name,
 		Section:      section,
-		Batch:        strings.ToLower(yamlfile.Value(section, "batch", yamlfile.Text, "")),
+		Batch:        strings.ToLower(batchSystem),
 		BatchCluster: yamlfile.Value(section, "batch_cluster", yamlfile.Name, ""),
 		Setup:        yamlfile.Value(section, "setup", yamlfile.Text, ""),
 		Budget:       yamlfile.Value(section, "calls_per_minute", yamlfile.Int(1, 100_000), 10),
@@ -78,9 +82,9 @@ func readCluster(name string, section *yamlfile.Section) *Cluster {
 	cluster.SweepWidth = yamlfile.Value(sweep, "nodes_per_job", yamlfile.Int(1, 4096), 128)
 	cluster.SweepJobs = yamlfile.Value(sweep, "jobs", yamlfile.Int(1, 64), 8)
 	sweep.Finish()
-	if login := section.Section("login"); section.Has("login") {
+	ifSet(section, "login", func(login *yamlfile.Section) {
 		cluster.Login = readLogin(login)
-	}
+	})
 	eachNamed(section.Section("ce"), func(name string, section *yamlfile.Section) {
 		cluster.Elements = append(cluster.Elements, cluster.readElement(name, section))
 	})
@@ -88,20 +92,26 @@ func readCluster(name string, section *yamlfile.Section) *Cluster {
 	return cluster
 }
 
-// These paths are the only text from the config that an account's shell sees,
-// and no one way of quoting the other characters suits sh, csh and fish.
+// remotePath allows few characters, because these paths are the only text from the config that the account's
+// shell sees. No single way of quoting the other characters works in sh, csh and fish.
 var remotePath = regexp.MustCompile(`^~?/[\pL\d _./+@=:,-]+$`)
 
 func parseRemotePath(text string) (string, error) {
 	if strings.Contains(text, "$") {
-		return "", fmt.Errorf("%q has a variable, which could be this host's or the cluster's; write it out, and start it with / or ~/", text)
+		const fix = "write it out, and start it with / or ~/"
+		return "", fmt.Errorf("%q has a variable, which could be this host's or the cluster's; %s", text, fix)
 	}
-	if !remotePath.MatchString(text) || slices.Contains(strings.Split(text, "/"), "..") || !strings.Contains(strings.TrimRight(path.Clean(text), "/"), "/") {
-		return "", fmt.Errorf("%q is not a usable path on the cluster; start it with / or ~/, leave out .., and keep to letters, digits, spaces and _.+@=:,-", text)
+	cleaned := path.Clean(text)
+	hasDotDot := slices.Contains(strings.Split(text, "/"), "..")
+	isRootOrHome := cleaned == "/" || cleaned == "~"
+	if !remotePath.MatchString(text) || hasDotDot || isRootOrHome {
+		const fix = "start it with / or ~/, leave out .., and keep to letters, digits, spaces and _.+@=:,-"
+		return "", fmt.Errorf("%q is not a usable path on the cluster; %s", text, fix)
 	}
-	return path.Clean(text), nil
+	return cleaned, nil
 }
 
+// parseAgent returns "" for the word stage.
 func parseAgent(text string) (string, error) {
 	if strings.EqualFold(text, "stage") {
 		return "", nil
@@ -114,18 +124,20 @@ func parseAgent(text string) (string, error) {
 
 func readGroups(section *yamlfile.Section) []Group {
 	var groups []Group
-	owners := map[string]int{}
-	for i, name := range section.Keys() {
+	groupOf := map[string]string{}
+	for _, name := range section.Keys() {
 		if _, err := yamlfile.Name(name); err != nil {
 			section.Reject(name, err.Error())
 		}
 		group := Group{Name: name, Nodes: []string{}}
 		var shared []string
-		for _, node := range slices.Concat(yamlfile.List(section, name, hostlist.Expand)...) {
-			if owner, taken := owners[node]; !taken {
-				owners[node] = i
+		hostLists := yamlfile.List(section, name, hostlist.Expand)
+		for _, node := range slices.Concat(hostLists...) {
+			owner, isTaken := groupOf[node]
+			if !isTaken {
+				groupOf[node] = name
 				group.Nodes = append(group.Nodes, node)
-			} else if owner != i {
+			} else if owner != name {
 				shared = append(shared, node)
 			}
 		}
@@ -137,9 +149,10 @@ func readGroups(section *yamlfile.Section) []Group {
 	return groups
 }
 
-// ParseBatchName reads the name of a queue or a reservation.
+// ParseBatchName reads a name that belongs to the batch system, such as that of a queue or a reservation.
 func ParseBatchName(text string) (string, error) {
-	return yamlfile.Matching(batchName, "a name that a batch system would use, without spaces")(text)
+	parse := yamlfile.Matching(batchName, "a name that a batch system would use, without spaces")
+	return parse(text)
 }
 
 var batchName = regexp.MustCompile(`^\w[\w.,@+:-]*$`)

@@ -1,5 +1,7 @@
-// Package config reads hpcanary.yaml. It knows the keys that all checks share;
-// the keys of each kind are read by its probe.
+// Package config reads hpcanary.yaml. It knows the keys that all checks share, and those that all receivers share.
+// The keys of each kind of check are read in package probes, and those of each kind of receiver in package alert.
+//
+// It is not a stable API: its names may change in any release.
 package config
 
 import (
@@ -24,19 +26,21 @@ type Config struct {
 	Listen   string
 	// Vantage names this prober in its results.
 	Vantage string
-	// StatesVantage is false where Vantage is only the host's name, which the state folder's own takes the place of.
+	// StatesVantage means that the file sets vantage. If it does not, Vantage starts as
+	// the host's name, and is later replaced by the name that the state folder has recorded.
 	StatesVantage bool
 	Timezone      *time.Location
 	Clusters      []*Cluster
 	Checks        []*Check
-	// SuiteQuorums holds the share of swept nodes that must pass, for the suites that state one.
+	// SuiteQuorums says, for each suite that sets it, how many of a sweep's nodes must pass.
 	SuiteQuorums map[string]Quorum
 	// Controls are ports outside the cluster. When none can be reached, the prober is blind.
 	Controls []address.Endpoint
 	// KeepResults is how long raw results are kept. Zero is for ever.
 	KeepResults time.Duration
-	// Rules lack those of the checks, whose defaults depend on their kinds. StatesRules means that the file sets any.
-	Rules       Rules
+	// Rules has no Checks until package probes adds them, because their defaults depend on their kinds.
+	Rules Rules
+	// StatesRules means that the file sets availability or services.
 	StatesRules bool
 	// Outputs say what the daemon serves and sends.
 	Outputs *Outputs
@@ -44,10 +48,10 @@ type Config struct {
 	File *yamlfile.File
 }
 
-const mostControls = 16
+const maxControls = 16
 
-// Load reads the file. It fails only if the file cannot be parsed at all: other
-// problems gather in File, so that those of the kinds can join them.
+// Load reads the file. It fails only if the file cannot be parsed at all. Other problems
+// gather in Config.File, so that they are reported together with those that package probes finds.
 func Load(path string) (*Config, error) {
 	file, err := yamlfile.Open(path)
 	if err != nil {
@@ -66,13 +70,13 @@ func Read(file *yamlfile.File) *Config {
 		Listen:        yamlfile.Value(root, "listen", parseListen, "127.0.0.1:9470"),
 		Vantage:       yamlfile.Value(root, "vantage", yamlfile.Name, hostname),
 		Timezone:      yamlfile.Value(root, "timezone", units.LoadZone, time.UTC),
-		Controls:      slices.Concat(yamlfile.List(root, "controls", address.ListParser(0))...),
-		KeepResults:   yamlfile.Value(root, "keep_results", parseKeep, 90*24*time.Hour),
+		Controls:      readControls(root),
+		KeepResults:   yamlfile.Value(root, "keep_results", parseKeepResults, 90*24*time.Hour),
 		StatesVantage: root.Has("vantage"),
 		StatesRules:   root.Has("availability") || root.Has("services"),
 	}
-	if len(config.Controls) > mostControls {
-		root.Reject("controls", fmt.Sprintf("there are more than %d; a few that seldom fail are enough", mostControls))
+	if len(config.Controls) > maxControls {
+		root.Reject("controls", fmt.Sprintf("there are more than %d; a few that seldom fail are enough", maxControls))
 	}
 	if config.StateDir == "" && !root.Has("state_dir") {
 		root.Reject("", "HOME is not set, so there is no default state folder; add state_dir: /var/lib/hpcanary")
@@ -94,6 +98,12 @@ func Read(file *yamlfile.File) *Config {
 	return config
 }
 
+func readControls(root *yamlfile.Section) []address.Endpoint {
+	hostLists := yamlfile.List(root, "controls", address.ListParser(0))
+	return slices.Concat(hostLists...)
+}
+
+// eachNamed calls read for each key of a section whose keys are names that the user chose.
 func eachNamed(parent *yamlfile.Section, read func(name string, section *yamlfile.Section)) {
 	for _, name := range parent.Keys() {
 		if _, err := yamlfile.Name(name); err != nil {
@@ -130,7 +140,7 @@ func parseListen(text string) (string, error) {
 	return text, nil
 }
 
-func parseKeep(text string) (time.Duration, error) {
+func parseKeepResults(text string) (time.Duration, error) {
 	if strings.EqualFold(text, "forever") {
 		return 0, nil
 	}

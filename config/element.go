@@ -10,19 +10,22 @@ import (
 
 // Element is a grid compute element in front of a cluster. Its paths are absolute.
 type Element struct {
+	Name string
 	// Kind is "arc" or "htcondor".
-	Name, Kind string
+	Kind string
 	// Address is ARC's URL, or HOST:PORT of HTCondor's collector.
 	Address string
-	// Schedd is the name of HTCondor's, and Tools a folder with its clients.
-	Schedd, Tools string
-	// Cert and Key are one file for a grid proxy. They are empty if TokenFile is set.
+	// Schedd is the name of HTCondor's schedd.
+	Schedd string
+	// Tools, if set, is the folder that holds HTCondor's clients.
+	Tools string
+	// The credential is either Cert with Key, or TokenFile. For a grid proxy, Cert and Key name the same file.
 	Cert, Key, TokenFile string
 	// CA is a PEM file or a hashed folder.
 	CA string
-	// Agent is the path of one that is installed on the nodes, or empty if jobs bring their own.
+	// Agent is the path of an agent that is installed on the nodes, or empty if jobs bring their own.
 	Agent string
-	// Section places the problems that only other packages can find.
+	// Section lets other packages report a problem at its line in the file.
 	Section *yamlfile.Section
 }
 
@@ -32,7 +35,8 @@ func (e *Element) Endpoint() string { return strings.TrimSpace(e.Address + " " +
 func (c *Cluster) readElement(name string, section *yamlfile.Section) *Element {
 	section.Require("kind", "arc")
 	element := &Element{
-		Name: name, Section: section,
+		Name:      name,
+		Section:   section,
 		Kind:      yamlfile.Value(section, "kind", yamlfile.OneOf("arc", "htcondor"), ""),
 		TokenFile: yamlfile.Value(section, "token_file", section.LocalPath, ""),
 		CA:        yamlfile.Value(section, "ca", section.LocalPath, ""),
@@ -66,7 +70,8 @@ func (e *Element) readARC(section *yamlfile.Section) {
 	case len(given) == 0:
 		section.Reject("", "it has no credential; add cert and key, or proxy, or token_file")
 	case len(given) > 1:
-		section.Reject(given[1], given[0]+" is set too, and either could hide a fault of the other; keep one, and list the element again for the other")
+		section.Reject(given[1], given[0]+" is set too, and either could hide a fault of the other; "+
+			"keep one, and list the element again for the other")
 	case section.Has("key") && given[0] != "cert":
 		section.Reject("key", "it belongs with cert; remove it")
 	}
@@ -78,7 +83,8 @@ func parseARCURL(text string) (string, error) {
 		text = "https://" + text
 	}
 	parsed, err := address.ParseURL(text)
-	if err != nil || parsed.Scheme != "https" || parsed.User != nil || strings.ContainsAny(text, "?# ") {
+	isPlainHTTPS := err == nil && parsed.Scheme == "https" && parsed.User == nil
+	if !isPlainHTTPS || strings.ContainsAny(text, "?# ") {
 		return "", errors.New("it is not the https address of an ARC CE; write it as in https://ce1.example.org/arex")
 	}
 	root, _, _ := strings.Cut(parsed.EscapedPath()+"/", "/rest/")
@@ -93,7 +99,8 @@ func (e *Element) readHTCondor(section *yamlfile.Section) {
 	const collectorPort = 9619
 	section.Require("host", "ce2.example.org")
 	section.Require("token_file", "/run/hpcanary/token")
-	collector := yamlfile.Value(section, "host", func(text string) (address.Endpoint, error) { return address.Parse(text, collectorPort) }, address.Endpoint{})
+	parseHost := func(text string) (address.Endpoint, error) { return address.Parse(text, collectorPort) }
+	collector := yamlfile.Value(section, "host", parseHost, address.Endpoint{})
 	e.Address = collector.String()
 	e.Schedd = yamlfile.Value(section, "schedd", ParseBatchName, collector.Host)
 	e.Tools = yamlfile.Value(section, "tools", section.LocalPath, "")

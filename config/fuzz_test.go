@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// FuzzCron holds that a schedule which is accepted always has a next run, and one after that.
+// FuzzCron checks that a schedule which is accepted always has a next run, and one after that.
 func FuzzCron(f *testing.F) {
 	for _, seed := range []string{"7 * * * *", "*/5 2 1,15 jan-mar 5-7", "0 0 29 2 *", "30 1 * * 7,1", "@daily", "? ? ? ? ?"} {
 		f.Add(seed)
@@ -17,10 +17,14 @@ func FuzzCron(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		text = strings.TrimSpace(text)
-		if text == "" { // the file's reader lets no such value through
+		if text == "" { // yamlfile refuses an empty value before it is parsed
 			return
 		}
-		if schedule, err := parseCron(text, zone); err == nil && (schedule.Usual() < time.Minute || schedule.Interval(time.Now()) < time.Minute) {
+		schedule, err := parseCron(text, zone)
+		if err != nil {
+			return
+		}
+		if schedule.Usual() < time.Minute || schedule.Interval(time.Now()) < time.Minute {
 			t.Errorf("it runs every %s", schedule.Usual())
 		}
 	})

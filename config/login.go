@@ -13,7 +13,7 @@ import (
 	"hpcanary/internal/lib/yamlfile"
 )
 
-// DefaultBackoff keeps refused logins well under the five in ten minutes at which fail2ban bans.
+// DefaultBackoff keeps refused logins well under five in ten minutes, which is when fail2ban bans a host.
 const DefaultBackoff = 5 * time.Minute
 
 // Login is the way in to a cluster.
@@ -21,11 +21,11 @@ type Login struct {
 	SSHHost
 	// Addresses, if any, are used in place of a lookup of Host.
 	Addresses []address.Endpoint
-	// Resolver, if valid, is asked for Host in place of the system's servers.
+	// Resolver, if valid, is the DNS server that looks up Host, in place of the system's.
 	Resolver netip.AddrPort
 	// Family is "ipv4", "ipv6" or "any".
 	Family string
-	// Jumps are passed through in order.
+	// Jumps are the jump hosts, in the order in which a connection passes through them.
 	Jumps []SSHHost
 	// SystemSSH hands every connection to the ssh program, with its own config.
 	SystemSSH bool
@@ -52,13 +52,14 @@ type SSHHost struct {
 	// HostKeyAlias is the name to verify in place of Host.
 	HostKeyAlias     string
 	LegacyAlgorithms bool
-	// Section places the problems that only other packages can find.
+	// Section lets other packages report a problem at its line in the file.
 	Section *yamlfile.Section
 }
 
 func readLogin(section *yamlfile.Section) *Login {
 	var defaults SSHHost
-	if current, err := user.Current(); err == nil {
+	current, err := user.Current()
+	if err == nil {
 		defaults.User = current.Username
 		defaults.UserIsDefault = true
 	}
@@ -68,7 +69,8 @@ func readLogin(section *yamlfile.Section) *Login {
 		Family:   yamlfile.Value(section, "family", yamlfile.OneOf("any", "ipv4", "ipv6"), "any"),
 		Backoff:  yamlfile.Value(section, "backoff", units.ParseDuration, DefaultBackoff),
 	}
-	login.Addresses = slices.Concat(yamlfile.NonEmptyList(section, "addresses", address.ListParser(login.Port))...)
+	hostLists := yamlfile.NonEmptyList(section, "addresses", address.ListParser(login.Port))
+	login.Addresses = slices.Concat(hostLists...)
 	for _, jump := range section.Sections("jump", "host") {
 		login.Jumps = append(login.Jumps, readSSHHost(jump, login.SSHHost))
 		jump.Finish()
@@ -78,14 +80,24 @@ func readLogin(section *yamlfile.Section) *Login {
 	return login
 }
 
+// These keys of a login work with only one of the two ssh clients: the system's program, or the one that is built in.
+var (
+	systemSSHKeys  = []string{"control_socket", "ssh_options"}
+	builtInSSHKeys = []string{
+		"jump", "passphrase_file", "certificate", "ssh_agent", "resolver", "family", "legacy_algorithms", "host_key_alias",
+	}
+)
+
+// readSystemSSH reads which client is used, and rejects the keys that this client would ignore.
 func (l *Login) readSystemSSH(section *yamlfile.Section) {
 	l.ControlSocket = yamlfile.Value(section, "control_socket", section.LocalPath, "")
-	l.SSHOptions = yamlfile.List(section, "ssh_options", yamlfile.Matching(regexp.MustCompile(`^\w+[= ].+$`), "an option of ssh's, such as GSSAPIAuthentication=yes"))
+	parseOption := yamlfile.Matching(regexp.MustCompile(`^\w+[= ].+$`), "an option of ssh's, such as GSSAPIAuthentication=yes")
+	l.SSHOptions = yamlfile.List(section, "ssh_options", parseOption)
 	l.SystemSSH = yamlfile.Value(section, "system_ssh", yamlfile.Bool, l.ControlSocket != "")
-	unused := []string{"control_socket", "ssh_options"}
+	unused := systemSSHKeys
 	fix := "it is for the system's ssh; set system_ssh: true, or remove it"
 	if l.SystemSSH {
-		unused = []string{"jump", "passphrase_file", "certificate", "ssh_agent", "resolver", "family", "legacy_algorithms", "host_key_alias"}
+		unused = builtInSSHKeys
 		fix = "the system's ssh does not read it; say it in ssh's own words under ssh_options"
 	}
 	for _, key := range unused {
@@ -103,22 +115,25 @@ func (l *Login) readSystemSSH(section *yamlfile.Section) {
 func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 	section.Require("host", "login.example.org")
 	host := SSHHost{Section: section}
-	host.Endpoint = yamlfile.Value(section, "host", yamlfile.WithVariables(func(text string) (endpoint address.Endpoint, err error) {
+	// parseHost reads [USER@]HOST[:PORT]. That user becomes the default, so the key user overrides it.
+	parseHost := func(text string) (endpoint address.Endpoint, err error) {
 		if at := strings.LastIndex(text, "@"); at >= 0 {
 			defaults.User, err = address.ParseUser(text[:at])
 			if err != nil {
 				return endpoint, err
 			}
-			text = text[at+1:]
 			defaults.UserIsDefault = false
+			text = text[at+1:]
 		}
 		return address.Parse(text, address.SSHPort)
-	}), address.Endpoint{Port: address.SSHPort})
-	if section.Has("key") {
+	}
+	host.Endpoint = yamlfile.Value(section, "host", yamlfile.WithVariables(parseHost), address.Endpoint{Port: address.SSHPort})
+	if section.Has("key") { // the passphrase and the certificate belong to the default key
 		defaults.PassphraseFile = ""
 		defaults.Certificate = ""
 	}
-	host.Port = yamlfile.Value(section, "port", yamlfile.WithVariables(yamlfile.Int(1, 65535)), host.Port)
+	parsePort := yamlfile.Int(1, 65535)
+	host.Port = yamlfile.Value(section, "port", yamlfile.WithVariables(parsePort), host.Port)
 	host.User = yamlfile.Value(section, "user", yamlfile.WithVariables(address.ParseUser), defaults.User)
 	host.UserIsDefault = defaults.UserIsDefault && !section.Has("user")
 	host.Key = yamlfile.Value(section, "key", section.LocalPath, defaults.Key)

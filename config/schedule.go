@@ -33,7 +33,7 @@ func (s Schedule) Interval(t time.Time) time.Duration {
 	return s.NextCron(next).Sub(next)
 }
 
-// Usual is an Interval that does not depend on today's date.
+// Usual returns the Interval after a fixed date, so that the answer is the same on every day.
 func (s Schedule) Usual() time.Duration {
 	return s.Interval(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC))
 }
@@ -47,7 +47,8 @@ func (s Schedule) String() string {
 
 func readSchedule(section *yamlfile.Section, zone *time.Location) Schedule {
 	every := yamlfile.Value(section, "every", parseInterval, 0)
-	byCron := yamlfile.Value(section, "cron", func(text string) (Schedule, error) { return parseCron(text, zone) }, Schedule{})
+	parseInZone := func(text string) (Schedule, error) { return parseCron(text, zone) }
+	byCron := yamlfile.Value(section, "cron", parseInZone, Schedule{})
 	if !section.Has("cron") {
 		return Schedule{Every: every}
 	}
@@ -65,8 +66,16 @@ func parseInterval(text string) (time.Duration, error) {
 	return every, err
 }
 
-// The cron library knows Sunday only as 0, where crontab also takes 7.
-var sundayAlone, upToSunday = regexp.MustCompile(`(^|,)7(,|$)`), regexp.MustCompile(`-7(,|$)`)
+var (
+	sundayAlone = regexp.MustCompile(`(^|,)7(,|$)`)
+	upToSunday  = regexp.MustCompile(`-7(,|$)`)
+)
+
+// withSundayAsZero rewrites the weekday field, because the cron library knows Sunday only as 0 and crontab also takes 7.
+func withSundayAsZero(weekdays string) string {
+	weekdays = sundayAlone.ReplaceAllString(weekdays, "${1}0${2}")
+	return upToSunday.ReplaceAllString(weekdays, "-6,0${1}")
+}
 
 func parseCron(text string, zone *time.Location) (Schedule, error) {
 	fields := strings.Fields(strings.ToLower(text))
@@ -76,12 +85,13 @@ func parseCron(text string, zone *time.Location) (Schedule, error) {
 	case fields[0] == "@every":
 		return Schedule{}, fmt.Errorf("%q is an interval; write it under every", text)
 	case len(fields) == 5:
-		fields[4] = upToSunday.ReplaceAllString(sundayAlone.ReplaceAllString(fields[4], "${1}0${2}"), "-6,0${1}")
+		fields[4] = withSundayAsZero(fields[4])
 	}
 	expression := "CRON_TZ=" + zone.String() + " " + strings.Join(fields, " ")
 	parsed, err := cron.ParseStandard(expression)
 	if err != nil {
-		return Schedule{}, fmt.Errorf("%q is not a cron expression (%w); write minute, hour, day, month and weekday, as in \"7 * * * *\"", text, err)
+		const fix = `write minute, hour, day, month and weekday, as in "7 * * * *"`
+		return Schedule{}, fmt.Errorf("%q is not a cron expression (%w); %s", text, err, fix)
 	}
 	if parsed.Next(time.Now()).IsZero() {
 		return Schedule{}, fmt.Errorf("%q names a day that never comes; check the day and the month", text)
