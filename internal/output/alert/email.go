@@ -129,8 +129,12 @@ func (e email) compose(m message) (*mail.Msg, error) {
 
 // messageID is the same at each attempt, so that a mailbox can drop a second copy, and a recovery can join its alert's thread.
 func (e email) messageID(m message, of event) string {
-	digest := sha256.Sum256(fmt.Appendln(nil, m.Vantage, m.ID, of, e.to))
-	return fmt.Sprintf("%.12x@hpcanary.invalid", digest)
+	identity := fmt.Appendln(nil, m.Vantage, m.ID, of, e.to)
+	if of == updated {
+		// An alert can have several updates, and none of them is a copy of another.
+		identity = fmt.Appendln(identity, m.Targets)
+	}
+	return fmt.Sprintf("%.12x@hpcanary.invalid", sha256.Sum256(identity))
 }
 
 // logInAndSend takes one mail, or none in order to try only the login.
