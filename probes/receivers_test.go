@@ -1,0 +1,4 @@
+package probes_test
+
+// The manual's examples have alerts, whose keys package alert reads.
+import _ "hpcanary/internal/output/alert"
