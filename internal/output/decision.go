@@ -10,7 +10,6 @@ import (
 	"hpcanary/canary/sweep"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/plaintext"
-	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 
@@ -106,20 +105,26 @@ func (g GoNoGo) tally() (sentences []string) {
 }
 
 func (g GoNoGo) printTable(screen Screen) {
-	rows := []row{{cells: []string{"CHECK", "RESULT", "NOW", "BEFORE", "PASSED"}}}
+	const beforeColumn = 3
+	rows := [][]Cell{plainCells("CHECK", "RESULT", "NOW", "BEFORE", "PASSED")}
 	for _, check := range g.Checks {
-		verdict, before := check.Verdict, "-"
+		verdict := check.Verdict
+		before := ""
 		if g.Comparison != nil {
 			before = sweep.Headline(g.Comparison.Before[verdict.Check], check.Speeds)
 		}
-		rows = append(rows, row{verdict.Status, []string{verdict.Check, label(verdict.Status), sweep.Headline(check.State, check.Speeds), before, passedOf(check)}})
+		rows = append(rows, []Cell{
+			{Text: verdict.Check},
+			statusCell(verdict.Status),
+			{Text: sweep.Headline(check.State, check.Speeds)},
+			{Text: before},
+			{Text: passedOf(check)},
+		})
 	}
-	for i := range rows {
-		if g.Comparison == nil {
-			rows[i].cells = slices.Delete(rows[i].cells, 3, 4)
-		}
+	if g.Comparison == nil {
+		rows = withoutColumn(rows, beforeColumn)
 	}
-	screen.table(rows)
+	screen.printRows(rows)
 }
 
 func passedOf(check sweep.CheckOutcome) string {
@@ -198,25 +203,5 @@ func (g GoNoGo) printNextSteps(screen Screen) {
 	}
 	if g.JobsLeft > 0 {
 		fmt.Fprintf(screen.Out, "%s could not be removed; run hpcanary cleanup\n", plaintext.Plural(g.JobsLeft, "job"))
-	}
-}
-
-// printScaling draws the total rate against the number of clients, for a verdict that has it.
-func printScaling(screen Screen, verdict results.Result) {
-	const width = 40
-	var rows [][]string
-	var rates []float64
-	for _, value := range verdict.Values {
-		if clients, isRate := strings.CutSuffix(value.Name, "_client_write_rate"); isRate {
-			rows = append(rows, []string{clients, units.Format(value.Value, units.BytesPerSecond)})
-			rates = append(rates, value.Value)
-		}
-	}
-	for i, rate := range rates {
-		rows[i] = append(rows[i], strings.Repeat("#", max(int(width*rate/max(slices.Max(rates), 1)), 1)))
-	}
-	if len(rows) > 0 {
-		fmt.Fprintln(screen.Out)
-		screen.Table([]string{"CLIENTS", "TOTAL RATE", verdict.Check}, rows)
 	}
 }

@@ -109,7 +109,7 @@ func IncidentFacts(d report.Dossier, scope string) (what Facts) {
 			failing = append(failing, text)
 		}
 	}
-	what.Add("Error", d.Error)
+	what.AddQuote("Error", d.Error)
 	what.Add("Scope", scope)
 	what.Add("In common", clues...)
 	what.Add("Also down", ListOf(failing))
@@ -121,7 +121,7 @@ func IncidentFacts(d report.Dossier, scope string) (what Facts) {
 	}
 	what.Add("Still up", ListOf(slices.DeleteFunc(append([]string{plaintext.Cut(hostlist.Fold(d.Passed), 400)}, d.Working...), func(name string) bool { return name == "" })))
 	what.Add("Look at", LookAt(d.Check, d.Reason))
-	what.Add("Repeat", d.Command)
+	what.AddCommand("Repeat", d.Command)
 	return what
 }
 

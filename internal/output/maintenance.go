@@ -63,14 +63,16 @@ func PrintWindows(screen Screen, windows []report.Window, by config.Rules, now t
 	}
 }
 
-func WindowTable(figures report.Report) TextTable {
-	made := TextTable{Title: "Maintenance", Heading: []string{"", "From", "To", "Checks", "Why", "Declared", "Remarks"}}
+// WindowTable has a row for each maintenance window of a report.
+func WindowTable(figures report.Report) Table {
+	table := NewTable("Maintenance", FigureColumns("From", "To"), WordColumns("Checks", "Why", "Declared", "Remarks"))
 	zone := figures.From.Location()
 	for _, window := range figures.Maintenance {
-		made.Rows = append(made.Rows, []string{
-			window.ID, FormatTime(window.From, zone, ToMinute), FormatTime(window.Actual().To, zone, ToMinute), CoveredBy(window.Window), window.Why,
-			FormatTime(window.Declared, zone, ToMinute) + " " + window.By, strings.Join(remarksOn(window, figures.Rules), "; "),
-		})
+		from := FormatTime(window.From, zone, ToMinute)
+		to := FormatTime(window.Actual().To, zone, ToMinute)
+		declared := FormatTime(window.Declared, zone, ToMinute) + " " + window.By
+		remarks := strings.Join(remarksOn(window, figures.Rules), "; ")
+		table.AddRow(window.ID, from, to, CoveredBy(window.Window), window.Why, declared, remarks)
 	}
-	return made
+	return table
 }

@@ -75,7 +75,7 @@ func (p Plugin) headline(worstFirst []health.State) string {
 func (p Plugin) perfdata() (text string) {
 	for _, state := range p.States {
 		for _, one := range figuresOf(state) {
-			if len(p.States) > 1 && one.name != "seconds" {
+			if len(p.States) > 1 && one.name != health.WholeTime {
 				break
 			} else if len(p.States) > 1 {
 				one.name = ASCIIWord(state.Verdict.Check)

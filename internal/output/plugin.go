@@ -80,7 +80,7 @@ func figuresOf(state health.State) (figures []figure) {
 	}
 	low, high, _ := Extremes(state.Targets)
 	if verdict.Status.Up() && !health.IsOngoing(verdict) {
-		figures = append(figures, figure{name: "seconds", value: cmp.Or(high.Seconds, verdict.Seconds), dimension: units.Seconds})
+		figures = append(figures, figure{name: health.WholeTime, value: cmp.Or(high.Seconds, verdict.Seconds), dimension: units.Seconds})
 	}
 	if up := CountStatus(results.Pass, state.Targets) + CountStatus(results.Warn, state.Targets); len(state.Targets) > 0 {
 		figures = append(figures, figure{name: "targets_up", value: float64(up), most: float64(len(state.Targets))})

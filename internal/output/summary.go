@@ -33,17 +33,7 @@ func (s Summary) Print(screen Screen) {
 	overall := health.Overall(s.States)
 	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n\n", screen.paint(overall, strings.ToUpper(string(overall))),
 		s.Tally(), s.Now.Format(toSecond+" MST"), s.Remark)
-	rows := []row{{cells: []string{"CHECK", "RESULT", "TARGETS", "TIME", "AGE", "DETAIL"}}}
-	for _, state := range s.States {
-		verdict := state.Verdict
-		rows = append(rows, row{verdict.Status, []string{verdict.Check, label(verdict.Status), passing(state), duration(state), s.age(verdict), Gist(state)}})
-	}
-	for i := range rows {
-		if !s.Ages {
-			rows[i].cells = slices.Delete(rows[i].cells, 4, 5)
-		}
-	}
-	screen.table(rows)
+	s.printTable(screen)
 	if s.Everything {
 		s.PrintEverything(screen)
 	} else {
@@ -53,6 +43,26 @@ func (s Summary) Print(screen Screen) {
 		printScaling(screen, state.Verdict)
 	}
 	printCoverage(screen, s.Coverage, s.Now, s.Everything)
+}
+
+func (s Summary) printTable(screen Screen) {
+	const ageColumn = 4
+	rows := [][]Cell{plainCells("CHECK", "RESULT", "TARGETS", "TIME", "AGE", "DETAIL")}
+	for _, state := range s.States {
+		verdict := state.Verdict
+		rows = append(rows, []Cell{
+			{Text: verdict.Check},
+			statusCell(verdict.Status),
+			{Text: passing(state)},
+			{Text: duration(state)},
+			{Text: s.age(verdict)},
+			{Text: Gist(state)},
+		})
+	}
+	if !s.Ages {
+		rows = withoutColumn(rows, ageColumn)
+	}
+	screen.printRows(rows)
 }
 
 func (s Summary) printProblems(screen Screen) {

@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/term"
 
-	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 
@@ -47,40 +46,6 @@ func (s Screen) paint(status results.Status, text string) string {
 	return "\x1b[" + codes[status] + "m" + text + "\x1b[0m"
 }
 
-// row is a line of a table. The cell that is its status's label is coloured.
-type row struct {
-	status results.Status
-	cells  []string
-}
-
-// table aligns the columns, and cuts the last to fit the screen.
-func (s Screen) table(rows []row) {
-	const gap, leastForLast = 2, 24
-	var widths []int
-	for _, row := range rows {
-		for i, cell := range row.cells[:len(row.cells)-1] {
-			if i == len(widths) {
-				widths = append(widths, 0)
-			}
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell)+gap)
-		}
-	}
-	for _, row := range rows {
-		var line strings.Builder
-		room, last := s.Width, len(row.cells)-1
-		for i, cell := range row.cells[:last] {
-			padding := strings.Repeat(" ", widths[i]-utf8.RuneCountInString(cell))
-			if cell == label(row.status) {
-				cell = s.paint(row.status, cell)
-			}
-			line.WriteString(cell + padding)
-			room -= widths[i]
-		}
-		line.WriteString(plaintext.Cut(row.cells[last], max(room, leastForLast)))
-		fmt.Fprintln(s.Out, strings.TrimRight(line.String(), " "))
-	}
-}
-
 func (s Screen) paragraph(text string) { s.Labelled("", len("    "), text) }
 
 // Labelled wraps text at the screen's width, in a column beside its label. It cuts no word.
@@ -105,12 +70,3 @@ func (s Screen) Labelled(label string, column int, text string) {
 
 // NoBreak stands for a space at which a paragraph does not break. Cleaned text never holds it.
 const NoBreak = "\x00"
-
-// Table prints rows under a heading.
-func (s Screen) Table(heading []string, lines [][]string) {
-	rows := []row{{cells: heading}}
-	for _, cells := range lines {
-		rows = append(rows, row{cells: cells})
-	}
-	s.table(rows)
-}

@@ -3,7 +3,6 @@ package output
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -57,35 +56,6 @@ func Describe(finding results.Finding) string {
 	return strings.TrimSuffix(cmp.Or(CauseWords(finding), string(finding.Status))+": "+finding.Message, ": ")
 }
 
-// fact is a few lines under one label.
-type fact struct {
-	Label string
-	Texts []string
-}
-
-type Facts []fact
-
-// Add passes over what is empty.
-func (f *Facts) Add(label string, texts ...string) {
-	texts = slices.DeleteFunc(texts, func(text string) bool { return text == "" })
-	if len(texts) > 0 {
-		*f = append(*f, fact{label, texts})
-	}
-}
-
-func (f Facts) Print(screen Screen) {
-	const column = 12
-	for _, one := range f {
-		for _, text := range one.Texts {
-			if one.Label == "Repeat" { // a command must survive being pasted
-				text = strings.ReplaceAll(text, " ", NoBreak)
-			}
-			screen.Labelled(one.Label, column, text)
-			one.Label = ""
-		}
-	}
-}
-
 func OnTargets(targets []string) string {
 	if len(targets) == 0 {
 		return ""
@@ -98,4 +68,13 @@ var QuestionWords = map[health.Question]string{health.LogIn: "Log in", health.Su
 var ReplyWords = map[health.Reply]string{
 	health.Yes: "yes", health.AfterAWait: "yes, after a wait", health.Mostly: "mostly", health.Partly: "only partly",
 	health.No: "no", health.CannotTell: "cannot tell", health.Unchecked: "not checked",
+}
+
+// join is strings.Join for a named kind of string.
+func join[T ~string](items []T, separator string) string {
+	texts := make([]string, len(items))
+	for i, item := range items {
+		texts[i] = string(item)
+	}
+	return strings.Join(texts, separator)
 }

@@ -41,7 +41,7 @@ var pagePolicy = sync.OnceValue(func() string {
 var pageTemplates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
 		"style": func() template.CSS { return template.CSS(pageStyle) }, "script": func() template.JS { return template.JS(pageScript) },
-		"policy": PagePolicy, "isWords": isWords, "isTrouble": isTrouble, "path": url.PathEscape,
+		"policy": PagePolicy, "path": url.PathEscape,
 	}).ParseFS(pageFiles, "page/*.html"))
 })
 

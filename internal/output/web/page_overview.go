@@ -28,7 +28,7 @@ type overview struct {
 	Checks      []checkRow
 	Since       string
 	Machines    []machineView
-	Canaries    output.TextTable
+	Canaries    output.Table
 	Trial       *trialCard
 	Troubles    []string
 	Prober      output.Facts
@@ -71,7 +71,7 @@ type days struct {
 type trialCard struct {
 	Name, Word, Progress string
 	Done                 float64
-	Clauses              output.TextTable
+	Clauses              output.Table
 }
 
 // WriteOverview takes the trial that is under way, if any, or the error that finding it gave.
@@ -171,9 +171,10 @@ func shareOf(view status.View, tally health.Tally) (share, seen string) {
 	return short(availability), seen
 }
 
-func canaryTable(view status.View) (output.TextTable, error) {
+func canaryTable(view status.View) (output.Table, error) {
 	const most = 20
-	made := output.TextTable{Heading: []string{"Check", "Job", "Submitted", "State"}}
+	columns := slices.Concat(output.WordColumns("Check"), output.FigureColumns("Job", "Submitted"), output.WordColumns("State"))
+	made := output.Table{Title: "Jobs", Columns: columns}
 	jobs, err := view.Canaries()
 	for _, job := range jobs[:min(len(jobs), most)] {
 		state := "submitted"
@@ -182,7 +183,7 @@ func canaryTable(view status.View) (output.TextTable, error) {
 		} else if !job.Accepted {
 			state = "the submit is unconfirmed"
 		}
-		made.Rows = append(made.Rows, []string{job.Check, plaintext.Line(job.ID, 24), output.Ago(job.Submitted, view.Now), fmt.Sprintf("%s (%s)", state, job.Origin)})
+		made.AddRow(job.Check, plaintext.Line(job.ID, 24), output.Ago(job.Submitted, view.Now), fmt.Sprintf("%s (%s)", state, job.Origin))
 	}
 	if len(jobs) > most {
 		made.Caption = "and " + plaintext.Plural(len(jobs)-most, "later job")

@@ -21,11 +21,11 @@ type reportView struct {
 	report.Report
 	When         string
 	Headlines    []headline
-	First        output.TextTable
+	First        output.Table
 	Strips       []strip
 	Trends       []trendChart
 	Axis         []tick
-	Tables       []output.TextTable
+	Tables       []output.Table
 	Explanations []string
 }
 
@@ -41,7 +41,7 @@ func WriteReportHTML(out io.Writer, figures report.Report) error {
 }
 
 func writePage[T reportView | trialView](out io.Writer, name string, view T) error {
-	page, err := template.New(name).Funcs(template.FuncMap{"isWords": isWords, "isTrouble": isTrouble}).ParseFS(pages, name, "parts.html")
+	page, err := template.New(name).ParseFS(pages, name, "parts.html")
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,7 @@ func writePage[T reportView | trialView](out io.Writer, name string, view T) err
 func viewOf(figures report.Report) reportView {
 	tables := append(output.FigureTables(figures), output.LatencyTable(figures, true), incidentTable(figures), output.WindowTable(figures), output.OutageTable(figures, 200))
 	view := reportView{Report: figures, When: output.PeriodWords(figures), First: tables[0], Axis: axisOf(figures.Period), Explanations: output.RuleWords(figures), Headlines: headlinesOf(figures)}
-	view.Tables = slices.DeleteFunc(tables[1:], func(one output.TextTable) bool { return len(one.Rows) == 0 })
+	view.Tables = slices.DeleteFunc(tables[1:], func(one output.Table) bool { return len(one.Rows) == 0 })
 	slots := slotsOf(figures.Period)
 	for _, line := range figures.Lines() {
 		view.Strips = append(view.Strips, stripOf(line.Name(), line.Timeline, figures.Period, slots))
@@ -60,16 +60,6 @@ func viewOf(figures report.Report) reportView {
 		}
 	}
 	return view
-}
-
-// isTrouble picks out a cell that should catch the eye. Its words say the same without colour.
-func isTrouble(cell string) bool {
-	return strings.HasSuffix(cell, "FAIL") || strings.HasPrefix(cell, "MISSED") || cell == "UNPROVEN"
-}
-
-// isWords tells a column that is set to the left from one of figures.
-func isWords(heading string) bool {
-	return slices.Contains([]string{"", "Reason", "Cause", "Notes", "Checks", "Why", "Declared", "Remarks", "Evidence", "Changes", "Tests", "Check", "State"}, heading)
 }
 
 // headlinesOf takes the services and all that have a target, or else the first checks.
@@ -88,7 +78,7 @@ func headlinesOf(figures report.Report) (headlines []headline) {
 			one.Name += ", in node-hours"
 		}
 		if plain.Target != nil {
-			one.Outcome = "Target " + output.TargetWords(plain.Target) + ": " + output.OutcomeWords(plain)
+			one.Outcome = "Target " + output.TargetWords(plain.Target) + ": " + output.TargetOutcome(plain).Text
 			one.Missed = !plain.Target.Met
 		}
 		if line.Adjusted.Excused > 0 {
@@ -99,9 +89,9 @@ func headlinesOf(figures report.Report) (headlines []headline) {
 	return headlines
 }
 
-func incidentTable(figures report.Report) output.TextTable {
+func incidentTable(figures report.Report) output.Table {
 	const most = 200
-	made := output.TextTable{Title: "Incidents", Heading: []string{"", "Began", "Lasted", "Cause", "Notes"}}
+	made := output.NewTable("Incidents", output.FigureColumns("Began", "Lasted"), output.WordColumns("Cause", "Notes"))
 	zone := figures.From.Location()
 	for i, incident := range figures.Incidents {
 		var notes []string
@@ -116,10 +106,10 @@ func incidentTable(figures report.Report) output.TextTable {
 		if incident.Severity == health.Degraded {
 			what = "degraded" + output.OnTargets(incident.Targets) + ": " + what
 		}
-		made.Rows = append(made.Rows, []string{
+		made.AddRow(
 			incident.ID, output.FormatTime(incident.FirstBad, zone, "01-02 15:04"), output.Lasted(incident, time.Time{}),
-			strings.TrimSpace(what + "\n" + incident.Message), strings.Join(notes, "\n"),
-		})
+			strings.TrimSpace(what+"\n"+incident.Message), strings.Join(notes, "\n"),
+		)
 	}
 	return made
 }

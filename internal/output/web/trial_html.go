@@ -11,8 +11,8 @@ type trialView struct {
 	trial.Verdict
 	Word, Progress                                     string
 	Cautions                                           []string
-	ClauseTable, NodeTable, Revisions, Checks, Windows output.TextTable
-	Grids                                              []output.TextTable
+	ClauseTable, NodeTable, Revisions, Checks, Windows output.Table
+	Grids                                              []output.Table
 	View                                               reportView
 }
 
@@ -21,10 +21,10 @@ func WriteTrialHTML(out io.Writer, verdict trial.Verdict) error {
 	view := trialView{
 		Verdict: verdict, Word: output.VerdictWord(verdict), Progress: output.DescribeProgress(verdict), Cautions: output.CautionsOf(verdict),
 		ClauseTable: output.ClauseTable(verdict), NodeTable: output.NodeTable(verdict, 200), Revisions: output.RevisionTable(verdict), Grids: output.GridsOf(verdict),
-		Windows: output.WindowTable(verdict.Figures), Checks: output.TextTable{Title: "What was tested", Heading: []string{"", "Tests", "Settings"}},
+		Windows: output.WindowTable(verdict.Figures), Checks: output.NewTable("What was tested", output.WordColumns("Tests"), output.FigureColumns("Settings")),
 	}
 	for _, check := range verdict.Trial.Current().Checks {
-		view.Checks.Rows = append(view.Checks.Rows, []string{check.Check, check.Tests, check.Digest})
+		view.Checks.AddRow(check.Check, check.Tests, check.Digest)
 	}
 	if verdict.Figures.Length() > 0 {
 		view.View = viewOf(verdict.Figures)
