@@ -16,7 +16,7 @@ import (
 
 // guard lets through only those who may look.
 func (s *Server) guard(next http.Handler) http.Handler {
-	policy := PagePolicy()
+	policy := livePolicy()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// The server's own log is only for debugging. Breaking the connection keeps half a scrape from seeming whole.
 		defer fault.Catch(s.log, func(*fault.Error) { panic(http.ErrAbortHandler) })

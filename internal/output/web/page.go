@@ -1,14 +1,7 @@
 package web
 
 import (
-	"crypto/sha256"
-	"embed"
-	"encoding/base64"
-	"fmt"
-	"html/template"
 	"io"
-	"net/url"
-	"sync"
 	"time"
 
 	"hpcanary/internal/health"
@@ -16,34 +9,6 @@ import (
 	"hpcanary/internal/status"
 	"hpcanary/results"
 )
-
-var (
-	//go:embed page/*.html
-	pageFiles embed.FS
-	//go:embed page/style.css
-	pageStyle string
-	//go:embed page/refresh.js
-	pageScript string
-)
-
-// PagePolicy lets a page run its one script and fetch itself, and nothing else.
-func PagePolicy() string { return pagePolicy() }
-
-var pagePolicy = sync.OnceValue(func() string {
-	hash := func(text string) string {
-		sum := sha256.Sum256([]byte(text))
-		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
-	}
-	return fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; connect-src 'self'; base-uri 'none'; form-action 'none'", hash(pageStyle), hash(pageScript))
-})
-
-// They are parsed on first use, since the agent is this binary too.
-var pageTemplates = sync.OnceValue(func() *template.Template {
-	return template.Must(template.New("").Funcs(template.FuncMap{
-		"style": func() template.CSS { return template.CSS(pageStyle) }, "script": func() template.JS { return template.JS(pageScript) },
-		"policy": PagePolicy, "path": url.PathEscape,
-	}).ParseFS(pageFiles, "page/*.html"))
-})
 
 // frame is what surrounds every page.
 type frame struct {
@@ -81,10 +46,6 @@ func siteName(view status.View, title string) string {
 		return "Services"
 	}
 	return output.ListOf(names)
-}
-
-func render[T overview | checkPage | nodesPage | incidentsPage | incidentPage | publicPage | problemPage](out io.Writer, name string, page T) error {
-	return pageTemplates().ExecuteTemplate(out, name+".html", page)
 }
 
 type problemPage struct {

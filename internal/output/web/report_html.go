@@ -1,9 +1,7 @@
 package web
 
 import (
-	"embed"
 	"fmt"
-	"html/template"
 	"io"
 	"slices"
 	"strings"
@@ -13,9 +11,6 @@ import (
 	"hpcanary/internal/output"
 	"hpcanary/internal/report"
 )
-
-//go:embed *.html
-var pages embed.FS
 
 type reportView struct {
 	report.Report
@@ -37,15 +32,7 @@ type headline struct {
 
 // WriteReportHTML writes one file that loads nothing, and runs no script.
 func WriteReportHTML(out io.Writer, figures report.Report) error {
-	return writePage(out, "report.html", viewOf(figures))
-}
-
-func writePage[T reportView | trialView](out io.Writer, name string, view T) error {
-	page, err := template.New(name).ParseFS(pages, name, "parts.html")
-	if err != nil {
-		return err
-	}
-	return page.Execute(out, view)
+	return render(out, "report", viewOf(figures))
 }
 
 func viewOf(figures report.Report) reportView {

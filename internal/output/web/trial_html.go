@@ -29,5 +29,8 @@ func WriteTrialHTML(out io.Writer, verdict trial.Verdict) error {
 	if verdict.Figures.Length() > 0 {
 		view.View = viewOf(verdict.Figures)
 	}
-	return writePage(out, "trial.html", view)
+	if verdict.Figures.Rules.AreFirstEdition() {
+		return render(out, "trial_release1", view)
+	}
+	return render(out, "trial", view)
 }
