@@ -42,7 +42,7 @@ func (g GoNoGo) Finding() results.Finding {
 
 // Print lists every node that failed or went untested, however long that makes it.
 func (g GoNoGo) Print(screen Screen) {
-	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n", screen.paint(g.Status, g.word()), g.Subject, g.Started.Format(ToMinute+" MST"), g.Remark)
+	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n", screen.paint(g.Status, g.word()), g.Subject, g.Started.Format(MinuteLayout+" MST"), g.Remark)
 	screen.Labelled("", 0, strings.Join(slices.Concat(g.tally(), g.Notes), " "))
 	fmt.Fprintln(screen.Out)
 	g.printTable(screen)

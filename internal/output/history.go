@@ -78,7 +78,7 @@ func (h *History) IsEmpty() bool { return h.targets == nil }
 // Print writes percentiles and a sparkline for each target and value, and the latest trouble.
 func (h *History) Print(screen Screen) {
 	const mostTargets = 40
-	fmt.Fprintf(screen.Out, "%s  %s to %s\n\n", h.Check, FormatTime(h.first, h.Zone, toSecond), FormatTime(h.last, h.Zone, toSecond+" MST"))
+	fmt.Fprintf(screen.Out, "%s  %s to %s\n\n", h.Check, FormatTime(h.first, h.Zone, secondLayout), FormatTime(h.last, h.Zone, secondLayout+" MST"))
 	names := slices.Sorted(maps.Keys(h.targets))
 	width := max(screen.Width-len(slices.MaxFunc(append(names, "(verdict)"), func(a, b string) int { return len(a) - len(b) }))-46, 12)
 	rows := [][]string{}

@@ -16,8 +16,8 @@ import (
 	"hpcanary/results"
 )
 
-// Lasted runs to the first good verdict, or for as long as the failures are known to have held.
-func Lasted(incident health.Incident, now time.Time) string {
+// FormatIncidentDuration runs to the first good verdict, or for as long as the failures are known to have held.
+func FormatIncidentDuration(incident health.Incident, now time.Time) string {
 	end := cmp.Or(incident.FirstGood, incident.Until)
 	if incident.Standing == health.Open && now.After(incident.FirstBad) {
 		end = now
@@ -25,7 +25,7 @@ func Lasted(incident health.Incident, now time.Time) string {
 	return units.FormatWholeSeconds(end.Sub(incident.FirstBad))
 }
 
-func IncidentGist(incident health.Incident) string {
+func IncidentInBrief(incident health.Incident) string {
 	parts := []string{cmp.Or(CauseWords(incident.Finding), "failed")}
 	if incident.Severity == health.Degraded {
 		parts = []string{"degraded" + plaintext.Cut(OnTargets(incident.Remaining()), 60), parts[0]}
@@ -65,7 +65,7 @@ func PrintIncidents(screen Screen, incidents []health.Incident, zone *time.Locat
 			if incident.Standing == health.Open {
 				state = strings.ToUpper(state)
 			}
-			rows = append(rows, []string{incident.ID, FormatTime(incident.FirstBad, zone, ToMinute), Lasted(incident, now), state, IncidentGist(incident)})
+			rows = append(rows, []string{incident.ID, FormatTime(incident.FirstBad, zone, MinuteLayout), FormatIncidentDuration(incident, now), state, IncidentInBrief(incident)})
 		}
 	}
 	screen.Table([]string{"INCIDENT", "BEGAN", "LASTED", "STATE", "CAUSE"}, rows)
@@ -126,7 +126,7 @@ func IncidentFacts(d report.Dossier, scope string) (what Facts) {
 }
 
 func IncidentTimes(d report.Dossier, zone *time.Location) (when Facts) {
-	const layout = toSecond + " MST"
+	const layout = secondLayout + " MST"
 	when.Add("Last good", FormatTime(d.LastGood, zone, layout))
 	when.Add("First bad", FormatTime(d.FirstBad, zone, layout))
 	when.Add("Last bad", FormatTime(d.LastBad, zone, layout))
@@ -165,7 +165,7 @@ func ScopeWords(d report.Dossier) string {
 
 // DescribeNote is a note on one line.
 func DescribeNote(note health.Note, zone *time.Location) string {
-	return fmt.Sprintf("%s: %s (%s, %s)", ruling(note), note.Why, note.By, FormatTime(note.Written, zone, ToMinute))
+	return fmt.Sprintf("%s: %s (%s, %s)", ruling(note), note.Why, note.By, FormatTime(note.Written, zone, MinuteLayout))
 }
 
 // DescribeEffect says what a note does to the figures.

@@ -52,9 +52,14 @@ type junitProblem struct {
 
 func (c *junitCounts) count(one junitCase) {
 	c.Tests++
-	c.Failures = c.Failures + int(OneIf(one.Failure != nil))
-	c.Errors = c.Errors + int(OneIf(one.Error != nil))
-	c.Skipped = c.Skipped + int(OneIf(one.Skipped != nil))
+	switch {
+	case one.Failure != nil:
+		c.Failures++
+	case one.Error != nil:
+		c.Errors++
+	case one.Skipped != nil:
+		c.Skipped++
+	}
 }
 
 // caseOf keeps dots out of the class, where Jenkins would split it.

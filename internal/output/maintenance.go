@@ -47,7 +47,9 @@ func remarksOn(window report.Window, by config.Rules) (remarks []string) {
 	return remarks
 }
 
-func CoveredBy(window health.Window) string { return cmp.Or(ListOf(window.Checks), "all checks") }
+func DescribeWindowChecks(window health.Window) string {
+	return cmp.Or(ListOf(window.Checks), "all checks")
+}
 
 // PrintWindows gives each a line, and its remarks below.
 func PrintWindows(screen Screen, windows []report.Window, by config.Rules, now time.Time) {
@@ -57,9 +59,9 @@ func PrintWindows(screen Screen, windows []report.Window, by config.Rules, now t
 		if window.Actual().Length() == 0 {
 			until = window.To
 		}
-		fmt.Fprintf(screen.Out, "%s  %s to %s  %s\n", window.ID, FormatTime(window.From, zone, ToMinute), FormatTime(until, zone, ToMinute+" MST"), windowState(window.Window, now))
-		screen.paragraph(strings.TrimSuffix(CoveredBy(window.Window)+": "+window.Why, ": "))
-		screen.paragraph(fmt.Sprintf("declared %s by %s; %s", FormatTime(window.Declared, zone, ToMinute), cmp.Or(window.By, "nobody named"), strings.Join(remarksOn(window, by), "; ")))
+		fmt.Fprintf(screen.Out, "%s  %s to %s  %s\n", window.ID, FormatTime(window.From, zone, MinuteLayout), FormatTime(until, zone, MinuteLayout+" MST"), windowState(window.Window, now))
+		screen.paragraph(strings.TrimSuffix(DescribeWindowChecks(window.Window)+": "+window.Why, ": "))
+		screen.paragraph(fmt.Sprintf("declared %s by %s; %s", FormatTime(window.Declared, zone, MinuteLayout), cmp.Or(window.By, "nobody named"), strings.Join(remarksOn(window, by), "; ")))
 	}
 }
 
@@ -68,11 +70,11 @@ func WindowTable(figures report.Report) Table {
 	table := NewTable("Maintenance", FigureColumns("From", "To"), WordColumns("Checks", "Why", "Declared", "Remarks"))
 	zone := figures.From.Location()
 	for _, window := range figures.Maintenance {
-		from := FormatTime(window.From, zone, ToMinute)
-		to := FormatTime(window.Actual().To, zone, ToMinute)
-		declared := FormatTime(window.Declared, zone, ToMinute) + " " + window.By
+		from := FormatTime(window.From, zone, MinuteLayout)
+		to := FormatTime(window.Actual().To, zone, MinuteLayout)
+		declared := FormatTime(window.Declared, zone, MinuteLayout) + " " + window.By
 		remarks := strings.Join(remarksOn(window, figures.Rules), "; ")
-		table.AddRow(window.ID, from, to, CoveredBy(window.Window), window.Why, declared, remarks)
+		table.AddRow(window.ID, from, to, DescribeWindowChecks(window.Window), window.Why, declared, remarks)
 	}
 	return table
 }

@@ -6,6 +6,7 @@ import (
 	"unicode"
 
 	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 
@@ -80,4 +81,22 @@ func OneIf(condition bool) float64 {
 		return 1
 	}
 	return 0
+}
+
+// FormatPhases lists how long each phase of a result took. The space goes between a name and its time.
+func FormatPhases(result results.Result, space string) string {
+	var parts []string
+	for _, phase := range result.Phases {
+		parts = append(parts, phase.Name+space+units.Format(phase.Value, units.Seconds))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// FormatValues lists a result's values, each in its unit. The space goes between a name and its value.
+func FormatValues(result results.Result, space string) string {
+	var parts []string
+	for _, value := range result.Values {
+		parts = append(parts, value.Name+space+units.Format(value.Value, result.UnitOf(value.Name)))
+	}
+	return strings.Join(parts, ", ")
 }

@@ -11,8 +11,8 @@ import (
 	"hpcanary/internal/report"
 )
 
-// ExactTime writes a time to the second, or to the millisecond if it is shorter than a minute. Unlike units.Format, it never rounds to hours.
-func ExactTime(time report.Millis) string {
+// FormatExactDuration writes a time to the second, or to the millisecond if it is shorter than a minute. Unlike units.Format, it never rounds to hours.
+func FormatExactDuration(time report.Millis) string {
 	if time == 0 {
 		return "-"
 	} else if time < 60_000 {
@@ -32,8 +32,8 @@ func ExactTime(time report.Millis) string {
 	return text
 }
 
-// RuleWords words all that the figures rest on.
-func RuleWords(figures report.Report) []string {
+// DescribeRules words all that the figures rest on.
+func DescribeRules(figures report.Report) []string {
 	by := figures.Rules
 	notice := "Maintenance needs no notice."
 	if by.Notice > 0 {
@@ -56,7 +56,7 @@ func RuleWords(figures report.Report) []string {
 		}
 	}
 	for _, step := range figures.ClockSteps {
-		lines = append(lines, fmt.Sprintf("The prober's clock was stepped by %s, to %s.", units.Format(step.Seconds, units.Seconds), FormatTime(step.At, figures.From.Location(), toSecond)))
+		lines = append(lines, fmt.Sprintf("The prober's clock was stepped by %s, to %s.", units.Format(step.Seconds, units.Seconds), FormatTime(step.At, figures.From.Location(), secondLayout)))
 	}
 	for _, warning := range figures.Warnings {
 		lines = append(lines, "WARNING: "+warning+".")
@@ -72,18 +72,18 @@ func describeService(service config.Service) string {
 	return fmt.Sprintf("%s is %s of %s.", service.Name, kind, strings.Join(service.Members, ", "))
 }
 
-func PeriodWords(figures report.Report) string {
-	layout := ToMinute
+func DescribePeriod(figures report.Report) string {
+	layout := MinuteLayout
 	if figures.From.Second()+figures.To.Second() > 0 {
-		layout = toSecond
+		layout = secondLayout
 	}
-	return fmt.Sprintf("%s to %s (%s)", figures.From.Format(layout+" MST"), figures.To.Format(layout+" MST"), ExactTime(report.Millis(figures.Length().Milliseconds())))
+	return fmt.Sprintf("%s to %s (%s)", figures.From.Format(layout+" MST"), figures.To.Format(layout+" MST"), FormatExactDuration(report.Millis(figures.Length().Milliseconds())))
 }
 
 // PrintReport writes the tables that have any rows.
 func PrintReport(screen Screen, figures report.Report) {
-	fmt.Fprintf(screen.Out, "%s, seen from %s\n", PeriodWords(figures), figures.Vantage)
-	screen.printTables(FigureTables(figures)...)
+	fmt.Fprintf(screen.Out, "%s, seen from %s\n", DescribePeriod(figures), figures.Vantage)
+	screen.printTables(AvailabilityTables(figures)...)
 	screen.printTables(LatencyTable(figures, len(figures.Checks) == 1), OutageTable(figures, 15), degradedTable(figures, 15))
 	if noted := slices.DeleteFunc(slices.Clone(figures.Incidents), func(incident health.Incident) bool { return len(incident.Notes) == 0 }); len(noted) > 0 {
 		fmt.Fprintf(screen.Out, "\nNOTES, ON %d OF %d INCIDENTS\n", len(noted), len(figures.Incidents))
@@ -99,7 +99,7 @@ func PrintReport(screen Screen, figures report.Report) {
 		PrintWindows(screen, figures.Maintenance, figures.Rules, figures.To)
 	}
 	fmt.Fprintln(screen.Out, "\nRULES")
-	for _, line := range RuleWords(figures) {
+	for _, line := range DescribeRules(figures) {
 		screen.Labelled("", 0, line)
 	}
 	if !slices.ContainsFunc(figures.Checks, func(line report.Line) bool { return line.Coverage != health.Ratio{Whole: line.Coverage.Whole} }) {

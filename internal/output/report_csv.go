@@ -101,7 +101,7 @@ func cellsOf(figures report.Report, line report.Line) []cell {
 		[]cell{
 			ratioCell("node_hours_adjusted_availability", nodes.Adjusted.Availability),
 			{"vantage", asText(figures.Vantage)},
-			{"rules", asText(strings.Join(RuleWords(figures)[:2], " "))},
+			{"rules", asText(strings.Join(DescribeRules(figures)[:2], " "))},
 		},
 		[]cell{{"degraded_seconds", line.Degraded.Seconds()}, {"blocked_seconds", line.Blocked.Seconds()}},
 	)

@@ -16,8 +16,8 @@ import (
 // queuePhase is the phase of a job's result in which the job waited to start.
 const queuePhase = "queue"
 
-// FigureTables have a row for each service and check to which they apply. The first is the availability, which applies to all.
-func FigureTables(figures report.Report) []Table {
+// AvailabilityTables have a row for each service and check to which they apply. The first is the availability, which applies to all.
+func AvailabilityTables(figures report.Report) []Table {
 	lines := figures.Lines()
 	return []Table{
 		availabilityTable(lines),
@@ -78,8 +78,8 @@ func adjustedTable(lines []report.Line) Table {
 			adjusted.Availability.String(),
 			adjusted.AvailabilityWorst.String(),
 			adjusted.AvailabilityBest.String(),
-			ExactTime(line.Adjusted.Excused),
-			ExactTime(line.Adjusted.Disputed),
+			FormatExactDuration(line.Adjusted.Excused),
+			FormatExactDuration(line.Adjusted.Disputed),
 		)
 	}
 	return table
@@ -92,18 +92,20 @@ func targetTable(lines []report.Line) Table {
 		if raw.Target == nil {
 			continue
 		}
-		row := plainCells(line.Name(), TargetWords(raw.Target))
-		row = append(row, TargetOutcome(raw), TargetOutcome(adjusted))
+		row := plainCells(line.Name(), FormatAvailabilityTarget(raw.Target))
+		row = append(row, AvailabilityOutcome(raw), AvailabilityOutcome(adjusted))
 		table.Rows = append(table.Rows, row)
 	}
 	return table
 }
 
-// TargetWords writes a target of availability as a percentage.
-func TargetWords(target *report.Target) string { return fmt.Sprintf("%.10g%%", target.AtLeast*100) }
+// FormatAvailabilityTarget writes a target of availability as a percentage.
+func FormatAvailabilityTarget(target *report.Target) string {
+	return fmt.Sprintf("%.10g%%", target.AtLeast*100)
+}
 
-// TargetOutcome says whether the ratios meet their target, and whether the unknown time could change that. They must have a target.
-func TargetOutcome(ratios report.Ratios) Cell {
+// AvailabilityOutcome says whether the ratios meet their target, and whether the unknown time could change that. They must have a target.
+func AvailabilityOutcome(ratios report.Ratios) Cell {
 	target := ratios.Target
 	switch {
 	case ratios.Availability.Whole == 0:
@@ -134,7 +136,7 @@ func timeTable(lines []report.Line, isFirstEdition bool) Table {
 		}
 		row := []string{line.Name()}
 		for _, length := range times {
-			row = append(row, ExactTime(length))
+			row = append(row, FormatExactDuration(length))
 		}
 		table.AddRow(row...)
 	}
@@ -156,7 +158,7 @@ func outageCountTable(lines []report.Line) Table {
 	table := NewTable("Outages", FigureColumns("Count", "Longest", "MTBF", "Time to repair"))
 	for _, line := range lines {
 		if count := len(line.Outages); count > 0 {
-			table.AddRow(line.Name(), fmt.Sprint(count), ExactTime(line.Longest), formatMean(line.MTBF), formatMean(line.MTTR))
+			table.AddRow(line.Name(), fmt.Sprint(count), FormatExactDuration(line.Longest), formatMean(line.MTBF), formatMean(line.MTTR))
 		}
 	}
 	return table
@@ -246,7 +248,7 @@ func outageRow(outage checkOutage, zone *time.Location) []string {
 		}
 		row = append(row, FormatTime(moment, zone, layout))
 	}
-	return append(row, ExactTime(outage.Down), string(outage.Reason))
+	return append(row, FormatExactDuration(outage.Down), string(outage.Reason))
 }
 
 // degradedTable lists the latest degraded incidents. The table of outages lacks them, since their checks were up.
@@ -258,7 +260,7 @@ func degradedTable(figures report.Report, most int) Table {
 		}
 		began := FormatTime(incident.FirstBad, figures.From.Location(), "01-02 15:04")
 		targets := plaintext.Cut(hostlist.Fold(incident.Targets), 40)
-		table.AddRow(incident.ID, began, Lasted(incident, figures.To), string(incident.Reason), targets)
+		table.AddRow(incident.ID, began, FormatIncidentDuration(incident, figures.To), string(incident.Reason), targets)
 	}
 	if count := len(table.Rows); count > most {
 		table.Rows = table.Rows[count-most:]

@@ -30,10 +30,10 @@ func (s Situation) Print(screen Screen, now time.Time) {
 			how = "degraded" + OnTargets(incident.Remaining())
 		}
 		lines = append(lines, [2]string{"Incident", fmt.Sprintf("%s, %s for %s; see: hpcanary%sincident%[4]sshow%[4]s%[1]s",
-			incident.ID, how, Lasted(incident, now), NoBreak)})
+			incident.ID, how, FormatIncidentDuration(incident, now), NoBreak)})
 	}
 	for _, window := range s.Maintenance {
-		lines = append(lines, [2]string{"Maintenance", strings.TrimSuffix(CoveredBy(window)+" until "+FormatTime(window.Actual().To, now.Location(), ToMinute)+": "+window.Why, ": ")})
+		lines = append(lines, [2]string{"Maintenance", strings.TrimSuffix(DescribeWindowChecks(window)+" until "+FormatTime(window.Actual().To, now.Location(), MinuteLayout)+": "+window.Why, ": ")})
 	}
 	for _, control := range s.Controls {
 		if control.Status == results.Fail {

@@ -32,7 +32,7 @@ type Summary struct {
 func (s Summary) Print(screen Screen) {
 	overall := health.Overall(s.States)
 	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n\n", screen.paint(overall, strings.ToUpper(string(overall))),
-		s.Tally(), s.Now.Format(toSecond+" MST"), s.Remark)
+		s.Tally(), s.Now.Format(secondLayout+" MST"), s.Remark)
 	s.printTable(screen)
 	if s.Everything {
 		s.PrintEverything(screen)
@@ -56,7 +56,7 @@ func (s Summary) printTable(screen Screen) {
 			{Text: passing(state)},
 			{Text: duration(state)},
 			{Text: s.age(verdict)},
-			{Text: Gist(state)},
+			{Text: StateInBrief(state)},
 		})
 	}
 	if !s.Ages {
@@ -68,7 +68,7 @@ func (s Summary) printTable(screen Screen) {
 func (s Summary) printProblems(screen Screen) {
 	first := true
 	for _, state := range s.States {
-		if IsWorthExplaining(state.Verdict) {
+		if NeedsExplanation(state.Verdict) {
 			if first {
 				fmt.Fprintln(screen.Out)
 			}
@@ -145,15 +145,15 @@ func duration(state health.State) string {
 	return units.Format(slowest, units.Seconds)
 }
 
-func Gist(state health.State) string {
+func StateInBrief(state health.State) string {
 	verdict := state.Verdict
 	switch {
-	case verdict.Status != results.Pass && !IsWorthExplaining(verdict):
+	case verdict.Status != results.Pass && !NeedsExplanation(verdict):
 		return string(verdict.Reason) + ": " + verdict.Message
 	case verdict.Status != results.Pass:
 		return CauseWords(verdict.Finding)
 	case len(state.Targets) == 0 && len(verdict.Phases) > 1 && len(verdict.Values) == 0:
-		return FormatMeasures(verdict.Phases, " ", AsSeconds)
+		return FormatPhases(verdict, " ")
 	case len(state.Targets) == 0, len(state.Targets) == 1 && len(verdict.Phases) > 0: // which node a job got is news
 		return verdict.Message
 	}
@@ -173,8 +173,8 @@ func Gist(state health.State) string {
 	return verdict.Message
 }
 
-// IsWorthExplaining is false where the table's line says it all.
-func IsWorthExplaining(verdict results.Result) bool {
+// NeedsExplanation is false where the table's line says it all.
+func NeedsExplanation(verdict results.Result) bool {
 	return verdict.Status != results.Pass && !verdict.Start.IsZero() && verdict.Reason != results.ReasonBlocked && verdict.Reason != results.ReasonStale
 }
 
@@ -206,22 +206,12 @@ func printEverything(screen Screen, state health.State) {
 	for _, result := range append([]results.Result{state.Verdict}, state.Targets...) {
 		printHeading(screen, result)
 		screen.paragraph(result.Message)
-		screen.paragraph(FormatMeasures(result.Phases, NoBreak, AsSeconds))
-		screen.paragraph(FormatMeasures(result.Values, NoBreak, result.UnitOf))
+		screen.paragraph(FormatPhases(result, NoBreak))
+		screen.paragraph(FormatValues(result, NoBreak))
 		var notes []string
 		for _, note := range result.Notes {
 			notes = append(notes, note.Name+":"+NoBreak+note.Value)
 		}
 		screen.paragraph(strings.Join(notes, "; "))
 	}
-}
-
-func AsSeconds(string) units.Dimension { return units.Seconds }
-
-func FormatMeasures(measures results.Measures, space string, dimension func(name string) units.Dimension) string {
-	parts := make([]string, len(measures))
-	for i, measure := range measures {
-		parts[i] = measure.Name + space + units.Format(measure.Value, dimension(measure.Name))
-	}
-	return strings.Join(parts, ", ")
 }

@@ -13,7 +13,7 @@ import (
 	"hpcanary/results"
 )
 
-func VerdictWord(verdict trial.Verdict) string {
+func TrialHeadline(verdict trial.Verdict) string {
 	switch {
 	case verdict.Status != results.Unknown:
 		return strings.ToUpper(string(verdict.Status))
@@ -31,21 +31,21 @@ func DescribeProgress(verdict trial.Verdict) string {
 	case trial.Waiting:
 		return "the clock starts with the first result of " + ListOf(clock.Awaited)
 	case trial.Running:
-		return fmt.Sprintf("%d%% done, %s left, until %s", int(100*verdict.Progress), units.FormatWholeSeconds(clock.To.Sub(verdict.AsOf)), FormatTime(clock.To, zone, toSecond+" MST"))
+		return fmt.Sprintf("%d%% done, %s left, until %s", int(100*verdict.Progress), units.FormatWholeSeconds(clock.To.Sub(verdict.AsOf)), FormatTime(clock.To, zone, secondLayout+" MST"))
 	default:
-		return PeriodWords(verdict.Figures)
+		return DescribePeriod(verdict.Figures)
 	}
 }
 
-// CautionsOf is what a reader must know before the clauses.
-func CautionsOf(verdict trial.Verdict) (lines []string) {
+// TrialCautions is what a reader must know before the clauses.
+func TrialCautions(verdict trial.Verdict) (lines []string) {
 	if verdict.Stage != trial.Finished && verdict.Possible {
 		lines = append(lines, "A pass is still possible.")
 	} else if verdict.Stage != trial.Finished {
 		lines = append(lines, "A pass is no longer possible, unless notes excuse some of what has happened.")
 	}
 	if stopped := verdict.Clock.Stoppages; len(stopped) > 0 {
-		lines = append(lines, fmt.Sprintf("%s moved its end; it first began at %s.", plaintext.Plural(len(stopped), "outage"), FormatTime(verdict.Clock.Began, verdict.Figures.From.Location(), toSecond)))
+		lines = append(lines, fmt.Sprintf("%s moved its end; it first began at %s.", plaintext.Plural(len(stopped), "outage"), FormatTime(verdict.Clock.Began, verdict.Figures.From.Location(), secondLayout)))
 	}
 	if revised := len(verdict.Trial.Revisions) - 1; revised > 0 {
 		lines = append(lines, fmt.Sprintf("REVISED %s since it began. All of it is judged by the last revision.", plaintext.Plural(revised, "time")))
@@ -58,9 +58,9 @@ func CautionsOf(verdict trial.Verdict) (lines []string) {
 
 // PrintTrial writes a trial's verdict and its clauses.
 func PrintTrial(screen Screen, verdict trial.Verdict) {
-	fmt.Fprintf(screen.Out, "%s  %s\n", screen.paint(verdict.Status, VerdictWord(verdict)), verdict.Trial.Name)
+	fmt.Fprintf(screen.Out, "%s  %s\n", screen.paint(verdict.Status, TrialHeadline(verdict)), verdict.Trial.Name)
 	fmt.Fprintln(screen.Out, DescribeProgress(verdict))
-	for _, caution := range CautionsOf(verdict) {
+	for _, caution := range TrialCautions(verdict) {
 		screen.Labelled("", 0, caution)
 	}
 	rows := [][]Cell{plainCells("CLAUSE", "RESULT", "TARGET", "FIGURE", "MARGIN")}
@@ -70,8 +70,8 @@ func PrintTrial(screen Screen, verdict trial.Verdict) {
 	fmt.Fprintln(screen.Out)
 	screen.printRows(rows)
 	printEvidence(screen, verdict)
-	screen.printTables(GridsOf(verdict)...)
-	screen.printTables(NodeTable(verdict, 10))
+	screen.printTables(WorkloadTables(verdict)...)
+	screen.printTables(NodeFailureTable(verdict, 10))
 }
 
 // printEvidence writes the evidence of every clause once the trial has finished, and until then only of those that need a look.

@@ -95,15 +95,15 @@ func formatRounded(optional *float64, dimension units.Dimension, round func(floa
 	case dimension == units.Count:
 		return Decimal(units.Significant(toDigits(6), 6))
 	case dimension == units.Seconds && value >= 60:
-		return ExactTime(report.Millis(1000 * toStep(value, 1)))
+		return FormatExactDuration(report.Millis(1000 * toStep(value, 1)))
 	case dimension == units.Seconds && value <= -60:
-		return "-" + ExactTime(report.Millis(-1000*toStep(value, 1)))
+		return "-" + FormatExactDuration(report.Millis(-1000*toStep(value, 1)))
 	}
 	return units.Format(toDigits(3), dimension)
 }
 
-// GridsOf gives each check of the workload a table of the jobs that passed, with a row for each width and a column for each length.
-func GridsOf(verdict trial.Verdict) (tables []Table) {
+// WorkloadTables gives each check of the workload a table of the jobs that passed, with a row for each width and a column for each length.
+func WorkloadTables(verdict trial.Verdict) (tables []Table) {
 	byCheck := map[string][]trial.Cell{}
 	for _, shape := range verdict.Jobs {
 		byCheck[shape.Check] = append(byCheck[shape.Check], shape)
@@ -161,8 +161,8 @@ func shapeCell(shape trial.Cell) Cell {
 	}
 }
 
-// NodeTable lists the nodes that failed most often in a trial.
-func NodeTable(verdict trial.Verdict, most int) Table {
+// NodeFailureTable lists the nodes that failed most often in a trial.
+func NodeFailureTable(verdict trial.Verdict, most int) Table {
 	table := NewTable("Failures by node", FigureColumns("Failed", "Passed", "Last"), WordColumns("Cause"))
 	nodes := verdict.Nodes
 	if len(nodes) > most {
@@ -185,7 +185,7 @@ type revisionText struct {
 func revisionTextOf(revision store.Revision, zone *time.Location) revisionText {
 	shorten := func(digest string) string { return fmt.Sprintf("%.12s", plaintext.Line(digest, 64)) }
 	return revisionText{
-		at:           FormatTime(revision.At, zone, toSecond),
+		at:           FormatTime(revision.At, zone, secondLayout),
 		version:      plaintext.Line(revision.Version, 60),
 		termsDigest:  shorten(revision.TermsDigest),
 		configDigest: shorten(revision.ConfigDigest),

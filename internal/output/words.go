@@ -9,28 +9,22 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
-	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 
 // These are the wordings that screens, pages, letters and plugins share, so that all say a thing alike.
 
-const ToMinute, toSecond, DayAndTime = "2006-01-02 15:04", time.DateTime, "Mon 2 Jan 15:04"
+// These are the layouts of a moment, to the minute and to the second.
+const (
+	MinuteLayout = "2006-01-02 15:04"
+	secondLayout = time.DateTime
+)
 
 func FormatTime(moment time.Time, zone *time.Location, layout string) string {
 	if moment.IsZero() {
 		return "-"
 	}
 	return moment.In(zone).Format(layout)
-}
-
-func Capitalise(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
-
-func Ago(moment, now time.Time) string {
-	if moment.IsZero() {
-		return "never"
-	}
-	return units.FormatWholeSeconds(max(now.Sub(moment), 0)) + " ago"
 }
 
 func ListOf(names []string) string {

@@ -86,7 +86,7 @@ func stripOf(name string, timeline health.Timeline, period results.Period, slots
 	for _, slot := range slots {
 		tally := timeline.Tally(slot)
 		x := placeOf(slot.From, period)
-		one := bar{X: x, Width: math.Round(88*(placeOf(slot.To, period)-x)) / 100, Title: slot.From.Format(output.ToMinute), HasDown: tally[health.TimeDown] > 0}
+		one := bar{X: x, Width: math.Round(88*(placeOf(slot.To, period)-x)) / 100, Title: slot.From.Format(output.MinuteLayout), HasDown: tally[health.TimeDown] > 0}
 		total := 0.0
 		down := tally[health.TimeDown] + tally[health.TimeExcused]
 		degraded := tally[health.TimeDegraded]
@@ -97,7 +97,7 @@ func stripOf(name string, timeline health.Timeline, period results.Period, slots
 					height = 0
 				}
 				one.Parts = append(one.Parts, barPart{class, total, height})
-				one.Title = one.Title + ", " + class + " " + output.ExactTime(report.Millis(time))
+				one.Title = one.Title + ", " + class + " " + output.FormatExactDuration(report.Millis(time))
 				total = total + height
 			}
 		}

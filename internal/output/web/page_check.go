@@ -70,7 +70,7 @@ func WriteCheckPage(out io.Writer, view status.View, check *probes.Check, chosen
 	state := view.State(check.Name)
 	page := checkPage{
 		frame: frameOf(view, "../", "", check.Name), badge: badgeOf(state.Verdict.Finding), Check: check.Name, Verdict: output.Describe(state.Verdict.Finding),
-		About: check.Kind + ": " + check.Subject + ", " + check.Schedule.String(), Age: output.Ago(state.Verdict.Start, view.Now), Planned: view.Alarms[check.Name].Muted,
+		About: check.Kind + ": " + check.Subject + ", " + check.Schedule.String(), Age: ago(state.Verdict.Start, view.Now), Planned: view.Alarms[check.Name].Muted,
 		LookAt: output.LookAt(check.Name, state.Verdict.Reason), Range: chosen, Ranges: Ranges(), Axis: axisOf(detail.Period), IsCut: detail.IsCut,
 		Charts: chartsOf(detail), More: max(len(state.Targets)-mostTargets, 0), Zone: view.Now.Location().String(),
 	}
@@ -78,18 +78,9 @@ func WriteCheckPage(out io.Writer, view status.View, check *probes.Check, chosen
 	page.strip = stripOf(check.Name, timeline, detail.Period, evenSlots(detail.Period, 72))
 	page.Share, page.Seen = shareOf(view, timeline.Tally(detail.Period))
 	for _, target := range output.WorstFirst(state.Targets)[:min(len(state.Targets), mostTargets)] {
-		measures := strings.Trim(
-			output.FormatMeasures(
-				output.CapMeasures(target.Phases),
-				"\u00a0",
-				output.AsSeconds,
-			)+", "+output.FormatMeasures(
-				output.CapMeasures(target.Values),
-				"\u00a0",
-				target.UnitOf,
-			),
-			", ",
-		)
+		target.Phases = output.CapMeasures(target.Phases)
+		target.Values = output.CapMeasures(target.Values)
+		measures := strings.Trim(output.FormatPhases(target, "\u00a0")+", "+output.FormatValues(target, "\u00a0"), ", ")
 		page.Targets = append(
 			page.Targets,
 			resultRow{
@@ -169,7 +160,7 @@ func chartOf(detail status.Detail, name string) phaseChart {
 		fmt.Fprintf(&median, "%s%.2f %.1fh0", move, (from+to)/2, 100-96*one.median/top)
 		fmt.Fprintf(&high, "%s%.2f %.1fh0", move, (from+to)/2, max(100-96*one.high/top, 0))
 		chart.Marks = append(chart.Marks, mark{from, max(math.Round(100*(to-from))/100, 0), fmt.Sprintf("%s: median %s, 95th percentile %s",
-			output.FormatTime(one.From, detail.To.Location(), output.DayAndTime), units.Format(one.median, units.Seconds), units.Format(one.high, units.Seconds))})
+			output.FormatTime(one.From, detail.To.Location(), dayAndTime), units.Format(one.median, units.Seconds), units.Format(one.high, units.Seconds))})
 	}
 	chart.Median = median.String()
 	chart.High = high.String()

@@ -60,6 +60,19 @@ func naturally(a, b string) int {
 	return cmp.Or(strings.Compare(stem(a), stem(b)), len(a)-len(b), strings.Compare(a, b))
 }
 
+// compareNodes goes by group and then by name. The nodes that have no group come last.
+func compareNodes(a, b status.Node) int {
+	switch {
+	case a.Group == b.Group:
+		return naturally(a.Name, b.Name)
+	case a.Group == "":
+		return 1
+	case b.Group == "":
+		return -1
+	}
+	return naturally(a.Group, b.Group)
+}
+
 // symbolOf shrinks a pass as it ages. Trouble stays in full view.
 func symbolOf(status results.Status, tested int64, now time.Time) string {
 	switch age := now.Sub(time.Unix(tested, 0)); {
@@ -77,9 +90,7 @@ func symbolOf(status results.Status, tested int64, now time.Time) string {
 
 func machinesOf(view status.View, only string) (views []machineView) {
 	for _, machine := range view.Machines(only) {
-		slices.SortFunc(machine.Nodes, func(a, b status.Node) int {
-			return cmp.Or(int(output.OneIf(a.Group == "")-output.OneIf(b.Group == "")), naturally(a.Group, b.Group), naturally(a.Name, b.Name))
-		})
+		slices.SortFunc(machine.Nodes, compareNodes)
 		made := machineView{Cluster: machine.Cluster, Checks: machine.Checks, Size: "many"}
 		if len(machine.Nodes) <= 8*blockSize {
 			made.Size = "few"
@@ -108,11 +119,13 @@ func blockOf(nodes []status.Node, now time.Time) nodeBlock {
 	for i, node := range nodes {
 		title := node.Name + ": never tested"
 		if node.Tested > 0 {
-			title = fmt.Sprintf("%s: %s in %s, %s", node.Name, strings.TrimSpace(string(node.Status)+" "+string(node.Reason)), node.Check, output.Ago(time.Unix(node.Tested, 0), now))
+			title = fmt.Sprintf("%s: %s in %s, %s", node.Name, strings.TrimSpace(string(node.Status)+" "+string(node.Reason)), node.Check, ago(time.Unix(node.Tested, 0), now))
 		}
 		block.Cells = append(block.Cells, spot{i % blockWidth, i / blockWidth, symbolOf(node.Status, node.Tested, now), title})
 		names = append(names, node.Name)
-		failing += int(output.OneIf(node.Status == results.Fail))
+		if node.Status == results.Fail {
+			failing++
+		}
 	}
 	block.Range = plaintext.Cut(hostlist.Fold(names), 60)
 	if failing > 0 {
@@ -141,7 +154,7 @@ func listNodes(nodes []status.Node) (tally string, lists output.Facts) {
 		for _, why := range slices.Sorted(maps.Keys(byStatus[kind.status])) {
 			texts = append(texts, strings.TrimSuffix(plaintext.Cut(hostlist.Fold(byStatus[kind.status][why]), 600)+" ("+why+")", " ()"))
 		}
-		lists.Add(output.Capitalise(kind.word), texts...)
+		lists.Add(capitalise(kind.word), texts...)
 		if texts != nil {
 			tally += fmt.Sprintf(", %d %s", counts[kind.status], kind.word)
 		}
@@ -206,7 +219,7 @@ func linkCellOf(name string, link canary.LinkVisit, now time.Time) linkCell {
 		one.Bandwidth = units.Format(link.Bandwidth, units.BytesPerSecond)
 		one.Latency = units.Format(link.Latency, units.Seconds)
 	}
-	one.Title = fmt.Sprintf("%s: %s, %s %s, %s", name, link.Status, one.Bandwidth, one.Latency, output.Ago(time.Unix(link.Tested, 0), now))
+	one.Title = fmt.Sprintf("%s: %s, %s %s, %s", name, link.Status, one.Bandwidth, one.Latency, ago(time.Unix(link.Tested, 0), now))
 	if link.Pair != "" {
 		one.Title += ", by the one pair " + link.Pair
 	}

@@ -88,12 +88,12 @@ func WriteOverview(out io.Writer, view status.View, running *trial.Verdict, tria
 		page.Incidents = append(page.Incidents, cardOf(incident, view.Now))
 	}
 	for _, window := range view.Upcoming() {
-		page.Maintenance = append(page.Maintenance, windowCard{window.Actual().Holds(view.Now), spanOf(window.Actual(), view.Now), output.CoveredBy(window), window.Why})
+		page.Maintenance = append(page.Maintenance, windowCard{window.Actual().Holds(view.Now), spanOf(window.Actual(), view.Now), output.DescribeWindowChecks(window), window.Why})
 	}
 	for i, check := range view.Plan.Checks {
 		state := view.States[i]
-		row := checkRow{badgeOf(state.Verdict.Finding), check.Name, output.Gist(state), output.Ago(state.Verdict.Start, view.Now), view.Alarms[check.Name].Muted, daysOf(view, check.Name, view.Timeline(view.TopicOf(check.Name), view.LastDays(barDays)))}
-		if output.IsWorthExplaining(state.Verdict) || health.IsOngoing(state.Verdict) {
+		row := checkRow{badgeOf(state.Verdict.Finding), check.Name, output.StateInBrief(state), ago(state.Verdict.Start, view.Now), view.Alarms[check.Name].Muted, daysOf(view, check.Name, view.Timeline(view.TopicOf(check.Name), view.LastDays(barDays)))}
+		if output.NeedsExplanation(state.Verdict) || health.IsOngoing(state.Verdict) {
 			row.Detail = output.Describe(state.Verdict.Finding)
 		}
 		page.Checks = append(page.Checks, row)
@@ -107,7 +107,7 @@ func WriteOverview(out io.Writer, view status.View, running *trial.Verdict, tria
 	if trialErr != nil {
 		page.Troubles = append(page.Troubles, "the trial cannot be judged: "+trialErr.Error())
 	} else if running != nil {
-		page.Trial = &trialCard{running.Trial.Name, strings.ToLower(output.VerdictWord(*running)), output.DescribeProgress(*running), running.Progress, output.ClauseTable(*running)}
+		page.Trial = &trialCard{running.Trial.Name, strings.ToLower(output.TrialHeadline(*running)), output.DescribeProgress(*running), running.Progress, output.ClauseTable(*running)}
 		if !view.IsTrialRunning() {
 			page.Trial.Progress = "nothing is running this trial; " + page.Trial.Progress
 		}
@@ -117,11 +117,11 @@ func WriteOverview(out io.Writer, view status.View, running *trial.Verdict, tria
 
 func tileOf(view status.View, topic status.Topic) answerTile {
 	tile := answerTile{
-		badge: badge{badgeOf(topic.Finding).Class, output.Capitalise(output.ReplyWords[topic.Reply])}, Question: output.QuestionWords[topic.Question],
+		badge: badge{badgeOf(topic.Finding).Class, capitalise(output.ReplyWords[topic.Reply])}, Question: output.QuestionWords[topic.Question],
 		Check: topic.Check, Detail: output.Describe(topic.Finding), Planned: view.Alarms[topic.Check].Muted,
 	}
 	if topic.Reply == health.Yes && topic.Question != health.Submit {
-		tile.Detail = output.Gist(view.State(topic.Check))
+		tile.Detail = output.StateInBrief(view.State(topic.Check))
 	} else if topic.Reply == health.Unchecked {
 		tile.Detail = topic.Message
 	}
@@ -130,19 +130,19 @@ func tileOf(view status.View, topic status.Topic) answerTile {
 
 func cardOf(incident health.Incident, now time.Time) incidentCard {
 	return incidentCard{
-		badge{string(output.IncidentStatus(incident)), string(incident.Standing)}, incident.ID, incident.Check, output.IncidentGist(incident), incident.Message,
-		output.FormatTime(incident.FirstBad, now.Location(), output.DayAndTime), output.Lasted(incident, now), output.ListOf(incident.Blocked),
+		badge{string(output.IncidentStatus(incident)), string(incident.Standing)}, incident.ID, incident.Check, output.IncidentInBrief(incident), incident.Message,
+		output.FormatTime(incident.FirstBad, now.Location(), dayAndTime), output.FormatIncidentDuration(incident, now), output.ListOf(incident.Blocked),
 	}
 }
 
 func spanOf(period results.Period, now time.Time) string {
 	from := period.From.In(now.Location())
 	to := period.To.In(now.Location())
-	layout := output.DayAndTime + " MST"
+	layout := dayAndTime + " MST"
 	if from.Format(time.DateOnly) == to.Format(time.DateOnly) {
 		layout = "15:04 MST"
 	}
-	return from.Format(output.DayAndTime) + " to " + to.Format(layout)
+	return from.Format(dayAndTime) + " to " + to.Format(layout)
 }
 
 // daysOf needs a timeline over the last barDays, and gives today a whole day's width.
@@ -183,7 +183,7 @@ func canaryTable(view status.View) (output.Table, error) {
 		} else if !job.Accepted {
 			state = "the submit is unconfirmed"
 		}
-		made.AddRow(job.Check, plaintext.Line(job.ID, 24), output.Ago(job.Submitted, view.Now), fmt.Sprintf("%s (%s)", state, job.Origin))
+		made.AddRow(job.Check, plaintext.Line(job.ID, 24), ago(job.Submitted, view.Now), fmt.Sprintf("%s (%s)", state, job.Origin))
 	}
 	if len(jobs) > most {
 		made.Caption = "and " + plaintext.Plural(len(jobs)-most, "later job")
@@ -203,7 +203,7 @@ func proberFacts(view status.View) (own output.Facts) {
 		controls = append(controls, control.Target+": "+cmp.Or(string(control.Status), "not yet tried"))
 	}
 	for _, delivery := range view.Deliveries {
-		outputs = append(outputs, fmt.Sprintf("%s: last delivered %s; %d waiting, %d dropped", delivery.Name, strings.Replace(output.Ago(delivery.Last, view.Now), "never", "before this start, if ever", 1), delivery.Waiting, delivery.Dropped))
+		outputs = append(outputs, fmt.Sprintf("%s: last delivered %s; %d waiting, %d dropped", delivery.Name, strings.Replace(ago(delivery.Last, view.Now), "never", "before this start, if ever", 1), delivery.Waiting, delivery.Dropped))
 	}
 	if len(view.Plan.Config.Outputs.Receivers) == 0 {
 		outputs = append(outputs, "no alerts are configured")

@@ -98,7 +98,7 @@ func (p *Public) add(view status.View, name string, topic status.Topic) {
 	timeline := view.Timeline(topic, period)
 	tally := timeline.Tally(period)
 	planned := view.Alarms[topic.Check].Muted
-	row := checkRow{badge: badge{badgeOf(topic.Finding).Class, output.Capitalise(publicWords[topic.Reply])}, Name: name, Planned: planned, days: daysOf(view, name, timeline)}
+	row := checkRow{badge: badge{badgeOf(topic.Finding).Class, capitalise(publicWords[topic.Reply])}, Name: name, Planned: planned, days: daysOf(view, name, timeline)}
 	p.Services = append(p.Services, publicRow{name, topic.Reply, topic.Status, planned, tally.Availability(view.History.Rules), tally.Coverage(), topic.Checks, row})
 	for _, incident := range view.History.During(period) {
 		if incident.Severity != health.Down || !slices.ContainsFunc(topic.Checks, incident.Touches) ||
@@ -144,7 +144,7 @@ func (p Public) WritePage(out io.Writer, isStatic bool) error {
 		}[page.Status]}
 	}
 	for _, outage := range p.Outages {
-		card := windowCard{InForce: outage.To.IsZero(), Checks: output.ListOf(outage.Services), When: "since " + output.FormatTime(outage.From, p.AsOf.Location(), output.DayAndTime+" MST")}
+		card := windowCard{InForce: outage.To.IsZero(), Checks: output.ListOf(outage.Services), When: "since " + output.FormatTime(outage.From, p.AsOf.Location(), dayAndTime+" MST")}
 		if !card.InForce {
 			card.When = spanOf(results.Period{From: outage.From, To: outage.To}, p.AsOf)
 			card.Why = units.FormatWholeSeconds(outage.To.Sub(outage.From))

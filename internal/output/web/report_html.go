@@ -36,8 +36,8 @@ func WriteReportHTML(out io.Writer, figures report.Report) error {
 }
 
 func viewOf(figures report.Report) reportView {
-	tables := append(output.FigureTables(figures), output.LatencyTable(figures, true), incidentTable(figures), output.WindowTable(figures), output.OutageTable(figures, 200))
-	view := reportView{Report: figures, When: output.PeriodWords(figures), First: tables[0], Axis: axisOf(figures.Period), Explanations: output.RuleWords(figures), Headlines: headlinesOf(figures)}
+	tables := append(output.AvailabilityTables(figures), output.LatencyTable(figures, true), incidentTable(figures), output.WindowTable(figures), output.OutageTable(figures, 200))
+	view := reportView{Report: figures, When: output.DescribePeriod(figures), First: tables[0], Axis: axisOf(figures.Period), Explanations: output.DescribeRules(figures), Headlines: headlinesOf(figures)}
 	view.Tables = slices.DeleteFunc(tables[1:], func(one output.Table) bool { return len(one.Rows) == 0 })
 	slots := slotsOf(figures.Period)
 	for _, line := range figures.Lines() {
@@ -65,7 +65,7 @@ func headlinesOf(figures report.Report) (headlines []headline) {
 			one.Name += ", in node-hours"
 		}
 		if plain.Target != nil {
-			one.Outcome = "Target " + output.TargetWords(plain.Target) + ": " + output.TargetOutcome(plain).Text
+			one.Outcome = "Target " + output.FormatAvailabilityTarget(plain.Target) + ": " + output.AvailabilityOutcome(plain).Text
 			one.Missed = !plain.Target.Met
 		}
 		if line.Adjusted.Excused > 0 {
@@ -94,7 +94,7 @@ func incidentTable(figures report.Report) output.Table {
 			what = "degraded" + output.OnTargets(incident.Targets) + ": " + what
 		}
 		made.AddRow(
-			incident.ID, output.FormatTime(incident.FirstBad, zone, "01-02 15:04"), output.Lasted(incident, time.Time{}),
+			incident.ID, output.FormatTime(incident.FirstBad, zone, "01-02 15:04"), output.FormatIncidentDuration(incident, time.Time{}),
 			strings.TrimSpace(what+"\n"+incident.Message), strings.Join(notes, "\n"),
 		)
 	}

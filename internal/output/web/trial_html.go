@@ -19,8 +19,8 @@ type trialView struct {
 // WriteTrialHTML writes one file that loads nothing, and runs no script.
 func WriteTrialHTML(out io.Writer, verdict trial.Verdict) error {
 	view := trialView{
-		Verdict: verdict, Word: output.VerdictWord(verdict), Progress: output.DescribeProgress(verdict), Cautions: output.CautionsOf(verdict),
-		ClauseTable: output.ClauseTable(verdict), NodeTable: output.NodeTable(verdict, 200), Revisions: output.RevisionTable(verdict), Grids: output.GridsOf(verdict),
+		Verdict: verdict, Word: output.TrialHeadline(verdict), Progress: output.DescribeProgress(verdict), Cautions: output.TrialCautions(verdict),
+		ClauseTable: output.ClauseTable(verdict), NodeTable: output.NodeFailureTable(verdict, 200), Revisions: output.RevisionTable(verdict), Grids: output.WorkloadTables(verdict),
 		Windows: output.WindowTable(verdict.Figures), Checks: output.NewTable("What was tested", output.WordColumns("Tests"), output.FigureColumns("Settings")),
 	}
 	for _, check := range verdict.Trial.Current().Checks {
