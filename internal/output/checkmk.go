@@ -12,58 +12,58 @@ import (
 	"hpcanary/results"
 )
 
-// forCheckmk also breaks up what Checkmk would turn into a state marker.
-var forCheckmk = strings.NewReplacer("(!", "( !", "(?)", "( ?)", "(.)", "( .)")
+// stateMarkers breaks up what Checkmk would show as the mark of a state.
+var stateMarkers = strings.NewReplacer("(!", "( !", "(?)", "( ?)", "(.)", "( .)")
 
-// service is one line of a local check. Its first text is the summary, and must not be empty.
-func service(status results.Status, name string, figures []figure, texts ...string) string {
-	var metrics []string
-	for _, one := range figures {
-		metrics = append(metrics, "hpcanary_"+one.name+"="+Decimal(one.value)+one.bounds())
+// checkmkService is one line of a local check. Its first text is the summary, and must not be empty.
+func checkmkService(status results.Status, name string, metrics []metric, texts ...string) string {
+	var values, safeTexts []string
+	for _, one := range metrics {
+		values = append(values, "hpcanary_"+one.name+"="+Decimal(one.value)+one.bounds())
 	}
-	for i, text := range texts {
-		texts[i] = forCheckmk.Replace(forNagios(text, 1000))
+	for _, text := range texts {
+		safeTexts = append(safeTexts, stateMarkers.Replace(pluginText(text, 1000)))
 	}
-	return fmt.Sprintf("%d \"%s\" %s %s\n", PluginCode(status), strings.TrimSpace("hpcanary "+name), cmp.Or(strings.Join(metrics, "|"), "-"), strings.Join(texts, `\n`))
+	service := strings.TrimSpace("hpcanary " + name)
+	perfdata := cmp.Or(strings.Join(values, "|"), "-")
+	return fmt.Sprintf("%d \"%s\" %s %s\n", PluginCode(status), service, perfdata, strings.Join(safeTexts, `\n`))
 }
 
-func (p Plugin) services() (text string) {
+func (p Plugin) checkmkServices() (lines string) {
 	for _, state := range p.States {
 		texts := append([]string{p.summaryOf(state)}, targetLines(state.Targets, 20)...)
-		text += service(health.Urgency(state.Verdict.Finding), state.Verdict.Check, figuresOf(state), texts...)
+		lines += checkmkService(health.Urgency(state.Verdict.Finding), state.Verdict.Check, metricsOf(state), texts...)
 	}
 	if p.Decision != nil {
-		text += service(p.Decision.Status, "go or no-go", nil, p.Decision.Message)
+		lines += checkmkService(p.Decision.Status, decisionName, nil, p.Decision.Message)
 	}
-	return text
+	return lines
 }
 
-// WriteCheckmk prints what a script in the agent's local folder must: a line for each check, and no header.
+// WriteCheckmk prints what a script in the local folder of Checkmk's agent must: a line for each check, and no header.
 func (p Plugin) WriteCheckmk(out io.Writer) error {
-	_, err := io.WriteString(out, p.services())
+	_, err := io.WriteString(out, p.checkmkServices())
 	return err
 }
 
-// CheckmkSpool is a spool file, with one more service for the prober itself. Host, if set, is a piggyback host.
+// CheckmkSpool is a spool file, with one more service for the prober itself. The host, if set, is a piggyback host.
 func CheckmkSpool(view status.View, host string) []byte {
-	status := results.Warn
-	troubles := view.Troubles()
-	if len(troubles) == 0 {
-		status = results.Pass
-		troubles = []string{"running " + plaintext.Plural(len(view.States), "check")}
-	}
-	text := "<<<local:sep(0)>>>\n" + Plugin{States: view.States, Maintenance: view.History.InForce()}.services() + service(status, "", nil, troubles...)
+	plugin := Plugin{States: view.States, Maintenance: view.History.InForce()}
+	text := "<<<local:sep(0)>>>\n" + plugin.checkmkServices() + proberService(view)
 	if host != "" {
 		text = "<<<<" + host + ">>>>\n" + text + "<<<<>>>>\n"
 	}
 	return []byte(text)
 }
 
-// WriteNagiosError and WriteCheckmkError say why there is no verdict, since neither tool reads standard error.
-func WriteNagiosError(out io.Writer, err error) {
-	fmt.Fprintln(out, "HPCANARY UNKNOWN:", forNagios(err.Error(), 900))
+func proberService(view status.View) string {
+	if troubles := view.Troubles(); len(troubles) > 0 {
+		return checkmkService(results.Warn, "", nil, troubles...)
+	}
+	return checkmkService(results.Pass, "", nil, "running "+plaintext.Plural(len(view.States), "check"))
 }
 
+// WriteCheckmkError says why there is no verdict, since Checkmk does not read standard error.
 func WriteCheckmkError(out io.Writer, err error) {
-	fmt.Fprint(out, service(results.Unknown, "", nil, err.Error()))
+	fmt.Fprint(out, checkmkService(results.Unknown, "", nil, err.Error()))
 }

@@ -2,7 +2,6 @@ package output
 
 import (
 	"slices"
-	"strings"
 )
 
 // Facts are labelled lines of text, as an incident, an alert and a page show them.
@@ -64,6 +63,3 @@ func (f Facts) Print(screen Screen) {
 		}
 	}
 }
-
-// unbreakable keeps the text on one line, however long it is.
-func unbreakable(text string) string { return strings.ReplaceAll(text, " ", NoBreak) }

@@ -15,121 +15,144 @@ import (
 	"hpcanary/results"
 )
 
-// History sums up the results of one check. Give it them oldest first.
+// History is the screen of the history command. It sums up the results of one check, which must be added oldest first.
 type History struct {
 	Check string
 	Zone  *time.Location
 
 	first, last time.Time
-	targets     map[string]*trend
-	phases      []string
-	phaseTimes  map[string][]float64
-	values      map[string]*trend
-	// units holds the last that was recorded for each value.
-	units    results.Result
-	episodes health.Episodes
+	// targets holds the time taken, by target. The verdicts are under the empty name.
+	targets map[string]series
+	values  map[string]series
+	// phases lists the keys of phaseTimes, in the order in which they were first seen.
+	phases     []string
+	phaseTimes map[string][]float64
+	// lastUnits has nothing but Units: the last that was recorded for each value.
+	lastUnits results.Result
+	episodes  health.Episodes
 }
 
-type trend struct{ points []point }
+// series is the points of one target or value, oldest first.
+type series []point
 
 type point struct {
-	at     int64
-	value  float64
-	status results.Status
+	unixMilli int64
+	value     float64
+	status    results.Status
 }
 
 // Add takes one result.
 func (h *History) Add(result results.Result) {
-	if h.targets == nil {
+	if h.IsEmpty() {
 		h.first = result.Start
-		h.targets = map[string]*trend{}
-		h.values = map[string]*trend{}
+		h.targets = map[string]series{}
+		h.values = map[string]series{}
 		h.phaseTimes = map[string][]float64{}
 	}
 	h.last = result.Start
-	extend(h.targets, result.Target, point{result.Start.UnixMilli(), result.Seconds, result.Status})
+	at := result.Start.UnixMilli()
+	h.targets[result.Target] = append(h.targets[result.Target], point{unixMilli: at, value: result.Seconds, status: result.Status})
 	for _, value := range result.Values {
-		extend(h.values, value.Name, point{result.Start.UnixMilli(), value.Value, results.Pass})
+		h.values[value.Name] = append(h.values[value.Name], point{unixMilli: at, value: value.Value, status: results.Pass})
 	}
 	for _, unit := range result.Units {
-		h.units.Units.Set(unit.Name, unit.Value)
+		h.lastUnits.Units.Set(unit.Name, unit.Value)
 	}
-	for _, phase := range result.Phases {
-		if result.Status.Up() && !health.IsOngoing(result) {
-			if h.phaseTimes[phase.Name] == nil {
-				h.phases = append(h.phases, phase.Name)
-			}
-			h.phaseTimes[phase.Name] = append(h.phaseTimes[phase.Name], phase.Value)
-		}
+	if result.Status.Up() && !health.IsOngoing(result) {
+		h.addPhases(result.Phases)
 	}
 	h.episodes.Add(result)
 }
 
-func extend(trends map[string]*trend, name string, next point) {
-	if trends[name] == nil {
-		trends[name] = &trend{}
+func (h *History) addPhases(phases results.Measures) {
+	for _, phase := range phases {
+		if h.phaseTimes[phase.Name] == nil {
+			h.phases = append(h.phases, phase.Name)
+		}
+		h.phaseTimes[phase.Name] = append(h.phaseTimes[phase.Name], phase.Value)
 	}
-	trends[name].points = append(trends[name].points, next)
 }
 
 // IsEmpty reports whether nothing was added.
 func (h *History) IsEmpty() bool { return h.targets == nil }
 
+// verdictRow names the row of the check's verdicts, among those of its targets.
+const verdictRow = "(verdict)"
+
 // Print writes percentiles and a sparkline for each target and value, and the latest trouble.
 func (h *History) Print(screen Screen) {
-	const mostTargets = 40
-	fmt.Fprintf(screen.Out, "%s  %s to %s\n\n", h.Check, FormatTime(h.first, h.Zone, secondLayout), FormatTime(h.last, h.Zone, secondLayout+" MST"))
+	const roomForFigures, narrowestSparkline = 46, 12
+	from := FormatTime(h.first, h.Zone, secondLayout)
+	to := FormatTime(h.last, h.Zone, secondLayout+" MST")
+	fmt.Fprintf(screen.Out, "%s  %s to %s\n\n", h.Check, from, to)
+
+	longestName := len(verdictRow)
+	for name := range h.targets {
+		longestName = max(longestName, len(name))
+	}
+	sparklineWidth := max(screen.Width-longestName-roomForFigures, narrowestSparkline)
+	h.printTargets(screen, sparklineWidth)
+	h.printMeasures(screen, sparklineWidth-8) // leave more room for their names
+	h.printEpisodes(screen)
+}
+
+func (h *History) printTargets(screen Screen, sparklineWidth int) {
+	const most = 40
 	names := slices.Sorted(maps.Keys(h.targets))
-	width := max(screen.Width-len(slices.MaxFunc(append(names, "(verdict)"), func(a, b string) int { return len(a) - len(b) }))-46, 12)
-	rows := [][]string{}
-	for _, name := range names[:min(len(names), mostTargets)] {
-		trend := h.targets[name]
-		up := trend.upValues()
-		rows = append(rows, slices.Concat([]string{cmp.Or(name, "(verdict)"), fmt.Sprintf("%d/%d", len(up), len(trend.points))},
-			percentiles(up, units.Seconds), []string{h.sparkline(trend, width)}))
+	var rows [][]string
+	for _, name := range names[:min(len(names), most)] {
+		points := h.targets[name]
+		up := points.upValues()
+		row := []string{cmp.Or(name, verdictRow), fmt.Sprintf("%d/%d", len(up), len(points))}
+		row = append(row, percentileTexts(up, units.Seconds)...)
+		row = append(row, h.sparkline(points, sparklineWidth))
+		rows = append(rows, row)
 	}
 	screen.Table([]string{"TARGET", "UP", "P50", "P95", "P99", "MAX", "TIME TAKEN"}, rows)
-	if len(names) > mostTargets {
-		fmt.Fprintf(screen.Out, "... and %s; pick one with --target\n", plaintext.Plural(len(names)-mostTargets, "more target"))
+	if len(names) > most {
+		fmt.Fprintf(screen.Out, "... and %s; pick one with --target\n", plaintext.Plural(len(names)-most, "more target"))
 	}
 	fmt.Fprintln(screen.Out, "Percentiles are of results that were up. In a line, x is fail and ? is unknown.")
+}
 
-	rows = nil
+func (h *History) printMeasures(screen Screen, sparklineWidth int) {
+	var rows [][]string
+	addRow := func(name string, percentiles []string, sparkline string) {
+		rows = append(rows, slices.Concat([]string{name}, percentiles, []string{sparkline}))
+	}
 	for _, phase := range h.phases {
-		rows = append(rows, slices.Concat([]string{phase}, percentiles(h.phaseTimes[phase], units.Seconds), []string{""}))
+		addRow(phase, percentileTexts(h.phaseTimes[phase], units.Seconds), "")
 	}
 	for _, name := range slices.Sorted(maps.Keys(h.values)) {
-		rows = append(
-			rows,
-			slices.Concat(
-				[]string{name},
-				percentiles(h.values[name].upValues(), h.units.UnitOf(name)),
-				[]string{h.sparkline(h.values[name], width-8)},
-			),
-		)
+		points := h.values[name]
+		percentiles := percentileTexts(points.upValues(), h.lastUnits.UnitOf(name))
+		addRow(name, percentiles, h.sparkline(points, sparklineWidth))
 	}
-	if rows != nil {
+	if len(rows) > 0 {
 		fmt.Fprintln(screen.Out)
 		screen.Table([]string{"MEASURE", "P50", "P95", "P99", "MAX", ""}, rows)
 	}
-	h.printEpisodes(screen)
 }
 
 func (h *History) printEpisodes(screen Screen) {
 	const most = 5
-	shown := h.episodes.List()
-	for i, episode := range shown[max(len(shown)-most, 0):] {
-		if i == 0 {
-			fmt.Fprintf(screen.Out, "\nLatest trouble (%d of %d):\n", min(len(shown), most), len(shown))
-		}
-		fmt.Fprintf(screen.Out, "%s  %s %s, %s\n", episode.Start.In(h.Zone).Format("01-02 15:04:05"), screen.paint(episode.Status, label(episode.Status)),
-			strings.TrimPrefix(episode.Target+": "+CauseWords(episode.Finding), ": "), plaintext.Plural(episode.Count, "result"))
-		screen.paragraph(episode.Message)
+	all := h.episodes.List()
+	if len(all) == 0 {
+		return
+	}
+	latest := all[max(len(all)-most, 0):]
+	fmt.Fprintf(screen.Out, "\nLatest trouble (%d of %d):\n", len(latest), len(all))
+	for _, episode := range latest {
+		began := episode.Start.In(h.Zone).Format("01-02 15:04:05")
+		what := strings.TrimPrefix(episode.Target+": "+CauseWords(episode.Finding), ": ")
+		count := plaintext.Plural(episode.Count, "result")
+		fmt.Fprintf(screen.Out, "%s  %s %s, %s\n", began, screen.paintedStatus(episode.Status), what, count)
+		screen.indented(episode.Message)
 	}
 }
 
-func (t *trend) upValues() (values []float64) {
-	for _, point := range t.points {
+func (s series) upValues() (values []float64) {
+	for _, point := range s {
 		if point.status.Up() {
 			values = append(values, point.value)
 		}
@@ -137,47 +160,61 @@ func (t *trend) upValues() (values []float64) {
 	return values
 }
 
-func percentiles(samples []float64, dimension units.Dimension) []string {
-	cells := []string{"-", "-", "-", "-"}
+// percentileTexts are the median, the 95th and 99th percentiles, and the maximum.
+func percentileTexts(samples []float64, dimension units.Dimension) []string {
+	texts := []string{"-", "-", "-", "-"}
 	for i, value := range results.Percentiles(samples, 0.5, 0.95, 0.99, 1) {
-		cells[i] = units.Format(value, dimension)
+		texts[i] = units.Format(value, dimension)
 	}
-	return cells
+	return texts
 }
 
-// sparkline gives each slice of time its worst result: a failure, or else the
-// highest value, on a scale from zero. A slice without results stays blank.
-func (h *History) sparkline(trend *trend, width int) string {
-	const bars = "▁▂▃▄▅▆▇█"
-	most := 0
-	for _, other := range h.targets {
-		most = max(most, len(other.points))
+// sparkline gives each slot of time a character for its worst point: a failure, or else the highest value, on a scale from zero.
+// A slot without points stays blank.
+func (h *History) sparkline(points series, width int) string {
+	bars := []rune("▁▂▃▄▅▆▇█")
+	var low, high float64
+	for _, value := range points.upValues() {
+		low = min(low, value)
+		high = max(high, value)
 	}
-	cells := make([]point, max(min(width, most), 1))
-	span := float64(h.last.UnixMilli() - h.first.UnixMilli())
-	low := 0.0
-	high := 0.0
-	for _, point := range trend.points {
-		cell := &cells[int(math.Round(float64(point.at-h.first.UnixMilli())/max(span, 1)*float64(len(cells)-1)))]
-		if point.status.Up() {
-			point.status, low, high = results.Pass, min(low, point.value), max(high, point.value)
-		}
-		if cell.status == "" || point.status.WorseThan(cell.status) || (point.status == cell.status && point.value > cell.value) {
-			*cell = point
-		}
-	}
-	line := make([]rune, len(cells))
-	for i, cell := range cells {
-		switch cell.status {
+	var line []rune
+	for _, worst := range h.worstBySlot(points, width) {
+		switch worst.status {
 		case results.Fail:
-			line[i] = 'x'
+			line = append(line, 'x')
 		case results.Unknown:
-			line[i] = '?'
+			line = append(line, '?')
 		case results.Pass, results.Warn:
-			line[i] = []rune(bars)[int(math.Round((cell.value/2-low/2)/cmp.Or(high/2-low/2, 1)*7))] // halves cannot overflow
+			height := (worst.value/2 - low/2) / cmp.Or(high/2-low/2, 1) // the difference of two halves cannot overflow
+			level := math.Round(height * float64(len(bars)-1))
+			line = append(line, bars[int(level)])
 		default:
-			line[i] = ' '
+			line = append(line, ' ')
 		}
 	}
 	return string(line)
+}
+
+// worstBySlot cuts the whole history into at most width slots. It makes no more than the longest series has points, which would leave gaps.
+func (h *History) worstBySlot(points series, width int) []point {
+	mostPoints := 0
+	for _, other := range h.targets {
+		mostPoints = max(mostPoints, len(other))
+	}
+	slots := make([]point, max(min(width, mostPoints), 1))
+	start := h.first.UnixMilli()
+	span := max(float64(h.last.UnixMilli()-start), 1)
+	for _, point := range points {
+		if point.status.Up() {
+			point.status = results.Pass // so that a warning and a pass are compared by their values
+		}
+		position := float64(point.unixMilli-start) / span * float64(len(slots)-1)
+		worst := &slots[int(math.Round(position))]
+		isHigher := point.status == worst.status && point.value > worst.value
+		if worst.status == "" || point.status.WorseThan(worst.status) || isHigher {
+			*worst = point
+		}
+	}
+	return slots
 }

@@ -18,18 +18,19 @@ func WriteJSON[T any](out io.Writer, document T) error {
 	return encoder.Encode(document)
 }
 
-// Outcome is the JSON of probe and status.
+// Outcome is the JSON of the commands probe and status.
 type Outcome struct {
 	Status results.Status `json:"status"`
 	// Daemon says whether one is running. Only status has it.
 	Daemon  *bool            `json:"daemon,omitempty"`
 	Checks  []checkOutcome   `json:"checks"`
 	Results []results.Result `json:"results"`
-	// Only status has the Situation and Coverage, and only probe the others.
+	// Only status has the Situation and the Coverage.
 	Situation
-	Coverage   []canary.CoverageSummary `json:"coverage,omitempty"`
-	Decision   *sweep.Decision          `json:"decision,omitempty"`
-	Comparison *sweep.Comparison        `json:"comparison,omitempty"`
+	Coverage []canary.CoverageSummary `json:"coverage,omitempty"`
+	// Only probe has the Decision and the Comparison.
+	Decision   *sweep.Decision   `json:"decision,omitempty"`
+	Comparison *sweep.Comparison `json:"comparison,omitempty"`
 }
 
 type checkOutcome struct {
@@ -37,11 +38,11 @@ type checkOutcome struct {
 	results.Finding
 }
 
-// NewOutcome leaves out of the results a check that has never run.
+// NewOutcome lists every check. One that has never run has no results.
 func NewOutcome(states []health.State) Outcome {
 	outcome := Outcome{Status: health.Overall(states), Checks: []checkOutcome{}, Results: []results.Result{}}
 	for _, state := range states {
-		outcome.Checks = append(outcome.Checks, checkOutcome{state.Verdict.Check, state.Verdict.Finding})
+		outcome.Checks = append(outcome.Checks, checkOutcome{Check: state.Verdict.Check, Finding: state.Verdict.Finding})
 		if !state.Verdict.Start.IsZero() {
 			outcome.Results = append(outcome.Results, state.Results()...)
 		}
@@ -49,7 +50,7 @@ func NewOutcome(states []health.State) Outcome {
 	return outcome
 }
 
-// StreamResults prints {"results": [...]} without holding them all in memory.
+// StreamResults prints {"results": [...]} without holding them all in memory. The function each must visit every result in turn.
 func StreamResults(out io.Writer, each func(visit func(results.Result) error) error) error {
 	buffered := bufio.NewWriter(out)
 	_, _ = buffered.WriteString(`{"results": [`) // Flush returns any error

@@ -50,64 +50,80 @@ type junitProblem struct {
 	Detail  string `xml:",chardata"`
 }
 
-func (c *junitCounts) count(one junitCase) {
+func (c *junitCounts) count(testCase junitCase) {
 	c.Tests++
 	switch {
-	case one.Failure != nil:
+	case testCase.Failure != nil:
 		c.Failures++
-	case one.Error != nil:
+	case testCase.Error != nil:
 		c.Errors++
-	case one.Skipped != nil:
+	case testCase.Skipped != nil:
 		c.Skipped++
 	}
 }
 
-// caseOf keeps dots out of the class, where Jenkins would split it.
-func caseOf(result results.Result) junitCase {
-	one := junitCase{Class: "hpcanary." + strings.ReplaceAll(result.Check, ".", "_"), Name: cmp.Or(result.Target, result.Check), Time: Decimal(result.Seconds)}
-	switch problem := (&junitProblem{Describe(result.Finding), string(result.Reason), Describe(result.Finding)}); {
-	case result.Status == results.Pass:
-		one.Out = result.Message
-	case result.Status == results.Warn:
-		one.Out = "WARN " + problem.Message
-	case result.Status == results.Fail:
-		one.Failure = problem
-	case result.Reason == results.ReasonBlocked:
-		one.Skipped = &junitProblem{Message: problem.Message}
-	default:
-		one.Error = problem
+func junitCaseOf(result results.Result) junitCase {
+	testCase := junitCase{
+		Class: "hpcanary." + strings.ReplaceAll(result.Check, ".", "_"), // Jenkins would split the check's name at a dot
+		Name:  cmp.Or(result.Target, result.Check),
+		Time:  Decimal(result.Seconds),
 	}
-	return one
+	description := Describe(result.Finding)
+	problem := &junitProblem{Message: description, Type: string(result.Reason), Detail: description}
+	switch {
+	case result.Status == results.Pass:
+		testCase.Out = result.Message
+	case result.Status == results.Warn:
+		testCase.Out = "WARN " + description
+	case result.Status == results.Fail:
+		testCase.Failure = problem
+	case result.Reason == results.ReasonBlocked:
+		testCase.Skipped = &junitProblem{Message: description}
+	default:
+		testCase.Error = problem
+	}
+	return testCase
 }
 
-// WriteJUnit prints a suite for each check and a case for each target. A verdict that no target explains is a case too.
+// junitSuiteOf has a case for each target. The verdict is a case too if there is no target, or none explains why it is not up.
+func junitSuiteOf(state health.State) junitSuite {
+	verdict := state.Verdict
+	suite := junitSuite{Name: verdict.Check, Time: Decimal(verdict.Seconds)}
+	if !verdict.Start.IsZero() {
+		suite.Timestamp = verdict.Start.UTC().Format("2006-01-02T15:04:05")
+	}
+	shown := state.Targets
+	isUnexplained := !verdict.Status.Up() && CountStatus(verdict.Status, state.Targets) == 0
+	if len(state.Targets) == 0 || isUnexplained {
+		shown = state.Results()
+	}
+	for _, result := range shown {
+		testCase := junitCaseOf(result)
+		suite.Cases = append(suite.Cases, testCase)
+		suite.count(testCase)
+	}
+	return suite
+}
+
+// WriteJUnit prints a suite for each check, and one for the decision if there is one.
 func (p Plugin) WriteJUnit(out io.Writer) error {
-	all := junitSuites{Name: "hpcanary"}
 	states := p.States
 	if p.Decision != nil {
-		states = append(slices.Clone(states), health.State{Verdict: results.Result{Check: "go or no-go", Finding: *p.Decision}})
+		decision := results.Result{Check: decisionName, Finding: *p.Decision}
+		states = append(slices.Clone(states), health.State{Verdict: decision})
 	}
+	all := junitSuites{Name: "hpcanary"}
 	for _, state := range states {
-		verdict := state.Verdict
-		cases := state.Targets
-		if len(cases) == 0 || (!verdict.Status.Up() && CountStatus(verdict.Status, cases) == 0) {
-			cases = state.Results()
-		}
-		suite := junitSuite{Name: verdict.Check, Time: Decimal(verdict.Seconds)}
-		if !verdict.Start.IsZero() {
-			suite.Timestamp = verdict.Start.UTC().Format("2006-01-02T15:04:05")
-		}
-		for _, result := range cases {
-			one := caseOf(result)
-			suite.Cases = append(suite.Cases, one)
-			suite.count(one)
-			all.count(one)
-		}
+		suite := junitSuiteOf(state)
 		all.Suites = append(all.Suites, suite)
+		for _, testCase := range suite.Cases {
+			all.count(testCase)
+		}
 	}
 	text, err := xml.MarshalIndent(all, "", "  ")
-	if err == nil {
-		_, err = fmt.Fprintf(out, "%s%s\n", xml.Header, text)
+	if err != nil {
+		return err
 	}
+	_, err = fmt.Fprintf(out, "%s%s\n", xml.Header, text)
 	return err
 }

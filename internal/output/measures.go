@@ -13,74 +13,55 @@ import (
 // mostMeasures bounds the phases or values of a result, whose names a site's command may choose.
 const mostMeasures = 32
 
+// CapMeasures keeps as many of a result's phases or values as an output may show.
 func CapMeasures(measures results.Measures) results.Measures {
 	return measures[:min(len(measures), mostMeasures)]
 }
 
-// Extremes holds each measure's lowest and highest among the targets that were measured: those that are up, or that only miss a limit.
-func Extremes(targets []results.Result) (low, high results.Result, some bool) {
-	low.Target, high.Target = "min", "max"
-	widen := func(low, high *results.Measures, measures results.Measures) {
-		for _, measure := range CapMeasures(measures) {
-			if known, has := low.Get(measure.Name); (!has && len(*low) < mostMeasures) || (has && measure.Value < known) {
-				low.Set(measure.Name, measure.Value)
-			}
-			if known, has := high.Get(measure.Name); (!has && len(*high) < mostMeasures) || (has && measure.Value > known) {
-				high.Set(measure.Name, measure.Value)
-			}
-		}
-	}
+// Extremes gives the lowest and the highest of each time and value among the targets, as two results named min and max.
+// They have the same names in the same order. It passes over storage targets, and reports whether any other was measured.
+func Extremes(targets []results.Result) (low, high results.Result, anyMeasured bool) {
+	low.Target = "min"
+	high.Target = "max"
 	for _, target := range targets {
-		wasMeasured := target.Status.Up() || target.Reason == results.ReasonSlow || target.Reason == results.ReasonLimit
-		if !wasMeasured || results.ScopeOf(target) == results.ScopeStorageTarget {
+		if !wasMeasured(target) || results.ScopeOf(target) == results.ScopeStorageTarget {
 			continue
 		}
-		if !some {
-			low.Seconds, some = target.Seconds, true
+		if !anyMeasured {
+			low.Seconds = target.Seconds
+			anyMeasured = true
 		}
-		low.Seconds, high.Seconds = min(low.Seconds, target.Seconds), max(high.Seconds, target.Seconds)
+		low.Seconds = min(low.Seconds, target.Seconds)
+		high.Seconds = max(high.Seconds, target.Seconds)
 		widen(&low.Phases, &high.Phases, target.Phases)
 		widen(&low.Values, &high.Values, target.Values)
 		for _, value := range CapMeasures(target.Values) {
 			low.Units.Set(value.Name, target.UnitOf(value.Name))
 		}
 	}
-	return low, high, some
+	return low, high, anyMeasured
 }
 
-func CountStatus(status results.Status, targets []results.Result) (count int) {
-	for _, target := range targets {
-		if target.Status == status {
-			count++
+// wasMeasured is true of a target that is up, or that only misses a limit.
+func wasMeasured(target results.Result) bool {
+	return target.Status.Up() || target.Reason == results.ReasonSlow || target.Reason == results.ReasonLimit
+}
+
+// widen moves low and high apart until they span the measures.
+func widen(low, high *results.Measures, measures results.Measures) {
+	for _, measure := range CapMeasures(measures) {
+		lowest, isKnown := low.Get(measure.Name)
+		highest, _ := high.Get(measure.Name)
+		if !isKnown && len(*low) >= mostMeasures {
+			continue
+		}
+		if !isKnown || measure.Value < lowest {
+			low.Set(measure.Name, measure.Value)
+		}
+		if !isKnown || measure.Value > highest {
+			high.Set(measure.Name, measure.Value)
 		}
 	}
-	return count
-}
-
-// ASCIIWord is one level of a path or one metric's name. Another letter becomes its number, so that names stay distinct.
-func ASCIIWord(text string) string {
-	var word strings.Builder
-	for _, r := range plaintext.Line(text, 100) {
-		switch isAlphanumeric := unicode.IsLetter(r) || unicode.IsDigit(r); {
-		case r == '-' || (isAlphanumeric && r <= unicode.MaxASCII):
-			word.WriteRune(r)
-		case isAlphanumeric:
-			fmt.Fprintf(&word, "u%x", r)
-		default:
-			word.WriteByte('_')
-		}
-	}
-	if word.Len() == 0 {
-		return "_"
-	}
-	return word.String()[:min(word.Len(), 200)]
-}
-
-func OneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
 }
 
 // FormatPhases lists how long each phase of a result took. The space goes between a name and its time.
@@ -99,4 +80,33 @@ func FormatValues(result results.Result, space string) string {
 		parts = append(parts, value.Name+space+units.Format(value.Value, result.UnitOf(value.Name)))
 	}
 	return strings.Join(parts, ", ")
+}
+
+// ASCIIWord makes the text safe as a metric's name, or as one level of its path.
+// A letter or digit outside ASCII is written as its code point, so that names stay distinct.
+func ASCIIWord(text string) string {
+	var word strings.Builder
+	for _, r := range plaintext.Line(text, 100) {
+		isAlphanumeric := unicode.IsLetter(r) || unicode.IsDigit(r)
+		switch {
+		case r == '-' || (isAlphanumeric && r <= unicode.MaxASCII):
+			word.WriteRune(r)
+		case isAlphanumeric:
+			fmt.Fprintf(&word, "u%x", r)
+		default:
+			word.WriteByte('_')
+		}
+	}
+	if word.Len() == 0 {
+		return "_"
+	}
+	return word.String()[:min(word.Len(), 200)]
+}
+
+// OneIf is a condition as the value of a gauge.
+func OneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }

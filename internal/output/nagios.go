@@ -13,15 +13,22 @@ import (
 	"hpcanary/results"
 )
 
-// NRPE 2 carries 1024 bytes, which the first line fits, and Nagios 3 reads 4096.
-const longestHeadline, longestPerfdata, longestOutput = 300, 690, 4000
+// These limits are in bytes. The first line must fit the 1024 that NRPE 2 carries, and the whole the 4096 that Nagios 3 reads.
+const (
+	longestHeadline = 300
+	longestPerfdata = 690
+	longestOutput   = 4000
+)
 
-var nagiosWords = []string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}
+func nagiosWord(status results.Status) string {
+	return []string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}[PluginCode(status)]
+}
 
-// lookalikes stand for what would begin performance data, an escape, a tag on a console's page, or a section of Checkmk's.
+// lookalikes replaces the characters that would begin performance data, an escape, an HTML tag in a console, or a section of Checkmk's.
 var lookalikes = strings.NewReplacer("|", "¦", `\`, "∖", "<", "‹", ">", "›")
 
-func forNagios(text string, bytes int) string {
+// pluginText makes the text one line of at most that many bytes, which Nagios and Checkmk take as nothing but text.
+func pluginText(text string, bytes int) string {
 	text = lookalikes.Replace(plaintext.Line(text, bytes))
 	if len(text) > bytes {
 		return strings.ToValidUTF8(text[:bytes-len("...")], "") + "..."
@@ -29,20 +36,14 @@ func forNagios(text string, bytes int) string {
 	return text
 }
 
-// WriteNagios prints a plugin's output.
+// WriteNagios prints a plugin's output: a headline with performance data, and then as many details as fit.
 func (p Plugin) WriteNagios(out io.Writer) error {
-	states := slices.SortedStableFunc(slices.Values(p.States), func(a, b health.State) int { return p.rank(b) - p.rank(a) })
-	text := "HPCANARY " + nagiosWords[PluginCode(p.Status())] + ": " + forNagios(p.headline(states), longestHeadline) + p.perfdata() + "\n"
-	var details []string
-	for _, state := range states {
-		if len(states) == 1 {
-			details = targetLines(state.Targets, 40)
-			break
-		}
-		details = append(details, nagiosWords[PluginCode(health.Urgency(state.Verdict.Finding))]+" "+state.Verdict.Check+": "+p.summaryOf(state))
-	}
+	worstFirst := slices.SortedStableFunc(slices.Values(p.States), func(a, b health.State) int { return nagiosRank(b) - nagiosRank(a) })
+	headline := pluginText(p.headline(worstFirst), longestHeadline)
+	text := "HPCANARY " + nagiosWord(p.Status()) + ": " + headline + p.perfdata() + "\n"
+	details := p.details(worstFirst)
 	for i, detail := range details {
-		detail = forNagios(detail, 500)
+		detail = pluginText(detail, 500)
 		if len(text)+len(detail) > longestOutput {
 			text += "and " + plaintext.Plural(len(details)-i, "more line") + "\n"
 			break
@@ -53,37 +54,50 @@ func (p Plugin) WriteNagios(out io.Writer) error {
 	return err
 }
 
-// rank puts what is merely busy above what passes, so that its text is shown.
-func (Plugin) rank(state health.State) int {
-	return slices.Index(results.Statuses(), health.Urgency(state.Verdict.Finding)) + slices.Index(results.Statuses(), state.Verdict.Status)
+// WriteNagiosError says why there is no verdict, since Nagios does not read standard error.
+func WriteNagiosError(out io.Writer, err error) {
+	fmt.Fprintln(out, "HPCANARY UNKNOWN:", pluginText(err.Error(), 900))
+}
+
+// nagiosRank is higher for a worse check. One that is merely busy is OK too, but ranks above one that passes, so that its text is shown.
+func nagiosRank(state health.State) int {
+	return badness(health.Urgency(state.Verdict.Finding)) + badness(state.Verdict.Status)
 }
 
 func (p Plugin) headline(worstFirst []health.State) string {
-	switch worst := worstFirst[0]; {
+	worst := worstFirst[0]
+	aboutWorst := worst.Verdict.Check + ": " + p.summaryOf(worst)
+	switch {
 	case p.Decision != nil:
 		return p.Decision.Message
 	case len(worstFirst) == 1:
-		return worst.Verdict.Check + ": " + p.summaryOf(worst)
+		return aboutWorst
 	case worst.Verdict.Status == results.Pass:
 		return fmt.Sprintf("all %d checks pass", len(worstFirst))
-	default:
-		return Summary{States: worstFirst}.Tally() + "; " + worst.Verdict.Check + ": " + p.summaryOf(worst)
 	}
+	return Summary{States: worstFirst}.Tally() + "; " + aboutWorst
 }
 
-// perfdata has all the figures of one check, or the time that each of several took.
+// details has a line for each check, or for each target if there is only one check.
+func (p Plugin) details(worstFirst []health.State) (lines []string) {
+	if len(worstFirst) == 1 {
+		return targetLines(worstFirst[0].Targets, 40)
+	}
+	for _, state := range worstFirst {
+		word := nagiosWord(health.Urgency(state.Verdict.Finding))
+		lines = append(lines, word+" "+state.Verdict.Check+": "+p.summaryOf(state))
+	}
+	return lines
+}
+
+var perfdataUnits = map[units.Dimension]string{units.Seconds: "s", units.Bytes: "B"}
+
+// perfdata is the end of the first line. It leaves out each metric that does not fit.
 func (p Plugin) perfdata() (text string) {
-	for _, state := range p.States {
-		for _, one := range figuresOf(state) {
-			if len(p.States) > 1 && one.name != health.WholeTime {
-				break
-			} else if len(p.States) > 1 {
-				one.name = ASCIIWord(state.Verdict.Check)
-			}
-			unit := map[units.Dimension]string{units.Seconds: "s", units.Bytes: "B"}[one.dimension]
-			if item := " " + shortLabel(one.name) + "=" + Decimal(one.value) + unit + one.bounds(); len(text)+len(item) <= longestPerfdata {
-				text += item
-			}
+	for _, one := range p.nagiosMetrics() {
+		item := " " + shortLabel(one.name) + "=" + Decimal(one.value) + perfdataUnits[one.dimension] + one.bounds()
+		if len(text)+len(item) <= longestPerfdata {
+			text += item
 		}
 	}
 	if text == "" {
@@ -92,11 +106,28 @@ func (p Plugin) perfdata() (text string) {
 	return " |" + text
 }
 
+// nagiosMetrics are all the metrics of a single check. Of several checks, they are the time that each took, under the check's name.
+func (p Plugin) nagiosMetrics() (metrics []metric) {
+	if len(p.States) == 1 {
+		return metricsOf(p.States[0])
+	}
+	for _, state := range p.States {
+		own := metricsOf(state)
+		if len(own) > 0 && own[0].name == health.WholeTime {
+			timeTaken := own[0]
+			timeTaken.name = ASCIIWord(state.Verdict.Check)
+			metrics = append(metrics, timeTaken)
+		}
+	}
+	return metrics
+}
+
 // shortLabel keeps labels distinct in the 19 characters that RRD stores.
 func shortLabel(name string) string {
 	const stored = 19
 	if len(name) <= stored {
 		return name
 	}
-	return fmt.Sprintf("%s_%04x", name[:stored-5], crc32.ChecksumIEEE([]byte(name))&0xffff)
+	checksum := crc32.ChecksumIEEE([]byte(name)) & 0xffff
+	return fmt.Sprintf("%s_%04x", name[:stored-len("_ffff")], checksum)
 }

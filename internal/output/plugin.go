@@ -2,9 +2,7 @@ package output
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"hpcanary/internal/health"
@@ -16,11 +14,14 @@ import (
 // Plugin is what Nagios, Checkmk and JUnit are told.
 type Plugin struct {
 	States []health.State
-	// Maintenance is in force. It changes no status.
+	// Maintenance holds the windows that are in force. They are mentioned, and change no status.
 	Maintenance []health.Window
 	// Decision, if set, is a go or no-go, which may be worse than every check.
 	Decision *results.Finding
 }
+
+// decisionName is the name under which a Decision is listed among the checks.
+const decisionName = "go or no-go"
 
 // Status is the one to exit with.
 func (p Plugin) Status() results.Status {
@@ -32,32 +33,32 @@ func (p Plugin) Status() results.Status {
 
 // PluginCode is a status as Nagios numbers it.
 func PluginCode(status results.Status) int {
-	if code := slices.Index([]results.Status{results.Pass, results.Warn, results.Fail}, status); code >= 0 {
-		return code
+	switch status {
+	case results.Pass:
+		return 0
+	case results.Warn:
+		return 1
+	case results.Fail:
+		return 2
+	default:
+		return 3
 	}
-	return 3
 }
-
-// Decimal never has an exponent.
-func Decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 
 func (p Plugin) summaryOf(state health.State) string {
-	if slices.ContainsFunc(p.Maintenance, func(window health.Window) bool { return window.Covers(state.Verdict.Check) }) {
-		return "in maintenance; " + Describe(state.Verdict.Finding)
+	summary := Describe(state.Verdict.Finding)
+	coversCheck := func(window health.Window) bool { return window.Covers(state.Verdict.Check) }
+	if slices.ContainsFunc(p.Maintenance, coversCheck) {
+		return "in maintenance; " + summary
 	}
-	return Describe(state.Verdict.Finding)
+	return summary
 }
 
-func WorstFirst(targets []results.Result) []results.Result {
-	return slices.SortedStableFunc(slices.Values(targets), func(a, b results.Result) int {
-		return slices.Index(results.Statuses(), b.Status) - slices.Index(results.Statuses(), a.Status)
-	})
-}
-
-// targetLines has the worst first.
+// targetLines gives a line to each target, the worst first, and says how many it left out.
 func targetLines(targets []results.Result, most int) (lines []string) {
-	for _, target := range WorstFirst(targets)[:min(len(targets), most)] {
-		lines = append(lines, label(target.Status)+" "+target.Target+": "+Describe(target.Finding))
+	shown := WorstFirst(targets)[:min(len(targets), most)]
+	for _, target := range shown {
+		lines = append(lines, statusWord(target.Status)+" "+target.Target+": "+Describe(target.Finding))
 	}
 	if len(targets) > most {
 		lines = append(lines, "and "+plaintext.Plural(len(targets)-most, "more target"))
@@ -65,52 +66,66 @@ func targetLines(targets []results.Result, most int) (lines []string) {
 	return lines
 }
 
-// figure is a number for a plugin's graphs. Most is 0 if it has no upper end.
-type figure struct {
-	name        string
-	value, most float64
-	dimension   units.Dimension
+// metric is a number for a plugin's graphs.
+type metric struct {
+	name      string
+	value     float64
+	dimension units.Dimension
+	// ceiling is the most that the value can be, or zero if it has no upper end.
+	ceiling float64
 }
 
-// figuresOf begins with the time taken. A phase is the slowest target's, and a value that differs between targets has its min and max.
-func figuresOf(state health.State) (figures []figure) {
+// bounds is the end of a metric as Nagios and Checkmk write it: no levels for warning, and then the least and the most.
+func (m metric) bounds() string {
+	if m.ceiling == 0 {
+		return ""
+	}
+	return ";;;0;" + Decimal(m.ceiling)
+}
+
+type metricList []metric
+
+// add makes the name safe for a plugin. If the list has that name already, the earlier metric stays.
+func (l *metricList) add(name string, value float64, dimension units.Dimension) {
+	name = strings.ReplaceAll(ASCIIWord(name), "-", "_")
+	if !slices.ContainsFunc(*l, func(other metric) bool { return other.name == name }) {
+		*l = append(*l, metric{name: name, value: value, dimension: dimension})
+	}
+}
+
+// metricsOf lists the time taken, the number of targets that are up, the phases and the values, in that order.
+// A time is that of the slowest target, and each of the targets' values is given as its lowest and its highest.
+func metricsOf(state health.State) (metrics metricList) {
 	verdict := state.Verdict
 	if verdict.Status == results.Unknown {
 		return nil
 	}
 	low, high, _ := Extremes(state.Targets)
 	if verdict.Status.Up() && !health.IsOngoing(verdict) {
-		figures = append(figures, figure{name: health.WholeTime, value: cmp.Or(high.Seconds, verdict.Seconds), dimension: units.Seconds})
+		metrics.add(health.WholeTime, cmp.Or(high.Seconds, verdict.Seconds), units.Seconds)
 	}
-	if up := CountStatus(results.Pass, state.Targets) + CountStatus(results.Warn, state.Targets); len(state.Targets) > 0 {
-		figures = append(figures, figure{name: "targets_up", value: float64(up), most: float64(len(state.Targets))})
-	}
-	add := func(name string, value float64, dimension units.Dimension) {
-		name = strings.ReplaceAll(ASCIIWord(name), "-", "_")
-		if !slices.ContainsFunc(figures, func(other figure) bool { return other.name == name }) {
-			figures = append(figures, figure{name: name, value: value, dimension: dimension})
-		}
+	if len(state.Targets) > 0 {
+		up := CountStatus(results.Pass, state.Targets) + CountStatus(results.Warn, state.Targets)
+		metrics = append(metrics, metric{name: "targets_up", value: float64(up), ceiling: float64(len(state.Targets))})
 	}
 	for _, phase := range slices.Concat(CapMeasures(verdict.Phases), high.Phases) {
-		add(phase.Name, phase.Value, units.Seconds)
+		metrics.add(phase.Name, phase.Value, units.Seconds)
 	}
+
+	// If one target sums up all the others, its values stand for the check, and the extremes would say nothing.
 	whole := verdict
-	if at := slices.IndexFunc(state.Targets, func(target results.Result) bool { return target.Target == health.Everything }); at >= 0 {
-		whole, low.Values = state.Targets[at], nil
+	total := slices.IndexFunc(state.Targets, func(target results.Result) bool { return target.Target == health.Everything })
+	if total >= 0 {
+		whole = state.Targets[total]
+		low.Values = nil
 	}
 	for _, value := range CapMeasures(whole.Values) {
-		add(value.Name, value.Value, whole.UnitOf(value.Name))
+		metrics.add(value.Name, value.Value, whole.UnitOf(value.Name))
 	}
-	for i, value := range low.Values {
-		add("min_"+value.Name, value.Value, low.UnitOf(value.Name))
-		add("max_"+value.Name, high.Values[i].Value, low.UnitOf(value.Name))
+	for i, lowest := range low.Values {
+		unit := low.UnitOf(lowest.Name)
+		metrics.add("min_"+lowest.Name, lowest.Value, unit)
+		metrics.add("max_"+lowest.Name, high.Values[i].Value, unit)
 	}
-	return figures
-}
-
-func (f figure) bounds() string {
-	if f.most == 0 {
-		return ""
-	}
-	return fmt.Sprintf(";;;0;%s", Decimal(f.most))
+	return metrics
 }

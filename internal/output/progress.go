@@ -1,10 +1,11 @@
 package output
 
 import (
-	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -17,50 +18,57 @@ import (
 )
 
 // Progress shows what each check is doing, on a terminal only, and erases itself at the end.
-// As a writer it lets log lines pass above it.
+// It is also an io.Writer, through which log lines are printed above it.
 type Progress struct {
-	file    *os.File
-	live    bool
-	started time.Time
-	stop    chan struct{}
+	file *os.File
+	stop chan struct{}
 
-	mu    sync.Mutex
-	lines []progressLine
-	drawn int
+	// mu guards the fields below, and all writing to the file.
+	mu        sync.Mutex
+	isShowing bool
+	started   time.Time
+	lines     []progressLine
+	// linesDrawn is how many lines of the terminal the last frame took.
+	linesDrawn int
 }
 
 type progressLine struct {
 	check, doing string
-	status       results.Status
+	// status is empty while the check runs.
+	status results.Status
 }
 
-// NewProgress draws nothing yet.
+// NewProgress makes one that draws nothing until Start.
 func NewProgress(file *os.File) *Progress { return &Progress{file: file, stop: make(chan struct{})} }
 
-// Start draws until Stop.
+// Start draws a line for each check, again and again until Stop.
 func (p *Progress) Start(checks []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.started = time.Now()
-	p.live = term.IsTerminal(int(p.file.Fd())) && os.Getenv("TERM") != "dumb"
-	if !p.live {
+	p.isShowing = IsTerminal(p.file) && os.Getenv("TERM") != "dumb"
+	if !p.isShowing {
 		return
 	}
 	for _, check := range checks {
 		p.lines = append(p.lines, progressLine{check: check})
 	}
-	go func() {
-		ticker := time.NewTicker(100 * time.Millisecond)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				p.draw()
-			case <-p.stop:
-				return
-			}
+	go p.drawUntilStopped()
+}
+
+const frameInterval = 100 * time.Millisecond
+
+func (p *Progress) drawUntilStopped() {
+	ticker := time.NewTicker(frameInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			p.draw()
+		case <-p.stop:
+			return
 		}
-	}()
+	}
 }
 
 // Doing says what a check is busy with.
@@ -68,17 +76,20 @@ func (p *Progress) Doing(check, doing string) { p.set(progressLine{check: check,
 
 // Done shows a check's verdict.
 func (p *Progress) Done(state health.State) {
-	p.set(progressLine{state.Verdict.Check, string(state.Verdict.Reason), state.Verdict.Status})
+	verdict := state.Verdict
+	p.set(progressLine{check: verdict.Check, doing: string(verdict.Reason), status: verdict.Status})
 }
 
 func (p *Progress) set(line progressLine) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if i := slices.IndexFunc(p.lines, func(old progressLine) bool { return old.check == line.check }); i >= 0 {
+	i := slices.IndexFunc(p.lines, func(old progressLine) bool { return old.check == line.check })
+	if i >= 0 {
 		p.lines[i] = line
 	}
 }
 
+// Write erases the display and prints the text. The next frame is drawn below it.
 func (p *Progress) Write(text []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -91,15 +102,15 @@ func (p *Progress) Stop() {
 	close(p.stop)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.live = false
+	p.isShowing = false
 	p.eraseLocked()
 }
 
 func (p *Progress) eraseLocked() {
-	if p.drawn > 0 {
-		fmt.Fprintf(p.file, "\r\x1b[%dA\x1b[J", p.drawn)
+	if p.linesDrawn > 0 {
+		fmt.Fprintf(p.file, "\r\x1b[%dA\x1b[J", p.linesDrawn) // go up that many lines, and erase all below
 	}
-	p.drawn = 0
+	p.linesDrawn = 0
 }
 
 func (p *Progress) draw() {
@@ -109,32 +120,43 @@ func (p *Progress) draw() {
 	if err != nil || width == 0 {
 		width, height = 80, 24
 	}
-	if !p.live || width < 40 {
+	if !p.isShowing || width < 40 {
 		return
 	}
+	frame := p.frameLocked(width, height)
+	p.eraseLocked()
+	_, _ = io.WriteString(p.file, strings.Join(frame, "\n")+"\n") // a lost frame is drawn again
+	p.linesDrawn = len(frame)
+}
+
+// frameLocked gives a heading and a line for each check. If they do not all fit, it keeps only checks that are still running.
+func (p *Progress) frameLocked(width, height int) []string {
+	const spinner = `|/-\`
+	const markWidth = len("UNKNOWN")
+	running := slices.DeleteFunc(slices.Clone(p.lines), func(line progressLine) bool { return line.status != "" })
 	shown := p.lines
-	running := slices.DeleteFunc(slices.Clone(shown), func(line progressLine) bool { return line.status != "" })
 	if room := max(height-2, 0); len(shown) > room {
 		shown = running[:min(len(running), room)]
 	}
-	elapsed := time.Since(p.started)
-	var frame bytes.Buffer
-	screen := NewScreen(p.file)
-	screen.Out = &frame
-	fmt.Fprintf(&frame, "%d of %d done, %s\n", len(p.lines)-len(running), len(p.lines), units.FormatDuration(elapsed.Truncate(time.Second)))
 	nameWidth := 0
 	for _, line := range shown {
-		nameWidth = min(max(nameWidth, len(line.check)), width/3)
+		nameWidth = max(nameWidth, len(line.check))
 	}
+	nameWidth = min(nameWidth, width/3)
+
+	elapsed := time.Since(p.started)
+	done := len(p.lines) - len(running)
+	frame := []string{fmt.Sprintf("%d of %d done, %s", done, len(p.lines), units.FormatDuration(elapsed.Truncate(time.Second)))}
+	screen := NewScreen(p.file)
+	frameNumber := int(elapsed / frameInterval)
 	for _, line := range shown {
-		mark := string(`|/-\`[elapsed.Milliseconds()/100%4])
+		mark := string(spinner[frameNumber%len(spinner)])
 		if line.status != "" {
-			mark = label(line.status)
+			mark = statusWord(line.status)
 		}
+		mark = screen.paint(line.status, fmt.Sprintf("%-*s", markWidth, mark))
 		rest := fmt.Sprintf("%-*s  %s", nameWidth, line.check, plaintext.Line(line.doing, width))
-		fmt.Fprintln(&frame, screen.paint(line.status, fmt.Sprintf("%-7s", mark)), plaintext.Cut(rest, width-9))
+		frame = append(frame, mark+" "+plaintext.Cut(rest, width-markWidth-2))
 	}
-	p.eraseLocked()
-	_, _ = p.file.Write(frame.Bytes()) // a lost frame is redrawn
-	p.drawn = len(shown) + 1
+	return frame
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,97 +11,134 @@ import (
 	"hpcanary/internal/report"
 )
 
-// cell is a column's name, and its value in one row.
-type cell struct{ name, value string }
-
-// asText keeps a spreadsheet from taking a name for a formula.
-func asText(text string) string {
-	if text != "" && strings.ContainsAny(text[:1], "=+-@\t\r") {
-		return "'" + text
-	}
-	return text
-}
-
 // WriteReportCSV writes a row for each service and check, with the JSON's names and units.
 func WriteReportCSV(out io.Writer, figures report.Report) error {
-	var heading []string
-	for _, column := range cellsOf(figures, report.Line{}) {
-		heading = append(heading, column.name)
-	}
-	rows := [][]string{heading}
+	rows := [][]string{csvRowOf(figures, report.Line{}).names}
 	for _, line := range figures.Lines() {
-		var row []string
-		for _, column := range cellsOf(figures, line) {
-			row = append(row, column.value)
-		}
-		rows = append(rows, row)
+		rows = append(rows, csvRowOf(figures, line).values)
 	}
 	return csv.NewWriter(out).WriteAll(rows)
 }
 
-// blankUnless empties cells that do not apply.
-func blankUnless(applies bool, cells ...cell) []cell {
-	for i := range cells {
-		if !applies {
-			cells[i].value = ""
-		}
-	}
-	return cells
+// csvRowOf gives every line the same columns. A new column goes at the end, since scripts may go by position.
+func csvRowOf(figures report.Report, line report.Line) *csvRow {
+	row := &csvRow{}
+	row.addText("check", line.Check)
+	row.addText("service", line.Service)
+	row.add("from", figures.From.Format(time.RFC3339Nano))
+	row.add("to", figures.To.Format(time.RFC3339Nano))
+	row.add("up_seconds", line.Up.Seconds())
+	row.add("down_seconds", line.Down.Seconds())
+	row.add("scheduled_seconds", line.Scheduled.Seconds())
+	row.add("unknown_seconds", line.Unknown.Seconds())
+	row.addRatios("", line.Ratios)
+	row.addRatio("adjusted_availability", line.Adjusted.Availability)
+	row.addRatio("adjusted_reliability", line.Adjusted.Reliability)
+	row.add("excused_seconds", line.Adjusted.Excused.Seconds())
+	row.add("disputed_seconds", line.Adjusted.Disputed.Seconds())
+	row.add("busy_seconds", line.Busy.Seconds())
+	row.addOutages(line)
+	row.addTarget(line)
+	row.addLatency(line)
+	row.addJobs(line)
+	row.addNodeHours(line)
+	row.addText("vantage", figures.Vantage)
+	row.addText("rules", strings.Join(describeCounting(figures), " "))
+	row.add("degraded_seconds", line.Degraded.Seconds())
+	row.add("blocked_seconds", line.Blocked.Seconds())
+	return row
 }
 
-func ratioCell(name string, ratio health.Ratio) cell {
+// csvRow keeps each value beside the name of its column, so that the heading and the rows cannot drift apart.
+type csvRow struct{ names, values []string }
+
+func (r *csvRow) add(name, value string) {
+	r.names = append(r.names, name)
+	r.values = append(r.values, value)
+}
+
+// addIf leaves the cell empty if the column does not apply to this row.
+func (r *csvRow) addIf(applies bool, name, value string) {
+	if !applies {
+		value = ""
+	}
+	r.add(name, value)
+}
+
+// addText keeps a spreadsheet from taking the text for a formula.
+func (r *csvRow) addText(name, text string) {
+	if text != "" && strings.ContainsAny(text[:1], "=+-@\t\r") {
+		text = "'" + text
+	}
+	r.add(name, text)
+}
+
+// addRatio leaves the cell empty where the JSON has null.
+func (r *csvRow) addRatio(name string, ratio health.Ratio) {
 	text, _ := ratio.MarshalJSON() // it never fails
-	return cell{name, strings.TrimPrefix(string(text), "null")}
+	r.add(name, strings.TrimPrefix(string(text), "null"))
 }
 
-func ratiosAs(prefix string, ratios report.Ratios) []cell {
-	return []cell{
-		ratioCell(prefix+"availability", ratios.Availability), ratioCell(prefix+"availability_worst", ratios.AvailabilityWorst), ratioCell(prefix+"availability_best", ratios.AvailabilityBest),
-		ratioCell(prefix+"reliability", ratios.Reliability), ratioCell(prefix+"reliability_worst", ratios.ReliabilityWorst), ratioCell(prefix+"reliability_best", ratios.ReliabilityBest),
-		ratioCell(prefix+"coverage", ratios.Coverage),
-	}
+func (r *csvRow) addRatios(prefix string, ratios report.Ratios) {
+	r.addRatio(prefix+"availability", ratios.Availability)
+	r.addRatio(prefix+"availability_worst", ratios.AvailabilityWorst)
+	r.addRatio(prefix+"availability_best", ratios.AvailabilityBest)
+	r.addRatio(prefix+"reliability", ratios.Reliability)
+	r.addRatio(prefix+"reliability_worst", ratios.ReliabilityWorst)
+	r.addRatio(prefix+"reliability_best", ratios.ReliabilityBest)
+	r.addRatio(prefix+"coverage", ratios.Coverage)
 }
 
-func valueOf[T report.Millis | report.NodeHours | report.Jobs | report.Target](pointer *T) (value T) {
-	if pointer != nil {
-		value = *pointer
-	}
-	return value
+func (r *csvRow) addOutages(line report.Line) {
+	mtbf, hasMeans := orZero(line.MTBF)
+	mttr, _ := orZero(line.MTTR)
+	r.add("outage_count", fmt.Sprint(len(line.Outages)))
+	r.add("longest_outage_seconds", line.Longest.Seconds())
+	r.addIf(hasMeans, "mtbf_seconds", mtbf.Seconds())
+	r.addIf(hasMeans, "mttr_seconds", mttr.Seconds())
 }
 
-func cellsOf(figures report.Report, line report.Line) []cell {
-	number := func(name string, value float64) cell { return cell{name, Decimal(value)} }
-	plain, _ := line.Headline()
-	nodes := valueOf(line.NodeHours)
-	jobs := valueOf(line.Jobs)
-	target := valueOf(plain.Target)
+func (r *csvRow) addTarget(line report.Line) {
+	raw, _ := line.Headline()
+	target, hasTarget := orZero(raw.Target)
+	r.addIf(hasTarget, "target", Decimal(target.AtLeast))
+	r.addIf(hasTarget, "target_met", fmt.Sprint(target.Met))
+	r.addIf(hasTarget, "target_certain", fmt.Sprint(target.Certain))
+}
+
+func (r *csvRow) addLatency(line report.Line) {
 	var latency report.Latency
 	if len(line.Latency) > 0 && line.Latency[0].Measure == health.WholeTime {
 		latency = line.Latency[0]
 	}
-	return slices.Concat([]cell{
-		{"check", asText(line.Check)}, {"service", asText(line.Service)}, {"from", figures.From.Format(time.RFC3339Nano)}, {"to", figures.To.Format(time.RFC3339Nano)},
-		{"up_seconds", line.Up.Seconds()}, {"down_seconds", line.Down.Seconds()}, {"scheduled_seconds", line.Scheduled.Seconds()}, {"unknown_seconds", line.Unknown.Seconds()},
-	}, ratiosAs("", line.Ratios), []cell{
-		ratioCell("adjusted_availability", line.Adjusted.Availability), ratioCell("adjusted_reliability", line.Adjusted.Reliability),
-		{"excused_seconds", line.Adjusted.Excused.Seconds()}, {"disputed_seconds", line.Adjusted.Disputed.Seconds()}, {"busy_seconds", line.Busy.Seconds()},
-		{"outage_count", fmt.Sprint(len(line.Outages))}, {"longest_outage_seconds", line.Longest.Seconds()},
-	},
-		blankUnless(line.MTBF != nil, cell{"mtbf_seconds", valueOf(line.MTBF).Seconds()}, cell{"mttr_seconds", valueOf(line.MTTR).Seconds()}),
-		blankUnless(plain.Target != nil, number("target", target.AtLeast), cell{"target_met", fmt.Sprint(target.Met)}, cell{"target_certain", fmt.Sprint(target.Certain)}),
-		blankUnless(latency.Count > 0, number("p50_seconds", latency.P50), number("p95_seconds", latency.P95), number("p99_seconds", latency.P99), number("max_seconds", latency.Max)),
-		blankUnless(line.Jobs != nil, number("jobs_passed", float64(jobs.Passed)), number("jobs_failed", float64(jobs.Failed)), ratioCell("jobs_success", jobs.Success)),
-		blankUnless(line.NodeHours != nil, number("node_hours_up", nodes.Up), number("node_hours_down", nodes.Down),
-			number("node_hours_scheduled", nodes.Scheduled), number("node_hours_unknown", nodes.Unknown)),
-		ratiosAs(
-			"node_hours_",
-			nodes.Ratios,
-		),
-		[]cell{
-			ratioCell("node_hours_adjusted_availability", nodes.Adjusted.Availability),
-			{"vantage", asText(figures.Vantage)},
-			{"rules", asText(strings.Join(DescribeRules(figures)[:2], " "))},
-		},
-		[]cell{{"degraded_seconds", line.Degraded.Seconds()}, {"blocked_seconds", line.Blocked.Seconds()}},
-	)
+	isMeasured := latency.Count > 0
+	r.addIf(isMeasured, "p50_seconds", Decimal(latency.P50))
+	r.addIf(isMeasured, "p95_seconds", Decimal(latency.P95))
+	r.addIf(isMeasured, "p99_seconds", Decimal(latency.P99))
+	r.addIf(isMeasured, "max_seconds", Decimal(latency.Max))
+}
+
+func (r *csvRow) addJobs(line report.Line) {
+	jobs, hasJobs := orZero(line.Jobs)
+	r.addIf(hasJobs, "jobs_passed", fmt.Sprint(jobs.Passed))
+	r.addIf(hasJobs, "jobs_failed", fmt.Sprint(jobs.Failed))
+	r.addRatio("jobs_success", jobs.Success)
+}
+
+func (r *csvRow) addNodeHours(line report.Line) {
+	hours, hasHours := orZero(line.NodeHours)
+	r.addIf(hasHours, "node_hours_up", Decimal(hours.Up))
+	r.addIf(hasHours, "node_hours_down", Decimal(hours.Down))
+	r.addIf(hasHours, "node_hours_scheduled", Decimal(hours.Scheduled))
+	r.addIf(hasHours, "node_hours_unknown", Decimal(hours.Unknown))
+	r.addRatios("node_hours_", hours.Ratios)
+	r.addRatio("node_hours_adjusted_availability", hours.Adjusted.Availability)
+}
+
+// orZero gives what the pointer points to, or else the zero value and false.
+func orZero[T report.Millis | report.NodeHours | report.Jobs | report.Target](pointer *T) (value T, isSet bool) {
+	if pointer == nil {
+		return value, false
+	}
+	return *pointer, true
 }

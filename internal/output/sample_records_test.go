@@ -144,7 +144,8 @@ func ratiosOf(up, down, scheduled, unknown report.Millis) report.Ratios {
 
 // weekLine has four hours of maintenance, and the two outages of the incidents. The first is excused, and the second disputed.
 func weekLine() report.Line {
-	excused, disputed := millis(90*time.Minute), millis(25*time.Minute)
+	excused := millis(90 * time.Minute)
+	disputed := millis(25 * time.Minute)
 	line := report.Line{Down: excused + disputed, Scheduled: millis(4 * time.Hour), Unknown: millis(10 * time.Minute), Longest: excused}
 	line.Up = millis(7*day) - line.Down - line.Scheduled - line.Unknown
 	line.Ratios = ratiosOf(line.Up, line.Down, line.Scheduled, line.Unknown)

@@ -99,7 +99,9 @@ func degradedStates() []health.State {
 }
 
 func downStates() []health.State {
-	timeout := fails(results.ReasonTimeout, "auth", "no answer in 30s; the home file system or the directory service may hang <or> be | slow")
+	// The message has characters that each plugin must escape.
+	const message = "no answer in 30s; the home file system or the directory service may hang <or> be | slow"
+	timeout := fails(results.ReasonTimeout, "auth", message)
 	var logins []results.Result
 	for i := range 6 {
 		logins = append(logins, resultOf(fmt.Sprint("192.0.2.", i+1), 30, timeout))

@@ -1,36 +1,33 @@
 package output
 
 import (
-	"bytes"
 	"fmt"
-	"os"
 	"strings"
-
-	"golang.org/x/term"
 
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 
-// The columns of a list of steps, which is printed as they end.
+// The steps of a set-up are printed as they end, so their columns have fixed widths.
 const (
-	statusColumn = len("UNKNOWN ")
-	stepColumn   = statusColumn + len("credentials  ")
-	longestStep  = 1000
+	statusWidth   = len("UNKNOWN ")
+	messageColumn = statusWidth + len("credentials  ")
+	longestStep   = 1000
 )
-
-// IsTerminal reports whether a person can be asked through the file.
-func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 // Step prints how one step of a set-up went.
 func (s Screen) Step(status results.Status, name, message string) {
-	var plain bytes.Buffer
-	Screen{Out: &plain, Width: s.Width}.Labelled(fmt.Sprintf("%-*s%s", statusColumn, label(status), name), stepColumn, plaintext.Line(message, longestStep))
-	fmt.Fprint(s.Out, strings.Replace(plain.String(), label(status), s.paint(status, label(status)), 1))
+	// The line is wrapped first and coloured afterwards, since the codes of a colour take no room.
+	var wrapped strings.Builder
+	plain := Screen{Out: &wrapped, Width: s.Width}
+	word := statusWord(status)
+	label := fmt.Sprintf("%-*s%s", statusWidth, word, name)
+	plain.Labelled(label, messageColumn, plaintext.Line(message, longestStep))
+	fmt.Fprint(s.Out, strings.Replace(wrapped.String(), word, s.paintedStatus(status), 1))
 }
 
-// Aside adds to the Step before it.
-func (s Screen) Aside(text string) { s.Labelled("", stepColumn, plaintext.Line(text, longestStep)) }
+// Aside prints more text under the message of the last Step.
+func (s Screen) Aside(text string) { s.Labelled("", messageColumn, plaintext.Line(text, longestStep)) }
 
 // Fact prints text beside a short label.
 func (s Screen) Fact(label, text string) {

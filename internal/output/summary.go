@@ -1,6 +1,7 @@
 package output
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,14 +15,14 @@ import (
 	"hpcanary/results"
 )
 
-// Summary is the screen of probe and status.
+// Summary is the screen of the commands probe and status.
 type Summary struct {
 	States []health.State
 	// Now carries the time zone to print in.
 	Now time.Time
 	// Remark ends the first line.
 	Remark string
-	// Ages adds a column for results that were not just made.
+	// Ages adds a column with each result's age, for results that were not just made.
 	Ages bool
 	// Everything lists each target with its phases, values and notes, and not just the problems.
 	Everything bool
@@ -31,8 +32,8 @@ type Summary struct {
 // Print writes a line for each check, and then what is wrong.
 func (s Summary) Print(screen Screen) {
 	overall := health.Overall(s.States)
-	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n\n", screen.paint(overall, strings.ToUpper(string(overall))),
-		s.Tally(), s.Now.Format(secondLayout+" MST"), s.Remark)
+	word := screen.paint(overall, strings.ToUpper(string(overall)))
+	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n\n", word, s.Tally(), s.Now.Format(secondLayout+" MST"), s.Remark)
 	s.printTable(screen)
 	if s.Everything {
 		s.PrintEverything(screen)
@@ -42,7 +43,22 @@ func (s Summary) Print(screen Screen) {
 	for _, state := range s.States {
 		printScaling(screen, state.Verdict)
 	}
-	printCoverage(screen, s.Coverage, s.Now, s.Everything)
+	s.printCoverage(screen)
+}
+
+// Tally counts the checks by status, the worst first, as in "1 fail, 3 pass".
+func (s Summary) Tally() string {
+	counts := map[results.Status]int{}
+	for _, state := range s.States {
+		counts[state.Verdict.Status]++
+	}
+	var parts []string
+	for _, status := range slices.Backward(results.Statuses()) {
+		if counts[status] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[status], status))
+		}
+	}
+	return strings.Join(parts, ", ")
 }
 
 func (s Summary) printTable(screen Screen) {
@@ -53,8 +69,8 @@ func (s Summary) printTable(screen Screen) {
 		rows = append(rows, []Cell{
 			{Text: verdict.Check},
 			statusCell(verdict.Status),
-			{Text: passing(state)},
-			{Text: duration(state)},
+			{Text: passedOfAll(state.Targets)},
+			{Text: timeTaken(state)},
 			{Text: s.age(verdict)},
 			{Text: StateInBrief(state)},
 		})
@@ -65,153 +81,162 @@ func (s Summary) printTable(screen Screen) {
 	screen.printRows(rows)
 }
 
-func (s Summary) printProblems(screen Screen) {
-	first := true
-	for _, state := range s.States {
-		if NeedsExplanation(state.Verdict) {
-			if first {
-				fmt.Fprintln(screen.Out)
-			}
-			first = false
-			printProblems(screen, state)
-		}
-	}
-}
-
-// PrintEverything writes each target with its phases, values and notes. Of a
-// check with more than a few screens of them, it leaves out those that pass.
-func (s Summary) PrintEverything(screen Screen) {
-	const most = 32
-	for _, state := range s.States {
-		all := len(state.Targets)
-		if all > most {
-			state.Targets = notPassing(state.Targets)
-		}
-		printEverything(screen, state)
-		if len(state.Targets) < all {
-			fmt.Fprintf(screen.Out, "... and %d that pass; --format json has them all\n", all-len(state.Targets))
-		}
-	}
-}
-
-func (s Summary) Tally() string {
-	var parts []string
-	for _, status := range slices.Backward(results.Statuses()) {
-		count := 0
-		for _, state := range s.States {
-			if state.Verdict.Status == status {
-				count++
-			}
-		}
-		if count > 0 {
-			parts = append(parts, fmt.Sprint(count, " ", status))
-		}
-	}
-	return strings.Join(parts, ", ")
-}
-
 func (s Summary) age(verdict results.Result) string {
 	if verdict.Start.IsZero() {
 		return "-"
 	}
-	return units.FormatDuration(max(s.Now.Sub(verdict.Start), 0).Truncate(time.Second))
+	age := max(s.Now.Sub(verdict.Start), 0)
+	return units.FormatDuration(age.Truncate(time.Second))
 }
 
-func passing(state health.State) string {
-	if len(state.Targets) == 0 {
-		return "-"
-	}
-	return fmt.Sprintf("%d/%d", len(state.Targets)-len(notPassing(state.Targets)), len(state.Targets))
-}
-
-func notPassing(targets []results.Result) []results.Result {
-	return slices.DeleteFunc(slices.Clone(targets), func(target results.Result) bool { return target.Status == results.Pass })
-}
-
-// duration is that of the slowest target that is up, which is what a user may meet.
-func duration(state health.State) string {
+// timeTaken is that of the slowest target that is up, which is what a user may meet.
+func timeTaken(state health.State) string {
 	slowest := 0.0
 	for _, target := range state.Targets {
 		if target.Status.Up() {
 			slowest = max(slowest, target.Seconds)
 		}
 	}
-	if slowest == 0 {
-		slowest = state.Verdict.Seconds
-	}
-	if slowest == 0 || slices.Contains([]results.Reason{results.ReasonBlocked, results.ReasonStale}, state.Verdict.Reason) {
+	slowest = cmp.Or(slowest, state.Verdict.Seconds)
+	if slowest == 0 || isBlockedOrStale(state.Verdict) {
 		return "-"
 	}
 	return units.Format(slowest, units.Seconds)
 }
 
+func isBlockedOrStale(verdict results.Result) bool {
+	return verdict.Reason == results.ReasonBlocked || verdict.Reason == results.ReasonStale
+}
+
+// NeedsExplanation reports whether a verdict has more to say than StateInBrief gives.
+func NeedsExplanation(verdict results.Result) bool {
+	return verdict.Status != results.Pass && !verdict.Start.IsZero() && !isBlockedOrStale(verdict)
+}
+
+// StateInBrief is the few words that stand beside a check in a list of checks.
 func StateInBrief(state health.State) string {
 	verdict := state.Verdict
 	switch {
-	case verdict.Status != results.Pass && !NeedsExplanation(verdict):
-		return string(verdict.Reason) + ": " + verdict.Message
-	case verdict.Status != results.Pass:
+	case NeedsExplanation(verdict):
 		return CauseWords(verdict.Finding)
+	case verdict.Status != results.Pass:
+		return string(verdict.Reason) + ": " + verdict.Message
 	case len(state.Targets) == 0 && len(verdict.Phases) > 1 && len(verdict.Values) == 0:
 		return FormatPhases(verdict, " ")
-	case len(state.Targets) == 0, len(state.Targets) == 1 && len(verdict.Phases) > 0: // which node a job got is news
+	case len(state.Targets) == 0:
+		return verdict.Message
+	case len(state.Targets) == 1 && len(verdict.Phases) > 0: // a job, whose message says which node it got
 		return verdict.Message
 	}
+	return targetsInBrief(state)
+}
+
+// targetsInBrief gives the message that all the targets share, or else the hosts that answered, or else the verdict's message.
+func targetsInBrief(state health.State) string {
 	var hosts, messages []string
 	for _, target := range state.Targets {
-		if host, named := target.Notes.Get(results.NoteHost); named {
+		if host, isNamed := target.Notes.Get(results.NoteHost); isNamed {
 			hosts = append(hosts, host)
 		}
 		messages = append(messages, target.Message)
 	}
-	if len(slices.Compact(messages)) == 1 {
+	messages = slices.Compact(messages)
+	switch {
+	case len(messages) == 1:
 		return messages[0]
-	}
-	if len(hosts) == len(state.Targets) {
+	case len(hosts) == len(state.Targets):
 		return hostlist.Fold(hosts) + " answered"
 	}
-	return verdict.Message
+	return state.Verdict.Message
 }
 
-// NeedsExplanation is false where the table's line says it all.
-func NeedsExplanation(verdict results.Result) bool {
-	return verdict.Status != results.Pass && !verdict.Start.IsZero() && verdict.Reason != results.ReasonBlocked && verdict.Reason != results.ReasonStale
+func (s Summary) printProblems(screen Screen) {
+	gap := "\n"
+	for _, state := range s.States {
+		if NeedsExplanation(state.Verdict) {
+			fmt.Fprint(screen.Out, gap)
+			printCheckProblems(screen, state)
+			gap = ""
+		}
+	}
 }
 
-func printProblems(screen Screen, state health.State) {
+// printCheckProblems writes the worst few targets. The verdict comes first if no target has its reason.
+func printCheckProblems(screen Screen, state health.State) {
 	const most = 4
 	problems := WorstFirst(notPassing(state.Targets))
-	if !slices.ContainsFunc(problems, func(target results.Result) bool { return target.Reason == state.Verdict.Reason }) {
-		problems = append([]results.Result{state.Verdict}, problems...)
+	explainsVerdict := func(target results.Result) bool { return target.Reason == state.Verdict.Reason }
+	if !slices.ContainsFunc(problems, explainsVerdict) {
+		problems = slices.Insert(problems, 0, state.Verdict)
 	}
 	for _, problem := range problems[:min(len(problems), most)] {
-		printHeading(screen, problem)
-		screen.paragraph(problem.Message)
+		printResult(screen, problem)
 	}
 	if len(problems) > most {
-		fmt.Fprintf(screen.Out, "... and %s; see: hpcanary status %s\n", plaintext.Plural(len(problems)-most, "more target"), state.Verdict.Check)
+		rest := plaintext.Plural(len(problems)-most, "more target")
+		fmt.Fprintf(screen.Out, "... and %s; see: hpcanary status %s\n", rest, state.Verdict.Check)
 	}
 }
 
-func printHeading(screen Screen, result results.Result) {
+// PrintEverything writes each target with its phases, values and notes.
+// If a check has so many that they would fill several screens, it leaves out those that pass.
+func (s Summary) PrintEverything(screen Screen) {
+	const most = 32
+	for _, state := range s.States {
+		shown := state.Targets
+		if len(shown) > most {
+			shown = notPassing(shown)
+		}
+		fmt.Fprintln(screen.Out)
+		printResultInFull(screen, state.Verdict)
+		for _, target := range shown {
+			printResultInFull(screen, target)
+		}
+		if leftOut := len(state.Targets) - len(shown); leftOut > 0 {
+			fmt.Fprintf(screen.Out, "... and %d that pass; --format json has them all\n", leftOut)
+		}
+	}
+}
+
+func printResult(screen Screen, result results.Result) {
 	heading := strings.TrimSpace(result.Check + " " + result.Target)
 	if result.Status != results.Pass {
 		heading += ": " + CauseWords(result.Finding)
 	}
-	fmt.Fprintln(screen.Out, screen.paint(result.Status, label(result.Status)), heading)
+	fmt.Fprintln(screen.Out, screen.paintedStatus(result.Status), heading)
+	screen.indented(result.Message)
 }
 
-func printEverything(screen Screen, state health.State) {
-	fmt.Fprintln(screen.Out)
-	for _, result := range append([]results.Result{state.Verdict}, state.Targets...) {
-		printHeading(screen, result)
-		screen.paragraph(result.Message)
-		screen.paragraph(FormatPhases(result, NoBreak))
-		screen.paragraph(FormatValues(result, NoBreak))
-		var notes []string
-		for _, note := range result.Notes {
-			notes = append(notes, note.Name+":"+NoBreak+note.Value)
-		}
-		screen.paragraph(strings.Join(notes, "; "))
+func printResultInFull(screen Screen, result results.Result) {
+	printResult(screen, result)
+	screen.indented(FormatPhases(result, NoBreak))
+	screen.indented(FormatValues(result, NoBreak))
+	var notes []string
+	for _, note := range result.Notes {
+		notes = append(notes, note.Name+":"+NoBreak+note.Value)
 	}
+	screen.indented(strings.Join(notes, "; "))
+}
+
+// printCoverage names the nodes that were never tested only if everything is asked for, since at first they are nearly all.
+func (s Summary) printCoverage(screen Screen) {
+	var lines []labelledLine
+	for _, coverage := range s.Coverage {
+		text := fmt.Sprintf("%s has tested %d of %s", coverage.Check, coverage.Tested, plaintext.Plural(coverage.Total, "node"))
+		if coverage.Tested > 0 {
+			age := max(s.Now.Sub(coverage.Oldest), 0)
+			text += ", the oldest " + units.FormatWholeSeconds(age) + " ago"
+		}
+		if coverage.Failing != "" {
+			text += "; failed when last tested: " + coverage.Failing
+		}
+		if coverage.Hung != "" {
+			text += "; until one passes, it tries only " + coverage.Hung
+		}
+		if coverage.Never != "" && s.Everything {
+			text += "; never tested: " + coverage.Never
+		}
+		lines = append(lines, labelledLine{label: "Coverage", text: plaintext.Line(text, len(text))})
+	}
+	screen.printBlock(len("Coverage  "), lines)
 }

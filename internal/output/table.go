@@ -68,7 +68,7 @@ func plainCells(texts ...string) []Cell {
 	return cells
 }
 
-func statusCell(status results.Status) Cell { return Cell{Text: label(status), Status: status} }
+func statusCell(status results.Status) Cell { return Cell{Text: statusWord(status), Status: status} }
 
 // Table prints rows of plain text under their headings.
 func (s Screen) Table(headings []string, lines [][]string) {
@@ -93,7 +93,7 @@ func (s Screen) printTables(tables ...Table) {
 		}
 		fmt.Fprintf(s.Out, "\n%s\n", strings.ToUpper(table.Title))
 		wide.printRows(append([][]Cell{headings}, table.Rows...))
-		s.Labelled("", 0, table.Caption)
+		s.paragraph(table.Caption)
 	}
 }
 

@@ -1,4 +1,7 @@
-// Package output formats results. It decides nothing about health.
+// Package output writes results for a terminal, as JSON and CSV, and for Nagios, Checkmk and JUnit. It also holds the wordings
+// and tables that its subpackages web, alert and metrics share. It decides nothing about health.
+//
+// testdata/screens has a sample of each screen, and a test holds the code to them.
 package output
 
 import (
@@ -20,53 +23,85 @@ type Screen struct {
 	Colour bool
 }
 
-// NewScreen fits the file's terminal, if it is one.
+// NewScreen takes its width and colour from the file's terminal, if the file is one.
 func NewScreen(file *os.File) Screen {
 	screen := Screen{Out: file, Width: 80}
-	if width, _, err := term.GetSize(int(file.Fd())); err == nil && width > 0 {
+	width, _, err := term.GetSize(int(file.Fd()))
+	if err == nil && width > 0 {
 		screen.Width = min(max(width, 60), 160)
 		screen.Colour = os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb"
 	}
 	return screen
 }
 
-// label is a status as a word. Only trouble is in capitals, so that it stands out without colour.
-func label(status results.Status) string {
+// IsTerminal reports whether a person can be asked through the file.
+func IsTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+// statusWord puts only trouble in capitals, so that it stands out without colour.
+func statusWord(status results.Status) string {
 	if status == results.Pass {
 		return string(status)
 	}
 	return strings.ToUpper(string(status))
 }
 
+var colourCodes = map[results.Status]string{
+	results.Pass:    "32",   // green
+	results.Warn:    "1;33", // bold yellow
+	results.Unknown: "1;35", // bold magenta
+	results.Fail:    "1;31", // bold red
+}
+
+// paint gives the text the colour of the status, if there is a status and the screen has colour.
 func (s Screen) paint(status results.Status, text string) string {
 	if !s.Colour || status == "" {
 		return text
 	}
-	codes := map[results.Status]string{results.Pass: "32", results.Warn: "1;33", results.Unknown: "1;35", results.Fail: "1;31"}
-	return "\x1b[" + codes[status] + "m" + text + "\x1b[0m"
+	return "\x1b[" + colourCodes[status] + "m" + text + "\x1b[0m"
 }
 
-func (s Screen) paragraph(text string) { s.Labelled("", len("    "), text) }
+func (s Screen) paintedStatus(status results.Status) string {
+	return s.paint(status, statusWord(status))
+}
 
-// Labelled wraps text at the screen's width, in a column beside its label. It cuts no word.
+// NoBreak stands for a space at which a line is not wrapped. Cleaned text never holds it.
+const NoBreak = "\x00"
+
+// unbreakable keeps the text on one line, however long it is.
+func unbreakable(text string) string { return strings.ReplaceAll(text, " ", NoBreak) }
+
+// Labelled wraps text at the screen's width, in a column beside its label. It cuts no word, and prints nothing if the text is empty.
 func (s Screen) Labelled(label string, column int, text string) {
 	line := fmt.Sprintf("%-*s", column, label)
-	isEmpty := true
 	if label != "" && len(label) >= column {
 		line += " "
 	}
+	hasWords := false
 	for word := range strings.FieldsSeq(text) {
-		if !isEmpty && utf8.RuneCountInString(line+word) > s.Width {
+		if hasWords && utf8.RuneCountInString(line+word) > s.Width {
 			fmt.Fprintln(s.Out, strings.TrimRight(line, " "))
 			line = strings.Repeat(" ", column)
 		}
-		line = line + strings.ReplaceAll(word, NoBreak, " ") + " "
-		isEmpty = false
+		line += strings.ReplaceAll(word, NoBreak, " ") + " "
+		hasWords = true
 	}
-	if !isEmpty {
+	if hasWords {
 		fmt.Fprintln(s.Out, strings.TrimRight(line, " "))
 	}
 }
 
-// NoBreak stands for a space at which a paragraph does not break. Cleaned text never holds it.
-const NoBreak = "\x00"
+func (s Screen) paragraph(text string) { s.Labelled("", 0, text) }
+
+func (s Screen) indented(text string) { s.Labelled("", len("    "), text) }
+
+type labelledLine struct{ label, text string }
+
+// printBlock prints the lines after an empty one. It prints nothing if there are none.
+func (s Screen) printBlock(column int, lines []labelledLine) {
+	if len(lines) > 0 {
+		fmt.Fprintln(s.Out)
+	}
+	for _, line := range lines {
+		s.Labelled(line.label, column, line.text)
+	}
+}

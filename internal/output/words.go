@@ -3,16 +3,18 @@ package output
 import (
 	"cmp"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/report"
 	"hpcanary/results"
 )
 
-// These are the wordings that screens, pages, letters and plugins share, so that all say a thing alike.
+// The screens, the pages, the alerts and the plugins share the wordings below, so that all say a thing in the same way.
 
 // These are the layouts of a moment, to the minute and to the second.
 const (
@@ -20,6 +22,7 @@ const (
 	secondLayout = time.DateTime
 )
 
+// FormatTime writes a moment by the clock of the zone. The zero time is a hyphen.
 func FormatTime(moment time.Time, zone *time.Location, layout string) string {
 	if moment.IsZero() {
 		return "-"
@@ -27,6 +30,34 @@ func FormatTime(moment time.Time, zone *time.Location, layout string) string {
 	return moment.In(zone).Format(layout)
 }
 
+// FormatExactDuration writes a length of time to the second, or to the millisecond if it is shorter than a minute.
+// Unlike units.Format, it never rounds to hours.
+func FormatExactDuration(length report.Millis) string {
+	if length == 0 {
+		return "-"
+	}
+	if length < 60_000 {
+		return length.Seconds() + "s"
+	}
+	var text string
+	seconds := int64(length+500) / 1000
+	take := func(unit string, secondsInUnit int64) {
+		if count := seconds / secondsInUnit; count > 0 {
+			text += fmt.Sprint(count, unit)
+			seconds %= secondsInUnit
+		}
+	}
+	take("d", 86400)
+	take("h", 3600)
+	take("m", 60)
+	take("s", 1)
+	return text
+}
+
+// Decimal writes a number in full, and never with an exponent.
+func Decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+
+// ListOf joins names with commas. Of a long list it gives the first few, and says how many more there are.
 func ListOf(names []string) string {
 	const most = 12
 	if len(names) > most {
@@ -35,6 +66,7 @@ func ListOf(names []string) string {
 	return strings.Join(names, ", ")
 }
 
+// CauseWords gives a finding's reason, and its phase if it has one, as in "timeout, in auth".
 func CauseWords(finding results.Finding) string {
 	if finding.Phase == "" {
 		return string(finding.Reason)
@@ -42,26 +74,46 @@ func CauseWords(finding results.Finding) string {
 	return fmt.Sprintf("%s, in %s", finding.Reason, finding.Phase)
 }
 
-// Describe is a finding on one line.
+// Describe writes a finding on one line.
 func Describe(finding results.Finding) string {
 	if finding.Status == results.Pass || finding.Reason == results.ReasonBusy {
 		return cmp.Or(finding.Message, string(finding.Status))
 	}
-	return strings.TrimSuffix(cmp.Or(CauseWords(finding), string(finding.Status))+": "+finding.Message, ": ")
+	cause := cmp.Or(CauseWords(finding), string(finding.Status))
+	return withDetail(cause, finding.Message)
 }
 
+// withDetail joins the two with a colon. It leaves the colon out if there is no detail.
+func withDetail(text, detail string) string { return strings.TrimSuffix(text+": "+detail, ": ") }
+
+// OnTargets gives the end of a sentence, such as " on c[1-4]". It is empty if there are no targets.
 func OnTargets(targets []string) string {
 	if len(targets) == 0 {
 		return ""
 	}
-	return " on " + plaintext.Cut(hostlist.Fold(targets), 400)
+	return " on " + foldTargets(targets)
 }
 
-var QuestionWords = map[health.Question]string{health.LogIn: "Log in", health.Submit: "Submit jobs", health.Start: "Start jobs", health.Files: "Use their files"}
+// foldTargets writes them as a host list, cut to a few lines.
+func foldTargets(targets []string) string { return plaintext.Cut(hostlist.Fold(targets), 400) }
 
+// QuestionWords complete the question "Can users ...?".
+var QuestionWords = map[health.Question]string{
+	health.LogIn:  "Log in",
+	health.Submit: "Submit jobs",
+	health.Start:  "Start jobs",
+	health.Files:  "Use their files",
+}
+
+// ReplyWords answer those questions.
 var ReplyWords = map[health.Reply]string{
-	health.Yes: "yes", health.AfterAWait: "yes, after a wait", health.Mostly: "mostly", health.Partly: "only partly",
-	health.No: "no", health.CannotTell: "cannot tell", health.Unchecked: "not checked",
+	health.Yes:        "yes",
+	health.AfterAWait: "yes, after a wait",
+	health.Mostly:     "mostly",
+	health.Partly:     "only partly",
+	health.No:         "no",
+	health.CannotTell: "cannot tell",
+	health.Unchecked:  "not checked",
 }
 
 // join is strings.Join for a named kind of string.
