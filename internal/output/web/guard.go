@@ -14,49 +14,63 @@ import (
 	"hpcanary/internal/lib/fault"
 )
 
-// guard lets through only those who may look.
+var publicPaths = []string{"/public", "/public/", "/public/status.json"}
+
+// guard lets through only those who may look, and gives every reply its security headers.
 func (s *Server) guard(next http.Handler) http.Handler {
 	policy := livePolicy()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// The server's own log is only for debugging. Breaking the connection keeps half a scrape from seeming whole.
+		// A crash is logged here, since the HTTP server's own log shows only when debugging.
+		// The connection is then broken, so that half a scrape does not seem whole.
 		defer fault.Catch(s.log, func(*fault.Error) { panic(http.ErrAbortHandler) })
 		w.Header().Set("Content-Security-Policy", policy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Referrer-Policy", "no-referrer")
 		w.Header().Set("Cache-Control", "no-store")
-		outlets := s.source.Plan().Config.Outputs
-		isPublic := outlets.Public.Open && slices.Contains([]string{"/public", "/public/", "/public/status.json"}, r.URL.EscapedPath())
-		switch web := outlets.Web; {
-		case isPublic || r.URL.EscapedPath() == "/-/healthy":
-		case web.User != "" && !s.knows(web.Account, r):
+
+		outputs := s.source.Plan().Config.Outputs
+		web := outputs.Web
+		path := r.URL.EscapedPath()
+		isOpenToAll := path == "/-/healthy" || (outputs.Public.Open && slices.Contains(publicPaths, path))
+		switch {
+		case isOpenToAll:
+			next.ServeHTTP(w, r)
+		case web.User != "" && !s.hasPassword(r, web.Account):
 			w.Header().Set("WWW-Authenticate", `Basic realm="hpcanary", charset="UTF-8"`)
 			http.Error(w, "this needs the user and password that the config has under web", http.StatusUnauthorized)
-			return
 		case web.User == "" && web.IsLocal && !isOurName(r.Host, web.URL):
-			http.Error(w, "this name is not known here; behind a proxy, set web.url in the config to the address that people use", http.StatusMisdirectedRequest)
-			return
+			const message = "this name is not known here; behind a proxy, set web.url in the config to the address that people use"
+			http.Error(w, message, http.StatusMisdirectedRequest)
+		default:
+			next.ServeHTTP(w, r)
 		}
-		next.ServeHTTP(w, r)
 	})
 }
 
-func (s *Server) knows(account config.Account, r *http.Request) bool {
-	user, given, _ := r.BasicAuth()
+// hasPassword reports whether the request has the account's user and password.
+// It compares their digests, so that the time it takes gives away neither their text nor their length.
+func (s *Server) hasPassword(r *http.Request, account config.Account) bool {
+	givenUser, givenPassword, _ := r.BasicAuth()
 	password, err := account.Password.Read()
 	if err != nil {
 		s.log.Error("nobody can see the page", "error", err)
 		return false
 	}
-	got := sha256.Sum256([]byte(user + ":" + given))
+	got := sha256.Sum256([]byte(givenUser + ":" + givenPassword))
 	want := sha256.Sum256([]byte(account.User + ":" + password))
 	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
 }
 
-// isOurName keeps out a site that has pointed its own name at loopback, to read the page through an operator's browser.
-func isOurName(host, configured string) bool {
-	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
-	own, _ := os.Hostname()           // without one, the other names do
-	named, _ := url.Parse(configured) // the config has checked it
-	_, notAddress := netip.ParseAddr(name)
-	return notAddress == nil || slices.Contains([]string{"", "localhost", strings.ToLower(own), strings.ToLower(named.Hostname())}, name)
+// isOurName reports whether a request's host is an IP address, or a name of this machine, or that of the configured URL.
+// That keeps out a site that has pointed its own name at loopback, to read the page through an operator's browser.
+func isOurName(host, configuredURL string) bool {
+	name := (&url.URL{Host: host}).Hostname()
+	name = strings.TrimSuffix(strings.ToLower(name), ".")
+	if _, err := netip.ParseAddr(name); err == nil {
+		return true
+	}
+	ownName, _ := os.Hostname()               // if there is none, the other names will do
+	configured, _ := url.Parse(configuredURL) // the config has checked it
+	ours := []string{"", "localhost", strings.ToLower(ownName), strings.ToLower(configured.Hostname())}
+	return slices.Contains(ours, name)
 }

@@ -15,21 +15,22 @@ import (
 )
 
 func TestACrashIsLoggedAndItsReplyDoesNotSeemWhole(t *testing.T) {
-	said := &plaintext.Tail{Limit: 1 << 16}
-	s := &Server{log: slog.New(slog.NewTextHandler(said, nil))}
+	logged := &plaintext.Tail{Limit: 1 << 16}
+	s := &Server{log: slog.New(slog.NewTextHandler(logged, nil))}
 	s.source = status.New(nil, s.log)
 	s.source.Apply(&probes.Plan{Config: &config.Config{Outputs: &config.Outputs{}}})
-	server := httptest.NewServer(s.guard(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	crashing := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, strings.Repeat("hpcanary_check_up 1\n", 1000))
 		panic("a flaw")
-	})))
+	})
+	server := httptest.NewServer(s.guard(crashing))
 	defer server.Close()
 	response, err := server.Client().Get(server.URL)
 	if err == nil {
 		defer response.Body.Close()
 		_, err = io.Copy(io.Discard, response.Body)
 	}
-	if err == nil || !strings.Contains(said.String(), "a flaw") {
-		t.Errorf("got %v, and the log %q", err, said)
+	if err == nil || !strings.Contains(logged.String(), "a flaw") {
+		t.Errorf("got %v, and the log %q", err, logged)
 	}
 }

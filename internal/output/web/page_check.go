@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"slices"
 	"strings"
 	"time"
 
@@ -18,168 +17,131 @@ import (
 	"hpcanary/results"
 )
 
-// Ranges are those that a check's page offers.
-func Ranges() []string { return []string{"1h", "6h", "24h", "7d", "30d", "90d"} }
+// timeRanges are those that a check's page offers.
+var timeRanges = []string{"1h", "6h", "24h", "7d", "30d", "90d"}
 
 type checkPage struct {
 	frame
 	badge
 	Check, About, Verdict, Age, LookAt string
-	Planned                            bool
-	Range                              string
-	Ranges                             []string
-	days
-	Axis     []tick
-	Charts   []phaseChart
-	IsCut    bool
-	Targets  []resultRow
-	More     int
-	Troubles []resultRow
+	InMaintenance                      bool
+
+	Targets []resultRow
+	// More counts the targets that are left out.
+	More int
+
+	// Range is the one of the Ranges that the rest of the page covers.
+	Range  string
+	Ranges []string
+	availabilityChart
+	Charts []phaseChart
+	Axis   []tick
+	// IsCut means that the range has too many results, and the Charts show only its end.
+	IsCut bool
+
+	Episodes []resultRow
 	Hours    []hourBar
 	Zone     string
-	// Peak is the most rounds in trouble at any hour of the day.
+	// Peak is the most rounds that failed or warned at any hour of the day.
 	Peak int
 }
 
-type phaseChart struct {
-	Name, Top, Typical, Worst string
-	Median, High              string
-	Marks                     []mark
-}
-
-// mark is a slot that can be pointed at.
-type mark struct {
-	X, Width float64
-	Title    string
-}
-
+// resultRow shows a target's latest result, or an episode of trouble.
 type resultRow struct {
 	badge
-	Target, Cause, Message, Measures, When string
+	Target, Cause, Message, Measures string
+	// Time is how long the result took, or when the episode was.
+	Time string
 }
 
-type hourBar struct {
-	mark
-	Label                          string
-	Top, Warned, FailedTop, Failed float64
-}
-
-// WriteCheckPage takes the detail of the range that is named.
-func WriteCheckPage(out io.Writer, view status.View, check *probes.Check, chosen string, detail status.Detail) error {
-	const mostTargets = 200
+// writeCheckPage takes the check's detail over the range of time that is named.
+func writeCheckPage(out io.Writer, view status.View, check *probes.Check, timeRange string, detail status.Detail) error {
+	const mostTargets, bars = 200, 72
 	state := view.State(check.Name)
+	verdict := state.Verdict
 	page := checkPage{
-		frame: frameOf(view, "../", "", check.Name), badge: badgeOf(state.Verdict.Finding), Check: check.Name, Verdict: output.Describe(state.Verdict.Finding),
-		About: check.Kind + ": " + check.Subject + ", " + check.Schedule.String(), Age: ago(state.Verdict.Start, view.Now), Planned: view.Alarms[check.Name].Muted,
-		LookAt: output.LookAt(check.Name, state.Verdict.Reason), Range: chosen, Ranges: Ranges(), Axis: axisOf(detail.Period), IsCut: detail.IsCut,
-		Charts: chartsOf(detail), More: max(len(state.Targets)-mostTargets, 0), Zone: view.Now.Location().String(),
+		frame:         frameOf(view, "../", "", check.Name),
+		badge:         badgeOf(verdict.Finding),
+		Check:         check.Name,
+		About:         check.Kind + ": " + check.Subject + ", " + check.Schedule.String(),
+		Verdict:       output.Describe(verdict.Finding),
+		Age:           ago(verdict.Start, view.Now),
+		LookAt:        output.LookAt(check.Name, verdict.Reason),
+		InMaintenance: view.Alarms[check.Name].Muted,
+		More:          max(len(state.Targets)-mostTargets, 0),
+		Range:         timeRange,
+		Ranges:        timeRanges,
+		Charts:        phaseChartsOf(detail),
+		Axis:          axisOf(detail.Period),
+		IsCut:         detail.IsCut,
+		Zone:          view.Now.Location().String(),
+	}
+	for _, target := range output.WorstFirst(state.Targets)[:min(len(state.Targets), mostTargets)] {
+		page.Targets = append(page.Targets, targetRowOf(target))
 	}
 	timeline := view.Timeline(view.TopicOf(check.Name), detail.Period)
-	page.strip = stripOf(check.Name, timeline, detail.Period, evenSlots(detail.Period, 72))
-	page.Share, page.Seen = shareOf(view, timeline.Tally(detail.Period))
-	for _, target := range output.WorstFirst(state.Targets)[:min(len(state.Targets), mostTargets)] {
-		target.Phases = output.CapMeasures(target.Phases)
-		target.Values = output.CapMeasures(target.Values)
-		measures := strings.Trim(output.FormatPhases(target, "\u00a0")+", "+output.FormatValues(target, "\u00a0"), ", ")
-		page.Targets = append(
-			page.Targets,
-			resultRow{
-				badgeOf(target.Finding),
-				target.Target,
-				output.CauseWords(target.Finding),
-				target.Message,
-				measures,
-				units.Format(target.Seconds, units.Seconds),
-			},
-		)
+	page.strip = stripOf(check.Name, timeline, detail.Period, evenSlots(detail.Period, bars))
+	page.Availability, page.Coverage = describeAvailability(timeline.Tally(detail.Period), view.History.Rules)
+	for _, episode := range detail.Troubles {
+		page.Episodes = append(page.Episodes, episodeRowOf(episode, view.Now.Location()))
 	}
-	for _, trouble := range detail.Troubles {
-		when := output.FormatTime(trouble.Start, view.Now.Location(), "Mon 2 Jan 15:04:05")
-		if trouble.Count > 1 {
-			when += fmt.Sprintf(", %s in %s", plaintext.Plural(trouble.Count, "result"), units.FormatWholeSeconds(trouble.Last.Sub(trouble.Start)))
-		}
-		page.Troubles = append(page.Troubles, resultRow{badge: badgeOf(trouble.Finding), Target: trouble.Target, Cause: output.CauseWords(trouble.Finding), Message: trouble.Message, When: when})
-	}
-	page.Hours, page.Peak = hourBars(view.ByHour(check.Name, detail.Period))
+	page.Hours, page.Peak = hourBarsOf(view.ByHour(check.Name, detail.Period))
 	return render(out, "check", page)
 }
 
-func evenSlots(period results.Period, count time.Duration) (slots []results.Period) {
-	for i, width := time.Duration(0), period.Length()/count; i < count; i++ {
-		slots = append(slots, results.Period{From: period.From.Add(i * width), To: period.From.Add((i + 1) * width)})
+func resultRowOf(result results.Result) resultRow {
+	return resultRow{
+		badge:   badgeOf(result.Finding),
+		Target:  result.Target,
+		Cause:   output.CauseWords(result.Finding),
+		Message: result.Message,
 	}
-	return slots
 }
 
-// chartsOf gives the whole time and each phase a chart and a scale of its own, since a queue's hours would flatten a submit's milliseconds.
-func chartsOf(detail status.Detail) (charts []phaseChart) {
-	var all health.Timings
-	for _, slot := range detail.Slots {
-		all.Merge(slot.Timings)
-	}
-	for _, measure := range all.Measures {
-		chart := chartOf(detail, measure.Name)
-		chart.Typical = units.Format(measure.Percentile(0.5), units.Seconds)
-		chart.Worst = units.Format(measure.Max, units.Seconds)
-		if measure.Name == health.WholeTime {
-			chart.Name = "in all"
-			charts = slices.Insert(charts, 0, chart)
-		} else {
-			charts = append(charts, chart)
-		}
-	}
-	return charts
+func targetRowOf(target results.Result) resultRow {
+	const noBreakSpace = "\u00a0"
+	target.Phases = output.CapMeasures(target.Phases)
+	target.Values = output.CapMeasures(target.Values)
+	measures := output.FormatPhases(target, noBreakSpace) + ", " + output.FormatValues(target, noBreakSpace)
+	row := resultRowOf(target)
+	row.Measures = strings.Trim(measures, ", ")
+	row.Time = units.Format(target.Seconds, units.Seconds)
+	return row
 }
 
-// chartOf draws from zero, and leaves a gap where nothing was up.
-func chartOf(detail status.Detail, name string) phaseChart {
-	type point struct {
-		results.Period
-		median, high float64
+func episodeRowOf(episode health.Episode, zone *time.Location) resultRow {
+	row := resultRowOf(episode.Result)
+	row.Time = output.FormatTime(episode.Start, zone, "Mon 2 Jan 15:04:05")
+	if episode.Count > 1 {
+		length := units.FormatWholeSeconds(episode.Last.Sub(episode.Start))
+		row.Time += ", " + plaintext.Plural(episode.Count, "result") + " in " + length
 	}
-	var points []point
-	highest, highestMedian := 0.0, 0.0
-	for _, slot := range detail.Slots {
-		if at := slices.IndexFunc(slot.Measures, func(measure health.Histogram) bool { return measure.Name == name }); at >= 0 {
-			points = append(points, point{slot.Period, slot.Measures[at].Percentile(0.5), slot.Measures[at].Percentile(0.95)})
-			highest = max(highest, points[len(points)-1].high)
-			highestMedian = max(highestMedian, points[len(points)-1].median)
-		}
-	}
-	top := max(min(highest, 3*highestMedian), 1e-6) // one spike must not flatten the rest
-	chart := phaseChart{Name: name, Top: units.Format(top, units.Seconds)}
-	var median, high strings.Builder
-	for i, one := range points {
-		move := "L"
-		shown := one.Within(detail.Period)
-		if i == 0 || one.From.After(points[i-1].To) {
-			move = "M"
-		}
-		from := placeOf(shown.From, detail.Period)
-		to := placeOf(shown.To, detail.Period)
-		fmt.Fprintf(&median, "%s%.2f %.1fh0", move, (from+to)/2, 100-96*one.median/top)
-		fmt.Fprintf(&high, "%s%.2f %.1fh0", move, (from+to)/2, max(100-96*one.high/top, 0))
-		chart.Marks = append(chart.Marks, mark{from, max(math.Round(100*(to-from))/100, 0), fmt.Sprintf("%s: median %s, 95th percentile %s",
-			output.FormatTime(one.From, detail.To.Location(), dayAndTime), units.Format(one.median, units.Seconds), units.Format(one.high, units.Seconds))})
-	}
-	chart.Median = median.String()
-	chart.High = high.String()
-	return chart
+	return row
 }
 
-func hourBars(hours [24]status.Hour) (bars []hourBar, peak int) {
+// hourBar stacks the rounds that warned at one hour of the day on those that failed.
+type hourBar struct {
+	hoverArea
+	Label                   string
+	WarnedTop, WarnedHeight float64
+	FailedTop, FailedHeight float64
+}
+
+// hourBarsOf also gives the number of rounds that the highest bar stands for.
+func hourBarsOf(hours [24]status.Hour) (bars []hourBar, peak int) {
+	const width, fullHeight = 3.6, 98
 	most := 0.0
 	for _, hour := range hours {
 		most = max(most, hour.Failed+hour.Warned)
 	}
+	heightOf := func(rounds float64) float64 { return math.Round(fullHeight * rounds / cmp.Or(most, 1)) }
 	for i, hour := range hours {
-		height := func(rounds float64) float64 { return math.Round(98 * rounds / cmp.Or(most, 1)) }
-		bar := hourBar{
-			mark:   mark{math.Round(float64(i)*1e4/24) / 100, 3.6, fmt.Sprintf("%02d:00: %.0f failed, %.0f warned", i, hour.Failed, hour.Warned)},
-			Warned: height(hour.Warned), Failed: height(hour.Failed),
-		}
-		bar.FailedTop = 100 - bar.Failed
-		bar.Top = 100 - bar.Failed - bar.Warned
+		bar := hourBar{WarnedHeight: heightOf(hour.Warned), FailedHeight: heightOf(hour.Failed)}
+		bar.X = math.Round(float64(i)*1e4/24) / 100
+		bar.Width = width
+		bar.Title = fmt.Sprintf("%02d:00: %.0f failed, %.0f warned", i, hour.Failed, hour.Warned)
+		bar.FailedTop = 100 - bar.FailedHeight
+		bar.WarnedTop = bar.FailedTop - bar.WarnedHeight
 		if i%3 == 0 {
 			bar.Label = fmt.Sprintf("%02d", i)
 		}

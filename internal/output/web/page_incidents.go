@@ -3,7 +3,9 @@ package web
 import (
 	"io"
 	"slices"
+	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/output"
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
@@ -12,7 +14,8 @@ import (
 type incidentsPage struct {
 	frame
 	Incidents []incidentCard
-	More      int
+	// More counts the earlier ones that are left out.
+	More int
 }
 
 type incidentPage struct {
@@ -21,20 +24,45 @@ type incidentPage struct {
 	What, When output.Facts
 }
 
-// WriteIncidents lists the latest.
-func WriteIncidents(out io.Writer, view status.View) error {
+type incidentCard struct {
+	badge
+	ID, Check, Cause, Message string
+	Began, Lasted             string
+	// Blocked lists the other checks that it affects.
+	Blocked string
+}
+
+// writeIncidents lists the latest incidents, the newest first.
+func writeIncidents(out io.Writer, view status.View) error {
 	const most = 200
 	all := view.History.Incidents
 	page := incidentsPage{frame: frameOf(view, "./", "incidents", "Incidents"), More: max(len(all)-most, 0)}
 	for _, incident := range slices.Backward(all[page.More:]) {
-		page.Incidents = append(page.Incidents, cardOf(incident, view.Now))
+		page.Incidents = append(page.Incidents, incidentCardOf(incident, view.Now))
 	}
 	return render(out, "incidents", page)
 }
 
-// WriteIncident shows what incident show prints.
-func WriteIncident(out io.Writer, view status.View, dossier report.Dossier) error {
-	return render(out, "incident", incidentPage{
-		frameOf(view, "../", "", dossier.ID), cardOf(dossier.Incident, view.Now), output.IncidentFacts(dossier, output.ScopeWords(dossier)), output.IncidentTimes(dossier, view.Now.Location()),
-	})
+// writeIncident shows what the command incident show prints.
+func writeIncident(out io.Writer, view status.View, dossier report.Dossier) error {
+	page := incidentPage{
+		frame:    frameOf(view, "../", "", dossier.ID),
+		Incident: incidentCardOf(dossier.Incident, view.Now),
+		What:     output.IncidentFacts(dossier, output.ScopeWords(dossier)),
+		When:     output.IncidentTimes(dossier, view.Now.Location()),
+	}
+	return render(out, "incident", page)
+}
+
+func incidentCardOf(incident health.Incident, now time.Time) incidentCard {
+	return incidentCard{
+		badge:   badge{Class: string(output.IncidentStatus(incident)), Word: string(incident.Standing)},
+		ID:      incident.ID,
+		Check:   incident.Check,
+		Cause:   output.IncidentInBrief(incident),
+		Message: incident.Message,
+		Began:   output.FormatTime(incident.FirstBad, now.Location(), dayAndTime),
+		Lasted:  output.FormatIncidentDuration(incident, now),
+		Blocked: output.ListOf(incident.Blocked),
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/plaintext"
@@ -15,201 +14,214 @@ import (
 	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/internal/trial"
-	"hpcanary/results"
 )
 
-const barDays = 90
-
-type overview struct {
+type overviewPage struct {
 	frame
-	Clusters    []answerRow
+	Clusters    []clusterAnswers
 	Incidents   []incidentCard
 	Maintenance []windowCard
 	Checks      []checkRow
-	Since       string
-	Machines    []machineView
-	Canaries    output.Table
-	Trial       *trialCard
-	Troubles    []string
-	Prober      output.Facts
+	// Since is the first day of the checks' bars.
+	Since    string
+	Machines []machineCard
+	Canaries output.Table
+	// Trial is nil unless one is under way.
+	Trial *trialCard
+	// Troubles are the prober's own, and not the cluster's.
+	Troubles []string
+	Prober   output.Facts
 }
 
-type answerRow struct {
+// clusterAnswers say what the users of one cluster can do.
+type clusterAnswers struct {
 	Cluster string
 	Answers []answerTile
 }
 
 type answerTile struct {
 	badge
+	// Check is the one that the answer rests on.
 	Question, Check, Detail string
-	Planned                 bool
+	InMaintenance           bool
 }
 
-type incidentCard struct {
-	badge
-	ID, Check, Cause, Message, Began, Lasted, Blocked string
-}
-
+// windowCard shows a maintenance window.
 type windowCard struct {
 	InForce           bool
-	When, Checks, Why string
+	When, Covers, Why string
 }
 
+// checkRow shows a check on the overview, or a service on the public page.
 type checkRow struct {
 	badge
 	Name, Detail, Age string
-	Planned           bool
-	days
-}
-
-// days are a topic's bars, with its availability over them.
-type days struct {
-	strip
-	Share, Seen string
+	InMaintenance     bool
+	availabilityChart
 }
 
 type trialCard struct {
-	Name, Word, Progress string
-	Done                 float64
-	Clauses              output.Table
+	Name, Headline, Progress string
+	// Done is the share of its time that has gone by.
+	Done    float64
+	Clauses output.Table
 }
 
-// WriteOverview takes the trial that is under way, if any, or the error that finding it gave.
-func WriteOverview(out io.Writer, view status.View, running *trial.Verdict, trialErr error) error {
-	page := overview{frame: frameOf(view, "./", "overview", "Overview"), Since: view.LastDays(barDays).From.Format("2 Jan"), Troubles: view.Troubles(), Prober: proberFacts(view)}
-	for topics := range slices.Chunk(view.Topics(), len(health.Questions())) {
-		row := answerRow{Cluster: topics[0].Cluster}
-		for _, topic := range topics {
-			row.Answers = append(row.Answers, tileOf(view, topic))
-		}
-		page.Clusters = append(page.Clusters, row)
+// writeOverview takes the trial that is under way, if there is one, or the error that looking for it gave.
+func writeOverview(out io.Writer, view status.View, running *trial.Verdict, trialErr error) error {
+	page := overviewPage{
+		frame:    frameOf(view, "./", "overview", "Overview"),
+		Clusters: answersOf(view),
+		Since:    view.LastDays(daysShown).From.Format("2 Jan"),
+		Machines: machineCardsOf(view, ""),
+		Troubles: view.Troubles(),
+		Prober:   proberFacts(view),
 	}
 	for _, incident := range view.Unclosed() {
-		page.Incidents = append(page.Incidents, cardOf(incident, view.Now))
+		page.Incidents = append(page.Incidents, incidentCardOf(incident, view.Now))
 	}
 	for _, window := range view.Upcoming() {
-		page.Maintenance = append(page.Maintenance, windowCard{window.Actual().Holds(view.Now), spanOf(window.Actual(), view.Now), output.DescribeWindowChecks(window), window.Why})
+		page.Maintenance = append(page.Maintenance, windowCard{
+			InForce: window.Actual().Holds(view.Now),
+			When:    describeSpan(window.Actual(), view.Now.Location()),
+			Covers:  output.DescribeWindowChecks(window),
+			Why:     window.Why,
+		})
 	}
 	for i, check := range view.Plan.Checks {
-		state := view.States[i]
-		row := checkRow{badgeOf(state.Verdict.Finding), check.Name, output.StateInBrief(state), ago(state.Verdict.Start, view.Now), view.Alarms[check.Name].Muted, daysOf(view, check.Name, view.Timeline(view.TopicOf(check.Name), view.LastDays(barDays)))}
-		if output.NeedsExplanation(state.Verdict) || health.IsOngoing(state.Verdict) {
-			row.Detail = output.Describe(state.Verdict.Finding)
-		}
-		page.Checks = append(page.Checks, row)
+		page.Checks = append(page.Checks, checkRowOf(view, check.Name, view.States[i]))
 	}
-	var err error
-	page.Canaries, err = canaryTable(view)
+	canaries, err := canaryTable(view)
+	page.Canaries = canaries
 	if err != nil {
 		page.Troubles = append(page.Troubles, err.Error())
 	}
-	page.Machines = machinesOf(view, "")
 	if trialErr != nil {
 		page.Troubles = append(page.Troubles, "the trial cannot be judged: "+trialErr.Error())
 	} else if running != nil {
-		page.Trial = &trialCard{running.Trial.Name, strings.ToLower(output.TrialHeadline(*running)), output.DescribeProgress(*running), running.Progress, output.ClauseTable(*running)}
-		if !view.IsTrialRunning() {
-			page.Trial.Progress = "nothing is running this trial; " + page.Trial.Progress
-		}
+		page.Trial = trialCardOf(*running, view.IsTrialRunning())
 	}
 	return render(out, "overview", page)
 }
 
-func tileOf(view status.View, topic status.Topic) answerTile {
-	tile := answerTile{
-		badge: badge{badgeOf(topic.Finding).Class, capitalise(output.ReplyWords[topic.Reply])}, Question: output.QuestionWords[topic.Question],
-		Check: topic.Check, Detail: output.Describe(topic.Finding), Planned: view.Alarms[topic.Check].Muted,
+// answersOf relies on Topics, which gives every question for one cluster, and then for the next.
+func answersOf(view status.View) (clusters []clusterAnswers) {
+	for topics := range slices.Chunk(view.Topics(), len(health.Questions())) {
+		cluster := clusterAnswers{Cluster: topics[0].Cluster}
+		for _, topic := range topics {
+			cluster.Answers = append(cluster.Answers, answerTileOf(view, topic))
+		}
+		clusters = append(clusters, cluster)
 	}
-	if topic.Reply == health.Yes && topic.Question != health.Submit {
+	return clusters
+}
+
+func answerTileOf(view status.View, topic status.Topic) answerTile {
+	tile := answerTile{
+		badge:         badge{Class: classOf(topic.Finding), Word: capitalise(output.ReplyWords[topic.Reply])},
+		Question:      output.QuestionWords[topic.Question],
+		Check:         topic.Check,
+		InMaintenance: view.Alarms[topic.Check].Muted,
+	}
+	switch {
+	case topic.Reply == health.Yes && topic.Question != health.Submit:
 		tile.Detail = output.StateInBrief(view.State(topic.Check))
-	} else if topic.Reply == health.Unchecked {
+	case topic.Reply == health.Unchecked:
 		tile.Detail = topic.Message
+	default:
+		tile.Detail = output.Describe(topic.Finding)
 	}
 	return tile
 }
 
-func cardOf(incident health.Incident, now time.Time) incidentCard {
-	return incidentCard{
-		badge{string(output.IncidentStatus(incident)), string(incident.Standing)}, incident.ID, incident.Check, output.IncidentInBrief(incident), incident.Message,
-		output.FormatTime(incident.FirstBad, now.Location(), dayAndTime), output.FormatIncidentDuration(incident, now), output.ListOf(incident.Blocked),
+func checkRowOf(view status.View, name string, state health.State) checkRow {
+	verdict := state.Verdict
+	timeline := view.Timeline(view.TopicOf(name), view.LastDays(daysShown))
+	row := checkRow{
+		badge:             badgeOf(verdict.Finding),
+		Name:              name,
+		Detail:            output.StateInBrief(state),
+		Age:               ago(verdict.Start, view.Now),
+		InMaintenance:     view.Alarms[name].Muted,
+		availabilityChart: dailyChartOf(view, name, timeline),
 	}
+	if output.NeedsExplanation(verdict) || health.IsOngoing(verdict) {
+		row.Detail = output.Describe(verdict.Finding)
+	}
+	return row
 }
 
-func spanOf(period results.Period, now time.Time) string {
-	from := period.From.In(now.Location())
-	to := period.To.In(now.Location())
-	layout := dayAndTime + " MST"
-	if from.Format(time.DateOnly) == to.Format(time.DateOnly) {
-		layout = "15:04 MST"
+func trialCardOf(verdict trial.Verdict, isBeingRun bool) *trialCard {
+	card := &trialCard{
+		Name:     verdict.Trial.Name,
+		Headline: strings.ToLower(output.TrialHeadline(verdict)),
+		Progress: output.DescribeProgress(verdict),
+		Done:     verdict.Progress,
+		Clauses:  output.ClauseTable(verdict),
 	}
-	return from.Format(dayAndTime) + " to " + to.Format(layout)
+	if !isBeingRun {
+		card.Progress = "nothing is running this trial; " + card.Progress
+	}
+	return card
 }
 
-// daysOf needs a timeline over the last barDays, and gives today a whole day's width.
-func daysOf(view status.View, name string, timeline health.Timeline) days {
-	period := view.LastDays(barDays)
-	drawn := results.Period{From: period.From, To: period.From.AddDate(0, 0, barDays)}
-	made := days{strip: stripOf(name, timeline, drawn, slotsOf(drawn))}
-	made.Share, made.Seen = shareOf(view, timeline.Tally(period))
-	return made
-}
-
-// shareOf rounds down. It says how much was seen, unless that is nearly all.
-func shareOf(view status.View, tally health.Tally) (share, seen string) {
-	short := func(ratio health.Ratio) string {
-		return strings.TrimSuffix(ratio.Percent()[:len(ratio.Percent())-3], ".00") + "%"
-	}
-	availability := tally.Availability(view.History.Rules)
-	if availability.Whole == 0 {
-		return "–", "no data"
-	}
-	if !tally.Coverage().Reaches(0.0001) {
-		seen = "<0.01% seen"
-	} else if !tally.Coverage().Reaches(0.99) {
-		seen = short(tally.Coverage()) + " seen"
-	}
-	return short(availability), seen
-}
-
+// canaryTable lists our jobs that are waiting or running.
 func canaryTable(view status.View) (output.Table, error) {
 	const most = 20
 	columns := slices.Concat(output.WordColumns("Check"), output.FigureColumns("Job", "Submitted"), output.WordColumns("State"))
-	made := output.Table{Title: "Jobs", Columns: columns}
+	table := output.Table{Title: "Jobs", Columns: columns}
 	jobs, err := view.Canaries()
 	for _, job := range jobs[:min(len(jobs), most)] {
 		state := "submitted"
-		if word, isCurrent := view.WordOn(job); isCurrent {
-			state = output.Describe(word)
+		finding, isCurrent := view.WordOn(job)
+		if isCurrent {
+			state = output.Describe(finding)
 		} else if !job.Accepted {
 			state = "the submit is unconfirmed"
 		}
-		made.AddRow(job.Check, plaintext.Line(job.ID, 24), ago(job.Submitted, view.Now), fmt.Sprintf("%s (%s)", state, job.Origin))
+		table.AddRow(job.Check, plaintext.Line(job.ID, 24), ago(job.Submitted, view.Now), fmt.Sprintf("%s (%s)", state, job.Origin))
 	}
 	if len(jobs) > most {
-		made.Caption = "and " + plaintext.Plural(len(jobs)-most, "later job")
+		table.Caption = "and " + plaintext.Plural(len(jobs)-most, "later job")
 	}
-	return made, err
+	return table, err
 }
 
-func proberFacts(view status.View) (own output.Facts) {
-	own.Add("Running", fmt.Sprintf("%s, on %s, for %s", version.String(), view.Plan.Config.Vantage, units.FormatWholeSeconds(view.Now.Sub(view.Started))))
-	var load, controls, outputs []string
-	for _, cluster := range view.Plan.Config.Clusters {
-		if cluster.Batch != "" {
-			load = append(load, fmt.Sprintf("%s: %.1f calls a minute, %d in all, with submits; queries alone are held to %d a minute", cluster.Name, view.CallRates[cluster.Name], view.ControllerCalls[cluster.Name], cluster.Budget))
-		}
-	}
+func proberFacts(view status.View) (facts output.Facts) {
+	uptime := units.FormatWholeSeconds(view.Now.Sub(view.Started))
+	facts.Add("Running", fmt.Sprintf("%s, on %s, for %s", version.String(), view.Plan.Config.Vantage, uptime))
+	facts.Add("Controller", describeControllerLoad(view)...)
+	var controls []string
 	for _, control := range view.Controls {
 		controls = append(controls, control.Target+": "+cmp.Or(string(control.Status), "not yet tried"))
 	}
+	facts.Add("Controls", controls...)
+	facts.Add("Outputs", describeDeliveries(view)...)
+	return facts
+}
+
+func describeControllerLoad(view status.View) (lines []string) {
+	const format = "%s: %.1f calls a minute, %d in all, with submits; queries alone are held to %d a minute"
+	for _, cluster := range view.Plan.Config.Clusters {
+		if cluster.Batch != "" {
+			name := cluster.Name
+			lines = append(lines, fmt.Sprintf(format, name, view.CallRates[name], view.ControllerCalls[name], cluster.Budget))
+		}
+	}
+	return lines
+}
+
+func describeDeliveries(view status.View) (lines []string) {
 	for _, delivery := range view.Deliveries {
-		outputs = append(outputs, fmt.Sprintf("%s: last delivered %s; %d waiting, %d dropped", delivery.Name, strings.Replace(ago(delivery.Last, view.Now), "never", "before this start, if ever", 1), delivery.Waiting, delivery.Dropped))
+		last := "before this start, if ever"
+		if !delivery.Last.IsZero() {
+			last = ago(delivery.Last, view.Now)
+		}
+		backlog := fmt.Sprintf("%d waiting, %d dropped", delivery.Waiting, delivery.Dropped)
+		lines = append(lines, delivery.Name+": last delivered "+last+"; "+backlog)
 	}
 	if len(view.Plan.Config.Outputs.Receivers) == 0 {
-		outputs = append(outputs, "no alerts are configured")
+		lines = append(lines, "no alerts are configured")
 	}
-	own.Add("Controller", load...)
-	own.Add("Controls", controls...)
-	own.Add("Outputs", outputs...)
-	return own
+	return lines
 }

@@ -2,7 +2,8 @@ package web
 
 import (
 	"bytes"
-	"errors"
+	_ "embed"
+	"io"
 	"log/slog"
 	"strings"
 	"testing"
@@ -15,15 +16,12 @@ import (
 	"hpcanary/results"
 )
 
-const everyRecord = `{"record": "rules", "timezone": "UTC", "scheduled": "down", "unknown": "excluded", "month_day": 1, "excused": ["outside"], "targets": [{"of": "s", "at_least": 0.9}], "services": [{"service": "s", "members": ["c", "d"]}], "checks": [{"check": "d", "needs": ["c"], "interval_seconds": 60, "after": 1}]}
-{"check": "c", "target": "n1", "status": "fail", "reason": "timeout", "message": "m", "start": "2027-03-09T02:00:00Z", "valid_until": "2027-03-09T03:00:00Z", "notes": {"kernel": "5.1"}}
-{"check": "d", "target": "all", "status": "pass", "seconds": 1, "start": "2027-03-09T02:00:00Z", "valid_until": "2027-03-09T03:00:00Z", "phases": {"a": 1}, "values": {"total": 9, "available": 8}}
-{"record": "maintenance", "id": "m", "why": "w", "from": "2027-03-09T02:00:00Z", "to": "2027-03-09T02:10:00Z", "declared": "2027-03-01T00:00:00Z"}
-{"record": "note", "check": "c", "responsible": "outside", "why": "w", "from": "2027-03-09T02:00:00Z", "to": "2027-03-09T02:30:00Z", "written": "2027-03-09T04:00:00Z"}
-{"record": "clock_step", "at": "2027-03-09T02:30:00Z", "seconds": -60}
-{"record": "summary", "check": "d", "first": "2027-03-08T01:00:00Z", "last": "2027-03-08T02:00:00Z", "runs": [{"from": "2027-03-08T01:00:00Z", "last": "2027-03-08T02:00:00Z", "until": "2027-03-08T03:00:00Z", "count": 2, "status": "fail"}], "jobs": [{"at": "2027-03-08T01:00:00Z", "status": "pass"}], "hours": [{"start": "2027-03-08T01:00:00Z", "measures": [{"name": "seconds", "lowest": 9, "counts": [1, 2], "max": 1}]}]}`
+// everyRecord is an export with one record of each kind.
+//
+//go:embed testdata/every_record.jsonl
+var everyRecord string
 
-// FuzzImport takes whatever is admitted through to each form of report.
+// FuzzImport takes whatever an import admits through to each form of the report, and of its incidents.
 func FuzzImport(f *testing.F) {
 	if _, err := store.ReadExport(strings.NewReader(everyRecord), "in", "v"); err != nil {
 		f.Fatal(err)
@@ -34,46 +32,61 @@ func FuzzImport(f *testing.F) {
 		if err != nil {
 			return
 		}
-		books := booksOf(t, batch)
-		var text, other bytes.Buffer
-		figures := books.Report(nil)
+		history := importedHistory(t, batch)
+		figures := history.Report(nil)
+		var text bytes.Buffer
 		screen := output.Screen{Out: &text, Width: 80}
 		output.PrintReport(screen, figures)
-		err = errors.Join(output.WriteJSON(&other, figures), output.WriteReportCSV(&other, figures), WriteReportHTML(&other, figures))
-		for _, incident := range books.Incidents {
-			dossier, readErr := output.DossierOf(books, nil, incident)
+		mustWork(t, output.WriteJSON(io.Discard, figures))
+		mustWork(t, output.WriteReportCSV(io.Discard, figures))
+		mustWork(t, WriteReportHTML(io.Discard, figures))
+		for _, incident := range history.Incidents {
+			dossier, err := output.DossierOf(history, nil, incident)
+			mustWork(t, err)
 			output.PrintDossier(screen, dossier, time.UTC)
-			err = errors.Join(err, readErr, output.WriteJSON(&other, dossier))
+			mustWork(t, output.WriteJSON(io.Discard, dossier))
 		}
-		if err != nil || bytes.ContainsFunc(text.Bytes(), func(r rune) bool { return r < ' ' && r != '\n' }) {
-			t.Errorf("%v, from %q", err, &text)
+		isControl := func(r rune) bool { return r < ' ' && r != '\n' }
+		if bytes.ContainsFunc(text.Bytes(), isControl) {
+			t.Errorf("a control character reached the terminal: %q", &text)
 		}
 		for _, line := range figures.Lines() {
-			if (line.Up+line.Down+line.Scheduled+line.Unknown).Duration() != figures.Length() || min(line.Up, line.Down, line.Scheduled, line.Unknown) < 0 {
+			sum := line.Up + line.Down + line.Scheduled + line.Unknown
+			least := min(line.Up, line.Down, line.Scheduled, line.Unknown)
+			if sum.Duration() != figures.Length() || least < 0 {
 				t.Errorf("the times do not add up: %+v", line)
 			}
 		}
 	})
 }
 
-func booksOf(t *testing.T, batch *store.Batch) *report.History {
+// importedHistory imports the batch into a new store, and opens its last three days under the rules that came with it.
+func importedHistory(t *testing.T, batch *store.Batch) *report.History {
 	t.Helper()
 	state, err := store.Open(t.TempDir(), slog.New(slog.DiscardHandler))
-	if err != nil {
-		t.Fatal(err)
-	}
+	mustWork(t, err)
 	t.Cleanup(func() { _ = state.Close() })
-	_, importErr := state.Import(batch, store.NewDeriver(func(string) config.Quorum { return config.Quorum{Share: 1} }))
-	source := report.Source{Store: state, Vantage: "v", Rules: config.DefaultRules(), Now: time.Date(2027, 3, 10, 0, 0, 0, 0, time.UTC)}
-	overlay, overlayErr := state.Overlay()
+	deriver := store.NewDeriver(func(string) config.Quorum { return config.Quorum{Share: 1} })
+	_, err = state.Import(batch, deriver)
+	mustWork(t, err)
+
+	now := time.Date(2027, 3, 10, 0, 0, 0, 0, time.UTC)
+	source := report.Source{Store: state, Vantage: "v", Rules: config.DefaultRules(), Now: now}
+	overlay, err := state.Overlay()
+	mustWork(t, err)
 	if imported := overlay.RulesOf("v"); imported != nil {
 		source.Rules = *imported
 	}
 	source.Checks, err = source.EveryCheck()
-	books, openErr := source.Open(nil, results.Period{From: source.Now.AddDate(0, 0, -3), To: source.Now})
-	err = errors.Join(err, importErr, overlayErr, openErr)
+	mustWork(t, err)
+	history, err := source.Open(nil, results.Period{From: now.AddDate(0, 0, -3), To: now})
+	mustWork(t, err)
+	return history
+}
+
+func mustWork(t *testing.T, err error) {
+	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return books
 }

@@ -12,91 +12,127 @@ import (
 	"hpcanary/internal/report"
 )
 
-type reportView struct {
+// mostReportRows bounds each of a report's lists of incidents, outages and nodes.
+const mostReportRows = 200
+
+type reportPage struct {
 	report.Report
-	When         string
-	Headlines    []headline
-	First        output.Table
+	When      string
+	Headlines []headline
+	// Availability comes before the charts, and the other Tables after them.
+	Availability output.Table
 	Strips       []strip
-	Trends       []trendChart
+	Trends       []latencyChart
 	Axis         []tick
 	Tables       []output.Table
-	Explanations []string
+	RuleTexts    []string
 }
 
 // headline is a figure in large type.
 type headline struct {
-	Name, Figure, Range, Outcome string
-	Missed                       bool
+	Name, Figure string
+	// Range gives the worst and the best case.
+	Range string
+	// Outcome says whether the target was met, if there is one.
+	Outcome string
+	Missed  bool
 }
 
-// WriteReportHTML writes one file that loads nothing, and runs no script.
+// WriteReportHTML writes an availability report as one file that loads nothing, and runs no script.
 func WriteReportHTML(out io.Writer, figures report.Report) error {
-	return render(out, "report", viewOf(figures))
+	return render(out, "report", reportPageOf(figures))
 }
 
-func viewOf(figures report.Report) reportView {
-	tables := append(output.AvailabilityTables(figures), output.LatencyTable(figures, true), incidentTable(figures), output.WindowTable(figures), output.OutageTable(figures, 200))
-	view := reportView{Report: figures, When: output.DescribePeriod(figures), First: tables[0], Axis: axisOf(figures.Period), Explanations: output.DescribeRules(figures), Headlines: headlinesOf(figures)}
-	view.Tables = slices.DeleteFunc(tables[1:], func(one output.Table) bool { return len(one.Rows) == 0 })
-	slots := slotsOf(figures.Period)
+func reportPageOf(figures report.Report) reportPage {
+	tables := output.AvailabilityTables(figures)
+	tables = append(tables,
+		output.LatencyTable(figures, true),
+		incidentTable(figures),
+		output.WindowTable(figures),
+		output.OutageTable(figures, mostReportRows),
+	)
+	page := reportPage{
+		Report:       figures,
+		When:         output.DescribePeriod(figures),
+		Availability: tables[0],
+		Axis:         axisOf(figures.Period),
+		Tables:       slices.DeleteFunc(tables[1:], func(table output.Table) bool { return len(table.Rows) == 0 }),
+		RuleTexts:    output.DescribeRules(figures),
+	}
+	for _, line := range headlineLines(figures) {
+		page.Headlines = append(page.Headlines, headlineOf(line))
+	}
+	slots := calendarSlots(figures.Period)
 	for _, line := range figures.Lines() {
-		view.Strips = append(view.Strips, stripOf(line.Name(), line.Timeline, figures.Period, slots))
+		page.Strips = append(page.Strips, stripOf(line.Name(), line.Timeline, figures.Period, slots))
 		if len(line.Trend) > 1 {
-			view.Trends = append(view.Trends, trendOf(line, figures.Period))
+			page.Trends = append(page.Trends, dailyLatencyOf(line, figures.Period))
 		}
 	}
-	return view
+	return page
 }
 
-// headlinesOf takes the services and all that have a target, or else the first checks.
-func headlinesOf(figures report.Report) (headlines []headline) {
-	lines := slices.DeleteFunc(figures.Lines(), func(line report.Line) bool {
-		plain, _ := line.Headline()
-		return line.Service == "" && plain.Target == nil
-	})
+// headlineLines are the services and the checks that have a target. If there are none, they are the first few checks.
+func headlineLines(figures report.Report) (lines []report.Line) {
+	const most, mostWithoutTargets = 8, 4
+	for _, line := range figures.Lines() {
+		raw, _ := line.Headline()
+		if line.Service != "" || raw.Target != nil {
+			lines = append(lines, line)
+		}
+	}
 	if len(lines) == 0 {
-		lines = figures.Checks[:min(len(figures.Checks), 4)]
+		return figures.Checks[:min(len(figures.Checks), mostWithoutTargets)]
 	}
-	for _, line := range lines[:min(len(lines), 8)] {
-		plain, adjusted := line.Headline()
-		one := headline{Name: line.Name(), Figure: plain.Availability.String(), Range: fmt.Sprintf("%s to %s; coverage %s", plain.AvailabilityWorst, plain.AvailabilityBest, plain.Coverage)}
-		if line.NodeHours != nil {
-			one.Name += ", in node-hours"
-		}
-		if plain.Target != nil {
-			one.Outcome = "Target " + output.FormatAvailabilityTarget(plain.Target) + ": " + output.AvailabilityOutcome(plain).Text
-			one.Missed = !plain.Target.Met
-		}
-		if line.Adjusted.Excused > 0 {
-			one.Range += "; adjusted " + adjusted.Availability.String()
-		}
-		headlines = append(headlines, one)
-	}
-	return headlines
+	return lines[:min(len(lines), most)]
 }
 
-func incidentTable(figures report.Report) output.Table {
-	const most = 200
-	made := output.NewTable("Incidents", output.FigureColumns("Began", "Lasted"), output.WordColumns("Cause", "Notes"))
-	zone := figures.From.Location()
-	for i, incident := range figures.Incidents {
-		var notes []string
-		for _, note := range incident.Notes {
-			notes = append(notes, output.DescribeNote(note, zone))
-		}
-		if i >= most && notes == nil {
-			made.Caption = fmt.Sprintf("Of %d incidents, these are the first %d and all with notes. The JSON has them all.", len(figures.Incidents), most)
-			continue
-		}
-		what := output.CauseWords(incident.Finding)
-		if incident.Severity == health.Degraded {
-			what = "degraded" + output.OnTargets(incident.Targets) + ": " + what
-		}
-		made.AddRow(
-			incident.ID, output.FormatTime(incident.FirstBad, zone, "01-02 15:04"), output.FormatIncidentDuration(incident, time.Time{}),
-			strings.TrimSpace(what+"\n"+incident.Message), strings.Join(notes, "\n"),
-		)
+func headlineOf(line report.Line) headline {
+	raw, adjusted := line.Headline()
+	box := headline{
+		Name:   line.Name(),
+		Figure: raw.Availability.String(),
+		Range:  fmt.Sprintf("%s to %s; coverage %s", raw.AvailabilityWorst, raw.AvailabilityBest, raw.Coverage),
 	}
-	return made
+	if line.NodeHours != nil {
+		box.Name += ", in node-hours"
+	}
+	if raw.Target != nil {
+		box.Outcome = "Target " + output.FormatAvailabilityTarget(raw.Target) + ": " + output.AvailabilityOutcome(raw).Text
+		box.Missed = !raw.Target.Met
+	}
+	if line.Adjusted.Excused > 0 {
+		box.Range += "; adjusted " + adjusted.Availability.String()
+	}
+	return box
+}
+
+// incidentTable lists the first incidents, and every later one that has a note.
+func incidentTable(figures report.Report) output.Table {
+	table := output.NewTable("Incidents", output.FigureColumns("Began", "Lasted"), output.WordColumns("Cause", "Notes"))
+	for i, incident := range figures.Incidents {
+		if i < mostReportRows || len(incident.Notes) > 0 {
+			table.AddRow(incidentRow(incident, figures.From.Location())...)
+		}
+	}
+	if len(table.Rows) < len(figures.Incidents) {
+		const format = "Of %d incidents, these are the first %d and all with notes. The JSON has them all."
+		table.Caption = fmt.Sprintf(format, len(figures.Incidents), mostReportRows)
+	}
+	return table
+}
+
+func incidentRow(incident health.Incident, zone *time.Location) []string {
+	began := output.FormatTime(incident.FirstBad, zone, "01-02 15:04")
+	lasted := output.FormatIncidentDuration(incident, time.Time{}) // an open one counts only for as long as its failures held
+	cause := output.CauseWords(incident.Finding)
+	if incident.Severity == health.Degraded {
+		cause = "degraded" + output.OnTargets(incident.Targets) + ": " + cause
+	}
+	cause = strings.TrimSpace(cause + "\n" + incident.Message)
+	var notes []string
+	for _, note := range incident.Notes {
+		notes = append(notes, output.DescribeNote(note, zone))
+	}
+	return []string{incident.ID, began, lasted, cause, strings.Join(notes, "\n")}
 }

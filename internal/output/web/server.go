@@ -1,10 +1,10 @@
-// Package web serves the daemon's routes. All only read, and no request starts a probe.
+// Package web serves the daemon's pages and its JSON, and writes the HTML reports. Every route only reads, and none starts a probe.
+//
+// A page has a file here that turns the status into plain texts and numbers, and a file in templates that lays them out.
 package web
 
 import (
 	"bufio"
-	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -13,62 +13,77 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"strings"
 	"time"
 
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
 )
 
-// Server follows the config through reloads, but for whether it speaks TLS.
+// Server follows the config through reloads. Only whether it speaks TLS is fixed at its start.
 type Server struct {
 	source  *status.Status
 	metrics Metrics
 	log     *slog.Logger
 	http    *http.Server
-	// turn is held while raw results are read, so that visitors cannot starve the probes.
-	turn     chan struct{}
+	// reading holds a token while a request reads raw results. Only one may, so that visitors cannot starve the probes.
+	reading  chan struct{}
 	details  cache[status.Detail]
 	dossiers cache[report.Dossier]
 	publics  cache[Public]
 }
 
+// Metrics prints what /metrics serves.
+type Metrics interface {
+	Write(out io.Writer, view status.View)
+}
+
 // Serve takes the listener over, and returns at once.
 func Serve(listener net.Listener, source *status.Status, metrics Metrics, log *slog.Logger) *Server {
-	s := &Server{source: source, metrics: metrics, log: log, turn: make(chan struct{}, 1)}
-	routes := http.NewServeMux()
-	for route, handler := range map[string]http.HandlerFunc{
-		"/{$}":                    s.page(s.overview),
-		"/nodes":                  s.page(s.nodes),
-		"/checks/{check}":         s.page(s.check),
-		"/incidents":              s.afterHistory(s.page(s.incidents)),
-		"/incidents/{id}":         s.afterHistory(s.page(s.incident)),
-		"/api/v1/":                s.api(noSuchRoute),
-		"/api/v1/status":          s.api(s.status),
-		"/api/v1/history/{check}": s.api(s.history),
-		"/api/v1/incidents":       s.afterHistory(s.api(s.listIncidents)),
-		"/api/v1/incidents/{id}":  s.afterHistory(s.api(s.showIncident)),
-		"/api/v1/report":          s.api(s.report),
-		"/public/{$}":             s.afterHistory(s.publicPage),
-		"/public/status.json":     s.afterHistory(s.publicJSON),
-		"/metrics":                s.afterHistory(s.scrape),
-		"/-/healthy":              s.healthy,
-	} {
-		routes.Handle("GET "+route, handler)
-	}
+	s := &Server{source: source, metrics: metrics, log: log, reading: make(chan struct{}, 1)}
 	s.http = &http.Server{
-		Handler: s.guard(routes), ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelDebug), MaxHeaderBytes: 32 << 10,
-		ReadTimeout: 10 * time.Second, WriteTimeout: 2 * time.Minute, IdleTimeout: 5 * time.Minute, ConnState: new(crowd).note,
+		Handler:        s.guard(s.routes()),
+		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
+		MaxHeaderBytes: 32 << 10,
+		ReadTimeout:    10 * time.Second,
+		WriteTimeout:   2 * time.Minute,
+		IdleTimeout:    5 * time.Minute,
+		ConnState:      new(connectionLimiter).track,
 	}
 	if source.Plan().Config.Outputs.Web.Cert != "" {
 		listener = tls.NewListener(listener, &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: s.certificate})
 	}
 	go func() {
-		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+		err := s.http.Serve(listener)
+		if !errors.Is(err, http.ErrServerClosed) {
 			log.Error("the server has stopped; probing goes on", "error", err)
 		}
 	}()
 	return s
+}
+
+func (s *Server) routes() http.Handler {
+	handlers := map[string]http.HandlerFunc{
+		"/{$}":                    s.page(s.overviewPage),
+		"/nodes":                  s.page(s.nodesPage),
+		"/checks/{check}":         s.page(s.checkPage),
+		"/incidents":              s.afterHistory(s.page(s.incidentsPage)),
+		"/incidents/{id}":         s.afterHistory(s.page(s.incidentPage)),
+		"/api/v1/":                s.api(noSuchRoute),
+		"/api/v1/status":          s.api(s.statusJSON),
+		"/api/v1/history/{check}": s.api(s.historyJSON),
+		"/api/v1/incidents":       s.afterHistory(s.api(s.incidentsJSON)),
+		"/api/v1/incidents/{id}":  s.afterHistory(s.api(s.incidentJSON)),
+		"/api/v1/report":          s.api(s.reportJSON),
+		"/public/{$}":             s.afterHistory(s.publicPage),
+		"/public/status.json":     s.afterHistory(s.publicJSON),
+		"/metrics":                s.afterHistory(s.scrape),
+		"/-/healthy":              s.healthy,
+	}
+	routes := http.NewServeMux()
+	for route, handler := range handlers {
+		routes.Handle("GET "+route, handler)
+	}
+	return routes
 }
 
 // Close drops every connection.
@@ -82,61 +97,25 @@ func (s *Server) certificate(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	return certificate, err
 }
 
-// writer makes one reply. A refusal among its errors sets the status.
-type writer func(out io.Writer, request *http.Request, view status.View) error
-
-type refusal struct {
-	code int
-	error
-}
-
-func codeOf(err error) int {
-	if refused, ok := errors.AsType[refusal](err); ok {
-		return refused.code
-	} else if err != nil {
-		return http.StatusInternalServerError
-	}
-	return http.StatusOK
-}
-
-// reply sends a whole body, or else what explain makes of the error.
-func reply(w http.ResponseWriter, r *http.Request, contentType string, write func(io.Writer) error, explain func(io.Writer, error) error) {
-	var body bytes.Buffer
-	err := write(&body)
-	if err != nil {
-		body.Reset()
-		_ = explain(&body, err) // the status says it too
-	}
-	w.Header().Set("Content-Type", contentType+"; charset=utf-8")
-	w.Header().Set("Vary", "Accept-Encoding")
-	out := io.Writer(w)
-	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
-		zipper, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
-		defer zipper.Close()
-		w.Header().Set("Content-Encoding", "gzip")
-		out = zipper
-	}
-	w.WriteHeader(codeOf(err))
-	_, _ = body.WriteTo(out) // a visitor who has gone needs no answer
-}
-
-// inTurn runs work once no other is reading raw results.
-func inTurn[T any](ctx context.Context, s *Server, work func() (T, error)) (none T, _ error) {
+// readInTurn calls read once no other request is reading raw results. It gives up after a minute of waiting.
+func readInTurn[T any](ctx context.Context, s *Server, read func() (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-		return work()
+	case s.reading <- struct{}{}:
+		defer func() { <-s.reading }()
+		return read()
 	case <-ctx.Done():
-		return none, refusal{http.StatusServiceUnavailable, errors.New("other requests are reading the history; try again")}
+		var none T
+		return none, refuse(http.StatusServiceUnavailable, errors.New("other requests are reading the history; try again"))
 	}
 }
 
-// afterHistory holds a request back while the history is first read, since an incident would seem to be over.
+// afterHistory holds a request back until the daemon has read its history. Before that, an open incident would seem to be over.
 func (s *Server) afterHistory(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if s.source.AwaitHistory(r.Context()) {
+		isRead := s.source.AwaitHistory(r.Context())
+		if isRead {
 			next(w, r)
 		}
 	}
@@ -155,9 +134,4 @@ func (s *Server) healthy(w http.ResponseWriter, _ *http.Request) {
 		return
 	}
 	fmt.Fprintln(w, "ok")
-}
-
-// Metrics prints what /metrics serves.
-type Metrics interface {
-	Write(out io.Writer, view status.View)
 }

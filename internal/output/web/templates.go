@@ -63,7 +63,7 @@ var templates = sync.OnceValue(func() *template.Template {
 
 // pageData is what a template is filled in from.
 type pageData interface {
-	overview | checkPage | nodesPage | incidentsPage | incidentPage | publicPage | problemPage | reportView | trialView
+	overviewPage | checkPage | nodesPage | incidentsPage | incidentPage | publicPage | problemPage | reportPage | trialPage
 }
 
 // render fills in templates/NAME.html.

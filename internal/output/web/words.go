@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"hpcanary/internal/lib/units"
+	"hpcanary/results"
 )
 
 // dayAndTime is the layout of a moment that is near enough to need no year.
@@ -18,4 +19,15 @@ func ago(moment, now time.Time) string {
 		return "never"
 	}
 	return units.FormatWholeSeconds(max(now.Sub(moment), 0)) + " ago"
+}
+
+// describeSpan gives the day of the period's end only if it is not the day of its start.
+func describeSpan(period results.Period, zone *time.Location) string {
+	from := period.From.In(zone)
+	to := period.To.In(zone)
+	endLayout := dayAndTime + " MST"
+	if from.Format(time.DateOnly) == to.Format(time.DateOnly) {
+		endLayout = "15:04 MST"
+	}
+	return from.Format(dayAndTime) + " to " + to.Format(endLayout)
 }

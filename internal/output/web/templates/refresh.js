@@ -1,50 +1,89 @@
-// Fetches the page again and swaps its content, keeping the focus and the scrolling. It says so when no fresh one has come.
+// This fetches the page again and again, and swaps in the new content. It says so when no fresh page has come for too long.
 (() => {
-  const every = document.body.dataset.every * 1000, isStatic = "static" in document.body.dataset;
-  const live = () => document.getElementById("live"), banner = document.getElementById("stale");
-  const nameOf = stop => [stop.parentNode?.className, stop.getAttribute("href"), stop.getAttribute("aria-label")].join();
-  const stopsLike = name => [...live().querySelectorAll("a, [tabindex]")].filter(stop => nameOf(stop) === name);
-  const panes = () => [...live().querySelectorAll(".scroll")];
-  // A served page is as old as its arrival, whatever this machine's clock says. A file may have lain for days.
-  let made = isStatic ? +live().dataset.made : Date.now(), busy = false;
+  const interval = document.body.dataset.every * 1000;
+  const isStatic = "static" in document.body.dataset;
+  const staleAfter = (isStatic ? 10 : 3) * interval;
+  const banner = document.getElementById("stale");
+  const content = () => document.getElementById("live");
 
-  function judge() {
-    const age = Date.now() - made, isStale = age > (isStatic ? 10 : 3) * every;
+  // A served page is as old as its arrival, whatever this machine's clock says. A file may have lain for days.
+  const timeOfContent = () => isStatic ? Number(content().dataset.made) : Date.now();
+  let madeAt = timeOfContent();
+  let isFetching = false;
+
+  function showIfStale() {
+    const isStale = Date.now() - madeAt > staleAfter;
+    const since = new Date(madeAt).toLocaleString();
+    const text = `This page is out of date: nothing has come from the prober since ${since}. What it shows may no longer be true.`;
     document.body.classList.toggle("stale", isStale);
-    const text = "This page is out of date: nothing has come from the prober since " + new Date(made).toLocaleString() + ". What it shows may no longer be true.";
-    if (banner.textContent !== text) banner.textContent = text;
+    if (banner.textContent !== text) {
+      banner.textContent = text;
+    }
     banner.hidden = !isStale;
     document.title = (isStale ? "[stale] " : "") + document.title.replace("[stale] ", "");
   }
 
-  function swap(page) {
-    const name = nameOf(document.activeElement), focused = stopsLike(name).indexOf(document.activeElement), scrolled = panes().map(pane => pane.scrollLeft);
-    live().replaceWith(page.getElementById("live"));
-    stopsLike(name)[focused]?.focus({preventScroll: true});
-    panes().forEach((pane, i) => pane.scrollLeft = scrolled[i] ?? 0);
+  // The element that has the focus is found again in the new content by its key, and by its place among those with that key.
+  const keyOf = element => [element.parentNode?.className, element.getAttribute("href"), element.getAttribute("aria-label")].join();
+  const focusableWith = key => [...content().querySelectorAll("a, [tabindex]")].filter(element => keyOf(element) === key);
+  const scrollingPanes = () => [...content().querySelectorAll(".scroll")];
+
+  // This keeps the focus, and how far each table is scrolled.
+  function swapContent(page) {
+    const focusKey = keyOf(document.activeElement);
+    const focusIndex = focusableWith(focusKey).indexOf(document.activeElement);
+    const scrolled = scrollingPanes().map(pane => pane.scrollLeft);
+    content().replaceWith(page.getElementById("live"));
+    focusableWith(focusKey)[focusIndex]?.focus({preventScroll: true});
+    scrollingPanes().forEach((pane, i) => {
+      pane.scrollLeft = scrolled[i] ?? 0;
+    });
     document.title = page.title;
-    made = isStatic ? +live().dataset.made : Date.now();
+    madeAt = timeOfContent();
+  }
+
+  async function fetchAndSwap() {
+    const url = location.origin + location.pathname + location.search;
+    const reply = await fetch(url, {cache: "no-store", signal: AbortSignal.timeout(3 * interval)});
+    const page = new DOMParser().parseFromString(await reply.text(), "text/html");
+    if (!reply.ok || !page.getElementById("live")) {
+      return;
+    }
+    const hasSameStyle = page.querySelector("style").textContent === document.querySelector("style").textContent;
+    if (hasSameStyle) {
+      swapContent(page);
+    } else {
+      // The prober has been upgraded, and its content needs the new style.
+      location.reload();
+    }
   }
 
   async function refresh() {
     // Someone who is copying an error keeps it, for as long as the page is fresh.
-    if (busy || (!getSelection().isCollapsed && Date.now() - made < 2 * every)) return;
-    if (location.protocol === "file:") return location.reload();
-    busy = true;
-    try {
-      const reply = await fetch(location.origin + location.pathname + location.search, {cache: "no-store", signal: AbortSignal.timeout(3 * every)});
-      const page = new DOMParser().parseFromString(await reply.text(), "text/html");
-      // After an upgrade, the content needs the new style.
-      if (reply.ok && page.getElementById("live")) page.querySelector("style").textContent === document.querySelector("style").textContent ? swap(page) : location.reload();
-    } catch {
-      // The banner says it.
+    const isCopying = !getSelection().isCollapsed && Date.now() - madeAt < 2 * interval;
+    if (isFetching || isCopying) {
+      return;
     }
-    busy = false;
-    judge();
+    if (location.protocol === "file:") {
+      location.reload();
+      return;
+    }
+    isFetching = true;
+    try {
+      await fetchAndSwap();
+    } catch {
+      // The banner says so, once the page is stale.
+    }
+    isFetching = false;
+    showIfStale();
   }
 
-  judge();
-  setInterval(judge, 1000);
-  setInterval(refresh, every);
-  document.addEventListener("visibilitychange", () => document.hidden || refresh());
+  showIfStale();
+  setInterval(showIfStale, 1000);
+  setInterval(refresh, interval);
+  document.addEventListener("visibilitychange", () => {
+    if (!document.hidden) {
+      refresh();
+    }
+  });
 })();
