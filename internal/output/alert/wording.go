@@ -132,7 +132,7 @@ func blindWording(view status.View, checks []string, since time.Time, link strin
 	details.Add("Why", output.Describe(first.Finding))
 	details.Add("Prober", view.Troubles()...)
 	details.Add("Look at", output.LookAt(first.Check, first.Reason))
-	details.Add("Repeat", "hpcanary probe "+first.Check)
+	details.AddCommand("Repeat", "hpcanary probe "+first.Check)
 	return newWording("BLIND: "+vantage+" cannot judge "+what, opening, details, link)
 }
 
