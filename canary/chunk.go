@@ -43,6 +43,12 @@ func (r *Runner) Groups(ctx context.Context, timeout time.Duration) []batch.Grou
 // when ctx ends. It rides out a controller or a login node that fails for a while.
 func (r *Runner) RunChunk(ctx context.Context, order Order) (found Outcome) {
 	defer fault.Catch(r.log, func(crash *fault.Error) { found = failed(crash) })
+	found = r.runChunk(ctx, order)
+	found.Refusal = r.readRefusal(found.Job.Finding)
+	return found
+}
+
+func (r *Runner) runChunk(ctx context.Context, order Order) Outcome {
 	r.sweepTidied.Do(func() { _ = r.tidy(ctx, order) }) // what it cannot remove stays in the journal
 	life, err := r.submit(ctx, order, order.Job.NodeList)
 	if err != nil {
@@ -84,6 +90,6 @@ func (l *life) peekIfDue(ctx context.Context) *conclusion {
 		return nil
 	}
 	return &conclusion{
-		Finding: fault.Fail(results.ReasonTimeout, PhaseRun, l.name()+" had not ended after "+units.FormatWholeSeconds(running)).Finding,
+		Finding: fault.Fail(results.ReasonTimeout, results.PhaseRun, l.name()+" had not ended after "+units.FormatWholeSeconds(running)).Finding,
 	}
 }

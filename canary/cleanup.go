@@ -61,7 +61,7 @@ func (r *Runner) remove(ctx context.Context, timeout time.Duration, entries ...s
 	var err error
 	for _, entry := range entries {
 		if !entry.Accepted && !entry.Ended && asked.Before(entry.MayArriveUntil) {
-			err = errors.Join(err, fault.Unknown(results.ReasonWaiting, phaseSubmit, "an earlier submit may be under way for "+units.FormatWholeSeconds(entry.MayArriveUntil.Sub(asked))+" more"))
+			err = errors.Join(err, fault.Unknown(results.ReasonWaiting, results.PhaseSubmit, "an earlier submit may be under way for "+units.FormatWholeSeconds(entry.MayArriveUntil.Sub(asked))+" more"))
 			continue
 		}
 		r.store.DeleteJob(entry.Token)
@@ -95,7 +95,7 @@ func (r *Runner) tidy(ctx context.Context, order Order) error {
 	case r.tidying <- struct{}{}:
 		defer func() { <-r.tidying }()
 	case <-ctx.Done():
-		return fault.Unknown(results.ReasonUntested, phaseSubmit, "stopped before the job was submitted")
+		return fault.Unknown(results.ReasonUntested, results.PhaseSubmit, "stopped before the job was submitted")
 	}
 	if time.Since(r.tidyFailedAt) > retryAfter {
 		_, r.tidyFailure = r.Cleanup(ctx, order.Timeout, isLeftover)

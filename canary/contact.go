@@ -6,6 +6,7 @@ import (
 
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
+	"hpcanary/results"
 )
 
 // contact is how the last call to the controller went, whichever check made it.
@@ -49,7 +50,7 @@ func (r *Runner) awaitBudget(ctx context.Context, order Order) error {
 	}
 	for began := time.Now(); time.Since(began) < patience; {
 		if failure := r.lastContact().freshFault(""); failure != nil {
-			failure.Phase = phaseSubmit
+			failure.Phase = results.PhaseSubmit
 			return failure
 		}
 		if r.book(ctx, calls) {

@@ -36,8 +36,8 @@ func (l *Coverage) noteLinks(nodes, links []results.Result) {
 		if a == "" || b == "" || result.Status == results.Unknown || link.Tested < l.Links[name].Tested {
 			continue
 		}
-		link.Latency, _ = result.Values.Get("latency")
-		link.Bandwidth, _ = result.Values.Get("bandwidth")
+		link.Latency, _ = result.Values.Get(results.ValueLatency)
+		link.Bandwidth, _ = result.Values.Get(results.ValueBandwidth)
 		if l.Links == nil {
 			l.Links = map[string]LinkVisit{}
 		}

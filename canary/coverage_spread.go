@@ -2,7 +2,6 @@ package canary
 
 import (
 	"slices"
-	"strings"
 
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
@@ -33,10 +32,10 @@ func (l *Coverage) AwaitsReturn() bool {
 
 // NodesOf gives the node that a target is, or the two of a pair. It is nil for what many nodes share.
 func (l *Coverage) NodesOf(target results.Result) []string {
-	if results.ScopeOf(target) == results.ScopeNode && !strings.Contains(target.Target, "~") {
+	a, b := results.LinkEnds(target.Target)
+	if results.ScopeOf(target) == results.ScopeNode && a == target.Target {
 		return []string{target.Target}
 	}
-	a, b := results.LinkEnds(target.Target)
 	_, isNode := l.Visits[a]
 	if _, otherIsNode := l.Visits[b]; isNode && otherIsNode {
 		return []string{a, b}

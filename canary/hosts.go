@@ -103,7 +103,7 @@ func withWorkdir(answers []rollAnswer) (ready []remote.Node, bare []sickHost) {
 	deepest := slices.MaxFunc(answers, func(a, b rollAnswer) int { return len(a.workdirMount) - len(b.workdirMount) }).workdirMount
 	for _, answer := range answers {
 		if mount := answer.workdirMount; mount != "" && mount != deepest && payload.Within(deepest, mount) {
-			bare = append(bare, cannotSubmit(answer.node, fault.Fail(results.ReasonSubmitHost, phaseSubmit, deepest+", which holds the workdir, is not mounted")))
+			bare = append(bare, cannotSubmit(answer.node, fault.Fail(results.ReasonSubmitHost, results.PhaseSubmit, deepest+", which holds the workdir, is not mounted")))
 		} else {
 			ready = append(ready, answer.node)
 		}

@@ -46,16 +46,16 @@ func judgeProof(name string, job agent.Job, proof agent.Proof) Outcome {
 	incomplete := len(nodes) < job.Reporters() || proof.Status != 0
 	switch {
 	case incomplete && agentCannotRun.MatchString(proof.Other):
-		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, PhaseRun, "the agent does not run on the nodes of "+name+said+
+		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, results.PhaseRun, "the agent does not run on the nodes of "+name+said+
 			"; it must be built for them, and lie in a folder that they see and may execute from"))
 	case incomplete && strings.Contains(proof.Other, batch.Misplaced):
-		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, PhaseRun, name+" was not spread over its nodes"+said+
+		outcome.Job = fault.Result(fault.Unknown(results.ReasonAgent, results.PhaseRun, name+" was not spread over its nodes"+said+
 			"; check how its args, or the cluster's parallel_environment and slots_per_node, place it"))
 	case incomplete:
 		outcome.Job = fault.Result(
 			fault.Fail(
 				results.ReasonExit,
-				PhaseRun,
+				results.PhaseRun,
 				fmt.Sprintf("%s started on %s, but %d of its %d nodes reported and its launcher ended with status %d%s",
 					name, proof.Node, len(nodes), job.Reporters(), proof.Status, said),
 			),

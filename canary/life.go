@@ -96,7 +96,7 @@ func (l *life) follow(ctx context.Context) (_ Outcome, how ending) {
 			l.discard(ctx, false)
 			return Outcome{}, void
 		case conclusion != nil: // the proof was read once more, in case it came meanwhile
-			outcome := Outcome{Job: results.Result{Finding: conclusion.Finding}}
+			outcome := Outcome{Job: results.Result{Finding: conclusion.Finding}, endedBySoak: conclusion.bySoak}
 			l.collect(ctx, &outcome)
 			return l.finish(ctx, outcome, conclusion.ended)
 		}
@@ -104,7 +104,7 @@ func (l *life) follow(ctx context.Context) (_ Outcome, how ending) {
 		if l.vigil.finding != nil { // the nodes know better than the controller
 			l.standing = l.vigil.finding
 		} else if l.standing != nil && l.standing.Status == results.Pass {
-			l.stand(fault.Unknown(results.ReasonWaiting, PhaseRun, l.describe()+", and not all of its nodes have been heard from lately"))
+			l.stand(fault.Unknown(results.ReasonWaiting, results.PhaseRun, l.describe()+", and not all of its nodes have been heard from lately"))
 		}
 		if conclusion == nil && l.hasNews() {
 			l.reported = l.standing
@@ -188,7 +188,7 @@ func (l *life) absorb(text string) {
 
 // vanishing explains a void job.
 func (l *life) vanishing() *fault.Error {
-	return cmp.Or(l.doubt, fault.Unknown(results.ReasonLost, phaseSubmit, "the canary vanished without a trace"))
+	return cmp.Or(l.doubt, fault.Unknown(results.ReasonLost, results.PhaseSubmit, "the canary vanished without a trace"))
 }
 
 // withoutFolder handles a job whose proof file is not there.
@@ -202,7 +202,7 @@ func (l *life) withoutFolder(ctx context.Context) (Outcome, ending) {
 		l.discard(ctx, false)
 		return Outcome{}, void
 	}
-	return l.finish(ctx, failed(fault.Unknown(results.ReasonLost, PhaseRun, fmt.Sprintf(
+	return l.finish(ctx, failed(fault.Unknown(results.ReasonLost, results.PhaseRun, fmt.Sprintf(
 		"the proof file of %s is gone from %s, or has outgrown all bounds; the workdir must be shared by all login nodes, and not purged", l.name(), l.entry.Workdir))), false)
 }
 
@@ -226,7 +226,7 @@ func (l *life) finish(ctx context.Context, outcome Outcome, ended bool) (Outcome
 		return Outcome{}, void
 	}
 	l.annotate(&outcome.Job)
-	if outcome.Job.Status == results.Fail && outcome.Job.Phase == PhaseRun && l.job().Nodes == 1 {
+	if outcome.Job.Status == results.Fail && outcome.Job.Phase == results.PhaseRun && l.job().Nodes == 1 {
 		outcome.FailedOn = cmp.Or(l.proof.Node, l.ranOn, l.entry.NodeList)
 	}
 	return l.judge(ctx, outcome, ended)
@@ -244,9 +244,9 @@ func (l *life) interim() Outcome {
 
 func (l *life) phase() string {
 	if l.proof.Started {
-		return PhaseRun
+		return results.PhaseRun
 	}
-	return phaseQueue
+	return results.PhaseQueue
 }
 
 func (l *life) describe() string {
@@ -264,15 +264,15 @@ func (l *life) describe() string {
 // annotate adds what every result of a job carries.
 func (l *life) annotate(result *results.Result) {
 	if l.entry.SubmitSeconds > 0 {
-		result.Phases.Set(phaseSubmit, l.entry.SubmitSeconds)
+		result.Phases.Set(results.PhaseSubmit, l.entry.SubmitSeconds)
 	}
 	if l.queueSeconds != nil {
-		result.Phases.Set(phaseQueue, *l.queueSeconds)
+		result.Phases.Set(results.PhaseQueue, *l.queueSeconds)
 	} else if !l.proof.Started && l.entry.Accepted {
-		result.Phases.Set(phaseQueue, units.Elapsed(max(time.Since(l.entry.Submitted), 0)))
+		result.Phases.Set(results.PhaseQueue, units.Elapsed(max(time.Since(l.entry.Submitted), 0)))
 	}
 	if l.proof.Ended {
-		result.Phases.Set(PhaseRun, units.Elapsed(time.Duration(l.proof.Seconds*float64(time.Second))))
+		result.Phases.Set(results.PhaseRun, units.Elapsed(time.Duration(l.proof.Seconds*float64(time.Second))))
 	}
 	result.Seconds = units.Sum(result.Phases)
 	if l.through != (remote.Node{}) {

@@ -33,6 +33,8 @@ type conclusion struct {
 	results.Finding
 	// ended means that the job needs no cancel, and void that it never existed.
 	ended, void bool
+	// bySoak means that the finding is the failure of a node of its soak.
+	bySoak bool
 }
 
 // lookIfDue asks the controller about a job whose proof is late.
@@ -110,9 +112,9 @@ func (l *life) stallsAt() time.Time { return l.entry.IdleSince.Add(l.order.MaxWa
 func (l *life) learn(seen view) *conclusion {
 	if seen.Fault != nil {
 		if l.proof.Started { // a failed poll is not a failed job
-			return l.stand(fault.Unknown(seen.Fault.Reason, PhaseRun, l.describe()+", and its state is not known: "+seen.Fault.Message))
+			return l.stand(fault.Unknown(seen.Fault.Reason, results.PhaseRun, l.describe()+", and its state is not known: "+seen.Fault.Message))
 		}
-		seen.Fault.Phase = cmp.Or(seen.Fault.Phase, phaseQueue)
+		seen.Fault.Phase = cmp.Or(seen.Fault.Phase, results.PhaseQueue)
 		l.wasCutOff = true
 		return l.stand(cmp.Or(l.doubt, seen.Fault))
 	}
@@ -145,21 +147,21 @@ func (l *life) learn(seen view) *conclusion {
 	where := l.name() + " on " + job.Nodes
 	switch {
 	case job.State == batch.JobStarting && running > l.order.MaxWait:
-		return l.stand(fault.Fail(results.ReasonStalled, phaseQueue, fmt.Sprintf("%s has waited %s for its nodes to boot", where, units.FormatWholeSeconds(running))))
+		return l.stand(fault.Fail(results.ReasonStalled, results.PhaseQueue, fmt.Sprintf("%s has waited %s for its nodes to boot", where, units.FormatWholeSeconds(running))))
 	case job.State == batch.JobStarting:
-		return l.stand(fault.Unknown(results.ReasonWaiting, phaseQueue, where+" is waiting for its nodes to boot"))
-	case !l.proof.Started && l.standing != nil && l.standing.Phase == phaseQueue:
+		return l.stand(fault.Unknown(results.ReasonWaiting, results.PhaseQueue, where+" is waiting for its nodes to boot"))
+	case !l.proof.Started && l.standing != nil && l.standing.Phase == results.PhaseQueue:
 		l.runningSince = seen.At // the boot is over, and the walltime starts here
 	case running > l.order.Job.Walltime+overstay:
 		return &conclusion{
 			Finding: fault.Fail(
 				results.ReasonTimeout,
-				PhaseRun,
+				results.PhaseRun,
 				fmt.Sprintf("%s is still %s after %s, far past its walltime", where, job.Native, units.FormatWholeSeconds(running)),
 			).Finding,
 		}
 	}
-	return l.stand(fault.Unknown(results.ReasonWaiting, PhaseRun, where+" is running and has not finished"))
+	return l.stand(fault.Unknown(results.ReasonWaiting, results.PhaseRun, where+" is running and has not finished"))
 }
 
 // absent handles a job that the batch system does not list.
@@ -173,7 +175,7 @@ func (l *life) absent(at time.Time) *conclusion {
 	if at.Sub(l.goneSince) >= settleTime && at.Sub(l.entry.Submitted) >= settleTime && at.After(l.entry.MayArriveUntil) {
 		return &conclusion{void: true}
 	}
-	return l.stand(fault.Unknown(results.ReasonWaiting, phaseSubmit, "the submit got no clear answer, and the job has not shown up in the queue"))
+	return l.stand(fault.Unknown(results.ReasonWaiting, results.PhaseSubmit, "the submit got no clear answer, and the job has not shown up in the queue"))
 }
 
 func (l *life) awaitLateProof(now time.Time) *conclusion {
@@ -181,11 +183,11 @@ func (l *life) awaitLateProof(now time.Time) *conclusion {
 	left := l.name() + cmp.Or(l.lastWord, " left the queue")
 	switch {
 	case now.Before(l.nextLook) && l.isCurrent():
-		return l.stand(fault.Unknown(results.ReasonLost, PhaseRun, left+", and its proof has not arrived"))
+		return l.stand(fault.Unknown(results.ReasonLost, results.PhaseRun, left+", and its proof has not arrived"))
 	case l.lastWord == "": // anyone may have cancelled it
 		return &conclusion{Finding: fault.Unknown(results.ReasonLost, l.phase(), left+" without its proof").Finding, ended: true}
 	}
-	return &conclusion{Finding: fault.Fail(results.ReasonLost, PhaseRun, left+", but left no proof that it ran").Finding, ended: true}
+	return &conclusion{Finding: fault.Fail(results.ReasonLost, results.PhaseRun, left+", but left no proof that it ran").Finding, ended: true}
 }
 
 // ended never passes a job, whatever the batch system says of it.
@@ -197,11 +199,11 @@ func (l *life) ended(job batch.Job) *conclusion {
 	}
 	end := func(finding *fault.Error) *conclusion { return &conclusion{Finding: finding.Finding, ended: true} }
 	fail := func(reason results.Reason, what string) *conclusion {
-		return end(fault.Fail(reason, PhaseRun, fmt.Sprintf("%s %s (%s)", l.name(), what, said)))
+		return end(fault.Fail(reason, results.PhaseRun, fmt.Sprintf("%s %s (%s)", l.name(), what, said)))
 	}
 	switch {
 	case job.State == batch.JobRefused:
-		return end(fault.Fail(results.ReasonRejected, phaseQueue, fmt.Sprintf("%s was turned down (%s)", l.name(), said)))
+		return end(fault.Fail(results.ReasonRejected, results.PhaseQueue, fmt.Sprintf("%s was turned down (%s)", l.name(), said)))
 	case job.State == batch.JobCancelled:
 		return end(fault.Unknown(results.ReasonLost, l.phase(), fmt.Sprintf("%s was cancelled by someone else (%s)", l.name(), said)))
 	case job.State == batch.JobNodeFailed:
@@ -227,10 +229,10 @@ func (l *life) errored(job batch.Job) *conclusion {
 	if node == "" && strings.Contains(job.Reason, l.entry.Workdir) &&
 		time.Since(l.erroredAt) < recordDelay {
 		return l.stand(
-			fault.Unknown(results.ReasonWaiting, PhaseRun, l.name()+" could not start, on a node that is not known yet: "+job.Reason),
+			fault.Unknown(results.ReasonWaiting, results.PhaseRun, l.name()+" could not start, on a node that is not known yet: "+job.Reason),
 		)
 	}
-	return &conclusion{Finding: fault.Fail(results.ReasonRejected, PhaseRun, fmt.Sprintf("%s could not start on %s (%s): %s",
+	return &conclusion{Finding: fault.Fail(results.ReasonRejected, results.PhaseRun, fmt.Sprintf("%s could not start on %s (%s): %s",
 		l.name(), cmp.Or(node, "its node"), job.Native, cmp.Or(job.Reason, "no reason given"))).Finding}
 }
 
@@ -247,17 +249,17 @@ func (l *life) waiting(job batch.Job, seen view) *conclusion {
 	l.trackIdle(prospect.idle, max(job.Needs.Nodes, 1), seen.At)
 	switch {
 	case job.Obstacle == batch.ForNothing:
-		return &conclusion{Finding: fault.Fail(results.ReasonRejected, phaseQueue, l.name()+" can never start: "+job.Reason).Finding}
+		return &conclusion{Finding: fault.Fail(results.ReasonRejected, results.PhaseQueue, l.name()+" can never start: "+job.Reason).Finding}
 	case job.Obstacle == batch.ForRelease && waited >= l.order.MaxWait:
-		return &conclusion{Finding: fault.Fail(results.ReasonRejected, phaseQueue, l.name()+" is held: "+wait).Finding}
+		return &conclusion{Finding: fault.Fail(results.ReasonRejected, results.PhaseQueue, l.name()+" is held: "+wait).Finding}
 	case prospect.barred != "":
-		return l.stand(fault.Fail(prospect.barred, phaseQueue, fmt.Sprintf("%s; %s is %s", prospect.evidence, l.name(), wait)))
+		return l.stand(fault.Fail(prospect.barred, results.PhaseQueue, fmt.Sprintf("%s; %s is %s", prospect.evidence, l.name(), wait)))
 	case !l.entry.IdleSince.IsZero() && !seen.At.Before(l.stallsAt()):
-		return l.stand(fault.Fail(results.ReasonStalled, phaseQueue, fmt.Sprintf("nothing starts: %s is %s beside idle %s", l.name(), wait, l.entry.IdleNodes)))
+		return l.stand(fault.Fail(results.ReasonStalled, results.PhaseQueue, fmt.Sprintf("nothing starts: %s is %s beside idle %s", l.name(), wait, l.entry.IdleNodes)))
 	case prospect.working && job.Obstacle != batch.ForRelease:
 		return l.standBusy(wait + ", " + prospect.evidence)
 	}
-	return l.stand(fault.Unknown(results.ReasonWaiting, phaseQueue, fmt.Sprintf("%s is %s; %s", l.name(), wait, prospect.evidence)))
+	return l.stand(fault.Unknown(results.ReasonWaiting, results.PhaseQueue, fmt.Sprintf("%s is %s; %s", l.name(), wait, prospect.evidence)))
 }
 
 // trackIdle counts a stall only beside the same nodes: on a busy machine some node is always between jobs.

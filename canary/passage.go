@@ -15,15 +15,10 @@ import (
 	"hpcanary/results"
 )
 
-const (
-	phaseHandoff = "handoff"
-	phaseOutput  = "output"
-
-	quickestPoll, slowestPoll = time.Second, time.Minute
-)
+const quickestPoll, slowestPoll = time.Second, time.Minute
 
 // stages are those of a job in a compute element, in order.
-var stages = []string{phaseHandoff, phaseQueue, PhaseRun, phaseOutput}
+var stages = []string{results.PhaseHandoff, results.PhaseQueue, results.PhaseRun, results.PhaseOutput}
 
 // passage is one job's way through a compute element. One goroutine uses it at a time.
 type passage struct {
@@ -125,24 +120,24 @@ func (p *passage) ask(ctx context.Context) (job batch.Job, listed bool, err erro
 
 // advance never takes a job back to an earlier stage, since an element's states lag the proof.
 func (p *passage) advance(job batch.Job, onTime bool) {
-	stage, now := phaseHandoff, time.Now()
+	stage, now := results.PhaseHandoff, time.Now()
 	switch {
 	case p.proof.Ended, job.State == batch.JobFinishing, job.State == batch.JobExited:
-		stage = phaseOutput
+		stage = results.PhaseOutput
 	case p.proof.Started, job.State == batch.JobRunning:
-		stage = PhaseRun
+		stage = results.PhaseRun
 	case job.State == batch.JobWaiting:
-		stage = phaseQueue
+		stage = results.PhaseQueue
 	}
 	before := slices.Index(stages, p.entry.Stage)
 	reached := slices.Index(stages, stage)
 	passes := func(stage string) bool {
 		return onTime && before < slices.Index(stages, stage) && reached >= slices.Index(stages, stage)
 	}
-	if passes(phaseQueue) {
+	if passes(results.PhaseQueue) {
 		p.handedOver = now
 	}
-	if passes(PhaseRun) {
+	if passes(results.PhaseRun) {
 		p.started = now
 	}
 	if job.State.Ended() && onTime {
@@ -179,11 +174,11 @@ func (p *passage) conclude(ctx context.Context, found conclusion, isCurrent bool
 
 func (p *passage) describe() string {
 	switch p.entry.Stage {
-	case phaseHandoff:
+	case results.PhaseHandoff:
 		return p.name() + " not yet handed to the batch system"
-	case phaseQueue:
+	case results.PhaseQueue:
 		return p.name() + " waiting in the batch system"
-	case PhaseRun:
+	case results.PhaseRun:
 		return p.name() + " running"
 	}
 	return p.name() + " done, and its output not yet back"
@@ -209,21 +204,21 @@ func (p *passage) annotate(result *results.Result) {
 	if !started.IsZero() && started.Before(handedOver) {
 		handedOver = started
 	}
-	result.Phases.Set(phaseSubmit, p.entry.SubmitSeconds)
+	result.Phases.Set(results.PhaseSubmit, p.entry.SubmitSeconds)
 	switch p.entry.Stage {
-	case phaseHandoff:
-		span(phaseHandoff, p.entry.Submitted, time.Now())
-	case phaseQueue:
-		span(phaseHandoff, p.entry.Submitted, handedOver)
-		span(phaseQueue, p.entry.StageSince, time.Now())
+	case results.PhaseHandoff:
+		span(results.PhaseHandoff, p.entry.Submitted, time.Now())
+	case results.PhaseQueue:
+		span(results.PhaseHandoff, p.entry.Submitted, handedOver)
+		span(results.PhaseQueue, p.entry.StageSince, time.Now())
 	default:
-		span(phaseHandoff, p.entry.Submitted, handedOver)
-		span(phaseQueue, handedOver, started)
+		span(results.PhaseHandoff, p.entry.Submitted, handedOver)
+		span(results.PhaseQueue, handedOver, started)
 	}
 	if p.proof.Ended {
-		result.Phases.Set(PhaseRun, units.Elapsed(ran))
+		result.Phases.Set(results.PhaseRun, units.Elapsed(ran))
 		if !started.IsZero() {
-			span(phaseOutput, started.Add(ran), p.finished)
+			span(results.PhaseOutput, started.Add(ran), p.finished)
 		}
 	}
 	result.Seconds = units.Measured(p.entry.SubmitSeconds + max(cmp.Or(p.finished, time.Now()).Sub(p.entry.Submitted), 0).Seconds())

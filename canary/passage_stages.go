@@ -31,13 +31,13 @@ func (p *passage) learn(ctx context.Context, job batch.Job) *conclusion {
 	case job.Obstacle == batch.ForRelease && overdue:
 		return giveUp(results.ReasonRejected, p.name()+" has been held for "+how)
 	case job.Obstacle == batch.ForRelease:
-	case stage == phaseQueue, job.Obstacle == batch.ForTurn:
+	case stage == results.PhaseQueue, job.Obstacle == batch.ForTurn:
 		return p.waiting(ctx, job, how)
-	case stage == phaseHandoff && overdue:
+	case stage == results.PhaseHandoff && overdue:
 		return giveUp(results.ReasonStalled, p.order.Via+" accepted the job, and has not handed it to the batch system in "+how)
-	case stage == phaseOutput && overdue:
+	case stage == results.PhaseOutput && overdue:
 		return giveUp(results.ReasonStalled, "the job has run, and "+p.order.Via+" has not finished it in "+how)
-	case stage == PhaseRun && spent > p.order.Job.Walltime+max(overstay, p.order.MaxWait):
+	case stage == results.PhaseRun && spent > p.order.Job.Walltime+max(overstay, p.order.MaxWait):
 		return giveUp(results.ReasonTimeout, p.name()+" has been running for "+how+", far past its walltime")
 	}
 	return p.underWay(p.describe() + " after " + how)
@@ -92,7 +92,7 @@ func (p *passage) waiting(ctx context.Context, job batch.Job, how string) *concl
 func (p *passage) ownWaiting() (count int) {
 	entries, _ := p.runner.entries() // without the journal, there is still this one
 	for _, entry := range entries {
-		if entry.Endpoint == p.entry.Endpoint && entry.Stage == phaseQueue {
+		if entry.Endpoint == p.entry.Endpoint && entry.Stage == results.PhaseQueue {
 			count++
 		}
 	}
@@ -124,25 +124,25 @@ func (p *passage) ended(job batch.Job) *conclusion {
 	case job.State == batch.JobExited && job.ExitCode == 0 && p.proof.Started: // Slurm gives a job whose node died the status 0
 		end = fault.Fail(
 			results.ReasonNodeFail,
-			PhaseRun,
+			results.PhaseRun,
 			fmt.Sprintf("%s started on %s and never ended, though %s calls it a success", p.name(), node, p.order.Via),
 		)
 	case job.State == batch.JobExited && job.ExitCode == 0:
-		end = fault.Fail(results.ReasonLost, phaseOutput, p.order.Via+" calls the job a success, but handed back no proof that it ran")
+		end = fault.Fail(results.ReasonLost, results.PhaseOutput, p.order.Via+" calls the job a success, but handed back no proof that it ran")
 	case job.State == batch.JobRefused:
-		end = fault.Fail(results.ReasonRejected, phaseHandoff, p.order.Via+" accepted the job, and could not hand it on: "+job.Reason)
+		end = fault.Fail(results.ReasonRejected, results.PhaseHandoff, p.order.Via+" accepted the job, and could not hand it on: "+job.Reason)
 	case job.State == batch.JobCancelled:
 		end = fault.Unknown(results.ReasonLost, p.entry.Stage, p.name()+" was cancelled by someone else: "+said)
 	case job.State == batch.JobLost:
 		end = fault.Fail(results.ReasonLost, p.entry.Stage, p.order.Via+" accepted the job, and gave up on it: "+said)
 	case p.proof.Ended:
-		end = fault.Fail(results.ReasonLost, phaseOutput, fmt.Sprintf("the job ran to its end on %s, but %s calls it a failure: %s", node, p.order.Via, said))
+		end = fault.Fail(results.ReasonLost, results.PhaseOutput, fmt.Sprintf("the job ran to its end on %s, but %s calls it a failure: %s", node, p.order.Via, said))
 	case job.State == batch.JobNodeFailed:
-		end = fault.Fail(results.ReasonNodeFail, PhaseRun, fmt.Sprintf("%s lost %s: %s", p.name(), node, said))
+		end = fault.Fail(results.ReasonNodeFail, results.PhaseRun, fmt.Sprintf("%s lost %s: %s", p.name(), node, said))
 	case job.State == batch.JobTimedOut:
-		end = fault.Fail(results.ReasonTimeout, PhaseRun, fmt.Sprintf("%s ran out of time on %s: %s", p.name(), node, said))
+		end = fault.Fail(results.ReasonTimeout, results.PhaseRun, fmt.Sprintf("%s ran out of time on %s: %s", p.name(), node, said))
 	default:
-		end = fault.Fail(results.ReasonExit, PhaseRun, fmt.Sprintf("%s ended with status %d on %s: %s", p.name(), job.ExitCode, node, said))
+		end = fault.Fail(results.ReasonExit, results.PhaseRun, fmt.Sprintf("%s ended with status %d on %s: %s", p.name(), job.ExitCode, node, said))
 	}
 	if p.proof.Other != "" {
 		end.Message += "; it printed " + plaintext.Quote(p.proof.Other)

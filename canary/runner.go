@@ -114,11 +114,15 @@ type Outcome struct {
 	Job     results.Result
 	Reports []agent.Report
 	beats   []payload.Beat
+	// endedBySoak means that we ended the job, because a node of its soak had failed.
+	endedBySoak bool
 	// Started means that its script ran, and Said is what its launcher printed.
 	Started bool
 	Said    string
 	// Machine is set if the job gave up its nodes, and is the view that made it.
 	Machine *batch.Machine
+	// Refusal, in a sweep, says why the job was refused, if it was.
+	Refusal Refusal
 	// FailedOn is the node of a job that had only one, and failed there as a whole.
 	FailedOn string
 	// Skipped means that a job out of turn was not submitted, since it could have shown nothing.

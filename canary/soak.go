@@ -52,7 +52,7 @@ func (l *life) keepVigil(ctx context.Context, soak *payload.Soak) *conclusion {
 	case nodes.failure != nil:
 		l.vigil.finding, l.vigil.reports, l.vigil.failedAt = nodes.failure, nodes.reports, cmp.Or(l.vigil.failedAt, time.Now())
 		if time.Since(l.vigil.failedAt) >= min(soak.For/4, 5*time.Minute) {
-			return &conclusion{Finding: *nodes.failure}
+			return &conclusion{Finding: *nodes.failure, bySoak: true}
 		}
 		if !l.order.isScheduled() && l.order.Due.After(l.nextPeek) { // its first verdict is its last
 			l.vigil.finding = nil
@@ -94,7 +94,7 @@ func weighBeats(seen Outcome, lag time.Duration) (nodes weighed) {
 		if nodes.lead-beat.Seconds > lag.Seconds() {
 			result.Finding = fault.Fail(
 				results.ReasonNodeFail,
-				PhaseRun,
+				results.PhaseRun,
 				fmt.Sprintf("%s went silent after %s, at %s by its clock, while others went on",
 					beat.Node, formatSeconds(beat.Seconds), beat.At.UTC().Format("15:04:05 UTC")),
 			).Finding
@@ -129,8 +129,8 @@ func (l *life) explainDeath(ctx context.Context, soak *payload.Soak, outcome *Ou
 	l.collect(ctx, outcome)
 	nodes := weighBeats(*outcome, 3*soak.Pace()+time.Second)
 	outcome.Reports = nodes.reports
-	outcome.Job.Values.Set("survived_seconds", units.Measured(nodes.lead))
-	outcome.Job.Units.Set("survived_seconds", units.Seconds)
+	outcome.Job.Values.Set(results.ValueSurvivedSeconds, units.Measured(nodes.lead))
+	outcome.Job.Units.Set(results.ValueSurvivedSeconds, units.Seconds)
 	if outcome.Job.Reason == results.ReasonLost {
 		outcome.Job.Status = results.Fail
 	}
@@ -143,7 +143,7 @@ func (l *life) explainDeath(ctx context.Context, soak *payload.Soak, outcome *Ou
 		}
 	}
 	switch how := outcome.Job.Message; {
-	case nodes.failure != nil && l.vigil.finding != nil && how == l.vigil.finding.Message: // we ended it
+	case nodes.failure != nil && outcome.endedBySoak:
 		outcome.Job.Finding = *nodes.failure
 	case nodes.failure != nil:
 		outcome.Job.Finding = *nodes.failure

@@ -14,12 +14,8 @@ import (
 	"hpcanary/results"
 )
 
-const (
-	phaseSubmit = "submit"
-	phaseQueue  = "queue"
-	// PhaseRun is that of a job which has begun on its nodes.
-	PhaseRun = "run"
-)
+// PhaseRun is that of a job which has begun on its nodes.
+const PhaseRun = results.PhaseRun
 
 // submit goes on to another login node only after a failure that surely left no job.
 func (r *Runner) submit(ctx context.Context, order Order, nodeList string) (*life, error) {
@@ -42,12 +38,12 @@ func (r *Runner) submit(ctx context.Context, order Order, nodeList string) (*lif
 		case ctx.Err() != nil, slices.Contains([]results.Reason{results.ReasonRejected, results.ReasonClosed, results.ReasonMaintenance, results.ReasonPolicy}, failure.Reason):
 			return nil, err
 		case failure.Reason == results.ReasonController && blame != nil:
-			r.noteContact(phaseSubmit, fault.From(blame))
+			r.noteContact(results.PhaseSubmit, fault.From(blame))
 			return nil, blame
 		case failure.Reason == results.ReasonController:
 			blame = err
 			fallthrough
-		case failure.Phase == phaseSubmit:
+		case failure.Phase == results.PhaseSubmit:
 			host := cannotSubmit(node, failure)
 			host.isInDoubt = failure.Reason == results.ReasonController
 			sick = append(sick, host)
@@ -55,7 +51,7 @@ func (r *Runner) submit(ctx context.Context, order Order, nodeList string) (*lif
 		r.demote(node)
 	}
 	if blame != nil {
-		r.noteContact(phaseSubmit, fault.From(blame))
+		r.noteContact(results.PhaseSubmit, fault.From(blame))
 	}
 	return nil, cmp.Or(blame, err)
 }
@@ -78,7 +74,7 @@ func (r *Runner) noteOutcome(node remote.Node, accepted bool, sick []sickHost) {
 // submitThrough returns a life for a job that was submitted or may have been.
 func (r *Runner) submitThrough(ctx context.Context, node remote.Node, order Order, nodeList string) (*life, error) {
 	if err := ctx.Err(); err != nil {
-		return nil, fault.Unknown(results.ReasonUntested, phaseSubmit, "stopped before the job was submitted")
+		return nil, fault.Unknown(results.ReasonUntested, results.PhaseSubmit, "stopped before the job was submitted")
 	}
 	job := placed(order.Job, nodeList)
 	job.Token = agent.NewToken()
@@ -89,7 +85,7 @@ func (r *Runner) submitThrough(ctx context.Context, node remote.Node, order Orde
 		Submitted: time.Now(), LastAlive: time.Now(), MayArriveUntil: time.Now().Add(order.Timeout + agent.Overrun + settleTime),
 	}
 	if err := r.store.AddJob(entry); err != nil {
-		return nil, fault.Unknown(results.ReasonProber, phaseSubmit, "no job was submitted: "+err.Error())
+		return nil, fault.Unknown(results.ReasonProber, results.PhaseSubmit, "no job was submitted: "+err.Error())
 	}
 	// A submit is seen through even on Ctrl-C: a job cannot be cancelled before it exists.
 	reply, err := r.send(context.WithoutCancel(ctx), node, order.Timeout, agent.Request{Limit: order.Timeout, Submit: &job})

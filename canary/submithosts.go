@@ -68,7 +68,7 @@ func (h SubmitHosts) Amend(verdict *results.Result) {
 	verdict.Notes.Set(results.NoteCannotSubmit, namesOf(nodes))
 	if verdict.Status == results.Pass || verdict.Reason == results.ReasonSubmitHost {
 		verdict.Finding = fault.Warn(results.ReasonSubmitHost, strings.Join(causes, "; "))
-		verdict.Phase = phaseSubmit
+		verdict.Phase = results.PhaseSubmit
 	}
 }
 

@@ -50,7 +50,7 @@ func (t *tracked) standBusy(evidence string) *conclusion {
 		proven = "last proven " + units.FormatWholeSeconds(time.Since(last.At)) + " ago"
 	}
 	t.standing = new(fault.Warn(results.ReasonBusy, "busy, not down: "+evidence+", execution "+proven))
-	t.standing.Phase = phaseQueue
+	t.standing.Phase = results.PhaseQueue
 	return nil
 }
 

@@ -78,7 +78,7 @@ func (r *Runner) runVia(ctx context.Context, order Order) Outcome {
 	result.Notes.Set(results.NoteVia, order.Via)
 	if ours, err := door.credential.Read(); err == nil {
 		if left, known := ours.Remaining(time.Now()); known {
-			result.Values.Set("credential_expires_in", left.Round(time.Second).Seconds())
+			result.Values.Set(results.ValueCredentialExpiresIn, left.Round(time.Second).Seconds())
 		}
 		if warning := ours.Warning(time.Now()); warning != "" && result.Status == results.Pass {
 			result.Finding = fault.Warn(results.ReasonExpiring, warning+"; "+result.Message)
@@ -136,7 +136,7 @@ func (r *Runner) passThrough(ctx context.Context, door *door, order Order, stall
 		}
 		passedOver = current.entry.Token
 	}
-	return failed(fault.Unknown(results.ReasonLost, phaseSubmit, "the canary vanished without a trace"))
+	return failed(fault.Unknown(results.ReasonLost, results.PhaseSubmit, "the canary vanished without a trace"))
 }
 
 func (r *Runner) resumePassage(door *door, entry store.Job, order Order) *passage {
@@ -154,7 +154,7 @@ func (r *Runner) resumePassage(door *door, entry store.Job, order Order) *passag
 func (r *Runner) submitVia(ctx context.Context, door *door, order Order, stall *results.Finding) (*passage, error) {
 	ours, err := door.credential.Current()
 	if err != nil {
-		return nil, inPhase(err, phaseSubmit)
+		return nil, inPhase(err, results.PhaseSubmit)
 	}
 	// A job cannot choose its node here, so only a person may try again after several have hung.
 	if hung := LoadCoverage(r.store, order.configured()).Hung; order.isScheduled() && len(hung) >= MostHung {
@@ -177,28 +177,28 @@ func (r *Runner) submitVia(ctx context.Context, door *door, order Order, stall *
 		Endpoint: door.settings.Endpoint(), Identity: ours.Identity, Submitted: time.Now(), MayArriveUntil: time.Now().Add(order.Timeout + settleTime),
 	}
 	if ctx.Err() != nil {
-		return nil, fault.Unknown(results.ReasonUntested, phaseSubmit, "stopped before the job was submitted")
+		return nil, fault.Unknown(results.ReasonUntested, results.PhaseSubmit, "stopped before the job was submitted")
 	}
 	if err := r.store.AddJob(entry); err != nil {
-		return nil, fault.Unknown(results.ReasonProber, phaseSubmit, "no job was submitted: "+err.Error())
+		return nil, fault.Unknown(results.ReasonProber, results.PhaseSubmit, "no job was submitted: "+err.Error())
 	}
 	order.Progress("submitting to " + order.Via)
 	receipt, err := door.submit(ctx, submission, order.Timeout)
 	if err != nil && !errors.Is(err, batch.ErrUncertain) {
 		r.store.DeleteJob(entry.Token)
-		return nil, inPhase(err, phaseSubmit)
+		return nil, inPhase(err, results.PhaseSubmit)
 	}
 	now := time.Now()
 	entry.ID, entry.Accepted, entry.SubmitSeconds = receipt.ID, err == nil || receipt.ID != "", units.Elapsed(now.Sub(entry.Submitted))
 	entry.Submitted = now
 	entry.LastAlive = now
-	entry.Stage = phaseHandoff
+	entry.Stage = results.PhaseHandoff
 	entry.StageSince = now
 	entry.Done = err != nil
 	sent := &passage{tracked: tracked{runner: r, order: order, entry: entry}, door: door, inherited: stall, lastPoll: now, nextPoll: now.Add(quickestPoll)}
 	sent.save()
 	if err != nil { // without its files it cannot run, and the next round removes it
-		return nil, inPhase(err, phaseSubmit)
+		return nil, inPhase(err, results.PhaseSubmit)
 	}
 	return sent, nil
 }
@@ -240,7 +240,7 @@ func (r *Runner) makeRoom(ctx context.Context, door *door, order Order, stall *r
 	if pause <= 0 {
 		return nil
 	}
-	failure := inPhase(err, phaseSubmit)
+	failure := inPhase(err, results.PhaseSubmit)
 	if failure.Status != results.Fail && stall != nil {
 		failure = &fault.Error{Finding: *stall}
 		failure.Message = order.Via + " has not moved since our last canary stalled"

@@ -65,7 +65,7 @@ func (r *Runner) withdraw(ctx context.Context, door *door, timeout time.Duration
 	case err != nil:
 		return err
 	case len(jobs) == 0 && !entry.Accepted && asked.Before(entry.MayArriveUntil):
-		return fault.Unknown(results.ReasonWaiting, phaseSubmit, "an earlier submit may still be under way")
+		return fault.Unknown(results.ReasonWaiting, results.PhaseSubmit, "an earlier submit may still be under way")
 	case len(jobs) == 0:
 		return nil
 	}

@@ -43,6 +43,8 @@ const (
 	NoteAdapters = "adapters"
 	// NoteTransport is what a fabric test sent its data over.
 	NoteTransport = "transport"
+	// NoteSlowIn names the measure in which an outlier is far slower than its peers.
+	NoteSlowIn = "slow_in"
 )
 
 // The notes of a storage test.

@@ -36,10 +36,10 @@ func (r *run) absorb(ended flight, stopped bool) {
 	case ended.Started && failure.Reason == results.ReasonAgent:
 		r.completed = true
 		r.settle(missing, ended.chunk, failure)
-	case (ended.Started || failure.Phase == "run") && failure.Status != results.Unknown:
+	case (ended.Started || failure.Phase == results.PhaseRun) && failure.Status != results.Unknown:
 		r.isolate(ended, missing, reported, failure)
 	default:
-		r.didNotRun(ended.of(missing), failure)
+		r.didNotRun(ended.of(missing), failure, ended.Refusal)
 	}
 }
 

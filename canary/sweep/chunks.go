@@ -51,7 +51,7 @@ func (r *run) next() *chunk {
 		r.queued = slices.Delete(r.queued, at, at+1)
 		at--
 		queued = queued.of(slices.DeleteFunc(slices.Clone(queued.nodes), func(node *node) bool { return node.barred != nil }))
-		queued.checks = slices.DeleteFunc(slices.Clone(queued.checks), func(check int) bool { return r.guard.stops(check, wholeMachine) != "" })
+		queued.checks = slices.DeleteFunc(slices.Clone(queued.checks), func(check int) bool { return r.guard.stops(check, wholeMachine) != nil })
 		if len(queued.nodes) > 0 && len(queued.checks) > 0 {
 			return queued
 		}
@@ -65,8 +65,8 @@ func (r *run) owed(node *node) (checks []int) {
 		if result != nil {
 			continue
 		}
-		if why := r.guard.stops(i, node.block); why != "" {
-			node.found[i] = new(fault.Result(fault.Unknown(results.ReasonHung, "", why)))
+		if why := r.guard.stops(i, node.block); why != nil {
+			node.found[i] = new(fault.Result(why))
 		} else {
 			checks = append(checks, i)
 		}

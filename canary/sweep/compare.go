@@ -34,7 +34,12 @@ type Change struct {
 	Now    string `json:"now"`
 }
 
-const absent = "absent"
+const (
+	// whatStatus is Change.What for a change of status.
+	whatStatus = "status"
+	// absent is Change.Now for a target that has gone missing.
+	absent = "absent"
+)
 
 // Compare fills in the changes. Whole means that a node which is not there now has gone missing.
 func (c *Comparison) Compare(checks []CheckOutcome, whole bool) {
@@ -61,7 +66,7 @@ func (c *Comparison) Compare(checks []CheckOutcome, whole bool) {
 		}
 		for _, earlier := range saved.Targets {
 			if _, gone := before[earlier.Target]; gone && !check.Sampled && (whole || !check.Swept) && results.ScopeOf(earlier) != results.ScopeLink {
-				c.Changes = append(c.Changes, Change{earlier.Check, earlier.Target, "status", string(earlier.Status), absent})
+				c.Changes = append(c.Changes, Change{earlier.Check, earlier.Target, whatStatus, string(earlier.Status), absent})
 			}
 		}
 	}
@@ -73,8 +78,8 @@ func changes(before, now results.Result, speeds []Speed) (found []Change) {
 			found = append(found, Change{now.Check, now.Target, what, was, is})
 		}
 	}
-	note("status", string(before.Status), string(now.Status))
-	for _, fact := range append(payload.Facts(), "ports") {
+	note(whatStatus, string(before.Status), string(now.Status))
+	for _, fact := range append(payload.Facts(), results.NotePorts) {
 		was, had := before.Notes.Get(fact)
 		if is, has := now.Notes.Get(fact); had && has {
 			was, is = Contrast(fact, was, is)
@@ -97,7 +102,7 @@ func (c *Comparison) Folded() (lines []string) {
 	places := map[Change]int{}
 	for _, change := range c.Changes {
 		key := Change{Check: change.Check, What: change.What}
-		if change.What == "status" || change.What == "ports" || slices.Contains(payload.Facts(), change.What) {
+		if change.What == whatStatus || change.What == results.NotePorts || slices.Contains(payload.Facts(), change.What) {
 			key.Before = change.Before
 			key.Now = change.Now
 		}

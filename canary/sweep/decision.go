@@ -9,6 +9,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
@@ -175,21 +176,35 @@ func (t NodeTally) Status() results.Status {
 
 var figures = regexp.MustCompile(`[\d.]+\S*|\[[\d,-]+\]`)
 
+// likeness is equal for results that can share a line.
+type likeness struct {
+	check   string
+	reason  results.Reason
+	phase   string
+	message string
+}
+
+func likenessOf(result results.Result) likeness {
+	like := likeness{check: result.Check, reason: result.Reason, phase: result.Phase, message: result.Message}
+	_, isSlow := result.Notes.Get(results.NoteSlowIn)
+	differsInFacts := result.Reason == results.ReasonOutlier && !isSlow
+	if !differsInFacts { // the figures of a fact are a version or a size, and are what matters
+		like.message = figures.ReplaceAllString(result.Message, "")
+	}
+	return like
+}
+
 // GroupFindings groups the results of one status whose messages differ only in their figures,
 // and joins the groups of checks that say the same of the same nodes.
 func GroupFindings(all []results.Result, status results.Status) []NodeGroup {
 	var groups []NodeGroup
 	var members [][]string
-	places := map[string]int{}
+	places := map[likeness]int{}
 	for _, result := range all {
 		if result.Status != status {
 			continue
 		}
-		gist := figures.ReplaceAllString(result.Message, "")
-		if result.Reason == results.ReasonOutlier && !strings.Contains(result.Message, "on its peers") {
-			gist = result.Message // these figures are versions
-		}
-		key := fmt.Sprint(result.Check, " ", result.Reason, " ", result.Phase, " ", gist)
+		key := likenessOf(result)
 		if _, known := places[key]; !known {
 			places[key] = len(groups)
 			groups = append(groups, NodeGroup{Checks: []string{result.Check}, Finding: result.Finding})
@@ -258,7 +273,7 @@ func notCovered(checks []CheckOutcome) []string {
 	switch {
 	case len(transports) == 0:
 		gaps = append(gaps, "the fabric")
-	case !transports["mpi"]:
+	case !transports[string(payload.MPI)]:
 		gaps = append(gaps, "RDMA (the transport was TCP)")
 	}
 	return gaps

@@ -115,7 +115,7 @@ func (r *run) order(c *chunk) (order canary.Order, tasks []int) {
 	}
 	return canary.Order{
 		Check: JournalName, Job: job, MaxWait: maxWait, Timeout: r.timeout, Origin: results.Adhoc, Due: r.Due, Progress: func(string) {},
-		IsStuck: isStuck(job, r.timeout), GiveUp: r.giveUp(job, c.nodes[0].suspicion != ""),
+		IsStuck: isStuck(job, r.timeout), GiveUp: r.giveUp(job, c.nodes[0].suspicion != nil),
 	}, tasks
 }
 

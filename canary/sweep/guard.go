@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"hpcanary/canary"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
 
@@ -40,16 +41,20 @@ func (g guard) note(check int, block string, result results.Result) {
 }
 
 // stops says why the check is not to be tried on any more of the block's nodes, if it is not.
-func (g guard) stops(check int, block string) string {
+func (g guard) stops(check int, block string) *fault.Error {
 	switch all, own := g[guarded{check, wholeMachine}], g[guarded{check, block}]; {
 	case all.hung >= canary.MostHung && all.passed == 0:
-		return fmt.Sprintf("not tried: it hung on %d nodes and passed on none", all.hung)
+		return notTried(fmt.Sprintf("it hung on %d nodes and passed on none", all.hung))
 	case own.hung >= canary.MostHung && own.passed == 0:
-		return fmt.Sprintf("not tried: it hung on %d nodes near it and passed on none", own.hung)
+		return notTried(fmt.Sprintf("it hung on %d nodes near it and passed on none", own.hung))
 	case all.hung >= mostHungInAll:
-		return fmt.Sprintf("not tried: it has hung on %d nodes", all.hung)
+		return notTried(fmt.Sprintf("it has hung on %d nodes", all.hung))
 	}
-	return ""
+	return nil
+}
+
+func notTried(why string) *fault.Error {
+	return fault.Unknown(results.ReasonHung, "", "not tried: "+why)
 }
 
 // room is how many of the block's nodes may be in flight for the check. Proven means that it is more than a few.

@@ -65,7 +65,7 @@ func NewLinkMap(siteOf func(node string) NodePlace, limits []health.Limit) *Link
 		vouched: map[string]results.Result{}, owed: map[string]bool{},
 	}
 	for _, limit := range limits {
-		if limit.Measure == "port_rate" {
+		if limit.Measure == results.ValuePortRate {
 			b.ownLimits = append(b.ownLimits, limit)
 		} else {
 			b.pairLimits = append(b.pairLimits, limit)

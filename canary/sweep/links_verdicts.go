@@ -69,7 +69,7 @@ func (b *LinkMap) Pair() (found []results.Result) {
 func best(pairs []*trial) (result results.Result) {
 	for _, pair := range pairs {
 		for _, value := range pair.last.Values {
-			if known, has := result.Values.Get(value.Name); !has || (value.Name == "latency") == (value.Value < known) {
+			if known, has := result.Values.Get(value.Name); !has || (value.Name == results.ValueLatency) == (value.Value < known) {
 				result.Values.Set(value.Name, value.Value)
 			}
 		}
@@ -81,8 +81,8 @@ func best(pairs []*trial) (result results.Result) {
 			result.Phases = pair.last.Phases
 		}
 	}
-	latency, _ := result.Values.Get("latency")
-	bandwidth, _ := result.Values.Get("bandwidth")
+	latency, _ := result.Values.Get(results.ValueLatency)
+	bandwidth, _ := result.Values.Get(results.ValueBandwidth)
 	transport, _ := result.Notes.Get(results.NoteTransport)
 	result.Finding = fault.Pass(fmt.Sprintf("%s and %s over %s", units.Format(latency, units.Seconds), units.Format(bandwidth, units.BytesPerSecond), strings.ToUpper(transport)))
 	return result

@@ -63,7 +63,7 @@ type node struct {
 	found []*results.Result
 	facts results.Notes
 	// suspicion is the failure of a wider job that may have been its doing.
-	suspicion string
+	suspicion *fault.Error
 	// narrow, if set, is the widest job in which to pair it again.
 	narrow int
 }
@@ -123,7 +123,7 @@ func (r *run) checkRequest(machine *batch.Machine) error {
 	names := batch.QueueNames(machine.Queues)
 	for _, name := range r.queues() {
 		if !slices.Contains(names, name) {
-			return fault.Fail(results.ReasonRejected, "submit", fmt.Sprintf("the batch system has no queue %s; %s", name, yamlfile.Suggest(name, names)))
+			return fault.Fail(results.ReasonRejected, results.PhaseSubmit, fmt.Sprintf("the batch system has no queue %s; %s", name, yamlfile.Suggest(name, names)))
 		}
 	}
 	for _, reservation := range machine.Reservations {
@@ -269,7 +269,7 @@ func (r *run) recallEarlier() {
 // lookAgain gives a second chance to the nodes that were busy at the start.
 func (r *run) lookAgain(ctx context.Context) {
 	wasBusy := func(node *node) bool {
-		return node != nil && node.chosen && node.barred != nil && node.barred.Reason == results.ReasonBusy && node.suspicion == "" && slices.Contains(node.found, nil)
+		return node != nil && node.chosen && node.barred != nil && node.barred.Reason == results.ReasonBusy && node.suspicion == nil && slices.Contains(node.found, nil)
 	}
 	if !slices.ContainsFunc(r.nodes, wasBusy) {
 		return

@@ -68,11 +68,24 @@ func (r *run) byClass(found []results.Result) map[string][]int {
 
 func median(values []float64) float64 { return results.Percentiles(values, 0.5)[0] }
 
+// slowness is a measure in which a node or a link is far worse than its peers.
+type slowness struct {
+	speed        Speed
+	value, usual float64
+}
+
+func (s slowness) String() string {
+	measure := strings.Replace(s.speed.Measure, health.WholeTime, "the time taken", 1)
+	value := units.Format(s.value, s.speed.Dimension)
+	usual := units.Format(s.usual, s.speed.Dimension)
+	return fmt.Sprintf("%s is %s, and %s on its peers", measure, value, usual)
+}
+
 // laggards explains, by node, how it is far slower than its peers: beyond the speed's
 // factor, and beyond six of their standard deviations, judged by the median deviation.
-func (r *run) laggards(check int, found []results.Result) map[string]string {
+func (r *run) laggards(check int, found []results.Result) map[string]slowness {
 	const fewestPeers, enoughPeers, factorAmongFew, deviations = 3, 8, 4.0, 6 * 1.4826
-	laggards := map[string]string{}
+	laggards := map[string]slowness{}
 	for _, peers := range r.byClass(found) {
 		for _, speed := range r.Checks[check].Speeds {
 			var values, spread []float64
@@ -94,8 +107,7 @@ func (r *run) laggards(check int, found []results.Result) map[string]string {
 			}
 			for _, at := range peers {
 				if value, has := speed.Of(found[at]); has && speed.Lag(value, usual) > factor && math.Abs(value-usual) > speed.Margin && found[at].Start.IsZero() {
-					laggards[found[at].Target] = fmt.Sprintf("%s is %s, and %s on its peers",
-						strings.Replace(speed.Measure, health.WholeTime, "the time taken", 1), units.Format(value, speed.Dimension), units.Format(usual, speed.Dimension))
+					laggards[found[at].Target] = slowness{speed: speed, value: value, usual: usual}
 				}
 			}
 		}
@@ -105,10 +117,10 @@ func (r *run) laggards(check int, found []results.Result) map[string]string {
 }
 
 // slowLinks allows for a network that is thinner between its groups than within them.
-func slowLinks(found []results.Result) map[string]string {
+func slowLinks(found []results.Result) map[string]slowness {
 	const factor = 4
-	bandwidth := Speed{Measure: "bandwidth", Dimension: units.BytesPerSecond}
-	slow := map[string]string{}
+	bandwidth := Speed{Measure: results.ValueBandwidth, Dimension: units.BytesPerSecond}
+	slow := map[string]slowness{}
 	var within []float64
 	for _, result := range results.InScope(results.ScopeNode, found) {
 		if value, has := bandwidth.Of(result); has && result.Status.Up() {
@@ -121,7 +133,7 @@ func slowLinks(found []results.Result) map[string]string {
 	usual := median(within)
 	for _, link := range results.InScope(results.ScopeLink, found) {
 		if value, has := bandwidth.Of(link); has && link.Status == results.Pass && link.Start.IsZero() && value*factor < usual {
-			slow[link.Target] = fmt.Sprintf("bandwidth is %s, and %s on its peers", units.Format(value, bandwidth.Dimension), units.Format(usual, bandwidth.Dimension))
+			slow[link.Target] = slowness{speed: bandwidth, value: value, usual: usual}
 		}
 	}
 	return slow
@@ -140,11 +152,16 @@ func (r *run) markOutliers(check int, found []results.Result) {
 	}
 	for i, result := range found {
 		how := oddities[result.Target]
-		if lag, lags := laggards[result.Target]; lags {
-			how = append(how, lag)
+		slow, isSlow := laggards[result.Target]
+		if isSlow {
+			how = append(how, slow.String())
 		}
-		if len(how) > 0 && result.Status == results.Pass && result.Start.IsZero() {
-			found[i].Finding = fault.Warn(results.ReasonOutlier, strings.Join(how, "; "))
+		if len(how) == 0 || result.Status != results.Pass || !result.Start.IsZero() {
+			continue
+		}
+		found[i].Finding = fault.Warn(results.ReasonOutlier, strings.Join(how, "; "))
+		if isSlow {
+			found[i].Notes.Set(results.NoteSlowIn, slow.speed.Measure)
 		}
 	}
 }
@@ -175,12 +192,12 @@ func oddOnes(fact string, found []results.Result, peers []int) map[string]string
 // Contrast returns how two values of a fact differ, or the same text twice if they do not.
 func Contrast(fact, value, other string) (string, string) {
 	switch fact {
-	case "memory": // firmware keeps back a little more on one node than on the next
+	case results.NoteMemory: // firmware keeps back a little more on one node than on the next
 		a, _ := units.Parse(value, units.Bytes)
 		if b, _ := units.Parse(other, units.Bytes); a > 0 && math.Abs(a-b) < 0.02*a {
 			return value, value
 		}
-	case "mount_options":
+	case results.NoteMountOptions:
 		only := func(options, than string) string {
 			left := slices.DeleteFunc(strings.Split(options, ","), func(option string) bool { return slices.Contains(strings.Split(than, ","), option) })
 			return cmp.Or(strings.Join(left, ","), "without it")

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/canary"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
@@ -52,14 +53,14 @@ func (r *run) displaced(c *chunk, machine *batch.Machine) {
 	// A node that is only partly busy, or still ending our last job, is dropped if no other explains the wait.
 	explained := slices.ContainsFunc(c.nodes, func(node *node) bool { return node.barred != nil })
 	for _, node := range c.nodes {
-		if node.barred == nil && (node.suspicion != "" || (!explained && (node.State == batch.NodeBusy || c.attempts >= mostAttempts))) {
+		if node.barred == nil && (node.suspicion != nil || (!explained && (node.State == batch.NodeBusy || c.attempts >= mostAttempts))) {
 			node.barred = fault.Unknown(results.ReasonBusy, "", "it did not come free")
 		}
 		switch {
 		case !node.State.Available() && node.State != batch.NodeMaintenance:
-			r.settle(only(node), c, fault.Fail(results.ReasonNodeFail, "run", "it went "+string(node.State)+" during the sweep"))
-		case node.suspicion != "":
-			node.barred = fault.Unknown(node.barred.Reason, "", node.barred.Message+", after "+node.suspicion)
+			r.settle(only(node), c, fault.Fail(results.ReasonNodeFail, results.PhaseRun, "it went "+string(node.State)+" during the sweep"))
+		case node.suspicion != nil:
+			node.barred = fault.Unknown(node.barred.Reason, "", node.barred.Message+", after "+node.suspicion.Message)
 		}
 	}
 	c.attempts++
@@ -70,7 +71,7 @@ func (r *run) displaced(c *chunk, machine *batch.Machine) {
 func (r *run) isolate(ended flight, missing []*node, reported map[string]int, failure *fault.Error) {
 	const mostAlone = 4
 	if failure.Status.Up() {
-		failure = fault.Fail(results.ReasonLost, "run", "its job ended without its report")
+		failure = fault.Fail(results.ReasonLost, results.PhaseRun, "its job ended without its report")
 	}
 	if len(ended.nodes) == 1 {
 		r.settle(missing, ended.chunk, failure)
@@ -87,9 +88,9 @@ func (r *run) isolate(ended flight, missing []*node, reported map[string]int, fa
 	for _, node := range missing {
 		switch {
 		case len(missing) < len(ended.nodes) && slices.Contains(exited, node.Name):
-			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonExit, "run", "its part of a job failed, while others' ran: "+complaintAbout(node.Name, ended.Said)))
+			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonExit, results.PhaseRun, "its part of a job failed, while others' ran: "+complaintAbout(node.Name, ended.Said)))
 		case len(missing) < len(ended.nodes) && reported[node.Name] > 0 && overran:
-			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonTimeout, "run", "it began its part of a job and never ended it, while others did"))
+			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonTimeout, results.PhaseRun, "it began its part of a job and never ended it, while others did"))
 		case slices.Contains(unreached, node.Name), len(missing) <= mostAlone && len(missing) < len(ended.nodes) && len(unreached) == 0:
 			suspects = append(suspects, node)
 		default:
@@ -102,7 +103,7 @@ func (r *run) isolate(ended flight, missing []*node, reported map[string]int, fa
 		others = slices.DeleteFunc(others, func(node *node) bool { return node == first })
 	}
 	for _, suspect := range suspects {
-		suspect.suspicion = failure.Message
+		suspect.suspicion = failure
 		r.retry(ended.of([]*node{suspect}))
 	}
 	if len(others) < len(ended.nodes) && (ended.Started || ended.attempts == 0) {
@@ -126,17 +127,16 @@ func complaintAbout(node, said string) string {
 }
 
 // didNotRun learns from a refusal how many jobs, and how wide, the batch system takes.
-func (r *run) didNotRun(c *chunk, failure *fault.Error) {
+func (r *run) didNotRun(c *chunk, failure *fault.Error, refusal canary.Refusal) {
 	lane, width := r.lanes[c.lane], len(c.nodes)
 	refused := failure.Reason == results.ReasonRejected || failure.Reason == results.ReasonPolicy
-	tooMany := slices.ContainsFunc(append([]string{"max_jobs"}, r.dialect.SubmitLimit...), func(words string) bool { return strings.Contains(failure.Message, words) })
 	switch {
-	case refused && (r.flying > 0 || c.attempts < mostAttempts) && tooMany:
+	case refusal.TooManyJobs && (r.flying > 0 || c.attempts < mostAttempts):
 		r.mostJobs = max(r.flying, 1)
 		c.pause = 10 * time.Second // a job that has just ended may still count
 		c.attempts++
 		r.retry(c)
-	case failure.Reason == results.ReasonRejected && width > 1 && !strings.Contains(failure.Message, "reservation"):
+	case failure.Reason == results.ReasonRejected && width > 1 && !refusal.AboutReservation:
 		if width > lane.widestAccepted {
 			lane.width = min(lane.width, max(width/2, lane.widestAccepted))
 		}
@@ -149,7 +149,7 @@ func (r *run) didNotRun(c *chunk, failure *fault.Error) {
 		if width > 1 || lane.refusedAlone > 1 || len(r.nodes) == 1 {
 			r.closeLane(c.lane, failure)
 		}
-	case refused, failure.Phase == "queue", failure.Phase == "run", r.completed && failure.Reason == results.ReasonClosed:
+	case refused, failure.Phase == results.PhaseQueue, failure.Phase == results.PhaseRun, r.completed && failure.Reason == results.ReasonClosed:
 		bar(c.nodes, failure)
 		if failure.Reason == results.ReasonStalled && !r.completed {
 			r.halted = failure
