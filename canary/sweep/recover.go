@@ -88,7 +88,7 @@ func (r *run) isolate(ended flight, missing []*node, reported map[string]int, fa
 	for _, node := range missing {
 		switch {
 		case len(missing) < len(ended.nodes) && slices.Contains(exited, node.Name):
-			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonExit, results.PhaseRun, "its part of a job failed, while others' ran: "+complaintAbout(node.Name, ended.Said)))
+			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonExit, results.PhaseRun, "its part of a job failed, while others' ran: "+complaintAbout(node.Name, ended.Said, r.dialect)))
 		case len(missing) < len(ended.nodes) && reported[node.Name] > 0 && overran:
 			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonTimeout, results.PhaseRun, "it began its part of a job and never ended it, while others did"))
 		case slices.Contains(unreached, node.Name), len(missing) <= mostAlone && len(missing) < len(ended.nodes) && len(unreached) == 0:
@@ -116,10 +116,12 @@ func (r *run) isolate(ended flight, missing []*node, reported map[string]int, fa
 }
 
 // complaintAbout quotes the launcher's lines that are about no other node.
-func complaintAbout(node, said string) string {
+func complaintAbout(node, said string, dialect batch.Dialect) string {
 	var lines []string
 	for line := range strings.Lines(said) {
-		if (!strings.Contains(line, "Exited with") || plaintext.Mentions(line, node)) && !slices.Contains(lines, line) {
+		exited, _ := dialect.Blame(line)
+		isAboutOthers := len(exited) > 0 && !slices.Contains(exited, node)
+		if !isAboutOthers && !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}
 	}

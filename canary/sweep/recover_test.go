@@ -161,3 +161,26 @@ func TestAControllerThatFailsForAMomentCostsNoNode(t *testing.T) {
 		b.expect(jobCheck, verdicts{"pass": "n[01-16]"})
 	})
 }
+
+func TestNodesThatTheLauncherNamesInOneHostListEachGetItsComplaint(t *testing.T) {
+	onCluster(t, 8, 1, func(b *testbed) {
+		b.change("n[04-05]", func(node *fakeNode) { node.defect = crashes })
+		b.run(jobCheck)
+		b.expect(jobCheck, verdicts{"pass": "n[01-03,06-08]", "fail exit": "n[04-05]"})
+		b.expectMessage(jobCheck, "n05", "Exited with exit code 1")
+	})
+}
+
+func TestAComplaintAboutAnotherNodeIsNotQuoted(t *testing.T) {
+	expect := func(system, said, want string) {
+		t.Helper()
+		dialect, _ := batch.Find(system)
+		if got := complaintAbout("n1", said, dialect); got != want {
+			t.Errorf("%s: got %s", system, got)
+		}
+	}
+	const slurmLine = "srun: error: n1: task 0: Exited with exit code 1"
+	expect("slurm", "srun: error: n2: task 1: Exited with exit code 2\n"+slurmLine, `"`+slurmLine+`"`)
+	const pbsLine = "hpcanary: node n1 of 8 ended with status 1"
+	expect("pbs", "hpcanary: node n2 of 8 ended with status 2\n"+pbsLine, `"`+pbsLine+`"`)
+}
