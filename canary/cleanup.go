@@ -45,7 +45,7 @@ func (r *Runner) Cleanup(ctx context.Context, timeout time.Duration, choose func
 // remove takes jobs of one workdir and one batch cluster, in one request, or else one job of a compute element's.
 func (r *Runner) remove(ctx context.Context, timeout time.Duration, entries ...store.Job) error {
 	if entries[0].Endpoint != "" {
-		return r.removeVia(ctx, timeout, entries[0])
+		return r.removeFromElement(ctx, timeout, entries[0])
 	}
 	request := agent.Request{Limit: timeout, Site: siteOf(entries[0]), Remove: &agent.Remove{}}
 	for _, entry := range entries {
@@ -73,17 +73,13 @@ func (r *Runner) remove(ctx context.Context, timeout time.Duration, entries ...s
 	return err
 }
 
-func siteOf(entry store.Job) agent.Site {
-	return agent.Site{Workdir: entry.Workdir, BatchCluster: entry.BatchCluster}
-}
-
 func (r *Runner) isLeftover(entry store.Job) bool {
 	return entry.Done || (entry.Origin == results.Adhoc && !r.store.IsClaimed(entry.Owner))
 }
 
-// tidy removes what earlier rounds and dead processes left. While a job of this
+// removeLeftovers removes what earlier rounds and dead processes left. While a job of this
 // check may still be in the queue it fails, so that canaries never pile up.
-func (r *Runner) tidy(ctx context.Context, order Order) error {
+func (r *Runner) removeLeftovers(ctx context.Context, order Order) error {
 	const retryAfter = 10 * time.Second
 	isLeftover := func(entry store.Job) bool {
 		return r.isLeftover(entry) && entry.Endpoint == "" // an element that is down must not hold up the direct checks

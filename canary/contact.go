@@ -16,7 +16,7 @@ type contact struct {
 	Fault *fault.Error
 }
 
-func (r *Runner) noteContact(topic string, failure *fault.Error) {
+func (r *Runner) noteCall(topic string, failure *fault.Error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.contact = contact{topic, time.Now(), failure}
@@ -70,12 +70,12 @@ func (r *Runner) book(ctx context.Context, calls int) bool {
 	case <-ctx.Done():
 		return false
 	}
-	spent := recall[spending](r, "spending")
+	spent := loadMemo[spending](r, "spending")
 	booking := query{At: time.Now(), Calls: calls}
 	if r.dialect.HasController && !spent.allows(booking, r.settings.Budget, 0) {
 		return false
 	}
 	spent.Queries = append(spent.Queries, booking)
-	remember(r, "spending", spent)
+	saveMemo(r, "spending", spent)
 	return true
 }

@@ -12,30 +12,30 @@ import (
 	"hpcanary/results"
 )
 
-// sickHost is a login node that lets us in and cannot use the batch system.
-type sickHost struct {
+// brokenHost is a login node that lets us in and cannot use the batch system.
+type brokenHost struct {
 	node  remote.Node
 	cause *fault.Error
-	// isInDoubt means that it found no controller just before another node did, as it also would if the controller
+	// isUnconfirmed means that it found no controller just before another node did, as it also would if the controller
 	// came back between the two.
-	isInDoubt bool
+	isUnconfirmed bool
 }
 
-func cannotSubmit(node remote.Node, cause *fault.Error) sickHost {
+func cannotSubmit(node remote.Node, cause *fault.Error) brokenHost {
 	named := *cause
 	named.Message = node.String() + " cannot submit: " + cause.Message
-	return sickHost{node: node, cause: &named}
+	return brokenHost{node: node, cause: &named}
 }
 
 // blamesItsHost is for a job that never arrived. A login that broke is the login check's to tell.
-func (l *life) blamesItsHost() bool {
-	return l.doubt != nil && !l.wasCutOff && !remote.IsLoginPhase(l.doubt.Phase)
+func (l *directJob) blamesItsHost() bool {
+	return l.submitFault != nil && !l.pollFailed && !remote.IsLoginPhase(l.submitFault.Phase)
 }
 
-// confirmSick drops the nodes in doubt that reach the controller now.
-func (l *life) confirmSick(ctx context.Context) {
-	l.sick = slices.DeleteFunc(l.sick, func(host sickHost) bool {
-		if !host.isInDoubt {
+// confirmBrokenHosts drops the nodes in doubt that reach the controller now.
+func (l *directJob) confirmBrokenHosts(ctx context.Context) {
+	l.brokenHosts = slices.DeleteFunc(l.brokenHosts, func(host brokenHost) bool {
+		if !host.isUnconfirmed {
 			return false
 		}
 		_, err := l.runner.send(ctx, host.node, l.order.Timeout, agent.Request{Limit: l.order.Timeout, Survey: &agent.Survey{Jobs: true}})
@@ -46,9 +46,9 @@ func (l *life) confirmSick(ctx context.Context) {
 // turn counts submits, so that one process goes on where the last left off.
 type turn int
 
-// rollCall asks every login node at once whether it could submit, which costs the
+// findReadyHosts asks every login node at once whether it could submit, which costs the
 // controller nothing. Once one can, the others get only part of the timeout to answer, and more if all are slow.
-func (r *Runner) rollCall(ctx context.Context, timeout time.Duration) (ready []remote.Node, sick []sickHost, err error) {
+func (r *Runner) findReadyHosts(ctx context.Context, timeout time.Duration) (ready []remote.Node, sick []brokenHost, err error) {
 	began := time.Now()
 	nodes, err := r.cluster.Nodes(ctx, timeout)
 	if err != nil {
@@ -99,7 +99,7 @@ type rollAnswer struct {
 }
 
 // withWorkdir sets apart the nodes whose workdir lies on a bare mount point, where no job would find it.
-func withWorkdir(answers []rollAnswer) (ready []remote.Node, bare []sickHost) {
+func withWorkdir(answers []rollAnswer) (ready []remote.Node, bare []brokenHost) {
 	deepest := slices.MaxFunc(answers, func(a, b rollAnswer) int { return len(a.workdirMount) - len(b.workdirMount) }).workdirMount
 	for _, answer := range answers {
 		if mount := answer.workdirMount; mount != "" && mount != deepest && payload.Within(deepest, mount) {
@@ -117,8 +117,8 @@ func (r *Runner) rank(nodes, ready []remote.Node) []remote.Node {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	first := slices.Index(ranked, r.suspect)
-	turns := max(recall[turn](r, "turn"), 0)
-	remember(r, "turn", turns+1)
+	turns := max(loadMemo[turn](r, "turn"), 0)
+	saveMemo(r, "turn", turns+1)
 	if first < 0 {
 		first = int(turns) % len(ranked)
 	}
@@ -149,7 +149,7 @@ func (r *Runner) ask(ctx context.Context, timeout time.Duration, request agent.R
 	for calledRoll := false; ; {
 		if len(hosts) == 0 && !calledRoll {
 			var rollErr error
-			hosts, _, rollErr = r.rollCall(ctx, timeout)
+			hosts, _, rollErr = r.findReadyHosts(ctx, timeout)
 			if err == nil {
 				err = rollErr
 			}
@@ -178,4 +178,19 @@ func (r *Runner) ask(ctx context.Context, timeout time.Duration, request agent.R
 		return reply, blame
 	}
 	return reply, err
+}
+
+func (r *Runner) noteSubmit(node remote.Node, accepted bool, sick []brokenHost) {
+	if !accepted {
+		r.demote(node) // another node may be able to say what became of the job
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.suspect = remote.Node{}
+	if len(sick) > 0 {
+		r.suspect = sick[len(sick)-1].node
+	}
+	if accepted {
+		r.hosts = append([]remote.Node{node}, slices.DeleteFunc(slices.Clone(r.hosts), func(host remote.Node) bool { return host == node })...)
+	}
 }

@@ -15,23 +15,23 @@ import (
 
 // prospect is what the state of the machine says about a waiting job.
 type prospect struct {
-	// barred is why the job cannot start however long it waits, if that is so.
-	barred results.Reason
-	// working means that other jobs are running on healthy nodes of its queues.
-	working bool
+	// blockedBy is why the job cannot start however long it waits, if that is so.
+	blockedBy results.Reason
+	// othersRun means that other jobs are running on healthy nodes of its queues.
+	othersRun bool
 	// idle are nodes on which it could start now.
 	idle     []string
 	evidence string
 }
 
-// assess weighs the pending reason together with the queues, the nodes and the reservations.
-func assess(job batch.Job, machine *batch.Machine, walltime time.Duration) prospect {
+// assessWait weighs the pending reason together with the queues, the nodes and the reservations.
+func assessWait(job batch.Job, machine *batch.Machine, walltime time.Duration) prospect {
 	queues := strings.Join(job.Needs.Queues, ",")
 	switch {
 	case job.Obstacle == batch.ForQueue && machine == nil:
-		return prospect{barred: results.ReasonClosed, evidence: "the queue " + queues + " is closed"}
+		return prospect{blockedBy: results.ReasonClosed, evidence: "the queue " + queues + " is closed"}
 	case job.Obstacle == batch.ForMaintenance && (machine == nil || len(machine.Reservations) == 0):
-		return prospect{barred: results.ReasonMaintenance, evidence: "its nodes are reserved for maintenance"}
+		return prospect{blockedBy: results.ReasonMaintenance, evidence: "its nodes are reserved for maintenance"}
 	case machine == nil:
 		return prospect{evidence: "the nodes cannot be seen"}
 	}
@@ -45,14 +45,14 @@ func assess(job batch.Job, machine *batch.Machine, walltime time.Duration) prosp
 		}
 	}
 	if len(open) == 0 && len(shut) > 0 {
-		return prospect{barred: results.ReasonClosed, evidence: "the queue " + strings.Join(shut, " and ")}
+		return prospect{blockedBy: results.ReasonClosed, evidence: "the queue " + strings.Join(shut, " and ")}
 	}
 	census := takeCensus(job.Needs, open, machine, walltime)
 	if job.Obstacle != batch.ForScheduler { // a scheduler that passed over free cores knows of memory and sharing, which we do not
 		census.roomy = nil
 	}
 	found := census.prospect(job.Needs)
-	mayStall := job.Obstacle == batch.ForNodes || job.Obstacle == batch.ForScheduler || (job.Obstacle == batch.ForOthers && !found.working)
+	mayStall := job.Obstacle == batch.ForNodes || job.Obstacle == batch.ForScheduler || (job.Obstacle == batch.ForOthers && !found.othersRun)
 	if !mayStall || job.Needs.Opaque || job.Needs.Partial {
 		found.idle = nil
 	}
@@ -123,13 +123,13 @@ func (c census) prospect(needs batch.Needs) prospect {
 	switch {
 	case suffice(up):
 	case suffice(slices.Concat(up, c.in(batch.NodeMaintenance))):
-		return prospect{barred: results.ReasonMaintenance, evidence: "its nodes are under the maintenance reservation" + c.maintenance}
+		return prospect{blockedBy: results.ReasonMaintenance, evidence: "its nodes are under the maintenance reservation" + c.maintenance}
 	case suffice(slices.Concat(up, c.in(batch.NodeUnknown, batch.NodeMaintenance))), !suffice(c.in(slices.Collect(maps.Keys(c.nodes))...)):
 		return prospect{evidence: "it is not clear which nodes it could use"}
 	default:
-		return prospect{barred: results.ReasonClosed, evidence: "too few of its nodes are up: " + c.outages()}
+		return prospect{blockedBy: results.ReasonClosed, evidence: "too few of its nodes are up: " + c.outages()}
 	}
-	found := prospect{working: c.allocatedCPUs > 0, evidence: "no other work is running"}
+	found := prospect{othersRun: c.allocatedCPUs > 0, evidence: "no other work is running"}
 	if idle := append(c.in(batch.NodeIdle, batch.NodeSleeping), c.roomy...); suffice(idle) {
 		found.idle = idle
 		if len(required) >= needs.Nodes && len(required) > 0 {
@@ -140,7 +140,7 @@ func (c census) prospect(needs batch.Needs) prospect {
 			found.evidence = "some nodes are idle, and may lack what it asks for"
 		}
 	}
-	if found.working {
+	if found.othersRun {
 		found.evidence = units.Format(float64(c.allocatedCPUs)/float64(max(c.cpus, 1)), units.Ratio) + " of cores allocated"
 	}
 	return found

@@ -20,11 +20,11 @@ func machineOf(sets ...batch.NodeSet) *batch.Machine {
 }
 
 func TestAssess(t *testing.T) {
-	expect := func(needs batch.Needs, machine *batch.Machine, barred results.Reason, working bool, idle string) {
+	expect := func(needs batch.Needs, machine *batch.Machine, blockedBy results.Reason, othersRun bool, idle string) {
 		t.Helper()
 		needs.Queues = []string{"q"}
-		got := assess(batch.Job{Obstacle: batch.ForNodes, Needs: needs}, machine, 2*time.Minute)
-		if got.barred != barred || got.working != working || hostlist.Fold(got.idle) != idle {
+		got := assessWait(batch.Job{Obstacle: batch.ForNodes, Needs: needs}, machine, 2*time.Minute)
+		if got.blockedBy != blockedBy || got.othersRun != othersRun || hostlist.Fold(got.idle) != idle {
 			t.Errorf("got %+v", got)
 		}
 	}
@@ -53,7 +53,7 @@ func TestAssess(t *testing.T) {
 
 func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 	start := time.Now()
-	l := &life{tracked: tracked{order: Order{MaxWait: time.Hour}, entry: store.Job{Submitted: start}}, lastLook: start}
+	l := &directJob{trackedJob: trackedJob{order: Order{MaxWait: time.Hour}, entry: store.Job{Submitted: start}}, lastPoll: start}
 	expect := func(minute time.Duration, idle []string, since time.Duration) {
 		t.Helper()
 		l.trackIdle(idle, 1, start.Add(minute*time.Minute))
@@ -69,11 +69,11 @@ func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 func TestAJobThatVanishedEndsAsLostInBoundedTime(t *testing.T) {
 	now := time.Now()
 	runner := &Runner{settings: &config.Cluster{Budget: 10}}
-	l := &life{tracked: tracked{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}}
-	if early := l.absent(now); early != nil || l.standing.Status != results.Unknown {
+	l := &directJob{trackedJob: trackedJob{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}}
+	if early := l.weighAbsence(now); early != nil || l.provisional.Status != results.Unknown {
 		t.Fatalf("its proof may still come, and it got %+v", early)
 	}
-	if late := l.absent(now.Add(lostAfter)); late == nil || late.Reason != results.ReasonLost || late.Status.Up() {
+	if late := l.weighAbsence(now.Add(lostAfter)); late == nil || late.Reason != results.ReasonLost || late.Status.Up() {
 		t.Fatalf("got %+v", late)
 	}
 }

@@ -18,7 +18,7 @@ import (
 // It gives none, to leave the choice to the batch system, if too few are idle or if
 // an earlier pick of this round did not get to run.
 func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]string, error) {
-	coverage := LoadCoverage(r.store, order.configured())
+	coverage := LoadCoverage(r.store, order.configuredCheck())
 	onlyHung := order.isScheduled() && len(coverage.Hung) >= MostHung
 	rotates := order.isScheduled() && order.Rotate
 	hasSuspects := order.MayPin && len(order.Aim.Suspects) > 0
@@ -41,7 +41,7 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 	} else {
 		picked, err = order.Aim.pick(nodes, &coverage, order.Job.Nodes, rotates)
 	}
-	UpdateCoverage(r.store, order.configured(), func(coverage *Coverage) {
+	UpdateCoverage(r.store, order.configuredCheck(), func(coverage *Coverage) {
 		coverage.Nodes = hostlist.Fold(nodes.all)
 		coverage.Absent = hostlist.Fold(nodes.absent)
 		coverage.Listed = seenAt.Unix()
@@ -65,7 +65,7 @@ func pickHung(order Order, idle, hung []string, pickFailed bool) ([]string, erro
 
 func notTriedAfterHangs(order Order, hung []string) error {
 	return fault.Unknown(results.ReasonHung, "", fmt.Sprintf(
-		"not tried: it hung on %s, and none of those can be tried again now; once it is mended, run hpcanary probe %s", hostlist.Fold(hung), order.configured()))
+		"not tried: it hung on %s, and none of those can be tried again now; once it is mended, run hpcanary probe %s", hostlist.Fold(hung), order.configuredCheck()))
 }
 
 // NodesOf lists all that the job's queue has, whatever their state.
@@ -103,21 +103,4 @@ func nodesOfQueue(machine *batch.Machine, order Order) (nodes queueNodes) {
 		}
 	}
 	return nodes
-}
-
-// isDisplaced reports whether a waiting job should give up the nodes that were picked for it.
-func (l *life) isDisplaced(machine *batch.Machine) bool {
-	const patience = 2 * time.Minute
-	switch waited := time.Since(l.entry.Submitted); {
-	case l.entry.NodeList == "":
-		return false
-	case l.order.GiveUp != nil:
-		return machine != nil && l.order.GiveUp(machine, waited)
-	case machine == nil || waited > min(patience, l.order.MaxWait):
-		return true
-	}
-	picked := hostlist.Set(l.entry.NodeList)
-	return slices.ContainsFunc(machine.NodesFor(l.order.Job.Reservation, l.order.Job.Walltime), func(node batch.Node) bool {
-		return picked[node.Name] && node.State != batch.NodeIdle
-	})
 }

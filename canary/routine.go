@@ -22,21 +22,21 @@ type Inquiry struct {
 }
 
 // routine always asks afresh for a person who is waiting.
-func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, survey agent.Survey, urgent bool) (view, error) {
+func (r *Runner) routine(ctx context.Context, inquiry Inquiry, topic string, survey agent.Survey, urgent bool) (controllerAnswer, error) {
 	after := time.Now()
 	urgent = urgent || inquiry.Origin == results.Adhoc
 	if !urgent {
 		after = after.Add(-min(inquiry.Interval/2, 10*time.Second))
 	}
 	if failure := r.lastContact().freshFault(topic); failure != nil && !urgent {
-		return view{}, failure
+		return controllerAnswer{}, failure
 	}
 	asked := question{topic: topic, request: agent.Request{Limit: inquiry.Timeout, Survey: &survey}, after: after, urgent: urgent}
-	seen, answered := r.consult(ctx, asked)
+	seen, answered := r.askController(ctx, asked)
 	if last := r.lastContact(); seen.Fault != nil && last.Fault == nil && last.Ended.After(seen.At) { // the controller has answered since
 		asked.after = last.Ended
 		asked.mayUseReserve = true
-		seen, answered = r.consult(ctx, asked)
+		seen, answered = r.askController(ctx, asked)
 	}
 	switch last := r.lastContact(); {
 	case ctx.Err() != nil:
@@ -95,7 +95,7 @@ func (r *Runner) Load(ctx context.Context, inquiry Inquiry) (earlier, latest Loa
 		return earlier, latest, err
 	}
 	scheduled := inquiry.Origin == results.Scheduled
-	pair := recall[loadPair](r, "load-pair")
+	pair := loadMemo[loadPair](r, "load-pair")
 	earlier = pair[1]
 	if latest.At.Sub(earlier.At) < time.Second/2 {
 		earlier = pair[0]
@@ -106,7 +106,7 @@ func (r *Runner) Load(ctx context.Context, inquiry Inquiry) (earlier, latest Loa
 		latest, err = sample(true)
 	}
 	if err == nil && scheduled {
-		remember(r, "load-pair", loadPair{earlier, latest})
+		saveMemo(r, "load-pair", loadPair{earlier, latest})
 	}
 	return earlier, latest, err
 }

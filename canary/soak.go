@@ -16,16 +16,19 @@ import (
 	"hpcanary/results"
 )
 
-// vigil is what the nodes of a soak have said while it runs.
-type vigil struct {
+// soakState is what the nodes of a soak have said while it runs. Each writes a beat, at a steady pace, to show that it is well.
+type soakState struct {
 	// finding is nil while the beats prove nothing.
 	finding *results.Finding
 	reports []agent.Report
-	// lead is the latest beat, which has not grown since leadAt.
-	lead             float64
-	leadAt, failedAt time.Time
+	// longest is the most seconds that any node has run. It last grew at grewAt.
+	longest float64
+	grewAt  time.Time
+	// failedAt is when a node's failure was first seen.
+	failedAt time.Time
 }
 
+// soak returns the job's payload if that is a soak, and otherwise nil.
 func (o Order) soak() *payload.Soak {
 	if len(o.Job.Tasks) == 0 {
 		return nil
@@ -33,82 +36,97 @@ func (o Order) soak() *payload.Soak {
 	return o.Job.Tasks[0].Soak
 }
 
-// keepVigil tells of a node's failure at once, and lets the others go on for a little, since the
-// same fault may be about to reach them. Then it ends the job.
-func (l *life) keepVigil(ctx context.Context, soak *payload.Soak) *conclusion {
-	var seen Outcome
-	l.nextPeek = time.Now().Add(max(2*soak.Pace(), time.Second))
-	if !l.collect(ctx, &seen) {
-		l.vigil.finding = nil
+// watchSoak reports a node's failure at once. It lets the other nodes go on for a little, since the same fault
+// may be about to reach them, and then ends the job.
+func (j *directJob) watchSoak(ctx context.Context, soak *payload.Soak) *conclusion {
+	state := &j.soak
+	j.nextReportRead = time.Now().Add(max(2*soak.Pace(), time.Second))
+	var soFar Outcome
+	wasRead := j.collectReports(ctx, &soFar)
+	state.finding = nil
+	if !wasRead {
 		return nil
 	}
-	nodes := weighBeats(seen, soak.Pace()*3+l.order.Timeout)
-	if nodes.lead > l.vigil.lead {
-		l.vigil.lead = nodes.lead
-		l.vigil.leadAt = time.Now()
+	state.reports = nil
+	nodes := judgeBeats(soFar, 3*soak.Pace()+j.order.Timeout)
+	if nodes.longest > state.longest {
+		state.longest = nodes.longest
+		state.grewAt = time.Now()
 	}
-	l.vigil.finding, l.vigil.reports = nil, nil
-	switch isFresh := time.Since(l.vigil.leadAt) < 3*soak.Pace()+lostAfter; {
+	isFresh := time.Since(state.grewAt) < 3*soak.Pace()+lostAfter
+	switch {
 	case nodes.failure != nil:
-		l.vigil.finding, l.vigil.reports, l.vigil.failedAt = nodes.failure, nodes.reports, cmp.Or(l.vigil.failedAt, time.Now())
-		if time.Since(l.vigil.failedAt) >= min(soak.For/4, 5*time.Minute) {
+		state.finding = nodes.failure
+		state.reports = nodes.reports
+		state.failedAt = cmp.Or(state.failedAt, time.Now())
+		if time.Since(state.failedAt) >= min(soak.For/4, 5*time.Minute) {
 			return &conclusion{Finding: *nodes.failure, bySoak: true}
 		}
-		if !l.order.isScheduled() && l.order.Due.After(l.nextPeek) { // its first verdict is its last
-			l.vigil.finding = nil
+		// An ad-hoc run ends with its first verdict, so it holds that back while it has time to learn more.
+		if !j.order.isScheduled() && j.order.Due.After(j.nextReportRead) {
+			state.finding = nil
 		}
-	case isFresh && nodes.sound == l.job().Nodes:
-		l.vigil.failedAt = time.Time{}
-		l.vigil.finding = new(fault.Pass(fmt.Sprintf("%s has been sound on all its nodes for %s of %s", l.name(), formatSeconds(nodes.lead), units.FormatDuration(soak.For))))
+	case isFresh && nodes.up == j.request().Nodes:
+		state.failedAt = time.Time{}
+		progress := formatSeconds(nodes.longest) + " of " + units.FormatDuration(soak.For)
+		state.finding = new(fault.Pass(j.name() + " has been sound on all its nodes for " + progress))
 	}
 	return nil
 }
 
-func formatSeconds(seconds float64) string {
-	return units.FormatWholeSeconds(time.Duration(seconds * float64(time.Second)))
+// applySoakFinding puts what the nodes say in place of what the controller says, since they know better.
+// A pass that their beats no longer bear out becomes unknown.
+func (j *directJob) applySoakFinding() {
+	switch {
+	case j.soak.finding != nil:
+		j.provisional = j.soak.finding
+	case j.provisional != nil && j.provisional.Status == results.Pass:
+		message := j.describe() + ", and not all of its nodes have been heard from lately"
+		j.goOnAs(fault.Unknown(results.ReasonWaiting, results.PhaseRun, message))
+	}
 }
 
-// weighed is a soak's nodes, each with a result.
-type weighed struct {
+func formatSeconds(seconds float64) string { return units.FormatWholeSeconds(durationOf(seconds)) }
+
+func formatClock(at time.Time) string { return at.UTC().Format("15:04:05 UTC") }
+
+// soakNodes are the nodes of a soak, each with a result.
+type soakNodes struct {
+	// reports are in the order of how long their nodes ran, the shortest first.
 	reports []agent.Report
-	// failure is the earliest.
+	// failure is the earliest one, if any.
 	failure *results.Finding
-	sound   int
-	lead    float64
+	up      int
+	// longest is the most seconds that any node has run.
+	longest float64
 }
 
-// weighBeats gives a result to each node that has a beat and no result of its own. One whose beat lags the
-// latest by more than that has gone silent. Each counts from its own start, so no two clocks are compared.
-func weighBeats(seen Outcome, lag time.Duration) (nodes weighed) {
-	reported := map[string]bool{}
+// judgeBeats gives a result to each node that has a beat and no result of its own. A node has gone silent if its beat
+// lags the latest by more than mostLag. Each counts from its own start, so no two clocks are compared.
+func judgeBeats(seen Outcome, mostLag time.Duration) (nodes soakNodes) {
+	hasResult := map[string]bool{}
 	for _, report := range seen.Reports {
 		if len(report.Results) > 0 {
-			nodes.reports, reported[report.Node], nodes.lead = append(nodes.reports, report), true, max(nodes.lead, report.Results[0].Seconds)
+			hasResult[report.Node] = true
+			nodes.reports = append(nodes.reports, report)
+			nodes.longest = max(nodes.longest, report.Results[0].Seconds)
 		}
 	}
 	for _, beat := range seen.beats {
-		nodes.lead = max(nodes.lead, beat.Seconds)
+		nodes.longest = max(nodes.longest, beat.Seconds)
 	}
 	for _, beat := range seen.beats {
-		result := results.Result{Target: beat.Node, Seconds: units.Measured(beat.Seconds), Notes: beat.Notes, Finding: fault.Pass("sound so far, for " + formatSeconds(beat.Seconds))}
-		if nodes.lead-beat.Seconds > lag.Seconds() {
-			result.Finding = fault.Fail(
-				results.ReasonNodeFail,
-				results.PhaseRun,
-				fmt.Sprintf("%s went silent after %s, at %s by its clock, while others went on",
-					beat.Node, formatSeconds(beat.Seconds), beat.At.UTC().Format("15:04:05 UTC")),
-			).Finding
-		} else {
-			result.Notes.Set(results.NoteOngoing, "yes")
-		}
-		if !reported[beat.Node] {
-			nodes.reports = append(nodes.reports, agent.Report{Node: beat.Node, Task: new(0), Results: append([]results.Result{result}, beat.Broken...)})
+		if !hasResult[beat.Node] {
+			isSilent := nodes.longest-beat.Seconds > mostLag.Seconds()
+			nodes.reports = append(nodes.reports, reportOfBeat(beat, isSilent))
 		}
 	}
-	slices.SortStableFunc(nodes.reports, func(a, b agent.Report) int { return cmp.Compare(a.Results[0].Seconds, b.Results[0].Seconds) })
+	slices.SortStableFunc(nodes.reports, func(a, b agent.Report) int {
+		return cmp.Compare(a.Results[0].Seconds, b.Results[0].Seconds)
+	})
 	for _, report := range nodes.reports {
 		if report.Results[0].Status.Up() {
-			nodes.sound++
+			nodes.up++
 		}
 		for _, result := range report.Results {
 			if result.Status == results.Fail && nodes.failure == nil {
@@ -120,37 +138,61 @@ func weighBeats(seen Outcome, lag time.Duration) (nodes weighed) {
 	return nodes
 }
 
-// explainDeath says which node of a soak that did not reach its end went silent first. One that had
-// begun has failed, whoever ended it: staying is what it tests.
-func (l *life) explainDeath(ctx context.Context, soak *payload.Soak, outcome *Outcome) {
-	if outcome.Job.Status.Up() || !l.proof.Started || outcome.Job.Reason == results.ReasonAgent {
+func reportOfBeat(beat payload.Beat, isSilent bool) agent.Report {
+	ran := formatSeconds(beat.Seconds)
+	own := results.Result{Target: beat.Node, Seconds: units.Measured(beat.Seconds), Notes: beat.Notes}
+	if isSilent {
+		message := fmt.Sprintf("%s went silent after %s, at %s by its clock, while others went on", beat.Node, ran, formatClock(beat.At))
+		own.Finding = fault.Fail(results.ReasonNodeFail, results.PhaseRun, message).Finding
+	} else {
+		own.Finding = fault.Pass("sound so far, for " + ran)
+		own.Notes.Set(results.NoteOngoing, "yes")
+	}
+	return agent.Report{Node: beat.Node, Task: new(0), Results: append([]results.Result{own}, beat.Broken...)}
+}
+
+// explainSoakEnd says which node went silent first, in a soak that did not reach its end.
+// A soak that had begun has then failed, whoever ended it, because lasting is what it tests.
+func (j *directJob) explainSoakEnd(ctx context.Context, soak *payload.Soak, outcome *Outcome) {
+	result := &outcome.Job
+	if result.Status.Up() || !j.proof.Started || result.Reason == results.ReasonAgent {
 		return
 	}
-	l.collect(ctx, outcome)
-	nodes := weighBeats(*outcome, 3*soak.Pace()+time.Second)
+	j.collectReports(ctx, outcome)
+	nodes := judgeBeats(*outcome, 3*soak.Pace()+time.Second)
 	outcome.Reports = nodes.reports
-	outcome.Job.Values.Set(results.ValueSurvivedSeconds, units.Measured(nodes.lead))
-	outcome.Job.Units.Set(results.ValueSurvivedSeconds, units.Seconds)
-	if outcome.Job.Reason == results.ReasonLost {
-		outcome.Job.Status = results.Fail
+	result.Values.Set(results.ValueSurvivedSeconds, units.Measured(nodes.longest))
+	result.Units.Set(results.ValueSurvivedSeconds, units.Seconds)
+	if result.Reason == results.ReasonLost {
+		result.Status = results.Fail
 	}
+	howItEnded := result.Message
+	switch {
+	case nodes.failure != nil && outcome.endedBySoak:
+		result.Finding = *nodes.failure
+	case nodes.failure != nil:
+		result.Finding = *nodes.failure
+		result.Message += "; then " + howItEnded
+	case len(outcome.beats) > 0:
+		result.Message = describeStop(outcome.beats, soak) + ": " + howItEnded
+		outcome.Reports = nil // no node was seen to do better or worse than another
+	}
+}
+
+// describeStop says when the nodes of a soak were last heard from, for nodes that all stopped at about the same time.
+func describeStop(beats []payload.Beat, soak *payload.Soak) string {
 	var last payload.Beat
-	var names []string
-	for _, beat := range outcome.beats {
-		names = append(names, beat.Node)
+	var nodes []string
+	for _, beat := range beats {
+		nodes = append(nodes, beat.Node)
 		if beat.Seconds > last.Seconds {
 			last = beat
 		}
 	}
-	switch how := outcome.Job.Message; {
-	case nodes.failure != nil && outcome.endedBySoak:
-		outcome.Job.Finding = *nodes.failure
-	case nodes.failure != nil:
-		outcome.Job.Finding = *nodes.failure
-		outcome.Job.Message += "; then " + how
-	case names != nil:
-		outcome.Job.Message = fmt.Sprintf("%s %s after %s of %s, at %s by the node's clock: %s",
-			hostlist.Fold(names), map[bool]string{true: "stopped together", false: "stopped"}[len(names) > 1], formatSeconds(last.Seconds), units.FormatDuration(soak.For), last.At.UTC().Format("15:04:05 UTC"), how)
-		outcome.Reports = nil // none was seen to do better or worse than another
+	stopped := "stopped"
+	if len(nodes) > 1 {
+		stopped = "stopped together"
 	}
+	progress := formatSeconds(last.Seconds) + " of " + units.FormatDuration(soak.For)
+	return fmt.Sprintf("%s %s after %s, at %s by the node's clock", hostlist.Fold(nodes), stopped, progress, formatClock(last.At))
 }

@@ -16,15 +16,15 @@ import (
 // SubmitHosts says which login nodes can use the batch system.
 type SubmitHosts struct {
 	working []remote.Node
-	sick    []sickHost
+	broken  []brokenHost
 }
 
 // TrySubmitHosts asks the controller one question through each login node, since a job goes through only one of them.
 // It leaves out a node that does not let us in, which is for the check of logins to tell.
 func (r *Runner) TrySubmitHosts(ctx context.Context, timeout time.Duration) SubmitHosts {
-	ready, sick, err := r.rollCall(ctx, timeout)
+	ready, sick, err := r.findReadyHosts(ctx, timeout)
 	if err != nil || !r.dialect.HasController {
-		return SubmitHosts{working: ready, sick: sick}
+		return SubmitHosts{working: ready, broken: sick}
 	}
 	failures := make([]*fault.Error, len(ready))
 	var all sync.WaitGroup
@@ -37,13 +37,13 @@ func (r *Runner) TrySubmitHosts(ctx context.Context, timeout time.Duration) Subm
 	}
 	all.Wait()
 
-	hosts := SubmitHosts{sick: sick}
+	hosts := SubmitHosts{broken: sick}
 	for i, failure := range failures {
 		switch {
 		case failure == nil:
 			hosts.working = append(hosts.working, ready[i])
 		case failure.Status == results.Fail && !remote.IsLoginPhase(failure.Phase):
-			hosts.sick = append(hosts.sick, cannotSubmit(ready[i], failure))
+			hosts.broken = append(hosts.broken, cannotSubmit(ready[i], failure))
 		}
 	}
 	return hosts
@@ -55,12 +55,12 @@ func (h SubmitHosts) Amend(verdict *results.Result) {
 	if len(h.working) > 0 {
 		verdict.Notes.Set(results.NoteCanSubmit, namesOf(h.working))
 	}
-	if len(h.sick) == 0 {
+	if len(h.broken) == 0 {
 		return
 	}
 	var causes []string
 	var nodes []remote.Node
-	for _, host := range h.sick {
+	for _, host := range h.broken {
 		causes = append(causes, host.cause.Message)
 		nodes = append(nodes, host.node)
 	}

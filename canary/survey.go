@@ -11,9 +11,9 @@ import (
 	"hpcanary/results"
 )
 
-// view is one answer of the controller's. It is shared by all checks and all
+// controllerAnswer is one answer of the controller's. It is shared by all checks and all
 // processes on a state folder, so that ten waiting jobs cost what one does.
-type view struct {
+type controllerAnswer struct {
 	// At is when the question was sent, so the view knows of every job submitted before it.
 	At      time.Time      `json:"at"`
 	Jobs    []batch.Job    `json:"jobs,omitempty"`
@@ -70,36 +70,36 @@ type question struct {
 	mayUseReserve bool
 }
 
-// consult returns an answer that is new enough, or false if the budget forbids getting one.
-func (r *Runner) consult(ctx context.Context, q question) (view, bool) {
+// askController returns an answer that is new enough, or false if the budget forbids getting one.
+func (r *Runner) askController(ctx context.Context, q question) (controllerAnswer, bool) {
 	select {
 	case r.surveying <- struct{}{}:
 		defer func() { <-r.surveying }()
 	case <-ctx.Done():
-		return view{}, false
+		return controllerAnswer{}, false
 	}
 	now := time.Now()
-	shared := recall[view](r, q.topic)
+	shared := loadMemo[controllerAnswer](r, q.topic)
 	if shared.At.After(q.after) && !shared.At.After(now) {
 		return shared, true
 	}
-	spent := recall[spending](r, "spending")
+	spent := loadMemo[spending](r, "spending")
 	booking := query{At: now, Calls: q.request.Survey.Cost(r.dialect.Costs), Routine: !q.request.Survey.Jobs && !q.mayUseReserve}
 	if !spent.allows(booking, r.settings.Budget, r.dialect.Costs.Look()) && !q.urgent {
 		return shared, false
 	}
 	// The calls are booked before they are made, so that another process sees them.
 	spent.Queries = append(spent.Queries, booking)
-	remember(r, "spending", spent)
+	saveMemo(r, "spending", spent)
 	reply, err := r.ask(ctx, q.request.Limit, q.request)
 	if ctx.Err() != nil {
-		return view{}, false
+		return controllerAnswer{}, false
 	}
 	r.settle(booking, reply)
-	answer := view{At: now, Jobs: reply.Jobs, Machine: reply.Machine, Load: reply.Load, Bounds: reply.Bounds, Fault: fault.From(err)}
+	answer := controllerAnswer{At: now, Jobs: reply.Jobs, Machine: reply.Machine, Load: reply.Load, Bounds: reply.Bounds, Fault: fault.From(err)}
 	if answer.Fault == nil || answer.Fault.Reason == results.ReasonController { // a failed login is this process's own
-		remember(r, q.topic, answer)
-		r.noteContact(q.topic, answer.Fault)
+		saveMemo(r, q.topic, answer)
+		r.noteCall(q.topic, answer.Fault)
 	}
 	return answer, true
 }
@@ -107,18 +107,18 @@ func (r *Runner) consult(ctx context.Context, q question) (view, bool) {
 // settle replaces a booking with what was really spent, and gives a slow controller a rest.
 func (r *Runner) settle(booking query, reply agent.Reply) {
 	const slowSeconds, restFactor = 2.0, 4
-	spent := recall[spending](r, "spending")
+	spent := loadMemo[spending](r, "spending")
 	spent.Queries = slices.DeleteFunc(spent.Queries, func(past query) bool { return past.At.Equal(booking.At) })
 	spent.Queries = append(spent.Queries, query{time.Now(), reply.Calls, booking.Routine})
 	spent.Rest = time.Time{}
 	if reply.Seconds > slowSeconds {
 		spent.Rest = time.Now().Add(time.Duration(restFactor * reply.Seconds * float64(time.Second)))
 	}
-	remember(r, "spending", spent)
+	saveMemo(r, "spending", spent)
 }
 
-// cadence spends half of the budget on regular looks at waiting jobs: by default, one a minute.
-func (r *Runner) cadence() time.Duration {
+// pollInterval spends half of the budget on regular looks at waiting jobs: by default, one a minute.
+func (r *Runner) pollInterval() time.Duration {
 	const fastest = 2 * time.Second
 	return max(fastest, 2*time.Minute*time.Duration(r.dialect.Costs.Look())/time.Duration(r.settings.Budget))
 }

@@ -126,7 +126,7 @@ func withElement(t *testing.T, element scriptedElement, test func(*site)) {
 
 func (s *site) restart() {
 	s.runner = NewRunner(s.settings, nil, s.store, store.Daemon, new(atomic.Int64), slog.New(slog.DiscardHandler))
-	s.runner.doors[0].Element = s.scriptedElement
+	s.runner.elements[0].Element = s.scriptedElement
 }
 
 func (s *site) round() Outcome {

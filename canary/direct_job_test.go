@@ -76,7 +76,7 @@ func TestAWeekOldProofIsNoPass(t *testing.T) {
 					t.Fatal(err)
 				}
 				if c.memo {
-					remember(r, "proof/batch", lastProof{token, proof(0), then})
+					saveMemo(r, "proof/batch", lastProof{token, proof(0), then})
 				}
 				if got := r.Run(t.Context(), order).Job.Finding; got.Status != results.Fail {
 					t.Errorf("the queue is down, and the verdict is %+v", got)
