@@ -10,7 +10,7 @@ import (
 
 // Aim says where a check's next job would show the most.
 type Aim struct {
-	// Suspects are the nodes, and the pairs of nodes, against which a fault stands.
+	// Suspects are the nodes, and the pairs of nodes, that failed at their last test.
 	Suspects [][]string
 	At       Mark
 	// IsExtra means that the job is out of turn. It is booked in the budget, and left out if it could show nothing.
@@ -22,16 +22,20 @@ type Aim struct {
 // Mark is which nodes a job is aimed at.
 type Mark int
 
-// AtOthers shows whether a fault is its nodes' own, and AtSuspects whether it is over.
 const (
+	// AtAny leaves the nodes to rotation, or to the batch system.
 	AtAny Mark = iota
+	// AtSuspects shows whether a fault is over.
 	AtSuspects
+	// AtOthers shows whether a fault reaches beyond the suspects.
 	AtOthers
 )
 
-// pick takes idle nodes that were tested longest ago first.
+// pick returns count nodes, or none to leave the choice to the batch system.
+// It prefers the earlier of the idle nodes, which come in the order of their last tests.
 func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool) ([]string, error) {
-	isSuspect := hostlist.SetOf(slices.Concat(a.Suspects...))
+	allSuspects := slices.Concat(a.Suspects...)
+	isSuspect := hostlist.SetOf(allSuspects)
 	others := slices.DeleteFunc(slices.Clone(nodes.idle), func(node string) bool { return isSuspect[node] })
 	suspects := a.idleSuspects(nodes.idle)
 
@@ -41,7 +45,7 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 		preferred = farthestFirst(others, nodes.all, coverage.Streak)
 	case a.At != AtAny && len(suspects) > 0:
 		preferred = slices.Concat(suspects, others)
-	case a.At != AtAny && a.IsExtra && !slices.ContainsFunc(slices.Concat(a.Suspects...), nodes.hasLeft):
+	case a.At != AtAny && a.IsExtra && !slices.ContainsFunc(allSuspects, nodes.hasLeft): // the suspects are only busy
 		return nil, errSkipped
 	case !rotates:
 		return nil, nil
@@ -59,20 +63,13 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 	case len(picked) == count:
 		return picked, nil
 	case nodes.someAsleep && rotates:
-		return nil, fault.Unknown(
-			results.ReasonUntested,
-			"",
-			"not tried: too few nodes are idle and awake; set rotate: false to let it wake some",
-		)
+		const message = "not tried: too few nodes are idle and awake; set rotate: false to let it wake some"
+		return nil, fault.Unknown(results.ReasonUntested, "", message)
 	}
 	return nil, nil
 }
 
-func (n queueNodes) hasLeft(node string) bool {
-	return slices.Contains(n.absent, node) || !slices.Contains(n.all, node)
-}
-
-// idleSuspects keeps each pair together, in the order of the idle nodes.
+// idleSuspects lists the suspects that are idle, in the order of the idle nodes. A pair stays together, and counts only if both are idle.
 func (a Aim) idleSuspects(idle []string) []string {
 	places := make(map[string]int, len(idle))
 	for i, node := range idle {
@@ -86,7 +83,8 @@ func (a Aim) idleSuspects(idle []string) []string {
 	return slices.Concat(ready...)
 }
 
-// farthestFirst goes by the nodes' names, since neighbours often share a rack and its faults.
+// farthestFirst sorts candidates by their distance from the failed nodes in the order of names.
+// Neighbours often share a rack, and so its faults.
 func farthestFirst(candidates, all, failed []string) []string {
 	sorted := slices.Sorted(slices.Values(all))
 	distances := make(map[string]int, len(candidates))
@@ -102,7 +100,7 @@ func farthestFirst(candidates, all, failed []string) []string {
 	return candidates
 }
 
-// failedFirst brings forward a node that failed, left service and has come back.
+// failedFirst brings forward a node that failed, left service and has come back, unless a job has been sent to it since.
 func failedFirst(nodes []string, coverage *Coverage) []string {
 	rank := func(node string) int {
 		visit := coverage.Visits[node]

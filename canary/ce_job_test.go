@@ -29,12 +29,11 @@ type scriptedElement struct {
 	work      ce.Work
 	submitErr error
 	pollErr   func() error
-	// mute returns no proof, and deaf ignores a cancel.
-	mute, deaf bool
-	// cutShort returns a proof without its end.
-	cutShort bool
-	jobs     map[string]time.Time
-	submits  int
+	// wrongToken returns another job's proof, and cutShort a proof without its end.
+	wrongToken, cutShort bool
+	ignoresCancel        bool
+	jobs                 map[string]time.Time
+	submits              int
 }
 
 func (e *scriptedElement) Submit(_ context.Context, submission batch.Submission) (batch.Receipt, error) {
@@ -52,7 +51,8 @@ func (e *scriptedElement) Jobs(_ context.Context, sought []batch.Ticket) ([]batc
 	}
 	submitted, exists := e.jobs[sought[0].Name]
 	job := e.state(time.Since(submitted))
-	job.Name, job.ID = sought[0].Name, "1"
+	job.Name = sought[0].Name
+	job.ID = "1"
 	if !exists || job.State == "" {
 		return nil, nil
 	}
@@ -60,7 +60,7 @@ func (e *scriptedElement) Jobs(_ context.Context, sought []batch.Ticket) ([]batc
 }
 
 func (e *scriptedElement) Cancel(_ context.Context, jobs []batch.Job) error {
-	if !e.deaf {
+	if !e.ignoresCancel {
 		delete(e.jobs, jobs[0].Name)
 	}
 	return nil
@@ -72,7 +72,7 @@ func (e *scriptedElement) Output(_ context.Context, job batch.Job) (string, erro
 	if job.State != batch.JobExited {
 		return "", nil
 	}
-	if e.mute {
+	if e.wrongToken {
 		token = "0123456789abcdef"
 	} else if e.cutShort {
 		return "hpcanary " + token + " start c1 1\n", nil
@@ -109,16 +109,18 @@ func withElement(t *testing.T, element scriptedElement, test func(*site)) {
 	t.Helper()
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
+		tokenFile := filepath.Join(dir, "token")
+		if err := os.WriteFile(tokenFile, []byte("opaque"), 0o600); err != nil {
+			t.Fatal(err)
+		}
 		state, err := store.Open(dir, slog.Default())
-		err = errors.Join(err, os.WriteFile(filepath.Join(dir, "token"), []byte("opaque"), 0o600))
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer state.Close()
 		element.jobs = map[string]time.Time{}
-		s := &site{T: t, scriptedElement: &element, store: state, settings: &config.Cluster{
-			Elements: []*config.Element{{Name: "ce", Kind: "arc", Address: "https://127.0.0.1:1/arex", TokenFile: filepath.Join(dir, "token")}},
-		}}
+		arc := &config.Element{Name: "ce", Kind: "arc", Address: "https://127.0.0.1:1/arex", TokenFile: tokenFile}
+		s := &site{T: t, scriptedElement: &element, store: state, settings: &config.Cluster{Elements: []*config.Element{arc}}}
 		s.restart()
 		test(s)
 	})
@@ -140,19 +142,28 @@ func (s *site) round() Outcome {
 func (s *site) unrecordedRound() Outcome {
 	const every = 15 * time.Minute
 	return s.runner.Run(s.Context(), Order{
-		Check: "grid", Via: "ce", Job: agent.Job{Request: batch.Request{Nodes: 1, Walltime: time.Minute}}, Origin: results.Scheduled,
-		MaxWait: 30 * time.Minute, Timeout: time.Minute, Interval: every, Due: time.Now().Add(every), Progress: func(string) {},
+		Check:    "grid",
+		Via:      "ce",
+		Job:      agent.Job{Request: batch.Request{Nodes: 1, Walltime: time.Minute}},
+		Origin:   results.Scheduled,
+		MaxWait:  30 * time.Minute,
+		Timeout:  time.Minute,
+		Interval: every,
+		Due:      time.Now().Add(every),
+		Progress: func(string) {},
 	})
 }
 
-// until runs rounds until one gives the finding. Before it, it allows only unknown.
+// until runs rounds until one gives the wanted status, reason and phase. The rounds before it must be unknown.
 func (s *site) until(want string) results.Result {
 	s.Helper()
 	for range 10 {
 		result := s.round().Job
-		if got := fmt.Sprint(result.Status, " ", result.Reason, " ", result.Phase); strings.HasPrefix(got, want) {
+		got := fmt.Sprint(result.Status, " ", result.Reason, " ", result.Phase)
+		if strings.HasPrefix(got, want) {
 			return result
-		} else if result.Status != results.Unknown {
+		}
+		if result.Status != results.Unknown {
 			s.Fatalf("want %s, got %+v", want, result.Finding)
 		}
 	}
@@ -162,8 +173,10 @@ func (s *site) until(want string) results.Result {
 
 func (s *site) expectJobs(submitted, left int) {
 	s.Helper()
-	if journal, _ := s.store.Jobs(); s.submits != submitted || len(s.jobs) != left || len(journal) != left {
-		s.Fatalf("want %d jobs submitted and %d left, got %d and %d, with %d in the journal", submitted, left, s.submits, len(s.jobs), len(journal))
+	journal, _ := s.store.Jobs()
+	if s.submits != submitted || len(s.jobs) != left || len(journal) != left {
+		s.Fatalf("want %d jobs submitted and %d left, got %d and %d, with %d in the journal",
+			submitted, left, s.submits, len(s.jobs), len(journal))
 	}
 }
 
@@ -190,7 +203,7 @@ func TestAnElementsWordIsNoPass(t *testing.T) {
 		})
 	}
 	expect(scriptedElement{state: healthy, cutShort: true}, "fail node_fail run")
-	expect(scriptedElement{state: healthy, mute: true}, "fail lost output")
+	expect(scriptedElement{state: healthy, wrongToken: true}, "fail lost output")
 	expect(scriptedElement{state: always(batch.Job{State: batch.JobExited, ExitCode: 1})}, "fail lost output")
 	expect(scriptedElement{state: always(batch.Job{})}, "fail lost handoff")
 	expect(scriptedElement{state: always(batch.Job{State: batch.JobErrored})}, "fail rejected")
@@ -200,7 +213,8 @@ func TestAnElementsWordIsNoPass(t *testing.T) {
 }
 
 func TestAHeldJobFailsAndMakesWayForTheNext(t *testing.T) {
-	withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobWaiting, Obstacle: batch.ForRelease}), work: ce.Work{Running: 5, Whole: true}}, func(s *site) {
+	held := batch.Job{State: batch.JobWaiting, Obstacle: batch.ForRelease}
+	withElement(t, scriptedElement{state: always(held), work: ce.Work{Running: 5, Whole: true}}, func(s *site) {
 		s.until("fail rejected queue")
 		s.expectJobs(1, 0)
 		s.state = healthy
@@ -209,7 +223,8 @@ func TestAHeldJobFailsAndMakesWayForTheNext(t *testing.T) {
 }
 
 func TestABusyElementKeepsOneCanaryOverARestart(t *testing.T) {
-	withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobWaiting}), work: ce.Work{Running: 5, Whole: true}}, func(s *site) {
+	busy := scriptedElement{state: always(batch.Job{State: batch.JobWaiting}), work: ce.Work{Running: 5, Whole: true}}
+	withElement(t, busy, func(s *site) {
 		for range 8 {
 			s.until("warn busy")
 			s.restart()
@@ -234,7 +249,7 @@ func TestAnEndThatNobodySawIsNoNews(t *testing.T) {
 }
 
 func TestADeadElementStaysFailedAndGetsFewJobs(t *testing.T) {
-	withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobHandoff}), deaf: true}, func(s *site) {
+	withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobHandoff}), ignoresCancel: true}, func(s *site) {
 		s.until("fail stalled handoff")
 		for end := time.Now().Add(24 * time.Hour); time.Now().Before(end); {
 			outcome := s.round()
@@ -249,7 +264,7 @@ func TestADeadElementStaysFailedAndGetsFewJobs(t *testing.T) {
 			s.Errorf("%d jobs piled up in a day", s.submits)
 		}
 		s.state = healthy
-		s.deaf = false
+		s.ignoresCancel = false
 		s.submits = 0
 		for s.round().Unfinished {
 			continue
@@ -260,7 +275,14 @@ func TestADeadElementStaysFailedAndGetsFewJobs(t *testing.T) {
 
 func TestOneFailedPollIsNoOutageAndTwoAre(t *testing.T) {
 	polls := 0
-	withElement(t, scriptedElement{state: healthy, pollErr: func() error { polls++; return map[int]error{3: os.ErrClosed}[polls] }}, func(s *site) {
+	failsOnce := func() error {
+		polls++
+		if polls == 3 {
+			return os.ErrClosed
+		}
+		return nil
+	}
+	withElement(t, scriptedElement{state: healthy, pollErr: failsOnce}, func(s *site) {
 		s.until("pass")
 		s.pollErr = func() error { return os.ErrClosed }
 		s.until("fail refused")
@@ -271,7 +293,8 @@ func TestOneFailedPollIsNoOutageAndTwoAre(t *testing.T) {
 }
 
 func TestAnUncertainSubmitIsFoundByItsNameAndRemoved(t *testing.T) {
-	withElement(t, scriptedElement{state: healthy, submitErr: errors.Join(fault.Fail(results.ReasonTimeout, "", "no answer"), batch.ErrUncertain)}, func(s *site) {
+	uncertain := errors.Join(fault.Fail(results.ReasonTimeout, "", "no answer"), batch.ErrUncertain)
+	withElement(t, scriptedElement{state: healthy, submitErr: uncertain}, func(s *site) {
 		s.until("fail timeout submit")
 		s.submitErr = nil
 		s.until("pass")
@@ -280,10 +303,15 @@ func TestAnUncertainSubmitIsFoundByItsNameAndRemoved(t *testing.T) {
 }
 
 func TestCountsThatExplainNothingAreNeitherBusyNorStalled(t *testing.T) {
-	for work, submits := range map[ce.Work]int{{Whole: true, Elsewhere: true}: 1, {Whole: true, Running: 2, FreeSlots: 6, Waiting: 1}: 2} {
+	submitsFor := map[ce.Work]int{
+		{Whole: true, Elsewhere: true}:                      1,
+		{Whole: true, Running: 2, FreeSlots: 6, Waiting: 1}: 2,
+	}
+	for work, submits := range submitsFor {
 		withElement(t, scriptedElement{state: always(batch.Job{State: batch.JobWaiting}), work: work}, func(s *site) {
 			for range 5 {
-				if result := s.round().Job; result.Reason != results.ReasonWaiting {
+				result := s.round().Job
+				if result.Reason != results.ReasonWaiting {
 					s.Fatalf("%+v gave %+v", work, result.Finding)
 				}
 			}
@@ -296,7 +324,8 @@ func TestAJobWhoseVerdictWasNotRecordedIsJudgedAgainAfterARestart(t *testing.T) 
 	withElement(t, scriptedElement{state: healthy}, func(s *site) {
 		lost := s.unrecordedRound().Job
 		s.restart()
-		if again := s.until("pass"); lost.Status != results.Pass || !slices.Equal(again.Notes, lost.Notes) {
+		again := s.until("pass")
+		if lost.Status != results.Pass || !slices.Equal(again.Notes, lost.Notes) {
 			s.Errorf("got %+v, and then %+v", lost, again)
 		}
 		s.expectJobs(1, 0)

@@ -12,30 +12,28 @@ import (
 	"hpcanary/results"
 )
 
-// This file remembers, for each check that runs in jobs, when it last tested each node.
-
 // MostHung is how many nodes may hang, with none passing, before no other is tried.
 // A process that cannot be killed can make the batch system drain its node.
 const MostHung = 3
 
-// Coverage is one check's record.
+// Coverage is the memo of when a check that runs in jobs last tested each node, and with what result.
 type Coverage struct {
-	// Nodes is a host list of all that the check could run on, when that was last seen.
+	// Nodes is a host list of all the nodes that the check could run on.
 	Nodes  string               `json:"nodes,omitempty"`
 	Visits map[string]NodeVisit `json:"visits"`
 	// Hung are the nodes that have hung since any node last passed.
 	Hung []string `json:"hung,omitempty"`
 	// Absent is a host list of those Nodes that were out of service.
 	Absent string `json:"absent,omitempty"`
-	// Listed is the Unix time at which Nodes and Absent were so.
+	// Listed is the Unix time at which Nodes and Absent were seen.
 	Listed int64 `json:"listed,omitempty"`
 	// Streak are the nodes that have begun to fail since any node last passed.
 	Streak []string `json:"streak,omitempty"`
-	// Links are by the names of two groups, as in roomA~roomB.
+	// Links has the names of two groups as its keys, as in roomA~roomB.
 	Links map[string]LinkVisit `json:"links,omitempty"`
 }
 
-// NodeVisit holds Unix times.
+// NodeVisit is a node's last test. Its times are Unix times.
 type NodeVisit struct {
 	// Tried is later than Tested if a job for the node did not get to run.
 	Tried  int64          `json:"tried,omitempty"`
@@ -45,67 +43,73 @@ type NodeVisit struct {
 	Group  string         `json:"group,omitempty"`
 }
 
-// LoadCoverage gives an empty ledger if there is none that can be read.
+// LoadCoverage returns an empty coverage if the check has none that can be read.
 func LoadCoverage(memory store.Memory, check string) Coverage {
-	if ledger, _ := store.LoadMemo[Coverage](memory, "coverage/"+check); ledger.Visits != nil {
-		return ledger
+	coverage, _ := store.LoadMemo[Coverage](memory, "coverage/"+check)
+	if coverage.Visits == nil {
+		return Coverage{Visits: map[string]NodeVisit{}}
 	}
-	return Coverage{Visits: map[string]NodeVisit{}}
+	return coverage
 }
 
 // updating keeps the jobs of one check, as in a trial, from undoing each other's changes.
 var updating sync.Mutex
 
-// UpdateCoverage changes a check's ledger.
+// UpdateCoverage loads a check's coverage, changes it and saves it.
 func UpdateCoverage(memory store.Memory, check string, change func(*Coverage)) {
 	updating.Lock()
 	defer updating.Unlock()
-	ledger := LoadCoverage(memory, check)
-	change(&ledger)
-	store.SaveMemo(memory, "coverage/"+check, ledger)
+	coverage := LoadCoverage(memory, check)
+	change(&coverage)
+	store.SaveMemo(memory, "coverage/"+check, coverage)
 }
 
-// Note takes in a round.
-func (l *Coverage) Note(verdict results.Result, targets []results.Result) {
-	visit := func(node, group string, result results.Result) {
-		if result.Status != results.Unknown && result.Start.Unix() >= l.Visits[node].Tested {
-			l.Visits[node] = NodeVisit{Tried: result.Start.Unix(), Tested: result.Start.Unix(), Status: result.Status, Reason: result.Reason, Group: group}
-		}
-	}
+// Note records the nodes and links that a round tested.
+// A job whose nodes have no results of their own counts for its one pair, or else for the node that ran its script.
+func (c *Coverage) Note(verdict results.Result, targets []results.Result) {
 	nodes := results.InScope(results.ScopeNode, targets)
 	links := results.InScope(results.ScopeLink, targets)
-	l.noteLinks(nodes, links)
+	c.noteLinks(nodes, links)
 	if len(nodes) == 0 && len(links) == 1 {
 		a, b := results.LinkEnds(links[0].Target)
 		groupA, groupB := results.LinkEnds(groupOf(links[0]))
-		visit(a, groupA, links[0])
-		visit(b, groupB, links[0])
+		c.visit(a, groupA, links[0])
+		c.visit(b, groupB, links[0])
 	} else if node, ran := verdict.Notes.Get(results.NoteNode); ran && len(nodes) == 0 {
-		visit(node, "", verdict)
+		c.visit(node, "", verdict)
 	}
 	for _, result := range nodes {
-		visit(result.Target, groupOf(result), result)
-		if result.Reason == results.ReasonHung && result.Status == results.Fail && !slices.Contains(l.Hung, result.Target) {
-			l.Hung = append(l.Hung, result.Target)
+		c.visit(result.Target, groupOf(result), result)
+		hasHung := result.Reason == results.ReasonHung && result.Status == results.Fail
+		if hasHung && !slices.Contains(c.Hung, result.Target) {
+			c.Hung = append(c.Hung, result.Target)
 		}
 	}
 	if slices.ContainsFunc(nodes, func(result results.Result) bool { return result.Status.Up() }) {
-		l.Hung = nil
+		c.Hung = nil
 	}
-	l.forgetDeparted(verdict.Start)
+	c.forgetDeparted(verdict.Start)
 }
 
-// forgetDeparted bounds the ledger of a cloud whose nodes have new names each time.
-func (l *Coverage) forgetDeparted(now time.Time) {
+// visit records a node's test, unless it showed nothing or a later one is known.
+func (c *Coverage) visit(node, group string, result results.Result) {
+	at := result.Start.Unix()
+	if result.Status != results.Unknown && at >= c.Visits[node].Tested {
+		c.Visits[node] = NodeVisit{Tried: at, Tested: at, Status: result.Status, Reason: result.Reason, Group: group}
+	}
+}
+
+// forgetDeparted keeps the memo from growing for ever in a cloud, whose nodes have new names each time.
+func (c *Coverage) forgetDeparted(now time.Time) {
 	const kept = 30 * 24 * time.Hour
-	listed := hostlist.Set(l.Nodes)
+	listed := hostlist.Set(c.Nodes)
 	oldest := now.Add(-kept).Unix()
-	maps.DeleteFunc(l.Visits, func(node string, visit NodeVisit) bool { return !listed[node] && visit.Tried < oldest })
+	maps.DeleteFunc(c.Visits, func(node string, visit NodeVisit) bool { return !listed[node] && visit.Tried < oldest })
 }
 
-// LongestAgoFirst sorts nodes, and keeps the order of those that tie.
-func (l *Coverage) LongestAgoFirst(nodes []string) {
-	slices.SortStableFunc(nodes, func(a, b string) int { return cmp.Compare(l.Visits[a].Tried, l.Visits[b].Tried) })
+// LongestAgoFirst sorts nodes by when they were last tried, and keeps the order of those that tie.
+func (c *Coverage) LongestAgoFirst(nodes []string) {
+	slices.SortStableFunc(nodes, func(a, b string) int { return cmp.Compare(c.Visits[a].Tried, c.Visits[b].Tried) })
 }
 
 // CoverageSummary is how far a check has covered its nodes.
@@ -115,24 +119,26 @@ type CoverageSummary struct {
 	Tested int    `json:"tested"`
 	// Oldest is the earliest of the tested nodes' last tests.
 	Oldest time.Time `json:"oldest,omitzero"`
-	// These are host lists: never tested, failed at their last test, and the only ones being retried.
+	// Never and Failing are host lists of the nodes that were never tested, and of those that failed their last test.
 	Never   string `json:"never"`
 	Failing string `json:"failing"`
-	Hung    string `json:"retrying_only,omitempty"`
+	// Hung is set once the check is tried only on the nodes that have hung, and lists those.
+	Hung string `json:"retrying_only,omitempty"`
 }
 
-// Summarise is false if the check's nodes have never been listed.
-func (l *Coverage) Summarise(check string) (CoverageSummary, bool) {
-	nodes, _ := hostlist.Expand(l.Nodes) // it was folded here
+// Summarise returns false if the check's nodes have never been listed.
+func (c *Coverage) Summarise(check string) (CoverageSummary, bool) {
+	nodes, _ := hostlist.Expand(c.Nodes) // it was folded here
 	summary := CoverageSummary{Check: check, Total: len(nodes)}
 	var never, failing []string
 	for _, node := range nodes {
-		visit := l.Visits[node]
+		visit := c.Visits[node]
 		if visit.Tested == 0 {
 			never = append(never, node)
 			continue
 		}
-		if at := time.Unix(visit.Tested, 0).UTC(); summary.Tested == 0 || at.Before(summary.Oldest) {
+		at := time.Unix(visit.Tested, 0).UTC()
+		if summary.Tested == 0 || at.Before(summary.Oldest) {
 			summary.Oldest = at
 		}
 		summary.Tested++
@@ -142,8 +148,8 @@ func (l *Coverage) Summarise(check string) (CoverageSummary, bool) {
 	}
 	summary.Never = hostlist.Fold(never)
 	summary.Failing = hostlist.Fold(failing)
-	if len(l.Hung) >= MostHung {
-		summary.Hung = hostlist.Fold(l.Hung)
+	if len(c.Hung) >= MostHung {
+		summary.Hung = hostlist.Fold(c.Hung)
 	}
 	return summary, len(nodes) > 0
 }

@@ -4,7 +4,7 @@ import (
 	"hpcanary/results"
 )
 
-// LinkVisit is the last that was measured between two groups, or within one.
+// LinkVisit is the last measurement between two groups, or within one.
 type LinkVisit struct {
 	Tested int64          `json:"tested"`
 	Status results.Status `json:"status"`
@@ -19,8 +19,8 @@ func groupOf(result results.Result) string {
 	return group
 }
 
-// noteLinks takes the links between groups, and a job's one pair for its groups'.
-func (l *Coverage) noteLinks(nodes, links []results.Result) {
+// noteLinks records the links between groups. A result for a pair of nodes stands for the link between their groups.
+func (c *Coverage) noteLinks(nodes, links []results.Result) {
 	groups := map[string]bool{}
 	for _, node := range nodes {
 		groups[groupOf(node)] = true
@@ -33,14 +33,14 @@ func (l *Coverage) noteLinks(nodes, links []results.Result) {
 			a, b = results.LinkEnds(groupOf(result))
 		}
 		name := results.LinkName(a, b)
-		if a == "" || b == "" || result.Status == results.Unknown || link.Tested < l.Links[name].Tested {
+		if a == "" || b == "" || result.Status == results.Unknown || link.Tested < c.Links[name].Tested {
 			continue
 		}
 		link.Latency, _ = result.Values.Get(results.ValueLatency)
 		link.Bandwidth, _ = result.Values.Get(results.ValueBandwidth)
-		if l.Links == nil {
-			l.Links = map[string]LinkVisit{}
+		if c.Links == nil {
+			c.Links = map[string]LinkVisit{}
 		}
-		l.Links[name] = link
+		c.Links[name] = link
 	}
 }

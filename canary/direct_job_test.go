@@ -31,7 +31,9 @@ type oldProof struct {
 func (oldProof) Nodes(context.Context, time.Duration) ([]remote.Node, error) {
 	return []remote.Node{{}}, nil
 }
+
 func (oldProof) Agent() (*io.SectionReader, error) { return nil, errors.ErrUnsupported }
+
 func (c oldProof) Call(_ context.Context, _ remote.Node, _ time.Duration, request agent.Request) (agent.Reply, error) {
 	time.Sleep(100 * time.Millisecond)
 	switch {
@@ -50,38 +52,65 @@ func (c oldProof) Call(_ context.Context, _ remote.Node, _ time.Duration, reques
 	return agent.Reply{}, nil
 }
 
+const oldToken = "abcdefabcdef"
+
+// proofOf returns a whole proof, with that many lines of other output.
+func proofOf(lines int) string {
+	output := strings.Repeat(strings.Repeat("x", 99)+"\n", lines)
+	return fmt.Sprintf("hpcanary %s start c1 1\n%shpcanary %[1]s end 0 2\n", oldToken, output)
+}
+
 func TestAWeekOldProofIsNoPass(t *testing.T) {
-	const token = "abcdefabcdef"
-	proof := func(lines int) string {
-		return fmt.Sprintf("hpcanary %s start c1 1\n%shpcanary %[1]s end 0 2\n", token, strings.Repeat(strings.Repeat("x", 99)+"\n", lines))
+	cases := map[string]oldProof{
+		"short":             {text: proofOf(0)},
+		"over 1 MiB":        {text: proofOf(11000)},
+		"memo, folder gone": {gone: true},
 	}
-	for name, c := range map[string]struct {
-		cluster oldProof
-		memo    bool
-	}{"short": {oldProof{text: proof(0)}, false}, "over 1 MiB": {oldProof{text: proof(11000)}, false}, "memo, folder gone": {oldProof{gone: true}, true}} {
+	for name, cluster := range cases {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				log := slog.New(slog.DiscardHandler)
-				state, err := store.Open(t.TempDir(), log)
-				if err != nil {
-					t.Fatal(err)
-				}
-				defer state.Close()
-				r := NewRunner(&config.Cluster{Name: "c", Batch: "slurm", Budget: 10}, c.cluster, state, store.Daemon, new(atomic.Int64), log)
-				order := Order{Check: "batch", Job: agent.Job{Request: batch.Request{Nodes: 1}}, MaxWait: time.Hour, Timeout: time.Minute, Origin: results.Scheduled,
-					Due: time.Now().Add(15 * time.Minute), Interval: 15 * time.Minute, Progress: func(string) {}}
-				then := time.Now().Add(-7 * 24 * time.Hour)
-				if err := state.AddJob(store.Job{Token: token, Cluster: "c", Check: "batch", Origin: results.Scheduled, Owner: store.Daemon, Digest: r.digest(order),
-					Accepted: true, ID: "1", Submitted: then, LastAlive: then}); err != nil {
-					t.Fatal(err)
-				}
-				if c.memo {
-					saveMemo(r, "proof/batch", lastProof{token, proof(0), then})
-				}
-				if got := r.Run(t.Context(), order).Job.Finding; got.Status != results.Fail {
+				got := adoptWeekOldJob(t, cluster)
+				if got.Status != results.Fail {
 					t.Errorf("the queue is down, and the verdict is %+v", got)
 				}
 			})
 		})
 	}
+}
+
+// adoptWeekOldJob runs a round whose journal has a job from a week ago. If the job's folder is gone, a memo has its proof.
+func adoptWeekOldJob(t *testing.T, cluster oldProof) results.Finding {
+	t.Helper()
+	log := slog.New(slog.DiscardHandler)
+	state, err := store.Open(t.TempDir(), log)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer state.Close()
+	settings := &config.Cluster{Name: "c", Batch: "slurm", Budget: 10}
+	runner := NewRunner(settings, cluster, state, store.Daemon, new(atomic.Int64), log)
+	order := Order{
+		Check:    "batch",
+		Job:      agent.Job{Request: batch.Request{Nodes: 1}},
+		MaxWait:  time.Hour,
+		Timeout:  time.Minute,
+		Origin:   results.Scheduled,
+		Due:      time.Now().Add(15 * time.Minute),
+		Interval: 15 * time.Minute,
+		Progress: func(string) {},
+	}
+
+	then := time.Now().Add(-7 * 24 * time.Hour)
+	entry := runner.newEntry(order, oldToken)
+	entry.Accepted = true
+	entry.ID = "1"
+	entry.Submitted = then
+	entry.LastAlive = then
+	if err := state.AddJob(entry); err != nil {
+		t.Fatal(err)
+	}
+	if cluster.gone {
+		saveMemo(runner, "proof/batch", lastProof{Token: oldToken, Text: proofOf(0), At: then})
+	}
+	return runner.Run(t.Context(), order).Job.Finding
 }

@@ -1,6 +1,7 @@
 package canary
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -12,43 +13,17 @@ import (
 	"hpcanary/results"
 )
 
-// brokenHost is a login node that lets us in and cannot use the batch system.
-type brokenHost struct {
-	node  remote.Node
-	cause *fault.Error
-	// isUnconfirmed means that it found no controller just before another node did, as it also would if the controller
-	// came back between the two.
-	isUnconfirmed bool
+// readiness is a login node's answer to whether it could submit a job.
+type readiness struct {
+	node         remote.Node
+	workdirMount string
+	// failure is nil if it could.
+	failure *fault.Error
 }
 
-func cannotSubmit(node remote.Node, cause *fault.Error) brokenHost {
-	named := *cause
-	named.Message = node.String() + " cannot submit: " + cause.Message
-	return brokenHost{node: node, cause: &named}
-}
-
-// blamesItsHost is for a job that never arrived. A login that broke is the login check's to tell.
-func (l *directJob) blamesItsHost() bool {
-	return l.submitFault != nil && !l.pollFailed && !remote.IsLoginPhase(l.submitFault.Phase)
-}
-
-// confirmBrokenHosts drops the nodes in doubt that reach the controller now.
-func (l *directJob) confirmBrokenHosts(ctx context.Context) {
-	l.brokenHosts = slices.DeleteFunc(l.brokenHosts, func(host brokenHost) bool {
-		if !host.isUnconfirmed {
-			return false
-		}
-		_, err := l.runner.send(ctx, host.node, l.order.Timeout, agent.Request{Limit: l.order.Timeout, Survey: &agent.Survey{Jobs: true}})
-		return err == nil || fault.From(err).Reason != results.ReasonController
-	})
-}
-
-// turn counts submits, so that one process goes on where the last left off.
-type turn int
-
-// findReadyHosts asks every login node at once whether it could submit, which costs the
-// controller nothing. Once one can, the others get only part of the timeout to answer, and more if all are slow.
-func (r *Runner) findReadyHosts(ctx context.Context, timeout time.Duration) (ready []remote.Node, sick []brokenHost, err error) {
+// findReadyHosts asks every login node at once whether it could submit, which costs the controller nothing.
+// Once one can, the others get only part of the timeout to answer, and more if that one was slow too.
+func (r *Runner) findReadyHosts(ctx context.Context, timeout time.Duration) (ready []remote.Node, broken []brokenHost, err error) {
 	began := time.Now()
 	nodes, err := r.cluster.Nodes(ctx, timeout)
 	if err != nil {
@@ -56,141 +31,145 @@ func (r *Runner) findReadyHosts(ctx context.Context, timeout time.Duration) (rea
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	answers := make(chan rollAnswer, len(nodes))
+	answers := make(chan readiness, len(nodes))
 	for _, node := range nodes {
-		go func() {
-			defer fault.Catch(r.log, func(crash *fault.Error) { answers <- rollAnswer{node: node, cause: crash} })
-			reply, err := r.cluster.Call(ctx, node, timeout, agent.Request{Limit: timeout, Ready: true})
-			answers <- rollAnswer{node, reply.WorkdirMount, fault.From(err)}
-		}()
+		go func() { answers <- r.askReadiness(ctx, node, timeout) }()
 	}
-	var telling *fault.Error
-	var willing []rollAnswer
+
+	var willing []readiness
+	var failure *fault.Error
 	for range nodes {
 		answer := <-answers
-		switch {
-		case answer.cause == nil:
+		if answer.failure == nil {
 			willing = append(willing, answer)
 			if len(willing) == 1 {
 				patience := max(3*time.Second, timeout/6, 2*time.Since(began))
-				defer time.AfterFunc(patience, cancel).Stop()
+				timer := time.AfterFunc(patience, cancel)
+				defer timer.Stop()
 			}
 			continue
-		case answer.cause.Reason == results.ReasonSubmitHost:
-			sick = append(sick, cannotSubmit(answer.node, answer.cause))
-			answer.cause = sick[len(sick)-1].cause
 		}
-		// A node that we could not judge may be the one that works, so it outranks a failure.
-		if telling == nil || answer.cause.Status == results.Unknown {
-			telling = answer.cause
+		if answer.failure.Reason == results.ReasonSubmitHost {
+			host := cannotSubmit(answer.node, answer.failure)
+			broken = append(broken, host)
+			answer.failure = host.cause
+		}
+		// A node that we could not judge may be the one that works, so an unknown outranks a failure.
+		if failure == nil || answer.failure.Status == results.Unknown {
+			failure = answer.failure
 		}
 	}
 	if len(willing) == 0 {
-		return nil, nil, telling
+		return nil, nil, failure
 	}
-	ready, bare := withWorkdir(willing)
-	return r.rank(nodes, ready), append(sick, bare...), nil
+	ready, unmounted := splitByWorkdir(willing)
+	return r.takeTurns(nodes, ready), append(broken, unmounted...), nil
 }
 
-type rollAnswer struct {
-	node         remote.Node
-	workdirMount string
-	cause        *fault.Error
+func (r *Runner) askReadiness(ctx context.Context, node remote.Node, timeout time.Duration) (answer readiness) {
+	defer fault.Catch(r.log, func(crash *fault.Error) { answer = readiness{node: node, failure: crash} })
+	reply, err := r.cluster.Call(ctx, node, timeout, agent.Request{Limit: timeout, Ready: true})
+	return readiness{node: node, workdirMount: reply.WorkdirMount, failure: fault.From(err)}
 }
 
-// withWorkdir sets apart the nodes whose workdir lies on a bare mount point, where no job would find it.
-func withWorkdir(answers []rollAnswer) (ready []remote.Node, bare []brokenHost) {
-	deepest := slices.MaxFunc(answers, func(a, b rollAnswer) int { return len(a.workdirMount) - len(b.workdirMount) }).workdirMount
+// splitByWorkdir sets apart the nodes that lack the mount which holds the workdir on others. No job would find their workdir.
+func splitByWorkdir(answers []readiness) (ready []remote.Node, unmounted []brokenHost) {
+	byDepth := func(a, b readiness) int { return len(a.workdirMount) - len(b.workdirMount) }
+	deepest := slices.MaxFunc(answers, byDepth).workdirMount
 	for _, answer := range answers {
-		if mount := answer.workdirMount; mount != "" && mount != deepest && payload.Within(deepest, mount) {
-			bare = append(bare, cannotSubmit(answer.node, fault.Fail(results.ReasonSubmitHost, results.PhaseSubmit, deepest+", which holds the workdir, is not mounted")))
+		mount := answer.workdirMount
+		if mount != "" && mount != deepest && payload.Within(deepest, mount) {
+			cause := fault.Fail(results.ReasonSubmitHost, results.PhaseSubmit, deepest+", which holds the workdir, is not mounted")
+			unmounted = append(unmounted, cannotSubmit(answer.node, cause))
 		} else {
 			ready = append(ready, answer.node)
 		}
 	}
-	return ready, bare
+	return ready, unmounted
 }
 
-// rank takes the login nodes in turn, so that each one's way to the controller is tried.
-func (r *Runner) rank(nodes, ready []remote.Node) []remote.Node {
-	ranked := slices.DeleteFunc(nodes, func(node remote.Node) bool { return !slices.Contains(ready, node) })
+// takeTurns puts another of the ready login nodes first each time, so that each one's way to the controller is tried.
+// The count of turns is a memo, so that one process goes on where the last left off.
+func (r *Runner) takeTurns(nodes, ready []remote.Node) []remote.Node {
+	inOrder := slices.DeleteFunc(nodes, func(node remote.Node) bool { return !slices.Contains(ready, node) })
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	first := slices.Index(ranked, r.suspect)
-	turns := max(loadMemo[turn](r, "turn"), 0)
-	saveMemo(r, "turn", turns+1)
+	turn := max(loadMemo[int](r, "turn"), 0)
+	saveMemo(r, "turn", turn+1)
+	first := slices.Index(inOrder, r.suspect)
 	if first < 0 {
-		first = int(turns) % len(ranked)
+		first = turn % len(inOrder)
 	}
-	r.hosts = slices.Concat(ranked[first:], ranked[:first])
+	r.hosts = slices.Concat(inOrder[first:], inOrder[:first])
 	return r.hosts
 }
 
-func (r *Runner) demote(node remote.Node) {
+// noteSubmit puts the login node that a job went through first, and makes the last one that failed the suspect.
+func (r *Runner) noteSubmit(host remote.Node, accepted bool, broken []brokenHost) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.hosts = slices.DeleteFunc(slices.Clone(r.hosts), func(host remote.Node) bool { return host == node })
+	r.suspect = remote.Node{}
+	if len(broken) > 0 {
+		r.suspect = broken[len(broken)-1].node
+	}
+	r.hosts = without(r.hosts, host)
+	if accepted { // after an uncertain submit, another node may be better able to say what became of the job
+		r.hosts = slices.Insert(r.hosts, 0, host)
+	}
 }
 
-func (r *Runner) send(ctx context.Context, node remote.Node, timeout time.Duration, request agent.Request) (agent.Reply, error) {
-	reply, err := r.cluster.Call(ctx, node, timeout, request)
+// demote leaves a login node out, until all are next asked whether they are ready.
+func (r *Runner) demote(host remote.Node) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.hosts = without(r.hosts, host)
+}
+
+// without returns a copy, since other goroutines may be reading the list.
+func without(hosts []remote.Node, unwanted ...remote.Node) []remote.Node {
+	return slices.DeleteFunc(slices.Clone(hosts), func(host remote.Node) bool { return slices.Contains(unwanted, host) })
+}
+
+// send sends a request through one login node, and counts the calls that it made to the controller.
+func (r *Runner) send(ctx context.Context, host remote.Node, timeout time.Duration, request agent.Request) (agent.Reply, error) {
+	reply, err := r.cluster.Call(ctx, host, timeout, request)
 	r.calls.Add(int64(reply.Calls))
 	return reply, err
 }
 
-// ask sends a request that is safe to repeat through any login node that works. It
-// blames the controller only when a second node, if there is one, says the same.
+// ask sends a request that is safe to repeat through any login node that works.
+// It blames the controller only when a second node, if there is one, says the same.
 func (r *Runner) ask(ctx context.Context, timeout time.Duration, request agent.Request) (reply agent.Reply, err error) {
 	r.mu.Lock()
 	hosts := r.hosts
 	r.mu.Unlock()
 	var tried []remote.Node
-	var blame error
-	for calledRoll := false; ; {
-		if len(hosts) == 0 && !calledRoll {
-			var rollErr error
-			hosts, _, rollErr = r.findReadyHosts(ctx, timeout)
-			if err == nil {
-				err = rollErr
-			}
-			calledRoll = true
-			hosts = slices.DeleteFunc(slices.Clone(hosts), func(node remote.Node) bool { return slices.Contains(tried, node) })
+	var controllerErr error
+	hasSearched := false
+	for {
+		if len(hosts) == 0 && !hasSearched {
+			hasSearched = true
+			ready, _, searchErr := r.findReadyHosts(ctx, timeout)
+			hosts = without(ready, tried...)
+			err = cmp.Or(err, searchErr)
 		}
 		if len(hosts) == 0 {
-			break
+			return reply, cmp.Or(controllerErr, err)
 		}
-		node := hosts[0]
+		host := hosts[0]
 		hosts = hosts[1:]
-		tried = append(tried, node)
-		reply, err = r.send(ctx, node, timeout, request)
+		tried = append(tried, host)
+		reply, err = r.send(ctx, host, timeout, request)
 		if err == nil || ctx.Err() != nil {
 			return reply, err
 		}
-		r.demote(node)
-		if fault.From(err).Reason == results.ReasonController {
-			if blame != nil {
-				break
-			}
-			blame = err
+		r.demote(host)
+		if fault.From(err).Reason != results.ReasonController {
+			continue
 		}
-	}
-	if blame != nil {
-		return reply, blame
-	}
-	return reply, err
-}
-
-func (r *Runner) noteSubmit(node remote.Node, accepted bool, sick []brokenHost) {
-	if !accepted {
-		r.demote(node) // another node may be able to say what became of the job
-	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.suspect = remote.Node{}
-	if len(sick) > 0 {
-		r.suspect = sick[len(sick)-1].node
-	}
-	if accepted {
-		r.hosts = append([]remote.Node{node}, slices.DeleteFunc(slices.Clone(r.hosts), func(host remote.Node) bool { return host == node })...)
+		if controllerErr != nil {
+			return reply, controllerErr
+		}
+		controllerErr = err
 	}
 }

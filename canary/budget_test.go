@@ -6,23 +6,27 @@ import (
 	"time"
 )
 
-func TestNoMinuteExceedsTheBudgetAndJobsAreStillLookedAt(t *testing.T) {
-	const budget, look = 10, 5
+func TestNoMinuteExceedsTheBudgetAndJobsAreStillPolled(t *testing.T) {
+	const (
+		budget   = 10
+		pollCost = 5
+	)
 	random := rand.New(rand.NewPCG(1, 2))
 	var spent spending
 	var granted []query
-	now, looks := time.Unix(0, 0), 0
+	now := time.Unix(0, 0)
 	for now.Before(time.Unix(3600, 0)) {
 		now = now.Add(time.Duration(random.IntN(2000)) * time.Millisecond)
 		next := query{At: now, Calls: 1 + random.IntN(2), Routine: true}
 		if random.IntN(4) == 0 {
-			next = query{At: now, Calls: look}
+			next = query{At: now, Calls: pollCost}
 		}
-		if spent.allows(next, budget, look) {
+		if spent.allows(next, budget, pollCost) {
 			spent.Queries = append(spent.Queries, next)
 			granted = append(granted, next)
 		}
 	}
+	polls := 0
 	for i, first := range granted {
 		calls := 0
 		for _, later := range granted[i:] {
@@ -34,11 +38,11 @@ func TestNoMinuteExceedsTheBudgetAndJobsAreStillLookedAt(t *testing.T) {
 			t.Fatalf("%d calls in the minute from %v", calls, first.At)
 		}
 		if !first.Routine {
-			looks++
+			polls++
 		}
 	}
-	if looks < 50 {
-		t.Errorf("routine queries left room for only %d looks in an hour", looks)
+	if polls < 50 {
+		t.Errorf("routine queries left room for only %d polls in an hour", polls)
 	}
 }
 

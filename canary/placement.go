@@ -15,25 +15,26 @@ import (
 )
 
 // place picks the nodes of a job: those that it is aimed at, or else the idle ones that were tested longest ago.
-// It gives none, to leave the choice to the batch system, if too few are idle or if
-// an earlier pick of this round did not get to run.
+// If too few are idle, or an earlier pick of this round did not get to run, it picks none and leaves the choice to the batch system.
 func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]string, error) {
 	coverage := LoadCoverage(r.store, order.configuredCheck())
 	onlyHung := order.isScheduled() && len(coverage.Hung) >= MostHung
 	rotates := order.isScheduled() && order.Rotate
 	hasSuspects := order.MayPin && len(order.Aim.Suspects) > 0
-	if !onlyHung && (pickFailed || (!rotates && !hasSuspects)) {
+	wantsPick := (rotates || hasSuspects) && !pickFailed
+	if !onlyHung && !wantsPick {
 		return nil, nil
 	}
 	machine, seenAt, err := r.machineFor(ctx, order)
-	if err != nil && (onlyHung || (order.Aim.IsExtra && fault.From(err).Status == results.Fail)) {
-		return nil, err
-	}
 	if err != nil {
-		return nil, nil //nolint:nilerr // the submit will say what is wrong with the controller
+		isFailureOutOfTurn := order.Aim.IsExtra && fault.From(err).Status == results.Fail
+		if onlyHung || isFailureOutOfTurn {
+			return nil, err
+		}
+		return nil, nil // the submit will say what is wrong with the controller
 	}
 
-	nodes := nodesOfQueue(machine, order)
+	nodes := nodesOfQueue(machine, order.Job)
 	coverage.LongestAgoFirst(nodes.idle)
 	var picked []string
 	if onlyHung {
@@ -54,7 +55,7 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 	return picked, err
 }
 
-// pickHung keeps a hung mount from leaving a stuck process on one node after another.
+// pickHung picks only nodes that have hung already, so that a hung mount does not leave a stuck process on one node after another.
 func pickHung(order Order, idle, hung []string, pickFailed bool) ([]string, error) {
 	idle = slices.DeleteFunc(idle, func(node string) bool { return !slices.Contains(hung, node) })
 	if len(idle) == 0 || pickFailed {
@@ -64,30 +65,32 @@ func pickHung(order Order, idle, hung []string, pickFailed bool) ([]string, erro
 }
 
 func notTriedAfterHangs(order Order, hung []string) error {
-	return fault.Unknown(results.ReasonHung, "", fmt.Sprintf(
-		"not tried: it hung on %s, and none of those can be tried again now; once it is mended, run hpcanary probe %s", hostlist.Fold(hung), order.configuredCheck()))
+	const format = "not tried: it hung on %s, and none of those can be tried again now; once it is mended, run hpcanary probe %s"
+	return fault.Unknown(results.ReasonHung, "", fmt.Sprintf(format, hostlist.Fold(hung), order.configuredCheck()))
 }
 
-// NodesOf lists all that the job's queue has, whatever their state.
+// NodesOf lists all the nodes of the job's queue, whatever their state.
 func (r *Runner) NodesOf(ctx context.Context, job agent.Job, timeout time.Duration) ([]string, error) {
 	order := Order{Job: job, Timeout: timeout, Origin: results.Trial, Interval: time.Minute}
 	machine, _, err := r.machineFor(ctx, order)
 	if err != nil {
 		return nil, err
 	}
-	return nodesOfQueue(machine, order).all, nil
+	return nodesOfQueue(machine, job).all, nil
 }
 
 // queueNodes are the nodes that a job may get.
 type queueNodes struct {
-	// absent are out of service. Those in a maintenance reservation are not, since they return as they were.
-	all, idle, absent []string
-	someAsleep        bool
+	all, idle []string
+	// absent are out of service. Those in a maintenance reservation do not count, since they return as they were.
+	absent     []string
+	someAsleep bool
 }
 
-func nodesOfQueue(machine *batch.Machine, order Order) (nodes queueNodes) {
-	queues := machine.QueuesFor(strings.FieldsFunc(order.Job.Queue, func(c rune) bool { return c == ',' }))
-	for _, node := range machine.NodesFor(order.Job.Reservation, order.Job.Walltime) {
+func nodesOfQueue(machine *batch.Machine, request agent.Job) (nodes queueNodes) {
+	named := strings.FieldsFunc(request.Queue, func(c rune) bool { return c == ',' })
+	queues := machine.QueuesFor(named)
+	for _, node := range machine.NodesFor(request.Reservation, request.Walltime) {
 		if !node.Set.In(queues...) || node.Outside {
 			continue
 		}
@@ -103,4 +106,9 @@ func nodesOfQueue(machine *batch.Machine, order Order) (nodes queueNodes) {
 		}
 	}
 	return nodes
+}
+
+// hasLeft reports whether the node is out of service, or no longer in the queue.
+func (n queueNodes) hasLeft(node string) bool {
+	return slices.Contains(n.absent, node) || !slices.Contains(n.all, node)
 }

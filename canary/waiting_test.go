@@ -19,7 +19,7 @@ func machineOf(sets ...batch.NodeSet) *batch.Machine {
 	return &batch.Machine{Queues: []batch.Queue{{Name: "q", Open: true}}, NodeSets: sets}
 }
 
-func TestAssess(t *testing.T) {
+func TestAWaitIsAssessedByTheNodesThatFit(t *testing.T) {
 	expect := func(needs batch.Needs, machine *batch.Machine, blockedBy results.Reason, othersRun bool, idle string) {
 		t.Helper()
 		needs.Queues = []string{"q"}
@@ -38,7 +38,8 @@ func TestAssess(t *testing.T) {
 		expect(needs, machineOf(full, free), "", true, "")
 	}
 	expect(batch.Needs{MemoryMiB: 2000}, machineOf(full, free), "", false, "")
-	expect(batch.Needs{}, machineOf(nodes("n1", batch.NodeSilent, 8), nodes("n2", batch.NodeDrained, 8)), results.ReasonClosed, false, "")
+	allOut := machineOf(nodes("n1", batch.NodeSilent, 8), nodes("n2", batch.NodeDrained, 8))
+	expect(batch.Needs{}, allOut, results.ReasonClosed, false, "")
 	expect(batch.Needs{Required: "n3"}, machineOf(full, nodes("n3", batch.NodeDown, 0)), results.ReasonClosed, false, "")
 	expect(batch.Needs{}, machineOf(nodes("n1", batch.NodeUnknown, 0)), "", false, "")
 	expect(batch.Needs{}, machineOf(full, nodes("n3", batch.NodeReserved, 0)), "", true, "")
@@ -53,12 +54,13 @@ func TestAssess(t *testing.T) {
 
 func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 	start := time.Now()
-	l := &directJob{trackedJob: trackedJob{order: Order{MaxWait: time.Hour}, entry: store.Job{Submitted: start}}, lastPoll: start}
+	tracked := trackedJob{order: Order{MaxWait: time.Hour}, entry: store.Job{Submitted: start}}
+	followed := &directJob{trackedJob: tracked, lastPoll: start}
 	expect := func(minute time.Duration, idle []string, since time.Duration) {
 		t.Helper()
-		l.trackIdle(idle, 1, start.Add(minute*time.Minute))
-		if !l.entry.IdleSince.Equal(start.Add(since * time.Minute)) {
-			t.Errorf("idle since %v", l.entry.IdleSince.Sub(start))
+		followed.trackIdle(idle, 1, start.Add(minute*time.Minute))
+		if !followed.entry.IdleSince.Equal(start.Add(since * time.Minute)) {
+			t.Errorf("idle since %v", followed.entry.IdleSince.Sub(start))
 		}
 	}
 	expect(1, []string{"n1", "n2"}, 1)
@@ -69,11 +71,13 @@ func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 func TestAJobThatVanishedEndsAsLostInBoundedTime(t *testing.T) {
 	now := time.Now()
 	runner := &Runner{settings: &config.Cluster{Budget: 10}}
-	l := &directJob{trackedJob: trackedJob{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}}
-	if early := l.weighAbsence(now); early != nil || l.provisional.Status != results.Unknown {
+	followed := &directJob{trackedJob: trackedJob{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}}
+	early := followed.weighAbsence(now)
+	if early != nil || followed.provisional.Status != results.Unknown {
 		t.Fatalf("its proof may still come, and it got %+v", early)
 	}
-	if late := l.weighAbsence(now.Add(lostAfter)); late == nil || late.Reason != results.ReasonLost || late.Status.Up() {
+	late := followed.weighAbsence(now.Add(lostAfter))
+	if late == nil || late.Reason != results.ReasonLost || late.Status.Up() {
 		t.Fatalf("got %+v", late)
 	}
 }

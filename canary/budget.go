@@ -1,0 +1,127 @@
+package canary
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"hpcanary/internal/agent"
+	"hpcanary/internal/lib/process"
+	"hpcanary/results"
+)
+
+// spending is the memo of the cluster's recent queries. It holds all processes on a state folder to one budget of calls a minute.
+type spending struct {
+	Queries []query `json:"queries"`
+	// Rest is when a controller that was slow may be asked again.
+	Rest time.Time `json:"rest"`
+}
+
+type query struct {
+	At    time.Time `json:"at"`
+	Calls int       `json:"calls"`
+	// Routine marks a query that was not about a job.
+	Routine bool `json:"routine,omitempty"`
+}
+
+// allows reports whether the next query keeps every minute within the budget.
+// Routine queries must leave the reserve to those about jobs. It also forgets the queries that are too old to matter.
+func (s *spending) allows(next query, budget, reserve int) bool {
+	const longestRest = 10 * time.Minute
+	s.Queries = slices.DeleteFunc(s.Queries, func(past query) bool { return next.At.Sub(past.At).Abs() > longestRest })
+	isResting := next.At.Before(s.Rest) && s.Rest.Sub(next.At) < longestRest
+	if isResting || !fitsAllowance(next, s.Queries, budget) {
+		return false
+	}
+	if !next.Routine {
+		return true
+	}
+	routine := slices.DeleteFunc(slices.Clone(s.Queries), func(past query) bool { return !past.Routine })
+	return fitsAllowance(next, routine, max(budget-reserve, 1))
+}
+
+// fitsAllowance holds the queries to an allowance of calls a minute.
+// A query that alone costs more than that must wait until it has been saved up for.
+func fitsAllowance(next query, earlier []query, allowance int) bool {
+	window := max(time.Minute, time.Minute*time.Duration(next.Calls)/time.Duration(allowance))
+	spent := next.Calls
+	for _, past := range earlier {
+		if next.At.Sub(past.At).Abs() <= window {
+			spent += past.Calls
+		}
+	}
+	return spent <= max(allowance, next.Calls)
+}
+
+func (r *Runner) loadSpending() spending { return loadMemo[spending](r, "spending") }
+
+// book adds a query to the memo. Calls are booked before they are made, so that another process sees them.
+func (r *Runner) book(spent spending, booking query) {
+	spent.Queries = append(spent.Queries, booking)
+	saveMemo(r, "spending", spent)
+}
+
+// settleBooking replaces a booking with what was really spent, and gives a slow controller a rest.
+func (r *Runner) settleBooking(booking query, reply agent.Reply) {
+	const (
+		slowSeconds = 2.0
+		restFactor  = 4
+	)
+	spent := r.loadSpending()
+	spent.Queries = slices.DeleteFunc(spent.Queries, func(past query) bool { return past.At.Equal(booking.At) })
+	spent.Rest = time.Time{}
+	if reply.Seconds > slowSeconds {
+		spent.Rest = time.Now().Add(durationOf(restFactor * reply.Seconds))
+	}
+	r.book(spent, query{At: time.Now(), Calls: reply.Calls, Routine: booking.Routine})
+}
+
+// pollInterval spends half of the budget on regular polls for waiting jobs. By default that is one a minute.
+func (r *Runner) pollInterval() time.Duration {
+	const shortest = 2 * time.Second
+	interval := 2 * time.Minute * time.Duration(r.dialect.Costs.Look()) / time.Duration(r.settings.Budget)
+	return max(interval, shortest)
+}
+
+// awaitBudget books the calls of a job out of turn. It gives up after a minute, or if the controller is known to be dead.
+func (r *Runner) awaitBudget(ctx context.Context, order Order) error {
+	const (
+		patience = time.Minute
+		pause    = 2 * time.Second
+	)
+	calls := 1
+	if order.Job.Launches() {
+		calls += r.dialect.Costs.Launch
+	}
+	began := time.Now()
+	for time.Since(began) < patience {
+		if failure := r.lastCall().freshFault(""); failure != nil {
+			failure.Phase = results.PhaseSubmit
+			return failure
+		}
+		booked := r.tryToBook(ctx, calls)
+		if booked {
+			return nil
+		}
+		if !process.Pause(ctx, pause) {
+			break
+		}
+	}
+	return errSkipped
+}
+
+func (r *Runner) tryToBook(ctx context.Context, calls int) bool {
+	select {
+	case r.surveying <- struct{}{}:
+		defer func() { <-r.surveying }()
+	case <-ctx.Done():
+		return false
+	}
+	spent := r.loadSpending()
+	booking := query{At: time.Now(), Calls: calls}
+	if r.dialect.HasController && !spent.allows(booking, r.settings.Budget, 0) {
+		return false
+	}
+	r.book(spent, booking)
+	return true
+}

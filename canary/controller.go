@@ -1,0 +1,116 @@
+package canary
+
+import (
+	"context"
+	"time"
+
+	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/results"
+)
+
+// question is something to ask the controller.
+type question struct {
+	// topic names the memo in which the answer is shared.
+	topic   string
+	request agent.Request
+	// after is how new a shared answer must be to serve.
+	after time.Time
+	// urgent questions are asked whatever the budget says.
+	urgent bool
+	// mayUseReserve lets a routine question have the part of the budget that is kept for jobs.
+	mayUseReserve bool
+}
+
+// controllerAnswer is kept in a memo. All checks and all processes on a state folder share it,
+// so that ten waiting jobs cost no more than one.
+type controllerAnswer struct {
+	// At is when the question was sent, so the answer knows of every job that was submitted before it.
+	At      time.Time      `json:"at"`
+	Jobs    []batch.Job    `json:"jobs,omitempty"`
+	Machine *batch.Machine `json:"machine,omitempty"`
+	Load    *batch.Load    `json:"load,omitempty"`
+	Bounds  agent.Bounds   `json:"bounds,omitzero"`
+	Fault   *fault.Error   `json:"fault,omitempty"`
+}
+
+// askController returns an answer that is new enough, and true. If the budget forbids getting one, it returns the last
+// shared answer and false.
+func (r *Runner) askController(ctx context.Context, q question) (controllerAnswer, bool) {
+	select {
+	case r.surveying <- struct{}{}:
+		defer func() { <-r.surveying }()
+	case <-ctx.Done():
+		return controllerAnswer{}, false
+	}
+	now := time.Now()
+	shared := loadMemo[controllerAnswer](r, q.topic)
+	if shared.At.After(q.after) && !shared.At.After(now) {
+		return shared, true
+	}
+
+	survey := q.request.Survey
+	booking := query{At: now, Calls: survey.Cost(r.dialect.Costs), Routine: !survey.Jobs && !q.mayUseReserve}
+	spent := r.loadSpending()
+	allowed := spent.allows(booking, r.settings.Budget, r.dialect.Costs.Look())
+	if !allowed && !q.urgent {
+		return shared, false
+	}
+	r.book(spent, booking)
+	reply, err := r.ask(ctx, q.request.Limit, q.request)
+	if ctx.Err() != nil {
+		return controllerAnswer{}, false
+	}
+	r.settleBooking(booking, reply)
+
+	answer := controllerAnswer{
+		At:      now,
+		Jobs:    reply.Jobs,
+		Machine: reply.Machine,
+		Load:    reply.Load,
+		Bounds:  reply.Bounds,
+		Fault:   fault.From(err),
+	}
+	// Any other failure, such as a refused login, is this process's own and is not shared.
+	if answer.Fault == nil || answer.Fault.Reason == results.ReasonController {
+		saveMemo(r, q.topic, answer)
+		r.noteCall(q.topic, answer.Fault)
+	}
+	return answer, true
+}
+
+// controllerCall is how a call to the controller went.
+type controllerCall struct {
+	topic string
+	ended time.Time
+	fault *fault.Error
+}
+
+func (r *Runner) noteCall(topic string, failure *fault.Error) {
+	call := controllerCall{topic: topic, ended: time.Now()}
+	if failure != nil {
+		call.fault = new(*failure)
+		call.fault.Phase = "" // other checks take the fault over, and they have phases of their own
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.call = call
+}
+
+// lastCall is the latest call to the controller, whichever check made it.
+func (r *Runner) lastCall() controllerCall {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.call
+}
+
+// freshFault returns the fault that the call has just met, unless it was on this same topic.
+// The caller takes that for its answer, since one more call would only add to the controller's trouble.
+func (c controllerCall) freshFault(topic string) *fault.Error {
+	const fresh = 10 * time.Second
+	if c.fault == nil || c.topic == topic || time.Since(c.ended) > fresh {
+		return nil
+	}
+	return new(*c.fault)
+}

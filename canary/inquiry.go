@@ -1,0 +1,154 @@
+package canary
+
+import (
+	"context"
+	"time"
+
+	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/health"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/process"
+	"hpcanary/results"
+)
+
+// Inquiry is a check's question to the controller that is not about a job.
+type Inquiry struct {
+	Origin   results.Origin
+	Timeout  time.Duration
+	Interval time.Duration
+	// Reservation, if set, makes the machine come with its reservations.
+	Reservation string
+}
+
+// inquire shares a recent answer between scheduled checks. It always asks afresh if the inquiry is urgent, or a person is waiting.
+func (r *Runner) inquire(ctx context.Context, inquiry Inquiry, topic string, survey agent.Survey, urgent bool) (controllerAnswer, error) {
+	q := question{
+		topic:   topic,
+		request: agent.Request{Limit: inquiry.Timeout, Survey: &survey},
+		after:   time.Now(),
+		urgent:  urgent || inquiry.Origin == results.Adhoc,
+	}
+	if !q.urgent {
+		q.after = q.after.Add(-min(inquiry.Interval/2, 10*time.Second))
+		if failure := r.lastCall().freshFault(topic); failure != nil {
+			return controllerAnswer{}, failure
+		}
+	}
+	answer, answered := r.askController(ctx, q)
+	last := r.lastCall()
+	hasRecovered := answer.Fault != nil && last.fault == nil && last.ended.After(answer.At)
+	if hasRecovered { // the shared answer is a failure, and the controller has answered another call since
+		q.after = last.ended
+		q.mayUseReserve = true
+		answer, answered = r.askController(ctx, q)
+		last = r.lastCall()
+	}
+
+	switch {
+	case ctx.Err() != nil:
+		return answer, fault.Unknown(results.ReasonUntested, "", "stopped before the controller answered")
+	case !answered && last.fault != nil && time.Since(last.ended) < health.OldestAnswer:
+		return answer, &fault.Error{Finding: last.fault.Finding, Held: true}
+	case !answered && time.Since(answer.At).Abs() > health.OldestAnswer:
+		const message = "the controller was not asked, to spare it; if it is not slow, raise calls_per_minute"
+		return answer, fault.Unknown(results.ReasonUntested, "", message)
+	case answer.Fault != nil:
+		return answer, answer.Fault
+	case answer.Machine == nil && answer.Load == nil:
+		return answer, fault.Unknown(results.ReasonAgent, "", "the agent sent no answer from the controller")
+	}
+	return answer, nil
+}
+
+// Machine returns the nodes and queues, and when they were seen.
+func (r *Runner) Machine(ctx context.Context, inquiry Inquiry) (*batch.Machine, time.Time, error) {
+	topic := "machine"
+	survey := agent.Survey{Machine: true}
+	if inquiry.Reservation != "" {
+		topic = "reserved-machine"
+		survey.Reservations = true
+	}
+	answer, err := r.inquire(ctx, inquiry, topic, survey, false)
+	return answer.Machine, answer.At, err
+}
+
+func (r *Runner) machineFor(ctx context.Context, order Order) (*batch.Machine, time.Time, error) {
+	inquiry := Inquiry{Origin: order.Origin, Timeout: order.Timeout, Interval: order.Interval, Reservation: order.Job.Reservation}
+	return r.Machine(ctx, inquiry)
+}
+
+const topicLayout = "layout"
+
+// Layout returns the machine as it is now, with its reservations and groups, and the bounds that the agent's policy sets.
+func (r *Runner) Layout(ctx context.Context, timeout time.Duration) (*batch.Machine, agent.Bounds, error) {
+	survey := agent.Survey{Machine: true, Reservations: true, Groups: len(r.settings.Groups) == 0}
+	answer, err := r.inquire(ctx, Inquiry{Origin: results.Adhoc, Timeout: timeout}, topicLayout, survey, true)
+	return answer.Machine, answer.Bounds, err
+}
+
+// Groups returns the config's groups of nodes. If it has none, it returns the batch system's, which may be an hour old.
+func (r *Runner) Groups(ctx context.Context, timeout time.Duration) []batch.Group {
+	var groups []batch.Group
+	for _, group := range r.settings.Groups {
+		groups = append(groups, batch.Group{Name: group.Name, Nodes: hostlist.Fold(group.Nodes)})
+	}
+	if groups != nil {
+		return groups
+	}
+	shared := loadMemo[controllerAnswer](r, topicLayout)
+	machine := shared.Machine
+	if machine == nil || time.Since(shared.At).Abs() > time.Hour {
+		machine, _, _ = r.Layout(ctx, timeout) // without groups, pairs and nodes can still be named
+	}
+	if machine == nil {
+		return nil
+	}
+	return machine.Groups
+}
+
+// LoadSample is the controller's load at one moment.
+type LoadSample struct {
+	At time.Time `json:"at"`
+	batch.Load
+}
+
+// loadPair is the memo of the two samples that the last scheduled round used, the earlier first.
+type loadPair [2]LoadSample
+
+// Load returns the latest sample of the controller's load and an earlier one, from which rates follow.
+// If the last round left no sample that serves, it takes two, a few seconds apart.
+// The earlier one is zero if the batch system does not count calls.
+func (r *Runner) Load(ctx context.Context, inquiry Inquiry) (earlier, latest LoadSample, err error) {
+	const apart = 3 * time.Second
+	latest, err = r.sampleLoad(ctx, inquiry, false)
+	if err != nil || !r.dialect.CountsCallers {
+		return earlier, latest, err
+	}
+	pair := loadMemo[loadPair](r, "load-pair")
+	earlier = pair[1]
+	if latest.At.Sub(earlier.At) < time.Second/2 { // the latest is the last round's answer, shared again
+		earlier = pair[0]
+	}
+	isScheduled := inquiry.Origin == results.Scheduled
+	gap := latest.At.Sub(earlier.At)
+	earlierServes := isScheduled && gap > 0 && gap <= 3*inquiry.Interval+health.OldestAnswer
+	if !earlierServes {
+		process.Pause(ctx, apart)
+		earlier = latest
+		latest, err = r.sampleLoad(ctx, inquiry, true)
+	}
+	if err == nil && isScheduled {
+		saveMemo(r, "load-pair", loadPair{earlier, latest})
+	}
+	return earlier, latest, err
+}
+
+func (r *Runner) sampleLoad(ctx context.Context, inquiry Inquiry, urgent bool) (LoadSample, error) {
+	answer, err := r.inquire(ctx, inquiry, "load", agent.Survey{Load: true}, urgent)
+	if err != nil || answer.Load == nil {
+		return LoadSample{}, err
+	}
+	return LoadSample{At: answer.At, Load: *answer.Load}, nil
+}
