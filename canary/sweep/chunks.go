@@ -7,7 +7,6 @@ import (
 
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/results"
 )
 
 // fewestForBlame is the narrowest job that can tell a bad node from its partner.
@@ -17,21 +16,24 @@ const fewestForBlame = 3
 type chunk struct {
 	nodes  []*node
 	checks []int
-	lane   string
+	queue  string
 	// pairs, if any, are what its one fabric check measures, in place of a ring.
-	pairs    []NodePair
+	pairs []NodePair
+	// attempts counts the earlier jobs that did not get this work done.
 	attempts int
 	// pause comes before its submit.
 	pause time.Duration
 }
 
-// of returns the same work for some of its nodes.
-func (c *chunk) of(nodes []*node) *chunk {
+// on returns the same work for only some of its nodes.
+func (c *chunk) on(nodes []*node) *chunk {
 	has := func(name string) bool {
 		return slices.ContainsFunc(nodes, func(node *node) bool { return node.Name == name })
 	}
-	pairs := slices.DeleteFunc(slices.Clone(c.pairs), func(pair NodePair) bool { return !has(pair[0]) || !has(pair[1]) })
-	return &chunk{nodes: nodes, checks: c.checks, lane: c.lane, pairs: pairs, attempts: c.attempts, pause: c.pause}
+	part := *c
+	part.nodes = nodes
+	part.pairs = filter(c.pairs, func(pair NodePair) bool { return has(pair[0]) && has(pair[1]) })
+	return &part
 }
 
 func (r *run) everyCheck() (checks []int) {
@@ -41,154 +43,170 @@ func (r *run) everyCheck() (checks []int) {
 	return checks
 }
 
-// next returns a chunk that can start now, or nil. No node is ever in two jobs, which would spoil both.
-func (r *run) next() *chunk {
-	for at := 0; at < len(r.queued); at++ {
-		queued := r.queued[at]
-		if slices.ContainsFunc(queued.nodes, func(node *node) bool { return node.inJob }) {
-			continue
+// nextChunk returns a chunk that can start now, or nil. No node is ever in two jobs, which would spoil both.
+func (r *run) nextChunk() *chunk {
+	canStart := func(c *chunk) bool {
+		return !slices.ContainsFunc(c.nodes, func(node *node) bool { return node.inJob })
+	}
+	for {
+		at := slices.IndexFunc(r.pending, canStart)
+		if at < 0 {
+			return r.freshChunk()
 		}
-		r.queued = slices.Delete(r.queued, at, at+1)
-		at--
-		queued = queued.of(slices.DeleteFunc(slices.Clone(queued.nodes), func(node *node) bool { return node.barred != nil }))
-		queued.checks = slices.DeleteFunc(slices.Clone(queued.checks), func(check int) bool { return r.guard.stops(check, wholeMachine) != nil })
-		if len(queued.nodes) > 0 && len(queued.checks) > 0 {
-			return queued
+		next := r.pending[at]
+		r.pending = slices.Delete(r.pending, at, at+1)
+		// While it was pending, some of its nodes may have been excluded, and some of its checks stopped.
+		next = next.on(filter(next.nodes, (*node).isFree))
+		next.checks = filter(next.checks, func(check int) bool { return r.guard.stops(check, wholeMachine) == nil })
+		if len(next.nodes) > 0 && len(next.checks) > 0 {
+			return next
 		}
 	}
-	return r.fresh()
 }
 
-// owed lists the checks that a node still lacks, after settling those that the guard has stopped.
-func (r *run) owed(node *node) (checks []int) {
-	for i, result := range node.found {
+// freshChunk cuts a chunk from the nodes that no job has been made for yet, or returns nil.
+func (r *run) freshChunk() *chunk {
+	nodesInJobs := map[string]int{}
+	for _, node := range r.nodes {
+		if node.inJob {
+			nodesInJobs[node.block]++
+			nodesInJobs[wholeMachine]++
+		}
+	}
+	for _, alike := range r.candidates() {
+		nodes := r.allowedByGuard(alike.nodes, alike.checks, nodesInJobs)
+		if len(nodes) == 0 {
+			continue
+		}
+		width := r.queues[alike.queue].width
+		jobs := divideRoundingUp(len(nodes), width)
+		evenWidth := divideRoundingUp(len(nodes), jobs)
+		room, _ := r.room(alike.checks, wholeMachine)
+		room -= nodesInJobs[wholeMachine]
+		if room < evenWidth && r.inFlight > 0 {
+			continue // waiting for room is better than many small jobs
+		}
+		fresh := &chunk{nodes: slices.Clone(nodes[:min(evenWidth, room)]), checks: alike.checks, queue: alike.queue}
+		r.addPartners(fresh, width)
+		return fresh
+	}
+	return nil
+}
+
+func divideRoundingUp(a, b int) int { return (a + b - 1) / b }
+
+// alikeNodes can share a job: they are in one queue, lack the same checks, and would get a job equally soon.
+type alikeNodes struct {
+	queue     string
+	checks    []int
+	readiness int
+	nodes     []*node
+}
+
+// candidates groups the chosen nodes that are free, lack a result, and are in no pending chunk.
+func (r *run) candidates() (groups []alikeNodes) {
+	isPending := map[*node]bool{}
+	for _, pending := range r.pending {
+		for _, node := range pending.nodes {
+			isPending[node] = true
+		}
+	}
+	for _, node := range r.nodes {
+		if !node.chosen || !node.isFree() || isPending[node] {
+			continue
+		}
+		checks := r.checksToRun(node)
+		if len(checks) == 0 {
+			continue
+		}
+		readiness := node.readiness()
+		at := slices.IndexFunc(groups, func(group alikeNodes) bool {
+			return group.queue == node.queue && group.readiness == readiness && slices.Equal(group.checks, checks)
+		})
+		if at < 0 {
+			at = len(groups)
+			groups = append(groups, alikeNodes{queue: node.queue, checks: checks, readiness: readiness})
+		}
+		groups[at].nodes = append(groups[at].nodes, node)
+	}
+	return groups
+}
+
+// checksToRun lists the checks that a node still lacks. For a check that the guard has stopped, it gives the node its result instead.
+func (r *run) checksToRun(node *node) (checks []int) {
+	for check, result := range node.found {
 		if result != nil {
 			continue
 		}
-		if why := r.guard.stops(i, node.block); why != nil {
-			node.found[i] = new(fault.Result(why))
+		if why := r.guard.stops(check, node.block); why != nil {
+			node.found[check] = new(fault.Result(why))
 		} else {
-			checks = append(checks, i)
+			checks = append(checks, check)
 		}
 	}
 	return checks
 }
 
-// candidates are free nodes that lack the same checks and would get a job equally soon.
-func (r *run) candidates() (alike [][]*node) {
-	waiting := map[*node]bool{}
-	for _, queued := range r.queued {
-		for _, node := range queued.nodes {
-			waiting[node] = true
-		}
-	}
-	var owed [][]int
-	for _, node := range r.nodes {
-		if !node.chosen || !node.isFree() || waiting[node] || !slices.Contains(node.found, nil) {
-			continue
-		}
-		checks, at := r.owed(node), 0
-		if len(checks) == 0 {
-			continue
-		}
-		for at < len(alike) && (alike[at][0].lane != node.lane || alike[at][0].readiness() != node.readiness() || !slices.Equal(owed[at], checks)) {
-			at++
-		}
-		if at == len(alike) {
-			alike = append(alike, nil)
-			owed = append(owed, checks)
-		}
-		alike[at] = append(alike[at], node)
-	}
-	return alike
-}
-
-func (r *run) fresh() *chunk {
-	inFlight := map[string]int{}
-	for _, node := range r.nodes {
-		if node.inJob {
-			inFlight[node.block]++
-			inFlight[wholeMachine]++
-		}
-	}
-	for _, nodes := range r.candidates() {
-		checks := r.owed(nodes[0])
-		width := r.lanes[nodes[0].lane].width
-		nodes = r.cautiously(nodes, checks, inFlight)
-		if len(nodes) == 0 {
-			continue
-		}
-		jobs := (len(nodes) + width - 1) / width
-		wanted := (len(nodes) + jobs - 1) / jobs
-		room, _ := r.room(checks, wholeMachine)
-		room -= inFlight[wholeMachine]
-		if room >= wanted || r.flying == 0 { // or it would be many small jobs
-			fresh := &chunk{nodes: slices.Clone(nodes[:min(wanted, room)]), checks: checks, lane: nodes[0].lane}
-			r.addCompany(fresh, width)
-			return fresh
-		}
-	}
-	return nil
-}
-
-func (r *run) room(checks []int, group string) (nodes int, proven bool) {
-	nodes, proven = math.MaxInt, true
+// room is the least that the guard allows in the block, over the storage checks among these.
+func (r *run) room(checks []int, block string) (nodes int, proven bool) {
+	nodes = math.MaxInt
+	proven = true
 	for _, check := range checks {
 		if r.Checks[check].isStorage() {
-			own, isProven := r.guard.room(check, group)
-			nodes = min(nodes, own)
+			allowed, isProven := r.guard.room(check, block)
+			nodes = min(nodes, allowed)
 			proven = proven && isProven
 		}
 	}
 	return nodes, proven
 }
 
-// cautiously returns scouts for the blocks in which storage has not yet worked, or else the nodes of the others.
-func (r *run) cautiously(nodes []*node, checks []int, inFlight map[string]int) []*node {
-	var scouts, safe []*node
-	sent := map[string]int{}
+// allowedByGuard returns the nodes to test next. While there are blocks in which storage has not yet worked, those are a
+// first few from such blocks. Otherwise they are all the nodes of the blocks in which it has.
+func (r *run) allowedByGuard(nodes []*node, checks []int, nodesInJobs map[string]int) []*node {
+	var firstFew, safe []*node
+	takenFrom := map[string]int{}
 	for _, node := range nodes {
-		group := node.block
-		if room, proven := r.room(checks, group); proven {
+		room, proven := r.room(checks, node.block)
+		if proven {
 			safe = append(safe, node)
-		} else if inFlight[group] == 0 && sent[group] < room {
-			scouts = append(scouts, node)
-			sent[group]++
+		} else if nodesInJobs[node.block] == 0 && takenFrom[node.block] < room {
+			firstFew = append(firstFew, node)
+			takenFrom[node.block]++
 		}
 	}
-	if len(scouts) > 0 {
-		return acrossGroups(scouts)[:min(len(scouts), max(len(sent), fewestForBlame))]
+	if len(firstFew) == 0 {
+		return safe
 	}
-	return safe
+	wanted := max(len(takenFrom), fewestForBlame) // one of each block
+	return acrossBlocks(firstFew)[:min(len(firstFew), wanted)]
 }
 
-// addCompany gives a node or two some others to be measured with: nodes that have
-// passed or, for the fabric of a very small sweep, nodes that were not chosen.
-func (r *run) addCompany(c *chunk, width int) {
+// addPartners gives a chunk of one or two nodes some others to be measured with, from its own group first.
+// It takes nodes that have passed. For the fabric of a very small sweep, it then takes nodes that were not chosen.
+func (r *run) addPartners(c *chunk, width int) {
 	hasFabric := slices.ContainsFunc(c.checks, func(check int) bool { return r.Checks[check].isFabric() })
-	if len(c.nodes) >= fewestForBlame || (!hasFabric && !slices.ContainsFunc(c.checks, func(check int) bool { return r.Checks[check].isStorage() })) {
+	hasStorage := slices.ContainsFunc(c.checks, func(check int) bool { return r.Checks[check].isStorage() })
+	if len(c.nodes) >= fewestForBlame || (!hasFabric && !hasStorage) {
 		return
 	}
-	home := c.nodes[0].site.Group
-	nearFirst := slices.Clone(r.nodes)
-	slices.SortStableFunc(nearFirst, func(a, b *node) int { return oneIf(a.site.Group != home) - oneIf(b.site.Group != home) })
-	for _, strangers := range []bool{false, true} {
-		for _, other := range nearFirst {
-			if len(c.nodes) >= min(fewestForBlame, width) {
-				return
-			}
-			passed := !slices.ContainsFunc(other.found, func(result *results.Result) bool { return result == nil || !result.Status.Up() })
-			suits := passed || (strangers && hasFabric && !other.chosen && len(r.jobs) == 0)
-			if suits && other.isFree() && other.State == batch.NodeIdle && other.lane == c.lane && !slices.Contains(c.nodes, other) {
-				c.nodes = append(c.nodes, other)
-			}
+	home := c.nodes[0].place.Group
+	near := filter(r.nodes, func(other *node) bool { return other.place.Group == home })
+	far := filter(r.nodes, func(other *node) bool { return other.place.Group != home })
+	nearFirst := slices.Concat(near, far)
+
+	candidates := filter(nearFirst, (*node).isUpInEveryCheck)
+	if hasFabric && len(r.jobs) == 0 {
+		notChosen := filter(nearFirst, func(other *node) bool { return !other.chosen })
+		candidates = append(candidates, notChosen...)
+	}
+	for _, other := range candidates {
+		if len(c.nodes) >= min(fewestForBlame, width) {
+			return
+		}
+		canJoin := other.isFree() && other.State == batch.NodeIdle && other.queue == c.queue
+		if canJoin && !slices.Contains(c.nodes, other) {
+			c.nodes = append(c.nodes, other)
 		}
 	}
-}
-
-func oneIf(condition bool) int {
-	if condition {
-		return 1
-	}
-	return 0
 }

@@ -3,7 +3,6 @@ package sweep
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"slices"
 	"time"
 
@@ -41,81 +40,98 @@ const (
 	absent = "absent"
 )
 
-// Compare fills in the changes. Whole means that a node which is not there now has gone missing.
+// comparedFacts are the notes whose changes are listed.
+var comparedFacts = append(payload.Facts(), results.NotePorts)
+
+func (c Change) isOfMeasure() bool {
+	return c.What != whatStatus && !slices.Contains(comparedFacts, c.What)
+}
+
+// Compare fills in the changes. Whole means that the sweep chose all nodes, so that one which is not there now has gone missing.
 func (c *Comparison) Compare(checks []CheckOutcome, whole bool) {
 	c.Changes = []Change{}
 	for _, check := range checks {
-		saved, ran := c.Before[check.Verdict.Check]
-		if !ran {
-			continue
-		}
-		before := map[string]results.Result{}
-		for _, result := range saved.Targets {
-			before[result.Target] = result
-		}
-		now := check.Targets
-		if len(now) == 0 || len(saved.Targets) == 0 {
-			before = map[string]results.Result{"": saved.Verdict}
-			now = []results.Result{check.Verdict}
-		}
-		for _, result := range now {
-			if earlier, seen := before[result.Target]; seen {
-				c.Changes = append(c.Changes, changes(earlier, result, check.Speeds)...)
-				delete(before, result.Target)
-			}
-		}
-		for _, earlier := range saved.Targets {
-			if _, gone := before[earlier.Target]; gone && !check.Sampled && (whole || !check.Swept) && results.ScopeOf(earlier) != results.ScopeLink {
-				c.Changes = append(c.Changes, Change{earlier.Check, earlier.Target, whatStatus, string(earlier.Status), absent})
-			}
+		if saved, ran := c.Before[check.Verdict.Check]; ran {
+			c.Changes = append(c.Changes, changesInCheck(saved, check, whole)...)
 		}
 	}
 }
 
-func changes(before, now results.Result, speeds []Speed) (found []Change) {
-	note := func(what, was, is string) {
-		if was != is {
-			found = append(found, Change{now.Check, now.Target, what, was, is})
+func changesInCheck(saved health.State, check CheckOutcome, whole bool) (changes []Change) {
+	now := check.Targets
+	unmatched := map[string]results.Result{}
+	for _, result := range saved.Targets {
+		unmatched[result.Target] = result
+	}
+	if len(now) == 0 || len(saved.Targets) == 0 { // only the verdicts can be compared
+		unmatched = map[string]results.Result{"": saved.Verdict}
+		now = []results.Result{check.Verdict}
+	}
+	for _, result := range now {
+		if before, seen := unmatched[result.Target]; seen {
+			changes = append(changes, changesInTarget(before, result, check.Speeds)...)
+			delete(unmatched, result.Target)
 		}
 	}
-	note(whatStatus, string(before.Status), string(now.Status))
-	for _, fact := range append(payload.Facts(), results.NotePorts) {
+
+	sawAllTargets := !check.Sampled && (whole || !check.Swept)
+	if !sawAllTargets {
+		return changes
+	}
+	for _, before := range saved.Targets {
+		_, isGone := unmatched[before.Target]
+		if isGone && results.ScopeOf(before) != results.ScopeLink {
+			gone := Change{Check: before.Check, Target: before.Target, What: whatStatus, Before: string(before.Status), Now: absent}
+			changes = append(changes, gone)
+		}
+	}
+	return changes
+}
+
+func changesInTarget(before, now results.Result, speeds []Speed) (changes []Change) {
+	add := func(what, was, is string) {
+		if was != is {
+			changes = append(changes, Change{Check: now.Check, Target: now.Target, What: what, Before: was, Now: is})
+		}
+	}
+	add(whatStatus, string(before.Status), string(now.Status))
+	for _, fact := range comparedFacts {
 		was, had := before.Notes.Get(fact)
-		if is, has := now.Notes.Get(fact); had && has {
-			was, is = Contrast(fact, was, is)
-			note(fact, was, is)
+		is, has := now.Notes.Get(fact)
+		if had && has {
+			was, is = contrast(fact, was, is)
+			add(fact, was, is)
 		}
 	}
 	for _, speed := range speeds {
 		was, had := speed.Of(before)
-		if is, has := speed.Of(now); had && has && speed.Lag(is, was) > speed.Factor && max(is-was, was-is) > speed.Margin {
-			note(speed.Measure, units.Format(was, speed.Dimension), units.Format(is, speed.Dimension))
+		is, has := speed.Of(now)
+		if had && has && speed.isWorse(is, was, speed.Factor, speed.Margin) {
+			add(speed.Measure, speed.format(was), speed.format(is))
 		}
 	}
-	return found
+	return changes
 }
 
-// Folded describes the changes in a line for each set of targets that changed alike.
+// Folded describes the changes, in a line for each set of targets that changed alike.
+// Targets that have become slower in one measure share a line, which gives the figures of the first.
 func (c *Comparison) Folded() (lines []string) {
-	var firsts []Change
-	var members [][]string
-	places := map[Change]int{}
-	for _, change := range c.Changes {
-		key := Change{Check: change.Check, What: change.What}
-		if change.What == whatStatus || change.What == results.NotePorts || slices.Contains(payload.Facts(), change.What) {
-			key.Before = change.Before
-			key.Now = change.Now
+	likenessOf := func(change Change) Change {
+		if change.isOfMeasure() {
+			return Change{Check: change.Check, What: change.What}
 		}
-		if _, known := places[key]; !known {
-			places[key] = len(firsts)
-			firsts = append(firsts, change)
-			members = append(members, nil)
-		}
-		members[places[key]] = append(members[places[key]], change.Target)
+		change.Target = ""
+		return change
 	}
-	for i, first := range firsts {
-		line := fmt.Sprintf("%s: %s %s was %s, now %s", cmp.Or(hostlist.Fold(members[i]), "verdict"), first.Check, first.What, first.Before, first.Now)
-		if _, exact := places[Change{first.Check, "", first.What, first.Before, first.Now}]; !exact && len(members[i]) > 1 {
+	for _, alike := range groupBy(c.Changes, likenessOf) {
+		var targets []string
+		for _, change := range alike {
+			targets = append(targets, change.Target)
+		}
+		first := alike[0]
+		subject := cmp.Or(hostlist.Fold(targets), "verdict")
+		line := fmt.Sprintf("%s: %s %s was %s, now %s", subject, first.Check, first.What, first.Before, first.Now)
+		if first.isOfMeasure() && len(alike) > 1 {
 			line += " (on " + first.Target + ")"
 		}
 		lines = append(lines, line)
@@ -123,9 +139,12 @@ func (c *Comparison) Folded() (lines []string) {
 	return lines
 }
 
-// Headline is the median of a check's first speed over its targets, or else its time. It is "-" if nothing was up.
+// wholeTime is the speed of a check that names none. Its margin leaves alone a step that takes only a moment either way.
+var wholeTime = Speed{Measure: health.WholeTime, Dimension: units.Seconds, Far: 10, FarMargin: 1}
+
+// Headline is the median, over a check's targets, of its first speed or else of its time. It is "-" if nothing was up.
 func Headline(state health.State, speeds []Speed) string {
-	speed := Speed{Measure: health.WholeTime, Dimension: units.Seconds}
+	speed := wholeTime
 	if len(speeds) > 0 {
 		speed = speeds[0]
 	}
@@ -133,60 +152,45 @@ func Headline(state health.State, speeds []Speed) string {
 	if !isMeasured {
 		return "-"
 	}
-	return units.Format(value, speed.Dimension)
+	return speed.format(value)
 }
 
-func medianOf(state health.State, speed Speed) (median float64, isMeasured bool) {
+// medianOf goes by the targets that are up, or by the verdict of a check that has no targets.
+func medianOf(state health.State, speed Speed) (value float64, isMeasured bool) {
 	measured := state.Targets
 	if len(measured) == 0 {
 		measured = []results.Result{state.Verdict}
 	}
-	var values []float64
-	for _, result := range measured {
-		if value, has := speed.Of(result); has && result.Status.Up() {
-			values = append(values, value)
-		}
-	}
+	values := speed.valuesOf(measured)
 	if len(values) == 0 {
 		return 0, false
 	}
-	return results.Percentiles(values, 0.5)[0], true
+	return median(values), true
 }
 
-// wholeTime holds for a check that names no speed. Its margin leaves alone a step that takes a moment either way.
-var wholeTime = Speed{Measure: health.WholeTime, Dimension: units.Seconds, Far: 10, FarMargin: 1}
-
 // Judge fails a check that is far slower than in the saved run. It goes by the medians, so that the machine counts and no single node.
-// The time of a job as a whole is left out, since it holds the wait in the queue.
+// The time of a plain job is left out, since it includes the wait in the queue.
 func (c *Comparison) Judge(check CheckOutcome) health.State {
 	state := check.State
-	saved := c.Before[check.Verdict.Check]
+	if !state.Verdict.Status.Up() {
+		return state
+	}
 	speeds := check.Speeds
 	isPlainJob := (check.Swept || check.Sampled) && !check.HasPayload
 	if len(speeds) == 0 && !isPlainJob {
 		speeds = []Speed{wholeTime}
 	}
+	saved := c.Before[check.Verdict.Check]
 	for _, speed := range speeds {
 		was, had := medianOf(saved, speed)
 		is, has := medianOf(state, speed)
-		if !had || !has || !state.Verdict.Status.Up() || speed.Lag(is, was) <= speed.Far || math.Abs(is-was) <= speed.FarMargin {
-			continue
+		if had && has && speed.isWorse(is, was, speed.Far, speed.FarMargin) {
+			times := units.Format(speed.Lag(is, was), units.Count)
+			message := fmt.Sprintf("%s times slower than in %q: the median %s was %s, and is %s",
+				times, c.Name, speed.Measure, speed.format(was), speed.format(is))
+			state.Verdict.Finding = fault.Fail(results.ReasonSlow, "", message).Finding
+			break
 		}
-		state.Verdict.Finding = fault.Fail(
-			results.ReasonSlow,
-			"",
-			fmt.Sprintf(
-				"%s times slower than in %q: the median %s was %s, and is %s",
-				units.Format(
-					speed.Lag(is, was),
-					units.Count,
-				),
-				c.Name,
-				speed.Measure,
-				units.Format(was, speed.Dimension),
-				units.Format(is, speed.Dimension),
-			),
-		).Finding
 	}
 	return state
 }

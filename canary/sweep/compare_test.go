@@ -11,7 +11,8 @@ import (
 
 func TestOnlyAMachineThatIsFarSlowerFails(t *testing.T) {
 	machine := func(a, b, c float64) health.State {
-		return stateOf(results.Pass, nodeResult("c1", results.Pass, a), nodeResult("c2", results.Pass, b), nodeResult("c3", results.Pass, c))
+		nodes := []results.Result{nodeResult("c1", results.Pass, a), nodeResult("c2", results.Pass, b), nodeResult("c3", results.Pass, c)}
+		return stateOf(results.Pass, nodes...)
 	}
 	comparison := Comparison{Before: map[string]health.State{"c": machine(100, 100, 100)}}
 	expect := func(want results.Status, now health.State) {

@@ -3,7 +3,6 @@ package sweep
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -14,8 +13,6 @@ import (
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
 )
-
-// This file says whether a machine can be opened, and if not, what to mend. It is pure.
 
 // CheckOutcome is one check's part in a run.
 type CheckOutcome struct {
@@ -46,66 +43,73 @@ type Decision struct {
 	NotCovered []string `json:"not_covered"`
 }
 
-// NodeTally counts each node once: it has passed only if it is up in every check that has it as a target.
+// NodeTally counts each node once. A node has passed only if it is up in every check that has it as a target.
 type NodeTally struct {
 	Total    int `json:"total"`
 	Passed   int `json:"passed"`
 	Failed   int `json:"failed"`
 	Untested int `json:"untested"`
-	// Needed is 0 for swept nodes if the suite states no share, and each check's quorum decides.
+	// Needed is 0 for swept nodes if the suite states no quorum. Each check's own quorum then decides.
 	Needed int `json:"needed"`
 }
 
-// NodeGroup is nodes with a like finding. Its message is that of the first.
-type NodeGroup struct {
-	Checks []string `json:"checks"`
-	// Nodes is a host list.
-	Nodes string `json:"nodes"`
-	Count int    `json:"count"`
-	results.Finding
+// Status is pass if enough nodes have passed, and unknown if the untested ones could still make up the number.
+func (t NodeTally) Status() results.Status {
+	switch {
+	case t.Passed >= t.Needed:
+		return results.Pass
+	case t.Passed+t.Untested >= t.Needed:
+		return results.Unknown
+	}
+	return results.Fail
 }
 
-// Decide takes a zero quorum for a suite that states none. Every login node must then pass: users land on any of them.
+// Decide says whether a machine can be opened, and if not, what to mend. It only computes.
+// The quorum is zero for a suite that states none. Every login node must then pass, since users land on any of them.
 func Decide(checks []CheckOutcome, quorum config.Quorum) Decision {
-	decision := Decision{Status: results.Pass, Drain: []string{}, NotCovered: notCovered(checks)}
+	hasQuorum := quorum != config.Quorum{}
 	var swept []results.Result
 	for _, check := range checks {
-		decision.lowerTo(check.Verdict.Status)
-		if check.Swept {
-			swept = append(swept, results.InScope(results.ScopeNode, check.Targets)...)
-		} else if slices.ContainsFunc(check.Targets, func(target results.Result) bool { return target.Status != results.Pass }) {
-			decision.lowerTo(results.Warn)
-		}
+		swept = append(swept, check.sweptNodes()...)
 	}
-	decision.Failed = GroupFindings(swept, results.Fail)
-	decision.Untested = GroupFindings(swept, results.Unknown)
-	decision.Warned = GroupFindings(swept, results.Warn)
-
-	decision.Nodes = tallyOf(checks, CheckOutcome.sweptNodes)
-	if decision.Nodes != nil {
-		if quorum != (config.Quorum{}) {
-			decision.Nodes.Needed = quorum.Of(decision.Nodes.Total)
-		}
-		decision.lowerTo(decision.Nodes.Status())
-	}
-	if logins := tallyOf(checks, CheckOutcome.loginNodes); logins != nil {
-		logins.Needed = min(cmp.Or(quorum, config.Quorum{Share: 1}).Of(logins.Total), logins.Total)
-		decision.LoginNodes = logins
-		decision.lowerTo(logins.Status())
+	decision := Decision{
+		Status:     results.Pass,
+		Nodes:      tallyOf(checks, CheckOutcome.sweptNodes),
+		LoginNodes: tallyOf(checks, CheckOutcome.loginNodes),
+		Failed:     GroupFindings(swept, results.Fail),
+		Untested:   GroupFindings(swept, results.Unknown),
+		Warned:     GroupFindings(swept, results.Warn),
+		Drain:      drainCommands(checks),
+		NotCovered: notCovered(checks),
 	}
 	for _, check := range checks {
-		if check.Sampled && quorum == (config.Quorum{}) && hasFailedNode(check) {
+		decision.lowerTo(check.Verdict.Status)
+		if !check.Swept && slices.ContainsFunc(check.Targets, didNotPass) {
+			decision.lowerTo(results.Warn)
+		}
+		// The failed target of a sampled check may be a node that failed before, and that this run could not test again.
+		if check.Sampled && !hasQuorum && slices.ContainsFunc(check.Targets, isFailure) {
 			decision.lowerTo(results.Unknown)
 		}
 	}
-	decision.Go, decision.Drain = decision.Status.Up(), append(decision.Drain, drainCommands(checks)...)
+	if nodes := decision.Nodes; nodes != nil && hasQuorum {
+		nodes.Needed = quorum.Of(nodes.Total)
+		decision.lowerTo(nodes.Status())
+	}
+	if logins := decision.LoginNodes; logins != nil {
+		loginQuorum := cmp.Or(quorum, config.Quorum{Share: 1})
+		logins.Needed = min(loginQuorum.Of(logins.Total), logins.Total)
+		decision.lowerTo(logins.Status())
+	}
+	decision.Go = decision.Status.Up()
 	return decision
 }
 
-// hasFailedNode is also true of a node that failed before, and that the run could not test again.
-func hasFailedNode(check CheckOutcome) bool {
-	return slices.ContainsFunc(check.Targets, func(target results.Result) bool { return target.Status == results.Fail })
-}
+func didNotPass(result results.Result) bool { return result.Status != results.Pass }
+
+func isFailure(result results.Result) bool { return result.Status == results.Fail }
+
+func isUp(result results.Result) bool { return result.Status.Up() }
 
 func (d *Decision) lowerTo(status results.Status) {
 	if status.WorseThan(d.Status) {
@@ -120,7 +124,7 @@ func (c CheckOutcome) sweptNodes() []results.Result {
 	return results.InScope(results.ScopeNode, c.Targets)
 }
 
-// loginNodes are its targets, or else those that it has tried to submit through.
+// loginNodes are the check's targets if those are login nodes, and otherwise the ones that it has tried to submit through.
 func (c CheckOutcome) loginNodes() (nodes []results.Result) {
 	if c.OnLoginNodes {
 		return results.InScope(results.ScopeNode, c.Targets)
@@ -134,125 +138,68 @@ func (c CheckOutcome) loginNodes() (nodes []results.Result) {
 	return nodes
 }
 
-// tallyOf is nil if no check has such a node.
+// clusterNode tells apart nodes of the same name on two clusters.
+type clusterNode struct {
+	cluster *config.Cluster
+	name    string
+}
+
+// tallyOf counts each node by its worst status. It returns nil if no check has such a node.
 func tallyOf(checks []CheckOutcome, nodesOf func(CheckOutcome) []results.Result) *NodeTally {
-	type place struct {
-		cluster *config.Cluster
-		node    string
-	}
-	worst := map[place]results.Status{}
+	worst := map[clusterNode]results.Status{}
 	for _, check := range checks {
 		for _, result := range nodesOf(check) {
-			if at := (place{check.Cluster, result.Target}); result.Status.WorseThan(worst[at]) {
-				worst[at] = result.Status
+			node := clusterNode{cluster: check.Cluster, name: result.Target}
+			if result.Status.WorseThan(worst[node]) {
+				worst[node] = result.Status
 			}
 		}
 	}
 	if len(worst) == 0 {
 		return nil
 	}
-	statuses := map[results.Status]int{}
+	counts := map[results.Status]int{}
 	for _, status := range worst {
-		statuses[status]++
+		counts[status]++
 	}
 	return &NodeTally{
 		Total:    len(worst),
-		Passed:   statuses[results.Pass] + statuses[results.Warn],
-		Failed:   statuses[results.Fail],
-		Untested: statuses[results.Unknown],
+		Passed:   counts[results.Pass] + counts[results.Warn],
+		Failed:   counts[results.Fail],
+		Untested: counts[results.Unknown],
 	}
 }
 
-// Status is pass if enough nodes have passed.
-func (t NodeTally) Status() results.Status {
-	switch {
-	case t.Passed >= t.Needed:
-		return results.Pass
-	case t.Passed+t.Untested >= t.Needed:
-		return results.Unknown
-	}
-	return results.Fail
-}
-
-var figures = regexp.MustCompile(`[\d.]+\S*|\[[\d,-]+\]`)
-
-// likeness is equal for results that can share a line.
-type likeness struct {
-	check   string
-	reason  results.Reason
-	phase   string
-	message string
-}
-
-func likenessOf(result results.Result) likeness {
-	like := likeness{check: result.Check, reason: result.Reason, phase: result.Phase, message: result.Message}
-	_, isSlow := result.Notes.Get(results.NoteSlowIn)
-	differsInFacts := result.Reason == results.ReasonOutlier && !isSlow
-	if !differsInFacts { // the figures of a fact are a version or a size, and are what matters
-		like.message = figures.ReplaceAllString(result.Message, "")
-	}
-	return like
-}
-
-// GroupFindings groups the results of one status whose messages differ only in their figures,
-// and joins the groups of checks that say the same of the same nodes.
-func GroupFindings(all []results.Result, status results.Status) []NodeGroup {
-	var groups []NodeGroup
-	var members [][]string
-	places := map[likeness]int{}
-	for _, result := range all {
-		if result.Status != status {
-			continue
-		}
-		key := likenessOf(result)
-		if _, known := places[key]; !known {
-			places[key] = len(groups)
-			groups = append(groups, NodeGroup{Checks: []string{result.Check}, Finding: result.Finding})
-			members = append(members, nil)
-		}
-		members[places[key]] = append(members[places[key]], result.Target)
-	}
-	joined := []NodeGroup{}
-	for i, group := range groups {
-		group.Nodes = hostlist.Fold(members[i])
-		group.Count = len(members[i])
-		if at := slices.IndexFunc(joined, func(other NodeGroup) bool { return other.Nodes == group.Nodes && other.Finding == group.Finding }); at >= 0 {
-			joined[at].Checks = append(joined[at].Checks, group.Checks...)
-		} else {
-			joined = append(joined, group)
-		}
-	}
-	return joined
-}
-
-// drainCommands leaves out a check that passed on no node, since its fault is not the nodes'.
-func drainCommands(checks []CheckOutcome) (commands []string) {
-	suggested := map[*config.Cluster]map[string]bool{}
+// drainCommands names each failed node once. It leaves out a check that passed on no node, since that fault is not the nodes'.
+func drainCommands(checks []CheckOutcome) []string {
+	commands := []string{}
+	named := map[clusterNode]bool{}
 	for _, check := range checks {
-		nodes := results.InScope(results.ScopeNode, check.Targets)
-		if !check.Swept || !slices.ContainsFunc(nodes, func(result results.Result) bool { return result.Status.Up() }) {
+		nodes := check.sweptNodes()
+		if !slices.ContainsFunc(nodes, isUp) {
 			continue
-		}
-		if suggested[check.Cluster] == nil {
-			suggested[check.Cluster] = map[string]bool{}
 		}
 		var failed []string
 		for _, result := range nodes {
-			if result.Status == results.Fail && !suggested[check.Cluster][result.Target] {
+			node := clusterNode{cluster: check.Cluster, name: result.Target}
+			if isFailure(result) && !named[node] {
 				failed = append(failed, result.Target)
-				suggested[check.Cluster][result.Target] = true
+				named[node] = true
 			}
 		}
-		if dialect, _ := batch.Find(check.Cluster.Batch); len(failed) > 0 && dialect.Drain != nil {
-			commands = append(commands, dialect.Drain(check.Cluster.BatchCluster, hostlist.Fold(failed), "hpcanary: "+check.Verdict.Check))
+		dialect, _ := batch.Find(check.Cluster.Batch)
+		if len(failed) > 0 && dialect.Drain != nil {
+			reason := "hpcanary: " + check.Verdict.Check
+			commands = append(commands, dialect.Drain(check.Cluster.BatchCluster, hostlist.Fold(failed), reason))
 		}
 	}
 	return commands
 }
 
+// notCovered lists what a go says nothing about.
 func notCovered(checks []CheckOutcome) []string {
 	gaps := []string{}
-	transports := map[string]bool{}
+	transports := map[payload.Transport]bool{}
 	var sampled []string
 	for _, check := range checks {
 		if check.Sampled {
@@ -263,7 +210,7 @@ func notCovered(checks []CheckOutcome) []string {
 		}
 		for _, result := range check.Targets {
 			if transport, named := result.Notes.Get(results.NoteTransport); named {
-				transports[transport] = true
+				transports[payload.Transport(transport)] = true
 			}
 		}
 	}
@@ -273,22 +220,28 @@ func notCovered(checks []CheckOutcome) []string {
 	switch {
 	case len(transports) == 0:
 		gaps = append(gaps, "the fabric")
-	case !transports[string(payload.MPI)]:
+	case !transports[payload.MPI]:
 		gaps = append(gaps, "RDMA (the transport was TCP)")
 	}
 	return gaps
 }
 
-// linksNotCovered counts those of groups that share no queue, have no good node, or are too many.
+// linksNotCovered describes the links between groups that a swept fabric check has no result for, or returns "".
+// That happens when two groups share no queue, when one has no good node, and when there are too many groups.
 func linksNotCovered(check CheckOutcome) string {
+	const mostNamed = 3
+	if !check.Swept {
+		return ""
+	}
 	var groups, missing []string
 	measured := map[string]bool{}
 	for _, result := range check.Targets {
+		measured[result.Target] = true
 		_, isFabric := result.Notes.Get(results.NoteTransport)
-		if group, has := result.Notes.Get(results.NoteGroup); has && isFabric && check.Swept && !slices.Contains(groups, group) {
+		group, hasGroup := result.Notes.Get(results.NoteGroup)
+		if isFabric && hasGroup && !slices.Contains(groups, group) {
 			groups = append(groups, group)
 		}
-		measured[result.Target] = true
 	}
 	for i, group := range groups {
 		for _, other := range groups[:i] {
@@ -297,10 +250,10 @@ func linksNotCovered(check CheckOutcome) string {
 			}
 		}
 	}
-	const named = 3
 	switch {
-	case len(missing) > named:
-		return fmt.Sprintf("%d of the %d links between groups", len(missing), len(groups)*(len(groups)-1)/2)
+	case len(missing) > mostNamed:
+		links := len(groups) * (len(groups) - 1) / 2
+		return fmt.Sprintf("%d of the %d links between groups", len(missing), links)
 	case len(missing) > 0:
 		return "the link " + strings.Join(missing, " and ")
 	}

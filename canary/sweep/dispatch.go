@@ -12,75 +12,106 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
-	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
 
-// JournalName stands for the check in the journal's entries of a sweep.
+// JournalName stands in for the check's name in the journal's entries of a sweep.
 const JournalName = "(sweep)"
 
-// inventory takes the place of a check for the task that describes a node.
-const inventory = -1
+const (
+	// inventory stands in for the check of a job's first task, which describes the node.
+	inventory      = -1
+	inventoryLimit = 5 * time.Second
+)
 
-// flight is a chunk in its job.
-type flight struct {
+// endedJob is a chunk, with the outcome of its job.
+type endedJob struct {
 	*chunk
-	// tasks holds the check of each of the job's tasks.
-	tasks []int
+	// taskChecks holds the check of each of the job's tasks.
+	taskChecks []int
 	canary.Outcome
 }
 
-// work starts jobs, within the bounds, until none is left to start or wait for.
-func (r *run) work(ctx context.Context) {
-	landed := make(chan flight)
+// runJobs starts jobs, within the bounds, until none is left to start or to wait for.
+func (r *run) runJobs(ctx context.Context) {
+	endings := make(chan endedJob)
 	for {
-		// The first job goes alone, so that whatever is wrong with all of them is met once.
-		for r.goesOn(ctx) && r.flying < r.mostJobs && (r.completed || r.flying == 0) {
-			next := r.next()
+		for r.goesOn(ctx) && r.mayStartAnother() {
+			next := r.nextChunk()
 			if next == nil {
 				break
 			}
-			order, tasks := r.order(next)
-			r.takeOff(next, order.Job)
+			order, taskChecks := r.orderFor(next)
+			r.noteStart(next, order.Job)
 			go func() {
 				process.Pause(ctx, next.pause)
-				landed <- flight{next, tasks, r.Cluster.RunChunk(ctx, order)}
+				outcome := r.Cluster.RunChunk(ctx, order)
+				endings <- endedJob{chunk: next, taskChecks: taskChecks, Outcome: outcome}
 			}()
 		}
-		r.report()
-		if r.flying == 0 {
+		r.reportProgress()
+		if r.inFlight == 0 {
 			return
 		}
-		ended := <-landed
-		r.flying--
+		ended := <-endings
+		r.inFlight--
 		for _, node := range ended.nodes {
 			node.inJob = false
 		}
-		r.absorb(ended, ctx.Err() != nil)
+		r.recordJob(ended, ctx.Err() != nil)
 	}
 }
 
-func (r *run) takeOff(c *chunk, job agent.Job) {
-	record := Job{Queue: c.lane, NodeList: job.NodeList, Nodes: job.Nodes, Walltime: job.Walltime}
+// mayStartAnother lets jobs go one at a time until one has worked, so that whatever is wrong with all of them is met only once.
+func (r *run) mayStartAnother() bool {
+	return r.inFlight < r.mostInFlight && (r.hasWorked || r.inFlight == 0)
+}
+
+// noteStart counts a job as in flight. It halts a sweep that has needed far more jobs than a sound machine would.
+func (r *run) noteStart(c *chunk, request agent.Job) {
+	const (
+		spareJobs    = 64
+		jobsPerChunk = 4
+	)
+	job := Job{Queue: c.queue, NodeList: request.NodeList, Nodes: request.Nodes, Walltime: request.Walltime}
 	for _, check := range c.checks {
-		record.Checks = append(record.Checks, r.Checks[check].Name)
+		job.Checks = append(job.Checks, r.Checks[check].Name)
 	}
+	r.jobs = append(r.jobs, job)
+	r.inFlight++
 	for _, node := range c.nodes {
 		node.inJob = true
 	}
-	r.flying, r.jobs = r.flying+1, append(r.jobs, record)
-	const spareJobs, jobsPerChunk = 64, 4
-	if width := r.lanes[record.Queue].width; len(r.jobs) >= spareJobs+jobsPerChunk*(len(r.nodes)/width+len(r.lanes)) {
-		r.halted = fault.Unknown(results.ReasonUntested, "", fmt.Sprintf("the sweep stopped after %d jobs, to spare the batch system; mend what has failed, and use --rerun", len(r.jobs)))
+
+	chunks := len(r.nodes)/r.queues[c.queue].width + len(r.queues)
+	if len(r.jobs) >= spareJobs+jobsPerChunk*chunks {
+		const format = "the sweep stopped after %d jobs, to spare the batch system; mend what has failed, and use --rerun"
+		r.halted = untested(fmt.Sprintf(format, len(r.jobs)))
 	}
 }
 
-const inventoryLimit = 5 * time.Second
+func (r *run) reportProgress() {
+	var chosen, done, failed int
+	for _, node := range r.nodes {
+		if !node.chosen {
+			continue
+		}
+		chosen++
+		if !node.lacksResult() {
+			done++
+		}
+		if node.hasFailed() {
+			failed++
+		}
+	}
+	const format = "%d of %d nodes done, %d failed; jobs: %d in flight, %d in all"
+	r.Progress(fmt.Sprintf(format, done, chosen, failed, r.inFlight, len(r.jobs)))
+}
 
-// longest is how long a job can take once it has started.
-func (r *run) longest(checks []int, nodes int) time.Duration {
+// longestRun is how long a job can take once it has started.
+func (r *run) longestRun(checks []int, nodes int) time.Duration {
 	total := r.timeout + inventoryLimit
 	for _, check := range checks {
 		if task := r.Checks[check].Task; task != nil {
@@ -90,96 +121,126 @@ func (r *run) longest(checks []int, nodes int) time.Duration {
 	return total
 }
 
+// walltime is the longest run with a margin, in whole minutes, as far as the policy allows.
 func (r *run) walltime(checks []int, nodes int) time.Duration {
 	const margin = 15 * time.Second
-	return min((r.longest(checks, nodes) + margin + time.Minute).Truncate(time.Minute), cmp.Or(r.bounds.Time, math.MaxInt64))
+	roundedUp := (r.longestRun(checks, nodes) + margin + time.Minute).Truncate(time.Minute)
+	allowed := cmp.Or(r.bounds.Time, math.MaxInt64)
+	return min(roundedUp, allowed)
 }
 
-func (r *run) order(c *chunk) (order canary.Order, tasks []int) {
-	job := agent.Job{Request: r.request, Step: true, Tasks: []payload.Task{{Limit: inventoryLimit, Inventory: true}}}
-	job.Queue = r.lanes[c.lane].queue
+// orderFor makes a chunk's job, and says which check each of its tasks is for.
+func (r *run) orderFor(c *chunk) (order canary.Order, taskChecks []int) {
+	job := agent.Job{Request: r.request, Step: true}
+	job.Queue = r.queues[c.queue].submitAs
 	job.Nodes = len(c.nodes)
 	job.NodeList = hostlist.Fold(namesOf(c.nodes))
 	job.Walltime = r.walltime(c.checks, len(c.nodes))
-	tasks = []int{inventory}
-	maxWait := time.Duration(math.MaxInt64)
+	job.Tasks = []payload.Task{{Limit: inventoryLimit, Inventory: true}}
+	taskChecks = []int{inventory}
+
 	// The fabric goes first, while the nodes are still in step.
-	for _, isFabric := range []bool{true, false} {
-		for _, check := range c.checks {
-			maxWait = min(maxWait, r.Checks[check].MaxWait)
-			if r.Checks[check].Task != nil && r.Checks[check].isFabric() == isFabric {
-				job.Tasks = append(job.Tasks, r.task(check, c, job.NodeList))
-				tasks = append(tasks, check)
-			}
+	fabric := filter(c.checks, func(check int) bool { return r.Checks[check].isFabric() })
+	others := filter(c.checks, func(check int) bool { return !r.Checks[check].isFabric() })
+	maxWait := time.Duration(math.MaxInt64)
+	for _, check := range slices.Concat(fabric, others) {
+		maxWait = min(maxWait, r.Checks[check].MaxWait)
+		if !r.Checks[check].isPlain() {
+			job.Tasks = append(job.Tasks, r.taskFor(check, c, job.NodeList))
+			taskChecks = append(taskChecks, check)
 		}
 	}
-	return canary.Order{
-		Check: JournalName, Job: job, MaxWait: maxWait, Timeout: r.timeout, Origin: results.Adhoc, Due: r.Due, Progress: func(string) {},
-		IsStuck: isStuck(job, r.timeout), GiveUp: r.giveUp(job, c.nodes[0].suspicion != nil),
-	}, tasks
+	order = canary.Order{
+		Check:    JournalName,
+		Job:      job,
+		MaxWait:  maxWait,
+		Timeout:  r.timeout,
+		Origin:   results.Adhoc,
+		Due:      r.Due,
+		Progress: func(string) {},
+		IsStuck:  stuckTest(job, r.timeout),
+		GiveUp:   r.giveUpTest(job, c.nodes[0].suspicion != nil),
+	}
+	return order, taskChecks
 }
 
-func (r *run) task(check int, c *chunk, nodeList string) payload.Task {
+// taskFor copies a check's task, and tells it which storage targets to leave out or which pairs to measure.
+func (r *run) taskFor(check int, c *chunk, nodeList string) payload.Task {
 	task := *r.Checks[check].Task
 	if task.Storage != nil {
 		task.Storage = new(*task.Storage)
-		for _, target := range r.targets[check] {
+		for _, target := range r.storageTargets[check] {
 			if target.Status != results.Unknown {
 				task.Storage.Covered = append(task.Storage.Covered, target.Target)
 			}
 		}
 	}
-	if task.Fabric == nil {
-		return task
-	}
-	places, _ := hostlist.Expand(nodeList) // it was folded here
-	task.Fabric = new(*task.Fabric)
-	pairUp := func(a, b string) {
-		task.Fabric.Pairs = append(task.Fabric.Pairs, payload.Pair{slices.Index(places, a), slices.Index(places, b)})
-	}
-	for _, pair := range c.pairs {
-		pairUp(pair[0], pair[1])
-	}
-	if len(c.pairs) == 0 {
-		for _, pair := range payload.Ring(len(c.nodes)) {
-			pairUp(c.nodes[pair[0]].Name, c.nodes[pair[1]].Name)
+	if task.Fabric != nil {
+		task.Fabric = new(*task.Fabric)
+		// The task knows a node by its place in the host list.
+		places, _ := hostlist.Expand(nodeList) // it was folded here
+		for _, pair := range c.pairsOrRing() {
+			placed := payload.Pair{slices.Index(places, pair[0]), slices.Index(places, pair[1])}
+			task.Fabric.Pairs = append(task.Fabric.Pairs, placed)
 		}
 	}
 	return task
 }
 
-// giveUp ends the wait of a job when one of its nodes is holding up the others.
-// It runs in the job's goroutine, and so reads nothing that changes.
-func (r *run) giveUp(job agent.Job, suspect bool) func(*batch.Machine, time.Duration) bool {
+func (c *chunk) pairsOrRing() (pairs []NodePair) {
+	if len(c.pairs) > 0 {
+		return c.pairs
+	}
+	for _, pair := range payload.Ring(len(c.nodes)) {
+		pairs = append(pairs, NodePair{c.nodes[pair[0]].Name, c.nodes[pair[1]].Name})
+	}
+	return pairs
+}
+
+// giveUpTest returns Order.GiveUp, which ends a job's wait when one of its nodes is holding up the others.
+// That runs in the job's goroutine, so it reads nothing that changes.
+func (r *run) giveUpTest(job agent.Job, isOnSuspect bool) func(*batch.Machine, time.Duration) bool {
 	const patience = 45 * time.Second
-	names := hostlist.Set(job.NodeList)
+	inJob := hostlist.Set(job.NodeList)
 	return func(machine *batch.Machine, waited time.Duration) bool {
-		return (suspect && waited > 2*patience) || slices.ContainsFunc(machine.NodesFor(job.Reservation, job.Walltime), func(node batch.Node) bool {
-			return names[node.Name] && (r.obstacle(node, true) != nil || (node.State == batch.NodeBusy && waited > patience))
-		})
+		if isOnSuspect && waited > 2*patience {
+			return true
+		}
+		for _, node := range machine.NodesFor(job.Reservation, job.Walltime) {
+			staysBusy := node.State == batch.NodeBusy && waited > patience
+			if inJob[node.Name] && (staysBusy || r.obstacle(node, true) != nil) {
+				return true
+			}
+		}
+		return false
 	}
 }
 
-// isStuck is true once every node has either ended its tasks or outlasted the one that it is on.
-func isStuck(job agent.Job, launch time.Duration) func([]agent.Report, time.Duration) bool {
+// stuckTest returns Order.IsStuck, which is true once every node has either ended its tasks or outlasted the one that it is on.
+// Launch is the time allowed before the first task.
+func stuckTest(job agent.Job, launch time.Duration) func([]agent.Report, time.Duration) bool {
 	for _, task := range job.Tasks {
-		if task.Fabric != nil && task.Fabric.Transport == payload.MPI { // it runs before all else
+		if task.UsesMPI() { // MPI runs before all else
 			launch += task.Longest(job.Nodes)
 		}
 	}
 	return func(reports []agent.Report, running time.Duration) bool {
-		done := map[string]int{}
+		tasksDone := map[string]int{}
 		for _, report := range reports {
 			if report.Task != nil {
-				done[report.Node] = max(done[report.Node], *report.Task+1)
+				tasksDone[report.Node] = max(tasksDone[report.Node], *report.Task+1)
 			}
 		}
 		for node := range hostlist.Set(job.NodeList) {
+			done := tasksDone[node]
+			if done >= len(job.Tasks) {
+				continue
+			}
 			allowed := launch
-			for _, task := range job.Tasks[:min(done[node]+1, len(job.Tasks))] {
+			for _, task := range job.Tasks[:done+1] {
 				allowed += task.Longest(job.Nodes)
 			}
-			if done[node] < len(job.Tasks) && running < allowed {
+			if running < allowed {
 				return false
 			}
 		}

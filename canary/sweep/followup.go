@@ -1,7 +1,6 @@
 package sweep
 
 import (
-	"maps"
 	"slices"
 
 	"hpcanary/internal/health"
@@ -11,113 +10,161 @@ import (
 // retests is how often something slow is measured again. The sweep's own load may have been the cause.
 const retests = 2
 
-// followUp queues the jobs that would confirm or clear what the last ones found.
+// followUp adds the jobs that would confirm or clear what the last ones found. Waves count from 0.
 func (r *run) followUp(wave int) {
+	mayRetest := wave < retests
 	for check := range r.Checks {
 		var found []results.Result
-		var doubted []string
-		if wave < retests {
+		var slow []string
+		if mayRetest {
 			found = r.resultsOf(check)
-			doubted = slices.Sorted(maps.Keys(r.laggards(check, found)))
+			slow = sortedKeys(r.findSlow(check, found))
 		}
-		board := r.boards[check]
-		const hopeless = 4
-		switch {
-		case board == nil && wave < retests:
-			r.retest(check, found, doubted)
-			if wave == 0 {
-				r.retestSharing(check)
+		if fabric := r.fabrics[check]; fabric != nil {
+			if !fabric.isHopeless() {
+				r.packPairs(check, fabric.Wanted(r.isFree, slow))
 			}
-		case board == nil, board.misfire != nil && !board.Measured() && (board.misfire.Status == results.Unknown || board.misfires >= hopeless):
-		default:
-			r.pack(check, board.Wanted(func(name string) bool { return r.byName[name] != nil && r.byName[name].isFree() }, doubted))
+			continue
+		}
+		if mayRetest {
+			r.retest(check, slow, hasUncoveredTargets(found))
+		}
+		if wave == 0 {
+			r.retestSharing(check)
 		}
 	}
 }
 
-func (r *run) retest(check int, found []results.Result, doubted []string) {
-	uncovered := slices.ContainsFunc(health.MergeShared(found), func(result results.Result) bool {
+func (r *run) isFree(name string) bool {
+	node := r.byName[name]
+	return node != nil && node.isFree()
+}
+
+// isHopeless reports whether MPI has never launched, and more tries would not help: the fault is ours, or it has failed often.
+func (f *fabricState) isHopeless() bool {
+	const mostLaunchFailures = 4
+	return f.neverLaunched() && (f.launchFailure.Status == results.Unknown || f.launchFailures >= mostLaunchFailures)
+}
+
+// hasUncoveredTargets reports whether some storage targets have been reached by no node.
+func hasUncoveredTargets(found []results.Result) bool {
+	return slices.ContainsFunc(health.MergeShared(found), func(result results.Result) bool {
 		return result.Target == results.OtherStorageTargets && result.Reason == results.ReasonUntested
 	})
+}
+
+// retest runs a check again on the nodes that broke a limit on speed, or were slower than their peers.
+// If storage targets are still uncovered, a few nodes that are up run it again too.
+func (r *run) retest(check int, slowerThanPeers []string, hasUncovered bool) {
+	forCoverage := 0
+	if hasUncovered {
+		forCoverage = fewestForBlame
+	}
 	var chunks []*chunk
-	spare := fewestForBlame
 	for _, node := range r.nodes {
 		result := node.found[check]
 		if !node.chosen || !node.isFree() || result == nil {
 			continue
 		}
-		if uncovered && result.Status.Up() && spare > 0 {
-			spare--
-		} else if !result.Start.IsZero() || (!isOnlySlow(*result) && !slices.Contains(doubted, node.Name)) {
+		isSlow := isOnlySlow(*result) || slices.Contains(slowerThanPeers, node.Name)
+		if forCoverage > 0 && result.Status.Up() {
+			forCoverage--
+		} else if !isSlow || isFromEarlierRun(*result) {
 			continue
 		}
-		at := slices.IndexFunc(chunks, func(c *chunk) bool {
-			return c.lane == node.lane && len(c.nodes) < r.lanes[node.lane].width
-		})
+		hasRoom := func(c *chunk) bool { return c.queue == node.queue && len(c.nodes) < r.queues[c.queue].width }
+		at := slices.IndexFunc(chunks, hasRoom)
 		if at < 0 {
 			at = len(chunks)
-			chunks = append(chunks, &chunk{checks: []int{check}, lane: node.lane})
+			chunks = append(chunks, &chunk{checks: []int{check}, queue: node.queue})
 		}
 		chunks[at].nodes = append(chunks[at].nodes, node)
 	}
-	r.queued = append(r.queued, chunks...)
+	r.pending = append(r.pending, chunks...)
 }
 
-// retestSharing gives a few nodes that were the odd ones out other company, in case their first was the odd one.
+// retestSharing gives other partners to a few of the nodes that did not see the same files as the rest of their job.
+// It may have been the rest that were wrong.
 func (r *run) retestSharing(check int) {
-	const most = 4
-	var odd, passed []*node
-	for _, node := range acrossGroups(r.nodes) {
-		if result := node.found[check]; node.isFree() && result != nil && result.Phase == health.PhaseShare {
-			odd = append(odd, node)
-		} else if node.isFree() && result != nil && result.Status.Up() {
+	const (
+		mostSuspects = 4
+		fewestPassed = 4
+	)
+	var suspects, passed []*node
+	for _, node := range acrossBlocks(r.nodes) {
+		result := node.found[check]
+		switch {
+		case !node.isFree() || result == nil:
+		case result.Phase == health.PhaseShare:
+			suspects = append(suspects, node)
+		case result.Status.Up():
 			passed = append(passed, node)
 		}
 	}
-	for _, suspect := range odd[:min(len(odd), most)] {
-		company := slices.DeleteFunc(slices.Clone(passed), func(other *node) bool { return other.lane != suspect.lane })
-		if len(company) >= most && r.lanes[suspect.lane].width >= fewestForBlame { // the last are far from the first scouts
-			r.queued = append(r.queued, &chunk{nodes: append(company[len(company)-2:], suspect), checks: []int{check}, lane: suspect.lane})
+	for _, suspect := range suspects[:min(len(suspects), mostSuspects)] {
+		inQueue := filter(passed, func(other *node) bool { return other.queue == suspect.queue })
+		if len(inQueue) < fewestPassed || r.queues[suspect.queue].width < fewestForBlame {
+			continue
 		}
+		partners := inQueue[len(inQueue)-2:] // the last are far from the nodes of the first jobs
+		r.pending = append(r.pending, &chunk{nodes: append(partners, suspect), checks: []int{check}, queue: suspect.queue})
 	}
 }
 
-// pack puts each pair in the first job that has room for it.
-func (r *run) pack(check int, pairs []NodePair) {
-	const mostPartners = 3 // which never takes more than payload.MostRounds
-	type packed struct {
-		*chunk
-		width    int
-		partners map[*node]int
-	}
-	var jobs []packed
+// pairChunk is a chunk that pairs are being added to.
+type pairChunk struct {
+	*chunk
+	width int
+	// partners counts the pairs that each of its nodes is in.
+	partners map[*node]int
+}
+
+// packPairs puts each pair in the first chunk that has room for it.
+func (r *run) packPairs(check int, pairs []NodePair) {
+	var chunks []pairChunk
 	for _, pair := range pairs {
 		ends := []*node{r.byName[pair[0]], r.byName[pair[1]]}
-		lane, _ := ends[0].site.SharedQueue(ends[1].site) // no other pair is wanted
-		width := r.lanes[lane].width
+		queue, _ := ends[0].place.SharedQueue(ends[1].place) // Wanted returns only pairs that have one
+		width := r.queues[queue].width
 		for _, end := range ends {
-			if end.narrow > 0 {
-				width = min(width, end.narrow)
+			if end.widestPairJob > 0 {
+				width = min(width, end.widestPairJob)
 			}
 		}
-		newIn := func(job packed) []*node {
-			return slices.DeleteFunc(slices.Clone(ends), func(end *node) bool { return job.partners[end] > 0 })
-		}
-		at := slices.IndexFunc(jobs, func(job packed) bool {
-			return job.width == width && job.lane == lane && len(job.nodes)+len(newIn(job)) <= width &&
-				max(job.partners[ends[0]], job.partners[ends[1]]) < mostPartners
-		})
 		if width < len(ends) {
 			continue
 		}
+		at := slices.IndexFunc(chunks, func(c pairChunk) bool { return c.width == width && c.queue == queue && c.hasRoomFor(ends) })
 		if at < 0 {
-			at = len(jobs)
-			jobs = append(jobs, packed{&chunk{checks: []int{check}, lane: lane}, width, map[*node]int{}})
-			r.queued = append(r.queued, jobs[at].chunk)
+			fresh := &chunk{checks: []int{check}, queue: queue}
+			r.pending = append(r.pending, fresh)
+			at = len(chunks)
+			chunks = append(chunks, pairChunk{chunk: fresh, width: width, partners: map[*node]int{}})
 		}
-		job := jobs[at]
-		job.nodes, job.pairs = append(job.nodes, newIn(job)...), append(job.pairs, pair)
-		job.partners[ends[0]]++
-		job.partners[ends[1]]++
+		chunks[at].add(pair, ends)
+	}
+}
+
+func (c pairChunk) hasRoomFor(ends []*node) bool {
+	const mostPartners = 3 // so that the pairs never take more than payload.MostRounds
+	nodes := len(c.nodes)
+	for _, end := range ends {
+		if c.partners[end] >= mostPartners {
+			return false
+		}
+		if c.partners[end] == 0 {
+			nodes++
+		}
+	}
+	return nodes <= c.width
+}
+
+func (c pairChunk) add(pair NodePair, ends []*node) {
+	c.pairs = append(c.pairs, pair)
+	for _, end := range ends {
+		if c.partners[end] == 0 {
+			c.nodes = append(c.nodes, end)
+		}
+		c.partners[end]++
 	}
 }

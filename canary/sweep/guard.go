@@ -14,39 +14,47 @@ const (
 	widening = 8
 	// mostHungInAll stops a check even though other nodes pass.
 	mostHungInAll = 32
-	wholeMachine  = "\x00"
+	// wholeMachine stands in for a block's name, and counts the nodes of all blocks.
+	wholeMachine = "\x00"
 )
 
-// guard keeps a hung file system from leaving a process stuck on every node.
-type guard map[guarded]tally
+// hangGuard keeps a hung file system from leaving a process stuck on every node.
+// It counts the results of each storage check, in each block and on the whole machine.
+type hangGuard map[checkInBlock]hangCounts
 
-type guarded struct {
+type checkInBlock struct {
 	check int
 	block string
 }
 
-type tally struct{ tested, passed, hung int }
+type hangCounts struct{ tested, passed, hung int }
 
-func (g guard) note(check int, block string, result results.Result) {
-	for _, key := range []guarded{{check, block}, {check, wholeMachine}} {
-		count := g[key]
-		count.tested++
+func (g hangGuard) counts(check int, block string) hangCounts {
+	return g[checkInBlock{check: check, block: block}]
+}
+
+func (g hangGuard) note(check int, block string, result results.Result) {
+	for _, where := range []string{block, wholeMachine} {
+		counts := g.counts(check, where)
+		counts.tested++
 		if result.Status.Up() {
-			count.passed++
+			counts.passed++
 		} else if result.Reason == results.ReasonHung {
-			count.hung++
+			counts.hung++
 		}
-		g[key] = count
+		g[checkInBlock{check: check, block: where}] = counts
 	}
 }
 
-// stops says why the check is not to be tried on any more of the block's nodes, if it is not.
-func (g guard) stops(check int, block string) *fault.Error {
-	switch all, own := g[guarded{check, wholeMachine}], g[guarded{check, block}]; {
+// stops says why the check must not be tried on any more of the block's nodes, or returns nil if it may be.
+func (g hangGuard) stops(check int, block string) *fault.Error {
+	all := g.counts(check, wholeMachine)
+	near := g.counts(check, block)
+	switch {
 	case all.hung >= canary.MostHung && all.passed == 0:
 		return notTried(fmt.Sprintf("it hung on %d nodes and passed on none", all.hung))
-	case own.hung >= canary.MostHung && own.passed == 0:
-		return notTried(fmt.Sprintf("it hung on %d nodes near it and passed on none", own.hung))
+	case near.hung >= canary.MostHung && near.passed == 0:
+		return notTried(fmt.Sprintf("it hung on %d nodes near it and passed on none", near.hung))
 	case all.hung >= mostHungInAll:
 		return notTried(fmt.Sprintf("it has hung on %d nodes", all.hung))
 	}
@@ -57,16 +65,20 @@ func notTried(why string) *fault.Error {
 	return fault.Unknown(results.ReasonHung, "", "not tried: "+why)
 }
 
-// room is how many of the block's nodes may be in flight for the check. Proven means that it is more than a few.
-func (g guard) room(check int, block string) (nodes int, proven bool) {
-	count := g[guarded{check, block}]
+// room is how many of the block's nodes may be in flight for the check.
+// Proven means that the check has come back there without only hanging, so that more than a first few may go.
+func (g hangGuard) room(check int, block string) (nodes int, proven bool) {
+	counts := g.counts(check, block)
 	switch {
-	case count.passed == 0 && (count.tested == 0 || count.hung > 0):
-		return canary.MostHung - count.hung, false
-	case block == wholeMachine && count.hung > 0: // as many as would, at the rate so far, just reach the bound
-		return max(min(widening*(count.tested-count.hung), (mostHungInAll-count.hung)*count.tested/count.hung), 1), true
-	case block == wholeMachine:
-		return widening * count.tested, true
+	case counts.passed == 0 && (counts.tested == 0 || counts.hung > 0):
+		return canary.MostHung - counts.hung, false
+	case block != wholeMachine:
+		return math.MaxInt, true
+	case counts.hung == 0:
+		return widening * counts.tested, true
 	}
-	return math.MaxInt, true
+	cameBack := counts.tested - counts.hung
+	// At the rate of hangs so far, this many more nodes would just reach the bound.
+	untilBound := (mostHungInAll - counts.hung) * counts.tested / counts.hung
+	return max(min(widening*cameBack, untilBound), 1), true
 }

@@ -8,16 +8,6 @@ import (
 	"hpcanary/results"
 )
 
-// This file turns measurements of pairs into verdicts on nodes and links.
-// A node is cleared by one good pair, and blamed only by partners that are cleared.
-
-const (
-	// witnesses is how many bad pairs it takes to blame a node or a link, and
-	// confirmations how many are sought where more can be measured.
-	witnesses     = 2
-	confirmations = 3
-)
-
 // NodePlace says where a node lies. Nodes of one class should be alike.
 type NodePlace struct {
 	Group, Class string
@@ -25,9 +15,9 @@ type NodePlace struct {
 	Queues []string
 }
 
-// SharedQueue returns one through which both nodes can be in one job.
-func (s NodePlace) SharedQueue(other NodePlace) (string, bool) {
-	for _, queue := range s.Queues {
+// SharedQueue returns a queue through which both nodes can be in one job.
+func (p NodePlace) SharedQueue(other NodePlace) (string, bool) {
+	for _, queue := range p.Queues {
 		if slices.Contains(other.Queues, queue) {
 			return queue, true
 		}
@@ -35,63 +25,86 @@ func (s NodePlace) SharedQueue(other NodePlace) (string, bool) {
 	return "", false
 }
 
-// LinkMap holds what is known of one fabric check's nodes.
+// LinkMap turns one fabric check's measurements of pairs into verdicts on nodes, and on the links between groups.
+// A node is cleared by one good pair, and is blamed only by bad pairs with partners that are cleared.
+//
+// Pairs and links are both named by results.LinkName: a pair by its two nodes, and a link by its two groups.
 type LinkMap struct {
-	siteOf                func(node string) NodePlace
-	pairLimits, ownLimits []health.Limit
+	placeOf func(node string) NodePlace
+	// ownLimits apply to a node's own result, and pairLimits to that of a pair.
+	ownLimits, pairLimits []health.Limit
 
-	own      map[string]results.Result
-	trials   map[string]*trial
+	// own holds what each node found on itself, such as the state of its ports.
+	own   map[string]results.Result
+	pairs map[string]*measuredPair
+	// partners lists, for each node, those that it has been measured with.
 	partners map[string][]string
-	// vouched are nodes and links that passed in an earlier run, and owed those links that must have a result.
-	vouched map[string]results.Result
-	owed    map[string]bool
+	// upEarlier holds the nodes and links that were up in an earlier run.
+	upEarlier map[string]results.Result
+	// required are the links and pairs that must have a result, if only that they went untested.
+	required map[string]bool
 }
 
-// trial is a pair's measurements. One good one makes up for earlier bad ones, which others' traffic can cause.
-type trial struct {
+// measuredPair is a pair's measurements. One good one makes up for earlier bad ones, which others' traffic can cause.
+type measuredPair struct {
 	last results.Result
 	bad  int
-	// retests counts those that were asked for. Two nodes that cannot reach each other cannot run one.
+	// retests counts those that were asked for. Two nodes that cannot reach each other cannot run one, so bad may never grow.
 	retests int
 }
 
-func (t *trial) isGood() bool { return t.last.Status == results.Pass }
+func (p *measuredPair) isGood() bool { return p.last.Status == results.Pass }
 
-// NewLinkMap holds each pair against the limits.
-func NewLinkMap(siteOf func(node string) NodePlace, limits []health.Limit) *LinkMap {
-	b := &LinkMap{
-		siteOf: siteOf, own: map[string]results.Result{}, trials: map[string]*trial{}, partners: map[string][]string{},
-		vouched: map[string]results.Result{}, owed: map[string]bool{},
+// NewLinkMap makes an empty map, which holds each result that it is given to the limits.
+func NewLinkMap(placeOf func(node string) NodePlace, limits []health.Limit) *LinkMap {
+	m := &LinkMap{
+		placeOf:   placeOf,
+		own:       map[string]results.Result{},
+		pairs:     map[string]*measuredPair{},
+		partners:  map[string][]string{},
+		upEarlier: map[string]results.Result{},
+		required:  map[string]bool{},
 	}
 	for _, limit := range limits {
 		if limit.Measure == results.ValuePortRate {
-			b.ownLimits = append(b.ownLimits, limit)
+			m.ownLimits = append(m.ownLimits, limit)
 		} else {
-			b.pairLimits = append(b.pairLimits, limit)
+			m.pairLimits = append(m.pairLimits, limit)
 		}
 	}
-	return b
+	return m
 }
 
 // Add takes a pair's result or a node's own.
-func (b *LinkMap) Add(result results.Result) {
-	if results.ScopeOf(result) != results.ScopeLink {
-		health.Apply(b.ownLimits, &result)
-		if earlier, seen := b.own[result.Target]; !seen || earlier.Status == results.Unknown || result.Status.WorseThan(earlier.Status) {
-			b.own[result.Target] = result
-		}
-		return
+func (m *LinkMap) Add(result results.Result) {
+	if results.ScopeOf(result) == results.ScopeLink {
+		m.addPair(result)
+	} else {
+		m.addOwn(result)
 	}
-	health.Apply(b.pairLimits, &result)
+}
+
+// addOwn keeps a node's worst result, except that any later one replaces an unknown.
+func (m *LinkMap) addOwn(result results.Result) {
+	health.Apply(m.ownLimits, &result)
+	earlier, seen := m.own[result.Target]
+	if !seen || earlier.Status == results.Unknown || result.Status.WorseThan(earlier.Status) {
+		m.own[result.Target] = result
+	}
+}
+
+func (m *LinkMap) addPair(result results.Result) {
+	health.Apply(m.pairLimits, &result)
 	if result.Status == results.Unknown {
 		return
 	}
-	pair := b.trials[result.Target]
+	pair := m.pairs[result.Target]
 	if pair == nil {
+		pair = &measuredPair{}
+		m.pairs[result.Target] = pair
 		x, y := results.LinkEnds(result.Target)
-		pair = &trial{}
-		b.trials[result.Target], b.partners[x], b.partners[y] = pair, append(b.partners[x], y), append(b.partners[y], x)
+		m.partners[x] = append(m.partners[x], y)
+		m.partners[y] = append(m.partners[y], x)
 	}
 	pair.last = result
 	if !pair.isGood() {
@@ -99,129 +112,49 @@ func (b *LinkMap) Add(result results.Result) {
 	}
 }
 
-// Recall takes a result of an earlier run. What was up stands, and a link that was not must be measured again.
-func (b *LinkMap) Recall(result results.Result) {
+// AddEarlier takes a result of an earlier run. What was up stands, and a link that was not must be measured again.
+func (m *LinkMap) AddEarlier(result results.Result) {
 	if result.Status.Up() {
-		b.vouched[result.Target] = result
+		m.upEarlier[result.Target] = result
 	} else if results.ScopeOf(result) == results.ScopeLink {
-		b.owed[result.Target] = true
+		m.required[result.Target] = true
 	}
 }
 
 // Forget drops a node that has failed for another reason, with the pairs that it spoiled.
-func (b *LinkMap) Forget(node string) {
-	delete(b.own, node)
-	delete(b.vouched, node)
-	for _, partner := range slices.Clone(b.partners[node]) {
-		if name := results.LinkName(node, partner); !b.trials[name].isGood() {
-			delete(b.trials, name)
-			b.partners[partner] = slices.DeleteFunc(b.partners[partner], func(other string) bool { return other == node })
-			b.partners[node] = slices.DeleteFunc(b.partners[node], func(other string) bool { return other == partner })
-		}
-	}
-}
-
-// Measured reports whether any pair has been good.
-func (b *LinkMap) Measured() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(b.trials)), (*trial).isGood)
-}
-
-// inference is what follows from the board as it stands.
-type inference struct {
-	*LinkMap
-	cleared map[string]bool
-	// members are each group's cleared nodes, in order, and unproven the others that have no fault of their own.
-	members, unproven map[string][]string
-	// links holds, for two groups, the pairs of cleared nodes between them.
-	links map[string]*link
-	// faulty are the nodes' own results that are not up.
-	faulty map[string]results.Finding
-}
-
-type link struct{ good, bad []*trial }
-
-func (l *link) isBad() bool  { return l != nil && len(l.bad) >= witnesses && len(l.bad) > len(l.good) }
-func (l *link) isGood() bool { return l != nil && len(l.good) > 0 && !l.isBad() }
-
-func (b *LinkMap) infer() inference {
-	found := inference{LinkMap: b, cleared: map[string]bool{}, members: map[string][]string{}, unproven: map[string][]string{}, links: map[string]*link{}, faulty: b.portFaults()}
-	for name, pair := range b.trials {
-		if x, y := results.LinkEnds(name); pair.isGood() {
-			found.cleared[x], found.cleared[y] = true, true
-		}
-	}
-	for name, result := range b.vouched {
-		found.cleared[name] = results.ScopeOf(result) == results.ScopeNode
-	}
-	for _, node := range slices.Sorted(maps.Keys(found.cleared)) {
-		if _, isFaulty := found.faulty[node]; isFaulty || !found.cleared[node] {
-			delete(found.cleared, node)
-		} else {
-			found.members[b.siteOf(node).Group] = append(found.members[b.siteOf(node).Group], node)
-		}
-	}
-	for _, node := range slices.Sorted(maps.Keys(b.own)) {
-		if _, isFaulty := found.faulty[node]; !isFaulty && !found.cleared[node] {
-			found.unproven[b.siteOf(node).Group] = append(found.unproven[b.siteOf(node).Group], node)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(b.trials)) {
-		x, y := results.LinkEnds(name)
-		between := found.between(x, y)
-		if between == "" || !found.cleared[x] || !found.cleared[y] {
+func (m *LinkMap) Forget(node string) {
+	delete(m.own, node)
+	delete(m.upEarlier, node)
+	for _, partner := range slices.Clone(m.partners[node]) {
+		name := results.LinkName(node, partner)
+		if m.pairs[name].isGood() {
 			continue
 		}
-		if found.links[between] == nil {
-			found.links[between] = &link{}
-		}
-		if link, pair := found.links[between], b.trials[name]; pair.isGood() {
-			link.good = append(link.good, pair)
-		} else {
-			link.bad = append(link.bad, pair)
-		}
+		delete(m.pairs, name)
+		m.partners[partner] = slices.DeleteFunc(m.partners[partner], func(other string) bool { return other == node })
+		m.partners[node] = slices.DeleteFunc(m.partners[node], func(other string) bool { return other == partner })
 	}
-	return found
 }
 
-// between names the link of the two nodes' groups, or is empty if they are not in two.
-func (i inference) between(x, y string) string {
-	if a, b := i.siteOf(x).Group, i.siteOf(y).Group; a != b && a != "" && b != "" {
-		return results.LinkName(a, b)
-	}
-	return ""
-}
-
-// canTestify reports whether a bad pair with the partner would point at the node, and not at the way between them.
-func (i inference) canTestify(partner, node string) bool {
-	between := i.between(node, partner)
-	_, vouched := i.vouched[between]
-	return i.cleared[partner] && (between == "" || vouched || i.links[between].isGood() || (len(i.members[i.siteOf(node).Group]) == 0 && i.untriedAtHome(node) == 0 && !i.isAlone(node)))
-}
-
-// isAlone is true of the only node of its group, which cannot be told from the group's links.
-func (i inference) isAlone(node string) bool {
-	group := i.siteOf(node).Group
-	return len(i.members[group])+len(i.unproven[group]) == 1
-}
-
-// untriedAtHome is how many more of its own group a node must meet, where none is cleared, before the fault can be its own and not the group's link's.
-func (i inference) untriedAtHome(node string) int {
-	group := i.siteOf(node).Group
-	untried := min(len(i.unproven[group])-1, confirmations)
-	for _, partner := range i.partners[node] {
-		if i.siteOf(partner).Group == group {
-			untried--
+// HasGoodPair reports whether any pair has been measured and found good.
+func (m *LinkMap) HasGoodPair() bool {
+	for _, pair := range m.pairs {
+		if pair.isGood() {
+			return true
 		}
 	}
-	return max(untried, 0)
+	return false
 }
 
-// accusers are the partners that point at a node. One that is cleared has none.
-func (i inference) accusers(node string) []string {
-	return slices.DeleteFunc(slices.Clone(i.partners[node]), func(partner string) bool { return i.cleared[node] || !i.canTestify(partner, node) })
+func (m *LinkMap) groupOf(node string) string { return m.placeOf(node).Group }
+
+// linkBetween names the link between two nodes' groups. It returns "" unless they are in two different ones.
+func (m *LinkMap) linkBetween(x, y string) string {
+	a, b := m.groupOf(x), m.groupOf(y)
+	if a == b || a == "" || b == "" {
+		return ""
+	}
+	return results.LinkName(a, b)
 }
 
-func (i inference) isGuilty(node string) bool {
-	_, isFaulty := i.faulty[node]
-	return isFaulty || len(i.accusers(node)) >= witnesses
-}
+func sortedKeys[V any](byName map[string]V) []string { return slices.Sorted(maps.Keys(byName)) }

@@ -10,161 +10,212 @@ import (
 const (
 	// mostLinks covers every two of 32 groups. With more, each group is tested with those next to it in name order.
 	mostLinks = 512
-	// fewNodes are tested in every pair.
+	// fewNodes is up to how many nodes are tested in every pair.
 	fewNodes = 5
 )
 
 // NodePair is two nodes to measure.
 type NodePair [2]string
 
-// wishes are the pairs of one wave.
-type wishes struct {
+// pairPicker gathers the pairs of one wave.
+type pairPicker struct {
 	inference
-	isFree func(node string) bool
-	pairs  []NodePair
-	listed map[string]bool
+	isFree   func(node string) bool
+	picked   []NodePair
+	isPicked map[string]bool
 	// turns spreads the work over each group's cleared nodes.
 	turns map[string]int
 }
 
-// Wanted returns the pairs, among free nodes, whose measurement would settle
-// something. Each doubted node or link gets one more pair. In the end it returns none.
-func (b *LinkMap) Wanted(isFree func(node string) bool, doubted []string) []NodePair {
-	w := &wishes{inference: b.infer(), isFree: isFree, listed: map[string]bool{}, turns: map[string]int{}}
-	nodes := slices.DeleteFunc(slices.Sorted(maps.Keys(b.own)), func(node string) bool {
-		_, isFaulty := w.faulty[node]
-		return isFaulty || !isFree(node)
-	})
+// Wanted returns the pairs of free nodes whose measurement would settle something, and none once all is settled.
+// Each of the slow nodes and links gets one more pair.
+func (m *LinkMap) Wanted(isFree func(node string) bool, slow []string) []NodePair {
+	p := &pairPicker{inference: m.infer(), isFree: isFree, isPicked: map[string]bool{}, turns: map[string]int{}}
+	nodes := filter(sortedKeys(m.own), func(node string) bool { return !p.hasOwnFault(node) && isFree(node) })
 	for i, node := range nodes {
 		switch {
 		case len(nodes) <= fewNodes:
 			for _, other := range nodes[:i] {
-				w.addNew(other, node)
+				p.pickNew(other, node)
 			}
-		case len(w.cleared) == 0 && len(b.partners[node]) == 0:
-			w.addNew(node, nodes[(i+1)%len(nodes)])
+		case len(p.cleared) == 0 && len(m.partners[node]) == 0: // there is no cleared partner to give it
+			p.pickNew(node, nodes[(i+1)%len(nodes)])
 		}
-		if group := b.siteOf(node).Group; len(w.members[group]) == 0 && len(b.partners[node]) > 0 {
-			w.meetAtHome(node, w.unproven[group])
+		if len(p.clearedIn[m.groupOf(node)]) == 0 && len(m.partners[node]) > 0 {
+			p.pickWithinGroup(node)
 		}
-		switch {
-		case len(b.partners[node]) == 0, w.cleared[node] && slices.Contains(doubted, node):
-			w.findPartners(node, 1)
-		case w.cleared[node]:
-		case w.isAlone(node):
-			w.findPartners(node, confirmations-len(b.partners[node]))
-		default:
-			w.findPartners(node, confirmations-len(w.accusers(node)))
-		}
+		p.pickClearedPartners(node, p.partnersNeeded(node, slices.Contains(slow, node)))
 	}
-	w.confirmPairs()
-	w.coverLinks(doubted)
-	return w.pairs
+	p.pickBadPairsAgain()
+	p.pickRequiredPairs()
+	p.requireLinks()
+	p.pickAcrossLinks(slow)
+	return p.picked
 }
 
-func (w *wishes) add(x, y string) bool {
+// pick adds a pair if it can be measured in this wave, and reports whether it did.
+func (p *pairPicker) pick(x, y string) bool {
 	name := results.LinkName(x, y)
-	if _, together := w.siteOf(x).SharedQueue(w.siteOf(y)); x == y || w.listed[name] || !w.isFree(x) || !w.isFree(y) || !together {
+	_, shareQueue := p.placeOf(x).SharedQueue(p.placeOf(y))
+	if x == y || p.isPicked[name] || !p.isFree(x) || !p.isFree(y) || !shareQueue {
 		return false
 	}
-	w.listed[name], w.pairs = true, append(w.pairs, NodePair{x, y})
+	p.isPicked[name] = true
+	p.picked = append(p.picked, NodePair{x, y})
 	return true
 }
 
-func (w *wishes) addNew(x, y string) bool {
-	return w.trials[results.LinkName(x, y)] == nil && w.add(x, y)
+// pickNew is pick for a pair that has never been measured.
+func (p *pairPicker) pickNew(x, y string) bool {
+	return p.pairs[results.LinkName(x, y)] == nil && p.pick(x, y)
 }
 
-// inTurn offers each cleared node of the group once, until one is taken.
-func (w *wishes) inTurn(group string, take func(node string) bool) bool {
-	for range w.members[group] {
-		w.turns[group]++
-		if take(w.members[group][w.turns[group]%len(w.members[group])]) {
+// offerInTurn offers each cleared node of the group once, until one is taken. The next call goes on from there.
+func (p *pairPicker) offerInTurn(group string, take func(node string) bool) (taken bool) {
+	nodes := p.clearedIn[group]
+	for range nodes {
+		p.turns[group]++
+		if take(nodes[p.turns[group]%len(nodes)]) {
 			return true
 		}
 	}
 	return false
 }
 
-// findPartners looks in the node's own group first.
-func (w *wishes) findPartners(node string, count int) {
-	anyWillDo := len(w.partners[node]) == 0 || w.isAlone(node)
-	for _, group := range append([]string{w.siteOf(node).Group}, slices.Sorted(maps.Keys(w.members))...) {
-		for count > 0 && w.inTurn(group, func(partner string) bool {
-			return (anyWillDo || w.canTestify(partner, node)) && w.addNew(node, partner)
-		}) {
+// partnersNeeded is how many more cleared partners would settle a node.
+func (p *pairPicker) partnersNeeded(node string, isSlow bool) int {
+	switch {
+	case len(p.partners[node]) == 0, p.cleared[node] && isSlow:
+		return 1
+	case p.cleared[node]:
+		return 0
+	case p.isAlone(node):
+		return confirmations - len(p.partners[node])
+	}
+	return confirmations - len(p.partnersAgainst(node))
+}
+
+// pickClearedPartners looks in the node's own group first.
+func (p *pairPicker) pickClearedPartners(node string, count int) {
+	if count <= 0 {
+		return
+	}
+	anyWillDo := len(p.partners[node]) == 0 || p.isAlone(node)
+	take := func(partner string) bool {
+		return (anyWillDo || p.canPointAt(node, partner)) && p.pickNew(node, partner)
+	}
+	groups := append([]string{p.groupOf(node)}, sortedKeys(p.clearedIn)...)
+	for _, group := range groups {
+		for count > 0 {
+			taken := p.offerInTurn(group, take)
+			if !taken {
+				break
+			}
 			count--
 		}
 	}
 }
 
-func (w *wishes) meetAtHome(node string, mates []string) {
-	at := slices.Index(mates, node)
-	count := w.untriedAtHome(node)
-	for step := 1; step < len(mates) && count > 0; step++ {
-		if w.addNew(node, mates[(at+step)%len(mates)]) {
+// pickWithinGroup pairs a node with the next ones of its group, in which none is cleared.
+func (p *pairPicker) pickWithinGroup(node string) {
+	group := p.unprovenIn[p.groupOf(node)]
+	at := slices.Index(group, node)
+	count := p.untriedInGroup(node)
+	for step := 1; step < len(group) && count > 0; step++ {
+		picked := p.pickNew(node, group[(at+step)%len(group)])
+		if picked {
 			count--
 		}
 	}
 }
 
-func (w *wishes) confirmPairs() {
-	for _, name := range slices.Sorted(maps.Keys(w.trials)) {
+// pickBadPairsAgain seeks to confirm each bad pair that no node or link explains.
+func (p *pairPicker) pickBadPairsAgain() {
+	hasManyPairs := len(p.pairs) > fewNodes*fewNodes
+	for _, name := range sortedKeys(p.pairs) {
+		pair := p.pairs[name]
+		tries := max(pair.bad, 1+pair.retests)
+		if pair.isGood() || tries >= confirmations {
+			continue
+		}
 		x, y := results.LinkEnds(name)
-		settled := w.isGuilty(x) || w.isGuilty(y) || w.links[w.between(x, y)].isSettled()
-		ambiguous := len(w.trials) > fewNodes*fewNodes && (!w.cleared[x] || !w.cleared[y]) // new partners will say more
-		pair := w.trials[name]
-		if !pair.isGood() && max(pair.bad, 1+pair.retests) < confirmations && !settled && !ambiguous && w.add(x, y) {
+		isExplained := p.isBlamed(x) || p.isBlamed(y) || p.links[p.linkBetween(x, y)].isConfirmedBad()
+		newPartnersSayMore := hasManyPairs && (!p.cleared[x] || !p.cleared[y])
+		if isExplained || newPartnersSayMore {
+			continue
+		}
+		picked := p.pick(x, y)
+		if picked {
 			pair.retests++
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(w.owed)) {
-		if x, y := results.LinkEnds(name); w.cleared[x] && w.cleared[y] {
-			w.addNew(x, y)
+}
+
+// pickRequiredPairs measures again the pairs that were bad in the earlier run.
+func (p *pairPicker) pickRequiredPairs() {
+	for _, name := range sortedKeys(p.required) {
+		x, y := results.LinkEnds(name)
+		if p.cleared[x] && p.cleared[y] {
+			p.pickNew(x, y)
 		}
 	}
 }
 
-func (l *link) isSettled() bool { return l.isBad() && len(l.bad) >= confirmations }
-
-func (w *wishes) coverLinks(doubted []string) {
-	groups := slices.DeleteFunc(slices.Sorted(maps.Keys(w.members)), func(group string) bool { return group == "" })
-	lanes := map[string]map[string]bool{}
+// requireLinks marks the links to cover: those between groups that have cleared nodes in one queue, up to about mostLinks.
+func (p *pairPicker) requireLinks() {
+	groups := filter(sortedKeys(p.clearedIn), func(group string) bool { return group != "" })
+	if len(groups) == 0 {
+		return
+	}
+	places := map[string]NodePlace{}
 	for _, group := range groups {
-		lanes[group] = map[string]bool{}
-		for _, node := range w.members[group] {
-			for _, queue := range w.siteOf(node).Queues {
-				lanes[group][queue] = true
+		queues := map[string]bool{}
+		for _, node := range p.clearedIn[group] {
+			for _, queue := range p.placeOf(node).Queues {
+				queues[queue] = true
 			}
 		}
+		places[group] = NodePlace{Queues: sortedKeys(queues)}
 	}
+	farthest := min(len(groups)/2, max(mostLinks/len(groups), 1))
 	for i, a := range groups {
-		for distance := 1; distance <= min(len(groups)/2, max(mostLinks/len(groups), 1)); distance++ {
+		for distance := 1; distance <= farthest; distance++ {
 			b := groups[(i+distance)%len(groups)]
-			if slices.ContainsFunc(slices.Collect(maps.Keys(lanes[a])), func(lane string) bool { return lanes[b][lane] }) {
-				w.owed[results.LinkName(a, b)] = true
+			if _, shareQueue := places[a].SharedQueue(places[b]); shareQueue {
+				p.required[results.LinkName(a, b)] = true
 			}
 		}
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(slices.Collect(maps.Keys(w.owed)), slices.Collect(maps.Keys(w.links)))))) {
-		a, b := results.LinkEnds(name)
-		count := w.missingOver(name)
-		if slices.Contains(doubted, name) {
+}
+
+// pickAcrossLinks gives each link that is required, or has been measured, the pairs that it still needs.
+func (p *pairPicker) pickAcrossLinks(slow []string) {
+	names := maps.Clone(p.required)
+	for name := range p.links {
+		names[name] = true
+	}
+	for _, name := range sortedKeys(names) {
+		count := p.pairsNeededAcross(name)
+		if slices.Contains(slow, name) {
 			count++
 		}
+		a, b := results.LinkEnds(name)
+		takeWithPartner := func(x string) bool {
+			return p.isFree(x) && p.offerInTurn(b, func(y string) bool { return p.pickNew(x, y) })
+		}
 		for range count {
-			w.inTurn(a, func(x string) bool { return w.isFree(x) && w.inTurn(b, func(y string) bool { return w.addNew(x, y) }) })
+			p.offerInTurn(a, takeWithPartner)
 		}
 	}
 }
 
-// missingOver is how many new pairs a link needs.
-func (w *wishes) missingOver(name string) int {
-	link := w.links[name]
+// pairsNeededAcross is how many new pairs would settle a link.
+func (p *pairPicker) pairsNeededAcross(name string) int {
+	link := p.links[name]
 	switch {
-	case link == nil && !w.vouched[name].Status.Up():
+	case link == nil && !p.upEarlier[name].Status.Up():
 		return 1
-	case link == nil, link.isSettled(), len(link.good) > len(link.bad), len(link.good) >= confirmations:
+	case link == nil, link.isConfirmedBad(), len(link.good) > len(link.bad), len(link.good) >= confirmations:
 		return 0
 	}
 	return max(confirmations-len(link.bad), 1)

@@ -10,39 +10,28 @@ import (
 	"hpcanary/results"
 )
 
-// portFaults gives the nodes' own faults, and names each port that is down or
-// slower than the same port on most nodes of the same class and adapters.
-func (b *LinkMap) portFaults() map[string]results.Finding {
-	type kind struct{ class, adapters string }
-	kindOf := func(result results.Result) kind {
-		adapters, _ := result.Notes.Get(results.NoteAdapters)
-		return kind{b.siteOf(result.Target).Class, adapters}
-	}
-	votes := map[kind]map[string]int{}
-	voters := map[kind]int{}
-	for _, all := range []map[string]results.Result{b.vouched, b.own} {
-		for _, result := range all {
-			if ports, has := result.Notes.Get(results.NotePorts); has {
-				voters[kindOf(result)]++
-				if votes[kindOf(result)] == nil {
-					votes[kindOf(result)] = map[string]int{}
-				}
-				for port := range strings.FieldsSeq(ports) {
-					votes[kindOf(result)][port]++
-				}
-			}
-		}
-	}
+// hardware is equal for nodes whose InfiniBand ports should be in the same states.
+type hardware struct{ class, adapters string }
+
+func (m *LinkMap) hardwareOf(own results.Result) hardware {
+	adapters, _ := own.Notes.Get(results.NoteAdapters)
+	return hardware{class: m.placeOf(own.Target).Class, adapters: adapters}
+}
+
+// findOwnFaults returns, by node, what is wrong with it whatever its pairs say.
+// That is its own result if that is not up, or a port that is down or slower than on most nodes with the same hardware.
+func (m *LinkMap) findOwnFaults() map[string]results.Finding {
+	usualPorts := m.usualPorts()
 	faults := map[string]results.Finding{}
-	for node, result := range b.own {
-		if !result.Status.Up() {
-			faults[node] = result.Finding
+	for node, own := range m.own {
+		if !own.Status.Up() {
+			faults[node] = own.Finding
 			continue
 		}
-		ports, _ := result.Notes.Get(results.NotePorts)
+		ports, _ := own.Notes.Get(results.NotePorts)
 		for port := range strings.FieldsSeq(ports) {
-			for usual, count := range votes[kindOf(result)] {
-				if failure := comparePort(port, usual); failure != nil && 2*count > voters[kindOf(result)] {
+			for _, usual := range usualPorts[m.hardwareOf(own)] {
+				if failure := comparePort(port, usual); failure != nil {
 					faults[node] = failure.Finding
 				}
 			}
@@ -51,17 +40,49 @@ func (b *LinkMap) portFaults() map[string]results.Finding {
 	return faults
 }
 
-// comparePort takes two of NAME=GIGABITS or NAME=down.
+// usualPorts lists, for each hardware, the ports with their states that more than half of its nodes have.
+func (m *LinkMap) usualPorts() map[hardware][]string {
+	type portOn struct {
+		kind hardware
+		port string
+	}
+	nodes := map[hardware]int{}
+	nodesWith := map[portOn]int{}
+	for _, byNode := range []map[string]results.Result{m.upEarlier, m.own} {
+		for _, own := range byNode {
+			ports, has := own.Notes.Get(results.NotePorts)
+			if !has {
+				continue
+			}
+			kind := m.hardwareOf(own)
+			nodes[kind]++
+			for port := range strings.FieldsSeq(ports) {
+				nodesWith[portOn{kind: kind, port: port}]++
+			}
+		}
+	}
+	usual := map[hardware][]string{}
+	for seen, count := range nodesWith {
+		if 2*count > nodes[seen.kind] {
+			usual[seen.kind] = append(usual[seen.kind], seen.port)
+		}
+	}
+	return usual
+}
+
+// comparePort returns a failure if the two are the same port, and the node's own is the slower.
+// Each is written NAME=GIGABITS or NAME=down.
 func comparePort(own, usual string) *fault.Error {
 	name, state, _ := strings.Cut(own, "=")
 	usualName, usualState, _ := strings.Cut(usual, "=")
 	rate, _ := strconv.ParseFloat(state, 64) // down is 0
 	usualRate, _ := strconv.ParseFloat(usualState, 64)
-	switch {
-	case name != usualName || rate >= usualRate:
+	if name != usualName || rate >= usualRate {
 		return nil
-	case rate == 0:
-		return fault.Fail(results.ReasonUnreachable, payload.PhasePort, fmt.Sprintf("InfiniBand port %s is down, and is active on its peers", name))
 	}
-	return fault.Fail(results.ReasonSlow, payload.PhasePort, fmt.Sprintf("InfiniBand port %s runs at %s Gb/s, and at %s on its peers", name, state, usualState))
+	if rate == 0 {
+		return fault.Fail(results.ReasonUnreachable, payload.PhasePort, "InfiniBand port "+name+" is down, and is active on its peers")
+	}
+	message := fmt.Sprintf("InfiniBand port %s runs at %s Gb/s, and at %s on its peers", name, state, usualState)
+	return fault.Fail(results.ReasonSlow, payload.PhasePort, message)
 }

@@ -24,27 +24,29 @@ func TestExactlyWhatWasPlantedIsNamedInFewWaves(t *testing.T) {
 			node := fmt.Sprintf("n%03d", i)
 			nodes = append(nodes, node)
 			groupOf[node] = fmt.Sprint("g", i/size)
-			planted[node] = (i+i/size)%size >= 2 && random.IntN(8) == 0
+			staysGood := (i+i/size)%size < 2
+			planted[node] = !staysGood && random.IntN(8) == 0
 		}
 		if groups > 1 {
-			planted[results.LinkName("g0", fmt.Sprint("g", 1+random.IntN(groups-1)))] = true
+			other := fmt.Sprint("g", 1+random.IntN(groups-1))
+			planted[results.LinkName("g0", other)] = true
 		}
-		board := NewLinkMap(func(node string) NodePlace { return NodePlace{Group: groupOf[node], Queues: []string{"q"}} }, nil)
+		links := NewLinkMap(func(node string) NodePlace { return NodePlace{Group: groupOf[node], Queues: []string{"q"}} }, nil)
 		measure := func(a, b string) {
 			result := results.Result{Target: results.LinkName(a, b), Finding: fault.Pass("")}
 			if planted[a] || planted[b] || planted[results.LinkName(groupOf[a], groupOf[b])] {
 				result.Finding = fault.Fail(results.ReasonSlow, "", "slow").Finding
 			}
-			board.Add(results.WithScope(result, results.ScopeLink))
+			links.Add(results.WithScope(result, results.ScopeLink))
 		}
 		for _, node := range nodes {
-			board.Add(results.Result{Target: node, Finding: fault.Pass("")})
+			links.Add(results.Result{Target: node, Finding: fault.Pass("")})
 		}
 		for _, pair := range payload.Ring(len(nodes)) {
 			measure(nodes[pair[0]], nodes[pair[1]])
 		}
 		for wave := 0; ; wave++ {
-			wanted := board.Wanted(func(string) bool { return true }, nil)
+			wanted := links.Wanted(func(string) bool { return true }, nil)
 			if len(wanted) == 0 {
 				break
 			}
@@ -55,9 +57,13 @@ func TestExactlyWhatWasPlantedIsNamedInFewWaves(t *testing.T) {
 				measure(pair[0], pair[1])
 			}
 		}
-		found := board.Results()
+		found := links.Results()
 		for _, result := range found {
-			if want := map[bool]results.Status{true: results.Fail, false: results.Pass}[planted[result.Target]]; result.Status != want {
+			want := results.Pass
+			if planted[result.Target] {
+				want = results.Fail
+			}
+			if result.Status != want {
 				t.Fatalf("%d groups of %d: %s should %s, and got %+v", groups, size, result.Target, want, result.Finding)
 			}
 		}
@@ -75,26 +81,27 @@ func TestARingNeverTakesTooManyRounds(t *testing.T) {
 	}
 }
 
-// A job on just those two nodes cannot launch its tasks, so it measures nothing.
+// Two nodes cannot reach each other. A job on just those two cannot launch its tasks, so a retest measures nothing.
 func TestAPairWhoseRetestsSayNothingIsNotWantedForEver(t *testing.T) {
-	board := NewLinkMap(func(string) NodePlace { return NodePlace{Queues: []string{"q"}} }, nil)
+	links := NewLinkMap(func(string) NodePlace { return NodePlace{Queues: []string{"q"}} }, nil)
 	nodes := []string{"a", "b", "c", "d"}
 	cut := results.LinkName("b", "d")
 	for i, node := range nodes {
-		board.Add(results.Result{Target: node, Finding: fault.Pass("")})
+		links.Add(results.Result{Target: node, Finding: fault.Pass("")})
 		for _, other := range nodes[:i] {
 			result := results.Result{Target: results.LinkName(node, other), Finding: fault.Pass("")}
 			if result.Target == cut {
 				result.Finding = fault.Fail(results.ReasonUnreachable, "connect", "no answer").Finding
 			}
-			board.Add(results.WithScope(result, results.ScopeLink))
+			links.Add(results.WithScope(result, results.ScopeLink))
 		}
 	}
 	retests := 0
 	for range 10 {
-		retests += len(board.Wanted(func(string) bool { return true }, nil))
+		retests += len(links.Wanted(func(string) bool { return true }, nil))
 	}
-	if found := board.Results(); retests != 2 || len(found) != 5 || found[4].Target != cut || found[4].Status != results.Fail {
+	found := links.Results()
+	if retests != 2 || len(found) != 5 || found[4].Target != cut || found[4].Status != results.Fail {
 		t.Errorf("%d retests gave %+v", retests, found)
 	}
 }

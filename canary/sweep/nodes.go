@@ -5,9 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"hpcanary/internal/agent/batch"
@@ -18,68 +16,150 @@ import (
 	"hpcanary/results"
 )
 
-// Choice is "all", a number, or a host list.
-type Choice string
-
-// All is every node of the checks' queue, or of the machine if they name none.
-const All Choice = "all"
-
-var number = regexp.MustCompile(`^[+-]?\d+$`)
-
-// ParseChoice reads --nodes.
-func ParseChoice(text string) (Choice, error) {
-	if strings.EqualFold(text, string(All)) {
-		return All, nil
-	}
-	if number.MatchString(text) {
-		_, err := yamlfile.Int(1, hostlist.MaxHosts)(text)
-		return Choice(text), err
-	}
-	names, err := hostlist.Expand(text)
-	if err == nil && len(names) == 0 {
-		err = fmt.Errorf("%q names no node; write all, a number, or a host list such as n[01-04]", text)
-	}
-	return Choice(text), err
-}
-
-// Count is 0 unless the choice is by number.
-func (c Choice) Count() int {
-	count, _ := strconv.Atoi(string(c))
-	return count
-}
-
+// node is a compute node, with what the sweep knows of it.
 type node struct {
-	// Set is nil for a name that the batch system does not list.
+	// Node.Set is nil for a name that the batch system does not list.
 	batch.Node
-	site NodePlace
-	// lane is the queue to reach it through, and block the nodes around it, which likely share its way to storage.
-	lane, block string
-	chosen      bool
-	// barred is why it cannot have a job, if it cannot.
-	barred *fault.Error
-	inJob  bool
+	place NodePlace
+	// queue is the one to reach it through.
+	queue string
+	// block names the nodes around it, which probably share its way to storage.
+	block  string
+	chosen bool
+	// excluded is why it cannot have a job, if it cannot.
+	excluded *fault.Error
+	inJob    bool
 
-	// found holds its result for each check, or nil.
+	// found holds its result for each check, or nil where it has none yet.
 	found []*results.Result
+	// facts describe it: its kernel, its memory and the like.
 	facts results.Notes
 	// suspicion is the failure of a wider job that may have been its doing.
 	suspicion *fault.Error
-	// narrow, if set, is the widest job in which to pair it again.
-	narrow int
+	// widestPairJob, if set, is the widest job in which to measure its pairs again.
+	widestPairJob int
 }
 
-func (n *node) isFree() bool { return n.barred == nil && !n.inJob }
+func (n *node) isFree() bool { return n.excluded == nil && !n.inJob }
 
-func byName(a, b *node) int { return cmp.Or(len(a.Name)-len(b.Name), strings.Compare(a.Name, b.Name)) }
+func (n *node) isExcluded() bool { return n.excluded != nil }
 
-// lane is what has been learned of one queue.
-type lane struct {
-	// queue is what to submit with.
-	queue                               string
-	width, widestAccepted, refusedAlone int
+func (n *node) lacksResult() bool { return slices.Contains(n.found, nil) }
+
+func (n *node) hasFailed() bool {
+	return slices.ContainsFunc(n.found, func(result *results.Result) bool { return result != nil && result.Status == results.Fail })
 }
 
-func (r *run) choose(machine *batch.Machine) error {
+func (n *node) isUpInEveryCheck() bool {
+	return !slices.ContainsFunc(n.found, func(result *results.Result) bool { return result == nil || !result.Status.Up() })
+}
+
+// readiness is lower for a node that a job would get sooner.
+func (n *node) readiness() int {
+	switch {
+	case n.excluded != nil:
+		return 3
+	case n.State == batch.NodeSleeping:
+		return 2
+	case n.Set.AllocatedCPUs > 0:
+		return 1
+	}
+	return 0
+}
+
+// isDown is true of a node that is out of service, other than for a maintenance reservation.
+func isDown(state batch.NodeState) bool { return !state.Available() && state != batch.NodeMaintenance }
+
+// compareNames puts n9 before n10.
+func compareNames(a, b *node) int {
+	return cmp.Or(len(a.Name)-len(b.Name), strings.Compare(a.Name, b.Name))
+}
+
+func namesOf(nodes []*node) []string {
+	names := make([]string, len(nodes))
+	for i, node := range nodes {
+		names[i] = node.Name
+	}
+	return names
+}
+
+// filter returns a copy of the list, with only the items that are wanted.
+func filter[T any](items []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
+}
+
+// acrossBlocks lists the first node of every block, then the second, and so on.
+func acrossBlocks(nodes []*node) []*node {
+	ranks := map[*node]int{}
+	counts := map[string]int{}
+	for _, node := range nodes {
+		ranks[node] = counts[node.block]
+		counts[node.block]++
+	}
+	return slices.SortedStableFunc(slices.Values(nodes), func(a, b *node) int { return ranks[a] - ranks[b] })
+}
+
+// batchQueue is what has been learned of one of the batch system's queues.
+type batchQueue struct {
+	// submitAs is what a job names as its queue.
+	submitAs string
+	// width is the most nodes to put in a job, and widestAccepted the most that a job which started has had.
+	width, widestAccepted int
+	// refusals counts the jobs that were refused, with no narrower one left to try, before any had started.
+	refusals int
+}
+
+// namedQueues lists the queues that the checks name.
+func (r *run) namedQueues() []string {
+	return strings.FieldsFunc(r.request.Queue, func(c rune) bool { return c == ',' })
+}
+
+// checkRequest finds, without a job, that a queue does not exist or that the reservation has not begun.
+func (r *run) checkRequest(machine *batch.Machine) error {
+	existing := batch.QueueNames(machine.Queues)
+	for _, name := range r.namedQueues() {
+		if !slices.Contains(existing, name) {
+			message := fmt.Sprintf("the batch system has no queue %s; %s", name, yamlfile.Suggest(name, existing))
+			return fault.Fail(results.ReasonRejected, results.PhaseSubmit, message)
+		}
+	}
+	for _, reservation := range machine.Reservations {
+		if reservation.Name == r.request.Reservation && reservation.StartsIn > r.timeout {
+			return untested("the reservation " + reservation.Name + " starts only in " + units.FormatDuration(reservation.StartsIn))
+		}
+	}
+	return nil
+}
+
+// listNodes takes in the nodes of the checks' queues, sorts them by group, and cuts each group into blocks.
+func (r *run) listNodes(machine *batch.Machine) {
+	const blockSize = 128
+	groups := r.groupsByNode(machine)
+	for _, seen := range r.nodesIn(machine) {
+		if r.request.Queue == "" || seen.Set.In(r.namedQueues()...) {
+			node := r.addNode(seen.Name)
+			node.place = NodePlace{Group: groups[seen.Name], Class: classOf(seen.Set)}
+			r.updateNode(node, seen, machine)
+		}
+	}
+	slices.SortStableFunc(r.nodes, func(a, b *node) int {
+		return cmp.Or(strings.Compare(a.place.Group, b.place.Group), compareNames(a, b))
+	})
+	counts := map[string]int{}
+	for _, node := range r.nodes {
+		group := node.place.Group
+		node.block = fmt.Sprint(group, "/", counts[group]/blockSize)
+		counts[group]++
+	}
+}
+
+// nodesIn lists the machine's nodes as a small job of all the checks finds them.
+func (r *run) nodesIn(machine *batch.Machine) []batch.Node {
+	return machine.NodesFor(r.request.Reservation, r.walltime(r.everyCheck(), 2))
+}
+
+// groupsByNode prefers the config's groups to the batch system's.
+func (r *run) groupsByNode(machine *batch.Machine) map[string]string {
 	groups := map[string]string{}
 	for _, group := range machine.Groups {
 		for name := range hostlist.Set(group.Nodes) {
@@ -91,201 +171,95 @@ func (r *run) choose(machine *batch.Machine) error {
 			groups[name] = group.Name
 		}
 	}
-	if err := r.checkRequest(machine); err != nil {
-		return err
-	}
-	for _, seen := range machine.NodesFor(r.request.Reservation, r.walltime(r.everyCheck(), 2)) {
-		if r.request.Queue == "" || seen.Set.In(r.queues()...) {
-			node := r.add(seen.Name)
-			node.site = NodePlace{Group: groups[seen.Name], Class: classOf(seen.Set)}
-			r.update(node, seen, machine)
-		}
-	}
-	slices.SortStableFunc(r.nodes, func(a, b *node) int {
-		return cmp.Or(strings.Compare(a.site.Group, b.site.Group), byName(a, b))
-	})
-	const blockSize = 128
-	counts := map[string]int{}
-	for _, node := range r.nodes {
-		node.block = fmt.Sprint(node.site.Group, "/", counts[node.site.Group]/blockSize)
-		counts[node.site.Group]++
-	}
-	r.pick()
-	r.recallEarlier()
-	return nil
+	return groups
 }
 
-func (r *run) queues() []string {
-	return strings.FieldsFunc(r.request.Queue, func(c rune) bool { return c == ',' })
-}
-
-func (r *run) checkRequest(machine *batch.Machine) error {
-	names := batch.QueueNames(machine.Queues)
-	for _, name := range r.queues() {
-		if !slices.Contains(names, name) {
-			return fault.Fail(results.ReasonRejected, results.PhaseSubmit, fmt.Sprintf("the batch system has no queue %s; %s", name, yamlfile.Suggest(name, names)))
-		}
-	}
-	for _, reservation := range machine.Reservations {
-		if reservation.Name == r.request.Reservation && reservation.StartsIn > r.timeout {
-			return fault.Unknown(results.ReasonUntested, "", fmt.Sprintf("the reservation %s starts only in %s", reservation.Name, units.FormatDuration(reservation.StartsIn)))
-		}
-	}
-	return nil
-}
-
-func (r *run) add(name string) *node {
+func (r *run) addNode(name string) *node {
 	added := &node{Node: batch.Node{Name: name}, found: make([]*results.Result, len(r.Checks))}
 	r.nodes = append(r.nodes, added)
 	r.byName[name] = added
 	return added
 }
 
-// classOf goes by what the batch system is told of a node, with memory only to the nearest half doubling.
-func classOf(set *batch.NodeSet) string {
-	return fmt.Sprint(set.CPUs, set.Devices, math.Round(2*math.Log2(float64(max(set.MemoryMiB, 1)))))
-}
-
-func (r *run) update(node *node, seen batch.Node, machine *batch.Machine) {
-	node.site.Queues = nil
-	for _, queue := range machine.OpenQueues(seen.Set, r.queues()...) {
-		node.site.Queues = append(node.site.Queues, queue.Name)
-		if r.lanes[queue.Name] == nil {
-			r.lanes[queue.Name] = &lane{queue: queue.Name, width: min(r.Settings.SweepWidth, cmp.Or(r.bounds.Nodes, math.MaxInt), r.dialect.Widest(r.request))}
-		}
-		if r.request.Queue != "" || queue.Default { // as the config has it, which is what a policy allows
-			r.lanes[queue.Name].queue = r.request.Queue
-		}
+func (r *run) placeOf(name string) NodePlace {
+	if node := r.byName[name]; node != nil {
+		return node.place
 	}
-	node.Node, node.barred, node.lane = seen, r.obstacle(seen, len(node.site.Queues) > 0), cmp.Or(node.site.Queues...)
+	return NodePlace{}
 }
 
+// classOf is the same for nodes that are peers: those with the same CPUs, about the same memory, and devices or none.
+// It goes by what the batch system says, and rounds memory to the nearest half of a doubling.
+func classOf(set *batch.NodeSet) string {
+	doublings := math.Log2(float64(max(set.MemoryMiB, 1)))
+	return fmt.Sprint(set.CPUs, set.Devices, math.Round(2*doublings))
+}
+
+// updateNode takes in the batch system's latest view of a node.
+func (r *run) updateNode(node *node, seen batch.Node, machine *batch.Machine) {
+	var open []string
+	for _, queue := range machine.OpenQueues(seen.Set, r.namedQueues()...) {
+		open = append(open, queue.Name)
+		r.noteQueue(queue)
+	}
+	node.Node = seen
+	node.place.Queues = open
+	node.queue = cmp.Or(open...)
+	node.excluded = r.obstacle(seen, len(open) > 0)
+}
+
+func (r *run) noteQueue(queue batch.Queue) {
+	if r.queues[queue.Name] == nil {
+		width := min(r.Settings.SweepWidth, cmp.Or(r.bounds.Nodes, math.MaxInt), r.dialect.Widest(r.request))
+		r.queues[queue.Name] = &batchQueue{submitAs: queue.Name, width: width}
+	}
+	// Where it can, a job names its queue as the config does, since that is what a policy allows.
+	if r.request.Queue != "" || queue.Default {
+		r.queues[queue.Name].submitAs = r.request.Queue
+	}
+}
+
+// obstacle says why a node cannot have a job now, or returns nil if it can.
 func (r *run) obstacle(node batch.Node, queueIsOpen bool) *fault.Error {
-	untested := func(reason results.Reason, why string) *fault.Error { return fault.Unknown(reason, "", why) }
 	switch {
 	case node.State == batch.NodeMaintenance && r.request.Reservation == "":
-		return untested(results.ReasonMaintenance, "under maintenance; to test it there, add --reservation "+cmp.Or(node.KeptBy, "NAME"))
-	case !node.State.Available() && node.State != batch.NodeMaintenance:
-		return untested(results.ReasonUntested, "already "+string(node.State))
+		advice := "to test it there, add --reservation " + cmp.Or(node.KeptBy, "NAME")
+		return fault.Unknown(results.ReasonMaintenance, "", "under maintenance; "+advice)
+	case isDown(node.State):
+		return untested("already " + string(node.State))
 	case node.Outside:
-		return untested(results.ReasonUntested, "outside the reservation "+r.request.Reservation)
+		return untested("outside the reservation " + r.request.Reservation)
 	case !queueIsOpen:
-		return untested(results.ReasonClosed, "its queue is closed")
-	case r.request.Reservation != "" && node.State == batch.NodeMaintenance:
-		return nil // the reservation is hidden or misspelt, and a submit will tell which
+		return fault.Unknown(results.ReasonClosed, "", "its queue is closed")
+	case node.State == batch.NodeMaintenance:
+		return nil // our reservation is hidden or misspelt, and a submit will tell which
 	case node.State == batch.NodeReserved:
-		return untested(results.ReasonBusy, "kept for other work")
+		return fault.Unknown(results.ReasonBusy, "", "kept for other work")
 	case node.State == batch.NodeBusy && node.Set.AllocatedCPUs >= node.Set.CPUs:
-		return untested(results.ReasonBusy, "busy with other work")
+		return fault.Unknown(results.ReasonBusy, "", "busy with other work")
 	}
 	return nil
 }
 
-func (r *run) pick() {
-	var names []string
-	switch count := r.Choice.Count(); {
-	case r.Choice == All:
-		names = namesOf(r.nodes)
-	case count > 0:
-		names = namesOf(acrossGroups(r.nodes))
-		r.Prefer(names)
-		slices.SortStableFunc(names, func(a, b string) int { return r.byName[a].readiness() - r.byName[b].readiness() })
-		names = names[:min(count, len(names))]
-	default:
-		names, _ = hostlist.Expand(string(r.Choice)) // the flag has been checked
-	}
-	for _, name := range names {
-		r.include(name)
-	}
-}
-
-func (r *run) include(name string) *node {
-	if r.byName[name] == nil {
-		r.add(name).barred = fault.Unknown(results.ReasonUntested, "", "the batch system lists no such node in "+cmp.Or(r.request.Queue, "any queue"))
-	}
-	r.byName[name].chosen = true
-	return r.byName[name]
-}
-
-// readiness is lower for a node that a job would get sooner.
-func (n *node) readiness() int {
-	switch {
-	case n.barred != nil:
-		return 3
-	case n.State == batch.NodeSleeping:
-		return 2
-	case n.Set.AllocatedCPUs > 0:
-		return 1
-	}
-	return 0
-}
-
-// acrossGroups lists the first node of every block, then the second, and so on.
-func acrossGroups(nodes []*node) []*node {
-	ranks := map[*node]int{}
-	counts := map[string]int{}
-	for _, node := range nodes {
-		ranks[node] = counts[node.block]
-		counts[node.block]++
-	}
-	return slices.SortedStableFunc(slices.Values(nodes), func(a, b *node) int { return ranks[a] - ranks[b] })
-}
-
-func namesOf(nodes []*node) []string {
-	names := make([]string, len(nodes))
-	for i, node := range nodes {
-		names[i] = node.Name
-	}
-	return names
-}
-
-// recallEarlier keeps a node's results only if all were up and it still is: one that was mended has probably been rebooted.
-func (r *run) recallEarlier() {
-	for i, check := range r.Checks {
-		for _, result := range r.Earlier[check.Name] {
-			switch {
-			case results.ScopeOf(result) == results.ScopeNode:
-				if node := r.include(result.Target); result.Status.Up() {
-					node.found[i] = &result
-				}
-			case r.boards[i] != nil:
-				r.boards[i].Recall(result)
-			case result.Status.Up():
-				r.targets[i] = append(r.targets[i], result)
-			}
-		}
-	}
-	for _, node := range r.nodes {
-		if isDown := !node.State.Available() && node.State != batch.NodeMaintenance; isDown || slices.Contains(node.found, nil) {
-			clear(node.found)
-			continue
-		}
-		for i, board := range r.boards {
-			board.Recall(*node.found[i])
-		}
-	}
-}
-
-// lookAgain gives a second chance to the nodes that were busy at the start.
-func (r *run) lookAgain(ctx context.Context) {
-	wasBusy := func(node *node) bool {
-		return node != nil && node.chosen && node.barred != nil && node.barred.Reason == results.ReasonBusy && node.suspicion == nil && slices.Contains(node.found, nil)
-	}
-	if !slices.ContainsFunc(r.nodes, wasBusy) {
+// lookAgainAtBusyNodes gives a second chance to the nodes that were busy at the start.
+func (r *run) lookAgainAtBusyNodes(ctx context.Context) {
+	if !slices.ContainsFunc(r.nodes, (*node).wasOnlyBusy) {
 		return
 	}
-	if machine, _, err := r.Cluster.Layout(ctx, r.timeout); err == nil {
-		for _, seen := range machine.NodesFor(r.request.Reservation, r.walltime(r.everyCheck(), 2)) {
-			if wasBusy(r.byName[seen.Name]) {
-				r.update(r.byName[seen.Name], seen, machine)
-			}
+	machine, _, err := r.Cluster.Layout(ctx, r.timeout)
+	if err != nil {
+		return // they stay untested
+	}
+	for _, seen := range r.nodesIn(machine) {
+		node := r.byName[seen.Name]
+		if node != nil && node.wasOnlyBusy() {
+			r.updateNode(node, seen, machine)
 		}
 	}
 }
 
-// excuse says why a node has no result. It never blames the node.
-func (r *run) excuse(node *node) *fault.Error {
-	excuse := *cmp.Or(node.barred, r.halted, fault.Unknown(results.ReasonUntested, "", "no job reached it"))
-	excuse.Status = results.Unknown
-	return &excuse
+// wasOnlyBusy is true of a chosen node that lacks a result for no other reason than other work on it.
+func (n *node) wasOnlyBusy() bool {
+	wasBusy := n.excluded != nil && n.excluded.Reason == results.ReasonBusy
+	return n.chosen && wasBusy && n.suspicion == nil && n.lacksResult()
 }

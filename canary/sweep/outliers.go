@@ -16,147 +16,24 @@ import (
 	"hpcanary/results"
 )
 
-// Speed is a measure on which a node is held against its peers.
-type Speed struct {
-	Measure        string
-	Dimension      units.Dimension
-	HigherIsBetter bool
-	// Factor is how many times worse a node must be to stand out, and Margin by how much.
-	Factor, Margin float64
-	// Far is how many times worse than in a saved run a whole machine must be for a no-go, and FarMargin by how much.
-	Far, FarMargin float64
-}
-
-// Of is false for a result without a usable measurement.
-func (s Speed) Of(result results.Result) (float64, bool) {
-	value, _ := result.Values.Get(s.Measure)
-	if s.Measure == health.WholeTime {
-		value = result.Seconds
-	}
-	return value, value > 0
-}
-
-// Lag is how many times worse a value is than another.
-func (s Speed) Lag(value, other float64) float64 {
-	if s.HigherIsBetter {
-		return other / value
-	}
-	return value / other
-}
-
-func isFaster(speeds []Speed, result, than results.Result) bool {
-	lag := 1.0
-	for _, speed := range speeds {
-		value, has := speed.Of(result)
-		if other, otherHas := speed.Of(than); has && otherHas {
-			lag *= speed.Lag(value, other)
-		}
-	}
-	return lag < 1
-}
-
-// byClass gathers the places of the nodes' results that are up.
-func (r *run) byClass(found []results.Result) map[string][]int {
-	classes := map[string][]int{}
-	for i, result := range found {
-		if results.ScopeOf(result) == results.ScopeNode && result.Status.Up() {
-			classes[r.siteOf(result.Target).Class] = append(classes[r.siteOf(result.Target).Class], i)
-		}
-	}
-	return classes
-}
-
-func median(values []float64) float64 { return results.Percentiles(values, 0.5)[0] }
-
-// slowness is a measure in which a node or a link is far worse than its peers.
-type slowness struct {
-	speed        Speed
-	value, usual float64
-}
-
-func (s slowness) String() string {
-	measure := strings.Replace(s.speed.Measure, health.WholeTime, "the time taken", 1)
-	value := units.Format(s.value, s.speed.Dimension)
-	usual := units.Format(s.usual, s.speed.Dimension)
-	return fmt.Sprintf("%s is %s, and %s on its peers", measure, value, usual)
-}
-
-// laggards explains, by node, how it is far slower than its peers: beyond the speed's
-// factor, and beyond six of their standard deviations, judged by the median deviation.
-func (r *run) laggards(check int, found []results.Result) map[string]slowness {
-	const fewestPeers, enoughPeers, factorAmongFew, deviations = 3, 8, 4.0, 6 * 1.4826
-	laggards := map[string]slowness{}
-	for _, peers := range r.byClass(found) {
-		for _, speed := range r.Checks[check].Speeds {
-			var values, spread []float64
-			for _, at := range peers {
-				if value, has := speed.Of(found[at]); has {
-					values = append(values, value)
-				}
-			}
-			if len(values) < fewestPeers {
-				continue
-			}
-			usual := median(values)
-			for _, value := range values {
-				spread = append(spread, math.Abs(math.Log(value/usual)))
-			}
-			factor := max(speed.Factor, math.Exp(deviations*median(spread)))
-			if len(values) < enoughPeers {
-				factor = max(speed.Factor, factorAmongFew)
-			}
-			for _, at := range peers {
-				if value, has := speed.Of(found[at]); has && speed.Lag(value, usual) > factor && math.Abs(value-usual) > speed.Margin && found[at].Start.IsZero() {
-					laggards[found[at].Target] = slowness{speed: speed, value: value, usual: usual}
-				}
-			}
-		}
-	}
-	maps.Copy(laggards, slowLinks(found))
-	return laggards
-}
-
-// slowLinks allows for a network that is thinner between its groups than within them.
-func slowLinks(found []results.Result) map[string]slowness {
-	const factor = 4
-	bandwidth := Speed{Measure: results.ValueBandwidth, Dimension: units.BytesPerSecond}
-	slow := map[string]slowness{}
-	var within []float64
-	for _, result := range results.InScope(results.ScopeNode, found) {
-		if value, has := bandwidth.Of(result); has && result.Status.Up() {
-			within = append(within, value)
-		}
-	}
-	if len(within) == 0 {
-		return nil
-	}
-	usual := median(within)
-	for _, link := range results.InScope(results.ScopeLink, found) {
-		if value, has := bandwidth.Of(link); has && link.Status == results.Pass && link.Start.IsZero() && value*factor < usual {
-			slow[link.Target] = slowness{speed: bandwidth, value: value, usual: usual}
-		}
-	}
-	return slow
-}
-
-// markOutliers lowers to a warning each passing node that is unlike its peers.
+// markOutliers lowers to a warning each passing node or link that is unlike its peers.
 func (r *run) markOutliers(check int, found []results.Result) {
-	laggards := r.laggards(check, found)
-	oddities := map[string][]string{}
-	for _, peers := range r.byClass(found) {
+	slowTargets := r.findSlow(check, found)
+	differences := map[string][]string{}
+	for _, peers := range r.peersAmong(found) {
 		for _, fact := range payload.Facts() {
-			for node, how := range oddOnes(fact, found, peers) {
-				oddities[node] = append(oddities[node], how)
+			for node, difference := range findDifferent(fact, peers) {
+				differences[node] = append(differences[node], difference)
 			}
 		}
 	}
 	for i, result := range found {
-		how := oddities[result.Target]
-		slow, isSlow := laggards[result.Target]
+		how := differences[result.Target]
+		slow, isSlow := slowTargets[result.Target]
 		if isSlow {
 			how = append(how, slow.String())
 		}
-		if len(how) == 0 || result.Status != results.Pass || !result.Start.IsZero() {
+		if len(how) == 0 || result.Status != results.Pass || isFromEarlierRun(result) {
 			continue
 		}
 		found[i].Finding = fault.Warn(results.ReasonOutlier, strings.Join(how, "; "))
@@ -166,43 +43,151 @@ func (r *run) markOutliers(check int, found []results.Result) {
 	}
 }
 
-// oddOnes takes the commonest value as the usual one, and in a tie the last in order, which for versions is the newest.
-func oddOnes(fact string, found []results.Result, peers []int) map[string]string {
-	holders := map[string][]string{}
-	for _, at := range peers {
-		if value, has := found[at].Notes.Get(fact); has {
-			holders[value] = append(holders[value], found[at].Target)
+// peersAmong gathers the results of the nodes that are up, by their class.
+func (r *run) peersAmong(found []results.Result) map[string][]*results.Result {
+	classes := map[string][]*results.Result{}
+	for i, result := range found {
+		if results.ScopeOf(result) == results.ScopeNode && result.Status.Up() {
+			class := r.placeOf(result.Target).Class
+			classes[class] = append(classes[class], &found[i])
 		}
 	}
-	if len(holders) < 2 {
-		return nil
-	}
-	usual := slices.MaxFunc(slices.Collect(maps.Keys(holders)), func(a, b string) int { return cmp.Or(len(holders[a])-len(holders[b]), strings.Compare(a, b)) })
-	odd := map[string]string{}
-	for value, nodes := range holders {
-		if own, others := Contrast(fact, value, usual); own != others {
-			for _, node := range nodes {
-				odd[node] = fmt.Sprintf("%s is %s, and %s on %s", fact, own, others, plaintext.Plural(len(holders[usual]), "peer"))
-			}
-		}
-	}
-	return odd
+	return classes
 }
 
-// Contrast returns how two values of a fact differ, or the same text twice if they do not.
-func Contrast(fact, value, other string) (string, string) {
+// slowness is a measure in which a node or a link is far worse than its peers.
+type slowness struct {
+	speed        Speed
+	value, usual float64
+}
+
+func (s slowness) String() string {
+	measure := strings.Replace(s.speed.Measure, health.WholeTime, "the time taken", 1)
+	return fmt.Sprintf("%s is %s, and %s on its peers", measure, s.speed.format(s.value), s.speed.format(s.usual))
+}
+
+// findSlow returns the nodes and links that are far slower than their peers in this run.
+func (r *run) findSlow(check int, found []results.Result) map[string]slowness {
+	slow := map[string]slowness{}
+	for _, peers := range r.peersAmong(found) {
+		for _, speed := range r.Checks[check].Speeds {
+			maps.Copy(slow, findSlowNodes(speed, peers))
+		}
+	}
+	maps.Copy(slow, findSlowLinks(found))
+	return slow
+}
+
+func findSlowNodes(speed Speed, peers []*results.Result) map[string]slowness {
+	const fewestPeers = 3
+	var values []float64
+	for _, peer := range peers {
+		if value, has := speed.Of(*peer); has {
+			values = append(values, value)
+		}
+	}
+	if len(values) < fewestPeers {
+		return nil
+	}
+	usual := median(values)
+	factor := max(speed.Factor, factorBeyondScatter(values, usual))
+	slow := map[string]slowness{}
+	for _, peer := range peers {
+		value, has := speed.Of(*peer)
+		if has && speed.isWorse(value, usual, factor, speed.Margin) && !isFromEarlierRun(*peer) {
+			slow[peer.Target] = slowness{speed: speed, value: value, usual: usual}
+		}
+	}
+	return slow
+}
+
+// factorBeyondScatter is how many times worse than usual a value must be to lie six standard deviations out.
+// It goes by the median deviation, which the outliers themselves do not move. Among few values it is a fixed factor.
+func factorBeyondScatter(values []float64, usual float64) float64 {
+	const (
+		enoughValues   = 8
+		factorAmongFew = 4
+		// In a normal distribution, the standard deviation is 1.4826 times the median deviation.
+		medianDeviations = 6 * 1.4826
+	)
+	if len(values) < enoughValues {
+		return factorAmongFew
+	}
+	var deviations []float64
+	for _, value := range values {
+		deviations = append(deviations, math.Abs(math.Log(value/usual)))
+	}
+	return math.Exp(medianDeviations * median(deviations))
+}
+
+// findSlowLinks holds links against the nodes' bandwidth. Its factor allows for a network that is thinner between its groups
+// than within them.
+func findSlowLinks(found []results.Result) map[string]slowness {
+	const factor = 4
+	bandwidth := Speed{Measure: results.ValueBandwidth, Dimension: units.BytesPerSecond}
+	ofNodes := bandwidth.valuesOf(results.InScope(results.ScopeNode, found))
+	if len(ofNodes) == 0 {
+		return nil
+	}
+	usual := median(ofNodes)
+	slow := map[string]slowness{}
+	for _, link := range results.InScope(results.ScopeLink, found) {
+		value, has := bandwidth.Of(link)
+		if has && value*factor < usual && link.Status == results.Pass && !isFromEarlierRun(link) {
+			slow[link.Target] = slowness{speed: bandwidth, value: value, usual: usual}
+		}
+	}
+	return slow
+}
+
+// findDifferent says, by node, how a fact differs from its usual value. That is the commonest one.
+// In a tie it is the last in order, which for versions is the newest.
+func findDifferent(fact string, peers []*results.Result) map[string]string {
+	nodesWith := map[string][]string{}
+	for _, peer := range peers {
+		if value, has := peer.Notes.Get(fact); has {
+			nodesWith[value] = append(nodesWith[value], peer.Target)
+		}
+	}
+	if len(nodesWith) < 2 {
+		return nil
+	}
+	values := slices.Collect(maps.Keys(nodesWith))
+	usual := slices.MaxFunc(values, func(a, b string) int {
+		return cmp.Or(len(nodesWith[a])-len(nodesWith[b]), strings.Compare(a, b))
+	})
+	usualPeers := plaintext.Plural(len(nodesWith[usual]), "peer")
+	different := map[string]string{}
+	for value, nodes := range nodesWith {
+		own, others := contrast(fact, value, usual)
+		if own == others {
+			continue
+		}
+		for _, node := range nodes {
+			different[node] = fmt.Sprintf("%s is %s, and %s on %s", fact, own, others, usualPeers)
+		}
+	}
+	return different
+}
+
+// contrast returns what to show of two values of a fact. It returns the same text twice if they do not differ in a way that matters.
+func contrast(fact, value, other string) (string, string) {
 	switch fact {
 	case results.NoteMemory: // firmware keeps back a little more on one node than on the next
 		a, _ := units.Parse(value, units.Bytes)
-		if b, _ := units.Parse(other, units.Bytes); a > 0 && math.Abs(a-b) < 0.02*a {
+		b, _ := units.Parse(other, units.Bytes)
+		if a > 0 && math.Abs(a-b) < 0.02*a {
 			return value, value
 		}
 	case results.NoteMountOptions:
-		only := func(options, than string) string {
-			left := slices.DeleteFunc(strings.Split(options, ","), func(option string) bool { return slices.Contains(strings.Split(than, ","), option) })
-			return cmp.Or(strings.Join(left, ","), "without it")
-		}
-		return only(value, other), only(other, value)
+		return optionsOnlyIn(value, other), optionsOnlyIn(other, value)
 	}
 	return value, other
+}
+
+// optionsOnlyIn takes two lists of mount options, and returns those that the second lacks.
+func optionsOnlyIn(options, other string) string {
+	others := strings.Split(other, ",")
+	own := filter(strings.Split(options, ","), func(option string) bool { return !slices.Contains(others, option) })
+	return cmp.Or(strings.Join(own, ","), "without it")
 }

@@ -12,110 +12,140 @@ import (
 	"hpcanary/results"
 )
 
-func only(one *node) []*node { return []*node{one} }
+const (
+	// mostAttempts is how often a chunk is tried again for a cause that no node explains.
+	mostAttempts = 3
+	// mostAlone is how many nodes of a failed job get a job each. As many may fail alone, with no job working, before the sweep halts.
+	mostAlone = 4
+)
 
-func bar(nodes []*node, why *fault.Error) {
+// exclude keeps nodes from further jobs.
+func exclude(nodes []*node, why *fault.Error) {
 	for _, node := range nodes {
-		node.barred = why
+		node.excluded = why
 	}
 }
 
-// settle gives nodes the job's finding for each of its checks that they lack, and keeps them from further jobs.
-func (r *run) settle(nodes []*node, c *chunk, failure *fault.Error) {
-	bar(nodes, failure)
+// giveVerdict gives nodes the finding in each of the chunk's checks that they lack, and keeps them from further jobs.
+// A failure also replaces a node's fabric result, since it has spoiled its pairs. And it replaces all results of a node that
+// lacks none, because a node that fails after all of its checks have passed must not stay passed.
+func (r *run) giveVerdict(c *chunk, finding *fault.Error, nodes ...*node) {
+	exclude(nodes, finding)
 	for _, node := range nodes {
-		// A node that fails after all of its checks have passed must not stay passed.
 		lacksNone := !slices.ContainsFunc(c.checks, func(check int) bool { return node.found[check] == nil })
 		for _, check := range c.checks {
-			if node.found[check] != nil && (failure.Status != results.Fail || (!lacksNone && r.boards[check] == nil)) {
+			fabric := r.fabrics[check]
+			isReplaced := finding.Status == results.Fail && (lacksNone || fabric != nil)
+			if node.found[check] != nil && !isReplaced {
 				continue
 			}
-			if r.boards[check] != nil {
-				r.boards[check].Forget(node.Name)
+			if fabric != nil {
+				fabric.Forget(node.Name)
 			}
 			node.found[check] = nil
-			r.keep(node, check, fault.Result(failure))
+			r.recordResult(node, check, fault.Result(finding))
 		}
 	}
 }
 
-const mostAttempts = 3
+// retryFirst puts a chunk before all that are pending.
+func (r *run) retryFirst(c *chunk) { r.pending = slices.Insert(r.pending, 0, c) }
 
-func (r *run) retry(c *chunk) { r.queued = slices.Insert(r.queued, 0, c) }
-
-// displaced drops the nodes that kept a job waiting, and queues the rest again.
-func (r *run) displaced(c *chunk, machine *batch.Machine) {
-	for _, seen := range machine.NodesFor(r.request.Reservation, r.walltime(c.checks, len(c.nodes))) {
-		if node := r.byName[seen.Name]; slices.Contains(c.nodes, node) {
-			r.update(node, seen, machine)
+// afterGivingUp drops the nodes that kept a job waiting, and tries the rest again.
+func (r *run) afterGivingUp(c *chunk, machine *batch.Machine) {
+	walltime := r.walltime(c.checks, len(c.nodes))
+	for _, seen := range machine.NodesFor(r.request.Reservation, walltime) {
+		node := r.byName[seen.Name]
+		if slices.Contains(c.nodes, node) {
+			r.updateNode(node, seen, machine)
 		}
 	}
-	// A node that is only partly busy, or still ending our last job, is dropped if no other explains the wait.
-	explained := slices.ContainsFunc(c.nodes, func(node *node) bool { return node.barred != nil })
+	// A node that is only partly busy, or is still ending our last job, is dropped only if no other explains the wait.
+	isExplained := slices.ContainsFunc(c.nodes, (*node).isExcluded)
 	for _, node := range c.nodes {
-		if node.barred == nil && (node.suspicion != nil || (!explained && (node.State == batch.NodeBusy || c.attempts >= mostAttempts))) {
-			node.barred = fault.Unknown(results.ReasonBusy, "", "it did not come free")
+		mayBeCause := !isExplained && (node.State == batch.NodeBusy || c.attempts >= mostAttempts)
+		if node.excluded == nil && (mayBeCause || node.suspicion != nil) {
+			node.excluded = fault.Unknown(results.ReasonBusy, "", "it did not come free")
 		}
 		switch {
-		case !node.State.Available() && node.State != batch.NodeMaintenance:
-			r.settle(only(node), c, fault.Fail(results.ReasonNodeFail, results.PhaseRun, "it went "+string(node.State)+" during the sweep"))
+		case isDown(node.State):
+			wentDown := fault.Fail(results.ReasonNodeFail, results.PhaseRun, "it went "+string(node.State)+" during the sweep")
+			r.giveVerdict(c, wentDown, node)
 		case node.suspicion != nil:
-			node.barred = fault.Unknown(node.barred.Reason, "", node.barred.Message+", after "+node.suspicion.Message)
+			node.excluded = fault.Unknown(node.excluded.Reason, "", node.excluded.Message+", after "+node.suspicion.Message)
 		}
 	}
 	c.attempts++
-	r.retry(c)
+	r.retryFirst(c)
 }
 
-// isolate finds which nodes broke a job: by the launcher's word, by a job each, or by halves.
-func (r *run) isolate(ended flight, missing []*node, reported map[string]int, failure *fault.Error) {
-	const mostAlone = 4
+// findCulprits finds which of the nodes that did not report to the end broke a job.
+// It goes by the launcher's word where it can, and otherwise by a job for each suspect, or by halving.
+func (r *run) findCulprits(ended endedJob, missing []*node, reportCounts map[string]int, failure *fault.Error) {
 	if failure.Status.Up() {
 		failure = fault.Fail(results.ReasonLost, results.PhaseRun, "its job ended without its report")
 	}
 	if len(ended.nodes) == 1 {
-		r.settle(missing, ended.chunk, failure)
-		r.lonely++
-		if r.lonely >= mostAlone && !r.completed {
+		r.giveVerdict(ended.chunk, failure, missing...)
+		r.failedAlone++
+		if r.failedAlone >= mostAlone && !r.hasWorked {
 			r.halted = fault.Fail(failure.Reason, failure.Phase, "no job has worked on any node: "+failure.Message)
 		}
 		return
 	}
+
 	exited, unreached := r.dialect.Blame(ended.Said)
-	// No task waits on others for longer than its limit, but a policy may have cut the walltime below that.
-	overran := failure.Reason == results.ReasonTimeout && r.walltime(ended.checks, len(ended.nodes)) >= r.longest(ended.checks, len(ended.nodes))
+	othersFinished := len(missing) < len(ended.nodes)
+	fewAreMissing := othersFinished && len(missing) <= mostAlone
+	overran := failure.Reason == results.ReasonTimeout && r.hadTimeEnough(ended.chunk)
 	var suspects, others []*node
 	for _, node := range missing {
 		switch {
-		case len(missing) < len(ended.nodes) && slices.Contains(exited, node.Name):
-			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonExit, results.PhaseRun, "its part of a job failed, while others' ran: "+complaintAbout(node.Name, ended.Said, r.dialect)))
-		case len(missing) < len(ended.nodes) && reported[node.Name] > 0 && overran:
-			r.settle(only(node), ended.chunk, fault.Fail(results.ReasonTimeout, results.PhaseRun, "it began its part of a job and never ended it, while others did"))
-		case slices.Contains(unreached, node.Name), len(missing) <= mostAlone && len(missing) < len(ended.nodes) && len(unreached) == 0:
+		case othersFinished && slices.Contains(exited, node.Name):
+			message := "its part of a job failed, while others' ran: " + complaintAbout(node.Name, ended.Said, r.dialect)
+			r.giveVerdict(ended.chunk, fault.Fail(results.ReasonExit, results.PhaseRun, message), node)
+		case othersFinished && overran && reportCounts[node.Name] > 0:
+			const message = "it began its part of a job and never ended it, while others did"
+			r.giveVerdict(ended.chunk, fault.Fail(results.ReasonTimeout, results.PhaseRun, message), node)
+		case slices.Contains(unreached, node.Name), fewAreMissing && len(unreached) == 0:
 			suspects = append(suspects, node)
 		default:
 			others = append(others, node)
 		}
 	}
-	if !ended.Started { // its script is started on the first node
-		first := slices.MinFunc(others, byName)
+	if !ended.Started { // a job's script is started on its first node
+		first := slices.MinFunc(others, compareNames)
 		suspects = []*node{first}
-		others = slices.DeleteFunc(others, func(node *node) bool { return node == first })
+		others = filter(others, func(node *node) bool { return node != first })
 	}
 	for _, suspect := range suspects {
 		suspect.suspicion = failure
-		r.retry(ended.of([]*node{suspect}))
+		r.retryFirst(ended.on([]*node{suspect}))
 	}
-	if len(others) < len(ended.nodes) && (ended.Started || ended.attempts == 0) {
-		rest := ended.of(others)
-		rest.attempts++
-		r.queued = append(r.queued, rest)
-	} else {
-		r.queued = append(r.queued, ended.of(others[:len(others)/2]), ended.of(others[len(others)/2:]))
-	}
+	r.retryOthers(ended, others)
 }
 
-// complaintAbout quotes the launcher's lines that are about no other node.
+// hadTimeEnough reports whether a node can be blamed for a timeout.
+// No task waits on other nodes for longer than its limit, but a policy may have cut the walltime below that.
+func (r *run) hadTimeEnough(c *chunk) bool {
+	return r.walltime(c.checks, len(c.nodes)) >= r.longestRun(c.checks, len(c.nodes))
+}
+
+// retryOthers tries again the nodes of a failed job that nothing points at. They stay together if some other node may
+// explain the failure, and are halved if not. The guess that the first node kept the job from starting is made only once.
+func (r *run) retryOthers(ended endedJob, others []*node) {
+	mayBeExplained := len(others) < len(ended.nodes) && (ended.Started || ended.attempts == 0)
+	if mayBeExplained {
+		together := ended.on(others)
+		together.attempts++
+		r.pending = append(r.pending, together)
+		return
+	}
+	half := len(others) / 2
+	r.pending = append(r.pending, ended.on(others[:half]), ended.on(others[half:]))
+}
+
+// complaintAbout quotes, once each, the launcher's lines that are not about other nodes only.
 func complaintAbout(node, said string, dialect batch.Dialect) string {
 	var lines []string
 	for line := range strings.Lines(said) {
@@ -128,50 +158,63 @@ func complaintAbout(node, said string, dialect batch.Dialect) string {
 	return plaintext.Quote(strings.Join(lines, ""))
 }
 
-// didNotRun learns from a refusal how many jobs, and how wide, the batch system takes.
-func (r *run) didNotRun(c *chunk, failure *fault.Error, refusal canary.Refusal) {
-	lane, width := r.lanes[c.lane], len(c.nodes)
-	refused := failure.Reason == results.ReasonRejected || failure.Reason == results.ReasonPolicy
+// afterNotRunning handles a job that failed through no node's fault.
+// From a refusal it learns how many jobs the batch system takes, and how wide.
+func (r *run) afterNotRunning(c *chunk, failure *fault.Error, refusal canary.Refusal) {
+	queue := r.queues[c.queue]
+	isRejected := failure.Reason == results.ReasonRejected
+	isRefused := isRejected || failure.Reason == results.ReasonPolicy
+	wasAccepted := failure.Phase == results.PhaseQueue || failure.Phase == results.PhaseRun
+	hasClosedSince := r.hasWorked && failure.Reason == results.ReasonClosed
 	switch {
-	case refusal.TooManyJobs && (r.flying > 0 || c.attempts < mostAttempts):
-		r.mostJobs = max(r.flying, 1)
+	case refusal.TooManyJobs && (r.inFlight > 0 || c.attempts < mostAttempts):
+		r.mostInFlight = max(r.inFlight, 1)
 		c.pause = 10 * time.Second // a job that has just ended may still count
 		c.attempts++
-		r.retry(c)
-	case failure.Reason == results.ReasonRejected && width > 1 && !refusal.AboutReservation:
-		if width > lane.widestAccepted {
-			lane.width = min(lane.width, max(width/2, lane.widestAccepted))
+		r.retryFirst(c)
+	case isRejected && len(c.nodes) > 1 && !refusal.AboutReservation:
+		r.retryNarrower(c)
+	case isRefused && c.queue != c.nodes[0].queue: // the nodes are fine in their own queue
+	case isRefused && queue.widestAccepted == 0:
+		exclude(c.nodes, failure)
+		queue.refusals++
+		// One refusal of one node may be about that node. Anything more is about the queue.
+		if len(c.nodes) > 1 || queue.refusals > 1 || len(r.nodes) == 1 {
+			r.giveUpQueue(c.queue, failure)
 		}
-		r.retry(c.of(c.nodes[width/2:]))
-		r.retry(c.of(c.nodes[:width/2]))
-	case refused && c.lane != c.nodes[0].lane: // the nodes are fine in their own queue
-	case refused && lane.widestAccepted == 0:
-		bar(c.nodes, failure)
-		lane.refusedAlone++
-		if width > 1 || lane.refusedAlone > 1 || len(r.nodes) == 1 {
-			r.closeLane(c.lane, failure)
-		}
-	case refused, failure.Phase == results.PhaseQueue, failure.Phase == results.PhaseRun, r.completed && failure.Reason == results.ReasonClosed:
-		bar(c.nodes, failure)
-		if failure.Reason == results.ReasonStalled && !r.completed {
+	case isRefused, wasAccepted, hasClosedSince:
+		exclude(c.nodes, failure)
+		if failure.Reason == results.ReasonStalled && !r.hasWorked {
 			r.halted = failure
 		}
-	case r.completed && c.attempts == 0: // a login or the controller may have failed only for a moment
+	case r.hasWorked && c.attempts == 0: // a login or the controller may have failed only for a moment
 		c.attempts++
-		r.retry(c)
+		r.retryFirst(c)
 	default:
 		r.halted = failure
 	}
 }
 
-// closeLane bars a queue's nodes, and halts the sweep if it has no other.
-func (r *run) closeLane(name string, failure *fault.Error) {
+// retryNarrower tries a rejected chunk in halves. Later chunks are narrower too, unless a job as wide has been accepted.
+func (r *run) retryNarrower(c *chunk) {
+	queue := r.queues[c.queue]
+	half := len(c.nodes) / 2
+	if len(c.nodes) > queue.widestAccepted {
+		queue.width = min(queue.width, max(half, queue.widestAccepted))
+	}
+	r.retryFirst(c.on(c.nodes[half:]))
+	r.retryFirst(c.on(c.nodes[:half]))
+}
+
+// giveUpQueue excludes a queue's nodes. It halts the sweep if that leaves none, and no job has worked.
+func (r *run) giveUpQueue(name string, failure *fault.Error) {
 	for _, node := range r.nodes {
-		if node.lane == name && node.barred == nil {
-			node.barred = failure
+		if node.queue == name && node.excluded == nil {
+			node.excluded = failure
 		}
 	}
-	if !r.completed && !slices.ContainsFunc(r.nodes, func(node *node) bool { return node.chosen && node.barred == nil }) {
+	anyLeft := slices.ContainsFunc(r.nodes, func(node *node) bool { return node.chosen && node.excluded == nil })
+	if !anyLeft && !r.hasWorked {
 		r.halted = failure
 	}
 }

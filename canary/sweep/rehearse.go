@@ -2,10 +2,11 @@ package sweep
 
 import (
 	"context"
+	"slices"
 
 	"hpcanary/canary"
 	"hpcanary/internal/agent"
-	"hpcanary/internal/health"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
@@ -13,36 +14,41 @@ import (
 
 // Rehearse asks the cluster only for its nodes, and returns the jobs that the sweep would submit if all of them were healthy.
 func (s Sweep) Rehearse(ctx context.Context) Outcome {
-	checks := s.Checks
-	s.Cluster = rehearsal{s.Cluster}
-	s.Checks = nil
-	for _, check := range checks {
-		check.Limits = []health.Limit{}
-		s.Checks = append(s.Checks, check)
+	s.Cluster = rehearsal{Cluster: s.Cluster}
+	s.Checks = slices.Clone(s.Checks)
+	for i := range s.Checks {
+		s.Checks[i].Limits = nil // a made-up result has no values to hold to them
 	}
 	return s.Run(ctx)
 }
 
+// rehearsal is a cluster on which no job is submitted, and every job passes at once.
 type rehearsal struct{ Cluster }
 
 func (rehearsal) RunChunk(_ context.Context, order canary.Order) canary.Outcome {
-	fine := results.Result{Finding: fault.Pass("")}
-	outcome := canary.Outcome{Job: fine, Started: true}
+	outcome := canary.Outcome{Job: results.Result{Finding: fault.Pass("")}, Started: true}
 	nodes, _ := hostlist.Expand(order.Job.NodeList) // the sweep folded them
 	for place, node := range nodes {
 		outcome.Reports = append(outcome.Reports, agent.Report{Node: node})
 		for i, task := range order.Job.Tasks {
-			report := agent.Report{Node: node, Task: &i, Results: []results.Result{fine}}
-			if task.Fabric != nil {
-				for _, pair := range task.Fabric.Pairs {
-					if link := results.WithScope(fine, results.ScopeLink); pair[0] == place {
-						link.Target = results.LinkName(node, nodes[pair[1]])
-						report.Results = append(report.Results, link)
-					}
-				}
-			}
+			report := agent.Report{Node: node, Task: &i, Results: passingResults(task, nodes, place)}
 			outcome.Reports = append(outcome.Reports, report)
 		}
 	}
 	return outcome
+}
+
+// passingResults are those that a healthy node at that place of a job would report for the task.
+func passingResults(task payload.Task, nodes []string, place int) []results.Result {
+	passed := []results.Result{{Finding: fault.Pass("")}}
+	if task.Fabric == nil {
+		return passed
+	}
+	for _, pair := range task.Fabric.Pairs {
+		if pair[0] == place {
+			link := results.Result{Target: results.LinkName(nodes[place], nodes[pair[1]]), Finding: fault.Pass("")}
+			passed = append(passed, results.WithScope(link, results.ScopeLink))
+		}
+	}
+	return passed
 }

@@ -1,11 +1,16 @@
-// Package sweep tests many nodes through the batch system, a chunk to a job, and
-// narrows what goes wrong down to a node or a link. docs/sweeps.md tells how.
+// Package sweep tests many nodes through the batch system, and narrows what goes wrong down to a node or a link.
+// It also decides, from the results of a run, whether the machine can be opened to users. docs/sweeps.md has the rules.
+//
+// Start at Sweep.Run. A sweep chooses its nodes (nodes.go), cuts them into chunks (chunks.go), runs each chunk as a job
+// (dispatch.go) and records the reports (record.go). It then finds the node that broke a job (recover.go), and measures
+// again what was slow (followup.go). The go/no-go decision starts at Decide.
+//
+// This package is not a stable API.
 package sweep
 
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"math/bits"
 	"slices"
 	"time"
@@ -17,17 +22,16 @@ import (
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
 )
 
-// Cluster runs a sweep's jobs.
+// Cluster runs a sweep's jobs. The real one is a canary.Runner.
 type Cluster interface {
 	Layout(ctx context.Context, timeout time.Duration) (*batch.Machine, agent.Bounds, error)
 	RunChunk(ctx context.Context, order canary.Order) canary.Outcome
 }
 
-// Check is one that can run on every node.
+// Check is a check that can run on every node.
 type Check struct {
 	Name    string
 	Request batch.Request
@@ -38,15 +42,17 @@ type Check struct {
 	Speeds           []Speed
 }
 
+func (c Check) isPlain() bool   { return c.Task == nil }
 func (c Check) isFabric() bool  { return c.Task != nil && c.Task.Fabric != nil }
 func (c Check) isStorage() bool { return c.Task != nil && c.Task.Storage != nil }
 
-// SharesJobsWith reports whether the two ask the same of the batch system.
+// SharesJobsWith reports whether the two checks ask the same of the batch system.
 func (c Check) SharesJobsWith(other Check) bool {
-	return c.Request.Queue == other.Request.Queue && c.Request.Reservation == other.Request.Reservation && slices.Equal(c.Request.Args, other.Request.Args)
+	a, b := c.Request, other.Request
+	return a.Queue == b.Queue && a.Reservation == b.Reservation && slices.Equal(a.Args, b.Args)
 }
 
-// Sweep is checks that share their jobs.
+// Sweep is a set of checks that share their jobs, and the nodes to run them on.
 type Sweep struct {
 	Cluster  Cluster
 	Settings *config.Cluster
@@ -54,25 +60,25 @@ type Sweep struct {
 	Choice   Choice
 	// Due is when no more jobs are started or waited for.
 	Due time.Time
-	// Earlier holds, by check, the results of a run of which only what was not up is to be repeated.
+	// Earlier holds, by check, the results of an earlier run. Only what was not up in that run is tested again.
 	Earlier map[string][]results.Result
-	// Prefer sorts nodes for a choice by number.
+	// Prefer sorts nodes for a choice by number, the most wanted first.
 	Prefer   func(nodes []string)
 	Progress func(doing string)
 }
 
 // Outcome is what a sweep found.
 type Outcome struct {
-	// Targets holds each check's results. Those that have a start are from the earlier run.
+	// Targets holds the results of each check, in the order of Sweep.Checks. Those that have a Start are from the earlier run.
 	Targets [][]results.Result
 	// Failure, if set, kept every node from being tested.
 	Failure *fault.Error
-	// Nodes is a host list of all that could have been chosen.
+	// Nodes is a host list of all the nodes that could have been chosen.
 	Nodes string
 	Jobs  []Job
 }
 
-// Job is one that a sweep submitted.
+// Job describes a job that a sweep submitted.
 type Job struct {
 	Checks   []string      `json:"checks"`
 	Queue    string        `json:"queue"`
@@ -81,173 +87,122 @@ type Job struct {
 	Walltime time.Duration `json:"-"`
 }
 
-// run is a sweep under way. One goroutine uses it.
+// run is a sweep under way. One goroutine uses it. It refers to a check by its index in Checks.
 type run struct {
 	Sweep
 	dialect batch.Dialect
 	request batch.Request
+	// timeout is the longest of the checks' timeouts.
 	timeout time.Duration
 	bounds  agent.Bounds
 
 	// nodes are in the order of their groups.
 	nodes  []*node
 	byName map[string]*node
-	lanes  map[string]*lane
-	boards map[int]*fabric
-	// targets holds each storage check's results for its storage targets.
-	targets map[int][]results.Result
-	guard   guard
+	queues map[string]*batchQueue
+	// fabrics has an entry for each fabric check.
+	fabrics map[int]*fabricState
+	// storageTargets holds each storage check's results for its storage targets.
+	storageTargets map[int][]results.Result
+	guard          hangGuard
 
-	queued    []*chunk
-	flying    int
-	mostJobs  int
-	jobs      []Job
-	completed bool
-	// lonely counts the nodes that failed a job by themselves, and halted is why no more jobs are started.
-	lonely int
+	// pending are the chunks that go before any fresh one: retries and follow-ups.
+	pending      []*chunk
+	inFlight     int
+	mostInFlight int
+	jobs         []Job
+	// hasWorked means that some job has got as far as its nodes' reports, so jobs can work at all.
+	hasWorked bool
+	// failedAlone counts the nodes that failed a job of their own.
+	failedAlone int
+	// halted is why no more jobs are started, once that is so.
 	halted *fault.Error
 }
 
-// fabric is one fabric check's state.
-type fabric struct {
+// fabricState is what is known in one fabric check.
+type fabricState struct {
 	*LinkMap
-	// misfire is the last launch that measured nothing, and misfires how many did.
-	misfire  *results.Finding
-	misfires int
+	// launchFailure is the finding of the last MPI launch that measured nothing, and launchFailures counts such launches.
+	launchFailure  *results.Finding
+	launchFailures int
 }
 
-// Run returns a result for every chosen node, whatever happens.
+// neverLaunched reports whether a launch has failed, and none has given a good pair.
+func (f *fabricState) neverLaunched() bool { return f.launchFailure != nil && !f.HasGoodPair() }
+
+// Run returns a result for every chosen node, whatever happens to its jobs.
 func (s Sweep) Run(ctx context.Context) Outcome {
-	r := &run{
-		Sweep: s, request: s.Checks[0].Request, mostJobs: s.Settings.SweepJobs,
-		byName: map[string]*node{}, lanes: map[string]*lane{}, boards: map[int]*fabric{}, targets: map[int][]results.Result{}, guard: guard{},
-	}
-	r.dialect, _ = batch.Find(s.Settings.Batch)
-	for i, check := range s.Checks {
-		r.timeout = max(r.timeout, check.Timeout)
-		if check.isFabric() {
-			r.boards[i] = &fabric{LinkMap: NewLinkMap(r.siteOf, check.Limits)}
-		}
-	}
-	s.Progress("asking for the nodes")
-	machine, bounds, err := s.Cluster.Layout(ctx, r.timeout)
-	r.bounds = bounds
-	if err == nil {
-		r.mostJobs = min(r.mostJobs, cmp.Or(bounds.Jobs, r.mostJobs))
-		err = r.choose(machine)
-	}
-	if err != nil {
+	r := newRun(s)
+	if err := r.findNodes(ctx); err != nil {
 		return Outcome{Targets: make([][]results.Result, len(s.Checks)), Failure: fault.From(err)}
 	}
 	started := time.Now()
-	r.work(ctx)
+	r.runJobs(ctx)
 	if time.Since(started) > 10*time.Second && r.goesOn(ctx) {
-		r.lookAgain(ctx)
-		r.work(ctx)
+		r.lookAgainAtBusyNodes(ctx)
+		r.runJobs(ctx)
 	}
-	for wave := range bits.Len(uint(len(r.nodes))) + 4 {
+	mostWaves := bits.Len(uint(len(r.nodes))) + 4
+	for wave := range mostWaves {
 		r.followUp(wave)
-		if len(r.queued) == 0 || !r.goesOn(ctx) {
+		if len(r.pending) == 0 || !r.goesOn(ctx) {
 			break
 		}
-		r.work(ctx)
+		r.runJobs(ctx)
 	}
 	return r.outcome()
 }
 
+func newRun(s Sweep) *run {
+	dialect, _ := batch.Find(s.Settings.Batch)
+	r := &run{
+		Sweep:          s,
+		dialect:        dialect,
+		request:        s.Checks[0].Request,
+		byName:         map[string]*node{},
+		queues:         map[string]*batchQueue{},
+		fabrics:        map[int]*fabricState{},
+		storageTargets: map[int][]results.Result{},
+		guard:          hangGuard{},
+		mostInFlight:   s.Settings.SweepJobs,
+	}
+	for i, check := range s.Checks {
+		r.timeout = max(r.timeout, check.Timeout)
+		if check.isFabric() {
+			r.fabrics[i] = &fabricState{LinkMap: NewLinkMap(r.placeOf, check.Limits)}
+		}
+	}
+	return r
+}
+
+// findNodes asks for the machine, and chooses the nodes to test.
+func (r *run) findNodes(ctx context.Context) error {
+	r.Progress("asking for the nodes")
+	machine, bounds, err := r.Cluster.Layout(ctx, r.timeout)
+	if err != nil {
+		return err
+	}
+	if err := r.checkRequest(machine); err != nil {
+		return err
+	}
+	r.bounds = bounds
+	r.mostInFlight = min(r.mostInFlight, cmp.Or(bounds.Jobs, r.mostInFlight))
+	r.listNodes(machine)
+	r.chooseNodes()
+	r.keepEarlierResults()
+	return nil
+}
+
+// goesOn reports whether more jobs may be started. It halts a sweep that was stopped or is due.
 func (r *run) goesOn(ctx context.Context) bool {
-	if r.halted == nil && (ctx.Err() != nil || !time.Now().Before(r.Due)) {
-		r.halted = fault.Unknown(results.ReasonUntested, "", "the sweep was stopped, or ran out of time, before its turn")
+	isOver := ctx.Err() != nil || !time.Now().Before(r.Due)
+	if isOver && r.halted == nil {
+		r.halted = untested("the sweep was stopped, or ran out of time, before its turn")
 	}
 	return r.halted == nil
 }
 
-func (r *run) siteOf(name string) NodePlace {
-	if node := r.byName[name]; node != nil {
-		return node.site
-	}
-	return NodePlace{}
-}
+func untested(why string) *fault.Error { return fault.Unknown(results.ReasonUntested, "", why) }
 
-func (r *run) outcome() Outcome {
-	outcome := Outcome{Jobs: r.jobs}
-	var names []string
-	for _, node := range r.nodes {
-		if node.Set != nil {
-			names = append(names, node.Name)
-		}
-	}
-	outcome.Nodes = hostlist.Fold(names)
-	lead := max(slices.IndexFunc(r.Checks, func(check Check) bool { return check.Task == nil }), 0)
-	for i := range r.Checks {
-		found := r.resultsOf(i)
-		for at, result := range found {
-			if node := r.byName[result.Target]; node != nil && i == lead && result.Start.IsZero() {
-				found[at].Notes = slices.Concat(result.Notes, node.facts)
-			}
-		}
-		r.markOutliers(i, found)
-		outcome.Targets = append(outcome.Targets, found)
-	}
-	if !r.completed && r.halted != nil && r.halted.Status == results.Fail {
-		outcome.Failure = r.halted
-	}
-	return outcome
-}
-
-// resultsOf lists the chosen nodes' results, and then those of what they share.
-func (r *run) resultsOf(check int) []results.Result {
-	found := make([]results.Result, 0, len(r.nodes))
-	shared := r.targets[check]
-	judged := map[string]results.Result{}
-	if board := r.boards[check]; board != nil {
-		neverRan := board.misfire != nil && !board.Measured()
-		for _, result := range board.Results() {
-			isMisfire := neverRan && (result.Phase == board.misfire.Phase || result.Reason == results.ReasonUntested)
-			switch {
-			case results.ScopeOf(result) == results.ScopeNode && (isMisfire || (result.Reason == results.ReasonUntested && board.misfire != nil)):
-				result.Finding = fault.Unknown(board.misfire.Reason, "", board.misfire.Message).Finding
-				judged[result.Target] = result
-			case results.ScopeOf(result) == results.ScopeNode:
-				judged[result.Target] = result
-			case !isMisfire:
-				shared = append(shared, result)
-			}
-		}
-	}
-	for _, node := range r.nodes {
-		if !node.chosen {
-			continue
-		}
-		result, isJudged := judged[node.Name]
-		if own := node.found[check]; own == nil {
-			result = fault.Result(r.excuse(node))
-		} else if !isJudged || (!own.Start.IsZero() && result.Status != results.Fail) {
-			result = *own
-		}
-		result.Target, result.Notes = node.Name, slices.Clone(result.Notes)
-		if node.site.Group != "" {
-			result.Notes.Set(results.NoteGroup, node.site.Group)
-		}
-		found = append(found, result)
-	}
-	return append(found, shared...)
-}
-
-func (r *run) report() {
-	chosen := 0
-	done := 0
-	failed := 0
-	for _, node := range r.nodes {
-		if node.chosen {
-			chosen++
-			if !slices.Contains(node.found, nil) {
-				done++
-			}
-			if slices.ContainsFunc(node.found, func(result *results.Result) bool { return result != nil && result.Status == results.Fail }) {
-				failed++
-			}
-		}
-	}
-	r.Progress(fmt.Sprintf("%d of %d nodes done, %d failed; jobs: %d in flight, %d in all", done, chosen, failed, r.flying, len(r.jobs)))
-}
+// isFromEarlierRun goes by the result's Start, which only the engine sets, after the sweep.
+func isFromEarlierRun(result results.Result) bool { return !result.Start.IsZero() }

@@ -135,11 +135,13 @@ func (b *testbed) expectIn(scope results.Scope, check Check, want verdicts) {
 func (b *testbed) expectMessage(check Check, target, want string) {
 	b.Helper()
 	for _, result := range b.resultsOf(check) {
-		if result.Target == target && strings.Contains(result.Message, want) {
-			return
-		} else if result.Target == target {
-			b.Fatalf("%s says %q of %s, and should say %q", check.Name, result.Message, target, want)
+		if result.Target != target {
+			continue
 		}
+		if !strings.Contains(result.Message, want) {
+			b.Errorf("%s says %q of %s, and should say %q", check.Name, result.Message, target, want)
+		}
+		return
 	}
 	b.Errorf("%s has no result for %s", check.Name, target)
 }
