@@ -36,7 +36,7 @@ func (e *Entries[V]) Set(name string, value V) {
 		(*e)[i].Value = value
 		return
 	}
-	*e = append(*e, Entry[V]{name, value})
+	*e = append(*e, Entry[V]{Name: name, Value: value})
 }
 
 func (e Entries[V]) index(name string) int {
@@ -55,7 +55,9 @@ func (e Entries[V]) MarshalJSON() ([]byte, error) {
 		if i > 0 {
 			out = append(out, ',')
 		}
-		out = append(append(append(out, name...), ':'), value...)
+		out = append(out, name...)
+		out = append(out, ':')
+		out = append(out, value...)
 	}
 	return append(out, '}'), nil
 }
@@ -65,7 +67,7 @@ func (e *Entries[V]) UnmarshalJSON(data []byte) error {
 	*e = nil
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	opening, err := decoder.Token()
-	if err != nil || opening == nil {
+	if err != nil || opening == nil { // null leaves it empty
 		return err
 	}
 	if opening != json.Delim('{') {

@@ -5,8 +5,9 @@ const (
 	// NoteToken is the job's token, and NoteJob the batch system's id for it.
 	NoteToken = "token"
 	NoteJob   = "job"
-	// NoteNode is the node on which its script ran. NoteNodes is a host list of all its nodes, if they have no results of their own.
-	NoteNode  = "node"
+	// NoteNode is the node on which its script ran.
+	NoteNode = "node"
+	// NoteNodes is a host list of all its nodes, if they have no results of their own.
 	NoteNodes = "nodes"
 	// NoteSubmitHost is the login node through which it was submitted, and NoteVia the compute element.
 	NoteSubmitHost = "submit_host"
@@ -14,7 +15,7 @@ const (
 	// NoteCanSubmit and NoteCannotSubmit list login nodes, with spaces between them.
 	NoteCanSubmit    = "can_submit"
 	NoteCannotSubmit = "cannot_submit"
-	// NoteOngoing marks a result that is up while its job has not ended.
+	// NoteOngoing marks a result that is up so far, while its job still runs.
 	NoteOngoing = "ongoing"
 	// NoteExtra marks a job that ran out of turn. Such jobs go where the trouble is, so no share of jobs counts them.
 	NoteExtra = "extra"
@@ -55,8 +56,8 @@ const (
 	NoteMountOptions  = "mount_options"
 	NoteClientVersion = "client_version"
 	NoteReadMethod    = "read_method"
-	// NoteUnreached lists the storage targets that a node cannot reach. The next three list the nodes whose files
-	// it read, could not find, or found with other data. The prober judges and removes all four.
+	// NoteUnreached lists the storage targets that a node cannot reach. NoteRead, NoteUnread and NoteMisread list the nodes
+	// whose files it read, could not find, and found with other data. The prober judges these four notes, and removes them.
 	NoteUnreached = "unreached"
 	NoteRead      = "read"
 	NoteUnread    = "unread"
@@ -65,7 +66,7 @@ const (
 
 // The other notes.
 const (
-	// NoteScope holds the Scope of a target that is no node.
+	// NoteScope holds the Scope of a target that is not a node.
 	NoteScope = "scope"
 	// NoteProof is how a login was proven.
 	NoteProof = "proof"

@@ -16,7 +16,8 @@ func Percentiles(samples []float64, shares ...float64) []float64 {
 	for i, share := range shares {
 		const slack = 1e-9 // 0.07 * 100 is a hair over 7
 		rank := int(math.Ceil(share*float64(len(sorted)) - slack))
-		picked[i] = sorted[min(max(rank, 1), len(sorted))-1]
+		rank = min(max(rank, 1), len(sorted))
+		picked[i] = sorted[rank-1]
 	}
 	return picked
 }

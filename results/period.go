@@ -11,26 +11,31 @@ type Period struct {
 	To   time.Time `json:"to,omitzero"`
 }
 
-// AllTime is all in which anything can have been recorded.
+// AllTime is a period that holds everything that can have been recorded.
 func AllTime() Period {
-	return Period{time.Date(1971, 1, 1, 0, 0, 0, 0, time.UTC), time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC)}
+	return Period{
+		From: time.Date(1971, 1, 1, 0, 0, 0, 0, time.UTC),
+		To:   time.Date(2200, 1, 1, 0, 0, 0, 0, time.UTC),
+	}
 }
 
-// Holds reports whether the moment lies in it.
+// Holds reports whether the moment lies in the period.
 func (p Period) Holds(moment time.Time) bool { return !moment.Before(p.From) && moment.Before(p.To) }
 
-// Within is the part that lies in the other.
+// Within returns the part of the period that lies in the other. Its Length is 0 if they do not overlap.
 func (p Period) Within(other Period) Period {
-	return Period{Later(p.From, other.From), Earlier(p.To, other.To)}
+	return Period{From: Later(p.From, other.From), To: Earlier(p.To, other.To)}
 }
 
-// Length is 0 for one that ends before it begins.
+// Length is 0 for a period that ends before it begins.
 func (p Period) Length() time.Duration { return max(p.To.Sub(p.From), 0) }
 
-// Union sorts periods, joins those that touch, and drops the empty.
+// Union sorts periods, joins those that touch, and drops the empty ones.
 func Union(periods []Period) (joined []Period) {
-	for _, period := range slices.SortedFunc(slices.Values(periods), func(a, b Period) int { return a.From.Compare(b.From) }) {
-		if last := len(joined) - 1; last >= 0 && !period.From.After(joined[last].To) {
+	byStart := func(a, b Period) int { return a.From.Compare(b.From) }
+	for _, period := range slices.SortedFunc(slices.Values(periods), byStart) {
+		last := len(joined) - 1
+		if last >= 0 && !period.From.After(joined[last].To) {
 			joined[last].To = Later(joined[last].To, period.To)
 		} else if period.Length() > 0 {
 			joined = append(joined, period)

@@ -72,14 +72,21 @@ const (
 	ReasonUntested Reason = "untested"
 )
 
-// Reasons lists them all.
+// Reasons lists every reason.
 func Reasons() []Reason {
 	return []Reason{
-		ReasonResolve, ReasonServFail, ReasonNXDomain, ReasonNoData, ReasonRefused, ReasonUnreachable, ReasonTimeout, ReasonTLS,
-		ReasonProtocol, ReasonMismatch, ReasonHostKey, ReasonAuth, ReasonMFA, ReasonNoLogin, ReasonExit, ReasonRejected, ReasonController,
-		ReasonOverloaded, ReasonSubmitHost, ReasonBusy, ReasonWaiting, ReasonStalled, ReasonClosed, ReasonMaintenance, ReasonNodeFail,
-		ReasonLost, ReasonExpiring, ReasonNotMounted, ReasonRemounted, ReasonHung, ReasonNoSpace, ReasonQuota, ReasonReadOnly,
-		ReasonCorrupt, ReasonIOError, ReasonSlow, ReasonLimit, ReasonOutlier, ReasonProber, ReasonAgent, ReasonPolicy, ReasonBlocked,
-		ReasonStale, ReasonUntested,
+		ReasonResolve, ReasonServFail, ReasonNXDomain, ReasonNoData, ReasonRefused,
+		ReasonUnreachable, ReasonTimeout, ReasonTLS, ReasonProtocol, ReasonMismatch,
+
+		ReasonHostKey, ReasonAuth, ReasonMFA, ReasonNoLogin, ReasonExit,
+
+		ReasonRejected, ReasonController, ReasonOverloaded, ReasonSubmitHost, ReasonBusy, ReasonWaiting,
+		ReasonStalled, ReasonClosed, ReasonMaintenance, ReasonNodeFail, ReasonLost, ReasonExpiring,
+
+		ReasonNotMounted, ReasonRemounted, ReasonHung, ReasonNoSpace, ReasonQuota, ReasonReadOnly, ReasonCorrupt, ReasonIOError,
+
+		ReasonSlow, ReasonLimit, ReasonOutlier,
+
+		ReasonProber, ReasonAgent, ReasonPolicy, ReasonBlocked, ReasonStale, ReasonUntested,
 	}
 }

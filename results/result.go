@@ -1,4 +1,4 @@
-// Package results defines what a probe observes, and its JSON form.
+// Package results defines what a probe observes, and its JSON form. It is the only stable Go API of hpcanary.
 package results
 
 import "time"
@@ -40,10 +40,11 @@ type Result struct {
 	// Units says what each value measures.
 	Units Entries[Unit] `json:"units,omitempty"`
 	Notes Notes         `json:"notes"`
-	// Troubles, in a verdict, are all that is not well in the check, whether or not this round saw it.
+	// Troubles is set only in a verdict. It lists all that is wrong in the check, whether or not this round saw it.
 	Troubles []Trouble `json:"troubles,omitempty"`
 
-	Origin  Origin `json:"origin"`
+	Origin Origin `json:"origin"`
+	// Vantage names the prober that made the observation.
 	Vantage string `json:"vantage"`
 }
 

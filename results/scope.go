@@ -5,10 +5,11 @@ import (
 	"strings"
 )
 
-// Scope is what a target is. No quorum of nodes makes up for a target that nodes share, such as a link.
+// Scope says what kind of thing a target is. It matters because no quorum of nodes makes up for a target that
+// they share, such as a link.
 type Scope string
 
-// A node's result carries no mark.
+// A result has its scope in the note NoteScope. A node's result has no such note.
 const (
 	ScopeNode          Scope = ""
 	ScopeLink          Scope = "link"
@@ -20,7 +21,7 @@ const (
 // ValueStorageTargets is the value, in a node's result, that says how many storage targets there are to cover.
 const ValueStorageTargets = "storage_targets"
 
-// OtherStorageTargets stands for the storage targets that have no result of their own.
+// OtherStorageTargets is the target that stands for all the storage targets that have no result of their own.
 const OtherStorageTargets = "storage-targets"
 
 // WithScope returns the result with its scope noted.
@@ -30,7 +31,7 @@ func WithScope(result Result, scope Scope) Result {
 	return result
 }
 
-// ScopeOf reads a result's mark.
+// ScopeOf returns the scope of a result's target.
 func ScopeOf(result Result) Scope {
 	scope, _ := result.Notes.Get(NoteScope)
 	return Scope(scope)
@@ -41,10 +42,10 @@ func InScope(scope Scope, all []Result) []Result {
 	return slices.DeleteFunc(slices.Clone(all), func(result Result) bool { return ScopeOf(result) != scope })
 }
 
-// LinkName is the target of the link between two nodes or groups.
+// LinkName names the link between two nodes or groups as a target. The order of the two does not matter.
 func LinkName(a, b string) string { return min(a, b) + "~" + max(a, b) }
 
-// LinkEnds undoes LinkName.
+// LinkEnds returns the two ends of a link that LinkName has named.
 func LinkEnds(link string) (a, b string) {
 	a, b, _ = strings.Cut(link, "~")
 	return a, b

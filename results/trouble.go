@@ -26,11 +26,11 @@ type Cause struct {
 	Of string `json:"of,omitempty"`
 }
 
-// Trouble is one thing that is not well in a check, as it was last seen.
+// Trouble is one thing that is wrong in a check, as it was last seen.
 type Trouble struct {
-	// Targets is empty for the check as a whole. The Finding is that of the first.
+	// Targets is empty for the check as a whole. The Finding is that of the first target.
 	Targets []string `json:"targets,omitempty"`
-	// SubmitHosts are the login nodes that cannot submit, in a trouble of that cause.
+	// SubmitHosts are the login nodes that cannot submit. It is set only if that is the cause.
 	SubmitHosts []string `json:"submit_hosts,omitempty"`
 	Finding
 	Cause    Cause    `json:"cause,omitzero"`
@@ -43,13 +43,13 @@ type Trouble struct {
 type Sighting string
 
 const (
-	// Seen is a trouble that the round met.
+	// Seen means that the round met the trouble.
 	Seen Sighting = ""
-	// Repeated is the last answer again, given while a back-off or the budget forbids a new try.
+	// Repeated means that the round gave the last answer again, because a back-off or the budget forbade a new try.
 	Repeated Sighting = "repeated"
-	// Held is a trouble of targets that the round did not see. It stands until they are seen again.
+	// Held means that the round did not see the trouble's targets. The trouble stands until they are seen again.
 	Held Sighting = "held"
-	// Left ends the trouble of targets that have left service without being seen to recover.
+	// Left means that the targets have left service without being seen to recover, which ends the trouble.
 	Left Sighting = "left"
 )
 

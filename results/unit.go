@@ -3,7 +3,7 @@ package results
 // Unit is what a value measures.
 type Unit string
 
-// Nodes is a count of the batch system's nodes, from which node-hours are computed.
+// The units. Nodes is a count of the batch system's nodes, from which node-hours are computed.
 const (
 	Count          Unit = "count"
 	Nodes          Unit = "nodes"
@@ -13,7 +13,7 @@ const (
 	Ratio          Unit = "ratio"
 )
 
-// UnitOf gives Count for a value whose unit was not recorded.
+// UnitOf returns the unit of the named value, or Count if none was recorded.
 func (r Result) UnitOf(value string) Unit {
 	if unit, known := r.Units.Get(value); known {
 		return unit
