@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
@@ -86,21 +85,35 @@ func (s *server) findInOwnShell(ctx context.Context, found *Discovery) bool {
 	return err == nil && s.findBatch(ctx, env, found)
 }
 
-// findSetup tries the places where vendors put the clients, and then the site's modules.
+// findSetup tries the folders where vendors put the clients, and then the site's modules.
 func (s *server) findSetup(ctx context.Context, login environment, found *Discovery) {
-	var lines []string
-	for _, folder := range []string{"/opt/slurm/bin", "/usr/local/slurm/bin", "/cm/shared/apps/slurm/current/bin", "/opt/pbs/bin", "/opt/torque/bin"} {
-		if slices.ContainsFunc([]string{"sbatch", "qsub"}, func(client string) bool { _, err := exec.LookPath(filepath.Join(folder, client)); return err == nil }) {
-			lines = append(lines, "export PATH="+folder+":$PATH")
-		}
-	}
-	if login.value("MODULEPATH") != "" {
-		lines = append(lines, "module load slurm", "module load pbs", "module load torque", "module load sge")
-	}
-	for _, line := range lines {
-		if env, err := environmentWith(ctx, "", line); err == nil && s.findBatch(ctx, env, found) {
+	hasModules := login.value("MODULEPATH") != ""
+	for _, line := range setupLines(batch.Installs(), hasModules) {
+		env, err := environmentWith(ctx, "", line)
+		if err == nil && s.findBatch(ctx, env, found) {
 			found.Setup = line
 			return
 		}
 	}
+}
+
+// setupLines lists the setup lines that are worth trying on this host.
+func setupLines(installs []batch.Install, hasModules bool) []string {
+	var lines []string
+	for _, install := range installs {
+		for _, folder := range install.Folders {
+			if _, err := exec.LookPath(filepath.Join(folder, install.Submit)); err == nil {
+				lines = append(lines, "export PATH="+folder+":$PATH")
+			}
+		}
+	}
+	if !hasModules {
+		return lines
+	}
+	for _, install := range installs {
+		for _, module := range install.Modules {
+			lines = append(lines, "module load "+module)
+		}
+	}
+	return lines
 }

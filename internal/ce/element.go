@@ -65,9 +65,20 @@ type Kind struct {
 	CheckArg func(arg string) error
 	// Clients are the programs that it needs on this host.
 	Clients []string
+	// Product is the name under which an operator finds the Clients to install.
+	Product string
 }
 
 var kinds = []Kind{arcKind, htcondorKind}
+
+// Names lists the supported kinds of element.
+func Names() []string {
+	names := make([]string, len(kinds))
+	for i, kind := range kinds {
+		names[i] = kind.Name
+	}
+	return names
+}
 
 // Find returns the kind of element of that name.
 func Find(name string) (Kind, bool) {

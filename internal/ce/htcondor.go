@@ -19,6 +19,7 @@ import (
 var htcondorKind = Kind{
 	Name: "htcondor", Open: func(door Connection) Element { return htcondor{door} }, CheckArg: checkSubmitLine,
 	Clients: []string{"condor_submit", "condor_q", "condor_status", "condor_transfer_data", "condor_rm", "condor_ping"},
+	Product: "HTCondor",
 }
 
 type htcondor struct{ Connection }

@@ -69,6 +69,8 @@ type Dialect struct {
 	Open func(Host) Scheduler
 	// Client is a command whose presence on PATH shows that the others are there.
 	Client string
+	// Install says where discovery looks for the clients when they are not on PATH.
+	Install Install
 	// Disturbs reports whether an inherited environment variable would upset the clients.
 	Disturbs func(variable string) bool
 	// ReadArgs refuses submit arguments that would break a canary, and says what the others mean.
@@ -88,6 +90,11 @@ type Dialect struct {
 	// Entitlement asks what the account's jobs should name. It is nil where the system cannot say.
 	Entitlement func(context.Context, Host) Entitlement
 
+	// AccountPrefix starts the one submit argument that names the account to charge. If it is empty, the arguments are -A NAME.
+	AccountPrefix string
+
+	// UsesSacctmgr means that a site limits an account's jobs with sacctmgr. The access kit then suggests such limits.
+	UsesSacctmgr bool
 	// CarriesEnvironment means that a job gets the variables of its submit.
 	CarriesEnvironment bool
 	// EndsLate means that how a job ended may be told only some time after it has left the queue.
@@ -112,6 +119,14 @@ func (d Dialect) Widest(request Request) int {
 		return 1
 	}
 	return math.MaxInt
+}
+
+// AccountArgs returns the submit arguments that charge a job to the account.
+func (d Dialect) AccountArgs(account string) []string {
+	if d.AccountPrefix == "" {
+		return []string{"-A", account}
+	}
+	return []string{d.AccountPrefix + account}
 }
 
 // Costs are the calls to the controller that each query makes, and the launcher from inside a job.

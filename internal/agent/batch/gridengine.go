@@ -23,6 +23,7 @@ var gridEngineDialect = Dialect{
 	Name:        "gridengine",
 	Open:        func(host Host) Scheduler { return gridEngine{client{Host: host, symptoms: gridEngineSymptoms}} },
 	Client:      "qhost",
+	Install:     Install{Modules: []string{"sge"}, SearchedLast: true},
 	Disturbs:    disturbsByPrefix("JOB_ID$", "SGE_TASK_", "SGE_DEBUG_LEVEL$", "PE_HOSTFILE$"),
 	ReadArgs:    readGridEngineArgs,
 	Node:        "${HPCANARY_NODE:-${HOSTNAME:-$(uname -n)}}",

@@ -17,6 +17,7 @@ var pbsDialect = Dialect{
 	Name:        "pbs",
 	Open:        func(host Host) Scheduler { return pbs{client{Host: host, symptoms: pbsSymptoms, exitsWithErrno: true}} },
 	Client:      "pbsnodes",
+	Install:     Install{Submit: "qsub", Folders: []string{"/opt/pbs/bin"}, Modules: []string{"pbs"}},
 	Disturbs:    pbsFamilyDisturbs,
 	ReadArgs:    readPBSArgs,
 	Node:        pbsNodeFile.node(),

@@ -28,15 +28,22 @@ const (
 )
 
 var slurmDialect = Dialect{
-	Name:        "slurm",
-	Open:        func(host Host) Scheduler { return openSlurm(host) },
-	Client:      "sbatch",
-	Disturbs:    disturbsSlurm,
-	ReadArgs:    readSbatchArgs,
-	Node:        "${SLURMD_NODENAME:-$(uname -n)}",
-	Rank:        "${SLURM_PROCID:-0}",
-	Nodes:       "$SLURM_JOB_NODELIST",
-	MPILauncher: "srun --ntasks-per-node=1",
+	Name:   "slurm",
+	Open:   func(host Host) Scheduler { return openSlurm(host) },
+	Client: "sbatch",
+	Install: Install{
+		Submit:  "sbatch",
+		Folders: []string{"/opt/slurm/bin", "/usr/local/slurm/bin", "/cm/shared/apps/slurm/current/bin"},
+		Modules: []string{"slurm"},
+	},
+	AccountPrefix: "--account=",
+	UsesSacctmgr:  true,
+	Disturbs:      disturbsSlurm,
+	ReadArgs:      readSbatchArgs,
+	Node:          "${SLURMD_NODENAME:-$(uname -n)}",
+	Rank:          "${SLURM_PROCID:-0}",
+	Nodes:         "$SLURM_JOB_NODELIST",
+	MPILauncher:   "srun --ntasks-per-node=1",
 	Launch: func(nodes int, command string) string {
 		return fmt.Sprintf("srun --nodes=%d --ntasks=%[1]d --ntasks-per-node=1 --mpi=none --export=ALL --kill-on-bad-exit=0 --wait=0 %s", nodes, command)
 	},

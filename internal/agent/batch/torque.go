@@ -16,6 +16,7 @@ var torqueDialect = Dialect{
 		return torque{client{Host: host, symptoms: torqueSymptoms, exitsWithErrno: true}}
 	},
 	Client:      "pbsnodes",
+	Install:     Install{Submit: "qsub", Folders: []string{"/opt/torque/bin"}, Modules: []string{"torque"}},
 	Disturbs:    pbsFamilyDisturbs,
 	ReadArgs:    torqueGrammar.read,
 	Node:        torqueNodeFile.node(),

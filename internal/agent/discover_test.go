@@ -1,0 +1,44 @@
+package agent
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"hpcanary/internal/agent/batch"
+)
+
+func TestDiscoveryTriesFoldersWithAClientBeforeModules(t *testing.T) {
+	installed, empty := t.TempDir(), t.TempDir()
+	if err := os.WriteFile(filepath.Join(installed, "submit"), nil, 0o700); err != nil {
+		t.Fatal(err)
+	}
+	installs := []batch.Install{
+		{Modules: []string{"a"}},
+		{Submit: "submit", Folders: []string{empty, installed}, Modules: []string{"b"}},
+	}
+	want := []string{"export PATH=" + installed + ":$PATH", "module load a", "module load b"}
+	if got := setupLines(installs, true); !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	if got := setupLines(installs, false); !slices.Equal(got, want[:1]) {
+		t.Errorf("on a host without modules, got %q", got)
+	}
+}
+
+// A site with several batch systems must go on finding the same one. A new dialect may come anywhere in the order.
+func TestDiscoveryKeepsItsOrderOfModules(t *testing.T) {
+	want := []string{"slurm", "pbs", "torque", "sge"}
+	var got []string
+	for _, install := range batch.Installs() {
+		for _, module := range install.Modules {
+			if slices.Contains(want, module) {
+				got = append(got, module)
+			}
+		}
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
