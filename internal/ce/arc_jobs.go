@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"net/http"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"hpcanary/internal/agent/batch"
@@ -132,6 +134,8 @@ var arcEndings = []struct {
 	{"cancelled", batch.JobCancelled}, {"node fail", batch.JobNodeFailed}, {"missing from", batch.JobLost}, {"was lost", batch.JobLost}, {"lrms error", batch.JobKilled},
 }
 
+var arcExitCode = regexp.MustCompile(`LRMS error: \((\d{0,15})`)
+
 // explainEnd is needed because FINISHED is also the state of a job that failed or was killed.
 func (a *arc) explainEnd(ctx context.Context, job *batch.Job) error {
 	why, failed, err := a.file(ctx, job.ID, "diagnose/failed")
@@ -149,8 +153,9 @@ func (a *arc) explainEnd(ctx context.Context, job *batch.Job) error {
 			break
 		}
 	}
-	_, code, _ := strings.Cut(why, "LRMS error: (")
-	job.ExitCode = batch.LeadingNumber(code)
+	if match := arcExitCode.FindStringSubmatch(why); match != nil {
+		job.ExitCode, _ = strconv.Atoi(match[1]) // a code such as -1 gives 0
+	}
 	if job.State == batch.JobRefused { // the verdict stands without these two
 		log, _, _ := a.file(ctx, job.ID, "diagnose/errors")
 		job.Reason += batchSystemsWords(log)

@@ -35,17 +35,17 @@ func checkRelation(arg string) error {
 	var why string
 	switch name := strings.ToLower(strings.ReplaceAll(match[1], "_", "")); name {
 	case "executable", "executables", "arguments", "inputfiles", "stdin":
-		why = batch.WhyScript
+		why = batch.ArgReplacesScript
 	case "stdout", "stderr", "join", "outputfiles":
-		why = batch.WhyOutput
+		why = batch.ArgMovesOutput
 	case "jobname":
-		why = batch.WhyName
+		why = batch.ArgRenamesJob
 	case "dryrun", "action":
-		why = batch.WhyNoJob
+		why = batch.ArgRunsNoJob
 	case "count", "countpernode":
 		why = "a canary through a compute element takes one slot"
 	case "rerun":
-		why = batch.WhyRerun
+		why = batch.ArgRerunsJob
 	case "queue", "walltime":
 		why = "the check has the key " + name + " for it"
 	default:

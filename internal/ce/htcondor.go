@@ -75,7 +75,7 @@ var htcondorRemoved = regexp.MustCompile(`(?m)^Job \S+ (marked for removal|not f
 
 // Cancel leaves the router to take back its own copy of a job.
 func (h htcondor) Cancel(ctx context.Context, jobs []batch.Job) error {
-	output, err := h.run(ctx, process.Command{Path: "condor_rm", Args: append([]string{"-pool", h.Address, "-name", h.Schedd}, batch.IDsOf(jobs)...)})
+	output, err := h.run(ctx, process.Command{Path: "condor_rm", Args: append([]string{"-pool", h.Address, "-name", h.Schedd}, batch.JobIDs(jobs)...)})
 	gone := htcondorRemoved.FindAllString(output.Stdout+"\n"+output.Stderr, -1)
 	if err == nil && (output.Code == 0 || len(gone) >= len(jobs)) {
 		return nil

@@ -38,18 +38,18 @@ func checkSubmitLine(arg string) error {
 	switch strings.ReplaceAll(strings.ToLower(match[2]), "_", "") {
 	case "executable", "cmd", "shell", "arguments", "arguments2", "args", "universe", "jobuniverse", "input", "stdin", "in",
 		"initialdir", "iwd", "jobiwd", "remoteinitialdir", "remoteiwd", "transferinputfiles", "transferinput", "transferexecutable", "shouldtransferfiles":
-		why = batch.WhyScript
+		why = batch.ArgReplacesScript
 	case "output", "stdout", "out", "error", "stderr", "err", "log", "userlog", "transferoutput", "transferout", "transferoutputfiles",
 		"transferoutputremaps", "outputdestination", "outputdirectory", "whentotransferoutput":
-		why = batch.WhyOutput
+		why = batch.ArgMovesOutput
 	case "batchname", "jobbatchname", "routedfromjobid", "routedtojobid":
-		why = batch.WhyName
+		why = batch.ArgRenamesJob
 	case "hold", "noopjob", "isnoopjob", "jobstatus":
-		why = batch.WhyNoJob
+		why = batch.ArgRunsNoJob
 	case "maxretries", "jobmaxretries", "retryuntil", "successexitcode", "onexitremove", "periodicrelease":
-		why = batch.WhyRerun
+		why = batch.ArgRerunsJob
 	case "maxmaterialize", "maxidle", "materializemaxidle":
-		why = batch.WhyOneJob
+		why = batch.ArgMakesManyJobs
 	case "leaveinqueue", "leavejobinqueue", "periodicremove":
 		why = "a canary stays until its output is fetched, and is then removed"
 	case "getenv":

@@ -39,7 +39,7 @@ const (
 func (h htcondor) ads(ctx context.Context, name string, args ...string) (ads []classAd, err error) {
 	text, err := h.ask(ctx, name, append(args, "-json")...)
 	if err == nil && strings.TrimSpace(text) != "" && json.Unmarshal([]byte(text), &ads) != nil {
-		return nil, batch.Unreadable(name, text)
+		return nil, batch.UnreadableError(name, text)
 	}
 	return ads, err
 }
@@ -54,9 +54,9 @@ func (h htcondor) Jobs(ctx context.Context, sought []batch.Ticket) (jobs []batch
 	ads, err := h.ads(ctx, "condor_q", "-name", h.Schedd, "-allusers", "-constraint", strings.Join(wanted, " || "), "-attributes", jobAttributes)
 	for _, ad := range ads {
 		if ad.ClusterID < 1 || ad.ProcID < 0 {
-			return nil, batch.Unreadable("condor_q", ad.id()+" "+ad.JobBatchName)
+			return nil, batch.UnreadableError("condor_q", ad.id()+" "+ad.JobBatchName)
 		}
-		if ad.RoutedFromJobID == "" && batch.CanaryName.MatchString(ad.JobBatchName) && slices.ContainsFunc(sought, ad.isOf) {
+		if ad.RoutedFromJobID == "" && batch.IsCanaryName(ad.JobBatchName) && slices.ContainsFunc(sought, ad.isOf) {
 			var routed classAd
 			if at := slices.IndexFunc(ads, func(other classAd) bool { return other.id() == ad.RoutedToJobID && other.RoutedFromJobID == ad.id() }); at >= 0 {
 				routed = ads[at]

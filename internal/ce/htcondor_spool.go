@@ -62,7 +62,7 @@ func claimFolder(folder string) (release func(), err error) {
 func (h htcondor) tidySpool() {
 	entries, _ := os.ReadDir(h.Spool) // there is none before the first job
 	for _, entry := range entries {
-		if !batch.CanaryName.MatchString(entry.Name()) {
+		if !batch.IsCanaryName(entry.Name()) {
 			continue
 		}
 		if release, err := claimFolder(filepath.Join(h.Spool, entry.Name())); err == nil {

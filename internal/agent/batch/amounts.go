@@ -11,8 +11,8 @@ import (
 
 var leadingDigits = regexp.MustCompile(`^\d{1,15}`)
 
-// LeadingNumber reads the 2 of "2-4" or "2+", and gives 0 if there is none.
-func LeadingNumber(text string) int {
+// leadingNumber reads the 2 of "2-4" or "2+", and gives 0 if there is none.
+func leadingNumber(text string) int {
 	number, _ := strconv.Atoi(leadingDigits.FindString(text))
 	return number
 }

@@ -96,6 +96,8 @@ func (c client) submit(ctx context.Context, command process.Command, forms ...*r
 	return Receipt{}, fault.Fail(results.ReasonRejected, "submit", failure.Message)
 }
 
-func Unreadable(command, row string) error {
+// UnreadableError is the fault for a row of a command's output that cannot be parsed.
+// Its status is unknown, because it shows nothing about the cluster's health.
+func UnreadableError(command, row string) error {
 	return fault.Unknown(results.ReasonProtocol, "", command+" printed a row that cannot be read: "+plaintext.Quote(row))
 }

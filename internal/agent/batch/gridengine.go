@@ -65,7 +65,7 @@ var gridEngineDeleted = regexp.MustCompile(`has deleted job|for deletion|already
 
 // Cancel counts a job that has just ended as cancelled, though qdel then exits with 1.
 func (g gridEngine) Cancel(ctx context.Context, jobs []Job) error {
-	output, err := g.run(ctx, 1, process.Command{Path: "qdel", Args: IDsOf(jobs)})
+	output, err := g.run(ctx, 1, process.Command{Path: "qdel", Args: JobIDs(jobs)})
 	if err == nil && len(gridEngineDeleted.FindAllString(output.Stdout, -1)) >= len(jobs) {
 		return nil
 	}
@@ -100,7 +100,7 @@ func askXML[T gridEngineDocument](ctx context.Context, g gridEngine, root, name 
 	}
 	err = errors.Join(err, decoder.Decode(&document))
 	if err != nil {
-		return document, Unreadable(name, fmt.Sprint(text, " (", err, ")"))
+		return document, UnreadableError(name, fmt.Sprint(text, " (", err, ")"))
 	}
 	return document, nil
 }

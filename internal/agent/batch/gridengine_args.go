@@ -23,19 +23,19 @@ func gridEngineArity(option string) (words int, known bool) {
 func gridEngineReserves(option string) (why string) {
 	switch option {
 	case "-N":
-		return WhyName
+		return ArgRenamesJob
 	case "-o", "-e", "-j", "-i":
-		return WhyOutput
+		return ArgMovesOutput
 	case "-S", "-b", "-shell", "-C", "-@":
-		return WhyScript
+		return ArgReplacesScript
 	case "-t", "-tc", "-now":
-		return WhyOneJob
+		return ArgMakesManyJobs
 	case "-sync":
-		return whyWaits
+		return argWaitsForJob
 	case "-r":
-		return WhyRerun
+		return ArgRerunsJob
 	case "-verify":
-		return WhyNoJob
+		return ArgRunsNoJob
 	}
 	return ""
 }
@@ -49,7 +49,7 @@ func readGridEngineArgs(request Request) (Reading, error) {
 		soft = option.name == "-soft" || (soft && option.name != "-hard")
 		switch {
 		case option.name == "-w" && (option.values[0] == "v" || option.values[0] == "p"):
-			err = errors.New("remove -w: " + WhyNoJob)
+			err = errors.New("remove -w: " + ArgRunsNoJob)
 		case option.name == "-pe" && request.Nodes > 1:
 			err = errors.New("remove -pe: a job of several nodes takes the cluster's parallel_environment")
 		case option.name == "-ar":

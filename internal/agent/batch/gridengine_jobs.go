@@ -38,11 +38,11 @@ func (g gridEngine) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err 
 		return nil, err
 	}
 	for _, listed := range slices.Concat(listing.Started, listing.Pending) {
-		if !CanaryName.MatchString(listed.Name) {
+		if !IsCanaryName(listed.Name) {
 			continue
 		}
 		if !gridEngineID.MatchString(listed.ID) { // qdel would take other words for names, patterns or "all"
-			return nil, Unreadable("qstat", listed.ID+" "+listed.Name)
+			return nil, UnreadableError("qstat", listed.ID+" "+listed.Name)
 		}
 		job := listed.job()
 		if job.State == JobErrored {
@@ -97,7 +97,7 @@ func (q qstatJob) needs() Needs {
 	for _, request := range q.Requests {
 		needs.Opaque = needs.Opaque || (request.Name != "h_rt" && request.Name != "hostname")
 		if hosts := strings.Split(request.Value, "|"); request.Name == "hostname" && plainHosts.MatchString(request.Value) &&
-			(len(hosts) == 1 || LeadingNumber(q.Parallel) >= len(hosts)) {
+			(len(hosts) == 1 || leadingNumber(q.Parallel) >= len(hosts)) {
 			needs.Required = hostlist.Fold(hosts)
 			needs.Nodes = len(hosts)
 		}
@@ -134,9 +134,9 @@ func (g gridEngine) accountOf(ctx context.Context, ticket Ticket) (job Job, reco
 		if field("jobname") != ticket.Name || field("failed") == "" || (recorded && field("failed") == "0") {
 			continue // an id is used again, and a parallel job has a record for each node
 		}
-		job = Job{ID: ticket.ID, Name: ticket.Name, Nodes: field("hostname"), ExitCode: LeadingNumber(field("exit_status"))}
+		job = Job{ID: ticket.ID, Name: ticket.Name, Nodes: field("hostname"), ExitCode: leadingNumber(field("exit_status"))}
 		recorded = true
-		job.State = gridEngineEnd(LeadingNumber(field("failed")), job.ExitCode)
+		job.State = gridEngineEnd(leadingNumber(field("failed")), job.ExitCode)
 		job.Native = "failed " + field("failed")
 		if job.State != JobExited || job.ExitCode != 0 {
 			break

@@ -50,14 +50,14 @@ func (g gridEngine) Machine(ctx context.Context) (machine Machine, err error) {
 		var instances []queueInstance
 		reserved := 0
 		for _, queue := range host.Queues {
-			slots := LeadingNumber(valueOf(queue.Values, "slots"))
+			slots := leadingNumber(valueOf(queue.Values, "slots"))
 			native := valueOf(queue.Values, "state_string")
 			if slots > 0 {
 				instances = append(instances, queueInstance{queue.Name, native, gridEngineState(native)})
 			}
 			node.CPUs = max(node.CPUs, slots)
-			node.AllocatedCPUs = node.AllocatedCPUs + LeadingNumber(valueOf(queue.Values, "slots_used"))
-			reserved += LeadingNumber(valueOf(queue.Values, "slots_resv"))
+			node.AllocatedCPUs = node.AllocatedCPUs + leadingNumber(valueOf(queue.Values, "slots_used"))
+			reserved += leadingNumber(valueOf(queue.Values, "slots_resv"))
 		}
 		if len(instances) > 0 {
 			node.AllocatedCPUs = min(node.AllocatedCPUs, node.CPUs)
@@ -67,7 +67,7 @@ func (g gridEngine) Machine(ctx context.Context) (machine Machine, err error) {
 		}
 	}
 	if len(nodes) == 0 {
-		return machine, Unreadable("qhost", "no host has a queue")
+		return machine, UnreadableError("qhost", "no host has a queue")
 	}
 	machine.NodeSets = mergeAlike(nodes)
 	return machine, nil

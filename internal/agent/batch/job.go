@@ -85,7 +85,8 @@ type Needs struct {
 	Partial bool `json:"partial,omitempty"`
 }
 
-func IDsOf(jobs []Job) []string {
+// JobIDs lists the ids of the jobs, in their order.
+func JobIDs(jobs []Job) []string {
 	ids := make([]string, len(jobs))
 	for i, job := range jobs {
 		ids[i] = job.ID
@@ -93,5 +94,7 @@ func IDsOf(jobs []Job) []string {
 	return ids
 }
 
-// CanaryName matches the name of a job of ours.
-var CanaryName = regexp.MustCompile(`^` + NamePrefix + `[0-9a-f]+$`)
+var canaryName = regexp.MustCompile(`^` + NamePrefix + `[0-9a-f]+$`)
+
+// IsCanaryName reports whether a job of that name is one of ours.
+func IsCanaryName(name string) bool { return canaryName.MatchString(name) }

@@ -88,7 +88,7 @@ func (l local) Jobs(context.Context, []Ticket) ([]Job, error) {
 	for _, folder := range folders {
 		path := filepath.Join(l.Workdir, folder.Name(), "pid")
 		id, err := os.ReadFile(path)
-		if err != nil || !CanaryName.MatchString(folder.Name()) {
+		if err != nil || !IsCanaryName(folder.Name()) {
 			continue
 		}
 		job := Job{ID: string(id), Name: folder.Name(), State: JobExited}
@@ -130,7 +130,7 @@ func (local) Load(context.Context) (Load, error) {
 
 func (local) Cancel(_ context.Context, jobs []Job) error {
 	for _, job := range jobs {
-		if pid := LeadingNumber(job.ID); pid > 1 {
+		if pid := leadingNumber(job.ID); pid > 1 {
 			if err := syscall.Kill(-pid, syscall.SIGTERM); err != nil && !errors.Is(err, syscall.ESRCH) {
 				return err
 			}

@@ -14,9 +14,9 @@ var pbsGrammar = qsubGrammar{
 	reserves: func(option string) (why string) {
 		switch option {
 		case "-J":
-			return WhyOneJob
+			return ArgMakesManyJobs
 		case "-R":
-			return WhyOutput
+			return ArgMovesOutput
 		}
 		return ""
 	},

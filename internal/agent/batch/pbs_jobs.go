@@ -157,12 +157,12 @@ func pbsNeeds(listed stanza) Needs {
 		for _, trait := range traits {
 			switch name, value, _ := strings.Cut(trait, "="); name {
 			case "ncpus":
-				needs.CPUsPerNode = max(needs.CPUsPerNode, LeadingNumber(value))
+				needs.CPUsPerNode = max(needs.CPUsPerNode, leadingNumber(value))
 			case "mem":
 				needs.MemoryMiB = max(needs.MemoryMiB, pbsMebibytes(value))
 			case "ngpus":
-				needs.Devices = needs.Devices || LeadingNumber(value) > 0
-				needs.Opaque = needs.Opaque || LeadingNumber(value) > 1
+				needs.Devices = needs.Devices || leadingNumber(value) > 0
+				needs.Opaque = needs.Opaque || leadingNumber(value) > 1
 			case "host":
 				hosts = append(hosts, value)
 			case "mpiprocs", "ompthreads":

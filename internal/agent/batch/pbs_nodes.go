@@ -58,8 +58,8 @@ func pbsHost(name string, vnodes []stanza) NodeSet {
 	node := NodeSet{Names: name}
 	var states, reservations []string
 	for _, vnode := range vnodes {
-		cpus := LeadingNumber(vnode.get("resources_available.ncpus"))
-		assigned := LeadingNumber(vnode.get("resources_assigned.ncpus"))
+		cpus := leadingNumber(vnode.get("resources_available.ncpus"))
+		assigned := leadingNumber(vnode.get("resources_assigned.ncpus"))
 		own := vnode.list("state")
 		switch {
 		case len(own) == 0:
@@ -72,7 +72,7 @@ func pbsHost(name string, vnodes []stanza) NodeSet {
 		node.CPUs = node.CPUs + cpus
 		node.AllocatedCPUs = node.AllocatedCPUs + min(assigned, cpus)
 		node.MemoryMiB += pbsMebibytes(vnode.get("resources_available.mem"))
-		node.Devices = node.Devices || LeadingNumber(vnode.get("resources_available.ngpus")) > 0
+		node.Devices = node.Devices || leadingNumber(vnode.get("resources_available.ngpus")) > 0
 		states = append(states, own...)
 		reservations = append(reservations, vnode.list("resv")...)
 	}
@@ -113,7 +113,7 @@ func pbsNodeState(word string) NodeState {
 // pbsQueuesOf follows the three ways to tie a vnode to a queue: its queue attribute, its partition,
 // and a resource that the queue adds to each chunk. A job can override the last, so that never leaves a host without a queue.
 func pbsQueuesOf(vnodes []stanza, table queueTable, tied map[string]bool) []string {
-	if working := slices.DeleteFunc(slices.Clone(vnodes), func(vnode stanza) bool { return LeadingNumber(vnode.get("resources_available.ncpus")) == 0 }); len(working) > 0 {
+	if working := slices.DeleteFunc(slices.Clone(vnodes), func(vnode stanza) bool { return leadingNumber(vnode.get("resources_available.ncpus")) == 0 }); len(working) > 0 {
 		vnodes = working
 	}
 	serving := func(byDefault bool) []string {

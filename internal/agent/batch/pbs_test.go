@@ -37,7 +37,7 @@ func TestPBSSubmit(t *testing.T) {
 
 func TestPBSRefusesWhatItCannotDo(t *testing.T) {
 	expectRefusals(t, "pbs", map[string]string{
-		"-J 1-2": WhyOneJob, "-l nodes=1:ppn=2": "select", "-l mem=1gb": "-l select=mem=1gb", "-l select=1+1:ncpus=2": "alike",
+		"-J 1-2": ArgMakesManyJobs, "-l nodes=1:ppn=2": "select", "-l mem=1gb": "-l select=mem=1gb", "-l select=1+1:ncpus=2": "alike",
 		"-l select=0": "not a chunk", "-l select=2:host=c1": "one host", "-l min_walltime=60": "fixed time limit",
 	})
 	if _, err := readPBSArgs(Request{Reservation: "maint"}); err == nil || !strings.Contains(err.Error(), "pbs_rstat") {

@@ -24,15 +24,15 @@ type qsubGrammar struct {
 func pbsFamilyReserves(option string) (why string) {
 	switch option {
 	case "-N", "-z":
-		return WhyName
+		return ArgRenamesJob
 	case "-o", "-e", "-j", "-k":
-		return WhyOutput
+		return ArgMovesOutput
 	case "-S", "-C", "--":
-		return WhyScript
+		return ArgReplacesScript
 	case "-I", "-X":
 		return "a canary has no terminal"
 	case "-r":
-		return WhyRerun
+		return ArgRerunsJob
 	case "-m", "-M":
 		return "a canary sends no mail; use hpcanary's alerts"
 	case "-u":

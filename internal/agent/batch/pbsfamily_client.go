@@ -77,14 +77,14 @@ func askStanzas(ctx context.Context, c client, heading, name string, args ...str
 	}
 	stanzas := readStanzas(text, heading)
 	if len(stanzas) == 0 {
-		return nil, Unreadable(name, text)
+		return nil, UnreadableError(name, text)
 	}
 	return stanzas, nil
 }
 
 // cancelPBSFamily looks again after a failure that a job on its way out would cause.
 func cancelPBSFamily(ctx context.Context, c client, system System, jobs []Job) error {
-	_, _, err := askPBSFamily(ctx, c, len(jobs), "qdel", IDsOf(jobs)...)
+	_, _, err := askPBSFamily(ctx, c, len(jobs), "qdel", JobIDs(jobs)...)
 	if err == nil || !strings.Contains(err.Error(), "invalid for state") {
 		return err
 	}
@@ -109,7 +109,7 @@ func loadPBSFamily(ctx context.Context, c client) (Load, error) {
 	}
 	load := Load{ResponseSeconds: units.Elapsed(time.Since(started))}
 	if match := queuedCount.FindStringSubmatch(servers[0].get("state_count")); match != nil {
-		load.Gauges.Set("backlog", float64(LeadingNumber(match[1])))
+		load.Gauges.Set("backlog", float64(leadingNumber(match[1])))
 	}
 	return load, nil
 }

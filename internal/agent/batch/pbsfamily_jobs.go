@@ -60,13 +60,13 @@ func canariesAmong(ctx context.Context, c client, calls int, options, ids []stri
 	}
 	listed := readStanzas(text, "Job Id: ")
 	if len(listed) == 0 && !someOver {
-		return nil, Unreadable("qstat", text)
+		return nil, UnreadableError("qstat", text)
 	}
 	for _, job := range listed {
 		if job.get("Job_Name") == "" || job.get("job_state") == "" || !selectedID.MatchString(job.name) {
-			return nil, Unreadable("qstat", "Job Id: "+job.name)
+			return nil, UnreadableError("qstat", "Job Id: "+job.name)
 		}
-		if CanaryName.MatchString(job.get("Job_Name")) && strings.HasPrefix(job.get("Job_Owner"), c.User+"@") {
+		if IsCanaryName(job.get("Job_Name")) && strings.HasPrefix(job.get("Job_Owner"), c.User+"@") {
 			canaries = append(canaries, job)
 		}
 	}

@@ -99,7 +99,7 @@ func expectRefusals(t *testing.T, system string, reasons map[string]string) {
 func TestPBSFamilyRefusesWhatWouldBreakACanary(t *testing.T) {
 	inPBSFamily(t, func(t *testing.T, system string) {
 		expectRefusals(t, system, map[string]string{
-			"-N x": WhyName, "-z": WhyName, "-k oe": WhyOutput, "-r y": WhyRerun, "-I": "terminal", "-V": "environment", "-m abe": "mail",
+			"-N x": ArgRenamesJob, "-z": ArgRenamesJob, "-k oe": ArgMovesOutput, "-r y": ArgRerunsJob, "-I": "terminal", "-V": "environment", "-m abe": "mail",
 			"-W umask=22,block=true": "remove block", "-W stageout=a@b:c": "remove stageout", "-q short@other": "default server", "-q a,b": "one queue",
 			"-l walltime=0": "time limit", "-l walltime=soon": "time limit", "job.sh": "not an option", "-lwalltime=60": "not an option", "-A": "lacks its value",
 		})

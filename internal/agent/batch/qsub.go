@@ -45,7 +45,7 @@ func blameLaunched(said string) (exited, unreached []string) {
 	nodes := 0
 	for _, match := range launchFailed.FindAllStringSubmatch(said, -1) {
 		exited = append(exited, match[1])
-		nodes = LeadingNumber(match[2])
+		nodes = leadingNumber(match[2])
 	}
 	if len(exited) >= nodes-1 {
 		return nil, exited

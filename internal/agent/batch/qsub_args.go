@@ -29,14 +29,3 @@ func splitQsubArgs(args []string, arity func(option string) (words int, known bo
 	}
 	return options, nil
 }
-
-// The reasons for which every dialect reserves options.
-const (
-	WhyName   = "a canary is found again by its name"
-	WhyOutput = "a canary's output goes to its proof file"
-	WhyScript = "a canary brings its own script"
-	WhyOneJob = "a canary is one job"
-	whyWaits  = "it would load the controller"
-	WhyRerun  = "it would hide a node's failure"
-	WhyNoJob  = "no job would run"
-)

@@ -171,6 +171,6 @@ func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, erro
 }
 
 func (s slurm) Cancel(ctx context.Context, jobs []Job) error {
-	_, err := s.ask(ctx, len(jobs), "scancel", IDsOf(jobs)...)
+	_, err := s.ask(ctx, len(jobs), "scancel", JobIDs(jobs)...)
 	return err
 }

@@ -43,14 +43,14 @@ func splitOptions(args []string) (options []option, err error) {
 }
 
 var reservedOptions = []struct{ short, long, why string }{
-	{"-J", "--job-name", WhyName},
-	{"-o", "--output", WhyOutput},
-	{"-e", "--error", WhyOutput},
-	{"-W", "--wait", whyWaits},
-	{"-a", "--array", WhyOneJob},
-	{"", "--wrap", WhyScript},
-	{"", "--test-only", WhyNoJob},
-	{"", "--requeue", WhyRerun},
+	{"-J", "--job-name", ArgRenamesJob},
+	{"-o", "--output", ArgMovesOutput},
+	{"-e", "--error", ArgMovesOutput},
+	{"-W", "--wait", argWaitsForJob},
+	{"-a", "--array", ArgMakesManyJobs},
+	{"", "--wrap", ArgReplacesScript},
+	{"", "--test-only", ArgRunsNoJob},
+	{"", "--requeue", ArgRerunsJob},
 	{"", "--deadline", "a canary keeps its place in a full queue; use max_wait"},
 }
 
@@ -106,7 +106,7 @@ func slurmDuration(text string) (total time.Duration) {
 		scales = []time.Duration{0, time.Minute, time.Second, 0}
 	}
 	for i, scale := range scales {
-		total += scale * time.Duration(LeadingNumber(match[i+1]))
+		total += scale * time.Duration(leadingNumber(match[i+1]))
 	}
 	return total
 }

@@ -32,7 +32,7 @@ func (s slurm) Jobs(ctx context.Context, _ []Ticket) ([]Job, error) {
 		columns := strings.Count(squeueFormat, ",") + 1
 		fields := strings.SplitN(strings.TrimSpace(row), "|", columns)
 		if len(fields) != columns {
-			return nil, Unreadable("squeue", row)
+			return nil, UnreadableError("squeue", row)
 		}
 		if !slices.ContainsFunc(jobs, func(job Job) bool { return job.ID == match[1] }) {
 			jobs = append(jobs, slurmJob(match[1], fields))
@@ -82,7 +82,7 @@ func slurmJob(id string, fields []string) Job {
 		State: slurmJobState(fields[2], fields[3]), ExitCode: slurmExitCode(fields[4]), Nodes: fields[5],
 		Needs: Needs{
 			Queues: strings.Split(fields[6], ","), Reservation: fields[7],
-			Nodes: LeadingNumber(fields[8]), CPUsPerNode: LeadingNumber(fields[9]), MemoryMiB: mebibytes(fields[10]),
+			Nodes: leadingNumber(fields[8]), CPUsPerNode: leadingNumber(fields[9]), MemoryMiB: mebibytes(fields[10]),
 			Required: fields[11], Excluded: fields[12], Devices: fields[13]+fields[14] != "",
 		},
 	}
@@ -108,7 +108,7 @@ func (n *Needs) weighTotals(resources string) {
 	nodes := max(n.Nodes, 1)
 	for resource := range strings.SplitSeq(resources, ",") {
 		if name, amount, _ := strings.Cut(resource, "="); name == "cpu" {
-			n.CPUsPerNode = max(n.CPUsPerNode, (LeadingNumber(amount)+nodes-1)/nodes)
+			n.CPUsPerNode = max(n.CPUsPerNode, (leadingNumber(amount)+nodes-1)/nodes)
 		} else if name == "mem" && n.MemoryMiB > 0 {
 			n.MemoryMiB = max(n.MemoryMiB, mebibytes(amount)/nodes)
 		}
@@ -173,11 +173,11 @@ func slurmObstacle(native, reason string) Obstacle {
 
 // slurmExitCode reads STATUS:SIGNAL, and the raw wait status that 22.05 prints.
 func slurmExitCode(text string) int {
-	status := LeadingNumber(text) >> 8 & 0xff
-	signal := LeadingNumber(text) & 0x7f
+	status := leadingNumber(text) >> 8 & 0xff
+	signal := leadingNumber(text) & 0x7f
 	if before, after, found := strings.Cut(text, ":"); found {
-		status = LeadingNumber(before)
-		signal = LeadingNumber(after)
+		status = leadingNumber(before)
+		signal = leadingNumber(after)
 	}
 	if signal != 0 {
 		return 128 + signal

@@ -33,16 +33,16 @@ func (s slurm) Load(ctx context.Context) (Load, error) {
 	load := Load{ResponseSeconds: units.Elapsed(time.Since(started))}
 	for _, gauge := range sdiagGauges {
 		if match := gauge.pattern.FindStringSubmatch(text); match != nil {
-			load.Gauges.Set(gauge.name, float64(LeadingNumber(match[1]))/gauge.perUnit)
+			load.Gauges.Set(gauge.name, float64(leadingNumber(match[1]))/gauge.perUnit)
 		}
 	}
 	byType, rest, found := strings.Cut(text, "statistics by user")
 	if !found || len(load.Gauges) == 0 {
-		return Load{}, Unreadable("sdiag", text)
+		return Load{}, UnreadableError("sdiag", text)
 	}
 	for _, row := range sdiagCount.FindAllStringSubmatch(byType, -1) {
 		if strings.HasPrefix(row[1], "REQUEST_") && strings.Contains(row[1], "_INFO") {
-			load.Queries += LeadingNumber(row[3])
+			load.Queries += leadingNumber(row[3])
 		}
 	}
 	byUser, _, _ := strings.Cut(rest, "Pending RPC")
@@ -51,7 +51,7 @@ func (s slurm) Load(ctx context.Context) (Load, error) {
 		if user == "nobody" || user == "(null)" { // several unknown ids may share these names
 			user = "uid " + row[2]
 		}
-		load.Callers = append(load.Callers, Caller{User: user, Calls: LeadingNumber(row[3]), System: row[2] == "0" || user == "slurm"})
+		load.Callers = append(load.Callers, Caller{User: user, Calls: leadingNumber(row[3]), System: row[2] == "0" || user == "slurm"})
 	}
 	return load, nil
 }

@@ -48,7 +48,7 @@ func parseSinfo(listing string) (Machine, error) {
 			continue // a heading or a wrapper's banner
 		}
 		if len(fields) != strings.Count(sinfoFormat, ",")+1 || !cpuStates.MatchString(fields[3]) {
-			return Machine{}, Unreadable("sinfo", row)
+			return Machine{}, UnreadableError("sinfo", row)
 		}
 		queue := Queue{Name: strings.TrimSuffix(fields[1], "*"), Native: fields[2], Open: fields[2] == "up", Default: strings.HasSuffix(fields[1], "*")}
 		if !slices.Contains(machine.Queues, queue) {
@@ -62,13 +62,13 @@ func parseSinfo(listing string) (Machine, error) {
 			cpus := cpuStates.FindStringSubmatch(fields[3])
 			nodes = append(nodes, NodeSet{
 				Names: fields[0], Queues: []string{queue.Name}, State: slurmNodeState(native), Native: native,
-				AllocatedCPUs: LeadingNumber(cpus[1]), CPUs: LeadingNumber(cpus[2]), MemoryMiB: LeadingNumber(fields[4]),
+				AllocatedCPUs: leadingNumber(cpus[1]), CPUs: leadingNumber(cpus[2]), MemoryMiB: leadingNumber(fields[4]),
 				Features: strings.Split(fields[5], ","), Devices: fields[6] != "(null)" && fields[6] != "",
 			})
 		}
 	}
 	if len(machine.Queues) == 0 {
-		return Machine{}, Unreadable("sinfo", listing)
+		return Machine{}, UnreadableError("sinfo", listing)
 	}
 	machine.NodeSets = mergeAlike(nodes)
 	return machine, nil
@@ -124,7 +124,7 @@ var reservationRow = regexp.MustCompile(`(?m)^ReservationName=(.+?) StartTime=(\
 func parseReservations(listing string, now time.Time) []Reservation {
 	var reservations []Reservation
 	for _, match := range reservationRow.FindAllStringSubmatch(listing, -1) {
-		fromNow := func(epoch string) time.Duration { return time.Unix(int64(LeadingNumber(epoch)), 0).Sub(now) }
+		fromNow := func(epoch string) time.Duration { return time.Unix(int64(leadingNumber(epoch)), 0).Sub(now) }
 		reservations = append(reservations, Reservation{
 			Name: match[1], StartsIn: fromNow(match[2]), EndsIn: fromNow(match[3]), Nodes: match[4],
 			Maintenance: slices.Contains(strings.Split(match[5], ","), "MAINT"),

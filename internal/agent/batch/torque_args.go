@@ -12,11 +12,11 @@ var torqueGrammar = qsubGrammar{
 	reserves: func(option string) (why string) {
 		switch option {
 		case "-t":
-			return WhyOneJob
+			return ArgMakesManyJobs
 		case "-f":
-			return WhyRerun
+			return ArgRerunsJob
 		case "-F", "-x":
-			return WhyScript
+			return ArgReplacesScript
 		case "-P":
 			return pbsFamilyReserves("-u")
 		case "-L":

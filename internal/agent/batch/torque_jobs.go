@@ -111,7 +111,7 @@ func torqueNeeds(listed stanza) Needs {
 			case !valued:
 				features = append(features, name)
 			case name == "ppn":
-				needs.CPUsPerNode = max(needs.CPUsPerNode, LeadingNumber(value))
+				needs.CPUsPerNode = max(needs.CPUsPerNode, leadingNumber(value))
 			case trait == "gpus=1":
 				needs.Devices = true
 			default:

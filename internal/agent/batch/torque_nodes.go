@@ -48,14 +48,14 @@ var (
 func torqueNode(listed stanza) NodeSet {
 	node := NodeSet{
 		Names: listed.name, State: worstState(listed.list("state"), torqueNodeState), Native: listed.get("state"),
-		CPUs: LeadingNumber(listed.get("np")), Features: listed.list("properties"), Devices: LeadingNumber(listed.get("gpus")) > 0,
+		CPUs: leadingNumber(listed.get("np")), Features: listed.list("properties"), Devices: leadingNumber(listed.get("gpus")) > 0,
 	}
 	if match := physicalMemory.FindStringSubmatch(listed.get("status")); match != nil {
 		node.MemoryMiB = pbsMebibytes(match[1])
 	}
 	for _, cores := range listed.list("jobs") {
 		if match := coreRange.FindStringSubmatch(cores); match != nil {
-			node.AllocatedCPUs += max(LeadingNumber(match[2])-LeadingNumber(match[1]), 0) + 1
+			node.AllocatedCPUs += max(leadingNumber(match[2])-leadingNumber(match[1]), 0) + 1
 		}
 	}
 	node.AllocatedCPUs = min(node.AllocatedCPUs, node.CPUs)

@@ -26,7 +26,7 @@ func TestTorqueSubmit(t *testing.T) {
 
 func TestTorqueRefusesWhatItCannotDo(t *testing.T) {
 	expectRefusals(t, "torque", map[string]string{
-		"-t 1-2": WhyOneJob, "-f": WhyRerun, "-L tasks=1": "nodes=", "-l procs=4": "remove procs", "-l select=1": "remove select",
+		"-t 1-2": ArgMakesManyJobs, "-f": ArgRerunsJob, "-L tasks=1": "nodes=", "-l procs=4": "remove procs", "-l select=1": "remove select",
 		"-l nodes=c1+c2": "alike", "-l nodes=ppn=2": "neither", "-l nodes=0": "neither",
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -85,7 +84,7 @@ func testWaitingJob(t *testing.T, system batch.System, s *transcript.Scene) {
 	var own []batch.Job
 	for _, ticket := range []batch.Ticket{{Name: transcript.JobName}, {Name: transcript.JobName, ID: receipt.ID}} {
 		jobs, err := system.Jobs(t.Context(), []batch.Ticket{ticket})
-		if slices.ContainsFunc(jobs, func(job batch.Job) bool { return !batch.CanaryName.MatchString(job.Name) }) {
+		if slices.ContainsFunc(jobs, func(job batch.Job) bool { return !batch.IsCanaryName(job.Name) }) {
 			t.Errorf("a job that is no canary was listed: %+v", jobs)
 		}
 		own = slices.DeleteFunc(jobs, func(job batch.Job) bool { return job.Name != transcript.JobName })
@@ -103,11 +102,7 @@ func testWaitingJob(t *testing.T, system batch.System, s *transcript.Scene) {
 // and only a canary may be listed, under an id that no client would take for an option.
 func Fuzz(f *testing.F, systems Systems) {
 	for _, name := range slices.Sorted(maps.Keys(systems)) {
-		text, err := os.ReadFile(transcript.Path(name))
-		if err != nil {
-			f.Fatal(err)
-		}
-		for _, body := range strings.Split(string(text), "\n## ")[1:] {
+		for _, body := range strings.Split(transcript.Text(f, name), "\n## ")[1:] {
 			f.Add(name, body)
 		}
 	}
@@ -127,7 +122,7 @@ func Fuzz(f *testing.F, systems Systems) {
 		receipt, _ := system.Submit(ctx, SampleJob)
 		jobs, _ := system.Jobs(ctx, []batch.Ticket{{Name: transcript.JobName, ID: receipt.ID}})
 		for _, job := range jobs {
-			if !batch.CanaryName.MatchString(job.Name) || job.ID == "" || job.ID[0] == '-' || strings.ContainsAny(job.ID, " \n/") || job.State == "" {
+			if !batch.IsCanaryName(job.Name) || job.ID == "" || job.ID[0] == '-' || strings.ContainsAny(job.ID, " \n/") || job.State == "" {
 				t.Errorf("it listed %+v", job)
 			}
 		}

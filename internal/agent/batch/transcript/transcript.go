@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -33,10 +32,9 @@ type Scene struct {
 
 func Open(t *testing.T, system, name string) *Scene {
 	t.Helper()
-	text, err := os.ReadFile(Path(system))
-	_, body, found := strings.Cut(string(text), "\n## "+name+"\n")
-	if err != nil || !found {
-		t.Fatalf("no scene %q for %s: %v", name, system, err)
+	_, body, found := strings.Cut(Text(t, system), "\n## "+name+"\n")
+	if !found {
+		t.Fatalf("no scene %q for %s", name, system)
 	}
 	body, _, _ = strings.Cut(body, "\n## ")
 	return Read(t, body)
@@ -115,8 +113,32 @@ const (
 // RunFunc runs a client command, as batch.Host does.
 type RunFunc = func(context.Context, int, process.Command) (process.Output, error)
 
-// Path is the file with the scenes of a system.
-func Path(system string) string {
-	_, source, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(source), "../../../../testdata/transcripts", system+".txt")
+// Text returns the whole transcript of a system.
+func Text(tb testing.TB, system string) string {
+	tb.Helper()
+	text, err := os.ReadFile(filepath.Join(moduleRoot(tb), "testdata", "transcripts", system+".txt"))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return string(text)
+}
+
+// moduleRoot searches upwards from the working directory, which go test sets to the package's folder.
+// The source file's own path would not do, because -trimpath removes it.
+func moduleRoot(tb testing.TB) string {
+	tb.Helper()
+	folder, err := os.Getwd()
+	if err != nil {
+		tb.Fatal(err)
+	}
+	for {
+		if _, err := os.Stat(filepath.Join(folder, "go.mod")); err == nil {
+			return folder
+		}
+		parent := filepath.Dir(folder)
+		if parent == folder {
+			tb.Fatal("there is no go.mod in or above the working directory")
+		}
+		folder = parent
+	}
 }
