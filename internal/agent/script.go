@@ -34,7 +34,7 @@ func (j *Job) hasStep() bool { return j.Step || len(j.Tasks) > 0 || j.Nodes > 1 
 
 // Launches reports whether the batch system's launcher starts the job's step. It is false for a command that runs once, so that it can use the launcher itself.
 func (j *Job) Launches() bool {
-	return j.Step || (j.hasStep() && (len(j.Tasks) != 1 || j.Tasks[0].Command == nil))
+	return j.Step || (j.hasStep() && (len(j.Tasks) != 1 || !needsOf(j.Tasks[0]).ownLaunch))
 }
 
 // Reporters is how many nodes must report, beside the script's own proof.
@@ -71,13 +71,9 @@ func (w *workshop) prepare(ctx context.Context, env environment, log string) err
 	if !w.hasStep() {
 		return w.err
 	}
-	order := taskOrder{Protocol: Protocol, Job: *w.Job, Loopback: w.dialect.SingleHost, Log: log, Unbuilt: map[int]string{}}
+	order := taskOrder{Protocol: Protocol, Job: *w.Job, Loopback: w.dialect.SingleHost, Log: log, Unbuilt: w.buildMPI(ctx, env)}
 	for i, task := range w.Tasks {
-		if task.UsesMPI() && w.Nodes > 1 {
-			if err := task.Fabric.BuildMPI(ctx, mpiFilesOf(w.folder, i), task.Limit, w.dialect.Node, env); err != nil {
-				order.Unbuilt[i] = err.Error()
-			}
-		} else if w.Nodes > 1 && (task.Fabric != nil || task.Storage != nil || task.Soak != nil) {
+		if w.Nodes > 1 && needsOf(task).cardFiles && !w.launchesMPI(task) {
 			for place := range w.Nodes {
 				w.create(payload.CardFile(cardsOf(w.folder, i), place), "")
 			}
@@ -85,7 +81,7 @@ func (w *workshop) prepare(ctx context.Context, env environment, log string) err
 	}
 	for rank := range w.Reporters() {
 		w.create(filepath.Join(w.folder, fmt.Sprint(reportFile, rank)), "")
-		if slices.ContainsFunc(w.Tasks, func(task payload.Task) bool { return task.Soak != nil }) {
+		if slices.ContainsFunc(w.Tasks, func(task payload.Task) bool { return needsOf(task).beatFiles }) {
 			w.create(filepath.Join(w.folder, fmt.Sprint(beatFile, rank)), "")
 		}
 	}
@@ -101,10 +97,8 @@ func (w *workshop) prepare(ctx context.Context, env environment, log string) err
 func (w *workshop) script() string {
 	const intoProof = ` >>"$proof" 2>&1 </dev/null`
 	var work []string
-	for i, task := range w.Tasks {
-		if task.UsesMPI() && w.Nodes > 1 {
-			work = append(work, fmt.Sprintf(`%s agent mpi "$folder" %d "%s"`, process.Quote(w.agent), i, w.dialect.Nodes)+intoProof)
-		}
+	for _, command := range w.mpiCommands() {
+		work = append(work, command+intoProof)
 	}
 	switch step := `/bin/sh "$folder/` + stepFile + `"`; {
 	case w.Launches():

@@ -66,10 +66,6 @@ func readOrder(folder string) (order taskOrder, err error) {
 
 func cardsOf(folder string, task int) string { return filepath.Join(folder, fmt.Sprint("card.", task)) }
 
-func mpiFilesOf(folder string, task int) payload.MPIFiles {
-	return payload.MPIFiles(filepath.Join(folder, fmt.Sprint("mpi.", task)))
-}
-
 // RunTasks does one node's part of the job in folder, and writes a report as each task ends.
 func RunTasks(folder string, rank int, node string, out io.Writer) error {
 	order, err := readOrder(folder)
@@ -94,7 +90,7 @@ func RunTasks(folder string, rank int, node string, out io.Writer) error {
 			return ctx.Err()
 		}
 		found[0].Target = node
-		if task.Fabric == nil && !order.Tasks[0].Inventory { // a sweep has the inventory for this
+		if !needsOf(task).noImageNotes && !needsOf(order.Tasks[0]).describesImage {
 			payload.NoteImage(&found[0])
 		}
 		if err := WriteReport(out, order.Token, Report{Node: node, Task: &i, Results: found}); err != nil {
@@ -104,38 +100,10 @@ func RunTasks(folder string, rank int, node string, out io.Writer) error {
 	return nil
 }
 
-// RunMPI launches a task's MPI program from the job's first node. Allocated lists the nodes in the order of their ranks.
-func RunMPI(folder string, task int, allocated string, out io.Writer) error {
-	order, err := readOrder(folder)
-	if err != nil {
-		return err
-	}
-	if task < 0 || task >= len(order.Tasks) || !order.Tasks[task].UsesMPI() {
-		return fmt.Errorf("task %d of the job in %s is no MPI test", task, folder)
-	}
-	report := Report{Task: &task}
-	if why, unbuilt := order.Unbuilt[task]; unbuilt {
-		report.Results = []results.Result{fault.Result(fault.Unknown(results.ReasonAgent, "submit", why))}
-		return WriteReport(out, order.Token, report)
-	}
-	named, _ := hostlist.Expand(order.NodeList) // without either list, a place is a rank
-	inOrder, _ := hostlist.Expand(allocated)
-	ranks := make([]int, order.Nodes)
-	areNamed := len(named) == order.Nodes && hostlist.Fold(named) == hostlist.Fold(inOrder)
-	for place := range ranks {
-		ranks[place] = place
-		if areNamed {
-			ranks[place] = slices.Index(inOrder, named[place])
-		}
-	}
-	report.Results = order.Tasks[task].Fabric.RunMPI(context.Background(), mpiFilesOf(folder, task), order.Tasks[task].Limit, ranks)
-	return WriteReport(out, order.Token, report)
-}
-
 // measure runs a payload on this login node.
 func (s *server) measure(ctx context.Context, reply *Reply) (err error) {
 	var env environment
-	if s.Measure.Command != nil {
+	if needsOf(*s.Measure).siteEnvironment {
 		env, err = environmentWith(ctx, "", s.Site.Setup)
 		if err != nil {
 			return err

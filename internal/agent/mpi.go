@@ -1,0 +1,90 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+
+	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/process"
+	"hpcanary/results"
+)
+
+// An MPI test is the one payload that the agent does not run on each node. It is built on the login node
+// before the submit, and the job's script starts it once, through the site's MPI launcher.
+
+// launchesMPI reports whether the task is an MPI test in a job that is wide enough for one.
+func (j *Job) launchesMPI(task payload.Task) bool { return task.UsesMPI() && j.Nodes > 1 }
+
+func mpiFilesOf(folder string, task int) payload.MPIFiles {
+	return payload.MPIFiles(filepath.Join(folder, fmt.Sprint("mpi.", task)))
+}
+
+// buildMPI compiles the job's MPI tests. For each task that cannot be built, it returns why.
+func (w *workshop) buildMPI(ctx context.Context, env environment) map[int]string {
+	unbuilt := map[int]string{}
+	for i, task := range w.Tasks {
+		if !w.launchesMPI(task) {
+			continue
+		}
+		err := task.Fabric.BuildMPI(ctx, mpiFilesOf(w.folder, i), task.Limit, w.dialect.Node, env)
+		if err != nil {
+			unbuilt[i] = err.Error()
+		}
+	}
+	return unbuilt
+}
+
+// mpiCommands returns the shell commands with which the job's script starts its MPI tests.
+func (w *workshop) mpiCommands() []string {
+	var commands []string
+	for i, task := range w.Tasks {
+		if w.launchesMPI(task) {
+			command := fmt.Sprintf(`%s agent mpi "$folder" %d "%s"`, process.Quote(w.agent), i, w.dialect.Nodes)
+			commands = append(commands, command)
+		}
+	}
+	return commands
+}
+
+// RunMPI launches the MPI program of one task from the job's first node.
+// Allocated is a host list of the job's nodes, in the order of their ranks.
+func RunMPI(folder string, taskIndex int, allocated string, out io.Writer) error {
+	order, err := readOrder(folder)
+	if err != nil {
+		return err
+	}
+	if taskIndex < 0 || taskIndex >= len(order.Tasks) || !order.Tasks[taskIndex].UsesMPI() {
+		return fmt.Errorf("task %d of the job in %s is no MPI test", taskIndex, folder)
+	}
+	report := Report{Task: &taskIndex}
+	if why, unbuilt := order.Unbuilt[taskIndex]; unbuilt {
+		failure := fault.Unknown(results.ReasonAgent, "submit", why)
+		report.Results = []results.Result{fault.Result(failure)}
+		return WriteReport(out, order.Token, report)
+	}
+	task := order.Tasks[taskIndex]
+	ranks := mpiRanks(order.Nodes, order.NodeList, allocated)
+	report.Results = task.Fabric.RunMPI(context.Background(), mpiFilesOf(folder, taskIndex), task.Limit, ranks)
+	return WriteReport(out, order.Token, report)
+}
+
+// mpiRanks returns the rank that each of the requested nodes will get.
+// Unless both host lists name the same nodes, the n-th node is taken to be rank n.
+func mpiRanks(nodes int, requestedList, allocatedList string) []int {
+	requested, _ := hostlist.Expand(requestedList) // a list that cannot be read names no node
+	allocated, _ := hostlist.Expand(allocatedList)
+	sameNodes := len(requested) == nodes && hostlist.Fold(requested) == hostlist.Fold(allocated)
+	ranks := make([]int, nodes)
+	for i := range ranks {
+		ranks[i] = i
+		if sameNodes {
+			ranks[i] = slices.Index(allocated, requested[i])
+		}
+	}
+	return ranks
+}
