@@ -30,59 +30,87 @@ type Discovery struct {
 }
 
 func (s *server) discover(ctx context.Context) *Discovery {
-	found := &Discovery{Platform: runtime.GOOS + "/" + runtime.GOARCH, Setup: s.Site.Setup, Ports: payload.ActivePorts()}
-	// "true" has a login shell run, which is where sites set PATH and name their folders.
-	env, err := environmentWith(ctx, "", cmp.Or(s.Site.Setup, "true"))
-	if err != nil && s.Site.Setup != "" {
-		found.SetupFailure = err.Error()
+	found := &Discovery{
+		Platform: runtime.GOOS + "/" + runtime.GOARCH,
+		Setup:    s.Site.Setup,
+		Ports:    payload.ActivePorts(),
 	}
+	// Any setup line, even "true", starts a login shell. That is where sites set PATH and name their folders.
+	login, err := environmentWith(ctx, "", cmp.Or(s.Site.Setup, "true"))
 	if err != nil {
-		env = os.Environ()
+		login = os.Environ()
+		if s.Site.Setup != "" {
+			found.SetupFailure = err.Error()
+		}
 	}
-	if s.Site.Setup != "" {
-		s.findBatch(ctx, env, found)
-	} else if !s.findBatch(ctx, os.Environ(), found) && !s.findBatch(ctx, env, found) && !s.findInOwnShell(ctx, found) && s.policy == nil {
-		s.findSetup(ctx, env, found)
-	}
-	_, found.HasMPI = env.find("mpicc")
+	s.searchForBatch(ctx, login, found)
+	_, found.HasMPI = login.find("mpicc")
+
 	home, _ := os.UserHomeDir() // without one, only the other folders are tried
-	found.Mounts = payload.SharedMounts(ctx, accountName(), home, env.value("SCRATCH"), env.value("WORK"), env.value("WORKDIR"), env.value("DATA"))
+	var folders []string
+	for _, variable := range []string{"SCRATCH", "WORK", "WORKDIR", "DATA"} {
+		folders = append(folders, login.value(variable))
+	}
+	found.Mounts = payload.SharedMounts(ctx, accountName(), home, folders...)
 	return found
 }
 
-// findBatch chooses among the systems whose clients are there, and are not a sibling's of the same name:
-// the one that the request names, or else the first that this host could submit to, or else the first.
-func (s *server) findBatch(ctx context.Context, env environment, found *Discovery) bool {
-	var named, ready, installed string
-	for _, name := range batch.Names() {
-		dialect, _ := batch.Find(name)
-		if _, isThere := env.find(dialect.Client); dialect.SingleHost || !isThere {
-			continue
-		}
-		trouble := fault.From(dialect.Open(s.batchHost(env.without(dialect.Disturbs))).Ready(ctx))
-		if trouble != nil && trouble.Reason == results.ReasonAgent {
-			continue
-		}
-		installed = cmp.Or(installed, name)
-		if trouble == nil {
-			ready = cmp.Or(ready, name)
-		}
-		if name == s.Site.Batch {
-			named = name
+// searchForBatch tries one environment after another, until a batch system is found in one.
+func (s *server) searchForBatch(ctx context.Context, login environment, found *Discovery) {
+	if s.Site.Setup != "" {
+		s.findBatch(ctx, login, found)
+		return
+	}
+	for _, env := range []environment{os.Environ(), login} {
+		if s.findBatch(ctx, env, found) {
+			return
 		}
 	}
-	dialect, known := batch.Find(cmp.Or(named, ready, installed))
+	// An account may have its PATH set only for its own shell, such as csh.
+	ownShell, err := loginEnvironment(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "")
+	if err == nil && s.findBatch(ctx, ownShell, found) {
+		return
+	}
+	if s.policy == nil { // a policy allows only its own setup line
+		s.findSetup(ctx, login, found)
+	}
+}
+
+// findBatch notes the batch system that the environment offers, and reports whether there is one.
+func (s *server) findBatch(ctx context.Context, env environment, found *Discovery) bool {
+	dialect, known := batch.Find(s.chooseBatch(ctx, env))
 	found.Batch = dialect.Name
 	if dialect.Entitlement != nil {
-		found.Entitlement = dialect.Entitlement(ctx, s.batchHost(env.without(dialect.Disturbs)))
+		host := s.batchHost(env.without(dialect.Disturbs))
+		found.Entitlement = dialect.Entitlement(ctx, host)
 	}
 	return known
 }
 
-// findInOwnShell is for an account whose PATH is set only for csh.
-func (s *server) findInOwnShell(ctx context.Context, found *Discovery) bool {
-	env, err := loginEnvironment(ctx, cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "")
-	return err == nil && s.findBatch(ctx, env, found)
+// chooseBatch chooses among the batch systems whose clients are installed. It prefers the one
+// that the request names, then the first that this host could submit to, and then the first of all.
+func (s *server) chooseBatch(ctx context.Context, env environment) string {
+	var requested, firstReady, firstInstalled string
+	for _, name := range batch.Names() {
+		dialect, _ := batch.Find(name)
+		_, hasClient := env.find(dialect.Client)
+		if dialect.SingleHost || !hasClient {
+			continue
+		}
+		host := s.batchHost(env.without(dialect.Disturbs))
+		err := dialect.Open(host).Ready(ctx)
+		if err != nil && fault.From(err).Reason == results.ReasonAgent {
+			continue // the clients are those of another system with the same commands, or some are missing
+		}
+		firstInstalled = cmp.Or(firstInstalled, name)
+		if err == nil {
+			firstReady = cmp.Or(firstReady, name)
+		}
+		if name == s.Site.Batch {
+			requested = name
+		}
+	}
+	return cmp.Or(requested, firstReady, firstInstalled)
 }
 
 // findSetup tries the folders where vendors put the clients, and then the site's modules.

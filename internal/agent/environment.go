@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -21,20 +20,23 @@ import (
 
 const environmentPrefix = "hpcanary-environment "
 
-// PrintEnvironment is the last act of a login shell that the agent started.
+// PrintEnvironment prints this process's variables. A login shell that the agent has started runs it last.
 func PrintEnvironment(out io.Writer) error { return writeFramed(out, environmentPrefix, os.Environ()) }
 
 // environment is the variables that a user would have, as NAME=VALUE.
 type environment []string
 
-// find looks for a command on the environment's PATH.
+// find looks for a command on the environment's PATH. It passes over relative folders.
 func (e environment) find(command string) (path string, found bool) {
 	for _, variable := range e {
-		if folders, isPath := strings.CutPrefix(variable, "PATH="); isPath {
-			for _, folder := range filepath.SplitList(folders) {
-				if path, err := exec.LookPath(filepath.Join(folder, command)); err == nil && filepath.IsAbs(path) {
-					return path, true
-				}
+		folders, isPath := strings.CutPrefix(variable, "PATH=")
+		if !isPath {
+			continue
+		}
+		for _, folder := range filepath.SplitList(folders) {
+			path, err := exec.LookPath(filepath.Join(folder, command))
+			if err == nil && filepath.IsAbs(path) {
+				return path, true
 			}
 		}
 	}
@@ -50,8 +52,15 @@ func (e environment) value(name string) string {
 	return ""
 }
 
-// environmentWith returns an environment in which the command is found. A login
-// shell is slow, so one is started only for a setup line or a missing command.
+func (e environment) without(unwanted func(name string) bool) environment {
+	return slices.DeleteFunc(slices.Clone(e), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return unwanted(name)
+	})
+}
+
+// environmentWith returns the environment after the setup line, in which the command is found. Either may be empty.
+// A login shell is slow, so one is started only for a setup line or a missing command.
 func environmentWith(ctx context.Context, command, setup string) (environment, error) {
 	usable := func(env environment) bool {
 		_, found := env.find(command)
@@ -61,26 +70,32 @@ func environmentWith(ctx context.Context, command, setup string) (environment, e
 	if setup == "" && usable(own) {
 		return own, nil
 	}
-	// Setup lines are POSIX, and a site's "module" is often defined for bash alone.
-	posix, _ := own.find("bash")
-	shells := []string{cmp.Or(posix, "/bin/sh")}
-	if shell := os.Getenv("SHELL"); setup == "" && shell != "" && shell != shells[0] {
-		shells = append([]string{shell}, shells...)
-	}
-	failure := errors.New(command + " is not on PATH, even in a login shell; give the cluster a setup line, such as \"module load NAME\"")
-	for _, shell := range shells {
+	why := command + ` is not on PATH, even in a login shell; give the cluster a setup line, such as "module load NAME"`
+	for _, shell := range loginShells(own, setup) {
 		env, err := loginEnvironment(ctx, shell, setup)
-		if err == nil && usable(env) {
+		if err != nil {
+			why = err.Error()
+		} else if usable(env) {
 			return env, nil
 		}
-		if err != nil {
-			failure = err
-		}
 	}
-	return nil, fault.Unknown(results.ReasonAgent, "", failure.Error())
+	return nil, fault.Unknown(results.ReasonAgent, "", why)
 }
 
-// loginEnvironment feeds the shell on its standard input, as tcsh takes no flag beside -l.
+// loginShells lists the shells to try, in order. A setup line never goes to the account's own shell:
+// it is written for a POSIX one, and a site's "module" is often defined for bash alone.
+func loginShells(own environment, setup string) []string {
+	bash, _ := own.find("bash")
+	posixShell := cmp.Or(bash, "/bin/sh")
+	accountShell := os.Getenv("SHELL")
+	if setup != "" || accountShell == "" || accountShell == posixShell {
+		return []string{posixShell}
+	}
+	return []string{accountShell, posixShell}
+}
+
+// loginEnvironment runs the setup line in a login shell, and returns the variables that it then has.
+// The script goes to the shell's standard input, because tcsh takes no other flag beside -l.
 func loginEnvironment(ctx context.Context, shell, setup string) (environment, error) {
 	self, err := os.Executable()
 	if err != nil {
@@ -96,29 +111,29 @@ func loginEnvironment(ctx context.Context, shell, setup string) (environment, er
 	}
 	_, framed, found := strings.Cut(output.Stdout, "\n"+environmentPrefix)
 	var env environment
-	if !found || json.NewDecoder(strings.NewReader(framed)).Decode(&env) != nil {
+	err = json.NewDecoder(strings.NewReader(framed)).Decode(&env)
+	if !found || err != nil {
 		return nil, fmt.Errorf("the login shell or the setup line failed: %s", output.Complaint())
 	}
 	return env, nil
 }
 
-func (e environment) without(unwanted func(name string) bool) environment {
-	return slices.DeleteFunc(slices.Clone(e), func(variable string) bool {
-		name, _, _ := strings.Cut(variable, "=")
-		return unwanted(name)
-	})
-}
+var shellVariableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
-var shellName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+// hostVariables describe this host or this shell, and would be wrong in a job.
+var hostVariables = []string{"HOSTNAME", "HOST", "TMPDIR", "TMP", "PWD", "OLDPWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "_"}
 
-// exports is shell text that gives a job the PATH, and whatever a login shell and the setup line have set.
+// exports is shell text that gives a job the search paths, and whatever a login shell and the setup line have set.
 func (e environment) exports() string {
-	ofThisHost := []string{"HOSTNAME", "HOST", "TMPDIR", "TMP", "PWD", "OLDPWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "_"}
-	own := os.Environ()
+	inherited := os.Environ()
 	var text strings.Builder
 	for _, variable := range e {
 		name, value, _ := strings.Cut(variable, "=")
-		if shellName.MatchString(name) && !slices.Contains(ofThisHost, name) && (name == "PATH" || name == "LD_LIBRARY_PATH" || !slices.Contains(own, variable)) {
+		if !shellVariableName.MatchString(name) || slices.Contains(hostVariables, name) {
+			continue
+		}
+		isSearchPath := name == "PATH" || name == "LD_LIBRARY_PATH"
+		if isSearchPath || !slices.Contains(inherited, variable) {
 			fmt.Fprintf(&text, "export %s=%s\n", name, process.Quote(value))
 		}
 	}

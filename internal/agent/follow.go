@@ -4,72 +4,84 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
 
-	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/process"
 )
 
-// collect reads what the nodes have reported, for a job whose script will not.
-func (s *server) collect(reply *Reply) error {
-	const most = 16 << 20
+// follow waits until the job's proof has new lines, the time is up, or the client hangs up.
+// It opens the file afresh for each poll, because that is what makes NFS check it for changes.
+func (s *server) follow(ctx context.Context, reply *Reply) error {
+	const firstPause, longestPause = 10 * time.Millisecond, 500 * time.Millisecond
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stopWatching := context.AfterFunc(s.hangup, cancel)
+	defer stopWatching()
+
+	offset := s.Follow.Offset
+	reply.Proof = &ProofPart{Next: offset}
+	pause := firstPause
+	for {
+		text, err := s.readLines(s.Follow.Token, proofFile, offset)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			reply.Proof.Gone = true
+			return nil
+		case err != nil:
+			return payload.FileFault(err, "run")
+		case len(text) > 0:
+			reply.Proof.Text = string(text)
+			reply.Proof.Next = offset + int64(len(text))
+			return nil
+		}
+		if !process.Pause(ctx, pause) {
+			return nil
+		}
+		pause = min(pause+pause/8, longestPause)
+	}
+}
+
+// collectReports reads each node's reports and latest beat. It is for a job whose script has not
+// copied them into the proof, because it is still running or was cut short.
+func (s *server) collectReports(reply *Reply) error {
+	const mostBytes = 16 << 20
 	var all []byte
-	for rank := 0; len(all) < most; rank++ {
-		text, err := readLines(s.Site.Workdir, filepath.Join(batch.NamePrefix+s.Follow.Token, fmt.Sprint(reportFile, rank)), 0)
+	for rank := 0; len(all) < mostBytes; rank++ {
+		reports, err := s.readLines(s.Follow.Token, reportFile(rank), 0)
 		if errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 		if err != nil {
 			return payload.FileFault(err, "run")
 		}
-		beat, _ := readLines(s.Site.Workdir, filepath.Join(batch.NamePrefix+s.Follow.Token, fmt.Sprint(beatFile, rank)), 0) // only a soak has one
+		beat, _ := s.readLines(s.Follow.Token, beatFile(rank), 0) // most payloads have no beat file
 		beat, _, _ = bytes.Cut(beat, []byte("\n"))
-		all = append(append(append(all, text...), beat...), '\n')
+		all = append(all, reports...)
+		all = append(all, beat...)
+		all = append(all, '\n')
 	}
 	reply.Proof = &ProofPart{Text: string(all)}
 	return nil
 }
 
-// follow opens the file afresh for each look, which is what makes NFS check it.
-func (s *server) follow(ctx context.Context, reply *Reply) error {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop()
-	defer context.AfterFunc(s.hangup, stop)()
-	reply.Proof = &ProofPart{Next: s.Follow.Offset}
-	for pause := 10 * time.Millisecond; ; pause = min(pause+pause/8, 500*time.Millisecond) {
-		text, err := readLines(s.Site.Workdir, filepath.Join(batch.NamePrefix+s.Follow.Token, proofFile), s.Follow.Offset)
-		if errors.Is(err, fs.ErrNotExist) {
-			reply.Proof.Gone = true
-			return nil
-		}
-		if err != nil {
-			return payload.FileFault(err, "run")
-		}
-		reply.Proof.Text = string(text)
-		reply.Proof.Next = s.Follow.Offset + int64(len(text))
-		if len(text) > 0 || !process.Pause(ctx, pause) {
-			return nil
-		}
-	}
-}
-
-// readLines leaves a line that is still being written for the next time.
-func readLines(workdir, name string, offset int64) ([]byte, error) {
-	const most = 1 << 20
-	file, err := os.OpenInRoot(workdir, name)
+// readLines reads up to a mebibyte from a file in a job's folder.
+// It leaves a line that is still being written for the next time.
+func (s *server) readLines(token, name string, offset int64) ([]byte, error) {
+	const mostBytes = 1 << 20
+	file, err := os.OpenInRoot(s.Site.Workdir, filepath.Join(jobName(token), name))
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	text, err := io.ReadAll(io.NewSectionReader(file, offset, most))
-	if end := bytes.LastIndexByte(text, '\n') + 1; end > 0 || len(text) < most {
-		text = text[:end]
+	text, err := io.ReadAll(io.NewSectionReader(file, offset, mostBytes))
+	end := bytes.LastIndexByte(text, '\n') + 1
+	if end == 0 && len(text) == mostBytes {
+		return text, err // a line this long is passed on in parts, or the reader would never get past it
 	}
-	return text, err
+	return text[:end], err
 }

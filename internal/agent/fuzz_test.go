@@ -13,7 +13,7 @@ import (
 	"hpcanary/internal/agent/payload"
 )
 
-const fuzzToken = "0123456789abcdef"
+const sampleToken = "0123456789abcdef"
 
 const samplePolicy = `workdir: /w
 batch: slurm
@@ -37,17 +37,30 @@ func policyOf(tb testing.TB, folder, text string) (*Policy, error) {
 	return readPolicy(path)
 }
 
+// sampleOperations are one of each kind that has fields to get wrong.
+func sampleOperations() []string {
+	const token = `"` + sampleToken + `"`
+	const storage = `{"path": "/s/c/d", "mount": "/s", "bytes": 4096}`
+	submit := func(task string) string {
+		return `"submit": {"token": ` + token + `, "queue": "q", "nodes": 2, "walltime_ns": 60000000000, ` +
+			`"node_list": "c[1-2]", "args": ["--qos=a"], "tasks": [{"limit_ns": 1000000000, ` + task + `}]}`
+	}
+	return []string{
+		`"follow": {"token": ` + token + `, "offset": 1}`,
+		`"remove": {"tokens": [` + token + `]}`,
+		`"survey": {"jobs": true, "sought": [{"name": "hpcanary-` + sampleToken + `", "id": "7"}]}`,
+		`"measure": {"limit_ns": 1000000000, "storage": ` + storage + `}`,
+		submit(`"fabric": {"transport": "tcp", "bytes": 4096, "pairs": [[0, 1]]}`),
+		submit(`"storage": ` + storage),
+		submit(`"command": {"line": "hostname"}`),
+		submit(`"soak": {"for_ns": 1000000000, "mounts": [` + storage + `]}`),
+	}
+}
+
 // FuzzRequest only reads requests, and carries none out.
 func FuzzRequest(f *testing.F) {
-	const job = `"submit": {"token": "T", "queue": "q", "nodes": 2, "walltime_ns": 60000000000, "node_list": "c[1-2]", "args": ["--qos=a"], "tasks": [{"limit_ns": 1000000000, `
-	const storage = `{"path": "/s/c/d", "mount": "/s", "bytes": 4096}`
-	for _, operation := range []string{
-		`"follow": {"token": "T", "offset": 1}`, `"remove": {"tokens": ["T"]}`, `"survey": {"jobs": true, "sought": [{"name": "hpcanary-T", "id": "7"}]}`,
-		`"measure": {"limit_ns": 1000000000, "storage": ` + storage + `}`,
-		job + `"fabric": {"transport": "tcp", "bytes": 4096, "pairs": [[0, 1]]}}]}`, job + `"storage": ` + storage + `}]}`,
-		job + `"command": {"line": "hostname"}}]}`, job + `"soak": {"for_ns": 1000000000, "mounts": [` + storage + `]}}]}`,
-	} {
-		f.Add(requestFor("/w", ", "+strings.ReplaceAll(operation, `T"`, fuzzToken+`"`)))
+	for _, operation := range sampleOperations() {
+		f.Add(requestFor("/w", ", "+operation))
 	}
 	policy, err := policyOf(f, f.TempDir(), samplePolicy)
 	if err != nil {
@@ -55,7 +68,7 @@ func FuzzRequest(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, line string) {
 		s := &server{}
-		if s.decode([]byte(line)) != nil {
+		if err := s.decode([]byte(line)); err != nil {
 			return
 		}
 		var tokens []string
@@ -71,52 +84,95 @@ func FuzzRequest(f *testing.F) {
 		if strings.ContainsAny(strings.Join(tokens, ""), "./ \n'\"$") || s.Limit <= 0 {
 			t.Errorf("it took the tokens %q and the limit %s", tokens, s.Limit)
 		}
-		if s.Submit != nil && policy.admitJob(s.Submit) == nil && !withinSamplePolicy(*s.Submit) {
+		if s.Submit == nil {
+			return
+		}
+		refusal := policy.admitJob(s.Submit)
+		if refusal == nil && !withinSamplePolicy(*s.Submit) {
 			t.Errorf("the policy let in %s", line)
 		}
 	})
 }
 
 func withinSamplePolicy(job Job) bool {
-	strays := func(storage payload.Storage) bool {
-		return !strings.HasPrefix(filepath.Clean(storage.Path)+"/", "/s/c/") || storage.Bytes > 8<<10 || !slices.Equal(storage.Roots, []string{"/s/c"})
+	placeIsAllowed := job.Queue == "q" && job.Reservation == "" && job.Parallel == ""
+	sizeIsAllowed := job.Nodes <= 2 && job.Walltime <= 2*time.Minute
+	argsAreAllowed := len(job.Args) == 0 || slices.Equal(job.Args, []string{"--qos=a"})
+	return placeIsAllowed && sizeIsAllowed && argsAreAllowed && !slices.ContainsFunc(job.Tasks, taskExceedsSamplePolicy)
+}
+
+func taskExceedsSamplePolicy(task payload.Task) bool {
+	switch {
+	case task.Limit > 2*time.Minute, task.Lookup != nil, task.UsesMPI():
+		return true
+	case task.Command != nil && task.Command.Line != "hostname":
+		return true
+	case task.Storage != nil && storageExceedsSamplePolicy(*task.Storage):
+		return true
+	case task.Fabric != nil && task.Fabric.Bytes > 8<<10:
+		return true
+	case task.Soak != nil:
+		addsLoad := task.Soak.CPUs != 0 || task.Soak.Memory != 0
+		return addsLoad || slices.ContainsFunc(task.Soak.Mounts, storageExceedsSamplePolicy)
 	}
-	exceeds := func(task payload.Task) bool {
-		return task.Limit > 2*time.Minute || task.Lookup != nil || task.UsesMPI() || (task.Command != nil && task.Command.Line != "hostname") ||
-			(task.Storage != nil && strays(*task.Storage)) || (task.Fabric != nil && task.Fabric.Bytes > 8<<10) ||
-			(task.Soak != nil && (task.Soak.CPUs != 0 || task.Soak.Memory != 0 || slices.ContainsFunc(task.Soak.Mounts, strays)))
-	}
-	return job.Queue == "q" && job.Reservation+job.Parallel == "" && job.Nodes <= 2 && job.Walltime <= 2*time.Minute &&
-		(len(job.Args) == 0 || slices.Equal(job.Args, []string{"--qos=a"})) && !slices.ContainsFunc(job.Tasks, exceeds)
+	return false
+}
+
+func storageExceedsSamplePolicy(storage payload.Storage) bool {
+	isInside := strings.HasPrefix(filepath.Clean(storage.Path)+"/", "/s/c/")
+	return !isInside || storage.Bytes > 8<<10 || !slices.Equal(storage.Roots, []string{"/s/c"})
 }
 
 func FuzzPolicy(f *testing.F) {
 	f.Add(samplePolicy)
-	f.Add("workdir: ~/w\nrequests_per_minute: 1\nlog: /l\ndiscovery: true\nsoak_cpus: true\nmax_soak_memory: 1GB\nlookups: [a at 127.0.0.1:53]\n")
+	f.Add(`workdir: ~/w
+requests_per_minute: 1
+log: /l
+discovery: true
+soak_cpus: true
+max_soak_memory: 1GB
+lookups: [a at 127.0.0.1:53]
+`)
 	folder := f.TempDir()
 	f.Fuzz(func(t *testing.T, text string) {
 		policy, err := policyOf(t, folder, text)
 		if err != nil {
 			return
 		}
-		_, known := batch.Find(policy.Batch)
-		unsound := func(path string) bool { return !filepath.IsAbs(path) || filepath.Clean(path) != path }
-		if slices.ContainsFunc(slices.Concat([]string{policy.Workdir}, policy.Paths, policy.Mounts), unsound) || (!known && policy.Batch != "") ||
-			min(policy.MaxFileSize, policy.MaxFabricSize, policy.MaxSoakMemory, policy.MaxNodes, int(policy.MaxTime)) < 0 {
-			t.Errorf("got %+v", policy)
+		for _, path := range slices.Concat([]string{policy.Workdir}, policy.Paths, policy.Mounts) {
+			if !filepath.IsAbs(path) || filepath.Clean(path) != path {
+				t.Errorf("the path %q is not absolute and clean in %+v", path, policy)
+			}
+		}
+		if _, known := batch.Find(policy.Batch); !known && policy.Batch != "" {
+			t.Errorf("the batch system is unknown in %+v", policy)
+		}
+		if min(policy.MaxFileSize, policy.MaxFabricSize, policy.MaxSoakMemory, policy.MaxNodes, int(policy.MaxTime)) < 0 {
+			t.Errorf("a limit is negative in %+v", policy)
 		}
 	})
 }
 
 func FuzzProof(f *testing.F) {
-	f.Add(strings.ReplaceAll("T start c1 1.5\nT report {\"node\": \"c1\", \"task\": 0, \"results\": [{\"status\": \"pass\"}]}\nT beat {}\nnoise\nT end 0 2.%N\n", "T ", proofPrefix(fuzzToken)))
+	prefix := proofPrefix(sampleToken)
+	f.Add(joinLines(
+		prefix+"start c1 1.5",
+		prefix+`report {"node": "c1", "task": 0, "results": [{"status": "pass"}]}`,
+		prefix+"beat {}",
+		"noise",
+		prefix+"end 0 2.%N",
+	))
 	f.Fuzz(func(t *testing.T, text string) {
-		proof := ReadProof(fuzzToken, text)
-		ownLines := strings.Count("\n"+text, "\n"+proofPrefix(fuzzToken))
-		if (proof.Ended && !proof.Started) || len(proof.Reports)+len(proof.Beats)+howMany(proof.Started, proof.Ended) > ownLines || !(proof.Seconds >= 0) {
+		proof := ReadProof(sampleToken, text)
+		ownLines := strings.Count("\n"+text, "\n"+prefix)
+		entries := len(proof.Reports) + len(proof.Beats) + countTrue(proof.Started, proof.Ended)
+		hasValidLength := proof.Seconds >= 0 // NaN is not valid
+		if (proof.Ended && !proof.Started) || entries > ownLines || !hasValidLength {
 			t.Errorf("got %+v", proof)
 		}
-		if distinct := Distinct(proof.Reports); len(Distinct(slices.Concat(distinct, proof.Reports))) != len(distinct) {
+		distinct := Distinct(proof.Reports)
+		repeated := slices.Concat(distinct, proof.Reports)
+		if len(Distinct(repeated)) != len(distinct) {
 			t.Errorf("a report counts twice among %+v", proof.Reports)
 		}
 		if _, err := json.Marshal(proof); err != nil {

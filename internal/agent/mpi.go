@@ -25,13 +25,13 @@ func mpiFilesOf(folder string, task int) payload.MPIFiles {
 }
 
 // buildMPI compiles the job's MPI tests. For each task that cannot be built, it returns why.
-func (w *workshop) buildMPI(ctx context.Context, env environment) map[int]string {
+func (f *jobFolder) buildMPI(ctx context.Context, env environment) map[int]string {
 	unbuilt := map[int]string{}
-	for i, task := range w.Tasks {
-		if !w.launchesMPI(task) {
+	for i, task := range f.job.Tasks {
+		if !f.job.launchesMPI(task) {
 			continue
 		}
-		err := task.Fabric.BuildMPI(ctx, mpiFilesOf(w.folder, i), task.Limit, w.dialect.Node, env)
+		err := task.Fabric.BuildMPI(ctx, mpiFilesOf(f.path, i), task.Limit, f.dialect.Node, env)
 		if err != nil {
 			unbuilt[i] = err.Error()
 		}
@@ -40,11 +40,11 @@ func (w *workshop) buildMPI(ctx context.Context, env environment) map[int]string
 }
 
 // mpiCommands returns the shell commands with which the job's script starts its MPI tests.
-func (w *workshop) mpiCommands() []string {
+func (f *jobFolder) mpiCommands() []string {
 	var commands []string
-	for i, task := range w.Tasks {
-		if w.launchesMPI(task) {
-			command := fmt.Sprintf(`%s agent mpi "$folder" %d "%s"`, process.Quote(w.agent), i, w.dialect.Nodes)
+	for i, task := range f.job.Tasks {
+		if f.job.launchesMPI(task) {
+			command := fmt.Sprintf(`%s agent mpi "$folder" %d "%s"`, process.Quote(f.agent), i, f.dialect.Nodes)
 			commands = append(commands, command)
 		}
 	}

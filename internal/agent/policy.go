@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -15,12 +16,14 @@ import (
 
 // Policy is all that a restricted account may do. What it does not list is refused.
 type Policy struct {
+	// Workdir, Batch and Setup take the place of a request's own.
 	Workdir, Batch, Setup string
 	// Log is a file for refusals, which also go to syslog.
 	Log string
 	// Discovery lets the account list its mounts, accounts and adapters.
 	Discovery bool
 
+	// DefaultQueue allows a job that names no queue.
 	DefaultQueue                        bool
 	Queues, Reservations, BatchClusters []string
 	// Parallel is the one parallel environment that a job may use, with SlotsPerNode.
@@ -35,6 +38,7 @@ type Policy struct {
 	MaxJobs, JobsPerHour, CallsPerMinute, RequestsPerMinute int
 }
 
+// logPath is empty for a nil policy, which is that of an unrestricted account.
 func (p *Policy) logPath() string {
 	if p == nil {
 		return ""
@@ -42,6 +46,7 @@ func (p *Policy) logPath() string {
 	return p.Log
 }
 
+// bounds are zero for a nil policy.
 func (p *Policy) bounds() Bounds {
 	if p == nil {
 		return Bounds{}
@@ -71,13 +76,24 @@ func requireRootOwned(path string) error {
 			if err != nil {
 				return err
 			}
-			owner, _ := info.Sys().(*syscall.Stat_t)
-			if sticky := info.IsDir() && info.Mode()&os.ModeSticky != 0; owner.Uid != 0 || (info.Mode()&0o022 != 0 && !sticky) {
+			if !onlyRootCanChange(info) {
 				return fmt.Errorf("others than root can change %s; run chown root and chmod go-w on it", step)
 			}
 		}
 	}
 	return nil
+}
+
+// onlyRootCanChange accepts a sticky folder such as /tmp, in which others cannot replace root's files.
+func onlyRootCanChange(info fs.FileInfo) bool {
+	othersMayWrite := info.Mode()&0o022 != 0
+	isSticky := info.IsDir() && info.Mode()&os.ModeSticky != 0
+	return ownerOf(info) == 0 && (!othersMayWrite || isSticky)
+}
+
+func ownerOf(info fs.FileInfo) (uid int) {
+	stat, _ := info.Sys().(*syscall.Stat_t)
+	return int(stat.Uid)
 }
 
 // readPolicy parses a policy, whoever owns it.
@@ -142,5 +158,6 @@ func parsePolicyPath(text string) (string, error) {
 
 func parsePolicySize(text string) (int, error) {
 	size, err := units.Parse(text, units.Bytes)
-	return int(min(size, payload.MaxSoakMemory)), err
+	size = min(size, payload.MaxSoakMemory)
+	return int(size), err
 }

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"encoding/json"
 	"io"
 	"os"
@@ -14,47 +13,62 @@ import (
 	"hpcanary/results"
 )
 
+// A proof is the text by which a job shows that it ran. After proofPrefix, each of its lines is one of:
+//
+//	start NODE CLOCK
+//	report JSON
+//	beat JSON
+//	end STATUS CLOCK
+
 func proofPrefix(token string) string { return "hpcanary " + token + " " }
 
-// Report is a node's greeting, or what it found in one task. One without a node is about the task as a whole.
+// Report is what a node found in one task. A report without a task only says that the node was reached,
+// and one without a node is about the task as a whole.
 type Report struct {
 	Node string `json:"node"`
-	Task *int   `json:"task,omitempty"`
+	// Task is an index into the job's tasks.
+	Task *int `json:"task,omitempty"`
 	// Results start with the node's own.
 	Results []results.Result `json:"results,omitempty"`
 }
 
-// Distinct drops the second of a report, which a job that was cut short may give twice.
+// Distinct keeps the first report of each node and task. A job that was cut short may give one twice.
 func Distinct(reports []Report) []Report {
+	const noTask = -1
 	type source struct {
 		node string
 		task int
 	}
 	seen := map[source]bool{}
 	return slices.DeleteFunc(slices.Clone(reports), func(report Report) bool {
-		from := source{report.Node, *cmp.Or(report.Task, new(-1))}
-		defer func() { seen[from] = true }()
-		return seen[from]
+		from := source{node: report.Node, task: noTask}
+		if report.Task != nil {
+			from.task = *report.Task
+		}
+		isRepeat := seen[from]
+		seen[from] = true
+		return isRepeat
 	})
 }
 
-// WriteReport writes a line of a proof.
+// WriteReport writes a report as a line of a proof.
 func WriteReport(out io.Writer, token string, report Report) error {
 	return writeFramed(out, proofPrefix(token)+"report ", report)
 }
 
-// writeBeat writes over the last one in place, so that a node which dies meanwhile leaves one or the other.
-// A reader takes the first line.
+// writeBeat overwrites the last beat in place, so that a node which dies meanwhile leaves either the old or the new one.
+// A reader takes only the first line. If the write fails the node looks silent, which is what it is to its job.
 func writeBeat(path, token string, beat payload.Beat) {
 	text, err := json.Marshal(beat)
-	file, openErr := os.OpenFile(path, os.O_WRONLY, 0)
-	if openErr != nil { // the node then looks silent, as to its job it is
+	if err != nil {
+		return
+	}
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	if err != nil {
 		return
 	}
 	defer file.Close()
-	if err == nil {
-		_, _ = file.WriteString(proofPrefix(token) + "beat " + string(text) + "\n")
-	}
+	_, _ = file.WriteString(proofPrefix(token) + "beat " + string(text) + "\n")
 }
 
 // Proof is what a job has written so far.
@@ -62,61 +76,109 @@ type Proof struct {
 	Started, Ended bool
 	// Node ran the script.
 	Node string
-	// Status is the launcher's, once the job has ended.
+	// Status is the launcher's exit status, once the job has ended.
 	Status int
 	// StartedAt, and Seconds from then to the end, are by that node's clock.
 	StartedAt time.Time
 	Seconds   float64
 	Reports   []Report
 	Beats     []payload.Beat
-	// Other is everything else, such as the launcher's complaints.
+	// Other is everything else, such as the launcher's error messages.
 	Other string
 }
 
 // ReadProof believes only the lines that carry the job's own token.
 func ReadProof(token, text string) Proof {
-	var proof Proof
-	var startedAt float64
+	prefix := proofPrefix(token)
+	var reader proofReader
 	var other strings.Builder
 	for line := range strings.Lines(text) {
-		entry, ours := strings.CutPrefix(line, proofPrefix(token))
-		kind, rest, _ := strings.Cut(strings.TrimSpace(entry), " ")
-		subject, clock, _ := strings.Cut(rest, " ")
-		var report Report
-		var beat payload.Beat
-		switch {
-		case ours && kind == "start":
-			proof.Started = true
-			proof.Node = subject
-			startedAt = readClock(clock)
-			proof.StartedAt = time.UnixMilli(int64(startedAt * 1000))
-		case ours && kind == "report" && json.Unmarshal([]byte(rest), &report) == nil:
-			for i := range report.Results {
-				report.Results[i].Start = time.Time{} // only the prober says when
-			}
-			proof.Reports = append(proof.Reports, report)
-		case ours && kind == "beat" && json.Unmarshal([]byte(rest), &beat) == nil:
-			for i := range beat.Broken {
-				beat.Broken[i].Start = time.Time{}
-			}
-			proof.Beats = append(proof.Beats, beat)
-		case ours && kind == "end" && proof.Started:
-			status, err := strconv.Atoi(subject)
-			proof.Ended = err == nil
-			proof.Status = status
-			proof.Seconds = max(readClock(clock)-startedAt, 0)
-		default:
+		entry, isOurs := strings.CutPrefix(line, prefix)
+		understood := isOurs && reader.read(strings.TrimSpace(entry))
+		if !understood {
 			other.WriteString(line)
 		}
 	}
-	proof.Other = strings.TrimSpace(other.String())
-	return proof
+	reader.proof.Other = strings.TrimSpace(other.String())
+	return reader.proof
 }
 
-// readClock takes whole seconds from a date command that does not know %N.
+type proofReader struct {
+	proof Proof
+	// startClock is the start in seconds, which is more exact than proof.StartedAt.
+	startClock float64
+}
+
+// read takes a line without its prefix, and reports whether it was understood.
+func (r *proofReader) read(entry string) bool {
+	kind, rest, _ := strings.Cut(entry, " ")
+	switch kind {
+	case "start":
+		r.readStart(rest)
+		return true
+	case "report":
+		return r.readReport(rest)
+	case "beat":
+		return r.readBeat(rest)
+	case "end":
+		return r.readEnd(rest)
+	}
+	return false
+}
+
+func (r *proofReader) readStart(text string) {
+	node, clock, _ := strings.Cut(text, " ")
+	r.startClock = readClock(clock)
+	r.proof.Started = true
+	r.proof.Node = node
+	r.proof.StartedAt = time.UnixMilli(int64(r.startClock * 1000))
+}
+
+func (r *proofReader) readReport(text string) bool {
+	var report Report
+	if err := json.Unmarshal([]byte(text), &report); err != nil {
+		return false
+	}
+	clearStarts(report.Results)
+	r.proof.Reports = append(r.proof.Reports, report)
+	return true
+}
+
+func (r *proofReader) readBeat(text string) bool {
+	var beat payload.Beat
+	if err := json.Unmarshal([]byte(text), &beat); err != nil {
+		return false
+	}
+	clearStarts(beat.Broken)
+	r.proof.Beats = append(r.proof.Beats, beat)
+	return true
+}
+
+func (r *proofReader) readEnd(text string) bool {
+	if !r.proof.Started {
+		return false
+	}
+	statusText, clock, _ := strings.Cut(text, " ")
+	status, err := strconv.Atoi(statusText)
+	r.proof.Ended = err == nil
+	r.proof.Status = status
+	r.proof.Seconds = max(readClock(clock)-r.startClock, 0)
+	return true
+}
+
+// clearStarts drops the times that a node gave its results. Only the prober's clock dates a result.
+func clearStarts(found []results.Result) {
+	for i := range found {
+		found[i].Start = time.Time{}
+	}
+}
+
+// readClock reads the output of date +%s.%N, and gives 0 for anything else.
+// From a date command that does not know %N, it takes the whole seconds.
 func readClock(text string) float64 {
 	seconds, err := strconv.ParseFloat(strings.TrimRight(text, ".%N"), 64)
-	if err != nil || !(seconds > 0 && seconds < 1e12) {
+	isPlausible := seconds > 0 && seconds < 1e12 // NaN is not
+	if err != nil || !isPlausible {
 		return 0
 	}
 	return seconds

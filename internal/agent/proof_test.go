@@ -2,7 +2,6 @@ package agent
 
 import (
 	"testing"
-	"time"
 )
 
 func TestReadProofBelievesOnlyItsOwnToken(t *testing.T) {
@@ -16,20 +15,4 @@ func TestReadProofBelievesOnlyItsOwnToken(t *testing.T) {
 	expect("hpcanary bb start c1 1\nhpcanary bb report {}\nhpcanary bb end 0 2\n", false, 0)
 	expect("hpcanary aa end 0 2\n", false, 0)
 	expect("hpcanary aa start c1 1\nhpcanary aa report {\"node\nhpcanary aa end\n", false, 0)
-}
-
-func TestARateRefillsEvenly(t *testing.T) {
-	folder, start := t.TempDir(), time.Now()
-	expect := func(after time.Duration, want bool) {
-		t.Helper()
-		if allowed, err := (rate{"r", 2, time.Hour}).take(folder, 1, start.Add(after)); allowed != want || err != nil {
-			t.Errorf("got %v, %v", allowed, err)
-		}
-	}
-	expect(0, true)
-	expect(0, true)
-	expect(29*time.Minute, false)
-	expect(-time.Hour, false)
-	expect(31*time.Minute, true)
-	expect(32*time.Minute, false)
 }

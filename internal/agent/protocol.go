@@ -1,5 +1,6 @@
-// Package agent is the cluster side of hpcanary: one process for one request.
-// docs/architecture.md describes the protocol.
+// Package agent is the cluster side of hpcanary. Each process answers one request from a prober.
+// Serve is where a request starts, and RunTasks is where a node of a job starts.
+// docs/develop/architecture.md describes the protocol.
 package agent
 
 import (
@@ -19,11 +20,11 @@ import (
 const Protocol = 1
 
 // Request is one line of JSON on the agent's standard input. It names one
-// operation, or none to get only the agent's greeting.
+// operation, or none to learn only the agent's version and host.
 type Request struct {
 	Protocol int    `json:"protocol"`
 	Nonce    string `json:"nonce"`
-	// Limit holds on the cluster even if the connection is lost.
+	// Limit is the time allowed. The agent applies it, so it holds even if the connection is lost.
 	Limit time.Duration `json:"limit_ns"`
 	Site  Site          `json:"site"`
 
@@ -33,14 +34,17 @@ type Request struct {
 	// Discover describes the cluster, for a first config.
 	Discover bool `json:"discover,omitempty"`
 	// Tidy removes old staged agents.
-	Tidy   bool `json:"tidy,omitempty"`
+	Tidy bool `json:"tidy,omitempty"`
+	// Vitals reads the vitals of this node.
 	Vitals bool `json:"vitals,omitempty"`
 	// Ready asks whether this host could submit a job.
-	Ready   bool          `json:"ready,omitempty"`
-	Submit  *Job          `json:"submit,omitempty"`
-	Follow  *Follow       `json:"follow,omitempty"`
-	Survey  *Survey       `json:"survey,omitempty"`
-	Remove  *Remove       `json:"remove,omitempty"`
+	Ready bool `json:"ready,omitempty"`
+
+	Submit *Job    `json:"submit,omitempty"`
+	Follow *Follow `json:"follow,omitempty"`
+	Survey *Survey `json:"survey,omitempty"`
+	Remove *Remove `json:"remove,omitempty"`
+	// Measure runs a payload on this login node.
 	Measure *payload.Task `json:"measure,omitempty"`
 }
 
@@ -70,14 +74,14 @@ type Follow struct {
 	Reports bool `json:"reports,omitempty"`
 }
 
-// Survey asks the controller.
+// Survey asks the batch system's controller about jobs, nodes or its own load.
 type Survey struct {
-	// Jobs also brings the machine and its reservations if one of them is waiting.
+	// Jobs lists our jobs. If one is waiting, the reply also has the machine and its reservations.
 	Jobs bool `json:"jobs,omitempty"`
-	// Sought are the journal's jobs, of which a system may still know how they ended.
+	// Sought are the jobs in the prober's journal. The batch system may still know how they ended.
 	Sought  []batch.Ticket `json:"sought,omitempty"`
 	Machine bool           `json:"machine,omitempty"`
-	// Reservations and Groups add to the machine.
+	// Reservations and Groups fill in those parts of the machine.
 	Reservations bool `json:"reservations,omitempty"`
 	Groups       bool `json:"groups,omitempty"`
 	Load         bool `json:"load,omitempty"`
@@ -91,7 +95,14 @@ func (s Survey) Cost(costs batch.Costs) int {
 	case s.Jobs:
 		return costs.Look()
 	}
-	return costs.Machine + howMany(s.Reservations)*costs.Reservations + howMany(s.Groups)*costs.Groups
+	calls := costs.Machine
+	if s.Reservations {
+		calls += costs.Reservations
+	}
+	if s.Groups {
+		calls += costs.Groups
+	}
+	return calls
 }
 
 // Bounds are what a policy allows of jobs, so that a sweep can plan within them. Zero is no bound.
@@ -128,17 +139,18 @@ type Reply struct {
 	Machine   *batch.Machine `json:"machine,omitempty"`
 	Load      *batch.Load    `json:"load,omitempty"`
 	Discovery *Discovery     `json:"discovery,omitempty"`
-	// Vitals is what VitalsCommand would print.
+	// Vitals is what payload.VitalsCommand would print.
 	Vitals string `json:"vitals,omitempty"`
 	Bounds Bounds `json:"bounds,omitzero"`
-	// Results start with the node's own.
+	// Results answer Measure. The first is the node's own.
 	Results []results.Result `json:"results,omitempty"`
 }
 
 // ProofPart is the whole lines of a proof that follow an offset.
 type ProofPart struct {
 	Text string `json:"text"`
-	Next int64  `json:"next"`
+	// Next is the offset for the next Follow.
+	Next int64 `json:"next"`
 	// Gone means that the job has no proof file.
 	Gone bool `json:"gone,omitempty"`
 }

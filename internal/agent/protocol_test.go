@@ -22,7 +22,8 @@ import (
 func wireFields(path string, of reflect.Type) (fields []string) {
 	for field := range of.Fields() {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
-		kind, lists := field.Type, ""
+		kind := field.Type
+		lists := ""
 		for kind.Kind() == reflect.Pointer || (kind.Kind() == reflect.Slice && !isOpaque(kind)) {
 			if kind.Kind() == reflect.Slice {
 				lists += "[]"
@@ -50,7 +51,9 @@ func wireFields(path string, of reflect.Type) (fields []string) {
 
 // isOpaque is true of a type whose JSON is promised elsewhere.
 func isOpaque(kind reflect.Type) bool {
-	return kind == reflect.TypeFor[results.Result]() || kind.Implements(reflect.TypeFor[json.Marshaler]()) || kind.Implements(reflect.TypeFor[encoding.TextMarshaler]())
+	return kind == reflect.TypeFor[results.Result]() ||
+		kind.Implements(reflect.TypeFor[json.Marshaler]()) ||
+		kind.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
 
 // Sites install an agent and keep it for years, so the fields of a protocol stay, and new ones are optional.
@@ -60,8 +63,12 @@ func TestTheProtocolKeepsItsFields(t *testing.T) {
 		t.Fatalf("list the fields of protocol %d in testdata: %v", Protocol, err)
 	}
 	promised := strings.Split(strings.TrimSpace(string(text)), "\n")
-	fields := slices.Concat(wireFields("request", reflect.TypeFor[Request]()), wireFields("reply", reflect.TypeFor[Reply]()),
-		wireFields("report", reflect.TypeFor[Report]()), wireFields("beat", reflect.TypeFor[payload.Beat]()))
+	fields := slices.Concat(
+		wireFields("request", reflect.TypeFor[Request]()),
+		wireFields("reply", reflect.TypeFor[Reply]()),
+		wireFields("report", reflect.TypeFor[Report]()),
+		wireFields("beat", reflect.TypeFor[payload.Beat]()),
+	)
 	for _, field := range promised {
 		if !slices.Contains(fields, field) {
 			t.Errorf("gone or changed: %s", field)
@@ -75,19 +82,28 @@ func TestTheProtocolKeepsItsFields(t *testing.T) {
 }
 
 func TestAnOrderFromANewerProberIsRefusedNotHalfDone(t *testing.T) {
-	job := Job{Token: fuzzToken, Request: batch.Request{Nodes: 1, Walltime: time.Minute}, Tasks: []payload.Task{{Limit: time.Minute, Inventory: true}}}
+	job := Job{
+		Token:   sampleToken,
+		Request: batch.Request{Nodes: 1, Walltime: time.Minute},
+		Tasks:   []payload.Task{{Limit: time.Minute, Inventory: true}},
+	}
 	order, _ := json.Marshal(taskOrder{Protocol: Protocol, Job: job})
 	expect := func(old, changed, want string) {
 		t.Helper()
 		folder := t.TempDir()
-		if err := os.WriteFile(filepath.Join(folder, orderFile), []byte(strings.Replace(string(order), old, changed, 1)), 0o600); err != nil {
+		changedOrder := strings.Replace(string(order), old, changed, 1)
+		if err := writePrivate(filepath.Join(folder, orderFile), changedOrder); err != nil {
 			t.Fatal(err)
 		}
 		var out strings.Builder
 		err := RunTasks(folder, 0, "c1", &out)
-		reports := ReadProof(fuzzToken, out.String()).Reports
-		if err != nil || len(reports) != 1 || !regexp.MustCompile(want).MatchString(fmt.Sprint(reports[0].Results[0].Finding)) {
-			t.Errorf("want %q, got %q, %v", want, out.String(), err)
+		reports := ReadProof(sampleToken, out.String()).Reports
+		if err != nil || len(reports) != 1 {
+			t.Fatalf("want one report, got %q, %v", out.String(), err)
+		}
+		finding := fmt.Sprint(reports[0].Results[0].Finding)
+		if !regexp.MustCompile(want).MatchString(finding) {
+			t.Errorf("want %q, got %q", want, out.String())
 		}
 	}
 	expect("", "", "pass")

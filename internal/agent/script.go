@@ -1,27 +1,11 @@
 package agent
 
 import (
-	"cmp"
-	"context"
-	"encoding/json"
-	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
+	"strconv"
 	"strings"
 
 	"hpcanary/internal/agent/batch"
-	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/process"
-)
-
-// The files in a job's folder.
-const (
-	proofFile  = "proof"
-	stepFile   = "step"
-	orderFile  = "order"
-	reportFile = "report."
-	beatFile   = "beat."
 )
 
 // Exit codes of a job that cannot leave its proof.
@@ -30,11 +14,17 @@ const (
 	ExitCannotRecord = 98
 )
 
+// hasStep reports whether the job runs a step script. A plain canary of one node runs only its job script.
 func (j *Job) hasStep() bool { return j.Step || len(j.Tasks) > 0 || j.Nodes > 1 }
 
-// Launches reports whether the batch system's launcher starts the job's step. It is false for a command that runs once, so that it can use the launcher itself.
+// Launches reports whether the batch system's launcher starts the job's step on each node.
+// It is false for a command that runs once, so that the command can use the launcher itself.
 func (j *Job) Launches() bool {
-	return j.Step || (j.hasStep() && (len(j.Tasks) != 1 || !needsOf(j.Tasks[0]).ownLaunch))
+	if j.Step {
+		return true
+	}
+	runsOnce := len(j.Tasks) == 1 && needsOf(j.Tasks[0]).ownLaunch
+	return j.hasStep() && !runsOnce
 }
 
 // Reporters is how many nodes must report, beside the script's own proof.
@@ -48,85 +38,58 @@ func (j *Job) Reporters() int {
 	return 0
 }
 
-// workshop makes a job's folder ready.
-type workshop struct {
-	*Job
-	folder, agent string
-	dialect       batch.Dialect
-	// exports starts each script.
-	exports string
-	err     error
-}
-
-func (w *workshop) create(path, content string) {
-	if w.err == nil {
-		w.err = os.WriteFile(path, []byte(content), 0o600)
-	}
-}
-
-// prepare creates every file that one node will read from another, because a
-// network file system caches a file's absence.
-func (w *workshop) prepare(ctx context.Context, env environment, log string) error {
-	w.create(filepath.Join(w.folder, proofFile), "")
-	if !w.hasStep() {
-		return w.err
-	}
-	order := taskOrder{Protocol: Protocol, Job: *w.Job, Loopback: w.dialect.SingleHost, Log: log, Unbuilt: w.buildMPI(ctx, env)}
-	for i, task := range w.Tasks {
-		if w.Nodes > 1 && needsOf(task).cardFiles && !w.launchesMPI(task) {
-			for place := range w.Nodes {
-				w.create(payload.CardFile(cardsOf(w.folder, i), place), "")
-			}
-		}
-	}
-	for rank := range w.Reporters() {
-		w.create(filepath.Join(w.folder, fmt.Sprint(reportFile, rank)), "")
-		if slices.ContainsFunc(w.Tasks, func(task payload.Task) bool { return needsOf(task).beatFiles }) {
-			w.create(filepath.Join(w.folder, fmt.Sprint(beatFile, rank)), "")
-		}
-	}
-	text, err := json.Marshal(order)
-	w.create(filepath.Join(w.folder, orderFile), string(text))
-	w.create(filepath.Join(w.folder, stepFile), w.stepScript())
-	return cmp.Or(err, w.err)
-}
-
-// script is POSIX sh, so that a plain canary runs on a node of any architecture.
+// script is what is submitted. It is POSIX sh, so that a plain canary runs on a node of any architecture.
 // It never creates its proof file, which could otherwise land on a bare mount point.
-// Only this one node writes the proof: appends from several can overwrite each other.
-func (w *workshop) script() string {
+// Only the node that runs it writes the proof, because appends from several nodes can overwrite each other.
+func (f *jobFolder) script() string {
 	const intoProof = ` >>"$proof" 2>&1 </dev/null`
-	var work []string
-	for _, command := range w.mpiCommands() {
-		work = append(work, command+intoProof)
+	commands := f.mpiCommands()
+	if f.job.hasStep() {
+		commands = append(commands, f.stepCommand())
 	}
-	switch step := `/bin/sh "$folder/` + stepFile + `"`; {
-	case w.Launches():
-		work = append(work, w.dialect.Launch(w.Nodes, step)+intoProof)
-	case w.Nodes > 1 && (w.dialect.NeedsParallel || w.dialect.MayPack): // slots are not nodes, and the command would not notice
-		work = append(work, batch.IfSpread(w.dialect.Nodes, w.Nodes, step)+intoProof)
-	case w.hasStep():
-		work = append(work, step+intoProof)
+	for i := range commands {
+		commands[i] += intoProof
 	}
-	return fmt.Sprintf(`#!/bin/sh
-%sfolder=%s
-proof=$folder/%s
-[ -f "$proof" ] || exit %d
-say() { printf '\n%s%%s\n' "$*" >>"$proof" || exit %d; }
-say start "%s" "$(date +%%s.%%N)"
-%s
-status=$?
-cat "$folder"/%s* >>"$proof" 2>/dev/null
-say end "$status" "$(date +%%s.%%N)"
-`, w.exports, process.Quote(w.folder), proofFile, ExitNoWorkdir, proofPrefix(w.Token), ExitCannotRecord, w.dialect.Node, strings.Join(work, "\n"), reportFile)
+	return "#!/bin/sh\n" + f.exports + joinLines(
+		"folder="+process.Quote(f.path),
+		"proof=$folder/"+proofFile,
+		`[ -f "$proof" ] || exit `+strconv.Itoa(ExitNoWorkdir),
+		`say() { printf '\n`+proofPrefix(f.job.Token)+`%s\n' "$*" >>"$proof" || exit `+strconv.Itoa(ExitCannotRecord)+`; }`,
+		`say start "`+f.dialect.Node+`" "$(date +%s.%N)"`,
+		strings.Join(commands, "\n"),
+		`status=$?`,
+		`cat "$folder"/`+reportPrefix+`* >>"$proof" 2>/dev/null`,
+		`say end "$status" "$(date +%s.%N)"`,
+	)
 }
 
-// stepScript runs on each node of the job. Its greeting needs no agent.
-func (w *workshop) stepScript() string {
-	script := w.exports + fmt.Sprintf("folder=%s\nrank=%s\nnode=%s\nexec >>\"$folder/%s$rank\"\nprintf '\\n%sreport {\"node\":\"%%s\"}\\n' \"$node\"\n",
-		process.Quote(w.folder), w.dialect.Rank, w.dialect.Node, reportFile, proofPrefix(w.Token))
-	if len(w.Tasks) > 0 {
-		script += "exec " + process.Quote(w.agent) + ` agent tasks "$folder" "$rank" "$node"` + "\n"
+// stepCommand is the shell command with which the job's script starts the step script.
+func (f *jobFolder) stepCommand() string {
+	const step = `/bin/sh "$folder/` + stepFile + `"`
+	mayGetFewerHosts := f.dialect.NeedsParallel || f.dialect.MayPack
+	switch {
+	case f.job.Launches():
+		return f.dialect.Launch(f.job.Nodes, step)
+	case f.job.Nodes > 1 && mayGetFewerHosts:
+		// A command that runs once would not notice that its slots share a host.
+		return batch.IfSpread(f.dialect.Nodes, f.job.Nodes, step)
+	}
+	return step
+}
+
+// stepScript runs on each node of the job. It writes the node's first report by itself, which needs no agent.
+func (f *jobFolder) stepScript() string {
+	script := f.exports + joinLines(
+		"folder="+process.Quote(f.path),
+		"rank="+f.dialect.Rank,
+		"node="+f.dialect.Node,
+		`exec >>"$folder/`+reportPrefix+`$rank"`,
+		`printf '\n`+proofPrefix(f.job.Token)+`report {"node":"%s"}\n' "$node"`,
+	)
+	if len(f.job.Tasks) > 0 {
+		script += "exec " + process.Quote(f.agent) + ` agent tasks "$folder" "$rank" "$node"` + "\n"
 	}
 	return script
 }
+
+func joinLines(lines ...string) string { return strings.Join(lines, "\n") + "\n" }

@@ -22,8 +22,8 @@ import (
 
 const (
 	maxRequestBytes = 1 << 20
-	// patience is how long a client may take to send its request, and to take its reply.
-	patience = time.Minute
+	// clientTimeout is how long a client may take to send its request, and again to take its reply.
+	clientTimeout = time.Minute
 	// Overrun is how long past its limit a request may take to be answered.
 	Overrun = 2 * time.Second
 )
@@ -35,62 +35,77 @@ type server struct {
 	policy *Policy
 	// hangup ends when the client closes the agent's standard input.
 	hangup context.Context
-	calls  atomic.Int32
+	// calls counts the calls to the controller.
+	calls atomic.Int32
 }
 
 // Serve reads one request and writes its reply. It returns in time even if the
 // work is stuck in a file system, and the process should then exit. If policyPath
 // is set, nothing outside that policy is done.
 func Serve(in io.Reader, out io.Writer, policyPath string) error {
+	restricted := policyPath != ""
 	var policy *Policy
 	var policyErr error
-	if policyPath != "" {
+	if restricted {
 		policy, policyErr = loadPolicy(policyPath)
 	}
 	reader := bufio.NewReader(io.LimitReader(in, maxRequestBytes))
-	var line []byte
-	if !within(patience, func() { line, _ = reader.ReadBytes('\n') }) { // a request that was cut short fails to parse
-		return refuseStranger(policy, policyPath != "")
+	line, nonce, isRequest := readRequest(reader)
+	if !isRequest {
+		return refuseNonRequest(policy, restricted)
 	}
-	var greeting struct {
-		Nonce string `json:"nonce"`
-	}
-	if json.Unmarshal(line, &greeting) != nil || !tokenPattern.MatchString(greeting.Nonce) {
-		return refuseStranger(policy, policyPath != "")
-	}
-	hangup, hungUp := context.WithCancel(context.Background())
+	hangup, noteHangup := context.WithCancel(context.Background())
 	go func() {
 		_, _ = io.Copy(io.Discard, reader)
-		hungUp()
+		noteHangup()
 	}()
 
 	started := time.Now()
 	s := &server{hangup: hangup, policy: policy}
 	var reply Reply
-	switch err := s.decode(line); {
-	case policyErr != nil:
+	if policyErr != nil {
 		reply.Fault = refuse("", "the policy cannot be used, so nothing is allowed: "+policyErr.Error())
-	case err != nil && policy != nil:
-		reply.Fault = refuse(policy.Log, err.Error())
-	case err != nil:
-		reply.Fault = fault.Unknown(results.ReasonAgent, "", err.Error())
-	default:
-		reply = s.answerInTime()
+	} else {
+		reply = s.handle(line)
 	}
 	reply.Protocol = Protocol
 	reply.Version = version.String()
 	reply.Host, _ = os.Hostname()
 	reply.Seconds = units.Elapsed(time.Since(started))
 	reply.Calls = int(s.calls.Load())
+	return writeReply(out, nonce, reply)
+}
+
+// readRequest reads the client's line and finds its nonce. Without a nonce, no reply can be addressed.
+func readRequest(reader *bufio.Reader) (line []byte, nonce string, isRequest bool) {
+	var read []byte
+	inTime := finishesWithin(clientTimeout, func() {
+		read, _ = reader.ReadBytes('\n') // a request that was cut short fails to parse
+	})
+	if !inTime {
+		return nil, "", false
+	}
+	var header struct {
+		Nonce string `json:"nonce"`
+	}
+	err := json.Unmarshal(read, &header)
+	return read, header.Nonce, err == nil && tokenPattern.MatchString(header.Nonce)
+}
+
+func writeReply(out io.Writer, nonce string, reply Reply) error {
 	var err error
-	if !within(patience, func() { err = writeFramed(out, ReplyPrefix(greeting.Nonce), reply) }) {
+	inTime := finishesWithin(clientTimeout, func() {
+		err = writeFramed(out, ReplyPrefix(nonce), reply)
+	})
+	if !inTime {
 		return errors.New("the client did not take the reply")
 	}
 	return err
 }
 
-// within abandons work that outlasts the limit, and then reports false. What such work sets must not be read.
-func within(limit time.Duration, work func()) bool {
+// finishesWithin runs work, and reports false if it outlasts the limit.
+// The work then goes on in the background, so the caller must not read what it sets.
+func finishesWithin(limit time.Duration, work func()) bool {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
@@ -104,23 +119,28 @@ func within(limit time.Duration, work func()) bool {
 	}
 }
 
-// writeFramed starts with a newline, in case a banner before it lacks one.
+// writeFramed writes a value as one line of JSON after the prefix.
+// It starts with a newline, in case a banner before it lacks one.
 func writeFramed[T Reply | Report | []string](out io.Writer, prefix string, value T) error {
 	text, err := json.Marshal(value)
-	if err == nil {
-		_, err = fmt.Fprintf(out, "\n%s%s\n", prefix, text)
+	if err != nil {
+		return err
 	}
+	_, err = fmt.Fprintf(out, "\n%s%s\n", prefix, text)
 	return err
 }
 
-// decodeStrictly refuses a field of a newer prober's, since to ignore it could be to pass a test that was not made.
+// decodeStrictly refuses another protocol version, and any field that only a newer prober knows.
+// Ignoring such a field could give a pass to a test that was not made.
 func decodeStrictly[T Request | taskOrder](text []byte, into *T) error {
 	const fix = "install the same version of hpcanary on both sides"
-	var spoken struct {
+	var header struct {
 		Protocol int `json:"protocol"`
 	}
-	if json.Unmarshal(text, &spoken) == nil && spoken.Protocol != Protocol {
-		return fmt.Errorf("the prober speaks protocol %d, and the agent (%s) speaks %d; %s", spoken.Protocol, version.String(), Protocol, fix)
+	err := json.Unmarshal(text, &header)
+	if err == nil && header.Protocol != Protocol {
+		return fmt.Errorf("the prober speaks protocol %d, and the agent (%s) speaks %d; %s",
+			header.Protocol, version.String(), Protocol, fix)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
@@ -130,6 +150,18 @@ func decodeStrictly[T Request | taskOrder](text []byte, into *T) error {
 	return nil
 }
 
+// handle decodes a request and answers it. On a restricted account, one that is invalid is logged as a refusal.
+func (s *server) handle(line []byte) Reply {
+	err := s.decode(line)
+	switch {
+	case err == nil:
+		return s.answerInTime()
+	case s.policy != nil:
+		return Reply{Fault: refuse(s.policy.Log, err.Error())}
+	}
+	return Reply{Fault: fault.Unknown(results.ReasonAgent, "", err.Error())}
+}
+
 func (s *server) decode(line []byte) error {
 	const longestLimit = time.Hour
 	if err := decodeStrictly(line, &s.Request); err != nil {
@@ -137,21 +169,27 @@ func (s *server) decode(line []byte) error {
 	}
 	s.Limit = min(s.Limit, longestLimit)
 	if s.policy != nil {
-		s.Limit = min(s.Limit, max(s.policy.MaxTime, time.Minute))
+		longestAllowed := max(s.policy.MaxTime, time.Minute)
+		s.Limit = min(s.Limit, longestAllowed)
 	}
 	return s.validate()
 }
 
+// answerInTime gives up on work that does not heed its limit, as on a hung mount.
 func (s *server) answerInTime() Reply {
 	ctx, cancel := context.WithTimeout(context.Background(), s.Limit)
 	defer cancel()
+	// This is made first, because the work may change the request while it is still running.
 	stuck := Reply{
 		Fault:     fault.Fail(results.ReasonHung, "", "the agent got stuck; the workdir "+s.Site.Workdir+" may be hung"),
 		Uncertain: s.Submit != nil,
 	}
 	var reply Reply
 	var err error
-	if !within(s.Limit+Overrun/2, func() { err = s.answer(ctx, &reply) }) {
+	inTime := finishesWithin(s.Limit+Overrun/2, func() {
+		err = s.answer(ctx, &reply)
+	})
+	if !inTime {
 		return stuck
 	}
 	if failure, classified := errors.AsType[*fault.Error](err); classified {
@@ -163,6 +201,7 @@ func (s *server) answerInTime() Reply {
 	return reply
 }
 
+// answer holds the request against the policy, and then carries out its operation.
 func (s *server) answer(ctx context.Context, reply *Reply) error {
 	if s.policy != nil {
 		if err := s.policy.admit(&s.Request); err != nil {
@@ -171,6 +210,7 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 	}
 	switch {
 	case s.Rehearse:
+		return nil
 	case s.Discover:
 		reply.Discovery = s.discover(ctx)
 	case s.Ready:
@@ -179,7 +219,7 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 	case s.Submit != nil:
 		return s.submit(ctx, reply)
 	case s.Follow != nil && s.Follow.Reports:
-		return s.collect(reply)
+		return s.collectReports(reply)
 	case s.Follow != nil:
 		return s.follow(ctx, reply)
 	case s.Survey != nil:

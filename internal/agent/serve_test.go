@@ -9,14 +9,16 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"hpcanary/internal/agent/batch"
 )
 
+// requestFor writes a request. The operation is empty, or JSON that starts with a comma.
 func requestFor(workdir, operation string) string {
-	return `{"protocol": 1, "nonce": "` + fuzzToken + `", "limit_ns": 60000000000, "site": {"workdir": "` + workdir + `", "batch": "slurm"}` + operation + "}\n"
+	const header = `"protocol": 1, "nonce": "` + sampleToken + `", "limit_ns": 60000000000`
+	site := `"site": {"workdir": "` + workdir + `", "batch": "slurm"}`
+	return "{" + header + ", " + site + operation + "}\n"
 }
 
+// endless is a reader that repeats one byte for ever.
 type endless byte
 
 func (e endless) Read(data []byte) (int, error) {
@@ -26,10 +28,11 @@ func (e endless) Read(data []byte) (int, error) {
 	return len(data), nil
 }
 
-func TestRubbishIsNoRequest(t *testing.T) {
+func TestGarbageIsNoRequest(t *testing.T) {
 	for _, in := range []io.Reader{endless('['), endless(' '), rand.Reader, strings.NewReader("")} {
 		var out strings.Builder
-		if err := Serve(in, &out, ""); err == nil || err.Error() != OnlyRequests || out.Len() > 0 {
+		err := Serve(in, &out, "")
+		if err == nil || err.Error() != OnlyRequests || out.Len() > 0 {
 			t.Errorf("got %q, %v", out.String(), err)
 		}
 	}
@@ -48,7 +51,8 @@ func TestASlowClientCannotKeepTheAgent(t *testing.T) {
 			_ = client.Close()
 		}()
 		started := time.Now()
-		if err := Serve(in, io.Discard, ""); err == nil || time.Since(started) != patience {
+		err := Serve(in, io.Discard, "")
+		if err == nil || time.Since(started) != clientTimeout {
 			t.Errorf("a byte a second gave %v after %s", err, time.Since(started))
 		}
 		_ = in.Close()
@@ -61,22 +65,26 @@ func TestASlowClientCannotKeepTheAgent(t *testing.T) {
 	})
 }
 
-func TestAVastProofIsReadInParts(t *testing.T) {
-	const size = 1 << 30 // of which the disk holds nothing
+func TestAHugeProofIsReadInParts(t *testing.T) {
+	const size = 1 << 30 // the file is sparse
 	workdir := t.TempDir()
-	path := filepath.Join(workdir, batch.NamePrefix+fuzzToken, proofFile)
+	path := filepath.Join(workdir, jobName(sampleToken), proofFile)
 	if err := os.Mkdir(filepath.Dir(path), 0o700); err != nil {
 		t.Fatal(err)
 	}
 	proof, err := os.Create(path)
-	if err != nil || proof.Truncate(size) != nil {
+	if err != nil {
 		t.Fatal(err)
 	}
 	defer proof.Close()
+	if err := proof.Truncate(size); err != nil {
+		t.Fatal(err)
+	}
 	expect := func(offset, want string) {
 		t.Helper()
 		var out strings.Builder
-		err := Serve(strings.NewReader(requestFor(workdir, `, "follow": {"token": "`+fuzzToken+`", "offset": `+offset+`}`)), &out, "")
+		request := requestFor(workdir, `, "follow": {"token": "`+sampleToken+`", "offset": `+offset+`}`)
+		err := Serve(strings.NewReader(request), &out, "")
 		if err != nil || !strings.Contains(out.String(), want) {
 			t.Errorf("want %s, got %.200s, %v", want, out.String(), err)
 		}
@@ -84,10 +92,12 @@ func TestAVastProofIsReadInParts(t *testing.T) {
 	expect("0", `"next":1048576}`)
 	expect("-1", `"status":"unknown"`)
 	s := &server{Request: Request{Site: Site{Workdir: workdir}}}
-	if !s.isUnfinished(fuzzToken) {
+	if !s.isUnfinished(sampleToken) {
 		t.Error("a proof without an end was taken as finished")
 	}
-	if _, err := proof.WriteAt([]byte("\n"+proofPrefix(fuzzToken)+"end 0 2.5\n"), size); err != nil || s.isUnfinished(fuzzToken) {
+	endLine := "\n" + proofPrefix(sampleToken) + "end 0 2.5\n"
+	_, err = proof.WriteAt([]byte(endLine), size)
+	if err != nil || s.isUnfinished(sampleToken) {
 		t.Errorf("its end was not seen: %v", err)
 	}
 }

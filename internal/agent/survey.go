@@ -22,37 +22,58 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 	}
 	if wanted.Jobs {
 		reply.Jobs, err = system.Jobs(ctx, wanted.Sought)
-		if err != nil || !slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return job.State == batch.JobWaiting }) {
+		if err != nil || !slices.ContainsFunc(reply.Jobs, isWaiting) {
 			return err
 		}
 		wanted.Reservations = true
 	}
+
 	machine, err := system.Machine(ctx)
-	if err != nil && !wanted.Jobs {
+	if err != nil && wanted.Jobs {
+		return onlyFailure(err)
+	}
+	if err != nil {
 		return err
 	}
-	if err == nil {
-		reply.Machine = &machine
-		reply.Bounds = s.policy.bounds()
-		if wanted.Groups {
-			machine.Groups, _ = system.Groups(ctx) // many sites have no topology
+	reply.Machine = &machine
+	reply.Bounds = s.policy.bounds()
+	if wanted.Groups {
+		machine.Groups, _ = system.Groups(ctx) // many sites have no topology
+	}
+	if wanted.Reservations {
+		machine.Reservations, err = system.Reservations(ctx)
+		if err != nil {
+			return onlyFailure(err)
 		}
 	}
-	if err == nil && wanted.Reservations {
-		machine.Reservations, err = system.Reservations(ctx)
+	if slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return needsMatter(job, machine) }) {
+		return onlyFailure(system.CompleteNeeds(ctx, reply.Jobs))
 	}
-	if err == nil && slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return needsMatter(job, machine) }) {
-		err = system.CompleteNeeds(ctx, reply.Jobs)
-	}
+	return nil
+}
+
+// onlyFailure drops an error that does not blame the cluster.
+// A site may hide its nodes or reservations, and the rest of a survey is still worth having.
+func onlyFailure(err error) error {
 	if err != nil && fault.From(err).Status == results.Fail {
 		return err
 	}
-	return nil // a site may hide its nodes or reservations, and the rest is still worth having
+	return nil
 }
 
-// needsMatter is true of a job that may be waiting beside room that it could use.
+func isWaiting(job batch.Job) bool { return job.State == batch.JobWaiting }
+
+// needsMatter reports whether the rest of a job's needs are worth another call to the controller.
+// They are if the job may be waiting beside room that it could use.
 func needsMatter(job batch.Job, machine batch.Machine) bool {
-	return job.State == batch.JobWaiting && job.Needs.Partial && (job.Needs.Reservation != "" || slices.ContainsFunc(machine.NodeSets, func(set batch.NodeSet) bool {
-		return set.State.Free() || (job.Obstacle == batch.ForScheduler && set.AllocatedCPUs < set.CPUs)
-	}))
+	if !isWaiting(job) || !job.Needs.Partial {
+		return false
+	}
+	if job.Needs.Reservation != "" {
+		return true
+	}
+	return slices.ContainsFunc(machine.NodeSets, func(set batch.NodeSet) bool {
+		hasFreeCPUs := set.AllocatedCPUs < set.CPUs
+		return set.State.Free() || (hasFreeCPUs && job.Obstacle == batch.ForScheduler)
+	})
 }

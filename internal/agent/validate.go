@@ -1,14 +1,10 @@
 package agent
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
-	"strings"
 
-	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/hostlist"
 )
@@ -20,49 +16,87 @@ const (
 	MaxTasks  = 32
 )
 
-// validate refuses what no prober would send. Tokens become file and job names.
+var (
+	// jobIDPattern wants a digit first, so that no client takes the id for an option. An id may be empty.
+	jobIDPattern = regexp.MustCompile(`^(\d[\w.@-]*)?$`)
+	// nodeListPattern allows no slash, with which a batch system would take the list for a file's name.
+	nodeListPattern = regexp.MustCompile(`^[\w.,\[\]-]+$`)
+)
+
+// validate refuses what no prober would send. It also expands a ~ in the workdir.
 func (r *Request) validate() error {
-	if howMany(r.Discover, r.Tidy, r.Vitals, r.Ready, r.Submit != nil, r.Follow != nil, r.Survey != nil, r.Remove != nil, r.Measure != nil) > 1 || r.Limit <= 0 {
+	if r.operations() > 1 || r.Limit <= 0 {
 		return errors.New("a request needs a time limit and at most one operation")
 	}
-	var tokens []string
-	var err error
-	switch {
-	case r.Submit != nil:
-		tokens = []string{r.Submit.Token}
-		err = r.Submit.validate()
-	case r.Follow != nil:
-		tokens = []string{r.Follow.Token}
-		if r.Follow.Offset < 0 {
-			err = errors.New("a proof has no offset below 0")
+	// Tokens become the names of files and jobs.
+	for _, token := range r.tokens() {
+		if !tokenPattern.MatchString(token) {
+			return fmt.Errorf("%q is not a job's token", token)
 		}
-	case r.Survey != nil:
-		for _, ticket := range r.Survey.Sought {
-			tokens = append(tokens, strings.TrimPrefix(ticket.Name, batch.NamePrefix))
-			if !jobID.MatchString(ticket.ID) {
-				err = fmt.Errorf("%q is not a job's id", ticket.ID)
-			}
-		}
-		if len(tokens) > MaxSought {
-			err = fmt.Errorf("a survey seeks at most %d jobs", MaxSought)
-		}
-	case r.Remove != nil:
-		tokens = r.Remove.Tokens
-	case r.Measure != nil:
-		err = r.Measure.Validate(payload.Where{})
-	}
-	if i := slices.IndexFunc(tokens, func(token string) bool { return !tokenPattern.MatchString(token) }); i >= 0 {
-		return fmt.Errorf("%q is not a job's token", tokens[i])
 	}
 	r.Site.Workdir = payload.ExpandHome(r.Site.Workdir)
-	return errors.Join(err, payload.ValidatePath(r.Site.Workdir))
+	return errors.Join(r.validateOperation(), payload.ValidatePath(r.Site.Workdir))
+}
+
+// operations counts the operations that the request names.
+func (r *Request) operations() int {
+	return countTrue(
+		r.Discover, r.Tidy, r.Vitals, r.Ready,
+		r.Submit != nil, r.Follow != nil, r.Survey != nil, r.Remove != nil, r.Measure != nil,
+	)
+}
+
+// tokens lists the tokens of the jobs that the request is about.
+func (r *Request) tokens() []string {
+	switch {
+	case r.Submit != nil:
+		return []string{r.Submit.Token}
+	case r.Follow != nil:
+		return []string{r.Follow.Token}
+	case r.Remove != nil:
+		return r.Remove.Tokens
+	case r.Survey != nil:
+		var tokens []string
+		for _, ticket := range r.Survey.Sought {
+			tokens = append(tokens, tokenOf(ticket.Name))
+		}
+		return tokens
+	}
+	return nil
+}
+
+func (r *Request) validateOperation() error {
+	switch {
+	case r.Submit != nil:
+		return r.Submit.validate()
+	case r.Follow != nil && r.Follow.Offset < 0:
+		return errors.New("a proof has no offset below 0")
+	case r.Survey != nil:
+		return r.Survey.validate()
+	case r.Measure != nil:
+		return r.Measure.Validate(payload.Where{})
+	}
+	return nil
+}
+
+func (s Survey) validate() error {
+	if len(s.Sought) > MaxSought {
+		return fmt.Errorf("a survey seeks at most %d jobs", MaxSought)
+	}
+	var err error
+	for _, ticket := range s.Sought {
+		if !jobIDPattern.MatchString(ticket.ID) {
+			err = fmt.Errorf("%q is not a job's id", ticket.ID)
+		}
+	}
+	return err
 }
 
 func (j *Job) validate() error {
 	if j.Nodes < 1 || j.Nodes > MaxNodes || j.Walltime <= 0 {
 		return errors.New("a job needs a number of nodes and a walltime")
 	}
-	if named, err := hostlist.Expand(j.NodeList); j.NodeList != "" && (err != nil || len(named) != j.Nodes || !nodeList.MatchString(j.NodeList)) {
+	if j.NodeList != "" && !isNodeList(j.NodeList, j.Nodes) {
 		return fmt.Errorf("%q is not a list of the job's %d nodes", j.NodeList, j.Nodes)
 	}
 	if j.Parallel != "" && (j.SlotsPerNode < 1 || j.SlotsPerNode > MaxNodes) {
@@ -71,20 +105,22 @@ func (j *Job) validate() error {
 	if len(j.Tasks) > MaxTasks {
 		return fmt.Errorf("a job has at most %d tasks", MaxTasks)
 	}
-	var err error
-	for i := range j.Tasks {
-		err = cmp.Or(err, j.Tasks[i].Validate(payload.Where{JobNodes: j.Nodes}))
+	for _, task := range j.Tasks {
+		if err := task.Validate(payload.Where{JobNodes: j.Nodes}); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
-// jobID starts with a digit, so that no client takes it for an option.
-var jobID = regexp.MustCompile(`^(\d[\w.@-]*)?$`)
+// isNodeList reports whether the text is a host list of exactly that many nodes.
+func isNodeList(text string, nodes int) bool {
+	names, err := hostlist.Expand(text)
+	return err == nil && len(names) == nodes && nodeListPattern.MatchString(text)
+}
 
-// nodeList has no slash, with which a batch system would take it for a file's name.
-var nodeList = regexp.MustCompile(`^[\w.,\[\]-]+$`)
-
-func howMany(conditions ...bool) (count int) {
+func countTrue(conditions ...bool) int {
+	count := 0
 	for _, holds := range conditions {
 		if holds {
 			count++

@@ -1,0 +1,119 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
+)
+
+// The files in a job's folder.
+const (
+	// proofFile is written by the job's script, and followed by the prober.
+	proofFile = "proof"
+	// stepFile is the script that runs on each node.
+	stepFile = "step"
+	// orderFile holds the taskOrder.
+	orderFile = "order"
+	// reportPrefix and beatPrefix are followed by a node's rank.
+	reportPrefix = "report."
+	beatPrefix   = "beat."
+)
+
+func reportFile(rank int) string { return reportPrefix + strconv.Itoa(rank) }
+
+func beatFile(rank int) string { return beatPrefix + strconv.Itoa(rank) }
+
+// cardsOf starts the names of a task's card files.
+func cardsOf(folder string, task int) string { return filepath.Join(folder, fmt.Sprint("card.", task)) }
+
+// jobName is the name of a job in the batch system, and of its folder in the workdir.
+func jobName(token string) string { return batch.NamePrefix + token }
+
+func tokenOf(jobName string) string { return strings.TrimPrefix(jobName, batch.NamePrefix) }
+
+func isJobFolder(entry fs.DirEntry) bool {
+	return entry.IsDir() && strings.HasPrefix(entry.Name(), batch.NamePrefix)
+}
+
+// jobFolder writes the files and scripts of a job that is about to be submitted.
+type jobFolder struct {
+	job  *Job
+	path string
+	// agent is the path of the program that the job's nodes run.
+	agent   string
+	dialect batch.Dialect
+	// exports is shell text that starts each script.
+	exports string
+}
+
+// prepare fills the folder. It creates every file that one node will read from another,
+// because a network file system caches a file's absence.
+func (f *jobFolder) prepare(ctx context.Context, env environment, policyLog string) error {
+	if err := writePrivate(filepath.Join(f.path, proofFile), ""); err != nil {
+		return err
+	}
+	if !f.job.hasStep() {
+		return nil
+	}
+	unbuilt := f.buildMPI(ctx, env)
+	for _, path := range slices.Concat(f.cardFiles(), f.reportFiles()) {
+		if err := writePrivate(path, ""); err != nil {
+			return err
+		}
+	}
+	order, err := json.Marshal(taskOrder{
+		Protocol: Protocol,
+		Job:      *f.job,
+		Loopback: f.dialect.SingleHost,
+		Unbuilt:  unbuilt,
+		Log:      policyLog,
+	})
+	if err != nil {
+		return err
+	}
+	if err := writePrivate(filepath.Join(f.path, orderFile), string(order)); err != nil {
+		return err
+	}
+	return writePrivate(filepath.Join(f.path, stepFile), f.stepScript())
+}
+
+// cardFiles lists the files through which the nodes of a job talk to each other.
+func (f *jobFolder) cardFiles() []string {
+	if f.job.Nodes == 1 {
+		return nil
+	}
+	var paths []string
+	for i, task := range f.job.Tasks {
+		if !needsOf(task).cardFiles || f.job.launchesMPI(task) {
+			continue
+		}
+		for node := range f.job.Nodes {
+			paths = append(paths, payload.CardFile(cardsOf(f.path, i), node))
+		}
+	}
+	return paths
+}
+
+// reportFiles lists the files in which the nodes leave their reports and beats.
+func (f *jobFolder) reportFiles() []string {
+	hasBeats := slices.ContainsFunc(f.job.Tasks, func(task payload.Task) bool { return needsOf(task).beatFiles })
+	var paths []string
+	for rank := range f.job.Reporters() {
+		paths = append(paths, filepath.Join(f.path, reportFile(rank)))
+		if hasBeats {
+			paths = append(paths, filepath.Join(f.path, beatFile(rank)))
+		}
+	}
+	return paths
+}
+
+func writePrivate(path, content string) error { return os.WriteFile(path, []byte(content), 0o600) }

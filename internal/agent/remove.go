@@ -1,0 +1,84 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/lib/process"
+)
+
+// remove deletes the folders of jobs, after cancelling the jobs where that is needed.
+func (s *server) remove(ctx context.Context) error {
+	if s.mustCancel() {
+		if err := s.cancel(ctx); err != nil {
+			return err
+		}
+	}
+	var failures []error
+	for _, token := range s.Remove.Tokens {
+		failures = append(failures, removeFolder(ctx, s.folderOf(token)))
+	}
+	return errors.Join(failures...)
+}
+
+func (s *server) mustCancel() bool {
+	if s.Remove.Cancel {
+		return true
+	}
+	// A policy counts jobs by their folders, so no job may outlive its folder.
+	return s.policy != nil && slices.ContainsFunc(s.Remove.Tokens, s.isUnfinished)
+}
+
+// removeFolder tries again for a second, because a job that is just ending may still hold or write a file.
+func removeFolder(ctx context.Context, path string) error {
+	const retries, pause = 10, 100 * time.Millisecond
+	err := os.RemoveAll(path)
+	for range retries {
+		if err == nil || !process.Pause(ctx, pause) {
+			break
+		}
+		err = os.RemoveAll(path)
+	}
+	return err
+}
+
+// isUnfinished reports whether the job has a proof without an end line.
+// It reads only the tail of the proof, which a launcher's error messages can make very long.
+func (s *server) isUnfinished(token string) bool {
+	const tailBytes = 64 << 10
+	info, err := os.Stat(filepath.Join(s.folderOf(token), proofFile))
+	if err != nil {
+		return false
+	}
+	offset := max(info.Size()-tailBytes, 0)
+	tail, _ := s.readLines(token, proofFile, offset) // a proof that cannot be read shows no end
+	return !strings.Contains(string(tail), "\n"+proofPrefix(token)+"end ")
+}
+
+// cancel finds the jobs by name, so that an id that now belongs to another job is never hit.
+func (s *server) cancel(ctx context.Context) error {
+	system, _, err := s.openBatch(ctx)
+	if err != nil {
+		return err
+	}
+	listed, err := system.Jobs(ctx, nil)
+	if err != nil {
+		return err
+	}
+	var jobs []batch.Job
+	for _, job := range listed {
+		if !job.State.Ended() && slices.Contains(s.Remove.Tokens, tokenOf(job.Name)) {
+			jobs = append(jobs, job)
+		}
+	}
+	if len(jobs) == 0 {
+		return nil
+	}
+	return system.Cancel(ctx, jobs)
+}
