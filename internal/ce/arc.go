@@ -1,7 +1,6 @@
 package ce
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"encoding/xml"
@@ -10,9 +9,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
-	"time"
 
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
@@ -20,9 +17,13 @@ import (
 	"hpcanary/results"
 )
 
-var arcKind = Kind{Name: "arc", Open: func(door Connection) Element { return newARC(door) }, CheckArg: checkRelation}
+var arcKind = Kind{
+	Name:     "arc",
+	Open:     func(connection Connection) Element { return newARC(connection) },
+	CheckArg: checkRelation,
+}
 
-// arcAnswer is what ARC says of one job. The request's own status is 201 whatever became of the job.
+// arcAnswer is what ARC says of one job. The request's own HTTP status is 201 whatever became of the job.
 type arcAnswer struct {
 	Code   int      `xml:"status-code"`
 	Reason string   `xml:"reason"`
@@ -30,115 +31,140 @@ type arcAnswer struct {
 	States []string `xml:"info_document>ComputingActivity>State"`
 }
 
+// arcID matches an id that is safe to put into a URL's path.
 var arcID = regexp.MustCompile(`^\w[\w-]*$`)
 
-// answers takes XML, since the shape of ARC's JSON depends on its version and on the number of jobs.
-func (a *arc) answers(reply arcReply) ([]arcAnswer, error) {
+// readAnswers reads XML, since the shape of ARC's JSON depends on its version and on the number of jobs.
+func (a *arc) readAnswers(reply arcReply) ([]arcAnswer, error) {
+	if !reply.isSuccess() {
+		return nil, a.statusError(reply)
+	}
+	if reply.body == "" {
+		return nil, nil
+	}
 	var document struct {
 		XMLName xml.Name    `xml:"jobs"`
 		Jobs    []arcAnswer `xml:"job"`
 	}
-	if reply.status/100 != 2 {
-		return nil, a.unexpected(reply)
-	}
-	if reply.body != "" && xml.Unmarshal([]byte(reply.body), &document) != nil {
-		return nil, fault.Fail(results.ReasonProtocol, "", a.host+" did not answer as an ARC CE does: "+plaintext.Quote(reply.body))
+	if err := xml.Unmarshal([]byte(reply.body), &document); err != nil {
+		return nil, a.protocolError("did not answer as an ARC CE does: " + plaintext.Quote(reply.body))
 	}
 	return document.Jobs, nil
 }
 
-// act asks something of one job.
-func (a *arc) act(ctx context.Context, action, id string) (arcAnswer, error) {
-	quoted, _ := json.Marshal(id) // a string always can be
-	reply, err := a.send(ctx, http.MethodPost, "/jobs?action="+action, "application/json", text(`{"job":[{"id":`+string(quoted)+`}]}`))
+func (a *arc) readOneAnswer(reply arcReply) (arcAnswer, error) {
+	answers, err := a.readAnswers(reply)
 	if err != nil {
 		return arcAnswer{}, err
 	}
-	return a.onlyAnswer(reply)
-}
-
-func (a *arc) onlyAnswer(reply arcReply) (arcAnswer, error) {
-	answers, err := a.answers(reply)
-	if err == nil && len(answers) != 1 {
-		err = fault.Fail(results.ReasonProtocol, "", fmt.Sprintf("%s gave %d answers about one job", a.host, len(answers)))
-	}
-	if err != nil {
-		return arcAnswer{}, err
+	if len(answers) != 1 {
+		return arcAnswer{}, a.protocolError(fmt.Sprintf("gave %d answers about one job", len(answers)))
 	}
 	return answers[0], nil
 }
 
-func text(content string) *io.SectionReader {
-	return io.NewSectionReader(strings.NewReader(content), 0, int64(len(content)))
+// jobAction asks the CE for one of its actions, such as "info" or "kill", on one job.
+func (a *arc) jobAction(ctx context.Context, action, id string) (arcAnswer, error) {
+	quotedID, _ := json.Marshal(id) // this cannot fail for a string
+	body := textReader(`{"job":[{"id":` + string(quotedID) + `}]}`)
+	reply, err := a.send(ctx, http.MethodPost, "/jobs?action="+action, "application/json", body)
+	if err != nil {
+		return arcAnswer{}, err
+	}
+	return a.readOneAnswer(reply)
 }
 
-// inputFile is one that the CE holds a job back for, until all of it has been uploaded.
+func textReader(text string) *io.SectionReader {
+	return io.NewSectionReader(strings.NewReader(text), 0, int64(len(text)))
+}
+
+// inputFile is a file of the job's. The CE holds the job back until all of each has been uploaded.
 type inputFile struct {
 	name    string
 	content *io.SectionReader
 }
 
 func (a *arc) Submit(ctx context.Context, submission batch.Submission) (batch.Receipt, error) {
-	inputs := []inputFile{{scriptFile, text(submission.Script)}}
+	inputs := []inputFile{{name: scriptFile, content: textReader(submission.Script)}}
 	if submission.Agent != nil {
-		inputs = append(inputs, inputFile{batch.SentAgent, submission.Agent})
+		inputs = append(inputs, inputFile{name: batch.SentAgent, content: submission.Agent})
 	}
-	a.client.CloseIdleConnections() // one that the CE is just closing would leave the submit in doubt
-	reply, err := a.send(ctx, http.MethodPost, "/jobs?action=new", "application/rsl", text(describeInXRSL(submission, inputs)))
-	if errors.Is(err, errNotSent) {
+	id, err := a.createJob(ctx, describeInXRSL(submission, inputs))
+	if err != nil {
 		return batch.Receipt{}, err
 	}
+	receipt := batch.Receipt{ID: id}
+	for _, input := range inputs {
+		if err := a.upload(ctx, id, input); err != nil {
+			return receipt, errors.Join(err, batch.ErrUncertain)
+		}
+	}
+	return receipt, nil
+}
+
+// createJob sends a job's description. Its error has batch.ErrUncertain unless the CE surely made no job.
+func (a *arc) createJob(ctx context.Context, description string) (id string, err error) {
+	a.client.CloseIdleConnections() // one that the CE is just closing would leave the submit uncertain
+	reply, err := a.send(ctx, http.MethodPost, "/jobs?action=new", "application/rsl", textReader(description))
 	var answer arcAnswer
 	if err == nil {
-		answer, err = a.onlyAnswer(reply)
+		answer, err = a.readOneAnswer(reply)
 	}
+	// A status above 500 may come from a proxy that did pass the request on.
+	wasTurnedDown := reply.status >= http.StatusMultipleChoices && reply.status <= http.StatusInternalServerError
 	switch {
-	case err != nil && reply.status >= 300 && reply.status <= 500:
-		return batch.Receipt{}, err
+	case errors.Is(err, errNotSent), err != nil && wasTurnedDown:
+		return "", err
 	case err != nil:
-		return batch.Receipt{}, errors.Join(err, batch.ErrUncertain)
+		return "", errors.Join(err, batch.ErrUncertain)
 	case answer.Code != http.StatusCreated:
-		return batch.Receipt{}, a.refusal(answer.Reason)
+		return "", a.refusalError(answer.Reason)
 	case !arcID.MatchString(answer.ID):
-		return batch.Receipt{}, errors.Join(a.strangeID(answer.ID), batch.ErrUncertain)
+		return "", errors.Join(a.badIDError(answer.ID), batch.ErrUncertain)
 	}
-	for _, input := range inputs {
-		reply, err = a.send(ctx, http.MethodPut, "/jobs/"+answer.ID+"/session/"+input.name, "application/octet-stream", input.content)
-		if err == nil && reply.status/100 != 2 {
-			err = fault.Fail(results.ReasonIOError, "", fmt.Sprintf("%s took the job, but not its file %s: %s", a.host, input.name, plaintext.Quote(reply.line)))
-		}
-		if err != nil {
-			return batch.Receipt{ID: answer.ID}, errors.Join(err, batch.ErrUncertain)
-		}
-	}
-	return batch.Receipt{ID: answer.ID}, nil
+	return answer.ID, nil
 }
 
-func (a *arc) strangeID(id string) error {
-	return fault.Fail(results.ReasonProtocol, "", a.host+" gave a job the id "+plaintext.Quote(id))
+func (a *arc) upload(ctx context.Context, id string, input inputFile) error {
+	path := "/jobs/" + id + "/session/" + input.name
+	reply, err := a.send(ctx, http.MethodPut, path, "application/octet-stream", input.content)
+	if err != nil {
+		return err
+	}
+	if !reply.isSuccess() {
+		message := fmt.Sprintf("%s took the job, but not its file %s: %s", a.host, input.name, plaintext.Quote(reply.statusLine))
+		return fault.Fail(results.ReasonIOError, "", message)
+	}
+	return nil
 }
 
-func (a *arc) refusal(reason string) error {
+func (a *arc) badIDError(id string) error {
+	return a.protocolError("gave a job the id " + plaintext.Quote(id))
+}
+
+// refusalError tells a CE that takes no jobs at all from one that refuses this job.
+func (a *arc) refusalError(reason string) error {
 	if strings.Contains(reason, "submission is not allowed") || strings.Contains(reason, "No more jobs allowed") {
 		return fault.Fail(results.ReasonClosed, "", a.host+" takes no new jobs: "+plaintext.Quote(reason))
 	}
 	return fault.Fail(results.ReasonRejected, "", a.host+" refused the job: "+plaintext.Quote(reason))
 }
 
-// Cancel sends both marks at once, and the CE acts on them in turn. A clean alone would leave a job in the queue.
+// Cancel asks for a kill and a clean without waiting between them, and the CE carries them out in turn.
+// A clean alone would leave a job in the batch system's queue.
 func (a *arc) Cancel(ctx context.Context, jobs []batch.Job) error {
 	for _, job := range jobs {
 		actions := []string{"kill", "clean"}
 		if job.State.Ended() {
-			actions = actions[1:]
+			actions = []string{"clean"}
 		}
 		for _, action := range actions {
-			answer, err := a.act(ctx, action, job.ID)
-			if err == nil && answer.Code != http.StatusAccepted && answer.Code != http.StatusNotFound {
-				err = fault.Fail(results.ReasonProtocol, "", fmt.Sprintf("%s would not %s job %s: %s", a.host, action, job.ID, plaintext.Quote(answer.Reason)))
-			}
+			answer, err := a.jobAction(ctx, action, job.ID)
 			if err != nil {
 				return err
+			}
+			if answer.Code != http.StatusAccepted && answer.Code != http.StatusNotFound {
+				return a.protocolError(fmt.Sprintf("would not %s job %s: %s", action, job.ID, plaintext.Quote(answer.Reason)))
 			}
 		}
 	}
@@ -146,54 +172,6 @@ func (a *arc) Cancel(ctx context.Context, jobs []batch.Job) error {
 }
 
 func (a *arc) Output(ctx context.Context, job batch.Job) (string, error) {
-	output, _, err := a.file(ctx, job.ID, "session/"+outputFile)
+	output, _, err := a.readJobFile(ctx, job.ID, "session/"+outputFile)
 	return output, err
-}
-
-type glueShare struct {
-	Created string `xml:"CreationTime,attr"`
-	Queue   string `xml:"MappingQueue"`
-	Running *int   `xml:"RunningJobs"`
-	Waiting int    `xml:"WaitingJobs"`
-	Free    int    `xml:"FreeSlots"`
-}
-
-// Work takes the queue's busiest share, since each community may have one of its own beside that of all.
-func (a *arc) Work(ctx context.Context, job batch.Job) (Work, error) {
-	const oldest = 30 * time.Minute
-	local, _, err := a.file(ctx, job.ID, "diagnose/local")
-	if err != nil {
-		return Work{}, err
-	}
-	reply, err := a.send(ctx, http.MethodGet, "/info", "", nil)
-	if err != nil {
-		return Work{}, err
-	}
-	queue := keyed(local, "queue")
-	shares := slices.DeleteFunc(readShares(reply.body), func(share glueShare) bool {
-		created, err := time.Parse(time.RFC3339, share.Created)
-		return share.Running == nil || err != nil || time.Since(created) > oldest
-	})
-	isOther := func(share glueShare) bool { return queue != "" && share.Queue != queue }
-	elsewhere := slices.ContainsFunc(shares, func(share glueShare) bool { return isOther(share) && *share.Running > 0 })
-	shares = slices.DeleteFunc(shares, isOther)
-	if len(shares) == 0 {
-		return Work{}, fault.Unknown(results.ReasonProtocol, "", a.host+" publishes no recent counts of jobs in "+cmp.Or(queue, "its queues"))
-	}
-	share := slices.MaxFunc(shares, func(a, b glueShare) int { return cmp.Or(*a.Running-*b.Running, a.Waiting-b.Waiting) })
-	return Work{Running: *share.Running, Waiting: share.Waiting, FreeSlots: share.Free, Whole: true, Elsewhere: elsewhere}, nil
-}
-
-// readShares gives those before the first flaw, wherever in the document they lie.
-func readShares(document string) (shares []glueShare) {
-	for decoder := xml.NewDecoder(strings.NewReader(document)); ; {
-		token, err := decoder.Token()
-		if err != nil {
-			return shares
-		}
-		var share glueShare
-		if start, opens := token.(xml.StartElement); opens && start.Name.Local == "ComputingShare" && decoder.DecodeElement(&share, &start) == nil {
-			shares = append(shares, share)
-		}
-	}
 }

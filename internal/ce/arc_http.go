@@ -24,79 +24,106 @@ var errNotSent = errors.New("the request was not taken")
 // arc speaks version 1.0 of the REST interface, which ARC 6 and 7 both serve.
 type arc struct {
 	Connection
+	// host names the CE in messages.
 	host   string
 	client *http.Client
 }
 
-func newARC(door Connection) *arc {
-	a := &arc{Connection: door}
-	a.host, _, _ = strings.Cut(strings.TrimPrefix(door.Address, "https://"), "/")
+func newARC(connection Connection) *arc {
+	host, _, _ := strings.Cut(strings.TrimPrefix(connection.Address, "https://"), "/")
+	a := &arc{Connection: connection, host: host}
 	a.client = &http.Client{
-		Transport:     &http.Transport{DialTLSContext: a.dial, IdleConnTimeout: 2 * time.Second, MaxResponseHeaderBytes: 1 << 20},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }, // our credential goes to no other host
+		Transport: &http.Transport{
+			DialTLSContext:         a.dial,
+			IdleConnTimeout:        2 * time.Second,
+			MaxResponseHeaderBytes: 1 << 20,
+		},
+		// No redirect is followed, so that our credential goes to no other host.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return a
 }
 
-// requestEnd is the key of a request's deadline, which the transport does not pass on to its dialler.
-type requestEnd struct{}
+// deadlineKey carries a request's deadline as a value of its context.
+// The transport passes a context's values on to its dialler, but not its deadline.
+type deadlineKey struct{}
 
 func (a *arc) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	if end, limited := ctx.Value(requestEnd{}).(time.Time); limited {
+	if deadline, hasDeadline := ctx.Value(deadlineKey{}).(time.Time); hasDeadline {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, end)
+		ctx, cancel = context.WithDeadline(ctx, deadline)
 		defer cancel()
 	}
-	ours, err := a.Credential.Current()
-	authorities, authoritiesErr := credential.ReadAuthorities(a.CA)
-	err = errors.Join(err, authoritiesErr)
+	settings, err := a.tlsSettings(address)
 	if err != nil {
 		return nil, errors.Join(fault.From(err), errNotSent)
 	}
-	settings := &tls.Config{
-		RootCAs:          authorities.Roots,
-		VerifyConnection: func(state tls.ConnectionState) error { return authorities.CheckRevocation(state.VerifiedChains[0]) },
-	}
-	settings.ServerName, _, _ = net.SplitHostPort(address)
-	if ours.Certificate != nil {
-		// Go would otherwise withhold a certificate whose authority the server does not list.
-		settings.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return ours.Certificate, nil }
-	}
-	conn, err := (&tls.Dialer{Config: settings}).DialContext(ctx, network, address)
+	dialer := &tls.Dialer{Config: settings}
+	conn, err := dialer.DialContext(ctx, network, address)
 	if err == nil {
 		return conn, nil
 	}
-	failure := a.explain(ctx, err)
+	failure := a.networkFault(ctx, err)
 	if failure.Reason == results.ReasonProtocol {
 		failure.Reason = results.ReasonTLS
 	}
 	return nil, errors.Join(failure, errNotSent)
 }
 
-func (a *arc) explain(ctx context.Context, err error) *fault.Error {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+func (a *arc) tlsSettings(address string) (*tls.Config, error) {
+	ours, credentialErr := a.Credential.Current()
+	authorities, authoritiesErr := credential.ReadAuthorities(a.CA)
+	if err := errors.Join(credentialErr, authoritiesErr); err != nil {
+		return nil, err
+	}
+	serverName, _, _ := net.SplitHostPort(address)
+	settings := &tls.Config{
+		ServerName: serverName,
+		RootCAs:    authorities.Roots,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			return authorities.CheckRevocation(state.VerifiedChains[0])
+		},
+	}
+	if ours.Certificate != nil {
+		// Go would otherwise withhold a certificate whose authority the server does not list.
+		settings.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return ours.Certificate, nil
+		}
+	}
+	return settings, nil
+}
+
+// networkFault classifies an error of the connection. A TLS alert about our certificate is a failed login.
+func (a *arc) networkFault(ctx context.Context, err error) *fault.Error {
+	if wrapped, isWrapped := errors.AsType[*url.Error](err); isWrapped {
 		err = wrapped.Err
 	}
-	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" && strings.Contains(alert.Err.Error(), "certificate") {
-		return fault.Fail(results.ReasonAuth, "", a.host+" does not accept our certificate: "+plaintext.Quote(alert.Err.Error()))
+	opErr, isOpErr := errors.AsType[*net.OpError](err)
+	isTLSAlert := isOpErr && opErr.Op == "remote error"
+	if isTLSAlert && strings.Contains(opErr.Err.Error(), "certificate") {
+		return fault.Fail(results.ReasonAuth, "", a.host+" does not accept our certificate: "+plaintext.Quote(opErr.Err.Error()))
 	}
 	return fault.Network(ctx, err, "", a.host)
 }
 
+// arcReply is an HTTP response.
 type arcReply struct {
 	status int
-	// line is the status with its words, in which ARC gives its reason.
-	line, body string
+	// statusLine is the status with its words, in which ARC gives its reason.
+	statusLine string
+	body       string
 }
 
-// send fails only without an answer, or with one that turns us away.
+func (r arcReply) isSuccess() bool { return r.status/100 == 2 }
+
+// send makes one request. It fails only if there is no answer, or if the answer refuses our credential.
 func (a *arc) send(ctx context.Context, method, path, contentType string, content *io.SectionReader) (arcReply, error) {
 	ours, err := a.Credential.Current()
 	if err != nil {
 		return arcReply{}, errors.Join(fault.From(err), errNotSent)
 	}
-	if end, limited := ctx.Deadline(); limited {
-		ctx = context.WithValue(ctx, requestEnd{}, end)
+	if deadline, hasDeadline := ctx.Deadline(); hasDeadline {
+		ctx = context.WithValue(ctx, deadlineKey{}, deadline)
 	}
 	request, err := http.NewRequestWithContext(ctx, method, a.Address+"/rest/1.0"+path, nil)
 	if err != nil {
@@ -106,7 +133,7 @@ func (a *arc) send(ctx context.Context, method, path, contentType string, conten
 	request.Header.Set("User-Agent", "hpcanary/"+version.String())
 	if content != nil {
 		request.Header.Set("Content-Type", contentType)
-		request.Body = io.NopCloser(afresh(content))
+		request.Body = io.NopCloser(fromStart(content))
 		request.ContentLength = content.Size()
 	}
 	if ours.Token != "" {
@@ -114,37 +141,44 @@ func (a *arc) send(ctx context.Context, method, path, contentType string, conten
 	}
 	response, err := a.client.Do(request)
 	if err != nil {
-		return arcReply{}, a.unanswered(ctx, err)
+		return arcReply{}, a.noAnswerError(ctx, err)
 	}
 	defer response.Body.Close()
 	body, err := io.ReadAll(io.LimitReader(response.Body, longestAnswer+1))
 	if err != nil {
-		return arcReply{}, a.explain(ctx, err)
+		return arcReply{}, a.networkFault(ctx, err)
 	}
 	if len(body) > longestAnswer {
-		return arcReply{}, tooLong(a.host + "'s answer")
+		return arcReply{}, tooLongError(a.host + "'s answer")
 	}
-	reply := arcReply{response.StatusCode, response.Status, string(body)}
-	return reply, a.denial(reply, ours)
+	reply := arcReply{status: response.StatusCode, statusLine: response.Status, body: string(body)}
+	if reply.isDenial() {
+		return reply, a.deniedError(reply, ours)
+	}
+	return reply, nil
 }
 
-func (a *arc) unanswered(ctx context.Context, err error) error {
+// noAnswerError is for a request that got no response. It has errNotSent if the CE cannot have acted.
+func (a *arc) noAnswerError(ctx context.Context, err error) error {
 	if errors.Is(err, errNotSent) {
 		return errors.Join(fault.From(err), errNotSent)
 	}
-	failure := a.explain(ctx, err)
+	failure := a.networkFault(ctx, err)
 	if failure.Reason == results.ReasonAuth { // TLS 1.3 turns a client down only after the handshake
 		return errors.Join(failure, errNotSent)
 	}
 	return failure
 }
 
-// denial knows ARC 7's by its words, since that may come with the status 500.
-func (a *arc) denial(reply arcReply, ours *credential.Credential) error {
-	if reply.status != http.StatusUnauthorized && reply.status != http.StatusForbidden && !strings.Contains(reply.line, "can't be assigned configuration") {
-		return nil
-	}
-	message := a.host + " does not let us in: " + plaintext.Quote(reply.line)
+// isDenial knows ARC 7's denial by its words, since that may come with the status 500.
+func (r arcReply) isDenial() bool {
+	return r.status == http.StatusUnauthorized ||
+		r.status == http.StatusForbidden ||
+		strings.Contains(r.statusLine, "can't be assigned configuration")
+}
+
+func (a *arc) deniedError(reply arcReply, ours *credential.Credential) error {
+	message := a.host + " does not let us in: " + plaintext.Quote(reply.statusLine)
 	if ours.Identity != "" {
 		message += "; we are " + ours.Identity
 	}
@@ -154,21 +188,29 @@ func (a *arc) denial(reply arcReply, ours *credential.Credential) error {
 	return errors.Join(fault.Fail(results.ReasonAuth, "", message), errNotSent)
 }
 
-func (a *arc) unexpected(reply arcReply) error {
-	if strings.Contains(reply.line, "No more jobs allowed") {
-		return a.refusal(reply.line)
+// statusError is for a reply whose HTTP status is not the one expected.
+func (a *arc) statusError(reply arcReply) error {
+	if strings.Contains(reply.statusLine, "No more jobs allowed") {
+		return a.refusalError(reply.statusLine)
 	}
-	return fault.Fail(results.ReasonProtocol, "", a.host+" answered "+plaintext.Quote(reply.line))
+	return a.protocolError("answered " + plaintext.Quote(reply.statusLine))
 }
 
-// file reads one from a job's folder or from its records.
-func (a *arc) file(ctx context.Context, id, name string) (content string, exists bool, err error) {
+// protocolError blames the CE for doing what ARC would not. The message goes on from the CE's name.
+func (a *arc) protocolError(message string) error {
+	return fault.Fail(results.ReasonProtocol, "", a.host+" "+message)
+}
+
+// readJobFile reads a file from a job's folder, under session/, or from the CE's records of it, under diagnose/.
+func (a *arc) readJobFile(ctx context.Context, id, name string) (content string, exists bool, err error) {
 	reply, err := a.send(ctx, http.MethodGet, "/jobs/"+url.PathEscape(id)+"/"+name, "", nil)
 	switch {
-	case err != nil, reply.status == http.StatusNotFound:
+	case err != nil:
 		return "", false, err
+	case reply.status == http.StatusNotFound:
+		return "", false, nil
 	case reply.status != http.StatusOK:
-		return "", false, a.unexpected(reply)
+		return "", false, a.statusError(reply)
 	}
 	return reply.body, true, nil
 }

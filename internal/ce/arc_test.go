@@ -125,11 +125,11 @@ func TestARCWorkTakesOnlyRecentCountsOfTheJobsQueue(t *testing.T) {
 }
 
 func TestArgsCannotReplaceTheCanary(t *testing.T) {
-	expect := func(gate Kind, allowed bool, args ...string) {
+	expect := func(kind Kind, allowed bool, args ...string) {
 		t.Helper()
 		for _, arg := range args {
-			if err := gate.CheckArg(arg); (err == nil) != allowed {
-				t.Errorf("%s: %q: got %v", gate.Name, arg, err)
+			if err := kind.CheckArg(arg); (err == nil) != allowed {
+				t.Errorf("%s: %q: got %v", kind.Name, arg, err)
 			}
 		}
 	}

@@ -3,25 +3,39 @@ package ce
 import (
 	"fmt"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 
 	"hpcanary/internal/agent/batch"
 )
 
+// describeInXRSL writes the job's description, with the site's relations at its end.
 func describeInXRSL(submission batch.Submission, inputs []inputFile) string {
-	var files, queue string
+	var files string
 	for _, input := range inputs {
 		files += fmt.Sprintf(`("%s" "%d")`, input.name, input.content.Size())
 	}
-	if submission.Queue != "" {
-		queue = `(queue="` + strings.ReplaceAll(submission.Queue, `"`, `""`) + `")`
+	seconds := int((submission.Walltime + time.Second - 1) / time.Second)
+	relations := []string{
+		`(executable="/bin/sh")`,
+		`(arguments="` + scriptFile + `")`,
+		`(inputfiles=` + files + `)`,
+		`(stdout="` + outputFile + `")`,
+		`(join="yes")`,
+		`(outputfiles=("` + outputFile + `" ""))`, // the CE deletes the output unless it is listed
+		`(jobname="` + submission.Name + `")`,
+		`(walltime="` + strconv.Itoa(seconds) + `")`, // the CE reads it as seconds
 	}
-	// The CE deletes the output unless it is listed, and reads the walltime as seconds.
-	return fmt.Sprintf(`&(executable="/bin/sh")(arguments="%s")(inputfiles=%s)(stdout="%s")(join="yes")(outputfiles=("%[3]s" ""))(jobname="%s")(walltime="%d")%s%s`,
-		scriptFile, files, outputFile, submission.Name, (submission.Walltime+time.Second-1)/time.Second, queue, strings.Join(submission.Args, ""))
+	if submission.Queue != "" {
+		escaped := strings.ReplaceAll(submission.Queue, `"`, `""`)
+		relations = append(relations, `(queue="`+escaped+`")`)
+	}
+	relations = append(relations, submission.Args...)
+	return "&" + strings.Join(relations, "")
 }
 
+// xrslValue matches a quoted string, or one plain character.
 const xrslValue = `(?:"[^"]*"|[\w\s.,:/@+=-])`
 
 var xrslRelation = regexp.MustCompile(`^\(\s*(\w+)\s*[<>!]?=(?:` + xrslValue + `|\(` + xrslValue + `*\))+\)$`)
@@ -33,7 +47,8 @@ func checkRelation(arg string) error {
 		return fmt.Errorf(`%q is not one relation of xRSL; write each as an item of the list, as in '(memory="500")'`, arg)
 	}
 	var why string
-	switch name := strings.ToLower(strings.ReplaceAll(match[1], "_", "")); name {
+	name := settingName(match[1])
+	switch name {
 	case "executable", "executables", "arguments", "inputfiles", "stdin":
 		why = batch.ArgReplacesScript
 	case "stdout", "stderr", "join", "outputfiles":

@@ -25,12 +25,12 @@ func serveARC(t *testing.T, answer http.HandlerFunc) Element {
 	t.Helper()
 	server := httptest.NewTLSServer(answer)
 	t.Cleanup(server.Close)
-	door := sampleConnection(t, server.URL+"/arex")
-	door.CA = filepath.Join(t.TempDir(), "ca.pem")
-	if err := os.WriteFile(door.CA, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
+	connection := sampleConnection(t, server.URL+"/arex")
+	connection.CA = filepath.Join(t.TempDir(), "ca.pem")
+	if err := os.WriteFile(connection.CA, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return newARC(door)
+	return newARC(connection)
 }
 
 func TestAnElementThatMisbehavesIsGivenUp(t *testing.T) {

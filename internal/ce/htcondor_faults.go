@@ -15,107 +15,144 @@ import (
 	"hpcanary/results"
 )
 
-func hasPattern(text, pattern string) bool { return regexp.MustCompile(pattern).MatchString(text) }
+// These match what the clients print on standard error.
+var (
+	// commitRefused is followed by the site's own words, which may be anything.
+	commitRefused = regexp.MustCompile(`Failed to commit.*\nERROR: `)
+	badSubmitFile = regexp.MustCompile(`Parse error in expression|Failed to parse command file`)
+	notAuthorised = regexp.MustCompile(`DENIED|(?i:not authorized)|(?m:^Permission denied to)`)
+	notReached    = regexp.MustCompile(`Can't find address|Couldn't contact|couldn't locate|no record of|` +
+		`[Uu]nknown host|Failed to (connect|fetch ads)|CEDAR:|SECMAN:`)
+)
 
-// failedSubmit is sure that there is no job only if the commit was refused, or never reached.
-func (h htcondor) failedSubmit(ctx context.Context, output process.Output, err error) error {
-	said := "condor_submit: " + output.Complaint()
-	switch ended := err == nil && !output.WasKilled(); {
-	case ended && hasPattern(output.Stderr, `Failed to commit.*\nERROR: `): // the site's own words follow, and may be any
-		return fault.Fail(results.ReasonRejected, "", said)
-	case ended && hasPattern(output.Stderr, `Parse error in expression|Failed to parse command file`):
-		return fault.Unknown(results.ReasonProber, "", said+"; mend the check's args")
-	}
-	failure := h.diagnose(ctx, "condor_submit", output, err)
-	unanswered := strings.Contains(output.Stderr, "Failed to commit")
-	unspooled := strings.Contains(output.Stderr, "Failed to spool")
+func isContextEnd(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}
+
+// diagnoseSubmit says why condor_submit failed. It is sure that there is no job
+// only if the schedd refused to commit the job, or the submit never got that far.
+func (h htcondor) diagnoseSubmit(ctx context.Context, output process.Output, err error) error {
+	complaint := "condor_submit: " + output.Complaint()
+	ranToEnd := err == nil && !output.WasKilled()
 	switch {
-	case failure.Reason != results.ReasonProtocol:
-	case unanswered:
-		failure = fault.Fail(results.ReasonController, "", said)
-	case unspooled:
-		failure = fault.Fail(results.ReasonIOError, "", said)
-	case strings.Contains(output.Stderr, "MAX_JOBS_SUBMITTED"):
-		failure = fault.Fail(results.ReasonClosed, "", said)
-	default:
-		failure = fault.Fail(results.ReasonRejected, "", said)
+	case ranToEnd && commitRefused.MatchString(output.Stderr):
+		return fault.Fail(results.ReasonRejected, "", complaint)
+	case ranToEnd && badSubmitFile.MatchString(output.Stderr):
+		return fault.Unknown(results.ReasonProber, "", complaint+"; mend the check's args")
 	}
-	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || output.WasKilled() ||
-		unanswered || unspooled || htcondorReceipt.MatchString(output.Stdout) {
+	commitUnanswered := strings.Contains(output.Stderr, "Failed to commit")
+	spoolFailed := strings.Contains(output.Stderr, "Failed to spool")
+	failure := h.diagnose(ctx, "condor_submit", output, err)
+	if failure.Reason == results.ReasonProtocol { // the CE was reached, so the failure is the submit's own
+		reason := results.ReasonRejected
+		switch {
+		case commitUnanswered:
+			reason = results.ReasonController
+		case spoolFailed:
+			reason = results.ReasonIOError
+		case strings.Contains(output.Stderr, "MAX_JOBS_SUBMITTED"):
+			reason = results.ReasonClosed
+		}
+		failure = fault.Fail(reason, "", complaint)
+	}
+	wasCutShort := isContextEnd(err) || output.WasKilled()
+	reachedCommit := commitUnanswered || spoolFailed || htcondorReceipt.MatchString(output.Stdout)
+	if wasCutShort || reachedCommit {
 		return errors.Join(failure, batch.ErrUncertain)
 	}
 	return failure
 }
 
-// diagnose gives an unknown for a failure that is not about reaching the CE.
+// diagnose says why a client failed. A failure that is not about reaching the CE or logging in is unknown.
 func (h htcondor) diagnose(ctx context.Context, name string, output process.Output, err error) *fault.Error {
-	said := name + ": " + output.Complaint()
+	const cannotExecute, notFound = 126, 127 // a shell's exit statuses
+	complaint := name + ": " + output.Complaint()
 	switch {
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
+	case isContextEnd(err):
 		return fault.Network(ctx, err, "", h.Address)
 	case err != nil:
 		return fault.From(err)
-	case output.Code == 126, output.Code == 127, output.WasKilled():
-		return fault.Unknown(results.ReasonProber, "", said)
+	case output.Code == cannotExecute, output.Code == notFound, output.WasKilled():
+		return fault.Unknown(results.ReasonProber, "", complaint)
 	case strings.Contains(output.Stderr, "AUTHENTICATE:"):
-		return h.whyNoLogin(ctx, said, "-pool", h.Address, "-name", h.Schedd, "-type", "schedd", "WRITE")
-	case hasPattern(output.Stderr, `DENIED|(?i:not authorized)|(?m:^Permission denied to)`):
-		return h.refusedToken(said)
-	case hasPattern(output.Stderr, `Can't find address|Couldn't contact|couldn't locate|no record of|[Uu]nknown host|Failed to (connect|fetch ads)|CEDAR:|SECMAN:`):
-		return h.whyUnreached(ctx, said)
+		pingSchedd := []string{"-pool", h.Address, "-name", h.Schedd, "-type", "schedd", "WRITE"}
+		return h.whyNoLogin(ctx, complaint, pingSchedd)
+	case notAuthorised.MatchString(output.Stderr):
+		return h.refusedToken(complaint)
+	case notReached.MatchString(output.Stderr):
+		return h.whyUnreached(ctx, complaint)
 	}
-	return fault.Unknown(results.ReasonProtocol, "", said)
+	return fault.Unknown(results.ReasonProtocol, "", complaint)
 }
 
-func (h htcondor) refusedToken(said string) *fault.Error {
-	return fault.Fail(results.ReasonAuth, "", h.Address+" does not accept our token; check its audience, and that the site maps its subject; "+said)
+func (h htcondor) refusedToken(complaint string) *fault.Error {
+	message := h.Address + " does not accept our token; check its audience, and that the site maps its subject; " + complaint
+	return fault.Fail(results.ReasonAuth, "", message)
 }
 
-var certificateFlaw = regexp.MustCompile(`(?m) err \d+:(.+)$|(Certificate common name .* does not match host .+)$|(Error on check of peer certificate)`)
+// certificateFlaw has a group in each alternative, for the words to quote.
+var certificateFlaw = regexp.MustCompile(`(?m) err \d+:(.+)$` +
+	`|(Certificate common name .* does not match host .+)$` +
+	`|(Error on check of peer certificate)`)
 
-// whyNoLogin tries again with a trace, which alone tells a certificate that we refuse from a token that they do.
-func (h htcondor) whyNoLogin(ctx context.Context, said string, target ...string) *fault.Error {
-	trace, _ := h.run(ctx, process.Command{ // without a trace, the first failure stands
-		Path: "condor_ping", Args: append([]string{"-debug"}, target...), Env: []string{"_CONDOR_TOOL_DEBUG=D_SECURITY"},
-	})
-	if flaw := certificateFlaw.FindStringSubmatch(trace.Stderr); flaw != nil {
-		return fault.Fail(results.ReasonTLS, "", h.Address+" shows a certificate that cannot be trusted: "+
-			plaintext.Quote(strings.Join(flaw[1:], ""))+"; if it is sound, name its authority as ca")
+// whyNoLogin logs in again with a trace. Only that tells a certificate that we refuse from a token that the CE refuses.
+func (h htcondor) whyNoLogin(ctx context.Context, complaint string, pingArgs []string) *fault.Error {
+	ping := process.Command{
+		Path: "condor_ping",
+		Args: append([]string{"-debug"}, pingArgs...),
+		Env:  []string{"_CONDOR_TOOL_DEBUG=D_SECURITY"},
 	}
-	return h.refusedToken(said)
+	trace, _ := h.run(ctx, ping) // without a trace, the first failure stands
+	match := certificateFlaw.FindStringSubmatch(trace.Stderr)
+	if match == nil {
+		return h.refusedToken(complaint)
+	}
+	flaw := plaintext.Quote(strings.Join(match[1:], ""))
+	message := h.Address + " shows a certificate that cannot be trusted: " + flaw + "; if it is sound, name its authority as ca"
+	return fault.Fail(results.ReasonTLS, "", message)
 }
 
-// whyUnreached asks the collector itself. The clients say the same of a refused token, a dead collector and a dead schedd.
-func (h htcondor) whyUnreached(ctx context.Context, said string) *fault.Error {
-	host, port, _ := net.SplitHostPort(h.Address) // the config made it
+// whyUnreached pings the collector itself, because the clients say the same of a refused token, a dead collector and a dead schedd.
+func (h htcondor) whyUnreached(ctx context.Context, complaint string) *fault.Error {
+	const mostPinged = 4
+	host, port, _ := net.SplitHostPort(h.Address) // the config has checked it
+	// condor_ping takes an address, and no name.
 	addresses, err := net.DefaultResolver.LookupHost(ctx, host)
 	if err != nil {
 		return fault.Network(ctx, err, "", host)
 	}
 	var output process.Output
-	for _, address := range addresses[:min(len(addresses), 4)] { // condor_ping takes no name
-		target := []string{"-verbose", "-address", "<" + net.JoinHostPort(address, port) + "?alias=" + host + ">", "READ"}
-		output, err = h.run(ctx, process.Command{Path: "condor_ping", Args: target})
+	for _, address := range addresses[:min(len(addresses), mostPinged)] {
+		collector := "<" + net.JoinHostPort(address, port) + "?alias=" + host + ">"
+		pingArgs := []string{"-verbose", "-address", collector, "READ"}
+		output, err = h.run(ctx, process.Command{Path: "condor_ping", Args: pingArgs})
 		if err != nil {
 			return h.diagnose(ctx, "condor_ping", output, err)
 		}
-		switch answer := output.Stdout + output.Stderr; {
+		answer := output.Stdout + output.Stderr
+		switch {
 		case strings.Contains(answer, "AUTHENTICATE:"), strings.Contains(answer, "DENIED"):
-			return h.whyNoLogin(ctx, "condor_ping: "+plaintext.Quote(answer), target...)
+			return h.whyNoLogin(ctx, "condor_ping: "+plaintext.Quote(answer), pingArgs)
 		case output.Code == 0 && !strings.Contains(answer, "failed"):
-			return h.whyNoSchedd(ctx, said)
+			return h.whyNoSchedd(ctx, complaint)
 		}
 	}
-	return fault.Fail(results.ReasonUnreachable, "", "the collector at "+h.Address+" is down or cut off; condor_ping: "+output.Complaint())
+	message := "the collector at " + h.Address + " is down or cut off; condor_ping: " + output.Complaint()
+	return fault.Fail(results.ReasonUnreachable, "", message)
 }
 
-// whyNoSchedd cannot be sure of a wrong name, since a schedd that stops is struck off too.
-func (h htcondor) whyNoSchedd(ctx context.Context, said string) *fault.Error {
-	output, err := h.run(ctx, process.Command{Path: "condor_status", Args: []string{"-pool", h.Address, "-schedd", "-af", "Name"}})
+// whyNoSchedd is for a collector that answers. If that lists only other schedds, the name in the config may be wrong.
+// That is not certain, because a schedd that stops is taken off the list too.
+func (h htcondor) whyNoSchedd(ctx context.Context, complaint string) *fault.Error {
+	listSchedds := process.Command{Path: "condor_status", Args: []string{"-pool", h.Address, "-schedd", "-af", "Name"}}
+	output, err := h.run(ctx, listSchedds)
 	names := strings.Fields(output.Stdout)
-	if err == nil && output.Code == 0 && len(names) > 0 && !slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, h.Schedd) }) {
-		return fault.Fail(results.ReasonController, "", "the collector at "+h.Address+" lists no schedd "+h.Schedd+", only "+
-			plaintext.Quote(output.Stdout)+"; if the name is wrong, set schedd; "+said)
+	hasList := err == nil && output.Code == 0 && len(names) > 0
+	isListed := slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, h.Schedd) })
+
+	finding := "answers, and the schedd " + h.Schedd + " does not"
+	if hasList && !isListed {
+		finding = "lists no schedd " + h.Schedd + ", only " + plaintext.Quote(output.Stdout) + "; if the name is wrong, set schedd"
 	}
-	return fault.Fail(results.ReasonController, "", "the collector at "+h.Address+" answers, and the schedd "+h.Schedd+" does not; "+said)
+	return fault.Fail(results.ReasonController, "", "the collector at "+h.Address+" "+finding+"; "+complaint)
 }

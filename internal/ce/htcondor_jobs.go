@@ -13,16 +13,36 @@ import (
 )
 
 // classAd holds the attributes that are asked for. Any may be absent or null.
+// The fields have the attributes' names, which JSON matches in any case.
 type classAd struct {
-	ClusterID, ProcID, JobStatus                      int
-	JobBatchName, RoutedToJobID, RoutedFromJobID      string
-	JobUniverse, HoldReasonCode, ExitCode, ExitSignal int
-	HoldReason, RemoveReason, GridJobID, Managed      string
-	ExitBySignal                                      bool
-	Running, Idle                                     int
+	ClusterID    int
+	ProcID       int
+	JobBatchName string
+	JobStatus    int
+	JobUniverse  int
+
+	// The CE's job router makes a copy of each job for the batch system. These two link the job and its copy.
+	RoutedToJobID   string
+	RoutedFromJobID string
+	// Managed is "External" while the router has charge of the job.
+	Managed string
+	// GridJobID is set on a copy once the batch system has taken it.
+	GridJobID string
+
+	HoldReasonCode int
+	HoldReason     string
+	RemoveReason   string
+	ExitCode       int
+	ExitSignal     int
+	ExitBySignal   bool
+
+	// Running and Idle are in the totals, and not in a job's ad.
+	Running int
+	Idle    int
 }
 
-const jobAttributes = "ClusterId,ProcId,JobStatus,JobBatchName,RoutedToJobId,RoutedFromJobId,JobUniverse,HoldReasonCode,HoldReason,RemoveReason,ExitCode,ExitSignal,ExitBySignal,GridJobId,Managed"
+const jobAttributes = "ClusterId,ProcId,JobStatus,JobBatchName,RoutedToJobId,RoutedFromJobId,JobUniverse," +
+	"HoldReasonCode,HoldReason,RemoveReason,ExitCode,ExitSignal,ExitBySignal,GridJobId,Managed"
 
 // The values of JobStatus.
 const (
@@ -35,48 +55,71 @@ const (
 	condorSuspended
 )
 
-// ads reads no output as an empty list, which is how the clients write one.
-func (h htcondor) ads(ctx context.Context, name string, args ...string) (ads []classAd, err error) {
-	text, err := h.ask(ctx, name, append(args, "-json")...)
-	if err == nil && strings.TrimSpace(text) != "" && json.Unmarshal([]byte(text), &ads) != nil {
-		return nil, batch.UnreadableError(name, text)
+// queryAds runs condor_q for all users, since the account that our token is mapped to is not this host's.
+// It reads no output as an empty list, which is how condor_q writes one.
+func (h htcondor) queryAds(ctx context.Context, options ...string) ([]classAd, error) {
+	args := slices.Concat([]string{"-name", h.Schedd, "-allusers"}, options, []string{"-json"})
+	text, err := h.query(ctx, "condor_q", args...)
+	if err != nil || strings.TrimSpace(text) == "" {
+		return nil, err
 	}
-	return ads, err
+	var ads []classAd
+	if err := json.Unmarshal([]byte(text), &ads); err != nil {
+		return nil, batch.UnreadableError("condor_q", text)
+	}
+	return ads, nil
 }
 
-// Jobs asks for all users', since the account that our token is mapped to is not this host's.
-func (h htcondor) Jobs(ctx context.Context, sought []batch.Ticket) (jobs []batch.Job, err error) {
+func (h htcondor) Jobs(ctx context.Context, sought []batch.Ticket) ([]batch.Job, error) {
 	h.tidySpool()
-	wanted := []string{"false"}
+	conditions := []string{"false"} // so that no tickets match no jobs
 	for _, ticket := range sought {
-		wanted = append(wanted, fmt.Sprintf("JobBatchName =?= %q", ticket.Name))
+		conditions = append(conditions, fmt.Sprintf("JobBatchName =?= %q", ticket.Name))
 	}
-	ads, err := h.ads(ctx, "condor_q", "-name", h.Schedd, "-allusers", "-constraint", strings.Join(wanted, " || "), "-attributes", jobAttributes)
+	ads, err := h.queryAds(ctx, "-constraint", strings.Join(conditions, " || "), "-attributes", jobAttributes)
+	if err != nil {
+		return nil, err
+	}
+	var jobs []batch.Job
 	for _, ad := range ads {
 		if ad.ClusterID < 1 || ad.ProcID < 0 {
 			return nil, batch.UnreadableError("condor_q", ad.id()+" "+ad.JobBatchName)
 		}
-		if ad.RoutedFromJobID == "" && batch.IsCanaryName(ad.JobBatchName) && slices.ContainsFunc(sought, ad.isOf) {
-			var routed classAd
-			if at := slices.IndexFunc(ads, func(other classAd) bool { return other.id() == ad.RoutedToJobID && other.RoutedFromJobID == ad.id() }); at >= 0 {
-				routed = ads[at]
-			}
-			jobs = append(jobs, ad.job(routed))
+		isRoutersCopy := ad.RoutedFromJobID != ""
+		isOurs := batch.IsCanaryName(ad.JobBatchName) && slices.ContainsFunc(sought, ad.matches)
+		if isOurs && !isRoutersCopy {
+			jobs = append(jobs, ad.job(ad.routedCopy(ads)))
 		}
 	}
-	return jobs, err
+	return jobs, nil
 }
 
-// isOf goes by the id once that is known, as any user of the CE can give a job the same name.
-func (c classAd) isOf(ticket batch.Ticket) bool {
+// matches goes by the id once that is known, as any user of the CE can give a job the same name.
+func (c classAd) matches(ticket batch.Ticket) bool {
 	return c.JobBatchName == ticket.Name && (ticket.ID == "" || ticket.ID == c.id())
 }
 
 func (c classAd) id() string { return fmt.Sprint(c.ClusterID, ".", c.ProcID) }
 
-// job joins the ad that we submitted with the router's copy, which is zero if the CE's own queue holds none.
+// routedCopy finds the router's copy of the job. It gives a zero ad if the CE's own queue holds none.
+func (c classAd) routedCopy(ads []classAd) classAd {
+	for _, other := range ads {
+		if other.id() == c.RoutedToJobID && other.RoutedFromJobID == c.id() {
+			return other
+		}
+	}
+	return classAd{}
+}
+
+// isHeldByError is false of the hold under which every job waits while its input files are spooled.
+func (c classAd) isHeldByError() bool {
+	const spooling = 16
+	return c.JobStatus == condorHeld && c.HoldReasonCode != spooling
+}
+
+// job reads the state of the job that we submitted, with the help of the router's copy.
 func (c classAd) job(routed classAd) batch.Job {
-	const spooling, gridUniverse = 16, 9
+	const gridUniverse = 9
 	job := batch.Job{ID: c.id(), Name: c.JobBatchName}
 	switch {
 	case c.JobStatus == condorCompleted && c.Managed == "External": // the router copies the status before the output
@@ -97,11 +140,11 @@ func (c classAd) job(routed classAd) batch.Job {
 		if strings.Contains(c.RemoveReason, "SYSTEM_PERIODIC_REMOVE") {
 			job.State = batch.JobLost
 		}
-	case c.JobStatus == condorHeld && c.HoldReasonCode != spooling:
+	case c.isHeldByError():
 		job.State = batch.JobErrored
 		job.Native = fmt.Sprint("Held, code ", c.HoldReasonCode)
 		job.Reason = c.HoldReason
-	case routed.JobStatus == condorHeld && routed.HoldReasonCode != spooling:
+	case routed.isHeldByError():
 		job.State = batch.JobErrored
 		job.Native = fmt.Sprint("Held, code ", routed.HoldReasonCode)
 		job.Reason = routed.HoldReason
@@ -132,7 +175,7 @@ func (c classAd) job(routed classAd) batch.Job {
 
 // Work counts only the jobs that came through this CE. The collector's totals would count the router's copies too.
 func (h htcondor) Work(ctx context.Context, _ batch.Job) (Work, error) {
-	totals, err := h.ads(ctx, "condor_q", "-name", h.Schedd, "-allusers", "-totals", "-constraint", "RoutedFromJobId is undefined")
+	totals, err := h.queryAds(ctx, "-totals", "-constraint", "RoutedFromJobId is undefined")
 	if err != nil {
 		return Work{}, err
 	}

@@ -15,10 +15,10 @@ import (
 	"hpcanary/internal/lib/process"
 )
 
-// inFolder lends work the job's folder on this host. HTCondor returns a job's output to the folder
-// from which it was sent, so a daemon and a probe that follow the same job have to take turns.
+// inFolder runs work in the job's folder on this host, and then removes the folder. HTCondor returns a job's output
+// to the folder from which it was sent, so two of our processes that follow the same job have to take turns.
 func (h htcondor) inFolder(ctx context.Context, name string, work func(folder string) error) error {
-	const retry = 50 * time.Millisecond
+	const retryPause = 50 * time.Millisecond
 	folder := filepath.Join(h.Spool, filepath.Base(name))
 	for {
 		if err := os.MkdirAll(folder, 0o700); err != nil {
@@ -29,7 +29,8 @@ func (h htcondor) inFolder(ctx context.Context, name string, work func(folder st
 			defer release()
 			return work(folder)
 		}
-		if !errors.Is(err, errFolderTaken) || !process.Pause(ctx, retry) {
+		tryAgain := errors.Is(err, errFolderTaken) && process.Pause(ctx, retryPause)
+		if !tryAgain {
 			return fmt.Errorf("cannot use %s: %w", folder, err)
 		}
 	}
@@ -42,13 +43,14 @@ func claimFolder(folder string) (release func(), err error) {
 	lock, err := os.Open(folder)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, errFolderTaken
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
-	busy := errors.Is(syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK) // some file systems have no locks
-	locked, lockedErr := lock.Stat()
-	current, currentErr := os.Stat(folder) // its last holder may have removed it since we opened it
-	if busy || lockedErr != nil || currentErr != nil || !os.SameFile(locked, current) {
+	lockErr := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
+	isHeld := errors.Is(lockErr, syscall.EWOULDBLOCK) // other errors are ignored, as some file systems have no locks
+	// Its last holder may have removed the folder since we opened it.
+	if isHeld || !isStillAt(lock, folder) {
 		_ = lock.Close()
 		return nil, errFolderTaken
 	}
@@ -58,6 +60,12 @@ func claimFolder(folder string) (release func(), err error) {
 	}, nil
 }
 
+func isStillAt(file *os.File, path string) bool {
+	opened, openedErr := file.Stat()
+	current, currentErr := os.Stat(path)
+	return openedErr == nil && currentErr == nil && os.SameFile(opened, current)
+}
+
 // tidySpool removes the folders that a killed process has left.
 func (h htcondor) tidySpool() {
 	entries, _ := os.ReadDir(h.Spool) // there is none before the first job
@@ -65,12 +73,14 @@ func (h htcondor) tidySpool() {
 		if !batch.IsCanaryName(entry.Name()) {
 			continue
 		}
-		if release, err := claimFolder(filepath.Join(h.Spool, entry.Name())); err == nil {
+		release, err := claimFolder(filepath.Join(h.Spool, entry.Name()))
+		if err == nil {
 			release()
 		}
 	}
 }
 
+// writeInputs writes the files that condor_submit sends with the job.
 func writeInputs(folder string, submission batch.Submission) error {
 	err := os.WriteFile(filepath.Join(folder, scriptFile), []byte(submission.Script), 0o700)
 	if err != nil || submission.Agent == nil {
@@ -80,6 +90,6 @@ func writeInputs(folder string, submission batch.Submission) error {
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, afresh(submission.Agent))
+	_, err = io.Copy(file, fromStart(submission.Agent))
 	return errors.Join(err, file.Close())
 }

@@ -18,12 +18,12 @@ import (
 
 func replayHTCondor(t *testing.T, run transcript.RunFunc) htcondor {
 	t.Helper()
-	door := sampleConnection(t, "127.0.0.1:9619")
-	door.Schedd = "ce.lab.test"
-	door.Run = func(ctx context.Context, command process.Command) (process.Output, error) {
+	connection := sampleConnection(t, "127.0.0.1:9619")
+	connection.Schedd = "ce.lab.test"
+	connection.Run = func(ctx context.Context, command process.Command) (process.Output, error) {
 		return run(ctx, 1, command)
 	}
-	return htcondor{door}
+	return htcondor{connection}
 }
 
 func htcondorIn(t *testing.T, scene string) htcondor {
@@ -100,8 +100,8 @@ func TestHTCondorCancelTakesAMissingJobAsRemoved(t *testing.T) {
 func TestHTCondorWorkLeavesOutTheRoutersCopies(t *testing.T) {
 	s := transcript.Open(t, "htcondor", "waiting")
 	work, err := replayHTCondor(t, s.Run).Work(t.Context(), batch.Job{})
-	if err != nil || work != (Work{Running: 1, Waiting: 4}) || !strings.Contains(s.Said(), "RoutedFromJobId is undefined") {
-		t.Errorf("got %+v, %v from %s", work, err, s.Said())
+	if err != nil || work != (Work{Running: 1, Waiting: 4}) || !strings.Contains(s.Commands(), "RoutedFromJobId is undefined") {
+		t.Errorf("got %+v, %v from %s", work, err, s.Commands())
 	}
 }
 

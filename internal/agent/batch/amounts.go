@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -17,31 +16,49 @@ func leadingNumber(text string) int {
 	return number
 }
 
-// mebibytes reads a size such as 800M or 1.5G, and gives 0 for anything else.
+// mebibytes reads a size such as 800M or 1.5G, and gives 0 for anything else. A bare number is in mebibytes.
 func mebibytes(text string) int {
 	digits := strings.TrimRight(text, "KMGT")
 	number, _ := strconv.ParseFloat(digits, 64)
-	if !(number > 0 && number < 1e12) {
+	isPlausible := number > 0 && number < 1e12 // NaN is not
+	if !isPlausible {
 		return 0
 	}
-	return int(number * cmp.Or(map[string]float64{"K": 1.0 / 1024, "G": 1 << 10, "T": 1 << 20}[text[len(digits):]], 1))
+	switch text[len(digits):] {
+	case "K":
+		number /= 1 << 10
+	case "G":
+		number *= 1 << 10
+	case "T":
+		number *= 1 << 20
+	}
+	return int(number)
 }
 
-// clock writes H:MM:SS, rounded up.
-func clock(duration time.Duration) string {
+// formatClock writes HH:MM:SS, rounded up.
+func formatClock(duration time.Duration) string {
 	seconds := int((duration + time.Second - 1) / time.Second)
 	return fmt.Sprintf("%02d:%02d:%02d", seconds/3600, seconds/60%60, seconds%60)
 }
 
-// readClock reads S, M:S and H:M:S, in which an empty field is 0, and gives 0 for anything else.
-func readClock(text string) (total time.Duration) {
+// readClock reads S, M:S and H:M:S, in which an empty field is 0. It gives 0 for anything else.
+func readClock(text string) time.Duration {
+	const bits = 24 // bounds each field and the running total, so that nothing overflows
 	fields := strings.Split(text, ":")
+	if len(fields) > 3 {
+		return 0
+	}
+	var total time.Duration
 	for _, field := range fields {
-		number, err := strconv.ParseUint("0"+field, 10, 24)
-		if err != nil || len(fields) > 3 || total > 1<<24*time.Second {
+		number, err := strconv.ParseUint("0"+field, 10, bits)
+		if err != nil || total > (1<<bits)*time.Second {
 			return 0
 		}
 		total = total*60 + time.Duration(number)*time.Second
 	}
 	return total
+}
+
+func walltimeError(value string) error {
+	return fmt.Errorf("%q is not a time limit that a canary can have; use walltime", value)
 }

@@ -13,36 +13,44 @@ import (
 	"hpcanary/results"
 )
 
-// symptom is a complaint of a client's, and whom it points at.
+// symptom is an error message of a client's, and what it means.
 type symptom struct {
 	pattern *regexp.Regexp
 	reason  results.Reason
 	// meaning, if set, goes before the client's own words.
 	meaning string
-	// unanswered means that the request may have reached the controller.
-	unanswered bool
+	// uncertain means that the request may have reached the controller.
+	uncertain bool
 }
 
-// client runs the commands of a batch system. The first of its symptoms that matches counts.
+// anyOf compiles a pattern that matches wherever one of the alternatives does.
+func anyOf(alternatives ...string) *regexp.Regexp {
+	return regexp.MustCompile(`(?:` + strings.Join(alternatives, `)|(?:`) + `)`)
+}
+
+// client runs the commands of a batch system, and says what their failures mean.
 type client struct {
 	Host
+	// symptoms are tried in order, and the first that matches counts.
 	symptoms []symptom
 	// exitsWithErrno means that the status of a refusal can look like death by a signal.
 	exitsWithErrno bool
 }
 
+// run leaves the exit status to the caller.
 func (c client) run(ctx context.Context, calls int, command process.Command) (process.Output, error) {
 	command.Env = append(command.Env, "LC_ALL=C")
 	return c.Run(ctx, calls, command)
 }
 
-// ask runs a query. Any status but 0 is an error, so that a failure is never read as an empty answer.
-func (c client) ask(ctx context.Context, calls int, name string, args ...string) (string, error) {
+// query runs a command and returns what it printed.
+func (c client) query(ctx context.Context, calls int, name string, args ...string) (string, error) {
 	output, err := c.run(ctx, calls, process.Command{Path: name, Args: args})
-	return c.answer(name, output, err)
+	return c.stdoutOf(name, output, err)
 }
 
-func (c client) answer(name string, output process.Output, err error) (string, error) {
+// stdoutOf takes any status but 0 as an error, so that a failure is never read as an empty answer.
+func (c client) stdoutOf(name string, output process.Output, err error) (string, error) {
 	switch {
 	case err != nil || output.Code != 0:
 		failure, _ := c.diagnose(name, "", output, err)
@@ -53,42 +61,43 @@ func (c client) answer(name string, output process.Output, err error) (string, e
 	return output.Stdout, nil
 }
 
-// diagnose says whom a client's failure points at, and whether its request may have been carried out.
-func (c client) diagnose(name, phase string, output process.Output, err error) (failure *fault.Error, unanswered bool) {
-	said := name + ": " + output.Complaint()
-	if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+// diagnose says what is to blame for a command's failure, and whether its request may have been carried out.
+func (c client) diagnose(name, phase string, output process.Output, err error) (failure *fault.Error, uncertain bool) {
+	timedOut := errors.Is(err, context.DeadlineExceeded)
+	if err != nil && !timedOut {
 		return fault.From(err), errors.Is(err, context.Canceled)
 	}
-	cutShort := err != nil || (output.WasKilled() && !c.exitsWithErrno)
+	message := name + ": " + output.Complaint()
+	cutShort := timedOut || (output.WasKilled() && !c.exitsWithErrno)
 	for _, symptom := range c.symptoms {
-		if symptom.pattern.MatchString(output.Stderr) && (!cutShort || symptom.reason != results.ReasonRejected) {
-			if symptom.meaning != "" {
-				said = symptom.meaning + "; " + said
-			}
-			return fault.Fail(symptom.reason, phase, said), symptom.unanswered || cutShort
+		if cutShort && symptom.reason == results.ReasonRejected {
+			continue // only a client that ran to its end can show a refusal
 		}
+		if !symptom.pattern.MatchString(output.Stderr) {
+			continue
+		}
+		if symptom.meaning != "" {
+			message = symptom.meaning + "; " + message
+		}
+		return fault.Fail(symptom.reason, phase, message), symptom.uncertain || cutShort
 	}
-	if err != nil {
+	if timedOut {
 		return fault.Fail(results.ReasonController, phase, name+" gave no answer in time"), true
 	}
-	return fault.Unknown(results.ReasonController, phase, said), output.WasKilled()
+	return fault.Unknown(results.ReasonController, phase, message), output.WasKilled()
 }
 
-// submit runs a submit command. A form of receipt must match a whole line, so that no digits
-// of a wrapper's banner are taken. Its groups are the job's id and, if it has two, the cluster.
+// submit runs a submit command. Each form of receipt must match a whole line, so that no digits
+// of a wrapper's banner are taken. A form's first group is the job's id, and its second, if it has one, the cluster.
 func (c client) submit(ctx context.Context, command process.Command, forms ...*regexp.Regexp) (Receipt, error) {
 	output, err := c.run(ctx, 1, command)
 	if err == nil && output.Code == 0 {
-		for _, form := range forms {
-			if found := form.FindAllStringSubmatch(output.Stdout, 2); len(found) == 1 {
-				return Receipt{ID: found[0][1], Cluster: strings.Join(found[0][2:], "")}, nil
-			}
-		}
-		return Receipt{}, nil // accepted; its name will find it
+		return readReceipt(output.Stdout, forms), nil
 	}
-	failure, unanswered := c.diagnose(command.Path, "submit", output, err)
+	failure, uncertain := c.diagnose(command.Path, "submit", output, err)
+	printedReceipt := slices.ContainsFunc(forms, func(form *regexp.Regexp) bool { return form.MatchString(output.Stdout) })
 	switch {
-	case unanswered || slices.ContainsFunc(forms, func(form *regexp.Regexp) bool { return form.MatchString(output.Stdout) }):
+	case uncertain || printedReceipt:
 		return Receipt{}, errors.Join(failure, ErrUncertain)
 	case err != nil || failure.Status == results.Fail:
 		return Receipt{}, failure
@@ -96,8 +105,41 @@ func (c client) submit(ctx context.Context, command process.Command, forms ...*r
 	return Receipt{}, fault.Fail(results.ReasonRejected, "submit", failure.Message)
 }
 
+// readReceipt takes the first form that matches exactly once.
+// If none does the receipt is empty, and the job will be found by its name.
+func readReceipt(stdout string, forms []*regexp.Regexp) Receipt {
+	for _, form := range forms {
+		matches := form.FindAllStringSubmatch(stdout, 2)
+		if len(matches) != 1 {
+			continue
+		}
+		groups := matches[0][1:]
+		receipt := Receipt{ID: groups[0]}
+		if len(groups) > 1 {
+			receipt.Cluster = groups[1]
+		}
+		return receipt
+	}
+	return Receipt{}
+}
+
 // UnreadableError is the fault for a row of a command's output that cannot be parsed.
 // Its status is unknown, because it shows nothing about the cluster's health.
 func UnreadableError(command, row string) error {
 	return fault.Unknown(results.ReasonProtocol, "", command+" printed a row that cannot be read: "+plaintext.Quote(row))
+}
+
+// disturbsByPrefix is Dialect.Disturbs for our own variables, and those whose names start with one of the patterns.
+func disturbsByPrefix(patterns ...string) func(string) bool {
+	return regexp.MustCompile(`^(HPCANARY_|` + strings.Join(patterns, "|") + `)`).MatchString
+}
+
+// hasWord reports whether the word is in a list that is separated by spaces.
+func hasWord(list, word string) bool {
+	for listed := range strings.FieldsSeq(list) {
+		if listed == word {
+			return true
+		}
+	}
+	return false
 }

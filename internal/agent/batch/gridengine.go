@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/xml"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
 	"strings"
@@ -16,40 +15,70 @@ import (
 	"hpcanary/results"
 )
 
-// A host is in the file once for each of its queues.
+// gridEngineHosts is shell text that lists each host once. The host file has a line for each of a host's queues.
 const gridEngineHosts = `$(awk '!seen[$1]++ { printf "%s ", $1 }' "${PE_HOSTFILE:-/dev/null}")`
 
 var gridEngineDialect = Dialect{
-	Name:        "gridengine",
-	Open:        func(host Host) Scheduler { return gridEngine{client{Host: host, symptoms: gridEngineSymptoms}} },
+	Name: "gridengine",
+	Open: openGridEngine,
+
 	Client:      "qhost",
 	Install:     Install{Modules: []string{"sge"}, SearchedLast: true},
 	Disturbs:    disturbsByPrefix("JOB_ID$", "SGE_TASK_", "SGE_DEBUG_LEVEL$", "PE_HOSTFILE$"),
+	Entitlement: gridEngineEntitlement,
+
 	ReadArgs:    readGridEngineArgs,
+	SubmitLimit: []string{"jobs are allowed per"},
+
 	Node:        "${HPCANARY_NODE:-${HOSTNAME:-$(uname -n)}}",
 	Rank:        launchedRank,
 	Nodes:       gridEngineHosts,
+	Launch:      launchOnGridEngine,
+	Blame:       blameLaunched,
 	MPILauncher: "mpirun --map-by ppr:1:node",
-	Launch: func(nodes int, command string) string {
-		return launchOnEach(gridEngineHosts, `qrsh -inherit -nostdin -noshell "$node"`, nodes, command)
-	},
-	Blame:         blameLaunched,
-	Drain:         func(_, nodes, _ string) string { return "qmod -d " + eachQuoted("*@", nodes) },
-	SubmitLimit:   []string{"jobs are allowed per"},
-	Entitlement:   gridEngineEntitlement,
-	EndsLate:      true,
-	NeedsParallel: true, HasReservations: true, HasController: true,
-	Costs: Costs{Jobs: 1, Machine: 1, Reservations: 2, Load: 1},
+	Drain:       func(_, nodes, _ string) string { return "qmod -d " + eachQuoted("*@", nodes) },
+
+	EndsLate:        true,
+	NeedsParallel:   true,
+	HasReservations: true,
+
+	HasController: true,
+	Costs:         Costs{Jobs: 1, Machine: 1, Reservations: 2, Load: 1},
+}
+
+func launchOnGridEngine(nodes int, command string) string {
+	return launchOnEach(gridEngineHosts, `qrsh -inherit -nostdin -noshell "$node"`, nodes, command)
 }
 
 var gridEngineSymptoms = []symptom{
-	{pattern: regexp.MustCompile(`is (not a|no|neither) submit|(cell|SGE_ROOT) directory|set the environment variable SGE_ROOT|can't resolve user|act_qmaster`), reason: results.ReasonSubmitHost},
-	{pattern: regexp.MustCompile(`(?i)access denied \(|(commlib|ssl) error.*(ssl|certificate)|\bmunge\b`), reason: results.ReasonSubmitHost, meaning: "the client and qmaster could not authenticate each other"},
-	{pattern: regexp.MustCompile(`Connection refused|No route to host|can't connect to service`), reason: results.ReasonController},
-	{pattern: regexp.MustCompile(`commlib error|unable to (send message to|contact) qmaster|failed receiving gdi request`), reason: results.ReasonController, unanswered: true},
+	{
+		pattern: anyOf(
+			`is (not a|no|neither) submit`, `(cell|SGE_ROOT) directory`, `set the environment variable SGE_ROOT`,
+			`can't resolve user`, `act_qmaster`,
+		),
+		reason: results.ReasonSubmitHost,
+	},
+	{
+		pattern: regexp.MustCompile(`(?i)access denied \(|(commlib|ssl) error.*(ssl|certificate)|\bmunge\b`),
+		reason:  results.ReasonSubmitHost,
+		meaning: "the client and qmaster could not authenticate each other",
+	},
+	{
+		pattern: anyOf(`Connection refused`, `No route to host`, `can't connect to service`),
+		reason:  results.ReasonController,
+	},
+	{
+		pattern:   anyOf(`commlib error`, `unable to (send message to|contact) qmaster`, `failed receiving gdi request`),
+		reason:    results.ReasonController,
+		uncertain: true,
+	},
 }
 
 type gridEngine struct{ client }
+
+func openGridEngine(host Host) Scheduler {
+	return gridEngine{client: client{Host: host, symptoms: gridEngineSymptoms}}
+}
 
 func (gridEngine) Ready(context.Context) error { return nil }
 
@@ -58,24 +87,27 @@ func (gridEngine) Groups(context.Context) ([]Group, error) { return nil, nil }
 var gridEngineReceipt = regexp.MustCompile(`(?m)^(\d+)\s*$`)
 
 func (g gridEngine) Submit(ctx context.Context, submission Submission) (Receipt, error) {
-	return g.submit(ctx, process.Command{Path: "qsub", Args: g.qsubArgs(submission), Stdin: submission.Script}, gridEngineReceipt)
+	command := process.Command{Path: "qsub", Args: g.qsubArgs(submission), Stdin: submission.Script}
+	return g.submit(ctx, command, gridEngineReceipt)
 }
 
-var gridEngineDeleted = regexp.MustCompile(`has deleted job|for deletion|already in deletion|does not exist`)
+var gridEngineDeleted = anyOf(`has deleted job`, `for deletion`, `already in deletion`, `does not exist`)
 
 // Cancel counts a job that has just ended as cancelled, though qdel then exits with 1.
 func (g gridEngine) Cancel(ctx context.Context, jobs []Job) error {
 	output, err := g.run(ctx, 1, process.Command{Path: "qdel", Args: JobIDs(jobs)})
-	if err == nil && len(gridEngineDeleted.FindAllString(output.Stdout, -1)) >= len(jobs) {
+	deleted := gridEngineDeleted.FindAllString(output.Stdout, -1)
+	if err == nil && len(deleted) >= len(jobs) {
 		return nil
 	}
-	_, err = g.answer("qdel", output, err)
+	_, err = g.stdoutOf("qdel", output, err)
 	return err
 }
 
+// Load only times a cheap query, whose answer it does not need.
 func (g gridEngine) Load(ctx context.Context) (Load, error) {
 	started := time.Now()
-	_, err := askXML[struct{}](ctx, g, "job_info", "qstat", "-xml", "-g", "c")
+	_, err := queryXML[struct{}](ctx, g, "job_info", "qstat", "-xml", "-g", "c")
 	return Load{ResponseSeconds: units.Elapsed(time.Since(started))}, err
 }
 
@@ -83,24 +115,44 @@ type gridEngineDocument interface {
 	struct{} | qstatListing | qhostListing | qrstatListing
 }
 
-// askXML needs the root's name, because some failures come as another document and the status 0.
-func askXML[T gridEngineDocument](ctx context.Context, g gridEngine, root, name string, args ...string) (document T, err error) {
-	text, err := g.ask(ctx, 1, name, args...)
+// queryXML runs a command and decodes its output. It needs the name of the document's root,
+// because some failures come as another document, with the status 0.
+func queryXML[T gridEngineDocument](ctx context.Context, g gridEngine, root, name string, args ...string) (T, error) {
+	var document T
+	text, err := g.query(ctx, 1, name, args...)
 	if err != nil {
 		return document, err
 	}
 	start := strings.Index(text, "<"+root) // a wrapper may print a banner first
-	if start < 0 && strings.Contains(text, "<comunication_error") {
-		return document, fault.Fail(results.ReasonController, "", name+" cannot reach qmaster")
-	}
-	decoder := xml.NewDecoder(strings.NewReader(strings.ToValidUTF8(text[max(start, 0):], "?")))
-	decoder.Strict = false
+	var rootErr error
 	if start < 0 {
-		err = io.ErrUnexpectedEOF
+		if strings.Contains(text, "<comunication_error") {
+			return document, fault.Fail(results.ReasonController, "", name+" cannot reach qmaster")
+		}
+		rootErr = io.ErrUnexpectedEOF
+		start = 0
 	}
-	err = errors.Join(err, decoder.Decode(&document))
+	validText := strings.ToValidUTF8(text[start:], "?")
+	decoder := xml.NewDecoder(strings.NewReader(validText))
+	decoder.Strict = false
+	err = errors.Join(rootErr, decoder.Decode(&document))
 	if err != nil {
-		return document, UnreadableError(name, fmt.Sprint(text, " (", err, ")"))
+		return document, UnreadableError(name, text+" ("+err.Error()+")")
 	}
 	return document, nil
+}
+
+// namedValue is an XML element with a name attribute.
+type namedValue struct {
+	Name  string `xml:"name,attr"`
+	Value string `xml:",chardata"`
+}
+
+func valueOf(values []namedValue, name string) string {
+	for _, value := range values {
+		if value.Name == name {
+			return strings.TrimSpace(value.Value)
+		}
+	}
+	return ""
 }

@@ -4,20 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"slices"
+	"strconv"
 	"strings"
 
 	"hpcanary/internal/lib/hostlist"
 )
 
-func gridEngineArity(option string) (words int, known bool) {
-	switch {
-	case slices.Contains(strings.Fields("-clear -cwd -h -hard -soft -notify -V"), option):
-		return 0, true
-	case option == "-pe":
-		return 2, true
-	}
-	return 1, slices.Contains(strings.Fields("-a -A -ac -ar -binding -ckpt -dl -hold_jid -jc -js -jsv -l -m -M -masterq -masterl -p -P -par -q -R -sc -v -w -wd"), option)
+var gridEngineSyntax = qsubSyntax{
+	flags:     "-clear -cwd -h -hard -soft -notify -V",
+	oneValue:  "-a -A -ac -ar -binding -ckpt -dl -hold_jid -jc -js -jsv -l -m -M -masterq -masterl -p -P -par -q -R -sc -v -w -wd",
+	twoValues: "-pe",
+	reserved:  gridEngineReserves,
 }
 
 func gridEngineReserves(option string) (why string) {
@@ -40,66 +37,90 @@ func gridEngineReserves(option string) (why string) {
 	return ""
 }
 
-func readGridEngineArgs(request Request) (Reading, error) {
-	options, err := splitQsubArgs(request.Args, gridEngineArity, gridEngineReserves)
-	reading := Reading{Request: request}
-	reading.Args = nil
-	soft := false
+func readGridEngineArgs(request Request) (ParsedRequest, error) {
+	options, err := gridEngineSyntax.split(request.Args)
+	parsed := withoutArgs(request)
+	isSoft := false // between -soft and -hard, a request is only a wish
 	for _, option := range options {
-		soft = option.name == "-soft" || (soft && option.name != "-hard")
+		if option.name == "-soft" || option.name == "-hard" {
+			isSoft = option.name == "-soft"
+		}
 		switch {
-		case option.name == "-w" && (option.values[0] == "v" || option.values[0] == "p"):
+		case option.name == "-w" && (option.values[0] == verifyEver || option.values[0] == verifyNow):
 			err = errors.New("remove -w: " + ArgRunsNoJob)
 		case option.name == "-pe" && request.Nodes > 1:
 			err = errors.New("remove -pe: a job of several nodes takes the cluster's parallel_environment")
 		case option.name == "-ar":
-			reading.Reservation = option.values[0]
-		case option.name == "-q" && !soft:
-			reading.Queue = option.values[0]
-		case option.name == "-l" && !soft:
-			err = cmp.Or(err, reading.takeGridEngineResources(option.values[0]))
+			parsed.Reservation = option.values[0]
+		case option.name == "-q" && !isSoft:
+			parsed.Queue = option.values[0]
+		case option.name == "-l" && !isSoft:
+			resourceErr := takeGridEngineResources(&parsed, option.values[0])
+			err = cmp.Or(err, resourceErr)
 		default:
-			reading.Args = append(reading.Args, option.words()...)
+			parsed.Args = append(parsed.Args, option.words()...)
 		}
 	}
-	if reading.Reservation != "" && strings.Trim(reading.Reservation, "0123456789") != "" {
-		err = fmt.Errorf("the reservation %q is not a number, which is how Grid Engine knows one; see qrstat", reading.Reservation)
+	if strings.Trim(parsed.Reservation, "0123456789") != "" {
+		err = fmt.Errorf("the reservation %q is not a number, which is how Grid Engine knows one; see qrstat", parsed.Reservation)
 	}
-	reading.NamesNodes = reading.NamesNodes || strings.ContainsAny(reading.Queue, "@*")
-	return reading, err
+	if strings.ContainsAny(parsed.Queue, "@*") {
+		parsed.NamesNodes = true
+	}
+	return parsed, err
 }
 
-func (r *Reading) takeGridEngineResources(list string) error {
-	var others []string
+// takeGridEngineResources moves h_rt into the walltime, and keeps the other resources of an -l.
+func takeGridEngineResources(parsed *ParsedRequest, list string) error {
+	var kept []string
 	for resource := range strings.SplitSeq(list, ",") {
 		name, value, _ := strings.Cut(resource, "=")
-		if name != "h_rt" {
-			others = append(others, resource)
-			r.NamesNodes = r.NamesNodes || name == "h" || name == "hostname"
-		} else if r.Walltime = readClock(value); r.Walltime <= 0 {
-			return fmt.Errorf("%q is not a time limit that a canary can have; use walltime", value)
+		if name == "h_rt" {
+			parsed.Walltime = readClock(value)
+			if parsed.Walltime <= 0 {
+				return walltimeError(value)
+			}
+			continue
 		}
+		if name == "h" || name == "hostname" {
+			parsed.NamesNodes = true
+		}
+		kept = append(kept, resource)
 	}
-	if others != nil {
-		r.Args = append(r.Args, "-l", strings.Join(others, ","))
+	if len(kept) > 0 {
+		parsed.Args = append(parsed.Args, "-l", strings.Join(kept, ","))
 	}
 	return nil
 }
 
-// qsubArgs puts the site's arguments after our defaults, and before all that must hold.
+// qsubArgs puts the site's arguments after our defaults, which they may override,
+// and before the arguments that a canary depends on.
 func (g gridEngine) qsubArgs(submission Submission) []string {
-	args := slices.Concat([]string{"-m", "n", "-wd", g.Workdir}, submission.Args, []string{"-hard", "-l", "h_rt=" + clock(submission.Walltime)})
+	args := []string{"-m", "n", "-wd", g.Workdir}
+	args = append(args, submission.Args...)
+	args = append(args, "-hard", "-l", "h_rt="+formatClock(submission.Walltime))
 	if submission.Queue != "" {
 		args = append(args, "-q", submission.Queue)
 	}
 	if submission.Reservation != "" {
 		args = append(args, "-ar", submission.Reservation)
 	}
-	if nodes, _ := hostlist.Expand(submission.NodeList); len(nodes) > 0 { // the agent has checked the list
+	nodes, _ := hostlist.Expand(submission.NodeList) // the agent has checked the list
+	if len(nodes) > 0 {
 		args = append(args, "-l", "hostname="+strings.Join(nodes, "|"))
 	}
 	if submission.Nodes > 1 {
-		args = append(args, "-pe", submission.Parallel, fmt.Sprint(submission.Nodes*submission.SlotsPerNode))
+		slots := submission.Nodes * submission.SlotsPerNode
+		args = append(args, "-pe", submission.Parallel, strconv.Itoa(slots))
 	}
-	return append(args, "-terse", "-N", submission.Name, "-S", "/bin/sh", "-b", "n", "-C", "", "-r", "n", "-j", "y", "-o", "/dev/null")
+	return append(args,
+		"-terse",
+		"-N", submission.Name,
+		"-S", "/bin/sh",
+		"-b", "n", // it is a script
+		"-C", "", // no line of the script is a directive
+		"-r", "n", // no rerun
+		"-j", "y",
+		"-o", "/dev/null",
+	)
 }

@@ -16,27 +16,26 @@ type qstatListing struct {
 }
 
 type qstatJob struct {
-	ID       string       `xml:"JB_job_number"`
-	Name     string       `xml:"JB_name"`
-	State    string       `xml:"state"`
+	ID    string `xml:"JB_job_number"`
+	Name  string `xml:"JB_name"`
+	State string `xml:"state"`
+	// Instance is QUEUE@HOST, once the job has started.
 	Instance string       `xml:"queue_name"`
 	Queues   []string     `xml:"hard_req_queue"`
 	Requests []namedValue `xml:"hard_request"`
-	Parallel string       `xml:"requested_pe"`
-}
-
-type namedValue struct {
-	Name  string `xml:"name,attr"`
-	Value string `xml:",chardata"`
+	// Slots is what the job asks of its parallel environment.
+	Slots string `xml:"requested_pe"`
 }
 
 var gridEngineID = regexp.MustCompile(`^\d+$`)
 
-func (g gridEngine) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err error) {
-	listing, err := askXML[qstatListing](ctx, g, "job_info", "qstat", "-xml", "-r", "-s", "prs", "-u", g.User)
+// Jobs looks in the accounting file for a sought job that has left the queue.
+func (g gridEngine) Jobs(ctx context.Context, sought []Ticket) ([]Job, error) {
+	listing, err := queryXML[qstatListing](ctx, g, "job_info", "qstat", "-xml", "-r", "-s", "prs", "-u", g.User)
 	if err != nil {
 		return nil, err
 	}
+	var jobs []Job
 	for _, listed := range slices.Concat(listing.Started, listing.Pending) {
 		if !IsCanaryName(listed.Name) {
 			continue
@@ -51,10 +50,12 @@ func (g gridEngine) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err 
 		jobs = append(jobs, job)
 	}
 	for _, ticket := range sought {
-		if ticket.ID != "" && !slices.ContainsFunc(jobs, func(job Job) bool { return job.Name == ticket.Name }) {
-			if job, recorded := g.accountOf(ctx, ticket); recorded {
-				jobs = append(jobs, job)
-			}
+		if ticket.ID == "" || hasJobNamed(jobs, ticket.Name) {
+			continue
+		}
+		job, recorded := g.accountedJob(ctx, ticket)
+		if recorded {
+			jobs = append(jobs, job)
 		}
 	}
 	return jobs, nil
@@ -69,7 +70,7 @@ func (q qstatJob) job() Job {
 	case strings.ContainsAny(q.State, "sST"):
 		job.Obstacle = ForTurn
 		job.Reason = "suspended"
-	case !strings.Contains(q.State, "q"): // one that was put back is Rq
+	case !strings.Contains(q.State, "q"): // every queued state has a q, even Rq of a job that was put back
 		job.State = JobRunning
 	case strings.Contains(q.State, "h"):
 		job.Obstacle = ForRelease
@@ -82,9 +83,10 @@ func (q qstatJob) job() Job {
 	return job
 }
 
+// plainHosts matches a|b|c, and no other kind of expression.
 var plainHosts = regexp.MustCompile(`^[\w.-]+(\|[\w.-]+)*$`)
 
-// needs counts a parallel job as one node's, unless it names its nodes: slots do not say how many it takes.
+// needs counts a parallel job as one node unless it names its nodes, because slots do not say how many it takes.
 func (q qstatJob) needs() Needs {
 	needs := Needs{Nodes: 1}
 	for _, wanted := range q.Queues {
@@ -95,49 +97,63 @@ func (q qstatJob) needs() Needs {
 		}
 	}
 	for _, request := range q.Requests {
-		needs.Opaque = needs.Opaque || (request.Name != "h_rt" && request.Name != "hostname")
-		if hosts := strings.Split(request.Value, "|"); request.Name == "hostname" && plainHosts.MatchString(request.Value) &&
-			(len(hosts) == 1 || leadingNumber(q.Parallel) >= len(hosts)) {
-			needs.Required = hostlist.Fold(hosts)
-			needs.Nodes = len(hosts)
+		switch request.Name {
+		case "h_rt": // every canary has one
+		case "hostname":
+			hosts := strings.Split(request.Value, "|")
+			needsAll := len(hosts) == 1 || leadingNumber(q.Slots) >= len(hosts) // with fewer slots, they are a choice
+			if needsAll && plainHosts.MatchString(request.Value) {
+				needs.Required = hostlist.Fold(hosts)
+				needs.Nodes = len(hosts)
+			}
+		default:
+			needs.Opaque = true
 		}
 	}
 	return needs
 }
 
-var errorReason = regexp.MustCompile(`(?m)^error reason\s+\d*:\s*(.+)$`)
+var gridEngineErrorReason = regexp.MustCompile(`(?m)^error reason\s+\d*:\s*(.+)$`)
 
-// explainError leaves the job as it is if qmaster says no more: its state is enough to fail it.
+// explainError adds why and where a job could not start, if qmaster says. Its state alone is enough to fail it.
 func (g gridEngine) explainError(ctx context.Context, job *Job) {
-	details, _ := g.ask(ctx, 1, "qstat", "-j", job.ID)
-	if match := errorReason.FindStringSubmatch(details); match != nil {
+	details, _ := g.query(ctx, 1, "qstat", "-j", job.ID)
+	if match := gridEngineErrorReason.FindStringSubmatch(details); match != nil {
 		job.Reason = match[1]
 	}
-	if failed, recorded := g.accountOf(ctx, Ticket{job.Name, job.ID}); recorded {
+	failed, recorded := g.accountedJob(ctx, Ticket{Name: job.Name, ID: job.ID})
+	if recorded {
 		job.Nodes = failed.Nodes
 	} else if job.Needs.Nodes == 1 {
 		job.Nodes = job.Needs.Required
 	}
 }
 
-// accountOf reads the accounting file, which costs qmaster nothing. It may be late, huge or out of reach.
-func (g gridEngine) accountOf(ctx context.Context, ticket Ticket) (job Job, recorded bool) {
+// accountedJob reads how a job ended from the accounting file, which costs qmaster nothing.
+// The file may be late, huge or out of reach, so a failure only means that there is no record.
+// A parallel job has a record for each node, and one that shows a failure counts before the others.
+func (g gridEngine) accountedJob(ctx context.Context, ticket Ticket) (job Job, recorded bool) {
 	ctx, cancel := context.WithTimeout(ctx, 1500*time.Millisecond)
 	defer cancel()
-	records, _ := g.ask(ctx, 0, "qacct", "-j", ticket.ID)
+	records, _ := g.query(ctx, 0, "qacct", "-j", ticket.ID)
 	for record := range strings.SplitSeq(records, "=====\n") {
-		field := func(name string) string {
-			_, rest, _ := strings.Cut("\n"+record, "\n"+name+" ")
-			value, _, _ := strings.Cut(rest, "\n")
-			return strings.Join(strings.Fields(value), " ")
+		if qacctField(record, "jobname") != ticket.Name {
+			continue // ids are used again
 		}
-		if field("jobname") != ticket.Name || field("failed") == "" || (recorded && field("failed") == "0") {
-			continue // an id is used again, and a parallel job has a record for each node
+		failed := qacctField(record, "failed")
+		if failed == "" || (recorded && failed == "0") {
+			continue
 		}
-		job = Job{ID: ticket.ID, Name: ticket.Name, Nodes: field("hostname"), ExitCode: leadingNumber(field("exit_status"))}
+		status := leadingNumber(qacctField(record, "exit_status"))
+		job = Job{
+			ID:       ticket.ID,
+			Name:     ticket.Name,
+			State:    gridEngineEnd(leadingNumber(failed), status),
+			Native:   "failed " + failed,
+			ExitCode: status,
+			Nodes:    qacctField(record, "hostname"),
+		}
 		recorded = true
-		job.State = gridEngineEnd(leadingNumber(field("failed")), job.ExitCode)
-		job.Native = "failed " + field("failed")
 		if job.State != JobExited || job.ExitCode != 0 {
 			break
 		}
@@ -145,17 +161,32 @@ func (g gridEngine) accountOf(ctx context.Context, ticket Ticket) (job Job, reco
 	return job, recorded
 }
 
-// gridEngineEnd needs both fields: a job that could not start has the exit status 0.
+func qacctField(record, name string) string {
+	_, rest, _ := strings.Cut("\n"+record, "\n"+name+" ")
+	value, _, _ := strings.Cut(rest, "\n")
+	return strings.Join(strings.Fields(value), " ")
+}
+
+// gridEngineEnd needs both of qacct's fields, because a job that could not start has the exit status 0.
 func gridEngineEnd(failed, status int) JobState {
-	const killed = 128 + 9
+	// These are values of the field "failed". The setup errors are the job's own, such as a missing shell or folder.
+	const (
+		noFailure       = 0
+		firstSetupError = 26
+		lastSetupError  = 30
+		limitEnforced   = 37
+		endedBySignal   = 100
+	)
 	switch {
-	case failed == 0, failed == 100 && status != killed:
+	case failed == noFailure:
 		return JobExited
-	case failed == 100:
+	case failed == endedBySignal && status == sigkillExitCode:
 		return JobCancelled
-	case failed == 37:
+	case failed == endedBySignal:
+		return JobExited
+	case failed == limitEnforced:
 		return JobTimedOut
-	case failed >= 26 && failed <= 30:
+	case failed >= firstSetupError && failed <= lastSetupError:
 		return JobRefused
 	}
 	return JobNodeFailed

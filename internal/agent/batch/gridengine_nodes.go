@@ -11,110 +11,127 @@ import (
 )
 
 type qhostListing struct {
-	Hosts []struct {
+	Hosts []qhostHost `xml:"host"`
+}
+
+type qhostHost struct {
+	Name   string       `xml:"name,attr"`
+	Values []namedValue `xml:"hostvalue"`
+	Queues []struct {
 		Name   string       `xml:"name,attr"`
-		Values []namedValue `xml:"hostvalue"`
-		Queues []struct {
-			Name   string       `xml:"name,attr"`
-			Values []namedValue `xml:"queuevalue"`
-		} `xml:"queue"`
-	} `xml:"host"`
+		Values []namedValue `xml:"queuevalue"`
+	} `xml:"queue"`
 }
 
-func valueOf(values []namedValue, name string) string {
-	if at := slices.IndexFunc(values, func(value namedValue) bool { return value.Name == name }); at >= 0 {
-		return strings.TrimSpace(values[at].Value)
-	}
-	return ""
-}
-
-// queueInstance is one queue on one host, which is what has a state in Grid Engine.
+// queueInstance is one queue on one host. In Grid Engine it is these that have a state, and not hosts.
 type queueInstance struct {
 	queue, native string
 	state         NodeState
 }
 
-// isOverloaded means that the scheduler passes over its free slots, though qalter says that a job would fit there.
+// isOverloaded reports a load alarm. The scheduler then passes over the free slots,
+// though qalter says that a job would fit there.
 func (q queueInstance) isOverloaded() bool {
 	return q.state.Available() && strings.Contains(q.native, "a")
 }
 
-func (g gridEngine) Machine(ctx context.Context) (machine Machine, err error) {
-	listing, err := askXML[qhostListing](ctx, g, "qhost", "qhost", "-xml", "-q")
+func (g gridEngine) Machine(ctx context.Context) (Machine, error) {
+	listing, err := queryXML[qhostListing](ctx, g, "qhost", "qhost", "-xml", "-q")
 	if err != nil {
-		return machine, err
+		return Machine{}, err
 	}
+	var queues []Queue
 	var nodes []NodeSet
 	for _, host := range listing.Hosts {
-		node := NodeSet{Names: host.Name, MemoryMiB: mebibytes(valueOf(host.Values, "mem_total"))}
-		var instances []queueInstance
-		reserved := 0
-		for _, queue := range host.Queues {
-			slots := leadingNumber(valueOf(queue.Values, "slots"))
-			native := valueOf(queue.Values, "state_string")
-			if slots > 0 {
-				instances = append(instances, queueInstance{queue.Name, native, gridEngineState(native)})
-			}
-			node.CPUs = max(node.CPUs, slots)
-			node.AllocatedCPUs = node.AllocatedCPUs + leadingNumber(valueOf(queue.Values, "slots_used"))
-			reserved += leadingNumber(valueOf(queue.Values, "slots_resv"))
-		}
+		instances := host.instances()
 		if len(instances) > 0 {
-			node.AllocatedCPUs = min(node.AllocatedCPUs, node.CPUs)
-			node.settle(instances, reserved > 0)
-			nodes = append(nodes, node)
-			machine.noteInstances(instances)
+			nodes = append(nodes, host.node(instances))
+			queues = addInstances(queues, instances)
 		}
 	}
 	if len(nodes) == 0 {
-		return machine, UnreadableError("qhost", "no host has a queue")
+		return Machine{}, UnreadableError("qhost", "no host has a queue")
 	}
-	machine.NodeSets = mergeAlike(nodes)
-	return machine, nil
+	return Machine{Queues: queues, NodeSets: mergeAlike(nodes)}, nil
 }
 
-// settle gives the host the state of its best queue, and sets apart the queues in which it is worse off.
-func (s *NodeSet) settle(instances []queueInstance, reserved bool) {
+// instances lists the host's queues that have slots.
+func (h qhostHost) instances() []queueInstance {
+	var instances []queueInstance
+	for _, queue := range h.Queues {
+		slots := leadingNumber(valueOf(queue.Values, "slots"))
+		native := valueOf(queue.Values, "state_string")
+		if slots > 0 {
+			instances = append(instances, queueInstance{queue: queue.Name, native: native, state: gridEngineState(native)})
+		}
+	}
+	return instances
+}
+
+// slots counts the host's largest queue as its size, because its queues share its CPUs.
+func (h qhostHost) slots() (total, used, reserved int) {
+	for _, queue := range h.Queues {
+		total = max(total, leadingNumber(valueOf(queue.Values, "slots")))
+		used += leadingNumber(valueOf(queue.Values, "slots_used"))
+		reserved += leadingNumber(valueOf(queue.Values, "slots_resv"))
+	}
+	return total, min(used, total), reserved
+}
+
+// node gives the host the state of its best queue instance. Its instances that are out of service are listed as shut.
+func (h qhostHost) node(instances []queueInstance) NodeSet {
 	best := slices.MinFunc(instances, func(a, b queueInstance) int {
-		return slices.Index(gridEngineRanking, a.state) - slices.Index(gridEngineRanking, b.state)
+		return slices.Index(gridEngineBestFirst, a.state) - slices.Index(gridEngineBestFirst, b.state)
 	})
-	s.State = best.state
-	s.Native = cmp.Or(best.native, "ok")
+	total, used, reserved := h.slots()
+	node := NodeSet{
+		Names:         h.Name,
+		State:         best.state,
+		Native:        cmp.Or(best.native, "ok"),
+		CPUs:          total,
+		AllocatedCPUs: used,
+		MemoryMiB:     mebibytes(valueOf(h.Values, "mem_total")),
+	}
 	for _, instance := range instances {
-		s.Queues = append(s.Queues, instance.queue)
+		node.Queues = append(node.Queues, instance.queue)
 		if best.state.Available() && !instance.state.Available() {
-			s.Shut = append(s.Shut, instance.queue)
+			node.Shut = append(node.Shut, instance.queue)
 		}
 	}
-	if slices.ContainsFunc(instances, queueInstance.isOverloaded) {
-		s.State = NodeBusy
-		if s.AllocatedCPUs > 0 {
-			s.AllocatedCPUs = s.CPUs
+	switch {
+	case slices.ContainsFunc(instances, queueInstance.isOverloaded):
+		node.State = NodeBusy
+		if used > 0 {
+			node.AllocatedCPUs = total
 		}
+	case best.state == NodeIdle && used > 0:
+		node.State = NodeBusy
+	case best.state == NodeIdle && reserved > 0:
+		node.State = NodeReserved
 	}
-	if s.State == NodeIdle && s.AllocatedCPUs > 0 {
-		s.State = NodeBusy
-	} else if s.State == NodeIdle && reserved {
-		s.State = NodeReserved
-	}
+	return node
 }
 
-// noteInstances takes a queue as closed only if it is disabled on all of its hosts. A job that names none may go to any.
-func (m *Machine) noteInstances(instances []queueInstance) {
+// addInstances adds one host's instances to the queues. A queue is closed only if it is disabled on all of its hosts.
+// Every queue is a default one, because a job that names none may go to any.
+func addInstances(queues []Queue, instances []queueInstance) []Queue {
 	for _, instance := range instances {
-		at := slices.IndexFunc(m.Queues, func(queue Queue) bool { return queue.Name == instance.queue })
-		if at < 0 {
-			at = len(m.Queues)
-			m.Queues = append(m.Queues, Queue{Name: instance.queue, Default: true, Native: "disabled"})
+		i := slices.IndexFunc(queues, func(queue Queue) bool { return queue.Name == instance.queue })
+		if i < 0 {
+			i = len(queues)
+			queues = append(queues, Queue{Name: instance.queue, Default: true, Native: "disabled"})
 		}
 		if instance.state != NodeDrained {
-			m.Queues[at].Open = true
-			m.Queues[at].Native = "enabled"
+			queues[i].Open = true
+			queues[i].Native = "enabled"
 		}
 	}
+	return queues
 }
 
-var gridEngineRanking = []NodeState{NodeIdle, NodeBusy, NodeReserved, NodeUnknown, NodeMaintenance, NodeDrained, NodeDown, NodeSilent}
+var gridEngineBestFirst = []NodeState{
+	NodeIdle, NodeBusy, NodeReserved, NodeUnknown, NodeMaintenance, NodeDrained, NodeDown, NodeSilent,
+}
 
 // gridEngineState reads the letters of qstat(1). One that it does not know never leaves a node available.
 func gridEngineState(letters string) NodeState {
@@ -130,53 +147,67 @@ func gridEngineState(letters string) NodeState {
 	case strings.Trim(letters, "aASP") != "":
 		return NodeUnknown
 	case letters != "":
-		return NodeBusy // a load alarm, or it has given way to another queue
+		return NodeBusy // it has a load alarm, or has given way to another queue
 	}
 	return NodeIdle
 }
 
 type qrstatListing struct {
-	Reservations []struct {
-		ID      string `xml:"id"`
-		Name    string `xml:"name"`
-		Start   string `xml:"start_time"`
-		End     string `xml:"end_time"`
-		Granted []struct {
-			Instance string `xml:"queue_instance,attr"`
-		} `xml:"granted_slots_list>granted_slots"`
-		// Instances takes the place of Granted from Open Cluster Scheduler 9.1.
-		Instances []string `xml:"exec_queue_list>exec_queue>queue_instance"`
-	} `xml:"ar_summary"`
+	Reservations []qrstatReservation `xml:"ar_summary"`
 }
 
-// Reservations are named by their numbers. Grid Engine has no flag for maintenance, so the name must say it.
-func (g gridEngine) Reservations(ctx context.Context) (reservations []Reservation, err error) {
-	listing, err := askXML[qrstatListing](ctx, g, "qrstat", "qrstat", "-xml", "-u", "*")
-	if err != nil || len(listing.Reservations) == 0 {
+type qrstatReservation struct {
+	ID      string `xml:"id"`
+	Name    string `xml:"name"`
+	Start   string `xml:"start_time"`
+	End     string `xml:"end_time"`
+	Granted []struct {
+		Instance string `xml:"queue_instance,attr"`
+	} `xml:"granted_slots_list>granted_slots"`
+	// Instances takes the place of Granted from Open Cluster Scheduler 9.1.
+	Instances []string `xml:"exec_queue_list>exec_queue>queue_instance"`
+}
+
+func (r qrstatReservation) hosts() []string {
+	instances := slices.Clone(r.Instances)
+	for _, granted := range r.Granted {
+		instances = append(instances, granted.Instance)
+	}
+	var hosts []string
+	for _, instance := range instances {
+		_, host, _ := strings.Cut(instance, "@")
+		hosts = append(hosts, host)
+	}
+	return hosts
+}
+
+// Reservations takes two calls, because only the details of a reservation have its hosts. Each is named by its number.
+// Grid Engine has no flag for maintenance, so the name that the site gave it must say so.
+func (g gridEngine) Reservations(ctx context.Context) ([]Reservation, error) {
+	const timeLayout = "2006-01-02T15:04:05"
+	summary, err := queryXML[qrstatListing](ctx, g, "qrstat", "qrstat", "-xml", "-u", "*")
+	if err != nil || len(summary.Reservations) == 0 {
 		return nil, err
 	}
 	var ids []string
-	for _, listed := range listing.Reservations {
+	for _, listed := range summary.Reservations {
 		ids = append(ids, listed.ID)
 	}
-	listing, err = askXML[qrstatListing](ctx, g, "qrstat", "qrstat", "-xml", "-ar", strings.Join(ids, ","))
-	for _, listed := range listing.Reservations {
-		for _, granted := range listed.Granted {
-			listed.Instances = append(listed.Instances, granted.Instance)
+	details, err := queryXML[qrstatListing](ctx, g, "qrstat", "qrstat", "-xml", "-ar", strings.Join(ids, ","))
+	var reservations []Reservation
+	for _, listed := range details.Reservations {
+		start, startErr := time.ParseInLocation(timeLayout, listed.Start, time.Local)
+		end, endErr := time.ParseInLocation(timeLayout, listed.End, time.Local)
+		if startErr != nil || endErr != nil {
+			continue
 		}
-		var hosts []string
-		for _, instance := range listed.Instances {
-			_, host, _ := strings.Cut(instance, "@")
-			hosts = append(hosts, host)
-		}
-		start, startErr := time.ParseInLocation("2006-01-02T15:04:05", listed.Start, time.Local)
-		end, endErr := time.ParseInLocation("2006-01-02T15:04:05", listed.End, time.Local)
-		if startErr == nil && endErr == nil {
-			reservations = append(reservations, Reservation{
-				Name: listed.ID, Nodes: hostlist.Fold(hosts), StartsIn: time.Until(start), EndsIn: time.Until(end),
-				Maintenance: strings.Contains(strings.ToLower(listed.Name), "maint"),
-			})
-		}
+		reservations = append(reservations, Reservation{
+			Name:        listed.ID,
+			Nodes:       hostlist.Fold(listed.hosts()),
+			StartsIn:    time.Until(start),
+			EndsIn:      time.Until(end),
+			Maintenance: strings.Contains(strings.ToLower(listed.Name), "maint"),
+		})
 	}
 	return reservations, err
 }

@@ -161,8 +161,8 @@ func TestGridEngineAsksForTheNodesAfterTheSitesArguments(t *testing.T) {
 	system, s := replaying(t, "gridengine", "waiting")
 	request := Request{Nodes: 2, NodeList: "c[1-2]", Parallel: "mpi", SlotsPerNode: 4, Walltime: 90 * time.Second, Args: []string{"-soft", "-l", "ssd"}}
 	_, err := system.Submit(t.Context(), Submission{Request: request, Name: sampleName})
-	if want := "-soft -l ssd -hard -l h_rt=00:01:30 -l hostname=c1|c2 -pe mpi 8 -terse -N " + sampleName; err != nil || !strings.Contains(s.Said(), want) {
-		t.Errorf("want %s, got %s, %v", want, s.Said(), err)
+	if want := "-soft -l ssd -hard -l h_rt=00:01:30 -l hostname=c1|c2 -pe mpi 8 -terse -N " + sampleName; err != nil || !strings.Contains(s.Commands(), want) {
+		t.Errorf("want %s, got %s, %v", want, s.Commands(), err)
 	}
 }
 

@@ -5,10 +5,10 @@ import (
 	"slices"
 )
 
-// JobState is where a job is in its life, in no one system's words.
+// JobState is the state of a job, in terms that all batch systems share.
 type JobState string
 
-// No state is a pass: only a job's own proof is.
+// None of these states is a pass. Only a job's own proof is.
 const (
 	JobWaiting    JobState = "waiting"
 	JobStarting   JobState = "starting" // it has its nodes, and they are booting
@@ -18,7 +18,7 @@ const (
 	JobCancelled  JobState = "cancelled"
 	JobTimedOut   JobState = "timed_out"
 	JobNodeFailed JobState = "node_failed"
-	JobKilled     JobState = "killed" // for its use of memory, say
+	JobKilled     JobState = "killed" // by the batch system, as for its use of memory
 	JobRefused    JobState = "refused"
 )
 
@@ -30,24 +30,30 @@ const (
 	JobLost      JobState = "lost"      // the element has given up on it
 )
 
-// Ended reports whether the job will never run again, and needs no cancel. A state that a newer agent has added is not final.
+// Ended reports whether the job will never run again, and so need not be cancelled.
+// A state that only a newer agent knows counts as not ended.
 func (s JobState) Ended() bool {
-	return slices.Contains([]JobState{JobExited, JobCancelled, JobTimedOut, JobNodeFailed, JobKilled, JobRefused, JobLost}, s)
+	switch s {
+	case JobExited, JobCancelled, JobTimedOut, JobNodeFailed, JobKilled, JobRefused, JobLost:
+		return true
+	default:
+		return false
+	}
 }
 
 // Obstacle is what the batch system says that a waiting job waits for.
 type Obstacle string
 
-// A pending reason alone misleads, so only ForNothing is believed without a look at the nodes.
+// A pending reason alone can mislead, so only ForNothing is believed without checking the nodes.
 const (
-	ForNodes       Obstacle = "nodes"
-	ForScheduler   Obstacle = "scheduler" // nothing has weighed it yet
-	ForOthers      Obstacle = "others"    // nodes may be kept idle for a job ahead of it
-	ForTurn        Obstacle = "turn"      // a limit that clears as other jobs end, or a set time
-	ForRelease     Obstacle = "release"
-	ForQueue       Obstacle = "queue"
-	ForMaintenance Obstacle = "maintenance"
-	ForNothing     Obstacle = "nothing" // it can never start
+	ForNodes       Obstacle = "nodes"       // too few of them are free
+	ForScheduler   Obstacle = "scheduler"   // the scheduler has not considered it yet
+	ForOthers      Obstacle = "others"      // nodes may be kept idle for a job ahead of it
+	ForTurn        Obstacle = "turn"        // a limit that clears as other jobs end, or a set time
+	ForRelease     Obstacle = "release"     // it is held
+	ForQueue       Obstacle = "queue"       // its queue starts no jobs
+	ForMaintenance Obstacle = "maintenance" // it would run into a maintenance
+	ForNothing     Obstacle = "nothing"     // it can never start
 )
 
 // Job is the batch system's view of a canary.
@@ -55,7 +61,7 @@ type Job struct {
 	ID    string   `json:"id"`
 	Name  string   `json:"name"`
 	State JobState `json:"state"`
-	// Native is the state, and Reason its explanation, in the system's own words.
+	// Native is the state, and Reason its explanation, in the batch system's own words.
 	Native   string   `json:"native"`
 	Reason   string   `json:"reason,omitempty"`
 	Obstacle Obstacle `json:"obstacle,omitempty"`
@@ -78,10 +84,11 @@ type Needs struct {
 	Excluded string `json:"excluded,omitempty"`
 	// Features lists alternatives; a node needs all the features of any one.
 	Features [][]string `json:"features,omitempty"`
-	Devices  bool       `json:"devices,omitempty"`
-	// Opaque means that the job has other needs too, which cannot be held against a node.
+	// Devices means that it needs a GPU or the like.
+	Devices bool `json:"devices,omitempty"`
+	// Opaque means that the job has other needs too, which cannot be compared with a node.
 	Opaque bool `json:"opaque,omitempty"`
-	// Partial means that some of these take another call to learn.
+	// Partial means that some needs are missing, because they take another call to learn. See Scheduler.CompleteNeeds.
 	Partial bool `json:"partial,omitempty"`
 }
 
@@ -93,6 +100,17 @@ func JobIDs(jobs []Job) []string {
 	}
 	return ids
 }
+
+func hasJobNamed(jobs []Job, name string) bool {
+	return slices.ContainsFunc(jobs, func(job Job) bool { return job.Name == name })
+}
+
+// A job's ExitCode after a signal is the same as a shell would give.
+const (
+	signalExitBase = 128
+	// sigkillExitCode also stands for a job that the batch system killed for passing a limit.
+	sigkillExitCode = signalExitBase + 9
+)
 
 var canaryName = regexp.MustCompile(`^` + NamePrefix + `[0-9a-f]+$`)
 

@@ -17,34 +17,46 @@ import (
 	"hpcanary/results"
 )
 
-const localQueue = "local"
+const (
+	localQueue = "local"
+	// localPIDFile is in a job's folder.
+	localPIDFile = "pid"
+)
 
 // localDialect runs each job at once as a process of the submitting host.
 var localDialect = Dialect{
 	Name:     "local",
-	Open:     func(host Host) Scheduler { return local{host} },
+	Open:     func(host Host) Scheduler { return local{Host: host} },
 	Disturbs: func(variable string) bool { return strings.HasPrefix(variable, "HPCANARY_") },
-	ReadArgs: func(request Request) (Reading, error) {
-		if len(request.Args) > 0 {
-			return Reading{}, errors.New("the local batch system takes no arguments; remove them")
-		}
-		return Reading{Request: request}, nil
-	},
-	Node: "$(uname -n)${HPCANARY_SUFFIX:-}",
-	Rank: "${HPCANARY_RANK:-0}",
-	Launch: func(nodes int, command string) string {
-		if nodes == 1 {
-			return command
-		}
-		var script strings.Builder
-		for rank := range nodes {
-			fmt.Fprintf(&script, "HPCANARY_RANK=%d HPCANARY_SUFFIX=-%[1]d %s & ", rank, command)
-		}
-		return "{ " + script.String() + "wait; }"
-	},
+	ReadArgs: readLocalArgs,
+
+	Node:        "$(uname -n)${HPCANARY_SUFFIX:-}",
+	Rank:        launchedRank,
+	Launch:      launchLocally,
 	Blame:       func(string) (exited, unreached []string) { return nil, nil },
 	MPILauncher: "mpirun",
-	SingleHost:  true, CarriesEnvironment: true,
+
+	SingleHost:         true,
+	CarriesEnvironment: true,
+}
+
+func readLocalArgs(request Request) (ParsedRequest, error) {
+	if len(request.Args) > 0 {
+		return ParsedRequest{}, errors.New("the local batch system takes no arguments; remove them")
+	}
+	return ParsedRequest{Request: request}, nil
+}
+
+// launchLocally starts a process for each node, and gives each a name of its own.
+func launchLocally(nodes int, command string) string {
+	if nodes == 1 {
+		return command
+	}
+	var script strings.Builder
+	for rank := range nodes {
+		fmt.Fprintf(&script, "HPCANARY_RANK=%d HPCANARY_SUFFIX=-%d %s & ", rank, rank, command)
+	}
+	return "{ " + script.String() + "wait; }"
 }
 
 type local struct{ Host }
@@ -55,9 +67,10 @@ func (local) Ready(context.Context) error { return nil }
 // as the job, so a pid that was used again is never taken for it.
 func (l local) Submit(_ context.Context, submission Submission) (Receipt, error) {
 	if submission.Queue != "" && submission.Queue != localQueue {
-		return Receipt{}, fault.Fail(results.ReasonRejected, "submit", fmt.Sprintf("the local batch system has no queue %q, only %q", submission.Queue, localQueue))
+		message := fmt.Sprintf("the local batch system has no queue %q, only %q", submission.Queue, localQueue)
+		return Receipt{}, fault.Fail(results.ReasonRejected, "submit", message)
 	}
-	pidFile, err := os.Create(filepath.Join(l.Workdir, submission.Name, "pid"))
+	pidFile, err := os.Create(filepath.Join(l.Workdir, submission.Name, localPIDFile))
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -86,17 +99,19 @@ func (l local) Jobs(context.Context, []Ticket) ([]Job, error) {
 	}
 	var jobs []Job
 	for _, folder := range folders {
-		path := filepath.Join(l.Workdir, folder.Name(), "pid")
-		id, err := os.ReadFile(path)
-		if err != nil || !IsCanaryName(folder.Name()) {
+		if !IsCanaryName(folder.Name()) {
 			continue
 		}
-		job := Job{ID: string(id), Name: folder.Name(), State: JobExited}
-		if isLocked(path) {
-			job.State = JobRunning
+		pidPath := filepath.Join(l.Workdir, folder.Name(), localPIDFile)
+		pid, err := os.ReadFile(pidPath)
+		if err != nil {
+			continue
 		}
-		job.Native = string(job.State)
-		jobs = append(jobs, job)
+		state := JobExited
+		if isLocked(pidPath) {
+			state = JobRunning
+		}
+		jobs = append(jobs, Job{ID: string(pid), Name: folder.Name(), State: state, Native: string(state)})
 	}
 	return jobs, nil
 }
@@ -107,15 +122,30 @@ func isLocked(path string) bool {
 		return false
 	}
 	defer file.Close()
-	return errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB), syscall.EWOULDBLOCK)
+	err = syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB)
+	return errors.Is(err, syscall.EWOULDBLOCK)
+}
+
+// Cancel signals each job's process group.
+func (local) Cancel(_ context.Context, jobs []Job) error {
+	for _, job := range jobs {
+		pid := leadingNumber(job.ID)
+		if pid <= 1 {
+			continue // the groups 0 and 1 would mean our own, and every process
+		}
+		err := syscall.Kill(-pid, syscall.SIGTERM)
+		if err != nil && !errors.Is(err, syscall.ESRCH) {
+			return err
+		}
+	}
+	return nil
 }
 
 func (local) Machine(context.Context) (Machine, error) {
 	name, err := os.Hostname()
-	return Machine{
-		Queues:   []Queue{{Name: localQueue, Open: true, Default: true, Native: "up"}},
-		NodeSets: []NodeSet{{Names: name, Queues: []string{localQueue}, State: NodeIdle, Native: "idle", CPUs: runtime.NumCPU()}},
-	}, err
+	queue := Queue{Name: localQueue, Open: true, Default: true, Native: "up"}
+	node := NodeSet{Names: name, Queues: []string{localQueue}, State: NodeIdle, Native: "idle", CPUs: runtime.NumCPU()}
+	return Machine{Queues: []Queue{queue}, NodeSets: []NodeSet{node}}, err
 }
 
 func (local) CompleteNeeds(context.Context, []Job) error { return nil }
@@ -126,15 +156,4 @@ func (local) Groups(context.Context) ([]Group, error) { return nil, nil }
 
 func (local) Load(context.Context) (Load, error) {
 	return Load{}, errors.New("the local batch system has no controller")
-}
-
-func (local) Cancel(_ context.Context, jobs []Job) error {
-	for _, job := range jobs {
-		if pid := leadingNumber(job.ID); pid > 1 {
-			if err := syscall.Kill(-pid, syscall.SIGTERM); err != nil && !errors.Is(err, syscall.ESRCH) {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"hpcanary/results"
 )
 
-// NodeState is what a node can do for users, in no one system's words.
+// NodeState is what a node can do for users, in terms that all batch systems share.
 type NodeState string
 
 // Each node is in exactly one state.
@@ -19,7 +19,7 @@ const (
 	NodeSleeping    NodeState = "sleeping" // powered down until a job needs it
 	NodeDrained     NodeState = "drained"
 	NodeDown        NodeState = "down"
-	NodeSilent      NodeState = "silent"
+	NodeSilent      NodeState = "silent" // it does not answer the controller
 	NodeMaintenance NodeState = "maintenance"
 	NodeUnknown     NodeState = "unknown"
 )
@@ -52,12 +52,13 @@ type Queue struct {
 	Name string `json:"name"`
 	// Open means that it both takes jobs and starts them.
 	Open bool `json:"open"`
-	// Default means that a job without a queue goes here, or to another such.
-	Default bool   `json:"default,omitempty"`
-	Native  string `json:"native"`
+	// Default means that a job without a queue goes here, or to another default queue.
+	Default bool `json:"default,omitempty"`
+	// Native is the queue's state in the batch system's own words.
+	Native string `json:"native"`
 }
 
-// QueueNames keeps their order.
+// QueueNames lists the names of the queues, in their order.
 func QueueNames(queues []Queue) (names []string) {
 	for _, queue := range queues {
 		names = append(names, queue.Name)
@@ -96,9 +97,9 @@ type Reservation struct {
 type Load struct {
 	// ResponseSeconds is how long it took to say so.
 	ResponseSeconds float64 `json:"response_seconds"`
-	// Gauges are named as a result's values.
+	// Gauges have the names that they get among a result's values.
 	Gauges results.Measures `json:"gauges"`
-	// Callers and Queries count from the controller's last reset. Queries are the calls that only ask.
+	// Callers and Queries count from the controller's last reset. Queries are the calls that change nothing.
 	Callers []Caller `json:"callers"`
 	Queries int      `json:"queries"`
 }
@@ -107,26 +108,28 @@ type Load struct {
 type Caller struct {
 	User  string `json:"user"`
 	Calls int    `json:"calls"`
-	// System is an account under which the batch system's own daemons call.
+	// System marks an account under which the batch system's own daemons call.
 	System bool `json:"system,omitempty"`
 }
 
-// mergeAlike joins sets of one node each, which keeps a large machine's reply small.
+// mergeAlike takes a set for each node, and joins those that differ only in name.
+// That keeps a large machine's reply small.
 func mergeAlike(nodes []NodeSet) []NodeSet {
 	var sets []NodeSet
 	var members [][]string
-	places := map[string]int{}
+	indexOf := map[string]int{}
 	for _, node := range nodes {
 		name := node.Names
 		node.Names = ""
 		key := fmt.Sprint(node)
-		place, seen := places[key]
+		i, seen := indexOf[key]
 		if !seen {
-			place, places[key] = len(sets), len(sets)
+			i = len(sets)
+			indexOf[key] = i
 			sets = append(sets, node)
 			members = append(members, nil)
 		}
-		members[place] = append(members[place], name)
+		members[i] = append(members[i], name)
 	}
 	for i := range sets {
 		sets[i].Names = hostlist.Fold(members[i])

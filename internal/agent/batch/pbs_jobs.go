@@ -3,17 +3,27 @@ package batch
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"hpcanary/internal/lib/hostlist"
 )
 
-// Jobs searches the history, which may hold millions of jobs, only by id. With -E, qstat sends all ids in one request.
-func (p pbs) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err error) {
-	ids, err := ownIDs(ctx, p.client)
+// Values of a job's substate.
+const (
+	// pbsProvisioning is that of a job whose nodes are being provisioned.
+	pbsProvisioning = "71"
+	// pbsTerminated and pbsFinished are those of a job in the history that was deleted, or that ended by itself.
+	pbsTerminated = "91"
+	pbsFinished   = "92"
+)
+
+// Jobs lists the account's current canaries, and then looks in the history for sought ones that are not among them.
+// With -E, qstat sends all ids in one request.
+func (p pbs) Jobs(ctx context.Context, sought []Ticket) ([]Job, error) {
+	ids, err := candidateIDs(ctx, p.client)
 	if err != nil {
 		return nil, err
 	}
@@ -21,9 +31,12 @@ func (p pbs) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err error) 
 	if err != nil {
 		return nil, err
 	}
+	var jobs []Job
 	for _, listed := range current {
 		jobs = append(jobs, pbsJob(listed))
 	}
+
+	// The history may hold millions of jobs, so it is searched only by id.
 	var missing []string
 	for _, ticket := range sought {
 		if ticket.ID != "" && !hasJobNamed(jobs, ticket.Name) {
@@ -35,52 +48,50 @@ func (p pbs) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err error) 
 		return nil, err
 	}
 	for _, listed := range past {
+		job := pbsJob(listed)
 		// This server is told that a moved job has ended, but not how.
 		endedElsewhere := listed.get("job_state") == "M" && listed.get("substate") == pbsFinished
-		if job := pbsJob(listed); !endedElsewhere && !hasJobNamed(jobs, job.Name) {
+		if !endedElsewhere && !hasJobNamed(jobs, job.Name) {
 			jobs = append(jobs, job)
 		}
 	}
 	return jobs, nil
 }
 
-// The substates of a job in the history, and that of one whose nodes are being provisioned.
-const pbsTerminated, pbsFinished, pbsProvisioning = "91", "92", "71"
-
-// pbsJob takes a state that it does not know as not yet final.
-func pbsJob(listed stanza) Job {
-	job := Job{
-		ID: listed.name, Name: listed.get("Job_Name"), State: JobWaiting, Native: listed.get("job_state"),
-		Reason: listed.get("comment"), Nodes: hostsOf(listed.get("exec_host")), Needs: pbsNeeds(listed),
-	}
+// pbsJob takes a state that it does not know as not yet ended.
+func pbsJob(listed record) Job {
+	job := pbsFamilyJob(listed, pbsNeeds(listed))
 	switch job.Native {
 	case "Q":
 		job.Obstacle = pbsObstacle(job.Reason)
-		if job.Reason == "" && listed.get("etime") == "" {
+		if isUnrouted(listed) {
 			job.Obstacle = ForTurn
 			job.Reason = "not yet routed"
-		} else if job.Obstacle == ForQueue && job.Needs.Reservation != "" { // its queue starts when the reservation does
-			job.Obstacle = ForTurn
+		}
+		if job.Obstacle == ForQueue && job.Needs.Reservation != "" {
+			job.Obstacle = ForTurn // its queue starts when the reservation does
 		}
 	case "H":
-		job.Obstacle, job.Reason = ForRelease, cmp.Or(job.Reason, "held")
+		job.Obstacle = ForRelease
+		job.Reason = cmp.Or(job.Reason, "held")
 		if strings.Contains(job.Reason, "too many failed attempts") {
 			job.State = JobErrored
 		}
-	case "W", "T", "S", "U":
+	case "W", "T", "S", "U": // waiting for its time, in transit, or suspended
 		job.Obstacle = ForTurn
 	case "M":
 		job.Obstacle = ForTurn
 		job.Reason = "moved to " + listed.get("queue")
 	case "F":
-		job.endOnPBS(listed)
-	case "E": // the script is over, and without history this is the last chance to learn how
-		ended := job
-		ended.endOnPBS(listed)
-		job.State = JobRunning
-		if listed.get("Exit_status") != "" && ended.State != JobNodeFailed { // one that failed to start may be queued again
-			job = ended
+		return endedOnPBS(job, listed)
+	case "E":
+		// The script is over, and on a server without history this is the last chance to learn how.
+		// A job that failed to start has not ended, as it may be queued again.
+		ended := endedOnPBS(job, listed)
+		if listed.get("Exit_status") != "" && ended.State != JobNodeFailed {
+			return ended
 		}
+		job.State = JobRunning
 	default:
 		job.State = JobRunning
 		if listed.get("substate") == pbsProvisioning {
@@ -90,44 +101,67 @@ func pbsJob(listed stanza) Job {
 	return job
 }
 
-var (
-	pbsLostNode = regexp.MustCompile(`node \S+ down`)
-	pbsUnrouted = regexp.MustCompile(`(?i)rejected by all|Route Queue Expired`)
+// These negative exit statuses are among the JOB_EXEC_* of PBS's job.h.
+const (
+	pbsBadUser      = -10
+	pbsBadPassword  = -13
+	pbsHookRejected = -17
+	pbsHookDeleted  = -19
+	pbsNoKerberos   = -23
+	// From pbsFirstLimit down to pbsLastLimit, the job was killed for using too much of a resource.
+	pbsFirstLimit = -24
+	pbsLastLimit  = -28
+	pbsWalltime   = -29
 )
 
-// endOnPBS reads the negative statuses as JOB_EXEC_* in PBS's job.h names them.
-func (j *Job) endOnPBS(listed stanza) {
-	const badUser, badPassword, hookRejected, hookDeleted, noKerberos, firstLimit, lastLimit, walltime = -10, -13, -17, -19, -23, -24, -28, -29
+var (
+	pbsRefusals = []int{pbsBadUser, pbsBadPassword, pbsHookRejected, pbsHookDeleted, pbsNoKerberos}
+	pbsLostNode = regexp.MustCompile(`node \S+ down`)
+	pbsNoRoute  = regexp.MustCompile(`(?i)rejected by all|Route Queue Expired`)
+)
+
+// endedOnPBS returns the job with how it ended.
+func endedOnPBS(job Job, listed record) Job {
 	status, ran := exitStatusOf(listed, "Exit_status")
 	if status < 0 {
-		j.Native += fmt.Sprint(", exit status ", status)
+		job.Native += ", exit status " + strconv.Itoa(status)
 	}
+	foundNoRoute := !ran && pbsNoRoute.MatchString(job.Reason)
+	failedToStart := status < 0 && !strings.Contains(job.Reason, "terminated by")
 	switch {
-	case status == walltime:
-		j.State = JobTimedOut
-	case status <= firstLimit && status >= lastLimit:
-		j.State, j.ExitCode = JobKilled, killedCode
-	case slices.Contains([]int{badUser, badPassword, hookRejected, hookDeleted, noKerberos}, status), !ran && pbsUnrouted.MatchString(j.Reason):
-		j.State = JobRefused
-	case pbsLostNode.MatchString(j.Reason), status < 0 && !strings.Contains(j.Reason, "terminated by"):
-		j.State = JobNodeFailed
+	case status == pbsWalltime:
+		job.State = JobTimedOut
+	case status <= pbsFirstLimit && status >= pbsLastLimit:
+		job.State = JobKilled
+		job.ExitCode = sigkillExitCode
+	case slices.Contains(pbsRefusals, status), foundNoRoute:
+		job.State = JobRefused
+	case pbsLostNode.MatchString(job.Reason), failedToStart:
+		job.State = JobNodeFailed
 	case !ran, status < 0:
-		j.State = JobCancelled
+		job.State = JobCancelled
 	default:
-		j.State, j.ExitCode = endByStatus(listed, status)
-		if j.State != JobTimedOut && listed.get("substate") == pbsTerminated {
-			j.State = JobCancelled
+		job.State, job.ExitCode = endByStatus(listed, status)
+		if job.State != JobTimedOut && listed.get("substate") == pbsTerminated {
+			job.State = JobCancelled
 		}
 	}
+	return job
 }
 
 var (
-	pbsLacksNodes = regexp.MustCompile(`Insufficient amount of resource: (ncpus|mem|host|vnode|ngpus)\b|Not enough (free|of the right type of) nodes|` +
-		`No available resources on nodes|Node is in an ineligible state|PBS Error|^Job (run at|was sent for execution|requeued)`)
-	pbsGivesWay = regexp.MustCompile(`top job|reservation|strict sorted order|starving|backfill`)
+	pbsLacksNodes = anyOf(
+		`Insufficient amount of resource: (ncpus|mem|host|vnode|ngpus)\b`,
+		`Not enough (free|of the right type of) nodes`,
+		`No available resources on nodes`,
+		`Node is in an ineligible state`,
+		`PBS Error`,
+		`^Job (run at|was sent for execution|requeued)`,
+	)
+	pbsGivesWay = anyOf(`top job`, `reservation`, `strict sorted order`, `starving`, `backfill`)
 )
 
-// pbsObstacle reads the scheduler's comment. One that it does not know never shows a stall.
+// pbsObstacle reads the scheduler's comment. One that it does not know gives ForTurn, which is never taken for a stall.
 func pbsObstacle(comment string) Obstacle {
 	switch {
 	case comment == "":
@@ -146,26 +180,32 @@ func pbsObstacle(comment string) Obstacle {
 	return ForTurn
 }
 
-func pbsNeeds(listed stanza) Needs {
-	needs := Needs{Queues: []string{listed.get("queue")}, Reservation: sequenceOf(listed.get("reserve_ID"))}
-	needs.Opaque = strings.Contains(listed.get("Resource_List.place"), "group=") ||
-		asksBeyond(listed, "select place nodect ncpus mem ngpus mpiprocs host walltime soft_walltime cput")
+func pbsNeeds(listed record) Needs {
+	const understood = "select place nodect ncpus mem ngpus mpiprocs host walltime soft_walltime cput"
+	needsOneGroup := strings.Contains(listed.get("Resource_List.place"), "group=")
+	needs := Needs{
+		Queues:      []string{listed.get("queue")},
+		Reservation: sequenceOf(listed.get("reserve_ID")),
+		Opaque:      needsOneGroup || asksBeyond(listed, understood),
+	}
 	var hosts []string
 	for chunk := range strings.SplitSeq(listed.get("Resource_List.select"), "+") {
-		count, traits := splitCount(chunk)
+		count, properties := splitCount(chunk)
 		needs.Nodes += max(count, 1)
-		for _, trait := range traits {
-			switch name, value, _ := strings.Cut(trait, "="); name {
+		for _, property := range properties {
+			name, value, _ := strings.Cut(property, "=")
+			switch name {
 			case "ncpus":
 				needs.CPUsPerNode = max(needs.CPUsPerNode, leadingNumber(value))
 			case "mem":
 				needs.MemoryMiB = max(needs.MemoryMiB, pbsMebibytes(value))
 			case "ngpus":
-				needs.Devices = needs.Devices || leadingNumber(value) > 0
-				needs.Opaque = needs.Opaque || leadingNumber(value) > 1
+				gpus := leadingNumber(value)
+				needs.Devices = needs.Devices || gpus > 0
+				needs.Opaque = needs.Opaque || gpus > 1
 			case "host":
 				hosts = append(hosts, value)
-			case "mpiprocs", "ompthreads":
+			case "mpiprocs", "ompthreads": // these ask nothing of a node
 			default:
 				needs.Opaque = true
 			}

@@ -13,79 +13,107 @@ import (
 
 // Machine counts hosts, each of which may be several vnodes. It leaves out the queues of reservations, which come and go.
 func (p pbs) Machine(ctx context.Context) (Machine, error) {
-	table, err := askQueues(ctx, p.client)
+	table, err := queryQueues(ctx, p.client)
 	if err != nil {
 		return Machine{}, err
 	}
-	vnodes, err := askStanzas(ctx, p.client, "", "pbsnodes", "-a", "-v")
+	vnodes, err := queryRecords(ctx, p.client, "", "pbsnodes", "-a", "-v")
 	if err != nil {
 		return Machine{}, err
 	}
+	table.executing = withoutReservationQueues(table.executing, vnodes)
+
 	var hosts []string
-	byHost := map[string][]stanza{}
-	tied := map[string]bool{}
-	booked := map[string]bool{}
+	vnodesOf := map[string][]record{}
+	hasOwnVnodes := map[string]bool{} // by queue
 	for _, vnode := range vnodes {
 		host := hostOfVnode(vnode)
-		if byHost[host] == nil {
+		if vnodesOf[host] == nil {
 			hosts = append(hosts, host)
 		}
-		byHost[host] = append(byHost[host], vnode)
-		tied[vnode.get("queue")] = true
-		for _, id := range vnode.list("resv") {
-			booked[sequenceOf(id)] = true
-		}
+		vnodesOf[host] = append(vnodesOf[host], vnode)
+		hasOwnVnodes[vnode.get("queue")] = true
 	}
-	table.executing = slices.DeleteFunc(table.executing, func(queue stanza) bool {
-		unconfirmed := reservationQueue.MatchString(queue.name) && queue.holds("acl_user_enable") && !queue.holds("enabled")
-		return booked[queue.name] || unconfirmed
-	})
 	nodes := make([]NodeSet, len(hosts))
 	for i, host := range hosts {
-		nodes[i] = pbsHost(host, byHost[host])
-		nodes[i].Queues = pbsQueuesOf(byHost[host], table, tied)
+		nodes[i] = pbsHost(host, vnodesOf[host])
+		nodes[i].Queues = pbsQueuesOf(vnodesOf[host], table, hasOwnVnodes)
 	}
 	return Machine{Queues: table.queues(), NodeSets: mergeAlike(nodes)}, nil
 }
 
-func hostOfVnode(vnode stanza) string {
-	name, _, _ := strings.Cut(vnode.name, "[")
-	return cmp.Or(vnode.get("resources_available.host"), name)
+// withoutReservationQueues drops the queue of each reservation that holds a vnode, or that is not confirmed yet.
+func withoutReservationQueues(queues, vnodes []record) []record {
+	holdsVnode := map[string]bool{}
+	for _, vnode := range vnodes {
+		for _, id := range vnode.list("resv") {
+			holdsVnode[sequenceOf(id)] = true
+		}
+	}
+	return slices.DeleteFunc(queues, func(queue record) bool {
+		isUnconfirmed := reservationQueue.MatchString(queue.name) && queue.isTrue("acl_user_enable") && !queue.isTrue("enabled")
+		return holdsVnode[queue.name] || isUnconfirmed
+	})
 }
 
-// pbsHost gives a host the state of its worst vnode.
-func pbsHost(name string, vnodes []stanza) NodeSet {
+// withoutVnodeIndex gives the c1 of c1[0]. A vnode is usually named after its host in that way.
+func withoutVnodeIndex(vnode string) string {
+	host, _, _ := strings.Cut(vnode, "[")
+	return host
+}
+
+func hostOfVnode(vnode record) string {
+	return cmp.Or(vnode.get("resources_available.host"), withoutVnodeIndex(vnode.name))
+}
+
+// pbsHost adds up a host's vnodes, and gives it the state of the worst one.
+func pbsHost(name string, vnodes []record) NodeSet {
 	node := NodeSet{Names: name}
 	var states, reservations []string
 	for _, vnode := range vnodes {
-		cpus := leadingNumber(vnode.get("resources_available.ncpus"))
-		assigned := leadingNumber(vnode.get("resources_assigned.ncpus"))
-		own := vnode.list("state")
+		cpus := vnode.number("resources_available.ncpus")
+		assigned := vnode.number("resources_assigned.ncpus")
+		ownStates := vnode.list("state")
 		switch {
-		case len(own) == 0:
-			own = []string{"no state"}
-		case vnode.get("jobs") == "" && vnode.get("resv") != "": // what a reservation holds counts as assigned
-			assigned = 0
-		case slices.Contains(own, "job-exclusive"):
+		case len(ownStates) == 0:
+			ownStates = []string{"no state"}
+		case vnode.get("jobs") == "" && vnode.get("resv") != "":
+			assigned = 0 // PBS counts what a reservation holds as assigned, though no job runs there
+		case slices.Contains(ownStates, "job-exclusive"):
 			assigned = cpus
 		}
-		node.CPUs = node.CPUs + cpus
-		node.AllocatedCPUs = node.AllocatedCPUs + min(assigned, cpus)
+		node.CPUs += cpus
+		node.AllocatedCPUs += min(assigned, cpus)
 		node.MemoryMiB += pbsMebibytes(vnode.get("resources_available.mem"))
-		node.Devices = node.Devices || leadingNumber(vnode.get("resources_available.ngpus")) > 0
-		states = append(states, own...)
+		if vnode.number("resources_available.ngpus") > 0 {
+			node.Devices = true
+		}
+		states = append(states, ownStates...)
 		reservations = append(reservations, vnode.list("resv")...)
 	}
-	states = slices.Compact(slices.Sorted(slices.Values(states)))
+	slices.Sort(states)
+	states = slices.Compact(states)
 	node.State = worstState(states, pbsNodeState)
 	node.Native = strings.Join(states, ",")
 	switch {
-	case node.State == NodeReserved && len(reservations) > 0 && !slices.ContainsFunc(reservations, func(id string) bool { return id[0] != 'M' }):
+	case node.State == NodeReserved && areAllMaintenance(reservations):
 		node.State = NodeMaintenance
 	case node.State == NodeIdle && node.AllocatedCPUs > 0:
 		node.State = NodeBusy
 	}
 	return node
+}
+
+func isMaintenanceID(reservation string) bool { return strings.HasPrefix(reservation, "M") }
+
+// areAllMaintenance is false if there are no reservations.
+func areAllMaintenance(reservations []string) bool {
+	for _, id := range reservations {
+		if !isMaintenanceID(id) {
+			return false
+		}
+	}
+	return len(reservations) > 0
 }
 
 func pbsNodeState(word string) NodeState {
@@ -110,20 +138,24 @@ func pbsNodeState(word string) NodeState {
 	return NodeUnknown
 }
 
-// pbsQueuesOf follows the three ways to tie a vnode to a queue: its queue attribute, its partition,
-// and a resource that the queue adds to each chunk. A job can override the last, so that never leaves a host without a queue.
-func pbsQueuesOf(vnodes []stanza, table queueTable, tied map[string]bool) []string {
-	if working := slices.DeleteFunc(slices.Clone(vnodes), func(vnode stanza) bool { return leadingNumber(vnode.get("resources_available.ncpus")) == 0 }); len(working) > 0 {
-		vnodes = working
-	}
-	serving := func(byDefault bool) []string {
-		return table.serving(func(queue stanza) bool {
-			return slices.ContainsFunc(vnodes, func(vnode stanza) bool {
-				if own := vnode.get("queue"); own != "" || tied[queue.name] {
-					return own == queue.name
-				}
-				return pbsPartition(vnode) == pbsPartition(queue) && (!byDefault || offersDefaults(vnode, queue))
-			})
+// pbsQueuesOf lists the queues of one host. There are three ways to tie a vnode to a queue: the vnode's
+// queue attribute, its partition, and a resource that the queue adds to each chunk by default.
+// A job can override such a default, so the defaults are ignored if they would leave the host without a queue.
+func pbsQueuesOf(vnodes []record, table queueTable, hasOwnVnodes map[string]bool) []string {
+	vnodes = preferThoseWithCPUs(vnodes)
+	serving := func(heedsDefaults bool) []string {
+		runsOn := func(queue, vnode record) bool {
+			tiedTo := vnode.get("queue")
+			if tiedTo != "" || hasOwnVnodes[queue.name] {
+				return tiedTo == queue.name
+			}
+			if pbsPartition(vnode) != pbsPartition(queue) {
+				return false
+			}
+			return !heedsDefaults || offersDefaults(vnode, queue)
+		}
+		return table.serving(func(queue record) bool {
+			return slices.ContainsFunc(vnodes, func(vnode record) bool { return runsOn(queue, vnode) })
 		})
 	}
 	if queues := serving(true); len(queues) > 0 {
@@ -132,39 +164,65 @@ func pbsQueuesOf(vnodes []stanza, table queueTable, tied map[string]bool) []stri
 	return serving(false)
 }
 
-// pbsPartition allows for the name that a vnode of the default scheduler gets with its first reservation.
-func pbsPartition(object stanza) string { return cmp.Or(object.get("partition"), "pbs-default") }
-
-func offersDefaults(vnode, queue stanza) bool {
-	return !slices.ContainsFunc(queue.under("default_chunk."), func(wanted attribute) bool {
-		offered := vnode.list("resources_available." + wanted.name)
-		isAmount := pbsSize.MatchString(strings.ToLower(wanted.value))
-		return !isAmount && !slices.Contains(offered, wanted.value) && (wanted.value != "False" || len(offered) > 0)
-	})
+// preferThoseWithCPUs returns the vnodes that have CPUs, or all of them if none has.
+func preferThoseWithCPUs(vnodes []record) []record {
+	var withCPUs []record
+	for _, vnode := range vnodes {
+		if vnode.number("resources_available.ncpus") > 0 {
+			withCPUs = append(withCPUs, vnode)
+		}
+	}
+	if len(withCPUs) == 0 {
+		return vnodes
+	}
+	return withCPUs
 }
 
-var (
-	reservedVnode = regexp.MustCompile(`[(+]([^():+]+)`)
-	vnodeIndex    = regexp.MustCompile(`\[.*`)
-)
+// pbsPartition takes no partition as "pbs-default", which is the name that
+// a vnode of the default scheduler gets with its first reservation.
+func pbsPartition(object record) string { return cmp.Or(object.get("partition"), "pbs-default") }
 
-// Reservations gives the next occurrence of a standing one. A vnode is taken to be named after its host, as in c1[0].
-func (p pbs) Reservations(ctx context.Context) (reservations []Reservation, err error) {
-	text, _, err := askPBSFamily(ctx, p.client, 1, "pbs_rstat", "-f")
-	for _, listed := range readStanzas(text, "Resv ID: ") {
+// offersDefaults reports whether a vnode has each resource that the queue adds to a chunk. Amounts are not compared.
+func offersDefaults(vnode, queue record) bool {
+	for _, wanted := range queue.withPrefix("default_chunk.") {
+		offered := vnode.list("resources_available." + wanted.name)
+		isAmount := pbsSize.MatchString(strings.ToLower(wanted.value))
+		isUnsetFlag := wanted.value == "False" && len(offered) == 0
+		if !isAmount && !isUnsetFlag && !slices.Contains(offered, wanted.value) {
+			return false
+		}
+	}
+	return true
+}
+
+// reservedVnode matches each vnode of a list such as (c1:ncpus=1)+(c2[0]:ncpus=1+c2[1]:ncpus=1).
+var reservedVnode = regexp.MustCompile(`[(+]([^():+]+)`)
+
+// Reservations gives only the next occurrence of a standing reservation.
+func (p pbs) Reservations(ctx context.Context) ([]Reservation, error) {
+	text, _, err := queryPBSFamily(ctx, p.client, 1, "pbs_rstat", "-f")
+	if err != nil {
+		return nil, err
+	}
+	var reservations []Reservation
+	for _, listed := range readRecords(text, "Resv ID: ") {
 		var hosts []string
 		for _, match := range reservedVnode.FindAllStringSubmatch(listed.get("resv_nodes"), -1) {
-			hosts = append(hosts, vnodeIndex.ReplaceAllString(match[1], ""))
+			hosts = append(hosts, withoutVnodeIndex(match[1]))
 		}
 		start, startErr := time.ParseInLocation(time.ANSIC, listed.get("reserve_start"), time.Local)
 		end, endErr := time.ParseInLocation(time.ANSIC, listed.get("reserve_end"), time.Local)
-		if len(hosts) > 0 && startErr == nil && endErr == nil {
-			reservations = append(reservations, Reservation{
-				Name: sequenceOf(listed.name), Nodes: hostlist.Fold(slices.Compact(slices.Sorted(slices.Values(hosts)))),
-				StartsIn: time.Until(start), EndsIn: time.Until(end),
-				Maintenance: listed.name[0] == 'M' || strings.Contains(strings.ToLower(listed.get("Reserve_Name")), "maint"),
-			})
+		if len(hosts) == 0 || startErr != nil || endErr != nil {
+			continue
 		}
+		givenName := strings.ToLower(listed.get("Reserve_Name"))
+		reservations = append(reservations, Reservation{
+			Name:        sequenceOf(listed.name),
+			Nodes:       hostlist.Fold(hosts),
+			StartsIn:    time.Until(start),
+			EndsIn:      time.Until(end),
+			Maintenance: isMaintenanceID(listed.name) || strings.Contains(givenName, "maint"),
+		})
 	}
-	return reservations, err
+	return reservations, nil
 }

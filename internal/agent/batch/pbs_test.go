@@ -63,7 +63,7 @@ func TestPBSEnds(t *testing.T) {
 		{"H", "-3", "job held, too many failed attempts to run", "errored 0"},
 		{"Z", "0", "", "running 0"},
 	} {
-		if got := describeEnd(pbsJob(stanza{"1.ctl", []attribute{{"job_state", test.state}, {"Exit_status", test.status}, {"comment", test.comment}}})); got != test.want {
+		if got := describeEnd(pbsJob(record{"1.ctl", []attribute{{"job_state", test.state}, {"Exit_status", test.status}, {"comment", test.comment}}})); got != test.want {
 			t.Errorf("%+v: got %s", test, got)
 		}
 	}
@@ -94,7 +94,7 @@ func TestPBSNeeds(t *testing.T) {
 		"1:model=rome":                        {Nodes: 1, Opaque: true},
 	} {
 		want.Queues = []string{"workq"}
-		if got := pbsNeeds(stanza{"1.ctl", []attribute{{"queue", "workq"}, {"Resource_List.select", chunks}}}); !reflect.DeepEqual(got, want) {
+		if got := pbsNeeds(record{"1.ctl", []attribute{{"queue", "workq"}, {"Resource_List.select", chunks}}}); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v", chunks, got)
 		}
 	}
@@ -133,16 +133,16 @@ func TestPBSWithoutHistoryAJobIsGone(t *testing.T) {
 func TestPBSFinishedJobIsNoOutageR25(t *testing.T) {
 	scheduler, s := replaying(t, "pbs", "finished meanwhile")
 	jobs, err := scheduler.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "15.ctl"}})
-	if err != nil || len(jobs) != 1 || describeEnd(jobs[0]) != "exited 3 c1" || !strings.Contains(s.Said(), "qstat -x -f -E 15.ctl\n") {
-		t.Errorf("got %+v, %v from %s", jobs, err, s.Said())
+	if err != nil || len(jobs) != 1 || describeEnd(jobs[0]) != "exited 3 c1" || !strings.Contains(s.Commands(), "qstat -x -f -E 15.ctl\n") {
+		t.Errorf("got %+v, %v from %s", jobs, err, s.Commands())
 	}
 }
 
 func TestPBSVariablesThatBreakJSONR26(t *testing.T) {
 	scheduler, s := replaying(t, "pbs", "waiting")
 	jobs, err := scheduler.Jobs(t.Context(), nil)
-	if err != nil || len(jobs) != 1 || describeWait(jobs[0]) != "waiting release" || strings.Contains(s.Said(), "json") {
-		t.Errorf("got %+v, %v from %s", jobs, err, s.Said())
+	if err != nil || len(jobs) != 1 || describeWait(jobs[0]) != "waiting release" || strings.Contains(s.Commands(), "json") {
+		t.Errorf("got %+v, %v from %s", jobs, err, s.Commands())
 	}
 	wrapped := openAnswering("pbs", process.Output{Stdout: `{"Jobs":{"7.ctl":{"Variable_List":{"RUN":007,"TAGS":"x\,y"}}}}`})
 	if _, err := wrapped.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "7.ctl"}}); finding(err) != "unknown protocol" {

@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"fmt"
 	"strings"
 
 	"hpcanary/internal/lib/hostlist"
@@ -10,7 +9,7 @@ import (
 // askedVariable tells a job the names under which its hosts were asked for, if they have domains.
 const askedVariable = "HPCANARY_HOSTS"
 
-// withAskedHosts adds to the site's last -v, which is the only one that qsub heeds.
+// withAskedHosts sets askedVariable. It adds to the site's last -v, which is the only one that qsub heeds.
 func withAskedHosts(args []string, nodeList string) []string {
 	if !strings.Contains(nodeList, ".") {
 		return args
@@ -26,24 +25,38 @@ func withAskedHosts(args []string, nodeList string) []string {
 	return append(args, "-v", variable)
 }
 
-// nodeFile reads $PBS_NODEFILE, which has a line for each process. It is the awk field that
-// holds a host's name as pbsnodes has it as a rule: $0 with its domain, or $1 without.
-type nodeFile string
+// nodeFile writes shell text that reads $PBS_NODEFILE, which has a line for each process of the job.
+type nodeFile struct {
+	// nameField is the awk field that holds a host's name as pbsnodes usually has it: $0 with its domain, or $1 without.
+	nameField string
+}
 
+// awk returns a command that runs the program on lines of host names. For each line, the variable
+// "name" holds the name under which the host was asked for, or else the line's nameField.
 func (f nodeFile) awk(program string) string {
-	return fmt.Sprintf(`awk -F. 'BEGIN { for (n = split(ENVIRON["%s"], asked, "+"); n; n--) { split(asked[n], part, "."); full[part[1]] = asked[n] } } `+
-		`{ name = ($1 in full) ? full[$1] : %s } %s'`, askedVariable, f, program)
+	const readAsked = `BEGIN { for (n = split(ENVIRON["` + askedVariable + `"], asked, "+"); n; n--) ` +
+		`{ split(asked[n], part, "."); full[part[1]] = asked[n] } }`
+	setName := `{ name = ($1 in full) ? full[$1] : ` + f.nameField + ` }`
+	return `awk -F. '` + readAsked + " " + setName + " " + program + `'`
 }
 
 // hosts is Dialect.Nodes.
 func (f nodeFile) hosts() string {
-	return `$(` + f.awk(`!seen[name]++ { printf "%s ", name }`) + ` "${PBS_NODEFILE:-/dev/null}")`
+	const printEachOnce = `!seen[name]++ { printf "%s ", name }`
+	return `$(` + f.awk(printEachOnce) + ` "${PBS_NODEFILE:-/dev/null}")`
 }
 
-// node is Dialect.Node. It must hold under an MPI launcher too, where a node may have the file or not,
-// and it goes by a node's place in the file where the batch system knows it under another name than its own.
+// node is Dialect.Node. It must also work under an MPI launcher, where a node may or may not have the file.
 func (f nodeFile) node() string {
-	return `${HPCANARY_NODE:-$({ uname -n; cat "${PBS_NODEFILE:-/dev/null}" 2>/dev/null; } | ` + f.awk(
-		`NR == 1 { self = $1; own = ($1 in full) ? name : $1; next } $1 == self { own = name; placed = ""; exit } `+
-			`!seen[name]++ && hosts++ "" == ENVIRON["PBS_NODENUM"] { placed = name } END { print (placed == "" ? own : placed) }`) + `)}`
+	const input = `{ uname -n; cat "${PBS_NODEFILE:-/dev/null}" 2>/dev/null; }`
+	rules := []string{
+		// The first line is the node's own name, which serves if the file gives no better one.
+		`NR == 1 { self = $1; own = ($1 in full) ? name : $1; next }`,
+		// If the file has the node under that name, its spelling counts.
+		`$1 == self { own = name; placed = ""; exit }`,
+		// Otherwise the batch system knows it by another name, which is found by the node's position in the file.
+		`!seen[name]++ && hosts++ "" == ENVIRON["PBS_NODENUM"] { placed = name }`,
+		`END { print (placed == "" ? own : placed) }`,
+	}
+	return `${HPCANARY_NODE:-$(` + input + ` | ` + f.awk(strings.Join(rules, " ")) + `)}`
 }

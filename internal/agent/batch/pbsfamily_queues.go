@@ -6,88 +6,119 @@ import (
 	"strings"
 )
 
-// queueTable is the queues of a server, those that run jobs before those that route them.
+// queueTable is the queues of a server. An executing queue runs jobs, and a routing queue passes them on.
 type queueTable struct {
-	executing, routing []stanza
+	executing, routing []record
 	defaultName        string
 }
 
-func askQueues(ctx context.Context, c client) (table queueTable, err error) {
-	servers, err := askStanzas(ctx, c, "Server: ", "qstat", "-B", "-f")
+func queryQueues(ctx context.Context, c client) (queueTable, error) {
+	server, err := queryServer(ctx, c)
 	if err != nil {
-		return table, err
+		return queueTable{}, err
 	}
-	table.defaultName = servers[0].get("default_queue")
-	queues, err := askStanzas(ctx, c, "Queue: ", "qstat", "-Q", "-f")
+	queues, err := queryRecords(ctx, c, "Queue: ", "qstat", "-Q", "-f")
+	if err != nil {
+		return queueTable{}, err
+	}
+	table := queueTable{defaultName: server.get("default_queue")}
 	for _, queue := range queues {
-		if strings.HasPrefix(strings.ToLower(queue.get("queue_type")), "r") {
+		queueType := strings.ToLower(queue.get("queue_type"))
+		if strings.HasPrefix(queueType, "r") {
 			table.routing = append(table.routing, queue)
 		} else {
 			table.executing = append(table.executing, queue)
 		}
 	}
-	return table, err
+	return table, nil
 }
 
-// withRoutes adds to some queues each routing queue that is wanted and leads to one of them, by however many steps.
-func (t queueTable) withRoutes(names []string, wanted func(stanza) bool) []string {
-	for before := -1; before < len(names); {
-		before = len(names)
+// withRoutes adds to the named queues each wanted routing queue that leads to one of them, by however many steps.
+func (t queueTable) withRoutes(names []string, wanted func(route record) bool) []string {
+	isNamed := func(queue string) bool { return slices.Contains(names, queue) }
+	for {
+		before := len(names)
 		for _, route := range t.routing {
-			if wanted(route) && !slices.Contains(names, route.name) && slices.ContainsFunc(route.list("route_destinations"), func(to string) bool { return slices.Contains(names, to) }) {
+			if !wanted(route) || isNamed(route.name) {
+				continue
+			}
+			if slices.ContainsFunc(route.list("route_destinations"), isNamed) {
 				names = append(names, route.name)
 			}
 		}
+		if len(names) == before {
+			return names
+		}
 	}
-	return names
 }
 
-// serving lists the queues through which a job reaches a node.
-func (t queueTable) serving(runsThere func(queue stanza) bool) (names []string) {
+// serving lists the queues through which a job reaches a node: those that run jobs there, and the routes to them.
+func (t queueTable) serving(runsThere func(queue record) bool) []string {
+	var names []string
 	for _, queue := range t.executing {
 		if runsThere(queue) {
 			names = append(names, queue.name)
 		}
 	}
-	return t.withRoutes(names, func(stanza) bool { return true })
+	return t.withRoutes(names, func(record) bool { return true })
 }
 
-func queueWorks(queue stanza) bool { return queue.holds("enabled") && queue.holds("started") }
+func queueWorks(queue record) bool { return queue.isTrue("enabled") && queue.isTrue("started") }
 
-// queues counts a routing queue as open only if it leads to an open one, or to another server.
-func (t queueTable) queues() (queues []Queue) {
-	all := slices.Concat(t.executing, t.routing)
+// openNames counts a routing queue as open only if it leads to an open queue, or to another server.
+func (t queueTable) openNames() []string {
 	var open []string
-	for i, queue := range all {
-		if queueWorks(queue) && (i < len(t.executing) || strings.Contains(queue.get("route_destinations"), "@")) {
+	for _, queue := range t.executing {
+		if queueWorks(queue) {
 			open = append(open, queue.name)
 		}
 	}
-	open = t.withRoutes(open, queueWorks)
-	for _, listed := range all {
-		queue := Queue{Name: listed.name, Open: slices.Contains(open, listed.name), Default: listed.name == t.defaultName, Native: "enabled and started"}
+	for _, route := range t.routing {
+		leavesServer := strings.Contains(route.get("route_destinations"), "@")
+		if leavesServer && queueWorks(route) {
+			open = append(open, route.name)
+		}
+	}
+	return t.withRoutes(open, queueWorks)
+}
+
+func (t queueTable) queues() []Queue {
+	open := t.openNames()
+	var queues []Queue
+	for _, listed := range slices.Concat(t.executing, t.routing) {
+		queue := Queue{
+			Name:    listed.name,
+			Open:    slices.Contains(open, listed.name),
+			Default: listed.name == t.defaultName,
+		}
 		switch {
-		case !listed.holds("enabled"):
+		case !listed.isTrue("enabled"):
 			queue.Native = "disabled"
-		case !listed.holds("started"):
+		case !listed.isTrue("started"):
 			queue.Native = "stopped"
 		case !queue.Open:
 			queue.Native = "a route to no open queue"
+		default:
+			queue.Native = "enabled and started"
 		}
 		queues = append(queues, queue)
 	}
 	return queues
 }
 
-// worstState reads a node's list of states. A word that stateOf does not know never leaves it available.
+var pbsFamilyBestFirst = []NodeState{
+	NodeIdle, NodeSleeping, NodeReserved, NodeBusy, NodeUnknown, NodeMaintenance, NodeSilent, NodeDown, NodeDrained,
+}
+
+// worstState reads a node's list of states. A word that stateOf does not know never leaves the node available.
 func worstState(words []string, stateOf func(word string) NodeState) NodeState {
 	if len(words) == 0 {
 		return NodeUnknown
 	}
-	ranking := []NodeState{NodeIdle, NodeSleeping, NodeReserved, NodeBusy, NodeUnknown, NodeMaintenance, NodeSilent, NodeDown, NodeDrained}
 	worst := 0
 	for _, word := range words {
-		worst = max(worst, slices.Index(ranking, stateOf(word)))
+		rank := slices.Index(pbsFamilyBestFirst, stateOf(word))
+		worst = max(worst, rank)
 	}
-	return ranking[worst]
+	return pbsFamilyBestFirst[worst]
 }

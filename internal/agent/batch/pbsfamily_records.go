@@ -1,14 +1,15 @@
 package batch
 
 import (
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
 )
 
-// stanza is a job, queue, server, node or reservation in the long text form of PBS and Torque.
-// PBS's JSON is not used: up to release 23.06 a job's own variables can make it invalid.
-type stanza struct {
+// record is a job, queue, server, node or reservation in the long text form of PBS and Torque.
+// PBS's JSON is not used, because up to release 23.06 a job's own variables can make it invalid.
+type record struct {
 	name       string
 	attributes []attribute
 }
@@ -17,35 +18,39 @@ type attribute struct{ name, value string }
 
 var (
 	attributeLine = regexp.MustCompile(`^ *([\w.-]+) = ?(.*)$`)
-	unwrap        = strings.NewReplacer("\r\n\t", "", "\n\t", "")
+	// unwrap joins a long value, which the clients break with a newline and a tab.
+	unwrap = strings.NewReplacer("\r\n\t", "", "\n\t", "")
 )
 
-// readStanzas joins the values that were wrapped with a tab. It passes over a wrapper's banner.
-func readStanzas(text, heading string) (stanzas []stanza) {
-	var current stanza
+// readRecords reads records that each start with the heading and a name. It passes over a wrapper's banner.
+func readRecords(text, heading string) []record {
+	var records []record
+	var current record
 	finish := func() {
 		if current.name != "" && len(current.attributes) > 0 {
-			stanzas = append(stanzas, current)
+			records = append(records, current)
 		}
 	}
 	for line := range strings.Lines(unwrap.Replace(text)) {
 		line = strings.TrimRight(line, "\r\n")
-		match := attributeLine.FindStringSubmatch(line)
-		name, headed := strings.CutPrefix(line, heading)
-		switch {
-		case match != nil:
-			current.attributes = append(current.attributes, attribute{match[1], match[2]})
-		case headed && len(strings.Fields(name)) == 1 && line[0] != ' ':
+		if match := attributeLine.FindStringSubmatch(line); match != nil {
+			current.attributes = append(current.attributes, attribute{name: match[1], value: match[2]})
+			continue
+		}
+		name, hasHeading := strings.CutPrefix(line, heading)
+		isIndented := strings.HasPrefix(line, " ")
+		if hasHeading && !isIndented && len(strings.Fields(name)) == 1 {
 			finish()
-			current = stanza{name: strings.TrimSpace(name)}
+			current = record{name: strings.TrimSpace(name)}
 		}
 	}
 	finish()
-	return stanzas
+	return records
 }
 
-func (s stanza) get(name string) string {
-	for _, attribute := range s.attributes {
+// get gives "" for an attribute that the record lacks.
+func (r record) get(name string) string {
+	for _, attribute := range r.attributes {
 		if attribute.name == name {
 			return strings.TrimSpace(attribute.value)
 		}
@@ -53,36 +58,42 @@ func (s stanza) get(name string) string {
 	return ""
 }
 
-func (s stanza) list(name string) []string {
-	return strings.FieldsFunc(s.get(name), func(r rune) bool { return r == ',' || r == ' ' })
+func (r record) list(name string) []string {
+	return strings.FieldsFunc(r.get(name), func(letter rune) bool { return letter == ',' || letter == ' ' })
 }
 
-func (s stanza) holds(name string) bool { return strings.EqualFold(s.get(name), "true") }
+func (r record) number(name string) int { return leadingNumber(r.get(name)) }
 
-// under lists the members of a family such as "Resource_List.", without that prefix.
-func (s stanza) under(prefix string) (members []attribute) {
-	for _, member := range s.attributes {
+func (r record) isTrue(name string) bool { return strings.EqualFold(r.get(name), "true") }
+
+// withPrefix lists the attributes whose names start with a prefix such as "Resource_List.", without that prefix.
+func (r record) withPrefix(prefix string) []attribute {
+	var members []attribute
+	for _, member := range r.attributes {
 		if name, found := strings.CutPrefix(member.name, prefix); found {
-			members = append(members, attribute{name, strings.TrimSpace(member.value)})
+			members = append(members, attribute{name: name, value: strings.TrimSpace(member.value)})
 		}
 	}
 	return members
 }
 
+// pbsSize matches a number, a binary prefix, and b for bytes or w for words.
 var pbsSize = regexp.MustCompile(`^(\d{1,18})([kmgtp]?)([bw]?)$`)
 
 // pbsMebibytes reads a size such as 64mb or 2gw, and gives 0 for anything else.
 func pbsMebibytes(text string) int {
+	const bytesPerWord = 8
 	match := pbsSize.FindStringSubmatch(strings.ToLower(text))
 	if match == nil {
 		return 0
 	}
 	bytes, _ := strconv.ParseFloat(match[1], 64)
-	if match[2] != "" {
-		bytes *= float64(int64(1024) << (10 * strings.Index("kmgtp", match[2])))
+	if prefix := match[2]; prefix != "" {
+		power := strings.Index("kmgtp", prefix) + 1
+		bytes *= float64(int64(1) << (10 * power))
 	}
 	if match[3] == "w" {
-		bytes *= 8
+		bytes *= bytesPerWord
 	}
-	return int(min(bytes/(1<<20), 1<<31-1))
+	return int(min(bytes/(1<<20), math.MaxInt32))
 }

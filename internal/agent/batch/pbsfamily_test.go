@@ -83,7 +83,7 @@ func qsubLine(t *testing.T, system string, request Request, nodeList string, nod
 	if _, submitErr := scheduler.Submit(t.Context(), Submission{Request: reading.Request, Name: sampleName, Script: "script"}); err != nil || submitErr != nil {
 		t.Fatal(err, submitErr)
 	}
-	return s.Said()
+	return s.Commands()
 }
 
 func expectRefusals(t *testing.T, system string, reasons map[string]string) {
@@ -186,8 +186,8 @@ func TestPBSFamilyTrustsAnIDOnlyWithItsNameAndOwner(t *testing.T) {
 func TestPBSFamilyCancelsAJobThatHasJustEnded(t *testing.T) {
 	inPBSFamily(t, func(t *testing.T, system string) {
 		scheduler, s := replaying(t, system, "finished meanwhile")
-		if err := scheduler.Cancel(t.Context(), []Job{{ID: "15.ctl", Name: sampleName}, {ID: "999.ctl"}}); err != nil || !strings.HasPrefix(s.Said(), "qdel 15.ctl 999.ctl\n") {
-			t.Errorf("got %v from %s", err, s.Said())
+		if err := scheduler.Cancel(t.Context(), []Job{{ID: "15.ctl", Name: sampleName}, {ID: "999.ctl"}}); err != nil || !strings.HasPrefix(s.Commands(), "qdel 15.ctl 999.ctl\n") {
+			t.Errorf("got %v from %s", err, s.Commands())
 		}
 		scheduler, s = replaying(t, system, "waiting")
 		s.Exchanges = slices.Insert(s.Exchanges, 0, transcript.Exchange{Words: []string{"qdel"}, Output: process.Output{Code: 170, Stderr: "qdel: Request invalid for state of job 7.ctl\n"}})
@@ -202,7 +202,7 @@ func TestPBSFamilySparesTheServerABusyAccountsJobs(t *testing.T) {
 		scheduler, s := replaying(t, system, "busy account")
 		jobs, err := scheduler.Jobs(t.Context(), nil)
 		if last := s.Ran[len(s.Ran)-1].Args; err != nil || len(jobs) != 1 || strings.Count(strings.Join(last, " "), ".ctl") != 1 {
-			t.Errorf("got %+v, %v from %s", jobs, err, s.Said())
+			t.Errorf("got %+v, %v from %s", jobs, err, s.Commands())
 		}
 	})
 }
@@ -231,8 +231,8 @@ func TestPBSFamilyKnowsItsSibling(t *testing.T) {
 
 func TestPBSFamilyUnknownNodeStateIsNeverAvailable(t *testing.T) {
 	for _, state := range []string{"", "free,haunted", "job-exclusive,down", "offline,job-busy", "state-unknown"} {
-		listed := stanza{"c1", []attribute{{"state", state}}}
-		if onPBS, onTorque := pbsHost("c1", []stanza{listed}), torqueNode(listed); onPBS.State.Available() || onTorque.State.Available() {
+		listed := record{"c1", []attribute{{"state", state}}}
+		if onPBS, onTorque := pbsHost("c1", []record{listed}), torqueNode(listed); onPBS.State.Available() || onTorque.State.Available() {
 			t.Errorf("%q: got %s and %s", state, onPBS.State, onTorque.State)
 		}
 	}

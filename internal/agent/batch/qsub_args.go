@@ -1,8 +1,19 @@
 package batch
 
-import "fmt"
+import (
+	"fmt"
+)
 
-// qsubOption is one of qsub's, with the words that follow it.
+// qsubSyntax describes the options of one batch system's qsub. Each list is separated by spaces.
+type qsubSyntax struct {
+	// flags, oneValue and twoValues are the options that a canary can take, by the number of words that follow.
+	// The number must be known, because qsub would take a stray word for the job's script.
+	flags, oneValue, twoValues string
+	// reserved says why a canary cannot take an option, or returns "" if there is no such reason.
+	reserved func(option string) (why string)
+}
+
+// qsubOption is one of qsub's options, with the words that follow it.
 type qsubOption struct {
 	name   string
 	values []string
@@ -10,22 +21,37 @@ type qsubOption struct {
 
 func (o qsubOption) words() []string { return append([]string{o.name}, o.values...) }
 
-// splitQsubArgs needs to know how many words follow each option, since a stray one
-// would be taken for the job's script. It refuses the reserved ones, each for its reason.
-func splitQsubArgs(args []string, arity func(option string) (words int, known bool), reserved func(option string) (why string)) (options []qsubOption, err error) {
+// split groups the arguments into options, and refuses those that are reserved or unknown.
+func (s qsubSyntax) split(args []string) ([]qsubOption, error) {
+	var options []qsubOption
 	for len(args) > 0 {
 		name := args[0]
-		words, known := arity(name)
-		switch {
-		case reserved(name) != "":
-			return nil, fmt.Errorf("remove %s: %s", name, reserved(name))
-		case !known:
-			return nil, fmt.Errorf("%q is not an option of qsub that a canary can take; write each option, and each word after it, as an item of the list", name)
-		case len(args) <= words:
+		args = args[1:]
+		if why := s.reserved(name); why != "" {
+			return nil, fmt.Errorf("remove %s: %s", name, why)
+		}
+		count, known := s.valuesAfter(name)
+		if !known {
+			return nil, fmt.Errorf("%q is not an option of qsub that a canary can take; "+
+				"write each option, and each word after it, as an item of the list", name)
+		}
+		if len(args) < count {
 			return nil, fmt.Errorf("%s lacks its value; add it as the next item of the list", name)
 		}
-		options = append(options, qsubOption{name, args[1 : 1+words]})
-		args = args[1+words:]
+		options = append(options, qsubOption{name: name, values: args[:count]})
+		args = args[count:]
 	}
 	return options, nil
+}
+
+func (s qsubSyntax) valuesAfter(option string) (count int, known bool) {
+	switch {
+	case hasWord(s.flags, option):
+		return 0, true
+	case hasWord(s.oneValue, option):
+		return 1, true
+	case hasWord(s.twoValues, option):
+		return 2, true
+	}
+	return 0, false
 }

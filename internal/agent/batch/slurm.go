@@ -28,40 +28,43 @@ const (
 )
 
 var slurmDialect = Dialect{
-	Name:   "slurm",
-	Open:   func(host Host) Scheduler { return openSlurm(host) },
+	Name: "slurm",
+	Open: func(host Host) Scheduler { return openSlurm(host) },
+
 	Client: "sbatch",
 	Install: Install{
 		Submit:  "sbatch",
 		Folders: []string{"/opt/slurm/bin", "/usr/local/slurm/bin", "/cm/shared/apps/slurm/current/bin"},
 		Modules: []string{"slurm"},
 	},
-	AccountPrefix: "--account=",
-	UsesSacctmgr:  true,
-	Disturbs:      disturbsSlurm,
+	Disturbs:    disturbsSlurm,
+	Entitlement: slurmEntitlement,
+
 	ReadArgs:      readSbatchArgs,
-	Node:          "${SLURMD_NODENAME:-$(uname -n)}",
-	Rank:          "${SLURM_PROCID:-0}",
-	Nodes:         "$SLURM_JOB_NODELIST",
-	MPILauncher:   "srun --ntasks-per-node=1",
-	Launch: func(nodes int, command string) string {
-		return fmt.Sprintf("srun --nodes=%d --ntasks=%[1]d --ntasks-per-node=1 --mpi=none --export=ALL --kill-on-bad-exit=0 --wait=0 %s", nodes, command)
-	},
-	Blame: func(said string) (exited, unreached []string) {
-		return namedBy(taskExited, said), namedBy(nodeUnreached, said)
-	},
-	Drain: func(cluster, nodes, reason string) string {
-		if cluster != "" {
-			cluster = " -M " + process.Quote(cluster)
-		}
-		return "scontrol" + cluster + " update NodeName=" + process.Quote(nodes) + " State=DRAIN Reason=" + process.Quote(reason)
-	},
-	Entitlement:        slurmEntitlement,
-	SubmitLimit:        []string{"MaxSubmit", "GrpSubmit"},
-	CarriesEnvironment: true, HasReservations: true, HasClusters: true, HasController: true, CountsCallers: true,
+	AccountPrefix: "--account=",
+	SubmitLimit:   []string{"MaxSubmit", "GrpSubmit"},
+
+	Node:        "${SLURMD_NODENAME:-$(uname -n)}",
+	Rank:        "${SLURM_PROCID:-0}",
+	Nodes:       "$SLURM_JOB_NODELIST",
+	Launch:      launchOnSlurm,
+	Blame:       blameOnSlurm,
+	MPILauncher: "srun --ntasks-per-node=1",
+	Drain:       drainOnSlurm,
+
+	CarriesEnvironment: true,
+	HasReservations:    true,
+	HasClusters:        true,
+	UsesSacctmgr:       true,
+
+	HasController: true,
+	CountsCallers: true,
 	Gauges: results.Entries[results.Unit]{
-		{Name: "cycle", Value: results.Seconds}, {Name: "backfill_cycle", Value: results.Seconds},
-		{Name: "backlog", Value: results.Count}, {Name: "threads", Value: results.Count}, {Name: "agent_queue", Value: results.Count},
+		{Name: "cycle", Value: results.Seconds},
+		{Name: "backfill_cycle", Value: results.Seconds},
+		{Name: "backlog", Value: results.Count},
+		{Name: "threads", Value: results.Count},
+		{Name: "agent_queue", Value: results.Count},
 	},
 	Costs: Costs{
 		Jobs:         squeueCalls,
@@ -73,10 +76,99 @@ var slurmDialect = Dialect{
 	},
 }
 
+func launchOnSlurm(nodes int, command string) string {
+	const options = "--ntasks-per-node=1 --mpi=none --export=ALL --kill-on-bad-exit=0 --wait=0"
+	return fmt.Sprintf("srun --nodes=%d --ntasks=%d %s %s", nodes, nodes, options, command)
+}
+
+var (
+	srunTaskExited    = regexp.MustCompile(`srun: error: (\S+): tasks? [\d,-]+: Exited with exit code`)
+	srunNodeUnreached = regexp.MustCompile(`(?:failed on node|Node failure on) ([^\s:]+)`)
+)
+
+func blameOnSlurm(output string) (exited, unreached []string) {
+	return nodesNamedBy(srunTaskExited, output), nodesNamedBy(srunNodeUnreached, output)
+}
+
+// nodesNamedBy expands the host list in the first group of each match.
+func nodesNamedBy(pattern *regexp.Regexp, output string) []string {
+	var nodes []string
+	for _, match := range pattern.FindAllStringSubmatch(output, -1) {
+		named, _ := hostlist.Expand(match[1]) // text that is no host list names no node
+		nodes = append(nodes, named...)
+		if len(nodes) >= hostlist.MaxHosts {
+			break
+		}
+	}
+	return nodes
+}
+
+func drainOnSlurm(cluster, nodes, reason string) string {
+	command := "scontrol"
+	if cluster != "" {
+		command += " -M " + process.Quote(cluster)
+	}
+	return command + " update NodeName=" + process.Quote(nodes) + " State=DRAIN Reason=" + process.Quote(reason)
+}
+
+var slurmVariable = anyOf(
+	`^(SBATCH|SQUEUE|SINFO|SCANCEL|SCONTROL|SRUN)_`,
+	`^SLURM_(JOB|STEP|TIME_FORMAT|N?TASKS|NNODES|NPROCS|MEM_PER|CPUS_PER)`,
+)
+
+// disturbsSlurm spares the variables by which sites give their users a default.
+func disturbsSlurm(variable string) bool {
+	const siteDefaults = "SBATCH_ACCOUNT SBATCH_QOS SBATCH_PARTITION SBATCH_RESERVATION"
+	return slurmVariable.MatchString(variable) && !hasWord(siteDefaults, variable)
+}
+
+// slurmSymptoms are words of slurm_errno.c, and of the clients themselves.
+var slurmSymptoms = []symptom{
+	{
+		pattern: anyOf(`\(connect failure\)`, `standby mode`, `talking to database`, `can't be reached now`),
+		reason:  results.ReasonController,
+	},
+	{
+		pattern: anyOf(
+			`Unable to contact slurm controller`, `Socket timed out`, `Zero Bytes were`,
+			`Connection (reset|timed out|refused)`, `Transport endpoint`, `Broken pipe`,
+			`Unexpected (message received|missing socket)`, `(Communication|Message) \w+ failure`,
+			`Insane message length`, `Rate limit exceeded`, `temporarily un`, `job queue full`,
+		),
+		reason:    results.ReasonController,
+		uncertain: true,
+	},
+	{
+		pattern: regexp.MustCompile(`(?i)munge|sack.socket|authentication (error|credential)|Incompatible versions of client`),
+		reason:  results.ReasonSubmitHost,
+	},
+	{
+		pattern: anyOf(`Required (partition|node) not available`, `Partition in DOWN state`, `System submissions disabled`),
+		reason:  results.ReasonClosed,
+	},
+	{
+		pattern: regexp.MustCompile(`maintenance reservation`),
+		reason:  results.ReasonMaintenance,
+	},
+	// This comes before the next, because a refusal may mention a plugin just as a client that cannot load one does.
+	{
+		pattern: anyOf(`Batch job submission failed`, `submit plugin`, `cli_filter`),
+		reason:  results.ReasonRejected,
+	},
+	{
+		pattern: anyOf(
+			`(?i)configuration (file|source)`, `(?i)Unable to process configuration`, `(?i)DNS SRV lookup failed`,
+			`(?i)cannot open shared object`, `(?i)plugin`,
+		),
+		reason: results.ReasonSubmitHost,
+	},
+}
+
 type slurm struct {
+	// client addresses each command to Host.Cluster, if that is set.
 	client
-	// here runs a command that is not addressed to a cluster.
-	here Host
+	// thisHost runs a command as it is.
+	thisHost Host
 	// sackSockets matches where Slurm's own authentication, from 23.11, listens in place of munged.
 	sackSockets string
 }
@@ -90,60 +182,26 @@ func openSlurm(host Host) slurm {
 		command.Env = append(command.Env, "SLURM_TIME_FORMAT=%s")
 		return host.Run(ctx, calls, command)
 	}
-	return slurm{client{Host: addressed, symptoms: slurmSymptoms}, host, "/run/slurm*/sack.socket"}
-}
-
-var (
-	taskExited    = regexp.MustCompile(`srun: error: (\S+): tasks? [\d,-]+: Exited with exit code`)
-	nodeUnreached = regexp.MustCompile(`(?:failed on node|Node failure on) ([^\s:]+)`)
-)
-
-func namedBy(pattern *regexp.Regexp, said string) (nodes []string) {
-	for _, match := range pattern.FindAllStringSubmatch(said, -1) {
-		named, _ := hostlist.Expand(match[1]) // what is no host list names no node
-		nodes = append(nodes, named...)
-		if len(nodes) >= hostlist.MaxHosts {
-			break
-		}
+	return slurm{
+		client:      client{Host: addressed, symptoms: slurmSymptoms},
+		thisHost:    host,
+		sackSockets: "/run/slurm*/sack.socket",
 	}
-	return nodes
-}
-
-var slurmVariable = regexp.MustCompile(`^(SBATCH|SQUEUE|SINFO|SCANCEL|SCONTROL|SRUN)_|^SLURM_(JOB|STEP|TIME_FORMAT|N?TASKS|NNODES|NPROCS|MEM_PER|CPUS_PER)`)
-
-// disturbsSlurm spares the variables by which sites give their users a default.
-func disturbsSlurm(variable string) bool {
-	return slurmVariable.MatchString(variable) &&
-		!slices.Contains([]string{"SBATCH_ACCOUNT", "SBATCH_QOS", "SBATCH_PARTITION", "SBATCH_RESERVATION"}, variable)
-}
-
-// slurmSymptoms are words of slurm_errno.c, and of the clients themselves.
-var slurmSymptoms = []symptom{
-	{pattern: regexp.MustCompile(`\(connect failure\)|standby mode|talking to database|can't be reached now`), reason: results.ReasonController},
-	{
-		pattern: regexp.MustCompile(`Unable to contact slurm controller|Socket timed out|Zero Bytes were|Connection (reset|timed out|refused)|Transport endpoint|Broken pipe|` +
-			`Unexpected (message received|missing socket)|(Communication|Message) \w+ failure|Insane message length|Rate limit exceeded|temporarily un|job queue full`),
-		reason: results.ReasonController, unanswered: true,
-	},
-	{pattern: regexp.MustCompile(`(?i)munge|sack.socket|authentication (error|credential)|Incompatible versions of client`), reason: results.ReasonSubmitHost},
-	{pattern: regexp.MustCompile(`Required (partition|node) not available|Partition in DOWN state|System submissions disabled`), reason: results.ReasonClosed},
-	{pattern: regexp.MustCompile(`maintenance reservation`), reason: results.ReasonMaintenance},
-	// A refusal may speak of a plugin, as a client that cannot load one does.
-	{pattern: regexp.MustCompile(`Batch job submission failed|submit plugin|cli_filter`), reason: results.ReasonRejected},
-	{pattern: regexp.MustCompile(`(?i)configuration (file|source)|Unable to process configuration|DNS SRV lookup failed|cannot open shared object|plugin`), reason: results.ReasonSubmitHost},
 }
 
 // Ready asks munged for a credential. Without one, every client blames the controller.
 func (s slurm) Ready(ctx context.Context) error {
-	if _, err := s.here.Run(ctx, 0, process.Command{Path: "sbatch", Args: []string{"--version"}}); err != nil {
+	_, err := s.thisHost.Run(ctx, 0, process.Command{Path: "sbatch", Args: []string{"--version"}})
+	if err != nil {
 		return err
 	}
-	if sockets, _ := filepath.Glob(s.sackSockets); len(sockets) > 0 { // the munge command may be there all the same
-		return nil
+	sockets, _ := filepath.Glob(s.sackSockets)
+	if len(sockets) > 0 {
+		return nil // Slurm authenticates by itself, even if the munge command is installed
 	}
-	limited, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
-	output, err := s.here.Run(limited, 0, process.Command{Path: "munge", Args: []string{"--no-input"}})
+	output, err := s.thisHost.Run(ctx, 0, process.Command{Path: "munge", Args: []string{"--no-input"}})
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
 		return fault.Fail(results.ReasonSubmitHost, "submit", "munged gave no answer")
@@ -154,23 +212,39 @@ func (s slurm) Ready(ctx context.Context) error {
 }
 
 var (
-	spelledReceipt  = regexp.MustCompile(`(?m)^Submitted batch job (\d+)(?: on cluster ([\w.-]+))?\s*$`)
-	parsableReceipt = regexp.MustCompile(`(?m)^(\d+)(?:;([\w.-]+))?\s*$`)
+	sbatchLongReceipt     = regexp.MustCompile(`(?m)^Submitted batch job (\d+)(?: on cluster ([\w.-]+))?\s*$`)
+	sbatchParsableReceipt = regexp.MustCompile(`(?m)^(\d+)(?:;([\w.-]+))?\s*$`)
 
 	reservationDenied  = regexp.MustCompile(`Access denied to requested reservation`)
 	reservationUnknown = regexp.MustCompile(`Requested reservation is invalid`)
 )
 
 func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, error) {
-	s.symptoms = append([]symptom{
-		{pattern: reservationDenied, reason: results.ReasonRejected, meaning: fmt.Sprintf(
-			"the reservation %s does not admit this account (as root, run: scontrol update ReservationName=%[1]s Users+=%s)", submission.Reservation, cmp.Or(s.User, strconv.Itoa(os.Getuid())))},
-		{pattern: reservationUnknown, reason: results.ReasonRejected, meaning: "there is no reservation " + submission.Reservation + " (see scontrol show reservation)"},
-	}, s.symptoms...)
-	return s.submit(ctx, process.Command{Path: "sbatch", Args: s.sbatchArgs(submission), Stdin: submission.Script}, spelledReceipt, parsableReceipt)
+	sbatch := s.client
+	sbatch.symptoms = slices.Concat(s.reservationSymptoms(submission.Reservation), s.symptoms)
+	command := process.Command{Path: "sbatch", Args: s.sbatchArgs(submission), Stdin: submission.Script}
+	return sbatch.submit(ctx, command, sbatchLongReceipt, sbatchParsableReceipt)
+}
+
+// reservationSymptoms add the fix to a refusal that is about the job's reservation.
+func (s slurm) reservationSymptoms(reservation string) []symptom {
+	user := cmp.Or(s.User, strconv.Itoa(os.Getuid()))
+	fix := "scontrol update ReservationName=" + reservation + " Users+=" + user
+	return []symptom{
+		{
+			pattern: reservationDenied,
+			reason:  results.ReasonRejected,
+			meaning: "the reservation " + reservation + " does not admit this account (as root, run: " + fix + ")",
+		},
+		{
+			pattern: reservationUnknown,
+			reason:  results.ReasonRejected,
+			meaning: "there is no reservation " + reservation + " (see scontrol show reservation)",
+		},
+	}
 }
 
 func (s slurm) Cancel(ctx context.Context, jobs []Job) error {
-	_, err := s.ask(ctx, len(jobs), "scancel", JobIDs(jobs)...)
+	_, err := s.query(ctx, len(jobs), "scancel", JobIDs(jobs)...)
 	return err
 }

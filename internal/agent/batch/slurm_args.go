@@ -9,119 +9,156 @@ import (
 	"time"
 )
 
-// option is one of sbatch's, with its value if it has one.
-type option struct {
+// sbatchOption is one of sbatch's options, with its value if it has one.
+type sbatchOption struct {
 	name, value string
 	// words is how it was written.
 	words []string
 }
 
 // is matches the short form, the long form, and the long form cut short, which sbatch also takes.
-func (o option) is(short, long string) bool {
+func (o sbatchOption) is(short, long string) bool {
 	const shortestCut = len("--arr")
-	return o.name == short || o.name == long || (len(o.name) >= shortestCut && strings.HasPrefix(long, o.name))
+	isCutShort := len(o.name) >= shortestCut && strings.HasPrefix(long, o.name)
+	return o.name == short || o.name == long || isCutShort
 }
 
-func splitOptions(args []string) (options []option, err error) {
+// mayTakeValue reports whether the next word could be the option's value.
+func (o sbatchOption) mayTakeValue() bool { return o.value == "" && !strings.Contains(o.words[0], "=") }
+
+func splitSbatchArgs(args []string) ([]sbatchOption, error) {
+	var options []sbatchOption
 	for _, arg := range args {
-		last := len(options) - 1
-		name, value, _ := strings.Cut(arg, "=")
-		switch isOption := strings.HasPrefix(arg, "-") && strings.Trim(arg, "-") != ""; {
-		case !isOption && arg != "--" && last >= 0 && options[last].value == "" && !strings.Contains(options[last].words[0], "="):
-			options[last].value, options[last].words = arg, append(options[last].words, arg)
-		case !isOption:
-			return nil, fmt.Errorf("%q is not an option of sbatch; write each as --name=value", arg)
-		case strings.Contains(name, " "):
-			return nil, fmt.Errorf("%q is two words in one; write it as --name=value, or as two items of the list", arg)
-		case strings.HasPrefix(arg, "--"):
-			options = append(options, option{name, value, []string{arg}})
-		default:
-			options = append(options, option{arg[:2], arg[2:], []string{arg}})
+		isOption := strings.HasPrefix(arg, "-") && strings.Trim(arg, "-") != ""
+		if isOption {
+			option, err := readSbatchOption(arg)
+			if err != nil {
+				return nil, err
+			}
+			options = append(options, option)
+			continue
 		}
+		last := len(options) - 1
+		if arg == "--" || last < 0 || !options[last].mayTakeValue() {
+			return nil, fmt.Errorf("%q is not an option of sbatch; write each as --name=value", arg)
+		}
+		options[last].value = arg
+		options[last].words = append(options[last].words, arg)
 	}
 	return options, nil
 }
 
-var reservedOptions = []struct{ short, long, why string }{
-	{"-J", "--job-name", ArgRenamesJob},
-	{"-o", "--output", ArgMovesOutput},
-	{"-e", "--error", ArgMovesOutput},
-	{"-W", "--wait", argWaitsForJob},
-	{"-a", "--array", ArgMakesManyJobs},
-	{"", "--wrap", ArgReplacesScript},
-	{"", "--test-only", ArgRunsNoJob},
-	{"", "--requeue", ArgRerunsJob},
-	{"", "--deadline", "a canary keeps its place in a full queue; use max_wait"},
+// readSbatchOption reads --name, --name=value, -n or -nvalue.
+func readSbatchOption(arg string) (sbatchOption, error) {
+	name, value, _ := strings.Cut(arg, "=")
+	if strings.Contains(name, " ") {
+		return sbatchOption{}, fmt.Errorf("%q is two words in one; write it as --name=value, or as two items of the list", arg)
+	}
+	if !strings.HasPrefix(arg, "--") {
+		name = arg[:2]
+		value = arg[2:]
+	}
+	return sbatchOption{name: name, value: value, words: []string{arg}}, nil
 }
 
-func readSbatchArgs(request Request) (Reading, error) {
-	options, err := splitOptions(request.Args)
-	reading := Reading{Request: request}
-	reading.Args = nil
+var reservedSbatchOptions = []struct{ short, long, why string }{
+	{short: "-J", long: "--job-name", why: ArgRenamesJob},
+	{short: "-o", long: "--output", why: ArgMovesOutput},
+	{short: "-e", long: "--error", why: ArgMovesOutput},
+	{short: "-W", long: "--wait", why: argWaitsForJob},
+	{short: "-a", long: "--array", why: ArgMakesManyJobs},
+	{long: "--wrap", why: ArgReplacesScript},
+	{long: "--test-only", why: ArgRunsNoJob},
+	{long: "--requeue", why: ArgRerunsJob},
+	{long: "--deadline", why: "a canary keeps its place in a full queue; use max_wait"},
+}
+
+func readSbatchArgs(request Request) (ParsedRequest, error) {
+	options, err := splitSbatchArgs(request.Args)
+	parsed := withoutArgs(request)
 	for _, option := range options {
-		for _, reserved := range reservedOptions {
+		for _, reserved := range reservedSbatchOptions {
 			if option.is(reserved.short, reserved.long) {
-				return Reading{}, fmt.Errorf("remove %s: %s", option.words[0], reserved.why)
+				return ParsedRequest{}, fmt.Errorf("remove %s: %s", option.words[0], reserved.why)
 			}
 		}
-		switch {
-		case option.is("-p", "--partition"):
-			reading.Queue = option.value
-		case option.is("", "--reservation"):
-			reading.Reservation = option.value
-		case option.is("-t", "--time"):
-			reading.Walltime = slurmDuration(option.value)
-			if reading.Walltime <= 0 {
-				err = fmt.Errorf("%q is not a time limit that a canary can have; use walltime", option.value)
-			}
-		case option.is("-N", "--nodes"):
-			reading.Nodes, _ = strconv.Atoi(option.value)
-			if reading.Nodes < 1 {
-				err = fmt.Errorf("%q is not one number of nodes; use nodes", option.value)
-			}
-		default:
-			reading.Args = append(reading.Args, option.words...)
+		if optionErr := takeSbatchOption(&parsed, option); optionErr != nil {
+			err = optionErr
 		}
-		if option.is("-M", "--clusters") {
-			reading.Cluster = option.value
-		}
-		reading.NamesNodes = reading.NamesNodes || option.is("-w", "--nodelist") || option.is("-F", "--nodefile") || option.is("-x", "--exclude")
 	}
-	if strings.Contains(reading.Cluster, ",") || reading.Cluster == "all" {
+	if strings.Contains(parsed.Cluster, ",") || parsed.Cluster == "all" {
 		err = errors.New("name one cluster with -M; give each its own check")
 	}
-	return reading, err
+	return parsed, err
+}
+
+// takeSbatchOption moves an option into the field that says the same, or else keeps it among the arguments.
+func takeSbatchOption(parsed *ParsedRequest, option sbatchOption) error {
+	if option.is("-M", "--clusters") {
+		parsed.Cluster = option.value
+	}
+	if option.is("-w", "--nodelist") || option.is("-F", "--nodefile") || option.is("-x", "--exclude") {
+		parsed.NamesNodes = true
+	}
+	switch {
+	case option.is("-p", "--partition"):
+		parsed.Queue = option.value
+	case option.is("", "--reservation"):
+		parsed.Reservation = option.value
+	case option.is("-t", "--time"):
+		parsed.Walltime = slurmDuration(option.value)
+		if parsed.Walltime <= 0 {
+			return walltimeError(option.value)
+		}
+	case option.is("-N", "--nodes"):
+		parsed.Nodes, _ = strconv.Atoi(option.value)
+		if parsed.Nodes < 1 {
+			return fmt.Errorf("%q is not one number of nodes; use nodes", option.value)
+		}
+	default:
+		parsed.Args = append(parsed.Args, option.words...)
+	}
+	return nil
 }
 
 var slurmTime = regexp.MustCompile(`^(?:(\d{1,4})-)?(\d{1,6})(?::(\d\d?))?(?::(\d\d?))?$`)
 
 // slurmDuration reads M, M:S, H:M:S, D-H, D-H:M and D-H:M:S, and gives 0 for anything else.
-func slurmDuration(text string) (total time.Duration) {
+func slurmDuration(text string) time.Duration {
 	match := slurmTime.FindStringSubmatch(text)
 	if match == nil {
 		return 0
 	}
-	scales := []time.Duration{24 * time.Hour, time.Hour, time.Minute, time.Second}
-	if match[1] == "" && match[4] == "" {
-		scales = []time.Duration{0, time.Minute, time.Second, 0}
+	group := func(i int, unit time.Duration) time.Duration { return time.Duration(leadingNumber(match[i])) * unit }
+	hasDays := match[1] != ""
+	hasThreeFields := match[4] != ""
+	if !hasDays && !hasThreeFields {
+		return group(2, time.Minute) + group(3, time.Second)
 	}
-	for i, scale := range scales {
-		total += scale * time.Duration(leadingNumber(match[i+1]))
-	}
-	return total
+	return group(1, 24*time.Hour) + group(2, time.Hour) + group(3, time.Minute) + group(4, time.Second)
 }
 
-// sbatchArgs puts the site's arguments after our default folder, and before all that must hold.
+// sbatchArgs puts the site's arguments after our default folder, which they may override,
+// and before the arguments that a canary depends on.
 func (s slurm) sbatchArgs(submission Submission) []string {
 	args := append([]string{"--chdir=" + s.Workdir}, submission.Args...)
-	for _, typed := range []option{
-		{name: "--partition", value: submission.Queue}, {name: "--reservation", value: submission.Reservation}, {name: "--nodelist", value: submission.NodeList},
-	} {
-		if typed.value != "" {
-			args = append(args, typed.name+"="+typed.value)
-		}
+	if submission.Queue != "" {
+		args = append(args, "--partition="+submission.Queue)
 	}
-	minutes := (submission.Walltime + time.Minute - 1) / time.Minute
-	return append(args, fmt.Sprint("--nodes=", submission.Nodes), fmt.Sprint("--time=", int(minutes)),
-		"--parsable", "--job-name="+submission.Name, "--no-requeue", "--output=/dev/null", "--error=/dev/null")
+	if submission.Reservation != "" {
+		args = append(args, "--reservation="+submission.Reservation)
+	}
+	if submission.NodeList != "" {
+		args = append(args, "--nodelist="+submission.NodeList)
+	}
+	minutes := int((submission.Walltime + time.Minute - 1) / time.Minute)
+	return append(args,
+		"--nodes="+strconv.Itoa(submission.Nodes),
+		"--time="+strconv.Itoa(minutes),
+		"--parsable",
+		"--job-name="+submission.Name,
+		"--no-requeue",
+		"--output=/dev/null",
+		"--error=/dev/null",
+	)
 }

@@ -2,20 +2,45 @@ package batch
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
 )
 
-// A field with a suffix and no width is printed whole. Feature may hold the separator, so it comes last.
+// squeueFormat gives each field a suffix and no width, so that it is printed whole.
+// Feature comes last, because it may hold the separator.
 const squeueFormat = "JobID:|,Name:|,State:|,Reason:|,exit_code:|,NodeList:|,Partition:|,Reservation:|,NumNodes:|," +
 	"MinCpus:|,MinMemory:|,ReqNodes:|,ExcNodes:|,tres-per-node:|,tres-per-job:|,tres-alloc:|,MinTmpDisk:|,Feature:"
 
+// The columns of squeueFormat.
+const (
+	_ = iota // the id is read by canaryRow
+	squeueName
+	squeueState
+	squeueReason
+	squeueExitCode
+	squeueNodeList
+	squeuePartitions
+	squeueReservation
+	squeueNodeCount
+	squeueMinCPUs
+	squeueMinMemory
+	squeueRequiredNodes
+	squeueExcludedNodes
+	squeueTRESPerNode
+	squeueTRESPerJob
+	squeueTRESTotal
+	squeueMinTmpDisk
+	squeueFeatures
+	squeueColumns
+)
+
+// canaryRow matches the id and name that start a row. The parts of a heterogeneous job have ids such as 7+0 and 7+1.
 var canaryRow = regexp.MustCompile(`^(\d+)(?:\+\d+)?\|` + NamePrefix + `[0-9a-f]+\|`)
 
 func (s slurm) Jobs(ctx context.Context, _ []Ticket) ([]Job, error) {
@@ -29,103 +54,152 @@ func (s slurm) Jobs(ctx context.Context, _ []Ticket) ([]Job, error) {
 		if match == nil {
 			continue // a heading, a wrapper's banner or another job of this account
 		}
-		columns := strings.Count(squeueFormat, ",") + 1
-		fields := strings.SplitN(strings.TrimSpace(row), "|", columns)
-		if len(fields) != columns {
+		fields := strings.SplitN(strings.TrimSpace(row), "|", squeueColumns)
+		if len(fields) != squeueColumns {
 			return nil, UnreadableError("squeue", row)
 		}
-		if !slices.ContainsFunc(jobs, func(job Job) bool { return job.ID == match[1] }) {
-			jobs = append(jobs, slurmJob(match[1], fields))
+		if id := match[1]; indexOfJob(jobs, id) < 0 {
+			jobs = append(jobs, slurmJob(id, fields))
 		}
 	}
-	if strings.Contains(listing.Stderr, "specification: ExcNodes") {
+	lacksExcludedNodes := strings.Contains(listing.Stderr, "specification: ExcNodes")
+	if lacksExcludedNodes {
 		for i := range jobs {
-			named, _ := hostlist.Expand(jobs[i].Needs.Required) // a list that cannot be read names none
-			jobs[i].Needs.Partial = len(named) < jobs[i].Needs.Nodes
+			// Excluded nodes do not matter to a job that names all of its own.
+			needs := &jobs[i].Needs
+			named, _ := hostlist.Expand(needs.Required) // a list that cannot be read names none
+			needs.Partial = len(named) < needs.Nodes
 		}
 	}
 	return jobs, nil
 }
 
+func indexOfJob(jobs []Job, id string) int {
+	return slices.IndexFunc(jobs, func(job Job) bool { return job.ID == id })
+}
+
+// squeue lists all of the account's jobs. After an error, the output's Stdout is empty.
 func (s slurm) squeue(ctx context.Context, format string) (process.Output, error) {
-	args := []string{"--noheader", "--all", "--states=all", fmt.Sprint("--user=", os.Getuid()), format}
+	args := []string{"--noheader", "--all", "--states=all", "--user=" + strconv.Itoa(os.Getuid()), format}
 	if s.Cluster == "" {
 		args = append(args, "--local") // spares a call about the federation
 	}
 	output, err := s.run(ctx, squeueCalls, process.Command{Path: "squeue", Args: args})
-	output.Stdout, err = s.answer("squeue", output, err)
+	output.Stdout, err = s.stdoutOf("squeue", output, err)
 	return output, err
 }
 
 // CompleteNeeds asks for the excluded nodes, which before 24.05 only squeue's short format has.
 func (s slurm) CompleteNeeds(ctx context.Context, jobs []Job) error {
 	listing, err := s.squeue(ctx, "--format=%i|%j|%x")
+	if err != nil {
+		return err
+	}
 	for row := range strings.Lines(listing.Stdout) {
-		if match := canaryRow.FindStringSubmatch(row); match != nil {
-			if at := slices.IndexFunc(jobs, func(job Job) bool { return job.ID == match[1] }); at >= 0 {
-				jobs[at].Needs.Excluded = strings.TrimSpace(row[len(match[0]):])
-				jobs[at].Needs.Partial = false
-			}
+		match := canaryRow.FindStringSubmatch(row)
+		if match == nil {
+			continue
+		}
+		if i := indexOfJob(jobs, match[1]); i >= 0 {
+			excluded := strings.TrimPrefix(row, match[0])
+			jobs[i].Needs.Excluded = strings.TrimSpace(excluded)
+			jobs[i].Needs.Partial = false
 		}
 	}
-	return err
+	return nil
 }
+
+// squeueBlanks are the ways in which squeue prints a field that has no value.
+var squeueBlanks = []string{"(null)", "N/A", "None", "None assigned", "n/a"}
 
 func slurmJob(id string, fields []string) Job {
 	for i, field := range fields {
-		if slices.Contains([]string{"(null)", "N/A", "None", "None assigned", "n/a"}, field) {
+		if slices.Contains(squeueBlanks, field) {
 			fields[i] = ""
 		}
 	}
 	job := Job{
-		ID: id, Name: fields[1], Native: fields[2], Reason: fields[3],
-		State: slurmJobState(fields[2], fields[3]), ExitCode: slurmExitCode(fields[4]), Nodes: fields[5],
-		Needs: Needs{
-			Queues: strings.Split(fields[6], ","), Reservation: fields[7],
-			Nodes: leadingNumber(fields[8]), CPUsPerNode: leadingNumber(fields[9]), MemoryMiB: mebibytes(fields[10]),
-			Required: fields[11], Excluded: fields[12], Devices: fields[13]+fields[14] != "",
-		},
+		ID:       id,
+		Name:     fields[squeueName],
+		Native:   fields[squeueState],
+		Reason:   fields[squeueReason],
+		ExitCode: slurmExitCode(fields[squeueExitCode]),
+		Nodes:    fields[squeueNodeList],
+		Needs:    slurmNeeds(fields),
 	}
-	job.Needs.weighTotals(fields[15])
-	job.Needs.Opaque = mebibytes(fields[16]) > 0 || !anyOneDevice.MatchString(fields[13]+fields[14])
-	if constraint := fields[17]; strings.ContainsAny(constraint, "[(*") {
-		job.Needs.Opaque = true
-	} else if constraint != "" {
-		for alternative := range strings.SplitSeq(constraint, "|") {
-			job.Needs.Features = append(job.Needs.Features, strings.FieldsFunc(alternative, func(r rune) bool { return r == '&' || r == ',' }))
-		}
-	}
+	job.State = slurmJobState(job.Native, job.Reason)
 	if job.State == JobWaiting {
 		job.Obstacle = slurmObstacle(job.Native, job.Reason)
 	}
 	return job
 }
 
-var anyOneDevice = regexp.MustCompile(`^((gres[:/])?gpu([:=]1)?)?$`)
+// atMostAnyGPU matches a request for no device, or for one GPU of any type.
+var atMostAnyGPU = regexp.MustCompile(`^((gres[:/])?gpu([:=]1)?)?$`)
 
-// weighTotals reads cpu=4,mem=800M,..., which alone shows what tasks and memory for each CPU add up to.
-func (n *Needs) weighTotals(resources string) {
-	nodes := max(n.Nodes, 1)
-	for resource := range strings.SplitSeq(resources, ",") {
-		if name, amount, _ := strings.Cut(resource, "="); name == "cpu" {
-			n.CPUsPerNode = max(n.CPUsPerNode, (leadingNumber(amount)+nodes-1)/nodes)
-		} else if name == "mem" && n.MemoryMiB > 0 {
-			n.MemoryMiB = max(n.MemoryMiB, mebibytes(amount)/nodes)
+func slurmNeeds(fields []string) Needs {
+	devices := fields[squeueTRESPerNode] + fields[squeueTRESPerJob]
+	needs := Needs{
+		Queues:      strings.Split(fields[squeuePartitions], ","),
+		Reservation: fields[squeueReservation],
+		Nodes:       leadingNumber(fields[squeueNodeCount]),
+		CPUsPerNode: leadingNumber(fields[squeueMinCPUs]),
+		MemoryMiB:   mebibytes(fields[squeueMinMemory]),
+		Required:    fields[squeueRequiredNodes],
+		Excluded:    fields[squeueExcludedNodes],
+		Devices:     devices != "",
+	}
+	raiseToTotals(&needs, fields[squeueTRESTotal])
+
+	constraint := fields[squeueFeatures]
+	isComplexConstraint := strings.ContainsAny(constraint, "[(*")
+	if constraint != "" && !isComplexConstraint {
+		needs.Features = slurmFeatures(constraint)
+	}
+	needsDisk := mebibytes(fields[squeueMinTmpDisk]) > 0
+	needs.Opaque = isComplexConstraint || needsDisk || !atMostAnyGPU.MatchString(devices)
+	return needs
+}
+
+// slurmFeatures reads a constraint such as a&b|c.
+func slurmFeatures(constraint string) [][]string {
+	isAnd := func(r rune) bool { return r == '&' || r == ',' }
+	var alternatives [][]string
+	for alternative := range strings.SplitSeq(constraint, "|") {
+		alternatives = append(alternatives, strings.FieldsFunc(alternative, isAnd))
+	}
+	return alternatives
+}
+
+// raiseToTotals raises the needs to each node's share of totals such as cpu=4,mem=800M.
+// Only the totals show what several tasks, or memory for each CPU, add up to.
+func raiseToTotals(needs *Needs, totals string) {
+	nodes := max(needs.Nodes, 1)
+	for total := range strings.SplitSeq(totals, ",") {
+		name, amount, _ := strings.Cut(total, "=")
+		switch {
+		case name == "cpu":
+			share := (leadingNumber(amount) + nodes - 1) / nodes
+			needs.CPUsPerNode = max(needs.CPUsPerNode, share)
+		case name == "mem" && needs.MemoryMiB > 0:
+			needs.MemoryMiB = max(needs.MemoryMiB, mebibytes(amount)/nodes)
 		}
 	}
 }
 
-// slurmJobState takes a state that it does not know as not yet final.
+// slurmJobState takes a state that it does not know as not yet ended.
 func slurmJobState(native, reason string) JobState {
-	switch word, _, _ := strings.Cut(native, " "); word {
-	case "PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "EXPEDITING", "RESV_DEL_HOLD", "SPECIAL_EXIT", "SUSPENDED", "STOPPED":
+	word, _, _ := strings.Cut(native, " ") // as in "CANCELLED by 1500"
+	switch word {
+	case "PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "EXPEDITING", "RESV_DEL_HOLD", "SPECIAL_EXIT",
+		"SUSPENDED", "STOPPED":
 		return JobWaiting
 	case "CONFIGURING", "POWER_UP_NODE":
 		return JobStarting
 	case "COMPLETED":
 		return JobExited
 	case "FAILED":
-		if neverClears.MatchString(reason) {
+		if slurmNeverClears.MatchString(reason) {
 			return JobRefused
 		}
 		return JobExited
@@ -141,19 +215,24 @@ func slurmJobState(native, reason string) JobState {
 	return JobRunning
 }
 
+// These match Slurm's pending reasons.
 var (
-	neverClears = regexp.MustCompile(`^(Partition(Node|Time)Limit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|(QOS|Account)NotAllowed|` +
-		`DependencyNeverSatisfied|MaxMemPerLimit|Reservation(Deleted|Invalid)|QOSMin\w+|(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|` +
-		`(QOS|Assoc)GrpWallLimit|Job's (account|QOS) not (permitted|known).*)$`)
-	spentAllocation = regexp.MustCompile(`^(QOS|Assoc)Grp\w+Minutes(Limit)?$`)
-	waitsForNodes   = regexp.MustCompile(`^(Resources|ReqNodeNotAvail|Nodes required for job|NodeDown|SchedDefer|Prolog|Cleaning)`)
+	slurmNeverClears = regexp.MustCompile(`^(` +
+		`Partition(Node|Time)Limit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|(QOS|Account)NotAllowed|` +
+		`DependencyNeverSatisfied|MaxMemPerLimit|Reservation(Deleted|Invalid)|QOSMin\w+|` +
+		`(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|(QOS|Assoc)GrpWallLimit|Job's (account|QOS) not (permitted|known).*` +
+		`)$`)
+	slurmMinutesLimit  = regexp.MustCompile(`^(QOS|Assoc)Grp\w+Minutes(Limit)?$`)
+	slurmWaitsForNodes = regexp.MustCompile(`^(Resources|ReqNodeNotAvail|Nodes required for job|NodeDown|SchedDefer|Prolog|Cleaning)`)
 )
 
 func slurmObstacle(native, reason string) Obstacle {
+	// A limit on RunMinutes counts only running jobs, so it clears as they end.
+	allocationIsSpent := slurmMinutesLimit.MatchString(reason) && !strings.Contains(reason, "RunMinutes")
 	switch {
 	case native == "SUSPENDED":
 		return ForTurn
-	case neverClears.MatchString(reason), spentAllocation.MatchString(reason) && !strings.Contains(reason, "RunMinutes"):
+	case slurmNeverClears.MatchString(reason), allocationIsSpent:
 		return ForNothing
 	case native == "STOPPED", strings.HasPrefix(reason, "JobH"), strings.HasSuffix(reason, "held"):
 		return ForRelease
@@ -165,7 +244,7 @@ func slurmObstacle(native, reason string) Obstacle {
 		return ForScheduler
 	case reason == "Priority":
 		return ForOthers
-	case waitsForNodes.MatchString(reason):
+	case slurmWaitsForNodes.MatchString(reason):
 		return ForNodes
 	}
 	return ForTurn
@@ -173,14 +252,15 @@ func slurmObstacle(native, reason string) Obstacle {
 
 // slurmExitCode reads STATUS:SIGNAL, and the raw wait status that 22.05 prints.
 func slurmExitCode(text string) int {
-	status := leadingNumber(text) >> 8 & 0xff
-	signal := leadingNumber(text) & 0x7f
-	if before, after, found := strings.Cut(text, ":"); found {
-		status = leadingNumber(before)
-		signal = leadingNumber(after)
+	statusText, signalText, isPair := strings.Cut(text, ":")
+	status := leadingNumber(statusText)
+	signal := leadingNumber(signalText)
+	if !isPair {
+		signal = status & 0x7f
+		status = (status >> 8) & 0xff
 	}
 	if signal != 0 {
-		return 128 + signal
+		return signalExitBase + signal
 	}
 	return status
 }

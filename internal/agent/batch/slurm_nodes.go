@@ -9,69 +9,93 @@ import (
 	"time"
 )
 
-// StateComplete comes last, because Slurm 20.11 does not know it and prints nothing for it.
+// sinfoFormat ends with StateComplete, because Slurm 20.11 does not know it and prints nothing for it.
 const sinfoFormat = "NodeList:|,Partition:|,Available:|,CPUsState:|,Memory:|,Features:|,Gres:|,StateLong:|,StateComplete:"
 
+// The columns of sinfoFormat.
+const (
+	sinfoNode = iota
+	sinfoPartition
+	sinfoPartitionState
+	sinfoCPUs
+	sinfoMemory
+	sinfoFeatures
+	sinfoGres
+	sinfoStateLong
+	sinfoStateComplete
+	sinfoColumns
+)
+
+// cpuStates matches ALLOCATED/IDLE/OTHER/TOTAL.
 var cpuStates = regexp.MustCompile(`^(\d+)/\d+/\d+/(\d+)$`)
 
 func (s slurm) Machine(ctx context.Context) (Machine, error) {
-	nodes, err := s.ask(ctx, sinfoCalls, "sinfo", "--noheader", "--all", "--Node", "--Format="+sinfoFormat)
+	listing, err := s.query(ctx, sinfoCalls, "sinfo", "--noheader", "--all", "--Node", "--Format="+sinfoFormat)
 	if err != nil {
 		return Machine{}, err
 	}
-	return parseSinfo(nodes)
+	return parseSinfo(listing)
 }
 
-func (s slurm) Reservations(ctx context.Context) ([]Reservation, error) {
-	listing, err := s.ask(ctx, scontrolCalls, "scontrol", "--oneliner", "show", "reservation")
-	return parseReservations(listing, time.Now()), err
-}
-
-var topologyRow = regexp.MustCompile(`(?m)^(?:SwitchName=(\S+) Level=0|BlockName=(\S+)) .*?\bNodes=(\S+)`)
-
-func (s slurm) Groups(ctx context.Context) (groups []Group, err error) {
-	listing, err := s.ask(ctx, scontrolCalls, "scontrol", "show", "topology")
-	for _, match := range topologyRow.FindAllStringSubmatch(listing, -1) {
-		groups = append(groups, Group{Name: match[1] + match[2], Nodes: match[3]})
-	}
-	return groups, err
-}
-
-// parseSinfo reads a row for each node in each of its partitions.
+// parseSinfo reads a listing that has a row for each node in each of its partitions.
 func parseSinfo(listing string) (Machine, error) {
-	var machine Machine
+	const fewestFields = 5 // a line with fewer is a heading or a wrapper's banner
+	var queues []Queue
 	var nodes []NodeSet
-	places := map[string]int{}
+	indexOf := map[string]int{}
 	for row := range strings.Lines(listing) {
 		fields := strings.Split(strings.TrimSpace(row), "|")
-		if len(fields) < 5 {
-			continue // a heading or a wrapper's banner
+		if len(fields) < fewestFields {
+			continue
 		}
-		if len(fields) != strings.Count(sinfoFormat, ",")+1 || !cpuStates.MatchString(fields[3]) {
+		if len(fields) != sinfoColumns || !cpuStates.MatchString(fields[sinfoCPUs]) {
 			return Machine{}, UnreadableError("sinfo", row)
 		}
-		queue := Queue{Name: strings.TrimSuffix(fields[1], "*"), Native: fields[2], Open: fields[2] == "up", Default: strings.HasSuffix(fields[1], "*")}
-		if !slices.Contains(machine.Queues, queue) {
-			machine.Queues = append(machine.Queues, queue)
+		queue := slurmQueue(fields)
+		if !slices.Contains(queues, queue) {
+			queues = append(queues, queue)
 		}
-		native := strings.ToLower(cmp.Or(fields[8], fields[7]))
-		if place, seen := places[fields[0]]; seen {
-			nodes[place].Queues = append(nodes[place].Queues, queue.Name)
-		} else if fields[0] != "" && !strings.HasPrefix(native, "fut") && native != "n/a" { // a future node does not exist yet
-			places[fields[0]] = len(nodes)
-			cpus := cpuStates.FindStringSubmatch(fields[3])
-			nodes = append(nodes, NodeSet{
-				Names: fields[0], Queues: []string{queue.Name}, State: slurmNodeState(native), Native: native,
-				AllocatedCPUs: leadingNumber(cpus[1]), CPUs: leadingNumber(cpus[2]), MemoryMiB: leadingNumber(fields[4]),
-				Features: strings.Split(fields[5], ","), Devices: fields[6] != "(null)" && fields[6] != "",
-			})
+		name := fields[sinfoNode]
+		if i, seen := indexOf[name]; seen {
+			nodes[i].Queues = append(nodes[i].Queues, queue.Name)
+			continue
+		}
+		if node, exists := slurmNode(fields); exists {
+			node.Queues = []string{queue.Name}
+			indexOf[name] = len(nodes)
+			nodes = append(nodes, node)
 		}
 	}
-	if len(machine.Queues) == 0 {
+	if len(queues) == 0 {
 		return Machine{}, UnreadableError("sinfo", listing)
 	}
-	machine.NodeSets = mergeAlike(nodes)
-	return machine, nil
+	return Machine{Queues: queues, NodeSets: mergeAlike(nodes)}, nil
+}
+
+func slurmQueue(fields []string) Queue {
+	name, isDefault := strings.CutSuffix(fields[sinfoPartition], "*")
+	state := fields[sinfoPartitionState]
+	return Queue{Name: name, Native: state, Open: state == "up", Default: isDefault}
+}
+
+// slurmNode reports false for the row of an empty partition, and for a future node, which does not exist yet.
+func slurmNode(fields []string) (node NodeSet, exists bool) {
+	native := strings.ToLower(cmp.Or(fields[sinfoStateComplete], fields[sinfoStateLong]))
+	if fields[sinfoNode] == "" || native == "n/a" || strings.HasPrefix(native, "fut") {
+		return NodeSet{}, false
+	}
+	cpus := cpuStates.FindStringSubmatch(fields[sinfoCPUs])
+	gres := fields[sinfoGres]
+	return NodeSet{
+		Names:         fields[sinfoNode],
+		State:         slurmNodeState(native),
+		Native:        native,
+		AllocatedCPUs: leadingNumber(cpus[1]),
+		CPUs:          leadingNumber(cpus[2]),
+		MemoryMiB:     leadingNumber(fields[sinfoMemory]),
+		Features:      strings.Split(fields[sinfoFeatures], ","),
+		Devices:       gres != "(null)" && gres != "",
+	}, true
 }
 
 // slurmNodeWords are the base states, flags and suffixes of Slurm 20.11 to 26.05.
@@ -80,32 +104,35 @@ var slurmNodeWords = []struct {
 	state NodeState
 	words string
 }{
-	{NodeSilent, "not_responding *"},
-	{NodeDown, "down error fail failing failg inval invalid_reg reboot_issued ^"},
-	{NodeDrained, "drain drained draining drng"},
-	{NodeMaintenance, "maintenance maint $"},
-	{NodeUnknown, "unknown unk"},
-	{NodeBusy, "allocated alloc mixed mix completing comp +"},
-	{NodeDrained, "reboot boot"},
-	{NodeSleeping, "powered_down powering_down powering_up pow_dn pow_up ~ % #"},
-	{NodeReserved, "reserved resv planned plnd blocked block perfctrs npc -"},
-	{NodeIdle, "idle"},
+	{state: NodeSilent, words: "not_responding *"},
+	{state: NodeDown, words: "down error fail failing failg inval invalid_reg reboot_issued ^"},
+	{state: NodeDrained, words: "drain drained draining drng"},
+	{state: NodeMaintenance, words: "maintenance maint $"},
+	{state: NodeUnknown, words: "unknown unk"},
+	{state: NodeBusy, words: "allocated alloc mixed mix completing comp +"},
+	{state: NodeDrained, words: "reboot boot"},
+	{state: NodeSleeping, words: "powered_down powering_down powering_up pow_dn pow_up ~ % #"},
+	{state: NodeReserved, words: "reserved resv planned plnd blocked block perfctrs npc -"},
+	{state: NodeIdle, words: "idle"},
 }
 
+// slurmNeutralWords say nothing about whether a node can run jobs.
 const slurmNeutralWords = "cloud dynamic dynamic_future dynamic_norm external resume power_down power_up reboot_requested @ !"
 
+// slurmNodeWord matches a word or a suffix. A + is a suffix only at the end, and elsewhere joins two words.
 var slurmNodeWord = regexp.MustCompile(`[a-z_]+|[^a-z_+]|\+$`)
 
 // slurmNodeState reads base+flag+flag, or a plain state with its suffix. A word
 // that it does not know never leaves a node available.
 func slurmNodeState(native string) NodeState {
-	words := slurmNodeWord.FindAllString(native, -1)
-	among := func(list string) func(string) bool {
-		return func(word string) bool { return slices.Contains(strings.Fields(list), word) }
+	among := func(list string) func(word string) bool {
+		return func(word string) bool { return hasWord(list, word) }
 	}
+	words := slurmNodeWord.FindAllString(native, -1)
 	if slices.ContainsFunc(words, among("powered_down powering_down powering_up")) {
 		words = slices.DeleteFunc(words, among("not_responding")) // no answer is due from a sleeping node
 	}
+	// Going backwards lets an earlier row override a later one, and strikes off every word that is known.
 	state := NodeUnknown
 	for _, row := range slices.Backward(slurmNodeWords) {
 		if slices.ContainsFunc(words, among(row.words)) {
@@ -113,22 +140,52 @@ func slurmNodeState(native string) NodeState {
 			words = slices.DeleteFunc(words, among(row.words))
 		}
 	}
-	if strangers := slices.DeleteFunc(words, among(slurmNeutralWords)); len(strangers) > 0 && state.Available() {
+	unknownWords := slices.DeleteFunc(words, among(slurmNeutralWords))
+	if len(unknownWords) > 0 && state.Available() {
 		return NodeUnknown
 	}
 	return state
 }
 
+func (s slurm) Reservations(ctx context.Context) ([]Reservation, error) {
+	listing, err := s.query(ctx, scontrolCalls, "scontrol", "--oneliner", "show", "reservation")
+	if err != nil {
+		return nil, err
+	}
+	return parseReservations(listing, time.Now()), nil
+}
+
 var reservationRow = regexp.MustCompile(`(?m)^ReservationName=(.+?) StartTime=(\d+) EndTime=(\d+) .*?\bNodes=(\S*) .*?\bFlags=(\S*)`)
 
 func parseReservations(listing string, now time.Time) []Reservation {
+	fromNow := func(epoch string) time.Duration {
+		seconds := int64(leadingNumber(epoch))
+		return time.Unix(seconds, 0).Sub(now)
+	}
 	var reservations []Reservation
 	for _, match := range reservationRow.FindAllStringSubmatch(listing, -1) {
-		fromNow := func(epoch string) time.Duration { return time.Unix(int64(leadingNumber(epoch)), 0).Sub(now) }
+		flags := strings.Split(match[5], ",")
 		reservations = append(reservations, Reservation{
-			Name: match[1], StartsIn: fromNow(match[2]), EndsIn: fromNow(match[3]), Nodes: match[4],
-			Maintenance: slices.Contains(strings.Split(match[5], ","), "MAINT"),
+			Name:        match[1],
+			StartsIn:    fromNow(match[2]),
+			EndsIn:      fromNow(match[3]),
+			Nodes:       match[4],
+			Maintenance: slices.Contains(flags, "MAINT"),
 		})
 	}
 	return reservations
+}
+
+var topologyRow = regexp.MustCompile(`(?m)^(?:SwitchName=(\S+) Level=0|BlockName=(\S+)) .*?\bNodes=(\S+)`)
+
+func (s slurm) Groups(ctx context.Context) ([]Group, error) {
+	listing, err := s.query(ctx, scontrolCalls, "scontrol", "show", "topology")
+	if err != nil {
+		return nil, err
+	}
+	var groups []Group
+	for _, match := range topologyRow.FindAllStringSubmatch(listing, -1) {
+		groups = append(groups, Group{Name: cmp.Or(match[1], match[2]), Nodes: match[3]})
+	}
+	return groups, nil
 }

@@ -137,7 +137,7 @@ func TestAFailedQueryIsNeverAnEmptyQueue(t *testing.T) {
 // A query by id fails for a purged job, and one by date misses a job that spans midnight.
 func TestJobsAreNotAskedForByIDOrDate(t *testing.T) {
 	system, ran := printing(process.Output{}, nil)
-	system = openSlurm(Host{Run: system.here.Run, Cluster: "alpha"})
+	system = openSlurm(Host{Run: system.thisHost.Run, Cluster: "alpha"})
 	if _, err := system.Jobs(t.Context(), nil); err != nil {
 		t.Fatal(err)
 	}

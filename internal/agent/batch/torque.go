@@ -8,51 +8,65 @@ import (
 	"hpcanary/results"
 )
 
-const torqueNodeFile nodeFile = "$0"
+// torqueNodeFile keeps the domains, as pbsnodes does.
+var torqueNodeFile = nodeFile{nameField: "$0"}
 
 var torqueDialect = Dialect{
 	Name: "torque",
-	Open: func(host Host) Scheduler {
-		return torque{client{Host: host, symptoms: torqueSymptoms, exitsWithErrno: true}}
-	},
-	Client:      "pbsnodes",
-	Install:     Install{Submit: "qsub", Folders: []string{"/opt/torque/bin"}, Modules: []string{"torque"}},
-	Disturbs:    pbsFamilyDisturbs,
-	ReadArgs:    torqueGrammar.read,
+	Open: openTorque,
+
+	Client:   "pbsnodes",
+	Install:  Install{Submit: "qsub", Folders: []string{"/opt/torque/bin"}, Modules: []string{"torque"}},
+	Disturbs: pbsFamilyDisturbs,
+
+	ReadArgs:    torqueGrammar.readArgs,
+	SubmitLimit: []string{"Maximum number of jobs"},
+
 	Node:        torqueNodeFile.node(),
 	Rank:        launchedRank,
 	Nodes:       torqueNodeFile.hosts(),
-	MPILauncher: `mpirun --hostfile "$PBS_NODEFILE" --map-by ppr:1:node`,
 	Launch:      launchOnTorque,
 	Blame:       blameLaunched,
-	Drain: func(_, nodes, reason string) string {
-		return "pbsnodes -o -N " + process.Quote(reason) + " " + eachQuoted("", nodes)
-	},
-	SubmitLimit:   []string{"Maximum number of jobs"},
-	MayPack:       true, // Maui and Moab do, unless JOBNODEMATCHPOLICY is EXACTNODE
+	MPILauncher: pbsFamilyMPILauncher,
+	Drain:       drainOnTorque,
+
+	MayPack: true, // Maui and Moab do, unless JOBNODEMATCHPOLICY is EXACTNODE
+
 	HasController: true,
 	Gauges:        results.Entries[results.Unit]{{Name: "backlog", Value: results.Count}},
 	Costs:         Costs{Jobs: 2, Machine: 3, Load: 1},
 }
 
-var torqueSymptoms = pbsFamilySymptoms(`\b15137\b|connect to trqauthd|trqauthd unable|Unable to authorize|cannot authenticate|(?i:munge)`,
-	"trqauthd must run on this host, and the server must trust it")
-
-// launchOnTorque has one pbsdsh start every part. Only the first node has the node file, so the others are told their names.
+// launchOnTorque has one pbsdsh start every node's part. Only the first node has the node file,
+// so each part gets the list of hosts as $0, and picks its own name from that.
 func launchOnTorque(nodes int, command string) string {
 	if nodes == 1 {
 		return command
 	}
 	part := fmt.Sprintf(`export HPCANARY_RANK="$PBS_NODENUM" HPCANARY_NODE="$(set -- $0; shift "$PBS_NODENUM"; echo "$1")"
 "$@" || echo "hpcanary: node $HPCANARY_NODE of %d ended with status $?"`, nodes)
-	return IfSpread(torqueNodeFile.hosts(), nodes, "pbsdsh -u -o /bin/sh -c "+process.Quote(part)+` "$*" `+command)
+	pbsdsh := "pbsdsh -u -o /bin/sh -c " + process.Quote(part) + ` "$*" ` + command
+	return IfSpread(torqueNodeFile.hosts(), nodes, pbsdsh)
 }
 
-// torque is the resource manager alone: it asks nothing of Maui, Moab or whichever scheduler is behind it.
+func drainOnTorque(_, nodes, reason string) string {
+	return "pbsnodes -o -N " + process.Quote(reason) + " " + eachQuoted("", nodes)
+}
+
+var torqueSymptoms = pbsFamilySymptoms(
+	`\b15137\b|connect to trqauthd|trqauthd unable|Unable to authorize|cannot authenticate|(?i:munge)`,
+	"trqauthd must run on this host, and the server must trust it",
+)
+
+// torque is the resource manager alone. It asks nothing of Maui, Moab or whichever scheduler is behind it.
 type torque struct{ client }
 
+func openTorque(host Host) Scheduler {
+	return torque{client: client{Host: host, symptoms: torqueSymptoms, exitsWithErrno: true}}
+}
+
 func (t torque) Ready(ctx context.Context) error {
-	return refuseSibling(ctx, t.client, "pbs", "pbs_version")
+	return refuseOtherSystem(ctx, t.client, "pbs", "pbs_version")
 }
 
 func (t torque) Submit(ctx context.Context, submission Submission) (Receipt, error) {
@@ -60,7 +74,7 @@ func (t torque) Submit(ctx context.Context, submission Submission) (Receipt, err
 	if err != nil {
 		return Receipt{}, err
 	}
-	return t.submit(ctx, process.Command{Path: "qsub", Args: args, Stdin: submission.Script}, pbsFamilyReceipt)
+	return submitPBSFamily(ctx, t.client, args, submission.Script)
 }
 
 func (t torque) Cancel(ctx context.Context, jobs []Job) error {
@@ -69,10 +83,10 @@ func (t torque) Cancel(ctx context.Context, jobs []Job) error {
 
 func (t torque) Load(ctx context.Context) (Load, error) { return loadPBSFamily(ctx, t.client) }
 
-// CompleteNeeds has nothing to add, as qstat tells them all.
+// CompleteNeeds has nothing to add, as qstat gives all of a job's needs.
 func (torque) CompleteNeeds(context.Context, []Job) error { return nil }
 
-// Reservations gives none, as they are the scheduler's.
+// Reservations gives none, as only the scheduler knows them.
 func (torque) Reservations(context.Context) ([]Reservation, error) { return nil, nil }
 
 // Groups gives none, as Torque knows nothing of the network.

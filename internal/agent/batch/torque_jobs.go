@@ -3,116 +3,137 @@ package batch
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"hpcanary/internal/lib/hostlist"
 )
 
-// Jobs costs a call for each id, so it leaves out completed jobs that are not sought once there may be several.
-// They are subtracted, because qselect has no letter for a suspended job.
-func (t torque) Jobs(ctx context.Context, sought []Ticket) (jobs []Job, err error) {
-	ids, err := ownIDs(ctx, t.client)
-	if err == nil && len(ids) > len(sought)+1 {
-		var completed []string
-		completed, err = selectIDs(ctx, t.client, "-s", "C")
-		ids = slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(completed, id) })
-	}
+// Jobs costs a call for each id. So once there may be several completed jobs, it leaves out those that are not sought.
+func (t torque) Jobs(ctx context.Context, sought []Ticket) ([]Job, error) {
+	ids, err := candidateIDs(ctx, t.client)
 	if err != nil {
 		return nil, err
 	}
+	if len(ids) > len(sought)+1 {
+		// Selecting the other states would not do, because qselect has no letter for a suspended job.
+		completed, err := selectIDs(ctx, t.client, "-s", "C")
+		if err != nil {
+			return nil, err
+		}
+		ids = slices.DeleteFunc(ids, func(id string) bool { return slices.Contains(completed, id) })
+	}
 	for _, ticket := range sought {
-		if ticket.ID != "" && !slices.ContainsFunc(ids, func(id string) bool { return sequenceOf(id) == sequenceOf(ticket.ID) }) {
+		isSameJob := func(id string) bool { return sequenceOf(id) == sequenceOf(ticket.ID) }
+		if ticket.ID != "" && !slices.ContainsFunc(ids, isSameJob) {
 			ids = append(ids, ticket.ID)
 		}
 	}
 	canaries, err := canariesAmong(ctx, t.client, len(ids), []string{"-f"}, ids)
+	if err != nil {
+		return nil, err
+	}
+	var jobs []Job
 	for _, listed := range canaries {
 		jobs = append(jobs, torqueJob(listed))
 	}
-	return jobs, err
+	return jobs, nil
 }
 
-// torqueJob takes a state that it does not know as not yet final.
-func torqueJob(listed stanza) Job {
-	job := Job{
-		ID: listed.name, Name: listed.get("Job_Name"), State: JobWaiting, Native: listed.get("job_state"),
-		Reason: listed.get("comment"), Nodes: hostsOf(listed.get("exec_host")), Needs: torqueNeeds(listed),
-	}
+// torqueJob takes a state that it does not know as not yet ended.
+func torqueJob(listed record) Job {
+	job := pbsFamilyJob(listed, torqueNeeds(listed))
 	switch job.Native {
 	case "Q":
 		job.Obstacle = torqueObstacle(job.Reason)
-		if job.Reason == "" && listed.get("etime") == "" {
+		if isUnrouted(listed) {
 			job.Obstacle = ForTurn
 			job.Reason = "not yet routed"
 		}
 	case "H":
-		job.Obstacle, job.Reason = ForRelease, cmp.Or(job.Reason, "held")
-	case "W", "T", "S":
+		job.Obstacle = ForRelease
+		job.Reason = cmp.Or(job.Reason, "held")
+	case "W", "T", "S": // waiting for its time, in transit, or suspended
 		job.Obstacle = ForTurn
 	case "C":
-		job.endOnTorque(listed)
+		return endedOnTorque(job, listed)
 	default:
 		job.State = JobRunning
 	}
 	return job
 }
 
-// endOnTorque reads the negative statuses as JOB_EXEC_* in Torque's pbs_job.h names them.
-func (j *Job) endOnTorque(listed stanza) {
-	const cannotExec, noOutput, memory, walltime, cpuTime = -8, -9, -10, -11, -12
+// These negative exit statuses are among the JOB_EXEC_* of Torque's pbs_job.h.
+const (
+	torqueCannotExec   = -8
+	torqueNoOutputFile = -9
+	torqueMemoryLimit  = -10
+	torqueWalltime     = -11
+	torqueCPUTimeLimit = -12
+)
+
+// endedOnTorque returns the job with how it ended.
+func endedOnTorque(job Job, listed record) Job {
 	status, ran := exitStatusOf(listed, "exit_status")
 	if status < 0 {
-		j.Native += fmt.Sprint(", exit status ", status)
+		job.Native += ", exit status " + strconv.Itoa(status)
 	}
 	switch {
 	case !ran:
-		j.State = JobCancelled
-	case status == walltime:
-		j.State = JobTimedOut
-	case status == memory, status == cpuTime:
-		j.State, j.ExitCode = JobKilled, killedCode
-	case status == cannotExec, status == noOutput:
-		j.State = JobRefused
+		job.State = JobCancelled
+	case status == torqueWalltime:
+		job.State = JobTimedOut
+	case status == torqueMemoryLimit, status == torqueCPUTimeLimit:
+		job.State = JobKilled
+		job.ExitCode = sigkillExitCode
+	case status == torqueCannotExec, status == torqueNoOutputFile:
+		job.State = JobRefused
 	case status < 0:
-		j.State = JobNodeFailed
+		job.State = JobNodeFailed
 	default:
-		j.State, j.ExitCode = endByStatus(listed, status)
+		job.State, job.ExitCode = endByStatus(listed, status)
 	}
+	return job
 }
 
-// torqueObstacle never says ForNodes: Maui and Moab leave no comment, and keep nodes idle for reasons that Torque is not told.
+// torqueObstacle never says ForNodes. Maui and Moab leave no comment, and they keep nodes idle for reasons that Torque is not told.
 func torqueObstacle(comment string) Obstacle {
-	switch lower := strings.ToLower(comment); {
-	case strings.Contains(lower, "queue not started"):
+	comment = strings.ToLower(comment)
+	switch {
+	case strings.Contains(comment, "queue not started"):
 		return ForQueue
-	case strings.Contains(lower, "dedicated time"):
+	case strings.Contains(comment, "dedicated time"):
 		return ForMaintenance
-	case strings.Contains(lower, "limit"):
+	case strings.Contains(comment, "limit"):
 		return ForTurn
 	}
 	return ForOthers
 }
 
-func torqueNeeds(listed stanza) Needs {
-	needs := Needs{Queues: []string{listed.get("queue")}}
-	needs.Opaque = listed.get("x") != "" || asksBeyond(listed, "nodes nodect neednodes ncpus mem pmem vmem pvmem walltime cput")
+func torqueNeeds(listed record) Needs {
+	const understood = "nodes nodect neednodes ncpus mem pmem vmem pvmem walltime cput"
+	hasSchedulerExtension := listed.get("x") != ""
+	needs := Needs{
+		Queues: []string{listed.get("queue")},
+		Opaque: hasSchedulerExtension || asksBeyond(listed, understood),
+	}
 	var hosts, features []string
 	for part := range strings.SplitSeq(listed.get("Resource_List.nodes"), "+") {
-		count, traits := splitCount(part)
+		count, properties := splitCount(part)
 		needs.Nodes += max(count, 1)
-		if count == 0 && len(traits) > 0 {
-			hosts = append(hosts, traits[0])
-			traits = traits[1:]
+		if count == 0 && len(properties) > 0 { // it starts with a node's name
+			hosts = append(hosts, properties[0])
+			properties = properties[1:]
 		}
-		for _, trait := range traits {
-			switch name, value, valued := strings.Cut(trait, "="); {
-			case !valued:
+		for _, property := range properties {
+			name, value, hasValue := strings.Cut(property, "=")
+			switch {
+			case !hasValue:
 				features = append(features, name)
 			case name == "ppn":
 				needs.CPUsPerNode = max(needs.CPUsPerNode, leadingNumber(value))
-			case trait == "gpus=1":
+			case property == "gpus=1":
 				needs.Devices = true
 			default:
 				needs.Opaque = true
@@ -120,9 +141,13 @@ func torqueNeeds(listed stanza) Needs {
 		}
 	}
 	needs.Required = hostlist.Fold(hosts)
-	if features != nil {
-		needs.Features = [][]string{slices.Compact(slices.Sorted(slices.Values(features)))}
+	if len(features) > 0 {
+		slices.Sort(features)
+		needs.Features = [][]string{slices.Compact(features)}
 	}
-	needs.MemoryMiB = max(pbsMebibytes(listed.get("Resource_List.mem"))/needs.Nodes, pbsMebibytes(listed.get("Resource_List.pmem"))*max(needs.CPUsPerNode, 1))
+	memoryOfJob := pbsMebibytes(listed.get("Resource_List.mem"))
+	memoryOfProcess := pbsMebibytes(listed.get("Resource_List.pmem"))
+	processesPerNode := max(needs.CPUsPerNode, 1)
+	needs.MemoryMiB = max(memoryOfJob/needs.Nodes, memoryOfProcess*processesPerNode)
 	return needs
 }

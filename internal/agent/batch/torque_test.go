@@ -41,7 +41,7 @@ func TestTorqueEnds(t *testing.T) {
 		{"-10", "", "killed 137"},
 		{"271", "00:01:05", "timed_out 143"},
 	} {
-		listed := stanza{"1.ctl", []attribute{{"job_state", "C"}, {"exit_status", test.status}, {"resources_used.walltime", test.used}, {"Resource_List.walltime", "00:01:00"}}}
+		listed := record{"1.ctl", []attribute{{"job_state", "C"}, {"exit_status", test.status}, {"resources_used.walltime", test.used}, {"Resource_List.walltime", "00:01:00"}}}
 		if got := describeEnd(torqueJob(listed)); got != test.want {
 			t.Errorf("%+v: got %s", test, got)
 		}
@@ -62,7 +62,7 @@ func TestTorqueNeeds(t *testing.T) {
 		"1:mics=1":          {Nodes: 1, Opaque: true},
 	} {
 		want.Queues = []string{"batch"}
-		if got := torqueNeeds(stanza{"1.ctl", []attribute{{"queue", "batch"}, {"Resource_List.nodes", nodes}}}); !reflect.DeepEqual(got, want) {
+		if got := torqueNeeds(record{"1.ctl", []attribute{{"queue", "batch"}, {"Resource_List.nodes", nodes}}}); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v", nodes, got)
 		}
 	}
@@ -74,7 +74,7 @@ func TestTorqueMachine(t *testing.T) {
 		"deadend open=false default=false",
 		"c1 busy 4/4 in batch,stopped,limited,off,deadend", "c2 busy 2/4 in batch,stopped,limited,deadend",
 		"c3 idle 0/4 in batch,stopped,limited,deadend", "c4 drained 0/4 in batch,stopped,limited,deadend")
-	queue := stanza{"big", []attribute{{"resources_default.neednodes", "roomB"}}}
+	queue := record{"big", []attribute{{"resources_default.neednodes", "roomB"}}}
 	if hasNeededProperties(NodeSet{Names: "c1"}, queue) || !hasNeededProperties(NodeSet{Names: "c3", Features: []string{"roomB"}}, queue) {
 		t.Error("neednodes must choose the nodes with that property")
 	}
@@ -85,8 +85,8 @@ func TestTorqueShortenedIDIsTheSameJobR27(t *testing.T) {
 	receipt, submitErr := scheduler.Submit(t.Context(), sampleJob)
 	jobs, err := scheduler.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: receipt.ID}})
 	if submitErr != nil || err != nil || receipt.ID != "4127.head.example.org" || len(jobs) != 1 || jobs[0].State != JobRunning ||
-		!strings.Contains(s.Said(), "qstat -f 4127.head\n") {
-		t.Errorf("got %+v, %v, %v from %s", jobs, submitErr, err, s.Said())
+		!strings.Contains(s.Commands(), "qstat -f 4127.head\n") {
+		t.Errorf("got %+v, %v, %v from %s", jobs, submitErr, err, s.Commands())
 	}
 }
 

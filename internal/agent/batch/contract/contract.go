@@ -18,8 +18,11 @@ import (
 	"hpcanary/results"
 )
 
-// Systems open a system, by the name of its transcript, on a way to run its commands.
-type Systems map[string]func(*testing.T, transcript.RunFunc) batch.System
+// Opener opens a system whose commands are answered by run.
+type Opener = func(t *testing.T, run transcript.RunFunc) batch.System
+
+// Systems holds an Opener for each system, under the name of its transcript.
+type Systems map[string]Opener
 
 // SampleJob is the job of every transcript.
 var SampleJob = batch.Submission{
@@ -28,61 +31,36 @@ var SampleJob = batch.Submission{
 	Script:  "#!/bin/sh\necho proof\n",
 }
 
-// Test holds each system to what the life of a canary counts on.
+// absentJob is one that no scene has.
+var absentJob = batch.Ticket{Name: transcript.JobName, ID: "999"}
+
+// Test holds each system to what the code that follows a canary depends on.
+// Each transcript needs the scenes "waiting", "gone", "refused" and "down".
 func Test(t *testing.T, systems Systems) {
 	for name, open := range systems {
 		inScene := func(title string, test func(*testing.T, batch.System, *transcript.Scene)) {
 			t.Run(name+"/"+title, func(t *testing.T) {
-				s := transcript.Open(t, name, title)
-				test(t, open(t, s.Run), s)
+				scene := transcript.Open(t, name, title)
+				test(t, open(t, scene.Run), scene)
 			})
 		}
 		inScene("waiting", testWaitingJob)
-		inScene("gone", func(t *testing.T, system batch.System, _ *transcript.Scene) {
-			if jobs, err := system.Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName, ID: "999"}}); len(jobs) > 0 || err != nil {
-				t.Errorf("want no job and no error, got %+v, %v", jobs, err)
-			}
-		})
-		inScene("refused", func(t *testing.T, system batch.System, _ *transcript.Scene) {
-			if _, err := system.Submit(t.Context(), SampleJob); Finding(err) != "fail rejected" || !strings.Contains(err.Error(), `"`) {
-				t.Errorf("want a sure refusal that quotes the system, got %s: %v", Finding(err), err)
-			}
-		})
-		inScene("down", func(t *testing.T, system batch.System, _ *transcript.Scene) {
-			_, submitErr := system.Submit(t.Context(), SampleJob)
-			jobs, err := system.Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName, ID: "999"}})
-			if submitErr == nil || err == nil || len(jobs) > 0 || errors.Is(submitErr, batch.ErrUncertain) ||
-				fault.From(submitErr).Status != results.Fail || fault.From(err).Status != results.Fail || fault.From(submitErr).Reason == results.ReasonRejected {
-				t.Errorf("want two sure failures, got %s (%v) and %s (%v)", Finding(submitErr), submitErr, Finding(err), err)
-			}
-		})
-		t.Run(name+"/silent", func(t *testing.T) {
-			for _, silence := range []error{context.DeadlineExceeded, nil} {
-				system := open(t, func(context.Context, int, process.Command) (process.Output, error) {
-					return process.Output{Code: 137}, silence
-				})
-				if _, err := system.Submit(t.Context(), SampleJob); !errors.Is(err, batch.ErrUncertain) {
-					t.Errorf("a submit without an answer must be uncertain, got %v", err)
-				}
-				if _, err := system.Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName, ID: "999"}}); err == nil {
-					t.Error("a query without an answer was read as an empty queue")
-				}
-				if err := system.Cancel(t.Context(), []batch.Job{{ID: "999", Name: transcript.JobName}}); err == nil {
-					t.Error("a cancel without an answer was counted as done")
-				}
-			}
-		})
+		inScene("gone", testGoneJob)
+		inScene("refused", testRefusedJob)
+		inScene("down", testSystemDown)
+		t.Run(name+"/silent", func(t *testing.T) { testNoAnswer(t, open) })
 	}
 }
 
 // testWaitingJob submits a job, finds it by its name alone and by its id, and cancels it.
-func testWaitingJob(t *testing.T, system batch.System, s *transcript.Scene) {
+func testWaitingJob(t *testing.T, system batch.System, scene *transcript.Scene) {
 	receipt, err := system.Submit(t.Context(), SampleJob)
-	if err != nil || receipt.ID == "" || !strings.Contains(s.Said(), transcript.JobName) {
-		t.Fatalf("got %+v, %v from %s", receipt, err, s.Said())
+	if err != nil || receipt.ID == "" || !strings.Contains(scene.Commands(), transcript.JobName) {
+		t.Fatalf("got %+v, %v from %s", receipt, err, scene.Commands())
 	}
 	var own []batch.Job
-	for _, ticket := range []batch.Ticket{{Name: transcript.JobName}, {Name: transcript.JobName, ID: receipt.ID}} {
+	for _, id := range []string{"", receipt.ID} {
+		ticket := batch.Ticket{Name: transcript.JobName, ID: id}
 		jobs, err := system.Jobs(t.Context(), []batch.Ticket{ticket})
 		if slices.ContainsFunc(jobs, func(job batch.Job) bool { return !batch.IsCanaryName(job.Name) }) {
 			t.Errorf("a job that is no canary was listed: %+v", jobs)
@@ -92,49 +70,93 @@ func testWaitingJob(t *testing.T, system batch.System, s *transcript.Scene) {
 			t.Fatalf("by %+v: want job %s waiting, got %+v, %v", ticket, receipt.ID, own, err)
 		}
 	}
-	s.Ran = nil
-	if err := system.Cancel(t.Context(), own); err != nil || !strings.Contains(s.Said(), receipt.ID) {
-		t.Errorf("got %v from %s", err, s.Said())
+	scene.Ran = nil
+	err = system.Cancel(t.Context(), own)
+	if err != nil || !strings.Contains(scene.Commands(), receipt.ID) {
+		t.Errorf("got %v from %s", err, scene.Commands())
 	}
 }
 
-// Fuzz changes the scenes of the transcripts. Whatever is read from one must fit into a reply,
+func testGoneJob(t *testing.T, system batch.System, _ *transcript.Scene) {
+	jobs, err := system.Jobs(t.Context(), []batch.Ticket{absentJob})
+	if len(jobs) > 0 || err != nil {
+		t.Errorf("want no job and no error, got %+v, %v", jobs, err)
+	}
+}
+
+func testRefusedJob(t *testing.T, system batch.System, _ *transcript.Scene) {
+	_, err := system.Submit(t.Context(), SampleJob)
+	if Finding(err) != "fail rejected" || !strings.Contains(err.Error(), `"`) {
+		t.Errorf("want a sure refusal that quotes the system, got %s: %v", Finding(err), err)
+	}
+}
+
+func testSystemDown(t *testing.T, system batch.System, _ *transcript.Scene) {
+	isFailure := func(err error) bool { return err != nil && fault.From(err).Status == results.Fail }
+	_, err := system.Submit(t.Context(), SampleJob)
+	if !isFailure(err) || errors.Is(err, batch.ErrUncertain) || fault.From(err).Reason == results.ReasonRejected {
+		t.Errorf("want a submit that surely failed and was no refusal, got %s: %v", Finding(err), err)
+	}
+	jobs, err := system.Jobs(t.Context(), []batch.Ticket{absentJob})
+	if !isFailure(err) || len(jobs) > 0 {
+		t.Errorf("want a query that failed, got %+v and %s: %v", jobs, Finding(err), err)
+	}
+}
+
+// testNoAnswer has every command end without a word: first at its deadline, and then by a signal.
+func testNoAnswer(t *testing.T, open Opener) {
+	for _, runErr := range []error{context.DeadlineExceeded, nil} {
+		system := open(t, func(context.Context, int, process.Command) (process.Output, error) {
+			return process.Output{Code: 137}, runErr
+		})
+		if _, err := system.Submit(t.Context(), SampleJob); !errors.Is(err, batch.ErrUncertain) {
+			t.Errorf("a submit without an answer must be uncertain, got %v", err)
+		}
+		if _, err := system.Jobs(t.Context(), []batch.Ticket{absentJob}); err == nil {
+			t.Error("a query without an answer was read as an empty queue")
+		}
+		if err := system.Cancel(t.Context(), []batch.Job{{ID: absentJob.ID, Name: absentJob.Name}}); err == nil {
+			t.Error("a cancel without an answer was counted as done")
+		}
+	}
+}
+
+// answers is all that Fuzz reads from a system.
+type answers struct {
+	Receipt batch.Receipt
+	Jobs    []batch.Job
+	Machine batch.Machine
+	Nodes   []batch.Node
+	Load    batch.Load
+}
+
+// Fuzz mutates the scenes of the transcripts. Whatever is read from one must be possible to send as JSON,
 // and only a canary may be listed, under an id that no client would take for an option.
 func Fuzz(f *testing.F, systems Systems) {
 	for _, name := range slices.Sorted(maps.Keys(systems)) {
-		for _, body := range strings.Split(transcript.Text(f, name), "\n## ")[1:] {
+		scenes := strings.Split(transcript.Text(f, name), "\n## ")
+		for _, body := range scenes[1:] {
 			f.Add(name, body)
 		}
 	}
 	f.Fuzz(func(t *testing.T, name, body string) {
-		open := systems[name]
-		played := transcript.Read(t, body)
-		if open == nil {
+		open, known := systems[name]
+		if !known {
 			return
 		}
+		scene := transcript.Read(t, body)
 		system := open(t, func(ctx context.Context, calls int, command process.Command) (process.Output, error) {
-			if !played.HasAnswer(command) {
+			if !scene.HasAnswer(command) {
 				return process.Output{}, nil
 			}
-			return played.Run(ctx, calls, command)
+			return scene.Run(ctx, calls, command)
 		})
-		ctx := t.Context()
-		receipt, _ := system.Submit(ctx, SampleJob)
-		jobs, _ := system.Jobs(ctx, []batch.Ticket{{Name: transcript.JobName, ID: receipt.ID}})
-		for _, job := range jobs {
-			if !batch.IsCanaryName(job.Name) || job.ID == "" || job.ID[0] == '-' || strings.ContainsAny(job.ID, " \n/") || job.State == "" {
+		read := askEverything(t.Context(), system)
+		for _, job := range read.Jobs {
+			idIsSafe := job.ID != "" && job.ID[0] != '-' && !strings.ContainsAny(job.ID, " \n/")
+			if !batch.IsCanaryName(job.Name) || !idIsSafe || job.State == "" {
 				t.Errorf("it listed %+v", job)
 			}
-		}
-		_ = system.Cancel(ctx, jobs)
-		read := []any{receipt, jobs}
-		if scheduler, is := system.(batch.Scheduler); is {
-			_ = scheduler.CompleteNeeds(ctx, jobs)
-			machine, _ := scheduler.Machine(ctx)
-			machine.Reservations, _ = scheduler.Reservations(ctx)
-			groups, _ := scheduler.Groups(ctx)
-			load, _ := scheduler.Load(ctx)
-			read = append(read, machine, machine.NodesFor("", SampleJob.Walltime), groups, load)
 		}
 		if _, err := json.Marshal(read); err != nil {
 			t.Error(err)
@@ -142,7 +164,26 @@ func Fuzz(f *testing.F, systems Systems) {
 	})
 }
 
-// Finding gives an error's status and reason, and says whether the submit is uncertain.
+// askEverything calls each method once. It ignores errors, which are the right answer to most of a fuzzer's input.
+func askEverything(ctx context.Context, system batch.System) answers {
+	var read answers
+	read.Receipt, _ = system.Submit(ctx, SampleJob)
+	read.Jobs, _ = system.Jobs(ctx, []batch.Ticket{{Name: transcript.JobName, ID: read.Receipt.ID}})
+	_ = system.Cancel(ctx, read.Jobs)
+	scheduler, isScheduler := system.(batch.Scheduler)
+	if !isScheduler {
+		return read
+	}
+	_ = scheduler.CompleteNeeds(ctx, read.Jobs)
+	read.Machine, _ = scheduler.Machine(ctx)
+	read.Machine.Reservations, _ = scheduler.Reservations(ctx)
+	read.Machine.Groups, _ = scheduler.Groups(ctx)
+	read.Nodes = read.Machine.NodesFor("", SampleJob.Walltime)
+	read.Load, _ = scheduler.Load(ctx)
+	return read
+}
+
+// Finding sums up an error as its status and reason, as in "fail rejected". It adds "uncertain" if the job may exist.
 func Finding(err error) string {
 	if err == nil {
 		return "none"

@@ -1,4 +1,12 @@
-// Package transcript replays what real batch systems printed, for tests.
+// Package transcript replays, for tests, what real batch systems and compute elements printed.
+//
+// A system's transcript is testdata/transcripts/SYSTEM.txt at the module's root. It holds scenes such as this:
+//
+//	## NAME
+//	$ COMMAND WORD...
+//	a line of standard output
+//	[stderr] a line of standard error
+//	[rc=0]
 package transcript
 
 import (
@@ -14,22 +22,44 @@ import (
 	"hpcanary/internal/lib/process"
 )
 
+// The canary of every transcript, and its owner.
+const (
+	JobName = "hpcanary-0123456789abcdef"
+	User    = "canary"
+)
+
+// RunFunc runs a client command, as batch.Host does.
+type RunFunc = func(context.Context, int, process.Command) (process.Output, error)
+
 // Exchange is a command of a transcript, and what it printed.
 type Exchange struct {
 	Words []string
 	process.Output
 }
 
-// Scene replays one "## NAME" of a file in testdata/transcripts. A "$ WORDS" line answers a command
-// that has those words, in that order, among its own. Exchanges that answer the same command
-// take turns, and the last goes on answering.
+// answers reports whether the command has the exchange's name, and its other words in that order among its arguments.
+func (e Exchange) answers(command process.Command) bool {
+	rest := command.Args
+	for _, word := range e.Words[1:] {
+		i := slices.Index(rest, word)
+		if i < 0 {
+			return false
+		}
+		rest = rest[i+1:]
+	}
+	return e.Words[0] == command.Path
+}
+
+// Scene replays one scene of a transcript. Exchanges with the same words take turns, and the last goes on answering.
 type Scene struct {
 	t         *testing.T
 	mu        sync.Mutex
 	Exchanges []Exchange
-	Ran       []process.Command
+	// Ran holds the commands that were run, in order.
+	Ran []process.Command
 }
 
+// Open returns the scene of that name from a system's transcript.
 func Open(t *testing.T, system, name string) *Scene {
 	t.Helper()
 	_, body, found := strings.Cut(Text(t, system), "\n## "+name+"\n")
@@ -40,78 +70,65 @@ func Open(t *testing.T, system, name string) *Scene {
 	return Read(t, body)
 }
 
+// Read parses the text of one scene. It ignores the lines between exchanges.
 func Read(t *testing.T, body string) *Scene {
-	s, open := &Scene{t: t}, false
+	scene := &Scene{t: t}
+	var current *Exchange
 	for line := range strings.Lines(body + "\n") {
-		last := len(s.Exchanges) - 1
 		switch {
-		case !open && strings.HasPrefix(line, "$ ") && len(strings.Fields(line)) > 1:
-			s.Exchanges = append(s.Exchanges, Exchange{Words: strings.Fields(line[2:])})
-			open = true
-		case !open:
+		case current == nil:
+			command, isCommand := strings.CutPrefix(line, "$ ")
+			words := strings.Fields(command)
+			if isCommand && len(words) > 0 {
+				scene.Exchanges = append(scene.Exchanges, Exchange{Words: words})
+				current = &scene.Exchanges[len(scene.Exchanges)-1]
+			}
 		case strings.HasPrefix(line, "[rc="):
-			_, _ = fmt.Sscanf(line, "[rc=%d", &s.Exchanges[last].Code) // a fuzzer's rubbish is 0
-			open = false
+			_, _ = fmt.Sscanf(line, "[rc=%d", &current.Code) // a status that a fuzzer has garbled is 0
+			current = nil
 		case strings.HasPrefix(line, "[stderr]"):
-			s.Exchanges[last].Stderr += strings.TrimPrefix(line[len("[stderr]"):], " ")
+			text := strings.TrimPrefix(line, "[stderr]")
+			current.Stderr += strings.TrimPrefix(text, " ")
 		default:
-			s.Exchanges[last].Stdout += line
+			current.Stdout += line
 		}
 	}
-	return s
+	return scene
 }
 
-func (e Exchange) answers(command process.Command) bool {
-	rest := command.Args
-	for _, word := range e.Words[1:] {
-		at := slices.Index(rest, word)
-		if at < 0 {
-			return false
-		}
-		rest = rest[at+1:]
-	}
-	return e.Words[0] == command.Path
-}
-
+// HasAnswer reports whether Run would find an exchange for the command.
 func (s *Scene) HasAnswer(command process.Command) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.ContainsFunc(s.Exchanges, func(e Exchange) bool { return e.answers(command) })
 }
 
+// Run is a RunFunc. It fails the test if the scene has no answer to the command.
 func (s *Scene) Run(_ context.Context, _ int, command process.Command) (process.Output, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.Ran = append(s.Ran, command)
-	at := slices.IndexFunc(s.Exchanges, func(e Exchange) bool { return e.answers(command) })
-	if at < 0 {
+	i := slices.IndexFunc(s.Exchanges, func(e Exchange) bool { return e.answers(command) })
+	if i < 0 {
 		s.t.Errorf("the scene has no answer to %s %q", command.Path, command.Args)
 		return process.Output{Code: 127}, nil
 	}
-	found := s.Exchanges[at]
-	if slices.ContainsFunc(s.Exchanges[at+1:], func(e Exchange) bool { return slices.Equal(e.Words, found.Words) }) {
-		s.Exchanges = slices.Delete(s.Exchanges, at, at+1)
+	found := s.Exchanges[i]
+	hasSameWords := func(e Exchange) bool { return slices.Equal(e.Words, found.Words) }
+	if slices.ContainsFunc(s.Exchanges[i+1:], hasSameWords) {
+		s.Exchanges = slices.Delete(s.Exchanges, i, i+1)
 	}
 	return found.Output, nil
 }
 
-// Said is all that was run, as one text.
-func (s *Scene) Said() string {
+// Commands is all that was run as one text: each command's line, and then its standard input.
+func (s *Scene) Commands() string {
 	var lines []string
 	for _, command := range s.Ran {
 		lines = append(lines, command.Path+" "+strings.Join(command.Args, " "), command.Stdin)
 	}
 	return strings.Join(lines, "\n")
 }
-
-// The canary of every transcript, and its owner.
-const (
-	JobName = "hpcanary-0123456789abcdef"
-	User    = "canary"
-)
-
-// RunFunc runs a client command, as batch.Host does.
-type RunFunc = func(context.Context, int, process.Command) (process.Output, error)
 
 // Text returns the whole transcript of a system.
 func Text(tb testing.TB, system string) string {

@@ -20,8 +20,8 @@ func TestRubbishNamesNoMoreNodesThanAMachineCanHave(t *testing.T) {
 func TestALongWrappedValueIsJoinedOnce(t *testing.T) {
 	const lines = 5000
 	text := "c1\n    jobs = 0" + strings.Repeat("\n\t,1", lines) + "\n"
-	var stanzas []stanza
-	if allocations := testing.AllocsPerRun(1, func() { stanzas = readStanzas(text, "") }); allocations > lines/10 || len(stanzas[0].list("jobs")) != lines+1 {
-		t.Errorf("%v allocations gave %.100v", allocations, stanzas)
+	var records []record
+	if allocations := testing.AllocsPerRun(1, func() { records = readRecords(text, "") }); allocations > lines/10 || len(records[0].list("jobs")) != lines+1 {
+		t.Errorf("%v allocations gave %.100v", allocations, records)
 	}
 }

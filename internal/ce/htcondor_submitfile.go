@@ -4,27 +4,39 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"hpcanary/internal/agent/batch"
 )
 
-// describeForHTCondor has the CE remove, in the end, a job that we never came back for.
+// describeForHTCondor writes the job's submit file. Our lines come after the site's, so that they count.
 func describeForHTCondor(submission batch.Submission) string {
-	lines := append(slices.Clone(submission.Args),
-		"universe = vanilla", "executable = "+scriptFile, "output = "+outputFile, "batch_name = "+submission.Name,
-		"should_transfer_files = YES", "when_to_transfer_output = ON_EXIT", `transfer_output_files = ""`, "notification = Never",
-		fmt.Sprint("+maxWallTime = ", int((submission.Walltime+time.Minute-1)/time.Minute)), "periodic_remove = time() - QDate > 7 * 86400")
+	minutes := int((submission.Walltime + time.Minute - 1) / time.Minute)
+	lines := slices.Concat(submission.Args, []string{
+		"universe = vanilla",
+		"executable = " + scriptFile,
+		"output = " + outputFile,
+		"batch_name = " + submission.Name,
+		"should_transfer_files = YES",
+		"when_to_transfer_output = ON_EXIT",
+		`transfer_output_files = ""`,
+		"notification = Never",
+		"+maxWallTime = " + strconv.Itoa(minutes),
+		"periodic_remove = time() - QDate > 7 * 86400", // so the CE removes a job that we never come back for
+	})
 	if submission.Agent != nil {
 		lines = append(lines, "transfer_input_files = "+batch.SentAgent)
 	}
 	if submission.Queue != "" {
 		lines = append(lines, fmt.Sprintf("+queue = %q", submission.Queue))
 	}
-	return strings.Join(append(lines, "queue\n"), "\n")
+	lines = append(lines, "queue")
+	return strings.Join(lines, "\n") + "\n"
 }
 
+// submitLine matches NAME = VALUE on one line, which no backslash continues.
 var submitLine = regexp.MustCompile(`^(\+|(?i:MY\.))?(\w+) *= *[^\x00\r\n]*[^\x00\s\\]$`)
 
 // checkSubmitLine knows each setting by its command and by its attribute, since condor_submit takes either.
@@ -35,12 +47,14 @@ func checkSubmitLine(arg string) error {
 		return fmt.Errorf(`%q is not a line of a submit file; write each as an item of the list, as in "+maxMemory = 500"`, arg)
 	}
 	var why string
-	switch strings.ReplaceAll(strings.ToLower(match[2]), "_", "") {
+	switch settingName(match[2]) {
 	case "executable", "cmd", "shell", "arguments", "arguments2", "args", "universe", "jobuniverse", "input", "stdin", "in",
-		"initialdir", "iwd", "jobiwd", "remoteinitialdir", "remoteiwd", "transferinputfiles", "transferinput", "transferexecutable", "shouldtransferfiles":
+		"initialdir", "iwd", "jobiwd", "remoteinitialdir", "remoteiwd",
+		"transferinputfiles", "transferinput", "transferexecutable", "shouldtransferfiles":
 		why = batch.ArgReplacesScript
-	case "output", "stdout", "out", "error", "stderr", "err", "log", "userlog", "transferoutput", "transferout", "transferoutputfiles",
-		"transferoutputremaps", "outputdestination", "outputdirectory", "whentotransferoutput":
+	case "output", "stdout", "out", "error", "stderr", "err", "log", "userlog",
+		"transferoutput", "transferout", "transferoutputfiles", "transferoutputremaps",
+		"outputdestination", "outputdirectory", "whentotransferoutput":
 		why = batch.ArgMovesOutput
 	case "batchname", "jobbatchname", "routedfromjobid", "routedtojobid":
 		why = batch.ArgRenamesJob
