@@ -17,6 +17,14 @@ func TestContract(t *testing.T) { contract.Test(t, systems) }
 
 func FuzzWhatElementsAnswer(f *testing.F) {
 	f.Add("htcondor", "$ condor_q\n"+`[{"ClusterId": -1, "JobBatchName": "`+transcript.JobName+`"}]`+"\n[rc=0]")
-	f.Add("arc", "$ POST\n[rc=500]\n$ GET /jobs/..%2Fx/diagnose/status\nACCEPTED\n[rc=200]\n$ GET\n<jobs><job><id>../x</id></job></jobs>\njobname="+transcript.JobName+"\n[rc=200]")
+	f.Add("arc", `$ POST
+[rc=500]
+$ GET /jobs/..%2Fx/diagnose/status
+ACCEPTED
+[rc=200]
+$ GET
+<jobs><job><id>../x</id></job></jobs>
+jobname=`+transcript.JobName+`
+[rc=200]`)
 	contract.Fuzz(f, systems)
 }

@@ -13,9 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/batch/contract"
-	"hpcanary/internal/agent/batch/transcript"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 )
@@ -27,7 +25,8 @@ func serveARC(t *testing.T, answer http.HandlerFunc) Element {
 	t.Cleanup(server.Close)
 	connection := sampleConnection(t, server.URL+"/arex")
 	connection.CA = filepath.Join(t.TempDir(), "ca.pem")
-	if err := os.WriteFile(connection.CA, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
+	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	if err := os.WriteFile(connection.CA, authority, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	return newARC(connection)
@@ -36,12 +35,14 @@ func serveARC(t *testing.T, answer http.HandlerFunc) Element {
 func TestAnElementThatMisbehavesIsGivenUp(t *testing.T) {
 	expect := func(ctx context.Context, want string, answer http.HandlerFunc) {
 		t.Helper()
-		if _, err := serveARC(t, answer).Submit(ctx, contract.SampleJob); contract.Finding(err) != want || len(err.Error()) > 1000 {
+		_, err := serveARC(t, answer).Submit(ctx, contract.SampleJob)
+		if contract.Finding(err) != want || len(err.Error()) > 1000 {
 			t.Errorf("want %s, got %s: %.1000v", want, contract.Finding(err), err)
 		}
 	}
 	expect(t.Context(), "unknown protocol uncertain", func(w http.ResponseWriter, _ *http.Request) {
-		for err := error(nil); err == nil; {
+		var err error
+		for err == nil {
 			_, err = io.WriteString(w, strings.Repeat("<jobs>", 10_000))
 		}
 	})
@@ -50,10 +51,13 @@ func TestAnElementThatMisbehavesIsGivenUp(t *testing.T) {
 	})
 	ctx, giveUp := context.WithCancel(t.Context())
 	expect(ctx, "unknown untested uncertain", func(w http.ResponseWriter, request *http.Request) {
-		for err := error(nil); err == nil; process.Pause(request.Context(), time.Second) {
-			_, err = io.WriteString(w, " ")
-			err = errors.Join(err, http.NewResponseController(w).Flush(), request.Context().Err())
+		var err error
+		for err == nil {
+			_, writeErr := io.WriteString(w, " ")
+			flushErr := http.NewResponseController(w).Flush()
+			err = errors.Join(writeErr, flushErr, request.Context().Err())
 			giveUp()
+			process.Pause(request.Context(), time.Second)
 		}
 	})
 }
@@ -67,31 +71,40 @@ func TestTheStartOfALongAnswerIsNotTakenForTheWhole(t *testing.T) {
 			}
 			return process.Output{Stdout: " ", Truncated: true}, nil
 		})
-		if jobs, err := system.Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName, ID: "1"}}); contract.Finding(err) != "unknown protocol" {
+		jobs, err := system.Jobs(t.Context(), sampleTicket("1"))
+		if contract.Finding(err) != "unknown protocol" {
 			t.Errorf("%s: got %+v, %v", name, jobs, fault.From(err))
 		}
 	}
 }
 
-// FuzzElementArg holds that an argument adds one setting to a job's description, and ends where it seems to.
+// FuzzElementArg checks that an argument which is accepted adds exactly one setting to a job's description.
 func FuzzElementArg(f *testing.F) {
 	for _, seed := range []string{`(memory="500")`, `(environment=("A" "b)c")("D" "e"))`, "+maxMemory = 500", `MY.Project="ops"`} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, arg string) {
-		if checkSubmitLine(arg) == nil && (strings.ContainsAny(arg, "\r\n") || strings.HasSuffix(strings.TrimSpace(arg), `\`)) {
+		spansLines := strings.ContainsAny(arg, "\r\n") || strings.HasSuffix(strings.TrimSpace(arg), `\`)
+		if checkSubmitLine(arg) == nil && spansLines {
 			t.Errorf("%q is not one line", arg)
 		}
 		if checkRelation(arg) != nil {
 			return
 		}
-		depth, quoted := 0, false
+		// The bracket that opens the relation must close at its last byte, and no sooner.
+		depth := 0
+		quoted := false
 		for i, letter := range []byte(arg) {
-			quoted = quoted != (letter == '"')
-			if !quoted {
-				depth += strings.Count(arg[i:i+1], "(") - strings.Count(arg[i:i+1], ")")
+			switch {
+			case letter == '"':
+				quoted = !quoted
+			case letter == '(' && !quoted:
+				depth++
+			case letter == ')' && !quoted:
+				depth--
 			}
-			if (depth == 0) != (i == len(arg)-1) {
+			isLast := i == len(arg)-1
+			if (depth == 0) != isLast {
 				t.Fatalf("%q is not one relation", arg)
 			}
 		}

@@ -46,7 +46,8 @@ func TestHTCondorSubmit(t *testing.T) {
 		"written spool fails":       {"fail io_error uncertain", "Failed to spool"},
 	} {
 		element := htcondorIn(t, scene)
-		if _, err := element.Submit(t.Context(), contract.SampleJob); contract.Finding(err) != want.finding || !strings.Contains(err.Error(), want.words) {
+		_, err := element.Submit(t.Context(), contract.SampleJob)
+		if contract.Finding(err) != want.finding || !strings.Contains(err.Error(), want.words) {
 			t.Errorf("%s: want %v, got %s: %v", scene, want, contract.Finding(err), err)
 		}
 		if left, _ := os.ReadDir(element.Spool); len(left) > 0 {
@@ -55,7 +56,8 @@ func TestHTCondorSubmit(t *testing.T) {
 	}
 	misnamed := htcondorIn(t, "wrong name")
 	misnamed.Schedd = "x.lab.test"
-	if _, err := misnamed.Submit(t.Context(), contract.SampleJob); contract.Finding(err) != "fail controller" || !strings.Contains(err.Error(), `only "ce.lab.test"`) {
+	_, err := misnamed.Submit(t.Context(), contract.SampleJob)
+	if contract.Finding(err) != "fail controller" || !strings.Contains(err.Error(), `only "ce.lab.test"`) {
 		t.Errorf("want the name that the collector lists, got %v", err)
 	}
 }
@@ -75,15 +77,22 @@ func TestHTCondorJobs(t *testing.T) {
 		"copy held":               {State: batch.JobErrored, Reason: "the batch system has no such account"},
 		"removed":                 {State: batch.JobCancelled, Reason: "via condor_rm"},
 	} {
-		jobs, err := htcondorIn(t, scene).Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName}})
-		if err != nil || len(jobs) != 1 || jobs[0].State != want.State || jobs[0].ExitCode != want.ExitCode || !strings.HasPrefix(jobs[0].Reason, want.Reason) {
-			t.Errorf("%s: want %+v, got %+v, %v", scene, want, jobs, err)
+		jobs, err := htcondorIn(t, scene).Jobs(t.Context(), sampleTicket(""))
+		if err != nil || len(jobs) != 1 {
+			t.Errorf("%s: want one job, got %+v, %v", scene, jobs, err)
+			continue
+		}
+		got := jobs[0]
+		if got.State != want.State || got.ExitCode != want.ExitCode || !strings.HasPrefix(got.Reason, want.Reason) {
+			t.Errorf("%s: want %+v, got %+v", scene, want, got)
 		}
 	}
-	if jobs, err := htcondorIn(t, "finished").Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName, ID: "999.0"}}); len(jobs) > 0 || err != nil {
+	jobs, err := htcondorIn(t, "finished").Jobs(t.Context(), sampleTicket("999.0"))
+	if len(jobs) > 0 || err != nil {
 		t.Errorf("a namesake was taken for our job: %+v, %v", jobs, err)
 	}
-	if _, err := htcondorIn(t, "dead schedd").Jobs(t.Context(), []batch.Ticket{{Name: transcript.JobName}}); contract.Finding(err) != "fail controller" {
+	_, err = htcondorIn(t, "dead schedd").Jobs(t.Context(), sampleTicket(""))
+	if contract.Finding(err) != "fail controller" {
 		t.Errorf("a dead schedd was read as %s: %v", contract.Finding(err), err)
 	}
 }
@@ -92,7 +101,7 @@ func TestHTCondorCancelTakesAMissingJobAsRemoved(t *testing.T) {
 	if err := htcondorIn(t, "gone").Cancel(t.Context(), []batch.Job{{ID: "999.0"}}); err != nil {
 		t.Error(err)
 	}
-	if htcondorIn(t, "gone").Cancel(t.Context(), []batch.Job{{ID: "999.0"}, {ID: "1.0"}}) == nil {
+	if err := htcondorIn(t, "gone").Cancel(t.Context(), []batch.Job{{ID: "999.0"}, {ID: "1.0"}}); err == nil {
 		t.Error("a job of which nothing was said counted as removed")
 	}
 }
@@ -109,16 +118,18 @@ func TestHTCondorOutputIsOnlyWhatArrives(t *testing.T) {
 	for _, sent := range []string{"proof\n", ""} {
 		var element htcondor
 		s := transcript.Open(t, "htcondor", "finished")
-		element = replayHTCondor(t, func(ctx context.Context, turn int, command process.Command) (process.Output, error) {
+		element = replayHTCondor(t, func(ctx context.Context, calls int, command process.Command) (process.Output, error) {
 			if sent != "" {
-				if err := os.WriteFile(filepath.Join(element.Spool, transcript.JobName, outputFile), []byte(sent), 0o600); err != nil {
+				path := filepath.Join(element.Spool, transcript.JobName, outputFile)
+				if err := os.WriteFile(path, []byte(sent), 0o600); err != nil {
 					t.Error(err)
 				}
 			}
 			element.tidySpool() // as another process may, at any time
-			return s.Run(ctx, turn, command)
+			return s.Run(ctx, calls, command)
 		})
-		if text, err := element.Output(t.Context(), batch.Job{ID: "1.0", Name: transcript.JobName, State: batch.JobExited}); text != sent || err != nil {
+		text, err := element.Output(t.Context(), batch.Job{ID: "1.0", Name: transcript.JobName, State: batch.JobExited})
+		if text != sent || err != nil {
 			t.Errorf("want %q, got %q, %v", sent, text, err)
 		}
 	}
@@ -132,7 +143,7 @@ func TestHTCondorSpoolIsTidiedAndNotShared(t *testing.T) {
 		return element.inFolder(ended, transcript.JobName, func(string) error { return nil })
 	})
 	if !errors.Is(err, errFolderTaken) {
-		t.Errorf("a folder was lent twice: %v", err)
+		t.Errorf("a folder was claimed twice: %v", err)
 	}
 	for _, name := range []string{transcript.JobName, "other"} {
 		if err := os.Mkdir(filepath.Join(element.Spool, name), 0o700); err != nil {
@@ -162,8 +173,10 @@ func TestHTCondorClientsGetOnlyOurSettings(t *testing.T) {
 		if slices.ContainsFunc(env, func(variable string) bool { return strings.HasSuffix(variable, "=leaked") }) {
 			t.Errorf("ca %q: a setting of this host got through", ca)
 		}
-		if !slices.Contains(env, "_CONDOR_AUTH_SSL_CLIENT_"+want) || !slices.Contains(env, "_CONDOR_SEC_KNOWN_HOSTS="+os.DevNull) ||
-			slices.Contains(env, "_CONDOR_AUTH_SSL_CLIENT_USE_DEFAULT_CAS=false") != (ca != "") {
+		namesCA := slices.Contains(env, "_CONDOR_AUTH_SSL_CLIENT_"+want)
+		dropsKnownHosts := slices.Contains(env, "_CONDOR_SEC_KNOWN_HOSTS="+os.DevNull)
+		dropsSystemCAs := slices.Contains(env, "_CONDOR_AUTH_SSL_CLIENT_USE_DEFAULT_CAS=false")
+		if !namesCA || !dropsKnownHosts || dropsSystemCAs != (ca != "") {
 			t.Errorf("ca %q is not the only judge of a certificate", ca)
 		}
 	}

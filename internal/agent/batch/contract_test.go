@@ -8,7 +8,7 @@ import (
 	"hpcanary/internal/agent/batch/transcript"
 )
 
-// systems are the dialects that have a server.
+// systems are the dialects that have a controller.
 func systems() contract.Systems {
 	all := contract.Systems{}
 	for _, name := range batch.Names() {

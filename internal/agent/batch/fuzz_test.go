@@ -7,11 +7,14 @@ import (
 	"time"
 )
 
-// FuzzArgs reads a site's arguments, one on each line. What a reading keeps must hide nothing that the policy limits.
+// FuzzArgs reads a site's arguments, one on each line. The arguments that ReadArgs keeps must hide
+// nothing that the policy limits, so reading them again must change nothing.
 func FuzzArgs(f *testing.F) {
 	for _, seed := range []string{
-		"--part=standard -N 4 -A ops --time=1:30:00 -Mbeta --exclusive", "-q long -ar 7 -l h_rt=0:10:0,h=c1 -soft -q fast -hard -pe smp 2",
-		"-q a -l select=2:ncpus=4,walltime=10:00 -W group_list=x -v A=1", "-l nodes=2:ppn=4:ib,mem=1gb -A ops -h",
+		"--part=standard -N 4 -A ops --time=1:30:00 -Mbeta --exclusive",
+		"-q long -ar 7 -l h_rt=0:10:0,h=c1 -soft -q fast -hard -pe smp 2",
+		"-q a -l select=2:ncpus=4,walltime=10:00 -W group_list=x -v A=1",
+		"-l nodes=2:ppn=4:ib,mem=1gb -A ops -h",
 	} {
 		f.Add(strings.ReplaceAll(seed, " ", "\n"))
 	}

@@ -1,11 +1,12 @@
 package batch
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,11 +14,11 @@ import (
 	"hpcanary/internal/lib/process"
 )
 
-// gridEngineJob is the scene's canary, as a look at it finds it.
+// gridEngineJob is the scene's canary, as a survey finds it.
 func gridEngineJob(t *testing.T, scene string) Job {
 	t.Helper()
 	system, _ := replaying(t, "gridengine", scene)
-	jobs, err := system.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "1"}})
+	jobs, err := system.Jobs(t.Context(), sampleTicket("1"))
 	if err == nil {
 		err = system.CompleteNeeds(t.Context(), jobs)
 	}
@@ -29,16 +30,24 @@ func gridEngineJob(t *testing.T, scene string) Job {
 
 func TestGridEngineSaysHowAJobStandsOrEnded(t *testing.T) {
 	for scene, want := range map[string]string{
-		"running": "running c2 0", "errored": "errored c1 0", "deleted": "cancelled c2 137", "exited": "exited c3 97", "overran": "timed_out c4 137",
+		"running": "running c2 0",
+		"errored": "errored c1 0",
+		"deleted": "cancelled c2 137",
+		"exited":  "exited c3 97",
+		"overran": "timed_out c4 137",
 	} {
-		if job := gridEngineJob(t, scene); fmt.Sprint(job.State, " ", job.Nodes, " ", job.ExitCode) != want {
+		job := gridEngineJob(t, scene)
+		if fmt.Sprint(job.State, " ", job.Nodes, " ", job.ExitCode) != want {
 			t.Errorf("%s: want %s, got %+v", scene, want, job)
 		}
 	}
-	if job := gridEngineJob(t, "errored"); !strings.Contains(job.Reason, `can't open output file "/nonexistent/out"`) {
+	job := gridEngineJob(t, "errored")
+	if !strings.Contains(job.Reason, `can't open output file "/nonexistent/out"`) {
 		t.Errorf("the reason for Eqw is %q", job.Reason)
 	}
-	for letters, want := range map[string]JobState{"Rq": JobWaiting, "hRwq": JobWaiting, "Rr": JobRunning, "t": JobRunning, "dr": JobRunning, "S": JobWaiting, "ERq": JobErrored} {
+	for letters, want := range map[string]JobState{
+		"Rq": JobWaiting, "hRwq": JobWaiting, "Rr": JobRunning, "t": JobRunning, "dr": JobRunning, "S": JobWaiting, "ERq": JobErrored,
+	} {
 		if got := (qstatJob{State: letters}).job().State; got != want {
 			t.Errorf("%s: want %s, got %s", letters, want, got)
 		}
@@ -47,7 +56,8 @@ func TestGridEngineSaysHowAJobStandsOrEnded(t *testing.T) {
 
 func TestGridEngineIgnoresTheRecordOfAnotherJobWithTheSameNumber(t *testing.T) {
 	system, _ := replaying(t, "gridengine", "exited")
-	if jobs, err := system.Jobs(t.Context(), []Ticket{{Name: NamePrefix + "ffff", ID: "4"}}); len(jobs) > 0 || err != nil {
+	jobs, err := system.Jobs(t.Context(), []Ticket{{Name: NamePrefix + "ffff", ID: "4"}})
+	if len(jobs) > 0 || err != nil {
 		t.Errorf("got %+v, %v", jobs, err)
 	}
 }
@@ -73,7 +83,9 @@ func TestGridEngineSaysWhatAJobWaitsFor(t *testing.T) {
 		{"reserved", ForScheduler, true, "hc:slots=0"},
 	} {
 		job := gridEngineJob(t, want.scene)
-		if job.State != JobWaiting || job.Obstacle != want.obstacle || job.Needs.Opaque != want.opaque || job.Needs.Partial || !strings.Contains(job.Reason, want.words) {
+		waitIsRight := job.State == JobWaiting && job.Obstacle == want.obstacle && strings.Contains(job.Reason, want.words)
+		needsAreRight := job.Needs.Opaque == want.opaque && !job.Needs.Partial
+		if !waitIsRight || !needsAreRight {
 			t.Errorf("want %+v, got %+v", want, job)
 		}
 	}
@@ -87,10 +99,13 @@ func TestGridEngineGivesEachNodeOneState(t *testing.T) {
 		got = append(got, fmt.Sprintf("%s %s %d/%d %v", set.Names, set.State, set.AllocatedCPUs, set.CPUs, set.Shut))
 	}
 	// c4 runs one job, and has a load alarm.
-	if want := "c1 drained 0/4 [], c2 silent 0/4 [], c3 busy 1/4 [debug], c4 busy 4/4 []"; strings.Join(got, ", ") != want || err != nil {
+	const want = "c1 drained 0/4 [], c2 silent 0/4 [], c3 busy 1/4 [debug], c4 busy 4/4 []"
+	if strings.Join(got, ", ") != want || err != nil {
 		t.Errorf("want %s, got %q, %v", want, got, err)
 	}
-	for letters, want := range map[string]NodeState{"adu": NodeSilent, "E": NodeDown, "D": NodeMaintenance, "S": NodeBusy, "Z": NodeUnknown} {
+	for letters, want := range map[string]NodeState{
+		"adu": NodeSilent, "E": NodeDown, "D": NodeMaintenance, "S": NodeBusy, "Z": NodeUnknown,
+	} {
 		if got := gridEngineState(letters); got != want {
 			t.Errorf("%s: want %s, got %s", letters, want, got)
 		}
@@ -100,8 +115,13 @@ func TestGridEngineGivesEachNodeOneState(t *testing.T) {
 func TestGridEngineKnowsMaintenanceByItsName(t *testing.T) {
 	system, _ := replaying(t, "gridengine", "reserved")
 	all, err := system.Reservations(t.Context())
-	if err != nil || len(all) != 4 || all[0].Name != "1" || all[0].Nodes != "c1" || !all[0].Maintenance || (all[0].EndsIn-all[0].StartsIn).Round(time.Second) != 50*time.Minute {
-		t.Errorf("got %+v, %v", all, err)
+	if err != nil || len(all) != 4 {
+		t.Fatalf("got %+v, %v", all, err)
+	}
+	first := all[0]
+	length := (first.EndsIn - first.StartsIn).Round(time.Second)
+	if first.Name != "1" || first.Nodes != "c1" || !first.Maintenance || length != 50*time.Minute {
+		t.Errorf("got %+v", first)
 	}
 	system, _ = replaying(t, "gridengine", "written 9.1 reserved")
 	all, err = system.Reservations(t.Context())
@@ -127,42 +147,68 @@ func TestGridEngineSaysWhoIsAtFault(t *testing.T) {
 		t.Errorf("a job that has just ended needs no cancel: %v", err)
 	}
 
-	printing := func(output process.Output) Scheduler {
-		return gridEngineDialect.Open(Host{Run: func(context.Context, int, process.Command) (process.Output, error) { return output, nil }})
-	}
-	if _, err := printing(process.Output{Code: 1, Stderr: `Unable to run job: unknown resource "openssl"`}).Submit(t.Context(), sampleJob); finding(err) != "fail rejected" {
+	system = openAnswering("gridengine", process.Output{Code: 1, Stderr: `Unable to run job: unknown resource "openssl"`})
+	if _, err := system.Submit(t.Context(), sampleJob); finding(err) != "fail rejected" {
 		t.Errorf("got %s: %v", finding(err), err)
 	}
 	for stdout, want := range map[string]string{
-		"": "unknown protocol", "<job_info><queue_info>": "unknown protocol", "<comunication_error >": "fail controller", "Welcome!\n<job_info/>": "none",
+		"":                       "unknown protocol",
+		"<job_info><queue_info>": "unknown protocol",
+		"<comunication_error >":  "fail controller",
+		"Welcome!\n<job_info/>":  "none",
 	} {
-		if _, err := printing(process.Output{Stdout: stdout}).Jobs(t.Context(), nil); finding(err) != want {
+		system := openAnswering("gridengine", process.Output{Stdout: stdout})
+		if _, err := system.Jobs(t.Context(), nil); finding(err) != want {
 			t.Errorf("%q: want %s, got %s", stdout, want, finding(err))
 		}
 	}
 }
 
 func TestGridEngineReadsAndRefusesArguments(t *testing.T) {
-	got, err := readGridEngineArgs(Request{Nodes: 1, Args: strings.Fields("-A ops -q long -ar 7 -l h_rt=0:10:0,h=c1 -soft -q fast")})
-	if err != nil || got.Queue != "long" || got.Reservation != "7" || got.Walltime != 10*time.Minute || !got.NamesNodes || strings.Join(got.Args, " ") != "-A ops -l h=c1 -soft -q fast" {
+	args := strings.Fields("-A ops -q long -ar 7 -l h_rt=0:10:0,h=c1 -soft -q fast")
+	got, err := readGridEngineArgs(Request{Nodes: 1, Args: args})
+	want := Request{
+		Nodes:       1,
+		Queue:       "long",
+		Reservation: "7",
+		Walltime:    10 * time.Minute,
+		Args:        strings.Fields("-A ops -l h=c1 -soft -q fast"),
+	}
+	if err != nil || !reflect.DeepEqual(got.Request, want) || !got.NamesNodes {
 		t.Errorf("got %+v, %v", got, err)
 	}
 	for args, words := range map[string]string{
-		"-N x": "remove -N", "-t 1-999": "one job", "-sync y": "remove -sync", "-w v": "no job would run", "-pe smp 4": "parallel_environment",
-		"job.sh": "not an option", "-A": "lacks its value", "-l h_rt=INFINITY": "use walltime", "-ar maint": "not a number",
+		"-N x":             "remove -N",
+		"-t 1-999":         "one job",
+		"-sync y":          "remove -sync",
+		"-w v":             "no job would run",
+		"-pe smp 4":        "parallel_environment",
+		"job.sh":           "not an option",
+		"-A":               "lacks its value",
+		"-l h_rt=INFINITY": "use walltime",
+		"-ar maint":        "not a number",
 	} {
-		if _, err := readGridEngineArgs(Request{Nodes: 2, Args: strings.Fields(args)}); err == nil || !strings.Contains(err.Error(), words) {
+		_, err := readGridEngineArgs(Request{Nodes: 2, Args: strings.Fields(args)})
+		if !failsWith(err, words) {
 			t.Errorf("%s: want %q, got %v", args, words, err)
 		}
 	}
 }
 
 func TestGridEngineAsksForTheNodesAfterTheSitesArguments(t *testing.T) {
-	system, s := replaying(t, "gridengine", "waiting")
-	request := Request{Nodes: 2, NodeList: "c[1-2]", Parallel: "mpi", SlotsPerNode: 4, Walltime: 90 * time.Second, Args: []string{"-soft", "-l", "ssd"}}
+	system, scene := replaying(t, "gridengine", "waiting")
+	request := Request{
+		Nodes:        2,
+		NodeList:     "c[1-2]",
+		Parallel:     "mpi",
+		SlotsPerNode: 4,
+		Walltime:     90 * time.Second,
+		Args:         []string{"-soft", "-l", "ssd"},
+	}
 	_, err := system.Submit(t.Context(), Submission{Request: request, Name: sampleName})
-	if want := "-soft -l ssd -hard -l h_rt=00:01:30 -l hostname=c1|c2 -pe mpi 8 -terse -N " + sampleName; err != nil || !strings.Contains(s.Commands(), want) {
-		t.Errorf("want %s, got %s, %v", want, s.Commands(), err)
+	const want = "-soft -l ssd -hard -l h_rt=00:01:30 -l hostname=c1|c2 -pe mpi 8 -terse -N " + sampleName
+	if err != nil || !strings.Contains(scene.Commands(), want) {
+		t.Errorf("want %s, got %s, %v", want, scene.Commands(), err)
 	}
 }
 
@@ -181,14 +227,17 @@ func TestGridEngineLaunchesOnceOnEachNode(t *testing.T) {
 		shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", gridEngineDialect.Launch(nodes, "/bin/sh step"))
 		shell.Dir = dir
 		shell.Env = []string{"PATH=" + dir + ":" + os.Getenv("PATH"), "PE_HOSTFILE=hosts", "HOSTNAME=c1"}
-		said, _ := shell.CombinedOutput() // its words tell more than its status
-		return string(said)
+		output, _ := shell.CombinedOutput() // its words tell more than its status
+		return string(output)
 	}
-	said := launch(3)
-	if exited, _ := blameLaunched(said); !strings.Contains(said, "ran 0 c1\n") || !strings.Contains(said, "ran 1 c2\n") || strings.Count(said, "ran ") != 2 || fmt.Sprint(exited) != "[c3]" {
-		t.Errorf("it blamed %v after: %s", exited, said)
+	output := launch(3)
+	exited, _ := blameLaunched(output)
+	ranOnFirstTwo := strings.Contains(output, "ran 0 c1\n") && strings.Contains(output, "ran 1 c2\n")
+	if !ranOnFirstTwo || strings.Count(output, "ran ") != 2 || !slices.Equal(exited, []string{"c3"}) {
+		t.Errorf("it blamed %v after: %s", exited, output)
 	}
-	if said := launch(4); !strings.Contains(said, Misplaced) || strings.Contains(said, "ran ") {
-		t.Errorf("a job that lacks a node said: %s", said)
+	output = launch(4)
+	if !strings.Contains(output, Misplaced) || strings.Contains(output, "ran ") {
+		t.Errorf("a job that lacks a node said: %s", output)
 	}
 }

@@ -11,7 +11,9 @@ func TestAStateThatIsNotKnownHasNotEnded(t *testing.T) {
 }
 
 func TestTheLocalSystemHasNoJobsBeforeItsWorkdirIsMade(t *testing.T) {
-	if jobs, err := localDialect.Open(Host{Workdir: t.TempDir() + "/new"}).Jobs(t.Context(), nil); len(jobs) > 0 || err != nil {
+	system := localDialect.Open(Host{Workdir: t.TempDir() + "/new"})
+	jobs, err := system.Jobs(t.Context(), nil)
+	if len(jobs) > 0 || err != nil {
 		t.Errorf("got %+v, %v", jobs, err)
 	}
 }

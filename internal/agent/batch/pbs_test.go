@@ -18,18 +18,30 @@ func TestPBSSubmit(t *testing.T) {
 		nodes          int
 	}{
 		{want: "-l select=1 -l walltime=00:01:00"},
-		{request: Request{Queue: "workq", Reservation: "M12.ctl"}, want: "-l select=1 -l walltime=00:01:00 -q M12"},
 		{
-			request: Request{Args: strings.Fields("-A site -q short -l select=2:ncpus=4,walltime=5:00,filesystems='home,grand' -l place=pack:excl")},
-			want:    "-A site -l filesystems='home,grand' -l select=2:ncpus=4 -l place=scatter:excl -l walltime=00:05:00 -q short",
+			request: Request{Queue: "workq", Reservation: "M12.ctl"},
+			want:    "-l select=1 -l walltime=00:01:00 -q M12",
 		},
 		{
-			request: Request{Args: strings.Fields("-l select=mem=1gb:host=c9")}, nodeList: "c[1-2]", nodes: 2,
-			want: "-l select=1:host=c1:mem=1gb+1:host=c2:mem=1gb -l place=scatter -l walltime=00:01:00",
+			request: Request{
+				Args: strings.Fields("-A site -q short -l select=2:ncpus=4,walltime=5:00,filesystems='home,grand' -l place=pack:excl"),
+			},
+			want: "-A site -l filesystems='home,grand' -l select=2:ncpus=4 -l place=scatter:excl -l walltime=00:05:00 -q short",
 		},
-		{request: Request{Args: []string{"-v", "A=1"}}, nodeList: "c1.test", want: "-v A=1,HPCANARY_HOSTS=c1.test -l select=1:host=c1.test -l walltime=00:01:00"},
+		{
+			request:  Request{Args: strings.Fields("-l select=mem=1gb:host=c9")},
+			nodeList: "c[1-2]",
+			nodes:    2,
+			want:     "-l select=1:host=c1:mem=1gb+1:host=c2:mem=1gb -l place=scatter -l walltime=00:01:00",
+		},
+		{
+			request:  Request{Args: []string{"-v", "A=1"}},
+			nodeList: "c1.test",
+			want:     "-v A=1,HPCANARY_HOSTS=c1.test -l select=1:host=c1.test -l walltime=00:01:00",
+		},
 	} {
-		if got := qsubLine(t, "pbs", test.request, test.nodeList, test.nodes); got != "qsub -f "+test.want+fixed {
+		got := qsubLine(t, "pbs", test.request, test.nodeList, test.nodes)
+		if got != "qsub -f "+test.want+fixed {
 			t.Errorf("got  %s\nwant %s", got, test.want)
 		}
 	}
@@ -37,17 +49,27 @@ func TestPBSSubmit(t *testing.T) {
 
 func TestPBSRefusesWhatItCannotDo(t *testing.T) {
 	expectRefusals(t, "pbs", map[string]string{
-		"-J 1-2": ArgMakesManyJobs, "-l nodes=1:ppn=2": "select", "-l mem=1gb": "-l select=mem=1gb", "-l select=1+1:ncpus=2": "alike",
-		"-l select=0": "not a chunk", "-l select=2:host=c1": "one host", "-l min_walltime=60": "fixed time limit",
+		"-J 1-2":                ArgMakesManyJobs,
+		"-l nodes=1:ppn=2":      "select",
+		"-l mem=1gb":            "-l select=mem=1gb",
+		"-l select=1+1:ncpus=2": "alike",
+		"-l select=0":           "not a chunk",
+		"-l select=2:host=c1":   "one host",
+		"-l min_walltime=60":    "fixed time limit",
 	})
-	if _, err := readPBSArgs(Request{Reservation: "maint"}); err == nil || !strings.Contains(err.Error(), "pbs_rstat") {
+	if _, err := readPBSArgs(Request{Reservation: "maint"}); !failsWith(err, "pbs_rstat") {
 		t.Errorf("a reservation's name: got %v", err)
 	}
 }
 
 func TestPBSEnds(t *testing.T) {
 	expectJobs(t, "pbs", "ends", describeEnd, map[string]string{
-		"a0": "exited 0 c1", "a3": "exited 3 c1", "a9": "killed 137 c1", "b1": "cancelled 143 c1", "b2": "cancelled 0", "c1": "timed_out 0 c2",
+		"a0": "exited 0 c1",
+		"a3": "exited 3 c1",
+		"a9": "killed 137 c1",
+		"b1": "cancelled 143 c1",
+		"b2": "cancelled 0",
+		"c1": "timed_out 0 c2",
 	})
 	for _, test := range []struct{ state, status, comment, want string }{
 		{"F", "-1", "", "node_failed 0"},
@@ -63,7 +85,8 @@ func TestPBSEnds(t *testing.T) {
 		{"H", "-3", "job held, too many failed attempts to run", "errored 0"},
 		{"Z", "0", "", "running 0"},
 	} {
-		if got := describeEnd(pbsJob(record{"1.ctl", []attribute{{"job_state", test.state}, {"Exit_status", test.status}, {"comment", test.comment}}})); got != test.want {
+		listed := recordOf("1.ctl", "job_state", test.state, "Exit_status", test.status, "comment", test.comment)
+		if got := describeEnd(pbsJob(listed)); got != test.want {
 			t.Errorf("%+v: got %s", test, got)
 		}
 	}
@@ -71,8 +94,14 @@ func TestPBSEnds(t *testing.T) {
 
 func TestPBSObstacles(t *testing.T) {
 	expectJobs(t, "pbs", "obstacles", describeWait, map[string]string{
-		"f0": "running", "f1": "waiting nodes", "f2": "waiting nothing", "f3": "waiting queue", "f4": "waiting turn",
-		"f5": "waiting turn", "f6": "waiting nodes", "f7": "waiting nodes",
+		"f0": "running",
+		"f1": "waiting nodes",
+		"f2": "waiting nothing",
+		"f3": "waiting queue",
+		"f4": "waiting turn",
+		"f5": "waiting turn",
+		"f6": "waiting nodes",
+		"f7": "waiting nodes",
 	})
 	expectJobs(t, "pbs", "in reservation", describeWait, map[string]string{"e1": "running", "e2": "waiting turn"})
 	for comment, want := range map[string]Obstacle{
@@ -94,7 +123,8 @@ func TestPBSNeeds(t *testing.T) {
 		"1:model=rome":                        {Nodes: 1, Opaque: true},
 	} {
 		want.Queues = []string{"workq"}
-		if got := pbsNeeds(record{"1.ctl", []attribute{{"queue", "workq"}, {"Resource_List.select", chunks}}}); !reflect.DeepEqual(got, want) {
+		listed := recordOf("1.ctl", "queue", "workq", "Resource_List.select", chunks)
+		if got := pbsNeeds(listed); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v", chunks, got)
 		}
 	}
@@ -102,10 +132,17 @@ func TestPBSNeeds(t *testing.T) {
 
 func TestPBSMachine(t *testing.T) {
 	expectMachine(t, "pbs", "machine",
-		"workq open=true default=true", "stopped open=false default=false", "limited open=true default=false", "off open=false default=false",
-		"deadend open=false default=false", "route open=true default=false",
-		"c1 idle 0/4 in workq,limited,off,deadend,route", "c2 busy 1/4 in workq,off,deadend,route",
-		"c3 maintenance 0/4 in workq,off,deadend,route", "c4 drained 0/4 in stopped")
+		"workq open=true default=true",
+		"stopped open=false default=false",
+		"limited open=true default=false",
+		"off open=false default=false",
+		"deadend open=false default=false",
+		"route open=true default=false",
+		"c1 idle 0/4 in workq,limited,off,deadend,route",
+		"c2 busy 1/4 in workq,off,deadend,route",
+		"c3 maintenance 0/4 in workq,off,deadend,route",
+		"c4 drained 0/4 in stopped",
+	)
 }
 
 func TestPBSReservations(t *testing.T) {
@@ -118,22 +155,25 @@ func TestPBSReservations(t *testing.T) {
 	if want := []string{"M1005 c3 true 10", "R1006 c2 false 10"}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %q, %v", got, err)
 	}
-	if _, err := openAnswering("pbs", process.Output{Stderr: "pbs_rstat: Unauthorized Request\n"}).Reservations(t.Context()); err == nil {
+	scheduler = openAnswering("pbs", process.Output{Stderr: "pbs_rstat: Unauthorized Request\n"})
+	if _, err := scheduler.Reservations(t.Context()); err == nil {
 		t.Error("a complaint with the status 0 was read as no reservations")
 	}
 }
 
 func TestPBSWithoutHistoryAJobIsGone(t *testing.T) {
 	scheduler, _ := replaying(t, "pbs", "history off")
-	if jobs, err := scheduler.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "29.ctl"}}); len(jobs) > 0 || err != nil {
+	jobs, err := scheduler.Jobs(t.Context(), sampleTicket("29.ctl"))
+	if len(jobs) > 0 || err != nil {
 		t.Errorf("got %+v, %v", jobs, err)
 	}
 }
 
 func TestPBSFinishedJobIsNoOutageR25(t *testing.T) {
 	scheduler, s := replaying(t, "pbs", "finished meanwhile")
-	jobs, err := scheduler.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "15.ctl"}})
-	if err != nil || len(jobs) != 1 || describeEnd(jobs[0]) != "exited 3 c1" || !strings.Contains(s.Commands(), "qstat -x -f -E 15.ctl\n") {
+	jobs, err := scheduler.Jobs(t.Context(), sampleTicket("15.ctl"))
+	searchedHistory := strings.Contains(s.Commands(), "qstat -x -f -E 15.ctl\n")
+	if err != nil || len(jobs) != 1 || describeEnd(jobs[0]) != "exited 3 c1" || !searchedHistory {
 		t.Errorf("got %+v, %v from %s", jobs, err, s.Commands())
 	}
 }
@@ -145,7 +185,7 @@ func TestPBSVariablesThatBreakJSONR26(t *testing.T) {
 		t.Errorf("got %+v, %v from %s", jobs, err, s.Commands())
 	}
 	wrapped := openAnswering("pbs", process.Output{Stdout: `{"Jobs":{"7.ctl":{"Variable_List":{"RUN":007,"TAGS":"x\,y"}}}}`})
-	if _, err := wrapped.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "7.ctl"}}); finding(err) != "unknown protocol" {
+	if _, err := wrapped.Jobs(t.Context(), sampleTicket("7.ctl")); finding(err) != "unknown protocol" {
 		t.Errorf("JSON from a wrapper: got %s", finding(err))
 	}
 }

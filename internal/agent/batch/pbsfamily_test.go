@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,13 +20,7 @@ func inPBSFamily(t *testing.T, test func(t *testing.T, system string)) {
 	}
 }
 
-// openAnswering opens a system on whose host every command prints the same.
-func openAnswering(system string, output process.Output) Scheduler {
-	dialect, _ := Find(system)
-	return dialect.Open(Host{User: sampleUser, Run: func(context.Context, int, process.Command) (process.Output, error) { return output, nil }})
-}
-
-// expectJobs holds a scene's canaries, by token, against what describe says of each.
+// expectJobs compares what describe says of each of a scene's canaries with what is wanted for its token.
 func expectJobs(t *testing.T, system, title string, describe func(Job) string, want map[string]string) {
 	t.Helper()
 	scheduler, _ := replaying(t, system, title)
@@ -40,8 +33,9 @@ func expectJobs(t *testing.T, system, title string, describe func(Job) string, w
 		t.Fatalf("want %d jobs, got %+v, %v", len(want), jobs, err)
 	}
 	for _, job := range jobs {
-		if got, wanted := describe(job), want[job.Name[len(NamePrefix):]]; got != wanted {
-			t.Errorf("%s: got %q, want %q", job.Name, got, wanted)
+		token := strings.TrimPrefix(job.Name, NamePrefix)
+		if got := describe(job); got != want[token] {
+			t.Errorf("%s: got %q, want %q", job.Name, got, want[token])
 		}
 	}
 }
@@ -61,7 +55,8 @@ func expectMachine(t *testing.T, system, title string, want ...string) {
 		got = append(got, fmt.Sprintf("%s open=%t default=%t", queue.Name, queue.Open, queue.Default))
 	}
 	for _, set := range machine.NodeSets {
-		got = append(got, fmt.Sprintf("%s %s %d/%d in %s", set.Names, set.State, set.AllocatedCPUs, set.CPUs, strings.Join(set.Queues, ",")))
+		queues := strings.Join(set.Queues, ",")
+		got = append(got, fmt.Sprintf("%s %s %d/%d in %s", set.Names, set.State, set.AllocatedCPUs, set.CPUs, queues))
 	}
 	if err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v and\n%s\nwant\n%s", err, strings.Join(got, "\n"), strings.Join(want, "\n"))
@@ -74,14 +69,18 @@ func qsubLine(t *testing.T, system string, request Request, nodeList string, nod
 	dialect, _ := Find(system)
 	request.Nodes = 1
 	request.Walltime = time.Minute
-	reading, err := dialect.ReadArgs(request)
-	reading.NodeList = nodeList
+	parsed, err := dialect.ReadArgs(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	parsed.NodeList = nodeList
 	if nodes > 0 {
-		reading.Nodes = nodes
+		parsed.Nodes = nodes
 	}
 	scheduler, s := replaying(t, system, "waiting")
-	if _, submitErr := scheduler.Submit(t.Context(), Submission{Request: reading.Request, Name: sampleName, Script: "script"}); err != nil || submitErr != nil {
-		t.Fatal(err, submitErr)
+	submission := Submission{Request: parsed.Request, Name: sampleName, Script: "script"}
+	if _, err := scheduler.Submit(t.Context(), submission); err != nil {
+		t.Fatal(err)
 	}
 	return s.Commands()
 }
@@ -90,7 +89,8 @@ func expectRefusals(t *testing.T, system string, reasons map[string]string) {
 	t.Helper()
 	dialect, _ := Find(system)
 	for args, want := range reasons {
-		if _, err := dialect.ReadArgs(Request{Nodes: 1, Args: strings.Fields(args)}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := dialect.ReadArgs(Request{Nodes: 1, Args: strings.Fields(args)})
+		if !failsWith(err, want) {
 			t.Errorf("%s: got %v, want a refusal with %q", args, err, want)
 		}
 	}
@@ -99,9 +99,22 @@ func expectRefusals(t *testing.T, system string, reasons map[string]string) {
 func TestPBSFamilyRefusesWhatWouldBreakACanary(t *testing.T) {
 	inPBSFamily(t, func(t *testing.T, system string) {
 		expectRefusals(t, system, map[string]string{
-			"-N x": ArgRenamesJob, "-z": ArgRenamesJob, "-k oe": ArgMovesOutput, "-r y": ArgRerunsJob, "-I": "terminal", "-V": "environment", "-m abe": "mail",
-			"-W umask=22,block=true": "remove block", "-W stageout=a@b:c": "remove stageout", "-q short@other": "default server", "-q a,b": "one queue",
-			"-l walltime=0": "time limit", "-l walltime=soon": "time limit", "job.sh": "not an option", "-lwalltime=60": "not an option", "-A": "lacks its value",
+			"-N x":                   ArgRenamesJob,
+			"-z":                     ArgRenamesJob,
+			"-k oe":                  ArgMovesOutput,
+			"-r y":                   ArgRerunsJob,
+			"-I":                     "terminal",
+			"-V":                     "environment",
+			"-m abe":                 "mail",
+			"-W umask=22,block=true": "remove block",
+			"-W stageout=a@b:c":      "remove stageout",
+			"-q short@other":         "default server",
+			"-q a,b":                 "one queue",
+			"-l walltime=0":          "time limit",
+			"-l walltime=soon":       "time limit",
+			"job.sh":                 "not an option",
+			"-lwalltime=60":          "not an option",
+			"-A":                     "lacks its value",
 		})
 	})
 }
@@ -126,7 +139,8 @@ func TestPBSFamilyBlamesADeadServer(t *testing.T) {
 		scheduler, _ := replaying(t, system, "down")
 		_, loadErr := scheduler.Load(t.Context())
 		_, machineErr := scheduler.Machine(t.Context())
-		for _, err := range []error{loadErr, machineErr, scheduler.Cancel(t.Context(), []Job{{ID: "1.ctl"}})} {
+		cancelErr := scheduler.Cancel(t.Context(), []Job{{ID: "1.ctl"}})
+		for _, err := range []error{loadErr, machineErr, cancelErr} {
 			if finding(err) != "fail controller" {
 				t.Errorf("got %s: %v", finding(err), err)
 			}
@@ -143,12 +157,18 @@ func TestPBSFamilyTellsRefusalsApart(t *testing.T) {
 		dialect, _ := Find(system)
 		scheduler, _ = replaying(t, system, "too many")
 		_, err := scheduler.Submit(t.Context(), sampleJob)
-		if finding(err) != "fail rejected" || !slices.ContainsFunc(dialect.SubmitLimit, func(words string) bool { return strings.Contains(err.Error(), words) }) {
+		namesLimit := slices.ContainsFunc(dialect.SubmitLimit, func(words string) bool { return failsWith(err, words) })
+		if finding(err) != "fail rejected" || !namesLimit {
 			t.Errorf("too many jobs: got %s: %v", finding(err), err)
 		}
-		for _, said := range []string{"qsub: End of File", "qsub: Premature end of message", "Connection to server timed out. Trying again"} {
-			if _, err := openAnswering(system, process.Output{Code: 1, Stderr: said}).Submit(t.Context(), sampleJob); finding(err) != "fail controller uncertain" {
-				t.Errorf("%s: got %s", said, finding(err))
+		for _, stderr := range []string{
+			"qsub: End of File",
+			"qsub: Premature end of message",
+			"Connection to server timed out. Trying again",
+		} {
+			scheduler := openAnswering(system, process.Output{Code: 1, Stderr: stderr})
+			if _, err := scheduler.Submit(t.Context(), sampleJob); finding(err) != "fail controller uncertain" {
+				t.Errorf("%s: got %s", stderr, finding(err))
 			}
 		}
 	})
@@ -165,7 +185,8 @@ func TestPBSFamilyNeverShortensAListAfterAFailure(t *testing.T) {
 			{Stdout: "Job Id: 1.ctl\n    Job_Name = " + sampleName + "\n"},
 			{},
 		} {
-			if jobs, err := openAnswering(system, output).Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "1.ctl"}}); err == nil {
+			jobs, err := openAnswering(system, output).Jobs(t.Context(), sampleTicket("1.ctl"))
+			if err == nil {
 				t.Errorf("%+v was read as %+v", output, jobs)
 			}
 		}
@@ -174,9 +195,14 @@ func TestPBSFamilyNeverShortensAListAfterAFailure(t *testing.T) {
 
 func TestPBSFamilyTrustsAnIDOnlyWithItsNameAndOwner(t *testing.T) {
 	inPBSFamily(t, func(t *testing.T, system string) {
-		for _, job := range [][2]string{{"thesis", sampleUser}, {sampleName, "other"}} {
-			listing := fmt.Sprintf("Job Id: 1.ctl\n    Job_Name = %s\n    Job_Owner = %s@ctl\n    job_state = R\n", job[0], job[1])
-			if jobs, err := openAnswering(system, process.Output{Stdout: listing}).Jobs(t.Context(), []Ticket{{Name: sampleName, ID: "1.ctl"}}); len(jobs) > 0 || err != nil {
+		for _, job := range []struct{ name, owner string }{
+			{name: "thesis", owner: sampleUser},
+			{name: sampleName, owner: "other"},
+		} {
+			listing := fmt.Sprintf("Job Id: 1.ctl\n    Job_Name = %s\n    Job_Owner = %s@ctl\n    job_state = R\n", job.name, job.owner)
+			scheduler := openAnswering(system, process.Output{Stdout: listing})
+			jobs, err := scheduler.Jobs(t.Context(), sampleTicket("1.ctl"))
+			if len(jobs) > 0 || err != nil {
 				t.Errorf("%s: got %+v, %v", job, jobs, err)
 			}
 		}
@@ -186,11 +212,16 @@ func TestPBSFamilyTrustsAnIDOnlyWithItsNameAndOwner(t *testing.T) {
 func TestPBSFamilyCancelsAJobThatHasJustEnded(t *testing.T) {
 	inPBSFamily(t, func(t *testing.T, system string) {
 		scheduler, s := replaying(t, system, "finished meanwhile")
-		if err := scheduler.Cancel(t.Context(), []Job{{ID: "15.ctl", Name: sampleName}, {ID: "999.ctl"}}); err != nil || !strings.HasPrefix(s.Commands(), "qdel 15.ctl 999.ctl\n") {
+		err := scheduler.Cancel(t.Context(), []Job{{ID: "15.ctl", Name: sampleName}, {ID: "999.ctl"}})
+		if err != nil || !strings.HasPrefix(s.Commands(), "qdel 15.ctl 999.ctl\n") {
 			t.Errorf("got %v from %s", err, s.Commands())
 		}
 		scheduler, s = replaying(t, system, "waiting")
-		s.Exchanges = slices.Insert(s.Exchanges, 0, transcript.Exchange{Words: []string{"qdel"}, Output: process.Output{Code: 170, Stderr: "qdel: Request invalid for state of job 7.ctl\n"}})
+		failedQdel := transcript.Exchange{
+			Words:  []string{"qdel"},
+			Output: process.Output{Code: 170, Stderr: "qdel: Request invalid for state of job 7.ctl\n"},
+		}
+		s.Exchanges = slices.Insert(s.Exchanges, 0, failedQdel)
 		if err := scheduler.Cancel(t.Context(), []Job{{ID: "7.ctl", Name: sampleName}}); err == nil {
 			t.Error("a job that is still queued was counted as cancelled")
 		}
@@ -201,7 +232,9 @@ func TestPBSFamilySparesTheServerABusyAccountsJobs(t *testing.T) {
 	inPBSFamily(t, func(t *testing.T, system string) {
 		scheduler, s := replaying(t, system, "busy account")
 		jobs, err := scheduler.Jobs(t.Context(), nil)
-		if last := s.Ran[len(s.Ran)-1].Args; err != nil || len(jobs) != 1 || strings.Count(strings.Join(last, " "), ".ctl") != 1 {
+		last := s.Ran[len(s.Ran)-1]
+		idsAsked := strings.Count(strings.Join(last.Args, " "), ".ctl")
+		if err != nil || len(jobs) != 1 || idsAsked != 1 {
 			t.Errorf("got %+v, %v from %s", jobs, err, s.Commands())
 		}
 	})
@@ -213,7 +246,8 @@ func TestPBSFamilyLoadHasTheBacklog(t *testing.T) {
 	if err != nil || !strings.Contains(fmt.Sprint(load.Gauges), "backlog 17") {
 		t.Errorf("got %+v, %v", load, err)
 	}
-	if _, err := openAnswering("torque", process.Output{Stdout: "Welcome!\n"}).Load(t.Context()); finding(err) != "unknown protocol" {
+	_, err = openAnswering("torque", process.Output{Stdout: "Welcome!\n"}).Load(t.Context())
+	if finding(err) != "unknown protocol" {
 		t.Errorf("a banner alone: got %s", finding(err))
 	}
 }
@@ -223,16 +257,20 @@ func TestPBSFamilyKnowsItsSibling(t *testing.T) {
 		dialect, _ := Find(system)
 		own := dialect.Open(Host{Run: transcript.Open(t, system, "version").Run})
 		other := dialect.Open(Host{Run: transcript.Open(t, sibling, "version").Run})
-		if ownErr, err := own.Ready(t.Context()), other.Ready(t.Context()); ownErr != nil || err == nil || !strings.Contains(err.Error(), "batch: "+sibling) {
-			t.Errorf("%s: got %v and %v", system, ownErr, err)
+		ownErr := own.Ready(t.Context())
+		otherErr := other.Ready(t.Context())
+		if ownErr != nil || !failsWith(otherErr, "batch: "+sibling) {
+			t.Errorf("%s: got %v and %v", system, ownErr, otherErr)
 		}
 	}
 }
 
 func TestPBSFamilyUnknownNodeStateIsNeverAvailable(t *testing.T) {
 	for _, state := range []string{"", "free,haunted", "job-exclusive,down", "offline,job-busy", "state-unknown"} {
-		listed := record{"c1", []attribute{{"state", state}}}
-		if onPBS, onTorque := pbsHost("c1", []record{listed}), torqueNode(listed); onPBS.State.Available() || onTorque.State.Available() {
+		listed := recordOf("c1", "state", state)
+		onPBS := pbsHost("c1", []record{listed})
+		onTorque := torqueNode(listed)
+		if onPBS.State.Available() || onTorque.State.Available() {
 			t.Errorf("%q: got %s and %s", state, onPBS.State, onTorque.State)
 		}
 	}
@@ -243,8 +281,9 @@ func launchWith(t *testing.T, dialect Dialect, nodes int, hosts, launcher, scrip
 	t.Helper()
 	folder := t.TempDir()
 	for name, text := range map[string]string{
-		"nodes": hosts, launcher: "#!/bin/sh\n" + script,
-		"step": "node=" + dialect.Node + "\necho \"" + dialect.Rank + " $node\"\n[ \"$node\" != c3 ]\n",
+		"nodes":  hosts,
+		launcher: "#!/bin/sh\n" + script,
+		"step":   "node=" + dialect.Node + "\necho \"" + dialect.Rank + " $node\"\n[ \"$node\" != c3 ]\n",
 	} {
 		if err := os.WriteFile(filepath.Join(folder, name), []byte(text), 0o700); err != nil {
 			t.Fatal(err)
@@ -253,8 +292,10 @@ func launchWith(t *testing.T, dialect Dialect, nodes int, hosts, launcher, scrip
 	shell := exec.CommandContext(t.Context(), "/bin/sh", "-c", dialect.Launch(nodes, "/bin/sh step"))
 	shell.Dir = folder
 	shell.Env = append([]string{"PATH=" + folder + ":" + os.Getenv("PATH"), "PBS_NODEFILE=nodes", "PBS_NODENUM=0"}, env...)
-	said, _ := shell.CombinedOutput() // the callers judge what was said
-	return slices.Sorted(slices.Values(strings.Split(strings.TrimSpace(string(said)), "\n")))
+	output, _ := shell.CombinedOutput() // the callers judge its words, and not its status
+	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
+	slices.Sort(lines)
+	return lines
 }
 
 // An MPI launcher tells a rank nothing of ours, and may give it the first node's variables.
@@ -267,7 +308,8 @@ func TestPBSFamilyNodeKnowsItsNameUnderAnyLauncher(t *testing.T) {
 	} {
 		for system, want := range map[string]string{"pbs": test.onPBS, "torque": test.onTorque} {
 			dialect, _ := Find(system)
-			if got := launchWith(t, dialect, 1, test.nodeFile, "uname", "echo "+test.uname, test.env); !slices.Equal(got, []string{"0 " + want}) {
+			got := launchWith(t, dialect, 1, test.nodeFile, "uname", "echo "+test.uname, test.env)
+			if !slices.Equal(got, []string{"0 " + want}) {
 				t.Errorf("%s, %+v: got %q", system, test, got)
 			}
 		}

@@ -7,10 +7,11 @@ import (
 )
 
 // The words are those of sinfo's manual and source, from 20.11 to 26.05.
-func TestNodeStates(t *testing.T) {
+func TestSlurmNodeStates(t *testing.T) {
 	for want, natives := range map[NodeState]string{
-		NodeIdle:        "idle idle+cloud idle+dynamic_norm idle+external idle+power_down idle! idle@ idle+reboot_requested",
-		NodeBusy:        "allocated alloc allocated+ mixed mix- mixed- mixed+planned completing idle+completing mixed@ allocated+powering_up",
+		NodeIdle: "idle idle+cloud idle+dynamic_norm idle+external idle+power_down idle! idle@ idle+reboot_requested",
+		NodeBusy: "allocated alloc allocated+ mixed mix- mixed- mixed+planned " +
+			"completing idle+completing mixed@ allocated+powering_up",
 		NodeReserved:    "reserved idle+reserved planned plnd idle+planned blocked idle+blocked perfctrs npc",
 		NodeSleeping:    "idle~ idle% idle# idle+cloud+powered_down idle+powering_down idle+cloud+not_responding+powering_up",
 		NodeDrained:     "drained drain draining drng idle+drain mixed+drain drained~ idle+drain+powered_down reboot",
@@ -57,9 +58,12 @@ func TestSinfoRowsThatCannotBeReadAreNoNodes(t *testing.T) {
 	}
 }
 
-func TestReservations(t *testing.T) {
-	got := parseReservations("ReservationName=maint StartTime=1060 EndTime=4600 Duration=00:59:00 Nodes=c[1-4] NodeCnt=4 Flags=MAINT,SPEC_NODES Users=root\n", time.Unix(1000, 0))
-	if len(got) != 1 || got[0].Nodes != "c[1-4]" || !got[0].Maintenance || got[0].StartsIn != time.Minute || got[0].EndsIn != time.Hour {
+func TestSlurmReservations(t *testing.T) {
+	const listing = "ReservationName=maint StartTime=1060 EndTime=4600 Duration=00:59:00 " +
+		"Nodes=c[1-4] NodeCnt=4 Flags=MAINT,SPEC_NODES Users=root\n"
+	got := parseReservations(listing, time.Unix(1000, 0))
+	want := Reservation{Name: "maint", Nodes: "c[1-4]", Maintenance: true, StartsIn: time.Minute, EndsIn: time.Hour}
+	if len(got) != 1 || got[0] != want {
 		t.Errorf("got %+v", got)
 	}
 }

@@ -14,11 +14,23 @@ func TestTorqueSubmit(t *testing.T) {
 		nodes                int
 	}{
 		{want: "-l nodes=1 -l walltime=00:01:00"},
-		{args: "-q short -l nodes=2:ppn=4:ib,walltime=90,pmem=1gb -n", want: "-l pmem=1gb -n -l nodes=2:ppn=4:ib -l walltime=00:01:30 -q short"},
-		{args: "-l nodes=c9:ppn=2", want: "-l nodes=c9:ppn=2 -l walltime=00:01:00"},
-		{args: "-l nodes=c9:ppn=2", nodeList: "c[1-2]", nodes: 2, want: "-l nodes=c1:ppn=2+c2:ppn=2 -l walltime=00:01:00"},
+		{
+			args: "-q short -l nodes=2:ppn=4:ib,walltime=90,pmem=1gb -n",
+			want: "-l pmem=1gb -n -l nodes=2:ppn=4:ib -l walltime=00:01:30 -q short",
+		},
+		{
+			args: "-l nodes=c9:ppn=2",
+			want: "-l nodes=c9:ppn=2 -l walltime=00:01:00",
+		},
+		{
+			args:     "-l nodes=c9:ppn=2",
+			nodeList: "c[1-2]",
+			nodes:    2,
+			want:     "-l nodes=c1:ppn=2+c2:ppn=2 -l walltime=00:01:00",
+		},
 	} {
-		if got := qsubLine(t, "torque", Request{Args: strings.Fields(test.args)}, test.nodeList, test.nodes); got != "qsub "+test.want+fixed {
+		got := qsubLine(t, "torque", Request{Args: strings.Fields(test.args)}, test.nodeList, test.nodes)
+		if got != "qsub "+test.want+fixed {
 			t.Errorf("got  %s\nwant %s", got, test.want)
 		}
 	}
@@ -26,14 +38,25 @@ func TestTorqueSubmit(t *testing.T) {
 
 func TestTorqueRefusesWhatItCannotDo(t *testing.T) {
 	expectRefusals(t, "torque", map[string]string{
-		"-t 1-2": ArgMakesManyJobs, "-f": ArgRerunsJob, "-L tasks=1": "nodes=", "-l procs=4": "remove procs", "-l select=1": "remove select",
-		"-l nodes=c1+c2": "alike", "-l nodes=ppn=2": "neither", "-l nodes=0": "neither",
+		"-t 1-2":         ArgMakesManyJobs,
+		"-f":             ArgRerunsJob,
+		"-L tasks=1":     "nodes=",
+		"-l procs=4":     "remove procs",
+		"-l select=1":    "remove select",
+		"-l nodes=c1+c2": "alike",
+		"-l nodes=ppn=2": "neither",
+		"-l nodes=0":     "neither",
 	})
 }
 
 func TestTorqueEnds(t *testing.T) {
 	expectJobs(t, "torque", "ends", describeEnd, map[string]string{
-		"a0": "exited 0 c1", "a3": "exited 3 c2", "a9": "killed 137 c1", "b1": "cancelled 143 c1", "b2": "cancelled 0", "c1": "timed_out 0 c1",
+		"a0": "exited 0 c1",
+		"a3": "exited 3 c2",
+		"a9": "killed 137 c1",
+		"b1": "cancelled 143 c1",
+		"b2": "cancelled 0",
+		"c1": "timed_out 0 c1",
 	})
 	for _, test := range []struct{ status, used, want string }{
 		{"-2", "", "node_failed 0"},
@@ -41,7 +64,12 @@ func TestTorqueEnds(t *testing.T) {
 		{"-10", "", "killed 137"},
 		{"271", "00:01:05", "timed_out 143"},
 	} {
-		listed := record{"1.ctl", []attribute{{"job_state", "C"}, {"exit_status", test.status}, {"resources_used.walltime", test.used}, {"Resource_List.walltime", "00:01:00"}}}
+		listed := recordOf("1.ctl",
+			"job_state", "C",
+			"exit_status", test.status,
+			"resources_used.walltime", test.used,
+			"Resource_List.walltime", "00:01:00",
+		)
 		if got := describeEnd(torqueJob(listed)); got != test.want {
 			t.Errorf("%+v: got %s", test, got)
 		}
@@ -50,7 +78,11 @@ func TestTorqueEnds(t *testing.T) {
 
 func TestTorqueObstacles(t *testing.T) {
 	expectJobs(t, "torque", "obstacles", describeWait, map[string]string{
-		"f0": "running", "f2": "running", "f1": "waiting others", "f3": "waiting queue", "f4": "waiting turn",
+		"f0": "running",
+		"f2": "running",
+		"f1": "waiting others",
+		"f3": "waiting queue",
+		"f4": "waiting turn",
 	})
 }
 
@@ -62,7 +94,8 @@ func TestTorqueNeeds(t *testing.T) {
 		"1:mics=1":          {Nodes: 1, Opaque: true},
 	} {
 		want.Queues = []string{"batch"}
-		if got := torqueNeeds(record{"1.ctl", []attribute{{"queue", "batch"}, {"Resource_List.nodes", nodes}}}); !reflect.DeepEqual(got, want) {
+		listed := recordOf("1.ctl", "queue", "batch", "Resource_List.nodes", nodes)
+		if got := torqueNeeds(listed); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v", nodes, got)
 		}
 	}
@@ -70,23 +103,34 @@ func TestTorqueNeeds(t *testing.T) {
 
 func TestTorqueMachine(t *testing.T) {
 	expectMachine(t, "torque", "machine",
-		"batch open=true default=true", "stopped open=false default=false", "limited open=true default=false", "off open=false default=false",
+		"batch open=true default=true",
+		"stopped open=false default=false",
+		"limited open=true default=false",
+		"off open=false default=false",
 		"deadend open=false default=false",
-		"c1 busy 4/4 in batch,stopped,limited,off,deadend", "c2 busy 2/4 in batch,stopped,limited,deadend",
-		"c3 idle 0/4 in batch,stopped,limited,deadend", "c4 drained 0/4 in batch,stopped,limited,deadend")
-	queue := record{"big", []attribute{{"resources_default.neednodes", "roomB"}}}
-	if hasNeededProperties(NodeSet{Names: "c1"}, queue) || !hasNeededProperties(NodeSet{Names: "c3", Features: []string{"roomB"}}, queue) {
+		"c1 busy 4/4 in batch,stopped,limited,off,deadend",
+		"c2 busy 2/4 in batch,stopped,limited,deadend",
+		"c3 idle 0/4 in batch,stopped,limited,deadend",
+		"c4 drained 0/4 in batch,stopped,limited,deadend",
+	)
+	queue := recordOf("big", "resources_default.neednodes", "roomB")
+	plain := NodeSet{Names: "c1"}
+	inRoomB := NodeSet{Names: "c3", Features: []string{"roomB"}}
+	if hasNeededProperties(plain, queue) || !hasNeededProperties(inRoomB, queue) {
 		t.Error("neednodes must choose the nodes with that property")
 	}
 }
 
 func TestTorqueShortenedIDIsTheSameJobR27(t *testing.T) {
 	scheduler, s := replaying(t, "torque", "shortened id")
-	receipt, submitErr := scheduler.Submit(t.Context(), sampleJob)
-	jobs, err := scheduler.Jobs(t.Context(), []Ticket{{Name: sampleName, ID: receipt.ID}})
-	if submitErr != nil || err != nil || receipt.ID != "4127.head.example.org" || len(jobs) != 1 || jobs[0].State != JobRunning ||
-		!strings.Contains(s.Commands(), "qstat -f 4127.head\n") {
-		t.Errorf("got %+v, %v, %v from %s", jobs, submitErr, err, s.Commands())
+	receipt, err := scheduler.Submit(t.Context(), sampleJob)
+	if err != nil || receipt.ID != "4127.head.example.org" {
+		t.Fatalf("got %+v, %v", receipt, err)
+	}
+	jobs, err := scheduler.Jobs(t.Context(), sampleTicket(receipt.ID))
+	askedOnce := strings.Contains(s.Commands(), "qstat -f 4127.head\n")
+	if err != nil || len(jobs) != 1 || jobs[0].State != JobRunning || !askedOnce {
+		t.Errorf("got %+v, %v from %s", jobs, err, s.Commands())
 	}
 }
 
