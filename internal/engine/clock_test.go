@@ -1,9 +1,8 @@
-package engine
+package engine_test
 
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"net"
 	"os"
 	"slices"
@@ -40,9 +39,7 @@ func TestN3AGapIsUnknownAndChecksGoOnAfterAClockStep(t *testing.T) {
 	for _, step := range []time.Duration{time.Hour, -time.Hour, 0} {
 		inVirtualTime(t, func(r *rig) {
 			clock := &steppedClock{Clock: clockwork.NewRealClock()}
-			var err error
-			r.daemon, err = newDaemon(nowhere(clock), "v", r.store, r, slog.New(slog.DiscardHandler), func() {})
-			r.must(err)
+			r.startDaemon(clock, r)
 			checks := []string{"every: 1m", `cron: "*/5 * * * *"`}
 			r.apply(checks...)
 			time.Sleep(10 * time.Minute)
@@ -110,7 +107,7 @@ func TestOnlyAProberThatReachesNothingIsBlind(t *testing.T) {
 			began := time.Now()
 			plan.Config.Controls = []address.Endpoint{{Host: "up", Port: 1}, {Host: "dead", Port: 1}}
 			run := r.once(plan)
-			run.lookout.dial = func(ctx context.Context, _, target string) (net.Conn, error) {
+			dial := func(ctx context.Context, _, target string) (net.Conn, error) {
 				if target == "up:1" && controlIsUp(time.Since(began)) {
 					conn, _ := net.Pipe()
 					return conn, nil
@@ -118,10 +115,11 @@ func TestOnlyAProberThatReachesNothingIsBlind(t *testing.T) {
 				<-ctx.Done()
 				return nil, errors.Join(ctx.Err(), os.ErrDeadlineExceeded)
 			}
+			run.DialControlsWith(dial)
 			if controlIsUp(0) { // as a daemon has seen it
-				run.lookout.look(r.t.Context())
+				run.TryControls(r.t.Context())
 			}
-			if found := run.run(r.t.Context()); found.States[0].Verdict.Status != want {
+			if found := run.Run(r.t.Context()); found.States[0].Verdict.Status != want {
 				r.t.Errorf("want %s, got %+v", want, found.States[0].Verdict.Finding)
 			}
 		})

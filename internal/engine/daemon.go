@@ -14,7 +14,6 @@ import (
 
 	"hpcanary/internal/engine/uplink"
 	"hpcanary/internal/health"
-	"hpcanary/internal/status"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -118,12 +117,12 @@ func newDaemon(in surroundings, vantage string, state *store.Store, observer Obs
 func (d *Daemon) runs(check string) bool { return d.only == nil || slices.Contains(d.only, check) }
 
 // Snapshot starts no probe.
-func (d *Daemon) Snapshot(now time.Time) status.Snapshot {
+func (d *Daemon) Snapshot(now time.Time) Snapshot {
 	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
 	d.noticeAdhoc()
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	snapshot := status.Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: d.store.Works(), Controls: d.lookout.latest(), Overlay: overlay}
+	snapshot := Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: d.store.Works(), Controls: d.lookout.latest(), Overlay: overlay}
 	for _, name := range d.names {
 		state := health.Present(now, d.states[name], d.adhoc[name])
 		if state.Verdict.Start.IsZero() {

@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 
 	"github.com/jonboulle/clockwork"
 
+	"hpcanary/internal/engine"
 	"hpcanary/internal/engine/uplink"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
@@ -28,7 +29,7 @@ type rig struct {
 	t      *testing.T
 	dir    string
 	store  *store.Store
-	daemon *Daemon
+	daemon *engine.Daemon
 	// top is more keys for the top of the config.
 	top   string
 	probe func(ctx context.Context, check, target string) results.Finding
@@ -95,9 +96,7 @@ func (r *rig) plan(checks ...string) *probes.Plan {
 
 func (r *rig) apply(checks ...string) {
 	if r.daemon == nil {
-		var err error
-		r.daemon, err = newDaemon(nowhere(clockwork.NewRealClock()), "v", r.store, r, slog.New(slog.DiscardHandler), func() {})
-		r.must(err)
+		r.startDaemon(clockwork.NewRealClock(), r)
 	}
 	r.must(r.daemon.Apply(r.plan(checks...)))
 }
@@ -109,15 +108,27 @@ func (noNetwork) Lookup(context.Context, string) []netip.Addr { return nil }
 func (noNetwork) Resolvers() []netip.Addr                     { return nil }
 func (noNetwork) Gateways() []netip.Addr                      { return nil }
 
-func nowhere(clock clockwork.Clock) surroundings {
-	return surroundings{clock, noNetwork{}, time.Second}
+// startDaemon gives the rig a daemon without a network, which runs nothing yet.
+func (r *rig) startDaemon(clock clockwork.Clock, observer engine.Observer) {
+	fakes := engine.Fakes{Clock: clock, Network: noNetwork{}, Poll: time.Second}
+	var err error
+	r.daemon, err = engine.NewDaemonOn(fakes, r.store, observer, slog.New(slog.DiscardHandler))
+	r.must(err)
 }
 
-func (r *rig) once(plan *probes.Plan) *oneRun {
-	once := Once{Plan: plan, Checks: plan.Checks, Deadline: time.Minute, OnProgress: func(_, _ string) {}, OnVerdict: func(health.State) {}}
-	run := once.open(r.store, slog.Default())
-	run.uplink = uplink.New(noNetwork{}, r.store)
-	return run
+// allOnce is a run of all of the plan's checks, which tells nobody of its progress.
+func allOnce(plan *probes.Plan, deadline time.Duration) engine.Once {
+	return engine.Once{
+		Plan:       plan,
+		Checks:     plan.Checks,
+		Deadline:   deadline,
+		OnProgress: func(_, _ string) {},
+		OnVerdict:  func(health.State) {},
+	}
+}
+
+func (r *rig) once(plan *probes.Plan) engine.FakeRun {
+	return allOnce(plan, time.Minute).OpenOn(noNetwork{}, r.store)
 }
 
 func (r *rig) stop() {
@@ -226,7 +237,7 @@ func TestOnceRunsChecksTogetherAndItsDeadlineBlamesNobody(t *testing.T) {
 		r.probe = func(ctx context.Context, _, _ string) results.Finding { return hang(ctx) }
 		plan := r.plan("timeout: 50s", "timeout: 50s", "timeout: 1h")
 		started := time.Now()
-		states := r.once(plan).run(r.t.Context())
+		states := r.once(plan).Run(r.t.Context())
 		if states.States[0].Verdict.Status != results.Fail || states.States[1].Verdict.Status != results.Fail || states.States[2].Verdict.Status != results.Unknown || time.Since(started) != time.Minute {
 			t.Errorf("after %v: %+v", time.Since(started), states)
 		}

@@ -1,21 +1,18 @@
-package engine
+package engine_test
 
 import (
 	"hash/crc32"
 	"io"
-	"log/slog"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
-	"hpcanary/canary"
 	"hpcanary/canary/sweep"
-	"hpcanary/internal/health"
+	"hpcanary/internal/engine"
 	"hpcanary/internal/output"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -30,24 +27,23 @@ checks:
 `
 
 // sweepOf runs the real engine, journal and sweep against the simulator.
-func (r *rig) sweepOf(machine *simulator) Found {
+func (r *rig) sweepOf(machine *simulator) engine.Found {
 	path := filepath.Join(r.dir, "c.yaml")
 	r.must(os.WriteFile(path, []byte(simulatedConfig), 0o600))
 	plan, err := probes.Load(path)
 	r.must(err)
-	run := Once{Plan: plan, Checks: plan.Checks, Nodes: sweep.All, Deadline: 20 * time.Minute, OnProgress: func(_, _ string) {}, OnVerdict: func(health.State) {}}.
-		open(r.store, slog.Default())
-	defer run.sites.close()
-	cluster := plan.Config.Clusters[0]
-	run.sites[cluster.Name].canaries = canary.NewRunner(cluster, machine, r.store, run.owner, new(atomic.Int64), slog.Default())
-	found := run.run(r.t.Context())
+	once := allOnce(plan, 20*time.Minute)
+	once.Nodes = sweep.All
+	run := once.OpenOn(noNetwork{}, r.store)
+	run.UseCluster(machine)
+	found := run.Run(r.t.Context())
 	r.must(r.store.Flush())
 	r.must(output.WriteJSON(io.Discard, output.NewOutcome(found.States)))
 	return found
 }
 
 // notPassing gives the worst result of each target that did not pass.
-func notPassing(found Found) map[string]results.Result {
+func notPassing(found engine.Found) map[string]results.Result {
 	worst := map[string]results.Result{}
 	for _, state := range found.States {
 		for _, result := range state.Targets {

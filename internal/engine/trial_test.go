@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"bytes"
@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/internal/engine"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/trial"
@@ -68,9 +69,9 @@ func TestAThirtyDayTrialInVirtualTime(t *testing.T) {
 			}), nil
 		}
 		run := func(limit time.Duration) trial.Verdict {
-			ctx, cancel := context.WithTimeoutCause(r.t.Context(), limit, ErrSuspended)
+			ctx, cancel := context.WithTimeoutCause(r.t.Context(), limit, engine.ErrSuspended)
 			defer cancel()
-			verdict, err := Trial{Plan: plan, Terms: terms, OnProgress: func(trial.Verdict) {}}.Run(ctx, r.store, slog.New(slog.DiscardHandler))
+			verdict, err := engine.Trial{Plan: plan, Terms: terms, OnProgress: func(trial.Verdict) {}}.Run(ctx, r.store, slog.New(slog.DiscardHandler))
 			r.must(err)
 			return verdict
 		}

@@ -4,23 +4,15 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/report"
-	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
 
-// Snapshot is the engine's state at one moment.
-type Snapshot struct {
-	// States are in the order of the config.
-	States []health.State
-	// ControllerCalls counts our calls to each cluster's controller.
-	ControllerCalls map[string]int64
-	Controls        []health.Control
-	Overlay         store.Overlay
-	StoreWorks      bool
-}
+// Snapshot is the engine's part of a view.
+type Snapshot = engine.Snapshot
 
 // View is everything at one moment. Its States are those of the Plan's checks, in order.
 type View struct {

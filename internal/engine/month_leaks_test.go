@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"bytes"
@@ -9,14 +9,12 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/jonboulle/clockwork"
 
-	"hpcanary/canary"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/output/alert"
 	"hpcanary/internal/output/metrics"
@@ -89,11 +87,8 @@ func TestASimulatedMonthLeaksNothing(t *testing.T) {
 		r.must(err)
 		plan.Check("login").Tasks = loginOfTheHour
 		all := served{metrics.NewMetrics(), status.New(r.store, log)}
-		cluster := plan.Config.Clusters[0]
-		r.daemon, err = newDaemon(nowhere(clockwork.NewRealClock()), "v", r.store, all, log, func() {})
-		r.must(err)
-		r.daemon.sites = r.daemon.openSites(plan)
-		r.daemon.sites[cluster.Name].canaries = canary.NewRunner(cluster, newSimulator(1, 40, 2, 0, 0), r.store, r.daemon.owner, new(atomic.Int64), log)
+		r.startDaemon(clockwork.NewRealClock(), all)
+		r.daemon.UseCluster(plan, newSimulator(1, 40, 2, 0, 0))
 		r.must(r.daemon.Apply(plan))
 		all.watch.Snapshot = r.daemon.Snapshot
 		all.watch.Apply(plan)

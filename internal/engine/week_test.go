@@ -1,4 +1,4 @@
-package engine
+package engine_test
 
 import (
 	"context"
@@ -16,14 +16,13 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/jonboulle/clockwork"
 
-	"hpcanary/canary"
+	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/output/alert"
 	"hpcanary/internal/output/metrics"
@@ -126,11 +125,11 @@ func (watcher) Forget(string)                           {}
 func (w *week) serve(until time.Time) {
 	log := slog.New(w)
 	source := status.New(w.store, log)
-	daemon, err := newDaemon(surroundings{clockwork.NewRealClock(), w.world, time.Minute}, "v", w.store, watcher{source}, log, func() {})
+	fakes := engine.Fakes{Clock: clockwork.NewRealClock(), Network: w.world, Poll: time.Minute}
+	daemon, err := engine.NewDaemonOn(fakes, w.store, watcher{source}, log)
 	w.must(err)
 	defer daemon.Stop(true)
-	daemon.sites = daemon.openSites(w.plan)
-	daemon.sites["c"].canaries = canary.NewRunner(w.plan.Config.Clusters[0], w.worldCluster, w.store, daemon.owner, new(atomic.Int64), log)
+	daemon.UseCluster(w.plan, w.worldCluster)
 	source.Snapshot = daemon.Snapshot
 	w.must(daemon.Apply(w.plan))
 	source.Apply(w.plan)
@@ -253,7 +252,7 @@ func simulateWeek(t *testing.T, seed uint64, figures *truthFigures) {
 		defer w.store.Close()
 		w.store.CommitOnlyEvery(6 * time.Hour)
 
-		w.store.Remember(adhocMemo, []byte{})
+		w.store.Remember(engine.AdhocMemo, []byte{})
 		for i, period := range w.periods("", inWindow) {
 			w.must(w.store.AddOverlay(store.Overlay{Windows: []health.Window{{ID: strconv.Itoa(i), Period: period, Declared: w.From}}}))
 		}

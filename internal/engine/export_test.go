@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/jonboulle/clockwork"
+
+	"hpcanary/canary"
+	"hpcanary/config"
+	"hpcanary/internal/engine/uplink"
+	"hpcanary/internal/store"
+	"hpcanary/probes"
+)
+
+// The tests are in a package of their own, since the simulations use packages that import this one.
+// This file lets them replace the clock, the network and the cluster.
+
+const AdhocMemo = adhocMemo
+
+// Fakes are what a test's daemon has in the place of its machine.
+type Fakes struct {
+	Clock   clockwork.Clock
+	Network uplink.Network
+	// Poll is how often the daemon looks at the clock and the store.
+	Poll time.Duration
+}
+
+// NewDaemonOn returns a daemon at the vantage "v", which claims no state folder.
+func NewDaemonOn(fakes Fakes, state *store.Store, observer Observer, log *slog.Logger) (*Daemon, error) {
+	machine := surroundings{clock: fakes.Clock, network: fakes.Network, beat: fakes.Poll}
+	return newDaemon(machine, "v", state, observer, log, func() {})
+}
+
+// UseCluster sends the jobs of the plan's first cluster to a fake. It must come before Apply.
+func (d *Daemon) UseCluster(plan *probes.Plan, fake canary.Transport) {
+	d.sites = d.openSites(plan)
+	d.useCluster(d.sites, plan.Config.Clusters[0], fake)
+}
+
+func (e *engine) useCluster(opened sites, settings *config.Cluster, fake canary.Transport) {
+	opened[settings.Name].canaries = canary.NewRunner(settings, fake, e.store, e.owner, new(atomic.Int64), e.log)
+}
+
+// FakeRun is a Once that has been opened and has not run yet.
+type FakeRun struct{ opened *oneRun }
+
+func (o Once) OpenOn(network uplink.Network, state *store.Store) FakeRun {
+	opened := o.open(state, slog.Default())
+	opened.uplink = uplink.New(network, state)
+	return FakeRun{opened: opened}
+}
+
+// UseCluster sends the jobs of the plan's first cluster to a fake.
+func (r FakeRun) UseCluster(fake canary.Transport) {
+	r.opened.useCluster(r.opened.sites, r.opened.Plan.Config.Clusters[0], fake)
+}
+
+func (r FakeRun) DialControlsWith(dial func(ctx context.Context, network, address string) (net.Conn, error)) {
+	r.opened.lookout.dial = dial
+}
+
+func (r FakeRun) TryControls(ctx context.Context) { r.opened.lookout.look(ctx) }
+
+func (r FakeRun) Run(ctx context.Context) Found {
+	defer r.opened.sites.close()
+	return r.opened.run(ctx)
+}
