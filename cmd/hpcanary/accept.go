@@ -14,7 +14,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/engine"
 	"hpcanary/internal/lib/wholefile"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
@@ -102,7 +101,7 @@ func runTrial(plan *probes.Plan, terms *trial.Terms) (verdict trial.Verdict, err
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	outlast(syscall.SIGPIPE, syscall.SIGHUP) // a trial outlasts its terminal
 	go func() {
-		cause := engine.ErrSuspended
+		cause := trial.ErrSuspended
 		if <-signals == os.Interrupt {
 			cause = context.Canceled
 		}
@@ -111,7 +110,7 @@ func runTrial(plan *probes.Plan, terms *trial.Terms) (verdict trial.Verdict, err
 		leaveOnInterrupt(signals)
 	}()
 	var said string
-	return engine.Trial{Plan: plan, Terms: terms, OnProgress: func(verdict trial.Verdict) {
+	return trial.Runner{Plan: plan, Terms: terms, OnProgress: func(verdict trial.Verdict) {
 		if gist := fmt.Sprint(verdict.Stage, int(verdict.Progress*10), verdict.Possible); gist != said {
 			said = gist
 			log.Info("trial", "progress", output.DescribeProgress(verdict), "pass_possible", verdict.Possible)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/engine"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/setup/demo"
@@ -81,7 +80,7 @@ func runDemo(file *configFile, cluster *demo.Cluster) error {
 	}
 	return (&service{file: file, log: log, generated: now, beside: func(ctx context.Context, address string, state *store.Store) {
 		sayWhereToLook(address, file.path)
-		if _, err := (engine.Trial{Plan: plan, Terms: terms, OnProgress: func(trial.Verdict) {}}).Run(ctx, state, log); err != nil && ctx.Err() == nil {
+		if _, err := (trial.Runner{Plan: plan, Terms: terms, OnProgress: func(trial.Verdict) {}}).Run(ctx, state, log); err != nil && ctx.Err() == nil {
 			log.Error("the practice trial has stopped", "error", err)
 		}
 	}}).run()

@@ -11,65 +11,94 @@ import (
 	"hpcanary/results"
 )
 
-// A true daemon holds wantedClaim as well as store.Daemon, so that a trial which stands in for it gives way.
-const (
-	wantedClaim = "hpcanary-run"
-	// slowestWatch bounds how long a trial takes to notice that a daemon has come or gone.
-	slowestWatch = 10 * time.Second
-)
+// realDaemonClaim is held by hpcanary run, besides store.Daemon. A stand-in holds only store.Daemon,
+// and gives that up when it sees this claim.
+const realDaemonClaim = "hpcanary-run"
 
-// claimAsDaemon waits for a trial to give way.
+// LongestStandInPoll bounds how long a stand-in takes to notice that a daemon has started or stopped.
+const LongestStandInPoll = 10 * time.Second
+
+// HasRealDaemon reports whether hpcanary run is running on the state folder. A stand-in does not count.
+func HasRealDaemon(state *store.Store) bool { return state.IsClaimed(realDaemonClaim) }
+
+// claimAsDaemon takes both claims of a real daemon. It waits for a trial's stand-in to give way.
 func claimAsDaemon(state *store.Store) (release func(), err error) {
-	releaseWanted, err := state.Claim(wantedClaim)
+	releaseReal, err := state.Claim(realDaemonClaim)
 	if err != nil {
 		return nil, err
 	}
 	releaseDaemon, err := state.Claim(store.Daemon)
-	for giveUp := time.Now().Add(slowestWatch + 2*cleanupLimit); err != nil && state.IsTrialRunning() && time.Now().Before(giveUp); {
+	giveUp := time.Now().Add(LongestStandInPoll + 2*cleanupLimit)
+	for err != nil && state.IsTrialRunning() && time.Now().Before(giveUp) {
+		releaseDaemon, err = state.Claim(store.Daemon) // each try takes half a second
+	}
+	if err != nil { // the trial may have ended since the last try
 		releaseDaemon, err = state.Claim(store.Daemon)
 	}
 	if err != nil {
-		releaseDaemon, err = state.Claim(store.Daemon)
-		if err != nil { // the trial may have just ended
-			releaseWanted()
-			return nil, err
-		}
+		releaseReal()
+		return nil, err
 	}
-	return func() { releaseDaemon(); releaseWanted() }, nil
+	return func() {
+		releaseDaemon()
+		releaseReal()
+	}, nil
 }
 
-type unobserved struct{}
+// StandIn runs some checks on their schedules whenever no real daemon does, so that a trial
+// has their results and no check runs twice.
+type StandIn struct {
+	Plan   *probes.Plan
+	Checks []string
+	// Poll is how often it looks for a real daemon. It must not be longer than LongestStandInPoll.
+	Poll time.Duration
+	// KeepsJobs is asked at the end whether waiting jobs stay in the queue.
+	KeepsJobs func() bool
+}
 
-func (unobserved) Observe(results.Result, bool) {}
-
-func (unobserved) Forget(string) {}
-
-// standIn runs some checks on their schedules whenever no daemon does, so that none runs twice.
-// When ctx ends it asks keepsJobs whether their waiting jobs stay.
-func standIn(ctx context.Context, plan *probes.Plan, checks []string, state *store.Store, every time.Duration, keepsJobs func() bool, log *slog.Logger) {
+// Run returns when ctx has ended and its checks have stopped.
+func (s StandIn) Run(ctx context.Context, state *store.Store, log *slog.Logger) {
+	if len(s.Checks) == 0 {
+		return
+	}
 	var own *Daemon
-	for pause := time.Duration(0); len(checks) > 0 && process.Pause(ctx, pause); pause = every {
-		switch isWanted := state.IsClaimed(wantedClaim); {
-		case isWanted && own != nil:
+	for pause := time.Duration(0); process.Pause(ctx, pause); pause = s.Poll {
+		hasRealDaemon := HasRealDaemon(state)
+		switch {
+		case hasRealDaemon && own != nil:
 			log.Info("a daemon has started, and runs the checks from now on")
 			own.Stop(true)
 			own = nil
-		case !isWanted && own == nil:
-			release, err := state.Claim(store.Daemon)
-			if err == nil {
-				own, err = newDaemon(thisMachine(), plan.Config.Vantage, state, unobserved{}, log, release)
-			}
-			if err == nil {
-				log.Info("no daemon is running, so the trial runs its checks itself", "checks", checks)
-				own.only = checks
-				err = own.Apply(plan)
-			}
+		case !hasRealDaemon && own == nil:
+			var err error
+			own, err = s.start(state, log)
 			if err != nil {
 				log.Warn("the trial's checks are not running", "error", err)
 			}
 		}
 	}
 	if own != nil {
-		own.Stop(keepsJobs())
+		own.Stop(s.KeepsJobs())
 	}
 }
+
+// start may return a daemon together with an error. That daemon runs the checks that could be scheduled.
+func (s StandIn) start(state *store.Store, log *slog.Logger) (*Daemon, error) {
+	release, err := state.Claim(store.Daemon)
+	if err != nil {
+		return nil, err
+	}
+	daemon, err := newDaemon(thisMachine(), s.Plan.Config.Vantage, state, noObserver{}, log, release)
+	if err != nil {
+		return nil, err
+	}
+	log.Info("no daemon is running, so the trial runs its checks itself", "checks", s.Checks)
+	daemon.only = s.Checks
+	return daemon, daemon.Apply(s.Plan)
+}
+
+type noObserver struct{}
+
+func (noObserver) Observe(results.Result, bool) {}
+
+func (noObserver) Forget(string) {}

@@ -81,26 +81,6 @@ func (s *scheduled) dropTrigger() {
 	}
 }
 
-// digestKey names the memo with the settings under which a check last ran on its schedule.
-func digestKey(check string) string { return "digest/" + check }
-
-func (e *engine) hasChanged(check *probes.Check) bool {
-	before := e.store.Recall(digestKey(check.Name))
-	return before != nil && string(before) != check.Digest
-}
-
-// forgetIfChanged keeps what other settings found from standing for a check's present ones.
-func (e *engine) forgetIfChanged(check *probes.Check) (hasChanged bool) {
-	hasChanged = e.hasChanged(check)
-	if hasChanged {
-		if err := e.store.ForgetLatestRounds(check.Name); err != nil {
-			e.log.Warn("status may show a changed check's old result until its next round", "check", check.Name, "error", err)
-		}
-	}
-	e.store.Remember(digestKey(check.Name), []byte(check.Digest))
-	return hasChanged
-}
-
 func (d *Daemon) hasWaitingJob(check *probes.Check) bool {
 	journal, _ := d.store.Jobs() // the check's next round reports a journal that cannot be read
 	for _, job := range journal {

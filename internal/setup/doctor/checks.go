@@ -24,7 +24,7 @@ func examineChecks(ctx context.Context, e *exam) {
 		if check.InJob || !isFit(check) {
 			continue
 		}
-		found := e.attendance.Try(ctx, check, e.Wait)
+		found := e.session.Try(ctx, check, e.Wait)
 		if ctx.Err() != nil {
 			return
 		}

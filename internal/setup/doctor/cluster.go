@@ -29,7 +29,7 @@ func examineClusters(ctx context.Context, e *exam) {
 		if e.Cluster != "" && e.Cluster != settings.Name {
 			continue
 		}
-		c := &clusterExam{exam: e, settings: settings, cluster: e.attendance.Round(settings, 0).Cluster, timeout: 20 * time.Second}
+		c := &clusterExam{exam: e, settings: settings, cluster: e.session.Round(settings, 0).Cluster, timeout: 20 * time.Second}
 		for _, check := range e.plan.Checks {
 			switch {
 			case check.Cluster != settings || !check.OnCluster:

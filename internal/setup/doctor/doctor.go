@@ -60,10 +60,10 @@ type Options struct {
 // exam is one Examine under way.
 type exam struct {
 	Options
-	report     Report
-	plan       *probes.Plan
-	attendance *engine.Attendance
-	hasDaemon  bool
+	report    Report
+	plan      *probes.Plan
+	session   *engine.Session
+	hasDaemon bool
 }
 
 func newExam(options Options) *exam {
@@ -134,7 +134,7 @@ func Examine(ctx context.Context, plan *probes.Plan, options Options) Report {
 	if err == nil {
 		defer state.Close()
 		e.hasDaemon = state.IsClaimed(store.Daemon)
-		e.attendance, err = engine.Attend(plan, state, e.RetryLogin, e.Log)
+		e.session, err = engine.OpenSession(plan, state, e.RetryLogin, e.Log)
 	}
 	if err != nil { // without it, neither the back-off nor the journal would hold
 		step := failed("state", "", errors.New(err.Error()))
@@ -146,7 +146,7 @@ func Examine(ctx context.Context, plan *probes.Plan, options Options) Report {
 	for _, examine := range parts {
 		examine(ctx, e)
 	}
-	if left := e.attendance.Leave(); left > 0 {
+	if left := e.session.Close(); left > 0 {
 		e.add(Step{Step: "cleanup", Status: results.Warn, Reason: results.ReasonProber, Message: plaintext.Plural(left, "job") + " could not be removed", Fix: "run hpcanary cleanup"})
 	}
 	if ctx.Err() != nil {

@@ -66,7 +66,7 @@ func (w way) String() string {
 }
 
 func (c *clusterExam) examineBatch(ctx context.Context) {
-	machine, _, err := c.attendance.Round(c.settings, 0).Canaries.Machine(ctx, canary.Inquiry{Origin: results.Adhoc, Timeout: c.timeout})
+	machine, _, err := c.session.Round(c.settings, 0).Canaries.Machine(ctx, canary.Inquiry{Origin: results.Adhoc, Timeout: c.timeout})
 	switch {
 	case err == nil:
 		c.add(passed("controller", "", "it answers, with the queues "+plaintext.Cut(strings.Join(batch.QueueNames(machine.Queues), ", "), 300)))
@@ -117,7 +117,7 @@ func (c *clusterExam) tryWays(ctx context.Context, ways []way, judge func(way, c
 		var all sync.WaitGroup
 		for i, way := range some {
 			job := agent.Job{Request: way.check.Usage.Job.Request}
-			round := c.attendance.Round(c.settings, c.Wait)
+			round := c.session.Round(c.settings, c.Wait)
 			job.Nodes, job.Walltime = 1, way.longest
 			if way.check.Usage.Via == "" {
 				job.Tasks = []payload.Task{{Inventory: true, Limit: min(c.timeout, job.Walltime)}}

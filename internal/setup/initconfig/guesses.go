@@ -43,7 +43,7 @@ func idleNodes(machine *batch.Machine) map[string][]string {
 }
 
 // worksElsewhere tries a job that lacked a mount on another node, to tell one sick node from a site that has no such mount.
-func (s *start) worksElsewhere(ctx context.Context, attendance *engine.Attendance, check *probes.Check, found results.Finding) bool {
+func (s *start) worksElsewhere(ctx context.Context, session *engine.Session, check *probes.Check, found results.Finding) bool {
 	if !check.InJob || (found.Reason != results.ReasonNotMounted && found.Reason != results.ReasonReadOnly) {
 		return false
 	}
@@ -55,7 +55,7 @@ func (s *start) worksElsewhere(ctx context.Context, attendance *engine.Attendanc
 	job := *check.Usage.Job
 	job.NodeList = others[len(others)-1]
 	s.Progress("Trying " + check.Name + " on " + plaintext.Line(job.NodeList, 100) + " too.")
-	outcome := check.RunAside(ctx, attendance.Round(check.Cluster, s.Wait), "init", job)
+	outcome := check.RunAside(ctx, session.Round(check.Cluster, s.Wait), "init", job)
 	works := outcome.Job.Status.Up()
 	for _, report := range outcome.Reports {
 		works = works && !slices.ContainsFunc(report.Results, func(result results.Result) bool { return !result.Status.Up() })

@@ -167,23 +167,23 @@ func (s *start) draft() draft {
 }
 
 // visit opens the cluster just as the config, as it now stands, would.
-func (s *start) visit(work func(*probes.Plan, *config.Cluster, *engine.Attendance) error) error {
+func (s *start) visit(work func(*probes.Plan, *config.Cluster, *engine.Session) error) error {
 	plan, err := s.load(s.draft(), probes.Load)
 	if err != nil {
 		return err
 	}
-	attendance, err := engine.Attend(plan, s.state, s.RetryLogin, s.Log)
+	session, err := engine.OpenSession(plan, s.state, s.RetryLogin, s.Log)
 	if err != nil {
 		return err
 	}
-	defer attendance.Leave() // it logs any job that remains
-	return work(plan, plan.Config.Clusters[0], attendance)
+	defer session.Close() // it logs any job that remains
+	return work(plan, plan.Config.Clusters[0], session)
 }
 
 func (s *start) discover(ctx context.Context) error {
 	s.Progress("Looking round the cluster.")
-	return s.visit(func(_ *probes.Plan, settings *config.Cluster, attendance *engine.Attendance) error {
-		cluster := attendance.Round(settings, 0).Cluster
+	return s.visit(func(_ *probes.Plan, settings *config.Cluster, session *engine.Session) error {
+		cluster := session.Round(settings, 0).Cluster
 		nodes, err := cluster.Nodes(ctx, loginTimeout)
 		for _, node := range nodes {
 			var reply agent.Reply
@@ -245,8 +245,8 @@ func (s *start) listQueues(ctx context.Context) error {
 	if s.Facts.Batch == "" {
 		return nil
 	}
-	return s.visit(func(_ *probes.Plan, settings *config.Cluster, attendance *engine.Attendance) error {
-		machine, _, err := attendance.Round(settings, 0).Canaries.Machine(ctx, canary.Inquiry{Origin: results.Adhoc, Timeout: time.Minute})
+	return s.visit(func(_ *probes.Plan, settings *config.Cluster, session *engine.Session) error {
+		machine, _, err := session.Round(settings, 0).Canaries.Machine(ctx, canary.Inquiry{Origin: results.Adhoc, Timeout: time.Minute})
 		if err != nil {
 			s.note("The queues could not be listed: " + err.Error())
 		} else if s.Facts.Queues = rankQueues(machine); len(s.Facts.Queues) > 0 {
@@ -271,9 +271,9 @@ func (s *start) settleJob(ctx context.Context) error {
 	isOneNodes := false
 	for {
 		s.Progress("Running a tiny job in " + cmp.Or(s.Facts.Queue, "the default queue") + ".")
-		if err := s.visit(func(plan *probes.Plan, _ *config.Cluster, attendance *engine.Attendance) error {
-			findings = append(findings, attendance.Try(ctx, plan.Check(checkBatch), s.Wait))
-			isOneNodes = s.worksElsewhere(ctx, attendance, plan.Check(checkBatch), findings[len(findings)-1])
+		if err := s.visit(func(plan *probes.Plan, _ *config.Cluster, session *engine.Session) error {
+			findings = append(findings, session.Try(ctx, plan.Check(checkBatch), s.Wait))
+			isOneNodes = s.worksElsewhere(ctx, session, plan.Check(checkBatch), findings[len(findings)-1])
 			return nil
 		}); err != nil {
 			return err
@@ -308,7 +308,7 @@ func (s *start) tryTheRest(ctx context.Context) error {
 	settled := s.Checks
 	drafts := s.draft().checks
 	s.Checks = make([]Tried, len(drafts))
-	return s.visit(func(plan *probes.Plan, _ *config.Cluster, attendance *engine.Attendance) error {
+	return s.visit(func(plan *probes.Plan, _ *config.Cluster, session *engine.Session) error {
 		var all sync.WaitGroup
 		for i, check := range plan.Checks {
 			s.Checks[i].Check = check.Name
@@ -318,12 +318,12 @@ func (s *start) tryTheRest(ctx context.Context) error {
 			case check.InJob && (settled == nil || !settled[0].Status.Up()):
 				s.Checks[i].Finding = fault.Unknown(results.ReasonUntested, "", "not tried").Finding
 			default:
-				all.Go(func() { s.Checks[i].Finding = attendance.Try(ctx, check, s.Wait) })
+				all.Go(func() { s.Checks[i].Finding = session.Try(ctx, check, s.Wait) })
 			}
 		}
 		all.Wait()
 		for i := range s.Checks {
-			drafts[i].isGuess = drafts[i].isGuess && !s.worksElsewhere(ctx, attendance, plan.Checks[i], s.Checks[i].Finding)
+			drafts[i].isGuess = drafts[i].isGuess && !s.worksElsewhere(ctx, session, plan.Checks[i], s.Checks[i].Finding)
 			s.judge(&s.Checks[i], drafts[i])
 		}
 		if len(plan.Config.File.Warnings()) > 0 && s.Facts.Workdir != "" {
