@@ -108,7 +108,7 @@ func (r *oneRun) run(ctx context.Context) (found Found) {
 			r.OnVerdict(r.states[i])
 		})
 	}
-	found.Jobs = r.sweep(ctx)
+	found.Jobs = r.runSweeps(ctx)
 	close(r.swept)
 	all.Wait()
 	found.States = r.states
@@ -128,7 +128,7 @@ func (r *oneRun) runCheck(ctx context.Context, i int) health.State {
 	if r.Sweeps(check) {
 		check = check.Observing(r.observed[i], r.Quorum)
 	} else if check.InJob && blocker == "" {
-		blocker = r.hungBefore(check)
+		blocker = r.sweptCheckThatHung(check)
 	}
 	r.OnProgress(check.Name, "running")
 	round := probes.Round{Due: r.due, Reservation: r.Reservation, Progress: func(doing string) { r.OnProgress(check.Name, doing) }}

@@ -20,86 +20,39 @@ import (
 // Sweeps reports whether the check runs on every chosen node.
 func (o Once) Sweeps(check *probes.Check) bool { return o.Nodes != "" && check.Sweep != nil }
 
-// planned is a sweep, with the places of its checks in the run.
-type planned struct {
-	sweep.Sweep
-	members []int
-}
-
-func (p *planned) run(ctx context.Context, log *slog.Logger) (outcome sweep.Outcome) {
-	defer fault.Catch(log, func(crash *fault.Error) {
-		outcome = sweep.Outcome{Targets: make([][]results.Result, len(p.Checks)), Failure: crash}
-	})
-	return p.Run(ctx)
-}
-
-// plan makes one sweep of the checks that can share jobs.
-func (r *oneRun) plan(isReady func(*probes.Check) bool) (sweeps []*planned) {
-	for i, check := range r.Checks {
-		if !r.Sweeps(check) || !isReady(check) {
-			continue
+// planSweeps returns the sweeps of the checks that are not blocked, ready to run.
+func (r *oneRun) planSweeps(isBlocked func(*probes.Check) bool) []sweep.Sweep {
+	var candidates []sweep.Candidate
+	for _, check := range r.Checks {
+		if r.Sweeps(check) {
+			candidates = append(candidates, sweep.Candidate{
+				Check:     *check.Sweep,
+				Settings:  check.Cluster,
+				Earlier:   r.Earlier[check.Name].Targets,
+				IsBlocked: isBlocked(check),
+			})
 		}
-		own := *check.Sweep
-		own.Request.Reservation = cmp.Or(r.Reservation, own.Request.Reservation)
-		at := slices.IndexFunc(sweeps, func(other *planned) bool {
-			return other.Settings == check.Cluster && other.Checks[0].SharesJobsWith(own)
-		})
-		if at < 0 {
-			ledger := canary.LoadCoverage(r.store, check.Name)
-			at = len(sweeps)
-			sweeps = append(sweeps, &planned{Sweep: sweep.Sweep{
-				Cluster: r.sites.of(check).canaries, Settings: check.Cluster, Choice: r.Nodes, Due: r.due,
-				Earlier: map[string][]results.Result{}, Prefer: ledger.LongestAgoFirst,
-			}})
-		}
-		joined := sweeps[at]
-		joined.Checks, joined.members, joined.Earlier[check.Name] = append(joined.Checks, own), append(joined.members, i), r.earlierOf(check)
-		joined.Progress = func(doing string) {
-			for _, member := range joined.Checks {
-				r.OnProgress(member.Name, doing)
+	}
+	sweeps := sweep.Plan(candidates, r.Reservation)
+	for i := range sweeps {
+		planned := &sweeps[i]
+		coverage := canary.LoadCoverage(r.store, planned.Checks[0].Name)
+		planned.Cluster = r.sites[planned.Settings.Name].canaries
+		planned.Choice = r.Nodes
+		planned.Due = r.due
+		planned.Prefer = coverage.LongestAgoFirst
+		planned.Progress = func(doing string) {
+			for _, check := range planned.Checks {
+				r.OnProgress(check.Name, doing)
 			}
 		}
 	}
 	return sweeps
 }
 
-// earlierOf lets no pass stand for a node that was not up in another check, whatever sweep that is in.
-func (r *oneRun) earlierOf(check *probes.Check) []results.Result {
-	mended := map[string]bool{}
-	for _, other := range r.Checks {
-		for _, result := range results.InScope(results.ScopeNode, r.Earlier[other.Name].Targets) {
-			mended[result.Target] = mended[result.Target] || (r.Sweeps(other) && other.Cluster == check.Cluster && !result.Status.Up())
-		}
-	}
-	earlier := slices.Clone(r.Earlier[check.Name].Targets)
-	for i, result := range earlier {
-		if mended[result.Target] {
-			earlier[i].Status = results.Unknown
-		}
-	}
-	return earlier
-}
-
-// hungBefore names a swept check that has hung on the mount which this one would test on many nodes at once.
-func (r *oneRun) hungBefore(check *probes.Check) string {
-	mountOf := func(check *probes.Check) string {
-		if job := check.Usage.Job; job != nil && len(job.Tasks) > 0 && job.Tasks[0].Storage != nil {
-			return cmp.Or(job.Tasks[0].Storage.Mount, job.Tasks[0].Storage.Path)
-		}
-		return ""
-	}
-	for i, other := range r.Checks {
-		if mountOf(check) != "" && other.Cluster == check.Cluster && mountOf(other) == mountOf(check) &&
-			slices.ContainsFunc(r.observed[i].Parts, func(result results.Result) bool { return result.Reason == results.ReasonHung }) {
-			return other.Name
-		}
-	}
-	return ""
-}
-
-// sweep runs one sweep at a time on each cluster, so that no node is in two.
-func (r *oneRun) sweep(ctx context.Context) (jobs []sweep.Job) {
-	sweeps := r.plan(func(check *probes.Check) bool { return r.awaitNeeds(check) == "" })
+// runSweeps fills in r.observed. It runs one sweep at a time on each cluster, so that no node is in two at once.
+func (r *oneRun) runSweeps(ctx context.Context) (jobs []sweep.Job) {
+	sweeps := r.planSweeps(func(check *probes.Check) bool { return r.awaitNeeds(check) != "" })
 	started := time.Now()
 	outcomes := make([]sweep.Outcome, len(sweeps))
 	var all sync.WaitGroup
@@ -107,32 +60,68 @@ func (r *oneRun) sweep(ctx context.Context) (jobs []sweep.Job) {
 		all.Go(func() {
 			for i, planned := range sweeps {
 				if planned.Settings.Name == cluster {
-					outcomes[i] = planned.run(ctx, r.log)
+					outcomes[i] = r.runSweep(ctx, planned)
 				}
 			}
 		})
 	}
 	all.Wait()
+	seconds := units.Elapsed(time.Since(started))
 	for i, outcome := range outcomes {
 		jobs = append(jobs, outcome.Jobs...)
-		for at, member := range sweeps[i].members {
-			r.observed[member] = probes.Observation{Result: results.Result{Finding: fault.Pass(""), Seconds: units.Elapsed(time.Since(started))}, Parts: outcome.Targets[at]}
-			if outcome.Failure != nil {
-				r.observed[member].Result.Finding = outcome.Failure.Finding
-			} else if len(outcome.Targets[at]) == 0 {
-				r.observed[member].Result.Finding = fault.Unknown(results.ReasonUntested, "", "there was no node to test").Finding
-			}
-			canary.UpdateCoverage(r.store, r.Checks[member].Name, func(ledger *canary.Coverage) { ledger.Nodes = cmp.Or(outcome.Nodes, ledger.Nodes) })
+		for at, check := range sweeps[i].Checks {
+			whole := results.Result{Finding: outcome.FindingOf(at), Seconds: seconds}
+			r.observed[r.indexOf(check.Name)] = probes.Observation{Result: whole, Parts: outcome.Targets[at]}
+			canary.UpdateCoverage(r.store, check.Name, func(coverage *canary.Coverage) {
+				coverage.Nodes = cmp.Or(outcome.Nodes, coverage.Nodes)
+			})
 		}
 	}
 	return jobs
 }
 
-// Rehearse returns the jobs that Run would submit to a healthy cluster. It submits none, and records nothing.
-func (o Once) Rehearse(ctx context.Context, state *store.Store, log *slog.Logger) (jobs []sweep.Job, skipped []results.Result, err error) {
+// runSweep turns a panic into the sweep's failure.
+func (r *oneRun) runSweep(ctx context.Context, planned sweep.Sweep) (outcome sweep.Outcome) {
+	defer fault.Catch(r.log, func(crash *fault.Error) {
+		outcome = sweep.Outcome{Targets: make([][]results.Result, len(planned.Checks)), Failure: crash}
+	})
+	return planned.Run(ctx)
+}
+
+// sweptCheckThatHung names a swept check that has hung on the mount which this check would test on many nodes at once.
+// It is empty if there is none.
+func (r *oneRun) sweptCheckThatHung(check *probes.Check) string {
+	mount := mountOf(check)
+	if mount == "" {
+		return ""
+	}
+	isHung := func(result results.Result) bool { return result.Reason == results.ReasonHung }
+	for i, other := range r.Checks {
+		isSameMount := other.Cluster == check.Cluster && mountOf(other) == mount
+		if isSameMount && slices.ContainsFunc(r.observed[i].Parts, isHung) {
+			return other.Name
+		}
+	}
+	return ""
+}
+
+// mountOf is empty for a check whose job tests no storage.
+func mountOf(check *probes.Check) string {
+	job := check.Usage.Job
+	if job == nil || len(job.Tasks) == 0 || job.Tasks[0].Storage == nil {
+		return ""
+	}
+	return cmp.Or(job.Tasks[0].Storage.Mount, job.Tasks[0].Storage.Path)
+}
+
+// Rehearse returns the jobs that Run would submit to a healthy cluster, and the nodes that it would skip.
+// It submits none, and records nothing.
+func (o Once) Rehearse(ctx context.Context, state *store.Store, log *slog.Logger) ([]sweep.Job, []results.Result, error) {
 	r := o.open(state, log)
 	defer r.sites.close()
-	for _, planned := range r.plan(func(*probes.Check) bool { return true }) {
+	var jobs []sweep.Job
+	var skipped []results.Result
+	for _, planned := range r.planSweeps(func(*probes.Check) bool { return false }) {
 		outcome := planned.Rehearse(ctx)
 		if outcome.Failure != nil {
 			return nil, nil, outcome.Failure
