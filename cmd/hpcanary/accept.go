@@ -1,14 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
@@ -18,6 +16,7 @@ import (
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
 	"hpcanary/internal/output/web"
+	"hpcanary/internal/report"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"
 	"hpcanary/probes"
@@ -50,7 +49,8 @@ The exit status is 0 for pass, 2 for fail and 3 for not enough evidence.`,
 				return err
 			}
 			if dryRun {
-				return showPlan(format, output.NewTrialPlan(terms, terms.Named(plan.Config.Rules)))
+				planned := output.NewTrialPlan(terms, terms.Named(plan.Config.Rules))
+				return printDocument(format, planned, planned.Print)
 			}
 			verdict, err := runTrial(plan, terms)
 			if err != nil {
@@ -65,14 +65,7 @@ The exit status is 0 for pass, 2 for fail and 3 for not enough evidence.`,
 	return command
 }
 
-func showPlan(format format, plan output.TrialPlan) error {
-	if format == formatJSON {
-		return output.WriteJSON(os.Stdout, plan)
-	}
-	plan.Print(stdoutScreen())
-	return nil
-}
-
+// loadTerms takes the value of --terms.
 func loadTerms(path string, plan *probes.Plan) (*trial.Terms, error) {
 	if path == "" {
 		return nil, errors.New("--terms is missing; name the file with the trial's terms")
@@ -95,38 +88,54 @@ func runTrial(plan *probes.Plan, terms *trial.Terms) (verdict trial.Verdict, err
 		return verdict, err
 	}
 	defer func() { err = errors.Join(err, state.Close()) }()
-	ctx, cancel := context.WithCancelCause(context.Background())
+	ctx, cancel := trialContext(log)
 	defer cancel(nil)
+	runner := trial.Runner{Plan: plan, Terms: terms, OnProgress: progressLogger(log)}
+	return runner.Run(ctx, state, log)
+}
+
+// trialContext returns a context that Ctrl-C cancels and that SIGTERM suspends. A trial outlasts its terminal.
+func trialContext(log *slog.Logger) (context.Context, context.CancelCauseFunc) {
+	ctx, cancel := context.WithCancelCause(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	outlast(syscall.SIGPIPE, syscall.SIGHUP) // a trial outlasts its terminal
+	discardSignals(syscall.SIGPIPE, syscall.SIGHUP)
 	go func() {
+		received := <-signals
 		cause := trial.ErrSuspended
-		if <-signals == os.Interrupt {
+		if received == os.Interrupt {
 			cause = context.Canceled
 		}
 		log.Info("stopping; the time until the same command is run again will be unknown, unless a daemon is running")
 		cancel(cause)
-		leaveOnInterrupt(signals)
+		exitOnSecondInterrupt(signals)
 	}()
-	var said string
-	return trial.Runner{Plan: plan, Terms: terms, OnProgress: func(verdict trial.Verdict) {
-		if gist := fmt.Sprint(verdict.Stage, int(verdict.Progress*10), verdict.Possible); gist != said {
-			said = gist
+	return ctx, cancel
+}
+
+// progressLogger logs a line at each new stage, at each tenth of the time, and when a pass becomes possible or impossible.
+func progressLogger(log *slog.Logger) func(trial.Verdict) {
+	type milestone struct {
+		stage      trial.Stage
+		tenths     int
+		isPossible bool
+	}
+	var last milestone
+	return func(verdict trial.Verdict) {
+		reached := milestone{stage: verdict.Stage, tenths: int(verdict.Progress * 10), isPossible: verdict.Possible}
+		if reached != last {
+			last = reached
 			log.Info("trial", "progress", output.DescribeProgress(verdict), "pass_possible", verdict.Possible)
 		}
-	}}.Run(ctx, state, log)
+	}
 }
 
 // showVerdict prints it, and returns the status to exit with.
 func showVerdict(format format, verdict trial.Verdict) (err error) {
-	switch format {
-	case formatJSON:
-		err = output.WriteJSON(os.Stdout, verdict)
-	case formatHTML:
+	if format == formatHTML {
 		err = web.WriteTrialHTML(os.Stdout, verdict)
-	default:
-		output.PrintTrial(stdoutScreen(), verdict)
+	} else {
+		err = printDocument(format, verdict, func(screen output.Screen) { output.PrintTrial(screen, verdict) })
 	}
 	if err != nil {
 		return err
@@ -134,39 +143,24 @@ func showVerdict(format format, verdict trial.Verdict) (err error) {
 	return exitStatus(verdict.Status)
 }
 
-// withTrial takes the latest if none is named.
-func withTrial(file *configFile, args []string, work func(*store.Store, store.Trial) error) error {
-	plan, err := file.read()
-	if err != nil {
-		return err
-	}
-	var trials []store.Trial
-	state, err := store.OpenExisting(plan.Config.StateDir, quietLog(os.Stderr))
-	if err == nil {
-		defer state.Close()
-		trials, err = state.Trials()
-	}
-	if err != nil && !errors.Is(err, store.ErrEmpty) {
-		return err
-	}
-	if len(trials) == 0 {
-		return errors.New("there has been no trial; start one with hpcanary accept run --terms FILE")
-	}
-	var names []string
-	for _, record := range slices.Backward(trials) {
-		names = append(names, record.Name)
-		if len(args) == 0 || args[0] == record.Name {
-			return work(state, record)
+// withTrial takes the latest trial if none is named.
+func withTrial(file *configFile, names []string, work func(*store.Store, store.Trial) error) error {
+	return withSource(file, report.OpenOwn, func(_ *probes.Plan, source report.Source) error {
+		record, err := trial.Find(source.Store, names)
+		if err != nil {
+			return err
 		}
-	}
-	return requireKnown("trial", args, names)
+		return work(source.Store, record)
+	})
 }
 
 func acceptStatusCommand(file *configFile) *cobra.Command {
 	var format format
 	command := &cobra.Command{
-		Use: "status [NAME]", Short: "Show a trial's progress, its allowances, and whether it can still pass", Args: cobra.MaximumNArgs(1),
+		Use:     "status [NAME]",
+		Short:   "Show a trial's progress, its allowances, and whether it can still pass",
 		Example: "  hpcanary accept status\n  hpcanary accept status hawk-acceptance --format json",
+		Args:    cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			return withTrial(file, args, func(state *store.Store, record store.Trial) error {
 				verdict, err := trial.Judge(state, record, time.Now())
@@ -188,28 +182,31 @@ func acceptReportCommand(file *configFile) *cobra.Command {
 	var format format
 	var bundle string
 	command := &cobra.Command{
-		Use: "report [NAME]", Short: "Write a trial's report, and a bundle of its evidence", Args: cobra.MaximumNArgs(1),
-		Example: "  hpcanary accept report hawk-acceptance --format html > report.html\n  hpcanary accept report hawk-acceptance --bundle hawk.tar.gz",
+		Use:   "report [NAME]",
+		Short: "Write a trial's report, and a bundle of its evidence",
+		Example: `  hpcanary accept report hawk-acceptance --format html > report.html
+  hpcanary accept report hawk-acceptance --bundle hawk.tar.gz`,
+		Args: cobra.MaximumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			return withTrial(file, args, func(state *store.Store, record store.Trial) error {
 				if bundle != "" {
-					return reportWithBundle(state, record, bundle, format)
+					return showTrialReportWithBundle(state, record, bundle, format)
 				}
 				verdict, err := trial.Judge(state, record, time.Now())
 				if err != nil {
 					return err
 				}
-				return showReport(format, verdict)
+				return showTrialReport(format, verdict)
 			})
 		},
 	}
-	parsedFlag(command, &format, "format", "text|json|html", "text", yamlfile.OneOf(formatText, formatJSON, formatHTML), "how to print")
+	formatFlag(command, &format, formatHTML)
 	command.Flags().StringVar(&bundle, "bundle", "", "also write the evidence to `FILE`, a .tar.gz, and print its digest")
 	return command
 }
 
-// showReport adds the figures and the revisions to the text.
-func showReport(format format, verdict trial.Verdict) error {
+// showTrialReport is showVerdict, with the figures and the revisions added to the text.
+func showTrialReport(format format, verdict trial.Verdict) error {
 	err := showVerdict(format, verdict)
 	if format == formatText {
 		output.PrintTrialRecord(stdoutScreen(), verdict)
@@ -217,28 +214,34 @@ func showReport(format format, verdict trial.Verdict) error {
 	return err
 }
 
-func reportWithBundle(state *store.Store, record store.Trial, path string, format format) error {
-	var verdict trial.Verdict
-	var digest string
+type bundledVerdict struct {
+	trial.Verdict
+	Digest string `json:"digest"`
+}
+
+func showTrialReportWithBundle(state *store.Store, record store.Trial, path string, format format) error {
+	var bundled bundledVerdict
 	err := wholefile.Write(path, func(out *os.File) (err error) {
-		verdict, digest, err = trial.WriteBundle(out, state, record, time.Now(), web.WriteTrialHTML)
+		bundled.Verdict, bundled.Digest, err = trial.WriteBundle(out, state, record, time.Now(), web.WriteTrialHTML)
 		return err
 	})
 	if err != nil {
 		return fmt.Errorf("cannot write the bundle %s: %w", path, err)
 	}
 	if format == formatJSON {
-		return cmp.Or[error](output.WriteJSON(os.Stdout, bundled{verdict, digest}), exitStatus(verdict.Status))
+		if err := output.WriteJSON(os.Stdout, bundled); err != nil {
+			return err
+		}
+		return exitStatus(bundled.Status)
 	}
-	err, said := showReport(format, verdict), os.Stdout
+	exit := showTrialReport(format, bundled.Verdict)
+	out := os.Stdout
 	if format == formatHTML {
-		said = os.Stderr
+		out = os.Stderr
 	}
-	_, unsaid := fmt.Fprintf(said, "\nWrote %s. Hand this digest to the other party, by another way than the file:\n%s\n", path, digest)
-	return cmp.Or(unsaid, err)
-}
-
-type bundled struct {
-	trial.Verdict
-	Digest string `json:"digest"`
+	const wrote = "\nWrote %s. Hand this digest to the other party, by another way than the file:\n%s\n"
+	if _, err := fmt.Fprintf(out, wrote, path, bundled.Digest); err != nil {
+		return err
+	}
+	return exit
 }

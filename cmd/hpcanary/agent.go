@@ -24,27 +24,38 @@ func agentCommand() *cobra.Command {
 				return errors.New("--policy needs a file")
 			}
 			// A request is seen through even if the connection is lost.
-			outlast(syscall.SIGHUP, syscall.SIGPIPE)
+			discardSignals(syscall.SIGHUP, syscall.SIGPIPE)
 			return agent.Serve(os.Stdin, os.Stdout, policy)
 		},
 	}
 	command.Flags().StringVar(&policy, "policy", "", "do only what this `FILE` allows; see hpcanary access-kit")
-	// The agent starts these itself.
 	command.AddCommand(
-		&cobra.Command{Use: "environment", Hidden: true, RunE: func(*cobra.Command, []string) error { return agent.PrintEnvironment(os.Stdout) }},
-		&cobra.Command{Use: "storage", Hidden: true, RunE: func(*cobra.Command, []string) error { return agent.RunIORequest(os.Stdin, os.Stdout) }},
+		hiddenCommand("environment", func([]string) error { return agent.PrintEnvironment(os.Stdout) }),
+		hiddenCommand("storage", func([]string) error { return agent.RunIORequest(os.Stdin, os.Stdout) }),
 		inJobCommand("tasks FOLDER RANK NODE", agent.RunTasks),
 		inJobCommand("mpi FOLDER TASK NODES", agent.RunMPI),
 	)
 	return command
 }
 
+// hiddenCommand is one that only the agent itself starts.
+func hiddenCommand(use string, run func(args []string) error) *cobra.Command {
+	return &cobra.Command{
+		Use:    use,
+		Hidden: true,
+		RunE:   func(_ *cobra.Command, args []string) error { return run(args) },
+	}
+}
+
+// inJobCommand is a hidden command that a job's script starts.
 func inJobCommand(use string, run func(folder string, number int, nodes string, out io.Writer) error) *cobra.Command {
-	return &cobra.Command{Use: use, Hidden: true, Args: cobra.ExactArgs(3), RunE: func(_ *cobra.Command, args []string) error {
+	command := hiddenCommand(use, func(args []string) error {
 		number, err := strconv.Atoi(args[1])
 		if err != nil {
 			return err
 		}
 		return run(args[0], number, args[2], os.Stdout)
-	}}
+	})
+	command.Args = cobra.ExactArgs(3)
+	return command
 }

@@ -15,6 +15,10 @@ import (
 	"hpcanary/probes"
 )
 
+type leftoverList struct {
+	Jobs []engine.Leftover `json:"jobs"`
+}
+
 func cleanupCommand(file *configFile) *cobra.Command {
 	var format format
 	var dryRun bool
@@ -35,14 +39,9 @@ The exit status is 3 if anything could not be removed.`,
 			if err != nil {
 				return err
 			}
-			if format == formatJSON {
-				err = output.WriteJSON(os.Stdout, struct {
-					Jobs []engine.Leftover `json:"jobs"`
-				}{leftovers})
-			} else {
-				printLeftovers(leftovers)
-			}
-			if slices.ContainsFunc(leftovers, func(job engine.Leftover) bool { return job.Fate == engine.Remains }) {
+			err = printDocument(format, leftoverList{Jobs: leftovers}, func(screen output.Screen) { printLeftovers(screen, leftovers) })
+			remains := func(job engine.Leftover) bool { return job.Fate == engine.Remains }
+			if slices.ContainsFunc(leftovers, remains) {
 				return errors.New("some jobs remain; mend the cause and run cleanup again")
 			}
 			return err
@@ -66,7 +65,7 @@ func cleanup(plan *probes.Plan, dryRun bool) ([]engine.Leftover, error) {
 	return engine.Cleanup(plan, state, dryRun, log)
 }
 
-func printLeftovers(leftovers []engine.Leftover) {
+func printLeftovers(screen output.Screen, leftovers []engine.Leftover) {
 	if len(leftovers) == 0 {
 		fmt.Println("The journal holds no jobs.")
 		return
@@ -75,5 +74,5 @@ func printLeftovers(leftovers []engine.Leftover) {
 	for _, job := range leftovers {
 		rows = append(rows, []string{job.Cluster, job.Check, plaintext.Line(job.ID, 40), job.Name, string(job.Fate)})
 	}
-	stdoutScreen().Table([]string{"CLUSTER", "CHECK", "JOB", "NAME", "OUTCOME"}, rows)
+	screen.Table([]string{"CLUSTER", "CHECK", "JOB", "NAME", "OUTCOME"}, rows)
 }

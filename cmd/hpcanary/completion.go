@@ -25,34 +25,46 @@ func addCompletion(root *cobra.Command, file *configFile) {
 	}
 	root.PersistentPreRun = func(command *cobra.Command, _ []string) {
 		if command.Name() == cobra.ShellCompRequestCmd {
-			learnOffers(root, file)
+			registerCompletions(root, file)
 		}
 	}
 }
 
-// learnOffers reads each command's usage line and each flag's placeholder, so that a new command needs nothing here.
-func learnOffers(root *cobra.Command, file *configFile) {
+// registerCompletions goes by each command's usage line and each flag's placeholder, so that a new command needs nothing here.
+func registerCompletions(root *cobra.Command, file *configFile) {
 	eachCommand(root, func(command *cobra.Command) {
-		switch _, operands, _ := strings.Cut(command.Use, " "); {
-		case command.ValidArgsFunction != nil || command.HasSubCommands() || operands == "FILE":
-		case strings.Contains(operands, "CHECK"):
-			command.ValidArgsFunction = fromConfig(file, func(plan *probes.Plan, typed []string) []string { return operandNames(plan, operands, typed) })
-		default:
-			command.ValidArgsFunction = cobra.NoFileCompletions
+		if command.ValidArgsFunction == nil && !command.HasSubCommands() {
+			command.ValidArgsFunction = operandCompletion(file, command)
 		}
 		command.Flags().VisitAll(func(flag *pflag.Flag) {
 			if complete := flagCompletion(file, flag); complete != nil {
-				_ = command.RegisterFlagCompletionFunc(flag.Name, complete) // one that the command has set stands
+				_ = command.RegisterFlagCompletionFunc(flag.Name, complete) // it fails only if the command has set its own
 			}
 		})
 	})
 }
 
+// operandCompletion is nil for a command that takes a file, which the shell completes by itself.
+func operandCompletion(file *configFile, command *cobra.Command) cobra.CompletionFunc {
+	_, operands, _ := strings.Cut(command.Use, " ")
+	switch {
+	case operands == "FILE":
+		return nil
+	case strings.Contains(operands, "CHECK"):
+		return fromConfig(file, func(plan *probes.Plan, typed []string) []string { return operandNames(plan, operands, typed) })
+	}
+	return cobra.NoFileCompletions
+}
+
+// completionExamples are by shell.
 var completionExamples = map[string]string{
-	"bash": "source <(hpcanary completion bash)", "zsh": "source <(hpcanary completion zsh)", "fish": "hpcanary completion fish | source",
+	"bash":       "source <(hpcanary completion bash)",
+	"zsh":        "source <(hpcanary completion zsh)",
+	"fish":       "hpcanary completion fish | source",
 	"powershell": "hpcanary completion powershell | Out-String | Invoke-Expression",
 }
 
+// eachCommand visits a command and all below it that are not hidden.
 func eachCommand(command *cobra.Command, visit func(*cobra.Command)) {
 	visit(command)
 	for _, child := range command.Commands() {
@@ -73,27 +85,30 @@ func fromConfig(file *configFile, list func(plan *probes.Plan, typed []string) [
 	}
 }
 
+// operandNames lists the checks, and the services where the usage line takes them, that have not been typed yet.
 func operandNames(plan *probes.Plan, operands string, typed []string) []string {
-	if len(typed) > 0 && !strings.Contains(operands, "...") {
+	takesSeveral := strings.Contains(operands, "...")
+	if len(typed) > 0 && !takesSeveral {
 		return nil
 	}
-	names := checkNames(plan.Config.Checks)
-	for _, service := range plan.Config.Rules.Services {
-		if strings.Contains(operands, "SERVICE") {
+	names := plan.CheckNames()
+	if strings.Contains(operands, "SERVICE") {
+		for _, service := range plan.Config.Rules.Services {
 			names = append(names, service.Name)
 		}
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return slices.Contains(typed, name) })
 }
 
-func clusterNames(plan *probes.Plan) (names []string) {
-	for _, cluster := range plan.Config.Clusters {
-		names = append(names, cluster.Name)
-	}
-	return names
-}
-
+// literalChoice tells the all in all|N|HOSTLIST from the other two.
 var literalChoice = regexp.MustCompile(`^[a-z]+$`)
+
+// placeholderChoices are for the flags whose placeholder does not list them.
+var placeholderChoices = map[string][]string{
+	"LEVEL":  {"debug", "info", "warn", "error"},
+	"ORIGIN": {"scheduled", "adhoc", "trial"},
+	"MONTH":  {"last"},
+}
 
 // flagCompletion is nil for a flag that takes a file, which the shell completes by itself.
 func flagCompletion(file *configFile, flag *pflag.Flag) cobra.CompletionFunc {
@@ -101,7 +116,7 @@ func flagCompletion(file *configFile, flag *pflag.Flag) cobra.CompletionFunc {
 	var choices []string
 	switch {
 	case flag.Name == "cluster":
-		return fromConfig(file, func(plan *probes.Plan, _ []string) []string { return clusterNames(plan) })
+		return fromConfig(file, func(plan *probes.Plan, _ []string) []string { return plan.ClusterNames() })
 	case flag.Name == "suite":
 		return fromConfig(file, func(plan *probes.Plan, _ []string) []string { return plan.Config.SuiteNames() })
 	case slices.Contains([]string{"", "FILE", "FOLDER"}, placeholder):
@@ -111,9 +126,13 @@ func flagCompletion(file *configFile, flag *pflag.Flag) cobra.CompletionFunc {
 			choices = append(choices, cobra.CompletionWithDesc(string(fault.Name), fault.Story))
 		}
 	case strings.Contains(placeholder, "|") || flag.Name == "format":
-		choices = slices.DeleteFunc(strings.Split(placeholder, "|"), func(choice string) bool { return !literalChoice.MatchString(choice) })
+		for choice := range strings.SplitSeq(placeholder, "|") {
+			if literalChoice.MatchString(choice) {
+				choices = append(choices, choice)
+			}
+		}
 	default:
-		choices = map[string][]string{"LEVEL": {"debug", "info", "warn", "error"}, "ORIGIN": {"scheduled", "adhoc", "trial"}, "MONTH": {"last"}}[placeholder]
+		choices = placeholderChoices[placeholder]
 	}
 	return cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)
 }

@@ -12,6 +12,8 @@ import (
 
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/yamlfile"
+	"hpcanary/internal/setup/adhoc"
+	"hpcanary/internal/setup/daemon"
 	"hpcanary/internal/setup/demo"
 	"hpcanary/internal/store"
 	"hpcanary/internal/trial"
@@ -20,7 +22,7 @@ import (
 func demoCommand() *cobra.Command {
 	var once bool
 	var settings demo.Settings
-	options := probeOptions{deadline: 2 * time.Minute}
+	options := probeOptions{Options: adhoc.Options{Deadline: 2 * time.Minute}}
 	var help strings.Builder
 	var faults []demo.Fault
 	for _, fault := range demo.Faults() {
@@ -43,28 +45,26 @@ The faults for --break:` + help.String(),
 				return fmt.Errorf("cannot start the practice cluster: %w", err)
 			}
 			defer cluster.Close()
-			fmt.Fprintf(os.Stderr, "This is a practice cluster on loopback: DNS, three ssh servers, the local\nbatch system and a scratch folder. The probes are the real ones.\n%s\n", cluster.Story)
+			fmt.Fprintln(os.Stderr, "This is a practice cluster on loopback: DNS, three ssh servers, the local")
+			fmt.Fprintln(os.Stderr, "batch system and a scratch folder. The probes are the real ones.")
+			fmt.Fprintln(os.Stderr, cluster.Story)
 			file := &configFile{path: cluster.Config}
-			if !once {
-				return runDemo(file, cluster)
+			if once {
+				return probe(file, options)
 			}
-			plan, err := file.plan()
-			if err != nil {
-				return err
-			}
-			return probe(plan, options)
+			return serveDemo(file, cluster)
 		},
 	}
 	command.Flags().BoolVar(&once, "once", false, "probe once and exit, as probe does")
 	command.Flags().StringVar(&settings.Listen, "listen", "", "serve on `ADDRESS:PORT` (default 127.0.0.1:9470, or a free port)")
-	command.Flags().BoolVarP(&options.verbose, "verbose", "v", false, "with --once, show every target")
-	parsedFlag(command, &settings.Fault, "break", "FAULT", "", yamlfile.OneOf(faults...), "break something, to see it named")
+	command.Flags().BoolVarP(&options.Verbose, "verbose", "v", false, "with --once, show every target")
+	parsedFlag(command, &settings.Fault, yamlfile.OneOf(faults...), "break", "", "FAULT", "break something, to see it named")
 	verdictFormatFlag(command, &options.format)
 	return command
 }
 
-// runDemo gives the daemon a past, and a trial to run beside it.
-func runDemo(file *configFile, cluster *demo.Cluster) error {
+// serveDemo gives the daemon a made-up history, and a trial to run beside it.
+func serveDemo(file *configFile, cluster *demo.Cluster) error {
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	now := time.Now()
 	plan, err := file.plan()
@@ -72,21 +72,24 @@ func runDemo(file *configFile, cluster *demo.Cluster) error {
 		return err
 	}
 	terms, err := loadTerms(cluster.Terms, plan)
-	if err == nil {
-		err = demo.GeneratePast(plan.Config, now, log)
-	}
 	if err != nil {
 		return err
 	}
-	return (&service{file: file, log: log, generated: now, beside: func(ctx context.Context, address string, state *store.Store) {
-		sayWhereToLook(address, file.path)
-		if _, err := (trial.Runner{Plan: plan, Terms: terms, OnProgress: func(trial.Verdict) {}}).Run(ctx, state, log); err != nil && ctx.Err() == nil {
+	if err := demo.GeneratePast(plan.Config, now, log); err != nil {
+		return err
+	}
+	runPracticeTrial := func(ctx context.Context, address string, state *store.Store) {
+		printWhereToLook(address, file.path)
+		runner := trial.Runner{Plan: plan, Terms: terms, OnProgress: func(trial.Verdict) {}}
+		_, err := runner.Run(ctx, state, log)
+		if err != nil && ctx.Err() == nil {
 			log.Error("the practice trial has stopped", "error", err)
 		}
-	}}).run()
+	}
+	return serve(daemon.Service{LoadPlan: file.planWithSecrets, Log: log, Generated: now, Beside: runPracticeTrial})
 }
 
-func sayWhereToLook(address, config string) {
+func printWhereToLook(address, config string) {
 	program := os.Args[0]
 	if strings.Contains(program, "go-build") {
 		program = "go run ./cmd/hpcanary"

@@ -33,33 +33,33 @@ The exit status is 0 for pass, 1 for warn, 2 for a mistake to mend and 3 for cou
 			if format == formatText {
 				options.OnStep = stepPrinter(stdoutScreen())
 			}
-			report, err := examine(file, options)
+			diagnosis, err := examine(file, options)
 			if err != nil {
 				return err
 			}
-			if format == formatText {
-				printDiagnosis(report)
-			} else if err := output.WriteJSON(os.Stdout, report); err != nil {
+			err = printDocument(format, diagnosis, func(output.Screen) { printDiagnosis(diagnosis) })
+			if err != nil {
 				return err
 			}
-			return exitStatus(report.Status)
+			return exitStatus(diagnosis.Status)
 		},
 	}
 	command.Flags().StringVar(&options.Cluster, "cluster", "", "only the cluster `NAME`")
-	parsedFlag(command, &options.Wait, "wait", "TIME", "2m", units.ParseDuration, "how long to wait for each job")
+	parsedFlag(command, &options.Wait, units.ParseDuration, "wait", "2m", "TIME", "how long to wait for each job")
 	command.Flags().BoolVar(&options.NoJobs, "no-jobs", false, "submit nothing")
 	command.Flags().BoolVar(&options.RetryLogin, "retry-login", false, "log in even during a back-off")
 	formatFlag(command, &format)
 	return command
 }
 
+// examine gives a report even on a config that has errors.
 func examine(file *configFile, options doctor.Options) (doctor.Report, error) {
 	plan, err := file.plan()
 	if problems, ok := errors.AsType[yamlfile.Problems](err); ok {
 		return doctor.Refuse(problems, options), nil
 	}
 	if err == nil && options.Cluster != "" {
-		err = requireKnown("cluster", []string{options.Cluster}, clusterNames(plan))
+		err = requireKnown("cluster", []string{options.Cluster}, plan.ClusterNames())
 	}
 	if err != nil {
 		return doctor.Report{}, err
@@ -69,6 +69,7 @@ func examine(file *configFile, options doctor.Options) (doctor.Report, error) {
 	return doctor.Examine(ctx, plan, options), nil
 }
 
+// stepPrinter prints each step as it ends, with a heading wherever the cluster changes.
 func stepPrinter(screen output.Screen) func(doctor.Step) {
 	cluster := ""
 	return func(step doctor.Step) {
@@ -85,6 +86,7 @@ func stepPrinter(screen output.Screen) func(doctor.Step) {
 	}
 }
 
+// printDiagnosis prints the closing line, after the steps.
 func printDiagnosis(report doctor.Report) {
 	counts := map[results.Status]int{}
 	for _, step := range report.Steps {

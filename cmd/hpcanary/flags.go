@@ -1,99 +1,28 @@
 package main
 
 import (
-	"context"
-	"errors"
+	"cmp"
 	"fmt"
-	"io"
-	"io/fs"
-	"log/slog"
 	"os"
-	"os/signal"
-	"slices"
-	"syscall"
-	"time"
+	"os/user"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/config"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/store"
-	"hpcanary/probes"
+	"hpcanary/internal/report"
 )
-
-// configFile is the --config flag.
-type configFile struct{ path string }
-
-func (f *configFile) find() (string, error) {
-	if f.path != "" {
-		return f.path, nil
-	}
-	for _, path := range []string{"hpcanary.yaml", "/etc/hpcanary/hpcanary.yaml"} {
-		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-			f.path = path
-			return path, nil
-		}
-	}
-	return "", errors.New("there is no ./hpcanary.yaml or /etc/hpcanary/hpcanary.yaml; write one with hpcanary init USER@HOST, name one with --config FILE, or try hpcanary demo")
-}
-
-func explainUnreadable(err error) error {
-	if _, unreadable := errors.AsType[*fs.PathError](err); unreadable {
-		return fmt.Errorf("cannot read the config: %w; name a readable file with --config", err)
-	}
-	return err
-}
-
-// plan loads everything that running the checks takes.
-func (f *configFile) plan() (*probes.Plan, error) {
-	path, err := f.find()
-	if err != nil {
-		return nil, err
-	}
-	plan, err := probes.Load(path)
-	return withVantage(plan, err)
-}
-
-// withVantage takes the prober's name from its state folder, so that renaming the host changes no history.
-func withVantage(plan *probes.Plan, err error) (*probes.Plan, error) {
-	if err == nil && !plan.Config.StatesVantage {
-		plan.Config.Vantage = store.VantageOf(plan.Config.StateDir, plan.Config.Vantage)
-	}
-	return plan, explainUnreadable(err)
-}
-
-// planWithSecrets also needs what serving and sending take, which a probe by hand must not.
-func (f *configFile) planWithSecrets() (*probes.Plan, error) { return withSecrets(f.plan()) }
-
-func (f *configFile) readWithSecrets() (*probes.Plan, error) { return withSecrets(f.read()) }
-
-func withSecrets(plan *probes.Plan, err error) (*probes.Plan, error) {
-	if err != nil {
-		return nil, err
-	}
-	plan.Config.Outputs.RejectUnreadable()
-	return plan, plan.Config.File.Err()
-}
-
-// read is for commands that only read results, and so need no key.
-func (f *configFile) read() (*probes.Plan, error) {
-	path, err := f.find()
-	if err != nil {
-		return nil, err
-	}
-	plan, err := probes.Read(path)
-	return withVantage(plan, err)
-}
 
 // parsed is a flag that is read as the same value would be in the config.
 type parsed[T any] struct {
-	value      *T
-	parse      yamlfile.Parser[T]
-	text, kind string
+	value             *T
+	parse             yamlfile.Parser[T]
+	text, placeholder string
 }
 
 func (p *parsed[T]) String() string { return p.text }
-func (p *parsed[T]) Type() string   { return p.kind }
+func (p *parsed[T]) Type() string   { return p.placeholder }
 
 func (p *parsed[T]) Set(text string) (err error) {
 	p.text = text
@@ -101,9 +30,9 @@ func (p *parsed[T]) Set(text string) (err error) {
 	return err
 }
 
-// parsedFlag adds a flag. An empty fallback leaves the value zero.
-func parsedFlag[T any](command *cobra.Command, value *T, name, kind, fallback string, parse yamlfile.Parser[T], usage string) {
-	flag := &parsed[T]{value: value, parse: parse, kind: kind}
+// parsedFlag adds a flag. An empty fallback leaves the value zero. The help shows the placeholder after the flag's name.
+func parsedFlag[T any](command *cobra.Command, value *T, parse yamlfile.Parser[T], name, fallback, placeholder, usage string) {
+	flag := &parsed[T]{value: value, parse: parse, placeholder: placeholder}
 	if fallback != "" {
 		if err := flag.Set(fallback); err != nil {
 			panic("BUG: the default of --" + name + " does not parse: " + err.Error())
@@ -112,77 +41,49 @@ func parsedFlag[T any](command *cobra.Command, value *T, name, kind, fallback st
 	command.Flags().Var(flag, name, usage)
 }
 
+// format is a value of --format.
 type format string
 
 const (
-	formatText format = "text"
-	formatJSON format = "json"
+	formatText    format = "text"
+	formatJSON    format = "json"
+	formatCSV     format = "csv"
+	formatHTML    format = "html"
+	formatNagios  format = "nagios"
+	formatCheckmk format = "checkmk"
+	formatJUnit   format = "junit"
 )
 
-func formatFlag(command *cobra.Command, value *format) {
-	parsedFlag(command, value, "format", "text|json", string(formatText), yamlfile.OneOf(formatText, formatJSON), "how to print")
-}
-
-func checkNames(checks []*config.Check) []string {
-	names := make([]string, len(checks))
-	for i, check := range checks {
-		names[i] = check.Name
+// formatFlag adds a --format that takes text, JSON, and any more that are given.
+func formatFlag(command *cobra.Command, value *format, more ...format) {
+	formats := append([]format{formatText, formatJSON}, more...)
+	names := make([]string, len(formats))
+	for i, one := range formats {
+		names[i] = string(one)
 	}
-	return names
+	parsedFlag(command, value, yamlfile.OneOf(formats...), "format", "text", strings.Join(names, "|"), "how to print")
 }
 
-// requireKnown refuses a name that is not among those of its kind.
+// requireKnown refuses an argument that is not among the names of its kind.
 func requireKnown(kind string, names, known []string) error {
-	for _, name := range names {
-		if !slices.Contains(known, name) {
-			return fmt.Errorf("no %s is named %q; %s", kind, name, yamlfile.Suggest(name, known))
-		}
-	}
-	return nil
+	return report.RequireKnown(kind, names, known)
 }
 
-// quietLog is for commands that end: it says only what needs attention.
-func quietLog(out io.Writer) *slog.Logger {
-	return slog.New(slog.NewTextHandler(out, &slog.HandlerOptions{
-		Level: slog.LevelWarn,
-		ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
-			if attr.Key == slog.TimeKey {
-				return slog.Attr{}
-			}
-			return attr
-		},
-	}))
+// parseWords takes the text of a note or a window. It refuses what it would have to cut, since that text is evidence.
+func parseWords(text string) (string, error) {
+	const longest = 2000
+	text = plaintext.Line(text, len(text))
+	if text == "" || len(text) > longest {
+		return "", fmt.Errorf("it must have from 1 to %d characters", longest)
+	}
+	return text, nil
 }
 
-// interruptible returns a context that the first signal ends. After that, only a
-// second Ctrl-C stops the clean-up: timeout(1) and systemd send their signal twice.
-func interruptible(say io.Writer) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(context.Background())
-	signals := make(chan os.Signal, 2)
-	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) { // as it is under nohup
-		signal.Notify(signals, syscall.SIGHUP)
+// whoAmI is the default of --by. Under sudo, it is the account that ran sudo.
+func whoAmI() string {
+	account, err := user.Current()
+	if err != nil {
+		return os.Getenv("USER")
 	}
-	outlast(syscall.SIGPIPE)
-	go func() {
-		<-signals
-		fmt.Fprintln(say, "Stopping and cleaning up. Press Ctrl-C again to leave at once.")
-		cancel()
-		leaveOnInterrupt(signals)
-	}()
-	return ctx, cancel
-}
-
-// outlast keeps the signals from ending this process. With signal.Ignore, the programs that it starts would ignore them too.
-func outlast(signals ...os.Signal) { signal.Notify(make(chan os.Signal, 1), signals...) }
-
-// leaveOnInterrupt passes over the echo of the first signal, which "go run" and terminals may deliver.
-func leaveOnInterrupt(signals <-chan os.Signal) {
-	first := time.Now()
-	for received := range signals {
-		if received == os.Interrupt && time.Since(first) > 200*time.Millisecond {
-			fmt.Fprintln(os.Stderr, "hpcanary: left without cleaning up; run hpcanary cleanup")
-			os.Exit(exitCouldNotTell)
-		}
-	}
+	return cmp.Or(os.Getenv("SUDO_USER"), account.Username)
 }

@@ -26,7 +26,10 @@ import (
 	"hpcanary/results"
 )
 
-var parseFingerprint = yamlfile.Matching(regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`), "a fingerprint as ssh-keygen -l prints it: SHA256: and 43 characters")
+var parseFingerprint = yamlfile.Matching(
+	regexp.MustCompile(`^SHA256:[A-Za-z0-9+/]{43}$`),
+	"a fingerprint as ssh-keygen -l prints it: SHA256: and 43 characters",
+)
 
 func initCommand(file *configFile) *cobra.Command {
 	var options initconfig.Options
@@ -56,25 +59,37 @@ something does not yet, and 3 if it wrote none.`,
 			return writeFirstConfig(file.path, options, format)
 		},
 	}
-	flags := command.Flags()
-	flags.StringSliceVar(&options.HostKeys, "host-key", nil, "trust an unknown host key with this `FINGERPRINT`; may be repeated")
-	parsedFlag(command, &options.Key, "key", "FILE", "", parseExistingFile, "log in with this private key only")
-	parsedFlag(command, &options.SSHConfig, "ssh-config", "FILE", "", parseExistingFile, "read this in place of ssh's usual config")
-	flags.BoolVar(&options.SystemSSH, "system-ssh", false, "log in through the ssh program, as Kerberos needs")
-	parsedFlag(command, &options.Cluster, "cluster", "NAME", "", yamlfile.Name, "what to call the cluster (default: after the host)")
-	systems := slices.DeleteFunc(batch.Names(), func(name string) bool { return name == "local" })
-	parsedFlag(command, &options.Batch, "batch", strings.Join(systems, "|"), "", yamlfile.OneOf(systems...), "the batch system, where the clients of several are installed")
-	flags.StringVar(&options.Agent, "agent", "", "use the hpcanary at this `PATH` on the cluster, and copy nothing there")
-	parsedFlag(command, &options.Queue, "queue", "NAME", "", config.ParseBatchName, "run jobs in this queue")
-	parsedFlag(command, &options.Account, "account", "NAME", "", config.ParseBatchName, "charge jobs to this account")
-	flags.StringVar(&options.Workdir, "workdir", "", "a `FOLDER` that login and compute nodes share (default ~/.hpcanary)")
-	flags.StringVar(&options.SetupLine, "setup", "", "a shell `LINE` that puts the batch commands on PATH")
-	parsedFlag(command, &options.StateDir, "state-dir", "FOLDER", "", filepath.Abs, "where results will be kept (default ~/.local/state/hpcanary)")
-	parsedFlag(command, &options.Wait, "wait", "TIME", "1m", units.ParseDuration, "how long to wait for each job")
-	flags.BoolVar(&options.NoJobs, "no-jobs", false, "submit nothing, and write the checks that need a job untried")
-	flags.BoolVar(&options.RetryLogin, "retry-login", false, "log in even during a back-off")
+	addInitFlags(command, &options)
 	formatFlag(command, &format)
 	return command
+}
+
+func addInitFlags(command *cobra.Command, options *initconfig.Options) {
+	flags := command.Flags()
+	flags.StringSliceVar(&options.HostKeys, "host-key", nil, "trust an unknown host key with this `FINGERPRINT`; may be repeated")
+	parsedFlag(command, &options.Key, parseExistingFile, "key", "",
+		"FILE", "log in with this private key only")
+	parsedFlag(command, &options.SSHConfig, parseExistingFile, "ssh-config", "",
+		"FILE", "read this in place of ssh's usual config")
+	flags.BoolVar(&options.SystemSSH, "system-ssh", false, "log in through the ssh program, as Kerberos needs")
+	parsedFlag(command, &options.Cluster, yamlfile.Name, "cluster", "",
+		"NAME", "what to call the cluster (default: after the host)")
+	systems := slices.DeleteFunc(batch.Names(), func(name string) bool { return name == "local" })
+	parsedFlag(command, &options.Batch, yamlfile.OneOf(systems...), "batch", "",
+		strings.Join(systems, "|"), "the batch system, where the clients of several are installed")
+	flags.StringVar(&options.Agent, "agent", "", "use the hpcanary at this `PATH` on the cluster, and copy nothing there")
+	parsedFlag(command, &options.Queue, config.ParseBatchName, "queue", "",
+		"NAME", "run jobs in this queue")
+	parsedFlag(command, &options.Account, config.ParseBatchName, "account", "",
+		"NAME", "charge jobs to this account")
+	flags.StringVar(&options.Workdir, "workdir", "", "a `FOLDER` that login and compute nodes share (default ~/.hpcanary)")
+	flags.StringVar(&options.SetupLine, "setup", "", "a shell `LINE` that puts the batch commands on PATH")
+	parsedFlag(command, &options.StateDir, filepath.Abs, "state-dir", "",
+		"FOLDER", "where results will be kept (default ~/.local/state/hpcanary)")
+	parsedFlag(command, &options.Wait, units.ParseDuration, "wait", "1m",
+		"TIME", "how long to wait for each job")
+	flags.BoolVar(&options.NoJobs, "no-jobs", false, "submit nothing, and write the checks that need a job untried")
+	flags.BoolVar(&options.RetryLogin, "retry-login", false, "log in even during a back-off")
 }
 
 func parseExistingFile(text string) (string, error) {
@@ -104,26 +119,24 @@ func writeFirstConfig(named string, options initconfig.Options, format format) (
 	if err != nil {
 		return errors.New(plaintext.Line(err.Error(), 1500)) // it may hold the cluster's words
 	}
-	if format == formatJSON {
-		err = output.WriteJSON(os.Stdout, outcome)
-	} else {
-		printFirstConfig(outcome, named)
-	}
+	err = printDocument(format, outcome, func(screen output.Screen) { printFirstConfig(screen, outcome, named) })
 	if err != nil || outcome.Status == results.Pass {
 		return err
 	}
 	return exitStatus(results.Warn)
 }
 
+// confirmHostKey asks the person at the terminal. Without a terminal, it refuses the key.
 func confirmHostKey(ctx context.Context, stranger remote.Stranger) error {
-	shown := fmt.Sprintf("%s is not in known_hosts. At %s it shows the %s key %s", stranger.Name, strings.TrimPrefix(stranger.Peer, "the jump host "), stranger.Type, stranger.Fingerprint)
+	peer := strings.TrimPrefix(stranger.Peer, "the jump host ")
+	shown := fmt.Sprintf("%s is not in known_hosts. At %s it shows the %s key %s", stranger.Name, peer, stranger.Type, stranger.Fingerprint)
 	if !output.IsTerminal(os.Stdin) {
 		return fmt.Errorf("%s; check that with the site, and then add --host-key %s", shown, stranger.Fingerprint)
 	}
 	fmt.Fprintf(os.Stderr, "%s\nCheck it against the one that the site publishes. Type yes, or paste the site's fingerprint: ", shown)
 	typed := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // the end of input is no yes
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n') // the end of input counts as a no
 		typed <- strings.TrimSpace(line)
 	}()
 	select {
@@ -136,8 +149,8 @@ func confirmHostKey(ctx context.Context, stranger remote.Stranger) error {
 	return errors.New("the host key was not confirmed, so nothing was written")
 }
 
-func printFirstConfig(outcome initconfig.Outcome, named string) {
-	screen := stdoutScreen()
+// printClusterFacts shows what init has found out about the cluster.
+func printClusterFacts(screen output.Screen, outcome initconfig.Outcome) {
 	facts := outcome.Facts
 	var queues, mounts []string
 	for _, queue := range facts.Queues {
@@ -146,8 +159,9 @@ func printFirstConfig(outcome initconfig.Outcome, named string) {
 	for _, mount := range facts.Mounts {
 		mounts = append(mounts, fmt.Sprintf("%s (%s)", mount.Point, mount.FSType))
 	}
-	list := func(label, none string, items ...string) { screen.Fact(label, cmp.Or(strings.Join(items, ", "), none)) }
-	fmt.Println()
+	list := func(label, ifNone string, items ...string) {
+		screen.Fact(label, cmp.Or(strings.Join(items, ", "), ifNone))
+	}
 	list("Logins", "", facts.Addresses...)
 	list("Platform", "", facts.Platform)
 	list("Batch", "none found", facts.Batch)
@@ -157,6 +171,12 @@ func printFirstConfig(outcome initconfig.Outcome, named string) {
 	}
 	list("Shared", "no file system found", mounts...)
 	list("Fabric", "no InfiniBand on the login node", facts.Ports...)
+}
+
+// printFirstConfig takes the value of --config, so that the commands which it suggests name the same file.
+func printFirstConfig(screen output.Screen, outcome initconfig.Outcome, named string) {
+	fmt.Println()
+	printClusterFacts(screen, outcome)
 	fmt.Println()
 	for _, tried := range outcome.Checks {
 		screen.Step(tried.Status, tried.Check, tried.Message)
@@ -175,9 +195,9 @@ func printFirstConfig(outcome initconfig.Outcome, named string) {
 	for _, path := range outcome.Files {
 		screen.Fact("Wrote", path)
 	}
-	if outcome.Status == results.Pass {
-		screen.Fact("Next", "hpcanary validate"+flag+" shows what it will cost, and hpcanary run"+flag+" starts it.")
-	} else {
-		screen.Fact("Next", "hpcanary doctor"+flag+" finds a mistake in the set-up, and hpcanary probe"+flag+" shows a fault of the cluster.")
+	next := "hpcanary validate%[1]s shows what it will cost, and hpcanary run%[1]s starts it."
+	if outcome.Status != results.Pass {
+		next = "hpcanary doctor%[1]s finds a mistake in the set-up, and hpcanary probe%[1]s shows a fault of the cluster."
 	}
+	screen.Fact("Next", fmt.Sprintf(next, flag))
 }

@@ -27,7 +27,8 @@ func manCommand() *cobra.Command {
 			err := os.MkdirAll(args[0], 0o755)
 			eachCommand(command.Root(), func(command *cobra.Command) {
 				if err == nil && command.Name() != "help" {
-					err = os.WriteFile(filepath.Join(args[0], pageName(command)+".1"), []byte(manPage(command)), 0o644)
+					path := filepath.Join(args[0], pageName(command)+".1")
+					err = os.WriteFile(path, []byte(manPage(command)), 0o644)
 				}
 			})
 			return err
@@ -39,11 +40,21 @@ func pageName(command *cobra.Command) string {
 	return strings.ReplaceAll(command.CommandPath(), " ", "-")
 }
 
-var roffEscapes = strings.NewReplacer(`\`, `\e`, "-", `\-`, "'", `\(aq`, "`", `\(ga`, "~", `\(ti`, "^", `\(ha`, "\n.", "\n\\&.", "\t", "  ")
+var roffEscapes = strings.NewReplacer(
+	`\`, `\e`,
+	"-", `\-`,
+	"'", `\(aq`,
+	"`", `\(ga`,
+	"~", `\(ti`,
+	"^", `\(ha`,
+	"\n.", "\n\\&.",
+	"\t", "  ",
+)
 
+// roff escapes plain text for a man page.
 func roff(text string) string { return `\&` + roffEscapes.Replace(text) }
 
-// manPage is the command's help as roff. Cobra's own generator reads help as Markdown, which eats <, * and _.
+// manPage is the command's help as roff. Cobra's own generator reads help as Markdown, and so loses <, * and _.
 func manPage(command *cobra.Command) string {
 	var page strings.Builder
 	section := func(title, body string) {
@@ -51,11 +62,13 @@ func manPage(command *cobra.Command) string {
 			fmt.Fprintf(&page, ".SH %s\n%s\n", title, strings.TrimSuffix(body, "\n"))
 		}
 	}
-	fmt.Fprintf(&page, ".TH %s 1 \"\" \"hpcanary %s\" \"hpcanary manual\"\n.nh\n.ad l\n", strings.ToUpper(pageName(command)), version.String())
+	title := strings.ToUpper(pageName(command))
+	fmt.Fprintf(&page, ".TH %s 1 \"\" \"hpcanary %s\" \"hpcanary manual\"\n.nh\n.ad l\n", title, version.String())
 	section("NAME", pageName(command)+` \- `+roff(command.Short))
 	section("SYNOPSIS", roff(command.UseLine()))
 	var paragraphs []string
-	for paragraph := range strings.SplitSeq(strings.TrimSpace(cmp.Or(command.Long, command.Short+".")), "\n\n") {
+	description := strings.TrimSpace(cmp.Or(command.Long, command.Short+"."))
+	for paragraph := range strings.SplitSeq(description, "\n\n") {
 		paragraphs = append(paragraphs, roff(paragraph))
 	}
 	section("DESCRIPTION", strings.Join(paragraphs, "\n.PP\n"))
@@ -71,7 +84,9 @@ func manPage(command *cobra.Command) string {
 	}
 	section("OPTIONS", options.String())
 	if command.Example != "" {
-		section("EXAMPLES", ".nf\n"+roff(strings.TrimPrefix(strings.ReplaceAll(command.Example, "\n  ", "\n"), "  "))+"\n.fi")
+		unindented := strings.ReplaceAll(command.Example, "\n  ", "\n")
+		unindented = strings.TrimPrefix(unindented, "  ")
+		section("EXAMPLES", ".nf\n"+roff(unindented)+"\n.fi")
 	}
 	seeAlso := "The manual, in /usr/share/doc/hpcanary/docs."
 	if command.HasParent() {

@@ -3,24 +3,18 @@ package main
 import (
 	"errors"
 	"os"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/config"
-	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
 	"hpcanary/internal/output/web"
 	"hpcanary/internal/report"
-	"hpcanary/internal/store"
 	"hpcanary/probes"
 )
 
-const formatCSV, formatHTML format = "csv", "html"
-
 type reportOptions struct {
-	sourceFlags
-	periodFlags
+	choice report.Choice
+	when   report.When
 	input  string
 	format format
 }
@@ -38,64 +32,49 @@ results count, and time that the prober did not see is unknown.`,
   hpcanary report --input march.jsonl --month 2027-03`,
 		RunE: func(_ *cobra.Command, names []string) error {
 			if options.input != "" {
-				return options.reportOnFile(names)
+				return options.showFromExport(names)
 			}
-			return options.reading(file, func(_ *probes.Plan, source report.Source) error { return options.report(source, names) })
+			return withSource(file, openChosen(options.choice), func(_ *probes.Plan, source report.Source) error {
+				return options.show(source, names)
+			})
 		},
 	}
-	command.Flags().StringVar(&options.Month, "month", "", "a `MONTH` such as 2027-03, or last (default: this one, so far)")
-	options.periodFlags.add(command, "the start of the month", "now")
-	options.sourceFlags.add(command)
+	command.Flags().StringVar(&options.when.Month, "month", "", "a `MONTH` such as 2027-03, or last (default: this one, so far)")
+	addPeriodFlags(command, &options.when, "the start of the month", "now")
+	addChoiceFlags(command, &options.choice)
 	command.Flags().StringVar(&options.input, "input", "", "compute it from the export in `FILE` alone, without a config")
-	parsedFlag(command, &options.format, "format", "text|json|csv|html", "text", yamlfile.OneOf(formatText, formatJSON, formatCSV, formatHTML), "how to print")
+	formatFlag(command, &options.format, formatCSV, formatHTML)
 	return command
 }
 
-// reportOnFile imports into a folder of its own, so that the same code computes the figures.
-func (o reportOptions) reportOnFile(names []string) error {
-	folder, err := os.MkdirTemp("", "hpcanary-report-")
+func (o reportOptions) showFromExport(names []string) error {
+	in, err := openExport(o.input)
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(folder)
-	state, err := store.Open(folder, quietLog(os.Stderr))
-	if err != nil {
-		return err
-	}
-	defer state.Close()
-	const unnamed = "unnamed"
-	if _, err := importFile(state, o.input, unnamed, nil); err != nil {
-		return err
-	}
-	source := report.Source{Store: state, Vantage: unnamed, Rules: config.DefaultRules(), RulesFrom: report.FromDefaults, Now: time.Now()}
-	if err := o.choose(&source, false); err != nil {
-		return err
-	}
-	if len(source.Checks) == 0 {
-		return errors.New(o.input + " holds no scheduled results; write it again with hpcanary export")
-	}
-	return o.report(source, names)
+	defer in.Close()
+	return report.WithExport(in, o.input, o.choice, quietLog(os.Stderr), func(source report.Source) error {
+		return o.show(source, names)
+	})
 }
 
-func (o reportOptions) report(source report.Source, names []string) error {
-	period, err := source.PeriodOf(o.When)
+func (o reportOptions) show(source report.Source, names []string) error {
+	period, err := source.PeriodOf(o.when)
 	err = errors.Join(err, requireKnown("check or service", names, source.Names()))
 	if err != nil {
 		return err
 	}
-	books, err := source.Open(names, period)
+	history, err := source.Open(names, period)
 	if err != nil {
 		return err
 	}
-	switch figures := books.Report(names); o.format {
-	case formatJSON:
-		return output.WriteJSON(os.Stdout, figures)
+	figures := history.Report(names)
+	switch o.format {
 	case formatCSV:
 		return output.WriteReportCSV(os.Stdout, figures)
 	case formatHTML:
 		return web.WriteReportHTML(os.Stdout, figures)
 	default:
-		output.PrintReport(stdoutScreen(), figures)
-		return nil
+		return printDocument(o.format, figures, func(screen output.Screen) { output.PrintReport(screen, figures) })
 	}
 }

@@ -3,10 +3,13 @@ package main
 import (
 	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/lib/yamlfile"
+	"hpcanary/internal/setup/daemon"
 )
 
 func runCommand(file *configFile) *cobra.Command {
@@ -29,12 +32,21 @@ Ctrl-C stops, and cancels them.`,
 			if logFormat == formatJSON {
 				handler = slog.NewJSONHandler(os.Stderr, options)
 			}
-			return (&service{file: file, log: slog.New(handler), keepJobs: true}).run()
+			return serve(daemon.Service{LoadPlan: file.planWithSecrets, Log: slog.New(handler), KeepJobs: true})
 		},
 	}
-	parsedFlag(command, &level, "log-level", "LEVEL", "info", parseLevel, "debug, info, warn or error")
-	parsedFlag(command, &logFormat, "log-format", "text|json", "text", yamlfile.OneOf(formatText, formatJSON), "how to write the log")
+	parsedFlag(command, &level, parseLevel, "log-level", "info", "LEVEL", "debug, info, warn or error")
+	parsedFlag(command, &logFormat, yamlfile.OneOf(formatText, formatJSON), "log-format", "text", "text|json", "how to write the log")
 	return command
+}
+
+// serve runs the daemon under this process's signals.
+func serve(service daemon.Service) error {
+	signals := make(chan os.Signal, 8)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	discardSignals(syscall.SIGPIPE)
+	service.OnStop = func() { go exitOnSecondInterrupt(signals) }
+	return service.Run(signals)
 }
 
 func parseLevel(text string) (level slog.Level, err error) {

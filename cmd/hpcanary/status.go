@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/canary"
-	"hpcanary/config"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
@@ -34,13 +33,12 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 			if err != nil {
 				return err
 			}
-			settings := plan.Config
-			if err := requireKnown("check", names, checkNames(settings.Checks)); err != nil {
+			if err := requireKnown("check", names, plan.CheckNames()); err != nil {
 				return err
 			}
 			verbose = verbose || len(names) == 1
 			if len(names) == 0 {
-				names = checkNames(settings.Checks)
+				names = plan.CheckNames()
 			}
 			return showStatus(plan, names, format, verbose)
 		},
@@ -63,7 +61,7 @@ func showStatus(plan *probes.Plan, names []string, format format, verbose bool) 
 		return err
 	}
 	hasDaemon := state != nil && state.IsClaimed(store.Daemon)
-	summary.States = plan.Twins().Blame(health.Current(names, rounds, summary.Now), health.Current(checkNames(settings.Checks), rounds, summary.Now))
+	summary.States = plan.Twins().Blame(health.Current(names, rounds, summary.Now), health.Current(plan.CheckNames(), rounds, summary.Now))
 	outcome := output.NewOutcome(summary.States)
 	outcome.Daemon = &hasDaemon
 	if hasDaemon {
@@ -76,7 +74,7 @@ func showStatus(plan *probes.Plan, names []string, format format, verbose bool) 
 				summary.Coverage = append(summary.Coverage, covered)
 			}
 		}
-		outcome.Situation, err = situationOf(state, settings, summary.States)
+		outcome.Situation, err = situationOf(state, plan, summary.States)
 		if err != nil {
 			return err
 		}
@@ -85,20 +83,22 @@ func showStatus(plan *probes.Plan, names []string, format format, verbose bool) 
 	if *outcome.Daemon && len(settings.Controls) > 0 {
 		outcome.Controls = engine.Controls(state)
 	}
-	return show(format, summary.States, outcome, nil, func(screen output.Screen) {
+	plugin := output.Plugin{States: summary.States, Maintenance: outcome.Maintenance}
+	return verdicts{json: outcome, plugin: plugin, printText: func(screen output.Screen) {
 		summary.Print(screen)
 		outcome.Print(screen, summary.Now)
-	})
+	}}.show(format)
 }
 
 // situationOf reads the history only of the checks that have a fault, so that it costs little when all is well.
-func situationOf(state *store.Store, settings *config.Config, states []health.State) (situation output.Situation, err error) {
+func situationOf(state *store.Store, plan *probes.Plan, states []health.State) (situation output.Situation, err error) {
+	settings := plan.Config
 	source := report.Source{Store: state, Vantage: settings.Vantage, Rules: settings.Rules, Now: time.Now()}
 	var down []string
 	for _, one := range states {
 		if health.Blocks(one.Verdict.Finding) || len(one.Faults()) > 0 {
 			down = append(down, one.Verdict.Check)
-			source.Checks = checkNames(settings.Checks)
+			source.Checks = plan.CheckNames()
 		}
 	}
 	books, err := source.Open(down, results.Period{})

@@ -5,11 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/config"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
@@ -19,7 +17,7 @@ import (
 )
 
 func exportCommand(file *configFile) *cobra.Command {
-	var when periodFlags
+	var when report.When
 	var format format
 	command := &cobra.Command{
 		Use:   "export [CHECK...]",
@@ -28,27 +26,14 @@ func exportCommand(file *configFile) *cobra.Command {
 maintenance windows and the notes. Days that have been pruned come as summaries.`,
 		Example: "  hpcanary export > all.jsonl\n  hpcanary export --from 2027-03-01 --to 2027-04-01 > march.jsonl",
 		RunE: func(_ *cobra.Command, names []string) error {
-			return withAllVantages(file, func(source report.Source) error { return export(source, names, when) })
+			return withSource(file, report.OpenAllVantages, func(_ *probes.Plan, source report.Source) error {
+				return source.Export(os.Stdout, names, when)
+			})
 		},
 	}
-	when.add(command, "the first result", "the last")
-	parsedFlag(command, &format, "format", "json", "json", yamlfile.OneOf(formatJSON, formatText), "it is always JSON Lines")
+	addPeriodFlags(command, &when, "the first result", "the last")
+	parsedFlag(command, &format, yamlfile.OneOf(formatJSON, formatText), "format", "json", "json", "it is always JSON Lines")
 	return command
-}
-
-func export(source report.Source, names []string, when periodFlags) error {
-	period, err := when.orAllTime(source)
-	err = errors.Join(err, requireKnown("check", names, source.Checks))
-	if err != nil {
-		return err
-	}
-	if when.From != "" {
-		period.From, err = source.Reach(period.From)
-		if err != nil {
-			return err
-		}
-	}
-	return store.WriteExport(os.Stdout, source.Store, store.Imported{Vantage: source.Vantage, Rules: source.Rules}, source.Rules.RestOn(names), period)
 }
 
 func importCommand(file *configFile) *cobra.Command {
@@ -64,16 +49,17 @@ check, status, start and valid_until.`,
 			if len(args) != 1 {
 				return errors.New("import takes one file, as in hpcanary import march.jsonl")
 			}
-			return writing(file, func(plan *probes.Plan, source report.Source) error {
-				intake, err := importFile(source.Store, args[0], source.Vantage, plan.Config.Checks)
+			return withSource(file, report.OpenOwnForWriting, func(plan *probes.Plan, source report.Source) error {
+				in, err := openExport(args[0])
 				if err != nil {
 					return err
 				}
-				if format == formatJSON {
-					return output.WriteJSON(os.Stdout, intake)
+				defer in.Close()
+				intake, err := source.Store.ImportFrom(in, args[0], source.Vantage, plan.Config.Checks)
+				if err != nil {
+					return err
 				}
-				printIntake(intake)
-				return nil
+				return printDocument(format, intake, func(output.Screen) { printIntake(intake) })
 			})
 		},
 	}
@@ -81,41 +67,28 @@ check, status, start and valid_until.`,
 	return command
 }
 
-// importFile derives verdicts by the quorum of the config's check of that name, or else of all targets.
-func importFile(state *store.Store, path, vantage string, checks []*config.Check) (intake store.Intake, err error) {
-	var in io.Reader = os.Stdin
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return intake, fmt.Errorf("%w; name a file that export wrote", err)
-		}
-		defer file.Close()
-		in = file
+// openExport takes - for standard input.
+func openExport(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(os.Stdin), nil
 	}
-	batch, err := store.ReadExport(in, path, vantage)
+	file, err := os.Open(path)
 	if err != nil {
-		return intake, fmt.Errorf("nothing was imported:\n%s", err) //nolint:errorlint // the heading must be printed with the lines
+		return nil, fmt.Errorf("%w; name a file that export wrote", err)
 	}
-	return state.Import(batch, store.NewDeriver(func(name string) config.Quorum {
-		if at := slices.IndexFunc(checks, func(check *config.Check) bool { return check.Name == name }); at >= 0 {
-			return checks[at].Quorum
-		}
-		return config.Quorum{Share: 1}
-	}))
+	return file, nil
 }
 
 func printIntake(intake store.Intake) {
-	fmt.Printf("Imported %s.\n", plaintext.Plural(intake.Results, "result"))
-	for _, line := range []struct {
-		count int
-		what  string
-	}{
-		{intake.Known, "Passed over, as already here"}, {intake.Pruned, "Passed over, as the summary of a pruned day covers their time"},
-		{intake.Derived, "Verdicts derived from their targets"},
-		{intake.Summaries, "Summaries of pruned days"}, {intake.Overlay, "Maintenance windows, notes and clock steps"},
-	} {
-		if line.count > 0 {
-			fmt.Printf("%s: %d\n", line.what, line.count)
+	printCount := func(what string, count int) {
+		if count > 0 {
+			fmt.Printf("%s: %d\n", what, count)
 		}
 	}
+	fmt.Printf("Imported %s.\n", plaintext.Plural(intake.Results, "result"))
+	printCount("Passed over, as already here", intake.Known)
+	printCount("Passed over, as the summary of a pruned day covers their time", intake.Pruned)
+	printCount("Verdicts derived from their targets", intake.Derived)
+	printCount("Summaries of pruned days", intake.Summaries)
+	printCount("Maintenance windows, notes and clock steps", intake.Overlay)
 }

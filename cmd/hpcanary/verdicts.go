@@ -6,54 +6,59 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"hpcanary/internal/health"
-	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/results"
 )
-
-const formatNagios, formatCheckmk, formatJUnit format = "nagios", "checkmk", "junit"
 
 // verdictFormatFlag is the --format of a command that prints verdicts.
 func verdictFormatFlag(command *cobra.Command, value *format) {
-	parsedFlag(command, value, "format", "text|json|nagios|checkmk|junit", string(formatText),
-		yamlfile.OneOf(formatText, formatJSON, formatNagios, formatCheckmk, formatJUnit), "how to print")
+	formatFlag(command, value, formatNagios, formatCheckmk, formatJUnit)
 }
 
-// show prints the verdicts, and returns the status to exit with. Decision is nil but for a go or no-go.
-func show(format format, states []health.State, outcome output.Outcome, decision *results.Finding, draw func(output.Screen)) (err error) {
-	plugin := output.Plugin{States: states, Maintenance: outcome.Maintenance, Decision: decision}
-	status := outcome.Status
+// verdicts are what probe and status print, in the form that each format takes.
+type verdicts struct {
+	json      output.Outcome
+	plugin    output.Plugin
+	printText func(output.Screen)
+}
+
+// show prints the verdicts, and returns the status to exit with.
+func (v verdicts) show(format format) (err error) {
+	worst := v.json.Status
 	switch format {
-	case formatJSON:
-		err = output.WriteJSON(os.Stdout, outcome)
 	case formatNagios:
-		status = plugin.Status()
-		err = plugin.WriteNagios(os.Stdout)
+		worst = v.plugin.Status()
+		err = v.plugin.WriteNagios(os.Stdout)
 	case formatCheckmk:
-		status = plugin.Status()
-		err = plugin.WriteCheckmk(os.Stdout)
+		worst = v.plugin.Status()
+		err = v.plugin.WriteCheckmk(os.Stdout)
 	case formatJUnit:
-		status = plugin.Status()
-		err = plugin.WriteJUnit(os.Stdout)
+		worst = v.plugin.Status()
+		err = v.plugin.WriteJUnit(os.Stdout)
 	default:
-		draw(stdoutScreen())
+		err = printDocument(format, v.json, v.printText)
 	}
 	if err != nil {
 		return err
 	}
-	return exitStatus(status)
+	return exitStatus(worst)
 }
 
-// tellPlugin repeats an error where the tool that runs this command will look for it.
-func tellPlugin(command *cobra.Command, err error) {
+// printPluginError repeats a command's error on stdout if its format is for Nagios or Checkmk, which do not read stderr.
+func printPluginError(command *cobra.Command, err error) {
+	_, isVerdict := errors.AsType[exitStatus](err)
 	flag := command.Flags().Lookup("format")
-	if _, isVerdict := errors.AsType[exitStatus](err); flag == nil || err == nil || isVerdict {
+	if err == nil || isVerdict || flag == nil {
 		return
 	}
-	if chosen, isFormat := flag.Value.(*parsed[format]); isFormat && *chosen.value == formatNagios {
+	chosen, isFormat := flag.Value.(*parsed[format])
+	if !isFormat {
+		return
+	}
+	switch *chosen.value {
+	case formatNagios:
 		output.WriteNagiosError(os.Stdout, err)
-	} else if isFormat && *chosen.value == formatCheckmk {
+	case formatCheckmk:
 		output.WriteCheckmkError(os.Stdout, err)
+	default:
 	}
 }

@@ -17,6 +17,14 @@ import (
 	"hpcanary/results"
 )
 
+type verifyOptions struct {
+	// digest is the one that was handed over, if it is given.
+	digest  string
+	maxSize int64
+	format  format
+}
+
+// verification is the JSON of accept verify.
 type verification struct {
 	HasSameReports bool           `json:"reports_match"`
 	Intact         bool           `json:"intact"`
@@ -27,9 +35,7 @@ type verification struct {
 }
 
 func acceptVerifyCommand() *cobra.Command {
-	var format format
-	var digest string
-	var limit int64
+	var options verifyOptions
 	command := &cobra.Command{
 		Use:     "verify FILE",
 		Short:   "Compute a bundle's verdict again, offline and without a config",
@@ -41,55 +47,79 @@ verdict, and 2 if it is refused. Only --digest shows that it was not made afresh
 			if len(args) != 1 {
 				return errors.New("verify takes one bundle, as in hpcanary accept verify hawk.tar.gz")
 			}
-			return verify(args[0], digest, limit, format)
+			return verify(args[0], options)
 		},
 	}
-	parsedFlag(command, &digest, "digest", "SHA256", "", func(text string) (string, error) {
-		return yamlfile.Matching(regexp.MustCompile(`^[0-9a-f]{64}$`), "a digest of 64 hexadecimal digits")(strings.TrimPrefix(strings.ToLower(strings.TrimSpace(text)), "sha256:"))
-	}, "the digest that was handed over")
-	parsedFlag(command, &limit, "max-size", "SIZE", "2GiB", func(text string) (int64, error) {
-		size, err := units.Parse(text, units.Bytes)
-		return int64(min(max(size, 0), 1<<50)), err
-	}, "refuse a bundle that unpacks to more")
-	parsedFlag(command, &format, "format", "text|json|html", "text", yamlfile.OneOf(formatText, formatJSON, formatHTML), "how to print; html is the report, made again")
+	parsedFlag(command, &options.digest, parseDigest, "digest", "",
+		"SHA256", "the digest that was handed over")
+	parsedFlag(command, &options.maxSize, parseSize, "max-size", "2GiB",
+		"SIZE", "refuse a bundle that unpacks to more")
+	parsedFlag(command, &options.format, yamlfile.OneOf(formatText, formatJSON, formatHTML), "format", "text",
+		"text|json|html", "how to print; html is the report, made again")
 	return command
 }
 
-func verify(path, wanted string, limit int64, format format) error {
+func parseDigest(text string) (string, error) {
+	text = strings.ToLower(strings.TrimSpace(text))
+	text = strings.TrimPrefix(text, "sha256:")
+	parse := yamlfile.Matching(regexp.MustCompile(`^[0-9a-f]{64}$`), "a digest of 64 hexadecimal digits")
+	return parse(text)
+}
+
+func parseSize(text string) (int64, error) {
+	const largest = 1 << 50
+	size, err := units.Parse(text, units.Bytes)
+	return int64(min(max(size, 0), largest)), err
+}
+
+func verify(path string, options verifyOptions) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return fmt.Errorf("%w; name a bundle that accept report wrote", err)
 	}
 	defer file.Close()
-	verdict, digest, err := trial.Verify(file, wanted, limit, web.WriteTrialHTML)
-	if err != nil && !errors.Is(err, trial.ErrRefused) {
+	verified, digest, err := trial.Verify(file, options.digest, options.maxSize, web.WriteTrialHTML)
+	if errors.Is(err, trial.ErrRefused) {
+		return showRefusal(err, digest, options.format)
+	}
+	if err != nil {
 		return err
 	}
-	found := verification{Intact: true, Digest: digest, Status: verdict.Status, Clauses: verdict.Clauses, HasSameReports: verdict.HasSameReports}
-	status := results.Pass
-	if err != nil {
-		found = verification{Digest: digest, Error: err.Error()}
-		status = results.Fail
-		fmt.Fprintln(os.Stderr, "hpcanary:", err)
+	if options.format == formatHTML {
+		return web.WriteTrialHTML(os.Stdout, verified.Verdict)
 	}
-	switch {
-	case format == formatJSON:
-		if err := output.WriteJSON(os.Stdout, found); err != nil {
-			return err
-		}
-	case found.Intact && format == formatHTML:
-		return web.WriteTrialHTML(os.Stdout, verdict.Verdict)
-	case found.Intact:
-		output.PrintTrial(stdoutScreen(), verdict.Verdict)
-		if verdict.HasSameReports {
+	found := verification{
+		HasSameReports: verified.HasSameReports,
+		Intact:         true,
+		Digest:         digest,
+		Status:         verified.Status,
+		Clauses:        verified.Clauses,
+	}
+	err = printDocument(options.format, found, func(screen output.Screen) {
+		output.PrintTrial(screen, verified.Verdict)
+		if verified.HasSameReports {
 			fmt.Printf("\nThe bundle is intact, and its evidence gives these figures again. Its digest:\n%s\n", digest)
 		} else {
 			fmt.Printf("\nIts evidence gives these figures again, but its report.html and report.json are NOT VERIFIED:\n"+
 				"they say that another version wrote them. Sign the report from --format html. Its digest:\n%s\n", digest)
 		}
-		if wanted == "" {
+		if options.digest == "" {
 			fmt.Println("Hold that against the one that was handed over, or give it as --digest.")
 		}
+	})
+	if err != nil {
+		return err
 	}
-	return exitStatus(status)
+	return exitStatus(results.Pass)
+}
+
+// showRefusal says why a bundle is refused, and returns the status to exit with.
+func showRefusal(why error, digest string, format format) error {
+	fmt.Fprintln(os.Stderr, "hpcanary:", why)
+	if format == formatJSON {
+		if err := output.WriteJSON(os.Stdout, verification{Digest: digest, Error: why.Error()}); err != nil {
+			return err
+		}
+	}
+	return exitStatus(results.Fail)
 }

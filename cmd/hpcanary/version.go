@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"runtime"
 
 	"github.com/spf13/cobra"
@@ -13,6 +12,7 @@ import (
 	"hpcanary/internal/store"
 )
 
+// build is the JSON of hpcanary version.
 type build struct {
 	Version  string `json:"version"`
 	Go       string `json:"go"`
@@ -29,12 +29,17 @@ func versionCommand() *cobra.Command {
 		Example: "  hpcanary version\n  hpcanary version --format json",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			this := build{version.String(), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH, agent.Protocol, store.SchemaVersion()}
-			if format == formatJSON {
-				return output.WriteJSON(os.Stdout, this)
+			this := build{
+				Version:  version.String(),
+				Go:       runtime.Version(),
+				Platform: runtime.GOOS + "/" + runtime.GOARCH,
+				Protocol: agent.Protocol,
+				Schema:   store.SchemaVersion(),
 			}
-			fmt.Printf("hpcanary %s (%s, %s, agent protocol %d, schema %d)\n", this.Version, this.Go, this.Platform, this.Protocol, this.Schema)
-			return nil
+			return printDocument(format, this, func(output.Screen) {
+				fmt.Printf("hpcanary %s (%s, %s, agent protocol %d, schema %d)\n",
+					this.Version, this.Go, this.Platform, this.Protocol, this.Schema)
+			})
 		},
 	}
 	formatFlag(command, &format)
