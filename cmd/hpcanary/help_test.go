@@ -11,9 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
-
 	"hpcanary/internal/setup/validate"
+
+	"github.com/spf13/cobra"
 )
 
 var exampleWord = regexp.MustCompile(`"[^"]*"|\S+`)
@@ -150,28 +150,15 @@ func runRoot(t *testing.T, args ...string) string {
 
 func TestCompletionOffersTheConfigsNamesAndTheFlagsValues(t *testing.T) {
 	t.Chdir(t.TempDir())
-	const config = `state_dir: s
-clusters: {hawk: {batch: local}}
-services: {users: {all_of: [a, b]}}
-checks: {a: {kind: job, suites: quick}, b: {kind: nodes}}`
+	const config = "state_dir: s\nclusters: {hawk: {batch: local}}\nservices: {users: {all_of: [a, b]}}\nchecks: {a: {kind: job, suites: quick}, b: {kind: nodes}}"
 	if err := os.WriteFile("c.yaml", []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for line, want := range map[string]string{
-		"probe":                       "a b",
-		"probe a":                     "b",
-		"history a":                   "",
-		"report":                      "a b users",
-		"probe --suite":               "quick",
-		"doctor --cluster":            "hawk",
-		"maintenance add":             "a b",
-		"validate --format":           "text json",
-		"probe --nodes":               "all",
-		"incident note --responsible": "site vendor outside",
-		"run --log-level":             "debug info warn error",
+		"probe": "a b", "probe a": "b", "history a": "", "report": "a b users", "probe --suite": "quick", "doctor --cluster": "hawk", "maintenance add": "a b",
+		"validate --format": "text json", "probe --nodes": "all", "incident note --responsible": "site vendor outside", "run --log-level": "debug info warn error",
 	} {
-		args := append(strings.Fields("__completeNoDesc -c c.yaml "+line), "")
-		offered, _, _ := strings.Cut(runRoot(t, args...), ":")
+		offered, _, _ := strings.Cut(runRoot(t, append(strings.Fields("__completeNoDesc -c c.yaml "+line), "")...), ":")
 		if got := strings.Join(strings.Fields(offered), " "); got != want {
 			t.Errorf("%s: got %q", line, got)
 		}
@@ -186,19 +173,15 @@ func TestEveryCommandHasAManPage(t *testing.T) {
 	runRoot(t, "man", folder)
 	var pages []string
 	eachCommand(rootCommand(), func(command *cobra.Command) {
-		page := filepath.Join(folder, pageName(command)+".1")
-		pages = append(pages, page)
-		text, err := os.ReadFile(page)
-		if err != nil || !strings.Contains(string(text), roff(command.Short)) {
+		pages = append(pages, filepath.Join(folder, pageName(command)+".1"))
+		if text, err := os.ReadFile(pages[len(pages)-1]); err != nil || !strings.Contains(string(text), roff(command.Short)) {
 			t.Errorf("%s: %v", command.CommandPath(), err)
 		}
 	})
 	if _, err := exec.LookPath("groff"); err != nil {
 		return
 	}
-	args := append([]string{"-man", "-Tutf8", "-ww", "-z"}, pages...)
-	warnings, err := exec.Command("groff", args...).CombinedOutput()
-	if err != nil || len(warnings) > 0 {
+	if warnings, err := exec.Command("groff", append([]string{"-man", "-Tutf8", "-ww", "-z"}, pages...)...).CombinedOutput(); err != nil || len(warnings) > 0 {
 		t.Errorf("groff: %v: %s", err, warnings)
 	}
 }
@@ -209,8 +192,7 @@ func TestThePackagesExampleConfigIsValid(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	found := validate.Describe(plan)
-	if len(found.Warnings) > 0 || found.Clusters[0].Cost.NodeHoursPerMonth == 0 {
+	if found := validate.Describe(plan); len(found.Warnings) > 0 || found.Clusters[0].Cost.NodeHoursPerMonth == 0 {
 		t.Errorf("got %+v", found)
 	}
 }

@@ -116,26 +116,6 @@ func newDaemon(in surroundings, vantage string, state *store.Store, observer Obs
 
 func (d *Daemon) runs(check string) bool { return d.only == nil || slices.Contains(d.only, check) }
 
-// Snapshot starts no probe.
-func (d *Daemon) Snapshot(now time.Time) Snapshot {
-	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
-	d.noticeAdhoc()
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	snapshot := Snapshot{ControllerCalls: map[string]int64{}, StoreWorks: d.store.Works(), Controls: d.lookout.latest(), Overlay: overlay}
-	for _, name := range d.names {
-		state := health.Present(now, d.states[name], d.adhoc[name])
-		if state.Verdict.Start.IsZero() {
-			state = health.Untested(name, "no result yet")
-		}
-		snapshot.States = append(snapshot.States, state.At(now))
-	}
-	for cluster, calls := range d.calls {
-		snapshot.ControllerCalls[cluster] = calls.Load()
-	}
-	return snapshot
-}
-
 func (d *Daemon) publish(state health.State) {
 	verdict := state.Verdict
 	d.mu.Lock()

@@ -134,9 +134,3 @@ func (d *Daemon) noteControls(controls []health.Control) {
 	}
 	store.SaveMemo(d.store, controlsMemo, controls)
 }
-
-// Controls are as the daemon last saw them.
-func Controls(state *store.Store) []health.Control {
-	controls, _ := store.LoadMemo[[]health.Control](state, controlsMemo) // without the memo there are none
-	return controls
-}

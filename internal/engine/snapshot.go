@@ -1,17 +1,69 @@
 package engine
 
 import (
+	"time"
+
 	"hpcanary/internal/health"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 )
 
 // Snapshot is how the checks and the prober stand at one moment.
 type Snapshot struct {
 	// States are in the order of the config.
 	States []health.State
+	// HasDaemon means that some process is running the checks on their schedules.
+	HasDaemon bool
+	// Controls are as the daemon last saw them.
+	Controls []health.Control
+
+	// Only a daemon's own snapshot has the rest.
+
 	// ControllerCalls counts our calls to each cluster's controller.
 	ControllerCalls map[string]int64
-	Controls        []health.Control
 	Overlay         store.Overlay
 	StoreWorks      bool
+}
+
+// Snapshot gives the daemon's state from memory, so it works while the disk refuses writes. It starts no probe.
+func (d *Daemon) Snapshot(now time.Time) Snapshot {
+	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
+	d.noticeAdhoc()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	snapshot := Snapshot{
+		HasDaemon:       true,
+		Controls:        d.lookout.latest(),
+		ControllerCalls: map[string]int64{},
+		Overlay:         overlay,
+		StoreWorks:      d.store.Works(),
+	}
+	for _, name := range d.names {
+		state := health.Present(now, d.states[name], d.adhoc[name])
+		if state.Verdict.Start.IsZero() {
+			state = health.Untested(name, "no result yet")
+		}
+		snapshot.States = append(snapshot.States, state.At(now))
+	}
+	for cluster, calls := range d.calls {
+		snapshot.ControllerCalls[cluster] = calls.Load()
+	}
+	return snapshot
+}
+
+// StoredSnapshot gives the state as a process other than the daemon sees it: from each check's latest rounds in the store.
+// State is nil if nothing has been recorded.
+func StoredSnapshot(plan *probes.Plan, state *store.Store, now time.Time) (Snapshot, error) {
+	if state == nil {
+		return Snapshot{States: health.Current(plan.CheckNames(), nil, now)}, nil
+	}
+	rounds, err := state.LatestRounds(plan.Config.Vantage)
+	if err != nil {
+		return Snapshot{}, err
+	}
+	snapshot := Snapshot{States: health.Current(plan.CheckNames(), rounds, now), HasDaemon: state.IsClaimed(store.Daemon)}
+	if snapshot.HasDaemon && len(plan.Config.Controls) > 0 {
+		snapshot.Controls, _ = store.LoadMemo[[]health.Control](state, controlsMemo) // without the memo there are none
+	}
+	return snapshot, nil
 }

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/report"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -157,42 +156,43 @@ func (w *Status) Plan() *probes.Plan {
 	return w.plan
 }
 
-func namesOf(plan *probes.Plan) (names []string) {
-	for _, check := range plan.Checks {
-		names = append(names, check.Name)
-	}
-	return names
-}
-
-// View starts no probe, and reads no raw result.
+// View gives the daemon's view. It starts no probe, and reads no raw result.
 func (w *Status) View() View {
 	now := time.Now()
-	isReading := true
-	select {
-	case <-w.ready:
-		isReading = false
-	default:
-	}
+	isReading := w.isReadingHistory()
 	runs := w.history.current()
-	snapshot := w.Snapshot(now) // second, so that no incident is newer than the states that describe it
+	snapshot := w.Snapshot(now) // after the runs, so that no incident is newer than the states that describe it
+
 	w.mu.Lock()
-	plan, firstDue := w.plan, w.firstDue
-	view := View{
-		Snapshot: snapshot, Plan: plan, Now: now.In(plan.Config.Timezone), Started: w.started, Generated: w.Generated, ReloadWorked: !w.reloadFailed, IsReading: isReading,
-		Deliveries: slices.SortedFunc(maps.Values(w.deliveries), func(a, b Delivery) int { return strings.Compare(a.Name, b.Name) }),
-		CallRates:  w.callRates(snapshot.ControllerCalls), Alarms: make(map[string]health.Alarm, len(plan.Checks)), states: map[string]health.State{},
-	}
+	plan := w.plan
+	firstDue := w.firstDue
+	reloadFailed := w.reloadFailed
+	deliveries := slices.Collect(maps.Values(w.deliveries))
+	callRates := w.callRates(snapshot.ControllerCalls)
 	w.mu.Unlock()
-	for _, state := range plan.Twins().Blame(snapshot.States, snapshot.States) {
-		view.states[state.Verdict.Check] = state
-	}
-	names := namesOf(plan)
-	view.States = view.StatesOf(names) // during a reload, the engine's checks may not yet be the plan's
-	source := report.Source{Store: w.store, Vantage: plan.Config.Vantage, Rules: plan.Config.Rules, RulesFrom: report.FromConfig, Checks: names, Now: now}
-	view.History = source.Over(runs, snapshot.Overlay)
+	slices.SortFunc(deliveries, func(a, b Delivery) int { return strings.Compare(a.Name, b.Name) })
+
+	view := newView(plan, snapshot, now)
+	view.History = sourceOf(plan, w.store, now).Over(runs, snapshot.Overlay)
+	view.Started = w.started
+	view.Generated = w.Generated
+	view.IsReading = isReading
+	view.ReloadWorked = !reloadFailed
+	view.Deliveries = deliveries
+	view.CallRates = callRates
+	view.Alarms = make(map[string]health.Alarm, len(plan.Checks))
 	unclosed := view.History.Unclosed()
-	for i, name := range names {
-		view.Alarms[name] = view.History.Record.Alarm(view.States[i].Verdict, unclosed, firstDue[name], now)
+	for i, check := range plan.Checks {
+		view.Alarms[check.Name] = view.History.Record.Alarm(view.States[i].Verdict, unclosed, firstDue[check.Name], now)
 	}
 	return view
+}
+
+func (w *Status) isReadingHistory() bool {
+	select {
+	case <-w.ready:
+		return false
+	default:
+		return true
+	}
 }

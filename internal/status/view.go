@@ -7,6 +7,7 @@ import (
 	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/report"
+	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
@@ -19,19 +20,46 @@ type View struct {
 	Snapshot
 	Plan *probes.Plan
 	// Now is in the config's zone.
-	Now                time.Time
-	Started, Generated time.Time
-	// History have runs and incidents, and no timings.
+	Now time.Time
+	// History has runs and incidents, and no timings.
 	History *report.History
-	Alarms  map[string]health.Alarm
-	// IsReading means that the Books have only what this process has seen.
+	// states are the States by check.
+	states map[string]health.State
+
+	// Only the daemon's own view has the rest.
+
+	// Started is when the daemon started. Generated, if set, is when the demo's made-up history ends.
+	Started, Generated time.Time
+	// Alarms are by check.
+	Alarms map[string]health.Alarm
+	// IsReading means that the stored history is still being read, so History has only what this process has seen.
 	IsReading    bool
 	ReloadWorked bool
 	Deliveries   []Delivery
-	// CallRates are calls a minute, by cluster.
+	// CallRates are calls a minute to each cluster's controller.
 	CallRates map[string]float64
+}
 
-	states map[string]health.State
+// newView is where every view begins, whether its snapshot is from the running engine or from the store. The caller adds the History.
+func newView(plan *probes.Plan, snapshot Snapshot, now time.Time) View {
+	view := View{Snapshot: snapshot, Plan: plan, Now: now.In(plan.Config.Timezone), states: map[string]health.State{}}
+	for _, state := range plan.BlameElements(snapshot.States) {
+		view.states[state.Verdict.Check] = state
+	}
+	view.States = view.StatesOf(plan.CheckNames()) // during a reload, the engine's checks may not yet be the plan's
+	return view
+}
+
+// sourceOf says whose runs a view's History holds, and by which rules its incidents are found.
+func sourceOf(plan *probes.Plan, state *store.Store, now time.Time) report.Source {
+	return report.Source{
+		Store:     state,
+		Vantage:   plan.Config.Vantage,
+		Rules:     plan.Config.Rules,
+		RulesFrom: report.FromConfig,
+		Checks:    plan.CheckNames(),
+		Now:       now,
+	}
 }
 
 // State is that of one check.

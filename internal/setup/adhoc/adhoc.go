@@ -156,6 +156,6 @@ func (r *Run) Execute(ctx context.Context) Report {
 		}
 	}
 	r.keep(found.States)
-	states := r.once.Plan.Twins().Blame(found.States, found.States)
+	states := r.once.Plan.BlameElements(found.States)
 	return r.report(states, found.Left)
 }

@@ -1,0 +1,69 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	"hpcanary/canary"
+	"hpcanary/internal/engine"
+	"hpcanary/internal/health"
+	"hpcanary/internal/store"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// FromStore makes a view for a process that is not the daemon. State is nil if nothing has been recorded.
+//
+// So that it costs little on a long history, its History has the runs only of those shown checks that
+// have a fault, and of the checks that they depend on. It has no Alarms, and nothing about the daemon's outputs.
+func FromStore(plan *probes.Plan, state *store.Store, shown []string) (View, error) {
+	now := time.Now()
+	snapshot, err := engine.StoredSnapshot(plan, state, now)
+	if err != nil {
+		return View{}, err
+	}
+	view := newView(plan, snapshot, now)
+	source := sourceOf(plan, state, now)
+	faulty := view.withFaults(shown)
+	if len(faulty) == 0 {
+		source.Checks = nil // or else Open would take no names for all of them
+	}
+	view.History, err = source.Open(faulty, results.Period{})
+	return view, err
+}
+
+// withFaults keeps the checks that are down, are blocked, or have a fault on some target.
+func (v View) withFaults(checks []string) (faulty []string) {
+	for _, check := range checks {
+		state := v.State(check)
+		if health.Blocks(state.Verdict.Finding) || len(state.Faults()) > 0 {
+			faulty = append(faulty, check)
+		}
+	}
+	return faulty
+}
+
+// IncidentsBehind lists the open incidents that explain the faults of those checks, oldest first.
+func (v View) IncidentsBehind(checks []string) (incidents []health.Incident) {
+	involved := v.History.Rules.RestOn(v.withFaults(checks))
+	for _, incident := range v.History.Incidents {
+		if incident.Standing == health.Open && slices.ContainsFunc(involved, incident.Touches) {
+			incidents = append(incidents, incident)
+		}
+	}
+	return incidents
+}
+
+// Coverage says how much of the machine each check has tested. It leaves out the checks that know of no nodes.
+func (v View) Coverage(checks []string) (summaries []canary.CoverageSummary) {
+	if v.History.Store == nil {
+		return nil
+	}
+	for _, check := range checks {
+		coverage := canary.LoadCoverage(v.History.Store, check)
+		if summary, isKnown := coverage.Summarise(check); isKnown {
+			summaries = append(summaries, summary)
+		}
+	}
+	return summaries
+}
