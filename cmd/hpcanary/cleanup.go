@@ -40,7 +40,7 @@ The exit status is 3 if anything could not be removed.`,
 				return err
 			}
 			err = printDocument(format, leftoverList{Jobs: leftovers}, func(screen output.Screen) { printLeftovers(screen, leftovers) })
-			remains := func(job engine.Leftover) bool { return job.Fate == engine.Remains }
+			remains := func(job engine.Leftover) bool { return job.Outcome == engine.Remains }
 			if slices.ContainsFunc(leftovers, remains) {
 				return errors.New("some jobs remain; mend the cause and run cleanup again")
 			}
@@ -72,7 +72,7 @@ func printLeftovers(screen output.Screen, leftovers []engine.Leftover) {
 	}
 	var rows [][]string
 	for _, job := range leftovers {
-		rows = append(rows, []string{job.Cluster, job.Check, plaintext.Line(job.ID, 40), job.Name, string(job.Fate)})
+		rows = append(rows, []string{job.Cluster, job.Check, plaintext.Line(job.ID, 40), job.Name, string(job.Outcome)})
 	}
 	screen.Table([]string{"CLUSTER", "CHECK", "JOB", "NAME", "OUTCOME"}, rows)
 }

@@ -8,55 +8,64 @@ import (
 	"hpcanary/probes"
 )
 
-// Fate is what a clean-up did with a job.
-type Fate string
+// CleanupOutcome is what a clean-up did with a job.
+type CleanupOutcome string
 
-// InUse is a job that a living process is following.
 const (
-	Removed     Fate = "removed"
-	WouldRemove Fate = "would_remove"
-	InUse       Fate = "in_use"
-	Remains     Fate = "remains"
+	Removed     CleanupOutcome = "removed"
+	WouldRemove CleanupOutcome = "would_remove"
+	// InUse is a job that a running process is following, and that is left to it.
+	InUse CleanupOutcome = "in_use"
+	// Remains is a job that could not be removed.
+	Remains CleanupOutcome = "remains"
 )
 
-// Leftover is a job of the journal's.
+// Leftover is a job that a clean-up found in the journal.
 type Leftover struct {
-	Cluster string `json:"cluster"`
-	Check   string `json:"check"`
-	ID      string `json:"job"`
-	Name    string `json:"name"`
-	Fate    Fate   `json:"outcome"`
+	Cluster string         `json:"cluster"`
+	Check   string         `json:"check"`
+	ID      string         `json:"job"`
+	Name    string         `json:"name"`
+	Outcome CleanupOutcome `json:"outcome"`
 }
 
-// Cleanup removes every job in the journal whose process is gone.
+// Cleanup removes every job in the journal that no running process is following.
 func Cleanup(plan *probes.Plan, state *store.Store, dryRun bool, log *slog.Logger) ([]Leftover, error) {
 	journal, err := state.Jobs()
 	if err != nil {
 		return nil, err
 	}
 	e := newEngine(plan, state, false, log)
-	opened := e.openSites(plan)
-	defer opened.close()
-	fates := map[string]Fate{}
+	clusters := e.openClusters(plan)
+	defer clusters.close()
+	outcomes := map[string]CleanupOutcome{}
 	for _, job := range journal {
 		switch {
 		case !job.Done && state.IsClaimed(job.Owner):
-			fates[job.Token] = InUse
-		case opened[job.Cluster] == nil:
-			log.Warn("a job is on a cluster that has left the config; put the cluster back to remove it", "cluster", job.Cluster, "job", job.ID)
-			fates[job.Token] = Remains
+			outcomes[job.Token] = InUse
+		case clusters[job.Cluster] == nil:
+			log.Warn("a job is on a cluster that has left the config; put the cluster back to remove it",
+				"cluster", job.Cluster, "job", job.ID)
+			outcomes[job.Token] = Remains
 		case dryRun:
-			fates[job.Token] = WouldRemove
+			outcomes[job.Token] = WouldRemove
 		default:
-			fates[job.Token] = Removed
+			outcomes[job.Token] = Removed
 		}
 	}
-	for _, job := range e.cleanUp(opened, func(job store.Job) bool { return fates[job.Token] == Removed }) {
-		fates[job.Token] = Remains
+	remaining := e.removeJobs(clusters, func(job store.Job) bool { return outcomes[job.Token] == Removed })
+	for _, job := range remaining {
+		outcomes[job.Token] = Remains
 	}
 	leftovers := make([]Leftover, len(journal))
 	for i, job := range journal {
-		leftovers[i] = Leftover{job.Cluster, job.Check, job.ID, batch.NamePrefix + job.Token, fates[job.Token]}
+		leftovers[i] = Leftover{
+			Cluster: job.Cluster,
+			Check:   job.Check,
+			ID:      job.ID,
+			Name:    batch.NamePrefix + job.Token,
+			Outcome: outcomes[job.Token],
+		}
 	}
 	return leftovers, nil
 }

@@ -31,22 +31,22 @@ type Fakes struct {
 
 // NewDaemonOn returns a daemon at the vantage "v", which claims no state folder.
 func NewDaemonOn(fakes Fakes, state *store.Store, observer Observer, log *slog.Logger) (*Daemon, error) {
-	machine := surroundings{clock: fakes.Clock, network: fakes.Network, beat: fakes.Poll}
+	machine := environment{clock: fakes.Clock, network: fakes.Network, poll: fakes.Poll}
 	return newDaemon(machine, "v", state, observer, log, func() {})
 }
 
 // UseCluster sends the jobs of the plan's first cluster to a fake. It must come before Apply.
 func (d *Daemon) UseCluster(plan *probes.Plan, fake canary.Transport) {
-	d.sites = d.openSites(plan)
-	d.useCluster(d.sites, plan.Config.Clusters[0], fake)
+	d.clusters = d.openClusters(plan)
+	d.useCluster(d.clusters, plan.Config.Clusters[0], fake)
 }
 
-func (e *engine) useCluster(opened sites, settings *config.Cluster, fake canary.Transport) {
+func (e *engine) useCluster(opened liveClusters, settings *config.Cluster, fake canary.Transport) {
 	opened[settings.Name].canaries = canary.NewRunner(settings, fake, e.store, e.owner, new(atomic.Int64), e.log)
 }
 
 // FakeRun is a Once that has been opened and has not run yet.
-type FakeRun struct{ opened *oneRun }
+type FakeRun struct{ opened *onceRun }
 
 func (o Once) OpenOn(network uplink.Network, state *store.Store) FakeRun {
 	opened := o.open(state, slog.Default())
@@ -56,16 +56,16 @@ func (o Once) OpenOn(network uplink.Network, state *store.Store) FakeRun {
 
 // UseCluster sends the jobs of the plan's first cluster to a fake.
 func (r FakeRun) UseCluster(fake canary.Transport) {
-	r.opened.useCluster(r.opened.sites, r.opened.Plan.Config.Clusters[0], fake)
+	r.opened.useCluster(r.opened.clusters, r.opened.Plan.Config.Clusters[0], fake)
 }
 
 func (r FakeRun) DialControlsWith(dial func(ctx context.Context, network, address string) (net.Conn, error)) {
-	r.opened.lookout.dial = dial
+	r.opened.connectivity.dial = dial
 }
 
-func (r FakeRun) TryControls(ctx context.Context) { r.opened.lookout.look(ctx) }
+func (r FakeRun) TryControls(ctx context.Context) { r.opened.connectivity.tryControls(ctx) }
 
-func (r FakeRun) Run(ctx context.Context) Found {
-	defer r.opened.sites.close()
+func (r FakeRun) Run(ctx context.Context) Outcome {
+	defer r.opened.clusters.close()
 	return r.opened.run(ctx)
 }

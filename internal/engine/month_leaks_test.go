@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 	"runtime"
 	"sync"
 	"testing"
@@ -34,41 +33,44 @@ checks:
   scratch: {kind: storage, from: compute, path: /scratch/canary, mount: /scratch, every: 30m}
 `
 
-// served is a daemon with all that hpcanary run puts around it, but for the listener.
-type served struct {
+// outputs observe the daemon, as they do in hpcanary run.
+type outputs struct {
 	*metrics.Metrics
-	watch *status.Status
+	status *status.Status
 }
 
-func (s served) Observe(result results.Result, measured bool) {
+func (s outputs) Observe(result results.Result, measured bool) {
 	s.Metrics.Observe(result, measured)
-	s.watch.Observe(result)
+	s.status.Observe(result)
 }
 
 type footprint struct{ goroutines, descriptors, series, heapKB int }
 
-func (s served) footprint() footprint {
+func (s outputs) footprint() footprint {
 	synctest.Wait()
 	var metrics bytes.Buffer
 	var memory runtime.MemStats
-	s.Write(&metrics, s.watch.View())
+	s.Write(&metrics, s.status.View())
 	series := bytes.Count(metrics.Bytes(), []byte("\nhpcanary_"))
 	descriptors, _ := os.ReadDir("/proc/self/fd") // elsewhere they are not counted
 	runtime.GC()
 	runtime.GC() // the second empties the pools
 	runtime.ReadMemStats(&memory)
-	return footprint{runtime.NumGoroutine(), len(descriptors), series, int(memory.HeapAlloc / 1000)}
+	heapKB := int(memory.HeapAlloc / 1000)
+	return footprint{goroutines: runtime.NumGoroutine(), descriptors: len(descriptors), series: series, heapKB: heapKB}
 }
 
-// The login name has new addresses every hour, and an outage every night. The jobs rotate over 40 nodes.
+// loginOfTheHour has new addresses every hour, and an outage every night.
 func loginOfTheHour(context.Context, probes.Round) (tasks []probes.Task, _ error) {
+	logIn := func(context.Context) probes.Observation {
+		if time.Now().UTC().Hour() == 2 {
+			rejected := fault.Result(fault.Fail(results.ReasonAuth, "auth", "no"))
+			return probes.Observation{Result: rejected, RetryAt: time.Now().Add(time.Hour)}
+		}
+		return probes.Observation{Result: results.Result{Finding: fault.Pass("fine")}}
+	}
 	for _, host := range []string{"a", "b"} {
-		tasks = append(tasks, probes.Task{Target: fmt.Sprint(host, time.Now().Unix()/3600), Run: func(context.Context) probes.Observation {
-			if time.Now().UTC().Hour() == 2 {
-				return probes.Observation{Result: fault.Result(fault.Fail(results.ReasonAuth, "auth", "no")), RetryAt: time.Now().Add(time.Hour)}
-			}
-			return probes.Observation{Result: results.Result{Finding: fault.Pass("fine")}}
-		}})
+		tasks = append(tasks, probes.Task{Target: fmt.Sprint(host, time.Now().Unix()/3600), Run: logIn})
 	}
 	return tasks, nil
 }
@@ -80,36 +82,36 @@ func TestASimulatedMonthLeaksNothing(t *testing.T) {
 		days = 30
 	}
 	inVirtualTime(t, func(r *rig) {
-		path := filepath.Join(r.dir, "c.yaml")
 		log := slog.New(slog.DiscardHandler)
-		r.must(os.WriteFile(path, []byte(monthConfig), 0o600))
-		plan, err := probes.Load(path)
-		r.must(err)
+		plan := r.load(monthConfig)
 		plan.Check("login").Tasks = loginOfTheHour
-		all := served{metrics.NewMetrics(), status.New(r.store, log)}
+		all := outputs{Metrics: metrics.NewMetrics(), status: status.New(r.store, log)}
 		r.startDaemon(clockwork.NewRealClock(), all)
-		r.daemon.UseCluster(plan, newSimulator(1, 40, 2, 0, 0))
+		r.daemon.UseCluster(plan, newSimulator(1, 40, 2, 0, 0)) // the jobs rotate over 40 nodes
 		r.must(r.daemon.Apply(plan))
-		all.watch.Snapshot = r.daemon.Snapshot
-		all.watch.Apply(plan)
+		all.status.Snapshot = r.daemon.Snapshot
+		all.status.Apply(plan)
 		ctx, stop := context.WithCancel(r.t.Context())
-		var outputs sync.WaitGroup
-		defer outputs.Wait()
+		var running sync.WaitGroup
+		defer running.Wait()
 		defer stop()
-		outputs.Go(func() { all.watch.Run(ctx) })
-		outputs.Go(func() { alert.Run(ctx, all.watch, r.store, log) })
-		outputs.Go(func() { metrics.Run(ctx, all.watch, all.Metrics) })
+		running.Go(func() { all.status.Run(ctx) })
+		running.Go(func() { alert.Run(ctx, all.status, r.store, log) })
+		running.Go(func() { metrics.Run(ctx, all.status, all.Metrics) })
 
 		time.Sleep(day)
 		before := all.footprint()
 		time.Sleep(time.Duration(days) * day)
 		after := all.footprint()
-		view := all.watch.View()
+		view := all.status.View()
 		r.t.Logf("%+v after a day, and %+v after %d more", before, after, days)
-		if after.goroutines > before.goroutines+4 || after.descriptors > before.descriptors+4 || after.series != before.series || after.heapKB > before.heapKB+750 {
+		holdsMore := after.goroutines > before.goroutines+4 || after.descriptors > before.descriptors+4
+		if holdsMore || after.series != before.series || after.heapKB > before.heapKB+750 {
 			r.t.Error("the daemon has grown")
 		}
-		if incidents := len(view.History.Incidents); incidents != days+1 || view.States[1].Verdict.Status != results.Pass || view.States[2].Verdict.Status != results.Pass {
+		incidents := len(view.History.Incidents)
+		doJobsPass := view.States[1].Verdict.Status == results.Pass && view.States[2].Verdict.Status == results.Pass
+		if incidents != days+1 || !doJobsPass {
 			r.t.Errorf("got %d incidents, and %+v", incidents, view.States)
 		}
 	})

@@ -27,50 +27,69 @@ type Once struct {
 	RetryLogin bool
 	// Reservation, if set, is where every job runs.
 	Reservation string
-	// Nodes, if set, are swept by the checks that can be. Quorum is for those that state none.
-	Nodes  sweep.Choice
+	// Nodes, if set, are swept by each check that can sweep.
+	Nodes sweep.Choice
+	// Quorum is for the swept checks that state none of their own.
 	Quorum config.Quorum
-	// Decides means that the run is a go or no-go, for which every login node must be able to submit.
-	Decides bool
-	// Earlier holds, by check, a run of which only what was not up is to be repeated.
+	// IsGoNoGo adds a test that every login node can submit.
+	IsGoNoGo bool
+	// Earlier holds, by check, the states of an earlier run. Only what was not up in them is tested again.
 	Earlier map[string]health.State
 	// OnProgress and OnVerdict are called from many goroutines.
 	OnProgress func(check, doing string)
 	OnVerdict  func(health.State)
 }
 
-// Found is the outcome of a run.
-type Found struct {
+// Outcome is what a Once found.
+type Outcome struct {
+	// States are in the order of the Checks.
 	States []health.State
-	// Jobs are those of its sweeps, and Left counts those of any check that could not be removed.
+	// Jobs are those of its sweeps.
 	Jobs []sweep.Job
+	// Left counts the jobs, of any check, that could not be removed.
 	Left int
 }
 
-// oneRun is a Once under way.
-type oneRun struct {
+// onceRun is a Once under way.
+type onceRun struct {
 	Once
 	*engine
-	sites sites
-	due   time.Time
+	clusters liveClusters
+	// due is when waiting for jobs ends. It leaves a moment before the deadline for a last look at them.
+	due time.Time
 
-	// presents are by check, as the run found them. It leaves those that are aside as they are.
-	presents map[string]health.State
-	aside    map[string]bool
+	// stored are the checks' states from before the run.
+	stored map[string]health.State
+	// differsFromDaemon marks the checks that a daemon runs with other settings. The run leaves their stored states alone.
+	differsFromDaemon map[string]bool
 
-	states []health.State
-	ended  []chan struct{}
-	// swept closes when the sweeps have ended, and observed then holds what they saw.
-	swept    chan struct{}
+	// These three are in the order of the Checks. A check's channel in ended closes when its state is there.
+	states   []health.State
+	ended    []chan struct{}
 	observed []probes.Observation
+	// swept closes when the sweeps have ended. Observed then holds what they saw.
+	swept chan struct{}
 }
 
-func (o Once) open(state *store.Store, log *slog.Logger) *oneRun {
-	const lastLook = 5 * time.Second
+// Run runs every check as soon as those that it needs, among the chosen, have ended.
+// It leaves none of its jobs behind, even if ctx is cancelled.
+func (o Once) Run(ctx context.Context, state *store.Store, log *slog.Logger) Outcome {
+	r := o.open(state, log)
+	defer r.clusters.close()
+	return r.run(ctx)
+}
+
+func (o Once) open(state *store.Store, log *slog.Logger) *onceRun {
+	lastLook := min(o.Deadline/5, 5*time.Second)
 	e := newEngine(o.Plan, state, o.RetryLogin, log)
-	r := &oneRun{
-		Once: o, engine: e, sites: e.openSites(o.Plan), due: time.Now().Add(o.Deadline - min(o.Deadline/5, lastLook)),
-		states: make([]health.State, len(o.Checks)), swept: make(chan struct{}), observed: make([]probes.Observation, len(o.Checks)),
+	r := &onceRun{
+		Once:     o,
+		engine:   e,
+		clusters: e.openClusters(o.Plan),
+		due:      time.Now().Add(o.Deadline - lastLook),
+		states:   make([]health.State, len(o.Checks)),
+		observed: make([]probes.Observation, len(o.Checks)),
+		swept:    make(chan struct{}),
 	}
 	for range o.Checks {
 		r.ended = append(r.ended, make(chan struct{}))
@@ -78,28 +97,22 @@ func (o Once) open(state *store.Store, log *slog.Logger) *oneRun {
 	return r
 }
 
-// Run runs every check as soon as those that it needs, among the chosen, have
-// ended. It leaves none of its jobs behind, even if ctx is cancelled.
-func (o Once) Run(ctx context.Context, state *store.Store, log *slog.Logger) Found {
-	r := o.open(state, log)
-	defer r.sites.close()
-	return r.run(ctx)
-}
-
-func (r *oneRun) run(ctx context.Context) (found Found) {
-	if release, err := r.store.Claim(r.owner); err == nil {
+func (r *onceRun) run(ctx context.Context) (found Outcome) {
+	release, err := r.store.Claim(r.owner)
+	if err == nil {
 		defer release()
-	} else { // nor can the journal be written there, so no job is submitted
+	} else { // the journal cannot be written either, so no job will be submitted
 		r.log.Warn("the checks run, but the state folder cannot be written", "error", err)
 	}
-	defer func() { found.Left = len(r.cleanUp(r.sites, r.owns)) }()
+	defer func() { found.Left = len(r.removeJobs(r.clusters, r.owns)) }()
 
-	r.recallPresents()
+	r.loadStoredStates()
 
-	// The deadline cancels, so that a probe that it cuts short does not blame its target for a timeout.
+	// The deadline cancels the context, and is no timeout, so that a probe which it cuts short does not blame its target.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer time.AfterFunc(r.Deadline, cancel).Stop()
+	deadline := time.AfterFunc(r.Deadline, cancel)
+	defer deadline.Stop()
 	var all sync.WaitGroup
 	for i := range r.Checks {
 		all.Go(func() {
@@ -115,70 +128,83 @@ func (r *oneRun) run(ctx context.Context) (found Found) {
 	return found
 }
 
-func (r *oneRun) runCheck(ctx context.Context, i int) health.State {
+// runCheck takes the check's place in the run. For a swept check, it only judges and records what the sweep saw.
+func (r *onceRun) runCheck(ctx context.Context, i int) health.State {
 	check := r.Checks[i]
-	earlier, repeated := r.Earlier[check.Name]
-	if repeated && !r.Sweeps(check) && earlier.AllUp() {
+	isSwept := r.Sweeps(check)
+	earlier, isRerun := r.Earlier[check.Name]
+	if isRerun && !isSwept && earlier.AllUp() {
 		return earlier
 	}
 	blocker := r.awaitNeeds(check)
 	if check.InJob && r.Nodes != "" { // other jobs would disturb a sweep's measurements
 		<-r.swept
 	}
-	if r.Sweeps(check) {
+	if isSwept {
 		check = check.Observing(r.observed[i], r.Quorum)
 	} else if check.InJob && blocker == "" {
 		blocker = r.sweptCheckThatHung(check)
 	}
 	r.OnProgress(check.Name, "running")
-	round := probes.Round{Due: r.due, Reservation: r.Reservation, Progress: func(doing string) { r.OnProgress(check.Name, doing) }}
-	runner := r.newRunner(check, r.sites.of(check))
-	present := r.presents[check.Name]
-	runner.before = func() health.State { return present }
-	runner.isSweep = r.Sweeps(check)
-	runner.isAside = r.aside[check.Name]
+
+	runner := r.newRunner(check, r.clusters.of(check))
+	runner.isSweep = isSwept
+	runner.leavesStoredState = r.differsFromDaemon[check.Name]
 	if r.triesSubmitHosts(check) {
-		hosts := sync.OnceValue(func() canary.SubmitHosts { return r.sites.of(check).canaries.TrySubmitHosts(ctx, check.Timeout) })
+		hosts := sync.OnceValue(func() canary.SubmitHosts { return runner.live.canaries.TrySubmitHosts(ctx, check.Timeout) })
 		runner.amend = func(verdict *results.Result) { hosts().Amend(verdict) }
 	}
+	return r.runRounds(ctx, runner, blocker)
+}
+
+// runRounds runs one round, and more if nodes have failed before: a pass on one node clears no other, so each gets a job.
+func (r *onceRun) runRounds(ctx context.Context, runner *runner, blocker string) health.State {
+	const mostJobs = 8
+	current := r.stored[runner.Name]
+	runner.currentState = func() health.State { return current }
 	publish := func(state health.State) {
-		present = state
+		current = state
 		r.store.Remember(adhocMemo, []byte(agent.NewToken()))
 	}
-	if check.InJob && !runner.isSweep {
-		round.Aim = canary.Aim{Suspects: runner.suspectsIn(present), At: canary.AtSuspects}
+	round := probes.Round{
+		Due:         r.due,
+		Reservation: r.Reservation,
+		Progress:    func(doing string) { r.OnProgress(runner.Name, doing) },
 	}
-	state, _ := runner.round(ctx, round, blockedBy(blocker), publish)
+	if runner.InJob && !runner.isSweep {
+		round.Aim = canary.Aim{Suspects: runner.suspectsIn(current), At: canary.AtSuspects}
+	}
+	state, _ := runner.runRound(ctx, round, blockedBy(blocker), publish)
 
-	// A pass on one node clears no other, so each that failed before gets a job.
-	const mostJobs = 8
 	for range mostJobs - 1 {
-		left := runner.suspectsIn(present)
-		if len(left) == 0 || len(left) >= len(round.Aim.Suspects) || !state.Verdict.Status.Up() {
+		left := runner.suspectsIn(current)
+		hasClearedSome := len(left) < len(round.Aim.Suspects)
+		if len(left) == 0 || !hasClearedSome || !state.Verdict.Status.Up() {
 			break
 		}
 		round.Aim.Suspects = left
-		state, _ = runner.round(ctx, round, nil, publish)
+		state, _ = runner.runRound(ctx, round, nil, publish)
 	}
 	return state
 }
 
-// triesSubmitHosts is true of each cluster's first check that submits through its login nodes.
-func (r *oneRun) triesSubmitHosts(check *probes.Check) bool {
+// triesSubmitHosts is true, in a go or no-go, of each cluster's first check that submits through its login nodes.
+func (r *onceRun) triesSubmitHosts(check *probes.Check) bool {
 	first := slices.IndexFunc(r.Checks, func(other *probes.Check) bool {
 		return other.Cluster == check.Cluster && other.InJob && other.Usage.Via == "" && other.Cluster.Login != nil
 	})
-	return r.Decides && first >= 0 && r.Checks[first].Name == check.Name
+	return r.IsGoNoGo && first >= 0 && r.Checks[first].Name == check.Name
 }
 
-// recallPresents finds what the run adds to. A check that the daemon runs with other settings is another check.
-func (r *oneRun) recallPresents() {
-	r.presents = map[string]health.State{}
-	r.aside = map[string]bool{}
+// loadStoredStates reads the states whose faults the run carries over.
+// A check that the daemon runs with other settings counts as another check, and starts from nothing.
+func (r *onceRun) loadStoredStates() {
+	r.stored = map[string]health.State{}
+	r.differsFromDaemon = map[string]bool{}
 	hasDaemon := r.store.IsClaimed(store.Daemon)
 	for _, check := range r.Checks {
 		if hasDaemon {
-			r.aside[check.Name] = r.hasChanged(check)
+			r.differsFromDaemon[check.Name] = r.hasChanged(check)
 		} else {
 			r.forgetIfChanged(check)
 		}
@@ -189,30 +215,42 @@ func (r *oneRun) recallPresents() {
 	}
 	for _, round := range rounds {
 		state := health.StateOf(round)
-		if name := state.Verdict.Check; !r.aside[name] {
-			r.presents[name] = health.Latest(r.presents[name], state)
+		name := state.Verdict.Check
+		if !r.differsFromDaemon[name] {
+			r.stored[name] = health.Latest(r.stored[name], state)
 		}
 	}
 }
 
-// awaitNeeds names a needed check that is down. One that is swept does not wait for any that waits for the sweep.
-func (r *oneRun) awaitNeeds(check *probes.Check) (blocker string) {
+// awaitNeeds waits for the checks of the run that this one needs, and names one that is down.
+// A swept check does not wait for any that itself waits for the sweep, since neither would ever start.
+func (r *onceRun) awaitNeeds(check *probes.Check) (blocker string) {
 	for _, name := range check.Needs {
-		if needed := r.indexOf(name); needed >= 0 && (!r.Sweeps(check) || !r.followsSweep(r.Checks[needed])) {
-			r.OnProgress(check.Name, "waiting for "+name)
-			<-r.ended[needed]
-			if health.Blocks(r.states[needed].Verdict.Finding) {
-				blocker = name
-			}
+		needed := r.indexOf(name)
+		if needed < 0 {
+			continue
+		}
+		if r.Sweeps(check) && r.waitsForSweep(r.Checks[needed]) {
+			continue
+		}
+		r.OnProgress(check.Name, "waiting for "+name)
+		<-r.ended[needed]
+		if health.Blocks(r.states[needed].Verdict.Finding) {
+			blocker = name
 		}
 	}
 	return blocker
 }
 
-func (r *oneRun) indexOf(name string) int {
+// indexOf is negative for a check that is not in the run.
+func (r *onceRun) indexOf(name string) int {
 	return slices.IndexFunc(r.Checks, func(check *probes.Check) bool { return check.Name == name })
 }
 
-func (r *oneRun) followsSweep(check *probes.Check) bool {
-	return check.InJob || slices.ContainsFunc(check.Needs, func(name string) bool { return r.indexOf(name) >= 0 && r.followsSweep(r.Checks[r.indexOf(name)]) })
+// waitsForSweep is true of a check that runs in a job, and of any that needs such a check.
+func (r *onceRun) waitsForSweep(check *probes.Check) bool {
+	return check.InJob || slices.ContainsFunc(check.Needs, func(name string) bool {
+		needed := r.indexOf(name)
+		return needed >= 0 && r.waitsForSweep(r.Checks[needed])
+	})
 }

@@ -7,12 +7,13 @@ import (
 	"hpcanary/results"
 )
 
-// complete is where every result enters: it is cleaned, held against the limits and stamped.
+// complete is where every result enters. It cleans the result, holds it against the limits, and says who saw it and when.
+// RetryAt is the end of a back-off, through which the result stays valid, or zero.
 func (r *runner) complete(result *results.Result, limits []health.Limit, started, retryAt time.Time) {
 	*result = health.Clean(*result)
 	r.StampUnits(result)
 	health.Apply(limits, result)
-	if r.site != nil && r.site.cluster.Config.Login == nil && r.OnCluster && r.Usage.Via == "" {
+	if r.runsOnTheClusterItself() {
 		result.Notes.Set(results.NoteView, "inside")
 	}
 	result.Check = r.Name
@@ -25,14 +26,19 @@ func (r *runner) complete(result *results.Result, limits []health.Limit, started
 	result.ValidUntil = r.timetable.validUntil(retryAt, r.Timeout)
 }
 
+// runsOnTheClusterItself is true of a check that reaches its cluster through neither a login nor a compute element.
+func (r *runner) runsOnTheClusterItself() bool {
+	return r.live != nil && r.live.connection.Config.Login == nil && r.OnCluster && r.Usage.Via == ""
+}
+
 // record stores a result. Measured is false for one that was only derived from others.
 func (e *engine) record(result results.Result, measured bool) {
 	if e.unrecorded {
 		return
 	}
-	if e.label != nil {
-		for _, labelled := range e.label(result) {
-			e.store.Add(labelled)
+	if e.relabel != nil {
+		for _, relabelled := range e.relabel(result) {
+			e.store.Add(relabelled)
 		}
 		return
 	}

@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
 	"sync/atomic"
 
+	"hpcanary/config"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -16,118 +18,137 @@ import (
 func (d *Daemon) Apply(plan *probes.Plan) error {
 	d.applying.Lock()
 	defer d.applying.Unlock()
-	if old := d.plan; old != nil &&
-		(plan.Config.StateDir != old.Config.StateDir || plan.Config.Listen != old.Config.Listen || plan.Config.Vantage != old.Config.Vantage) {
+	if d.plan != nil && needsRestart(d.plan.Config, plan.Config) {
 		return errors.New("state_dir, listen and vantage cannot change while running; restart hpcanary, or change them back")
 	}
 	if d.plan == nil || !slices.Equal(d.plan.Config.Controls, plan.Config.Controls) {
-		d.lookout.set(plan.Config.Controls)
+		d.connectivity.setControls(plan.Config.Controls)
 	}
 	d.uplink.SetPeers(plan.Peers())
 	d.keepResults.Store(int64(plan.Config.KeepResults))
-	oldSites := d.sites
-	d.plan, d.sites = plan, d.sitesFor(plan)
-	kept := map[string]*scheduled{}
-	var names []string
+	oldClusters := d.clusters
+	d.plan = plan
+	d.clusters = d.clustersFor(plan)
+
+	outdated := d.checks
+	d.checks = map[string]*scheduled{}
 	for _, check := range plan.Checks {
-		names = append(names, check.Name)
-		if old := d.checks[check.Name]; old != nil && old.site == d.sites.of(check) && old.Digest == check.Digest {
-			kept[check.Name] = old
-			delete(d.checks, check.Name)
+		old := outdated[check.Name]
+		isUnchanged := old != nil && old.live == d.clusters.of(check) && old.Digest == check.Digest
+		if isUnchanged {
+			d.checks[check.Name] = old
+			delete(outdated, check.Name)
 		}
 	}
-	d.retire(d.checks, names)
-	d.checks = kept
+	d.retire(outdated, plan.CheckNames())
 	var failures []error
 	for _, check := range plan.Checks {
-		if kept[check.Name] == nil && d.runs(check.Name) {
-			var err error
-			kept[check.Name], err = d.schedule(check)
+		if d.checks[check.Name] == nil && d.runs(check.Name) {
+			started, err := d.schedule(check)
+			d.checks[check.Name] = started
 			failures = append(failures, err)
 		}
 	}
 	d.mu.Lock()
-	d.running = slices.Collect(maps.Values(kept))
+	d.running = slices.Collect(maps.Values(d.checks))
 	d.mu.Unlock()
-	d.disownJobs(plan, oldSites)
+	d.cleanUpAfterReload(oldClusters)
 	return errors.Join(failures...)
 }
 
-func (d *Daemon) sitesFor(plan *probes.Plan) sites {
+func needsRestart(old, next *config.Config) bool {
+	return next.StateDir != old.StateDir || next.Listen != old.Listen || next.Vantage != old.Vantage
+}
+
+// clustersFor keeps each open cluster whose settings have not changed, and opens the others.
+func (d *Daemon) clustersFor(plan *probes.Plan) liveClusters {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	opened := sites{}
+	opened := liveClusters{}
 	calls := map[string]*atomic.Int64{}
-	for _, cluster := range plan.Config.Clusters {
-		calls[cluster.Name] = d.calls[cluster.Name]
-		if calls[cluster.Name] == nil {
-			calls[cluster.Name] = new(atomic.Int64)
-		}
-		if old := d.sites[cluster.Name]; old != nil && old.cluster.Config.Section.Digest() == cluster.Section.Digest() {
-			opened[cluster.Name] = old
+	for _, settings := range plan.Config.Clusters {
+		name := settings.Name
+		calls[name] = cmp.Or(d.calls[name], new(atomic.Int64))
+		old := d.clusters[name]
+		if old != nil && old.connection.Config.Section.Digest() == settings.Section.Digest() {
+			opened[name] = old
 		} else {
-			opened[cluster.Name] = d.openSite(plan, cluster, calls[cluster.Name])
+			opened[name] = d.openCluster(plan, settings, calls[name])
 		}
 	}
 	d.calls = calls
 	return opened
 }
 
-// retire stops the old checks, and forgets those that are not among the names from now on.
-func (d *Daemon) retire(old map[string]*scheduled, names []string) {
-	for _, check := range old {
+// retire stops the checks that have changed or are gone, and waits for their rounds.
+// Names are the new config's checks. What is known of any other is forgotten.
+func (d *Daemon) retire(outdated map[string]*scheduled, names []string) {
+	for _, check := range outdated {
 		check.dropTrigger()
 		check.halt(0)
 	}
-	for name, check := range old {
+	var gone []string
+	for name, check := range outdated {
 		check.rounds.Wait()
 		if !slices.Contains(names, name) {
 			d.observer.Forget(name)
+			gone = append(gone, name)
 		}
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.names = names
-	for name := range old {
-		if !slices.Contains(names, name) {
-			delete(d.states, name)
-			delete(d.adhoc, name)
-		}
+	for _, name := range gone {
+		delete(d.states, name)
+		delete(d.adhoc, name)
 	}
 }
 
-// disownJobs cancels the waiting jobs of checks that are gone, and then closes the sites that are.
-func (d *Daemon) disownJobs(plan *probes.Plan, oldSites sites) {
+// cleanUpAfterReload cancels the jobs that no check will follow any more, and then closes the clusters
+// that have changed or are gone. It does both in the background.
+func (d *Daemon) cleanUpAfterReload(oldClusters liveClusters) {
+	orphans := d.orphanedJobs()
+	isOrphan := func(job store.Job) bool { return orphans[job.Token] }
+	isOrphanAtElement := func(job store.Job) bool { return job.Endpoint != "" && orphans[job.Token] }
+	reachable := liveClusters{}
+	maps.Copy(reachable, oldClusters)
+	maps.Copy(reachable, d.clusters)
+	outdated := liveClusters{}
+	for name, old := range oldClusters {
+		if d.clusters[name] != old {
+			outdated[name] = old
+		}
+	}
+	d.background.Go(func() {
+		for name, old := range outdated { // only the old settings can reach a compute element that has left the config
+			d.removeJobs(liveClusters{name: old}, isOrphanAtElement)
+		}
+		if len(orphans) > 0 {
+			d.removeJobs(reachable, isOrphan)
+		}
+		outdated.close()
+	})
+}
+
+// orphanedJobs gives the tokens of the scheduled jobs that no check of the plan can follow.
+func (d *Daemon) orphanedJobs() map[string]bool {
 	journal, err := d.store.Jobs()
 	if err != nil {
 		d.log.Warn("jobs of removed checks cannot be looked for", "error", err)
 	}
-	unwanted := map[string]bool{}
+	orphans := map[string]bool{}
 	for _, job := range journal {
-		if job.Origin == results.Scheduled && !slices.ContainsFunc(plan.Checks, func(check *probes.Check) bool {
-			return check.Name == job.Check && check.InJob && check.Cluster.Name == job.Cluster &&
-				(job.Endpoint == "" || d.sites[job.Cluster].canaries.Reaches(job))
-		}) {
-			unwanted[job.Token] = true
+		if job.Origin == results.Scheduled && !d.canFollow(job) {
+			orphans[job.Token] = true
 		}
 	}
-	reachable := sites{}
-	maps.Copy(reachable, oldSites)
-	maps.Copy(reachable, d.sites)
-	current := d.sites
-	d.background.Go(func() {
-		for name, old := range oldSites { // only the old settings can reach an element that has left the config
-			if current[name] != old {
-				d.cleanUp(sites{name: old}, func(job store.Job) bool { return job.Endpoint != "" && unwanted[job.Token] })
-			}
-		}
-		if len(unwanted) > 0 {
-			d.cleanUp(reachable, func(job store.Job) bool { return unwanted[job.Token] })
-		}
-		for name, site := range oldSites {
-			if current[name] != site {
-				site.cluster.Close()
-			}
-		}
-	})
+	return orphans
+}
+
+func (d *Daemon) canFollow(job store.Job) bool {
+	check := d.plan.Check(job.Check)
+	if check == nil || !check.InJob || check.Cluster.Name != job.Cluster {
+		return false
+	}
+	return job.Endpoint == "" || d.clusters[job.Cluster].canaries.Reaches(job)
 }

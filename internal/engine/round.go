@@ -20,159 +20,194 @@ import (
 // never delays another, but no target is probed twice at once.
 type runner struct {
 	*probes.Check
-	engine    *engine
-	site      *site
+	engine *engine
+	// live is nil for a check that needs no cluster.
+	live      *liveCluster
 	log       *slog.Logger
 	timetable timetable
 
-	// before gives the check's present, which a round adds to. It is nil where each round stands alone.
-	before func() health.State
-	// isSweep means that a round returns only what it saw, and isAside that the check's present is not its to change.
-	isSweep, isAside bool
+	// currentState gives the check's state, whose faults a round carries over. It is nil where each round stands alone.
+	currentState func() health.State
+	// isSweep means that a round returns only what it saw itself.
+	isSweep bool
+	// leavesStoredState means that a round does not replace the check's state in the store.
+	leavesStoredState bool
 	// amend, if set, adds to each verdict that is up.
 	amend  func(verdict *results.Result)
-	lastUp atomic.Pointer[answer]
-	// learnedAt and lastVerdict belong to the round whose turn it is to publish.
-	learnedAt, lastVerdict time.Time
+	lastUp atomic.Pointer[upProbe]
 
-	mu      sync.Mutex
-	flights map[string]*flight
-	// backoffs holds, for each target in a back-off, how long its recorded result is valid.
+	// Only the round whose turn it is to publish may use these two.
+	lastLookup, lastVerdict time.Time
+
+	// mu guards the rest.
+	mu          sync.Mutex
+	busyTargets map[string]*runningTask
+	// backoffs holds, for each target in a back-off, until when its recorded result is valid.
 	backoffs map[string]time.Time
-	// previous closes when the last round to have started has its verdict.
-	previous chan struct{}
+	// lastRound is the last to have started.
+	lastRound roundID
 }
 
-func (e *engine) newRunner(check *probes.Check, site *site) *runner {
-	first := make(chan struct{})
-	close(first)
+func (e *engine) newRunner(check *probes.Check, live *liveCluster) *runner {
+	ended := make(roundID)
+	close(ended)
 	return &runner{
-		Check: check, engine: e, site: site, log: e.log.With("check", check.Name), timetable: newTimetable(check.Check, e.vantage),
-		flights: map[string]*flight{}, backoffs: map[string]time.Time{}, previous: first,
+		Check:       check,
+		engine:      e,
+		live:        live,
+		log:         e.log.With("check", check.Name),
+		timetable:   newTimetable(check.Check, e.vantage),
+		busyTargets: map[string]*runningTask{},
+		backoffs:    map[string]time.Time{},
+		lastRound:   ended,
 	}
 }
 
-// sight is what a round's tasks found.
-type sight struct {
+// roundResults are what a round's tasks found.
+type roundResults struct {
 	targets []results.Result
-	// whole is what was seen of the check as a whole, if anything. isOwn is false if an earlier round lent it.
+	// whole is what was seen of the check as a whole, if anything.
 	whole *probes.Observation
-	isOwn bool
-	// hasLentFault means that some fault was found by an earlier round, which was still under way.
-	hasOwnFault, hasLentFault bool
+	// isWholeOwn is false if whole is from a task that an earlier round started.
+	isWholeOwn bool
+	// hasOwnFault means that a task of this round found a fault, and hasSharedFault that one of an earlier round did.
+	hasOwnFault, hasSharedFault bool
 	// repeated are the targets whose results only repeat an earlier answer.
 	repeated []string
-	// isPartial means that only the round's Only were looked at.
+	// isPartial means that only the targets in the round's Only were probed.
 	isPartial bool
 	started   time.Time
 	took      time.Duration
 }
 
-// round runs the check once, unless there is an obstacle. It passes the check's new present to publish, in
-// the order in which rounds began. What an interrupted round finds is returned and not recorded.
-// The state is zero if a round out of turn had nothing to add.
-func (r *runner) round(
-	ctx context.Context,
-	round probes.Round,
-	obstacle error,
-	publish func(health.State),
+// runRound runs the check once. If there is an obstacle, that is the round's finding, and nothing is probed.
+// It passes the check's new state to publish, in the order in which rounds began. What an interrupted round finds
+// is returned and not recorded. The state is zero if an extra round had nothing to add.
+// Unfinished means that there is more to see, and the next round should start at once.
+func (r *runner) runRound(
+	ctx context.Context, round probes.Round, obstacle error, publish func(health.State),
 ) (_ health.State, unfinished bool) {
-	own := make(chan struct{})
-	defer close(own)
+	id := make(roundID)
+	defer close(id)
 	r.mu.Lock()
-	previous := r.previous
-	r.previous = own
+	previous := r.lastRound
+	r.lastRound = id
 	r.mu.Unlock()
 
-	seen := r.look(ctx, round, obstacle, own)
+	seen := r.probeTargets(ctx, round, obstacle, id)
 	<-previous
-	state, present, isNews := r.judge(seen, round)
+	state, current, isNews := r.judge(seen, round)
 	if !isNews {
 		return health.State{}, false
 	}
-
-	wasCutShort := r.engine.origin == results.Scheduled && state.Verdict.Reason == results.ReasonUntested
-	if ctx.Err() == nil || (state.Verdict.Status.Up() && !wasCutShort) {
-		isNew := r.addsToRecord(seen, present)
-		latest := present.Targets
-		latest = append(latest, present.Verdict)
-		present.Targets, state.Targets = slices.Clip(present.Targets), slices.Clip(state.Targets) // the store has what lies beyond
-		if r.before != nil && !r.isAside {
-			r.engine.store.SetLatestRound(latest)
-		}
-		publish(present)
-		if isNew {
-			r.engine.record(state.Verdict, seen.whole != nil)
-		}
-		if seen.whole != nil && seen.whole.Release != nil {
-			seen.whole.Release(ctx)
-		}
-		r.learnAddresses(ctx, present)
+	unfinished = seen.whole != nil && seen.whole.Unfinished
+	if ctx.Err() != nil && !r.standsIfInterrupted(state.Verdict.Finding) {
+		return state, unfinished
 	}
-	return state, seen.whole != nil && seen.whole.Unfinished
+
+	isWorthRecording := r.isWorthRecording(seen, current)
+	// The store gets the targets' array with the verdict appended, so no one else may append to it.
+	latest := current.Targets
+	latest = append(latest, current.Verdict)
+	current.Targets = slices.Clip(current.Targets)
+	state.Targets = slices.Clip(state.Targets)
+	if r.currentState != nil && !r.leavesStoredState {
+		r.engine.store.SetLatestRound(latest)
+	}
+	publish(current)
+	if isWorthRecording {
+		r.engine.record(state.Verdict, seen.whole != nil)
+	}
+	if seen.whole != nil && seen.whole.Release != nil {
+		seen.whole.Release(ctx)
+	}
+	r.learnAddresses(ctx, current)
+	return state, unfinished
 }
 
-// addsToRecord is false for a round whose one observation, or whose every fault, was lent by another: a blip must not count twice.
-// Where a probe may take longer than the interval, the verdicts keep coming all the same.
-func (r *runner) addsToRecord(seen sight, present health.State) bool {
+// standsIfInterrupted is true of a verdict that is up, unless it is a daemon's and some targets went untested.
+func (r *runner) standsIfInterrupted(verdict results.Finding) bool {
+	wasCutShort := r.engine.origin == results.Scheduled && verdict.Reason == results.ReasonUntested
+	return verdict.Status.Up() && !wasCutShort
+}
+
+// isWorthRecording is false for a round whose one observation, or whose every fault, it only shares with an earlier round:
+// a blip must not count twice. Where a probe may take longer than the interval, the verdicts keep coming all the same.
+func (r *runner) isWorthRecording(seen roundResults, current health.State) bool {
 	if seen.whole != nil {
-		return seen.isOwn
+		return seen.isWholeOwn
 	}
-	if !seen.hasLentFault || seen.hasOwnFault || r.before == nil || r.Timeout >= r.Schedule.Usual() {
+	hasOnlySharedFaults := seen.hasSharedFault && !seen.hasOwnFault
+	if !hasOnlySharedFaults || r.currentState == nil || r.Timeout >= r.Schedule.Usual() {
 		return true
 	}
-	begun, ended := health.Changes(r.before(), present)
+	begun, ended := health.Changes(r.currentState(), current)
 	return len(begun)+len(ended) > 0
 }
 
-// look runs the round's tasks. Own identifies the round.
-func (r *runner) look(ctx context.Context, round probes.Round, obstacle error, own chan struct{}) sight {
-	seen := sight{started: r.engine.clock.Now()}
+// probeTargets finds the round's tasks and runs them.
+func (r *runner) probeTargets(ctx context.Context, round probes.Round, obstacle error, id roundID) roundResults {
+	seen := roundResults{started: r.engine.clock.Now()}
 	began := time.Now()
 	round.Origin = r.engine.origin
 	round.Interval = r.Schedule.Interval(seen.started)
 	round.Limits = r.Limits
 	round.Memory = r.engine.store
-	if r.site != nil {
-		round.Cluster = r.site.cluster
-		round.Canaries = r.site.canaries
+	if r.live != nil {
+		round.Cluster = r.live.connection
+		round.Canaries = r.live.canaries
 	}
-	stopLooking := r.lookMidway(ctx, "")
+
+	stopTesting := r.testNetworkIfSlow(ctx, "")
 	tasks, err := r.findTasks(ctx, round, obstacle)
-	stopLooking()
+	stopTesting()
 	if err != nil {
 		seen.whole = &probes.Observation{Result: fault.Result(err)}
-		seen.isOwn = true
-		r.doubt(ctx, &seen.whole.Result, began)
+		seen.isWholeOwn = true
+		r.ruleOutProberFault(ctx, &seen.whole.Result, began)
 		seen.whole.Result.Seconds = units.Elapsed(time.Since(began))
 	}
 	tasks, seen.isPartial = narrow(tasks, round.Only)
 	if len(tasks) > 1 {
-		seen.targets = make([]results.Result, 0, len(tasks)+1)
+		seen.targets = make([]results.Result, 0, len(tasks)+1) // with room for the verdict
 	}
-	r.flyAll(ctx, tasks, round.Interval, own, func(flight *flight) {
-		if flight.Result.IsFault() {
-			seen.hasOwnFault = seen.hasOwnFault || flight.round == own
-			seen.hasLentFault = seen.hasLentFault || flight.round != own
-		}
-		if flight.Held {
-			seen.repeated = append(seen.repeated, flight.Result.Target)
-		}
-		if flight.Result.IsVerdict() {
-			seen.whole = new(flight.Observation)
-			seen.isOwn = flight.round == own
-		} else {
-			seen.targets = append(seen.targets, flight.Result)
-		}
-		seen.targets = append(seen.targets, flight.Parts...)
-	})
+	r.runTasks(ctx, tasks, round.Interval, id, func(task *runningTask) { seen.add(task, task.startedBy == id) })
+
 	seen.targets = r.mergeShared(seen.targets, seen.started)
-	r.ReviewMounts(r.engine.store, seen.targets) // a node that answered first may have been on a mount that a later one shows to be wrong
+	// A node that answered first may have been on a mount that a later one shows to be wrong.
+	r.ReviewMounts(r.engine.store, seen.targets)
 	seen.took = time.Since(began)
 	return seen
 }
 
-// narrow keeps the tasks of some targets, if each of them has one.
+// add takes in a task that is done. IsOwn is false if an earlier round started it.
+func (s *roundResults) add(task *runningTask, isOwn bool) {
+	if task.Result.IsFault() {
+		s.hasOwnFault = s.hasOwnFault || isOwn
+		s.hasSharedFault = s.hasSharedFault || !isOwn
+	}
+	if task.Held {
+		s.repeated = append(s.repeated, task.Result.Target)
+	}
+	if task.Result.IsVerdict() {
+		s.whole = new(task.Observation)
+		s.isWholeOwn = isOwn
+	} else {
+		s.targets = append(s.targets, task.Result)
+	}
+	s.targets = append(s.targets, task.Parts...)
+}
+
+// findTasks turns a panic into its error.
+func (r *runner) findTasks(ctx context.Context, round probes.Round, obstacle error) (tasks []probes.Task, err error) {
+	if obstacle != nil {
+		return nil, obstacle
+	}
+	defer fault.Catch(r.log, func(failure *fault.Error) { err = failure })
+	return r.Tasks(ctx, round)
+}
+
+// narrow keeps only the tasks of some targets. If one of those has no task, it keeps all tasks.
 func narrow(tasks []probes.Task, only []string) (_ []probes.Task, isNarrowed bool) {
 	if len(only) == 0 {
 		return tasks, false
@@ -185,7 +220,7 @@ func narrow(tasks []probes.Task, only []string) (_ []probes.Task, isNarrowed boo
 	return kept, true
 }
 
-// blockedBy is the obstacle of a check that needs one which is down. It is nil for no name.
+// blockedBy is the obstacle of a check that needs one which is down. It is nil for an empty name.
 func blockedBy(needed string) error {
 	if needed == "" {
 		return nil
@@ -193,22 +228,20 @@ func blockedBy(needed string) error {
 	return fault.Unknown(results.ReasonBlocked, "", needed+" is down, and this check needs it")
 }
 
+// roundDueIn is a round that waits for a job no longer than that, and tells no one of its progress.
 func roundDueIn(wait time.Duration) probes.Round {
 	return probes.Round{Due: time.Now().Add(wait), Progress: func(string) {}}
 }
 
-func (r *runner) findTasks(ctx context.Context, round probes.Round, obstacle error) (tasks []probes.Task, err error) {
-	if obstacle != nil {
-		return nil, obstacle
-	}
-	defer fault.Catch(r.log, func(failure *fault.Error) { tasks, err = nil, failure })
-	return r.Tasks(ctx, round)
-}
-
-// mergeShared records each storage target once, however many nodes tested it.
+// mergeShared gives each storage target one result, however many nodes tested it, and records that.
 func (r *runner) mergeShared(targets []results.Result, started time.Time) []results.Result {
-	if slices.ContainsFunc(targets, func(target results.Result) bool { _, has := target.Notes.Get(results.NoteUnreached); return has }) {
-		targets = append(targets, health.JudgeReach(health.NodesAmong(targets), false)...)
+	hasUnreached := slices.ContainsFunc(targets, func(target results.Result) bool {
+		_, has := target.Notes.Get(results.NoteUnreached)
+		return has
+	})
+	if hasUnreached {
+		nodes := health.NodesAmong(targets)
+		targets = append(targets, health.JudgeReach(nodes, false)...)
 	}
 	targets = health.MergeShared(targets)
 	for i, target := range targets {
@@ -218,38 +251,10 @@ func (r *runner) mergeShared(targets []results.Result, started time.Time) []resu
 		if target.Start.IsZero() {
 			r.complete(&targets[i], nil, started, time.Time{})
 		}
-		if !targets[i].Start.Before(started.Truncate(time.Millisecond)) {
+		isOfThisRound := !targets[i].Start.Before(started.Truncate(time.Millisecond))
+		if isOfThisRound {
 			r.engine.record(targets[i], true)
 		}
 	}
 	return targets
-}
-
-// verdict joins what was seen of the check as a whole, if anything, with its targets' results.
-func (r *runner) verdict(started time.Time, took time.Duration, whole *probes.Observation, targets []results.Result) results.Result {
-	verdict := results.Result{Seconds: units.Elapsed(took)}
-	if whole != nil {
-		verdict = whole.Result
-		verdict.Notes = slices.Clone(verdict.Notes) // a round that overlaps this one may hold the same result
-	}
-	if whole == nil || len(targets) > 0 {
-		judges := targets
-		if at := slices.IndexFunc(targets, func(target results.Result) bool { return target.Target == r.JudgedOn }); at >= 0 {
-			judges = targets[at : at+1]
-		}
-		speaks := len(verdict.Values) > 0 || verdict.Status != results.Pass // or else it has nothing to add to its targets
-		if judged := health.Judge(judges, r.Quorum); whole == nil || judged.Status.WorseThan(verdict.Status) || (judged.Status == verdict.Status && !speaks) {
-			verdict.Finding = judged
-		}
-	}
-	started = results.Later(started, verdict.Start)
-	for _, part := range targets { // the verdict ends its round
-		started = results.Later(started, part.Start)
-	}
-	if lag := r.lastVerdict.Sub(started); lag > 0 && lag < time.Minute { // rounds overlap; a longer lag is a clock that was set back
-		started = r.lastVerdict.Add(time.Millisecond)
-	}
-	r.complete(&verdict, nil, started, time.Time{})
-	r.lastVerdict = verdict.Start
-	return verdict
 }

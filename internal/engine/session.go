@@ -15,9 +15,9 @@ import (
 // Session holds a plan's clusters open for a caller that decides by itself what to run and when, as doctor, init
 // and trials do. The login back-off, the controller's budget and the journal apply as they do to any other run.
 type Session struct {
-	engine  *engine
-	sites   sites
-	release func()
+	engine   *engine
+	clusters liveClusters
+	release  func()
 }
 
 // OpenSession returns a session that records no result. It connects to nothing yet. Its caller must close it.
@@ -29,7 +29,7 @@ func OpenSession(plan *probes.Plan, state *store.Store, retryLogin bool, log *sl
 	if err != nil {
 		return nil, err
 	}
-	return &Session{engine: e, sites: e.openSites(plan), release: release}, nil
+	return &Session{engine: e, clusters: e.openClusters(plan), release: release}, nil
 }
 
 // OpenTrialSession returns a session whose results and jobs are recorded as a trial's.
@@ -42,7 +42,7 @@ func OpenTrialSession(plan *probes.Plan, state *store.Store, log *slog.Logger) (
 	e := newEngine(plan, state, false, log)
 	e.origin = results.Trial
 	e.owner = store.TrialRunner
-	return &Session{engine: e, sites: e.openSites(plan), release: release}, nil
+	return &Session{engine: e, clusters: e.openClusters(plan), release: release}, nil
 }
 
 // Close removes the session's jobs, and returns how many it could not remove.
@@ -53,13 +53,13 @@ func (s *Session) Close() (left int) {
 
 // CloseKeepingJobs closes the session, and leaves its jobs on the clusters and in the journal.
 func (s *Session) CloseKeepingJobs() {
-	s.sites.close()
+	s.clusters.close()
 	s.release()
 }
 
 // RemoveJobs cancels the chosen jobs of the journal and deletes their files. It returns how many it could not remove.
 func (s *Session) RemoveJobs(choose func(store.Job) bool) (left int) {
-	return len(s.engine.cleanUp(s.sites, choose))
+	return len(s.engine.removeJobs(s.clusters, choose))
 }
 
 // Round gives a caller what it needs to work on a cluster directly. Such work waits for a job no longer than wait.
@@ -69,8 +69,8 @@ func (s *Session) Round(cluster *config.Cluster, wait time.Duration) probes.Roun
 	round.Interval = time.Minute
 	round.Memory = s.engine.store
 	if cluster != nil {
-		round.Cluster = s.sites[cluster.Name].cluster
-		round.Canaries = s.sites[cluster.Name].canaries
+		round.Cluster = s.clusters[cluster.Name].connection
+		round.Canaries = s.clusters[cluster.Name].canaries
 	}
 	return round
 }
@@ -92,14 +92,14 @@ type CheckRunner struct{ runner *runner }
 // NewRunner returns a runner for the check. If relabel is nil, results are recorded as they are.
 func (s *Session) NewRunner(check *probes.Check, relabel Relabel) CheckRunner {
 	own := *s.engine
-	own.label = relabel
-	return CheckRunner{runner: own.newRunner(check, s.sites.of(check))}
+	own.relabel = relabel
+	return CheckRunner{runner: own.newRunner(check, s.clusters.of(check))}
 }
 
 // RunRound runs and records one round, which waits for a job no longer than wait.
 // Unfinished means that there is more to see, and the next round should start at once.
 func (c CheckRunner) RunRound(ctx context.Context, wait time.Duration) (state health.State, unfinished bool) {
-	return c.runner.round(ctx, roundDueIn(wait), nil, func(health.State) {})
+	return c.runner.runRound(ctx, roundDueIn(wait), nil, func(health.State) {})
 }
 
 // Record stores a result that no round gave, as if one had.

@@ -28,12 +28,12 @@ type Snapshot struct {
 // Snapshot gives the daemon's state from memory, so it works while the disk refuses writes. It starts no probe.
 func (d *Daemon) Snapshot(now time.Time) Snapshot {
 	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
-	d.noticeAdhoc()
+	d.loadAdhocRounds()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	snapshot := Snapshot{
 		HasDaemon:       true,
-		Controls:        d.lookout.latest(),
+		Controls:        d.connectivity.latest(),
 		ControllerCalls: map[string]int64{},
 		Overlay:         overlay,
 		StoreWorks:      d.store.Works(),

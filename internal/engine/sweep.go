@@ -21,7 +21,7 @@ import (
 func (o Once) Sweeps(check *probes.Check) bool { return o.Nodes != "" && check.Sweep != nil }
 
 // planSweeps returns the sweeps of the checks that are not blocked, ready to run.
-func (r *oneRun) planSweeps(isBlocked func(*probes.Check) bool) []sweep.Sweep {
+func (r *onceRun) planSweeps(isBlocked func(*probes.Check) bool) []sweep.Sweep {
 	var candidates []sweep.Candidate
 	for _, check := range r.Checks {
 		if r.Sweeps(check) {
@@ -37,7 +37,7 @@ func (r *oneRun) planSweeps(isBlocked func(*probes.Check) bool) []sweep.Sweep {
 	for i := range sweeps {
 		planned := &sweeps[i]
 		coverage := canary.LoadCoverage(r.store, planned.Checks[0].Name)
-		planned.Cluster = r.sites[planned.Settings.Name].canaries
+		planned.Cluster = r.clusters[planned.Settings.Name].canaries
 		planned.Choice = r.Nodes
 		planned.Due = r.due
 		planned.Prefer = coverage.LongestAgoFirst
@@ -51,12 +51,12 @@ func (r *oneRun) planSweeps(isBlocked func(*probes.Check) bool) []sweep.Sweep {
 }
 
 // runSweeps fills in r.observed. It runs one sweep at a time on each cluster, so that no node is in two at once.
-func (r *oneRun) runSweeps(ctx context.Context) (jobs []sweep.Job) {
+func (r *onceRun) runSweeps(ctx context.Context) (jobs []sweep.Job) {
 	sweeps := r.planSweeps(func(check *probes.Check) bool { return r.awaitNeeds(check) != "" })
 	started := time.Now()
 	outcomes := make([]sweep.Outcome, len(sweeps))
 	var all sync.WaitGroup
-	for cluster := range r.sites {
+	for cluster := range r.clusters {
 		all.Go(func() {
 			for i, planned := range sweeps {
 				if planned.Settings.Name == cluster {
@@ -81,7 +81,7 @@ func (r *oneRun) runSweeps(ctx context.Context) (jobs []sweep.Job) {
 }
 
 // runSweep turns a panic into the sweep's failure.
-func (r *oneRun) runSweep(ctx context.Context, planned sweep.Sweep) (outcome sweep.Outcome) {
+func (r *onceRun) runSweep(ctx context.Context, planned sweep.Sweep) (outcome sweep.Outcome) {
 	defer fault.Catch(r.log, func(crash *fault.Error) {
 		outcome = sweep.Outcome{Targets: make([][]results.Result, len(planned.Checks)), Failure: crash}
 	})
@@ -90,7 +90,7 @@ func (r *oneRun) runSweep(ctx context.Context, planned sweep.Sweep) (outcome swe
 
 // sweptCheckThatHung names a swept check that has hung on the mount which this check would test on many nodes at once.
 // It is empty if there is none.
-func (r *oneRun) sweptCheckThatHung(check *probes.Check) string {
+func (r *onceRun) sweptCheckThatHung(check *probes.Check) string {
 	mount := mountOf(check)
 	if mount == "" {
 		return ""
@@ -118,7 +118,7 @@ func mountOf(check *probes.Check) string {
 // It submits none, and records nothing.
 func (o Once) Rehearse(ctx context.Context, state *store.Store, log *slog.Logger) ([]sweep.Job, []results.Result, error) {
 	r := o.open(state, log)
-	defer r.sites.close()
+	defer r.clusters.close()
 	var jobs []sweep.Job
 	var skipped []results.Result
 	for _, planned := range r.planSweeps(func(*probes.Check) bool { return false }) {

@@ -27,7 +27,8 @@ func TestSweepOfAHealthySimulatedMachine(t *testing.T) {
 		if named := notPassing(found); len(named) > 0 || health.Overall(found.States) != results.Pass {
 			t.Errorf("%d targets did not pass", len(named))
 		}
-		t.Logf("simulated: %d jobs, %d controller calls, %.1f minutes", len(found.Jobs), machine.calls, time.Since(machine.began).Minutes())
+		minutes := time.Since(machine.began).Minutes()
+		t.Logf("simulated: %d jobs, %d controller calls, %.1f minutes", len(found.Jobs), machine.calls, minutes)
 	})
 }
 
@@ -36,7 +37,8 @@ func BenchmarkBesideATenthOfTheNodes(b *testing.B) {
 	cost := func(nodes int) (seconds, kibibytes float64) {
 		child := exec.Command(os.Args[0], "-test.run", "^TestSweepOfAHealthySimulatedMachine$")
 		child.Env = append(os.Environ(), fmt.Sprint(benchNodes, "=", nodes))
-		if output, err := child.CombinedOutput(); err != nil {
+		output, err := child.CombinedOutput()
+		if err != nil {
 			b.Fatalf("%v: %s", err, output)
 		}
 		usage, _ := child.ProcessState.SysUsage().(*syscall.Rusage)

@@ -61,15 +61,20 @@ type simulator struct {
 type simJob struct {
 	batch.Job
 	nodes []string
-	// A zero starts is never. Reports are what its nodes have written once it has reported, and tail what follows them at its end.
+	// starts and ends are zero for a job that never does.
 	starts, reported, ends time.Time
-	reports, tail          string
+	// reports are what its nodes have written by the time reported, and tail is what follows them when it ends.
+	reports, tail string
 }
 
 func newSimulator(seed uint64, nodes, groups, badNodes, badLinks int) *simulator {
 	s := &simulator{
-		began: time.Now(), random: rand.New(rand.NewPCG(seed, 4)),
-		groups: map[string]string{}, defects: map[string]defect{}, badLinks: map[string]bool{}, jobs: map[string]*simJob{},
+		began:    time.Now(),
+		groups:   map[string]string{},
+		defects:  map[string]defect{},
+		badLinks: map[string]bool{},
+		random:   rand.New(rand.NewPCG(seed, 4)),
+		jobs:     map[string]*simJob{},
 	}
 	group := func(i int) string { return fmt.Sprintf("g%02d", i) }
 	for i := range nodes {
@@ -79,7 +84,9 @@ func newSimulator(seed uint64, nodes, groups, badNodes, badLinks int) *simulator
 		s.defects[fmt.Sprintf("n%04d", s.random.IntN(nodes))] = 1 + defect(s.random.IntN(int(defects-1)))
 	}
 	for len(s.badLinks) < badLinks {
-		if a, b := s.random.IntN(groups), s.random.IntN(groups); a != b {
+		a := s.random.IntN(groups)
+		b := s.random.IntN(groups)
+		if a != b {
 			s.badLinks[results.LinkName(group(a), group(b))] = true
 		}
 	}
@@ -93,11 +100,7 @@ func (*simulator) Nodes(context.Context, time.Duration) ([]remote.Node, error) {
 func (s *simulator) Call(ctx context.Context, _ remote.Node, _ time.Duration, request agent.Request) (reply agent.Reply, err error) {
 	time.Sleep(simRoundTrip)
 	if follow := request.Follow; follow != nil && !follow.Reports {
-		for until := time.Now().Add(request.Limit); ; process.Pause(ctx, 500*time.Millisecond) {
-			if text := s.proof(follow.Token); len(text) > int(follow.Offset) || time.Now().After(until) || ctx.Err() != nil {
-				return agent.Reply{Proof: &agent.ProofPart{Text: text[follow.Offset:], Next: int64(len(text))}}, nil
-			}
-		}
+		return s.awaitProof(ctx, *follow, request.Limit), nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -123,6 +126,18 @@ func (s *simulator) Call(ctx context.Context, _ remote.Node, _ time.Duration, re
 	return reply, nil
 }
 
+// awaitProof returns as soon as the job has written more, as the agent does.
+func (s *simulator) awaitProof(ctx context.Context, follow agent.Follow, limit time.Duration) agent.Reply {
+	until := time.Now().Add(limit)
+	for {
+		text := s.proof(follow.Token)
+		if len(text) > int(follow.Offset) || time.Now().After(until) || ctx.Err() != nil {
+			return agent.Reply{Proof: &agent.ProofPart{Text: text[follow.Offset:], Next: int64(len(text))}}
+		}
+		process.Pause(ctx, 500*time.Millisecond)
+	}
+}
+
 func (s *simulator) proof(token string) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -137,6 +152,7 @@ func (s *simulator) proof(token string) string {
 	return started + job.reports + job.tail
 }
 
+// hasNoticed reports whether the controller knows by now which nodes are dead.
 func (s *simulator) hasNoticed() bool { return time.Since(s.began) > simNoticesDead }
 
 func (s *simulator) survey(survey agent.Survey) (reply agent.Reply) {
@@ -167,7 +183,8 @@ func (s *simulator) survey(survey agent.Survey) (reply agent.Reply) {
 	}
 	reply.Machine = &batch.Machine{Queues: []batch.Queue{{Name: "q", Open: true, Default: true}}}
 	for state, nodes := range byState {
-		reply.Machine.NodeSets = append(reply.Machine.NodeSets, batch.NodeSet{Names: hostlist.Fold(nodes), Queues: []string{"q"}, State: state, CPUs: 128})
+		set := batch.NodeSet{Names: hostlist.Fold(nodes), Queues: []string{"q"}, State: state, CPUs: 128}
+		reply.Machine.NodeSets = append(reply.Machine.NodeSets, set)
 	}
 	for group, nodes := range byGroup {
 		reply.Machine.Groups = append(reply.Machine.Groups, batch.Group{Name: group, Nodes: hostlist.Fold(nodes)})
@@ -178,7 +195,10 @@ func (s *simulator) survey(survey agent.Survey) (reply agent.Reply) {
 func (s *simulator) submit(order agent.Job) (id string) {
 	nodes, _ := hostlist.Expand(cmp.Or(order.NodeList, "n0000"))
 	job := &simJob{nodes: nodes, Job: batch.Job{
-		ID: order.Token[:6], Name: batch.NamePrefix + order.Token, State: batch.JobRunning, Nodes: order.NodeList,
+		ID:    order.Token[:6],
+		Name:  batch.NamePrefix + order.Token,
+		State: batch.JobRunning,
+		Nodes: order.NodeList,
 		Needs: batch.Needs{Queues: []string{"q"}, Required: order.NodeList, Nodes: len(nodes)},
 	}}
 	s.jobs[order.Token] = job
@@ -195,8 +215,9 @@ func (s *simulator) submit(order agent.Job) (id string) {
 	case at > 0: // srun gives up on the whole step
 		job.starts = time.Now().Add(simStart)
 		job.ends = time.Now().Add(simStart + simPayloads)
-		s.calls = s.calls + 2
-		job.tail = fmt.Sprintf("srun: error: Task launch for StepId=1.0 failed on node %s: Communication connection failure\nhpcanary %s end 1 2\n", nodes[at], order.Token)
+		s.calls += 2
+		job.tail = "srun: error: Task launch for StepId=1.0 failed on node " + nodes[at] + ": Communication connection failure\n"
+		job.tail += fmt.Sprintf("hpcanary %s end 1 2\n", order.Token)
 		return job.ID
 	}
 	takes := simPayloads
@@ -205,7 +226,7 @@ func (s *simulator) submit(order agent.Job) (id string) {
 	}
 	job.starts = time.Now().Add(simStart)
 	job.reports = s.reports(order, nodes)
-	s.calls = s.calls + 2
+	s.calls += 2
 	job.reported = job.starts.Add(takes)
 	if first(frozen) < 0 {
 		job.ends = job.starts.Add(takes)
@@ -225,7 +246,12 @@ func (s *simulator) reports(order agent.Job, nodes []string) string {
 			case s.defects[node] == frozen && i >= freezesAt:
 				continue
 			case bool(task.Inventory):
-				report.Results[0].Notes = results.Notes{{Name: "kernel", Value: "5.14.0-503"}, {Name: "os", Value: "Linux 9.5"}, {Name: "cpus", Value: "256"}, {Name: "memory", Value: "270GB"}}
+				report.Results[0].Notes = results.Notes{
+					{Name: "kernel", Value: "5.14.0-503"},
+					{Name: "os", Value: "Linux 9.5"},
+					{Name: "cpus", Value: "256"},
+					{Name: "memory", Value: "270GB"},
+				}
 			case task.Storage != nil:
 				report.Results[0] = s.storage(node)
 			default:
@@ -246,9 +272,15 @@ func (s *simulator) noisy(value float64) float64 {
 	return value * math.Exp(0.05*s.random.NormFloat64())
 }
 
+var storageReasons = map[defect]results.Reason{
+	unmounted:  results.ReasonNotMounted,
+	corrupting: results.ReasonCorrupt,
+	hungMount:  results.ReasonHung,
+}
+
 func (s *simulator) storage(node string) results.Result {
 	result := results.Result{Target: node, Finding: fault.Pass("1MiB written and read back in /scratch/canary"), Seconds: s.noisy(0.05)}
-	if reason := map[defect]results.Reason{unmounted: results.ReasonNotMounted, corrupting: results.ReasonCorrupt, hungMount: results.ReasonHung}[s.defects[node]]; reason != "" {
+	if reason := storageReasons[s.defects[node]]; reason != "" {
 		result.Finding = fault.Fail(reason, "", "planted").Finding
 	} else if s.random.Float64() < simGlitchShare {
 		result.Seconds *= 20
@@ -257,17 +289,23 @@ func (s *simulator) storage(node string) results.Result {
 		result.Phases.Set(phase, result.Seconds/8)
 	}
 	result.Values = results.Measures{{Name: "write_rate", Value: s.noisy(1e8)}, {Name: "read_rate", Value: s.noisy(1e8)}}
-	result.Notes = results.Notes{{Name: "mount", Value: "/scratch"}, {Name: "fstype", Value: "lustre"}, {Name: "mount_options", Value: "checksum,flock,lazystatfs,rw"}}
+	result.Notes = results.Notes{
+		{Name: "mount", Value: "/scratch"},
+		{Name: "fstype", Value: "lustre"},
+		{Name: "mount_options", Value: "checksum,flock,lazystatfs,rw"},
+	}
 	return result
 }
 
 func (s *simulator) pair(a, b string) results.Result {
 	result := results.WithScope(results.Result{Target: results.LinkName(a, b), Finding: fault.Pass("measured")}, results.ScopeLink)
 	bandwidth := s.noisy(12e9)
-	if s.defects[a] == badCable || s.defects[b] == badCable || s.badLinks[results.LinkName(s.groups[a], s.groups[b])] || s.random.Float64() < simGlitchShare {
+	hasBadCable := s.defects[a] == badCable || s.defects[b] == badCable
+	crossesBadLink := s.badLinks[results.LinkName(s.groups[a], s.groups[b])]
+	if hasBadCable || crossesBadLink || s.random.Float64() < simGlitchShare {
 		bandwidth /= 10
 	}
-	result.Values = (results.Measures{{Name: "latency", Value: s.noisy(2e-5)}, {Name: "bandwidth", Value: bandwidth}})
+	result.Values = results.Measures{{Name: "latency", Value: s.noisy(2e-5)}, {Name: "bandwidth", Value: bandwidth}}
 	if s.defects[a] == cutOff || s.defects[b] == cutOff {
 		result.Finding = fault.Fail(results.ReasonUnreachable, "connect", "planted").Finding
 		result.Values = nil

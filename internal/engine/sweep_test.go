@@ -5,7 +5,6 @@ import (
 	"io"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -14,7 +13,6 @@ import (
 	"hpcanary/canary/sweep"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/output"
-	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -27,12 +25,8 @@ checks:
 `
 
 // sweepOf runs the real engine, journal and sweep against the simulator.
-func (r *rig) sweepOf(machine *simulator) engine.Found {
-	path := filepath.Join(r.dir, "c.yaml")
-	r.must(os.WriteFile(path, []byte(simulatedConfig), 0o600))
-	plan, err := probes.Load(path)
-	r.must(err)
-	once := allOnce(plan, 20*time.Minute)
+func (r *rig) sweepOf(machine *simulator) engine.Outcome {
+	once := allOnce(r.load(simulatedConfig), 20*time.Minute)
 	once.Nodes = sweep.All
 	run := once.OpenOn(noNetwork{}, r.store)
 	run.UseCluster(machine)
@@ -43,11 +37,13 @@ func (r *rig) sweepOf(machine *simulator) engine.Found {
 }
 
 // notPassing gives the worst result of each target that did not pass.
-func notPassing(found engine.Found) map[string]results.Result {
+func notPassing(found engine.Outcome) map[string]results.Result {
 	worst := map[string]results.Result{}
 	for _, state := range found.States {
 		for _, result := range state.Targets {
-			if result.Status.WorseThan(results.Pass) && (worst[result.Target].Status == "" || result.Status.WorseThan(worst[result.Target].Status)) {
+			known, isKnown := worst[result.Target]
+			isWorst := !isKnown || result.Status.WorseThan(known.Status)
+			if result.Status.WorseThan(results.Pass) && isWorst {
 				worst[result.Target] = result
 			}
 		}
@@ -67,7 +63,9 @@ func TestSweepOfASimulatedMachine(t *testing.T) {
 			machine := newSimulator(seed, 5860, 23, 20, 2)
 			found := r.sweepOf(machine)
 			named := notPassing(found)
-			for _, planted := range slices.Concat(slices.Collect(maps.Keys(machine.defects)), slices.Collect(maps.Keys(machine.badLinks))) {
+			badNodes := slices.Collect(maps.Keys(machine.defects))
+			badLinks := slices.Collect(maps.Keys(machine.badLinks))
+			for _, planted := range slices.Concat(badNodes, badLinks) {
 				if result := named[planted]; result.Status != results.Fail {
 					t.Errorf("seed %d: %s has defect %d, and got %+v", seed, planted, machine.defects[planted], result.Finding)
 				}
@@ -76,8 +74,10 @@ func TestSweepOfASimulatedMachine(t *testing.T) {
 			for _, innocent := range slices.Sorted(maps.Keys(named))[:min(len(named), 3)] {
 				t.Errorf("seed %d: %s, one of %d that are healthy, got %+v", seed, innocent, len(named), named[innocent].Finding)
 			}
-			if len(found.Jobs) > 100 || machine.calls > 300 || len(machine.jobs) > 0 || len(found.States[2].Targets) != 5860+23*22/2 {
-				t.Errorf("seed %d: %d jobs, %d calls, %d jobs left, %d fabric results", seed, len(found.Jobs), machine.calls, len(machine.jobs), len(found.States[2].Targets))
+			fabricResults := len(found.States[2].Targets)
+			if len(found.Jobs) > 100 || machine.calls > 300 || len(machine.jobs) > 0 || fabricResults != 5860+23*22/2 {
+				t.Errorf("seed %d: %d jobs, %d calls, %d jobs left, %d fabric results",
+					seed, len(found.Jobs), machine.calls, len(machine.jobs), fabricResults)
 			}
 			jobs = append(jobs, float64(len(found.Jobs)))
 			calls = append(calls, float64(machine.calls))
@@ -86,8 +86,9 @@ func TestSweepOfASimulatedMachine(t *testing.T) {
 	}
 	var usage syscall.Rusage
 	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	medianAndMost := func(values []float64) []float64 { return results.Percentiles(values, 0.5, 1) }
 	t.Logf("simulated, median and most over %d seeds: jobs %v, controller calls %v, minutes %.1f; peak memory %d MB",
-		seeds, results.Percentiles(jobs, 0.5, 1), results.Percentiles(calls, 0.5, 1), results.Percentiles(minutes, 0.5, 1), usage.Maxrss*1024/1e6)
+		seeds, medianAndMost(jobs), medianAndMost(calls), medianAndMost(minutes), usage.Maxrss*1024/1e6)
 }
 
 func TestAHungFileSystemIsTriedOnFewNodes(t *testing.T) {
@@ -105,7 +106,8 @@ func TestAHungFileSystemIsTriedOnFewNodes(t *testing.T) {
 			for _, result := range found.States[1].Targets {
 				counts[result.Status]++
 			}
-			if counts[results.Fail] < 3 || counts[results.Fail] > mostHung || counts[results.Pass] < leastPassed || found.States[2].Verdict.Status != results.Pass {
+			hung := counts[results.Fail]
+			if hung < 3 || hung > mostHung || counts[results.Pass] < leastPassed || found.States[2].Verdict.Status != results.Pass {
 				t.Errorf("got %v, and for the fabric %+v", counts, found.States[2].Verdict.Finding)
 			}
 		})

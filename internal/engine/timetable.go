@@ -8,6 +8,9 @@ import (
 	"hpcanary/config"
 )
 
+// startSpread is the time over which checks that all want to run at once are spread.
+const startSpread = 3 * time.Second
+
 // timetable is when a check runs. An interval's starts are tied to the clock and
 // to a hash of the check's name, which spreads checks out and survives restarts.
 type timetable struct {
@@ -17,7 +20,7 @@ type timetable struct {
 
 func newTimetable(check *config.Check, vantage string) timetable {
 	sum := sha256.Sum256([]byte(vantage + "\n" + check.Name))
-	return timetable{check.Schedule, binary.BigEndian.Uint64(sum[:])}
+	return timetable{Schedule: check.Schedule, hash: binary.BigEndian.Uint64(sum[:])}
 }
 
 // offsetIn returns this check's place in a period, in whole milliseconds.
@@ -34,17 +37,23 @@ func (t timetable) next(moment time.Time) time.Time {
 	return moment.Add(-offset).Truncate(t.Every).Add(t.Every + offset)
 }
 
-// validUntil is the next planned attempt after moment, plus one interval and the timeout.
+// validUntil says how long a result from that moment holds: until the next start but one, plus the timeout.
 func (t timetable) validUntil(moment time.Time, timeout time.Duration) time.Time {
 	const early = 50 * time.Millisecond // a timer may fire just before the wall clock reaches its start
-	return t.next(t.next(moment.Add(early))).Add(timeout).UTC()
+	next := t.next(moment.Add(early))
+	return t.next(next).Add(timeout).UTC()
 }
 
 // catchUp returns how soon to run a check that is overdue, if its next start is too far off to wait for.
 func (t timetable) catchUp(lastRun, now time.Time) (time.Duration, bool) {
-	const worthWaiting, spread = 30 * time.Second, 3 * time.Second
-	if t.Cron != "" || t.next(lastRun).After(now) || t.next(now).Sub(now) <= worthWaiting {
+	const worthWaiting = 30 * time.Second
+	if t.Cron != "" {
 		return 0, false
 	}
-	return t.offsetIn(spread), true
+	isOverdue := !t.next(lastRun).After(now)
+	isNextFarOff := t.next(now).Sub(now) > worthWaiting
+	if isOverdue && isNextFarOff {
+		return t.offsetIn(startSpread), true
+	}
+	return 0, false
 }

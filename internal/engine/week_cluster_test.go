@@ -26,7 +26,7 @@ type worldCluster struct {
 
 	mu   sync.Mutex
 	jobs map[string]*worldJob
-	// met is when a job that was followed to its end found scratch lost, by node.
+	// met holds, by node, the starts of the jobs that found scratch lost there and were followed to their end.
 	met         map[string][]time.Time
 	submitted   int
 	mostWaiting int
@@ -56,13 +56,14 @@ func (c *worldCluster) Call(ctx context.Context, node remote.Node, timeout time.
 		return agent.Reply{}, err
 	}
 	needsController := request.Submit != nil || request.Survey != nil || (request.Remove != nil && request.Remove.Cancel)
+	isControllerDead := func() bool { return c.hasNow(controllerDead, "") }
 	began := time.Now()
 	var reply agent.Reply
 	var err error
 	switch {
 	case request.Follow != nil:
 		reply = c.follow(ctx, *request.Follow, request.Limit)
-	case needsController && !c.awaitEnd(ctx, givesUpAfter, func() bool { return c.now(ctlDead, "") }):
+	case needsController && !c.awaitEnd(ctx, givesUpAfter, isControllerDead):
 		reply = agent.Reply{Calls: 1}
 		err = fault.Fail(results.ReasonController, "", "Unable to contact slurm controller")
 		if request.Submit != nil {
@@ -106,7 +107,7 @@ func (c *worldCluster) submit(order agent.Job) (id string) {
 	if order.NodeList != "" {
 		job.nodes, _ = hostlist.Expand(order.NodeList)
 	}
-	for _, held := range c.periods("", queueFull, ctlDead) {
+	for _, held := range c.periods("", queueFull, controllerDead) {
 		if held.Holds(job.starts) {
 			job.starts = held.To.Add(time.Second)
 		}
@@ -118,7 +119,7 @@ func (c *worldCluster) submit(order agent.Job) (id string) {
 
 func (c *worldCluster) survey() agent.Reply {
 	nodes := batch.NodeSet{Names: hostlist.Fold(worldComputes), Queues: []string{"q"}, State: batch.NodeIdle, CPUs: 8}
-	if c.now(queueFull, "") {
+	if c.hasNow(queueFull, "") {
 		nodes.State = batch.NodeBusy
 		nodes.AllocatedCPUs = 8
 	}
@@ -128,8 +129,11 @@ func (c *worldCluster) survey() agent.Reply {
 	}
 	for token, job := range c.jobs {
 		listed := batch.Job{
-			ID: job.id, Name: batch.NamePrefix + token, State: batch.JobWaiting, Obstacle: batch.ForOthers,
-			Needs: batch.Needs{Queues: []string{"q"}, Required: job.NodeList, Nodes: job.Nodes},
+			ID:       job.id,
+			Name:     batch.NamePrefix + token,
+			State:    batch.JobWaiting,
+			Obstacle: batch.ForOthers,
+			Needs:    batch.Needs{Queues: []string{"q"}, Required: job.NodeList, Nodes: job.Nodes},
 		}
 		if time.Now().After(job.starts) {
 			listed.State = batch.JobRunning
@@ -150,7 +154,8 @@ func (c *worldCluster) follow(ctx context.Context, follow agent.Follow, limit ti
 		return agent.Reply{Proof: &agent.ProofPart{Gone: true}}
 	}
 	ends := job.starts.Add(jobTakes)
-	if !process.Pause(ctx, min(time.Until(ends), limit)) || time.Now().Before(ends) {
+	hasWaited := process.Pause(ctx, min(time.Until(ends), limit))
+	if !hasWaited || time.Now().Before(ends) {
 		return agent.Reply{Proof: &agent.ProofPart{Next: follow.Offset}}
 	}
 	var proof strings.Builder
@@ -161,7 +166,8 @@ func (c *worldCluster) follow(ctx context.Context, follow agent.Follow, limit ti
 			if task.Storage != nil {
 				result.Finding = c.scratchOn(node, job.starts)
 			} else if place == 0 {
-				result = results.WithScope(results.Result{Target: results.LinkName(node, job.nodes[1]), Finding: fault.Pass("measured")}, results.ScopeLink)
+				link := results.Result{Target: results.LinkName(node, job.nodes[1]), Finding: fault.Pass("measured")}
+				result = results.WithScope(link, results.ScopeLink)
 			}
 			_ = agent.WriteReport(&proof, job.Token, agent.Report{Node: node, Task: &i, Results: []results.Result{result}})
 			if result.Status == results.Fail {

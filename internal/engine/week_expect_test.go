@@ -12,124 +12,11 @@ import (
 	"hpcanary/results"
 )
 
-// spans are a Union.
-type spans []results.Period
+// announces is true of a message that opens an alert or changes it.
+func (m sentAlert) announces() bool { return m.Event == "opened" || m.Event == "updated" }
 
-func (s spans) or(others ...spans) spans { return results.Union(slices.Concat(append(others, s)...)) }
-
-func (s spans) and(other spans) (both spans) {
-	for _, a := range s {
-		for _, b := range other {
-			both = append(both, a.Within(b))
-		}
-	}
-	return results.Union(both)
-}
-
-func (s spans) without(other spans) spans {
-	rest := spans{}
-	from := results.AllTime().From
-	for _, period := range other {
-		rest = append(rest, results.Period{From: from, To: period.From})
-		from = period.To
-	}
-	return s.and(append(rest, results.Period{From: from, To: results.AllTime().To}))
-}
-
-func (s spans) widened(before, after time.Duration) (wide spans) {
-	for _, period := range s {
-		wide = append(wide, results.Period{From: period.From.Add(-before), To: period.To.Add(after)})
-	}
-	return results.Union(wide)
-}
-
-// toldIn is the time within which a check must tell of a fault that nothing hides.
-// The first figure holds at init's interval, which is the second.
-func (w *week) toldIn(check string, within, atInterval time.Duration) time.Duration {
-	return within + (w.plan.Check(check).Schedule.Every-atInterval)*5/4
-}
-
-// condition is one thing that an alert may claim.
-type condition struct {
-	name     string
-	cause    faultKind
-	severity health.Severity
-	target   string
-	// holds is when it is true, and hidden when the prober could not know or must not tell.
-	holds, hidden spans
-	toldIn        time.Duration
-}
-
-// fourNodesLost is when four jobs in a row can fail on four nodes, which the prober takes for a fault of them all.
-func (w *week) fourNodesLost() (found spans) {
-	for _, fault := range w.faults {
-		lost := slices.DeleteFunc(slices.Clone(worldComputes), func(node string) bool { return !w.has(mountLost, node, fault.From) })
-		if len(lost) >= 4 {
-			found = found.or(spans{fault.Period})
-		}
-	}
-	return found
-}
-
-func (w *week) all(nodes []string, kinds ...faultKind) spans {
-	found := spans{w.Period}
-	for _, node := range nodes {
-		found = found.and(w.periods(node, kinds...))
-	}
-	return found
-}
-
-// blind is when nothing answers, whoever is at fault.
-func (w *week) blind() spans {
-	return w.all(worldLogins, loginSilent).and(w.periods("", resolverDead)).or(w.periods("", linkCut))
-}
-
-func (w *week) noLogin() spans {
-	return w.all(worldLogins, loginSilent, loginRefuses).or(w.periods("", resolverDead))
-}
-
-func (w *week) conditions() []condition {
-	loginToldIn := w.toldIn("login", 90*time.Second, 30*time.Second)
-	blindToldIn := w.toldIn("login", 2*time.Minute, 30*time.Second)
-	controllerToldIn := w.toldIn("controller", 2*time.Minute, time.Minute)
-	resolverToldIn := w.toldIn("dns", 150*time.Second, time.Minute)
-	mountToldIn := w.toldIn("scratch", 8*time.Minute, 5*time.Minute) // its alert may wait two minutes for the jobs' word
-	const nodeToldIn = 8 * time.Minute                               // from the first job that meets the fault
-	unseen := w.blind().or(w.periods("", stopped, inWindow))
-	noNames := unseen.or(w.periods("", resolverDead))
-	noLogin := unseen.or(w.noLogin())
-	noJobs := noLogin.or(w.periods("", ctlDead, queueFull))
-	noScratch := spans{w.Period}
-	all := []condition{
-		{"all login nodes", loginRefuses, health.Down, "", w.all(worldLogins, loginSilent, loginRefuses), noNames, loginToldIn},
-		{"the controller", ctlDead, health.Down, "", w.periods("", ctlDead), noLogin, controllerToldIn},
-		{"the resolver", resolverDead, health.Down, "", w.periods("", resolverDead), unseen, resolverToldIn},
-		{"our own link", linkCut, "", "", w.blind(), w.periods("", stopped, inWindow), blindToldIn},
-	}
-	for _, node := range worldLogins {
-		dead := spans(w.periods(node, loginSilent, loginRefuses))
-		lost := spans(w.periods(node, mountLost))
-		noScratch = noScratch.and(lost.or(dead))
-		all = append(all,
-			condition{"a login node", loginRefuses, health.Degraded, node, dead, noLogin, loginToldIn},
-			condition{"scratch on a login node", mountLost, health.Degraded, node, lost, noLogin.or(dead), mountToldIn})
-	}
-	for _, node := range worldComputes {
-		lost := spans(w.periods(node, mountLost))
-		unmet := spans{}
-		for _, period := range lost {
-			if at := slices.IndexFunc(w.met[node], period.Holds); at >= 0 {
-				period.To = w.met[node][at]
-			}
-			unmet = append(unmet, period)
-		}
-		all = append(all, condition{"scratch on a compute node", mountLost, health.Degraded, node, lost, noJobs.or(unmet), nodeToldIn})
-	}
-	noScratch = noScratch.and(w.periods("", mountLost)).or(w.all(worldComputes, mountLost))
-	return append(all, condition{"scratch everywhere", mountLost, health.Down, "", noScratch, noLogin, mountToldIn})
-}
-
-func (m told) cause() faultKind {
+// cause is the kind of fault that the message speaks of.
+func (m sentAlert) cause() faultKind {
 	switch {
 	case m.Kind == "blind":
 		return linkCut
@@ -137,35 +24,39 @@ func (m told) cause() faultKind {
 		return resolverDead
 	case m.Reason == results.ReasonRefused || m.Reason == results.ReasonTimeout:
 		return loginRefuses
+	case m.Reason == results.ReasonController:
+		return controllerDead
+	case m.Reason == results.ReasonNotMounted:
+		return mountLost
 	}
-	return map[results.Reason]faultKind{results.ReasonController: ctlDead, results.ReasonNotMounted: mountLost}[m.Reason]
+	return ""
 }
 
 // claims reports whether the message says that the condition holds.
-func (m told) claims(c condition) bool {
+func (m sentAlert) claims(c condition) bool {
 	return m.cause() == c.cause && m.Severity == c.severity && (c.target == "" || slices.Contains(m.Targets, c.target))
 }
 
 // endOf is the last message of the alert that the one at that place belongs to.
-func (w *week) endOf(at int) told {
-	for _, message := range w.told[at:] {
-		if message.ID == w.told[at].ID && (message.Event == "recovered" || message.Event == "withdrawn") {
+func (w *week) endOf(at int) sentAlert {
+	for _, message := range w.alerts[at:] {
+		if message.ID == w.alerts[at].ID && (message.Event == "recovered" || message.Event == "withdrawn") {
 			return message
 		}
 	}
-	return told{at: results.AllTime().To}
+	return sentAlert{at: results.AllTime().To}
 }
 
-func (w *week) judge(figures *truthFigures) {
+func (w *week) judge(figures *weekFigures) {
 	conditions := w.conditions()
 	for _, c := range conditions {
-		w.expectTold(c, figures)
-		w.expectToldOnceAndNoEarlyRecovery(c)
+		w.expectAlerts(c, figures)
+		w.expectOneAlertAndNoEarlyRecovery(c)
 	}
-	for at, message := range w.told {
-		w.expectGrounds(message, conditions)
+	for at, message := range w.alerts {
+		w.expectRealFault(message, conditions)
 		if message.Event == "opened" && w.endOf(at).Event != "recovered" {
-			w.complain(message.at, "no recovery followed %v", message)
+			w.failAt(message.at, "no recovery followed %v", message)
 		}
 	}
 	w.expectOneAlertForAFaultAlone()
@@ -173,35 +64,35 @@ func (w *week) judge(figures *truthFigures) {
 	if w.mostWaiting > 3 {
 		w.t.Errorf("three checks had %d jobs at once", w.mostWaiting)
 	}
-	figures.addWeek(len(w.faults), w.told)
+	figures.addWeek(len(w.faults), w.alerts)
 }
 
-// expectTold wants an alert to be alive for each stretch in which the condition held, in plain sight, for long enough.
-// An outage of the same cause speaks for its nodes.
-func (w *week) expectTold(c condition, figures *truthFigures) {
+// expectAlerts wants an alert to be open for each stretch in which the condition held, and was not hidden, for long enough.
+// An alert on an outage of the same cause also covers each of its nodes.
+func (w *week) expectAlerts(c condition, figures *weekFigures) {
 	for _, stretch := range c.holds.without(c.hidden) {
-		due := stretch.From.Add(c.toldIn)
+		due := stretch.From.Add(c.alertIn)
 		if !stretch.Holds(due) {
 			continue
 		}
 		first := -1
-		for at, message := range slices.Backward(w.told) {
+		for at, message := range slices.Backward(w.alerts) {
 			covers := message.claims(c) || (message.cause() == c.cause && message.Severity == health.Down)
-			if covers && (message.Event == "opened" || message.Event == "updated") && !message.at.After(due) &&
-				w.endOf(at).at.After(stretch.From) {
+			isInTime := covers && message.announces() && !message.at.After(due)
+			if isInTime && w.endOf(at).at.After(stretch.From) {
 				first = at
 			}
 		}
 		if first < 0 {
-			w.complain(due, "%s %s was not told within %v of %s", c.name, c.target, c.toldIn, clock(stretch.From))
-		} else if took := w.told[first].at.Sub(stretch.From); took > 0 && w.isAsInit {
+			w.failAt(due, "%s %s was not told within %v of %s", c.name, c.target, c.alertIn, dayAndTime(stretch.From))
+		} else if took := w.alerts[first].at.Sub(stretch.From); took > 0 && w.hasInitIntervals {
 			figures.add("told: "+c.name, took)
 		}
 	}
 }
 
 // episodeOf is the latest stretch of the condition that had begun when the message was sent.
-func episodeOf(c condition, message told) (episode results.Period) {
+func episodeOf(c condition, message sentAlert) (episode results.Period) {
 	const slowestProbe = time.Minute // an incident is dated from the start of its first probe
 	for _, period := range c.holds {
 		isBefore := period.From.Before(message.at) && period.To.After(message.Since.Add(-slowestProbe))
@@ -212,25 +103,25 @@ func episodeOf(c condition, message told) (episode results.Period) {
 	return episode
 }
 
-func (w *week) expectToldOnceAndNoEarlyRecovery(c condition) {
-	toldBy := map[results.Period]told{}
-	for at, message := range w.told {
+func (w *week) expectOneAlertAndNoEarlyRecovery(c condition) {
+	alertOf := map[results.Period]sentAlert{}
+	for at, message := range w.alerts {
 		episode := episodeOf(c, message)
-		if !message.claims(c) || (message.Event != "opened" && message.Event != "updated") || episode.To.IsZero() {
+		if !message.claims(c) || !message.announces() || episode.To.IsZero() {
 			continue
 		}
-		if earlier, isTold := toldBy[episode]; isTold && earlier.ID != message.ID {
-			w.complain(message.at, "%s %s was told twice: %v and %v", c.name, c.target, earlier, message)
+		if earlier, hasAlert := alertOf[episode]; hasAlert && earlier.ID != message.ID {
+			w.failAt(message.at, "%s %s was told twice: %v and %v", c.name, c.target, earlier, message)
 		}
-		toldBy[episode] = message
+		alertOf[episode] = message
 		if end := w.endOf(at); episode.Holds(end.at) {
-			w.complain(end.at, "%s %s still held at %v", c.name, c.target, end)
+			w.failAt(end.at, "%s %s still held at %v", c.name, c.target, end)
 		}
 	}
 }
 
-func (w *week) expectGrounds(message told, conditions []condition) {
-	if message.Event != "opened" && message.Event != "updated" {
+func (w *week) expectRealFault(message sentAlert, conditions []condition) {
+	if !message.announces() {
 		return
 	}
 	claimed := 0
@@ -243,11 +134,11 @@ func (w *week) expectGrounds(message told, conditions []condition) {
 			c.holds = c.holds.or(w.fourNodesLost())
 		}
 		if episodeOf(c, message).To.IsZero() {
-			w.complain(message.at, "%v was told, and %s %s had no such fault", message, c.name, c.target)
+			w.failAt(message.at, "%v was told, and %s %s had no such fault", message, c.name, c.target)
 		}
 	}
 	if claimed == 0 || (message.Severity == health.Degraded && claimed != len(message.Targets)) {
-		w.complain(message.at, "%v matches no fault that can be planted", message)
+		w.failAt(message.at, "%v matches no fault that can be planted", message)
 	}
 }
 
@@ -260,35 +151,33 @@ func (w *week) expectOneAlertForAFaultAlone() {
 		if slices.ContainsFunc(others, func(other planted) bool { return other.Within(around).Length() > 0 }) {
 			continue
 		}
-		opened := slices.DeleteFunc(
-			slices.Clone(w.told),
-			func(message told) bool { return message.Event != "opened" || !around.Holds(message.at) },
-		)
+		opened := slices.DeleteFunc(slices.Clone(w.alerts), func(message sentAlert) bool {
+			return message.Event != "opened" || !around.Holds(message.at)
+		})
 		if len(opened) > 1 {
-			w.complain(opened[1].at, "%v gave %d alerts", fault, len(opened))
+			w.failAt(opened[1].at, "%v gave %d alerts", fault, len(opened))
 		}
 	}
 }
 
-// expectDowntime holds the report's time down against the truth. An edge may be off by one interval, and the time that a probe can take.
-func (w *week) expectDowntime(figures *truthFigures) {
+// expectDowntime holds the report's time down against the truth.
+// An edge may be off by one interval, and the time that a probe can take.
+func (w *week) expectDowntime(figures *weekFigures) {
 	source := report.Source{Store: w.store, Vantage: "v", Rules: w.plan.Config.Rules, Now: w.To}
 	for _, check := range w.plan.Checks {
 		source.Checks = append(source.Checks, check.Name)
 	}
-	books, err := source.Open(nil, w.Period)
+	history, err := source.Open(nil, w.Period)
 	w.must(err)
 	noLogin := w.noLogin()
-	truth := map[string]spans{
-		"dns": w.periods("", resolverDead), "login": noLogin,
-		"controller": noLogin.or(w.periods("", ctlDead)), "batch": noLogin.or(w.periods("", ctlDead)),
-	}
-	for _, line := range books.Report(nil).Checks {
+	noController := noLogin.or(w.periods("", controllerDead))
+	truth := map[string]periodSet{"dns": w.periods("", resolverDead), "login": noLogin, "controller": noController, "batch": noController}
+	for _, line := range history.Report(nil).Checks {
 		down, isJudged := truth[line.Check]
 		if !isJudged {
 			continue
 		}
-		var reported spans
+		var reported periodSet
 		from := time.UnixMilli(line.Timeline.From)
 		for _, span := range line.Timeline.Spans {
 			if span.State == health.TimeDown {
@@ -299,50 +188,47 @@ func (w *week) expectDowntime(figures *truthFigures) {
 		check := w.plan.Check(line.Check)
 		edge := check.Schedule.Every + check.Timeout
 		// A failure holds on for up to two intervals while no prober runs, and time in which it is blind is unknown.
-		halted := spans(w.periods("", stopped)).widened(edge, edge)
-		unseen := halted.or(w.blind().widened(edge, 2*edge), spans(w.periods("", inWindow)).widened(0, edge))
+		halted := periodSet(w.periods("", stopped)).widened(edge, edge)
+		unseen := halted.or(w.blind().widened(edge, 2*edge), periodSet(w.periods("", inWindow)).widened(0, edge))
 		controller := w.plan.Check("controller")
-		lastEdge := min(edge, controller.Schedule.Every+controller.Timeout+5*time.Minute) // a job follows the controller's return, even into a full queue
+		// A job follows the controller's return, even into a full queue.
+		lastEdge := min(edge, controller.Schedule.Every+controller.Timeout+5*time.Minute)
 		for _, wrong := range reported.without(down.widened(edge, lastEdge)).without(halted) {
-			w.complain(wrong.From, "%s was reported down for %v without a fault", line.Check, wrong.Length())
+			w.failAt(wrong.From, "%s was reported down for %v without a fault", line.Check, wrong.Length())
 		}
 		handOver := noLogin.widened(0, edge).without(noLogin.widened(0, -edge)) // from one cause to the next
 		for _, missed := range down.widened(-edge, -edge).without(unseen.or(handOver)).without(reported) {
-			w.complain(missed.From, "%s was down for %v more than was reported", line.Check, missed.Length())
+			w.failAt(missed.From, "%s was down for %v more than was reported", line.Check, missed.Length())
 		}
-		if w.isAsInit {
+		if w.hasInitIntervals {
 			figures.addEdges(line.Check, down, reported, unseen)
 		}
 	}
 }
 
-func (w *week) complain(at time.Time, format string, args ...any) {
+func (w *week) failAt(at time.Time, format string, args ...any) {
 	w.t.Helper()
 	if w.t.Failed() { // one fault often breaks several rules
 		return
 	}
-	w.t.Errorf(
-		"%s: %s\n%s",
-		clock(at),
-		fmt.Sprintf(format, args...),
-		w.story(results.Period{From: at.Add(-time.Hour), To: at.Add(10 * time.Minute)}),
-	)
+	around := results.Period{From: at.Add(-time.Hour), To: at.Add(10 * time.Minute)}
+	w.t.Errorf("%s: %s\n%s", dayAndTime(at), fmt.Sprintf(format, args...), w.eventsDuring(around))
 }
 
-func (w *week) story(period results.Period) string {
+func (w *week) eventsDuring(period results.Period) string {
 	var lines []string
 	for _, fault := range w.faults {
 		if fault.Within(period).Length() > 0 {
-			lines = append(lines, clock(fault.From)+": planted "+fault.String())
+			lines = append(lines, dayAndTime(fault.From)+": planted "+fault.String())
 		}
 	}
-	for _, message := range w.told {
+	for _, message := range w.alerts {
 		if period.Holds(message.at) {
 			lines = append(lines, message.String())
 		}
 	}
 	for _, line := range w.changes {
-		if line > clock(period.To.Add(-20*time.Minute)) && line < clock(period.To.Add(-9*time.Minute)) {
+		if line > dayAndTime(period.To.Add(-20*time.Minute)) && line < dayAndTime(period.To.Add(-9*time.Minute)) {
 			lines = append(lines, plaintext.Cut(line, 150))
 		}
 	}

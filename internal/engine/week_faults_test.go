@@ -27,15 +27,15 @@ type world struct {
 type faultKind string
 
 const (
-	loginRefuses faultKind = "a login node refuses"
-	loginSilent  faultKind = "a login node is silent"
-	resolverDead faultKind = "the resolver is dead"
-	ctlDead      faultKind = "the controller is dead"
-	mountLost    faultKind = "scratch is lost"
-	queueFull    faultKind = "the queue is full"
-	linkCut      faultKind = "our link is cut"
-	stopped      faultKind = "the prober is stopped"
-	inWindow     faultKind = "maintenance"
+	loginRefuses   faultKind = "a login node refuses"
+	loginSilent    faultKind = "a login node is silent"
+	resolverDead   faultKind = "the resolver is dead"
+	controllerDead faultKind = "the controller is dead"
+	mountLost      faultKind = "scratch is lost"
+	queueFull      faultKind = "the queue is full"
+	linkCut        faultKind = "our link is cut"
+	stopped        faultKind = "the prober is stopped"
+	inWindow       faultKind = "maintenance"
 )
 
 type planted struct {
@@ -45,10 +45,10 @@ type planted struct {
 }
 
 func (p planted) String() string {
-	return fmt.Sprintf("%s %v from %s for %s", p.kind, p.nodes, clock(p.From), p.Length().Round(time.Second))
+	return fmt.Sprintf("%s %v from %s for %s", p.kind, p.nodes, dayAndTime(p.From), p.Length().Round(time.Second))
 }
 
-func clock(moment time.Time) string { return moment.UTC().Format("02 15:04:05") }
+func dayAndTime(moment time.Time) string { return moment.UTC().Format("02 15:04:05") }
 
 var (
 	worldLogins   = []string{"192.0.2.11", "192.0.2.12", "192.0.2.13"}
@@ -56,13 +56,15 @@ var (
 	worldResolver = netip.MustParseAddr("192.0.2.53")
 )
 
-// newWorld plants about eight faults a day, a third of them close upon the one before. The first and last hours are left quiet.
+// newWorld plants about eight faults a day, a third of them soon after the one before.
+// The first and last hours are left quiet.
 func newWorld(seed uint64, length time.Duration) *world {
 	const meanGap, quiet = 4 * time.Hour, 3 * time.Hour
 	random := rand.New(rand.NewPCG(seed, 14))
 	w := &world{Period: results.Period{From: time.Now(), To: time.Now().Add(length)}}
 	between := func(least, most time.Duration) time.Duration { // short ones are as common as long ones
-		return time.Duration(float64(least) * math.Pow(float64(most)/float64(least), random.Float64())).Truncate(time.Millisecond)
+		factor := math.Pow(float64(most)/float64(least), random.Float64())
+		return time.Duration(float64(least) * factor).Truncate(time.Millisecond)
 	}
 	some := func(nodes []string, most int) []string {
 		chosen := slices.Clone(nodes)
@@ -71,10 +73,8 @@ func newWorld(seed uint64, length time.Duration) *world {
 	}
 	for at := w.From.Add(quiet); at.Before(w.To.Add(-quiet)); {
 		plant := func(kind faultKind, nodes []string, from time.Time, length time.Duration) {
-			w.faults = append(
-				w.faults,
-				planted{kind, nodes, results.Period{From: from, To: results.Earlier(from.Add(length), w.To.Add(-quiet))}},
-			)
+			to := results.Earlier(from.Add(length), w.To.Add(-quiet))
+			w.faults = append(w.faults, planted{kind: kind, nodes: nodes, Period: results.Period{From: from, To: to}})
 		}
 		lasts := between(10*time.Second, time.Hour)
 		deadLogin := []faultKind{loginRefuses, loginSilent}[random.IntN(2)]
@@ -84,7 +84,7 @@ func newWorld(seed uint64, length time.Duration) *world {
 		case 2:
 			plant(deadLogin, worldLogins, at, lasts)
 		case 3, 4:
-			plant(ctlDead, nil, at, lasts)
+			plant(controllerDead, nil, at, lasts)
 		case 5:
 			plant(mountLost, some(worldLogins, 2), at, 2*lasts)
 		case 6:
@@ -101,12 +101,8 @@ func newWorld(seed uint64, length time.Duration) *world {
 			plant(resolverDead, nil, at, lasts)
 		default: // the work ends within its window, or overruns it
 			plant(inWindow, nil, at, 10*time.Minute+lasts)
-			plant(
-				[]faultKind{deadLogin, ctlDead}[random.IntN(2)],
-				worldLogins,
-				at.Add(time.Minute),
-				lasts+between(time.Minute, 20*time.Minute),
-			)
+			kind := []faultKind{deadLogin, controllerDead}[random.IntN(2)]
+			plant(kind, worldLogins, at.Add(time.Minute), lasts+between(time.Minute, 20*time.Minute))
 		}
 		gap := time.Duration(random.ExpFloat64() * float64(meanGap))
 		if random.IntN(3) == 0 {
@@ -137,12 +133,13 @@ func (w *world) has(kind faultKind, node string, at time.Time) bool {
 	return false
 }
 
-func (w *world) now(kind faultKind, node string) bool { return w.has(kind, node, time.Now()) }
+func (w *world) hasNow(kind faultKind, node string) bool { return w.has(kind, node, time.Now()) }
 
-// awaitEnd sleeps until no fault of those kinds holds on the node. It is false if that is not before the limit.
+// awaitEnd sleeps for as long as isHeld is true. It returns false if that is longer than the limit.
 func (w *world) awaitEnd(ctx context.Context, limit time.Duration, isHeld func() bool) bool {
 	for until := time.Now().Add(limit); isHeld(); {
-		if !process.Pause(ctx, min(time.Until(until), 2*time.Second)) || !time.Now().Before(until) {
+		hasWaited := process.Pause(ctx, min(time.Until(until), 2*time.Second))
+		if !hasWaited || !time.Now().Before(until) {
 			return false
 		}
 	}
@@ -150,7 +147,8 @@ func (w *world) awaitEnd(ctx context.Context, limit time.Duration, isHeld func()
 }
 
 func (w *world) resolve(ctx context.Context, limit time.Duration) error {
-	if !w.awaitEnd(ctx, min(limit, 10*time.Second), func() bool { return w.now(linkCut, "") || w.now(resolverDead, "") }) {
+	isSilent := func() bool { return w.hasNow(linkCut, "") || w.hasNow(resolverDead, "") }
+	if !w.awaitEnd(ctx, min(limit, 10*time.Second), isSilent) {
 		if errors.Is(ctx.Err(), context.Canceled) {
 			return fault.Network(ctx, ctx.Err(), "resolve", "the resolver")
 		}
@@ -160,19 +158,22 @@ func (w *world) resolve(ctx context.Context, limit time.Duration) error {
 }
 
 func (w *world) connect(ctx context.Context, node string, limit time.Duration) error {
-	if !w.awaitEnd(ctx, limit, func() bool { return w.now(linkCut, "") || w.now(loginSilent, node) }) {
+	isSilent := func() bool { return w.hasNow(linkCut, "") || w.hasNow(loginSilent, node) }
+	if !w.awaitEnd(ctx, limit, isSilent) {
 		return fault.Network(ctx, os.ErrDeadlineExceeded, "connect", node)
 	}
-	if w.now(loginRefuses, node) {
+	if w.hasNow(loginRefuses, node) {
 		return fault.Fail(results.ReasonRefused, "connect", node+" refused the connection")
 	}
 	return nil
 }
 
 // The prober is on the cluster's subnet, and knows no host there but the resolver and the login nodes.
-func (*world) WayTo(netip.Addr) uplink.Way { return uplink.Way{Interface: "eth0", IsDirect: true} }
-func (*world) Resolvers() []netip.Addr     { return []netip.Addr{worldResolver} }
-func (*world) Gateways() []netip.Addr      { return nil }
+func (*world) RouteTo(netip.Addr) uplink.Route {
+	return uplink.Route{Interface: "eth0", IsDirect: true}
+}
+func (*world) Resolvers() []netip.Addr { return []netip.Addr{worldResolver} }
+func (*world) Gateways() []netip.Addr  { return nil }
 
 func (w *world) Lookup(ctx context.Context, _ string) (hosts []netip.Addr) {
 	if w.resolve(ctx, time.Second) != nil {
@@ -184,14 +185,15 @@ func (w *world) Lookup(ctx context.Context, _ string) (hosts []netip.Addr) {
 	return hosts
 }
 
-func (w *world) Knock(ctx context.Context, port netip.AddrPort) bool {
-	return w.awaitEnd(ctx, uplink.LookLimit, func() bool {
-		return w.now(linkCut, "") || w.now(loginSilent, port.Addr().String()) || (port.Addr() == worldResolver && w.now(resolverDead, ""))
+func (w *world) Ping(ctx context.Context, port netip.AddrPort) bool {
+	return w.awaitEnd(ctx, uplink.RouteTestLimit, func() bool {
+		isDeadResolver := port.Addr() == worldResolver && w.hasNow(resolverDead, "")
+		return w.hasNow(linkCut, "") || w.hasNow(loginSilent, port.Addr().String()) || isDeadResolver
 	})
 }
 
-// standIn replaces the probes that would open sockets. Those of the batch system stay, over a worldCluster.
-func (w *world) standIn(plan *probes.Plan) {
+// replaceProbes replaces the probes that would open sockets. The probes of the batch system stay, and talk to a worldCluster.
+func (w *world) replaceProbes(plan *probes.Plan) {
 	plan.Check("dns").Tasks = func(context.Context, probes.Round) ([]probes.Task, error) {
 		return []probes.Task{{Run: func(ctx context.Context) probes.Observation {
 			if w.resolve(ctx, time.Minute) != nil {

@@ -33,8 +33,8 @@ import (
 	"hpcanary/results"
 )
 
-// truthConfig has the checks that init writes, with its intervals.
-const truthConfig = `state_dir: .
+// weekConfig has the checks that init writes, with its intervals.
+const weekConfig = `state_dir: .
 vantage: v
 clusters: {c: {login: {host: login.invalid, user: canary}, batch: slurm}}
 alerts: {hook: {kind: webhook, url: %q}}
@@ -52,8 +52,8 @@ checks:
 // slower makes a week several times cheaper to simulate. Nine in ten are run so.
 var slower = strings.NewReplacer("timeout: 20s", "timeout: 20s, every: 5m", "30s", "3m", "15m", "1h", "5m", "20m", "1m", "5m")
 
-// told is a message as the webhook got it.
-type told struct {
+// sentAlert is a message as the webhook got it.
+type sentAlert struct {
 	ID, Event, Kind, Check string
 	Severity               health.Severity
 	Reason                 results.Reason
@@ -62,33 +62,24 @@ type told struct {
 	at                     time.Time
 }
 
-func (m told) String() string {
-	return fmt.Sprintf(
-		"%s: %s %s %s %s %s %v, since %s",
-		clock(m.at),
-		m.Event,
-		m.Kind,
-		m.Severity,
-		m.Check,
-		m.Reason,
-		m.Targets,
-		clock(m.Since),
-	)
+func (m sentAlert) String() string {
+	return fmt.Sprintf("%s: %s %s %s %s %s %v, since %s",
+		dayAndTime(m.at), m.Event, m.Kind, m.Severity, m.Check, m.Reason, m.Targets, dayAndTime(m.Since))
 }
 
-// week runs the real engine, health, alerts, server and report over a world.
+// week runs the real engine, health, alerts, server and report over a world. It is also the daemon's log.
 type week struct {
 	slog.Handler
 	*worldCluster
-	t        *testing.T
-	dir      string
-	store    *store.Store
-	plan     *probes.Plan
-	isAsInit bool
+	t                *testing.T
+	dir              string
+	store            *store.Store
+	plan             *probes.Plan
+	hasInitIntervals bool
 	// bodies come from a server outside virtual time, and get their times when the daemon logs that it has sent them.
-	bodies <-chan told
-	told   []told
-	sent   chan told
+	bodies <-chan sentAlert
+	alerts []sentAlert
+	sent   chan sentAlert
 	// changes are the log's lines on verdicts.
 	changes []string
 }
@@ -101,7 +92,7 @@ func (w *week) Handle(_ context.Context, record slog.Record) error {
 		w.t.Errorf("the daemon logged: %s", record.Message)
 	}
 	if record.Message == "verdict" {
-		line := clock(time.Now()) + ":    "
+		line := dayAndTime(time.Now()) + ":    "
 		record.Attrs(func(attr slog.Attr) bool { line += " " + attr.Value.String(); return true })
 		w.mu.Lock()
 		w.changes = append(w.changes, line)
@@ -110,23 +101,23 @@ func (w *week) Handle(_ context.Context, record slog.Record) error {
 	if record.Message == "alert sent" {
 		message := <-w.bodies
 		message.at = time.Now()
-		w.told = append(w.told, message)
+		w.alerts = append(w.alerts, message)
 		w.sent <- message
 	}
 	return nil
 }
 
-type watcher struct{ *status.Status }
+type statusObserver struct{ *status.Status }
 
-func (w watcher) Observe(result results.Result, _ bool) { w.Status.Observe(result) }
-func (watcher) Forget(string)                           {}
+func (w statusObserver) Observe(result results.Result, _ bool) { w.Status.Observe(result) }
+func (statusObserver) Forget(string)                           {}
 
-// serve is one life of the daemon, put together as hpcanary run does it.
+// serve runs the daemon from one start to its stop, put together as hpcanary run does it.
 func (w *week) serve(until time.Time) {
 	log := slog.New(w)
 	source := status.New(w.store, log)
 	fakes := engine.Fakes{Clock: clockwork.NewRealClock(), Network: w.world, Poll: time.Minute}
-	daemon, err := engine.NewDaemonOn(fakes, w.store, watcher{source}, log)
+	daemon, err := engine.NewDaemonOn(fakes, w.store, statusObserver{source}, log)
 	w.must(err)
 	defer daemon.Stop(true)
 	daemon.UseCluster(w.plan, w.worldCluster)
@@ -160,13 +151,13 @@ func (w *week) must(err error) {
 }
 
 // expectAgreement holds an alert against the API, the page and the report of the same moment.
-func (w *week) expectAgreement(pipes *pipes, message told) {
+func (w *week) expectAgreement(pipes *pipes, message sentAlert) {
 	const reportEvery = 8 // it reads the day's raw results
 	if message.Kind != "incident" || message.Event != "opened" || time.Since(message.at) > 0 {
 		return
 	}
 	routes := []string{"/api/v1/incidents?open=true"}
-	if len(w.told)%reportEvery == 1 && message.Since.Before(message.at) { // a report ends just before now
+	if len(w.alerts)%reportEvery == 1 && message.Since.Before(message.at) { // a report ends just before now
 		w.must(w.store.Flush())
 		routes = append(routes, "/api/v1/report?from=1h")
 	}
@@ -174,13 +165,17 @@ func (w *week) expectAgreement(pipes *pipes, message told) {
 		var document struct{ Incidents []health.Incident }
 		w.must(json.Unmarshal([]byte(pipes.get(w.t, route)), &document))
 		at := slices.IndexFunc(document.Incidents, func(incident health.Incident) bool { return incident.ID == message.ID })
-		if at < 0 || document.Incidents[at].Severity != message.Severity || !slices.Equal(document.Incidents[at].Targets, message.Targets) {
-			w.complain(message.at, "%s does not agree with the alert %v: %+v", route, message, document.Incidents)
+		if at < 0 || !message.describes(document.Incidents[at]) {
+			w.failAt(message.at, "%s does not agree with the alert %v: %+v", route, message, document.Incidents)
 		}
 	}
 	if page := pipes.get(w.t, "/"); !strings.Contains(page, "incidents/"+message.ID) {
-		w.complain(message.at, "the page lacks the incident of the alert %v", message)
+		w.failAt(message.at, "the page lacks the incident of the alert %v", message)
 	}
+}
+
+func (m sentAlert) describes(incident health.Incident) bool {
+	return incident.Severity == m.Severity && slices.Equal(incident.Targets, m.Targets)
 }
 
 // pipes is a listener that virtual time can wait on.
@@ -189,7 +184,7 @@ type pipes struct {
 	closed chan struct{}
 }
 
-func newPipes() *pipes        { return &pipes{make(chan net.Conn), make(chan struct{})} }
+func newPipes() *pipes        { return &pipes{conns: make(chan net.Conn), closed: make(chan struct{})} }
 func (*pipes) Addr() net.Addr { return &net.TCPAddr{} }
 func (p *pipes) Close() error { close(p.closed); return nil }
 
@@ -223,11 +218,11 @@ func (p *pipes) get(t *testing.T, route string) string {
 	return string(body)
 }
 
-func simulateWeek(t *testing.T, seed uint64, figures *truthFigures) {
+func simulateWeek(t *testing.T, seed uint64, figures *weekFigures) {
 	t.Helper()
-	bodies := make(chan told, 1)
+	bodies := make(chan sentAlert, 1)
 	hook := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
-		var message told
+		var message sentAlert
 		_ = json.NewDecoder(request.Body).Decode(&message)
 		bodies <- message
 	}))
@@ -235,18 +230,18 @@ func simulateWeek(t *testing.T, seed uint64, figures *truthFigures) {
 	synctest.Test(t, func(t *testing.T) {
 		time.Sleep(time.Duration(seed) * 7919 * time.Millisecond) // so that the checks' starts meet the hours differently
 		cluster := &worldCluster{world: newWorld(seed, 7*24*time.Hour), jobs: map[string]*worldJob{}, met: map[string][]time.Time{}}
-		w := &week{worldCluster: cluster, t: t, dir: t.TempDir(), bodies: bodies, sent: make(chan told, 100)}
+		w := &week{worldCluster: cluster, t: t, dir: t.TempDir(), bodies: bodies, sent: make(chan sentAlert, 100)}
 		path := filepath.Join(w.dir, "c.yaml")
-		text := fmt.Sprintf(truthConfig, hook.URL)
-		w.isAsInit = seed%10 == 0
-		if !w.isAsInit {
+		text := fmt.Sprintf(weekConfig, hook.URL)
+		w.hasInitIntervals = seed%10 == 0
+		if !w.hasInitIntervals {
 			text = slower.Replace(text)
 		}
 		w.must(os.WriteFile(path, []byte(text), 0o600))
 		var err error
 		w.plan, err = probes.Read(path)
 		w.must(err)
-		w.standIn(w.plan)
+		w.replaceProbes(w.plan)
 		w.store, err = store.Open(w.dir, slog.New(w))
 		w.must(err)
 		defer w.store.Close()
@@ -254,7 +249,8 @@ func simulateWeek(t *testing.T, seed uint64, figures *truthFigures) {
 
 		w.store.Remember(engine.AdhocMemo, []byte{})
 		for i, period := range w.periods("", inWindow) {
-			w.must(w.store.AddOverlay(store.Overlay{Windows: []health.Window{{ID: strconv.Itoa(i), Period: period, Declared: w.From}}}))
+			window := health.Window{ID: strconv.Itoa(i), Period: period, Declared: w.From}
+			w.must(w.store.AddOverlay(store.Overlay{Windows: []health.Window{window}}))
 		}
 		for _, pause := range append(w.periods("", stopped), results.Period{From: w.To, To: w.To}) {
 			w.serve(pause.From)
@@ -275,7 +271,7 @@ func TestTheOperatorIsToldTheTruthInASimulatedWeek(t *testing.T) {
 		count = 1
 		_, _ = fmt.Sscanf(chosen, "%d+%d", &first, &count) // the count may be left out
 	}
-	figures := new(truthFigures)
+	figures := new(weekFigures)
 	usual := debug.SetGCPercent(800)
 	t.Cleanup(func() { debug.SetGCPercent(usual) })
 	t.Cleanup(func() { t.Log(figures) })

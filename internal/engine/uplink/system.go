@@ -18,36 +18,37 @@ import (
 // System is this machine's own network.
 type System struct{}
 
-// WayTo asks the routing table: connecting a UDP socket sends nothing.
-func (System) WayTo(host netip.Addr) Way {
+// RouteTo asks the routing table by connecting a UDP socket, which sends nothing.
+func (System) RouteTo(host netip.Addr) Route {
 	if host.IsLoopback() || host.IsUnspecified() {
-		return Way{IsOwn: true}
+		return Route{IsOwn: true}
 	}
 	conn, err := net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.AddrPortFrom(host, address.DNSPort)))
 	if err != nil {
-		return Way{}
+		return Route{}
 	}
 	defer conn.Close()
 	source, _ := netip.ParseAddrPort(conn.LocalAddr().String()) // the library wrote it
 	own := source.Addr().WithZone("")
 	if own == host.WithZone("") {
-		return Way{IsOwn: true}
+		return Route{IsOwn: true}
 	}
-	way := Way{Interface: own.String(), Is6: host.Is6()}
+	route := Route{Interface: own.String(), Is6: host.Is6()}
 	interfaces, _ := net.Interfaces() // without them, its address stands for the interface
 	for _, candidate := range interfaces {
 		addresses, _ := candidate.Addrs() // one that has just gone has none
 		for _, assigned := range addresses {
-			if subnet, err := netip.ParsePrefix(assigned.String()); err == nil && subnet.Addr() == own {
-				way.Interface = candidate.Name
-				way.IsDirect = subnet.Contains(host.WithZone(""))
+			subnet, err := netip.ParsePrefix(assigned.String())
+			if err == nil && subnet.Addr() == own {
+				route.Interface = candidate.Name
+				route.IsDirect = subnet.Contains(host.WithZone(""))
 			}
 		}
 	}
-	return way
+	return route
 }
 
-// Resolvers include those behind systemd's stub.
+// Resolvers gives the name servers of resolv.conf, and those behind systemd's stub.
 func (System) Resolvers() (hosts []netip.Addr) {
 	for _, path := range []string{"/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"} {
 		for _, fields := range rowsOf(path) {
@@ -62,20 +63,23 @@ func (System) Resolvers() (hosts []netip.Addr) {
 	return hosts
 }
 
-// Gateways are those of Linux's IPv4 routes.
+// Gateways gives those of Linux's IPv4 routes.
 func (System) Gateways() (hosts []netip.Addr) {
 	const column = 2
 	for _, fields := range rowsOf("/proc/net/route") {
 		if len(fields) <= column {
 			continue
 		}
-		if number, err := strconv.ParseUint(fields[column], 16, 32); err == nil && number != 0 {
-			hosts = append(hosts, netip.AddrFrom4([4]byte(binary.NativeEndian.AppendUint32(nil, uint32(number)))))
+		number, err := strconv.ParseUint(fields[column], 16, 32)
+		if err == nil && number != 0 {
+			octets := binary.NativeEndian.AppendUint32(nil, uint32(number))
+			hosts = append(hosts, netip.AddrFrom4([4]byte(octets)))
 		}
 	}
 	return hosts
 }
 
+// rowsOf splits a file into lines, and each line into fields.
 func rowsOf(path string) (rows [][]string) {
 	text, _ := os.ReadFile(path) // a machine without the file has nothing of the kind
 	for line := range strings.Lines(string(text)) {
@@ -93,8 +97,8 @@ func (System) Lookup(ctx context.Context, name string) []netip.Addr {
 	return hosts
 }
 
-// Knock also tries a resolver's port over UDP, since many networks let only that through.
-func (System) Knock(ctx context.Context, port netip.AddrPort) bool {
+// Ping connects over TCP. It also tries a resolver's port over UDP, since many networks let only that through.
+func (System) Ping(ctx context.Context, port netip.AddrPort) bool {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	answers := make(chan bool, 2)

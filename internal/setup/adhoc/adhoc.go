@@ -74,7 +74,7 @@ func Prepare(plan *probes.Plan, options Options, state *store.Store, progress *o
 	r.once.Nodes = options.Nodes
 	r.once.Reservation = options.Reservation
 	r.once.Quorum = plan.Config.SuiteQuorums[options.Suite]
-	r.once.Decides = options.Suite != "" || options.Nodes != "" || options.Compare != ""
+	r.once.IsGoNoGo = options.Suite != "" || options.Nodes != "" || options.Compare != ""
 	if options.Nodes != "" && !slices.ContainsFunc(r.once.Checks, r.once.Sweeps) {
 		return nil, errNothingToSweep
 	}

@@ -33,7 +33,7 @@ func (r *Run) report(states []health.State, jobsLeft int) Report {
 		Everything: r.options.Verbose || len(r.options.Checks) == 1,
 	}
 	found := Report{States: states, Outcome: output.NewOutcome(states), Print: summary.Print}
-	if !r.once.Decides {
+	if !r.once.IsGoNoGo {
 		return found
 	}
 
