@@ -26,19 +26,19 @@ func planOf(t *testing.T, check string) *probes.Plan {
 
 func TestACrashInReadingTheStoreCostsOnlyThePast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		w := New(nil, slog.New(slog.DiscardHandler)) // each use of its store panics
-		w.Snapshot = func(time.Time) Snapshot { panic("BUG") }
-		w.Apply(planOf(t, "port"))
+		s := New(nil, slog.New(slog.DiscardHandler)) // each use of its store panics
+		s.Snapshot = func(time.Time) Snapshot { panic("BUG") }
+		s.Apply(planOf(t, "port"))
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		go w.Run(ctx)
-		w.AwaitHistory(ctx)
-		w.Observe(results.Result{Check: "port", Finding: results.Finding{Status: results.Pass}, Start: time.Now()})
+		go s.Run(ctx)
+		s.AwaitHistory(ctx)
+		s.Observe(results.Result{Check: "port", Finding: results.Finding{Status: results.Pass}, Start: time.Now()})
 		time.Sleep(2 * time.Hour)
-		if runs := w.history.current()["port"]; len(runs) != 1 {
+		if runs := s.runs.current()["port"]; len(runs) != 1 {
 			t.Errorf("got %+v", runs)
 		}
-		if _, err := w.Trial(); err == nil {
+		if _, err := s.Trial(); err == nil {
 			t.Error("the trial's crash is not shown")
 		}
 	})

@@ -1,4 +1,7 @@
-// Package status holds the daemon's one view of the present, from which the page, the pushes and the alerts are all made.
+// Package status makes the View: how everything stands at one moment. The terminal, the page, the API,
+// the metrics and the alerts all show a View, so they cannot disagree.
+//
+// In the daemon, a Status follows the running engine and makes views of it. Any other process makes one with FromStore.
 package status
 
 import (
@@ -11,55 +14,68 @@ import (
 	"time"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
 
-// Status is safe for many goroutines.
+// Status follows a daemon, and makes its views. It is safe for many goroutines.
 type Status struct {
-	// Snapshot must be set before the first View.
+	// Snapshot asks the engine for its state. It must be set before the first View.
 	Snapshot func(now time.Time) Snapshot
-	// Generated, if set, is when made-up history ends.
+	// Generated, if set, is when the demo's made-up history ends.
 	Generated time.Time
 
 	store   *store.Store
 	log     *slog.Logger
 	started time.Time
-	history history
-	reread  chan struct{}
-	ready   chan struct{}
-	news    chan struct{}
+	runs    *runCache
+	// reread has a token when the history should be read again, and news when the alerts should take a new view.
+	reread, news chan struct{}
+	// ready is closed when the history has been read once.
+	ready chan struct{}
 
-	mu           sync.Mutex
-	plan         *probes.Plan
+	// mu guards the rest.
+	mu   sync.Mutex
+	plan *probes.Plan
+	// firstDue is when each check was first due to run in this process. Before then, its silence is no alarm.
 	firstDue     map[string]time.Time
 	reloadFailed bool
 	deliveries   map[string]Delivery
-	counts       []callCount
-	trial        judged
+	callCounts   []callCount
+	trial        cachedTrial
 }
 
-// New returns a watch that has no view before its first Apply.
+// New returns a Status that can make no view before its first Apply.
 func New(state *store.Store, log *slog.Logger) *Status {
 	return &Status{
-		store: state, log: log, started: time.Now(),
-		history: history{runs: map[string][]health.Run{}, latest: map[string][]health.Run{}, meanwhile: []results.Result{}},
-		reread:  make(chan struct{}, 1), ready: make(chan struct{}), news: make(chan struct{}, 1),
+		store:      state,
+		log:        log,
+		started:    time.Now(),
+		runs:       newRunCache(),
+		reread:     make(chan struct{}, 1),
+		news:       make(chan struct{}, 1),
+		ready:      make(chan struct{}),
 		deliveries: map[string]Delivery{},
 	}
 }
 
-// Observe never waits for more than an append.
-func (w *Status) Observe(result results.Result) {
-	if result.IsVerdict() && w.history.add(result) {
-		signal(w.news)
+// Observe takes each result that the engine records. It never waits for more than an append.
+func (s *Status) Observe(result results.Result) {
+	if !result.IsVerdict() {
+		return
+	}
+	isNews := s.runs.add(result)
+	if isNews {
+		signal(s.news)
 	}
 }
 
 // News has a token whenever a verdict that may change an alarm, or a new plan, has come since the last was taken.
-func (w *Status) News() <-chan struct{} { return w.news }
+func (s *Status) News() <-chan struct{} { return s.news }
 
+// signal leaves a token in the channel, unless one is there.
 func signal(to chan struct{}) {
 	select {
 	case to <- struct{}{}:
@@ -68,14 +84,19 @@ func signal(to chan struct{}) {
 }
 
 // Apply makes the plan the one that views are of.
-func (w *Status) Apply(plan *probes.Plan) {
-	defer signal(w.news)
-	defer w.history.keep(plan)
-	w.mu.Lock()
-	defer w.mu.Unlock()
+func (s *Status) Apply(plan *probes.Plan) {
+	s.setPlan(plan)
+	s.runs.keepOnly(plan)
+	signal(s.news)
+}
+
+// setPlan has the history read again if the plan has a new check.
+func (s *Status) setPlan(plan *probes.Plan) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	firstDue := map[string]time.Time{}
 	for _, check := range plan.Checks {
-		firstDue[check.Name] = w.firstDue[check.Name]
+		firstDue[check.Name] = s.firstDue[check.Name]
 		if !firstDue[check.Name].IsZero() {
 			continue
 		}
@@ -83,66 +104,76 @@ func (w *Status) Apply(plan *probes.Plan) {
 		if check.Schedule.Cron != "" {
 			firstDue[check.Name] = check.Schedule.NextCron(time.Now())
 		}
-		signal(w.reread)
+		signal(s.reread)
 	}
-	w.plan, w.firstDue = plan, firstDue
+	s.plan = plan
+	s.firstDue = firstDue
 }
 
-// NoteReload records how the last one went.
-func (w *Status) NoteReload(worked bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.reloadFailed = !worked
+// NoteReload records whether the last reload worked.
+func (s *Status) NoteReload(worked bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reloadFailed = !worked
 }
 
-// Run reads the history, and again each day and after an import, until ctx ends.
-func (w *Status) Run(ctx context.Context) {
-	markReady := sync.OnceFunc(func() { close(w.ready) })
+// Run reads the history from the store. Until ctx ends, it reads it again each day, after an import, and for a new check.
+func (s *Status) Run(ctx context.Context) {
+	markReady := sync.OnceFunc(func() { close(s.ready) })
 	daily := time.NewTicker(24 * time.Hour)
 	often := time.NewTicker(rateSpan / 5)
 	defer daily.Stop()
 	defer often.Stop()
-	imports := w.importMark()
+	imports := s.importMark()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-often.C:
-			_ = w.Survive(w.keepUp) // it has been logged
-			if w.importMark() == imports {
+			_ = s.Survive(s.keepUp) // a crash has been logged
+			if s.importMark() == imports {
 				continue
 			}
 		case <-daily.C:
-		case <-w.reread:
+		case <-s.reread:
 		}
-		imports = w.importMark()
-		if err := w.readHistory(ctx); err != nil && ctx.Err() == nil {
-			w.log.Warn("the history could not be read; the page and the alerts go by what this process has seen", "error", err)
+		imports = s.importMark()
+		err := s.readHistory(ctx)
+		if err != nil && ctx.Err() == nil {
+			s.log.Warn("the history could not be read; the page and the alerts go by what this process has seen", "error", err)
 		}
 		markReady()
-		signal(w.news)
+		signal(s.news)
 	}
 }
 
-func (w *Status) importMark() (mark string) {
-	_ = w.Survive(func() error { // a crash has been logged
-		mark = w.store.ImportMark()
+// Survive turns a panic in the work into an error, and logs it, so that no output can end the probing.
+func (s *Status) Survive(work func() error) (err error) {
+	defer fault.Catch(s.log, func(crash *fault.Error) { err = crash })
+	return work()
+}
+
+// importMark changes with each import.
+func (s *Status) importMark() (mark string) {
+	_ = s.Survive(func() error { // a crash has been logged
+		mark = s.store.ImportMark()
 		return nil
 	})
 	return mark
 }
 
-// keepUp does what a daemon that nobody looks at would leave undone.
-func (w *Status) keepUp() error {
-	w.history.current()
-	w.countCalls(w.Snapshot(time.Now()).ControllerCalls)
+// keepUp empties the inbox of verdicts, which would grow while no view is made, and notes the count of calls.
+func (s *Status) keepUp() error {
+	s.runs.current()
+	snapshot := s.Snapshot(time.Now())
+	s.noteCalls(snapshot.ControllerCalls)
 	return nil
 }
 
-// AwaitHistory is false if ctx ended before the history had been read once.
-func (w *Status) AwaitHistory(ctx context.Context) bool {
+// AwaitHistory waits until the history has been read once. It returns false if ctx ends first.
+func (s *Status) AwaitHistory(ctx context.Context) bool {
 	select {
-	case <-w.ready:
+	case <-s.ready:
 		return true
 	case <-ctx.Done():
 		return false
@@ -150,32 +181,35 @@ func (w *Status) AwaitHistory(ctx context.Context) bool {
 }
 
 // Plan is the one that runs.
-func (w *Status) Plan() *probes.Plan {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.plan
+func (s *Status) Plan() *probes.Plan {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.plan
 }
 
-// View gives the daemon's view. It starts no probe, and reads no raw result.
-func (w *Status) View() View {
-	now := time.Now()
-	isReading := w.isReadingHistory()
-	runs := w.history.current()
-	snapshot := w.Snapshot(now) // after the runs, so that no incident is newer than the states that describe it
+// IsCalm reports, far more cheaply than a View, whether every check's last verdict is a pass that still holds.
+func (s *Status) IsCalm() bool { return s.runs.arePassing(s.Plan().Checks, time.Now()) }
 
-	w.mu.Lock()
-	plan := w.plan
-	firstDue := w.firstDue
-	reloadFailed := w.reloadFailed
-	deliveries := slices.Collect(maps.Values(w.deliveries))
-	callRates := w.callRates(snapshot.ControllerCalls)
-	w.mu.Unlock()
+// View gives the daemon's view. It starts no probe, and reads no raw result.
+func (s *Status) View() View {
+	now := time.Now()
+	isReading := s.isReadingHistory()
+	runs := s.runs.current()
+	snapshot := s.Snapshot(now) // after the runs, so that no incident is newer than the states that describe it
+
+	s.mu.Lock()
+	plan := s.plan
+	firstDue := s.firstDue
+	reloadFailed := s.reloadFailed
+	deliveries := slices.Collect(maps.Values(s.deliveries))
+	callRates := s.callRatesLocked(snapshot.ControllerCalls)
+	s.mu.Unlock()
 	slices.SortFunc(deliveries, func(a, b Delivery) int { return strings.Compare(a.Name, b.Name) })
 
 	view := newView(plan, snapshot, now)
-	view.History = sourceOf(plan, w.store, now).Over(runs, snapshot.Overlay)
-	view.Started = w.started
-	view.Generated = w.Generated
+	view.History = sourceOf(plan, s.store, now).Over(runs, snapshot.Overlay)
+	view.Started = s.started
+	view.Generated = s.Generated
 	view.IsReading = isReading
 	view.ReloadWorked = !reloadFailed
 	view.Deliveries = deliveries
@@ -188,9 +222,9 @@ func (w *Status) View() View {
 	return view
 }
 
-func (w *Status) isReadingHistory() bool {
+func (s *Status) isReadingHistory() bool {
 	select {
-	case <-w.ready:
+	case <-s.ready:
 		return false
 	default:
 		return true

@@ -62,7 +62,7 @@ func sourceOf(plan *probes.Plan, state *store.Store, now time.Time) report.Sourc
 	}
 }
 
-// State is that of one check.
+// State is that of one check. A check that has no result is untested.
 func (v View) State(check string) health.State {
 	if state, known := v.states[check]; known {
 		return state
@@ -79,89 +79,20 @@ func (v View) StatesOf(checks []string) []health.State {
 	return states
 }
 
-// Unclosed are the incidents that have not ended, the latest first.
+// Unclosed lists the incidents that have not ended, the latest first.
 func (v View) Unclosed() []health.Incident {
 	incidents := v.History.Unclosed()
 	slices.Reverse(incidents)
 	return incidents
 }
 
-// Topic is a question with the checks that speak to it. One without a Question is simply all of those checks.
-type Topic struct {
-	Cluster  string          `json:"cluster"`
-	Question health.Question `json:"question"`
-	Checks   []string        `json:"checks"`
-	health.Answer
-}
-
-// Topics gives every question, for each cluster.
-func (v View) Topics() (topics []Topic) {
-	for _, cluster := range v.Plan.Config.Clusters {
-		var evidence []health.Evidence
-		for _, check := range v.Plan.Checks {
-			if check.Cluster == cluster {
-				evidence = append(evidence, v.evidenceOf(check))
-			}
-		}
-		for _, question := range health.Questions() {
-			checks := []string{}
-			for _, one := range evidence {
-				if slices.Contains(one.Answers, question) {
-					checks = append(checks, one.Verdict.Check)
-				}
-			}
-			topics = append(topics, Topic{cluster.Name, question, checks, question.Answer(evidence)})
-		}
-	}
-	return topics
-}
-
-func (v View) evidenceOf(check *probes.Check) health.Evidence {
-	evidence := health.Evidence{State: v.State(check.Name), Answers: check.Answers, Tests: check.Rule.Tests, Uses: check.Uses()}
-	if evidence.Verdict.Reason != results.ReasonBlocked {
-		return evidence
-	}
-	for _, name := range v.History.Rules.Needed(check.Name) {
-		if state := v.State(name); state.Verdict.Status == results.Fail {
-			evidence.Blocker = &state
-		}
-	}
-	return evidence
-}
-
-// TopicOf answers for some checks as they are.
-func (v View) TopicOf(checks ...string) Topic {
-	var evidence []health.Evidence
-	for _, name := range checks {
-		evidence = append(evidence, v.evidenceOf(v.Plan.Check(name)))
-	}
-	return Topic{Checks: checks, Answer: health.Question("").Answer(evidence)}
-}
-
-// Timeline needs a topic that has checks. It is up when all of them are.
-func (v View) Timeline(topic Topic, period results.Period) health.Timeline {
-	members := make([]health.Timeline, len(topic.Checks))
-	for i, check := range topic.Checks {
-		runs := slices.Clone(health.During(v.History.Runs(check), period))
-		for at := range runs {
-			reading := topic.Question.Reading(runs[at].Finding)
-			if reading != runs[at].Finding {
-				runs[at].Finding = reading
-				runs[at].Troubles = nil
-			}
-		}
-		members[i] = health.NewTimeline(runs, v.History.Scheduled(check), period)
-	}
-	return health.CombineTimelines(members, false)
-}
-
-// LastDays runs from a midnight until now.
+// LastDays is the period from a midnight until now. Today counts as one of the days.
 func (v View) LastDays(days int) results.Period {
 	year, month, day := v.Now.Date()
 	return results.Period{From: time.Date(year, month, day-days+1, 0, 0, 0, 0, v.Now.Location()), To: v.Now}
 }
 
-// Upcoming is the maintenance that is in force or still to come.
+// Upcoming lists the maintenance that is in force or still to come.
 func (v View) Upcoming() []health.Window {
 	return slices.DeleteFunc(slices.Clone(v.History.Record.Windows), func(window health.Window) bool {
 		return window.Actual().Length() == 0 || !window.Actual().To.After(v.Now)
@@ -176,7 +107,7 @@ func (v View) ClusterOf(name string) string {
 	return ""
 }
 
-// Troubles are the prober's own, in words.
+// Troubles says in words what is wrong with the prober itself.
 func (v View) Troubles() (troubles []string) {
 	if !v.StoreWorks {
 		troubles = append(troubles, "results cannot be stored, so no job is submitted")
@@ -202,6 +133,14 @@ func (v View) Troubles() (troubles []string) {
 
 // IsStuck reports whether there are results and all are overdue, as when the process lives and its rounds do not.
 func (v View) IsStuck() bool {
-	isStale := func(state health.State) bool { return state.Verdict.Reason == results.ReasonStale }
-	return slices.ContainsFunc(v.States, isStale) && !slices.ContainsFunc(v.States, func(state health.State) bool { return !isStale(state) && !state.Verdict.Start.IsZero() })
+	hasStale := false
+	for _, state := range v.States {
+		switch {
+		case state.Verdict.Reason == results.ReasonStale:
+			hasStale = true
+		case !state.Verdict.Start.IsZero():
+			return false
+		}
+	}
+	return hasStale
 }

@@ -10,7 +10,8 @@ import (
 
 func TestACheckThatHasNeverRunHidesNoStuckProber(t *testing.T) {
 	now := time.Now()
-	fresh := health.State{Verdict: results.Result{Finding: results.Finding{Status: results.Pass}, Start: now, ValidUntil: now.Add(time.Minute)}}
+	pass := results.Result{Finding: results.Finding{Status: results.Pass}, Start: now, ValidUntil: now.Add(time.Minute)}
+	fresh := health.State{Verdict: pass}
 	stale := fresh.At(now.Add(time.Hour))
 	never := health.Untested("yearly", "")
 	isStuck := func(states ...health.State) bool { return View{Snapshot: Snapshot{States: states}}.IsStuck() }

@@ -27,8 +27,10 @@ func TestOldWarningsTakeNoRoomAndIncidentsStay(t *testing.T) {
 		}
 		runs = extend(runs, results.Result{Finding: finding, Start: minute(i), ValidUntil: minute(i + 2)})
 	}
-	fewer := joined(runs, minute(9900))
-	if recent := (results.Period{From: minute(9900), To: minute(10_000)}); len(fewer) > 150 || !reflect.DeepEqual(health.During(fewer, recent), health.During(runs, recent)) {
+	fewer := compact(runs, minute(9900))
+	recent := results.Period{From: minute(9900), To: minute(10_000)}
+	areRecentSame := reflect.DeepEqual(health.During(fewer, recent), health.During(runs, recent))
+	if len(fewer) > 150 || !areRecentSame {
 		t.Errorf("%d runs became %d, or the recent ones changed", len(runs), len(fewer))
 	}
 	incidents := func(runs []health.Run) []health.Incident {
@@ -40,12 +42,12 @@ func TestOldWarningsTakeNoRoomAndIncidentsStay(t *testing.T) {
 }
 
 func TestACheckThatLeavesTheConfigIsForgottenWithoutTheStore(t *testing.T) {
-	w := New(nil, slog.New(slog.DiscardHandler))
+	s := New(nil, slog.New(slog.DiscardHandler))
 	for _, check := range []string{"kept", "gone"} {
-		w.Observe(results.Result{Check: check, Finding: results.Finding{Status: results.Pass}, Start: time.Now()})
+		s.Observe(results.Result{Check: check, Finding: results.Finding{Status: results.Pass}, Start: time.Now()})
 	}
-	w.Apply(planOf(t, "kept"))
-	if len(w.history.current()) != 1 || w.history.current()["kept"] == nil {
-		t.Errorf("got %+v", w.history.current())
+	s.Apply(planOf(t, "kept"))
+	if len(s.runs.current()) != 1 || s.runs.current()["kept"] == nil {
+		t.Errorf("got %+v", s.runs.current())
 	}
 }

@@ -1,0 +1,57 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	"hpcanary/internal/lib/plaintext"
+)
+
+// Delivery is how a push or a receiver of alerts is doing.
+type Delivery struct {
+	Name string `json:"name"`
+	// Error is that of the last attempt, if it failed.
+	Error   string    `json:"error,omitempty"`
+	Last    time.Time `json:"last_delivered,omitzero"`
+	Waiting int       `json:"waiting"`
+	Dropped int       `json:"dropped"`
+}
+
+// Alerting is the name of a Delivery that is shown only while the code that looks for alerts keeps crashing.
+const Alerting = "alerts"
+
+// CannotAlert reports whether an incident would go without an alert.
+func (v View) CannotAlert() bool {
+	return slices.ContainsFunc(v.Deliveries, func(delivery Delivery) bool { return delivery.Name == Alerting })
+}
+
+// Attempted notes an attempt's outcome in the delivery. It logs only the first failure, and the first success after it.
+func (s *Status) Attempted(delivery *Delivery, err error) {
+	wasFailing := delivery.Error != ""
+	if err != nil {
+		delivery.Error = plaintext.Line(err.Error(), 400)
+		if !wasFailing {
+			s.log.Warn("cannot deliver, and will go on trying", "to", delivery.Name, "error", delivery.Error)
+		}
+		return
+	}
+	delivery.Error = ""
+	delivery.Last = time.Now().Truncate(time.Millisecond).UTC()
+	if wasFailing {
+		s.log.Info("delivering again", "to", delivery.Name)
+	}
+}
+
+// Show puts the delivery into views, in the place of any of its name.
+func (s *Status) Show(delivery Delivery) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.deliveries[delivery.Name] = delivery
+}
+
+// Withdraw takes a delivery out of views.
+func (s *Status) Withdraw(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.deliveries, name)
+}
