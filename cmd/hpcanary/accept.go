@@ -49,7 +49,7 @@ The exit status is 0 for pass, 2 for fail and 3 for not enough evidence.`,
 				return err
 			}
 			if dryRun {
-				planned := output.NewTrialPlan(terms, terms.Named(plan.Config.Rules))
+				planned := output.NewTrialPlan(terms, terms.ScheduledChecks(plan.Config.Rules))
 				return printDocument(format, planned, planned.Print)
 			}
 			verdict, err := runTrial(plan, terms)

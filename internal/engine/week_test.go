@@ -93,7 +93,10 @@ func (w *week) Handle(_ context.Context, record slog.Record) error {
 	}
 	if record.Message == "verdict" {
 		line := dayAndTime(time.Now()) + ":    "
-		record.Attrs(func(attr slog.Attr) bool { line += " " + attr.Value.String(); return true })
+		record.Attrs(func(attr slog.Attr) bool {
+			line += " " + attr.Value.String()
+			return true
+		})
 		w.mu.Lock()
 		w.changes = append(w.changes, line)
 		w.mu.Unlock()
@@ -186,7 +189,10 @@ type pipes struct {
 
 func newPipes() *pipes        { return &pipes{conns: make(chan net.Conn), closed: make(chan struct{})} }
 func (*pipes) Addr() net.Addr { return &net.TCPAddr{} }
-func (p *pipes) Close() error { close(p.closed); return nil }
+func (p *pipes) Close() error {
+	close(p.closed)
+	return nil
+}
 
 func (p *pipes) Accept() (net.Conn, error) {
 	select {

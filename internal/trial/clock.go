@@ -9,9 +9,9 @@ import (
 	"hpcanary/results"
 )
 
-// Clock is where a trial stands in time. Its Period is zero until every named check has a result.
+// Clock is where a trial stands in time. Its Period is zero until every scheduled check has a result.
 type Clock struct {
-	// Period is the attempt that counts, to its planned end.
+	// Period is the attempt that counts, to its planned end. A restart begins a new attempt.
 	results.Period
 	// Began is the start of the first attempt.
 	Began time.Time `json:"began,omitzero"`
@@ -23,55 +23,61 @@ type Clock struct {
 	Awaited []string `json:"awaited,omitempty"`
 }
 
-// readClock takes books that run from the trial's creation to now.
-func (t *Terms) readClock(books *report.History, created time.Time) Clock {
+// readClock takes the history from the trial's creation to now.
+func (t *Terms) readClock(history *report.History, created time.Time) Clock {
 	clock := Clock{Began: created, Stoppages: []results.Period{}}
-	now := books.Now
-	for _, check := range t.Named(books.Rules) {
-		if runs := health.During(books.Runs(check), results.Period{From: created, To: now}); len(runs) > 0 {
+	sinceCreation := results.Period{From: created, To: history.Now}
+	for _, check := range t.ScheduledChecks(history.Rules) {
+		runs := health.During(history.Runs(check), sinceCreation)
+		if len(runs) > 0 {
 			clock.Began = results.Later(clock.Began, runs[0].From)
 		} else {
 			clock.Awaited = append(clock.Awaited, check)
 		}
 	}
 	if clock.Awaited != nil {
-		return Clock{Awaited: clock.Awaited, Stoppages: clock.Stoppages}
+		clock.Began = time.Time{}
+		return clock
 	}
 	clock.Period = results.Period{From: clock.Began, To: clock.Began.Add(t.Duration)}
 	if t.OnOutage == Count {
 		return clock
 	}
-	latest := clock.Began.Add(t.MaxDuration)
-	for _, outage := range t.stoppages(books, results.Period{From: clock.Began, To: results.Earlier(now, latest)}) {
+
+	latestEnd := clock.Began.Add(t.MaxDuration)
+	soFar := results.Period{From: clock.Began, To: results.Earlier(history.Now, latestEnd)}
+	for _, outage := range t.stoppages(history, soFar) {
 		if !outage.From.Before(clock.To) {
 			break
 		}
-		clock.Stoppages, clock.To = append(clock.Stoppages, outage), clock.To.Add(outage.Length())
+		clock.Stoppages = append(clock.Stoppages, outage)
 		if t.OnOutage == Restart {
 			clock.Period = results.Period{From: outage.To, To: outage.To.Add(t.Duration)}
+		} else {
+			clock.To = clock.To.Add(outage.Length())
 		}
 	}
-	clock.Exhausted = clock.To.After(latest)
+	clock.Exhausted = clock.To.After(latestEnd)
 	if clock.Exhausted {
-		clock.To = latest
+		clock.To = latestEnd
 	}
 	return clock
 }
 
 // stoppages joins the downtime of the outages that are long enough, and that no note or reason excuses.
-func (t *Terms) stoppages(books *report.History, period results.Period) []results.Period {
+func (t *Terms) stoppages(history *report.History, period results.Period) []results.Period {
 	var found []results.Period
-	for _, line := range books.Report(t.Subjects()).Lines() {
+	addIfDown := func(from, to int64, state health.TimeState) {
+		if state == health.TimeDown {
+			found = append(found, results.Period{From: time.UnixMilli(from).UTC(), To: time.UnixMilli(to).UTC()})
+		}
+	}
+	for _, line := range history.Report(t.Subjects()).Lines() {
 		for _, outage := range line.Timeline.Outages() {
 			lasted := results.Period{From: outage.FirstBad, To: outage.Until}.Within(period)
-			if report.Millis(line.Timeline.Tally(lasted)[health.TimeDown]).Duration() <= t.LongerThan {
-				continue
+			if downtimeIn(line.Timeline, lasted) > t.LongerThan {
+				line.Timeline.Each(lasted, addIfDown)
 			}
-			line.Timeline.Each(lasted, func(from, to int64, state health.TimeState) {
-				if state == health.TimeDown {
-					found = append(found, results.Period{From: time.UnixMilli(from).UTC(), To: time.UnixMilli(to).UTC()})
-				}
-			})
 		}
 	}
 	return slices.Clip(results.Union(found))

@@ -2,8 +2,6 @@ package trial
 
 import (
 	"slices"
-	"strings"
-	"time"
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
@@ -11,119 +9,159 @@ import (
 	"hpcanary/results"
 )
 
-// run is the last that was seen of one job, or one round of a check that has no job.
-type run struct {
-	// shape is empty for a check on its own schedule.
+// checkRun is the last that was seen of one job, or one round of a check that has no job.
+type checkRun struct {
+	// shape is empty for a check that ran on its own schedule.
 	shape   string
 	verdict results.Result
 	targets []results.Result
 }
 
-// evidence is what a check did in the attempt.
+// evidence is what one check did in the attempt that counts.
 type evidence struct {
-	runs []run
-	// By shape: how many failures the terms excuse, and when the cluster could not be reached.
-	excused     map[string]int
+	runs []checkRun
+	// excused counts, by shape, the failures that the terms excuse. They are not among the runs.
+	excused map[string]int
+	// unreachable holds, by shape, the times in which the cluster could not be reached.
 	unreachable map[string][]results.Period
 }
 
-// evidenceOf reads a check's workload, or else its schedule. It leaves out a job that had not ended, unless it was failing.
+// evidenceOf reads a check's workload, or else its scheduled rounds. It leaves out a job that had not ended, unless it was failing.
 func (j *judging) evidenceOf(check string) (evidence, error) {
-	origin := results.Scheduled
-	if slices.Contains(j.loaded(), check) {
-		origin = results.Trial
+	reader := evidenceReader{
+		judging: j,
+		origin:  results.Scheduled,
+		found:   evidence{excused: map[string]int{}, unreachable: map[string][]results.Period{}},
+		targets: map[string][]results.Result{},
+		runOf:   map[string]int{},
 	}
-	found := evidence{excused: map[string]int{}, unreachable: map[string][]results.Period{}}
-	rounds := map[string][]results.Result{}
-	places := map[string]int{}
-	err := j.books.Store.ScanOrigin(check, j.Trial.Vantage, origin, j.elapsed, func(result results.Result) {
-		name, _ := result.Notes.Get(results.NoteTrial)
-		shape, _ := result.Notes.Get(results.NoteShape)
-		token, _ := result.Notes.Get(results.NoteToken)
-		if (origin == results.Trial && name != j.Name) || results.ScopeOf(result) == results.ScopeWorkload {
-			return
-		}
-		if !result.IsVerdict() {
-			rounds[shape] = append(rounds[shape], health.Clean(result))
-			return
-		}
-		if before := found.unreachable[shape]; before != nil {
-			before[len(before)-1].To = results.Earlier(before[len(before)-1].To, result.Start)
-		}
-		one := run{shape, health.Clean(result), rounds[shape]}
-		switch place, isKnown := places[token]; {
-		case origin == results.Trial && token == "" && (result.Status != results.Fail || result.Phase != "submit"): // it got no word of any job
-			if !j.isExcused(result) {
-				found.unreachable[shape] = append(found.unreachable[shape], results.Period{From: result.Start, To: j.elapsed.To})
-			}
-		case isKnown && token != "":
-			found.runs[place] = one
+	if j.isInWorkload(check) {
+		reader.origin = results.Trial
+	}
+	err := j.history.Store.ScanOrigin(check, j.Trial.Vantage, reader.origin, j.elapsed, reader.add)
+
+	found := reader.found
+	found.runs = nil
+	for _, run := range reader.found.runs {
+		wentWrong := !run.verdict.Status.Up() || run.hasFailed()
+		switch {
+		case health.IsOngoing(run.verdict):
+		case wentWrong && j.isExcused(run.verdict):
+			found.excused[run.shape]++
 		default:
-			places[token] = len(found.runs)
-			found.runs = append(found.runs, one)
+			found.runs = append(found.runs, run)
 		}
-		rounds[shape] = nil
-	})
-	found.runs = slices.DeleteFunc(found.runs, func(one run) bool {
-		isOngoing := health.IsOngoing(one.verdict)
-		isExcused := !isOngoing && (!one.verdict.Status.Up() || one.hasFailed()) && j.isExcused(one.verdict)
-		if isExcused {
-			found.excused[one.shape]++
-		}
-		return isOngoing || isExcused
-	})
+	}
 	return found, err
 }
 
-// isExcused holds only by the terms: for scheduled time, for a reason, or for a party on whom an incident
-// is put, if that is of the same check or of one that it needs.
-func (j *judging) isExcused(failure results.Result) bool {
-	by := j.books.Rules
-	return slices.Contains(by.ExcusedReasons, failure.Reason) ||
-		(by.Scheduled != config.CountAsDown && slices.ContainsFunc(j.books.Scheduled(failure.Check), func(window results.Period) bool { return window.Holds(failure.Start) })) ||
-		slices.ContainsFunc(j.books.Incidents, func(incident health.Incident) bool {
-			return j.books.Excuses(incident, failure.Start) && slices.Contains(by.RestOn([]string{failure.Check}), incident.Check)
-		})
+// evidenceReader turns a check's results into runs. Each round's targets come before its verdict.
+type evidenceReader struct {
+	judging *judging
+	origin  results.Origin
+	found   evidence
+	// targets holds, by shape, the results that wait for their round's verdict.
+	targets map[string][]results.Result
+	// runOf gives, by a job's token, its place among the runs.
+	runOf map[string]int
 }
 
-// hasFailed counts a job that someone else cancelled: a trial's jobs must be let run.
-func (r run) hasFailed() bool {
+func (r *evidenceReader) add(result results.Result) {
+	trialName, _ := result.Notes.Get(results.NoteTrial)
+	shape, _ := result.Notes.Get(results.NoteShape)
+	isOfOtherTrial := r.origin == results.Trial && trialName != r.judging.Name
+	isCopyOfVerdict := results.ScopeOf(result) == results.ScopeWorkload
+	switch {
+	case isOfOtherTrial || isCopyOfVerdict:
+	case result.IsVerdict():
+		r.addVerdict(shape, result)
+		r.targets[shape] = nil
+	default:
+		r.targets[shape] = append(r.targets[shape], health.Clean(result))
+	}
+}
+
+func (r *evidenceReader) addVerdict(shape string, verdict results.Result) {
+	unreachable := r.found.unreachable[shape]
+	if len(unreachable) > 0 { // any verdict ends the last such time
+		last := &unreachable[len(unreachable)-1]
+		last.To = results.Earlier(last.To, verdict.Start)
+	}
+
+	token, _ := verdict.Notes.Get(results.NoteToken)
+	isRefusedJob := verdict.Status == results.Fail && verdict.Phase == "submit"
+	isAboutNoJob := r.origin == results.Trial && token == "" && !isRefusedJob
+	if isAboutNoJob {
+		if !r.judging.isExcused(verdict) {
+			r.found.unreachable[shape] = append(unreachable, results.Period{From: verdict.Start, To: r.judging.elapsed.To})
+		}
+		return
+	}
+
+	run := checkRun{shape: shape, verdict: health.Clean(verdict), targets: r.targets[shape]}
+	at, isKnown := r.runOf[token]
+	if isKnown && token != "" { // a later verdict on a job replaces the earlier ones
+		r.found.runs[at] = run
+		return
+	}
+	r.runOf[token] = len(r.found.runs)
+	r.found.runs = append(r.found.runs, run)
+}
+
+// isExcused reports whether the terms excuse a failure: for its reason, for maintenance, or because an incident
+// is put on an excluded party. That incident must be of the same check, or of one that it needs.
+func (j *judging) isExcused(failure results.Result) bool {
+	rules := j.history.Rules
+	if slices.Contains(rules.ExcusedReasons, failure.Reason) {
+		return true
+	}
+	holdsFailure := func(window results.Period) bool { return window.Holds(failure.Start) }
+	if rules.Scheduled != config.CountAsDown && slices.ContainsFunc(j.history.Scheduled(failure.Check), holdsFailure) {
+		return true
+	}
+	return slices.ContainsFunc(j.history.Incidents, func(incident health.Incident) bool {
+		return j.history.Excuses(incident, failure.Start) && slices.Contains(rules.RestOn([]string{failure.Check}), incident.Check)
+	})
+}
+
+// hasFailed also counts a job that someone else cancelled, since a trial's jobs must be left to run.
+func (r checkRun) hasFailed() bool {
 	return health.HasFailed(r.verdict) || r.verdict.Reason == results.ReasonLost
 }
 
-// nodes sorts those that the run speaks of. A job that fails as a whole blames a node only if it had no other.
-func (r run) nodes() (passed []string, failed []results.Result) {
+// nodes gives the nodes that passed in the run, and the results of the targets that failed.
+func (r checkRun) nodes() (passed []string, failed []results.Result) {
+	if len(r.targets) == 0 {
+		return r.nodesOfPlainJob()
+	}
 	for _, target := range r.targets {
-		switch a, b := results.LinkEnds(target.Target); {
+		scope := results.ScopeOf(target)
+		switch {
 		case health.IsOngoing(target):
 		case target.Status == results.Fail:
 			failed = append(failed, target)
-		case target.Status.Up() && results.ScopeOf(target) == results.ScopeNode:
+		case target.Status.Up() && scope == results.ScopeNode:
 			passed = append(passed, target.Target)
-		case target.Status.Up() && results.ScopeOf(target) == results.ScopeLink && len(r.targets) == 1:
+		case target.Status.Up() && scope == results.ScopeLink && len(r.targets) == 1:
+			a, b := results.LinkEnds(target.Target)
 			passed = append(passed, a, b)
 		}
-	}
-	all, _ := r.verdict.Notes.Get(results.NoteNodes)
-	node, ran := r.verdict.Notes.Get(results.NoteNode)
-	switch {
-	case len(r.targets) > 0 || !ran:
-	case r.verdict.Status.Up() && all != "":
-		passed, _ = hostlist.Expand(all) // a list that cannot be read covers nothing
-	case r.verdict.Status.Up():
-		passed = []string{node}
-	case r.hasFailed() && strings.HasPrefix(r.shape, "1-"):
-		failed = []results.Result{{Target: node, Finding: r.verdict.Finding, Start: r.verdict.Start}}
 	}
 	return passed, failed
 }
 
-// NodeFailure is a node, link or storage target that failed.
-type NodeFailure struct {
-	Node     string           `json:"node"`
-	Failures int              `json:"failures"`
-	Passes   int              `json:"passes"`
-	Reasons  []results.Reason `json:"reasons"`
-	Last     time.Time        `json:"last"`
-	Message  string           `json:"message"`
+// nodesOfPlainJob is for a job that has only a verdict. If it fails, it blames a node only if it had no other.
+func (r checkRun) nodesOfPlainJob() (passed []string, failed []results.Result) {
+	all, _ := r.verdict.Notes.Get(results.NoteNodes)
+	first, ran := r.verdict.Notes.Get(results.NoteNode)
+	switch {
+	case !ran:
+	case r.verdict.Status.Up() && all != "":
+		passed, _ = hostlist.Expand(all) // a list that cannot be read covers nothing
+	case r.verdict.Status.Up():
+		passed = []string{first}
+	case r.hasFailed() && hasWidth(r.shape, 1):
+		failed = []results.Result{{Target: first, Finding: r.verdict.Finding, Start: r.verdict.Start}}
+	}
+	return passed, failed
 }

@@ -1,13 +1,10 @@
 package trial
 
 import (
-	"archive/tar"
 	"bytes"
 	"compress/gzip"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -26,8 +23,10 @@ workload: [{check: s, nodes: [1, 2], for: 1m}]
 values: [{check: s, value: run, at_most: 1s}, {check: s, value: v, at_least: 1e300, variation: 1%, within_peers: 5%}]
 coverage: {nodes: "c[1-3]"}
 exclude: {responsible: outside, reasons: resolve}`
-	fuzzRound    = `"check": "s", "origin": "trial", "start": "2027-03-09T02:01:00Z", "valid_until": "2027-03-09T03:00:00Z", "notes": {"trial": "t", "shape": "1-nodes-1m", "token": "a"}`
-	fuzzEvidence = `{"check": "c", "status": "fail", "reason": "timeout", "start": "2027-03-09T02:00:00Z", "valid_until": "2027-03-09T03:00:00Z", "phases": {"a": 1}}
+	fuzzRound = `"check": "s", "origin": "trial", "start": "2027-03-09T02:01:00Z", "valid_until": "2027-03-09T03:00:00Z", ` +
+		`"notes": {"trial": "t", "shape": "1-nodes-1m", "token": "a"}`
+	fuzzEvidence = `{"check": "c", "status": "fail", "reason": "timeout", ` +
+		`"start": "2027-03-09T02:00:00Z", "valid_until": "2027-03-09T03:00:00Z", "phases": {"a": 1}}
 {"target": "c1", "status": "pass", "values": {"v": 1e-1}, ` + fuzzRound + `}
 {"target": "c2", "status": "pass", "values": {"v": 1e-1}, ` + fuzzRound + `}
 {"target": "c3", "status": "fail", "values": {"v": 1e30}, ` + fuzzRound + `}
@@ -37,9 +36,14 @@ exclude: {responsible: outside, reasons: resolve}`
 
 func fuzzRecord() store.Trial {
 	return store.Trial{
-		Name: "t", Vantage: "v", Created: time.Date(2027, 3, 9, 2, 0, 0, 0, time.UTC),
+		Name:    "t",
+		Vantage: "v",
+		Created: time.Date(2027, 3, 9, 2, 0, 0, 0, time.UTC),
 		Revisions: []store.Revision{{
-			Terms: fuzzTerms, TermsDigest: fmt.Sprintf("%x", sha256.Sum256([]byte(fuzzTerms))), Rules: config.DefaultRules(), Checks: []store.FrozenCheck{{Check: "c"}, {Check: "s"}},
+			Terms:       fuzzTerms,
+			TermsDigest: digestOf([]byte(fuzzTerms)),
+			Rules:       config.DefaultRules(),
+			Checks:      []store.FrozenCheck{{Check: "c"}, {Check: "s"}},
 		}},
 	}
 }
@@ -81,7 +85,12 @@ func FuzzTerms(f *testing.F) {
 // FuzzUnpack changes the tar, since any change to the compressed file only spoils gzip's own sum.
 func FuzzUnpack(f *testing.F) {
 	var packed bytes.Buffer
-	_ = pack(&packed, time.Time{}, []member{{termsFile, inMemory([]byte("name: t"))}, {verdictFile, inMemory(nil)}, {pageFile, inMemory(nil)}, {resultsFile, inMemory(nil)}})
+	_ = pack(&packed, time.Time{}, []bundleFile{
+		inMemory(termsFile, []byte("name: t")),
+		inMemory(verdictFile, nil),
+		inMemory(pageFile, nil),
+		inMemory(resultsFile, nil),
+	})
 	unzipped, _ := gzip.NewReader(&packed)
 	seed, _ := io.ReadAll(unzipped)
 	f.Add(seed)
@@ -90,7 +99,8 @@ func FuzzUnpack(f *testing.F) {
 		zipper, _ := gzip.NewWriterLevel(&packed, gzip.NoCompression)
 		_, _ = zipper.Write(content)
 		_ = zipper.Close()
-		if _, _, err := Verify(bytes.NewReader(packed.Bytes()), "", 1<<20, nil); !errors.Is(err, ErrRefused) || strings.Contains(err.Error(), "\x1b") {
+		_, _, err := Verify(bytes.NewReader(packed.Bytes()), "", 1<<20, nil)
+		if !errors.Is(err, ErrRefused) || strings.Contains(err.Error(), "\x1b") {
 			t.Errorf("want a clean refusal, got %q", err)
 		}
 	})
@@ -102,19 +112,15 @@ func FuzzBundle(f *testing.F) {
 	f.Add(string(claim))
 	f.Fuzz(func(t *testing.T, claim string) {
 		var packed bytes.Buffer
-		zipper, sums := gzip.NewWriter(&packed), ""
-		files := tar.NewWriter(zipper)
-		add := func(name, content string) {
-			_ = files.WriteHeader(&tar.Header{Name: name, Size: int64(len(content)), Typeflag: tar.TypeReg})
-			_, _ = io.WriteString(files, content)
-			sums += fmt.Sprintf("%x  %s\n", sha256.Sum256([]byte(content)), name)
-		}
-		for _, file := range [][2]string{{termsFile, fuzzTerms}, {resultsFile, fuzzEvidence}, {verdictFile, claim}, {pageFile, ""}} {
-			add(file[0], file[1])
-		}
-		add(sumsFile, sums)
-		_, _ = files.Close(), zipper.Close()
-		if verdict, _, err := Verify(bytes.NewReader(packed.Bytes()), "", 1<<24, func(io.Writer, Verdict) error { return nil }); err == nil && verdict.Status.Up() {
+		_ = pack(&packed, time.Time{}, []bundleFile{
+			inMemory(termsFile, []byte(fuzzTerms)),
+			inMemory(resultsFile, []byte(fuzzEvidence)),
+			inMemory(verdictFile, []byte(claim)),
+			inMemory(pageFile, nil),
+		})
+		renderNothing := func(io.Writer, Verdict) error { return nil }
+		verdict, _, err := Verify(bytes.NewReader(packed.Bytes()), "", 1<<24, renderNothing)
+		if err == nil && verdict.Status.Up() {
 			t.Errorf("evidence of an outage was verified as %s", verdict.Status)
 		}
 	})

@@ -3,19 +3,17 @@ package trial
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 
-// Cell is the jobs of one width and length.
+// Cell counts the workload's jobs of one width and length.
 type Cell struct {
 	Check   string         `json:"check"`
 	Nodes   int            `json:"nodes"`
@@ -24,120 +22,155 @@ type Cell struct {
 	health.JobCount
 	// Excused failures are in no other count.
 	Excused int `json:"excused"`
-	// survived is how long those that died had run.
+	// survived holds how many seconds each job that died had run.
 	survived []float64
 }
 
-// Length is empty for a job that takes as long as it takes.
+// Length is empty for a job that has no set length.
 func (c Cell) Length() string {
 	if c.Seconds == 0 {
 		return ""
 	}
-	return exactly(time.Duration(c.Seconds * float64(time.Second)).Round(time.Millisecond))
+	return formatLength(fromSeconds(c.Seconds).Round(time.Millisecond))
 }
 
-func (j *judging) judgeJobs() error {
-	all := map[string]evidence{}
+func fromSeconds(seconds float64) time.Duration { return time.Duration(seconds * float64(time.Second)) }
+
+func ratio(part, whole int) health.Ratio { return health.Ratio{Part: int64(part), Whole: int64(whole)} }
+
+// judgeRuns adds all that rests on single jobs and rounds: the clauses on the workload, on values and on coverage.
+func (j *judging) judgeRuns() error {
+	byCheck := map[string]evidence{}
+	needed := append(j.workloadChecks(), j.measuredChecks()...)
 	for _, frozen := range j.Trial.Current().Checks {
-		check := frozen.Check
-		if slices.Contains(j.loaded(), check) || slices.ContainsFunc(j.Values, func(value Value) bool { return value.Check == check }) ||
-			(j.Coverage != nil && slices.Contains(j.Coverage.Checks, check)) {
-			var err error
-			all[check], err = j.evidenceOf(check)
-			if err != nil {
-				return err
-			}
+		if !slices.Contains(needed, frozen.Check) {
+			continue
 		}
+		found, err := j.evidenceOf(frozen.Check)
+		if err != nil {
+			return err
+		}
+		byCheck[frozen.Check] = found
 	}
 	for _, load := range j.Workload {
-		j.judgeWorkload(load, all[load.Check])
+		j.judgeWorkload(load, byCheck[load.Check])
 	}
-	for _, check := range j.loaded() {
-		if edge := edgeOf(slices.DeleteFunc(slices.Clone(j.Jobs), func(cell Cell) bool { return cell.Check != check })); edge != "" {
-			j.Edges = append(j.Edges, check+": "+edge)
+	for _, check := range j.workloadChecks() {
+		cells := slices.DeleteFunc(slices.Clone(j.Jobs), func(cell Cell) bool { return cell.Check != check })
+		if threshold := describeThreshold(cells); threshold != "" {
+			j.Edges = append(j.Edges, check+": "+threshold)
 		}
 	}
 	for _, value := range j.Values {
-		j.judgeValue(value, all[value.Check].runs)
+		j.judgeValue(value, byCheck[value.Check].runs)
 	}
-	j.judgeNodes(all)
+	j.judgeNodes(byCheck)
 	return nil
+}
+
+// countJobs also returns the last run of that shape which did not pass, or nil.
+func countJobs(load Workload, found evidence) (cell Cell, lastNotPassed *checkRun) {
+	shape := load.Shape()
+	cell = Cell{Check: load.Check, Nodes: load.Nodes, Seconds: load.For.Seconds(), Excused: found.excused[shape]}
+	for i, run := range found.runs {
+		if run.shape != shape {
+			continue
+		}
+		if run.verdict.Status.Up() {
+			cell.Passed++
+			continue
+		}
+		lastNotPassed = &found.runs[i]
+		if !run.hasFailed() {
+			cell.Undecided++
+			continue
+		}
+		cell.Failed++
+		if seconds, hasDied := run.verdict.Values.Get("survived_seconds"); hasDied {
+			cell.survived = append(cell.survived, seconds)
+		}
+	}
+	return cell, lastNotPassed
 }
 
 // judgeWorkload holds each width and length to the target by itself, so that many small jobs cannot hide the wide ones.
 func (j *judging) judgeWorkload(load Workload, found evidence) {
-	cell := Cell{Check: load.Check, Nodes: load.Nodes, Seconds: load.For.Seconds(), Excused: found.excused[load.Shape()]}
-	var last string
-	for _, one := range found.runs {
-		switch survived, died := one.verdict.Values.Get("survived_seconds"); {
-		case one.shape != load.Shape():
-			continue
-		case one.verdict.Status.Up():
-			cell.Passed++
-			continue
-		case !one.hasFailed():
-			cell.Undecided++
-		case died:
-			cell.survived = append(cell.survived, survived)
-			fallthrough
-		default:
-			cell.Failed++
-		}
-		last = "; the last: " + one.verdict.Message
+	cell, lastNotPassed := countJobs(load, found)
+	decided := cell.Passed + cell.Failed
+	all := decided + cell.Undecided
+	subject := load.Check + ", " + plaintext.Plural(load.Nodes, "node")
+	if cell.Length() != "" {
+		subject += ", " + cell.Length()
 	}
-	subject := strings.TrimSuffix(fmt.Sprintf("%s, %s, %s", load.Check, plaintext.Plural(load.Nodes, "node"), cell.Length()), ", ")
 	clause := newClause(jobSuccessKind, subject, load.AtLeast, units.Ratio, false)
-	all := cell.Passed + cell.Failed + cell.Undecided
-	if decided := cell.Passed + cell.Failed; decided > 0 {
+	if decided > 0 {
 		clause.setFigure(ratio(cell.Passed, decided).Float())
 	}
 	clause.Message = fmt.Sprintf("%d of %d passed", cell.Passed, all)
-	if cell.Passed+cell.Failed < load.MinRuns {
-		clause.Message += fmt.Sprintf(", and it needs %s", plaintext.Plural(load.MinRuns, "run"))
+	if decided < load.MinRuns {
+		clause.Message += ", and it needs " + plaintext.Plural(load.MinRuns, "run")
 	}
 	if cell.Excused > 0 {
 		clause.Message += fmt.Sprintf("; %d more failed, which the terms excuse", cell.Excused)
 	}
-	unseen := j.unseen(found.unreachable[load.Shape()])
-	isSeen := unseen.Seconds() <= load.MaxUnknown*j.Duration.Seconds()
-	if unseen >= time.Second || !isSeen {
-		clause.Message += "; for " + units.FormatWholeSeconds(unseen) + " the trial was stopped or could not reach the cluster"
+	isSeenEnough, remark := j.wasWatched(load, found)
+	clause.Message += remark
+	if lastNotPassed != nil {
+		clause.Message += "; the last: " + lastNotPassed.verdict.Message
 	}
-	if !isSeen {
-		clause.Message += ", which is past max_unknown"
-	}
-	if j.Stage == Finished && j.Trial.Ended.IsZero() {
-		isSeen = false
-		clause.Message = clause.Message + "; its last jobs count once hpcanary accept run has closed the trial"
-	}
-	clause.Message += last
-	least := max(all, load.MinRuns)
-	clause.decide(isSeen && cell.Passed+cell.Failed >= load.MinRuns && ratio(cell.Passed, all).Reaches(load.AtLeast), !ratio(least-cell.Failed, least).Reaches(load.AtLeast))
-	// One that is under way may end at once, and no other can be shorter than its length.
-	more := int(j.left/max(load.For, time.Second)) + min(int(j.left), 1)
-	clause.Possible = isSeen && cell.Passed+cell.Failed+more >= load.MinRuns && ratio(cell.Passed+more, all+more).Reaches(load.AtLeast)
+
+	// It passes only if the undecided jobs count as failures, and fails only if they, and the runs that it still needs, count as passes.
+	passes := isSeenEnough && decided >= load.MinRuns && ratio(cell.Passed, all).Reaches(load.AtLeast)
+	atBest := max(all, load.MinRuns)
+	fails := !ratio(atBest-cell.Failed, atBest).Reaches(load.AtLeast)
+	clause.decide(passes, fails)
+
+	more := j.mostJobsToCome(load)
+	clause.Possible = isSeenEnough && decided+more >= load.MinRuns && ratio(cell.Passed+more, all+more).Reaches(load.AtLeast)
 	if clause.Possible && j.left > 0 {
-		clause.decideLater()
+		clause.withdrawFailure()
 	}
 	cell.Status = clause.Status
-	j.Jobs, j.Clauses = append(j.Jobs, cell), append(j.Clauses, clause)
+	j.Jobs = append(j.Jobs, cell)
+	j.Clauses = append(j.Clauses, clause)
 }
 
-// unseen is how long a workload could not be kept running. Time that extended the trial has been made up for.
+// mostJobsToCome counts the job that is under way, which may end at once, and as many of full length as fit in the time left.
+func (j *judging) mostJobsToCome(load Workload) int {
+	underWay := min(int(j.left), 1)
+	return underWay + int(j.left/max(load.For, time.Second))
+}
+
+// wasWatched reports whether the shape's jobs were followed for enough of the trial. The remark is for the clause's message.
+func (j *judging) wasWatched(load Workload, found evidence) (isSeenEnough bool, remark string) {
+	unseen := j.unseen(found.unreachable[load.Shape()])
+	isSeenEnough = unseen.Seconds() <= load.MaxUnknown*j.Duration.Seconds()
+	if unseen >= time.Second || !isSeenEnough {
+		remark += "; for " + units.FormatWholeSeconds(unseen) + " the trial was stopped or could not reach the cluster"
+	}
+	if !isSeenEnough {
+		remark += ", which is past max_unknown"
+	}
+	if j.Stage == Finished && j.Trial.Ended.IsZero() {
+		return false, remark + "; its last jobs count once hpcanary accept run has closed the trial"
+	}
+	return isSeenEnough, remark
+}
+
+// unseen is how long a workload could not be kept running. Time that extended the trial has been made up for, and does not count.
 func (j *judging) unseen(unreachable []results.Period) (length time.Duration) {
-	for _, period := range results.Union(slices.Concat(unreachable, j.Trial.Gaps, j.books.Stoppages)) {
+	for _, period := range results.Union(slices.Concat(unreachable, j.Trial.Gaps, j.history.Stoppages)) {
 		length += period.Within(j.elapsed).Length()
 	}
-	for _, period := range j.books.Stoppages {
+	for _, period := range j.history.Stoppages {
 		length -= period.Within(j.elapsed).Length()
 	}
 	return length
 }
 
-func ratio(part, whole int) health.Ratio { return health.Ratio{Part: int64(part), Whole: int64(whole)} }
-
-// edgeOf names a width and a length only if they part all cells in which most jobs died from all in which most passed.
-func edgeOf(cells []Cell) string {
+// describeThreshold gives the node count and the run time above which a check's jobs fail. It is empty unless
+// each shape in which most jobs failed is wider, or longer, than every shape in which most passed.
+func describeThreshold(cells []Cell) string {
 	var good, bad []Cell
 	for _, cell := range cells {
 		if cell.Passed > cell.Failed {
@@ -149,15 +182,17 @@ func edgeOf(cells []Cell) string {
 	if good == nil || bad == nil {
 		return ""
 	}
-	widest := slices.MaxFunc(good, func(a, b Cell) int { return a.Nodes - b.Nodes })
-	longest := slices.MaxFunc(good, func(a, b Cell) int { return cmp.Compare(a.Seconds, b.Seconds) })
+	byWidth := func(a, b Cell) int { return cmp.Compare(a.Nodes, b.Nodes) }
+	byLength := func(a, b Cell) int { return cmp.Compare(a.Seconds, b.Seconds) }
+	widestGood := slices.MaxFunc(good, byWidth)
+	longestGood := slices.MaxFunc(good, byLength)
 	var tooWide, tooLong []Cell
 	var survived []float64
 	for _, cell := range bad {
 		switch {
-		case cell.Nodes > widest.Nodes:
+		case cell.Nodes > widestGood.Nodes:
 			tooWide = append(tooWide, cell)
-		case cell.Seconds > longest.Seconds:
+		case cell.Seconds > longestGood.Seconds:
 			tooLong = append(tooLong, cell)
 			survived = append(survived, cell.survived...)
 		default:
@@ -166,87 +201,16 @@ func edgeOf(cells []Cell) string {
 	}
 	var parts []string
 	if tooWide != nil {
-		parts = append(parts, fmt.Sprintf("pass up to %s and die from %d", plaintext.Plural(widest.Nodes, "node"), slices.MinFunc(tooWide, func(a, b Cell) int { return a.Nodes - b.Nodes }).Nodes))
+		narrowestBad := slices.MinFunc(tooWide, byWidth)
+		parts = append(parts, fmt.Sprintf("pass up to %s and die from %d", plaintext.Plural(widestGood.Nodes, "node"), narrowestBad.Nodes))
 	}
 	if tooLong != nil {
-		part := fmt.Sprintf("pass up to %s and die from %s", longest.Length(), slices.MinFunc(tooLong, func(a, b Cell) int { return cmp.Compare(a.Seconds, b.Seconds) }).Length())
+		shortestBad := slices.MinFunc(tooLong, byLength)
+		part := fmt.Sprintf("pass up to %s and die from %s", longestGood.Length(), shortestBad.Length())
 		if survived != nil {
-			part += ", after about " + units.FormatWholeSeconds(time.Duration(results.Percentiles(survived, 0.5)[0]*float64(time.Second)))
+			part += ", after about " + units.FormatWholeSeconds(fromSeconds(median(survived)))
 		}
 		parts = append(parts, part)
 	}
 	return "jobs " + strings.Join(parts, "; they ")
-}
-
-// judgeNodes lists the failures by node, and judges whether each node was covered.
-func (j *judging) judgeNodes(all map[string]evidence) {
-	passes := map[string]int{}
-	covering := map[string]int{}
-	failures := map[string]NodeFailure{}
-	for _, check := range slices.Sorted(maps.Keys(all)) {
-		for _, one := range all[check].runs {
-			passed, failed := one.nodes()
-			for _, node := range passed {
-				passes[node]++
-				if j.Coverage != nil && slices.Contains(j.Coverage.Checks, check) {
-					covering[node]++
-				}
-			}
-			for _, result := range failed {
-				known := failures[result.Target]
-				known.Node = result.Target
-				known.Failures = known.Failures + 1
-				known.Reasons = slices.Compact(slices.Sorted(slices.Values(append(known.Reasons, result.Reason))))
-				if !result.Start.Before(known.Last) {
-					known.Last = result.Start
-					known.Message = result.Message
-				}
-				failures[result.Target] = known
-			}
-		}
-	}
-	for _, node := range slices.Sorted(maps.Keys(failures)) {
-		failure := failures[node]
-		failure.Passes = passes[node]
-		j.Nodes = append(j.Nodes, failure)
-	}
-	slices.SortStableFunc(j.Nodes, func(a, b NodeFailure) int { return b.Failures - a.Failures })
-	if j.Coverage != nil {
-		j.Clauses = append(j.Clauses, j.coverage(covering, failures))
-	}
-}
-
-// coverage fails on nodes that were tried and never passed. Those that were not tried are a lack of evidence.
-func (j *judging) coverage(passes map[string]int, failures map[string]NodeFailure) Clause {
-	nodes := j.Coverage.Nodes
-	if nodes == nil {
-		nodes, _ = hostlist.Expand(j.Trial.Nodes) // without any, there is no evidence
-	}
-	nodes = slices.Compact(slices.Sorted(slices.Values(nodes)))
-	clause := newClause(coverageKind, "nodes", j.Coverage.AtLeast, units.Ratio, false)
-	if len(nodes) == 0 {
-		clause.Message = "the batch system has not said which nodes there are"
-		return clause
-	}
-	var broken, untested []string
-	for _, node := range nodes {
-		if passes[node] == 0 && failures[node].Failures > 0 {
-			broken = append(broken, node)
-		} else if passes[node] < j.Coverage.MinRuns {
-			untested = append(untested, node)
-		}
-	}
-	covered := ratio(len(nodes)-len(broken)-len(untested), len(nodes))
-	clause.setFigure(covered.Float())
-	clause.Message = fmt.Sprintf("%d of %d nodes passed at least %s", covered.Part, len(nodes), plaintext.Plural(j.Coverage.MinRuns, "time"))
-	for i, some := range [][]string{broken, untested} {
-		if some != nil {
-			clause.Message += fmt.Sprintf("; %s: %s", []string{"only failed", "tested too seldom"}[i], plaintext.Cut(hostlist.Fold(some), 300))
-		}
-	}
-	clause.decide(covered.Reaches(clause.Target), !ratio(len(nodes)-len(broken), len(nodes)).Reaches(clause.Target))
-	if j.left > 0 {
-		clause.decideLater()
-	}
-	return clause
 }

@@ -101,7 +101,7 @@ func (t *activeTrial) work(ctx context.Context, isSuspended func() bool) (isOver
 
 // scheduledChecks reads the record, so only the goroutine of Run may call it.
 func (t *activeTrial) scheduledChecks() []string {
-	return t.Terms.Named(t.record.Current().Rules)
+	return t.Terms.ScheduledChecks(t.record.Current().Rules)
 }
 
 func (t *activeTrial) removeJobs() {

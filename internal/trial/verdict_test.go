@@ -18,108 +18,130 @@ import (
 
 var epoch = time.Date(2025, 3, 1, 0, 0, 0, 0, time.UTC)
 
+// findings are by the letter that stands for each in a test.
 var findings = map[rune]results.Finding{
-	'.': {Status: results.Pass}, 'x': {Status: results.Fail, Reason: results.ReasonRefused}, 'd': {Status: results.Fail, Reason: results.ReasonResolve},
-	'?': {Status: results.Unknown, Reason: results.ReasonProber}, 'c': {Status: results.Unknown, Reason: results.ReasonLost}, 'w': {Status: results.Warn, Reason: results.ReasonBusy},
+	'.': {Status: results.Pass},
+	'x': {Status: results.Fail, Reason: results.ReasonRefused},
+	'd': {Status: results.Fail, Reason: results.ReasonResolve},
+	'?': {Status: results.Unknown, Reason: results.ReasonProber},
+	'c': {Status: results.Unknown, Reason: results.ReasonLost},
+	'w': {Status: results.Warn, Reason: results.ReasonBusy},
 }
 
-// bench is a store with made-up evidence for a trial of ten hours.
-type bench struct {
+// fixture is a store with made-up evidence for a trial of ten hours.
+type fixture struct {
 	*testing.T
 	state *store.Store
-	made  int
+	// cases counts the calls of expect. Each case has a vantage of its own, and so sees none of the others' evidence.
+	cases int
 	ended time.Time
 	gaps  []results.Period
 }
 
-func newBench(t *testing.T) *bench {
+func newFixture(t *testing.T) *fixture {
 	t.Helper()
 	state, err := store.Open(t.TempDir(), slog.Default())
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = state.Close() })
-	return &bench{T: t, state: state, ended: epoch.Add(100 * time.Hour)}
+	return &fixture{T: t, state: state, ended: epoch.Add(100 * time.Hour)}
 }
 
-func (b *bench) add(result results.Result, at time.Duration) {
-	result.Vantage = fmt.Sprint("v", b.made)
+func (f *fixture) vantage() string { return fmt.Sprintf("v%d", f.cases) }
+
+// outsideNote puts an outage of the check on an outside party.
+func (f *fixture) outsideNote(check string, period results.Period) store.Overlay {
+	return store.Overlay{Notes: []health.Note{{Check: check, Vantage: f.vantage(), Period: period, Responsible: "outside"}}}
+}
+
+func workloadNotes() results.Notes {
+	return results.Notes{{Name: results.NoteTrial, Value: "t"}, {Name: results.NoteShape, Value: "3-nodes"}}
+}
+
+func (f *fixture) add(result results.Result, at time.Duration) {
+	result.Vantage = f.vantage()
 	result.Start = epoch.Add(at)
 	result.ValidUntil = epoch.Add(at + time.Hour)
-	b.state.Add(result)
+	f.state.Add(result)
 }
 
 // hours takes a letter of findings for each hour. A space is none.
-func (b *bench) hours(letters string) *bench {
+func (f *fixture) hours(letters string) *fixture {
 	for hour, letter := range letters {
 		if finding, known := findings[letter]; known {
-			b.add(results.Result{Check: "login", Origin: results.Scheduled, Finding: finding}, time.Duration(hour)*time.Hour)
+			f.add(results.Result{Check: "login", Origin: results.Scheduled, Finding: finding}, time.Duration(hour)*time.Hour)
 		}
 	}
-	return b
+	return f
 }
 
 // jobs takes a letter for each job, and for each node of a job its value: 0 fails, and -1 passes without any.
-func (b *bench) jobs(letters string, values ...[]float64) *bench {
+func (f *fixture) jobs(letters string, values ...[]float64) *fixture {
 	for i, letter := range letters {
-		notes := results.Notes{{Name: results.NoteTrial, Value: "t"}, {Name: results.NoteShape, Value: "3-nodes"}}
+		at := time.Duration(i) * time.Minute
 		for node := range 3 * min(len(values), 1) {
-			target := results.Result{Check: "hpl", Origin: results.Trial, Target: fmt.Sprint("c", node), Finding: findings['.'], Notes: notes}
-			target.Values = (results.Measures{{Name: "gflops", Value: values[i][node]}})
-			if values[i][node] == 0 {
+			target := results.Result{Check: "hpl", Origin: results.Trial, Target: fmt.Sprint("c", node), Notes: workloadNotes()}
+			target.Finding = findings['.']
+			switch value := values[i][node]; {
+			case value == 0:
 				target.Finding = findings['x']
-				target.Values = nil
-			} else if values[i][node] < 0 {
-				target.Values = nil
+			case value > 0:
+				target.Values = results.Measures{{Name: "gflops", Value: value}}
 			}
-			b.add(target, time.Duration(i)*time.Minute)
+			f.add(target, at)
 		}
-		b.add(results.Result{Check: "hpl", Origin: results.Trial, Finding: findings[letter], Notes: append(notes, results.Entry[string]{Name: "token", Value: fmt.Sprint(i)})}, time.Duration(i)*time.Minute)
+		verdict := results.Result{Check: "hpl", Origin: results.Trial, Finding: findings[letter], Notes: workloadNotes()}
+		verdict.Notes.Set(results.NoteToken, fmt.Sprint(i))
+		f.add(verdict, at)
 	}
-	return b
+	return f
 }
 
 // expect takes the status of the trial and of each clause, and then starts afresh.
-func (b *bench) expect(want, clauses string) Verdict {
-	b.Helper()
+func (f *fixture) expect(want, clauses string) Verdict {
+	f.Helper()
 	terms, err := ReadTerms("terms", []byte("name: t\nduration: 10h\n"+clauses))
-	if err != nil || b.state.Flush() != nil {
-		b.Fatal(err)
+	must(f.T, err)
+	must(f.T, f.state.Flush())
+	revision := store.Revision{
+		Terms:  terms.Text,
+		Rules:  terms.ApplyTo(config.DefaultRules()),
+		Checks: []store.FrozenCheck{{Check: "login"}, {Check: "hpl"}},
 	}
-	record := store.Trial{Name: "t", Vantage: fmt.Sprint("v", b.made), Created: epoch, Ended: b.ended, Gaps: b.gaps, Revisions: []store.Revision{
-		{Terms: terms.Text, Rules: terms.Over(config.DefaultRules()), Checks: []store.FrozenCheck{{Check: "login"}, {Check: "hpl"}}},
-	}}
-	verdict, err := Judge(b.state, record, epoch.Add(100*time.Hour))
+	record := store.Trial{Name: "t", Vantage: f.vantage(), Created: epoch, Ended: f.ended, Gaps: f.gaps}
+	record.Revisions = []store.Revision{revision}
+	verdict, err := Judge(f.state, record, epoch.Add(100*time.Hour))
 	got := string(verdict.Status) + ":"
 	for _, clause := range verdict.Clauses {
 		got += " " + string(clause.Status)
 	}
-	b.made++
+	f.cases++
 	if got != want || err != nil {
-		b.Errorf("want %s, got %s: %+v, %v", want, got, verdict.Clauses, err)
+		f.Errorf("want %s, got %s: %+v, %v", want, got, verdict.Clauses, err)
 	}
 	return verdict
 }
 
 func TestUnknownTimeThatCouldTurnAClauseLeavesItUnproven(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	terms := "availability: {login: {at_least: 80%, longest_outage: 2h}}"
-	b.hours("..xx......").expect("pass: pass pass", terms)
-	b.hours("..xx..x...").expect("fail: fail pass", terms)
-	b.hours("..xx.. ...").expect("unknown: unknown pass", terms)
-	b.hours("..x?......").expect("pass: pass pass", terms)
-	b.hours("..x?x.....").expect("unknown: unknown unknown", terms)
-	b.hours("..xxx.....").expect("fail: fail fail", terms)
-	b.hours("          ").expect("unknown: unknown unknown", terms)
-	b.hours("... ......").expect("unknown: unknown unknown", "availability: {login: {at_least: 50%, max_unknown: 5%}}")
-	b.hours("..ddd.....").expect("pass: pass pass", terms+"\nexclude: {reasons: [resolve]}")
+	f.hours("..xx......").expect("pass: pass pass", terms)
+	f.hours("..xx..x...").expect("fail: fail pass", terms)
+	f.hours("..xx.. ...").expect("unknown: unknown pass", terms)
+	f.hours("..x?......").expect("pass: pass pass", terms)
+	f.hours("..x?x.....").expect("unknown: unknown unknown", terms)
+	f.hours("..xxx.....").expect("fail: fail fail", terms)
+	f.hours("          ").expect("unknown: unknown unknown", terms)
+	f.hours("... ......").expect("unknown: unknown unknown", "availability: {login: {at_least: 50%, max_unknown: 5%}}")
+	f.hours("..ddd.....").expect("pass: pass pass", terms+"\nexclude: {reasons: [resolve]}")
 }
 
 func TestTheClockStartsWithAResultAndOutagesMayMoveItsEnd(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	expect := func(letters, action, want string, from, to time.Duration) {
 		t.Helper()
-		verdict := b.hours(letters).expect(want, "availability: {login: {at_least: 90%}}\non_outage: "+action)
+		verdict := f.hours(letters).expect(want, "availability: {login: {at_least: 90%}}\non_outage: "+action)
 		if verdict.Clock.From.Sub(epoch) != from*time.Hour || verdict.Clock.To.Sub(epoch) != to*time.Hour {
 			t.Errorf("%s: got %+v", letters, verdict.Clock)
 		}
@@ -132,93 +154,96 @@ func TestTheClockStartsWithAResultAndOutagesMayMoveItsEnd(t *testing.T) {
 }
 
 func TestANoteExcusesOnlyAPartyThatTheTermsExclude(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	for exclude, want := range map[string]string{"": "fail: fail", "exclude: {responsible: outside}": "pass: pass"} {
-		note := health.Note{Check: "login", Vantage: fmt.Sprint("v", b.made), Period: results.Period{From: epoch, To: epoch.Add(5 * time.Hour)}, Responsible: "outside"}
-		if err := b.state.AddOverlay(store.Overlay{Notes: []health.Note{note}}); err != nil {
-			t.Fatal(err)
-		}
-		b.hours("..xxx.....").expect(want, "availability: {login: {at_least: 99%}}\n"+exclude)
+		must(t, f.state.AddOverlay(f.outsideNote("login", results.Period{From: epoch, To: epoch.Add(5 * time.Hour)})))
+		f.hours("..xxx.....").expect(want, "availability: {login: {at_least: 99%}}\n"+exclude)
 	}
 }
 
 func TestJobSuccess(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	terms := "workload: [{check: hpl, nodes: 3, at_least: 75%, min_runs: 4}]"
-	b.jobs("...xw").expect("pass: pass", terms)
-	b.jobs("...w").expect("unknown: unknown", terms)
-	b.jobs("x").expect("unknown: unknown", terms)
-	b.jobs("xx").expect("fail: fail", terms)
-	b.jobs("...xc").expect("fail: fail", terms)
-	b.jobs("...x??").expect("unknown: unknown", terms)
+	f.jobs("...xw").expect("pass: pass", terms)
+	f.jobs("...w").expect("unknown: unknown", terms)
+	f.jobs("x").expect("unknown: unknown", terms)
+	f.jobs("xx").expect("fail: fail", terms)
+	f.jobs("...xc").expect("fail: fail", terms)
+	f.jobs("...x??").expect("unknown: unknown", terms)
 }
 
 func TestAWorkloadThatWasNotWatchedIsUnproven(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	terms := "workload: [{check: hpl, nodes: 3}]"
-	cutOff := func(at time.Duration) *bench {
-		b.add(results.Result{Check: "hpl", Origin: results.Trial, Finding: findings['x'], Notes: results.Notes{{Name: results.NoteTrial, Value: "t"}, {Name: results.NoteShape, Value: "3-nodes"}}}, at)
-		return b
+	cutOff := func(at time.Duration) *fixture {
+		f.add(results.Result{Check: "hpl", Origin: results.Trial, Finding: findings['x'], Notes: workloadNotes()}, at)
+		return f
 	}
 	cutOff(time.Hour).jobs("..").expect("unknown: unknown", terms)
 	cutOff(9*time.Hour+40*time.Minute).jobs("..").expect("pass: pass", terms)
 	cutOff(30*time.Second).jobs("..").expect("pass: pass", terms)
-	b.gaps = []results.Period{{From: epoch.Add(time.Hour), To: epoch.Add(2 * time.Hour)}}
-	b.jobs("..").expect("unknown: unknown", terms)
-	b.jobs("..").expect("pass: pass", "workload: [{check: hpl, nodes: 3, max_unknown: 11%}]")
-	b.gaps, b.ended = nil, time.Time{}
-	b.jobs("..").expect("unknown: unknown", terms)
+	f.gaps = []results.Period{{From: epoch.Add(time.Hour), To: epoch.Add(2 * time.Hour)}}
+	f.jobs("..").expect("unknown: unknown", terms)
+	f.jobs("..").expect("pass: pass", "workload: [{check: hpl, nodes: 3, max_unknown: 11%}]")
+	f.gaps = nil
+	f.ended = time.Time{}
+	f.jobs("..").expect("unknown: unknown", terms)
 }
 
 func TestOnlyTheTermsExcuseAJob(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	terms := "workload: [{check: hpl, nodes: 3}]\n"
 	early := results.Period{From: epoch, To: epoch.Add(5 * time.Hour)}
-	under := func(overlay store.Overlay) *bench {
-		if err := b.state.AddOverlay(overlay); err != nil {
+	under := func(overlay store.Overlay) *fixture {
+		if err := f.state.AddOverlay(overlay); err != nil {
 			t.Fatal(err)
 		}
-		return b.jobs("..x.")
+		return f.jobs("..x.")
 	}
-	maintenance := func() *bench {
-		return under(store.Overlay{Windows: []health.Window{{ID: fmt.Sprint("m", b.made), Vantage: fmt.Sprint("v", b.made), Period: early, Declared: epoch}}})
+	maintenance := func() *fixture {
+		window := health.Window{ID: fmt.Sprint("m", f.cases), Vantage: f.vantage(), Period: early, Declared: epoch}
+		return under(store.Overlay{Windows: []health.Window{window}})
 	}
 	maintenance().expect("fail: fail", terms)
-	if verdict := maintenance().expect("pass: pass", terms+"scheduled: excluded"); verdict.Jobs[0].Excused != 1 {
+	verdict := maintenance().expect("pass: pass", terms+"scheduled: excluded")
+	if verdict.Jobs[0].Excused != 1 {
 		t.Errorf("got %+v", verdict.Jobs)
 	}
-	under(store.Overlay{Notes: []health.Note{{Check: "login", Vantage: fmt.Sprint("v", b.made), Period: early, Responsible: "outside"}}}).hours("xxx.......").
+	under(f.outsideNote("login", early)).hours("xxx.......").
 		expect("fail: pass fail", terms+"availability: {login: {at_least: 99%}}\nexclude: {responsible: outside}")
 }
 
 func TestFailedRunsThatNoClauseJudgesLeaveABoundUnproven(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	terms := "values: [{check: login, value: " + health.WholeTime + ", at_most: 1s}]\n"
-	b.hours("..........").expect("pass: pass", terms)
-	b.hours("...xxxxxxx").expect("unknown: unknown", terms)
-	b.hours("...xxxxxxx").expect("pass: pass pass", terms+"availability: {login: {at_least: 20%}}")
+	f.hours("..........").expect("pass: pass", terms)
+	f.hours("...xxxxxxx").expect("unknown: unknown", terms)
+	f.hours("...xxxxxxx").expect("pass: pass pass", terms+"availability: {login: {at_least: 20%}}")
 }
 
 func TestANodeThatPassesWithoutTheValueLeavesItUnproven(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	terms := "workload: [{check: hpl, nodes: 3}]\nvalues: [{check: hpl, value: gflops, at_least: 90}]"
-	b.jobs("..", []float64{100, 100, 100}, []float64{100, -1, 100}).expect("unknown: pass unknown", terms)
-	b.jobs(".", []float64{80, -1, 100}).expect("fail: pass fail", terms)
+	f.jobs("..", []float64{100, 100, 100}, []float64{100, -1, 100}).expect("unknown: pass unknown", terms)
+	f.jobs(".", []float64{80, -1, 100}).expect("fail: pass fail", terms)
 }
 
 func TestValuesPeersAndCoverage(t *testing.T) {
-	b := newBench(t)
-	terms := "workload: [{check: hpl, nodes: 3, at_least: 1%}]\nvalues: [{check: hpl, value: gflops, at_least: 90, variation: 2%, within_peers: 5%}]\ncoverage: {nodes: 'c[0-2]'}"
+	f := newFixture(t)
+	terms := `workload: [{check: hpl, nodes: 3, at_least: 1%}]
+values: [{check: hpl, value: gflops, at_least: 90, variation: 2%, within_peers: 5%}]
+coverage: {nodes: 'c[0-2]'}`
 	even := []float64{100, 95, 120}
 	lagging := []float64{100, 94, 100}
-	b.jobs("...", even, even, even).expect("pass: pass pass pass pass pass", terms)
-	b.jobs("..", even, even).expect("unknown: pass pass unknown pass pass", terms)
-	b.jobs("...", even, even, []float64{89.9, 95, 130}).expect("fail: pass fail pass pass pass", terms)
-	b.jobs("...", even, even, []float64{110, 105, 130}).expect("fail: pass pass fail pass pass", terms)
-	b.jobs("...", lagging, lagging, lagging).expect("fail: pass pass pass fail pass", terms)
-	b.jobs("...").expect("unknown: pass unknown unknown unknown unknown", terms)
+	f.jobs("...", even, even, even).expect("pass: pass pass pass pass pass", terms)
+	f.jobs("..", even, even).expect("unknown: pass pass unknown pass pass", terms)
+	f.jobs("...", even, even, []float64{89.9, 95, 130}).expect("fail: pass fail pass pass pass", terms)
+	f.jobs("...", even, even, []float64{110, 105, 130}).expect("fail: pass pass fail pass pass", terms)
+	f.jobs("...", lagging, lagging, lagging).expect("fail: pass pass pass fail pass", terms)
+	f.jobs("...").expect("unknown: pass unknown unknown unknown unknown", terms)
 	dead := []float64{100, 0, 100}
-	if verdict := b.jobs("xxx", dead, dead, dead).expect("fail: fail pass pass unknown fail", terms); len(verdict.Nodes) != 1 || verdict.Nodes[0].Node != "c1" || verdict.Nodes[0].Failures != 3 {
+	verdict := f.jobs("xxx", dead, dead, dead).expect("fail: fail pass pass unknown fail", terms)
+	if len(verdict.Nodes) != 1 || verdict.Nodes[0].Node != "c1" || verdict.Nodes[0].Failures != 3 {
 		t.Errorf("got %+v", verdict.Nodes)
 	}
 }
@@ -251,40 +276,52 @@ func bind(t *testing.T, text []byte) error {
 
 func TestTheExamplesFitAConfigAndBadTermsSayWhy(t *testing.T) {
 	for _, name := range []string{"burn-in", "thirty-days"} {
-		if text, err := os.ReadFile("../../examples/" + name + ".yaml"); err != nil || bind(t, text) != nil {
-			t.Errorf("%s: %v, %v", name, err, bind(t, text))
+		text, err := os.ReadFile("../../examples/" + name + ".yaml")
+		must(t, err)
+		if err := bind(t, text); err != nil {
+			t.Errorf("%s: %v", name, err)
 		}
 	}
 	for clauses, words := range map[string]string{
-		"": "could not fail", "availability: {logn: {at_least: 9%}}": "did you mean login?", "availability: {login: {at_least: 0%}}": "never be missed",
-		"workload: [{check: login, nodes: 1}]": "does not run in a job", "workload: [{check: batch, nodes: 1, for: 1m}]": "leave out for",
-		"workload: [{check: soak, nodes: 1, for: 1h}]": "do not fit", "workload: [{check: soak, nodes: 9}]\nmax_nodes: 8": "could never run",
-		"values: [{check: batch, value: gflops, at_least: 1}]": "does not measure", "values: [{check: batch, value: queue, at_most: 1GB}]": "another unit",
+		"":                                      "could not fail",
+		"availability: {logn: {at_least: 9%}}":  "did you mean login?",
+		"availability: {login: {at_least: 0%}}": "never be missed",
+		"workload: [{check: login, nodes: 1}]":  "does not run in a job",
+		"workload: [{check: batch, nodes: 1, for: 1m}]":        "leave out for",
+		"workload: [{check: soak, nodes: 1, for: 1h}]":         "do not fit",
+		"workload: [{check: soak, nodes: 9}]\nmax_nodes: 8":    "could never run",
+		"values: [{check: batch, value: gflops, at_least: 1}]": "does not measure",
+		"values: [{check: batch, value: queue, at_most: 1GB}]": "another unit",
 	} {
-		if err := bind(t, []byte("name: t\nduration: 1h\n"+clauses)); err == nil || !strings.Contains(err.Error(), words) {
+		err := bind(t, []byte("name: t\nduration: 1h\n"+clauses))
+		if err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%s: want %q, got %v", clauses, words, err)
 		}
 	}
 }
 
 func TestANoteExcusesNoJobThatFailsAfterTheIncidentHasChanged(t *testing.T) {
-	b := newBench(t)
+	f := newFixture(t)
 	for later, want := range map[rune]string{'x': "pass: pass pass", 'd': "fail: pass fail"} {
 		for i, letter := range []rune{'x', 'x', later} {
-			b.add(results.Result{Check: "hpl", Origin: results.Scheduled, Finding: findings[letter]}, time.Duration(i)*30*time.Second)
+			f.add(results.Result{Check: "hpl", Origin: results.Scheduled, Finding: findings[letter]}, time.Duration(i)*30*time.Second)
 		}
-		b.add(results.Result{Check: "hpl", Origin: results.Scheduled, Finding: findings['.']}, time.Hour)
-		note := health.Note{Check: "hpl", Vantage: fmt.Sprint("v", b.made), Period: results.Period{From: epoch, To: epoch.Add(31 * time.Second)}, Responsible: "outside"}
-		if err := b.state.AddOverlay(store.Overlay{Notes: []health.Note{note}}); err != nil {
-			t.Fatal(err)
-		}
-		b.jobs("..x.").expect(want, "availability: {hpl: {at_least: 1%}}\nworkload: [{check: hpl, nodes: 3}]\nexclude: {responsible: outside}")
+		f.add(results.Result{Check: "hpl", Origin: results.Scheduled, Finding: findings['.']}, time.Hour)
+		must(t, f.state.AddOverlay(f.outsideNote("hpl", results.Period{From: epoch, To: epoch.Add(31 * time.Second)})))
+		terms := "availability: {hpl: {at_least: 1%}}\nworkload: [{check: hpl, nodes: 3}]\nexclude: {responsible: outside}"
+		f.jobs("..x.").expect(want, terms)
 	}
 }
 
 func TestBoundsInTwoUnitsAreRefused(t *testing.T) {
-	for bounds, isRefused := range map[string]bool{"at_least: 5, at_most: 10GB/s": true, "at_least: 1s, at_most: 10GB/s": true, "at_least: 0, at_most: 1s": false, "at_least: 5MB/s, at_most: 1GB/s": false} {
-		if _, err := ReadTerms("terms", []byte("name: t\nduration: 1h\nvalues: [{check: c, value: v, "+bounds+"}]")); (err != nil) != isRefused {
+	for bounds, isRefused := range map[string]bool{
+		"at_least: 5, at_most: 10GB/s":    true,
+		"at_least: 1s, at_most: 10GB/s":   true,
+		"at_least: 0, at_most: 1s":        false,
+		"at_least: 5MB/s, at_most: 1GB/s": false,
+	} {
+		_, err := ReadTerms("terms", []byte("name: t\nduration: 1h\nvalues: [{check: c, value: v, "+bounds+"}]"))
+		if (err != nil) != isRefused {
 			t.Errorf("%s: %v", bounds, err)
 		}
 	}

@@ -23,98 +23,120 @@ import (
 	"hpcanary/results"
 )
 
-// ErrRefused marks a bundle that is at fault, and not this host.
+// ErrRefused marks an error that is the bundle's fault, and not this machine's.
 var ErrRefused = errors.New("the bundle is refused")
 
 func refuse(why string) error { return fmt.Errorf("%w: %s", ErrRefused, why) }
 
-// unpacked is a bundle in memory, with its results compressed.
+// unpacked is a bundle in memory.
 type unpacked struct {
+	// files are by name. The results are not kept as text, but in batch.
 	files map[string][]byte
-	// sums are lines of sha256sum.
-	sums     []string
-	batch    *store.Batch
+	// sums are the files' SHA-256 as they were read, by name.
+	sums  map[string][]byte
+	batch *store.Batch
+	// badLines says why the results could not be read.
 	badLines error
 }
 
 // Verified is a bundle's verdict, computed again.
 type Verified struct {
 	Verdict
-	// HasSameReports is false for reports that another version may have worded and drawn differently.
+	// HasSameReports is false if the bundle's reports differ from this version's, and say that another version wrote them.
 	HasSameReports bool
 }
 
 // Verify reads a bundle of at most limit bytes unpacked, and computes its verdict again. It writes
 // none of the bundle's files anywhere. Wanted, if not empty, is the digest that was handed over.
-func Verify(bundle io.ReadSeeker, wanted string, limit int64, render Render) (verdict Verified, digest string, err error) {
+func Verify(bundle io.ReadSeeker, wanted string, limit int64, render Render) (verified Verified, digest string, err error) {
 	whole := sha256.New()
-	if size, err := io.Copy(whole, io.LimitReader(bundle, limit+1)); err != nil {
-		return verdict, "", err
-	} else if size > limit {
-		return verdict, "", tooLarge("the file", limit)
+	size, err := io.Copy(whole, io.LimitReader(bundle, limit+1))
+	if err != nil {
+		return verified, "", err
+	}
+	if size > limit {
+		return verified, "", tooLarge("the file", limit)
 	}
 	digest = fmt.Sprintf("%x", whole.Sum(nil))
 	if wanted != "" && wanted != digest {
-		return verdict, digest, refuse("its digest is " + digest + ", and not the one that was handed over; it is another bundle, or has been changed")
+		why := "its digest is " + digest + ", and not the one that was handed over; it is another bundle, or has been changed"
+		return verified, digest, refuse(why)
 	}
 	if _, err := bundle.Seek(0, io.SeekStart); err != nil {
-		return verdict, digest, err
+		return verified, digest, err
 	}
-	var writer string
 	u, err := unpack(bundle, limit)
-	if err == nil {
-		err = u.checkSums()
+	if err != nil {
+		return verified, digest, err
 	}
-	if err == nil {
-		verdict.Verdict, writer, err = u.checkClaim()
+	verified, err = u.verify(render)
+	return verified, digest, err
+}
+
+func (u *unpacked) verify(render Render) (verified Verified, err error) {
+	if err := u.checkSums(); err != nil {
+		return verified, err
 	}
-	if err == nil {
-		verdict.HasSameReports, err = u.hasReportsOf(verdict.Verdict, render)
+	claimed, err := u.readClaim()
+	if err != nil {
+		return verified, err
 	}
-	if err == nil && !verdict.HasSameReports && writer == version.String() {
+	verified.Verdict, err = recompute(u.batch, claimed.Trial, claimed.AsOf)
+	if err != nil {
+		return verified, err
+	}
+	if err := claimed.holdAgainst(verified.Verdict); err != nil {
+		return verified, err
+	}
+	verified.HasSameReports, err = u.hasReportsOf(verified.Verdict, render)
+	isOfThisVersion := claimed.Figures.Version == version.String()
+	if err == nil && isOfThisVersion && !verified.HasSameReports {
 		err = refuse("its evidence does not give the report that it holds")
 	}
-	return verdict, digest, err
+	return verified, err
 }
 
 func tooLarge(what string, limit int64) error {
 	return refuse(what + " is larger than " + units.Format(float64(limit), units.Bytes) + "; if you expect that, raise --max-size")
 }
 
+func damaged(err error) error {
+	return refuse("it is damaged, or is no bundle (" + err.Error() + "); ask for it again")
+}
+
 func unpack(bundle io.Reader, limit int64) (*unpacked, error) {
-	damaged := func(err error) error {
-		return refuse("it is damaged, or is no bundle (" + err.Error() + "); ask for it again")
-	}
+	const forHeaders = 1 << 20
 	zipped, err := gzip.NewReader(bundle)
 	if err != nil {
 		return nil, damaged(err)
 	}
-	const padding = 1 << 20
-	content := io.LimitReader(zipped, limit+padding)
-	u := &unpacked{files: map[string][]byte{}}
-	files := tar.NewReader(content)
+	content := io.LimitReader(zipped, limit+forHeaders)
+	archive := tar.NewReader(content)
+	u := &unpacked{files: map[string][]byte{}, sums: map[string][]byte{}}
 	left := limit
 	for {
-		header, err := files.Next()
+		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, damaged(err)
 		}
 		name := path.Clean(header.Name)
-		_, isRepeated := u.files[name]
+		isRepeated := u.sums[name] != nil
+		isPart := header.Typeflag == tar.TypeReg && slices.Contains(bundleFiles, name)
 		left -= header.Size
 		switch {
 		case name == "." && header.Typeflag == tar.TypeDir:
 			continue
-		case isRepeated || header.Typeflag != tar.TypeReg || !slices.Contains([]string{termsFile, verdictFile, pageFile, resultsFile, sumsFile}, name):
+		case isRepeated || !isPart:
 			return nil, refuse("it holds " + plaintext.Quote(header.Name) + ", which is no part of a bundle, or is there twice")
 		case left < 0:
 			return nil, tooLarge("what it holds", limit)
 		case name != resultsFile && header.Size > limit/8:
 			return nil, tooLarge(name, limit/8)
 		}
-		if err := u.take(name, files); err != nil {
+		if err := u.readFile(name, archive); err != nil {
 			return nil, damaged(err)
 		}
 	}
@@ -124,27 +146,27 @@ func unpack(bundle io.Reader, limit int64) (*unpacked, error) {
 	return u, nil
 }
 
-func (u *unpacked) take(name string, file io.Reader) (err error) {
+func (u *unpacked) readFile(name string, file io.Reader) (err error) {
 	sum := sha256.New()
 	file = io.TeeReader(file, sum)
-	u.files[name] = nil
 	if name == resultsFile {
 		u.batch, u.badLines = store.ReadExport(file, name, "unnamed")
-		_, err = io.Copy(io.Discard, file)
+		_, err = io.Copy(io.Discard, file) // the sum is of all of it, even after a bad line
 	} else {
 		u.files[name], err = io.ReadAll(file)
 	}
-	u.sums = append(u.sums, fmt.Sprintf("%x  %s", sum.Sum(nil), name))
+	u.sums[name] = sum.Sum(nil)
 	return err
 }
 
 func (u *unpacked) checkSums() error {
 	listed := strings.Split(string(u.files[sumsFile]), "\n")
-	for _, name := range []string{sumsFile, termsFile, verdictFile, pageFile, resultsFile} {
-		at := slices.IndexFunc(u.sums, func(line string) bool { return strings.HasSuffix(line, "  "+name) })
-		if at < 0 {
+	for _, name := range bundleFiles {
+		if u.sums[name] == nil {
 			return refuse("it lacks " + name)
-		} else if name != sumsFile && !slices.Contains(listed, u.sums[at]) {
+		}
+		line := fmt.Sprintf("%x  %s", u.sums[name], name)
+		if name != sumsFile && !slices.Contains(listed, line) {
 			return refuse(name + " has been changed: it does not have the digest that " + sumsFile + " gives")
 		}
 	}
@@ -165,47 +187,52 @@ type claim struct {
 	} `json:"availability"`
 }
 
-// checkClaim also returns the version that the bundle says it was written by.
-func (u *unpacked) checkClaim() (Verdict, string, error) {
-	var claimed claim
-	err := json.Unmarshal(u.files[verdictFile], &claimed)
+// readClaim reads the bundle's own verdict, and makes sure that it is about the bundle's terms.
+func (u *unpacked) readClaim() (claimed claim, err error) {
+	err = json.Unmarshal(u.files[verdictFile], &claimed)
 	err = errors.Join(err, store.CheckTrial(claimed.Trial, claimed.AsOf))
 	if err != nil {
-		return Verdict{}, "", refuse(verdictFile + " cannot be read: " + plaintext.Line(err.Error(), 300))
+		return claimed, refuse(verdictFile + " cannot be read: " + plaintext.Line(err.Error(), 300))
 	}
-	if current := claimed.Trial.Current(); current.Terms != string(u.files[termsFile]) || current.TermsDigest != fmt.Sprintf("%x", sha256.Sum256(u.files[termsFile])) {
-		return Verdict{}, "", refuse(termsFile + " is not the terms that the trial froze")
-	} else if _, err := ReadTerms(termsFile, u.files[termsFile]); err != nil {
-		return Verdict{}, "", refuse("its terms cannot be read; a newer hpcanary may: " + plaintext.Line(err.Error(), 300))
+	terms := u.files[termsFile]
+	frozen := claimed.Trial.Current()
+	if frozen.Terms != string(terms) || frozen.TermsDigest != digestOf(terms) {
+		return claimed, refuse(termsFile + " is not the terms that the trial froze")
 	}
-	verdict, err := recompute(u.batch, claimed.Trial, claimed.AsOf)
-	if err != nil {
-		return verdict, "", err
+	if _, err := ReadTerms(termsFile, terms); err != nil {
+		return claimed, refuse("its terms cannot be read; a newer hpcanary may: " + plaintext.Line(err.Error(), 300))
 	}
-	if verdict.Status != claimed.Status || len(verdict.Clauses) != len(claimed.Clauses) {
-		return verdict, "", refuse(fmt.Sprintf("its report says %s, and its evidence gives %s", plaintext.Quote(string(claimed.Status)), verdict.Status))
-	}
-	for i, clause := range verdict.Clauses {
-		if said := claimed.Clauses[i]; said.Kind != clause.Kind || said.Subject != clause.Subject || said.Status != clause.Status || !isAlike(said.Figure, clause.Figure) || said.Target != clause.Target {
-			return verdict, "", refuse(fmt.Sprintf("its evidence gives another figure for %s of %s than its report does", clause.Kind, clause.Subject))
-		}
-	}
-	return verdict, claimed.Figures.Version, nil
+	return claimed, nil
 }
 
-// laterKeys are those that the first release's report.json lacks.
+// holdAgainst refuses a claim that differs from the verdict which the evidence gives.
+func (c claim) holdAgainst(verdict Verdict) error {
+	if verdict.Status != c.Status || len(verdict.Clauses) != len(c.Clauses) {
+		return refuse(fmt.Sprintf("its report says %s, and its evidence gives %s", plaintext.Quote(string(c.Status)), verdict.Status))
+	}
+	for i, clause := range verdict.Clauses {
+		said := c.Clauses[i]
+		isSameTerm := said.Kind == clause.Kind && said.Subject == clause.Subject && said.Target == clause.Target
+		isSameOutcome := said.Status == clause.Status && isAlike(said.Figure, clause.Figure)
+		if !isSameTerm || !isSameOutcome {
+			return refuse(fmt.Sprintf("its evidence gives another figure for %s of %s than its report does", clause.Kind, clause.Subject))
+		}
+	}
+	return nil
+}
+
+// laterKeys matches the keys that the first release's report.json lacks.
 var laterKeys = regexp.MustCompile(
 	`(?m)^ *"(?:severity|degraded_seconds|blocked_seconds)": .*,\n|^( *"state": "\w+",\n) *"targets": \[\],\n`,
 )
 
+// hasReportsOf reports whether the bundle's two reports are, byte for byte, those of the verdict.
 func (u *unpacked) hasReportsOf(verdict Verdict, render Render) (bool, error) {
-	var page bytes.Buffer
-	text, err := json.MarshalIndent(verdict, "", "  ")
-	err = errors.Join(err, render(&page, verdict))
-	if verdict.Figures.Rules.AreFirstEdition() && !bytes.Equal(text, u.files[verdictFile]) {
-		text = laterKeys.ReplaceAll(text, []byte("$1"))
+	asJSON, page, err := reportsOf(verdict, render)
+	if verdict.Figures.Rules.AreFirstEdition() && !bytes.Equal(asJSON, u.files[verdictFile]) {
+		asJSON = laterKeys.ReplaceAll(asJSON, []byte("$1"))
 	}
-	return bytes.Equal(text, u.files[verdictFile]) && bytes.Equal(page.Bytes(), u.files[pageFile]), err
+	return bytes.Equal(asJSON, u.files[verdictFile]) && bytes.Equal(page, u.files[pageFile]), err
 }
 
 // isAlike allows for the last bits, in which processors differ.
