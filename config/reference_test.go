@@ -203,7 +203,7 @@ func loadTerms(text string) (settings, error) {
 		return settings{}, err
 	}
 	terms.Text = ""
-	rules := terms.Over(config.DefaultRules())
+	rules := terms.ApplyTo(config.DefaultRules())
 	return settings{fields: describe(reflect.ValueOf(terms)) + describe(reflect.ValueOf(rules))}, nil
 }
 

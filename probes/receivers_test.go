@@ -1,4 +1,3 @@
 package probes_test
 
 // The manual's examples have alerts, whose keys package alert reads.
-import _ "hpcanary/internal/output/alert"

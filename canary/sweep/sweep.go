@@ -1,5 +1,5 @@
 // Package sweep tests many nodes through the batch system, and narrows what goes wrong down to a node or a link.
-// It also decides, from the results of a run, whether the machine can be opened to users. docs/sweeps.md has the rules.
+// It also decides, from the results of a run, whether the machine can be opened to users. docs/test-after-maintenance.md has the rules.
 //
 // Start at Sweep.Run. A sweep chooses its nodes (nodes.go), cuts them into chunks (chunks.go), runs each chunk as a job
 // (dispatch.go) and records the reports (record.go). It then finds the node that broke a job (recover.go), and measures

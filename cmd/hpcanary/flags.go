@@ -11,7 +11,6 @@ import (
 
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/report"
 )
 
 // parsed is a flag that is read as the same value would be in the config.
@@ -66,7 +65,7 @@ func formatFlag(command *cobra.Command, value *format, more ...format) {
 
 // requireKnown refuses an argument that is not among the names of its kind.
 func requireKnown(kind string, names, known []string) error {
-	return report.RequireKnown(kind, names, known)
+	return yamlfile.RequireKnown(kind, names, known)
 }
 
 // parseWords takes the text of a note or a window. It refuses what it would have to cut, since that text is evidence.

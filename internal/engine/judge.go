@@ -170,13 +170,13 @@ func (r *runner) judgeTargets(targets []results.Result) results.Finding {
 }
 
 // verdictStart dates a verdict no earlier than any of its targets, since it ends its round.
-// Rounds overlap, so it also moves a verdict that would come before the last one.
+// Rounds overlap, so it also moves a verdict to after the last one. The store keeps no order among verdicts of one moment.
 func (r *runner) verdictStart(started time.Time, targets []results.Result) time.Time {
 	for _, target := range targets {
 		started = results.Later(started, target.Start)
 	}
-	lag := r.lastVerdict.Sub(started)
-	if lag > 0 && lag < time.Minute { // a longer lag means that the clock was set back
+	lag := r.lastVerdict.Sub(started.Truncate(time.Millisecond))
+	if lag >= 0 && lag < time.Minute { // a longer lag means that the clock was set back
 		return r.lastVerdict.Add(time.Millisecond)
 	}
 	return started

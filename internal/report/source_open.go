@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"hpcanary/config"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -152,7 +153,7 @@ func (s *Source) choose(choice Choice, configHasRules bool) error {
 			s.Checks = append(s.Checks, check.Name)
 		}
 	}
-	for _, check := range sortedNames(recorded[s.Vantage]) { // a check that has left the config keeps its history
+	for _, check := range yamlfile.SortedNames(recorded[s.Vantage]) { // a check that has left the config keeps its history
 		if !slices.Contains(s.Checks, check) {
 			s.Checks = append(s.Checks, check)
 		}
@@ -165,7 +166,7 @@ func chooseVantage(chosen, own string, recorded map[string][]string, imports []s
 	vantages := slices.Sorted(maps.Keys(recorded))
 	switch {
 	case chosen != "":
-		return chosen, RequireKnown("vantage", []string{chosen}, sortedNames(vantages, []string{own}))
+		return chosen, yamlfile.RequireKnown("vantage", []string{chosen}, yamlfile.SortedNames(vantages, []string{own}))
 	case recorded[own] != nil || len(vantages) == 0:
 		return own, nil
 	case len(imports) == 1 && recorded[imports[0].Vantage] != nil:

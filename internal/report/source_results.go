@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -30,7 +31,7 @@ func (s Source) RequireCheck(name string) (err error) {
 	if err != nil {
 		return err
 	}
-	return RequireKnown("check", []string{name}, known)
+	return yamlfile.RequireKnown("check", []string{name}, known)
 }
 
 // EachResult visits the results that match, and stops at the first error.
@@ -50,7 +51,7 @@ func (s Source) EachResult(query ResultQuery, visit func(results.Result) error) 
 // That includes the checks that they need, and the earlier results of an incident that was under way at its start.
 func (s Source) Export(out io.Writer, names []string, when When) error {
 	period, err := s.PeriodOrAllTime(when)
-	err = errors.Join(err, RequireKnown("check", names, s.Checks))
+	err = errors.Join(err, yamlfile.RequireKnown("check", names, s.Checks))
 	if err != nil {
 		return err
 	}

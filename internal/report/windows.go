@@ -9,6 +9,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -38,13 +39,13 @@ func (s Source) DeclareWindow(request WindowRequest, configured []*config.Check)
 	}
 	known, storeErr := s.EveryCheck()
 	ofCluster, clusterErr := checksOfCluster(configured, request.Cluster)
-	err := errors.Join(periodErr, storeErr, clusterErr, RequireKnown("check", request.Checks, known))
+	err := errors.Join(periodErr, storeErr, clusterErr, yamlfile.RequireKnown("check", request.Checks, known))
 	if err != nil {
 		return health.Window{}, err
 	}
 	window := health.Window{
 		ID:       "m" + agent.NewToken()[:7],
-		Checks:   sortedNames(ofCluster, request.Checks),
+		Checks:   yamlfile.SortedNames(ofCluster, request.Checks),
 		Period:   results.Period{From: period.From.UTC(), To: period.To.UTC()},
 		Declared: s.Now.UTC(),
 		By:       request.By,
@@ -72,7 +73,7 @@ func checksOfCluster(configured []*config.Check, cluster string) (checks []strin
 			checks = append(checks, check.Name)
 		}
 	}
-	return checks, RequireKnown("cluster with checks", []string{cluster}, sortedNames(clusters))
+	return checks, yamlfile.RequireKnown("cluster with checks", []string{cluster}, yamlfile.SortedNames(clusters))
 }
 
 // EndWindow ends the window with that id now, or calls it off if it has not begun.

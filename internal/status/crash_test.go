@@ -9,6 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"hpcanary/internal/engine"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
@@ -27,7 +28,7 @@ func planOf(t *testing.T, check string) *probes.Plan {
 func TestACrashInReadingTheStoreCostsOnlyThePast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := New(nil, slog.New(slog.DiscardHandler)) // each use of its store panics
-		s.Snapshot = func(time.Time) Snapshot { panic("BUG") }
+		s.Snapshot = func(time.Time) engine.Snapshot { panic("BUG") }
 		s.Apply(planOf(t, "port"))
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()

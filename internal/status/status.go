@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/store"
@@ -23,7 +24,7 @@ import (
 // Status follows a daemon, and makes its views. It is safe for many goroutines.
 type Status struct {
 	// Snapshot asks the engine for its state. It must be set before the first View.
-	Snapshot func(now time.Time) Snapshot
+	Snapshot func(now time.Time) engine.Snapshot
 	// Generated, if set, is when the demo's made-up history ends.
 	Generated time.Time
 

@@ -12,12 +12,9 @@ import (
 	"hpcanary/results"
 )
 
-// Snapshot is the engine's part of a view.
-type Snapshot = engine.Snapshot
-
 // View is everything at one moment. Its States are those of the Plan's checks, in order.
 type View struct {
-	Snapshot
+	engine.Snapshot
 	Plan *probes.Plan
 	// Now is in the config's zone.
 	Now time.Time
@@ -41,7 +38,7 @@ type View struct {
 }
 
 // newView is where every view begins, whether its snapshot is from the running engine or from the store. The caller adds the History.
-func newView(plan *probes.Plan, snapshot Snapshot, now time.Time) View {
+func newView(plan *probes.Plan, snapshot engine.Snapshot, now time.Time) View {
 	view := View{Snapshot: snapshot, Plan: plan, Now: now.In(plan.Config.Timezone), states: map[string]health.State{}}
 	for _, state := range plan.BlameElements(snapshot.States) {
 		view.states[state.Verdict.Check] = state

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/results"
 )
@@ -14,7 +15,7 @@ func TestACheckThatHasNeverRunHidesNoStuckProber(t *testing.T) {
 	fresh := health.State{Verdict: pass}
 	stale := fresh.At(now.Add(time.Hour))
 	never := health.Untested("yearly", "")
-	isStuck := func(states ...health.State) bool { return View{Snapshot: Snapshot{States: states}}.IsStuck() }
+	isStuck := func(states ...health.State) bool { return View{Snapshot: engine.Snapshot{States: states}}.IsStuck() }
 	if !isStuck(stale) || !isStuck(stale, never) || isStuck(stale, fresh) || isStuck(never) {
 		t.Error(isStuck(stale), isStuck(stale, never), isStuck(stale, fresh), isStuck(never))
 	}

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"hpcanary/internal/report"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/store"
 )
 
@@ -28,5 +28,5 @@ func Find(state *store.Store, names []string) (record store.Trial, err error) {
 		}
 		known = append(known, candidate.Name)
 	}
-	return record, report.RequireKnown("trial", names, known)
+	return record, yamlfile.RequireKnown("trial", names, known)
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"hpcanary/config"
+	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
@@ -54,8 +55,8 @@ func runScenario(t *testing.T, play func(*scenario)) {
 		}
 		defer database.Close()
 		s.source = status.New(database, log)
-		s.source.Snapshot = func(now time.Time) status.Snapshot {
-			snapshot := status.Snapshot{Overlay: store.Overlay{Windows: s.windows}}
+		s.source.Snapshot = func(now time.Time) engine.Snapshot {
+			snapshot := engine.Snapshot{Overlay: store.Overlay{Windows: s.windows}}
 			for _, state := range s.latest {
 				snapshot.States = append(snapshot.States, state.At(now))
 			}

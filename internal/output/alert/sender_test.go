@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"hpcanary/config"
+	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
@@ -94,12 +95,12 @@ func TestACrashInFindingAlertsIsShownUntilItPasses(t *testing.T) {
 			t.Fatal(err)
 		}
 		var hasCrashed atomic.Bool
-		shared.source.Snapshot = func(time.Time) status.Snapshot {
+		shared.source.Snapshot = func(time.Time) engine.Snapshot {
 			isFirstCall := !hasCrashed.Swap(true)
 			if isFirstCall {
 				panic("BUG")
 			}
-			return status.Snapshot{StoreWorks: true}
+			return engine.Snapshot{StoreWorks: true}
 		}
 		shared.source.Apply(plan)
 		ctx, cancel := context.WithCancel(t.Context())

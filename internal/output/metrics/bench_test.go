@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/status"
 	"hpcanary/probes"
@@ -40,7 +41,7 @@ func passingView(t testing.TB, checks, targetsEach int) status.View {
 		t.Fatal(err)
 	}
 	source := status.New(nil, slog.New(slog.DiscardHandler))
-	source.Snapshot = func(time.Time) status.Snapshot { return status.Snapshot{States: states} }
+	source.Snapshot = func(time.Time) engine.Snapshot { return engine.Snapshot{States: states} }
 	source.Apply(plan)
 	return source.View()
 }

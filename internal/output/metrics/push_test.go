@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"hpcanary/config"
+	"hpcanary/internal/engine"
 	"hpcanary/internal/status"
 	"hpcanary/probes"
 )
@@ -41,7 +42,7 @@ func TestAQueueIsBoundedAndSendsTheNewestFirst(t *testing.T) {
 func TestAnOutputThatCrashesIsFailingAndIsTriedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		source := status.New(nil, slog.New(slog.DiscardHandler))
-		source.Snapshot = func(time.Time) status.Snapshot { return status.Snapshot{} }
+		source.Snapshot = func(time.Time) engine.Snapshot { return engine.Snapshot{} }
 		source.Apply(&probes.Plan{Config: &config.Config{Timezone: time.UTC}})
 		samples := 0
 		sample := func(status.View) batch {
@@ -69,7 +70,7 @@ func TestAnOutputThatCrashesIsFailingAndIsTriedAgain(t *testing.T) {
 
 func TestTheHeartbeatIsWithheldWhileNoAlertCouldBeFound(t *testing.T) {
 	view := status.View{
-		Snapshot:   status.Snapshot{StoreWorks: true},
+		Snapshot:   engine.Snapshot{StoreWorks: true},
 		Deliveries: []status.Delivery{{Name: status.Alerting, Error: "it crashed"}},
 	}
 	sample := heartbeat(config.TimedEndpoint{}).sample(view)

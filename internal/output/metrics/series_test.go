@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
 	"hpcanary/internal/status"
@@ -49,7 +50,7 @@ checks: {scratch: {kind: storage, from: compute, path: /s/c, mount: /s}}`
 	source.Apply(plan)
 	written := func(state health.State) string {
 		var text strings.Builder
-		source.Snapshot = func(time.Time) status.Snapshot { return status.Snapshot{States: []health.State{state}} }
+		source.Snapshot = func(time.Time) engine.Snapshot { return engine.Snapshot{States: []health.State{state}} }
 		for _, result := range state.Results() {
 			metrics.Observe(result, true)
 		}

@@ -13,7 +13,6 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/remote"
-	"hpcanary/internal/report"
 	"hpcanary/probes"
 )
 
@@ -76,7 +75,7 @@ func chooseCluster(settings *config.Config, name string) (*config.Cluster, error
 	case name == "":
 		return nil, errors.New("there are several clusters; name one with --cluster: " + strings.Join(names, ", "))
 	}
-	return nil, report.RequireKnown("cluster with a login", []string{name}, names)
+	return nil, yamlfile.RequireKnown("cluster with a login", []string{name}, names)
 }
 
 func findPublicKey(keyFile string, access *remote.Access) (string, error) {

@@ -13,8 +13,8 @@ import (
 	"hpcanary/canary/sweep"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/engine"
+	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
-	"hpcanary/internal/report"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 )
@@ -96,9 +96,9 @@ func chooseChecks(plan *probes.Plan, names []string, suite string) ([]*probes.Ch
 	if len(names) == 0 && suite == "" {
 		return plan.Checks, nil
 	}
-	err := report.RequireKnown("check", names, plan.CheckNames())
+	err := yamlfile.RequireKnown("check", names, plan.CheckNames())
 	if suite != "" {
-		err = errors.Join(err, report.RequireKnown("suite", []string{suite}, plan.Config.SuiteNames()))
+		err = errors.Join(err, yamlfile.RequireKnown("suite", []string{suite}, plan.Config.SuiteNames()))
 	}
 	var chosen []*probes.Check
 	for _, check := range plan.Checks {

@@ -13,7 +13,6 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/yamlfile"
-	"hpcanary/internal/report"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -153,7 +152,7 @@ func loadComparison(state *store.Store, name string) (*sweep.Comparison, error) 
 		if len(saved) == 0 {
 			return nil, fmt.Errorf("no run has been saved; make one with --save %s, or leave out --compare", name)
 		}
-		return nil, report.RequireKnown("saved run", []string{name}, saved)
+		return nil, yamlfile.RequireKnown("saved run", []string{name}, saved)
 	}
 	comparison := &sweep.Comparison{Name: name, Started: run.Started.UTC(), Before: map[string]health.State{}}
 	for _, check := range run.Checks {

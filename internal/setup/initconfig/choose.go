@@ -113,11 +113,9 @@ func (f Facts) clusterKeys() fields {
 
 func (f Facts) inJob(keys fields, every string) fields {
 	keys = keys.with("queue", f.Queue)
-	switch {
-	case f.Account != "" && f.Batch == "slurm":
-		keys = keys.withList("args", "--account="+f.Account)
-	case f.Account != "":
-		keys = keys.withList("args", "-A", f.Account)
+	if f.Account != "" {
+		dialect, _ := batch.Find(f.Batch)
+		keys = keys.withList("args", dialect.AccountArgs(f.Account)...)
 	}
 	return keys.with("every", every).withList("needs", checkLogin)
 }
