@@ -20,6 +20,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
@@ -87,7 +88,7 @@ func loadIdentity(host config.SSHHost) (id identity, err error) {
 	if err != nil {
 		return id, keyError{"certificate", err.Error() + "; name the file that ssh-keygen -s wrote"}
 	}
-	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(text) //nolint:dogsled // only the key matters
+	parsed, _, _, _, _ := ssh.ParseAuthorizedKey(plaintext.Decode(text)) //nolint:dogsled // only the key matters
 	id.certificate, _ = parsed.(*ssh.Certificate)
 	if id.certificate == nil || id.certificate.CertType != ssh.UserCert {
 		return id, keyError{"certificate", host.Certificate + " is not an OpenSSH user certificate; name the -cert.pub file"}
@@ -104,6 +105,7 @@ func (id *identity) loadKey(host config.SSHHost) error {
 	if err != nil {
 		return keyError{"key", err.Error() + "; name a private key that this user can read"}
 	}
+	text = plaintext.Decode(text)
 	id.signer, err = ssh.ParsePrivateKey(text)
 	locked, isLocked := errors.AsType[*ssh.PassphraseMissingError](err)
 	switch {
@@ -112,7 +114,7 @@ func (id *identity) loadKey(host config.SSHHost) error {
 		if err != nil {
 			return keyError{"passphrase_file", err.Error() + "; name a file that holds only the passphrase"}
 		}
-		id.signer, err = ssh.ParsePrivateKeyWithPassphrase(text, bytes.TrimRight(passphrase, "\r\n"))
+		id.signer, err = ssh.ParsePrivateKeyWithPassphrase(text, bytes.TrimRight(plaintext.Decode(passphrase), "\r\n"))
 		if err != nil {
 			return keyError{"passphrase_file", fmt.Sprintf("it does not unlock %s (%v); put only the passphrase in it", host.Key, err)}
 		}

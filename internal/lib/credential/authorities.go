@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"hpcanary/internal/lib/plaintext"
 )
 
 // GridFolder is where grid hosts keep their authorities.
@@ -53,7 +55,8 @@ func (a *Authorities) addFolder(folder string) (added bool) {
 }
 
 func (a *Authorities) addFile(path, revocations string) (added bool) {
-	rest, _ := os.ReadFile(path) // the caller reports a file that adds nothing
+	content, _ := os.ReadFile(path) // the caller reports a file that adds nothing
+	rest := plaintext.Decode(content)
 	for {
 		var block *pem.Block
 		block, rest = pem.Decode(rest)

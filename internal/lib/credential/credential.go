@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 )
 
@@ -64,6 +65,8 @@ func readCertificate(certPath, keyPath string) (*Credential, error) {
 	if certErr != nil || keyErr != nil {
 		return nil, fmt.Errorf("cannot read our certificate: %w", cmp.Or(certErr, keyErr))
 	}
+	chain = plaintext.Decode(chain)
+	key = plaintext.Decode(key)
 	if bytes.Contains(key, []byte("ENCRYPTED")) {
 		return nil, errors.New(keyPath + " has a passphrase; make a proxy from it with arcproxy and name that as proxy, or use a robot certificate")
 	}
@@ -112,6 +115,7 @@ func isProxy(certificate *x509.Certificate) bool {
 }
 
 // readToken takes the claims of a JWT on trust, since they only tell us when to warn.
+// It does not decode the file: HTCondor's clients read the token themselves, and would send a byte order mark as part of it.
 func readToken(path string) (*Credential, error) {
 	text, err := os.ReadFile(path)
 	if err == nil && len(text) == 0 { // a renewal may have just emptied it

@@ -114,3 +114,15 @@ func TestAHashedFolderBringsItsRevocations(t *testing.T) {
 		}
 	}
 }
+
+func TestAByteOrderMarkDoesNotHideTheFirstCertificate(t *testing.T) {
+	certificate := issue(t, "Robot", day, day, nil)
+	private, _ := x509.MarshalPKCS8PrivateKey(key)
+	path := write(t, filepath.Join(t.TempDir(), "p"), "\ufeff", block("CERTIFICATE", certificate.Raw), block("PRIVATE KEY", private))
+	if _, err := (Files{Cert: path, Key: path}).Read(); err != nil {
+		t.Error(err)
+	}
+	if _, err := ReadAuthorities(path); err != nil {
+		t.Error(err)
+	}
+}

@@ -2,11 +2,11 @@ package yamlfile
 
 import (
 	"bytes"
-	"encoding/binary"
 	"regexp"
 	"slices"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"hpcanary/internal/lib/plaintext"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -19,7 +19,7 @@ var (
 
 // plain undoes what an editor or a web page does to a file, and keeps each line's number.
 func plain(data []byte) []byte {
-	data = lineEnd.ReplaceAll(bytes.TrimPrefix(fromUTF16(data), []byte("\ufeff")), []byte("\n"))
+	data = lineEnd.ReplaceAll(plaintext.Decode(data), []byte("\n"))
 	if !bytes.ContainsAny(data, "\u00a0\u202f") {
 		return data
 	}
@@ -29,21 +29,6 @@ func plain(data []byte) []byte {
 		}
 		return []byte(" ")
 	})
-}
-
-// fromUTF16 leaves a file without that byte order mark as it is.
-func fromUTF16(data []byte) []byte {
-	var order binary.ByteOrder = binary.LittleEndian
-	if bytes.HasPrefix(data, []byte{0xfe, 0xff}) {
-		order = binary.BigEndian
-	} else if !bytes.HasPrefix(data, []byte{0xff, 0xfe}) {
-		return data
-	}
-	var codes []uint16
-	for rest := data[2:]; len(rest) >= 2; rest = rest[2:] {
-		codes = append(codes, order.Uint16(rest))
-	}
-	return []byte(string(utf16.Decode(codes)))
 }
 
 var endsInDigit, startsWithDigit = regexp.MustCompile(`\d$`), regexp.MustCompile(`^\d`)
