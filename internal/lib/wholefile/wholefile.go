@@ -1,27 +1,31 @@
-// Package wholefile writes a file so that no reader, and no crash, finds a part of it.
+// Package wholefile replaces a file atomically, so that neither a reader nor a crash finds it half written.
 package wholefile
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/google/renameio/v2"
 )
 
-// Write has fill write a hidden file beside path, which then takes its place. After an error, what was at path is as it was.
+// Write calls fill with a hidden file beside path, and then renames that file to path.
+// Its mode is 0644 less the umask. After an error, the file at path is unchanged.
 func Write(path string, fill func(*os.File) error) error {
+	// The library would rather start in $TMPDIR, and the file would then lack the folder's group, ACL and SELinux label.
 	folder := filepath.Dir(path)
-	file, err := os.OpenFile(filepath.Join(folder, ".hpcanary-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(folder), renameio.WithPermissions(0o644))
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("cannot write in %s: %w; make it a folder that this user may write", folder, failure.Err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	defer os.Remove(file.Name())
-	if err := errors.Join(fill(file), file.Sync(), file.Close()); err != nil {
+	defer func() { _ = file.Cleanup() }() // the first error is the one to report
+	if err := fill(file.File); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	return file.CloseAtomicallyReplace()
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -27,5 +28,24 @@ func TestAFailedWriteLeavesTheOldFileAndNothingElse(t *testing.T) {
 	expect("third", nil, "third")
 	if err := Write(filepath.Join(path, "below"), nil); err == nil || !strings.Contains(err.Error(), "cannot write in "+path+":") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTheFileStartsHiddenInItsFolderAndFollowsTheUmask(t *testing.T) {
+	usual := syscall.Umask(0o027)
+	defer syscall.Umask(usual)
+	folder := t.TempDir()
+	path := filepath.Join(folder, "file")
+	err := Write(path, func(file *os.File) error {
+		if !strings.HasPrefix(file.Name(), folder+"/.") {
+			t.Errorf("it starts as %s", file.Name())
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if info, err := os.Stat(path); err != nil || info.Mode().Perm() != 0o640 {
+		t.Errorf("got %v, %v", info, err)
 	}
 }
