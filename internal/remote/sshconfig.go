@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"os/user"
@@ -40,12 +41,12 @@ func ParseDestination(text string) (to Destination, err error) {
 		}
 		to.Host = to.Host[at+1:]
 	}
-	if colon := strings.LastIndex(to.Host, ":"); colon >= 0 && (strings.Count(to.Host, ":") == 1 || strings.Contains(to.Host, "]:")) {
-		to.Port, err = strconv.Atoi(to.Host[colon+1:])
+	if host, port, err := net.SplitHostPort(to.Host); err == nil {
+		to.Host = host
+		to.Port, err = strconv.Atoi(port)
 		if err != nil || to.Port < 1 || to.Port > 65535 {
 			return to, fmt.Errorf("%q does not end in a port from 1 to 65535", text)
 		}
-		to.Host = to.Host[:colon]
 	}
 	to.Host = strings.Trim(to.Host, "[]")
 	if !alias.MatchString(strings.TrimLeft(to.Host, ":")) {

@@ -108,7 +108,7 @@ func ping(conn net.Conn) (float64, error) {
 // send returns once the other side has read everything, so that buffers do not flatter the rate.
 func (f Fabric) send(conn net.Conn) (sent int, err error) {
 	block := make([]byte, blockBytes)
-	_, _ = rand.Read(block) // it never fails
+	rand.Read(block)
 	stop := time.Now().Add(longestStage)
 	for block[0] = more; block[0] == more; sent += blockBytes {
 		if sent+blockBytes >= f.Bytes || time.Now().After(stop) {

@@ -121,12 +121,7 @@ func (s *soaking) fail(err error) {
 
 // isProven needs the lock.
 func (s *soaking) isProven() bool {
-	for _, at := range s.proven {
-		if at.IsZero() {
-			return false
-		}
-	}
-	return s.failure == nil
+	return s.failure == nil && !slices.ContainsFunc(s.proven, time.Time.IsZero)
 }
 
 func (s *soaking) keepBeating(ctx context.Context, beat func(Beat)) {

@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -104,14 +106,13 @@ func gridName(certificate *x509.Certificate) (name string) {
 	return name
 }
 
-// isProxy looks for the extension of RFC 3820.
+// proxyExtension marks a grid proxy, by RFC 3820.
+var proxyExtension = asn1.ObjectIdentifier{1, 3, 6, 1, 5, 5, 7, 1, 14}
+
 func isProxy(certificate *x509.Certificate) bool {
-	for _, extension := range certificate.Extensions {
-		if extension.Id.String() == "1.3.6.1.5.5.7.1.14" {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(certificate.Extensions, func(extension pkix.Extension) bool {
+		return extension.Id.Equal(proxyExtension)
+	})
 }
 
 // readToken takes the claims of a JWT on trust, since they only tell us when to warn.

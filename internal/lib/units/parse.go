@@ -2,6 +2,7 @@
 package units
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"regexp"
@@ -120,15 +121,12 @@ func exampleOf(d Dimension) string {
 	}[d]
 }
 
-type unitError string
-
-func (e unitError) Error() string { return string(e) }
-
-const (
-	errNoUnit      unitError = "has no unit"
-	errWrongUnit   unitError = "has the wrong unit"
-	errBitsOrBytes unitError = "could mean bits or bytes"
-	errMonths      unitError = "could mean minutes or months"
+// These errors are worded to follow the quoted text in a message.
+var (
+	errNoUnit      = errors.New("has no unit")
+	errWrongUnit   = errors.New("has the wrong unit")
+	errBitsOrBytes = errors.New("could mean bits or bytes")
+	errMonths      = errors.New("could mean minutes or months")
 )
 
 func convert(d Dimension, number float64, unit string) (float64, error) {
@@ -138,7 +136,7 @@ func convert(d Dimension, number float64, unit string) (float64, error) {
 		}
 		return 0, errNoUnit
 	}
-	factor, err := 0.0, error(errWrongUnit)
+	factor, err := 0.0, errWrongUnit
 	switch d {
 	case Seconds:
 		factor, err = secondsIn(unit)
