@@ -30,6 +30,31 @@ type Command struct {
 	OnProber bool `json:"-"`
 }
 
+func (c *Command) Validate(Where) error { return nil }
+
+func (c *Command) Admit(grants *Grants, where Where) error {
+	if where.InJob() {
+		return requireListed("the command", c.Line, "job_commands", grants.JobCommands)
+	}
+	return requireListed("the command", c.Line, "login_commands", grants.LoginCommands)
+}
+
+func (c *Command) Grant(grants *Grants, where Where) {
+	if where.InJob() {
+		Allow(&grants.JobCommands, c.Line)
+	} else {
+		Allow(&grants.LoginCommands, c.Line)
+	}
+}
+
+func (c *Command) Longest(limit time.Duration, _ int) time.Duration { return limit }
+
+func (c *Command) Run(ctx context.Context, node Node) []results.Result {
+	ctx, cancel := context.WithTimeout(ctx, node.Limit)
+	defer cancel()
+	return []results.Result{c.Execute(ctx, "", node.Env)}
+}
+
 // ValuePattern turns the last match of its one group into a value.
 type ValuePattern struct {
 	Name    string `json:"name"`
@@ -39,7 +64,7 @@ type ValuePattern struct {
 }
 
 // Execute runs the line in folder, within the deadline of ctx. A nil env is this process's own.
-func (c Command) Execute(ctx context.Context, folder string, env []string) results.Result {
+func (c *Command) Execute(ctx context.Context, folder string, env []string) results.Result {
 	started := time.Now()
 	output, err := process.Run(ctx, process.Command{Path: "/bin/sh", Args: []string{"-c", c.Line}, Dir: folder, Env: env, EndsChildren: true})
 	result := results.Result{Seconds: units.Elapsed(time.Since(started))}
@@ -79,7 +104,7 @@ func looksLikePlugin(output process.Output, saysState *regexp.Regexp) bool {
 }
 
 // judge reads the exit status, and adds any performance data to the result.
-func (c Command) judge(output process.Output, result *results.Result) results.Finding {
+func (c *Command) judge(output process.Output, result *results.Result) results.Finding {
 	const longest = 300
 	const warning, critical, unknown, cannotExecute, notFound = 1, 2, 3, 126, 127
 	firstLine, rest, _ := strings.Cut(strings.TrimSpace(output.Stdout), "\n")
@@ -116,7 +141,7 @@ func (c Command) judge(output process.Output, result *results.Result) results.Fi
 }
 
 // rejects quotes the first line that holds what must not be there: a benchmark can exit 0 with a wrong result.
-func (c Command) rejects(output process.Output) error {
+func (c *Command) rejects(output process.Output) error {
 	if c.Reject == "" {
 		return nil
 	}
@@ -163,7 +188,7 @@ func readPerfdata(text string) (values results.Measures, measured results.Entrie
 }
 
 // extract fails a run whose output lacks anything that was asked for: a benchmark can exit 0 without a result.
-func (c Command) extract(stdout string, values *results.Measures) (missing error) {
+func (c *Command) extract(stdout string, values *results.Measures) (missing error) {
 	lacks := func(what string) {
 		missing = cmp.Or[error](missing, fault.Fail(results.ReasonMismatch, "", "the output lacks "+what+"; it ends "+plaintext.Quote(stdout)))
 	}
@@ -202,29 +227,4 @@ func lastMatch(pattern *regexp.Regexp, text string) string {
 		}
 		text = text[last[0]:]
 	}
-}
-
-func (*Command) Validate(Where) error { return nil }
-
-func (c *Command) Admit(grants *Grants, where Where) error {
-	if where.InJob() {
-		return requireListed("the command", c.Line, "job_commands", grants.JobCommands)
-	}
-	return requireListed("the command", c.Line, "login_commands", grants.LoginCommands)
-}
-
-func (c *Command) Grant(grants *Grants, where Where) {
-	if where.InJob() {
-		Allow(&grants.JobCommands, c.Line)
-	} else {
-		Allow(&grants.LoginCommands, c.Line)
-	}
-}
-
-func (*Command) Longest(limit time.Duration, _ int) time.Duration { return limit }
-
-func (c *Command) Run(ctx context.Context, node Node) []results.Result {
-	ctx, cancel := context.WithTimeout(ctx, node.Limit)
-	defer cancel()
-	return []results.Result{c.Execute(ctx, "", node.Env)}
 }

@@ -69,7 +69,7 @@ func TestTheLastOfManyMatchesCounts(t *testing.T) {
 func TestACommandThatNeverEndsFails(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	defer cancel()
-	if got := (Command{Line: "yes 'OK | n=1'"}).Execute(ctx, "", nil); got.Reason != results.ReasonTimeout || len(got.Values) > 0 {
+	if got := (&Command{Line: "yes 'OK | n=1'"}).Execute(ctx, "", nil); got.Reason != results.ReasonTimeout || len(got.Values) > 0 {
 		t.Errorf("got %+v", got)
 	}
 }

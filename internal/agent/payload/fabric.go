@@ -43,72 +43,6 @@ type Fabric struct {
 	Ports []string `json:"ports,omitempty"`
 }
 
-// Pair is two places of a job. The first calls the second.
-type Pair [2]int
-
-// Ring gives each place its two neighbours and the place opposite. Up to four places, that is every pair.
-func Ring(nodes int) (pairs []Pair) {
-	for _, first := range []int{0, 1} {
-		for i := first; i+1 < nodes; i += 2 {
-			pairs = append(pairs, Pair{i, i + 1})
-		}
-	}
-	if nodes > 2 {
-		pairs = append(pairs, Pair{0, nodes - 1})
-	}
-	for i := 0; nodes > 3 && i < nodes/2; i++ {
-		pairs = append(pairs, Pair{i, i + nodes/2})
-	}
-	return pairs
-}
-
-// Rounds puts each pair in the first round in which both of its places are free.
-func Rounds(pairs []Pair) (rounds [][]Pair) {
-	taken := map[int][]int{}
-	for _, pair := range pairs {
-		round := 0
-		for slices.Contains(taken[pair[0]], round) || slices.Contains(taken[pair[1]], round) {
-			round++
-		}
-		if round == len(rounds) {
-			rounds = append(rounds, nil)
-		}
-		rounds[round] = append(rounds[round], pair)
-		taken[pair[0]], taken[pair[1]] = append(taken[pair[0]], round), append(taken[pair[1]], round)
-	}
-	return rounds
-}
-
-func (f Fabric) rounds(nodes int) [][]Pair {
-	if len(f.Pairs) == 0 {
-		return Rounds(Ring(nodes))
-	}
-	return Rounds(f.Pairs)
-}
-
-// Longest is how long the test can take: a pair that starts just within the limit is given its time.
-func (*Fabric) Longest(limit time.Duration, _ int) time.Duration { return limit + limit/2 + lateness }
-
-// test returns the node's own result, without a target, and then those of the pairs
-// in which it called. With MPI the pairs have been measured already, and the error
-// counters from before that are in the file named counters.
-func (f Fabric) test(ctx context.Context, limit time.Duration, place Place, counters string) []results.Result {
-	var pairs []results.Result
-	var err error
-	before := readPorts(infiniBand)
-	if f.Transport == MPI {
-		before.recall(readText(counters))
-	} else if place.Nodes > 1 {
-		pairs, err = (&tcpNode{Fabric: f, peer: peer{Place: place}, limit: limit}).run(ctx)
-	}
-	own := readPorts(infiniBand).judge(before, f.Ports)
-	if err != nil && own.Status.Up() {
-		own.Finding = fault.From(err).Finding
-	}
-	own.Notes.Set(results.NoteTransport, string(f.Transport))
-	return append([]results.Result{own}, pairs...)
-}
-
 // MaxFabricBytes bounds what a pair sends, whatever the site allows.
 const MaxFabricBytes = 1 << 30
 
@@ -148,6 +82,72 @@ func (f *Fabric) Grant(grants *Grants, _ Where) {
 	Allow(&grants.MPILaunchers, f.Launcher)
 }
 
+// Longest is how long the test can take: a pair that starts just within the limit is given its time.
+func (f *Fabric) Longest(limit time.Duration, _ int) time.Duration { return limit + limit/2 + lateness }
+
 func (f *Fabric) Run(ctx context.Context, node Node) []results.Result {
 	return f.test(ctx, node.Limit, node.Place, node.MPIFiles.Counters(node.Node))
+}
+
+// Pair is two places of a job. The first calls the second.
+type Pair [2]int
+
+// Ring gives each place its two neighbours and the place opposite. Up to four places, that is every pair.
+func Ring(nodes int) (pairs []Pair) {
+	for _, first := range []int{0, 1} {
+		for i := first; i+1 < nodes; i += 2 {
+			pairs = append(pairs, Pair{i, i + 1})
+		}
+	}
+	if nodes > 2 {
+		pairs = append(pairs, Pair{0, nodes - 1})
+	}
+	for i := 0; nodes > 3 && i < nodes/2; i++ {
+		pairs = append(pairs, Pair{i, i + nodes/2})
+	}
+	return pairs
+}
+
+// Rounds puts each pair in the first round in which both of its places are free.
+func Rounds(pairs []Pair) (rounds [][]Pair) {
+	taken := map[int][]int{}
+	for _, pair := range pairs {
+		round := 0
+		for slices.Contains(taken[pair[0]], round) || slices.Contains(taken[pair[1]], round) {
+			round++
+		}
+		if round == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[round] = append(rounds[round], pair)
+		taken[pair[0]], taken[pair[1]] = append(taken[pair[0]], round), append(taken[pair[1]], round)
+	}
+	return rounds
+}
+
+func (f *Fabric) rounds(nodes int) [][]Pair {
+	if len(f.Pairs) == 0 {
+		return Rounds(Ring(nodes))
+	}
+	return Rounds(f.Pairs)
+}
+
+// test returns the node's own result, without a target, and then those of the pairs
+// in which it called. With MPI the pairs have been measured already, and the error
+// counters from before that are in the file named counters.
+func (f *Fabric) test(ctx context.Context, limit time.Duration, place Place, counters string) []results.Result {
+	var pairs []results.Result
+	var err error
+	before := readPorts(infiniBand)
+	if f.Transport == MPI {
+		before.recall(readText(counters))
+	} else if place.Nodes > 1 {
+		pairs, err = (&tcpNode{Fabric: *f, peer: peer{Place: place}, limit: limit}).run(ctx)
+	}
+	own := readPorts(infiniBand).judge(before, f.Ports)
+	if err != nil && own.Status.Up() {
+		own.Finding = fault.From(err).Finding
+	}
+	own.Notes.Set(results.NoteTransport, string(f.Transport))
+	return append([]results.Result{own}, pairs...)
 }

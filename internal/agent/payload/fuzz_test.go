@@ -24,13 +24,13 @@ func FuzzPlugin(f *testing.F) {
 	f.Add("CRITICAL\n", 2)
 	f.Fuzz(func(t *testing.T, stdout string, code int) {
 		var result results.Result
-		finding := Command{IsPlugin: new(true)}.judge(process.Output{Stdout: stdout, Code: code}, &result)
+		finding := (&Command{IsPlugin: new(true)}).judge(process.Output{Stdout: stdout, Code: code}, &result)
 		values := result.Values
 		if !finding.Status.Valid() || finding.Status.Up() != (code == 0 || code == 1) || len(values) > 50 ||
 			slices.ContainsFunc(values, func(value results.Entry[float64]) bool { return value.Name == "" || notForName.MatchString(value.Name) }) {
 			t.Errorf("got %+v, %v", finding, values)
 		}
-		missing := Command{Expect: "OK", Values: []ValuePattern{{"rate", `^rate (\S+)`, 1e9}}}.extract(stdout, &values)
+		missing := (&Command{Expect: "OK", Values: []ValuePattern{{"rate", `^rate (\S+)`, 1e9}}}).extract(stdout, &values)
 		if _, has := values.Get("rate"); missing == nil && (!has || !strings.Contains(stdout, "OK")) {
 			t.Errorf("nothing was missed, and the values are %v", values)
 		}

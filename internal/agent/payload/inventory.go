@@ -19,6 +19,19 @@ import (
 	"hpcanary/results"
 )
 
+// Inventory describes a node: its image, CPUs and memory. Every policy allows it, since it only reads what any user can.
+type Inventory bool
+
+func (Inventory) Validate(Where) error { return nil }
+
+func (Inventory) Admit(*Grants, Where) error { return nil }
+
+func (Inventory) Grant(*Grants, Where) {}
+
+func (Inventory) Longest(limit time.Duration, _ int) time.Duration { return limit }
+
+func (Inventory) Run(context.Context, Node) []results.Result { return []results.Result{describeNode()} }
+
 // Facts names the notes that should be the same on nodes of one kind.
 func Facts() []string {
 	return []string{results.NoteKernel, results.NoteOS, results.NoteCPUs, results.NoteMemory, results.NoteFSType, results.NoteMountSource, results.NoteMountOptions, results.NoteClientVersion}
@@ -83,16 +96,3 @@ func describeMount(mount *mountinfo.Info) results.Notes {
 	}
 	return notes
 }
-
-// Inventory describes a node: its image, CPUs and memory. Every policy allows it, since it only reads what any user can.
-type Inventory bool
-
-func (Inventory) Validate(Where) error { return nil }
-
-func (Inventory) Admit(*Grants, Where) error { return nil }
-
-func (Inventory) Grant(*Grants, Where) {}
-
-func (Inventory) Longest(limit time.Duration, _ int) time.Duration { return limit }
-
-func (Inventory) Run(context.Context, Node) []results.Result { return []results.Result{describeNode()} }

@@ -25,7 +25,7 @@ const (
 
 var errGarbled = errors.New("it sent something else than the test asks for")
 
-func (f Fabric) converse(conn net.Conn, watch *units.Stopwatch, values *results.Measures) error {
+func (f *Fabric) converse(conn net.Conn, watch *units.Stopwatch, values *results.Measures) error {
 	watch.Begin("ping")
 	latency, err := ping(conn)
 	if err != nil {
@@ -53,7 +53,7 @@ func timed(transfer func() (int, error)) (bytesPerSecond float64, err error) {
 }
 
 // answer tells a caller that its turn has come, and serves it.
-func (f Fabric) answer(conn net.Conn) {
+func (f *Fabric) answer(conn net.Conn) {
 	_, err := conn.Write([]byte{more})
 	message := [pingBytes]byte{more}
 	for pings := 0; err == nil && message[0] == more && pings < maxPings; pings++ {
@@ -106,7 +106,7 @@ func ping(conn net.Conn) (float64, error) {
 }
 
 // send returns once the other side has read everything, so that buffers do not flatter the rate.
-func (f Fabric) send(conn net.Conn) (sent int, err error) {
+func (f *Fabric) send(conn net.Conn) (sent int, err error) {
 	block := make([]byte, blockBytes)
 	rand.Read(block)
 	stop := time.Now().Add(longestStage)
@@ -122,7 +122,7 @@ func (f Fabric) send(conn net.Conn) (sent int, err error) {
 	return sent, err
 }
 
-func (f Fabric) receive(conn net.Conn) (received int, err error) {
+func (f *Fabric) receive(conn net.Conn) (received int, err error) {
 	block := make([]byte, blockBytes)
 	for block[0] = more; block[0] == more; received += blockBytes {
 		if _, err := io.ReadFull(conn, block); err != nil {

@@ -2,155 +2,140 @@ package payload
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/miekg/dns"
 
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/lib/plaintext"
-	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 
+// Match is how the answers must relate to those expected.
+type Match string
+
+// Within suits a load balancer that answers with some of its addresses.
 const (
-	phaseQuery    = "query"
-	phaseFallback = "tcp_fallback"
+	MatchExact    Match = "exact"
+	MatchIncludes Match = "includes"
+	MatchWithin   Match = "within"
 )
 
-// inquiry is one Query under way.
-type inquiry struct {
-	Lookup
-	watch units.Stopwatch
-	notes results.Notes
-	// leftZone means that the answer is an alias which only another server can follow.
-	leftZone bool
+// Lookup is a question and what its answer must be.
+type Lookup struct {
+	Name string `json:"name"`
+	Type string `json:"type"`
+	// Server is left out to ask as a user's program would.
+	Server netip.AddrPort `json:"server,omitzero"`
+	Expect []string       `json:"expect,omitempty"`
+	Match  Match          `json:"match,omitempty"`
+	TCP    bool           `json:"tcp,omitempty"`
+	// Authoritative turns recursion off, and requires the server to hold the zone.
+	Authoritative bool `json:"authoritative,omitempty"`
 }
 
-// AskDNS runs the query, within the deadline of ctx.
-func AskDNS(ctx context.Context, query Lookup) results.Result {
-	inquiry := &inquiry{Lookup: query}
-	inquiry.watch.Begin(phaseQuery)
-	var answers []string
-	var err error
-	if query.Server.IsValid() {
-		answers, err = inquiry.resolve(ctx, query.Server, query.Name)
-	} else {
-		answers, err = inquiry.askSystem(ctx)
+func (l *Lookup) Validate(Where) error {
+	if !slices.Contains(RecordTypes(), l.Type) {
+		return fmt.Errorf("%q is not a record type", l.Type)
 	}
-	result := results.Result{Phases: inquiry.watch.Stop(), Notes: inquiry.notes}
-	if err == nil {
-		slices.Sort(answers)
-		answers = slices.Compact(answers)
-		result.Values.Set("answers", float64(len(answers)))
-		result.Notes.Set(results.NoteAnswers, strings.Join(answers, ", "))
-		result.Finding = fault.Pass(query.Name + " has " + plaintext.Plural(len(answers), query.Type+" record"))
-		if inquiry.leftZone {
-			result.Message = query.Name + " is an alias of " + answers[0] + ", in another zone"
-		}
-		err = query.compare(answers)
-	}
-	if err != nil {
-		result.Finding = fault.From(err).Finding
-	}
-	return result
+	return nil
 }
 
-// resolve follows aliases from name to records of the wanted type, and asks
-// again where a reply stops short of them.
-func (q *inquiry) resolve(ctx context.Context, server netip.AddrPort, name string) ([]string, error) {
-	const maxAliases = 12
-	chain := []string{dns.CanonicalName(name)}
-	for {
-		asked := len(chain)
-		reply, err := q.exchange(ctx, server, chain[asked-1])
-		if err != nil {
-			return nil, err
+func (l *Lookup) Admit(grants *Grants, _ Where) error {
+	return requireListed("the lookup", l.entry(), "lookups", grants.Lookups)
+}
+
+func (l *Lookup) Grant(grants *Grants, _ Where) { Allow(&grants.Lookups, l.entry()) }
+
+func (l *Lookup) Longest(limit time.Duration, _ int) time.Duration { return limit }
+
+func (l *Lookup) Run(ctx context.Context, node Node) []results.Result {
+	ctx, cancel := context.WithTimeout(ctx, node.Limit)
+	defer cancel()
+	return []results.Result{AskDNS(ctx, *l)}
+}
+
+// RecordTypes lists the record types that can be asked for.
+func RecordTypes() []string {
+	return []string{"A", "AAAA", "CNAME", "MX", "NS", "PTR", "SOA", "SRV", "SSHFP", "TXT", "CAA"}
+}
+
+// ParseDNSAnswer reads an expected answer as a zone file has it, and returns the form in which answers are compared.
+func ParseDNSAnswer(recordType, text string) (string, error) {
+	if recordType == "TXT" {
+		return text, nil
+	}
+	record, err := dns.NewRR(". 0 IN " + recordType + " " + text)
+	if err != nil || record == nil || strings.ContainsAny(text, "\n\r") {
+		return "", fmt.Errorf("%q is not the data of a record of type %s; write it as in a zone file", text, recordType)
+	}
+	return answerText(record), nil
+}
+
+// ReverseName returns the name under which an address has its PTR record.
+func ReverseName(ip netip.Addr) (string, error) { return dns.ReverseAddr(ip.String()) }
+
+func answerText(record dns.RR) string {
+	if a, ok := record.(*dns.A); ok && a.A != nil {
+		return a.A.String()
+	}
+	if txt, ok := record.(*dns.TXT); ok {
+		return unescape(strings.Join(txt.Txt, ""))
+	}
+	fields := strings.Fields(strings.ToLower(strings.TrimPrefix(record.String(), record.Header().String())))
+	for i, field := range fields {
+		if field != "." {
+			fields[i] = strings.TrimSuffix(field, ".")
 		}
-		answers := recordsOf(reply, chain[asked-1], q.Type)
-		for len(answers) == 0 && len(chain) <= maxAliases {
-			alias := recordsOf(reply, chain[len(chain)-1], "CNAME")
-			if len(alias) == 0 {
-				break
+	}
+	return strings.Join(fields, " ")
+}
+
+// unescape undoes the zone file's \" and \DDD, which the library leaves in TXT strings.
+func unescape(text string) string {
+	var plain []byte
+	for i := 0; i < len(text); i++ {
+		char := text[i]
+		if char == '\\' && i+1 < len(text) {
+			i++
+			char = text[i]
+			if char >= '0' && char <= '9' && i+2 < len(text) {
+				char = (char-'0')*100 + (text[i+1]-'0')*10 + (text[i+2] - '0')
+				i = i + 2
 			}
-			chain = append(chain, dns.CanonicalName(alias[0]))
-			answers = recordsOf(reply, chain[len(chain)-1], q.Type)
 		}
-		subject := strings.TrimSuffix(strings.ReplaceAll(strings.Join(chain, " -> "), ". ", " "), ".")
-		if len(chain) > 1 {
-			q.notes.Set(results.NoteChain, subject)
-		}
-		switch {
-		case len(chain) > maxAliases:
-			return nil, fault.Fail(results.ReasonNoData, phaseQuery, "the aliases of "+name+" never end")
-		case reply.Rcode != dns.RcodeSuccess:
-			return nil, rcodeFault(reply.Rcode, subject)
-		case q.Authoritative && asked == 1 && !reply.Authoritative:
-			return nil, fault.Fail(results.ReasonMismatch, phaseQuery, "the server is not authoritative for "+name)
-		case len(answers) > 0:
-			return answers, nil
-		case q.Authoritative && len(chain) > asked && !slices.ContainsFunc(reply.Ns, func(record dns.RR) bool { return record.Header().Rrtype == dns.TypeSOA }):
-			q.leftZone = true
-			return []string{strings.TrimSuffix(chain[len(chain)-1], ".")}, nil
-		case len(chain) == asked:
-			return nil, fault.Fail(results.ReasonNoData, phaseQuery, fmt.Sprintf("%s has no %s record", subject, q.Type))
-		}
+		plain = append(plain, char)
 	}
+	return string(plain)
 }
 
-func recordsOf(reply *dns.Msg, name, recordType string) []string {
-	var answers []string
-	for _, record := range reply.Answer {
-		if header := record.Header(); header.Rrtype == dns.StringToType[recordType] && strings.EqualFold(header.Name, name) {
-			answers = append(answers, answerText(record))
-		}
+func (l *Lookup) compare(answers []string) error {
+	if len(l.Expect) == 0 {
+		return nil
 	}
-	return answers
+	lacking := func(wanted, in []string) []string {
+		return slices.DeleteFunc(slices.Clone(wanted), func(answer string) bool { return slices.Contains(in, answer) })
+	}
+	var differences []string
+	if missing := lacking(l.Expect, answers); len(missing) > 0 && l.Match != MatchWithin {
+		differences = append(differences, "lacks "+strings.Join(missing, ", "))
+	}
+	if extra := lacking(answers, l.Expect); len(extra) > 0 && l.Match != MatchIncludes {
+		differences = append(differences, "has the unexpected "+strings.Join(extra, ", "))
+	}
+	if len(differences) > 0 {
+		return fault.Fail(results.ReasonMismatch, phaseQuery, fmt.Sprintf("the answer for %s %s", l.Name, strings.Join(differences, " and ")))
+	}
+	return nil
 }
 
-func rcodeFault(rcode int, subject string) error {
-	reason := results.ReasonProtocol
-	switch rcode {
-	case dns.RcodeNameError:
-		return fault.Fail(results.ReasonNXDomain, phaseQuery, subject+" does not exist (NXDOMAIN)")
-	case dns.RcodeServerFailure:
-		reason = results.ReasonServFail
-	case dns.RcodeRefused:
-		reason = results.ReasonRefused
+// entry is how a policy lists the lookup.
+func (l *Lookup) entry() string {
+	if l.Server.IsValid() {
+		return l.Name + " at " + l.Server.String()
 	}
-	return fault.Fail(reason, phaseQuery, fmt.Sprintf("the server answered %s for %s", dns.RcodeToString[rcode], subject))
-}
-
-// exchange asks with EDNS, without it if the server cannot parse that, and over
-// TCP if the reply did not fit.
-func (q *inquiry) exchange(ctx context.Context, server netip.AddrPort, name string) (*dns.Msg, error) {
-	const ednsBytes = 1232
-	question := new(dns.Msg).SetQuestion(name, dns.StringToType[q.Type]).SetEdns0(ednsBytes, false)
-	question.RecursionDesired = !q.Authoritative
-	network := "udp"
-	if q.TCP {
-		network = "tcp"
-	}
-	reply, err := q.send(ctx, network, server, question)
-	if err == nil && reply.Rcode == dns.RcodeFormatError {
-		question.Extra = nil
-		reply, err = q.send(ctx, network, server, question)
-	}
-	if err == nil && reply.Truncated && !q.TCP {
-		q.watch.Begin(phaseFallback)
-		reply, err = q.send(ctx, "tcp", server, question)
-	}
-	if err == nil && reply.Truncated {
-		err = errors.New("it cut its reply short over TCP")
-	}
-	if err != nil {
-		if _, classified := errors.AsType[*fault.Error](err); !classified {
-			err = fault.Network(ctx, err, q.watch.Current(), "the DNS server "+server.Addr().String())
-		}
-		return nil, err
-	}
-	return reply, nil
+	return l.Name
 }

@@ -82,7 +82,7 @@ func TestCancellingBlamesNobody(t *testing.T) {
 func TestMatching(t *testing.T) {
 	for match, want := range map[Match][3]bool{MatchExact: {true, false, false}, MatchIncludes: {true, false, true}, MatchWithin: {true, true, false}} {
 		for i, answers := range [][]string{{"b", "a"}, {"a"}, {"a", "b", "c"}} {
-			if err := (Lookup{Expect: []string{"a", "b"}, Match: match}).compare(answers); (err == nil) != want[i] {
+			if err := (&Lookup{Expect: []string{"a", "b"}, Match: match}).compare(answers); (err == nil) != want[i] {
 				t.Errorf("%s with %v: got %v", match, answers, err)
 			}
 		}

@@ -17,8 +17,8 @@ import (
 )
 
 // withTargets tests this node's share of Lustre's targets, in the time that is left.
-func (s Storage) withTargets(own results.Result, left time.Duration, place Place) []results.Result {
-	errand := IORequest{Storage: s, Does: testTargets, For: left / 2, Turn: place.Index, Of: place.Nodes}
+func (s *Storage) withTargets(own results.Result, left time.Duration, place Place) []results.Result {
+	errand := IORequest{Storage: *s, Does: testTargets, For: left / 2, Turn: place.Index, Of: place.Nodes}
 	found := []results.Result{own}
 	for _, result := range errand.supervise(left * 9 / 10) {
 		switch count, listed := result.Values.Get(results.ValueStorageTargets); {

@@ -19,7 +19,7 @@ import (
 
 // confirmMount returns the mount that holds Path, if it is the right one. A bare
 // mount point is often writable, so a test without this would pass on a local disk.
-func (s Storage) confirmMount() (*mountinfo.Info, error) {
+func (s *Storage) confirmMount() (*mountinfo.Info, error) {
 	holder, err := mountOf(s.Path)
 	if err != nil {
 		return nil, err
@@ -44,7 +44,7 @@ func LostMount(usual, holder, fstype string) *fault.Error {
 }
 
 // judgeUnnamedMount goes by the mount that has held the path before, and by those that the node means to have.
-func (s Storage) judgeUnnamedMount(holder *mountinfo.Info) error {
+func (s *Storage) judgeUnnamedMount(holder *mountinfo.Info) error {
 	path, err := realPath(s.Path)
 	if err != nil {
 		return err
@@ -70,7 +70,7 @@ func plannedMounts(fstab string) (points []string) {
 }
 
 // judgeMount takes the mount point that is wanted with its links resolved.
-func (s Storage) judgeMount(holder *mountinfo.Info, wanted string) error {
+func (s *Storage) judgeMount(holder *mountinfo.Info, wanted string) error {
 	notMounted := func(message string) error { return fault.Fail(results.ReasonNotMounted, "mount", message) }
 	switch {
 	case holder.FSType == "autofs":
@@ -87,7 +87,7 @@ func (s Storage) judgeMount(holder *mountinfo.Info, wanted string) error {
 
 // confine follows the links above a root, which are the site's. The root itself
 // may have been replaced by one, wherever others can write beside it.
-func (s Storage) confine() error {
+func (s *Storage) confine() error {
 	if s.Roots == nil {
 		return nil
 	}

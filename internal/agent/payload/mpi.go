@@ -29,7 +29,7 @@ func (f MPIFiles) Counters(node string) string { return f.file("counters." + nod
 
 // BuildMPI compiles the program afresh for each job, since the site's MPI may be what has changed.
 // Node is shell text that names the node that it runs on.
-func (f Fabric) BuildMPI(ctx context.Context, files MPIFiles, limit time.Duration, node string, env []string) error {
+func (f *Fabric) BuildMPI(ctx context.Context, files MPIFiles, limit time.Duration, node string, env []string) error {
 	quoted := func(suffix string) string { return process.Quote(files.file(suffix)) }
 	rank := fmt.Sprintf("#!/bin/sh\nnode=%s\ngrep -Hs . %s/*/ports/*/counters/* >%s\"$node\"\nexec %s %s %d %f \"$node\"\n",
 		node, infiniBand, process.Quote(files.Counters("")), quoted("program"), quoted("plan"), f.Bytes, limit.Seconds())
@@ -51,7 +51,7 @@ var (
 // RunMPI starts one rank on each node, from the job's first, and returns the pairs
 // that it measured. Ranks gives the rank that each place is expected to get. If no
 // pair was measured, the one result has no target and says why.
-func (f Fabric) RunMPI(ctx context.Context, files MPIFiles, limit time.Duration, ranks []int) []results.Result {
+func (f *Fabric) RunMPI(ctx context.Context, files MPIFiles, limit time.Duration, ranks []int) []results.Result {
 	rounds := f.rounds(len(ranks))
 	plan := fmt.Sprintln(len(ranks), len(rounds))
 	for round, pairs := range rounds {

@@ -26,14 +26,71 @@ type Soak struct {
 	Memory int `json:"memory,omitempty"`
 }
 
+// The bounds of a soak, whatever the site allows.
+const (
+	MaxSoak       = 30 * 24 * time.Hour
+	MaxSoakMemory = 1 << 44
+	MaxSoakMounts = 32
+)
+
+// payloads are the tests that the soak repeats.
+func (s *Soak) payloads() (all []Payload) {
+	if s.Exchange != nil {
+		all = append(all, s.Exchange)
+	}
+	for i := range s.Mounts {
+		all = append(all, &s.Mounts[i])
+	}
+	return all
+}
+
+func (s *Soak) Validate(where Where) (err error) {
+	if !where.InJob() {
+		return errNeedsJob
+	}
+	if s.For <= 0 || s.For > MaxSoak || s.CPUs < AllCPUs || s.Memory < 0 || s.Memory > MaxSoakMemory || len(s.Mounts) > MaxSoakMounts {
+		return errors.New("a soak's length, load or number of mounts is out of range")
+	}
+	for _, payload := range s.payloads() {
+		err = cmp.Or(err, payload.Validate(where))
+	}
+	return err
+}
+
+func (s *Soak) Admit(grants *Grants, where Where) error {
+	if s.CPUs != 0 && !grants.SoakCPUs {
+		return errors.New("the policy refuses a load on the CPUs; if it is wanted, the site must set soak_cpus")
+	}
+	err := cmp.Or(
+		grants.AdmitTime("a soak", s.For),
+		AdmitAmount("a load on memory", "max_soak_memory", float64(s.Memory), float64(grants.MaxSoakMemory), units.Bytes),
+	)
+	for _, payload := range s.payloads() {
+		err = cmp.Or(err, payload.Admit(grants, where))
+	}
+	return err
+}
+
+func (s *Soak) Grant(grants *Grants, where Where) {
+	grants.SoakCPUs = grants.SoakCPUs || s.CPUs != 0
+	grants.MaxSoakMemory = max(grants.MaxSoakMemory, s.Memory)
+	for _, payload := range s.payloads() {
+		payload.Grant(grants, where)
+	}
+}
+
+// Longest allows for a neighbour that started late, and for a last step that takes its limit.
+func (s *Soak) Longest(limit time.Duration, _ int) time.Duration { return s.For + 2*limit }
+
+func (s *Soak) Run(ctx context.Context, node Node) []results.Result {
+	return s.test(ctx, node.Limit, node.Place, node.Beat)
+}
+
 // AllCPUs is a value of Soak.CPUs.
 const AllCPUs = -1
 
 // Pace is the time between two writes, two exchanges and two beats.
-func (s Soak) Pace() time.Duration { return min(max(s.For/30, 250*time.Millisecond), 10*time.Second) }
-
-// Longest allows for a neighbour that started late, and for a last step that takes its limit.
-func (s *Soak) Longest(limit time.Duration, _ int) time.Duration { return s.For + 2*limit }
+func (s *Soak) Pace() time.Duration { return min(max(s.For/30, 250*time.Millisecond), 10*time.Second) }
 
 // Beat is a node's word that all has been well for so long.
 type Beat struct {
@@ -67,10 +124,10 @@ type part func(ctx context.Context, done func()) error
 
 // test returns the node's own result, and that of its link if the neighbour let it down.
 // No step may take longer than limit. The node stops at its first failure.
-func (s Soak) test(ctx context.Context, limit time.Duration, place Place, beat func(Beat)) []results.Result {
+func (s *Soak) test(ctx context.Context, limit time.Duration, place Place, beat func(Beat)) []results.Result {
 	running, stop := context.WithTimeout(ctx, s.For)
 	defer stop()
-	run := &soaking{Soak: s, place: place, limit: limit, started: time.Now(), stop: stop}
+	run := &soaking{Soak: *s, place: place, limit: limit, started: time.Now(), stop: stop}
 	NoteImage(&run.found)
 	parts := run.loads()
 	for _, mount := range s.Mounts {
@@ -154,61 +211,4 @@ func (s *soaking) result(lasted time.Duration) results.Result {
 		result.Finding = cmp.Or(s.failure, fault.Unknown(results.ReasonUntested, "run", "its time ran out before each part had been checked once; make it longer")).Finding
 	}
 	return result
-}
-
-// The bounds of a soak, whatever the site allows.
-const (
-	MaxSoak       = 30 * 24 * time.Hour
-	MaxSoakMemory = 1 << 44
-	MaxSoakMounts = 32
-)
-
-// payloads are the tests that the soak repeats.
-func (s *Soak) payloads() (all []Payload) {
-	if s.Exchange != nil {
-		all = append(all, s.Exchange)
-	}
-	for i := range s.Mounts {
-		all = append(all, &s.Mounts[i])
-	}
-	return all
-}
-
-func (s *Soak) Validate(where Where) (err error) {
-	if !where.InJob() {
-		return errNeedsJob
-	}
-	if s.For <= 0 || s.For > MaxSoak || s.CPUs < AllCPUs || s.Memory < 0 || s.Memory > MaxSoakMemory || len(s.Mounts) > MaxSoakMounts {
-		return errors.New("a soak's length, load or number of mounts is out of range")
-	}
-	for _, payload := range s.payloads() {
-		err = cmp.Or(err, payload.Validate(where))
-	}
-	return err
-}
-
-func (s *Soak) Admit(grants *Grants, where Where) error {
-	if s.CPUs != 0 && !grants.SoakCPUs {
-		return errors.New("the policy refuses a load on the CPUs; if it is wanted, the site must set soak_cpus")
-	}
-	err := cmp.Or(
-		grants.AdmitTime("a soak", s.For),
-		AdmitAmount("a load on memory", "max_soak_memory", float64(s.Memory), float64(grants.MaxSoakMemory), units.Bytes),
-	)
-	for _, payload := range s.payloads() {
-		err = cmp.Or(err, payload.Admit(grants, where))
-	}
-	return err
-}
-
-func (s *Soak) Grant(grants *Grants, where Where) {
-	grants.SoakCPUs = grants.SoakCPUs || s.CPUs != 0
-	grants.MaxSoakMemory = max(grants.MaxSoakMemory, s.Memory)
-	for _, payload := range s.payloads() {
-		payload.Grant(grants, where)
-	}
-}
-
-func (s *Soak) Run(ctx context.Context, node Node) []results.Result {
-	return s.test(ctx, node.Limit, node.Place, node.Beat)
 }

@@ -37,9 +37,33 @@ type Storage struct {
 	Scaling bool `json:"scaling,omitempty"`
 }
 
-// StoragePhases lists the steps of a storage test.
-func StoragePhases() []string {
-	return []string{"mount", "create", "write", "fsync", "read", "compare", "stat", "unlink"}
+// MaxStorageBytes bounds a test file, whatever the site allows.
+const MaxStorageBytes = 1 << 30
+
+func (s *Storage) Validate(Where) error {
+	s.Path = ExpandHome(s.Path)
+	s.Mount = ExpandHome(s.Mount)
+	if s.Bytes <= 0 || s.Bytes > MaxStorageBytes || s.Bytes%StorageBlock != 0 {
+		return fmt.Errorf("%d bytes is not a size for a storage test", s.Bytes)
+	}
+	return ValidatePath(s.Path)
+}
+
+func (s *Storage) Admit(grants *Grants, _ Where) error {
+	if !slices.ContainsFunc(grants.Paths, func(root string) bool { return Within(s.Path, root) }) {
+		return Refusal("the path", s.Path, "paths")
+	}
+	s.Roots = grants.Paths // links are followed where the test runs, by a process that may hang
+	return cmp.Or(
+		AdmitListed("the mount", s.Mount, "mounts", grants.Mounts),
+		AdmitAmount("a file", "max_file_size", float64(s.Bytes), float64(grants.MaxFileSize), units.Bytes),
+	)
+}
+
+func (s *Storage) Grant(grants *Grants, _ Where) {
+	Allow(&grants.Paths, s.Path)
+	Allow(&grants.Mounts, s.Mount)
+	grants.MaxFileSize = max(grants.MaxFileSize, s.Bytes)
 }
 
 // Longest allows for a node that has to wait out a neighbour's limit.
@@ -53,12 +77,21 @@ func (s *Storage) Longest(limit time.Duration, nodes int) time.Duration {
 	return 2*limit + 3*lateness
 }
 
+func (s *Storage) Run(ctx context.Context, node Node) []results.Result {
+	return s.test(ctx, node.Limit, node.Place)
+}
+
+// StoragePhases lists the steps of a storage test.
+func StoragePhases() []string {
+	return []string{"mount", "create", "write", "fsync", "read", "compare", "stat", "unlink"}
+}
+
 // test returns the node's own result, without a target, and then those of any
 // storage targets. It never touches the file system itself, so it returns even if that hangs.
-func (s Storage) test(ctx context.Context, limit time.Duration, place Place) []results.Result {
+func (s *Storage) test(ctx context.Context, limit time.Duration, place Place) []results.Result {
 	started := time.Now()
 	self := &peer{Place: place}
-	first := IORequest{Storage: s, Does: testFile}
+	first := IORequest{Storage: *s, Does: testFile}
 	if place.Nodes > 1 {
 		first.Files = []string{sharedPrefix(place.Node) + place.Token}
 	}
@@ -120,37 +153,4 @@ func (e IORequest) supervise(limit time.Duration) (found []results.Result) {
 		result = results.WithScope(result, results.ScopeStorageTarget)
 	}
 	return append(found, result)
-}
-
-// MaxStorageBytes bounds a test file, whatever the site allows.
-const MaxStorageBytes = 1 << 30
-
-func (s *Storage) Validate(Where) error {
-	s.Path = ExpandHome(s.Path)
-	s.Mount = ExpandHome(s.Mount)
-	if s.Bytes <= 0 || s.Bytes > MaxStorageBytes || s.Bytes%StorageBlock != 0 {
-		return fmt.Errorf("%d bytes is not a size for a storage test", s.Bytes)
-	}
-	return ValidatePath(s.Path)
-}
-
-func (s *Storage) Admit(grants *Grants, _ Where) error {
-	if !slices.ContainsFunc(grants.Paths, func(root string) bool { return Within(s.Path, root) }) {
-		return Refusal("the path", s.Path, "paths")
-	}
-	s.Roots = grants.Paths // links are followed where the test runs, by a process that may hang
-	return cmp.Or(
-		AdmitListed("the mount", s.Mount, "mounts", grants.Mounts),
-		AdmitAmount("a file", "max_file_size", float64(s.Bytes), float64(grants.MaxFileSize), units.Bytes),
-	)
-}
-
-func (s *Storage) Grant(grants *Grants, _ Where) {
-	Allow(&grants.Paths, s.Path)
-	Allow(&grants.Mounts, s.Mount)
-	grants.MaxFileSize = max(grants.MaxFileSize, s.Bytes)
-}
-
-func (s *Storage) Run(ctx context.Context, node Node) []results.Result {
-	return s.test(ctx, node.Limit, node.Place)
 }

@@ -26,7 +26,7 @@ func RateWith(clients int) string { return fmt.Sprintf("%d_client_write_rate", c
 
 // scale has the first node start each step once the last has ended. A node that
 // drops out ends the test, since the rest would no longer be that many.
-func (s Storage) scale(ctx context.Context, self *peer, limit time.Duration, own *results.Result) {
+func (s *Storage) scale(ctx context.Context, self *peer, limit time.Duration, own *results.Result) {
 	defer func() {
 		self.own.Done = true
 		self.announce()
@@ -48,7 +48,7 @@ func (s Storage) scale(ctx context.Context, self *peer, limit time.Duration, own
 		if !own.Status.Up() || !reached(0, step) || time.Until(due) < 2*streamTime {
 			return
 		}
-		streamed := IORequest{Storage: s, Does: streamFile, For: streamTime}.supervise(max(time.Until(due), limit/2))[0]
+		streamed := IORequest{Storage: *s, Does: streamFile, For: streamTime}.supervise(max(time.Until(due), limit/2))[0]
 		rate, measured := streamed.Values.Get("write_rate")
 		if !measured {
 			own.Finding = streamed.Finding

@@ -35,7 +35,7 @@ func (p Place) neighbours(direction int) (indexes []int) {
 
 // share has each node read what those before it wrote, and notes in own how that went.
 // By due, every node has ended its own test.
-func (s Storage) share(ctx context.Context, self *peer, file string, due time.Time, own *results.Result) {
+func (s *Storage) share(ctx context.Context, self *peer, file string, due time.Time, own *results.Result) {
 	if !own.Status.Up() {
 		self.own.HasRead, self.own.Done = true, true
 		self.announce()
@@ -44,7 +44,7 @@ func (s Storage) share(ctx context.Context, self *peer, file string, due time.Ti
 	self.own.Shared = file
 	self.announce()
 	limit := max(time.Until(due)/2, lateness)
-	errand := IORequest{Storage: s, Does: readShared}
+	errand := IORequest{Storage: *s, Does: readShared}
 	writers := []string{}
 	for _, index := range self.neighbours(-1) {
 		if other, _ := self.await(ctx, due.Add(lateness), index, func(other card) bool { return other.Shared != "" || other.HasRead }); other.Shared != "" {
@@ -63,7 +63,7 @@ func (s Storage) share(ctx context.Context, self *peer, file string, due time.Ti
 	self.own.Shared = ""
 	self.announce()
 	if own.Reason != results.ReasonHung {
-		IORequest{Storage: s, Does: dropShared, Files: []string{file}}.supervise(lateness)
+		IORequest{Storage: *s, Does: dropShared, Files: []string{file}}.supervise(lateness)
 	}
 }
 
