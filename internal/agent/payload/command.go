@@ -24,9 +24,10 @@ type Command struct {
 	Expect string         `json:"expect,omitempty"`
 	Reject string         `json:"reject,omitempty"`
 	Values []ValuePattern `json:"values,omitempty"`
-	// IsPlugin, if set, takes the place of what its first line shows.
+	// IsPlugin, if set, says whether it is a plugin. Otherwise its output decides.
 	IsPlugin *bool `json:"plugin,omitempty"`
-	// OnProber means that it is taken for a plugin, and that one which is missing or crashes is no fault of the cluster's.
+	// OnProber means that it runs on the prober. It is then taken for a plugin,
+	// and the cluster is not blamed if it is missing or crashes.
 	OnProber bool `json:"-"`
 }
 
@@ -55,7 +56,7 @@ func (c *Command) Run(ctx context.Context, node Node) []results.Result {
 	return []results.Result{c.Execute(ctx, "", node.Env)}
 }
 
-// ValuePattern turns the last match of its one group into a value.
+// ValuePattern reads a value from a command's output. The pattern has one group, and its last match counts.
 type ValuePattern struct {
 	Name    string `json:"name"`
 	Pattern string `json:"pattern"`
@@ -66,7 +67,8 @@ type ValuePattern struct {
 // Execute runs the line in folder, within the deadline of ctx. A nil env is this process's own.
 func (c *Command) Execute(ctx context.Context, folder string, env []string) results.Result {
 	started := time.Now()
-	output, err := process.Run(ctx, process.Command{Path: "/bin/sh", Args: []string{"-c", c.Line}, Dir: folder, Env: env, EndsChildren: true})
+	shell := process.Command{Path: "/bin/sh", Args: []string{"-c", c.Line}, Dir: folder, Env: env, EndsChildren: true}
+	output, err := process.Run(ctx, shell)
 	result := results.Result{Seconds: units.Elapsed(time.Since(started))}
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
@@ -75,9 +77,10 @@ func (c *Command) Execute(ctx context.Context, folder string, env []string) resu
 		err = fault.Unknown(results.ReasonUntested, "", "stopped before the command ended")
 	case err == nil:
 		result.Finding = c.judge(output, &result)
-		mismatch := cmp.Or(c.rejects(output), c.extract(output.Stdout, &result.Values))
+		rejected := c.checkReject(output)
+		missing := c.extract(output.Stdout, &result.Values)
 		if result.Status.Up() {
-			err = mismatch
+			err = cmp.Or(rejected, missing)
 		}
 	}
 	if err != nil {
@@ -86,62 +89,38 @@ func (c *Command) Execute(ctx context.Context, folder string, env []string) resu
 	return result
 }
 
-// A plugin names its state in capitals, near the start of its first line.
-var (
-	saysWarning = regexp.MustCompile(`^(\S+\s+){0,4}\W*WARN(ING)?\b`)
-	saysUnknown = regexp.MustCompile(`^(\S+\s+){0,4}\W*UNKNOWN\b`)
-)
-
-// looksLikePlugin asks for more than a first word, since MPI and compilers also begin with WARNING and then fail.
-func looksLikePlugin(output process.Output, saysState *regexp.Regexp) bool {
-	const longest = 1000
-	firstLine, rest, _ := strings.Cut(strings.TrimSpace(output.Stdout), "\n")
-	text, perfdata, _ := strings.Cut(plaintext.Cut(firstLine, longest), "|")
-	datum := perfdatum.FindString(perfdata)
-	hasThresholds := strings.Contains(datum, ";")
-	hasStatusLine := saysState.MatchString(text) && (rest == "" || datum != "")
-	return strings.TrimSpace(output.Stderr) == "" && (hasThresholds || hasStatusLine)
-}
-
 // judge reads the exit status, and adds any performance data to the result.
 func (c *Command) judge(output process.Output, result *results.Result) results.Finding {
 	const longest = 300
-	const warning, critical, unknown, cannotExecute, notFound = 1, 2, 3, 126, 127
-	firstLine, rest, _ := strings.Cut(strings.TrimSpace(output.Stdout), "\n")
-	text, perfdata, _ := strings.Cut(firstLine, "|")
-	isPlugin := func(saysState *regexp.Regexp) bool {
-		if c.IsPlugin != nil {
-			return *c.IsPlugin
-		}
-		return c.OnProber || looksLikePlugin(output, saysState)
-	}
-	if _, more, found := strings.Cut(rest, "|"); found {
-		perfdata += " " + more
-	}
+	const exitCannotExecute, exitNotFound = 126, 127
+	text, perfdata := splitPluginOutput(output.Stdout)
 	result.Values, result.Units = readPerfdata(perfdata)
 
-	said := cmp.Or(plaintext.Line(text, longest), output.Complaint())
-	ended := fmt.Sprintf("the command ended with status %d", output.Code)
-	if strings.TrimSpace(output.Stdout+output.Stderr) != "" {
-		ended += ": " + output.Complaint()
-	}
+	summary := cmp.Or(plaintext.Line(text, longest), output.Complaint())
 	switch {
 	case output.Code == 0:
-		return fault.Pass(said)
-	case output.Code == warning && isPlugin(saysWarning):
-		return fault.Warn(results.ReasonExit, said)
-	case output.Code == critical:
-		return fault.Fail(results.ReasonExit, "", said).Finding
-	case output.Code == unknown && isPlugin(saysUnknown):
-		return fault.Unknown(results.ReasonExit, "", said).Finding
-	case c.OnProber && (output.Code == cannotExecute || output.Code == notFound || output.WasKilled()):
-		return fault.Unknown(results.ReasonExit, "", ended).Finding
+		return fault.Pass(summary)
+	case output.Code == exitWarning && c.isPlugin(output, saysWarning):
+		return fault.Warn(results.ReasonExit, summary)
+	case output.Code == exitCritical:
+		return fault.Fail(results.ReasonExit, "", summary).Finding
+	case output.Code == exitUnknown && c.isPlugin(output, saysUnknown):
+		return fault.Unknown(results.ReasonExit, "", summary).Finding
 	}
-	return fault.Fail(results.ReasonExit, "", ended).Finding
+
+	message := fmt.Sprintf("the command ended with status %d", output.Code)
+	if strings.TrimSpace(output.Stdout+output.Stderr) != "" {
+		message += ": " + output.Complaint()
+	}
+	isBroken := output.Code == exitCannotExecute || output.Code == exitNotFound || output.WasKilled()
+	if c.OnProber && isBroken {
+		return fault.Unknown(results.ReasonExit, "", message).Finding
+	}
+	return fault.Fail(results.ReasonExit, "", message).Finding
 }
 
-// rejects quotes the first line that holds what must not be there: a benchmark can exit 0 with a wrong result.
-func (c *Command) rejects(output process.Output) error {
+// checkReject fails a run whose output matches Reject, and quotes the first such line. A benchmark can exit 0 with a wrong result.
+func (c *Command) checkReject(output process.Output) error {
 	if c.Reject == "" {
 		return nil
 	}
@@ -149,80 +128,63 @@ func (c *Command) rejects(output process.Output) error {
 	if err != nil {
 		return fault.Unknown(results.ReasonAgent, "", "reject: "+err.Error())
 	}
-	said := output.Stdout + "\n" + output.Stderr
-	match := pattern.FindStringIndex(said)
+	text := output.Stdout + "\n" + output.Stderr
+	match := pattern.FindStringIndex(text)
 	if match == nil {
 		return nil
 	}
-	line, _, _ := strings.Cut(said[strings.LastIndex(said[:match[0]], "\n")+1:], "\n")
+	lineStart := strings.LastIndex(text[:match[0]], "\n") + 1
+	line, _, _ := strings.Cut(text[lineStart:], "\n")
 	return fault.Fail(results.ReasonMismatch, "", "the output matches "+c.Reject+": "+plaintext.Quote(line))
 }
 
-var (
-	perfdatum  = regexp.MustCompile(`('[^']+'|[^\s'=]+)=(-?[\d.]+(?:[eE][+-]?\d+)?)([a-zA-Z%/]*)(?:;\S*)?(?:\s|$)`)
-	notForName = regexp.MustCompile(`[^\pL\d_]+`)
-)
-
-// ValueName makes a label fit to be the name of a value.
-func ValueName(label string) string {
-	const longest = 64
-	return strings.Trim(notForName.ReplaceAllString(plaintext.Line(label, longest), "_"), "_")
-}
-
-func readPerfdata(text string) (values results.Measures, measured results.Entries[results.Unit]) {
-	const most, longest = 50, 64 << 10 // each becomes a series of metrics
-	for _, match := range perfdatum.FindAllStringSubmatch(plaintext.Cut(text, longest), most) {
-		unit := units.DimensionOf(match[2] + match[3])
-		number, err := units.Parse(match[2]+match[3], unit)
-		if err != nil { // a counter, or a unit of the plugin's own
-			unit = units.Count
-			number, err = strconv.ParseFloat(match[2], 64)
-		}
-		if err == nil {
-			name := cmp.Or(ValueName(match[1]), "root") // check_disk has the label "/"
-			values.Set(name, number)
-			measured.Set(name, unit)
-		}
-	}
-	return values, measured
-}
-
-// extract fails a run whose output lacks anything that was asked for: a benchmark can exit 0 without a result.
-func (c *Command) extract(stdout string, values *results.Measures) (missing error) {
-	lacks := func(what string) {
-		missing = cmp.Or[error](missing, fault.Fail(results.ReasonMismatch, "", "the output lacks "+what+"; it ends "+plaintext.Quote(stdout)))
-	}
-	if expect, err := regexp.Compile("(?m)" + c.Expect); err != nil || !expect.MatchString(stdout) {
-		lacks(c.Expect)
+// extract adds the command's Values to values. It fails a run whose output lacks one of them, or
+// does not match Expect, and names the first thing that is missing. A benchmark can exit 0 without a result.
+func (c *Command) extract(stdout string, values *results.Measures) error {
+	var missing []string
+	expect, err := regexp.Compile("(?m)" + c.Expect)
+	if err != nil || !expect.MatchString(stdout) {
+		missing = append(missing, c.Expect)
 	}
 	for _, value := range c.Values {
-		var last string
-		if pattern, err := regexp.Compile("(?m)" + value.Pattern); err == nil && pattern.NumSubexp() == 1 {
-			last = lastMatch(pattern, stdout)
+		if number, found := value.find(stdout); found {
+			values.Set(value.Name, number)
+		} else {
+			missing = append(missing, "a number for "+value.Name)
 		}
-		number, err := units.Parse(last, units.Count)
-		if err == nil {
-			number, err = units.Parse(strconv.FormatFloat(number*value.Scale, 'e', -1, 64), units.Count) // for its rounding
-		}
-		if err != nil {
-			lacks("a number for " + value.Name)
-			continue
-		}
-		values.Set(value.Name, number)
 	}
-	return missing
+	if len(missing) == 0 {
+		return nil
+	}
+	return fault.Fail(results.ReasonMismatch, "", "the output lacks "+missing[0]+"; it ends "+plaintext.Quote(stdout))
 }
 
-// lastMatch gives the pattern's group. It holds only so many matches at a time.
+// find returns the value in base units.
+func (v ValuePattern) find(stdout string) (number float64, found bool) {
+	pattern, err := regexp.Compile("(?m)" + v.Pattern)
+	if err != nil || pattern.NumSubexp() != 1 {
+		return 0, false
+	}
+	number, err = units.Parse(lastMatch(pattern, stdout), units.Count)
+	if err != nil {
+		return 0, false
+	}
+	// Parsing the product rounds it as a threshold in the config is rounded, and refuses one that has overflowed.
+	scaled := strconv.FormatFloat(number*v.Scale, 'e', -1, 64)
+	number, err = units.Parse(scaled, units.Count)
+	return number, err == nil
+}
+
+// lastMatch returns the pattern's group in its last match. It works in batches, so that a flood of matches takes little memory.
 func lastMatch(pattern *regexp.Regexp, text string) string {
-	const batch = 10_000
+	const batchSize = 10_000
 	for {
-		matches := pattern.FindAllStringSubmatchIndex(text, batch)
+		matches := pattern.FindAllStringSubmatchIndex(text, batchSize)
 		if len(matches) == 0 {
 			return ""
 		}
 		last := matches[len(matches)-1]
-		if len(matches) < batch {
+		if len(matches) < batchSize {
 			return string(pattern.ExpandString(nil, "$1", text, last))
 		}
 		text = text[last[0]:]

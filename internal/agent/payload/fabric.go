@@ -17,21 +17,25 @@ import (
 // Transport is how a fabric test's data travels.
 type Transport string
 
-// TCP says nothing about RDMA.
+// A test over TCP says nothing about RDMA.
 const (
 	TCP Transport = "tcp"
 	MPI Transport = "mpi"
 )
 
-// MostRounds bounds the partners of a node in one job.
-const MostRounds = 5
+const (
+	// MostRounds bounds the number of partners that a node has in one job.
+	MostRounds = 5
+	// MaxFabricBytes bounds what a pair sends, whatever the site allows.
+	MaxFabricBytes = 1 << 30
+)
 
 // Fabric is a test of the links between the nodes of a job.
 type Fabric struct {
 	Transport Transport `json:"transport"`
 	// Bytes is the most that a pair sends in each direction.
 	Bytes int `json:"bytes"`
-	// Pairs are those to measure. Without any, those of Ring are.
+	// Pairs are those to measure. If there are none, the pairs of Ring are measured.
 	Pairs []Pair `json:"pairs,omitempty"`
 	// Interface or Subnet picks the network for TCP.
 	Interface string       `json:"interface,omitempty"`
@@ -43,29 +47,27 @@ type Fabric struct {
 	Ports []string `json:"ports,omitempty"`
 }
 
-// MaxFabricBytes bounds what a pair sends, whatever the site allows.
-const MaxFabricBytes = 1 << 30
-
-var errNeedsJob = errors.New("a fabric test or a soak needs a job")
-
 func (f *Fabric) Validate(where Where) error {
+	if !where.InJob() {
+		return errNeedsJob
+	}
+	isKnownTransport := f.Transport == TCP || f.Transport == MPI
+	if !isKnownTransport || f.Bytes < 1 || f.Bytes > MaxFabricBytes {
+		return errors.New("a fabric test needs a transport, and sends at most 1GiB")
+	}
 	nodes := where.JobNodes
-	isOutside := func(pair Pair) bool {
+	isInvalid := func(pair Pair) bool {
 		return pair[0] == pair[1] || min(pair[0], pair[1]) < 0 || max(pair[0], pair[1]) >= nodes
 	}
-	switch {
-	case !where.InJob():
-		return errNeedsJob
-	case f.Bytes < 1 || f.Bytes > MaxFabricBytes || (f.Transport != TCP && f.Transport != MPI):
-		return errors.New("a fabric test needs a transport, and sends at most 1GiB")
-	case len(f.Pairs) > nodes*MostRounds || slices.ContainsFunc(f.Pairs, isOutside) || len(Rounds(f.Pairs)) > MostRounds:
+	if len(f.Pairs) > nodes*MostRounds || slices.ContainsFunc(f.Pairs, isInvalid) || len(Rounds(f.Pairs)) > MostRounds {
 		return fmt.Errorf("a fabric test pairs the job's own nodes, in at most %d rounds", MostRounds)
 	}
 	return nil
 }
 
 func (f *Fabric) Admit(grants *Grants, _ Where) error {
-	tooLarge := AdmitAmount("a fabric test", "max_fabric_size", float64(max(f.Bytes, 1)), float64(grants.MaxFabricSize), units.Bytes)
+	size := float64(max(f.Bytes, 1))
+	tooLarge := AdmitAmount("a fabric test", "max_fabric_size", size, float64(grants.MaxFabricSize), units.Bytes)
 	if f.Transport != MPI {
 		return tooLarge
 	}
@@ -82,17 +84,37 @@ func (f *Fabric) Grant(grants *Grants, _ Where) {
 	Allow(&grants.MPILaunchers, f.Launcher)
 }
 
-// Longest is how long the test can take: a pair that starts just within the limit is given its time.
-func (f *Fabric) Longest(limit time.Duration, _ int) time.Duration { return limit + limit/2 + lateness }
-
-func (f *Fabric) Run(ctx context.Context, node Node) []results.Result {
-	return f.test(ctx, node.Limit, node.Place, node.MPIFiles.Counters(node.Node))
+// Longest allows a pair that starts just within the limit to finish.
+func (f *Fabric) Longest(limit time.Duration, _ int) time.Duration {
+	return limit + limit/2 + startSkew
 }
 
-// Pair is two places of a job. The first calls the second.
+// Run returns the node's own result, without a target, and then those of the pairs in which it was the caller.
+// With MPI, RunMPI has measured the pairs already, so Run only judges the ports against the counters saved before that.
+func (f *Fabric) Run(ctx context.Context, node Node) []results.Result {
+	var links []results.Result
+	var err error
+	before := readPorts(infiniBandFolder)
+	if f.Transport == MPI {
+		saved := readText(node.MPIFiles.Counters(node.Node))
+		before.restoreCounts(saved)
+	} else if node.Nodes > 1 {
+		self := &tcpNode{Fabric: *f, peer: peer{Place: node.Place}, limit: node.Limit}
+		links, err = self.run(ctx)
+	}
+	after := readPorts(infiniBandFolder)
+	own := after.judge(before, f.Ports)
+	if err != nil && own.Status.Up() {
+		own.Finding = fault.From(err).Finding
+	}
+	own.Notes.Set(results.NoteTransport, string(f.Transport))
+	return append([]results.Result{own}, links...)
+}
+
+// Pair holds the indexes of two nodes of a job. The first calls the second.
 type Pair [2]int
 
-// Ring gives each place its two neighbours and the place opposite. Up to four places, that is every pair.
+// Ring pairs each node with its two neighbours and with the node opposite. For up to four nodes, that is every pair.
 func Ring(nodes int) (pairs []Pair) {
 	for _, first := range []int{0, 1} {
 		for i := first; i+1 < nodes; i += 2 {
@@ -102,25 +124,29 @@ func Ring(nodes int) (pairs []Pair) {
 	if nodes > 2 {
 		pairs = append(pairs, Pair{0, nodes - 1})
 	}
-	for i := 0; nodes > 3 && i < nodes/2; i++ {
-		pairs = append(pairs, Pair{i, i + nodes/2})
+	if nodes > 3 {
+		for i := range nodes / 2 {
+			pairs = append(pairs, Pair{i, i + nodes/2})
+		}
 	}
 	return pairs
 }
 
-// Rounds puts each pair in the first round in which both of its places are free.
+// Rounds puts each pair in the first round in which both of its nodes are free.
 func Rounds(pairs []Pair) (rounds [][]Pair) {
-	taken := map[int][]int{}
+	busyRounds := map[int][]int{}
 	for _, pair := range pairs {
+		caller, callee := pair[0], pair[1]
 		round := 0
-		for slices.Contains(taken[pair[0]], round) || slices.Contains(taken[pair[1]], round) {
+		for slices.Contains(busyRounds[caller], round) || slices.Contains(busyRounds[callee], round) {
 			round++
 		}
 		if round == len(rounds) {
 			rounds = append(rounds, nil)
 		}
 		rounds[round] = append(rounds[round], pair)
-		taken[pair[0]], taken[pair[1]] = append(taken[pair[0]], round), append(taken[pair[1]], round)
+		busyRounds[caller] = append(busyRounds[caller], round)
+		busyRounds[callee] = append(busyRounds[callee], round)
 	}
 	return rounds
 }
@@ -132,22 +158,28 @@ func (f *Fabric) rounds(nodes int) [][]Pair {
 	return Rounds(f.Pairs)
 }
 
-// test returns the node's own result, without a target, and then those of the pairs
-// in which it called. With MPI the pairs have been measured already, and the error
-// counters from before that are in the file named counters.
-func (f *Fabric) test(ctx context.Context, limit time.Duration, place Place, counters string) []results.Result {
-	var pairs []results.Result
-	var err error
-	before := readPorts(infiniBand)
-	if f.Transport == MPI {
-		before.recall(readText(counters))
-	} else if place.Nodes > 1 {
-		pairs, err = (&tcpNode{Fabric: *f, peer: peer{Place: place}, limit: limit}).run(ctx)
-	}
-	own := readPorts(infiniBand).judge(before, f.Ports)
-	if err != nil && own.Status.Up() {
-		own.Finding = fault.From(err).Finding
-	}
-	own.Notes.Set(results.NoteTransport, string(f.Transport))
-	return append([]results.Result{own}, pairs...)
+// The phases and values of a link's result.
+const (
+	phaseConnect  = "connect"
+	phasePing     = "ping"
+	phaseTransfer = "transfer"
+
+	valueLatency   = "latency"
+	valueBandwidth = "bandwidth"
+)
+
+// linkPassed is the finding of a link that was measured.
+func linkPassed(values results.Measures, transport string) results.Finding {
+	seconds, _ := values.Get(valueLatency)
+	rate, _ := values.Get(valueBandwidth)
+	latency := units.Format(seconds, units.Seconds)
+	bandwidth := units.Format(rate, units.BytesPerSecond)
+	return fault.Pass(fmt.Sprintf("%s and %s over %s", latency, bandwidth, transport))
+}
+
+// asLink makes the link between two nodes the result's target.
+func asLink(result results.Result, a, b string, transport Transport) results.Result {
+	result.Target = results.LinkName(a, b)
+	result.Notes.Set(results.NoteTransport, string(transport))
+	return results.WithScope(result, results.ScopeLink)
 }

@@ -20,8 +20,8 @@ import (
 	"hpcanary/results"
 )
 
-// tcpNode goes through the rounds at its own pace, and meets each partner when both are free.
-// A partner that is missing or late gives no result, so that it never counts against this node.
+// tcpNode is this node's side of a fabric test over TCP. It goes through the rounds at its own pace, and meets each
+// partner when both are free. A partner that is missing or late gives no result, so that it never counts against this node.
 type tcpNode struct {
 	Fabric
 	peer
@@ -33,42 +33,45 @@ type tcpNode struct {
 	callers []chan net.Conn
 }
 
-func (n *tcpNode) run(ctx context.Context) (found []results.Result, err error) {
+func (n *tcpNode) run(ctx context.Context) (links []results.Result, err error) {
 	n.started = time.Now()
-	finish := func() {
-		n.own.Done = true
-		n.announce()
-	}
 	rounds := n.rounds(n.Nodes)
 	for range rounds {
 		n.callers = append(n.callers, make(chan net.Conn, 1))
 	}
 	listener, err := n.listen(ctx)
 	if err != nil {
-		finish()
+		n.announceDone()
 		return nil, err
 	}
 	defer listener.Close()
-	defer finish() // before the port closes, so that a late caller can tell why it has
+	defer n.announceDone() // before the port closes, so that a late caller can tell why it is closed
 	go n.accept(listener)
 	for round, pairs := range rounds {
 		for _, pair := range pairs {
-			if pair[1] == n.Index {
-				n.serve(ctx, round, pair[0])
-			} else if pair[0] == n.Index {
-				if result, measured := n.call(ctx, round, pair[1]); measured {
-					found = append(found, result)
+			caller, callee := pair[0], pair[1]
+			switch n.Index {
+			case callee:
+				n.serve(ctx, round, caller)
+			case caller:
+				link, hasResult := n.call(ctx, round, callee)
+				if hasResult {
+					links = append(links, link)
 				}
 			}
 		}
 	}
-	return found, nil
+	return links, nil
 }
 
+// listen opens a port, and tells the other nodes where it is.
 func (n *tcpNode) listen(ctx context.Context) (listener net.Listener, err error) {
 	n.local, err = n.chosenAddress()
 	if err != nil {
 		return nil, err
+	}
+	cannotListen := func(err error) error {
+		return fault.Unknown(results.ReasonAgent, phaseConnect, fmt.Sprintf("%s cannot listen: %v", n.Node, err))
 	}
 	hostname, _ := os.Hostname()
 	bind := ":0"
@@ -78,20 +81,20 @@ func (n *tcpNode) listen(ctx context.Context) (listener net.Listener, err error)
 		hosts = []string{n.local.String()}
 	}
 	listener, err = new(net.ListenConfig).Listen(ctx, "tcp", bind)
-	if err == nil {
-		bound, _ := listener.Addr().(*net.TCPAddr)
-		n.own.Hosts, n.own.Port = hosts, bound.Port
-		err = n.post()
-		if err != nil {
-			_ = listener.Close()
-		}
-	}
 	if err != nil {
-		return nil, fault.Unknown(results.ReasonAgent, "connect", fmt.Sprintf("%s cannot listen: %v", n.Node, err))
+		return nil, cannotListen(err)
+	}
+	bound, _ := listener.Addr().(*net.TCPAddr)
+	n.status.Hosts = hosts
+	n.status.Port = bound.Port
+	if err := n.writeStatus(); err != nil {
+		_ = listener.Close()
+		return nil, cannotListen(err)
 	}
 	return listener, nil
 }
 
+// chosenAddress returns this node's address on the network that the check names, or the zero address if it names none.
 func (n *tcpNode) chosenAddress() (netip.Addr, error) {
 	if n.Loopback {
 		return netip.AddrFrom4([4]byte{127, 0, 0, 1}), nil
@@ -101,132 +104,172 @@ func (n *tcpNode) chosenAddress() (netip.Addr, error) {
 	}
 	devices, err := net.Interfaces()
 	if err != nil {
-		return netip.Addr{}, fault.Unknown(results.ReasonAgent, "connect", err.Error())
+		return netip.Addr{}, fault.Unknown(results.ReasonAgent, phaseConnect, err.Error())
 	}
 	for _, device := range devices {
-		addresses, _ := device.Addrs() // one that has vanished has none
+		isUp := device.Flags&net.FlagUp != 0
+		isWanted := n.Interface == "" || n.Interface == device.Name
+		if !isUp || !isWanted {
+			continue
+		}
+		addresses, _ := device.Addrs() // a device that has vanished has none
 		for _, address := range addresses {
 			prefix, _ := netip.ParsePrefix(address.String())
-			if ip := prefix.Addr(); device.Flags&net.FlagUp != 0 && ip.IsValid() && !ip.IsLinkLocalUnicast() &&
-				(n.Interface == "" || n.Interface == device.Name) && (!n.Subnet.IsValid() || n.Subnet.Contains(ip)) {
+			ip := prefix.Addr()
+			isInSubnet := !n.Subnet.IsValid() || n.Subnet.Contains(ip)
+			if ip.IsValid() && !ip.IsLinkLocalUnicast() && isInSubnet {
 				return ip, nil
 			}
 		}
 	}
-	return netip.Addr{}, fault.Fail(results.ReasonUnreachable, "connect", "it has no address that is up on "+cmp.Or(n.Interface, n.Subnet.String()))
+	network := cmp.Or(n.Interface, n.Subnet.String())
+	return netip.Addr{}, fault.Fail(results.ReasonUnreachable, phaseConnect, "it has no address that is up on "+network)
 }
 
-// accept echoes the token to a caller that knows it, and keeps that caller for its round.
+// accept takes callers until the listener is closed.
 func (n *tcpNode) accept(listener net.Listener) {
-	const mostCallers = 256 // strangers must not use up the descriptors
-	listener = netutil.LimitListener(listener, mostCallers)
+	const maxCallers = 256 // other programs that connect must not use up the descriptors
+	listener = netutil.LimitListener(listener, maxCallers)
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
 			return
 		}
 		go func() {
-			var round [1]byte
-			_ = conn.SetDeadline(time.Now().Add(lateness)) // a closed connection fails the read too
-			err := expectToken(conn, n.Token)
-			if err == nil {
-				_, err = io.ReadFull(conn, round[:])
+			isQueued := n.queueCaller(conn)
+			if !isQueued {
+				_ = conn.Close()
 			}
-			if err == nil && int(round[0]) < len(n.callers) {
-				_, _ = io.WriteString(conn, n.Token) // the caller reports what goes wrong
-				select {
-				case n.callers[round[0]] <- conn:
-					return
-				default:
-				}
-			}
-			_ = conn.Close()
 		}()
 	}
 }
 
-// partner waits for a node to start, but not so long that the other rounds are lost.
-func (n *tcpNode) partner(ctx context.Context, index int) (card, bool) {
-	other, started := n.await(ctx, n.started.Add(n.limit/3), index, func(card) bool { return true })
-	return other, started && other.Port != 0
+// queueCaller echoes the token to a caller that knows it, and keeps the connection for the round that the caller names.
+func (n *tcpNode) queueCaller(conn net.Conn) bool {
+	_ = conn.SetDeadline(time.Now().Add(startSkew)) // a closed connection fails the read too
+	if err := expectToken(conn, n.Token); err != nil {
+		return false
+	}
+	var round [1]byte
+	_, err := io.ReadFull(conn, round[:])
+	if err != nil || int(round[0]) >= len(n.callers) {
+		return false
+	}
+	_, _ = io.WriteString(conn, n.Token) // the caller reports what goes wrong
+	select {
+	case n.callers[round[0]] <- conn:
+		return true
+	default:
+		return false
+	}
 }
 
+// awaitPartner waits for a node to listen, but not so long that the other rounds are lost.
+func (n *tcpNode) awaitPartner(ctx context.Context, index int) (peerStatus, bool) {
+	partner, hasStarted := n.awaitStart(ctx, n.started.Add(n.limit/3), index)
+	return partner, hasStarted && partner.Port != 0
+}
+
+// serve answers the round's caller, unless that gives up or the time runs out.
 func (n *tcpNode) serve(ctx context.Context, round, caller int) {
-	_, coming := n.partner(ctx, caller)
-	for coming && time.Since(n.started) < n.limit && ctx.Err() == nil {
+	_, mayCall := n.awaitPartner(ctx, caller)
+	for mayCall && time.Since(n.started) < n.limit && ctx.Err() == nil {
 		select {
 		case conn := <-n.callers[round]:
 			defer conn.Close()
 			_ = conn.SetDeadline(time.Now().Add(n.limit / 2))
-			n.answer(conn)
+			n.answerCaller(conn)
 			return
 		case <-time.After(longestPoll):
-			other, _ := n.glance(caller)
-			coming = !other.Done && other.GivenUp <= round
+			latest, _ := n.readStatus(caller)
+			mayCall = !latest.Done && latest.GivenUp <= round
 		}
 	}
 }
 
-func (n *tcpNode) call(ctx context.Context, round, index int) (result results.Result, measured bool) {
-	other, present := n.partner(ctx, index)
-	if !present || time.Since(n.started) > n.limit {
-		return result, false
+// errPartnerBusy means that a callee which could be reached did not become free in time.
+var errPartnerBusy = errors.New("the partner did not become free")
+
+// call measures the link to the callee.
+func (n *tcpNode) call(ctx context.Context, round, callee int) (link results.Result, hasResult bool) {
+	partner, isListening := n.awaitPartner(ctx, callee)
+	if !isListening || time.Since(n.started) > n.limit {
+		return link, false
 	}
 	var watch units.Stopwatch
-	watch.Begin("connect")
-	conn, err := n.connect(ctx, other, round)
-	watch.Begin("")
+	err := n.connectAndMeasure(ctx, partner, round, &watch, &link.Values)
+	if errors.Is(err, errPartnerBusy) {
+		return link, false
+	}
+	phase := cmp.Or(watch.Current(), phaseConnect)
+	link.Phases = watch.Stop()
+	link.Seconds = units.Sum(link.Phases)
 	if err == nil {
-		defer conn.Close()
-		defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
-		_ = conn.SetDeadline(n.started.Add(n.limit))
-		if _, err := io.ReadFull(conn, make([]byte, 1)); err != nil {
-			return result, false
+		transport := "TCP"
+		if n.Loopback {
+			transport = "TCP on loopback"
 		}
-		_ = conn.SetDeadline(time.Now().Add(n.limit / 2))
-		err = n.converse(conn, &watch, &result.Values)
+		link.Finding = linkPassed(link.Values, transport)
+		return asLink(link, n.Node, partner.Node, TCP), true
 	}
-	phase := cmp.Or(watch.Current(), "connect")
-	result.Phases = watch.Stop()
-	result.Seconds = units.Sum(result.Phases)
-	transport := "TCP"
-	if n.Loopback {
-		transport = "TCP on loopback"
+
+	n.status.GivenUp = round + 1
+	n.announce()
+	latest, _ := n.readStatus(callee)
+	hasClosedItsPort := latest.Done && phase == phaseConnect && !errors.Is(err, os.ErrDeadlineExceeded)
+	if ctx.Err() != nil || hasClosedItsPort {
+		return link, false
 	}
-	result.Finding = describeLink(result.Values, transport)
-	if err != nil {
-		n.own.GivenUp = round + 1
-		n.announce()
-		if latest, _ := n.glance(index); ctx.Err() != nil || (latest.Done && !errors.Is(err, os.ErrDeadlineExceeded) && phase == "connect") {
-			return result, false
-		}
-		failure := fault.Network(ctx, err, phase, other.Node)
-		if phase == "connect" && failure.Status == results.Fail {
-			failure.Reason = results.ReasonUnreachable
-		}
-		failure.Message = "over TCP from " + n.Node + ", " + failure.Message
-		result.Finding = failure.Finding
+	failure := fault.Network(ctx, err, phase, partner.Node)
+	if phase == phaseConnect && failure.Status == results.Fail {
+		failure.Reason = results.ReasonUnreachable
 	}
-	return asLink(result, n.Node, other.Node, TCP), true
+	failure.Message = "over TCP from " + n.Node + ", " + failure.Message
+	link.Finding = failure.Finding
+	return asLink(link, n.Node, partner.Node, TCP), true
 }
 
-// connect tries the node's name in the batch system, and then its host name.
-func (n *tcpNode) connect(ctx context.Context, other card, round int) (conn net.Conn, err error) {
-	dialer := net.Dialer{Deadline: time.Now().Add(min(n.limit/4, lateness))}
+// connectAndMeasure does not time the wait for the partner to become free.
+func (n *tcpNode) connectAndMeasure(
+	ctx context.Context, partner peerStatus, round int, watch *units.Stopwatch, values *results.Measures,
+) error {
+	watch.Begin(phaseConnect)
+	conn, err := n.connect(ctx, partner, round)
+	watch.Begin("")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	stopWatching := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stopWatching()
+
+	var isFree [1]byte
+	_ = conn.SetDeadline(n.started.Add(n.limit))
+	if _, err := io.ReadFull(conn, isFree[:]); err != nil {
+		return errPartnerBusy
+	}
+	_ = conn.SetDeadline(time.Now().Add(n.limit / 2))
+	return n.measureLink(conn, watch, values)
+}
+
+// connect dials the partner and exchanges the token. It tries the node's name in the batch system
+// and, if that does not resolve, its host name.
+func (n *tcpNode) connect(ctx context.Context, partner peerStatus, round int) (conn net.Conn, err error) {
+	dialer := net.Dialer{Deadline: time.Now().Add(min(n.limit/4, startSkew))}
 	if n.local.IsValid() {
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(n.local, 0))
 	}
 	err = errors.New("it is not listening")
-	for _, host := range other.Hosts {
-		conn, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(other.Port)))
-		if _, unresolved := errors.AsType[*net.DNSError](err); !unresolved {
+	for _, host := range partner.Hosts {
+		conn, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(partner.Port)))
+		if _, isUnresolved := errors.AsType[*net.DNSError](err); !isUnresolved {
 			break
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	_ = conn.SetDeadline(time.Now().Add(lateness))
+	_ = conn.SetDeadline(time.Now().Add(startSkew))
 	_, err = conn.Write(append([]byte(n.Token), byte(round)))
 	if err == nil {
 		err = expectToken(conn, n.Token)
@@ -235,16 +278,4 @@ func (n *tcpNode) connect(ctx context.Context, other card, round int) (conn net.
 		return nil, errors.Join(err, conn.Close())
 	}
 	return conn, nil
-}
-
-func describeLink(values results.Measures, transport string) results.Finding {
-	latency, _ := values.Get("latency")
-	bandwidth, _ := values.Get("bandwidth")
-	return fault.Pass(fmt.Sprintf("%s and %s over %s", units.Format(latency, units.Seconds), units.Format(bandwidth, units.BytesPerSecond), transport))
-}
-
-func asLink(result results.Result, a, b string, transport Transport) results.Result {
-	result.Target = results.LinkName(a, b)
-	result.Notes.Set(results.NoteTransport, string(transport))
-	return results.WithScope(result, results.ScopeLink)
 }

@@ -12,12 +12,20 @@ import (
 type Grants struct {
 	MaxTime time.Duration
 
-	Paths, Mounts              []string
-	MaxFileSize, MaxFabricSize int
-	LoginCommands, JobCommands []string
-	MPICompilers, MPILaunchers []string
-	SoakCPUs                   bool
-	MaxSoakMemory              int
+	Paths       []string
+	Mounts      []string
+	MaxFileSize int
+
+	MaxFabricSize int
+	MPICompilers  []string
+	MPILaunchers  []string
+
+	LoginCommands []string
+	JobCommands   []string
+
+	SoakCPUs      bool
+	MaxSoakMemory int
+
 	// Lookups are names, or "NAME at SERVER".
 	Lookups []string
 	// Payloads names the kinds that are allowed as a whole, because they have no keys of their own.
@@ -29,7 +37,7 @@ func (g *Grants) AdmitKind(name string) error {
 	return AdmitListed("the payload", name, "payloads", g.Payloads)
 }
 
-// GrantKind is the Grant of such a payload.
+// GrantKind is the Grant of a payload that has no keys of its own in the policy.
 func (g *Grants) GrantKind(name string) { Allow(&g.Payloads, name) }
 
 // AdmitTime refuses a length of time above max_time.
@@ -37,7 +45,7 @@ func (g *Grants) AdmitTime(what string, length time.Duration) error {
 	return AdmitAmount(what, "max_time", length.Seconds(), g.MaxTime.Seconds(), units.Seconds)
 }
 
-// Refusal names the key under which the site could allow the value.
+// Refusal is the error for a value that the policy does not list. It names the key under which the site could add it.
 func Refusal(what, value, key string) error {
 	return fmt.Errorf("the policy refuses %s %q; if it is wanted, the site must add it under %s", what, value, key)
 }
@@ -50,6 +58,7 @@ func AdmitListed(what, value, key string, allowed []string) error {
 	return requireListed(what, value, key, allowed)
 }
 
+// requireListed is AdmitListed for a value that must be in the list even if it is empty.
 func requireListed(what, value, key string, allowed []string) error {
 	if slices.Contains(allowed, value) {
 		return nil
@@ -62,7 +71,9 @@ func AdmitAmount(what, key string, amount, most float64, dimension units.Dimensi
 	if amount <= most {
 		return nil
 	}
-	return fmt.Errorf("the policy refuses %s of %s; its %s is %s", what, units.Format(amount, dimension), key, units.Format(most, dimension))
+	asked := units.Format(amount, dimension)
+	allowed := units.Format(most, dimension)
+	return fmt.Errorf("the policy refuses %s of %s; its %s is %s", what, asked, key, allowed)
 }
 
 // Allow adds a value to one of a policy's lists, unless it is empty or there already.

@@ -34,7 +34,10 @@ func (Inventory) Run(context.Context, Node) []results.Result { return []results.
 
 // Facts names the notes that should be the same on nodes of one kind.
 func Facts() []string {
-	return []string{results.NoteKernel, results.NoteOS, results.NoteCPUs, results.NoteMemory, results.NoteFSType, results.NoteMountSource, results.NoteMountOptions, results.NoteClientVersion}
+	return []string{
+		results.NoteKernel, results.NoteOS, results.NoteCPUs, results.NoteMemory,
+		results.NoteFSType, results.NoteMountSource, results.NoteMountOptions, results.NoteClientVersion,
+	}
 }
 
 // readText gives "" for a file that this node does not have.
@@ -45,7 +48,7 @@ func readText(file string) string {
 
 var osReleaseLine = regexp.MustCompile(`(?m)^(?:PRETTY_NAME|IMAGE_ID|IMAGE_VERSION|BUILD_ID)=["']?([^"'\n]+)`)
 
-// NoteImage adds this node's kernel and system, by which its failures can be told from other nodes'.
+// NoteImage adds this node's kernel and operating system, so that failures can be traced to an image.
 func NoteImage(result *results.Result) {
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
@@ -58,12 +61,12 @@ func NoteImage(result *results.Result) {
 	result.Notes.Set(results.NoteOS, strings.Join(image, " "))
 }
 
-// describeNode describes this node in notes.
 func describeNode() results.Result {
 	result := results.Result{Finding: fault.Pass("")}
 	NoteImage(&result)
-	// The job's own share of the CPUs says nothing about the node.
-	if online, err := hostlist.Expand("[" + readText("/sys/devices/system/cpu/online") + "]"); err == nil {
+	// Count all CPUs that are online: the job's own share says nothing about the node.
+	onlineRanges := readText("/sys/devices/system/cpu/online")
+	if online, err := hostlist.Expand("[" + onlineRanges + "]"); err == nil {
 		result.Notes.Set(results.NoteCPUs, fmt.Sprint(len(online)))
 	}
 	if match := totalMemory.FindStringSubmatch(readText("/proc/meminfo")); match != nil {
@@ -73,23 +76,34 @@ func describeNode() results.Result {
 	return result
 }
 
-// ownOption matches the mount options that differ from node to node when all is well.
-var ownOption = regexp.MustCompile(`^(clientaddr|addr|mountaddr|mountport|port|fd|pgrp|pipe_ino|client_addr|mon_addr|remoteports|localports)=`)
+// perNodeOption matches the mount options that differ from node to node when all is well.
+var perNodeOption = regexp.MustCompile(
+	`^(clientaddr|addr|mountaddr|mountport|port|fd|pgrp|pipe_ino|client_addr|mon_addr|remoteports|localports)=`)
+
+// clientVersionFiles hold the version of a file system's client. The first that a node has is used.
+var clientVersionFiles = []struct{ fstype, path string }{
+	{fstype: "lustre", path: "/sys/fs/lustre/version"},
+	{fstype: "gpfs", path: "/sys/module/mmfs26/version"},
+	{fstype: "gpfs", path: "/sys/module/mmfs26/srcversion"},
+	{fstype: "beegfs", path: "/sys/module/beegfs/version"},
+}
 
 func describeMount(mount *mountinfo.Info) results.Notes {
-	options := slices.DeleteFunc(strings.Split(mount.Options+","+mount.VFSOptions, ","), func(option string) bool { return option == "" || ownOption.MatchString(option) })
+	options := strings.Split(mount.Options+","+mount.VFSOptions, ",")
+	options = slices.DeleteFunc(options, func(option string) bool { return option == "" || perNodeOption.MatchString(option) })
 	slices.Sort(options)
+	options = slices.Compact(options)
 	notes := results.Notes{
-		{Name: results.NoteMount, Value: mount.Mountpoint}, {Name: results.NoteFSType, Value: mount.FSType},
-		{Name: results.NoteMountOptions, Value: strings.Join(slices.Compact(options), ",")},
+		{Name: results.NoteMount, Value: mount.Mountpoint},
+		{Name: results.NoteFSType, Value: mount.FSType},
+		{Name: results.NoteMountOptions, Value: strings.Join(options, ",")},
 	}
 	if !strings.HasPrefix(mount.Source, "/dev/") { // each node names its own disks
 		notes.Set(results.NoteMountSource, path.Join(mount.Source, mount.Root))
 	}
-	for _, client := range []struct{ fstype, file string }{
-		{"lustre", "/sys/fs/lustre/version"}, {"gpfs", "/sys/module/mmfs26/version"}, {"gpfs", "/sys/module/mmfs26/srcversion"}, {"beegfs", "/sys/module/beegfs/version"},
-	} {
-		if version := readText(client.file); version != "" && isOfType(mount.FSType, client.fstype) {
+	for _, file := range clientVersionFiles {
+		version := readText(file.path)
+		if version != "" && isOfType(mount.FSType, file.fstype) {
 			notes.Set(results.NoteClientVersion, version)
 			break
 		}

@@ -17,18 +17,18 @@ import (
 // Match is how the answers must relate to those expected.
 type Match string
 
-// Within suits a load balancer that answers with some of its addresses.
+// MatchWithin suits a load balancer that answers with only some of its addresses.
 const (
 	MatchExact    Match = "exact"
 	MatchIncludes Match = "includes"
 	MatchWithin   Match = "within"
 )
 
-// Lookup is a question and what its answer must be.
+// Lookup is a DNS question and what its answer must be.
 type Lookup struct {
 	Name string `json:"name"`
 	Type string `json:"type"`
-	// Server is left out to ask as a user's program would.
+	// Server is the one to ask. Without it, the system's resolver is asked, as by a user's program.
 	Server netip.AddrPort `json:"server,omitzero"`
 	Expect []string       `json:"expect,omitempty"`
 	Match  Match          `json:"match,omitempty"`
@@ -45,10 +45,10 @@ func (l *Lookup) Validate(Where) error {
 }
 
 func (l *Lookup) Admit(grants *Grants, _ Where) error {
-	return requireListed("the lookup", l.entry(), "lookups", grants.Lookups)
+	return requireListed("the lookup", l.policyEntry(), "lookups", grants.Lookups)
 }
 
-func (l *Lookup) Grant(grants *Grants, _ Where) { Allow(&grants.Lookups, l.entry()) }
+func (l *Lookup) Grant(grants *Grants, _ Where) { Allow(&grants.Lookups, l.policyEntry()) }
 
 func (l *Lookup) Longest(limit time.Duration, _ int) time.Duration { return limit }
 
@@ -56,6 +56,14 @@ func (l *Lookup) Run(ctx context.Context, node Node) []results.Result {
 	ctx, cancel := context.WithTimeout(ctx, node.Limit)
 	defer cancel()
 	return []results.Result{AskDNS(ctx, *l)}
+}
+
+// policyEntry is how a policy lists the lookup.
+func (l *Lookup) policyEntry() string {
+	if l.Server.IsValid() {
+		return l.Name + " at " + l.Server.String()
+	}
+	return l.Name
 }
 
 // RecordTypes lists the record types that can be asked for.
@@ -78,6 +86,7 @@ func ParseDNSAnswer(recordType, text string) (string, error) {
 // ReverseName returns the name under which an address has its PTR record.
 func ReverseName(ip netip.Addr) (string, error) { return dns.ReverseAddr(ip.String()) }
 
+// answerText is the form in which answers are compared: lower case, except in TXT, and names without their final dot.
 func answerText(record dns.RR) string {
 	if a, ok := record.(*dns.A); ok && a.A != nil {
 		return a.A.String()
@@ -85,7 +94,8 @@ func answerText(record dns.RR) string {
 	if txt, ok := record.(*dns.TXT); ok {
 		return unescape(strings.Join(txt.Txt, ""))
 	}
-	fields := strings.Fields(strings.ToLower(strings.TrimPrefix(record.String(), record.Header().String())))
+	data := strings.TrimPrefix(record.String(), record.Header().String())
+	fields := strings.Fields(strings.ToLower(data))
 	for i, field := range fields {
 		if field != "." {
 			fields[i] = strings.TrimSuffix(field, ".")
@@ -104,7 +114,7 @@ func unescape(text string) string {
 			char = text[i]
 			if char >= '0' && char <= '9' && i+2 < len(text) {
 				char = (char-'0')*100 + (text[i+1]-'0')*10 + (text[i+2] - '0')
-				i = i + 2
+				i += 2
 			}
 		}
 		plain = append(plain, char)
@@ -112,30 +122,28 @@ func unescape(text string) string {
 	return string(plain)
 }
 
+// compare fails answers that are not the expected ones.
 func (l *Lookup) compare(answers []string) error {
 	if len(l.Expect) == 0 {
 		return nil
 	}
-	lacking := func(wanted, in []string) []string {
-		return slices.DeleteFunc(slices.Clone(wanted), func(answer string) bool { return slices.Contains(in, answer) })
-	}
+	missing := without(l.Expect, answers)
+	extra := without(answers, l.Expect)
 	var differences []string
-	if missing := lacking(l.Expect, answers); len(missing) > 0 && l.Match != MatchWithin {
+	if len(missing) > 0 && l.Match != MatchWithin {
 		differences = append(differences, "lacks "+strings.Join(missing, ", "))
 	}
-	if extra := lacking(answers, l.Expect); len(extra) > 0 && l.Match != MatchIncludes {
+	if len(extra) > 0 && l.Match != MatchIncludes {
 		differences = append(differences, "has the unexpected "+strings.Join(extra, ", "))
 	}
 	if len(differences) > 0 {
-		return fault.Fail(results.ReasonMismatch, phaseQuery, fmt.Sprintf("the answer for %s %s", l.Name, strings.Join(differences, " and ")))
+		message := fmt.Sprintf("the answer for %s %s", l.Name, strings.Join(differences, " and "))
+		return fault.Fail(results.ReasonMismatch, phaseQuery, message)
 	}
 	return nil
 }
 
-// entry is how a policy lists the lookup.
-func (l *Lookup) entry() string {
-	if l.Server.IsValid() {
-		return l.Name + " at " + l.Server.String()
-	}
-	return l.Name
+// without returns the members of list that are not in others.
+func without(list, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(list), func(member string) bool { return slices.Contains(others, member) })
 }

@@ -21,8 +21,8 @@ const (
 	phaseFallback = "tcp_fallback"
 )
 
-// inquiry is one Query under way.
-type inquiry struct {
+// dnsQuery is one Lookup under way.
+type dnsQuery struct {
 	Lookup
 	watch units.Stopwatch
 	notes results.Notes
@@ -30,81 +30,105 @@ type inquiry struct {
 	leftZone bool
 }
 
-// AskDNS runs the query, within the deadline of ctx.
-func AskDNS(ctx context.Context, query Lookup) results.Result {
-	inquiry := &inquiry{Lookup: query}
-	inquiry.watch.Begin(phaseQuery)
+// AskDNS runs the lookup, within the deadline of ctx.
+func AskDNS(ctx context.Context, lookup Lookup) results.Result {
+	query := &dnsQuery{Lookup: lookup}
+	query.watch.Begin(phaseQuery)
 	var answers []string
 	var err error
-	if query.Server.IsValid() {
-		answers, err = inquiry.resolve(ctx, query.Server, query.Name)
+	if lookup.Server.IsValid() {
+		answers, err = query.resolve(ctx, lookup.Server, lookup.Name)
 	} else {
-		answers, err = inquiry.askSystem(ctx)
+		answers, err = query.askSystem(ctx)
 	}
-	result := results.Result{Phases: inquiry.watch.Stop(), Notes: inquiry.notes}
-	if err == nil {
-		slices.Sort(answers)
-		answers = slices.Compact(answers)
-		result.Values.Set("answers", float64(len(answers)))
-		result.Notes.Set(results.NoteAnswers, strings.Join(answers, ", "))
-		result.Finding = fault.Pass(query.Name + " has " + plaintext.Plural(len(answers), query.Type+" record"))
-		if inquiry.leftZone {
-			result.Message = query.Name + " is an alias of " + answers[0] + ", in another zone"
-		}
-		err = query.compare(answers)
-	}
+	result := results.Result{Phases: query.watch.Stop(), Notes: query.notes}
 	if err != nil {
 		result.Finding = fault.From(err).Finding
+		return result
+	}
+	slices.Sort(answers)
+	answers = slices.Compact(answers)
+	result.Values.Set("answers", float64(len(answers)))
+	result.Notes.Set(results.NoteAnswers, strings.Join(answers, ", "))
+	mismatch := lookup.compare(answers)
+	switch {
+	case mismatch != nil:
+		result.Finding = fault.From(mismatch).Finding
+	case query.leftZone:
+		result.Finding = fault.Pass(lookup.Name + " is an alias of " + answers[0] + ", in another zone")
+	default:
+		result.Finding = fault.Pass(lookup.Name + " has " + plaintext.Plural(len(answers), lookup.Type+" record"))
 	}
 	return result
 }
 
-// resolve follows aliases from name to records of the wanted type, and asks
-// again where a reply stops short of them.
-func (q *inquiry) resolve(ctx context.Context, server netip.AddrPort, name string) ([]string, error) {
-	const maxAliases = 12
-	chain := []string{dns.CanonicalName(name)}
+const maxAliases = 12
+
+// aliasChain is the name that was looked up, followed by the aliases that it leads through. Each ends in a dot.
+type aliasChain []string
+
+func (c aliasChain) last() string { return c[len(c)-1] }
+
+func (c aliasChain) String() string {
+	text := strings.Join(c, " -> ")
+	text = strings.ReplaceAll(text, ". ", " ")
+	return strings.TrimSuffix(text, ".")
+}
+
+// follow adds the aliases that the reply holds, and returns the reply's records for the name at which they end.
+func (c aliasChain) follow(reply *dns.Msg, recordType string) (longer aliasChain, answers []string) {
+	answers = recordsOf(reply, c.last(), recordType)
+	for len(answers) == 0 && len(c) <= maxAliases {
+		aliases := recordsOf(reply, c.last(), "CNAME")
+		if len(aliases) == 0 {
+			break
+		}
+		c = append(c, dns.CanonicalName(aliases[0]))
+		answers = recordsOf(reply, c.last(), recordType)
+	}
+	return c, answers
+}
+
+// resolve follows aliases from name to records of the wanted type. It asks again where a reply ends in an alias.
+func (q *dnsQuery) resolve(ctx context.Context, server netip.AddrPort, name string) (answers []string, err error) {
+	chain := aliasChain{dns.CanonicalName(name)}
 	for {
-		asked := len(chain)
-		reply, err := q.exchange(ctx, server, chain[asked-1])
+		reply, err := q.exchange(ctx, server, chain.last())
 		if err != nil {
 			return nil, err
 		}
-		answers := recordsOf(reply, chain[asked-1], q.Type)
-		for len(answers) == 0 && len(chain) <= maxAliases {
-			alias := recordsOf(reply, chain[len(chain)-1], "CNAME")
-			if len(alias) == 0 {
-				break
-			}
-			chain = append(chain, dns.CanonicalName(alias[0]))
-			answers = recordsOf(reply, chain[len(chain)-1], q.Type)
-		}
-		subject := strings.TrimSuffix(strings.ReplaceAll(strings.Join(chain, " -> "), ". ", " "), ".")
+		lengthBefore := len(chain)
+		chain, answers = chain.follow(reply, q.Type)
+		isFirstReply := lengthBefore == 1
+		hasNewAlias := len(chain) > lengthBefore
 		if len(chain) > 1 {
-			q.notes.Set(results.NoteChain, subject)
+			q.notes.Set(results.NoteChain, chain.String())
 		}
 		switch {
 		case len(chain) > maxAliases:
 			return nil, fault.Fail(results.ReasonNoData, phaseQuery, "the aliases of "+name+" never end")
 		case reply.Rcode != dns.RcodeSuccess:
-			return nil, rcodeFault(reply.Rcode, subject)
-		case q.Authoritative && asked == 1 && !reply.Authoritative:
+			return nil, rcodeFault(reply.Rcode, chain.String())
+		case q.Authoritative && isFirstReply && !reply.Authoritative:
 			return nil, fault.Fail(results.ReasonMismatch, phaseQuery, "the server is not authoritative for "+name)
 		case len(answers) > 0:
 			return answers, nil
-		case q.Authoritative && len(chain) > asked && !slices.ContainsFunc(reply.Ns, func(record dns.RR) bool { return record.Header().Rrtype == dns.TypeSOA }):
+		case !hasNewAlias:
+			return nil, fault.Fail(results.ReasonNoData, phaseQuery, fmt.Sprintf("%s has no %s record", chain, q.Type))
+		case q.Authoritative && !slices.ContainsFunc(reply.Ns, isSOA): // with an SOA, the alias would be in the server's own zone
 			q.leftZone = true
-			return []string{strings.TrimSuffix(chain[len(chain)-1], ".")}, nil
-		case len(chain) == asked:
-			return nil, fault.Fail(results.ReasonNoData, phaseQuery, fmt.Sprintf("%s has no %s record", subject, q.Type))
+			return []string{strings.TrimSuffix(chain.last(), ".")}, nil
 		}
 	}
 }
 
+func isSOA(record dns.RR) bool { return record.Header().Rrtype == dns.TypeSOA }
+
 func recordsOf(reply *dns.Msg, name, recordType string) []string {
 	var answers []string
 	for _, record := range reply.Answer {
-		if header := record.Header(); header.Rrtype == dns.StringToType[recordType] && strings.EqualFold(header.Name, name) {
+		header := record.Header()
+		if header.Rrtype == dns.StringToType[recordType] && strings.EqualFold(header.Name, name) {
 			answers = append(answers, answerText(record))
 		}
 	}
@@ -124,11 +148,11 @@ func rcodeFault(rcode int, subject string) error {
 	return fault.Fail(reason, phaseQuery, fmt.Sprintf("the server answered %s for %s", dns.RcodeToString[rcode], subject))
 }
 
-// exchange asks with EDNS, without it if the server cannot parse that, and over
-// TCP if the reply did not fit.
-func (q *inquiry) exchange(ctx context.Context, server netip.AddrPort, name string) (*dns.Msg, error) {
+// exchange asks with EDNS. It asks again without EDNS if the server cannot parse that, and over TCP if the reply did not fit.
+func (q *dnsQuery) exchange(ctx context.Context, server netip.AddrPort, name string) (*dns.Msg, error) {
 	const ednsBytes = 1232
-	question := new(dns.Msg).SetQuestion(name, dns.StringToType[q.Type]).SetEdns0(ednsBytes, false)
+	question := new(dns.Msg).SetQuestion(name, dns.StringToType[q.Type])
+	question.SetEdns0(ednsBytes, false)
 	question.RecursionDesired = !q.Authoritative
 	network := "udp"
 	if q.TCP {
@@ -146,11 +170,11 @@ func (q *inquiry) exchange(ctx context.Context, server netip.AddrPort, name stri
 	if err == nil && reply.Truncated {
 		err = errors.New("it cut its reply short over TCP")
 	}
-	if err != nil {
-		if _, classified := errors.AsType[*fault.Error](err); !classified {
-			err = fault.Network(ctx, err, q.watch.Current(), "the DNS server "+server.Addr().String())
-		}
+	if err == nil {
+		return reply, nil
+	}
+	if _, isClassified := errors.AsType[*fault.Error](err); isClassified {
 		return nil, err
 	}
-	return reply, nil
+	return nil, fault.Network(ctx, err, q.watch.Current(), "the DNS server "+server.Addr().String())
 }

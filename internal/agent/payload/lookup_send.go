@@ -19,9 +19,8 @@ import (
 	"hpcanary/results"
 )
 
-// send waits for the reply to this very question. Over UDP it asks once more
-// halfway to the deadline, as any resolver would after a lost packet.
-func (q *inquiry) send(ctx context.Context, network string, server netip.AddrPort, question *dns.Msg) (*dns.Msg, error) {
+// send asks the question and waits for the reply to it. Replies to other questions are ignored.
+func (q *dnsQuery) send(ctx context.Context, network string, server netip.AddrPort, question *dns.Msg) (*dns.Msg, error) {
 	socket, err := dial(ctx, network, server)
 	if err != nil {
 		return nil, err
@@ -31,59 +30,81 @@ func (q *inquiry) send(ctx context.Context, network string, server netip.AddrPor
 	if err != nil {
 		return nil, fault.From(err)
 	}
-	wait := waiting{conn: dns.Conn{Conn: socket}, question: question}
-	if _, err := wait.conn.Write(packed); err != nil { // it fits in the socket's buffer
+	pending := pendingReply{conn: dns.Conn{Conn: socket}, question: question}
+	if _, err := pending.conn.Write(packed); err != nil { // it cannot block, since it fits in the socket's buffer
 		return nil, err
 	}
-	deadline, mayResend := ctx.Deadline()
-	mayResend = mayResend && network == "udp"
-	half := time.Until(deadline) / 2
+	if deadline, hasDeadline := ctx.Deadline(); hasDeadline && network == "udp" {
+		pending.awaitWithResend(ctx, deadline, packed)
+	} else {
+		stopWatching := closeWhenDone(ctx, socket)
+		defer stopWatching()
+		pending.readUntil(time.Time{})
+	}
+	if pending.reply == nil && pending.strays > 0 && !errors.Is(ctx.Err(), context.Canceled) {
+		message := server.Addr().String() + " sent only replies that do not answer the question"
+		return nil, fault.Fail(results.ReasonProtocol, q.watch.Current(), message)
+	}
+	return pending.reply, pending.err
+}
+
+// closeWhenDone closes the socket when ctx ends, which ends a read that is waiting.
+func closeWhenDone(ctx context.Context, socket net.Conn) (stop func() bool) {
+	return context.AfterFunc(ctx, func() { _ = socket.Close() })
+}
+
+// pendingReply is the wait for a reply. When it has ended, either reply or err is set.
+type pendingReply struct {
+	conn     dns.Conn
+	question *dns.Msg
+
+	reply *dns.Msg
+	err   error
+	// strays counts the packets that did not answer the question.
+	strays int
+}
+
+// awaitWithResend asks once more halfway to the deadline, as any resolver would after a lost packet.
+func (p *pendingReply) awaitWithResend(ctx context.Context, deadline time.Time, packed []byte) {
+	// Most replies come at once, and are spared the cost of watching ctx.
+	const quickReply = 50 * time.Millisecond
 	now := time.Now()
-	const quick = 50 * time.Millisecond // such a reply is spared the cost of watching ctx
-	if !mayResend || !wait.endsBy(now.Add(min(quick, half))) {
-		defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
-		if !mayResend {
-			wait.endsBy(time.Time{})
-		} else if !wait.endsBy(now.Add(half)) {
-			_, _ = socket.Write(packed)
-			wait.endsBy(time.Time{})
-		}
+	half := deadline.Sub(now) / 2
+	if p.readUntil(now.Add(min(quickReply, half))) {
+		return
 	}
-	if wait.reply == nil && wait.strays > 0 && !errors.Is(ctx.Err(), context.Canceled) {
-		return nil, fault.Fail(results.ReasonProtocol, q.watch.Current(), server.Addr().String()+" sent only replies that do not answer the question")
+	socket := p.conn.Conn
+	stopWatching := closeWhenDone(ctx, socket)
+	defer stopWatching()
+	if p.readUntil(now.Add(half)) {
+		return
 	}
-	return wait.reply, wait.err
+	_, _ = socket.Write(packed)
+	p.readUntil(time.Time{})
 }
 
-// waiting ends with a reply or an error.
-type waiting struct {
-	conn            dns.Conn
-	question, reply *dns.Msg
-	strays          int
-	err             error
-}
-
-// endsBy takes the zero time for no limit.
-func (w *waiting) endsBy(limit time.Time) bool {
-	_ = w.conn.SetReadDeadline(limit) // the read fails too if this does
+// readUntil reports whether the wait has ended before the deadline. The zero time means no deadline.
+func (p *pendingReply) readUntil(deadline time.Time) (hasEnded bool) {
+	_ = p.conn.SetReadDeadline(deadline) // the read fails too if this does
 	for {
-		switch reply, err := receive(&w.conn); {
+		reply, err := receive(&p.conn)
+		switch {
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return false
-		case reply != nil && answers(reply, w.question) && (err == nil || reply.Truncated):
-			w.reply = reply
+		case reply != nil && isReplyTo(p.question, reply) && (err == nil || reply.Truncated):
+			p.reply = reply
 			return true
 		case reply != nil || errors.Is(err, dns.ErrShortRead):
-			w.strays++
+			p.strays++
 		default:
-			w.err = err
+			p.err = err
 			return true
 		}
 	}
 }
 
 func dial(ctx context.Context, network string, server netip.AddrPort) (net.Conn, error) {
-	if network == "udp" { // it cannot block
+	if network == "udp" { // connecting a UDP socket cannot block, so it needs no ctx
 		return net.DialUDP(network, nil, net.UDPAddrFromAddrPort(server))
 	}
 	return new(net.Dialer).DialContext(ctx, network, server.String())
@@ -91,7 +112,8 @@ func dial(ctx context.Context, network string, server netip.AddrPort) (net.Conn,
 
 var datagrams = sync.Pool{New: func() any { return new([dns.DefaultMsgSize]byte) }}
 
-// receive is ReadMsg, which would hold the largest datagram's room for each server that is silent.
+// receive takes a buffer only once a datagram has arrived. The library's ReadMsg
+// would hold one of the largest size for each server that is silent.
 func receive(conn *dns.Conn) (reply *dns.Msg, err error) {
 	socket, isUDP := conn.Conn.(*net.UDPConn)
 	if !isUDP {
@@ -121,7 +143,7 @@ func receive(conn *dns.Conn) (reply *dns.Msg, err error) {
 	return reply, reply.Unpack(datagram)
 }
 
-func answers(reply, question *dns.Msg) bool {
+func isReplyTo(question, reply *dns.Msg) bool {
 	if reply.Id != question.Id || !reply.Response {
 		return false
 	}
@@ -133,17 +155,20 @@ func answers(reply, question *dns.Msg) bool {
 	return got.Qtype == asked.Qtype && got.Qclass == asked.Qclass && strings.EqualFold(got.Name, asked.Name)
 }
 
-// DNSServerAnswers reports whether a server replies over UDP at all, or its host refuses the packet. The question makes it ask no other server.
+// DNSServerAnswers reports whether a server replies over UDP at all, or its host refuses the packet.
+// The question is one for which it asks no other server.
 func DNSServerAnswers(ctx context.Context, server netip.AddrPort) bool {
 	conn, err := dial(ctx, "udp", server)
 	if err != nil {
 		return false
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	stopWatching := closeWhenDone(ctx, conn)
+	defer stopWatching()
 	question := new(dns.Msg).SetQuestion(".", dns.TypeSOA)
 	question.RecursionDesired = false
-	err = (&dns.Conn{Conn: conn}).WriteMsg(question)
+	dnsConn := dns.Conn{Conn: conn}
+	err = dnsConn.WriteMsg(question)
 	if err == nil {
 		_, err = conn.Read(make([]byte, dns.MinMsgSize))
 	}

@@ -17,11 +17,16 @@ import (
 
 const resolvConf = "/etc/resolv.conf"
 
-// askSystem gets what a user's program would. For addresses that is the system's
-// resolver, hosts file included; its errors do not tell NXDOMAIN from an empty
-// answer, so after one its servers are asked for the cause.
-func (q *inquiry) askSystem(ctx context.Context) ([]string, error) {
-	network := map[string]string{"A": "ip4", "AAAA": "ip6"}[q.Type]
+// askSystem gets the answer that a user's program would. For addresses it uses the system's resolver, hosts file included.
+// The resolver's errors do not tell NXDOMAIN from an empty answer, so after an error its servers are asked for the cause.
+func (q *dnsQuery) askSystem(ctx context.Context) ([]string, error) {
+	network := ""
+	switch q.Type {
+	case "A":
+		network = "ip4"
+	case "AAAA":
+		network = "ip6"
+	}
 	if network == "" || q.TCP {
 		return q.askSystemServers(ctx)
 	}
@@ -42,8 +47,9 @@ func (q *inquiry) askSystem(ctx context.Context) ([]string, error) {
 	return nil, fault.Lookup(err, q.Name)
 }
 
-// askSystemServers tries the name in each search domain, and reports the failure that says most.
-func (q *inquiry) askSystemServers(ctx context.Context) ([]string, error) {
+// askSystemServers tries the name in each search domain, and reports the first failure.
+// A name that exists without such a record says more than one that does not exist, so it is reported instead.
+func (q *dnsQuery) askSystemServers(ctx context.Context) ([]string, error) {
 	settings, err := dns.ClientConfigFromFile(resolvConf)
 	if err != nil {
 		settings = &dns.ClientConfig{Ndots: 1}
@@ -51,7 +57,7 @@ func (q *inquiry) askSystemServers(ctx context.Context) ([]string, error) {
 	if len(settings.Servers) == 0 {
 		settings.Servers = []string{"127.0.0.1"} // as the C library has it
 	}
-	var telling error
+	var failure error
 	for _, name := range settings.NameList(q.Name) {
 		if strings.HasSuffix(name, "..") {
 			continue // what the library makes of "search ."
@@ -60,15 +66,17 @@ func (q *inquiry) askSystemServers(ctx context.Context) ([]string, error) {
 		if err == nil {
 			return answers, nil
 		}
-		if telling == nil || (fault.From(telling).Reason == results.ReasonNXDomain && fault.From(err).Reason == results.ReasonNoData) {
-			telling = err
+		if failure == nil || (reasonOf(failure) == results.ReasonNXDomain && reasonOf(err) == results.ReasonNoData) {
+			failure = err
 		}
 	}
-	return nil, telling
+	return nil, failure
 }
 
+func reasonOf(err error) results.Reason { return fault.From(err).Reason }
+
 // askInTurn moves on from a server that fails, and gives each its share of the time.
-func (q *inquiry) askInTurn(ctx context.Context, servers []string, name string) (answers []string, err error) {
+func (q *dnsQuery) askInTurn(ctx context.Context, servers []string, name string) (answers []string, err error) {
 	for i, text := range servers {
 		var server netip.AddrPort
 		server, err = address.ParseDNSServer(text)
@@ -77,14 +85,14 @@ func (q *inquiry) askInTurn(ctx context.Context, servers []string, name string) 
 			continue
 		}
 		share := 5 * time.Second
-		if deadline, bounded := ctx.Deadline(); bounded {
+		if deadline, hasDeadline := ctx.Deadline(); hasDeadline {
 			share = time.Until(deadline) / time.Duration(len(servers)-i)
 		}
 		limited, cancel := context.WithTimeout(ctx, share)
 		answers, err = q.resolve(limited, server, name)
 		cancel()
-		if err == nil || fault.From(err).Reason == results.ReasonNXDomain || fault.From(err).Reason == results.ReasonNoData {
-			break
+		if err == nil || reasonOf(err) == results.ReasonNXDomain || reasonOf(err) == results.ReasonNoData {
+			break // the server has given its answer
 		}
 	}
 	return answers, err

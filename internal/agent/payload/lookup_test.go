@@ -43,15 +43,28 @@ func TestMisbehavingServers(t *testing.T) {
 			t.Parallel()
 			ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 			defer cancel()
-			if got := AskDNS(ctx, misbehaving(t, handler)); got.Reason != want || (want == "") != (got.Status == results.Pass) {
+			got := AskDNS(ctx, misbehaving(t, handler))
+			if got.Reason != want || (want == "") != (got.Status == results.Pass) {
 				t.Errorf("got %+v, want %q", got.Finding, want)
 			}
 		})
 	}
-	gives("another question", results.ReasonProtocol, func(_, reply *dns.Msg) bool { reply.Question[0].Name = "other.test."; return true })
-	gives("no response bit", results.ReasonProtocol, func(_, reply *dns.Msg) bool { reply.Response = false; return true })
-	gives("another name's record", results.ReasonNoData, func(_, reply *dns.Msg) bool { reply.Answer = records("other.test. A 192.0.2.1"); return true })
-	gives("truncated, without TCP", results.ReasonRefused, func(_, reply *dns.Msg) bool { reply.Truncated = true; return true })
+	gives("another question", results.ReasonProtocol, func(_, reply *dns.Msg) bool {
+		reply.Question[0].Name = "other.test."
+		return true
+	})
+	gives("no response bit", results.ReasonProtocol, func(_, reply *dns.Msg) bool {
+		reply.Response = false
+		return true
+	})
+	gives("another name's record", results.ReasonNoData, func(_, reply *dns.Msg) bool {
+		reply.Answer = records("other.test. A 192.0.2.1")
+		return true
+	})
+	gives("truncated, without TCP", results.ReasonRefused, func(_, reply *dns.Msg) bool {
+		reply.Truncated = true
+		return true
+	})
 	gives("silence", results.ReasonTimeout, func(_, _ *dns.Msg) bool { return false })
 	gives("no EDNS", "", func(question, reply *dns.Msg) bool {
 		if question.IsEdns0() != nil {
@@ -69,20 +82,32 @@ func TestMisbehavingServers(t *testing.T) {
 		}
 		return true
 	})
-	gives("an alias to nothing", results.ReasonNoData, func(_, reply *dns.Msg) bool { reply.Answer = records("login.test. CNAME gone.test."); return true })
+	gives("an alias to nothing", results.ReasonNoData, func(_, reply *dns.Msg) bool {
+		reply.Answer = records("login.test. CNAME gone.test.")
+		return true
+	})
 }
 
 func TestCancellingBlamesNobody(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	if got := AskDNS(ctx, misbehaving(t, func(_, _ *dns.Msg) bool { cancel(); return false })); got.Status != results.Unknown {
+	lookup := misbehaving(t, func(_, _ *dns.Msg) bool {
+		cancel()
+		return false
+	})
+	if got := AskDNS(ctx, lookup); got.Status != results.Unknown {
 		t.Errorf("got %+v", got.Finding)
 	}
 }
 
 func TestMatching(t *testing.T) {
-	for match, want := range map[Match][3]bool{MatchExact: {true, false, false}, MatchIncludes: {true, false, true}, MatchWithin: {true, true, false}} {
+	for match, want := range map[Match][3]bool{
+		MatchExact:    {true, false, false},
+		MatchIncludes: {true, false, true},
+		MatchWithin:   {true, true, false},
+	} {
+		lookup := Lookup{Expect: []string{"a", "b"}, Match: match}
 		for i, answers := range [][]string{{"b", "a"}, {"a"}, {"a", "b", "c"}} {
-			if err := (&Lookup{Expect: []string{"a", "b"}, Match: match}).compare(answers); (err == nil) != want[i] {
+			if err := lookup.compare(answers); (err == nil) != want[i] {
 				t.Errorf("%s with %v: got %v", match, answers, err)
 			}
 		}

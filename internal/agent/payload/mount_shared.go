@@ -23,59 +23,85 @@ type SharedMount struct {
 	Hung   bool   `json:"hung,omitempty"`
 }
 
-func isParallel(fstype string) bool {
-	return slices.ContainsFunc([]string{"lustre", "gpfs", "beegfs", "wekafs", "panfs", "ceph", "ceph-fuse", "glusterfs", "daos", "dvs"},
-		func(kind string) bool { return isOfType(fstype, kind) })
+var (
+	parallelTypes    = []string{"lustre", "gpfs", "beegfs", "wekafs", "panfs", "ceph", "ceph-fuse", "glusterfs", "daos", "dvs"}
+	otherSharedTypes = []string{"nfs", "cifs", "virtiofs", "fuse"}
+	// systemFolders hold a node's own mounts, whatever their type.
+	systemFolders = []string{"/proc", "/sys", "/dev", "/run", "/var", "/snap", "/tmp"}
+)
+
+func isOfAnyType(actual string, types []string) bool {
+	return slices.ContainsFunc(types, func(wanted string) bool { return isOfType(actual, wanted) })
 }
 
 // IsSharedType reports whether other nodes may mount a file system of that type too.
 func IsSharedType(fstype string) bool {
-	isOfKind := func(kind string) bool { return isOfType(fstype, kind) }
-	return isParallel(fstype) || slices.ContainsFunc([]string{"nfs", "cifs", "virtiofs", "fuse"}, isOfKind)
+	return isOfAnyType(fstype, parallelTypes) || isOfAnyType(fstype, otherSharedTypes)
 }
 
-func isShared(mount *mountinfo.Info) bool {
-	isOwn := slices.ContainsFunc([]string{"/proc", "/sys", "/dev", "/run", "/var", "/snap", "/tmp"}, func(folder string) bool { return Within(mount.Mountpoint, folder) })
-	return IsSharedType(mount.FSType) && !isOwn && mount.Mountpoint != "/" && !slices.Contains(strings.Split(mount.Options, ","), "ro")
+func isSharedAndWritable(mount *mountinfo.Info) bool {
+	inSystemFolder := slices.ContainsFunc(systemFolders, func(folder string) bool { return Within(mount.Mountpoint, folder) })
+	isNodesOwn := inSystemFolder || mount.Mountpoint == "/"
+	return IsSharedType(mount.FSType) && !isNodesOwn && !hasOption(mount.Options, "ro")
 }
 
-// sharedAmong puts the home's mount first and then the parallel ones, and leaves out any that a later mount hides.
+// rank puts the home's mount first, then scratch, and then the other parallel file systems.
+func (m SharedMount) rank() int {
+	switch {
+	case m.IsHome:
+		return 0
+	case strings.Contains(m.Point, "scratch"):
+		return 1
+	case isOfAnyType(m.FSType, parallelTypes):
+		return 2
+	}
+	return 3
+}
+
+// sharedAmong lists the shared mounts by rank, and leaves out any that a later mount hides.
 func sharedAmong(table []*mountinfo.Info, home string) (shared []SharedMount) {
-	const most = 24
+	const maxMounts = 24
 	for _, mount := range table {
-		if isShared(mount) && holderOf(table, mount.Mountpoint) == mount {
-			shared = append(shared, SharedMount{
-				Point: mount.Mountpoint, FSType: mount.FSType, IsHome: holderOf(table, home) == mount,
-				NoExec: slices.Contains(strings.Split(mount.Options, ","), "noexec"),
-			})
+		if !isSharedAndWritable(mount) || holderOf(table, mount.Mountpoint) != mount {
+			continue
 		}
+		shared = append(shared, SharedMount{
+			Point:  mount.Mountpoint,
+			FSType: mount.FSType,
+			IsHome: holderOf(table, home) == mount,
+			NoExec: hasOption(mount.Options, "noexec"),
+		})
 	}
-	rank := func(mount SharedMount) int {
-		return slices.Index([]bool{mount.IsHome, strings.Contains(mount.Point, "scratch"), isParallel(mount.FSType), true}, true)
-	}
-	slices.SortStableFunc(shared, func(a, b SharedMount) int { return rank(a) - rank(b) })
-	return shared[:min(len(shared), most)]
+	slices.SortStableFunc(shared, func(a, b SharedMount) int { return a.rank() - b.rank() })
+	return shared[:min(len(shared), maxMounts)]
 }
 
-// SharedMounts lists the shared file systems, each with a folder of the account's. Hints are folders that
-// the site has named. It only reads, and gives up at the second mount that does not answer.
+// SharedMounts lists the shared file systems, each with a folder that the account may write. Hints are folders
+// that the site has named. It only reads, and gives up at the second mount that does not answer.
 func SharedMounts(ctx context.Context, user, home string, hints ...string) []SharedMount {
-	const patience, mostHung = 15 * time.Second, 2
+	const (
+		timeoutPerMount = 15 * time.Second
+		maxHung         = 2
+	)
 	if resolved, err := filepath.EvalSymlinks(home); err == nil {
 		home = resolved
 	}
+	hints = append([]string{home}, hints...)
 	table, _ := mountinfo.GetMounts(nil) // without the table there is nothing to list
-	shared, hung := sharedAmong(table, home), 0
+	shared := sharedAmong(table, home)
+	hung := 0
 	for i, mount := range shared {
 		found := make(chan string, 1)
-		go func() { found <- ownFolder(table, mount.Point, user, append([]string{home}, hints...)) }()
+		go func() { found <- ownFolder(table, mount.Point, user, hints) }()
 		select {
-		case shared[i].Folder = <-found:
+		case folder := <-found:
+			shared[i].Folder = folder
 		case <-ctx.Done():
 			return shared[:i]
-		case <-time.After(patience):
-			shared[i].Hung, hung = true, hung+1
-			if hung == mostHung {
+		case <-time.After(timeoutPerMount):
+			shared[i].Hung = true
+			hung++
+			if hung == maxHung {
 				return shared[:i+1]
 			}
 		}
@@ -83,29 +109,43 @@ func SharedMounts(ctx context.Context, user, home string, hints ...string) []Sha
 	return shared
 }
 
-// ownFolder looks one level down only where that is a short list, to spare the metadata server.
+// ownFolder returns a folder on the mount that the account may write, or "" if it finds none.
 func ownFolder(table []*mountinfo.Info, point, user string, hints []string) string {
-	const shortList = 64
-	usable := func(folder string) bool {
+	isUsable := func(folder string) bool {
 		// Looking into another mount could hang, or wake the automounter.
-		return filepath.IsAbs(folder) && holderOf(table, filepath.Clean(folder)).Mountpoint == point && unix.Access(folder+"/.", unix.W_OK|unix.X_OK) == nil
+		isOnMount := filepath.IsAbs(folder) && holderOf(table, filepath.Clean(folder)).Mountpoint == point
+		return isOnMount && unix.Access(folder+"/.", unix.W_OK|unix.X_OK) == nil
 	}
-	candidates := slices.Concat(hints, []string{filepath.Join(point, user), filepath.Join(point, "users", user)})
-	if at := slices.IndexFunc(candidates, usable); at >= 0 {
-		return filepath.Clean(candidates[at])
-	}
-	if top, err := os.Open(point); err == nil {
-		defer top.Close()
-		if names, _ := top.Readdirnames(shortList + 1); len(names) <= shortList {
-			for _, name := range slices.Sorted(slices.Values(names)) {
-				if folder := filepath.Join(point, name, user); usable(folder) {
-					return folder
-				}
-			}
+	usual := []string{filepath.Join(point, user), filepath.Join(point, "users", user)}
+	for _, folder := range slices.Concat(hints, usual) {
+		if isUsable(folder) {
+			return filepath.Clean(folder)
 		}
 	}
-	if usable(point) {
+	for _, project := range listIfShort(point) {
+		folder := filepath.Join(point, project, user)
+		if isUsable(folder) {
+			return folder
+		}
+	}
+	if isUsable(point) {
 		return point
 	}
 	return ""
+}
+
+// listIfShort returns the sorted names in a folder. It returns none if there are many, to spare the metadata server.
+func listIfShort(folder string) []string {
+	const maxNames = 64
+	opened, err := os.Open(folder)
+	if err != nil {
+		return nil
+	}
+	defer opened.Close()
+	names, _ := opened.Readdirnames(maxNames + 1)
+	if len(names) > maxNames {
+		return nil
+	}
+	slices.Sort(names)
+	return names
 }

@@ -11,7 +11,19 @@ import (
 
 func TestSharedMountsAreToldFromANodesOwn(t *testing.T) {
 	var table []*mountinfo.Info
-	for row := range strings.SplitSeq("/ nfs rw,/data nfs4 rw,/tmp ext4 rw,/apps nfs ro,/work gpfs rw,/run/user/1/doc fuse.portal rw,/gone lustre rw,/gone tmpfs rw,/home autofs rw,/home/me nfs4 rw,/scratch lustre rw", ",") {
+	for _, row := range []string{
+		"/ nfs rw",
+		"/data nfs4 rw",
+		"/tmp ext4 rw",
+		"/apps nfs ro",
+		"/work gpfs rw",
+		"/run/user/1/doc fuse.portal rw",
+		"/gone lustre rw",
+		"/gone tmpfs rw",
+		"/home autofs rw",
+		"/home/me nfs4 rw",
+		"/scratch lustre rw",
+	} {
 		fields := strings.Fields(row)
 		table = append(table, &mountinfo.Info{Mountpoint: fields[0], FSType: fields[1], Options: fields[2]})
 	}

@@ -14,12 +14,17 @@ import (
 
 func TestWhichMountHoldsAPath(t *testing.T) {
 	table := []*mountinfo.Info{
-		{Mountpoint: "/", FSType: "ext4"}, {Mountpoint: "/auto", FSType: "autofs"}, {Mountpoint: "/auto/work", FSType: "nfs4"},
-		{Mountpoint: "/direct", FSType: "autofs"}, {Mountpoint: "/direct", FSType: "lustre"}, {Mountpoint: "/scratch2", FSType: "lustre"},
+		{Mountpoint: "/", FSType: "ext4"},
+		{Mountpoint: "/auto", FSType: "autofs"},
+		{Mountpoint: "/auto/work", FSType: "nfs4"},
+		{Mountpoint: "/direct", FSType: "autofs"},
+		{Mountpoint: "/direct", FSType: "lustre"},
+		{Mountpoint: "/scratch2", FSType: "lustre"},
 	}
 	expect := func(storage Storage, want string) {
 		t.Helper()
-		if err := storage.judgeMount(holderOf(table, storage.Path), storage.Mount); (err == nil) != (want == "") || (err != nil && !strings.Contains(err.Error(), want)) {
+		err := storage.judgeMount(holderOf(table, storage.Path), storage.Mount)
+		if (err == nil) != (want == "") || (err != nil && !strings.Contains(err.Error(), want)) {
 			t.Errorf("want %q, got %v", want, err)
 		}
 	}

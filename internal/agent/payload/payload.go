@@ -12,7 +12,8 @@ import (
 	"hpcanary/results"
 )
 
-// Payload is one kind of measurement. The agent validates it, holds it against the policy, and runs it.
+// Payload is one kind of measurement. The agent validates it, checks it against the policy, and runs it.
+// A new kind is a type with these methods in a file of its own, and a field of Task.
 type Payload interface {
 	// Validate refuses what no prober would send, whatever the policy. It may make paths absolute.
 	Validate(where Where) error
@@ -22,7 +23,7 @@ type Payload interface {
 	Grant(grants *Grants, where Where)
 	// Longest is the most time that Run takes in a job of that many nodes.
 	Longest(limit time.Duration, nodes int) time.Duration
-	// Run returns the node's own result first, and then any of links or storage targets.
+	// Run returns the node's own result first, and then those of any links or storage targets.
 	Run(ctx context.Context, node Node) []results.Result
 }
 
@@ -40,7 +41,7 @@ type Task struct {
 
 // Where says where a task runs. The zero value is a login node.
 type Where struct {
-	// JobNodes is the width of its job.
+	// JobNodes is the number of nodes in its job.
 	JobNodes int
 }
 
@@ -54,14 +55,21 @@ type Node struct {
 	Limit time.Duration
 	// Env is the environment for a site's command. Nil means this process's own.
 	Env []string
-	// MPIFiles and Beat are set only in a job. Beat tells the prober that a long payload is still well.
+	// MPIFiles is set only in a job.
 	MPIFiles MPIFiles
-	Beat     func(Beat)
+	// Beat tells the prober that a long payload is still healthy. It is set only in a job.
+	Beat func(Beat)
 }
 
-var errNotOnePayload = errors.New("a task needs a time limit and one payload")
+// phaseRun is the phase of a finding that is about a payload as a whole.
+const phaseRun = "run"
 
-// payload returns the one field that is set. A field that is no Payload is refused, so that nothing runs unchecked.
+var (
+	errNotOnePayload = errors.New("a task needs a time limit and one payload")
+	errNeedsJob      = errors.New("a fabric test or a soak needs a job")
+)
+
+// payload returns the one field that is set. A field that is not a Payload is refused, so that nothing runs unchecked.
 func (t Task) payload() (Payload, error) {
 	var set []reflect.Value
 	for field, value := range reflect.ValueOf(t).Fields() {
@@ -114,7 +122,7 @@ func (t Task) Longest(nodes int) time.Duration {
 	return payload.Longest(t.Limit, nodes)
 }
 
-// Run returns the node's own result first.
+// Run runs the task's payload under its time limit, and returns the node's own result first.
 func (t Task) Run(ctx context.Context, node Node) []results.Result {
 	payload, err := t.payload()
 	if err != nil {

@@ -14,18 +14,6 @@ import (
 	"hpcanary/results"
 )
 
-// Soak keeps a node working for a while, and checks all that it does.
-type Soak struct {
-	For time.Duration `json:"for_ns"`
-	// Mounts each get a file that stays open, to which Bytes are written again and again.
-	Mounts []Storage `json:"mounts,omitempty"`
-	// Exchange, if set, is the network over which each node sends Bytes to the next.
-	Exchange *Fabric `json:"exchange,omitempty"`
-	// CPUs are loaded, and so many bytes of Memory. AllCPUs is those that the job was given.
-	CPUs   int `json:"cpus,omitempty"`
-	Memory int `json:"memory,omitempty"`
-}
-
 // The bounds of a soak, whatever the site allows.
 const (
 	MaxSoak       = 30 * 24 * time.Hour
@@ -33,22 +21,29 @@ const (
 	MaxSoakMounts = 32
 )
 
-// payloads are the tests that the soak repeats.
-func (s *Soak) payloads() (all []Payload) {
-	if s.Exchange != nil {
-		all = append(all, s.Exchange)
-	}
-	for i := range s.Mounts {
-		all = append(all, &s.Mounts[i])
-	}
-	return all
+// AllCPUs, as the value of Soak.CPUs, loads every CPU that the job was given.
+const AllCPUs = -1
+
+// Soak keeps a node working for a while, and checks all that it does.
+type Soak struct {
+	For time.Duration `json:"for_ns"`
+	// Mounts each get a file that stays open, to which Bytes are written again and again.
+	Mounts []Storage `json:"mounts,omitempty"`
+	// Exchange, if set, is the network over which each node sends Bytes to the next.
+	Exchange *Fabric `json:"exchange,omitempty"`
+	// CPUs is the number of CPUs to keep busy, or AllCPUs.
+	CPUs int `json:"cpus,omitempty"`
+	// Memory is the number of bytes to write and check again and again.
+	Memory int `json:"memory,omitempty"`
 }
 
 func (s *Soak) Validate(where Where) (err error) {
 	if !where.InJob() {
 		return errNeedsJob
 	}
-	if s.For <= 0 || s.For > MaxSoak || s.CPUs < AllCPUs || s.Memory < 0 || s.Memory > MaxSoakMemory || len(s.Mounts) > MaxSoakMounts {
+	isLengthValid := s.For > 0 && s.For <= MaxSoak
+	isLoadValid := s.CPUs >= AllCPUs && s.Memory >= 0 && s.Memory <= MaxSoakMemory
+	if !isLengthValid || !isLoadValid || len(s.Mounts) > MaxSoakMounts {
 		return errors.New("a soak's length, load or number of mounts is out of range")
 	}
 	for _, payload := range s.payloads() {
@@ -82,106 +77,120 @@ func (s *Soak) Grant(grants *Grants, where Where) {
 // Longest allows for a neighbour that started late, and for a last step that takes its limit.
 func (s *Soak) Longest(limit time.Duration, _ int) time.Duration { return s.For + 2*limit }
 
+// Run returns the node's own result, and then that of its link to the next node if the link has failed.
+// The time limit applies to each single step. The node stops at its first failure.
 func (s *Soak) Run(ctx context.Context, node Node) []results.Result {
-	return s.test(ctx, node.Limit, node.Place, node.Beat)
+	running, stop := context.WithTimeout(ctx, s.For)
+	defer stop()
+	run := &soakRun{Soak: *s, place: node.Place, limit: node.Limit, started: time.Now(), stop: stop}
+	NoteImage(&run.own)
+
+	workloads := append(run.computeWorkloads(), run.fileWorkloads()...)
+	var ring *ringNode
+	if s.Exchange != nil && node.Nodes > 1 {
+		ring = run.newRingNode()
+		workloads = append(workloads, ring.run)
+	}
+	run.hasPassed = make([]bool, len(workloads))
+	var all sync.WaitGroup
+	for i, work := range workloads {
+		all.Go(func() {
+			if err := work(running, func() { run.recordPass(i) }); err != nil {
+				run.fail(err)
+			}
+		})
+	}
+	go run.sendHeartbeats(running, node.Beat) // it is not waited for, because the workdir may hang
+	<-running.Done()
+	lasted := time.Since(run.started)
+	all.Wait()
+
+	own := run.result(lasted)
+	if ring != nil {
+		ring.finish(ctx, run.failure == nil)
+	}
+	return append([]results.Result{own}, run.brokenLink...)
 }
 
-// AllCPUs is a value of Soak.CPUs.
-const AllCPUs = -1
+// payloads are the tests that the soak repeats.
+func (s *Soak) payloads() (all []Payload) {
+	if s.Exchange != nil {
+		all = append(all, s.Exchange)
+	}
+	for i := range s.Mounts {
+		all = append(all, &s.Mounts[i])
+	}
+	return all
+}
 
-// Pace is the time between two writes, two exchanges and two beats.
-func (s *Soak) Pace() time.Duration { return min(max(s.For/30, 250*time.Millisecond), 10*time.Second) }
+// Pace is the time between two writes, two exchanges and two heartbeats.
+func (s *Soak) Pace() time.Duration {
+	const shortest, longest = 250 * time.Millisecond, 10 * time.Second
+	return min(max(s.For/30, shortest), longest)
+}
 
-// Beat is a node's word that all has been well for so long.
+// Beat is a heartbeat: a node's report that its soak has gone well for so many seconds.
 type Beat struct {
 	Node    string  `json:"node"`
 	Seconds float64 `json:"seconds"`
 	// At is by the node's clock.
 	At    time.Time     `json:"at"`
 	Notes results.Notes `json:"notes"`
-	// Broken is the result of its link, once that has failed.
+	// Broken holds the result of the node's link, once that has failed.
 	Broken []results.Result `json:"broken,omitempty"`
 }
 
-// soaking is one node's soak under way.
-type soaking struct {
+// workload is one of the things that a soak does at once. It repeats a step until ctx ends, and calls passed after each.
+type workload func(ctx context.Context, passed func()) error
+
+// soakRun is one node's soak under way.
+type soakRun struct {
 	Soak
 	place   Place
 	limit   time.Duration
 	started time.Time
 	stop    context.CancelFunc
 
-	mu      sync.Mutex
-	failure *fault.Error
-	found   results.Result
-	broken  []results.Result
-	// proven is when each part last finished a step, and is zero until it has.
-	proven []time.Time
+	mu         sync.Mutex
+	failure    *fault.Error
+	own        results.Result
+	brokenLink []results.Result
+	// hasPassed says for each workload whether it has finished a step.
+	hasPassed []bool
 }
 
-// part does its steps until ctx ends, and calls done after each.
-type part func(ctx context.Context, done func()) error
-
-// test returns the node's own result, and that of its link if the neighbour let it down.
-// No step may take longer than limit. The node stops at its first failure.
-func (s *Soak) test(ctx context.Context, limit time.Duration, place Place, beat func(Beat)) []results.Result {
-	running, stop := context.WithTimeout(ctx, s.For)
-	defer stop()
-	run := &soaking{Soak: *s, place: place, limit: limit, started: time.Now(), stop: stop}
-	NoteImage(&run.found)
-	parts := run.loads()
-	for _, mount := range s.Mounts {
-		parts = append(parts, func(ctx context.Context, done func()) error { return run.hold(ctx, mount, done) })
-	}
-	var ring *ringNode
-	if s.Exchange != nil && place.Nodes > 1 {
-		ring = &ringNode{tcpNode: tcpNode{Fabric: *s.Exchange, peer: peer{Place: place}, limit: limit, started: run.started}, pace: s.Pace(), onBreak: run.noteBreak}
-		parts = append(parts, ring.run)
-	}
-	run.proven = make([]time.Time, len(parts))
-	var all sync.WaitGroup
-	for i, one := range parts {
-		all.Go(func() { run.fail(one(running, func() { run.prove(i) })) })
-	}
-	go run.keepBeating(running, beat) // the workdir may hang, and is not waited for
-	<-running.Done()
-	lasted := time.Since(run.started)
-	all.Wait()
-	found := []results.Result{run.result(lasted)}
-	if ring != nil {
-		ring.finish(ctx, run.failure == nil)
-	}
-	return append(found, run.broken...)
-}
-
-func (s *soaking) prove(part int) {
+func (s *soakRun) recordPass(workload int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.proven[part] = time.Now()
+	s.hasPassed[workload] = true
 }
 
-func (s *soaking) noteBreak(link results.Result) {
+func (s *soakRun) recordBrokenLink(link results.Result) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.broken = []results.Result{link}
+	s.brokenLink = []results.Result{link}
 }
 
-func (s *soaking) fail(err error) {
+// fail keeps the first failure, and stops the soak.
+func (s *soakRun) fail(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil && s.failure == nil {
-		s.failure = fault.From(err)
-		s.failure.Message += fmt.Sprintf(", after %s, at %s by its clock", units.FormatWholeSeconds(time.Since(s.started)), time.Now().UTC().Format("15:04:05 UTC"))
-		s.stop()
+	if s.failure != nil {
+		return
 	}
+	elapsed := units.FormatWholeSeconds(time.Since(s.started))
+	clock := time.Now().UTC().Format("15:04:05 UTC")
+	s.failure = fault.From(err)
+	s.failure.Message += fmt.Sprintf(", after %s, at %s by its clock", elapsed, clock)
+	s.stop()
 }
 
-// isProven needs the lock.
-func (s *soaking) isProven() bool {
-	return s.failure == nil && !slices.ContainsFunc(s.proven, time.Time.IsZero)
+// isProvenLocked reports whether every workload has passed a step, and none has failed.
+func (s *soakRun) isProvenLocked() bool {
+	return s.failure == nil && !slices.Contains(s.hasPassed, false)
 }
 
-func (s *soaking) keepBeating(ctx context.Context, beat func(Beat)) {
+func (s *soakRun) sendHeartbeats(ctx context.Context, send func(Beat)) {
 	ticker := time.NewTicker(s.Pace())
 	defer ticker.Stop()
 	for {
@@ -190,25 +199,38 @@ func (s *soaking) keepBeating(ctx context.Context, beat func(Beat)) {
 		case <-ctx.Done():
 			return
 		}
-		s.mu.Lock()
-		proven := s.isProven()
-		notes := slices.Clone(s.found.Notes)
-		broken := s.broken
-		s.mu.Unlock()
-		if proven {
-			beat(Beat{s.place.Node, time.Since(s.started).Round(time.Millisecond).Seconds(), time.Now().UTC().Truncate(time.Second), notes, broken})
+		if heartbeat, isProven := s.heartbeat(); isProven {
+			send(heartbeat)
 		}
 	}
 }
 
-func (s *soaking) result(lasted time.Duration) results.Result {
+func (s *soakRun) heartbeat() (_ Beat, isProven bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	result := s.found
+	heartbeat := Beat{
+		Node:    s.place.Node,
+		Seconds: time.Since(s.started).Round(time.Millisecond).Seconds(),
+		At:      time.Now().UTC().Truncate(time.Second),
+		Notes:   slices.Clone(s.own.Notes),
+		Broken:  s.brokenLink,
+	}
+	return heartbeat, s.isProvenLocked()
+}
+
+func (s *soakRun) result(lasted time.Duration) results.Result {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	result := s.own
 	result.Seconds = units.Elapsed(lasted)
-	result.Finding = fault.Pass("sound for " + units.FormatWholeSeconds(lasted))
-	if !s.isProven() {
-		result.Finding = cmp.Or(s.failure, fault.Unknown(results.ReasonUntested, "run", "its time ran out before each part had been checked once; make it longer")).Finding
+	switch {
+	case s.isProvenLocked():
+		result.Finding = fault.Pass("sound for " + units.FormatWholeSeconds(lasted))
+	case s.failure != nil:
+		result.Finding = s.failure.Finding
+	default:
+		const message = "its time ran out before each part had been checked once; make it longer"
+		result.Finding = fault.Unknown(results.ReasonUntested, phaseRun, message).Finding
 	}
 	return result
 }

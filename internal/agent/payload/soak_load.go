@@ -10,25 +10,32 @@ import (
 	"hpcanary/results"
 )
 
-func (s *soaking) loads() (parts []part) {
+// computeWorkloads load the CPUs and the memory.
+func (s *soakRun) computeWorkloads() (workloads []workload) {
 	cpus := min(s.CPUs, runtime.NumCPU())
 	if cpus == AllCPUs {
 		cpus = runtime.NumCPU()
 	}
 	for range cpus {
-		parts = append(parts, func(ctx context.Context, done func()) error { return loadCPU(ctx, done, multiply) })
-	}
-	if s.Memory > 0 {
-		parts = append(parts, func(ctx context.Context, done func()) error {
-			return loadMemory(ctx, done, make([]uint64, (s.Memory+7)/8))
+		workloads = append(workloads, func(ctx context.Context, passed func()) error {
+			return loadCPU(ctx, passed, multiply)
 		})
 	}
-	return parts
+	if s.Memory > 0 {
+		workloads = append(workloads, func(ctx context.Context, passed func()) error {
+			words := (s.Memory + 7) / 8
+			return loadMemory(ctx, passed, make([]uint64, words))
+		})
+	}
+	return workloads
 }
 
 const matrixSize = 96
 
-type matrix [matrixSize][matrixSize]float64
+type (
+	matrix [matrixSize][matrixSize]float64
+	vector [matrixSize]int64
+)
 
 func multiply(product, a, b *matrix) {
 	*product = matrix{}
@@ -41,55 +48,65 @@ func multiply(product, a, b *matrix) {
 	}
 }
 
-// loadCPU multiplies matrices of small whole numbers, which is exact in floating point, and checks
-// each product in integers against a random vector (Freivalds, 1977).
-func loadCPU(ctx context.Context, done func(), multiply func(product, a, b *matrix)) error {
-	var a, b, product matrix
-	times := func(m *matrix, vector [matrixSize]int64) (out [matrixSize]int64, whole bool) {
-		whole = true
-		for i := range m {
-			for j, value := range &m[i] {
-				out[i] = out[i] + int64(value)*vector[j]
-				whole = whole && value == float64(int64(value))
-			}
+// times multiplies in integers. It also reports whether all of the matrix's elements are whole numbers.
+func (m *matrix) times(v vector) (product vector, isWhole bool) {
+	isWhole = true
+	for i := range m {
+		for j, value := range &m[i] {
+			product[i] += int64(value) * v[j]
+			isWhole = isWhole && value == float64(int64(value))
 		}
-		return out, whole
 	}
+	return product, isWhole
+}
+
+// loadCPU multiplies matrices of small whole numbers, which is exact in floating point. It checks
+// each product in integers: for a random vector v, (ab)v must equal a(bv) (Freivalds, 1977).
+func loadCPU(ctx context.Context, passed func(), multiply func(product, a, b *matrix)) error {
+	var a, b, product matrix
 	for ctx.Err() == nil {
-		var vector [matrixSize]int64
+		var v vector
 		for i := range a {
 			for j := range a[i] {
 				a[i][j] = float64(rand.IntN(1 << 16))
 				b[i][j] = float64(rand.IntN(1 << 16))
 			}
-			vector[i] = 1 + rand.Int64N(1<<12)
+			v[i] = 1 + rand.Int64N(1<<12)
 		}
 		multiply(&product, &a, &b)
-		inner, _ := times(&b, vector)
-		want, _ := times(&a, inner)
-		if got, whole := times(&product, vector); got != want || !whole {
+		bv, _ := b.times(v)
+		want, _ := a.times(bv)
+		got, isWhole := product.times(v)
+		if got != want || !isWhole {
 			return fault.Fail(results.ReasonCorrupt, "compute", "a matrix product came out wrong")
 		}
-		done()
+		passed()
 	}
 	return nil
 }
 
-// loadMemory checks each word as it replaces it, so that all of the region is held between two passes.
-func loadMemory(ctx context.Context, done func(), region []uint64) error {
-	const stride, odd = 1 << 17, 0x9e3779b97f4a7c15
-	for pass := uint64(1); ; pass++ {
+// loadMemory sweeps the region again and again. It checks each word just before it writes the next
+// value there, so the whole region has to keep its data from one sweep to the next.
+func loadMemory(ctx context.Context, passed func(), region []uint64) error {
+	const (
+		wordsBetweenPolls = 1 << 17
+		// scrambler is odd and large, so that each sweep writes another pattern of bits to each word.
+		scrambler = 0x9e3779b97f4a7c15
+	)
+	for sweep := uint64(1); ; sweep++ {
 		for i := range region {
-			if i%stride == 0 && ctx.Err() != nil {
+			if i%wordsBetweenPolls == 0 && ctx.Err() != nil {
 				return nil //nolint:nilerr // the end of its time is no fault
 			}
-			if want := (pass - 1) * odd * uint64(i+1); region[i] != want {
-				return fault.Fail(results.ReasonCorrupt, "memory", fmt.Sprintf("a word of memory held %#x in place of %#x", region[i], want))
+			want := (sweep - 1) * scrambler * uint64(i+1)
+			if region[i] != want {
+				message := fmt.Sprintf("a word of memory held %#x in place of %#x", region[i], want)
+				return fault.Fail(results.ReasonCorrupt, "memory", message)
 			}
-			region[i] = pass * odd * uint64(i+1)
+			region[i] = sweep * scrambler * uint64(i+1)
 		}
-		if pass > 1 {
-			done()
+		if sweep > 1 { // the first sweep found only zeros
+			passed()
 		}
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"slices"
 	"syscall"
 	"time"
 
@@ -17,7 +16,8 @@ import (
 	"hpcanary/results"
 )
 
-// ringNode sends fresh data to the next node, which sends it back. What goes wrong is the link's, since either end may be at fault.
+// ringNode is a soak's network workload. It sends fresh data to the next node, which sends it back.
+// A failure is blamed on the link, since either end may be at fault.
 type ringNode struct {
 	tcpNode
 	pace     time.Duration
@@ -25,76 +25,102 @@ type ringNode struct {
 	onBreak  func(link results.Result)
 }
 
-func (n *ringNode) run(ctx context.Context, done func()) (err error) {
+func (s *soakRun) newRingNode() *ringNode {
+	return &ringNode{
+		tcpNode: tcpNode{Fabric: *s.Exchange, peer: peer{Place: s.place}, limit: s.limit, started: s.started},
+		pace:    s.Pace(),
+		onBreak: s.recordBrokenLink,
+	}
+}
+
+func (n *ringNode) run(ctx context.Context, passed func()) (err error) {
+	uncancelled := context.WithoutCancel(ctx)
 	n.callers = []chan net.Conn{make(chan net.Conn, 1)}
-	n.listener, err = n.listen(context.WithoutCancel(ctx))
+	n.listener, err = n.listen(uncancelled)
 	if err != nil {
 		return err
 	}
 	go n.accept(n.listener)
-	go func() {
-		conn := <-n.callers[0]
-		_ = conn.SetDeadline(time.Time{})
-		_, _ = io.Copy(conn, conn) // the caller reports what goes wrong
-	}()
-	next := (n.Index + 1) % n.Nodes
-	other, present := n.await(context.WithoutCancel(ctx), n.started.Add(n.limit), next, func(card) bool { return true })
-	if !present {
-		return fault.Unknown(results.ReasonUntested, "connect", "its neighbour had not started after "+units.FormatDuration(n.limit))
+	go n.echo()
+
+	nextIndex := (n.Index + 1) % n.Nodes
+	next, hasStarted := n.awaitStart(uncancelled, n.started.Add(n.limit), nextIndex)
+	if !hasStarted {
+		return fault.Unknown(results.ReasonUntested, phaseConnect, "its neighbour had not started after "+units.FormatDuration(n.limit))
 	}
-	phase, err := n.exchange(ctx, other, done)
-	if latest, _ := n.glance(next); err != nil && !explains(latest, err) {
-		failure := fault.From(err)
-		if failure.Reason != results.ReasonCorrupt {
-			failure = fault.Network(context.Background(), err, phase, other.Node)
-			if failure.Status == results.Fail {
-				failure.Reason = results.ReasonUnreachable
-			}
+	phase, err := n.exchange(ctx, next, passed)
+	if err != nil {
+		latest, _ := n.readStatus(nextIndex)
+		if !isExplainedBy(latest, err) {
+			n.onBreak(n.brokenLink(next.Node, phase, err))
 		}
-		failure.Message = fmt.Sprintf("over TCP from %s, %s, after %s", n.Node, failure.Message, units.FormatWholeSeconds(time.Since(n.started)))
-		n.onBreak(asLink(results.Result{Finding: failure.Finding}, n.Node, other.Node, TCP))
-	}
-	if err != nil { // the node's own parts go on
-		done()
+		passed() // this node is not to blame, so its other workloads go on
 	}
 	return nil
 }
 
-// explains holds if the neighbour failed and has said why, or hung up at its end. One that has finished
-// still answers, so silence from it is the link's fault.
-func explains(neighbour card, err error) bool {
-	hungUp := slices.ContainsFunc([]error{io.EOF, io.ErrUnexpectedEOF, syscall.ECONNRESET}, func(kind error) bool { return errors.Is(err, kind) })
-	return fault.From(err).Reason != results.ReasonCorrupt && (neighbour.Failed || (neighbour.Done && hungUp))
+// echo sends back all that the previous node sends.
+func (n *ringNode) echo() {
+	conn := <-n.callers[0]
+	_ = conn.SetDeadline(time.Time{})
+	_, _ = io.Copy(conn, conn) // the caller reports what goes wrong
 }
 
-func (n *ringNode) exchange(ctx context.Context, other card, done func()) (phase string, err error) {
-	conn, err := n.connect(context.WithoutCancel(ctx), other, 0)
+// isExplainedBy reports whether the neighbour's status accounts for the error: it has failed and reports that itself,
+// or it has finished and hung up. A neighbour that has finished still answers, so its silence is the link's fault.
+func isExplainedBy(neighbour peerStatus, err error) bool {
+	if reasonOf(err) == results.ReasonCorrupt {
+		return false
+	}
+	hungUp := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
+	return neighbour.Failed || (neighbour.Done && hungUp)
+}
+
+func (n *ringNode) brokenLink(neighbour, phase string, err error) results.Result {
+	failure := fault.From(err)
+	if failure.Reason != results.ReasonCorrupt {
+		failure = fault.Network(context.Background(), err, phase, neighbour)
+		if failure.Status == results.Fail {
+			failure.Reason = results.ReasonUnreachable
+		}
+	}
+	elapsed := units.FormatWholeSeconds(time.Since(n.started))
+	failure.Message = fmt.Sprintf("over TCP from %s, %s, after %s", n.Node, failure.Message, elapsed)
+	return asLink(results.Result{Finding: failure.Finding}, n.Node, neighbour, TCP)
+}
+
+// exchange makes at least one round trip, and goes on until ctx ends. An error comes with its phase.
+func (n *ringNode) exchange(ctx context.Context, next peerStatus, passed func()) (phase string, err error) {
+	conn, err := n.connect(context.WithoutCancel(ctx), next, 0)
 	if err != nil {
-		return "connect", err
+		return phaseConnect, err
 	}
 	defer conn.Close()
-	echo := make([]byte, n.Bytes)
-	for turn := 0; turn == 0 || process.Pause(ctx, n.pace); turn++ {
-		data := dataFor(fmt.Sprint(n.Token, n.Index, turn), n.Bytes)
+	echoed := make([]byte, n.Bytes)
+	for trip := 0; ; trip++ {
+		data := dataFor(fmt.Sprint(n.Token, n.Index, trip), n.Bytes)
 		_ = conn.SetDeadline(time.Now().Add(n.limit))
 		go conn.Write(data) //nolint:errcheck // the read fails too
-		if _, err := io.ReadFull(conn, echo); err != nil {
-			return "transfer", err
+		if _, err := io.ReadFull(conn, echoed); err != nil {
+			return phaseTransfer, err
 		}
-		if !bytes.Equal(data, echo) {
-			return "transfer", fault.Fail(results.ReasonCorrupt, "transfer", "other data came back from "+other.Node+" than was sent")
+		if !bytes.Equal(data, echoed) {
+			return phaseTransfer, fault.Fail(results.ReasonCorrupt, phaseTransfer, "other data came back from "+next.Node+" than was sent")
 		}
-		done()
+		passed()
+		if !process.Pause(ctx, n.pace) {
+			return "", nil
+		}
 	}
-	return "", nil
 }
 
-// finish goes on answering the node before it, which may have started later, unless this one has failed.
-func (n *ringNode) finish(ctx context.Context, isSound bool) {
-	n.own.Done, n.own.Failed = true, !isSound
-	n.announce()
-	if isSound {
-		n.await(ctx, time.Now().Add(n.limit), (n.Index+n.Nodes-1)%n.Nodes, func(before card) bool { return before.Done })
+// finish closes the port. A healthy node first goes on answering until the previous node is done, since that may have started later.
+func (n *ringNode) finish(ctx context.Context, isHealthy bool) {
+	n.status.Failed = !isHealthy
+	n.announceDone()
+	if isHealthy {
+		previous := (n.Index + n.Nodes - 1) % n.Nodes
+		n.await(ctx, time.Now().Add(n.limit), previous, func(other peerStatus) bool { return other.Done })
 	}
 	if n.listener != nil {
 		_ = n.listener.Close()

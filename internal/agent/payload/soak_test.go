@@ -8,8 +8,8 @@ import (
 	"hpcanary/results"
 )
 
-// damagedAfter lets a load pass some checks, and then damages it or, with nil, stops it.
-func damagedAfter(t *testing.T, load func(context.Context, func()) error, damage func()) error {
+// damagedAfter calls damage, if there is one, after the load's third check. It stops a load that reaches its sixth.
+func damagedAfter(t *testing.T, load workload, damage func()) error {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -25,15 +25,27 @@ func damagedAfter(t *testing.T, load func(context.Context, func()) error, damage
 }
 
 func TestALoadNoticesOneWrongNumber(t *testing.T) {
-	region, slip := make([]uint64, 1000), 0.0
-	cpu := func(ctx context.Context, done func()) error {
-		return loadCPU(ctx, done, func(product, a, b *matrix) { multiply(product, a, b); product[5][7] += slip })
+	region := make([]uint64, 1000)
+	offset := 0.0
+	cpu := func(ctx context.Context, passed func()) error {
+		return loadCPU(ctx, passed, func(product, a, b *matrix) {
+			multiply(product, a, b)
+			product[5][7] += offset
+		})
 	}
-	memory := func(ctx context.Context, done func()) error { clear(region); return loadMemory(ctx, done, region) }
-	if cpuErr, memoryErr := damagedAfter(t, cpu, nil), damagedAfter(t, memory, nil); cpuErr != nil || memoryErr != nil {
+	memory := func(ctx context.Context, passed func()) error {
+		clear(region)
+		return loadMemory(ctx, passed, region)
+	}
+	cpuErr := damagedAfter(t, cpu, nil)
+	memoryErr := damagedAfter(t, memory, nil)
+	if cpuErr != nil || memoryErr != nil {
 		t.Fatal(cpuErr, memoryErr)
 	}
-	for _, err := range []error{damagedAfter(t, memory, func() { region[999] ^= 1 << 40 }), damagedAfter(t, cpu, func() { slip = 1 })} {
+
+	memoryErr = damagedAfter(t, memory, func() { region[999] ^= 1 << 40 })
+	cpuErr = damagedAfter(t, cpu, func() { offset = 1 })
+	for _, err := range []error{memoryErr, cpuErr} {
 		if err == nil || fault.From(err).Reason != results.ReasonCorrupt {
 			t.Errorf("got %v", err)
 		}

@@ -8,9 +8,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// This file lets the demo run on a Mac. Clusters run Linux.
+// Clusters run Linux. These stand-ins only let the demo run on a Mac.
 
-var uncachedOpeners = []opener{{"no_cache", func(path string) (*os.File, error) {
+var readMethods = []readMethod{{name: "no_cache", open: openWithoutCache}}
+
+func openWithoutCache(path string) (*os.File, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -19,11 +21,11 @@ var uncachedOpeners = []opener{{"no_cache", func(path string) (*os.File, error) 
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
-}}}
+}
 
-func awaitTurn(string) *os.File { return nil }
+func lockMount(string) *os.File { return nil }
 
-// unguardedSuffix keeps apart the files of tests that do not take turns.
-func unguardedSuffix() string { return fmt.Sprint("-", os.Getpid()) }
+// unlockedSuffix keeps apart the files of tests that run at once, since no lock makes them take turns.
+func unlockedSuffix() string { return fmt.Sprint("-", os.Getpid()) }
 
-func dropCache(*os.File) {}
+func dropCache(*os.File) error { return nil }

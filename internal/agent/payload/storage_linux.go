@@ -11,24 +11,33 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var uncachedOpeners = []opener{
-	{"direct", func(path string) (*os.File, error) { return os.OpenFile(path, os.O_RDONLY|unix.O_DIRECT, 0) }},
-	{"drop_cache", func(path string) (*os.File, error) {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		if err := unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED); err != nil {
-			return nil, errors.Join(err, file.Close())
-		}
-		return file, nil
-	}},
+// readMethods has the best first. Some file systems refuse direct I/O.
+var readMethods = []readMethod{
+	{name: "direct", open: openDirect},
+	{name: "drop_cache", open: openAndDropCache},
 }
 
-// awaitTurn lets one test at a time touch a mount from this host, so that at most
+func openDirect(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|unix.O_DIRECT, 0)
+}
+
+func openAndDropCache(path string) (*os.File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := dropCache(file); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return file, nil
+}
+
+func dropCache(file *os.File) error { return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) }
+
+// lockMount lets one test at a time touch a mount from this host, so that at most
 // one process is ever stuck on it. The lock is an abstract socket: it needs no
 // file system, and it lasts exactly as long as the returned file is open anywhere.
-func awaitTurn(mount string) *os.File {
+func lockMount(mount string) *os.File {
 	name := fmt.Sprintf("@hpcanary-%d-%x", os.Getuid(), sha256.Sum256([]byte(mount)))
 	for {
 		lock, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
@@ -44,6 +53,5 @@ func awaitTurn(mount string) *os.File {
 	}
 }
 
-func unguardedSuffix() string { return "" }
-
-func dropCache(file *os.File) { _ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) } // direct I/O has none
+// unlockedSuffix is empty, because the lock keeps two tests from using one file at once.
+func unlockedSuffix() string { return "" }

@@ -11,6 +11,7 @@ import (
 	"hpcanary/results"
 )
 
+// streamTime is how long the nodes write in each step.
 const streamTime = 2 * time.Second
 
 // ClientCounts are the steps of a scaling test: 1, 2, 4 and so on, and then all nodes.
@@ -21,74 +22,83 @@ func ClientCounts(nodes int) (counts []int) {
 	return append(counts, nodes)
 }
 
-// RateWith names the write rate while that many nodes write at once.
+// RateWith names the value that holds the write rate while that many nodes write at once.
 func RateWith(clients int) string { return fmt.Sprintf("%d_client_write_rate", clients) }
 
-// scale has the first node start each step once the last has ended. A node that
-// drops out ends the test, since the rest would no longer be that many.
-func (s *Storage) scale(ctx context.Context, self *peer, limit time.Duration, own *results.Result) {
-	defer func() {
-		self.own.Done = true
-		self.announce()
-	}()
-	due := time.Now().Add(limit)
-	reached := func(index, step int) bool {
-		other, _ := self.await(ctx, due, index, func(other card) bool { return other.Step >= step || other.Done })
+// testScaling adds this node's write rate at each step to own. The job's first node leads: it starts a step once
+// all have ended the one before. A node that drops out ends the test, since later steps would have too few writers.
+func (s *Storage) testScaling(ctx context.Context, self *peer, limit time.Duration, own *results.Result) {
+	const leader = 0
+	defer self.announceDone()
+	isLeader := self.Index == leader
+	deadline := time.Now().Add(limit)
+	awaitStep := func(index, step int) (reached bool) {
+		other, _ := self.await(ctx, deadline, index, func(other peerStatus) bool { return other.Step >= step || other.Done })
 		return other.Step >= step
+	}
+	announceStep := func(step int) {
+		self.status.Step = step
+		self.announce()
 	}
 	for i, clients := range ClientCounts(self.Nodes) {
 		step := i + 1
 		if self.Index >= clients {
 			continue
 		}
-		if self.Index == 0 {
-			self.own.Step = step
-			self.announce()
+		if isLeader {
+			announceStep(step)
 		}
-		if !own.Status.Up() || !reached(0, step) || time.Until(due) < 2*streamTime {
+		if !own.Status.Up() || !awaitStep(leader, step) || time.Until(deadline) < 2*streamTime {
 			return
 		}
-		streamed := IORequest{Storage: *s, Does: streamFile, For: streamTime}.supervise(max(time.Until(due), limit/2))[0]
-		rate, measured := streamed.Values.Get("write_rate")
+		request := IORequest{Storage: *s, Action: actionStream, Duration: streamTime}
+		streamLimit := max(time.Until(deadline), limit/2)
+		streamed := request.runInChild(streamLimit)[0]
+		rate, measured := streamed.Values.Get(valueWriteRate)
 		if !measured {
 			own.Finding = streamed.Finding
 			return
 		}
 		own.Values.Set(RateWith(clients), rate)
-		self.own.Step = step
-		self.announce()
-		for index := 1; self.Index == 0 && index < clients; index++ {
-			if !reached(index, step) {
+		announceStep(step)
+		if !isLeader {
+			continue
+		}
+		for index := 1; index < clients; index++ {
+			if !awaitStep(index, step) {
 				return
 			}
 		}
 	}
 }
 
-// stream rewrites one file, so that it takes no more space than a plain test.
+// stream rewrites one file again and again, so that it takes no more space than a plain test.
 func (w *worker) stream() error {
-	if err := w.enter(); err != nil {
+	if err := w.checkPath(); err != nil {
 		return err
 	}
-	name := w.fileName()
+	path := w.testFile()
 	data := dataFor(rand.Text(), w.Bytes)
-	w.begin("create")
-	file, err := w.create(name)
+	w.begin(phaseCreate)
+	file, err := w.create(path)
 	if err != nil {
 		return err
 	}
-	defer os.Remove(name)
+	defer os.Remove(path)
 	defer file.Close()
-	w.begin("write")
-	started, written := time.Now(), 0
-	for ; time.Since(started) < w.For; written += len(data) {
+	w.begin(phaseWrite)
+	started := time.Now()
+	written := 0
+	for time.Since(started) < w.Duration {
 		if _, err := file.WriteAt(data, 0); err != nil {
 			return err
 		}
 		if err := file.Sync(); err != nil {
 			return err
 		}
+		written += len(data)
 	}
-	w.found.Values.Set("write_rate", units.Measured(float64(written)/time.Since(started).Seconds()))
+	rate := float64(written) / time.Since(started).Seconds()
+	w.result.Values.Set(valueWriteRate, units.Measured(rate))
 	return nil
 }

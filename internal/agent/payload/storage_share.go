@@ -16,16 +16,21 @@ import (
 
 const (
 	phaseShare = "share"
-	// lateness allows for nodes that start a task at different times.
-	lateness    = 5 * time.Second
-	sharedBytes = 16 * StorageBlock
+	// maxSharedBytes bounds the file that a node leaves for its neighbours to read.
+	maxSharedBytes = 16 * StorageBlock
 )
 
 func sharedPrefix(node string) string {
 	return fmt.Sprintf(".hpcanary-%s-%d-shared-", filepath.Base(node), os.Getuid())
 }
 
-// neighbours are the next two places in one direction. With two, one bad node leaves its neighbours another witness.
+// The directions around the ring of a job's nodes.
+const (
+	backwards = -1
+	forwards  = 1
+)
+
+// neighbours returns the next two nodes in one direction. With two, a node next to a bad one still has a good one to test with.
 func (p Place) neighbours(direction int) (indexes []int) {
 	for distance := 1; distance <= min(2, p.Nodes-1); distance++ {
 		indexes = append(indexes, (p.Index+direction*distance+p.Nodes)%p.Nodes)
@@ -33,40 +38,51 @@ func (p Place) neighbours(direction int) (indexes []int) {
 	return indexes
 }
 
-// share has each node read what those before it wrote, and notes in own how that went.
-// By due, every node has ended its own test.
-func (s *Storage) share(ctx context.Context, self *peer, file string, due time.Time, own *results.Result) {
+// testSharing reads the files that the nodes before this one have written, and notes in own how that went.
+// It removes this node's file once the nodes after it have read it. Every node has ended its own test by the deadline.
+func (s *Storage) testSharing(ctx context.Context, self *peer, file string, deadline time.Time, own *results.Result) {
 	if !own.Status.Up() {
-		self.own.HasRead, self.own.Done = true, true
-		self.announce()
+		self.status.HasRead = true
+		self.announceDone()
 		return
 	}
-	self.own.Shared = file
+	self.status.Shared = file
 	self.announce()
-	limit := max(time.Until(due)/2, lateness)
-	errand := IORequest{Storage: *s, Does: readShared}
-	writers := []string{}
-	for _, index := range self.neighbours(-1) {
-		if other, _ := self.await(ctx, due.Add(lateness), index, func(other card) bool { return other.Shared != "" || other.HasRead }); other.Shared != "" {
-			errand.Files = append(errand.Files, other.Shared)
+	s.readFromNeighbours(ctx, self, deadline, own)
+	self.status.HasRead = true
+	self.announce()
+
+	hasRead := func(other peerStatus) bool { return other.HasRead }
+	for _, index := range self.neighbours(forwards) {
+		self.await(ctx, deadline.Add(2*startSkew), index, hasRead)
+	}
+	self.status.Shared = ""
+	self.announce()
+	if own.Reason != results.ReasonHung {
+		removal := IORequest{Storage: *s, Action: actionRemoveShared, Files: []string{file}}
+		removal.runInChild(startSkew)
+	}
+}
+
+func (s *Storage) readFromNeighbours(ctx context.Context, self *peer, deadline time.Time, own *results.Result) {
+	limit := max(time.Until(deadline)/2, startSkew)
+	request := IORequest{Storage: *s, Action: actionReadShared}
+	hasEndedOwnTest := func(other peerStatus) bool { return other.Shared != "" || other.HasRead }
+	var writers []string
+	for _, index := range self.neighbours(backwards) {
+		other, _ := self.await(ctx, deadline.Add(startSkew), index, hasEndedOwnTest)
+		if other.Shared != "" {
+			request.Files = append(request.Files, other.Shared)
 			writers = append(writers, other.Node)
 		}
 	}
 	if len(writers) > 0 {
-		noteReadings(own, writers, errand.supervise(limit))
-	}
-	self.own.HasRead = true
-	self.announce()
-	for _, index := range self.neighbours(1) {
-		self.await(ctx, due.Add(2*lateness), index, func(other card) bool { return other.HasRead })
-	}
-	self.own.Shared = ""
-	self.announce()
-	if own.Reason != results.ReasonHung {
-		IORequest{Storage: *s, Does: dropShared, Files: []string{file}}.supervise(lateness)
+		readings := request.runInChild(limit)
+		noteReadings(own, writers, readings)
 	}
 }
 
+// noteReadings lists each writer under the note that says how reading its file went.
 func noteReadings(own *results.Result, writers []string, readings []results.Result) {
 	for i, reading := range readings {
 		note := results.NoteUnread
@@ -84,35 +100,54 @@ func noteReadings(own *results.Result, writers []string, readings []results.Resu
 	}
 }
 
-// leaveShared also removes the files that killed jobs left for their neighbours.
+// sharedData is the content of a shared file. Any node can work it out from the file's name.
+func (w *worker) sharedData(name string) []byte { return dataFor(name, min(w.Bytes, maxSharedBytes)) }
+
+// leaveShared writes the file for the neighbours. Its time is not part of the test's phases.
 func (w *worker) leaveShared(name string) error {
-	timed := w.watch
+	testWatch := w.watch
 	w.watch = &units.Stopwatch{}
-	defer func() { w.watch = timed }()
+	defer func() { w.watch = testWatch }()
 	w.begin(phaseShare)
-	entries, _ := os.ReadDir(w.Path) // a folder that cannot be listed can still be tested
-	for _, entry := range entries {
-		if strings.HasPrefix(entry.Name(), name[:strings.LastIndex(name, "-")+1]) {
-			if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Hour {
-				_ = os.Remove(filepath.Join(w.Path, entry.Name()))
-			}
-		}
-	}
+	w.removeStaleShared(name)
 	path := filepath.Join(w.Path, name)
-	err := w.write(path, dataFor(name, min(w.Bytes, sharedBytes)), w.create)
-	if err != nil {
+	if err := w.write(path, w.sharedData(name), w.create); err != nil {
 		_ = os.Remove(path) // the first error is the one to report
 		return FileFault(err, phaseShare)
 	}
 	return nil
 }
 
-func (w *worker) readShared(name string) error {
-	const patience = 2 * time.Second
-	for started := time.Now(); ; time.Sleep(patience / 10) {
-		err := w.verify(filepath.Join(w.Path, filepath.Base(name)), dataFor(name, min(w.Bytes, sharedBytes)))
-		if !errors.Is(err, fs.ErrNotExist) || time.Since(started) > patience {
-			return err
+// removeStaleShared removes the files that killed jobs have left. Their names differ from name only in the token at the end.
+func (w *worker) removeStaleShared(name string) {
+	prefix := name[:strings.LastIndex(name, "-")+1]
+	entries, _ := os.ReadDir(w.Path) // a folder that cannot be listed can still be tested
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), prefix) {
+			continue
+		}
+		info, err := entry.Info()
+		if err == nil && time.Since(info.ModTime()) > time.Hour {
+			_ = os.Remove(filepath.Join(w.Path, entry.Name()))
 		}
 	}
+}
+
+// readShared gives a neighbour's file a moment to appear on this node.
+func (w *worker) readShared(name string) error {
+	const longestWait = 2 * time.Second
+	path := filepath.Join(w.Path, filepath.Base(name))
+	started := time.Now()
+	for {
+		err := w.verify(path, w.sharedData(name))
+		if !errors.Is(err, fs.ErrNotExist) || time.Since(started) > longestWait {
+			return err
+		}
+		time.Sleep(longestWait / 10)
+	}
+}
+
+func (w *worker) removeShared() error {
+	w.begin(phaseUnlink)
+	return os.Remove(filepath.Join(w.Path, w.Files[0]))
 }

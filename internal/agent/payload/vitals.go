@@ -11,7 +11,7 @@ import (
 	"hpcanary/results"
 )
 
-// VitalsCommand prints a node's vitals in any shell. The clock comes last, so that it is fresh.
+// VitalsCommand prints a node's load, memory and clock in any shell. The clock comes last, so that it is fresh.
 const VitalsCommand = "cat /proc/loadavg /proc/meminfo; date +clock=%s.%N"
 
 // ReadVitals returns what VitalsCommand would print.
@@ -26,7 +26,7 @@ var (
 	loadAverage     = regexp.MustCompile(`(?m)^(\d+\.\d+) \d+\.\d+ \d+\.\d+ \d+/`)
 	totalMemory     = regexp.MustCompile(`(?m)^MemTotal:\s+(\d{1,18}) kB`)
 	availableMemory = regexp.MustCompile(`(?m)^MemAvailable:\s+(\d{1,18}) kB`)
-	clock           = regexp.MustCompile(`(?m)^clock=(\d+\.\d+)`)
+	clockLine       = regexp.MustCompile(`(?m)^clock=(\d+\.\d+)`)
 )
 
 // ParseVitals reads text that arrived at the given time. The clock's offset is
@@ -48,8 +48,10 @@ func ParseVitals(text string, arrived time.Time) (values results.Measures) {
 		values.Set("free_memory", units.Measured(available*1024))
 		values.Set("free_memory_share", units.Measured(available/total))
 	}
-	if seconds, found := find(clock); found {
-		values.Set("clock_offset", units.Elapsed(time.UnixMilli(int64(seconds*1000)).Sub(arrived).Round(time.Millisecond)))
+	if seconds, found := find(clockLine); found {
+		nodeTime := time.UnixMilli(int64(seconds * 1000))
+		offset := nodeTime.Sub(arrived).Round(time.Millisecond)
+		values.Set("clock_offset", units.Elapsed(offset))
 	}
 	return values
 }

@@ -12,11 +12,17 @@ import (
 
 const samplePort = "mlx5_0/ports/1"
 
+// portCounting writes a made-up sysfs with one active port, and reads it back.
 func portCounting(t *testing.T, root, symbolErrors string) ports {
 	t.Helper()
 	folder := filepath.Join(root, samplePort)
 	err := os.MkdirAll(folder+"/counters", 0o700)
-	for name, text := range map[string]string{"link_layer": "InfiniBand", "state": "4: ACTIVE", "rate": "200 Gb/sec (4X HDR)", "counters/symbol_error": symbolErrors} {
+	for name, text := range map[string]string{
+		"link_layer":            "InfiniBand",
+		"state":                 "4: ACTIVE",
+		"rate":                  "200 Gb/sec (4X HDR)",
+		"counters/symbol_error": symbolErrors,
+	} {
 		err = errors.Join(err, os.WriteFile(filepath.Join(folder, name), []byte(text+"\n"), 0o600))
 	}
 	if err != nil {
@@ -32,7 +38,9 @@ func TestAFullCounterIsNoProofOfACleanLink(t *testing.T) {
 	if got := full.judge(full, nil); got.Status != results.Warn || !strings.Contains(got.Message, "symbol_error") {
 		t.Errorf("a full one gave %+v", got.Finding)
 	}
-	if filled, still := full.judge(nearlyFull, nil), nearlyFull.judge(nearlyFull, nil); filled.Status != results.Fail || still.Status != results.Pass {
+	filled := full.judge(nearlyFull, nil)
+	still := nearlyFull.judge(nearlyFull, nil)
+	if filled.Status != results.Fail || still.Status != results.Pass {
 		t.Errorf("one that filled gave %+v, and one with room %+v", filled.Finding, still.Finding)
 	}
 }
@@ -47,14 +55,14 @@ func TestACounterThatCouldNotBeReadHasNotRisen(t *testing.T) {
 			t.Errorf("want %q, got %+v", want, got.Finding)
 		}
 	}
-	recalled := func(saved string) ports {
+	restored := func(saved string) ports {
 		before := counting("72")
-		before.recall(folder + "/counters/symbol_error:" + saved)
+		before.restoreCounts(folder + "/counters/symbol_error:" + saved)
 		return before
 	}
 	expect(counting("70"), "symbol_error +2")
 	expect(counting("N/A (no PMA)"), "")
-	expect(recalled("70\n"), "symbol_error +2")
-	expect(recalled("N/A (no PMA)\n"), "")
-	expect(recalled("7"), "")
+	expect(restored("70\n"), "symbol_error +2")
+	expect(restored("N/A (no PMA)\n"), "")
+	expect(restored("7"), "")
 }

@@ -23,7 +23,7 @@ type flood struct{}
 
 func (flood) Read(data []byte) (int, error) {
 	for i := range data {
-		data[i] = more
+		data[i] = flagMore
 	}
 	return len(data), nil
 }
@@ -36,13 +36,19 @@ func (trickle) Read(data []byte) (int, error) {
 	return flood{}.Read(data[:1])
 }
 
-// peerThatSends takes all that it is sent, and answers from says. Its time is up after a minute.
+// peerThatSends discards all that it is sent, and sends what it reads from says. The connection times out after a minute.
 func peerThatSends(t *testing.T, says io.Reader) net.Conn {
 	ours, theirs := net.Pipe()
 	ended := make(chan struct{})
 	go func() { _, _ = io.Copy(io.Discard, theirs) }()
-	go func() { _, _ = io.Copy(theirs, says); close(ended) }()
-	t.Cleanup(func() { _ = ours.Close(); <-ended })
+	go func() {
+		_, _ = io.Copy(theirs, says)
+		close(ended)
+	}()
+	t.Cleanup(func() {
+		_ = ours.Close()
+		<-ended
+	})
 	_ = ours.SetDeadline(time.Now().Add(time.Minute))
 	return ours
 }
@@ -52,10 +58,11 @@ func TestAPartnerThatSendsRubbishGivesNoMeasurement(t *testing.T) {
 		fabric := Fabric{Bytes: 4 * blockBytes}
 		for _, says := range []io.Reader{flood{}, trickle{}, rand.Reader} {
 			var values results.Measures
-			if err := fabric.converse(peerThatSends(t, says), &units.Stopwatch{}, &values); !errors.Is(err, errGarbled) || len(values) > 0 {
+			err := fabric.measureLink(peerThatSends(t, says), &units.Stopwatch{}, &values)
+			if !errors.Is(err, errGarbled) || len(values) > 0 {
 				t.Errorf("%T gave %v, %v", says, values, err)
 			}
-			fabric.answer(peerThatSends(t, says)) // it must return
+			fabric.answerCaller(peerThatSends(t, says)) // it must return
 		}
 		if _, err := fabric.receive(peerThatSends(t, flood{})); !errors.Is(err, errGarbled) {
 			t.Errorf("an endless stream gave %v", err)
@@ -66,11 +73,12 @@ func TestAPartnerThatSendsRubbishGivesNoMeasurement(t *testing.T) {
 	})
 }
 
-// soakBeside soaks the first of two nodes on loopback until it has something to say of its link, or has got by without.
-func soakBeside(t *testing.T, neighbour card) (broken []results.Result) {
+// soakBeside runs the ring of the first of two nodes on loopback for one step, and returns any link that it reports as broken.
+func soakBeside(t *testing.T, neighbour peerStatus) (broken []results.Result) {
 	t.Helper()
-	place := Place{Nodes: 2, Node: "c1", Token: sampleToken, Cards: filepath.Join(t.TempDir(), "card"), Loopback: true}
-	if err := (&peer{Place{Index: 1, Node: "c2", Cards: place.Cards}, neighbour}).post(); err != nil {
+	place := Place{Nodes: 2, Node: "c1", Token: sampleToken, Cards: filepath.Join(t.TempDir(), "status"), Loopback: true}
+	second := peer{Place: Place{Index: 1, Node: "c2", Cards: place.Cards}, status: neighbour}
+	if err := second.writeStatus(); err != nil {
 		t.Fatal(err)
 	}
 	ring := &ringNode{
@@ -86,7 +94,7 @@ func soakBeside(t *testing.T, neighbour card) (broken []results.Result) {
 }
 
 func TestASoakOutlivesANeighbourThatCouldNotListen(t *testing.T) {
-	if broken := soakBeside(t, card{Done: true, Failed: true}); len(broken) > 0 {
+	if broken := soakBeside(t, peerStatus{Done: true, Failed: true}); len(broken) > 0 {
 		t.Errorf("the neighbour reports its own fault, and the link got %+v", broken)
 	}
 }
@@ -105,7 +113,8 @@ func TestASoakBlamesTheLinkForRubbish(t *testing.T) {
 		}
 	}()
 	address, _ := listener.Addr().(*net.TCPAddr)
-	if broken := soakBeside(t, card{Hosts: []string{"127.0.0.1"}, Port: address.Port}); len(broken) != 1 || broken[0].Reason != results.ReasonCorrupt {
+	broken := soakBeside(t, peerStatus{Hosts: []string{"127.0.0.1"}, Port: address.Port})
+	if len(broken) != 1 || broken[0].Reason != results.ReasonCorrupt {
 		t.Errorf("got %+v", broken)
 	}
 }
