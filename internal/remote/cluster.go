@@ -1,5 +1,7 @@
-// Package remote reaches a cluster: it logs in, keeps from being banned, stages
-// the agent and sends it requests.
+// Package remote reaches a cluster over ssh. It logs in, backs off after failures so that
+// the prober is not banned, copies the agent to the cluster, and sends it requests.
+//
+// Start at Cluster. Its Login tests a fresh login, and its Call sends one request to the agent over a shared login.
 package remote
 
 import (
@@ -19,16 +21,16 @@ import (
 	"hpcanary/results"
 )
 
-// Cluster is the live way in to one cluster, shared by all of its checks.
+// Cluster holds the connections to one cluster, which all of its checks share.
 type Cluster struct {
 	Config *config.Cluster
 
-	access *Access
-	gate   *gate
+	access  *Access
+	backoff *backoff
 	// alive ends when the cluster is closed.
 	alive context.Context
 	stop  context.CancelFunc
-	// staging holds a token while an agent is being copied.
+	// staging is a lock, held while an agent is being copied. It is a channel so that waiting for it can time out.
 	staging chan struct{}
 
 	mu    sync.Mutex
@@ -36,16 +38,21 @@ type Cluster struct {
 }
 
 // Open connects to nothing yet. A nil access means that this host is part of the cluster.
-func Open(cluster *config.Cluster, access *Access, memory store.Memory, insistence Insistence) *Cluster {
-	gate := openGate(memory, cluster.Name, insistence)
+func Open(cluster *config.Cluster, access *Access, memory store.Memory, retry Insistence) *Cluster {
+	backoff := newBackoff(memory, cluster.Name, retry)
 	if access != nil {
-		gate.period = access.login.Backoff
-		gate.stamp = access.stamp
+		backoff.period = access.login.Backoff
+		backoff.credentialsStamp = access.stamp
 	}
 	alive, stop := context.WithCancel(context.Background())
 	return &Cluster{
-		Config: cluster, access: access, gate: gate, alive: alive, stop: stop,
-		staging: make(chan struct{}, 1), pools: map[Node]*pool{},
+		Config:  cluster,
+		access:  access,
+		backoff: backoff,
+		alive:   alive,
+		stop:    stop,
+		staging: make(chan struct{}, 1),
+		pools:   map[Node]*pool{},
 	}
 }
 
@@ -56,7 +63,7 @@ func (c *Cluster) Close() { c.stop() }
 type Node struct{ endpoint address.Endpoint }
 
 // NodeAt is the login node with that address.
-func NodeAt(endpoint address.Endpoint) Node { return Node{endpoint} }
+func NodeAt(endpoint address.Endpoint) Node { return Node{endpoint: endpoint} }
 
 // String is the node's name as a target.
 func (n Node) String() string {
@@ -72,47 +79,48 @@ func (c *Cluster) Nodes(ctx context.Context, timeout time.Duration) ([]Node, err
 	if c.access == nil {
 		return []Node{{}}, nil
 	}
-	login := c.access.login
-	endpoints := login.Addresses
-	if len(endpoints) == 0 && login.SystemSSH {
-		endpoints = []address.Endpoint{login.Endpoint} // the name may be an alias that only ssh's own config knows
-	} else if len(endpoints) == 0 {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		var err error
-		endpoints, err = resolve(ctx, login)
+	return loginNodes(ctx, c.access.login, timeout)
+}
+
+func loginNodes(ctx context.Context, login *config.Login, timeout time.Duration) (nodes []Node, err error) {
+	var endpoints []address.Endpoint
+	switch {
+	case len(login.Addresses) > 0:
+		endpoints = login.Addresses
+	case login.SystemSSH: // the name may be an alias that only ssh's own config knows
+		endpoints = []address.Endpoint{login.Endpoint}
+	default:
+		endpoints, err = resolve(ctx, login, timeout)
 		if err != nil {
 			return nil, err
 		}
 	}
-	var nodes []Node
 	for _, endpoint := range endpoints {
-		if node := NodeAt(endpoint); !slices.Contains(nodes, node) {
+		node := NodeAt(endpoint)
+		if !slices.Contains(nodes, node) {
 			nodes = append(nodes, node)
 		}
 	}
 	return nodes, nil
 }
 
-func resolve(ctx context.Context, login *config.Login) ([]address.Endpoint, error) {
-	resolver := &net.Resolver{StrictErrors: true} // or a failure for one family would silently drop its nodes
-	if login.Resolver.IsValid() {
-		resolver.PreferGo = true
-		resolver.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, login.Resolver.String())
-		}
-	}
-	network := map[string]string{"any": "ip", "ipv4": "ip4", "ipv6": "ip6"}[login.Family]
-	ips, err := resolver.LookupNetIP(ctx, network, login.Host)
-	switch lookup, _ := errors.AsType[*net.DNSError](err); {
+// resolve returns the addresses of the login name, sorted.
+func resolve(ctx context.Context, login *config.Login, timeout time.Duration) ([]address.Endpoint, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	ips, err := resolverFor(login).LookupNetIP(ctx, networkOf(login.Family), login.Host)
+	lookupErr, _ := errors.AsType[*net.DNSError](err)
+	isNotFound := lookupErr != nil && lookupErr.IsNotFound
+	jumpHostMayKnowIt := len(login.Jumps) > 0 && !login.Resolver.IsValid()
+	switch {
 	case errors.Is(ctx.Err(), context.Canceled):
-		return nil, fault.Network(ctx, ctx.Err(), "resolve", "the resolver")
-	case lookup != nil && lookup.IsNotFound && len(login.Jumps) > 0 && !login.Resolver.IsValid():
-		return []address.Endpoint{login.Endpoint}, nil // the name may be known only behind the jump host
+		return nil, fault.Network(ctx, ctx.Err(), phaseResolve, "the resolver")
+	case isNotFound && jumpHostMayKnowIt:
+		return []address.Endpoint{login.Endpoint}, nil
 	case err != nil:
 		return nil, fault.Lookup(err, login.Host)
 	case len(ips) == 0:
-		return nil, fault.Fail(results.ReasonResolve, "resolve", login.Host+" has no address")
+		return nil, fault.Fail(results.ReasonResolve, phaseResolve, login.Host+" has no address")
 	}
 	for i, ip := range ips {
 		ips[i] = ip.Unmap()
@@ -123,4 +131,27 @@ func resolve(ctx context.Context, login *config.Login) ([]address.Endpoint, erro
 		endpoints[i] = address.Endpoint{Host: ip.String(), Port: login.Port}
 	}
 	return endpoints, nil
+}
+
+func resolverFor(login *config.Login) *net.Resolver {
+	// Without StrictErrors, a failed lookup for one address family would silently drop its nodes.
+	resolver := &net.Resolver{StrictErrors: true}
+	if login.Resolver.IsValid() {
+		resolver.PreferGo = true
+		resolver.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, login.Resolver.String())
+		}
+	}
+	return resolver
+}
+
+// networkOf turns a login's family into the name that package net has for it.
+func networkOf(family string) string {
+	switch family {
+	case "ipv4":
+		return "ip4"
+	case "ipv6":
+		return "ip6"
+	}
+	return "ip"
 }

@@ -19,29 +19,31 @@ import (
 	"hpcanary/results"
 )
 
-// handshake takes one connection from its first byte to a logged-in client. The
-// library's errors are untyped, so it notes how far things got.
+// handshake takes one connection from its first byte to a logged-in client.
+// The library's errors have no types, so it records how far it got, and explains a failure from that.
 type handshake struct {
 	user, peer string
 	algorithms ssh.Algorithms
-	trust      trust
+	trust      hostTrust
 	signers    []ssh.Signer
-	// verify judges the host key, and onVerified is called when that has first been accepted.
-	verify     func(ssh.PublicKey) error
+	// verify judges the host key.
+	verify func(ssh.PublicKey) error
+	// onVerified is called the first time that the host key is accepted.
 	onVerified func()
 	// onLogin is given the key that got us in, unless the server asked for none.
 	onLogin func(ssh.PublicKey)
 
-	mu       sync.Mutex
-	opening  []byte
-	verified bool
-	// accepted is the key that the server said it would take.
+	mu sync.Mutex
+	// firstBytes is the start of what the server sent.
+	firstBytes []byte
+	verified   bool
+	// accepted is our key that the server said it would take.
 	accepted ssh.PublicKey
-	// notice is what the server said after that.
+	// notice is the banner that the server sent after that, which may say why it will not let us in.
 	notice string
 }
 
-// offeredAlgorithms are not the library's defaults, which have some old ones and lack some safe ones.
+// offeredAlgorithms replaces the library's defaults, which include some old algorithms and lack some safe ones.
 func offeredAlgorithms(legacyToo bool) ssh.Algorithms {
 	algorithms := ssh.SupportedAlgorithms()
 	if legacyToo {
@@ -57,18 +59,20 @@ func offeredAlgorithms(legacyToo bool) ssh.Algorithms {
 func (h *handshake) run(ctx context.Context, conn net.Conn) (*ssh.Client, error) {
 	offers := make([]ssh.Signer, len(h.signers))
 	for i, signer := range h.signers {
-		offers[i] = watchedSigner{signer, h}
+		offers[i] = watchedSigner{Signer: signer, handshake: h}
 	}
-	client, channels, requests, err := ssh.NewClientConn(openingRecorder{conn, h}, h.trust.name.String(), &ssh.ClientConfig{
+	settings := &ssh.ClientConfig{
 		Config:            ssh.Config{KeyExchanges: h.algorithms.KeyExchanges, Ciphers: h.algorithms.Ciphers, MACs: h.algorithms.MACs},
 		User:              h.user,
 		ClientVersion:     "SSH-2.0-hpcanary",
 		HostKeyAlgorithms: h.trust.algorithms(h.algorithms.HostKeys),
 		HostKeyCallback:   h.verifyHost,
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(offers...)},
-		AuthCallback:      h.noticeQuestions,
+		AuthCallback:      h.refusePrompts,
 		BannerCallback:    h.keepNotice,
-	})
+	}
+	recorded := firstBytesRecorder{Conn: conn, handshake: h}
+	client, channels, requests, err := ssh.NewClientConn(recorded, h.trust.name.String(), settings)
 	if err != nil {
 		return nil, h.explain(ctx, err)
 	}
@@ -91,8 +95,8 @@ func (h *handshake) verifyHost(_ string, _ net.Addr, key ssh.PublicKey) error {
 	return nil
 }
 
-// noticeQuestions stops before a prompt: a wrong answer could lock the account.
-func (h *handshake) noticeQuestions(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
+// refusePrompts ends the login before the server can ask a question, since a wrong answer could lock the account.
+func (h *handshake) refusePrompts(state *ssh.ClientAuthContext) (ssh.AuthMethod, error) {
 	wants := strings.Join(state.AllowedMethods, " or ")
 	takesKeys := slices.Contains(state.AllowedMethods, "publickey")
 	switch {
@@ -116,16 +120,18 @@ func (h *handshake) keepNotice(banner string) error {
 	return nil
 }
 
+// accountNotice matches a notice that is about our account, and not about all logins.
 var accountNotice = regexp.MustCompile(`(?i)account (has |is )?(expired|locked|disabled)|password (has )?expired|access denied`)
 
+// explain classifies an error of the library's.
 func (h *handshake) explain(ctx context.Context, err error) error {
-	if found, classified := errors.AsType[*fault.Error](err); classified {
-		return found
+	if failure, isClassified := errors.AsType[*fault.Error](err); isClassified {
+		return failure
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if !h.verified {
-		return h.explainOpening(ctx, err)
+		return h.explainKeyExchange(ctx, err)
 	}
 	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded) && h.accepted != nil:
@@ -146,38 +152,44 @@ func (h *handshake) explain(ctx context.Context, err error) error {
 
 func closedToLogins(peer, phase, notice string) error {
 	const longest = 300
-	return fault.Fail(results.ReasonNoLogin, phase, fmt.Sprintf(`%s is closed to logins: "%s"`, peer, plaintext.Line(notice, longest)))
+	message := fmt.Sprintf(`%s is closed to logins: "%s"`, peer, plaintext.Line(notice, longest))
+	return fault.Fail(results.ReasonNoLogin, phase, message)
 }
 
-func (h *handshake) explainOpening(ctx context.Context, err error) error {
+// explainKeyExchange classifies an error from before the host key was verified.
+func (h *handshake) explainKeyExchange(ctx context.Context, err error) error {
 	if mismatch, ok := errors.AsType[*ssh.AlgorithmNegotiationError](err); ok {
-		return fault.Unknown(results.ReasonProtocol, phaseHandshake, fmt.Sprintf("%s offers only %s for its %s; if those are old ones, set legacy_algorithms: true",
-			h.peer, strings.Join(mismatch.RequestedAlgorithms, ", "), mismatch.What))
+		const format = "%s offers only %s for its %s; if those are old ones, set legacy_algorithms: true"
+		offered := strings.Join(mismatch.RequestedAlgorithms, ", ")
+		return fault.Unknown(results.ReasonProtocol, phaseHandshake, fmt.Sprintf(format, h.peer, offered, mismatch.What))
 	}
 	failure := fault.Network(ctx, err, phaseHandshake, h.peer)
-	if said, _, _ := strings.Cut(string(h.opening), "SSH-"); plaintext.Line(said, len(said)) != "" {
-		failure.Message += " after saying " + plaintext.Quote(said)
+	beforeVersion, _, _ := strings.Cut(string(h.firstBytes), "SSH-")
+	if plaintext.Line(beforeVersion, len(beforeVersion)) != "" {
+		failure.Message += " after saying " + plaintext.Quote(beforeVersion)
 	}
 	return failure
 }
 
-// openingRecorder keeps a server's first words. The library drops any that come
-// before the version line, and that is where a server says why it will not talk.
-type openingRecorder struct {
+// firstBytesRecorder keeps the start of what a server sends. The library drops any lines
+// before the version line, and those are where a server says why it will not talk.
+type firstBytesRecorder struct {
 	net.Conn
 	handshake *handshake
 }
 
-func (r openingRecorder) Read(buffer []byte) (int, error) {
+func (r firstBytesRecorder) Read(buffer []byte) (int, error) {
 	const longest = 256
 	n, err := r.Conn.Read(buffer)
-	r.handshake.mu.Lock()
-	defer r.handshake.mu.Unlock()
-	r.handshake.opening = append(r.handshake.opening, buffer[:min(n, longest-len(r.handshake.opening))]...)
+	h := r.handshake
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	room := longest - len(h.firstBytes)
+	h.firstBytes = append(h.firstBytes, buffer[:min(n, room)]...)
 	return n, err
 }
 
-// watchedSigner is asked to sign only once the server has said that it would take the key.
+// watchedSigner records which key the server accepts. A key is asked to sign only once the server has said that it would take it.
 type watchedSigner struct {
 	ssh.Signer
 	handshake *handshake
@@ -191,7 +203,8 @@ func (w watchedSigner) SignWithAlgorithm(random io.Reader, data []byte, algorith
 		signature, err = w.Sign(random, data)
 	}
 	if err != nil {
-		return nil, fault.Unknown(results.ReasonProber, phaseAuth, fmt.Sprintf("our key did not sign (after %s): %v", time.Since(started).Round(time.Millisecond), err))
+		elapsed := time.Since(started).Round(time.Millisecond)
+		return nil, fault.Unknown(results.ReasonProber, phaseAuth, fmt.Sprintf("our key did not sign (after %s): %v", elapsed, err))
 	}
 	w.handshake.mu.Lock()
 	defer w.handshake.mu.Unlock()

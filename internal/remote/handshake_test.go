@@ -19,6 +19,10 @@ import (
 	"hpcanary/internal/lib/units"
 )
 
+func summarise(failure *fault.Error) string {
+	return fmt.Sprint(failure.Status, " ", failure.Reason, " ", failure.Phase)
+}
+
 // These servers are fakes, for what real OpenSSH cannot be made to do on cue.
 func TestServersThatStopHalfway(t *testing.T) {
 	_, private, _ := ed25519.GenerateKey(nil)
@@ -49,15 +53,19 @@ func TestServersThatStopHalfway(t *testing.T) {
 			endpoint, _ := address.Parse(listener.Addr().String(), 0)
 			ctx, cancel := context.WithTimeout(t.Context(), 3*time.Second)
 			defer cancel()
-			_, err = access.dial(ctx, nil, Node{endpoint}, new(units.Stopwatch))
-			if got := fault.From(err); fmt.Sprint(got.Status, " ", got.Reason, " ", got.Phase) != want || !strings.Contains(got.Message, words) {
+			_, err = access.dial(ctx, nil, NodeAt(endpoint), new(units.Stopwatch))
+			got := fault.From(err)
+			if summarise(got) != want || !strings.Contains(got.Message, words) {
 				t.Errorf("got %+v", got)
 			}
-			<-served // which it is only once we have closed the socket
+			<-served // the server returns only once we have closed the socket
 		})
 	}
 	untilClosed := func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) }
-	gives("fail timeout handshake", "no answer", func(conn net.Conn) { fmt.Fprint(conn, "SSH-2.0-slow\r\n"); untilClosed(conn) })
+	gives("fail timeout handshake", "no answer", func(conn net.Conn) {
+		fmt.Fprint(conn, "SSH-2.0-slow\r\n")
+		untilClosed(conn)
+	})
 	gives("fail refused handshake", `"Exceeded MaxStartups"`, func(conn net.Conn) {
 		_, _ = conn.Read(make([]byte, 255))
 		fmt.Fprint(conn, "Exceeded MaxStartups\r\n")

@@ -30,7 +30,8 @@ func TestAKeyAndItsPassphraseAreReadAsEditorsSaveThem(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if id, err := loadIdentity(host); err != nil || id.signer == nil {
+	id, err := loadIdentity(host)
+	if err != nil || id.signer == nil {
 		t.Errorf("got %v", err)
 	}
 }

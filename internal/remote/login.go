@@ -18,10 +18,11 @@ import (
 // Proof is how a login shows that it worked.
 type Proof string
 
-// ProofExit is for an account that may only run exit, or a forced command.
 const (
+	// ProofToken has the node echo a fresh token.
 	ProofToken Proof = "token"
-	ProofExit  Proof = "exit"
+	// ProofExit goes by the exit status. It is for an account that may only run exit, or a forced command.
+	ProofExit Proof = "exit"
 )
 
 // Visit is what one login showed.
@@ -29,7 +30,7 @@ type Visit struct {
 	Phases results.Measures
 	// Host is the name that the node gave, if it could be asked.
 	Host string
-	// Vitals are those that the node gave, if they were asked for.
+	// Vitals are the node's load, memory and clock, if they were asked for.
 	Vitals results.Measures
 	// Warning is set if our certificate will soon expire.
 	Warning string
@@ -37,76 +38,88 @@ type Visit struct {
 
 // Login logs in to the node on a new connection, within the deadline of ctx.
 func (c *Cluster) Login(ctx context.Context, node Node, proof Proof, withVitals bool) (Visit, error) {
-	var visit Visit
+	var found Visit
 	var watch units.Stopwatch
-	err := c.gate.pass(ctx, attempt{door: node.String(), complete: true, watch: &watch}, func() error {
-		conn, err := c.loginAfresh(ctx, node, &watch, &visit)
+	err := c.backoff.do(ctx, attempt{server: node.String(), opensSession: true, watch: &watch}, func() error {
+		conn, warning, err := c.connectAfresh(ctx, node, &watch)
 		if err != nil {
 			return err
 		}
 		defer conn.close()
+		found.Warning = warning
 		watch.Begin(phaseSession)
-		defer watch.Stop()
-		var vitals string
+		defer watch.Stop() // before the connection is closed, which is not part of the session's time
+		var host, vitals string
 		switch {
 		case proof == ProofExit:
 			return proveByExit(ctx, conn, node)
 		case c.Config.Agent != "":
-			var reply agent.Reply
-			reply, err = c.exchange(ctx, conn, node, installedCommand(c.Config.Agent), agent.Request{Limit: greetingLimit, Vitals: withVitals})
-			visit.Host = reply.Host
-			vitals = reply.Vitals
+			host, vitals, err = c.proveByAgent(ctx, conn, node, withVitals)
 		default:
-			visit.Host, vitals, err = proveByToken(ctx, conn, node, withVitals)
+			host, vitals, err = proveByToken(ctx, conn, node, withVitals)
 		}
-		visit.Vitals = payload.ParseVitals(vitals, time.Now())
+		found.Host = host
+		found.Vitals = payload.ParseVitals(vitals, time.Now())
 		return err
 	})
-	visit.Phases = watch.Stop()
-	return visit, err
+	found.Phases = watch.Stop()
+	return found, err
 }
 
-func (c *Cluster) loginAfresh(ctx context.Context, node Node, watch *units.Stopwatch, visit *Visit) (shell, error) {
+// connectAfresh shares no earlier login. Its warning is about a certificate that will soon expire.
+func (c *Cluster) connectAfresh(ctx context.Context, node Node, watch *units.Stopwatch) (_ shell, warning string, _ error) {
 	if c.access.login.SystemSSH {
-		return systemSSH{login: c.access.login, node: node, afresh: true}, nil
+		return systemSSH{login: c.access.login, node: node, afresh: true}, "", nil
 	}
-	conn, err := c.access.dial(ctx, c.gate, node, watch)
+	conn, err := c.access.dial(ctx, c.backoff, node, watch)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	visit.Warning = conn.warning
-	return conn, nil
+	return conn, conn.warning, nil
 }
 
-// proveByToken sends the token in two halves, so that a forced command that
-// merely prints what it was asked to run does not pass. It suits sh, csh and fish.
+// proveByAgent has the installed agent answer, since the account may be allowed to run nothing else.
+func (c *Cluster) proveByAgent(ctx context.Context, conn shell, node Node, withVitals bool) (host, vitals string, err error) {
+	request := agent.Request{Limit: agentStartLimit, Vitals: withVitals}
+	reply, err := c.exchange(ctx, conn, node, installedCommand(c.Config.Agent), request)
+	return reply.Host, reply.Vitals, err
+}
+
+// proveByToken has the shell print a token before and after its work. The command suits sh, csh and fish.
+// It has empty quotes before each token, so that a forced command which merely prints what it was asked to run does not pass.
 func proveByToken(ctx context.Context, conn shell, node Node, withVitals bool) (host, vitals string, err error) {
 	token := agent.NewToken()
-	opening := "hpcanary-" + token
-	closing := "hpcanary-end-" + token
-	opened := false
-	between := &plaintext.Tail{Limit: 16 << 10}
-	output := newOutput(func(line string) bool {
-		if opened && line != closing {
-			fmt.Fprintln(between, line)
-		}
-		opened = opened || strings.HasSuffix(line, opening)
-		return opened && line == closing
-	})
 	work := "uname -n"
 	if withVitals {
 		work += "; " + payload.VitalsCommand
 	}
-	end, err := conn.run(ctx, command{text: fmt.Sprintf("echo hpcanary-''%s; %s; echo hpcanary-end-''%[1]s", token, work), output: output})
-	if output.satisfied() {
-		host, vitals, _ = strings.Cut(between.String(), "\n")
+	text := fmt.Sprintf("echo hpcanary-''%s; %s; echo hpcanary-end-''%[1]s", token, work)
+	startLine := "hpcanary-" + token
+	endLine := "hpcanary-end-" + token
+
+	hasStarted := false
+	printed := &plaintext.Tail{Limit: 16 << 10}
+	output := newOutput(func(line string) bool {
+		switch {
+		case !hasStarted:
+			hasStarted = strings.HasSuffix(line, startLine)
+		case line == endLine:
+			return true
+		default:
+			fmt.Fprintln(printed, line)
+		}
+		return false
+	})
+	end, err := conn.run(ctx, command{text: text, output: output})
+	if output.isComplete() {
+		host, vitals, _ = strings.Cut(printed.String(), "\n")
 		return host, vitals, nil
 	}
 	if failure := sessionFault(ctx, node, end, err, output); failure != nil {
 		return "", "", failure
 	}
-	return "", "", fault.Fail(results.ReasonMismatch, phaseSession, fmt.Sprintf(
-		"%s let us in, but did not run our command%s; for an account with a forced command, set proof: exit", node, saying(output)))
+	const format = "%s let us in, but did not run our command%s; for an account with a forced command, set proof: exit"
+	return "", "", fault.Fail(results.ReasonMismatch, phaseSession, fmt.Sprintf(format, node, saying(output)))
 }
 
 func proveByExit(ctx context.Context, conn shell, node Node) error {
@@ -117,30 +130,36 @@ func proveByExit(ctx context.Context, conn shell, node Node) error {
 
 // sessionFault explains any ending other than an exit status of 0.
 func sessionFault(ctx context.Context, node Node, end exit, err error, output *output) error {
-	const nologinStatus = 254 // from an sshd that reads /etc/nologin itself, without PAM
-	if failure, classified := errors.AsType[*fault.Error](err); classified {
+	const exitNologin = 254 // from an sshd that reads /etc/nologin itself, without PAM
+	if failure, isClassified := errors.AsType[*fault.Error](err); isClassified {
 		return failure
 	}
-	switch said := output.said(); {
+	name := node.String()
+	printed := output.tail()
+	isClosed := (end.code == exitNologin && printed != "") || strings.Contains(printed, "account is currently not available")
+	switch {
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return fault.Fail(results.ReasonTimeout, phaseSession, node.String()+" let us in, then gave no answer in time"+saying(output))
+		return fault.Fail(results.ReasonTimeout, phaseSession, name+" let us in, then gave no answer in time"+saying(output))
 	case errors.Is(err, errNoSession):
-		return fault.Fail(results.ReasonRefused, phaseSession, node.String()+" let us in, then refused to open a session")
+		return fault.Fail(results.ReasonRefused, phaseSession, name+" let us in, then refused to open a session")
 	case err != nil:
-		return fault.Network(ctx, err, phaseSession, node.String())
-	case end.code == nologinStatus && said != "", strings.Contains(said, "account is currently not available"):
-		return closedToLogins(node.String(), phaseSession, said)
-	case strings.Contains(said, agent.OnlyRequests):
-		return fault.Unknown(results.ReasonAgent, phaseSession, "the account on "+node.String()+" is restricted to the agent; set the cluster's agent to its path")
+		return fault.Network(ctx, err, phaseSession, name)
+	case isClosed:
+		return closedToLogins(name, phaseSession, printed)
+	case strings.Contains(printed, agent.OnlyRequests):
+		message := "the account on " + name + " is restricted to the agent; set the cluster's agent to its path"
+		return fault.Unknown(results.ReasonAgent, phaseSession, message)
 	case end.code != 0:
-		return fault.Fail(results.ReasonExit, phaseSession, fmt.Sprintf("the session on %s ended with status %d%s", node, end.code, saying(output)))
+		message := fmt.Sprintf("the session on %s ended with status %d%s", name, end.code, saying(output))
+		return fault.Fail(results.ReasonExit, phaseSession, message)
 	}
 	return nil
 }
 
+// saying is a clause for the end of a message, which quotes what the command printed. It is empty if that is nothing.
 func saying(output *output) string {
-	if said := output.said(); said != "" {
-		return ", saying " + plaintext.Quote(said)
+	if printed := output.tail(); printed != "" {
+		return ", saying " + plaintext.Quote(printed)
 	}
 	return ""
 }

@@ -13,12 +13,13 @@ import (
 )
 
 const (
-	// idleLife is long enough to carry a login from one step of a check to the next.
-	idleLife = 5 * time.Second
-	// usualSessions stays under sshd's default MaxSessions of 10.
+	// idleTimeout is long enough to carry a login from one step of a check to the next.
+	idleTimeout = 5 * time.Second
+	// usualSessions is how many requests share one login. It stays under sshd's default MaxSessions of 10.
 	usualSessions = 8
-	// narrowLife is how long a server that refused a session is taken to allow fewer. It may only have been short of something.
-	narrowLife = time.Hour
+	// reducedSessionsTime is how long fewer requests share a login, once the server has refused a session.
+	// The limit is then tried again, since the server may only have been short of some resource.
+	reducedSessionsTime = time.Hour
 )
 
 // pool shares the logins to one node among the requests to its agent.
@@ -27,31 +28,33 @@ type pool struct {
 	node    Node
 
 	mu      sync.Mutex
-	links   []*link
-	opening *opening
-	// A link has room for narrowSessions, and not for usualSessions, until narrowUntil.
-	narrowSessions int
-	narrowUntil    time.Time
+	conns   []*pooledConn
+	pending *pendingLogin
+	// Until reducedUntil, a login carries at most reducedSessions in place of usualSessions.
+	reducedSessions int
+	reducedUntil    time.Time
 }
 
-// link is a login on which the agent has answered. The pool's mutex guards its counts.
-type link struct {
+// pooledConn is a login on which the agent has answered.
+type pooledConn struct {
 	pool         *pool
 	shell        shell
 	agentCommand string
 	close        func()
 
+	// The pool's mutex guards these.
 	users   int
 	retired bool
 	idle    *time.Timer
 }
 
-// opening is a login under way, which all who need one wait for.
-type opening struct {
-	done    chan struct{}
-	err     error
-	watch   units.Stopwatch
-	staging atomic.Bool
+// pendingLogin is a login under way. All requests that need a connection wait for the same one.
+type pendingLogin struct {
+	done chan struct{}
+	// err is set before done is closed.
+	err       error
+	watch     units.Stopwatch
+	isStaging atomic.Bool
 }
 
 func (c *Cluster) pool(node Node) *pool {
@@ -63,100 +66,118 @@ func (c *Cluster) pool(node Node) *pool {
 	return c.pools[node]
 }
 
-func (p *pool) acquire(ctx context.Context, timeout time.Duration) (*link, error) {
+// acquire returns a connection with room for one more session, and logs in if there is none. The caller must release it.
+func (p *pool) acquire(ctx context.Context, timeout time.Duration) (*pooledConn, error) {
 	for {
-		link, opening, joined := p.take(timeout)
-		if link != nil {
-			return link, nil
+		conn, pending, wasUnderWay := p.take(timeout)
+		if conn != nil {
+			return conn, nil
 		}
-		var late <-chan time.Time
-		if joined { // that login may have been given more time than we have
-			late = time.After(timeout)
+		var timedOut <-chan time.Time
+		if wasUnderWay { // that login may have been given more time than we have
+			timedOut = time.After(timeout)
 		}
-		for waiting := true; waiting; {
-			select {
-			case <-opening.done:
-				if opening.err != nil {
-					return nil, fault.From(opening.err)
-				}
-				waiting = false
-			case <-ctx.Done():
-				return nil, fault.Network(ctx, ctx.Err(), opening.watch.Latest(), p.node.String())
-			case <-late:
-				if !opening.staging.Load() {
-					return nil, fault.Network(ctx, context.DeadlineExceeded, opening.watch.Latest(), p.node.String())
-				}
+		if err := p.await(ctx, pending, timedOut); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// await waits for a login to end. The timeout does not apply once the login is copying the agent.
+func (p *pool) await(ctx context.Context, pending *pendingLogin, timedOut <-chan time.Time) error {
+	for {
+		select {
+		case <-pending.done:
+			if pending.err != nil {
+				return fault.From(pending.err) // a copy, since all who waited get one
+			}
+			return nil
+		case <-ctx.Done():
+			return fault.Network(ctx, ctx.Err(), pending.watch.Latest(), p.node.String())
+		case <-timedOut:
+			if !pending.isStaging.Load() {
+				return fault.Network(ctx, context.DeadlineExceeded, pending.watch.Latest(), p.node.String())
 			}
 		}
 	}
 }
 
-// take returns a link with room, or else the login to wait for.
-func (p *pool) take(timeout time.Duration) (_ *link, _ *opening, joined bool) {
+// take returns a connection with room, or else the login to wait for. It starts that login unless one was under way.
+func (p *pool) take(timeout time.Duration) (_ *pooledConn, _ *pendingLogin, wasUnderWay bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	sessions := usualSessions
-	if time.Now().Before(p.narrowUntil) {
-		sessions = p.narrowSessions
+	maxSessions := usualSessions
+	if time.Now().Before(p.reducedUntil) {
+		maxSessions = p.reducedSessions
 	}
-	for _, link := range p.links {
-		if link.users < sessions {
-			link.users++
-			link.idle.Stop()
-			return link, nil, false
+	for _, conn := range p.conns {
+		if conn.users < maxSessions {
+			conn.users++
+			conn.idle.Stop()
+			return conn, nil, false
 		}
 	}
-	if p.opening != nil {
-		return nil, p.opening, true
+	if p.pending != nil {
+		return nil, p.pending, true
 	}
-	p.opening = &opening{done: make(chan struct{})}
-	go p.open(p.opening, timeout)
-	return nil, p.opening, false
+	p.pending = &pendingLogin{done: make(chan struct{})}
+	go p.open(p.pending, timeout)
+	return nil, p.pending, false
 }
 
-// open outlives a caller that gives up, so that the gate learns how the login ended.
-func (p *pool) open(opening *opening, timeout time.Duration) {
-	shell, agentCommand, err := p.cluster.reachAgent(p.node, timeout, opening)
+// open goes on even if its caller gives up, so that the back-off learns how the login ended.
+func (p *pool) open(pending *pendingLogin, timeout time.Duration) {
+	shell, agentCommand, err := p.cluster.reachAgent(p.node, timeout, pending)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if err == nil {
-		unwatch := context.AfterFunc(p.cluster.alive, shell.close)
-		added := &link{pool: p, shell: shell, agentCommand: agentCommand, close: func() { unwatch(); shell.close() }}
-		added.idle = time.AfterFunc(idleLife, added.expire)
-		p.links = append(p.links, added)
+		p.addLocked(shell, agentCommand)
 	}
-	p.opening, opening.err = nil, err
-	close(opening.done)
+	p.pending = nil
+	pending.err = err
+	close(pending.done)
 }
 
-// release retires a broken link: it takes no new requests, and closes after the last.
-func (l *link) release(err error, broken bool) {
-	l.pool.mu.Lock()
-	defer l.pool.mu.Unlock()
-	l.users--
+func (p *pool) addLocked(shell shell, agentCommand string) {
+	stopWatching := context.AfterFunc(p.cluster.alive, shell.close)
+	conn := &pooledConn{pool: p, shell: shell, agentCommand: agentCommand}
+	conn.close = func() {
+		stopWatching()
+		shell.close()
+	}
+	conn.idle = time.AfterFunc(idleTimeout, conn.retireIfIdle)
+	p.conns = append(p.conns, conn)
+}
+
+// release gives the connection back after a request that ended with err. A broken one is retired.
+func (c *pooledConn) release(err error, isBroken bool) {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	c.users--
 	if errors.Is(err, errNoSession) {
-		l.pool.narrowSessions = max(l.users, 1)
-		l.pool.narrowUntil = time.Now().Add(narrowLife)
+		c.pool.reducedSessions = max(c.users, 1)
+		c.pool.reducedUntil = time.Now().Add(reducedSessionsTime)
 	}
-	if broken || l.retired {
-		l.retireLocked()
-	} else if l.users == 0 {
-		l.idle.Reset(idleLife)
-	}
-}
-
-func (l *link) expire() {
-	l.pool.mu.Lock()
-	defer l.pool.mu.Unlock()
-	if l.users == 0 {
-		l.retireLocked()
+	if isBroken || c.retired {
+		c.retireLocked()
+	} else if c.users == 0 {
+		c.idle.Reset(idleTimeout)
 	}
 }
 
-func (l *link) retireLocked() {
-	l.retired = true
-	l.pool.links = slices.DeleteFunc(l.pool.links, func(other *link) bool { return other == l })
-	if l.users == 0 {
-		l.close()
+func (c *pooledConn) retireIfIdle() {
+	c.pool.mu.Lock()
+	defer c.pool.mu.Unlock()
+	if c.users == 0 {
+		c.retireLocked()
+	}
+}
+
+// retireLocked keeps new requests off the connection, and closes it once the last has ended.
+func (c *pooledConn) retireLocked() {
+	c.retired = true
+	c.pool.conns = slices.DeleteFunc(c.pool.conns, func(other *pooledConn) bool { return other == c })
+	if c.users == 0 {
+		c.close()
 	}
 }

@@ -10,16 +10,18 @@ import (
 	"hpcanary/results"
 )
 
-func TestOneRefusedSessionDoesNotNarrowThePoolForGood(t *testing.T) {
+func TestOneRefusedSessionDoesNotReduceTheSessionsForGood(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &pool{opening: &opening{}}
-		p.links = []*link{{pool: p, users: 2, idle: time.NewTimer(idleLife)}}
-		p.links[0].release(errNoSession, false)
-		if link, _, _ := p.take(time.Second); link != nil {
+		p := &pool{pending: &pendingLogin{}}
+		p.conns = []*pooledConn{{pool: p, users: 2, idle: time.NewTimer(idleTimeout)}}
+		p.conns[0].release(errNoSession, false)
+		conn, _, _ := p.take(time.Second)
+		if conn != nil {
 			t.Error("it asks for a second session again at once")
 		}
-		time.Sleep(narrowLife)
-		if link, _, _ := p.take(time.Second); link == nil {
+		time.Sleep(reducedSessionsTime)
+		conn, _, _ = p.take(time.Second)
+		if conn == nil {
 			t.Error("it still logs in for each request")
 		}
 	})
@@ -32,9 +34,9 @@ func TestACrashInASharedLoginOrItsSessionIsOneUnknown(t *testing.T) {
 			t.Errorf("got %+v", got)
 		}
 	}
-	withoutGate := &pool{cluster: &Cluster{alive: t.Context()}}
+	withoutBackoff := &pool{cluster: &Cluster{alive: t.Context()}}
 	for range 2 { // the first must not leave the pool waiting for it
-		_, err := withoutGate.acquire(t.Context(), time.Minute)
+		_, err := withoutBackoff.acquire(t.Context(), time.Minute)
 		expectCrash(err)
 	}
 	withoutClient := &sshConnection{}

@@ -13,31 +13,35 @@ type reloading[T any] struct {
 	paths []string
 	build func() (T, error)
 
-	mu            sync.Mutex
-	built         bool
-	value         T
-	tried, loaded string
+	mu    sync.Mutex
+	built bool
+	value T
+	// valueStamp is that of the files from which value was built, and triedStamp that of the last try.
+	valueStamp, triedStamp string
 }
 
-// get returns the value and a stamp that changes when the value does.
+// get returns the value and a stamp that changes when the value does. It fails only if no value has ever been built.
 func (r *reloading[T]) get() (value T, stamp string, err error) {
-	now := stampFiles(r.paths...)
+	current := stampFiles(r.paths...)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.built || now != r.tried {
-		r.tried = now
-		value, err = r.build()
-		if err == nil {
-			r.built = true
-			r.value = value
-			r.loaded = r.tried
-		} else if !r.built {
-			return value, "", err
-		}
+	if r.built && current == r.triedStamp {
+		return r.value, r.valueStamp, nil
 	}
-	return r.value, r.loaded, nil
+	r.triedStamp = current
+	value, err = r.build()
+	if err == nil {
+		r.built = true
+		r.value = value
+		r.valueStamp = current
+	}
+	if !r.built {
+		return value, "", err
+	}
+	return r.value, r.valueStamp, nil
 }
 
+// stampFiles returns text that changes when any of the files does.
 func stampFiles(paths ...string) string {
 	var stamp strings.Builder
 	for _, path := range paths {

@@ -16,30 +16,36 @@ import (
 var ErrUnrestricted = errors.New("the account is not restricted")
 
 // ProveNoShell asks for a command and then for a shell, each of which would only echo a token. It returns
-// nil only if the agent itself turned both away: silence could be a shell that is merely slow.
+// nil only if the agent itself refused both, since silence could come from a shell that is merely slow.
 func (c *Cluster) ProveNoShell(ctx context.Context, node Node, timeout time.Duration) error {
-	link, err := c.pool(node).acquire(ctx, timeout)
+	conn, err := c.pool(node).acquire(ctx, timeout)
 	if err != nil {
 		return err
 	}
-	defer link.release(nil, false)
+	defer conn.release(nil, false)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	token := agent.NewToken()
 	echo := "echo hpcanary-doctor-''" + token
-	for _, try := range []struct{ what, text, stdin string }{{"a command", echo, ""}, {"a shell", "", echo + "\nexit\n"}} {
+	tries := []struct{ what, text, stdin string }{
+		{what: "a command", text: echo},
+		{what: "a shell", stdin: echo + "\nexit\n"},
+	}
+	for _, try := range tries {
 		output := newOutput(func(line string) bool { return strings.HasSuffix(line, "hpcanary-doctor-"+token) })
-		end, err := link.shell.run(ctx, command{text: try.text, stdin: strings.NewReader(try.stdin), output: output})
-		switch {
-		case output.satisfied():
+		end, err := conn.shell.run(ctx, command{text: try.text, stdin: strings.NewReader(try.stdin), output: output})
+		if output.isComplete() {
 			return fmt.Errorf("%w: %s gave it %s", ErrUnrestricted, node, try.what)
-		case !strings.Contains(output.said(), agent.OnlyRequests):
-			ending := fmt.Sprint("it ended with status ", end.code)
-			if err != nil {
-				ending = err.Error()
-			}
-			return fault.Unknown(results.ReasonUntested, phaseSession, fmt.Sprintf("%s neither gave nor refused %s: %s%s", node, try.what, ending, saying(output)))
 		}
+		if strings.Contains(output.tail(), agent.OnlyRequests) {
+			continue
+		}
+		ending := fmt.Sprint("it ended with status ", end.code)
+		if err != nil {
+			ending = err.Error()
+		}
+		message := fmt.Sprintf("%s neither gave nor refused %s: %s%s", node, try.what, ending, saying(output))
+		return fault.Unknown(results.ReasonUntested, phaseSession, message)
 	}
 	return nil
 }

@@ -11,19 +11,19 @@ import (
 	"hpcanary/internal/lib/plaintext"
 )
 
-// shell is a way to run commands as the account, several at once.
+// shell is a way to run commands as the account, several at once. There are three: sshConnection, systemSSH and localShell.
 type shell interface {
-	// run returns when the command has ended or its output has had the awaited line.
+	// run returns when the command has ended or its output is complete.
 	// It does not stop the command, which must limit its own time.
 	run(ctx context.Context, command command) (exit, error)
 	close()
 }
 
-// errNotStarted marks a failure before the command could have begun, so that it is safe to repeat.
+// errNotStarted marks a failure that came before the command could have begun, so the command is safe to repeat.
 var errNotStarted = errors.New("the command was not started")
 
 type command struct {
-	// text is empty for the account's own shell.
+	// text is empty to start the account's own shell.
 	text  string
 	stdin io.Reader
 	// holdStdin leaves standard input open, so that its end tells the command that we have gone.
@@ -31,77 +31,94 @@ type command struct {
 	output    *output
 }
 
-// exit is how a command ended, if it was seen to.
+// feed copies the command's input to its standard input. It ignores errors, since a command that ends early says why.
+func (c command) feed(stdin io.Writer, closeStdin func() error) {
+	if c.stdin != nil {
+		_, _ = io.Copy(stdin, c.stdin)
+	}
+	if !c.holdStdin {
+		_ = closeStdin()
+	}
+}
+
+// exit is how a command ended. Seen is false if we did not learn that.
 type exit struct {
 	seen bool
 	code int
 }
 
 const (
-	longestChatLine = 4096
-	longestReply    = 32 << 20
+	longestLine  = 4096
+	longestReply = 32 << 20
 )
 
-// output splits standard output into lines for await, and keeps the end of all else that was said.
+// output takes a command's standard output, and looks in it for the last line that is wanted.
 type output struct {
-	// await reports whether a line is the last one wanted.
-	await func(line string) bool
-	// replyPrefix, if set, starts the only line that is kept beyond longestChatLine. That one ends at longestReply.
+	// isLast is called with each line, until it returns true.
+	isLast func(line string) bool
+	// replyPrefix, if set, starts the agent's reply. That line is cut at longestReply, and all others at longestLine.
 	replyPrefix []byte
-	done        chan struct{}
-	chatter     plaintext.Tail
+	// complete is closed when the last line has come.
+	complete chan struct{}
+	// other keeps the end of the other lines and of standard error, for messages.
+	other plaintext.Tail
 
-	mu      sync.Mutex
-	partial []byte
+	mu sync.Mutex
+	// line is the start of a line that has not yet ended.
+	line []byte
 }
 
-func newOutput(await func(line string) bool) *output {
-	return &output{await: await, done: make(chan struct{}), chatter: plaintext.Tail{Limit: 2048}}
+func newOutput(isLast func(line string) bool) *output {
+	return &output{isLast: isLast, complete: make(chan struct{}), other: plaintext.Tail{Limit: 2048}}
 }
 
 func (o *output) Write(data []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for piece := range bytes.Lines(data) {
-		if o.satisfied() {
+		if o.isComplete() {
 			break
 		}
-		rest := o.keepLocked(piece, longestChatLine)
-		if o.replyPrefix != nil && bytes.HasPrefix(o.partial, o.replyPrefix) {
-			o.keepLocked(rest, longestReply)
+		rest := o.appendLocked(piece, longestLine)
+		if o.replyPrefix != nil && bytes.HasPrefix(o.line, o.replyPrefix) {
+			o.appendLocked(rest, longestReply)
 		}
-		if piece[len(piece)-1] != '\n' && len(o.partial) < longestReply {
+		hasEnded := piece[len(piece)-1] == '\n' || len(o.line) >= longestReply
+		if !hasEnded {
 			break
 		}
-		if o.await(strings.TrimRight(string(o.partial), "\r\n")) {
-			close(o.done)
+		text := strings.TrimRight(string(o.line), "\r\n")
+		if o.isLast(text) {
+			close(o.complete)
 		} else {
-			_, _ = o.chatter.Write(o.partial)
+			_, _ = o.other.Write(o.line)
 		}
-		o.partial = o.partial[:0]
+		o.line = o.line[:0]
 	}
 	return len(data), nil
 }
 
-// keepLocked lets the line grow to the limit, and returns what did not fit.
-func (o *output) keepLocked(piece []byte, limit int) (rest []byte) {
-	room := min(len(piece), max(limit-len(o.partial), 0))
-	o.partial = append(o.partial, piece[:room]...)
-	return piece[room:]
+// appendLocked lets the line grow to the limit, and returns what did not fit.
+func (o *output) appendLocked(piece []byte, limit int) (rest []byte) {
+	room := max(limit-len(o.line), 0)
+	fits := min(len(piece), room)
+	o.line = append(o.line, piece[:fits]...)
+	return piece[fits:]
 }
 
-func (o *output) satisfied() bool {
+func (o *output) isComplete() bool {
 	select {
-	case <-o.done:
+	case <-o.complete:
 		return true
 	default:
 		return false
 	}
 }
 
-// said is the end of what was printed, other than the awaited line.
-func (o *output) said() string {
+// tail is the end of what the command printed, other than the last line that was wanted.
+func (o *output) tail() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return strings.TrimSpace(o.chatter.String() + string(o.partial[:min(len(o.partial), o.chatter.Limit)]))
+	unfinished := o.line[:min(len(o.line), o.other.Limit)]
+	return strings.TrimSpace(o.other.String() + string(unfinished))
 }

@@ -11,8 +11,10 @@ import (
 
 func TestParseDestination(t *testing.T) {
 	for text, want := range map[string]Destination{
-		"hawk": {"", "hawk", 0}, "me@ad.example.org@login:2222": {"me@ad.example.org", "login", 2222},
-		"ssh://me@[2001:db8::1]:22": {"me", "2001:db8::1", 22}, "::1": {"", "::1", 0},
+		"hawk":                         {Host: "hawk"},
+		"me@ad.example.org@login:2222": {User: "me@ad.example.org", Host: "login", Port: 2222},
+		"ssh://me@[2001:db8::1]:22":    {User: "me", Host: "2001:db8::1", Port: 22},
+		"::1":                          {Host: "::1"},
 	} {
 		if got, err := ParseDestination(text); err != nil || got != want {
 			t.Errorf("%s: got %v, %v", text, got, err)
@@ -25,18 +27,7 @@ func TestParseDestination(t *testing.T) {
 	}
 }
 
-// ssh -G contacts nothing.
-func TestResolveFollowsTheRealSSH(t *testing.T) {
-	if _, err := exec.LookPath("ssh"); err != nil {
-		t.Skip("this test needs the OpenSSH client")
-	}
-	home := filepath.Join(t.TempDir(), "my home")
-	t.Setenv("HOME", home)
-	t.Setenv("SSH_AUTH_SOCK", "/run/agent")
-	if err := os.MkdirAll(home+"/.ssh", 0o700); err != nil {
-		t.Fatal(err)
-	}
-	for name, text := range map[string]string{"login.invalid-me": "", "known hosts": "", "config": `
+const sampleSSHConfig = `
 Host hawk
   HostName Login.invalid
   IdentityFile ~/.ssh/%h-%r
@@ -44,7 +35,7 @@ Host hawk
   IdentitiesOnly yes
   IdentityAgent none
   AddressFamily inet
-  UserKnownHostsFile "` + home + `/.ssh/known hosts" /absent
+  UserKnownHostsFile "HOME/.ssh/known hosts" /absent
   ProxyJump first,you@second:2222
 Host first
   ProxyJump outer
@@ -61,7 +52,25 @@ Host piped
 Host *
   User me
   GlobalKnownHostsFile /absent
-`} {
+`
+
+// ssh -G contacts nothing.
+func TestResolveFollowsTheRealSSH(t *testing.T) {
+	if _, err := exec.LookPath("ssh"); err != nil {
+		t.Skip("this test needs the OpenSSH client")
+	}
+	home := filepath.Join(t.TempDir(), "my home")
+	t.Setenv("HOME", home)
+	t.Setenv("SSH_AUTH_SOCK", "/run/agent")
+	if err := os.MkdirAll(home+"/.ssh", 0o700); err != nil {
+		t.Fatal(err)
+	}
+	files := map[string]string{
+		"login.invalid-me": "",
+		"known hosts":      "",
+		"config":           strings.ReplaceAll(sampleSSHConfig, "HOME", home),
+	}
+	for name, text := range files {
 		if err := os.WriteFile(filepath.Join(home, ".ssh", name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -71,23 +80,30 @@ Host *
 	for _, host := range route.Hosts {
 		hops = append(hops, fmt.Sprint(host.User, "@", host.Endpoint, " ", host.AgentSocket))
 	}
-	if got := strings.Join(hops, ", "); err != nil || route.Family != "ipv4" || got != "me@outer:22 /run/agent, me@first:22 /run/agent, you@second:2222 /run/agent, me@login.invalid:22 " {
+	const wantHops = "me@outer:22 /run/agent, me@first:22 /run/agent, you@second:2222 /run/agent, me@login.invalid:22 "
+	if got := strings.Join(hops, ", "); err != nil || route.Family != "ipv4" || got != wantHops {
 		t.Fatalf("got %s, %s, %v", got, route.Family, err)
 	}
-	if last := route.Hosts[3]; fmt.Sprint(last.Keys, last.KnownHosts, last.OnlyKeys) != fmt.Sprintf("[%s/.ssh/login.invalid-me] [%[1]s/.ssh/known hosts] true", home) {
+	last := route.Hosts[3]
+	wantFiles := fmt.Sprintf("[%s/.ssh/login.invalid-me] [%[1]s/.ssh/known hosts] true", home)
+	if fmt.Sprint(last.Keys, last.KnownHosts, last.OnlyKeys) != wantFiles {
 		t.Errorf("got %+v", last)
 	}
-	if route, err := ResolveRoute(t.Context(), Destination{User: "you", Host: "behind"}, ""); err != nil || route.Hosts[0].User+"@"+route.Hosts[0].Host != "you@gate.behind" {
+	route, err = ResolveRoute(t.Context(), Destination{User: "you", Host: "behind"}, "")
+	if err != nil || route.Hosts[0].User+"@"+route.Hosts[0].Host != "you@gate.behind" {
 		t.Errorf("got %+v, %v", route, err)
 	}
-	if route, err := ResolveRoute(t.Context(), Destination{Host: "piped"}, ""); err != nil || !route.UsesProxyCommand {
+	route, err = ResolveRoute(t.Context(), Destination{Host: "piped"}, "")
+	if err != nil || !route.UsesProxyCommand {
 		t.Errorf("got %+v, %v", route, err)
 	}
-	if _, err := ResolveRoute(t.Context(), Destination{Host: "circle"}, ""); err == nil || !strings.Contains(err.Error(), "circle") {
+	_, err = ResolveRoute(t.Context(), Destination{Host: "circle"}, "")
+	if err == nil || !strings.Contains(err.Error(), "circle") {
 		t.Errorf("got %v", err)
 	}
 	t.Setenv("PATH", home)
-	if route, err := ResolveRoute(t.Context(), Destination{User: "me", Host: "hawk"}, ""); err != nil || route.Hosts[0].String() != "hawk:22" {
+	route, err = ResolveRoute(t.Context(), Destination{User: "me", Host: "hawk"}, "")
+	if err != nil || route.Hosts[0].String() != "hawk:22" {
 		t.Errorf("without ssh: got %+v, %v", route, err)
 	}
 }

@@ -2,16 +2,9 @@ package remote
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"os"
-	"path/filepath"
-	"runtime"
-	"strings"
-	"sync"
 	"time"
 
 	"hpcanary/internal/agent"
@@ -21,21 +14,23 @@ import (
 	"hpcanary/results"
 )
 
+// stagingLimit is the time allowed for staging, which is copying the agent into the workdir.
 const stagingLimit = 5 * time.Minute
 
 // reachAgent logs in, makes sure that the agent answers, and returns the command that starts it.
-// The agent has a door of its own: a hung workdir must not hold back the login check.
-func (c *Cluster) reachAgent(node Node, timeout time.Duration, opening *opening) (conn shell, agentCommand string, err error) {
-	defer fault.Catch(slog.Default(), func(crash *fault.Error) { err = crash }) // it runs apart from any probe
+// The agent has a back-off apart from its node's, because a hung workdir must not hold back the login check.
+func (c *Cluster) reachAgent(node Node, timeout time.Duration, pending *pendingLogin) (conn shell, agentCommand string, err error) {
+	defer fault.Catch(slog.Default(), func(crash *fault.Error) { err = crash }) // no probe's goroutine runs this
 	ctx, cancel := context.WithTimeout(c.alive, timeout)
 	defer cancel()
-	err = c.gate.pass(ctx, attempt{door: "the agent on " + node.String(), complete: true, watch: &opening.watch}, func() error {
-		conn, err = c.connect(ctx, node, opening)
+	agentAttempt := attempt{server: "the agent on " + node.String(), opensSession: true, watch: &pending.watch}
+	err = c.backoff.do(ctx, agentAttempt, func() (err error) {
+		conn, err = c.connect(ctx, node, &pending.watch)
 		if err != nil {
 			return err
 		}
-		opening.watch.Begin(phaseSession)
-		agentCommand, err = c.greet(ctx, conn, node, opening)
+		pending.watch.Begin(phaseSession)
+		agentCommand, err = c.ensureAgent(ctx, conn, node, pending)
 		if err != nil {
 			conn.close()
 		}
@@ -44,149 +39,104 @@ func (c *Cluster) reachAgent(node Node, timeout time.Duration, opening *opening)
 	return conn, agentCommand, err
 }
 
-func (c *Cluster) connect(ctx context.Context, node Node, opening *opening) (conn shell, err error) {
+// connect returns a shell on the node. Only the built-in client logs in at this point.
+func (c *Cluster) connect(ctx context.Context, node Node, watch *units.Stopwatch) (conn shell, err error) {
 	if c.access == nil {
-		return thisHost{}, nil
+		return localShell{}, nil
 	}
 	if c.access.login.SystemSSH {
 		return systemSSH{login: c.access.login, node: node}, nil
 	}
-	err = c.gate.pass(ctx, attempt{door: node.String(), watch: &opening.watch}, func() (err error) {
-		conn, err = c.access.dial(ctx, c.gate, node, &opening.watch)
+	err = c.backoff.do(ctx, attempt{server: node.String(), watch: watch}, func() (err error) {
+		conn, err = c.access.dial(ctx, c.backoff, node, watch)
 		return err
 	})
 	return conn, err
 }
 
-func (c *Cluster) greet(ctx context.Context, conn shell, node Node, opening *opening) (agentCommand string, err error) {
-	try := func(ctx context.Context, command string) error {
-		agentCommand = command
-		_, err := c.exchange(ctx, conn, node, command, agent.Request{Limit: greetingLimit, Tidy: c.Config.Agent == ""})
-		return err
-	}
+// ensureAgent returns the command that starts an agent which has answered. It stages one if need be.
+func (c *Cluster) ensureAgent(ctx context.Context, conn shell, node Node, pending *pendingLogin) (agentCommand string, err error) {
 	if c.Config.Agent != "" {
-		err = try(ctx, installedCommand(c.Config.Agent))
-		return agentCommand, err
+		agentCommand = installedCommand(c.Config.Agent)
+		return agentCommand, c.pingAgent(ctx, conn, node, agentCommand)
 	}
 	binary, err := c.binaryFor("")
 	if err != nil {
 		return "", err
 	}
-	err = try(ctx, stagedCommand(c.stagedPath(binary)))
-	missing, isMissing := errors.AsType[missingAgent](err)
-	if !isMissing {
+	agentCommand = stagedCommand(c.stagedPath(binary))
+	err = c.pingAgent(ctx, conn, node, agentCommand)
+	missing, needsStaging := errors.AsType[missingAgent](err)
+	if !needsStaging {
 		return agentCommand, err
 	}
 	binary, err = c.binaryFor(missing.platform)
 	if err != nil {
 		return "", err
 	}
-	opening.staging.Store(true)
+	pending.isStaging.Store(true)
+	return c.stage(conn, node, binary)
+}
+
+// pingAgent sends a request that asks for no measurement.
+func (c *Cluster) pingAgent(ctx context.Context, conn shell, node Node, agentCommand string) error {
+	isStaged := c.Config.Agent == ""
+	_, err := c.exchange(ctx, conn, node, agentCommand, agent.Request{Limit: agentStartLimit, Tidy: isStaged})
+	return err
+}
+
+// stage copies the agent unless it is there by now, and makes sure that it answers.
+func (c *Cluster) stage(conn shell, node Node, binary *binary) (agentCommand string, err error) {
 	ctx, cancel := context.WithTimeout(c.alive, stagingLimit)
 	defer cancel()
-	// Login nodes usually share the workdir, so one copy serves all; but none waits long for a node that is stuck.
+	// Login nodes usually share the workdir, so they take turns, and the first copy serves all.
+	// But none waits long for a node that is stuck.
 	select {
 	case c.staging <- struct{}{}:
 		defer func() { <-c.staging }()
 	case <-time.After(10 * time.Second):
 	}
-	err = try(ctx, stagedCommand(c.stagedPath(binary)))
-	_, isMissing = errors.AsType[missingAgent](err)
-	if isMissing {
-		err = c.upload(ctx, conn, node, binary)
-		if err == nil {
-			err = try(ctx, agentCommand)
-		}
+	agentCommand = stagedCommand(c.stagedPath(binary))
+	err = c.pingAgent(ctx, conn, node, agentCommand)
+	if _, isStillMissing := errors.AsType[missingAgent](err); !isStillMissing {
+		return agentCommand, err
 	}
-	return agentCommand, err
+	if err := c.upload(ctx, conn, node, binary); err != nil {
+		return "", err
+	}
+	return agentCommand, c.pingAgent(ctx, conn, node, agentCommand)
 }
 
 func (c *Cluster) stagedPath(binary *binary) string {
 	return c.Config.Workdir + "/" + agent.StagedPrefix + binary.hash
 }
 
-// upload gives the copy its name only when it is whole, and never replaces one that may be running.
+// uploadScript takes the agent's path, its folder, its size, and the line to print on success.
+// It gives the copy its name only when that is whole, and never replaces an agent that may be running.
+const uploadScript = `umask 077; a=%s; t="$a.$(uname -n).$$"; ` +
+	`mkdir -p %s && cat >"$t" && test $(wc -c <"$t") -eq %d && chmod 700 "$t" && ` +
+	`{ ln "$t" "$a" 2>/dev/null || test -f "$a" || mv "$t" "$a"; }; ` +
+	`s=$?; rm -f "$t"; test $s = 0 && echo && echo %s`
+
 func (c *Cluster) upload(ctx context.Context, conn shell, node Node, binary *binary) error {
-	const stored = "hpcanary-staged"
-	script := fmt.Sprintf(`umask 077; a=%s; t="$a.$(uname -n).$$"; mkdir -p %s && cat >"$t" && test $(wc -c <"$t") -eq %d && chmod 700 "$t" && `+
-		`{ ln "$t" "$a" 2>/dev/null || test -f "$a" || mv "$t" "$a"; }; s=$?; rm -f "$t"; test $s = 0 && echo && echo %s`,
-		shellPath(c.stagedPath(binary)), shellPath(c.Config.Workdir), binary.size, stored)
-	output := newOutput(func(line string) bool { return line == stored })
-	_, err := conn.run(ctx, command{text: viaSh(script), stdin: io.NewSectionReader(binary.file, 0, binary.size), output: output})
-	if output.satisfied() {
+	const successLine = "hpcanary-staged"
+	workdir := c.Config.Workdir
+	script := fmt.Sprintf(uploadScript, shellPath(c.stagedPath(binary)), shellPath(workdir), binary.size, successLine)
+	output := newOutput(func(line string) bool { return line == successLine })
+	_, err := conn.run(ctx, command{text: viaSh(script), stdin: binary.reader(), output: output})
+	if output.isComplete() {
 		return nil
 	}
-	if errors.Is(err, context.DeadlineExceeded) { // the gate takes it for a hang, so that stuck copies do not pile up
-		return fault.Unknown(results.ReasonTimeout, phaseSession, fmt.Sprintf(
-			"copying the agent to %s on %s did not end in %s; check that file system, or have the agent installed", c.Config.Workdir, node, units.FormatDuration(stagingLimit)))
+	if errors.Is(err, context.DeadlineExceeded) {
+		// The back-off takes this reason and phase for a hang, so that stuck copies do not pile up.
+		const format = "copying the agent to %s on %s did not end in %s; check that file system, or have the agent installed"
+		message := fmt.Sprintf(format, workdir, node, units.FormatDuration(stagingLimit))
+		return fault.Unknown(results.ReasonTimeout, phaseSession, message)
 	}
-	cause := plaintext.Quote(output.said())
+	cause := plaintext.Quote(output.tail())
 	if err != nil {
 		cause = err.Error()
 	}
-	return fault.Unknown(results.ReasonAgent, phaseSession, fmt.Sprintf(
-		"cannot copy the agent to %s on %s: %s; set workdir to a folder that the account may write", c.Config.Workdir, node, cause))
-}
-
-// binary is an agent to stage. It stays open, so that an upgrade on disk does not change it under its hash.
-type binary struct {
-	file *os.File
-	size int64
-	hash string
-}
-
-var openBinaries = struct {
-	sync.Mutex
-	byPath map[string]*binary
-}{byPath: map[string]*binary{}}
-
-func openBinary(path string) (*binary, error) {
-	openBinaries.Lock()
-	defer openBinaries.Unlock()
-	if known := openBinaries.byPath[path]; known != nil {
-		return known, nil
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the agent to stage: %w", err)
-	}
-	hash := sha256.New()
-	size, err := io.Copy(hash, file)
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	openBinaries.byPath[path] = &binary{file: file, size: size, hash: fmt.Sprintf("%.8x", hash.Sum(nil))}
-	return openBinaries.byPath[path], nil
-}
-
-// Agent is the binary for a job that must bring its own.
-func (c *Cluster) Agent() (*io.SectionReader, error) {
-	binary, err := c.binaryFor("linux " + runtime.GOARCH)
-	if err != nil {
-		return nil, err
-	}
-	return io.NewSectionReader(binary.file, 0, binary.size), nil
-}
-
-// binaryFor returns the agent for a node whose uname -sm is platform, or our best guess if that is empty.
-func (c *Cluster) binaryFor(platform string) (*binary, error) {
-	if c.Config.AgentBinary != "" {
-		return openBinary(c.Config.AgentBinary)
-	}
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
-	}
-	system, machine, _ := strings.Cut(strings.ToLower(platform), " ")
-	architecture := strings.NewReplacer("x86_64", "amd64", "aarch64", "arm64").Replace(machine)
-	if platform == "" || (system == runtime.GOOS && architecture == runtime.GOARCH) {
-		return openBinary(firstExisting("/proc/self/exe", self))
-	}
-	name := fmt.Sprintf("hpcanary-%s-%s", system, architecture)
-	if path := firstExisting(filepath.Join(filepath.Dir(self), filepath.Base(name)), filepath.Join("/usr/lib/hpcanary", filepath.Base(name))); path != "" {
-		return openBinary(path)
-	}
-	return nil, fault.Unknown(results.ReasonAgent, phaseSession, fmt.Sprintf(
-		"the cluster is %s/%s and this program is %s/%s; build an agent with \"GOOS=%[1]s GOARCH=%[2]s CGO_ENABLED=0 go build -o %[5]s ./cmd/hpcanary\", and put it in %s or name it as agent_binary",
-		system, architecture, runtime.GOOS, runtime.GOARCH, name, filepath.Dir(self)))
+	const format = "cannot copy the agent to %s on %s: %s; set workdir to a folder that the account may write"
+	return fault.Unknown(results.ReasonAgent, phaseSession, fmt.Sprintf(format, workdir, node, cause))
 }

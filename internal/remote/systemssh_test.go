@@ -27,8 +27,12 @@ func viaSystemSSH(t *testing.T, server string) systemSSH {
 	if err != nil {
 		t.Fatal(err)
 	}
-	login := &config.Login{SSHHost: config.SSHHost{Endpoint: endpoint, User: "u"}, SystemSSH: true, SSHOptions: []string{"ProxyJump=none"}}
-	return systemSSH{login: login, node: Node{endpoint}, afresh: true}
+	login := &config.Login{
+		SSHHost:    config.SSHHost{Endpoint: endpoint, User: "u"},
+		SystemSSH:  true,
+		SSHOptions: []string{"ProxyJump=none"},
+	}
+	return systemSSH{login: login, node: NodeAt(endpoint), afresh: true}
 }
 
 func TestWhatTheRealSSHSaysOfAServerThatDoesNotLetItIn(t *testing.T) {
@@ -53,7 +57,7 @@ func TestWhatTheRealSSHSaysOfAServerThatDoesNotLetItIn(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
 		_, err = ssh.run(ctx, command{text: "true", output: newOutput(func(string) bool { return false })})
-		if got := fault.From(err); got == nil || fmt.Sprint(got.Status, " ", got.Reason, " ", got.Phase) != want {
+		if got := fault.From(err); got == nil || summarise(got) != want {
 			t.Errorf("want %s, got %+v", want, err)
 		}
 		return err
@@ -62,7 +66,8 @@ func TestWhatTheRealSSHSaysOfAServerThatDoesNotLetItIn(t *testing.T) {
 		fmt.Fprint(conn, "SSH-2.0-x\r\n")
 		_, _ = io.ReadFull(conn, make([]byte, 200))
 	}
-	if err := gives("fail refused session", hangsUp, func(*systemSSH) {}); errors.Is(err, errNotStarted) {
+	err := gives("fail refused session", hangsUp, func(*systemSSH) {})
+	if errors.Is(err, errNotStarted) {
 		t.Error("ssh says the same of a connection that ends under a command")
 	}
 	_ = gives("fail timeout connect", func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) }, func(ssh *systemSSH) {
@@ -75,10 +80,11 @@ func TestWhatTheRealSSHSaysOfAServerThatDoesNotLetItIn(t *testing.T) {
 	_ = gives("fail timeout session", hangs, func(ssh *systemSSH) {
 		ssh.login.SSHOptions = append(ssh.login.SSHOptions, "ServerAliveInterval=1", "ServerAliveCountMax=1")
 	})
-	if err := gives("unknown prober connect", hangsUp, func(ssh *systemSSH) {
+	err = gives("unknown prober connect", hangsUp, func(ssh *systemSSH) {
 		ssh.afresh = false
 		ssh.login.ControlSocket = "/nonexistent/dead.sock"
-	}); !errors.Is(err, errNotStarted) {
+	})
+	if !errors.Is(err, errNotStarted) {
 		t.Error("nothing can have run through a dead socket")
 	}
 }
@@ -86,14 +92,15 @@ func TestWhatTheRealSSHSaysOfAServerThatDoesNotLetItIn(t *testing.T) {
 // The lines are made up, in the forms of OpenSSH's source.
 func TestWhatSSHSaysOfASilentServerAndThroughAJumpHost(t *testing.T) {
 	const jumpEnds = "\r\nstdio forwarding failed\r\nConnection closed by UNKNOWN port 65535"
-	for said, want := range map[string]string{
+	for printed, want := range map[string]string{
 		"Timeout, server login.test not responding.":                                  "fail timeout session",
 		"channel 0: open failed: connect failed: Connection refused" + jumpEnds:       "fail refused connect",
 		"channel 0: open failed: connect failed: Connection timed out" + jumpEnds:     "fail timeout connect",
 		"channel 0: open failed: connect failed: No route to host" + jumpEnds:         "fail unreachable connect",
 		"channel 0: open failed: administratively prohibited: open failed" + jumpEnds: "unknown prober session",
 	} {
-		if got := fault.From(viaSystemSSH(t, "login.test:22").explain(said)); fmt.Sprint(got.Status, " ", got.Reason, " ", got.Phase) != want {
+		got := fault.From(viaSystemSSH(t, "login.test:22").explain(printed))
+		if summarise(got) != want {
 			t.Errorf("want %s, got %+v", want, got.Finding)
 		}
 	}
@@ -120,28 +127,33 @@ func TestNoSSHIsLeftRunningWhenASessionStaysOpen(t *testing.T) {
 			})
 			return isAnswered
 		})
-		if _, err := viaSystemSSH(t, "login.test:22").run(ctx, command{text: "true", output: output}); (err == nil) != isAnswered {
+		_, err := viaSystemSSH(t, "login.test:22").run(ctx, command{text: "true", output: output})
+		if (err == nil) != isAnswered {
 			t.Errorf("answered %t: got %v", isAnswered, err)
 		}
 	}
 }
 
 func TestTheOptionsOfTheSystemsSSH(t *testing.T) {
-	first := func(ssh systemSSH, patience time.Duration, option string) string {
-		args := ssh.args(patience)
-		return strings.TrimPrefix(args[slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, option+"=") })], option+"=")
+	firstValue := func(ssh systemSSH, timeout time.Duration, option string) string {
+		args := ssh.args(timeout)
+		i := slices.IndexFunc(args, func(arg string) bool { return strings.HasPrefix(arg, option+"=") })
+		return strings.TrimPrefix(args[i], option+"=")
 	}
 	ssh := viaSystemSSH(t, "login.test:2222")
 	ssh.node.endpoint.Host = "192.0.2.1"
-	if got := first(ssh, 20*time.Second, "ConnectTimeout"); got != "18" {
+	if got := firstValue(ssh, 20*time.Second, "ConnectTimeout"); got != "18" {
 		t.Errorf("ssh waits %ss of our 20s", got)
 	}
-	if got := first(ssh, 0, "HostKeyAlias"); got != "[login.test]:2222" {
+	if got := firstValue(ssh, 0, "HostKeyAlias"); got != "[login.test]:2222" {
 		t.Errorf("it looks for the key of %s", got)
 	}
-	before := (&Access{login: ssh.login}).stamp()
+	access := &Access{login: ssh.login}
+	before := access.stamp()
 	ssh.login.SSHOptions = []string{"HostKeyAlias=real.test", "StrictHostKeyChecking=no"}
-	if first(ssh, 0, "HostKeyAlias") != "real.test" || first(ssh, 0, "StrictHostKeyChecking") != "yes" || (&Access{login: ssh.login}).stamp() == before {
+	takesTheAlias := firstValue(ssh, 0, "HostKeyAlias") == "real.test"
+	staysStrict := firstValue(ssh, 0, "StrictHostKeyChecking") == "yes"
+	if !takesTheAlias || !staysStrict || access.stamp() == before {
 		t.Errorf("got %v", ssh.args(0))
 	}
 }
