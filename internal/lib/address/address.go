@@ -15,7 +15,7 @@ import (
 	"hpcanary/internal/lib/hostlist"
 )
 
-// Ports that a target's name leaves out.
+// These are the usual ports, which a target's name leaves out.
 const (
 	SSHPort = 22
 	DNSPort = 53
@@ -37,7 +37,7 @@ func (e Endpoint) Short(usualPort int) string {
 	return e.String()
 }
 
-// From converts an address with a port.
+// From converts an IP address and port to an Endpoint.
 func From(ip netip.AddrPort) Endpoint {
 	return Endpoint{Host: ip.Addr().Unmap().String(), Port: int(ip.Port())}
 }
@@ -59,10 +59,14 @@ func ParseUser(text string) (string, error) {
 // ParseHost reads an IP address or a host name, and returns it in lower case.
 func ParseHost(text string) (string, error) {
 	const longestName, longestLabel = 254, 63
-	if ip, err := netip.ParseAddr(text); err == nil && (ip.Zone() == "" || hostName.MatchString(ip.Zone())) { // the library takes any text for a zone
+	ip, err := netip.ParseAddr(text)
+	hasValidZone := ip.Zone() == "" || hostName.MatchString(ip.Zone()) // the library takes any text for a zone
+	if err == nil && hasValidZone {
 		return ip.Unmap().String(), nil
 	}
-	isTooLong := len(text) > longestName || slices.ContainsFunc(strings.Split(text, "."), func(label string) bool { return len(label) > longestLabel })
+	labels := strings.Split(text, ".")
+	hasLongLabel := slices.ContainsFunc(labels, func(label string) bool { return len(label) > longestLabel })
+	isTooLong := len(text) > longestName || hasLongLabel
 	if isTooLong || !hostName.MatchString(text) || digitsAndDots.MatchString(text) {
 		return "", fmt.Errorf("%q is neither a host name nor an IP address", text)
 	}
@@ -79,12 +83,17 @@ func Parse(text string, defaultPort int) (Endpoint, error) {
 		host = strings.Trim(text, "[]")
 		port = strconv.Itoa(defaultPort)
 	}
-	number, err := strconv.ParseUint(port, 10, 16)
-	if err != nil || number == 0 {
+	number, isValid := parsePort(port)
+	if !isValid {
 		return Endpoint{}, fmt.Errorf("%q is not HOST:PORT with a port from 1 to 65535", text)
 	}
 	host, err = ParseHost(host)
-	return Endpoint{Host: host, Port: int(number)}, err
+	return Endpoint{Host: host, Port: number}, err
+}
+
+func parsePort(text string) (port int, isValid bool) {
+	number, err := strconv.ParseUint(text, 10, 16)
+	return int(number), err == nil && number != 0
 }
 
 // ListParser returns a reader of endpoints that may be written as a host list,
@@ -92,7 +101,8 @@ func Parse(text string, defaultPort int) (Endpoint, error) {
 func ListParser(defaultPort int) func(string) ([]Endpoint, error) {
 	return func(text string) (endpoints []Endpoint, err error) {
 		names := []string{text}
-		if bracketsHoldIPv6 := strings.HasPrefix(text, "["); !bracketsHoldIPv6 {
+		isIPv6 := strings.HasPrefix(text, "[") // any other bracket starts a range
+		if !isIPv6 {
 			names, err = hostlist.Expand(text)
 			if err != nil {
 				return nil, err
@@ -123,7 +133,7 @@ func ParseDNSServer(text string) (netip.AddrPort, error) {
 	return netip.AddrPort{}, fmt.Errorf("%q is not a DNS server's IP address, such as 192.0.2.53 or 192.0.2.53:5353", text)
 }
 
-// ErrNotURL repeats none of the text, which may be a secret.
+// ErrNotURL does not quote the text, which may be a secret.
 var ErrNotURL = errors.New("it is not an http or https URL; write it as in https://host.example.org/path")
 
 // ParseURL reads the address of a web server. Its errors never quote the text.
@@ -132,7 +142,7 @@ func ParseURL(text string) (*url.URL, error) {
 	if err != nil || parsed.Hostname() == "" || (parsed.Scheme != "http" && parsed.Scheme != "https") {
 		return nil, ErrNotURL
 	}
-	if port, err := strconv.ParseUint(parsed.Port(), 10, 16); parsed.Port() != "" && (err != nil || port == 0) {
+	if _, isValid := parsePort(parsed.Port()); parsed.Port() != "" && !isValid {
 		return nil, errors.New("its port is not one from 1 to 65535; write it as in https://host.example.org:8443/path")
 	}
 	return parsed, nil

@@ -5,9 +5,12 @@ import (
 	"testing"
 )
 
-// FuzzEndpoints holds that what is read can be written and read again, and is safe as a target and as an argument of ssh's.
+// FuzzEndpoints checks that what is read can be written and read again, and is safe as a target and as an argument to ssh.
 func FuzzEndpoints(f *testing.F) {
-	for _, seed := range []string{"Login.example.org.", "licence[1-3]:27000", "[2001:db8::1]:443", "::ffff:192.0.2.1", "fe80::1%eth0", "fe80::1%a b", "https://h:1/p"} {
+	for _, seed := range []string{
+		"Login.example.org.", "licence[1-3]:27000", "[2001:db8::1]:443",
+		"::ffff:192.0.2.1", "fe80::1%eth0", "fe80::1%a b", "https://h:1/p",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -17,7 +20,8 @@ func FuzzEndpoints(f *testing.F) {
 		}
 		for _, endpoint := range endpoints[:min(len(endpoints), 11)] {
 			again, err := Parse(endpoint.String(), 0)
-			if err != nil || again != endpoint || endpoint.Host[0] == '-' || strings.ContainsAny(endpoint.Host, " \n\"'$;/") {
+			isUnsafe := endpoint.Host[0] == '-' || strings.ContainsAny(endpoint.Host, " \n\"'$;/")
+			if err != nil || again != endpoint || isUnsafe {
 				t.Errorf("%+v became %+v: %v", endpoint, again, err)
 			}
 		}

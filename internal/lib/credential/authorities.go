@@ -12,19 +12,19 @@ import (
 	"hpcanary/internal/lib/plaintext"
 )
 
-// GridFolder is where grid hosts keep their authorities.
+// GridFolder is where grid hosts keep the certificates of their authorities.
 const GridFolder = "/etc/grid-security/certificates"
 
-// Authorities are those that may vouch for a compute element.
+// Authorities are the certificate authorities that are trusted to sign a server's certificate.
 type Authorities struct {
 	Roots *x509.CertPool
-	// revocations gives, by an authority's subject, the file that may hold its revocation list.
-	revocations map[string]string
+	// revocationFiles gives, by an authority's subject, the file that holds its revocation list.
+	revocationFiles map[string]string
 }
 
-// ReadAuthorities takes a PEM file or a hashed folder. Without either it takes the system's, and those of GridFolder.
+// ReadAuthorities reads a PEM file or a hashed folder. If path is empty, it reads the system's authorities and those in GridFolder.
 func ReadAuthorities(path string) (*Authorities, error) {
-	found := &Authorities{Roots: x509.NewCertPool(), revocations: map[string]string{}}
+	found := &Authorities{Roots: x509.NewCertPool(), revocationFiles: map[string]string{}}
 	if path == "" {
 		if system, err := x509.SystemCertPool(); err == nil {
 			found.Roots = system
@@ -33,28 +33,39 @@ func ReadAuthorities(path string) (*Authorities, error) {
 		return found, nil
 	}
 	info, err := os.Stat(path)
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, fmt.Errorf("cannot read the authorities: %w", err)
-	case info.IsDir() && !found.addFolder(path):
-		return nil, errors.New(path + " holds no readable certificate under a name such as 1a2b3c4d.0; run openssl rehash on it, or name a PEM file")
-	case !info.IsDir() && !found.addFile(path, ""):
+	}
+	if info.IsDir() {
+		added := found.addFolder(path)
+		if added == 0 {
+			const fix = "run openssl rehash on it, or name a PEM file"
+			return nil, errors.New(path + " holds no readable certificate under a name such as 1a2b3c4d.0; " + fix)
+		}
+		return found, nil
+	}
+	added := found.addFile(path, "")
+	if added == 0 {
 		return nil, errors.New(path + " holds no readable certificate; name a PEM file, or a hashed folder such as " + GridFolder)
 	}
 	return found, nil
 }
 
-func (a *Authorities) addFolder(folder string) (added bool) {
-	entries, _ := os.ReadDir(folder) // one that cannot be read adds nothing
+// addFolder adds the certificates in the files named HASH.N, whose revocation lists are in HASH.rN. It returns their number.
+func (a *Authorities) addFolder(folder string) (added int) {
+	entries, _ := os.ReadDir(folder) // a folder that cannot be read adds nothing
 	for _, entry := range entries {
-		if hash, number, _ := strings.Cut(entry.Name(), "."); len(number) == 1 && number[0] >= '0' && number[0] <= '9' {
-			added = a.addFile(filepath.Join(folder, entry.Name()), filepath.Join(folder, hash+".r"+number)) || added
+		hash, suffix, _ := strings.Cut(entry.Name(), ".")
+		isOneDigit := len(suffix) == 1 && suffix[0] >= '0' && suffix[0] <= '9'
+		if isOneDigit {
+			added += a.addFile(filepath.Join(folder, entry.Name()), filepath.Join(folder, hash+".r"+suffix))
 		}
 	}
 	return added
 }
 
-func (a *Authorities) addFile(path, revocations string) (added bool) {
+// addFile adds the certificates in a PEM file, and returns their number.
+func (a *Authorities) addFile(path, revocationFile string) (added int) {
 	content, _ := os.ReadFile(path) // the caller reports a file that adds nothing
 	rest := plaintext.Decode(content)
 	for {
@@ -63,30 +74,40 @@ func (a *Authorities) addFile(path, revocations string) (added bool) {
 		if block == nil {
 			return added
 		}
-		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
-			a.Roots.AddCert(certificate)
-			if _, err := os.Stat(revocations); err == nil {
-				a.revocations[string(certificate.RawSubject)] = revocations
-			}
-			added = true
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			continue
 		}
+		a.Roots.AddCert(certificate)
+		if _, err := os.Stat(revocationFile); err == nil {
+			a.revocationFiles[string(certificate.RawSubject)] = revocationFile
+		}
+		added++
 	}
 }
 
-// CheckRevocation holds a verified chain against the folder's lists, as grid clients do.
-// A list that is absent or out of date is our own lack, and fails nobody.
+// CheckRevocation checks a verified chain against the folder's revocation lists, as grid clients do.
+// A list that is absent or out of date is a problem on our side, so the server does not fail for it.
 func (a *Authorities) CheckRevocation(chain []*x509.Certificate) error {
 	for i := 0; i+1 < len(chain); i++ {
-		text, _ := os.ReadFile(a.revocations[string(chain[i].RawIssuer)])
-		list, err := x509.ParseCRL(text)                             //nolint:staticcheck // its successor refuses version 1, which openssl ca writes by default
-		if err != nil || chain[i+1].CheckCRLSignature(list) != nil { //nolint:staticcheck // the same
-			continue
-		}
-		for _, revoked := range list.TBSCertList.RevokedCertificates {
-			if revoked.SerialNumber.Cmp(chain[i].SerialNumber) == 0 {
-				return fmt.Errorf("the certificate of %s has been revoked", gridName(chain[i]))
-			}
+		if a.isRevoked(chain[i], chain[i+1]) {
+			return fmt.Errorf("the certificate of %s has been revoked", gridName(chain[i]))
 		}
 	}
 	return nil
+}
+
+//nolint:staticcheck // the successor of ParseCRL refuses version 1, which openssl ca writes by default
+func (a *Authorities) isRevoked(certificate, issuer *x509.Certificate) bool {
+	text, _ := os.ReadFile(a.revocationFiles[string(certificate.RawIssuer)])
+	list, err := x509.ParseCRL(text)
+	if err != nil || issuer.CheckCRLSignature(list) != nil {
+		return false
+	}
+	for _, revoked := range list.TBSCertList.RevokedCertificates {
+		if revoked.SerialNumber.Cmp(certificate.SerialNumber) == 0 {
+			return true
+		}
+	}
+	return false
 }

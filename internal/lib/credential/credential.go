@@ -21,7 +21,10 @@ import (
 	"hpcanary/internal/lib/units"
 )
 
-// Files name either a certificate with its key, which for a grid proxy are one file, or a bearer token.
+// renewalPause is how long to wait before reading again a file that a renewal may be writing.
+const renewalPause = 200 * time.Millisecond
+
+// Files names either a certificate with its key, or a bearer token. For a grid proxy, Cert and Key are the same file.
 type Files struct{ Cert, Key, Token string }
 
 // Credential is what the files held at one moment.
@@ -30,29 +33,30 @@ type Credential struct {
 	Token       string
 	// Identity stays the same over a renewal.
 	Identity string
-	terms    []term
+	// validities has one entry for a token with dates, and one for each certificate of a chain.
+	validities []validity
 }
 
-// term is when one part of a credential holds.
-type term struct {
+// validity is the time in which one part of a credential is valid.
+type validity struct {
 	what        string
 	from, until time.Time
 }
 
-// Read does not look at the dates.
+// Read reads the files. It does not check the dates.
 func (f Files) Read() (*Credential, error) {
 	if f.Token != "" {
 		return readToken(f.Token)
 	}
 	found, err := readCertificate(f.Cert, f.Key)
-	if err != nil { // a renewal may be between its two writes
-		time.Sleep(200 * time.Millisecond)
+	if err != nil { // a renewal may have written only one of the two files so far
+		time.Sleep(renewalPause)
 		found, err = readCertificate(f.Cert, f.Key)
 	}
 	return found, err
 }
 
-// Current is Read, with an error for a credential that does not hold now.
+// Current is Read, with an error for a credential that is not valid now.
 func (f Files) Current() (*Credential, error) {
 	found, err := f.Read()
 	if err != nil {
@@ -70,7 +74,8 @@ func readCertificate(certPath, keyPath string) (*Credential, error) {
 	chain = plaintext.Decode(chain)
 	key = plaintext.Decode(key)
 	if bytes.Contains(key, []byte("ENCRYPTED")) {
-		return nil, errors.New(keyPath + " has a passphrase; make a proxy from it with arcproxy and name that as proxy, or use a robot certificate")
+		const fix = "make a proxy from it with arcproxy and name that as proxy, or use a robot certificate"
+		return nil, errors.New(keyPath + " has a passphrase; " + fix)
 	}
 	pair, err := tls.X509KeyPair(chain, key)
 	if err != nil {
@@ -82,26 +87,34 @@ func readCertificate(certPath, keyPath string) (*Credential, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s holds a certificate that cannot be read: %w", certPath, err)
 		}
-		what := "proxy"
+		what := "our proxy in " + certPath
 		if !isProxy(certificate) {
-			what = "certificate"
-			if found.Identity == "" {
-				found.Identity = gridName(certificate)
-			}
+			what = "our certificate in " + certPath
+			found.Identity = cmp.Or(found.Identity, gridName(certificate))
 		}
-		found.terms = append(found.terms, term{"our " + what + " in " + certPath, certificate.NotBefore, certificate.NotAfter})
+		found.validities = append(found.validities, validity{what: what, from: certificate.NotBefore, until: certificate.NotAfter})
 	}
 	return found, nil
 }
 
-// gridName writes a subject as a site's lists of users have it.
+// attributeNames gives the short names of a subject's attributes, by their object identifiers.
+var attributeNames = map[string]string{
+	"2.5.4.3":                    "CN",
+	"2.5.4.6":                    "C",
+	"2.5.4.7":                    "L",
+	"2.5.4.8":                    "ST",
+	"2.5.4.10":                   "O",
+	"2.5.4.11":                   "OU",
+	"0.9.2342.19200300.100.1.25": "DC",
+	"0.9.2342.19200300.100.1.1":  "UID",
+	"1.2.840.113549.1.9.1":       "emailAddress",
+}
+
+// gridName writes a subject as a site's lists of users have it, as in /O=Grid/CN=Robot.
 func gridName(certificate *x509.Certificate) (name string) {
-	short := map[string]string{
-		"2.5.4.3": "CN", "2.5.4.6": "C", "2.5.4.7": "L", "2.5.4.8": "ST", "2.5.4.10": "O", "2.5.4.11": "OU",
-		"0.9.2342.19200300.100.1.25": "DC", "0.9.2342.19200300.100.1.1": "UID", "1.2.840.113549.1.9.1": "emailAddress",
-	}
-	for _, part := range certificate.Subject.Names {
-		name += fmt.Sprint("/", cmp.Or(short[part.Type.String()], part.Type.String()), "=", part.Value)
+	for _, attribute := range certificate.Subject.Names {
+		identifier := attribute.Type.String()
+		name += fmt.Sprintf("/%s=%v", cmp.Or(attributeNames[identifier], identifier), attribute.Value)
 	}
 	return name
 }
@@ -115,47 +128,70 @@ func isProxy(certificate *x509.Certificate) bool {
 	})
 }
 
-// readToken takes the claims of a JWT on trust, since they only tell us when to warn.
-// It does not decode the file: HTCondor's clients read the token themselves, and would send a byte order mark as part of it.
+// readToken does not decode the file: HTCondor's clients read the token themselves, and would take a byte order mark as part of it.
 func readToken(path string) (*Credential, error) {
 	text, err := os.ReadFile(path)
 	if err == nil && len(text) == 0 { // a renewal may have just emptied it
-		time.Sleep(200 * time.Millisecond)
+		time.Sleep(renewalPause)
 		text, err = os.ReadFile(path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read our token: %w", err)
 	}
-	found := &Credential{Token: strings.TrimSpace(string(text))}
-	if found.Token == "" || strings.ContainsFunc(found.Token, func(r rune) bool { return r <= ' ' || r > '~' || r == '"' }) {
+	token := strings.TrimSpace(string(text))
+	isForbidden := func(r rune) bool { return r <= ' ' || r > '~' || r == '"' }
+	if token == "" || strings.ContainsFunc(token, isForbidden) {
 		return nil, errors.New(path + " is not a bearer token; the file must hold the token alone, on one line")
 	}
-	var claims struct {
-		Iss, Sub      string
-		Iat, Nbf, Exp float64
+	found := &Credential{Token: token}
+	if claims, hasDates := readClaims(token); hasDates {
+		found.Identity = claims.Subject + " of " + claims.Issuer
+		found.validities = []validity{claims.validity(path)}
 	}
-	_, rest, _ := strings.Cut(found.Token, ".")
-	encoded, _, _ := strings.Cut(rest, ".")
-	if body, err := base64.RawURLEncoding.DecodeString(encoded); err != nil || json.Unmarshal(body, &claims) != nil || claims.Exp <= 0 {
-		return found, nil //nolint:nilerr // an opaque token has no dates that we can see
-	}
-	life := term{"our token in " + path, time.Unix(int64(max(claims.Iat, claims.Nbf)), 0), time.Unix(int64(min(claims.Exp, 1e11)), 0)}
-	if file, err := os.Stat(path); err == nil && life.from.Unix() == 0 && file.ModTime().Before(time.Now()) {
-		life.from = file.ModTime()
-	}
-	found.Identity = claims.Sub + " of " + claims.Iss
-	found.terms = []term{life}
 	return found, nil
 }
 
+// claims are those of a JWT. Their signature is not checked, since they only tell us when to warn.
+type claims struct {
+	Issuer    string  `json:"iss"`
+	Subject   string  `json:"sub"`
+	IssuedAt  float64 `json:"iat"`
+	NotBefore float64 `json:"nbf"`
+	Expires   float64 `json:"exp"`
+}
+
+// readClaims finds no dates in an opaque token.
+func readClaims(token string) (found claims, hasDates bool) {
+	_, rest, _ := strings.Cut(token, ".")
+	encoded, _, _ := strings.Cut(rest, ".")
+	body, err := base64.RawURLEncoding.DecodeString(encoded)
+	if err == nil {
+		err = json.Unmarshal(body, &found)
+	}
+	return found, err == nil && found.Expires > 0
+}
+
+// validity takes a token without a start to be valid from when its file was written.
+func (c claims) validity(path string) validity {
+	const farFuture = 1e11
+	from := time.Unix(int64(max(c.IssuedAt, c.NotBefore)), 0)
+	until := time.Unix(int64(min(c.Expires, farFuture)), 0)
+	file, err := os.Stat(path)
+	if from.Unix() == 0 && err == nil && file.ModTime().Before(time.Now()) {
+		from = file.ModTime()
+	}
+	return validity{what: "our token in " + path, from: from, until: until}
+}
+
 func (c *Credential) check(now time.Time) error {
-	const skew = time.Minute
-	for _, term := range c.terms {
-		if !now.Before(term.until) {
-			return fmt.Errorf("%s expired %s ago; renew it, which needs no restart", term.what, units.FormatWholeSeconds(now.Sub(term.until)))
+	const clockSkew = time.Minute
+	for _, part := range c.validities {
+		if !now.Before(part.until) {
+			age := units.FormatWholeSeconds(now.Sub(part.until))
+			return fmt.Errorf("%s expired %s ago; renew it, which needs no restart", part.what, age)
 		}
-		if now.Add(skew).Before(term.from) {
-			return fmt.Errorf("%s holds only from %s; check this host's clock", term.what, term.from.UTC().Format(time.RFC3339))
+		if now.Add(clockSkew).Before(part.from) {
+			return fmt.Errorf("%s holds only from %s; check this host's clock", part.what, part.from.UTC().Format(time.RFC3339))
 		}
 	}
 	return nil
@@ -163,22 +199,23 @@ func (c *Credential) check(now time.Time) error {
 
 // Remaining is the time until the first of its parts expires, if that is known.
 func (c *Credential) Remaining(now time.Time) (left time.Duration, known bool) {
-	if len(c.terms) == 0 {
+	if len(c.validities) == 0 {
 		return 0, false
 	}
-	return slices.MinFunc(c.terms, func(a, b term) int { return a.until.Compare(b.until) }).until.Sub(now), true
+	first := slices.MinFunc(c.validities, func(a, b validity) int { return a.until.Compare(b.until) })
+	return first.until.Sub(now), true
 }
 
-// ExpiresSoon is true from 7 days before the end, or in the last fifth of a life if that is shorter.
+// ExpiresSoon is true in the last 7 days of a validity, or in its last fifth if that is shorter.
 func ExpiresSoon(from, until, now time.Time) bool {
 	return until.Sub(now) < min(7*24*time.Hour, until.Sub(from)/5)
 }
 
 // Warning names a part that expires soon, if any does.
 func (c *Credential) Warning(now time.Time) string {
-	for _, term := range c.terms {
-		if ExpiresSoon(term.from, term.until, now) {
-			return term.what + " expires in " + units.FormatWholeSeconds(term.until.Sub(now))
+	for _, part := range c.validities {
+		if ExpiresSoon(part.from, part.until, now) {
+			return part.what + " expires in " + units.FormatWholeSeconds(part.until.Sub(now))
 		}
 	}
 	return ""

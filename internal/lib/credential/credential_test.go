@@ -32,11 +32,17 @@ func block(kind string, der []byte) string {
 	return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
 }
 
+// issue makes a certificate that is age old and has left to run. Without an issuer, it is an authority.
 func issue(t *testing.T, name string, age, left time.Duration, issuer *x509.Certificate, extensions ...pkix.Extension) *x509.Certificate {
 	t.Helper()
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: name}, NotBefore: time.Now().Add(-age), NotAfter: time.Now().Add(left), ExtraExtensions: extensions,
-		IsCA: issuer == nil, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
+		Subject:               pkix.Name{CommonName: name},
+		NotBefore:             time.Now().Add(-age),
+		NotAfter:              time.Now().Add(left),
+		ExtraExtensions:       extensions,
+		IsCA:                  issuer == nil,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign | x509.KeyUsageCRLSign,
 	}
 	if issuer == nil {
 		issuer = template
@@ -53,8 +59,11 @@ func TestATokenWarnsInItsLastWeekOrFifth(t *testing.T) {
 	expect := func(age, left time.Duration, want string) {
 		t.Helper()
 		claims := fmt.Sprintf(`{"iss":"i","sub":"s","iat":%d,"exp":%d}`, time.Now().Add(-age).Unix(), time.Now().Add(left).Unix())
-		found, err := Files{Token: write(t, filepath.Join(t.TempDir(), "t"), "h."+base64.RawURLEncoding.EncodeToString([]byte(claims))+".s\n")}.Current()
-		if got := fmt.Sprintf("%v|%s|", err, found.Warning(time.Now())); !strings.Contains(got, want) || found.Identity != "s of i" {
+		token := "h." + base64.RawURLEncoding.EncodeToString([]byte(claims)) + ".s\n"
+		path := write(t, filepath.Join(t.TempDir(), "t"), token)
+		found, err := Files{Token: path}.Current()
+		got := fmt.Sprintf("%v|%s|", err, found.Warning(time.Now()))
+		if !strings.Contains(got, want) || found.Identity != "s of i" {
 			t.Errorf("want %q, got %q as %s", want, got, found.Identity)
 		}
 	}
@@ -68,21 +77,28 @@ func TestATokenWarnsInItsLastWeekOrFifth(t *testing.T) {
 
 func TestAProxyHasItsOwnersIdentityAndWarnsOfTheOwnersCertificate(t *testing.T) {
 	owner := issue(t, "Robot", 300*day, 2*day, nil)
-	proxy := issue(t, "12345", time.Hour, 11*time.Hour, owner, pkix.Extension{Id: []int{1, 3, 6, 1, 5, 5, 7, 1, 14}, Critical: true, Value: []byte{0x30, 0}})
+	proxyInfo := pkix.Extension{Id: []int{1, 3, 6, 1, 5, 5, 7, 1, 14}, Critical: true, Value: []byte{0x30, 0}}
+	proxy := issue(t, "12345", time.Hour, 11*time.Hour, owner, proxyInfo)
 	private, _ := x509.MarshalPKCS8PrivateKey(key)
-	path := write(t, filepath.Join(t.TempDir(), "p"), block("CERTIFICATE", proxy.Raw), block("PRIVATE KEY", private), block("CERTIFICATE", owner.Raw))
+	path := filepath.Join(t.TempDir(), "p")
+	write(t, path, block("CERTIFICATE", proxy.Raw), block("PRIVATE KEY", private), block("CERTIFICATE", owner.Raw))
 	found, err := Files{Cert: path, Key: path}.Current()
 	if err != nil {
 		t.Fatal(err)
 	}
-	if left, _ := found.Remaining(time.Now()); found.Identity != "/CN=Robot" || left > 11*time.Hour || !strings.HasPrefix(found.Warning(time.Now()), "our certificate") {
-		t.Errorf("got %s, %v, %q", found.Identity, left, found.Warning(time.Now()))
+	left, _ := found.Remaining(time.Now())
+	warning := found.Warning(time.Now())
+	if found.Identity != "/CN=Robot" || left > 11*time.Hour || !strings.HasPrefix(warning, "our certificate") {
+		t.Errorf("got %s, %v, %q", found.Identity, left, warning)
 	}
 }
 
 func TestBadFilesAreNamedWithoutTheirContent(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "f")
-	for content, files := range map[string]Files{"secret\nX-Header: 1": {Token: path}, block("ENCRYPTED PRIVATE KEY", nil) + "secret": {Cert: path, Key: path}} {
+	for content, files := range map[string]Files{
+		"secret\nX-Header: 1":                          {Token: path},
+		block("ENCRYPTED PRIVATE KEY", nil) + "secret": {Cert: path, Key: path},
+	} {
 		write(t, path, content)
 		if _, err := files.Read(); err == nil || !strings.Contains(err.Error(), path) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("got %v", err)
@@ -99,7 +115,8 @@ func TestAHashedFolderBringsItsRevocations(t *testing.T) {
 	good := issue(t, "good", day, day, authority)
 	bad := issue(t, "bad", day, day, authority)
 	list, _ := x509.CreateRevocationList(rand.Reader, &x509.RevocationList{
-		Number: big.NewInt(1), RevokedCertificateEntries: []x509.RevocationListEntry{{SerialNumber: bad.SerialNumber, RevocationTime: time.Now()}},
+		Number:                    big.NewInt(1),
+		RevokedCertificateEntries: []x509.RevocationListEntry{{SerialNumber: bad.SerialNumber, RevocationTime: time.Now()}},
 	}, authority, key)
 	write(t, filepath.Join(folder, "1a2b3c4d.0"), block("CERTIFICATE", authority.Raw))
 	write(t, filepath.Join(folder, "1a2b3c4d.r0"), block("X509 CRL", list))

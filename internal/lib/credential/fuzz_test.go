@@ -22,7 +22,8 @@ func FuzzToken(f *testing.F) {
 			return
 		}
 		left, known := found.Remaining(now)
-		if !httpguts.ValidHeaderFieldValue(found.Token) || (known && left <= 0 && found.check(now) == nil) {
+		passesThoughExpired := known && left <= 0 && found.check(now) == nil
+		if !httpguts.ValidHeaderFieldValue(found.Token) || passesThoughExpired {
 			t.Errorf("got %+v with %s left", found, left)
 		}
 	})

@@ -6,11 +6,14 @@ import (
 	"runtime/debug"
 )
 
-// Catch makes a panic the prober's own fault, so that it costs one task and not the process.
-// It must be deferred itself, in each goroutine that probes or feeds an output.
+// Catch reports a panic as the prober's own fault, so that it ends one task and not the process.
+// Each goroutine that probes or feeds an output must defer Catch directly, or recover would not work.
 func Catch(log *slog.Logger, report func(*Error)) {
-	if cause := recover(); cause != nil {
-		log.Error("a task crashed; please report this", "panic", cause, "stack", string(debug.Stack()))
-		report(From(fmt.Errorf("hpcanary crashed at this: %v", cause)))
+	cause := recover()
+	if cause == nil {
+		return
 	}
+	log.Error("a task crashed; please report this", "panic", cause, "stack", string(debug.Stack()))
+	crash := fmt.Errorf("hpcanary crashed at this: %v", cause)
+	report(From(crash))
 }

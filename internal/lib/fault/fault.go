@@ -14,18 +14,18 @@ type Error struct {
 	results.Finding
 	// RetryAt is the end of the back-off that this fault is under, if any.
 	RetryAt time.Time `json:"-"`
-	// Held means that nothing was tried: this is the fault that began the back-off.
+	// Held means that a back-off kept us from trying. The finding is then the one that began the back-off.
 	Held bool `json:"-"`
 }
 
 func (e *Error) Error() string { return e.Message }
 
-// Fail blames the target.
+// Fail is a fault of the target, from which a user would suffer too.
 func Fail(reason results.Reason, phase, message string) *Error {
 	return &Error{Finding: results.Finding{Status: results.Fail, Reason: reason, Phase: phase, Message: message}}
 }
 
-// Unknown blames nobody on the cluster.
+// Unknown is a fault that kept us from finding out, and for which the cluster is not blamed.
 func Unknown(reason results.Reason, phase, message string) *Error {
 	return &Error{Finding: results.Finding{Status: results.Unknown, Reason: reason, Phase: phase, Message: message}}
 }

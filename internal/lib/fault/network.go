@@ -13,19 +13,22 @@ import (
 	"hpcanary/results"
 )
 
+// shortages are the errors of a host that has run out of descriptors or memory.
 var shortages = []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM}
 
-// Network classifies an error of a connection to peer. It looks at ctx first,
-// because closing a socket at the deadline reads like a dropped link.
+// Network classifies an error of a connection to peer. It looks at ctx before err,
+// because a socket that we close at the deadline gives the same error as a dropped connection.
 func Network(ctx context.Context, err error, phase, peer string) *Error {
-	if lookup, ok := errors.AsType[*net.DNSError](err); ok && !errors.Is(ctx.Err(), context.Canceled) {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return Unknown(results.ReasonUntested, phase, "stopped before "+peer+" answered")
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return Lookup(lookup, lookup.Name)
 	}
-	timeout, _ := errors.AsType[net.Error](err)
+	netErr, isNetErr := errors.AsType[net.Error](err)
+	timedOut := ctx.Err() != nil || (isNetErr && netErr.Timeout())
 	switch {
-	case errors.Is(ctx.Err(), context.Canceled):
-		return Unknown(results.ReasonUntested, phase, "stopped before "+peer+" answered")
-	case ctx.Err() != nil, timeout != nil && timeout.Timeout():
+	case timedOut:
 		return Fail(results.ReasonTimeout, phase, peer+" gave no answer in time")
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return Fail(results.ReasonRefused, phase, peer+" refused the connection")
@@ -47,7 +50,9 @@ func Lookup(err error, name string) *Error {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		cause = lookup.Err
 	}
-	if slices.ContainsFunc(shortages, func(shortage error) bool { return strings.HasSuffix(cause, shortage.Error()) }) { // Go keeps only the text
+	// Go's resolver keeps only the text of the error underneath.
+	isShortage := slices.ContainsFunc(shortages, func(shortage error) bool { return strings.HasSuffix(cause, shortage.Error()) })
+	if isShortage {
 		return Unknown(results.ReasonProber, "resolve", fmt.Sprintf("this host cannot look %s up: %s", name, cause))
 	}
 	return Fail(results.ReasonResolve, "resolve", fmt.Sprintf("%s does not resolve: %s", name, cause))
@@ -64,7 +69,7 @@ func rootCause(err error) error {
 	return err
 }
 
-// lacksRoute tells our own routing table from a router's "network unreachable".
+// lacksRoute reports whether a "network unreachable" came from our own routing table, and not from a router.
 // Connecting a UDP socket consults the table and sends nothing.
 func lacksRoute(ctx context.Context, err error) bool {
 	failed, ok := errors.AsType[*net.OpError](err)

@@ -14,7 +14,8 @@ func FuzzFoldUndoesExpand(f *testing.F) {
 		if err != nil || len(hosts) == 0 || len(hosts) > 5000 {
 			return
 		}
-		if again, err := Expand(Fold(hosts)); err != nil || !maps.Equal(SetOf(hosts), SetOf(again)) {
+		again, err := Expand(Fold(hosts))
+		if err != nil || !maps.Equal(SetOf(hosts), SetOf(again)) {
 			t.Errorf("%q folds to %q: %v", hosts, Fold(hosts), err)
 		}
 	})

@@ -38,13 +38,13 @@ func Expand(expression string) ([]string, error) {
 	return hosts, nil
 }
 
-// Set reads an expression from a batch system. One that cannot be read names no host.
+// Set expands an expression from a batch system into a set. An expression that cannot be read gives an empty set.
 func Set(expression string) map[string]bool {
 	hosts, _ := Expand(expression)
 	return SetOf(hosts)
 }
 
-// SetOf is for asking whether a host is among many.
+// SetOf makes a set of the hosts.
 func SetOf(hosts []string) map[string]bool {
 	set := make(map[string]bool, len(hosts))
 	for _, host := range hosts {
@@ -53,14 +53,17 @@ func SetOf(hosts []string) map[string]bool {
 	return set
 }
 
+// splitOutsideBrackets splits at commas and spaces.
 func splitOutsideBrackets(expression string) []string {
 	var patterns []string
-	start, inside := 0, false
+	start := 0
+	inBrackets := false
 	for i, r := range expression + "," {
+		isSeparator := !inBrackets && (r == ',' || unicode.IsSpace(r))
 		switch {
 		case r == '[' || r == ']':
-			inside = r == '['
-		case i == len(expression) || (!inside && (r == ',' || unicode.IsSpace(r))):
+			inBrackets = r == '['
+		case isSeparator || i == len(expression):
 			if i > start {
 				patterns = append(patterns, expression[start:i])
 			}
@@ -70,6 +73,7 @@ func splitOutsideBrackets(expression string) []string {
 	return patterns
 }
 
+// expandPattern expands a name with any number of brackets, such as r[1-2]n[1-4], into at most room hosts.
 func expandPattern(pattern string, room int) ([]string, error) {
 	const longestName = 255
 	names := []string{""}
@@ -99,7 +103,8 @@ func expandPattern(pattern string, room int) ([]string, error) {
 				longer = append(longer, name+literal+number)
 			}
 		}
-		names, pattern = longer, after
+		names = longer
+		pattern = after
 	}
 	return names, nil
 }
@@ -135,51 +140,71 @@ func number(digits string) int64 {
 
 func padded(n int64, width int) string { return fmt.Sprintf("%0*d", width, n) }
 
-type numbered struct{ prefix, digits, suffix string }
+// numberedName is a host's name, cut around its last number. A name without a number is all prefix.
+type numberedName struct{ prefix, digits, suffix string }
+
+func splitName(host string) numberedName {
+	match := lastNumber.FindStringSubmatch(host)
+	if match == nil {
+		return numberedName{prefix: host}
+	}
+	return numberedName{prefix: match[1], digits: match[2], suffix: match[3]}
+}
+
+func compareNames(a, b numberedName) int {
+	return cmp.Or(
+		cmp.Compare(a.prefix, b.prefix),
+		cmp.Compare(a.suffix, b.suffix),
+		cmp.Compare(len(a.digits), len(b.digits)),
+		cmp.Compare(a.digits, b.digits),
+	)
+}
+
+// foldsWith reports whether a later name can share this one's brackets.
+func (n numberedName) foldsWith(later numberedName) bool {
+	return n.digits != "" && later.prefix == n.prefix && later.suffix == n.suffix
+}
 
 // Fold writes a set of hosts as a short expression that Expand reads back.
 func Fold(hosts []string) string {
-	var names []numbered
-	for _, host := range hosts {
-		if match := lastNumber.FindStringSubmatch(host); match != nil {
-			names = append(names, numbered{match[1], match[2], match[3]})
-		} else {
-			names = append(names, numbered{prefix: host})
-		}
+	names := make([]numberedName, len(hosts))
+	for i, host := range hosts {
+		names[i] = splitName(host)
 	}
-	slices.SortFunc(names, func(a, b numbered) int {
-		return cmp.Or(cmp.Compare(a.prefix, b.prefix), cmp.Compare(a.suffix, b.suffix),
-			cmp.Compare(len(a.digits), len(b.digits)), cmp.Compare(a.digits, b.digits))
-	})
+	slices.SortFunc(names, compareNames)
 	names = slices.Compact(names)
 	var patterns []string
 	for len(names) > 0 {
-		first, size := names[0], 1
-		for first.digits != "" && size < len(names) && names[size].prefix == first.prefix && names[size].suffix == first.suffix {
-			size++
+		first := names[0]
+		count := 1
+		for count < len(names) && first.foldsWith(names[count]) {
+			count++
 		}
 		middle := first.digits
-		if size > 1 {
-			middle = "[" + foldNumbers(names[:size]) + "]"
+		if count > 1 {
+			middle = "[" + foldNumbers(names[:count]) + "]"
 		}
 		patterns = append(patterns, first.prefix+middle+first.suffix)
-		names = names[size:]
+		names = names[count:]
 	}
 	return strings.Join(patterns, ",")
 }
 
-func foldNumbers(names []numbered) string {
+// foldNumbers writes the numbers of sorted names as ranges, as in 01-04,07.
+func foldNumbers(names []numberedName) string {
 	var ranges []string
 	for len(names) > 0 {
-		low, size := names[0].digits, 1
-		for size < len(names) && names[size].digits == padded(number(low)+int64(size), len(low)) {
-			size++
+		low := names[0].digits
+		count := 1
+		for count < len(names) && names[count].digits == padded(number(low)+int64(count), len(low)) {
+			count++
 		}
-		if size > 1 {
-			low += "-" + names[size-1].digits
+		text := low
+		if count > 1 {
+			text += "-" + names[count-1].digits
 		}
-		ranges = append(ranges, low)
-		names = names[size:]
+		ranges = append(ranges, text)
+		names = names[count:]
 	}
 	return strings.Join(ranges, ",")
 }

@@ -1,19 +1,19 @@
-// Package plaintext makes text from a cluster safe to store and print.
+// Package plaintext handles text from outside. It decodes the files that users save,
+// and makes what a cluster prints safe to store and show.
 package plaintext
 
 import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
 )
 
 var terminalEscape = regexp.MustCompile(`\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|[ -/]*[0-~])`)
 
-// mostCleaned is the bytes of a flood that are looked at, beside four for each character that is wanted.
-const mostCleaned = 64 << 10
+// maxScanned bounds the work on a flood of output. Line looks at this many bytes more than its result could need.
+const maxScanned = 64 << 10
 
 // Line returns text as one line of at most limit characters, without terminal
 // escapes, control characters or invalid UTF-8.
@@ -22,8 +22,8 @@ func Line(text string, limit int) string {
 		return text
 	}
 	text = strings.TrimSpace(text)
-	if (len(text)-mostCleaned)/utf8.UTFMax > limit {
-		text = text[:mostCleaned+limit*utf8.UTFMax]
+	if (len(text)-maxScanned)/utf8.UTFMax > limit {
+		text = text[:maxScanned+limit*utf8.UTFMax]
 	}
 	if strings.Contains(text, "\x1b") {
 		text = terminalEscape.ReplaceAllString(text, "")
@@ -34,19 +34,21 @@ func Line(text string, limit int) string {
 		}
 		return -1
 	}, text)
-	return Cut(strings.Join(strings.Fields(text), " "), limit)
+	text = strings.Join(strings.Fields(text), " ")
+	return Cut(text, limit)
 }
 
 // isPlain is true of printable ASCII with single spaces inside it, which nearly all text is.
 func isPlain(text string) bool {
-	last := byte(' ')
+	previous := byte(' ')
 	for i := range len(text) {
-		if text[i] < ' ' || text[i] > '~' || (text[i] == ' ' && last == ' ') {
+		char := text[i]
+		if char < ' ' || char > '~' || (char == ' ' && previous == ' ') {
 			return false
 		}
-		last = text[i]
+		previous = char
 	}
-	return last != ' ' || text == ""
+	return previous != ' ' || text == ""
 }
 
 // Quote cleans the end of a program's output, where its complaint usually is,
@@ -54,7 +56,8 @@ func isPlain(text string) bool {
 func Quote(output string) string {
 	const limit = 300
 	output = strings.TrimSpace(output)
-	runes := []rune(Line(output[max(len(output)-mostCleaned, 0):], mostCleaned))
+	end := output[max(len(output)-maxScanned, 0):]
+	runes := []rune(Line(end, maxScanned))
 	if len(runes) > limit {
 		return `"...` + string(runes[len(runes)-limit:]) + `"`
 	}
@@ -70,7 +73,9 @@ func Cut(text string, limit int) string {
 	if limit < len(mark) {
 		return mark[:max(limit, 0)]
 	}
-	return string([]rune(text[:min(len(text), limit*utf8.UTFMax)])[:limit-len(mark)]) + mark
+	start := text[:min(len(text), limit*utf8.UTFMax)] // so that a long text is not all converted
+	kept := []rune(start)[:limit-len(mark)]
+	return string(kept) + mark
 }
 
 // Plural writes a count with its regular English noun.
@@ -81,56 +86,29 @@ func Plural(count int, noun string) string {
 	return strconv.Itoa(count) + " " + noun
 }
 
-// Tail keeps the last Limit bytes written to it. It never fails, because a
-// writer that does would stop draining its source and block it.
-type Tail struct {
-	Limit int
-
-	mu   sync.Mutex
-	kept []byte
-	cut  bool
-}
-
-func (t *Tail) Write(data []byte) (int, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.kept = append(t.kept, data...)
-	if extra := len(t.kept) - t.Limit; extra > 0 {
-		t.kept, t.cut = t.kept[extra:], true
-	}
-	return len(data), nil
-}
-
-func (t *Tail) String() string {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return string(t.kept)
-}
-
-// Truncated reports whether anything was dropped.
-func (t *Tail) Truncated() bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.cut
-}
-
-// Mentions reports whether the text has the name as a whole: c1 is not in c10, c1-ib or 10.0.0.1 in 10.0.0.12. Any text has the empty name.
+// Mentions reports whether the text has the whole name, and not only a longer one that contains it.
+// So c10 and c1-ib do not mention c1, and 10.0.0.12 does not mention 10.0.0.1. Any text mentions the empty name.
 func Mentions(text, name string) bool {
-	isInName := func(letter rune) bool {
-		return unicode.IsLetter(letter) || unicode.IsDigit(letter) || strings.ContainsRune("._-~", letter)
+	if name == "" {
+		return true
 	}
-	for from := 0; name != ""; {
-		at := strings.Index(text[from:], name)
-		if at < 0 {
+	from := 0
+	for {
+		offset := strings.Index(text[from:], name)
+		if offset < 0 {
 			return false
 		}
-		at += from
-		before, _ := utf8.DecodeLastRuneInString(text[:at])
-		after, _ := utf8.DecodeRuneInString(strings.TrimPrefix(text[at+len(name):], ".")) // a full stop may end a sentence
-		if !isInName(before) && !isInName(after) {
+		start := from + offset
+		rest := strings.TrimPrefix(text[start+len(name):], ".") // a full stop may end a sentence
+		before, _ := utf8.DecodeLastRuneInString(text[:start])
+		after, _ := utf8.DecodeRuneInString(rest)
+		if !isNameCharacter(before) && !isNameCharacter(after) {
 			return true
 		}
-		from = at + 1
+		from = start + 1
 	}
-	return true
+}
+
+func isNameCharacter(r rune) bool {
+	return unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune("._-~", r)
 }

@@ -30,7 +30,8 @@ func TestQuoteKeepsTheComplaintAfterALongBanner(t *testing.T) {
 
 func TestTailKeepsTheEnd(t *testing.T) {
 	tail := Tail{Limit: 4}
-	if n, err := fmt.Fprint(&tail, "abcdef"); n != 6 || err != nil || tail.String() != "cdef" || !tail.Truncated() {
+	n, err := fmt.Fprint(&tail, "abcdef")
+	if n != 6 || err != nil || tail.String() != "cdef" || !tail.Truncated() {
 		t.Errorf("got %d, %v, %q", n, err, tail.String())
 	}
 }
@@ -41,7 +42,8 @@ func TestAFloodCostsLittleMemory(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	got := Line(flood, 9) + Cut(flood, 4) + Quote(flood)
 	runtime.ReadMemStats(&after)
-	if used := after.TotalAlloc - before.TotalAlloc; used > 8<<20 || !strings.HasPrefix(got, `y y y ...y..."...`) || !strings.HasSuffix(got, `y the end"`) {
+	used := after.TotalAlloc - before.TotalAlloc
+	if used > 8<<20 || !strings.HasPrefix(got, `y y y ...y..."...`) || !strings.HasSuffix(got, `y the end"`) {
 		t.Errorf("got %s for %d bytes", got, used)
 	}
 }

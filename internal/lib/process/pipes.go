@@ -9,54 +9,62 @@ import (
 	"time"
 )
 
-// pipes carry a program's outputs to their writers. Those of os/exec drop what is unread after
-// WaitDelay, so that on an overloaded node a listing could lose its end and keep its status 0.
+// pipes carry a program's outputs to their writers. The pipes of os/exec drop what is still unread after WaitDelay.
+// On an overloaded node, a listing could then lose its end and still have the status 0.
 type pipes struct {
-	ours, theirs []*os.File
-	copying      sync.WaitGroup
+	readEnds, writeEnds []*os.File
+	copying             sync.WaitGroup
 }
 
-// divert puts a pipe in the place of an output's writer.
+// divert replaces an output's writer with a pipe, and copies from the pipe to that writer.
 func (p *pipes) divert(output *io.Writer) error {
-	to := *output
-	if to == nil {
+	destination := *output
+	if destination == nil {
 		return nil
 	}
-	ours, theirs, err := os.Pipe()
+	readEnd, writeEnd, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	*output, p.ours, p.theirs = theirs, append(p.ours, ours), append(p.theirs, theirs)
+	*output = writeEnd
+	p.readEnds = append(p.readEnds, readEnd)
+	p.writeEnds = append(p.writeEnds, writeEnd)
 	p.copying.Go(func() {
-		defer ours.Close()
-		if _, err := io.Copy(to, ours); errors.Is(err, os.ErrDeadlineExceeded) {
-			_, _ = to.Write(unread(ours))
+		defer readEnd.Close()
+		_, err := io.Copy(destination, readEnd)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			_, _ = destination.Write(readBuffered(readEnd))
 		}
 	})
 	return nil
 }
 
-// handOver leaves the program as the only one to write, once it has started or failed to.
-func (p *pipes) handOver() {
-	for _, pipe := range p.theirs {
+// closeWriteEnds leaves the program as the only writer. It is called once the program has started, or has failed to.
+func (p *pipes) closeWriteEnds() {
+	for _, pipe := range p.writeEnds {
 		_ = pipe.Close()
 	}
 }
 
 // finish returns once all that the program wrote has been passed on.
 func (p *pipes) finish() {
-	for _, pipe := range p.ours {
-		_ = pipe.SetReadDeadline(time.Now().Add(patience)) // one that has ended is closed
+	for _, pipe := range p.readEnds {
+		_ = pipe.SetReadDeadline(time.Now().Add(gracePeriod)) // it fails on a pipe that has ended and been closed
 	}
 	p.copying.Wait()
 }
 
-// unread takes what the pipe holds now, and waits for no more.
-func unread(pipe *os.File) []byte {
+// readBuffered takes what the pipe holds now, even though its deadline has passed. It waits for no more.
+func readBuffered(pipe *os.File) []byte {
 	const largestPipe = 1 << 20
-	held, length := make([]byte, largestPipe), 0
-	if raw, err := pipe.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { length, _ = syscall.Read(int(fd), held) }) // an empty one gives -1
+	raw, err := pipe.SyscallConn()
+	if err != nil {
+		return nil
 	}
-	return held[:max(length, 0)]
+	buffer := make([]byte, largestPipe)
+	length := 0
+	_ = raw.Control(func(fd uintptr) {
+		length, _ = syscall.Read(int(fd), buffer) // an empty pipe gives -1
+	})
+	return buffer[:max(length, 0)]
 }

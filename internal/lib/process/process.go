@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -14,9 +15,10 @@ import (
 )
 
 const (
-	longestStdout, longestStderr = 16 << 20, 64 << 10
-	// patience is how long a killed process is waited for, and a child that keeps its parent's pipes open.
-	patience = 500 * time.Millisecond
+	longestStdout = 16 << 20
+	longestStderr = 64 << 10
+	// gracePeriod is how long we wait for a killed process to end, and for a program's children to close its pipes.
+	gracePeriod = 500 * time.Millisecond
 )
 
 // Command is a program to run. A nil Env is this process's own.
@@ -39,7 +41,7 @@ type Output struct {
 	Truncated bool
 }
 
-// WasKilled tells a signal from the status 255 with which many programs just give up.
+// WasKilled reports whether a signal ended the program. It is false for the status 255, with which many programs just give up.
 func (o Output) WasKilled() bool { return o.Code > 128 && o.Code <= 128+64 }
 
 // Complaint quotes what a failed program said, or gives its status if it said nothing.
@@ -52,8 +54,8 @@ func (o Output) Complaint() string {
 	return fmt.Sprintf("exit status %d and no message", o.Code)
 }
 
-// Run runs the command to its end. An exit status is no error; failing to start
-// is, and so is the end of ctx, which comes with the output so far.
+// Run runs the command to its end. An exit status other than 0 is not an error.
+// A failure to start is one, and so is the end of ctx, which comes with the output so far.
 func Run(ctx context.Context, command Command) (Output, error) {
 	stdout := &plaintext.Tail{Limit: longestStdout}
 	stderr := &plaintext.Tail{Limit: longestStderr}
@@ -64,8 +66,8 @@ func Run(ctx context.Context, command Command) (Output, error) {
 	cmd.Stderr = stderr
 	cmd.Dir = command.Dir
 	code, err := Supervise(ctx, cmd)
-	if command.EndsChildren && err == nil && syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) == nil {
-		reapGroup(cmd.Process.Pid)
+	if command.EndsChildren && err == nil {
+		endGroup(cmd.Process.Pid)
 	}
 	return Output{Stdout: stdout.String(), Stderr: stderr.String(), Code: code, Truncated: stdout.Truncated()}, err
 }
@@ -75,7 +77,7 @@ func Run(ctx context.Context, command Command) (Output, error) {
 // on a hung mount.
 func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.WaitDelay = patience // a background child may keep the input open
+	cmd.WaitDelay = gracePeriod // a background child may keep the input open
 	if err := ctx.Err(); err != nil {
 		return 0, err
 	}
@@ -84,7 +86,7 @@ func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	if err == nil {
 		err = cmd.Start()
 	}
-	outputs.handOver()
+	outputs.closeWriteEnds()
 	if err != nil {
 		return 0, err
 	}
@@ -100,26 +102,41 @@ func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
 		if cmd.ProcessState == nil {
 			return 0, waitErr
 		}
-		if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
-			return 128 + int(status.Signal()), nil
-		}
-		return cmd.ProcessState.ExitCode(), nil
+		return exitStatus(cmd.ProcessState), nil
 	case <-ctx.Done():
 	}
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it may have just ended
 	select {
 	case <-ended:
 		reapGroup(cmd.Process.Pid)
-	case <-time.After(patience):
+	case <-time.After(gracePeriod):
 	}
 	return 0, ctx.Err()
 }
 
-// reapGroup collects the group's orphans, which are ours where we are process 1.
+// exitStatus gives 128 plus the signal for a process that was killed, as a shell does.
+func exitStatus(state *os.ProcessState) int {
+	status, ok := state.Sys().(syscall.WaitStatus)
+	if ok && status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return state.ExitCode()
+}
+
+// endGroup kills whatever is left in a process group.
+func endGroup(group int) {
+	err := syscall.Kill(-group, syscall.SIGKILL)
+	if err == nil {
+		reapGroup(group)
+	}
+}
+
+// reapGroup collects the group's orphans. They become our children where we are process 1, as in a container.
 func reapGroup(group int) {
 	go func() {
 		for {
-			if _, err := syscall.Wait4(-group, nil, 0, nil); err != nil && !errors.Is(err, syscall.EINTR) {
+			_, err := syscall.Wait4(-group, nil, 0, nil)
+			if err != nil && !errors.Is(err, syscall.EINTR) {
 				return
 			}
 		}

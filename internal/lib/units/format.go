@@ -11,14 +11,15 @@ import (
 // measures more finely, and the noise beyond them would double the store.
 func Measured(value float64) float64 { return Significant(value, 4) }
 
-// Elapsed is a measured length of time in seconds.
+// Elapsed turns a measured length of time into seconds, rounded as by Measured.
 func Elapsed(d time.Duration) float64 { return Measured(d.Round(time.Microsecond).Seconds()) }
 
-// Significant rounds to so many digits.
+// Significant rounds to so many significant digits.
 func Significant(value float64, digits int) float64 {
-	rounded, err := strconv.ParseFloat(strconv.FormatFloat(value, 'e', digits-1, 64), 64)
+	text := strconv.FormatFloat(value, 'e', digits-1, 64)
+	rounded, err := strconv.ParseFloat(text, 64)
 	if err != nil {
-		return value
+		return value // rounding up would overflow
 	}
 	return rounded
 }
@@ -32,21 +33,21 @@ func Format(value float64, dimension Dimension) string {
 	case Seconds:
 		return formatSeconds(value)
 	case Bytes:
-		if mebibytes := value / (1 << 20); mebibytes >= 1 && mebibytes < 1024 && mebibytes == math.Trunc(mebibytes) {
-			return decimal(mebibytes) + "MiB" // as it was surely written
+		mebibytes := value / (1 << 20)
+		isWholeMebibytes := mebibytes >= 1 && mebibytes == math.Trunc(mebibytes)
+		if isWholeMebibytes && mebibytes < 1024 {
+			return decimal(mebibytes) + "MiB" // such a size was surely written that way
 		}
 		return formatBytes(value)
 	case BytesPerSecond:
 		return formatBytes(value) + "/s"
 	case Ratio:
-		// Rounding down keeps 99.97% from reading as all.
-		return decimal(math.Floor(Significant(value*1000, 12))/10) + "%"
+		// Rounding down keeps 99.97% from showing as 100%.
+		perMille := math.Floor(Significant(value*1000, 12))
+		return decimal(perMille/10) + "%"
 	default:
+		return formatCount(value)
 	}
-	if value >= 1000 {
-		return decimal(math.Round(value))
-	}
-	return decimal(Significant(value, 3))
 }
 
 // FormatDuration prints a length of time for a person.
@@ -56,6 +57,13 @@ func FormatDuration(d time.Duration) string { return Format(d.Seconds(), Seconds
 func FormatWholeSeconds(d time.Duration) string { return FormatDuration(d.Round(time.Second)) }
 
 func decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+
+func formatCount(value float64) string {
+	if value >= 1000 {
+		return decimal(math.Round(value))
+	}
+	return decimal(Significant(value, 3))
+}
 
 func formatSeconds(seconds float64) string {
 	rounded := Significant(seconds, 3)
@@ -77,6 +85,7 @@ func formatSeconds(seconds float64) string {
 	return twoParts(whole/day, "d", whole%day/3600, "h")
 }
 
+// twoParts writes a time such as 9h02m, or 9h if the minor part is zero.
 func twoParts(major int64, majorUnit string, minor int64, minorUnit string) string {
 	if minor == 0 {
 		return fmt.Sprintf("%d%s", major, majorUnit)
@@ -88,7 +97,8 @@ func formatBytes(bytes float64) string {
 	bytes = Significant(bytes, 3)
 	names := []string{"B", "kB", "MB", "GB", "TB", "PB"}
 	for len(names) > 1 && bytes >= 1000 {
-		bytes, names = bytes/1000, names[1:]
+		bytes /= 1000
+		names = names[1:]
 	}
 	return decimal(Significant(bytes, 3)) + names[0]
 }

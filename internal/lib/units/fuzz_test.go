@@ -7,12 +7,16 @@ import (
 )
 
 func FuzzQuantitiesAndMoments(f *testing.F) {
-	for _, seed := range []string{"1h30m", "99,5 %", "10 Gbit/s", "1GiB", "00:05:00", "2027-03-09 14:00 +01:00", "9 Mar 2027", "+2h", "@1800000000"} {
+	for _, seed := range []string{
+		"1h30m", "99,5 %", "10 Gbit/s", "1GiB", "00:05:00",
+		"2027-03-09 14:00 +01:00", "9 Mar 2027", "+2h", "@1800000000",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		for _, dimension := range []Dimension{Count, Seconds, Bytes, BytesPerSecond, Ratio} {
-			if value, err := Parse(text, dimension); err == nil && (math.IsNaN(value) || math.IsInf(value, 0) || Format(value, dimension) == "") {
+			value, err := Parse(text, dimension)
+			if err == nil && (math.IsNaN(value) || math.IsInf(value, 0) || Format(value, dimension) == "") {
 				t.Errorf("it is %v", value)
 			}
 		}

@@ -25,34 +25,44 @@ const (
 	Ratio          = results.Ratio
 )
 
+// day is in seconds.
 const day = 24 * 60 * 60
 
 var (
-	term           = regexp.MustCompile(`^([+-]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][+-]?\d+)?)\s*([^\d\s.,+-]*)\s*`)
+	// quantityTerm matches a number and its unit, which are its two groups.
+	quantityTerm   = regexp.MustCompile(`^([+-]?(?:\d+(?:[.,]\d+)?|\.\d+)(?:[eE][+-]?\d+)?)\s*([^\d\s.,+-]*)\s*`)
 	thousandsComma = regexp.MustCompile(`^[+-]?[1-9]\d{0,2},\d{3}$`)
-	sizeUnit       = regexp.MustCompile(`^(?i:([kmgtp])(i?))?((?i:bytes?|bits?|b))$`)
+	// sizeUnit has three groups: a prefix such as k, the i of a binary prefix, and the word or letter for bytes or bits.
+	sizeUnit = regexp.MustCompile(`^(?i:([kmgtp])(i?))?((?i:bytes?|bits?|b))$`)
+	// walltime matches [DAYS-]HOURS:MINUTES:SECONDS.
+	walltime = regexp.MustCompile(`^(?:(\d{1,4})-)?(\d{1,5}):([0-5]\d):([0-5]\d)$`)
 )
 
 // Parse reads a quantity of the given dimension and returns it in base units.
+// Only a time may have several terms, as in 1h30m. The sign of its first term applies to all.
 func Parse(text string, dimension Dimension) (float64, error) {
 	rest := strings.TrimSpace(text)
 	if dimension == Seconds && strings.Contains(rest, ":") {
-		return parseClock(rest)
+		return parseWalltime(rest)
 	}
 	total := 0.0
-	for first := true; first || rest != ""; first = false {
-		match := term.FindStringSubmatch(rest)
-		if match == nil || (!first && (dimension != Seconds || strings.ContainsAny(rest[:1], "+-"))) {
+	for isFirst := true; isFirst || rest != ""; isFirst = false {
+		match := quantityTerm.FindStringSubmatch(rest)
+		isSigned := strings.HasPrefix(rest, "+") || strings.HasPrefix(rest, "-")
+		isAllowedHere := isFirst || (dimension == Seconds && !isSigned)
+		if match == nil || !isAllowedHere {
 			return 0, fmt.Errorf("%q is not %s", text, exampleOf(dimension))
 		}
-		if thousandsComma.MatchString(match[1]) {
+		digits := match[1]
+		unit := match[2]
+		if thousandsComma.MatchString(digits) {
 			return 0, fmt.Errorf("the comma in %q could mark decimals or thousands; use a point, or no separator", text)
 		}
-		number, err := strconv.ParseFloat(strings.Replace(match[1], ",", ".", 1), 64)
+		number, err := strconv.ParseFloat(strings.Replace(digits, ",", ".", 1), 64)
 		if err != nil {
 			return 0, fmt.Errorf("%q is out of range", text)
 		}
-		value, err := convert(dimension, number, match[2])
+		value, err := toBaseUnits(dimension, number, unit)
 		if err != nil {
 			return 0, fmt.Errorf("%q %w; write %s", text, err, exampleOf(dimension))
 		}
@@ -65,18 +75,17 @@ func Parse(text string, dimension Dimension) (float64, error) {
 	if math.IsInf(total, 0) {
 		return 0, fmt.Errorf("%q is out of range", text)
 	}
-	// 100 * 1e-6 must equal 0.0001, or a value exactly at its limit would break it.
+	// Rounding makes 100 * 1e-6 equal 0.0001. Without it, a value exactly at its limit would break that limit.
 	return Significant(total, 15), nil
 }
 
-var clockForm = regexp.MustCompile(`^(?:(\d{1,4})-)?(\d{1,5}):([0-5]\d):([0-5]\d)$`)
-
-// parseClock reads a walltime as batch systems write it.
-func parseClock(text string) (seconds float64, err error) {
-	match := clockForm.FindStringSubmatch(text)
-	if match == nil && strings.Count(text, ":") == 1 {
+// parseWalltime reads a length of time as batch systems write it.
+func parseWalltime(text string) (seconds float64, err error) {
+	if strings.Count(text, ":") == 1 {
 		return 0, fmt.Errorf("%q could be hours and minutes, or minutes and seconds; write it as in 1h30m or 01:30:00", text)
-	} else if match == nil {
+	}
+	match := walltime.FindStringSubmatch(text)
+	if match == nil {
 		return 0, fmt.Errorf("%q is not %s", text, exampleOf(Seconds))
 	}
 	for i, scale := range []float64{day, 3600, 60, 1} {
@@ -111,14 +120,19 @@ func ParseDuration(text string) (time.Duration, error) {
 	return time.Duration(math.Round(seconds * 1e9)), nil
 }
 
-func exampleOf(d Dimension) string {
-	return map[Dimension]string{
-		Count:          "a plain number, such as 4",
-		Seconds:        "a time with its unit, such as 100us, 20s, 5m or 7d",
-		Bytes:          "a size with its unit, such as 512KiB or 2GB",
-		BytesPerSecond: "a rate with its unit, such as 500MB/s or 10Gbit/s",
-		Ratio:          "a share, such as 95%",
-	}[d]
+func exampleOf(dimension Dimension) string {
+	switch dimension {
+	case Seconds:
+		return "a time with its unit, such as 100us, 20s, 5m or 7d"
+	case Bytes:
+		return "a size with its unit, such as 512KiB or 2GB"
+	case BytesPerSecond:
+		return "a rate with its unit, such as 500MB/s or 10Gbit/s"
+	case Ratio:
+		return "a share, such as 95%"
+	default:
+		return "a plain number, such as 4"
+	}
 }
 
 // These errors are worded to follow the quoted text in a message.
@@ -129,28 +143,30 @@ var (
 	errMonths      = errors.New("could mean minutes or months")
 )
 
-func convert(d Dimension, number float64, unit string) (float64, error) {
+func toBaseUnits(dimension Dimension, number float64, unit string) (float64, error) {
 	if unit == "" {
-		if d == Count || number == 0 || (d == Ratio && number > 0 && number < 1) {
+		isFraction := dimension == Ratio && number > 0 && number < 1
+		if dimension == Count || number == 0 || isFraction {
 			return number, nil
 		}
 		return 0, errNoUnit
 	}
-	factor, err := 0.0, errWrongUnit
-	switch d {
-	case Seconds:
-		factor, err = secondsIn(unit)
-	case Bytes:
-		factor, err = bytesIn(unit)
-	case BytesPerSecond:
-		factor, err = bytesPerSecondIn(unit)
-	case Ratio:
-		if unit == "%" {
-			factor, err = 0.01, nil
-		}
-	default:
-	}
+	factor, err := baseUnitsIn(dimension, unit)
 	return number * factor, err
+}
+
+func baseUnitsIn(dimension Dimension, unit string) (float64, error) {
+	switch {
+	case dimension == Seconds:
+		return secondsIn(unit)
+	case dimension == Bytes:
+		return bytesIn(unit)
+	case dimension == BytesPerSecond:
+		return bytesPerSecondIn(unit)
+	case dimension == Ratio && unit == "%":
+		return 0.01, nil
+	}
+	return 0, errWrongUnit
 }
 
 func secondsIn(unit string) (float64, error) {
@@ -184,19 +200,24 @@ func bytesIn(unit string) (float64, error) {
 		return 0, errWrongUnit
 	}
 	prefix := strings.ToLower(match[1])
-	binary := match[2] != ""
+	isBinary := match[2] != ""
 	base := match[3]
-	factor, step := 1.0, 1000.0
-	if binary {
+	step := 1000.0
+	if isBinary {
 		step = 1024
 	}
+	factor := 1.0
 	if prefix != "" {
-		factor = math.Pow(step, float64(strings.Index("kmgtp", prefix)+1))
+		power := strings.Index("kmgtp", prefix) + 1
+		factor = math.Pow(step, float64(power))
 	}
+	// Gb, gb and Gib may all mean bits. Only gib is plainly a size that was typed in small letters.
+	hasExactCase := match[1] != prefix && match[2] == "i"
+	mayBeBits := base == "b" && (!isBinary || hasExactCase)
 	switch {
 	case strings.HasPrefix(strings.ToLower(base), "bit"):
 		return factor / 8, nil
-	case base == "b" && (!binary || (match[1] != prefix && match[2] == "i")): // gib is a size in small letters, and Gib may be bits
+	case mayBeBits:
 		return 0, errBitsOrBytes
 	}
 	return factor, nil

@@ -8,8 +8,8 @@ import (
 	"hpcanary/results"
 )
 
-// Stopwatch times consecutive phases. The zero value is ready, and it is safe
-// for the goroutines on which protocol libraries run their callbacks.
+// Stopwatch times consecutive phases. The zero value is ready. It is safe for concurrent
+// use, because protocol libraries run their callbacks on goroutines of their own.
 type Stopwatch struct {
 	mu      sync.Mutex
 	phases  results.Measures
@@ -18,16 +18,18 @@ type Stopwatch struct {
 }
 
 // Begin ends the running phase and starts the named one. Time in a phase that
-// is entered again adds up.
+// is entered again adds up. The empty name starts no phase.
 func (s *Stopwatch) Begin(phase string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
 	if s.current != "" {
 		before, _ := s.phases.Get(s.current)
-		s.phases.Set(s.current, Measured(before+Elapsed(now.Sub(s.since))))
+		elapsed := Elapsed(now.Sub(s.since))
+		s.phases.Set(s.current, Measured(before+elapsed))
 	}
-	s.current, s.since = phase, now
+	s.current = phase
+	s.since = now
 }
 
 // Current names the running phase.

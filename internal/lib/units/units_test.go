@@ -77,14 +77,28 @@ func TestFormat(t *testing.T) {
 func TestParseMoment(t *testing.T) {
 	now := time.Date(2027, 3, 9, 12, 0, 0, 0, time.FixedZone("east", 3600))
 	for text, want := range map[string]string{
-		"2d": "2027-03-07T11:00:00Z", "2027-03-01": "2027-02-28T23:00:00Z",
-		"2027-03-01 14:30": "2027-03-01T13:30:00Z", "2027-03-01T14:30:00Z": "2027-03-01T14:30:00Z",
-		"NOW": "2027-03-09T11:00:00Z", "2 days ago": "2027-03-07T11:00:00Z", "-2d": "2027-03-07T11:00:00Z",
-		"+2h": "2027-03-09T13:00:00Z", "in 2h": "2027-03-09T13:00:00Z", "@1804590000": "2027-03-09T11:00:00Z",
-		"today": "2027-03-08T23:00:00Z", "Tomorrow 8:00": "2027-03-10T07:00:00Z", "yesterday": "2027-03-07T23:00:00Z",
-		"2027/3/1": "2027-02-28T23:00:00Z", "20270301": "2027-02-28T23:00:00Z", "1 Mar 2027": "2027-02-28T23:00:00Z", "01-Oct-2027": "2027-09-30T23:00:00Z",
-		"March 1, 2027, 14:30": "2027-03-01T13:30:00Z", " 2027-03-01  14:30:15 UTC ": "2027-03-01T14:30:15Z", "2027-03-01t14:30:00.5z": "2027-03-01T14:30:00Z",
-		"2027-03-01 14:30 -0500": "2027-03-01T19:30:00Z", "2027-03-01T14:30+05:30": "2027-03-01T09:00:00Z",
+		"2d":                         "2027-03-07T11:00:00Z",
+		"2027-03-01":                 "2027-02-28T23:00:00Z",
+		"2027-03-01 14:30":           "2027-03-01T13:30:00Z",
+		"2027-03-01T14:30:00Z":       "2027-03-01T14:30:00Z",
+		"NOW":                        "2027-03-09T11:00:00Z",
+		"2 days ago":                 "2027-03-07T11:00:00Z",
+		"-2d":                        "2027-03-07T11:00:00Z",
+		"+2h":                        "2027-03-09T13:00:00Z",
+		"in 2h":                      "2027-03-09T13:00:00Z",
+		"@1804590000":                "2027-03-09T11:00:00Z",
+		"today":                      "2027-03-08T23:00:00Z",
+		"Tomorrow 8:00":              "2027-03-10T07:00:00Z",
+		"yesterday":                  "2027-03-07T23:00:00Z",
+		"2027/3/1":                   "2027-02-28T23:00:00Z",
+		"20270301":                   "2027-02-28T23:00:00Z",
+		"1 Mar 2027":                 "2027-02-28T23:00:00Z",
+		"01-Oct-2027":                "2027-09-30T23:00:00Z",
+		"March 1, 2027, 14:30":       "2027-03-01T13:30:00Z",
+		" 2027-03-01  14:30:15 UTC ": "2027-03-01T14:30:15Z",
+		"2027-03-01t14:30:00.5z":     "2027-03-01T14:30:00Z",
+		"2027-03-01 14:30 -0500":     "2027-03-01T19:30:00Z",
+		"2027-03-01T14:30+05:30":     "2027-03-01T09:00:00Z",
 	} {
 		if got, err := ParseMoment(text, now); err != nil || got.UTC().Format(time.RFC3339) != want {
 			t.Errorf("%s: got %v, %v", text, got, err)
@@ -92,8 +106,16 @@ func TestParseMoment(t *testing.T) {
 	}
 	london, _ := LoadZone("Europe/London")
 	for text, cause := range map[string]string{
-		"03/04/2027": "the day or the month", "3.4.27 14:00": "the day or the month", "14:00:00": "not a time", "7": "not a time", "": "not a time", "2027-02-30": "not a time",
-		"2027-03-01 25:00": "not a time", "2027-03-01 14:00 EST": "not a time", "2027-03-28 01:30": "skip or repeat", "2027-10-31 01:30": "skip or repeat",
+		"03/04/2027":           "the day or the month",
+		"3.4.27 14:00":         "the day or the month",
+		"14:00:00":             "not a time",
+		"7":                    "not a time",
+		"":                     "not a time",
+		"2027-02-30":           "not a time",
+		"2027-03-01 25:00":     "not a time",
+		"2027-03-01 14:00 EST": "not a time",
+		"2027-03-28 01:30":     "skip or repeat",
+		"2027-10-31 01:30":     "skip or repeat",
 	} {
 		if got, err := ParseMoment(text, now.In(london)); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%q: got %v, %v", text, got, err)
@@ -102,8 +124,17 @@ func TestParseMoment(t *testing.T) {
 }
 
 func TestLoadZone(t *testing.T) {
-	for name, want := range map[string]string{"utc": "UTC", "america/new_york": "America/New_York", "EUROPE/LONDON": "Europe/London", "local": "", "Local": "", "Europe/Lundon": ""} {
-		if zone, err := LoadZone(name); (err != nil) != (want == "") || (err == nil && !strings.EqualFold(zone.String(), want)) {
+	for name, want := range map[string]string{
+		"utc":              "UTC",
+		"america/new_york": "America/New_York",
+		"EUROPE/LONDON":    "Europe/London",
+		"local":            "",
+		"Local":            "",
+		"Europe/Lundon":    "",
+	} {
+		zone, err := LoadZone(name)
+		isWrongZone := err == nil && !strings.EqualFold(zone.String(), want)
+		if (err != nil) != (want == "") || isWrongZone {
 			t.Errorf("%s: got %v, %v", name, zone, err)
 		}
 	}
@@ -116,7 +147,8 @@ func TestStopwatchAddsUpARepeatedPhase(t *testing.T) {
 			watch.Begin(phase)
 			time.Sleep(time.Second)
 		}
-		if got := watch.Stop(); len(got) != 2 || got[0].Value != 2 || got[1].Value != 1 {
+		got := watch.Stop()
+		if len(got) != 2 || got[0].Value != 2 || got[1].Value != 1 {
 			t.Errorf("got %v", got)
 		}
 	})

@@ -3,7 +3,7 @@ package version
 
 import "runtime/debug"
 
-// release is set at link time, with -X hpcanary/internal/version.release=1.2.3.
+// release is set at link time, with -X hpcanary/internal/lib/version.release=1.2.3.
 var release string
 
 // String returns the release, or else what the Go toolchain knows of the source.
@@ -11,7 +11,8 @@ func String() string {
 	if release != "" {
 		return release
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
+	info, ok := debug.ReadBuildInfo()
+	if ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
 		return info.Main.Version
 	}
 	return "devel"

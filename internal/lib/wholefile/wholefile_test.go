@@ -19,14 +19,16 @@ func TestAFailedWriteLeavesTheOldFileAndNothingElse(t *testing.T) {
 			return errors.Join(err, failure)
 		})
 		got, _ := os.ReadFile(path)
-		if entries, _ := os.ReadDir(filepath.Dir(path)); !errors.Is(err, failure) || string(got) != want || len(entries) != 1 {
+		entries, _ := os.ReadDir(filepath.Dir(path))
+		if !errors.Is(err, failure) || string(got) != want || len(entries) != 1 {
 			t.Errorf("got %q among %v, and %v", got, entries, err)
 		}
 	}
 	expect("first", nil, "first")
 	expect("second", full, "first")
 	expect("third", nil, "third")
-	if err := Write(filepath.Join(path, "below"), nil); err == nil || !strings.Contains(err.Error(), "cannot write in "+path+":") {
+	err := Write(filepath.Join(path, "below"), nil)
+	if err == nil || !strings.Contains(err.Error(), "cannot write in "+path+":") {
 		t.Errorf("got %v", err)
 	}
 }

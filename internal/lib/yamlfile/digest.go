@@ -11,33 +11,31 @@ import (
 	"strings"
 )
 
-func (s *Section) trailTo(key string) string { return s.trail + strconv.Quote(key) }
+// idOf identifies a key of this section within the file.
+func (s *Section) idOf(key string) string { return s.id + strconv.Quote(key) }
 
-// meaningOf is the same for all spellings of a value, and differs between values.
-func meaningOf[T any](value T) string {
-	if named, hasName := any(value).(fmt.Stringer); hasName && !reflect.ValueOf(value).IsZero() {
-		return named.String()
+// canonicalForm is the same for all spellings of a value, and differs between values.
+func canonicalForm[T any](value T) string {
+	stringer, isStringer := any(value).(fmt.Stringer)
+	if isStringer && !reflect.ValueOf(value).IsZero() {
+		return stringer.String()
 	}
 	text, _ := json.Marshal(value) // a config holds no function or channel
 	return string(text)
 }
 
-func (s *Section) noteMeaning(key, meaning string) {
-	if s.file.meanings == nil {
-		s.file.meanings = map[string]string{}
-	}
-	s.file.meanings[s.trailTo(key)] = meaning
-}
+// recordValue makes a value part of the section's digest.
+func (s *Section) recordValue(key, canonical string) { s.file.canonical[s.idOf(key)] = canonical }
 
-// Digest follows the values that have been read from the section, but for those of the keys that are named.
-// It changes with a variable that a value uses, and not with spelling, comments or the order of keys.
+// Digest is a hash of the values that have been read from the section, except those under the keys that are named.
+// It changes with a variable that a value uses, but not with spelling, comments or the order of keys.
 func (s *Section) Digest(without ...string) string {
 	var lines []string
-	for trail, meaning := range s.file.meanings {
-		own, isOwn := strings.CutPrefix(trail, s.trail)
-		isLeftOut := slices.ContainsFunc(without, func(key string) bool { return own == strconv.Quote(key) })
-		if isOwn && !isLeftOut {
-			lines = append(lines, own+strconv.Quote(meaning))
+	for id, canonical := range s.file.canonical {
+		relativeID, isInSection := strings.CutPrefix(id, s.id)
+		isLeftOut := slices.ContainsFunc(without, func(key string) bool { return relativeID == strconv.Quote(key) })
+		if isInSection && !isLeftOut {
+			lines = append(lines, relativeID+strconv.Quote(canonical))
 		}
 	}
 	slices.Sort(lines)

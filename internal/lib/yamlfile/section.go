@@ -15,14 +15,16 @@ import (
 // Section is a YAML mapping. It remembers which keys were asked for, so that
 // Finish can refuse the others.
 type Section struct {
-	file  *File
+	file *File
+	// where is the section's place as messages show it, such as checks.login.
 	where string
-	// trail is where with its keys quoted, since a name may hold a dot.
-	trail   string
+	// id is where with each key in quotes, which makes it unique even if a key holds a dot.
+	id      string
 	line    int
 	entries []entry
-	index   map[string]int
-	asked   []string
+	// index gives the position of each key in entries.
+	index map[string]int
+	asked []string
 }
 
 type entry struct {
@@ -33,20 +35,21 @@ type entry struct {
 
 func (f *File) section(where string, line int, node *yaml.Node) *Section {
 	section := &Section{file: f, where: where, line: line, index: map[string]int{}}
-	switch {
-	case node == nil || isNull(node):
-	case node.Kind == yaml.MappingNode:
-		section.gather(node, false)
-	default:
-		f.reject(node.Line, where, "expected keys with values, as in {key: value}")
+	if node == nil || isNull(node) {
+		return section
 	}
+	if node.Kind != yaml.MappingNode {
+		f.reject(node.Line, where, "expected keys with values, as in {key: value}")
+		return section
+	}
+	section.gather(node, false)
 	return section
 }
 
-// gather adds a mapping's own keys, and then those merged in with <<, which they override.
-func (s *Section) gather(mapping *yaml.Node, merged bool) {
+// gather adds a mapping's own keys, and then those merged in with <<. Its own keys override the merged ones.
+func (s *Section) gather(mapping *yaml.Node, isMerged bool) {
 	var merges []*yaml.Node
-	for pair := range slices.Chunk(withDecimalCommas(mapping), 2) {
+	for pair := range slices.Chunk(joinDecimalCommas(mapping), 2) {
 		key := resolve(pair[0])
 		value := resolve(pair[1])
 		first, repeated := s.index[key.Value]
@@ -55,9 +58,10 @@ func (s *Section) gather(mapping *yaml.Node, merged bool) {
 			merges = append(merges, items(value)...)
 		case !repeated:
 			s.index[key.Value] = len(s.entries)
-			s.entries = append(s.entries, entry{key.Value, key.Line, value})
-		case !merged:
-			s.file.reject(key.Line, s.path(key.Value), fmt.Sprintf("already set on line %d; keep one of the two", s.entries[first].line))
+			s.entries = append(s.entries, entry{key: key.Value, line: key.Line, value: value})
+		case !isMerged:
+			message := fmt.Sprintf("already set on line %d; keep one of the two", s.entries[first].line)
+			s.file.reject(key.Line, s.path(key.Value), message)
 		}
 	}
 	for _, source := range merges {
@@ -95,6 +99,7 @@ func (s *Section) lineOf(key string) int {
 	return s.line
 }
 
+// take marks the key as known, and returns its value or nil.
 func (s *Section) take(key string) *yaml.Node {
 	s.asked = append(s.asked, key)
 	if i, found := s.index[key]; found {
@@ -120,8 +125,9 @@ func (s *Section) Keys() []string {
 
 // Section returns the mapping under key, which is empty if the key is absent.
 func (s *Section) Section(key string) *Section {
-	section := s.file.section(s.path(key), s.lineOf(key), s.take(key))
-	section.trail = s.trailTo(key)
+	node := s.take(key)
+	section := s.file.section(s.path(key), s.lineOf(key), node)
+	section.id = s.idOf(key)
 	return section
 }
 
@@ -139,7 +145,7 @@ func (s *Section) Sections(key, shortKey string) []*Section {
 			member = &yaml.Node{Kind: yaml.MappingNode, Line: member.Line, Content: []*yaml.Node{name, member}}
 		}
 		section := s.file.section(s.path(key), member.Line, member)
-		section.trail = s.trailTo(key) + strconv.Itoa(i)
+		section.id = s.idOf(key) + strconv.Itoa(i)
 		sections = append(sections, section)
 	}
 	return sections
@@ -150,7 +156,8 @@ func (s *Section) Reject(key, message string) { s.file.reject(s.lineOf(key), s.p
 
 // Warn records a warning, placed as by Reject.
 func (s *Section) Warn(key, message string) {
-	s.file.warnings = append(s.file.warnings, s.file.problem(s.lineOf(key), s.path(key), message))
+	warning := s.file.problem(s.lineOf(key), s.path(key), message)
+	s.file.warnings = append(s.file.warnings, warning)
 }
 
 // Require rejects the section if key is absent. The example shows what to write.
@@ -165,26 +172,33 @@ func (s *Section) Require(key, example string) {
 func (s *Section) Finish() {
 	known := slices.Compact(slices.Sorted(slices.Values(s.asked)))
 	for _, entry := range s.entries {
-		if _, found := slices.BinarySearch(known, entry.key); !found && !strings.HasPrefix(entry.key, "x-") && !s.file.isHopeless() {
+		_, isKnown := slices.BinarySearch(known, entry.key)
+		isForAnchors := strings.HasPrefix(entry.key, "x-")
+		if !isKnown && !isForAnchors && !s.file.isOverLimits() {
 			s.Reject(entry.key, "unknown key; "+suggestKey(entry, known))
 		}
 	}
 }
 
 func suggestKey(unknown entry, known []string) string {
-	if key, value, glued := strings.Cut(unknown.key, ":"); glued && isNull(unknown.value) {
+	key, value, hasColon := strings.Cut(unknown.key, ":")
+	if hasColon && isNull(unknown.value) {
 		return fmt.Sprintf("put a space after the colon, as in %s: %s", key, value)
 	}
 	return Suggest(unknown.key, known)
 }
 
-// Suggest names the choice that word is probably a slip for, or else all of them.
+// Suggest names the choice for which word is probably a typo, or else lists all the choices.
 func Suggest(word string, choices []string) string {
 	word = plaintext.Cut(word, 200)
-	best, nearest := "", min(len(word)/3+1, 3)+1
+	maxEdits := min(len(word)/3+1, 3)
+	best := ""
+	bestDistance := maxEdits + 1
 	for _, choice := range choices {
-		if distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice)); distance < nearest {
-			best, nearest = choice, distance
+		distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice))
+		if distance < bestDistance {
+			best = choice
+			bestDistance = distance
 		}
 	}
 	switch {

@@ -29,64 +29,82 @@ func Value[T any](s *Section, key string, parse Parser[T], fallback T) T {
 	if !ok {
 		return fallback
 	}
-	if meaning := meaningOf(value); meaning != meaningOf(fallback) {
-		s.noteMeaning(key, meaning)
+	canonical := canonicalForm(value)
+	if canonical != canonicalForm(fallback) { // writing out a default does not change the digest
+		s.recordValue(key, canonical)
 	}
 	return value
 }
 
-// List returns the good values under key. A single value is a list of one.
+// List returns the valid values under key. A single value is a list of one.
 func List[T any](s *Section, key string, parse Parser[T]) []T {
 	node := s.take(key)
 	if node == nil {
 		return nil
 	}
 	var values []T
-	var meanings []string
+	var canonical []string
 	for _, member := range items(node) {
-		if value, ok := scalar(s, key, member, parse); ok {
+		value, ok := scalar(s, key, member, parse)
+		if ok {
 			values = append(values, value)
-			meanings = append(meanings, strconv.Quote(meaningOf(value)))
+			canonical = append(canonical, strconv.Quote(canonicalForm(value)))
 		}
 	}
 	if len(values) > 0 {
-		s.noteMeaning(key, strings.Join(meanings, ","))
+		s.recordValue(key, strings.Join(canonical, ","))
 	}
 	return values
 }
 
 // NonEmptyList is List for a key that means nothing, or the wrong thing, when written as [].
 func NonEmptyList[T any](s *Section, key string, parse Parser[T]) []T {
-	if node := s.take(key); node != nil && len(items(node)) == 0 {
+	node := s.take(key)
+	if node != nil && len(items(node)) == 0 {
 		s.Reject(key, "the list is empty; add a value")
 	}
 	return List(s, key, parse)
 }
 
+// scalar parses one value, and records what is wrong with it.
 func scalar[T any](s *Section, key string, node *yaml.Node, parse Parser[T]) (value T, ok bool) {
-	var err error
-	switch text := strings.TrimSpace(node.Value); {
-	case s.file.isHopeless():
+	if s.file.isOverLimits() {
 		return value, false
-	case node.Kind != yaml.ScalarNode:
-		err = errors.New("expected a single value; quote it if it holds brackets or a colon")
-	case text == "" || (isNull(node) && text != "~"):
-		err = errors.New("has no value; give it one or remove the key")
-	case node.Style == 0 && strings.IndexAny(text, "“”„‘’") == 0:
-		err = errors.New(`it is in curly quotes, as a word processor writes them; use " or '`)
-	default:
+	}
+	text, err := scalarText(node)
+	if err == nil {
 		value, err = parse(text)
 	}
 	if list := reflect.ValueOf(value); list.Kind() == reflect.Slice {
-		if s.file.expanded+list.Len() > maxValues {
-			s.file.reject(node.Line, s.path(key), fmt.Sprintf("by this line the file's host lists name more than %d hosts; look for a range with a digit too many", maxValues))
-		}
-		s.file.expanded += list.Len()
+		s.countExpansion(key, node.Line, list.Len())
 	}
 	if err != nil {
 		s.file.reject(node.Line, s.path(key), err.Error())
 	}
 	return value, err == nil
+}
+
+func scalarText(node *yaml.Node) (string, error) {
+	text := strings.TrimSpace(node.Value)
+	isUnquoted := node.Style == 0
+	switch {
+	case node.Kind != yaml.ScalarNode:
+		return "", errors.New("expected a single value; quote it if it holds brackets or a colon")
+	case text == "" || (isNull(node) && text != "~"): // YAML takes ~ for null, but here it is the home folder
+		return "", errors.New("has no value; give it one or remove the key")
+	case isUnquoted && strings.IndexAny(text, "“”„‘’") == 0:
+		return "", errors.New(`it is in curly quotes, as a word processor writes them; use " or '`)
+	}
+	return text, nil
+}
+
+// countExpansion adds the hosts of one host list to the file's total, and rejects the line that passes the limit.
+func (s *Section) countExpansion(key string, line, hosts int) {
+	if s.file.expanded+hosts > maxValues {
+		const format = "by this line the file's host lists name more than %d hosts; look for a range with a digit too many"
+		s.file.reject(line, s.path(key), fmt.Sprintf(format, maxValues))
+	}
+	s.file.expanded += hosts
 }
 
 // Text accepts any text.
@@ -141,6 +159,7 @@ func Matching(pattern *regexp.Regexp, wanted string) Parser[string] {
 
 var variable = regexp.MustCompile(`\$\{(\w+)\}|\$([A-Za-z_]\w*)`)
 
+// expandVariables does not use os.Expand, which would also take $1, $$ and their like for variables.
 func expandVariables(text string) (expanded string, err error) {
 	expanded = variable.ReplaceAllStringFunc(text, func(written string) string {
 		name := strings.Trim(written, "${}")
@@ -182,8 +201,9 @@ func (s *Section) LocalPath(text string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if first, rest, _ := strings.Cut(text, "/"); strings.HasPrefix(first, "~") {
-		home, err := homeOf(first[1:])
+	first, rest, _ := strings.Cut(text, "/")
+	if name, isHome := strings.CutPrefix(first, "~"); isHome {
+		home, err := homeOf(name)
 		if err != nil {
 			return "", fmt.Errorf("cannot expand %s (%w); write the path out", first, err)
 		}
@@ -195,7 +215,8 @@ func (s *Section) LocalPath(text string) (string, error) {
 	return filepath.Abs(text)
 }
 
-// A counted repeat of all letters would take milliseconds to compile, at every start of the agent too.
+// namePattern leaves the length to Name. A counted repeat of all letters
+// would take milliseconds to compile, at every start of the agent too.
 var namePattern = regexp.MustCompile(`^[\pL\d_][\pL\d_.-]*$`)
 
 // Name reads the name of a check, or of anything else that is shown and typed.

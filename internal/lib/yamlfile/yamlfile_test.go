@@ -19,16 +19,23 @@ func read(data string) string {
 	}
 	root := file.Root
 	limits := file.Root.Section("limits")
-	got := fmt.Sprintf("%v %v %v %q %q %v %v %d", Value(root, "every", units.ParseDuration, 0), Value(root, "from", OneOf("login", "compute"), ""),
-		List(root, "needs", Name), Value(root, "key", root.LocalPath, ""), Value(root, "expect", Text, ""),
-		Value(limits, "share", func(text string) (float64, error) { return units.Parse(text, units.Ratio) }, 0),
-		Value(limits, "rate", func(text string) (float64, error) { return units.Parse(text, units.BytesPerSecond) }, 0), len(List(root, "nodes", hostlist.Expand)))
+	quantity := func(dimension units.Dimension) Parser[float64] {
+		return func(text string) (float64, error) { return units.Parse(text, dimension) }
+	}
+	every := Value(root, "every", units.ParseDuration, 0)
+	from := Value(root, "from", OneOf("login", "compute"), "")
+	needs := List(root, "needs", Name)
+	key := Value(root, "key", root.LocalPath, "")
+	expect := Value(root, "expect", Text, "")
+	share := Value(limits, "share", quantity(units.Ratio), 0)
+	rate := Value(limits, "rate", quantity(units.BytesPerSecond), 0)
+	nodes := List(root, "nodes", hostlist.Expand)
 	limits.Finish()
 	root.Finish()
 	if file.Err() != nil {
 		return file.Err().Error()
 	}
-	return got
+	return fmt.Sprintf("%v %v %v %q %q %v %v %d", every, from, needs, key, expect, share, rate, len(nodes))
 }
 
 func inUTF16(text string, order binary.AppendByteOrder) string {
@@ -46,19 +53,33 @@ func TestFilesAsPeopleSaveThemReadAsCleanOnes(t *testing.T) {
 	const want = `1m30s login [dns] "/home/é/id" "a,\u00a0b" 0.995 1.25e+09 0`
 	changed := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	crlf := changed("\n", "\r\n")
-	saved := map[string]string{"clean": clean, "a byte order mark": "\ufeff" + clean, "CRLF": crlf, "CR": changed("\n", "\r"),
-		"UTF-16": inUTF16(crlf, binary.LittleEndian), "big-endian UTF-16": inUTF16(clean, binary.BigEndian), "no-break spaces": changed(" ", "\u00a0")}
+	saved := map[string]string{
+		"clean":             clean,
+		"a byte order mark": "\ufeff" + clean,
+		"CRLF":              crlf,
+		"CR":                changed("\n", "\r"),
+		"UTF-16":            inUTF16(crlf, binary.LittleEndian),
+		"big-endian UTF-16": inUTF16(clean, binary.BigEndian),
+		"no-break spaces":   changed(" ", "\u00a0"),
+	}
 	for name, text := range saved {
 		if file, err := Parse("c.yaml", []byte(text)); err != nil || file.Text != clean {
 			t.Errorf("%s: its text differs, or %v", name, err)
 		}
 	}
 	for name, text := range map[string]string{
-		"capitals": changed("login", "LOGIN", "90s", "90 S"), "stray spaces": changed("\n", "  \n", "login", `" login "`), "one value for a list": changed("[dns]", "dns"),
-		"words for units": changed("90s", "1.5 min", "1.25GB/s", "10 Gbit/s"), "a walltime": changed("90s", "00:01:30"), "a decimal comma": changed("99.5%", "99,5 %"),
+		"capitals":                 changed("login", "LOGIN", "90s", "90 S"),
+		"stray spaces":             changed("\n", "  \n", "login", `" login "`),
+		"one value for a list":     changed("[dns]", "dns"),
+		"words for units":          changed("90s", "1.5 min", "1.25GB/s", "10 Gbit/s"),
+		"a walltime":               changed("90s", "00:01:30"),
+		"a decimal comma":          changed("99.5%", "99,5 %"),
 		"decimal commas in braces": changed("\n  share: 99.5%\n  rate: 1.25GB/s", " {share: 99,5 %, rate: 1,25 GB/s}"),
-		"a tilde":                  changed("/home/é", "~"), "a variable": changed("/home/é", "${HOME}"), "a bare variable": changed("/home/é", "$HOME"),
-		"anchors": "x-a: &a {share: 1%, rate: 1.25GB/s}\n" + changed("  rate: 1.25GB/s", "  <<: *a"), "a document marker": "---\n" + clean + "...\n",
+		"a tilde":                  changed("/home/é", "~"),
+		"a variable":               changed("/home/é", "${HOME}"),
+		"a bare variable":          changed("/home/é", "$HOME"),
+		"anchors":                  "x-a: &a {share: 1%, rate: 1.25GB/s}\n" + changed("  rate: 1.25GB/s", "  <<: *a"),
+		"a document marker":        "---\n" + clean + "...\n",
 	} {
 		saved[name] = text
 	}
@@ -105,9 +126,13 @@ func TestLimitsAreRefusedByName(t *testing.T) {
 		fmt.Fprintf(&typos, "key%d: 1\n", i)
 	}
 	for cause, text := range map[string]string{
-		"larger than 8 MiB": strings.Repeat("#", maxFileBytes+1), "not closed": "needs: " + strings.Repeat("[", 20_000),
-		"deeper than 32": "needs: " + strings.Repeat("[", 40) + strings.Repeat("]", 40), "more than 2000000 values": doubling, "its own anchor": "needs: &a [*a]",
-		"more than 262144 hosts": "nodes: c[1-999999999999]", "more than 2000000 hosts": "nodes: [" + strings.Repeat(`"c[1-250000]",`, 5000) + "]",
+		"larger than 8 MiB":         strings.Repeat("#", maxFileBytes+1),
+		"not closed":                "needs: " + strings.Repeat("[", 20_000),
+		"deeper than 32":            "needs: " + strings.Repeat("[", 40) + strings.Repeat("]", 40),
+		"more than 2000000 values":  doubling,
+		"its own anchor":            "needs: &a [*a]",
+		"more than 262144 hosts":    "nodes: c[1-999999999999]",
+		"more than 2000000 hosts":   "nodes: [" + strings.Repeat(`"c[1-250000]",`, 5000) + "]",
 		"no more than 200 problems": typos.String(),
 	} {
 		if got := read(text); !strings.Contains(got, cause) || strings.Count(got, "\n") > maxProblems {
