@@ -146,7 +146,8 @@ var (
 func toBaseUnits(dimension Dimension, number float64, unit string) (float64, error) {
 	if unit == "" {
 		isFraction := dimension == Ratio && number > 0 && number < 1
-		if dimension == Count || number == 0 || isFraction {
+		isCount := dimension == Count || dimension == results.Nodes
+		if isCount || number == 0 || isFraction {
 			return number, nil
 		}
 		return 0, errNoUnit

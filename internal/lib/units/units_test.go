@@ -6,6 +6,8 @@ import (
 	"testing/synctest"
 	"time"
 	_ "time/tzdata"
+
+	"hpcanary/results"
 )
 
 func TestParse(t *testing.T) {
@@ -31,6 +33,7 @@ func TestParse(t *testing.T) {
 	reads("99,5 %", Ratio, 0.995)
 	reads("0.9", Ratio, 0.9)
 	reads("1.5e3", Count, 1500)
+	reads("4", results.Nodes, 4)
 
 	refuses := func(text string, dimension Dimension, cause string) {
 		t.Helper()
@@ -50,6 +53,7 @@ func TestParse(t *testing.T) {
 	refuses("10Gb/s", BytesPerSecond, "bits or bytes")
 	refuses("1,500s", Seconds, "thousands")
 	refuses("1e999s", Seconds, "range")
+	refuses("4s", results.Nodes, "wrong unit; write a plain number")
 	refuses("1 2", Count, "is not")
 	refuses("", Seconds, "is not")
 	refuses("NaN", Count, "is not")
