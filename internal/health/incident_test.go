@@ -10,21 +10,6 @@ import (
 	"hpcanary/results"
 )
 
-var midnight = time.Date(2027, 3, 9, 0, 0, 0, 0, time.UTC)
-
-// runsOf reads a verdict a minute: . passes, x fails, b is blocked, ? is unknown, and a space is none.
-func runsOf(minutes string) (runs []Run) {
-	for i, letter := range minutes {
-		finding, known := map[rune]results.Finding{
-			'.': {Status: results.Pass}, 'x': {Status: results.Fail}, '?': {Status: results.Unknown}, 'b': {Status: results.Unknown, Reason: results.ReasonBlocked},
-		}[letter]
-		if start := midnight.Add(time.Duration(i) * time.Minute); known {
-			runs = Extend(runs, results.Result{Finding: finding, Start: start, ValidUntil: start.Add(2 * time.Minute)}, NodeCount{})
-		}
-	}
-	return InOrder(runs)
-}
-
 // incidentsIn takes a for the first check, and has each later one need the one before. M marks maintenance.
 func incidentsIn(maintenance string, checks ...string) string {
 	record := Record{Runs: map[string][]Run{}}
