@@ -94,3 +94,19 @@ func TestTheOrderOfLimitsDoesNotMatter(t *testing.T) {
 		}
 	}
 }
+
+func TestAQuorumIsUnknownWhileTheUntestedCouldMakeItUp(t *testing.T) {
+	expect := func(want results.Status, passed, untested, needed int) {
+		t.Helper()
+		if got := QuorumStatus(passed, untested, needed); got != want {
+			t.Errorf("%d passed and %d untested, of %d needed: want %s, got %s", passed, untested, needed, want, got)
+		}
+	}
+	expect(results.Pass, 3, 0, 3)
+	expect(results.Pass, 3, 9, 3)
+	expect(results.Pass, 0, 0, 0)
+	expect(results.Unknown, 2, 1, 3)
+	expect(results.Unknown, 0, 9, 3)
+	expect(results.Fail, 1, 1, 3)
+	expect(results.Fail, 0, 0, 1)
+}
