@@ -20,46 +20,33 @@ const (
 // Questions lists them all.
 func Questions() []Question { return []Question{LogIn, Submit, Start, Files} }
 
-// Reading is what a check's verdict says to the question. A job that got into the queue shows
-// that submitting works, unless the controller has since gone.
-func (q Question) Reading(verdict results.Finding) results.Finding {
-	wasQueued := verdict.Status.Up() || slices.Contains([]string{"queue", "run", "output"}, verdict.Phase)
-	isAboutSubmit := verdict.Reason == results.ReasonController || verdict.Reason == results.ReasonSubmitHost
-	isInDoubt := verdict.Status == results.Unknown && verdict.Reason != results.ReasonWaiting && verdict.Reason != results.ReasonBusy
-	switch {
-	case q == Submit && wasQueued && !isAboutSubmit && !isInDoubt:
-		return results.Finding{Status: results.Pass, Message: "the batch system took the job"}
-	case q == Start && verdict.Status == results.Warn && verdict.Reason == results.ReasonSubmitHost:
-		return results.Finding{Status: results.Pass, Message: "the job ran"}
-	}
-	return verdict
-}
-
-// Reply is an answer in a word.
+// Reply is an answer in one word.
 type Reply string
 
-// Partly means that something fails while some other check or target is up, and Unchecked that none speaks to the question.
 const (
-	Yes        Reply = "yes"
+	Yes Reply = "yes"
+	// AfterAWait means that the queue is full, and Mostly that there is some other warning.
 	AfterAWait Reply = "busy"
 	Mostly     Reply = "degraded"
+	// Partly means that something fails while some other check or target is up.
 	Partly     Reply = "partly"
 	No         Reply = "no"
 	CannotTell Reply = "unknown"
-	Unchecked  Reply = "unchecked"
+	// Unchecked means that no check tests what the question asks.
+	Unchecked Reply = "unchecked"
 )
 
-// Answer has the worst of the readings, and the check that gave it.
+// Answer is the reply to a question, with the worst finding that bears on it and the check that found that.
 type Answer struct {
 	Reply Reply  `json:"answer"`
 	Check string `json:"check,omitempty"`
 	results.Finding
 }
 
-// Evidence is a check's state, with what it can show.
+// Evidence is a check's state, with what that state can show.
 type Evidence struct {
 	State
-	// Answers are the questions that it is there to answer, and Tests the part that it is there to test.
+	// Answers are the questions that the check is there to answer, and Tests is the part that it is there to test.
 	Answers []Question
 	Tests   results.Cause
 	// Uses are the parts that it must get through.
@@ -68,39 +55,44 @@ type Evidence struct {
 	Blocker *State
 }
 
-// restsOn reports whether a fault in the part stops what the question asks about.
-func (q Question) restsOn(part results.Part) bool {
-	last := map[Question]results.Part{
-		LogIn: results.PartLogin, Submit: results.PartController, Start: results.PartQueues, Files: results.PartLogin,
-	}[q]
-	return part == last || (last != "" && comesBefore(part, last))
+// reading is what one check says to a question.
+type reading struct {
+	check string
+	results.Finding
+	hasUpTarget bool
 }
 
-// Answer takes all of a cluster's checks. Those that are there to answer the question give it,
-// unless another has since met a fault on their way. An empty question reads each check as it is.
+func readingOf(verdict results.Result) reading {
+	return reading{check: verdict.Check, Finding: verdict.Finding}
+}
+
+// Answer answers the question from the evidence of all of a cluster's checks. It asks the checks that are there
+// to answer it, unless another check has since met a fault on their way. The empty question asks every check.
 func (q Question) Answer(all []Evidence) Answer {
 	var readings []reading
-	var silent *Evidence
+	var firstSilent *Evidence
 	for i, evidence := range all {
 		if q != "" && !slices.Contains(evidence.Answers, q) {
 			continue
 		}
 		if found, speaks := q.read(evidence, all); speaks {
 			readings = append(readings, found)
-		} else if silent == nil {
-			silent = &all[i]
+		} else if firstSilent == nil {
+			firstSilent = &all[i]
 		}
 	}
 	if len(readings) > 0 {
-		return worstOf(readings)
+		return answerFrom(readings)
 	}
-	if silent != nil {
-		finding := silent.Verdict.Finding
+	if firstSilent != nil {
+		finding := firstSilent.Verdict.Finding
 		finding.Status = results.Unknown
-		return Answer{CannotTell, silent.Verdict.Check, finding}
+		return Answer{Reply: CannotTell, Check: firstSilent.Verdict.Check, Finding: finding}
 	}
-	if obstacle, found := q.obstacle(all, func(Evidence) bool { return true }); found {
-		return worstOf([]reading{obstacle})
+	// No check is there to answer it, but a fault on the way is enough for a no.
+	anyCheck := func(Evidence) bool { return true }
+	if obstacle, isFound := q.obstacle(all, anyCheck); isFound {
+		return answerFrom([]reading{obstacle})
 	}
 	return Answer{
 		Reply:   Unchecked,
@@ -108,90 +100,127 @@ func (q Question) Answer(all []Evidence) Answer {
 	}
 }
 
-// reading is one check's word on a question.
-type reading struct {
-	check string
-	results.Finding
-	hasUpTarget bool
-}
-
-// read is false for a check that did not get as far as the question, as when its job has touched no file.
+// read returns what one check says to the question. A check is silent if it did not get as far as
+// the question, as when its job has touched no file, or if newer evidence has overtaken its failure.
 func (q Question) read(evidence Evidence, all []Evidence) (_ reading, speaks bool) {
 	verdict := evidence.Verdict
-	if evidence.Blocker != nil && (q != Files || !isOfBatch(evidence.Blocker.Cause().Part)) {
-		return reading{check: evidence.Blocker.Verdict.Check, Finding: evidence.Blocker.Verdict.Finding}, true
+	blocker := evidence.Blocker
+	if blocker != nil && (q != Files || !isOfBatchSystem(blocker.Cause().Part)) {
+		return readingOf(blocker.Verdict), true
 	}
 	obstacle, isObstructed := q.obstacle(all, func(other Evidence) bool {
-		isNewer := other.Verdict.Start.After(verdict.Start) || verdict.Status == results.Unknown
-		return isNewer && other.Verdict.Check != verdict.Check && slices.Contains(evidence.Uses, other.Cause())
+		knowsBetter := other.Verdict.Start.After(verdict.Start) || verdict.Status == results.Unknown
+		return knowsBetter && other.Verdict.Check != verdict.Check && slices.Contains(evidence.Uses, other.Cause())
 	})
 	if isObstructed && verdict.Status != results.Fail {
 		return obstacle, true
 	}
-	if q == Files && (evidence.Blocker != nil || isOfBatch(evidence.Cause().Part) || verdict.Reason == results.ReasonBusy) {
+	hasJobNotRun := blocker != nil || isOfBatchSystem(evidence.Cause().Part) || verdict.Reason == results.ReasonBusy
+	if q == Files && hasJobNotRun {
 		return reading{}, false
 	}
 	if q != "" && isOutdated(evidence, all) {
 		return reading{}, false
 	}
 	hasUpTarget := slices.ContainsFunc(evidence.Targets, func(target results.Result) bool { return target.Status.Up() })
-	return reading{verdict.Check, q.Reading(verdict.Finding), hasUpTarget}, true
+	return reading{check: verdict.Check, Finding: q.Reading(verdict.Finding), hasUpTarget: hasUpTarget}, true
 }
 
-func isOfBatch(part results.Part) bool {
+// Reading returns what a verdict says to the question, which for a job may be better than the verdict itself.
+// A job that got into the queue shows that submitting works, unless the controller has gone since.
+// A job that ran shows that jobs start, even if some login node cannot submit.
+func (q Question) Reading(verdict results.Finding) results.Finding {
+	wasQueued := verdict.Status.Up() || slices.Contains([]string{phaseQueue, phaseRun, phaseOutput}, verdict.Phase)
+	isAboutSubmit := verdict.Reason == results.ReasonController || verdict.Reason == results.ReasonSubmitHost
+	cannotTell := verdict.Status == results.Unknown && !onlyWaits(verdict)
+	switch {
+	case q == Submit && wasQueued && !isAboutSubmit && !cannotTell:
+		return results.Finding{Status: results.Pass, Message: "the batch system took the job"}
+	case q == Start && verdict.Status == results.Warn && verdict.Reason == results.ReasonSubmitHost:
+		return results.Finding{Status: results.Pass, Message: "the job ran"}
+	}
+	return verdict
+}
+
+func isOfBatchSystem(part results.Part) bool {
 	return part == results.PartController || part == results.PartQueues || part == results.PartSubmitHost
 }
 
-// obstacle finds a check that is down by a fault which stops what the question asks about. Of the queues,
-// only the check of them all counts, since another's queue may be its own.
+// restsOn reports whether a fault in the part stops what the question asks about.
+func (q Question) restsOn(part results.Part) bool {
+	var furthest results.Part
+	switch q {
+	case LogIn, Files:
+		furthest = results.PartLogin
+	case Submit:
+		furthest = results.PartController
+	case Start:
+		furthest = results.PartQueues
+	}
+	return part == furthest || comesBefore(part, furthest)
+}
+
+// obstacle finds, among the checks that count, one that is down by a fault which stops what the question asks about.
+// It prefers the check that is there to test that part. For the queues it takes no other, since another's queue may be its own.
 func (q Question) obstacle(all []Evidence, counts func(Evidence) bool) (found reading, isFound bool) {
 	for _, other := range all {
 		cause := other.Cause()
-		isOwn := other.Tests == cause
-		if other.Verdict.Status != results.Fail || !q.restsOn(cause.Part) || (!isOwn && !IsSingle(cause.Part)) {
+		testsThePart := other.Tests == cause
+		speaksForAll := testsThePart || IsSingle(cause.Part)
+		if other.Verdict.Status != results.Fail || !q.restsOn(cause.Part) || !speaksForAll {
 			continue
 		}
-		if counts(other) && !isOutdated(other, all) && (!isFound || isOwn) {
-			found = reading{check: other.Verdict.Check, Finding: other.Verdict.Finding}
+		if counts(other) && !isOutdated(other, all) && (!isFound || testsThePart) {
+			found = readingOf(other.Verdict)
 			isFound = true
 		}
 	}
 	return found, isFound
 }
 
-// isOutdated reports whether the check failed in a part that has since passed its own test.
-// That test may be shallower, so it only outdates the failures that it would have seen too.
+// isOutdated reports whether the check failed in a part that has since passed the check which is there to test it.
+// That test may be shallower, so it does not outdate a failure inside a session, which it might not have met.
 func isOutdated(evidence Evidence, all []Evidence) bool {
+	verdict := evidence.Verdict
 	cause := evidence.Cause()
-	if evidence.Verdict.Status != results.Fail || !IsSingle(cause.Part) || evidence.Verdict.Phase == "session" {
+	if verdict.Status != results.Fail || !IsSingle(cause.Part) || verdict.Phase == phaseSession || evidence.Tests == cause {
 		return false
 	}
 	return slices.ContainsFunc(all, func(other Evidence) bool {
-		return other.Tests == cause && evidence.Tests != cause && other.Verdict.Status.Up() &&
-			other.Verdict.Start.After(evidence.Verdict.Start)
+		return other.Tests == cause && other.Verdict.Status.Up() && other.Verdict.Start.After(verdict.Start)
 	})
 }
 
-func worstOf(readings []reading) Answer {
-	var worst Answer
-	anyUp := false
-	for i, reading := range readings {
-		anyUp = anyUp || reading.Status.Up() || reading.hasUpTarget
-		if i == 0 || reading.Status.WorseThan(worst.Status) || Urgency(reading.Finding).WorseThan(Urgency(worst.Finding)) {
-			worst.Check = reading.check
-			worst.Finding = reading.Finding
+// answerFrom takes the worst of the readings. Of two warnings, a full queue is the lesser.
+func answerFrom(readings []reading) Answer {
+	worst := readings[0]
+	isAnythingUp := false
+	for _, one := range readings {
+		isAnythingUp = isAnythingUp || one.Status.Up() || one.hasUpTarget
+		if one.Status.WorseThan(worst.Status) || Urgency(one.Finding).WorseThan(Urgency(worst.Finding)) {
+			worst = one
 		}
 	}
-	worst.Reply = map[results.Status]Reply{results.Pass: Yes, results.Warn: Mostly, results.Unknown: CannotTell, results.Fail: No}[worst.Status]
-	if worst.Reply == No && anyUp {
-		worst.Reply = Partly
-	} else if worst.Reply == Mostly && worst.Reason == results.ReasonBusy {
-		worst.Reply = AfterAWait
-	}
-	return worst
+	return Answer{Reply: replyTo(worst.Finding, isAnythingUp), Check: worst.check, Finding: worst.Finding}
 }
 
-// Urgency is the status for a tool that pages on it: a cluster that is merely full is fine.
+func replyTo(worst results.Finding, isAnythingUp bool) Reply {
+	switch {
+	case worst.Status == results.Pass:
+		return Yes
+	case worst.Status == results.Warn && worst.Reason == results.ReasonBusy:
+		return AfterAWait
+	case worst.Status == results.Warn:
+		return Mostly
+	case worst.Status == results.Fail && isAnythingUp:
+		return Partly
+	case worst.Status == results.Fail:
+		return No
+	}
+	return CannotTell
+}
+
+// Urgency is the status to give a tool that pages on it. To such a tool, a cluster that is merely full passes.
 func Urgency(finding results.Finding) results.Status {
 	if finding.Status == results.Warn && finding.Reason == results.ReasonBusy {
 		return results.Pass

@@ -11,27 +11,29 @@ import (
 	"hpcanary/results"
 )
 
-// Round is what one round saw of a check, with all that it takes to set it beside the rounds before.
+// Round is what one round saw of a check, with all that is needed to add it to the rounds before.
+// A round need not see every target: a job, for one, runs on only a few nodes.
 type Round struct {
 	State
-	// Repeated are the targets, and "" for the check as a whole, whose results only repeat an earlier answer.
+	// Repeated lists the targets whose results only repeat an earlier answer. In it, "" is the check as a whole.
 	Repeated []string
 	// CauseOf says where the fault of a result lies.
 	CauseOf func(results.Result) results.Cause
-	// Matters is false for a result that is no trouble of the check's, whatever its status.
+	// Matters is false for a result that the check does not count as a trouble, whatever its status.
 	Matters func(results.Result) bool
-	// HasLeft is asked of each target with a fault that the round did not see. It is given the target's last result.
+	// HasLeft reports whether a target has left service, given its last result.
+	// It is asked about each target that has a fault and that the round did not see.
 	HasLeft func(last results.Result) bool
 	// LastGood is when a target was last seen to be up, or zero.
 	LastGood func(target string) time.Time
-	// IsSample means that the round's nodes are a few of many, and that others are taken to work.
-	// Their failure then degrades the check.
+	// IsSample means that the round's nodes are a few of many, and that the others are taken to work.
+	// A failure on them then only degrades the check.
 	IsSample bool
 }
 
-// After gives the state of the check: each target as it was last seen, by this round or else by those before.
+// After returns the check's state once this round is added to the state before it.
+// Each target is as it was last seen, whether by this round or by an earlier one.
 func (r Round) After(before State) State {
-	state := State{Verdict: r.Verdict, Targets: slices.Clip(r.Targets)}
 	seen := r.seenTargets()
 	var troubles troubleList
 	wasFaulty := hostlist.SetOf(before.Suspects())
@@ -45,12 +47,31 @@ func (r Round) After(before State) State {
 		}
 		troubles.add(trouble, result.Target)
 	}
-	state.Targets = append(state.Targets, r.carry(before, seen, &troubles)...)
+	unseen := r.carryFaults(before, seen, &troubles)
+
+	state := State{Verdict: r.Verdict, Targets: slices.Clip(r.Targets)}
+	state.Targets = append(state.Targets, unseen...)
 	state.Verdict.Troubles = troubles.sorted()
 	r.conclude(&state.Verdict, before)
 	return state
 }
 
+// seenTargets returns the round's targets. A job that passed may have none, and then each node that it ran on has passed.
+func (r Round) seenTargets() []results.Result {
+	firstNode, hasRun := r.Verdict.Notes.Get(results.NoteNode)
+	if len(r.Targets) > 0 || !hasRun || !r.Verdict.Status.Up() || IsOngoing(r.Verdict) {
+		return r.Targets
+	}
+	allNodes, _ := r.Verdict.Notes.Get(results.NoteNodes)
+	nodes, _ := hostlist.Expand(cmp.Or(allNodes, firstNode)) // a list that cannot be read clears no node
+	seen := make([]results.Result, len(nodes))
+	for i, node := range nodes {
+		seen[i] = results.Result{Target: node, Finding: results.Finding{Status: results.Pass}}
+	}
+	return seen
+}
+
+// troubleOf makes the trouble of a target's result or of the verdict. It names no target yet.
 func (r Round) troubleOf(result results.Result) results.Trouble {
 	trouble := results.Trouble{Finding: result.Finding, Cause: r.CauseOf(r.sourceOf(result))}
 	if r.isRepeated(result) {
@@ -62,213 +83,223 @@ func (r Round) troubleOf(result results.Result) results.Trouble {
 	return trouble
 }
 
-// isRepeated is also true of a verdict whose every failing target only repeats an earlier answer.
+// isRepeated reports whether a result only repeats an earlier answer. A verdict also does if all of its targets with a fault do.
 func (r Round) isRepeated(result results.Result) bool {
-	if !result.IsVerdict() || len(r.Repeated) == 0 || slices.Contains(r.Repeated, "") {
-		return slices.Contains(r.Repeated, result.Target)
+	if slices.Contains(r.Repeated, result.Target) {
+		return true
+	}
+	if !result.IsVerdict() || len(r.Repeated) == 0 {
+		return false
 	}
 	repeated := hostlist.SetOf(r.Repeated)
-	return !slices.ContainsFunc(r.Targets, func(target results.Result) bool { return target.IsFault() && !repeated[target.Target] })
+	isFreshFault := func(target results.Result) bool { return target.IsFault() && !repeated[target.Target] }
+	return !slices.ContainsFunc(r.Targets, isFreshFault)
 }
 
-// sourceOf gives the target that a verdict has its finding from, or else the result itself.
+// sourceOf returns the target that a verdict has its finding from, or else the result itself.
 func (r Round) sourceOf(result results.Result) results.Result {
+	if !result.IsVerdict() {
+		return result
+	}
 	for _, target := range r.Targets {
-		if result.IsVerdict() && target.Status != results.Pass && target.Reason == result.Reason && target.Phase == result.Phase {
+		if target.Status != results.Pass && target.Reason == result.Reason && target.Phase == result.Phase {
 			return target
 		}
 	}
 	return result
 }
 
-// seenTargets includes the nodes that a job passed on without giving them results of their own.
-func (r Round) seenTargets() []results.Result {
-	first, ran := r.Verdict.Notes.Get(results.NoteNode)
-	if len(r.Targets) > 0 || !ran || !r.Verdict.Status.Up() || IsOngoing(r.Verdict) {
-		return r.Targets
-	}
-	all, _ := r.Verdict.Notes.Get(results.NoteNodes)
-	nodes, _ := hostlist.Expand(cmp.Or(all, first)) // a list that cannot be read clears no node
-	seen := make([]results.Result, len(nodes))
-	for i, node := range nodes {
-		seen[i] = results.Result{Target: node, Finding: results.Finding{Status: results.Pass}}
-	}
-	return seen
-}
-
-// carry adds the earlier faults that the round has not seen again, and returns the last results of those that it did not list.
-func (r Round) carry(before State, seen []results.Result, troubles *troubleList) (held []results.Result) {
+// carryFaults adds to the troubles each target's earlier fault that this round did not test again, as held or as left.
+// It returns the last results of the held targets that have no result in this round.
+func (r Round) carryFaults(before State, seen []results.Result, troubles *troubleList) (unseen []results.Result) {
 	faults := before.Faults()
-	if before.Verdict.Origin != results.Scheduled { // incidents follow the daemon's rounds, which have yet to see those targets leave
+	if before.Verdict.Origin != results.Scheduled {
+		// Incidents follow only the daemon's rounds, so it must report the departures that a run by hand saw first.
 		faults = append(faults, before.departures()...)
 	}
 	if len(targetsOf(faults)) == 0 {
 		return nil
 	}
-	now := byTarget(seen)
-	last := byTarget(before.Targets)
-	for _, fault := range faults {
-		for _, target := range fault.Targets {
-			result, isListed := now[target]
-			kept := results.Trouble{Finding: fault.Finding, Cause: fault.Cause, Sighting: results.Held}
+	current := indexByTarget(seen)
+	previous := indexByTarget(before.Targets)
+	for _, earlier := range faults {
+		for _, target := range earlier.Targets {
+			carried := results.Trouble{Finding: earlier.Finding, Cause: earlier.Cause, Sighting: results.Held}
+			result, hasResult := current[target]
 			switch {
-			case isListed && !r.Matters(result) && !result.Status.Up():
-				kept.Sighting = results.Left
-			case r.hasSeen(target, fault.Cause, now):
+			case hasResult && !r.Matters(result) && !result.Status.Up(): // the check no longer counts this target
+				carried.Sighting = results.Left
+			case r.hasRetested(target, earlier.Cause, current):
 				continue
-			case fault.Sighting == results.Left:
-				kept.Sighting = results.Left
-			case isListed:
-			case r.HasLeft(lastOrElse(last[target], before.Verdict, target, fault)):
-				kept.Sighting = results.Left
-			default:
-				result = lastOrElse(last[target], before.Verdict, target, fault)
-				result.ValidUntil = r.Verdict.ValidUntil
-				held = append(held, result)
+			case earlier.Sighting == results.Left:
+				carried.Sighting = results.Left
+			case !hasResult:
+				last := resultShowing(earlier, target, previous[target], before.Verdict)
+				if r.HasLeft(last) {
+					carried.Sighting = results.Left
+				} else {
+					last.ValidUntil = r.Verdict.ValidUntil
+					unseen = append(unseen, last)
+				}
 			}
-			troubles.add(kept, target)
+			troubles.add(carried, target)
 		}
 	}
-	return held
+	return unseen
 }
 
-func byTarget(all []results.Result) map[string]results.Result {
-	found := make(map[string]results.Result, len(all))
+func indexByTarget(all []results.Result) map[string]results.Result {
+	index := make(map[string]results.Result, len(all))
 	for _, result := range all {
-		found[result.Target] = result
+		index[result.Target] = result
 	}
-	return found
+	return index
 }
 
-// lastOrElse makes a result for a target whose last one does not show its fault.
-func lastOrElse(last, verdict results.Result, target string, fault results.Trouble) results.Result {
+// resultShowing returns a target's last result if that shows a fault. Otherwise it makes one from the trouble and its verdict.
+func resultShowing(trouble results.Trouble, target string, last, verdict results.Result) results.Result {
 	if last.IsFault() {
 		return last
 	}
 	return results.Result{
-		Check: verdict.Check, Target: target, Finding: fault.Finding,
-		Start: verdict.Start, Origin: verdict.Origin, Vantage: verdict.Vantage,
+		Check:   verdict.Check,
+		Target:  target,
+		Finding: trouble.Finding,
+		Start:   verdict.Start,
+		Origin:  verdict.Origin,
+		Vantage: verdict.Vantage,
 	}
 }
 
-// hasSeen reports whether the round got as far as the target's earlier fault. A link is also seen if both of its ends are up.
-func (r Round) hasSeen(target string, earlier results.Cause, now map[string]results.Result) bool {
-	result, isListed := now[target]
-	if !isListed {
+// hasRetested reports whether the round got as far as a target's earlier fault, so that its new result replaces that fault.
+func (r Round) hasRetested(target string, earlier results.Cause, current map[string]results.Result) bool {
+	result, hasResult := current[target]
+	switch {
+	case !hasResult: // a link needs no result of its own if both of its ends are up
 		a, b := results.LinkEnds(target)
-		return now[a].Status.Up() && now[b].Status.Up()
-	}
-	if result.Status == results.Fail {
+		return current[a].Status.Up() && current[b].Status.Up()
+	case result.Status == results.Fail: // a failed login, for one, says nothing of a mount
 		return !comesBefore(r.CauseOf(result).Part, earlier.Part)
-	}
-	if result.Reason == results.ReasonBlocked { // the check that tests that part tells of it
+	case result.Reason == results.ReasonBlocked: // if the same part blocks it, the check of that part reports the fault
 		return r.CauseOf(result) == earlier
 	}
 	return result.Status.Up()
 }
 
-// conclude makes the verdict speak for all of its troubles, and adds those of the check as a whole.
+// conclude completes a verdict that lists its targets' troubles. It adds the troubles of the check
+// as a whole, and changes the finding where that would hide a fault which still stands.
 func (r Round) conclude(verdict *results.Result, before State) {
 	own := r.Verdict
-	isExplained := slices.ContainsFunc(verdict.Troubles, func(trouble results.Trouble) bool {
+	isDueToTargets := slices.ContainsFunc(verdict.Troubles, func(trouble results.Trouble) bool {
 		return trouble.Reason == own.Reason && isSighted(trouble)
 	})
-	isConfined := own.Status == results.Fail && r.IsSample && isExplained
-	isOwnWarning := own.Status == results.Warn && own.IsFault() && !isExplained
-	isUnanswered := own.Status == results.Unknown && !onlyWaits(own.Finding)
-	if isConfined {
+	isConfinedToSample := own.Status == results.Fail && r.IsSample && isDueToTargets
+	isOwnWarning := own.Status == results.Warn && own.IsFault() && !isDueToTargets
+	cannotTell := own.Status == results.Unknown && !onlyWaits(own.Finding)
+	if isConfinedToSample {
 		verdict.Status = results.Warn
-	} else if own.Status == results.Fail || isOwnWarning || isUnanswered {
+	} else if own.Status == results.Fail || isOwnWarning || cannotTell {
 		verdict.Troubles = append(verdict.Troubles, r.troubleOf(own))
 	}
 
-	earlier, isHeld := r.heldWhole(before)
+	earlier, isHeld := r.heldFaultOfWhole(before)
 	if isHeld {
 		verdict.Troubles = append(verdict.Troubles, earlier)
 	}
-	faults := faultsOf(results.Finding{}, verdict.Troubles)
-	showsOne := slices.ContainsFunc(faults, func(fault results.Trouble) bool { return fault.Finding == own.Finding })
+	faults := faultsAmong(verdict.Troubles)
+	showsAFault := slices.ContainsFunc(faults, func(trouble results.Trouble) bool { return trouble.Finding == own.Finding })
 	switch {
 	case isHeld && earlier.Status == results.Fail && onlyWaits(own.Finding):
 		verdict.Status = results.Unknown
 		verdict.Reason = results.ReasonWaiting
 		verdict.Message = fmt.Sprintf("the last job failed (%s), and the next has yet to run: %s", earlier.Reason, own.Message)
-	case own.Status.Up() && len(faults) > 0 && !showsOne:
-		degrade(verdict, faults)
+	case own.Status.Up() && len(faults) > 0 && !showsAFault:
+		degrade(verdict, faults[0])
 	}
 }
 
-// degrade puts the first of the faults in the place of a verdict that shows none of them.
-func degrade(verdict *results.Result, faults []results.Trouble) {
-	if verdict.IsFault() && isSighted(faults[0]) {
+// degrade turns a verdict that is up into a warning about a fault, and keeps the verdict's own message after that.
+func degrade(verdict *results.Result, trouble results.Trouble) {
+	if verdict.IsFault() && isSighted(trouble) { // it warns of what this round saw already
 		return
 	}
-	if IsOngoing(*verdict) {
+	if IsOngoing(*verdict) { // the reason that says so is about to be replaced
 		verdict.Notes = slices.Clone(verdict.Notes)
 		verdict.Notes.Set(results.NoteOngoing, "yes")
 	}
-	first := faults[0]
-	message := Naming(results.Result{Target: plaintext.Cut(hostlist.Fold(first.Targets), 200), Finding: first.Finding})
-	if !isSighted(first) {
+	targets := plaintext.Cut(hostlist.Fold(trouble.Targets), 200)
+	message := Naming(results.Result{Target: targets, Finding: trouble.Finding})
+	if !isSighted(trouble) {
 		message += " (as last seen)"
 	}
 	verdict.Finding = results.Finding{
 		Status:  results.Warn,
-		Reason:  first.Reason,
-		Phase:   first.Phase,
+		Reason:  trouble.Reason,
+		Phase:   trouble.Phase,
 		Message: message + "; " + verdict.Message,
 	}
 }
 
-// heldWhole gives an earlier fault of the check as a whole, if the round did not get as far as that.
+// heldFaultOfWhole returns an earlier fault of the check as a whole, if this round did not get as far as it.
 // A job that only waits shows that the queue takes jobs, and nothing of what goes wrong once it runs.
-func (r Round) heldWhole(before State) (results.Trouble, bool) {
-	for _, fault := range before.Faults() {
-		isBeforeTheRun := slices.Contains(onTheWay, fault.Cause.Part) ||
-			slices.Contains([]string{"", "submit", "handoff", "queue"}, fault.Phase)
-		if len(fault.Targets) > 0 || (fault.Status == results.Fail && isBeforeTheRun) {
+func (r Round) heldFaultOfWhole(before State) (results.Trouble, bool) {
+	for _, earlier := range before.Faults() {
+		if len(earlier.Targets) > 0 || failedBeforeTheRun(earlier) {
 			continue
 		}
-		isStoppedEarlier := r.Verdict.Status == results.Fail && comesBefore(r.CauseOf(r.sourceOf(r.Verdict)).Part, fault.Cause.Part)
-		if r.Verdict.Status == results.Unknown || onlyWaits(r.Verdict.Finding) || isStoppedEarlier {
-			fault.Sighting = results.Held
-			return fault, true
+		if r.Verdict.Status == results.Unknown || onlyWaits(r.Verdict.Finding) || r.failedBefore(earlier.Cause.Part) {
+			earlier.Sighting = results.Held
+			return earlier, true
 		}
 	}
 	return results.Trouble{}, false
 }
 
-func onlyWaits(finding results.Finding) bool {
-	return finding.Reason == results.ReasonBusy || finding.Reason == results.ReasonWaiting
+// failedBeforeTheRun reports whether a trouble is a failure on the way in, or one of a job that had not begun to run.
+func failedBeforeTheRun(trouble results.Trouble) bool {
+	isEarlyPhase := slices.Contains([]string{"", phaseSubmit, phaseHandoff, phaseQueue}, trouble.Phase)
+	return trouble.Status == results.Fail && (isEarlyPhase || slices.Contains(wayIn, trouble.Cause.Part))
+}
+
+// failedBefore reports whether the round failed before it could reach the part.
+func (r Round) failedBefore(part results.Part) bool {
+	if r.Verdict.Status != results.Fail {
+		return false
+	}
+	cause := r.CauseOf(r.sourceOf(r.Verdict))
+	return comesBefore(cause.Part, part)
 }
 
 // troubleList gathers the targets that are alike into one trouble each.
 type troubleList struct {
 	troubles []results.Trouble
-	places   map[troubleKind]int
+	indexOf  map[troubleKind]int
 }
 
+// troubleKind is what targets must have in common to share a trouble.
 type troubleKind struct {
-	results.Finding
-	cause    results.Cause
-	sighting results.Sighting
-	isNew    bool
+	status      results.Status
+	reason      results.Reason
+	cause       results.Cause
+	sighting    results.Sighting
+	hasLastGood bool
 }
 
 func (l *troubleList) add(trouble results.Trouble, target string) {
 	kind := troubleKind{
-		results.Finding{Status: trouble.Status, Reason: trouble.Reason},
-		trouble.Cause,
-		trouble.Sighting,
-		!trouble.LastGood.IsZero(),
+		status:      trouble.Status,
+		reason:      trouble.Reason,
+		cause:       trouble.Cause,
+		sighting:    trouble.Sighting,
+		hasLastGood: !trouble.LastGood.IsZero(),
 	}
-	at, isKnown := l.places[kind]
+	at, isKnown := l.indexOf[kind]
 	if !isKnown {
-		if l.places == nil {
-			l.places = map[troubleKind]int{}
+		if l.indexOf == nil {
+			l.indexOf = map[troubleKind]int{}
 		}
 		at = len(l.troubles)
-		l.places[kind] = at
+		l.indexOf[kind] = at
 		l.troubles = append(l.troubles, trouble)
 	}
 	alike := &l.troubles[at]
@@ -276,7 +307,7 @@ func (l *troubleList) add(trouble results.Trouble, target string) {
 	alike.LastGood = results.Earlier(alike.LastGood, trouble.LastGood)
 }
 
-// sorted puts the worst first, in an order that does not depend on the round's.
+// sorted returns the troubles with failures first, in an order that does not depend on that of the round's results.
 func (l *troubleList) sorted() []results.Trouble {
 	for _, trouble := range l.troubles {
 		slices.Sort(trouble.Targets)

@@ -31,7 +31,7 @@ func TestAFaultStandsUntilARoundGetsAsFarAsIt(t *testing.T) {
 		{name: "it leaves service", check: script{targets: []string{"x-", ".."}}, want: "pass; n1 fail left"},
 		{name: "and that is said once", check: script{targets: []string{"x--", "..."}}, want: "pass"},
 		{name: "targets that fail alike are one trouble", check: script{targets: []string{"x", "x", "."}}, want: "warn; n1,n2 fail seen"},
-		{name: "a failure that stops sooner hides it", check: script{targets: []string{"ml", ".."}}, want: "warn; n1 fail seen; n1 fail held"},
+		{name: "a failed login hides it", check: script{targets: []string{"ml", ".."}}, want: "warn; n1 fail seen; n1 fail held"},
 		{name: "one that gets further replaces it", check: script{targets: []string{"lm", ".."}}, want: "warn; n1 fail seen"},
 		{name: "all targets fail", check: script{targets: []string{"x"}}, want: "fail; n1 fail seen; whole fail seen"},
 		{name: "a sample of many nodes fails", check: script{targets: []string{"x"}, samples: true}, want: "warn; n1 fail seen"},
@@ -53,7 +53,8 @@ func TestATargetThatWasNotSeenKeepsItsLastResultAndIsNamedInTheVerdict(t *testin
 	if kept.Target != "n1" || !kept.Start.Equal(minute(0)) || !kept.ValidUntil.Equal(state.Verdict.ValidUntil) {
 		t.Errorf("it kept %+v", kept)
 	}
-	if verdict := state.Verdict; verdict.Reason != results.ReasonHung || !strings.HasPrefix(verdict.Message, "n1: it hangs (as last seen); ") {
+	verdict := state.Verdict
+	if verdict.Reason != results.ReasonHung || !strings.HasPrefix(verdict.Message, "n1: it hangs (as last seen); ") {
 		t.Errorf("the verdict is %+v", verdict.Finding)
 	}
 }

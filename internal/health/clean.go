@@ -15,38 +15,50 @@ const (
 	longestName    = 200
 )
 
-// Clean makes what came from a cluster or an import safe to store and show.
+// Clean makes a result from a cluster or an import safe to store and show. It changes none of the slices that it is given.
 func Clean(result results.Result) results.Result {
-	if !result.Status.Valid() {
-		result.Finding = fault.Unknown(results.ReasonAgent, "", fmt.Sprintf("a result came with the status %q", result.Status)).Finding
-	}
-	result.Target, result.Phase = plaintext.Line(result.Target, longestName), plaintext.Line(result.Phase, longestName)
-	result.Reason = results.Reason(plaintext.Line(string(result.Reason), longestName))
-	result.Message = plaintext.Line(result.Message, longestMessage)
+	result.Target = cleanName(result.Target)
+	result.Finding = cleanFinding(result.Finding)
+	result.Phases = cleanMeasures(result.Phases)
+	result.Values = cleanMeasures(result.Values)
 	result.Notes = slices.Clone(result.Notes)
 	for i, note := range result.Notes {
-		result.Notes[i].Name = plaintext.Line(note.Name, longestName)
-		result.Notes[i].Value = plaintext.Line(note.Value, longestMessage)
+		result.Notes[i].Name = cleanName(note.Name)
+		result.Notes[i].Value = cleanMessage(note.Value)
 	}
 	result.Troubles = slices.Clone(result.Troubles)
 	for i, trouble := range result.Troubles {
 		result.Troubles[i] = cleanTrouble(trouble)
 	}
-	for _, measures := range []*results.Measures{&result.Phases, &result.Values} {
-		unfit := func(measure results.Entry[float64]) bool {
-			return math.IsNaN(measure.Value) || math.IsInf(measure.Value, 0) || measure.Name != plaintext.Line(measure.Name, longestName)
-		}
-		if slices.ContainsFunc(*measures, unfit) {
-			*measures = slices.DeleteFunc(slices.Clone(*measures), unfit)
-		}
-	}
 	return result
 }
 
+func cleanFinding(finding results.Finding) results.Finding {
+	if !finding.Status.Valid() {
+		message := fmt.Sprintf("a result came with the status %q", finding.Status)
+		finding = fault.Unknown(results.ReasonAgent, "", message).Finding
+	}
+	finding.Reason = results.Reason(cleanName(string(finding.Reason)))
+	finding.Phase = cleanName(finding.Phase)
+	finding.Message = cleanMessage(finding.Message)
+	return finding
+}
+
+// cleanMeasures drops the measures that JSON cannot hold, or whose names are not clean.
+func cleanMeasures(measures results.Measures) results.Measures {
+	isUnfit := func(measure results.Entry[float64]) bool {
+		return math.IsNaN(measure.Value) || math.IsInf(measure.Value, 0) || measure.Name != cleanName(measure.Name)
+	}
+	if !slices.ContainsFunc(measures, isUnfit) {
+		return measures
+	}
+	return slices.DeleteFunc(slices.Clone(measures), isUnfit)
+}
+
 func cleanTrouble(trouble results.Trouble) results.Trouble {
-	trouble.Finding = Clean(results.Result{Finding: trouble.Finding}).Finding
-	trouble.Cause.Part = results.Part(plaintext.Line(string(trouble.Cause.Part), longestName))
-	trouble.Cause.Of = plaintext.Line(trouble.Cause.Of, longestMessage)
+	trouble.Finding = cleanFinding(trouble.Finding)
+	trouble.Cause.Part = results.Part(cleanName(string(trouble.Cause.Part)))
+	trouble.Cause.Of = cleanMessage(trouble.Cause.Of)
 	trouble.Targets = cleanNames(trouble.Targets)
 	trouble.SubmitHosts = cleanNames(trouble.SubmitHosts)
 	return trouble
@@ -54,7 +66,11 @@ func cleanTrouble(trouble results.Trouble) results.Trouble {
 
 func cleanNames(names []string) (clean []string) {
 	for _, name := range names {
-		clean = append(clean, plaintext.Line(name, longestName))
+		clean = append(clean, cleanName(name))
 	}
 	return clean
 }
+
+func cleanName(name string) string { return plaintext.Line(name, longestName) }
+
+func cleanMessage(message string) string { return plaintext.Line(message, longestMessage) }

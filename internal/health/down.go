@@ -4,39 +4,38 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sort"
 	"time"
 
 	"hpcanary/config"
 	"hpcanary/results"
 )
 
-// gathering is how long after a fault's first sighting the other checks and nodes that meet it may take to show it.
-const gathering = 2 * time.Minute
-
-// downIncidents gives each check's own, but for the failures that fall in the shadow of a check which it needs.
+// downIncidents derives the incidents of each check that was down. A check's failures open none in its scheduled time,
+// or while a check that it needs has an incident. That incident lists it as blocked instead.
 func (r Record) downIncidents(now time.Time) []Incident {
 	checks := slices.Sorted(maps.Keys(r.Runs))
 	needed := map[string][]string{}
 	for _, check := range checks {
 		needed[check] = r.Rules.Needed(check)
 	}
-	// A check needs more than any that it needs, so those come first.
+	// Needs include indirect ones, so a check has more than any check that it needs. This sort puts those before it.
 	slices.SortStableFunc(checks, func(a, b string) int { return len(needed[a]) - len(needed[b]) })
+
 	byCheck := map[string][]Incident{}
 	for _, check := range checks {
-		excused := Scheduled(r.Windows, check, r.Rules.Notice.Duration())
+		explained := r.scheduled(check)
 		for _, name := range needed[check] {
 			for i := range byCheck[name] {
-				cause := &byCheck[name][i]
-				_, shadows := cause.Charges(r.Rules)
-				if slices.ContainsFunc(shadows, func(shadow results.Period) bool { return suffers(r.Runs[check], shadow) }) {
-					cause.Blocked = append(cause.Blocked, check)
-					excused = append(excused, shadows...)
+				blocker := &byCheck[name][i]
+				_, shadows := blocker.Charges(r.Rules)
+				if failsOrIsBlockedIn(r.Runs[check], shadows) {
+					blocker.Blocked = append(blocker.Blocked, check)
+					explained = append(explained, shadows...)
 				}
 			}
 		}
-		byCheck[check] = r.downIncidentsOf(check, Without(upTo(r.Runs[check], now), results.Union(excused)), now)
+		runs := Without(r.runsUpTo(check, now), results.Union(explained))
+		byCheck[check] = r.downIncidentsOf(check, runs, now)
 	}
 	var all []Incident
 	for _, check := range checks {
@@ -45,58 +44,81 @@ func (r Record) downIncidents(now time.Time) []Incident {
 	return all
 }
 
-func suffers(runs []Run, shadow results.Period) bool {
-	return slices.ContainsFunc(During(runs, shadow), func(run Run) bool { return Blocks(run.Finding) })
+func failsOrIsBlockedIn(runs []Run, periods []results.Period) bool {
+	for _, period := range periods {
+		if slices.ContainsFunc(During(runs, period), func(run Run) bool { return Blocks(run.Finding) }) {
+			return true
+		}
+	}
+	return false
 }
 
+// downIncidentsOf derives one check's incidents, for each cause apart.
 func (r Record) downIncidentsOf(check string, runs []Run, now time.Time) (incidents []Incident) {
-	rule := r.Rules.Of(check)
-	interval := rule.Interval.Duration()
 	causes := causesOf(runs)
 	for _, cause := range distinctCauses(runs, causes) {
-		found := series{check: check, severity: Down, cause: cause, areAlike: areAlike}
-		if r.Rules.AreFirstEdition() {
-			found.areAlike = func(Outage, Outage) bool { return true }
-		}
-		needed := r.failuresNeeded(rule, cause)
-		found.opens = func(outage Outage) bool {
-			return outage.Failures >= needed || outage.seenFor(now) > time.Duration(rule.After+1)*interval
-		}
-		for _, outage := range Outages(asSeenFrom(cause, runs, causes)) {
-			found.lastRecovery = results.Later(found.lastRecovery, outage.FirstGood)
-			// An outage without a verdict of its own is only the last of a window's, or a cause's, still holding.
-			if outage.Failures > 0 || outage.Held > 3*interval {
-				found.outages = append(found.outages, outage)
-			}
-		}
-		incidents = append(incidents, found.incidents(rule, now)...)
+		outages := Outages(withOnlyCause(cause, runs, causes))
+		found := r.downSeries(check, cause, outages, now)
+		incidents = append(incidents, found.incidents(now)...)
 	}
 	return incidents
 }
 
-// failuresNeeded holds a check that stumbles on its way in to the rule of the check which tests that way.
+// downSeries sets up the rules by which a check's outages of one cause become incidents.
+func (r Record) downSeries(check string, cause results.Cause, outages []Outage, now time.Time) series {
+	rule := r.Rules.Of(check)
+	interval := rule.Interval.Duration()
+	found := series{check: check, rule: rule, severity: Down, cause: cause, areAlike: haveSameReasonAndTargets}
+	if r.Rules.AreFirstEdition() {
+		found.areAlike = alwaysAlike
+	}
+	enoughFailures := r.failuresNeeded(rule, cause)
+	longEnough := time.Duration(rule.After+1) * interval
+	found.opensIncident = func(outage Outage) bool {
+		return outage.Failures >= enoughFailures || outage.heldSoFar(now) > longEnough
+	}
+	for _, outage := range outages {
+		found.lastRecovery = results.Later(found.lastRecovery, outage.FirstGood)
+		// An outage may have no verdict of its own: the last failure in a window, or in a needed check's incident, holds on past it.
+		// That counts only if it lasts.
+		if outage.Failures > 0 || outage.Held > 3*interval {
+			found.outages = append(found.outages, outage)
+		}
+	}
+	return found
+}
+
+// failuresNeeded is how many failures in a row open an incident. Where a check fails to log in,
+// it takes at least as many as for the login check that it needs: one lost login must not page through a job.
 func (r Record) failuresNeeded(rule config.CheckRule, cause results.Cause) int {
 	needed := rule.After
+	if cause.Part != results.PartName && cause.Part != results.PartLogin {
+		return needed
+	}
 	for _, other := range r.Rules.Checks {
-		isOnTheWayIn := cause.Part == results.PartName || cause.Part == results.PartLogin
-		if isOnTheWayIn && other.Tests.Part == results.PartLogin && slices.Contains(rule.Needs, other.Name) {
+		if other.Tests.Part == results.PartLogin && slices.Contains(rule.Needs, other.Name) {
 			needed = max(needed, other.After)
 		}
 	}
 	return needed
 }
 
-// areAlike needs one reason, and a target in common if both name any.
-func areAlike(earlier, later Outage) bool {
-	isShared := slices.ContainsFunc(later.targets, func(target string) bool {
-		_, found := slices.BinarySearch(earlier.targets, target)
-		return found
+// haveSameReasonAndTargets needs only one target in common, and none if either outage names no targets.
+func haveSameReasonAndTargets(earlier, later Outage) bool {
+	if earlier.Reason != later.Reason {
+		return false
+	}
+	if len(earlier.targets) == 0 || len(later.targets) == 0 {
+		return true
+	}
+	return slices.ContainsFunc(later.targets, func(target string) bool {
+		_, isFound := slices.BinarySearch(earlier.targets, target)
+		return isFound
 	})
-	return earlier.Reason == later.Reason && (isShared || len(earlier.targets) == 0 || len(later.targets) == 0)
 }
 
-// causesOf gives the cause of each run that failed.
-// One that names none, as the first release's do, has that of the next failure in its outage.
+// causesOf returns the cause of each run that failed, at the run's own index.
+// A failure that names no cause, as in the first release, takes that of the next failure in its outage.
 func causesOf(runs []Run) []results.Cause {
 	causes := make([]results.Cause, len(runs))
 	var next results.Cause
@@ -120,157 +142,22 @@ func distinctCauses(runs []Run, causes []results.Cause) (distinct []results.Caus
 	return distinct
 }
 
-// asSeenFrom keeps the failures of one cause. Another failure ends them if it got further, and otherwise says nothing of them.
-func asSeenFrom(cause results.Cause, runs []Run, causes []results.Cause) []Run {
-	var changed []Run
-	for i, run := range runs {
-		if run.Status != results.Fail || causes[i] == cause {
+// withOnlyCause returns the runs as they bear on one cause. A failure of another cause becomes a pass if it
+// got past this one's part, as a controller's refusal shows that the login works. Otherwise it becomes unknown.
+func withOnlyCause(cause results.Cause, runs []Run, causes []results.Cause) []Run {
+	isCopy := false
+	for i := range runs {
+		if runs[i].Status != results.Fail || causes[i] == cause {
 			continue
 		}
-		if changed == nil {
-			changed = slices.Clone(runs)
+		if !isCopy {
+			runs = slices.Clone(runs)
+			isCopy = true
 		}
-		changed[i].Status = results.Unknown
+		runs[i].Status = results.Unknown
 		if comesBefore(cause.Part, causes[i].Part) {
-			changed[i].Status = results.Pass
+			runs[i].Status = results.Pass
 		}
 	}
-	if changed == nil {
-		return runs
-	}
-	return changed
-}
-
-// shareCauses makes one incident of those that several checks have of one fault. It is that of the check
-// which is there to test the part, or else of the first to fail. What outlasts it waits for its own turn.
-func (r Record) shareCauses(incidents []Incident) []Incident {
-	slices.SortStableFunc(incidents, func(a, b Incident) int { return r.leadsFrom(a).Compare(r.leadsFrom(b)) })
-	kept := make([]Incident, 0, len(incidents))
-	leaders := map[results.Cause][]int{}
-	for i := 0; i < len(incidents); i++ {
-		incident := incidents[i]
-		if incident.Cause == (results.Cause{}) {
-			kept = append(kept, incident)
-			continue
-		}
-		leading := slices.DeleteFunc(leaders[incident.Cause], func(at int) bool {
-			return !r.coverEnd(kept[at]).After(r.leadsFrom(incident))
-		})
-		leaders[incident.Cause] = leading
-		met := slices.IndexFunc(leading, func(at int) bool { return r.hasMet(kept[at], incident) })
-		if met < 0 {
-			leaders[incident.Cause] = append(leading, len(kept))
-			kept = append(kept, incident)
-			continue
-		}
-		outlasts := r.takeIn(&kept[leading[met]], &incident)
-		if outlasts {
-			later := incidents[i+1:]
-			turn := sort.Search(len(later), func(at int) bool { return r.leadsFrom(later[at]).After(r.leadsFrom(incident)) })
-			copy(incidents[i:], later[:turn])
-			incidents[i+turn] = incident
-			i--
-		}
-	}
-	return kept
-}
-
-// leadsFrom orders the incidents of one cause. The check that tests a single part goes before those that met its fault a little sooner.
-func (r Record) leadsFrom(incident Incident) time.Time {
-	if IsSingle(incident.Cause.Part) && r.Rules.Of(incident.Check).Tests == incident.Cause {
-		return incident.FirstBad.Add(-gathering)
-	}
-	return incident.FirstBad
-}
-
-// coverEnd leaves time for the failures that were under way when an incident ended. One that has not been seen to end covers on.
-func (r Record) coverEnd(incident Incident) time.Time {
-	const leastGrace = 30 * time.Second
-	if incident.FirstGood.IsZero() && incident.Standing != Closed {
-		return incident.Until.Add(longestBlindness)
-	}
-	return cmp.Or(incident.FirstGood, incident.Until).Add(max(r.Rules.Of(incident.Check).Settle.Duration(), leastGrace))
-}
-
-// hasMet reports whether another check's incident of the same cause is the leader's fault.
-// Of a mount or the queues, it is not if that check has been seen up since the leader's began.
-func (r Record) hasMet(leader, other Incident) bool {
-	if other.Check == leader.Check || !other.FirstBad.Before(r.coverEnd(leader)) {
-		return false
-	}
-	return IsSingle(leader.Cause.Part) || mayShareOnset(r.lastClear(other), leader.FirstBad)
-}
-
-// lastClear is when the incident's check was last up without meeting its cause. The first nodes to fail leave it up.
-func (r Record) lastClear(incident Incident) time.Time {
-	for _, run := range slices.Backward(During(r.Runs[incident.Check], results.Period{From: results.AllTime().From, To: incident.FirstBad})) {
-		hasMet := slices.ContainsFunc(
-			run.Troubles,
-			func(trouble results.Trouble) bool { return trouble.Cause == incident.Cause && isSighted(trouble) },
-		)
-		if run.Status.Up() && !hasMet && !onlyWaits(run.Finding) {
-			return run.Last
-		}
-	}
-	return time.Time{}
-}
-
-// mayShareOnset allows for the targets of one round, which do not all start at once.
-func mayShareOnset(lastGood, onset time.Time) bool {
-	return lastGood.Before(onset.Add(time.Second / 2))
-}
-
-// takeIn lists the other's checks in the leader, and cuts the other down to what follows it. It is false if nothing does.
-func (r Record) takeIn(leader, other *Incident) (outlasts bool) {
-	for _, check := range append([]string{other.Check}, other.Blocked...) {
-		if !leader.Touches(check) {
-			leader.Blocked = append(leader.Blocked, check)
-		}
-	}
-	end := r.coverEnd(*leader)
-	if !other.LastBad.After(end) || r.hasOneNodeFailedSince(*other, end) {
-		return false
-	}
-	var rest []Outage
-	for _, outage := range other.outages {
-		if outage.Until.After(end) {
-			rest = append(rest, outage.from(end))
-		}
-	}
-	other.outages = rest
-	other.FirstBad = end
-	if len(rest) > 0 {
-		other.FirstBad = rest[0].FirstBad
-	}
-	return true
-}
-
-// hasOneNodeFailedSince is true while a single job is all that says that an outage goes on. That job may have met a node's own fault.
-func (r Record) hasOneNodeFailedSince(incident Incident, moment time.Time) bool {
-	if !r.Rules.Of(incident.Check).Samples || len(incident.Targets) == 0 {
-		return false
-	}
-	failures := 0
-	for _, run := range Without(During(r.Runs[incident.Check], results.Period{From: moment, To: incident.Until}), []results.Period{{From: results.AllTime().From, To: moment}}) {
-		if run.Status == results.Fail {
-			failures += run.Count
-		}
-	}
-	return failures == 1
-}
-
-// from cuts off what came before the moment, and any time after it in which no failure held.
-func (o Outage) from(moment time.Time) Outage {
-	o.FirstBad = results.Later(o.FirstBad, moment)
-	spans := o.spans
-	o.spans = nil
-	for _, span := range spans {
-		if span.To.After(moment) {
-			o.spans = append(o.spans, results.Period{From: results.Later(span.From, moment), To: span.To})
-		}
-	}
-	if len(o.spans) > 0 {
-		o.FirstBad = o.spans[0].From
-	}
-	return o
+	return runs
 }

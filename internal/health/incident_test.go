@@ -7,10 +7,9 @@ import (
 	"time"
 
 	"hpcanary/config"
-	"hpcanary/results"
 )
 
-// incidentsIn takes a for the first check, and has each later one need the one before. M marks maintenance.
+// incidentsIn names the checks a, b and so on, and has each need the one before it.
 func incidentsIn(maintenance string, checks ...string) string {
 	record := Record{Runs: map[string][]Run{}}
 	for i, minutes := range checks {
@@ -21,11 +20,10 @@ func incidentsIn(maintenance string, checks ...string) string {
 		}
 		record.Rules.Checks = append(record.Rules.Checks, rule)
 	}
-	if first := strings.Index(maintenance, "M"); first >= 0 {
-		record.Windows = []Window{{Period: results.Period{From: midnight.Add(time.Duration(first) * time.Minute), To: midnight.Add(time.Duration(len(maintenance)) * time.Minute)}}}
-	}
+	record.Windows = windowsOf(maintenance)
+	now := minute(len(checks[0]) - 1).Add(time.Second)
 	var found []string
-	for _, incident := range record.Incidents(midnight.Add(time.Duration(len(checks[0])-1)*time.Minute + time.Second)) {
+	for _, incident := range record.Incidents(now) {
 		text := fmt.Sprint(incident.Check, incident.FirstBad.Minute(), "-", incident.LastBad.Minute(), " ", incident.Standing)
 		if incident.Flapping {
 			text += " flapping"
@@ -83,7 +81,9 @@ func TestAnIncidentWhoseEndWasNotSeenClosesOnceMoreIsKnown(t *testing.T) {
 
 func TestAnOutageIsBracketedByItsVerdicts(t *testing.T) {
 	outages := Outages(runsOf("...?xx  x??.."))
-	if got := outages[0]; len(outages) != 1 || [...]int{got.LastGood.Minute(), got.FirstBad.Minute(), got.LastBad.Minute(), got.FirstGood.Minute()} != [...]int{2, 4, 8, 11} {
+	got := outages[0]
+	edges := [...]int{got.LastGood.Minute(), got.FirstBad.Minute(), got.LastBad.Minute(), got.FirstGood.Minute()}
+	if len(outages) != 1 || edges != [...]int{2, 4, 8, 11} {
 		t.Errorf("got %+v", outages)
 	}
 }
@@ -92,8 +92,11 @@ func TestAnIdLeadsToTheIncidentThatTookItOver(t *testing.T) {
 	outage := Outage{FirstBad: midnight, Until: midnight.Add(time.Hour)}
 	incidents := []Incident{{ID: "login-20270309-000000", Check: "login", Blocked: []string{"scratch-job"}, Outage: outage}}
 	for id, want := range map[string]bool{
-		"login-20270309-000000": true, "scratch-job-20270309-000010": true,
-		"scratch-job-20270309-020000": false, "dns-20270309-000010": false, "login": false,
+		"login-20270309-000000":       true,
+		"scratch-job-20270309-000010": true,
+		"scratch-job-20270309-020000": false,
+		"dns-20270309-000010":         false,
+		"login":                       false,
 	} {
 		if _, isFound := Find(incidents, id); isFound != want {
 			t.Errorf("want %v for %s", want, id)

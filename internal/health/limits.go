@@ -16,34 +16,33 @@ type Limit struct {
 	Dimension units.Dimension
 	// Status is what a result that breaks the bound gets: warn or fail.
 	Status results.Status
-	// Ceiling means that the bound is broken from below.
+	// Ceiling means that a value above the bound breaks it. Otherwise a value below it does.
 	Ceiling bool
 	Bound   float64
-	// Target, if set, is the only one that it applies to.
+	// Target, if set, is the only one that the limit applies to.
 	Target string
 	// Required means that a result without this value cannot pass.
 	Required bool
 }
 
-// Apply lowers a result that is up to the worst limit that it breaks.
+// Apply lowers a result that is up to the status of the worst limit that it breaks. Its own message follows in brackets.
 func Apply(limits []Limit, result *results.Result) {
 	original := result.Finding
+	if !original.Status.Up() {
+		return
+	}
 	for _, limit := range limits {
-		if !original.Status.Up() || (limit.Target != "" && limit.Target != result.Target) {
+		if limit.Target != "" && limit.Target != result.Target {
 			continue
 		}
-		value, isPhase := result.Phases.Get(limit.Measure)
-		found := isPhase
-		if limit.Measure == WholeTime {
-			value, found = result.Seconds, true
-		} else if !isPhase {
-			value, found = result.Values.Get(limit.Measure)
-		}
+		value, isPhase, isMeasured := limit.valueIn(result)
+		isLacking := !isMeasured && limit.Required && original.Status == results.Pass
 		switch {
-		case found && limit.Breaks(value) && limit.Status.WorseThan(result.Status):
+		case isMeasured && limit.Breaks(value) && limit.Status.WorseThan(result.Status):
 			result.Finding = limit.finding(value, isPhase)
-		case !found && limit.Required && original.Status == results.Pass && result.Status.Up():
-			result.Finding = results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: limit.Measure + " has a limit and was not measured"}
+		case isLacking && result.Status.Up():
+			message := limit.Measure + " has a limit and was not measured"
+			result.Finding = results.Finding{Status: results.Unknown, Reason: results.ReasonUntested, Message: message}
 		default:
 			continue
 		}
@@ -53,26 +52,48 @@ func Apply(limits []Limit, result *results.Result) {
 	}
 }
 
-// Breaks reports whether value lies beyond the bound. One exactly on it does not.
-func (l Limit) Breaks(value float64) bool {
-	return (l.Ceiling && value > l.Bound) || (!l.Ceiling && value < l.Bound)
+// valueIn finds the limit's measure in a result. A phase comes before a value of the same name.
+func (l Limit) valueIn(result *results.Result) (value float64, isPhase, isMeasured bool) {
+	value, isPhase = result.Phases.Get(l.Measure)
+	switch {
+	case l.Measure == WholeTime:
+		return result.Seconds, isPhase, true
+	case isPhase:
+		return value, true, true
+	}
+	value, isMeasured = result.Values.Get(l.Measure)
+	return value, false, isMeasured
 }
 
+// Breaks reports whether value lies beyond the bound. One exactly on it does not.
+func (l Limit) Breaks(value float64) bool {
+	if l.Ceiling {
+		return value > l.Bound
+	}
+	return value < l.Bound
+}
+
+// finding is that of a result whose value breaks the limit.
 func (l Limit) finding(value float64, isPhase bool) results.Finding {
 	finding := results.Finding{Status: l.Status, Reason: results.ReasonLimit}
-	if (l.Ceiling && l.Dimension == units.Seconds) || (!l.Ceiling && l.Dimension == units.BytesPerSecond) {
+	isTooLong := l.Ceiling && l.Dimension == units.Seconds
+	isRateTooLow := !l.Ceiling && l.Dimension == units.BytesPerSecond
+	if isTooLong || isRateTooLow {
 		finding.Reason = results.ReasonSlow
 	}
-	subject, side := l.Measure+" is", "below"
+	subject := l.Measure + " is"
 	if isPhase {
 		finding.Phase = l.Measure
 		subject = l.Measure + " took"
 	} else if l.Measure == WholeTime {
 		subject = "it took"
 	}
+	side := "below"
 	if l.Ceiling {
 		side = "above"
 	}
-	finding.Message = fmt.Sprintf("%s %s, %s the limit of %s", subject, units.Format(value, l.Dimension), side, units.Format(l.Bound, l.Dimension))
+	measured := units.Format(value, l.Dimension)
+	bound := units.Format(l.Bound, l.Dimension)
+	finding.Message = fmt.Sprintf("%s %s, %s the limit of %s", subject, measured, side, bound)
 	return finding
 }

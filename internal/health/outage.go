@@ -1,112 +1,119 @@
 package health
 
 import (
-	"sort"
+	"cmp"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/results"
 )
 
-// longestBlindness is how long failures may go unseen and still be one outage.
+// longestBlindness is the longest gap between two failures that still leaves them in one outage.
 const longestBlindness = 24 * time.Hour
 
-// Outage is failures with no verdict between them that was up. It began between LastGood and
-// FirstBad, and ended between LastBad and FirstGood. A good one that was never seen is zero.
+// Outage is failures in a row, with no verdict between them that was up. It began between LastGood and
+// FirstBad, and ended between LastBad and FirstGood. LastGood and FirstGood are zero if they were not seen.
 type Outage struct {
 	LastGood  time.Time `json:"last_good,omitzero"`
 	FirstBad  time.Time `json:"first_bad"`
 	LastBad   time.Time `json:"last_bad,omitzero"`
 	FirstGood time.Time `json:"first_good,omitzero"`
-	// Finding is the first failure's.
+	// Finding is that of the first failure.
 	results.Finding `json:"-"`
-	// Failures counts its verdicts, and Held is how long they held. Until is when the last ceased to.
+	// Failures counts its verdicts, and Held is how long they held in all. Until is when the last one ceased to hold.
 	Failures int           `json:"-"`
 	Held     time.Duration `json:"-"`
 	Until    time.Time     `json:"-"`
 
-	// spans are the times in which its failures held, and targets those that they name.
-	spans   []results.Period
+	// spans are the times in which its failures held, which leaves out the unknown time between them.
+	spans []results.Period
+	// targets are those that its failures name, sorted.
 	targets []string
 }
 
-// Outages takes runs that are InOrder.
+// Outages finds the outages in runs, which must be InOrder.
 func Outages(runs []Run) (outages []Outage) {
 	var lastGood time.Time
-	ongoing := false
+	isOngoing := false
 	for _, run := range runs {
-		last := len(outages) - 1
-		switch {
-		case run.Status.Up():
-			if ongoing {
-				outages[last].FirstGood = run.From
+		if run.Status.Up() {
+			if isOngoing {
+				outages[len(outages)-1].FirstGood = run.From
 			}
-			lastGood, ongoing = run.Last, false
-		case run.Status != results.Fail:
-		case ongoing && run.From.Sub(outages[last].Until) <= longestBlindness:
-			outages[last].add(run)
-		default:
-			outages = append(outages, Outage{LastGood: lastGood, FirstBad: run.From, Finding: run.Finding})
-			ongoing = true
-			outages[last+1].add(run)
+			lastGood = run.Last
+			isOngoing = false
 		}
+		if run.Status != results.Fail {
+			continue
+		}
+		if !isOngoing || run.From.Sub(outages[len(outages)-1].Until) > longestBlindness {
+			outages = append(outages, Outage{LastGood: lastGood, FirstBad: run.From, Finding: run.Finding})
+			isOngoing = true
+		}
+		outages[len(outages)-1].add(run)
 	}
 	return outages
 }
 
+// add extends the outage by a run that failed.
 func (o *Outage) add(run Run) {
-	o.LastBad, o.Until, o.Failures, o.Held = results.Later(run.Last, run.From), run.Until, o.Failures+run.Count, o.Held+run.Until.Sub(run.From)
+	o.LastBad = results.Later(run.Last, run.From) // a run that Without has cut may begin after its last verdict
+	o.Until = run.Until
+	o.Failures += run.Count
+	o.Held += run.Until.Sub(run.From)
+
 	last := len(o.spans) - 1
 	if last >= 0 && !run.From.After(o.spans[last].To) {
 		o.spans[last].To = run.Until
 	} else {
-		o.spans = append(o.spans, results.Period{From: run.From, To: run.Until})
+		o.spans = append(o.spans, run.period())
 	}
+
+	// A target that failed in an earlier round belongs to the outage only if it has the same cause.
 	cause := wholeOf(run.Troubles).Cause
 	for _, trouble := range run.Troubles {
-		isPartOfIt := isSighted(trouble) || (trouble.Sighting == results.Held && trouble.Cause == cause)
-		if trouble.Status == results.Fail && isPartOfIt && len(trouble.Targets) > 0 {
+		belongs := isSighted(trouble) || (trouble.Sighting == results.Held && trouble.Cause == cause)
+		if belongs && trouble.Status == results.Fail && len(trouble.Targets) > 0 {
 			o.targets = sortedSet(append(o.targets, trouble.Targets...))
 		}
 	}
 }
 
-// Without drops the failures that were seen inside the periods, which must be a Union.
-// What remains of a run that goes on past one begins at its end, with its share of the verdicts.
-func Without(runs []Run, periods []results.Period) []Run {
-	if len(periods) == 0 {
-		return runs
+// end is when its last failure ceased to hold, and at least a millisecond after it began.
+func (o Outage) end() time.Time { return results.Later(o.Until, o.FirstBad.Add(time.Millisecond)) }
+
+// recoveredOrExpired is when it was first seen up again, or else when its last failure ceased to hold.
+func (o Outage) recoveredOrExpired() time.Time { return cmp.Or(o.FirstGood, o.Until) }
+
+// heldSoFar is Held, without the future time for which a failure of just now is still valid.
+func (o Outage) heldSoFar(now time.Time) time.Duration {
+	lastFailure := results.Period{From: o.LastBad, To: o.Until}
+	if o.FirstGood.IsZero() && lastFailure.Holds(now) {
+		return o.Held - o.Until.Sub(now)
 	}
-	kept := make([]Run, 0, len(runs))
-	for _, run := range runs {
-		if run.Status != results.Fail {
-			kept = append(kept, run)
-			continue
-		}
-		rest := results.Period{From: run.From, To: run.Until}
-		for _, period := range periods[sort.Search(len(periods), func(i int) bool { return periods[i].To.After(run.From) }):] {
-			if !period.From.Before(rest.To) {
-				break
-			}
-			kept = appendPart(kept, run, results.Period{From: rest.From, To: period.From})
-			rest.From = period.To
-		}
-		if rest.From.Equal(run.From) {
-			kept = append(kept, run)
-		} else {
-			kept = appendPart(kept, run, rest)
-		}
-	}
-	return kept
+	return o.Held
 }
 
-func appendPart(runs []Run, run Run, part results.Period) []Run {
-	if part.Length() == 0 {
-		return runs
+// since returns the outage without what came before the moment. It then begins where a failure next held.
+func (o Outage) since(moment time.Time) Outage {
+	var spans []results.Period
+	for _, span := range o.spans {
+		if span.To.After(moment) {
+			span.From = results.Later(span.From, moment)
+			spans = append(spans, span)
+		}
 	}
-	count := 0
-	if seen := part.Within(results.Period{From: run.From, To: run.Last}); run.Count > 0 && !part.From.After(run.Last) {
-		count = 1 + int(float64(run.Count-1)*float64(seen.Length())/float64(max(run.Last.Sub(run.From), 1)))
+	o.spans = spans
+	o.FirstBad = results.Later(o.FirstBad, moment)
+	if len(spans) > 0 {
+		o.FirstBad = spans[0].From
 	}
-	run.From, run.Last, run.Until, run.Count = part.From, results.Earlier(run.Last, part.To), part.To, count
-	return append(runs, run)
+	return o
+}
+
+// shadow is the time in which the failures of a check that needs this one are put down to the outage.
+// The fault began before it was first seen, so the shadow begins up to two intervals sooner, but not before LastGood.
+func (o Outage) shadow(rule config.CheckRule) results.Period {
+	earliest := o.FirstBad.Add(-2 * rule.Interval.Duration())
+	return results.Period{From: results.Later(o.LastGood, earliest), To: o.end()}
 }

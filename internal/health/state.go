@@ -21,30 +21,33 @@ type State struct {
 
 // StateOf splits a round, which is its targets' results and then its verdict.
 func StateOf(round []results.Result) State {
-	return State{Verdict: round[len(round)-1], Targets: round[:len(round)-1]}
+	last := len(round) - 1
+	return State{Verdict: round[last], Targets: round[:last]}
 }
 
-// Untested is the state of a check that has no result.
+// Untested returns the state of a check that has no result.
 func Untested(check, message string) State {
-	return State{Verdict: results.Result{Check: check, Finding: fault.Unknown(results.ReasonUntested, "", message).Finding}}
+	finding := fault.Unknown(results.ReasonUntested, "", message).Finding
+	return State{Verdict: results.Result{Check: check, Finding: finding}}
 }
 
 // Results lists the targets' results and then the verdict.
 func (s State) Results() []results.Result { return append(slices.Clone(s.Targets), s.Verdict) }
 
-// AllUp reports whether the verdict and every target are up, so that nothing is left to repeat.
+// AllUp reports whether the verdict and every target are up, so that there is no failure to test again.
 func (s State) AllUp() bool {
-	hasTargetDown := slices.ContainsFunc(s.Targets, func(target results.Result) bool { return !target.Status.Up() })
-	return s.Verdict.Status.Up() && !hasTargetDown && len(Listed(s.Verdict, results.NoteCannotSubmit)) == 0
+	hasTargetNotUp := slices.ContainsFunc(s.Targets, func(target results.Result) bool { return !target.Status.Up() })
+	return s.Verdict.Status.Up() && !hasTargetNotUp && len(Listed(s.Verdict, results.NoteCannotSubmit)) == 0
 }
 
-// Listed gives the login nodes in a NoteCanSubmit or NoteCannotSubmit.
+// Listed returns the login nodes in a verdict's NoteCanSubmit or NoteCannotSubmit.
 func Listed(verdict results.Result, note string) []string {
 	names, _ := verdict.Notes.Get(note)
 	return strings.Fields(names)
 }
 
-// holdsAt is false for what begins in the future too: the clock has been set back since.
+// holdsAt reports whether something that is valid from start to until holds now.
+// What starts over a minute from now does not hold, since the clock must have been set back.
 func holdsAt(now, start, until time.Time) bool {
 	return now.Before(until) && start.Before(now.Add(time.Minute))
 }
@@ -53,41 +56,58 @@ func holds(result results.Result, now time.Time) bool {
 	return holdsAt(now, result.Start, result.ValidUntil)
 }
 
-// At returns the state as of now. What is overdue turns unknown, so that silence is never green.
+// At returns the state as of now. A result that is overdue turns unknown, so that silence is never green.
 func (s State) At(now time.Time) State {
-	if s.Verdict.Start.IsZero() || (holds(s.Verdict, now) && !slices.ContainsFunc(s.Targets, func(target results.Result) bool { return !holds(target, now) })) {
+	if s.Verdict.Start.IsZero() {
+		return s
+	}
+	isOverdue := func(result results.Result) bool { return !holds(result, now) }
+	if !isOverdue(s.Verdict) && !slices.ContainsFunc(s.Targets, isOverdue) {
 		return s
 	}
 	round := s.Results()
 	for i, result := range round {
-		if !holds(result, now) {
-			round[i].Finding = fault.Unknown(results.ReasonStale, "", fmt.Sprintf("no result for %s; the last was %s",
-				units.FormatWholeSeconds(now.Sub(result.Start).Abs()), result.Status)).Finding
+		if isOverdue(result) {
+			age := units.FormatWholeSeconds(now.Sub(result.Start).Abs())
+			message := fmt.Sprintf("no result for %s; the last was %s", age, result.Status)
+			round[i].Finding = fault.Unknown(results.ReasonStale, "", message).Finding
 		}
 	}
 	return StateOf(round)
 }
 
-// Present chooses among the latest states of one check, one from each origin: the newest that holds and that saw anything.
+// Present chooses which of a check's latest states to show, given one from each origin.
+// It takes the newest of those that say the most about the present.
 func Present(now time.Time, states ...State) (present State) {
-	weight := func(state State) int {
-		_, isReserved := state.Verdict.Notes.Get(results.NoteReservation)
-		switch {
-		case state.Verdict.Start.IsZero():
-			return 0
-		case !holds(state.Verdict, now):
-			return 1
-		case state.Verdict.Origin != results.Scheduled && (isReserved || state.Verdict.Status == results.Unknown):
-			return 2 // it says nothing of what users meet
-		}
-		return 3
-	}
 	for _, state := range states {
-		if cmp.Or(weight(state)-weight(present), state.Verdict.Start.Compare(present.Verdict.Start)) > 0 {
+		byRelevance := cmp.Compare(state.relevance(now), present.relevance(now))
+		byStart := state.Verdict.Start.Compare(present.Verdict.Start)
+		if cmp.Or(byRelevance, byStart) > 0 {
 			present = state
 		}
 	}
 	return present
+}
+
+// relevance ranks how much a state says about what users meet now.
+func (s State) relevance(now time.Time) int {
+	const (
+		neverRan = iota
+		overdue
+		// inconclusive is a run by hand or in a trial that could not tell, or that used a reservation.
+		inconclusive
+		conclusive
+	)
+	_, isReserved := s.Verdict.Notes.Get(results.NoteReservation)
+	switch {
+	case s.Verdict.Start.IsZero():
+		return neverRan
+	case !holds(s.Verdict, now):
+		return overdue
+	case s.Verdict.Origin != results.Scheduled && (isReserved || s.Verdict.Status == results.Unknown):
+		return inconclusive
+	}
+	return conclusive
 }
 
 // Current returns the state of each named check as of now, from the latest round of each origin.
@@ -95,7 +115,8 @@ func Current(checks []string, rounds [][]results.Result, now time.Time) []State 
 	latest := map[string]State{}
 	for _, round := range rounds {
 		state := StateOf(round)
-		latest[state.Verdict.Check] = Present(now, latest[state.Verdict.Check], state)
+		check := state.Verdict.Check
+		latest[check] = Present(now, latest[check], state)
 	}
 	states := make([]State, len(checks))
 	for i, check := range checks {
@@ -108,7 +129,7 @@ func Current(checks []string, rounds [][]results.Result, now time.Time) []State 
 	return states
 }
 
-// Overall is the worst of the verdicts.
+// Overall returns the worst status among the verdicts.
 func Overall(states []State) results.Status {
 	worst := results.Pass
 	for _, state := range states {
@@ -119,7 +140,8 @@ func Overall(states []State) results.Status {
 	return worst
 }
 
-// Latest is the one whose faults the next round carries on. It may be overdue, since a fault stands until its target is seen.
+// Latest returns the newer of two states, which is the one whose faults the next round carries on.
+// Unlike Present, it may choose one that is overdue, since a fault stands until its target is seen again.
 func Latest(a, b State) State {
 	if b.Verdict.Start.After(a.Verdict.Start) {
 		return b

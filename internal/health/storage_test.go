@@ -9,30 +9,39 @@ import (
 	"hpcanary/results"
 )
 
-// Each letter is the file system that a node of the ring has mounted. Nobody can read what a w writes.
+// ringOfNodes gives the results of nodes that have each tried to read the files of the two before them.
+// Each letter is the file system that a node has mounted. A w has mounted a, but nobody can read what it writes.
+func ringOfNodes(ring, fstype string) (nodes []*results.Result) {
+	mounted := strings.ReplaceAll(ring, "w", "a")
+	for reader := range ring {
+		node := &results.Result{Target: fmt.Sprint("n", reader), Finding: fault.Pass("")}
+		node.Notes.Set(results.NoteFSType, fstype)
+		for distance := 1; distance <= min(2, len(ring)-1); distance++ {
+			writer := (reader - distance + len(ring)) % len(ring)
+			outcome := results.NoteUnread
+			if ring[writer] == mounted[reader] {
+				outcome = results.NoteRead
+			}
+			others, _ := node.Notes.Get(outcome)
+			node.Notes.Set(outcome, fmt.Sprint(others, " n", writer))
+		}
+		nodes = append(nodes, node)
+	}
+	return nodes
+}
+
 func TestJudgeSharing(t *testing.T) {
 	expect := func(ring, fstype, want string) {
 		t.Helper()
-		var nodes []*results.Result
-		for i := range ring {
-			notes := map[string]string{"fstype": fstype}
-			for distance := 1; distance <= min(2, len(ring)-1); distance++ {
-				writer := (i - distance + len(ring)) % len(ring)
-				outcome := results.NoteUnread
-				if ring[writer] == strings.ReplaceAll(ring, "w", "a")[i] {
-					outcome = results.NoteRead
-				}
-				notes[outcome] += fmt.Sprint(" n", writer)
-			}
-			nodes = append(nodes, &results.Result{Target: fmt.Sprint("n", i), Finding: fault.Pass("")})
-			for name, value := range notes {
-				nodes[i].Notes.Set(name, value)
-			}
-		}
+		nodes := ringOfNodes(ring, fstype)
 		judgeSharing(nodes)
 		got := ""
 		for _, node := range nodes {
-			got += map[bool]string{true: ".", false: "x"}[node.Status.Up()]
+			if node.Status.Up() {
+				got += "."
+			} else {
+				got += "x"
+			}
 		}
 		if got != want {
 			t.Errorf("want %s, got %s", want, got)

@@ -3,31 +3,20 @@ package health
 import (
 	"cmp"
 	"slices"
-	"sort"
-	"strings"
 	"time"
 
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
 
-// This file weighs verdicts by time. It is pure, and counts in whole milliseconds.
-
-// Summary is all that figures need of a check's results over a day or less. It outlives them.
+// Summary is all that the figures need of a check's results over a day or less. It is kept when those are pruned.
 type Summary struct {
-	// First and Last are the starts of those results.
+	// First and Last are the starts of the first and the last of those results.
 	First time.Time     `json:"first"`
 	Last  time.Time     `json:"last"`
 	Runs  []Run         `json:"runs"`
 	Jobs  []JobSummary  `json:"jobs,omitempty"`
 	Hours []HourSummary `json:"hours,omitempty"`
-}
-
-// JobSummary is the last that was seen of one. A submit that was turned down has no token.
-type JobSummary struct {
-	Token  string         `json:"token,omitempty"`
-	At     time.Time      `json:"at"`
-	Status results.Status `json:"status"`
 }
 
 // HourSummary is the timings of an hour of UTC.
@@ -36,28 +25,32 @@ type HourSummary struct {
 	Timings
 }
 
-// Covers reports whether a result of that start is taken to be in it. One in a gap between its runs
-// is not, unless it is so near the next that it may be a target of that round.
+// Covers reports whether a result that started at that moment is taken to be in the summary already.
+// One in a gap between two runs is not, unless it is so near the later run that it may be a target of its first round.
 func (s Summary) Covers(start time.Time) bool {
 	const longestRound = 5 * time.Minute
 	if start.Before(s.First) || start.After(s.Last) {
 		return false
 	}
-	next := sort.Search(len(s.Runs), func(i int) bool { return s.Runs[i].From.After(start) })
+	next := firstAfter(s.Runs, start)
 	if next == 0 || next == len(s.Runs) {
 		return true
 	}
 	before := s.Runs[next-1]
-	return start.Before(results.Later(before.Until, before.Last.Add(time.Millisecond))) || s.Runs[next].From.Sub(start) < longestRound
+	gapBegins := results.Later(before.Until, before.Last.Add(time.Millisecond))
+	return start.Before(gapBegins) || s.Runs[next].From.Sub(start) < longestRound
 }
 
-// Overlaps reports whether the other may hold any of the same results.
+// Overlaps reports whether the two summaries may hold any of the same results.
 func (s Summary) Overlaps(other Summary) bool {
-	return other.Covers(s.First) || slices.ContainsFunc(s.Runs, func(run Run) bool { return other.Covers(run.From) }) ||
-		slices.ContainsFunc(other.Runs, func(run Run) bool { return s.Covers(run.From) })
+	return other.Covers(s.First) || other.coversAny(s.Runs) || s.coversAny(other.Runs)
 }
 
-// Timings adds up its hours.
+func (s Summary) coversAny(runs []Run) bool {
+	return slices.ContainsFunc(runs, func(run Run) bool { return s.Covers(run.From) })
+}
+
+// Timings adds up the timings of its hours.
 func (s Summary) Timings() (all Timings) {
 	for _, hour := range s.Hours {
 		all.Merge(hour.Timings)
@@ -65,18 +58,38 @@ func (s Summary) Timings() (all Timings) {
 	return all
 }
 
-// Summariser makes a Summary. Give it results by their starts; the order of those that tie does not matter.
+// Summariser makes a Summary. The zero value is ready for use.
 type Summariser struct {
 	summary Summary
-	tied    []results.Result
-	// round holds the times of the targets since the last verdict.
-	round    []float64
-	targets  int
-	timeouts int64
-	nodes    NodeCount
+	// tied holds the results of the latest start, which wait to be put in order.
+	tied []results.Result
+	// round and nodes hold what has been seen since the last verdict.
+	round roundTimes
+	nodes NodeCount
 }
 
-// Add takes one result.
+// roundTimes is what one round adds to the timings of the whole.
+type roundTimes struct {
+	results  int
+	seconds  []float64
+	timeouts int64
+}
+
+func (r *roundTimes) add(result results.Result) {
+	r.results++
+	if isTimed(result) && result.Seconds > 0 {
+		r.seconds = append(r.seconds, result.Seconds)
+	} else if result.Reason == results.ReasonTimeout || result.Reason == results.ReasonHung {
+		r.timeouts++
+	}
+}
+
+func (r *roundTimes) reset() { *r = roundTimes{seconds: r.seconds[:0]} }
+
+// isTimed reports whether a result's times count as latency.
+func isTimed(result results.Result) bool { return result.Status.Up() && !IsOngoing(result) }
+
+// Add takes one result. Results must come oldest first, and those of one start may come in any order.
 func (s *Summariser) Add(result results.Result) {
 	if len(s.tied) > 0 && !result.Start.Equal(s.tied[0].Start) {
 		s.takeTied()
@@ -84,27 +97,18 @@ func (s *Summariser) Add(result results.Result) {
 	s.tied = append(s.tied, result)
 }
 
-// Summary ends the work.
+// Summary returns the summary. Call it once, after the last result.
 func (s *Summariser) Summary() Summary {
 	s.takeTied()
-	if s.targets > 0 {
-		s.countRound(s.hourOf(s.summary.Last))
+	if s.round.results > 0 { // their verdict falls on the next day
+		s.endRound(s.hourOf(s.summary.Last))
 	}
 	return s.summary
 }
 
-// takeTied puts targets before their verdict, and of two verdicts lets the worse hold.
 func (s *Summariser) takeTied() {
-	rank := func(result results.Result) int {
-		if !result.IsVerdict() {
-			return -1
-		}
-		return slices.Index(results.Statuses(), result.Status)
-	}
 	if len(s.tied) > 1 {
-		slices.SortStableFunc(s.tied, func(a, b results.Result) int {
-			return cmp.Or(rank(a)-rank(b), a.ValidUntil.Compare(b.ValidUntil), strings.Compare(string(a.Reason), string(b.Reason)))
-		})
+		slices.SortStableFunc(s.tied, compareTied)
 	}
 	for _, result := range s.tied {
 		s.take(result)
@@ -112,12 +116,26 @@ func (s *Summariser) takeTied() {
 	s.tied = s.tied[:0]
 }
 
-func (s *Summariser) hourOf(moment time.Time) *Timings {
-	hours := &s.summary.Hours
-	if start := moment.Truncate(time.Hour); len(*hours) == 0 || !(*hours)[len(*hours)-1].Start.Equal(start) {
-		*hours = append(*hours, HourSummary{Start: start.UTC()})
+// compareTied puts targets before their verdict. Of two verdicts it puts the worse last, so that it is the one to hold.
+func compareTied(a, b results.Result) int {
+	rank := func(result results.Result) int {
+		if !result.IsVerdict() {
+			return -1
+		}
+		return slices.Index(results.Statuses(), result.Status)
 	}
-	return &(*hours)[len(*hours)-1].Timings
+	return cmp.Or(rank(a)-rank(b), a.ValidUntil.Compare(b.ValidUntil), cmp.Compare(a.Reason, b.Reason))
+}
+
+// hourOf returns the timings of the moment's hour, which is the last so far or a new one.
+func (s *Summariser) hourOf(moment time.Time) *Timings {
+	start := moment.Truncate(time.Hour)
+	last := len(s.summary.Hours) - 1
+	if last < 0 || !s.summary.Hours[last].Start.Equal(start) {
+		s.summary.Hours = append(s.summary.Hours, HourSummary{Start: start.UTC()})
+		last++
+	}
+	return &s.summary.Hours[last].Timings
 }
 
 func (s *Summariser) take(result results.Result) {
@@ -126,108 +144,64 @@ func (s *Summariser) take(result results.Result) {
 		s.summary.First = result.Start
 	}
 	hour := s.hourOf(result.Start)
-	isTimed := result.Status.Up() && !IsOngoing(result)
-	for _, phase := range result.Phases {
-		if isTimed {
+	if isTimed(result) {
+		for _, phase := range result.Phases {
 			hour.Add(plaintext.Line(phase.Name, len(phase.Name)), phase.Value)
 		}
 	}
-	token, _ := result.Notes.Get(results.NoteToken)
-	if result.IsVerdict() && token != "" { // a job's time is its own, and not its nodes'
-		s.round = s.round[:0]
-		s.targets = 0
-		s.timeouts = 0
+	if result.IsVerdict() {
+		s.takeVerdict(result, hour)
+		return
 	}
-	if !result.IsVerdict() || s.targets == 0 {
-		s.targets++
-		if isTimed && result.Seconds > 0 {
-			s.round = append(s.round, result.Seconds)
-		} else if result.Reason == results.ReasonTimeout || result.Reason == results.ReasonHung {
-			s.timeouts++
-		}
-	}
-	if result.Target == Everything || (result.IsVerdict() && s.nodes.Total == 0) {
+	s.round.add(result)
+	if result.Target == Everything {
 		s.nodes = countNodes(result)
 	}
-	if result.IsVerdict() {
-		s.countRound(hour)
-		s.noteJob(token, result)
-		s.summary.Runs = Extend(s.summary.Runs, result, s.nodes)
-		s.nodes = NodeCount{}
-	}
 }
 
-func (s *Summariser) countRound(hour *Timings) {
-	for _, seconds := range s.round {
+func (s *Summariser) takeVerdict(verdict results.Result, hour *Timings) {
+	token, _ := verdict.Notes.Get(results.NoteToken)
+	if token != "" { // a job's time is its own, and not its nodes'
+		s.round.reset()
+	}
+	if s.round.results == 0 { // otherwise the round's times are its targets'
+		s.round.add(verdict)
+	}
+	s.endRound(hour)
+	s.summary.Jobs = addJob(s.summary.Jobs, token, verdict)
+
+	if s.nodes.Total == 0 {
+		s.nodes = countNodes(verdict)
+	}
+	s.summary.Runs = Extend(s.summary.Runs, verdict, s.nodes)
+	s.nodes = NodeCount{}
+}
+
+func (s *Summariser) endRound(hour *Timings) {
+	for _, seconds := range s.round.seconds {
 		hour.Add(WholeTime, seconds)
 	}
-	hour.Timeouts += s.timeouts
-	s.round = s.round[:0]
-	s.targets = 0
-	s.timeouts = 0
+	hour.Timeouts += s.round.timeouts
+	s.round.reset()
 }
 
-// MostNodes keeps node-milliseconds within 63 bits.
+// MostNodes is the largest count of nodes that is believed. It keeps node-milliseconds within 63 bits.
 const MostNodes = 1_000_000
 
-// countNodes goes by the values' unit. A result without any units, as the first release and other programs write it,
-// may hold a count: the report believes that only of a check that is not known to test something else.
+// countNodes reads a count of nodes from a result's values, and returns zero if they hold no sound one.
+//
+// The unit says whether the values are of nodes. The first release and other programs write no units, so their
+// values are read as a count too. The report then believes it only if the check is not known to test something else.
 func countNodes(result results.Result) NodeCount {
 	if len(result.Units) > 0 && result.UnitOf("total") != results.Nodes {
 		return NodeCount{}
 	}
 	total, _ := result.Values.Get("total")
-	available, counted := result.Values.Get("available")
+	available, isCounted := result.Values.Get("available")
 	unknown, _ := result.Values.Get("unknown")
-	if !counted || available < 0 || unknown < 0 || available+unknown > total || total > MostNodes {
+	isAbsurd := available < 0 || unknown < 0 || available+unknown > total || total > MostNodes
+	if !isCounted || isAbsurd {
 		return NodeCount{}
 	}
 	return NodeCount{Total: int(total), Available: int(available), Unknown: int(unknown)}
-}
-
-func (s *Summariser) noteJob(token string, verdict results.Result) {
-	if _, isExtra := verdict.Notes.Get(results.NoteExtra); isExtra {
-		return
-	}
-	job := JobSummary{token, verdict.Start, verdict.Status}
-	if IsOngoing(verdict) {
-		job.Status = results.Unknown
-	} else if HasFailed(verdict) {
-		job.Status = results.Fail
-	}
-	if last := len(s.summary.Jobs) - 1; last >= 0 && token != "" && s.summary.Jobs[last].Token == token {
-		s.summary.Jobs[last] = job
-	} else if token != "" || (verdict.Status == results.Fail && verdict.Phase == "submit") {
-		s.summary.Jobs = append(s.summary.Jobs, job)
-	}
-}
-
-// JobCount counts each job once, by the last that was seen of it.
-type JobCount struct {
-	Passed int `json:"passed"`
-	Failed int `json:"failed"`
-	// Undecided jobs were still waiting, or ended in a way that blames nobody.
-	Undecided int `json:"undecided"`
-}
-
-// CountJobs takes a check's jobs, of all time, and counts those that were seen in the period, by the last that was seen of them in it.
-func CountJobs(jobs []JobSummary, period results.Period) (count JobCount) {
-	slices.SortStableFunc(jobs, func(a, b JobSummary) int { return a.At.Compare(b.At) })
-	seen := map[string]bool{}
-	for _, job := range slices.Backward(jobs) {
-		if !job.At.Before(period.To) { // what came later must not change a period's figures
-			continue
-		}
-		switch counted := seen[job.Token] && job.Token != ""; {
-		case counted || !period.Holds(job.At):
-		case job.Status.Up():
-			count.Passed++
-		case job.Status == results.Fail:
-			count.Failed++
-		default:
-			count.Undecided++
-		}
-		seen[job.Token] = true
-	}
-	return count
 }

@@ -18,7 +18,8 @@ func summaryOf(all ...results.Result) Summary {
 }
 
 func TestOfTwoVerdictsOfOneMomentTheWorseHolds(t *testing.T) {
-	pass, fail := verdictAt(0, '.'), verdictAt(0, 'x')
+	pass := verdictAt(0, '.')
+	fail := verdictAt(0, 'x')
 	for _, tied := range [][]results.Result{{pass, fail}, {fail, pass}} {
 		runs := InOrder(summaryOf(tied...).Runs)
 		if got := draw(NewTimeline(runs, nil, between(0, 2))); got != "xx" {
@@ -136,7 +137,8 @@ func TestAJobCountsOnceByTheLastThatWasSeenOfItInThePeriod(t *testing.T) {
 		}
 	}
 	expect("it waited, stalled and ran", JobCount{Passed: 1}, job(1, "a", 'q'), job(2, "a", 'x'), job(3, "a", '.'))
-	expect("one of each", JobCount{Passed: 1, Failed: 1, Undecided: 2}, job(1, "a", '.'), job(2, "b", 'x'), job(3, "c", '?'), job(4, "d", 'q'))
+	expect("two jobs", JobCount{Passed: 1, Failed: 1}, job(1, "a", '.'), job(2, "b", 'x'))
+	expect("one was lost sight of, and one waits", JobCount{Undecided: 2}, job(1, "a", '?'), job(2, "b", 'q'))
 	expect("it ran after the period", JobCount{Undecided: 1}, job(9, "a", 'q'), job(10, "a", '.'))
 	expect("it ran before the period", JobCount{}, job(-1, "a", '.'))
 	expect("each failed submit is a job", JobCount{Failed: 2}, refused, refused)

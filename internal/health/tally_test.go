@@ -23,14 +23,16 @@ func TestTheRulesSayWhatScheduledAndUnknownTimeCountAs(t *testing.T) {
 		{scheduled: config.CountAsDown, unknown: config.CountAsUp, want: "70/100 70/80"},
 	} {
 		rules := config.Rules{Scheduled: test.scheduled, Unknown: test.unknown}
-		availability, reliability := tally.Availability(rules), tally.Reliability(rules)
+		availability := tally.Availability(rules)
+		reliability := tally.Reliability(rules)
 		got := fmt.Sprintf("%d/%d %d/%d", availability.Part, availability.Whole, reliability.Part, reliability.Whole)
 		if got != test.want {
 			t.Errorf("scheduled %s, unknown %s: want %s, got %s", test.scheduled, test.unknown, test.want, got)
 		}
 	}
 	argo := config.DefaultRules()
-	worst, best := tally.Supposing(TimeDown).Availability(argo), tally.Supposing(TimeUp).Availability(argo)
+	worst := tally.Supposing(TimeDown).Availability(argo)
+	best := tally.Supposing(TimeUp).Availability(argo)
 	if got := fmt.Sprint(worst, best, tally.Coverage()); got != "60% 70% 90%" {
 		t.Errorf("the worst case, the best case and the coverage are %s", got)
 	}

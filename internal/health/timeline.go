@@ -2,26 +2,30 @@ package health
 
 import (
 	"slices"
+	"sort"
 	"time"
 
 	"hpcanary/results"
 )
 
-// TimeState is what a stretch of time was.
+// TimeState is what a stretch of time counts as.
 type TimeState uint8
 
-// Busy and Degraded are up too. Unknown was seen and could not be told, and Missing was not seen; both are unknown time.
-// Excused is downtime that the adjusted figures leave out.
 const (
+	// TimeMissing has no verdict, and TimeUnknown has one that could not tell. Reports give both as unknown time.
 	TimeMissing TimeState = iota
 	TimeUnknown
+	// TimeUp, TimeBusy and TimeDegraded all count as up.
 	TimeUp
 	TimeBusy
 	TimeDegraded
 	TimeDown
+	// TimeExcused is downtime that the adjusted figures leave out.
 	TimeExcused
+	// TimeScheduled lies in a maintenance window.
 	TimeScheduled
-	timeStates
+
+	timeStateCount
 )
 
 // Span lasts from the end of the one before it until To, in Unix milliseconds.
@@ -30,30 +34,26 @@ type Span struct {
 	State TimeState
 }
 
-// Timeline covers its period without a gap.
+// Timeline gives each millisecond of a period exactly one state. It begins at From, in Unix milliseconds.
 type Timeline struct {
 	From  int64
 	Spans []Span
 }
 
-func (t *Timeline) end() int64 {
-	if len(t.Spans) == 0 {
-		return t.From
+// NewTimeline makes a check's timeline from its runs, which must be InOrder, and its scheduled time,
+// which must be a Union. Scheduled time takes the place of whatever was seen in it.
+func NewTimeline(runs []Run, scheduled []results.Period, period results.Period) Timeline {
+	timeline := Timeline{From: period.From.UnixMilli()}
+	end := period.To.UnixMilli()
+	for _, run := range During(runs, period) {
+		timeline.extend(run.From.UnixMilli(), TimeMissing)
+		timeline.extend(min(run.Until.UnixMilli(), end), timeStateOf(run))
 	}
-	return t.Spans[len(t.Spans)-1].To
+	timeline.extend(end, TimeMissing)
+	return timeline.changedIn(scheduled, func(TimeState) TimeState { return TimeScheduled })
 }
 
-func (t *Timeline) extend(to int64, state TimeState) {
-	switch last := len(t.Spans) - 1; {
-	case to <= t.end():
-	case last >= 0 && t.Spans[last].State == state:
-		t.Spans[last].To = to
-	default:
-		t.Spans = append(t.Spans, Span{to, state})
-	}
-}
-
-func stateOf(run Run) TimeState {
+func timeStateOf(run Run) TimeState {
 	switch {
 	case run.Status == results.Fail:
 		return TimeDown
@@ -67,21 +67,29 @@ func stateOf(run Run) TimeState {
 	return TimeUp
 }
 
-// NewTimeline takes runs that are InOrder, and the Union of the scheduled time, which lies over whatever was seen.
-func NewTimeline(runs []Run, scheduled []results.Period, period results.Period) Timeline {
-	timeline := Timeline{From: period.From.UnixMilli()}
-	end := period.To.UnixMilli()
-	for _, run := range During(runs, period) {
-		timeline.extend(run.From.UnixMilli(), TimeMissing)
-		timeline.extend(min(run.Until.UnixMilli(), end), stateOf(run))
+func (t *Timeline) end() int64 {
+	if len(t.Spans) == 0 {
+		return t.From
 	}
-	timeline.extend(end, TimeMissing)
-	return timeline.overlaid(scheduled, func(TimeState) TimeState { return TimeScheduled })
+	return t.Spans[len(t.Spans)-1].To
 }
 
-// Excusing sets apart the downtime in the periods, which must be a Union.
+// extend gives a state to the time from the timeline's end up to a moment. It does nothing if that moment is not later.
+func (t *Timeline) extend(to int64, state TimeState) {
+	if to <= t.end() {
+		return
+	}
+	last := len(t.Spans) - 1
+	if last >= 0 && t.Spans[last].State == state {
+		t.Spans[last].To = to
+	} else {
+		t.Spans = append(t.Spans, Span{To: to, State: state})
+	}
+}
+
+// Excusing returns the timeline with the downtime in the periods excused. They must be a Union.
 func (t Timeline) Excusing(periods []results.Period) Timeline {
-	return t.overlaid(periods, func(state TimeState) TimeState {
+	return t.changedIn(periods, func(state TimeState) TimeState {
 		if state == TimeDown {
 			return TimeExcused
 		}
@@ -89,40 +97,52 @@ func (t Timeline) Excusing(periods []results.Period) Timeline {
 	})
 }
 
-func (t Timeline) overlaid(periods []results.Period, change func(TimeState) TimeState) Timeline {
+// Supposing returns the timeline as it would be had all unknown time been in that state.
+func (t Timeline) Supposing(supposed TimeState) Timeline {
+	return t.replacing(supposed, TimeUnknown, TimeMissing)
+}
+
+// WithoutDegraded returns the timeline with its degraded time as plainly up.
+func (t Timeline) WithoutDegraded() Timeline { return t.replacing(TimeUp, TimeDegraded) }
+
+// replacing puts one state in the place of some others.
+func (t Timeline) replacing(replacement TimeState, replaced ...TimeState) Timeline {
+	changed := Timeline{From: t.From, Spans: make([]Span, 0, len(t.Spans))}
+	for _, span := range t.Spans {
+		if slices.Contains(replaced, span.State) {
+			span.State = replacement
+		}
+		changed.extend(span.To, span.State)
+	}
+	return changed
+}
+
+// changedIn applies a change to the states that lie in the periods, which must be a Union.
+func (t Timeline) changedIn(periods []results.Period, change func(TimeState) TimeState) Timeline {
 	if len(periods) == 0 {
 		return t
 	}
+	const outside, inside = TimeMissing, TimeUp // any two states would do
 	mask := Timeline{From: t.From}
 	for _, period := range periods {
-		mask.extend(min(period.From.UnixMilli(), t.end()), TimeMissing)
-		mask.extend(min(period.To.UnixMilli(), t.end()), TimeUp)
+		mask.extend(min(period.From.UnixMilli(), t.end()), outside)
+		mask.extend(min(period.To.UnixMilli(), t.end()), inside)
 	}
-	mask.extend(t.end(), TimeMissing)
-	return zip(t, mask, func(state, masked TimeState) TimeState {
-		if masked == TimeUp {
+	mask.extend(t.end(), outside)
+	return merge(t, mask, func(state, side TimeState) TimeState {
+		if side == inside {
 			return change(state)
 		}
 		return state
 	})
 }
 
-// Supposing takes all unknown time to have been that.
-func (t Timeline) Supposing(supposed TimeState) Timeline {
-	return zip(t, t, func(state, _ TimeState) TimeState {
-		if state == TimeUnknown || state == TimeMissing {
-			return supposed
-		}
-		return state
-	})
-}
-
-// zip takes two timelines of the same period.
-func zip(a, b Timeline, join func(a, b TimeState) TimeState) Timeline {
-	joined := Timeline{From: a.From, Spans: make([]Span, 0, max(len(a.Spans), len(b.Spans)))}
+// merge walks two timelines of the same period together, and gives each moment the state that choose makes of their two.
+func merge(a, b Timeline, choose func(a, b TimeState) TimeState) Timeline {
+	merged := Timeline{From: a.From, Spans: make([]Span, 0, max(len(a.Spans), len(b.Spans)))}
 	for i, j := 0, 0; i < len(a.Spans) && j < len(b.Spans); {
 		to := min(a.Spans[i].To, b.Spans[j].To)
-		joined.extend(to, join(a.Spans[i].State, b.Spans[j].State))
+		merged.extend(to, choose(a.Spans[i].State, b.Spans[j].State))
 		if a.Spans[i].To == to {
 			i++
 		}
@@ -130,38 +150,42 @@ func zip(a, b Timeline, join func(a, b TimeState) TimeState) Timeline {
 			j++
 		}
 	}
-	return joined
+	return merged
 }
 
-// These are ARGO's orders, in which the leftmost wins. Excused time lies where it is excused
-// only if no member is down without an excuse (all of), or if one that is excused might have been up (any of).
+// A service has the first state in its order that any member has. These are ARGO's orders, with excused time added.
+// A service that needs all members is excused only if none is down without an excuse.
+// One that needs any member is excused as soon as one is, since that member might otherwise have been up.
 var (
-	allOf = []TimeState{TimeDown, TimeExcused, TimeScheduled, TimeMissing, TimeUnknown, TimeDegraded, TimeBusy, TimeUp}
-	anyOf = []TimeState{TimeUp, TimeBusy, TimeDegraded, TimeExcused, TimeDown, TimeUnknown, TimeScheduled, TimeMissing}
+	allOfOrder = []TimeState{TimeDown, TimeExcused, TimeScheduled, TimeMissing, TimeUnknown, TimeDegraded, TimeBusy, TimeUp}
+	anyOfOrder = []TimeState{TimeUp, TimeBusy, TimeDegraded, TimeExcused, TimeDown, TimeUnknown, TimeScheduled, TimeMissing}
 )
 
-// CombineTimelines gives a service's timeline from its members'.
-func CombineTimelines(members []Timeline, anyOne bool) Timeline {
-	order, combined := allOf, members[0]
-	if anyOne {
-		order = anyOf
+// CombineTimelines makes a service's timeline from those of its members, of which there must be at least one.
+// The service needs all of them, unless needsAny is set.
+func CombineTimelines(members []Timeline, needsAny bool) Timeline {
+	order := allOfOrder
+	if needsAny {
+		order = anyOfOrder
 	}
+	firstInOrder := func(a, b TimeState) TimeState {
+		if slices.Index(order, a) < slices.Index(order, b) {
+			return a
+		}
+		return b
+	}
+	combined := members[0]
 	for _, member := range members[1:] {
-		combined = zip(combined, member, func(a, b TimeState) TimeState { return order[min(slices.Index(order, a), slices.Index(order, b))] })
+		combined = merge(combined, member, firstInOrder)
 	}
 	return combined
 }
 
-// Each visits the spans that lie in the period, cut to it.
+// Each visits the spans that lie in the period, cut to it. The times are in Unix milliseconds.
 func (t Timeline) Each(period results.Period, visit func(from, to int64, state TimeState)) {
 	from := max(period.From.UnixMilli(), t.From)
 	to := period.To.UnixMilli()
-	first, _ := slices.BinarySearchFunc(t.Spans, from, func(span Span, at int64) int {
-		if span.To > at {
-			return 1
-		}
-		return -1
-	})
+	first := sort.Search(len(t.Spans), func(i int) bool { return t.Spans[i].To > from })
 	for _, span := range t.Spans[first:] {
 		if from >= to {
 			return
@@ -171,21 +195,20 @@ func (t Timeline) Each(period results.Period, visit func(from, to int64, state T
 	}
 }
 
-// Tally adds up the part that lies in the period.
+// Tally adds up the part of the timeline that lies in the period.
 func (t Timeline) Tally(period results.Period) (tally Tally) {
 	t.Each(period, func(from, to int64, state TimeState) { tally[state] += to - from })
 	return tally
 }
 
-// Outages has only the edges of a timeline to go by, so it knows no last good or last bad verdict.
+// Outages finds the outages of a service. A timeline has no verdicts, so they have no LastGood or LastBad.
 func (t Timeline) Outages() []Outage {
 	var runs []Run
 	from := t.From
 	for _, span := range t.Spans {
-		status := [timeStates]results.Status{
-			TimeUp: results.Pass, TimeBusy: results.Pass, TimeDegraded: results.Pass, TimeDown: results.Fail, TimeExcused: results.Fail,
-		}[span.State]
-		runs = append(runs, Run{From: time.UnixMilli(from), Until: time.UnixMilli(span.To), Finding: results.Finding{Status: status}})
+		run := Run{From: time.UnixMilli(from), Until: time.UnixMilli(span.To)}
+		run.Status = span.State.status()
+		runs = append(runs, run)
 		from = span.To
 	}
 	outages := Outages(runs)
@@ -195,60 +218,14 @@ func (t Timeline) Outages() []Outage {
 	return outages
 }
 
-// NodeTally counts node-milliseconds, and is zero for a check that counts no nodes. Time without a count
-// is down or unknown, as the check was, for as many nodes as were last counted, or else are counted next.
-func (t Timeline) NodeTally(runs []Run, period results.Period) (tally Tally) {
-	first := slices.IndexFunc(runs, func(run Run) bool { return run.Nodes.Total > 0 })
-	if first < 0 {
-		return tally
+// status is unknown for scheduled time, which neither begins an outage nor ends one.
+func (s TimeState) status() results.Status {
+	switch s {
+	case TimeUp, TimeBusy, TimeDegraded:
+		return results.Pass
+	case TimeDown, TimeExcused:
+		return results.Fail
+	default:
+		return results.Unknown
 	}
-	// An excuse does not cover the nodes that were down before its incident.
-	total := runs[first].Nodes.Total
-	downBefore := 0
-	at := period.From
-	advance := func(to time.Time, count NodeCount) {
-		t.Each(results.Period{From: at, To: to}.Within(period), func(from, to int64, state TimeState) {
-			length := to - from
-			down := total - count.Available - count.Unknown
-			switch {
-			case state == TimeScheduled:
-				tally[TimeScheduled] += length * int64(total)
-				return
-			case state == TimeUnknown || (count.Total == 0 && state != TimeDown && state != TimeExcused):
-				tally[TimeUnknown] += length * int64(total)
-				return
-			case state == TimeExcused:
-				tally[TimeExcused] += length * int64(max(down-downBefore, 0))
-				down = min(down, downBefore)
-			}
-			tally[TimeUp] += length * int64(count.Available)
-			tally[TimeUnknown] += length * int64(count.Unknown)
-			tally[TimeDown] += length * int64(down)
-		})
-		at = results.Later(at, to)
-	}
-	for _, run := range runs[first:] {
-		if count := run.Nodes; count.Total > 0 && run.From.Before(period.To) {
-			advance(run.From, NodeCount{})
-			total = count.Total
-			if run.Status.Up() {
-				downBefore = total - count.Available - count.Unknown
-			}
-			advance(run.Until, count)
-		}
-	}
-	advance(period.To, NodeCount{})
-	return tally
-}
-
-// WithoutDegraded takes degraded time as plainly up.
-func (t Timeline) WithoutDegraded() Timeline {
-	plain := Timeline{From: t.From}
-	for _, span := range t.Spans {
-		if span.State == TimeDegraded {
-			span.State = TimeUp
-		}
-		plain.extend(span.To, span.State)
-	}
-	return plain
 }

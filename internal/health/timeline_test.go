@@ -139,7 +139,8 @@ func TestAServiceTakesTheFirstStateInItsOrderThatAnyMemberHas(t *testing.T) {
 			members = append(members, timelineOf(drawing))
 		}
 		for range 2 {
-			allOf, anyOf := draw(CombineTimelines(members, false)), draw(CombineTimelines(members, true))
+			allOf := draw(CombineTimelines(members, false))
+			anyOf := draw(CombineTimelines(members, true))
 			if allOf != test.allOf || anyOf != test.anyOf {
 				t.Errorf("%q: want %q and %q, got %q and %q", test.members, test.allOf, test.anyOf, allOf, anyOf)
 			}
@@ -281,7 +282,8 @@ func TestTheFourTimesAddUpToThePeriod(t *testing.T) {
 			expectSum("the worst case of "+check, timeline.Supposing(TimeDown).Tally(period), 1)
 			expectSum("the nodes of "+check, timeline.NodeTally(runs, period), nodes)
 		}
-		allOf, anyOf := CombineTimelines(members, false).Tally(period), CombineTimelines(members, true).Tally(period)
+		allOf := CombineTimelines(members, false).Tally(period)
+		anyOf := CombineTimelines(members, true).Tally(period)
 		expectSum("all of", allOf, 1)
 		expectSum("any of", anyOf, 1)
 		for _, member := range members {

@@ -5,13 +5,16 @@ import (
 	"slices"
 )
 
-// Times are kept in buckets, 16 to a doubling, from a microsecond to about a month.
+// Times are counted in buckets, from a microsecond to about a month. Each bucket's upper edge is 4.4% above the one before.
 const (
 	bucketsPerDoubling = 16
-	shortest           = 1e-6
+	shortestSeconds    = 1e-6
 	// Buckets is how many there can be.
 	Buckets = 41 * bucketsPerDoubling
 )
+
+// mostMeasures bounds the histograms of one Timings. No probe has that many phases.
+const mostMeasures = 32
 
 // Timings are the times of the observations that were up, and a count of those that timed out.
 type Timings struct {
@@ -27,36 +30,49 @@ type Histogram struct {
 	Max    float64 `json:"max"`
 }
 
-// of is nil once there are as many measures as any probe could have.
-func (t *Timings) of(name string) *Histogram {
-	const most = 32
-	if at := slices.IndexFunc(t.Measures, func(measure Histogram) bool { return measure.Name == name }); at >= 0 {
+// histogram finds or adds the histogram of that name. It returns nil if there is no room for another.
+func (t *Timings) histogram(name string) *Histogram {
+	at := slices.IndexFunc(t.Measures, func(measure Histogram) bool { return measure.Name == name })
+	if at >= 0 {
 		return &t.Measures[at]
-	} else if len(t.Measures) == most {
+	}
+	if len(t.Measures) == mostMeasures {
 		return nil
 	}
 	t.Measures = append(t.Measures, Histogram{Name: name})
 	return &t.Measures[len(t.Measures)-1]
 }
 
-// Add counts one time.
+// Add counts one time, unless it is negative or not a number.
 func (t *Timings) Add(name string, seconds float64) {
-	if histogram := t.of(name); histogram != nil && seconds >= 0 {
-		bucket := int(min(math.Ceil(math.Log2(max(seconds, shortest)/shortest)*bucketsPerDoubling), Buckets-1))
-		histogram.merge(Histogram{Lowest: bucket, Counts: []int64{1}, Max: seconds})
+	histogram := t.histogram(name)
+	if histogram != nil && seconds >= 0 {
+		histogram.merge(Histogram{Lowest: bucketOf(seconds), Counts: []int64{1}, Max: seconds})
 	}
 }
 
-// Merge adds the others.
+// bucketOf returns the first bucket whose upper edge is not below the time. The last bucket takes all that is longer.
+func bucketOf(seconds float64) int {
+	doublings := math.Log2(max(seconds, shortestSeconds) / shortestSeconds)
+	return int(min(math.Ceil(doublings*bucketsPerDoubling), Buckets-1))
+}
+
+func upperEdgeOf(bucket int) float64 {
+	return shortestSeconds * math.Exp2(float64(bucket)/bucketsPerDoubling)
+}
+
+// Merge adds other timings to these.
 func (t *Timings) Merge(others Timings) {
 	t.Timeouts += others.Timeouts
 	for _, other := range others.Measures {
-		if histogram := t.of(other.Name); histogram != nil && len(other.Counts) > 0 {
+		histogram := t.histogram(other.Name)
+		if histogram != nil && len(other.Counts) > 0 {
 			histogram.merge(other)
 		}
 	}
 }
 
+// merge adds the other's counts, and grows at either end to make room for them.
 func (h *Histogram) merge(other Histogram) {
 	if len(h.Counts) == 0 {
 		h.Lowest = other.Lowest
@@ -65,7 +81,9 @@ func (h *Histogram) merge(other Histogram) {
 		h.Lowest = other.Lowest
 	}
 	offset := other.Lowest - h.Lowest
-	h.Counts = append(h.Counts, make([]int64, max(offset+len(other.Counts)-len(h.Counts), 0))...)
+	if missing := offset + len(other.Counts) - len(h.Counts); missing > 0 {
+		h.Counts = append(h.Counts, make([]int64, missing)...)
+	}
 	for i, count := range other.Counts {
 		h.Counts[offset+i] += count
 	}
@@ -80,14 +98,15 @@ func (h Histogram) Count() (total int64) {
 	return total
 }
 
-// Percentile is never below the true one, and at most 4.5% above it.
+// Percentile takes a share from 0 to 1. It is never below the true percentile, and at most 4.5% above it.
 func (h Histogram) Percentile(share float64) float64 {
 	const slack = 1e-9 // 0.07 * 100 is a hair over 7
 	rank := int64(math.Ceil(share*float64(h.Count()) - slack))
 	for i, count := range h.Counts {
 		rank -= count
-		if rank <= 0 && h.Lowest+i < Buckets-1 {
-			return min(shortest*math.Exp2(float64(h.Lowest+i)/bucketsPerDoubling), h.Max)
+		bucket := h.Lowest + i
+		if rank <= 0 && bucket < Buckets-1 { // the last bucket has no upper edge
+			return min(upperEdgeOf(bucket), h.Max)
 		}
 	}
 	return h.Max

@@ -6,22 +6,16 @@ import (
 	"hpcanary/results"
 )
 
-// Severity is how much of a check is broken.
-type Severity string
-
-// Degraded is told, and is no downtime.
-const (
-	Down     Severity = "down"
-	Degraded Severity = "degraded"
-)
-
-// faultsOf lists the faults that stand in a verdict. One that was imported, or stored
+// faultsOf lists the faults that stand in a verdict. A verdict that was imported, or stored
 // by the first release, lists no troubles, and then its own finding is all that is known.
 func faultsOf(finding results.Finding, troubles []results.Trouble) []results.Trouble {
 	if len(troubles) == 0 && finding.IsFault() {
 		return []results.Trouble{{Finding: finding}}
 	}
-	var faults []results.Trouble
+	return faultsAmong(troubles)
+}
+
+func faultsAmong(troubles []results.Trouble) (faults []results.Trouble) {
 	for _, trouble := range troubles {
 		if trouble.IsFault() {
 			faults = append(faults, trouble)
@@ -30,16 +24,24 @@ func faultsOf(finding results.Finding, troubles []results.Trouble) []results.Tro
 	return faults
 }
 
-// Faults lists what stands against the check.
+// Faults lists the faults that stand against the check, whether or not its last round saw them.
 func (s State) Faults() []results.Trouble { return faultsOf(s.Verdict.Finding, s.Verdict.Troubles) }
 
-// departures are the faults that its round ended, because their targets had left service.
-func (s State) departures() []results.Trouble {
-	return slices.DeleteFunc(
-		slices.Clone(s.Verdict.Troubles),
-		func(trouble results.Trouble) bool { return trouble.Sighting != results.Left },
-	)
+// departures lists the faults that the last round ended because their targets had left service.
+func (s State) departures() (left []results.Trouble) {
+	for _, trouble := range s.Verdict.Troubles {
+		if trouble.Sighting == results.Left {
+			left = append(left, trouble)
+		}
+	}
+	return left
 }
+
+// Suspects lists the targets against which a fault stands, sorted.
+func (s State) Suspects() []string { return targetsOf(s.Faults()) }
+
+// Cause is where the fault lies that fails or blinds the check as a whole. It is zero if that is not known.
+func (s State) Cause() results.Cause { return wholeOf(s.Verdict.Troubles).Cause }
 
 // IsDegraded reports whether the check is up, with a fault.
 func (s State) IsDegraded() bool { return s.Verdict.Status.Up() && len(s.Faults()) > 0 }
@@ -52,20 +54,24 @@ func (r Run) HasFaultIn(cause results.Cause) bool {
 	return slices.ContainsFunc(r.Troubles, func(trouble results.Trouble) bool { return trouble.IsFault() && trouble.Cause == cause })
 }
 
-// isSighted is false for a trouble that the round only carried over.
+// isSighted reports whether a trouble comes from its round's own results, and was not carried over from an earlier round.
 func isSighted(trouble results.Trouble) bool {
 	return trouble.Sighting == results.Seen || trouble.Sighting == results.Repeated
 }
 
-// HasFailed reports whether a round met a failure, be it only on a node that leaves its check up.
-func HasFailed(verdict results.Result) bool {
-	return verdict.Status == results.Fail || slices.ContainsFunc(verdict.Troubles, func(trouble results.Trouble) bool {
-		return trouble.Status == results.Fail && isSighted(trouble)
-	})
+func isSightedFailure(trouble results.Trouble) bool {
+	return trouble.Status == results.Fail && isSighted(trouble)
 }
 
-// Suspects are the targets against which a fault stands.
-func (s State) Suspects() []string { return targetsOf(s.Faults()) }
+// HasFailed reports whether a round met a failure, even one on a single node that leaves the check up.
+func HasFailed(verdict results.Result) bool {
+	return verdict.Status == results.Fail || slices.ContainsFunc(verdict.Troubles, isSightedFailure)
+}
+
+// onlyWaits reports whether a finding says no more than that a job has yet to run or to end.
+func onlyWaits(finding results.Finding) bool {
+	return finding.Reason == results.ReasonBusy || finding.Reason == results.ReasonWaiting
+}
 
 func targetsOf(troubles []results.Trouble) (targets []string) {
 	for _, trouble := range troubles {
@@ -74,12 +80,13 @@ func targetsOf(troubles []results.Trouble) (targets []string) {
 	return sortedSet(targets)
 }
 
+// sortedSet sorts names in place, and keeps each once.
 func sortedSet(names []string) []string {
 	slices.Sort(names)
 	return slices.Compact(names)
 }
 
-// wholeOf gives the trouble of the check as a whole, which is zero if there is none.
+// wholeOf returns the trouble that the round found in the check as a whole. It is zero if there is none.
 func wholeOf(troubles []results.Trouble) results.Trouble {
 	for _, trouble := range troubles {
 		if len(trouble.Targets) == 0 && isSighted(trouble) {
@@ -89,10 +96,7 @@ func wholeOf(troubles []results.Trouble) results.Trouble {
 	return results.Trouble{}
 }
 
-// Cause is where the fault lies that fails or blinds the check as a whole. It is zero if that is not known.
-func (s State) Cause() results.Cause { return wholeOf(s.Verdict.Troubles).Cause }
-
-// sameTroubles leaves the messages aside, since they hold figures.
+// sameTroubles does not compare the messages, since the figures in them differ from round to round.
 func sameTroubles(a, b []results.Trouble) bool {
 	return slices.EqualFunc(a, b, func(a, b results.Trouble) bool {
 		isAlike := a.Status == b.Status && a.Reason == b.Reason && a.Cause == b.Cause && a.Sighting == b.Sighting
@@ -100,48 +104,54 @@ func sameTroubles(a, b []results.Trouble) bool {
 	})
 }
 
-// onTheWay are the parts that a user passes through, in order.
-var onTheWay = []results.Part{results.PartName, results.PartLogin, results.PartController, results.PartQueues}
+// wayIn lists the parts that a user passes through, in order. Any other part, such as a mount, comes after them all.
+var wayIn = []results.Part{results.PartName, results.PartLogin, results.PartController, results.PartQueues}
 
 // comesBefore reports whether a user must get past one part to meet the other.
 func comesBefore(part, other results.Part) bool {
-	at := slices.Index(onTheWay, part)
-	otherAt := slices.Index(onTheWay, other)
-	return at >= 0 && other != "" && other != results.PartProber && (otherAt < 0 || at < otherAt)
+	at := slices.Index(wayIn, part)
+	if at < 0 || other == "" || other == results.PartProber {
+		return false
+	}
+	otherAt := slices.Index(wayIn, other)
+	return otherAt < 0 || at < otherAt
 }
 
-// IsSingle reports whether a cluster has one of the part, so that two checks which fail in it at once have met one fault.
+// IsSingle reports whether a cluster has only one of the part: its name, its logins or its controller.
+// Two checks that fail in such a part at the same time have met the same fault.
 func IsSingle(part results.Part) bool { return comesBefore(part, results.PartQueues) }
 
-// Changes lists the faults that have begun from one state of a check to the next, and the causes of those that have ended.
-// The prober's own blindness counts as one.
+// Changes compares two states of a check. It lists the faults that have begun, and the causes of those that have ended.
+// Here, the prober's own blindness counts as a fault.
 func Changes(before, after State) (begun []results.Trouble, ended []results.Cause) {
-	if len(before.Verdict.Troubles)+len(after.Verdict.Troubles) == 0 {
+	if len(before.Verdict.Troubles) == 0 && len(after.Verdict.Troubles) == 0 {
 		return nil, nil
 	}
-	begun = newIn(after, before)
-	for _, trouble := range newIn(before, after) {
+	begun = troublesOnlyIn(after, before)
+	for _, trouble := range troublesOnlyIn(before, after) {
 		ended = append(ended, trouble.Cause)
 	}
 	return begun, ended
 }
 
-// newIn lists the troubles of one state that have a target which the other lacks.
-func newIn(state, other State) (found []results.Trouble) {
-	known := map[Member]bool{}
+// troublesOnlyIn lists the troubles of a state that have some subject which the other state's troubles lack.
+func troublesOnlyIn(state, other State) (found []results.Trouble) {
+	inOther := map[Member]bool{}
 	for _, trouble := range other.Verdict.Troubles {
 		for _, subject := range subjectsOf(trouble) {
-			known[subject] = true
+			inOther[subject] = true
 		}
 	}
+	isNew := func(subject Member) bool { return !inOther[subject] }
 	for _, trouble := range state.Verdict.Troubles {
-		if slices.ContainsFunc(subjectsOf(trouble), func(subject Member) bool { return !known[subject] }) {
+		if slices.ContainsFunc(subjectsOf(trouble), isNew) {
 			found = append(found, trouble)
 		}
 	}
 	return found
 }
 
+// subjectsOf says what a fault is about: each of its targets, or else the check as a whole, with the status and the cause.
 func subjectsOf(trouble results.Trouble) []Member {
 	isBlindness := trouble.Status == results.Unknown && trouble.Cause.Part == results.PartProber
 	switch {

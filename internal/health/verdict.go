@@ -1,5 +1,3 @@
-// Package health decides how a check is doing, for every consumer. It is pure:
-// the time is always passed in.
 package health
 
 import (

@@ -12,11 +12,15 @@ func TestBlameFallsOnTheCEOnlyWhereADirectPassRulesOutTheCluster(t *testing.T) {
 	expect := func(want string, failure results.Finding, direct results.Status, after time.Duration, sameQueue bool, node string) {
 		t.Helper()
 		failure.Status = results.Fail
-		states := []State{
-			{Verdict: results.Result{Check: "grid", Finding: failure, Notes: results.Notes{{Name: results.NoteFailingSince, Value: began.Format(time.RFC3339)}, {Name: "node", Value: "c1.site"}}}},
-			{Verdict: results.Result{Check: "batch", Finding: results.Finding{Status: direct}, Start: began.Add(after), Notes: results.Notes{{Name: "node", Value: node}}}},
-		}
-		if got, _ := (Twins{"grid": {{"batch", sameQueue}}}).Blame(states, states)[0].Verdict.Notes.Get("fault_in"); got != want {
+		grid := results.Result{Check: "grid", Finding: failure}
+		grid.Notes.Set(results.NoteFailingSince, began.Format(time.RFC3339))
+		grid.Notes.Set(results.NoteNode, "c1.site")
+		batch := results.Result{Check: "batch", Finding: results.Finding{Status: direct}, Start: began.Add(after)}
+		batch.Notes.Set(results.NoteNode, node)
+		states := []State{{Verdict: grid}, {Verdict: batch}}
+		twins := Twins{"grid": {{Check: "batch", SameQueue: sameQueue}}}
+		blamed := twins.Blame(states, states)[0]
+		if got, _ := blamed.Verdict.Notes.Get(results.NoteFaultIn); got != want {
 			t.Errorf("want %q, got %q", want, got)
 		}
 	}
