@@ -7,142 +7,184 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"hpcanary/results"
 )
 
-// commonValue is the one that two thirds of the event's nodes have, if any.
+// factNames are the notes that tell kinds of nodes apart. A fact is an index in it.
+var factNames = [...]string{results.NoteGroup, results.NoteKernel, results.NoteClientVersion, results.NoteOS}
+
+const groupFact = 0
+
+// facts holds a node's value of each fact. One that is not known is empty.
+type facts [len(factNames)]string
+
+// sharedFact looks for a value of one fact, such as a group or a version, that the failing nodes have and most others lack.
+// It first looks for that contrast within one round, and then over the whole history.
+func (h *failureHistory) sharedFact(focus *event, fact int) (Clue, bool) {
+	value := focus.commonValue(fact)
+	nodesByValue := map[string]int{} // of the nodes that were tested on that day
+	for _, tested := range h.days[dayOf(focus.onset)] {
+		if tested.facts[fact] != "" {
+			nodesByValue[tested.facts[fact]]++
+		}
+	}
+	if value == "" || len(nodesByValue) < 2 {
+		return Clue{}, false
+	}
+	tries := float64(2 * len(nodesByValue) * len(factNames)) // in two ways, for each value of each fact
+	trait := describeTrait(fact, value, nodesByValue)
+	clue := Clue{Kind: ClueKind(factNames[fact]), Subject: value}
+
+	var round draw
+	for _, one := range focus.contrast {
+		if one.facts[fact] != "" {
+			round.add(one.facts[fact] == value, one.hasFailed)
+		}
+	}
+	clue.Chance = round.chance() * tries * float64(len(h.events))
+	if round.hits >= 3 && 3*round.hits >= 2*round.failed && clue.Chance <= mostChance {
+		clue.Text = describeContrast(round, trait)
+		return clue, true
+	}
+
+	hits, shareOfTests, chanceByEvents := h.factByEvents(fact, value)
+	clue.Chance = max(chanceByEvents, h.factByNodes(fact, value)) * tries
+	if clue.Chance > mostChance {
+		return Clue{}, false
+	}
+	const overTime = "In %d of the %d times that this check failed so, the nodes %s; such nodes get %.0f%% of the tests."
+	clue.Text = fmt.Sprintf(overTime, hits, len(h.events), trait, 100*shareOfTests)
+	return clue, true
+}
+
+// commonValue returns the value of a fact that two thirds of the event's nodes have, or "".
 func (e *event) commonValue(fact int) string {
 	counts := map[string]int{}
-	for _, facts := range e.nodes {
-		counts[facts[fact]]++
-		if 3*counts[facts[fact]] >= 2*len(e.nodes) {
-			return facts[fact]
+	for _, node := range e.nodes {
+		value := node[fact]
+		counts[value]++
+		if 3*counts[value] >= 2*len(e.nodes) {
+			return value
 		}
 	}
 	return ""
 }
 
-// sharedFact looks for a group or a version that the failing nodes have, and most others lack.
-func (h *clueHistory) sharedFact(focus *event, fact int) (Clue, bool) {
-	value := focus.commonValue(fact)
-	counts := map[string]int{}
-	for _, seen := range h.days[dayOf(focus.onset)] {
-		if seen.facts[fact] != "" {
-			counts[seen.facts[fact]]++
+// knows reports whether the fact is known of any of the event's nodes.
+func (e *event) knows(fact int) bool {
+	for _, node := range e.nodes {
+		if node[fact] != "" {
+			return true
 		}
 	}
-	if value == "" || len(counts) < 2 {
-		return Clue{}, false
-	}
-	tries := float64(2 * len(counts) * len(factNames))
-	trait := describe(fact, value, counts)
-	var all, marked, drawn, hits int
-	for _, sample := range focus.witness {
-		if has := howMany(sample.facts[fact] == value); sample.facts[fact] != "" {
-			all = all + 1
-			marked = marked + has
-			drawn = drawn + howMany(sample.failed)
-			hits = hits + has*howMany(sample.failed)
-		}
-	}
-	if chance := drawsAtLeast(hits, drawn, marked, all) * tries * float64(len(h.events)); hits >= 3 && 3*hits >= 2*drawn && chance <= strong {
-		which := fmt.Sprintf("%d of the %d", hits, drawn)
-		if hits == drawn {
-			which = fmt.Sprint("All ", hits)
-		}
-		return Clue{ClueKind(factNames[fact]), value, fmt.Sprintf("%s nodes that failed %s, against %d of the %d that passed.", which, trait, marked-hits, all-drawn), chance}, true
-	}
-	times, share, chance := h.overTime(fact, value)
-	chance = max(chance, h.overNodes(fact, value)) * tries
-	if chance > strong {
-		return Clue{}, false
-	}
-	return Clue{ClueKind(factNames[fact]), value, fmt.Sprintf("In %d of the %d times that this check failed so, the nodes %s; such nodes get %.0f%% of the tests.",
-		times, len(h.events), trait, 100*share), chance}, true
+	return false
 }
 
-func howMany(holds bool) int {
-	if holds {
-		return 1
-	}
-	return 0
-}
-
-// overTime counts each event once, however many nodes it had: those of one job are seldom a fair draw.
-func (h *clueHistory) overTime(fact int, value string) (hits int, meanShare, chance float64) {
-	tries, expected := 0, 0.0
+// factByEvents counts the events whose nodes had the value, against the share of the tests that such nodes get.
+// Each event counts once, however many nodes it had, since those of one job are seldom a fair draw.
+func (h *failureHistory) factByEvents(fact int, value string) (hits int, meanShare, chance float64) {
+	hasValue := func(_ string, node facts) bool { return node[fact] == value }
+	isKnown := func(_ string, node facts) bool { return node[fact] != "" }
+	var tries int
+	var sumOfShares, expected float64
 	for _, one := range h.events {
-		if !slices.ContainsFunc(slices.Collect(maps.Values(one.nodes)), func(facts facts) bool { return facts[fact] != "" }) {
+		if !one.knows(fact) {
 			continue
 		}
-		share := h.share(one, func(_ string, facts facts) bool { return facts[fact] == value }) /
-			max(h.share(one, func(_ string, facts facts) bool { return facts[fact] != "" }), 1e-9)
-		tries = tries + 1
-		hits = hits + howMany(one.commonValue(fact) == value)
-		meanShare = meanShare + share
+		tries++
+		if one.commonValue(fact) == value {
+			hits++
+		}
+		share := h.shareOfTests(one, hasValue) / max(h.shareOfTests(one, isKnown), 1e-9)
+		sumOfShares += share
 		if len(one.nodes) > 1 {
-			share *= 1.5 // Markov's bound on two thirds of them
+			share *= 1.5 // by Markov's inequality, this bounds the chance that two thirds of them have the value
 		}
 		expected += min(share, 1)
 	}
 	if 2*hits < tries {
 		return hits, 0, 1
 	}
-	return hits, meanShare / float64(tries), atLeast(hits, tries, expected/float64(tries))
+	return hits, sumOfShares / float64(tries), chanceOfHits(hits, tries, expected/float64(tries))
 }
 
-// overNodes counts each node once, however often it failed: one bad node says nothing of its room.
-func (h *clueHistory) overNodes(fact int, value string) float64 {
+// factByNodes returns the chance that so many of the nodes that failed would have the value.
+// Each node counts once, however often it failed, since one bad node says nothing of its room.
+// It tries the nodes that failed at least once, twice, four times and so on.
+func (h *failureHistory) factByNodes(fact int, value string) float64 {
 	failures := map[string]int{}
-	has := map[string]bool{}
+	hasValue := map[string]bool{}
 	for node, state := range h.nodes {
 		if state.facts[fact] != "" {
-			has[node] = state.facts[fact] == value
+			hasValue[node] = state.facts[fact] == value
 		}
 	}
 	for _, one := range h.events {
-		for node, facts := range one.nodes {
-			if facts[fact] != "" { // it may have been given a new image since
-				failures[node] = failures[node] + 1
-				has[node] = facts[fact] == value
+		for node, then := range one.nodes {
+			if then[fact] != "" {
+				failures[node]++
+				hasValue[node] = then[fact] == value // it may have been given a new image since
 			}
 		}
 	}
-	best, tried := 1.0, 0
-	for least := 1; least <= len(h.events); least *= 2 {
-		var marked, drawn, hits int
-		for node, isMarked := range has {
-			marked = marked + howMany(isMarked)
-			drawn = drawn + howMany(failures[node] >= least)
-			hits = hits + howMany(isMarked && failures[node] >= least)
+	least := 1.0
+	tries := 0
+	for threshold := 1; threshold <= len(h.events); threshold *= 2 {
+		var nodes draw
+		for node, isMarked := range hasValue {
+			nodes.add(isMarked, failures[node] >= threshold)
 		}
-		best = min(best, drawsAtLeast(hits, drawn, marked, len(has)))
-		tried = tried + howMany(drawn > 0)
+		least = min(least, nodes.chance())
+		if nodes.failed > 0 {
+			tries++
+		}
 	}
-	return best * float64(max(tried, 1))
+	return least * float64(max(tries, 1))
 }
 
-// describe words the value, against the commonest other.
-func describe(fact int, value string, counts map[string]int) string {
-	if factNames[fact] == "group" {
+func describeContrast(round draw, trait string) string {
+	which := fmt.Sprintf("%d of the %d", round.hits, round.failed)
+	if round.hits == round.failed {
+		which = fmt.Sprint("All ", round.hits)
+	}
+	passed := round.all - round.failed
+	passedWithTrait := round.marked - round.hits
+	return fmt.Sprintf("%s nodes that failed %s, against %d of the %d that passed.", which, trait, passedWithTrait, passed)
+}
+
+// describeTrait completes the sentence "the nodes ...". It sets a version against the commonest other.
+func describeTrait(fact int, value string, nodesByValue map[string]int) string {
+	if fact == groupFact {
 		return "lie in " + value
 	}
-	others := slices.DeleteFunc(slices.Sorted(maps.Keys(counts)), func(other string) bool { return other == value })
-	usual := slices.MaxFunc(others, func(a, b string) int { return counts[a] - counts[b] })
-	age := map[int]string{-1: "older ", 1: "newer "}[compareVersions(value, usual)]
-	return fmt.Sprintf("have the %s%s %s (not %s)", age, strings.TrimSuffix(factNames[fact], "_version"), value, usual)
+	others := slices.Sorted(maps.Keys(nodesByValue))
+	others = slices.DeleteFunc(others, func(other string) bool { return other == value })
+	usual := slices.MaxFunc(others, func(a, b string) int { return nodesByValue[a] - nodesByValue[b] })
+	what := strings.TrimSuffix(factNames[fact], "_version")
+	switch compareVersions(value, usual) {
+	case -1:
+		what = "older " + what
+	case 1:
+		what = "newer " + what
+	}
+	return fmt.Sprintf("have the %s %s (not %s)", what, value, usual)
 }
 
-// compareVersions gives 0 unless the two differ first in a number.
+// compareVersions returns -1 if a is the older and 1 if it is the newer. It returns 0 unless the two differ first in a number.
 func compareVersions(a, b string) int {
-	parts := regexp.MustCompile(`\d+|\D+`)
-	others := parts.FindAllString(b, -1)
-	for i, part := range parts.FindAllString(a, len(others)) {
-		if other := others[i]; part != other {
-			if strings.Trim(part+other, "0123456789") != "" {
-				return 0
-			}
-			return cmp.Or(cmp.Compare(len(part), len(other)), strings.Compare(part, other))
+	numberOrText := regexp.MustCompile(`\d+|\D+`)
+	partsOfB := numberOrText.FindAllString(b, -1)
+	for i, ofA := range numberOrText.FindAllString(a, len(partsOfB)) {
+		ofB := partsOfB[i]
+		if ofA == ofB {
+			continue
 		}
+		areNumbers := strings.Trim(ofA+ofB, "0123456789") == ""
+		if !areNumbers {
+			return 0
+		}
+		return cmp.Or(cmp.Compare(len(ofA), len(ofB)), strings.Compare(ofA, ofB))
 	}
 	return 0
 }

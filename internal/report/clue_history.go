@@ -7,211 +7,249 @@ import (
 	"hpcanary/results"
 )
 
-// This file finds what a check's failures have in common. It speaks only where chance is a poor explanation.
+// independentAfter is the time without a failure that makes two failures independent. Those closer together are one piece of evidence.
+const independentAfter = time.Hour
 
-// apart is the calm that makes two failures independent. Those closer together are one piece of evidence.
-const apart = time.Hour
+// failureHistory condenses a check's scheduled results into events, in which clues are then looked for.
+type failureHistory struct {
+	// reason is that of the failures to weigh. Other failures are left out.
+	reason results.Reason
+	zone   *time.Location
+	// groupOf, if set, gives a node's group where its results do not.
+	groupOf func(node string) string
 
-// factNames are the notes that tell kinds of nodes apart.
-var factNames = [...]string{results.NoteGroup, results.NoteKernel, results.NoteClientVersion, results.NoteOS}
+	events []*event
+	// days holds each day's tests, by node, and roundsAt counts the rounds by their minute of the day.
+	days     map[int64]map[string]nodeTests
+	roundsAt [minutesInDay]int
 
-type facts [len(factNames)]string
-
-// sample is one target's part in a round. A check without targets has one, with no name.
-type sample struct {
-	node   string
-	failed bool
-	facts  facts
+	// targets holds the results of the round under way.
+	targets  []results.Result
+	nodes    map[string]*nodeState
+	lastPass time.Time
 }
 
-// event is the failures that began together.
+// event is failures that began together, and is one piece of evidence.
 type event struct {
-	// onset is the round in which most began, and end when they were last seen or, if soon after, first seen mended.
-	first, onset, lastOnset, lastBad, end time.Time
-	nodes                                 map[string]facts
-	most                                  int
-	// witness is the round in which most of them failed beside others that passed. Only such
+	// first and lastOnset are the first and the last round in which a node began to fail.
+	first, lastOnset time.Time
+	// onset is the round in which the most nodes began to fail, and mostBegun is how many did.
+	onset     time.Time
+	mostBegun int
+	// lastBad is the last failure. End is the same, or else the first pass if that came soon after.
+	lastBad, end time.Time
+	nodes        map[string]facts
+	// contrast is the round in which the most of its nodes failed while others passed. Only such
 	// a round tells bad nodes from those that happened to be tested during an outage of all.
-	witness []sample
+	contrast []sample
 }
 
-// exposure is how often a node was tested in a day.
-type exposure struct {
-	tests int
+// sample is one target's part in a round. A check without targets has one, whose node is "".
+type sample struct {
+	node      string
+	hasFailed bool
+	facts     facts
+}
+
+// nodeTests is how often a node was tested in a day.
+type nodeTests struct {
+	count int
 	facts facts
 }
 
+// nodeState is the last that is known of a node.
 type nodeState struct {
-	facts    facts
-	event    *event
-	lastBad  time.Time
-	isFailed bool
+	facts facts
+	// event is that of its last failure, which was at lastBad. It is still failing if it has not passed since.
+	event     *event
+	lastBad   time.Time
+	isFailing bool
 }
 
-// clueHistory gathers a check's scheduled results, oldest first.
-type clueHistory struct {
-	// Reason is that of the failures to weigh.
-	Reason results.Reason
-	Zone   *time.Location
-	// GroupOf may know what the results do not say.
-	GroupOf func(node string) string
-
-	round    []results.Result
-	nodes    map[string]*nodeState
-	days     map[int64]map[string]exposure
-	events   []*event
-	lastPass time.Time
-	// roundsAt counts rounds by their minute of the day.
-	roundsAt [24 * 60]int
-}
-
-// Add takes one result.
-func (h *clueHistory) Add(result results.Result) {
-	if !result.IsVerdict() {
-		if results.ScopeOf(result) != results.ScopeStorageTarget || result.Target != results.OtherStorageTargets {
-			h.round = append(h.round, result)
-		}
+// add takes one result. Results must come oldest first.
+func (h *failureHistory) add(result results.Result) {
+	if result.IsVerdict() {
+		h.endRound(result)
 		return
 	}
-	if h.nodes == nil {
-		h.nodes = map[string]*nodeState{}
-		h.days = map[int64]map[string]exposure{}
-	}
-	var samples []sample
-	explained := false
-	for _, target := range h.round {
-		samples = h.appendSample(samples, target.Target, target)
-		explained = explained || target.Status == results.Fail
-	}
-	_, isDerived := result.Notes.Get(results.NoteDerived) // it may only repeat an earlier target's failure
-	if node, _ := result.Notes.Get(results.NoteNode); !isDerived && (len(h.round) == 0 || (result.Status == results.Fail && !explained)) {
-		samples = h.appendSample(samples, node, result)
-	}
-	h.round = h.round[:0]
-	if len(samples) > 0 {
-		h.takeRound(result.Start, samples)
+	isPlaceholder := result.Target == results.OtherStorageTargets && results.ScopeOf(result) == results.ScopeStorageTarget
+	if !isPlaceholder {
+		h.targets = append(h.targets, result)
 	}
 }
 
-// appendSample gives a result the facts that were last known of its node, since a failure often has none.
-func (h *clueHistory) appendSample(samples []sample, node string, result results.Result) []sample {
+// endRound makes samples of the round's targets. The verdict is a sample too if there are none, or if none explains its failure.
+func (h *failureHistory) endRound(verdict results.Result) {
+	if h.nodes == nil {
+		h.nodes = map[string]*nodeState{}
+		h.days = map[int64]map[string]nodeTests{}
+	}
+	var samples []sample
+	hasFailedTarget := false
+	for _, target := range h.targets {
+		samples = h.appendSample(samples, target.Target, target)
+		hasFailedTarget = hasFailedTarget || target.Status == results.Fail
+	}
+	standsAlone := len(h.targets) == 0 || (verdict.Status == results.Fail && !hasFailedTarget)
+	_, isDerived := verdict.Notes.Get(results.NoteDerived) // it may only repeat an earlier target's failure
+	if standsAlone && !isDerived {
+		node, _ := verdict.Notes.Get(results.NoteNode)
+		samples = h.appendSample(samples, node, verdict)
+	}
+	h.targets = h.targets[:0]
+	if len(samples) > 0 {
+		h.countTests(verdict.Start, samples)
+		h.followFailures(verdict.Start, samples)
+	}
+}
+
+// appendSample appends a result that passed, or that failed for the history's reason.
+// It gives it the facts that were last known of its node, since a failure often has none.
+func (h *failureHistory) appendSample(samples []sample, node string, result results.Result) []sample {
 	state := h.nodes[node]
 	if state == nil {
 		state = &nodeState{}
 		h.nodes[node] = state
-		if h.GroupOf != nil {
-			state.facts[0] = h.GroupOf(node)
+		if h.groupOf != nil {
+			state.facts[groupFact] = h.groupOf(node)
 		}
 	}
-	for i, name := range factNames {
+	for fact, name := range factNames {
 		value, _ := result.Notes.Get(name)
-		state.facts[i] = cmp.Or(value, state.facts[i])
+		state.facts[fact] = cmp.Or(value, state.facts[fact])
 	}
-	failed := result.Status == results.Fail && result.Reason == h.Reason
-	if failed || (result.Status.Up() && result.Reason != results.ReasonBusy) {
-		samples = append(samples, sample{node, failed, state.facts})
+	hasFailed := result.Status == results.Fail && result.Reason == h.reason
+	hasPassed := result.Status.Up() && result.Reason != results.ReasonBusy
+	if hasFailed || hasPassed {
+		samples = append(samples, sample{node: node, hasFailed: hasFailed, facts: state.facts})
 	}
 	return samples
 }
 
+// dayOf counts days of UTC from 1970.
 func dayOf(moment time.Time) int64 { return moment.Unix() / 86400 }
 
-func (h *clueHistory) minuteOf(moment time.Time) int {
-	hour, minute, _ := moment.In(h.Zone).Clock()
+// minuteOf returns the minute of the day, by the clock of the history's zone.
+func (h *failureHistory) minuteOf(moment time.Time) int {
+	hour, minute, _ := moment.In(h.zone).Clock()
 	return hour*60 + minute
 }
 
-func (h *clueHistory) takeRound(at time.Time, samples []sample) {
-	if h.days[dayOf(at)] == nil {
-		h.days[dayOf(at)] = map[string]exposure{}
-	}
-	day := h.days[dayOf(at)]
+func (h *failureHistory) countTests(at time.Time, samples []sample) {
 	h.roundsAt[h.minuteOf(at)]++
-	var began []sample
+	day := h.days[dayOf(at)]
+	if day == nil {
+		day = map[string]nodeTests{}
+		h.days[dayOf(at)] = day
+	}
+	for _, one := range samples {
+		day[one.node] = nodeTests{count: day[one.node].count + 1, facts: one.facts}
+	}
+}
+
+// followFailures puts each failure of a round in an event. A node's failure belongs
+// to its last event if it has not passed since, or if it last failed within the hour.
+func (h *failureHistory) followFailures(at time.Time, samples []sample) {
+	var begun []sample
 	passes := 0
-	for _, sample := range samples {
-		day[sample.node] = exposure{day[sample.node].tests + 1, sample.facts}
-		switch state := h.nodes[sample.node]; {
-		case !sample.failed:
+	for _, one := range samples {
+		state := h.nodes[one.node]
+		switch {
+		case !one.hasFailed:
 			passes++
-			if state.isFailed && at.Sub(state.lastBad) < apart {
+			if state.isFailing && at.Sub(state.lastBad) < independentAfter {
 				state.event.end = results.Later(state.event.end, at)
 			}
-			state.isFailed = false
-		case state.event != nil && (state.isFailed || at.Sub(state.lastBad) < apart):
-			state.isFailed, state.lastBad, state.event.lastBad, state.event.end = true, at, at, at
+			state.isFailing = false
+		case state.event != nil && (state.isFailing || at.Sub(state.lastBad) < independentAfter):
+			state.isFailing = true
+			state.lastBad = at
+			state.event.lastBad = at
+			state.event.end = at
 		default:
-			began = append(began, sample)
+			begun = append(begun, one)
 		}
 	}
-	if len(began) > 0 {
-		h.begin(at, began).consider(samples, passes)
+	if len(begun) > 0 {
+		current := h.beginFailures(at, begun)
+		current.offerContrast(samples, passes)
 	}
 	if passes > 0 {
 		h.lastPass = at
-		if whole := h.nodes[""]; whole != nil && whole.lastBad.Before(at) {
-			whole.isFailed = false
+		if whole := h.nodes[""]; whole != nil && whole.lastBad.Before(at) { // any node's pass ends a failure of the whole check
+			whole.isFailing = false
 		}
 	}
 }
 
-// begin also joins the last event if nothing has passed since, as when one outage meets other nodes in each round.
-func (h *clueHistory) begin(at time.Time, began []sample) *event {
-	if last := len(h.events) - 1; last < 0 || (at.Sub(h.events[last].lastOnset) >= apart && !h.lastPass.Before(h.events[last].lastOnset)) {
+// beginFailures puts nodes that have just begun to fail in an event, and returns it. That is the last event if it is
+// recent, or if nothing has passed since, as when one outage meets other nodes in each round. Otherwise it is a new one.
+func (h *failureHistory) beginFailures(at time.Time, begun []sample) *event {
+	isNewEvent := true
+	if len(h.events) > 0 {
+		lastOnset := h.events[len(h.events)-1].lastOnset
+		isNewEvent = at.Sub(lastOnset) >= independentAfter && !h.lastPass.Before(lastOnset)
+	}
+	if isNewEvent {
 		h.events = append(h.events, &event{first: at, nodes: map[string]facts{}})
 	}
 	current := h.events[len(h.events)-1]
 	current.lastOnset = at
 	current.lastBad = at
 	current.end = at
-	if len(began) > current.most {
-		current.onset, current.most = at, len(began)
+	if len(begun) > current.mostBegun {
+		current.onset = at
+		current.mostBegun = len(begun)
 	}
-	for _, sample := range began {
-		current.nodes[sample.node] = sample.facts
-		*h.nodes[sample.node] = nodeState{sample.facts, current, at, true}
+	for _, one := range begun {
+		current.nodes[one.node] = one.facts
+		*h.nodes[one.node] = nodeState{facts: one.facts, event: current, lastBad: at, isFailing: true}
 	}
 	return current
 }
 
-// consider leaves out the nodes that are still failing from an earlier event.
-func (e *event) consider(round []sample, passes int) {
-	var own []sample
-	for _, sample := range round {
-		if _, isOwn := e.nodes[sample.node]; isOwn || !sample.failed {
-			own = append(own, sample)
+// offerContrast keeps a round as the event's contrast if it is the best so far.
+// It leaves out the nodes that are still failing from an earlier event.
+func (e *event) offerContrast(round []sample, passes int) {
+	var kept []sample
+	for _, one := range round {
+		_, isOwn := e.nodes[one.node]
+		if isOwn || !one.hasFailed {
+			kept = append(kept, one)
 		}
 	}
-	if passes > 0 && len(own)-passes > len(failedIn(e.witness)) {
-		e.witness = own
+	failures := len(kept) - passes
+	if passes > 0 && failures > len(failedIn(e.contrast)) {
+		e.contrast = kept
 	}
 }
 
 func failedIn(round []sample) (nodes []string) {
-	for _, sample := range round {
-		if sample.failed {
-			nodes = append(nodes, sample.node)
+	for _, one := range round {
+		if one.hasFailed {
+			nodes = append(nodes, one.node)
 		}
 	}
 	return nodes
 }
 
-// share is the part of the tests, on the event's day, that went to such nodes.
-func (h *clueHistory) share(of *event, isSuch func(node string, facts facts) bool) float64 {
-	such, all := 0, 0
-	for node, seen := range h.days[dayOf(of.onset)] {
-		all += seen.tests
-		if isSuch(node, seen.facts) {
-			such += seen.tests
+// shareOfTests is the share of the tests, on the event's day, that went to such nodes.
+func (h *failureHistory) shareOfTests(of *event, isSuch func(node string, facts facts) bool) float64 {
+	var such, all int
+	for node, tests := range h.days[dayOf(of.onset)] {
+		all += tests.count
+		if isSuch(node, tests.facts) {
+			such += tests.count
 		}
 	}
 	return float64(such) / float64(max(all, 1))
 }
 
-// focusOf is the widest event of the incident.
-func (h *clueHistory) focusOf(incident results.Period) (focus *event) {
+// focusOf returns the event to find clues for: of those that overlap the incident, the one with the most nodes. It may be nil.
+func (h *failureHistory) focusOf(incident results.Period) (focus *event) {
 	for _, candidate := range h.events {
-		if candidate.first.Before(incident.To) && !candidate.lastBad.Before(incident.From) && (focus == nil || len(candidate.nodes) > len(focus.nodes)) {
+		overlaps := candidate.first.Before(incident.To) && !candidate.lastBad.Before(incident.From)
+		if overlaps && (focus == nil || len(candidate.nodes) > len(focus.nodes)) {
 			focus = candidate
 		}
 	}

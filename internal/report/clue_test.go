@@ -26,41 +26,48 @@ type machine struct {
 	fails               func(node int, at time.Duration) bool
 }
 
-func (m machine) history() (*clueHistory, []health.Outage) {
-	history := &clueHistory{Reason: results.ReasonHung, Zone: time.UTC}
+func (m machine) history() (*failureHistory, []health.Outage) {
+	history := &failureHistory{reason: results.ReasonHung, zone: time.UTC}
 	targets := make([]results.Result, m.nodes)
 	for node := range targets {
-		version := map[bool]string{true: "2.9.4", false: "2.15.4"}[m.isOld(node)]
-		targets[node] = results.Result{Target: fmt.Sprint("n", node), Notes: results.Notes{
-			{Name: "group", Value: fmt.Sprint("room", node*m.rooms/m.nodes)}, {Name: "client_version", Value: version}, {Name: "kernel", Value: fmt.Sprint("5.", node%3)},
-		}}
+		version := "2.15.4"
+		if m.isOld(node) {
+			version = "2.9.4"
+		}
+		target := &targets[node]
+		target.Target = fmt.Sprint("n", node)
+		target.Notes.Set(results.NoteGroup, fmt.Sprint("room", node*m.rooms/m.nodes))
+		target.Notes.Set(results.NoteClientVersion, version)
+		target.Notes.Set(results.NoteKernel, fmt.Sprint("5.", node%3))
 	}
 	var runs []health.Run
 	pass := results.Finding{Status: results.Pass}
 	fail := results.Finding{Status: results.Fail, Reason: results.ReasonHung}
-	for at, next := time.Duration(0), 0; at < month; at += m.every {
+	next := 0
+	for at := time.Duration(0); at < month; at += m.every {
 		verdict := results.Result{Finding: pass, Start: clueEpoch.Add(at), ValidUntil: clueEpoch.Add(at + 2*m.every)}
 		for range m.width {
 			target := targets[next]
 			target.Finding = pass
 			if m.fails(next, at) {
-				target.Finding, verdict.Finding = fail, fail
+				target.Finding = fail
+				verdict.Finding = fail
 			}
-			history.Add(target)
+			history.add(target)
 			next = (next + 1) % m.nodes
 		}
-		history.Add(verdict)
+		history.add(verdict)
 		runs = health.Extend(runs, verdict, health.NodeCount{})
 	}
 	return history, health.Outages(health.InOrder(runs))
 }
 
-// claims are those of all its outages, by kind and subject.
+// claims returns the texts of the clues for all its outages, by kind and subject.
 func (m machine) claims() (claims map[string]string, outages []health.Outage) {
 	history, outages := m.history()
 	claims = map[string]string{}
 	for _, onset := range Onsets(outages) {
-		for _, clue := range history.Clues(results.Period{From: onset.At, To: onset.At.Add(apart)}) {
+		for _, clue := range history.clues(results.Period{From: onset.At, To: onset.At.Add(independentAfter)}) {
 			claims[string(clue.Kind)+" "+clue.Subject] = clue.Text
 		}
 	}
@@ -83,12 +90,16 @@ func expectClaims(t *testing.T, m machine, want map[string]string) {
 func TestANightlyFaultIsNamedAmongNoise(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	isOld := func(node int) bool { return node%11 == 3 }
-	expectClaims(t, machine{nodes: 64, width: 64, rooms: 4, every: 5 * time.Minute, isOld: isOld, fails: func(node int, at time.Duration) bool {
+	m := machine{nodes: 64, width: 64, rooms: 4, every: 5 * time.Minute, isOld: isOld}
+	m.fails = func(node int, at time.Duration) bool {
 		night := at.Hours() / 24
-		return (isOld(node) && night > 20 && night < 23 && at%(24*time.Hour) == 2*time.Hour) || random.IntN(20_000) == 0
-	}}, map[string]string{
-		"nodes n[3,14,25,36,47,58]": "The same 6 nodes", "time_of_day 02:00": "From 02:00 to 02:05 (UTC), 3 nights running",
-		"client_version 2.9.4": "All 6 nodes that failed have the older client 2.9.4",
+		isBadMoment := night > 20 && night < 23 && at%(24*time.Hour) == 2*time.Hour
+		return (isOld(node) && isBadMoment) || random.IntN(20_000) == 0
+	}
+	expectClaims(t, m, map[string]string{
+		"nodes n[3,14,25,36,47,58]": "The same 6 nodes",
+		"time_of_day 02:00":         "From 02:00 to 02:05 (UTC), 3 nights running",
+		"client_version 2.9.4":      "All 6 nodes that failed have the older client 2.9.4",
 	})
 }
 
@@ -107,17 +118,24 @@ func TestABadRoomAndABadImageAreNamedUnderRotation(t *testing.T) {
 
 func TestOneBadNodeSaysNothingOfItsRoom(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 3))
-	expectClaims(t, machine{nodes: 32, width: 4, rooms: 4, every: 15 * time.Minute, isOld: func(node int) bool { return node < 4 },
-		fails: func(node int, _ time.Duration) bool { return node == 2 && random.IntN(20) == 0 },
-	}, map[string]string{"nodes n2": "The same node"})
+	m := machine{nodes: 32, width: 4, rooms: 4, every: 15 * time.Minute, isOld: func(node int) bool { return node < 4 }}
+	m.fails = func(node int, _ time.Duration) bool { return node == 2 && random.IntN(20) == 0 }
+	expectClaims(t, m, map[string]string{"nodes n2": "The same node"})
 }
+
+func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 // noise has single failures, nodes that stay down or flicker for a while, and outages of all, some of them only partial.
 func noise(random *rand.Rand) machine {
-	m := machine{nodes: []int{1, 3, 16, 64, 200}[random.IntN(5)], rooms: 1 + random.IntN(8), every: []time.Duration{5, 15, 60}[random.IntN(3)] * time.Minute}
-	m.width = min(m.nodes, []int{1, 2, 8, 16}[random.IntN(4)])
+	m := machine{
+		nodes: oneOf(random, 1, 3, 16, 64, 200),
+		rooms: 1 + random.IntN(8),
+		every: oneOf(random, 5*time.Minute, 15*time.Minute, time.Hour),
+	}
+	m.width = min(m.nodes, oneOf(random, 1, 2, 8, 16))
 	old := random.IntN(m.nodes + 1)
 	m.isOld = func(node int) bool { return node < old }
+	// A spell whose node is negative is of all nodes.
 	type spell struct {
 		node     int
 		from, to time.Duration
@@ -126,7 +144,12 @@ func noise(random *rand.Rand) machine {
 	spells := make([]spell, random.IntN(20))
 	for i := range spells {
 		from := time.Duration(random.Int64N(int64(month)))
-		spells[i] = spell{random.IntN(2*m.nodes) - m.nodes, from, from + time.Duration(random.ExpFloat64()*float64(time.Hour)), []float64{1, 0.5}[random.IntN(2)]}
+		spells[i] = spell{
+			node:  random.IntN(2*m.nodes) - m.nodes,
+			from:  from,
+			to:    from + time.Duration(random.ExpFloat64()*float64(time.Hour)),
+			share: oneOf(random, 1, 0.5),
+		}
 	}
 	single := math.Pow(10, 2*random.Float64()) / (float64(month/m.every) * float64(m.width))
 	m.fails = func(node int, at time.Duration) bool {
@@ -150,7 +173,8 @@ func noisyNeighbours(random *rand.Rand, reach time.Duration) (neighbours []Neigh
 }
 
 func TestRandomFailuresSeldomYieldAnyClaim(t *testing.T) {
-	histories, spoken := uint64(150), uint64(0)
+	histories := uint64(150)
+	withClaims := uint64(0)
 	if os.Getenv("HPCANARY_SLOW") != "" {
 		histories = 1000
 	}
@@ -168,28 +192,30 @@ func TestRandomFailuresSeldomYieldAnyClaim(t *testing.T) {
 			}
 		}
 		if len(claims) > 0 {
-			spoken++
+			withClaims++
 			t.Logf("seed %d: %q", seed, claims)
 		}
 	}
-	t.Logf("%d of %d histories gave a claim", spoken, histories)
-	if 100*spoken >= histories {
+	t.Logf("%d of %d histories gave a claim", withClaims, histories)
+	if 100*withClaims >= histories {
 		t.Error("that is not under 1%")
 	}
 }
 
 func TestASlowSpellAtTheSameMinuteIsNamed(t *testing.T) {
-	var pace paceHistory
+	var times latencyHistory
 	onset := clueEpoch.Add(20 * 24 * time.Hour)
 	for at := clueEpoch; at.Before(clueEpoch.Add(month)); at = at.Add(time.Minute) {
 		result := results.Result{Finding: results.Finding{Status: results.Pass}, Start: at, Seconds: 0.1}
-		if late := at.Sub(onset); (late >= 0 && late < 10*time.Minute) || at.Minute() == 30 { // a lone slow one is no spell
+		late := at.Sub(onset)
+		if (late >= 0 && late < 10*time.Minute) || at.Minute() == 30 { // a lone slow one is no spell
 			result.Seconds = 2
 		}
-		pace.Add(result)
+		times.add(result)
 	}
-	home := Neighbour{Check: "home", Onsets: pace.Spells(), Watched: pace.Watched(time.Minute), Reach: time.Minute}
-	if clue, _ := home.Coincides(onset.Add(20*time.Second), []Onset{{At: onset}}, 5); clue.Text != "home slowed from 100ms to 2s in the same minute." {
+	home := Neighbour{Check: "home", Onsets: times.slowSpells(), Watched: times.watched(time.Minute), Reach: time.Minute}
+	clue, _ := home.Coincides(onset.Add(20*time.Second), []Onset{{At: onset}}, 5)
+	if clue.Text != "home slowed from 100ms to 2s in the same minute." {
 		t.Errorf("got %q", clue.Text)
 	}
 }

@@ -10,26 +10,27 @@ import (
 	"hpcanary/results"
 )
 
-// hindsight is how far before and after an incident its like is looked for.
-const hindsight = 31 * 24 * time.Hour
+// clueReach is how far before and after an incident's start similar failures are looked for.
+const clueReach = 31 * 24 * time.Hour
 
 // Dossier is all that is known of an incident.
 type Dossier struct {
 	health.Incident
 	Down Millis `json:"down_seconds"`
-	// Failed and Passed are targets: those that failed in it at all, and those that only passed. Pruned means that they are not known.
+	// Failed are the targets that failed in it at all, and Passed those that only passed.
 	Failed []string `json:"failed_targets"`
 	Passed []string `json:"passed_targets"`
-	Pruned bool     `json:"pruned"`
+	// Pruned means that its raw results are gone, so that those lists are not known.
+	Pruned bool `json:"pruned"`
 	// FailedNodes are those of Failed that are neither links nor storage targets.
 	FailedNodes []string `json:"-"`
 	// Error is the first failure, as it was recorded.
 	Error string `json:"error"`
-	// Working are the checks that stayed up, and Failing those that did not, and do not need this one.
+	// Working are the checks that stayed up. Failing are those that did not, and that are no part of this incident.
 	Working []string    `json:"working"`
 	Failing []Bystander `json:"also_failing"`
 	Clues   []Clue      `json:"in_common"`
-	// Command repeats it. The caller knows how.
+	// Command is the command line that runs the check again. The caller sets it.
 	Command string `json:"command"`
 }
 
@@ -42,32 +43,99 @@ type Bystander struct {
 	Degraded bool `json:"degraded,omitempty"`
 }
 
-func (b *History) openDossier(incident health.Incident) Dossier {
-	lasted := incident.Period()
-	if lasted.Holds(b.Now) {
-		lasted.To = b.Now
+// Dossier reads the raw results around an incident. GroupOf gives a node's room, switch or block, and may be nil.
+func (h *History) Dossier(incident health.Incident, groupOf func(node string) string) (Dossier, error) {
+	dossier := h.newDossier(incident)
+	around := results.Period{From: incident.FirstBad.Add(-clueReach), To: incident.FirstBad.Add(clueReach)}
+	failures := failureHistory{reason: incident.Reason, zone: h.Rules.Zone(), groupOf: groupOf}
+	var targets []results.Result
+	hasFailed := map[string]bool{}
+	scanErr := h.Store.Scan(incident.Check, h.Vantage, around, func(result results.Result) {
+		if result.Status != results.Pass || len(result.Notes) > 0 {
+			result = health.Clean(result)
+		}
+		failures.add(result)
+		if !result.IsVerdict() {
+			targets = append(targets, result)
+			return
+		}
+		if dossier.isShownBy(result) && incident.Period().Holds(result.Start) {
+			dossier.addRound(targets, result, hasFailed)
+		}
+		targets = targets[:0]
+	})
+	dossier.listTargets(hasFailed)
+
+	coincidences, otherErr := h.coincidences(incident, around)
+	dossier.Clues = append(dossier.Clues, failures.clues(incident.Period())...)
+	dossier.Clues = append(dossier.Clues, coincidences...)
+	return dossier, cmp.Or(scanErr, otherErr)
+}
+
+// Brief makes a dossier from the check's latest round alone. It reads nothing, and has no clues.
+func (h *History) Brief(incident health.Incident, latest health.State) Dossier {
+	dossier := h.newDossier(incident)
+	hasFailed := map[string]bool{}
+	if dossier.isShownBy(latest.Verdict) {
+		dossier.addRound(latest.Targets, latest.Verdict, hasFailed)
 	}
-	d := Dossier{Incident: incident, Error: incident.Message, Pruned: true, Working: []string{}, Failing: []Bystander{}, Clues: []Clue{}}
+	dossier.listTargets(hasFailed)
+	return dossier
+}
+
+// newDossier fills in what the runs say. The dossier counts as pruned until a round is added to it.
+func (h *History) newDossier(incident health.Incident) Dossier {
+	dossier := Dossier{
+		Incident: incident,
+		Error:    incident.Message,
+		Pruned:   true,
+		Working:  []string{},
+		Failing:  []Bystander{},
+		Clues:    []Clue{},
+	}
+	lasted := h.untilNow(incident.Period())
 	if incident.Severity == health.Down {
-		d.Down = Millis(health.NewTimeline(b.Record.Runs[incident.Check], b.Scheduled(incident.Check), lasted).Tally(lasted)[health.TimeDown])
+		tally := h.tallyOf(incident.Check, h.Record.Runs[incident.Check], lasted)
+		dossier.Down = Millis(tally[health.TimeDown])
 	}
-	b.addBystanders(&d, lasted)
-	return d
+	for _, check := range h.Checks {
+		if !incident.Touches(check) {
+			dossier.addOtherCheck(check, h.accounts[check].Runs, lasted)
+		}
+	}
+	return dossier
 }
 
-// Brief is a dossier from the check's latest round alone, which reads nothing and has no clues.
-func (b *History) Brief(incident health.Incident, latest health.State) Dossier {
-	d := b.openDossier(incident)
-	failed := map[string]bool{}
-	if d.isIn(latest.Verdict) {
-		d.takeRound(latest.Targets, latest.Verdict, failed)
+// addOtherCheck lists a check as failing or as working in the time that the incident lasted, if its runs show either.
+// While the incident has not closed, a check that is up again is judged only by how it stands now.
+func (d *Dossier) addOtherCheck(check string, runs []health.Run, lasted results.Period) {
+	during := health.During(runs, lasted)
+	if len(during) == 0 {
+		return
 	}
-	d.sortTargets(failed)
-	return d
+	last := len(during) - 1
+	if d.Standing != health.Closed && during[last].Status.Up() {
+		during = during[last:]
+	}
+	failed := slices.IndexFunc(during, func(run health.Run) bool { return run.Status == results.Fail })
+	degraded := slices.IndexFunc(during, func(run health.Run) bool { return run.HasFaultIn(d.Cause) })
+	// A pass from before the incident proves nothing.
+	hasWorked := slices.ContainsFunc(during, func(run health.Run) bool { return run.Status.Up() && !run.Last.Before(lasted.From) })
+	switch {
+	case failed >= 0:
+		outages := health.Outages(runs)
+		at := slices.IndexFunc(outages, func(outage health.Outage) bool { return !outage.LastBad.Before(during[failed].From) })
+		d.Failing = append(d.Failing, Bystander{Check: check, Reason: outages[at].Reason, Since: outages[at].FirstBad})
+	case degraded >= 0:
+		run := during[degraded]
+		d.Failing = append(d.Failing, Bystander{Check: check, Reason: run.Reason, Since: run.From, Degraded: true})
+	case hasWorked:
+		d.Working = append(d.Working, check)
+	}
 }
 
-// isIn reports whether a round's verdict shows this incident's fault, and not another of the same time.
-func (d *Dossier) isIn(verdict results.Result) bool {
+// isShownBy reports whether a round's verdict may show this incident's fault, and not another of the same time.
+func (d *Dossier) isShownBy(verdict results.Result) bool {
 	if d.Severity == health.Degraded {
 		return verdict.Status.Up()
 	}
@@ -75,7 +143,7 @@ func (d *Dossier) isIn(verdict results.Result) bool {
 	return verdict.Status == results.Fail && (cause == d.Cause || cause == results.Cause{})
 }
 
-// isAtFault is true, in a degraded incident, only of its own targets.
+// isAtFault reports whether a target's result is a part of the incident. A degraded incident has only the targets that it names.
 func (d *Dossier) isAtFault(target results.Result) bool {
 	if d.Severity == health.Degraded {
 		_, isOwn := slices.BinarySearch(d.Targets, target.Target)
@@ -84,133 +152,49 @@ func (d *Dossier) isAtFault(target results.Result) bool {
 	return target.Status == results.Fail
 }
 
-// sortTargets adds those that the incident itself names.
-func (d *Dossier) sortTargets(failed map[string]bool) {
-	for _, target := range d.Targets {
-		failed[target] = true
-		d.Pruned = d.Pruned && d.Severity == health.Down
-	}
-	targets := slices.Sorted(maps.Keys(failed))
-	d.Failed = append([]string{}, slices.DeleteFunc(slices.Clone(targets), func(target string) bool { return !failed[target] })...)
-	d.Passed = append([]string{}, slices.DeleteFunc(targets, func(target string) bool { return failed[target] })...)
-}
-
-// Dossier reads the raw results around the incident. GroupOf may be nil.
-func (b *History) Dossier(incident health.Incident, groupOf func(node string) string) (Dossier, error) {
-	d := b.openDossier(incident)
-	around := results.Period{From: incident.FirstBad.Add(-hindsight), To: incident.FirstBad.Add(hindsight)}
-	history := clueHistory{Reason: incident.Reason, Zone: b.Rules.Zone(), GroupOf: groupOf}
-	var round []results.Result
-	failed := map[string]bool{}
-	err := b.Store.Scan(incident.Check, b.Vantage, around, func(result results.Result) {
-		if result.Status != results.Pass || len(result.Notes) > 0 {
-			result = health.Clean(result)
-		}
-		history.Add(result)
-		if !result.IsVerdict() {
-			round = append(round, result)
-			return
-		}
-		if d.isIn(result) && incident.Period().Holds(result.Start) {
-			d.takeRound(round, result, failed)
-		}
-		round = round[:0]
-	})
-	d.sortTargets(failed)
-	coincidences, otherErr := b.coincidences(incident, around)
-	d.Clues = append([]Clue{}, slices.Concat(history.Clues(incident.Period()), coincidences)...)
-	return d, cmp.Or(err, otherErr)
-}
-
-func (d *Dossier) takeRound(targets []results.Result, verdict results.Result, failed map[string]bool) {
+// addRound takes a round of the incident. HasFailed gets true for each target that has failed, and false for one that has only been up.
+func (d *Dossier) addRound(targets []results.Result, verdict results.Result, hasFailed map[string]bool) {
 	for _, target := range targets {
 		target = health.Clean(target)
-		isAtFault := d.isAtFault(target)
-		if isAtFault && d.Pruned {
+		if !d.isAtFault(target) {
+			if target.Status.Up() && !hasFailed[target.Target] {
+				hasFailed[target.Target] = false
+			}
+			continue
+		}
+		if d.Pruned { // this is the first failure of the first round
 			d.Error = health.Naming(target)
 			d.Pruned = false
 		}
-		if isAtFault && !failed[target.Target] && results.ScopeOf(target) == results.ScopeNode {
+		if !hasFailed[target.Target] && results.ScopeOf(target) == results.ScopeNode {
 			d.FailedNodes = append(d.FailedNodes, target.Target)
 		}
-		if isAtFault || target.Status.Up() {
-			failed[target.Target] = failed[target.Target] || isAtFault
-		}
+		hasFailed[target.Target] = true
 	}
-	if node, ran := verdict.Notes.Get(results.NoteNode); ran && verdict.Status == results.Fail && len(targets) == 0 && !failed[node] {
-		failed[node] = true
+	// A job without targets failed on the node that ran it.
+	node, hasRun := verdict.Notes.Get(results.NoteNode)
+	if hasRun && verdict.Status == results.Fail && len(targets) == 0 && !hasFailed[node] {
+		hasFailed[node] = true
 		d.FailedNodes = append(d.FailedNodes, node)
 	}
 	d.Pruned = false
 }
 
-// addBystanders goes by how the other checks stand now, unless the incident is over.
-func (b *History) addBystanders(d *Dossier, lasted results.Period) {
-	for _, check := range b.Checks {
-		runs := b.accounts[check].Runs
-		during := health.During(runs, lasted)
-		if d.Touches(check) || len(during) == 0 {
-			continue
-		}
-		if last := len(during) - 1; d.Standing != health.Closed && during[last].Status.Up() {
-			during = during[last:]
-		}
-		failed := slices.IndexFunc(during, func(run health.Run) bool { return run.Status == results.Fail })
-		met := slices.IndexFunc(during, func(run health.Run) bool { return run.HasFaultIn(d.Cause) })
-		// A pass from before the incident proves nothing.
-		hasWorked := slices.ContainsFunc(during, func(run health.Run) bool { return run.Status.Up() && !run.Last.Before(lasted.From) })
-		switch {
-		case failed >= 0:
-			outages := health.Outages(runs)
-			at := slices.IndexFunc(outages, func(outage health.Outage) bool { return !outage.LastBad.Before(during[failed].From) })
-			d.Failing = append(d.Failing, Bystander{Check: check, Reason: outages[at].Reason, Since: outages[at].FirstBad})
-		case met >= 0:
-			d.Failing = append(d.Failing, Bystander{Check: check, Reason: during[met].Reason, Since: during[met].From, Degraded: true})
-		case hasWorked:
-			d.Working = append(d.Working, check)
+// listTargets sets Failed and Passed, from the rounds that were added and from the targets that the incident itself names.
+func (d *Dossier) listTargets(hasFailed map[string]bool) {
+	for _, target := range d.Targets {
+		hasFailed[target] = true
+	}
+	if d.Severity == health.Degraded && len(d.Targets) > 0 { // it names all that failed, so no raw results are needed
+		d.Pruned = false
+	}
+	d.Failed = []string{}
+	d.Passed = []string{}
+	for _, target := range slices.Sorted(maps.Keys(hasFailed)) {
+		if hasFailed[target] {
+			d.Failed = append(d.Failed, target)
+		} else {
+			d.Passed = append(d.Passed, target)
 		}
 	}
-}
-
-// coincidences reads another check's raw results for the whole period only if it slowed at the right moment.
-func (b *History) coincidences(incident health.Incident, around results.Period) (clues []Clue, err error) {
-	onsetsOf := func(check string) []Onset {
-		return Onsets(health.Outages(health.Without(health.During(b.accounts[check].Runs, around), b.Scheduled(check))))
-	}
-	own := onsetsOf(incident.Check)
-	var failing, slowing []Neighbour
-	for _, check := range b.Checks {
-		if check == incident.Check {
-			continue
-		}
-		watched := health.NewTimeline(b.accounts[check].Runs, b.Scheduled(check), around).Tally(around)
-		neighbour := Neighbour{
-			Check: check, Kind: CheckFailed, Onsets: onsetsOf(check), Watched: Millis(watched.Up()).Duration(),
-			Reach: max(b.Rules.Of(check).Interval, b.Rules.Of(incident.Check).Interval).Duration() + 15*time.Second,
-		}
-		if len(neighbour.Onsets) > 0 {
-			failing = append(failing, neighbour)
-		}
-		neighbour.Kind = CheckSlowed
-		slowing = append(slowing, neighbour)
-	}
-	for _, neighbour := range failing {
-		if found, strong := neighbour.Coincides(incident.FirstBad, own, len(failing)); strong {
-			clues = append(clues, found)
-		}
-	}
-	for _, neighbour := range slowing {
-		for _, period := range []results.Period{{From: incident.FirstBad.Add(-12 * time.Hour), To: incident.FirstBad.Add(time.Hour)}, around} {
-			var pace paceHistory
-			err = cmp.Or(err, b.Store.Scan(neighbour.Check, b.Vantage, period, pace.Add))
-			neighbour.Onsets, neighbour.Watched = pace.Spells(), pace.Watched(b.Rules.Of(neighbour.Check).Interval.Duration())
-			if _, near := neighbour.Near(incident.FirstBad); !near {
-				break
-			}
-		}
-		if found, strong := neighbour.Coincides(incident.FirstBad, own, len(slowing)); strong {
-			clues = append(clues, found)
-		}
-	}
-	return clues, err
 }

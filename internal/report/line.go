@@ -1,263 +1,123 @@
 package report
 
 import (
-	"slices"
+	"strconv"
 	"time"
 
-	"hpcanary/config"
 	"hpcanary/internal/health"
-	"hpcanary/internal/lib/units"
+	"hpcanary/internal/store"
 	"hpcanary/results"
 )
 
-// views are the timelines of a check or service. A service's best and worst case are
-// combined from its members': one that is down may hide another that was not seen.
-// Unblocked is as seen, with all blocked time unknown.
-type views struct{ seen, best, worst, disputed, unblocked health.Timeline }
+// Millis is a length of time in milliseconds. JSON has it in seconds, without rounding.
+type Millis int64
 
-func viewsOf(timeline, unblocked health.Timeline, excused, disputed []results.Period) views {
-	excused = results.Union(excused)
-	seen := timeline.Excusing(excused)
-	return views{
-		seen,
-		seen.Supposing(health.TimeUp),
-		timeline.Supposing(health.TimeDown).Excusing(excused),
-		timeline.Excusing(results.Union(disputed)),
-		unblocked,
-	}
+// MarshalJSON writes at most three decimals.
+func (m Millis) MarshalJSON() ([]byte, error) { return []byte(m.Seconds()), nil }
+
+// Seconds returns it as a decimal number of seconds.
+func (m Millis) Seconds() string { return strconv.FormatFloat(float64(m)/1000, 'f', -1, 64) }
+
+// Duration returns it as a time.Duration.
+func (m Millis) Duration() time.Duration { return time.Duration(m) * time.Millisecond }
+
+// Ratios are the figures by the rules. The best and worst are what they would be had all unknown time been up, or down.
+type Ratios struct {
+	Availability      health.Ratio `json:"availability"`
+	AvailabilityBest  health.Ratio `json:"availability_best"`
+	AvailabilityWorst health.Ratio `json:"availability_worst"`
+	Reliability       health.Ratio `json:"reliability"`
+	ReliabilityBest   health.Ratio `json:"reliability_best"`
+	ReliabilityWorst  health.Ratio `json:"reliability_worst"`
+	Coverage          health.Ratio `json:"coverage"`
+	Target            *Target      `json:"target,omitempty"`
 }
 
-func (b *History) combine(service config.Service, all map[string]views) views {
-	each := func(pick func(views) health.Timeline) health.Timeline {
-		var members []health.Timeline
-		for _, name := range service.Members {
-			member, known := all[name]
-			if !known {
-				unseen := health.NewTimeline(nil, b.Scheduled(name), b.period)
-				member = viewsOf(unseen, unseen, nil, nil)
-			}
-			members = append(members, pick(member))
-		}
-		return health.CombineTimelines(members, service.Any)
-	}
-	return views{
-		each(func(v views) health.Timeline { return v.seen }), each(func(v views) health.Timeline { return v.best }),
-		each(func(v views) health.Timeline { return v.worst }), each(func(v views) health.Timeline { return v.disputed }),
-		each(func(v views) health.Timeline { return v.unblocked }),
-	}
+// Target says whether the availability reached its target. It is Certain if the unknown time could not have changed that.
+type Target struct {
+	AtLeast float64 `json:"at_least"`
+	Met     bool    `json:"met"`
+	Certain bool    `json:"certain"`
 }
 
-// raw takes excused time back to be downtime.
-func raw(tally health.Tally) health.Tally {
-	tally[health.TimeDown], tally[health.TimeExcused] = tally[health.TimeDown]+tally[health.TimeExcused], 0
-	return tally
+// Line is the figures of a check or a service. Its first four times add up to the period.
+type Line struct {
+	Check     string `json:"check,omitempty"`
+	Service   string `json:"service,omitempty"`
+	Up        Millis `json:"up_seconds"`
+	Down      Millis `json:"down_seconds"`
+	Scheduled Millis `json:"scheduled_seconds"`
+	Unknown   Millis `json:"unknown_seconds"`
+	// Busy and Degraded are parts of Up, and Blocked is part of Down.
+	Busy     Millis `json:"busy_seconds"`
+	Degraded Millis `json:"degraded_seconds"`
+	Blocked  Millis `json:"blocked_seconds"`
+	Ratios
+	Adjusted Adjusted `json:"adjusted"`
+	Outages  []Outage `json:"outages"`
+	// MTBF is the time up, and MTTR the time down, divided by the number of outages. They are nil if there is none.
+	MTBF      *Millis    `json:"mtbf_seconds"`
+	MTTR      *Millis    `json:"mttr_seconds"`
+	Longest   Millis     `json:"longest_outage_seconds"`
+	NodeHours *NodeHours `json:"node_hours,omitempty"`
+	Jobs      *Jobs      `json:"jobs,omitempty"`
+	Latency   []Latency  `json:"latency,omitempty"`
+	Timeouts  int64      `json:"timeouts"`
+
+	// Timeline has its excused time set apart. Unstopped is the same, but does not excuse the History's Stoppages.
+	// Worst is Unstopped with all unknown time as down.
+	Timeline, Unstopped, Worst health.Timeline  `json:"-"`
+	Trend                      []store.DayTimes `json:"-"`
 }
 
-func (b *History) ratios(name string, seen, best, worst health.Tally) Ratios {
-	by := b.Rules
-	ratios := Ratios{
-		Availability: seen.Availability(by), AvailabilityBest: best.Availability(by), AvailabilityWorst: worst.Availability(by),
-		Reliability: seen.Reliability(by), ReliabilityBest: best.Reliability(by), ReliabilityWorst: worst.Reliability(by), Coverage: seen.Coverage(),
+// Headline returns the raw and the adjusted figures that a target is held against. These are in node-hours, if the line has any.
+func (l Line) Headline() (plain, adjusted Ratios) {
+	if l.NodeHours != nil {
+		return l.NodeHours.Ratios, l.NodeHours.Adjusted
 	}
-	if at := slices.IndexFunc(by.Targets, func(target config.AvailabilityTarget) bool { return target.Of == name }); at >= 0 {
-		wanted := by.Targets[at].AtLeast
-		ratios.Target = &Target{wanted, ratios.Availability.Reaches(wanted), ratios.AvailabilityWorst.Reaches(wanted) == ratios.AvailabilityBest.Reaches(wanted)}
-	}
-	return ratios
+	return l.Ratios, l.Adjusted.Ratios
 }
 
-func (b *History) line(name string, of views, outages []Outage) Line {
-	seen := of.seen.Excusing(b.Stoppages).Tally(b.period)
-	best := of.best.Excusing(b.Stoppages).Tally(b.period)
-	worst := of.worst.Excusing(b.Stoppages).Tally(b.period)
-	line := Line{
-		Up: Millis(seen.Up()), Down: Millis(raw(seen)[health.TimeDown]), Scheduled: Millis(seen[health.TimeScheduled]), Unknown: Millis(seen.Unknown()), Busy: Millis(seen[health.TimeBusy]),
-		Ratios:   b.ratios(name, raw(seen), raw(best), raw(worst)),
-		Adjusted: Adjusted{Millis(seen[health.TimeExcused]), Millis(of.disputed.Tally(b.period)[health.TimeExcused]), b.ratios(name, seen, best, worst)},
-		Outages:  []Outage{}, Timeline: of.seen.Excusing(b.Stoppages), Unstopped: of.seen, Worst: of.worst,
-	}
-	line.Degraded = Millis(seen[health.TimeDegraded])
-	line.Blocked = line.Down - Millis(of.unblocked.Tally(b.period)[health.TimeDown])
-	for _, outage := range outages {
-		outage.Down = Millis(raw(of.seen.Tally(results.Period{From: outage.FirstBad, To: outage.Until}))[health.TimeDown])
-		if outage.Down > 0 {
-			line.Outages, line.Longest = append(line.Outages, outage), max(line.Longest, outage.Down)
-		}
-	}
-	if count := Millis(len(line.Outages)); count > 0 {
-		line.MTBF, line.MTTR = new(line.Up/count), new((line.Down+count-1)/count)
-	}
-	return line
+// Name is that of the check or the service.
+func (l Line) Name() string { return l.Check + l.Service }
+
+// Adjusted are the figures without the downtime that notes put on an excused party, and that nobody disputes.
+type Adjusted struct {
+	Excused  Millis `json:"excused_seconds"`
+	Disputed Millis `json:"disputed_seconds"`
+	Ratios
 }
 
-func (b *History) serviceLine(name string, of views) Line {
-	var outages []Outage
-	for _, outage := range of.seen.Outages() {
-		outages = append(outages, Outage{Outage: outage})
-	}
-	line := b.line(name, of, outages)
-	line.Service = name
-	return line
+// Outage is one outage of a line. Down counts only its downtime within the report's period, and outside scheduled time.
+type Outage struct {
+	health.Outage
+	Down     Millis         `json:"down_seconds"`
+	Reason   results.Reason `json:"reason,omitempty"`
+	Incident string         `json:"incident,omitempty"`
 }
 
-// charge is time in which a check's downtime belongs to an incident.
-type charge struct {
-	results.Period
-	incident *health.Incident
+// NodeHours are the figures with each moment weighted by its nodes.
+type NodeHours struct {
+	Up        float64 `json:"up"`
+	Down      float64 `json:"down"`
+	Scheduled float64 `json:"scheduled"`
+	Unknown   float64 `json:"unknown"`
+	Ratios
+	Adjusted Ratios `json:"adjusted"`
 }
 
-// charges takes the check's own incidents, and those that took it down.
-func (b *History) charges(check string, incidents []*health.Incident) (found []charge) {
-	for _, incident := range incidents {
-		own, shadows := incident.Charges(b.Rules)
-		if incident.Check == check {
-			for _, period := range own {
-				found = append(found, charge{period, incident})
-			}
-			continue
-		}
-		for _, shadow := range shadows {
-			for _, run := range health.During(b.Record.Runs[check], shadow) {
-				if run.Status == results.Fail && shadow.Holds(run.Last) { // its last failure holds until it is tried again
-					shadow.To = results.Later(shadow.To, run.Until)
-				}
-			}
-			found = append(found, charge{shadow, incident})
-		}
-	}
-	slices.SortStableFunc(found, func(a, b charge) int { return a.From.Compare(b.From) })
-	return found
+// Jobs counts a check's jobs. Success is the share that passed, of those that passed or failed.
+type Jobs struct {
+	health.JobCount
+	Success health.Ratio `json:"success"`
 }
 
-// rulingEnds finds where an incident became something that its note's author had not seen: it
-// failed for a new reason, or again after an hour without a failure.
-func (b *History) rulingEnds(incident health.Incident, ruling health.Note) (end time.Time, isCut bool) {
-	var reasons []results.Reason
-	for _, run := range health.During(b.Record.Runs[incident.Check], incident.Period()) {
-		switch {
-		case run.Status != results.Fail:
-			continue
-		case run.From.Before(ruling.To):
-			reasons = append(reasons, run.Reason)
-		case !slices.Contains(reasons, run.Reason) || run.From.Sub(end) > time.Hour:
-			return run.From, true
-		}
-		end = run.Until
-	}
-	return end, false
-}
-
-// Excuses reports whether the moment lies in a part of the incident that an undisputed note puts on an excused party.
-func (b *History) Excuses(incident health.Incident, moment time.Time) bool {
-	ruling, noted := incident.Ruling()
-	if !noted || incident.Severity != health.Down || ruling.Disputed || !slices.Contains(b.Rules.Excused, ruling.Responsible) ||
-		!incident.Period().Holds(moment) {
-		return false
-	}
-	end, isCut := b.rulingEnds(incident, ruling)
-	return !isCut || moment.Before(end)
-}
-
-// ruledTime lets a check's own incident keep the time that it shares with a cause's.
-func (b *History) ruledTime(check string, charges []charge) (excused, disputed []results.Period) {
-	for _, one := range charges {
-		ruling, noted := one.incident.Ruling()
-		if !noted {
-			continue
-		}
-		parts := []results.Period{one.Period}
-		if end, isCut := b.rulingEnds(*one.incident, ruling); isCut {
-			parts[0].To = results.Earlier(one.To, end)
-		}
-		for _, own := range charges {
-			if last := &parts[len(parts)-1]; one.incident.Check != check && own.incident.Check == check && own.Within(*last).Length() > 0 {
-				rest := results.Period{From: own.To, To: last.To}
-				last.To = own.From
-				parts = append(parts, rest)
-			}
-		}
-		if ruling.Disputed {
-			disputed = append(disputed, parts...)
-		} else if slices.Contains(b.Rules.Excused, ruling.Responsible) {
-			excused = append(excused, parts...)
-		}
-	}
-	return excused, disputed
-}
-
-func (b *History) checkLine(check string, incidents []*health.Incident) (Line, views) {
-	account := b.accounts[check]
-	charges := b.charges(check, incidents)
-	excused, disputed := b.ruledTime(check, charges)
-	runs := b.Runs(check)
-	for _, run := range runs {
-		if run.Status == results.Fail && slices.Contains(b.Rules.ExcusedReasons, run.Reason) {
-			excused = append(excused, results.Period{From: run.From, To: run.Until})
-		}
-	}
-	excused = append(excused, b.excusedByReason(check)...)
-	timeline := health.NewTimeline(runs, b.Scheduled(check), b.period)
-	if b.Rules.AreFirstEdition() {
-		timeline = timeline.WithoutDegraded()
-	}
-	seen := viewsOf(timeline, health.NewTimeline(b.Record.Runs[check], b.Scheduled(check), b.period), excused, disputed)
-	var outages []Outage
-	for _, outage := range health.Outages(runs) {
-		for len(charges) > 0 && !charges[0].To.After(outage.FirstBad) {
-			charges = charges[1:]
-		}
-		outages = append(outages, Outage{Outage: outage, Reason: outage.Reason})
-		if len(charges) > 0 && charges[0].From.Before(outage.Until) {
-			outages[len(outages)-1].Incident = charges[0].incident.ID
-		}
-	}
-	line := b.line(check, seen, outages)
-	line.Check = check
-	line.Timeouts = account.Timings.Timeouts
-	line.Trend = account.Trend
-	if count := health.CountJobs(account.Jobs, b.period); count != (health.JobCount{}) {
-		line.Jobs = &Jobs{count, health.Ratio{Part: int64(count.Passed), Whole: int64(count.Passed + count.Failed)}}
-	}
-	if nodes := line.Timeline.NodeTally(runs, b.period); nodes.Total() > 0 && b.mayCountNodes(check) {
-		line.NodeHours = b.nodeHours(check, nodes)
-		line.Target, line.Adjusted.Target = nil, nil // it is the node-hours'
-	}
-	for _, measure := range account.Timings.Measures {
-		line.Latency = append(line.Latency, Latency{
-			measure.Name, measure.Count(), units.Measured(measure.Percentile(0.5)), units.Measured(measure.Percentile(0.95)), units.Measured(measure.Percentile(0.99)), measure.Max,
-		})
-	}
-	if whole := slices.IndexFunc(line.Latency, func(latency Latency) bool { return latency.Measure == health.WholeTime }); whole > 0 {
-		line.Latency = slices.Concat(line.Latency[whole:whole+1], line.Latency[:whole], line.Latency[whole+1:])
-	}
-	return line, seen
-}
-
-// excusedByReason gives the time in which a check was blocked by a failure that the rules excuse.
-func (b *History) excusedByReason(check string) (excused []results.Period) {
-	if len(b.Rules.ExcusedReasons) == 0 || b.Rules.AreFirstEdition() {
-		return nil
-	}
-	for _, needed := range b.Rules.Needed(check) {
-		for _, run := range b.Record.Runs[needed] {
-			if run.Status == results.Fail && slices.Contains(b.Rules.ExcusedReasons, run.Reason) {
-				excused = append(excused, results.Period{From: run.From, To: run.Until})
-			}
-		}
-	}
-	return excused
-}
-
-// mayCountNodes is false for a check that is known to test something else, whatever its values are named.
-func (b *History) mayCountNodes(check string) bool {
-	part := b.Rules.Of(check).Tests.Part
-	return part == "" || part == results.PartQueues
-}
-
-func (b *History) nodeHours(check string, tally health.Tally) *NodeHours {
-	hours := func(millis int64) float64 { return float64(millis) / float64(time.Hour.Milliseconds()) }
-	ratios := func(of health.Tally) Ratios {
-		return b.ratios(check, of, of.Supposing(health.TimeUp), of.Supposing(health.TimeDown))
-	}
-	return &NodeHours{hours(tally.Up()), hours(raw(tally)[health.TimeDown]), hours(tally[health.TimeScheduled]), hours(tally.Unknown()), ratios(raw(tally)), ratios(tally)}
+// Latency is how long one phase took, or the whole.
+type Latency struct {
+	Measure string  `json:"measure"`
+	Count   int64   `json:"count"`
+	P50     float64 `json:"p50_seconds"`
+	P95     float64 `json:"p95_seconds"`
+	P99     float64 `json:"p99_seconds"`
+	Max     float64 `json:"max_seconds"`
 }
