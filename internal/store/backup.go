@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 )
 
-// Backup writes one moment's database to a new file, while others go on writing. A copy that
-// is there under that name is whole and checked.
+// Backup writes the database, as it is at one moment, to a new file while others go on writing.
+// The copy gets that name only once it is whole and checked.
 func (s *Store) Backup(path string) error {
 	if _, err := os.Lstat(path); err == nil {
 		return fmt.Errorf("%s is there already; remove it, or give another name", path)
@@ -32,7 +32,7 @@ func (s *Store) Backup(path string) error {
 	return errors.Join(os.Chmod(partial, 0o640), os.Rename(partial, path))
 }
 
-// finishCopy gives the copy the journal mode, which VACUUM leaves out.
+// finishCopy sets the copy's journal mode, which VACUUM leaves out, and checks every page.
 func finishCopy(path string) error {
 	db := sql.OpenDB(connector{path: path})
 	_, err := db.Exec(`PRAGMA journal_mode = WAL`)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"compress/flate"
 	"encoding/binary"
-	"errors"
 	"hash/crc32"
 	"io"
 	"math"
@@ -14,112 +13,98 @@ import (
 	"hpcanary/results"
 )
 
-var errDamaged = errors.New("a stored chunk is damaged; restore the database from a backup, or choose other dates")
-
-// decoder reads zeros once it has failed, so that its error need be looked at only once.
+// decoder reads what an encoder wrote. Once it has failed, each count is 0 and each text is empty,
+// so that the caller need look at hasFailed only at the end.
 type decoder struct {
 	shape, digits *bytes.Reader
-	strings       []string
-	clock         int64
-	failed        bool
+	// knownTexts are the strings that have been read, in order.
+	knownTexts             []string
+	lastMoment, lastExpiry int64
+	hasFailed              bool
+	// isFirstFormat means that schema 1 wrote the chunk.
 	isFirstFormat bool
 }
 
+// decodeChunk undoes encodeChunk, and gives each result the stream's check, vantage and origin. Its only error is errDamaged.
 func decodeChunk(data []byte, key stream) ([]results.Result, error) {
 	d, err := newDecoder(data)
 	if err != nil {
 		return nil, err
 	}
-	chunk := make([]results.Result, d.count())
-	var validUntil int64
-	for i := range chunk {
-		result := &chunk[i]
+	all := make([]results.Result, d.count())
+	for i := range all {
+		result := &all[i]
 		result.Check = key.check
 		result.Vantage = key.vantage
 		result.Origin = key.origin
-		result.Target = d.text()
-		result.Finding = d.finding()
-		result.Start = d.moment()
-		validUntil += d.scale() * d.signed(d.shape)
-		result.ValidUntil = time.Unix(0, validUntil).UTC()
-		result.Seconds = d.number()
-		result.Phases = d.measures()
-		result.Values = d.measures()
-		for range d.count() {
-			result.Notes = append(result.Notes, results.Entry[string]{Name: d.text(), Value: d.text()})
-		}
-		result.Units = d.units()
-		result.Troubles = d.troubles()
+		d.result(result)
 	}
-	if d.failed {
+	if d.hasFailed {
 		return nil, errDamaged
 	}
-	return chunk, nil
+	return all, nil
 }
 
+// newDecoder checks a chunk's checksum and format, and takes it apart.
 func newDecoder(data []byte) (*decoder, error) {
 	const longestShape = 256 << 20
 	end := len(data) - crc32.Size
 	if end < 2 || crc32.ChecksumIEEE(data[:end]) != binary.LittleEndian.Uint32(data[end:]) {
 		return nil, errDamaged
 	}
-	length, used := binary.Uvarint(data[1:end])
-	if used <= 0 || length > uint64(end-1-used) {
-		return nil, errDamaged
-	}
-	body := data[1+used : end]
-	shape := body[:length]
-	digits := body[length:]
-	var err error
 	format := data[0]
-	if format == formatDeflated || format == firstFormatDeflated {
-		shape, err = io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(shape)), longestShape))
-	}
-	if err != nil || format < firstFormatPlain || format > formatDeflated {
+	body := data[1:end]
+	if format < firstFormatPlain || format > formatDeflated {
 		return nil, errDamaged
+	}
+	shapeLength, used := binary.Uvarint(body)
+	if used <= 0 || shapeLength > uint64(len(body)-used) {
+		return nil, errDamaged
+	}
+	body = body[used:]
+	shape := body[:shapeLength]
+	digits := body[shapeLength:]
+	if format == formatDeflated || format == firstFormatDeflated {
+		inflater := flate.NewReader(bytes.NewReader(shape))
+		inflated, err := io.ReadAll(io.LimitReader(inflater, longestShape))
+		if err != nil {
+			return nil, errDamaged
+		}
+		shape = inflated
 	}
 	return &decoder{shape: bytes.NewReader(shape), digits: bytes.NewReader(digits), isFirstFormat: format < formatPlain}, nil
 }
 
-func (d *decoder) unsigned(from *bytes.Reader) uint64 {
-	value, err := binary.ReadUvarint(from)
-	d.failed = d.failed || err != nil
-	return value
-}
-
-func (d *decoder) signed(from *bytes.Reader) int64 {
-	value, err := binary.ReadVarint(from)
-	d.failed = d.failed || err != nil
-	return value
-}
-
-// count reads a number of things, each of which takes at least a byte of the shape.
-func (d *decoder) count() int {
-	count := d.unsigned(d.shape)
-	d.failed = d.failed || count > uint64(d.shape.Len())
-	if d.failed {
-		return 0
+func (d *decoder) result(result *results.Result) {
+	result.Target = d.text()
+	result.Finding = d.finding()
+	result.Start = d.moment()
+	result.ValidUntil = d.expiry()
+	result.Seconds = d.number()
+	result.Phases = d.measures()
+	result.Values = d.measures()
+	for range d.count() {
+		name := d.text()
+		result.Notes = append(result.Notes, results.Entry[string]{Name: name, Value: d.text()})
 	}
-	return int(count)
+	result.Units = d.units()
+	result.Troubles = d.troubles()
 }
 
-func (d *decoder) text() string {
-	number := d.unsigned(d.shape)
-	d.failed = d.failed || number > uint64(len(d.strings))
-	if d.failed {
-		return ""
-	}
-	if number > 0 {
-		return d.strings[number-1]
-	}
-	text := make([]byte, d.count())
-	_, _ = d.shape.Read(text) // count has checked that it is there
-	d.strings = append(d.strings, string(text))
-	return d.strings[len(d.strings)-1]
+func (d *decoder) finding() (finding results.Finding) {
+	finding.Status = results.Status(d.text())
+	finding.Reason = results.Reason(d.text())
+	finding.Phase = d.text()
+	finding.Message = d.text()
+	return finding
 }
 
-func (d *decoder) finding() results.Finding {
-	return results.Finding{Status: results.Status(d.text()), Reason: results.Reason(d.text()), Phase: d.text(), Message: d.text()}
+func (d *decoder) measures() (measures results.Measures) {
+	for range d.count() {
+		name := d.text()
+		measures = append(measures, results.Entry[float64]{Name: name, Value: d.number()})
+	}
+	return measures
 }
 
 func (d *decoder) units() (units results.Entries[results.Unit]) {
@@ -127,7 +112,8 @@ func (d *decoder) units() (units results.Entries[results.Unit]) {
 		return nil
 	}
 	for range d.count() {
-		units = append(units, results.Entry[results.Unit]{Name: d.text(), Value: results.Unit(d.text())})
+		name := d.text()
+		units = append(units, results.Entry[results.Unit]{Name: name, Value: results.Unit(d.text())})
 	}
 	return units
 }
@@ -137,43 +123,102 @@ func (d *decoder) troubles() (troubles []results.Trouble) {
 		return nil
 	}
 	for range d.count() {
-		trouble := results.Trouble{Finding: d.finding()}
-		trouble.Cause = results.Cause{Part: results.Part(d.text()), Of: d.text()}
+		var trouble results.Trouble
+		trouble.Finding = d.finding()
+		trouble.Cause.Part = results.Part(d.text())
+		trouble.Cause.Of = d.text()
 		trouble.Sighting = results.Sighting(d.text())
-		if d.count() > 0 {
+		hasLastGood := d.count() > 0
+		if hasLastGood {
 			trouble.LastGood = d.moment()
 		}
-		for range d.count() {
-			trouble.Targets = append(trouble.Targets, d.text())
-		}
-		for range d.count() {
-			trouble.SubmitHosts = append(trouble.SubmitHosts, d.text())
-		}
+		trouble.Targets = d.texts()
+		trouble.SubmitHosts = d.texts()
 		troubles = append(troubles, trouble)
 	}
 	return troubles
 }
 
-func (d *decoder) scale() int64 { return [...]int64{1, 1e3, 1e6}[d.unsigned(d.shape)%3] }
+func (d *decoder) failIf(isBad bool) { d.hasFailed = d.hasFailed || isBad }
 
-func (d *decoder) measures() (measures results.Measures) {
-	for range d.count() {
-		measures = append(measures, results.Entry[float64]{Name: d.text(), Value: d.number()})
+func (d *decoder) unsigned(from *bytes.Reader) uint64 {
+	value, err := binary.ReadUvarint(from)
+	d.failIf(err != nil)
+	return value
+}
+
+func (d *decoder) signed(from *bytes.Reader) int64 {
+	value, err := binary.ReadVarint(from)
+	d.failIf(err != nil)
+	return value
+}
+
+// count reads how many things follow. Each takes at least a byte of the shape, which bounds what damage can make it allocate.
+func (d *decoder) count() int {
+	count := d.unsigned(d.shape)
+	d.failIf(count > uint64(d.shape.Len()))
+	if d.hasFailed {
+		return 0
 	}
-	return measures
+	return int(count)
+}
+
+func (d *decoder) integer() int { return int(d.unsigned(d.shape)) }
+
+func (d *decoder) text() string {
+	number := d.unsigned(d.shape)
+	d.failIf(number > uint64(len(d.knownTexts)))
+	if d.hasFailed {
+		return ""
+	}
+	if number > 0 {
+		return d.knownTexts[number-1]
+	}
+	buffer := make([]byte, d.count())
+	_, _ = d.shape.Read(buffer) // count has checked that it is there
+	text := string(buffer)
+	d.knownTexts = append(d.knownTexts, text)
+	return text
+}
+
+func (d *decoder) texts() (texts []string) {
+	for range d.count() {
+		texts = append(texts, d.text())
+	}
+	return texts
+}
+
+func (d *decoder) moment() time.Time {
+	unit := d.scale()
+	d.lastMoment += unit * d.signed(d.digits)
+	return time.Unix(0, d.lastMoment).UTC()
+}
+
+func (d *decoder) expiry() time.Time {
+	unit := d.scale()
+	d.lastExpiry += unit * d.signed(d.shape)
+	return time.Unix(0, d.lastExpiry).UTC()
+}
+
+// scale returns the unit of the next step, in nanoseconds.
+func (d *decoder) scale() int64 {
+	nanoseconds := [...]int64{1, 1e3, 1e6}
+	return nanoseconds[d.unsigned(d.shape)%3]
 }
 
 func (d *decoder) number() float64 {
-	exponent := d.signed(d.shape)
+	exponentAndSign := d.signed(d.shape)
 	digits := d.unsigned(d.digits)
-	if exponent == rawBits {
+	if exponentAndSign == rawBits {
 		return math.Float64frombits(digits)
 	}
 	var buffer [48]byte
-	text := strconv.AppendInt(append(strconv.AppendUint(buffer[:0], digits, 10), 'e'), exponent>>1, 10)
+	text := strconv.AppendUint(buffer[:0], digits, 10)
+	text = append(text, 'e')
+	text = strconv.AppendInt(text, exponentAndSign>>1, 10)
 	value, err := strconv.ParseFloat(string(text), 64)
-	d.failed = d.failed || err != nil
-	if exponent&1 == 1 {
+	d.failIf(err != nil)
+	if exponentAndSign&1 == 1 {
 		return -value
 	}
 	return value

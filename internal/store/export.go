@@ -10,7 +10,7 @@ import (
 	"hpcanary/results"
 )
 
-// Pruned stands for the scheduled results of part of a day.
+// Pruned is a summary that stands for a check's scheduled results over a day or less.
 type Pruned struct {
 	Check   string `json:"check"`
 	Vantage string `json:"vantage"`
@@ -24,70 +24,100 @@ type Visitor struct {
 	Result  func(results.Result) error
 }
 
-// Export visits one snapshot, stream by stream. It takes the results that start in the period or
-// still hold in it, of the checks or, without any, of all.
+// Export visits one snapshot of the store: the overlay, and then stream by stream. It takes the
+// results that start in the period or still hold in it. If no checks are named, it takes those of all.
 func (s *Store) Export(checks []string, period results.Period, visit Visitor) error {
 	streams, err := s.allStreams()
 	if err != nil {
 		return err
 	}
+	byName := func(a, b int64) int { return strings.Compare(streams[a].String(), streams[b].String()) }
+	ids := slices.SortedFunc(maps.Keys(streams), byName)
 	return s.reading(func(tx *sql.Tx) error {
 		overlay, err := readOverlay(tx)
-		if err == nil {
-			err = visit.Overlay(overlay)
+		if err != nil {
+			return err
 		}
-		for _, id := range slices.SortedFunc(maps.Keys(streams), func(a, b int64) int { return strings.Compare(streams[a].String(), streams[b].String()) }) {
-			if err == nil && (len(checks) == 0 || slices.Contains(checks, streams[id].check)) {
-				err = exportStream(tx, id, streams[id], period, visit)
+		if err := visit.Overlay(overlay); err != nil {
+			return err
+		}
+		for _, id := range ids {
+			key := streams[id]
+			if len(checks) > 0 && !slices.Contains(checks, key.check) {
+				continue
+			}
+			if err := exportPruned(tx, id, key, period, visit.Pruned); err != nil {
+				return err
+			}
+			if err := exportResults(tx, id, key, period, visit.Result); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 }
 
-func (s stream) String() string { return s.check + " " + s.vantage + " " + string(s.origin) }
-
-// exportStream goes back to the last verdict before the period, since that may hold in it, and so end those before it.
-func exportStream(tx *sql.Tx, id int64, key stream, period results.Period, visit Visitor) error {
-	const longestHold = 400 * dayLength
-	wider := results.Period{From: period.From.Add(-longestHold), To: period.To}
-	pruned, err := prunedIn(tx, id, wider)
-	for i, summary := range pruned {
-		if err == nil && (i == len(pruned)-1 || pruned[i+1].First.After(period.From)) {
-			err = visit.Pruned(Pruned{key.check, key.vantage, summary})
-		}
-	}
+// exportPruned visits the summaries that begin in the period, and the last one before them, whose last verdict may still hold in it.
+func exportPruned(tx *sql.Tx, id int64, key stream, period results.Period, visit func(Pruned) error) error {
+	const longestValidity = 400 * dayLength
+	summaries, err := prunedIn(tx, id, results.Period{From: period.From.Add(-longestValidity), To: period.To})
 	if err != nil {
 		return err
 	}
-	var lastDay day
-	if err := tx.QueryRow(`SELECT coalesce(max(day), ?2) FROM days WHERE stream = ?1 AND day < ?2`, id, dayOf(period.From)).Scan(&lastDay); err != nil {
+	for i, summary := range summaries {
+		isSuperseded := i+1 < len(summaries) && !summaries[i+1].First.After(period.From)
+		if isSuperseded {
+			continue
+		}
+		if err := visit(Pruned{Check: key.check, Vantage: key.vantage, Summary: summary}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// exportResults visits the raw results that start in the period, and before them those of the last round that still hold in it.
+// It need go back no further than that round, whose verdict ends all earlier ones.
+func exportResults(tx *sql.Tx, id int64, key stream, period results.Period, visit func(results.Result) error) error {
+	const lastDayBefore = `SELECT coalesce(max(day), ?2) FROM days WHERE stream = ?1 AND day < ?2`
+	var firstDay day
+	if err := tx.QueryRow(lastDayBefore, id, dayOf(period.From)).Scan(&firstDay); err != nil {
 		return err
 	}
-	var before, round []results.Result
-	flush := func() error {
-		for _, result := range slices.Concat(before, round) {
-			if result.ValidUntil.After(period.From) && err == nil {
-				err = visit.Result(result)
+
+	// These are from before the period: the last whole round, and the targets that came after its verdict.
+	var lastRound, laterTargets []results.Result
+	visitEarlier := func() error {
+		earlier := slices.Concat(lastRound, laterTargets)
+		lastRound = nil
+		laterTargets = nil
+		for _, result := range earlier {
+			if !result.ValidUntil.After(period.From) {
+				continue
+			}
+			if err := visit(result); err != nil {
+				return err
 			}
 		}
-		before, round = nil, nil
-		return err
+		return nil
 	}
-	if err := scanStream(tx, id, key, results.Period{From: lastDay.period().From, To: period.To}, func(result results.Result) error {
+	scanned := results.Period{From: firstDay.start(), To: period.To}
+	err := scanStream(tx, id, key, scanned, func(result results.Result) error {
 		if result.Start.Before(period.From) {
-			round = append(round, result)
+			laterTargets = append(laterTargets, result)
 			if result.IsVerdict() {
-				before, round = round, nil
+				lastRound = laterTargets
+				laterTargets = nil
 			}
 			return nil
 		}
-		if err := flush(); err != nil {
+		if err := visitEarlier(); err != nil {
 			return err
 		}
-		return visit.Result(result)
-	}); err != nil {
+		return visit(result)
+	})
+	if err != nil {
 		return err
 	}
-	return flush()
+	return visitEarlier()
 }

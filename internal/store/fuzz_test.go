@@ -8,19 +8,23 @@ import (
 	"testing"
 )
 
-// FuzzChunk mends the checksum, so that the decoders themselves are reached.
+// FuzzChunk gives each input a good checksum, so that the decoders themselves are reached.
 func FuzzChunk(f *testing.F) {
-	for _, kind := range shapes {
+	for _, kind := range samples {
 		chunk := encodeChunk(kind.round(rand.New(rand.NewPCG(1, 1)), 0))
 		f.Add(chunk[:len(chunk)-crc32.Size])
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		data := binary.LittleEndian.AppendUint32(bytes.Clone(body), crc32.ChecksumIEEE(body))
 		_, _, _ = decodeSummary(data, data)
-		if decoded, err := decodeChunk(data, stream{}); err == nil {
-			if again, err := decodeChunk(encodeChunk(decoded), stream{}); err != nil || !bytes.Equal(encodeChunk(again), encodeChunk(decoded)) {
-				t.Errorf("%+v became %+v: %v", decoded, again, err)
-			}
+		decoded, err := decodeChunk(data, stream{})
+		if err != nil {
+			return
+		}
+		encoded := encodeChunk(decoded)
+		again, err := decodeChunk(encoded, stream{})
+		if err != nil || !bytes.Equal(encodeChunk(again), encoded) {
+			t.Errorf("%+v became %+v: %v", decoded, again, err)
 		}
 	})
 }

@@ -8,15 +8,17 @@ import (
 	"hpcanary/results"
 )
 
-// Batch gathers an import in memory, compressed, so that none of it is stored before all of it is read.
+// Batch gathers an import in memory, compressed, so that none of it is stored before all of it has been read.
 type Batch struct {
 	Overlay Overlay
 	Pruned  []Pruned
-	streams map[stream]*arrivals
+	streams map[stream]*batchStream
 }
 
-type arrivals struct {
-	days    map[day][][]byte
+// batchStream holds one stream's results in a batch.
+type batchStream struct {
+	// chunks holds each day's results, encoded. Pending holds the latest, all of one day, until they are encoded too.
+	chunks  map[day][][]byte
 	pending []results.Result
 	// hasVerdict means that there is no need to derive any.
 	hasVerdict bool
@@ -24,37 +26,35 @@ type arrivals struct {
 
 // Add takes results in any order.
 func (b *Batch) Add(result results.Result) {
-	key := streamOf(result)
 	if b.streams == nil {
-		b.streams = map[stream]*arrivals{}
+		b.streams = map[stream]*batchStream{}
 	}
-	if b.streams[key] == nil {
-		b.streams[key] = &arrivals{days: map[day][][]byte{}}
-	}
+	key := streamOf(result)
 	into := b.streams[key]
-	if len(into.pending) == sealedResults || (len(into.pending) > 0 && dayOf(into.pending[0].Start) != dayOf(result.Start)) {
-		into.pack()
+	if into == nil {
+		into = &batchStream{chunks: map[day][][]byte{}}
+		b.streams[key] = into
+	}
+	isOtherDay := len(into.pending) > 0 && dayOf(into.pending[0].Start) != dayOf(result.Start)
+	if isOtherDay || len(into.pending) == sealedResults {
+		into.encodePending()
 	}
 	into.pending = append(into.pending, result)
 	into.hasVerdict = into.hasVerdict || result.IsVerdict()
 }
 
-func (a *arrivals) pack() {
-	if len(a.pending) > 0 {
-		packed := dayOf(a.pending[0].Start)
-		a.days[packed] = append(a.days[packed], encodeChunk(a.pending))
-		a.pending = a.pending[:0]
+func (b *batchStream) encodePending() {
+	if len(b.pending) > 0 {
+		on := dayOf(b.pending[0].Start)
+		b.chunks[on] = append(b.chunks[on], encodeChunk(b.pending))
+		b.pending = b.pending[:0]
 	}
 }
 
-// Deriver makes verdicts for a stream that has only targets. It is given a day's results at a time,
-// by their starts, and returns the verdicts that begin before until.
-type Deriver func(check string) (next func(targets []results.Result, until time.Time) (verdicts []results.Result))
-
 // Intake counts what an import did.
 type Intake struct {
-	Results int `json:"results"`
-	// Known results were there already, and Pruned ones lie in time that a summary covers.
+	// Results are those that were added. Known ones were there already, and Pruned ones lie in time that a summary covers.
+	Results   int `json:"results"`
 	Known     int `json:"known"`
 	Pruned    int `json:"pruned"`
 	Derived   int `json:"derived_verdicts"`
@@ -63,31 +63,33 @@ type Intake struct {
 	Overlay int `json:"annotations"`
 }
 
-// Import stores what is new in one commit. Derive may be nil. All the slow work comes before that, so a daemon is hardly held up.
+// Import stores what is new in a batch, in one commit. Derive may be nil.
+// All the slow work is done before it begins to write, so a daemon is hardly held up.
 func (s *Store) Import(batch *Batch, derive Deriver) (intake Intake, err error) {
 	release, err := s.Claim("import")
 	if err != nil {
 		return intake, err
 	}
 	defer release()
-	var ready []staged
-	for key, arrived := range batch.streams {
-		days, err := s.stage(key, arrived, derive, &intake)
+	var staged []stagedDay
+	for key, incoming := range batch.streams {
+		days, err := s.stage(key, incoming, derive, &intake)
 		if err != nil {
 			return Intake{}, err
 		}
-		ready = append(ready, days...)
+		staged = append(staged, days...)
 	}
 	err = s.write(func(tx *sql.Tx) (err error) {
-		for _, one := range ready {
+		for _, one := range staged {
 			if err := s.insertStaged(tx, one); err != nil {
 				return err
 			}
 		}
 		intake.Summaries, err = s.importPruned(tx, batch.Pruned)
-		if err == nil {
-			intake.Overlay, err = addOverlay(tx, batch.Overlay, true)
+		if err != nil {
+			return err
 		}
+		intake.Overlay, err = addOverlay(tx, batch.Overlay, true)
 		return err
 	})
 	if err == nil {
@@ -96,41 +98,47 @@ func (s *Store) Import(batch *Batch, derive Deriver) (intake Intake, err error) 
 	return intake, err
 }
 
-func (s *Store) insertStaged(tx *sql.Tx, one staged) error {
-	if len(one.chunks) == 0 && !one.rederived {
+func (s *Store) insertStaged(tx *sql.Tx, staged stagedDay) error {
+	if len(staged.chunks) == 0 && !staged.replacesDerived {
 		return nil
 	}
-	id, err := s.streamID(tx, one.key)
-	if err == nil && one.rederived {
-		err = dropResults(tx, id, one.day, isDerived)
-	}
-	for _, part := range one.chunks {
-		if err == nil {
-			err = part.insert(tx, id)
-		}
-	}
+	id, err := s.streamID(tx, staged.key)
 	if err != nil {
 		return err
 	}
-	return touchDay(tx, id, one.day)
+	if staged.replacesDerived {
+		if err := deleteResults(tx, id, staged.day, isDerived); err != nil {
+			return err
+		}
+	}
+	for _, part := range staged.chunks {
+		if err := part.insert(tx, id); err != nil {
+			return err
+		}
+	}
+	return touchDay(tx, id, staged.day)
 }
 
-// importPruned passes over a summary that one of ours already reaches into.
+// importPruned adds the summaries of an import, except those that overlap one which is there already.
 func (s *Store) importPruned(tx *sql.Tx, all []Pruned) (added int, err error) {
 	for _, pruned := range all {
-		id, err := s.streamID(tx, stream{pruned.Check, pruned.Vantage, results.Scheduled})
+		id, err := s.streamID(tx, scheduledStream(pruned.Check, pruned.Vantage))
 		if err != nil {
 			return 0, err
 		}
-		ours, err := prunedIn(tx, id, results.Period{From: pruned.First, To: pruned.Last.Add(time.Millisecond)})
-		if err == nil && !slices.ContainsFunc(ours, pruned.Overlaps) {
-			added = added + 1
-			err = addPruned(tx, id, pruned.Summary)
-		}
-		if err == nil { // raw results that it covers must not count twice
-			_, err = tx.Exec(`UPDATE days SET writes = writes + 1, summary = NULL WHERE stream = ? AND day = ?`, id, dayOf(pruned.First))
-		}
+		stored, err := prunedIn(tx, id, results.Period{From: pruned.First, To: pruned.Last.Add(time.Millisecond)})
 		if err != nil {
+			return 0, err
+		}
+		if !slices.ContainsFunc(stored, pruned.Overlaps) {
+			added++
+			if err := insertPruned(tx, id, pruned.Summary); err != nil {
+				return 0, err
+			}
+		}
+		// Raw results that it covers must not count twice, so their day is summed up afresh.
+		const dropSummary = `UPDATE days SET writes = writes + 1, summary = NULL WHERE stream = ? AND day = ?`
+		if _, err := tx.Exec(dropSummary, id, dayOf(pruned.First)); err != nil {
 			return 0, err
 		}
 	}
@@ -139,5 +147,5 @@ func (s *Store) importPruned(tx *sql.Tx, all []Pruned) (added int, err error) {
 
 const importMemo = "imported"
 
-// ImportMark changes with each import.
+// ImportMark is a text that changes with each import. By it, a process can tell that the history which it has read is out of date.
 func (s *Store) ImportMark() string { return string(s.Recall(importMemo)) }

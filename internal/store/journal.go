@@ -20,18 +20,20 @@ type Job struct {
 	Origin  results.Origin `json:"origin"`
 	// Owner names the Claim of the process that submitted it.
 	Owner string `json:"owner"`
-	// Digest identifies what was asked for, so that a changed check does not adopt it.
+	// Digest identifies what was asked for, so that a check which has changed does not take the job for its own.
 	Digest       string `json:"digest"`
 	Workdir      string `json:"workdir"`
 	BatchCluster string `json:"batch_cluster,omitempty"`
 
-	// Endpoint is the compute element that it was sent to, if any. Identity is who sent it: a credential's subject, or USER@HOST.
+	// Endpoint is the compute element that it was sent to, if any.
 	Endpoint string `json:"endpoint,omitempty"`
+	// Identity is who sent it: a credential's subject, or USER@HOST.
 	Identity string `json:"identity,omitempty"`
-	// Stage is the phase that it has been in since StageSince, and Withdrawn means that the element has been told to kill it.
+	// Stage is the phase that it has been in since StageSince.
 	Stage      string    `json:"stage,omitempty"`
 	StageSince time.Time `json:"stage_since,omitzero"`
-	Withdrawn  bool      `json:"withdrawn,omitempty"`
+	// Withdrawn means that the compute element has been told to kill it.
+	Withdrawn bool `json:"withdrawn,omitempty"`
 
 	// NodeList holds the nodes that were picked for it, if any were.
 	NodeList string `json:"node_list,omitempty"`
@@ -41,15 +43,15 @@ type Job struct {
 	ID            string    `json:"id,omitempty"`
 	Submitted     time.Time `json:"submitted"`
 	SubmitSeconds float64   `json:"submit_seconds,omitempty"`
-	// MayArriveUntil is how long an agent that has not answered may still be submitting it.
+	// MayArriveUntil is until when an agent that has not answered may still be submitting it.
 	MayArriveUntil time.Time `json:"may_arrive_until,omitzero"`
 	// LastAlive is when it was last known not to have ended.
 	LastAlive time.Time `json:"last_alive"`
-	// IdleNodes have been idle, and fit for the job, at every look since IdleSince.
+	// IdleNodes have been idle, and fit for the job, each time that they were looked at since IdleSince.
 	IdleNodes string    `json:"idle_nodes,omitempty"`
 	IdleSince time.Time `json:"idle_since,omitzero"`
 
-	// Done means that only cleaning up remains, and Ended that this needs no cancel.
+	// Done means that only cleaning up remains. Ended means that the job is over, and so need not be cancelled first.
 	Done  bool `json:"done,omitempty"`
 	Ended bool `json:"ended,omitempty"`
 }
@@ -66,21 +68,24 @@ func (s *Store) AddJob(job Job) error {
 	return nil
 }
 
-// UpdateJob rewrites an entry, unless it has been deleted meanwhile. It commits the results that were added
-// before it too. While the disk refuses, this process sees the change all the same, so a job can still be cancelled.
+// UpdateJob rewrites an entry, unless it has been deleted meanwhile. The same commit takes the results that were added before it.
+// While the disk refuses, this process sees the change all the same, so that a job can still be cancelled.
 func (s *Store) UpdateJob(job Job) {
 	s.change(func(queued *changes) {
-		if before, found := queued.jobs[job.Token]; !found || before != nil {
+		before, isQueued := queued.jobs[job.Token]
+		isDeleted := isQueued && before == nil
+		if !isDeleted {
 			queued.jobs[job.Token] = &job
 		}
 	})
 }
 
-// DeleteJob forgets a job, as UpdateJob changes one.
+// DeleteJob removes an entry. It is committed in the same way as UpdateJob.
 func (s *Store) DeleteJob(token string) {
 	s.change(func(queued *changes) { queued.jobs[token] = nil })
 }
 
+// writeJob deletes the entry if the job is nil.
 func writeJob(tx *sql.Tx, token string, job *Job) error {
 	if job == nil {
 		_, err := tx.Exec(`DELETE FROM jobs WHERE token = ?`, token)
@@ -93,7 +98,7 @@ func writeJob(tx *sql.Tx, token string, job *Job) error {
 	return err
 }
 
-// Jobs returns the whole journal, oldest first.
+// Jobs returns the whole journal, oldest first, with the changes that this process has yet to commit.
 func (s *Store) Jobs() (jobs []Job, err error) {
 	s.mu.Lock()
 	queued := maps.Clone(s.queued.jobs) // before the read, or a commit could slip between the two
@@ -102,7 +107,8 @@ func (s *Store) Jobs() (jobs []Job, err error) {
 	for _, record := range records {
 		var job Job
 		err = errors.Join(err, json.Unmarshal([]byte(record), &job))
-		if changed, found := queued[job.Token]; !found {
+		changed, isQueued := queued[job.Token]
+		if !isQueued {
 			jobs = append(jobs, job)
 		} else if changed != nil {
 			jobs = append(jobs, *changed)

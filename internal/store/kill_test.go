@@ -23,10 +23,12 @@ const (
 	victimDir = "HPCANARY_VICTIM_DIR"
 	perDay    = 1440
 	// laterSchema stands for a future migration, and is slow enough to be killed in.
-	laterSchema = `CREATE TABLE later AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000) SELECT i, randomblob(20) FROM n;
+	laterSchema = `CREATE TABLE later AS WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 20000)
+		SELECT i, randomblob(20) FROM n;
 		ALTER TABLE jobs ADD COLUMN later TEXT`
 )
 
+// TestMain turns this program into the child that gets killed, if it is given a folder.
 func TestMain(m *testing.M) {
 	if dir := os.Getenv(victimDir); dir != "" {
 		panic(writeUntilKilled(dir))
@@ -34,6 +36,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
+// daysIn counts the days that have been written. Part of a day is an error.
 func daysIn(store *Store) (int, error) {
 	account, err := store.Account("c", "v", results.AllTime())
 	verdicts := 0
@@ -69,7 +72,15 @@ func writeUntilKilled(dir string) error {
 		store.writing.Lock() // a day goes in one commit
 		for minute := range perDay {
 			at := midnight.Add(time.Duration(minute) * time.Minute)
-			store.Add(results.Result{Check: "c", Vantage: "v", Origin: results.Scheduled, Start: at, ValidUntil: at.Add(time.Hour), Seconds: 1, Finding: results.Finding{Status: results.Pass}})
+			store.Add(results.Result{
+				Check:      "c",
+				Vantage:    "v",
+				Origin:     results.Scheduled,
+				Start:      at,
+				ValidUntil: at.Add(time.Hour),
+				Seconds:    1,
+				Finding:    results.Finding{Status: results.Pass},
+			})
 		}
 		store.writing.Unlock()
 		job.Done = true
@@ -81,11 +92,13 @@ func writeUntilKilled(dir string) error {
 	return err
 }
 
-// killDuring returns the last step that began, and how many days were acknowledged.
+// killDuring runs writeUntilKilled in a child process, and kills that a while after the step begins.
+// It returns the last step that began, and how many days were acknowledged.
 func killDuring(t *testing.T, step string, after time.Duration, env ...string) (last string, acknowledged int) {
 	t.Helper()
 	victim := exec.Command(os.Args[0])
-	victim.Env, victim.Stderr = env, os.Stderr
+	victim.Env = env
+	victim.Stderr = os.Stderr
 	output, err := victim.StdoutPipe()
 	err = cmp.Or(err, victim.Start())
 	if err != nil {
@@ -140,12 +153,14 @@ func TestKillsInCommitsPruningAndMigrationLoseNothing(t *testing.T) {
 	var dir string
 	acknowledged := 0
 	kill := func(step string, within time.Duration, env ...string) {
-		last, days := killDuring(t, step, time.Duration(random.Int64N(int64(within))), append(env, victimDir+"="+dir)...)
+		after := time.Duration(random.Int64N(int64(within)))
+		last, days := killDuring(t, step, after, append(env, victimDir+"="+dir)...)
 		landed[last]++
 		acknowledged = max(acknowledged, days)
 	}
 	for range kills / 8 {
-		dir, acknowledged = t.TempDir(), 0
+		dir = t.TempDir()
+		acknowledged = 0
 		kill("migration", 10*time.Millisecond)
 		for _, step := range [...]string{"commit", "pruning", "commit", "pruning", "commit", "pruning"} {
 			expectWhole(t, dir, acknowledged)

@@ -34,12 +34,15 @@ func TestADatabaseThatIsDamagedNewerOrForeignIsRefusedAndLeftUntouched(t *testin
 			}
 			before, readErr := os.ReadFile(filepath.Join(live.dir, fileName))
 			log, _ := os.ReadFile(filepath.Join(live.dir, fileName+"-wal")) // only a kill leaves one
-			before, path := damage(before), filepath.Join(dir, fileName)
-			if err := errors.Join(err, readErr, os.WriteFile(path, before, 0o600), os.WriteFile(path+"-wal", log, 0o600)); err != nil {
+			before = damage(before)
+			path := filepath.Join(dir, fileName)
+			err = errors.Join(err, readErr, os.WriteFile(path, before, 0o600), os.WriteFile(path+"-wal", log, 0o600))
+			if err != nil {
 				t.Fatal(err)
 			}
 			_, err = Open(dir, slog.Default())
-			if after, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), cause) || !bytes.Equal(before, after) {
+			after, _ := os.ReadFile(path)
+			if err == nil || !strings.Contains(err.Error(), cause) || !bytes.Equal(before, after) {
 				t.Errorf("killed: %v, untouched: %v, and got %v", wasKilled, bytes.Equal(before, after), err)
 			}
 		}
@@ -57,7 +60,8 @@ func TestADatabaseThatIsDamagedNewerOrForeignIsRefusedAndLeftUntouched(t *testin
 func TestAResultIsOnDiskWithinASecond(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		writer, reader := open(t, dir), open(t, dir)
+		writer := open(t, dir)
+		reader := open(t, dir)
 		for second := range 3 {
 			writer.Add(results.Result{Check: "c", Start: epoch, ValidUntil: epoch})
 			time.Sleep(time.Second)
@@ -71,8 +75,14 @@ func TestAResultIsOnDiskWithinASecond(t *testing.T) {
 func TestWhileCommitsFailThisProcessSeesItsChangesAndLaterAllDo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
-		writer, other := open(t, dir), open(t, dir)
-		if err := errors.Join(writer.AddJob(Job{Token: "gone"}), writer.AddJob(Job{Token: "kept"}), other.exec(`ALTER TABLE memos RENAME TO away`)); err != nil {
+		writer := open(t, dir)
+		other := open(t, dir)
+		err := errors.Join(
+			writer.AddJob(Job{Token: "gone"}),
+			writer.AddJob(Job{Token: "kept"}),
+			other.exec(`ALTER TABLE memos RENAME TO away`),
+		)
+		if err != nil {
 			t.Fatal(err)
 		}
 		writer.Remember("key", []byte("value"))
@@ -87,7 +97,7 @@ func TestWhileCommitsFailThisProcessSeesItsChangesAndLaterAllDo(t *testing.T) {
 		if writer.Works() || !sees(writer) || sees(other) {
 			t.Fatalf("it works: %v, it sees: %v, and another sees: %v", writer.Works(), sees(writer), sees(other))
 		}
-		err := other.exec(`ALTER TABLE away RENAME TO memos`)
+		err = other.exec(`ALTER TABLE away RENAME TO memos`)
 		time.Sleep(time.Second)
 		if err != nil || !writer.Works() || !sees(other) {
 			t.Fatal("it did not recover: ", err)
@@ -111,7 +121,8 @@ func TestAClaimRemovesTheLocksOfKilledRuns(t *testing.T) {
 	}
 	release, _ = store.Claim(Passing + "next")
 	release()
-	if left, _ := filepath.Glob(store.claimPath(Passing + "*")); len(left) != 2 || slices.Contains(left, store.claimPath(Passing+"killed")) {
+	left, _ := filepath.Glob(store.claimPath(Passing + "*"))
+	if len(left) != 2 || slices.Contains(left, store.claimPath(Passing+"killed")) {
 		t.Errorf("left %v", left)
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"hpcanary/results"
 )
 
-// Prune deletes the raw results of the days that ended by then. The summary of a day's scheduled
-// results takes their place in the same commit. A day with a damaged chunk, or one that a trial rests on, is left as it is.
+// Prune deletes the raw results of the days that ended by then. The summary of a day's scheduled results takes
+// their place in the same commit. A day with a damaged chunk, or one that a trial rests on, is left as it is.
 func (s *Store) Prune(ctx context.Context, before time.Time) error {
 	trials, err := s.Trials()
 	if err != nil {
@@ -20,76 +20,106 @@ func (s *Store) Prune(ctx context.Context, before time.Time) error {
 	}
 	streams, err := s.allStreams()
 	for id, key := range streams {
-		var days []summarised
-		err = errors.Join(err, s.reading(func(tx *sql.Tx) (err error) {
-			days, err = readDays(tx, "", id)
+		var days []dayRow
+		readErr := s.reading(func(tx *sql.Tx) (err error) {
+			days, err = readDays(tx, id)
 			return err
-		}))
-		for _, old := range days {
-			if !old.day.period().To.After(before) && !isEvidence(trials, key.check, old.day) && ctx.Err() == nil {
-				err = errors.Join(err, s.pruneDay(key, old))
+		})
+		err = errors.Join(err, readErr)
+		for _, row := range days {
+			if row.day.period().To.After(before) || ctx.Err() != nil {
+				break
+			}
+			isEvidence := slices.ContainsFunc(trials, func(trial Trial) bool { return trial.restsOn(key.check, row.day) })
+			if !isEvidence {
+				err = errors.Join(err, s.pruneDay(key, row))
 			}
 		}
 	}
 	return err
 }
 
-// pruneDay sums up outside the commit, so that it holds up no writer, and gives up if one came meanwhile.
-func (s *Store) pruneDay(key stream, old summarised) error {
+// pruneDay makes the summary before it begins to write, so that it holds up no writer.
+// If the day has changed by then, it leaves it for the next time.
+func (s *Store) pruneDay(key stream, row dayRow) error {
 	var summary health.Summary
 	if key.origin == results.Scheduled {
-		if err := s.reading(func(tx *sql.Tx) (err error) {
-			summary, err = summarise(tx, old.stream, key, old.day.period())
+		err := s.reading(func(tx *sql.Tx) (err error) {
+			summary, err = summarise(tx, row.stream, key, row.day.period())
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 	}
 	return s.write(func(tx *sql.Tx) error {
-		outcome, err := tx.Exec(`DELETE FROM days WHERE stream = ? AND day = ? AND writes = ?`, old.stream, old.day, old.writes)
+		outcome, err := tx.Exec(`DELETE FROM days WHERE stream = ? AND day = ? AND writes = ?`, row.stream, row.day, row.writes)
 		if err != nil {
 			return err
 		}
-		if deleted, err := outcome.RowsAffected(); err != nil || deleted == 0 {
+		deleted, err := outcome.RowsAffected()
+		if err != nil || deleted == 0 {
 			return err
 		}
 		if !summary.First.IsZero() {
-			err = addPruned(tx, old.stream, summary)
+			err = insertPruned(tx, row.stream, summary)
 		}
-		return errors.Join(err, dropResults(tx, old.stream, old.day, func(results.Result) bool { return true }))
+		everyResult := func(results.Result) bool { return true }
+		return errors.Join(err, deleteResults(tx, row.stream, row.day, everyResult))
 	})
 }
 
-func addPruned(tx *sql.Tx, id int64, summary health.Summary) error {
-	_, err := tx.Exec(`INSERT INTO pruned VALUES (?, ?, ?, ?, ?)`, id, summary.First.UnixMilli(), summary.Last.UnixMilli(), encodeSummary(summary), encodeHours(summary.Hours))
+func insertPruned(tx *sql.Tx, id int64, summary health.Summary) error {
+	first := summary.First.UnixMilli()
+	last := summary.Last.UnixMilli()
+	_, err := tx.Exec(`INSERT INTO pruned VALUES (?, ?, ?, ?, ?)`, id, first, last, encodeSummary(summary), encodeHours(summary.Hours))
 	return err
 }
 
-// dropResults takes the chosen results of a day out of their chunks.
-func dropResults(tx *sql.Tx, id int64, dropped day, isChosen func(results.Result) bool) error {
-	period := dropped.period()
-	from := period.From.UnixMilli()
-	to := period.To.UnixMilli()
-	rows, err := tx.Query(`DELETE FROM chunks WHERE stream = ? AND sealed IN (0, 1) AND last_ms >= ? AND first_ms < ? RETURNING sealed, data`, id, from, to)
+// prunedIn returns the summaries of pruned results that reach into the period, whole and with their hours.
+func prunedIn(tx *sql.Tx, id int64, period results.Period) (summaries []health.Summary, err error) {
+	const query = `SELECT summary, hours FROM pruned WHERE stream = ? AND last_ms >= ? AND first_ms < ? ORDER BY first_ms`
+	rows, err := tx.Query(query, id, period.From.UnixMilli(), period.To.UnixMilli())
+	if err != nil {
+		return nil, err
+	}
+	err = eachRow(rows, func() error {
+		var data, hours []byte
+		if err := rows.Scan(&data, &hours); err != nil {
+			return err
+		}
+		summary, _, err := decodeSummary(data, hours)
+		summaries = append(summaries, summary)
+		return err
+	})
+	return summaries, err
+}
+
+// deleteResults deletes the chosen results of a day. It deletes each chunk that reaches into the day, and inserts what remains of it.
+func deleteResults(tx *sql.Tx, id int64, on day, isChosen func(results.Result) bool) error {
+	const query = `DELETE FROM chunks WHERE stream = ? AND sealed IN (0, 1) AND last_ms >= ? AND first_ms < ? RETURNING sealed, data`
+	period := on.period()
+	rows, err := tx.Query(query, id, period.From.UnixMilli(), period.To.UnixMilli())
 	if err != nil {
 		return err
 	}
-	var rest []chunk
+	isDeleted := func(result results.Result) bool { return period.Holds(result.Start) && isChosen(result) }
+	var remains []chunk
 	err = eachRow(rows, func() error {
-		var sealed bool
+		var isSealed bool
 		var data []byte
-		if err := rows.Scan(&sealed, &data); err != nil {
+		if err := rows.Scan(&isSealed, &data); err != nil {
 			return err
 		}
 		decoded, err := decodeChunk(data, stream{})
-		decoded = slices.DeleteFunc(decoded, func(result results.Result) bool { return period.Holds(result.Start) && isChosen(result) })
-		if len(decoded) > 0 {
-			rest = append(rest, newChunk(decoded, sealed))
+		kept := slices.DeleteFunc(decoded, isDeleted)
+		if len(kept) > 0 {
+			remains = append(remains, newChunk(kept, isSealed))
 		}
 		return err
 	})
-	for _, kept := range rest {
-		err = errors.Join(err, kept.insert(tx, id))
+	for _, part := range remains {
+		err = errors.Join(err, part.insert(tx, id))
 	}
 	return err
 }

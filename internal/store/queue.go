@@ -11,18 +11,18 @@ import (
 )
 
 const (
-	// commitAfter leaves the commit time to end within a second.
+	// commitAfter is how long a result waits in the queue. It leaves time for the commit to end within a second.
 	commitAfter = 900 * time.Millisecond
 	// mostQueued bounds memory while the disk refuses writes.
 	mostQueued = 200_000
 )
 
-// changes wait for the next commit, which takes them all. So no entry of the journal
-// is changed on disk before the results that were added earlier are there.
+// changes are what waits for the next commit, which takes all of it. So no entry of the
+// journal changes on disk before the results that were added earlier are there.
 type changes struct {
 	results []results.Result
 	rounds  map[stream][]results.Result
-	// These two stay queued, where readers look first, until they are committed. A nil job is a deletion.
+	// Jobs and memos stay in the queue until their commit has worked, and readers look here first. A nil job is a deletion.
 	jobs  map[string]*Job
 	memos map[string][]byte
 }
@@ -40,7 +40,7 @@ func (s *Store) Add(result results.Result) {
 	s.queued.results = append(s.queued.results, result)
 	if extra := len(s.queued.results) - mostQueued; extra > 0 {
 		s.queued.results = s.queued.results[extra:]
-		s.dropped = s.dropped + extra
+		s.dropped += extra
 	}
 	s.planCommitLocked(commitAfter)
 }
@@ -49,7 +49,8 @@ func (s *Store) Add(result results.Result) {
 func (s *Store) SetLatestRound(round []results.Result) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.queued.rounds[streamOf(round[len(round)-1])] = round
+	verdict := round[len(round)-1]
+	s.queued.rounds[streamOf(verdict)] = round
 	s.planCommitLocked(commitAfter)
 }
 
@@ -61,43 +62,46 @@ func (s *Store) ForgetLatestRounds(check string) error {
 	return s.exec(`DELETE FROM latest_rounds WHERE stream IN (SELECT id FROM streams WHERE check_name = ?)`, check)
 }
 
-// change queues something and commits it. While commits fail it waits for none, and the next retry takes it.
+// change queues something, and commits it at once. While commits fail it does not try, and leaves that to the next retry.
 func (s *Store) change(queue func(*changes)) {
 	s.mu.Lock()
 	queue(&s.queued)
-	waits := s.failure != nil || s.patience > 0
+	commitsLater := s.failure != nil || s.commitEvery > 0
 	s.mu.Unlock()
-	if !waits {
+	if !commitsLater {
 		_ = s.Flush() // it logs its failure, and tries again
 	}
 }
 
-// CommitOnlyEvery is for a simulation in virtual time, which shares the folder with no other process and is never killed.
+// CommitOnlyEvery makes all that is queued wait that long for its commit. It is for a simulation
+// in virtual time, which shares the folder with no other process and is never killed.
 func (s *Store) CommitOnlyEvery(period time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.patience = period
+	s.commitEvery = period
 }
 
-// Works is false from a commit that failed until one has worked.
+// Works reports whether the last commit worked.
 func (s *Store) Works() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.failure == nil
 }
 
+// planCommitLocked does nothing if a commit is planned already.
 func (s *Store) planCommitLocked(delay time.Duration) {
 	if s.timer != nil || s.closed {
 		return
 	}
-	s.timer = time.AfterFunc(max(delay, s.patience), func() { _ = s.Flush() }) // it logs its failure, and tries again
+	s.timer = time.AfterFunc(max(delay, s.commitEvery), func() { _ = s.Flush() }) // it logs its failure, and tries again
 }
 
 // Flush commits what is queued. What it cannot commit stays queued, and is tried again by itself.
 func (s *Store) Flush() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	taken, began := s.take(), time.Now()
+	taken := s.take()
+	began := time.Now()
 	if taken.count() == 0 {
 		return nil
 	}
@@ -105,20 +109,25 @@ func (s *Store) Flush() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
-		s.noteFailureLocked(taken, fmt.Errorf("cannot write to %s: %w", s.dir, WithAdvice(err)), time.Since(began))
+		failure := fmt.Errorf("cannot write to %s: %w", s.dir, WithAdvice(err))
+		s.noteFailureLocked(taken, failure, time.Since(began))
 	} else {
 		s.noteCommitLocked(taken)
 	}
 	return s.failure
 }
 
+// take removes the results and rounds from the queue, and copies its jobs and memos.
 func (s *Store) take() changes {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.dropTimerLocked()
 	taken := s.queued
-	taken.jobs, taken.memos = maps.Clone(taken.jobs), maps.Clone(taken.memos)
-	s.queued.results, s.queued.rounds, s.spare = s.spare, map[stream][]results.Result{}, nil
+	taken.jobs = maps.Clone(taken.jobs)
+	taken.memos = maps.Clone(taken.memos)
+	s.queued.results = s.spare
+	s.queued.rounds = map[stream][]results.Result{}
+	s.spare = nil
 	return taken
 }
 
@@ -129,9 +138,9 @@ func (s *Store) dropTimerLocked() {
 	}
 }
 
-// noteFailureLocked spends at most a tenth of the time on retries, since each encodes all that is queued.
+// noteFailureLocked puts what was taken back in the queue, and plans a retry.
 func (s *Store) noteFailureLocked(taken changes, failure error, took time.Duration) {
-	maps.Copy(taken.rounds, s.queued.rounds)
+	maps.Copy(taken.rounds, s.queued.rounds) // a round that was queued meanwhile is newer
 	s.queued.results = append(taken.results, s.queued.results...)
 	s.queued.rounds = taken.rounds
 	if s.failure == nil && !s.closed {
@@ -139,15 +148,23 @@ func (s *Store) noteFailureLocked(taken changes, failure error, took time.Durati
 	}
 	s.failure = failure
 	s.dropTimerLocked()
-	s.planCommitLocked(min(max(commitAfter, 10*took), 30*time.Second))
+	// Each retry encodes all that is queued, so they get at most a tenth of the time.
+	wait := max(commitAfter, 10*took)
+	s.planCommitLocked(min(wait, 30*time.Second))
 }
 
+// noteCommitLocked removes from the queue the jobs and memos that were committed, unless they have changed again meanwhile.
 func (s *Store) noteCommitLocked(taken changes) {
-	maps.DeleteFunc(s.queued.jobs, func(token string, job *Job) bool { was, found := taken.jobs[token]; return found && was == job })
-	maps.DeleteFunc(s.queued.memos, func(key string, value []byte) bool {
-		was, found := taken.memos[key]
-		return found && bytes.Equal(was, value) && s.patience == 0
+	maps.DeleteFunc(s.queued.jobs, func(token string, job *Job) bool {
+		committed, wasTaken := taken.jobs[token]
+		return wasTaken && committed == job
 	})
+	if s.commitEvery == 0 { // a simulation goes on reading its memos from the queue
+		maps.DeleteFunc(s.queued.memos, func(key string, value []byte) bool {
+			committed, wasTaken := taken.memos[key]
+			return wasTaken && bytes.Equal(committed, value)
+		})
+	}
 	clear(taken.results)
 	if cap(taken.results) <= 4*sealedResults {
 		s.spare = taken.results[:0]
@@ -158,7 +175,8 @@ func (s *Store) noteCommitLocked(taken changes) {
 	if s.dropped > 0 {
 		s.log.Warn("results were lost while the database could not be written", "count", s.dropped)
 	}
-	s.failure, s.dropped = nil, 0
+	s.failure = nil
+	s.dropped = 0
 	if s.queued.count() > 0 {
 		s.planCommitLocked(commitAfter)
 	}

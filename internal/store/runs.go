@@ -15,7 +15,7 @@ var ErrNoRun = errors.New("no such run is kept")
 
 // Run is what one probe command asked for and found.
 type Run struct {
-	// Started is that of the first run, for one that repeats part of another.
+	// Started is when it began. A run that repeats part of another has the start of that other.
 	Started     time.Time  `json:"started"`
 	Suite       string     `json:"suite,omitempty"`
 	Nodes       string     `json:"nodes,omitempty"`
@@ -28,7 +28,7 @@ type Run struct {
 type RunCheck struct {
 	Check  string `json:"check"`
 	Digest string `json:"digest"`
-	// Round is its targets' results and then its verdict, and is stored as Chunk.
+	// Round is its targets' results and then its verdict. KeepRun stores it as Vantage and Chunk.
 	Round   []results.Result `json:"-"`
 	Vantage string           `json:"vantage"`
 	Chunk   []byte           `json:"chunk"`
@@ -52,21 +52,15 @@ func (s *Store) DropRuns(prefix string, before time.Time) error {
 	return s.exec(`DELETE FROM runs WHERE instr(name, ?) = 1 AND kept_ms < ?`, prefix, before.UnixMilli())
 }
 
-// Run returns the run of that name.
+// Run returns the run of that name, or ErrNoRun.
 func (s *Store) Run(name string) (run Run, err error) {
 	var record []byte
 	err = s.db.QueryRow(`SELECT record FROM runs WHERE name = ?`, name).Scan(&record)
 	if errors.Is(err, sql.ErrNoRows) {
-		return run, ErrNoRun
-	} else if err == nil {
-		err = json.Unmarshal(record, &run)
+		return Run{}, ErrNoRun
 	}
-	for i := 0; err == nil && i < len(run.Checks); i++ {
-		check := &run.Checks[i]
-		check.Round, err = decodeChunk(check.Chunk, stream{check.Check, check.Vantage, results.Adhoc})
-		if err == nil && len(check.Round) == 0 {
-			err = errDamaged
-		}
+	if err == nil {
+		run, err = decodeRun(record)
 	}
 	if err != nil {
 		return Run{}, fmt.Errorf("cannot read the run %s: %w", name, err)
@@ -74,7 +68,26 @@ func (s *Store) Run(name string) (run Run, err error) {
 	return run, nil
 }
 
-// RunNames lists what follows the prefix in the names of runs, the latest first.
+func decodeRun(record []byte) (run Run, err error) {
+	if err := json.Unmarshal(record, &run); err != nil {
+		return run, err
+	}
+	for i := range run.Checks {
+		check := &run.Checks[i]
+		key := stream{check: check.Check, vantage: check.Vantage, origin: results.Adhoc}
+		check.Round, err = decodeChunk(check.Chunk, key)
+		if err != nil {
+			return run, err
+		}
+		if len(check.Round) == 0 {
+			return run, errDamaged
+		}
+	}
+	return run, nil
+}
+
+// RunNames lists the runs whose names start with the prefix, without that prefix, the latest first.
 func (s *Store) RunNames(prefix string) ([]string, error) {
-	return readTexts(s.db.Query(`SELECT substr(name, length(?1) + 1) FROM runs WHERE instr(name, ?1) = 1 ORDER BY kept_ms DESC`, prefix))
+	const query = `SELECT substr(name, length(?1) + 1) FROM runs WHERE instr(name, ?1) = 1 ORDER BY kept_ms DESC`
+	return readTexts(s.db.Query(query, prefix))
 }

@@ -87,24 +87,24 @@ CREATE TABLE memos (
 SELECT 1;
 `}
 
-// oldestReadable is the first version whose tables this build can use as they are, as it must where it may not write.
+// oldestReadable is the first version whose tables this build can use without a migration, as it must where it may not write.
 const oldestReadable = 1
 
 // SchemaVersion is the version that this build writes.
 func SchemaVersion() int { return len(migrations) }
 
-// migrate takes the schema to this build's in one commit, so a kill leaves it as it was.
+// migrate brings the schema up to this build's. It does so in one commit, so a kill leaves the schema as it was.
 func migrate(db *sql.DB, dir string) error {
 	if version, err := readVersion(db); err != nil || version == len(migrations) {
 		return err
 	}
-	// SQLite does not wait for another process when it changes the journal mode.
+	// SQLite does not wait for another process when it changes the journal mode, so this takes a lock of its own.
 	lock := flock.New(filepath.Join(dir, "migration.lock"))
 	if err := lock.Lock(); err != nil {
 		return err
 	}
 	defer lock.Close()
-	version, err := readVersion(db)
+	version, err := readVersion(db) // another process may have migrated it meanwhile
 	if err != nil {
 		return err
 	}
@@ -122,6 +122,7 @@ func migrate(db *sql.DB, dir string) error {
 	})
 }
 
+// readVersion returns the schema's version, which is 0 for a new database. It refuses one that is newer, or another program's.
 func readVersion(db *sql.DB) (version int, err error) {
 	var application, tables int
 	err = db.QueryRow(`SELECT user_version, application_id, (SELECT count(*) FROM sqlite_schema)

@@ -1,4 +1,3 @@
-// Package store keeps results and the job journal in SQLite. docs/storage.md describes the layout.
 package store
 
 import (
@@ -19,31 +18,32 @@ type Store struct {
 	db  *sql.DB
 	log *slog.Logger
 
-	// writing is held through each write, since SQLite would have a second writer poll. It guards streams.
-	writing sync.Mutex
-	streams map[stream]int64
+	// writing is held through each write, since SQLite would make a second writer poll. It also guards streamIDs.
+	writing   sync.Mutex
+	streamIDs map[stream]int64
 
 	lastOverlay atomic.Pointer[parsedOverlay]
 
 	// mu guards the rest.
-	mu      sync.Mutex
-	queued  changes
+	mu     sync.Mutex
+	queued changes
+	// dropped counts the results that the queue has had no room for since the last commit.
 	dropped int
-	// spare is the room that the last commit's results had.
+	// spare is the emptied slice of the last commit's results, kept to be used again.
 	spare []results.Result
 	// timer is set while a commit is planned.
 	timer *time.Timer
-	// failure is that of the last commit.
+	// failure is the error of the last commit.
 	failure error
 	closed  bool
-	// patience, if set, is how long everything waits for its commit.
-	patience time.Duration
+	// commitEvery is set only by CommitOnlyEvery.
+	commitEvery time.Duration
 }
 
 // Dir is the state folder.
 func (s *Store) Dir() string { return s.dir }
 
-// Close commits what is queued.
+// Close commits what is queued, and closes the database.
 func (s *Store) Close() error {
 	s.mu.Lock()
 	s.closed = true
@@ -61,7 +61,7 @@ func (s *Store) write(work func(tx *sql.Tx) error) error {
 func (s *Store) writeLocked(work func(tx *sql.Tx) error) error {
 	err := transact(s.db, work)
 	if err != nil {
-		clear(s.streams) // some may have been made by the transaction that was lost
+		clear(s.streamIDs) // some may have been made by the transaction that was lost
 		reconnectIfReadOnly(s.db, err)
 	}
 	return err
@@ -86,7 +86,7 @@ func transact(db *sql.DB, work func(tx *sql.Tx) error) error {
 	return tx.Commit()
 }
 
-// reading gives work one snapshot, and holds up no writer.
+// reading gives the work one snapshot of the database. It holds up no writer.
 func (s *Store) reading(work func(tx *sql.Tx) error) error {
 	tx, err := s.db.BeginTx(context.Background(), &sql.TxOptions{ReadOnly: true})
 	if err != nil {
@@ -96,7 +96,7 @@ func (s *Store) reading(work func(tx *sql.Tx) error) error {
 	return work(tx)
 }
 
-// eachRow calls read for each row, and closes them.
+// eachRow calls read for each row, and then closes the rows.
 func eachRow(rows *sql.Rows, read func() error) error {
 	defer rows.Close()
 	for rows.Next() {
@@ -107,15 +107,17 @@ func eachRow(rows *sql.Rows, read func() error) error {
 	return rows.Err()
 }
 
-// readTexts takes the outcome of a query for one column of text.
+// readTexts reads one column of text. It takes both values that a query returns.
 func readTexts(rows *sql.Rows, err error) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
 	var texts []string
 	err = eachRow(rows, func() error {
-		texts = append(texts, "")
-		return rows.Scan(&texts[len(texts)-1])
+		var text string
+		err := rows.Scan(&text)
+		texts = append(texts, text)
+		return err
 	})
 	return texts, err
 }

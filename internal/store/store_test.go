@@ -33,22 +33,41 @@ func open(t testing.TB, dir string) *Store {
 
 func history(t *testing.T, store *Store, check string, from, to time.Time) (found []results.Result) {
 	t.Helper()
-	if err := store.History(check, from, to, func(result results.Result) error { found = append(found, result); return nil }); err != nil {
+	err := store.History(check, from, to, func(result results.Result) error {
+		found = append(found, result)
+		return nil
+	})
+	if err != nil {
 		t.Fatal(err)
 	}
 	return found
 }
 
+func oneOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+// arbitrary makes a result with the oddest numbers, texts and times that the encoding must keep.
 func arbitrary(random *rand.Rand) results.Result {
 	number := func() float64 {
-		return []float64{0, math.Float64frombits(random.Uint64() &^ (1 << 52)), -random.Float64(), units.Measured(random.ExpFloat64()), 1e21, math.Inf(1)}[random.IntN(6)]
+		anyFinite := math.Float64frombits(random.Uint64() &^ (1 << 52))
+		return oneOf(random, 0, anyFinite, -random.Float64(), units.Measured(random.ExpFloat64()), 1e21, math.Inf(1))
 	}
-	text := func() string { return []string{"", "a", "é\x00\xff", fmt.Sprint(random.Int())}[random.IntN(4)] }
-	start := epoch.Add(time.Duration(random.Int64N(1e15)).Truncate([]time.Duration{1, 1e3, 1e9}[random.IntN(3)]))
+	text := func() string { return oneOf(random, "", "a", "é\x00\xff", fmt.Sprint(random.Int())) }
+	offset := time.Duration(random.Int64N(1e15))
+	start := epoch.Add(offset.Truncate(oneOf(random, time.Nanosecond, time.Microsecond, time.Second)))
 	result := results.Result{
-		Check: "c", Vantage: "v", Origin: []results.Origin{results.Scheduled, results.Adhoc}[random.IntN(2)], Target: text(), Seconds: number(),
-		Finding: results.Finding{Status: results.Statuses()[random.IntN(4)], Reason: results.Reason(text()), Phase: text(), Message: text()},
-		Start:   start, ValidUntil: start.Add(time.Duration(random.Int64N(1e12))),
+		Check:   "c",
+		Vantage: "v",
+		Origin:  oneOf(random, results.Scheduled, results.Adhoc),
+		Target:  text(),
+		Seconds: number(),
+		Finding: results.Finding{
+			Status:  oneOf(random, results.Statuses()...),
+			Reason:  results.Reason(text()),
+			Phase:   text(),
+			Message: text(),
+		},
+		Start:      start,
+		ValidUntil: start.Add(time.Duration(random.Int64N(1e12))),
 	}
 	for range random.IntN(4) {
 		result.Phases.Set(text(), number())
@@ -56,8 +75,10 @@ func arbitrary(random *rand.Rand) results.Result {
 		result.Notes.Set(text(), text())
 		result.Units.Set(text(), results.Unit(text()))
 		result.Troubles = append(result.Troubles, results.Trouble{
-			Targets: []string{"c1", "c2"}[:1+random.IntN(2)], Finding: results.Finding{Status: results.Fail, Message: "é"},
-			Cause: results.Cause{Part: results.PartMount, Of: "c:/scratch"}, Sighting: results.Held,
+			Targets:  []string{"c1", "c2"}[:1+random.IntN(2)],
+			Finding:  results.Finding{Status: results.Fail, Message: "é"},
+			Cause:    results.Cause{Part: results.PartMount, Of: "c:/scratch"},
+			Sighting: results.Held,
 		})
 	}
 	return result
@@ -84,7 +105,8 @@ func TestAnyResultComesBackWholeAndInOrder(t *testing.T) {
 	to := epoch.Add(240 * time.Hour)
 	previous := from
 	for _, result := range history(t, open(t, dir), "c", from, to) {
-		if want := written[result.Start.UnixNano()]; !reflect.DeepEqual(result, want) || result.Start.Before(previous) || !result.Start.Before(to) {
+		want := written[result.Start.UnixNano()]
+		if !reflect.DeepEqual(result, want) || result.Start.Before(previous) || !result.Start.Before(to) {
 			t.Fatalf("after %v came\n%+v, for\n%+v", previous, result, want)
 		}
 		previous = result.Start
@@ -97,40 +119,49 @@ func TestAnyResultComesBackWholeAndInOrder(t *testing.T) {
 	}
 }
 
-// shape is what the rounds of one kind of check look like.
-type shape struct {
+// sample is what the rounds of one kind of check look like.
+type sample struct {
 	name           string
 	targets        int
 	phases, values string
 }
 
-var shapes = []shape{
-	{"dns", 2, "query", ""},
-	{"ssh", 3, "connect handshake auth session", ""},
-	{"storage", 3, "mount create write fsync read compare stat unlink", "write_rate read_rate"},
-	{"tcp", 200, "connect", ""},
-	{"job", 0, "submit queue run", ""},
-}
+var (
+	sshSample = sample{name: "ssh", targets: 3, phases: "connect handshake auth session"}
+	jobSample = sample{name: "job", phases: "submit queue run"}
+	samples   = []sample{
+		{name: "dns", targets: 2, phases: "query"},
+		sshSample,
+		{name: "storage", targets: 3, phases: "mount create write fsync read compare stat unlink", values: "write_rate read_rate"},
+		{name: "tcp", targets: 200, phases: "connect"},
+		jobSample,
+	}
+)
 
 // round has log-normal timings, and a failure with its own text in one result of 200.
-func (s shape) round(random *rand.Rand, number int) (round []results.Result) {
+func (s sample) round(random *rand.Rand, number int) (round []results.Result) {
 	timing := func() float64 { return units.Elapsed(time.Duration(math.Exp(random.NormFloat64()) * 20e6)) }
 	planned := epoch.Add(time.Duration(number) * time.Minute)
 	for target := range s.targets + 1 {
 		result := results.Result{
-			Check: s.name, Vantage: "mon1", Origin: results.Scheduled, Seconds: timing(),
-			Finding: results.Finding{Status: results.Pass, Message: fmt.Sprintf("all %d targets pass", s.targets)},
-			Start:   planned.Add(time.Duration(random.IntN(5)) * time.Millisecond), ValidUntil: planned.Add(140 * time.Second),
+			Check:      s.name,
+			Vantage:    "mon1",
+			Origin:     results.Scheduled,
+			Seconds:    timing(),
+			Finding:    results.Finding{Status: results.Pass, Message: fmt.Sprintf("all %d targets pass", s.targets)},
+			Start:      planned.Add(time.Duration(random.IntN(5)) * time.Millisecond),
+			ValidUntil: planned.Add(140 * time.Second),
 		}
 		if target < s.targets {
 			result.Target = fmt.Sprint("192.0.2.", target)
 			result.Message = fmt.Sprint("login", target%3, " answered")
-			result.Notes.Set("host", fmt.Sprint("login", target%3))
+			result.Notes.Set(results.NoteHost, fmt.Sprint("login", target%3))
 		}
 		if s.targets == 0 {
 			result.Notes = results.Notes{
-				{Name: "token", Value: fmt.Sprintf("%016x", random.Uint64())}, {Name: "job", Value: fmt.Sprint(4_000_000 + number*97 + random.IntN(97))},
-				{Name: "node", Value: fmt.Sprintf("c%03d", random.IntN(400))},
+				{Name: results.NoteToken, Value: fmt.Sprintf("%016x", random.Uint64())},
+				{Name: results.NoteJob, Value: fmt.Sprint(4_000_000 + number*97 + random.IntN(97))},
+				{Name: results.NoteNode, Value: fmt.Sprintf("c%03d", random.IntN(400))},
 			}
 			result.Message = "the canary ran on " + result.Notes[2].Value
 		}
@@ -143,7 +174,8 @@ func (s shape) round(random *rand.Rand, number int) (round []results.Result) {
 			}
 		}
 		if random.IntN(200) == 0 {
-			result.Finding = results.Finding{Status: results.Fail, Reason: results.ReasonTimeout, Phase: "auth", Message: fmt.Sprint("no answer for ", timing(), "s")}
+			message := fmt.Sprint("no answer for ", timing(), "s")
+			result.Finding = results.Finding{Status: results.Fail, Reason: results.ReasonTimeout, Phase: "auth", Message: message}
 		}
 		round = append(round, result)
 	}
@@ -151,11 +183,12 @@ func (s shape) round(random *rand.Rand, number int) (round []results.Result) {
 }
 
 // bytesPerResult divides the size of the whole database file by its results.
-func bytesPerResult(t testing.TB, kind shape, atLeast, roundsPerCommit int) float64 {
+func bytesPerResult(t testing.TB, kind sample, atLeast, roundsPerCommit int) float64 {
 	t.Helper()
 	random := rand.New(rand.NewPCG(2, 2))
 	dir := t.TempDir()
-	store, count := open(t, dir), 0
+	store := open(t, dir)
+	count := 0
 	for number := 0; count < atLeast; number++ {
 		round := kind.round(random, number)
 		for _, result := range round {
@@ -178,7 +211,7 @@ func bytesPerResult(t testing.TB, kind shape, atLeast, roundsPerCommit int) floa
 }
 
 func TestAResultTakesAtMost40Bytes(t *testing.T) {
-	for _, kind := range shapes {
+	for _, kind := range samples {
 		if size := bytesPerResult(t, kind, 60_000, 200); size > 40 {
 			t.Errorf("%s: %.1f bytes a result", kind.name, size)
 		}
@@ -186,7 +219,7 @@ func TestAResultTakesAtMost40Bytes(t *testing.T) {
 }
 
 func BenchmarkDiskPerResult(b *testing.B) {
-	for _, kind := range shapes {
+	for _, kind := range samples {
 		b.Run(kind.name, func(b *testing.B) {
 			for b.Loop() {
 				b.ReportMetric(bytesPerResult(b, kind, 100_000, 1), "bytes/result")
@@ -197,7 +230,7 @@ func BenchmarkDiskPerResult(b *testing.B) {
 
 func TestADamagedChunkIsNamedAndStopsNothing(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 3))
-	chunk := encodeChunk(shapes[1].round(random, 0))
+	chunk := encodeChunk(sshSample.round(random, 0))
 	for i := range chunk {
 		damaged := bytes.Clone(chunk)
 		damaged[i] ^= 0x10
@@ -207,7 +240,7 @@ func TestADamagedChunkIsNamedAndStopsNothing(t *testing.T) {
 	}
 	store := open(t, t.TempDir())
 	for number := range 2 * mostLooseChunks {
-		store.Add(shapes[4].round(random, number)[0])
+		store.Add(jobSample.round(random, number)[0])
 		if err := store.Flush(); err != nil {
 			t.Fatal(err)
 		}
@@ -215,7 +248,8 @@ func TestADamagedChunkIsNamedAndStopsNothing(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := store.History("job", epoch, epoch.Add(time.Hour), func(results.Result) error { return nil }); !errors.Is(err, errDamaged) {
+	err := store.History("job", epoch, epoch.Add(time.Hour), func(results.Result) error { return nil })
+	if !errors.Is(err, errDamaged) {
 		t.Errorf("got %v", err)
 	}
 	if later := history(t, store, "job", epoch.Add(time.Second), epoch.Add(time.Hour)); len(later) != 2*mostLooseChunks-1 {
@@ -225,13 +259,16 @@ func TestADamagedChunkIsNamedAndStopsNothing(t *testing.T) {
 
 func TestAFailedCommitLosesNothing(t *testing.T) {
 	store := open(t, t.TempDir())
-	round := shapes[1].round(rand.New(rand.NewPCG(4, 4)), 0)
+	round := sshSample.round(rand.New(rand.NewPCG(4, 4)), 0)
 	store.Add(round[0])
 	store.SetLatestRound(round)
 	for _, step := range []struct {
 		statement string
 		works     bool
-	}{{`ALTER TABLE latest_rounds RENAME TO away`, false}, {`ALTER TABLE away RENAME TO latest_rounds`, true}} {
+	}{
+		{statement: `ALTER TABLE latest_rounds RENAME TO away`, works: false},
+		{statement: `ALTER TABLE away RENAME TO latest_rounds`, works: true},
+	} {
 		if _, err := store.db.Exec(step.statement); err != nil {
 			t.Fatal(err)
 		}
@@ -240,7 +277,8 @@ func TestAFailedCommitLosesNothing(t *testing.T) {
 		}
 	}
 	rounds, err := store.LatestRounds("mon1")
-	if stored := history(t, store, "ssh", epoch, epoch.Add(time.Hour)); err != nil || len(stored) != 1 || !reflect.DeepEqual(rounds, [][]results.Result{round}) {
+	stored := history(t, store, "ssh", epoch, epoch.Add(time.Hour))
+	if err != nil || len(stored) != 1 || !reflect.DeepEqual(rounds, [][]results.Result{round}) {
 		t.Errorf("got %v and %v, %v", stored, rounds, err)
 	}
 }

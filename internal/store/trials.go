@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"hpcanary/config"
@@ -19,7 +20,7 @@ type Trial struct {
 	Ended time.Time `json:"ended,omitzero"`
 	// Gaps are the times in which no process was running it.
 	Gaps []results.Period `json:"gaps,omitempty"`
-	// Nodes is a host list of those that the batch system had when it began, if its terms need that.
+	// Nodes is a host list of the nodes that the batch system had when the trial began. It is set only if the terms need it.
 	Nodes     string     `json:"nodes,omitempty"`
 	Revisions []Revision `json:"revisions"`
 }
@@ -40,7 +41,7 @@ type Revision struct {
 	Changes []string `json:"changes,omitempty"`
 }
 
-// FrozenCheck names a check's settings without holding them, since they may have secrets.
+// FrozenCheck identifies a check's settings by their digest. It does not hold them, since they may have secrets.
 type FrozenCheck struct {
 	Check  string `json:"check"`
 	Digest string `json:"digest"`
@@ -59,7 +60,7 @@ func (s *Store) KeepTrial(trial Trial) error {
 	return nil
 }
 
-// Trials lists them, oldest first.
+// Trials lists all trials, oldest first.
 func (s *Store) Trials() ([]Trial, error) {
 	texts, err := readTexts(s.db.Query(`SELECT record FROM trials ORDER BY rowid`))
 	trials := make([]Trial, len(texts))
@@ -69,19 +70,14 @@ func (s *Store) Trials() ([]Trial, error) {
 	return trials, err
 }
 
-// isEvidence reports whether a trial rests on that day of the check.
-func isEvidence(trials []Trial, check string, on day) bool {
-	for _, trial := range trials {
-		if on < dayOf(trial.Created)-1 || (!trial.Ended.IsZero() && on > dayOf(trial.Ended)) {
-			continue
-		}
-		for _, revision := range trial.Revisions {
-			for _, frozen := range revision.Checks {
-				if frozen.Check == check {
-					return true
-				}
-			}
-		}
+// restsOn reports whether the trial's verdict needs the raw results of a check on that day.
+// That includes the day before the trial, whose last results may hold on into it.
+func (t Trial) restsOn(check string, on day) bool {
+	isBefore := on < dayOf(t.Created)-1
+	isAfter := !t.Ended.IsZero() && on > dayOf(t.Ended)
+	if isBefore || isAfter {
+		return false
 	}
-	return false
+	isThatCheck := func(frozen FrozenCheck) bool { return frozen.Check == check }
+	return slices.ContainsFunc(t.Revisions, func(revision Revision) bool { return slices.ContainsFunc(revision.Checks, isThatCheck) })
 }

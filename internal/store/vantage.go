@@ -15,22 +15,22 @@ func (s *Store) KeepVantage(name string) {
 	}
 }
 
-// VantageOf gives the name that a state folder has kept, and changes nothing there. A folder of the first release has
-// none, and then it is that of its latest rounds, which no import writes. The host's name serves for a new folder.
+// VantageOf returns the name that a state folder has kept, and changes nothing there. A new folder gets the host's name.
+// A folder of the first release has kept none, so it gets that of its latest rounds, which no import writes.
 func VantageOf(dir, hostname string) string {
 	path := filepath.Join(dir, fileName)
 	if sizeOf(path) == 0 {
 		return hostname
 	}
-	db := sql.OpenDB(connector{path: path, options: "&mode=ro"})
+	db := sql.OpenDB(connector{path: path, isReadOnly: true})
 	defer db.Close()
-	// A command that needs the folder says what is wrong with one that cannot be read.
-	if kept, _ := readTexts(db.Query(`SELECT CAST(value AS TEXT) FROM memos WHERE key = ?`, vantageMemo)); len(kept) > 0 {
+	// Errors are ignored here. A command that needs the folder says what is wrong with one that cannot be read.
+	kept, _ := readTexts(db.Query(`SELECT CAST(value AS TEXT) FROM memos WHERE key = ?`, vantageMemo))
+	if len(kept) > 0 {
 		return kept[0]
 	}
-	own, _ := readTexts(
-		db.Query(`SELECT vantage FROM latest_rounds JOIN streams ON id = stream ORDER BY origin = 'scheduled' DESC, id DESC`),
-	)
+	const ofLatestRounds = `SELECT vantage FROM latest_rounds JOIN streams ON id = stream ORDER BY origin = 'scheduled' DESC, id DESC`
+	own, _ := readTexts(db.Query(ofLatestRounds))
 	if len(own) == 0 || slices.Contains(own, hostname) {
 		return hostname
 	}

@@ -7,8 +7,9 @@ import (
 
 const (
 	someRules  = `{"record": "rules", "timezone": "UTC", "scheduled": "down", "unknown": "excluded", "month_day": 1`
-	someWindow = `{"record": "maintenance", "id": "m", "from": "2027-03-09T02:00:00Z", "to": "2027-03-09T03:00:00Z", "declared": "2027-03-01T00:00:00Z"`
-	someStep   = `{"record": "clock_step", "at": "2027-03-09T02:00:00Z"`
+	someWindow = `{"record": "maintenance", "id": "m", "from": "2027-03-09T02:00:00Z", ` +
+		`"to": "2027-03-09T03:00:00Z", "declared": "2027-03-01T00:00:00Z"`
+	someStep = `{"record": "clock_step", "at": "2027-03-09T02:00:00Z"`
 )
 
 func TestARecordCannotBringWhatAReportWouldPrintOrTripOver(t *testing.T) {

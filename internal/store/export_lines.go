@@ -1,0 +1,97 @@
+package store
+
+import (
+	"bufio"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"slices"
+
+	"hpcanary/internal/health"
+	"hpcanary/results"
+)
+
+// lineKind says what a line of an export holds. An export is JSON Lines, and each line that is no result has its kind under "record".
+type lineKind string
+
+const (
+	kindResult  lineKind = ""
+	kindRules   lineKind = "rules"
+	kindWindow  lineKind = "maintenance"
+	kindNote    lineKind = "note"
+	kindStep    lineKind = "clock_step"
+	kindSummary lineKind = "summary"
+)
+
+type lineTag struct {
+	Record lineKind `json:"record"`
+}
+
+type (
+	rulesLine struct {
+		lineTag
+		Imported
+	}
+	windowLine struct {
+		lineTag
+		health.Window
+	}
+	noteLine struct {
+		lineTag
+		health.Note
+	}
+	stepLine struct {
+		lineTag
+		ClockStep
+	}
+	summaryLine struct {
+		lineTag
+		Pruned
+	}
+)
+
+// WriteExport writes an export, with the rules as its first line. If no checks are named, it writes those of all.
+// State is nil if nothing has been recorded.
+func WriteExport(out io.Writer, state *Store, rules Imported, checks []string, period results.Period) error {
+	buffered := bufio.NewWriter(out)
+	lines := json.NewEncoder(buffered)
+	err := lines.Encode(rulesLine{lineTag{kindRules}, rules})
+	if err == nil && state != nil {
+		err = state.Export(checks, period, Visitor{
+			Overlay: func(overlay Overlay) error { return writeOverlay(lines, overlay, rules.Vantage, checks, period) },
+			Pruned:  func(pruned Pruned) error { return lines.Encode(summaryLine{lineTag{kindSummary}, pruned}) },
+			Result:  func(result results.Result) error { return lines.Encode(result) },
+		})
+	}
+	return errors.Join(err, buffered.Flush())
+}
+
+// writeOverlay writes the part of the overlay that bears on the checks and the period. It gives this prober's own windows
+// its vantage. It keeps every note from before the period's end, since the incident may have gone on after the note was written.
+func writeOverlay(lines *json.Encoder, overlay Overlay, vantage string, checks []string, period results.Period) (err error) {
+	for _, other := range overlay.Rules {
+		if other.Vantage != vantage {
+			err = errors.Join(err, lines.Encode(rulesLine{lineTag{kindRules}, other}))
+		}
+	}
+	for _, window := range overlay.Windows {
+		window.Vantage = cmp.Or(window.Vantage, vantage)
+		isOfChecks := len(checks) == 0 || slices.ContainsFunc(checks, window.Covers)
+		if isOfChecks && window.Within(period).Length() > 0 {
+			err = errors.Join(err, lines.Encode(windowLine{lineTag{kindWindow}, window}))
+		}
+	}
+	for _, note := range overlay.Notes {
+		isOfChecks := len(checks) == 0 || slices.Contains(checks, note.Check)
+		if isOfChecks && note.From.Before(period.To) {
+			err = errors.Join(err, lines.Encode(noteLine{lineTag{kindNote}, note}))
+		}
+	}
+	for _, step := range overlay.Steps {
+		if period.Holds(step.At) {
+			err = errors.Join(err, lines.Encode(stepLine{lineTag{kindStep}, step}))
+		}
+	}
+	return err
+}
