@@ -64,19 +64,20 @@ func TestChecksThatAreDownByOneFaultShareOneIncident(t *testing.T) {
 			},
 			want: "login down 2-4 open +batch",
 		},
-		{
-			name:   "a failure that gets further ends the earlier fault",
-			checks: []script{{name: "batch", whole: ".llcc"}},
-			want:   "batch down 1-2 recovering; batch down 3-4 open",
-		},
-		{
-			name:   "a failure that stops sooner says nothing of the earlier fault",
-			checks: []script{{name: "batch", whole: ".ccll"}},
-			want:   "batch down 1-2 unseen; batch down 3-4 open",
-		},
 	} {
 		if got := describeIncidents(test.checks...); got != test.want {
 			t.Errorf("%s: want %q, got %q", test.name, test.want, got)
+		}
+	}
+}
+
+func TestAFailureOfAnotherCauseEndsAFaultOnlyIfItGotFurther(t *testing.T) {
+	for minutes, want := range map[string]string{
+		".llcc": "batch down 1-2 recovering; batch down 3-4 open",
+		".ccll": "batch down 1-2 unseen; batch down 3-4 open",
+	} {
+		if got := describeIncidents(script{name: "batch", whole: minutes}); got != want {
+			t.Errorf("%q: want %q, got %q", minutes, want, got)
 		}
 	}
 }

@@ -138,7 +138,7 @@ func TestAJobCountsOnceByTheLastThatWasSeenOfItInThePeriod(t *testing.T) {
 	}
 	expect("it waited, stalled and ran", JobCount{Passed: 1}, job(1, "a", 'q'), job(2, "a", 'x'), job(3, "a", '.'))
 	expect("two jobs", JobCount{Passed: 1, Failed: 1}, job(1, "a", '.'), job(2, "b", 'x'))
-	expect("one was lost sight of, and one waits", JobCount{Undecided: 2}, job(1, "a", '?'), job(2, "b", 'q'))
+	expect("one is unknown, and one waits", JobCount{Undecided: 2}, job(1, "a", '?'), job(2, "b", 'q'))
 	expect("it ran after the period", JobCount{Undecided: 1}, job(9, "a", 'q'), job(10, "a", '.'))
 	expect("it ran before the period", JobCount{}, job(-1, "a", '.'))
 	expect("each failed submit is a job", JobCount{Failed: 2}, refused, refused)
