@@ -22,11 +22,11 @@ func read(t *testing.T, path string) string {
 }
 
 func TestEveryRowHasATestAndIsInTheManual(t *testing.T) {
-	tests, err := findTests("..")
+	tests, err := findTests("../lab")
 	if err != nil {
 		t.Fatal(err)
 	}
-	files, _ := filepath.Glob("../lab_*_test.go")
+	files, _ := filepath.Glob("../lab/*_test.go")
 	var sources string
 	for _, file := range files {
 		sources += read(t, file)
@@ -36,7 +36,7 @@ func TestEveryRowHasATestAndIsInTheManual(t *testing.T) {
 		if !slices.ContainsFunc(tests[row.id], func(name string) bool { return strings.HasPrefix(name, "TestLab") }) {
 			t.Errorf("no lab test that CI runs has %s in its name", row.id)
 		}
-		if !strings.Contains(sources, `.cause("`+row.id+`")`) {
+		if !strings.Contains(sources, `.Cause("`+row.id+`")`) {
 			t.Errorf("no lab test records %s", row.id)
 		}
 		if !strings.HasPrefix(linesOf(row.id, published), "| "+row.id+" | "+row.fault) {

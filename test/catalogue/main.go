@@ -32,7 +32,7 @@ func run(ids []string, parallel int, write bool) error {
 	if err != nil {
 		return err
 	}
-	tests, err := findTests("test")
+	tests, err := findTests("test/lab")
 	if err != nil {
 		return err
 	}

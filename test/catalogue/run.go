@@ -57,7 +57,7 @@ type testRun struct {
 type runs map[string]testRun
 
 func runTests(names []string, parallel int) (runs, error) {
-	cmd := exec.Command("go", "test", "-json", "-count=1", "-timeout=2h", fmt.Sprint("-parallel=", parallel), "-run=^("+strings.Join(names, "|")+")$", "./test")
+	cmd := exec.Command("go", "test", "-json", "-count=1", "-timeout=2h", fmt.Sprint("-parallel=", parallel), "-run=^("+strings.Join(names, "|")+")$", "./test/lab")
 	cmd.Stderr = os.Stderr
 	events, err := cmd.StdoutPipe()
 	if err != nil {

@@ -1,0 +1,60 @@
+package bench
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"hpcanary/results"
+	"hpcanary/test/harness"
+)
+
+// The delay runs from the last line of the job's script to the end of the probe command.
+func BenchmarkLabHealthyCanary(b *testing.B) {
+	l := harness.NewLab(b)
+	l.Checks("batch: {kind: job}")
+	l.Wrap("sbatch", `{ cat; echo 'date +%s.%N >~/ended'; } | /usr/bin/sbatch "$@"`)
+	l.Probe().ExpectAllPass()
+	before, mostCalls := l.Calls(), 0
+	var delays []float64
+	for b.Loop() {
+		l.Probe().ExpectAllPass()
+		returned := float64(time.Now().UnixMicro()) / 1e6
+		l.AwaitCanaries(0)
+		ended, err := strconv.ParseFloat(l.AsCanary("cat ended"), 64)
+		if err != nil {
+			b.Fatal(err)
+		}
+		calls := l.Calls()
+		delays = append(delays, returned-ended)
+		mostCalls = max(mostCalls, calls-before)
+		before = calls
+	}
+	spread := results.Percentiles(delays, 0.5, 1)
+	b.ReportMetric(float64(mostCalls), "most-RPCs")
+	b.ReportMetric(spread[0], "median-delay-s")
+	b.ReportMetric(spread[1], "longest-delay-s")
+}
+
+// Each iteration is one minute. The ten submits come before the first.
+func BenchmarkLabTenChecksWaiting(b *testing.B) {
+	l := harness.NewLab(b)
+	var checks []string
+	for i := range 10 {
+		checks = append(checks, fmt.Sprintf("job%d: {kind: job, every: 10s}", i))
+	}
+	l.Checks(checks...)
+	l.Fill()
+	l.Daemon()
+	l.AwaitCanaries(10)
+	first, mostCalls := l.Calls(), 0
+	for b.Loop() {
+		before := l.Calls()
+		time.Sleep(time.Minute)
+		mostCalls = max(mostCalls, l.Calls()-before)
+	}
+	l.Await("job9", "warn busy")
+	b.ReportMetric(float64(l.Calls()-first)/float64(b.N), "RPCs/min")
+	b.ReportMetric(float64(mostCalls), "most-RPCs/min")
+}

@@ -1,0 +1,51 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"hpcanary/internal/setup/demo"
+	"hpcanary/test/harness"
+)
+
+func expectDemoRemoved(p *harness.Prober) {
+	p.T.Helper()
+	if left, _ := filepath.Glob(filepath.Join(p.Dir, "hpcanary-demo-*")); len(left) > 0 {
+		p.T.Errorf("the demo left %v", left)
+	}
+}
+
+func TestDemoOncePasses(t *testing.T) {
+	p := harness.NewProber(t, "")
+	report := p.JSON("demo", "--once")
+	report.ExpectAllPass()
+	if len(report.Checks) != 8 {
+		t.Errorf("it ran %+v", report.Checks)
+	}
+	harness.Contains(t, report.Raw.Stderr, "practice cluster")
+	expectDemoRemoved(p)
+}
+
+func TestDemoNeedsNoRoot(t *testing.T) {
+	harness.Needs(t, "root, to become another user", os.Geteuid() == 0)
+	p := harness.NewProber(t, "")
+	harness.Parse(t, harness.Execute(t, p.Shell(`dir=$(mktemp -d /var/tmp/hpcanary-test-XXXXXX); trap 'rm -rf $dir' EXIT; cp "$(command -v hpcanary)" $dir; chmod 777 $dir; cd $dir
+		HOME=/nonexistent TMPDIR=$dir setpriv --reuid 65534 --regid 65534 --clear-groups ./hpcanary demo --once --format json`))).ExpectAllPass()
+}
+
+func TestDemoNamesEachFault(t *testing.T) {
+	want := map[demo.Fault][2]string{
+		"login-down": {"login", "warn refused"}, "login-hang": {"login", "warn timeout handshake"}, "hostkey": {"login", "warn hostkey"},
+		"key-refused": {"login", "fail auth"}, "nologin": {"login", "fail nologin"}, "dns-servfail": {"dns", "fail servfail"},
+		"dns-dropped": {"dns", "fail mismatch"}, "scratch-unmounted": {"scratch-job", "fail not_mounted"},
+		"bad-queue": {"batch", "fail rejected"}, "portal-down": {"portal", "fail mismatch"},
+	}
+	for _, fault := range demo.Faults() {
+		t.Run(string(fault.Name), func(t *testing.T) {
+			report := harness.NewProber(t, "").JSON("demo", "--once", "--break", string(fault.Name))
+			report.Expect(want[fault.Name][0], want[fault.Name][1])
+			report.Expect("port", "pass")
+		})
+	}
+}

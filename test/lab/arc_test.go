@@ -1,0 +1,115 @@
+package lab
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"hpcanary/test/harness"
+)
+
+const byCertificate = "cert: pki/user.pem, key: pki/user.key"
+
+// arcElement is the lab's CE under a name, with a credential.
+func arcElement(name, credential string) string {
+	return fmt.Sprintf("%s: {kind: arc, url: ce.lab.test, ca: pki/certificates, %s}", name, credential)
+}
+
+func elements(l *harness.Lab, elements []string, checks ...string) {
+	l.T.Helper()
+	l.Cluster("ce: {"+strings.Join(elements, ", ")+"}", checks...)
+}
+
+func expectNothingLeftAtTheCE(l *harness.Lab) {
+	l.T.Helper()
+	harness.Eventually(l.T, "the CE to hold no job", func() bool {
+		return l.Try("ce", "find /var/spool/arc/control -name '*.status'; ls /home/grid").Stdout == ""
+	})
+	l.AwaitCanaries(0)
+	harness.Contains(l.T, l.Run("cleanup", "--dry-run").Stdout, "no jobs")
+}
+
+// The certificate with 8 days left, and the token with half of its two hours, pass without a warning.
+func TestLabARCWithEachCredentialAndC4(t *testing.T) {
+	l := harness.NewLabWith(t, "LAB_CE=arc")
+	l.On("outside", `arcproxy -C pki/user.pem -K pki/user.key -T pki/certificates -P pki/proxy
+lab call issue_certificate old canary '-1 year' '-1 hour'; lab call issue_certificate ageing canary '-1 year' '+6 days'
+lab call issue_certificate sound canary '-1 year' '+8 days'; lab call issue_token worn-token canary '-9 hours' '+1 hour'; lab call issue_token token canary '-1 hour' '+1 hour'
+lab call issue_token old-token canary '-2 hours' '-1 hour'; lab call issue_token other-token nobody '-1 minute' '+1 day'`)
+	elements(l, []string{
+		arcElement("cert", "cert: pki/sound.pem, key: pki/sound.key"), arcElement("worn", "token_file: pki/worn-token"),
+		arcElement("proxy", "proxy: pki/proxy"), arcElement("token", "token_file: pki/token, agent: "+l.Dir+"/bin/hpcanary"),
+		arcElement("old", "cert: pki/old.pem, key: pki/old.key"), arcElement("ageing", "cert: pki/ageing.pem, key: pki/ageing.key"),
+		arcElement("old-token", "token_file: pki/old-token"), arcElement("other", "token_file: pki/other-token"),
+		"untrusted: {kind: arc, url: ce.lab.test, token_file: pki/token}",
+	}, "cert: {kind: job, via: cert}", "proxy: {kind: storage, via: proxy, path: /mnt/scratch/canary, mount: /mnt/scratch}",
+		`token: {kind: command, via: token, command: "echo \"it's $SLURM_JOB_PARTITION\"", expect: "it's debug", queue: debug}`,
+		"bare: {kind: storage, via: token, path: /mnt/canary, mount: /mnt/canary}",
+		"old: {kind: job, via: old}", "ageing: {kind: job, via: ageing}", "old-token: {kind: job, via: old-token, every: 1s}",
+		"worn: {kind: job, via: worn}", "other: {kind: job, via: other}", "untrusted: {kind: job, via: untrusted}")
+	fault := l.Cause("C4")
+	expired := l.Probe("old", "old-token")
+	fault.As("an expired certificate").Gave(expired.Expect("old", "unknown prober"), `expired \w+ ago`)
+	fault.As("an expired token").Gave(expired.Expect("old-token", "unknown prober"), `expired \w+ ago`)
+	report := l.Probe()
+	harness.ExpectPhases(t, report.Expect("cert", "pass"), "submit handoff queue run output")
+	report.Expect("proxy", "pass")
+	report.Expect("token", "pass")
+	report.Expect("bare", "fail not_mounted")
+	fault.As("a year's certificate with 6 days left").Gave(report.Expect("ageing", "warn expiring"), `expires in 5d\w*`)
+	fault.As("a token in the last tenth of its life").Gave(report.Expect("worn", "warn expiring"), `expires in \d+m\w*`)
+	report.Expect("other", "fail auth", "nobody")
+	report.Expect("untrusted", "fail tls")
+	expectNothingLeftAtTheCE(l)
+
+	elements(l, []string{arcElement("ce", "token_file: pki/old-token")}, "grid: {kind: job, via: ce, every: 1s}")
+	l.Daemon()
+	l.Await("grid", "unknown prober")
+	l.On("outside", "cp pki/token pki/old-token")
+	l.Await("grid", "pass")
+	l.On("outside", `cd pki; openssl ca -config ca.conf -revoke host.pem; openssl ca -config ca.conf -gencrl -out "certificates/$(openssl x509 -in ca.pem -noout -hash).r0"`)
+	l.Await("grid", "fail tls", "revoked")
+}
+
+func TestLabARCC1C2C3AndARestart(t *testing.T) {
+	l := harness.NewLabWith(t, "LAB_CE=arc")
+	configure := func(checks ...string) {
+		l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, ce: {"+arcElement("ce", byCertificate)+"}", checks...)
+	}
+	configure("grid: {kind: job, via: ce, queue: debug}")
+	l.On("ctl", "scontrol update PartitionName=debug State=DRAIN")
+	fault := l.Cause("C1")
+	fault.Gave(l.Probe().Expect("grid", "fail rejected handoff"), "sbatch: error", "partition not available")
+
+	l.On("ctl", "scontrol update PartitionName=debug State=DOWN")
+	daemon := l.Daemon()
+	waiting := l.AwaitCanaries(1)
+	daemon.Stop("KILL")
+	daemon = l.Daemon()
+	daemon.AwaitLog("following a job that was submitted earlier")
+	if now := l.Canaries(); fmt.Sprint(now) != fmt.Sprint(waiting) {
+		t.Fatalf("want only %v in the queue, got %v", waiting, now)
+	}
+	daemon.Stop("KILL")
+	harness.Eventually(t, "cleanup to remove the job", func() bool { return l.Run("cleanup").Code == 0 })
+	expectNothingLeftAtTheCE(l)
+
+	configure("grid: {kind: job, via: ce, max_wait: 2s}", "batch: {kind: job}")
+	l.StopService("ce", "arex")
+	fault = l.Cause("C3")
+	report := l.Probe()
+	fault.Gave(report.Expect("grid", "fail stalled handoff", "(batch)"), "The fault lies in the CE's path")
+	report.Expect("batch", "pass")
+	l.JSON("status", "grid").Expect("grid", "fail stalled", "The fault lies in the CE's path")
+	l.StartService("ce", "arex")
+	harness.Eventually(t, "cleanup to remove the job", func() bool { return l.Run("cleanup").Code == 0 })
+	expectNothingLeftAtTheCE(l)
+
+	l.On("ce", "sed -i 's/^allownew.*/allownew = no/' /etc/arc.conf")
+	l.StopService("ce", "arex_ws")
+	l.Probe("grid").Expect("grid", "fail refused submit")
+	l.StartService("ce", "arex_ws")
+	fault = l.Cause("C2")
+	fault.Gave(l.Probe("grid").Expect("grid", "fail closed submit"), "not allowed")
+	l.Probe("batch").ExpectAllPass()
+}

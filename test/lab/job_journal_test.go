@@ -1,0 +1,104 @@
+package lab
+
+import (
+	"strings"
+	"testing"
+
+	"hpcanary/results"
+	"hpcanary/test/harness"
+)
+
+func TestLabAJobThatEndedUnwatchedIsNoPass(t *testing.T) {
+	l := harness.NewLab(t)
+	l.Checks("batch: {kind: job, every: 6h}")
+	l.Fill()
+	daemon := l.Daemon()
+	l.AwaitCanaries(1)
+	daemon.Stop("TERM")
+	l.Empty()
+	l.AwaitCanaries(0)
+	l.On("ctl", "scontrol update PartitionName=standard State=INACTIVE")
+	l.Probe().Expect("batch", "fail closed")
+	l.ExpectNothingLeft()
+}
+
+func TestLabJ11KilledDuringASlowSubmit(t *testing.T) {
+	l := harness.NewLab(t)
+	l.Eager("batch: {kind: job, every: 2s, max_wait: 4s}")
+	l.Wrap("sbatch", `[ "$1" != --version ] && mkdir ~/slow && sleep 15; exec /usr/bin/sbatch "$@"`)
+	l.Fill()
+	daemon := l.Daemon()
+	harness.Eventually(t, "the submit to begin", func() bool { return l.Try("login1", "test -d /home/canary/slow").Code == 0 })
+	daemon.Stop("KILL")
+	if early := l.Run("cleanup"); early.Code != 3 {
+		t.Fatalf("a job that may still arrive was forgotten: %s", early)
+	}
+	l.AwaitCanaries(1)
+	l.Run("cleanup")
+	l.AwaitCanaries(0)
+}
+
+func TestLabJ11AWaitingJobIsAdopted(t *testing.T) {
+	l := harness.NewLab(t)
+	const batch = "batch: {kind: job, every: 2s, max_wait: 2s"
+	l.Eager(batch + "}")
+	l.Fill()
+	daemon := l.Daemon()
+	waiting := l.AwaitCanaries(1)[0]
+	expectAdopted := func(after string) results.Result {
+		t.Helper()
+		busy := l.AwaitRounds("batch", 2).Expect("batch", "warn busy")
+		if got := harness.Note(busy, "job"); got != waiting || l.JobsEverSubmitted() != 1 {
+			t.Fatalf("after %s, want job %s alone; it follows %s among %v", after, waiting, got, l.Canaries())
+		}
+		return busy
+	}
+	for _, signal := range []string{"KILL", "TERM"} {
+		fault := l.Cause("J11").As("SIG" + signal + ", and two rounds on the same job")
+		daemon.Stop(signal)
+		daemon = l.Daemon()
+		fault.Gave(expectAdopted(signal))
+	}
+	l.Eager(batch + ", limits: {submit: {warn_above: 1m}}}")
+	daemon.Signal("HUP")
+	daemon.AwaitLog("msg=reloaded")
+	expectAdopted("a reload")
+
+	l.Eager(batch + ", queue: debug}")
+	daemon.Signal("HUP")
+	harness.Eventually(t, "a changed check to replace its job", func() bool { left := l.Canaries(); return len(left) == 1 && left[0] != waiting })
+	l.Cluster("login: {"+strings.Replace(harness.LabLogin, "login.lab.test", harness.Login1+", host_key_alias: login.lab.test", 1)+"}, batch: slurm, calls_per_minute: 600", batch+", queue: debug}")
+	daemon.Signal("HUP")
+	daemon.AwaitLog("submitted through another login.* login=canary@login.lab.test")
+	l.Empty()
+	l.Await("batch", "pass")
+	daemon.Stop("INT")
+	l.ExpectNothingLeft()
+}
+
+func TestLabCleanupRemovesOnlyWhatTheJournalHolds(t *testing.T) {
+	l := harness.NewLab(t)
+	l.Checks("batch: {kind: job}")
+	l.Fill()
+	stranger := l.AsCanary("sbatch --parsable -J hpcanary-0123456789abcdef -o /dev/null --wrap true")
+	running := l.Start("probe")
+	l.AwaitCanaries(2)
+	harness.Contains(t, l.Run("cleanup").Stdout, "in_use")
+	running.Stop("KILL")
+	harness.Contains(t, l.Run("cleanup", "--dry-run").Stdout, "would_remove")
+	if left := l.Canaries(); len(left) != 2 {
+		t.Fatalf("nothing should have been cancelled yet, and the queue holds %v", left)
+	}
+
+	l.Wrap("scancel", "echo 'scancel: error: Problem talking to database' >&2; exit 1")
+	if refused := l.Run("cleanup"); refused.Code != 3 {
+		t.Fatalf("a cancel that failed was counted as done: %s", refused)
+	}
+	l.AsCanary("rm bin/scancel")
+	harness.Contains(t, l.Run("cleanup").Stdout, "removed")
+	if left := l.AwaitCanaries(1); left[0] != stranger {
+		t.Fatalf("want the account's other job %s to remain, got %v", stranger, left)
+	}
+	l.On("ctl", "scancel "+stranger)
+	l.ExpectNothingLeft()
+}
