@@ -13,10 +13,10 @@ import (
 // The delay runs from the last line of the job's script to the end of the probe command.
 func BenchmarkLabHealthyCanary(b *testing.B) {
 	l := harness.NewLab(b)
-	l.Checks("batch: {kind: job}")
-	l.Wrap("sbatch", `{ cat; echo 'date +%s.%N >~/ended'; } | /usr/bin/sbatch "$@"`)
+	l.ConfigureChecks("batch: {kind: job}")
+	l.WrapCommand("sbatch", `{ cat; echo 'date +%s.%N >~/ended'; } | /usr/bin/sbatch "$@"`)
 	l.Probe().ExpectAllPass()
-	before, mostCalls := l.Calls(), 0
+	before, mostCalls := l.ControllerCalls(), 0
 	var delays []float64
 	for b.Loop() {
 		l.Probe().ExpectAllPass()
@@ -26,7 +26,7 @@ func BenchmarkLabHealthyCanary(b *testing.B) {
 		if err != nil {
 			b.Fatal(err)
 		}
-		calls := l.Calls()
+		calls := l.ControllerCalls()
 		delays = append(delays, returned-ended)
 		mostCalls = max(mostCalls, calls-before)
 		before = calls
@@ -44,17 +44,17 @@ func BenchmarkLabTenChecksWaiting(b *testing.B) {
 	for i := range 10 {
 		checks = append(checks, fmt.Sprintf("job%d: {kind: job, every: 10s}", i))
 	}
-	l.Checks(checks...)
-	l.Fill()
-	l.Daemon()
+	l.ConfigureChecks(checks...)
+	l.FillCluster()
+	l.StartDaemon()
 	l.AwaitCanaries(10)
-	first, mostCalls := l.Calls(), 0
+	first, mostCalls := l.ControllerCalls(), 0
 	for b.Loop() {
-		before := l.Calls()
+		before := l.ControllerCalls()
 		time.Sleep(time.Minute)
-		mostCalls = max(mostCalls, l.Calls()-before)
+		mostCalls = max(mostCalls, l.ControllerCalls()-before)
 	}
 	l.Await("job9", "warn busy")
-	b.ReportMetric(float64(l.Calls()-first)/float64(b.N), "RPCs/min")
+	b.ReportMetric(float64(l.ControllerCalls()-first)/float64(b.N), "RPCs/min")
 	b.ReportMetric(float64(mostCalls), "most-RPCs/min")
 }

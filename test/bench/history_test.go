@@ -82,7 +82,7 @@ func BenchmarkBesideAShorterHistory(b *testing.B) {
 		p := withHistory(b, days)
 		found[0], _ = costOfCommand(p, "status")
 		found[1], found[2] = costOfCommand(p, "report", fmt.Sprintf("--from=%dd", days))
-		daemon := p.Daemon()
+		daemon := p.StartDaemon()
 		defer daemon.Stop("TERM")
 		url := "http://" + daemon.Address() + "/"
 		harness.Eventually(b, "the history to be read", func() bool { return !strings.Contains(harness.Get(b, url), "still reading") })

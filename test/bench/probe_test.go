@@ -192,7 +192,7 @@ func benchProber(b *testing.B, kind string, targets int) *harness.Prober {
 func costOfOurs(b *testing.B, far *farSide, kind string, targets int, peers ...func()) (micros, megabytes, bytes float64) {
 	b.Helper()
 	p := benchProber(b, kind, targets)
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	var others sync.WaitGroup
 	stop := make(chan struct{})
 	url := "http://" + daemon.Address() + "/metrics"
@@ -252,7 +252,7 @@ func BenchmarkBesideATenthOfTheTargets(b *testing.B) {
 func BenchmarkBesideThePlanWithHalfHanging(b *testing.B) {
 	serveFarSide(b, usualPort).hangs.Store(true)
 	p := benchProber(b, "dns", benchTargets)
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	time.Sleep(2*benchRound + benchWindow)
 	_, megabytes := usage(daemon.Cmd.Process.Pid)
 	daemon.Stop("TERM")

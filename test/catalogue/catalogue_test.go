@@ -36,7 +36,7 @@ func TestEveryRowHasATestAndIsInTheManual(t *testing.T) {
 		if !slices.ContainsFunc(tests[row.id], func(name string) bool { return strings.HasPrefix(name, "TestLab") }) {
 			t.Errorf("no lab test that CI runs has %s in its name", row.id)
 		}
-		if !strings.Contains(sources, `.Cause("`+row.id+`")`) {
+		if !strings.Contains(sources, `.BeginFault("`+row.id+`")`) {
 			t.Errorf("no lab test records %s", row.id)
 		}
 		if !strings.HasPrefix(linesOf(row.id, published), "| "+row.id+" | "+row.fault) {

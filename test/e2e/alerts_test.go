@@ -11,7 +11,7 @@ import (
 )
 
 // awaitDelivered waits until nothing is left to send, so that a kill cannot fall between a delivery and its record.
-func awaitDelivered(b *harness.Background, receivers ...string) {
+func awaitDelivered(b *harness.Process, receivers ...string) {
 	b.T.Helper()
 	harness.Eventually(b.T, "the outboxes to be empty", func() bool {
 		var status struct {
@@ -36,10 +36,10 @@ func awaitDelivered(b *harness.Background, receivers ...string) {
 func TestAnIncidentIsOneMessageAndItsRecoveryAnother(t *testing.T) {
 	t.Parallel()
 	p := harness.NewProber(t, "")
-	front := harness.NewSwitchable(t)
-	plain := harness.NewHook(t)
-	chat := harness.NewHook(t)
-	storage := harness.NewHook(t)
+	front := harness.NewSwitchablePort(t)
+	plain := harness.NewWebhook(t)
+	chat := harness.NewWebhook(t)
+	storage := harness.NewWebhook(t)
 	host := p.ServeMail()
 	p.Write("chat.url", chat.URL+"/s3cret-path")
 	p.Write("token", "s3cret-token")
@@ -51,11 +51,11 @@ alerts:
   chat: {kind: slack, url_file: chat.url, checks: behind}
   storage: {kind: webhook, url: %s, labels: {team: storage}}
   silent: {kind: webhook, url: "http://%s/"}
-checks:`, host, plain.URL, storage.URL, harness.Listen(t, "")) + front.Check("front", "labels: {team: net}") + front.Check("behind", "needs: front") + harness.NewSwitchable(t).Check("disk", "labels: {team: storage}"))
-	daemon := p.Daemon()
+checks:`, host, plain.URL, storage.URL, harness.Listen(t, "")) + front.Check("front", "labels: {team: net}") + front.Check("behind", "needs: front") + harness.NewSwitchablePort(t).Check("disk", "labels: {team: storage}"))
+	daemon := p.StartDaemon()
 	p.Await("behind", "pass")
 	chat.Refuses.Store(true)
-	front.Rude.Store(true)
+	front.Broken.Store(true)
 	plain.Await(t, "opened incident front")
 	alert := p.AwaitMail(1)[0]
 	harness.Contains(t, alert.Subject, "[hpcanary] DOWN: front (mismatch)")
@@ -71,21 +71,21 @@ checks:`, host, plain.URL, storage.URL, harness.Listen(t, "")) + front.Check("fr
 	harness.Lacks(t, shown+daemon.Stop("KILL").Stderr+p.Read("state/hpcanary.db")+p.Read("state/hpcanary.db-wal"), "s3cret")
 
 	chat.Refuses.Store(false)
-	p.Daemon()
-	harness.Eventually(t, "the chat to get what waited", func() bool { return len(chat.Got()) == 1 })
+	p.StartDaemon()
+	harness.Eventually(t, "the chat to get what waited", func() bool { return len(chat.Bodies()) == 1 })
 	var post struct{ Text string }
-	_ = json.Unmarshal([]byte(chat.Got()[0]), &post)
+	_ = json.Unmarshal([]byte(chat.Bodies()[0]), &post)
 	if strings.Count(post.Text, "```") != 2 || strings.ContainsAny(post.Text, "<>\x1b") {
 		t.Errorf("the banner left its block: %s", post.Text)
 	}
 	harness.Contains(t, post.Text, "*DOWN: front (mismatch)*", "&lt;script&gt;")
 	p.AwaitRounds("front", 2)
-	front.Rude.Store(false)
+	front.Broken.Store(false)
 	plain.Await(t, "opened incident front, recovered incident front")
 	if recovery := p.AwaitMail(2)[1]; recovery.Get("In-Reply-To") != alert.Get("Message-ID") || !strings.Contains(recovery.Subject, "RECOVERED: front, after ") {
 		t.Errorf("got %+v", recovery)
 	}
-	harness.Eventually(t, "the chat's recovery", func() bool { return len(chat.Got()) == 2 })
+	harness.Eventually(t, "the chat's recovery", func() bool { return len(chat.Bodies()) == 2 })
 	if got := storage.Events(); got != "" {
 		t.Errorf("another team got: %s", got)
 	}
@@ -93,17 +93,17 @@ checks:`, host, plain.URL, storage.URL, harness.Listen(t, "")) + front.Check("fr
 
 func TestAlertsAreQuietInMaintenanceAndBlindnessHasItsOwn(t *testing.T) {
 	t.Parallel()
-	port, told := harness.NewSwitchable(t), harness.NewHook(t)
+	port, told := harness.NewSwitchablePort(t), harness.NewWebhook(t)
 	p := harness.NewProber(t, "clusters: {here: {batch: local}}\nalerts: {hook: {kind: webhook, url: "+told.URL+"}}\nchecks:"+port.Check("port", "")+`
   script: {kind: command, command: 'test ! -e ~/blind || exit 3', every: 1s, timeout: 1m, incident: {blind_after: 2s}}`)
 	p.MustRun("maintenance", "add", "port", "--for=1h")
-	port.Rude.Store(true)
+	port.Broken.Store(true)
 	p.Write("blind", "")
-	p.Daemon()
+	p.StartDaemon()
 	p.Await("port", "fail")
 	p.AwaitRounds("port", 3)
 	told.Await(t, "opened blind")
-	harness.Contains(t, strings.ReplaceAll(told.Got()[0], `\n`, " "), `"checks":["script"]`, "This is not an outage")
+	harness.Contains(t, strings.ReplaceAll(told.Bodies()[0], `\n`, " "), `"checks":["script"]`, "This is not an outage")
 	p.MustRun("maintenance", "end")
 	told.Await(t, "opened blind, opened incident port")
 	harness.Execute(t, p.Shell("rm blind"))
@@ -112,7 +112,7 @@ func TestAlertsAreQuietInMaintenanceAndBlindnessHasItsOwn(t *testing.T) {
 
 func TestAlertTestSaysWhichReceiversWork(t *testing.T) {
 	t.Parallel()
-	p, working := harness.NewProber(t, ""), harness.NewHook(t)
+	p, working := harness.NewProber(t, ""), harness.NewWebhook(t)
 	host := p.ServeMail()
 	p.Write("wrong", "s3cret-but-wrong")
 	mail := func(name, keys string) string {
@@ -124,7 +124,7 @@ func TestAlertTestSaysWhichReceiversWork(t *testing.T) {
 		mail("cleartext", "server: '"+harness.ListenWith(t, func() string { return "220 hi\r\n250 hi\r\n" })+"', password_file: mail.password"))
 	examined := harness.OneLine(p.Run("doctor").Stdout)
 	harness.Contains(t, examined, "pass alerts implicit to b@site.test", "FAIL alerts password to b@site.test", "FAIL alerts hook to 127.0.0.1:1", "pass listen")
-	if strings.Join(working.Got(), "") != "" || p.Read("0000.eml") != "" {
+	if strings.Join(working.Bodies(), "") != "" || p.Read("0000.eml") != "" {
 		t.Error("doctor sent a message")
 	}
 	tried := p.Run("alert", "test")
@@ -140,32 +140,32 @@ func TestAlertTestSaysWhichReceiversWork(t *testing.T) {
 	harness.Contains(t, p.Run("alert", "test", "hok").Stderr, "did you mean hook")
 }
 
-type managed struct {
+type alertmanagerAlert struct {
 	Labels, Annotations map[string]string
 	StartsAt, EndsAt    time.Time
 }
 
 func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 	t.Parallel()
-	port := harness.NewSwitchable(t)
-	paged := harness.NewHook(t)
-	address := harness.OwnHost() + ":9093"
+	port := harness.NewSwitchablePort(t)
+	paged := harness.NewWebhook(t)
+	address := harness.OwnLoopbackHost() + ":9093"
 	p := harness.NewProber(t, "vantage: mon1\nalerts: {am: {kind: alertmanager, url: 'http://"+address+"'}}\nchecks:"+port.Check("port", "labels: {team: net}"))
 	p.Write("am.yml", "route: {receiver: pager, group_by: ['...'], group_wait: 0s, group_interval: 1s}\nreceivers: [{name: pager, webhook_configs: [{url: '"+paged.URL+"'}]}]")
 	start := func() func() {
 		return p.Serve(address, "prometheus-alertmanager", "--config.file=am.yml", "--storage.path="+t.TempDir(), "--cluster.listen-address=", "--web.listen-address="+address)
 	}
-	var firing []managed
+	var firing []alertmanagerAlert
 	await := func(count int) {
 		t.Helper()
 		harness.Eventually(t, fmt.Sprint(count, " alerts to fire"), func() bool {
 			firing = nil
-			return harness.Fetch("http://"+address+"/api/v2/alerts", &firing) && len(firing) == count
+			return harness.FetchJSON("http://"+address+"/api/v2/alerts", &firing) && len(firing) == count
 		})
 	}
-	stop, daemon := start(), p.Daemon()
+	stop, daemon := start(), p.StartDaemon()
 	harness.Contains(t, p.MustRun("doctor"), "it takes an empty list")
-	port.Rude.Store(true)
+	port.Broken.Store(true)
 	await(1)
 	first := firing[0]
 	id := p.AwaitIncident("port")
@@ -177,13 +177,16 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 	awaitDelivered(daemon, "am")
 	daemon.Stop("TERM")
 	stop()
-	before := len(paged.Got())
+	before := len(paged.Bodies())
 	awaitPage := func(words string) {
 		t.Helper()
-		harness.Eventually(t, "Alertmanager to send "+words, func() bool { got := paged.Got(); return len(got) > before && strings.Contains(got[len(got)-1], words) })
+		harness.Eventually(t, "Alertmanager to send "+words, func() bool {
+			got := paged.Bodies()
+			return len(got) > before && strings.Contains(got[len(got)-1], words)
+		})
 	}
 	start()
-	p.Daemon()
+	p.StartDaemon()
 	await(1)
 	if fmt.Sprint(firing[0].Labels) != fmt.Sprint(first.Labels) || !firing[0].StartsAt.Equal(first.StartsAt) {
 		t.Errorf("after both restarted, %+v became %+v", first, firing[0])
@@ -194,7 +197,7 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 	await(0)
 	p.MustRun("maintenance", "end")
 	awaitPage(`"status":"firing"`)
-	port.Rude.Store(false)
+	port.Broken.Store(false)
 	awaitPage("RECOVERED: port")
 	await(0)
 }
@@ -202,9 +205,9 @@ func TestAlertmanagerGetsAnIncidentAndItsEnd(t *testing.T) {
 func TestAnAlertThatAFilterTurnsDownArrivesWithoutItsDetails(t *testing.T) {
 	t.Parallel()
 	p := harness.NewProber(t, "")
-	port := harness.NewSwitchable(t)
-	port.Rude.Store(true)
+	port := harness.NewSwitchablePort(t)
+	port.Broken.Store(true)
 	p.Configure("alerts: {mail: {kind: email, server: '" + p.ServeMail() + ":2587', from: a@site.test, to: filtered@site.test, user: u, password_file: mail.password, ca: cert.pem}}\nchecks:" + port.Check("port", ""))
-	p.Daemon()
+	p.StartDaemon()
 	harness.Contains(t, p.AwaitMail(1)[0].Text, "DOWN: port (mismatch)", "turned down the details")
 }

@@ -32,7 +32,7 @@ func request(t *testing.T, client *http.Client, method, url, host string) string
 }
 
 // allPages follows next, and joins the lists under the key.
-func allPages(b *harness.Background, route, key string) (all []any, pages int) {
+func allPages(b *harness.Process, route, key string) (all []any, pages int) {
 	b.T.Helper()
 	for cursor := ""; pages == 0 || cursor != ""; pages++ {
 		var page map[string]any
@@ -50,16 +50,16 @@ func TestTheAPIAgreesWithTheCommandsAndStartsNoProbe(t *testing.T) {
 	const never = "kind: command, command: touch ~/probed, cron: '0 0 29 2 *'"
 	p := harness.NewProber(t, "keep_results: forever\nclusters: {here: {batch: local}}\nservices: {both: {all_of: [a, b]}}\nchecks: {a: {"+never+"}, b: {"+never+"}}")
 	g := &generator{random: rand.New(rand.NewPCG(1, 1))}
-	g.each("a", 6*time.Hour, 1, func(at time.Time) []results.Result {
+	g.addRounds("a", 6*time.Hour, 1, func(at time.Time) []results.Result {
 		round := []results.Result{{Target: "x"}, {Target: "y"}, {Target: "z"}}
 		if at.Day()%3 == 0 {
-			round[1].Finding = harness.Failure(results.ReasonExit, "", harness.RudeBanner)
+			round[1].Finding = harness.Failure(results.ReasonExit, "", harness.HostileBanner)
 		}
 		return round
 	})
 	p.Write("past.jsonl", g.String())
 	p.MustRun("import", "past.jsonl")
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	harness.Eventually(t, "the history to be read", func() bool { return strings.Contains(daemon.Get("/api/v1/status"), `"troubles": []`) })
 	for _, same := range []struct{ route, key, command string }{
 		{"history/a?from=2025-03-01&to=2025-04-01&limit=7", "results", "history a --from=2025-03-01 --to=2025-04-01"},
@@ -97,7 +97,7 @@ func TestThePageIsProtected(t *testing.T) {
 	harness.Contains(t, p.Run("run").Stderr, "hpcanary.yaml:3: web.password_file: the secret's file cannot be read")
 	p.Probe().ExpectAllPass()
 	p.Write("password", "s3cret\n")
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(p.Read("cert.pem")))
 	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}}

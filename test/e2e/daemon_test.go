@@ -14,21 +14,21 @@ import (
 
 func TestAProbeByHandAndTheDaemonShowOnePresent(t *testing.T) {
 	t.Parallel()
-	port := harness.NewSwitchable(t)
+	port := harness.NewSwitchablePort(t)
 	p := harness.NewProber(t, "checks:"+strings.Replace(port.Check("port", ""), "every: 1s", "every: 1000h", 1))
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	p.Await("port", "pass")
 	for _, step := range []struct {
 		isBroken bool
 		status   results.Status
 		code     int
 	}{{true, results.Fail, 2}, {false, results.Pass, 0}} {
-		port.Rude.Store(step.isBroken)
+		port.Broken.Store(step.isBroken)
 		p.Probe().Expect("port", string(step.status))
 		harness.ExpectNagios(t, p.Run("status", "--format=nagios"), step.code)
 		harness.Contains(t, daemon.Get("/metrics"), fmt.Sprintf(`hpcanary_check_state{check="port"} %d`, step.code))
 		harness.Eventually(t, "the daemon to look for itself", func() bool {
-			verdicts := p.JSON("history", "port").Of("port", "")
+			verdicts := p.JSON("history", "port").ResultsOf("port", "")
 			last := verdicts[len(verdicts)-1]
 			return last.Origin == results.Scheduled && last.Status == step.status
 		})
@@ -41,7 +41,7 @@ func TestDaemonRecordsAndStatusReadsWithOrWithoutIt(t *testing.T) {
 	if before := p.JSON("status"); before.Status != results.Unknown || before.Checks[0].Reason != "untested" {
 		t.Fatal(before.Raw)
 	}
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	history := p.AwaitRounds("port", 2)
 	history.ExpectAllPass()
 	if first := history.Results[0]; first.Origin != results.Scheduled || first.Vantage == "" || !first.ValidUntil.After(first.Start.Add(6*time.Second)) {
@@ -68,7 +68,7 @@ func TestDaemonReloads(t *testing.T) {
 	t.Parallel()
 	address := harness.Listen(t, "")
 	p := harness.NewProber(t, "checks:"+harness.PortCheck("kept", address)+harness.PortCheck("dropped", address))
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	p.Await("dropped", "pass")
 
 	p.Configure("checks:" + harness.PortCheck("kept", address) + "\n  added: {kind: tpc}")
@@ -93,7 +93,7 @@ func TestDaemonKeepsItsPhaseOverARestart(t *testing.T) {
 	t.Parallel()
 	p := harness.NewProber(t, "checks:"+harness.PortCheck("port", harness.Listen(t, "")))
 	for range 2 {
-		daemon := p.Daemon()
+		daemon := p.StartDaemon()
 		p.AwaitRounds("port", 2)
 		daemon.Stop("TERM")
 	}
@@ -111,10 +111,10 @@ func TestDaemonSlowTargetNeverDelaysAnother(t *testing.T) {
 	quick := harness.Listen(t, "hello")
 	silent := harness.Listen(t, "")
 	p := harness.NewProber(t, fmt.Sprintf("checks:\n  ports: {kind: tcp, targets: [%s, %s], expect: hello, every: 1s, timeout: 1h}", quick, silent))
-	daemon := p.Daemon()
-	harness.Eventually(t, "the quick target's results", func() bool { return len(p.JSON("history", "ports").Of("ports", quick)) >= 3 })
+	daemon := p.StartDaemon()
+	harness.Eventually(t, "the quick target's results", func() bool { return len(p.JSON("history", "ports").ResultsOf("ports", quick)) >= 3 })
 	daemon.Stop("TERM")
-	if made := p.JSON("history", "ports").Of("ports", silent); len(made) > 0 {
+	if made := p.JSON("history", "ports").ResultsOf("ports", silent); len(made) > 0 {
 		t.Errorf("stopping the daemon gave the silent target a result: %+v", made)
 	}
 }
@@ -130,7 +130,7 @@ checks:
   pörts: {kind: tcp, targets: [%s, %s], expect: hello, every: 1s, timeout: 5s, quorum: 1}
   batch: {kind: job, every: 1s}
   home: {kind: storage, path: ~/, mount: /, every: 1s, timeout: 20s}`, good, rude))
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	p.Await("pörts", "warn mismatch")
 	p.Await("batch", "pass")
 	p.Await("home", "pass")
@@ -151,21 +151,21 @@ func TestAChangedCheckDoesNotKeepItsOldPass(t *testing.T) {
 		return fmt.Sprintf("checks: {c: {kind: command, command: exit %d, every: 6h}}", status)
 	}
 	p := harness.NewProber(t, saying(0))
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	p.Await("c", "pass")
 	p.Configure(saying(2))
 	daemon.Signal("HUP")
 	p.Await("c", "fail")
 	daemon.Stop("TERM")
 	p.Configure(saying(1))
-	p.Daemon()
+	p.StartDaemon()
 	p.Await("c", "warn")
 }
 
 func TestASlowObservationIsRecordedOnce(t *testing.T) {
 	t.Parallel()
 	p := harness.NewProber(t, `checks: {c: {kind: command, command: 'sleep 2.5; echo $$', every: 1s, timeout: 1m}}`)
-	p.Daemon()
+	p.StartDaemon()
 	if history := p.AwaitRounds("c", 2).Results; history[0].Message == history[1].Message {
 		t.Errorf("one run gave two results: %+v", history)
 	}
@@ -178,7 +178,7 @@ func TestACommandDoesNotInheritTheSignalsThatTheDaemonOrATrialOutlasts(t *testin
 		p := harness.NewProber(t, config)
 		p.Write("terms.yaml", "{name: t, duration: 1h, availability: {a: {at_least: 1%}}}")
 		running := p.Start(command...)
-		if verdict := p.AwaitRounds("a", 1).Of("a", "")[0]; verdict.Status != results.Pass {
+		if verdict := p.AwaitRounds("a", 1).ResultsOf("a", "")[0]; verdict.Status != results.Pass {
 			t.Errorf("%s: %+v", command, verdict.Finding)
 		}
 		running.Stop("TERM")
@@ -188,15 +188,15 @@ func TestACommandDoesNotInheritTheSignalsThatTheDaemonOrATrialOutlasts(t *testin
 func TestTheDaemonTwoProbesAndAReportShareAStateFolder(t *testing.T) {
 	t.Parallel()
 	p := harness.NewProber(t, "clusters: {here: {batch: local}}\nchecks:\n  batch: {kind: job, every: 1s}"+harness.PortCheck("port", harness.Listen(t, "")))
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	p.Await("port", "pass")
 	rounds := harness.Scale(4, 50)
 	for range rounds {
 		first := p.Start("probe", "--format=json")
 		second := p.Start("probe", "--format=json")
 		report := p.Start("report", "--from=1h")
-		harness.Parse(t, first.Wait()).ExpectAllPass()
-		harness.Parse(t, second.Wait()).ExpectAllPass()
+		harness.ParseProbe(t, first.Wait()).ExpectAllPass()
+		harness.ParseProbe(t, second.Wait()).ExpectAllPass()
 		if done := report.Wait(); done.Code != 0 || done.Stderr+first.Stderr.String()+second.Stderr.String() != "" {
 			t.Fatal(done, first.Stderr, second.Stderr)
 		}
@@ -207,7 +207,7 @@ func TestTheDaemonTwoProbesAndAReportShareAStateFolder(t *testing.T) {
 	for _, check := range []string{"port", "batch"} {
 		history := p.JSON("history", check)
 		history.ExpectAllPass()
-		if byHand := slices.DeleteFunc(history.Of(check, ""), func(result results.Result) bool { return result.Origin != results.Adhoc }); len(byHand) != 2*rounds {
+		if byHand := slices.DeleteFunc(history.ResultsOf(check, ""), func(result results.Result) bool { return result.Origin != results.Adhoc }); len(byHand) != 2*rounds {
 			t.Errorf("%s: %d of %d probes were recorded", check, len(byHand), 2*rounds)
 		}
 	}

@@ -30,7 +30,7 @@ func TestDemoOncePasses(t *testing.T) {
 func TestDemoNeedsNoRoot(t *testing.T) {
 	harness.Needs(t, "root, to become another user", os.Geteuid() == 0)
 	p := harness.NewProber(t, "")
-	harness.Parse(t, harness.Execute(t, p.Shell(`dir=$(mktemp -d /var/tmp/hpcanary-test-XXXXXX); trap 'rm -rf $dir' EXIT; cp "$(command -v hpcanary)" $dir; chmod 777 $dir; cd $dir
+	harness.ParseProbe(t, harness.Execute(t, p.Shell(`dir=$(mktemp -d /var/tmp/hpcanary-test-XXXXXX); trap 'rm -rf $dir' EXIT; cp "$(command -v hpcanary)" $dir; chmod 777 $dir; cd $dir
 		HOME=/nonexistent TMPDIR=$dir setpriv --reuid 65534 --regid 65534 --clear-groups ./hpcanary demo --once --format json`))).ExpectAllPass()
 }
 

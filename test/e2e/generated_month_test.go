@@ -41,8 +41,8 @@ func during(at time.Time, day, hour, minutes int) bool {
 	return !at.Before(from) && at.Before(from.Add(time.Duration(minutes)*time.Minute))
 }
 
-// each writes a check's rounds. The prober is off for 3 hours on the 25th.
-func (g *generator) each(check string, every time.Duration, seconds float64, round func(at time.Time) []results.Result) {
+// addRounds writes a check's rounds. The prober is off for 3 hours on the 25th.
+func (g *generator) addRounds(check string, every time.Duration, seconds float64, round func(at time.Time) []results.Result) {
 	for at := march; at.Month() == time.March; at = at.Add(every) {
 		for _, result := range round(at) {
 			result.Check = check
@@ -81,7 +81,7 @@ func generateMonth() string {
 	g := &generator{random: rand.New(rand.NewPCG(5, 6))}
 	homeHangs := func(at time.Time) bool { return during(at, 12, 14, 46) }
 	planned := func(at time.Time) bool { return during(at, 18, 8, 11*60) }
-	g.each("login", 2*time.Minute, 0.4, func(at time.Time) []results.Result {
+	g.addRounds("login", 2*time.Minute, 0.4, func(at time.Time) []results.Result {
 		round := []results.Result{{Target: "192.0.2.11"}, {Target: "192.0.2.12"}}
 		for i := range round {
 			if homeHangs(at) {
@@ -90,7 +90,7 @@ func generateMonth() string {
 		}
 		return round
 	})
-	g.each("home", 2*time.Minute, 0.05, func(at time.Time) []results.Result {
+	g.addRounds("home", 2*time.Minute, 0.05, func(at time.Time) []results.Result {
 		if during(at, 12, 14, 2) {
 			return []results.Result{{Finding: harness.Failure(results.ReasonHung, "create", "/home hung")}}
 		} else if homeHangs(at) {
@@ -98,7 +98,7 @@ func generateMonth() string {
 		}
 		return []results.Result{{}}
 	})
-	g.each("batch", 15*time.Minute, 8, func(at time.Time) []results.Result {
+	g.addRounds("batch", 15*time.Minute, 8, func(at time.Time) []results.Result {
 		job := results.Result{Notes: results.Notes{{Name: "token", Value: fmt.Sprint(at.Unix())}}}
 		if planned(at) {
 			job.Finding = harness.Failure(results.ReasonMaintenance, "queue", "its nodes are reserved")
@@ -108,16 +108,16 @@ func generateMonth() string {
 		}
 		return []results.Result{job}
 	})
-	g.each("nodes", 15*time.Minute, 0.1, func(at time.Time) []results.Result {
+	g.addRounds("nodes", 15*time.Minute, 0.1, func(at time.Time) []results.Result {
 		return []results.Result{{Target: "all", Values: results.Measures{{Name: "total", Value: 64}, {Name: "available", Value: float64(64 - at.Day()/20)}}}}
 	})
-	g.each("scratch", time.Hour, 0.3, func(at time.Time) []results.Result {
+	g.addRounds("scratch", time.Hour, 0.3, func(at time.Time) []results.Result {
 		return g.onNodes(0, 64, harness.Failure(results.ReasonNotMounted, "mount", "/scratch is not mounted"), func(node int) bool {
 			return hasOldClient(node) && at.Day() >= 19 && at.Day() <= 22 && at.Hour() == 2
 		})
 	})
 	for check, isBad := range []func(int) bool{func(node int) bool { return node%5 == 0 }, func(node int) bool { return node > 48 }} {
-		g.each([]string{"module", "burn"}[check], 15*time.Minute, 2, func(at time.Time) []results.Result {
+		g.addRounds([]string{"module", "burn"}[check], 15*time.Minute, 2, func(at time.Time) []results.Result {
 			return g.onNodes(int(at.Unix()/900), 1, harness.Failure(results.ReasonExit, "", "it ended with status 1"), func(node int) bool { return isBad(node) && g.random.IntN(15) == 0 })
 		})
 	}

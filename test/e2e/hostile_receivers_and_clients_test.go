@@ -41,8 +41,8 @@ func senders(server address.Endpoint) map[string]func(context.Context) error {
 	return all
 }
 
-// rudeness is a server that says its opening, and then the refrain without end.
-type rudeness struct {
+// hostilePeer is a server that says its opening, and then the refrain without end.
+type hostilePeer struct {
 	opening, refrain string
 	// isSlow means that it says a byte a second, if anything, and so must be given up on.
 	isSlow bool
@@ -51,7 +51,7 @@ type rudeness struct {
 // flood is more than the sockets' buffers and any bound of ours together.
 const flood = 64 << 20
 
-func (r rudeness) speak(conn net.Conn, said *atomic.Int64) {
+func (r hostilePeer) speak(conn net.Conn, said *atomic.Int64) {
 	_, err := io.WriteString(conn, r.opening)
 	for refrain := r.refrain; err == nil && refrain != "" && said.Load() < flood; said.Add(int64(len(refrain))) {
 		if r.isSlow {
@@ -65,14 +65,14 @@ func (r rudeness) speak(conn net.Conn, said *atomic.Int64) {
 
 func TestARudeReceiverCostsLittleAndIsHungUpOn(t *testing.T) {
 	t.Parallel()
-	for manner, server := range map[string]rudeness{
+	for manner, server := range map[string]hostilePeer{
 		"silent": {isSlow: true}, "a byte a second": {refrain: "2", isSlow: true},
 		"one endless line": {refrain: "2"}, "an endless greeting": {refrain: "220-s3cret\r\n"}, "endless preliminaries": {refrain: "HTTP/1.1 100 Continue\r\n\r\n"},
 		"rubbish": {refrain: "\x00\xffs3cret\x1b[31m\r\n"}, "a bad header": {opening: "HTTP/1.1 200 OK\r\nContent-Length: s3cret\r\n\r\n"},
 	} {
 		for sender := range senders(address.Endpoint{Host: "127.0.0.1", Port: 1}) {
 			t.Run(manner+"/"+sender, func(t *testing.T) {
-				err := meet(t, sender, server)
+				err := sendTo(t, sender, server)
 				if err == nil || len(err.Error()) > 1000 || (!strings.HasPrefix(sender, "mail") && strings.Contains(err.Error(), "s3cret")) {
 					t.Errorf("want a short error that quotes no reply over HTTP, got %.2000v", err)
 				}
@@ -81,8 +81,8 @@ func TestARudeReceiverCostsLittleAndIsHungUpOn(t *testing.T) {
 	}
 }
 
-// meet gives the sender's error, once it has hung up.
-func meet(t *testing.T, sender string, server rudeness) error {
+// sendTo gives the sender's error, once it has hung up.
+func sendTo(t *testing.T, sender string, server hostilePeer) error {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -120,7 +120,7 @@ func meet(t *testing.T, sender string, server rudeness) error {
 
 func TestRudeVisitorsKeepNoScrapeOut(t *testing.T) {
 	t.Parallel()
-	daemon := harness.NewProber(t, "checks:"+harness.PortCheck("port", harness.Listen(t, ""))).Daemon()
+	daemon := harness.NewProber(t, "checks:"+harness.PortCheck("port", harness.Listen(t, ""))).StartDaemon()
 	visit := func(opening string) net.Conn {
 		conn, err := net.Dial("tcp", daemon.Address())
 		if err != nil {
@@ -131,7 +131,7 @@ func TestRudeVisitorsKeepNoScrapeOut(t *testing.T) {
 		return conn
 	}
 	const healthy = "GET /-/healthy HTTP/1.1\r\nHost: localhost\r\n"
-	for _, visitor := range []rudeness{{opening: "GET /", refrain: "a"}, {opening: healthy, refrain: "A: b\r\n"}, {refrain: "\x00\xff\r\n"}, {opening: healthy + "Content-Length: 999999999999\r\n\r\n", refrain: "a"}} {
+	for _, visitor := range []hostilePeer{{opening: "GET /", refrain: "a"}, {opening: healthy, refrain: "A: b\r\n"}, {refrain: "\x00\xff\r\n"}, {opening: healthy + "Content-Length: 999999999999\r\n\r\n", refrain: "a"}} {
 		var said atomic.Int64
 		visitor.speak(visit(""), &said)
 		if said.Load() >= flood {

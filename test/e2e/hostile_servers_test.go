@@ -25,8 +25,8 @@ import (
 	"hpcanary/test/harness"
 )
 
-// manner is how a hostile server writes what its protocol allows it to repeat. It ends when the prober has gone.
-type manner func(out io.Writer, piece string)
+// misbehaviour is how a hostile server writes what its protocol allows it to repeat. It ends when the prober has gone.
+type misbehaviour func(out io.Writer, piece string)
 
 func endlessly(out io.Writer, piece string) {
 	block := bytes.Repeat([]byte(piece), 32<<10/len(piece))
@@ -180,7 +180,7 @@ func (s *hostileSite) addAgent(name string, misbehave func(io.Writer)) {
 	})
 }
 
-func (s *hostileSite) addAll(how string, write manner) {
+func (s *hostileSite) addAll(how string, write misbehaviour) {
 	const ssh2, ok = "SSH-2.0-mock\r\n", "HTTP/1.1 200 OK\r\n"
 	emptyDNSReply := "\x00\x0c\x00\x00\x80" + strings.Repeat("\x00", 9)
 	s.addStream("tcp-"+how, "kind: tcp, targets: ['%s'], expect: hello", func(conn net.Conn) { write(conn, "x") })
@@ -212,7 +212,7 @@ func (s *hostileSite) probeAll() (_ harness.ProbeOutput, peak int64, unreached [
 	s.Write("known_hosts", s.knownHosts)
 	s.Configure("clusters:" + s.clusters + "\nchecks:" + s.checks)
 	cmd := s.Shell("exec hpcanary probe --format json --deadline " + (s.timeout + time.Minute).String())
-	found := harness.Parse(s.T, harness.Execute(s.T, cmd))
+	found := harness.ParseProbe(s.T, harness.Execute(s.T, cmd))
 	for name := range s.waiting.Range {
 		unreached = append(unreached, name.(string))
 	}

@@ -17,14 +17,14 @@ func TestPrunedDaysTravelAsSummariesAndCountOnce(t *testing.T) {
 	p := harness.NewProber(t, config)
 	period := []string{"report", "--from=2025-03-02", "--to=2025-03-04", "--format=csv"}
 	g := &generator{random: rand.New(rand.NewPCG(1, 1))}
-	g.each("port", time.Hour, 1, func(at time.Time) []results.Result {
+	g.addRounds("port", time.Hour, 1, func(at time.Time) []results.Result {
 		return []results.Result{{Finding: results.Finding{Status: results.Statuses()[at.Hour()%4]}, Notes: results.Notes{{Name: "token", Value: at.String()}}}}
 	})
 	p.Write("raw.jsonl", g.String())
 	p.MustRun("import", "raw.jsonl")
 	want := p.MustRun(period...)
 	p.Write("part.jsonl", p.MustRun("export", period[1], period[2]))
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	harness.Eventually(t, "the daemon to prune", func() bool { return !strings.Contains(p.MustRun("export"), `"valid_until"`) })
 	daemon.Stop("TERM")
 	p.Write("pruned.jsonl", p.MustRun("export"))

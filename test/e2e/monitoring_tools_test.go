@@ -15,8 +15,8 @@ import (
 	"hpcanary/test/harness"
 )
 
-// ask gives a PromQL query's samples as "check value", sorted, or nil if it failed.
-func ask(address, query string) (samples []string) {
+// queryPrometheus gives a PromQL query's samples as "check value", sorted, or nil if it failed.
+func queryPrometheus(address, query string) (samples []string) {
 	var reply struct {
 		Data struct {
 			Result []struct {
@@ -25,7 +25,7 @@ func ask(address, query string) (samples []string) {
 			}
 		}
 	}
-	harness.Fetch("http://"+address+"/api/v1/query?nocache=1&query="+url.QueryEscape(query), &reply)
+	harness.FetchJSON("http://"+address+"/api/v1/query?nocache=1&query="+url.QueryEscape(query), &reply)
 	for _, sample := range reply.Data.Result {
 		samples = append(samples, strings.TrimSpace(fmt.Sprint(sample.Metric["check"], " ", sample.Value[1])))
 	}
@@ -42,7 +42,7 @@ func awaitAnswer(t *testing.T, address, query, want string) {
 		}
 	}()
 	harness.Eventually(t, query+" to give "+want, func() bool {
-		got = strings.Join(ask(address, query), ", ")
+		got = strings.Join(queryPrometheus(address, query), ", ")
 		return regexp.MustCompile("^" + want + "$").MatchString(got)
 	})
 }
@@ -62,9 +62,9 @@ checks:
 
 func TestPrometheusRunsTheRulesAndTheDashboard(t *testing.T) {
 	t.Parallel()
-	p := harness.NewProber(t, everyState(harness.Listen(t, "hello"), harness.Listen(t, harness.RudeBanner))+"outputs: {heartbeat: {url: 'http://127.0.0.1:1/'}}")
-	address := harness.OwnHost() + ":9090"
-	daemon := p.Daemon()
+	p := harness.NewProber(t, everyState(harness.Listen(t, "hello"), harness.Listen(t, harness.HostileBanner))+"outputs: {heartbeat: {url: 'http://127.0.0.1:1/'}}")
+	address := harness.OwnLoopbackHost() + ":9090"
+	daemon := p.StartDaemon()
 	rules, _ := filepath.Abs("../../examples/prometheus-rules.yaml")
 	p.Write("prometheus.yml", fmt.Sprintf("global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [%s]\nscrape_configs: [{job_name: hpcanary, static_configs: [{targets: ['%s']}]}]", rules, daemon.Address()))
 	p.Serve(address, "prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=tsdb", "--web.listen-address="+address)
@@ -117,16 +117,16 @@ CACHE_QUERY_PORT = 7002
 func TestPushesReachVictoriaMetricsCarbonCheckmkAndAHeartbeat(t *testing.T) {
 	t.Parallel()
 	good := harness.Listen(t, "hello")
-	bad := harness.Listen(t, harness.RudeBanner)
-	host := harness.OwnHost()
-	beats := harness.NewHook(t)
+	bad := harness.Listen(t, harness.HostileBanner)
+	host := harness.OwnLoopbackHost()
+	beats := harness.NewWebhook(t)
 	p := harness.NewProber(t, everyState(good, bad)+fmt.Sprintf(`outputs:
   victoriametrics: {url: "http://%[1]s:8428", every: 1s}
   graphite: {address: %[1]s, prefix: hpc.canary, every: 1s}
   checkmk: {spool: ., host: hawk, every: 1s}
   heartbeat: {url: %[2]s, every: 1s}`, host, beats.URL))
 	p.Write("2400_hpcanary_mon.1", "from a longer interval")
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	p.Await("down", "fail")
 	harness.Eventually(t, "samples to queue while nothing listens", func() bool {
 		return regexp.MustCompile(`hpcanary_output_waiting\{output="victoriametrics"\} ([3-9]|\d\d)`).MatchString(daemon.Get("/metrics"))
@@ -159,13 +159,13 @@ func TestPushesReachVictoriaMetricsCarbonCheckmkAndAHeartbeat(t *testing.T) {
 		t.Errorf("got %v from %s", services, spool)
 	}
 	harness.Lacks(t, p.Read("2400_hpcanary_mon.1"), "longer")
-	harness.Eventually(t, "heartbeats", func() bool { return len(beats.Got()) >= 2 })
+	harness.Eventually(t, "heartbeats", func() bool { return len(beats.Bodies()) >= 2 })
 }
 
 func TestProbeAndStatusSpeakNagiosCheckmkAndJUnit(t *testing.T) {
 	t.Parallel()
 	good := harness.Listen(t, "hello")
-	bad := harness.Listen(t, harness.RudeBanner)
+	bad := harness.Listen(t, harness.HostileBanner)
 	p := harness.NewProber(t, strings.ReplaceAll(everyState(good, bad), "every: 1s", "every: 1000h")+"  a.needy-check-with-a-long-name: {kind: tcp, targets: ["+good+"], needs: down, every: 1000h, suites: s}")
 	harness.ExpectNagios(t, p.Run("status", "--format=nagios"), 3, "no result yet")
 	harness.ExpectNagios(t, p.Run("probe", "--format=nagios"), 2, "1 fail, 2 unknown, 1 warn, 2 pass; down: mismatch", "=cmd¦", " half=", "\nOK disk: ")

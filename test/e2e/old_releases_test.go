@@ -13,6 +13,6 @@ func TestEachReleasesPromisesAreKept(t *testing.T) {
 		t.Fatal("there is no specimen in " + harness.Releases)
 	}
 	for _, specimen := range specimens {
-		t.Run(filepath.Base(filepath.Dir(specimen)), func(t *testing.T) { harness.HoldTo(t, filepath.Dir(specimen)) })
+		t.Run(filepath.Base(filepath.Dir(specimen)), func(t *testing.T) { harness.ExpectSpecimenReadable(t, filepath.Dir(specimen)) })
 	}
 }

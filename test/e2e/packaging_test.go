@@ -11,8 +11,8 @@ import (
 	"hpcanary/test/harness"
 )
 
-// outside runs a script in an empty folder, with nothing of the checkout's on PATH.
-func outside(t *testing.T, script string, env ...string) harness.Ran {
+// runOutsideCheckout runs a script in an empty folder, with nothing of the checkout's on PATH.
+func runOutsideCheckout(t *testing.T, script string, env ...string) harness.Output {
 	t.Helper()
 	cmd := exec.Command("bash", "-euo", "pipefail", "-c", script)
 	cmd.Dir = t.TempDir()
@@ -31,14 +31,14 @@ func checkout(t *testing.T) string {
 
 func TestSlowTheDemoRunsFromGoInstallInAClone(t *testing.T) {
 	harness.Needs(t, "a git checkout", exec.Command("git", "rev-parse", "HEAD").Run() == nil)
-	harness.Parse(t, outside(t, `git clone -q "file://$CHECKOUT" clone; GOBIN=$PWD/bin go -C clone install ./cmd/hpcanary; rm -rf clone
+	harness.ParseProbe(t, runOutsideCheckout(t, `git clone -q "file://$CHECKOUT" clone; GOBIN=$PWD/bin go -C clone install ./cmd/hpcanary; rm -rf clone
 		HOME=$PWD bin/hpcanary demo --once --format json`, "CHECKOUT="+checkout(t))).ExpectAllPass()
 }
 
-// installed runs a script in a mount namespace in which the .deb has been installed over copies of the system's folders.
-func installed(t *testing.T, release, script string) harness.Ran {
+// runInstalled runs a script in a mount namespace in which the .deb has been installed over copies of the system's folders.
+func runInstalled(t *testing.T, release, script string) harness.Output {
 	t.Helper()
-	return outside(t, `exec unshare --mount bash -euo pipefail -c "$INSIDE"`, "RELEASE="+release, `INSIDE=layers=$PWD; mount -t tmpfs tmpfs $layers
+	return runOutsideCheckout(t, `exec unshare --mount bash -euo pipefail -c "$INSIDE"`, "RELEASE="+release, `INSIDE=layers=$PWD; mount -t tmpfs tmpfs $layers
 		for folder in etc usr var; do
 			mkdir -p $layers/$folder/{upper,work}
 			mount -t overlay overlay -o lowerdir=/$folder,upperdir=$layers/$folder/upper,workdir=$layers/$folder/work /$folder
@@ -53,7 +53,7 @@ func installed(t *testing.T, release, script string) harness.Ran {
 
 func TestSlowTheReleaseInstallsAndRuns(t *testing.T) {
 	release := t.TempDir()
-	if built := outside(t, `"$CHECKOUT/scripts/release" v1.2.3-rc1 "$OUT"; cd "$OUT"; sha256sum -c SHA256SUMS`, "CHECKOUT="+checkout(t), "OUT="+release); built.Code != 0 {
+	if built := runOutsideCheckout(t, `"$CHECKOUT/scripts/release" v1.2.3-rc1 "$OUT"; cd "$OUT"; sha256sum -c SHA256SUMS`, "CHECKOUT="+checkout(t), "OUT="+release); built.Code != 0 {
 		t.Fatal(built)
 	}
 	for architecture, machine := range map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64, "ppc64le": elf.EM_PPC64} {
@@ -70,11 +70,11 @@ func TestSlowTheReleaseInstallsAndRuns(t *testing.T) {
 	}
 	_, err := exec.LookPath("dpkg")
 	harness.Needs(t, "root on Debian", err == nil && os.Geteuid() == 0 && runtime.GOARCH != "ppc64le")
-	harness.Parse(t, installed(t, release, "as_daemon hpcanary demo --once --format json")).ExpectAllPass()
+	harness.ParseProbe(t, runInstalled(t, release, "as_daemon hpcanary demo --once --format json")).ExpectAllPass()
 
 	const checkUnit = "! command -v systemd-analyze || systemd-analyze verify --man=no /usr/lib/systemd/system/hpcanary.service\n" //nolint:misspell // it is the program's name
 	// The agent that is staged for another architecture cannot run here, but must be the right one.
-	rest := installed(t, release, checkUnit+`hpcanary version; zcat /usr/share/man/man1/hpcanary-init.1.gz; bash -n /usr/share/bash-completion/completions/hpcanary
+	rest := runInstalled(t, release, checkUnit+`hpcanary version; zcat /usr/share/man/man1/hpcanary-init.1.gz; bash -n /usr/share/bash-completion/completions/hpcanary
 		as_daemon mkdir bin .ssh; as_daemon ssh-keygen -q -t ed25519 -N '' -f .ssh/id_ed25519; as_daemon touch .ssh/known_hosts
 		as_daemon hpcanary validate -c /etc/hpcanary/hpcanary.example.yaml
 		printf '#!/bin/sh\n[ "$1" = -sm ] && echo Linux ppc64le || /usr/bin/uname "$@"\n' >bin/uname; chmod 755 bin/uname

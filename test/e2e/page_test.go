@@ -14,11 +14,11 @@ import (
 	"hpcanary/test/harness"
 )
 
-const answers = "$$('.answers li').map(e => e.querySelector('h3').innerText + ' ' + e.querySelector('.word').innerText).join('; ')"
+const pageAnswers = "$$('.answers li').map(e => e.querySelector('h3').innerText + ' ' + e.querySelector('.word').innerText).join('; ')"
 
 // It runs alone, since the demo's short timeouts need a machine that the labs are not starving.
 func TestThePageInChromium(t *testing.T) {
-	b := harness.NewProber(t, "").Browser()
+	b := harness.NewProber(t, "").StartBrowser()
 	t.Run("the demo", func(t *testing.T) { lookAtTheDemo(t, b.For(t)) })
 	t.Run("broken", func(t *testing.T) { lookAtABrokenCluster(t, b.For(t)) })
 }
@@ -34,7 +34,7 @@ func lookAtTheDemo(t *testing.T, b *harness.Browser) {
 			return false
 		}
 		b.Open(page, harness.Wide)
-		return b.Eval(answers) == "Log in? Yes; Submit jobs? Yes; Start jobs? Yes; Use their files? Yes"
+		return b.Eval(pageAnswers) == "Log in? Yes; Submit jobs? Yes; Start jobs? Yes; Use their files? Yes"
 	})
 	b.Screenshot("healthy-wide")
 	b.Expect("$('#incidents').getBoundingClientRect().top < innerHeight", "true")
@@ -100,7 +100,7 @@ func sweepOf6000(t *testing.T, folder string) {
 }
 
 func lookAtABrokenCluster(t *testing.T, b *harness.Browser) {
-	port := harness.NewSwitchable(t)
+	port := harness.NewSwitchablePort(t)
 	p := harness.NewProber(t, `vantage: inner-host
 clusters: {hawk: {batch: local}}
 public: {folder: public, also: {Portal: secret-portal}}
@@ -109,14 +109,14 @@ checks:
   scratch: {kind: storage, path: ~/, mount: /, every: 1000h, limits: {metadata_seconds: {warn_above: 1h}}}`+port.Check("secret-portal", ""))
 	sweepOf6000(t, p.Dir+"/state")
 	p.MustRun("maintenance", "add", "secret-portal", "--from=+1h", "--for=1h", "--why=secret <b>reason")
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	page := "http://" + daemon.Address() + "/"
 	p.Await("batch", "fail rejected")
 	p.Await("scratch", "pass")
 	b.Open(page, harness.Wide)
-	b.Expect(answers, "Log in? Not checked; Submit jobs? No; Start jobs? No; Use their files? Yes")
+	b.Expect(pageAnswers, "Log in? Not checked; Submit jobs? No; Start jobs? No; Use their files? Yes")
 	b.Eval("$('#checks a').focus()")
-	port.Rude.Store(true)
+	port.Broken.Store(true)
 	harness.Eventually(t, "the page to refresh itself", func() bool {
 		return strings.Contains(b.Eval("$('#incidents').innerText"), "<script>document.title='owned'</script>")
 	})
@@ -136,7 +136,7 @@ checks:
 	b.Screenshot("nodes-6000")
 
 	daemon.Stop("TERM")
-	daemon = p.Daemon() // which writes the public files at once
+	daemon = p.StartDaemon() // which writes the public files at once
 	harness.Eventually(t, "the public files", func() bool { return strings.Contains(p.Read("public/index.html"), "Something is down") })
 	harness.Lacks(t, p.Read("public/index.html")+p.Read("public/status.json")+daemon.Get("/public/")+daemon.Get("/public/status.json"), "secret", "inner-host", "127.0.0.1", "owned", p.Dir)
 	b.Open("file://"+p.Dir+"/public/index.html", harness.Wide)

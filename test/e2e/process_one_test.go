@@ -20,7 +20,7 @@ func TestAsProcessOneItLeavesNoZombies(t *testing.T) {
 	p.Shell = func(script string) *exec.Cmd {
 		return plain(strings.Replace(script, "exec hpcanary 'run'", "exec unshare -pf --mount-proc --kill-child hpcanary run", 1))
 	}
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	p.AwaitRounds("forks", 10).Expect("forks", "fail timeout")
 	if count := p.AwaitRounds("count", 1).Expect("count", "pass"); harness.Value(count, "sleepers") > 5 {
 		t.Errorf("processes build up: %v", count.Values)

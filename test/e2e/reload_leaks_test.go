@@ -15,7 +15,7 @@ import (
 // footprint is what a daemon holds.
 type footprint struct{ goroutines, descriptors, series, heapKB int }
 
-func footprintOf(b *harness.Background) footprint {
+func footprintOf(b *harness.Process) footprint {
 	b.T.Helper()
 	metrics := b.Get("/metrics")
 	number := func(name string) int {
@@ -33,7 +33,7 @@ func footprintOf(b *harness.Background) footprint {
 func TestReloadsLeakNothing(t *testing.T) {
 	t.Parallel()
 	address := harness.Listen(t, "")
-	receiver := harness.NewHook(t)
+	receiver := harness.NewWebhook(t)
 	config := func(number int) string {
 		return fmt.Sprintf(`clusters: {here: {batch: local, calls_per_minute: %[4]d}}
 alerts: {hook%[1]d: {kind: webhook, url: %[2]s/%[1]d}}
@@ -45,7 +45,7 @@ checks:
   renamed%[1]d: {kind: tcp, targets: [%[3]s], every: 1s, timeout: 1m}`, number, receiver.URL, address, 10+number%2)
 	}
 	p := harness.NewProber(t, config(0))
-	daemon, done := p.Daemon(), 0
+	daemon, done := p.StartDaemon(), 0
 	reload := func(times int) {
 		for range times {
 			done++

@@ -42,22 +42,22 @@ func expectPromised(t *testing.T, name string, lines []string) {
 	}
 }
 
-// fill sets all that JSON could leave out.
-func fill(value reflect.Value) {
+// fillAll sets all that JSON could leave out.
+func fillAll(value reflect.Value) {
 	switch kind := value.Kind(); {
 	case kind == reflect.Struct && value.Type() != reflect.TypeFor[time.Time]():
 		for _, field := range value.Fields() {
-			fill(field)
+			fillAll(field)
 		}
 	case !value.CanSet():
 	case kind == reflect.Struct:
 		value.Set(reflect.ValueOf(march))
 	case kind == reflect.Pointer:
 		value.Set(reflect.New(value.Type().Elem()))
-		fill(value.Elem())
+		fillAll(value.Elem())
 	case kind == reflect.Slice:
 		value.Set(reflect.MakeSlice(value.Type(), 1, 1))
-		fill(value.Index(0))
+		fillAll(value.Index(0))
 	case kind == reflect.String:
 		value.SetString("NAME")
 	case kind == reflect.Bool:
@@ -95,7 +95,7 @@ func keysOf(t *testing.T, path string, text []byte, depth int) (keys []string) {
 func keysOfType[T any](t *testing.T, name string) []string {
 	t.Helper()
 	var document T
-	fill(reflect.ValueOf(&document).Elem())
+	fillAll(reflect.ValueOf(&document).Elem())
 	text, err := json.Marshal(document)
 	if err != nil {
 		t.Fatal(err)
@@ -127,8 +127,8 @@ func TestTheDocumentsKeepTheirKeys(t *testing.T) {
 func TestTheRoutesTheMetricsAndTheWrappersKeepTheirNames(t *testing.T) {
 	t.Parallel()
 	p := harness.NewProber(t, "")
-	port := harness.NewSwitchable(t)
-	receiver := harness.NewHook(t)
+	port := harness.NewSwitchablePort(t)
+	receiver := harness.NewWebhook(t)
 	p.Configure(fmt.Sprintf(`web: {url: "http://mon1.invalid"}
 controls: [%s]
 clusters: {here: {batch: local}}
@@ -136,8 +136,8 @@ alerts: {hook: {kind: webhook, url: %s, checks: [port]}}
 checks:
   nodes: {kind: nodes, every: 1000h}
   up: {kind: tcp, targets: [%[1]s], every: 1s, timeout: 1s}`, harness.Listen(t, ""), receiver.URL) + port.Check("port", ""))
-	port.Rude.Store(true)
-	daemon := p.Daemon()
+	port.Broken.Store(true)
+	daemon := p.StartDaemon()
 	receiver.Await(t, "opened incident port")
 	id := p.AwaitIncident("port")
 	p.Await("nodes", "pass")
@@ -157,9 +157,9 @@ checks:
 	harness.Eventually(t, "the control to be tried", func() bool { return strings.Contains(daemon.Get("/metrics"), "hpcanary_control_up") })
 	seen = append(seen, metricNames(daemon.Get("/metrics"))...)
 
-	port.Rude.Store(false)
+	port.Broken.Store(false)
 	receiver.Await(t, "opened incident port, recovered incident port")
-	seen = append(seen, keysOf(t, "webhook", []byte(receiver.Got()[1]), 1)...)
+	seen = append(seen, keysOf(t, "webhook", []byte(receiver.Bodies()[1]), 1)...)
 	p.Write("terms.yaml", "{name: t, duration: 1s, availability: {up: {at_least: 1%}}}")
 	for _, command := range []string{
 		"alert test", "history port", "incident list", "maintenance add --for=1h", "maintenance list", "maintenance end",

@@ -15,20 +15,20 @@ import (
 // smallDisk is a prober whose state folder is a file system of its own. Each job leaves a byte in the file ran.
 type smallDisk struct {
 	*harness.Prober
-	port *harness.Switchable
-	hook *harness.Hook
+	port *harness.SwitchablePort
+	hook *harness.Webhook
 }
 
 func newSmallDisk(t *testing.T) *smallDisk {
 	t.Helper()
 	harness.Needs(t, "root, to mount a disk", os.Geteuid() == 0)
 	t.Parallel()
-	d := &smallDisk{harness.NewProber(t, ""), harness.NewSwitchable(t), harness.NewHook(t)}
+	d := &smallDisk{harness.NewProber(t, ""), harness.NewSwitchablePort(t), harness.NewWebhook(t)}
 	d.Configure(fmt.Sprintf(`clusters: {here: {batch: local}}
 alerts: {hook: {kind: webhook, url: %s, checks: port}}
 checks:
   batch: {kind: command, from: compute, command: 'echo >>%s/ran', every: 1s}`, d.hook.URL, d.Dir) + d.port.Check("port", ""))
-	d.Sh("mkdir state && mount -t tmpfs -o size=8m tmpfs state")
+	d.MustScript("mkdir state && mount -t tmpfs -o size=8m tmpfs state")
 	t.Cleanup(func() { _ = syscall.Unmount(filepath.Join(d.Dir, "state"), syscall.MNT_DETACH) })
 	return d
 }
@@ -36,7 +36,7 @@ checks:
 const fillDisk = "! cat /dev/zero >state/filler"
 
 // expectToRideOut takes a daemon whose disk refuses writes.
-func (d *smallDisk) expectToRideOut(t *testing.T, daemon *harness.Background, mend string) {
+func (d *smallDisk) expectToRideOut(t *testing.T, daemon *harness.Process, mend string) {
 	t.Helper()
 	harness.Eventually(t, "the job check to turn unknown", func() bool {
 		metrics := daemon.Get("/metrics")
@@ -44,16 +44,16 @@ func (d *smallDisk) expectToRideOut(t *testing.T, daemon *harness.Background, me
 	})
 	harness.Contains(t, daemon.Get("/api/v1/status"), "no job was submitted")
 	jobs := len(d.Read("ran"))
-	d.port.Rude.Store(true)
+	d.port.Broken.Store(true)
 	d.hook.Await(t, "opened incident port")
-	d.port.Rude.Store(false)
+	d.port.Broken.Store(false)
 	d.hook.Await(t, "opened incident port, recovered incident port")
 	d.Probe("port").ExpectAllPass()
 	if len(d.Read("ran")) != jobs {
 		t.Error("a job ran without its entry in the journal")
 	}
 
-	d.Sh(mend)
+	d.MustScript(mend)
 	daemon.AwaitLog("the database can be written again")
 	d.AwaitIncident("port")
 	harness.Eventually(t, "jobs to run again", func() bool { return len(d.Read("ran")) > jobs })
@@ -67,7 +67,7 @@ func (d *smallDisk) expectToRideOut(t *testing.T, daemon *harness.Background, me
 			t.Errorf("the disk was held against the cluster: %+v", result)
 		}
 	}
-	restarted := d.Daemon()
+	restarted := d.StartDaemon()
 	d.AwaitRounds("port", 2)
 	restarted.Stop("INT")
 	d.hook.Await(t, "opened incident port, recovered incident port")
@@ -75,9 +75,9 @@ func (d *smallDisk) expectToRideOut(t *testing.T, daemon *harness.Background, me
 
 func TestADiskThatFillsStopsNoProbeAndNoAlert(t *testing.T) {
 	d := newSmallDisk(t)
-	daemon := d.Daemon()
+	daemon := d.StartDaemon()
 	d.Await("batch", "pass")
-	d.Sh(fillDisk)
+	d.MustScript(fillDisk)
 	d.expectToRideOut(t, daemon, "rm state/filler")
 }
 
@@ -91,11 +91,11 @@ func TestTheDaemonStartsOnADiskThatRefusesWrites(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newSmallDisk(t)
-			first := d.Daemon()
+			first := d.StartDaemon()
 			d.Await("batch", "pass")
 			first.Stop(disk.signal)
-			d.Sh(disk.spoil)
-			d.expectToRideOut(t, d.Daemon(), disk.mend)
+			d.MustScript(disk.spoil)
+			d.expectToRideOut(t, d.StartDaemon(), disk.mend)
 		})
 	}
 }
@@ -103,7 +103,7 @@ func TestTheDaemonStartsOnADiskThatRefusesWrites(t *testing.T) {
 func TestABackupTakenWhileItRunsReplacesADamagedDatabase(t *testing.T) {
 	t.Parallel()
 	p := harness.NewProber(t, "checks:"+harness.PortCheck("port", harness.Listen(t, "")))
-	daemon := p.Daemon()
+	daemon := p.StartDaemon()
 	before := p.AwaitRounds("port", 2).Results
 	p.MustRun("backup", "copy.db")
 	if again := p.Run("backup", "copy.db"); again.Code != 3 || !strings.Contains(again.Stderr, "there already") {
@@ -112,7 +112,7 @@ func TestABackupTakenWhileItRunsReplacesADamagedDatabase(t *testing.T) {
 	p.AwaitRounds("port", 1)
 	daemon.Stop("TERM")
 
-	p.Sh("dd if=/dev/zero of=state/hpcanary.db bs=4096 seek=3 count=2 conv=notrunc")
+	p.MustScript("dd if=/dev/zero of=state/hpcanary.db bs=4096 seek=3 count=2 conv=notrunc")
 	damaged := p.Read("state/hpcanary.db")
 	for _, command := range [][]string{{"run"}, {"probe"}, {"history", "port"}, {"backup", "second.db"}} {
 		if refused := p.Run(command...); refused.Code != 3 || !strings.Contains(refused.Stderr, "the database is damaged: put a backup") || p.Read("state/hpcanary.db") != damaged {
@@ -120,10 +120,10 @@ func TestABackupTakenWhileItRunsReplacesADamagedDatabase(t *testing.T) {
 		}
 	}
 
-	p.Sh("test ! -e second.db && mv copy.db state/hpcanary.db")
-	p.Daemon()
+	p.MustScript("test ! -e second.db && mv copy.db state/hpcanary.db")
+	p.StartDaemon()
 	if after := p.AwaitRounds("port", 1).Results; len(after) <= len(before) || !after[0].Start.Equal(before[0].Start) {
 		t.Errorf("the backup had %v, and then there was %v", before, after)
 	}
-	p.Sh("test -e state/hpcanary.db-wal")
+	p.MustScript("test -e state/hpcanary.db-wal")
 }

@@ -23,7 +23,7 @@ type Browser struct {
 	Session string
 }
 
-func (p *Prober) Browser() *Browser {
+func (p *Prober) StartBrowser() *Browser {
 	p.T.Helper()
 	chromium, err := exec.LookPath("chromium")
 	Needs(p.T, "chromium", err == nil)

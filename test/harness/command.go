@@ -19,14 +19,14 @@ func commandLine(args []string) string {
 	return line
 }
 
-type Ran struct {
+type Output struct {
 	Stdout, Stderr string
 	Code           int
 }
 
-func (r Ran) String() string { return fmt.Sprintf("exit %d\n%s%s", r.Code, r.Stdout, r.Stderr) }
+func (r Output) String() string { return fmt.Sprintf("exit %d\n%s%s", r.Code, r.Stdout, r.Stderr) }
 
-func Execute(t testing.TB, cmd *exec.Cmd) Ran {
+func Execute(t testing.TB, cmd *exec.Cmd) Output {
 	t.Helper()
 	var stdout, stderr bytes.Buffer
 	cmd.Stdout = &stdout
@@ -38,5 +38,5 @@ func Execute(t testing.TB, cmd *exec.Cmd) Ran {
 	if strings.Contains(stderr.String(), "DATA RACE") {
 		t.Error(stderr.String())
 	}
-	return Ran{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+	return Output{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }

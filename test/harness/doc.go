@@ -17,7 +17,7 @@
 //
 //	func TestLabOneLoginNodeIsDown(t *testing.T) {
 //		l := harness.NewLab(t)
-//		l.Checks("login: {kind: ssh}")
+//		l.ConfigureChecks("login: {kind: ssh}")
 //		l.StopService("login2", "sshd")
 //
 //		report := l.Probe()

@@ -13,7 +13,7 @@ import (
 type diagnosis struct {
 	doctor.Report
 	t   testing.TB
-	raw Ran
+	raw Output
 }
 
 func (p *Prober) Doctor(args ...string) diagnosis {

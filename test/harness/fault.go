@@ -10,37 +10,37 @@ import (
 	"hpcanary/test/catalogue/record"
 )
 
-// Caused is a fault of docs/faults.md, from the moment at which it was caused.
+// Fault is a fault of docs/faults.md, from the moment at which it was caused.
 // What it records counts for scripts/catalogue only if the whole test passes.
-type Caused struct {
+type Fault struct {
 	lab   *Lab
 	at    time.Time
 	entry record.Record
 }
 
-// Cause starts a row's clock. Beside a running daemon it must come before the fault, so that no time is too short.
-func (l *Lab) Cause(row string) Caused {
+// BeginFault starts a row's clock. Beside a running daemon it must come before the fault, so that no time is too short.
+func (l *Lab) BeginFault(row string) Fault {
 	l.T.Helper()
 	if !regexp.MustCompile(row + `(\D|$)`).MatchString(l.T.Name()) {
 		l.T.Fatalf("scripts/catalogue finds this test only if %s is in its name", row)
 	}
-	return Caused{l, time.Now(), record.Record{Row: row}}
+	return Fault{l, time.Now(), record.Record{Row: row}}
 }
 
-// As names one of a row's cases.
-func (c Caused) As(name string) Caused {
+// Case names one of a row's cases.
+func (c Fault) Case(name string) Fault {
 	c.entry.Case = name
 	return c
 }
 
-// Using owns up to what is not real.
-func (c Caused) Using(standIn string) Caused {
+// WithStandIn owns up to what is not real.
+func (c Fault) WithStandIn(standIn string) Fault {
 	c.entry.StandIn = standIn
 	return c
 }
 
-// Gave records a result that was just read, and requires its message to match each pattern.
-func (c Caused) Gave(result results.Result, patterns ...string) results.Result {
+// Record records a result that was just read, and requires its message to match each pattern.
+func (c Fault) Record(result results.Result, patterns ...string) results.Result {
 	c.lab.T.Helper()
 	c.entry.Verdict = strings.TrimSpace(string(result.Status) + " " + string(result.Reason))
 	c.entry.Target = result.Target
@@ -49,12 +49,12 @@ func (c Caused) Gave(result results.Result, patterns ...string) results.Result {
 	if result.Origin == results.Scheduled {
 		command = "run" + c.lab.settings(result.Check, "every|timeout|max_wait")
 	}
-	c.Printed(command, result.Message, patterns...)
+	c.RecordOutput(command, result.Message, patterns...)
 	return result
 }
 
-// Printed records the parts of a command's output that match the patterns, and requires them all.
-func (c Caused) Printed(command, output string, patterns ...string) {
+// RecordOutput records the parts of a command's output that match the patterns, and requires them all.
+func (c Fault) RecordOutput(command, output string, patterns ...string) {
 	c.lab.T.Helper()
 	c.entry.Took = time.Since(c.at)
 	c.entry.Command = command

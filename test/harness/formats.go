@@ -25,7 +25,7 @@ func CheckmkServices(t testing.TB, text string) map[string]string {
 }
 
 // ExpectNagios holds a plugin's output to its format.
-func ExpectNagios(t testing.TB, got Ran, code int, words ...string) {
+func ExpectNagios(t testing.TB, got Output, code int, words ...string) {
 	t.Helper()
 	first, _, _ := strings.Cut(got.Stdout, "\n")
 	format := `^HPCANARY ` + []string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}[code] + `: [^|]+(\|( [\w-]{1,19}=-?[\d.]+[sB]?(;;;0;\d+)?)+)?$`

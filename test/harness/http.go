@@ -21,8 +21,8 @@ func Get(t testing.TB, url string) string {
 	return string(body)
 }
 
-// Fetch reads JSON, and reports whether there was any.
-func Fetch(url string, into any) bool {
+// FetchJSON reads JSON, and reports whether there was any.
+func FetchJSON(url string, into any) bool {
 	response, err := http.Get(url)
 	if err != nil {
 		return false

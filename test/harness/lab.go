@@ -79,24 +79,24 @@ func (l *Lab) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-// Checks writes a config for the usual cluster.
-func (l *Lab) Checks(checks ...string) {
+// ConfigureChecks writes a config for the usual cluster.
+func (l *Lab) ConfigureChecks(checks ...string) {
 	l.T.Helper()
-	l.Cluster("login: {"+LabLogin+"}, batch: slurm", checks...)
+	l.ConfigureCluster("login: {"+LabLogin+"}, batch: slurm", checks...)
 }
 
-// Eager is checks with a budget that lets a waiting job be looked at every two seconds.
-func (l *Lab) Eager(checks ...string) {
+// ConfigureEagerChecks is checks with a budget that lets a waiting job be looked at every two seconds.
+func (l *Lab) ConfigureEagerChecks(checks ...string) {
 	l.T.Helper()
-	l.Cluster("login: {"+LabLogin+"}, batch: slurm, calls_per_minute: 600", checks...)
+	l.ConfigureCluster("login: {"+LabLogin+"}, batch: slurm, calls_per_minute: 600", checks...)
 }
 
-func (l *Lab) Cluster(keys string, checks ...string) {
+func (l *Lab) ConfigureCluster(keys string, checks ...string) {
 	l.T.Helper()
 	l.Configure(fmt.Sprintf("clusters:\n  lab: {%s}\nchecks:\n  %s", keys, strings.Join(checks, "\n  ")))
 }
 
-func (l *Lab) Try(host, script string) Ran {
+func (l *Lab) Try(host, script string) Output {
 	l.T.Helper()
 	return Execute(l.T, l.command("exec", host, "bash", "-ec", script))
 }
@@ -115,7 +115,7 @@ func (l *Lab) On(hosts, script string) string {
 	return strings.TrimSpace(printed)
 }
 
-const Logins, ComputeNodes = "login1 login2 login3", "c1 c2 c3 c4"
+const LoginNodes, ComputeNodes = "login1 login2 login3", "c1 c2 c3 c4"
 
 // AsCanary runs a script as the test account.
 func (l *Lab) AsCanary(script string) string {
@@ -138,8 +138,8 @@ func (l *Lab) StartService(hosts, service string) {
 	l.On(hosts, "lab _start "+service)
 }
 
-// SSHD restarts the hosts' sshd with these settings over the lab's own.
-func (l *Lab) SSHD(hosts, settings string) {
+// RestartSSHD restarts the hosts' sshd with these settings over the lab's own.
+func (l *Lab) RestartSSHD(hosts, settings string) {
 	l.T.Helper()
 	l.On(hosts, "echo "+process.Quote(settings)+" >/etc/ssh/lab.d/test.conf")
 	l.StopService(hosts, "sshd")
@@ -148,27 +148,27 @@ func (l *Lab) SSHD(hosts, settings string) {
 
 func (l *Lab) CountInSSHLog(pattern string) int {
 	l.T.Helper()
-	return strings.Count(l.On(Logins, "cat /var/log/sshd.log"), pattern)
+	return strings.Count(l.On(LoginNodes, "cat /var/log/sshd.log"), pattern)
 }
 
-// Drop makes a host ignore the packets that an nftables rule matches.
-func (l *Lab) Drop(host, match string) {
+// DropPackets makes a host ignore the packets that an nftables rule matches.
+func (l *Lab) DropPackets(host, match string) {
 	l.T.Helper()
-	l.Filter(host, match+" drop")
+	l.FilterPackets(host, match+" drop")
 }
 
-func (l *Lab) Filter(host, rule string) {
+func (l *Lab) FilterPackets(host, rule string) {
 	l.T.Helper()
 	l.On(host, "nft add table inet test; nft add chain inet test in '{ type filter hook input priority 0; }'; nft add rule inet test in "+rule)
 }
 
-// Wrap puts a script in front of a command on the account's PATH.
-func (l *Lab) Wrap(command, script string) {
+// WrapCommand puts a script in front of a command on the account's PATH.
+func (l *Lab) WrapCommand(command, script string) {
 	l.T.Helper()
 	l.AsCanary(fmt.Sprintf(`mkdir -p bin; echo 'PATH=$HOME/bin:$PATH' >.bashrc; echo %s >bin/%s; chmod +x bin/%[2]s`, process.Quote("#!/bin/bash\n"+script), command))
 }
 
-func (l *Lab) Get(daemon *Background, route string) string {
+func (l *Lab) Get(daemon *Process, route string) string {
 	l.T.Helper()
 	return l.On("outside", "curl -sf http://"+daemon.Address()+route)
 }

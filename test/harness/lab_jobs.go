@@ -40,8 +40,8 @@ func (l *Lab) ExpectNothingLeft() {
 	Contains(l.T, l.Run("cleanup", "--dry-run").Stdout, "no jobs")
 }
 
-// Fill takes every core with another user's job.
-func (l *Lab) Fill() {
+// FillCluster takes every core with another user's job.
+func (l *Lab) FillCluster() {
 	l.T.Helper()
 	l.Occupy("-N4 --exclusive")
 }
@@ -53,8 +53,8 @@ func (l *Lab) Occupy(options string) {
 	Eventually(l.T, "another user's job to run", func() bool { return l.On("ctl", "squeue -h -n filler -o %T") == "RUNNING" })
 }
 
-// SlurmConf restarts the controller with a line in place of the one that sets the same key.
-func (l *Lab) SlurmConf(line string) {
+// SetSlurmConf restarts the controller with a line in place of the one that sets the same key.
+func (l *Lab) SetSlurmConf(line string) {
 	l.T.Helper()
 	key, _, _ := strings.Cut(line, "=")
 	l.On("ctl", fmt.Sprintf("sed -i '/^%s=/d' conf/slurm.conf; echo %s >>conf/slurm.conf", key, process.Quote(line)))
@@ -70,8 +70,8 @@ func (l *Lab) AwaitIdle(nodes int) {
 	})
 }
 
-// Calls is the account's calls to the controller, by the controller's own count.
-func (l *Lab) Calls() int {
+// ControllerCalls is the account's calls to the controller, by the controller's own count.
+func (l *Lab) ControllerCalls() int {
 	l.T.Helper()
 	count, _ := strconv.Atoi(l.On("ctl", `sdiag | sed -n 's/^\s*canary .*count:\([0-9]*\).*/\1/p'`)) // an account without calls has no row
 	return count
@@ -83,7 +83,7 @@ func (l *Lab) JobsEverSubmitted() int {
 	return len(strings.Fields(l.On("ctl", "squeue -h -t all -u canary -o %i")))
 }
 
-func (l *Lab) Empty() {
+func (l *Lab) EmptyCluster() {
 	l.T.Helper()
 	l.On("ctl", "scancel -n filler")
 }

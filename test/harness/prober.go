@@ -24,7 +24,7 @@ func (p *Prober) MustRun(args ...string) string {
 	return result.Stdout
 }
 
-func (p *Prober) Sh(script string) {
+func (p *Prober) MustScript(script string) {
 	p.T.Helper()
 	if done := Execute(p.T, p.Shell(script)); done.Code != 0 {
 		p.T.Fatalf("%s: %s", script, done)
@@ -85,14 +85,14 @@ func (p *Prober) Configure(config string) {
 	p.Write("hpcanary.yaml", "state_dir: state\nlisten: 127.0.0.1:0\n"+config+"\n")
 }
 
-func (p *Prober) Run(args ...string) Ran {
+func (p *Prober) Run(args ...string) Output {
 	p.T.Helper()
 	return Execute(p.T, p.Shell("exec "+commandLine(args)))
 }
 
 func (p *Prober) JSON(args ...string) ProbeOutput {
 	p.T.Helper()
-	return Parse(p.T, p.Run(append(args, "--format=json")...))
+	return ParseProbe(p.T, p.Run(append(args, "--format=json")...))
 }
 
 func (p *Prober) Probe(args ...string) ProbeOutput {
@@ -110,7 +110,7 @@ func (p *Prober) Await(subject, want string, words ...string) (result results.Re
 		}
 	}()
 	Eventually(p.T, subject+" to be "+want, func() bool {
-		for _, result = range p.JSON("status", check).Of(check, target) {
+		for _, result = range p.JSON("status", check).ResultsOf(check, target) {
 			return Matches(result, want)
 		}
 		return false
@@ -122,10 +122,10 @@ func (p *Prober) Await(subject, want string, words ...string) (result results.Re
 // AwaitRounds waits for a number of verdicts more than there are now, and returns the history.
 func (p *Prober) AwaitRounds(check string, more int) (history ProbeOutput) {
 	p.T.Helper()
-	before := len(p.JSON("history", check).Of(check, ""))
+	before := len(p.JSON("history", check).ResultsOf(check, ""))
 	Eventually(p.T, fmt.Sprint(more, " more rounds of ", check), func() bool {
 		history = p.JSON("history", check)
-		return len(history.Of(check, "")) >= before+more
+		return len(history.ResultsOf(check, "")) >= before+more
 	})
 	return history
 }

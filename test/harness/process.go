@@ -11,18 +11,18 @@ import (
 	"hpcanary/internal/lib/plaintext"
 )
 
-func (b *Background) Get(route string) string {
+func (b *Process) Get(route string) string {
 	b.T.Helper()
 	return Get(b.T, "http://"+b.Address()+route)
 }
 
-func (b *Background) Address() string {
+func (b *Process) Address() string {
 	b.T.Helper()
 	return b.AwaitLog(`listen=(\S+)`)
 }
 
-// Background is an hpcanary that was started and not waited for.
-type Background struct {
+// Process is an hpcanary that was started and not waited for.
+type Process struct {
 	*Prober
 	Cmd            *exec.Cmd
 	pidFile        string
@@ -30,10 +30,10 @@ type Background struct {
 	ended          chan struct{}
 }
 
-func (p *Prober) Start(args ...string) *Background {
+func (p *Prober) Start(args ...string) *Process {
 	p.T.Helper()
 	p.started++
-	b := &Background{
+	b := &Process{
 		Prober: p, pidFile: fmt.Sprint("pid.", p.started), ended: make(chan struct{}),
 		stdout: &plaintext.Tail{Limit: 1 << 20}, Stderr: &plaintext.Tail{Limit: 1 << 20},
 	}
@@ -59,7 +59,7 @@ func (p *Prober) Start(args ...string) *Background {
 	return b
 }
 
-func (b *Background) HasEnded() bool {
+func (b *Process) HasEnded() bool {
 	select {
 	case <-b.ended:
 		return true
@@ -68,25 +68,25 @@ func (b *Background) HasEnded() bool {
 	}
 }
 
-func (b *Background) Signal(name string) {
+func (b *Process) Signal(name string) {
 	b.T.Helper()
 	Execute(b.T, b.Shell("kill -"+name+" $(cat "+b.pidFile+")"))
 }
 
-func (b *Background) Wait() Ran {
+func (b *Process) Wait() Output {
 	b.T.Helper()
 	Eventually(b.T, "hpcanary to end", b.HasEnded)
-	return Ran{b.stdout.String(), b.Stderr.String(), b.Cmd.ProcessState.ExitCode()}
+	return Output{b.stdout.String(), b.Stderr.String(), b.Cmd.ProcessState.ExitCode()}
 }
 
-func (b *Background) Stop(signal string) Ran {
+func (b *Process) Stop(signal string) Output {
 	b.T.Helper()
 	b.Signal(signal)
 	return b.Wait()
 }
 
 // AwaitLog returns the first group of the pattern, or all of the match.
-func (b *Background) AwaitLog(pattern string) string {
+func (b *Process) AwaitLog(pattern string) string {
 	b.T.Helper()
 	var match []string
 	Eventually(b.T, "the log to say "+pattern, func() bool {
@@ -100,7 +100,7 @@ func (b *Background) AwaitLog(pattern string) string {
 	return cmp.Or(match[len(match)-1], match[0])
 }
 
-func (p *Prober) Daemon() *Background {
+func (p *Prober) StartDaemon() *Process {
 	p.T.Helper()
 	b := p.Start("run")
 	b.AwaitLog("msg=running")

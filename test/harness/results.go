@@ -72,7 +72,7 @@ func Failure(reason results.Reason, phase, message string) results.Finding {
 // ProbeOutput is the JSON of probe, status and history.
 type ProbeOutput struct {
 	T          testing.TB
-	Raw        Ran
+	Raw        Output
 	Status     results.Status
 	Daemon     bool
 	Checks     []struct{ Check, Status, Reason, Message string }
@@ -81,8 +81,8 @@ type ProbeOutput struct {
 	Comparison sweep.Comparison
 }
 
-// Parse also holds the exit status against the verdict.
-func Parse(t testing.TB, raw Ran) ProbeOutput {
+// ParseProbe also holds the exit status against the verdict.
+func ParseProbe(t testing.TB, raw Output) ProbeOutput {
 	t.Helper()
 	parsed := ProbeOutput{T: t, Raw: raw}
 	if err := json.Unmarshal([]byte(raw.Stdout), &parsed); err != nil {
@@ -94,7 +94,7 @@ func Parse(t testing.TB, raw Ran) ProbeOutput {
 	return parsed
 }
 
-func (r ProbeOutput) Of(check, target string) []results.Result {
+func (r ProbeOutput) ResultsOf(check, target string) []results.Result {
 	return slices.DeleteFunc(slices.Clone(r.Results), func(result results.Result) bool { return result.Check != check || result.Target != target })
 }
 
@@ -107,7 +107,7 @@ func Matches(result results.Result, want string) bool {
 func (r ProbeOutput) Expect(subject, want string, words ...string) results.Result {
 	r.T.Helper()
 	check, target, _ := strings.Cut(subject, " ")
-	found := r.Of(check, target)
+	found := r.ResultsOf(check, target)
 	if len(found) == 0 {
 		r.T.Fatalf("no result for %s; the checks: %+v\n%s", subject, r.Checks, r.Raw.Stderr)
 	}

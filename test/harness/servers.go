@@ -38,7 +38,7 @@ func ListenWith(t *testing.T, greeting func() string) string {
 				defer conn.Close()
 				said := greeting()
 				_, _ = io.WriteString(conn, said)
-				if said != RudeBanner { // or else a probe would wait for more
+				if said != HostileBanner { // or else a probe would wait for more
 					_, _ = io.Copy(io.Discard, conn)
 				}
 			}()
@@ -51,14 +51,14 @@ func PortCheck(name, address string) string {
 	return fmt.Sprintf("\n  %s: {kind: tcp, targets: [%s], every: 1s, timeout: 5s}", name, address)
 }
 
-// RudeBanner is what a careless or hostile server might say.
-const RudeBanner = "=cmd|' /C calc'!A0 <script>document.title='owned'</script><img src=x onerror=alert(1)> \"q\" &amp; ]]> ``` <!channel> (!!) a\\nb {{.}}\r\n" +
+// HostileBanner is what a careless or hostile server might say.
+const HostileBanner = "=cmd|' /C calc'!A0 <script>document.title='owned'</script><img src=x onerror=alert(1)> \"q\" &amp; ]]> ``` <!channel> (!!) a\\nb {{.}}\r\n" +
 	"<<<local>>>\n0 forged - ok\r\nBcc: x@y.test\r\n.\r\n\x1b[31mred\xff END"
 
 var hostsGiven atomic.Int32
 
-// OwnHost is a loopback address that no other test has, so that a server which cannot take port 0 may have a fixed one.
-func OwnHost() string {
+// OwnLoopbackHost is a loopback address that no other test has, so that a server which cannot take port 0 may have a fixed one.
+func OwnLoopbackHost() string {
 	return fmt.Sprintf("127.%d.%d.%d", 64+os.Getpid()>>8&63, os.Getpid()&255, 1+hostsGiven.Add(1))
 }
 
@@ -103,19 +103,19 @@ func (p *Prober) MakeCertificate(host string) {
 	}
 }
 
-// Switchable is a port whose greeting a test can change.
-type Switchable struct {
+// SwitchablePort is a port whose greeting a test can change.
+type SwitchablePort struct {
 	Address string
-	Rude    atomic.Bool
+	Broken  atomic.Bool
 }
 
-func NewSwitchable(t *testing.T) *Switchable {
+func NewSwitchablePort(t *testing.T) *SwitchablePort {
 	t.Helper()
-	port := &Switchable{}
-	port.Address = ListenWith(t, func() string { return map[bool]string{false: "hello", true: RudeBanner}[port.Rude.Load()] })
+	port := &SwitchablePort{}
+	port.Address = ListenWith(t, func() string { return map[bool]string{false: "hello", true: HostileBanner}[port.Broken.Load()] })
 	return port
 }
 
-func (s *Switchable) Check(name, more string) string {
+func (s *SwitchablePort) Check(name, more string) string {
 	return fmt.Sprintf("\n  %s: {kind: tcp, targets: [%s], expect: hello, every: 1s, timeout: 1m, incident: {settle: 1s, flap_window: 0s}, %s}", name, s.Address, more)
 }

@@ -37,8 +37,8 @@ type Reading struct {
 	Stdout string   `json:"stdout"`
 }
 
-// HoldTo contacts no host of the specimen's config.
-func HoldTo(t *testing.T, specimen string) {
+// ExpectSpecimenReadable contacts no host of the specimen's config.
+func ExpectSpecimenReadable(t *testing.T, specimen string) {
 	t.Helper()
 	p := NewProber(t, "")
 	if err := os.Remove(p.Dir + "/hpcanary.yaml"); err != nil {
@@ -64,7 +64,7 @@ func HoldTo(t *testing.T, specimen string) {
 	}
 	p.Configure("vantage: specimen\nchecks: {scratch: {kind: tcp, targets: ['127.0.0.1:1']}}")
 	Contains(t, p.Run("probe", "--compare=before").Stdout, "c[1-4]")
-	names := NamesOnOffer(t)
+	names := PublicNames(t)
 	for name := range strings.Lines(p.Read("names.txt")) {
 		name = strings.TrimSpace(name)
 		if !slices.Contains(names, name) {
@@ -116,8 +116,8 @@ func firstLoss(path string, then, now any) string {
 	return ""
 }
 
-// NamesOnOffer lists the commands with their flags, and the keys of configs and of terms.
-func NamesOnOffer(t testing.TB) (names []string) {
+// PublicNames lists the commands with their flags, and the keys of configs and of terms.
+func PublicNames(t testing.TB) (names []string) {
 	t.Helper()
 	p := NewProber(t, "checks: {port: {kind: tcp, targets: ['127.0.0.1:1']}}")
 	p.MustRun("man", "man")
@@ -132,7 +132,7 @@ func NamesOnOffer(t testing.TB) (names []string) {
 		}
 	}
 	folder, _ := filepath.Abs(Releases)
-	for file, refusal := range map[string]Ran{
+	for file, refusal := range map[string]Output{
 		"config": p.Run("validate", "--config="+folder+"/config-sections.yaml"),
 		"terms":  p.Run("accept", "run", "--dry-run", "--terms="+folder+"/terms-sections.yaml"),
 	} {

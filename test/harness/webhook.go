@@ -12,8 +12,8 @@ import (
 	"testing"
 )
 
-// Hook records what is posted to it, unless it has been told to refuse.
-type Hook struct {
+// Webhook records what is posted to it, unless it has been told to refuse.
+type Webhook struct {
 	*httptest.Server
 	Refuses        atomic.Bool
 	Refused        atomic.Int32
@@ -21,9 +21,9 @@ type Hook struct {
 	bodies, Tokens []string
 }
 
-func NewHook(t *testing.T) *Hook {
+func NewWebhook(t *testing.T) *Webhook {
 	t.Helper()
-	h := &Hook{}
+	h := &Webhook{}
 	h.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		if r.Method == http.MethodOptions {
@@ -42,16 +42,16 @@ func NewHook(t *testing.T) *Hook {
 	return h
 }
 
-func (h *Hook) Got() []string {
+func (h *Webhook) Bodies() []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Clone(h.bodies)
 }
 
 // Events sums up a webhook's messages as "opened incident login, ...".
-func (h *Hook) Events() string {
+func (h *Webhook) Events() string {
 	var events []string
-	for _, body := range h.Got() {
+	for _, body := range h.Bodies() {
 		var message struct{ Event, Kind, Check string }
 		_ = json.Unmarshal([]byte(body), &message)
 		events = append(events, strings.TrimSpace(message.Event+" "+message.Kind+" "+message.Check))
@@ -60,7 +60,7 @@ func (h *Hook) Events() string {
 }
 
 // Await fails as soon as the events can no longer become those that are wanted.
-func (h *Hook) Await(t *testing.T, want string) {
+func (h *Webhook) Await(t *testing.T, want string) {
 	t.Helper()
 	Eventually(t, "the webhook to get: "+want, func() bool {
 		got := h.Events()

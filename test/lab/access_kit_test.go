@@ -12,7 +12,7 @@ import (
 	"hpcanary/test/harness"
 )
 
-const restricted = "login: {" + harness.LabLogin + "}, batch: slurm, agent: /mnt/site/hpcanary, setup: 'export SITE=lab'"
+const restrictedCluster = "login: {" + harness.LabLogin + "}, batch: slurm, agent: /mnt/site/hpcanary, setup: 'export SITE=lab'"
 
 var restrictedChecks = []string{
 	"login: {kind: ssh, vitals: true}", "bare: {kind: ssh, proof: exit}", "dns: {kind: dns, from: login, query: login.lab.test}",
@@ -30,19 +30,19 @@ func installKit(l *harness.Lab, flags ...string) {
 	if wrote := l.Run(append([]string{"access-kit", "--from=10.77.0.2"}, flags...)...); wrote.Code != 0 {
 		l.T.Fatal(wrote)
 	}
-	l.On(harness.Logins, "cd access-kit; ./install.sh $LAB/bin/hpcanary; cat sshd_match.conf >>/etc/ssh/sshd_config; sshd -t")
+	l.On(harness.LoginNodes, "cd access-kit; ./install.sh $LAB/bin/hpcanary; cat sshd_match.conf >>/etc/ssh/sshd_config; sshd -t")
 	l.On(harness.ComputeNodes, "install -D bin/hpcanary /mnt/site/hpcanary")
-	l.StopService(harness.Logins, "sshd")
-	l.StartService(harness.Logins, "sshd")
+	l.StopService(harness.LoginNodes, "sshd")
+	l.StartService(harness.LoginNodes, "sshd")
 }
 
-func refusals(l *harness.Lab) string {
+func policyRefusals(l *harness.Lab) string {
 	l.T.Helper()
-	return l.On(harness.Logins, "cat /var/log/hpcanary-agent.log")
+	return l.On(harness.LoginNodes, "cat /var/log/hpcanary-agent.log")
 }
 
-// send gives the agent a request that no config would lead to.
-func send(l *harness.Lab, fields string) (reply agent.Reply) {
+// sendToAgent gives the agent a request that no config would lead to.
+func sendToAgent(l *harness.Lab, fields string) (reply agent.Reply) {
 	l.T.Helper()
 	const nonce = "0123456789abcdef"
 	request := `{"protocol": 1, "nonce": "` + nonce + `", "limit_ns": 20000000000, ` + fields + `}`
@@ -55,12 +55,12 @@ func send(l *harness.Lab, fields string) (reply agent.Reply) {
 
 func TestLabEveryKindPassesUnderTheKit(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(restricted, restrictedChecks...)
+	l.ConfigureCluster(restrictedCluster, restrictedChecks...)
 	installKit(l, "--reservation=maint")
 	l.Probe().ExpectAllPass()
 	l.ReserveForMaintenance("canary")
 	l.Probe("batch", "far", "--reservation=maint").ExpectAllPass()
-	if refused := refusals(l); refused != "" {
+	if refused := policyRefusals(l); refused != "" {
 		t.Errorf("the policy refused: %s", refused)
 	}
 	l.ExpectNothingLeft()
@@ -68,7 +68,7 @@ func TestLabEveryKindPassesUnderTheKit(t *testing.T) {
 
 func TestLabTheKitRefusesWhatTheConfigDidNotAskFor(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(restricted, restrictedChecks...)
+	l.ConfigureCluster(restrictedCluster, restrictedChecks...)
 	installKit(l)
 	l.AsCanary("ln -s /home/canary /mnt/scratch/canary/link")
 	refused := []struct{ check, why string }{
@@ -94,8 +94,8 @@ func TestLabTheKitRefusesWhatTheConfigDidNotAskFor(t *testing.T) {
 	for i, refusal := range refused {
 		checks = append(checks, fmt.Sprintf("c%d: {%s}", i, refusal.check))
 	}
-	l.Cluster(restricted, checks...)
-	report, log := l.Probe(), refusals(l)
+	l.ConfigureCluster(restrictedCluster, checks...)
+	report, log := l.Probe(), policyRefusals(l)
 	for i, refusal := range refused {
 		report.Expect(fmt.Sprint("c", i), "unknown policy", refusal.why)
 		if !strings.Contains(refusal.check, "link/new") { // a compute node logs to its own syslog
@@ -103,7 +103,7 @@ func TestLabTheKitRefusesWhatTheConfigDidNotAskFor(t *testing.T) {
 		}
 	}
 	for keys, why := range map[string]string{"setup: id": "the setup line", "workdir: /tmp/other": "the workdir", "batch_cluster: other": "the cluster"} {
-		l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, agent: /mnt/site/hpcanary, "+keys, "batch: {kind: job, queue: standard}")
+		l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, agent: /mnt/site/hpcanary, "+keys, "batch: {kind: job, queue: standard}")
 		l.Probe().Expect("batch", "unknown policy", why)
 	}
 	if jobs, written := l.JobsEverSubmitted(), l.AsCanary("ls -A"); jobs != 1 || written != ".hpcanary" {
@@ -113,7 +113,7 @@ func TestLabTheKitRefusesWhatTheConfigDidNotAskFor(t *testing.T) {
 
 func TestLabTheKitsKeyCanDoNothingElse(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(restricted, restrictedChecks...)
+	l.ConfigureCluster(restrictedCluster, restrictedChecks...)
 	installKit(l)
 	l.On("outside", "ip addr add 10.77.0.3/24 dev eth0")
 	for _, attempt := range []string{
@@ -125,7 +125,7 @@ func TestLabTheKitsKeyCanDoNothingElse(t *testing.T) {
 			t.Errorf("%s was allowed: %s", attempt, result)
 		}
 	}
-	harness.Contains(t, refusals(l), `asked to run "touch marker"`)
+	harness.Contains(t, policyRefusals(l), `asked to run "touch marker"`)
 
 	const site = `"site": {"workdir": "~/.hpcanary"}, `
 	for fields, why := range map[string]string{
@@ -133,36 +133,36 @@ func TestLabTheKitsKeyCanDoNothingElse(t *testing.T) {
 		site + `"remove": {"tokens": ["../.."]}`: "not a job's token",
 		site + `"submit": {"token": "0123456789abcdef", "queue": "standard", "nodes": 1, "walltime_ns": 1, "script": "true"}`: "script",
 	} {
-		if reply := send(l, fields); reply.Fault == nil || reply.Fault.Reason != results.ReasonPolicy {
+		if reply := sendToAgent(l, fields); reply.Fault == nil || reply.Fault.Reason != results.ReasonPolicy {
 			t.Errorf("%s got %+v", fields, reply)
 		}
-		harness.Contains(t, refusals(l), why)
+		harness.Contains(t, policyRefusals(l), why)
 	}
 
-	l.Fill()
-	send(l, site+`"submit": {"token": "0123456789abcdef", "queue": "standard", "nodes": 1, "walltime_ns": 1}`)
+	l.FillCluster()
+	sendToAgent(l, site+`"submit": {"token": "0123456789abcdef", "queue": "standard", "nodes": 1, "walltime_ns": 1}`)
 	l.AwaitCanaries(1)
-	send(l, site+`"remove": {"tokens": ["0123456789abcdef"]}`)
+	sendToAgent(l, site+`"remove": {"tokens": ["0123456789abcdef"]}`)
 	l.AwaitCanaries(0) // or it would no longer count toward max_jobs
-	l.Empty()
+	l.EmptyCluster()
 
-	l.On(harness.Logins, "rm -f /home/canary/.hpcanary/.jobs_per_hour; sed -i 's/^jobs_per_hour:.*/jobs_per_hour: 1/' /etc/hpcanary/policy.yaml")
+	l.On(harness.LoginNodes, "rm -f /home/canary/.hpcanary/.jobs_per_hour; sed -i 's/^jobs_per_hour:.*/jobs_per_hour: 1/' /etc/hpcanary/policy.yaml")
 	l.Probe("batch").ExpectAllPass()
 	l.Probe("batch").Expect("batch", "unknown policy", "jobs_per_hour")
-	l.On(harness.Logins, "chown canary /etc/hpcanary/policy.yaml")
+	l.On(harness.LoginNodes, "chown canary /etc/hpcanary/policy.yaml")
 	l.Probe("near").Expect("near", "unknown policy", "others than root")
 }
 
 func TestLabSweepUnderTheKit(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(withMPI+", agent: /mnt/site/hpcanary", sweptBatch, sweptScratch, sweptFabric, sweptMPI)
+	l.ConfigureCluster(withMPI+", agent: /mnt/site/hpcanary", sweptBatch, sweptScratch, sweptFabric, sweptMPI)
 	installKit(l, "--max-nodes=3", "--reservation=maint")
 	l.ReserveForMaintenance("canary")
 	l.Probe("--suite=s", "--nodes=all", "--reservation=maint", "--deadline=8m").ExpectGo(4)
-	if refused := refusals(l); refused != "" {
+	if refused := policyRefusals(l); refused != "" {
 		t.Errorf("the policy refused: %s", refused)
 	}
-	l.Cluster(withMPI+", agent: /mnt/site/hpcanary", "launcher: {kind: fabric, transport: mpi, launcher: id, size: 1MiB, timeout: 20s}", "compiler: {kind: fabric, transport: mpi, compiler: id, size: 1MiB, timeout: 20s}")
+	l.ConfigureCluster(withMPI+", agent: /mnt/site/hpcanary", "launcher: {kind: fabric, transport: mpi, launcher: id, size: 1MiB, timeout: 20s}", "compiler: {kind: fabric, transport: mpi, compiler: id, size: 1MiB, timeout: 20s}")
 	report := l.Probe()
 	report.Expect("launcher", "unknown policy", "mpi_launchers")
 	report.Expect("compiler", "unknown policy", "mpi_compilers")

@@ -15,12 +15,12 @@ import (
 	"hpcanary/test/harness"
 )
 
-// watched is a lab under a daemon that runs the config which init wrote, with one receiver added.
-type watched struct {
+// alertingLab is a lab under a daemon that runs the config which init wrote, with one receiver added.
+type alertingLab struct {
 	*harness.Lab
-	daemon *harness.Background
+	daemon *harness.Process
 	// read counts the alerts that next has given.
-	read int
+	alertsRead int
 }
 
 // receiverScript appends each message to a file.
@@ -54,27 +54,27 @@ var tenTimesFaster = strings.NewReplacer(
 	"batch: slurm\n    calls_per_minute: 100",
 )
 
-func newWatched(t *testing.T) *watched {
+func newAlertingLab(t *testing.T) *alertingLab {
 	t.Helper()
 	if os.Getenv("HPCANARY_SLOW") != "" {
-		return newWatchedAt(t, strings.NewReplacer())
+		return newAlertingLabAt(t, strings.NewReplacer())
 	}
-	return newWatchedAt(t, tenTimesFaster)
+	return newAlertingLabAt(t, tenTimesFaster)
 }
 
-func newWatchedAt(t *testing.T, pace *strings.Replacer) *watched {
+func newAlertingLabAt(t *testing.T, pace *strings.Replacer) *alertingLab {
 	t.Helper()
 	l := harness.NewLab(t)
 	l.Configure(pace.Replace(initConfig(l)) + "alerts: {hook: {kind: webhook, url: 'http://127.0.0.1:8099/'}}")
 	l.Write("hook.py", receiverScript)
 	l.Write("alerts.jsonl", "")
 	l.On("outside", "setsid python3 hook.py >/dev/null 2>&1 </dev/null &")
-	w := &watched{Lab: l, daemon: l.Daemon()}
+	w := &alertingLab{Lab: l, daemon: l.StartDaemon()}
 	w.awaitAllPass()
 	return w
 }
 
-func (w *watched) awaitAllPass() {
+func (w *alertingLab) awaitAllPass() {
 	w.T.Helper()
 	harness.Eventually(w.T, "every check to pass", func() bool { return w.JSON("status").Status == results.Pass })
 }
@@ -89,7 +89,7 @@ func (a sentAlert) String() string {
 	return harness.OneLine(fmt.Sprint(a.Event, " ", cmp.Or(a.Severity, a.Kind), " ", a.Check, " ", strings.Join(a.Targets, ",")))
 }
 
-func (w *watched) alerts() (all []sentAlert) {
+func (w *alertingLab) alerts() (all []sentAlert) {
 	for line := range strings.Lines(w.Lab.Read("alerts.jsonl")) {
 		var one sentAlert
 		if json.Unmarshal([]byte(line), &one) == nil { // the last may be half written
@@ -99,17 +99,17 @@ func (w *watched) alerts() (all []sentAlert) {
 	return all
 }
 
-// next waits for one message, and fails unless it matches.
-func (w *watched) next(want string) sentAlert {
+// nextAlert waits for one message, and fails unless it matches.
+func (w *alertingLab) nextAlert(want string) sentAlert {
 	w.T.Helper()
 	const longest = 12 * time.Minute // at init's intervals, a recovery takes five to settle
-	for began := time.Now(); len(w.alerts()) == w.read; time.Sleep(200 * time.Millisecond) {
+	for began := time.Now(); len(w.alerts()) == w.alertsRead; time.Sleep(200 * time.Millisecond) {
 		if time.Since(began) > longest/time.Duration(harness.Scale(4, 1)) {
 			w.T.Fatalf("want the alert %q, and none came", want)
 		}
 	}
-	got := w.alerts()[w.read]
-	w.read++
+	got := w.alerts()[w.alertsRead]
+	w.alertsRead++
 	if !regexp.MustCompile("^" + want + "$").MatchString(got.String()) {
 		w.T.Fatalf("want the alert %q, got %q", want, got)
 	}
@@ -117,7 +117,7 @@ func (w *watched) next(want string) sentAlert {
 }
 
 // expectAnswers waits for the four, as in "yes no no yes".
-func (w *watched) expectAnswers(want string) {
+func (w *alertingLab) expectAnswers(want string) {
 	w.T.Helper()
 	var got []string
 	defer func() {
@@ -136,10 +136,10 @@ func (w *watched) expectAnswers(want string) {
 	})
 }
 
-// told records an alert for the catalogue, and holds the page and the report against it.
-func (w *watched) told(fault harness.Caused, sent sentAlert, patterns ...string) {
+// recordAlert records an alert for the catalogue, and holds the page and the report against it.
+func (w *alertingLab) recordAlert(fault harness.Fault, sent sentAlert, patterns ...string) {
 	w.T.Helper()
-	fault.Printed("run, its alert", sent.Subject+" "+sent.Text, append([]string{regexp.QuoteMeta(sent.Subject)}, patterns...)...)
+	fault.RecordOutput("run, its alert", sent.Subject+" "+sent.Text, append([]string{regexp.QuoteMeta(sent.Subject)}, patterns...)...)
 	if sent.Event != "opened" || sent.Kind != "incident" {
 		return
 	}
@@ -151,12 +151,12 @@ func (w *watched) told(fault harness.Caused, sent sentAlert, patterns ...string)
 	})
 }
 
-func (w *watched) timesOf(check string, since time.Time) harness.LineFigures {
+func (w *alertingLab) timesOf(check string, since time.Time) harness.LineFigures {
 	w.T.Helper()
 	return w.Figures("report", check, "--from="+since.Format(time.RFC3339Nano)).Checks[0]
 }
 
-func (w *watched) expectNoDowntime(since time.Time) {
+func (w *alertingLab) expectNoDowntime(since time.Time) {
 	w.T.Helper()
 	for _, line := range w.Figures("report", "--from="+since.Format(time.RFC3339Nano)).Checks {
 		if line.Down > 0 {

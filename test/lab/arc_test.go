@@ -15,9 +15,9 @@ func arcElement(name, credential string) string {
 	return fmt.Sprintf("%s: {kind: arc, url: ce.lab.test, ca: pki/certificates, %s}", name, credential)
 }
 
-func elements(l *harness.Lab, elements []string, checks ...string) {
+func configureElements(l *harness.Lab, elements []string, checks ...string) {
 	l.T.Helper()
-	l.Cluster("ce: {"+strings.Join(elements, ", ")+"}", checks...)
+	l.ConfigureCluster("ce: {"+strings.Join(elements, ", ")+"}", checks...)
 }
 
 func expectNothingLeftAtTheCE(l *harness.Lab) {
@@ -36,7 +36,7 @@ func TestLabARCWithEachCredentialAndC4(t *testing.T) {
 lab call issue_certificate old canary '-1 year' '-1 hour'; lab call issue_certificate ageing canary '-1 year' '+6 days'
 lab call issue_certificate sound canary '-1 year' '+8 days'; lab call issue_token worn-token canary '-9 hours' '+1 hour'; lab call issue_token token canary '-1 hour' '+1 hour'
 lab call issue_token old-token canary '-2 hours' '-1 hour'; lab call issue_token other-token nobody '-1 minute' '+1 day'`)
-	elements(l, []string{
+	configureElements(l, []string{
 		arcElement("cert", "cert: pki/sound.pem, key: pki/sound.key"), arcElement("worn", "token_file: pki/worn-token"),
 		arcElement("proxy", "proxy: pki/proxy"), arcElement("token", "token_file: pki/token, agent: "+l.Dir+"/bin/hpcanary"),
 		arcElement("old", "cert: pki/old.pem, key: pki/old.key"), arcElement("ageing", "cert: pki/ageing.pem, key: pki/ageing.key"),
@@ -47,23 +47,23 @@ lab call issue_token old-token canary '-2 hours' '-1 hour'; lab call issue_token
 		"bare: {kind: storage, via: token, path: /mnt/canary, mount: /mnt/canary}",
 		"old: {kind: job, via: old}", "ageing: {kind: job, via: ageing}", "old-token: {kind: job, via: old-token, every: 1s}",
 		"worn: {kind: job, via: worn}", "other: {kind: job, via: other}", "untrusted: {kind: job, via: untrusted}")
-	fault := l.Cause("C4")
+	fault := l.BeginFault("C4")
 	expired := l.Probe("old", "old-token")
-	fault.As("an expired certificate").Gave(expired.Expect("old", "unknown prober"), `expired \w+ ago`)
-	fault.As("an expired token").Gave(expired.Expect("old-token", "unknown prober"), `expired \w+ ago`)
+	fault.Case("an expired certificate").Record(expired.Expect("old", "unknown prober"), `expired \w+ ago`)
+	fault.Case("an expired token").Record(expired.Expect("old-token", "unknown prober"), `expired \w+ ago`)
 	report := l.Probe()
 	harness.ExpectPhases(t, report.Expect("cert", "pass"), "submit handoff queue run output")
 	report.Expect("proxy", "pass")
 	report.Expect("token", "pass")
 	report.Expect("bare", "fail not_mounted")
-	fault.As("a year's certificate with 6 days left").Gave(report.Expect("ageing", "warn expiring"), `expires in 5d\w*`)
-	fault.As("a token in the last tenth of its life").Gave(report.Expect("worn", "warn expiring"), `expires in \d+m\w*`)
+	fault.Case("a year's certificate with 6 days left").Record(report.Expect("ageing", "warn expiring"), `expires in 5d\w*`)
+	fault.Case("a token in the last tenth of its life").Record(report.Expect("worn", "warn expiring"), `expires in \d+m\w*`)
 	report.Expect("other", "fail auth", "nobody")
 	report.Expect("untrusted", "fail tls")
 	expectNothingLeftAtTheCE(l)
 
-	elements(l, []string{arcElement("ce", "token_file: pki/old-token")}, "grid: {kind: job, via: ce, every: 1s}")
-	l.Daemon()
+	configureElements(l, []string{arcElement("ce", "token_file: pki/old-token")}, "grid: {kind: job, via: ce, every: 1s}")
+	l.StartDaemon()
 	l.Await("grid", "unknown prober")
 	l.On("outside", "cp pki/token pki/old-token")
 	l.Await("grid", "pass")
@@ -74,18 +74,18 @@ lab call issue_token old-token canary '-2 hours' '-1 hour'; lab call issue_token
 func TestLabARCC1C2C3AndARestart(t *testing.T) {
 	l := harness.NewLabWith(t, "LAB_CE=arc")
 	configure := func(checks ...string) {
-		l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, ce: {"+arcElement("ce", byCertificate)+"}", checks...)
+		l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, ce: {"+arcElement("ce", byCertificate)+"}", checks...)
 	}
 	configure("grid: {kind: job, via: ce, queue: debug}")
 	l.On("ctl", "scontrol update PartitionName=debug State=DRAIN")
-	fault := l.Cause("C1")
-	fault.Gave(l.Probe().Expect("grid", "fail rejected handoff"), "sbatch: error", "partition not available")
+	fault := l.BeginFault("C1")
+	fault.Record(l.Probe().Expect("grid", "fail rejected handoff"), "sbatch: error", "partition not available")
 
 	l.On("ctl", "scontrol update PartitionName=debug State=DOWN")
-	daemon := l.Daemon()
+	daemon := l.StartDaemon()
 	waiting := l.AwaitCanaries(1)
 	daemon.Stop("KILL")
-	daemon = l.Daemon()
+	daemon = l.StartDaemon()
 	daemon.AwaitLog("following a job that was submitted earlier")
 	if now := l.Canaries(); fmt.Sprint(now) != fmt.Sprint(waiting) {
 		t.Fatalf("want only %v in the queue, got %v", waiting, now)
@@ -96,9 +96,9 @@ func TestLabARCC1C2C3AndARestart(t *testing.T) {
 
 	configure("grid: {kind: job, via: ce, max_wait: 2s}", "batch: {kind: job}")
 	l.StopService("ce", "arex")
-	fault = l.Cause("C3")
+	fault = l.BeginFault("C3")
 	report := l.Probe()
-	fault.Gave(report.Expect("grid", "fail stalled handoff", "(batch)"), "The fault lies in the CE's path")
+	fault.Record(report.Expect("grid", "fail stalled handoff", "(batch)"), "The fault lies in the CE's path")
 	report.Expect("batch", "pass")
 	l.JSON("status", "grid").Expect("grid", "fail stalled", "The fault lies in the CE's path")
 	l.StartService("ce", "arex")
@@ -109,7 +109,7 @@ func TestLabARCC1C2C3AndARestart(t *testing.T) {
 	l.StopService("ce", "arex_ws")
 	l.Probe("grid").Expect("grid", "fail refused submit")
 	l.StartService("ce", "arex_ws")
-	fault = l.Cause("C2")
-	fault.Gave(l.Probe("grid").Expect("grid", "fail closed submit"), "not allowed")
+	fault = l.BeginFault("C2")
+	fault.Record(l.Probe("grid").Expect("grid", "fail closed submit"), "not allowed")
 	l.Probe("batch").ExpectAllPass()
 }

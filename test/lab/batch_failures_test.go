@@ -9,11 +9,11 @@ import (
 
 func TestLabJ5ControllerDead(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("batch: {kind: job}", "nodes: {kind: nodes}", "controller: {kind: controller}", "login: {kind: ssh}")
+	l.ConfigureChecks("batch: {kind: job}", "nodes: {kind: nodes}", "controller: {kind: controller}", "login: {kind: ssh}")
 	l.Signal("ctl", "slurmctld", "KILL")
-	fault := l.Cause("J5").As("killed")
+	fault := l.BeginFault("J5").Case("killed")
 	report := l.Probe()
-	fault.Gave(report.Expect("batch", "fail controller submit"), "Unable to contact slurm controller")
+	fault.Record(report.Expect("batch", "fail controller submit"), "Unable to contact slurm controller")
 	report.Expect("nodes", "fail controller")
 	report.Expect("controller", "fail controller")
 	report.Expect("login", "pass")
@@ -23,32 +23,32 @@ func TestLabJ5ControllerDead(t *testing.T) {
 
 func TestLabJ5J6ASubmitToAFrozenControllerRunsOnce(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Eager("batch: {kind: job, every: 3s, timeout: 5s, max_wait: 4s}")
+	l.ConfigureEagerChecks("batch: {kind: job, every: 3s, timeout: 5s, max_wait: 4s}")
 	l.Probe().ExpectAllPass()
-	l.Fill()
+	l.FillCluster()
 	l.Signal("ctl", "slurmctld", "STOP")
-	frozen := l.Cause("J5").As("frozen")
-	lost := l.Cause("J6")
-	daemon := l.Daemon()
-	token := harness.Note(frozen.Gave(l.Await("batch", "fail controller")), "token")
+	frozen := l.BeginFault("J5").Case("frozen")
+	lost := l.BeginFault("J6")
+	daemon := l.StartDaemon()
+	token := harness.Note(frozen.Record(l.Await("batch", "fail controller")), "token")
 	l.AwaitRounds("batch", 1).Expect("batch", "fail controller")
 	l.Signal("ctl", "slurmctld", "CONT")
-	if found := lost.As("found again, once the controller answers").Gave(l.Await("batch", "warn busy")); harness.Note(found, "token") != token || harness.Note(found, "job") == "" || l.JobsEverSubmitted() != 2 {
+	if found := lost.Case("found again, once the controller answers").Record(l.Await("batch", "warn busy")); harness.Note(found, "token") != token || harness.Note(found, "job") == "" || l.JobsEverSubmitted() != 2 {
 		t.Fatalf("want the job with the token %s found again, alone; got %v among %v", token, found.Notes, l.Canaries())
 	}
-	l.Empty()
-	lost.As("the same job, once there is room").Gave(awaitPassOf(l, "batch", token))
+	l.EmptyCluster()
+	lost.Case("the same job, once there is room").Record(awaitPassOf(l, "batch", token))
 	daemon.Stop("INT")
 	l.ExpectNothingLeft()
 }
 
 func TestLabJ7MungeIsDownOnOneLoginNode(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("batch: {kind: job}", "nodes: {kind: nodes}")
+	l.ConfigureChecks("batch: {kind: job}", "nodes: {kind: nodes}")
 	l.StopService("login1", "munged")
-	fault := l.Cause("J7")
+	fault := l.BeginFault("J7")
 	report := l.Probe()
-	if result := fault.Gave(report.Expect("batch", "warn submit_host", "munged"), harness.Login1+" cannot submit"); !slices.Contains([]string{harness.Login2, harness.Login3}, harness.Note(result, "submit_host")) {
+	if result := fault.Record(report.Expect("batch", "warn submit_host", "munged"), harness.Login1+" cannot submit"); !slices.Contains([]string{harness.Login2, harness.Login3}, harness.Note(result, "submit_host")) {
 		t.Errorf("want the canary to go through another node, got %v", result.Notes)
 	}
 	report.Expect("nodes", "pass")
@@ -58,37 +58,37 @@ func TestLabJ7MungeIsDownOnOneLoginNode(t *testing.T) {
 
 func TestLabALoginNodeWhoseSubmitHangsIsNamed(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Eager("batch: {kind: job, timeout: 6s}")
-	l.Wrap("sbatch", `[ "$1" != --version ] && [ $(uname -n) = login1 ] && sleep 600; exec /usr/bin/sbatch "$@"`)
+	l.ConfigureEagerChecks("batch: {kind: job, timeout: 6s}")
+	l.WrapCommand("sbatch", `[ "$1" != --version ] && [ $(uname -n) = login1 ] && sleep 600; exec /usr/bin/sbatch "$@"`)
 	l.Probe().Expect("batch", "warn submit_host", harness.Login1+" cannot submit")
 	l.ExpectNothingLeft()
 }
 
 func TestLabALoginNodeWithoutTheWorkdirIsNamed(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, workdir: /mnt/scratch/canary/w", "batch: {kind: job, timeout: 2m}")
+	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, workdir: /mnt/scratch/canary/w", "batch: {kind: job, timeout: 2m}")
 	l.On("login1", "umount /mnt/scratch")
 	l.Probe().Expect("batch", "warn submit_host", harness.Login1, "/mnt/scratch, which holds the workdir, is not mounted")
 }
 
 func TestLabALoginNodeCutOffFromTheControllerIsNotADeadController(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("batch: {kind: job}")
-	l.Filter("ctl", "ip saddr "+harness.Login1+" tcp dport 6817 reject with tcp reset")
+	l.ConfigureChecks("batch: {kind: job}")
+	l.FilterPackets("ctl", "ip saddr "+harness.Login1+" tcp dport 6817 reject with tcp reset")
 	l.Probe().Expect("batch", "warn submit_host", harness.Login1)
 	l.ExpectNothingLeft()
 }
 
 func TestLabAJobIsFollowedThroughAnotherLoginNode(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Eager("batch: {kind: job, max_wait: 4s}")
-	l.Fill()
+	l.ConfigureEagerChecks("batch: {kind: job, max_wait: 4s}")
+	l.FillCluster()
 	running := l.Start("probe", "--format=json")
 	l.AwaitCanaries(1)
 	l.StopService("login1", "sshd")
 	l.Try("login1", "pkill -KILL -u canary")
-	l.Empty()
-	harness.Parse(t, running.Wait()).ExpectAllPass()
+	l.EmptyCluster()
+	harness.ParseProbe(t, running.Wait()).ExpectAllPass()
 	if jobs := l.JobsEverSubmitted(); jobs != 1 {
 		t.Errorf("want one job, got %d", jobs)
 	}
@@ -97,23 +97,23 @@ func TestLabAJobIsFollowedThroughAnotherLoginNode(t *testing.T) {
 
 func TestLabJ8NodeDiesUnderTheJob(t *testing.T) {
 	l := harness.NewLab(t)
-	l.SlurmConf("SlurmdTimeout=10")
-	l.Eager("batch: {kind: command, from: compute, command: sleep 300, timeout: 5m, args: [-w, c2]}")
+	l.SetSlurmConf("SlurmdTimeout=10")
+	l.ConfigureEagerChecks("batch: {kind: command, from: compute, command: sleep 300, timeout: 5m, args: [-w, c2]}")
 	running := l.Start("probe", "--format=json")
 	l.AwaitSleepOn("c2")
-	fault := l.Cause("J8")
+	fault := l.BeginFault("J8")
 	l.On("c2", "pkill -KILL slurmd; pkill -KILL slurmstepd; pkill -KILL -u canary")
-	fault.Gave(harness.Parse(t, running.Wait()).Expect("batch", "fail node_fail run"), "c2")
+	fault.Record(harness.ParseProbe(t, running.Wait()).Expect("batch", "fail node_fail run"), "c2")
 	harness.Contains(t, l.Run("cleanup", "--dry-run").Stdout, "no jobs")
 }
 
 func TestLabJ14WorkdirMissingOnANode(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Eager("bare: {kind: job, max_wait: 4s, args: [-w, c2]}", "good: {kind: job, args: [-w, c1]}", "partly: {kind: job, nodes: 2, args: [-w, 'c1,c2']}")
+	l.ConfigureEagerChecks("bare: {kind: job, max_wait: 4s, args: [-w, c2]}", "good: {kind: job, args: [-w, c1]}", "partly: {kind: job, nodes: 2, args: [-w, 'c1,c2']}")
 	l.On("c2", "umount /home")
-	fault := l.Cause("J14")
+	fault := l.BeginFault("J14")
 	report := l.Probe()
-	fault.Gave(report.Expect("bare", "fail not_mounted run"), "c2")
+	fault.Record(report.Expect("bare", "fail not_mounted run"), "c2")
 	report.Expect("partly", "fail", "c2")
 	report.Expect("good", "pass")
 	l.ExpectNothingLeft()

@@ -10,9 +10,9 @@ import (
 	"hpcanary/test/harness"
 )
 
-// ownClock gives the prober a wall clock that the returned function sets ahead of the machine's. A static binary
+// fakeClock gives the prober a wall clock that the returned function sets ahead of the machine's. A static binary
 // asks the kernel for the time, so it runs under qemu, which asks the C library, in front of which is libfaketime.
-func ownClock(l *harness.Lab) (setAhead func(time.Duration)) {
+func fakeClock(l *harness.Lab) (setAhead func(time.Duration)) {
 	l.T.Helper()
 	if installed := harness.Execute(l.T, exec.Command("../../testdata/lab/install", "qemu-user", "libfaketime")); installed.Code != 0 {
 		l.T.Fatal(installed)
@@ -30,16 +30,16 @@ exec env LD_PRELOAD="$(echo /usr/lib/*/faketime/libfaketimeMT.so.1)" FAKETIME_TI
 
 func TestSlowLabN3AStopOfAnHourAndClockSteps(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("login: {kind: ssh, every: 3s, timeout: 30s}")
-	setAhead := ownClock(l)
+	l.ConfigureChecks("login: {kind: ssh, every: 3s, timeout: 30s}")
+	setAhead := fakeClock(l)
 	const standIn = "real servers, on a faked wall clock"
-	daemon := l.Daemon()
+	daemon := l.StartDaemon()
 	first := l.Await("login", "pass")
 	began := time.Now()
-	expectToGoOn := func(fault harness.Caused, gaps time.Duration) {
+	expectToGoOn := func(fault harness.Fault, gaps time.Duration) {
 		t.Helper()
 		l.AwaitRounds("login", 2).ExpectNoFailure()
-		fault.Using(standIn).Gave(l.Await("login", "pass"))
+		fault.WithStandIn(standIn).Record(l.Await("login", "pass"))
 		times := l.Figures("report", "login", "--from="+first.Start.Format(time.RFC3339Nano)).Checks[0]
 		// The last result before a gap holds for two intervals and a timeout.
 		if times.Down > 0 || times.Up == 0 || times.Unknown < (gaps-2*time.Minute).Seconds() || times.Unknown > (gaps+time.Since(began)).Seconds() {
@@ -49,22 +49,22 @@ func TestSlowLabN3AStopOfAnHourAndClockSteps(t *testing.T) {
 
 	daemon.Stop("TERM")
 	setAhead(time.Hour)
-	fault := l.Cause("N3").Using(standIn)
-	fault.As("stopped for an hour").Gave(l.JSON("status").Expect("login", "unknown stale"))
-	daemon = l.Daemon()
-	expectToGoOn(fault.As("started again"), time.Hour)
+	fault := l.BeginFault("N3").WithStandIn(standIn)
+	fault.Case("stopped for an hour").Record(l.JSON("status").Expect("login", "unknown stale"))
+	daemon = l.StartDaemon()
+	expectToGoOn(fault.Case("started again"), time.Hour)
 
-	fault = l.Cause("N3").As("the clock steps an hour ahead")
+	fault = l.BeginFault("N3").Case("the clock steps an hour ahead")
 	setAhead(2 * time.Hour)
 	daemon.AwaitLog(`the clock was stepped.* by=(1h|59m)`)
 	expectToGoOn(fault, 2*time.Hour)
 
-	fault = l.Cause("N3").As("the clock steps an hour back")
+	fault = l.BeginFault("N3").Case("the clock steps an hour back")
 	setAhead(time.Hour)
 	daemon.AwaitLog(`the clock was stepped.* by=-(1h|59m)`)
 	expectToGoOn(fault, time.Hour)
 
-	fault = l.Cause("N3").As("then logins fail, while passes lie in the future").Using(standIn)
-	l.StopService(harness.Logins, "sshd")
-	fault.Gave(l.Await("login", "fail refused"))
+	fault = l.BeginFault("N3").Case("then logins fail, while passes lie in the future").WithStandIn(standIn)
+	l.StopService(harness.LoginNodes, "sshd")
+	fault.Record(l.Await("login", "fail refused"))
 }

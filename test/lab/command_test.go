@@ -13,20 +13,20 @@ func TestLabT12T13NamesMeanNothingAndAMountIsLearned(t *testing.T) {
 	l.Configure(initConfig(l) + `  seats: {kind: command, every: 1s, timeout: 10s, command: "echo 'OK | total=100 available=10'"}
   bare: {kind: storage, path: /mnt/data/scratch/canary}
 availability: {targets: {seats: 99%}}`)
-	fault := l.Cause("T12")
-	daemon := l.Daemon()
+	fault := l.BeginFault("T12")
+	daemon := l.StartDaemon()
 	l.AwaitRounds("seats", 3)
 	daemon.Stop("TERM")
 	figures := l.MustRun("report", "seats")
 	harness.Lacks(t, figures, "NODE-HOURS")
-	fault.Printed("report", figures, "seats 100%", "seats 99% met")
+	fault.RecordOutput("report", figures, "seats 100%", "seats 99% met")
 
-	l.On(harness.Logins, "mkdir -p $LAB/local/scratch /mnt/data; chmod 1777 $LAB/local/scratch; mount --bind $LAB/local /mnt/data")
-	l.On(harness.Logins, "mount --bind /mnt/scratch /mnt/data/scratch")
+	l.On(harness.LoginNodes, "mkdir -p $LAB/local/scratch /mnt/data; chmod 1777 $LAB/local/scratch; mount --bind $LAB/local /mnt/data")
+	l.On(harness.LoginNodes, "mount --bind /mnt/scratch /mnt/data/scratch")
 	l.Probe("bare").ExpectAllPass()
-	fault = l.Cause("T13")
-	l.On(harness.Logins, "umount /mnt/data/scratch")
-	fault.Gave(l.Probe("bare").Expect("bare "+harness.Login1, "fail not_mounted"), "/mnt/data/scratch is not mounted")
+	fault = l.BeginFault("T13")
+	l.On(harness.LoginNodes, "umount /mnt/data/scratch")
+	fault.Record(l.Probe("bare").Expect("bare "+harness.Login1, "fail not_mounted"), "/mnt/data/scratch is not mounted")
 	if written := l.On("sw", "find $LAB/local/scratch -mindepth 1"); written != "" {
 		t.Errorf("the bare folder was written to: %s", written)
 	}
@@ -40,7 +40,7 @@ login2 | c2) echo "CRITICAL: no licence | seats=0"; exit 2 ;;
 *) echo "OK on $(uname -n) | seats=7 delay=3ms" ;;
 esac`)
 	l.On("sw", "chmod +x $LAB/check_site")
-	l.Checks("outside: {kind: command, command: ./check_site, limits: {seats: {warn_below: 10}}}",
+	l.ConfigureChecks("outside: {kind: command, command: ./check_site, limits: {seats: {warn_below: 10}}}",
 		"login: {kind: command, from: login, command: "+l.Dir+"/check_site}",
 		"each: {kind: command, from: compute, nodes: 2, each_node: true, args: [-w, 'c1,c2'], command: "+l.Dir+"/check_site}",
 		`once: {kind: command, from: compute, nodes: 2, command: 'srun hostname | wc -l', values: {ranks: '^(\d+)$'}}`,

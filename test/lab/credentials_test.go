@@ -9,7 +9,7 @@ import (
 
 func loginWith(l *harness.Lab, keys string) {
 	l.T.Helper()
-	l.Cluster("login: {host: login.lab.test, user: canary, "+keys+"}, batch: slurm", "login: {kind: ssh}")
+	l.ConfigureCluster("login: {host: login.lab.test, user: canary, "+keys+"}, batch: slurm", "login: {kind: ssh}")
 }
 
 func expectConfigError(l *harness.Lab, words ...string) {
@@ -25,7 +25,7 @@ func TestLabKeyWithAPassphrase(t *testing.T) {
 	l := harness.NewLab(t)
 	for _, kind := range []string{"-t ecdsa", "-t rsa -b 2048 -m PEM"} {
 		l.On("outside", "rm -f keys/locked*; ssh-keygen -q "+kind+" -N 'open sesame' -f keys/locked; echo 'open sesame' >right; echo wrong >wrong")
-		l.On(harness.Logins, "cp keys/locked.pub /etc/ssh/authorized_keys.canary")
+		l.On(harness.LoginNodes, "cp keys/locked.pub /etc/ssh/authorized_keys.canary")
 		before := l.CountInSSHLog("Connection from")
 		loginWith(l, "known_hosts: conf/known_hosts, key: keys/locked")
 		expectConfigError(l, "hpcanary.yaml:4:", "has a passphrase", "passphrase_file")
@@ -43,11 +43,11 @@ func TestLabUserCertificate(t *testing.T) {
 	l := harness.NewLab(t)
 	l.On("outside", "ssh-keygen -q -t ed25519 -N '' -f keys/ca; ssh-keygen -q -t rsa -b 2048 -N '' -f keys/user")
 	l.On("outside", "ssh-keygen -q -s keys/ca -I elsewhere -n canary keys/id.pub")
-	l.Checks("login: {kind: ssh}")
+	l.ConfigureChecks("login: {kind: ssh}")
 	l.Probe().ExpectAllPass() // on the plain key, since that authority is not trusted yet
 	before := l.CountInSSHLog("Failed publickey")
-	l.On(harness.Logins, "cp keys/ca.pub /etc/ssh/ca.pub")
-	l.SSHD(harness.Logins, "TrustedUserCAKeys /etc/ssh/ca.pub")
+	l.On(harness.LoginNodes, "cp keys/ca.pub /etc/ssh/ca.pub")
+	l.RestartSSHD(harness.LoginNodes, "TrustedUserCAKeys /etc/ssh/ca.pub")
 	loginWith(l, "known_hosts: conf/known_hosts, key: keys/user")
 	issue := func(validity string) {
 		l.On("outside", "ssh-keygen -q -s keys/ca -I test -n canary -V "+validity+" keys/user.pub")
@@ -73,16 +73,16 @@ func TestLabSSHAgent(t *testing.T) {
 		t.Errorf("another key was offered %d times", offered)
 	}
 	loginWith(l, "known_hosts: conf/known_hosts")
-	harness.Parse(t, l.Try("outside", "SSH_AUTH_SOCK=/run/agent hpcanary probe --format json")).ExpectAllPass()
+	harness.ParseProbe(t, l.Try("outside", "SSH_AUTH_SOCK=/run/agent hpcanary probe --format json")).ExpectAllPass()
 	l.StopService("outside", "agent")
-	harness.Parse(t, l.Try("outside", "SSH_AUTH_SOCK=/run/agent hpcanary probe --format json")).Expect("login", "unknown prober", "ssh-agent")
+	harness.ParseProbe(t, l.Try("outside", "SSH_AUTH_SOCK=/run/agent hpcanary probe --format json")).Expect("login", "unknown prober", "ssh-agent")
 }
 
 func TestLabKnownHostsAsOpenSSHReadsIt(t *testing.T) {
 	l := harness.NewLab(t)
 	l.On("outside", "ssh-keygen -q -t ed25519 -N '' -f keys/ca; ssh-keygen -q -s keys/ca -I test -h -n login.lab.test keys/host_ed25519.pub")
 	l.On("login1", "cp keys/host_ed25519-cert.pub /etc/ssh/host-cert.pub")
-	l.SSHD("login1", "HostCertificate /etc/ssh/host-cert.pub")
+	l.RestartSSHD("login1", "HostCertificate /etc/ssh/host-cert.pub")
 	loginWith(l, "key: keys/id, known_hosts: known")
 	knowing := func(script, certified, plain string) {
 		t.Helper()
@@ -116,9 +116,9 @@ func TestLabKnownHostsAsOpenSSHReadsIt(t *testing.T) {
 
 func TestLabJumpHost(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Drop("login2", "ip saddr 10.77.0.2")
-	l.Drop("login3", "ip saddr 10.77.0.2")
-	l.Cluster("login: {"+harness.LabLogin+", jump: canary@login1.lab.test}, batch: slurm", "login: {kind: ssh}", "batch: {kind: job}")
+	l.DropPackets("login2", "ip saddr 10.77.0.2")
+	l.DropPackets("login3", "ip saddr 10.77.0.2")
+	l.ConfigureCluster("login: {"+harness.LabLogin+", jump: canary@login1.lab.test}, batch: slurm", "login: {kind: ssh}", "batch: {kind: job}")
 	l.Probe("login").Expect("login", "unknown prober jump", "port-forwarding")
 
 	l.On("login1", "sed -i 's/^restrict/restrict,port-forwarding/' /etc/ssh/authorized_keys.canary")
@@ -127,7 +127,7 @@ func TestLabJumpHost(t *testing.T) {
 	harness.ExpectPhases(t, report.Expect("login "+harness.Login3, "pass", "login3"), "jump connect handshake auth session")
 
 	l.StopService("login2", "sshd")
-	expectOnlySecond(l.Probe("login"), "fail refused connect")
+	expectOnlyLogin2(l.Probe("login"), "fail refused connect")
 
 	l.On("login1", ": >/etc/ssh/authorized_keys.canary")
 	l.Probe().Expect("login", "fail auth jump", "the jump host login1.lab.test")
@@ -138,10 +138,10 @@ func TestLabJumpHost(t *testing.T) {
 
 func TestLabOldAlgorithmsOnlyOnRequest(t *testing.T) {
 	l := harness.NewLab(t)
-	l.SSHD("login1", "KexAlgorithms diffie-hellman-group16-sha512")
-	l.SSHD("login2", "KexAlgorithms diffie-hellman-group14-sha1")
-	l.Checks("login: {kind: ssh}")
-	expectOnlySecond(l.Probe(), "unknown protocol handshake", "legacy_algorithms", "group14-sha1")
+	l.RestartSSHD("login1", "KexAlgorithms diffie-hellman-group16-sha512")
+	l.RestartSSHD("login2", "KexAlgorithms diffie-hellman-group14-sha1")
+	l.ConfigureChecks("login: {kind: ssh}")
+	expectOnlyLogin2(l.Probe(), "unknown protocol handshake", "legacy_algorithms", "group14-sha1")
 	loginWith(l, "key: keys/id, known_hosts: conf/known_hosts, legacy_algorithms: yes")
 	l.Probe().ExpectAllPass()
 }

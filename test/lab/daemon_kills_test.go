@@ -22,13 +22,13 @@ sleep .1; /usr/bin/sbatch "$@"; status=$?; sleep .1; exit $status`
 
 func TestLabKillsLoseAndDoubleNothing(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Eager("batch: {kind: job, every: 1s, timeout: 20s}", "up: {kind: tcp, targets: ['"+harness.Login1+":22'], every: 1s, timeout: 1m}", "down: {kind: tcp, targets: ['"+harness.Login1+":1'], every: 1s}")
-	l.Wrap("sbatch", loggingSbatch)
+	l.ConfigureEagerChecks("batch: {kind: job, every: 1s, timeout: 20s}", "up: {kind: tcp, targets: ['"+harness.Login1+":22'], every: 1s, timeout: 1m}", "down: {kind: tcp, targets: ['"+harness.Login1+":1'], every: 1s}")
+	l.WrapCommand("sbatch", loggingSbatch)
 	submits := func() []string {
 		text, _ := os.ReadFile(filepath.Join(l.Dir, "home/canary/submits")) // there is none before the first
 		return slices.Collect(strings.Lines(string(text)))
 	}
-	daemon := l.Daemon()
+	daemon := l.StartDaemon()
 	incident := l.AwaitIncident("down")
 	kills := harness.Scale(8, 200)
 	random := rand.New(rand.NewPCG(10, 1))
@@ -49,7 +49,7 @@ func TestLabKillsLoseAndDoubleNothing(t *testing.T) {
 			t.Fatal("the daemon ended by itself")
 		}
 		daemon.Stop("KILL")
-		daemon = l.Daemon()
+		daemon = l.StartDaemon()
 	}
 	before := len(submits())
 	harness.Eventually(t, "two more canaries", func() bool { return len(submits()) >= before+2 })

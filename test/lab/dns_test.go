@@ -17,14 +17,14 @@ func editZone(l *harness.Lab, script string) {
 
 func TestLabD1ResolverDown(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("dns: {kind: dns, query: login.lab.test, servers: [10.77.0.53, 10.77.0.54], timeout: 3s}",
+	l.ConfigureChecks("dns: {kind: dns, query: login.lab.test, servers: [10.77.0.53, 10.77.0.54], timeout: 3s}",
 		"system: {kind: dns, query: login, timeout: 3s}", "login: {kind: ssh, timeout: 3s}")
 	l.Probe("dns", "system").ExpectAllPass()
 	expect := func(how, want string) {
 		t.Helper()
-		fault := l.Cause("D1").As(how)
+		fault := l.BeginFault("D1").Case(how)
 		report := l.Probe()
-		fault.Gave(report.Expect("dns "+resolver, want))
+		fault.Record(report.Expect("dns "+resolver, want))
 		report.Expect("dns "+authority, "pass")
 		report.Expect("dns", "warn")
 		report.Expect("system", want)
@@ -40,14 +40,14 @@ func TestLabD1ResolverDown(t *testing.T) {
 
 func TestLabD2BrokenZone(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("dns: {kind: dns, query: login.lab.test, servers: [10.77.0.53, 10.77.0.54], timeout: 30s}",
+	l.ConfigureChecks("dns: {kind: dns, query: login.lab.test, servers: [10.77.0.53, 10.77.0.54], timeout: 30s}",
 		"system: {kind: dns, query: login.lab.test, timeout: 30s}", "alias: {kind: dns, query: hpc.lab.test, servers: [10.77.0.54]}",
 		"other: {kind: dns, query: login1.lab.test, servers: [10.77.0.53, 10.77.0.54], timeout: 30s}")
 	expect := func(how, want, ofAnotherName string) {
 		t.Helper()
-		fault := l.Cause("D2").As(how)
+		fault := l.BeginFault("D2").Case(how)
 		report := l.Probe()
-		fault.Gave(report.Expect("dns "+resolver, want))
+		fault.Record(report.Expect("dns "+resolver, want))
 		for _, subject := range []string{"dns " + authority, "dns", "system", "alias"} {
 			report.Expect(subject, want)
 		}
@@ -63,14 +63,14 @@ func TestLabD2BrokenZone(t *testing.T) {
 
 func TestLabD3AddressDropsOut(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("dns: {kind: dns, query: login.lab.test, expect: [10.77.0.13, 10.77.0.11, 10.77.0.12]}",
+	l.ConfigureChecks("dns: {kind: dns, query: login.lab.test, expect: [10.77.0.13, 10.77.0.11, 10.77.0.12]}",
 		"some: {kind: dns, query: login.lab.test, expect: [10.77.0.13, 10.77.0.11, 10.77.0.12], match: within}",
 		"login: {kind: ssh, quorum: 3}")
 	l.Probe().ExpectAllPass()
 	editZone(l, `sed -i '/^login .*0.12$/d' conf/zone`)
-	fault := l.Cause("D3")
+	fault := l.BeginFault("D3")
 	report := l.Probe()
-	fault.Gave(report.Expect("dns", "fail mismatch"), "lacks "+harness.Login2)
+	fault.Record(report.Expect("dns", "fail mismatch"), "lacks "+harness.Login2)
 	report.Expect("some", "pass")
 	report.Expect("login", "fail mismatch", "only 2")
 }
@@ -81,7 +81,7 @@ func TestLabRecordTypesAliasesAndLongAnswers(t *testing.T) {
 		for i in $(seq 120); do echo "many A 10.77.1.$i"; done >>conf/zone
 		printf '%s\n' '@ MX 10 Login1' 'say TXT "a \"b\" \195\169" "c"' '_ssh._tcp SRV 0 1 22 login2' 'loop CNAME pool' 'pool CNAME loop' >>conf/zone`)
 	ask := func(name, keys string) string { return name + ": {kind: dns, servers: 10.77.0.54, " + keys + "}" }
-	l.Checks(ask("forty", "query: forty.lab.test"), ask("many", "query: many.lab.test"), ask("alias", "query: HPC.lab.test"),
+	l.ConfigureChecks(ask("forty", "query: forty.lab.test"), ask("many", "query: many.lab.test"), ask("alias", "query: HPC.lab.test"),
 		ask("six", "query: dual.lab.test, type: aaaa, expect: 'FD77:0::12'"), ask("mail", "query: lab.test, type: MX, expect: 10 login1.lab.test."),
 		ask("text", `query: say.lab.test, type: TXT, expect: 'a "b" éc'`), ask("cname", "query: hpc.lab.test, type: CNAME, expect: front.lab.test"),
 		ask("own", "query: lab.test, type: SOA, authoritative: true, tcp: true"), ask("loop", "query: loop.lab.test"),
@@ -102,12 +102,12 @@ func TestLabRecordTypesAliasesAndLongAnswers(t *testing.T) {
 
 func TestLabD4DNSBrokenOnlyInside(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("outside: {kind: dns, query: login.lab.test}", "inside: {kind: dns, query: login.lab.test, from: login, timeout: 10s}")
+	l.ConfigureChecks("outside: {kind: dns, query: login.lab.test}", "inside: {kind: dns, query: login.lab.test, from: login, timeout: 10s}")
 	l.On("login2", "echo nameserver 10.77.0.10 >/etc/resolv.conf")
-	fault := l.Cause("D4")
+	fault := l.BeginFault("D4")
 	report := l.Probe()
 	report.Expect("outside", "pass")
-	fault.Gave(report.ExpectOnly("inside", harness.Login2, "fail refused"))
+	fault.Record(report.ExpectOnly("inside", harness.Login2, "fail refused"))
 	report.Expect("inside", "warn")
 }
 
@@ -115,7 +115,7 @@ func TestLabAnAliasThatLeavesItsZone(t *testing.T) {
 	l := harness.NewLab(t)
 	editZone(l, `printf '%s\n' 'away CNAME portal.other.test.' 'bare CNAME text' 'text TXT x' >>conf/zone`)
 	const asked = ": {kind: dns, authoritative: true, servers: [10.77.0.54], query: "
-	l.Checks("away"+asked+"away.lab.test}", "bare"+asked+"bare.lab.test}")
+	l.ConfigureChecks("away"+asked+"away.lab.test}", "bare"+asked+"bare.lab.test}")
 	report := l.Probe()
 	report.Expect("away", "pass", "portal.other.test")
 	report.Expect("bare", "fail nodata")

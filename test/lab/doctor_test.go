@@ -15,8 +15,8 @@ func TestLabDoctorNamesEachMistake(t *testing.T) {
 	l.On("outside", `cd keys; ssh-keygen -q -t ed25519 -N '' -f other; cp id old; cp id.pub old.pub
 		ssh-keygen -q -s other -I old -V 20200101:20200102 -n canary old.pub; echo "login1.lab.test $(cat other.pub)" >../conf/wrong_hosts`)
 	l.On("login1", "mkdir /mnt/noexec; mount -t tmpfs -o noexec,mode=1777 tmpfs /mnt/noexec")
-	l.Wrap("sbatch", `case "$*" in *--account=closed*) echo 'sbatch: error: Batch job submission failed: Invalid account or account/partition combination specified' >&2; exit 1; esac; exec /usr/bin/sbatch "$@"`)
-	l.Wrap("date", `[ "$(uname -n)" = login2 ] && set -- -d '+20 min' "$@"; exec /bin/date "$@"`)
+	l.WrapCommand("sbatch", `case "$*" in *--account=closed*) echo 'sbatch: error: Batch job submission failed: Invalid account or account/partition combination specified' >&2; exit 1; esac; exec /usr/bin/sbatch "$@"`)
+	l.WrapCommand("date", `[ "$(uname -n)" = login2 ] && set -- -d '+20 min' "$@"; exec /bin/date "$@"`)
 	const one, ssh, job = "host: login1.lab.test, user: canary, key: keys/id, known_hosts: conf/known_hosts", "kind: ssh, timeout: 1m", "kind: job"
 	with := func(old, replacement string) string {
 		return "login: {" + strings.Replace(one, old, replacement, 1) + "}"
@@ -67,11 +67,11 @@ func TestLabDoctorNamesEachMistake(t *testing.T) {
 
 func doctorOnARestrictedAccount(l *harness.Lab) {
 	const allowed = "batch: {kind: job, queue: standard}"
-	l.Cluster(restricted, allowed)
+	l.ConfigureCluster(restrictedCluster, allowed)
 	installKit(l)
 	l.Doctor("--wait=3m").ExpectAllPass("restriction", "policy", "queue", "workdir")
-	harness.Contains(l.T, refusals(l), `asked to run "echo hpcanary-doctor-`, `asked to run ""`, "refuses the command")
-	if reply := send(l, `"site": {"workdir": "~/.hpcanary"}, "discover": true`); reply.Discovery != nil || reply.Fault == nil || reply.Fault.Reason != results.ReasonPolicy {
+	harness.Contains(l.T, policyRefusals(l), `asked to run "echo hpcanary-doctor-`, `asked to run ""`, "refuses the command")
+	if reply := sendToAgent(l, `"site": {"workdir": "~/.hpcanary"}, "discover": true`); reply.Discovery != nil || reply.Fault == nil || reply.Fault.Reason != results.ReasonPolicy {
 		l.T.Errorf("the policy let the account look round: %+v", reply)
 	}
 
@@ -80,7 +80,7 @@ func doctorOnARestrictedAccount(l *harness.Lab) {
 	l.On("login3", "sed -i 's| --policy /etc/hpcanary/policy.yaml||'"+files)
 	l.StopService("login2 login3", "sshd")
 	l.StartService("login2 login3", "sshd")
-	l.Cluster(restricted, allowed, "more: {kind: job, queue: debug}")
+	l.ConfigureCluster(restrictedCluster, allowed, "more: {kind: job, queue: debug}")
 	submitted := l.JobsEverSubmitted()
 	found := l.Doctor("--no-jobs")
 	found.Expect("lab", "restriction pass", harness.Login1)
@@ -95,7 +95,7 @@ func doctorOnARestrictedAccount(l *harness.Lab) {
 func TestSlowLabDoctorThroughAComputeElement(t *testing.T) {
 	l := harness.NewLabWith(t, "LAB_CE=arc")
 	l.On("outside", "lab call issue_certificate ageing canary '-1 year' '+6 days'; lab call issue_token other-token nobody '-1 minute' '+1 day'")
-	elements(l, []string{arcElement("ageing", "cert: pki/ageing.pem, key: pki/ageing.key"), arcElement("other", "token_file: pki/other-token")},
+	configureElements(l, []string{arcElement("ageing", "cert: pki/ageing.pem, key: pki/ageing.key"), arcElement("other", "token_file: pki/other-token")},
 		"good: {kind: job, via: ageing}", "bad: {kind: job, via: other}")
 	found := l.Doctor("--wait=3m")
 	found.Expect("lab", "credentials warn", "ageing.pem expires in")

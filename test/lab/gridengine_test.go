@@ -26,7 +26,7 @@ func fillSlots(l *harness.Lab) {
 
 func TestLabGridEngineRunsEveryKindAndSweeps(t *testing.T) {
 	l := newGridEngineLab(t)
-	l.Cluster(withParallel+", agent: /mnt/site/hpcanary, setup: 'export SITE=lab'",
+	l.ConfigureCluster(withParallel+", agent: /mnt/site/hpcanary, setup: 'export SITE=lab'",
 		"batch: {kind: job, args: [-A, ops], suites: [s]}", "wide: {kind: job, nodes: 3}", "nodes: {kind: nodes}", "controller: {kind: controller}",
 		"scratch: {kind: storage, from: compute, args: [-A, ops], path: /mnt/scratch/canary, mount: /mnt/scratch, suites: [s]}",
 		"tcp: {kind: fabric, size: 1MiB}", "mpi: {kind: fabric, transport: mpi, size: 1MiB}",
@@ -47,9 +47,9 @@ func TestLabGridEngineRunsEveryKindAndSweeps(t *testing.T) {
 	misplaced.Expect("wide", "unknown agent", "was not spread", "parallel_environment")
 	misplaced.Expect("inside", "unknown agent", "was not spread")
 
-	l.Cluster(onGridEngine+", agent: /mnt/site/hpcanary, setup: 'export SITE=lab'", "batch: {kind: job, args: [-A, ops], suites: [s]}")
+	l.ConfigureCluster(onGridEngine+", agent: /mnt/site/hpcanary, setup: 'export SITE=lab'", "batch: {kind: job, args: [-A, ops], suites: [s]}")
 	l.Sweep().ExpectGo(4)
-	if refused := refusals(l); refused != "" {
+	if refused := policyRefusals(l); refused != "" {
 		t.Errorf("the policy refused: %s", refused)
 	}
 	l.ExpectNothingLeft()
@@ -57,13 +57,13 @@ func TestLabGridEngineRunsEveryKindAndSweeps(t *testing.T) {
 
 func TestLabGridEngineQ1JobsThatCannotStart(t *testing.T) {
 	l := newGridEngineLab(t)
-	l.Wrap("qsub", `[[ "$*" = *"-A unwritable"* ]] && set -- "$@" -o /nonexistent/out; exec /usr/bin/qsub "$@"`)
+	l.WrapCommand("qsub", `[[ "$*" = *"-A unwritable"* ]] && set -- "$@" -o /nonexistent/out; exec /usr/bin/qsub "$@"`)
 	l.On("c3", "umount /home")
-	l.Cluster(withParallel, "output: {kind: job, args: [-A, unwritable, -l, h=c1]}", "workdir: {kind: job, args: [-l, h=c3]}", "good: {kind: job, args: [-l, h=c2]}",
+	l.ConfigureCluster(withParallel, "output: {kind: job, args: [-A, unwritable, -l, h=c1]}", "workdir: {kind: job, args: [-l, h=c3]}", "good: {kind: job, args: [-l, h=c2]}",
 		"queue: {kind: job, queue: nope}", "arch: {kind: job, args: [-l, arch=sparc]}", "width: {kind: job, nodes: 9}")
-	fault := l.Cause("Q1")
+	fault := l.BeginFault("Q1")
 	report := l.Probe()
-	fault.Gave(report.Expect("output", "fail rejected"), "Eqw", "can't open output file")
+	fault.Record(report.Expect("output", "fail rejected"), "Eqw", "can't open output file")
 	report.Expect("workdir", "fail rejected", "on c3", "can't chdir")
 	report.Expect("queue", "fail rejected submit", "unknown queue")
 	report.Expect("arch", "fail rejected queue", "can never start", "arch=sparc")
@@ -72,7 +72,7 @@ func TestLabGridEngineQ1JobsThatCannotStart(t *testing.T) {
 	l.StartService("c3", "home")
 	l.ExpectNothingLeft()
 
-	l.Cluster(onGridEngine, "batch: {kind: job, max_wait: 4s}", "patient: {kind: job}")
+	l.ConfigureCluster(onGridEngine, "batch: {kind: job, max_wait: 4s}", "patient: {kind: job}")
 	l.On("ctl", "for slot in 1 2 3 4; do qrsub -N maint -pe mpi 4 -d 3000 -u canary; done")
 	l.Probe("batch").Expect("batch", "fail maintenance queue", "reservation 1")
 	l.Probe("patient", "--reservation=1").ExpectAllPass()
@@ -90,16 +90,16 @@ func TestSlowLabGridEngineAFullClusterIsBusy(t *testing.T) {
 	l := newGridEngineLab(t)
 	fillSlots(l)
 	l.Signal("c2", "execd", "KILL") // qmaster takes half a minute to miss it
-	l.Cluster(onGridEngine, "batch: {kind: job, every: 3s, max_wait: 2s}", "nodes: {kind: nodes}")
+	l.ConfigureCluster(onGridEngine, "batch: {kind: job, every: 3s, max_wait: 2s}", "nodes: {kind: nodes}")
 	probeWhileWaiting(l, 0, "batch").Expect("batch", "unknown busy")
 	running := l.Start("probe", "batch", "--format=json")
 	l.AwaitCanaries(1)
-	harness.Parse(t, running.Stop("INT")).Expect("batch", "unknown")
+	harness.ParseProbe(t, running.Stop("INT")).Expect("batch", "unknown")
 	if left := l.Canaries(); len(left) > 0 {
 		t.Fatalf("Ctrl-C left the jobs %v", left)
 	}
 
-	daemon := l.Daemon()
+	daemon := l.StartDaemon()
 	l.On("ctl", "qdel "+harness.Note(l.Await("batch", "warn busy", "100% of cores allocated"), "job"))
 	l.Await("batch", "unknown lost", "left the queue")
 	daemon.Stop("INT")
@@ -113,13 +113,13 @@ func TestLabGridEngineQ2QmasterFreezesAndDies(t *testing.T) {
 	l := newGridEngineLab(t)
 	fillSlots(l)
 	// The first job is accepted, and its number is never told.
-	l.Wrap("qsub", `/usr/bin/qsub "$@" >~/number && mkdir ~/once && exec sleep 600; cat ~/number`)
-	l.Cluster(onGridEngine, "batch: {kind: job, every: 3s, timeout: 5s, max_wait: 4s}")
-	daemon := l.Daemon()
+	l.WrapCommand("qsub", `/usr/bin/qsub "$@" >~/number && mkdir ~/once && exec sleep 600; cat ~/number`)
+	l.ConfigureCluster(onGridEngine, "batch: {kind: job, every: 3s, timeout: 5s, max_wait: 4s}")
+	daemon := l.StartDaemon()
 	waiting := l.AwaitCanaries(1)[0]
-	fault := l.Cause("Q2").As("frozen")
+	fault := l.BeginFault("Q2").Case("frozen")
 	l.Signal("ctl", "qmaster", "STOP")
-	fault.Gave(l.Await("batch", "fail controller"))
+	fault.Record(l.Await("batch", "fail controller"))
 	l.Signal("ctl", "qmaster", "CONT")
 	if found := l.Await("batch", "warn busy"); harness.Note(found, "job") != waiting || len(l.Canaries()) != 1 {
 		t.Fatalf("want job %s found again, alone; got %v among %v", waiting, found.Notes, l.Canaries())
@@ -127,11 +127,11 @@ func TestLabGridEngineQ2QmasterFreezesAndDies(t *testing.T) {
 	daemon.Stop("INT")
 	l.ExpectNothingLeft()
 
-	l.Cluster(onGridEngine, "batch: {kind: job}", "nodes: {kind: nodes}", "controller: {kind: controller}", "login: {kind: ssh}")
+	l.ConfigureCluster(onGridEngine, "batch: {kind: job}", "nodes: {kind: nodes}", "controller: {kind: controller}", "login: {kind: ssh}")
 	l.Signal("ctl", "qmaster", "KILL")
-	fault = l.Cause("Q2").As("killed")
+	fault = l.BeginFault("Q2").Case("killed")
 	report := l.Probe()
-	fault.Gave(report.Expect("batch", "fail controller"))
+	fault.Record(report.Expect("batch", "fail controller"))
 	report.Expect("nodes", "fail controller")
 	report.Expect("controller", "fail controller")
 	report.Expect("login", "pass")

@@ -28,7 +28,7 @@ func TestLabHealthyPassOfEveryKind(t *testing.T) {
 	l.On("c4", `setsid perl -MIO::Socket::INET -e '$s = IO::Socket::INET->new(LocalPort => 80, Listen => 5);
 			while ($c = $s->accept) { 1 while <$c> =~ /\S/; print $c "HTTP/1.0 200 OK\r\n\r\nWelcome"; close $c }' </dev/null &>/dev/null &
 		until ss -ltn | grep -q ':80 '; do sleep .05; done`)
-	l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, groups: {roomA: 'c[1-2]', roomB: 'c[3-4]'}",
+	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, groups: {roomA: 'c[1-2]', roomB: 'c[3-4]'}",
 		append(slices.Clone(everyKind), "portal: {kind: http, url: 'http://10.77.0.24/', body: Welcome}")...)
 	report := l.Probe()
 	report.ExpectAllPass()
@@ -36,7 +36,7 @@ func TestLabHealthyPassOfEveryKind(t *testing.T) {
 	for i, address := range []string{harness.Login1, harness.Login2, harness.Login3} {
 		login := report.Expect("login "+address, "pass")
 		harness.ExpectPhases(t, login, "connect handshake auth session")
-		if want := strings.Fields(harness.Logins)[i]; harness.Note(login, "host") != want {
+		if want := strings.Fields(harness.LoginNodes)[i]; harness.Note(login, "host") != want {
 			t.Errorf("%s answered as %q, not %s", address, harness.Note(login, "host"), want)
 		}
 		harness.ExpectPhases(t, report.Expect("near "+address, "pass"), "mount create write fsync read compare stat unlink")
@@ -71,7 +71,7 @@ func TestLabOwnConfigPassesAndFitsOneScreen(t *testing.T) {
 
 func TestLabN2TcshBannersAndAChattySbatch(t *testing.T) {
 	l := harness.NewLab(t)
-	l.On(harness.Logins+" "+harness.ComputeNodes, "sed -i '/^canary:/s|/bin/bash|/usr/bin/tcsh|' /etc/passwd")
+	l.On(harness.LoginNodes+" "+harness.ComputeNodes, "sed -i '/^canary:/s|/bin/bash|/usr/bin/tcsh|' /etc/passwd")
 	l.AsCanary(`mkdir bin
 		cat >.tcshrc <<'END'
 printf '\033[1;31m== Cluster7 ==\033[0m\n42\nquota: 17 of 100 GB'
@@ -84,12 +84,12 @@ echo '== Cluster7 =='; echo 'checking host login2: ok'; echo 'sbatch: routed to 
 /usr/bin/sbatch "$@" && echo 'Thank you, see you in 2027'
 END
 		chmod +x bin/sbatch`)
-	l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, workdir: ~/a folder/.hpcanary", everyKind...)
-	fault := l.Cause("N2")
+	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, workdir: ~/a folder/.hpcanary", everyKind...)
+	fault := l.BeginFault("N2")
 	report := l.Probe()
 	report.ExpectAllPass()
 	report.Expect("login "+harness.Login2, "pass", "login2 answered")
-	batch := fault.Gave(report.Expect("batch", "pass"))
+	batch := fault.Record(report.Expect("batch", "pass"))
 	if id := l.On("ctl", "squeue -h -t all -o %i -n hpcanary-"+harness.Note(batch, "token")); id != harness.Note(batch, "job") {
 		t.Errorf("the job is %s, and was reported as %s", id, harness.Note(batch, "job"))
 	}
@@ -98,15 +98,15 @@ END
 
 func TestLabOneSessionAConnection(t *testing.T) {
 	l := harness.NewLab(t)
-	l.SSHD(harness.Logins, "MaxSessions 1")
-	l.Checks(everyKind...)
+	l.RestartSSHD(harness.LoginNodes, "MaxSessions 1")
+	l.ConfigureChecks(everyKind...)
 	l.Probe().ExpectAllPass()
 }
 
 func TestLabInsideViewWithoutALogin(t *testing.T) {
 	l := harness.NewLab(t)
 	l.AsCanary(`echo '{clusters: {here: {batch: slurm}}, checks: {batch: {kind: job}, scratch: {kind: storage, from: compute, path: /mnt/scratch/canary}}}' >inside.yaml`)
-	report := harness.Parse(t, harness.Ran{Stdout: l.AsCanary("hpcanary probe -c inside.yaml --format json")})
+	report := harness.ParseProbe(t, harness.Output{Stdout: l.AsCanary("hpcanary probe -c inside.yaml --format json")})
 	report.ExpectAllPass()
 	if view := harness.Note(report.Expect("batch", "pass"), "view"); view != "inside" {
 		t.Errorf("the view is %q", view)
@@ -123,7 +123,7 @@ func TestLabHostListsExpandAsSlurmDoes(t *testing.T) {
 	asSet := func(hosts []string) []string { return slices.Compact(slices.Sorted(slices.Values(hosts))) }
 	for _, row := range strings.Split(strings.TrimSpace(string(table)), "\n")[1:] {
 		fields := strings.Split(row, "\t")
-		l.Cluster("groups: {g: '"+fields[0]+"'}", "port: {kind: tcp, targets: [127.0.0.1:1]}")
+		l.ConfigureCluster("groups: {g: '"+fields[0]+"'}", "port: {kind: tcp, targets: [127.0.0.1:1]}")
 		validated := l.Run("validate", "--format=json")
 		if fields[1] == "error" {
 			if validated.Code != 3 || !strings.Contains(validated.Stderr, "hpcanary.yaml:4: clusters.lab.groups.g:") {
@@ -151,19 +151,19 @@ func TestLabHostListsExpandAsSlurmDoes(t *testing.T) {
 
 func TestLabN1CanariesInARow(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("batch: {kind: job}")
+	l.ConfigureChecks("batch: {kind: job}")
 	canaries := harness.Scale(8, 200)
 	tokens := map[string]bool{}
-	fault := l.Cause("N1")
+	fault := l.BeginFault("N1")
 	var last results.Result
 	for range canaries {
 		last = l.Probe().Expect("batch", "pass")
 		tokens[harness.Note(last, "token")] = true
 	}
-	fault.As(fmt.Sprint(len(tokens), " canaries in a row")).Gave(last)
+	fault.Case(fmt.Sprint(len(tokens), " canaries in a row")).Record(last)
 	if recorded := len(l.JSON("history", "batch").Results); len(tokens) != canaries || recorded != canaries {
 		t.Errorf("%d canaries had %d tokens and left %d results", canaries, len(tokens), recorded)
 	}
-	t.Logf("%d canaries made %d calls to the controller", canaries, l.Calls())
+	t.Logf("%d canaries made %d calls to the controller", canaries, l.ControllerCalls())
 	l.ExpectNothingLeft()
 }

@@ -9,12 +9,12 @@ import (
 
 func TestLabALoginBannerStaysText(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("login: {kind: ssh, every: 2s, timeout: 1m}")
+	l.ConfigureChecks("login: {kind: ssh, every: 2s, timeout: 1m}")
 	l.Write("hpcanary.yaml", l.Read("hpcanary.yaml")+"outputs: {checkmk: {spool: spool, every: 1s}}\nvantage: v\n")
-	l.Write("banner", harness.RudeBanner)
+	l.Write("banner", harness.HostileBanner)
 	l.On("outside", "mkdir spool")
-	l.On(harness.Logins, "cp banner /etc/nologin")
-	daemon := l.Daemon()
+	l.On(harness.LoginNodes, "cp banner /etc/nologin")
+	daemon := l.StartDaemon()
 	l.Await("login", "fail nologin", "<script>")
 	harness.ExpectNagios(t, l.Run("status", "--format=nagios"), 2, "‹script›", "END")
 	harness.Contains(t, harness.JUnitCases(t, l.Run("status", "--format=junit").Stdout)[2], "failure: nologin", "]]>")

@@ -25,7 +25,7 @@ func newUser(l *harness.Lab) *harness.Prober {
 	return user
 }
 
-func initFails(p *harness.Prober, script string, words ...string) {
+func expectInitRefused(p *harness.Prober, script string, words ...string) {
 	p.T.Helper()
 	before, _ := filepath.Glob(filepath.Join(p.Dir, "*hpcanary*"))
 	got := harness.Execute(p.T, p.Shell(script))
@@ -35,7 +35,7 @@ func initFails(p *harness.Prober, script string, words ...string) {
 	harness.Contains(p.T, got.Stdout+got.Stderr, words...)
 }
 
-func inits(p *harness.Prober, script string) (outcome initconfig.Outcome) {
+func mustInit(p *harness.Prober, script string) (outcome initconfig.Outcome) {
 	p.T.Helper()
 	got := harness.Execute(p.T, p.Shell(script+" --format json"))
 	if err := json.Unmarshal([]byte(got.Stdout), &outcome); err != nil || got.Code != 0 || outcome.Status != results.Pass {
@@ -52,19 +52,19 @@ func TestLabInitDoctorAndProbeInARow(t *testing.T) {
 	fingerprint := strings.Fields(l.On("outside", "ssh-keygen -lf keys/host_ed25519.pub"))[1]
 
 	before := l.CountInSSHLog("publickey for")
-	initFails(user, "hpcanary init hawk", "not in known_hosts", "--host-key "+fingerprint)
-	initFails(user, "hpcanary init hawk --host-key SHA256:"+strings.Repeat("A", 43), "--host-key "+fingerprint)
-	initFails(user, "echo no | script -qec 'hpcanary init hawk' /dev/null", fingerprint, "was not confirmed")
+	expectInitRefused(user, "hpcanary init hawk", "not in known_hosts", "--host-key "+fingerprint)
+	expectInitRefused(user, "hpcanary init hawk --host-key SHA256:"+strings.Repeat("A", 43), "--host-key "+fingerprint)
+	expectInitRefused(user, "echo no | script -qec 'hpcanary init hawk' /dev/null", fingerprint, "was not confirmed")
 	if offers := l.CountInSSHLog("publickey for") - before; offers != 0 {
 		t.Fatalf("a key was offered %d times to a host that was not confirmed", offers)
 	}
 
 	// The default queue refuses this user, slurmdbd is a stand-in, and a mount has a name that is YAML.
 	l.On("ctl", "scontrol update PartitionName=standard AllowGroups=root")
-	l.Wrap("sacctmgr", "echo 'Welcome'; echo 'canary|ops|physics'; echo 'canary|ops|ops'")
+	l.WrapCommand("sacctmgr", "echo 'Welcome'; echo 'canary|ops|physics'; echo 'canary|ops|ops'")
 	const odd = `/mnt/a", b: {c} #d`
-	l.On(harness.Logins, `mkdir '`+odd+`'; mount --bind /mnt/scratch/canary '`+odd+`'`)
-	outcome := inits(user, "hpcanary init hawk --wait 3m --host-key "+fingerprint)
+	l.On(harness.LoginNodes, `mkdir '`+odd+`'; mount --bind /mnt/scratch/canary '`+odd+`'`)
+	outcome := mustInit(user, "hpcanary init hawk --wait 3m --host-key "+fingerprint)
 	facts := outcome.Facts
 	if !slices.Equal(facts.Addresses, []string{harness.Login1, harness.Login2, harness.Login3}) || facts.Batch != "slurm" || facts.Queue != "debug" || facts.Account != "ops" || len(facts.Mounts) != 3 {
 		t.Fatalf("it found %+v", facts)
@@ -79,13 +79,13 @@ func TestLabInitDoctorAndProbeInARow(t *testing.T) {
 			t.Errorf("%s %s: %+v", result.Check, result.Target, result.Finding)
 		}
 	}
-	if mount := probed.Of("a-b-c-d", harness.Login1); len(mount) != 1 || harness.Note(mount[0], "mount") != odd {
+	if mount := probed.ResultsOf("a-b-c-d", harness.Login1); len(mount) != 1 || harness.Note(mount[0], "mount") != odd {
 		t.Errorf("the odd mount gave %+v", mount)
 	}
 	if len(probed.Checks) != len(outcome.Checks) {
 		t.Errorf("init tried %+v, and probe ran %+v", outcome.Checks, probed.Checks)
 	}
-	initFails(user, "hpcanary init hawk", "overwrites nothing")
+	expectInitRefused(user, "hpcanary init hawk", "overwrites nothing")
 	if user.Read("hpcanary.yaml") != written {
 		t.Error("the config has changed")
 	}
@@ -100,27 +100,27 @@ func TestLabInitDoctorAndProbeInARow(t *testing.T) {
 func initBehindAJumpHost(l *harness.Lab, user *harness.Prober) {
 	l.On("login1", "sed -i 's/^restrict /restrict,port-forwarding /' /etc/ssh/authorized_keys.canary")
 	user.Write(".ssh/config", "Host inner\n  HostName 10.77.0.12\n  ProxyJump gate\nHost gate\n  HostName login1.lab.test\nHost *\n  User canary\n")
-	withAgent := func(script string) harness.Ran {
+	withAgent := func(script string) harness.Output {
 		return harness.Execute(l.T, user.Shell(`ssh-agent sh -c "ssh-add -q .ssh/other .ssh/lab && `+script+`"`))
 	}
 	if got := withAgent("echo yes | script -qec 'hpcanary init inner --no-jobs -c jump.yaml' /dev/null"); got.Code != 0 || !strings.Contains(got.Stdout, "in your ssh-agent") {
 		l.T.Fatal(got)
 	}
 	harness.Contains(l.T, user.Read("jump.yaml"), "host: 10.77.0.12", "jump: [{host: login1.lab.test, user: canary, key: jump.pub}]")
-	harness.Parse(l.T, withAgent("hpcanary probe login -c jump.yaml --format json")).ExpectAllPass()
+	harness.ParseProbe(l.T, withAgent("hpcanary probe login -c jump.yaml --format json")).ExpectAllPass()
 }
 
 func initStopsAtOneRefusal(l *harness.Lab, user *harness.Prober) {
 	const line = "hpcanary init canary@login.lab.test --ssh-config $LAB/conf/ssh_config --key .ssh/other -c refused-hpcanary.yaml"
 	before := l.CountInSSHLog("Failed publickey")
-	initFails(user, line, "refused the key for canary", "ssh-copy-id")
-	initFails(user, line, "refused the key for canary")
-	initFails(user, line, "backing off", "--retry-login")
+	expectInitRefused(user, line, "refused the key for canary", "ssh-copy-id")
+	expectInitRefused(user, line, "refused the key for canary")
+	expectInitRefused(user, line, "backing off", "--retry-login")
 	if refusals := l.CountInSSHLog("Failed publickey") - before; refusals != 2 {
 		l.T.Errorf("three runs were refused %d times", refusals)
 	}
 	l.On("login2 login3", ": >/etc/ssh/authorized_keys.canary")
-	initFails(user, strings.Replace(line, ".ssh/other", ".ssh/lab", 1), "which another address took")
+	expectInitRefused(user, strings.Replace(line, ".ssh/other", ".ssh/lab", 1), "which another address took")
 	if refusals := l.CountInSSHLog("Failed publickey") - before; refusals != 3 {
 		l.T.Errorf("two nodes without the key brought the refusals to %d", refusals)
 	}
@@ -131,7 +131,7 @@ func TestSlowLabInitOnGridEngineThroughAProxyCommand(t *testing.T) {
 	user := newUser(l)
 	l.On("ctl", "qconf -ah login1")
 	l.On("outside", `printf 'Host grid\n  HostName login1.lab.test\n  ProxyCommand bash -c "exec 3<>/dev/tcp/%%h/%%p; cat <&3 & cat >&3"\n' >>/etc/ssh/ssh_config`)
-	if facts := inits(user, "hpcanary init grid --wait 3m").Facts; facts.Batch != "gridengine" || facts.Parallel != "mpi" {
+	if facts := mustInit(user, "hpcanary init grid --wait 3m").Facts; facts.Batch != "gridengine" || facts.Parallel != "mpi" {
 		t.Fatalf("it found %+v", facts)
 	}
 	harness.Contains(t, user.Read("hpcanary.yaml"), "system_ssh: true", "\n  fabric: {")
@@ -143,11 +143,11 @@ func TestSlowLabInitWhereNodesLackTheHomeAndSlurmIsOffThePath(t *testing.T) {
 	l := harness.NewLab(t)
 	user := newUser(l)
 	l.On(harness.ComputeNodes, "umount /home")
-	l.On(harness.Logins, `mount -t tmpfs tmpfs /opt; mkdir -p /opt/slurm/bin /run/upper /run/work; cp /usr/bin/{sbatch,squeue,sinfo,scontrol,scancel} /opt/slurm/bin
+	l.On(harness.LoginNodes, `mount -t tmpfs tmpfs /opt; mkdir -p /opt/slurm/bin /run/upper /run/work; cp /usr/bin/{sbatch,squeue,sinfo,scontrol,scancel} /opt/slurm/bin
 		mount -t overlay overlay -o lowerdir=/usr/bin,upperdir=/run/upper,workdir=/run/work /usr/bin; rm /usr/bin/{sbatch,pbsnodes,qhost} -f
 		mkdir /mnt/projects; mount --bind /mnt/scratch/canary /mnt/projects`)
 	l.On(harness.ComputeNodes, "mkdir /mnt/projects")
-	outcome := inits(user, "hpcanary init login.lab.test --wait 3m")
+	outcome := mustInit(user, "hpcanary init login.lab.test --wait 3m")
 	if facts := outcome.Facts; facts.Workdir != "/mnt/scratch/canary/.hpcanary" || !strings.Contains(facts.Setup, "/opt/slurm/bin") {
 		t.Fatalf("it found %+v", outcome)
 	}
@@ -173,6 +173,6 @@ func TestSlowLabInitKeepsACheckThatFindsOneSickNode(t *testing.T) {
 func initConfig(l *harness.Lab) string {
 	l.T.Helper()
 	user := newUser(l)
-	inits(user, "hpcanary init canary@login.lab.test --wait 3m")
+	mustInit(user, "hpcanary init canary@login.lab.test --wait 3m")
 	return user.Read("hpcanary.yaml")
 }

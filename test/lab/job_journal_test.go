@@ -10,12 +10,12 @@ import (
 
 func TestLabAJobThatEndedUnwatchedIsNoPass(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("batch: {kind: job, every: 6h}")
-	l.Fill()
-	daemon := l.Daemon()
+	l.ConfigureChecks("batch: {kind: job, every: 6h}")
+	l.FillCluster()
+	daemon := l.StartDaemon()
 	l.AwaitCanaries(1)
 	daemon.Stop("TERM")
-	l.Empty()
+	l.EmptyCluster()
 	l.AwaitCanaries(0)
 	l.On("ctl", "scontrol update PartitionName=standard State=INACTIVE")
 	l.Probe().Expect("batch", "fail closed")
@@ -24,10 +24,10 @@ func TestLabAJobThatEndedUnwatchedIsNoPass(t *testing.T) {
 
 func TestLabJ11KilledDuringASlowSubmit(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Eager("batch: {kind: job, every: 2s, max_wait: 4s}")
-	l.Wrap("sbatch", `[ "$1" != --version ] && mkdir ~/slow && sleep 15; exec /usr/bin/sbatch "$@"`)
-	l.Fill()
-	daemon := l.Daemon()
+	l.ConfigureEagerChecks("batch: {kind: job, every: 2s, max_wait: 4s}")
+	l.WrapCommand("sbatch", `[ "$1" != --version ] && mkdir ~/slow && sleep 15; exec /usr/bin/sbatch "$@"`)
+	l.FillCluster()
+	daemon := l.StartDaemon()
 	harness.Eventually(t, "the submit to begin", func() bool { return l.Try("login1", "test -d /home/canary/slow").Code == 0 })
 	daemon.Stop("KILL")
 	if early := l.Run("cleanup"); early.Code != 3 {
@@ -41,9 +41,9 @@ func TestLabJ11KilledDuringASlowSubmit(t *testing.T) {
 func TestLabJ11AWaitingJobIsAdopted(t *testing.T) {
 	l := harness.NewLab(t)
 	const batch = "batch: {kind: job, every: 2s, max_wait: 2s"
-	l.Eager(batch + "}")
-	l.Fill()
-	daemon := l.Daemon()
+	l.ConfigureEagerChecks(batch + "}")
+	l.FillCluster()
+	daemon := l.StartDaemon()
 	waiting := l.AwaitCanaries(1)[0]
 	expectAdopted := func(after string) results.Result {
 		t.Helper()
@@ -54,23 +54,23 @@ func TestLabJ11AWaitingJobIsAdopted(t *testing.T) {
 		return busy
 	}
 	for _, signal := range []string{"KILL", "TERM"} {
-		fault := l.Cause("J11").As("SIG" + signal + ", and two rounds on the same job")
+		fault := l.BeginFault("J11").Case("SIG" + signal + ", and two rounds on the same job")
 		daemon.Stop(signal)
-		daemon = l.Daemon()
-		fault.Gave(expectAdopted(signal))
+		daemon = l.StartDaemon()
+		fault.Record(expectAdopted(signal))
 	}
-	l.Eager(batch + ", limits: {submit: {warn_above: 1m}}}")
+	l.ConfigureEagerChecks(batch + ", limits: {submit: {warn_above: 1m}}}")
 	daemon.Signal("HUP")
 	daemon.AwaitLog("msg=reloaded")
 	expectAdopted("a reload")
 
-	l.Eager(batch + ", queue: debug}")
+	l.ConfigureEagerChecks(batch + ", queue: debug}")
 	daemon.Signal("HUP")
 	harness.Eventually(t, "a changed check to replace its job", func() bool { left := l.Canaries(); return len(left) == 1 && left[0] != waiting })
-	l.Cluster("login: {"+strings.Replace(harness.LabLogin, "login.lab.test", harness.Login1+", host_key_alias: login.lab.test", 1)+"}, batch: slurm, calls_per_minute: 600", batch+", queue: debug}")
+	l.ConfigureCluster("login: {"+strings.Replace(harness.LabLogin, "login.lab.test", harness.Login1+", host_key_alias: login.lab.test", 1)+"}, batch: slurm, calls_per_minute: 600", batch+", queue: debug}")
 	daemon.Signal("HUP")
 	daemon.AwaitLog("submitted through another login.* login=canary@login.lab.test")
-	l.Empty()
+	l.EmptyCluster()
 	l.Await("batch", "pass")
 	daemon.Stop("INT")
 	l.ExpectNothingLeft()
@@ -78,8 +78,8 @@ func TestLabJ11AWaitingJobIsAdopted(t *testing.T) {
 
 func TestLabCleanupRemovesOnlyWhatTheJournalHolds(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("batch: {kind: job}")
-	l.Fill()
+	l.ConfigureChecks("batch: {kind: job}")
+	l.FillCluster()
 	stranger := l.AsCanary("sbatch --parsable -J hpcanary-0123456789abcdef -o /dev/null --wrap true")
 	running := l.Start("probe")
 	l.AwaitCanaries(2)
@@ -90,7 +90,7 @@ func TestLabCleanupRemovesOnlyWhatTheJournalHolds(t *testing.T) {
 		t.Fatalf("nothing should have been cancelled yet, and the queue holds %v", left)
 	}
 
-	l.Wrap("scancel", "echo 'scancel: error: Problem talking to database' >&2; exit 1")
+	l.WrapCommand("scancel", "echo 'scancel: error: Problem talking to database' >&2; exit 1")
 	if refused := l.Run("cleanup"); refused.Code != 3 {
 		t.Fatalf("a cancel that failed was counted as done: %s", refused)
 	}

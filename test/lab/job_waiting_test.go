@@ -41,37 +41,37 @@ func awaitPassOf(l *harness.Lab, check, token string) (pass results.Result) {
 
 func TestLabJ1AFullClusterIsBusy(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Eager("batch: {kind: job, every: 3s, max_wait: 2s}")
+	l.ConfigureEagerChecks("batch: {kind: job, every: 3s, max_wait: 2s}")
 	l.Probe().ExpectAllPass()
-	l.Fill()
+	l.FillCluster()
 	l.Write("hpcanary.yaml", l.Read("hpcanary.yaml")+deadReceiver)
-	fault := l.Cause("J1")
-	daemon := l.Daemon()
-	busy := fault.Gave(l.Await("batch", "warn busy queue", "100% of cores allocated", "execution last proven"), "busy, not down")
+	fault := l.BeginFault("J1")
+	daemon := l.StartDaemon()
+	busy := fault.Record(l.Await("batch", "warn busy queue", "100% of cores allocated", "execution last proven"), "busy, not down")
 	waiting := l.AwaitCanaries(1)[0]
 	l.AwaitRounds("batch", 3).ExpectNoFailure()
 	harness.Eventually(t, "the queue to be OK and to alert nobody", func() bool {
 		page := l.Get(daemon, "/")
 		plugin := l.Run("status", "--format=nagios")
-		return alertsMade(l, daemon) == "0" && plugin.Code == 0 && strings.Contains(plugin.Stdout, "busy, not down") && strings.Contains(page, "Yes, after a wait")
+		return alertsWaiting(l, daemon) == "0" && plugin.Code == 0 && strings.Contains(plugin.Stdout, "busy, not down") && strings.Contains(page, "Yes, after a wait")
 	})
 	if times := l.Figures("report", "batch", "--from="+busy.Start.Format(time.RFC3339Nano)).Checks[0]; times.Up == 0 || times.Down > 0 {
 		t.Errorf("want the wait to count as up, got %+v", times)
 	}
 
-	fault = l.Cause("J1").As("an ad-hoc run reaches its deadline")
-	adhoc := fault.Gave(probeWhileWaiting(l, 0).Expect("batch", "unknown busy"))
+	fault = l.BeginFault("J1").Case("an ad-hoc run reaches its deadline")
+	adhoc := fault.Record(probeWhileWaiting(l, 0).Expect("batch", "unknown busy"))
 	if left := l.Canaries(); harness.Note(adhoc, "job") != waiting || len(left) != 1 || l.JobsEverSubmitted() != 2 {
 		t.Fatalf("want the ad-hoc run to watch job %s and leave it; it watched %s, and the queue holds %v", waiting, harness.Note(adhoc, "job"), left)
 	}
-	l.Empty()
+	l.EmptyCluster()
 	awaitPassOf(l, "batch", harness.Note(busy, "token"))
 	l.JSON("history", "batch").ExpectNoFailure()
 }
 
 func TestLabJ1IdleNodesThatTheJobCannotUseAreNoStall(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Eager("room: {kind: job, max_wait: 2s, args: [--constraint=roomA]}", "node: {kind: job, max_wait: 2s, args: [-w, c1]}",
+	l.ConfigureEagerChecks("room: {kind: job, max_wait: 2s, args: [--constraint=roomA]}", "node: {kind: job, max_wait: 2s, args: [-w, c1]}",
 		"others: {kind: job, max_wait: 2s, args: ['--exclude=c[3-4]']}", "wide: {kind: job, max_wait: 2s, nodes: 3}")
 	l.Occupy("-w c1,c2 -N2 --exclusive")
 	report := probeWhileWaiting(l, 6)
@@ -84,13 +84,13 @@ func TestLabJ1IdleNodesThatTheJobCannotUseAreNoStall(t *testing.T) {
 func TestLabJ1SmallNodesAndNodesKeptForAWideJobAreNoStall(t *testing.T) {
 	l := harness.NewLab(t)
 	l.On("ctl", `sed -i '/^NodeName=c.1-2/s/CPUs=4 RealMemory=1000/CPUs=2 RealMemory=500/; /^NodeName=c.3-4/s/$/ TmpDisk=1000/' conf/slurm.conf; echo SchedulerType=sched/builtin >>conf/slurm.conf`)
-	l.SlurmConf("SelectTypeParameters=CR_CPU_Memory")
+	l.SetSlurmConf("SelectTypeParameters=CR_CPU_Memory")
 	l.Occupy("-w c3,c4 -N2 --exclusive")
 	for _, args := range []string{"--ntasks=4", "--cpus-per-task=2, --mem-per-cpu=400", "--tmp=500", "--comment=behind-a-wide-job"} {
 		if strings.Contains(args, "wide") {
 			l.On("ctl", "sbatch -N4 -o /dev/null --wrap true")
 		}
-		l.Eager("batch: {kind: job, max_wait: 4s, args: [" + args + "]}")
+		l.ConfigureEagerChecks("batch: {kind: job, max_wait: 4s, args: [" + args + "]}")
 		probeWhileWaiting(l, 5).Expect("batch", "unknown busy")
 	}
 }
@@ -99,15 +99,15 @@ func TestLabJ2NothingStartsBesideFreeCores(t *testing.T) {
 	l := harness.NewLab(t)
 	l.Occupy("-N4 -n4")
 	l.On("ctl", "sed -i 's/^SchedulerParameters=.*/SchedulerParameters=sched_interval=-1,bf_interval=-1/' conf/slurm.conf; scontrol reconfigure")
-	l.Checks("batch: {kind: job, max_wait: 6s}")
+	l.ConfigureChecks("batch: {kind: job, max_wait: 6s}")
 	l.Probe().Expect("batch", "fail stalled")
 }
 
 func TestLabJ3AQueueThatDrainsUnderAWaitingJob(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Eager("batch: {kind: job, every: 2s, max_wait: 4s}", "nodes: {kind: nodes, every: 2s, timeout: 20s}")
-	l.Fill()
-	l.Daemon()
+	l.ConfigureEagerChecks("batch: {kind: job, every: 2s, max_wait: 4s}", "nodes: {kind: nodes, every: 2s, timeout: 20s}")
+	l.FillCluster()
+	l.StartDaemon()
 	l.Await("batch", "warn busy")
 	l.On("ctl", "scontrol update PartitionName=standard State=DRAIN")
 	l.Await("batch", "fail closed")
@@ -116,10 +116,10 @@ func TestLabJ3AQueueThatDrainsUnderAWaitingJob(t *testing.T) {
 
 func TestLabJ2NothingStarts(t *testing.T) {
 	l := harness.NewLab(t)
-	l.SlurmConf("SchedulerParameters=sched_interval=-1,bf_interval=-1")
-	l.Checks("batch: {kind: job, max_wait: 6s}")
-	fault := l.Cause("J2")
-	stalled := fault.Gave(l.Probe().Expect("batch", "fail stalled queue"), `beside idle c\[1-4]`)
+	l.SetSlurmConf("SchedulerParameters=sched_interval=-1,bf_interval=-1")
+	l.ConfigureChecks("batch: {kind: job, max_wait: 6s}")
+	fault := l.BeginFault("J2")
+	stalled := fault.Record(l.Probe().Expect("batch", "fail stalled queue"), `beside idle c\[1-4]`)
 	if waited, _ := stalled.Phases.Get("queue"); waited < 6 {
 		t.Errorf("it was called a stall after %vs, before max_wait", waited)
 	}
@@ -128,49 +128,49 @@ func TestLabJ2NothingStarts(t *testing.T) {
 
 func TestLabJ3Closed(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("batch: {kind: job, max_wait: 4s}", "other: {kind: job, queue: debug}")
+	l.ConfigureChecks("batch: {kind: job, max_wait: 4s}", "other: {kind: job, queue: debug}")
 	for _, state := range []string{"DOWN", "DRAIN", "INACTIVE"} {
 		l.On("ctl", "scontrol update PartitionName=standard State="+state)
-		fault := l.Cause("J3").As("partition " + state)
+		fault := l.BeginFault("J3").Case("partition " + state)
 		report := l.Probe()
-		fault.Gave(report.Expect("batch", "fail closed"))
+		fault.Record(report.Expect("batch", "fail closed"))
 		report.Expect("other", "pass")
 	}
 	l.On("ctl", "scontrol update PartitionName=standard State=UP")
-	l.Fill() // work that is still running on drained nodes does not make them busy
+	l.FillCluster() // work that is still running on drained nodes does not make them busy
 	l.On("ctl", "scontrol update NodeName=c[1-4] State=DRAIN Reason=test")
-	fault := l.Cause("J3").As("every node drained")
-	fault.Gave(l.Probe("batch").Expect("batch", "fail closed"), `c\[1-4] drained`)
+	fault := l.BeginFault("J3").Case("every node drained")
+	fault.Record(l.Probe("batch").Expect("batch", "fail closed"), `c\[1-4] drained`)
 	l.ExpectNothingLeft()
 }
 
 func TestLabJ4Maintenance(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("batch: {kind: job, max_wait: 4s}")
+	l.ConfigureChecks("batch: {kind: job, max_wait: 4s}")
 	l.ReserveForMaintenance("canary")
-	fault := l.Cause("J4")
-	fault.Gave(l.Probe().Expect("batch", "fail maintenance queue", "maint"))
-	fault = l.Cause("J4").As("with --reservation")
-	fault.Gave(l.Probe("--reservation=maint").Expect("batch", "pass"))
+	fault := l.BeginFault("J4")
+	fault.Record(l.Probe().Expect("batch", "fail maintenance queue", "maint"))
+	fault = l.BeginFault("J4").Case("with --reservation")
+	fault.Record(l.Probe("--reservation=maint").Expect("batch", "pass"))
 	l.ExpectNothingLeft()
 }
 
 func TestLabJ9CancelledBySomeoneElse(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Eager("batch: {kind: job, max_wait: 4s}")
-	l.Fill()
+	l.ConfigureEagerChecks("batch: {kind: job, max_wait: 4s}")
+	l.FillCluster()
 	running := l.Start("probe", "--format=json")
 	expectLost := func(when string) {
 		t.Helper()
 		job := l.AwaitCanaries(1)[0]
-		fault := l.Cause("J9").As(when)
+		fault := l.BeginFault("J9").Case(when)
 		l.On("ctl", "scancel "+job)
-		fault.Gave(harness.Parse(t, running.Wait()).Expect("batch", "unknown lost"), "cancelled by someone else")
+		fault.Record(harness.ParseProbe(t, running.Wait()).Expect("batch", "unknown lost"), "cancelled by someone else")
 	}
 	expectLost("while it waits")
 
-	l.Empty()
-	l.Eager("batch: {kind: command, from: compute, command: sleep 300, timeout: 5m, args: [-w, c2]}")
+	l.EmptyCluster()
+	l.ConfigureEagerChecks("batch: {kind: command, from: compute, command: sleep 300, timeout: 5m, args: [-w, c2]}")
 	running = l.Start("probe", "--format=json")
 	l.AwaitSleepOn("c2")
 	expectLost("while it runs")
@@ -183,11 +183,11 @@ func TestLabWaitingChecksShareOneLookAndOneCancel(t *testing.T) {
 	for i := range 10 {
 		checks = append(checks, fmt.Sprintf("job%d: {kind: job, every: 2s, max_wait: 4s}", i))
 	}
-	l.Checks(checks...)
-	l.Wrap("squeue", `echo squeue >>~/commands; exec /usr/bin/squeue "$@"`)
-	l.Wrap("scancel", `echo scancel >>~/commands; exec /usr/bin/scancel "$@"`)
-	l.Fill()
-	daemon := l.Daemon()
+	l.ConfigureChecks(checks...)
+	l.WrapCommand("squeue", `echo squeue >>~/commands; exec /usr/bin/squeue "$@"`)
+	l.WrapCommand("scancel", `echo scancel >>~/commands; exec /usr/bin/scancel "$@"`)
+	l.FillCluster()
+	daemon := l.StartDaemon()
 	address := daemon.AwaitLog(`listen=(\S+)`)
 	l.AwaitCanaries(10)
 	for i := range checks {
@@ -196,7 +196,7 @@ func TestLabWaitingChecksShareOneLookAndOneCancel(t *testing.T) {
 	l.On("outside", "for i in $(seq 20); do curl -fsS http://"+address+"/metrics; done")
 	l.AwaitRounds("job0", 3)
 	harness.Eventually(t, "the metric to agree with the controller's count", func() bool {
-		return l.On("outside", "curl -fsS http://"+address+`/metrics | sed -n 's/^hpcanary_controller_calls_total{cluster="lab"} //p'`) == fmt.Sprint(l.Calls())
+		return l.On("outside", "curl -fsS http://"+address+`/metrics | sed -n 's/^hpcanary_controller_calls_total{cluster="lab"} //p'`) == fmt.Sprint(l.ControllerCalls())
 	})
 	if looks := l.AsCanary("grep -c squeue commands"); len(looks) > 1 {
 		t.Errorf("ten waiting checks ran squeue %s times", looks)

@@ -13,18 +13,18 @@ import (
 // StrictModes has sshd look at the home folder while it checks the key, so a login hangs in a start-up slot.
 func TestLabL8HomeHangs(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("login: {kind: ssh, every: 1s, timeout: 5s}", "batch: {kind: job, every: 2s, timeout: 5s}")
-	l.SSHD("login3", "StrictModes no")
+	l.ConfigureChecks("login: {kind: ssh, every: 1s, timeout: 5s}", "batch: {kind: job, every: 2s, timeout: 5s}")
+	l.RestartSSHD("login3", "StrictModes no")
 	l.Probe().ExpectAllPass()
 	l.Signal("login2 login3", "home", "STOP")
-	fault := l.Cause("L8")
-	l.Daemon()
-	fault.As("with StrictModes").Gave(l.Await("login "+harness.Login2, "fail timeout auth"))
-	fault.As("without").Gave(l.Await("login "+harness.Login3, "fail timeout session"))
+	fault := l.BeginFault("L8")
+	l.StartDaemon()
+	fault.Case("with StrictModes").Record(l.Await("login "+harness.Login2, "fail timeout auth"))
+	fault.Case("without").Record(l.Await("login "+harness.Login3, "fail timeout session"))
 	l.Await("batch", "pass")
 	l.AwaitRounds("login", 25).Expect("login "+harness.Login1, "pass")
 	// sshd begins to drop logins when ten slots are taken.
-	fault.As("25 rounds later").Printed("sshd's own count", l.On("login2", "ps -o args= $(cat /run/sshd.pid)"), `\b[1-6] of 10-100 startups`)
+	fault.Case("25 rounds later").RecordOutput("sshd's own count", l.On("login2", "ps -o args= $(cat /run/sshd.pid)"), `\b[1-6] of 10-100 startups`)
 	if stuck := strings.Count(l.On("login3", "ps -eo args"), "sshd: canary [priv]"); stuck > 6 {
 		t.Errorf("%d logins are stuck in sshd", stuck)
 	}
@@ -35,7 +35,7 @@ func TestLabL8HomeHangs(t *testing.T) {
 // The node's /proc/meminfo is replaced by a series of its own text, each with less memory.
 func TestLabL11MemoryDrainsAway(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("login: {kind: ssh, vitals: true, limits: {free_memory: {warn_below: 200MB}, clock_offset: {warn_above: 1m, warn_below: -1m}}}")
+	l.ConfigureChecks("login: {kind: ssh, vitals: true, limits: {free_memory: {warn_below: 200MB}, clock_offset: {warn_above: 1m, warn_below: -1m}}}")
 	l.On("login2", "touch /run/meminfo; cat /proc/meminfo >/run/original; mount --bind /run/meminfo /proc/meminfo")
 	leave := func(kilobytes int) {
 		l.On("login2", fmt.Sprintf("sed 's/^MemAvailable:.*/MemAvailable: %d kB/' /run/original >/run/meminfo", kilobytes))
@@ -45,22 +45,22 @@ func TestLabL11MemoryDrainsAway(t *testing.T) {
 		l.Probe().ExpectAllPass()
 	}
 	leave(100_000)
-	fault := l.Cause("L11").Using("made-up data: /proc/meminfo")
-	fault.Gave(expectOnlySecond(l.Probe(), "warn limit"), "free_memory is 102MB")
+	fault := l.BeginFault("L11").WithStandIn("made-up data: /proc/meminfo")
+	fault.Record(expectOnlyLogin2(l.Probe(), "warn limit"), "free_memory is 102MB")
 	var trend []float64
-	for _, result := range l.JSON("history", "login").Of("login", harness.Login2) {
+	for _, result := range l.JSON("history", "login").ResultsOf("login", harness.Login2) {
 		trend = append(trend, harness.Value(result, "free_memory"))
 	}
 	if !slices.Equal(trend, []float64{4096e6, 1024e6, 102.4e6}) {
 		t.Errorf("the history holds %v", trend)
 	}
-	fault.As("its trend").Printed("history", l.Run("history", "login", "--target", harness.Login2).Stdout, `free_memory [\w. ]+█ ?[▁-▃]+`)
+	fault.Case("its trend").RecordOutput("history", l.Run("history", "login", "--target", harness.Login2).Stdout, `free_memory [\w. ]+█ ?[▁-▃]+`)
 }
 
 const quickLogin = "login: {kind: ssh, timeout: 6s}"
 
-// expectOnlySecond requires a finding on login2, a pass beside it, and a check that warns.
-func expectOnlySecond(report harness.ProbeOutput, want string, words ...string) results.Result {
+// expectOnlyLogin2 requires a finding on login2, a pass beside it, and a check that warns.
+func expectOnlyLogin2(report harness.ProbeOutput, want string, words ...string) results.Result {
 	report.T.Helper()
 	second := report.Expect("login "+harness.Login2, want, words...)
 	report.Expect("login "+harness.Login1, "pass")
@@ -71,10 +71,10 @@ func expectOnlySecond(report harness.ProbeOutput, want string, words ...string) 
 
 func TestLabL1SshdDown(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(quickLogin, "strict: {kind: ssh, quorum: all}", "batch: {kind: job, needs: [login]}", "behind: {kind: job, needs: [strict]}")
+	l.ConfigureChecks(quickLogin, "strict: {kind: ssh, quorum: all}", "batch: {kind: job, needs: [login]}", "behind: {kind: job, needs: [strict]}")
 	l.StopService("login2", "sshd")
-	fault := l.Cause("L1")
-	fault.Gave(expectOnlySecond(l.Probe("login"), "fail refused connect"))
+	fault := l.BeginFault("L1")
+	fault.Record(expectOnlyLogin2(l.Probe("login"), "fail refused connect"))
 	report := l.Probe()
 	report.Expect("strict", "fail refused")
 	report.Expect("batch", "pass")
@@ -83,34 +83,34 @@ func TestLabL1SshdDown(t *testing.T) {
 
 func TestLabL2NodeCutOff(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(quickLogin)
-	l.Drop("login2", "tcp dport 22")
-	fault := l.Cause("L2")
-	fault.Gave(expectOnlySecond(l.Probe(), "fail timeout connect"))
+	l.ConfigureChecks(quickLogin)
+	l.DropPackets("login2", "tcp dport 22")
+	fault := l.BeginFault("L2")
+	fault.Record(expectOnlyLogin2(l.Probe(), "fail timeout connect"))
 }
 
 func TestLabL3SshdSaysNothing(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(quickLogin)
+	l.ConfigureChecks(quickLogin)
 	l.Signal("login2", "sshd", "STOP")
-	fault := l.Cause("L3")
-	fault.Gave(expectOnlySecond(l.Probe(), "fail timeout handshake"))
+	fault := l.BeginFault("L3")
+	fault.Record(expectOnlyLogin2(l.Probe(), "fail timeout handshake"))
 }
 
 func TestLabL4HostKeyChanged(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(quickLogin)
+	l.ConfigureChecks(quickLogin)
 	const fingerprint = "ssh-keygen -lf /etc/ssh/lab_host_ed25519 | cut -d' ' -f2"
 	const countLogins = "grep -c 'Accepted publickey' /var/log/sshd.log || true"
 	old := l.On("login2", fingerprint)
 	known := l.On("outside", "cat conf/known_hosts")
 	before := l.On("login2", countLogins)
 	l.On("login2", "rm /etc/ssh/lab_host_ed25519; ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/lab_host_ed25519")
-	l.SSHD("login2", "")
+	l.RestartSSHD("login2", "")
 	changed := l.On("login2", fingerprint)
-	fault := l.Cause("L4")
-	fault.Gave(expectOnlySecond(l.Probe(), "fail hostkey handshake", old, changed))
-	expectOnlySecond(l.Probe("--retry-login"), "fail hostkey handshake", old, changed)
+	fault := l.BeginFault("L4")
+	fault.Record(expectOnlyLogin2(l.Probe(), "fail hostkey handshake", old, changed))
+	expectOnlyLogin2(l.Probe("--retry-login"), "fail hostkey handshake", old, changed)
 	if accepted := l.On("login2", countLogins); accepted != before {
 		t.Errorf("the logins to login2 went from %s to %s", before, accepted)
 	}
@@ -121,19 +121,19 @@ func TestLabL4HostKeyChanged(t *testing.T) {
 
 func TestLabL5KeyRefusedThenBackOff(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("login: {kind: ssh, every: 1s, timeout: 10s}", "home: {kind: storage, path: ~/, every: 1s, timeout: 10s}", "batch: {kind: job, every: 1s}")
-	l.On(harness.Logins, "mv /etc/ssh/authorized_keys.canary /etc/ssh/away")
-	fault := l.Cause("L5")
-	daemon := l.Daemon()
-	fault.Gave(l.Await("login", "fail auth auth"))
+	l.ConfigureChecks("login: {kind: ssh, every: 1s, timeout: 10s}", "home: {kind: storage, path: ~/, every: 1s, timeout: 10s}", "batch: {kind: job, every: 1s}")
+	l.On(harness.LoginNodes, "mv /etc/ssh/authorized_keys.canary /etc/ssh/away")
+	fault := l.BeginFault("L5")
+	daemon := l.StartDaemon()
+	fault.Record(l.Await("login", "fail auth auth"))
 	history := l.AwaitRounds("login", 6)
 	daemon.Stop("TERM")
-	l.Daemon()
-	fault.As("nine rounds and a restart later").Gave(l.AwaitRounds("login", 3).Expect("login", "fail auth"), "backing off")
+	l.StartDaemon()
+	fault.Case("nine rounds and a restart later").Record(l.AwaitRounds("login", 3).Expect("login", "fail auth"), "backing off")
 	if refusals := l.CountInSSHLog("Failed publickey"); refusals != 3 {
 		t.Errorf("three checks and a restart made %d attempts on three nodes", refusals)
 	}
-	if recorded := history.Of("login", harness.Login1); len(recorded) != 1 || recorded[0].ValidUntil.Sub(recorded[0].Start).Minutes() < 4 {
+	if recorded := history.ResultsOf("login", harness.Login1); len(recorded) != 1 || recorded[0].ValidUntil.Sub(recorded[0].Start).Minutes() < 4 {
 		t.Errorf("want one result that holds through the back-off, got %+v", recorded)
 	}
 
@@ -143,40 +143,40 @@ func TestLabL5KeyRefusedThenBackOff(t *testing.T) {
 	if refusals := l.CountInSSHLog("Failed publickey"); refusals != 6 {
 		t.Errorf("the ad-hoc runs brought the attempts to %d", refusals)
 	}
-	l.On(harness.Logins, "mv /etc/ssh/away /etc/ssh/authorized_keys.canary")
+	l.On(harness.LoginNodes, "mv /etc/ssh/away /etc/ssh/authorized_keys.canary")
 	l.Probe("login", "--retry-login").ExpectAllPass()
 	l.Await("batch", "pass")
 }
 
 func TestLabL5OneNodeRefusesAndTheOthersGoOn(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster("login: {"+harness.LabLogin+", backoff: 4s}", "login: {kind: ssh, every: 1s, timeout: 10s}")
+	l.ConfigureCluster("login: {"+harness.LabLogin+", backoff: 4s}", "login: {kind: ssh, every: 1s, timeout: 10s}")
 	l.On("login2", "mv /etc/ssh/authorized_keys.canary /etc/ssh/away")
-	l.Daemon()
-	expectOnlySecond(l.AwaitRounds("login", 3), "fail auth auth")
+	l.StartDaemon()
+	expectOnlyLogin2(l.AwaitRounds("login", 3), "fail auth auth")
 	l.On("login2", "mv /etc/ssh/away /etc/ssh/authorized_keys.canary")
 	l.Await("login", "pass")
 }
 
 func TestLabL6SecondFactor(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(quickLogin)
+	l.ConfigureChecks(quickLogin)
 	const secondFactor = "KbdInteractiveAuthentication yes\nAuthenticationMethods publickey,keyboard-interactive"
-	l.SSHD("login2", secondFactor)
-	fault := l.Cause("L6")
-	fault.Gave(expectOnlySecond(l.Probe(), "unknown mfa auth", "keyboard-interactive"), "took the key")
-	l.SSHD("login1 login3", secondFactor)
+	l.RestartSSHD("login2", secondFactor)
+	fault := l.BeginFault("L6")
+	fault.Record(expectOnlyLogin2(l.Probe(), "unknown mfa auth", "keyboard-interactive"), "took the key")
+	l.RestartSSHD("login1 login3", secondFactor)
 	l.Probe().Expect("login", "unknown mfa")
 }
 
 func TestLabL7LoginsClosed(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(quickLogin, "bare: {kind: ssh, proof: exit}")
+	l.ConfigureChecks(quickLogin, "bare: {kind: ssh, proof: exit}")
 	l.On("login2", `printf '\033[31mDown for maintenance\033[0m\nuntil 17:00\n' >/etc/nologin`)
 	for _, settings := range []string{"UsePAM yes", "UsePAM no"} {
-		l.SSHD("login2", settings)
-		fault := l.Cause("L7").As(settings)
-		fault.Gave(expectOnlySecond(l.Probe("login"), "fail nologin", `"Down for maintenance until 17:00"`), "Down for.*17:00")
+		l.RestartSSHD("login2", settings)
+		fault := l.BeginFault("L7").Case(settings)
+		fault.Record(expectOnlyLogin2(l.Probe("login"), "fail nologin", `"Down for maintenance until 17:00"`), "Down for.*17:00")
 		l.Probe("bare").Expect("bare "+harness.Login2, "fail nologin", "until 17:00")
 	}
 	l.On("login2", "rm /etc/nologin")
@@ -185,16 +185,16 @@ func TestLabL7LoginsClosed(t *testing.T) {
 
 func TestLabL9OurKeyFileVanishes(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("login: {kind: ssh, every: 1s, timeout: 20s}")
-	daemon := l.Daemon()
+	l.ConfigureChecks("login: {kind: ssh, every: 1s, timeout: 20s}")
+	daemon := l.StartDaemon()
 	l.Await("login", "pass")
-	fault := l.Cause("L9")
+	fault := l.BeginFault("L9")
 	l.On("outside", "rm keys/id conf/known_hosts")
 	daemon.Signal("HUP")
 	daemon.AwaitLog("old config is still running")
 	history := l.AwaitRounds("login", 3)
 	history.ExpectAllPass()
-	fault.As("three rounds later").Gave(history.Expect("login", "pass"))
+	fault.Case("three rounds later").Record(history.Expect("login", "pass"))
 	if once := l.Run("probe"); once.Code != 3 || !strings.Contains(once.Stderr, "clusters.lab.login.key: ") {
 		t.Error(once)
 	}
@@ -202,7 +202,7 @@ func TestLabL9OurKeyFileVanishes(t *testing.T) {
 
 func TestLabFailedLookupFailsTheCheck(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster("login: {"+strings.Replace(harness.LabLogin, "login.lab", "gone.lab", 1)+"}, batch: slurm", quickLogin, "batch: {kind: job}")
+	l.ConfigureCluster("login: {"+strings.Replace(harness.LabLogin, "login.lab", "gone.lab", 1)+"}, batch: slurm", quickLogin, "batch: {kind: job}")
 	report := l.Probe()
 	report.Expect("login", "fail resolve resolve", "gone.lab.test")
 	report.Expect("batch", "fail resolve")
@@ -210,7 +210,7 @@ func TestLabFailedLookupFailsTheCheck(t *testing.T) {
 
 func TestLabLogsInOverIPv4AndIPv6(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster("login: {"+strings.Replace(harness.LabLogin, "login.lab.test", "DUAL.lab.test.", 1)+"}", quickLogin)
+	l.ConfigureCluster("login: {"+strings.Replace(harness.LabLogin, "login.lab.test", "DUAL.lab.test.", 1)+"}", quickLogin)
 	report := l.Probe()
 	report.Expect("login "+harness.Login1, "pass", "login1")
 	report.Expect("login fd77::12", "pass", "login2")
@@ -220,10 +220,10 @@ func TestLabLogsInOverIPv4AndIPv6(t *testing.T) {
 
 func TestLabForcedCommandNeedsProofExit(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(quickLogin, "bare: {kind: ssh, proof: exit}")
-	l.SSHD("login1", "ForceCommand true")
-	l.SSHD("login2", `ForceCommand echo "$SSH_ORIGINAL_COMMAND" | tr ';' '\n'`)
-	l.SSHD("login3", "ForceCommand echo go away; exit 7")
+	l.ConfigureChecks(quickLogin, "bare: {kind: ssh, proof: exit}")
+	l.RestartSSHD("login1", "ForceCommand true")
+	l.RestartSSHD("login2", `ForceCommand echo "$SSH_ORIGINAL_COMMAND" | tr ';' '\n'`)
+	l.RestartSSHD("login3", "ForceCommand echo go away; exit 7")
 	report := l.Probe()
 	report.Expect("login "+harness.Login1, "fail mismatch session", "proof: exit")
 	report.Expect("login "+harness.Login2, "fail mismatch session")
@@ -235,18 +235,18 @@ func TestLabForcedCommandNeedsProofExit(t *testing.T) {
 
 func TestLabEndlessOutputAndABackgroundChild(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(quickLogin, "bare: {kind: ssh, proof: exit, timeout: 6s}")
+	l.ConfigureChecks(quickLogin, "bare: {kind: ssh, proof: exit, timeout: 6s}")
 	l.AsCanary(`echo 'case $(uname -n) in login1) (sleep 600 &) ;; login2) while :; do seq 9999; sleep .01; done ;; esac' >.bashrc`)
 	report := l.Probe()
-	expectOnlySecond(report, "fail timeout session")
+	expectOnlyLogin2(report, "fail timeout session")
 	report.Expect("bare "+harness.Login1, "pass")
 }
 
 func TestLabAnImpatientCheckHoldsNoOtherBack(t *testing.T) {
 	l := harness.NewLab(t)
 	l.AsCanary("echo sleep 2 >.bashrc")
-	l.Checks("quick: {kind: ssh, every: 1s, timeout: 1500ms}", "login: {kind: ssh, every: 4s, timeout: 30s}")
-	l.Daemon()
+	l.ConfigureChecks("quick: {kind: ssh, every: 1s, timeout: 1500ms}", "login: {kind: ssh, every: 4s, timeout: 30s}")
+	l.StartDaemon()
 	l.Await("quick", "fail timeout")
 	l.AwaitRounds("login", 3).ExpectAllPass()
 }

@@ -23,11 +23,11 @@ esac`
 
 func TestLabS7OneStorageTargetIsDead(t *testing.T) {
 	l := harness.NewLab(t)
-	l.On(harness.Logins+" "+harness.ComputeNodes, "umount /mnt/scratch; bindfs -o nonempty,allow_other,attr_timeout=0,entry_timeout=0,subtype=lustre $LAB/back /mnt/scratch")
+	l.On(harness.LoginNodes+" "+harness.ComputeNodes, "umount /mnt/scratch; bindfs -o nonempty,allow_other,attr_timeout=0,entry_timeout=0,subtype=lustre $LAB/back /mnt/scratch")
 	const lustre = "kind: storage, path: /mnt/scratch/canary, fstype: lustre, size: 64KiB, timeout: 20s"
-	l.Cluster(inRooms, "near: {"+lustre+"}", "far: {"+lustre+", from: compute, suites: [s]}", "retired: {"+lustre+", retired_targets: [OST0002]}\nsuites: {s: {quorum: 50%}}")
+	l.ConfigureCluster(inRooms, "near: {"+lustre+"}", "far: {"+lustre+", from: compute, suites: [s]}", "retired: {"+lustre+", retired_targets: [OST0002]}\nsuites: {s: {quorum: 50%}}")
 	l.Probe("near").Expect("near", "unknown agent", "lfs")
-	l.Wrap("lfs", fakeLFS)
+	l.WrapCommand("lfs", fakeLFS)
 	l.AsCanary("mkdir lustre")
 	l.On(harness.ComputeNodes, "mount -t tmpfs tmpfs /sys/fs; mkdir /sys/fs/lustre; echo 2.15.6 >/sys/fs/lustre/version")
 	l.On("c3", "echo 2.15.5 >/sys/fs/lustre/version")
@@ -40,12 +40,12 @@ func TestLabS7OneStorageTargetIsDead(t *testing.T) {
 	}
 	for state, want := range map[string]string{"dead": "fail unreachable", "inactive": "fail unreachable", "R": "fail read_only", "avoided": "fail closed", "hung": "fail hung"} {
 		l.AsCanary("echo " + state + " >lustre/2")
-		fault := l.Cause("S7").Using("made-up data: lfs")
+		fault := l.BeginFault("S7").WithStandIn("made-up data: lfs")
 		near := l.Probe("near")
 		near.Expect("near", want, "OST0002")
 		near.Expect("near "+harness.Login1, "pass")
 		if target := near.Expect("near OST0002", want); state == "dead" {
-			fault.Gave(target)
+			fault.Record(target)
 		}
 		if state == "dead" || state == "hung" {
 			far := l.Sweep()

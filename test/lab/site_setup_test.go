@@ -11,7 +11,7 @@ import (
 // hideSlurm moves the clients off the default PATH, to where a module would find them.
 func hideSlurm(l *harness.Lab) {
 	l.T.Helper()
-	l.On(harness.Logins, `mkdir -p /mnt/slurm/{bin,upper,work}; cp /usr/bin/{sbatch,squeue,sinfo,scontrol,scancel,sdiag} /mnt/slurm/bin
+	l.On(harness.LoginNodes, `mkdir -p /mnt/slurm/{bin,upper,work}; cp /usr/bin/{sbatch,squeue,sinfo,scontrol,scancel,sdiag} /mnt/slurm/bin
 		mount -t overlay overlay -o lowerdir=/usr/bin,upperdir=/mnt/slurm/upper,workdir=/mnt/slurm/work /usr/bin
 		cd /usr/bin; rm sbatch squeue sinfo scontrol scancel sdiag`)
 }
@@ -20,17 +20,17 @@ func TestLabSchedulerCommandsOffThePath(t *testing.T) {
 	l := harness.NewLab(t)
 	hideSlurm(l)
 	checks := []string{"batch: {kind: job}", "nodes: {kind: nodes}"}
-	l.Checks(checks...)
+	l.ConfigureChecks(checks...)
 	l.Probe().Expect("batch", "unknown agent", "sbatch is not on PATH", "setup")
 
-	l.On(harness.Logins, `echo 'module() { [ "$2" = slurm ] && PATH=$PATH:/mnt/slurm/bin; }' >/etc/profile.d/modules.sh`)
-	l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, setup: module load slurm", checks...)
+	l.On(harness.LoginNodes, `echo 'module() { [ "$2" = slurm ] && PATH=$PATH:/mnt/slurm/bin; }' >/etc/profile.d/modules.sh`)
+	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, setup: module load slurm", checks...)
 	l.Probe().ExpectAllPass()
-	l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, setup: module load nothing", checks...)
+	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, setup: module load nothing", checks...)
 	l.Probe().Expect("batch", "unknown agent", "setup line failed")
 
-	l.On(harness.Logins, `echo 'PATH=$PATH:/mnt/slurm/bin' >/etc/profile.d/slurm.sh`)
-	l.Checks(checks...)
+	l.On(harness.LoginNodes, `echo 'PATH=$PATH:/mnt/slurm/bin' >/etc/profile.d/slurm.sh`)
+	l.ConfigureChecks(checks...)
 	l.Probe().ExpectAllPass()
 	l.ExpectNothingLeft()
 }
@@ -38,7 +38,7 @@ func TestLabSchedulerCommandsOffThePath(t *testing.T) {
 func TestLabArgumentsPassThroughAndInheritedOnesDoNot(t *testing.T) {
 	l := harness.NewLab(t)
 	l.AsCanary(`echo 'export SBATCH_ARRAY_INX=1-3 SBATCH_WAIT=1 SQUEUE_STATES=R SINFO_PARTITION=debug' >.bashrc`)
-	l.Checks(`batch: {kind: job, queue: debug, args: [--account=ops, --qos=normal, "--comment=it's $(date) | x"]}`, "nodes: {kind: nodes}")
+	l.ConfigureChecks(`batch: {kind: job, queue: debug, args: [--account=ops, --qos=normal, "--comment=it's $(date) | x"]}`, "nodes: {kind: nodes}")
 	report := l.Probe()
 	report.ExpectAllPass()
 	harness.ExpectValues(t, report.Expect("nodes all", "pass"), map[string]float64{"total": 4})
@@ -51,7 +51,7 @@ func TestLabArgumentsPassThroughAndInheritedOnesDoNot(t *testing.T) {
 func TestSlowLabTwoClustersAndMultiCluster(t *testing.T) {
 	l := harness.NewLab(t)
 	for command, heading := range map[string]string{"sbatch": "", "scancel": "", "scontrol": "", "squeue": "CLUSTER: alpha", "sinfo": "CLUSTER: alpha"} {
-		l.Wrap(command, `set -o pipefail; [[ "$*" = *"-M alpha"* ]] || exec /usr/bin/`+command+` "$@"
+		l.WrapCommand(command, `set -o pipefail; [[ "$*" = *"-M alpha"* ]] || exec /usr/bin/`+command+` "$@"
 for word; do shift; [ "$word" = -M ] || [ "$word" = alpha ] || set -- "$@" "$word"; done
 echo `+command+` >>~/routed; echo "`+heading+`"; /usr/bin/`+command+` "$@" | sed 's/^[0-9]*$/&;alpha/'`)
 	}
@@ -63,7 +63,7 @@ checks:
   far: {kind: job, cluster: alpha, max_wait: 2s}
   by-argument: {kind: job, cluster: home, args: [-M, alpha], max_wait: 2s}`)
 	l.Probe().ExpectAllPass()
-	l.Fill()
+	l.FillCluster()
 	for _, check := range []string{"far", "by-argument"} {
 		l.AsCanary("rm routed")
 		probeWhileWaiting(l, 2, check).Expect(check, "unknown busy")
@@ -74,8 +74,8 @@ checks:
 
 func TestLabStagedAgents(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("batch: {kind: job}")
-	l.Wrap("uname", `[ "$1" = -sm ] && echo Linux riscv64 || exec /usr/bin/uname "$@"`)
+	l.ConfigureChecks("batch: {kind: job}")
+	l.WrapCommand("uname", `[ "$1" = -sm ] && echo Linux riscv64 || exec /usr/bin/uname "$@"`)
 	l.Probe().Expect("batch", "unknown agent", "linux/riscv64", "GOARCH=riscv64", runtime.GOARCH)
 
 	// The node only says that it is of another kind, so our own build serves as its agent.
@@ -90,16 +90,16 @@ func TestLabStagedAgents(t *testing.T) {
 
 func TestLabAnAgentOfAnotherProtocolIsNamed(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Wrap("future", `sed -u 's/"protocol":1/"protocol":99/;q' | `+filepath.Join(l.Dir, "bin/hpcanary")+` agent | sed 's/"protocol":1/"protocol":99/'`)
-	l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, agent: ~/bin/future", "batch: {kind: job}")
+	l.WrapCommand("future", `sed -u 's/"protocol":1/"protocol":99/;q' | `+filepath.Join(l.Dir, "bin/hpcanary")+` agent | sed 's/"protocol":1/"protocol":99/'`)
+	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, agent: ~/bin/future", "batch: {kind: job}")
 	l.Probe().Expect("batch", "unknown agent", "protocol 99", "same version")
-	l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, agent: /opt/nothing", "batch: {kind: job}")
+	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, agent: /opt/nothing", "batch: {kind: job}")
 	l.Probe().Expect("batch", "unknown agent", "check the path")
 }
 
 func TestLabSystemSSH(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster("login: {"+harness.LabLogin+", system_ssh: true, addresses: ["+harness.Login1+", "+harness.Login2+"]}, batch: slurm", "login: {kind: ssh}", "batch: {kind: job}")
+	l.ConfigureCluster("login: {"+harness.LabLogin+", system_ssh: true, addresses: ["+harness.Login1+", "+harness.Login2+"]}, batch: slurm", "login: {kind: ssh}", "batch: {kind: job}")
 	l.Probe().ExpectAllPass()
 	l.StopService("login2", "sshd")
 	report := l.Probe()
@@ -110,9 +110,9 @@ func TestLabSystemSSH(t *testing.T) {
 
 func TestLabControlSocket(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster("login: {host: login.lab.test, user: canary, control_socket: master}, batch: slurm", "batch: {kind: job}", "home: {kind: storage, path: /home/canary}")
+	l.ConfigureCluster("login: {host: login.lab.test, user: canary, control_socket: master}, batch: slurm", "batch: {kind: job}", "home: {kind: storage, path: /home/canary}")
 	l.On("outside", "ssh -fNM -S $LAB/master login.lab.test >/dev/null 2>&1")
-	l.SSHD(harness.Logins, "AuthenticationMethods publickey,password\nPasswordAuthentication yes")
+	l.RestartSSHD(harness.LoginNodes, "AuthenticationMethods publickey,password\nPasswordAuthentication yes")
 	l.Probe().ExpectAllPass()
 
 	l.On("outside", "ssh -S $LAB/master -O exit login.lab.test")

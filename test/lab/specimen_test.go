@@ -48,11 +48,11 @@ checks:
 	}
 	text, _ := json.MarshalIndent(readings, "", " ")
 	l.Write("specimen/readings.json", string(text)+"\n")
-	l.Write("specimen/names.txt", strings.Join(harness.NamesOnOffer(t), "\n")+"\n")
+	l.Write("specimen/names.txt", strings.Join(harness.PublicNames(t), "\n")+"\n")
 	if err := os.CopyFS(folder, os.DirFS(l.Dir+"/specimen")); err != nil {
 		t.Fatal(err)
 	}
-	harness.HoldTo(t, folder)
+	harness.ExpectSpecimenReadable(t, folder)
 }
 
 // fillEveryTable leaves raw, summed and pruned days, a window, a note, a trial, a saved sweep and a job in the journal.
@@ -78,9 +78,9 @@ func fillEveryTable(l *harness.Lab) {
 	}).Clock.From, results.Pass)
 	l.MustRun("accept", "report", "--bundle=bundle.tar.gz")
 
-	daemon := l.Daemon()
+	daemon := l.StartDaemon()
 	l.Await("batch", "pass")
-	l.Fill()
+	l.FillCluster()
 	l.Await("batch", "warn busy")
 	harness.Eventually(l.T, "the old day to be pruned", func() bool { return len(l.JSON("history", "login", "--from=50d", "--to=30d").Results) == 0 })
 	daemon.Stop("TERM")

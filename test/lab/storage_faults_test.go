@@ -15,8 +15,8 @@ var buildFaultFS = sync.OnceValues(func() ([]byte, error) {
 	return exec.Command("go", "build", "-o", filepath.Join(harness.Builds, "faultfs"), "../faultfs").CombinedOutput()
 })
 
-// spoil replaces the hosts' scratch with one that has a fault.
-func spoil(l *harness.Lab, hosts, fault string) {
+// mountFaultyScratch replaces the hosts' scratch with one that has a fault.
+func mountFaultyScratch(l *harness.Lab, hosts, fault string) {
 	l.T.Helper()
 	if said, err := buildFaultFS(); err != nil {
 		l.T.Fatal(err, string(said))
@@ -27,12 +27,12 @@ func spoil(l *harness.Lab, hosts, fault string) {
 
 func TestLabS4S5EachFaultHasItsOwnVerdict(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, strings.Replace(sweptScratch, "15s", "30s", 1), "near: {kind: storage, path: /mnt/scratch/canary, mount: /mnt/scratch}")
-	spoil(l, "login2 c1", "flip")
-	fault := l.Cause("S5")
-	fault.Gave(l.Probe("near").ExpectOnly("near", harness.Login2, "fail corrupt compare"))
-	spoil(l, "c2", "quota")
-	spoil(l, "c3", "slow-metadata")
+	l.ConfigureCluster(inRooms, strings.Replace(sweptScratch, "15s", "30s", 1), "near: {kind: storage, path: /mnt/scratch/canary, mount: /mnt/scratch}")
+	mountFaultyScratch(l, "login2 c1", "flip")
+	fault := l.BeginFault("S5")
+	fault.Record(l.Probe("near").ExpectOnly("near", harness.Login2, "fail corrupt compare"))
+	mountFaultyScratch(l, "c2", "quota")
+	mountFaultyScratch(l, "c3", "slow-metadata")
 	l.On("c4", "mount -i -o remount,bind,ro /mnt/scratch")
 	report := l.Sweep()
 	report.Expect("scratch c1", "fail corrupt compare")
@@ -44,7 +44,7 @@ func TestLabS4S5EachFaultHasItsOwnVerdict(t *testing.T) {
 
 func TestLabS4AFullFileSystemDrainsNoNode(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, sweptScratch)
+	l.ConfigureCluster(inRooms, sweptScratch)
 	l.On("login1", "! cat /dev/zero >/mnt/scratch/ballast")
 	report := l.Sweep()
 	report.Expect("scratch c4", "fail no_space")
@@ -55,7 +55,7 @@ func TestLabS4AFullFileSystemDrainsNoNode(t *testing.T) {
 
 func TestLabWhatOneNodeWritesAnotherReads(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, sweptScratch, "wide: {kind: storage, from: compute, nodes: 4, path: /mnt/scratch/canary, mount: /mnt/scratch}",
+	l.ConfigureCluster(inRooms, sweptScratch, "wide: {kind: storage, from: compute, nodes: 4, path: /mnt/scratch/canary, mount: /mnt/scratch}",
 		"local: {kind: storage, from: compute, path: /tmp, mount: /tmp}")
 	l.Probe("wide").Expect("wide c1", "pass", "read by another node")
 	l.Probe("local", "--nodes=all").ExpectGo(4)
@@ -67,7 +67,7 @@ func TestLabWhatOneNodeWritesAnotherReads(t *testing.T) {
 
 func TestLabS2OneHungNodeSpoilsNoOther(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, sweptScratch, sweptFabric)
+	l.ConfigureCluster(inRooms, sweptScratch, sweptFabric)
 	l.Signal("c2", "scratch", "STOP")
 	report := l.Sweep()
 	report.ExpectOnly("scratch", "c2", "fail hung")
@@ -77,16 +77,16 @@ func TestLabS2OneHungNodeSpoilsNoOther(t *testing.T) {
 
 func TestLabS2AfterThreeHangOnlyThoseAreRetried(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, "scratch: {kind: storage, from: compute, path: /mnt/scratch/canary, mount: /mnt/scratch, timeout: 6s, every: 2s, suites: [s]}",
+	l.ConfigureCluster(inRooms, "scratch: {kind: storage, from: compute, path: /mnt/scratch/canary, mount: /mnt/scratch, timeout: 6s, every: 2s, suites: [s]}",
 		"load: {kind: storage, from: compute, nodes: 4, scaling: true, path: /mnt/scratch/canary, mount: /mnt/scratch, cron: 0 0 29 2 *, suites: [s]}")
 	l.Signal(harness.ComputeNodes, "scratch", "STOP")
 	report := l.Sweep()
 	report.Expect("scratch", "fail hung")
 	report.Expect("scratch c4", "unknown hung", "not tried")
 	report.Expect("load", "unknown blocked")
-	l.Daemon()
-	if history := l.AwaitRounds("scratch", 2); len(history.Of("scratch", "c4")) != 1 {
-		t.Errorf("c4 was tried: %+v", history.Of("scratch", "c4"))
+	l.StartDaemon()
+	if history := l.AwaitRounds("scratch", 2); len(history.ResultsOf("scratch", "c4")) != 1 {
+		t.Errorf("c4 was tried: %+v", history.ResultsOf("scratch", "c4"))
 	}
 	harness.Contains(t, strings.Join(strings.Fields(l.Run("status").Stdout), " "), "tries only c[1-3]")
 	l.Signal(harness.ComputeNodes, "scratch", "CONT")
@@ -96,8 +96,8 @@ func TestLabS2AfterThreeHangOnlyThoseAreRetried(t *testing.T) {
 func TestLabS3AtMostOneProcessIsStuck(t *testing.T) {
 	l := harness.NewLab(t)
 	const upper = "kind: storage, path: /mnt/upper/canary, mount: /mnt/upper, timeout: 6s"
-	l.Checks("near: {"+upper+"}", "far: {"+upper+", from: compute, args: [-w, c2]}")
-	l.On(harness.Logins+" c2", "mkdir /mnt/upper; bindfs -o allow_other,attr_timeout=0,entry_timeout=0 /mnt/scratch /mnt/upper")
+	l.ConfigureChecks("near: {"+upper+"}", "far: {"+upper+", from: compute, args: [-w, c2]}")
+	l.On(harness.LoginNodes+" c2", "mkdir /mnt/upper; bindfs -o allow_other,attr_timeout=0,entry_timeout=0 /mnt/scratch /mnt/upper")
 	l.Probe().ExpectAllPass()
 	l.Signal("login2 c2", "scratch", "STOP")
 	t.Cleanup(func() { l.Signal("login2 c2", "scratch", "CONT") })
@@ -107,11 +107,11 @@ func TestLabS3AtMostOneProcessIsStuck(t *testing.T) {
 		report.ExpectOnly("near", harness.Login2, "fail hung", words)
 		return report.Expect("far c2", "fail hung", words)
 	}
-	fault := l.Cause("S3")
-	fault.Gave(expectHung("had not returned"))
+	fault := l.BeginFault("S3")
+	fault.Record(expectHung("had not returned"))
 	expectHung("still stuck")
-	fault = l.Cause("S3").As("a third run")
-	fault.Gave(expectHung("still stuck"), "still stuck")
+	fault = l.BeginFault("S3").Case("a third run")
+	fault.Record(expectHung("still stuck"), "still stuck")
 	for _, host := range []string{"login2", "c2"} {
 		harness.Eventually(t, "one process to be left on "+host, func() bool { return l.Try(host, "pgrep -c -u canary").Stdout == "1\n" })
 	}
@@ -119,15 +119,15 @@ func TestLabS3AtMostOneProcessIsStuck(t *testing.T) {
 
 func TestLabS8ThroughputCollapsesAsClientsAreAdded(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks("load: {kind: storage, from: compute, nodes: 4, scaling: true, size: 64KiB, path: /mnt/scratch/canary, mount: /mnt/scratch}")
-	spoil(l, harness.ComputeNodes, "thrash")
-	fault := l.Cause("S8")
+	l.ConfigureChecks("load: {kind: storage, from: compute, nodes: 4, scaling: true, size: 64KiB, path: /mnt/scratch/canary, mount: /mnt/scratch}")
+	mountFaultyScratch(l, harness.ComputeNodes, "thrash")
+	fault := l.BeginFault("S8")
 	report := l.Probe()
 	report.Expect("load c4", "pass")
-	verdict := fault.Gave(report.Expect("load", "warn limit"), `scaling_share is [\d.%]+`)
+	verdict := fault.Record(report.Expect("load", "warn limit"), `scaling_share is [\d.%]+`)
 	if one, four := harness.Value(verdict, "1_client_write_rate"), harness.Value(verdict, "4_client_write_rate"); four <= 0 || one < 2*four {
 		t.Errorf("got %v", verdict.Values)
 	}
-	fault.As("rate against clients").Printed("status", l.Run("status").Stdout, "CLIENTS TOTAL RATE", `\b1 [\d.]+\w+/s`, `\b2 [\d.]+\w+/s`, `\b4 [\d.]+\w+/s`)
+	fault.Case("rate against clients").RecordOutput("status", l.Run("status").Stdout, "CLIENTS TOTAL RATE", `\b1 [\d.]+\w+/s`, `\b2 [\d.]+\w+/s`, `\b4 [\d.]+\w+/s`)
 	l.ExpectNothingLeft()
 }

@@ -12,8 +12,8 @@ var scratchChecks = []string{
 	"far: {kind: storage, from: compute, nodes: 2, args: ['--nodelist=c[1-2]'], path: /mnt/scratch/canary, mount: /mnt/scratch, timeout: 8s}",
 }
 
-// expectOnSecondNodes returns the compute node's result.
-func expectOnSecondNodes(report harness.ProbeOutput, want string) results.Result {
+// expectOnlyLogin2AndC2 returns the compute node's result.
+func expectOnlyLogin2AndC2(report harness.ProbeOutput, want string) results.Result {
 	report.T.Helper()
 	report.ExpectOnly("near", harness.Login2, want)
 	report.Expect("far c1", "pass")
@@ -23,11 +23,11 @@ func expectOnSecondNodes(report harness.ProbeOutput, want string) results.Result
 
 func TestLabS1StorageNeverPassesOnABareMountPoint(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(append([]string{"type: {kind: storage, path: /home/canary, fstype: lustre}", "loose: {kind: storage, path: /mnt/scratch/canary}"}, scratchChecks...)...)
+	l.ConfigureChecks(append([]string{"type: {kind: storage, path: /home/canary, fstype: lustre}", "loose: {kind: storage, path: /mnt/scratch/canary}"}, scratchChecks...)...)
 	l.On("login2 c2", "umount /mnt/scratch; install -d -o canary /mnt/scratch/canary; touch -d @0 /mnt/scratch{,/canary}")
-	fault := l.Cause("S1")
+	fault := l.BeginFault("S1")
 	report := l.Probe()
-	fault.Gave(expectOnSecondNodes(report, "fail not_mounted mount"))
+	fault.Record(expectOnlyLogin2AndC2(report, "fail not_mounted mount"))
 	report.Expect("loose "+harness.Login1, "pass")
 	report.Expect("loose "+harness.Login2, "fail not_mounted", "tmpfs")
 	report.Expect("type", "fail not_mounted", "not lustre")
@@ -39,21 +39,21 @@ func TestLabS1StorageNeverPassesOnABareMountPoint(t *testing.T) {
 
 func TestLabS4StorageReadOnlyAndFull(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(scratchChecks...)
+	l.ConfigureChecks(scratchChecks...)
 	l.On("login2 c2", "mount -i -o remount,bind,ro /mnt/scratch")
-	fault := l.Cause("S4").As("read-only")
-	fault.Gave(expectOnSecondNodes(l.Probe(), "fail read_only create"))
+	fault := l.BeginFault("S4").Case("read-only")
+	fault.Record(expectOnlyLogin2AndC2(l.Probe(), "fail read_only create"))
 	l.On("login1", "! cat /dev/zero >/mnt/scratch/ballast")
-	fault = l.Cause("S4").As("full")
-	fault.Gave(l.Probe("near").Expect("near "+harness.Login1, "fail no_space"))
+	fault = l.BeginFault("S4").Case("full")
+	fault.Record(l.Probe("near").Expect("near "+harness.Login1, "fail no_space"))
 	l.ExpectNothingLeft()
 }
 
 func TestLabS2StorageHangs(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Checks(scratchChecks...)
+	l.ConfigureChecks(scratchChecks...)
 	l.Signal("login2 c2", "scratch", "STOP")
-	fault := l.Cause("S2")
-	fault.Gave(expectOnSecondNodes(l.Probe(), "fail hung"))
+	fault := l.BeginFault("S2")
+	fault.Record(expectOnlyLogin2AndC2(l.Probe(), "fail hung"))
 	l.ExpectNothingLeft()
 }

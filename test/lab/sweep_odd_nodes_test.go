@@ -13,7 +13,7 @@ func TestLabADeadNodeSpoilsNoOther(t *testing.T) {
 	for _, dead := range []string{"c1", "c2"} {
 		t.Run(dead, func(t *testing.T) {
 			l := harness.NewLab(t)
-			l.Cluster(inRooms, sweptBatch, sweptScratch, sweptFabric)
+			l.ConfigureCluster(inRooms, sweptBatch, sweptScratch, sweptFabric)
 			l.Signal(dead, "slurmd", "KILL")
 			report := l.Sweep()
 			for _, check := range []string{"batch", "scratch", "fabric"} {
@@ -25,22 +25,22 @@ func TestLabADeadNodeSpoilsNoOther(t *testing.T) {
 
 func TestLabAFrozenNodeSpoilsNoOther(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, "site: {kind: command, from: compute, timeout: 6s, suites: [s], command: '[ $(uname -n) != c2 ] || kill -STOP $PPID'}")
+	l.ConfigureCluster(inRooms, "site: {kind: command, from: compute, timeout: 6s, suites: [s], command: '[ $(uname -n) != c2 ] || kill -STOP $PPID'}")
 	l.Sweep().ExpectOnly("site", "c2", "fail timeout")
 	l.AwaitCanaries(0)
 }
 
 func TestSlowLabANodeWithoutTheWorkdirSpoilsNoOther(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, sweptBatch, sweptScratch)
+	l.ConfigureCluster(inRooms, sweptBatch, sweptScratch)
 	l.On("c1 c3", "umount /home")
 	l.Sweep().ExpectOnly("scratch", "c1 c3", "fail")
 }
 
 func TestLabANodeThatTurnsBusySpoilsNoOther(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, sweptBatch)
-	l.Wrap("sbatch", `[ "$1" != --version ] && mkdir ~/once && /usr/bin/sbatch -w c2 --exclusive -o /dev/null --wrap 'sleep 600' >/dev/null; exec /usr/bin/sbatch "$@"`)
+	l.ConfigureCluster(inRooms, sweptBatch)
+	l.WrapCommand("sbatch", `[ "$1" != --version ] && mkdir ~/once && /usr/bin/sbatch -w c2 --exclusive -o /dev/null --wrap 'sleep 600' >/dev/null; exec /usr/bin/sbatch "$@"`)
 	l.Sweep().ExpectOnly("batch", "c2", "unknown busy")
 	l.AwaitCanaries(1)
 }
@@ -48,7 +48,7 @@ func TestLabANodeThatTurnsBusySpoilsNoOther(t *testing.T) {
 // Each fact is changed where the node's own programs would read it.
 func TestLabAHalfAppliedUpdateStandsOut(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, sweptBatch, sweptScratch)
+	l.ConfigureCluster(inRooms, sweptBatch, sweptScratch)
 	l.Sweep("--save=before").ExpectGo(4)
 	l.On("c1", `rm /etc/os-release; echo 'PRETTY_NAME="Old Linux 11"' >/etc/os-release`)
 	l.On("c2", "sed 's/^MemTotal:.*/MemTotal: 1000000 kB/' /proc/meminfo >/run/meminfo; mount --bind /run/meminfo /proc/meminfo")
@@ -69,6 +69,6 @@ func TestLabAHalfAppliedUpdateStandsOut(t *testing.T) {
 
 func TestLabASlowNodeStandsOutWithoutALimit(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, `hpl: {kind: command, from: compute, suites: [s], command: '[ $(uname -n) = c3 ] && echo 10 || echo 90', values: {gflops: '(\d+)'}, limits: {gflops: {fail_below: 1}}}`)
+	l.ConfigureCluster(inRooms, `hpl: {kind: command, from: compute, suites: [s], command: '[ $(uname -n) = c3 ] && echo 10 || echo 90', values: {gflops: '(\d+)'}, limits: {gflops: {fail_below: 1}}}`)
 	l.Sweep().ExpectOnly("hpl", "c3", "warn outlier", "gflops is 10, and 90 on its peers")
 }

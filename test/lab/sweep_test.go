@@ -20,7 +20,7 @@ const (
 
 func TestLabSweepAfterMaintenance(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, "login: {kind: ssh, suites: [s]}", sweptBatch, sweptScratch, sweptFabric)
+	l.ConfigureCluster(inRooms, "login: {kind: ssh, suites: [s]}", sweptBatch, sweptScratch, sweptFabric)
 	before := l.Sweep("--save=before")
 	before.ExpectGo(4)
 	before.Expect("fabric roomA~roomB", "pass", "over TCP")
@@ -64,7 +64,7 @@ func TestLabSweepAfterMaintenance(t *testing.T) {
 
 func TestLabAMendedNodeIsRetestedInEveryCheck(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, sweptScratch, "gpu: {kind: command, from: compute, args: [--exclusive], command: 'test ! -e /run/broken || exit 2', suites: [s]}")
+	l.ConfigureCluster(inRooms, sweptScratch, "gpu: {kind: command, from: compute, args: [--exclusive], command: 'test ! -e /run/broken || exit 2', suites: [s]}")
 	l.On("c4", "umount /mnt/scratch")
 	l.Sweep().Expect("gpu c4", "pass")
 	l.On("c4", "lab _start scratch; touch /run/broken")
@@ -73,7 +73,7 @@ func TestLabAMendedNodeIsRetestedInEveryCheck(t *testing.T) {
 
 func TestLabSweepQuorumChoiceAndDryRun(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, sweptBatch, sweptScratch, sweptFabric+"\nsuites: {s: {quorum: 75%}}")
+	l.ConfigureCluster(inRooms, sweptBatch, sweptScratch, sweptFabric+"\nsuites: {s: {quorum: 75%}}")
 	var plan struct {
 		Jobs []struct {
 			NodeList string `json:"node_list"`
@@ -96,7 +96,7 @@ func TestLabSweepQuorumChoiceAndDryRun(t *testing.T) {
 		t.Fatalf("got %+v", enough.Decision)
 	}
 	l.On("c2", "umount /mnt/scratch")
-	l.Empty()
+	l.EmptyCluster()
 	l.AwaitIdle(4)
 	l.Throttle("port-c4")
 	if both := l.Sweep(); both.Decision.Go || *both.Decision.Nodes != (sweep.NodeTally{Total: 4, Passed: 2, Failed: 2, Needed: 3}) {
@@ -106,31 +106,31 @@ func TestLabSweepQuorumChoiceAndDryRun(t *testing.T) {
 
 func TestSlowLabASweepLearnsHowWideJobsMayBe(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms, sweptBatch, sweptFabric)
+	l.ConfigureCluster(inRooms, sweptBatch, sweptFabric)
 	l.On("ctl", "scontrol update PartitionName=standard MaxNodes=2")
 	l.Sweep().ExpectGo(4)
-	l.Wrap("sbatch", `[[ "$*" = *nodelist=c3* ]] && mkdir ~/once && { echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1; }; exec /usr/bin/sbatch "$@"`)
-	l.Cluster(inRooms+", sweep: {nodes_per_job: 1}", sweptBatch)
+	l.WrapCommand("sbatch", `[[ "$*" = *nodelist=c3* ]] && mkdir ~/once && { echo 'sbatch: error: QOSMaxSubmitJobPerUserLimit' >&2; exit 1; }; exec /usr/bin/sbatch "$@"`)
+	l.ConfigureCluster(inRooms+", sweep: {nodes_per_job: 1}", sweptBatch)
 	l.Sweep().ExpectGo(4)
 	l.AsCanary("rmdir once")
-	l.Cluster(inRooms, "batch: {kind: job, args: [--mem=9T], suites: [s]}")
+	l.ConfigureCluster(inRooms, "batch: {kind: job, args: [--mem=9T], suites: [s]}")
 	l.Sweep().Expect("batch", "fail rejected", "Memory")
 	l.ExpectNothingLeft()
 }
 
 func TestLabCtrlCInASweepPrintsWhatIsKnown(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster(inRooms+", sweep: {nodes_per_job: 2}", "site: {kind: command, from: compute, suites: [s], command: '[ $(uname -n) != c3 ] || sleep 50'}")
+	l.ConfigureCluster(inRooms+", sweep: {nodes_per_job: 2}", "site: {kind: command, from: compute, suites: [s], command: '[ $(uname -n) != c3 ] || sleep 50'}")
 	running := l.Start("probe", "--suite=s", "--nodes=all", "--format=json")
 	l.AwaitSleepOn("c3")
-	harness.Parse(t, running.Stop("INT")).ExpectOnly("site", "c3 c4", "unknown untested", "stopped")
+	harness.ParseProbe(t, running.Stop("INT")).ExpectOnly("site", "c3 c4", "unknown untested", "stopped")
 	l.ExpectNothingLeft()
 }
 
 func TestLabSweepOfManyNodes(t *testing.T) {
 	nodes := harness.Scale(8, 32)
 	l := harness.NewLabOf(t, nodes)
-	l.Cluster(fmt.Sprintf("login: {%s}, batch: slurm, sweep: {nodes_per_job: %d}", harness.LabLogin, nodes/2), sweptBatch, sweptScratch, sweptFabric)
+	l.ConfigureCluster(fmt.Sprintf("login: {%s}, batch: slurm, sweep: {nodes_per_job: %d}", harness.LabLogin, nodes/2), sweptBatch, sweptScratch, sweptFabric)
 	l.On("ctl", fmt.Sprintf(`printf '%%s\n' 'SwitchName=left Nodes=c[1-%d]' 'SwitchName=right Nodes=c[%d-%d]' 'SwitchName=top Switches=left,right' >conf/topology.conf`, nodes/2, nodes/2+1, nodes))
 	l.On("sw", `for etc in $LAB/h/{c*,login?}/pid; do nsenter -t $(cat $etc) -m ln -s $LAB/conf/topology.conf /etc/slurm/; done`)
 	l.On("ctl", "echo TopologyPlugin=topology/tree >>conf/slurm.conf")
@@ -144,18 +144,18 @@ func TestLabSweepOfManyNodes(t *testing.T) {
 	l.On("c6", "umount /mnt/scratch")
 	l.Throttle("port-c3")
 	jobs := l.JobsEverSubmitted()
-	calls := l.Calls()
+	calls := l.ControllerCalls()
 	report := l.Sweep()
 	report.ExpectOnly("scratch", "c6", "fail not_mounted")
 	report.ExpectOnly("fabric", "c3", "fail slow")
-	t.Logf("%d nodes took %d jobs and %d calls to the controller", nodes, l.JobsEverSubmitted()-jobs, l.Calls()-calls)
+	t.Logf("%d nodes took %d jobs and %d calls to the controller", nodes, l.JobsEverSubmitted()-jobs, l.ControllerCalls()-calls)
 	l.ExpectNothingLeft()
 }
 
 func TestLabASweepReachesEveryQueue(t *testing.T) {
 	l := harness.NewLab(t)
 	l.On("ctl", "scontrol update PartitionName=standard Nodes=c[1-2]")
-	l.Cluster(inRooms, sweptBatch, sweptScratch, sweptFabric)
+	l.ConfigureCluster(inRooms, sweptBatch, sweptScratch, sweptFabric)
 	apart := l.Sweep()
 	apart.ExpectGo(4)
 	harness.Contains(t, fmt.Sprint(apart.Decision.NotCovered), "the link roomA~roomB")

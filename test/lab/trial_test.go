@@ -23,7 +23,7 @@ type trialVerdict struct {
 	Digest  string
 }
 
-func readVerdict(t testing.TB, raw harness.Ran) (verdict trialVerdict) {
+func readVerdict(t testing.TB, raw harness.Output) (verdict trialVerdict) {
 	t.Helper()
 	if err := json.Unmarshal([]byte(raw.Stdout), &verdict); err != nil || raw.Code != map[results.Status]int{results.Fail: 2, results.Unknown: 3}[verdict.Status] {
 		t.Fatalf("%v in %s", err, raw)
@@ -35,7 +35,7 @@ func readVerdict(t testing.TB, raw harness.Ran) (verdict trialVerdict) {
 // So no test depends on how fast the machine is.
 type labTrial struct {
 	*harness.Lab
-	*harness.Background
+	*harness.Process
 	name, clauses string
 }
 
@@ -49,7 +49,7 @@ func startTrial(l *harness.Lab, name, clauses string) *labTrial {
 func (r *labTrial) begin(duration time.Duration) {
 	r.Lab.T.Helper()
 	r.Lab.Write("terms.yaml", fmt.Sprintf("name: %s\nduration: %s\n%s\n", r.name, duration, r.clauses))
-	r.Background = r.Lab.Start("accept", "run", "--terms=terms.yaml", "--format=json")
+	r.Process = r.Lab.Start("accept", "run", "--terms=terms.yaml", "--format=json")
 }
 
 func (r *labTrial) awaitVerdict(what string, holds func(trialVerdict) bool) (verdict trialVerdict) {
@@ -75,13 +75,13 @@ func (r *labTrial) finish(began time.Time, want results.Status) {
 
 func TestLabTrialsPassFailAndAreInconclusive(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, calls_per_minute: 20", "login: {kind: ssh, every: 5s, timeout: 1m}",
+	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, calls_per_minute: 20", "login: {kind: ssh, every: 5s, timeout: 1m}",
 		"port: {kind: tcp, targets: ['"+harness.Login1+":22'], every: 1s, timeout: 3s}", "soak: {kind: soak, path: /mnt/scratch/canary, mount: /mnt/scratch, cron: '0 0 1 1 *'}")
 	good := startTrial(l, "good", "availability: {login: {at_least: 60%}}\nworkload: [{check: soak, nodes: [1, 2], for: 2s, max_unknown: 60%}]\ncoverage: {nodes: 'c[1-4]', at_least: 50%}")
 	awaitASubmit(l)
 	good.Stop("KILL")
 	good.begin(time.Hour)
-	daemon := l.Daemon()
+	daemon := l.StartDaemon()
 	began := good.awaitVerdict("every clause to be on course", func(verdict trialVerdict) bool {
 		return !slices.ContainsFunc(verdict.Clauses, func(clause trial.Clause) bool { return clause.Status != results.Pass })
 	}).Clock.From
@@ -119,7 +119,7 @@ sha256sum terms.yaml report.* results.jsonl >SHA256SUMS; tar czf ../forged.tar.g
 
 func TestLabAJobThatDiedWhileItsTrialWasDownCounts(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, calls_per_minute: 60", "long: {kind: command, from: compute, command: sleep 600, timeout: 10m}")
+	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, calls_per_minute: 60", "long: {kind: command, from: compute, command: sleep 600, timeout: 10m}")
 	running := startTrial(l, "late", "workload: [{check: long, nodes: 1}]")
 	began := running.awaitVerdict("the job to run", func(trialVerdict) bool { return l.Try("ctl", "squeue -h -t R | grep -q .").Code == 0 }).Clock.From
 	running.Stop("KILL")
@@ -135,9 +135,9 @@ func awaitASubmit(l *harness.Lab) {
 
 func TestLabA1ATrialShowsWhereTheEdgeLies(t *testing.T) {
 	l := harness.NewLab(t)
-	l.Cluster("login: {"+harness.LabLogin+"}, batch: slurm, calls_per_minute: 60", "soak: {kind: soak, exchange: false}")
-	l.Wrap("srun", `if ((SLURM_JOB_NUM_NODES > 2)); then scancel $SLURM_JOB_ID; sleep 60; fi; exec /usr/bin/srun "$@"`)
-	fault := l.Cause("A1")
+	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, calls_per_minute: 60", "soak: {kind: soak, exchange: false}")
+	l.WrapCommand("srun", `if ((SLURM_JOB_NUM_NODES > 2)); then scancel $SLURM_JOB_ID; sleep 60; fi; exec /usr/bin/srun "$@"`)
+	fault := l.BeginFault("A1")
 	running := startTrial(l, "edge", "workload: [{check: soak, nodes: [1, 3], for: [1s, 2m], max_unknown: 60%}]\nmax_nodes: 8")
 	verdict := running.awaitVerdict("both edges", func(verdict trialVerdict) bool {
 		l.On("ctl", `for job in $(squeue -h -o %i:%M); do IFS=: read id minutes seconds <<<"$job"
@@ -147,7 +147,7 @@ if ((minutes > 0 || 10#$seconds > 15)); then scancel $id; fi; done`)
 	if verdict.Status != results.Fail {
 		t.Errorf("got %+v", verdict)
 	}
-	fault.Printed("accept run", l.Run("accept", "status").Stdout, `FAIL\w*`, "up to 1 node and die from 3", "up to 1s and die from 2m")
+	fault.RecordOutput("accept run", l.Run("accept", "status").Stdout, `FAIL\w*`, "up to 1 node and die from 3", "up to 1s and die from 2m")
 	running.Stop("INT")
 	harness.Contains(t, l.Run("accept", "report", "--format=html").Stdout, "The edge: jobs pass up to 1 node", `class="trouble"`)
 	l.ExpectNothingLeft()
