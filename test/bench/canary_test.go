@@ -16,7 +16,9 @@ func BenchmarkLabHealthyCanary(b *testing.B) {
 	l.ConfigureChecks("batch: {kind: job}")
 	l.WrapCommand("sbatch", `{ cat; echo 'date +%s.%N >~/ended'; } | /usr/bin/sbatch "$@"`)
 	l.Probe().ExpectAllPass()
-	before, mostCalls := l.ControllerCalls(), 0
+
+	callsBefore := l.ControllerCalls()
+	mostCalls := 0
 	var delays []float64
 	for b.Loop() {
 		l.Probe().ExpectAllPass()
@@ -26,10 +28,10 @@ func BenchmarkLabHealthyCanary(b *testing.B) {
 		if err != nil {
 			b.Fatal(err)
 		}
-		calls := l.ControllerCalls()
 		delays = append(delays, returned-ended)
-		mostCalls = max(mostCalls, calls-before)
-		before = calls
+		calls := l.ControllerCalls()
+		mostCalls = max(mostCalls, calls-callsBefore)
+		callsBefore = calls
 	}
 	spread := results.Percentiles(delays, 0.5, 1)
 	b.ReportMetric(float64(mostCalls), "most-RPCs")
@@ -48,13 +50,16 @@ func BenchmarkLabTenChecksWaiting(b *testing.B) {
 	l.FillCluster()
 	l.StartDaemon()
 	l.AwaitCanaries(10)
-	first, mostCalls := l.ControllerCalls(), 0
+
+	callsAtStart := l.ControllerCalls()
+	mostCalls := 0
 	for b.Loop() {
-		before := l.ControllerCalls()
+		callsBefore := l.ControllerCalls()
 		time.Sleep(time.Minute)
-		mostCalls = max(mostCalls, l.ControllerCalls()-before)
+		mostCalls = max(mostCalls, l.ControllerCalls()-callsBefore)
 	}
 	l.Await("job9", "warn busy")
-	b.ReportMetric(float64(l.ControllerCalls()-first)/float64(b.N), "RPCs/min")
+	allCalls := l.ControllerCalls() - callsAtStart
+	b.ReportMetric(float64(allCalls)/float64(b.N), "RPCs/min")
 	b.ReportMetric(float64(mostCalls), "most-RPCs/min")
 }

@@ -32,8 +32,9 @@ func TestEveryRowHasATestAndIsInTheManual(t *testing.T) {
 		sources += read(t, file)
 	}
 	published := tableInPage.FindString(read(t, "../../"+manual))
+	runsInCI := func(name string) bool { return strings.HasPrefix(name, "TestLab") }
 	for _, row := range rows {
-		if !slices.ContainsFunc(tests[row.id], func(name string) bool { return strings.HasPrefix(name, "TestLab") }) {
+		if !slices.ContainsFunc(tests[row.id], runsInCI) {
 			t.Errorf("no lab test that CI runs has %s in its name", row.id)
 		}
 		if !strings.Contains(sources, `.BeginFault("`+row.id+`")`) {
@@ -49,7 +50,15 @@ func TestEveryRowHasATestAndIsInTheManual(t *testing.T) {
 	}
 }
 
-var refused = record.Record{Row: "L1", Verdict: "fail refused", Target: "a", Phase: "connect", Quote: "x|<y", Took: 1234 * time.Millisecond, Command: "probe"}
+var refused = record.Record{
+	Row:     "L1",
+	Verdict: "fail refused",
+	Target:  "a",
+	Phase:   "connect",
+	Quote:   "x|<y",
+	Took:    1234 * time.Millisecond,
+	Command: "probe",
+}
 
 func TestOnlyARowWhoseTestsAllPassedAndRecordedIsNoGap(t *testing.T) {
 	value, _ := json.Marshal(refused)
@@ -62,7 +71,8 @@ func TestOnlyARowWhoseTestsAllPassedAndRecordedIsNoGap(t *testing.T) {
 			_ = json.NewEncoder(&stream).Encode(next)
 		}
 		seen, err := follow(strings.NewReader(stream.String()), &progress)
-		if got := seen.judge(row{id, "down"}, []string{"TestLabL1"}).lines(); err != nil || !strings.Contains(got, want) {
+		got := seen.judge(row{id: id, fault: "down"}, []string{"TestLabL1"}).lines()
+		if err != nil || !strings.Contains(got, want) {
 			t.Errorf("want %s in %s, %v", want, got, err)
 		}
 	}
@@ -79,11 +89,15 @@ func TestARefreshKeepsTheRestOfThePage(t *testing.T) {
 	page := func(first string) string {
 		return "before\n\n" + heading + first + "| L2 | kept |\n| L10 | kept |\n\nafter\n"
 	}
-	if err := os.WriteFile(path, []byte(page("| L1 | old |\n| L1 | older |\n")), 0o644); err != nil {
+	before := page("| L1 | old |\n| L1 | older |\n")
+	err := os.WriteFile(path, []byte(before), 0o644)
+	if err != nil {
 		t.Fatal(err)
 	}
 	fresh := outcome{row: rows[0], records: []record.Record{refused}}
-	if err := refresh(path, []outcome{fresh, {row: rows[1], gap: "it failed"}}); err != nil || read(t, path) != page(fresh.lines()) {
+	gap := outcome{row: rows[1], gap: "it failed"}
+	err = refresh(path, []outcome{fresh, gap})
+	if err != nil || read(t, path) != page(fresh.lines()) {
 		t.Errorf("got %v and\n%s", err, read(t, path))
 	}
 }

@@ -11,7 +11,10 @@ import (
 	"strings"
 )
 
-const manual = "docs/faults.md"
+const (
+	manual   = "docs/faults.md"
+	labTests = "./test/lab"
+)
 
 func main() {
 	write := flag.Bool("write", false, "put the rows that have no gap into "+manual)
@@ -21,7 +24,8 @@ func main() {
 		flag.PrintDefaults()
 	}
 	flag.Parse()
-	if err := run(flag.Args(), *parallel, *write); err != nil {
+	err := run(flag.Args(), *parallel, *write)
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "catalogue:", err)
 		os.Exit(1)
 	}
@@ -32,7 +36,7 @@ func run(ids []string, parallel int, write bool) error {
 	if err != nil {
 		return err
 	}
-	tests, err := findTests("test/lab")
+	tests, err := findTests(labTests)
 	if err != nil {
 		return err
 	}
@@ -40,7 +44,7 @@ func run(ids []string, parallel int, write bool) error {
 	for _, row := range chosen {
 		names = append(names, tests[row.id]...)
 	}
-	// A failure outside any row, such as a build's, comes after the table that shows its gaps.
+	// An error outside any row, such as a failed build, is returned only after the table has shown its gaps.
 	seen, failure := runTests(names, parallel)
 	var outcomes []outcome
 	var gaps []string
@@ -57,17 +61,28 @@ func run(ids []string, parallel int, write bool) error {
 		failure = fmt.Errorf("there are gaps; to try them again: scripts/catalogue %s", strings.Join(gaps, " "))
 	}
 	if write {
-		return errors.Join(failure, refresh(manual, outcomes))
+		err = refresh(manual, outcomes)
+		return errors.Join(failure, err)
 	}
 	return failure
 }
 
-// choose gives every row if none is named.
+// choose returns the rows with these ids in the table's order, or every row if there are no ids.
 func choose(ids []string) ([]row, error) {
+	if len(ids) == 0 {
+		return rows, nil
+	}
 	for _, id := range ids {
-		if !slices.ContainsFunc(rows, func(row row) bool { return row.id == id }) {
+		isRow := slices.ContainsFunc(rows, func(row row) bool { return row.id == id })
+		if !isRow {
 			return nil, fmt.Errorf("%q is not a row; give flags first, and then ids from %s, such as L1", id, manual)
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(rows), func(row row) bool { return len(ids) > 0 && !slices.Contains(ids, row.id) }), nil
+	var chosen []row
+	for _, row := range rows {
+		if slices.Contains(ids, row.id) {
+			chosen = append(chosen, row)
+		}
+	}
+	return chosen, nil
 }

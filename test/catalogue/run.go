@@ -21,7 +21,7 @@ var (
 	rowID   = regexp.MustCompile(`[A-Z]\d+`)
 )
 
-// findTests gives the names of a folder's lab tests, by the ids in those names.
+// findTests returns the names of a folder's lab tests, under each row id that is in the name.
 func findTests(folder string) (map[string][]string, error) {
 	files, err := filepath.Glob(filepath.Join(folder, "*_test.go"))
 	if err != nil {
@@ -34,8 +34,9 @@ func findTests(folder string) (map[string][]string, error) {
 			return nil, err
 		}
 		for _, match := range labTest.FindAllStringSubmatch(string(source), -1) {
-			for _, id := range rowID.FindAllString(match[1], -1) {
-				tests[id] = append(tests[id], match[1])
+			name := match[1]
+			for _, id := range rowID.FindAllString(name, -1) {
+				tests[id] = append(tests[id], name)
 			}
 		}
 	}
@@ -53,33 +54,39 @@ type testRun struct {
 	records []record.Record
 }
 
-// runs are by the name of the test.
+// runs holds each test and subtest by its name.
 type runs map[string]testRun
 
 func runTests(names []string, parallel int) (runs, error) {
-	cmd := exec.Command("go", "test", "-json", "-count=1", "-timeout=2h", fmt.Sprint("-parallel=", parallel), "-run=^("+strings.Join(names, "|")+")$", "./test/lab")
+	runFlag := "-run=^(" + strings.Join(names, "|") + ")$"
+	parallelFlag := fmt.Sprint("-parallel=", parallel)
+	cmd := exec.Command("go", "test", "-json", "-count=1", "-timeout=2h", parallelFlag, runFlag, labTests)
 	cmd.Stderr = os.Stderr
 	events, err := cmd.StdoutPipe()
 	if err != nil {
 		return nil, err
 	}
-	if err := cmd.Start(); err != nil {
+	err = cmd.Start()
+	if err != nil {
 		return nil, err
 	}
 	seen, err := follow(events, os.Stderr)
 	_, _ = io.Copy(io.Discard, events) // after a line that cannot be read, the labs must still end
-	if err := errors.Join(err, cmd.Wait()); err != nil {
+	err = errors.Join(err, cmd.Wait())
+	if err != nil {
 		return seen, fmt.Errorf("go test: %w", err)
 	}
 	return seen, nil
 }
 
-// follow tells of each test as it ends, with the output of whatever did not pass.
+// follow reads the events of go test. It reports each test as it ends, with the output of one that did not pass.
 func follow(events io.Reader, progress io.Writer) (runs, error) {
 	seen := runs{}
-	for decoder := json.NewDecoder(events); decoder.More(); {
+	decoder := json.NewDecoder(events)
+	for decoder.More() {
 		var next event
-		if err := decoder.Decode(&next); err != nil {
+		err := decoder.Decode(&next)
+		if err != nil {
 			return seen, err
 		}
 		test := seen[next.Test]
@@ -87,11 +94,12 @@ func follow(events io.Reader, progress io.Writer) (runs, error) {
 		switch next.Action {
 		case "attr":
 			if next.Key == record.Attribute {
-				var made record.Record
-				if err := json.Unmarshal([]byte(next.Value), &made); err != nil {
+				var rec record.Record
+				err := json.Unmarshal([]byte(next.Value), &rec)
+				if err != nil {
 					return seen, fmt.Errorf("a record of %s: %w", next.Test, err)
 				}
-				test.records = append(test.records, made)
+				test.records = append(test.records, rec)
 			}
 		case "pass":
 			test.ending = next.Action
@@ -105,7 +113,7 @@ func follow(events io.Reader, progress io.Writer) (runs, error) {
 	return seen, nil
 }
 
-// outcome has records, or says why the row is a gap.
+// outcome is what a run showed of a row: its records, or else the reason why it is a gap.
 type outcome struct {
 	row
 	records []record.Record
@@ -116,19 +124,21 @@ type outcome struct {
 func (r runs) judge(row row, tests []string) outcome {
 	names := slices.Clone(tests)
 	for name := range r {
-		if parent, _, isSubtest := strings.Cut(name, "/"); isSubtest && slices.Contains(tests, parent) {
+		parent, _, isSubtest := strings.Cut(name, "/")
+		if isSubtest && slices.Contains(tests, parent) {
 			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
 	judged := outcome{row: row}
 	for _, name := range names {
-		if ending := r[name].ending; ending != "pass" {
+		ending := r[name].ending
+		if ending != "pass" {
 			return outcome{row: row, gap: name + ": " + cmp.Or(ending, "no result")}
 		}
-		for _, made := range r[name].records {
-			if made.Row == row.id {
-				judged.records = append(judged.records, made)
+		for _, rec := range r[name].records {
+			if rec.Row == row.id {
+				judged.records = append(judged.records, rec)
 			}
 		}
 	}

@@ -20,45 +20,47 @@ func table(outcomes []outcome) string {
 	return heading + text.String()
 }
 
-// lines has one for each record. Only the first names the fault.
+// lines returns a line of the table for each record. Only the first names the fault.
 func (o outcome) lines() string {
 	if o.gap != "" {
 		return line(o.id, o.fault, "**GAP** "+o.gap, "", "", "")
 	}
 	var text strings.Builder
-	for i, made := range o.records {
-		fault := "... " + made.Case
+	for i, rec := range o.records {
+		fault := "... " + rec.Case
 		evidence := "real servers"
 		if i == 0 {
-			fault = strings.TrimSuffix(o.fault+": "+made.Case, ": ")
+			fault = strings.TrimSuffix(o.fault+": "+rec.Case, ": ")
 		}
-		if made.StandIn != "" {
-			evidence = "**" + made.StandIn + "**"
+		if rec.StandIn != "" {
+			evidence = "**" + rec.StandIn + "**"
 		}
-		text.WriteString(line(o.id, fault, verdict(made), seconds(made.Took), made.Command, evidence))
+		text.WriteString(line(o.id, fault, verdict(rec), seconds(rec.Took), rec.Command, evidence))
 	}
 	return text.String()
 }
 
+var markdownCell = strings.NewReplacer("|", `\|`, "<", `\<`, "\n", " ")
+
 func line(cells ...string) string {
 	for i, cell := range cells {
-		cells[i] = strings.NewReplacer("|", `\|`, "<", `\<`, "\n", " ").Replace(cell)
+		cells[i] = markdownCell.Replace(cell)
 	}
 	return "| " + strings.Join(cells, " | ") + " |\n"
 }
 
-func verdict(made record.Record) (text string) {
-	if made.Verdict != "" {
-		text = "`" + made.Verdict + "`"
+func verdict(rec record.Record) (text string) {
+	if rec.Verdict != "" {
+		text = "`" + rec.Verdict + "`"
 	}
-	if made.Phase != "" {
-		text += " in `" + made.Phase + "`"
+	if rec.Phase != "" {
+		text += " in `" + rec.Phase + "`"
 	}
-	if made.Target != "" {
-		text += " on `" + made.Target + "`"
+	if rec.Target != "" {
+		text += " on `" + rec.Target + "`"
 	}
-	if made.Quote != "" {
-		text += `: "` + made.Quote + `"`
+	if rec.Quote != "" {
+		text += `: "` + rec.Quote + `"`
 	}
 	return strings.TrimPrefix(text, ": ")
 }
@@ -72,9 +74,10 @@ func seconds(took time.Duration) string {
 
 var tableInPage = regexp.MustCompile(regexp.QuoteMeta(heading) + `(?:\|.*\n)*`)
 
-// linesOf gives a row's lines in a table.
+// linesOf returns a row's lines in a table.
 func linesOf(id, table string) string {
-	return strings.Join(regexp.MustCompile(`(?m)^\| `+id+` \|.*\n`).FindAllString(table, -1), "")
+	lineOfRow := regexp.MustCompile(`(?m)^\| ` + id + ` \|.*\n`)
+	return strings.Join(lineOfRow.FindAllString(table, -1), "")
 }
 
 // refresh rewrites the table of a page. A row that was not run, or has a gap, keeps its lines.
@@ -97,5 +100,6 @@ func refresh(path string, outcomes []outcome) error {
 		}
 		fresh += lines
 	}
-	return os.WriteFile(path, []byte(strings.Replace(string(page), old, fresh, 1)), 0o644)
+	refreshed := strings.Replace(string(page), old, fresh, 1)
+	return os.WriteFile(path, []byte(refreshed), 0o644)
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"debug/elf"
-	"os/exec"
 	"strings"
 	"testing"
 
@@ -13,7 +12,8 @@ func TestBadUseExitsThreeAndSaysWhatToDo(t *testing.T) {
 	p := harness.NewProber(t, "checks: {port: {kind: tcp, targets: [127.0.0.1:1], suites: quick}}")
 	refuses := func(line, words string) {
 		t.Helper()
-		if got := p.Run(strings.Fields(line)...); got.Code != 3 || got.Stdout != "" || !strings.Contains(got.Stderr, words) {
+		got := p.Run(strings.Fields(line)...)
+		if got.Code != 3 || got.Stdout != "" || !strings.Contains(got.Stderr, words) {
 			t.Errorf("%s: %s", line, got)
 		}
 	}
@@ -32,28 +32,42 @@ func TestBadUseExitsThreeAndSaysWhatToDo(t *testing.T) {
 	refuses("completion bsah", "bsah")
 	refuses("history port --from 1M", "minutes or months")
 	refuses("agent", "only requests from a prober")
-	p.Configure("clusters: {here: {batch: local}, grid: {batch: gridengine}}\nchecks: {a: {kind: job, cluster: here}, b: {kind: job, cluster: grid}}")
+
+	p.Configure(`clusters: {here: {batch: local}, grid: {batch: gridengine}}
+checks: {a: {kind: job, cluster: here}, b: {kind: job, cluster: grid}}`)
 	refuses("probe a --reservation 7", "the check a runs where a job cannot name one")
 	refuses("probe b --reservation maint", `"maint" is not a number`)
-	p.Configure("checks:\n  a: {kind: dns}\n  b: {kind: tcp, targets: [x:1], evry: 1m}")
+
+	p.Configure(`checks:
+  a: {kind: dns}
+  b: {kind: tcp, targets: [x:1], evry: 1m}`)
+	const bothMistakes = "hpcanary.yaml:4: checks.a: query is missing; add it, as in query: login.example.org\n" +
+		"hpcanary.yaml:5: checks.b.evry: unknown key; did you mean every?\n"
 	for _, command := range []string{"validate", "probe", "run"} {
-		refuses(command, "hpcanary.yaml:4: checks.a: query is missing; add it, as in query: login.example.org\nhpcanary.yaml:5: checks.b.evry: unknown key; did you mean every?\n")
+		refuses(command, bothMistakes)
 	}
 }
 
 func TestProbePrintsATableAndNamesTheProblem(t *testing.T) {
-	p := harness.NewProber(t, "checks:\n  open: {kind: tcp, targets: ["+harness.Listen(t, "")+"], suites: good}\n  shut: {kind: tcp, targets: [127.0.0.1:1]}")
+	p := harness.NewProber(t, `checks:
+  open: {kind: tcp, targets: [`+harness.Listen(t, "")+`], suites: good}
+  shut: {kind: tcp, targets: [127.0.0.1:1]}`)
 	all := p.Run("probe")
 	if all.Code != 2 || all.Stderr != "" || strings.Contains(all.Stdout, "\x1b") {
 		t.Error(all)
 	}
-	harness.Contains(t, all.Stdout, "FAIL  1 fail, 1 pass", "FAIL shut 127.0.0.1:1: refused, in connect\n    127.0.0.1:1 refused the connection\n")
-	if suite := p.Probe("--suite", "good"); len(suite.Checks) != 1 || suite.Raw.Code != 0 {
+	harness.Contains(t, all.Stdout,
+		"FAIL  1 fail, 1 pass",
+		"FAIL shut 127.0.0.1:1: refused, in connect\n    127.0.0.1:1 refused the connection\n")
+
+	suite := p.Probe("--suite", "good")
+	if len(suite.Checks) != 1 || suite.Raw.Code != 0 {
 		t.Error(suite.Raw)
 	}
 	harness.Contains(t, p.Run("history", "shut").Stdout, "0/1", "Latest trouble")
 }
 
+// hpcanary survives SIGPIPE. A site's command must still die of it, which its shell reports as 141.
 func TestACommandDoesNotInheritTheSignalsThatProbeOutlasts(t *testing.T) {
 	p := harness.NewProber(t, `checks: {pipe: {kind: command, command: "sh -c 'kill -PIPE $$'; test $? = 141"}}`)
 	p.Probe().ExpectAllPass()
@@ -62,31 +76,35 @@ func TestACommandDoesNotInheritTheSignalsThatProbeOutlasts(t *testing.T) {
 func TestAReportThatCannotBeWrittenIsAnError(t *testing.T) {
 	p := harness.NewProber(t, "checks: {port: {kind: tcp, targets: ['127.0.0.1:1']}}")
 	p.Probe()
-	if full := harness.Execute(t, p.Shell("hpcanary report >/dev/full")); full.Code != 3 || !strings.Contains(full.Stderr, "no space left") {
-		t.Error(full)
-	}
+	harness.ExpectError(t, p.Script("hpcanary report >/dev/full"), "no space left")
 }
 
 func TestProbeShowsProgressOnATerminal(t *testing.T) {
-	script, err := exec.LookPath("script")
-	harness.Needs(t, "util-linux's script command", err == nil)
-	p := harness.NewProber(t, "checks: {slow: {kind: tcp, targets: ["+harness.Listen(t, "")+"], expect: hello, timeout: 3s}}")
-	shown := harness.Execute(t, p.Shell("TERM=xterm "+script+" -qec 'hpcanary probe' /dev/null")).Stdout
-	progress, table, erased := strings.Cut(shown[strings.LastIndex(shown, "0 of 1 done")+1:], "\x1b[J")
-	if !erased || !strings.Contains(progress, "slow  running") || !strings.Contains(table, "FAIL") {
+	script := harness.NeedsProgram(t, "script") // util-linux's, which gives a command a terminal
+	silent := harness.Listen(t, "")
+	p := harness.NewProber(t, "checks: {slow: {kind: tcp, targets: ["+silent+"], expect: hello, timeout: 3s}}")
+	shown := p.Script("TERM=xterm " + script + " -qec 'hpcanary probe' /dev/null").Stdout
+
+	const eraseBelow = "\x1b[J"
+	fromLastProgress := shown[strings.LastIndex(shown, "0 of 1 done")+1:]
+	progress, table, wasErased := strings.Cut(fromLastProgress, eraseBelow)
+	if !wasErased || !strings.Contains(progress, "slow  running") || !strings.Contains(table, "FAIL") {
 		t.Errorf("got %q", shown)
 	}
 }
 
 func TestTheBinaryIsStatic(t *testing.T) {
-	harness.Contains(t, harness.NewProber(t, "").Run("version").Stdout, "hpcanary ", "agent protocol 1, schema 2")
-	harness.Contains(t, harness.NewProber(t, "").Run("--version").Stdout, "hpcanary ")
+	p := harness.NewProber(t, "")
+	harness.Contains(t, p.Run("version").Stdout, "hpcanary ", "agent protocol 1, schema 2")
+	harness.Contains(t, p.Run("--version").Stdout, "hpcanary ")
+
 	file, err := elf.Open(harness.Binary)
 	if err != nil {
 		t.Skip("this system does not use ELF")
 	}
 	defer file.Close()
-	if libraries, err := file.ImportedLibraries(); err != nil || len(libraries) > 0 {
+	libraries, err := file.ImportedLibraries()
+	if err != nil || len(libraries) > 0 {
 		t.Errorf("it needs %v, %v", libraries, err)
 	}
 }

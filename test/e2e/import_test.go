@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -11,30 +10,48 @@ import (
 	"hpcanary/test/harness"
 )
 
+// holdsResults reports whether the store has any raw result, as against summaries of days.
+func holdsResults(p *harness.Prober) bool {
+	p.T.Helper()
+	return strings.Contains(p.MustRun("export"), `"valid_until"`)
+}
+
 func TestPrunedDaysTravelAsSummariesAndCountOnce(t *testing.T) {
 	t.Parallel()
 	const config = "vantage: v\nchecks: {port: {kind: tcp, targets: ['127.0.0.1:1'], cron: '0 0 1 1 *'}}"
-	p := harness.NewProber(t, config)
-	period := []string{"report", "--from=2025-03-02", "--to=2025-03-04", "--format=csv"}
-	g := &generator{random: rand.New(rand.NewPCG(1, 1))}
-	g.addRounds("port", time.Hour, 1, func(at time.Time) []results.Result {
-		return []results.Result{{Finding: results.Finding{Status: results.Statuses()[at.Hour()%4]}, Notes: results.Notes{{Name: "token", Value: at.String()}}}}
+	const from, to = "--from=2025-03-02", "--to=2025-03-04"
+	report := func(p *harness.Prober, flags ...string) string {
+		t.Helper()
+		return p.MustRun(append([]string{"report", from, to, "--format=csv"}, flags...)...)
+	}
+	raw := newGenerator(1, 1)
+	raw.addRounds("port", time.Hour, 1, func(at time.Time) []results.Result {
+		var result results.Result
+		result.Status = results.Statuses()[at.Hour()%4]
+		result.Notes.Set("token", at.String())
+		return []results.Result{result}
 	})
-	p.Write("raw.jsonl", g.String())
+	p := harness.NewProber(t, config)
+	p.Write("raw.jsonl", raw.String())
 	p.MustRun("import", "raw.jsonl")
-	want := p.MustRun(period...)
-	p.Write("part.jsonl", p.MustRun("export", period[1], period[2]))
+	want := report(p)
+	p.Write("part.jsonl", p.MustRun("export", from, to))
+
 	daemon := p.StartDaemon()
-	harness.Eventually(t, "the daemon to prune", func() bool { return !strings.Contains(p.MustRun("export"), `"valid_until"`) })
+	harness.Eventually(t, "the daemon to prune", func() bool { return !holdsResults(p) })
 	daemon.Stop("TERM")
 	p.Write("pruned.jsonl", p.MustRun("export"))
 	p.MustRun("import", "raw.jsonl")
+
 	both := harness.NewProber(t, config)
 	both.MustRun("import", p.Dir+"/raw.jsonl")
 	both.MustRun("import", p.Dir+"/pruned.jsonl")
+
 	for how, got := range map[string]string{
-		"pruned, then imported again": p.MustRun(period...), "from summaries alone": p.MustRun(append(period, "--input=pruned.jsonl")...),
-		"from part of the raw results": p.MustRun(append(period, "--input=part.jsonl")...), "from both": both.MustRun(period...),
+		"pruned, then imported again":  report(p),
+		"from summaries alone":         report(p, "--input=pruned.jsonl"),
+		"from part of the raw results": report(p, "--input=part.jsonl"),
+		"from both":                    report(both),
 	} {
 		if got != want {
 			t.Errorf("%s: want\n%s\ngot\n%s", how, want, got)
@@ -44,22 +61,27 @@ func TestPrunedDaysTravelAsSummariesAndCountOnce(t *testing.T) {
 
 func TestABadLineIsNamedAndNothingIsImported(t *testing.T) {
 	t.Parallel()
-	p := harness.NewProber(t, "checks: {port: {kind: tcp, targets: ['127.0.0.1:1']}}")
 	const good = `{"check": "c", "status": "pass", "start": "2027-03-09T02:00:00Z", "valid_until": "2027-03-09T03:00:00Z"}`
 	lines := []string{good}
-	wanted := []string{"nothing was imported"}
-	for change, words := range map[[2]string]string{
-		{"pass", "ok"}: `"ok" is not a status`, {"T03", "T01"}: "valid_until is before start", {"02:00:00Z", "02:00:00"}: "start: ", {`"check"`, `"chek"`}: `the key "chek"`,
-		{`"c"`, `"=c()"`}: `"=c()" is not a name`, {`"c"`, "7"}: "check cannot be a number", {"}", ""}: "it is not a JSON object", {"2027", "1900"}: "a time is missing, or",
-	} {
-		lines = append(lines, strings.ReplaceAll(good, change[0], change[1]))
-		wanted = append(wanted, fmt.Sprintf("bad.jsonl:%d: %s", len(lines), words))
+	complaints := []string{"nothing was imported"}
+	addBadLine := func(old, replacement, complaint string) {
+		lines = append(lines, strings.ReplaceAll(good, old, replacement))
+		complaints = append(complaints, fmt.Sprintf("bad.jsonl:%d: %s", len(lines), complaint))
 	}
+	addBadLine("pass", "ok", `"ok" is not a status`)
+	addBadLine("T03", "T01", "valid_until is before start")
+	addBadLine("02:00:00Z", "02:00:00", "start: ")
+	addBadLine(`"check"`, `"chek"`, `the key "chek"`)
+	addBadLine(`"c"`, `"=c()"`, `"=c()" is not a name`)
+	addBadLine(`"c"`, "7", "check cannot be a number")
+	addBadLine("}", "", "it is not a JSON object")
+	addBadLine("2027", "1900", "a time is missing, or")
+
+	p := harness.NewProber(t, "checks: {port: {kind: tcp, targets: ['127.0.0.1:1']}}")
 	p.Write("bad.jsonl", strings.Join(lines, "\r\n"))
-	refused := p.Run("import", "bad.jsonl")
-	harness.Contains(t, refused.Stderr, wanted...)
-	if refused.Code != 3 || strings.Contains(p.MustRun("export"), `"valid_until"`) {
-		t.Errorf("something was imported: %s", refused)
+	harness.ExpectError(t, p.Run("import", "bad.jsonl"), complaints...)
+	if holdsResults(p) {
+		t.Error("something was imported")
 	}
 }
 
@@ -71,21 +93,27 @@ func TestImportsAddUpHoweverTheyAreCut(t *testing.T) {
 		p.Write("in.jsonl", strings.Join(lines, "\n"))
 		p.MustRun("import", "in.jsonl")
 	}
-	result := func(target, status string, from, until int) string {
-		return fmt.Sprintf(`{"check": "port", "target": %q, "status": %q, "start": "2025-03-01T%02d:00:00Z", "valid_until": "2025-03-01T%02d:00:00Z"}`, target, status, from, until)
+	result := func(target, status string, fromHour, untilHour int) string {
+		const line = `{"check": "port", "target": %q, "status": %q, ` +
+			`"start": "2025-03-01T%02d:00:00Z", "valid_until": "2025-03-01T%02d:00:00Z"}`
+		return fmt.Sprintf(line, target, status, fromHour, untilHour)
 	}
-	expect := func(up, down float64) {
+	expectHours := func(up, down float64) {
 		t.Helper()
-		if got := p.Figures("report", "--month=2025-03").Checks[0]; got.Up != 3600*up || got.Down != 3600*down {
+		got := p.Figures("report", "--month=2025-03").Checks[0]
+		if got.Up != 3600*up || got.Down != 3600*down {
 			t.Errorf("want %vh up and %vh down, got %+v", up, down, got)
 		}
 	}
 	add(result("x", "pass", 0, 10))
-	expect(10, 0)
-	add(result("y", "fail", 2, 3)) // and then it is silent
-	expect(2, 1)
+	expectHours(10, 0)
+	add(result("y", "fail", 2, 3)) // y is silent after that, so the rest is unknown
+	expectHours(2, 1)
 	add(result("y", "pass", 5, 10), result("y", "fail", 2, 3))
-	expect(7, 1)
-	add(`{"record": "maintenance", "id": "m1", "vantage": "other", "from": "2025-03-01T00:00:00Z", "to": "2025-03-02T00:00:00Z", "declared": "2025-02-01T00:00:00Z"}`)
-	expect(7, 1)
+	expectHours(7, 1)
+
+	// Another prober's window changes nothing.
+	add(`{"record": "maintenance", "id": "m1", "vantage": "other", ` +
+		`"from": "2025-03-01T00:00:00Z", "to": "2025-03-02T00:00:00Z", "declared": "2025-02-01T00:00:00Z"}`)
+	expectHours(7, 1)
 }

@@ -8,11 +8,12 @@ import (
 )
 
 func TestEachReleasesPromisesAreKept(t *testing.T) {
-	specimens, _ := filepath.Glob(harness.Releases + "/*/readings.json")
-	if len(specimens) == 0 {
+	readings, _ := filepath.Glob(harness.InCheckout(harness.Releases) + "/*/readings.json")
+	if len(readings) == 0 {
 		t.Fatal("there is no specimen in " + harness.Releases)
 	}
-	for _, specimen := range specimens {
-		t.Run(filepath.Base(filepath.Dir(specimen)), func(t *testing.T) { harness.ExpectSpecimenReadable(t, filepath.Dir(specimen)) })
+	for _, path := range readings {
+		specimen := filepath.Dir(path)
+		t.Run(filepath.Base(specimen), func(t *testing.T) { harness.ExpectSpecimenReadable(t, specimen) })
 	}
 }

@@ -15,18 +15,32 @@ import (
 // footprint is what a daemon holds.
 type footprint struct{ goroutines, descriptors, series, heapKB int }
 
-func footprintOf(b *harness.Process) footprint {
-	b.T.Helper()
-	metrics := b.Get("/metrics")
-	number := func(name string) int {
-		value, _ := strconv.Atoi(regexp.MustCompile(`(?m)^hpcanary_` + name + ` (\d+)$`).FindStringSubmatch(metrics)[1])
+func footprintOf(t *testing.T, daemon *harness.Process) footprint {
+	t.Helper()
+	metrics := daemon.Get("/metrics")
+	gauge := func(name string) int {
+		match := regexp.MustCompile(`(?m)^hpcanary_` + name + ` (\d+)$`).FindStringSubmatch(metrics)
+		value, _ := strconv.Atoi(match[1])
 		return value
 	}
-	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", b.Cmd.Process.Pid))
+	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", daemon.Cmd.Process.Pid))
 	if err != nil {
-		b.T.Skip("this system has no /proc")
+		t.Skip("this system has no /proc")
 	}
-	return footprint{number("goroutines"), len(descriptors), strings.Count(metrics, "\nhpcanary_"), number("heap_bytes") / 1000}
+	return footprint{
+		goroutines:  gauge("goroutines"),
+		descriptors: len(descriptors),
+		series:      strings.Count(metrics, "\nhpcanary_"),
+		heapKB:      gauge("heap_bytes") / 1000,
+	}
+}
+
+// isWithin allows for the checks that happen to be running.
+func (f footprint) isWithin(before footprint) bool {
+	return f.goroutines <= before.goroutines+8 &&
+		f.descriptors <= before.descriptors+8 &&
+		f.series <= before.series+8 &&
+		f.heapKB <= before.heapKB+1500
 }
 
 // Each reload replaces a cluster, a job check, a receiver and a push, renames a check, and changes another.
@@ -45,35 +59,35 @@ checks:
   renamed%[1]d: {kind: tcp, targets: [%[3]s], every: 1s, timeout: 1m}`, number, receiver.URL, address, 10+number%2)
 	}
 	p := harness.NewProber(t, config(0))
-	daemon, done := p.StartDaemon(), 0
+	daemon := p.StartDaemon()
+	asked := 0
+	hasReloaded := func() bool { return strings.Count(daemon.Log(), "msg=reloaded") >= asked }
 	reload := func(times int) {
 		for range times {
-			done++
-			p.Configure(config(done))
+			asked++
+			p.Configure(config(asked))
 			daemon.Signal("HUP")
-			for giveUp := time.Now().Add(3 * time.Minute); strings.Count(daemon.Stderr.String(), "msg=reloaded") < done; time.Sleep(20 * time.Millisecond) {
-				if time.Now().After(giveUp) {
-					t.Fatalf("reload %d did not happen", done)
-				}
+			if !harness.Poll(20*time.Millisecond, harness.Patience, hasReloaded) {
+				t.Fatalf("reload %d did not happen", asked)
 			}
 		}
-		for _, check := range []string{"batch", "changed", fmt.Sprint("renamed", done)} {
+		for _, check := range []string{"batch", "changed", fmt.Sprint("renamed", asked)} {
 			p.AwaitRounds(check, 1)
 		}
 	}
+
 	reload(10)
-	before := footprintOf(daemon)
+	before := footprintOf(t, daemon)
 	reloads := harness.Scale(100, 1000)
 	reload(reloads)
 	var after footprint
 	defer func() { t.Logf("%+v before %d reloads, and %+v after", before, reloads, after) }()
 	harness.Eventually(t, "the daemon to hold no more than it did", func() bool {
-		after = footprintOf(daemon)
-		return after.goroutines <= before.goroutines+8 && after.descriptors <= before.descriptors+8 && after.series <= before.series+8 && after.heapKB <= before.heapKB+1500
+		after = footprintOf(t, daemon)
+		return after.isWithin(before)
 	})
+
 	daemon.Stop("INT")
 	p.JSON("history", "kept").ExpectAllPass()
-	if alerts := receiver.Events(); strings.Contains(alerts, "opened") {
-		t.Errorf("reloading raised an alert: %s", alerts)
-	}
+	harness.Lacks(t, receiver.Events(), "opened")
 }

@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -12,65 +11,84 @@ import (
 	"hpcanary/test/harness"
 )
 
-// smallDisk is a prober whose state folder is a file system of its own. Each job leaves a byte in the file ran.
+// smallDisk is a prober whose state folder is a small file system of its own.
 type smallDisk struct {
 	*harness.Prober
 	port *harness.SwitchablePort
 	hook *harness.Webhook
 }
 
+// The scripts that spoil and mend that file system.
+const (
+	fillDisk     = "! cat /dev/zero >state/filler"
+	freeDisk     = "rm state/filler"
+	makeReadOnly = "mount -o remount,ro state"
+	makeWritable = "mount -o remount,rw state"
+)
+
 func newSmallDisk(t *testing.T) *smallDisk {
 	t.Helper()
 	harness.Needs(t, "root, to mount a disk", os.Geteuid() == 0)
 	t.Parallel()
-	d := &smallDisk{harness.NewProber(t, ""), harness.NewSwitchablePort(t), harness.NewWebhook(t)}
-	d.Configure(fmt.Sprintf(`clusters: {here: {batch: local}}
-alerts: {hook: {kind: webhook, url: %s, checks: port}}
+	d := &smallDisk{
+		Prober: harness.NewProber(t, ""),
+		port:   harness.NewSwitchablePort(t),
+		hook:   harness.NewWebhook(t),
+	}
+	d.Configure(`clusters: {here: {batch: local}}
+alerts: {hook: {kind: webhook, url: ` + d.hook.URL + `, checks: port}}
 checks:
-  batch: {kind: command, from: compute, command: 'echo >>%s/ran', every: 1s}`, d.hook.URL, d.Dir) + d.port.Check("port", ""))
+  batch: {kind: command, from: compute, command: 'echo >>` + d.Dir + `/ran', every: 1s}` + d.port.Check("port", ""))
 	d.MustScript("mkdir state && mount -t tmpfs -o size=8m tmpfs state")
 	t.Cleanup(func() { _ = syscall.Unmount(filepath.Join(d.Dir, "state"), syscall.MNT_DETACH) })
 	return d
 }
 
-const fillDisk = "! cat /dev/zero >state/filler"
+// jobsRun counts the jobs so far, each of which leaves a byte in a file.
+func (d *smallDisk) jobsRun() int {
+	return len(d.Read("ran"))
+}
 
-// expectToRideOut takes a daemon whose disk refuses writes.
+// expectToRideOut takes a daemon whose disk refuses writes, and the script that mends the disk.
 func (d *smallDisk) expectToRideOut(t *testing.T, daemon *harness.Process, mend string) {
 	t.Helper()
 	harness.Eventually(t, "the job check to turn unknown", func() bool {
 		metrics := daemon.Get("/metrics")
-		return strings.Contains(metrics, `hpcanary_check_reason{check="batch",reason="prober"} 1`) && strings.Contains(metrics, "hpcanary_store_writable 0")
+		return strings.Contains(metrics, `hpcanary_check_reason{check="batch",reason="prober"} 1`) &&
+			strings.Contains(metrics, "hpcanary_store_writable 0")
 	})
 	harness.Contains(t, daemon.Get("/api/v1/status"), "no job was submitted")
-	jobs := len(d.Read("ran"))
-	d.port.Broken.Store(true)
-	d.hook.Await(t, "opened incident port")
-	d.port.Broken.Store(false)
-	d.hook.Await(t, "opened incident port, recovered incident port")
+
+	// No job runs, but other probes and their alerts go on.
+	jobs := d.jobsRun()
+	d.port.Break()
+	d.hook.Await("opened incident port")
+	d.port.Mend()
+	d.hook.Await("opened incident port, recovered incident port")
 	d.Probe("port").ExpectAllPass()
-	if len(d.Read("ran")) != jobs {
+	if d.jobsRun() != jobs {
 		t.Error("a job ran without its entry in the journal")
 	}
 
+	// Once the disk is mended, what happened meanwhile is stored, and jobs run again.
 	d.MustScript(mend)
 	daemon.AwaitLog("the database can be written again")
 	d.AwaitIncident("port")
-	harness.Eventually(t, "jobs to run again", func() bool { return len(d.Read("ran")) > jobs })
+	harness.Eventually(t, "jobs to run again", func() bool { return d.jobsRun() > jobs })
 	d.Await("batch", "pass")
 	harness.Contains(t, daemon.Get("/-/healthy"), "ok")
-	if stopped := daemon.Stop("TERM"); stopped.Code != 0 {
-		t.Fatal(stopped)
-	}
+	harness.ExpectExit(t, daemon.Stop("TERM"), 0)
 	for _, result := range d.JSON("history", "batch").Results {
 		if result.Status != results.Pass && result.Reason != results.ReasonProber {
 			t.Errorf("the disk was held against the cluster: %+v", result)
 		}
 	}
+
+	// A restart sends no alert again.
 	restarted := d.StartDaemon()
 	d.AwaitRounds("port", 2)
 	restarted.Stop("INT")
-	d.hook.Await(t, "opened incident port, recovered incident port")
+	d.hook.Await("opened incident port, recovered incident port")
 }
 
 func TestADiskThatFillsStopsNoProbeAndNoAlert(t *testing.T) {
@@ -78,16 +96,17 @@ func TestADiskThatFillsStopsNoProbeAndNoAlert(t *testing.T) {
 	daemon := d.StartDaemon()
 	d.Await("batch", "pass")
 	d.MustScript(fillDisk)
-	d.expectToRideOut(t, daemon, "rm state/filler")
+	d.expectToRideOut(t, daemon, freeDisk)
 }
 
 func TestTheDaemonStartsOnADiskThatRefusesWrites(t *testing.T) {
-	const readOnly, writable = "mount -o remount,ro state", "mount -o remount,rw state"
+	// This file is emptied before the disk is filled, since a disk with a reserve does not give its room back.
+	const loseSharedMemory = "truncate -s0 state/hpcanary.db-shm; "
 	for name, disk := range map[string]struct{ signal, spoil, mend string }{
-		"full":                   {"INT", fillDisk, "rm state/filler"},
-		"full after a kill":      {"KILL", "truncate -s0 state/hpcanary.db-shm; " + fillDisk, "rm state/filler"}, // a disk with a reserve does not give that room back
-		"read-only":              {"INT", readOnly, writable},
-		"read-only after a kill": {"KILL", readOnly, writable},
+		"full":                   {signal: "INT", spoil: fillDisk, mend: freeDisk},
+		"full after a kill":      {signal: "KILL", spoil: loseSharedMemory + fillDisk, mend: freeDisk},
+		"read-only":              {signal: "INT", spoil: makeReadOnly, mend: makeWritable},
+		"read-only after a kill": {signal: "KILL", spoil: makeReadOnly, mend: makeWritable},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := newSmallDisk(t)
@@ -102,27 +121,29 @@ func TestTheDaemonStartsOnADiskThatRefusesWrites(t *testing.T) {
 
 func TestABackupTakenWhileItRunsReplacesADamagedDatabase(t *testing.T) {
 	t.Parallel()
-	p := harness.NewProber(t, "checks:"+harness.PortCheck("port", harness.Listen(t, "")))
+	p := newPortProber(t)
 	daemon := p.StartDaemon()
 	before := p.AwaitRounds("port", 2).Results
 	p.MustRun("backup", "copy.db")
-	if again := p.Run("backup", "copy.db"); again.Code != 3 || !strings.Contains(again.Stderr, "there already") {
-		t.Errorf("a backup was written over: %s", again)
-	}
+	harness.ExpectError(t, p.Run("backup", "copy.db"), "there already")
 	p.AwaitRounds("port", 1)
 	daemon.Stop("TERM")
 
+	// Each command refuses a damaged database, and leaves it as it is.
 	p.MustScript("dd if=/dev/zero of=state/hpcanary.db bs=4096 seek=3 count=2 conv=notrunc")
 	damaged := p.Read("state/hpcanary.db")
-	for _, command := range [][]string{{"run"}, {"probe"}, {"history", "port"}, {"backup", "second.db"}} {
-		if refused := p.Run(command...); refused.Code != 3 || !strings.Contains(refused.Stderr, "the database is damaged: put a backup") || p.Read("state/hpcanary.db") != damaged {
-			t.Errorf("%s: %s", command, refused)
+	for _, command := range []string{"run", "probe", "history port", "backup second.db"} {
+		refused := p.Run(strings.Fields(command)...)
+		harness.ExpectError(t, refused, "the database is damaged: put a backup")
+		if p.Read("state/hpcanary.db") != damaged {
+			t.Errorf("%s changed the database", command)
 		}
 	}
 
 	p.MustScript("test ! -e second.db && mv copy.db state/hpcanary.db")
 	p.StartDaemon()
-	if after := p.AwaitRounds("port", 1).Results; len(after) <= len(before) || !after[0].Start.Equal(before[0].Start) {
+	after := p.AwaitRounds("port", 1).Results
+	if len(after) <= len(before) || !after[0].Start.Equal(before[0].Start) {
 		t.Errorf("the backup had %v, and then there was %v", before, after)
 	}
 	p.MustScript("test -e state/hpcanary.db-wal")

@@ -1,6 +1,13 @@
 // Command faultfs mounts a folder through FUSE with one fault, for the lab's tests.
 //
-//	faultfs flip|quota|slow-metadata|thrash BACKING MOUNTPOINT
+//	faultfs FAULT BACKING MOUNTPOINT
+//
+// The faults are:
+//
+//	flip           one bit of each file reads back wrong
+//	quota          each write fails with EDQUOT
+//	slow-metadata  creating a file takes six seconds
+//	thrash         writes get far slower as writers are added
 package main
 
 import (
@@ -22,19 +29,24 @@ func main() {
 	if len(os.Args) != 4 {
 		log.Fatal("usage: faultfs FAULT BACKING MOUNTPOINT")
 	}
-	fault, backing = os.Args[1], os.Args[2]
+	fault = os.Args[1]
+	backing = os.Args[2]
+	mountPoint := os.Args[3]
+
 	root, err := fs.NewLoopbackRoot(backing)
 	if err != nil {
 		log.Fatal(err)
 	}
 	loopback, _ := root.(*fs.LoopbackNode)
-	server, err := fs.Mount(os.Args[3], &node{loopback}, &fs.Options{MountOptions: fuse.MountOptions{AllowOther: true, DirectMount: true}})
+	options := &fs.Options{MountOptions: fuse.MountOptions{AllowOther: true, DirectMount: true}}
+	server, err := fs.Mount(mountPoint, &node{loopback}, options)
 	if err != nil {
 		log.Fatal(err)
 	}
 	server.Wait()
 }
 
+// node is a file or folder of the backing folder. What it opens has the fault.
 type node struct{ *fs.LoopbackNode }
 
 func (*node) WrapChild(_ context.Context, child fs.InodeEmbedder) fs.InodeEmbedder {
@@ -42,17 +54,19 @@ func (*node) WrapChild(_ context.Context, child fs.InodeEmbedder) fs.InodeEmbedd
 	return &node{loopback}
 }
 
-func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (*fs.Inode, fs.FileHandle, uint32, syscall.Errno) {
+func (n *node) Create(
+	ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut,
+) (*fs.Inode, fs.FileHandle, uint32, syscall.Errno) {
 	if fault == "slow-metadata" {
 		time.Sleep(6 * time.Second)
 	}
 	inode, handle, _, errno := n.LoopbackNode.Create(ctx, name, flags, mode, out)
-	return inode, wrap(handle), fuse.FOPEN_DIRECT_IO, errno
+	return inode, withFault(handle), fuse.FOPEN_DIRECT_IO, errno
 }
 
 func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
 	handle, _, errno := n.LoopbackNode.Open(ctx, flags&unix.O_ACCMODE)
-	return wrap(handle), fuse.FOPEN_DIRECT_IO, errno
+	return withFault(handle), fuse.FOPEN_DIRECT_IO, errno
 }
 
 // plainFile hides the handle's other methods, by which the kernel would go around this program.
@@ -63,14 +77,14 @@ type plainFile interface {
 	fs.FileReleaser
 }
 
-type file struct{ plainFile }
+type faultyFile struct{ plainFile }
 
-func wrap(handle fs.FileHandle) *file {
+func withFault(handle fs.FileHandle) *faultyFile {
 	plain, _ := handle.(plainFile)
-	return &file{plain}
+	return &faultyFile{plain}
 }
 
-func (f *file) Read(ctx context.Context, buffer []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
+func (f *faultyFile) Read(ctx context.Context, buffer []byte, offset int64) (fuse.ReadResult, syscall.Errno) {
 	result, errno := f.plainFile.Read(ctx, buffer, offset)
 	if errno != 0 {
 		return nil, errno
@@ -82,13 +96,15 @@ func (f *file) Read(ctx context.Context, buffer []byte, offset int64) (fuse.Read
 	return fuse.ReadResultData(data), 0
 }
 
-func (f *file) Write(ctx context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
+func (f *faultyFile) Write(ctx context.Context, data []byte, offset int64) (uint32, syscall.Errno) {
 	switch fault {
 	case "quota":
 		return 0, syscall.EDQUOT
-	case "thrash": // each write takes longer with the cube of the number of files, which is that of writers
+	case "thrash":
+		// Each writer has one file, and a write takes longer with the cube of their number.
 		files, _ := filepath.Glob(backing + "/*/.hpcanary-*")
-		time.Sleep(time.Duration(len(files)*len(files)*len(files)) * 5 * time.Millisecond)
+		writers := len(files)
+		time.Sleep(time.Duration(writers*writers*writers) * 5 * time.Millisecond)
 	}
 	return f.plainFile.Write(ctx, data, offset)
 }

@@ -1,133 +1,187 @@
 package harness
 
 import (
-	"bytes"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 	"testing"
 )
 
-// For gives the same browser for a subtest.
-func (b *Browser) For(t testing.TB) *Browser {
-	return &Browser{t: t, Session: b.Session}
-}
-
 // Browser is a headless Chromium, driven over WebDriver. It can resolve no name.
 type Browser struct {
-	t       testing.TB
-	Session string
+	t testing.TB
+	// session is the URL of its WebDriver session.
+	session string
 }
 
+// Screen is a window's width in pixels, and its colour scheme: light or dark.
+type Screen struct {
+	Width  int
+	Scheme string
+}
+
+// The screens that pages are tried on.
+var (
+	Wide  = Screen{Width: 1440, Scheme: "light"}
+	Phone = Screen{Width: 360, Scheme: "dark"}
+)
+
+// WebDriver's codes for the keys that Press takes.
+const (
+	KeyTab   = "\ue004"
+	KeyEnter = "\ue007"
+)
+
+var chromiumFlags = []string{
+	"--headless",
+	"--disable-gpu",
+	"--disable-quic",
+	"--no-first-run",
+	"--disable-background-networking",
+	"--disable-component-update",
+	"--disable-sync",
+	"--disable-dev-shm-usage",
+	"--hide-scrollbars",
+	"--no-proxy-server",
+	"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+}
+
+// StartBrowser starts Chromium. Only one test of a package may have it at a time, since chromedriver binds
+// only 127.0.0.1 and its port comes from the pid.
 func (p *Prober) StartBrowser() *Browser {
 	p.T.Helper()
-	chromium, err := exec.LookPath("chromium")
-	Needs(p.T, "chromium", err == nil)
-	port := 20000 + os.Getpid()%10000 // chromedriver binds 127.0.0.1 only, so one test has it
-	p.Serve(fmt.Sprint("127.0.0.1:", port), "chromedriver", fmt.Sprint("--port=", port))
-	args := []string{
-		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update", "--disable-sync",
-		"--disable-dev-shm-usage", "--hide-scrollbars", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--user-data-dir=" + p.Dir + "/chromium",
-	}
+	chromium := NeedsProgram(p.T, "chromium")
+	port := 20000 + os.Getpid()%10000
+	driver := fmt.Sprint("127.0.0.1:", port)
+	p.Serve(driver, "chromedriver", fmt.Sprint("--port=", port))
+
+	flags := append(slices.Clone(chromiumFlags), "--user-data-dir="+p.Dir+"/chromium")
 	if os.Geteuid() == 0 {
-		args = append(args, "--no-sandbox")
+		flags = append(flags, "--no-sandbox")
 	}
-	b := &Browser{p.T, fmt.Sprintf("http://127.0.0.1:%d/session", port)}
-	var session struct{ SessionID string }
-	b.call("", map[string]any{"capabilities": map[string]any{"alwaysMatch": map[string]any{
-		"goog:chromeOptions": map[string]any{"binary": chromium, "args": args}, "goog:loggingPrefs": map[string]string{"browser": "SEVERE"}, "timeouts": map[string]int{"script": 180_000},
-	}}}, &session)
-	b.Session += "/" + session.SessionID
-	p.T.Cleanup(func() {
-		request, _ := http.NewRequest(http.MethodDelete, b.Session, nil)
-		if response, err := http.DefaultClient.Do(request); err == nil {
-			_ = response.Body.Close()
-		}
-	})
+	b := &Browser{t: p.T, session: "http://" + driver + "/session"}
+	reply := b.post("", `{"capabilities": {"alwaysMatch": {
+		"goog:chromeOptions": {"binary": `+toJSON(chromium)+`, "args": `+toJSON(flags)+`},
+		"goog:loggingPrefs": {"browser": "SEVERE"},
+		"timeouts": {"script": 180000}}}}`)
+	session := Decode[struct{ SessionID string }](p.T, reply)
+	b.session += "/" + session.SessionID
+	p.T.Cleanup(b.quit)
 	return b
 }
 
-func (b *Browser) call(route string, request, value any) {
+// For returns the same browser for use in a subtest.
+func (b *Browser) For(t testing.TB) *Browser {
+	return &Browser{t: t, session: b.session}
+}
+
+func (b *Browser) quit() {
+	request, _ := http.NewRequest(http.MethodDelete, b.session, nil)
+	response, err := http.DefaultClient.Do(request)
+	if err == nil {
+		_ = response.Body.Close()
+	}
+}
+
+func toJSON[T string | []string](value T) string {
+	text, _ := json.Marshal(value) // strings always encode
+	return string(text)
+}
+
+// post sends a WebDriver command, and returns the value of its reply. Both are JSON.
+func (b *Browser) post(route, request string) string {
 	b.t.Helper()
-	body, _ := json.Marshal(request)
-	response, err := http.Post(b.Session+route, "application/json", bytes.NewReader(body))
+	response, err := http.Post(b.session+route, "application/json", strings.NewReader(request))
 	if err != nil {
 		b.t.Fatal(err)
 	}
 	defer response.Body.Close()
 	var reply struct{ Value json.RawMessage }
 	err = json.NewDecoder(response.Body).Decode(&reply)
-	if err == nil && value != nil {
-		err = json.Unmarshal(reply.Value, value)
-	}
 	if err != nil || response.StatusCode != http.StatusOK {
 		b.t.Fatalf("%s: %v %s", route, err, reply.Value)
 	}
+	return string(reply.Value)
 }
 
-func (b *Browser) devtools(command string, params map[string]any, value any) {
+// devtools is post for a command of Chromium's own protocol.
+func (b *Browser) devtools(command, params string) string {
 	b.t.Helper()
-	b.call("/goog/cdp/execute", map[string]any{"cmd": command, "params": params}, value)
+	return b.post("/goog/cdp/execute", `{"cmd": `+toJSON(command)+`, "params": `+params+`}`)
 }
 
-// Eval gives a JavaScript expression's value as text.
-func (b *Browser) Eval(expression string) (value string) {
+// Eval returns the value of a JavaScript expression as text. In it, $ finds an element and $$ a list of them.
+func (b *Browser) Eval(expression string) string {
 	b.t.Helper()
-	b.call("/execute/sync", map[string]any{"script": "const $ = q => document.querySelector(q), $$ = q => [...document.querySelectorAll(q)]; return String(" + expression + ")", "args": []int{}}, &value)
-	return value
+	const helpers = "const $ = q => document.querySelector(q), $$ = q => [...document.querySelectorAll(q)]; "
+	script := helpers + "return String(" + expression + ")"
+	reply := b.post("/execute/sync", `{"script": `+toJSON(script)+`, "args": []}`)
+	return Decode[string](b.t, reply)
 }
 
+// Expect requires the value of an expression.
 func (b *Browser) Expect(expression, want string) {
 	b.t.Helper()
-	if got := b.Eval(expression); got != want {
+	got := b.Eval(expression)
+	if got != want {
 		b.t.Fatalf("%s: want %s, got %s", expression, want, got)
 	}
 }
 
-// Screen is a window's width, and light or dark.
-type Screen struct {
-	width  int
-	scheme string
+// Text returns the text that the page shows.
+func (b *Browser) Text() string {
+	b.t.Helper()
+	return b.Eval("document.body.innerText")
 }
 
-var Wide, Phone = Screen{1440, "light"}, Screen{360, "dark"}
-
-// Open requires of every page that it fits the width, loads nothing from elsewhere, and breaks no rule of its policy.
-func (b *Browser) Open(url string, on Screen) {
+// Open loads a page. Every page must fit the screen's width, follow its colour scheme, load nothing from elsewhere,
+// and break no rule of its content security policy.
+func (b *Browser) Open(url string, screen Screen) {
 	b.t.Helper()
-	b.devtools("Emulation.setDeviceMetricsOverride", map[string]any{"width": on.width, "height": 900, "deviceScaleFactor": 1, "mobile": false}, nil)
-	b.devtools("Emulation.setEmulatedMedia", map[string]any{"features": []map[string]string{{"name": "prefers-color-scheme", "value": on.scheme}}}, nil)
-	b.call("/url", map[string]string{"url": url}, nil)
+	size := fmt.Sprintf(`{"width": %d, "height": 900, "deviceScaleFactor": 1, "mobile": false}`, screen.Width)
+	b.devtools("Emulation.setDeviceMetricsOverride", size)
+	scheme := `{"features": [{"name": "prefers-color-scheme", "value": ` + toJSON(screen.Scheme) + `}]}`
+	b.devtools("Emulation.setEmulatedMedia", scheme)
+	b.post("/url", `{"url": `+toJSON(url)+`}`)
+
 	b.Expect("document.documentElement.scrollWidth <= innerWidth", "true")
 	b.Expect("performance.getEntriesByType('resource').filter(e => !e.name.startsWith(location.origin)).length", "0")
-	b.Expect("getComputedStyle(document.documentElement).backgroundColor.match(/\\d+/)[0] < 128", fmt.Sprint(on.scheme == "dark"))
-	var log []struct{ Source, Message string }
-	b.call("/se/log", map[string]string{"type": "browser"}, &log)
-	for _, entry := range log {
-		if entry.Source != "network" { // a daemon that a test has stopped
+	const isDark = `getComputedStyle(document.documentElement).backgroundColor.match(/\d+/)[0] < 128`
+	b.Expect(isDark, strconv.FormatBool(screen.Scheme == "dark"))
+
+	type logEntry struct{ Source, Message string }
+	log := b.post("/se/log", `{"type": "browser"}`)
+	for _, entry := range Decode[[]logEntry](b.t, log) {
+		if entry.Source != "network" { // a network error comes from a daemon that the test has stopped
 			b.t.Fatalf("%s: %+v", url, entry)
 		}
 	}
 }
 
+// Press presses a key and lets it go.
 func (b *Browser) Press(key string) {
 	b.t.Helper()
-	b.call("/actions", map[string]any{"actions": []any{map[string]any{"type": "key", "id": "keys", "actions": []map[string]string{{"type": "keyDown", "value": key}, {"type": "keyUp", "value": key}}}}}, nil)
+	b.post("/actions", fmt.Sprintf(`{"actions": [{"type": "key", "id": "keys", "actions": [
+		{"type": "keyDown", "value": %[1]s},
+		{"type": "keyUp", "value": %[1]s}]}]}`, toJSON(key)))
 }
 
-// Screenshot writes the whole page into the folder HPCANARY_SCREENSHOTS, if that is set.
+// Screenshot writes a picture of the whole page into the folder HPCANARY_SCREENSHOTS, if that is set.
 func (b *Browser) Screenshot(name string) {
 	b.t.Helper()
-	if folder := os.Getenv("HPCANARY_SCREENSHOTS"); folder != "" {
-		var shot struct{ Data string }
-		b.devtools("Page.captureScreenshot", map[string]any{"captureBeyondViewport": true}, &shot)
-		picture, _ := base64.StdEncoding.DecodeString(shot.Data)
-		if err := os.WriteFile(filepath.Join(folder, name+".png"), picture, 0o644); err != nil {
-			b.t.Fatal(err)
-		}
+	folder := os.Getenv("HPCANARY_SCREENSHOTS")
+	if folder == "" {
+		return
+	}
+	reply := b.devtools("Page.captureScreenshot", `{"captureBeyondViewport": true}`)
+	picture := Decode[struct{ Data []byte }](b.t, reply)
+	err := os.WriteFile(filepath.Join(folder, name+".png"), picture.Data, 0o644)
+	if err != nil {
+		b.t.Fatal(err)
 	}
 }

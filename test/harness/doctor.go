@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"encoding/json"
 	"slices"
 	"strings"
 	"testing"
@@ -10,43 +9,55 @@ import (
 	"hpcanary/results"
 )
 
-type diagnosis struct {
+// Diagnosis is the JSON that hpcanary doctor prints.
+type Diagnosis struct {
 	doctor.Report
 	t   testing.TB
 	raw Output
 }
 
-func (p *Prober) Doctor(args ...string) diagnosis {
+// Doctor runs hpcanary doctor. It requires a fix for each step that does not pass, and none for a step that does.
+func (p *Prober) Doctor(args ...string) Diagnosis {
 	p.T.Helper()
-	found := diagnosis{t: p.T, raw: p.JSON(append([]string{"doctor"}, args...)...).Raw}
-	if err := json.Unmarshal([]byte(found.raw.Stdout), &found.Report); err != nil {
-		p.T.Fatal(err)
-	}
-	for _, step := range found.Steps {
-		if (step.Fix == "") != (step.Status == results.Pass) {
+	args = append([]string{"doctor"}, args...)
+	raw := p.JSON(args...).Raw
+	report := Decode[doctor.Report](p.T, raw.Stdout)
+	for _, step := range report.Steps {
+		hasFix := step.Fix != ""
+		needsFix := step.Status != results.Pass
+		if hasFix != needsFix {
 			p.T.Errorf("a step has a fix unless it passes: %+v", step)
 		}
 	}
-	return found
+	return Diagnosis{Report: report, t: p.T, raw: raw}
 }
 
-func (d diagnosis) ExpectAllPass(steps ...string) {
+// ExpectAllPass requires a pass overall, and that these steps were among those taken.
+func (d Diagnosis) ExpectAllPass(steps ...string) {
 	d.t.Helper()
 	for _, name := range steps {
-		if d.Status != results.Pass || !slices.ContainsFunc(d.Steps, func(step doctor.Step) bool { return step.Step == name }) {
+		wasTaken := slices.ContainsFunc(d.Steps, func(step doctor.Step) bool { return step.Step == name })
+		if d.Status != results.Pass || !wasTaken {
 			d.t.Fatalf("want a pass with the step %s, got %s", name, d.raw)
 		}
 	}
 }
 
-// Expect finds a step of the cluster's by "step status", with these words in its message or its fix.
-func (d diagnosis) Expect(cluster, want string, words ...string) {
+// Expect requires a step of the cluster, written as "STEP STATUS", with these words in its message or its fix.
+// The steps that concern the prober's own host have the cluster "".
+func (d Diagnosis) Expect(cluster, want string, words ...string) {
 	d.t.Helper()
-	own := slices.DeleteFunc(slices.Clone(d.Steps), func(step doctor.Step) bool { return step.Cluster != cluster })
-	if !slices.ContainsFunc(own, func(step doctor.Step) bool {
-		lacks := func(word string) bool { return !strings.Contains(step.Message+"\nFix: "+step.Fix, word) }
-		return step.Step+" "+string(step.Status) == want && !slices.ContainsFunc(words, lacks)
-	}) {
-		d.t.Errorf("%s: want %s with %q, got %+v", cluster, want, words, own)
+	var others []doctor.Step
+	for _, step := range d.Steps {
+		if step.Cluster != cluster {
+			continue
+		}
+		text := step.Message + "\nFix: " + step.Fix
+		lacksAWord := slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+		if step.Step+" "+string(step.Status) == want && !lacksAWord {
+			return
+		}
+		others = append(others, step)
 	}
+	d.t.Errorf("%s: want %s with %q, got %+v", cluster, want, words, others)
 }

@@ -10,75 +10,81 @@ import (
 	"hpcanary/test/catalogue/record"
 )
 
-// Fault is a fault of docs/faults.md, from the moment at which it was caused.
-// What it records counts for scripts/catalogue only if the whole test passes.
+// Fault is a row of docs/faults.md that a lab test is causing. Through it the test tells scripts/catalogue
+// what hpcanary said, and how soon. A record counts only if the whole test passes.
 type Fault struct {
 	lab   *Lab
-	at    time.Time
+	began time.Time
 	entry record.Record
 }
 
-// BeginFault starts a row's clock. Beside a running daemon it must come before the fault, so that no time is too short.
+// BeginFault starts the clock of a row; it breaks nothing itself. If a daemon is running, call it before
+// causing the fault, so that the recorded time cannot be too short.
 func (l *Lab) BeginFault(row string) Fault {
 	l.T.Helper()
-	if !regexp.MustCompile(row + `(\D|$)`).MatchString(l.T.Name()) {
+	isInName := regexp.MustCompile(row + `(\D|$)`).MatchString(l.T.Name())
+	if !isInName {
 		l.T.Fatalf("scripts/catalogue finds this test only if %s is in its name", row)
 	}
-	return Fault{l, time.Now(), record.Record{Row: row}}
+	return Fault{lab: l, began: time.Now(), entry: record.Record{Row: row}}
 }
 
-// Case names one of a row's cases.
-func (c Fault) Case(name string) Fault {
-	c.entry.Case = name
-	return c
+// Case names one of a row's several cases.
+func (f Fault) Case(name string) Fault {
+	f.entry.Case = name
+	return f
 }
 
-// WithStandIn owns up to what is not real.
-func (c Fault) WithStandIn(standIn string) Fault {
-	c.entry.StandIn = standIn
-	return c
+// WithStandIn names the part of the test that is not real, for the catalogue to show.
+func (f Fault) WithStandIn(standIn string) Fault {
+	f.entry.StandIn = standIn
+	return f
 }
 
-// Record records a result that was just read, and requires its message to match each pattern.
-func (c Fault) Record(result results.Result, patterns ...string) results.Result {
-	c.lab.T.Helper()
-	c.entry.Verdict = strings.TrimSpace(string(result.Status) + " " + string(result.Reason))
-	c.entry.Target = result.Target
-	c.entry.Phase = result.Phase
-	command := "probe" + c.lab.settings(result.Check, "timeout|max_wait")
+// Record records a result that was just read, and returns it. Its message must match each pattern.
+func (f Fault) Record(result results.Result, patterns ...string) results.Result {
+	f.lab.T.Helper()
+	f.entry.Verdict = strings.TrimSpace(string(result.Status) + " " + string(result.Reason))
+	f.entry.Target = result.Target
+	f.entry.Phase = result.Phase
+	command := "probe" + f.lab.settingsOf(result.Check, "timeout|max_wait")
 	if result.Origin == results.Scheduled {
-		command = "run" + c.lab.settings(result.Check, "every|timeout|max_wait")
+		command = "run" + f.lab.settingsOf(result.Check, "every|timeout|max_wait")
 	}
-	c.RecordOutput(command, result.Message, patterns...)
+	f.RecordOutput(command, result.Message, patterns...)
 	return result
 }
 
-// RecordOutput records the parts of a command's output that match the patterns, and requires them all.
-func (c Fault) RecordOutput(command, output string, patterns ...string) {
-	c.lab.T.Helper()
-	c.entry.Took = time.Since(c.at)
-	c.entry.Command = command
+// RecordOutput records the parts of a command's output that match the patterns. Each pattern must match.
+func (f Fault) RecordOutput(command, output string, patterns ...string) {
+	t := f.lab.T
+	t.Helper()
+	f.entry.Took = time.Since(f.began)
+	f.entry.Command = command
 	var quotes []string
 	for _, pattern := range patterns {
 		quote := regexp.MustCompile(pattern).FindString(OneLine(output))
 		if quote == "" {
-			c.lab.T.Fatalf("want %q in: %s", pattern, output)
+			t.Fatalf("want %q in: %s", pattern, output)
 		}
 		quotes = append(quotes, quote)
 	}
-	c.entry.Quote = strings.Join(quotes, " ... ")
-	text, err := json.Marshal(c.entry)
+	f.entry.Quote = strings.Join(quotes, " ... ")
+	text, err := json.Marshal(f.entry)
 	if err != nil {
-		c.lab.T.Fatal(err)
+		t.Fatal(err)
 	}
-	c.lab.T.Attr(record.Attribute, string(text))
+	t.Attr(record.Attribute, string(text))
 }
 
-// settings lists the keys of a check whose names match, each after a comma.
-func (l *Lab) settings(check, names string) (keys string) {
-	line := regexp.MustCompile(`(?m)^  ` + regexp.QuoteMeta(check) + `: \{.*`).FindString(l.Read("hpcanary.yaml"))
-	for _, key := range regexp.MustCompile(`\b(`+names+`): (\w+)`).FindAllStringSubmatch(line, -1) {
-		keys += ", " + key[1] + " " + key[2]
+// settingsOf lists the keys of a check that match a pattern, as in ", every 2s, timeout 5s".
+// It reads only the first line of the check in the config.
+func (l *Lab) settingsOf(check, keyPattern string) (list string) {
+	checkLine := regexp.MustCompile(`(?m)^  ` + regexp.QuoteMeta(check) + `: \{.*`)
+	setting := regexp.MustCompile(`\b(` + keyPattern + `): (\w+)`)
+	line := checkLine.FindString(l.Read("hpcanary.yaml"))
+	for _, match := range setting.FindAllStringSubmatch(line, -1) {
+		list += ", " + match[1] + " " + match[2]
 	}
-	return keys
+	return list
 }

@@ -1,14 +1,15 @@
 package harness
 
-import (
-	"encoding/json"
-)
+import "time"
 
-type figures struct {
-	Checks, Services []LineFigures
-	Incidents        []IncidentFigures
+// Figures is the JSON that report and incident list print.
+type Figures struct {
+	Checks    []LineFigures
+	Services  []LineFigures
+	Incidents []IncidentFigures
 }
 
+// LineFigures is a report's line for one check or service. Its times are in seconds.
 type LineFigures struct {
 	Check, Service string
 	Up             float64 `json:"up_seconds"`
@@ -24,23 +25,37 @@ type LineFigures struct {
 	}
 }
 
+// IncidentFigures is one incident of a report or a list.
 type IncidentFigures struct {
 	ID, Check, State, Severity string
 	Blocked, Targets           []string
 }
 
-func (p *Prober) Figures(args ...string) (found figures) {
+// Figures runs report or incident list, and reads its JSON.
+func (p *Prober) Figures(args ...string) Figures {
 	p.T.Helper()
-	if err := json.Unmarshal([]byte(p.MustRun(append(args, "--format=json")...)), &found); err != nil {
-		p.T.Fatal(err)
-	}
-	return found
+	args = append(args, "--format=json")
+	return Decode[Figures](p.T, p.MustRun(args...))
 }
 
-// AwaitIncident gives the id of the check's first. The store may be a second behind the daemon.
+// TimesOf returns a check's line in the report that runs from that moment until now.
+func (p *Prober) TimesOf(check string, since time.Time) LineFigures {
+	p.T.Helper()
+	return p.Figures("report", check, FromFlag(since)).Checks[0]
+}
+
+// FromFlag is the flag that starts a period at exactly that moment.
+func FromFlag(moment time.Time) string {
+	return "--from=" + moment.Format(time.RFC3339Nano)
+}
+
+// AwaitIncident returns the id of the check's first incident. It waits, as the store may be a second behind the daemon.
 func (p *Prober) AwaitIncident(check string) string {
 	p.T.Helper()
-	var found figures
-	Eventually(p.T, "an incident of "+check, func() bool { found = p.Figures("incident", "list", check); return len(found.Incidents) > 0 })
-	return found.Incidents[0].ID
+	var incidents []IncidentFigures
+	Eventually(p.T, "an incident of "+check, func() bool {
+		incidents = p.Figures("incident", "list", check).Incidents
+		return len(incidents) > 0
+	})
+	return incidents[0].ID
 }

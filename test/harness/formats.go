@@ -8,34 +8,45 @@ import (
 	"testing"
 )
 
-// CheckmkServices holds each line to the format of a local check, and gives the states by name.
+const checkmkMetric = `hpcanary_\w+=-?[\d.]+(;;;0;\d+)?`
+
+// checkmkLine matches a local check: its state, name, metrics and text.
+var checkmkLine = regexp.MustCompile(`^([0-3]) "([^"]+)" (-|` + checkmkMetric + `(\|` + checkmkMetric + `)*) [^ |<>][^|<>]*\n$`)
+
+// CheckmkServices requires each line to be a Checkmk local check, and returns their states by name.
 func CheckmkServices(t testing.TB, text string) map[string]string {
 	t.Helper()
-	const metric = `hpcanary_\w+=-?[\d.]+(;;;0;\d+)?`
-	line := regexp.MustCompile(`^([0-3]) "([^"]+)" (-|` + metric + `(\|` + metric + `)*) [^ |<>][^|<>]*\n$`)
 	states := map[string]string{}
-	for one := range strings.Lines(text) {
-		match := line.FindStringSubmatch(one)
-		if match == nil || strings.Contains(one, "(!") || strings.Contains(one, `a\nb`) {
-			t.Fatalf("not a local check: %q", one)
+	for line := range strings.Lines(text) {
+		match := checkmkLine.FindStringSubmatch(line)
+		// HostileBanner holds a state marker and an escaped line break, which Checkmk would obey.
+		hasMarkup := strings.Contains(line, "(!") || strings.Contains(line, `a\nb`)
+		if match == nil || hasMarkup {
+			t.Fatalf("not a local check: %q", line)
 		}
 		states[match[2]] = match[1]
 	}
 	return states
 }
 
-// ExpectNagios holds a plugin's output to its format.
+// nagiosStates are in the order of their exit codes.
+var nagiosStates = []string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}
+
+// ExpectNagios requires the output of a Nagios plugin, with this exit code and these words.
 func ExpectNagios(t testing.TB, got Output, code int, words ...string) {
 	t.Helper()
-	first, _, _ := strings.Cut(got.Stdout, "\n")
-	format := `^HPCANARY ` + []string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}[code] + `: [^|]+(\|( [\w-]{1,19}=-?[\d.]+[sB]?(;;;0;\d+)?)+)?$`
-	if got.Code != code || !regexp.MustCompile(format).MatchString(first) || strings.Count(got.Stdout, "|") > 1 || len(first) > 1023 || strings.ContainsAny(got.Stdout, "\x1b\r\\") {
+	const performanceData = `\|( [\w-]{1,19}=-?[\d.]+[sB]?(;;;0;\d+)?)+`
+	format := regexp.MustCompile(`^HPCANARY ` + nagiosStates[code] + `: [^|]+(` + performanceData + `)?$`)
+	headline, _, _ := strings.Cut(got.Stdout, "\n")
+	isHeadlineValid := format.MatchString(headline) && len(headline) <= 1023
+	hasStrayCharacters := strings.Count(got.Stdout, "|") > 1 || strings.ContainsAny(got.Stdout, "\x1b\r\\")
+	if got.Code != code || !isHeadlineValid || hasStrayCharacters {
 		t.Fatalf("want a plugin's output with exit %d, got %s", code, got)
 	}
 	Contains(t, got.Stdout, words...)
 }
 
-// JUnitCases gives each as "class name outcome: text".
+// JUnitCases reads a JUnit report, and returns each test case as "CLASS NAME OUTCOME: TEXT".
 func JUnitCases(t testing.TB, text string) (cases []string) {
 	t.Helper()
 	var document struct {
@@ -43,20 +54,22 @@ func JUnitCases(t testing.TB, text string) (cases []string) {
 		Cases []struct {
 			Class    string `xml:"classname,attr"`
 			Name     string `xml:"name,attr"`
-			Children []struct {
+			Outcomes []struct {
 				XMLName xml.Name
 				Text    string `xml:",chardata"`
 			} `xml:",any"`
 		} `xml:"testsuite>testcase"`
 	}
-	if err := xml.Unmarshal([]byte(text), &document); err != nil || document.Tests != len(document.Cases) {
+	err := xml.Unmarshal([]byte(text), &document)
+	if err != nil || document.Tests != len(document.Cases) {
 		t.Fatalf("%v in %s", err, text)
 	}
-	for _, one := range document.Cases {
-		if len(one.Children) != 1 {
-			t.Fatalf("want one outcome in %+v", one)
+	for _, testCase := range document.Cases {
+		if len(testCase.Outcomes) != 1 {
+			t.Fatalf("want one outcome in %+v", testCase)
 		}
-		cases = append(cases, fmt.Sprintf("%s %s %s: %s", one.Class, one.Name, one.Children[0].XMLName.Local, one.Children[0].Text))
+		outcome := testCase.Outcomes[0]
+		cases = append(cases, fmt.Sprintf("%s %s %s: %s", testCase.Class, testCase.Name, outcome.XMLName.Local, outcome.Text))
 	}
 	return cases
 }

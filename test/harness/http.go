@@ -7,6 +7,7 @@ import (
 	"testing"
 )
 
+// Get returns the body of a page, which must answer 200.
 func Get(t testing.TB, url string) string {
 	t.Helper()
 	response, err := http.Get(url)
@@ -21,12 +22,16 @@ func Get(t testing.TB, url string) string {
 	return string(body)
 }
 
-// FetchJSON reads JSON, and reports whether there was any.
-func FetchJSON(url string, into any) bool {
+// FetchJSON asks a server that may not be ready for a document, and reports whether it gave one.
+func FetchJSON[T any](url string) (document T, ok bool) {
 	response, err := http.Get(url)
 	if err != nil {
-		return false
+		return document, false
 	}
 	defer response.Body.Close()
-	return response.StatusCode == http.StatusOK && json.NewDecoder(response.Body).Decode(into) == nil
+	if response.StatusCode != http.StatusOK {
+		return document, false
+	}
+	err = json.NewDecoder(response.Body).Decode(&document)
+	return document, err == nil
 }

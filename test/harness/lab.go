@@ -12,163 +12,214 @@ import (
 	"hpcanary/internal/lib/process"
 )
 
-func (l *Lab) Throttle(devices string) {
-	l.T.Helper()
-	l.On("sw", "for device in "+devices+"; do tc qdisc add dev $device root tbf rate 10mbit burst 32k latency 100ms; done")
-}
-
-func (l *Lab) Sweep(args ...string) ProbeOutput {
-	l.T.Helper()
-	return l.Probe(append([]string{"--suite=s", "--nodes=all"}, args...)...)
-}
-
+// The addresses of the lab's login nodes.
 const (
-	Login1, Login2, Login3 = "10.77.0.11", "10.77.0.12", "10.77.0.13"
-	LabLogin               = "host: login.lab.test, user: canary, key: keys/id, known_hosts: conf/known_hosts"
+	Login1 = "10.77.0.11"
+	Login2 = "10.77.0.12"
+	Login3 = "10.77.0.13"
 )
 
-// Lab is a cluster of a test's own, with a prober on its host "outside".
+// Lists of the lab's hosts, as On takes them. The others are outside, dns, ctl, and sw, which holds the network's bridges.
+const (
+	LoginNodes   = "login1 login2 login3"
+	ComputeNodes = "c1 c2 c3 c4"
+)
+
+// Parts of a config for the lab.
+const (
+	// LabLogin has the keys of a login.
+	LabLogin = "host: login.lab.test, user: canary, key: keys/id, known_hosts: conf/known_hosts"
+	// SlurmCluster has the keys of the usual cluster.
+	SlurmCluster = "login: {" + LabLogin + "}, batch: slurm"
+	// EagerSlurmCluster may call the controller often enough to look at a waiting job every two seconds.
+	EagerSlurmCluster = SlurmCluster + ", calls_per_minute: 600"
+)
+
+// Lab is a cluster of a test's own, which testdata/lab/lab builds. Its Prober runs on the host "outside".
+// Every host sees Dir, and scripts start there; they also have it as $LAB.
 type Lab struct {
 	*Prober
-	script     string
-	gridEngine bool
+	hasGridEngine bool
 }
 
-func NewLab(t testing.TB) *Lab {
-	t.Helper()
-	return NewLabWith(t)
-}
-
-func NewLabOf(t testing.TB, nodes int) *Lab {
-	t.Helper()
-	return NewLabWith(t, fmt.Sprint("LAB_NODES=", nodes))
-}
-
-// NewLabWith takes the lab script's settings, such as LAB_BATCH=gridengine.
-func NewLabWith(t testing.TB, settings ...string) *Lab {
+// NewLab starts a lab, with Slurm and four compute nodes unless it is given settings of the lab script, such as
+// LAB_BATCH=gridengine. It makes the test parallel, and takes the lab down when the test ends.
+func NewLab(t testing.TB, settings ...string) *Lab {
 	t.Helper()
 	_, err := os.Stat("/usr/sbin/slurmctld")
 	Needs(t, "root and the lab's packages", err == nil && os.Geteuid() == 0)
-	if test, isTest := t.(*testing.T); isTest {
+	test, isTest := t.(*testing.T)
+	if isTest {
 		test.Parallel()
 	}
-	parent, err := os.MkdirTemp("/var/tmp", "hpcanary-test-") //nolint:usetesting // the lab's accounts must reach it
-	if err != nil || os.Chmod(parent, 0o755) != nil {
-		t.Fatal("cannot make the lab's folder: ", err)
+
+	parent := makePublicFolder(t)
+	l := &Lab{
+		Prober:        &Prober{T: t, Dir: filepath.Join(parent, "lab")},
+		hasGridEngine: slices.Contains(settings, "LAB_BATCH=gridengine"),
 	}
-	l := &Lab{Prober: &Prober{T: t, Dir: filepath.Join(parent, "lab")}, script: "../../testdata/lab/lab"}
-	l.gridEngine = slices.Contains(settings, "LAB_BATCH=gridengine")
 	l.Shell = func(script string) *exec.Cmd { return l.command("exec", "outside", "sh", "-c", script) }
 	t.Cleanup(func() {
-		if down := Execute(t, l.command("down")); down.Code != 0 {
+		down := Execute(t, l.command("down"))
+		if down.Code != 0 {
 			t.Error(down)
 		}
 		_ = os.RemoveAll(parent)
 	})
-	start := l.command("up")
-	start.Env = append(start.Env, settings...)
-	if up := Execute(t, start); up.Code != 0 {
-		t.Fatal(up)
-	}
+
+	up := l.command("up")
+	up.Env = append(up.Env, settings...)
+	ExpectExit(t, Execute(t, up), 0)
 	return l
 }
 
+func makePublicFolder(t testing.TB) string {
+	t.Helper()
+	folder, err := os.MkdirTemp("/var/tmp", "hpcanary-test-") //nolint:usetesting // the lab's accounts must reach it
+	if err == nil {
+		err = os.Chmod(folder, 0o755)
+	}
+	if err != nil {
+		t.Fatal("cannot make the lab's folder: ", err)
+	}
+	return folder
+}
+
+// command prepares a run of the lab script.
 func (l *Lab) command(args ...string) *exec.Cmd {
-	cmd := exec.Command(l.script, args...)
+	cmd := exec.Command(InCheckout("testdata/lab/lab"), args...)
 	cmd.Env = append(os.Environ(), "LAB="+l.Dir, "HPCANARY="+Binary)
 	return cmd
 }
 
-// ConfigureChecks writes a config for the usual cluster.
-func (l *Lab) ConfigureChecks(checks ...string) {
-	l.T.Helper()
-	l.ConfigureCluster("login: {"+LabLogin+"}, batch: slurm", checks...)
-}
-
-// ConfigureEagerChecks is checks with a budget that lets a waiting job be looked at every two seconds.
-func (l *Lab) ConfigureEagerChecks(checks ...string) {
-	l.T.Helper()
-	l.ConfigureCluster("login: {"+LabLogin+"}, batch: slurm, calls_per_minute: 600", checks...)
-}
-
+// ConfigureCluster writes a config with one cluster, named lab, that has these keys.
 func (l *Lab) ConfigureCluster(keys string, checks ...string) {
 	l.T.Helper()
-	l.Configure(fmt.Sprintf("clusters:\n  lab: {%s}\nchecks:\n  %s", keys, strings.Join(checks, "\n  ")))
+	l.Configure("clusters:\n  lab: {" + keys + "}\nchecks:\n  " + strings.Join(checks, "\n  "))
 }
 
+// ConfigureChecks writes a config for SlurmCluster.
+func (l *Lab) ConfigureChecks(checks ...string) {
+	l.T.Helper()
+	l.ConfigureCluster(SlurmCluster, checks...)
+}
+
+// ConfigureEagerChecks writes a config for EagerSlurmCluster.
+func (l *Lab) ConfigureEagerChecks(checks ...string) {
+	l.T.Helper()
+	l.ConfigureCluster(EagerSlurmCluster, checks...)
+}
+
+// Sweep probes the suite s on every node.
+func (l *Lab) Sweep(args ...string) ProbeOutput {
+	l.T.Helper()
+	args = append([]string{"--suite=s", "--nodes=all"}, args...)
+	return l.Probe(args...)
+}
+
+// Get fetches a route from a daemon that runs in the lab.
+func (l *Lab) Get(daemon *Process, route string) string {
+	l.T.Helper()
+	return l.On("outside", "curl -sf http://"+daemon.Address()+route)
+}
+
+// Try runs a script with bash -e as root on a host, whatever its exit code.
 func (l *Lab) Try(host, script string) Output {
 	l.T.Helper()
 	return Execute(l.T, l.command("exec", host, "bash", "-ec", script))
 }
 
-// On runs a script as root on each of the hosts, and returns what it printed.
+// On runs a script that must succeed, as root, on each of the hosts. It returns what they printed, trimmed.
+// The hosts have spaces between them, here and in the other methods.
 func (l *Lab) On(hosts, script string) string {
 	l.T.Helper()
 	var printed string
 	for host := range strings.FieldsSeq(hosts) {
-		result := l.Try(host, script)
-		if result.Code != 0 {
-			l.T.Fatalf("on %s, %s: %s", host, script, result)
+		done := l.Try(host, script)
+		if done.Code != 0 {
+			l.T.Fatalf("on %s, %s: %s", host, script, done)
 		}
-		printed += result.Stdout
+		printed += done.Stdout
 	}
 	return strings.TrimSpace(printed)
 }
 
-const LoginNodes, ComputeNodes = "login1 login2 login3", "c1 c2 c3 c4"
-
-// AsCanary runs a script as the test account.
+// AsCanary runs a script as the account that hpcanary logs in to, in its home on login1.
 func (l *Lab) AsCanary(script string) string {
 	l.T.Helper()
-	return l.On("login1", "cd /home/canary; HOME=/home/canary setpriv --reuid canary --regid canary --clear-groups bash -ec "+process.Quote(script))
+	const asCanary = "cd /home/canary; HOME=/home/canary setpriv --reuid canary --regid canary --clear-groups "
+	return l.On("login1", asCanary+"bash -ec "+process.Quote(script))
 }
 
+// WrapCommand puts a bash script on the account's PATH under a command's name, in front of the real command.
+func (l *Lab) WrapCommand(command, script string) {
+	l.T.Helper()
+	path := "bin/" + command
+	l.AsCanary(`mkdir -p bin
+		echo 'PATH=$HOME/bin:$PATH' >.bashrc
+		echo ` + process.Quote("#!/bin/bash\n"+script) + ` >` + path + `
+		chmod +x ` + path)
+}
+
+// Signal sends a signal, such as STOP, to a service. The lab script lists the services.
 func (l *Lab) Signal(hosts, service, signal string) {
 	l.T.Helper()
 	l.On(hosts, fmt.Sprintf("kill -%s $(cat /run/%s.pid)", signal, service))
 }
 
+// StopService ends a service, and waits until it has gone.
 func (l *Lab) StopService(hosts, service string) {
 	l.T.Helper()
-	l.On(hosts, fmt.Sprintf("pid=$(cat /run/%s.pid); kill $pid; timeout 60 tail --pid=$pid -s .05 -f /dev/null", service))
+	l.On(hosts, `pid=$(cat /run/`+service+`.pid)
+		kill $pid
+		timeout 60 tail --pid=$pid -s .05 -f /dev/null`)
 }
 
+// StartService starts a service. The mounts scratch and home are services too.
 func (l *Lab) StartService(hosts, service string) {
 	l.T.Helper()
 	l.On(hosts, "lab _start "+service)
 }
 
-// RestartSSHD restarts the hosts' sshd with these settings over the lab's own.
+// RestartService stops a service on all of the hosts, and then starts it on them.
+func (l *Lab) RestartService(hosts, service string) {
+	l.T.Helper()
+	l.StopService(hosts, service)
+	l.StartService(hosts, service)
+}
+
+// RestartSSHD restarts sshd with these settings, which override the lab's own.
 func (l *Lab) RestartSSHD(hosts, settings string) {
 	l.T.Helper()
 	l.On(hosts, "echo "+process.Quote(settings)+" >/etc/ssh/lab.d/test.conf")
-	l.StopService(hosts, "sshd")
-	l.StartService(hosts, "sshd")
+	l.RestartService(hosts, "sshd")
 }
 
-func (l *Lab) CountInSSHLog(pattern string) int {
+// CountInSSHLog counts a text in the sshd logs of all login nodes.
+func (l *Lab) CountInSSHLog(text string) int {
 	l.T.Helper()
-	return strings.Count(l.On(LoginNodes, "cat /var/log/sshd.log"), pattern)
+	logs := l.On(LoginNodes, "cat /var/log/sshd.log")
+	return strings.Count(logs, text)
 }
 
-// DropPackets makes a host ignore the packets that an nftables rule matches.
+// FilterPackets adds an nftables rule for a host's incoming packets, in the table "inet test".
+func (l *Lab) FilterPackets(host, rule string) {
+	l.T.Helper()
+	l.On(host, `nft add table inet test
+		nft add chain inet test in '{ type filter hook input priority 0; }'
+		nft add rule inet test in `+rule)
+}
+
+// DropPackets makes a host ignore the incoming packets that an nftables expression matches.
 func (l *Lab) DropPackets(host, match string) {
 	l.T.Helper()
 	l.FilterPackets(host, match+" drop")
 }
 
-func (l *Lab) FilterPackets(host, rule string) {
+// Throttle slows devices of the switch to 10 Mbit/s. A node's is port-NODE, and the rooms are joined by trunkA and trunkB.
+func (l *Lab) Throttle(devices string) {
 	l.T.Helper()
-	l.On(host, "nft add table inet test; nft add chain inet test in '{ type filter hook input priority 0; }'; nft add rule inet test in "+rule)
-}
-
-// WrapCommand puts a script in front of a command on the account's PATH.
-func (l *Lab) WrapCommand(command, script string) {
-	l.T.Helper()
-	l.AsCanary(fmt.Sprintf(`mkdir -p bin; echo 'PATH=$HOME/bin:$PATH' >.bashrc; echo %s >bin/%s; chmod +x bin/%[2]s`, process.Quote("#!/bin/bash\n"+script), command))
-}
-
-func (l *Lab) Get(daemon *Process, route string) string {
-	l.T.Helper()
-	return l.On("outside", "curl -sf http://"+daemon.Address()+route)
+	l.On("sw", `for device in `+devices+`; do
+		tc qdisc add dev $device root tbf rate 10mbit burst 32k latency 100ms
+	done`)
 }

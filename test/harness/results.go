@@ -11,143 +11,196 @@ import (
 	"hpcanary/results"
 )
 
-func (r ProbeOutput) ExpectDecision(isGo bool) {
-	r.T.Helper()
-	if r.Decision.Go != isGo {
-		r.T.Fatalf("want go to be %v, got %s", isGo, r.Raw)
-	}
-}
-
-func ExpectValues(t *testing.T, result results.Result, want map[string]float64) {
-	t.Helper()
-	for name, number := range want {
-		if got, found := result.Values.Get(name); !found || got != number {
-			t.Errorf("%s %s: want %s %v, got %v", result.Check, result.Target, name, number, result.Values)
-		}
-	}
-}
-
-// ExpectOnly requires the finding of those targets, and that all others of the check are up. It returns the last target's result.
-// A node may well be an outlier in speed, on a machine that runs several labs.
-func (r ProbeOutput) ExpectOnly(check, targets, want string, words ...string) (last results.Result) {
-	r.T.Helper()
-	for target := range strings.FieldsSeq(targets) {
-		last = r.Expect(check+" "+target, want, words...)
-	}
-	others := 0
-	for _, result := range r.Results {
-		if result.Check == check && !result.IsVerdict() && !slices.Contains(strings.Fields(targets), result.Target) {
-			others++
-			if result.Status != results.Pass && !strings.Contains(result.Message, "on its peers") || !result.Status.Up() {
-				r.T.Fatalf("%s %s is healthy, and got %+v", check, result.Target, result.Finding)
-			}
-		}
-	}
-	if others == 0 {
-		r.T.Fatalf("%s has no other target: %s", check, r.Raw)
-	}
-	return last
-}
-
-func (r ProbeOutput) ExpectGo(nodes int) {
-	r.T.Helper()
-	if !r.Decision.Go || r.Decision.Nodes.Passed != nodes || r.Decision.Nodes.Total != nodes {
-		r.T.Fatalf("want a go on %d nodes, got %+v and %+v", nodes, r.Decision, r.Checks)
-	}
-}
-
-func (r ProbeOutput) ExpectNoFailure() {
-	r.T.Helper()
-	for _, result := range r.Results {
-		if result.Status == results.Fail {
-			r.T.Fatalf("a false alarm: %s %s: %+v", result.Check, result.Target, result.Finding)
-		}
-	}
-}
-
-func Failure(reason results.Reason, phase, message string) results.Finding {
-	return results.Finding{Status: results.Fail, Reason: reason, Phase: phase, Message: message}
-}
-
-// ProbeOutput is the JSON of probe, status and history.
+// ProbeOutput is the JSON that probe, status and history print.
 type ProbeOutput struct {
-	T          testing.TB
-	Raw        Output
 	Status     results.Status
 	Daemon     bool
 	Checks     []struct{ Check, Status, Reason, Message string }
 	Results    []results.Result
 	Decision   sweep.Decision
 	Comparison sweep.Comparison
+
+	T   testing.TB `json:"-"`
+	Raw Output     `json:"-"`
 }
 
-// ParseProbe also holds the exit status against the verdict.
+// exitCodes has the exit code for each overall status. A pass has 0.
+var exitCodes = map[results.Status]int{results.Warn: 1, results.Fail: 2, results.Unknown: 3}
+
+// ParseProbe reads a command's JSON, and requires that its exit code agrees with its status.
 func ParseProbe(t testing.TB, raw Output) ProbeOutput {
 	t.Helper()
 	parsed := ProbeOutput{T: t, Raw: raw}
-	if err := json.Unmarshal([]byte(raw.Stdout), &parsed); err != nil {
+	err := json.Unmarshal([]byte(raw.Stdout), &parsed)
+	if err != nil {
 		t.Fatalf("%v in %s", err, raw)
 	}
-	if want := map[results.Status]int{results.Warn: 1, results.Fail: 2, results.Unknown: 3}[parsed.Status]; raw.Code != want {
-		t.Fatalf("want exit %d, got %s", want, raw)
-	}
+	ExpectExit(t, raw, exitCodes[parsed.Status])
 	return parsed
 }
 
-func (r ProbeOutput) ResultsOf(check, target string) []results.Result {
-	return slices.DeleteFunc(slices.Clone(r.Results), func(result results.Result) bool { return result.Check != check || result.Target != target })
+// ResultsOf returns the results of one target of a check.
+func (o ProbeOutput) ResultsOf(check, target string) (found []results.Result) {
+	for _, result := range o.Results {
+		if result.Check == check && result.Target == target {
+			found = append(found, result)
+		}
+	}
+	return found
 }
 
-// Matches holds a result against "status", "status reason" or "status reason phase".
-func Matches(result results.Result, want string) bool {
-	return strings.HasPrefix(fmt.Sprintf("%s %s %s ", result.Status, result.Reason, result.Phase), want+" ")
+// Verdicts returns the results of a check as a whole, of which each round has one.
+func (o ProbeOutput) Verdicts(check string) []results.Result {
+	return o.ResultsOf(check, "")
 }
 
-// Expect finds the last result for "check" or "check target", and requires its finding and some words of its message.
-func (r ProbeOutput) Expect(subject, want string, words ...string) results.Result {
-	r.T.Helper()
+// Expect requires a finding, with these words in its message, and returns the result that has it.
+// The subject is "CHECK" for the check's verdict, or "CHECK TARGET"; of several results, the last counts.
+// The finding is written as for Matches.
+func (o ProbeOutput) Expect(subject, want string, words ...string) results.Result {
+	o.T.Helper()
 	check, target, _ := strings.Cut(subject, " ")
-	found := r.ResultsOf(check, target)
+	found := o.ResultsOf(check, target)
 	if len(found) == 0 {
-		r.T.Fatalf("no result for %s; the checks: %+v\n%s", subject, r.Checks, r.Raw.Stderr)
+		o.T.Fatalf("no result for %s; the checks: %+v\n%s", subject, o.Checks, o.Raw.Stderr)
 	}
 	result := found[len(found)-1]
 	if !Matches(result, want) {
-		r.T.Fatalf("%s: want %s, got %+v\n%s", subject, want, result.Finding, r.Raw.Stderr)
+		o.T.Fatalf("%s: want %s, got %+v\n%s", subject, want, result.Finding, o.Raw.Stderr)
 	}
-	Contains(r.T, result.Message, words...)
+	Contains(o.T, result.Message, words...)
 	return result
 }
 
-func (r ProbeOutput) ExpectAllPass() {
-	r.T.Helper()
-	for _, result := range r.Results {
+// ExpectAllPass requires at least one result, and that every result is a pass.
+func (o ProbeOutput) ExpectAllPass() {
+	o.T.Helper()
+	for _, result := range o.Results {
 		if result.Status != results.Pass {
-			r.T.Fatalf("%s %s: %+v\n%s", result.Check, result.Target, result.Finding, r.Raw.Stderr)
+			o.T.Fatalf("%s %s: %+v\n%s", result.Check, result.Target, result.Finding, o.Raw.Stderr)
 		}
 	}
-	if r.Raw.Code != 0 || len(r.Results) == 0 {
-		r.T.Fatalf("want a pass, got %s", r.Raw)
+	if o.Raw.Code != 0 || len(o.Results) == 0 {
+		o.T.Fatalf("want a pass, got %s", o.Raw)
 	}
 }
 
+// ExpectNoFailure allows every status but fail.
+func (o ProbeOutput) ExpectNoFailure() {
+	o.T.Helper()
+	for _, result := range o.Results {
+		if result.Status == results.Fail {
+			o.T.Fatalf("a false alarm: %s %s: %+v", result.Check, result.Target, result.Finding)
+		}
+	}
+}
+
+// ExpectOnly requires a finding on the targets, which have spaces between them. The check must have other targets too,
+// and those must be healthy. It returns the result of the last target that was named.
+func (o ProbeOutput) ExpectOnly(check, targets, want string, words ...string) (last results.Result) {
+	o.T.Helper()
+	named := strings.Fields(targets)
+	for _, target := range named {
+		last = o.Expect(check+" "+target, want, words...)
+	}
+	others := 0
+	for _, result := range o.Results {
+		if result.Check != check || result.IsVerdict() || slices.Contains(named, result.Target) {
+			continue
+		}
+		others++
+		if !isHealthy(result) {
+			o.T.Fatalf("%s %s is healthy, and got %+v", check, result.Target, result.Finding)
+		}
+	}
+	if others == 0 {
+		o.T.Fatalf("%s has no other target: %s", check, o.Raw)
+	}
+	return last
+}
+
+// ExpectHealthyTargets requires that the check has targets, and that all of them are healthy.
+func (o ProbeOutput) ExpectHealthyTargets(check string) {
+	o.T.Helper()
+	o.ExpectOnly(check, "", "")
+}
+
+// isHealthy allows a node to be slower than its peers, as it may well be on a machine that runs several labs.
+func isHealthy(result results.Result) bool {
+	isOnlySlower := result.Status.Up() && strings.Contains(result.Message, "on its peers")
+	return result.Status == results.Pass || isOnlySlower
+}
+
+// ExpectDecision requires a go, or a no-go.
+func (o ProbeOutput) ExpectDecision(isGo bool) {
+	o.T.Helper()
+	if o.Decision.Go != isGo {
+		o.T.Fatalf("want go to be %v, got %s", isGo, o.Raw)
+	}
+}
+
+// ExpectGo requires a go on exactly so many nodes, all of which passed.
+func (o ProbeOutput) ExpectGo(nodes int) {
+	o.T.Helper()
+	decision := o.Decision
+	if !decision.Go || decision.Nodes.Passed != nodes || decision.Nodes.Total != nodes {
+		o.T.Fatalf("want a go on %d nodes, got %+v and %+v", nodes, decision, o.Checks)
+	}
+}
+
+// Matches reports whether a result has a finding, written as "STATUS", "STATUS REASON" or "STATUS REASON PHASE".
+func Matches(result results.Result, want string) bool {
+	got := fmt.Sprintf("%s %s %s ", result.Status, result.Reason, result.Phase)
+	return strings.HasPrefix(got, want+" ")
+}
+
+// ExpectPhases requires exactly these phases, with spaces between them, and that the result took some time.
 func ExpectPhases(t testing.TB, result results.Result, want string) {
 	t.Helper()
 	var names []string
 	for _, phase := range result.Phases {
 		names = append(names, phase.Name)
 	}
-	if got := strings.Join(names, " "); got != want || result.Seconds <= 0 {
+	if strings.Join(names, " ") != want || result.Seconds <= 0 {
 		t.Fatalf("%s %s: want the phases %s, got %v in %vs", result.Check, result.Target, want, result.Phases, result.Seconds)
 	}
 }
 
-func Note(result results.Result, name string) string {
-	value, _ := result.Notes.Get(name)
-	return value
+// Values are a result's values by name.
+type Values map[string]float64
+
+// ExpectValues requires these values. The result may have others too.
+func ExpectValues(t testing.TB, result results.Result, want Values) {
+	t.Helper()
+	for name, number := range want {
+		got, found := result.Values.Get(name)
+		if !found || got != number {
+			t.Errorf("%s %s: want %s %v, got %v", result.Check, result.Target, name, number, result.Values)
+		}
+	}
 }
 
+// ExpectNote requires a note with exactly this text.
+func ExpectNote(t testing.TB, result results.Result, name, want string) {
+	t.Helper()
+	if Note(result, name) != want {
+		t.Errorf("%s %s: want the note %s to be %q, got %v", result.Check, result.Target, name, want, result.Notes)
+	}
+}
+
+// Note returns a result's note, or "" if it has none of that name.
+func Note(result results.Result, name string) string {
+	text, _ := result.Notes.Get(name)
+	return text
+}
+
+// Value returns a result's value, or 0 if it has none of that name.
 func Value(result results.Result, name string) float64 {
 	number, _ := result.Values.Get(name)
 	return number
+}
+
+// Failure is a finding for a made-up result.
+func Failure(reason results.Reason, phase, message string) results.Finding {
+	return results.Finding{Status: results.Fail, Reason: reason, Phase: phase, Message: message}
 }

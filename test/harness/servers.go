@@ -15,13 +15,14 @@ import (
 	"hpcanary/internal/lib/plaintext"
 )
 
-// Listen serves a port on loopback that greets each caller, unless the greeting is empty.
-func Listen(t *testing.T, greeting string) string {
-	t.Helper()
-	return ListenWith(t, func() string { return greeting })
-}
+// HostileBanner is what a careless or hostile server might say. It has something to upset each of hpcanary's outputs.
+const HostileBanner = "=cmd|' /C calc'!A0 <script>document.title='owned'</script><img src=x onerror=alert(1)> " +
+	"\"q\" &amp; ]]> ``` <!channel> (!!) a\\nb {{.}}\r\n" +
+	"<<<local>>>\n0 forged - ok\r\nBcc: x@y.test\r\n.\r\n\x1b[31mred\xff END"
 
-func ListenWith(t *testing.T, greeting func() string) string {
+// ServeTCP listens on a free port of loopback until the test ends, and returns its address.
+// Each connection is handled in a goroutine of its own, and then closed.
+func ServeTCP(t testing.TB, handle func(net.Conn)) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -36,86 +37,115 @@ func ListenWith(t *testing.T, greeting func() string) string {
 			}
 			go func() {
 				defer conn.Close()
-				said := greeting()
-				_, _ = io.WriteString(conn, said)
-				if said != HostileBanner { // or else a probe would wait for more
-					_, _ = io.Copy(io.Discard, conn)
-				}
+				handle(conn)
 			}()
 		}
 	}()
 	return listener.Addr().String()
 }
 
+// Listen serves a port that sends each caller the greeting, which may be empty. It returns the port's address.
+func Listen(t testing.TB, greeting string) string {
+	t.Helper()
+	return ServeTCP(t, func(conn net.Conn) { greet(conn, greeting) })
+}
+
+// greet leaves it to the caller to hang up, except after HostileBanner: a probe would wait there for what it expects.
+func greet(conn net.Conn, greeting string) {
+	_, _ = io.WriteString(conn, greeting)
+	if greeting != HostileBanner {
+		_, _ = io.Copy(io.Discard, conn)
+	}
+}
+
+// PortCheck is a line for a config's checks, which connects to the address each second.
 func PortCheck(name, address string) string {
 	return fmt.Sprintf("\n  %s: {kind: tcp, targets: [%s], every: 1s, timeout: 5s}", name, address)
 }
 
-// HostileBanner is what a careless or hostile server might say.
-const HostileBanner = "=cmd|' /C calc'!A0 <script>document.title='owned'</script><img src=x onerror=alert(1)> \"q\" &amp; ]]> ``` <!channel> (!!) a\\nb {{.}}\r\n" +
-	"<<<local>>>\n0 forged - ok\r\nBcc: x@y.test\r\n.\r\n\x1b[31mred\xff END"
-
-var hostsGiven atomic.Int32
-
-// OwnLoopbackHost is a loopback address that no other test has, so that a server which cannot take port 0 may have a fixed one.
-func OwnLoopbackHost() string {
-	return fmt.Sprintf("127.%d.%d.%d", 64+os.Getpid()>>8&63, os.Getpid()&255, 1+hostsGiven.Add(1))
+// SwitchablePort is a port that a test can break and mend.
+type SwitchablePort struct {
+	Address  string
+	isBroken atomic.Bool
 }
 
-// Serve runs one of the system's servers in the prober's folder, and waits until it listens.
+// NewSwitchablePort serves a port that says hello until it is broken.
+func NewSwitchablePort(t testing.TB) *SwitchablePort {
+	t.Helper()
+	port := &SwitchablePort{}
+	port.Address = ServeTCP(t, func(conn net.Conn) {
+		if port.isBroken.Load() {
+			greet(conn, HostileBanner)
+		} else {
+			greet(conn, "hello")
+		}
+	})
+	return port
+}
+
+// Break makes the port answer with HostileBanner, so that its checks fail.
+func (s *SwitchablePort) Break() {
+	s.isBroken.Store(true)
+}
+
+// Mend makes the port say hello again.
+func (s *SwitchablePort) Mend() {
+	s.isBroken.Store(false)
+}
+
+// Check is a line for a config's checks, which probes the port each second and has incidents that end quickly.
+func (s *SwitchablePort) Check(name, moreKeys string) string {
+	const timing = "every: 1s, timeout: 1m, incident: {settle: 1s, flap_window: 0s}"
+	return fmt.Sprintf("\n  %s: {kind: tcp, targets: [%s], expect: hello, %s, %s}", name, s.Address, timing, moreKeys)
+}
+
+var loopbackHostsGiven atomic.Int32
+
+// OwnLoopbackHost returns a loopback address that no other test has. It is for a server that needs a fixed port.
+// The address holds the pid, since several test programs may run at once.
+func OwnLoopbackHost() string {
+	pid := os.Getpid()
+	return fmt.Sprintf("127.%d.%d.%d", 64+(pid>>8)&63, pid&255, 1+loopbackHostsGiven.Add(1))
+}
+
+// Serve runs one of the system's servers in the prober's folder, and waits until it listens at the address.
+// The server is killed by stop, or else when the test ends.
 func (p *Prober) Serve(address, program string, args ...string) (stop func()) {
 	p.T.Helper()
-	path, err := exec.LookPath(program)
-	Needs(p.T, program, err == nil)
-	cmd := exec.Command(path, args...)
-	said := &plaintext.Tail{Limit: 4000}
+	log := &plaintext.Tail{Limit: 4000}
+	cmd := exec.Command(NeedsProgram(p.T, program), args...)
 	cmd.Dir = p.Dir
-	cmd.Stdout = said
-	cmd.Stderr = said
+	cmd.Stdout = log
+	cmd.Stderr = log
 	cmd.WaitDelay = time.Second
 	cmd.Env = []string{"PATH=/usr/bin:/bin", "HOME=" + p.Dir}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	if err := cmd.Start(); err != nil {
+	err := cmd.Start()
+	if err != nil {
 		p.T.Fatal(err)
 	}
 	stop = sync.OnceFunc(func() {
 		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)
 		_ = cmd.Wait()
 		if p.T.Failed() {
-			p.T.Logf("%s said: %s", program, said)
+			p.T.Logf("%s said: %s", program, log)
 		}
 	})
 	p.T.Cleanup(stop)
 	Eventually(p.T, program+" to listen", func() bool {
 		conn, err := net.Dial("tcp", address)
-		return err == nil && conn.Close() == nil
+		if err != nil {
+			return false
+		}
+		return conn.Close() == nil
 	})
 	return stop
 }
 
-// MakeCertificate writes cert.pem and key.pem.
-func (p *Prober) MakeCertificate(host string) {
+// MakeCertificate writes a self-signed cert.pem for an IP address, and its key.pem.
+func (p *Prober) MakeCertificate(address string) {
 	p.T.Helper()
-	_, err := exec.LookPath("openssl")
-	Needs(p.T, "openssl", err == nil)
-	if made := Execute(p.T, p.Shell("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -addext subjectAltName=IP:"+host+" -keyout key.pem -out cert.pem")); made.Code != 0 {
-		p.T.Fatal(made)
-	}
-}
-
-// SwitchablePort is a port whose greeting a test can change.
-type SwitchablePort struct {
-	Address string
-	Broken  atomic.Bool
-}
-
-func NewSwitchablePort(t *testing.T) *SwitchablePort {
-	t.Helper()
-	port := &SwitchablePort{}
-	port.Address = ListenWith(t, func() string { return map[bool]string{false: "hello", true: HostileBanner}[port.Broken.Load()] })
-	return port
-}
-
-func (s *SwitchablePort) Check(name, more string) string {
-	return fmt.Sprintf("\n  %s: {kind: tcp, targets: [%s], expect: hello, every: 1s, timeout: 1m, incident: {settle: 1s, flap_window: 0s}, %s}", name, s.Address, more)
+	NeedsProgram(p.T, "openssl")
+	p.MustScript("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test " +
+		"-addext subjectAltName=IP:" + address + " -keyout key.pem -out cert.pem")
 }

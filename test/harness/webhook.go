@@ -12,60 +12,79 @@ import (
 	"testing"
 )
 
-// Webhook records what is posted to it, unless it has been told to refuse.
+// Webhook is a server that records the requests that it gets.
 type Webhook struct {
-	*httptest.Server
-	Refuses        atomic.Bool
-	Refused        atomic.Int32
+	URL string
+	// Refuses makes it answer 502 and record nothing. The answer quotes the request's secrets, as a careless proxy might.
+	Refuses atomic.Bool
+	// Refused counts the requests that got that answer.
+	Refused atomic.Int32
+
+	t              testing.TB
 	mu             sync.Mutex
-	bodies, Tokens []string
+	bodies         []string
+	authorizations []string
 }
 
-func NewWebhook(t *testing.T) *Webhook {
+// NewWebhook serves one on loopback until the test ends.
+func NewWebhook(t testing.TB) *Webhook {
 	t.Helper()
-	h := &Webhook{}
-	h.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		body, _ := io.ReadAll(r.Body)
-		if r.Method == http.MethodOptions {
-			return
-		}
-		if h.Refuses.Load() {
-			h.Refused.Add(1)
-			http.Error(w, r.URL.Path+" "+r.Header.Get("Authorization"), http.StatusBadGateway)
-			return
-		}
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.bodies, h.Tokens = append(h.bodies, string(body)), append(h.Tokens, r.Header.Get("Authorization"))
-	}))
-	t.Cleanup(h.Close)
-	return h
+	hook := &Webhook{t: t}
+	server := httptest.NewServer(http.HandlerFunc(hook.receive))
+	t.Cleanup(server.Close)
+	hook.URL = server.URL
+	return hook
 }
 
+func (h *Webhook) receive(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	if r.Method == http.MethodOptions { // doctor tries a receiver in this way, and it is no message
+		return
+	}
+	authorization := r.Header.Get("Authorization")
+	if h.Refuses.Load() {
+		h.Refused.Add(1)
+		http.Error(w, r.URL.Path+" "+authorization, http.StatusBadGateway)
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.bodies = append(h.bodies, string(body))
+	h.authorizations = append(h.authorizations, authorization)
+}
+
+// Bodies returns the body of each request so far.
 func (h *Webhook) Bodies() []string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return slices.Clone(h.bodies)
 }
 
-// Events sums up a webhook's messages as "opened incident login, ...".
+// Authorizations returns the Authorization header of each request so far.
+func (h *Webhook) Authorizations() []string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Clone(h.authorizations)
+}
+
+// Events sums up the alerts so far, as in "opened incident login, recovered incident login".
 func (h *Webhook) Events() string {
 	var events []string
 	for _, body := range h.Bodies() {
-		var message struct{ Event, Kind, Check string }
-		_ = json.Unmarshal([]byte(body), &message)
-		events = append(events, strings.TrimSpace(message.Event+" "+message.Kind+" "+message.Check))
+		var alert struct{ Event, Kind, Check string }
+		_ = json.Unmarshal([]byte(body), &alert) // a push is no alert, and leaves the fields empty
+		events = append(events, strings.TrimSpace(alert.Event+" "+alert.Kind+" "+alert.Check))
 	}
 	return strings.Join(events, ", ")
 }
 
-// Await fails as soon as the events can no longer become those that are wanted.
-func (h *Webhook) Await(t *testing.T, want string) {
-	t.Helper()
-	Eventually(t, "the webhook to get: "+want, func() bool {
+// Await waits until Events is exactly as wanted. It fails as soon as another alert comes.
+func (h *Webhook) Await(want string) {
+	h.t.Helper()
+	Eventually(h.t, "the webhook to get: "+want, func() bool {
 		got := h.Events()
 		if !strings.HasPrefix(want, got) {
-			t.Fatalf("want the alerts %s; got %s", want, got)
+			h.t.Fatalf("want the alerts %s; got %s", want, got)
 		}
 		return got == want
 	})

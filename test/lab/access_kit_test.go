@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -12,45 +11,63 @@ import (
 	"hpcanary/test/harness"
 )
 
-const restrictedCluster = "login: {" + harness.LabLogin + "}, batch: slurm, agent: /mnt/site/hpcanary, setup: 'export SITE=lab'"
+const restrictedCluster = harness.SlurmCluster + ", " + kitAgent + ", setup: 'export SITE=lab'"
 
 var restrictedChecks = []string{
-	"login: {kind: ssh, vitals: true}", "bare: {kind: ssh, proof: exit}", "dns: {kind: dns, from: login, query: login.lab.test}",
-	"batch: {kind: job, queue: standard, args: [--account=ops, --comment=x]}", "wide: {kind: job, queue: standard, nodes: 2}",
-	"near: {kind: storage, path: /mnt/scratch/canary, mount: /mnt/scratch}",
-	"far: {kind: storage, from: compute, queue: standard, path: /mnt/scratch/canary, mount: /mnt/scratch}",
-	"fabric: {kind: fabric, queue: standard, size: 1MiB}", "nodes: {kind: nodes}", "controller: {kind: controller, max_user_rate: 1000}",
+	"login: {kind: ssh, vitals: true}",
+	"bare: {kind: ssh, proof: exit}",
+	"dns: {kind: dns, from: login, query: login.lab.test}",
+	"batch: {kind: job, queue: standard, args: [--account=ops, --comment=x]}",
+	"wide: {kind: job, queue: standard, nodes: 2}",
+	"near: {kind: storage, " + onScratch + "}",
+	"far: {kind: storage, from: compute, queue: standard, " + onScratch + "}",
+	"fabric: {kind: fabric, queue: standard, size: 1MiB}",
+	"nodes: {kind: nodes}",
+	"controller: {kind: controller, max_user_rate: 1000}",
 	"site: {kind: command, from: login, command: 'echo $SITE', expect: lab}",
 	"inside: {kind: command, from: compute, queue: standard, command: 'echo in $SITE', expect: lab}",
 }
 
-// installKit follows the request's own instructions, and changes none of the files.
+// installKit writes an access kit for the present config, and installs it by the kit's own instructions, unchanged.
 func installKit(l *harness.Lab, flags ...string) {
 	l.T.Helper()
-	if wrote := l.Run(append([]string{"access-kit", "--from=10.77.0.2"}, flags...)...); wrote.Code != 0 {
-		l.T.Fatal(wrote)
-	}
-	l.On(harness.LoginNodes, "cd access-kit; ./install.sh $LAB/bin/hpcanary; cat sshd_match.conf >>/etc/ssh/sshd_config; sshd -t")
+	args := append([]string{"access-kit", "--from=10.77.0.2"}, flags...)
+	l.MustRun(args...)
+	l.On(harness.LoginNodes, `cd access-kit
+		./install.sh $LAB/bin/hpcanary
+		cat sshd_match.conf >>/etc/ssh/sshd_config
+		sshd -t`)
 	l.On(harness.ComputeNodes, "install -D bin/hpcanary /mnt/site/hpcanary")
-	l.StopService(harness.LoginNodes, "sshd")
-	l.StartService(harness.LoginNodes, "sshd")
+	l.RestartService(harness.LoginNodes, "sshd")
 }
 
+// policyRefusals returns what the agents on the login nodes have logged.
 func policyRefusals(l *harness.Lab) string {
 	l.T.Helper()
 	return l.On(harness.LoginNodes, "cat /var/log/hpcanary-agent.log")
 }
 
-// sendToAgent gives the agent a request that no config would lead to.
-func sendToAgent(l *harness.Lab, fields string) (reply agent.Reply) {
+func expectNoPolicyRefusal(l *harness.Lab) {
+	l.T.Helper()
+	refusals := policyRefusals(l)
+	if refusals != "" {
+		l.T.Errorf("the policy refused: %s", refusals)
+	}
+}
+
+// sendToAgent gives the agent on login1 a request with these fields, which no config would lead to.
+func sendToAgent(l *harness.Lab, fields string) agent.Reply {
 	l.T.Helper()
 	const nonce = "0123456789abcdef"
-	request := `{"protocol": 1, "nonce": "` + nonce + `", "limit_ns": 20000000000, ` + fields + `}`
-	_, framed, _ := strings.Cut(l.On("outside", "echo "+process.Quote(request)+" | ssh "+"login1.lab.test"), agent.ReplyPrefix(nonce))
-	if err := json.Unmarshal([]byte(framed), &reply); err != nil {
-		l.T.Fatal(err, framed)
-	}
-	return reply
+	const common = `"protocol": 1, "nonce": "` + nonce + `", "limit_ns": 20000000000, "site": {"workdir": "~/.hpcanary"}`
+	request := "{" + common + ", " + fields + "}"
+	printed := l.On("outside", "echo "+process.Quote(request)+" | ssh login1.lab.test")
+	_, reply, _ := strings.Cut(printed, agent.ReplyPrefix(nonce))
+	return harness.Decode[agent.Reply](l.T, reply)
+}
+
+func isRefusedByPolicy(reply agent.Reply) bool {
+	return reply.Fault != nil && reply.Fault.Reason == results.ReasonPolicy
 }
 
 func TestLabEveryKindPassesUnderTheKit(t *testing.T) {
@@ -60,9 +77,7 @@ func TestLabEveryKindPassesUnderTheKit(t *testing.T) {
 	l.Probe().ExpectAllPass()
 	l.ReserveForMaintenance("canary")
 	l.Probe("batch", "far", "--reservation=maint").ExpectAllPass()
-	if refused := policyRefusals(l); refused != "" {
-		t.Errorf("the policy refused: %s", refused)
-	}
+	expectNoPolicyRefusal(l)
 	l.ExpectNothingLeft()
 }
 
@@ -95,18 +110,27 @@ func TestLabTheKitRefusesWhatTheConfigDidNotAskFor(t *testing.T) {
 		checks = append(checks, fmt.Sprintf("c%d: {%s}", i, refusal.check))
 	}
 	l.ConfigureCluster(restrictedCluster, checks...)
-	report, log := l.Probe(), policyRefusals(l)
+	report := l.Probe()
+	log := policyRefusals(l)
 	for i, refusal := range refused {
 		report.Expect(fmt.Sprint("c", i), "unknown policy", refusal.why)
 		if !strings.Contains(refusal.check, "link/new") { // a compute node logs to its own syslog
 			harness.Contains(t, log, refusal.why, "from=10.77.0.2")
 		}
 	}
-	for keys, why := range map[string]string{"setup: id": "the setup line", "workdir: /tmp/other": "the workdir", "batch_cluster: other": "the cluster"} {
-		l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, agent: /mnt/site/hpcanary, "+keys, "batch: {kind: job, queue: standard}")
+
+	for keys, why := range map[string]string{
+		"setup: id":            "the setup line",
+		"workdir: /tmp/other":  "the workdir",
+		"batch_cluster: other": "the cluster",
+	} {
+		l.ConfigureCluster(harness.SlurmCluster+", "+kitAgent+", "+keys, "batch: {kind: job, queue: standard}")
 		l.Probe().Expect("batch", "unknown policy", why)
 	}
-	if jobs, written := l.JobsEverSubmitted(), l.AsCanary("ls -A"); jobs != 1 || written != ".hpcanary" {
+
+	jobs := l.JobsEverSubmitted()
+	written := l.AsCanary("ls -A")
+	if jobs != 1 || written != ".hpcanary" {
 		t.Errorf("want only the job that met the link, and only the workdir; got %d jobs and %q", jobs, written)
 	}
 }
@@ -115,54 +139,67 @@ func TestLabTheKitsKeyCanDoNothingElse(t *testing.T) {
 	l := harness.NewLab(t)
 	l.ConfigureCluster(restrictedCluster, restrictedChecks...)
 	installKit(l)
+
+	// The key gives no shell, no copy and no tunnel, and works from no other address.
 	l.On("outside", "ip addr add 10.77.0.3/24 dev eth0")
 	for _, attempt := range []string{
-		"ssh login1.lab.test touch marker", "echo touch marker | ssh login1.lab.test", "ssh -tt login1.lab.test touch marker",
-		"scp hpcanary.yaml login1.lab.test:marker", "scp -O hpcanary.yaml login1.lab.test:marker",
-		"ssh -W login2:22 login1.lab.test", "ssh -b 10.77.0.3 login1.lab.test exit",
+		"ssh login1.lab.test touch marker",
+		"echo touch marker | ssh login1.lab.test",
+		"ssh -tt login1.lab.test touch marker",
+		"scp hpcanary.yaml login1.lab.test:marker",
+		"scp -O hpcanary.yaml login1.lab.test:marker",
+		"ssh -W login2:22 login1.lab.test",
+		"ssh -b 10.77.0.3 login1.lab.test exit",
 	} {
-		if result := l.Try("outside", "exec </dev/null; timeout 10 sh -c "+process.Quote(attempt)); result.Code == 0 || l.AsCanary("ls") != "" {
-			t.Errorf("%s was allowed: %s", attempt, result)
+		tried := l.Try("outside", "exec </dev/null; timeout 10 sh -c "+process.Quote(attempt))
+		if tried.Code == 0 || l.AsCanary("ls") != "" {
+			t.Errorf("%s was allowed: %s", attempt, tried)
 		}
 	}
 	harness.Contains(t, policyRefusals(l), `asked to run "touch marker"`)
 
-	const site = `"site": {"workdir": "~/.hpcanary"}, `
-	for fields, why := range map[string]string{
-		site + `"measure": {"limit_ns": 1000000000, "storage": {"path": "/mnt/scratch/canary/../..", "bytes": 4096}}`: "without ..",
-		site + `"remove": {"tokens": ["../.."]}`: "not a job's token",
-		site + `"submit": {"token": "0123456789abcdef", "queue": "standard", "nodes": 1, "walltime_ns": 1, "script": "true"}`: "script",
-	} {
-		if reply := sendToAgent(l, fields); reply.Fault == nil || reply.Fault.Reason != results.ReasonPolicy {
+	expectRefused := func(fields, why string) {
+		t.Helper()
+		reply := sendToAgent(l, fields)
+		if !isRefusedByPolicy(reply) {
 			t.Errorf("%s got %+v", fields, reply)
 		}
 		harness.Contains(t, policyRefusals(l), why)
 	}
+	const job = `"token": "0123456789abcdef", "queue": "standard", "nodes": 1, "walltime_ns": 1`
+	expectRefused(`"measure": {"limit_ns": 1000000000, "storage": {"path": "/mnt/scratch/canary/../..", "bytes": 4096}}`, "without ..")
+	expectRefused(`"remove": {"tokens": ["../.."]}`, "not a job's token")
+	expectRefused(`"submit": {`+job+`, "script": "true"}`, "script")
 
+	// Removing a job's folder cancels the job, or else it would wait on and no longer count toward max_jobs.
 	l.FillCluster()
-	sendToAgent(l, site+`"submit": {"token": "0123456789abcdef", "queue": "standard", "nodes": 1, "walltime_ns": 1}`)
+	sendToAgent(l, `"submit": {`+job+`}`)
 	l.AwaitCanaries(1)
-	sendToAgent(l, site+`"remove": {"tokens": ["0123456789abcdef"]}`)
-	l.AwaitCanaries(0) // or it would no longer count toward max_jobs
+	sendToAgent(l, `"remove": {"tokens": ["0123456789abcdef"]}`)
+	l.AwaitCanaries(0)
 	l.EmptyCluster()
 
-	l.On(harness.LoginNodes, "rm -f /home/canary/.hpcanary/.jobs_per_hour; sed -i 's/^jobs_per_hour:.*/jobs_per_hour: 1/' /etc/hpcanary/policy.yaml")
+	l.On(harness.LoginNodes, `rm -f /home/canary/.hpcanary/.jobs_per_hour
+		sed -i 's/^jobs_per_hour:.*/jobs_per_hour: 1/' /etc/hpcanary/policy.yaml`)
 	l.Probe("batch").ExpectAllPass()
 	l.Probe("batch").Expect("batch", "unknown policy", "jobs_per_hour")
+
 	l.On(harness.LoginNodes, "chown canary /etc/hpcanary/policy.yaml")
 	l.Probe("near").Expect("near", "unknown policy", "others than root")
 }
 
 func TestLabSweepUnderTheKit(t *testing.T) {
 	l := harness.NewLab(t)
-	l.ConfigureCluster(withMPI+", agent: /mnt/site/hpcanary", sweptBatch, sweptScratch, sweptFabric, sweptMPI)
+	const cluster = withMPI + ", " + kitAgent
+	l.ConfigureCluster(cluster, sweptBatch, sweptScratch, sweptFabric, sweptMPI)
 	installKit(l, "--max-nodes=3", "--reservation=maint")
 	l.ReserveForMaintenance("canary")
-	l.Probe("--suite=s", "--nodes=all", "--reservation=maint", "--deadline=8m").ExpectGo(4)
-	if refused := policyRefusals(l); refused != "" {
-		t.Errorf("the policy refused: %s", refused)
-	}
-	l.ConfigureCluster(withMPI+", agent: /mnt/site/hpcanary", "launcher: {kind: fabric, transport: mpi, launcher: id, size: 1MiB, timeout: 20s}", "compiler: {kind: fabric, transport: mpi, compiler: id, size: 1MiB, timeout: 20s}")
+	l.Sweep("--reservation=maint", "--deadline=8m").ExpectGo(4)
+	expectNoPolicyRefusal(l)
+
+	l.ConfigureCluster(cluster,
+		"launcher: {kind: fabric, transport: mpi, launcher: id, size: 1MiB, timeout: 20s}",
+		"compiler: {kind: fabric, transport: mpi, compiler: id, size: 1MiB, timeout: 20s}")
 	report := l.Probe()
 	report.Expect("launcher", "unknown policy", "mpi_launchers")
 	report.Expect("compiler", "unknown policy", "mpi_compilers")

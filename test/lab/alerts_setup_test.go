@@ -3,8 +3,6 @@ package lab
 import (
 	"cmp"
 	"encoding/json"
-	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,15 +13,16 @@ import (
 	"hpcanary/test/harness"
 )
 
-// alertingLab is a lab under a daemon that runs the config which init wrote, with one receiver added.
+// alertingLab is a lab whose daemon runs the config that init wrote, with one webhook added.
+// So its tests show what an operator is told who keeps the defaults.
 type alertingLab struct {
 	*harness.Lab
 	daemon *harness.Process
-	// read counts the alerts that next has given.
+	// alertsRead counts the alerts that nextAlert has returned.
 	alertsRead int
 }
 
-// receiverScript appends each message to a file.
+// receiverScript is the webhook. It runs inside the lab's network, and appends each message to a file.
 const receiverScript = `from http.server import *
 class Hook(BaseHTTPRequestHandler):
     def do_POST(self):
@@ -34,49 +33,47 @@ class Hook(BaseHTTPRequestHandler):
 HTTPServer(("127.0.0.1", 8099), Hook).serve_forever()
 `
 
-// tenTimesFaster shortens all of init's intervals alike. The slow run leaves them as they are.
+// tenTimesFaster shortens all of init's intervals alike.
 var tenTimesFaster = strings.NewReplacer(
-	"timeout: 20s}",
-	"every: 6s, timeout: 12s}",
-	"every: 30s",
-	"every: 3s, timeout: 12s",
-	"every: 1m",
-	"every: 6s, timeout: 30s",
-	"every: 5m",
-	"every: 30s, timeout: 30s",
-	"every: 15m",
-	"every: 90s",
-	"every: 1h",
-	"every: 6m, incident: {settle: 30s}",
-	"every: 6h",
-	"every: 36m",
-	"batch: slurm",
-	"batch: slurm\n    calls_per_minute: 100",
+	"timeout: 20s}", "every: 6s, timeout: 12s}",
+	"every: 30s", "every: 3s, timeout: 12s",
+	"every: 1m", "every: 6s, timeout: 30s",
+	"every: 5m", "every: 30s, timeout: 30s",
+	"every: 15m", "every: 90s",
+	"every: 1h", "every: 6m, incident: {settle: 30s}",
+	"every: 6h", "every: 36m",
+	"batch: slurm", "batch: slurm\n    calls_per_minute: 100",
 )
 
+// realPace leaves init's intervals as they are.
+var realPace = strings.NewReplacer()
+
+// newAlertingLab runs at the real pace only in a slow run.
 func newAlertingLab(t *testing.T) *alertingLab {
 	t.Helper()
-	if os.Getenv("HPCANARY_SLOW") != "" {
-		return newAlertingLabAt(t, strings.NewReplacer())
+	if harness.IsSlowRun() {
+		return newAlertingLabAt(t, realPace)
 	}
 	return newAlertingLabAt(t, tenTimesFaster)
 }
 
+// newAlertingLabAt returns once every check passes.
 func newAlertingLabAt(t *testing.T, pace *strings.Replacer) *alertingLab {
 	t.Helper()
-	l := harness.NewLab(t)
-	l.Configure(pace.Replace(initConfig(l)) + "alerts: {hook: {kind: webhook, url: 'http://127.0.0.1:8099/'}}")
+	l := &alertingLab{Lab: harness.NewLab(t)}
+	config := pace.Replace(initConfig(l.Lab))
+	l.Configure(config + "alerts: {hook: {kind: webhook, url: 'http://127.0.0.1:8099/'}}")
 	l.Write("hook.py", receiverScript)
 	l.Write("alerts.jsonl", "")
 	l.On("outside", "setsid python3 hook.py >/dev/null 2>&1 </dev/null &")
-	w := &alertingLab{Lab: l, daemon: l.StartDaemon()}
-	w.awaitAllPass()
-	return w
+	l.daemon = l.StartDaemon()
+	l.awaitAllPass()
+	return l
 }
 
-func (w *alertingLab) awaitAllPass() {
-	w.T.Helper()
-	harness.Eventually(w.T, "every check to pass", func() bool { return w.JSON("status").Status == results.Pass })
+func (l *alertingLab) awaitAllPass() {
+	l.T.Helper()
+	harness.Eventually(l.T, "every check to pass", func() bool { return l.JSON("status").Status == results.Pass })
 }
 
 // sentAlert is a webhook's message.
@@ -85,82 +82,85 @@ type sentAlert struct {
 	Targets, Checks                                         []string
 }
 
+// String sums the alert up, as in "opened degraded login 10.77.0.12" or "recovered blind".
 func (a sentAlert) String() string {
-	return harness.OneLine(fmt.Sprint(a.Event, " ", cmp.Or(a.Severity, a.Kind), " ", a.Check, " ", strings.Join(a.Targets, ",")))
+	words := []string{a.Event, cmp.Or(a.Severity, a.Kind), a.Check, strings.Join(a.Targets, ",")}
+	return harness.OneLine(strings.Join(words, " "))
 }
 
-func (w *alertingLab) alerts() (all []sentAlert) {
-	for line := range strings.Lines(w.Lab.Read("alerts.jsonl")) {
-		var one sentAlert
-		if json.Unmarshal([]byte(line), &one) == nil { // the last may be half written
-			all = append(all, one)
+func (l *alertingLab) alerts() (all []sentAlert) {
+	for line := range strings.Lines(l.Read("alerts.jsonl")) {
+		var alert sentAlert
+		err := json.Unmarshal([]byte(line), &alert)
+		if err == nil { // the last line may be half written
+			all = append(all, alert)
 		}
 	}
 	return all
 }
 
-// nextAlert waits for one message, and fails unless it matches.
-func (w *alertingLab) nextAlert(want string) sentAlert {
-	w.T.Helper()
-	const longest = 12 * time.Minute // at init's intervals, a recovery takes five to settle
-	for began := time.Now(); len(w.alerts()) == w.alertsRead; time.Sleep(200 * time.Millisecond) {
-		if time.Since(began) > longest/time.Duration(harness.Scale(4, 1)) {
-			w.T.Fatalf("want the alert %q, and none came", want)
-		}
+// nextAlert waits for one more alert, whose summary must match the pattern want.
+func (l *alertingLab) nextAlert(want string) sentAlert {
+	l.T.Helper()
+	limit := harness.Patience
+	if harness.IsSlowRun() {
+		limit = 12 * time.Minute // at init's intervals, a recovery takes five to settle
 	}
-	got := w.alerts()[w.alertsRead]
-	w.alertsRead++
+	hasCome := func() bool { return len(l.alerts()) > l.alertsRead }
+	if !harness.Poll(200*time.Millisecond, limit, hasCome) {
+		l.T.Fatalf("want the alert %q, and none came", want)
+	}
+	got := l.alerts()[l.alertsRead]
+	l.alertsRead++
 	if !regexp.MustCompile("^" + want + "$").MatchString(got.String()) {
-		w.T.Fatalf("want the alert %q, got %q", want, got)
+		l.T.Fatalf("want the alert %q, got %q", want, got)
 	}
 	return got
 }
 
-// expectAnswers waits for the four, as in "yes no no yes".
-func (w *alertingLab) expectAnswers(want string) {
-	w.T.Helper()
+// awaitAnswers waits for the page's four answers, as in "yes no no yes". They say whether users can log in,
+// submit jobs, start jobs and use their files.
+func (l *alertingLab) awaitAnswers(want string) {
+	l.T.Helper()
 	var got []string
 	defer func() {
-		if w.T.Failed() {
-			w.T.Logf("the answers were %v", got)
+		if l.T.Failed() {
+			l.T.Logf("the answers were %v", got)
 		}
 	}()
-	harness.Eventually(w.T, "the answers "+want, func() bool {
-		var status struct{ Answers []struct{ Answer string } }
-		_ = json.Unmarshal([]byte(w.Get(w.daemon, "/api/v1/status")), &status)
+	type status struct{ Answers []struct{ Answer string } }
+	harness.Eventually(l.T, "the answers "+want, func() bool {
+		present := harness.Decode[status](l.T, l.Get(l.daemon, "/api/v1/status"))
 		got = nil
-		for _, topic := range status.Answers {
+		for _, topic := range present.Answers {
 			got = append(got, topic.Answer)
 		}
 		return strings.Join(got, " ") == want
 	})
 }
 
-// recordAlert records an alert for the catalogue, and holds the page and the report against it.
-func (w *alertingLab) recordAlert(fault harness.Fault, sent sentAlert, patterns ...string) {
-	w.T.Helper()
-	fault.RecordOutput("run, its alert", sent.Subject+" "+sent.Text, append([]string{regexp.QuoteMeta(sent.Subject)}, patterns...)...)
-	if sent.Event != "opened" || sent.Kind != "incident" {
+// recordAlert records an alert for the catalogue. If it opens an incident, the page and the report must have that too.
+func (l *alertingLab) recordAlert(fault harness.Fault, alert sentAlert, patterns ...string) {
+	l.T.Helper()
+	patterns = append([]string{regexp.QuoteMeta(alert.Subject)}, patterns...)
+	fault.RecordOutput("run, its alert", alert.Subject+" "+alert.Text, patterns...)
+	if alert.Event != "opened" || alert.Kind != "incident" {
 		return
 	}
-	harness.Contains(w.T, w.Get(w.daemon, "/"), "incidents/"+sent.ID)
-	harness.Eventually(w.T, "the report to have "+sent.ID, func() bool {
-		return slices.ContainsFunc(w.Figures("report").Incidents, func(incident harness.IncidentFigures) bool {
-			return incident.ID == sent.ID && incident.Severity == sent.Severity && slices.Equal(incident.Targets, sent.Targets)
-		})
+	harness.Contains(l.T, l.Get(l.daemon, "/"), "incidents/"+alert.ID)
+	isSame := func(incident harness.IncidentFigures) bool {
+		return incident.ID == alert.ID && incident.Severity == alert.Severity && slices.Equal(incident.Targets, alert.Targets)
+	}
+	harness.Eventually(l.T, "the report to have "+alert.ID, func() bool {
+		return slices.ContainsFunc(l.Figures("report").Incidents, isSame)
 	})
 }
 
-func (w *alertingLab) timesOf(check string, since time.Time) harness.LineFigures {
-	w.T.Helper()
-	return w.Figures("report", check, "--from="+since.Format(time.RFC3339Nano)).Checks[0]
-}
-
-func (w *alertingLab) expectNoDowntime(since time.Time) {
-	w.T.Helper()
-	for _, line := range w.Figures("report", "--from="+since.Format(time.RFC3339Nano)).Checks {
+func (l *alertingLab) expectNoDowntime(since time.Time) {
+	l.T.Helper()
+	for _, line := range l.Figures("report", harness.FromFlag(since)).Checks {
 		if line.Down > 0 {
-			w.T.Errorf("%s was down for %v s", line.Check, line.Down)
+			l.T.Errorf("%s was down for %v s", line.Check, line.Down)
 		}
 	}
 }

@@ -1,7 +1,6 @@
 package lab
 
 import (
-	"slices"
 	"testing"
 
 	"hpcanary/test/harness"
@@ -30,14 +29,22 @@ func TestLabJ5J6ASubmitToAFrozenControllerRunsOnce(t *testing.T) {
 	frozen := l.BeginFault("J5").Case("frozen")
 	lost := l.BeginFault("J6")
 	daemon := l.StartDaemon()
-	token := harness.Note(frozen.Record(l.Await("batch", "fail controller")), "token")
+	failed := frozen.Record(l.Await("batch", "fail controller"))
+	token := harness.Note(failed, "token")
 	l.AwaitRounds("batch", 1).Expect("batch", "fail controller")
+
+	// The controller wakes, and takes the submit that hpcanary gave up on.
 	l.Signal("ctl", "slurmctld", "CONT")
-	if found := lost.Case("found again, once the controller answers").Record(l.Await("batch", "warn busy")); harness.Note(found, "token") != token || harness.Note(found, "job") == "" || l.JobsEverSubmitted() != 2 {
+	found := l.Await("batch", "warn busy")
+	lost.Case("found again, once the controller answers").Record(found)
+	isSameJob := harness.Note(found, "token") == token && harness.Note(found, "job") != ""
+	if !isSameJob || l.JobsEverSubmitted() != 2 { // the first probe had a job too
 		t.Fatalf("want the job with the token %s found again, alone; got %v among %v", token, found.Notes, l.Canaries())
 	}
+
 	l.EmptyCluster()
-	lost.Case("the same job, once there is room").Record(awaitPassOf(l, "batch", token))
+	passed := awaitPassOf(l, "batch", token)
+	lost.Case("the same job, once there is room").Record(passed)
 	daemon.Stop("INT")
 	l.ExpectNothingLeft()
 }
@@ -48,10 +55,14 @@ func TestLabJ7MungeIsDownOnOneLoginNode(t *testing.T) {
 	l.StopService("login1", "munged")
 	fault := l.BeginFault("J7")
 	report := l.Probe()
-	if result := fault.Record(report.Expect("batch", "warn submit_host", "munged"), harness.Login1+" cannot submit"); !slices.Contains([]string{harness.Login2, harness.Login3}, harness.Note(result, "submit_host")) {
+	result := report.Expect("batch", "warn submit_host", "munged")
+	fault.Record(result, harness.Login1+" cannot submit")
+	submitHost := harness.Note(result, "submit_host")
+	if submitHost != harness.Login2 && submitHost != harness.Login3 {
 		t.Errorf("want the canary to go through another node, got %v", result.Notes)
 	}
 	report.Expect("nodes", "pass")
+
 	l.StopService("login2 login3", "munged")
 	l.Probe("batch").Expect("batch", "fail submit_host", "munged")
 }
@@ -59,14 +70,15 @@ func TestLabJ7MungeIsDownOnOneLoginNode(t *testing.T) {
 func TestLabALoginNodeWhoseSubmitHangsIsNamed(t *testing.T) {
 	l := harness.NewLab(t)
 	l.ConfigureEagerChecks("batch: {kind: job, timeout: 6s}")
-	l.WrapCommand("sbatch", `[ "$1" != --version ] && [ $(uname -n) = login1 ] && sleep 600; exec /usr/bin/sbatch "$@"`)
+	l.WrapCommand("sbatch", `[ "$1" != --version ] && [ $(uname -n) = login1 ] && sleep 600
+		exec /usr/bin/sbatch "$@"`)
 	l.Probe().Expect("batch", "warn submit_host", harness.Login1+" cannot submit")
 	l.ExpectNothingLeft()
 }
 
 func TestLabALoginNodeWithoutTheWorkdirIsNamed(t *testing.T) {
 	l := harness.NewLab(t)
-	l.ConfigureCluster("login: {"+harness.LabLogin+"}, batch: slurm, workdir: /mnt/scratch/canary/w", "batch: {kind: job, timeout: 2m}")
+	l.ConfigureCluster(harness.SlurmCluster+", workdir: /mnt/scratch/canary/w", "batch: {kind: job, timeout: 2m}")
 	l.On("login1", "umount /mnt/scratch")
 	l.Probe().Expect("batch", "warn submit_host", harness.Login1, "/mnt/scratch, which holds the workdir, is not mounted")
 }
@@ -88,8 +100,9 @@ func TestLabAJobIsFollowedThroughAnotherLoginNode(t *testing.T) {
 	l.StopService("login1", "sshd")
 	l.Try("login1", "pkill -KILL -u canary")
 	l.EmptyCluster()
-	harness.ParseProbe(t, running.Wait()).ExpectAllPass()
-	if jobs := l.JobsEverSubmitted(); jobs != 1 {
+	running.Results().ExpectAllPass()
+	jobs := l.JobsEverSubmitted()
+	if jobs != 1 {
 		t.Errorf("want one job, got %d", jobs)
 	}
 	l.ExpectNothingLeft()
@@ -103,13 +116,17 @@ func TestLabJ8NodeDiesUnderTheJob(t *testing.T) {
 	l.AwaitSleepOn("c2")
 	fault := l.BeginFault("J8")
 	l.On("c2", "pkill -KILL slurmd; pkill -KILL slurmstepd; pkill -KILL -u canary")
-	fault.Record(harness.ParseProbe(t, running.Wait()).Expect("batch", "fail node_fail run"), "c2")
-	harness.Contains(t, l.Run("cleanup", "--dry-run").Stdout, "no jobs")
+	died := running.Results().Expect("batch", "fail node_fail run")
+	fault.Record(died, "c2")
+	l.ExpectEmptyJournal()
 }
 
 func TestLabJ14WorkdirMissingOnANode(t *testing.T) {
 	l := harness.NewLab(t)
-	l.ConfigureEagerChecks("bare: {kind: job, max_wait: 4s, args: [-w, c2]}", "good: {kind: job, args: [-w, c1]}", "partly: {kind: job, nodes: 2, args: [-w, 'c1,c2']}")
+	l.ConfigureEagerChecks(
+		"bare: {kind: job, max_wait: 4s, args: [-w, c2]}",
+		"good: {kind: job, args: [-w, c1]}",
+		"partly: {kind: job, nodes: 2, args: [-w, 'c1,c2']}")
 	l.On("c2", "umount /home")
 	fault := l.BeginFault("J14")
 	report := l.Probe()

@@ -3,23 +3,22 @@ package lab
 import (
 	"fmt"
 	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
 	"hpcanary/test/harness"
 )
 
-// fakeClock gives the prober a wall clock that the returned function sets ahead of the machine's. A static binary
-// asks the kernel for the time, so it runs under qemu, which asks the C library, in front of which is libfaketime.
+// fakeClock gives the prober a wall clock of its own, which the returned function sets ahead of the machine's.
+// libfaketime works through the C library, which a static binary does not use. So hpcanary runs under qemu, which does.
 func fakeClock(l *harness.Lab) (setAhead func(time.Duration)) {
 	l.T.Helper()
-	if installed := harness.Execute(l.T, exec.Command("../../testdata/lab/install", "qemu-user", "libfaketime")); installed.Code != 0 {
-		l.T.Fatal(installed)
-	}
-	l.Write("wrapper", fmt.Sprintf(`#!/bin/sh
-exec env LD_PRELOAD="$(echo /usr/lib/*/faketime/libfaketimeMT.so.1)" FAKETIME_TIMESTAMP_FILE=%s FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1 \
-  "qemu-$(uname -m)" "$0-built" "$@"`, filepath.Join(l.Dir, "offset")))
+	install := exec.Command(harness.InCheckout("testdata/lab/install"), "qemu-user", "libfaketime")
+	harness.ExpectExit(l.T, harness.Execute(l.T, install), 0)
+	l.Write("wrapper", `#!/bin/sh
+exec env LD_PRELOAD="$(echo /usr/lib/*/faketime/libfaketimeMT.so.1)" \
+  FAKETIME_TIMESTAMP_FILE=`+l.Dir+`/offset FAKETIME_NO_CACHE=1 FAKETIME_DONT_FAKE_MONOTONIC=1 \
+  "qemu-$(uname -m)" "$0-built" "$@"`)
 	l.On("outside", "mv bin/hpcanary bin/hpcanary-built; install wrapper bin/hpcanary")
 	setAhead = func(offset time.Duration) {
 		l.On("outside", fmt.Sprintf("echo +%.0f >offset.new; mv offset.new offset", offset.Seconds()))
@@ -40,9 +39,11 @@ func TestSlowLabN3AStopOfAnHourAndClockSteps(t *testing.T) {
 		t.Helper()
 		l.AwaitRounds("login", 2).ExpectNoFailure()
 		fault.WithStandIn(standIn).Record(l.Await("login", "pass"))
-		times := l.Figures("report", "login", "--from="+first.Start.Format(time.RFC3339Nano)).Checks[0]
+		times := l.TimesOf("login", first.Start)
 		// The last result before a gap holds for two intervals and a timeout.
-		if times.Down > 0 || times.Up == 0 || times.Unknown < (gaps-2*time.Minute).Seconds() || times.Unknown > (gaps+time.Since(began)).Seconds() {
+		leastUnknown := (gaps - 2*time.Minute).Seconds()
+		mostUnknown := (gaps + time.Since(began)).Seconds()
+		if times.Down > 0 || times.Up == 0 || times.Unknown < leastUnknown || times.Unknown > mostUnknown {
 			t.Fatalf("want gaps of %v as unknown, got %+v", gaps, times)
 		}
 	}
@@ -50,7 +51,8 @@ func TestSlowLabN3AStopOfAnHourAndClockSteps(t *testing.T) {
 	daemon.Stop("TERM")
 	setAhead(time.Hour)
 	fault := l.BeginFault("N3").WithStandIn(standIn)
-	fault.Case("stopped for an hour").Record(l.JSON("status").Expect("login", "unknown stale"))
+	stale := l.JSON("status").Expect("login", "unknown stale")
+	fault.Case("stopped for an hour").Record(stale)
 	daemon = l.StartDaemon()
 	expectToGoOn(fault.Case("started again"), time.Hour)
 

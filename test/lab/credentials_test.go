@@ -1,12 +1,12 @@
 package lab
 
 import (
-	"fmt"
 	"testing"
 
 	"hpcanary/test/harness"
 )
 
+// loginWith writes a config with one login check, whose credentials and known hosts are in these keys.
 func loginWith(l *harness.Lab, keys string) {
 	l.T.Helper()
 	l.ConfigureCluster("login: {host: login.lab.test, user: canary, "+keys+"}, batch: slurm", "login: {kind: ssh}")
@@ -24,7 +24,10 @@ func expectConfigError(l *harness.Lab, words ...string) {
 func TestLabKeyWithAPassphrase(t *testing.T) {
 	l := harness.NewLab(t)
 	for _, kind := range []string{"-t ecdsa", "-t rsa -b 2048 -m PEM"} {
-		l.On("outside", "rm -f keys/locked*; ssh-keygen -q "+kind+" -N 'open sesame' -f keys/locked; echo 'open sesame' >right; echo wrong >wrong")
+		l.On("outside", `rm -f keys/locked*
+			ssh-keygen -q `+kind+` -N 'open sesame' -f keys/locked
+			echo 'open sesame' >right
+			echo wrong >wrong`)
 		l.On(harness.LoginNodes, "cp keys/locked.pub /etc/ssh/authorized_keys.canary")
 		before := l.CountInSSHLog("Connection from")
 		loginWith(l, "known_hosts: conf/known_hosts, key: keys/locked")
@@ -41,10 +44,12 @@ func TestLabKeyWithAPassphrase(t *testing.T) {
 
 func TestLabUserCertificate(t *testing.T) {
 	l := harness.NewLab(t)
-	l.On("outside", "ssh-keygen -q -t ed25519 -N '' -f keys/ca; ssh-keygen -q -t rsa -b 2048 -N '' -f keys/user")
-	l.On("outside", "ssh-keygen -q -s keys/ca -I elsewhere -n canary keys/id.pub")
+	l.On("outside", `ssh-keygen -q -t ed25519 -N '' -f keys/ca
+		ssh-keygen -q -t rsa -b 2048 -N '' -f keys/user
+		ssh-keygen -q -s keys/ca -I elsewhere -n canary keys/id.pub`)
 	l.ConfigureChecks("login: {kind: ssh}")
 	l.Probe().ExpectAllPass() // on the plain key, since that authority is not trusted yet
+
 	before := l.CountInSSHLog("Failed publickey")
 	l.On(harness.LoginNodes, "cp keys/ca.pub /etc/ssh/ca.pub")
 	l.RestartSSHD(harness.LoginNodes, "TrustedUserCAKeys /etc/ssh/ca.pub")
@@ -58,7 +63,8 @@ func TestLabUserCertificate(t *testing.T) {
 	l.Probe().Expect("login", "warn prober", "expires in")
 	issue("-2d:-1d")
 	l.Probe().Expect("login", "unknown prober", "expired")
-	if refusals := l.CountInSSHLog("Failed publickey") - before; refusals != 0 {
+	refusals := l.CountInSSHLog("Failed publickey") - before
+	if refusals != 0 {
 		t.Errorf("an expired certificate was offered %d times", refusals)
 	}
 }
@@ -66,32 +72,49 @@ func TestLabUserCertificate(t *testing.T) {
 func TestLabSSHAgent(t *testing.T) {
 	l := harness.NewLab(t)
 	l.On("outside", `ssh-keygen -q -t ed25519 -N '' -f keys/other
-		eval $(ssh-agent -a /run/agent) >/dev/null; echo $SSH_AGENT_PID >/run/agent.pid; ssh-add -q keys/other keys/id`)
+		eval $(ssh-agent -a /run/agent) >/dev/null
+		echo $SSH_AGENT_PID >/run/agent.pid
+		ssh-add -q keys/other keys/id`)
 	loginWith(l, "known_hosts: conf/known_hosts, ssh_agent: /run/agent, key: keys/id.pub")
 	l.Probe().ExpectAllPass()
-	if offered := l.CountInSSHLog("Failed publickey"); offered != 0 {
+	offered := l.CountInSSHLog("Failed publickey")
+	if offered != 0 {
 		t.Errorf("another key was offered %d times", offered)
 	}
+
+	// Without a key in the config, the agent comes from the environment.
 	loginWith(l, "known_hosts: conf/known_hosts")
-	harness.ParseProbe(t, l.Try("outside", "SSH_AUTH_SOCK=/run/agent hpcanary probe --format json")).ExpectAllPass()
+	probeWithAgent := func() harness.ProbeOutput {
+		t.Helper()
+		return harness.ParseProbe(t, l.Script("SSH_AUTH_SOCK=/run/agent hpcanary probe --format json"))
+	}
+	probeWithAgent().ExpectAllPass()
 	l.StopService("outside", "agent")
-	harness.ParseProbe(t, l.Try("outside", "SSH_AUTH_SOCK=/run/agent hpcanary probe --format json")).Expect("login", "unknown prober", "ssh-agent")
+	probeWithAgent().Expect("login", "unknown prober", "ssh-agent")
 }
 
 func TestLabKnownHostsAsOpenSSHReadsIt(t *testing.T) {
 	l := harness.NewLab(t)
-	l.On("outside", "ssh-keygen -q -t ed25519 -N '' -f keys/ca; ssh-keygen -q -s keys/ca -I test -h -n login.lab.test keys/host_ed25519.pub")
+	l.On("outside", `ssh-keygen -q -t ed25519 -N '' -f keys/ca
+		ssh-keygen -q -s keys/ca -I test -h -n login.lab.test keys/host_ed25519.pub`)
 	l.On("login1", "cp keys/host_ed25519-cert.pub /etc/ssh/host-cert.pub")
 	l.RestartSSHD("login1", "HostCertificate /etc/ssh/host-cert.pub")
 	loginWith(l, "key: keys/id, known_hosts: known")
+
+	// The script prints the known_hosts file. The findings are for login1, which has a certificate, and login2, which has none.
 	knowing := func(script, certified, plain string) {
 		t.Helper()
-		l.On("outside", "exec >known; ed=$(cat keys/host_ed25519.pub) ec=$(cat keys/host_ecdsa.pub) ca=$(cat keys/ca.pub); "+script)
+		l.On("outside", `exec >known
+			ed=$(cat keys/host_ed25519.pub)
+			ec=$(cat keys/host_ecdsa.pub)
+			ca=$(cat keys/ca.pub)
+			`+script)
 		report := l.Probe()
 		for address, want := range map[string]string{harness.Login1: certified, harness.Login2: plain} {
 			report.Expect("login "+address, want)
-			openssh := l.Try("outside", fmt.Sprintf("ssh -o UserKnownHostsFile=known -o HostKeyAlias=login.lab.test %s true", address))
-			if (openssh.Code == 0) != (want == "pass") {
+			openssh := l.Try("outside", "ssh -o UserKnownHostsFile=known -o HostKeyAlias=login.lab.test "+address+" true")
+			opensshPassed := openssh.Code == 0
+			if opensshPassed != (want == "pass") {
 				t.Errorf("%s: OpenSSH disagrees on %s: %s", script, address, openssh)
 			}
 		}
@@ -118,7 +141,9 @@ func TestLabJumpHost(t *testing.T) {
 	l := harness.NewLab(t)
 	l.DropPackets("login2", "ip saddr 10.77.0.2")
 	l.DropPackets("login3", "ip saddr 10.77.0.2")
-	l.ConfigureCluster("login: {"+harness.LabLogin+", jump: canary@login1.lab.test}, batch: slurm", "login: {kind: ssh}", "batch: {kind: job}")
+	l.ConfigureCluster("login: {"+harness.LabLogin+", jump: canary@login1.lab.test}, batch: slurm",
+		"login: {kind: ssh}",
+		"batch: {kind: job}")
 	l.Probe("login").Expect("login", "unknown prober jump", "port-forwarding")
 
 	l.On("login1", "sed -i 's/^restrict/restrict,port-forwarding/' /etc/ssh/authorized_keys.canary")
@@ -131,7 +156,8 @@ func TestLabJumpHost(t *testing.T) {
 
 	l.On("login1", ": >/etc/ssh/authorized_keys.canary")
 	l.Probe().Expect("login", "fail auth jump", "the jump host login1.lab.test")
-	if refusals := l.CountInSSHLog("Failed publickey"); refusals != 1 {
+	refusals := l.CountInSSHLog("Failed publickey")
+	if refusals != 1 {
 		t.Errorf("the jump host was refused %d times in one run", refusals)
 	}
 }

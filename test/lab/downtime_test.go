@@ -2,8 +2,6 @@ package lab
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -12,17 +10,35 @@ import (
 	"hpcanary/test/harness"
 )
 
+// One daemon goes through four faults in turn, and each must count as the right sort of time.
 func TestLabL10N3N4AndJ4InTheLedger(t *testing.T) {
 	l := harness.NewLab(t)
-	checks := []string{"login: {kind: ssh, every: 2s, timeout: 10s, incident: {flap_window: 0s, settle: 0s}}"}
-	for i := range 40 {
-		checks = append(checks, fmt.Sprintf("port%d: {kind: tcp, targets: ['%s:22'], every: 10s, needs: [login]}", i, harness.Login1))
+	configure := func(checks ...string) {
+		const login = "login: {kind: ssh, every: 2s, timeout: 10s, incident: {flap_window: 0s, settle: 0s}}"
+		l.ConfigureEagerChecks(append([]string{login}, checks...)...)
+		l.AddToConfig(deadReceiver + "controls: ['10.77.0.53:53']\n")
 	}
-	top := deadReceiver + "controls: ['10.77.0.53:53']\nclusters:\n  lab: {login: {" + harness.LabLogin + "}, batch: slurm, calls_per_minute: 600}\nchecks:\n  "
-	l.Configure(top + strings.Join(checks, "\n  "))
+	var behindLogin []string
+	for i := range 40 {
+		check := fmt.Sprintf("port%d: {kind: tcp, targets: ['%s:22'], every: 10s, needs: [login]}", i, harness.Login1)
+		behindLogin = append(behindLogin, check)
+	}
+	configure(behindLogin...)
 	daemon := l.StartDaemon()
 	l.Await("login", "pass")
+	fortyBlockedChecksAreOneIncident(l, daemon)
 
+	configure("batch: {kind: job, every: 2s, max_wait: 4s}")
+	l.StartService(harness.LoginNodes, "sshd")
+	daemon.Signal("HUP")
+	l.Await("batch", "pass")
+	l.Await("login", "pass")
+	theProbersOwnTroubleIsNoDowntime(l, daemon)
+	aDeclaredWindowIsScheduledUntilItEnds(l)
+}
+
+func fortyBlockedChecksAreOneIncident(l *harness.Lab, daemon *harness.Process) {
+	t := l.T
 	fault := l.BeginFault("N4")
 	l.StopService(harness.LoginNodes, "sshd")
 	l.Await("login", "fail refused")
@@ -34,23 +50,28 @@ func TestLabL10N3N4AndJ4InTheLedger(t *testing.T) {
 		return len(incidents) == 1 && len(incidents[0].Blocked) == 40
 	})
 	harness.Eventually(t, "all forty to be blocked", func() bool {
-		return len(slices.DeleteFunc(l.JSON("status").Results, func(result results.Result) bool {
-			return !result.IsVerdict() || !harness.Matches(result, "unknown blocked")
-		})) == 40
+		blocked := 0
+		for _, result := range l.JSON("status").Results {
+			if result.IsVerdict() && harness.Matches(result, "unknown blocked") {
+				blocked++
+			}
+		}
+		return blocked == 40
 	})
 	fault.Case("all of them").Record(l.Await("port39", "unknown blocked"), "login")
-	harness.Eventually(t, "an alert", func() bool { return !slices.Contains([]string{"", "0"}, alertsWaiting(l, daemon)) })
+
+	harness.Eventually(t, "an alert", func() bool {
+		count := alertsWaiting(l, daemon)
+		return count != "" && count != "0"
+	})
 	l.AwaitRounds("login", 2)
 	fault.Case("the alerts").RecordOutput("/metrics", l.Get(daemon, "/metrics"), `hpcanary_output_waiting\{[^}]*} 1\b`)
 	harness.Contains(t, l.Run("status").Stdout, "Incident", "incident show login")
 	harness.Contains(t, l.MustRun("incident", "show"), "OPEN", "all 3 targets", "hpcanary probe login")
-	l.Configure(top + checks[0] + "\n  batch: {kind: job, every: 2s, max_wait: 4s}")
-	l.StartService(harness.LoginNodes, "sshd")
-	daemon.Signal("HUP")
-	l.Await("batch", "pass")
-	l.Await("login", "pass")
+}
 
-	fault = l.BeginFault("L10")
+func theProbersOwnTroubleIsNoDowntime(l *harness.Lab, daemon *harness.Process) {
+	fault := l.BeginFault("L10")
 	blindFrom := time.Now()
 	l.DropPackets("outside", "ip saddr 10.77.0.0/24")
 	l.DropPackets("outside", "ip6 saddr fd77::/64")
@@ -63,33 +84,29 @@ func TestLabL10N3N4AndJ4InTheLedger(t *testing.T) {
 	fault.Record(l.Await("login", "unknown stale"))
 	_ = daemon.Cmd.Process.Signal(syscall.SIGCONT) // nsenter stops with its child, and passes this on
 	l.Await("login", "pass")
-	history := l.AwaitRounds("login", 2)
-	if at := slices.IndexFunc(history.ResultsOf("login", ""), func(verdict results.Result) bool {
-		return verdict.Start.After(blindFrom) && verdict.Status == results.Fail
-	}); at >= 0 {
-		t.Errorf("the prober's own trouble was downtime: %+v", history.ResultsOf("login", "")[at])
-	}
 
-	l.MustRun("maintenance", "add", "batch", "--for=1h")
-	declared := "--from=" + time.Now().Format(time.RFC3339Nano)
-	fault = l.BeginFault("J4").Case("in a declared window, which counts as scheduled")
-	l.ReserveForMaintenance("root")
-	fault.Record(l.Await("batch", "fail maintenance"))
-	if found := l.Figures("report", "batch", declared); found.Checks[0].Down+found.Checks[0].Up > 0 || found.Checks[0].Scheduled == 0 {
-		t.Errorf("in the window: %+v", found)
+	for _, verdict := range l.AwaitRounds("login", 2).Verdicts("login") {
+		if verdict.Start.After(blindFrom) && verdict.Status == results.Fail {
+			l.T.Errorf("the prober's own trouble was downtime: %+v", verdict)
+		}
 	}
-	l.MustRun("maintenance", "end")
-	harness.Eventually(t, "the overrun to be an incident", func() bool { return len(l.Figures("incident", "list", "batch", "--open", declared).Incidents) > 0 })
-	harness.Contains(t, l.MustRun("maintenance", "list"), "OVERRAN")
 }
 
-// deadReceiver keeps every alert in its outbox, where alertsMade can count them.
-const deadReceiver = "alerts: {dead: {kind: webhook, url: 'http://127.0.0.1:1/'}}\n"
+func aDeclaredWindowIsScheduledUntilItEnds(l *harness.Lab) {
+	l.MustRun("maintenance", "add", "batch", "--for=1h")
+	declared := time.Now()
+	fault := l.BeginFault("J4").Case("in a declared window, which counts as scheduled")
+	l.ReserveForMaintenance("root")
+	fault.Record(l.Await("batch", "fail maintenance"))
+	times := l.TimesOf("batch", declared)
+	if times.Down+times.Up > 0 || times.Scheduled == 0 {
+		l.T.Errorf("in the window: %+v", times)
+	}
 
-// alertsWaiting is "" until the daemon has looked for any.
-func alertsWaiting(l *harness.Lab, daemon *harness.Process) string {
-	l.T.Helper()
-	_, rest, _ := strings.Cut(l.Get(daemon, "/metrics"), `hpcanary_output_waiting{output="alerts: dead to 127.0.0.1:1"} `)
-	count, _, _ := strings.Cut(rest, "\n")
-	return count
+	l.MustRun("maintenance", "end")
+	harness.Eventually(l.T, "the overrun to be an incident", func() bool {
+		open := l.Figures("incident", "list", "batch", "--open", harness.FromFlag(declared)).Incidents
+		return len(open) > 0
+	})
+	harness.Contains(l.T, l.MustRun("maintenance", "list"), "OVERRAN")
 }

@@ -2,7 +2,6 @@ package lab
 
 import (
 	"fmt"
-	"os"
 	"regexp"
 	"strconv"
 	"strings"
@@ -11,15 +10,20 @@ import (
 	"hpcanary/test/harness"
 )
 
-// recordDecision runs a go or no-go, and records the screen.
-func recordDecision(l *harness.Lab, fault harness.Fault, code int, args []string, patterns ...string) {
+// decide runs a probe that ends in a go or a no-go, requires its exit code, and returns its screen.
+func decide(l *harness.Lab, code int, args ...string) string {
 	l.T.Helper()
-	screen := l.Run(append([]string{"probe", "--deadline=150s"}, args...)...)
-	if screen.Code != code {
-		l.T.Fatalf("want exit %d, got %s", code, screen)
-	}
-	fault.RecordOutput("probe", screen.Stdout, patterns...)
+	args = append([]string{"probe", "--deadline=150s"}, args...)
+	screen := l.Run(args...)
+	harness.ExpectExit(l.T, screen, code)
+	return screen.Stdout
 }
+
+// The patterns of a screen's first word.
+const (
+	saysGo   = `^GO\b`
+	saysNoGo = "^NO-GO"
+)
 
 func TestLabG1G4InMaintenanceAndWithoutALoginNode(t *testing.T) {
 	l := harness.NewLab(t)
@@ -27,69 +31,85 @@ func TestLabG1G4InMaintenanceAndWithoutALoginNode(t *testing.T) {
 	l.Configure(config)
 	fault := l.BeginFault("G1")
 	l.ReserveForMaintenance("canary")
-	recordDecision(l, fault, 0, []string{"--nodes=all", "--reservation=maint"}, `^GO\b`, "4 of 4 nodes pass")
+	screen := decide(l, 0, "--nodes=all", "--reservation=maint")
+	fault.RecordOutput("probe", screen, saysGo, "4 of 4 nodes pass")
 	l.Probe("nodes").Expect("nodes", "fail maintenance")
 	l.On("ctl", "scontrol delete ReservationName=maint")
 
+	const oneTooFew = "2 of 3 login nodes pass, and 3 must"
 	sweep := []string{"login", "scratch", "batch", "--nodes=all"}
 	fault = l.BeginFault("G4").Case("it lacks scratch")
 	l.On("login3", "umount /mnt/scratch")
-	recordDecision(l, fault, 2, sweep, "^NO-GO", "2 of 3 login nodes pass, and 3 must")
+	screen = decide(l, 2, sweep...)
+	fault.RecordOutput("probe", screen, saysNoGo, oneTooFew)
 	l.StartService("login3", "scratch")
+
 	fault = l.BeginFault("G4").Case("it cannot submit")
 	l.StopService("login1", "munged")
-	recordDecision(l, fault, 2, []string{"batch", "--nodes=all"}, "^NO-GO", "2 of 3 login nodes pass, and 3 must", harness.Login1+" cannot submit")
+	screen = decide(l, 2, "batch", "--nodes=all")
+	fault.RecordOutput("probe", screen, saysNoGo, oneTooFew, harness.Login1+" cannot submit")
 	l.StartService("login1", "munged")
 	l.Probe("--rerun").ExpectDecision(true)
+
 	fault = l.BeginFault("G4").Case("it has no way to the controller")
 	l.On("login2", "ip route add prohibit 10.77.0.10/32")
-	recordDecision(l, fault, 2, sweep, "^NO-GO", "2 of 3 login nodes pass, and 3 must", harness.Login2+" cannot submit")
+	screen = decide(l, 2, sweep...)
+	fault.RecordOutput("probe", screen, saysNoGo, oneTooFew, harness.Login2+" cannot submit")
 	l.On("login2", "ip route del prohibit 10.77.0.10/32")
+
 	fault = l.BeginFault("G4").Case("it is dead")
 	l.StopService("login2", "sshd")
-	recordDecision(l, fault, 2, sweep, "^NO-GO", "2 of 3 login nodes pass, and 3 must")
+	screen = decide(l, 2, sweep...)
+	fault.RecordOutput("probe", screen, saysNoGo, oneTooFew)
 
 	fault = l.BeginFault("G4").Case("the suite's quorum allows it")
-	l.Configure(strings.ReplaceAll(config, "{kind: ssh", "{suites: [open], kind: ssh") + "suites: {open: {quorum: 60%}}")
-	recordDecision(l, fault, 1, []string{"--suite=open"}, `^GO\b`, "2 of 3 login nodes pass, and 2 must")
+	loginInSuite := strings.ReplaceAll(config, "{kind: ssh", "{suites: [open], kind: ssh")
+	l.Configure(loginInSuite + "suites: {open: {quorum: 60%}}")
+	screen = decide(l, 1, "--suite=open")
+	fault.RecordOutput("probe", screen, saysGo, "2 of 3 login nodes pass, and 2 must")
 }
 
 func TestLabG2G3ASitesCommandFailsOrIsFarSlower(t *testing.T) {
 	l := harness.NewLab(t)
-	onNodes := func(command string) {
+	configureCommand := func(command string) {
 		l.ConfigureChecks("site: {kind: command, from: compute, command: " + strconv.Quote(command) + "}")
 	}
-	sweep := []string{"--nodes=all"}
-	for _, broken := range [][3]string{
-		{"a compile exits 1", "echo 'int main(' | cc -x c -o /dev/null -", "status 1"},
-		{"the program is missing", "no-such-program", "status 127"},
-		{"it crashes", "sh -c 'kill -SEGV $$'", "status 139"},
+	for _, broken := range []struct{ how, command, ending string }{
+		{how: "a compile exits 1", command: "echo 'int main(' | cc -x c -o /dev/null -", ending: "status 1"},
+		{how: "the program is missing", command: "no-such-program", ending: "status 127"},
+		{how: "it crashes", command: "sh -c 'kill -SEGV $$'", ending: "status 139"},
 	} {
-		onNodes(broken[1])
-		recordDecision(l, l.BeginFault("G2").Case(broken[0]), 2, sweep, "^NO-GO", "0 of 4 nodes pass", broken[2])
+		configureCommand(broken.command)
+		fault := l.BeginFault("G2").Case(broken.how)
+		screen := decide(l, 2, "--nodes=all")
+		fault.RecordOutput("probe", screen, saysNoGo, "0 of 4 nodes pass", broken.ending)
 	}
-	onNodes("echo 'LOAD WARNING - load average: 9.1|load1=9.1'; exit 1")
-	recordDecision(l, l.BeginFault("G2").Case("but a plugin only warns"), 1, sweep, `^GO\b`, "4 warned")
+
+	configureCommand("echo 'LOAD WARNING - load average: 9.1|load1=9.1'; exit 1")
+	fault := l.BeginFault("G2").Case("but a plugin only warns")
+	screen := decide(l, 1, "--nodes=all")
+	fault.RecordOutput("probe", screen, saysGo, "4 warned")
 
 	l.ConfigureChecks(`site: {kind: command, from: compute, command: 'cat ~/took', values: {solve: {pattern: '([\d.]+)', unit: s}}}`)
 	l.AsCanary("echo 0.5 >took")
 	l.Probe("--nodes=all", "--save=before").ExpectDecision(true)
 	l.AsCanary("echo 0.6 >took")
 	l.Probe("--nodes=all", "--compare=before").ExpectDecision(true)
-	fault := l.BeginFault("G3").WithStandIn("made-up data: the time that the command prints")
+	fault = l.BeginFault("G3").WithStandIn("made-up data: the time that the command prints")
 	l.AsCanary("echo 120 >took")
-	recordDecision(l, fault, 2, []string{"--nodes=all", "--compare=before"}, "^NO-GO", "240 times slower")
+	screen = decide(l, 2, "--nodes=all", "--compare=before")
+	fault.RecordOutput("probe", screen, saysNoGo, "240 times slower")
 }
 
 // The programs' output is made up, in the shapes that HPL 2.3 and IOR 4.0 print.
 func TestLabG5TheManualsRecipesFailOnAWrongResult(t *testing.T) {
 	l := harness.NewLab(t)
-	manual, err := os.ReadFile("../../docs/checks.md")
-	recipes := regexp.MustCompile("(?s)\n(  hpl:\n.*?)```").FindSubmatch(manual)
-	if err != nil || recipes == nil {
-		t.Fatal("the manual has no recipes: ", err)
+	manual := harness.ReadFromCheckout(t, "docs/checks.md")
+	recipes := regexp.MustCompile("(?s)\n(  hpl:\n.*?)```").FindStringSubmatch(manual)
+	if recipes == nil {
+		t.Fatal("the manual has no recipes")
 	}
-	l.ConfigureChecks(strings.TrimSpace(string(recipes[1])))
+	l.ConfigureChecks(strings.TrimSpace(recipes[1]))
 	const hplRun = "echo 'WR11C2R4 1000 192 2 2 0.31 2.1500e+00'; " +
 		"echo '||Ax-b||_oo/(eps*(||A||_oo*||x||_oo+||b||_oo)*N)= 4.2e-03 ...... %s'; "
 	const iorRun = "echo 'IOR-4.0.0: MPI Coordinated Test of Parallel I/O'; " +

@@ -5,17 +5,18 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"hpcanary/results"
 	"hpcanary/test/harness"
 )
 
-// probeWhileWaiting gives a job that never starts ever longer deadlines, until every check has been judged after so long a wait.
+// probeWhileWaiting probes checks whose jobs never start, and allows no failure. On a slow machine a deadline may pass
+// too soon, so it tries longer ones until each job has been judged busy after waiting for at least so many seconds.
 func probeWhileWaiting(l *harness.Lab, seconds float64, checks ...string) harness.ProbeOutput {
 	l.T.Helper()
 	for deadline := seconds + 6; ; deadline *= 2 {
-		report := l.JSON(append([]string{"probe", fmt.Sprintf("--deadline=%.0fs", deadline)}, checks...)...)
+		args := append([]string{"probe", fmt.Sprintf("--deadline=%.0fs", deadline)}, checks...)
+		report := l.JSON(args...)
 		report.ExpectNoFailure()
 		tooSoon := slices.ContainsFunc(report.Results, func(result results.Result) bool {
 			waited, _ := result.Phases.Get("queue")
@@ -27,14 +28,17 @@ func probeWhileWaiting(l *harness.Lab, seconds float64, checks ...string) harnes
 	}
 }
 
-// awaitPassOf finds the pass of one job, whatever has followed it.
+// awaitPassOf waits for the pass of the job with that token, whatever has followed it.
 func awaitPassOf(l *harness.Lab, check, token string) (pass results.Result) {
 	l.T.Helper()
 	harness.Eventually(l.T, "the job that waited to pass", func() bool {
-		return slices.ContainsFunc(l.JSON("history", check).Results, func(result results.Result) bool {
-			pass = result
-			return result.Status == results.Pass && harness.Note(result, "token") == token
-		})
+		for _, result := range l.JSON("history", check).Results {
+			if result.Status == results.Pass && harness.Note(result, "token") == token {
+				pass = result
+				return true
+			}
+		}
+		return false
 	})
 	return pass
 }
@@ -44,26 +48,34 @@ func TestLabJ1AFullClusterIsBusy(t *testing.T) {
 	l.ConfigureEagerChecks("batch: {kind: job, every: 3s, max_wait: 2s}")
 	l.Probe().ExpectAllPass()
 	l.FillCluster()
-	l.Write("hpcanary.yaml", l.Read("hpcanary.yaml")+deadReceiver)
+	l.AddToConfig(deadReceiver)
+
 	fault := l.BeginFault("J1")
 	daemon := l.StartDaemon()
-	busy := fault.Record(l.Await("batch", "warn busy queue", "100% of cores allocated", "execution last proven"), "busy, not down")
+	busy := l.Await("batch", "warn busy queue", "100% of cores allocated", "execution last proven")
+	fault.Record(busy, "busy, not down")
 	waiting := l.AwaitCanaries(1)[0]
 	l.AwaitRounds("batch", 3).ExpectNoFailure()
 	harness.Eventually(t, "the queue to be OK and to alert nobody", func() bool {
-		page := l.Get(daemon, "/")
+		isPageCalm := strings.Contains(l.Get(daemon, "/"), "Yes, after a wait")
 		plugin := l.Run("status", "--format=nagios")
-		return alertsWaiting(l, daemon) == "0" && plugin.Code == 0 && strings.Contains(plugin.Stdout, "busy, not down") && strings.Contains(page, "Yes, after a wait")
+		isPluginOK := plugin.Code == 0 && strings.Contains(plugin.Stdout, "busy, not down")
+		return isPageCalm && isPluginOK && alertsWaiting(l, daemon) == "0"
 	})
-	if times := l.Figures("report", "batch", "--from="+busy.Start.Format(time.RFC3339Nano)).Checks[0]; times.Up == 0 || times.Down > 0 {
+	times := l.TimesOf("batch", busy.Start)
+	if times.Up == 0 || times.Down > 0 {
 		t.Errorf("want the wait to count as up, got %+v", times)
 	}
 
 	fault = l.BeginFault("J1").Case("an ad-hoc run reaches its deadline")
-	adhoc := fault.Record(probeWhileWaiting(l, 0).Expect("batch", "unknown busy"))
-	if left := l.Canaries(); harness.Note(adhoc, "job") != waiting || len(left) != 1 || l.JobsEverSubmitted() != 2 {
-		t.Fatalf("want the ad-hoc run to watch job %s and leave it; it watched %s, and the queue holds %v", waiting, harness.Note(adhoc, "job"), left)
+	adhoc := probeWhileWaiting(l, 0).Expect("batch", "unknown busy")
+	fault.Record(adhoc)
+	watched := harness.Note(adhoc, "job")
+	left := l.Canaries()
+	if watched != waiting || len(left) != 1 || l.JobsEverSubmitted() != 2 { // the first probe had a job too
+		t.Fatalf("want the ad-hoc run to watch job %s and leave it; it watched %s, and the queue holds %v", waiting, watched, left)
 	}
+
 	l.EmptyCluster()
 	awaitPassOf(l, "batch", harness.Note(busy, "token"))
 	l.JSON("history", "batch").ExpectNoFailure()
@@ -71,8 +83,11 @@ func TestLabJ1AFullClusterIsBusy(t *testing.T) {
 
 func TestLabJ1IdleNodesThatTheJobCannotUseAreNoStall(t *testing.T) {
 	l := harness.NewLab(t)
-	l.ConfigureEagerChecks("room: {kind: job, max_wait: 2s, args: [--constraint=roomA]}", "node: {kind: job, max_wait: 2s, args: [-w, c1]}",
-		"others: {kind: job, max_wait: 2s, args: ['--exclude=c[3-4]']}", "wide: {kind: job, max_wait: 2s, nodes: 3}")
+	l.ConfigureEagerChecks(
+		"room: {kind: job, max_wait: 2s, args: [--constraint=roomA]}",
+		"node: {kind: job, max_wait: 2s, args: [-w, c1]}",
+		"others: {kind: job, max_wait: 2s, args: ['--exclude=c[3-4]']}",
+		"wide: {kind: job, max_wait: 2s, nodes: 3}")
 	l.Occupy("-w c1,c2 -N2 --exclusive")
 	report := probeWhileWaiting(l, 6)
 	for _, check := range []string{"room", "node", "others", "wide"} {
@@ -83,22 +98,32 @@ func TestLabJ1IdleNodesThatTheJobCannotUseAreNoStall(t *testing.T) {
 
 func TestLabJ1SmallNodesAndNodesKeptForAWideJobAreNoStall(t *testing.T) {
 	l := harness.NewLab(t)
-	l.On("ctl", `sed -i '/^NodeName=c.1-2/s/CPUs=4 RealMemory=1000/CPUs=2 RealMemory=500/; /^NodeName=c.3-4/s/$/ TmpDisk=1000/' conf/slurm.conf; echo SchedulerType=sched/builtin >>conf/slurm.conf`)
+	// c1 and c2 become small, and stay idle.
+	l.On("ctl", `sed -i '/^NodeName=c.1-2/s/CPUs=4 RealMemory=1000/CPUs=2 RealMemory=500/' conf/slurm.conf
+		sed -i '/^NodeName=c.3-4/s/$/ TmpDisk=1000/' conf/slurm.conf
+		echo SchedulerType=sched/builtin >>conf/slurm.conf`)
 	l.SetSlurmConf("SelectTypeParameters=CR_CPU_Memory")
 	l.Occupy("-w c3,c4 -N2 --exclusive")
-	for _, args := range []string{"--ntasks=4", "--cpus-per-task=2, --mem-per-cpu=400", "--tmp=500", "--comment=behind-a-wide-job"} {
-		if strings.Contains(args, "wide") {
-			l.On("ctl", "sbatch -N4 -o /dev/null --wrap true")
-		}
+	expectBusy := func(args string) {
+		t.Helper()
 		l.ConfigureEagerChecks("batch: {kind: job, max_wait: 4s, args: [" + args + "]}")
 		probeWhileWaiting(l, 5).Expect("batch", "unknown busy")
 	}
+	expectBusy("--ntasks=4")
+	expectBusy("--cpus-per-task=2, --mem-per-cpu=400")
+	expectBusy("--tmp=500")
+
+	l.On("ctl", "sbatch -N4 -o /dev/null --wrap true")
+	expectBusy("--comment=behind-a-wide-job")
 }
+
+// neverSchedule is a line for slurm.conf that leaves the controller answering, and starting no job.
+const neverSchedule = "SchedulerParameters=sched_interval=-1,bf_interval=-1"
 
 func TestLabJ2NothingStartsBesideFreeCores(t *testing.T) {
 	l := harness.NewLab(t)
 	l.Occupy("-N4 -n4")
-	l.On("ctl", "sed -i 's/^SchedulerParameters=.*/SchedulerParameters=sched_interval=-1,bf_interval=-1/' conf/slurm.conf; scontrol reconfigure")
+	l.On("ctl", "sed -i 's/^SchedulerParameters=.*/"+neverSchedule+"/' conf/slurm.conf; scontrol reconfigure")
 	l.ConfigureChecks("batch: {kind: job, max_wait: 6s}")
 	l.Probe().Expect("batch", "fail stalled")
 }
@@ -116,11 +141,13 @@ func TestLabJ3AQueueThatDrainsUnderAWaitingJob(t *testing.T) {
 
 func TestLabJ2NothingStarts(t *testing.T) {
 	l := harness.NewLab(t)
-	l.SetSlurmConf("SchedulerParameters=sched_interval=-1,bf_interval=-1")
+	l.SetSlurmConf(neverSchedule)
 	l.ConfigureChecks("batch: {kind: job, max_wait: 6s}")
 	fault := l.BeginFault("J2")
-	stalled := fault.Record(l.Probe().Expect("batch", "fail stalled queue"), `beside idle c\[1-4]`)
-	if waited, _ := stalled.Phases.Get("queue"); waited < 6 {
+	stalled := l.Probe().Expect("batch", "fail stalled queue")
+	fault.Record(stalled, `beside idle c\[1-4]`)
+	waited, _ := stalled.Phases.Get("queue")
+	if waited < 6 {
 		t.Errorf("it was called a stall after %vs, before max_wait", waited)
 	}
 	l.ExpectNothingLeft()
@@ -136,6 +163,7 @@ func TestLabJ3Closed(t *testing.T) {
 		fault.Record(report.Expect("batch", "fail closed"))
 		report.Expect("other", "pass")
 	}
+
 	l.On("ctl", "scontrol update PartitionName=standard State=UP")
 	l.FillCluster() // work that is still running on drained nodes does not make them busy
 	l.On("ctl", "scontrol update NodeName=c[1-4] State=DRAIN Reason=test")
@@ -150,6 +178,7 @@ func TestLabJ4Maintenance(t *testing.T) {
 	l.ReserveForMaintenance("canary")
 	fault := l.BeginFault("J4")
 	fault.Record(l.Probe().Expect("batch", "fail maintenance queue", "maint"))
+
 	fault = l.BeginFault("J4").Case("with --reservation")
 	fault.Record(l.Probe("--reservation=maint").Expect("batch", "pass"))
 	l.ExpectNothingLeft()
@@ -157,23 +186,24 @@ func TestLabJ4Maintenance(t *testing.T) {
 
 func TestLabJ9CancelledBySomeoneElse(t *testing.T) {
 	l := harness.NewLab(t)
-	l.ConfigureEagerChecks("batch: {kind: job, max_wait: 4s}")
-	l.FillCluster()
-	running := l.Start("probe", "--format=json")
-	expectLost := func(when string) {
+	cancelAndExpectLost := func(when string, probe *harness.Process) {
 		t.Helper()
 		job := l.AwaitCanaries(1)[0]
 		fault := l.BeginFault("J9").Case(when)
 		l.On("ctl", "scancel "+job)
-		fault.Record(harness.ParseProbe(t, running.Wait()).Expect("batch", "unknown lost"), "cancelled by someone else")
+		lost := probe.Results().Expect("batch", "unknown lost")
+		fault.Record(lost, "cancelled by someone else")
 	}
-	expectLost("while it waits")
+	l.ConfigureEagerChecks("batch: {kind: job, max_wait: 4s}")
+	l.FillCluster()
+	probe := l.Start("probe", "--format=json")
+	cancelAndExpectLost("while it waits", probe)
 
 	l.EmptyCluster()
 	l.ConfigureEagerChecks("batch: {kind: command, from: compute, command: sleep 300, timeout: 5m, args: [-w, c2]}")
-	running = l.Start("probe", "--format=json")
+	probe = l.Start("probe", "--format=json")
 	l.AwaitSleepOn("c2")
-	expectLost("while it runs")
+	cancelAndExpectLost("while it runs", probe)
 	l.ExpectNothingLeft()
 }
 
@@ -188,22 +218,31 @@ func TestLabWaitingChecksShareOneLookAndOneCancel(t *testing.T) {
 	l.WrapCommand("scancel", `echo scancel >>~/commands; exec /usr/bin/scancel "$@"`)
 	l.FillCluster()
 	daemon := l.StartDaemon()
-	address := daemon.AwaitLog(`listen=(\S+)`)
 	l.AwaitCanaries(10)
 	for i := range checks {
 		l.Await(fmt.Sprint("job", i), "warn busy")
 	}
-	l.On("outside", "for i in $(seq 20); do curl -fsS http://"+address+"/metrics; done")
+
+	// Neither scrapes nor more rounds add many calls.
+	for range 20 {
+		l.Get(daemon, "/metrics")
+	}
 	l.AwaitRounds("job0", 3)
 	harness.Eventually(t, "the metric to agree with the controller's count", func() bool {
-		return l.On("outside", "curl -fsS http://"+address+`/metrics | sed -n 's/^hpcanary_controller_calls_total{cluster="lab"} //p'`) == fmt.Sprint(l.ControllerCalls())
+		metrics := l.Get(daemon, "/metrics")
+		line := fmt.Sprintf(`hpcanary_controller_calls_total{cluster="lab"} %d`, l.ControllerCalls())
+		return slices.Contains(strings.Split(metrics, "\n"), line)
 	})
-	if looks := l.AsCanary("grep -c squeue commands"); len(looks) > 1 {
-		t.Errorf("ten waiting checks ran squeue %s times", looks)
+	runsOf := func(command string) int { return strings.Count(l.Read("home/canary/commands"), command) }
+	looks := runsOf("squeue")
+	if looks == 0 || looks >= 10 {
+		t.Errorf("ten waiting checks ran squeue %d times", looks)
 	}
+
 	daemon.Stop("INT")
-	if cancels := l.AsCanary("grep -c scancel commands"); cancels != "1" {
-		t.Errorf("ten jobs took %s runs of scancel", cancels)
+	cancels := runsOf("scancel")
+	if cancels != 1 {
+		t.Errorf("ten jobs took %d runs of scancel", cancels)
 	}
 	l.ExpectNothingLeft()
 }

@@ -17,7 +17,7 @@ type Record struct {
 	Quote string
 	// Took runs from the fault until the test had the verdict.
 	Took time.Duration
-	// Command is the one that observed, with the check's own intervals and limits of time.
+	// Command is the command that saw the fault, with the check's interval and timeouts.
 	Command string
 	// StandIn names what was not real. It is empty if everything was.
 	StandIn string
