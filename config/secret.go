@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"hpcanary/internal/lib/credential"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
 )
 
@@ -48,9 +49,9 @@ func (s Secret) Read() (string, error) {
 		if err != nil {
 			return "", fmt.Errorf("the secret's file cannot be read (%w); name one that this user may read", err)
 		}
-		text = string(content)
+		text = string(plaintext.Decode(content))
 	}
-	text = strings.TrimSpace(strings.TrimPrefix(text, "\ufeff"))
+	text = strings.TrimSpace(text)
 	switch {
 	case text == "" && s.File != "":
 		return "", errors.New("the secret's file is empty; write the secret into it")

@@ -15,3 +15,11 @@ const (
 	// ValueCredentialExpiresIn is how long the credential for a compute element is still good, in seconds.
 	ValueCredentialExpiresIn = "credential_expires_in"
 )
+
+// The values of a count of nodes. Their unit is Nodes.
+const (
+	ValueTotal     = "total"
+	ValueAvailable = "available"
+	// ValueUnknown counts the nodes whose state the batch system does not know.
+	ValueUnknown = "unknown"
+)

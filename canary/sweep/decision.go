@@ -55,13 +55,7 @@ type NodeTally struct {
 
 // Status is pass if enough nodes have passed, and unknown if the untested ones could still make up the number.
 func (t NodeTally) Status() results.Status {
-	switch {
-	case t.Passed >= t.Needed:
-		return results.Pass
-	case t.Passed+t.Untested >= t.Needed:
-		return results.Unknown
-	}
-	return results.Fail
+	return health.QuorumStatus(t.Passed, t.Untested, t.Needed)
 }
 
 // Decide says whether a machine can be opened, and if not, what to mend. It only computes.

@@ -48,7 +48,7 @@ func (f *fabricState) isHopeless() bool {
 
 // hasUncoveredTargets reports whether some storage targets have been reached by no node.
 func hasUncoveredTargets(found []results.Result) bool {
-	return slices.ContainsFunc(health.MergeShared(found), func(result results.Result) bool {
+	return slices.ContainsFunc(health.JudgeStorageTargets(found), func(result results.Result) bool {
 		return result.Target == results.OtherStorageTargets && result.Reason == results.ReasonUntested
 	})
 }

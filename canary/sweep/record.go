@@ -68,19 +68,25 @@ func (r *run) judgeClients(ended endedJob) {
 		if check == inventory || !r.Checks[check].isStorage() {
 			continue
 		}
-		var clients []*results.Result
+		var reported []*results.Result
+		var clients []results.Result
 		for _, report := range ended.Reports {
 			if report.Task != nil && *report.Task == task && len(report.Results) > 0 {
-				clients = append(clients, &report.Results[0])
+				reported = append(reported, &report.Results[0])
+				clients = append(clients, report.Results[0])
 			}
 		}
-		r.addStorageTargets(check, health.JudgeClients(clients))
+		judged := health.JudgeStorageJob(clients)
+		for i, result := range reported {
+			*result = judged[i]
+		}
+		r.addStorageTargets(check, judged[len(reported):])
 	}
 }
 
 func (r *run) addStorageTargets(check int, found []results.Result) {
 	if len(found) > 0 {
-		merged := health.MergeShared(slices.Concat(r.storageTargets[check], found))
+		merged := health.JudgeStorageTargets(slices.Concat(r.storageTargets[check], found))
 		r.storageTargets[check] = results.InScope(results.ScopeStorageTarget, merged)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/process"
+	"hpcanary/results"
 )
 
 // follow waits until the job's proof has new lines, the time is up, or the client hangs up.
@@ -33,7 +34,7 @@ func (s *server) follow(ctx context.Context, reply *Reply) error {
 			reply.Proof.Gone = true
 			return nil
 		case err != nil:
-			return payload.FileFault(err, "run")
+			return payload.FileFault(err, results.PhaseRun)
 		case len(text) > 0:
 			reply.Proof.Text = string(text)
 			reply.Proof.Next = offset + int64(len(text))
@@ -57,7 +58,7 @@ func (s *server) collectReports(reply *Reply) error {
 			break
 		}
 		if err != nil {
-			return payload.FileFault(err, "run")
+			return payload.FileFault(err, results.PhaseRun)
 		}
 		beat, _ := s.readLines(s.Follow.Token, beatFile(rank), 0) // most payloads have no beat file
 		beat, _, _ = bytes.Cut(beat, []byte("\n"))

@@ -63,7 +63,7 @@ func RunMPI(folder string, taskIndex int, allocated string, out io.Writer) error
 	}
 	report := Report{Task: &taskIndex}
 	if why, unbuilt := order.Unbuilt[taskIndex]; unbuilt {
-		failure := fault.Unknown(results.ReasonAgent, "submit", why)
+		failure := fault.Unknown(results.ReasonAgent, results.PhaseSubmit, why)
 		report.Results = []results.Result{fault.Result(failure)}
 		return WriteReport(out, order.Token, report)
 	}

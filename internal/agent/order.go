@@ -36,7 +36,7 @@ func (u unknownOrderError) Error() string { return u.cause.Error() }
 
 // report writes the cause as the result of each task, because a node that reports nothing would be blamed.
 func (u unknownOrderError) report(out io.Writer, node string) error {
-	refusal := fault.Result(fault.Unknown(results.ReasonAgent, "run", u.Error()))
+	refusal := fault.Result(fault.Unknown(results.ReasonAgent, results.PhaseRun, u.Error()))
 	refusal.Target = node
 	var failures []error
 	for i := range u.Tasks {

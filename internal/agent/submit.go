@@ -71,7 +71,7 @@ func (s *server) makeJobFolder(path string) error {
 
 // workdirFault blames the file system, unless the account simply may not write there.
 func workdirFault(err error) error {
-	failure := payload.FileFault(err, "submit")
+	failure := payload.FileFault(err, results.PhaseSubmit)
 	failure.Message = "the workdir is not usable: " + failure.Message
 	if errors.Is(err, fs.ErrPermission) {
 		failure.Status = results.Unknown

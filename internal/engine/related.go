@@ -87,7 +87,7 @@ func (d *Daemon) retestReturnedNodes(before, after health.State) {
 
 // availableNodes is 0 for a check that counts no nodes.
 func availableNodes(state health.State) float64 {
-	const value = "available"
+	const value = results.ValueAvailable
 	if len(state.Targets) == 0 || state.Targets[0].UnitOf(value) != results.Nodes {
 		return 0
 	}

@@ -235,15 +235,7 @@ func roundDueIn(wait time.Duration) probes.Round {
 
 // mergeShared gives each storage target one result, however many nodes tested it, and records that.
 func (r *runner) mergeShared(targets []results.Result, started time.Time) []results.Result {
-	hasUnreached := slices.ContainsFunc(targets, func(target results.Result) bool {
-		_, has := target.Notes.Get(results.NoteUnreached)
-		return has
-	})
-	if hasUnreached {
-		nodes := health.NodesAmong(targets)
-		targets = append(targets, health.JudgeReach(nodes, false)...)
-	}
-	targets = health.MergeShared(targets)
+	targets = health.JudgeStorageTargets(targets)
 	for i, target := range targets {
 		if results.ScopeOf(target) != results.ScopeStorageTarget {
 			continue

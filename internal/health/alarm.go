@@ -131,14 +131,16 @@ func (r Record) WentBlindWith(check string, since, other time.Time) bool {
 // awaitsOtherChecks reports whether to hold an incident's alert back, so that one fault does not page several times.
 // It waits a short while for the results that could explain the incident, or show that it is wider than it seems.
 func (r Record) awaitsOtherChecks(incident Incident, now time.Time) bool {
-	const shortestWait = 20 * time.Second
+	// longestOutageWait holds for a dead name, login or controller, which must be told within two minutes.
+	const shortestWait, longestOutageWait = 20 * time.Second, 90 * time.Second
 	for _, needed := range r.Rules.Needed(incident.Check) {
 		if r.mayHaveFailedFirst(needed, incident, now) {
 			return true
 		}
 	}
 	age := now.Sub(incident.FirstBad)
-	if incident.Standing != Open || age >= onsetSpread {
+	isOverdue := age >= onsetSpread || (IsSingle(incident.Cause.Part) && age >= longestOutageWait)
+	if incident.Standing != Open || isOverdue {
 		return false
 	}
 	own := r.Rules.Of(incident.Check)

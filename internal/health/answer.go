@@ -130,7 +130,7 @@ func (q Question) read(evidence Evidence, all []Evidence) (_ reading, speaks boo
 // A job that got into the queue shows that submitting works, unless the controller has gone since.
 // A job that ran shows that jobs start, even if some login node cannot submit.
 func (q Question) Reading(verdict results.Finding) results.Finding {
-	wasQueued := verdict.Status.Up() || slices.Contains([]string{phaseQueue, phaseRun, phaseOutput}, verdict.Phase)
+	wasQueued := verdict.Status.Up() || slices.Contains([]string{results.PhaseQueue, results.PhaseRun, results.PhaseOutput}, verdict.Phase)
 	isAboutSubmit := verdict.Reason == results.ReasonController || verdict.Reason == results.ReasonSubmitHost
 	cannotTell := verdict.Status == results.Unknown && !onlyWaits(verdict)
 	switch {

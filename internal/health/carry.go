@@ -257,7 +257,7 @@ func (r Round) heldFaultOfWhole(before State) (results.Trouble, bool) {
 
 // failedBeforeTheRun reports whether a trouble is a failure on the way in, or one of a job that had not begun to run.
 func failedBeforeTheRun(trouble results.Trouble) bool {
-	isEarlyPhase := slices.Contains([]string{"", phaseSubmit, phaseHandoff, phaseQueue}, trouble.Phase)
+	isEarlyPhase := slices.Contains([]string{"", results.PhaseSubmit, results.PhaseHandoff, results.PhaseQueue}, trouble.Phase)
 	return trouble.Status == results.Fail && (isEarlyPhase || slices.Contains(wayIn, trouble.Cause.Part))
 }
 

@@ -57,7 +57,7 @@ func (t Twins) directPass(failing State, all []State) (newest results.Result, is
 
 // areComparable reports whether a check is a twin of the failing one. If the queue may be at fault, it must use the same queue.
 func (t Twins) areComparable(failing results.Result, check string) bool {
-	mayBeQueue := failing.Reason == results.ReasonRejected || failing.Phase == phaseQueue
+	mayBeQueue := failing.Reason == results.ReasonRejected || failing.Phase == results.PhaseQueue
 	return slices.ContainsFunc(t[failing.Check], func(twin Twin) bool {
 		return twin.Check == check && (twin.SameQueue || !mayBeQueue)
 	})
@@ -70,7 +70,7 @@ func rulesOutCluster(direct results.Result, failing State) bool {
 		return false
 	}
 	hasFailedTarget := slices.ContainsFunc(failing.Targets, func(target results.Result) bool { return target.Status == results.Fail })
-	if failing.Verdict.Phase != phaseRun && !hasFailedTarget {
+	if failing.Verdict.Phase != results.PhaseRun && !hasFailedTarget {
 		return true
 	}
 	node := shortNodeName(failing.Verdict)

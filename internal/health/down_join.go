@@ -92,13 +92,12 @@ func (r Record) haveSameFault(leader, other Incident) bool {
 	return IsSingle(leader.Cause.Part) || mayShareOnset(r.lastClear(other), leader.FirstBad)
 }
 
-// lastClear is when the incident's check last worked without meeting the incident's cause, or zero.
+// lastClear is when the incident's check last worked without a fault of the incident's cause, or zero.
 // That may be before LastGood, since the first nodes to fail leave the check up.
 func (r Record) lastClear(incident Incident) time.Time {
 	before := results.Period{From: results.AllTime().From, To: incident.FirstBad}
-	isOfCause := func(trouble results.Trouble) bool { return trouble.Cause == incident.Cause && isSighted(trouble) }
 	for _, run := range slices.Backward(During(r.Runs[incident.Check], before)) {
-		if run.Status.Up() && !onlyWaits(run.Finding) && !slices.ContainsFunc(run.Troubles, isOfCause) {
+		if run.Status.Up() && !onlyWaits(run.Finding) && !run.HasFaultIn(incident.Cause) {
 			return run.Last
 		}
 	}

@@ -17,7 +17,7 @@ type JobSummary struct {
 // addJob adds what a verdict says of its job, if it has one. A job that ran out of turn is left out.
 func addJob(jobs []JobSummary, token string, verdict results.Result) []JobSummary {
 	_, isExtra := verdict.Notes.Get(results.NoteExtra)
-	isFailedSubmit := verdict.Status == results.Fail && verdict.Phase == phaseSubmit
+	isFailedSubmit := verdict.Status == results.Fail && verdict.Phase == results.PhaseSubmit
 	if isExtra || (token == "" && !isFailedSubmit) {
 		return jobs
 	}

@@ -193,12 +193,12 @@ const MostNodes = 1_000_000
 // The unit says whether the values are of nodes. The first release and other programs write no units, so their
 // values are read as a count too. The report then believes it only if the check is not known to test something else.
 func countNodes(result results.Result) NodeCount {
-	if len(result.Units) > 0 && result.UnitOf("total") != results.Nodes {
+	if len(result.Units) > 0 && result.UnitOf(results.ValueTotal) != results.Nodes {
 		return NodeCount{}
 	}
-	total, _ := result.Values.Get("total")
-	available, isCounted := result.Values.Get("available")
-	unknown, _ := result.Values.Get("unknown")
+	total, _ := result.Values.Get(results.ValueTotal)
+	available, isCounted := result.Values.Get(results.ValueAvailable)
+	unknown, _ := result.Values.Get(results.ValueUnknown)
 	isAbsurd := available < 0 || unknown < 0 || available+unknown > total || total > MostNodes
 	if !isCounted || isAbsurd {
 		return NodeCount{}

@@ -102,11 +102,3 @@ func ASCIIWord(text string) string {
 	}
 	return word.String()[:min(word.Len(), 200)]
 }
-
-// OneIf is a condition as the value of a gauge.
-func OneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
-}

@@ -11,10 +11,8 @@ import (
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
+	"hpcanary/results"
 )
-
-// queuePhase is the phase of a job's result in which the job waited to start.
-const queuePhase = "queue"
 
 // AvailabilityTables have a row for each service and check to which they apply. The first is the availability, which applies to all.
 func AvailabilityTables(figures report.Report) []Table {
@@ -187,7 +185,7 @@ func LatencyTable(figures report.Report, allPhases bool) Table {
 	table.Caption = "Of observations that were up. A percentile may be up to 4.5% high."
 	for _, line := range figures.Checks {
 		for _, latency := range line.Latency {
-			if allPhases || latency.Measure == health.WholeTime || latency.Measure == queuePhase {
+			if allPhases || latency.Measure == health.WholeTime || latency.Measure == results.PhaseQueue {
 				table.AddRow(latencyRow(line, latency)...)
 			}
 		}

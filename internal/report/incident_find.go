@@ -12,8 +12,8 @@ import (
 
 // FindIncident takes an incident's id, or a check's name for its latest incident, or nothing for
 // the latest that is open, or else the latest of all. An open outage comes before all but an id.
-func (b *History) FindIncident(wanted string) (health.Incident, error) {
-	if incident, isFound := health.Find(b.Incidents, wanted); isFound {
+func (h *History) FindIncident(wanted string) (health.Incident, error) {
+	if incident, isFound := health.Find(h.Incidents, wanted); isFound {
 		return incident, nil
 	}
 	isOfCheck := func(incident health.Incident) bool { return wanted == "" || incident.Check == wanted }
@@ -23,24 +23,24 @@ func (b *History) FindIncident(wanted string) (health.Incident, error) {
 	isAnyOpen := func(incident health.Incident) bool { return wanted == "" && incident.Standing == health.Open }
 	touchesCheck := func(incident health.Incident) bool { return incident.Touches(wanted) }
 	for _, fits := range []func(health.Incident) bool{isOpenOutage, isAnyOpen, isOfCheck, touchesCheck} {
-		for _, incident := range slices.Backward(b.Incidents) {
+		for _, incident := range slices.Backward(h.Incidents) {
 			if fits(incident) {
 				return incident, nil
 			}
 		}
 	}
-	if len(b.Incidents) == 0 {
+	if len(h.Incidents) == 0 {
 		return health.Incident{}, errors.New("there has been no incident; hpcanary status shows how the checks stand")
 	}
 	return health.Incident{}, fmt.Errorf("no incident has the id or the check %q; see hpcanary incident list", wanted)
 }
 
 // AddNote stores a note on an incident. The caller gives what a person says, and gets the note back as it was stored.
-func (b *History) AddNote(incident health.Incident, note health.Note) (health.Note, error) {
+func (h *History) AddNote(incident health.Incident, note health.Note) (health.Note, error) {
 	note.Check = incident.Check
-	note.Vantage = b.Vantage
+	note.Vantage = h.Vantage
 	note.Period = incident.Seen()
 	note.About = incident.About()
-	note.Written = b.Now.Truncate(time.Millisecond).UTC()
-	return note, b.Store.AddOverlay(store.Overlay{Notes: []health.Note{note}})
+	note.Written = h.Now.Truncate(time.Millisecond).UTC()
+	return note, h.Store.AddOverlay(store.Overlay{Notes: []health.Note{note}})
 }

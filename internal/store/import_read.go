@@ -17,8 +17,7 @@ import (
 )
 
 const (
-	longestLine   = 64 << 20
-	byteOrderMark = "\xef\xbb\xbf"
+	longestLine = 64 << 20
 )
 
 var errNotJSONLines = errors.New(
@@ -31,12 +30,12 @@ func ReadExport(in io.Reader, name, vantage string) (*Batch, error) {
 	const mostProblems = 10
 	batch := &Batch{}
 	var problems yamlfile.Problems
-	lines := bufio.NewScanner(in)
+	lines := bufio.NewScanner(plaintext.NewDecoder(in))
 	lines.Buffer(nil, longestLine)
 	number := 0
 	for len(problems) < mostProblems && lines.Scan() {
 		number++
-		line := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte(byteOrderMark)))
+		line := bytes.TrimSpace(lines.Bytes())
 		if len(line) == 0 {
 			continue
 		}

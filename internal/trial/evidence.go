@@ -89,7 +89,7 @@ func (r *evidenceReader) addVerdict(shape string, verdict results.Result) {
 	}
 
 	token, _ := verdict.Notes.Get(results.NoteToken)
-	isRefusedJob := verdict.Status == results.Fail && verdict.Phase == "submit"
+	isRefusedJob := verdict.Status == results.Fail && verdict.Phase == results.PhaseSubmit
 	isAboutNoJob := r.origin == results.Trial && token == "" && !isRefusedJob
 	if isAboutNoJob {
 		if !r.judging.isExcused(verdict) {

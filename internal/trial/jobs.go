@@ -86,7 +86,7 @@ func countJobs(load Workload, found evidence) (cell Cell, lastNotPassed *checkRu
 			continue
 		}
 		cell.Failed++
-		if seconds, hasDied := run.verdict.Values.Get("survived_seconds"); hasDied {
+		if seconds, hasDied := run.verdict.Values.Get(results.ValueSurvivedSeconds); hasDied {
 			cell.survived = append(cell.survived, seconds)
 		}
 	}

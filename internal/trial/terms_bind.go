@@ -7,6 +7,7 @@ import (
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/probes"
+	"hpcanary/results"
 )
 
 // Bind holds the terms against a config. Its error lists everything in them that the config cannot serve.
@@ -60,6 +61,9 @@ func (w Workload) bind(check *probes.Check) {
 
 func (v Value) bind(check *probes.Check) {
 	dimension, isKnown := check.Measures(v.Name)
+	if dimension == results.Nodes { // a bound on nodes is written as a plain number
+		dimension = units.Count
+	}
 	hasBound := v.AtLeast != nil || v.AtMost != nil
 	switch {
 	case !isKnown:

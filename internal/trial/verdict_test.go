@@ -274,6 +274,13 @@ func bind(t *testing.T, text []byte) error {
 	return terms.Bind(plan)
 }
 
+func TestABoundOnACountOfNodesIsAPlainNumber(t *testing.T) {
+	const terms = "name: t\nduration: 1h\nvalues: [{check: nodes, value: available, at_least: 4}]"
+	if err := bind(t, []byte(terms)); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestTheExamplesFitAConfigAndBadTermsSayWhy(t *testing.T) {
 	for _, name := range []string{"burn-in", "thirty-days"} {
 		text, err := os.ReadFile("../../examples/" + name + ".yaml")

@@ -94,7 +94,7 @@ func (c client) submit(ctx context.Context, command process.Command, forms ...*r
 	if err == nil && output.Code == 0 {
 		return readReceipt(output.Stdout, forms), nil
 	}
-	failure, uncertain := c.diagnose(command.Path, "submit", output, err)
+	failure, uncertain := c.diagnose(command.Path, results.PhaseSubmit, output, err)
 	printedReceipt := slices.ContainsFunc(forms, func(form *regexp.Regexp) bool { return form.MatchString(output.Stdout) })
 	switch {
 	case uncertain || printedReceipt:
@@ -102,7 +102,7 @@ func (c client) submit(ctx context.Context, command process.Command, forms ...*r
 	case err != nil || failure.Status == results.Fail:
 		return Receipt{}, failure
 	}
-	return Receipt{}, fault.Fail(results.ReasonRejected, "submit", failure.Message)
+	return Receipt{}, fault.Fail(results.ReasonRejected, results.PhaseSubmit, failure.Message)
 }
 
 // readReceipt takes the first form that matches exactly once.

@@ -68,7 +68,7 @@ func (local) Ready(context.Context) error { return nil }
 func (l local) Submit(_ context.Context, submission Submission) (Receipt, error) {
 	if submission.Queue != "" && submission.Queue != localQueue {
 		message := fmt.Sprintf("the local batch system has no queue %q, only %q", submission.Queue, localQueue)
-		return Receipt{}, fault.Fail(results.ReasonRejected, "submit", message)
+		return Receipt{}, fault.Fail(results.ReasonRejected, results.PhaseSubmit, message)
 	}
 	pidFile, err := os.Create(filepath.Join(l.Workdir, submission.Name, localPIDFile))
 	if err != nil {

@@ -173,7 +173,7 @@ func refuseOtherSystem(ctx context.Context, c client, other, otherVersionPrefix 
 	}
 	lines := "\n" + output.Stdout + "\n" + output.Stderr
 	if strings.Contains(lines, "\n"+otherVersionPrefix) {
-		return fault.Unknown(results.ReasonAgent, "submit", "the qstat on this host is another system's; give the cluster batch: "+other)
+		return fault.Unknown(results.ReasonAgent, results.PhaseSubmit, "the qstat on this host is another system's; give the cluster batch: "+other)
 	}
 	return nil
 }

@@ -204,9 +204,9 @@ func (s slurm) Ready(ctx context.Context) error {
 	output, err := s.thisHost.Run(ctx, 0, process.Command{Path: "munge", Args: []string{"--no-input"}})
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):
-		return fault.Fail(results.ReasonSubmitHost, "submit", "munged gave no answer")
+		return fault.Fail(results.ReasonSubmitHost, results.PhaseSubmit, "munged gave no answer")
 	case err == nil && output.Code != 0:
-		return fault.Fail(results.ReasonSubmitHost, "submit", "munged is down: "+output.Complaint())
+		return fault.Fail(results.ReasonSubmitHost, results.PhaseSubmit, "munged is down: "+output.Complaint())
 	}
 	return nil // a site without the munge command authenticates in another way
 }

@@ -163,15 +163,12 @@ const (
 	phaseConnect  = "connect"
 	phasePing     = "ping"
 	phaseTransfer = "transfer"
-
-	valueLatency   = "latency"
-	valueBandwidth = "bandwidth"
 )
 
 // linkPassed is the finding of a link that was measured.
 func linkPassed(values results.Measures, transport string) results.Finding {
-	seconds, _ := values.Get(valueLatency)
-	rate, _ := values.Get(valueBandwidth)
+	seconds, _ := values.Get(results.ValueLatency)
+	rate, _ := values.Get(results.ValueBandwidth)
 	latency := units.Format(seconds, units.Seconds)
 	bandwidth := units.Format(rate, units.BytesPerSecond)
 	return fault.Pass(fmt.Sprintf("%s and %s over %s", latency, bandwidth, transport))

@@ -41,7 +41,7 @@ func (f *Fabric) measureLink(conn net.Conn, watch *units.Stopwatch, values *resu
 	if err != nil {
 		return err
 	}
-	values.Set(valueLatency, units.Measured(latency))
+	values.Set(results.ValueLatency, units.Measured(latency))
 
 	watch.Begin(phaseTransfer)
 	outward, err := measureRate(conn, f.send)
@@ -52,7 +52,7 @@ func (f *Fabric) measureLink(conn net.Conn, watch *units.Stopwatch, values *resu
 	if err != nil {
 		return err
 	}
-	values.Set(valueBandwidth, units.Measured(min(outward, inward)))
+	values.Set(results.ValueBandwidth, units.Measured(min(outward, inward)))
 	return nil
 }
 

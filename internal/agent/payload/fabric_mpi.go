@@ -74,7 +74,7 @@ func (f *Fabric) RunMPI(ctx context.Context, files MPIFiles, limit time.Duration
 
 func (f *Fabric) launchMPI(ctx context.Context, files MPIFiles, limit time.Duration, ranks []int) ([]results.Result, error) {
 	if err := os.WriteFile(files.plan(), f.mpiPlan(ranks), 0o600); err != nil {
-		return nil, FileFault(err, phaseRun)
+		return nil, FileFault(err, results.PhaseRun)
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.Longest(limit, len(ranks)))
 	defer cancel()
@@ -87,9 +87,9 @@ func (f *Fabric) launchMPI(ctx context.Context, files MPIFiles, limit time.Durat
 	case len(links) > 0:
 		return links, nil
 	case runErr != nil:
-		return nil, fault.Fail(results.ReasonTimeout, phaseRun, "MPI did not start in time: "+output.Complaint())
+		return nil, fault.Fail(results.ReasonTimeout, results.PhaseRun, "MPI did not start in time: "+output.Complaint())
 	}
-	return nil, fault.Fail(results.ReasonExit, phaseRun, "MPI did not run under "+f.Launcher+": "+output.Complaint())
+	return nil, fault.Fail(results.ReasonExit, results.PhaseRun, "MPI did not run under "+f.Launcher+": "+output.Complaint())
 }
 
 // mpiPlan lists the pairs in the form that mpi/pairs.c describes.
@@ -133,8 +133,8 @@ func readMPI(output string, nodes int) (links []results.Result, err error) {
 			if !isPlausible {
 				continue // a garbled line is no measurement
 			}
-			link.Values.Set(valueLatency, units.Measured(latency))
-			link.Values.Set(valueBandwidth, units.Measured(bandwidth))
+			link.Values.Set(results.ValueLatency, units.Measured(latency))
+			link.Values.Set(results.ValueBandwidth, units.Measured(bandwidth))
 			link.Finding = linkPassed(link.Values, "MPI")
 		case phaseConnect:
 			message := fmt.Sprintf("over MPI from %s, %s gave no answer in time", caller, callee)
@@ -159,7 +159,7 @@ func readRanks(output string, nodes int) (map[string]string, error) {
 		if size != strconv.Itoa(nodes) || hasRank[node] {
 			const fix = `set launcher to a line that does, such as "srun --mpi=pmix --ntasks-per-node=1"`
 			message := fmt.Sprintf("MPI did not start one rank on each of the %d nodes; %s", nodes, fix)
-			return nil, fault.Unknown(results.ReasonAgent, phaseRun, message)
+			return nil, fault.Unknown(results.ReasonAgent, results.PhaseRun, message)
 		}
 		nodeOfRank[rank] = node
 		hasRank[node] = true

@@ -16,8 +16,7 @@ const (
 	infiniBandFolder = "/sys/class/infiniband"
 	// PhasePort is the phase of a finding about an InfiniBand port.
 	PhasePort = "port"
-	// valuePortRate is the rate of the node's slowest active port.
-	valuePortRate = "port_rate"
+	// results.ValuePortRate is the rate of the node's slowest active port.
 )
 
 // errorCounters rise only when the link itself is at fault. Discards and waits are left out, since they also
@@ -144,9 +143,9 @@ func failPort(result *results.Result, reason results.Reason, message string) {
 
 func (p port) judgeActive(before ports, result *results.Result) {
 	rate, err := units.Parse(p.gigabits()+"Gbit/s", units.BytesPerSecond)
-	slowest, hasRate := result.Values.Get(valuePortRate)
+	slowest, hasRate := result.Values.Get(results.ValuePortRate)
 	if err == nil && (!hasRate || rate < slowest) {
-		result.Values.Set(valuePortRate, rate)
+		result.Values.Set(results.ValuePortRate, rate)
 	}
 	if strings.Contains(p.rate, "(1X") {
 		failPort(result, results.ReasonSlow, p.name+" runs on one lane, at "+p.rate)

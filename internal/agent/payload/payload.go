@@ -61,9 +61,6 @@ type Node struct {
 	Beat func(Beat)
 }
 
-// phaseRun is the phase of a finding that is about a payload as a whole.
-const phaseRun = "run"
-
 var (
 	errNotOnePayload = errors.New("a task needs a time limit and one payload")
 	errNeedsJob      = errors.New("a fabric test or a soak needs a job")

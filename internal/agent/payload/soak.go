@@ -230,7 +230,7 @@ func (s *soakRun) result(lasted time.Duration) results.Result {
 		result.Finding = s.failure.Finding
 	default:
 		const message = "its time ran out before each part had been checked once; make it longer"
-		result.Finding = fault.Unknown(results.ReasonUntested, phaseRun, message).Finding
+		result.Finding = fault.Unknown(results.ReasonUntested, results.PhaseRun, message).Finding
 	}
 	return result
 }

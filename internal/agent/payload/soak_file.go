@@ -57,7 +57,7 @@ func (s *soakRun) watchHeldFile(ctx context.Context, mount Storage, passed func(
 			return hungFault(mount.Path, cmp.Or(phase, phaseMount), s.limit)
 		case next, isRunning := <-events:
 			if !isRunning {
-				return fault.Fail(results.ReasonExit, phaseRun, "the process that held the file in "+mount.Path+" was killed")
+				return fault.Fail(results.ReasonExit, results.PhaseRun, "the process that held the file in "+mount.Path+" was killed")
 			}
 			phase = next.Phase
 			if next.Result == nil {

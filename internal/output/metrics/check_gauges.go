@@ -51,7 +51,7 @@ var checkGauges = []checkGauge{
 		help: "1 for the status that the check has now, 0 for the others.",
 		write: func(w *gaugeWriter, check *checkView) {
 			for _, one := range results.Statuses() {
-				w.add(output.OneIf(check.state.Verdict.Status == one), "check", check.Name, "status", string(one))
+				w.add(oneIf(check.state.Verdict.Status == one), "check", check.Name, "status", string(one))
 			}
 		},
 	},
@@ -76,7 +76,7 @@ var checkGauges = []checkGauge{
 		help: "Whether the check is up" + upHelp,
 		write: func(w *gaugeWriter, check *checkView) {
 			if check.state.Verdict.Status != results.Unknown {
-				w.add(output.OneIf(check.state.Verdict.Status.Up()), "check", check.Name)
+				w.add(oneIf(check.state.Verdict.Status.Up()), "check", check.Name)
 			}
 		},
 	},
@@ -94,35 +94,35 @@ var checkGauges = []checkGauge{
 		name: "check_incident",
 		help: "1 from when the check's own outage should wake someone until it is seen to recover, outside maintenance.",
 		write: func(w *gaugeWriter, check *checkView) {
-			w.add(output.OneIf(check.alarm.IsDown), "check", check.Name)
+			w.add(oneIf(check.alarm.IsDown), "check", check.Name)
 		},
 	},
 	{
 		name: "check_degraded",
 		help: "1 while the check is up and a fault stands against some of its targets.",
 		write: func(w *gaugeWriter, check *checkView) {
-			w.add(output.OneIf(check.state.IsDegraded()), "check", check.Name)
+			w.add(oneIf(check.state.IsDegraded()), "check", check.Name)
 		},
 	},
 	{
 		name: "check_degraded_incident",
 		help: "As check_incident, for the check's own incidents of the severity degraded.",
 		write: func(w *gaugeWriter, check *checkView) {
-			w.add(output.OneIf(check.alarm.IsDegraded), "check", check.Name)
+			w.add(oneIf(check.alarm.IsDegraded), "check", check.Name)
 		},
 	},
 	{
 		name: "check_blind",
 		help: "1 while the check has been unknown for longer than its blind_after, outside maintenance.",
 		write: func(w *gaugeWriter, check *checkView) {
-			w.add(output.OneIf(check.alarm.IsBlind), "check", check.Name)
+			w.add(oneIf(check.alarm.IsBlind), "check", check.Name)
 		},
 	},
 	{
 		name: "check_in_maintenance",
 		help: "1 while a maintenance window covers the check.",
 		write: func(w *gaugeWriter, check *checkView) {
-			w.add(output.OneIf(check.alarm.Muted), "check", check.Name)
+			w.add(oneIf(check.alarm.Muted), "check", check.Name)
 		},
 	},
 	{
@@ -158,7 +158,7 @@ var checkGauges = []checkGauge{
 		write: func(w *gaugeWriter, check *checkView) {
 			for result := range check.targetsWithSeries {
 				if result.Status != results.Unknown {
-					w.add(output.OneIf(result.Status.Up()), "check", check.Name, "target", result.Target)
+					w.add(oneIf(result.Status.Up()), "check", check.Name, "target", result.Target)
 				}
 			}
 		},

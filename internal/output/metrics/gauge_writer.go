@@ -49,3 +49,11 @@ func (w *gaugeWriter) flush() {
 	_, _ = w.out.Write(w.buffer) // nothing can be done for a scraper that has gone
 	w.buffer = w.buffer[:0]
 }
+
+// oneIf is a condition as the value of a gauge.
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

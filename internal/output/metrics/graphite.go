@@ -81,7 +81,7 @@ type graphiteWriter struct {
 
 func (w graphiteWriter) writeCheck(check *checkView) {
 	w.add("", "state", check.nagiosCode())
-	w.add("", "in_maintenance", output.OneIf(check.alarm.Muted))
+	w.add("", "in_maintenance", oneIf(check.alarm.Muted))
 	if len(check.state.Targets) > 0 {
 		for _, one := range results.Statuses() {
 			count := output.CountStatus(one, check.state.Targets)
@@ -105,7 +105,7 @@ func (w graphiteWriter) writeCheck(check *checkView) {
 
 func (w graphiteWriter) addUp(result *results.Result) {
 	if result.Status != results.Unknown {
-		w.add(result.Target, "up", output.OneIf(result.Status.Up()))
+		w.add(result.Target, "up", oneIf(result.Status.Up()))
 	}
 }
 

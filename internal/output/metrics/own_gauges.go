@@ -5,7 +5,6 @@ import (
 	runtimemetrics "runtime/metrics"
 
 	"hpcanary/internal/lib/version"
-	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 )
 
@@ -17,10 +16,10 @@ func writeOwnHealth(out io.Writer, view status.View) {
 	build.setGauge(1, "version", version.String())
 
 	reload := newFamily("config_last_reload_successful", "gauge", "0 if the last reload was refused and an older config is running.")
-	reload.setGauge(output.OneIf(view.ReloadWorked))
+	reload.setGauge(oneIf(view.ReloadWorked))
 
 	store := newFamily("store_writable", "gauge", "0 while results cannot be written to the database.")
-	store.setGauge(output.OneIf(view.StoreWorks))
+	store.setGauge(oneIf(view.StoreWorks))
 
 	calls := newFamily("controller_calls_total", "counter", "Calls that this daemon has made to the batch controller.")
 	for cluster, count := range view.ControllerCalls {
@@ -30,7 +29,7 @@ func writeOwnHealth(out io.Writer, view status.View) {
 	controls := newFamily("control_up", "gauge", "Whether a control outside the cluster can be reached.")
 	for _, control := range view.Controls {
 		if control.Status != "" {
-			controls.setGauge(output.OneIf(control.Status.Up()), "target", control.Target)
+			controls.setGauge(oneIf(control.Status.Up()), "target", control.Target)
 		}
 	}
 	writeFamilies(out, build, reload, store, calls, controls)
@@ -41,7 +40,7 @@ func writeDeliveries(out io.Writer, deliveries []status.Delivery) {
 	waiting := newFamily("output_waiting", "gauge", "Batches or alerts that have yet to be delivered.")
 	dropped := newFamily("output_dropped_total", "counter", "Batches or alerts that a full queue has lost.")
 	for _, delivery := range deliveries {
-		failing.setGauge(output.OneIf(delivery.Error != ""), "output", delivery.Name)
+		failing.setGauge(oneIf(delivery.Error != ""), "output", delivery.Name)
 		waiting.setGauge(float64(delivery.Waiting), "output", delivery.Name)
 		dropped.setCounter(uint64(delivery.Dropped), "output", delivery.Name)
 	}
