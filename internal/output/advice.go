@@ -49,7 +49,7 @@ var advice = []struct {
 	{results.ReasonSlow, "hpcanary history CHECK"},
 	{results.ReasonLimit, "hpcanary history CHECK"},
 	{results.ReasonOutlier, "the update that it may have missed"},
-	{results.ReasonProber, "its keys, disk and network, and its controls"},
+	{results.ReasonProber, "its keys, disk and network, and any controls"},
 	{results.ReasonAgent, "the fix in the message"},
 	{results.ReasonPolicy, "a new access kit"},
 	{results.ReasonBlocked, "that check"},
