@@ -201,14 +201,10 @@ func (r Record) hasMet(leader, other Incident) bool {
 	return IsSingle(leader.Cause.Part) || mayShareOnset(r.lastClear(other), leader.FirstBad)
 }
 
-// lastClear is when the incident's check was last up without meeting its cause. The first nodes to fail leave it up.
+// lastClear is when the incident's check was last up without a fault of its cause. The first nodes to fail leave it up.
 func (r Record) lastClear(incident Incident) time.Time {
 	for _, run := range slices.Backward(During(r.Runs[incident.Check], Period{AllTime().From, incident.FirstBad})) {
-		hasMet := slices.ContainsFunc(
-			run.Troubles,
-			func(trouble results.Trouble) bool { return trouble.Cause == incident.Cause && isSighted(trouble) },
-		)
-		if run.Status.Up() && !hasMet && !onlyWaits(run.Finding) {
+		if run.Status.Up() && !run.HasFaultIn(incident.Cause) && !onlyWaits(run.Finding) {
 			return run.Last
 		}
 	}
