@@ -239,7 +239,8 @@ func (r *runner) verdict(started time.Time, took time.Duration, whole *probes.Ob
 	for _, part := range targets { // the verdict ends its round
 		started = health.Later(started, part.Start)
 	}
-	if lag := r.lastVerdict.Sub(started); lag > 0 && lag < time.Minute { // rounds overlap; a longer lag is a clock that was set back
+	// Each verdict is dated after the last, so that the store keeps their order. A long lag is a clock that was set back.
+	if lag := r.lastVerdict.Sub(started.Truncate(time.Millisecond)); lag >= 0 && lag < time.Minute {
 		started = r.lastVerdict.Add(time.Millisecond)
 	}
 	r.complete(&verdict, nil, started, time.Time{})
