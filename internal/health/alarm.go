@@ -124,9 +124,10 @@ func (r Record) awaitsOthers(incident Incident, now time.Time) bool {
 	if r.mayHaveCause(incident, now) {
 		return true
 	}
-	const shortestHold = 20 * time.Second
+	const shortestHold, longestOutageHold = 20 * time.Second, 90 * time.Second
 	own, age := r.Rules.Of(incident.Check), now.Sub(incident.FirstBad)
-	if incident.Standing != Open || age >= gathering {
+	isUrgent := IsSingle(incident.Cause.Part) && age >= longestOutageHold
+	if incident.Standing != Open || age >= gathering || isUrgent {
 		return false
 	}
 	isYoung := age < max(2*own.Interval.Duration(), shortestHold)
