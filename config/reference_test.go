@@ -13,6 +13,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/lib/yamlfile"
+	_ "hpcanary/internal/output/alert" // it registers the kinds of receiver
 	"hpcanary/internal/trial"
 	"hpcanary/probes"
 )

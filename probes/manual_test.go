@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	_ "hpcanary/internal/output/alert" // it registers the kinds of receiver
 	"hpcanary/internal/trial"
 	"hpcanary/probes"
 )
