@@ -11,7 +11,7 @@ import (
 // Element is a grid compute element in front of a cluster. Its paths are absolute.
 type Element struct {
 	Name string
-	// Kind is "arc" or "htcondor".
+	// Kind is a name from elementKinds.
 	Kind string
 	// Address is ARC's URL, or HOST:PORT of HTCondor's collector.
 	Address string
@@ -32,25 +32,40 @@ type Element struct {
 // Endpoint identifies the service, whatever the config calls it.
 func (e *Element) Endpoint() string { return strings.TrimSpace(e.Address + " " + e.Schedd) }
 
+// elementKinds holds every kind of compute element, with the function that reads its keys. Package ce has their clients.
+var elementKinds = []struct {
+	name string
+	read func(*Element, *yamlfile.Section)
+}{
+	{"arc", (*Element).readARC},
+	{"htcondor", (*Element).readHTCondor},
+}
+
+func elementKindNames() []string {
+	names := make([]string, len(elementKinds))
+	for i, kind := range elementKinds {
+		names[i] = kind.name
+	}
+	return names
+}
+
 func (c *Cluster) readElement(name string, section *yamlfile.Section) *Element {
 	section.Require("kind", "arc")
 	element := &Element{
 		Name:      name,
 		Section:   section,
-		Kind:      yamlfile.Value(section, "kind", yamlfile.OneOf("arc", "htcondor"), ""),
+		Kind:      yamlfile.Value(section, "kind", yamlfile.OneOf(elementKindNames()...), ""),
 		TokenFile: yamlfile.Value(section, "token_file", section.LocalPath, ""),
 		CA:        yamlfile.Value(section, "ca", section.LocalPath, ""),
 		Agent:     yamlfile.Value(section, "agent", parseAgent, c.Agent),
 	}
-	switch element.Kind {
-	case "arc":
-		element.readARC(section)
-	case "htcondor":
-		element.readHTCondor(section)
-	default:
-		return element // without its kind, there is no telling which of its keys are wrong
+	// Without its kind there is no telling which of its keys are wrong, so then none is reported.
+	for _, kind := range elementKinds {
+		if kind.name == element.Kind {
+			kind.read(element, section)
+			section.Finish()
+		}
 	}
-	section.Finish()
 	return element
 }
 

@@ -1,0 +1,16 @@
+package config_test
+
+import (
+	"slices"
+	"testing"
+
+	"hpcanary/config"
+	"hpcanary/internal/ce"
+)
+
+func TestEveryKindOfElementHasAReaderAndAClient(t *testing.T) {
+	readers, clients := config.ElementKindNames(), ce.Names()
+	if !slices.Equal(readers, clients) {
+		t.Errorf("the config reads %q, and package ce has clients for %q", readers, clients)
+	}
+}
