@@ -11,3 +11,13 @@ const (
 	// PhaseOutput lasts until the compute element has the job's output ready.
 	PhaseOutput = "output"
 )
+
+// The phases of a login, in order. Only one that goes through a jump host has PhaseJump.
+const (
+	PhaseJump = "jump"
+	// PhaseConnect is also the first phase of other connections.
+	PhaseConnect   = "connect"
+	PhaseHandshake = "handshake"
+	PhaseAuth      = "auth"
+	PhaseSession   = "session"
+)

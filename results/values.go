@@ -23,3 +23,6 @@ const (
 	// ValueUnknown counts the nodes whose state the batch system does not know.
 	ValueUnknown = "unknown"
 )
+
+// ValueClockOffset is how many seconds a login node's clock is ahead of the prober's.
+const ValueClockOffset = "clock_offset"

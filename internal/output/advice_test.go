@@ -25,3 +25,15 @@ func TestTheAdviceIsTheManuals(t *testing.T) {
 		}
 	}
 }
+
+func TestAFixGoesByThePhaseAndThenByTheReason(t *testing.T) {
+	expect := func(reason results.Reason, phase, want string) {
+		t.Helper()
+		if got := FixFor(reason, phase); !strings.HasPrefix(got, want) {
+			t.Errorf("%s in %q: got %q", reason, phase, got)
+		}
+	}
+	expect(results.ReasonTimeout, results.PhaseAuth, "look at the home file system")
+	expect(results.ReasonTimeout, results.PhaseConnect, "a firewall may be dropping it")
+	expect(results.ReasonCorrupt, "", "docs/reasons.md says what to look at for corrupt")
+}

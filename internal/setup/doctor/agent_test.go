@@ -1,7 +1,6 @@
 package doctor
 
 import (
-	"log/slog"
 	"strings"
 	"testing"
 
@@ -11,10 +10,11 @@ import (
 )
 
 func TestACrashWhileAskingANodeIsOneStep(t *testing.T) {
-	e := newExam(Options{OnStep: func(Step) {}, Log: slog.New(slog.DiscardHandler)})
+	e := newExam(quietOptions())
 	withoutCluster := &clusterExam{exam: e, settings: &config.Cluster{}, nodes: []remote.Node{{}}}
 	good := withoutCluster.askAll(t.Context(), "agent", agent.Request{}, func(*Step) {})
-	if steps := e.report.Steps; len(good) > 0 || len(steps) != 1 || !strings.Contains(steps[0].Message, "crashed") {
+	steps := e.report.Steps
+	if len(good) > 0 || len(steps) != 1 || !strings.Contains(steps[0].Message, "crashed") {
 		t.Errorf("got %+v and %+v", good, steps)
 	}
 }

@@ -9,19 +9,10 @@ import (
 	"hpcanary/results"
 )
 
-// examineChecks runs once those that need no job, to find a wrong path or name. It uses no cluster
-// that has a step to mend, where a login might be refused again.
+// examineChecks runs each check that needs no job once, to find a wrong path or name.
 func examineChecks(ctx context.Context, e *exam) {
-	earlier := slices.Clone(e.report.Steps)
-	isFit := func(check *probes.Check) bool {
-		if !check.OnCluster {
-			return e.Cluster == ""
-		}
-		return (e.Cluster == "" || e.Cluster == check.Cluster.Name) && check.Usage.Proof == "" &&
-			!slices.ContainsFunc(earlier, func(step Step) bool { return step.Cluster == check.Cluster.Name && step.Status == results.Fail })
-	}
 	for _, check := range e.plan.Checks {
-		if check.InJob || !isFit(check) {
+		if !e.shouldTry(check) {
 			continue
 		}
 		found := e.session.Try(ctx, check, e.Wait)
@@ -39,4 +30,17 @@ func examineChecks(ctx context.Context, e *exam) {
 		}
 		e.add(step)
 	}
+}
+
+// shouldTry leaves out jobs and logins, which have had steps of their own.
+// It also leaves out a cluster that has a step to mend, where a login might be refused again.
+func (e *exam) shouldTry(check *probes.Check) bool {
+	if !check.OnCluster {
+		return e.Cluster == ""
+	}
+	cluster := check.Cluster.Name
+	hasFailed := slices.ContainsFunc(e.report.Steps, func(step Step) bool {
+		return step.Cluster == cluster && step.Status == results.Fail
+	})
+	return e.includes(check.Cluster) && !check.InJob && check.Usage.Proof == "" && !hasFailed
 }

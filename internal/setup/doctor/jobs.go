@@ -1,13 +1,13 @@
 package doctor
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
-	"time"
+
+	"hpcanary/internal/output"
 
 	"hpcanary/canary"
 	"hpcanary/internal/agent"
@@ -21,131 +21,90 @@ import (
 	"hpcanary/results"
 )
 
-// way is how some checks' jobs go in: one queue, account and compute element.
-type way struct {
-	// check is the narrowest of them.
-	check  *probes.Check
-	checks []string
-	// needsAgent means that one of them runs a payload on its nodes.
-	needsAgent bool
-	// longest is the walltime, and widest the check, that asks most of the queue.
-	longest time.Duration
-	widest  *probes.Check
-}
-
-func waysOf(checks []*probes.Check) (ways []way) {
-	for _, check := range checks {
-		job := check.Usage.Job
-		if job == nil {
-			continue
-		}
-		at := slices.IndexFunc(ways, func(known way) bool {
-			other := known.check.Usage.Job
-			return known.check.Usage.Via == check.Usage.Via && other.Queue == job.Queue && other.Reservation == job.Reservation && slices.Equal(other.Args, job.Args)
-		})
-		if at < 0 {
-			at = len(ways)
-			ways = append(ways, way{check: check, widest: check})
-		}
-		ways[at].longest = max(ways[at].longest, job.Walltime)
-		if job.Nodes > ways[at].widest.Usage.Job.Nodes {
-			ways[at].widest = check
-		}
-		if job.Nodes < ways[at].check.Usage.Job.Nodes {
-			ways[at].check = check
-		}
-		ways[at].checks = append(ways[at].checks, check.Name)
-		ways[at].needsAgent = ways[at].needsAgent || len(job.Tasks) > 0
-	}
-	return ways
-}
-
-func (w way) String() string {
-	job := w.check.Usage.Job
-	return plaintext.Cut(strings.Join(append([]string{cmp.Or(job.Queue, "the default queue")}, job.Args...), " "), 200)
-}
-
 func (c *clusterExam) examineBatch(ctx context.Context) {
-	machine, _, err := c.session.Round(c.settings, 0).Canaries.Machine(ctx, canary.Inquiry{Origin: results.Adhoc, Timeout: c.timeout})
+	canaries := c.session.Round(c.settings, 0).Canaries
+	machine, _, err := canaries.Machine(ctx, canary.Inquiry{Origin: results.Adhoc, Timeout: c.timeout})
 	switch {
 	case err == nil:
-		c.add(passed("controller", "", "it answers, with the queues "+plaintext.Cut(strings.Join(batch.QueueNames(machine.Queues), ", "), 300)))
+		queues := strings.Join(batch.QueueNames(machine.Queues), ", ")
+		c.add(passed("controller", "", "it answers, with the queues "+plaintext.Cut(queues, 300)))
 	case fault.From(err).Status == results.Fail: // a submit that it does not answer may still arrive later
 		c.add(failed("controller", "", err))
 		c.add(untried("queue", "no job is sent to a controller that is in trouble", "mend that, and run doctor again"))
 		return
 	default:
 		step := failed("controller", "", err)
-		if step.Status == results.Fail && !slices.ContainsFunc(c.direct, func(check *probes.Check) bool { return check.Kind == "nodes" }) {
+		listsNodes := func(check *probes.Check) bool { return check.Rule.Tests.Part == results.PartQueues }
+		if step.Status == results.Fail && !slices.ContainsFunc(c.direct, listsNodes) {
 			step.Status = results.Warn
 			step.Fix = "ask the site to let this account list the nodes; until then a full queue cannot be told from a stalled one"
 		}
 		c.add(step)
 	}
-	c.tryWays(ctx, waysOf(c.direct), func(way way, outcome canary.Outcome) {
-		c.judgeJob(way, outcome, machine)
-		c.judgeWidth(way, machine)
+	c.tryRoutes(ctx, routesOf(c.direct), func(route route, outcome canary.Outcome) {
+		c.judgeJob(route, outcome, machine)
+		c.judgeWidth(route, machine)
 	})
 }
 
 func (c *clusterExam) examineElements(ctx context.Context) {
-	c.tryWays(ctx, waysOf(c.relayed), func(way way, outcome canary.Outcome) {
-		via := way.check.Usage.Via
+	c.tryRoutes(ctx, routesOf(c.viaElement), func(route route, outcome canary.Outcome) {
+		via := route.narrowest.Usage.Via
 		step := passed("element", via, outcome.Job.Message)
 		if !outcome.Job.Status.Up() {
 			step = failed("element", via, &fault.Error{Finding: outcome.Job.Finding})
 		}
 		if step.Reason == results.ReasonAuth || step.Reason == results.ReasonRejected || step.Reason == results.ReasonLost {
-			step.Fix = "ask the site whether the element maps this credential to an account that may use " + way.String()
+			step.Fix = "ask the site whether the element maps this credential to an account that may use " + route.describe()
 		}
 		c.add(step)
 	})
 }
 
-// tryWays sends one job of one node down each way, a few at a time. It asks for the longest walltime, and ends at once.
-func (c *clusterExam) tryWays(ctx context.Context, ways []way, judge func(way, canary.Outcome)) {
+// tryRoutes sends one job of one node by each route, a few at a time.
+// The job asks for the longest walltime of its route, and ends at once.
+func (c *clusterExam) tryRoutes(ctx context.Context, routes []route, judge func(route, canary.Outcome)) {
 	const together = 4
-	if c.NoJobs && len(ways) > 0 {
+	if c.NoJobs && len(routes) > 0 {
 		c.add(untried("queue", "whether jobs run, as --no-jobs was given", "run doctor without it"))
 		return
 	}
-	for some := range slices.Chunk(ways, together) {
+	for some := range slices.Chunk(routes, together) {
 		if ctx.Err() != nil {
 			return
 		}
 		outcomes := make([]canary.Outcome, len(some))
 		var all sync.WaitGroup
-		for i, way := range some {
-			job := agent.Job{Request: way.check.Usage.Job.Request}
+		for i, route := range some {
+			job := agent.Job{Request: route.narrowest.Usage.Job.Request}
 			round := c.session.Round(c.settings, c.Wait)
-			job.Nodes, job.Walltime = 1, way.longest
-			if way.check.Usage.Via == "" {
+			job.Nodes = 1
+			job.Walltime = route.longest
+			if route.narrowest.Usage.Via == "" {
 				job.Tasks = []payload.Task{{Inventory: true, Limit: min(c.timeout, job.Walltime)}}
 			}
 			all.Go(func() {
 				defer fault.Catch(c.Log, func(crash *fault.Error) { outcomes[i].Job = fault.Result(crash) })
-				outcomes[i] = way.check.RunAside(ctx, round, "doctor", job)
+				outcomes[i] = route.narrowest.RunAside(ctx, round, "doctor", job)
 			})
 		}
 		all.Wait()
-		for i, way := range some {
-			judge(way, outcomes[i])
+		for i, route := range some {
+			judge(route, outcomes[i])
 		}
 	}
 }
 
-func (c *clusterExam) judgeJob(way way, outcome canary.Outcome, machine *batch.Machine) {
+func (c *clusterExam) judgeJob(route route, outcome canary.Outcome, machine *batch.Machine) {
 	finding := outcome.Job.Finding
-	target := strings.Join(way.checks, ", ")
-	id, wasTaken := outcome.Job.Notes.Get(results.NoteJob)
-	isAboutWorkdir := outcome.Started || strings.Contains(finding.Message, "workdir") || strings.Contains(finding.Message, "/"+strings.TrimPrefix(c.settings.Workdir[1:], "/")) ||
-		(finding.Phase == "run" && finding.Reason == results.ReasonLost)
-	if !finding.Status.Up() && !isAboutWorkdir {
-		c.add(c.explainRefusal(way, finding, machine))
+	if !finding.Status.Up() && !outcome.Started && !isAboutWorkdir(finding, c.settings.Workdir) {
+		c.add(explainRefusal(route, finding, machine))
 		return
 	}
+	target := strings.Join(route.checks, ", ")
+	id, wasTaken := outcome.Job.Notes.Get(results.NoteJob)
 	if wasTaken || outcome.Started {
-		c.add(passed("queue", target, fmt.Sprintf("%s took job %s", way, id)))
+		c.add(passed("queue", target, route.describe()+" took job "+id))
 	}
 	node, _ := outcome.Job.Notes.Get(results.NoteNode)
 	step := failed("workdir", target, &fault.Error{Finding: finding})
@@ -155,19 +114,34 @@ func (c *clusterExam) judgeJob(way way, outcome canary.Outcome, machine *batch.M
 	case finding.Status == results.Warn:
 		step.Step = "commands"
 		step.Status = results.Warn
-	case outcome.Started && !way.needsAgent && step.Status == results.Fail:
+	case outcome.Started && !route.needsAgent && step.Status == results.Fail:
 		step.Status = results.Warn
-		step.Message = step.Message + " (a plain canary does not need this, but storage, fabric and soak checks do)"
-	case finding.Reason == results.ReasonRejected:
-		step.Fix = fixes[results.ReasonNotMounted]
+		step.Message += " (a plain canary does not need this, but storage, fabric and soak checks do)"
+	case finding.Reason == results.ReasonRejected: // the batch system could not start the job in the workdir
+		step.Fix = output.FixFor(results.ReasonNotMounted, "")
 	}
 	c.add(step)
 }
 
-// judgeWidth says nothing of a queue that shows no nodes, as a routing queue does.
-func (c *clusterExam) judgeWidth(way way, machine *batch.Machine) {
-	job := way.widest.Usage.Job
-	if dialect, _ := batch.Find(c.settings.Batch); machine == nil || dialect.SingleHost {
+// isAboutWorkdir is for a job that never started. The workdir is the only storage that such a job has used.
+func isAboutWorkdir(finding results.Finding, workdir string) bool {
+	switch finding.Reason {
+	case results.ReasonNotMounted, results.ReasonIOError, results.ReasonReadOnly, results.ReasonNoSpace, results.ReasonQuota,
+		results.ReasonHung:
+		return true
+	default:
+		lacksProof := finding.Reason == results.ReasonLost && finding.Phase == results.PhaseRun
+		mayNotWrite := finding.Reason == results.ReasonAgent && finding.Phase == results.PhaseSubmit
+		return lacksProof || mayNotWrite || batch.BlamesFolder(finding.Message, workdir)
+	}
+}
+
+// judgeWidth fails a check that asks for more nodes than its queue has.
+// It says nothing of a queue that shows no nodes, as a routing queue does.
+func (c *clusterExam) judgeWidth(route route, machine *batch.Machine) {
+	job := route.widest.Usage.Job
+	dialect, _ := batch.Find(c.settings.Batch)
+	if machine == nil || dialect.SingleHost {
 		return
 	}
 	queues := machine.QueuesFor(strings.FieldsFunc(job.Queue, func(r rune) bool { return r == ',' }))
@@ -179,23 +153,34 @@ func (c *clusterExam) judgeWidth(way way, machine *batch.Machine) {
 	}
 	if nodes > 0 && job.Nodes > nodes {
 		c.add(Step{
-			Step: "queue", Target: way.widest.Name, Status: results.Fail, Reason: results.ReasonRejected,
-			Message: fmt.Sprintf("%s asks for %d nodes, and %s has %d", way.widest.Name, job.Nodes, way, nodes), Fix: "lower its nodes, or give it another queue",
+			Step:    "queue",
+			Target:  route.widest.Name,
+			Status:  results.Fail,
+			Reason:  results.ReasonRejected,
+			Message: fmt.Sprintf("%s asks for %d nodes, and %s has %d", route.widest.Name, job.Nodes, route.describe(), nodes),
+			Fix:     "lower its nodes, or give it another queue",
 		})
 	}
 }
 
-func (c *clusterExam) explainRefusal(way way, finding results.Finding, machine *batch.Machine) Step {
-	job := way.check.Usage.Job
-	step := failed("queue", strings.Join(way.checks, ", "), &fault.Error{Finding: finding})
-	step.Message = fmt.Sprintf("for %s, in %s: %s", step.Target, way, step.Message)
+// explainRefusal gives the step for a job that the queue did not run.
+func explainRefusal(route route, finding results.Finding, machine *batch.Machine) Step {
+	job := route.narrowest.Usage.Job
+	step := failed("queue", strings.Join(route.checks, ", "), &fault.Error{Finding: finding})
+	step.Message = fmt.Sprintf("for %s, in %s: %s", step.Target, route.describe(), step.Message)
+	if finding.Reason != results.ReasonRejected {
+		return step
+	}
+	namesOneLocalQueue := job.Queue != "" && !strings.ContainsAny(job.Queue, ",@")
+	hasUsualFix := step.Fix == output.FixFor(finding.Reason, finding.Phase)
 	switch {
-	case finding.Reason != results.ReasonRejected:
-	case machine != nil && job.Queue != "" && !strings.ContainsAny(job.Queue, ",@") && machine.QueuesFor([]string{job.Queue}) == nil:
+	case namesOneLocalQueue && machine != nil && machine.QueuesFor([]string{job.Queue}) == nil:
 		step.Fix = "no queue is named " + job.Queue + "; " + yamlfile.Suggest(job.Queue, batch.QueueNames(machine.Queues))
 	case job.Nodes > 1:
 		step.Status = results.Unknown
-		step.Fix = fmt.Sprintf("doctor asked for one node, where the check has %d; run hpcanary probe %s", job.Nodes, way.check.Name)
+		step.Fix = fmt.Sprintf("doctor asked for one node, where the check has %d; run hpcanary probe %s", job.Nodes, route.narrowest.Name)
+	case hasUsualFix && batch.BlamesAccount(finding.Message):
+		step.Fix = "name an account that this user may charge in the check's args, as in [--account=NAME] for Slurm or [-A, NAME] for qsub"
 	}
 	return step
 }

@@ -21,7 +21,7 @@ func TestAJobThatNeverStartedIsBlamedOnTheQueueOrTheWorkdir(t *testing.T) {
 		t.Helper()
 		c := &clusterExam{exam: newExam(quietOptions()), settings: plan.Config.Clusters[0]}
 		outcome := canary.Outcome{Job: fault.Result(fault.Fail(reason, phase, message))}
-		c.judgeJob(waysOf(plan.Checks)[0], outcome, nil)
+		c.judgeJob(routesOf(plan.Checks)[0], outcome, nil)
 		expectStep(t, c.report, step, results.Fail, fix)
 	}
 	const submit, run = results.PhaseSubmit, results.PhaseRun

@@ -9,7 +9,8 @@ func TestAClustersWordsAreNeverGivenAsTheFix(t *testing.T) {
 		`it said "a; see b"; add a key; or two`:          "add a key; or two",
 		`job 4 waits; 2 nodes are idle`:                  "",
 	} {
-		if cause, fix := splitFix(message); fix != want || len(cause)+len(fix) < len(message)-len("; ") {
+		cause, fix := splitFix(message)
+		if fix != want || len(cause)+len(fix) < len(message)-len("; ") {
 			t.Errorf("%s: got %q and %q", message, cause, fix)
 		}
 	}
