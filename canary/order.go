@@ -13,9 +13,6 @@ import (
 	"hpcanary/results"
 )
 
-// PhaseRun is the phase of a job that has begun on its nodes.
-const PhaseRun = results.PhaseRun
-
 // Order asks for one round of a check that runs in a job.
 type Order struct {
 	Check string

@@ -11,58 +11,73 @@ import (
 
 	"hpcanary/canary/sweep"
 	"hpcanary/config"
-	"hpcanary/internal/agent"
-	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 )
 
-func readCommand(check *config.Check) probe {
+func readCommand(check *config.Check) Probe {
 	section := check.Section
 	section.Require("command", "/usr/lib/nagios/plugins/check_load -w 8 -c 16")
 	command := &payload.Command{Line: yamlfile.Value(section, "command", yamlfile.Text, "")}
-	if expect := yamlfile.Value(section, "expect", parsePattern, nil); expect != nil {
+	expect := yamlfile.Value(section, "expect", parsePattern, nil)
+	if expect != nil {
 		command.Expect = expect.String()
 	}
-	if reject := yamlfile.Value(section, "reject", parsePattern, nil); reject != nil {
+	reject := yamlfile.Value(section, "reject", parsePattern, nil)
+	if reject != nil {
 		command.Reject = reject.String()
 	}
-	command.IsPlugin = yamlfile.Value(section, "plugin", func(text string) (*bool, error) {
-		isPlugin, err := yamlfile.Bool(text)
-		return &isPlugin, err
-	}, nil)
-	base := probe{subject: "a command", every: 5 * time.Minute, timeout: 30 * time.Second, openValues: true}
-	patterns := section.Section("values")
-	for _, name := range patterns.Keys() {
-		if name != payload.ValueName(name) {
-			patterns.Reject(name, "write the name with letters, digits and _ only")
-		}
-		pattern, dimension := readValuePattern(name, patterns.Sections(name, "pattern"))
-		if dimension != units.Ratio {
-			base.speeds = append(base.speeds, speedOf(name, dimension, section)...)
-		}
-		command.Values = append(command.Values, pattern)
-		base.values = append(base.values, value{name, dimension})
+	command.IsPlugin = yamlfile.Value(section, "plugin", parseOptionalBool, nil)
+	probe := Probe{
+		Subject:  "a command",
+		defaults: defaults{every: 5 * time.Minute, timeout: 30 * time.Second},
+		measures: measures{isOpen: true},
 	}
-	slices.SortFunc(command.Values, func(a, b payload.ValuePattern) int { return strings.Compare(a.Name, b.Name) })
+	command.Values = readCommandValues(section, &probe)
+
 	task := payload.Task{Command: command}
-	switch yamlfile.Value(section, "from", yamlfile.OneOf(fromOutside, fromLogin, fromCompute), placeOf(check, fromOutside)) {
+	from := yamlfile.Value(section, "from", yamlfile.OneOf(fromOutside, fromLogin, fromCompute), placeOf(check, fromOutside))
+	switch from {
 	case fromLogin:
-		return onLoginNodes(check, base, task)
+		return onLoginNodes(check, probe, task)
 	case fromCompute:
-		base.subject = base.subject + ", from compute"
-		base.every = 0
-		return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []payload.Task{task}, Step: yamlfile.Value(section, "each_node", yamlfile.Bool, false)})
+		probe.Subject += ", from compute"
+		onEachNode := yamlfile.Value(section, "each_node", yamlfile.Bool, false)
+		return inJob(check, probe, jobSpec{task: &task, step: onEachNode})
 	}
 	command.OnProber = true
-	base.reach.isOpaque = true
+	probe.reach.isOpaque = true
 	folder, _ := section.LocalPath(".") // it has nothing to expand
-	base.tasks = always(Task{Run: func(ctx context.Context) Observation { return Observation{Result: command.Execute(ctx, folder, nil)} }})
-	return base
+	run := func(ctx context.Context) Observation { return Observation{Result: command.Execute(ctx, folder, nil)} }
+	probe.Tasks = always(Task{Run: run})
+	return probe
 }
 
-// speedOf needs a unit or a limit to tell which way is better.
+func parseOptionalBool(text string) (*bool, error) {
+	isTrue, err := yamlfile.Bool(text)
+	return &isTrue, err
+}
+
+// readCommandValues returns the patterns that find values in the command's output, and adds those values to the probe.
+func readCommandValues(check *yamlfile.Section, probe *Probe) (patterns []payload.ValuePattern) {
+	section := check.Section("values")
+	for _, name := range section.Keys() {
+		if name != payload.ValueName(name) {
+			section.Reject(name, "write the name with letters, digits and _ only")
+		}
+		pattern, dimension := readValuePattern(name, section.Sections(name, "pattern"))
+		patterns = append(patterns, pattern)
+		probe.measures.values = append(probe.measures.values, value{name, dimension})
+		if dimension != units.Ratio {
+			probe.Speeds = append(probe.Speeds, speedOf(name, dimension, check)...)
+		}
+	}
+	slices.SortFunc(patterns, func(a, b payload.ValuePattern) int { return strings.Compare(a.Name, b.Name) })
+	return patterns
+}
+
+// speedOf gives no speed for a value unless its unit or its limits tell which way is better.
 func speedOf(name string, dimension units.Dimension, check *yamlfile.Section) []sweep.Speed {
 	bounds := check.Section("limits").Section(name)
 	floor := bounds.Has("warn_below") || bounds.Has("fail_below")

@@ -17,7 +17,14 @@ import (
 	"hpcanary/results"
 )
 
-func readController(check *config.Check) probe {
+// The phase and the values that every controller check may have, beside its dialect's gauges.
+const (
+	phaseResponse    = "response"
+	valueCallRate    = "call_rate"
+	valueTopUserRate = "top_user_rate"
+)
+
+func readController(check *config.Check) Probe {
 	maxRate := yamlfile.Value(check.Section, "max_user_rate", yamlfile.Int(1, 1_000_000), 20)
 	dialect, known := requireBatch(check)
 	if known && !dialect.HasController {
@@ -28,46 +35,80 @@ func readController(check *config.Check) probe {
 		values = append(values, value{gauge.Name, gauge.Value})
 	}
 	if dialect.CountsCallers {
-		values = append(values, value{"call_rate", units.Count}, value{"top_user_rate", units.Count})
+		values = append(values, value{valueCallRate, units.Count}, value{valueTopUserRate, units.Count})
 	} else if known && check.Section.Has("max_user_rate") {
-		check.Section.Reject("max_user_rate", "the "+dialect.Name+" batch system does not count its callers; remove it, and set a limit on response")
+		check.Section.Reject("max_user_rate", "the "+dialect.Name+" batch system does not count its callers; "+
+			"remove it, and set a limit on response")
 	}
-	return probe{
-		subject: "the batch controller", every: time.Minute, timeout: 30 * time.Second, onCluster: true,
-		tests: partOf(check, results.PartController), usage: Usage{Calls: dialect.Costs.Load}, phases: []string{"response"}, values: values,
-		tasks: askController(check, func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
-			earlier, latest, err := runner.Load(ctx, inquiry)
-			if err != nil {
-				return observed(results.Result{}, err)
-			}
-			return Observation{Result: judgeLoad(earlier, latest, float64(maxRate))}
-		}),
+	ask := func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
+		earlier, latest, err := runner.Load(ctx, inquiry)
+		if err != nil {
+			return observed(results.Result{}, err)
+		}
+		return Observation{Result: judgeLoad(earlier, latest, float64(maxRate))}
+	}
+	return Probe{
+		Subject:   "the batch controller",
+		Tasks:     askController(check, ask),
+		defaults:  defaults{every: time.Minute, timeout: 30 * time.Second},
+		measures:  measures{phases: []string{phaseResponse}, values: values},
+		tests:     partOf(check, results.PartController),
+		OnCluster: true,
+		Usage:     Usage{Calls: dialect.Costs.Load},
 	}
 }
 
+// askController gives each round one task, which puts a question to the batch controller.
+func askController(check *config.Check, ask func(context.Context, *canary.Runner, canary.Inquiry) Observation) TaskFinder {
+	return func(_ context.Context, round Round) ([]Task, error) {
+		inquiry := canary.Inquiry{
+			Origin:      round.Origin,
+			Timeout:     check.Timeout,
+			Interval:    round.Interval,
+			Reservation: round.Reservation,
+		}
+		run := func(ctx context.Context) Observation { return ask(ctx, round.Canaries, inquiry) }
+		return []Task{{SelfTimed: true, Run: run}}, nil
+	}
+}
+
+// noteAge gives the time of an answer that the budget has made a round reuse.
+func noteAge(at time.Time) (notes results.Notes) {
+	if time.Since(at) > 15*time.Second {
+		notes.Set(results.NoteAsOf, at.UTC().Format(time.RFC3339))
+	}
+	return notes
+}
+
+// judgeLoad warns if one user has made more than maxRate calls a second between the two samples.
 func judgeLoad(earlier, latest canary.LoadSample, maxRate float64) results.Result {
 	result := results.Result{
-		Seconds: latest.ResponseSeconds, Values: slices.Clone(latest.Gauges), Notes: noteAge(latest.At),
+		Seconds: latest.ResponseSeconds,
+		Values:  slices.Clone(latest.Gauges),
+		Notes:   noteAge(latest.At),
 		Finding: fault.Pass("it answered in " + units.Format(latest.ResponseSeconds, units.Seconds)),
 	}
-	result.Phases.Set("response", latest.ResponseSeconds)
+	result.Phases.Set(phaseResponse, latest.ResponseSeconds)
 	if earlier.At.IsZero() {
 		return result
 	}
 	total, callers := callRates(earlier, latest)
-	result.Values.Set("call_rate", units.Measured(total))
-	result.Values.Set("top_user_rate", 0)
+	result.Values.Set(valueCallRate, units.Measured(total))
+	result.Values.Set(valueTopUserRate, 0)
+	if len(callers) == 0 {
+		return result
+	}
 	var heaviest []string
 	for _, caller := range callers[:min(len(callers), 3)] {
 		heaviest = append(heaviest, caller.Name+" "+units.Format(caller.Value, units.Count)+"/s")
 	}
-	if len(callers) > 0 {
-		result.Values.Set("top_user_rate", units.Measured(callers[0].Value))
-		result.Notes.Set(results.NoteCallers, strings.Join(heaviest, ", "))
-		if callers[0].Value > maxRate {
-			result.Finding = fault.Warn(results.ReasonOverloaded, fmt.Sprintf("%s makes %s calls a second to the controller; %s",
-				callers[0].Name, units.Format(callers[0].Value, units.Count), result.Message))
-		}
+	top := callers[0]
+	result.Values.Set(valueTopUserRate, units.Measured(top.Value))
+	result.Notes.Set(results.NoteCallers, strings.Join(heaviest, ", "))
+	if top.Value > maxRate {
+		rate := units.Format(top.Value, units.Count)
+		message := fmt.Sprintf("%s makes %s calls a second to the controller; %s", top.Name, rate, result.Message)
+		result.Finding = fault.Warn(results.ReasonOverloaded, message)
 	}
 	return result
 }
@@ -81,7 +122,8 @@ func callRates(earlier, latest canary.LoadSample) (total float64, callers result
 	now := countsOf(latest.Callers)
 	for user, calls := range before {
 		if now[user] < calls {
-			before, earlier.Queries = nil, 0
+			before = nil
+			earlier.Queries = 0
 			break
 		}
 	}

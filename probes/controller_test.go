@@ -11,15 +11,15 @@ import (
 
 func TestCallRates(t *testing.T) {
 	sample := func(second int64, queries, root, poller int) canary.LoadSample {
-		return canary.LoadSample{At: time.Unix(second, 0), Load: batch.Load{
-			Queries: queries, Callers: []batch.Caller{{User: "root", Calls: root, System: true}, {User: "poller", Calls: poller}},
-		}}
+		callers := []batch.Caller{{User: "root", Calls: root, System: true}, {User: "poller", Calls: poller}}
+		return canary.LoadSample{At: time.Unix(second, 0), Load: batch.Load{Queries: queries, Callers: callers}}
 	}
 	expect := func(latest canary.LoadSample, status results.Status, total, top float64) {
 		t.Helper()
 		result := judgeLoad(sample(0, 5000, 5000, 5000), latest, 20)
 		gotTotal, _ := result.Values.Get("call_rate")
-		if gotTop, _ := result.Values.Get("top_user_rate"); result.Status != status || gotTotal != total || gotTop != top {
+		gotTop, _ := result.Values.Get("top_user_rate")
+		if result.Status != status || gotTotal != total || gotTop != top {
 			t.Errorf("got %s with %v", result.Status, result.Values)
 		}
 	}

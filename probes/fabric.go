@@ -10,8 +10,6 @@ import (
 	"hpcanary/canary"
 	"hpcanary/canary/sweep"
 	"hpcanary/config"
-	"hpcanary/internal/agent"
-	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
@@ -19,23 +17,32 @@ import (
 	"hpcanary/results"
 )
 
-func readFabric(check *config.Check) probe {
+var (
+	parsePort      = yamlfile.Matching(regexp.MustCompile(`^[\w.-]+:\d+$`), "an InfiniBand port such as mlx5_0:1")
+	parseInterface = yamlfile.Matching(regexp.MustCompile(`^[\w.:@-]{1,15}$`), "an interface such as ib0")
+)
+
+func readFabric(check *config.Check) Probe {
 	section := check.Section
 	fabric := &payload.Fabric{
 		Transport: yamlfile.Value(section, "transport", yamlfile.OneOf(payload.TCP, payload.MPI), payload.TCP),
 		Bytes:     yamlfile.Value(section, "size", parseSize(payload.MaxFabricBytes), 64<<20),
-		Ports:     yamlfile.NonEmptyList(section, "ports", yamlfile.Matching(regexp.MustCompile(`^[\w.-]+:\d+$`), "an InfiniBand port such as mlx5_0:1")),
+		Ports:     yamlfile.NonEmptyList(section, "ports", parsePort),
 	}
-	base := probe{
-		subject: "links over " + strings.ToUpper(string(fabric.Transport)), digest: diagnose,
-		values: []value{{"latency", units.Seconds}, {"bandwidth", units.BytesPerSecond}, {"port_rate", units.BytesPerSecond}},
-		speeds: []sweep.Speed{
-			{Measure: "bandwidth", Dimension: units.BytesPerSecond, HigherIsBetter: true, Factor: 1.5, Far: 4},
-			{Measure: "latency", Dimension: units.Seconds, Factor: 2, Far: 10},
+	probe := Probe{
+		Subject: "links over " + strings.ToUpper(string(fabric.Transport)),
+		measures: measures{values: []value{
+			{results.ValueLatency, units.Seconds},
+			{results.ValueBandwidth, units.BytesPerSecond},
+			{results.ValuePortRate, units.BytesPerSecond},
+		}},
+		Speeds: []sweep.Speed{
+			{Measure: results.ValueBandwidth, Dimension: units.BytesPerSecond, HigherIsBetter: true, Factor: 1.5, Far: 4},
+			{Measure: results.ValueLatency, Dimension: units.Seconds, Factor: 2, Far: 10},
 		},
 	}
 	if fabric.Transport == payload.TCP {
-		base.phases = []string{"connect", "ping", "transfer"}
+		probe.measures.phases = []string{results.PhaseConnect, "ping", "transfer"}
 		readNetwork(section, fabric)
 	} else {
 		dialect := dialectOf(check)
@@ -45,11 +52,11 @@ func readFabric(check *config.Check) probe {
 			section.Reject("transport", "the "+dialect.Name+" batch system has one host, so MPI has no link to test; use tcp")
 		}
 	}
-	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 2}, Tasks: []payload.Task{{Fabric: fabric}}})
+	return inJob(check, probe, jobSpec{task: &payload.Task{Fabric: fabric}, leastNodes: 2, rework: judgeLinks})
 }
 
 func readNetwork(section *yamlfile.Section, fabric *payload.Fabric) {
-	fabric.Interface = yamlfile.Value(section, "interface", yamlfile.Matching(regexp.MustCompile(`^[\w.:@-]{1,15}$`), "an interface such as ib0"), "")
+	fabric.Interface = yamlfile.Value(section, "interface", parseInterface, "")
 	fabric.Subnet = yamlfile.Value(section, "subnet", parseSubnet, netip.Prefix{})
 }
 
@@ -61,8 +68,8 @@ func parseSubnet(text string) (netip.Prefix, error) {
 	return subnet.Masked(), nil
 }
 
-// diagnose turns a job's pairs into results for its nodes and links.
-func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observation) {
+// judgeLinks turns a job's pairs into results for its nodes and links.
+func judgeLinks(ctx context.Context, round Round, order canary.Order, seen *Observation) {
 	if len(seen.Parts) == 0 {
 		return
 	}
@@ -74,21 +81,23 @@ func diagnose(ctx context.Context, round Round, order canary.Order, seen *Observ
 			}
 		}
 	}
-	board := sweep.NewLinkMap(func(node string) sweep.NodePlace { return sweep.NodePlace{Group: groups[node]} }, round.Limits)
+	locate := func(node string) sweep.NodePlace { return sweep.NodePlace{Group: groups[node]} }
+	links := sweep.NewLinkMap(locate, round.Limits)
 	for _, part := range seen.Parts {
 		if part.Target != "" {
-			board.Add(part)
+			links.Add(part)
 		} else if seen.Result.Status.Up() {
 			seen.Result.Finding = part.Finding // MPI did not start
 		}
 	}
-	seen.Parts = board.Results()
+	seen.Parts = links.Results()
 	if order.Job.Nodes > 2 {
 		return
 	}
-	seen.Parts = board.Pair()
+	seen.Parts = links.Pair()
 	for i, part := range seen.Parts {
-		if a, b := results.LinkEnds(part.Target); groups[a] != "" && groups[b] != "" {
+		a, b := results.LinkEnds(part.Target)
+		if groups[a] != "" && groups[b] != "" {
 			seen.Parts[i].Notes.Set(results.NoteGroup, groups[a]+"~"+groups[b])
 		}
 	}

@@ -12,8 +12,10 @@ func FuzzConfig(f *testing.F) {
 		f.Fatal(err)
 	}
 	f.Add(example)
-	f.Add([]byte("state_dir: s\nx-a: &a {kind: tcp, targets: 'h[1-2]:1', cron: '7 * * * 7', labels: {a: b}}\nchecks: {a: *a, b: {<<: *a, needs: a, limits: {connect: {warn_above: 1s}}}}\n" +
-		"services: {s: {any_of: [a, b]}}\nalerts: {m: {kind: email, server: m, from: a@b.c, to: d@e.f}}\noutputs: {graphite: {address: g}}"))
+	f.Add([]byte("state_dir: s\nx-a: &a {kind: tcp, targets: 'h[1-2]:1', cron: '7 * * * 7', labels: {a: b}}\n" +
+		"checks: {a: *a, b: {<<: *a, needs: a, limits: {connect: {warn_above: 1s}}}}\n" +
+		"services: {s: {any_of: [a, b]}}\n" +
+		"alerts: {m: {kind: email, server: m, from: a@b.c, to: d@e.f}}\noutputs: {graphite: {address: g}}"))
 	path := filepath.Join(f.TempDir(), "c.yaml")
 	f.Fuzz(func(t *testing.T, text []byte) {
 		if err := os.WriteFile(path, text, 0o600); err != nil {

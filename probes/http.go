@@ -27,7 +27,20 @@ import (
 	"hpcanary/results"
 )
 
-const longestBody = 4 << 20
+const (
+	longestBody   = 4 << 20
+	mostRedirects = 10
+)
+
+// The phases and values of an http check, beside results.PhaseConnect and phaseResponse.
+const (
+	phaseResolve   = "resolve"
+	phaseTLS       = "tls"
+	phaseTransfer  = "transfer"
+	valueStatus    = "status"
+	valueBytes     = "bytes"
+	valueExpiresIn = "expires_in"
+)
 
 type httpProbe struct {
 	url *url.URL
@@ -40,7 +53,7 @@ type httpProbe struct {
 	ca string
 }
 
-func readHTTP(check *config.Check) probe {
+func readHTTP(check *config.Check) Probe {
 	section := check.Section
 	section.Require("url", "https://portal.example.org/")
 	page := &httpProbe{
@@ -53,15 +66,22 @@ func readHTTP(check *config.Check) probe {
 	if _, err := readRoots(page.ca); err != nil {
 		section.Reject("ca", err.Error())
 	}
-	web := probe{
-		subject: page.url.Scheme + "://" + page.url.Host + page.url.Path, every: time.Minute, timeout: 20 * time.Second,
-		phases: []string{"resolve", "connect", "response", "transfer"}, values: []value{{"status", units.Count}, {"bytes", units.Bytes}},
-		tasks: always(Task{Run: page.observe}), cheap: true, reach: reach{peers: []address.Endpoint{peerOf(page.url)}},
+	probe := Probe{
+		Subject:  page.url.Scheme + "://" + page.url.Host + page.url.Path,
+		Tasks:    always(Task{Run: page.observe}),
+		defaults: defaults{every: time.Minute, timeout: 20 * time.Second},
+		measures: measures{
+			phases: []string{phaseResolve, results.PhaseConnect, phaseResponse, phaseTransfer},
+			values: []value{{valueStatus, units.Count}, {valueBytes, units.Bytes}},
+		},
+		reach:   reach{peers: []address.Endpoint{peerOf(page.url)}},
+		isCheap: true,
 	}
 	if page.url.Scheme != "http" {
-		web.phases, web.values = append(web.phases, "tls"), append(web.values, value{"expires_in", units.Seconds})
+		probe.measures.phases = append(probe.measures.phases, phaseTLS)
+		probe.measures.values = append(probe.measures.values, value{valueExpiresIn, units.Seconds})
 	}
-	return web
+	return probe
 }
 
 func parseURL(text string) (*url.URL, error) {
@@ -89,21 +109,28 @@ func (p *httpProbe) observe(ctx context.Context) Observation {
 	err := p.fetch(ctx, &watch, &result)
 	phase := watch.Current()
 	result.Phases = watch.Stop()
-	if _, classified := errors.AsType[*fault.Error](err); err != nil && !classified {
-		host := p.url.Host
-		if wrapped, ok := errors.AsType[*url.Error](err); ok {
-			if last, err := url.Parse(wrapped.URL); err == nil && last.Host != "" {
-				host = last.Host // a redirect may have led elsewhere
-			}
-			err = wrapped.Err // its text would repeat the URL, with any secret in it
-		}
-		failure := fault.Network(ctx, err, phase, host)
-		if phase == "tls" && failure.Reason == results.ReasonProtocol {
-			failure.Reason = results.ReasonTLS
-		}
-		err = failure
+	_, isClassified := errors.AsType[*fault.Error](err)
+	if err != nil && !isClassified {
+		err = p.classify(ctx, err, phase)
 	}
 	return observed(result, err)
+}
+
+// classify makes a finding of an error from the HTTP client.
+func (p *httpProbe) classify(ctx context.Context, err error, phase string) *fault.Error {
+	host := p.url.Host
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		last, parseErr := url.Parse(wrapped.URL)
+		if parseErr == nil && last.Host != "" {
+			host = last.Host // a redirect may have led elsewhere
+		}
+		err = wrapped.Err // its text would repeat the URL, with any secret in it
+	}
+	failure := fault.Network(ctx, err, phase, host)
+	if phase == phaseTLS && failure.Reason == results.ReasonProtocol {
+		failure.Reason = results.ReasonTLS
+	}
+	return failure
 }
 
 func (p *httpProbe) fetch(ctx context.Context, watch *units.Stopwatch, result *results.Result) error {
@@ -111,14 +138,18 @@ func (p *httpProbe) fetch(ctx context.Context, watch *units.Stopwatch, result *r
 	if err != nil {
 		return fault.From(err)
 	}
-	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots}, MaxResponseHeaderBytes: 1 << 20}
+	transport := &http.Transport{
+		DisableKeepAlives:      true,
+		TLSClientConfig:        &tls.Config{RootCAs: roots},
+		MaxResponseHeaderBytes: 1 << 20,
+	}
 	defer transport.CloseIdleConnections() // a TLS handshake outlives its request, for as long as the server stays silent
-	watch.Begin("connect")
+	watch.Begin(results.PhaseConnect)
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		DNSStart:          func(httptrace.DNSStartInfo) { watch.Begin("resolve") },
-		ConnectStart:      func(string, string) { watch.Begin("connect") },
-		TLSHandshakeStart: func() { watch.Begin("tls") },
-		GotConn:           func(httptrace.GotConnInfo) { watch.Begin("response") },
+		DNSStart:          func(httptrace.DNSStartInfo) { watch.Begin(phaseResolve) },
+		ConnectStart:      func(string, string) { watch.Begin(results.PhaseConnect) },
+		TLSHandshakeStart: func() { watch.Begin(phaseTLS) },
+		GotConn:           func(httptrace.GotConnInfo) { watch.Begin(phaseResponse) },
 	})
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url.String(), nil)
 	if err != nil {
@@ -126,37 +157,47 @@ func (p *httpProbe) fetch(ctx context.Context, watch *units.Stopwatch, result *r
 	}
 	request.Header.Set("User-Agent", "hpcanary/"+version.String())
 	var chain []*x509.Certificate
-	cookies, _ := cookiejar.New(nil) // a portal's redirects go in circles without them
-	client := http.Client{Transport: transport, Jar: cookies, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+	onRedirect := func(next *http.Request, via []*http.Request) error {
 		chain = append(chain, chainOf(next.Response)...)
 		if slices.Contains(p.statuses, next.Response.StatusCode) {
 			return http.ErrUseLastResponse
 		}
-		if len(via) > 10 {
-			return errors.New("it redirects more than 10 times")
+		if len(via) > mostRedirects {
+			return fmt.Errorf("it redirects more than %d times", mostRedirects)
 		}
 		return nil
-	}}
+	}
+	cookies, _ := cookiejar.New(nil) // a portal's redirects go in circles without them
+	client := http.Client{Transport: transport, Jar: cookies, CheckRedirect: onRedirect}
 	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	watch.Begin("transfer")
+	watch.Begin(phaseTransfer)
 	body, err := io.ReadAll(io.LimitReader(response.Body, longestBody))
-	err = cmp.Or(err, ctx.Err())
-	if err != nil { // a server may end its page when it sees us hang up
+	err = cmp.Or(err, ctx.Err()) // a server may end its page cleanly when it sees us hang up
+	if err != nil {
 		return err
 	}
-	result.Values.Set("status", float64(response.StatusCode))
-	result.Values.Set("bytes", float64(len(body)))
+	result.Values.Set(valueStatus, float64(response.StatusCode))
+	result.Values.Set(valueBytes, float64(len(body)))
 	result.Finding = fault.Pass(fmt.Sprintf("%s answered %d", p.url.Host, response.StatusCode))
 	p.judgeExpiry(append(chain, chainOf(response)...), result)
+	return p.judgePage(response, body)
+}
+
+func (p *httpProbe) judgePage(response *http.Response, body []byte) error {
+	host := response.Request.URL.Host
+	hasRightStatus := response.StatusCode/100 == 2
+	if p.statuses != nil {
+		hasRightStatus = slices.Contains(p.statuses, response.StatusCode)
+	}
 	switch {
-	case !slices.Contains(p.statuses, response.StatusCode) && (p.statuses != nil || response.StatusCode/100 != 2):
-		return fault.Fail(results.ReasonMismatch, "response", response.Request.URL.Host+" answered "+response.Status)
+	case !hasRightStatus:
+		return fault.Fail(results.ReasonMismatch, phaseResponse, host+" answered "+response.Status)
 	case p.body != nil && !p.body.Match(body):
-		return fault.Fail(results.ReasonMismatch, "transfer", fmt.Sprintf("the page from %s does not match %s", response.Request.URL.Host, p.body))
+		return fault.Fail(results.ReasonMismatch, phaseTransfer, fmt.Sprintf("the page from %s does not match %s", host, p.body))
 	}
 	return nil
 }
@@ -166,7 +207,8 @@ func chainOf(response *http.Response) []*x509.Certificate {
 	if response.TLS == nil || len(response.TLS.VerifiedChains) == 0 {
 		return nil
 	}
-	return slices.MaxFunc(response.TLS.VerifiedChains, func(a, b []*x509.Certificate) int { return byExpiry(firstToExpire(a), firstToExpire(b)) })
+	byFirstExpiry := func(a, b []*x509.Certificate) int { return byExpiry(firstToExpire(a), firstToExpire(b)) }
+	return slices.MaxFunc(response.TLS.VerifiedChains, byFirstExpiry)
 }
 
 func byExpiry(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }
@@ -186,8 +228,9 @@ func (p *httpProbe) judgeExpiry(chain []*x509.Certificate, result *results.Resul
 	if warning == 0 {
 		warning = min(14*24*time.Hour, first.NotAfter.Sub(first.NotBefore)/5)
 	}
-	result.Values.Set("expires_in", left.Seconds())
+	result.Values.Set(valueExpiresIn, left.Seconds())
 	if left < warning {
-		result.Finding = fault.Warn(results.ReasonTLS, fmt.Sprintf("a certificate of %s expires in %s", p.url.Host, units.FormatDuration(left)))
+		message := fmt.Sprintf("a certificate of %s expires in %s", p.url.Host, units.FormatDuration(left))
+		result.Finding = fault.Warn(results.ReasonTLS, message)
 	}
 }

@@ -1,7 +1,6 @@
 package probes
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -14,7 +13,6 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -55,19 +53,21 @@ func portal(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
+func certificateOf(server *httptest.Server) string {
+	return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))
+}
+
 func TestHTTP(t *testing.T) {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(portal))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
 	defer server.Close()
-	ca := filepath.Join(t.TempDir(), "ca.pem")
-	if err := os.WriteFile(ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	ca := writeFile(t, "ca.pem", certificateOf(server))
 	gives := func(path, keys, want string) results.Result {
 		t.Helper()
 		result := observe(t, fmt.Sprintf("kind: http, url: '%s%s?secret=1', %s", server.URL, path, keys))
-		if got := fmt.Sprint(result.Status, " ", result.Reason, " ", result.Phase); strings.TrimSpace(got) != want || strings.Contains(result.Message, "secret") {
+		got := fmt.Sprint(result.Status, " ", result.Reason, " ", result.Phase)
+		if strings.TrimSpace(got) != want || strings.Contains(result.Message, "secret") {
 			t.Errorf("%s with %s: got %+v, want %s", path, keys, result.Finding, want)
 		}
 		return result
@@ -75,7 +75,9 @@ func TestHTTP(t *testing.T) {
 	trusting := "ca: " + ca
 	healthy := gives("/", trusting+", body: ^Wel", "pass")
 	left, _ := healthy.Values.Get("expires_in")
-	if _, timed := healthy.Phases.Get("tls"); !timed || (time.Until(server.Certificate().NotAfter)-time.Duration(left)*time.Second).Abs() > time.Hour {
+	_, timed := healthy.Phases.Get("tls")
+	difference := time.Until(server.Certificate().NotAfter) - time.Duration(left)*time.Second
+	if !timed || difference.Abs() > time.Hour {
 		t.Errorf("got %+v", healthy)
 	}
 	gives("/", "", "fail tls tls")
@@ -97,7 +99,8 @@ func TestARedirectToADeadHostNamesThatHost(t *testing.T) {
 	dead.Close()
 	server := httptest.NewServer(http.RedirectHandler(dead.URL, http.StatusFound))
 	defer server.Close()
-	if got := observe(t, "kind: http, url: "+server.URL); got.Message != dead.Listener.Addr().String()+" refused the connection" {
+	got := observe(t, "kind: http, url: "+server.URL)
+	if got.Message != dead.Listener.Addr().String()+" refused the connection" {
 		t.Errorf("got %+v", got.Finding)
 	}
 }
@@ -108,7 +111,8 @@ func TestAServerThatNeverEndsItsHandshakeIsHungUpOn(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer listener.Close()
-	tasks, _ := mustLoad(t, "checks: {c: {kind: http, url: 'https://"+listener.Addr().String()+"'}}").Checks[0].Tasks(t.Context(), Round{})
+	plan := mustLoad(t, "checks: {c: {kind: http, url: 'https://"+listener.Addr().String()+"'}}")
+	tasks, _ := plan.Checks[0].Tasks(t.Context(), Round{})
 	ctx, giveUp := context.WithCancel(t.Context())
 	defer giveUp()
 	go tasks[0].Run(ctx)
@@ -131,7 +135,9 @@ func TestAnExpiringCrossSignatureIsNoWarningBesideAChainThatHolds(t *testing.T) 
 	}
 	var result results.Result
 	chains := [][]*x509.Certificate{{until(80), until(2)}, {until(80), until(900)}}
-	(&httpProbe{url: &url.URL{}}).judgeExpiry(chainOf(&http.Response{TLS: &tls.ConnectionState{VerifiedChains: chains}}), &result)
+	response := &http.Response{TLS: &tls.ConnectionState{VerifiedChains: chains}}
+	probe := &httpProbe{url: &url.URL{}}
+	probe.judgeExpiry(chainOf(response), &result)
 	if result.Status != "" {
 		t.Errorf("got %+v", result.Finding)
 	}
@@ -140,10 +146,6 @@ func TestAnExpiringCrossSignatureIsNoWarningBesideAChainThatHolds(t *testing.T) 
 func TestManyChecksMayNameOneLargeBundleOfAuthorities(t *testing.T) {
 	server := httptest.NewTLSServer(nil)
 	server.Close()
-	ca := filepath.Join(t.TempDir(), "ca.pem")
-	bundle := append(bytes.Repeat([]byte("# a comment\n"), 100_000), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})...)
-	if err := os.WriteFile(ca, bundle, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	ca := writeFile(t, "ca.pem", strings.Repeat("# a comment\n", 100_000)+certificateOf(server))
 	mustLoad(t, "checks: {a: &a {kind: http, url: 'https://a.invalid', ca: "+ca+"}, b: *a}")
 }

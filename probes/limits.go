@@ -10,40 +10,43 @@ import (
 	"hpcanary/results"
 )
 
-func (p probe) measures() []value {
-	measures := slices.Concat(p.values, p.jobValues, []value{{health.WholeTime, units.Seconds}})
-	for _, phase := range p.phases {
-		measures = append(measures, value{phase, units.Seconds})
+// allMeasures lists everything that the probe declares that it measures.
+func (p *Probe) allMeasures() []value {
+	all := slices.Concat(p.measures.values, p.jobValues, []value{{health.WholeTime, units.Seconds}})
+	for _, phase := range p.measures.phases {
+		all = append(all, value{phase, units.Seconds})
 	}
-	return measures
+	return all
 }
 
-func (p probe) measure(name string) (dimension units.Dimension, known bool) {
-	for _, measure := range p.measures() {
+// Measures says what a value or phase of that name is, if the probe can have it.
+func (p *Probe) Measures(name string) (dimension units.Dimension, known bool) {
+	for _, measure := range p.allMeasures() {
 		if measure.name == name {
 			return measure.dimension, true
 		}
 	}
-	return AnyDimension, p.openValues
+	return AnyDimension, p.measures.isOpen
 }
 
 // readLimits refuses a limit on anything that the probe does not measure, since it could never fail.
-func readLimits(check *yamlfile.Section, probe probe) []health.Limit {
-	measures := probe.measures()
-	section := check.Section("limits")
+func (p *Probe) readLimits(section *yamlfile.Section) []health.Limit {
+	all := p.allMeasures()
 	for _, name := range section.Keys() {
-		if probe.openValues && !slices.ContainsFunc(measures, func(known value) bool { return known.name == name }) {
-			measures = append(measures, value{name, AnyDimension})
+		isDeclared := slices.ContainsFunc(all, func(known value) bool { return known.name == name })
+		if p.measures.isOpen && !isDeclared {
+			all = append(all, value{name, AnyDimension})
 		}
 	}
 	var limits []health.Limit
-	for _, measure := range measures {
-		if bounds := section.Section(measure.name); section.Has(measure.name) {
-			limits = append(limits, readBounds(bounds, measure, probe)...)
+	for _, measure := range all {
+		bounds := section.Section(measure.name) // asking for it makes it a known key
+		if section.Has(measure.name) {
+			limits = append(limits, p.readBounds(bounds, measure)...)
 		}
 	}
 	section.Finish()
-	for _, limit := range probe.defaultLimits {
+	for _, limit := range p.defaults.limits {
 		if !section.Has(limit.Measure) {
 			limits = append(limits, limit)
 		}
@@ -54,7 +57,7 @@ func readLimits(check *yamlfile.Section, probe probe) []health.Limit {
 // AnyDimension is that of a value whose bounds say what it measures.
 const AnyDimension units.Dimension = "any"
 
-// StampUnits says what each of the result's values measures. What the check declares holds over what the far side says.
+// StampUnits says what each of the result's values measures. What the check declares outranks what the agent says.
 func (c *Check) StampUnits(result *results.Result) {
 	if len(result.Values) == 0 {
 		result.Units = nil
@@ -78,29 +81,31 @@ func (c *Check) StampUnits(result *results.Result) {
 const shareSuffix = "_share"
 
 // parseBound reads a percentage on a value as a bound on its share, if the probe measures one.
-func parseBound(text string, measure value, probe probe) (*health.Limit, error) {
-	if share := (value{measure.name + shareSuffix, units.Ratio}); strings.HasSuffix(text, "%") && slices.Contains(probe.values, share) {
+func (p *Probe) parseBound(text string, measure value) (*health.Limit, error) {
+	share := value{measure.name + shareSuffix, units.Ratio}
+	if strings.HasSuffix(text, "%") && slices.Contains(p.measures.values, share) {
 		measure = share
 	}
 	limit := &health.Limit{Measure: measure.name, Dimension: measure.dimension}
 	if measure.dimension == AnyDimension {
 		limit.Dimension = units.DimensionOf(text)
 	}
-	limit.Required = measure.dimension == AnyDimension || slices.Contains(probe.values, measure)
+	limit.Required = measure.dimension == AnyDimension || slices.Contains(p.measures.values, measure)
 	if limit.Dimension != units.Ratio {
-		limit.Target = probe.judgedOn // a count that suits the machine would fail each small queue
+		limit.Target = p.JudgedOn // a count that suits the machine would fail each small queue
 	}
 	var err error
 	limit.Bound, err = units.Parse(text, limit.Dimension)
 	return limit, err
 }
 
-func readBounds(section *yamlfile.Section, measure value, probe probe) (limits []health.Limit) {
-	parse := func(text string) (*health.Limit, error) { return parseBound(text, measure, probe) }
+func (p *Probe) readBounds(section *yamlfile.Section, measure value) (limits []health.Limit) {
+	parse := func(text string) (*health.Limit, error) { return p.parseBound(text, measure) }
 	for _, side := range []string{"above", "below"} {
 		var pair []health.Limit
 		for _, status := range []results.Status{results.Warn, results.Fail} {
-			if limit := yamlfile.Value(section, string(status)+"_"+side, parse, nil); limit != nil {
+			limit := yamlfile.Value(section, string(status)+"_"+side, parse, nil)
+			if limit != nil {
 				limit.Status = status
 				limit.Ceiling = side == "above"
 				pair = append(pair, *limit)

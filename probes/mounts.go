@@ -9,7 +9,7 @@ import (
 	"hpcanary/results"
 )
 
-// usualMount is the mount that a storage check without one has been seen to test.
+// usualMount is the mount that a storage check has been seen to test, where its config names none.
 type usualMount struct {
 	Point  string `json:"point"`
 	FSType string `json:"fstype"`
@@ -25,13 +25,15 @@ func newMountMemory(check *config.Check, storage *payload.Storage) *mountMemory 
 	return &mountMemory{fmt.Sprintf("mount/%s/%s:%s", check.Name, check.Cluster.Name, storage.Path)}
 }
 
+// mountOf gives the mount that a node tested, if its test worked.
 func mountOf(result results.Result) (usualMount, bool) {
 	point, isKnown := result.Notes.Get(results.NoteMount)
 	fstype, _ := result.Notes.Get(results.NoteFSType)
-	return usualMount{point, fstype}, isKnown && result.Status.Up() && results.ScopeOf(result) == results.ScopeNode
+	isUsable := isKnown && result.Status.Up() && results.ScopeOf(result) == results.ScopeNode
+	return usualMount{Point: point, FSType: fstype}, isUsable
 }
 
-// hides reports whether a path that lies on the other has lost this mount.
+// hides reports whether this mount covers the other. A path that is found on the other has then lost this one.
 func (m usualMount) hides(other usualMount) bool {
 	if m.Point == other.Point {
 		return payload.IsSharedType(m.FSType) && !payload.IsSharedType(other.FSType)
@@ -47,7 +49,8 @@ func (c *Check) ReviewMounts(memory store.Memory, seen []results.Result) {
 	known, _ := store.LoadMemo[usualMount](memory, c.mounts.key) // without the memo it is learned again
 	usual := known
 	for _, result := range seen {
-		if mount, isKnown := mountOf(result); isKnown && (usual.Point == "" || mount.hides(usual)) {
+		mount, isKnown := mountOf(result)
+		if isKnown && (usual.Point == "" || mount.hides(usual)) {
 			usual = mount
 		}
 	}
@@ -55,14 +58,16 @@ func (c *Check) ReviewMounts(memory store.Memory, seen []results.Result) {
 		store.SaveMemo(memory, c.mounts.key, usual)
 	}
 	for i, result := range seen {
-		if mount, isKnown := mountOf(result); isKnown && usual.hides(mount) {
+		mount, isKnown := mountOf(result)
+		if isKnown && usual.hides(mount) {
 			seen[i].Finding = payload.LostMount(usual.Point, mount.Point, mount.FSType).Finding
 			seen[i].Values = nil
 		}
 	}
 }
 
-// withUsualMount lets the agent refuse the bare folder before it writes there. An installed one may not know how.
+// withUsualMount lets the agent refuse the bare folder before it writes there.
+// It leaves the task alone for an agent that may be of an older release, which would not know the field.
 func (m *mountMemory) withUsualMount(round Round, task payload.Task) payload.Task {
 	if m == nil || round.Memory == nil || round.Cluster.Config.Agent != "" || round.Cluster.Config.AgentBinary != "" {
 		return task

@@ -27,24 +27,27 @@ var nodeStates = []batch.NodeState{
 	batch.NodeDrained, batch.NodeDown, batch.NodeSilent, batch.NodeMaintenance, nodeClosed, batch.NodeUnknown,
 }
 
-func readNodes(check *config.Check) probe {
-	queues := yamlfile.NonEmptyList(check.Section, "queues", config.ParseBatchName)
+const valueAvailableShare = results.ValueAvailable + shareSuffix
+
+func readNodes(check *config.Check) Probe {
+	section := check.Section
+	queues := yamlfile.NonEmptyList(section, "queues", config.ParseBatchName)
 	dialect, _ := requireBatch(check)
-	if check.Section.Has("quorum") {
-		check.Section.Reject("quorum", "nodes is judged on the whole machine; set a limit instead, as in limits: {available: {fail_below: 90%}}")
+	if section.Has("quorum") {
+		section.Reject("quorum", "nodes is judged on the whole machine; set a limit instead, as in limits: {available: {fail_below: 90%}}")
 	}
-	nodes := probe{
-		subject: "the batch system's nodes", every: 5 * time.Minute, timeout: 30 * time.Second, onCluster: true,
-		judgedOn: health.Everything, usage: Usage{Calls: dialect.Costs.Machine},
-		tests: partOf(check, results.PartQueues), matters: isLossOfNodes,
-		values: []value{{"total", results.Nodes}, {"available", results.Nodes}, {"available" + shareSuffix, units.Ratio}},
+	values := []value{
+		{results.ValueTotal, results.Nodes},
+		{results.ValueAvailable, results.Nodes},
+		{valueAvailableShare, units.Ratio},
 	}
 	for _, state := range nodeStates {
-		nodes.values = append(nodes.values, value{string(state), results.Nodes})
+		values = append(values, value{string(state), results.Nodes})
 	}
-	limits := check.Section.Section("limits")
-	hasOwnLimit := limits.Has("available") || limits.Has("available"+shareSuffix)
-	nodes.tasks = askController(check, func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
+	limits := section.Section("limits")
+	hasOwnLimit := limits.Has(results.ValueAvailable) || limits.Has(valueAvailableShare)
+
+	ask := func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
 		started := time.Now()
 		machine, at, err := runner.Machine(ctx, inquiry)
 		if err != nil {
@@ -60,35 +63,32 @@ func readNodes(check *config.Check) probe {
 		seen := observed(results.Result{Finding: fault.Pass(""), Notes: noteAge(at)}, err)
 		seen.Parts = parts
 		return seen
-	})
-	return nodes
-}
-
-func askController(check *config.Check, ask func(context.Context, *canary.Runner, canary.Inquiry) Observation) func(context.Context, Round) ([]Task, error) {
-	return func(_ context.Context, round Round) ([]Task, error) {
-		inquiry := canary.Inquiry{Origin: round.Origin, Timeout: check.Timeout, Interval: round.Interval, Reservation: round.Reservation}
-		return []Task{{SelfTimed: true, Run: func(ctx context.Context) Observation { return ask(ctx, round.Canaries, inquiry) }}}, nil
 	}
-}
-
-// noteAge says so when the budget has made a round reuse an answer.
-func noteAge(at time.Time) (notes results.Notes) {
-	if time.Since(at) > 15*time.Second {
-		notes.Set(results.NoteAsOf, at.UTC().Format(time.RFC3339))
+	return Probe{
+		Subject:   "the batch system's nodes",
+		Tasks:     askController(check, ask),
+		defaults:  defaults{every: 5 * time.Minute, timeout: 30 * time.Second},
+		measures:  measures{values: values},
+		JudgedOn:  health.Everything,
+		tests:     partOf(check, results.PartQueues),
+		matters:   isLossOfNodes,
+		OnCluster: true,
+		Usage:     Usage{Calls: dialect.Costs.Machine},
 	}
-	return notes
 }
 
 // countNodes gives a result for the chosen queues together, and one for each.
-// They are as a job in the reservation, if one is named, finds them.
+// If a reservation is named, the nodes are counted as a job in it would find them.
 func countNodes(machine *batch.Machine, chosen []string, reservation string) ([]results.Result, error) {
 	names := batch.QueueNames(machine.Queues)
 	for _, name := range chosen {
 		if !slices.Contains(names, name) {
-			return nil, fault.Fail(results.ReasonMismatch, "", fmt.Sprintf("the batch system has no queue %s; %s", name, yamlfile.Suggest(name, names)))
+			message := fmt.Sprintf("the batch system has no queue %s; %s", name, yamlfile.Suggest(name, names))
+			return nil, fault.Fail(results.ReasonMismatch, "", message)
 		}
 	}
-	queues := slices.DeleteFunc(slices.Clone(machine.Queues), func(queue batch.Queue) bool { return chosen != nil && !slices.Contains(chosen, queue.Name) })
+	isLeftOut := func(queue batch.Queue) bool { return chosen != nil && !slices.Contains(chosen, queue.Name) }
+	queues := slices.DeleteFunc(slices.Clone(machine.Queues), isLeftOut)
 	slices.SortFunc(queues, func(a, b batch.Queue) int { return strings.Compare(a.Name, b.Name) })
 	sets := machine.NodeSets
 	if reservation != "" {
@@ -112,31 +112,41 @@ func countNodes(machine *batch.Machine, chosen []string, reservation string) ([]
 	return parts, nil
 }
 
+// stateIn gives the state of a set's nodes, as jobs in those of its queues find them.
+func stateIn(set batch.NodeSet, queues []batch.Queue) batch.NodeState {
+	hasOpenQueue := slices.ContainsFunc(queues, func(queue batch.Queue) bool { return queue.Open })
+	if set.State.Available() && !hasOpenQueue {
+		return nodeClosed
+	}
+	state := set.StateIn(set.State, batch.QueueNames(queues)...)
+	if !slices.Contains(nodeStates, state) {
+		return batch.NodeUnknown
+	}
+	return state
+}
+
+// tally counts the nodes of the queues by their state. Its result is up if any node is available.
 func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Result {
 	byState := map[batch.NodeState][]string{}
 	total, available := 0, 0
 	for _, set := range sets {
-		own := slices.DeleteFunc(slices.Clone(queues), func(queue batch.Queue) bool { return !slices.Contains(set.Queues, queue.Name) })
+		lacksSet := func(queue batch.Queue) bool { return !slices.Contains(set.Queues, queue.Name) }
+		own := slices.DeleteFunc(slices.Clone(queues), lacksSet)
 		if len(own) == 0 {
 			continue
 		}
-		state := set.State
-		if state.Available() && !slices.ContainsFunc(own, func(queue batch.Queue) bool { return queue.Open }) {
-			state = nodeClosed
-		} else if state = set.StateIn(state, batch.QueueNames(own)...); !slices.Contains(nodeStates, state) {
-			state = batch.NodeUnknown
-		}
+		state := stateIn(set, own)
 		names, _ := hostlist.Expand(set.Names) // the agent folded them
 		byState[state] = append(byState[state], names...)
-		total = total + len(names)
+		total += len(names)
 		if state.Available() {
 			available += len(names)
 		}
 	}
 	result := results.Result{Target: target, Finding: fault.Pass(fmt.Sprintf("%d of %d nodes available", available, total))}
-	result.Values.Set("total", float64(total))
-	result.Values.Set("available", float64(available))
-	result.Values.Set("available"+shareSuffix, float64(available)/float64(max(total, 1)))
+	result.Values.Set(results.ValueTotal, float64(total))
+	result.Values.Set(results.ValueAvailable, float64(available))
+	result.Values.Set(valueAvailableShare, float64(available)/float64(max(total, 1)))
 	for _, state := range nodeStates {
 		result.Values.Set(string(state), float64(len(byState[state])))
 		if !state.Available() && len(byState[state]) > 0 {
@@ -162,17 +172,18 @@ func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Re
 func setsWithin(machine *batch.Machine, reservation string) (sets []batch.NodeSet) {
 	for _, node := range machine.NodesFor(reservation, 0) {
 		set := *node.Set
-		set.Names, set.State = node.Name, node.State
+		set.Names = node.Name
+		set.State = node.State
 		sets = append(sets, set)
 	}
 	return sets
 }
 
-// warnOfLoss marks a machine or queue that has lost most of its nodes. One whose nodes are in an unknown state may have them still.
+// warnOfLoss marks a machine or queue that has lost most of its nodes. Nodes in an unknown state do not count as lost.
 func warnOfLoss(parts []results.Result) {
 	for i, part := range parts {
-		total, _ := part.Values.Get("total")
-		available, _ := part.Values.Get("available")
+		total, _ := part.Values.Get(results.ValueTotal)
+		available, _ := part.Values.Get(results.ValueAvailable)
 		unknown, _ := part.Values.Get(string(batch.NodeUnknown))
 		if part.Status == results.Pass && 2*(available+unknown) < total {
 			parts[i].Status = results.Warn
@@ -183,12 +194,13 @@ func warnOfLoss(parts []results.Result) {
 
 // isLossOfNodes is false for a queue that has no nodes of its own or was shut on purpose, as most sites have some.
 func isLossOfNodes(result results.Result) bool {
-	total, _ := result.Values.Get("total")
+	total, _ := result.Values.Get(results.ValueTotal)
 	_, isShut := result.Notes.Get(results.NoteShutQueue)
 	_, isDefault := result.Notes.Get(results.NoteDefaultQueue)
 	return result.Target == health.Everything || (total > 0 && (!isShut || isDefault))
 }
 
+// isQueueOf reports whether the job may run in the queue that the result is about.
 func isQueueOf(queue results.Result, job agent.Job) bool {
 	_, isDefault := queue.Notes.Get(results.NoteDefaultQueue)
 	return slices.Contains(strings.Split(job.Queue, ","), queue.Target) || (job.Queue == "" && isDefault)

@@ -20,7 +20,7 @@ const (
 	fromCompute = "compute"
 )
 
-// placeOf is the default of from: a check that goes through a compute element can only run in a job.
+// placeOf gives the default of the key from. A check that goes through a compute element can only run in a job.
 func placeOf(check *config.Check, usual string) string {
 	if check.Section.Has("via") {
 		return fromCompute
@@ -28,13 +28,8 @@ func placeOf(check *config.Check, usual string) string {
 	return usual
 }
 
-// always is for targets that are known from the config.
-func always(tasks ...Task) func(context.Context, Round) ([]Task, error) {
-	return func(context.Context, Round) ([]Task, error) { return tasks, nil }
-}
-
 // eachLoginNode makes a task for every address that the login name has now.
-func eachLoginNode(check *config.Check, task func(Round, remote.Node) Task) func(context.Context, Round) ([]Task, error) {
+func eachLoginNode(check *config.Check, task func(Round, remote.Node) Task) TaskFinder {
 	return func(ctx context.Context, round Round) ([]Task, error) {
 		nodes, err := round.Cluster.Nodes(ctx, check.Timeout)
 		tasks := make([]Task, len(nodes))
@@ -46,31 +41,43 @@ func eachLoginNode(check *config.Check, task func(Round, remote.Node) Task) func
 	}
 }
 
-// onLoginNodes makes base run a payload through the agent on each login node.
-func onLoginNodes(check *config.Check, base probe, payload payload.Task) probe {
+// onLoginNodes makes the probe run a payload through the agent on each login node.
+func onLoginNodes(check *config.Check, probe Probe, task payload.Task) Probe {
 	requireCluster(check)
-	base.subject += ", from login"
-	base.onCluster, base.quorum = true, anyOne
-	base.usage.Task = &payload
-	base.tasks = eachLoginNode(check, func(round Round, node remote.Node) Task {
-		payload := base.mounts.withUsualMount(round, payload)
-		payload.Limit = check.Timeout
-		return Task{SelfTimed: true, Run: func(ctx context.Context) Observation {
-			reply, err := round.Cluster.Call(ctx, node, check.Timeout, agent.Request{Limit: check.Timeout, Measure: &payload})
-			if err == nil && len(reply.Results) == 0 {
-				err = fault.Unknown(results.ReasonAgent, "", "the agent on "+node.String()+" sent no result")
-			}
-			if err != nil {
-				return observed(results.Result{}, err)
-			}
-			for i := range reply.Results {
-				reply.Results[i].Start = time.Time{} // only the prober says when
-				reply.Results[i].Notes.Set(results.NoteHost, reply.Host)
-			}
-			return Observation{Result: reply.Results[0], Parts: results.InScope(results.ScopeStorageTarget, reply.Results[1:])}
-		}}
+	probe.Subject += ", from login"
+	probe.OnCluster = true
+	probe.defaults.quorum = anyOne
+	probe.Usage.Task = &task
+	probe.Tasks = eachLoginNode(check, func(round Round, node remote.Node) Task {
+		own := probe.mounts.withUsualMount(round, task)
+		own.Limit = check.Timeout
+		run := func(ctx context.Context) Observation { return runPayload(ctx, round.Cluster, node, own) }
+		return Task{SelfTimed: true, Run: run}
 	})
-	return base
+	return probe
+}
+
+func runPayload(ctx context.Context, cluster *remote.Cluster, node remote.Node, task payload.Task) Observation {
+	reply, err := cluster.Call(ctx, node, task.Limit, agent.Request{Limit: task.Limit, Measure: &task})
+	if err == nil && len(reply.Results) == 0 {
+		err = fault.Unknown(results.ReasonAgent, "", "the agent on "+node.String()+" sent no result")
+	}
+	if err != nil {
+		return observed(results.Result{}, err)
+	}
+	for i := range reply.Results {
+		reply.Results[i].Start = time.Time{} // only the prober says when
+		reply.Results[i].Notes.Set(results.NoteHost, reply.Host)
+	}
+	return Observation{Result: reply.Results[0], Parts: results.InScope(results.ScopeStorageTarget, reply.Results[1:])}
+}
+
+// requireCluster rejects a check that has no cluster, and reports whether it has one.
+func requireCluster(check *config.Check) bool {
+	if check.Cluster == nil && !check.Section.Has("cluster") {
+		check.Section.Reject("", "it needs a cluster; add one under clusters, and if there are several, name one with cluster: NAME")
+	}
+	return check.Cluster != nil
 }
 
 // requireBatch rejects a check whose cluster has no batch system.
@@ -79,12 +86,13 @@ func requireBatch(check *config.Check) (batch.Dialect, bool) {
 		return batch.Dialect{}, false
 	}
 	if !check.Cluster.Section.Has("batch") {
-		check.Section.Reject("", "it needs a batch system; add one to the cluster "+check.Cluster.Name+", as in batch: slurm"+orVia(check))
+		fix := "add one to the cluster " + check.Cluster.Name + ", as in batch: slurm" + orVia(check)
+		check.Section.Reject("", "it needs a batch system; "+fix)
 	}
 	return batch.Find(check.Cluster.Batch)
 }
 
-// dialectOf is the zero Dialect for a check that is rejected for lack of one.
+// dialectOf gives the zero Dialect if the check has no batch system. Such a check is rejected elsewhere.
 func dialectOf(check *config.Check) (dialect batch.Dialect) {
 	if check.Cluster != nil {
 		dialect, _ = batch.Find(check.Cluster.Batch)

@@ -14,13 +14,20 @@ import (
 	"hpcanary/results"
 )
 
-func loadText(t *testing.T, text string) (*Plan, error) {
+// writeFile puts the text in a new folder, and returns its path.
+func writeFile(t *testing.T, name, text string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "c.yaml")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+	path := filepath.Join(t.TempDir(), name)
+	err := os.WriteFile(path, []byte(text), 0o600)
+	if err != nil {
 		t.Fatal(err)
 	}
-	return Load(path)
+	return path
+}
+
+func loadText(t *testing.T, text string) (*Plan, error) {
+	t.Helper()
+	return Load(writeFile(t, "c.yaml", text))
 }
 
 func mustLoad(t *testing.T, text string) *Plan {
@@ -155,9 +162,11 @@ func TestAFileMeansTheSameHoweverItWasSaved(t *testing.T) {
 	for _, unit := range utf16.Encode([]rune(clean)) {
 		wide = append(wide, byte(unit), byte(unit>>8))
 	}
-	for _, text := range []string{clean, "\ufeff" + strings.ReplaceAll(clean, "\n", " \r\n"), string(wide), "---\n" + clean + "---\n",
-		strings.NewReplacer("tcp", "TCP", "90s", "1.5 min", "[h:1]", "' H:1 '").Replace(clean)} {
-		if check := mustLoad(t, text).Checks[0]; check.Schedule.Every != 90*time.Second || check.Timeout != 2*time.Second || check.Subject != "h:1" {
+	fromWindows := "\ufeff" + strings.ReplaceAll(clean, "\n", " \r\n")
+	respelt := strings.NewReplacer("tcp", "TCP", "90s", "1.5 min", "[h:1]", "' H:1 '").Replace(clean)
+	for _, text := range []string{clean, fromWindows, string(wide), "---\n" + clean + "---\n", respelt} {
+		check := mustLoad(t, text).Checks[0]
+		if check.Schedule.Every != 90*time.Second || check.Timeout != 2*time.Second || check.Subject != "h:1" {
 			t.Errorf("%q gave %+v", text, check.Check)
 		}
 	}
@@ -170,14 +179,20 @@ checks:
   quick: {kind: dns, query: a, every: 1s}
   job: {kind: job, every: 1s}
   sunday: {kind: storage, path: /scratch/canary, mount: /scratch, cron: "30 2 * * 6-7"}`)
-	if quick, job := plan.Checks[0], plan.Checks[1]; quick.Timeout != 800*time.Millisecond || quick.Quorum.Of(3) != 1 || job.Timeout != time.Minute || job.Quorum.Of(3) != 3 {
-		t.Errorf("got %+v and %+v", quick.Check, job.Check)
+	quick, job := plan.Checks[0], plan.Checks[1]
+	if quick.Timeout != 800*time.Millisecond || quick.Quorum.Of(3) != 1 {
+		t.Errorf("got %+v", quick.Check)
+	}
+	if job.Timeout != time.Minute || job.Quorum.Of(3) != 3 {
+		t.Errorf("got %+v", job.Check)
 	}
 	saturdayNoon := time.Date(2027, 3, 6, 3, 0, 0, 0, time.UTC)
-	if next := plan.Checks[2].Schedule.NextCron(saturdayNoon); !next.Equal(saturdayNoon.Add(14*time.Hour + 30*time.Minute)) {
+	next := plan.Checks[2].Schedule.NextCron(saturdayNoon)
+	if !next.Equal(saturdayNoon.Add(14*time.Hour + 30*time.Minute)) {
 		t.Errorf("the next start is %v", next)
 	}
-	if warnings := plan.Config.File.Warnings(); len(warnings) != 1 || !strings.Contains(warnings[0].Message, "lies on the mount under test") {
+	warnings := plan.Config.File.Warnings()
+	if len(warnings) != 1 || !strings.Contains(warnings[0].Message, "lies on the mount under test") {
 		t.Errorf("got %v", warnings)
 	}
 }
@@ -191,8 +206,7 @@ func TestWhatWouldBeMisreadIsRefused(t *testing.T) {
 		"kind: http, url: 'http://a.invalid/${ACCOUNT}'":           "not expanded",
 		"kind: fabric, limits: {bandwidth: {fail_below: 1 Gib/s}}": "bits or bytes",
 	} {
-		path := filepath.Join(t.TempDir(), "c.yaml")
-		_ = os.WriteFile(path, []byte("state_dir: s\nclusters: {c: {batch: slurm}}\nchecks: {a: {"+keys+"}}"), 0o600)
+		path := writeFile(t, "c.yaml", "state_dir: s\nclusters: {c: {batch: slurm}}\nchecks: {a: {"+keys+"}}")
 		plan, err := Read(path)
 		got := fmt.Sprint(err)
 		if err == nil {
@@ -225,8 +239,8 @@ func TestAStorageCheckLearnsItsMount(t *testing.T) {
 	expect := func(want results.Status, mount, fstype string) {
 		t.Helper()
 		seen := []results.Result{{Target: "c1", Finding: results.Finding{Status: results.Pass}}}
-		seen[0].Notes.Set("mount", mount)
-		seen[0].Notes.Set("fstype", fstype)
+		seen[0].Notes.Set(results.NoteMount, mount)
+		seen[0].Notes.Set(results.NoteFSType, fstype)
 		check.ReviewMounts(memory, seen)
 		if seen[0].Status != want {
 			t.Errorf("%s (%s) got %v", mount, fstype, seen[0].Finding)

@@ -20,7 +20,7 @@ type reach struct {
 	isOpaque bool
 }
 
-// Peers are the hosts that it connects to first, as the config names them.
+// Peers are the hosts that the check connects to first, as the config names them.
 func (c *Check) Peers() []address.Endpoint {
 	switch {
 	case c.Usage.Via != "":
@@ -55,10 +55,11 @@ func peerOf(page *url.URL) address.Endpoint {
 	return address.Endpoint{Host: page.Hostname(), Port: port}
 }
 
-// IsOpaque reports whether a site's own program makes its connections, so that any of its failures may be the network's.
+// IsOpaque reports whether a site's own program makes the connections, so that any failure may be the network's.
 func (c *Check) IsOpaque() bool { return c.reach.isOpaque }
 
-// MayBeOurNetwork reports whether a prober that is cut off could have made this result. What the far side reports is not.
+// MayBeOurNetwork reports whether a prober that is cut off could have made this result. It could not have made
+// one that the cluster itself reported.
 func (c *Check) MayBeOurNetwork(result results.Result) bool {
 	if c.IsOpaque() {
 		return result.Status == results.Fail
@@ -68,7 +69,7 @@ func (c *Check) MayBeOurNetwork(result results.Result) bool {
 	return isOurConnection && health.MayBeOurNetwork(result.Finding)
 }
 
-// Peers lists a few of each check's.
+// Peers lists a few peers of each check, once each.
 func (p *Plan) Peers() (peers []address.Endpoint) {
 	const most, mostOfOne = 32, 4
 	for _, check := range p.Checks {

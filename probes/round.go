@@ -22,7 +22,7 @@ type Round struct {
 	Due      time.Time
 	Interval time.Duration
 	Progress func(doing string)
-	// Limits are the check's own, for a probe that must know them to tell whom to blame.
+	// Limits are the check's own. A probe may need them to tell which node or link is at fault.
 	Limits []health.Limit
 	// Reservation, if set, takes the place of each job's own.
 	Reservation string
@@ -41,6 +41,14 @@ func (r Round) timed(order canary.Order) canary.Order {
 	order.Progress = r.Progress
 	order.Aim = r.Aim
 	return order
+}
+
+// TaskFinder finds a round's targets, and gives a task for each. Its error is a finding about the whole check.
+type TaskFinder = func(context.Context, Round) ([]Task, error)
+
+// always is for targets that are known from the config.
+func always(tasks ...Task) TaskFinder {
+	return func(context.Context, Round) ([]Task, error) { return tasks, nil }
 }
 
 // Task is one observation of a round. The tasks of a round run at once.

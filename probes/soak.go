@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"hpcanary/config"
-	"hpcanary/internal/agent"
-	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
@@ -16,7 +14,7 @@ import (
 
 const soakBlock = 64 << 10
 
-func readSoak(check *config.Check) probe {
+func readSoak(check *config.Check) Probe {
 	section := check.Section
 	soak := &payload.Soak{
 		For:    yamlfile.Value(section, "for", parseSoakLength, 10*time.Minute),
@@ -33,18 +31,19 @@ func readSoak(check *config.Check) probe {
 	if len(soak.Mounts) > payload.MaxSoakMounts {
 		section.Reject("mounts", fmt.Sprintf("there are more than %d; keep those that jobs use", payload.MaxSoakMounts))
 	}
-	if yamlfile.Value(section, "exchange", yamlfile.Bool, true) {
+	exchanges := yamlfile.Value(section, "exchange", yamlfile.Bool, true)
+	if exchanges {
 		soak.Exchange = &payload.Fabric{Transport: payload.TCP, Bytes: soakBlock}
 		readNetwork(section, soak.Exchange)
 	}
 	if section.Has("via") {
 		section.Reject("via", "a soak reports through the workdir as it goes, so it needs a login; remove it")
 	}
-	base := probe{subject: "a job that stays", every: time.Hour, keepsItsShape: true, isSoak: true}
+	probe := Probe{Subject: "a job that stays"}
 	if len(soak.Mounts) == 1 {
-		base.tests = mountCause(check, cmp.Or(soak.Mounts[0].Mount, soak.Mounts[0].Path))
+		probe.tests = mountCause(check, cmp.Or(soak.Mounts[0].Mount, soak.Mounts[0].Path))
 	}
-	return inJob(check, base, agent.Job{Request: batch.Request{Nodes: 1}, Tasks: []payload.Task{{Soak: soak}}})
+	return inJob(check, probe, jobSpec{task: &payload.Task{Soak: soak}, every: time.Hour, keepsItsShape: true})
 }
 
 func parseSoakLength(text string) (time.Duration, error) {

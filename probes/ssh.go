@@ -13,42 +13,61 @@ import (
 	"hpcanary/results"
 )
 
-func readSSH(check *config.Check) probe {
-	proof := yamlfile.Value(check.Section, "proof", yamlfile.OneOf(remote.ProofToken, remote.ProofExit), remote.ProofToken)
-	ssh := probe{onCluster: true, cheap: true, every: time.Minute, timeout: 20 * time.Second, quorum: anyOne, phases: []string{"connect", "handshake", "auth", "session"}}
-	ssh.answers = []health.Question{health.LogIn}
-	ssh.usage.Proof = proof
-	ssh.tests = partOf(check, results.PartLogin)
-	vitals := yamlfile.Value(check.Section, "vitals", yamlfile.Bool, false)
-	if vitals {
-		ssh.values = []value{{"load", units.Count}, {"free_memory", units.Bytes}, {"free_memory" + shareSuffix, units.Ratio}, {"clock_offset", units.Seconds}}
-	}
+// vitalValues are what a login node reports if the check asks for its vitals.
+var vitalValues = []value{
+	{"load", units.Count},
+	{"free_memory", units.Bytes},
+	{"free_memory" + shareSuffix, units.Ratio},
+	{results.ValueClockOffset, units.Seconds},
+}
+
+func readSSH(check *config.Check) Probe {
+	section := check.Section
+	proof := yamlfile.Value(section, "proof", yamlfile.OneOf(remote.ProofToken, remote.ProofExit), remote.ProofToken)
+	vitals := yamlfile.Value(section, "vitals", yamlfile.Bool, false)
 	if vitals && proof == remote.ProofExit {
-		check.Section.Reject("vitals", "an account that may only exit cannot give them; remove vitals or proof")
+		section.Reject("vitals", "an account that may only exit cannot give them; remove vitals or proof")
 	}
-	if requireCluster(check) {
-		switch login := check.Cluster.Login; {
-		case login == nil:
-			check.Section.Reject("", "it needs a login; add one to the cluster "+check.Cluster.Name+", as in login: {host: login.example.org}")
-		case login.ControlSocket != "":
-			check.Section.Reject("", "a control socket stays open while nobody can log in, so this check would pass falsely; use kind: tcp with expect: ^SSH-")
-		case login.SystemSSH:
-			ssh.subject = login.Host
-			ssh.phases = []string{"session"}
-		default:
-			ssh.subject = login.User + "@" + login.Host
-			if len(login.Jumps) > 0 {
-				ssh.phases = append(ssh.phases, "jump")
-			}
-		}
-	}
-	ssh.tasks = eachLoginNode(check, func(round Round, node remote.Node) Task {
+	logIn := func(round Round, node remote.Node) Task {
 		return Task{Run: func(ctx context.Context) Observation {
 			visit, err := round.Cluster.Login(ctx, node, proof, vitals)
 			return observed(describeVisit(visit, proof), err)
 		}}
-	})
-	return ssh
+	}
+	probe := Probe{
+		Tasks:     eachLoginNode(check, logIn),
+		defaults:  defaults{every: time.Minute, timeout: 20 * time.Second, quorum: anyOne},
+		measures:  measures{phases: []string{results.PhaseConnect, results.PhaseHandshake, results.PhaseAuth, results.PhaseSession}},
+		Answers:   []health.Question{health.LogIn},
+		tests:     partOf(check, results.PartLogin),
+		isCheap:   true,
+		OnCluster: true,
+		Usage:     Usage{Proof: proof},
+	}
+	if vitals {
+		probe.measures.values = vitalValues
+	}
+	if !requireCluster(check) {
+		return probe
+	}
+
+	login := check.Cluster.Login
+	switch {
+	case login == nil:
+		section.Reject("", "it needs a login; add one to the cluster "+check.Cluster.Name+", as in login: {host: login.example.org}")
+	case login.ControlSocket != "":
+		section.Reject("", "a control socket stays open while nobody can log in, so this check would pass falsely; "+
+			"use kind: tcp with expect: ^SSH-")
+	case login.SystemSSH:
+		probe.Subject = login.Host
+		probe.measures.phases = []string{results.PhaseSession}
+	default:
+		probe.Subject = login.User + "@" + login.Host
+		if len(login.Jumps) > 0 {
+			probe.measures.phases = append(probe.measures.phases, results.PhaseJump)
+		}
+	}
+	return probe
 }
 
 func describeVisit(visit remote.Visit, proof remote.Proof) results.Result {

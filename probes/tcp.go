@@ -17,60 +17,70 @@ import (
 	"hpcanary/results"
 )
 
-func readTCP(check *config.Check) probe {
-	check.Section.Require("targets", "[licence.example.org:27000]")
-	greeting := yamlfile.Value(check.Section, "expect", parsePattern, nil)
-	tcp := probe{cheap: true, every: time.Minute, timeout: 10 * time.Second, phases: []string{"connect"}}
-	if greeting != nil {
-		tcp.phases = append(tcp.phases, "greeting")
-	}
+const phaseGreeting = "greeting"
+
+func readTCP(check *config.Check) Probe {
+	section := check.Section
+	section.Require("targets", "[licence.example.org:27000]")
+	greeting := yamlfile.Value(section, "expect", parsePattern, nil)
+	endpoints := distinct(yamlfile.NonEmptyList(section, "targets", address.ListParser(0)))
+
 	var tasks []Task
-	seen := map[address.Endpoint]bool{}
-	for _, endpoint := range slices.Concat(yamlfile.NonEmptyList(check.Section, "targets", address.ListParser(0))...) {
-		if !seen[endpoint] {
-			seen[endpoint] = true
-			tcp.reach.peers = append(tcp.reach.peers, endpoint)
-			target := endpoint.String()
-			tasks = append(tasks, Task{Target: target, Run: func(ctx context.Context) Observation { return probeTCP(ctx, target, greeting) }})
-		}
+	for _, endpoint := range endpoints {
+		target := endpoint.String()
+		run := func(ctx context.Context) Observation { return probeTCP(ctx, target, greeting) }
+		tasks = append(tasks, Task{Target: target, Run: run})
 	}
-	tcp.subject = plaintext.Plural(len(tasks), "port")
+	probe := Probe{
+		Subject:     plaintext.Plural(len(tasks), "port"),
+		Tasks:       always(tasks...),
+		defaults:    defaults{every: time.Minute, timeout: 10 * time.Second},
+		measures:    measures{phases: []string{results.PhaseConnect}},
+		targetCount: len(tasks),
+		reach:       reach{peers: endpoints},
+		isCheap:     true,
+	}
 	if len(tasks) == 1 {
-		tcp.subject = tasks[0].Target
+		probe.Subject = tasks[0].Target
 	}
-	tcp.tasks, tcp.targets = always(tasks...), len(tasks)
-	return tcp
+	if greeting != nil {
+		probe.measures.phases = append(probe.measures.phases, phaseGreeting)
+	}
+	return probe
 }
 
-func parsePattern(text string) (*regexp.Regexp, error) {
-	pattern, err := regexp.Compile(text)
-	if err != nil {
-		return nil, fmt.Errorf("%w; put a backslash before each of ()[]*+? that is meant as itself", err)
+// distinct joins the lists, and keeps only the first of each endpoint.
+func distinct(lists [][]address.Endpoint) (endpoints []address.Endpoint) {
+	seen := map[address.Endpoint]bool{}
+	for _, endpoint := range slices.Concat(lists...) {
+		if !seen[endpoint] {
+			seen[endpoint] = true
+			endpoints = append(endpoints, endpoint)
+		}
 	}
-	if pattern.MatchString("") && pattern.MatchString("\x00") {
-		return nil, fmt.Errorf("%q matches anything, so it could never fail; make it stricter", text)
-	}
-	return pattern, nil
+	return endpoints
 }
 
 func probeTCP(ctx context.Context, target string, greeting *regexp.Regexp) Observation {
 	var watch units.Stopwatch
-	watch.Begin("connect")
-	conn, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", target)
+	watch.Begin(results.PhaseConnect)
+	dialer := net.Dialer{KeepAlive: -1}
+	conn, err := dialer.DialContext(ctx, "tcp", target)
 	if err != nil {
-		return observed(results.Result{Phases: watch.Stop()}, fault.Network(ctx, err, "connect", target))
+		return observed(results.Result{Phases: watch.Stop()}, fault.Network(ctx, err, results.PhaseConnect, target))
 	}
 	defer conn.Close()
 	if greeting == nil {
 		return Observation{Result: results.Result{Phases: watch.Stop(), Finding: fault.Pass("the port is open")}}
 	}
-	watch.Begin("greeting")
+	watch.Begin(phaseGreeting)
 	err = awaitGreeting(ctx, conn, target, greeting)
 	return observed(results.Result{Phases: watch.Stop(), Finding: fault.Pass("the port gave its greeting")}, err)
 }
 
 func awaitGreeting(ctx context.Context, conn net.Conn, target string, greeting *regexp.Regexp) error {
-	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	defer stop()
 	said := make([]byte, 0, 4096)
 	for {
 		n, err := conn.Read(said[len(said):cap(said)])
@@ -78,11 +88,12 @@ func awaitGreeting(ctx context.Context, conn net.Conn, target string, greeting *
 		switch {
 		case n > 0 && greeting.Match(said):
 			return nil
-		case err == nil && len(said) < cap(said):
+		case err == nil && len(said) < cap(said): // more may come
 		case len(said) == 0:
-			return fault.Network(ctx, err, "greeting", target)
+			return fault.Network(ctx, err, phaseGreeting, target)
 		default:
-			return fault.Fail(results.ReasonMismatch, "greeting", fmt.Sprintf("%s said %s, which does not match %s", target, plaintext.Quote(string(said)), greeting))
+			message := fmt.Sprintf("%s said %s, which does not match %s", target, plaintext.Quote(string(said)), greeting)
+			return fault.Fail(results.ReasonMismatch, phaseGreeting, message)
 		}
 	}
 }

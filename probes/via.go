@@ -23,7 +23,8 @@ func readVia(check *config.Check, job agent.Job) string {
 	if !requireCluster(check) {
 		return yamlfile.Value(section, "via", yamlfile.Text, "")
 	}
-	element := yamlfile.Value(section, "via", func(name string) (*config.Element, error) { return findElement(check.Cluster, name) }, nil)
+	parseElement := func(name string) (*config.Element, error) { return findElement(check.Cluster, name) }
+	element := yamlfile.Value(section, "via", parseElement, nil)
 	if element == nil {
 		return ""
 	}
@@ -36,9 +37,9 @@ func readVia(check *config.Check, job agent.Job) string {
 	if job.Nodes > 1 {
 		section.Reject("via", oneNode+"this check needs "+fmt.Sprint(job.Nodes)+", so run it through a login")
 	}
-	if gate, known := ce.Find(element.Kind); known {
+	if kind, known := ce.Find(element.Kind); known {
 		for _, arg := range job.Args {
-			if err := gate.CheckArg(arg); err != nil {
+			if err := kind.CheckArg(arg); err != nil {
 				section.Reject("args", err.Error())
 			}
 		}
@@ -60,52 +61,81 @@ func findElement(cluster *config.Cluster, name string) (*config.Element, error) 
 	return nil, fmt.Errorf("the cluster %s has no compute element named %q; %s", cluster.Name, name, yamlfile.Suggest(name, names))
 }
 
-// checkElement only warns of a proxy or token that is missing or expired: another program renews those.
+// checkElement rejects a compute element whose files or clients this host lacks.
 func checkElement(element *config.Element) {
 	section := element.Section
-	if _, err := credential.ReadAuthorities(element.CA); element.CA != "" && err != nil {
+	_, err := credential.ReadAuthorities(element.CA)
+	if element.CA != "" && err != nil {
 		section.Reject("ca", err.Error())
 	}
-	gate, _ := ce.Find(element.Kind)
-	for _, client := range gate.Clients {
-		if _, err := exec.LookPath(filepath.Join(element.Tools, client)); err != nil {
-			section.Reject("tools", client+" is not in "+cmp.Or(element.Tools, "PATH")+"; install HTCondor's client tools, and name their folder as tools")
+	kind, _ := ce.Find(element.Kind)
+	for _, client := range kind.Clients {
+		_, err := exec.LookPath(filepath.Join(element.Tools, client))
+		if err != nil {
+			fix := "install " + kind.Product + "'s client tools, and name their folder as tools"
+			section.Reject("tools", client+" is not in "+cmp.Or(element.Tools, "PATH")+"; "+fix)
 			break
 		}
 	}
+	checkCredential(element)
+}
+
+// checkCredential only warns of a proxy or token that is missing or expired, since another program renews those.
+func checkCredential(element *config.Element) {
+	section := element.Section
 	keys := []string{"cert", "proxy", "token_file"}
 	at := slices.IndexFunc(keys, section.Has)
-	if at < 0 || element.Cert+element.TokenFile == "" {
+	if at < 0 || (element.Cert == "" && element.TokenFile == "") {
 		return
 	}
-	switch found, err := (credential.Files{Cert: element.Cert, Key: element.Key, Token: element.TokenFile}).Current(); {
-	case found == nil && keys[at] == "cert":
-		section.Reject(keys[at], err.Error())
+	key := keys[at]
+	files := credential.Files{Cert: element.Cert, Key: element.Key, Token: element.TokenFile}
+	found, err := files.Current()
+	switch {
+	case found == nil && key == "cert":
+		section.Reject(key, err.Error())
 	case err != nil:
-		section.Warn(keys[at], err.Error())
+		section.Warn(key, err.Error())
 	case found.Warning(time.Now()) != "":
-		section.Warn(keys[at], found.Warning(time.Now()))
+		section.Warn(key, found.Warning(time.Now()))
 	}
 }
 
 // Twins pairs each check through a compute element with those that run its payload directly.
 func (p *Plan) Twins() health.Twins {
-	payloadOf := func(job *agent.Job) string {
-		tasks := slices.Clone(job.Tasks)
-		for i := range tasks {
-			tasks[i].Limit = 0
-		}
-		text, _ := json.Marshal(tasks) // it holds only strings and numbers
-		return string(text)
-	}
 	twins := health.Twins{}
 	for _, through := range p.Checks {
+		if through.Usage.Via == "" {
+			continue
+		}
 		for _, direct := range p.Checks {
-			a, b := through.Usage.Job, direct.Usage.Job
-			if through.Usage.Via != "" && direct.Usage.Via == "" && b != nil && direct.Cluster == through.Cluster && b.Reservation == "" && payloadOf(a) == payloadOf(b) {
-				twins[through.Name] = append(twins[through.Name], health.Twin{Check: direct.Name, SameQueue: a.Queue == b.Queue})
+			if isTwin(through, direct) {
+				twin := health.Twin{Check: direct.Name, SameQueue: through.Usage.Job.Queue == direct.Usage.Job.Queue}
+				twins[through.Name] = append(twins[through.Name], twin)
 			}
 		}
 	}
 	return twins
+}
+
+func isTwin(through, direct *Check) bool {
+	job := direct.Usage.Job
+	isOrdinaryJob := job != nil && direct.Usage.Via == "" && job.Reservation == ""
+	return isOrdinaryJob && direct.Cluster == through.Cluster && payloadOf(job) == payloadOf(through.Usage.Job)
+}
+
+// payloadOf is text that is the same for two jobs with the same payloads, whatever their time limits.
+func payloadOf(job *agent.Job) string {
+	tasks := slices.Clone(job.Tasks)
+	for i := range tasks {
+		tasks[i].Limit = 0
+	}
+	text, _ := json.Marshal(tasks) // it holds only strings and numbers
+	return string(text)
+}
+
+// BlameElements says of each failure through a compute element whether the fault lies in that element's path,
+// which it does if the same canary passes directly. It goes only by the states that it is given, and changes none of them.
+func (p *Plan) BlameElements(states []health.State) []health.State {
+	return p.Twins().Blame(states, states)
 }

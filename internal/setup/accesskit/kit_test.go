@@ -9,7 +9,7 @@ import (
 	"hpcanary/probes"
 )
 
-func TestTheRequestOwnsUpToTheLoginsOfACheckThatFails(t *testing.T) {
+func TestTheRequestCountsTheLoginsOfACheckThatFails(t *testing.T) {
 	t.Chdir(t.TempDir())
 	const config = "state_dir: s\nclusters: {hawk: {login: {host: a.invalid, user: u}, batch: slurm}}\n" +
 		"checks: {login: {kind: ssh, every: 1m}, batch: {kind: job, cron: '0,10,20 3 * * *'}}"
@@ -23,7 +23,8 @@ func TestTheRequestOwnsUpToTheLoginsOfACheckThatFails(t *testing.T) {
 	if _, err := New(plan, plan.Config.Clusters[0], Options{}).Write("kit"); err != nil {
 		t.Fatal(err)
 	}
-	if text, _ := os.ReadFile(filepath.Join("kit", "REQUEST.md")); !strings.Contains(string(text), "at most 243 logins an hour to each login node, and 3 jobs an hour") {
+	text, _ := os.ReadFile(filepath.Join("kit", "REQUEST.md"))
+	if !strings.Contains(string(text), "at most 243 logins an hour to each login node, and 3 jobs an hour") {
 		t.Errorf("got %s", text)
 	}
 }

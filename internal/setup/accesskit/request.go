@@ -21,7 +21,7 @@ type Request struct {
 	Options
 	// Cluster may be empty if only one has a login.
 	Cluster string
-	// KeyFile is the public key's. It may be empty if the config names exactly one key.
+	// KeyFile holds the public key. It may be empty if the config names exactly one key.
 	KeyFile string
 }
 
@@ -60,7 +60,8 @@ func (r Request) Prepare(plan *probes.Plan) (Kit, *config.Cluster, error) {
 }
 
 func chooseCluster(settings *config.Config, name string) (*config.Cluster, error) {
-	clusters := slices.DeleteFunc(slices.Clone(settings.Clusters), func(cluster *config.Cluster) bool { return cluster.Login == nil })
+	lacksLogin := func(cluster *config.Cluster) bool { return cluster.Login == nil }
+	clusters := slices.DeleteFunc(slices.Clone(settings.Clusters), lacksLogin)
 	var names []string
 	for _, cluster := range clusters {
 		isOnlyOne := name == "" && len(clusters) == 1

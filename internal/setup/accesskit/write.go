@@ -23,13 +23,16 @@ import (
 var templateFiles embed.FS
 
 var templateFuncs = template.FuncMap{
-	"join": strings.Join, "shell": process.Quote, "plural": plaintext.Plural, "duration": units.FormatDuration,
-	"quote":   strconv.Quote, // YAML's double quotes take all of Go's escapes
-	"list":    yamlList,
-	"indent":  func(text string) string { return "      " + strings.ReplaceAll(text, "\n", "\n      ") },
-	"bytes":   func(size int) string { return units.Format(float64(size), units.Bytes) },
-	"seconds": func(d time.Duration) int { return int(math.Ceil(d.Seconds())) },
-	"minutes": func(d time.Duration) int { return int(math.Ceil(d.Minutes())) },
+	"join":     strings.Join,
+	"shell":    process.Quote,
+	"plural":   plaintext.Plural,
+	"duration": units.FormatDuration,
+	"quote":    strconv.Quote, // YAML's double quotes take all of Go's escapes
+	"list":     yamlList,
+	"indent":   func(text string) string { return "      " + strings.ReplaceAll(text, "\n", "\n      ") },
+	"bytes":    func(size int) string { return units.Format(float64(size), units.Bytes) },
+	"seconds":  func(d time.Duration) int { return int(math.Ceil(d.Seconds())) },
+	"minutes":  func(d time.Duration) int { return int(math.Ceil(d.Minutes())) },
 }
 
 func yamlList(values []string) string {
@@ -48,35 +51,44 @@ type File struct {
 
 // Write puts the kit in a new or empty folder, and overwrites nothing.
 func (k Kit) Write(folder string) ([]File, error) {
-	if entries, err := os.ReadDir(folder); len(entries) > 0 || (err != nil && !errors.Is(err, fs.ErrNotExist)) {
+	entries, err := os.ReadDir(folder)
+	if len(entries) > 0 || (err != nil && !errors.Is(err, fs.ErrNotExist)) {
 		return nil, fmt.Errorf("%s is not an empty folder; remove it, or name another with --out", folder)
 	}
 	files := []File{
-		{"REQUEST.md", "one page for the security officer"},
-		{"policy.yaml", "all that the key may do"},
-		{"authorized_keys", "the key, tied to its address and to the agent"},
-		{"sshd_match.conf", "the same limits in sshd's own config"},
-		{"install.sh", "puts the agent, the policy and the key in place"},
+		{Name: "REQUEST.md", Purpose: "one page for the security officer"},
+		{Name: "policy.yaml", Purpose: "all that the key may do"},
+		{Name: "authorized_keys", Purpose: "the key, tied to its address and to the agent"},
+		{Name: "sshd_match.conf", Purpose: "the same limits in sshd's own config"},
+		{Name: "install.sh", Purpose: "puts the agent, the policy and the key in place"},
 	}
 	if k.HasSlurmLimits() {
-		files = append(files, File{"slurm_limits.sh", "suggested limits in Slurm"})
+		files = append(files, File{Name: "slurm_limits.sh", Purpose: "suggested limits in Slurm"})
 	}
 	templates := template.Must(template.New("kit").Funcs(templateFuncs).ParseFS(templateFiles, "templates/*"))
-	if err := os.MkdirAll(folder, 0o755); err != nil {
+	err = os.MkdirAll(folder, 0o755)
+	if err != nil {
 		return nil, err
 	}
 	for _, file := range files {
-		var text bytes.Buffer
-		if err := templates.ExecuteTemplate(&text, file.Name, k); err != nil {
-			return nil, err
-		}
-		mode := fs.FileMode(0o644)
-		if filepath.Ext(file.Name) == ".sh" {
-			mode = 0o755
-		}
-		if err := os.WriteFile(filepath.Join(folder, file.Name), text.Bytes(), mode); err != nil {
+		err = k.writeFile(templates, folder, file.Name)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return files, nil
+}
+
+// writeFile fills in the template of that name.
+func (k Kit) writeFile(templates *template.Template, folder, name string) error {
+	var text bytes.Buffer
+	err := templates.ExecuteTemplate(&text, name, k)
+	if err != nil {
+		return err
+	}
+	mode := fs.FileMode(0o644)
+	if filepath.Ext(name) == ".sh" {
+		mode = 0o755
+	}
+	return os.WriteFile(filepath.Join(folder, name), text.Bytes(), mode)
 }

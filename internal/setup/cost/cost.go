@@ -4,6 +4,8 @@ package cost
 import (
 	"time"
 
+	"hpcanary/internal/agent/payload"
+
 	"hpcanary/config"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/units"
@@ -30,36 +32,38 @@ type Total struct {
 }
 
 func (c Cost) rounded() Cost {
-	return Cost{round(c.LoginsPerHour), round(c.CallsPerMinute), round(c.JobsPerMonth), round(c.NodeHoursPerMonth)}
+	return Cost{
+		LoginsPerHour:     round(c.LoginsPerHour),
+		CallsPerMinute:    round(c.CallsPerMinute),
+		JobsPerMonth:      round(c.JobsPerMonth),
+		NodeHoursPerMonth: round(c.NodeHoursPerMonth),
+	}
 }
 
 func round(value float64) float64 { return units.Significant(value, 6) }
 
-// Of gives nothing for a check that does not use its cluster.
+// Of gives one check's cost, which is zero if it does not use its cluster.
 func Of(plan *probes.Plan, check *probes.Check) Cost {
-	cost, _ := split(check, roundsPerHour(check.Schedule, plan.Config.Timezone))
+	cost, _ := costAt(check, check.MeanRoundsPerHour(plan.Config.Timezone))
 	return cost.rounded()
 }
 
-// split also says how many of the calls a minute are queries, which the budget bounds.
-func split(check *probes.Check, rounds float64) (cost Cost, queries float64) {
+// costAt is the check's cost at that many rounds an hour.
+// It also says how many of the calls a minute are queries, which the cluster's budget bounds.
+func costAt(check *probes.Check, rounds float64) (cost Cost, queries float64) {
 	if !check.OnCluster {
 		return cost, 0
 	}
 	dialect, _ := batch.Find(check.Cluster.Batch)
 	queries = rounds * float64(check.Usage.Calls) / 60
+	soak := soakOf(check)
+	if soak != nil { // a check has one job at a time
+		rounds = min(rounds, 1/soak.For.Hours())
+	}
 	if job := check.Usage.Job; job != nil {
-		var busy time.Duration
-		for _, task := range job.Tasks {
-			if task.Soak != nil {
-				busy += task.Soak.For
-			}
-		}
-		if busy > 0 { // a check has one job at a time
-			rounds = min(rounds, 1/busy.Hours())
-		}
+		shareOfTimeInJobs := min(rounds*job.Walltime.Hours(), 1)
 		cost.JobsPerMonth = rounds * hoursInMonth
-		cost.NodeHoursPerMonth = float64(job.Nodes) * min(rounds*job.Walltime.Hours(), 1) * hoursInMonth
+		cost.NodeHoursPerMonth = float64(job.Nodes) * shareOfTimeInJobs * hoursInMonth
 		if check.Usage.Via != "" { // the element makes the calls, and no login is used
 			return cost, 0
 		}
@@ -67,40 +71,60 @@ func split(check *probes.Check, rounds float64) (cost Cost, queries float64) {
 		if job.Launches() {
 			cost.CallsPerMinute *= float64(1 + dialect.Costs.Launch)
 		}
-		if check.Usage.Rotates {
-			queries += rounds * float64(dialect.Costs.Machine) / 60
+	}
+	if check.Usage.Rotates {
+		queries += rounds * float64(dialect.Costs.Machine) / 60
+	}
+	cost.LoginsPerHour = rounds * loginsPerRound(check)
+	if soak != nil {
+		shareOfTimeInSoaks := rounds * soak.For.Hours()
+		// A running job is polled with half of the budget, of which only the list of jobs is needed.
+		pollsPerMinute := float64(check.Cluster.Budget) / float64(2*max(dialect.Costs.Look(), 1))
+		queries += shareOfTimeInSoaks * pollsPerMinute * float64(dialect.Costs.Jobs)
+		if logsInForEachRequest(check) {
+			// Each reading of its nodes' reports also cuts a wait short, so it costs two logins.
+			readingInterval := max(2*soak.Pace(), time.Second)
+			cost.LoginsPerHour += shareOfTimeInSoaks * (loginsWhileFollowing(check) + 2/readingInterval.Hours())
 		}
-		// A running job is looked at with half of the budget, of which only the list of jobs is needed.
-		queries += rounds * busy.Hours() * float64(check.Cluster.Budget*dialect.Costs.Jobs) / float64(2*max(dialect.Costs.Look(), 1))
 	}
 	cost.CallsPerMinute += queries
 	if !dialect.HasController {
-		cost.CallsPerMinute, queries = 0, 0
-	}
-	cost.LoginsPerHour = rounds * loginsPerRound(check)
-	if job := check.Usage.Job; job != nil && len(job.Tasks) > 0 && job.Tasks[0].Soak != nil && logsInForEach(check) {
-		soak := job.Tasks[0].Soak // each reading of its nodes' reports also cuts a wait short
-		cost.LoginsPerHour += rounds * soak.For.Hours() * (loginsWhileFollowing(check) + 2/max(2*soak.Pace(), time.Second).Hours())
+		cost.CallsPerMinute = 0
+		queries = 0
 	}
 	return cost, queries
 }
 
-// logsInForEach reports whether each request about the check's job is a login of its own.
-func logsInForEach(check *probes.Check) bool {
+// soakOf is nil unless the check's job is a soak.
+func soakOf(check *probes.Check) *payload.Soak {
+	job := check.Usage.Job
+	if job == nil || len(job.Tasks) == 0 {
+		return nil
+	}
+	return job.Tasks[0].Soak
+}
+
+// logsInForEachRequest reports whether each request about the check's job is a login of its own.
+func logsInForEachRequest(check *probes.Check) bool {
 	return check.InJob && check.Usage.Via == "" && loginsPerRound(check) > 1
 }
 
-// loginsWhileFollowing are an hour's: a wait for the proof each 30 s, and the looks at the queue that half of the budget allows.
+// loginsWhileFollowing is for an hour of waiting for a job. There is a wait for its proof every 30 seconds,
+// and as many polls of the queue as half of the budget allows.
 func loginsWhileFollowing(check *probes.Check) float64 {
-	const waits, forLook = 120, 3
+	const waitsPerHour, loginsPerPoll, mostPollsPerHour = 120, 3, 1800
 	dialect, _ := batch.Find(check.Cluster.Batch)
-	return waits + forLook*min(30*float64(check.Cluster.Budget)/float64(max(dialect.Costs.Look(), 1)), 1800)
+	callsPerHour := 30 * float64(check.Cluster.Budget)
+	polls := callsPerHour / float64(max(dialect.Costs.Look(), 1))
+	return waitsPerHour + loginsPerPoll*min(polls, mostPollsPerHour)
 }
 
 func loginsPerRound(check *probes.Check) float64 {
-	// The system's ssh logs in for each request: to greet, to call the roll and to ask; a job has two looks and its removal too.
+	// The system's ssh logs in for each request: to greet the agent, to see that the node is ready, and to ask.
+	// A job also has two polls and its removal.
 	const forQuestion, forJob = 3, 6
-	switch login := check.Cluster.Login; {
+	login := check.Cluster.Login
+	switch {
 	case login == nil || login.ControlSocket != "":
 		return 0
 	case !login.SystemSSH || check.Usage.Proof != "":
@@ -111,60 +135,45 @@ func loginsPerRound(check *probes.Check) float64 {
 	return forQuestion
 }
 
-// OfCluster adds up its checks.
-func OfCluster(plan *probes.Plan, cluster *config.Cluster) (total Total) {
-	var queries, cancels float64
+// OfCluster adds up the costs of the cluster's checks.
+func OfCluster(plan *probes.Plan, cluster *config.Cluster) Total {
+	var sum Cost
+	// These are calls a minute. The budget bounds the queries, and not the others.
+	var queries, submits, cancels float64
+	var mostLogins float64
 	dialect, _ := batch.Find(cluster.Batch)
 	for _, check := range plan.Checks {
 		if check.Cluster != cluster {
 			continue
 		}
-		rounds := roundsPerHour(check.Schedule, plan.Config.Timezone)
-		cost, own := split(check, rounds)
-		total.LoginsPerHour += cost.LoginsPerHour
-		total.CallsPerMinute += cost.CallsPerMinute - own
-		total.JobsPerMonth += cost.JobsPerMonth
-		total.NodeHoursPerMonth += cost.NodeHoursPerMonth
-		queries += own
+		rounds := check.MeanRoundsPerHour(plan.Config.Timezone)
+		cost, ownQueries := costAt(check, rounds)
+		sum.LoginsPerHour += cost.LoginsPerHour
+		sum.JobsPerMonth += cost.JobsPerMonth
+		sum.NodeHoursPerMonth += cost.NodeHoursPerMonth
+		queries += ownQueries
+		submits += cost.CallsPerMinute - ownQueries
 		if cost.CallsPerMinute > 0 {
-			cancels += cost.JobsPerMonth / hoursInMonth / 60 * float64(dialect.Costs.Jobs+1)
+			jobsPerMinute := cost.JobsPerMonth / hoursInMonth / 60
+			cancels += jobsPerMinute * float64(dialect.Costs.Jobs+1)
 		}
-		if check.InJob { // the calls of jobs out of turn are within the budget
-			rounds += float64(check.ExtraJobsPerHour)
-			cost, _ = split(check, rounds)
-		} else if check.WhileFailing > 0 {
-			cost, _ = split(check, 1/check.WhileFailing.Hours())
-		}
-		if logsInForEach(check) { // its job may wait all day
-			cost.LoginsPerHour = max(cost.LoginsPerHour, rounds*loginsPerRound(check)+loginsWhileFollowing(check))
-		}
-		total.MostLoginsPerHour += cost.LoginsPerHour
+		mostLogins += loginsWhileFailing(check, rounds)
 	}
-	if total.CallsPerMinute+queries > 0 {
-		total.MostCallsPerMinute = total.CallsPerMinute + cancels + float64(cluster.Budget)
+	budget := float64(cluster.Budget)
+	sum.CallsPerMinute = submits + min(queries, budget)
+	total := Total{Cost: sum.rounded(), MostLoginsPerHour: round(mostLogins)}
+	if submits+queries > 0 { // the calls of jobs out of turn are within the budget
+		total.MostCallsPerMinute = round(submits + cancels + budget)
 	}
-	total.CallsPerMinute += min(queries, float64(cluster.Budget))
-	return Total{total.rounded(), round(total.MostLoginsPerHour), round(total.MostCallsPerMinute)}
+	return total
 }
 
-// roundsPerHour is the mean over a year. A cron expression runs as often on each of its days as on any other.
-func roundsPerHour(schedule config.Schedule, zone *time.Location) float64 {
-	if schedule.Cron == "" {
-		return 1 / schedule.Every.Hours()
+// loginsWhileFailing is for an hour, of a check that has that many rounds an hour while it is healthy.
+func loginsWhileFailing(check *probes.Check, healthyRounds float64) float64 {
+	rounds := check.FailingRoundsPerHour(healthyRounds)
+	cost, _ := costAt(check, rounds)
+	if logsInForEachRequest(check) { // its job may wait all day
+		return max(cost.LoginsPerHour, rounds*loginsPerRound(check)+loginsWhileFollowing(check))
 	}
-	const daysInYear = 365
-	start := time.Date(2025, 1, 1, 0, 0, 0, 0, zone)
-	days, runsInDay := 0, 0
-	for day := range daysInYear {
-		from := start.AddDate(0, 0, day)
-		to := start.AddDate(0, 0, day+1)
-		run := schedule.NextCron(from.Add(-time.Second))
-		if run.IsZero() || !run.Before(to) {
-			continue
-		}
-		for days++; days == 1 && !run.IsZero() && run.Before(to); run = schedule.NextCron(run) {
-			runsInDay++
-		}
-	}
-	return float64(days*runsInDay) / (daysInYear * 24)
+	return cost.LoginsPerHour
 }

@@ -24,29 +24,48 @@ checks:
   grid: {kind: job, via: ce1, every: 1h}
 `
 
-func TestCostsAreThoseWorkedOutByHand(t *testing.T) {
+func readPlan(t *testing.T, text string) *probes.Plan {
+	t.Helper()
 	path := filepath.Join(t.TempDir(), "c.yaml")
-	if err := os.WriteFile(path, []byte(sample), 0o600); err != nil {
+	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	plan, err := probes.Read(path)
 	if err != nil {
 		t.Fatal(err)
 	}
+	return plan
+}
+
+func TestCostsAreThoseWorkedOutByHand(t *testing.T) {
+	plan := readPlan(t, sample)
 	near := func(a, b float64) bool { return math.Abs(a-b) <= 1e-4*b }
 	const weekdays = 261 * 16 / 8760.0 // 2025 has 261 of them
 	for name, want := range map[string]Cost{
-		"dns": {}, "login": {60, 0, 0, 0}, "batch": {4, 4.0 / 60, 2920, 2920 * 2.0 / 60}, "nodes": {720, 24, 0, 0}, "grid": {0, 0, 730, 730 * 2.0 / 60},
-		"weekdays": {weekdays, weekdays * 3 / 60, weekdays * 730, weekdays * 730 * 4 * 0.1},
-		"soak":     {1, (3+2)/60.0 + 2, 730, 2 * 730}, // one at a time, and looked at once a minute
+		"dns":   {},
+		"login": {LoginsPerHour: 60},
+		"batch": {LoginsPerHour: 4, CallsPerMinute: 4.0 / 60, JobsPerMonth: 2920, NodeHoursPerMonth: 2920 * 2.0 / 60},
+		"nodes": {LoginsPerHour: 720, CallsPerMinute: 24},
+		"grid":  {JobsPerMonth: 730, NodeHoursPerMonth: 730 * 2.0 / 60},
+		"weekdays": {
+			LoginsPerHour:     weekdays,
+			CallsPerMinute:    weekdays * 3 / 60,
+			JobsPerMonth:      weekdays * 730,
+			NodeHoursPerMonth: weekdays * 730 * 4 * 0.1,
+		},
+		// It has one job at a time, which is polled once a minute.
+		"soak": {LoginsPerHour: 1, CallsPerMinute: (3+2)/60.0 + 2, JobsPerMonth: 730, NodeHoursPerMonth: 2 * 730},
 	} {
 		got := Of(plan, plan.Check(name))
-		if !near(got.LoginsPerHour, want.LoginsPerHour) || !near(got.CallsPerMinute, want.CallsPerMinute) || !near(got.JobsPerMonth, want.JobsPerMonth) || !near(got.NodeHoursPerMonth, want.NodeHoursPerMonth) {
+		ratesMatch := near(got.LoginsPerHour, want.LoginsPerHour) && near(got.CallsPerMinute, want.CallsPerMinute)
+		jobsMatch := near(got.JobsPerMonth, want.JobsPerMonth) && near(got.NodeHoursPerMonth, want.NodeHoursPerMonth)
+		if !ratesMatch || !jobsMatch {
 			t.Errorf("%s: got %+v, want %+v", name, got, want)
 		}
 	}
 	total := OfCluster(plan, plan.Config.Clusters[0])
-	if submits := (4 + 3*weekdays + 3) / 60; !near(total.CallsPerMinute, 10+submits) || total.MostCallsPerMinute <= total.CallsPerMinute {
+	submits := (4 + 3*weekdays + 3) / 60
+	if !near(total.CallsPerMinute, 10+submits) || total.MostCallsPerMinute <= total.CallsPerMinute {
 		t.Errorf("queries are not held to the budget: %+v", total)
 	}
 	if !near(total.LoginsPerHour, 785+weekdays) || !near(total.MostLoginsPerHour, 1005+weekdays) {
@@ -56,17 +75,12 @@ func TestCostsAreThoseWorkedOutByHand(t *testing.T) {
 
 // In the lab's log, a soak of a minute made 36 logins, and a job that waited about 300 an hour.
 func TestTheSystemsSSHLogsInAllThroughAJob(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "c.yaml")
-	_ = os.WriteFile(path, []byte(`state_dir: s
+	plan := readPlan(t, `state_dir: s
 clusters: {a: &a {login: {host: login.invalid, system_ssh: true}, batch: slurm}, b: *a}
-checks: {soak: {cluster: a, kind: soak, for: 1m, every: 1h}, job: {cluster: b, kind: job, every: 1h}}`), 0o600)
-	plan, err := probes.Read(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	if soak, job := Of(plan, plan.Check("soak")), OfCluster(plan, plan.Config.Clusters[1]); soak.LoginsPerHour != 41 ||
-		job.LoginsPerHour != 6 ||
-		job.MostLoginsPerHour != 546 {
+checks: {soak: {cluster: a, kind: soak, for: 1m, every: 1h}, job: {cluster: b, kind: job, every: 1h}}`)
+	soak := Of(plan, plan.Check("soak"))
+	job := OfCluster(plan, plan.Config.Clusters[1])
+	if soak.LoginsPerHour != 41 || job.LoginsPerHour != 6 || job.MostLoginsPerHour != 546 {
 		t.Errorf("got %+v and %+v", soak, job)
 	}
 }
