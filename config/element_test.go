@@ -9,7 +9,8 @@ import (
 )
 
 func TestEveryKindOfElementHasAReaderAndAClient(t *testing.T) {
-	readers, clients := config.ElementKindNames(), ce.Names()
+	readers := config.ElementKindNames()
+	clients := ce.Names()
 	if !slices.Equal(readers, clients) {
 		t.Errorf("the config reads %q, and package ce has clients for %q", readers, clients)
 	}

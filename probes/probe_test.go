@@ -25,7 +25,8 @@ func TestAKindWithAPayloadNeedsOnlyItsLineInTheTable(t *testing.T) {
 	kinds = append(slices.Clone(kinds), kind{"new", read})
 
 	plan := mustLoad(t, "clusters: {c: {batch: slurm}}\nchecks: {login: {kind: new}, job: {kind: new, from: compute}}")
-	login, job := plan.Check("login"), plan.Check("job")
+	login := plan.Check("login")
+	job := plan.Check("job")
 	if !login.OnCluster || login.Usage.Task == nil || login.Schedule.Every != time.Hour {
 		t.Errorf("on login nodes it is %+v", login)
 	}

@@ -3,15 +3,12 @@
 package demo
 
 import (
-	"errors"
-	"fmt"
+	"bytes"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"text/template"
 	"time"
 
@@ -43,16 +40,16 @@ type FaultStory struct {
 // Faults lists what can be broken.
 func Faults() []FaultStory {
 	return []FaultStory{
-		{loginDown, "the second login node's sshd is down"},
-		{loginHang, "the second login node accepts connections and says nothing"},
-		{hostKey, "the second login node has a new host key"},
-		{keyRefused, "no login node takes our key"},
-		{noLogin, "logins are closed for maintenance"},
-		{dnsServFail, "the DNS server has lost its zone"},
-		{dnsDropped, "an address has dropped out of the login name"},
-		{scratchUnmounted, "scratch is a bare folder where a mount should be"},
-		{badQueue, "the canary asks for a queue that does not exist"},
-		{portalDown, "the portal answers with an error"},
+		{Name: loginDown, Story: "the second login node's sshd is down"},
+		{Name: loginHang, Story: "the second login node accepts connections and says nothing"},
+		{Name: hostKey, Story: "the second login node has a new host key"},
+		{Name: keyRefused, Story: "no login node takes our key"},
+		{Name: noLogin, Story: "logins are closed for maintenance"},
+		{Name: dnsServFail, Story: "the DNS server has lost its zone"},
+		{Name: dnsDropped, Story: "an address has dropped out of the login name"},
+		{Name: scratchUnmounted, Story: "scratch is a bare folder where a mount should be"},
+		{Name: badQueue, Story: "the canary asks for a queue that does not exist"},
+		{Name: portalDown, Story: "the portal answers with an error"},
 	}
 }
 
@@ -77,56 +74,83 @@ type Cluster struct {
 }
 
 // Start brings the cluster up in a new temporary folder.
-func Start(settings Settings) (_ *Cluster, err error) {
+func Start(settings Settings) (*Cluster, error) {
 	dir, err := os.MkdirTemp("", "hpcanary-demo-")
 	if err != nil {
 		return nil, err
 	}
-	cluster := &Cluster{Config: filepath.Join(dir, "hpcanary.yaml"), Terms: filepath.Join(dir, "terms.yaml"), fault: settings.Fault, dir: dir}
-	defer func() {
-		if err != nil {
-			cluster.Close()
-		}
-	}()
+	cluster := &Cluster{
+		Config: filepath.Join(dir, "hpcanary.yaml"),
+		Terms:  filepath.Join(dir, "terms.yaml"),
+		fault:  settings.Fault,
+		dir:    dir,
+	}
 	for _, fault := range Faults() {
 		if fault.Name == settings.Fault {
 			cluster.Story = "Broken on purpose: " + fault.Story + ".\n"
 		}
 	}
-	if err := errors.Join(os.Mkdir(filepath.Join(dir, "home"), 0o700), os.Mkdir(filepath.Join(dir, "scratch"), 0o700)); err != nil {
-		return nil, err
+	site, err := cluster.startServers(settings)
+	if err == nil {
+		err = cluster.writeConfig(site)
 	}
-	site := site{Listen: settings.Listen, Scratch: filepath.Join(dir, "scratch"), Queue: "local", Lasting: settings.Lasting}
-	site.Logins, err = cluster.startLoginNodes()
 	if err != nil {
+		cluster.Close()
 		return nil, err
 	}
-	site.DNS, err = cluster.startDNS(site.Addresses())
+	return cluster, nil
+}
+
+// startServers makes the cluster's folders and starts its servers. It returns what the config must say about them.
+func (c *Cluster) startServers(settings Settings) (made site, err error) {
+	made = site{Listen: settings.Listen, Scratch: filepath.Join(c.dir, "scratch"), Queue: "local", Lasting: settings.Lasting}
+	for _, folder := range []string{filepath.Join(c.dir, "home"), made.Scratch} {
+		err = os.Mkdir(folder, 0o700)
+		if err != nil {
+			return made, err
+		}
+	}
+	made.Logins, err = c.startLoginNodes()
 	if err != nil {
-		return nil, err
+		return made, err
 	}
-	site.Portal, err = cluster.startPortal()
+	made.DNS, err = c.startDNS(made.Addresses())
 	if err != nil {
-		return nil, err
+		return made, err
 	}
-	site.Mount, err = payload.MountPoint(site.Scratch)
+	made.Portal, err = c.startPortal()
 	if err != nil {
-		return nil, err
+		return made, err
 	}
-	if cluster.fault == scratchUnmounted {
-		site.Mount = site.Scratch
+	made.Mount, err = payload.MountPoint(made.Scratch)
+	if err != nil {
+		return made, err
 	}
-	if cluster.fault == badQueue {
-		site.Queue = "standard"
+	if c.fault == scratchUnmounted {
+		made.Mount = made.Scratch
 	}
-	if site.Listen == "" {
-		site.Listen = usualAddressIfFree()
+	if c.fault == badQueue {
+		made.Queue = "standard"
 	}
-	var config strings.Builder
-	if err := template.Must(template.New("config").Parse(configTemplate)).Execute(&config, site); err != nil {
-		return nil, err
+	if made.Listen == "" {
+		made.Listen = usualAddressIfFree()
 	}
-	return cluster, errors.Join(os.WriteFile(cluster.Config, []byte(config.String()), 0o600), os.WriteFile(cluster.Terms, []byte(terms), 0o600))
+	return made, nil
+}
+
+// writeConfig writes the config, and the terms of a trial.
+func (c *Cluster) writeConfig(site site) error {
+	parsed := template.Must(template.New("config").Parse(configTemplate))
+	var config bytes.Buffer
+	err := parsed.Execute(&config, site)
+	if err != nil {
+		return err
+	}
+	err = os.WriteFile(c.Config, config.Bytes(), 0o600)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(c.Terms, []byte(terms), 0o600)
 }
 
 // Close stops the servers and removes the folder.
@@ -135,7 +159,11 @@ func (c *Cluster) Close() {
 		_ = server.Close() // the process is about to end
 	}
 	// An agent on its way out may still be writing there.
-	for try := 0; os.RemoveAll(c.dir) != nil && try < 10; try++ {
+	for range 10 {
+		err := os.RemoveAll(c.dir)
+		if err == nil {
+			return
+		}
 		time.Sleep(100 * time.Millisecond)
 	}
 }
@@ -143,25 +171,11 @@ func (c *Cluster) Close() {
 func usualAddressIfFree() string {
 	const usual = "127.0.0.1:9470"
 	listener, err := net.Listen("tcp", usual)
-	if err != nil || listener.Close() != nil {
+	if err == nil {
+		err = listener.Close()
+	}
+	if err != nil {
 		return "127.0.0.1:0"
 	}
 	return usual
-}
-
-func (c *Cluster) startPortal() (address string, err error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		return "", err
-	}
-	server := &http.Server{ReadHeaderTimeout: 5 * time.Second, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if c.fault == portalDown {
-			http.Error(w, "The portal has lost its database.", http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "Welcome to the practice cluster.")
-	})}
-	c.servers = append(c.servers, server)
-	go server.Serve(listener) //nolint:errcheck // it ends only when it is closed
-	return listener.Addr().String(), nil
 }

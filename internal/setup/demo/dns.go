@@ -15,25 +15,28 @@ func (c *Cluster) startDNS(addresses []netip.Addr) (address string, err error) {
 	if c.fault == dnsDropped {
 		addresses = addresses[:len(addresses)-1]
 	}
-	server := &dns.Server{PacketConn: socket, Handler: dns.HandlerFunc(func(w dns.ResponseWriter, question *dns.Msg) {
+	answer := func(w dns.ResponseWriter, question *dns.Msg) {
 		if len(question.Question) == 0 { // the library lets a bare header through
 			return
 		}
 		reply := new(dns.Msg).SetReply(question)
 		reply.Authoritative = true
 		reply.RecursionAvailable = true
-		switch asked := question.Question[0]; {
+		asked := question.Question[0]
+		switch {
 		case c.fault == dnsServFail:
 			reply.Rcode = dns.RcodeServerFailure
 		case dns.CanonicalName(asked.Name) != loginName+".":
 			reply.Rcode = dns.RcodeNameError
 		case asked.Qtype == dns.TypeA:
+			header := dns.RR_Header{Name: asked.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}
 			for _, address := range addresses {
-				reply.Answer = append(reply.Answer, &dns.A{Hdr: dns.RR_Header{Name: asked.Name, Rrtype: dns.TypeA, Class: dns.ClassINET}, A: address.AsSlice()})
+				reply.Answer = append(reply.Answer, &dns.A{Hdr: header, A: address.AsSlice()})
 			}
 		}
 		_ = w.WriteMsg(reply) // a lost reply is the probe's to notice
-	})}
+	}
+	server := &dns.Server{PacketConn: socket, Handler: dns.HandlerFunc(answer)}
 	c.servers = append(c.servers, socket)
 	go server.ActivateAndServe() //nolint:errcheck // it ends only when it is closed
 	return socket.LocalAddr().String(), nil

@@ -14,9 +14,10 @@ import (
 func generateMachine(memory store.Memory, now time.Time, random *rand.Rand) {
 	const perRoom = 128
 	rooms := []string{"roomA", "roomB", "roomC", "roomD"}
-	canary.UpdateCoverage(memory, "scratch-job", func(ledger *canary.Coverage) {
+	canary.UpdateCoverage(memory, "scratch-job", func(coverage *canary.Coverage) {
 		for node := 1; node <= perRoom*len(rooms); node++ {
-			tested := now.Add(-time.Duration(random.ExpFloat64() * random.ExpFloat64() * float64(day))).Unix()
+			age := time.Duration(random.ExpFloat64() * random.ExpFloat64() * float64(day))
+			tested := now.Add(-age).Unix()
 			visit := canary.NodeVisit{Tried: tested, Tested: tested, Status: results.Pass, Group: rooms[(node-1)/perRoom]}
 			switch {
 			case node >= 201 && node <= 206:
@@ -27,21 +28,25 @@ func generateMachine(memory store.Memory, now time.Time, random *rand.Rand) {
 				visit.Status = results.Warn
 				visit.Reason = results.ReasonOutlier
 			case node > 496:
-				visit.Tested, visit.Status = 0, ""
+				visit.Tested = 0
+				visit.Status = ""
 			}
-			ledger.Visits[fmt.Sprintf("c%03d", node)] = visit
+			coverage.Visits[fmt.Sprintf("c%03d", node)] = visit
 		}
 	})
-	canary.UpdateCoverage(memory, "fabric", func(ledger *canary.Coverage) {
-		ledger.Links = map[string]canary.LinkVisit{}
+	canary.UpdateCoverage(memory, "fabric", func(coverage *canary.Coverage) {
+		tested := now.Add(-3 * time.Hour).Unix()
+		coverage.Links = map[string]canary.LinkVisit{}
 		for i, a := range rooms {
 			for j, b := range rooms[i:] {
-				ledger.Links[results.LinkName(a, b)] = canary.LinkVisit{
-					Tested: now.Add(-3 * time.Hour).Unix(), Status: results.Pass,
-					Latency: (1.4 + 0.6*float64(min(j, 1)) + random.Float64()/5) * 1e-6, Bandwidth: (11.2 + random.Float64()) * 1e9,
+				coverage.Links[results.LinkName(a, b)] = canary.LinkVisit{
+					Tested:    tested,
+					Status:    results.Pass,
+					Latency:   (1.4 + 0.6*float64(min(j, 1)) + random.Float64()/5) * 1e-6,
+					Bandwidth: (11.2 + random.Float64()) * 1e9,
 				}
 			}
 		}
-		ledger.Links["roomB~roomD"] = canary.LinkVisit{Tested: now.Add(-3 * time.Hour).Unix(), Status: results.Warn, Latency: 9e-6, Bandwidth: 3.1e9}
+		coverage.Links["roomB~roomD"] = canary.LinkVisit{Tested: tested, Status: results.Warn, Latency: 9e-6, Bandwidth: 3.1e9}
 	})
 }

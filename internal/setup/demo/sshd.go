@@ -39,26 +39,28 @@ func (c *Cluster) startLoginNodes() ([]netip.AddrPort, error) {
 	if err := errors.Join(userErr, hostErr, impostorErr, listenErr); err != nil {
 		return nil, err
 	}
+	checkKey := func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
+		if c.fault == keyRefused || !bytes.Equal(key.Marshal(), user.PublicKey().Marshal()) {
+			return nil, errors.New("unknown key")
+		}
+		return &ssh.Permissions{}, nil
+	}
 	var addresses []netip.AddrPort
 	var knownHosts string
 	for i, listener := range listeners {
 		address := netip.MustParseAddrPort(listener.Addr().String())
 		addresses = append(addresses, address)
 		knownHosts += knownhosts.Line([]string{fmt.Sprint(loginName, ":", address.Port())}, host.PublicKey()) + "\n"
-		settings := &ssh.ServerConfig{PublicKeyCallback: func(_ ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-			if c.fault == keyRefused || !bytes.Equal(key.Marshal(), user.PublicKey().Marshal()) {
-				return nil, errors.New("unknown key")
-			}
-			return &ssh.Permissions{}, nil
-		}}
+		settings := &ssh.ServerConfig{PublicKeyCallback: checkKey}
 		settings.AddHostKey(host)
-		switch isSecond := i == 1; {
+		isSecond := i == 1
+		switch {
 		case isSecond && c.fault == loginDown:
 			_ = listener.Close() // closing it is the fault
 		case isSecond && c.fault == loginHang: // the kernel completes connections that nobody accepts
 		case isSecond && c.fault == hostKey:
 			settings.AddHostKey(impostor)
-			fallthrough
+			go c.serveSSH(listener, settings)
 		default:
 			go c.serveSSH(listener, settings)
 		}
@@ -96,21 +98,26 @@ func (c *Cluster) serveSSH(listener net.Listener, settings *ssh.ServerConfig) {
 		if err != nil {
 			return
 		}
-		go func() {
-			defer conn.Close()
-			_, channels, requests, err := ssh.NewServerConn(conn, settings)
-			if err != nil {
-				return
-			}
-			go ssh.DiscardRequests(requests)
-			for offer := range channels {
-				if offer.ChannelType() != "session" {
-					_ = offer.Reject(ssh.Prohibited, "only sessions") // the client may have gone
-				} else if channel, requests, err := offer.Accept(); err == nil {
-					go c.serveSession(channel, requests)
-				}
-			}
-		}()
+		go c.serveConnection(conn, settings)
+	}
+}
+
+func (c *Cluster) serveConnection(conn net.Conn, settings *ssh.ServerConfig) {
+	defer conn.Close()
+	_, channels, globalRequests, err := ssh.NewServerConn(conn, settings)
+	if err != nil {
+		return
+	}
+	go ssh.DiscardRequests(globalRequests)
+	for offer := range channels {
+		if offer.ChannelType() != "session" {
+			_ = offer.Reject(ssh.Prohibited, "only sessions") // the client may have gone
+			continue
+		}
+		channel, requests, err := offer.Accept()
+		if err == nil {
+			go c.serveSession(channel, requests)
+		}
 	}
 }
 
@@ -119,7 +126,8 @@ func (c *Cluster) serveSession(channel ssh.Channel, requests <-chan *ssh.Request
 	for request := range requests {
 		var payload struct{ Command string }
 		isExec := request.Type == "exec" && ssh.Unmarshal(request.Payload, &payload) == nil
-		if request.Reply(isExec, nil) == nil && isExec {
+		err := request.Reply(isExec, nil)
+		if err == nil && isExec {
 			go ssh.DiscardRequests(requests)
 			status := struct{ Code uint32 }{c.runCommand(payload.Command, channel)}
 			_, _ = channel.SendRequest("exit-status", false, ssh.Marshal(status)) // the client may have gone

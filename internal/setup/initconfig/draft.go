@@ -12,7 +12,7 @@ import (
 // field is one key with its value, which is already YAML.
 type field struct{ key, value string }
 
-// fields is a mapping. Its adders are the only way that text gets into a config, and they quote it.
+// fields is a mapping. Its methods are the only way that text gets into a config, and they quote it.
 type fields []field
 
 var (
@@ -27,7 +27,7 @@ func scalar(text string) string {
 	return strconv.Quote(text) // YAML's double quotes take all of Go's escapes
 }
 
-// with passes over an empty value.
+// with adds a key, unless its value is empty.
 func (f fields) with(key, value string) fields {
 	if value == "" {
 		return f
@@ -47,7 +47,7 @@ func (f fields) withList(key string, values ...string) fields {
 }
 
 func (f fields) withYAML(key, value string) fields {
-	return append(f[:len(f):len(f)], field{key, value})
+	return append(f[:len(f):len(f)], field{key: key, value: value})
 }
 
 func (f fields) inline() string {
@@ -96,7 +96,8 @@ type draft struct {
 type draftCheck struct {
 	name, about string
 	keys        fields
-	// isGuess means that the cluster never said that it has what this tests. Whatever else fails is kept, as that is news.
+	// isGuess means that the cluster never said that it has what this tests, so a failure may only mean that it has not.
+	// Any other check is kept even if it fails.
 	isGuess bool
 	// leftOut, if set, is why it is written only as a comment.
 	leftOut string

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,38 +17,46 @@ import (
 	"hpcanary/results"
 )
 
-// introduce finds the way in, and writes it as the login's keys.
-func (s *start) introduce(ctx context.Context) error {
-	route, err := remote.ResolveRoute(ctx, s.To, s.SSHConfig)
+// findLogin finds the way in, and keeps it as the keys of the cluster's login.
+func (w *writer) findLogin(ctx context.Context) error {
+	route, err := remote.ResolveRoute(ctx, w.To, w.SSHConfig)
 	if err != nil {
 		return err
 	}
 	last := &route.Hosts[len(route.Hosts)-1]
-	s.name = cmp.Or(s.Cluster, clusterName(s.To.Host))
-	if _, err := netip.ParseAddr(last.Host); err != nil && !route.UsesProxyCommand {
-		s.query = last.Host
+	w.name = cmp.Or(w.Cluster, clusterName(w.To.Host))
+	_, err = netip.ParseAddr(last.Host)
+	isName := err != nil
+	if isName && !route.UsesProxyCommand {
+		w.query = last.Host
 	}
-	if s.Key != "" {
+	if w.Key != "" {
 		for i := range route.Hosts {
-			route.Hosts[i].Keys = slices.Insert(route.Hosts[i].Keys, 0, s.Key)
+			route.Hosts[i].Keys = slices.Insert(route.Hosts[i].Keys, 0, w.Key)
 		}
-		last.Keys = []string{s.Key}
+		last.Keys = []string{w.Key}
 		last.OnlyKeys = true
 	}
-	if s.SystemSSH || route.UsesProxyCommand {
-		return s.useSystemSSH(last.User)
+	if w.SystemSSH || route.UsesProxyCommand {
+		return w.useSystemSSH(last.User)
 	}
 	introduction := remote.Introduction{
-		Hosts: route.Hosts, Family: route.Family, Timeout: loginTimeout, Memory: s.state, RetryNow: s.RetryLogin, Vouched: s.HostKeys, Confirm: s.Confirm,
+		Hosts:    route.Hosts,
+		Family:   route.Family,
+		Timeout:  loginTimeout,
+		Memory:   w.state,
+		RetryNow: w.RetryLogin,
+		Vouched:  w.HostKeys,
+		Confirm:  w.Confirm,
 	}
 	met, err := introduction.Run(ctx)
 	if err != nil {
 		return explainLogin(err)
 	}
 	if len(route.Hosts) > 1 && met.Addresses[0].Address == last.Short(address.SSHPort) {
-		s.query = "" // only the jump host knows the name
+		w.query = "" // only the jump host knows the name
 	}
-	return s.describeLogin(met, route.Family)
+	return w.describeLogin(met, route.Family)
 }
 
 func explainLogin(err error) error {
@@ -61,76 +67,89 @@ func explainLogin(err error) error {
 	case failure.Held:
 		return fmt.Errorf("%w; once it is mended, add --retry-login", err)
 	case failure.Reason == results.ReasonAuth:
-		return fmt.Errorf("%w; check the user's name, install the key with ssh-copy-id, or name another with --key. For Kerberos, add --system-ssh", err)
+		return fmt.Errorf("%w; check the user's name, install the key with ssh-copy-id, or name another with --key. "+
+			"For Kerberos, add --system-ssh", err)
 	case failure.Reason == results.ReasonMFA:
-		return fmt.Errorf("%w; a prober cannot answer, so see docs/restricted-account.md for a key without a second factor, or a control socket", err)
+		return fmt.Errorf("%w; a prober cannot answer, so see docs/restricted-account.md "+
+			"for a key without a second factor, or a control socket", err)
 	case failure.Reason == results.ReasonHostKey:
 		return fmt.Errorf("%w; ask the site whether the key has changed, and if so remove the old one with ssh-keygen -R", err)
 	}
 	return fmt.Errorf("%w; check that ssh itself can log in there from this host", err)
 }
 
-func (s *start) useSystemSSH(user string) error {
-	if s.SSHConfig != "" {
-		return errors.New("this login needs the system's ssh, which will read only its usual config; put the host there, and leave out --ssh-config")
+func (w *writer) useSystemSSH(user string) error {
+	if w.SSHConfig != "" {
+		return errors.New("this login needs the system's ssh, which will read only its usual config; " +
+			"put the host there, and leave out --ssh-config")
 	}
-	if _, err := address.ParseHost(s.To.Host); err != nil {
+	if _, err := address.ParseHost(w.To.Host); err != nil {
 		return err
 	}
-	s.login = fields{}.with("host", s.To.Host).with("user", user).with("key", s.local(s.Key)).with("system_ssh", "true")
-	if s.To.Port != 0 {
-		s.login = s.login.with("port", strconv.Itoa(s.To.Port))
+	w.login = fields{}.with("host", w.To.Host).with("user", user)
+	w.login = w.login.with("key", w.portablePath(w.Key)).with("system_ssh", "true")
+	if w.To.Port != 0 {
+		w.login = w.login.with("port", strconv.Itoa(w.To.Port))
 	}
-	s.Facts.Addresses = []string{s.To.Host}
-	s.note("Logins go through the system's ssh, which picks one node. To test each, list them under the login's addresses.")
+	w.Facts.Addresses = []string{w.To.Host}
+	w.note("Logins go through the system's ssh, which picks one node. To test each, list them under the login's addresses.")
 	return nil
 }
 
-func (s *start) describeLogin(met remote.Introduced, family string) (err error) {
+func (w *writer) describeLogin(met remote.Introduced, family string) (err error) {
 	confirmed := ""
 	if met.KnownHosts != nil {
-		confirmed, err = s.writeBeside("known_hosts", strings.Join(met.KnownHosts, "\n")+"\n")
+		confirmed, err = w.writeBeside("known_hosts", strings.Join(met.KnownHosts, "\n")+"\n")
 		if err != nil {
 			return err
 		}
 	}
 	var hops []fields
 	for _, host := range met.Hosts {
-		keys, err := s.describeHost(host, confirmed)
+		keys, err := w.describeHost(host, confirmed)
 		if err != nil {
 			return err
 		}
 		hops = append(hops, keys)
 	}
-	s.login = hops[len(hops)-1]
+	w.login = hops[len(hops)-1]
 	if len(hops) > 1 {
 		var jumps []string
 		for _, jump := range hops[:len(hops)-1] {
-			inherited := func(own field) bool { return own.key == "known_hosts" && slices.Contains(s.login, own) }
+			inherited := func(own field) bool { return own.key == "known_hosts" && slices.Contains(w.login, own) }
 			jumps = append(jumps, slices.DeleteFunc(jump, inherited).inline())
 		}
-		s.login = s.login.withYAML("jump", "["+strings.Join(jumps, ", ")+"]")
+		w.login = w.login.withYAML("jump", "["+strings.Join(jumps, ", ")+"]")
 	}
-	hasNoRoute := func(greeting remote.Greeting) bool {
-		return greeting.IsIPv6 && greeting.Failure != nil && greeting.Failure.Reason == results.ReasonProber
-	}
-	if slices.ContainsFunc(met.Addresses, hasNoRoute) && !slices.ContainsFunc(met.Addresses, func(greeting remote.Greeting) bool { return greeting.IsIPv6 && !hasNoRoute(greeting) }) {
+	if lacksIPv6(met.Addresses) {
 		family = "ipv4"
 		met.Addresses = slices.DeleteFunc(met.Addresses, hasNoRoute)
-		s.note("This host cannot reach the login name's IPv6 addresses, so they are not tested.")
+		w.note("This host cannot reach the login name's IPv6 addresses, so they are not tested.")
 	}
 	if family != "any" {
-		s.login = s.login.with("family", family)
+		w.login = w.login.with("family", family)
 	}
 	for _, greeting := range met.Addresses {
-		s.Facts.Addresses = append(s.Facts.Addresses, greeting.Address)
+		w.Facts.Addresses = append(w.Facts.Addresses, greeting.Address)
 	}
 	return nil
 }
 
-func (s *start) describeHost(host remote.IntroducedHost, confirmed string) (keys fields, err error) {
+// hasNoRoute reports whether the address is one of IPv6 that this host cannot reach.
+func hasNoRoute(greeting remote.Greeting) bool {
+	return greeting.IsIPv6 && greeting.Failure != nil && greeting.Failure.Reason == results.ReasonProber
+}
+
+// lacksIPv6 reports whether there are IPv6 addresses, and this host has a route to none of them.
+func lacksIPv6(greetings []remote.Greeting) bool {
+	hasRoute := func(greeting remote.Greeting) bool { return greeting.IsIPv6 && !hasNoRoute(greeting) }
+	return slices.ContainsFunc(greetings, hasNoRoute) && !slices.ContainsFunc(greetings, hasRoute)
+}
+
+// describeHost gives the keys for a login or a jump host. confirmed, if set, is the file of newly confirmed host keys.
+func (w *writer) describeHost(host remote.IntroducedHost, confirmed string) (keys fields, err error) {
 	if host.PublicKey != "" { // it picks the one key out of the agent's, so that no other is ever offered
-		host.Key, err = s.writeBeside("pub", host.PublicKey)
+		host.Key, err = w.writeBeside("pub", host.PublicKey)
 		if err != nil {
 			return nil, err
 		}
@@ -139,55 +158,21 @@ func (s *start) describeHost(host remote.IntroducedHost, confirmed string) (keys
 	if host.Port != address.SSHPort {
 		keys = keys.with("port", strconv.Itoa(host.Port))
 	}
-	keys = keys.with("user", host.User).with("key", s.local(host.Key)).with("certificate", s.local(host.Certificate)).with("host_key_alias", host.HostKeyAlias)
+	keys = keys.with("user", host.User)
+	keys = keys.with("key", w.portablePath(host.Key))
+	keys = keys.with("certificate", w.portablePath(host.Certificate))
+	keys = keys.with("host_key_alias", host.HostKeyAlias)
 	if host.NeedsAgent {
-		s.note("The key is in your ssh-agent, which a daemon will not have. Before you leave one running, give it a key of its own.")
+		w.note("The key is in your ssh-agent, which a daemon will not have. Before you leave one running, give it a key of its own.")
 	}
 	if host.NeedsAgent && host.AgentSocket != os.Getenv("SSH_AUTH_SOCK") {
-		keys = keys.with("ssh_agent", s.local(host.AgentSocket))
+		keys = keys.with("ssh_agent", w.portablePath(host.AgentSocket))
 	}
 	var files []string
 	for _, file := range append(host.KnownHosts, confirmed) {
 		if file != "" {
-			files = append(files, s.local(file))
+			files = append(files, w.portablePath(file))
 		}
 	}
 	return keys.withList("known_hosts", files...), nil
-}
-
-// local writes a path so that the config can be moved with the files beside it.
-func (s *start) local(path string) string {
-	if path != "" && filepath.Dir(path) == filepath.Dir(s.Path) {
-		return filepath.Base(path)
-	}
-	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, home+"/.ssh/") {
-		return "~" + path[len(home):]
-	}
-	return path
-}
-
-// writeBeside makes a new file that is named after the config.
-func (s *start) writeBeside(ending, text string) (path string, err error) {
-	const mostTries = 100
-	stem := strings.TrimSuffix(s.Path, filepath.Ext(s.Path))
-	path = stem + "." + ending
-	for try := 2; try < mostTries; try++ {
-		err = s.create(path, text)
-		if !errors.Is(err, fs.ErrExist) {
-			break
-		}
-		path = fmt.Sprint(stem, ".", try, ".", ending)
-	}
-	return path, err
-}
-
-// create never replaces a file, and follows no link.
-func (s *start) create(path, text string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
-	if err != nil {
-		return err
-	}
-	s.Files = append(s.Files, path)
-	_, err = file.WriteString(text)
-	return errors.Join(err, file.Close())
 }
