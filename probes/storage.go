@@ -95,7 +95,7 @@ func readFolder(cluster *config.Cluster, section *yamlfile.Section, defaultSize 
 }
 
 func judgeClients(_ context.Context, _ Round, _ canary.Order, seen *Observation) {
-	seen.Parts = append(seen.Parts, health.JudgeClients(health.NodesAmong(seen.Parts))...)
+	seen.Parts = health.JudgeStorageJob(seen.Parts)
 }
 
 // sumRates moves the rates of a scaling test from the nodes to the job, as totals.

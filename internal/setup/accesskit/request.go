@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"hpcanary/config"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/remote"
 	"hpcanary/probes"
@@ -88,7 +89,7 @@ func findPublicKey(keyFile string, access *remote.Access) (string, error) {
 		return key, nil
 	}
 	text, err := os.ReadFile(keyFile)
-	key := string(publicKeyLine.Find(text))
+	key := string(publicKeyLine.Find(plaintext.Decode(text)))
 	if key == "" {
 		return "", errors.Join(errors.New(keyFile+" is not a public key; name the .pub file"), err)
 	}
