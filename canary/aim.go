@@ -12,19 +12,19 @@ import (
 type Aim struct {
 	// Suspects are the nodes, and the pairs of nodes, that failed at their last test.
 	Suspects [][]string
-	At       Mark
+	At       AimKind
 	// IsExtra means that the job is out of turn. It is booked in the budget, and left out if it could show nothing.
 	IsExtra bool
 	// IsDown means that the check is not up, so that even a job which only waits is news.
 	IsDown bool
 }
 
-// Mark is which nodes a job is aimed at.
-type Mark int
+// AimKind is which nodes a job is aimed at.
+type AimKind int
 
 const (
 	// AtAny leaves the nodes to rotation, or to the batch system.
-	AtAny Mark = iota
+	AtAny AimKind = iota
 	// AtSuspects shows whether a fault is over.
 	AtSuspects
 	// AtOthers shows whether a fault reaches beyond the suspects.

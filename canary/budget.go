@@ -79,7 +79,7 @@ func (r *Runner) settleBooking(booking query, reply agent.Reply) {
 // pollInterval spends half of the budget on regular polls for waiting jobs. By default that is one a minute.
 func (r *Runner) pollInterval() time.Duration {
 	const shortest = 2 * time.Second
-	interval := 2 * time.Minute * time.Duration(r.dialect.Costs.Look()) / time.Duration(r.settings.Budget)
+	interval := 2 * time.Minute * time.Duration(r.dialect.Costs.WaitingJob()) / time.Duration(r.settings.CallsPerMinute)
 	return max(interval, shortest)
 }
 
@@ -119,7 +119,7 @@ func (r *Runner) tryToBook(ctx context.Context, calls int) bool {
 	}
 	spent := r.loadSpending()
 	booking := query{At: time.Now(), Calls: calls}
-	if r.dialect.HasController && !spent.allows(booking, r.settings.Budget, 0) {
+	if r.dialect.HasController && !spent.allows(booking, r.settings.CallsPerMinute, 0) {
 		return false
 	}
 	r.book(spent, booking)

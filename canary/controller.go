@@ -53,7 +53,7 @@ func (r *Runner) askController(ctx context.Context, q question) (controllerAnswe
 	survey := q.request.Survey
 	booking := query{At: now, Calls: survey.Cost(r.dialect.Costs), Routine: !survey.Jobs && !q.mayUseReserve}
 	spent := r.loadSpending()
-	allowed := spent.allows(booking, r.settings.Budget, r.dialect.Costs.Look())
+	allowed := spent.allows(booking, r.settings.CallsPerMinute, r.dialect.Costs.WaitingJob())
 	if !allowed && !q.urgent {
 		return shared, false
 	}

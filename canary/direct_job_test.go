@@ -87,7 +87,7 @@ func adoptWeekOldJob(t *testing.T, cluster oldProof) results.Finding {
 		t.Fatal(err)
 	}
 	defer state.Close()
-	settings := &config.Cluster{Name: "c", Batch: "slurm", Budget: 10}
+	settings := &config.Cluster{Name: "c", Batch: "slurm", CallsPerMinute: 10}
 	runner := NewRunner(settings, cluster, state, store.Daemon, new(atomic.Int64), log)
 	order := Order{
 		Check:    "batch",

@@ -162,7 +162,7 @@ func (j *directJob) collectReports(ctx context.Context, outcome *Outcome) (wasRe
 	}
 	if part != nil {
 		more := agent.ReadProof(j.entry.Token, part.Text)
-		outcome.Reports = agent.Distinct(slices.Concat(outcome.Reports, more.Reports))
+		outcome.Reports = agent.DistinctReports(slices.Concat(outcome.Reports, more.Reports))
 		outcome.beats = more.Beats
 	}
 	return true

@@ -81,7 +81,7 @@ type Outcome struct {
 	Release func(context.Context)
 
 	// beats are the latest signs of life from the nodes of a soak.
-	beats []payload.Beat
+	beats []payload.Heartbeat
 	// endedBySoak means that we ended the job, because a node of its soak had failed.
 	endedBySoak bool
 }

@@ -131,14 +131,14 @@ func judgeBeats(seen Outcome, mostLag time.Duration) (nodes soakNodes) {
 		for _, result := range report.Results {
 			if result.Status == results.Fail && nodes.failure == nil {
 				nodes.failure = &result.Finding
-				nodes.failure.Message = health.Naming(result)
+				nodes.failure.Message = health.MessageWithTarget(result)
 			}
 		}
 	}
 	return nodes
 }
 
-func reportOfBeat(beat payload.Beat, isSilent bool) agent.Report {
+func reportOfBeat(beat payload.Heartbeat, isSilent bool) agent.Report {
 	ran := formatSeconds(beat.Seconds)
 	own := results.Result{Target: beat.Node, Seconds: units.Measured(beat.Seconds), Notes: beat.Notes}
 	if isSilent {
@@ -180,8 +180,8 @@ func (j *directJob) explainSoakEnd(ctx context.Context, soak *payload.Soak, outc
 }
 
 // describeStop says when the nodes of a soak were last heard from, for nodes that all stopped at about the same time.
-func describeStop(beats []payload.Beat, soak *payload.Soak) string {
-	var last payload.Beat
+func describeStop(beats []payload.Heartbeat, soak *payload.Soak) string {
+	var last payload.Heartbeat
 	var nodes []string
 	for _, beat := range beats {
 		nodes = append(nodes, beat.Node)

@@ -70,7 +70,7 @@ func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 
 func TestAJobThatVanishedEndsAsLostInBoundedTime(t *testing.T) {
 	now := time.Now()
-	runner := &Runner{settings: &config.Cluster{Budget: 10}}
+	runner := &Runner{settings: &config.Cluster{CallsPerMinute: 10}}
 	followed := &directJob{trackedJob: trackedJob{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}}
 	early := followed.weighAbsence(now)
 	if early != nil || followed.provisional.Status != results.Unknown {

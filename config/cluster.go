@@ -26,8 +26,8 @@ type Cluster struct {
 	SlotsPerNode int
 	// Setup is a shell line that makes the batch system's commands available.
 	Setup string
-	// Budget is the most calls a minute that queries may make to the controller.
-	Budget int
+	// CallsPerMinute is the most calls a minute that queries may make to the controller.
+	CallsPerMinute int
 	// Workdir is absolute, or starts with "~/" for the account's home.
 	Workdir string
 	// Agent is the path of an installed agent, or empty if one is to be staged (copied to the cluster).
@@ -63,16 +63,16 @@ func (c *Cluster) GroupOf(node string) string {
 func readCluster(name string, section *yamlfile.Section) *Cluster {
 	batchSystem := yamlfile.Value(section, "batch", yamlfile.Text, "")
 	cluster := &Cluster{
-		Name:         name,
-		Section:      section,
-		Batch:        strings.ToLower(batchSystem),
-		BatchCluster: yamlfile.Value(section, "batch_cluster", yamlfile.Name, ""),
-		Setup:        yamlfile.Value(section, "setup", yamlfile.Text, ""),
-		Budget:       yamlfile.Value(section, "calls_per_minute", yamlfile.Int(1, 100_000), 10),
-		AgentBinary:  yamlfile.Value(section, "agent_binary", section.LocalPath, ""),
-		Workdir:      yamlfile.Value(section, "workdir", parseRemotePath, "~/.hpcanary"),
-		Agent:        yamlfile.Value(section, "agent", parseAgent, ""),
-		Groups:       readGroups(section.Section("groups")),
+		Name:           name,
+		Section:        section,
+		Batch:          strings.ToLower(batchSystem),
+		BatchCluster:   yamlfile.Value(section, "batch_cluster", yamlfile.Name, ""),
+		Setup:          yamlfile.Value(section, "setup", yamlfile.Text, ""),
+		CallsPerMinute: yamlfile.Value(section, "calls_per_minute", yamlfile.Int(1, 100_000), 10),
+		AgentBinary:    yamlfile.Value(section, "agent_binary", section.LocalPath, ""),
+		Workdir:        yamlfile.Value(section, "workdir", parseRemotePath, "~/.hpcanary"),
+		Agent:          yamlfile.Value(section, "agent", parseAgent, ""),
+		Groups:         readGroups(section.Section("groups")),
 	}
 	cluster.Parallel = yamlfile.Value(section, "parallel_environment", ParseBatchName, "")
 	if section.Has("parallel_environment") {

@@ -24,8 +24,8 @@ func FuzzCron(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if schedule.Usual() < time.Minute || schedule.Interval(time.Now()) < time.Minute {
-			t.Errorf("it runs every %s", schedule.Usual())
+		if schedule.TypicalInterval() < time.Minute || schedule.Interval(time.Now()) < time.Minute {
+			t.Errorf("it runs every %s", schedule.TypicalInterval())
 		}
 	})
 }

@@ -164,8 +164,8 @@ func (r Rules) Needed(check string) []string {
 	return found[1:]
 }
 
-// RestOn takes names of checks and services. It returns the checks that they are made of, with all that those need, sorted.
-func (r Rules) RestOn(names []string) []string {
+// UnderlyingChecks takes names of checks and services. It returns the checks that they are made of, with all that those need, sorted.
+func (r Rules) UnderlyingChecks(names []string) []string {
 	checks := slices.Clone(names)
 	for _, service := range slices.Backward(r.Services) {
 		if slices.Contains(checks, service.Name) {

@@ -33,8 +33,8 @@ func (s Schedule) Interval(t time.Time) time.Duration {
 	return s.NextCron(next).Sub(next)
 }
 
-// Usual returns the Interval after a fixed date, so that the answer is the same on every day.
-func (s Schedule) Usual() time.Duration {
+// TypicalInterval returns the Interval after a fixed date, so that the answer is the same on every day.
+func (s Schedule) TypicalInterval() time.Duration {
 	return s.Interval(time.Date(2024, 1, 1, 0, 0, 0, 0, time.UTC))
 }
 

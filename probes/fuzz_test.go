@@ -23,7 +23,7 @@ func FuzzConfig(f *testing.F) {
 		}
 		if plan, err := Read(path); err == nil {
 			for _, check := range plan.Checks {
-				if check.Timeout <= 0 || check.Schedule.Usual() <= 0 {
+				if check.Timeout <= 0 || check.Schedule.TypicalInterval() <= 0 {
 					t.Errorf("%s has the timeout %s, and runs %s", check.Name, check.Timeout, check.Schedule)
 				}
 			}

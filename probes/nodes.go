@@ -69,7 +69,7 @@ func readNodes(check *config.Check) Probe {
 		Tasks:     askController(check, ask),
 		defaults:  defaults{every: 5 * time.Minute, timeout: 30 * time.Second},
 		measures:  measures{values: values},
-		JudgedOn:  health.Everything,
+		JudgedOn:  health.WholeMachine,
 		tests:     partOf(check, results.PartQueues),
 		matters:   isLossOfNodes,
 		OnCluster: true,
@@ -94,10 +94,10 @@ func countNodes(machine *batch.Machine, chosen []string, reservation string) ([]
 	if reservation != "" {
 		sets = setsWithin(machine, reservation)
 	}
-	parts := []results.Result{tally(health.Everything, queues, sets)}
+	parts := []results.Result{tally(health.WholeMachine, queues, sets)}
 	for _, queue := range queues {
 		target := queue.Name
-		if target == health.Everything {
+		if target == health.WholeMachine {
 			target = "queue:" + target
 		}
 		part := tally(target, []batch.Queue{queue}, sets)
@@ -197,7 +197,7 @@ func isLossOfNodes(result results.Result) bool {
 	total, _ := result.Values.Get(results.ValueTotal)
 	_, isShut := result.Notes.Get(results.NoteShutQueue)
 	_, isDefault := result.Notes.Get(results.NoteDefaultQueue)
-	return result.Target == health.Everything || (total > 0 && (!isShut || isDefault))
+	return result.Target == health.WholeMachine || (total > 0 && (!isShut || isDefault))
 }
 
 // isQueueOf reports whether the job may run in the queue that the result is about.

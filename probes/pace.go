@@ -22,7 +22,7 @@ type Pace struct {
 
 // readPace reads how soon the check runs again after a failure.
 func (c *Check) readPace() Pace {
-	interval := c.Schedule.Usual()
+	interval := c.Schedule.TypicalInterval()
 	pace := c.usualPace()
 	pace.WhileFailing = yamlfile.Value(c.Section, "while_failing", units.ParseDuration, pace.WhileFailing)
 	switch {
@@ -41,7 +41,7 @@ func (c *Check) readPace() Pace {
 
 // readRule reads when the check's failures are an incident. Its Pace must have been read.
 func (c *Check) readRule() config.CheckRule {
-	interval := c.Schedule.Usual()
+	interval := c.Schedule.TypicalInterval()
 	runsAgainSoon := c.WhileFailing > 0 || interval < 5*time.Minute
 	// A batch system is blamed only when two login nodes say the same, so it needs no second round.
 	confirmsSoon := runsAgainSoon && !c.loadsBatchSystem()
@@ -58,7 +58,7 @@ func (c *Check) loadsBatchSystem() bool { return c.InJob || c.Usage.Calls > 0 }
 // usualPace allows no extra rounds to a costly check, or to one that a cron expression confines to its hours.
 func (c *Check) usualPace() Pace {
 	const longestTask, costliestJob = time.Minute, 30 * time.Minute
-	interval := c.Schedule.Usual()
+	interval := c.Schedule.TypicalInterval()
 	job := c.Usage.Job
 	switch {
 	case c.Schedule.Cron != "" || c.isSoak:

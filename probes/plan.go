@@ -112,7 +112,7 @@ func (p *Plan) warnOfBudget(cluster *config.Cluster) {
 	}
 	wanted := callsPerHour / 60
 	dialect, _ := batch.Find(cluster.Batch)
-	left := max(cluster.Budget-dialect.Costs.Look(), 0)
+	left := max(cluster.CallsPerMinute-dialect.Costs.WaitingJob(), 0)
 	if wanted > float64(left) {
 		const warning = "the nodes and controller checks want %s calls a minute, and %d are left beside waiting jobs, " +
 			"so some rounds will reuse an answer; run them less often, or raise this"

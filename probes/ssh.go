@@ -70,7 +70,7 @@ func readSSH(check *config.Check) Probe {
 	return probe
 }
 
-func describeVisit(visit remote.Visit, proof remote.Proof) results.Result {
+func describeVisit(visit remote.LoginResult, proof remote.Proof) results.Result {
 	result := results.Result{Phases: visit.Phases, Values: visit.Vitals, Finding: fault.Pass(visit.Host + " answered")}
 	if visit.Host != "" {
 		result.Notes.Set(results.NoteHost, visit.Host)

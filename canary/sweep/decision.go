@@ -123,10 +123,10 @@ func (c CheckOutcome) loginNodes() (nodes []results.Result) {
 	if c.OnLoginNodes {
 		return results.InScope(results.ScopeNode, c.Targets)
 	}
-	for _, node := range health.Listed(c.Verdict, results.NoteCanSubmit) {
+	for _, node := range health.ListedLoginNodes(c.Verdict, results.NoteCanSubmit) {
 		nodes = append(nodes, results.Result{Target: node, Finding: results.Finding{Status: results.Pass}})
 	}
-	for _, node := range health.Listed(c.Verdict, results.NoteCannotSubmit) {
+	for _, node := range health.ListedLoginNodes(c.Verdict, results.NoteCannotSubmit) {
 		nodes = append(nodes, results.Result{Target: node, Finding: results.Finding{Status: results.Fail}})
 	}
 	return nodes

@@ -86,7 +86,7 @@ func (m *LinkMap) Add(result results.Result) {
 
 // addOwn keeps a node's worst result, except that any later one replaces an unknown.
 func (m *LinkMap) addOwn(result results.Result) {
-	health.Apply(m.ownLimits, &result)
+	health.ApplyLimits(m.ownLimits, &result)
 	earlier, seen := m.own[result.Target]
 	if !seen || earlier.Status == results.Unknown || result.Status.WorseThan(earlier.Status) {
 		m.own[result.Target] = result
@@ -94,7 +94,7 @@ func (m *LinkMap) addOwn(result results.Result) {
 }
 
 func (m *LinkMap) addPair(result results.Result) {
-	health.Apply(m.pairLimits, &result)
+	health.ApplyLimits(m.pairLimits, &result)
 	if result.Status == results.Unknown {
 		return
 	}

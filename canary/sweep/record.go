@@ -117,7 +117,7 @@ func (r *run) recordReport(ended endedJob, node *node, report agent.Report) {
 			node.found[check] = &own
 		}
 	default:
-		health.Apply(r.Checks[check].Limits, &own)
+		health.ApplyLimits(r.Checks[check].Limits, &own)
 		r.recordResult(node, check, own)
 		r.addStorageTargets(check, report.Results[1:])
 	}

@@ -63,7 +63,7 @@ func onCluster(t *testing.T, nodes, groups int, test func(*testbed)) {
 		}
 		defer state.Close()
 		cluster := newFakeCluster(nodes, groups)
-		settings := &config.Cluster{Name: "c", Batch: "slurm", Budget: 30, SweepWidth: 8, SweepJobs: 3}
+		settings := &config.Cluster{Name: "c", Batch: "slurm", CallsPerMinute: 30, SweepWidth: 8, SweepJobs: 3}
 		runner := canary.NewRunner(settings, cluster, state, store.Daemon, new(atomic.Int64), log)
 		sweep := Sweep{
 			Cluster:  runner,

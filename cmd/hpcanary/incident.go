@@ -97,7 +97,7 @@ func incidentShowCommand(file *configFile) *cobra.Command {
 					return err
 				}
 				if namedConfig != "" && dossier.Command != "" {
-					dossier.Command += " --config " + output.ShellWord(namedConfig)
+					dossier.Command += " --config " + output.QuoteForShell(namedConfig)
 				}
 				return printDocument(options.format, dossier, func(screen output.Screen) {
 					output.PrintDossier(screen, dossier, history.Rules.Zone())

@@ -114,7 +114,7 @@ func writeFirstConfig(named string, options initconfig.Options, format format) (
 	defer cancel()
 	options.Log = quietLog(os.Stderr)
 	options.Progress = func(doing string) { fmt.Fprintln(os.Stderr, doing) }
-	options.Confirm = func(stranger remote.Stranger) error { return confirmHostKey(ctx, stranger) }
+	options.Confirm = func(stranger remote.UnknownHostKey) error { return confirmHostKey(ctx, stranger) }
 	outcome, err := initconfig.Write(ctx, options)
 	if err != nil {
 		return errors.New(plaintext.Line(err.Error(), 1500)) // it may hold the cluster's words
@@ -127,7 +127,7 @@ func writeFirstConfig(named string, options initconfig.Options, format format) (
 }
 
 // confirmHostKey asks the person at the terminal. Without a terminal, it refuses the key.
-func confirmHostKey(ctx context.Context, stranger remote.Stranger) error {
+func confirmHostKey(ctx context.Context, stranger remote.UnknownHostKey) error {
 	peer := strings.TrimPrefix(stranger.Peer, "the jump host ")
 	shown := fmt.Sprintf("%s is not in known_hosts. At %s it shows the %s key %s", stranger.Name, peer, stranger.Type, stranger.Fingerprint)
 	if !output.IsTerminal(os.Stdin) {

@@ -79,7 +79,7 @@ func openExport(path string) (io.ReadCloser, error) {
 	return file, nil
 }
 
-func printIntake(intake store.Intake) {
+func printIntake(intake store.ImportCounts) {
 	printCount := func(what string, count int) {
 		if count > 0 {
 			fmt.Printf("%s: %d\n", what, count)

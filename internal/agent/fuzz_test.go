@@ -170,9 +170,9 @@ func FuzzProof(f *testing.F) {
 		if (proof.Ended && !proof.Started) || entries > ownLines || !hasValidLength {
 			t.Errorf("got %+v", proof)
 		}
-		distinct := Distinct(proof.Reports)
+		distinct := DistinctReports(proof.Reports)
 		repeated := slices.Concat(distinct, proof.Reports)
-		if len(Distinct(repeated)) != len(distinct) {
+		if len(DistinctReports(repeated)) != len(distinct) {
 			t.Errorf("a report counts twice among %+v", proof.Reports)
 		}
 		if _, err := json.Marshal(proof); err != nil {

@@ -32,8 +32,10 @@ func reportFile(rank int) string { return reportPrefix + strconv.Itoa(rank) }
 
 func beatFile(rank int) string { return beatPrefix + strconv.Itoa(rank) }
 
-// cardsOf starts the names of a task's card files.
-func cardsOf(folder string, task int) string { return filepath.Join(folder, fmt.Sprint("card.", task)) }
+// statusPrefixOf starts the names of a task's status files.
+func statusPrefixOf(folder string, task int) string {
+	return filepath.Join(folder, fmt.Sprint("card.", task))
+}
 
 // jobName is the name of a job in the batch system, and of its folder in the workdir.
 func jobName(token string) string { return batch.NamePrefix + token }
@@ -65,7 +67,7 @@ func (f *jobFolder) prepare(ctx context.Context, env environment, policyLog stri
 		return nil
 	}
 	unbuilt := f.buildMPI(ctx, env)
-	for _, path := range slices.Concat(f.cardFiles(), f.reportFiles()) {
+	for _, path := range slices.Concat(f.statusFiles(), f.reportFiles()) {
 		if err := writePrivate(path, ""); err != nil {
 			return err
 		}
@@ -86,18 +88,18 @@ func (f *jobFolder) prepare(ctx context.Context, env environment, policyLog stri
 	return writePrivate(filepath.Join(f.path, stepFile), f.stepScript())
 }
 
-// cardFiles lists the files through which the nodes of a job talk to each other.
-func (f *jobFolder) cardFiles() []string {
+// statusFiles lists the files through which the nodes of a job talk to each other.
+func (f *jobFolder) statusFiles() []string {
 	if f.job.Nodes == 1 {
 		return nil
 	}
 	var paths []string
 	for i, task := range f.job.Tasks {
-		if !needsOf(task).cardFiles || f.job.launchesMPI(task) {
+		if !needsOf(task).statusFiles || f.job.launchesMPI(task) {
 			continue
 		}
 		for node := range f.job.Nodes {
-			paths = append(paths, payload.CardFile(cardsOf(f.path, i), node))
+			paths = append(paths, payload.StatusFile(statusPrefixOf(f.path, i), node))
 		}
 	}
 	return paths

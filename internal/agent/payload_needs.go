@@ -7,8 +7,8 @@ import (
 // payloadNeeds is what the agent must do for a payload besides running it.
 // The zero value suits a simple payload, which measures one node by itself.
 type payloadNeeds struct {
-	// cardFiles are how the nodes of one job tell each other how far they are.
-	cardFiles bool
+	// statusFiles are how the nodes of one job tell each other how far they are.
+	statusFiles bool
 	// beatFiles are how the nodes show that a long payload is still alive.
 	beatFiles bool
 	// siteEnvironment means that on a login node the cluster's setup line runs first.
@@ -26,7 +26,7 @@ type payloadNeeds struct {
 // needsOf is the only place in this package that tells payloads apart, besides the launch of an MPI test in mpi.go.
 func needsOf(task payload.Task) payloadNeeds {
 	return payloadNeeds{
-		cardFiles:       task.Fabric != nil || task.Storage != nil || task.Soak != nil,
+		statusFiles:     task.Fabric != nil || task.Storage != nil || task.Soak != nil,
 		beatFiles:       task.Soak != nil,
 		siteEnvironment: task.Command != nil,
 		ownLaunch:       task.Command != nil,

@@ -32,8 +32,8 @@ type Report struct {
 	Results []results.Result `json:"results,omitempty"`
 }
 
-// Distinct keeps the first report of each node and task. A job that was cut short may give one twice.
-func Distinct(reports []Report) []Report {
+// DistinctReports keeps the first report of each node and task. A job that was cut short may give one twice.
+func DistinctReports(reports []Report) []Report {
 	const noTask = -1
 	type source struct {
 		node string
@@ -58,7 +58,7 @@ func WriteReport(out io.Writer, token string, report Report) error {
 
 // writeBeat overwrites the last beat in place, so that a node which dies meanwhile leaves either the old or the new one.
 // A reader takes only the first line. If the write fails the node looks silent, which is what it is to its job.
-func writeBeat(path, token string, beat payload.Beat) {
+func writeBeat(path, token string, beat payload.Heartbeat) {
 	text, err := json.Marshal(beat)
 	if err != nil {
 		return
@@ -82,7 +82,7 @@ type Proof struct {
 	StartedAt time.Time
 	Seconds   float64
 	Reports   []Report
-	Beats     []payload.Beat
+	Beats     []payload.Heartbeat
 	// Other is everything else, such as the launcher's error messages.
 	Other string
 }
@@ -145,7 +145,7 @@ func (r *proofReader) readReport(text string) bool {
 }
 
 func (r *proofReader) readBeat(text string) bool {
-	var beat payload.Beat
+	var beat payload.Heartbeat
 	if err := json.Unmarshal([]byte(text), &beat); err != nil {
 		return false
 	}

@@ -93,7 +93,7 @@ func (s Survey) Cost(costs batch.Costs) int {
 	case s.Load:
 		return costs.Load
 	case s.Jobs:
-		return costs.Look()
+		return costs.WaitingJob()
 	}
 	calls := costs.Machine
 	if s.Reservations {

@@ -67,7 +67,7 @@ func TestTheProtocolKeepsItsFields(t *testing.T) {
 		wireFields("request", reflect.TypeFor[Request]()),
 		wireFields("reply", reflect.TypeFor[Reply]()),
 		wireFields("report", reflect.TypeFor[Report]()),
-		wireFields("beat", reflect.TypeFor[payload.Beat]()),
+		wireFields("beat", reflect.TypeFor[payload.Heartbeat]()),
 	)
 	for _, field := range promised {
 		if !slices.Contains(fields, field) {

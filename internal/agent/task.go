@@ -29,11 +29,11 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 	defer stop()
 
 	node := payload.Node{Place: order.placeOf(rank, nodeName)}
-	node.Beat = func(beat payload.Beat) {
+	node.Beat = func(beat payload.Heartbeat) {
 		writeBeat(filepath.Join(folder, beatFile(rank)), order.Token, beat)
 	}
 	for i, task := range order.Tasks {
-		node.Cards = cardsOf(folder, i)
+		node.StatusPrefix = statusPrefixOf(folder, i)
 		node.MPIFiles = mpiFilesOf(folder, i)
 		found := runTask(ctx, task, node, order.Log)
 		if ctx.Err() != nil {

@@ -74,7 +74,7 @@ func (r *runner) hasLeftService(saw health.State, coverage *canary.Coverage) fun
 		}
 		unseen := saw.Verdict.Start.Sub(last.Start)
 		if !r.InJob && results.ScopeOf(last) == results.ScopeNode { // one answer of a resolver may have only some of the addresses
-			return len(saw.Targets) > 0 && unseen > 3*r.Schedule.Usual()
+			return len(saw.Targets) > 0 && unseen > 3*r.Schedule.TypicalInterval()
 		}
 		return saw.Verdict.Status.Up() && unseen > longestUnseen
 	}

@@ -29,7 +29,7 @@ type engine struct {
 	origin  results.Origin
 	// owner is the claim under which jobs are journalled.
 	owner       string
-	retryPolicy remote.Insistence
+	retryPolicy remote.RetryPolicy
 	// clock is the wall clock.
 	clock clockwork.Clock
 	// stalls is nil except in a daemon.
@@ -53,7 +53,7 @@ func newEngine(plan *probes.Plan, state *store.Store, retryLogin bool, log *slog
 		log:          log,
 		vantage:      plan.Config.Vantage,
 		origin:       results.Adhoc,
-		owner:        store.Passing + agent.NewToken(),
+		owner:        store.OneOffClaim + agent.NewToken(),
 		retryPolicy:  remote.RetryOnce,
 		clock:        clockwork.NewRealClock(),
 		connectivity: newConnectivity(plan.Config.Controls),

@@ -35,7 +35,7 @@ type extraRounds struct {
 	// faultySince is when the check's latest fault began.
 	faultySince time.Time
 	// lastAim is what its last job was aimed at.
-	lastAim canary.Mark
+	lastAim canary.AimKind
 }
 
 // runSoon has the check run as soon as it may, because of a change.

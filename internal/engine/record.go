@@ -12,7 +12,7 @@ import (
 func (r *runner) complete(result *results.Result, limits []health.Limit, started, retryAt time.Time) {
 	*result = health.Clean(*result)
 	r.StampUnits(result)
-	health.Apply(limits, result)
+	health.ApplyLimits(limits, result)
 	if r.runsOnTheClusterItself() {
 		result.Notes.Set(results.NoteView, "inside")
 	}

@@ -138,7 +138,7 @@ func (r *runner) isWorthRecording(seen roundResults, current health.State) bool 
 		return seen.isWholeOwn
 	}
 	hasOnlySharedFaults := seen.hasSharedFault && !seen.hasOwnFault
-	if !hasOnlySharedFaults || r.currentState == nil || r.Timeout >= r.Schedule.Usual() {
+	if !hasOnlySharedFaults || r.currentState == nil || r.Timeout >= r.Schedule.TypicalInterval() {
 		return true
 	}
 	begun, ended := health.Changes(r.currentState(), current)

@@ -11,8 +11,8 @@ import (
 
 // Alarm says whether a check should wake anybody now.
 type Alarm struct {
-	// Incidents are the check's own that have not closed. Ringing are those of them that are due to be announced.
-	Incidents, Ringing []*Incident
+	// Incidents are the check's own that have not closed. Firing are those of them that are due to be announced.
+	Incidents, Firing []*Incident
 	// IsDown and IsDegraded mean that an incident of that severity is due to be announced.
 	// They stay set while it is unseen, since no recovery has been seen either.
 	IsDown, IsDegraded bool
@@ -58,7 +58,7 @@ func (r Record) Alarm(verdict results.Result, unclosed []Incident, firstDue, now
 		alarm.IsDown = alarm.IsDown || incident.Severity == Down
 		alarm.IsDegraded = alarm.IsDegraded || incident.Severity == Degraded
 		if incident.Standing != Unseen {
-			alarm.Ringing = append(alarm.Ringing, incident)
+			alarm.Firing = append(alarm.Firing, incident)
 		}
 	}
 

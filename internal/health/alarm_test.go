@@ -23,7 +23,7 @@ func describeAlarm(maintenance string, checks ...script) string {
 		}
 	}
 	say(len(alarm.Incidents) > 0, "incident")
-	say(len(alarm.Ringing) > 0, "firing")
+	say(len(alarm.Firing) > 0, "firing")
 	say(alarm.IsDown, "down")
 	say(alarm.IsDegraded, "degraded")
 	say(alarm.Muted, "muted")

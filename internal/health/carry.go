@@ -78,7 +78,7 @@ func (r Round) troubleOf(result results.Result) results.Trouble {
 		trouble.Sighting = results.Repeated
 	}
 	if trouble.Cause.Part == results.PartSubmitHost {
-		trouble.SubmitHosts = Listed(result, results.NoteCannotSubmit)
+		trouble.SubmitHosts = ListedLoginNodes(result, results.NoteCannotSubmit)
 	}
 	return trouble
 }
@@ -228,7 +228,7 @@ func degrade(verdict *results.Result, trouble results.Trouble) {
 		verdict.Notes.Set(results.NoteOngoing, "yes")
 	}
 	targets := plaintext.Cut(hostlist.Fold(trouble.Targets), 200)
-	message := Naming(results.Result{Target: targets, Finding: trouble.Finding})
+	message := MessageWithTarget(results.Result{Target: targets, Finding: trouble.Finding})
 	if !isSighted(trouble) {
 		message += " (as last seen)"
 	}

@@ -98,7 +98,7 @@ func TestAnIdLeadsToTheIncidentThatTookItOver(t *testing.T) {
 		"dns-20270309-000010":         false,
 		"login":                       false,
 	} {
-		if _, isFound := Find(incidents, id); isFound != want {
+		if _, isFound := FindIncident(incidents, id); isFound != want {
 			t.Errorf("want %v for %s", want, id)
 		}
 	}

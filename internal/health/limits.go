@@ -25,8 +25,8 @@ type Limit struct {
 	Required bool
 }
 
-// Apply lowers a result that is up to the status of the worst limit that it breaks. Its own message follows in brackets.
-func Apply(limits []Limit, result *results.Result) {
+// ApplyLimits lowers a result that is up to the status of the worst limit that it breaks. Its own message follows in brackets.
+func ApplyLimits(limits []Limit, result *results.Result) {
 	original := result.Finding
 	if !original.Status.Up() {
 		return

@@ -21,7 +21,7 @@ func TestLimitsLowerOnlyWhatIsUp(t *testing.T) {
 		result := results.Result{Finding: results.Finding{Status: status}, Seconds: seconds}
 		result.Phases.Set("auth", auth)
 		result.Values.Set("answers", answers)
-		Apply(limits, &result)
+		ApplyLimits(limits, &result)
 		words := strings.Fields(fmt.Sprint(result.Status, " ", result.Reason, " ", result.Message))
 		if got := strings.Join(words, " "); got != want {
 			t.Errorf("got %q, want %q", got, want)
@@ -41,7 +41,7 @@ func TestTheOrderOfLimitsDoesNotMatter(t *testing.T) {
 		slow := Limit{Measure: WholeTime, Status: broken, Ceiling: true, Bound: 1}
 		for _, limits := range [][]Limit{{missing, slow}, {slow, missing}} {
 			result := results.Result{Finding: results.Finding{Status: results.Pass}, Seconds: 2}
-			Apply(limits, &result)
+			ApplyLimits(limits, &result)
 			if result.Status != want {
 				t.Errorf("%+v gave %s, want %s", limits, result.Status, want)
 			}

@@ -40,8 +40,8 @@ func (i Incident) About() About {
 	return about
 }
 
-// Ruling returns the latest note, which is the one that counts.
-func (i Incident) Ruling() (Note, bool) {
+// LatestNote returns the latest note, which is the one that counts.
+func (i Incident) LatestNote() (Note, bool) {
 	if len(i.Notes) == 0 {
 		return Note{}, false
 	}

@@ -54,9 +54,9 @@ const timeInID = "20060102-150405"
 
 var partsOfID = regexp.MustCompile(`^(.+)-(\d{8}-\d{6})(-\d+)?$`)
 
-// Find returns the incident with that id. If another incident has since taken
+// FindIncident returns the incident with that id. If another incident has since taken
 // that one over, it returns the other, so that the link in an alert keeps working.
-func Find(incidents []Incident, id string) (Incident, bool) {
+func FindIncident(incidents []Incident, id string) (Incident, bool) {
 	for _, incident := range incidents {
 		if incident.ID == id {
 			return incident, true

@@ -37,11 +37,11 @@ func (s State) Results() []results.Result { return append(slices.Clone(s.Targets
 // AllUp reports whether the verdict and every target are up, so that there is no failure to test again.
 func (s State) AllUp() bool {
 	hasTargetNotUp := slices.ContainsFunc(s.Targets, func(target results.Result) bool { return !target.Status.Up() })
-	return s.Verdict.Status.Up() && !hasTargetNotUp && len(Listed(s.Verdict, results.NoteCannotSubmit)) == 0
+	return s.Verdict.Status.Up() && !hasTargetNotUp && len(ListedLoginNodes(s.Verdict, results.NoteCannotSubmit)) == 0
 }
 
-// Listed returns the login nodes in a verdict's NoteCanSubmit or NoteCannotSubmit.
-func Listed(verdict results.Result, note string) []string {
+// ListedLoginNodes returns the login nodes in a verdict's NoteCanSubmit or NoteCannotSubmit.
+func ListedLoginNodes(verdict results.Result, note string) []string {
 	names, _ := verdict.Notes.Get(note)
 	return strings.Fields(names)
 }

@@ -154,7 +154,7 @@ func (s *Summariser) take(result results.Result) {
 		return
 	}
 	s.round.add(result)
-	if result.Target == Everything {
+	if result.Target == WholeMachine {
 		s.nodes = countNodes(result)
 	}
 }

@@ -96,7 +96,7 @@ func TestOnlyASoundCountOfNodesIsBelieved(t *testing.T) {
 		{name: "too many", total: MostNodes + 1, available: 1},
 	} {
 		machine := verdictAt(0, '.')
-		machine.Target = Everything
+		machine.Target = WholeMachine
 		machine.Values.Set("total", test.total)
 		machine.Values.Set("available", test.available)
 		machine.Values.Set("unknown", test.unknown)

@@ -10,8 +10,8 @@ import (
 	"hpcanary/results"
 )
 
-// Everything is the target that stands for a whole machine.
-const Everything = "all"
+// WholeMachine is the target that stands for a whole machine.
+const WholeMachine = "all"
 
 // QuorumStatus says whether enough targets have passed. It is pass if they have, unknown if
 // the untested ones could still make up the number, and fail if even those could not.
@@ -61,7 +61,7 @@ func judgeByQuorum(targets []results.Result, quorum config.Quorum) results.Findi
 
 	switch {
 	case status == results.Pass && len(targets) == 1:
-		return fault.Pass(Naming(targets[0]))
+		return fault.Pass(MessageWithTarget(targets[0]))
 	case status == results.Pass:
 		return fault.Pass(fmt.Sprintf("all %d targets pass", len(targets)))
 	case status == results.Fail && counts[results.Fail] == 0:
@@ -69,7 +69,7 @@ func judgeByQuorum(targets []results.Result, quorum config.Quorum) results.Findi
 		return fault.Fail(results.ReasonMismatch, "", message).Finding
 	}
 	example := targetExplaining(status, targets)
-	verdict := results.Finding{Status: status, Reason: example.Reason, Phase: example.Phase, Message: Naming(example)}
+	verdict := results.Finding{Status: status, Reason: example.Reason, Phase: example.Phase, Message: MessageWithTarget(example)}
 	if len(targets) > 1 {
 		verdict.Message = fmt.Sprintf("%d of %d targets pass; %s", counts[results.Pass], len(targets), verdict.Message)
 	}
@@ -91,9 +91,9 @@ func targetExplaining(verdict results.Status, targets []results.Result) results.
 	return worst
 }
 
-// Naming returns the result's message, with its target in front unless the message names it already.
-func Naming(result results.Result) string {
-	if plaintext.Mentions(result.Message, result.Target) || result.Target == Everything {
+// MessageWithTarget returns the result's message, with its target in front unless the message names it already.
+func MessageWithTarget(result results.Result) string {
+	if plaintext.Mentions(result.Message, result.Target) || result.Target == WholeMachine {
 		return result.Message
 	}
 	return result.Target + ": " + result.Message

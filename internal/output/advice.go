@@ -18,8 +18,8 @@ type advice struct {
 	fixInPhase map[string]string
 }
 
-// LookAt says what to look at first when a check has that reason.
-func LookAt(check string, reason results.Reason) string {
+// WhatToLookAt says what to look at first when a check has that reason.
+func WhatToLookAt(check string, reason results.Reason) string {
 	return strings.ReplaceAll(adviceByReason[reason].lookAt, "CHECK", check)
 }
 

@@ -18,7 +18,7 @@ func TestTheAdviceIsTheManuals(t *testing.T) {
 	plain := link.ReplaceAllString(string(manual), "$1")
 	plain = strings.ReplaceAll(plain, "`", "")
 	for _, reason := range results.Reasons() {
-		advice := LookAt("CHECK", reason)
+		advice := WhatToLookAt("CHECK", reason)
 		row := regexp.MustCompile(`\n\| ` + string(reason) + ` \| .* \| ` + regexp.QuoteMeta(advice) + ` \|\n`)
 		if !row.MatchString(plain) {
 			t.Errorf("%s: the manual does not say %q", reason, advice)

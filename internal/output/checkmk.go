@@ -19,7 +19,7 @@ var stateMarkers = strings.NewReplacer("(!", "( !", "(?)", "( ?)", "(.)", "( .)"
 func checkmkService(status results.Status, name string, metrics []metric, texts ...string) string {
 	var values, safeTexts []string
 	for _, one := range metrics {
-		values = append(values, "hpcanary_"+one.name+"="+Decimal(one.value)+one.bounds())
+		values = append(values, "hpcanary_"+one.name+"="+FormatDecimal(one.value)+one.bounds())
 	}
 	for _, text := range texts {
 		safeTexts = append(safeTexts, stateMarkers.Replace(pluginText(text, 1000)))
@@ -57,7 +57,7 @@ func CheckmkSpool(view status.View, host string) []byte {
 }
 
 func proberService(view status.View) string {
-	if troubles := view.Troubles(); len(troubles) > 0 {
+	if troubles := view.ProberTroubles(); len(troubles) > 0 {
 		return checkmkService(results.Warn, "", nil, troubles...)
 	}
 	return checkmkService(results.Pass, "", nil, "running "+plaintext.Plural(len(view.States), "check"))

@@ -150,7 +150,7 @@ func (g GoNoGo) detailLines() (lines []labelledLine) {
 // problemLabel says whether a check's problems stand in the way of a go.
 // Those of a check that is up do so if they are why too few login nodes pass.
 func (g GoNoGo) problemLabel(check sweep.CheckOutcome) string {
-	testsLoginNodes := check.OnLoginNodes || len(health.Listed(check.Verdict, results.NoteCannotSubmit)) > 0
+	testsLoginNodes := check.OnLoginNodes || len(health.ListedLoginNodes(check.Verdict, results.NoteCannotSubmit)) > 0
 	tooFewLoginNodes := g.LoginNodes != nil && !g.LoginNodes.Status().Up()
 	costsLoginNodes := tooFewLoginNodes && testsLoginNodes && !check.AllUp()
 	if check.Verdict.Status.Up() && !costsLoginNodes {
@@ -171,7 +171,7 @@ func problemsOf(check sweep.CheckOutcome) (problems []string) {
 		}
 		isSweptNode := check.Swept && results.ScopeOf(target) == results.ScopeNode
 		if !isSweptNode {
-			problems = append(problems, verdict.Check+": "+health.Naming(target))
+			problems = append(problems, verdict.Check+": "+health.MessageWithTarget(target))
 		}
 	}
 	if !isExplained {

@@ -144,7 +144,7 @@ func (h *History) printEpisodes(screen Screen) {
 	fmt.Fprintf(screen.Out, "\nLatest trouble (%d of %d):\n", len(latest), len(all))
 	for _, episode := range latest {
 		began := episode.Start.In(h.Zone).Format("01-02 15:04:05")
-		what := strings.TrimPrefix(episode.Target+": "+CauseWords(episode.Finding), ": ")
+		what := strings.TrimPrefix(episode.Target+": "+DescribeCause(episode.Finding), ": ")
 		count := plaintext.Plural(episode.Count, "result")
 		fmt.Fprintf(screen.Out, "%s  %s %s, %s\n", began, screen.paintedStatus(episode.Status), what, count)
 		screen.indented(episode.Message)

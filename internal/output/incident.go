@@ -67,14 +67,14 @@ func IncidentInBrief(incident health.Incident) string {
 	if len(incident.Blocked) > 0 {
 		parts = append(parts, plaintext.Plural(len(incident.Blocked), "more check"))
 	}
-	if note, hasNote := incident.Ruling(); hasNote {
+	if note, hasNote := incident.LatestNote(); hasNote {
 		parts = append(parts, responsibleParty(note))
 	}
 	return strings.Join(parts, "; ")
 }
 
 func incidentCause(incident health.Incident) string {
-	return cmp.Or(CauseWords(incident.Finding), "failed")
+	return cmp.Or(DescribeCause(incident.Finding), "failed")
 }
 
 var statusByStanding = map[health.Standing]results.Status{
@@ -100,7 +100,7 @@ func PrintDossier(screen Screen, dossier report.Dossier, zone *time.Location) {
 	}
 	state := screen.paint(IncidentStatus(dossier.Incident), strings.ToUpper(string(dossier.Standing)))
 	fmt.Fprintf(screen.Out, "%s  %s: %s  (%s)\n\n", state, subject, incidentCause(dossier.Incident), dossier.ID)
-	IncidentFacts(dossier, ScopeWords(dossier)).Print(screen)
+	IncidentFacts(dossier, DescribeScope(dossier)).Print(screen)
 	fmt.Fprintln(screen.Out)
 	IncidentTimes(dossier, zone).Print(screen)
 }
@@ -117,15 +117,15 @@ func IncidentFacts(dossier report.Dossier, scope string) (facts Facts) {
 	facts.AddQuote("Error", dossier.Error)
 	facts.Add("Scope", scope)
 	facts.Add("In common", clues...)
-	facts.Add("Also down", ListOf(alsoDown))
+	facts.Add("Also down", JoinNames(alsoDown))
 	if dossier.Severity == health.Degraded {
-		facts.Add("Also in", ListOf(slices.Concat(dossier.Blocked, alsoDegraded)))
+		facts.Add("Also in", JoinNames(slices.Concat(dossier.Blocked, alsoDegraded)))
 	} else {
-		facts.Add("Also in", ListOf(alsoDegraded))
-		facts.Add("Blocked", ListOf(dossier.Blocked))
+		facts.Add("Also in", JoinNames(alsoDegraded))
+		facts.Add("Blocked", JoinNames(dossier.Blocked))
 	}
-	facts.Add("Still up", ListOf(withoutEmpty(stillUp)))
-	facts.Add("Look at", LookAt(dossier.Check, dossier.Reason))
+	facts.Add("Still up", JoinNames(withoutEmpty(stillUp)))
+	facts.Add("Look at", WhatToLookAt(dossier.Check, dossier.Reason))
 	facts.AddCommand("Repeat", dossier.Command)
 	return facts
 }
@@ -170,8 +170,8 @@ func IncidentTimes(dossier report.Dossier, zone *time.Location) (facts Facts) {
 	return facts
 }
 
-// ScopeWords says which targets failed in an incident, and of how many.
-func ScopeWords(dossier report.Dossier) string {
+// DescribeScope says which targets failed in an incident, and of how many.
+func DescribeScope(dossier report.Dossier) string {
 	failed := len(dossier.Failed)
 	passed := len(dossier.Passed)
 	names := foldTargets(dossier.Failed)

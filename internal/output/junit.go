@@ -66,9 +66,9 @@ func junitCaseOf(result results.Result) junitCase {
 	testCase := junitCase{
 		Class: "hpcanary." + strings.ReplaceAll(result.Check, ".", "_"), // Jenkins would split the check's name at a dot
 		Name:  cmp.Or(result.Target, result.Check),
-		Time:  Decimal(result.Seconds),
+		Time:  FormatDecimal(result.Seconds),
 	}
-	description := Describe(result.Finding)
+	description := DescribeFinding(result.Finding)
 	problem := &junitProblem{Message: description, Type: string(result.Reason), Detail: description}
 	switch {
 	case result.Status == results.Pass:
@@ -88,7 +88,7 @@ func junitCaseOf(result results.Result) junitCase {
 // junitSuiteOf has a case for each target. The verdict is a case too if there is no target, or none explains why it is not up.
 func junitSuiteOf(state health.State) junitSuite {
 	verdict := state.Verdict
-	suite := junitSuite{Name: verdict.Check, Time: Decimal(verdict.Seconds)}
+	suite := junitSuite{Name: verdict.Check, Time: FormatDecimal(verdict.Seconds)}
 	if !verdict.Start.IsZero() {
 		suite.Timestamp = verdict.Start.UTC().Format("2006-01-02T15:04:05")
 	}

@@ -46,7 +46,7 @@ func WindowTable(figures report.Report) Table {
 
 // DescribeWindowChecks lists the checks that a maintenance window covers.
 func DescribeWindowChecks(window health.Window) string {
-	return cmp.Or(ListOf(window.Checks), "all checks")
+	return cmp.Or(JoinNames(window.Checks), "all checks")
 }
 
 func isCalledOff(window health.Window) bool { return window.Actual().Length() == 0 }

@@ -18,9 +18,9 @@ func CapMeasures(measures results.Measures) results.Measures {
 	return measures[:min(len(measures), mostMeasures)]
 }
 
-// Extremes gives the lowest and the highest of each time and value among the targets, as two results named min and max.
+// MeasureExtremes gives the lowest and the highest of each time and value among the targets, as two results named min and max.
 // They have the same names in the same order. It passes over storage targets, and reports whether any other was measured.
-func Extremes(targets []results.Result) (low, high results.Result, anyMeasured bool) {
+func MeasureExtremes(targets []results.Result) (low, high results.Result, anyMeasured bool) {
 	low.Target = "min"
 	high.Target = "max"
 	for _, target := range targets {

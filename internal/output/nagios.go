@@ -75,7 +75,7 @@ func (p Plugin) headline(worstFirst []health.State) string {
 	case worst.Verdict.Status == results.Pass:
 		return fmt.Sprintf("all %d checks pass", len(worstFirst))
 	}
-	return Summary{States: worstFirst}.Tally() + "; " + aboutWorst
+	return Summary{States: worstFirst}.StatusCounts() + "; " + aboutWorst
 }
 
 // details has a line for each check, or for each target if there is only one check.
@@ -95,7 +95,7 @@ var perfdataUnits = map[units.Dimension]string{units.Seconds: "s", units.Bytes: 
 // perfdata is the end of the first line. It leaves out each metric that does not fit.
 func (p Plugin) perfdata() (text string) {
 	for _, one := range p.nagiosMetrics() {
-		item := " " + shortLabel(one.name) + "=" + Decimal(one.value) + perfdataUnits[one.dimension] + one.bounds()
+		item := " " + shortLabel(one.name) + "=" + FormatDecimal(one.value) + perfdataUnits[one.dimension] + one.bounds()
 		if len(text)+len(item) <= longestPerfdata {
 			text += item
 		}

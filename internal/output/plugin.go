@@ -46,7 +46,7 @@ func PluginCode(status results.Status) int {
 }
 
 func (p Plugin) summaryOf(state health.State) string {
-	summary := Describe(state.Verdict.Finding)
+	summary := DescribeFinding(state.Verdict.Finding)
 	coversCheck := func(window health.Window) bool { return window.Covers(state.Verdict.Check) }
 	if slices.ContainsFunc(p.Maintenance, coversCheck) {
 		return "in maintenance; " + summary
@@ -58,7 +58,7 @@ func (p Plugin) summaryOf(state health.State) string {
 func targetLines(targets []results.Result, most int) (lines []string) {
 	shown := WorstFirst(targets)[:min(len(targets), most)]
 	for _, target := range shown {
-		lines = append(lines, statusWord(target.Status)+" "+target.Target+": "+Describe(target.Finding))
+		lines = append(lines, statusWord(target.Status)+" "+target.Target+": "+DescribeFinding(target.Finding))
 	}
 	if len(targets) > most {
 		lines = append(lines, "and "+plaintext.Plural(len(targets)-most, "more target"))
@@ -80,7 +80,7 @@ func (m metric) bounds() string {
 	if m.ceiling == 0 {
 		return ""
 	}
-	return ";;;0;" + Decimal(m.ceiling)
+	return ";;;0;" + FormatDecimal(m.ceiling)
 }
 
 type metricList []metric
@@ -100,7 +100,7 @@ func metricsOf(state health.State) (metrics metricList) {
 	if verdict.Status == results.Unknown {
 		return nil
 	}
-	low, high, _ := Extremes(state.Targets)
+	low, high, _ := MeasureExtremes(state.Targets)
 	if verdict.Status.Up() && !health.IsOngoing(verdict) {
 		metrics.add(health.WholeTime, cmp.Or(high.Seconds, verdict.Seconds), units.Seconds)
 	}
@@ -114,7 +114,7 @@ func metricsOf(state health.State) (metrics metricList) {
 
 	// If one target sums up all the others, its values stand for the check, and the extremes would say nothing.
 	whole := verdict
-	total := slices.IndexFunc(state.Targets, func(target results.Result) bool { return target.Target == health.Everything })
+	total := slices.IndexFunc(state.Targets, func(target results.Result) bool { return target.Target == health.WholeMachine })
 	if total >= 0 {
 		whole = state.Targets[total]
 		low.Values = nil

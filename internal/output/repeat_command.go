@@ -34,14 +34,14 @@ func RepeatCommand(check *probes.Check, failedNodes []string) string {
 	if check.Sweep == nil || len(failedNodes) == 0 || slices.ContainsFunc(failedNodes, hasOddName) {
 		return command
 	}
-	return command + " --nodes " + ShellWord(hostlist.Fold(failedNodes))
+	return command + " --nodes " + QuoteForShell(hostlist.Fold(failedNodes))
 }
 
 // isPlainWord reports whether a shell leaves the text as it is, and no program takes it for a flag.
 func isPlainWord(text string) bool { return regexp.MustCompile(`^[\w/.][\w/.-]*$`).MatchString(text) }
 
-// ShellWord quotes the text for a shell, but only if it needs that.
-func ShellWord(text string) string {
+// QuoteForShell quotes the text for a shell, but only if it needs that.
+func QuoteForShell(text string) string {
 	if isPlainWord(text) {
 		return text
 	}

@@ -101,7 +101,7 @@ func (r *csvRow) addOutages(line report.Line) {
 func (r *csvRow) addTarget(line report.Line) {
 	raw, _ := line.Headline()
 	target, hasTarget := orZero(raw.Target)
-	r.addIf(hasTarget, "target", Decimal(target.AtLeast))
+	r.addIf(hasTarget, "target", FormatDecimal(target.AtLeast))
 	r.addIf(hasTarget, "target_met", fmt.Sprint(target.Met))
 	r.addIf(hasTarget, "target_certain", fmt.Sprint(target.Certain))
 }
@@ -112,10 +112,10 @@ func (r *csvRow) addLatency(line report.Line) {
 		latency = line.Latency[0]
 	}
 	isMeasured := latency.Count > 0
-	r.addIf(isMeasured, "p50_seconds", Decimal(latency.P50))
-	r.addIf(isMeasured, "p95_seconds", Decimal(latency.P95))
-	r.addIf(isMeasured, "p99_seconds", Decimal(latency.P99))
-	r.addIf(isMeasured, "max_seconds", Decimal(latency.Max))
+	r.addIf(isMeasured, "p50_seconds", FormatDecimal(latency.P50))
+	r.addIf(isMeasured, "p95_seconds", FormatDecimal(latency.P95))
+	r.addIf(isMeasured, "p99_seconds", FormatDecimal(latency.P99))
+	r.addIf(isMeasured, "max_seconds", FormatDecimal(latency.Max))
 }
 
 func (r *csvRow) addJobs(line report.Line) {
@@ -127,10 +127,10 @@ func (r *csvRow) addJobs(line report.Line) {
 
 func (r *csvRow) addNodeHours(line report.Line) {
 	hours, hasHours := orZero(line.NodeHours)
-	r.addIf(hasHours, "node_hours_up", Decimal(hours.Up))
-	r.addIf(hasHours, "node_hours_down", Decimal(hours.Down))
-	r.addIf(hasHours, "node_hours_scheduled", Decimal(hours.Scheduled))
-	r.addIf(hasHours, "node_hours_unknown", Decimal(hours.Unknown))
+	r.addIf(hasHours, "node_hours_up", FormatDecimal(hours.Up))
+	r.addIf(hasHours, "node_hours_down", FormatDecimal(hours.Down))
+	r.addIf(hasHours, "node_hours_scheduled", FormatDecimal(hours.Scheduled))
+	r.addIf(hasHours, "node_hours_unknown", FormatDecimal(hours.Unknown))
 	r.addRatios("node_hours_", hours.Ratios)
 	r.addRatio("node_hours_adjusted_availability", hours.Adjusted.Availability)
 }

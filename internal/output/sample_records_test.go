@@ -83,7 +83,7 @@ func downDossier() report.Dossier {
 		Passed:   []string{"login3"},
 		Error:    "login1: no answer in 30s",
 		Working:  []string{"dns"},
-		Failing: []report.Bystander{
+		Failing: []report.OtherFailure{
 			{Check: "home", Reason: results.ReasonHung, Since: ago(27 * time.Minute)},
 			{Check: "scratch", Reason: results.ReasonSlow, Since: ago(20 * time.Minute), Degraded: true},
 		},
@@ -276,13 +276,13 @@ func failedTrial() trial.Verdict {
 		clauseOf("longest_outage", "hawk", "seconds", 3600, 5400),
 		clauseOf("floor", "hpl gflops", "number", 1500, 1523.456789),
 	)
-	verdict.Jobs = []trial.Cell{
+	verdict.Jobs = []trial.ShapeCount{
 		{Check: "batch", Nodes: 1, Seconds: 60, Status: results.Pass, JobCount: health.JobCount{Passed: 200}, Excused: 2},
 		{Check: "batch", Nodes: 64, Seconds: 60, Status: results.Unknown, JobCount: health.JobCount{Passed: 2, Undecided: 1}},
 		{Check: "batch", Nodes: 64, Seconds: 3600, Status: results.Fail, JobCount: health.JobCount{Passed: 1, Failed: 9}},
 		{Check: "hpl", Nodes: 2, Status: results.Pass, JobCount: health.JobCount{Passed: 12}},
 	}
-	verdict.Edges = []string{"batch: jobs pass up to 1m, and die at 1h"}
+	verdict.Thresholds = []string{"batch: jobs pass up to 1m, and die at 1h"}
 	reasons := []results.Reason{results.ReasonNodeFail, results.ReasonLost}
 	verdict.Nodes = []trial.NodeFailure{{Node: "c042", Failures: 9, Passes: 3, Reasons: reasons, Last: ago(day), Message: "it rebooted"}}
 	verdict.Figures.Services = nil

@@ -33,7 +33,7 @@ type Summary struct {
 func (s Summary) Print(screen Screen) {
 	overall := health.Overall(s.States)
 	word := screen.paint(overall, strings.ToUpper(string(overall)))
-	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n\n", word, s.Tally(), s.Now.Format(secondLayout+" MST"), s.Remark)
+	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n\n", word, s.StatusCounts(), s.Now.Format(secondLayout+" MST"), s.Remark)
 	s.printTable(screen)
 	if s.Everything {
 		s.PrintEverything(screen)
@@ -46,8 +46,8 @@ func (s Summary) Print(screen Screen) {
 	s.printCoverage(screen)
 }
 
-// Tally counts the checks by status, the worst first, as in "1 fail, 3 pass".
-func (s Summary) Tally() string {
+// StatusCounts counts the checks by status, the worst first, as in "1 fail, 3 pass".
+func (s Summary) StatusCounts() string {
 	counts := map[results.Status]int{}
 	for _, state := range s.States {
 		counts[state.Verdict.Status]++
@@ -118,7 +118,7 @@ func StateInBrief(state health.State) string {
 	verdict := state.Verdict
 	switch {
 	case NeedsExplanation(verdict):
-		return CauseWords(verdict.Finding)
+		return DescribeCause(verdict.Finding)
 	case verdict.Status != results.Pass:
 		return string(verdict.Reason) + ": " + verdict.Message
 	case len(state.Targets) == 0 && len(verdict.Phases) > 1 && len(verdict.Values) == 0:
@@ -201,7 +201,7 @@ func (s Summary) PrintEverything(screen Screen) {
 func printResult(screen Screen, result results.Result) {
 	heading := strings.TrimSpace(result.Check + " " + result.Target)
 	if result.Status != results.Pass {
-		heading += ": " + CauseWords(result.Finding)
+		heading += ": " + DescribeCause(result.Finding)
 	}
 	fmt.Fprintln(screen.Out, screen.paintedStatus(result.Status), heading)
 	screen.indented(result.Message)

@@ -29,7 +29,7 @@ func DescribeProgress(verdict trial.Verdict) string {
 	clock := verdict.Clock
 	switch verdict.Stage {
 	case trial.Waiting:
-		return "the clock starts with the first result of " + ListOf(clock.Awaited)
+		return "the clock starts with the first result of " + JoinNames(clock.Awaited)
 	case trial.Running:
 		left := units.FormatWholeSeconds(clock.To.Sub(verdict.AsOf))
 		end := FormatTime(clock.To, verdict.Trial.Current().Rules.Zone(), secondLayout+" MST")

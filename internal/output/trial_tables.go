@@ -93,7 +93,7 @@ func formatRounded(optional *float64, dimension units.Dimension, round func(floa
 	case value == 0:
 		return units.Format(0, dimension)
 	case dimension == units.Count:
-		return Decimal(units.Significant(toDigits(6), 6))
+		return FormatDecimal(units.Significant(toDigits(6), 6))
 	case dimension == units.Seconds && value >= 60:
 		return FormatExactDuration(report.Millis(1000 * toStep(value, 1)))
 	case dimension == units.Seconds && value <= -60:
@@ -104,13 +104,13 @@ func formatRounded(optional *float64, dimension units.Dimension, round func(floa
 
 // WorkloadTables gives each check of the workload a table of the jobs that passed, with a row for each width and a column for each length.
 func WorkloadTables(verdict trial.Verdict) (tables []Table) {
-	byCheck := map[string][]trial.Cell{}
+	byCheck := map[string][]trial.ShapeCount{}
 	for _, shape := range verdict.Jobs {
 		byCheck[shape.Check] = append(byCheck[shape.Check], shape)
 	}
 	for _, check := range slices.Sorted(maps.Keys(byCheck)) {
 		table := workloadTable(check, byCheck[check])
-		for _, edge := range verdict.Edges {
+		for _, edge := range verdict.Thresholds {
 			if words, isOwn := strings.CutPrefix(edge, check+": "); isOwn {
 				table.Caption = "The edge: " + words + "."
 			}
@@ -120,8 +120,8 @@ func WorkloadTables(verdict trial.Verdict) (tables []Table) {
 	return tables
 }
 
-func workloadTable(check string, shapes []trial.Cell) Table {
-	slices.SortStableFunc(shapes, func(a, b trial.Cell) int { return cmp.Compare(a.Seconds, b.Seconds) })
+func workloadTable(check string, shapes []trial.ShapeCount) Table {
+	slices.SortStableFunc(shapes, func(a, b trial.ShapeCount) int { return cmp.Compare(a.Seconds, b.Seconds) })
 	var lengths []string
 	byWidth := map[int]map[string]Cell{}
 	for _, shape := range shapes {
@@ -146,7 +146,7 @@ func workloadTable(check string, shapes []trial.Cell) Table {
 }
 
 // shapeCell says how the jobs of one width and length went.
-func shapeCell(shape trial.Cell) Cell {
+func shapeCell(shape trial.ShapeCount) Cell {
 	text := fmt.Sprintf("%d/%d", shape.Passed, shape.Passed+shape.Failed+shape.Undecided)
 	if shape.Excused > 0 {
 		text += fmt.Sprintf(" (%d excused)", shape.Excused)

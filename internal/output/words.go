@@ -54,11 +54,11 @@ func FormatExactDuration(length report.Millis) string {
 	return text
 }
 
-// Decimal writes a number in full, and never with an exponent.
-func Decimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
+// FormatDecimal writes a number in full, and never with an exponent.
+func FormatDecimal(value float64) string { return strconv.FormatFloat(value, 'f', -1, 64) }
 
-// ListOf joins names with commas. Of a long list it gives the first few, and says how many more there are.
-func ListOf(names []string) string {
+// JoinNames joins names with commas. Of a long list it gives the first few, and says how many more there are.
+func JoinNames(names []string) string {
 	const most = 12
 	if len(names) > most {
 		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
@@ -66,20 +66,20 @@ func ListOf(names []string) string {
 	return strings.Join(names, ", ")
 }
 
-// CauseWords gives a finding's reason, and its phase if it has one, as in "timeout, in auth".
-func CauseWords(finding results.Finding) string {
+// DescribeCause gives a finding's reason, and its phase if it has one, as in "timeout, in auth".
+func DescribeCause(finding results.Finding) string {
 	if finding.Phase == "" {
 		return string(finding.Reason)
 	}
 	return fmt.Sprintf("%s, in %s", finding.Reason, finding.Phase)
 }
 
-// Describe writes a finding on one line.
-func Describe(finding results.Finding) string {
+// DescribeFinding writes a finding on one line.
+func DescribeFinding(finding results.Finding) string {
 	if finding.Status == results.Pass || finding.Reason == results.ReasonBusy {
 		return cmp.Or(finding.Message, string(finding.Status))
 	}
-	cause := cmp.Or(CauseWords(finding), string(finding.Status))
+	cause := cmp.Or(DescribeCause(finding), string(finding.Status))
 	return withDetail(cause, finding.Message)
 }
 

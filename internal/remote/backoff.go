@@ -15,14 +15,14 @@ import (
 	"hpcanary/results"
 )
 
-// Insistence says whether this process may try a login that is under a back-off from an earlier one.
+// RetryPolicy says whether this process may try a login that is under a back-off from an earlier one.
 // A person who has just mended something gets a second try, but a script that
 // runs the same command in a loop must not get the prober banned.
-type Insistence int
+type RetryPolicy int
 
 const (
 	// Obey waits for the back-off to end.
-	Obey Insistence = iota
+	Obey RetryPolicy = iota
 	// RetryOnce tries a server that has failed only once, or that let nobody in.
 	RetryOnce
 	// RetryNow tries each server, until it fails in this process too.
@@ -40,7 +40,7 @@ type backoff struct {
 	memory  store.Memory
 	memoKey string
 	period  time.Duration
-	retry   Insistence
+	retry   RetryPolicy
 	// credentialsStamp changes when the credentials do, which ends every pause.
 	credentialsStamp func() string
 
@@ -53,7 +53,7 @@ type backoff struct {
 	pending map[string]*pendingAttempt
 }
 
-func newBackoff(memory store.Memory, name string, retry Insistence) *backoff {
+func newBackoff(memory store.Memory, name string, retry RetryPolicy) *backoff {
 	return &backoff{
 		memory:           memory,
 		memoKey:          "backoff/" + name,

@@ -17,7 +17,7 @@ type memory map[string][]byte
 func (m memory) Recall(key string) []byte          { return m[key] }
 func (m memory) Remember(key string, value []byte) { m[key] = value }
 
-func backoffWith(shared memory, retry Insistence) *backoff {
+func backoffWith(shared memory, retry RetryPolicy) *backoff {
 	return Open(&config.Cluster{}, nil, shared, retry).backoff
 }
 

@@ -38,7 +38,7 @@ type Cluster struct {
 }
 
 // Open connects to nothing yet. A nil access means that this host is part of the cluster.
-func Open(cluster *config.Cluster, access *Access, memory store.Memory, retry Insistence) *Cluster {
+func Open(cluster *config.Cluster, access *Access, memory store.Memory, retry RetryPolicy) *Cluster {
 	backoff := newBackoff(memory, cluster.Name, retry)
 	if access != nil {
 		backoff.period = access.login.Backoff

@@ -22,8 +22,8 @@ import (
 	"hpcanary/results"
 )
 
-// Introduction logs in to each address of a cluster that has no config yet, to learn what the config should say.
-type Introduction struct {
+// FirstLogin logs in to each address of a cluster that has no config yet, to learn what the config should say.
+type FirstLogin struct {
 	// Hosts are the jump hosts and then the login name.
 	Hosts   []RouteHost
 	Family  string
@@ -31,43 +31,43 @@ type Introduction struct {
 	Memory  store.Memory
 	// RetryNow logs in even during a back-off.
 	RetryNow bool
-	// Vouched are the fingerprints of the host keys that the user has said to trust.
-	Vouched []string
+	// TrustedFingerprints are the fingerprints of the host keys that the user has said to trust.
+	TrustedFingerprints []string
 	// Confirm asks the user about any other unknown host key. If it returns an error, Run stops.
-	Confirm func(Stranger) error
+	Confirm func(UnknownHostKey) error
 
 	// observers are in the order of Hosts.
 	observers []*hopObserver
 }
 
-// Stranger is a host key that a server showed, under a name for which known_hosts has no entry.
-type Stranger struct{ Name, Peer, Type, Fingerprint string }
+// UnknownHostKey is a host key that a server showed, under a name for which known_hosts has no entry.
+type UnknownHostKey struct{ Name, Peer, Type, Fingerprint string }
 
-// Introduced is what the first logins have shown.
-type Introduced struct {
-	Hosts     []IntroducedHost
-	Addresses []Greeting
+// FirstLoginResult is what the first logins have shown.
+type FirstLoginResult struct {
+	Hosts     []VerifiedHost
+	Addresses []AddressLogin
 	// KnownHosts are the lines that the user's own files lack.
 	KnownHosts []string
 }
 
-// IntroducedHost is a host with the Key and Certificate that it accepted.
-type IntroducedHost struct {
+// VerifiedHost is a host with the Key and Certificate that it accepted.
+type VerifiedHost struct {
 	config.SSHHost
 	// NeedsAgent means that an ssh-agent signed. PublicKey is then set for a plain key that has no file.
 	NeedsAgent bool
 	PublicKey  string
 }
 
-// Greeting is how the login to one address went.
-type Greeting struct {
+// AddressLogin is how the login to one address went.
+type AddressLogin struct {
 	Address string
 	IsIPv6  bool
 	Failure *fault.Error
 }
 
 // Run tries the addresses one at a time. It stops at the first refusal, since some sites ban at the third.
-func (f *Introduction) Run(ctx context.Context) (found Introduced, err error) {
+func (f *FirstLogin) Run(ctx context.Context) (found FirstLoginResult, err error) {
 	access, err := f.loadAccess()
 	if err != nil {
 		return found, err
@@ -83,7 +83,7 @@ func (f *Introduction) Run(ctx context.Context) (found Introduced, err error) {
 			return found, err
 		}
 		ip, _ := netip.ParseAddr(node.endpoint.Host) // a name behind a jump host has none
-		found.Addresses = append(found.Addresses, Greeting{Address: node.String(), IsIPv6: ip.Is6(), Failure: failure})
+		found.Addresses = append(found.Addresses, AddressLogin{Address: node.String(), IsIPv6: ip.Is6(), Failure: failure})
 
 		anotherWorked := found.Hosts != nil
 		switch {
@@ -118,7 +118,7 @@ func refusesKey(failure *fault.Error) bool {
 	return failure.Reason != results.ReasonNoLogin && failure.Reason != results.ReasonTimeout
 }
 
-func (f *Introduction) loadAccess() (*Access, error) {
+func (f *FirstLogin) loadAccess() (*Access, error) {
 	last := len(f.Hosts) - 1
 	login := &config.Login{SSHHost: f.Hosts[last].SSHHost, Family: f.Family}
 	for _, jump := range f.Hosts[:last] {
@@ -128,7 +128,7 @@ func (f *Introduction) loadAccess() (*Access, error) {
 	for _, host := range f.Hosts {
 		// At least one file is needed, and a new user has none yet.
 		host.KnownHosts = append(slices.Clip(host.KnownHosts), os.DevNull)
-		observer := &hopObserver{trusted: &f.Vouched}
+		observer := &hopObserver{trusted: &f.TrustedFingerprints}
 		hop := &hop{
 			SSHHost:    host.SSHHost,
 			identity:   &reloading[identity]{paths: host.Keys, build: func() (identity, error) { return loadCandidates(host) }},
@@ -146,7 +146,7 @@ func (f *Introduction) loadAccess() (*Access, error) {
 
 // loginAndConfirm logs in again after each unknown host key that the user confirms.
 // It asks between two connections, so that the user does not have to answer within a timeout.
-func (f *Introduction) loginAndConfirm(ctx context.Context, access *Access, node Node) (failure *fault.Error, err error) {
+func (f *FirstLogin) loginAndConfirm(ctx context.Context, access *Access, node Node) (failure *fault.Error, err error) {
 	for range len(access.hops) + 1 {
 		failure = fault.From(f.login(ctx, access, node))
 		i := slices.IndexFunc(f.observers, func(observer *hopObserver) bool { return observer.unknownKey != nil })
@@ -157,14 +157,14 @@ func (f *Introduction) loginAndConfirm(ctx context.Context, access *Access, node
 		if err := f.Confirm(*observer.unknownKey); err != nil {
 			return nil, err
 		}
-		f.Vouched = append(f.Vouched, observer.unknownKey.Fingerprint)
+		f.TrustedFingerprints = append(f.TrustedFingerprints, observer.unknownKey.Fingerprint)
 		observer.unknownKey = nil
 	}
 	return failure, nil
 }
 
 // login has a back-off of its own, so that it leaves a daemon's alone. A change of host keys does not end this one.
-func (f *Introduction) login(ctx context.Context, access *Access, node Node) error {
+func (f *FirstLogin) login(ctx context.Context, access *Access, node Node) error {
 	ctx, cancel := context.WithTimeout(ctx, f.Timeout)
 	defer cancel()
 	retry := RetryOnce
@@ -191,9 +191,9 @@ func (f *Introduction) login(ctx context.Context, access *Access, node Node) err
 }
 
 // describeHosts says, after a login that worked, which key each hop accepted.
-func (f *Introduction) describeHosts(access *Access) (hosts []IntroducedHost) {
+func (f *FirstLogin) describeHosts(access *Access) (hosts []VerifiedHost) {
 	for i, hop := range access.hops {
-		host := IntroducedHost{SSHHost: hop.SSHHost, NeedsAgent: true}
+		host := VerifiedHost{SSHHost: hop.SSHHost, NeedsAgent: true}
 		host.KnownHosts = host.KnownHosts[:len(host.KnownHosts)-1] // without the empty file that loadAccess added
 		accepted := f.observers[i].acceptedKey
 		id, _, _ := hop.identity.get() // it has just been used
@@ -223,7 +223,7 @@ type hopObserver struct {
 	// hasNewKey means that some of those are not in the user's known_hosts.
 	hasNewKey bool
 	// unknownKey is a host key that the user has yet to be asked about.
-	unknownKey *Stranger
+	unknownKey *UnknownHostKey
 	// acceptedKey is our key that the hop accepted.
 	acceptedKey ssh.PublicKey
 }
@@ -257,7 +257,7 @@ func (o *hopObserver) reviewHostKey(name address.Endpoint, key ssh.PublicKey, pe
 		}
 		fingerprint := ssh.FingerprintSHA256(key)
 		if !slices.Contains(*o.trusted, fingerprint) {
-			o.unknownKey = &Stranger{Name: name.Short(address.SSHPort), Peer: peer, Type: key.Type(), Fingerprint: fingerprint}
+			o.unknownKey = &UnknownHostKey{Name: name.Short(address.SSHPort), Peer: peer, Type: key.Type(), Fingerprint: fingerprint}
 			return verdict
 		}
 		o.hasNewKey = true

@@ -25,8 +25,8 @@ const (
 	ProofExit Proof = "exit"
 )
 
-// Visit is what one login showed.
-type Visit struct {
+// LoginResult is what one login showed.
+type LoginResult struct {
 	Phases results.Measures
 	// Host is the name that the node gave, if it could be asked.
 	Host string
@@ -37,8 +37,8 @@ type Visit struct {
 }
 
 // Login logs in to the node on a new connection, within the deadline of ctx.
-func (c *Cluster) Login(ctx context.Context, node Node, proof Proof, withVitals bool) (Visit, error) {
-	var found Visit
+func (c *Cluster) Login(ctx context.Context, node Node, proof Proof, withVitals bool) (LoginResult, error) {
+	var found LoginResult
 	var watch units.Stopwatch
 	err := c.backoff.do(ctx, attempt{server: node.String(), opensSession: true, watch: &watch}, func() error {
 		conn, warning, err := c.connectAfresh(ctx, node, &watch)

@@ -27,15 +27,15 @@ type Dossier struct {
 	// Error is the first failure, as it was recorded.
 	Error string `json:"error"`
 	// Working are the checks that stayed up. Failing are those that did not, and that are no part of this incident.
-	Working []string    `json:"working"`
-	Failing []Bystander `json:"also_failing"`
-	Clues   []Clue      `json:"in_common"`
+	Working []string       `json:"working"`
+	Failing []OtherFailure `json:"also_failing"`
+	Clues   []Clue         `json:"in_common"`
 	// Command is the command line that runs the check again. The caller sets it.
 	Command string `json:"command"`
 }
 
-// Bystander is another check that failed during an incident.
-type Bystander struct {
+// OtherFailure is another check that failed during an incident.
+type OtherFailure struct {
 	Check  string         `json:"check"`
 	Reason results.Reason `json:"reason"`
 	Since  time.Time      `json:"since"`
@@ -90,7 +90,7 @@ func (h *History) newDossier(incident health.Incident) Dossier {
 		Error:    incident.Message,
 		Pruned:   true,
 		Working:  []string{},
-		Failing:  []Bystander{},
+		Failing:  []OtherFailure{},
 		Clues:    []Clue{},
 	}
 	lasted := h.untilNow(incident.Period())
@@ -125,10 +125,10 @@ func (d *Dossier) addOtherCheck(check string, runs []health.Run, lasted results.
 	case failed >= 0:
 		outages := health.Outages(runs)
 		at := slices.IndexFunc(outages, func(outage health.Outage) bool { return !outage.LastBad.Before(during[failed].From) })
-		d.Failing = append(d.Failing, Bystander{Check: check, Reason: outages[at].Reason, Since: outages[at].FirstBad})
+		d.Failing = append(d.Failing, OtherFailure{Check: check, Reason: outages[at].Reason, Since: outages[at].FirstBad})
 	case degraded >= 0:
 		run := during[degraded]
-		d.Failing = append(d.Failing, Bystander{Check: check, Reason: run.Reason, Since: run.From, Degraded: true})
+		d.Failing = append(d.Failing, OtherFailure{Check: check, Reason: run.Reason, Since: run.From, Degraded: true})
 	case hasWorked:
 		d.Working = append(d.Working, check)
 	}
@@ -163,7 +163,7 @@ func (d *Dossier) addRound(targets []results.Result, verdict results.Result, has
 			continue
 		}
 		if d.Pruned { // this is the first failure of the first round
-			d.Error = health.Naming(target)
+			d.Error = health.MessageWithTarget(target)
 			d.Pruned = false
 		}
 		if !hasFailed[target.Target] && results.ScopeOf(target) == results.ScopeNode {

@@ -45,7 +45,7 @@ func (h *History) untilRetried(check string, shadow results.Period) results.Peri
 // notedTime returns the times of a check's charges that a note puts on an excused party, and those whose note is disputed.
 func (h *History) notedTime(check string, charges []charge) (excused, disputed []results.Period) {
 	for _, one := range charges {
-		note, isNoted := one.incident.Ruling()
+		note, isNoted := one.incident.LatestNote()
 		if !isNoted {
 			continue
 		}
@@ -100,7 +100,7 @@ func (h *History) noteCoversUntil(incident health.Incident, note health.Note) (e
 
 // Excuses reports whether the moment lies in a part of the incident that an undisputed note puts on an excused party.
 func (h *History) Excuses(incident health.Incident, moment time.Time) bool {
-	note, isNoted := incident.Ruling()
+	note, isNoted := incident.LatestNote()
 	isExcused := isNoted && !note.Disputed && slices.Contains(h.Rules.Excused, note.Responsible)
 	if !isExcused || incident.Severity != health.Down || !incident.Period().Holds(moment) {
 		return false

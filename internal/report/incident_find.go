@@ -13,7 +13,7 @@ import (
 // FindIncident takes an incident's id, or a check's name for its latest incident, or nothing for
 // the latest that is open, or else the latest of all. An open outage comes before all but an id.
 func (h *History) FindIncident(wanted string) (health.Incident, error) {
-	if incident, isFound := health.Find(h.Incidents, wanted); isFound {
+	if incident, isFound := health.FindIncident(h.Incidents, wanted); isFound {
 		return incident, nil
 	}
 	isOfCheck := func(incident health.Incident) bool { return wanted == "" || incident.Check == wanted }

@@ -62,7 +62,7 @@ func (h *History) Report(names []string) Report {
 	report.Warnings = h.warnings(report.Incidents)
 	for _, window := range h.overlay.Windows {
 		if window.Actual().Within(h.period).Length() > 0 {
-			report.Maintenance = append(report.Maintenance, h.Judge(window))
+			report.Maintenance = append(report.Maintenance, h.JudgeWindow(window))
 		}
 	}
 	for _, step := range h.overlay.Steps {
@@ -114,7 +114,7 @@ func downIncidentsByCheck(incidents []health.Incident) map[string][]*health.Inci
 
 // hasMemberOf reports whether any check that a service rests on is among the source's checks.
 func (h *History) hasMemberOf(service string) bool {
-	members := h.Rules.RestOn([]string{service})
+	members := h.Rules.UnderlyingChecks([]string{service})
 	return slices.ContainsFunc(members, func(check string) bool { return slices.Contains(h.Checks, check) })
 }
 
@@ -134,7 +134,7 @@ func (h *History) warnings(incidents []health.Incident) []string {
 		warnings = append(warnings, "the period has not ended, and some of the time that is counted has yet to come")
 	}
 	for _, incident := range incidents {
-		note, isNoted := incident.Ruling()
+		note, isNoted := incident.LatestNote()
 		if !isNoted || incident.Severity != health.Down {
 			continue
 		}
@@ -146,8 +146,8 @@ func (h *History) warnings(incidents []health.Incident) []string {
 	return warnings
 }
 
-// Judge says whether a window counts, and finds its overrun among the checks that the history has read.
-func (h *History) Judge(window health.Window) Window {
+// JudgeWindow says whether a window counts, and finds its overrun among the checks that the history has read.
+func (h *History) JudgeWindow(window health.Window) Window {
 	judged := Window{Window: window, Late: window.IsLate(), Counted: window.Counts(h.Rules.Notice.Duration())}
 	actual := window.Actual()
 	if actual.Length() == 0 {

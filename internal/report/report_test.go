@@ -79,7 +79,7 @@ func TestNodeAvailabilityIsInNodeHours(t *testing.T) {
 	f := newFixture(t, "nodes")
 	count := func(from time.Duration, total, available float64) {
 		all := f.verdict("nodes", results.Pass, from, from+10*hour)
-		all.Target = health.Everything
+		all.Target = health.WholeMachine
 		all.Values = results.Measures{{Name: "total", Value: total}, {Name: "available", Value: available}}
 		f.Store.Add(all)
 		f.add("nodes", results.Pass, from, from+10*hour)

@@ -56,17 +56,17 @@ func (s Source) checksBehind(names []string) []string {
 	if len(names) == 0 {
 		return s.Checks
 	}
-	wanted := s.Rules.RestOn(names)
+	wanted := s.Rules.UnderlyingChecks(names)
 	if !s.Rules.AreFirstEdition() {
 		neighbours := s.Rules.Neighbours(wanted)
-		wanted = s.Rules.RestOn(append(wanted, neighbours...))
+		wanted = s.Rules.UnderlyingChecks(append(wanted, neighbours...))
 	}
 	return slices.DeleteFunc(slices.Clone(s.Checks), func(check string) bool { return !slices.Contains(wanted, check) })
 }
 
-// Reach returns how far back an export must go, to give the same figures from a moment on.
+// ExportStart returns how far back an export must go, to give the same figures from a moment on.
 // That is to the start of any incident that was under way, and to the last count of nodes.
-func (s Source) Reach(from time.Time) (time.Time, error) {
+func (s Source) ExportStart(from time.Time) (time.Time, error) {
 	history, err := s.Open(nil, results.Period{})
 	reach := from
 	for _, incident := range slices.Backward(history.Incidents) {

@@ -162,7 +162,7 @@ func (s *Source) choose(choice Choice, configHasRules bool) error {
 }
 
 // chooseVantage takes the names of the checks that have scheduled results, by vantage.
-func chooseVantage(chosen, own string, recorded map[string][]string, imports []store.Imported) (string, error) {
+func chooseVantage(chosen, own string, recorded map[string][]string, imports []store.ImportedRules) (string, error) {
 	vantages := slices.Sorted(maps.Keys(recorded))
 	switch {
 	case chosen != "":

@@ -56,11 +56,11 @@ func (s Source) Export(out io.Writer, names []string, when When) error {
 		return err
 	}
 	if when.From != "" {
-		period.From, err = s.Reach(period.From)
+		period.From, err = s.ExportStart(period.From)
 		if err != nil {
 			return err
 		}
 	}
-	rules := store.Imported{Vantage: s.Vantage, Rules: s.Rules}
-	return store.WriteExport(out, s.Store, rules, s.Rules.RestOn(names), period)
+	rules := store.ImportedRules{Vantage: s.Vantage, Rules: s.Rules}
+	return store.WriteExport(out, s.Store, rules, s.Rules.UnderlyingChecks(names), period)
 }

@@ -139,7 +139,7 @@ func (s Source) JudgeWindows(windows []health.Window) ([]Window, error) {
 	}
 	judged := []Window{}
 	for _, window := range windows {
-		judged = append(judged, history.Judge(window))
+		judged = append(judged, history.JudgeWindow(window))
 	}
 	return judged, nil
 }

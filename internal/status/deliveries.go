@@ -25,8 +25,8 @@ func (v View) CannotAlert() bool {
 	return slices.ContainsFunc(v.Deliveries, func(delivery Delivery) bool { return delivery.Name == Alerting })
 }
 
-// Attempted notes an attempt's outcome in the delivery. It logs only the first failure, and the first success after it.
-func (s *Status) Attempted(delivery *Delivery, err error) {
+// NoteAttempt notes an attempt's outcome in the delivery. It logs only the first failure, and the first success after it.
+func (s *Status) NoteAttempt(delivery *Delivery, err error) {
 	wasFailing := delivery.Error != ""
 	if err != nil {
 		delivery.Error = plaintext.Line(err.Error(), 400)
@@ -42,15 +42,15 @@ func (s *Status) Attempted(delivery *Delivery, err error) {
 	}
 }
 
-// Show puts the delivery into views, in the place of any of its name.
-func (s *Status) Show(delivery Delivery) {
+// ShowDelivery puts the delivery into views, in the place of any of its name.
+func (s *Status) ShowDelivery(delivery Delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.deliveries[delivery.Name] = delivery
 }
 
-// Withdraw takes a delivery out of views.
-func (s *Status) Withdraw(name string) {
+// HideDelivery takes a delivery out of views.
+func (s *Status) HideDelivery(name string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.deliveries, name)

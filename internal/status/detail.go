@@ -23,8 +23,8 @@ type Detail struct {
 	Slots []Slot
 	// IsCut means that the period has too many results, so the Slots begin later than it does.
 	IsCut bool
-	// Troubles are the times at which it did not pass, the latest first.
-	Troubles []health.Episode
+	// Episodes are the times at which it did not pass, the latest first.
+	Episodes []health.Episode
 }
 
 // Slot is one step of a chart: how long the results took that were up in its period.
@@ -38,7 +38,7 @@ func (v View) Detail(check string, length time.Duration) (Detail, error) {
 	source := v.History.Source
 	detail := Detail{Period: results.Period{From: v.Now.Add(-length), To: v.Now}}
 	wanted := results.Period{From: v.Now.Add(-min(length, longestRaw)), To: v.Now}
-	readable, err := source.Store.Latest(check, source.Vantage, wanted, mostRaw)
+	readable, err := source.Store.ShortenToLatest(check, source.Vantage, wanted, mostRaw)
 	if err != nil {
 		return detail, err
 	}
@@ -56,7 +56,7 @@ func (v View) Detail(check string, length time.Duration) (Detail, error) {
 		}
 	})
 	runs := health.During(v.History.Runs(check), detail.Period)
-	detail.Troubles = latestEpisodes(episodes.List(), runs)
+	detail.Episodes = latestEpisodes(episodes.List(), runs)
 	detail.Slots = slots.finish()
 	detail.IsCut = isFromRaw && readable.From.After(wanted.From)
 	if isFromRaw || err != nil {

@@ -85,14 +85,14 @@ func outranks(visit, other canary.NodeVisit) bool {
 	return visit.Status.WorseThan(other.Status) || (visit.Status == other.Status && visit.Tested > other.Tested)
 }
 
-// Canaries lists our jobs that have been submitted and have not ended, oldest first.
-func (v View) Canaries() ([]store.Job, error) {
+// RunningJobs lists our jobs that have been submitted and have not ended, oldest first.
+func (v View) RunningJobs() ([]store.Job, error) {
 	jobs, err := v.History.Store.Jobs()
 	return slices.DeleteFunc(jobs, func(job store.Job) bool { return job.Done }), err
 }
 
-// WordOn gives the verdict of the job's check, and reports whether that verdict is about this job.
-func (v View) WordOn(job store.Job) (results.Finding, bool) {
+// VerdictOn gives the verdict of the job's check, and reports whether that verdict is about this job.
+func (v View) VerdictOn(job store.Job) (results.Finding, bool) {
 	verdict := v.State(job.Check).Verdict
 	token, _ := verdict.Notes.Get(results.NoteToken)
 	return verdict.Finding, token == job.Token

@@ -166,7 +166,7 @@ func (s *Status) readHistory(ctx context.Context) error {
 	plan := s.Plan()
 	isFirst := s.runs.beginRead()
 	var stored map[string][]health.Run
-	err := s.Survive(func() (err error) {
+	err := s.CatchPanic(func() (err error) {
 		stored, err = s.readRuns(ctx, plan, isFirst)
 		return err
 	})

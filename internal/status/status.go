@@ -131,7 +131,7 @@ func (s *Status) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-often.C:
-			_ = s.Survive(s.keepUp) // a crash has been logged
+			_ = s.CatchPanic(s.keepUp) // a crash has been logged
 			if s.importMark() == imports {
 				continue
 			}
@@ -148,15 +148,15 @@ func (s *Status) Run(ctx context.Context) {
 	}
 }
 
-// Survive turns a panic in the work into an error, and logs it, so that no output can end the probing.
-func (s *Status) Survive(work func() error) (err error) {
+// CatchPanic turns a panic in the work into an error, and logs it, so that no output can end the probing.
+func (s *Status) CatchPanic(work func() error) (err error) {
 	defer fault.Catch(s.log, func(crash *fault.Error) { err = crash })
 	return work()
 }
 
 // importMark changes with each import.
 func (s *Status) importMark() (mark string) {
-	_ = s.Survive(func() error { // a crash has been logged
+	_ = s.CatchPanic(func() error { // a crash has been logged
 		mark = s.store.ImportMark()
 		return nil
 	})

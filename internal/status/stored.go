@@ -45,7 +45,7 @@ func (v View) withFaults(checks []string) (faulty []string) {
 
 // IncidentsBehind lists the open incidents that explain the faults of those checks, oldest first.
 func (v View) IncidentsBehind(checks []string) (incidents []health.Incident) {
-	involved := v.History.Rules.RestOn(v.withFaults(checks))
+	involved := v.History.Rules.UnderlyingChecks(v.withFaults(checks))
 	for _, incident := range v.History.Incidents {
 		if incident.Standing == health.Open && slices.ContainsFunc(involved, incident.Touches) {
 			incidents = append(incidents, incident)

@@ -43,7 +43,7 @@ func (s *Status) Trial() (*trial.Verdict, error) {
 func (s *Status) refreshTrial() {
 	began := time.Now()
 	var verdict *trial.Verdict
-	err := s.Survive(func() error {
+	err := s.CatchPanic(func() error {
 		trials, err := s.store.Trials()
 		if err != nil || len(trials) == 0 {
 			return err

@@ -104,8 +104,8 @@ func (v View) ClusterOf(name string) string {
 	return ""
 }
 
-// Troubles says in words what is wrong with the prober itself.
-func (v View) Troubles() (troubles []string) {
+// ProberTroubles says in words what is wrong with the prober itself.
+func (v View) ProberTroubles() (troubles []string) {
 	if !v.StoreWorks {
 		troubles = append(troubles, "results cannot be stored, so no job is submitted")
 	}

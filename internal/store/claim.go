@@ -25,11 +25,11 @@ func (s *Store) claimPath(name string) string {
 	return filepath.Join(s.dir, filepath.Base(name)+".lock")
 }
 
-// Passing begins the name of a claim that only one process ever makes, and whose file is removed afterwards.
+// OneOffClaim begins the name of a claim that only one process ever makes, and whose file is removed afterwards.
 // Any other claim keeps its file, or else two processes could lock two different files of the same name.
-const Passing = "probe-"
+const OneOffClaim = "probe-"
 
-func isOneOff(name string) bool { return strings.HasPrefix(name, Passing) }
+func isOneOff(name string) bool { return strings.HasPrefix(name, OneOffClaim) }
 
 // Claim takes a name until it is released or the process dies.
 func (s *Store) Claim(name string) (release func(), err error) {

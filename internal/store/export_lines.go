@@ -31,7 +31,7 @@ type lineTag struct {
 type (
 	rulesLine struct {
 		lineTag
-		Imported
+		ImportedRules
 	}
 	windowLine struct {
 		lineTag
@@ -53,7 +53,7 @@ type (
 
 // WriteExport writes an export, with the rules as its first line. If no checks are named, it writes those of all.
 // State is nil if nothing has been recorded.
-func WriteExport(out io.Writer, state *Store, rules Imported, checks []string, period results.Period) error {
+func WriteExport(out io.Writer, state *Store, rules ImportedRules, checks []string, period results.Period) error {
 	buffered := bufio.NewWriter(out)
 	lines := json.NewEncoder(buffered)
 	err := lines.Encode(rulesLine{lineTag{kindRules}, rules})

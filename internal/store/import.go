@@ -51,8 +51,8 @@ func (b *batchStream) encodePending() {
 	}
 }
 
-// Intake counts what an import did.
-type Intake struct {
+// ImportCounts counts what an import did.
+type ImportCounts struct {
 	// Results are those that were added. Known ones were there already, and Pruned ones lie in time that a summary covers.
 	Results   int `json:"results"`
 	Known     int `json:"known"`
@@ -65,7 +65,7 @@ type Intake struct {
 
 // Import stores what is new in a batch, in one commit. Derive may be nil.
 // All the slow work is done before it begins to write, so a daemon is hardly held up.
-func (s *Store) Import(batch *Batch, derive Deriver) (intake Intake, err error) {
+func (s *Store) Import(batch *Batch, derive Deriver) (intake ImportCounts, err error) {
 	release, err := s.Claim("import")
 	if err != nil {
 		return intake, err
@@ -75,7 +75,7 @@ func (s *Store) Import(batch *Batch, derive Deriver) (intake Intake, err error) 
 	for key, incoming := range batch.streams {
 		days, err := s.stage(key, incoming, derive, &intake)
 		if err != nil {
-			return Intake{}, err
+			return ImportCounts{}, err
 		}
 		staged = append(staged, days...)
 	}

@@ -73,7 +73,7 @@ func checkResult(result results.Result) error {
 	)
 }
 
-func checkRules(imported Imported) error {
+func checkRules(imported ImportedRules) error {
 	names := []string{imported.Vantage}
 	for _, service := range imported.Services {
 		names = append(names, service.Name)
@@ -180,7 +180,7 @@ func CheckTrial(record Trial, asOf time.Time) error {
 	err := cmp.Or(
 		checkNames(record.Name),
 		checkMoments(record.Created, asOf, ended),
-		checkRules(Imported{Vantage: record.Vantage, Rules: current.Rules}),
+		checkRules(ImportedRules{Vantage: record.Vantage, Rules: current.Rules}),
 	)
 	for _, frozen := range current.Checks {
 		err = cmp.Or(err, checkNames(frozen.Check))

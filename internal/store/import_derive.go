@@ -119,7 +119,7 @@ func (d *derivation) appendVerdict(verdicts []results.Result, at time.Time) []re
 	verdict.Notes.Set(results.NoteDerived, "from its targets")
 	byName := func(a, b results.Result) int { return strings.Compare(a.Target, b.Target) }
 	targets := slices.SortedFunc(maps.Values(d.holding), byName)
-	if machine, isCounted := d.holding[health.Everything]; isCounted { // a nodes check is judged on the whole machine alone
+	if machine, isCounted := d.holding[health.WholeMachine]; isCounted { // a nodes check is judged on the whole machine alone
 		targets = []results.Result{machine}
 		verdict.Values = machine.Values
 		verdict.Units = machine.Units

@@ -136,8 +136,8 @@ func withFix(err error) error {
 
 func (l rulesLine) addTo(batch *Batch, vantage string) error {
 	l.Vantage = cmp.Or(l.Vantage, vantage)
-	batch.Overlay.Rules = append(batch.Overlay.Rules, l.Imported)
-	return checkRules(l.Imported)
+	batch.Overlay.Rules = append(batch.Overlay.Rules, l.ImportedRules)
+	return checkRules(l.ImportedRules)
 }
 
 // addTo gives a window no vantage, so one that has none holds for all.

@@ -29,7 +29,7 @@ func isDerived(result results.Result) bool {
 //
 // Verdicts are derived from the stored and the new targets together. So it then also goes through the stored days
 // in between and on either side. The day before is there only for the results that hold on from it, and is not changed.
-func (s *Store) stage(key stream, incoming *batchStream, derive Deriver, intake *Intake) (staged []stagedDay, err error) {
+func (s *Store) stage(key stream, incoming *batchStream, derive Deriver, intake *ImportCounts) (staged []stagedDay, err error) {
 	incoming.encodePending()
 	days := slices.Sorted(maps.Keys(incoming.chunks))
 	firstImported := days[0]
@@ -139,7 +139,7 @@ func (d *storedDay) add(result results.Result) {
 }
 
 // newAmong returns the results in a batch's chunks that the day does not have yet, and counts all of them in the intake.
-func (d *storedDay) newAmong(chunks [][]byte, key stream, intake *Intake) (added []results.Result, err error) {
+func (d *storedDay) newAmong(chunks [][]byte, key stream, intake *ImportCounts) (added []results.Result, err error) {
 	for _, data := range chunks {
 		incoming, err := decodeChunk(data, key)
 		if err != nil {

@@ -111,18 +111,18 @@ func TestAClaimRemovesTheLocksOfKilledRuns(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer store.Close()
-	release, _ := store.Claim(Passing + "alive")
+	release, _ := store.Claim(OneOffClaim + "alive")
 	defer release()
 	for name, age := range map[string]time.Duration{"alive": time.Hour, "killed": time.Hour, "starting": 0} {
-		path := store.claimPath(Passing + name)
+		path := store.claimPath(OneOffClaim + name)
 		if err := errors.Join(os.WriteFile(path, nil, 0o644), os.Chtimes(path, time.Time{}, time.Now().Add(-age))); err != nil {
 			t.Fatal(err)
 		}
 	}
-	release, _ = store.Claim(Passing + "next")
+	release, _ = store.Claim(OneOffClaim + "next")
 	release()
-	left, _ := filepath.Glob(store.claimPath(Passing + "*"))
-	if len(left) != 2 || slices.Contains(left, store.claimPath(Passing+"killed")) {
+	left, _ := filepath.Glob(store.claimPath(OneOffClaim + "*"))
+	if len(left) != 2 || slices.Contains(left, store.claimPath(OneOffClaim+"killed")) {
 		t.Errorf("left %v", left)
 	}
 }

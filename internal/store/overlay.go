@@ -19,7 +19,7 @@ type Overlay struct {
 	Notes   []health.Note
 	Steps   []ClockStep
 	// Rules has at most one entry for each vantage.
-	Rules []Imported
+	Rules []ImportedRules
 }
 
 // ClockStep is a jump of the prober's clock. At is by the clock as it stood afterwards.
@@ -29,8 +29,8 @@ type ClockStep struct {
 	Seconds float64   `json:"seconds"`
 }
 
-// Imported are the rules that came with a vantage's export, and by which its results are read.
-type Imported struct {
+// ImportedRules are the rules that came with a vantage's export, and by which its results are read.
+type ImportedRules struct {
 	Vantage string `json:"vantage"`
 	config.Rules
 }
@@ -46,7 +46,7 @@ const (
 )
 
 type overlayRecord interface {
-	health.Window | health.Note | ClockStep | Imported
+	health.Window | health.Note | ClockStep | ImportedRules
 }
 
 // RulesOf returns the rules that an import brought for a vantage, or nil.

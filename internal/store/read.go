@@ -103,8 +103,8 @@ func scanChunks(rows *sql.Rows, check string, period results.Period, visit func(
 	return cmp.Or(visitBefore(period.To), firstDamage)
 }
 
-// Latest moves the start of a period forward, until it holds about so many of the check's scheduled results.
-func (s *Store) Latest(check, vantage string, period results.Period, most int) (results.Period, error) {
+// ShortenToLatest moves the start of a period forward, until it holds about so many of the check's scheduled results.
+func (s *Store) ShortenToLatest(check, vantage string, period results.Period, most int) (results.Period, error) {
 	const query = `SELECT max(last_ms) FROM (
 		SELECT last_ms, sum(count) OVER (ORDER BY last_ms DESC) AS total FROM chunks JOIN streams ON streams.id = stream
 		WHERE check_name = ? AND vantage = ? AND origin = ? AND sealed IN (0, 1) AND last_ms >= ? AND first_ms < ?

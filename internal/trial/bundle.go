@@ -90,11 +90,11 @@ func exportEvidence(to *os.File, state *store.Store, record store.Trial, now tim
 		checks = append(checks, frozen.Check)
 	}
 	source := report.Source{Store: state, Vantage: record.Vantage, Rules: revision.Rules, Checks: checks, Now: now}
-	from, err := source.Reach(record.Created)
+	from, err := source.ExportStart(record.Created)
 	if err != nil {
 		return 0, err
 	}
-	rules := store.Imported{Vantage: record.Vantage, Rules: revision.Rules}
+	rules := store.ImportedRules{Vantage: record.Vantage, Rules: revision.Rules}
 	period := results.Period{From: from, To: now.Add(time.Millisecond)}
 	if err := store.WriteExport(to, state, rules, checks, period); err != nil {
 		return 0, err

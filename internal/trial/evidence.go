@@ -120,7 +120,7 @@ func (j *judging) isExcused(failure results.Result) bool {
 		return true
 	}
 	return slices.ContainsFunc(j.history.Incidents, func(incident health.Incident) bool {
-		return j.history.Excuses(incident, failure.Start) && slices.Contains(rules.RestOn([]string{failure.Check}), incident.Check)
+		return j.history.Excuses(incident, failure.Start) && slices.Contains(rules.UnderlyingChecks([]string{failure.Check}), incident.Check)
 	})
 }
 

@@ -13,8 +13,8 @@ import (
 	"hpcanary/results"
 )
 
-// Cell counts the workload's jobs of one width and length.
-type Cell struct {
+// ShapeCount counts the workload's jobs of one width and length.
+type ShapeCount struct {
 	Check   string         `json:"check"`
 	Nodes   int            `json:"nodes"`
 	Seconds float64        `json:"for_seconds"`
@@ -27,7 +27,7 @@ type Cell struct {
 }
 
 // Length is empty for a job that has no set length.
-func (c Cell) Length() string {
+func (c ShapeCount) Length() string {
 	if c.Seconds == 0 {
 		return ""
 	}
@@ -56,9 +56,9 @@ func (j *judging) judgeRuns() error {
 		j.judgeWorkload(load, byCheck[load.Check])
 	}
 	for _, check := range j.workloadChecks() {
-		cells := slices.DeleteFunc(slices.Clone(j.Jobs), func(cell Cell) bool { return cell.Check != check })
+		cells := slices.DeleteFunc(slices.Clone(j.Jobs), func(cell ShapeCount) bool { return cell.Check != check })
 		if threshold := describeThreshold(cells); threshold != "" {
-			j.Edges = append(j.Edges, check+": "+threshold)
+			j.Thresholds = append(j.Thresholds, check+": "+threshold)
 		}
 	}
 	for _, value := range j.Values {
@@ -69,9 +69,9 @@ func (j *judging) judgeRuns() error {
 }
 
 // countJobs also returns the last run of that shape which did not pass, or nil.
-func countJobs(load Workload, found evidence) (cell Cell, lastNotPassed *checkRun) {
+func countJobs(load Workload, found evidence) (cell ShapeCount, lastNotPassed *checkRun) {
 	shape := load.Shape()
-	cell = Cell{Check: load.Check, Nodes: load.Nodes, Seconds: load.For.Seconds(), Excused: found.excused[shape]}
+	cell = ShapeCount{Check: load.Check, Nodes: load.Nodes, Seconds: load.For.Seconds(), Excused: found.excused[shape]}
 	for i, run := range found.runs {
 		if run.shape != shape {
 			continue
@@ -170,8 +170,8 @@ func (j *judging) unseen(unreachable []results.Period) (length time.Duration) {
 
 // describeThreshold gives the node count and the run time above which a check's jobs fail. It is empty unless
 // each shape in which most jobs failed is wider, or longer, than every shape in which most passed.
-func describeThreshold(cells []Cell) string {
-	var good, bad []Cell
+func describeThreshold(cells []ShapeCount) string {
+	var good, bad []ShapeCount
 	for _, cell := range cells {
 		if cell.Passed > cell.Failed {
 			good = append(good, cell)
@@ -182,11 +182,11 @@ func describeThreshold(cells []Cell) string {
 	if good == nil || bad == nil {
 		return ""
 	}
-	byWidth := func(a, b Cell) int { return cmp.Compare(a.Nodes, b.Nodes) }
-	byLength := func(a, b Cell) int { return cmp.Compare(a.Seconds, b.Seconds) }
+	byWidth := func(a, b ShapeCount) int { return cmp.Compare(a.Nodes, b.Nodes) }
+	byLength := func(a, b ShapeCount) int { return cmp.Compare(a.Seconds, b.Seconds) }
 	widestGood := slices.MaxFunc(good, byWidth)
 	longestGood := slices.MaxFunc(good, byLength)
-	var tooWide, tooLong []Cell
+	var tooWide, tooLong []ShapeCount
 	var survived []float64
 	for _, cell := range bad {
 		switch {

@@ -156,7 +156,7 @@ func (t *Terms) Subjects() (names []string) {
 // ScheduledChecks lists the checks that must run on their schedules during the trial, with those that they need.
 func (t *Terms) ScheduledChecks(rules config.Rules) []string {
 	measuredOnSchedule := slices.DeleteFunc(t.measuredChecks(), t.isInWorkload)
-	return rules.RestOn(append(t.Subjects(), measuredOnSchedule...))
+	return rules.UnderlyingChecks(append(t.Subjects(), measuredOnSchedule...))
 }
 
 // Checks lists all that the trial's evidence comes from.

@@ -29,13 +29,13 @@ type Verdict struct {
 	// Progress is the share of its time that has gone by.
 	Progress float64 `json:"progress"`
 	// Possible means that it can still pass.
-	Possible bool   `json:"pass_possible"`
-	Clock    Clock  `json:"clock"`
-	Jobs     []Cell `json:"jobs"`
-	// Edges give, for each check whose jobs fail only above some node count or run time, that threshold in words.
-	Edges []string      `json:"edges"`
-	Nodes []NodeFailure `json:"failures_by_node"`
-	Trial store.Trial   `json:"trial"`
+	Possible bool         `json:"pass_possible"`
+	Clock    Clock        `json:"clock"`
+	Jobs     []ShapeCount `json:"jobs"`
+	// Thresholds give, for each check whose jobs fail only above some node count or run time, that threshold in words.
+	Thresholds []string      `json:"edges"`
+	Nodes      []NodeFailure `json:"failures_by_node"`
+	Trial      store.Trial   `json:"trial"`
 	// Figures are those of the checks on their schedules.
 	Figures report.Report `json:"availability"`
 }
@@ -75,7 +75,7 @@ func Judge(state *store.Store, record store.Trial, now time.Time) (Verdict, erro
 		return Verdict{}, err
 	}
 	j := &judging{Terms: terms}
-	j.Verdict = Verdict{AsOf: now, Trial: record, Clauses: []Clause{}, Jobs: []Cell{}, Edges: []string{}, Nodes: []NodeFailure{}}
+	j.Verdict = Verdict{AsOf: now, Trial: record, Clauses: []Clause{}, Jobs: []ShapeCount{}, Thresholds: []string{}, Nodes: []NodeFailure{}}
 	j.setClock(terms.readClock(sinceCreation, record.Created))
 
 	j.history, err = source.Open(nil, j.elapsed)

@@ -121,7 +121,7 @@ func (s shapeRunner) nextPause(last time.Duration, ran bool) time.Duration {
 
 // submitInterval lets the workload submit no more jobs a minute than the cluster's budget has calls.
 func (s shapeRunner) submitInterval() time.Duration {
-	return time.Minute / time.Duration(s.check.Cluster.Budget)
+	return time.Minute / time.Duration(s.check.Cluster.CallsPerMinute)
 }
 
 // runNewJob reports whether a job got to run on a node.

@@ -129,7 +129,7 @@ func TestTheDocumentsKeepTheirKeys(t *testing.T) {
 		keysOfType[web.Public](t, "public"),
 		keysOfType[output.DryRun](t, "probe-dry-run"),
 		keysOfType[output.TrialPlan](t, "accept-dry-run"),
-		keysOfType[store.Intake](t, "import"),
+		keysOfType[store.ImportCounts](t, "import"),
 		keysOfType[store.Pruned](t, "summary"),
 		keysOfType[health.Note](t, "note"),
 		keysOfType[status.Topic](t, "answer"),

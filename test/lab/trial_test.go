@@ -18,7 +18,7 @@ type trialVerdict struct {
 	Stage   trial.Stage
 	Clauses []trial.Clause
 	Clock   trial.Clock
-	Jobs    []trial.Cell
+	Jobs    []trial.ShapeCount
 	Edges   []string
 	Digest  string
 }

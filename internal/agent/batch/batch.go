@@ -121,5 +121,5 @@ func (d Dialect) AccountArgs(account string) []string {
 // and each of the others is what the Scheduler's method of that name makes.
 type Costs struct{ Jobs, Machine, Reservations, Groups, Load, Launch int }
 
-// Look is the cost of one survey of a waiting job, which also asks for the machine and its reservations.
-func (c Costs) Look() int { return c.Jobs + c.Machine + c.Reservations }
+// WaitingJob is the cost of one survey of a waiting job, which also asks for the machine and its reservations.
+func (c Costs) WaitingJob() int { return c.Jobs + c.Machine + c.Reservations }

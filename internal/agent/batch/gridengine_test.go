@@ -237,7 +237,7 @@ func TestGridEngineLaunchesOnceOnEachNode(t *testing.T) {
 		t.Errorf("it blamed %v after: %s", exited, output)
 	}
 	output = launch(4)
-	if !strings.Contains(output, Misplaced) || strings.Contains(output, "ran ") {
+	if !strings.Contains(output, MisplacedPrefix) || strings.Contains(output, "ran ") {
 		t.Errorf("a job that lacks a node said: %s", output)
 	}
 }

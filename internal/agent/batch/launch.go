@@ -9,8 +9,8 @@ import (
 	"hpcanary/internal/lib/process"
 )
 
-// Misplaced starts the message of a job that did not get as many hosts as it asked for nodes.
-const Misplaced = "hpcanary: the job's nodes are"
+// MisplacedPrefix starts the message of a job that did not get as many hosts as it asked for nodes.
+const MisplacedPrefix = "hpcanary: the job's nodes are"
 
 // launchOnEach is Dialect.Launch for a batch system whose launcher starts one process at a time.
 // Hosts is shell text that gives each of the job's nodes once, the script's own first.
@@ -35,7 +35,7 @@ wait`, command, remoteCommand)
 func IfSpread(hosts string, nodes int, script string) string {
 	return fmt.Sprintf(`( set -- %s
 [ $# -eq %d ] || { echo "%s $*, and it needs %d"; exit 1; }
-%s )`, hosts, nodes, Misplaced, nodes, script)
+%s )`, hosts, nodes, MisplacedPrefix, nodes, script)
 }
 
 // launchedRank is Dialect.Rank for a dialect that uses launchOnEach. Its Dialect.Node must start with ${HPCANARY_NODE:-.

@@ -210,7 +210,7 @@ func TestPBSLaunch(t *testing.T) {
 		t.Errorf("hosts with domains: got %q", got)
 	}
 	got = launchWith(t, pbsDialect, 4, hosts, "pbs_tmrsh", tmrsh)
-	if len(got) != 1 || !strings.HasPrefix(got[0], Misplaced) {
+	if len(got) != 1 || !strings.HasPrefix(got[0], MisplacedPrefix) {
 		t.Errorf("too few hosts: got %q", got)
 	}
 }

@@ -142,7 +142,7 @@ func TestTorqueLaunch(t *testing.T) {
 		t.Errorf("got %q, blaming %q", got, exited)
 	}
 	got = launchWith(t, torqueDialect, 4, hosts, "pbsdsh", pbsdsh)
-	if len(got) != 1 || !strings.HasPrefix(got[0], Misplaced) {
+	if len(got) != 1 || !strings.HasPrefix(got[0], MisplacedPrefix) {
 		t.Errorf("too few hosts: got %q", got)
 	}
 }

@@ -76,8 +76,8 @@ func TestAPartnerThatSendsRubbishGivesNoMeasurement(t *testing.T) {
 // soakBeside runs the ring of the first of two nodes on loopback for one step, and returns any link that it reports as broken.
 func soakBeside(t *testing.T, neighbour peerStatus) (broken []results.Result) {
 	t.Helper()
-	place := Place{Nodes: 2, Node: "c1", Token: sampleToken, Cards: filepath.Join(t.TempDir(), "status"), Loopback: true}
-	second := peer{Place: Place{Index: 1, Node: "c2", Cards: place.Cards}, status: neighbour}
+	place := Place{Nodes: 2, Node: "c1", Token: sampleToken, StatusPrefix: filepath.Join(t.TempDir(), "status"), Loopback: true}
+	second := peer{Place: Place{Index: 1, Node: "c2", StatusPrefix: place.StatusPrefix}, status: neighbour}
 	if err := second.writeStatus(); err != nil {
 		t.Fatal(err)
 	}

@@ -58,7 +58,7 @@ type Node struct {
 	// MPIFiles is set only in a job.
 	MPIFiles MPIFiles
 	// Beat tells the prober that a long payload is still healthy. It is set only in a job.
-	Beat func(Beat)
+	Beat func(Heartbeat)
 }
 
 var (

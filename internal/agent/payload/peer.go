@@ -21,15 +21,15 @@ const (
 type Place struct {
 	Index, Nodes int
 	Node, Token  string
-	// Cards is the start of the paths of the task's status files, in a folder that all of its nodes see.
-	Cards string
+	// StatusPrefix is the start of the paths of the task's status files, in a folder that all of its nodes see.
+	StatusPrefix string
 	// Loopback means that all nodes are this host.
 	Loopback bool
 }
 
-// CardFile names the status file in which a node tells the others how far it is. The file must
+// StatusFile names the status file in which a node tells the others how far it is. The file must
 // exist before the job starts, because a network file system caches its absence.
-func CardFile(prefix string, index int) string { return prefix + "." + strconv.Itoa(index) }
+func StatusFile(prefix string, index int) string { return prefix + "." + strconv.Itoa(index) }
 
 // peerStatus is the content of a node's status file.
 type peerStatus struct {
@@ -64,7 +64,7 @@ func (p *peer) writeStatus() error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(CardFile(p.Cards, p.Index), text, 0o600)
+	return os.WriteFile(StatusFile(p.StatusPrefix, p.Index), text, 0o600)
 }
 
 // announce writes the status and ignores a failure, which only makes the others wait out their time.
@@ -77,7 +77,7 @@ func (p *peer) announceDone() {
 
 // readStatus reports false for a file that is missing, empty or half written.
 func (p *peer) readStatus(index int) (other peerStatus, ok bool) {
-	text, err := os.ReadFile(CardFile(p.Cards, index))
+	text, err := os.ReadFile(StatusFile(p.StatusPrefix, index))
 	if err != nil {
 		return other, false
 	}

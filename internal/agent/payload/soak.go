@@ -129,8 +129,8 @@ func (s *Soak) Pace() time.Duration {
 	return min(max(s.For/30, shortest), longest)
 }
 
-// Beat is a heartbeat: a node's report that its soak has gone well for so many seconds.
-type Beat struct {
+// Heartbeat is a node's report that its soak has gone well for so many seconds.
+type Heartbeat struct {
 	Node    string  `json:"node"`
 	Seconds float64 `json:"seconds"`
 	// At is by the node's clock.
@@ -190,7 +190,7 @@ func (s *soakRun) isProvenLocked() bool {
 	return s.failure == nil && !slices.Contains(s.hasPassed, false)
 }
 
-func (s *soakRun) sendHeartbeats(ctx context.Context, send func(Beat)) {
+func (s *soakRun) sendHeartbeats(ctx context.Context, send func(Heartbeat)) {
 	ticker := time.NewTicker(s.Pace())
 	defer ticker.Stop()
 	for {
@@ -205,10 +205,10 @@ func (s *soakRun) sendHeartbeats(ctx context.Context, send func(Beat)) {
 	}
 }
 
-func (s *soakRun) heartbeat() (_ Beat, isProven bool) {
+func (s *soakRun) heartbeat() (_ Heartbeat, isProven bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	heartbeat := Beat{
+	heartbeat := Heartbeat{
 		Node:    s.place.Node,
 		Seconds: time.Since(s.started).Round(time.Millisecond).Seconds(),
 		At:      time.Now().UTC().Truncate(time.Second),

@@ -105,19 +105,19 @@ func (d *dispatcher) pollInterval(isTroubled bool, sinceNews time.Duration) time
 // It also says how long to pause before the next evaluation, whatever news comes.
 func (d *dispatcher) evaluateSafely() (minPause time.Duration, isTroubled bool) {
 	if len(d.senders) == 0 && len(d.source.Plan().Config.Outputs.Receivers) == 0 {
-		d.source.Withdraw(status.Alerting)
+		d.source.HideDelivery(status.Alerting)
 		return time.Second, false
 	}
 	began := time.Now()
-	crash := d.source.Survive(func() error {
+	crash := d.source.CatchPanic(func() error {
 		isTroubled = d.evaluate()
 		return nil
 	})
 	if crash != nil {
-		d.source.Show(status.Delivery{Name: status.Alerting, Error: crash.Error()})
+		d.source.ShowDelivery(status.Delivery{Name: status.Alerting, Error: crash.Error()})
 		return time.Minute, true // the pause is long because each crash is logged with its stack
 	}
-	d.source.Withdraw(status.Alerting)
+	d.source.HideDelivery(status.Alerting)
 	// A long history is slow to evaluate. This pause holds it to about a twentieth of a core.
 	minPause = max(20*time.Since(began), time.Second)
 	return min(minPause, 15*time.Second), isTroubled
@@ -151,7 +151,7 @@ func (d *dispatcher) evaluate() (isTroubled bool) {
 
 func isInFiringIncident(view status.View, check string) bool {
 	for _, alarm := range view.Alarms {
-		for _, incident := range alarm.Ringing {
+		for _, incident := range alarm.Firing {
 			if incident.Touches(check) {
 				return true
 			}
@@ -171,7 +171,7 @@ func (d *dispatcher) stopSendersExcept(kept []config.Receiver) {
 		select {
 		case <-sender.done:
 			delete(d.senders, name)
-			d.source.Withdraw(sender.delivery.Name)
+			d.source.HideDelivery(sender.delivery.Name)
 		default:
 		}
 	}

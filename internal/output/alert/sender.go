@@ -84,7 +84,7 @@ func (s *sender) saveState() { store.SaveMemo(s.memory, s.memoKey(), s.state) }
 // showDelivery must be called with mu held, once the sender runs.
 func (s *sender) showDelivery() {
 	s.delivery.Waiting = len(s.state.Outbox)
-	s.source.Show(s.delivery)
+	s.source.ShowDelivery(s.delivery)
 }
 
 // update brings the state up to date with the view, and wakes the sender. It reports whether any alert is open or waiting.
@@ -144,7 +144,7 @@ func (s *sender) run(ctx context.Context) {
 			if len(next.batch) == 0 {
 				break
 			}
-			err := s.source.Survive(func() error { return s.send(sendCtx, next) })
+			err := s.source.CatchPanic(func() error { return s.send(sendCtx, next) })
 			s.recordOutcome(next, err)
 			if err != nil {
 				retryAt = time.Now().Add(retryPause)
@@ -203,7 +203,7 @@ func (s *sender) send(ctx context.Context, next attempt) error {
 func (s *sender) recordOutcome(made attempt, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.source.Attempted(&s.delivery, err)
+	s.source.NoteAttempt(&s.delivery, err)
 	defer s.showDelivery()
 	if made.isResend {
 		return

@@ -110,9 +110,9 @@ func TestACrashInFindingAlertsIsShownUntilItPasses(t *testing.T) {
 		for _, isBroken := range []bool{true, false} {
 			synctest.Wait()
 			view := shared.source.View()
-			hasTroubles := view.Troubles() != nil
+			hasTroubles := view.ProberTroubles() != nil
 			if view.CannotAlert() != isBroken || hasTroubles != isBroken {
-				t.Errorf("want broken to be %t, got %q", isBroken, view.Troubles())
+				t.Errorf("want broken to be %t, got %q", isBroken, view.ProberTroubles())
 			}
 			time.Sleep(2 * time.Minute)
 		}

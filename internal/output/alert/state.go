@@ -91,7 +91,7 @@ func (s *receiverState) endAlerts(view status.View, kind receiverKind) (changed 
 
 func (s *receiverState) addIncidents(view status.View, to config.Receiver) (changed bool) {
 	for _, check := range view.Plan.Checks {
-		for _, incident := range view.Alarms[check.Name].Ringing {
+		for _, incident := range view.Alarms[check.Name].Firing {
 			if !isRouted(view, *incident, to) {
 				continue
 			}

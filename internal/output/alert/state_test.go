@@ -129,7 +129,7 @@ func TestWhatEndedInMaintenanceDoesNotAlertAfterIt(t *testing.T) {
 		s.expect(58*time.Minute, "")
 		clear(s.findings)
 		s.expect(3*time.Minute, "")
-		if len(s.source.View().Alarms["login"].Ringing) > 0 {
+		if len(s.source.View().Alarms["login"].Firing) > 0 {
 			t.Error("a receiver that was not told would be now")
 		}
 		s.expect(time.Hour, "recovered login")

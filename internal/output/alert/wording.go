@@ -48,7 +48,7 @@ func incidentWording(view status.View, incident health.Incident, link string) wo
 	brief.Command = output.RepeatCommand(view.Plan.Check(incident.Check), brief.FailedNodes)
 	scope := ""
 	if !brief.Pruned {
-		scope = output.ScopeWords(brief)
+		scope = output.DescribeScope(brief)
 	}
 	var details output.Facts
 	details.Add("Can users", userImpact(view, incident.Check))
@@ -64,7 +64,7 @@ func incidentWording(view status.View, incident health.Incident, link string) wo
 func incidentOpening(view status.View, incident health.Incident) string {
 	what := checkOnCluster(view, incident.Check)
 	since := clockTime(view, incident.FirstBad)
-	cause := output.CauseWords(incident.Finding)
+	cause := output.DescribeCause(incident.Finding)
 	var opening string
 	if incident.Severity == health.Degraded {
 		onTargets := output.OnTargets(incident.Remaining())
@@ -86,7 +86,7 @@ func downRecoveryWording(view status.View, end message) wording {
 	lasted := units.FormatWholeSeconds(end.period().Length())
 	opening := fmt.Sprintf("%s has been up since %s. It first failed %s before that.", what, clockTime(view, end.Until), lasted)
 	var details output.Facts
-	details.Add("Now", output.Describe(view.State(check).Verdict.Finding))
+	details.Add("Now", output.DescribeFinding(view.State(check).Verdict.Finding))
 	details.Add("Can users", userImpact(view, check))
 	addRemainingTrouble(&details, view)
 	return newWording("RECOVERED: "+what+", after "+lasted, opening, details, end.URL)
@@ -99,7 +99,7 @@ func degradedRecoveryWording(view status.View, end message, leftService []string
 	opening := fmt.Sprintf("The fault that degraded %s%s has been over since %s. It was first seen %s before that.",
 		what, output.OnTargets(recoveredTargets), clockTime(view, end.Until), lasted)
 	var details output.Facts
-	details.Add("Now", output.Describe(view.State(end.Check).Verdict.Finding))
+	details.Add("Now", output.DescribeFinding(view.State(end.Check).Verdict.Finding))
 	details.Add("Left", foldTargets(leftService))
 	details.Add("Can users", userImpact(view, end.Check))
 	addRemainingTrouble(&details, view)
@@ -116,8 +116,8 @@ func addRemainingTrouble(details *output.Facts, view status.View) {
 			degraded = append(degraded, state.Verdict.Check+output.OnTargets(state.Suspects()))
 		}
 	}
-	details.Add("Not yet up", output.ListOf(notUp))
-	details.Add("Degraded", output.ListOf(degraded))
+	details.Add("Not yet up", output.JoinNames(notUp))
+	details.Add("Degraded", output.JoinNames(degraded))
 }
 
 // blindWording explains the first of the checks, which has been blind for longest.
@@ -128,10 +128,10 @@ func blindWording(view status.View, checks []string, since time.Time, link strin
 	opening += " This is not an outage, but one would go unseen."
 	first := view.State(checks[0]).Verdict
 	var details output.Facts
-	details.Add("Checks", output.ListOf(checks))
-	details.Add("Why", output.Describe(first.Finding))
-	details.Add("Prober", view.Troubles()...)
-	details.Add("Look at", output.LookAt(first.Check, first.Reason))
+	details.Add("Checks", output.JoinNames(checks))
+	details.Add("Why", output.DescribeFinding(first.Finding))
+	details.Add("Prober", view.ProberTroubles()...)
+	details.Add("Look at", output.WhatToLookAt(first.Check, first.Reason))
 	details.AddCommand("Repeat", "hpcanary probe "+first.Check)
 	return newWording("BLIND: "+vantage+" cannot judge "+what, opening, details, link)
 }
@@ -143,7 +143,7 @@ func blindRecoveryWording(view status.View, end message) wording {
 	opening := fmt.Sprintf("The prober %s has verdicts again, after %s. That time counts as unknown.", vantage, lasted)
 	summary := output.Summary{States: view.StatesOf(end.Checks)}
 	var details output.Facts
-	details.Add("Now", summary.Tally())
+	details.Add("Now", summary.StatusCounts())
 	return newWording("SEEING AGAIN: "+vantage+" can judge "+firstAndOthers(end.Checks), opening, details, "")
 }
 
@@ -156,7 +156,7 @@ func testWording(vantage string, to config.Receiver) wording {
 	opening := "This is a test of the receiver " + to.Name + ", and says nothing of any cluster."
 	opening += " Alerts about these checks will come the same way."
 	var details output.Facts
-	details.Add("Checks", output.ListOf(to.Checks))
+	details.Add("Checks", output.JoinNames(to.Checks))
 	return newWording("TEST: alerts from "+vantage+" arrive", opening, details, "")
 }
 

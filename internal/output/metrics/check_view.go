@@ -63,7 +63,7 @@ func (c *checkView) measuredResults(yield func(*results.Result) bool) {
 	if !c.InJob {
 		return
 	}
-	low, high, anyMeasured := output.Extremes(c.state.Targets)
+	low, high, anyMeasured := output.MeasureExtremes(c.state.Targets)
 	if !anyMeasured {
 		return
 	}

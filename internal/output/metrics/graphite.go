@@ -114,5 +114,5 @@ func (w graphiteWriter) add(target, name string, value float64) {
 	if target != "" {
 		name = "target." + output.ASCIIWord(target) + "." + name
 	}
-	fmt.Fprintf(w.out, "%s.%s %s %d\n", w.path, name, output.Decimal(value), w.timestamp)
+	fmt.Fprintf(w.out, "%s.%s %s %d\n", w.path, name, output.FormatDecimal(value), w.timestamp)
 }

@@ -68,7 +68,7 @@ func startQueue(ctx context.Context, source *status.Status, to destination) (sto
 		sampling.Wait()
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		source.Withdraw(to.name)
+		source.HideDelivery(to.name)
 	}
 }
 
@@ -86,7 +86,7 @@ func (q *queue) keepSampling(ctx context.Context) {
 
 // takeSample counts a crash as an attempt that failed.
 func (q *queue) takeSample() {
-	crash := q.source.Survive(func() error {
+	crash := q.source.CatchPanic(func() error {
 		sample := q.to.sample(q.source.View())
 		q.add(sample)
 		return nil
@@ -96,8 +96,8 @@ func (q *queue) takeSample() {
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.source.Attempted(&q.delivery, crash)
-	q.source.Show(q.delivery)
+	q.source.NoteAttempt(&q.delivery, crash)
+	q.source.ShowDelivery(q.delivery)
 }
 
 func (q *queue) add(sample batch) {
@@ -132,7 +132,7 @@ func (q *queue) dropOldest() {
 // showDelivery must be called with mu held.
 func (q *queue) showDelivery() {
 	q.delivery.Waiting = len(q.waiting)
-	q.source.Show(q.delivery)
+	q.source.ShowDelivery(q.delivery)
 }
 
 // keepSending empties the queue whenever a sample is added. After a failure, it tries again at the next sample.
@@ -163,13 +163,13 @@ func (q *queue) sendNewest(ctx context.Context) (sent bool) {
 	if newest == nil {
 		return false
 	}
-	err := q.source.Survive(func() error { return newest.send(ctx) })
+	err := q.source.CatchPanic(func() error { return newest.send(ctx) })
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if ctx.Err() != nil {
 		return false
 	}
-	q.source.Attempted(&q.delivery, err)
+	q.source.NoteAttempt(&q.delivery, err)
 	at := slices.Index(q.waiting, newest) // it may have been dropped meanwhile
 	if err == nil && at >= 0 {
 		q.waiting = slices.Delete(q.waiting, at, at+1)

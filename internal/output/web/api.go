@@ -64,7 +64,7 @@ func (*Server) statusJSON(out io.Writer, r *http.Request, view status.View) erro
 			Vantage:  view.Plan.Config.Vantage,
 			Version:  version.String(),
 			Started:  view.Started.Truncate(time.Millisecond).UTC(),
-			Troubles: neverNull(view.Troubles()),
+			Troubles: neverNull(view.ProberTroubles()),
 			Outputs:  neverNull(view.Deliveries),
 		},
 	}

@@ -57,7 +57,7 @@ func siteName(view status.View, configured string) string {
 	for _, cluster := range view.Plan.Config.Clusters {
 		clusters = append(clusters, cluster.Name)
 	}
-	return cmp.Or(configured, output.ListOf(clusters), "Services")
+	return cmp.Or(configured, output.JoinNames(clusters), "Services")
 }
 
 type problemPage struct {

@@ -64,9 +64,9 @@ func writeCheckPage(out io.Writer, view status.View, check *probes.Check, timeRa
 		badge:         badgeOf(verdict.Finding),
 		Check:         check.Name,
 		About:         check.Kind + ": " + check.Subject + ", " + check.Schedule.String(),
-		Verdict:       output.Describe(verdict.Finding),
+		Verdict:       output.DescribeFinding(verdict.Finding),
 		Age:           ago(verdict.Start, view.Now),
-		LookAt:        output.LookAt(check.Name, verdict.Reason),
+		LookAt:        output.WhatToLookAt(check.Name, verdict.Reason),
 		InMaintenance: view.Alarms[check.Name].Muted,
 		More:          max(len(state.Targets)-mostTargets, 0),
 		Range:         timeRange,
@@ -82,7 +82,7 @@ func writeCheckPage(out io.Writer, view status.View, check *probes.Check, timeRa
 	timeline := view.Timeline(view.TopicOf(check.Name), detail.Period)
 	page.strip = stripOf(check.Name, timeline, detail.Period, evenSlots(detail.Period, bars))
 	page.Availability, page.Coverage = describeAvailability(timeline.Tally(detail.Period), view.History.Rules)
-	for _, episode := range detail.Troubles {
+	for _, episode := range detail.Episodes {
 		page.Episodes = append(page.Episodes, episodeRowOf(episode, view.Now.Location()))
 	}
 	page.Hours, page.Peak = hourBarsOf(view.ByHour(check.Name, detail.Period))
@@ -93,7 +93,7 @@ func resultRowOf(result results.Result) resultRow {
 	return resultRow{
 		badge:   badgeOf(result.Finding),
 		Target:  result.Target,
-		Cause:   output.CauseWords(result.Finding),
+		Cause:   output.DescribeCause(result.Finding),
 		Message: result.Message,
 	}
 }

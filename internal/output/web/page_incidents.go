@@ -48,7 +48,7 @@ func writeIncident(out io.Writer, view status.View, dossier report.Dossier) erro
 	page := incidentPage{
 		frame:    frameOf(view, "../", "", dossier.ID),
 		Incident: incidentCardOf(dossier.Incident, view.Now),
-		What:     output.IncidentFacts(dossier, output.ScopeWords(dossier)),
+		What:     output.IncidentFacts(dossier, output.DescribeScope(dossier)),
 		When:     output.IncidentTimes(dossier, view.Now.Location()),
 	}
 	return render(out, "incident", page)
@@ -63,6 +63,6 @@ func incidentCardOf(incident health.Incident, now time.Time) incidentCard {
 		Message: incident.Message,
 		Began:   output.FormatTime(incident.FirstBad, now.Location(), dayAndTime),
 		Lasted:  output.FormatIncidentDuration(incident, now),
-		Blocked: output.ListOf(incident.Blocked),
+		Blocked: output.JoinNames(incident.Blocked),
 	}
 }

@@ -77,7 +77,7 @@ func (m *linkMatrix) fillGrid(links map[string]canary.LinkVisit, now time.Time) 
 			notPassing = append(notPassing, name)
 		}
 	}
-	m.Lists.Add("Not passing", output.ListOf(notPassing))
+	m.Lists.Add("Not passing", output.JoinNames(notPassing))
 }
 
 // linkCellOf gives the link's status in place of its bandwidth, if none was measured.

@@ -74,7 +74,7 @@ func writeOverview(out io.Writer, view status.View, running *trial.Verdict, tria
 		Clusters: answersOf(view),
 		Since:    view.LastDays(daysShown).From.Format("2 Jan"),
 		Machines: machineCardsOf(view, ""),
-		Troubles: view.Troubles(),
+		Troubles: view.ProberTroubles(),
 		Prober:   proberFacts(view),
 	}
 	for _, incident := range view.Unclosed() {
@@ -129,7 +129,7 @@ func answerTileOf(view status.View, topic status.Topic) answerTile {
 	case topic.Reply == health.Unchecked:
 		tile.Detail = topic.Message
 	default:
-		tile.Detail = output.Describe(topic.Finding)
+		tile.Detail = output.DescribeFinding(topic.Finding)
 	}
 	return tile
 }
@@ -146,7 +146,7 @@ func checkRowOf(view status.View, name string, state health.State) checkRow {
 		availabilityChart: dailyChartOf(view, name, timeline),
 	}
 	if output.NeedsExplanation(verdict) || health.IsOngoing(verdict) {
-		row.Detail = output.Describe(verdict.Finding)
+		row.Detail = output.DescribeFinding(verdict.Finding)
 	}
 	return row
 }
@@ -170,12 +170,12 @@ func canaryTable(view status.View) (output.Table, error) {
 	const most = 20
 	columns := slices.Concat(output.WordColumns("Check"), output.FigureColumns("Job", "Submitted"), output.WordColumns("State"))
 	table := output.Table{Title: "Jobs", Columns: columns}
-	jobs, err := view.Canaries()
+	jobs, err := view.RunningJobs()
 	for _, job := range jobs[:min(len(jobs), most)] {
 		state := "submitted"
-		finding, isCurrent := view.WordOn(job)
+		finding, isCurrent := view.VerdictOn(job)
 		if isCurrent {
-			state = output.Describe(finding)
+			state = output.DescribeFinding(finding)
 		} else if !job.Accepted {
 			state = "the submit is unconfirmed"
 		}
@@ -205,7 +205,7 @@ func describeControllerLoad(view status.View) (lines []string) {
 	for _, cluster := range view.Plan.Config.Clusters {
 		if cluster.Batch != "" {
 			name := cluster.Name
-			lines = append(lines, fmt.Sprintf(format, name, view.CallRates[name], view.ControllerCalls[name], cluster.Budget))
+			lines = append(lines, fmt.Sprintf(format, name, view.CallRates[name], view.ControllerCalls[name], cluster.CallsPerMinute))
 		}
 	}
 	return lines

@@ -64,7 +64,7 @@ func (p Public) WritePage(out io.Writer, isStatic bool) error {
 		page.Maintenance = append(page.Maintenance, windowCard{
 			InForce: period.Holds(p.AsOf),
 			When:    describeSpan(period, zone),
-			Covers:  output.ListOf(planned.Services),
+			Covers:  output.JoinNames(planned.Services),
 		})
 	}
 	return render(out, "public", page)
@@ -82,7 +82,7 @@ func (p Public) overallStatus() results.Status {
 }
 
 func outageCardOf(outage publicPeriod, zone *time.Location) outageCard {
-	card := outageCard{IsOngoing: outage.To.IsZero(), Services: output.ListOf(outage.Services)}
+	card := outageCard{IsOngoing: outage.To.IsZero(), Services: output.JoinNames(outage.Services)}
 	if card.IsOngoing {
 		card.When = "since " + output.FormatTime(outage.From, zone, dayAndTime+" MST")
 		return card

@@ -66,7 +66,7 @@ func (s *Server) incidentPage(out io.Writer, r *http.Request, view status.View) 
 // dossier reads that of the incident whose id is in the request's path.
 func (s *Server) dossier(r *http.Request, view status.View) (report.Dossier, error) {
 	id := r.PathValue("id")
-	incident, isFound := health.Find(view.History.Incidents, id)
+	incident, isFound := health.FindIncident(view.History.Incidents, id)
 	if !isFound {
 		err := fmt.Errorf("no incident has the id %q; a maintenance window may now cover it, so see the list", plaintext.Cut(id, 100))
 		return report.Dossier{}, refuse(http.StatusNotFound, err)

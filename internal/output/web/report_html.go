@@ -125,7 +125,7 @@ func incidentTable(figures report.Report) output.Table {
 func incidentRow(incident health.Incident, zone *time.Location) []string {
 	began := output.FormatTime(incident.FirstBad, zone, "01-02 15:04")
 	lasted := output.FormatIncidentDuration(incident, time.Time{}) // an open one counts only for as long as its failures held
-	cause := output.CauseWords(incident.Finding)
+	cause := output.DescribeCause(incident.Finding)
 	if incident.Severity == health.Degraded {
 		cause = "degraded" + output.OnTargets(incident.Targets) + ": " + cause
 	}

@@ -133,6 +133,6 @@ func setRates(policy *agent.Policy, cluster *config.Cluster, load load, options 
 	scheduledRequests := int(load.roundsPerHour * requestsPerRound / 60)
 	policy.RequestsPerMinute = scheduledRequests + requestsPerCheckOrJob*(load.checks+policy.MaxJobs+1)
 	if cluster.Batch != "" {
-		policy.CallsPerMinute = cluster.Budget + adhocCallsPerMinute
+		policy.CallsPerMinute = cluster.CallsPerMinute + adhocCallsPerMinute
 	}
 }

@@ -79,7 +79,7 @@ func costAt(check *probes.Check, rounds float64) (cost Cost, queries float64) {
 	if soak != nil {
 		shareOfTimeInSoaks := rounds * soak.For.Hours()
 		// A running job is polled with half of the budget, of which only the list of jobs is needed.
-		pollsPerMinute := float64(check.Cluster.Budget) / float64(2*max(dialect.Costs.Look(), 1))
+		pollsPerMinute := float64(check.Cluster.CallsPerMinute) / float64(2*max(dialect.Costs.WaitingJob(), 1))
 		queries += shareOfTimeInSoaks * pollsPerMinute * float64(dialect.Costs.Jobs)
 		if logsInForEachRequest(check) {
 			// Each reading of its nodes' reports also cuts a wait short, so it costs two logins.
@@ -114,8 +114,8 @@ func logsInForEachRequest(check *probes.Check) bool {
 func loginsWhileFollowing(check *probes.Check) float64 {
 	const waitsPerHour, loginsPerPoll, mostPollsPerHour = 120, 3, 1800
 	dialect, _ := batch.Find(check.Cluster.Batch)
-	callsPerHour := 30 * float64(check.Cluster.Budget)
-	polls := callsPerHour / float64(max(dialect.Costs.Look(), 1))
+	callsPerHour := 30 * float64(check.Cluster.CallsPerMinute)
+	polls := callsPerHour / float64(max(dialect.Costs.WaitingJob(), 1))
 	return waitsPerHour + loginsPerPoll*min(polls, mostPollsPerHour)
 }
 
@@ -159,7 +159,7 @@ func OfCluster(plan *probes.Plan, cluster *config.Cluster) Total {
 		}
 		mostLogins += loginsWhileFailing(check, rounds)
 	}
-	budget := float64(cluster.Budget)
+	budget := float64(cluster.CallsPerMinute)
 	sum.CallsPerMinute = submits + min(queries, budget)
 	total := Total{Cost: sum.rounded(), MostLoginsPerHour: round(mostLogins)}
 	if submits+queries > 0 { // the calls of jobs out of turn are within the budget

@@ -42,7 +42,7 @@ type Options struct {
 	Agent string
 	// HostKeys are fingerprints that need no asking. Confirm is asked about any other unknown key.
 	HostKeys              []string
-	Confirm               func(remote.Stranger) error
+	Confirm               func(remote.UnknownHostKey) error
 	SystemSSH, RetryLogin bool
 	// NoJobs leaves the checks that run in jobs untried.
 	NoJobs bool

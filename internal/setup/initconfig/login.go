@@ -40,14 +40,14 @@ func (w *writer) findLogin(ctx context.Context) error {
 	if w.SystemSSH || route.UsesProxyCommand {
 		return w.useSystemSSH(last.User)
 	}
-	introduction := remote.Introduction{
-		Hosts:    route.Hosts,
-		Family:   route.Family,
-		Timeout:  loginTimeout,
-		Memory:   w.state,
-		RetryNow: w.RetryLogin,
-		Vouched:  w.HostKeys,
-		Confirm:  w.Confirm,
+	introduction := remote.FirstLogin{
+		Hosts:               route.Hosts,
+		Family:              route.Family,
+		Timeout:             loginTimeout,
+		Memory:              w.state,
+		RetryNow:            w.RetryLogin,
+		TrustedFingerprints: w.HostKeys,
+		Confirm:             w.Confirm,
 	}
 	met, err := introduction.Run(ctx)
 	if err != nil {
@@ -96,7 +96,7 @@ func (w *writer) useSystemSSH(user string) error {
 	return nil
 }
 
-func (w *writer) describeLogin(met remote.Introduced, family string) (err error) {
+func (w *writer) describeLogin(met remote.FirstLoginResult, family string) (err error) {
 	confirmed := ""
 	if met.KnownHosts != nil {
 		confirmed, err = w.writeBeside("known_hosts", strings.Join(met.KnownHosts, "\n")+"\n")
@@ -136,18 +136,18 @@ func (w *writer) describeLogin(met remote.Introduced, family string) (err error)
 }
 
 // hasNoRoute reports whether the address is one of IPv6 that this host cannot reach.
-func hasNoRoute(greeting remote.Greeting) bool {
+func hasNoRoute(greeting remote.AddressLogin) bool {
 	return greeting.IsIPv6 && greeting.Failure != nil && greeting.Failure.Reason == results.ReasonProber
 }
 
 // lacksIPv6 reports whether there are IPv6 addresses, and this host has a route to none of them.
-func lacksIPv6(greetings []remote.Greeting) bool {
-	hasRoute := func(greeting remote.Greeting) bool { return greeting.IsIPv6 && !hasNoRoute(greeting) }
+func lacksIPv6(greetings []remote.AddressLogin) bool {
+	hasRoute := func(greeting remote.AddressLogin) bool { return greeting.IsIPv6 && !hasNoRoute(greeting) }
 	return slices.ContainsFunc(greetings, hasNoRoute) && !slices.ContainsFunc(greetings, hasRoute)
 }
 
 // describeHost gives the keys for a login or a jump host. confirmed, if set, is the file of newly confirmed host keys.
-func (w *writer) describeHost(host remote.IntroducedHost, confirmed string) (keys fields, err error) {
+func (w *writer) describeHost(host remote.VerifiedHost, confirmed string) (keys fields, err error) {
 	if host.PublicKey != "" { // it picks the one key out of the agent's, so that no other is ever offered
 		host.Key, err = w.writeBeside("pub", host.PublicKey)
 		if err != nil {
