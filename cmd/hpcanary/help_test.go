@@ -150,13 +150,16 @@ func runRoot(t *testing.T, args ...string) string {
 
 func TestCompletionOffersTheConfigsNamesAndTheFlagsValues(t *testing.T) {
 	t.Chdir(t.TempDir())
-	const config = "state_dir: s\nclusters: {hawk: {batch: local}}\nservices: {users: {all_of: [a, b]}}\nchecks: {a: {kind: job, suites: quick}, b: {kind: nodes}}"
+	const config = "state_dir: s\nclusters: {hawk: {batch: local}}\nservices: {users: {all_of: [a, b]}}\n" +
+		"checks: {a: {kind: job, suites: quick}, b: {kind: nodes}}"
 	if err := os.WriteFile("c.yaml", []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for line, want := range map[string]string{
-		"probe": "a b", "probe a": "b", "history a": "", "report": "a b users", "probe --suite": "quick", "doctor --cluster": "hawk", "maintenance add": "a b",
-		"validate --format": "text json", "probe --nodes": "all", "incident note --responsible": "site vendor outside", "run --log-level": "debug info warn error",
+		"probe": "a b", "probe a": "b", "history a": "", "report": "a b users",
+		"probe --suite": "quick", "doctor --cluster": "hawk", "maintenance add": "a b",
+		"validate --format": "text json", "probe --nodes": "all",
+		"incident note --responsible": "site vendor outside", "run --log-level": "debug info warn error",
 	} {
 		offered, _, _ := strings.Cut(runRoot(t, append(strings.Fields("__completeNoDesc -c c.yaml "+line), "")...), ":")
 		if got := strings.Join(strings.Fields(offered), " "); got != want {
@@ -181,7 +184,8 @@ func TestEveryCommandHasAManPage(t *testing.T) {
 	if _, err := exec.LookPath("groff"); err != nil {
 		return
 	}
-	if warnings, err := exec.Command("groff", append([]string{"-man", "-Tutf8", "-ww", "-z"}, pages...)...).CombinedOutput(); err != nil || len(warnings) > 0 {
+	warnings, err := exec.Command("groff", append([]string{"-man", "-Tutf8", "-ww", "-z"}, pages...)...).CombinedOutput()
+	if err != nil || len(warnings) > 0 {
 		t.Errorf("groff: %v: %s", err, warnings)
 	}
 }

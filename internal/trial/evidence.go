@@ -119,8 +119,9 @@ func (j *judging) isExcused(failure results.Result) bool {
 	if rules.Scheduled != config.CountAsDown && slices.ContainsFunc(j.history.Scheduled(failure.Check), holdsFailure) {
 		return true
 	}
+	underlying := rules.UnderlyingChecks([]string{failure.Check})
 	return slices.ContainsFunc(j.history.Incidents, func(incident health.Incident) bool {
-		return j.history.Excuses(incident, failure.Start) && slices.Contains(rules.UnderlyingChecks([]string{failure.Check}), incident.Check)
+		return j.history.Excuses(incident, failure.Start) && slices.Contains(underlying, incident.Check)
 	})
 }
 

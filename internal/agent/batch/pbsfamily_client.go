@@ -173,7 +173,8 @@ func refuseOtherSystem(ctx context.Context, c client, other, otherVersionPrefix 
 	}
 	lines := "\n" + output.Stdout + "\n" + output.Stderr
 	if strings.Contains(lines, "\n"+otherVersionPrefix) {
-		return fault.Unknown(results.ReasonAgent, results.PhaseSubmit, "the qstat on this host is another system's; give the cluster batch: "+other)
+		message := "the qstat on this host is another system's; give the cluster batch: " + other
+		return fault.Unknown(results.ReasonAgent, results.PhaseSubmit, message)
 	}
 	return nil
 }

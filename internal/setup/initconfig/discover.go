@@ -99,7 +99,7 @@ func (w *writer) listQueues(ctx context.Context) error {
 		machine, _, err := canaries.Machine(ctx, canary.Inquiry{Origin: results.Adhoc, Timeout: time.Minute})
 		if err != nil {
 			w.note("The queues could not be listed: " + err.Error())
-			return nil
+			return nil //nolint:nilerr // jobs can still go to the default queue
 		}
 		w.Facts.Queues = rankQueues(machine)
 		if len(w.Facts.Queues) > 0 {
