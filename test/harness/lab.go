@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
@@ -39,7 +38,8 @@ const (
 // Every host sees Dir, and scripts start there; they also have it as $LAB.
 type Lab struct {
 	*Prober
-	hasGridEngine bool
+	// batchSystem is the lab script's LAB_BATCH.
+	batchSystem string
 }
 
 // NewLab starts a lab, with Slurm and four compute nodes unless it is given settings of the lab script, such as
@@ -48,6 +48,11 @@ func NewLab(t testing.TB, settings ...string) *Lab {
 	t.Helper()
 	_, err := os.Stat("/usr/sbin/slurmctld")
 	Needs(t, "root and the lab's packages", err == nil && os.Geteuid() == 0)
+	batchSystem := batchSystemOf(settings)
+	prefix := ownBuildOf(batchSystem)
+	if batchSystem == "pbs" && prefix == "" {
+		t.Skip("HPCANARY_PBS names no build of OpenPBS")
+	}
 	test, isTest := t.(*testing.T)
 	if isTest {
 		test.Parallel()
@@ -55,8 +60,8 @@ func NewLab(t testing.TB, settings ...string) *Lab {
 
 	parent := makePublicFolder(t)
 	l := &Lab{
-		Prober:        &Prober{T: t, Dir: filepath.Join(parent, "lab")},
-		hasGridEngine: slices.Contains(settings, "LAB_BATCH=gridengine"),
+		Prober:      &Prober{T: t, Dir: filepath.Join(parent, "lab")},
+		batchSystem: batchSystem,
 	}
 	l.Shell = func(script string) *exec.Cmd { return l.command("exec", "outside", "sh", "-c", script) }
 	t.Cleanup(func() {
@@ -68,6 +73,7 @@ func NewLab(t testing.TB, settings ...string) *Lab {
 	})
 
 	up := l.command("up")
+	up.Env = append(up.Env, "LAB_PREFIX="+prefix)
 	up.Env = append(up.Env, settings...)
 	ExpectExit(t, Execute(t, up), 0)
 	return l

@@ -12,7 +12,7 @@ import (
 func (l *Lab) Canaries() []string {
 	l.T.Helper()
 	list := "squeue -h -u canary -o %i"
-	if l.hasGridEngine {
+	if l.batchSystem == "gridengine" {
 		list = "set -o pipefail; qstat -u canary | awk 'NR > 2 { print $1 }'"
 	}
 	return strings.Fields(l.On("ctl", list))
