@@ -157,7 +157,7 @@ func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Re
 	case available > 0:
 	case len(byState[batch.NodeUnknown]) > 0:
 		result.Status = results.Unknown
-		result.Reason = results.ReasonProtocol
+		result.Reason = results.ReasonUntested
 	case len(byState[batch.NodeMaintenance]) > 0:
 		result.Status = results.Fail
 		result.Reason = results.ReasonMaintenance

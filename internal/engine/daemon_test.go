@@ -4,10 +4,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/jonboulle/clockwork"
+
 	"hpcanary/internal/lib/fault"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -156,6 +160,68 @@ func TestTheDaemonPrunesAndNoFigureChanges(t *testing.T) {
 		after := r.tally("c0", firstDay)
 		if after != before || after.Up() == 0 || rawOfFirstDay > 0 || rawOfLaterDays < 72 {
 			t.Errorf("%v became %v, with %d raw results of that day and %d later", before, after, rawOfFirstDay, rawOfLaterDays)
+		}
+	})
+}
+
+func TestACheckThatCannotTellAfterAFailureLooksOnceMoreSoon(t *testing.T) {
+	inVirtualTime(t, func(r *rig) {
+		mended := time.Now().Add(20 * time.Minute)
+		var wasUnknown atomic.Bool
+		r.probe = func(_ context.Context, _, target string) results.Finding {
+			switch {
+			case time.Now().Before(mended):
+				return fault.Fail(results.ReasonRefused, "", "no").Finding
+			case target == "a" && wasUnknown.CompareAndSwap(false, true):
+				return fault.Unknown(results.ReasonUntested, "", "not yet").Finding
+			}
+			return fault.Pass("fine")
+		}
+		r.apply("every: 15m")
+		time.Sleep(time.Hour)
+		verdicts := r.resultsOf("c0", "")
+		pass := slices.IndexFunc(verdicts, func(verdict results.Result) bool { return verdict.Status == results.Pass })
+		if pass < 1 || verdicts[pass-1].Status != results.Unknown || verdicts[pass].Start.Sub(verdicts[pass-1].Start) > time.Minute {
+			t.Errorf("got %+v", verdicts)
+		}
+	})
+}
+
+func TestALookThatHadToBeLeftOutIsMadeLater(t *testing.T) {
+	inVirtualTime(t, func(r *rig) {
+		var mounted, mayCall atomic.Bool
+		observe := func(context.Context) probes.Observation {
+			if !mounted.Load() {
+				return probes.Observation{Result: fault.Result(fault.Fail(results.ReasonNotMounted, "", "no"))}
+			}
+			return probes.Observation{Result: results.Result{Finding: fault.Pass("fine")}}
+		}
+		planWith := func(run func(context.Context) probes.Observation) *probes.Plan {
+			plan := r.plan("every: 6h")
+			plan.Checks[0].Tasks = func(context.Context, probes.Round) ([]probes.Task, error) { return []probes.Task{{Run: run}}, nil }
+			return plan
+		}
+		mounted.Store(true)
+		mayCall.Store(true)
+		r.startDaemon(clockwork.NewRealClock(), r)
+		r.must(r.daemon.Apply(planWith(func(ctx context.Context) probes.Observation {
+			if !mayCall.Load() {
+				return probes.Observation{Skipped: true}
+			}
+			return observe(ctx)
+		})))
+		time.Sleep(time.Minute)
+
+		mounted.Store(false)
+		mayCall.Store(false)
+		r.once(planWith(observe)).Run(r.t.Context())
+		r.must(r.store.Flush())
+		time.Sleep(90 * time.Second)
+		mayCall.Store(true)
+		time.Sleep(time.Minute)
+		verdicts := r.resultsOf("c0", "")
+		if len(verdicts) < 2 || verdicts[1].Reason != results.ReasonNotMounted {
+			t.Errorf("got %+v", verdicts)
 		}
 	})
 }

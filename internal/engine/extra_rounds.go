@@ -215,6 +215,10 @@ func (s *scheduled) planExtraRound(why startReason, before, state health.State, 
 	switch {
 	case s.RunsOutOfTurn && wasBlocked != s.isBlockedNow(): // a check that it needs changed during the round
 		s.runSoon()
+	case why == onChange && state.Verdict.Start.IsZero() && !isFaultyOrBlind(current): // its job had to be left out
+		s.startAfter(time.Minute, onChange)
+	case !s.InJob && !wasBlocked && before.Verdict.Status == results.Fail && current.Verdict.Status == results.Unknown:
+		s.planRecheck(current, 0, took) // what has just come back may need a moment more to answer
 	case wasBlocked || !isFaultyOrBlind(current): // there is nothing to probe again
 	case missedChange:
 		s.runSoon()

@@ -105,7 +105,7 @@ func (q Question) Answer(all []Evidence) Answer {
 func (q Question) read(evidence Evidence, all []Evidence) (_ reading, speaks bool) {
 	verdict := evidence.Verdict
 	blocker := evidence.Blocker
-	if blocker != nil && (q != Files || !isOfBatchSystem(blocker.Cause().Part)) {
+	if blocker != nil && q.IsAbout(blocker.Cause()) {
 		return readingOf(blocker.Verdict), true
 	}
 	obstacle, isObstructed := q.obstacle(all, func(other Evidence) bool {
@@ -117,7 +117,7 @@ func (q Question) read(evidence Evidence, all []Evidence) (_ reading, speaks boo
 	}
 	hasJobNotRun := blocker != nil || isOfBatchSystem(evidence.Cause().Part) || verdict.Reason == results.ReasonBusy
 	if q == Files && hasJobNotRun {
-		return reading{}, false
+		return readHeldFault(evidence)
 	}
 	if q != "" && isOutdated(evidence, all) {
 		return reading{}, false
@@ -125,6 +125,25 @@ func (q Question) read(evidence Evidence, all []Evidence) (_ reading, speaks boo
 	hasUpTarget := slices.ContainsFunc(evidence.Targets, func(target results.Result) bool { return target.Status.Up() })
 	return reading{check: verdict.Check, Finding: q.Reading(verdict.Finding), hasUpTarget: hasUpTarget}, true
 }
+
+// readHeldFault reads a check whose job has not run: a fault that an earlier job found in the files still stands.
+func readHeldFault(evidence Evidence) (_ reading, speaks bool) {
+	for _, trouble := range evidence.Faults() {
+		if trouble.Sighting != results.Held || !Files.IsAbout(trouble.Cause) {
+			continue
+		}
+		held := reading{check: evidence.Verdict.Check, Finding: trouble.Finding}
+		if len(trouble.Targets) > 0 { // the other nodes work
+			held.Status = results.Warn
+		}
+		return held, true
+	}
+	return reading{}, false
+}
+
+// IsAbout is false for a fault that may stop a check and yet says nothing to the question.
+// Users can reach their files while the batch system is down, although a job cannot test that.
+func (q Question) IsAbout(cause results.Cause) bool { return q != Files || !isOfBatchSystem(cause.Part) }
 
 // Reading returns what a verdict says to the question, which for a job may be better than the verdict itself.
 // A job that got into the queue shows that submitting works, unless the controller has gone since.

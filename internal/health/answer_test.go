@@ -65,3 +65,25 @@ func TestOneBadNodeIsNotTheWholeAnswer(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestADeadControllerMendsNoMount(t *testing.T) {
+	noController := results.Finding{Status: results.Fail, Reason: results.ReasonController}
+	passing := State{Verdict: results.Result{Finding: results.Finding{Status: results.Pass}}}
+	expect := func(want Reply, nodes ...string) {
+		t.Helper()
+		unmounted := results.Trouble{
+			Finding:  results.Finding{Status: results.Fail, Reason: results.ReasonNotMounted},
+			Cause:    results.Cause{Part: results.PartMount},
+			Sighting: results.Held,
+			Targets:  nodes,
+		}
+		troubles := []results.Trouble{unmounted, {Finding: noController, Cause: results.Cause{Part: results.PartController}}}
+		inJob := State{Verdict: results.Result{Finding: noController, Troubles: troubles}}
+		got := Files.Answer(answering(inJob, passing))
+		if got.Reply != want || got.Reason != results.ReasonNotMounted {
+			t.Errorf("want %s, got %+v", want, got)
+		}
+	}
+	expect(Mostly, "c3")
+	expect(Partly)
+}

@@ -43,6 +43,9 @@ func (s State) Suspects() []string { return targetsOf(s.Faults()) }
 // Cause is where the fault lies that fails or blinds the check as a whole. It is zero if that is not known.
 func (s State) Cause() results.Cause { return wholeOf(s.Verdict.Troubles).Cause }
 
+// Cause is where the fault lay that failed or blinded the check as a whole. It is zero if that is not known.
+func (r Run) Cause() results.Cause { return wholeOf(r.Troubles).Cause }
+
 // IsDegraded reports whether the check is up, with a fault.
 func (s State) IsDegraded() bool { return s.Verdict.Status.Up() && len(s.Faults()) > 0 }
 

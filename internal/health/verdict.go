@@ -93,6 +93,9 @@ func targetExplaining(verdict results.Status, targets []results.Result) results.
 
 // MessageWithTarget returns the result's message, with its target in front unless the message names it already.
 func MessageWithTarget(result results.Result) string {
+	if result.Message == "" {
+		return result.Target
+	}
 	if plaintext.Mentions(result.Message, result.Target) || result.Target == WholeMachine {
 		return result.Message
 	}

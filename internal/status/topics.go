@@ -64,11 +64,19 @@ func (v View) evidenceOf(check *probes.Check) health.Evidence {
 
 // Timeline is up when all of the topic's checks are, as its question reads them. The topic must have checks.
 func (v View) Timeline(topic Topic, period results.Period) health.Timeline {
+	// While the batch system keeps a check's jobs from the files, the checks that need no job decide alone.
+	silent := results.Finding{Status: results.Unknown, Reason: results.ReasonUntested}
+	if slices.ContainsFunc(topic.Checks, func(name string) bool { return !v.Plan.Check(name).InJob }) {
+		silent = results.Finding{Status: results.Pass}
+	}
 	members := make([]health.Timeline, len(topic.Checks))
 	for i, check := range topic.Checks {
 		runs := slices.Clone(health.During(v.History.Runs(check), period))
 		for at := range runs {
 			reading := topic.Question.Reading(runs[at].Finding)
+			if !topic.Question.IsAbout(runs[at].Cause()) {
+				reading = silent
+			}
 			if reading != runs[at].Finding {
 				runs[at].Finding = reading
 				runs[at].Troubles = nil

@@ -79,7 +79,9 @@ func (d *smallDisk) expectToRideOut(t *testing.T, daemon *harness.Process, mend 
 	harness.Contains(t, daemon.Get("/-/healthy"), "ok")
 	harness.ExpectExit(t, daemon.Stop("TERM"), 0)
 	for _, result := range d.JSON("history", "batch").Results {
-		if result.Status != results.Pass && result.Reason != results.ReasonProber {
+		// A daemon that was killed in the middle of a submit leaves a job that has to be waited for.
+		isUnconfirmed := result.Reason == results.ReasonWaiting && result.Phase == results.PhaseSubmit
+		if result.Status != results.Pass && result.Reason != results.ReasonProber && !isUnconfirmed {
 			t.Errorf("the disk was held against the cluster: %+v", result)
 		}
 	}

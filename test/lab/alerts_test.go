@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -98,6 +99,18 @@ func TestLabT3T9TheControllerDiesAndNodesAreLost(t *testing.T) {
 	l.recordAlert(fault, l.nextAlert("opened down controller"), "submit jobs: no; start jobs: no")
 	l.awaitAnswers("yes no no yes")
 	l.Await("batch", "fail controller")
+	l.Await("scratch-job", "fail controller")
+	public := harness.Decode[struct {
+		Services []struct {
+			Name         string
+			Availability float64 `json:"availability_90d"`
+		}
+		Outages []struct{ Services []string }
+	}](t, l.Get(l.daemon, "/public/status.json"))
+	files := public.Services[len(public.Services)-1]
+	if len(public.Outages) == 0 || slices.Contains(public.Outages[0].Services, files.Name) || files.Availability != 1 {
+		t.Errorf("the controller was held against the files: %+v", public)
+	}
 
 	fault = l.BeginFault("T3").Case("its return")
 	l.StartService("ctl", "slurmctld")

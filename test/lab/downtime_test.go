@@ -40,7 +40,10 @@ func TestLabL10N3N4AndJ4InTheLedger(t *testing.T) {
 func fortyBlockedChecksAreOneIncident(l *harness.Lab, daemon *harness.Process) {
 	t := l.T
 	fault := l.BeginFault("N4")
+	// The daemon stands still meanwhile, or on a slow machine it would rightly report the first node by itself.
+	daemon.Signal("STOP")
 	l.StopService(harness.LoginNodes, "sshd")
+	daemon.Signal("CONT")
 	l.Await("login", "fail refused")
 	harness.Eventually(t, "one incident that blocks all forty", func() bool {
 		incidents := l.Figures("incident", "list").Incidents

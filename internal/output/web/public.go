@@ -134,7 +134,7 @@ func isOutageOf(topic status.Topic, incident health.Incident) bool {
 	if incident.Severity != health.Down || !slices.ContainsFunc(topic.Checks, incident.Touches) {
 		return false
 	}
-	return topic.Question.Reading(incident.Finding).Status == results.Fail
+	return topic.Question.IsAbout(incident.Cause) && topic.Question.Reading(incident.Finding).Status == results.Fail
 }
 
 // addOutage lists an outage that several services share only once.
