@@ -44,6 +44,7 @@ type directJob struct {
 	runningSince, goneSince, erroredAt time.Time
 	// cleanEnd says where and in which state the job ended, if the batch system called it a success before its proof came.
 	cleanEnd string
+	refusal  lastingRefusal
 	// ranOn is where the batch system says that it ran.
 	ranOn string
 	// gaveUpOn is the state of the machine in which the job gave up waiting for its nodes.

@@ -66,10 +66,11 @@ func (j *directJob) question(now time.Time, lastChance bool) question {
 	}
 }
 
-// isDecisive is true of a poll for an uncertain submit, for a job that would now have stalled, and of the first after MaxWait.
+// isDecisive is true of a poll for an uncertain submit, for a job that would now have stalled or been refused,
+// and of the first after MaxWait.
 func (j *directJob) isDecisive(now time.Time) bool {
 	firstAfterMaxWait := j.lastPoll.Before(j.maxWaitEnds()) && !now.Before(j.maxWaitEnds())
-	return !j.entry.Accepted || j.hasStalled(now) || firstAfterMaxWait
+	return !j.entry.Accepted || j.hasStalled(now) || j.refusal.hasLasted(now) || firstAfterMaxWait
 }
 
 func (j *directJob) maxWaitEnds() time.Time { return j.entry.Submitted.Add(j.order.MaxWait) }
@@ -89,6 +90,7 @@ func (j *directJob) scheduleNextPoll(answeredAt time.Time) {
 	deadlines := []time.Time{
 		j.maxWaitEnds(),
 		j.stallsAt(),
+		j.refusal.believedAt,
 		j.goneSince.Add(settleTime),
 		j.goneSince.Add(recordDelay),
 		j.goneSince.Add(lostAfter),

@@ -31,7 +31,10 @@ func (d *directRoute) adopt(tracked trackedJob) *directJob {
 }
 
 func (d *directRoute) submit(ctx context.Context) (*directJob, error) {
-	submitted, err := d.runner.placeAndSubmit(ctx, d.order, d.pickFailed)
+	if d.voided != nil && d.voided.metFullQueue() { // its client has tried again and again already
+		return nil, d.runner.weighFullQueue(ctx, d.order, d.voided.submitFault)
+	}
+	submitted, err := d.runner.submitWithinLimits(ctx, d.order, d.pickFailed)
 	if err != nil {
 		return nil, err
 	}
@@ -134,7 +137,8 @@ const topicSubmit = "submit"
 // isSameOnEveryHost reports whether a submit was refused for a reason that another login node would meet too.
 func isSameOnEveryHost(reason results.Reason) bool {
 	switch reason {
-	case results.ReasonRejected, results.ReasonClosed, results.ReasonMaintenance, results.ReasonPolicy:
+	case results.ReasonRejected, results.ReasonClosed, results.ReasonMaintenance, results.ReasonPolicy,
+		results.ReasonBusy, results.ReasonOverloaded:
 		return true
 	default:
 		return false

@@ -3,14 +3,12 @@ package canary
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
@@ -34,12 +32,17 @@ func (j *directJob) weighAnswer(answer controllerAnswer) *conclusion {
 	}
 	j.entry.LastAlive = latest(j.entry.LastAlive, answer.At)
 	defer j.save()
+	if job.State != batch.JobWaiting {
+		j.refusal = lastingRefusal{}
+	}
 	switch job.State {
 	case batch.JobErrored:
 		return j.weighError(job)
 	case batch.JobWaiting:
 		j.runningSince = time.Time{}
 		return j.weighWait(job, answer)
+	case batch.JobUnclear:
+		return j.weighUnclear(job)
 	default:
 		return j.weighRun(job, answer.At)
 	}
@@ -51,7 +54,19 @@ func (j *directJob) weighFailedPoll(failure *fault.Error) *conclusion {
 	}
 	failure.Phase = cmp.Or(failure.Phase, results.PhaseQueue)
 	j.pollFailed = true
+	if j.metFullQueue() { // that is no news of the controller
+		return j.goOnAs(failure)
+	}
 	return j.goOnAs(cmp.Or(j.submitFault, failure))
+}
+
+// weighUnclear replaces a job whose state we do not know, once it has had all the time that it could need.
+func (j *directJob) weighUnclear(job batch.Job) *conclusion {
+	message := fmt.Sprintf("%s is in the state %s, which this version of hpcanary does not know", j.name(), job.Native)
+	if time.Since(j.entry.Submitted) > j.order.MaxWait+j.order.Job.Walltime {
+		return cancelAs(fault.Unknown(results.ReasonProtocol, j.phase(), message))
+	}
+	return j.goOnAs(fault.Unknown(results.ReasonWaiting, j.phase(), message))
 }
 
 // weighRun weighs a job that has its nodes.
@@ -121,6 +136,10 @@ func (j *directJob) weighEnd(job batch.Job) *conclusion {
 	switch {
 	case job.State == batch.JobRefused:
 		return endedAs(fault.Fail(results.ReasonRejected, results.PhaseQueue, message("was turned down")))
+	case job.State == batch.JobDropped:
+		return endedAs(fault.Unknown(results.ReasonLost, j.phase(), message("had to give way to other work")))
+	case job.State == batch.JobCancelled && job.Nodes != "" && !j.proof.Started: // so does Slurm end a job whose prolog fails
+		return failedRun(results.ReasonRejected, "was given "+node+", and was cancelled before it could start, as when a prolog fails")
 	case job.State == batch.JobCancelled:
 		return endedAs(fault.Unknown(results.ReasonLost, j.phase(), message("was cancelled by someone else")))
 	case job.State == batch.JobNodeFailed:
@@ -142,7 +161,7 @@ func (j *directJob) weighEnd(job batch.Job) *conclusion {
 // weighError weighs a job that could not be started. If the batch system complains of the workdir, a node lacks it, and
 // what matters is which one. Only then is it worth waiting for the late record that names the node.
 func (j *directJob) weighError(job batch.Job) *conclusion {
-	node := cmp.Or(job.Nodes, j.entry.NodeList)
+	node := cmp.Or(job.Nodes, j.ranOn, j.entry.NodeList)
 	j.erroredAt = cmp.Or(j.erroredAt, time.Now())
 	lacksWorkdir := strings.Contains(job.Reason, j.entry.Workdir)
 	if node == "" && lacksWorkdir && time.Since(j.erroredAt) < recordDelay {
@@ -154,76 +173,3 @@ func (j *directJob) weighError(job batch.Job) *conclusion {
 }
 
 func reasonOf(job batch.Job) string { return cmp.Or(job.Reason, "no reason given") }
-
-// weighWait tells a busy queue from one that is closed or has stalled.
-func (j *directJob) weighWait(job batch.Job, answer controllerAnswer) *conclusion {
-	// Not every batch system lists these two.
-	job.Needs.Reservation = cmp.Or(job.Needs.Reservation, j.order.Job.Reservation)
-	job.Needs.Nodes = max(job.Needs.Nodes, j.request().Nodes)
-
-	pickCanNeverStart := j.entry.NodeList != "" && !j.order.isSweep() && job.Obstacle == batch.ForNothing
-	if j.shouldGiveUpNodes(answer.Machine) || pickCanNeverStart {
-		j.gaveUpOn = answer.Machine
-		return &conclusion{void: true}
-	}
-
-	waited := time.Since(j.entry.Submitted)
-	waiting := fmt.Sprintf("waiting %s (%s)", units.FormatWholeSeconds(waited), reasonOf(job))
-	isWaiting := j.name() + " is " + waiting
-	assessed := assessWait(job, answer.Machine, j.order.Job.Walltime)
-	j.trackIdle(assessed.idle, max(job.Needs.Nodes, 1), answer.At)
-	fail := func(reason results.Reason, message string) *fault.Error {
-		return fault.Fail(reason, results.PhaseQueue, message)
-	}
-	switch {
-	case job.Obstacle == batch.ForNothing:
-		return cancelAs(fail(results.ReasonRejected, j.name()+" can never start: "+job.Reason))
-	case job.Obstacle == batch.ForRelease && waited >= j.order.MaxWait:
-		return cancelAs(fail(results.ReasonRejected, j.name()+" is held: "+waiting))
-	case assessed.blockedBy != "":
-		return j.goOnAs(fail(assessed.blockedBy, assessed.evidence+"; "+isWaiting))
-	case j.hasStalled(answer.At):
-		return j.goOnAs(fail(results.ReasonStalled, "nothing starts: "+isWaiting+" beside idle "+j.entry.IdleNodes))
-	case assessed.othersRun && job.Obstacle != batch.ForRelease:
-		return j.goOnAsBusy(waiting + ", " + assessed.evidence)
-	}
-	return j.goOnAs(fault.Unknown(results.ReasonWaiting, results.PhaseQueue, isWaiting+"; "+assessed.evidence))
-}
-
-// shouldGiveUpNodes reports whether a waiting job should give up the nodes that were picked for it.
-func (j *directJob) shouldGiveUpNodes(machine *batch.Machine) bool {
-	const patience = 2 * time.Minute
-	waited := time.Since(j.entry.Submitted)
-	switch {
-	case j.entry.NodeList == "":
-		return false
-	case j.order.isSweep():
-		return machine != nil && j.order.GiveUp(machine, waited)
-	case machine == nil || waited > min(patience, j.order.MaxWait):
-		return true
-	}
-	picked := hostlist.Set(j.entry.NodeList)
-	nodes := machine.NodesFor(j.order.Job.Reservation, j.order.Job.Walltime)
-	return slices.ContainsFunc(nodes, func(node batch.Node) bool { return picked[node.Name] && node.State != batch.NodeIdle })
-}
-
-// trackIdle notes since when enough nodes have been idle for the job. They must be the same nodes throughout,
-// because on a busy machine some node is always between jobs.
-func (j *directJob) trackIdle(idle []string, needed int, at time.Time) {
-	wasIdle := hostlist.Set(j.entry.IdleNodes)
-	idleThroughout := slices.DeleteFunc(slices.Clone(idle), func(node string) bool { return !wasIdle[node] })
-	isPromptFirstPoll := j.lastPoll.IsZero() && at.Sub(j.entry.Submitted) < min(2*j.order.firstPoll(), j.order.MaxWait)
-	switch {
-	case len(idleThroughout) >= needed:
-		j.entry.IdleNodes = hostlist.Fold(idleThroughout)
-	case len(idle) < needed:
-		j.entry.IdleNodes = ""
-		j.entry.IdleSince = time.Time{}
-	case isPromptFirstPoll:
-		j.entry.IdleNodes = hostlist.Fold(idle)
-		j.entry.IdleSince = j.entry.Submitted
-	default:
-		j.entry.IdleNodes = hostlist.Fold(idle)
-		j.entry.IdleSince = at
-	}
-}

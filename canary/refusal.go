@@ -19,6 +19,9 @@ type Refusal struct {
 // it passes on what the submit command printed, or names the key of the policy that was broken.
 func (r *Runner) readRefusal(finding results.Finding) Refusal {
 	const policyKey = "max_jobs"
+	if finding.Reason == results.ReasonBusy && finding.Phase == results.PhaseSubmit {
+		return Refusal{TooManyJobs: true}
+	}
 	if finding.Reason != results.ReasonRejected && finding.Reason != results.ReasonPolicy {
 		return Refusal{}
 	}

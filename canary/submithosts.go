@@ -72,7 +72,7 @@ func (r *Runner) tryController(ctx context.Context, node remote.Node, timeout ti
 // blamesItsHost reports whether a job that never arrived points at its login node.
 // A login that broke does not, since that is for the check of logins to report.
 func (j *directJob) blamesItsHost() bool {
-	return j.submitFault != nil && !j.pollFailed && !remote.IsLoginPhase(j.submitFault.Phase)
+	return j.submitFault != nil && !j.pollFailed && !isSameOnEveryHost(j.submitFault.Reason) && !remote.IsLoginPhase(j.submitFault.Phase)
 }
 
 // confirmBrokenHosts keeps an unconfirmed login node only if it still finds no controller.

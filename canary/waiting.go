@@ -15,6 +15,8 @@ import (
 
 // assessment is what the state of the machine says about a waiting job.
 type assessment struct {
+	// obstacle is the batch system's word, as far as the machine bears it out.
+	obstacle batch.Obstacle
 	// blockedBy is why the job cannot start however long it waits, if that is so.
 	blockedBy results.Reason
 	// othersRun means that other jobs are running on healthy nodes of its queues.
@@ -24,9 +26,57 @@ type assessment struct {
 	evidence string
 }
 
+// isBusy reports whether the job waits only for other work to end.
+func (a assessment) isBusy() bool {
+	waitsForNoWork := a.obstacle.IsRefusal() || a.obstacle == batch.ForRelease || a.obstacle == batch.ForUnknown
+	return a.othersRun && !waitsForNoWork
+}
+
 // assessWait weighs the batch system's reason for the wait together with the queues, the nodes and the reservations.
 // The machine is nil where the site hides it.
 func assessWait(job batch.Job, machine *batch.Machine, walltime time.Duration) assessment {
+	if machine != nil && len(job.Needs.Queues) > 1 {
+		job = asItsBestQueueSeesIt(job, machine, walltime)
+	}
+	found := assessNodes(job, machine, walltime)
+	found.obstacle = job.Obstacle
+	if job.Obstacle == batch.ForLimit && machine != nil { // a limit counts the jobs of other queues too
+		found.othersRun = machine.IsWorking()
+		if !found.othersRun {
+			found.obstacle = batch.ForChange
+		} else if found.blockedBy == "" {
+			found.evidence = "a limit on running jobs holds it back"
+		}
+	}
+	return found
+}
+
+// asItsBestQueueSeesIt is for a job that may run in any of several queues. The batch system shows only the reason of the queue
+// that it tried last, and idle nodes may belong to a queue that does not take the job. So if one queue is full of other work,
+// the job is taken to be waiting there.
+func asItsBestQueueSeesIt(job batch.Job, machine *batch.Machine, walltime time.Duration) batch.Job {
+	isOfOneQueue := job.Obstacle.IsRefusal() || job.Obstacle == batch.ForQueue
+	if !isOfOneQueue && job.Obstacle != batch.ForNodes {
+		return job
+	}
+	own := machine.QueuesFor(job.Needs.Queues)
+	for _, queue := range machine.Queues {
+		isTooShort := queue.MaxTime > 0 && queue.MaxTime < walltime
+		if !slices.Contains(own, queue.Name) || !queue.Open || isTooShort {
+			continue
+		}
+		inQueue := job
+		inQueue.Obstacle = batch.ForNodes
+		inQueue.Needs.Queues = []string{queue.Name}
+		found := assessNodes(inQueue, machine, walltime)
+		if found.othersRun && len(found.idle) == 0 {
+			return inQueue
+		}
+	}
+	return job
+}
+
+func assessNodes(job batch.Job, machine *batch.Machine, walltime time.Duration) assessment {
 	switch {
 	case job.Obstacle == batch.ForQueue && machine == nil:
 		return assessment{blockedBy: results.ReasonClosed, evidence: "the queue " + strings.Join(job.Needs.Queues, ",") + " is closed"}
@@ -51,12 +101,12 @@ func assessWait(job batch.Job, machine *batch.Machine, walltime time.Duration) a
 	}
 
 	fitting := findFittingNodes(job.Needs, open, machine, walltime)
-	// A scheduler that has weighed the job, and passed over free cores, knows of memory and sharing, which we do not.
-	if job.Obstacle != batch.ForScheduler {
+	// A scheduler that has weighed the job, and passed over free cores, knows of memory, devices and sharing, which we do not.
+	if job.Obstacle != batch.ForScheduler || len(job.Needs.DeviceList) > 0 {
 		fitting.withFreeCores = nil
 	}
 	found := fitting.assess()
-	waitsForNobody := job.Obstacle == batch.ForOthers && !found.othersRun
+	waitsForNobody := (job.Obstacle == batch.ForOthers || job.Obstacle == batch.ForUnknown) && !found.othersRun
 	mayStall := job.Obstacle == batch.ForNodes || job.Obstacle == batch.ForScheduler || waitsForNobody
 	if !mayStall || job.Needs.Opaque || job.Needs.Partial {
 		found.idle = nil
@@ -103,11 +153,16 @@ func findFittingNodes(needs batch.Needs, queues []string, machine *batch.Machine
 	return found
 }
 
+// fits is true of a node of which nothing is known, since it might.
 func fits(set batch.NodeSet, needs batch.Needs) bool {
+	if set.State == batch.NodeUnknown && set.CPUs == 0 {
+		return true
+	}
+	lacksDevice := func(device batch.Device) bool { return !set.Has(device) }
 	lacks := func(feature string) bool { return !slices.Contains(set.Features, feature) }
 	hasAll := func(features []string) bool { return !slices.ContainsFunc(features, lacks) }
 	hasFeatures := len(needs.Features) == 0 || slices.ContainsFunc(needs.Features, hasAll)
-	hasDevices := set.Devices || !needs.Devices
+	hasDevices := (set.Devices || !needs.Devices) && !slices.ContainsFunc(needs.DeviceList, lacksDevice)
 	return set.CPUs >= needs.CPUsPerNode && set.MemoryMiB >= needs.MemoryMiB && hasDevices && hasFeatures
 }
 

@@ -81,3 +81,46 @@ func TestAJobThatVanishedEndsAsLostInBoundedTime(t *testing.T) {
 		t.Fatalf("got %+v", late)
 	}
 }
+
+func TestALimitOrAnUnknownReasonIsBusyOnlyIfItCanClear(t *testing.T) {
+	elsewhere := nodes("m1", batch.NodeBusy, 8)
+	elsewhere.Queues = []string{"other"}
+	full := nodes("n1", batch.NodeBusy, 8)
+	free := nodes("n2", batch.NodeIdle, 0)
+	assess := func(obstacle batch.Obstacle, sets ...batch.NodeSet) assessment {
+		return assessWait(batch.Job{Obstacle: obstacle, Needs: batch.Needs{Queues: []string{"q"}}}, machineOf(sets...), time.Minute)
+	}
+	if got := assess(batch.ForLimit, free, elsewhere); !got.isBusy() || got.idle != nil {
+		t.Errorf("beside work in another queue, a limit gave %+v", got)
+	}
+	if got := assess(batch.ForLimit, free); got.isBusy() || !got.obstacle.IsRefusal() {
+		t.Errorf("on an empty machine, a limit gave %+v", got)
+	}
+	if got := assess(batch.ForUnknown, full); got.isBusy() {
+		t.Errorf("on a full machine, an unknown reason gave %+v", got)
+	}
+	if got := assess(batch.ForUnknown, free); len(got.idle) == 0 {
+		t.Errorf("on an empty machine, an unknown reason gave %+v", got)
+	}
+}
+
+func TestARefusalIsBelievedOnlyIfItLasts(t *testing.T) {
+	start := time.Now()
+	followed := &directJob{trackedJob: trackedJob{order: Order{MaxWait: 5 * time.Minute}}}
+	expect := func(second time.Duration, obstacle batch.Obstacle, want bool) {
+		t.Helper()
+		at := start.Add(second * time.Second)
+		followed.trackRefusal(obstacle, at)
+		if followed.refusal.hasLasted(at) != want {
+			t.Errorf("at %d s, %s: want %t", second, obstacle, want)
+		}
+	}
+	expect(0, batch.ForChange, false)
+	expect(200, batch.ForChange, false)
+	expect(260, batch.ForNodes, false)
+	expect(320, batch.ForChange, false)
+	expect(620, batch.ForChange, true)
+	expect(680, batch.ForOthers, false)
+	expect(740, batch.ForNothing, false)
+	expect(750, batch.ForNothing, true)
+}

@@ -129,6 +129,7 @@ func stateIn(set batch.NodeSet, queues []batch.Queue) batch.NodeState {
 func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Result {
 	byState := map[batch.NodeState][]string{}
 	total, available := 0, 0
+	unknownState := ""
 	for _, set := range sets {
 		lacksSet := func(queue batch.Queue) bool { return !slices.Contains(set.Queues, queue.Name) }
 		own := slices.DeleteFunc(slices.Clone(queues), lacksSet)
@@ -139,6 +140,9 @@ func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Re
 		names, _ := hostlist.Expand(set.Names) // the agent folded them
 		byState[state] = append(byState[state], names...)
 		total += len(names)
+		if state == batch.NodeUnknown && set.Native != string(batch.NodeUnknown) {
+			unknownState = set.Native
+		}
 		if state.Available() {
 			available += len(names)
 		}
@@ -152,6 +156,9 @@ func tally(target string, queues []batch.Queue, sets []batch.NodeSet) results.Re
 		if !state.Available() && len(byState[state]) > 0 {
 			result.Message += fmt.Sprintf("; %s %s", hostlist.Fold(byState[state]), state)
 		}
+	}
+	if unknownState != "" {
+		result.Message += " (" + unknownState + ")"
 	}
 	switch {
 	case available > 0:

@@ -61,14 +61,38 @@ func (s *server) isUnfinished(token string) bool {
 	return !strings.Contains(string(tail), "\n"+proofPrefix(token)+"end ")
 }
 
+// idFile holds the job's id, in its folder. With it the job can be cancelled even where a site lets us list no jobs.
+const idFile = "id"
+
+func (s *server) keepID(token, id string) {
+	_ = os.WriteFile(filepath.Join(s.folderOf(token), idFile), []byte(id), 0o600) // without it, the job is found by name
+}
+
+// tickets lists the jobs to remove, with their ids where those are known.
+func (s *server) tickets() (tickets []batch.Ticket) {
+	for _, token := range s.Remove.Tokens {
+		id, _ := os.ReadFile(filepath.Join(s.folderOf(token), idFile)) // an uncertain submit has left none
+		tickets = append(tickets, batch.Ticket{Name: jobName(token), ID: string(jobIDPattern.Find(id))})
+	}
+	return tickets
+}
+
 // cancel finds the jobs by name, so that an id that now belongs to another job is never hit.
+// It does without a listing only if the listing fails in words that are not the batch system's.
 func (s *server) cancel(ctx context.Context) error {
 	system, _, err := s.openBatch(ctx)
 	if err != nil {
 		return err
 	}
-	listed, err := system.Jobs(ctx, nil)
-	if err != nil {
+	tickets := s.tickets()
+	withIDs := slices.DeleteFunc(slices.Clone(tickets), func(ticket batch.Ticket) bool { return ticket.ID == "" })
+	listed, err := system.Jobs(ctx, withIDs)
+	dialect, _ := s.dialect() // it has just been opened
+	if batch.IsUnexplained(err) && (dialect.CancelsByName || len(withIDs) == len(tickets)) {
+		for _, ticket := range tickets {
+			listed = append(listed, batch.Job{Name: ticket.Name, ID: ticket.ID})
+		}
+	} else if err != nil {
 		return err
 	}
 	var jobs []batch.Job

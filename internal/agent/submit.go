@@ -46,6 +46,7 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 	receipt, err := system.Submit(ctx, submission)
 	if err == nil {
 		reply.Receipt = &receipt
+		s.keepID(job.Token, receipt.ID)
 	} else if !errors.Is(err, batch.ErrUncertain) {
 		_ = os.RemoveAll(folder.path) // as above
 	}

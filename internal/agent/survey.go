@@ -35,6 +35,12 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 	if err != nil {
 		return err
 	}
+	if machine.Partial || wanted.Groups {
+		err = onlyFailure(system.CompleteMachine(ctx, &machine))
+		if err != nil {
+			return err
+		}
+	}
 	reply.Machine = &machine
 	reply.Bounds = s.policy.bounds()
 	if wanted.Groups {

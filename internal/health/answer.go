@@ -143,14 +143,17 @@ func readHeldFault(evidence Evidence) (_ reading, speaks bool) {
 
 // IsAbout is false for a fault that may stop a check and yet says nothing to the question.
 // Users can reach their files while the batch system is down, although a job cannot test that.
-func (q Question) IsAbout(cause results.Cause) bool { return q != Files || !isOfBatchSystem(cause.Part) }
+func (q Question) IsAbout(cause results.Cause) bool {
+	return q != Files || !isOfBatchSystem(cause.Part)
+}
 
 // Reading returns what a verdict says to the question, which for a job may be better than the verdict itself.
 // A job that got into the queue shows that submitting works, unless the controller has gone since.
 // A job that ran shows that jobs start, even if some login node cannot submit.
 func (q Question) Reading(verdict results.Finding) results.Finding {
 	wasQueued := verdict.Status.Up() || slices.Contains([]string{results.PhaseQueue, results.PhaseRun, results.PhaseOutput}, verdict.Phase)
-	isAboutSubmit := verdict.Reason == results.ReasonController || verdict.Reason == results.ReasonSubmitHost
+	isQueueFull := verdict.Reason == results.ReasonBusy && verdict.Phase == results.PhaseSubmit
+	isAboutSubmit := verdict.Reason == results.ReasonController || verdict.Reason == results.ReasonSubmitHost || isQueueFull
 	cannotTell := verdict.Status == results.Unknown && !onlyWaits(verdict)
 	switch {
 	case q == Submit && wasQueued && !isAboutSubmit && !cannotTell:

@@ -77,6 +77,8 @@ type Dialect struct {
 
 	// CarriesEnvironment means that a job gets the variables of the command that submits it.
 	CarriesEnvironment bool
+	// CancelsByName means that its Cancel needs no id.
+	CancelsByName bool
 	// EndsLate means that how a job ended may be known only some time after it has left the queue.
 	EndsLate bool
 	// NeedsParallel means that a job gets several nodes only through Request.Parallel.

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"regexp"
@@ -16,7 +17,9 @@ import (
 // symptom is an error message of a client's, and what it means.
 type symptom struct {
 	pattern *regexp.Regexp
-	reason  results.Reason
+	// status is results.Fail if it is not set.
+	status results.Status
+	reason results.Reason
 	// meaning, if set, goes before the client's own words.
 	meaning string
 	// uncertain means that the request may have reached the controller.
@@ -28,14 +31,25 @@ func anyOf(alternatives ...string) *regexp.Regexp {
 	return regexp.MustCompile(`(?:` + strings.Join(alternatives, `)|(?:`) + `)`)
 }
 
+// wholly compiles a pattern that matches a text which is one of the alternatives.
+func wholly(alternatives ...string) *regexp.Regexp {
+	return regexp.MustCompile(`^(?:` + strings.Join(alternatives, `|`) + `)$`)
+}
+
 // client runs the commands of a batch system, and says what their failures mean.
 type client struct {
 	Host
 	// symptoms are tried in order, and the first that matches counts.
 	symptoms []symptom
+	// verdict, if set, matches the line in which a client gives the controller's answer. If there is such a line,
+	// symptoms are sought in it alone, since the others may be a site's own text.
+	verdict *regexp.Regexp
 	// exitsWithErrno means that the status of a refusal can look like death by a signal.
 	exitsWithErrno bool
 }
+
+// CompleteMachine has nothing to add, unless a dialect has its own.
+func (client) CompleteMachine(context.Context, *Machine) error { return nil }
 
 // run leaves the exit status to the caller.
 func (c client) run(ctx context.Context, calls int, command process.Command) (process.Output, error) {
@@ -69,22 +83,28 @@ func (c client) diagnose(name, phase string, output process.Output, err error) (
 	}
 	message := name + ": " + output.Complaint()
 	cutShort := timedOut || (output.WasKilled() && !c.exitsWithErrno)
+	said := output.Stderr
+	if c.verdict != nil {
+		said = cmp.Or(c.verdict.FindString(said), said)
+	}
 	for _, symptom := range c.symptoms {
 		if cutShort && symptom.reason == results.ReasonRejected {
 			continue // only a client that ran to its end can show a refusal
 		}
-		if !symptom.pattern.MatchString(output.Stderr) {
+		if !symptom.pattern.MatchString(said) {
 			continue
 		}
 		if symptom.meaning != "" {
 			message = symptom.meaning + "; " + message
 		}
-		return fault.Fail(symptom.reason, phase, message), symptom.uncertain || cutShort
+		failure = fault.Fail(symptom.reason, phase, message)
+		failure.Status = cmp.Or(symptom.status, results.Fail)
+		return failure, symptom.uncertain || cutShort
 	}
 	if timedOut {
 		return fault.Fail(results.ReasonController, phase, name+" gave no answer in time"), true
 	}
-	return fault.Unknown(results.ReasonController, phase, message), output.WasKilled()
+	return fault.Unknown(results.ReasonProtocol, phase, message), output.WasKilled()
 }
 
 // submit runs a submit command. Each form of receipt must match a whole line, so that no digits
@@ -99,7 +119,7 @@ func (c client) submit(ctx context.Context, command process.Command, forms ...*r
 	switch {
 	case uncertain || printedReceipt:
 		return Receipt{}, errors.Join(failure, ErrUncertain)
-	case err != nil || failure.Status == results.Fail:
+	case err != nil || failure.Reason != results.ReasonProtocol:
 		return Receipt{}, failure
 	}
 	return Receipt{}, fault.Fail(results.ReasonRejected, results.PhaseSubmit, failure.Message)
@@ -121,6 +141,11 @@ func readReceipt(stdout string, forms []*regexp.Regexp) Receipt {
 		return receipt
 	}
 	return Receipt{}
+}
+
+// IsUnexplained reports whether a command failed in words that are not its batch system's, as a site's wrapper would.
+func IsUnexplained(err error) bool {
+	return err != nil && fault.From(err).Reason == results.ReasonProtocol
 }
 
 // UnreadableError is the fault for a row of a command's output that cannot be parsed.

@@ -20,13 +20,14 @@ const (
 	JobNodeFailed JobState = "node_failed"
 	JobKilled     JobState = "killed" // by the batch system, as for its use of memory
 	JobRefused    JobState = "refused"
+	JobDropped    JobState = "dropped" // by the batch system, for the sake of other work
+	JobUnclear    JobState = "unclear" // its state is one that we do not know, or the element cannot say where it is
 )
 
 // The states that only a compute element has.
 const (
 	JobHandoff   JobState = "handoff"   // it has not reached the batch system
 	JobFinishing JobState = "finishing" // it has run, and its output is on the way
-	JobUnclear   JobState = "unclear"   // the element has it, and cannot say where
 	JobLost      JobState = "lost"      // the element has given up on it
 )
 
@@ -34,7 +35,7 @@ const (
 // A state that only a newer agent knows counts as not ended.
 func (s JobState) Ended() bool {
 	switch s {
-	case JobExited, JobCancelled, JobTimedOut, JobNodeFailed, JobKilled, JobRefused, JobLost:
+	case JobExited, JobCancelled, JobTimedOut, JobNodeFailed, JobKilled, JobRefused, JobDropped, JobLost:
 		return true
 	default:
 		return false
@@ -44,17 +45,32 @@ func (s JobState) Ended() bool {
 // Obstacle is what the batch system says that a waiting job waits for.
 type Obstacle string
 
-// A pending reason alone can mislead, so only ForNothing is believed without checking the nodes.
+// A pending reason alone can mislead, so each is weighed against the nodes, or must last.
 const (
 	ForNodes       Obstacle = "nodes"       // too few of them are free
 	ForScheduler   Obstacle = "scheduler"   // the scheduler has not considered it yet
 	ForOthers      Obstacle = "others"      // nodes may be kept idle for a job ahead of it
-	ForTurn        Obstacle = "turn"        // a limit that clears as other jobs end, or a set time
+	ForTurn        Obstacle = "turn"        // something that other work holds, or a set time
+	ForLimit       Obstacle = "limit"       // a limit on running jobs, which can clear only if some are running
 	ForRelease     Obstacle = "release"     // it is held
 	ForQueue       Obstacle = "queue"       // its queue starts no jobs
 	ForMaintenance Obstacle = "maintenance" // it would run into a maintenance
+	ForChange      Obstacle = "change"      // it cannot start as things are, and they may change within minutes
 	ForNothing     Obstacle = "nothing"     // it can never start
+	ForReplacement Obstacle = "replacement" // this job will never start, and a new one may
+	ForUnknown     Obstacle = "unknown"     // the reason is one that we do not know
 )
+
+// IsRefusal reports whether the batch system says that the job cannot start, however free the machine is.
+func (o Obstacle) IsRefusal() bool { return o == ForNothing || o == ForChange }
+
+// standing is a job's state, with its obstacle if it is waiting.
+type standing struct {
+	state    JobState
+	obstacle Obstacle
+}
+
+func waitingFor(obstacle Obstacle) standing { return standing{state: JobWaiting, obstacle: obstacle} }
 
 // Job is the batch system's view of a canary.
 type Job struct {
@@ -86,6 +102,8 @@ type Needs struct {
 	Features [][]string `json:"features,omitempty"`
 	// Devices means that it needs a GPU or the like.
 	Devices bool `json:"devices,omitempty"`
+	// DeviceList is what each node must have, where the batch system says.
+	DeviceList []Device `json:"device_list,omitempty"`
 	// Opaque means that the job has other needs too, which cannot be compared with a node.
 	Opaque bool `json:"opaque,omitempty"`
 	// Partial means that some needs are missing, because they take another call to learn. See Scheduler.CompleteNeeds.

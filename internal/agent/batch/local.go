@@ -63,6 +63,8 @@ type local struct{ Host }
 
 func (local) Ready(context.Context) error { return nil }
 
+func (local) CompleteMachine(context.Context, *Machine) error { return nil }
+
 // Submit gives the job a locked file that holds its pid. The lock lasts as long
 // as the job, so a pid that was used again is never taken for it.
 func (l local) Submit(_ context.Context, submission Submission) (Receipt, error) {

@@ -34,8 +34,10 @@ func (s NodeState) Free() bool { return s == NodeIdle || s == NodeSleeping }
 
 // Machine is the batch system's view of its nodes.
 type Machine struct {
-	Queues       []Queue       `json:"queues"`
-	NodeSets     []NodeSet     `json:"node_sets"`
+	Queues   []Queue   `json:"queues"`
+	NodeSets []NodeSet `json:"node_sets"`
+	// Partial means that nodes may be missing which would change a verdict. See Scheduler.CompleteMachine.
+	Partial      bool          `json:"partial,omitempty"`
 	Reservations []Reservation `json:"reservations,omitempty"`
 	Groups       []Group       `json:"groups,omitempty"`
 }
@@ -56,6 +58,8 @@ type Queue struct {
 	Default bool `json:"default,omitempty"`
 	// Native is the queue's state in the batch system's own words.
 	Native string `json:"native"`
+	// MaxTime is the longest walltime that it takes. It is zero if there is no such limit, or it is not known.
+	MaxTime time.Duration `json:"max_time_ns,omitempty"`
 }
 
 // QueueNames lists the names of the queues, in their order.
@@ -81,6 +85,30 @@ type NodeSet struct {
 	MemoryMiB     int      `json:"memory_mib"`
 	Features      []string `json:"features,omitempty"`
 	Devices       bool     `json:"devices,omitempty"`
+	// DeviceList is set where the batch system names them.
+	DeviceList []Device `json:"device_list,omitempty"`
+}
+
+// Device is an amount of something that the batch system hands out beside CPUs and memory, such as GPUs or local disk.
+type Device struct {
+	Kind string `json:"kind,omitempty"`
+	// Model is empty if it is not known, or if any will do.
+	Model string `json:"model,omitempty"`
+	Count int    `json:"count,omitempty"`
+}
+
+// IsGPU is also true of a share of one.
+func (d Device) IsGPU() bool { return d.Kind == "gpu" || d.Kind == "shard" || d.Kind == "mps" }
+
+// Has reports whether each of the nodes has that much of a device, in use or not.
+func (s *NodeSet) Has(wanted Device) bool {
+	count := 0
+	for _, device := range s.DeviceList {
+		if device.Kind == wanted.Kind && (wanted.Model == "" || device.Model == wanted.Model) {
+			count += device.Count
+		}
+	}
+	return count >= wanted.Count
 }
 
 // Reservation keeps nodes for some users. Its times are counted from the moment

@@ -131,3 +131,8 @@ func matchesAny(patterns []string, name string) bool {
 		return matches
 	})
 }
+
+// IsWorking reports whether any job is running on a node that is in service.
+func (m *Machine) IsWorking() bool {
+	return slices.ContainsFunc(m.NodeSets, func(set NodeSet) bool { return set.AllocatedCPUs > 0 && set.State.Available() })
+}

@@ -1,18 +1,12 @@
 package batch
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"regexp"
-	"slices"
-	"strconv"
 	"time"
 
-	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
 	"hpcanary/results"
@@ -53,6 +47,7 @@ var slurmDialect = Dialect{
 	Drain:       drainOnSlurm,
 
 	CarriesEnvironment: true,
+	CancelsByName:      true,
 	HasReservations:    true,
 	HasClusters:        true,
 	UsesSacctmgr:       true,
@@ -108,7 +103,16 @@ func drainOnSlurm(cluster, nodes, reason string) string {
 	if cluster != "" {
 		command += " -M " + process.Quote(cluster)
 	}
-	return command + " update NodeName=" + process.Quote(nodes) + " State=DRAIN Reason=" + process.Quote(reason)
+	return command + " update NodeName=" + process.Quote(forOldSlurm(nodes)) + " State=DRAIN Reason=" + process.Quote(reason)
+}
+
+// forOldSlurm rewrites a host list such as n[01-04]-ib, which Slurm takes only from 23.11.
+func forOldSlurm(nodes string) string {
+	names, err := hostlist.Expand(nodes)
+	if err != nil {
+		return nodes // Slurm will say what is wrong with it
+	}
+	return hostlist.FoldAtEnd(names)
 }
 
 var slurmVariable = anyOf(
@@ -120,48 +124,6 @@ var slurmVariable = anyOf(
 func disturbsSlurm(variable string) bool {
 	const siteDefaults = "SBATCH_ACCOUNT SBATCH_QOS SBATCH_PARTITION SBATCH_RESERVATION"
 	return slurmVariable.MatchString(variable) && !hasWord(siteDefaults, variable)
-}
-
-// slurmSymptoms are words of slurm_errno.c, and of the clients themselves.
-var slurmSymptoms = []symptom{
-	{
-		pattern: anyOf(`\(connect failure\)`, `standby mode`, `talking to database`, `can't be reached now`),
-		reason:  results.ReasonController,
-	},
-	{
-		pattern: anyOf(
-			`Unable to contact slurm controller`, `Socket timed out`, `Zero Bytes were`,
-			`Connection (reset|timed out|refused)`, `Transport endpoint`, `Broken pipe`,
-			`Unexpected (message received|missing socket)`, `(Communication|Message) \w+ failure`,
-			`Insane message length`, `Rate limit exceeded`, `temporarily un`, `job queue full`,
-		),
-		reason:    results.ReasonController,
-		uncertain: true,
-	},
-	{
-		pattern: regexp.MustCompile(`(?i)munge|sack.socket|authentication (error|credential)|Incompatible versions of client`),
-		reason:  results.ReasonSubmitHost,
-	},
-	{
-		pattern: anyOf(`Required (partition|node) not available`, `Partition in DOWN state`, `System submissions disabled`),
-		reason:  results.ReasonClosed,
-	},
-	{
-		pattern: regexp.MustCompile(`maintenance reservation`),
-		reason:  results.ReasonMaintenance,
-	},
-	// This comes before the next, because a refusal may mention a plugin just as a client that cannot load one does.
-	{
-		pattern: anyOf(`Batch job submission failed`, `submit plugin`, `cli_filter`),
-		reason:  results.ReasonRejected,
-	},
-	{
-		pattern: anyOf(
-			`(?i)configuration (file|source)`, `(?i)Unable to process configuration`, `(?i)DNS SRV lookup failed`,
-			`(?i)cannot open shared object`, `(?i)plugin`,
-		),
-		reason: results.ReasonSubmitHost,
-	},
 }
 
 type slurm struct {
@@ -180,7 +142,11 @@ func openSlurm(host Host) slurm {
 			command.Args = append([]string{"-M", host.Cluster}, command.Args...)
 		}
 		command.Env = append(command.Env, "SLURM_TIME_FORMAT=%s")
-		return host.Run(ctx, calls, command)
+		output, err := host.Run(ctx, calls, command)
+		if errors.Is(err, context.DeadlineExceeded) {
+			output.Stderr += askAboutRateLimit(ctx, host)
+		}
+		return output, err
 	}
 	return slurm{
 		client:      client{Host: addressed, symptoms: slurmSymptoms},
@@ -189,62 +155,24 @@ func openSlurm(host Host) slurm {
 	}
 }
 
-// Ready asks munged for a credential. Without one, every client blames the controller.
-func (s slurm) Ready(ctx context.Context) error {
-	_, err := s.thisHost.Run(ctx, 0, process.Command{Path: "sbatch", Args: []string{"--version"}})
-	if err != nil {
-		return err
-	}
-	sockets, _ := filepath.Glob(s.sackSockets)
-	if len(sockets) > 0 {
-		return nil // Slurm authenticates by itself, even if the munge command is installed
-	}
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+// askAboutRateLimit returns a client's own words if the controller is holding back this account's calls, and otherwise "".
+// A client that meets the limit waits and tries again in silence, which looks just like a controller that hangs.
+// This takes half a second of the time by which a request may overrun.
+func askAboutRateLimit(ctx context.Context, host Host) string {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
 	defer cancel()
-	output, err := s.thisHost.Run(ctx, 0, process.Command{Path: "munge", Args: []string{"--no-input"}})
-	switch {
-	case errors.Is(err, context.DeadlineExceeded):
-		return fault.Fail(results.ReasonSubmitHost, results.PhaseSubmit, "munged gave no answer")
-	case err == nil && output.Code != 0:
-		return fault.Fail(results.ReasonSubmitHost, results.PhaseSubmit, "munged is down: "+output.Complaint())
+	args := []string{"--verbose", "ping"}
+	if host.Cluster != "" {
+		args = append([]string{"-M", host.Cluster}, args...)
 	}
-	return nil // a site without the munge command authenticates in another way
+	output, _ := host.Run(ctx, scontrolCalls, process.Command{Path: "scontrol", Args: args})
+	return rateLimited.FindString(output.Stderr)
 }
 
-var (
-	sbatchLongReceipt     = regexp.MustCompile(`(?m)^Submitted batch job (\d+)(?: on cluster ([\w.-]+))?\s*$`)
-	sbatchParsableReceipt = regexp.MustCompile(`(?m)^(\d+)(?:;([\w.-]+))?\s*$`)
-
-	reservationDenied  = regexp.MustCompile(`Access denied to requested reservation`)
-	reservationUnknown = regexp.MustCompile(`Requested reservation is invalid`)
-)
-
-func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, error) {
-	sbatch := s.client
-	sbatch.symptoms = slices.Concat(s.reservationSymptoms(submission.Reservation), s.symptoms)
-	command := process.Command{Path: "sbatch", Args: s.sbatchArgs(submission), Stdin: submission.Script}
-	return sbatch.submit(ctx, command, sbatchLongReceipt, sbatchParsableReceipt)
-}
-
-// reservationSymptoms add the fix to a refusal that is about the job's reservation.
-func (s slurm) reservationSymptoms(reservation string) []symptom {
-	user := cmp.Or(s.User, strconv.Itoa(os.Getuid()))
-	fix := "scontrol update ReservationName=" + reservation + " Users+=" + user
-	return []symptom{
-		{
-			pattern: reservationDenied,
-			reason:  results.ReasonRejected,
-			meaning: "the reservation " + reservation + " does not admit this account (as root, run: " + fix + ")",
-		},
-		{
-			pattern: reservationUnknown,
-			reason:  results.ReasonRejected,
-			meaning: "there is no reservation " + reservation + " (see scontrol show reservation)",
-		},
+// localOnly returns the option that spares a call about the federation, unless another cluster is addressed.
+func (s slurm) localOnly() []string {
+	if s.Cluster != "" {
+		return nil
 	}
-}
-
-func (s slurm) Cancel(ctx context.Context, jobs []Job) error {
-	_, err := s.query(ctx, len(jobs), "scancel", JobIDs(jobs)...)
-	return err
+	return []string{"--local"}
 }

@@ -138,9 +138,8 @@ func slurmDuration(text string) time.Duration {
 	return group(1, 24*time.Hour) + group(2, time.Hour) + group(3, time.Minute) + group(4, time.Second)
 }
 
-// sbatchArgs puts the site's arguments after our default folder, which they may override,
-// and before the arguments that a canary depends on.
-func (s slurm) sbatchArgs(submission Submission) []string {
+// placementArgs say where the job runs and who pays. The site's arguments follow our default folder, which they may override.
+func (s slurm) placementArgs(submission Submission) []string {
 	args := append([]string{"--chdir=" + s.Workdir}, submission.Args...)
 	if submission.Queue != "" {
 		args = append(args, "--partition="+submission.Queue)
@@ -149,16 +148,20 @@ func (s slurm) sbatchArgs(submission Submission) []string {
 		args = append(args, "--reservation="+submission.Reservation)
 	}
 	if submission.NodeList != "" {
-		args = append(args, "--nodelist="+submission.NodeList)
+		args = append(args, "--nodelist="+forOldSlurm(submission.NodeList))
 	}
+	return args
+}
+
+// canaryArgs are those that a canary depends on.
+func canaryArgs(submission Submission) []string {
 	minutes := int((submission.Walltime + time.Minute - 1) / time.Minute)
-	return append(args,
-		"--nodes="+strconv.Itoa(submission.Nodes),
-		"--time="+strconv.Itoa(minutes),
-		"--parsable",
-		"--job-name="+submission.Name,
+	return []string{
+		"--nodes=" + strconv.Itoa(submission.Nodes),
+		"--time=" + strconv.Itoa(minutes),
+		"--job-name=" + submission.Name,
 		"--no-requeue",
 		"--output=/dev/null",
 		"--error=/dev/null",
-	)
+	}
 }

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"regexp"
@@ -15,7 +16,8 @@ import (
 // squeueFormat gives each field a suffix and no width, so that it is printed whole.
 // Feature comes last, because it may hold the separator.
 const squeueFormat = "JobID:|,Name:|,State:|,Reason:|,exit_code:|,NodeList:|,Partition:|,Reservation:|,NumNodes:|," +
-	"MinCpus:|,MinMemory:|,ReqNodes:|,ExcNodes:|,tres-per-node:|,tres-per-job:|,tres-alloc:|,MinTmpDisk:|,Feature:"
+	"MinCpus:|,MinMemory:|,ReqNodes:|,ExcNodes:|,tres-per-node:|,tres-per-job:|,tres-per-socket:|,tres-per-task:|," +
+	"tres-alloc:|,MinTmpDisk:|,SCT:|,Contiguous:|,ReqSwitch:|,Account:|,Feature:"
 
 // The columns of squeueFormat.
 const (
@@ -34,8 +36,14 @@ const (
 	squeueExcludedNodes
 	squeueTRESPerNode
 	squeueTRESPerJob
+	squeueTRESPerSocket
+	squeueTRESPerTask
 	squeueTRESTotal
 	squeueMinTmpDisk
+	squeueSocketsCoresThreads
+	squeueContiguous
+	squeueSwitches
+	squeueAccount
 	squeueFeatures
 	squeueColumns
 )
@@ -43,7 +51,30 @@ const (
 // canaryRow matches the id and name that start a row. The parts of a heterogeneous job have ids such as 7+0 and 7+1.
 var canaryRow = regexp.MustCompile(`^(\d+)(?:\+\d+)?\|` + NamePrefix + `[0-9a-f]+\|`)
 
-func (s slurm) Jobs(ctx context.Context, _ []Ticket) ([]Job, error) {
+// Jobs asks about each sought job by itself if squeue has left it out, or fails in a way that is not Slurm's.
+func (s slurm) Jobs(ctx context.Context, sought []Ticket) ([]Job, error) {
+	jobs, listErr := s.listJobs(ctx)
+	sought = slices.DeleteFunc(slices.Clone(sought), func(ticket Ticket) bool { return ticket.ID == "" })
+	if listErr != nil && (!IsUnexplained(listErr) || len(sought) == 0) {
+		return nil, listErr
+	}
+	for _, ticket := range sought {
+		if hasJobNamed(jobs, ticket.Name) {
+			continue
+		}
+		job, isKnown, err := s.showJob(ctx, ticket)
+		switch {
+		case IsUnexplained(err) && listErr == nil: // then squeue's word must do
+		case err != nil:
+			return nil, cmp.Or(listErr, err)
+		case isKnown:
+			jobs = append(jobs, job)
+		}
+	}
+	return jobs, nil
+}
+
+func (s slurm) listJobs(ctx context.Context) ([]Job, error) {
 	listing, err := s.squeue(ctx, "--Format="+squeueFormat)
 	if err != nil {
 		return nil, err
@@ -59,7 +90,9 @@ func (s slurm) Jobs(ctx context.Context, _ []Ticket) ([]Job, error) {
 			return nil, UnreadableError("squeue", row)
 		}
 		if id := match[1]; indexOfJob(jobs, id) < 0 {
-			jobs = append(jobs, slurmJob(id, fields))
+			job := slurmJob(id, fields)
+			job.Obstacle = s.correctObstacle(ctx, job, fields[squeueAccount], listing.Stdout)
+			jobs = append(jobs, job)
 		}
 	}
 	lacksExcludedNodes := strings.Contains(listing.Stderr, "specification: ExcNodes")
@@ -74,6 +107,28 @@ func (s slurm) Jobs(ctx context.Context, _ []Ticket) ([]Job, error) {
 	return jobs, nil
 }
 
+// correctObstacle allows for two reasons that do not mean what they say.
+func (s slurm) correctObstacle(ctx context.Context, job Job, account, listing string) Obstacle {
+	isRunning := func(state JobState) bool { return state == JobRunning || state == JobStarting }
+	switch {
+	case job.Obstacle == ForLimit && slurmOwnLimit.MatchString(job.Reason) && !hasJobIn(listing, isRunning):
+		return ForChange // the user has no job whose end would clear it
+	case job.Obstacle == ForChange && job.Reason == "InvalidAccount" && account == "" && s.release(ctx) >= "23.02":
+		return ForOthers // without accounting, backfill says this of every job that it passes over
+	}
+	return job.Obstacle
+}
+
+// anyJobRow matches the id, name and state that start the row of any job.
+var anyJobRow = regexp.MustCompile(`(?m)^\d[^|\n]*\|[^\n]*?\|([A-Z_]{4,})\|`)
+
+// hasJobIn reports whether a listing has a job, a canary or not, in such a state.
+func hasJobIn(listing string, isWanted func(JobState) bool) bool {
+	return slices.ContainsFunc(anyJobRow.FindAllStringSubmatch(listing, -1), func(match []string) bool {
+		return isWanted(slurmStanding(match[1], "").state)
+	})
+}
+
 func indexOfJob(jobs []Job, id string) int {
 	return slices.IndexFunc(jobs, func(job Job) bool { return job.ID == id })
 }
@@ -81,9 +136,7 @@ func indexOfJob(jobs []Job, id string) int {
 // squeue lists all of the account's jobs. After an error, the output's Stdout is empty.
 func (s slurm) squeue(ctx context.Context, format string) (process.Output, error) {
 	args := []string{"--noheader", "--all", "--states=all", "--user=" + strconv.Itoa(os.Getuid()), format}
-	if s.Cluster == "" {
-		args = append(args, "--local") // spares a call about the federation
-	}
+	args = append(args, s.localOnly()...)
 	output, err := s.run(ctx, squeueCalls, process.Command{Path: "squeue", Args: args})
 	output.Stdout, err = s.stdoutOf("squeue", output, err)
 	return output, err
@@ -127,127 +180,10 @@ func slurmJob(id string, fields []string) Job {
 		Nodes:    fields[squeueNodeList],
 		Needs:    slurmNeeds(fields),
 	}
-	job.State = slurmJobState(job.Native, job.Reason)
-	if job.State == JobWaiting {
-		job.Obstacle = slurmObstacle(job.Native, job.Reason)
-	}
+	found := slurmStanding(job.Native, job.Reason)
+	job.State = found.state
+	job.Obstacle = found.obstacle
 	return job
-}
-
-// atMostAnyGPU matches a request for no device, or for one GPU of any type.
-var atMostAnyGPU = regexp.MustCompile(`^((gres[:/])?gpu([:=]1)?)?$`)
-
-func slurmNeeds(fields []string) Needs {
-	devices := fields[squeueTRESPerNode] + fields[squeueTRESPerJob]
-	needs := Needs{
-		Queues:      strings.Split(fields[squeuePartitions], ","),
-		Reservation: fields[squeueReservation],
-		Nodes:       leadingNumber(fields[squeueNodeCount]),
-		CPUsPerNode: leadingNumber(fields[squeueMinCPUs]),
-		MemoryMiB:   mebibytes(fields[squeueMinMemory]),
-		Required:    fields[squeueRequiredNodes],
-		Excluded:    fields[squeueExcludedNodes],
-		Devices:     devices != "",
-	}
-	raiseToTotals(&needs, fields[squeueTRESTotal])
-
-	constraint := fields[squeueFeatures]
-	isComplexConstraint := strings.ContainsAny(constraint, "[(*")
-	if constraint != "" && !isComplexConstraint {
-		needs.Features = slurmFeatures(constraint)
-	}
-	needsDisk := mebibytes(fields[squeueMinTmpDisk]) > 0
-	needs.Opaque = isComplexConstraint || needsDisk || !atMostAnyGPU.MatchString(devices)
-	return needs
-}
-
-// slurmFeatures reads a constraint such as a&b|c.
-func slurmFeatures(constraint string) [][]string {
-	isAnd := func(r rune) bool { return r == '&' || r == ',' }
-	var alternatives [][]string
-	for alternative := range strings.SplitSeq(constraint, "|") {
-		alternatives = append(alternatives, strings.FieldsFunc(alternative, isAnd))
-	}
-	return alternatives
-}
-
-// raiseToTotals raises the needs to each node's share of totals such as cpu=4,mem=800M.
-// Only the totals show what several tasks, or memory for each CPU, add up to.
-func raiseToTotals(needs *Needs, totals string) {
-	nodes := max(needs.Nodes, 1)
-	for total := range strings.SplitSeq(totals, ",") {
-		name, amount, _ := strings.Cut(total, "=")
-		switch {
-		case name == "cpu":
-			share := (leadingNumber(amount) + nodes - 1) / nodes
-			needs.CPUsPerNode = max(needs.CPUsPerNode, share)
-		case name == "mem" && needs.MemoryMiB > 0:
-			needs.MemoryMiB = max(needs.MemoryMiB, mebibytes(amount)/nodes)
-		}
-	}
-}
-
-// slurmJobState takes a state that it does not know as not yet ended.
-func slurmJobState(native, reason string) JobState {
-	word, _, _ := strings.Cut(native, " ") // as in "CANCELLED by 1500"
-	switch word {
-	case "PENDING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "EXPEDITING", "RESV_DEL_HOLD", "SPECIAL_EXIT",
-		"SUSPENDED", "STOPPED":
-		return JobWaiting
-	case "CONFIGURING", "POWER_UP_NODE":
-		return JobStarting
-	case "COMPLETED":
-		return JobExited
-	case "FAILED":
-		if slurmNeverClears.MatchString(reason) {
-			return JobRefused
-		}
-		return JobExited
-	case "CANCELLED", "PREEMPTED", "REVOKED":
-		return JobCancelled
-	case "TIMEOUT", "DEADLINE":
-		return JobTimedOut
-	case "NODE_FAIL", "BOOT_FAIL", "LAUNCH_FAILED":
-		return JobNodeFailed
-	case "OUT_OF_MEMORY", "OUT_OF_ME+":
-		return JobKilled
-	}
-	return JobRunning
-}
-
-// These match Slurm's pending reasons.
-var (
-	slurmNeverClears = regexp.MustCompile(`^(` +
-		`Partition(Node|Time)Limit|PartitionConfig|BadConstraints|Invalid(Account|QOS)|(QOS|Account)NotAllowed|` +
-		`DependencyNeverSatisfied|MaxMemPerLimit|Reservation(Deleted|Invalid)|QOSMin\w+|` +
-		`(QOS|Assoc)Max\w+Per(Job|Node)(Limit)?|(QOS|Assoc)GrpWallLimit|Job's (account|QOS) not (permitted|known).*` +
-		`)$`)
-	slurmMinutesLimit  = regexp.MustCompile(`^(QOS|Assoc)Grp\w+Minutes(Limit)?$`)
-	slurmWaitsForNodes = regexp.MustCompile(`^(Resources|ReqNodeNotAvail|Nodes required for job|NodeDown|SchedDefer|Prolog|Cleaning)`)
-)
-
-func slurmObstacle(native, reason string) Obstacle {
-	// A limit on RunMinutes counts only running jobs, so it clears as they end.
-	allocationIsSpent := slurmMinutesLimit.MatchString(reason) && !strings.Contains(reason, "RunMinutes")
-	switch {
-	case native == "SUSPENDED":
-		return ForTurn
-	case slurmNeverClears.MatchString(reason), allocationIsSpent:
-		return ForNothing
-	case native == "STOPPED", strings.HasPrefix(reason, "JobH"), strings.HasSuffix(reason, "held"):
-		return ForRelease
-	case reason == "PartitionDown", reason == "PartitionInactive":
-		return ForQueue
-	case strings.Contains(reason, "Reserved for maintenance"):
-		return ForMaintenance
-	case reason == "":
-		return ForScheduler
-	case reason == "Priority":
-		return ForOthers
-	case slurmWaitsForNodes.MatchString(reason):
-		return ForNodes
-	}
-	return ForTurn
 }
 
 // slurmExitCode reads STATUS:SIGNAL, and the raw wait status that 22.05 prints.

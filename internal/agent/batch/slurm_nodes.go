@@ -10,7 +10,7 @@ import (
 )
 
 // sinfoFormat ends with StateComplete, because Slurm 20.11 does not know it and prints nothing for it.
-const sinfoFormat = "NodeList:|,Partition:|,Available:|,CPUsState:|,Memory:|,Features:|,Gres:|,StateLong:|,StateComplete:"
+const sinfoFormat = "NodeList:|,Partition:|,Available:|,CPUsState:|,Memory:|,Features:|,Gres:|,Time:|,StateLong:|,StateComplete:"
 
 // The columns of sinfoFormat.
 const (
@@ -21,6 +21,7 @@ const (
 	sinfoMemory
 	sinfoFeatures
 	sinfoGres
+	sinfoMaxTime
 	sinfoStateLong
 	sinfoStateComplete
 	sinfoColumns
@@ -30,18 +31,30 @@ const (
 var cpuStates = regexp.MustCompile(`^(\d+)/\d+/\d+/(\d+)$`)
 
 func (s slurm) Machine(ctx context.Context) (Machine, error) {
-	listing, err := s.query(ctx, sinfoCalls, "sinfo", "--noheader", "--all", "--Node", "--Format="+sinfoFormat)
+	args := []string{"--all", "--noheader", "--Node", "--Format=" + sinfoFormat}
+	listing, err := s.query(ctx, sinfoCalls, "sinfo", args...)
+	if IsUnexplained(err) { // a site's wrapper may refuse to show the hidden partitions
+		listing, err = s.query(ctx, sinfoCalls, "sinfo", args[1:]...)
+	}
 	if err != nil {
 		return Machine{}, err
 	}
-	return parseSinfo(listing)
+	queues, nodes, err := parseSinfo(listing)
+	if err != nil {
+		return Machine{}, err
+	}
+	s.settleSleepers(ctx, nodes)
+	machine := Machine{Queues: queues, NodeSets: mergeAlike(nodes)}
+	machine.Partial = mayLackNodes(machine) && s.hidesCloudNodes(ctx)
+	if len(queues) == 0 && !machine.Partial {
+		return Machine{}, UnreadableError("sinfo", listing)
+	}
+	return machine, nil
 }
 
-// parseSinfo reads a listing that has a row for each node in each of its partitions.
-func parseSinfo(listing string) (Machine, error) {
+// parseSinfo reads a listing that has a row for each node in each of its partitions. It gives a set for each node.
+func parseSinfo(listing string) (queues []Queue, nodes []NodeSet, _ error) {
 	const fewestFields = 5 // a line with fewer is a heading or a wrapper's banner
-	var queues []Queue
-	var nodes []NodeSet
 	indexOf := map[string]int{}
 	for row := range strings.Lines(listing) {
 		fields := strings.Split(strings.TrimSpace(row), "|")
@@ -49,7 +62,7 @@ func parseSinfo(listing string) (Machine, error) {
 			continue
 		}
 		if len(fields) != sinfoColumns || !cpuStates.MatchString(fields[sinfoCPUs]) {
-			return Machine{}, UnreadableError("sinfo", row)
+			return nil, nil, UnreadableError("sinfo", row)
 		}
 		queue := slurmQueue(fields)
 		if !slices.Contains(queues, queue) {
@@ -66,26 +79,29 @@ func parseSinfo(listing string) (Machine, error) {
 			nodes = append(nodes, node)
 		}
 	}
-	if len(queues) == 0 {
-		return Machine{}, UnreadableError("sinfo", listing)
+	if len(queues) == 0 && strings.TrimSpace(clusterHeading.ReplaceAllString(listing, "")) != "" {
+		return nil, nil, UnreadableError("sinfo", listing)
 	}
-	return Machine{Queues: queues, NodeSets: mergeAlike(nodes)}, nil
+	return queues, nodes, nil
 }
+
+var clusterHeading = regexp.MustCompile(`(?m)^CLUSTER: .*`)
 
 func slurmQueue(fields []string) Queue {
 	name, isDefault := strings.CutSuffix(fields[sinfoPartition], "*")
 	state := fields[sinfoPartitionState]
-	return Queue{Name: name, Native: state, Open: state == "up", Default: isDefault}
+	return Queue{Name: name, Native: state, Open: state == "up", Default: isDefault, MaxTime: slurmDuration(fields[sinfoMaxTime])}
 }
 
-// slurmNode reports false for the row of an empty partition, and for a future node, which does not exist yet.
+// slurmNode reports false for the row of an empty partition, and for what can never run our job.
 func slurmNode(fields []string) (node NodeSet, exists bool) {
 	native := strings.ToLower(cmp.Or(fields[sinfoStateComplete], fields[sinfoStateLong]))
-	if fields[sinfoNode] == "" || native == "n/a" || strings.HasPrefix(native, "fut") {
+	isNonNodeWord := func(word string) bool { return hasWord(slurmNonNodeWords, word) }
+	if fields[sinfoNode] == "" || native == "n/a" || slices.ContainsFunc(slurmNodeWord.FindAllString(native, -1), isNonNodeWord) {
 		return NodeSet{}, false
 	}
 	cpus := cpuStates.FindStringSubmatch(fields[sinfoCPUs])
-	gres := fields[sinfoGres]
+	devices := slurmDevices(fields[sinfoGres])
 	return NodeSet{
 		Names:         fields[sinfoNode],
 		State:         slurmNodeState(native),
@@ -94,30 +110,10 @@ func slurmNode(fields []string) (node NodeSet, exists bool) {
 		CPUs:          leadingNumber(cpus[2]),
 		MemoryMiB:     leadingNumber(fields[sinfoMemory]),
 		Features:      strings.Split(fields[sinfoFeatures], ","),
-		Devices:       gres != "(null)" && gres != "",
+		Devices:       slices.ContainsFunc(devices, Device.IsGPU),
+		DeviceList:    devices,
 	}, true
 }
-
-// slurmNodeWords are the base states, flags and suffixes of Slurm 20.11 to 26.05.
-// The first row with a word that a node has gives its state.
-var slurmNodeWords = []struct {
-	state NodeState
-	words string
-}{
-	{state: NodeSilent, words: "not_responding *"},
-	{state: NodeDown, words: "down error fail failing failg inval invalid_reg reboot_issued ^"},
-	{state: NodeDrained, words: "drain drained draining drng"},
-	{state: NodeMaintenance, words: "maintenance maint $"},
-	{state: NodeUnknown, words: "unknown unk"},
-	{state: NodeBusy, words: "allocated alloc mixed mix completing comp +"},
-	{state: NodeDrained, words: "reboot boot"},
-	{state: NodeSleeping, words: "powered_down powering_down powering_up pow_dn pow_up ~ % #"},
-	{state: NodeReserved, words: "reserved resv planned plnd blocked block perfctrs npc -"},
-	{state: NodeIdle, words: "idle"},
-}
-
-// slurmNeutralWords say nothing about whether a node can run jobs.
-const slurmNeutralWords = "cloud dynamic dynamic_future dynamic_norm external resume power_down power_up reboot_requested @ !"
 
 // slurmNodeWord matches a word or a suffix. A + is a suffix only at the end, and elsewhere joins two words.
 var slurmNodeWord = regexp.MustCompile(`[a-z_]+|[^a-z_+]|\+$`)

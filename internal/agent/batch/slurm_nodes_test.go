@@ -4,12 +4,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"hpcanary/internal/lib/process"
 )
 
 // The words are those of sinfo's manual and source, from 20.11 to 26.05.
 func TestSlurmNodeStates(t *testing.T) {
 	for want, natives := range map[NodeState]string{
-		NodeIdle: "idle idle+cloud idle+dynamic_norm idle+external idle+power_down idle! idle@ idle+reboot_requested",
+		NodeIdle: "idle idle+cloud idle+dynamic_norm idle+power_down idle! idle@ idle+reboot_requested",
 		NodeBusy: "allocated alloc allocated+ mixed mix- mixed- mixed+planned " +
 			"completing idle+completing mixed@ allocated+powering_up",
 		NodeReserved:    "reserved idle+reserved planned plnd idle+planned blocked idle+blocked perfctrs npc",
@@ -32,12 +34,13 @@ func TestSlurmNodeStates(t *testing.T) {
 }
 
 func TestSinfoCountsEachNodeOnce(t *testing.T) {
-	machine, err := parseSinfo(`CLUSTER: alpha
-n1|standard*|up|0/8/0/8|1000|a,b|(null)|idle|idle
-n1|debug|down|0/8/0/8|1000|a,b|(null)|idle|idle
-n2|standard*|up|4/4/0/8|1000+|a|gpu:2|mixed|
-n3|standard*|up|4/4/0/8|1000+|a|gpu:2|mixed|
-n4|standard*|up|0/0/8/8|1000|a|(null)|future|future
+	machine, err := machineFrom(t, `CLUSTER: alpha
+n1|standard*|up|0/8/0/8|1000|a,b|(null)|1:00:00|idle|idle
+n1|debug|down|0/8/0/8|1000|a,b|(null)|1:00:00|idle|idle
+n2|standard*|up|4/4/0/8|1000+|a|gpu:2|1:00:00|mixed|
+n3|standard*|up|4/4/0/8|1000+|a|gpu:2|1:00:00|mixed|
+x1|standard*|up|0/8/0/8|1000|a|(null)|1:00:00|idle|idle+external
+n4|standard*|up|0/0/8/8|1000|a|(null)|1:00:00|future|future
 `)
 	if err != nil || len(machine.NodeSets) != 2 || len(machine.Queues) != 2 || machine.Queues[1].Open {
 		t.Fatalf("got %+v, %v", machine, err)
@@ -52,7 +55,7 @@ n4|standard*|up|0/0/8/8|1000|a|(null)|future|future
 
 func TestSinfoRowsThatCannotBeReadAreNoNodes(t *testing.T) {
 	for _, listing := range []string{"", "compute-highmem-rack0      0/8/0/8   idle\n", "n1|standard|up|0/8/0/8|1000|idle\n"} {
-		if machine, err := parseSinfo(listing); finding(err) != "unknown protocol" {
+		if machine, err := machineFrom(t, listing); finding(err) != "unknown protocol" {
 			t.Errorf("%q gave %+v, %v", listing, machine, err)
 		}
 	}
@@ -66,4 +69,9 @@ func TestSlurmReservations(t *testing.T) {
 	if len(got) != 1 || got[0] != want {
 		t.Errorf("got %+v", got)
 	}
+}
+
+func machineFrom(t *testing.T, listing string) (Machine, error) {
+	t.Helper()
+	return openAnswering("slurm", process.Output{Stdout: listing}).Machine(t.Context())
 }

@@ -3,8 +3,8 @@ package batch
 import (
 	"context"
 	"fmt"
+	"net"
 	"os"
-	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -52,14 +52,14 @@ func TestSubmitSaysWhetherTheJobMayExist(t *testing.T) {
 	sbatchError := func(text string) process.Output { return process.Output{Code: 1, Stderr: "sbatch: error: " + text} }
 	expect(process.Output{}, context.DeadlineExceeded, "fail controller uncertain")
 	expect(sbatchError("Socket timed out on send/recv operation"), nil, "fail controller uncertain")
-	expect(process.Output{Code: 137}, nil, "unknown controller uncertain")
-	expect(process.Output{Code: 1, Stdout: "4105\n", Stderr: "wrapper: cannot write the log"}, nil, "unknown controller uncertain")
+	expect(process.Output{Code: 137}, nil, "unknown protocol uncertain")
+	expect(process.Output{Code: 1, Stdout: "4105\n", Stderr: "wrapper: cannot write the log"}, nil, "unknown protocol uncertain")
 	expect(sbatchError("Unable to contact slurm controller (connect failure)"), nil, "fail controller")
 	expect(sbatchError("Munge encode failed: Failed to access"), nil, "fail submit_host")
 	expect(sbatchError("Required partition not available (inactive or drain)"), nil, "fail closed")
 	expect(sbatchError("Invalid account or account/partition combination specified"), nil, "fail rejected")
 	expect(sbatchError("the submit plugin wants a project code"), nil, "fail rejected")
-	expect(process.Output{Code: 137, Stderr: "sbatch: cli_filter: routed to short"}, nil, "unknown controller uncertain")
+	expect(process.Output{Code: 137, Stderr: "sbatch: cli_filter: routed to short"}, nil, "unknown protocol uncertain")
 	expect(process.Output{Stderr: "sbatch: cli_filter: routed to short"}, context.DeadlineExceeded, "fail controller uncertain")
 	failed := func(text string) process.Output { return sbatchError("Batch job submission failed: " + text) }
 	expect(failed("Requested GRES option unsupported by configured SelectType plugin"), nil, "fail rejected")
@@ -74,21 +74,28 @@ func TestSubmitSaysWhetherTheJobMayExist(t *testing.T) {
 
 func TestMungeCountsOnlyWhereSlurmDoesNotAuthenticateByItself(t *testing.T) {
 	system, _ := slurmAnswering(process.Output{Code: 1, Stderr: "munge: Error: Failed to access"}, nil)
-	system.sackSockets = filepath.Join(t.TempDir(), "sack.socket")
+	system.sackSockets = fmt.Sprint(os.TempDir(), "/sack-", os.Getpid()) // a socket's path must be short
+	t.Cleanup(func() { _ = os.Remove(system.sackSockets) })
 	if err := system.Ready(t.Context()); finding(err) != "fail submit_host" {
 		t.Errorf("without munged, got %s", finding(err))
 	}
-	if err := os.WriteFile(system.sackSockets, nil, 0o600); err != nil {
+	sackd, err := net.ListenUnix("unix", &net.UnixAddr{Name: system.sackSockets})
+	if err != nil {
 		t.Fatal(err)
 	}
 	if err := system.Ready(t.Context()); err != nil {
 		t.Errorf("beside sackd, got %v", err)
 	}
+	sackd.SetUnlinkOnClose(false)
+	_ = sackd.Close()
+	if err := system.Ready(t.Context()); finding(err) != "fail submit_host" || !failsWith(err, "sackd is down") {
+		t.Errorf("beside a dead sackd's socket, got %v", err)
+	}
 }
 
 // row is a row of squeue's about a canary that needs one CPU.
 func row(id, state, reason, exit, nodes string) string {
-	const needs = "standard|(null)|1|1|0|||N/A|N/A|cpu=1,node=1|0|(null)"
+	const needs = "standard|(null)|1|1|0|||N/A|N/A|N/A|N/A|cpu=1,node=1|0|*:*:*|0|0|ops|(null)"
 	return strings.Join([]string{id, "hpcanary-00ff", state, reason, exit, nodes, needs}, "|") + "\n"
 }
 
@@ -115,22 +122,8 @@ func TestSlurmJobs(t *testing.T) {
 	expect(row("1", "NODE_FAIL", "NodeDown", "0:0", "n01"), "1 node_failed 0 n01")
 	expect(row("1", "FAILED", "NonZeroExitCode", "24832", "n01"), "1 exited 97 n01")
 	expect(row("1", "EXPEDITING", "None", "0:0", ""), "1 waiting scheduler 0")
-	expect(row("1", "SOMETHING_NEW", "None", "0", ""), "1 running 0")
+	expect(row("1", "SOMETHING_NEW", "None", "0", ""), "1 unclear 0")
 	expect(row("7+0", "PENDING", "None", "0", "None assigned")+row("7+1", "PENDING", "None", "0", "None assigned"), "7 waiting scheduler 0")
-	for reason, obstacle := range map[string]Obstacle{
-		"ReqNodeNotAvail, UnavailableNodes:n05":     ForNodes,
-		"ReqNodeNotAvail, UnavailableNodes:":        ForNodes,
-		"ReqNodeNotAvail, Reserved for maintenance": ForMaintenance,
-		"QOSMaxWallDurationPerJobLimit":             ForNothing,
-		"AssocGrpCPUMinutesLimit":                   ForNothing,
-		"AssocGrpCPURunMinutesLimit":                ForTurn,
-		"QOSMaxJobsPerUserLimit":                    ForTurn,
-		"JobHeldAdmin":                              ForRelease,
-		"PartitionDown":                             ForQueue,
-		"SomethingNew":                              ForTurn,
-	} {
-		expect(row("1", "PENDING", reason, "0", ""), fmt.Sprint("1 waiting ", obstacle, " 0"))
-	}
 	// Another job of the account, with a recycled id and free text in its name.
 	expect("4110|caf\xe9\nsecond line|COMPLETED|\n"+row("4110", "RUNNING", "None", "0", "n01"), "4110 running 0 n01")
 }
@@ -144,7 +137,7 @@ func TestAFailedQueryIsNeverAnEmptyQueue(t *testing.T) {
 		}
 	}
 	expect(process.Output{Code: 1, Stderr: "slurm_load_jobs error: Socket timed out on send/recv operation"}, "fail controller")
-	expect(process.Output{Code: 1}, "unknown controller")
+	expect(process.Output{Code: 1}, "unknown protocol")
 	expect(process.Output{Truncated: true}, "unknown protocol")
 	expect(process.Output{Stdout: "1|hpcanary-00ff|PENDING\n"}, "unknown protocol")
 }

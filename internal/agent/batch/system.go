@@ -18,11 +18,13 @@ var ErrUncertain = errors.New("the job may have been submitted")
 // System is what every batch system and compute element does with a job. Its errors are those of package fault.
 type System interface {
 	// Submit joins ErrUncertain to its error unless it is sure that there is no job.
+	// If other jobs fill a limit on the number of jobs, its error is the warning results.ReasonBusy.
 	Submit(ctx context.Context, submission Submission) (Receipt, error)
 	// Jobs lists those of the sought jobs that the system still knows, and may list others of
 	// our canaries. A query that fails is an error, never a shorter list.
 	Jobs(ctx context.Context, sought []Ticket) ([]Job, error)
 	// Cancel takes jobs that Jobs has just listed, so that it never hits an id that has been used again.
+	// Only where a site lets us list nothing does it get jobs with no more than their name and id.
 	Cancel(ctx context.Context, jobs []Job) error
 }
 
@@ -37,6 +39,8 @@ type Scheduler interface {
 	CompleteNeeds(ctx context.Context, jobs []Job) error
 	// Machine gives the queues and nodes. It leaves out the reservations and groups.
 	Machine(ctx context.Context) (Machine, error)
+	// CompleteMachine adds to a machine what takes more calls to learn.
+	CompleteMachine(ctx context.Context, machine *Machine) error
 	// Reservations gives those that are in force or still to come.
 	Reservations(ctx context.Context) ([]Reservation, error)
 	// Groups gives the nodes of each leaf switch or block.

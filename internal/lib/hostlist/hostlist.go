@@ -166,10 +166,23 @@ func (n numberedName) foldsWith(later numberedName) bool {
 }
 
 // Fold writes a set of hosts as a short expression that Expand reads back.
-func Fold(hosts []string) string {
+func Fold(hosts []string) string { return fold(hosts, splitName) }
+
+// FoldAtEnd is Fold for programs that take nothing after a closing bracket.
+func FoldAtEnd(hosts []string) string {
+	return fold(hosts, func(host string) numberedName {
+		name := splitName(host)
+		if name.suffix != "" {
+			return numberedName{prefix: host}
+		}
+		return name
+	})
+}
+
+func fold(hosts []string, split func(host string) numberedName) string {
 	names := make([]numberedName, len(hosts))
 	for i, host := range hosts {
-		names[i] = splitName(host)
+		names[i] = split(host)
 	}
 	slices.SortFunc(names, compareNames)
 	names = slices.Compact(names)
