@@ -9,6 +9,7 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/version"
@@ -124,7 +125,7 @@ func (c *clusterExam) examineCommands(ctx context.Context) {
 	if len(good) == 0 {
 		return
 	}
-	c.add(passed("commands", "", c.settings.Batch+"'s are ready on "+nodeList(c.nodes)))
+	c.add(c.tryControllerFromEach(ctx))
 	mount := remote.MountOfWorkdir(good, func(one answer) string { return one.WorkdirMount })
 	for _, one := range good {
 		if mount.IsMissingAt(one.WorkdirMount) {
@@ -138,6 +139,23 @@ func (c *clusterExam) examineCommands(ctx context.Context) {
 			})
 		}
 	}
+}
+
+// tryControllerFromEach names the login nodes whose commands look ready and yet do not reach a controller that others reach.
+// If none reaches it, the step for the controller will say so.
+func (c *clusterExam) tryControllerFromEach(ctx context.Context) Step {
+	verdict := results.Result{Finding: fault.Pass(c.settings.Batch + "'s are ready on " + nodeList(c.nodes))}
+	ready := passed("commands", "", verdict.Message)
+	c.session.Round(c.settings, 0).Canaries.TrySubmitHosts(ctx, c.timeout).Amend(&verdict)
+	_, someWork := verdict.Notes.Get(results.NoteCanSubmit)
+	isStillTried := func(name string) bool {
+		return slices.ContainsFunc(c.nodes, func(node remote.Node) bool { return node.String() == name })
+	}
+	broken := health.ListedLoginNodes(verdict, results.NoteCannotSubmit)
+	if !someWork || !slices.ContainsFunc(broken, isStillTried) {
+		return ready
+	}
+	return failed("commands", strings.Join(broken, ", "), fault.Fail(verdict.Reason, verdict.Phase, verdict.Message))
 }
 
 // discoverFix gives the fix for missing batch commands, or "" if discovery shows none.
