@@ -165,6 +165,9 @@ func (r *Runner) ask(ctx context.Context, timeout time.Duration, request agent.R
 		}
 		r.demote(host)
 		if fault.From(err).Reason != results.ReasonController {
+			if !hasSearched { // more nodes may have gone with this one, and asking all at once costs one timeout less for each
+				hosts = nil
+			}
 			continue
 		}
 		if controllerErr != nil {

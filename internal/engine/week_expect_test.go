@@ -152,7 +152,7 @@ func (w *week) expectOneAlertForAFaultAlone() {
 			continue
 		}
 		opened := slices.DeleteFunc(slices.Clone(w.alerts), func(message sentAlert) bool {
-			return message.Event != "opened" || !around.Holds(message.at)
+			return message.Event != "opened" || !around.Holds(message.at) || message.at.Before(fault.From)
 		})
 		if len(opened) > 1 {
 			w.failAt(opened[1].at, "%v gave %d alerts", fault, len(opened))

@@ -115,7 +115,7 @@ func readReply(node Node, text string) (agent.Reply, error) {
 		message := fmt.Sprintf(format, node, reply.Version, reply.Protocol, agent.Protocol)
 		return agent.Reply{}, fault.Unknown(results.ReasonAgent, "", message)
 	}
-	hasInvalidFault := reply.Fault != nil && reply.Fault.Status != results.Fail && reply.Fault.Status != results.Unknown
+	hasInvalidFault := reply.Fault != nil && !isFault(reply.Fault.Finding)
 	if !isJSON || reply.Protocol == 0 || hasInvalidFault {
 		unreadable := fault.Unknown(results.ReasonAgent, "", "the agent on "+node.String()+" sent a reply that cannot be read")
 		return agent.Reply{}, errors.Join(unreadable, ErrNoReply)
@@ -167,4 +167,10 @@ func noReplyFault(ctx context.Context, node Node, end exit, err error, output *o
 	}
 	message := fmt.Sprintf("the agent on %s ended with status %d and no reply%s; %s", node, end.code, saying(output), fix)
 	return errors.Join(ErrNoReply, fault.Unknown(results.ReasonAgent, phaseSession, message))
+}
+
+// isFault is false for what an agent may not send as a fault. The only warning that it may send is that of a full queue.
+func isFault(finding results.Finding) bool {
+	isQueueFull := finding.Status == results.Warn && finding.Reason == results.ReasonBusy && finding.Phase == results.PhaseSubmit
+	return finding.Status == results.Fail || finding.Status == results.Unknown || isQueueFull
 }

@@ -77,8 +77,9 @@ func TestLabOneSightOfAReasonProvesNothing(t *testing.T) {
 	probe.Results().Expect("batch", "pass")
 
 	l.Occupy("-w c4 --exclusive")
+	l.WrapCommand("squeue", `/usr/bin/squeue "$@" | sed 's/|PENDING|[^|]*|/|PENDING|InvalidQOS|/'`)
 	l.ConfigureEagerChecks("batch: {kind: job, max_wait: 4s, queue: last}")
-	l.Probe().Expect("batch", "fail rejected", "InvalidAccount")
+	l.Probe().Expect("batch", "fail rejected", "InvalidQOS")
 	l.ExpectNothingLeft()
 }
 
@@ -211,7 +212,8 @@ func TestSlowLabADeadSackdIsNamed(t *testing.T) {
 	harness.NeedsSlurm(t, "23.11")
 	l := harness.NewLab(t)
 	const hosts = "ctl " + harness.LoginNodes + " " + harness.ComputeNodes
-	l.On(hosts, "install -m 600 -o slurm keys/munge /etc/slurm/slurm.key; install -d -o slurm /run/slurm /run/slurmctld")
+	l.On(hosts, "install -m 600 -o slurm keys/munge /etc/slurm/slurm.key")
+	l.On("ctl "+harness.LoginNodes, "install -d -o slurm /run/slurm /run/slurmctld")
 	l.StopService(hosts, "munged")
 	changeSlurm(l, "sed -i 's|^AuthType=.*|AuthType=auth/slurm\\nCredType=cred/slurm|' conf/slurm.conf")
 	l.StartService(harness.LoginNodes, "sackd")

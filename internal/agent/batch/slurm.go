@@ -161,7 +161,7 @@ func openSlurm(host Host) slurm {
 func askAboutRateLimit(ctx context.Context, host Host) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
 	defer cancel()
-	args := []string{"--verbose", "ping"}
+	args := []string{"--verbose", "show", "reservation"} // ping would only say that the controller is down
 	if host.Cluster != "" {
 		args = append([]string{"-M", host.Cluster}, args...)
 	}

@@ -113,8 +113,8 @@ func (s slurm) correctObstacle(ctx context.Context, job Job, account, listing st
 	switch {
 	case job.Obstacle == ForLimit && slurmOwnLimit.MatchString(job.Reason) && !hasJobIn(listing, isRunning):
 		return ForChange // the user has no job whose end would clear it
-	case job.Obstacle == ForChange && job.Reason == "InvalidAccount" && account == "" && s.release(ctx) >= "23.02":
-		return ForOthers // without accounting, backfill says this of every job that it passes over
+	case job.Obstacle == ForChange && job.Reason == "InvalidAccount" && account == "" && s.release(ctx) >= "23.11":
+		return ForOthers // without accounting no account can be invalid, and such jobs do run
 	}
 	return job.Obstacle
 }
