@@ -75,7 +75,8 @@ type Outcome struct {
 	// Unfinished means that the job is still there, and another round should follow it at once.
 	Unfinished bool
 	// RetryAt is the end of the back-off that kept the round from logging in, if one did.
-	RetryAt time.Time
+	// TriedAt is that of its fault.
+	RetryAt, TriedAt time.Time
 	// Release, if set, removes the job. Call it once this outcome has been recorded.
 	// Until then the job stays in the journal, so a prober that is killed judges it again.
 	Release func(context.Context)
@@ -90,7 +91,8 @@ var errSkipped = errors.New("no job was submitted out of turn")
 
 // failed is the outcome of a round that an error ended.
 func failed(err error) Outcome {
-	return Outcome{Job: fault.Result(err), RetryAt: fault.From(err).RetryAt, Skipped: errors.Is(err, errSkipped)}
+	failure := fault.From(err)
+	return Outcome{Job: fault.Result(err), RetryAt: failure.RetryAt, TriedAt: failure.TriedAt, Skipped: errors.Is(err, errSkipped)}
 }
 
 // nodeFailed reports whether the node's own result, which comes first in its report, is a failure.

@@ -127,6 +127,7 @@ func observeJob(cluster *config.Cluster, outcome canary.Outcome) Observation {
 	seen := Observation{
 		Result:     outcome.Job,
 		RetryAt:    outcome.RetryAt,
+		TriedAt:    outcome.TriedAt,
 		Skipped:    outcome.Skipped,
 		Unfinished: outcome.Unfinished,
 		Release:    outcome.Release,

@@ -68,6 +68,8 @@ type Observation struct {
 	// RetryAt is the end of a back-off. Held means that it kept anything from being tried.
 	RetryAt time.Time
 	Held    bool
+	// TriedAt, if set, is when the attempt began whose result a held one repeats.
+	TriedAt time.Time
 	// Skipped means that a round out of turn found nothing to do, and has no result.
 	Skipped bool
 	// Unfinished means that there is more to see, and the next round should start at once.
@@ -83,5 +85,5 @@ func observed(result results.Result, err error) Observation {
 		return Observation{Result: result}
 	}
 	result.Finding = failure.Finding
-	return Observation{Result: result, RetryAt: failure.RetryAt, Held: failure.Held}
+	return Observation{Result: result, RetryAt: failure.RetryAt, Held: failure.Held, TriedAt: failure.TriedAt}
 }

@@ -10,6 +10,7 @@ import (
 
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/fault"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -66,4 +67,38 @@ func TestOnlyAProberThatReachesNothingIsBlind(t *testing.T) {
 	expect(results.Unknown, func(at time.Duration) bool { return at == 0 }, oneAnswers(0, time.Minute))
 	// The uplink comes back while the controls are being tried.
 	expect(results.Unknown, func(at time.Duration) bool { return at > 3*time.Second }, oneAnswers(4*time.Second, 5500*time.Millisecond))
+}
+
+func TestAHangThatABackOffRepeatsIsJudgedByWhenItHappened(t *testing.T) {
+	for cutFor, want := range map[time.Duration]results.Status{0: results.Fail, 8 * time.Second: results.Unknown} {
+		inVirtualTime(t, func(r *rig) {
+			plan := r.plan("timeout: 10s")
+			plan.Config.Controls = []address.Endpoint{{Host: "up", Port: 1}}
+			hungAt := time.Now()
+			repeat := func(context.Context) probes.Observation {
+				hung := fault.Result(fault.Fail(results.ReasonTimeout, "session", "no answer"))
+				return probes.Observation{Result: hung, Held: true, TriedAt: hungAt}
+			}
+			plan.Checks[0].Tasks = func(context.Context, probes.Round) ([]probes.Task, error) {
+				return []probes.Task{{Target: "a", Run: repeat}}, nil
+			}
+			run := r.once(plan)
+			run.DialControlsWith(func(context.Context, string, string) (net.Conn, error) {
+				if time.Since(hungAt) < cutFor {
+					return nil, os.ErrDeadlineExceeded
+				}
+				conn, _ := net.Pipe()
+				return conn, nil
+			})
+			for range 3 {
+				time.Sleep(4 * time.Second)
+				run.TryControls(r.t.Context())
+			}
+			time.Sleep(2 * time.Second)
+			got := run.Run(r.t.Context()).States[0].Verdict.Finding
+			if got.Status != want {
+				r.t.Errorf("cut off for %v: want %s, got %+v", cutFor, want, got)
+			}
+		})
+	}
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/fault"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
@@ -23,16 +25,18 @@ type upProbe struct {
 
 // ruleOutProberFault turns a result unknown if the prober's own trouble may explain it:
 // the process stood still during the probe, or its own network may have been down.
-func (r *runner) ruleOutProberFault(ctx context.Context, result *results.Result, began time.Time) {
+// A result that a back-off repeats is judged by the time of the attempt that it repeats.
+func (r *runner) ruleOutProberFault(ctx context.Context, seen *probes.Observation, began time.Time) {
+	result := &seen.Result
 	switch {
-	case !r.InJob && r.engine.stalls.stalledSince(began):
+	case !r.InJob && r.engine.stalls.stalledSince(cmp.Or(seen.TriedAt, began)):
 		*result = fault.Result(fault.Unknown(results.ReasonProber, "", "this prober stood still while the probe was under way"))
 	case result.Status.Up():
 		if !r.InJob { // a job's rounds may follow one another at once, and would be taken for the same round
 			r.lastUp.Store(&upProbe{began: began, target: result.Target})
 		}
 	case r.MayBeOurNetwork(*result):
-		why := r.whyBlind(ctx, *result, began)
+		why := r.whyBlind(ctx, seen, began)
 		if why != "" {
 			result.Finding = fault.Unknown(results.ReasonProber, result.Phase, why+"; "+result.Message).Finding
 		}
@@ -41,8 +45,10 @@ func (r *runner) ruleOutProberFault(ctx context.Context, result *results.Result,
 
 // whyBlind says why the prober's own network may explain a failure. It is empty if that network is known to have worked.
 // The controls decide, if there are any.
-func (r *runner) whyBlind(ctx context.Context, result results.Result, began time.Time) string {
+func (r *runner) whyBlind(ctx context.Context, seen *probes.Observation, began time.Time) string {
+	result := seen.Result
 	since := results.Later(began, time.Now().Add(-2*r.Timeout-controlTimeout))
+	since = cmp.Or(seen.TriedAt, since)
 	other := r.otherTargetUp(began)
 	if r.engine.connectivity.hasControls() {
 		return r.engine.connectivity.whyBlind(ctx, since, other.began)

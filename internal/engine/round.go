@@ -164,7 +164,7 @@ func (r *runner) probeTargets(ctx context.Context, round probes.Round, obstacle 
 	if err != nil {
 		seen.whole = &probes.Observation{Result: fault.Result(err)}
 		seen.isWholeOwn = true
-		r.ruleOutProberFault(ctx, &seen.whole.Result, began)
+		r.ruleOutProberFault(ctx, seen.whole, began)
 		seen.whole.Result.Seconds = units.Elapsed(time.Since(began))
 	}
 	tasks, seen.isPartial = narrow(tasks, round.Only)

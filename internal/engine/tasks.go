@@ -107,7 +107,7 @@ func (r *runner) runTask(ctx context.Context, task probes.Task, running *running
 	if result.Seconds == 0 && !running.Held {
 		result.Seconds = units.Elapsed(time.Since(began))
 	}
-	r.ruleOutProberFault(ctx, result, began)
+	r.ruleOutProberFault(ctx, &running.Observation, began)
 	result.Target = task.Target // that may have replaced the whole result
 	if result.Reason == results.ReasonProber && !r.InJob {
 		running.Parts = nil

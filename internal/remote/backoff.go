@@ -209,6 +209,9 @@ func pausedFault(last failureRecord, now, retryAt time.Time) *fault.Error {
 	left := units.FormatWholeSeconds(retryAt.Sub(now))
 	paused := &fault.Error{Finding: last.Finding, RetryAt: retryAt, Held: true}
 	paused.Message += fmt.Sprintf(" (%s ago; backing off for %s more)", age, left)
+	if last.isHang() && last.Count == 1 {
+		paused.TriedAt = last.At.Add(-last.Timeout)
+	}
 	return paused
 }
 

@@ -16,6 +16,8 @@ type Error struct {
 	RetryAt time.Time `json:"-"`
 	// Held means that a back-off kept us from trying. The finding is then the one that began the back-off.
 	Held bool `json:"-"`
+	// TriedAt is when the attempt began that a held fault repeats, if the prober's own trouble may have caused it.
+	TriedAt time.Time `json:"-"`
 }
 
 func (e *Error) Error() string { return e.Message }
