@@ -56,7 +56,7 @@ func assessWait(job batch.Job, machine *batch.Machine, walltime time.Duration) a
 // the job is taken to be waiting there.
 func asItsBestQueueSeesIt(job batch.Job, machine *batch.Machine, walltime time.Duration) batch.Job {
 	isOfOneQueue := job.Obstacle.IsRefusal() || job.Obstacle == batch.ForQueue
-	if !isOfOneQueue && job.Obstacle != batch.ForNodes {
+	if !isOfOneQueue && job.Obstacle != batch.ForNodes && job.Obstacle != batch.ForScheduler {
 		return job
 	}
 	own := machine.QueuesFor(job.Needs.Queues)
@@ -66,7 +66,9 @@ func asItsBestQueueSeesIt(job batch.Job, machine *batch.Machine, walltime time.D
 			continue
 		}
 		inQueue := job
-		inQueue.Obstacle = batch.ForNodes
+		if isOfOneQueue {
+			inQueue.Obstacle = batch.ForNodes
+		}
 		inQueue.Needs.Queues = []string{queue.Name}
 		found := assessNodes(inQueue, machine, walltime)
 		if found.othersRun && len(found.idle) == 0 {
