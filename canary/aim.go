@@ -3,6 +3,7 @@ package canary
 import (
 	"slices"
 
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
@@ -53,10 +54,11 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 		preferred = failedFirst(others, coverage)
 	}
 
-	var picked []string
-	for _, node := range append(preferred, nodes.idle...) {
-		if len(picked) < count && !slices.Contains(picked, node) {
-			picked = append(picked, node)
+	picked := firstThatFits(nodes.placer, count, append(preferred, nodes.idle...))
+	if len(picked) > 1 && a.At == AtAny && coverage.Visits[picked[0]].Misses > 0 {
+		candidates := neighboursOf(picked[0], others, coverage.Visits[picked[0]].Misses)
+		if again := nodes.placer.Choose(count, picked[:1], batch.InOrder(candidates)); again != nil {
+			picked = again
 		}
 	}
 	switch {

@@ -36,8 +36,10 @@ type Coverage struct {
 // NodeVisit is a node's last test. Its times are Unix times.
 type NodeVisit struct {
 	// Tried is later than Tested if a job for the node did not get to run.
-	Tried  int64          `json:"tried,omitempty"`
-	Tested int64          `json:"tested,omitempty"`
+	Tried  int64 `json:"tried,omitempty"`
+	Tested int64 `json:"tested,omitempty"`
+	// Misses counts the jobs that were picked for the node since it was last tested.
+	Misses int            `json:"misses,omitempty"`
 	Status results.Status `json:"status,omitempty"`
 	Reason results.Reason `json:"reason,omitempty"`
 	Group  string         `json:"group,omitempty"`
@@ -96,6 +98,20 @@ func (c *Coverage) visit(node, group string, result results.Result) {
 	at := result.Start.Unix()
 	if result.Status != results.Unknown && at >= c.Visits[node].Tested {
 		c.Visits[node] = NodeVisit{Tried: at, Tested: at, Status: result.Status, Reason: result.Reason, Group: group}
+	}
+}
+
+// notePick records that a job is about to be sent to the nodes. If the first has been missed before, the others are only
+// there to try it with, and keep their turns.
+func (c *Coverage) notePick(picked []string) {
+	if len(picked) > 0 && c.Visits[picked[0]].Misses > 0 {
+		picked = picked[:1]
+	}
+	for _, node := range picked {
+		visit := c.Visits[node]
+		visit.Tried = time.Now().Unix()
+		visit.Misses++
+		c.Visits[node] = visit
 	}
 }
 

@@ -15,7 +15,9 @@ import (
 
 // weighWait tells a busy queue from one that is closed or has stalled.
 func (j *directJob) weighWait(job batch.Job, answer controllerAnswer) *conclusion {
-	// Not every batch system lists these two.
+	// Not every batch system lists these three.
+	parsed, _ := j.runner.dialect.ReadArgs(j.order.Job.Request) // the config was checked when it was read
+	job.Needs.Segment = parsed.Packing.Segment
 	job.Needs.Reservation = cmp.Or(job.Needs.Reservation, j.order.Job.Reservation)
 	job.Needs.Nodes = max(job.Needs.Nodes, j.request().Nodes)
 

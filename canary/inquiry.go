@@ -1,6 +1,7 @@
 package canary
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -8,7 +9,6 @@ import (
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
@@ -81,31 +81,36 @@ func (r *Runner) machineFor(ctx context.Context, order Order) (*batch.Machine, t
 
 const topicLayout = "layout"
 
-// Layout returns the machine as it is now, with its reservations and groups, and the bounds that the agent's policy sets.
+// Layout returns the machine as it is now, with its reservations and topology, and the bounds that the agent's policy sets.
 func (r *Runner) Layout(ctx context.Context, timeout time.Duration) (*batch.Machine, agent.Bounds, error) {
-	survey := agent.Survey{Machine: true, Reservations: true, Groups: len(r.settings.Groups) == 0}
+	survey := agent.Survey{Machine: true, Reservations: true, Groups: true}
 	answer, err := r.inquire(ctx, Inquiry{Origin: results.Adhoc, Timeout: timeout}, topicLayout, survey, true)
 	return answer.Machine, answer.Bounds, err
 }
 
-// Groups returns the config's groups of nodes. If it has none, it returns the batch system's, which may be an hour old.
-func (r *Runner) Groups(ctx context.Context, timeout time.Duration) []batch.Group {
-	var groups []batch.Group
-	for _, group := range r.settings.Groups {
-		groups = append(groups, batch.Group{Name: group.Name, Nodes: hostlist.Fold(group.Nodes)})
-	}
-	if groups != nil {
-		return groups
-	}
+// recentLayout returns the machine with its topology, which may be an hour old. It is empty if that cannot be had.
+func (r *Runner) recentLayout(ctx context.Context, timeout time.Duration) *batch.Machine {
 	shared := loadMemo[controllerAnswer](r, topicLayout)
 	machine := shared.Machine
 	if machine == nil || time.Since(shared.At).Abs() > time.Hour {
-		machine, _, _ = r.Layout(ctx, timeout) // without groups, pairs and nodes can still be named
+		machine, _, _ = r.Layout(ctx, timeout) // without a topology, nodes can still be picked and named
 	}
-	if machine == nil {
-		return nil
+	return cmp.Or(machine, &batch.Machine{})
+}
+
+// GroupsByNode names each node's group in the config. If that has none, it goes by the topology that places the order's job.
+func (r *Runner) GroupsByNode(ctx context.Context, order Order) map[string]string {
+	if len(r.settings.Groups) == 0 {
+		machine := r.recentLayout(ctx, order.Timeout)
+		return machine.GroupsByNode(queuesOf(machine, order.Job)...)
 	}
-	return machine.Groups
+	groups := map[string]string{}
+	for _, group := range r.settings.Groups {
+		for _, node := range group.Nodes {
+			groups[node] = group.Name
+		}
+	}
+	return groups
 }
 
 // LoadSample is the controller's load at one moment.

@@ -35,10 +35,11 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 	}
 
 	nodes := nodesOfQueue(machine, order.Job)
+	nodes.placer = r.placerFor(ctx, order, *machine)
 	coverage.LongestAgoFirst(nodes.idle)
 	var picked []string
 	if onlyHung {
-		picked, err = pickHung(order, nodes.idle, coverage.Hung, pickFailed)
+		picked, err = pickHung(order, nodes, coverage.Hung, pickFailed)
 	} else {
 		picked, err = order.Aim.pick(nodes, &coverage, order.Job.Nodes, rotates)
 	}
@@ -46,22 +47,33 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 		coverage.Nodes = hostlist.Fold(nodes.all)
 		coverage.Absent = hostlist.Fold(nodes.absent)
 		coverage.Listed = seenAt.Unix()
-		for _, node := range picked {
-			visit := coverage.Visits[node]
-			visit.Tried = time.Now().Unix()
-			coverage.Visits[node] = visit
-		}
+		coverage.notePick(picked)
 	})
 	return picked, err
 }
 
-// pickHung picks only nodes that have hung already, so that a hung mount does not leave a stuck process on one node after another.
-func pickHung(order Order, idle, hung []string, pickFailed bool) ([]string, error) {
-	idle = slices.DeleteFunc(idle, func(node string) bool { return !slices.Contains(hung, node) })
-	if len(idle) == 0 || pickFailed {
-		return nil, notTriedAfterHangs(order, hung)
+// placerFor adds the topology to the machine only for a job of several nodes, since asking for it takes more calls.
+func (r *Runner) placerFor(ctx context.Context, order Order, machine batch.Machine) *batch.Placer {
+	if order.Job.Nodes > 1 {
+		machine.Topology = r.recentLayout(ctx, order.Timeout).Topology
 	}
-	return idle[:min(len(idle), order.Job.Nodes)], nil
+	parsed, _ := r.dialect.ReadArgs(order.Job.Request) // the config was checked when it was read
+	return machine.PlacerFor(parsed.Packing, queuesOf(&machine, order.Job)...)
+}
+
+func queuesOf(machine *batch.Machine, request agent.Job) []string {
+	return machine.QueuesFor(strings.FieldsFunc(request.Queue, func(c rune) bool { return c == ',' }))
+}
+
+// pickHung picks only nodes that have hung already, so that a hung mount does not leave a stuck process on one node after another.
+func pickHung(order Order, nodes queueNodes, hung []string, pickFailed bool) ([]string, error) {
+	idle := slices.DeleteFunc(nodes.idle, func(node string) bool { return !slices.Contains(hung, node) })
+	for count := min(len(idle), order.Job.Nodes); count > 0 && !pickFailed; count-- {
+		if picked := firstThatFits(nodes.placer, count, idle); picked != nil {
+			return picked, nil
+		}
+	}
+	return nil, notTriedAfterHangs(order, hung)
 }
 
 func notTriedAfterHangs(order Order, hung []string) error {
@@ -85,11 +97,12 @@ type queueNodes struct {
 	// absent are out of service. Those in a maintenance reservation do not count, since they return as they were.
 	absent     []string
 	someAsleep bool
+	// placer says which of them may share the job.
+	placer *batch.Placer
 }
 
 func nodesOfQueue(machine *batch.Machine, request agent.Job) (nodes queueNodes) {
-	named := strings.FieldsFunc(request.Queue, func(c rune) bool { return c == ',' })
-	queues := machine.QueuesFor(named)
+	queues := queuesOf(machine, request)
 	for _, node := range machine.NodesFor(request.Reservation, request.Walltime) {
 		if !node.Set.In(queues...) || node.Outside {
 			continue

@@ -118,6 +118,8 @@ func assessNodes(job batch.Job, machine *batch.Machine, walltime time.Duration) 
 type fittingNodes struct {
 	needs   batch.Needs
 	byState map[batch.NodeState][]string
+	// placer allows every set of nodes that might share the job, and surePlacer only those that surely may.
+	placer, surePlacer *batch.Placer
 	// withFreeCores are busy nodes that have enough free cores for the job.
 	withFreeCores []string
 	// cpus and allocatedCPUs count all available nodes of the job's queues, whether they fit or not.
@@ -128,6 +130,12 @@ type fittingNodes struct {
 
 func findFittingNodes(needs batch.Needs, queues []string, machine *batch.Machine, walltime time.Duration) fittingNodes {
 	found := fittingNodes{needs: needs, byState: map[batch.NodeState][]string{}}
+	packing := batch.Packing{Segment: needs.Segment}
+	found.placer = machine.PlacerFor(packing, queues...)
+	found.surePlacer = found.placer
+	if needs.Required == "" { // otherwise the batch system has taken the job on these very nodes
+		found.surePlacer = machine.OnlySure().PlacerFor(packing, queues...)
+	}
 	excluded := hostlist.Set(needs.Excluded)
 	for _, node := range machine.NodesFor(needs.Reservation, walltime) {
 		set := node.Set
@@ -173,15 +181,16 @@ func (f fittingNodes) in(states ...batch.NodeState) (nodes []string) {
 	return nodes
 }
 
-// suffice reports whether the nodes are enough for the job, and include all that it asks for by name.
-func (f fittingNodes) suffice(nodes []string) bool {
+// suffice reports whether enough of the nodes may share the job, and include all that it asks for by name.
+func (f fittingNodes) suffice(nodes []string) bool { return f.sufficeFor(f.placer, nodes) }
+
+func (f fittingNodes) sufficeFor(placer *batch.Placer, nodes []string) bool {
 	have := hostlist.SetOf(nodes)
-	for node := range hostlist.Set(f.needs.Required) {
-		if !have[node] {
-			return false
-		}
+	required := slices.Sorted(maps.Keys(hostlist.Set(f.needs.Required)))
+	if slices.ContainsFunc(required, func(node string) bool { return !have[node] }) {
+		return false
 	}
-	return len(nodes) >= max(f.needs.Nodes, 1)
+	return placer.Choose(max(f.needs.Nodes, len(required), 1), required, batch.InOrder(nodes)) != nil
 }
 
 func (f fittingNodes) assess() assessment {
@@ -191,7 +200,7 @@ func (f fittingNodes) assess() assessment {
 	}
 	found := assessment{othersRun: f.allocatedCPUs > 0, evidence: "no other work is running"}
 	idle := append(f.in(batch.NodeIdle, batch.NodeSleeping), f.withFreeCores...)
-	if f.suffice(idle) {
+	if f.sufficeFor(f.surePlacer, idle) {
 		found.idle = idle
 		required := hostlist.Set(f.needs.Required)
 		if len(required) > 0 && len(required) >= f.needs.Nodes { // no other node is of use to it
@@ -221,7 +230,11 @@ func (f fittingNodes) assessShortage(up []string) assessment {
 	case f.suffice(withUnknown), !f.suffice(f.in(allStates...)):
 		return assessment{evidence: "it is not clear which nodes it could use"}
 	}
-	return assessment{blockedBy: results.ReasonClosed, evidence: "too few of its nodes are up: " + f.describeOutages()}
+	evidence := "too few of its nodes are up: "
+	if f.needs.Required == "" && len(up) >= f.needs.Nodes && len(up) > 0 {
+		evidence = "too few of the nodes that may share a job are up: "
+	}
+	return assessment{blockedBy: results.ReasonClosed, evidence: evidence + f.describeOutages()}
 }
 
 func (f fittingNodes) describeOutages() string {

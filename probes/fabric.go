@@ -11,7 +11,6 @@ import (
 	"hpcanary/canary/sweep"
 	"hpcanary/config"
 	"hpcanary/internal/agent/payload"
-	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/results"
@@ -73,13 +72,10 @@ func judgeLinks(ctx context.Context, round Round, order canary.Order, seen *Obse
 	if len(seen.Parts) == 0 {
 		return
 	}
-	groups := map[string]string{}
-	if order.Job.Nodes > 2 || len(round.Cluster.Config.Groups) > 0 {
-		for _, group := range round.Canaries.Groups(ctx, order.Timeout) {
-			for node := range hostlist.Set(group.Nodes) {
-				groups[node] = group.Name
-			}
-		}
+	var groups map[string]string
+	hasPickedNodes := order.Rotate && order.Origin == results.Scheduled // so the topology is at hand
+	if order.Job.Nodes > 2 || hasPickedNodes || len(round.Cluster.Config.Groups) > 0 {
+		groups = round.Canaries.GroupsByNode(ctx, order)
 	}
 	locate := func(node string) sweep.NodePlace { return sweep.NodePlace{Group: groups[node]} }
 	links := sweep.NewLinkMap(locate, round.Limits)

@@ -46,6 +46,8 @@ const (
 	NoteTransport = "transport"
 	// NoteSlowIn names the measure in which an outlier is far slower than its peers.
 	NoteSlowIn = "slow_in"
+	// NoteOnly names the one part of its check that a target can have, as "ports" does for a node that shares no job with another.
+	NoteOnly = "only"
 )
 
 // The notes of a storage test.

@@ -14,9 +14,15 @@ const fewestForBlame = 3
 
 // chunk is the work of one job.
 type chunk struct {
-	nodes  []*node
-	checks []int
-	queue  string
+	nodes []*node
+	// fillers counts the last of the nodes, which are there only because the batch system allows no job without them.
+	fillers int
+	checks  []int
+	queue   string
+	// staysWhole means that its nodes would show nothing in separate jobs.
+	staysWhole bool
+	// number counts the sweep's jobs up to its own.
+	number int
 	// pairs, if any, are what its one fabric check measures, in place of a ring.
 	pairs []NodePair
 	// attempts counts the earlier jobs that did not get this work done.
@@ -32,8 +38,21 @@ func (c *chunk) on(nodes []*node) *chunk {
 	}
 	part := *c
 	part.nodes = nodes
+	part.fillers = 0
 	part.pairs = filter(c.pairs, func(pair NodePair) bool { return has(pair[0]) && has(pair[1]) })
 	return &part
+}
+
+// ownNodes leaves out the fillers.
+func (c *chunk) ownNodes() []*node { return c.nodes[:len(c.nodes)-c.fillers] }
+
+// mayBeMisplaced is true of a job whose nodes were all idle, so that if it does not start, they may not be allowed to share it.
+func (c *chunk) mayBeMisplaced() bool {
+	return len(c.ownNodes()) > 1 && !slices.ContainsFunc(c.nodes, func(node *node) bool { return node.State != batch.NodeIdle })
+}
+
+func (r *run) hasStorage(c *chunk) bool {
+	return slices.ContainsFunc(c.checks, func(check int) bool { return r.Checks[check].isStorage() })
 }
 
 func (r *run) everyCheck() (checks []int) {
@@ -45,23 +64,30 @@ func (r *run) everyCheck() (checks []int) {
 
 // nextChunk returns a chunk that can start now, or nil. No node is ever in two jobs, which would spoil both.
 func (r *run) nextChunk() *chunk {
-	canStart := func(c *chunk) bool {
-		return !slices.ContainsFunc(c.nodes, func(node *node) bool { return node.inJob })
-	}
-	for {
-		at := slices.IndexFunc(r.pending, canStart)
-		if at < 0 {
-			return r.freshChunk()
-		}
+	for at := 0; at < len(r.pending); {
 		next := r.pending[at]
-		r.pending = slices.Delete(r.pending, at, at+1)
+		if slices.ContainsFunc(next.nodes, func(node *node) bool { return node.inJob }) {
+			at++
+			continue
+		}
 		// While it was pending, some of its nodes may have been excluded, and some of its checks stopped.
 		next = next.on(filter(next.nodes, (*node).isFree))
 		next.checks = filter(next.checks, func(check int) bool { return r.guard.stops(check, wholeMachine) == nil })
+		var job *chunk
+		var rest []*chunk
 		if len(next.nodes) > 0 && len(next.checks) > 0 {
-			return next
+			job, rest = r.fit(next)
+		}
+		r.pending = slices.Replace(r.pending, at, at+1, rest...)
+		if job != nil {
+			return job
+		}
+		isUnchanged := len(rest) == 1 && len(rest[0].nodes) == len(next.nodes) && r.inFlight > 0
+		if isUnchanged { // it waits for its fillers
+			at++
 		}
 	}
+	return r.freshChunk()
 }
 
 // freshChunk cuts a chunk from the nodes that no job has been made for yet, or returns nil.
@@ -74,21 +100,26 @@ func (r *run) freshChunk() *chunk {
 		}
 	}
 	for _, alike := range r.candidates() {
-		nodes := r.allowedByGuard(alike.nodes, alike.checks, nodesInJobs)
+		nodes, wanted := r.allowedByGuard(alike.nodes, alike.checks, nodesInJobs)
 		if len(nodes) == 0 {
 			continue
 		}
 		width := r.queues[alike.queue].width
-		jobs := divideRoundingUp(len(nodes), width)
-		evenWidth := divideRoundingUp(len(nodes), jobs)
+		jobs := divideRoundingUp(wanted, width)
+		evenWidth := divideRoundingUp(wanted, jobs)
 		room, _ := r.room(alike.checks, wholeMachine)
 		room -= nodesInJobs[wholeMachine]
 		if room < evenWidth && r.inFlight > 0 {
 			continue // waiting for room is better than many small jobs
 		}
-		fresh := &chunk{nodes: slices.Clone(nodes[:min(evenWidth, room)]), checks: alike.checks, queue: alike.queue}
-		r.addPartners(fresh, width)
-		return fresh
+		fresh := r.cut(&chunk{nodes: nodes, checks: alike.checks, queue: alike.queue}, min(evenWidth, room))
+		if fresh != nil {
+			r.addPartners(fresh, width)
+			return fresh
+		}
+		if nodes[0].isExcluded() {
+			return r.freshChunk()
+		}
 	}
 	return nil
 }
@@ -161,9 +192,9 @@ func (r *run) room(checks []int, block string) (nodes int, proven bool) {
 	return nodes, proven
 }
 
-// allowedByGuard returns the nodes to test next. While there are blocks in which storage has not yet worked, those are a
-// first few from such blocks. Otherwise they are all the nodes of the blocks in which it has.
-func (r *run) allowedByGuard(nodes []*node, checks []int, nodesInJobs map[string]int) []*node {
+// allowedByGuard returns the nodes that may be tested next, and how many of them to test. While there are blocks in which
+// storage has not yet worked, those are a first few from such blocks. Otherwise they are all the nodes of the blocks in which it has.
+func (r *run) allowedByGuard(nodes []*node, checks []int, nodesInJobs map[string]int) (allowed []*node, wanted int) {
 	var firstFew, safe []*node
 	takenFrom := map[string]int{}
 	for _, node := range nodes {
@@ -176,37 +207,38 @@ func (r *run) allowedByGuard(nodes []*node, checks []int, nodesInJobs map[string
 		}
 	}
 	if len(firstFew) == 0 {
-		return safe
+		return safe, len(safe)
 	}
-	wanted := max(len(takenFrom), fewestForBlame) // one of each block
-	return acrossBlocks(firstFew)[:min(len(firstFew), wanted)]
+	wanted = max(len(takenFrom), fewestForBlame) // one of each block
+	return acrossBlocks(firstFew), min(len(firstFew), wanted)
 }
 
 // addPartners gives a chunk of one or two nodes some others to be measured with, from its own group first.
 // It takes nodes that have passed. For the fabric of a very small sweep, it then takes nodes that were not chosen.
 func (r *run) addPartners(c *chunk, width int) {
 	hasFabric := slices.ContainsFunc(c.checks, func(check int) bool { return r.Checks[check].isFabric() })
-	hasStorage := slices.ContainsFunc(c.checks, func(check int) bool { return r.Checks[check].isStorage() })
-	if len(c.nodes) >= fewestForBlame || (!hasFabric && !hasStorage) {
+	if len(c.nodes) >= fewestForBlame || c.fillers > 0 || (!hasFabric && !r.hasStorage(c)) {
 		return
 	}
-	home := c.nodes[0].place.Group
-	near := filter(r.nodes, func(other *node) bool { return other.place.Group == home })
-	far := filter(r.nodes, func(other *node) bool { return other.place.Group != home })
-	nearFirst := slices.Concat(near, far)
+	queue := r.queues[c.queue]
+	home := c.nodes[0]
+	nearFirst := filter(r.nodes, home.isInGroupOf)
+	if !queue.keepsToGroups {
+		nearFirst = append(nearFirst, filter(r.nodes, func(other *node) bool { return !other.isInGroupOf(home) })...)
+	}
 
 	candidates := filter(nearFirst, (*node).isUpInEveryCheck)
 	if hasFabric && len(r.jobs) == 0 {
 		notChosen := filter(nearFirst, func(other *node) bool { return !other.chosen })
 		candidates = append(candidates, notChosen...)
 	}
-	for _, other := range candidates {
-		if len(c.nodes) >= min(fewestForBlame, width) {
-			return
-		}
-		canJoin := other.isFree() && other.State == batch.NodeIdle && other.queue == c.queue
-		if canJoin && !slices.Contains(c.nodes, other) {
-			c.nodes = append(c.nodes, other)
+	canJoin := func(other *node) bool {
+		return other.isFree() && other.State == batch.NodeIdle && other.queue == c.queue && queue.mayPack([]*node{home, other})
+	}
+	spare := batch.InOrder(namesOf(filter(candidates, canJoin)))
+	for count := min(fewestForBlame, width); count > len(c.nodes); count-- {
+		if names := r.placerOf(c.queue).Choose(count, namesOf(c.nodes), spare); names != nil {
+			c.nodes = r.nodesNamed(names)
 		}
 	}
 }

@@ -202,6 +202,9 @@ func notCovered(checks []CheckOutcome) []string {
 		if gap := linksNotCovered(check); gap != "" {
 			gaps = append(gaps, gap)
 		}
+		if nodes := nodesWithoutLinks(check); nodes != "" {
+			gaps = append(gaps, "the links of "+nodes)
+		}
 		for _, result := range check.Targets {
 			if transport, named := result.Notes.Get(results.NoteTransport); named {
 				transports[payload.Transport(transport)] = true
@@ -220,8 +223,19 @@ func notCovered(checks []CheckOutcome) []string {
 	return gaps
 }
 
+// nodesWithoutLinks is a host list of the nodes that a swept fabric check has judged by their ports alone.
+func nodesWithoutLinks(check CheckOutcome) string {
+	var nodes []string
+	for _, result := range check.sweptNodes() {
+		if _, hasOnlyPorts := result.Notes.Get(results.NoteOnly); hasOnlyPorts {
+			nodes = append(nodes, result.Target)
+		}
+	}
+	return hostlist.Fold(nodes)
+}
+
 // linksNotCovered describes the links between groups that a swept fabric check has no result for, or returns "".
-// That happens when two groups share no queue, when one has no good node, and when there are too many groups.
+// That happens when no job can span two groups, when one has no good node, and when there are too many groups.
 func linksNotCovered(check CheckOutcome) string {
 	const mostNamed = 3
 	if !check.Swept {

@@ -80,12 +80,13 @@ func (r *run) noteStart(c *chunk, request agent.Job) {
 		job.Checks = append(job.Checks, r.Checks[check].Name)
 	}
 	r.jobs = append(r.jobs, job)
+	c.number = len(r.jobs)
 	r.inFlight++
 	for _, node := range c.nodes {
 		node.inJob = true
 	}
 
-	chunks := len(r.nodes)/r.queues[c.queue].width + len(r.queues)
+	chunks := max(len(r.nodes)/r.queues[c.queue].width, r.chunksDone) + len(r.queues)
 	if len(r.jobs) >= spareJobs+jobsPerChunk*chunks {
 		const format = "the sweep stopped after %d jobs, to spare the batch system; mend what has failed, and use --rerun"
 		r.halted = untested(fmt.Sprintf(format, len(r.jobs)))
@@ -153,7 +154,7 @@ func (r *run) orderFor(c *chunk) (order canary.Order, taskChecks []int) {
 	order = canary.Order{
 		Check:    JournalName,
 		Job:      job,
-		MaxWait:  maxWait,
+		MaxWait:  r.patienceFor(c, maxWait),
 		Timeout:  r.timeout,
 		Origin:   results.Adhoc,
 		Due:      r.Due,

@@ -38,6 +38,7 @@ const (
 // fakeNode is a compute node. A test changes its fields before the sweep, or from a hook of the cluster.
 type fakeNode struct {
 	group  string
+	queue  string
 	state  batch.NodeState
 	cpus   int
 	defect defect
@@ -60,13 +61,16 @@ type fakeJob struct {
 	reports, tail string
 }
 
-// fakeCluster stands in for the agent and for Slurm behind it, in virtual time. It has one queue.
+// fakeCluster stands in for the agent and for Slurm behind it, in virtual time. Its default queue is q.
 type fakeCluster struct {
 	nodes map[string]*fakeNode
 	// slowLinks holds links between groups, and pairs of nodes, that give a tenth of the bandwidth.
 	slowLinks map[string]bool
 	// onSubmit may refuse a job, or change a node as the job arrives.
 	onSubmit func(job agent.Job) error
+	// domains are what it says of which nodes may share a job. What it does is up to onSubmit and neverStarts.
+	domains     []batch.Domain
+	neverStarts func(nodes []string) bool
 
 	mu sync.Mutex
 	// queue holds the jobs that have not been removed, and accepted every job in the order of its submit.
@@ -90,10 +94,13 @@ func newFakeCluster(nodes, groups int) *fakeCluster {
 		slowLinks: map[string]bool{},
 		onSubmit:  func(agent.Job) error { return nil },
 		queue:     map[string]*fakeJob{},
+
+		neverStarts: func([]string) bool { return false },
 	}
 	for i := range nodes {
 		cluster.nodes[fmt.Sprintf("n%02d", i+1)] = &fakeNode{
 			group:          fmt.Sprint("g", 1+i*groups/nodes),
+			queue:          "q",
 			state:          batch.NodeIdle,
 			cpus:           64,
 			kernel:         "5.14.0",
@@ -175,9 +182,10 @@ func (j *fakeJob) proof() string {
 }
 
 func (c *fakeCluster) survey() agent.Reply {
-	machine := &batch.Machine{Queues: []batch.Queue{{Name: "q", Open: true, Default: true}}}
+	machine := &batch.Machine{Queues: []batch.Queue{{Name: "q", Open: true, Default: true}, {Name: "other", Open: true}}}
+	machine.Domains = c.domains
 	for name, node := range c.nodes {
-		set := batch.NodeSet{Names: name, Queues: []string{"q"}, State: node.state, CPUs: node.cpus}
+		set := batch.NodeSet{Names: name, Queues: []string{node.queue}, State: node.state, CPUs: node.cpus}
 		if node.state == batch.NodeBusy {
 			set.AllocatedCPUs = node.cpus
 		}
@@ -203,7 +211,7 @@ func (c *fakeCluster) submit(request agent.Job) (agent.Reply, error) {
 		Name:  batch.NamePrefix + request.Token,
 		State: batch.JobRunning,
 		Nodes: request.NodeList,
-		Needs: batch.Needs{Queues: []string{"q"}, Required: request.NodeList},
+		Needs: batch.Needs{Queues: []string{c.nodes[nodes[0]].queue}, Required: request.NodeList},
 	}
 	c.play(job, request)
 
@@ -225,7 +233,8 @@ func (c *fakeCluster) play(job *fakeJob, request agent.Job) {
 	having := func(wanted defect) []string {
 		return slices.DeleteFunc(slices.Clone(job.nodes), func(node string) bool { return c.nodes[node].defect != wanted })
 	}
-	if slices.ContainsFunc(job.nodes, func(node string) bool { return c.nodes[node].state != batch.NodeIdle }) {
+	isTaken := func(node string) bool { return c.nodes[node].state != batch.NodeIdle }
+	if slices.ContainsFunc(job.nodes, isTaken) || c.neverStarts(job.nodes) {
 		job.State = batch.JobWaiting
 		job.Obstacle = batch.ForNodes
 		return

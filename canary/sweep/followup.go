@@ -3,6 +3,7 @@ package sweep
 import (
 	"slices"
 
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/health"
 	"hpcanary/results"
 )
@@ -21,9 +22,7 @@ func (r *run) followUp(wave int) {
 			slow = sortedKeys(r.findSlow(check, found))
 		}
 		if fabric := r.fabrics[check]; fabric != nil {
-			if !fabric.isHopeless() {
-				r.packPairs(check, fabric.Wanted(r.isFree, slow))
-			}
+			r.measurePairs(check, slow)
 			continue
 		}
 		if mayRetest {
@@ -33,6 +32,20 @@ func (r *run) followUp(wave int) {
 			r.retestSharing(check)
 		}
 	}
+}
+
+// measurePairs adds the jobs for the pairs that a fabric check still wants.
+func (r *run) measurePairs(check int, slow []string) {
+	fabric := r.fabrics[check]
+	if fabric.isHopeless() {
+		return
+	}
+	reach := func(x, y string) Reach {
+		reach, _ := r.reach(check, NodePair{x, y})
+		return reach
+	}
+	r.pending = append(r.pending, r.packPairs(check, fabric.Wanted(r.isFree, reach, slow))...)
+	r.proveQueues(check)
 }
 
 func (r *run) isFree(name string) bool {
@@ -102,69 +115,80 @@ func (r *run) retestSharing(check int) {
 		}
 	}
 	for _, suspect := range suspects[:min(len(suspects), mostSuspects)] {
+		queue := r.queues[suspect.queue]
 		inQueue := filter(passed, func(other *node) bool { return other.queue == suspect.queue })
-		if len(inQueue) < fewestPassed || r.queues[suspect.queue].width < fewestForBlame {
+		if len(inQueue) < fewestPassed || queue.width < fewestForBlame {
 			continue
 		}
-		partners := inQueue[len(inQueue)-2:] // the last are far from the nodes of the first jobs
-		r.pending = append(r.pending, &chunk{nodes: append(partners, suspect), checks: []int{check}, queue: suspect.queue})
-	}
-}
-
-// pairChunk is a chunk that pairs are being added to.
-type pairChunk struct {
-	*chunk
-	width int
-	// partners counts the pairs that each of its nodes is in.
-	partners map[*node]int
-}
-
-// packPairs puts each pair in the first chunk that has room for it.
-func (r *run) packPairs(check int, pairs []NodePair) {
-	var chunks []pairChunk
-	for _, pair := range pairs {
-		ends := []*node{r.byName[pair[0]], r.byName[pair[1]]}
-		queue, _ := ends[0].place.SharedQueue(ends[1].place) // Wanted returns only pairs that have one
-		width := r.queues[queue].width
-		for _, end := range ends {
-			if end.widestPairJob > 0 {
-				width = min(width, end.widestPairJob)
+		partners := filter(inQueue, func(other *node) bool { return queue.mayPack([]*node{suspect, other}) })
+		slices.Reverse(partners) // the last are far from the nodes of the first jobs
+		spare := batch.InOrder(namesOf(partners))
+		for count := fewestForBlame; count <= queue.widestWhole(); count++ {
+			if names := r.placerOf(suspect.queue).Choose(count, []string{suspect.Name}, spare); names != nil {
+				r.pending = append(r.pending, &chunk{nodes: r.nodesNamed(names), checks: []int{check}, queue: suspect.queue, staysWhole: true})
+				break
 			}
 		}
-		if width < len(ends) {
-			continue
-		}
-		at := slices.IndexFunc(chunks, func(c pairChunk) bool { return c.width == width && c.queue == queue && c.hasRoomFor(ends) })
-		if at < 0 {
-			fresh := &chunk{checks: []int{check}, queue: queue}
-			r.pending = append(r.pending, fresh)
-			at = len(chunks)
-			chunks = append(chunks, pairChunk{chunk: fresh, width: width, partners: map[*node]int{}})
-		}
-		chunks[at].add(pair, ends)
 	}
 }
 
-func (c pairChunk) hasRoomFor(ends []*node) bool {
+// packPairs puts each pair that can be measured in the first chunk that has room for it.
+func (r *run) packPairs(check int, pairs []NodePair) (chunks []*chunk) {
+	widths := map[*chunk]int{}
+	for _, pair := range pairs {
+		_, smallest := r.reach(check, pair)
+		if smallest == nil {
+			continue
+		}
+		width := r.queues[smallest.queue].widestWhole()
+		for _, end := range smallest.ownNodes() {
+			if end.widestPairJob > 0 {
+				width = min(width, max(end.widestPairJob, len(smallest.nodes)))
+			}
+		}
+		at := slices.IndexFunc(chunks, func(c *chunk) bool {
+			return widths[c] == width && c.queue == smallest.queue && r.hasRoomFor(c, pair, width)
+		})
+		if at < 0 {
+			at = len(chunks)
+			chunks = append(chunks, &chunk{checks: []int{check}, queue: smallest.queue})
+			widths[chunks[at]] = width
+		}
+		*chunks[at] = *r.withPairs(chunks[at], append(chunks[at].pairs, pair))
+	}
+	return chunks
+}
+
+func (r *run) hasRoomFor(c *chunk, pair NodePair, width int) bool {
 	const mostPartners = 3 // so that the pairs never take more than payload.MostRounds
 	nodes := len(c.nodes)
-	for _, end := range ends {
-		if c.partners[end] >= mostPartners {
+	for _, end := range pair {
+		partners := 0
+		for _, other := range c.pairs {
+			if other[0] == end || other[1] == end {
+				partners++
+			}
+		}
+		if partners >= mostPartners {
 			return false
 		}
-		if c.partners[end] == 0 {
+		if partners == 0 {
 			nodes++
 		}
 	}
-	return nodes <= c.width
+	return nodes <= width && r.fitsWhole(r.withPairs(c, slices.Concat(c.pairs, []NodePair{pair})), width)
 }
 
-func (c pairChunk) add(pair NodePair, ends []*node) {
-	c.pairs = append(c.pairs, pair)
-	for _, end := range ends {
-		if c.partners[end] == 0 {
-			c.nodes = append(c.nodes, end)
+// withPairs returns a chunk like c that measures these pairs, on their nodes alone.
+func (r *run) withPairs(c *chunk, pairs []NodePair) *chunk {
+	made := c.on(nil)
+	made.pairs = pairs
+	for _, pair := range pairs {
+		for _, end := range r.nodesNamed(pair[:]) {
+			if !slices.Contains(made.nodes, end) {
+				made.nodes = append(made.nodes, end)
+			}
 		}
-		c.partners[end]++
 	}
+	return made
 }

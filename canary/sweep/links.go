@@ -15,16 +15,6 @@ type NodePlace struct {
 	Queues []string
 }
 
-// SharedQueue returns a queue through which both nodes can be in one job.
-func (p NodePlace) SharedQueue(other NodePlace) (string, bool) {
-	for _, queue := range p.Queues {
-		if slices.Contains(other.Queues, queue) {
-			return queue, true
-		}
-	}
-	return "", false
-}
-
 // LinkMap turns one fabric check's measurements of pairs into verdicts on nodes, and on the links between groups.
 // A node is cleared by one good pair, and is blamed only by bad pairs with partners that are cleared.
 //
@@ -43,6 +33,8 @@ type LinkMap struct {
 	upEarlier map[string]results.Result
 	// required are the links and pairs that must have a result, if only that they went untested.
 	required map[string]bool
+	// notUpEarlier holds those of them that an earlier run left to measure again.
+	notUpEarlier map[string]bool
 }
 
 // measuredPair is a pair's measurements. One good one makes up for earlier bad ones, which others' traffic can cause.
@@ -64,6 +56,8 @@ func NewLinkMap(placeOf func(node string) NodePlace, limits []health.Limit) *Lin
 		partners:  map[string][]string{},
 		upEarlier: map[string]results.Result{},
 		required:  map[string]bool{},
+
+		notUpEarlier: map[string]bool{},
 	}
 	for _, limit := range limits {
 		if limit.Measure == results.ValuePortRate {
@@ -118,6 +112,7 @@ func (m *LinkMap) AddEarlier(result results.Result) {
 		m.upEarlier[result.Target] = result
 	} else if results.ScopeOf(result) == results.ScopeLink {
 		m.required[result.Target] = true
+		m.notUpEarlier[result.Target] = true
 	}
 }
 

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -12,6 +13,8 @@ const (
 	mostLinks = 512
 	// fewNodes is up to how many nodes are tested in every pair.
 	fewNodes = 5
+	// mostCostlyLinks is how many of a group's links are tested, of those that need a job each.
+	mostCostlyLinks = 4
 )
 
 // NodePair is two nodes to measure.
@@ -21,6 +24,7 @@ type NodePair [2]string
 type pairPicker struct {
 	inference
 	isFree   func(node string) bool
+	reach    func(x, y string) Reach
 	picked   []NodePair
 	isPicked map[string]bool
 	// turns spreads the work over each group's cleared nodes.
@@ -29,8 +33,8 @@ type pairPicker struct {
 
 // Wanted returns the pairs of free nodes whose measurement would settle something, and none once all is settled.
 // Each of the slow nodes and links gets one more pair.
-func (m *LinkMap) Wanted(isFree func(node string) bool, slow []string) []NodePair {
-	p := &pairPicker{inference: m.infer(), isFree: isFree, isPicked: map[string]bool{}, turns: map[string]int{}}
+func (m *LinkMap) Wanted(isFree func(node string) bool, reach func(x, y string) Reach, slow []string) []NodePair {
+	p := &pairPicker{inference: m.infer(), isFree: isFree, reach: reach, isPicked: map[string]bool{}, turns: map[string]int{}}
 	nodes := filter(sortedKeys(m.own), func(node string) bool { return !p.hasOwnFault(node) && isFree(node) })
 	for i, node := range nodes {
 		switch {
@@ -39,7 +43,7 @@ func (m *LinkMap) Wanted(isFree func(node string) bool, slow []string) []NodePai
 				p.pickNew(other, node)
 			}
 		case len(p.cleared) == 0 && len(m.partners[node]) == 0: // there is no cleared partner to give it
-			p.pickNew(node, nodes[(i+1)%len(nodes)])
+			p.pickFirstOf(node, nodes[(i+1)%len(nodes)], nodes[(i+2)%len(nodes)])
 		}
 		if len(p.clearedIn[m.groupOf(node)]) == 0 && len(m.partners[node]) > 0 {
 			p.pickWithinGroup(node)
@@ -56,8 +60,7 @@ func (m *LinkMap) Wanted(isFree func(node string) bool, slow []string) []NodePai
 // pick adds a pair if it can be measured in this wave, and reports whether it did.
 func (p *pairPicker) pick(x, y string) bool {
 	name := results.LinkName(x, y)
-	_, shareQueue := p.placeOf(x).SharedQueue(p.placeOf(y))
-	if x == y || p.isPicked[name] || !p.isFree(x) || !p.isFree(y) || !shareQueue {
+	if x == y || p.isPicked[name] || !p.isFree(x) || !p.isFree(y) || p.reach(x, y) > Costly {
 		return false
 	}
 	p.isPicked[name] = true
@@ -68,6 +71,16 @@ func (p *pairPicker) pick(x, y string) bool {
 // pickNew is pick for a pair that has never been measured.
 func (p *pairPicker) pickNew(x, y string) bool {
 	return p.pairs[results.LinkName(x, y)] == nil && p.pick(x, y)
+}
+
+// pickFirstOf pairs the node with the first of the partners that it can be measured with.
+func (p *pairPicker) pickFirstOf(node string, partners ...string) {
+	for _, partner := range partners {
+		picked := p.pickNew(node, partner)
+		if picked {
+			return
+		}
+	}
 }
 
 // offerInTurn offers each cleared node of the group once, until one is taken. The next call goes on from there.
@@ -161,31 +174,48 @@ func (p *pairPicker) pickRequiredPairs() {
 	}
 }
 
-// requireLinks marks the links to cover: those between groups that have cleared nodes in one queue, up to about mostLinks.
+// requireLinks marks the links to cover: those between groups whose cleared nodes may share a job, up to about mostLinks.
+// Groups that are near each other in name order come first.
 func (p *pairPicker) requireLinks() {
 	groups := filter(sortedKeys(p.clearedIn), func(group string) bool { return group != "" })
 	if len(groups) == 0 {
 		return
 	}
-	places := map[string]NodePlace{}
+	samples := map[string][]string{}
 	for _, group := range groups {
-		queues := map[string]bool{}
-		for _, node := range p.clearedIn[group] {
-			for _, queue := range p.placeOf(node).Queues {
-				queues[queue] = true
-			}
+		for _, alike := range groupBy(p.clearedIn[group], func(node string) string { return fmt.Sprint(p.placeOf(node).Queues) }) {
+			samples[group] = append(samples[group], alike[0])
 		}
-		places[group] = NodePlace{Queues: sortedKeys(queues)}
 	}
+	costlyLinks := map[string]int{}
 	farthest := min(len(groups)/2, max(mostLinks/len(groups), 1))
-	for i, a := range groups {
-		for distance := 1; distance <= farthest; distance++ {
+	for distance := 1; distance <= farthest; distance++ {
+		for i, a := range groups {
 			b := groups[(i+distance)%len(groups)]
-			if _, shareQueue := places[a].SharedQueue(places[b]); shareQueue {
-				p.required[results.LinkName(a, b)] = true
+			name := results.LinkName(a, b)
+			reach := p.bestReach(samples[a], samples[b])
+			switch {
+			case reach == Barred && !p.notUpEarlier[name]:
+				delete(p.required, name)
+			case reach != Costly:
+				p.required[name] = true
+			case max(costlyLinks[a], costlyLinks[b]) < mostCostlyLinks:
+				p.required[name] = true
+				costlyLinks[a]++
+				costlyLinks[b]++
 			}
 		}
 	}
+}
+
+func (p *pairPicker) bestReach(these, those []string) Reach {
+	best := Barred
+	for _, x := range these {
+		for _, y := range those {
+			best = min(best, p.reach(x, y))
+		}
+	}
+	return best
 }
 
 // pickAcrossLinks gives each link that is required, or has been measured, the pairs that it still needs.

@@ -11,6 +11,10 @@ import (
 	"hpcanary/results"
 )
 
+func everyNodeIsFree(string) bool { return true }
+
+func everyPairIsDirect(_, _ string) Reach { return Direct }
+
 // Machines of random shapes get bad nodes and a bad link, with two good nodes left in each group.
 func TestExactlyWhatWasPlantedIsNamedInFewWaves(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 4))
@@ -46,7 +50,7 @@ func TestExactlyWhatWasPlantedIsNamedInFewWaves(t *testing.T) {
 			measure(nodes[pair[0]], nodes[pair[1]])
 		}
 		for wave := 0; ; wave++ {
-			wanted := links.Wanted(func(string) bool { return true }, nil)
+			wanted := links.Wanted(everyNodeIsFree, everyPairIsDirect, nil)
 			if len(wanted) == 0 {
 				break
 			}
@@ -98,7 +102,7 @@ func TestAPairWhoseRetestsSayNothingIsNotWantedForEver(t *testing.T) {
 	}
 	retests := 0
 	for range 10 {
-		retests += len(links.Wanted(func(string) bool { return true }, nil))
+		retests += len(links.Wanted(everyNodeIsFree, everyPairIsDirect, nil))
 	}
 	found := links.Results()
 	if retests != 2 || len(found) != 5 || found[4].Target != cut || found[4].Status != results.Fail {

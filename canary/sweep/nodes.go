@@ -10,7 +10,6 @@ import (
 
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/results"
@@ -21,6 +20,8 @@ type node struct {
 	// Node.Set is nil for a name that the batch system does not list.
 	batch.Node
 	place NodePlace
+	// index is its place in the sweep's order.
+	index int
 	// queue is the one to reach it through.
 	queue string
 	// block names the nodes around it, which probably share its way to storage.
@@ -29,6 +30,10 @@ type node struct {
 	// excluded is why it cannot have a job, if it cannot.
 	excluded *fault.Error
 	inJob    bool
+	// hasReported means that it has done its whole part of some job.
+	hasReported bool
+	// refusal describes the last job with it that the batch system would not run.
+	refusal string
 
 	// found holds its result for each check, or nil where it has none yet.
 	found []*results.Result
@@ -43,6 +48,8 @@ type node struct {
 func (n *node) isFree() bool { return n.excluded == nil && !n.inJob }
 
 func (n *node) isExcluded() bool { return n.excluded != nil }
+
+func (n *node) isInGroupOf(other *node) bool { return n.place.Group == other.place.Group }
 
 func (n *node) lacksResult() bool { return slices.Contains(n.found, nil) }
 
@@ -99,16 +106,6 @@ func acrossBlocks(nodes []*node) []*node {
 	return slices.SortedStableFunc(slices.Values(nodes), func(a, b *node) int { return ranks[a] - ranks[b] })
 }
 
-// batchQueue is what has been learned of one of the batch system's queues.
-type batchQueue struct {
-	// submitAs is what a job names as its queue.
-	submitAs string
-	// width is the most nodes to put in a job, and widestAccepted the most that a job which started has had.
-	width, widestAccepted int
-	// refusals counts the jobs that were refused, with no narrower one left to try, before any had started.
-	refusals int
-}
-
 // namedQueues lists the queues that the checks name.
 func (r *run) namedQueues() []string {
 	return strings.FieldsFunc(r.request.Queue, func(c rune) bool { return c == ',' })
@@ -132,25 +129,40 @@ func (r *run) checkRequest(machine *batch.Machine) error {
 }
 
 // listNodes takes in the nodes of the checks' queues, sorts them by group, and cuts each group into blocks.
+// Nodes in no group come last, since the batch system may refuse them all, and the first jobs show whether any can work.
 func (r *run) listNodes(machine *batch.Machine) {
 	const blockSize = 128
-	groups := r.groupsByNode(machine)
+	groupsIn := map[string]map[string]string{}
 	for _, seen := range r.nodesIn(machine) {
-		if r.request.Queue == "" || seen.Set.In(r.namedQueues()...) {
-			node := r.addNode(seen.Name)
-			node.place = NodePlace{Group: groups[seen.Name], Class: classOf(seen.Set)}
-			r.updateNode(node, seen, machine)
+		if r.request.Queue != "" && !seen.Set.In(r.namedQueues()...) {
+			continue
 		}
+		node := r.addNode(seen.Name)
+		r.updateNode(node, seen, machine)
+		if groupsIn[node.queue] == nil {
+			groupsIn[node.queue] = r.groupsByNode(machine, node.queue)
+		}
+		node.place.Group = groupsIn[node.queue][seen.Name]
+		node.place.Class = classOf(seen.Set)
 	}
 	slices.SortStableFunc(r.nodes, func(a, b *node) int {
-		return cmp.Or(strings.Compare(a.place.Group, b.place.Group), compareNames(a, b))
+		return cmp.Or(compareGroups(a.place.Group, b.place.Group), compareNames(a, b))
 	})
 	counts := map[string]int{}
-	for _, node := range r.nodes {
+	for i, node := range r.nodes {
+		node.index = i
 		group := node.place.Group
 		node.block = fmt.Sprint(group, "/", counts[group]/blockSize)
 		counts[group]++
 	}
+}
+
+// compareGroups sorts by name, with no name last.
+func compareGroups(a, b string) int {
+	if a == "" || b == "" {
+		return len(b) - len(a)
+	}
+	return strings.Compare(a, b)
 }
 
 // nodesIn lists the machine's nodes as a small job of all the checks finds them.
@@ -159,13 +171,8 @@ func (r *run) nodesIn(machine *batch.Machine) []batch.Node {
 }
 
 // groupsByNode prefers the config's groups to the batch system's.
-func (r *run) groupsByNode(machine *batch.Machine) map[string]string {
-	groups := map[string]string{}
-	for _, group := range machine.Groups {
-		for name := range hostlist.Set(group.Nodes) {
-			groups[name] = cmp.Or(groups[name], group.Name)
-		}
-	}
+func (r *run) groupsByNode(machine *batch.Machine, queue string) map[string]string {
+	groups := machine.GroupsByNode(queue)
 	for _, group := range r.Settings.Groups {
 		for _, name := range group.Nodes {
 			groups[name] = group.Name
@@ -211,7 +218,7 @@ func (r *run) updateNode(node *node, seen batch.Node, machine *batch.Machine) {
 func (r *run) noteQueue(queue batch.Queue) {
 	if r.queues[queue.Name] == nil {
 		width := min(r.Settings.SweepWidth, cmp.Or(r.bounds.Nodes, math.MaxInt), r.dialect.Widest(r.request))
-		r.queues[queue.Name] = &batchQueue{submitAs: queue.Name, width: width}
+		r.queues[queue.Name] = &batchQueue{submitAs: queue.Name, allowedWidth: width, width: width, joinedTo: map[*node]*node{}}
 	}
 	// Where it can, a job names its queue as the config does, since that is what a policy allows.
 	if r.request.Queue != "" || queue.Default {

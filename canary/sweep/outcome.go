@@ -48,6 +48,10 @@ func (r *run) resultsOf(check int) []results.Result {
 	shared := r.storageTargets[check]
 	if fabric := r.fabrics[check]; fabric != nil {
 		byPairs, shared = fabric.verdicts()
+		r.passNodesWithoutLinks(fabric, byPairs)
+		for i, link := range shared {
+			shared[i] = withRefusal(link, r.refusal)
+		}
 	}
 	found := make([]results.Result, 0, len(r.nodes))
 	for _, node := range r.nodes {
@@ -64,6 +68,9 @@ func (r *run) resultsOf(check int) []results.Result {
 		case isFromEarlierRun(*own) && result.Status != results.Fail: // it only served as a partner in this run
 			result = *own
 		}
+		if !node.isExcluded() {
+			result = withRefusal(result, cmp.Or(node.refusal, r.refusal))
+		}
 		result.Target = node.Name
 		result.Notes = slices.Clone(result.Notes)
 		if node.place.Group != "" {
@@ -72,6 +79,27 @@ func (r *run) resultsOf(check int) []results.Result {
 		found = append(found, result)
 	}
 	return append(found, shared...)
+}
+
+// passNodesWithoutLinks judges a node by its own result if no user's job could use its links.
+// Where no pair at all was good, such nodes stay untested, since the check has then shown nothing of the fabric.
+func (r *run) passNodesWithoutLinks(fabric *fabricState, byPairs map[string]results.Result) {
+	if !fabric.HasGoodPair() {
+		return
+	}
+	for name, result := range byPairs {
+		node := r.byName[name]
+		own := fabric.own[name]
+		if node == nil || result.Reason != results.ReasonUntested || !own.Status.Up() || !r.isAloneByDesign(node) {
+			continue
+		}
+		if own.Status == results.Pass {
+			own.Message = "no job can have it with another node, so only its ports were tested"
+		}
+		own.Notes = slices.Clone(own.Notes)
+		own.Notes.Set(results.NoteOnly, "ports")
+		byPairs[name] = own
+	}
 }
 
 // verdicts returns what the pairs show of each node, and of the links.

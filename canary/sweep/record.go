@@ -2,6 +2,7 @@ package sweep
 
 import (
 	"slices"
+	"time"
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/health"
@@ -11,6 +12,9 @@ import (
 
 // recordJob keeps what a job's nodes reported, and decides what to do about those that did not report to the end.
 func (r *run) recordJob(ended endedJob, wasStopped bool) {
+	if ended.Started {
+		r.noteStarted(ended)
+	}
 	r.judgeClients(ended)
 	reportCounts := map[string]int{}
 	for _, report := range ended.Reports {
@@ -24,9 +28,8 @@ func (r *run) recordJob(ended endedJob, wasStopped bool) {
 	}
 	expected := 1 + len(ended.taskChecks) // a greeting, and a report for each task
 	missing := filter(ended.nodes, func(node *node) bool { return reportCounts[node.Name] < expected })
-	if ended.Started {
-		queue := r.queues[ended.queue]
-		queue.widestAccepted = max(queue.widestAccepted, len(ended.nodes))
+	for _, node := range ended.nodes {
+		node.hasReported = node.hasReported || reportCounts[node.Name] >= expected
 	}
 	r.hasWorked = r.hasWorked || len(missing) < len(ended.nodes)
 
@@ -44,8 +47,18 @@ func (r *run) recordJob(ended endedJob, wasStopped bool) {
 	case reachedNodes && failure.Status != results.Unknown:
 		r.findCulprits(ended, missing, reportCounts, failure)
 	default:
-		r.afterNotRunning(ended.on(missing), failure, ended.Refusal)
+		r.afterNotRunning(ended, missing, failure)
 	}
+}
+
+// noteStarted learns from a job that the batch system ran, before its reports are taken in.
+func (r *run) noteStarted(ended endedJob) {
+	r.queues[ended.queue].noteStarted(ended.chunk)
+	if slices.ContainsFunc(ended.nodes, func(node *node) bool { return node.chosen && node.lacksResult() }) {
+		r.chunksDone++
+	}
+	waited, _ := ended.Job.Phases.Get(results.PhaseQueue)
+	r.longestWait = max(r.longestWait, time.Duration(waited*float64(time.Second)))
 }
 
 // checkOf returns the check whose task a report is about. It returns false for a greeting, and for a task that the job did not have.

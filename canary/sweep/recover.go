@@ -5,9 +5,9 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/canary"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
@@ -76,7 +76,7 @@ func (r *run) afterGivingUp(c *chunk, machine *batch.Machine) {
 		}
 	}
 	c.attempts++
-	r.retryFirst(c)
+	r.retryFirst(c.on(c.ownNodes()))
 }
 
 // findCulprits finds which of the nodes that did not report to the end broke a job.
@@ -85,17 +85,17 @@ func (r *run) findCulprits(ended endedJob, missing []*node, reportCounts map[str
 	if failure.Status.Up() {
 		failure = fault.Fail(results.ReasonLost, results.PhaseRun, "its job ended without its report")
 	}
-	if len(ended.nodes) == 1 {
-		r.giveVerdict(ended.chunk, failure, missing...)
-		r.failedAlone++
-		if r.failedAlone >= mostAlone && !r.hasWorked {
-			r.halted = fault.Fail(failure.Reason, failure.Phase, "no job has worked on any node: "+failure.Message)
-		}
+	if len(ended.ownNodes()) == 1 {
+		r.blameSmallestJob(ended, missing, failure)
 		return
+	}
+	othersFinished := len(missing) < len(ended.nodes)
+	if own := missingOwnNodes(ended, missing); len(own) > 0 { // fillers come back with whatever is tried again
+		missing = own
+		ended.chunk = ended.on(ended.ownNodes())
 	}
 
 	exited, unreached := r.dialect.Blame(ended.Said)
-	othersFinished := len(missing) < len(ended.nodes)
 	fewAreMissing := othersFinished && len(missing) <= mostAlone
 	overran := failure.Reason == results.ReasonTimeout && r.hadTimeEnough(ended.chunk)
 	var suspects, others []*node
@@ -123,6 +123,33 @@ func (r *run) findCulprits(ended endedJob, missing []*node, reportCounts map[str
 		r.retryFirst(ended.on([]*node{suspect}))
 	}
 	r.retryOthers(ended, others)
+}
+
+func missingOwnNodes(ended endedJob, missing []*node) []*node {
+	return filter(missing, func(node *node) bool { return slices.Contains(ended.ownNodes(), node) })
+}
+
+// blameSmallestJob gives a verdict for a failed job that cannot be narrowed. If it had fillers, the verdict goes to the
+// nodes that the launcher names, or else to all that nothing clears.
+func (r *run) blameSmallestJob(ended endedJob, missing []*node, failure *fault.Error) {
+	exited, unreached := r.dialect.Blame(ended.Said)
+	named := filter(missing, func(node *node) bool { return slices.Contains(slices.Concat(exited, unreached), node.Name) })
+	unproven := filter(missing, func(node *node) bool { return node == ended.nodes[0] || !node.hasReported })
+	switch {
+	case len(named) > 0:
+		missing = named
+	case len(unproven) > 0:
+		missing = unproven
+	}
+	if len(missing) > 1 {
+		message := "no job can tell " + hostlist.Fold(namesOf(missing)) + " apart: " + failure.Message
+		failure = fault.Fail(failure.Reason, failure.Phase, message)
+	}
+	r.giveVerdict(ended.chunk, failure, missing...)
+	r.failedAlone++
+	if r.failedAlone >= mostAlone && !r.hasWorked {
+		r.halted = fault.Fail(failure.Reason, failure.Phase, "no job has worked on any node: "+failure.Message)
+	}
 }
 
 // hadTimeEnough reports whether a node can be blamed for a timeout.
@@ -159,21 +186,36 @@ func complaintAbout(node, said string, dialect batch.Dialect) string {
 }
 
 // afterNotRunning handles a job that failed through no node's fault.
-// From a refusal it learns how many jobs the batch system takes, and how wide.
-func (r *run) afterNotRunning(c *chunk, failure *fault.Error, refusal canary.Refusal) {
+// From a refusal it learns how many jobs the batch system takes, and of which nodes.
+func (r *run) afterNotRunning(ended endedJob, missing []*node, failure *fault.Error) {
+	c := ended.on(missingOwnNodes(ended, missing))
+	if len(c.nodes) == 0 {
+		return
+	}
+	refusal := ended.Refusal
 	queue := r.queues[c.queue]
 	isRejected := failure.Reason == results.ReasonRejected
 	isRefused := isRejected || failure.Reason == results.ReasonPolicy
 	wasAccepted := failure.Phase == results.PhaseQueue || failure.Phase == results.PhaseRun
 	hasClosedSince := r.hasWorked && failure.Reason == results.ReasonClosed
+	mayBeMisplaced := failure.Reason == results.ReasonStalled && ended.mayBeMisplaced()
+	if (isRefused && !refusal.TooManyJobs) || mayBeMisplaced {
+		r.noteRefusal(ended.chunk, failure)
+	}
+	if isRefused && len(c.nodes) == 1 {
+		queue.forget(c.nodes[0])
+	}
 	switch {
 	case refusal.TooManyJobs && (r.inFlight > 0 || c.attempts < mostAttempts):
 		r.mostInFlight = max(r.inFlight, 1)
 		c.pause = 10 * time.Second // a job that has just ended may still count
 		c.attempts++
 		r.retryFirst(c)
-	case isRejected && len(c.nodes) > 1 && !refusal.AboutReservation:
-		r.retryNarrower(c)
+	case mayBeMisplaced && !r.hasWorked: // a job of one node will show whether anything starts
+		r.retryFirst(c)
+		r.retryFirst(c.on(c.nodes[:1]))
+	case mayBeMisplaced, isRejected && len(c.nodes) > 1 && !refusal.AboutReservation:
+		r.retryApart(c, ended.fillers > 0)
 	case isRefused && c.queue != c.nodes[0].queue: // the nodes are fine in their own queue
 	case isRefused && queue.widestAccepted == 0:
 		exclude(c.nodes, failure)
@@ -193,17 +235,6 @@ func (r *run) afterNotRunning(c *chunk, failure *fault.Error, refusal canary.Ref
 	default:
 		r.halted = failure
 	}
-}
-
-// retryNarrower tries a rejected chunk in halves. Later chunks are narrower too, unless a job as wide has been accepted.
-func (r *run) retryNarrower(c *chunk) {
-	queue := r.queues[c.queue]
-	half := len(c.nodes) / 2
-	if len(c.nodes) > queue.widestAccepted {
-		queue.width = min(queue.width, max(half, queue.widestAccepted))
-	}
-	r.retryFirst(c.on(c.nodes[half:]))
-	r.retryFirst(c.on(c.nodes[:half]))
 }
 
 // giveUpQueue excludes a queue's nodes. It halts the sweep if that leaves none, and no job has worked.

@@ -1,9 +1,9 @@
 // Package sweep tests many nodes through the batch system, and narrows what goes wrong down to a node or a link.
 // It also decides, from the results of a run, whether the machine can be opened to users. docs/test-after-maintenance.md has the rules.
 //
-// Start at Sweep.Run. A sweep chooses its nodes (nodes.go), cuts them into chunks (chunks.go), runs each chunk as a job
-// (dispatch.go) and records the reports (record.go). It then finds the node that broke a job (recover.go), and measures
-// again what was slow (followup.go). The go/no-go decision starts at Decide.
+// Start at Sweep.Run. A sweep chooses its nodes (nodes.go), cuts them into chunks (chunks.go) that may share a job
+// (fitting.go, refusals.go), runs each chunk (dispatch.go) and records the reports (record.go). It then finds the node that
+// broke a job (recover.go), and measures again what was slow (followup.go). The go/no-go decision starts at Decide.
 //
 // This package is not a stable API.
 package sweep
@@ -95,6 +95,11 @@ type run struct {
 	// timeout is the longest of the checks' timeouts.
 	timeout time.Duration
 	bounds  agent.Bounds
+	// machine is as it was at the start.
+	machine *batch.Machine
+	// placers has what its topology means for the sweep's jobs in each queue.
+	placers      map[string]*batch.Placer
+	usersPlacers map[usersJob]*batch.Placer
 
 	// nodes are in the order of their groups.
 	nodes  []*node
@@ -111,6 +116,12 @@ type run struct {
 	inFlight     int
 	mostInFlight int
 	jobs         []Job
+	// chunksDone counts the jobs that have tested some node for the first time.
+	chunksDone int
+	// longestWait is the longest that a job which started has been in the queue.
+	longestWait time.Duration
+	// refusal describes the last job that the batch system would not run.
+	refusal string
 	// hasWorked means that some job has got as far as its nodes' reports, so jobs can work at all.
 	hasWorked bool
 	// failedAlone counts the nodes that failed a job of their own.
@@ -161,6 +172,8 @@ func newRun(s Sweep) *run {
 		request:        s.Checks[0].Request,
 		byName:         map[string]*node{},
 		queues:         map[string]*batchQueue{},
+		placers:        map[string]*batch.Placer{},
+		usersPlacers:   map[usersJob]*batch.Placer{},
 		fabrics:        map[int]*fabricState{},
 		storageTargets: map[int][]results.Result{},
 		guard:          hangGuard{},
@@ -185,6 +198,7 @@ func (r *run) findNodes(ctx context.Context) error {
 	if err := r.checkRequest(machine); err != nil {
 		return err
 	}
+	r.machine = machine
 	r.bounds = bounds
 	r.mostInFlight = min(r.mostInFlight, cmp.Or(bounds.Jobs, r.mostInFlight))
 	r.listNodes(machine)

@@ -81,7 +81,7 @@ type Survey struct {
 	// Sought are the jobs in the prober's journal. The batch system may still know how they ended.
 	Sought  []batch.Ticket `json:"sought,omitempty"`
 	Machine bool           `json:"machine,omitempty"`
-	// Reservations and Groups fill in those parts of the machine.
+	// Reservations fills in that part of the machine, and Groups its topology.
 	Reservations bool `json:"reservations,omitempty"`
 	Groups       bool `json:"groups,omitempty"`
 	Load         bool `json:"load,omitempty"`

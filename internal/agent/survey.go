@@ -35,6 +35,9 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 	if err != nil {
 		return err
 	}
+	if slices.ContainsFunc(reply.Jobs, func(job batch.Job) bool { return topologyMatters(job, machine) }) {
+		wanted.Groups = true
+	}
 	if machine.Partial || wanted.Groups {
 		err = onlyFailure(system.CompleteMachine(ctx, &machine))
 		if err != nil {
@@ -44,7 +47,7 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 	reply.Machine = &machine
 	reply.Bounds = s.policy.bounds()
 	if wanted.Groups {
-		machine.Groups, _ = system.Groups(ctx) // many sites have no topology
+		machine.Topology, _ = system.Topology(ctx, machine) // many sites have none
 	}
 	if wanted.Reservations {
 		machine.Reservations, err = system.Reservations(ctx)
@@ -68,6 +71,17 @@ func onlyFailure(err error) error {
 }
 
 func isWaiting(job batch.Job) bool { return job.State == batch.JobWaiting }
+
+// topologyMatters reports whether the topology is worth more calls to the controller. It is if the job could be taken for
+// stalled beside a free node, or needs several nodes of a queue that is not simply full.
+func topologyMatters(job batch.Job, machine batch.Machine) bool {
+	mayStall := job.Obstacle == batch.ForNodes || job.Obstacle == batch.ForScheduler
+	queues := machine.QueuesFor(job.Needs.Queues)
+	return isWaiting(job) && slices.ContainsFunc(machine.NodeSets, func(set batch.NodeSet) bool {
+		matters := (mayStall && set.State.Free()) || (job.Needs.Nodes > 1 && set.State != batch.NodeBusy)
+		return matters && set.In(queues...)
+	})
+}
 
 // needsMatter reports whether the rest of a job's needs are worth another call to the controller.
 // They are if the job may be waiting beside room that it could use.

@@ -21,7 +21,7 @@ type Limit struct {
 	Bound   float64
 	// Target, if set, is the only one that the limit applies to.
 	Target string
-	// Required means that a result without this value cannot pass.
+	// Required means that a result without this value cannot pass, unless it has results.NoteOnly.
 	Required bool
 }
 
@@ -31,12 +31,13 @@ func ApplyLimits(limits []Limit, result *results.Result) {
 	if !original.Status.Up() {
 		return
 	}
+	_, hasOnlyAPart := result.Notes.Get(results.NoteOnly)
 	for _, limit := range limits {
 		if limit.Target != "" && limit.Target != result.Target {
 			continue
 		}
 		value, isPhase, isMeasured := limit.valueIn(result)
-		isLacking := !isMeasured && limit.Required && original.Status == results.Pass
+		isLacking := !isMeasured && limit.Required && original.Status == results.Pass && !hasOnlyAPart
 		switch {
 		case isMeasured && limit.Breaks(value) && limit.Status.WorseThan(result.Status):
 			result.Finding = limit.finding(value, isPhase)

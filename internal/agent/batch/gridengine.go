@@ -82,7 +82,7 @@ func openGridEngine(host Host) Scheduler {
 
 func (gridEngine) Ready(context.Context) error { return nil }
 
-func (gridEngine) Groups(context.Context) ([]Group, error) { return nil, nil }
+func (gridEngine) Topology(context.Context, Machine) (Topology, error) { return Topology{}, nil }
 
 var gridEngineReceipt = regexp.MustCompile(`(?m)^(\d+)\s*$`)
 

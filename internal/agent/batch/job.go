@@ -104,6 +104,8 @@ type Needs struct {
 	Devices bool `json:"devices,omitempty"`
 	// DeviceList is what each node must have, where the batch system says.
 	DeviceList []Device `json:"device_list,omitempty"`
+	// Segment is that of the job's Packing.
+	Segment int `json:"-"`
 	// Opaque means that the job has other needs too, which cannot be compared with a node.
 	Opaque bool `json:"opaque,omitempty"`
 	// Partial means that some needs are missing, because they take another call to learn. See Scheduler.CompleteNeeds.

@@ -154,7 +154,7 @@ func (local) CompleteNeeds(context.Context, []Job) error { return nil }
 
 func (local) Reservations(context.Context) ([]Reservation, error) { return nil, nil }
 
-func (local) Groups(context.Context) ([]Group, error) { return nil, nil }
+func (local) Topology(context.Context, Machine) (Topology, error) { return Topology{}, nil }
 
 func (local) Load(context.Context) (Load, error) {
 	return Load{}, errors.New("the local batch system has no controller")

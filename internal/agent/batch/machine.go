@@ -39,14 +39,7 @@ type Machine struct {
 	// Partial means that nodes may be missing which would change a verdict. See Scheduler.CompleteMachine.
 	Partial      bool          `json:"partial,omitempty"`
 	Reservations []Reservation `json:"reservations,omitempty"`
-	Groups       []Group       `json:"groups,omitempty"`
-}
-
-// Group is nodes that lie together on the network.
-type Group struct {
-	Name string `json:"name"`
-	// Nodes is a host list.
-	Nodes string `json:"nodes"`
+	Topology
 }
 
 // Queue is a queue or partition.
@@ -60,6 +53,11 @@ type Queue struct {
 	Native string `json:"native"`
 	// MaxTime is the longest walltime that it takes. It is zero if there is no such limit, or it is not known.
 	MaxTime time.Duration `json:"max_time_ns,omitempty"`
+	// LeastNodes and MostNodes bound the nodes of its jobs. Zero is no bound, or one that is not known.
+	LeastNodes int `json:"least_nodes,omitempty"`
+	MostNodes  int `json:"most_nodes,omitempty"`
+	// Topology names the one that places its jobs, where the batch system has several. It is empty for the default.
+	Topology string `json:"topology,omitempty"`
 }
 
 // QueueNames lists the names of the queues, in their order.

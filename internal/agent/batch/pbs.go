@@ -80,4 +80,4 @@ func (p pbs) Load(ctx context.Context) (Load, error) { return loadPBSFamily(ctx,
 func (pbs) CompleteNeeds(context.Context, []Job) error { return nil }
 
 // Groups gives none, as PBS has no standard name for a switch.
-func (pbs) Groups(context.Context) ([]Group, error) { return nil, nil }
+func (pbs) Topology(context.Context, Machine) (Topology, error) { return Topology{}, nil }

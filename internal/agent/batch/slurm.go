@@ -117,7 +117,7 @@ func forOldSlurm(nodes string) string {
 
 var slurmVariable = anyOf(
 	`^(SBATCH|SQUEUE|SINFO|SCANCEL|SCONTROL|SRUN)_`,
-	`^SLURM_(JOB|STEP|TIME_FORMAT|N?TASKS|NNODES|NPROCS|MEM_PER|CPUS_PER)`,
+	`^SLURM_(JOB|STEP|TIME_FORMAT|TOPO_LEN|N?TASKS|NNODES|NPROCS|MEM_PER|CPUS_PER)`,
 )
 
 // disturbsSlurm spares the variables by which sites give their users a default.

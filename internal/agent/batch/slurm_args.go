@@ -100,6 +100,12 @@ func takeSbatchOption(parsed *ParsedRequest, option sbatchOption) error {
 	if option.is("-w", "--nodelist") || option.is("-F", "--nodefile") || option.is("-x", "--exclude") {
 		parsed.NamesNodes = true
 	}
+	if option.is("", "--segment") {
+		parsed.Packing.Segment = leadingNumber(option.value)
+	}
+	if option.is("", "--switches") {
+		parsed.Packing.Switches = leadingNumber(option.value)
+	}
 	switch {
 	case option.is("-p", "--partition"):
 		parsed.Queue = option.value

@@ -52,6 +52,7 @@ func (s slurm) CompleteMachine(ctx context.Context, machine *Machine) error {
 			machine.Queues = append(machine.Queues, queue)
 		}
 	}
+	addPlacementRules(machine.Queues, partitions)
 	machine.Partial = false
 	return s.addHiddenNodes(ctx, machine, partitions)
 }

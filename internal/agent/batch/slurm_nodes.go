@@ -171,17 +171,3 @@ func parseReservations(listing string, now time.Time) []Reservation {
 	}
 	return reservations
 }
-
-var topologyRow = regexp.MustCompile(`(?m)^(?:SwitchName=(\S+) Level=0|BlockName=(\S+)) .*?\bNodes=(\S+)`)
-
-func (s slurm) Groups(ctx context.Context) ([]Group, error) {
-	listing, err := s.query(ctx, scontrolCalls, "scontrol", "show", "topology")
-	if err != nil {
-		return nil, err
-	}
-	var groups []Group
-	for _, match := range topologyRow.FindAllStringSubmatch(listing, -1) {
-		groups = append(groups, Group{Name: cmp.Or(match[1], match[2]), Nodes: match[3]})
-	}
-	return groups, nil
-}

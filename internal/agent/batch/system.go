@@ -37,14 +37,14 @@ type Scheduler interface {
 	Ready(ctx context.Context) error
 	// CompleteNeeds fills in the Needs that Jobs marked as partial.
 	CompleteNeeds(ctx context.Context, jobs []Job) error
-	// Machine gives the queues and nodes. It leaves out the reservations and groups.
+	// Machine gives the queues and nodes. It leaves out the reservations and the topology.
 	Machine(ctx context.Context) (Machine, error)
 	// CompleteMachine adds to a machine what takes more calls to learn.
 	CompleteMachine(ctx context.Context, machine *Machine) error
 	// Reservations gives those that are in force or still to come.
 	Reservations(ctx context.Context) ([]Reservation, error)
-	// Groups gives the nodes of each leaf switch or block.
-	Groups(ctx context.Context) ([]Group, error)
+	// Topology says where the nodes that Machine gave lie, and which of them may share a job.
+	Topology(ctx context.Context, machine Machine) (Topology, error)
 	// Load says how hard the controller is working.
 	Load(ctx context.Context) (Load, error)
 }
@@ -84,6 +84,8 @@ type ParsedRequest struct {
 	Cluster string
 	// NamesNodes means that the arguments choose or exclude nodes by name.
 	NamesNodes bool
+	// Packing is what the arguments ask of the topology.
+	Packing Packing
 }
 
 // withoutArgs starts a ParsedRequest, to which a dialect adds the arguments that it keeps.

@@ -90,4 +90,4 @@ func (torque) CompleteNeeds(context.Context, []Job) error { return nil }
 func (torque) Reservations(context.Context) ([]Reservation, error) { return nil, nil }
 
 // Groups gives none, as Torque knows nothing of the network.
-func (torque) Groups(context.Context) ([]Group, error) { return nil, nil }
+func (torque) Topology(context.Context, Machine) (Topology, error) { return Topology{}, nil }

@@ -177,7 +177,7 @@ func askEverything(ctx context.Context, system batch.System) answers {
 	_ = scheduler.CompleteNeeds(ctx, read.Jobs)
 	read.Machine, _ = scheduler.Machine(ctx)
 	read.Machine.Reservations, _ = scheduler.Reservations(ctx)
-	read.Machine.Groups, _ = scheduler.Groups(ctx)
+	read.Machine.Topology, _ = scheduler.Topology(ctx, read.Machine)
 	read.Nodes = read.Machine.NodesFor("", SampleJob.Walltime)
 	read.Load, _ = scheduler.Load(ctx)
 	return read
