@@ -145,6 +145,21 @@ func TestSlowLabNodesInNoSwitch(t *testing.T) {
 	harness.Contains(t, strings.Join(report.Decision.NotCovered, "; "), "the links of c[1-2]")
 }
 
+func TestSlowLabPartitionsThatBoundTheNodesOfAJob(t *testing.T) {
+	l := newTopologyLab(t, 6)
+	l.On("ctl", "scontrol update PartitionName=standard Nodes=c[1-4] MinNodes=4")
+	l.On("ctl", "scontrol update PartitionName=debug Nodes=c[5-6] MaxNodes=1")
+	l.ConfigureEagerChecks(sweptBatch, sweptScratch, sweptFabric)
+	healthy := l.Sweep()
+	healthy.ExpectGo(6)
+	harness.Contains(t, strings.Join(healthy.Decision.NotCovered, "; "), "the links of c[5-6]")
+
+	l.Throttle("port-c2")
+	l.ConfigureCluster(withMPI, sweptMPI)
+	l.Sweep("--deadline=8m").ExpectOnly("mpi", "c2", "fail slow")
+	l.ExpectNothingLeft()
+}
+
 const twoBlocks = "BlockName=b1 Nodes=c[1-4]\nBlockName=b2 Nodes=c[5-8]\nBlockSizes=4\n"
 
 func TestSlowLabBlocks(t *testing.T) {

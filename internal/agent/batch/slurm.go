@@ -65,7 +65,7 @@ var slurmDialect = Dialect{
 		Jobs:         squeueCalls,
 		Machine:      sinfoCalls,
 		Reservations: scontrolCalls,
-		Groups:       scontrolCalls,
+		Groups:       2 * scontrolCalls, // the partitions, and their topology
 		Load:         sdiagCalls,
 		Launch:       srunCalls,
 	},

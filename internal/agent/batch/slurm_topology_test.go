@@ -160,3 +160,17 @@ func TestAPartitionNamesItsTopologyAndBoundsItsJobs(t *testing.T) {
 		t.Errorf("%d and %d sets fit", wide, unbounded)
 	}
 }
+
+func TestAJobThatTheTopologyHoldsBackWaitsForNodes(t *testing.T) {
+	for _, reason := range []string{
+		"Insufficient resources in topology unit",
+		"No suitable topology unit found",
+		"No suitable topology unit found for segment",
+		"Required nodes do not fit topology",
+		"Weight-based selection could not satisfy request within topology unit",
+	} {
+		if got := slurmStanding("PENDING", reason); got != waitingFor(ForNodes) {
+			t.Errorf("%s: got %v", reason, got)
+		}
+	}
+}

@@ -53,6 +53,12 @@ var slurmReasons = []struct {
 	{waitingFor(ForNodes), wholly(
 		`Resources`, `ReqNodeNotAvail.*`, `Nodes required for job .*`, `NodeDown`, `Constraints`, `SchedDefer`, `Prolog`, `Cleaning`,
 	)},
+	// Slurm 26.05 puts these in the place of Resources.
+	{waitingFor(ForNodes), wholly(
+		`Required nodes (lack available resources|do not fit topology)`, `No suitable topology unit found.*`,
+		`(Insufficient resources in|Weight-based selection .*) topology unit`, `No available nodes in topology`,
+		`Exceeded maximum node limit during topology allocation`,
+	)},
 	{waitingFor(ForQueue), wholly(`PartitionDown`, `PartitionInactive`)},
 	{waitingFor(ForRelease), wholly(`JobHeld(Admin|User)`, `job requeued in (held|special exit) state`)},
 	{waitingFor(ForReplacement), wholly(`Reservation(Deleted|Invalid)`, `Reservation .*(was deleted|is invalid|has ended)`)},

@@ -29,7 +29,7 @@ type Group struct {
 
 // Domain is nodes that can hold a job, such as those under one top switch, a block, a ring or a placement set.
 type Domain struct {
-	Queues []string `json:"queues"`
+	Queues []string `json:"queues,omitempty"`
 	// Nodes is a host list. It is empty if there is a Grid.
 	Nodes string `json:"nodes,omitempty"`
 	// Least and Most bound the nodes of a job that lies in it. Zero is no bound.
@@ -52,24 +52,24 @@ func (p Point) volume() int { return p[0] * p[1] * p[2] }
 
 // Grid is a ring or a torus. A job takes all the nodes of one box, which may wrap round the edges.
 type Grid struct {
-	Size    Point    `json:"size"`
-	Regions []Region `json:"regions"`
-	Boxes   []Box    `json:"boxes"`
+	Size    Point    `json:"size,omitzero"`
+	Regions []Region `json:"regions,omitempty"`
+	Boxes   []Box    `json:"boxes,omitempty"`
 }
 
 // Region lays nodes into a part of a Grid.
 type Region struct {
-	Corner Point `json:"corner"`
-	Size   Point `json:"size"`
+	Corner Point `json:"corner,omitzero"`
+	Size   Point `json:"size,omitzero"`
 	// Nodes is a host list, in the order in which the first axis changes fastest.
-	Nodes string `json:"nodes"`
+	Nodes string `json:"nodes,omitempty"`
 }
 
 // Box is a shape that a job may have. Its corner lies at First, or at any multiple of Step from there.
 type Box struct {
-	Size  Point `json:"size"`
-	First Point `json:"first"`
-	Step  Point `json:"step"`
+	Size  Point `json:"size,omitzero"`
+	First Point `json:"first,omitzero"`
+	Step  Point `json:"step,omitzero"`
 }
 
 // Packing is what a job's own arguments ask of the topology. Zero asks nothing.
