@@ -222,9 +222,10 @@ func (r *run) addPartners(c *chunk, width int) {
 	}
 	queue := r.queues[c.queue]
 	home := c.nodes[0]
-	nearFirst := filter(r.nodes, home.isInGroupOf)
-	if !queue.keepsToGroups {
-		nearFirst = append(nearFirst, filter(r.nodes, func(other *node) bool { return !other.isInGroupOf(home) })...)
+	far := filter(r.nodes, func(other *node) bool { return !other.isInGroupOf(home) })
+	nearFirst := slices.Concat(filter(r.nodes, home.isInGroupOf), far)
+	if queue.keepsToBlocks {
+		nearFirst = filter(nearFirst, home.isInBlockOf)
 	}
 
 	candidates := filter(nearFirst, (*node).isUpInEveryCheck)

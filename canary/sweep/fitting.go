@@ -81,8 +81,8 @@ func (r *run) cut(c *chunk, most int) *chunk {
 	const widestForOneNode = 1024
 	first := c.nodes[0]
 	others := c.nodes
-	if r.queues[c.queue].keepsToGroups {
-		others = filter(others, first.isInGroupOf)
+	if r.queues[c.queue].keepsToBlocks {
+		others = filter(others, first.isInBlockOf)
 	}
 	spare := batch.InOrder(namesOf(others))
 	for count := min(most, len(others)); count > 0; count-- {

@@ -51,6 +51,8 @@ func (n *node) isExcluded() bool { return n.excluded != nil }
 
 func (n *node) isInGroupOf(other *node) bool { return n.place.Group == other.place.Group }
 
+func (n *node) isInBlockOf(other *node) bool { return n.block == other.block }
+
 func (n *node) lacksResult() bool { return slices.Contains(n.found, nil) }
 
 func (n *node) hasFailed() bool {

@@ -30,8 +30,8 @@ type batchQueue struct {
 	// refusals counts the jobs that were refused, with no narrower one left to try, before any had started.
 	refusals int
 
-	// keepsToGroups means that a job across groups was refused, so that only pairs are tried across them.
-	keepsToGroups bool
+	// keepsToBlocks means that a job across the sweep's blocks was refused, so that only pairs are tried across them.
+	keepsToBlocks bool
 	// joinedTo leads from each node that has shared a job towards the node that stands for its island.
 	// An island is the nodes that jobs have joined, directly or through others.
 	joinedTo map[*node]*node
@@ -55,6 +55,7 @@ func (q *batchQueue) islandOf(node *node) *node {
 
 func (q *batchQueue) noteStarted(c *chunk) {
 	q.widestAccepted = max(q.widestAccepted, len(c.nodes))
+	q.width = max(q.width, min(q.widestAccepted, q.allowedWidth))
 	q.awaitsProof = q.awaitsProof && c.number <= q.jobsBeforeProof
 	island := q.islandOf(c.nodes[0])
 	for _, node := range c.nodes {
@@ -114,7 +115,7 @@ func (r *run) retryApart(c *chunk, hadFillers bool) {
 		queue.awaitsProof = true
 		queue.jobsBeforeProof = len(r.jobs)
 	}
-	spansGroups := slices.ContainsFunc(c.nodes, func(node *node) bool { return !node.isInGroupOf(c.nodes[0]) })
+	spansBlocks := slices.ContainsFunc(c.nodes, func(node *node) bool { return !node.isInBlockOf(c.nodes[0]) })
 	var first, second *chunk
 	switch {
 	case len(c.pairs) == 1, c.staysWhole:
@@ -122,8 +123,8 @@ func (r *run) retryApart(c *chunk, hadFillers bool) {
 	case len(c.pairs) > 1:
 		half := len(c.pairs) / 2
 		first, second = r.withPairs(c, c.pairs[:half]), r.withPairs(c, c.pairs[half:])
-	case spansGroups:
-		queue.keepsToGroups = true
+	case spansBlocks:
+		queue.keepsToBlocks = true
 		r.retryFirst(c)
 		return
 	default:

@@ -248,3 +248,15 @@ func TestNodesInNoSwitchThatAreRefusedTogetherAreJudgedByTheirPorts(t *testing.T
 		b.expectMessage(fabricCheck, "n02", "only its ports were tested")
 	})
 }
+
+// The first jobs of a storage check take nodes that lie far apart. Their refusal must not bring all jobs down to one node.
+func TestUnnamedRacksOfALargeMachineAreSweptInFewJobs(t *testing.T) {
+	onCluster(t, 540, 1, func(b *testbed) {
+		b.sweep.Settings.SweepWidth = 32
+		b.removeGroups()
+		b.refuseJobsAcrossRacks(18)
+		b.run(storageCheck, fabricCheck)
+		b.expect(fabricCheck, verdicts{"pass": hostlist.Fold(sortedKeys(b.nodes))})
+		b.expectAtMostSubmits(400)
+	})
+}

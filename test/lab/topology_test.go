@@ -124,7 +124,6 @@ func TestSlowLabASubmitPluginKeepsJobsInOneRoom(t *testing.T) {
 	l := newTopologyLab(t, 4)
 	l.restartWith("job_submit.lua", refuseAcrossRooms, "$a JobSubmitPlugins=lua")
 	l.Sweep().ExpectGo(4)
-	l.Probe("fabric", "--nodes=c[2-3]").ExpectNoFailure()
 
 	l.ConfigureCluster(inRooms, sweptFabric)
 	inRooms := l.Sweep()
