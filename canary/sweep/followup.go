@@ -125,7 +125,8 @@ func (r *run) retestSharing(check int) {
 		spare := batch.InOrder(namesOf(partners))
 		for count := fewestForBlame; count <= queue.widestWhole(); count++ {
 			if names := r.placerOf(suspect.queue).Choose(count, []string{suspect.Name}, spare); names != nil {
-				r.pending = append(r.pending, &chunk{nodes: r.nodesNamed(names), checks: []int{check}, queue: suspect.queue, staysWhole: true})
+				together := &chunk{nodes: r.nodesNamed(names), checks: []int{check}, queue: suspect.queue, staysWhole: true}
+				r.pending = append(r.pending, together)
 				break
 			}
 		}

@@ -64,15 +64,15 @@ func (l topologyLab) expectNoRefusal(refusals func() int) {
 }
 
 // awaitRotation runs a scheduled fabric check until it has tested so many nodes. It allows no failure.
-func (l topologyLab) awaitRotation(check string, tested int) {
+func (l topologyLab) awaitRotation(tested int) {
 	l.T.Helper()
-	l.ConfigureEagerChecks(check + ": {kind: fabric, size: 1MiB, every: 1s}")
+	l.ConfigureEagerChecks("rotating: {kind: fabric, size: 1MiB, every: 1s}")
 	daemon := l.StartDaemon()
 	harness.Eventually(l.T, "every node that is up to be tested", func() bool {
 		return strings.Contains(l.Run("status").Stdout, fmt.Sprintf("tested %d of %d nodes", tested, l.nodes))
 	})
 	daemon.Stop("TERM")
-	l.JSON("history", check).ExpectNoFailure()
+	l.JSON("history", "rotating").ExpectNoFailure()
 	l.Run("cleanup")
 }
 
@@ -93,7 +93,7 @@ func TestLabTwoSwitchesThatNothingJoins(t *testing.T) {
 	healthy := l.Sweep()
 	healthy.ExpectGo(4)
 	harness.Contains(t, strings.Join(healthy.Decision.NotCovered, "; "), "the link s1~s2")
-	l.awaitRotation("rotating", 4)
+	l.awaitRotation(4)
 	l.expectNoRefusal(refusals)
 	l.expectClosedWithout("c[3-4]")
 
@@ -187,7 +187,7 @@ func TestSlowLabRotationOverFourBlocksWithADrainedNode(t *testing.T) {
 	l.usePlugin("block", twoBlocks+"BlockName=b3 Nodes=c[9-12]\nBlockName=b4 Nodes=c[13-16]\n")
 	refusals := l.countRefusals()
 	l.On("ctl", "scontrol update State=DRAIN Reason=test NodeName=c2")
-	l.awaitRotation("rotating", 15)
+	l.awaitRotation(15)
 	l.expectNoRefusal(refusals)
 }
 
@@ -199,7 +199,7 @@ func TestSlowLabRings(t *testing.T) {
 	healthy := l.Sweep()
 	healthy.ExpectGo(8)
 	harness.ExpectNote(t, healthy.Expect("fabric c5", "pass"), "group", "r1")
-	l.awaitRotation("rotating", 8)
+	l.awaitRotation(8)
 	l.expectClosedWithout("c[3-5,7-8]")
 
 	l.Throttle("port-c2")
@@ -218,7 +218,7 @@ func TestSlowLabATorus(t *testing.T) {
 	healthy.ExpectGo(8)
 	harness.ExpectNote(t, healthy.Expect("fabric c1", "pass"), "group", "t1")
 	l.Probe("batch", "--nodes=c2").ExpectGo(1)
-	l.awaitRotation("rotating", 8)
+	l.awaitRotation(8)
 	l.expectClosedWithout("c[1-4]")
 
 	l.Throttle("port-c2")

@@ -158,7 +158,7 @@ func blockDomains(blocks []topologyUnit) (domains []Domain) {
 			domains = append(domains, Domain{Nodes: block.nodes, Least: smallerSize + 1, Most: size, Parts: parts, PartSize: smallerSize})
 			maps.Copy(isListed, hostlist.SetOf(parts))
 		}
-		smaller = append(level, unitsWhere(smaller, func(block topologyUnit) bool { return !isListed[block.nodes] })...)
+		smaller = slices.Concat(level, unitsWhere(smaller, func(block topologyUnit) bool { return !isListed[block.nodes] }))
 		smallerSize = size
 	}
 	all := hostlist.Fold(slices.Compact(slices.Sorted(slices.Values(everyNode))))
