@@ -198,7 +198,8 @@ func (r *run) afterNotRunning(ended endedJob, missing []*node, failure *fault.Er
 	isRefused := isRejected || failure.Reason == results.ReasonPolicy
 	wasAccepted := failure.Phase == results.PhaseQueue || failure.Phase == results.PhaseRun
 	hasClosedSince := r.hasWorked && failure.Reason == results.ReasonClosed
-	mayBeMisplaced := failure.Reason == results.ReasonStalled && ended.mayBeMisplaced()
+	neverStarted := failure.Reason == results.ReasonStalled || (isRejected && failure.Phase == results.PhaseQueue)
+	mayBeMisplaced := neverStarted && ended.mayBeMisplaced()
 	if (isRefused && !refusal.TooManyJobs) || mayBeMisplaced {
 		r.noteRefusal(ended.chunk, failure)
 	}

@@ -182,7 +182,7 @@ func TestSlowLabBlocks(t *testing.T) {
 }
 
 func TestSlowLabRotationOverFourBlocksWithADrainedNode(t *testing.T) {
-	harness.NeedsSlurm(t, "24.05")
+	harness.NeedsSlurm(t, "26.05") // without slurmdbd, 24.05 takes 30 s to start each job
 	l := newTopologyLab(t, 16)
 	l.usePlugin("block", twoBlocks+"BlockName=b3 Nodes=c[9-12]\nBlockName=b4 Nodes=c[13-16]\n")
 	refusals := l.countRefusals()
