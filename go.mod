@@ -2,6 +2,9 @@ module hpcanary
 
 go 1.26.0
 
+// Appliances make certificates with a negative serial number, and curl takes them.
+godebug x509negativeserial=1
+
 require (
 	github.com/VictoriaMetrics/metrics v1.45.0
 	github.com/agnivade/levenshtein v1.2.2

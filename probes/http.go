@@ -3,14 +3,11 @@ package probes
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/cookiejar"
-	"net/http/httptrace"
 	"net/url"
 	"regexp"
 	"slices"
@@ -22,15 +19,11 @@ import (
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/lib/version"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/results"
 )
 
-const (
-	longestBody   = 4 << 20
-	mostRedirects = 10
-)
+const longestBody = 4 << 20
 
 // The phases and values of an http check, beside results.PhaseConnect and phaseResponse.
 const (
@@ -66,6 +59,7 @@ func readHTTP(check *config.Check) Probe {
 	if _, err := readRoots(page.ca); err != nil {
 		section.Reject("ca", err.Error())
 	}
+	proxy, _ := proxyFor(page.url) // the check reports a proxy that is wrong
 	probe := Probe{
 		Subject:  page.url.Scheme + "://" + page.url.Host + page.url.Path,
 		Tasks:    always(Task{Run: page.observe}),
@@ -74,7 +68,7 @@ func readHTTP(check *config.Check) Probe {
 			phases: []string{phaseResolve, results.PhaseConnect, phaseResponse, phaseTransfer},
 			values: []value{{valueStatus, units.Count}, {valueBytes, units.Bytes}},
 		},
-		reach:   reach{peers: []address.Endpoint{peerOf(page.url)}},
+		reach:   reach{peers: []address.Endpoint{peerOf(cmp.Or(proxy, page.url))}},
 		isCheap: true,
 	}
 	if page.url.Scheme != "http" {
@@ -104,111 +98,65 @@ func readRoots(path string) (*x509.CertPool, error) {
 }
 
 func (p *httpProbe) observe(ctx context.Context) Observation {
-	var watch units.Stopwatch
+	roots, err := readRoots(p.ca)
+	if err != nil {
+		return observed(results.Result{}, fault.From(err))
+	}
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	visit := &httpVisit{roots: roots, finalStatuses: p.statuses}
 	var result results.Result
-	err := p.fetch(ctx, &watch, &result)
-	phase := watch.Current()
-	result.Phases = watch.Stop()
-	_, isClassified := errors.AsType[*fault.Error](err)
-	if err != nil && !isClassified {
-		err = p.classify(ctx, err, phase)
+	err = p.fetch(ctx, visit, &result)
+	phase := visit.watch.Current()
+	result.Phases = visit.watch.Stop()
+	if err != nil {
+		err = visit.classify(ctx, err, phase)
 	}
 	return observed(result, err)
 }
 
-// classify makes a finding of an error from the HTTP client.
-func (p *httpProbe) classify(ctx context.Context, err error, phase string) *fault.Error {
-	host := p.url.Host
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		last, parseErr := url.Parse(wrapped.URL)
-		if parseErr == nil && last.Host != "" {
-			host = last.Host // a redirect may have led elsewhere
-		}
-		err = wrapped.Err // its text would repeat the URL, with any secret in it
-	}
-	failure := fault.Network(ctx, err, phase, host)
-	if phase == phaseTLS && failure.Reason == results.ReasonProtocol {
-		failure.Reason = results.ReasonTLS
-	}
-	return failure
-}
-
-func (p *httpProbe) fetch(ctx context.Context, watch *units.Stopwatch, result *results.Result) error {
-	roots, err := readRoots(p.ca)
-	if err != nil {
-		return fault.From(err)
-	}
-	transport := &http.Transport{
-		DisableKeepAlives:      true,
-		TLSClientConfig:        &tls.Config{RootCAs: roots},
-		MaxResponseHeaderBytes: 1 << 20,
-	}
-	defer transport.CloseIdleConnections() // a TLS handshake outlives its request, for as long as the server stays silent
-	watch.Begin(results.PhaseConnect)
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		DNSStart:          func(httptrace.DNSStartInfo) { watch.Begin(phaseResolve) },
-		ConnectStart:      func(string, string) { watch.Begin(results.PhaseConnect) },
-		TLSHandshakeStart: func() { watch.Begin(phaseTLS) },
-		GotConn:           func(httptrace.GotConnInfo) { watch.Begin(phaseResponse) },
-	})
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, p.url.String(), nil)
-	if err != nil {
-		return fault.From(err)
-	}
-	request.Header.Set("User-Agent", "hpcanary/"+version.String())
-	var chain []*x509.Certificate
-	onRedirect := func(next *http.Request, via []*http.Request) error {
-		chain = append(chain, chainOf(next.Response)...)
-		if slices.Contains(p.statuses, next.Response.StatusCode) {
-			return http.ErrUseLastResponse
-		}
-		if len(via) > mostRedirects {
-			return fmt.Errorf("it redirects more than %d times", mostRedirects)
-		}
-		return nil
-	}
-	cookies, _ := cookiejar.New(nil) // a portal's redirects go in circles without them
-	client := http.Client{Transport: transport, Jar: cookies, CheckRedirect: onRedirect}
-	response, err := client.Do(request)
+func (p *httpProbe) fetch(ctx context.Context, visit *httpVisit, result *results.Result) error {
+	response, err := visit.get(ctx, p.url)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	watch.Begin(phaseTransfer)
+	visit.watch.Begin(phaseTransfer)
 	body, err := io.ReadAll(io.LimitReader(response.Body, longestBody))
 	err = cmp.Or(err, ctx.Err()) // a server may end its page cleanly when it sees us hang up
 	if err != nil {
 		return err
 	}
+	last, certificates := visit.seen()
 	result.Values.Set(valueStatus, float64(response.StatusCode))
 	result.Values.Set(valueBytes, float64(len(body)))
 	result.Finding = fault.Pass(fmt.Sprintf("%s answered %d", p.url.Host, response.StatusCode))
-	p.judgeExpiry(append(chain, chainOf(response)...), result)
-	return p.judgePage(response, body)
+	p.judgeExpiry(certificates, result)
+	return p.judgePage(response, body, last.proxy)
 }
 
-func (p *httpProbe) judgePage(response *http.Response, body []byte) error {
+// judgePage takes a nil proxy for a direct connection.
+func (p *httpProbe) judgePage(response *http.Response, body []byte, proxy *url.URL) error {
 	host := response.Request.URL.Host
+	answered := host + " answered " + response.Status
+	if proxy != nil {
+		answered += " through the proxy " + proxy.Host
+	}
 	hasRightStatus := response.StatusCode/100 == 2
 	if p.statuses != nil {
 		hasRightStatus = slices.Contains(p.statuses, response.StatusCode)
 	}
 	switch {
+	case proxy != nil && response.StatusCode == http.StatusProxyAuthRequired:
+		return proxyFault(proxy, "it answered "+response.Status)
+	case !hasRightStatus && response.StatusCode == http.StatusTooManyRequests:
+		return fault.Unknown(results.ReasonProber, phaseResponse, answered+"; run the check less often, or have our address exempted")
 	case !hasRightStatus:
-		return fault.Fail(results.ReasonMismatch, phaseResponse, host+" answered "+response.Status)
+		return fault.Fail(results.ReasonMismatch, phaseResponse, answered)
 	case p.body != nil && !p.body.Match(body):
 		return fault.Fail(results.ReasonMismatch, phaseTransfer, fmt.Sprintf("the page from %s does not match %s", host, p.body))
 	}
 	return nil
-}
-
-// chainOf gives the chain that will hold longest. With a cross-signed authority there are several, and any one serves.
-func chainOf(response *http.Response) []*x509.Certificate {
-	if response.TLS == nil || len(response.TLS.VerifiedChains) == 0 {
-		return nil
-	}
-	byFirstExpiry := func(a, b []*x509.Certificate) int { return byExpiry(firstToExpire(a), firstToExpire(b)) }
-	return slices.MaxFunc(response.TLS.VerifiedChains, byFirstExpiry)
 }
 
 func byExpiry(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }

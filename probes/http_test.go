@@ -2,7 +2,6 @@ package probes
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -135,9 +134,8 @@ func TestAnExpiringCrossSignatureIsNoWarningBesideAChainThatHolds(t *testing.T) 
 	}
 	var result results.Result
 	chains := [][]*x509.Certificate{{until(80), until(2)}, {until(80), until(900)}}
-	response := &http.Response{TLS: &tls.ConnectionState{VerifiedChains: chains}}
 	probe := &httpProbe{url: &url.URL{}}
-	probe.judgeExpiry(chainOf(response), &result)
+	probe.judgeExpiry(longestLived(chains), &result)
 	if result.Status != "" {
 		t.Errorf("got %+v", result.Finding)
 	}

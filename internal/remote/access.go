@@ -19,6 +19,9 @@ type Access struct {
 	login *config.Login
 	// hops are the jump hosts and then the login node. There are none if the system's ssh is used.
 	hops []*hop
+
+	jumps    jumpSharing
+	startups startups
 }
 
 // hop is a server on the way, with the files that a login to it needs.
@@ -67,7 +70,7 @@ func (h *hop) reportProblems() {
 		}
 	}
 	if known != nil && len(known.damaged) > 0 {
-		h.Section.Warn("known_hosts", known.damaged[0].String()+" cannot be read, and is skipped; mend or remove it")
+		h.Section.Warn("known_hosts", known.damaged[0]+" cannot be read, and is skipped; mend or remove it")
 	}
 }
 

@@ -29,11 +29,14 @@ const (
 	RetryNow
 )
 
+// errDropped marks the fault of a login on which sshd hung up before it looked at a key.
+var errDropped = errors.New("the server dropped the login")
+
 // backoff decides when a server may be tried. A server is a login node, a jump host, or the agent on a node.
 //
 //   - A server that works is never held up.
 //   - All servers that refused our key share one attempt a period, since sites ban by the number of refusals.
-//   - A server that hung, or was closed to logins, has a pause of its own.
+//   - A server that hung, hung up, or was closed to logins, has a pause of its own.
 //
 // A pause doubles with each failure. Its state is stored, so that it outlasts the process.
 type backoff struct {
@@ -100,6 +103,8 @@ type failureRecord struct {
 	// Count is how many attempts in a row have failed for this reason.
 	Count   int           `json:"count"`
 	Timeout time.Duration `json:"patience_ns"`
+	// Dropped means that the server hung up on the login.
+	Dropped bool `json:"dropped,omitempty"`
 }
 
 // appliesTo is false for an attempt that waits much longer than the one that hung, since the server may only be slow.
@@ -121,7 +126,9 @@ func (f failureRecord) isClosed() bool {
 	return f.Reason == results.ReasonNoLogin || f.Reason == results.ReasonHostKey
 }
 
-func (f failureRecord) earnsPause() bool { return f.isRefusal() || f.isHang() || f.isClosed() }
+func (f failureRecord) earnsPause() bool {
+	return f.isRefusal() || f.isHang() || f.isClosed() || f.Dropped
+}
 
 // do calls try if the server may be tried now, and records the outcome.
 // Otherwise it returns the fault that began the pause.
@@ -220,7 +227,7 @@ func (b *backoff) mayRetryEarly(server string, last failureRecord) bool {
 	case RetryNow:
 		return true
 	case RetryOnce:
-		return last.Count < 2 || last.isClosed()
+		return !last.Dropped && (last.Count < 2 || last.isClosed())
 	default:
 		return false
 	}
@@ -245,6 +252,8 @@ func (b *backoff) retryTime(state backoffState, server string, now time.Time) ti
 		return now
 	case last.isHang():
 		return last.At.Add(doubled(firstPause, last.Count-1, b.longestPause()))
+	case last.Dropped: // by default sshd adds 10 s of penalty for each such try, and bans an address that owes 15 s
+		return last.At.Add(doubled(3*firstPause, last.Count-1, b.period/5))
 	case last.isClosed():
 		return last.At.Add(doubled(firstPause, last.Count-1, b.period/5))
 	case now.Before(state.NextRetry):
@@ -299,7 +308,7 @@ func (b *backoff) recordFailure(attempt attempt, err error) {
 	state := b.load()
 	now := time.Now()
 	last, hasFailed := state.Failures[server]
-	latest := failureRecord{Finding: cause.Finding, At: now, Count: 1, Timeout: attempt.timeout}
+	latest := failureRecord{Finding: cause.Finding, At: now, Count: 1, Timeout: attempt.timeout, Dropped: errors.Is(err, errDropped)}
 	if !latest.earnsPause() {
 		if hasFailed { // the old cause no longer describes this server
 			delete(state.Failures, server)

@@ -64,14 +64,14 @@ func candidatesFor(host RouteHost, keyFile string) (candidates []candidateKey, e
 	return append(candidates, candidateKey{identity: plain, keyFile: files.Key}), nil
 }
 
-// offerCandidates offers each key once, and no more keys than sshd would look at.
+// offerCandidates offers each key once.
 func offerCandidates(ctx context.Context, candidates []candidateKey) (offers []ssh.Signer, firstErr error) {
 	for _, candidate := range candidates {
 		signers, err := candidate.offers(ctx)
 		firstErr = cmp.Or(firstErr, err)
 		for _, signer := range signers {
 			isRepeat := slices.ContainsFunc(offers, func(offer ssh.Signer) bool { return sameKey(offer.PublicKey(), signer.PublicKey()) })
-			if !isRepeat && len(offers) < maxOffers {
+			if !isRepeat {
 				offers = append(offers, signer)
 			}
 		}

@@ -17,93 +17,144 @@ import (
 	"hpcanary/results"
 )
 
-// sshConnection is a login with the built-in client, by way of any jump hosts.
+// sshConnection is a login with the built-in client.
 type sshConnection struct {
-	// client talks to the last host that has been logged in to.
 	client *ssh.Client
-	// socket goes to the first host, and carries the connections to all later ones. Only closing it is sure to unblock them.
-	socket net.Conn
-	// warning is set if a certificate that was used will soon expire.
+	// stream carries the login. Only closing it is sure to unblock the client.
+	stream net.Conn
+	// releaseJump gives up the login to the jump host that the stream goes through. It is nil if there is none.
+	releaseJump func()
+	// warning is set if a certificate that was used on the way will soon expire.
 	warning string
 }
 
 func (c *sshConnection) close() {
-	if c.socket != nil {
-		_ = c.socket.Close()
+	_ = c.stream.Close()
+	if c.releaseJump != nil {
+		c.releaseJump()
 	}
 }
 
 // dial logs in to the node. The caller applies the back-off to the node, and dial applies it to the jump hosts.
-func (a *Access) dial(ctx context.Context, backoff *backoff, node Node, watch *units.Stopwatch) (_ *sshConnection, err error) {
-	conn := &sshConnection{}
-	defer func() {
-		if err != nil {
-			conn.close()
-		}
-	}()
-	for _, jump := range a.jumpHops() {
-		watch.Begin(phaseJump)
-		peer := "the jump host " + jump.Short(address.SSHPort)
-		err := backoff.do(ctx, attempt{server: peer, opensSession: true, watch: watch}, func() error {
-			return conn.extend(ctx, jump, jump.Endpoint, peer, new(units.Stopwatch))
-		})
-		if err != nil {
-			failure := fault.From(err)
-			failure.Phase = phaseJump
-			return nil, failure
-		}
+func (a *Access) dial(ctx context.Context, backoff *backoff, node Node, watch *units.Stopwatch) (*sshConnection, error) {
+	login := hopLogin{hop: a.loginHop(), endpoint: node.endpoint, peer: node.String(), watch: watch}
+	if len(a.jumpHops()) == 0 {
+		return a.logIn(ctx, login)
 	}
-	return conn, conn.extend(ctx, a.loginHop(), node.endpoint, node.String(), watch)
+	watch.Begin(phaseJump)
+	jump, release, err := a.jumps.join(ctx, func() (*sshConnection, error) { return a.dialJumps(ctx, backoff, watch) })
+	if err != nil {
+		failure := fault.From(err)
+		failure.Phase = phaseJump
+		return nil, failure
+	}
+	login.via = jump
+	conn, err := a.logIn(ctx, login)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	conn.releaseJump = release
+	return conn, nil
 }
 
-// extend logs in to one more host, through the connection so far. Peer is that host's name in messages.
-func (c *sshConnection) extend(ctx context.Context, hop *hop, endpoint address.Endpoint, peer string, watch *units.Stopwatch) error {
-	id, known, err := hop.load()
-	if err != nil {
+// dialJumps logs in to each jump host through the one before, and returns the login to the last.
+func (a *Access) dialJumps(ctx context.Context, backoff *backoff, watch *units.Stopwatch) (last *sshConnection, err error) {
+	for _, jump := range a.jumpHops() {
+		before := last
+		peer := "the jump host " + jump.Short(address.SSHPort)
+		err = backoff.do(ctx, attempt{server: peer, opensSession: true, watch: watch}, func() (err error) {
+			last, err = a.logIn(ctx, hopLogin{hop: jump, endpoint: jump.Endpoint, peer: peer, via: before, watch: new(units.Stopwatch)})
+			return err
+		})
+		switch {
+		case err != nil && before != nil:
+			before.close()
+			return nil, err
+		case err != nil:
+			return nil, err
+		case before != nil:
+			last.releaseJump = before.close
+		}
+	}
+	return last, nil
+}
+
+// hopLogin describes a login to one server.
+type hopLogin struct {
+	hop      *hop
+	endpoint address.Endpoint
+	// peer is the server's name in messages.
+	peer string
+	// via is the login to the jump host before it, if there is one.
+	via   *sshConnection
+	watch *units.Stopwatch
+}
+
+func (a *Access) logIn(ctx context.Context, login hopLogin) (conn *sshConnection, err error) {
+	err = a.startups.at(login.peer).do(ctx, login.watch, func() (err error) {
+		conn, err = login.run(ctx)
 		return err
+	})
+	return conn, err
+}
+
+func (l hopLogin) run(ctx context.Context) (*sshConnection, error) {
+	id, known, err := l.hop.load()
+	if err != nil {
+		return nil, err
 	}
 	signersCtx, releaseSigners := context.WithCancel(ctx)
 	defer releaseSigners()
 	signers, err := id.signers(signersCtx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 
-	watch.Begin(phaseConnect)
-	stream, err := c.connect(ctx, endpoint)
+	l.watch.Begin(phaseConnect)
+	stream, err := l.connect(ctx)
 	if err != nil {
-		return connectFault(ctx, err, peer)
+		return nil, connectFault(ctx, err, l.peer)
 	}
-	stopWatching := context.AfterFunc(ctx, c.close)
+	stopWatching := context.AfterFunc(ctx, func() { _ = stream.Close() })
 	defer stopWatching()
+	conn := &sshConnection{stream: stream}
+	if l.via != nil {
+		conn.warning = l.via.warning
+	}
 
-	watch.Begin(phaseHandshake)
-	trust := known.trustFor(hop.SSHHost, endpoint)
+	l.watch.Begin(phaseHandshake)
+	trust := known.trustFor(l.hop.SSHHost, l.endpoint)
 	shake := &handshake{
-		user:       hop.User,
-		peer:       peer,
-		algorithms: offeredAlgorithms(hop.LegacyAlgorithms),
+		peer:       l.peer,
+		algorithms: offeredAlgorithms(l.hop.LegacyAlgorithms),
 		trust:      trust,
-		signers:    signers,
-		verify:     func(key ssh.PublicKey) error { return trust.verify(key, peer) },
-		onVerified: func() { watch.Begin(phaseAuth) },
-		onLogin:    func(key ssh.PublicKey) { c.warning = cmp.Or(c.warning, expiryWarning(key, time.Now())) },
+		auth:       &authentication{user: l.hop.User, peer: l.peer, unoffered: signers},
+		verify:     func(key ssh.PublicKey) error { return trust.verify(key, l.peer) },
+		onVerified: func() { l.watch.Begin(phaseAuth) },
+		onLogin:    func(key ssh.PublicKey) { conn.warning = cmp.Or(conn.warning, expiryWarning(key, time.Now())) },
 	}
-	if hop.adjust != nil {
-		hop.adjust(shake)
+	if l.hop.adjust != nil {
+		l.hop.adjust(shake)
 	}
-	c.client, err = shake.run(ctx, stream)
-	return err
+	conn.client, err = shake.run(ctx, stream)
+	if err != nil {
+		conn.close()
+		return nil, err
+	}
+	return conn, nil
 }
 
-// connect opens a TCP connection from this host or, once there is a login, from the last jump host.
-func (c *sshConnection) connect(ctx context.Context, endpoint address.Endpoint) (net.Conn, error) {
-	if c.client != nil {
-		return c.client.DialContext(ctx, "tcp", endpoint.String())
+// connect opens a TCP connection from this host, or from the jump host.
+func (l hopLogin) connect(ctx context.Context) (net.Conn, error) {
+	if l.via == nil {
+		return new(net.Dialer).DialContext(ctx, "tcp", l.endpoint.String())
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", endpoint.String())
-	c.socket = socket
-	return socket, err
+	forwarded, err := l.via.client.DialContext(ctx, "tcp", l.endpoint.String())
+	if err != nil {
+		return nil, err
+	}
+	return closableAtOnce(forwarded), nil
 }
 
 // connectFault classifies a connection that could not be made, by this host or by a jump host.

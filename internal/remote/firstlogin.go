@@ -234,7 +234,7 @@ func (o *hopObserver) attachTo(shake *handshake) {
 	shake.algorithms.HostKeys = slices.Insert(others, 0, ssh.KeyAlgoED25519)
 	if o.acceptedKey != nil { // the other keys would only be refused again
 		isOther := func(signer ssh.Signer) bool { return !sameKey(signer.PublicKey(), o.acceptedKey) }
-		shake.signers = slices.DeleteFunc(slices.Clone(shake.signers), isOther)
+		shake.auth.unoffered = slices.DeleteFunc(shake.auth.unoffered, isOther)
 	}
 	verifyByKnownHosts := shake.verify
 	shake.verify = func(key ssh.PublicKey) error {
@@ -247,9 +247,7 @@ func (o *hopObserver) attachTo(shake *handshake) {
 // reviewHostKey takes the verdict of known_hosts. A trusted fingerprint makes up
 // for a missing entry, but never for an entry that differs or is revoked.
 func (o *hopObserver) reviewHostKey(name address.Endpoint, key ssh.PublicKey, peer string, verdict error) error {
-	if certificate, ok := key.(*ssh.Certificate); ok {
-		key = certificate.Key
-	}
+	key = withoutCertificate(key)
 	if verdict != nil {
 		hasNoEntry := fault.From(verdict).Status == results.Unknown
 		if !hasNoEntry {

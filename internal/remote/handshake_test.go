@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/knownhosts"
 
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/fault"
@@ -43,9 +42,7 @@ func TestServersThatStopHalfway(t *testing.T) {
 					_ = conn.Close()
 				}
 			}()
-			known := &knownHosts{check: func(string, net.Addr, ssh.PublicKey) error {
-				return &knownhosts.KeyError{Want: []knownhosts.KnownKey{{Key: key.PublicKey()}}}
-			}}
+			known := &knownHosts{entries: []hostEntry{{hosts: "*", key: key.PublicKey()}}}
 			access := &Access{hops: []*hop{{
 				identity:   &reloading[identity]{built: true, value: identity{signer: key}},
 				knownHosts: &reloading[*knownHosts]{built: true, value: known},

@@ -1,14 +1,9 @@
 package remote
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/ed25519"
 	"errors"
 	"fmt"
-	"net"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -21,88 +16,8 @@ import (
 	"hpcanary/results"
 )
 
-// knownHosts is the parsed known_hosts files.
-type knownHosts struct {
-	files []string
-	check ssh.HostKeyCallback
-	// spellings maps a name in lower case to how it is listed, if that has capitals. OpenSSH ignores case, but the library does not.
-	spellings map[string]string
-	// authorities are the @cert-authority lines, which the library lists among the plain keys.
-	authorities []fileLine
-	// damaged are the lines that the library, like OpenSSH, silently skips.
-	damaged []fileLine
-}
-
-type fileLine struct {
-	file   string
-	number int
-}
-
-func (l fileLine) String() string { return fmt.Sprintf("%s:%d", l.file, l.number) }
-
-func watchKnownHosts(host config.SSHHost) *reloading[*knownHosts] {
-	files := host.KnownHosts
-	if files == nil {
-		home, _ := os.UserHomeDir()
-		defaults := []string{filepath.Join(home, ".ssh", "known_hosts"), "/etc/ssh/ssh_known_hosts"}
-		files = slices.DeleteFunc(defaults, isMissing)
-	}
-	return &reloading[*knownHosts]{paths: files, build: func() (*knownHosts, error) { return loadKnownHosts(files) }}
-}
-
-// loadKnownHosts does not decode the files, because the library reads them itself, and both must see the same lines.
-func loadKnownHosts(files []string) (*knownHosts, error) {
-	const fix = "; fill one with ssh-keyscan, and check its fingerprints with the site"
-	if len(files) == 0 {
-		return nil, badConfig("", "host keys are always verified, and there is no ~/.ssh/known_hosts; add known_hosts: FILE"+fix)
-	}
-	known := &knownHosts{files: files, spellings: map[string]string{}}
-	for _, file := range files {
-		text, err := os.ReadFile(file)
-		if err != nil {
-			return nil, badConfig("known_hosts", err.Error()+fix)
-		}
-		for i, line := range bytes.Split(text, []byte("\n")) {
-			if err := known.scanLine(line, fileLine{file: file, number: i + 1}); err != nil {
-				return nil, err
-			}
-		}
-	}
-	check, err := knownhosts.New(files...)
-	if err != nil {
-		return nil, badConfig("known_hosts", err.Error()+fix)
-	}
-	known.check = check
-	return known, nil
-}
-
-// scanLine records what the library does not tell us about a line. It refuses a damaged line that may revoke a key.
-func (k *knownHosts) scanLine(line []byte, at fileLine) error {
-	line = bytes.Trim(line, " \t\r")
-	if len(line) == 0 || line[0] == '#' {
-		return nil
-	}
-	marker, hosts, _, _, _, err := ssh.ParseKnownHosts(line) //nolint:dogsled // the library checks the key
-	for _, host := range hosts {
-		name, _, _ := strings.Cut(strings.TrimPrefix(host, "["), "]")
-		if lower := strings.ToLower(name); lower != name {
-			k.spellings[lower] = name
-		}
-	}
-	isDamaged := err != nil
-	isKnownMarker := marker == "revoked" || marker == "cert-authority"
-	hasBadMarker := line[0] == '@' && (isDamaged || !isKnownMarker)
-	mayRevoke := hasBadMarker || (isDamaged && bytes.Contains(line, []byte("@revoked")))
-	switch {
-	case mayRevoke:
-		return badConfig("known_hosts", at.String()+" is damaged, and skipping it could trust a revoked key; mend that line")
-	case isDamaged:
-		k.damaged = append(k.damaged, at)
-	case marker == "cert-authority":
-		k.authorities = append(k.authorities, at)
-	}
-	return nil
-}
+// useSystemSSH is the fix for whatever OpenSSH can do and the built-in client cannot.
+const useSystemSSH = "set system_ssh: true, or give init --system-ssh"
 
 // hostTrust is what known_hosts says about one server.
 type hostTrust struct {
@@ -110,6 +25,9 @@ type hostTrust struct {
 	// name is the one that the keys are listed under, and that a certificate must bear.
 	name              address.Endpoint
 	keys, authorities []ssh.PublicKey
+	// unsupportedType is that of a listed key or authority which the built-in client cannot use.
+	unsupportedType string
+	allowsSHA1      bool
 }
 
 // trustFor looks under the login name, as a user's ssh would, with and then without its port.
@@ -117,40 +35,32 @@ type hostTrust struct {
 func (k *knownHosts) trustFor(host config.SSHHost, dialled address.Endpoint) hostTrust {
 	name := cmp.Or(host.HostKeyAlias, host.Host)
 	name = strings.ToLower(strings.TrimSuffix(name, "."))
-	asListed := cmp.Or(k.spellings[name], name)
-	candidates := []address.Endpoint{
-		{Host: name, Port: dialled.Port},
-		{Host: asListed, Port: dialled.Port},
-		{Host: name, Port: address.SSHPort},
-		{Host: asListed, Port: address.SSHPort},
-		dialled,
-	}
+	candidates := []address.Endpoint{{Host: name, Port: dialled.Port}, {Host: name, Port: address.SSHPort}, dialled}
 	for _, candidate := range candidates {
-		entries := k.entriesFor(candidate)
-		if len(entries) == 0 {
-			continue
+		trust := k.listedUnder(candidate)
+		trust.allowsSHA1 = host.LegacyAlgorithms
+		if trust.keys != nil || trust.authorities != nil || trust.unsupportedType != "" {
+			return trust
 		}
-		trust := hostTrust{known: k, name: candidate}
-		for _, entry := range entries {
-			if slices.Contains(k.authorities, fileLine{file: entry.Filename, number: entry.Line}) {
-				trust.authorities = append(trust.authorities, entry.Key)
-			} else {
-				trust.keys = append(trust.keys, entry.Key)
-			}
-		}
-		return trust
 	}
 	return hostTrust{known: k, name: candidates[0]}
 }
 
-// entriesFor lists a name's keys. The library gives that list only in the error for a wrong key, so it is shown one that no host has.
-func (k *knownHosts) entriesFor(name address.Endpoint) []knownhosts.KnownKey {
-	wrongKey, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
-	err := k.check(name.String(), &net.TCPAddr{}, wrongKey)
-	if mismatch, ok := errors.AsType[*knownhosts.KeyError](err); ok {
-		return mismatch.Want
+func (k *knownHosts) listedUnder(name address.Endpoint) hostTrust {
+	trust := hostTrust{known: k, name: name}
+	written := knownhosts.Normalize(name.String())
+	for _, entry := range k.entries {
+		switch {
+		case entry.marker == markerRevoked || !entry.isFor(written):
+		case entry.key == nil:
+			trust.unsupportedType = entry.keyType
+		case entry.marker == markerAuthority:
+			trust.authorities = append(trust.authorities, entry.key)
+		default:
+			trust.keys = append(trust.keys, entry.key)
+		}
 	}
-	return nil
+	return trust
 }
 
 // algorithms puts first the types of host key that we can verify. The library's own order would pick a
@@ -176,29 +86,32 @@ func (t hostTrust) algorithms(supported []string) []string {
 
 // verify judges the key that a server presents. If a certificate is not valid, it tries the key inside it, as OpenSSH does.
 func (t hostTrust) verify(presented ssh.PublicKey, peer string) error {
-	plain := presented
-	certificateProblem := ""
+	plain := withoutCertificate(presented)
+	showed := peer + " showed the host key " + fingerprints(plain)
+	fail := func(why string) error { return fault.Fail(results.ReasonHostKey, phaseHandshake, showed+why) }
+	if t.known.isRevoked(plain) {
+		return fail(", which is revoked")
+	}
+	var certificateErr error
 	if certificate, ok := presented.(*ssh.Certificate); ok {
-		plain = certificate.Key
-		err := t.check(certificate)
-		if err == nil {
-			return nil
-		}
-		if t.isRevoked(certificate.SignatureKey) {
+		if t.known.isRevoked(certificate.SignatureKey) {
 			return fault.Fail(results.ReasonHostKey, phaseHandshake, peer+" has a host certificate from a revoked authority")
 		}
+		certificateErr = t.checkCertificate(certificate)
+		if certificateErr == nil {
+			return nil
+		}
 		if len(t.authorities) > 0 {
-			certificateProblem = " (its certificate is not valid: " + strings.TrimPrefix(err.Error(), "ssh: ") + ")"
+			showed += " (its certificate is not valid: " + strings.TrimPrefix(certificateErr.Error(), "ssh: ") + ")"
 		}
 	}
-	showed := fmt.Sprintf("%s showed the host key %s%s", peer, fingerprints(plain), certificateProblem)
-	fail := func(why string) error { return fault.Fail(results.ReasonHostKey, phaseHandshake, showed+why) }
-	isListed := slices.ContainsFunc(t.keys, func(key ssh.PublicKey) bool { return sameKey(key, plain) })
 	switch {
-	case t.isRevoked(plain):
-		return fail(", which is revoked")
-	case isListed:
+	case containsKey(t.keys, plain):
 		return nil
+	case t.unsupportedType != "":
+		return t.unsupportedFault(peer)
+	case errors.Is(certificateErr, errNamesNoHost):
+		return fault.Unknown(results.ReasonHostKey, phaseHandshake, showed+"; check the key with the site and add it to known_hosts")
 	case len(t.keys) > 0:
 		return fail(", but known_hosts has " + fingerprints(t.keys...))
 	case len(t.authorities) > 0:
@@ -209,13 +122,34 @@ func (t hostTrust) verify(presented ssh.PublicKey, peer string) error {
 	return fault.Unknown(results.ReasonHostKey, phaseHandshake, message)
 }
 
-func (t hostTrust) check(key ssh.PublicKey) error {
-	return t.known.check(t.name.String(), &net.TCPAddr{}, key)
+func (t hostTrust) unsupportedFault(peer string) error {
+	const format = "known_hosts has a key of the type %s for %s, which the built-in client cannot verify; " + useSystemSSH
+	return fault.Unknown(results.ReasonHostKey, phaseHandshake, fmt.Sprintf(format, t.unsupportedType, peer))
 }
 
-func (t hostTrust) isRevoked(key ssh.PublicKey) bool {
-	_, isRevoked := errors.AsType[*knownhosts.RevokedError](t.check(key))
-	return isRevoked
+var errNamesNoHost = errors.New("it names no host, which only older releases of OpenSSH allow")
+
+func (t hostTrust) checkCertificate(certificate *ssh.Certificate) error {
+	switch {
+	case certificate.CertType != ssh.HostCert:
+		return errors.New("it is a user's certificate")
+	case !containsKey(t.authorities, certificate.SignatureKey):
+		return errors.New("another authority signed it")
+	case certificate.Signature.Format == ssh.KeyAlgoRSA && !t.allowsSHA1:
+		return errors.New("it is signed with SHA-1")
+	case len(certificate.ValidPrincipals) == 0:
+		return errNamesNoHost
+	}
+	for _, principal := range certificate.ValidPrincipals {
+		if matchesPattern(principal, t.name.Host) {
+			return new(ssh.CertChecker).CheckCert(principal, certificate)
+		}
+	}
+	return fmt.Errorf("it is for %s, and not for %s", strings.Join(certificate.ValidPrincipals, ", "), t.name.Host)
+}
+
+func containsKey(keys []ssh.PublicKey, key ssh.PublicKey) bool {
+	return slices.ContainsFunc(keys, func(other ssh.PublicKey) bool { return sameKey(key, other) })
 }
 
 func fingerprints(keys ...ssh.PublicKey) string {

@@ -25,9 +25,6 @@ import (
 	"hpcanary/results"
 )
 
-// maxOffers bounds the keys that one login offers. By default, sshd hangs up after six.
-const maxOffers = 5
-
 // identity is what we log in with: a private key, or a key that an ssh-agent holds.
 type identity struct {
 	// signer is nil if the ssh-agent signs.
@@ -238,11 +235,8 @@ func (id identity) agentSigners(ctx context.Context) ([]ssh.Signer, error) {
 	if id.public != nil {
 		signers = slices.DeleteFunc(signers, func(signer ssh.Signer) bool { return !sameKey(signer.PublicKey(), id.public) })
 	}
-	switch {
-	case len(signers) == 0:
+	if len(signers) == 0 {
 		return nil, errors.New("it does not hold the key; add it with ssh-add")
-	case len(signers) > maxOffers:
-		return nil, fmt.Errorf("it holds %d keys; set key to the .pub file of the one to use", len(signers))
 	}
 	return signers, nil
 }

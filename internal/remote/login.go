@@ -69,7 +69,7 @@ func (c *Cluster) Login(ctx context.Context, node Node, proof Proof, withVitals 
 // connectAfresh shares no earlier login. Its warning is about a certificate that will soon expire.
 func (c *Cluster) connectAfresh(ctx context.Context, node Node, watch *units.Stopwatch) (_ shell, warning string, _ error) {
 	if c.access.login.SystemSSH {
-		return systemSSH{login: c.access.login, node: node, afresh: true}, "", nil
+		return systemSSH{login: c.access.login, startups: &c.access.startups, node: node, afresh: true}, "", nil
 	}
 	conn, err := c.access.dial(ctx, c.backoff, node, watch)
 	if err != nil {
@@ -130,22 +130,27 @@ func proveByExit(ctx context.Context, conn shell, node Node) error {
 
 // sessionFault explains any ending other than an exit status of 0.
 func sessionFault(ctx context.Context, node Node, end exit, err error, output *output) error {
-	const exitNologin = 254 // from an sshd that reads /etc/nologin itself, without PAM
+	const exitNoSession = 254 // from an sshd that reads /etc/nologin itself, or for which PAM opens no session
 	if failure, isClassified := errors.AsType[*fault.Error](err); isClassified {
 		return failure
 	}
 	name := node.String()
 	printed := output.tail()
-	isClosed := (end.code == exitNologin && printed != "") || strings.Contains(printed, "account is currently not available")
+	lapse := accountLapse(name, phaseSession, printed)
 	switch {
+	case lapse != nil && (end.code != 0 || !end.seen):
+		return lapse
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
 		return fault.Fail(results.ReasonTimeout, phaseSession, name+" let us in, then gave no answer in time"+saying(output))
 	case errors.Is(err, errNoSession):
 		return fault.Fail(results.ReasonRefused, phaseSession, name+" let us in, then refused to open a session")
 	case err != nil:
 		return fault.Network(ctx, err, phaseSession, name)
-	case isClosed:
+	case end.code == exitNoSession && printed != "":
 		return closedToLogins(name, phaseSession, printed)
+	case end.code == exitNoSession:
+		const format = "the session on %s ended with status %d, as it does when PAM cannot open a session; see sshd's log there"
+		return fault.Fail(results.ReasonExit, phaseSession, fmt.Sprintf(format, name, end.code))
 	case strings.Contains(printed, agent.OnlyRequests):
 		message := "the account on " + name + " is restricted to the agent; set the cluster's agent to its path"
 		return fault.Unknown(results.ReasonAgent, phaseSession, message)

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"hpcanary/internal/lib/plaintext"
 )
@@ -22,11 +24,16 @@ type shell interface {
 // errNotStarted marks a failure that came before the command could have begun, so the command is safe to repeat.
 var errNotStarted = errors.New("the command was not started")
 
+// keepAliveInterval is the longest that a request leaves its session silent. sshd's ChannelTimeout closes a silent
+// session, and counts only data, so the protocol's own keep-alive messages would not do.
+const keepAliveInterval = time.Second
+
 type command struct {
 	// text is empty to start the account's own shell.
 	text  string
 	stdin io.Reader
 	// holdStdin leaves standard input open, so that its end tells the command that we have gone.
+	// The command must ignore the empty lines that follow its input.
 	holdStdin bool
 	output    *output
 }
@@ -38,6 +45,13 @@ func (c command) feed(stdin io.Writer, closeStdin func() error) {
 	}
 	if !c.holdStdin {
 		_ = closeStdin()
+		return
+	}
+	for range time.Tick(keepAliveInterval) {
+		_, err := io.WriteString(stdin, "\n")
+		if err != nil { // the command has ended
+			return
+		}
 	}
 }
 
@@ -62,6 +76,8 @@ type output struct {
 	complete chan struct{}
 	// other keeps the end of the other lines and of standard error, for messages.
 	other plaintext.Tail
+	// noise, if set, matches what messages leave out.
+	noise *regexp.Regexp
 
 	mu sync.Mutex
 	// line is the start of a line that has not yet ended.
@@ -120,5 +136,9 @@ func (o *output) tail() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	unfinished := o.line[:min(len(o.line), o.other.Limit)]
-	return strings.TrimSpace(o.other.String() + string(unfinished))
+	printed := o.other.String() + string(unfinished)
+	if o.noise != nil {
+		printed = o.noise.ReplaceAllString(printed, "")
+	}
+	return strings.TrimSpace(printed)
 }

@@ -45,7 +45,7 @@ func (c *Cluster) connect(ctx context.Context, node Node, watch *units.Stopwatch
 		return localShell{}, nil
 	}
 	if c.access.login.SystemSSH {
-		return systemSSH{login: c.access.login, node: node}, nil
+		return systemSSH{login: c.access.login, startups: &c.access.startups, node: node}, nil
 	}
 	err = c.backoff.do(ctx, attempt{server: node.String(), watch: watch}, func() (err error) {
 		conn, err = c.access.dial(ctx, c.backoff, node, watch)

@@ -20,16 +20,28 @@ import (
 
 // systemSSH runs commands through the OpenSSH client on this host. It is for sites that allow only Kerberos or a second factor.
 type systemSSH struct {
-	login *config.Login
-	node  Node
+	login    *config.Login
+	startups *startups
+	node     Node
 	// afresh keeps ssh from using a connection that it shares with others.
 	afresh bool
 }
+
+// sshWarning matches the three lines with which OpenSSH 10.1 and later warn of a key exchange that is not post-quantum.
+var sshWarning = regexp.MustCompile(`(?m)^\*\* (WARNING: connection is not using|This session may be|The server may need) .*\n?`)
 
 func (systemSSH) close() {}
 
 func (s systemSSH) run(ctx context.Context, command command) (exit, error) {
 	const exitSSHFailed = 255
+	if s.login.ControlSocket == "" {
+		ended, err := s.startups.paceSystemSSH(ctx)
+		if err != nil {
+			return exit{}, errors.Join(err, errNotStarted)
+		}
+		defer ended()
+	}
+	command.output.noise = sshWarning
 	args := s.args(timeLeft(ctx))
 	end, err := runProgram(ctx, command, s.killPolicy(), "ssh", args...)
 	switch {
@@ -111,6 +123,8 @@ func connectSeconds(timeout time.Duration) int {
 var sshErrors = []struct {
 	pattern *regexp.Regexp
 	fault   *fault.Error
+	// isDropped means that the server hung up on a login.
+	isDropped bool
 }{
 	{
 		// It is as likely that our ticket has expired as that the site is at fault.
@@ -148,7 +162,16 @@ var sshErrors = []struct {
 	},
 	{
 		// This leaves out "closed by UNKNOWN". That is a ProxyCommand, which may have failed on this host.
-		pattern: regexp.MustCompile(`Connection (closed|reset) by [\da-f.:]+ port|Connection to \S+ closed by remote host`),
+		pattern:   regexp.MustCompile(`Connection (closed|reset) by [\da-f.:]+ port`),
+		fault:     fault.Fail(results.ReasonRefused, phaseSession, ""),
+		isDropped: true,
+	},
+	{
+		pattern: regexp.MustCompile(`Connection to \S+ closed by remote host`),
+		fault:   fault.Fail(results.ReasonRefused, phaseSession, ""),
+	},
+	{
+		pattern: regexp.MustCompile(`channel \d+: open failed: connect failed: open failed|exec request failed`),
 		fault:   fault.Fail(results.ReasonRefused, phaseSession, ""),
 	},
 }
@@ -163,6 +186,9 @@ func (s systemSSH) explain(printed string) error {
 		}
 		return failure
 	}
+	if lapse := accountLapse(s.node.String(), phaseAuth, printed); lapse != nil {
+		return lapse
+	}
 	message := "ssh to " + s.node.String() + " failed: " + plaintext.Quote(printed)
 	for _, known := range sshErrors {
 		if !known.pattern.MatchString(printed) {
@@ -170,6 +196,10 @@ func (s systemSSH) explain(printed string) error {
 		}
 		failure := &fault.Error{Finding: known.fault.Finding}
 		failure.Message = message
+		if known.isDropped {
+			failure.Message += "; " + whyDropped + ", or it refuses the account (RefuseConnection, PAM)"
+			return errors.Join(failure, errDropped)
+		}
 		if failure.Phase == phaseSession {
 			return failure
 		}

@@ -32,7 +32,7 @@ func viaSystemSSH(t *testing.T, server string) systemSSH {
 		SystemSSH:  true,
 		SSHOptions: []string{"ProxyJump=none"},
 	}
-	return systemSSH{login: login, node: NodeAt(endpoint), afresh: true}
+	return systemSSH{login: login, startups: new(startups), node: NodeAt(endpoint), afresh: true}
 }
 
 func TestWhatTheRealSSHSaysOfAServerThatDoesNotLetItIn(t *testing.T) {

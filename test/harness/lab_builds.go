@@ -45,3 +45,14 @@ func NeedsSlurm(t testing.TB, release string) {
 		t.Skipf("HPCANARY_SLURM names no build of Slurm %s or later", release)
 	}
 }
+
+// CurrentOpenSSH returns the setting for NewLab that gives outside the ssh, and login1 the sshd, which HPCANARY_OPENSSH names.
+// It skips the test if there is none. CI always has one.
+func CurrentOpenSSH(t testing.TB) string {
+	t.Helper()
+	prefix := os.Getenv("HPCANARY_OPENSSH")
+	if prefix == "" {
+		t.Skip("HPCANARY_OPENSSH names no current OpenSSH; testdata/lab/install-openssh fetches one")
+	}
+	return "LAB_OPENSSH=" + prefix
+}

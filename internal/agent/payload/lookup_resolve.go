@@ -62,7 +62,8 @@ func AskDNS(ctx context.Context, lookup Lookup) results.Result {
 	return result
 }
 
-const maxAliases = 12
+// maxAliases is more than any resolver follows, so that only a loop reaches it.
+const maxAliases = 32
 
 // aliasChain is the name that was looked up, followed by the aliases that it leads through. Each ends in a dot.
 type aliasChain []string

@@ -64,22 +64,24 @@ type pendingReply struct {
 	strays int
 }
 
-// awaitWithResend asks once more halfway to the deadline, as any resolver would after a lost packet.
+// awaitWithResend asks three times in all before the deadline, as dig does when packets are lost.
 func (p *pendingReply) awaitWithResend(ctx context.Context, deadline time.Time, packed []byte) {
 	// Most replies come at once, and are spared the cost of watching ctx.
 	const quickReply = 50 * time.Millisecond
 	now := time.Now()
-	half := deadline.Sub(now) / 2
-	if p.readUntil(now.Add(min(quickReply, half))) {
+	third := deadline.Sub(now) / 3
+	if p.readUntil(now.Add(min(quickReply, third))) {
 		return
 	}
 	socket := p.conn.Conn
 	stopWatching := closeWhenDone(ctx, socket)
 	defer stopWatching()
-	if p.readUntil(now.Add(half)) {
-		return
+	for _, resendAfter := range []time.Duration{third, 2 * third} {
+		if p.readUntil(now.Add(resendAfter)) {
+			return
+		}
+		_, _ = socket.Write(packed)
 	}
-	_, _ = socket.Write(packed)
 	p.readUntil(time.Time{})
 }
 
