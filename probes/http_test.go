@@ -147,3 +147,37 @@ func TestManyChecksMayNameOneLargeBundleOfAuthorities(t *testing.T) {
 	ca := writeFile(t, "ca.pem", strings.Repeat("# a comment\n", 100_000)+certificateOf(server))
 	mustLoad(t, "checks: {a: &a {kind: http, url: 'https://a.invalid', ca: "+ca+"}, b: *a}")
 }
+
+func TestAnAnswerThatOnlyOurClientRefusesIsNoFailure(t *testing.T) {
+	for _, header := range []string{"200 OK\r\nTransfer-Encoding: identity", "302 Found\r\nLocation: /100%", "200 OK\r\nno colon"} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			fmt.Fprint(conn, "HTTP/1.1 ", header, "\r\n\r\n")
+			_ = conn.Close()
+		}))
+		got := observe(t, "kind: http, url: "+server.URL)
+		server.Close()
+		if got.Status != results.Unknown || got.Reason != results.ReasonProtocol {
+			t.Errorf("%q: got %+v", header, got.Finding)
+		}
+	}
+}
+
+func TestAProxyIsAskedForAFreshPageAndIsThePeer(t *testing.T) {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Cache-Control") == "no-cache" { // without that, it has a copy
+			http.Error(w, "the portal is down", http.StatusBadGateway)
+		}
+	}))
+	defer proxy.Close()
+	t.Setenv("http_proxy", proxy.URL)
+	t.Setenv("no_proxy", "other.invalid")
+	const keys = "kind: http, url: 'http://portal.invalid/'"
+	if got := observe(t, keys); got.Status != results.Fail || !strings.Contains(got.Message, "502 Bad Gateway through the proxy") {
+		t.Errorf("got %+v", got.Finding)
+	}
+	peers := mustLoad(t, "checks: {c: {"+keys+"}}").Peers()
+	if len(peers) != 1 || peers[0].String() != proxy.Listener.Addr().String() {
+		t.Errorf("the prober would test its own network against %v", peers)
+	}
+}

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"errors"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -136,6 +137,29 @@ func TestAStoredBackOffStillHolds(t *testing.T) {
 		tried := tryEachSecond(t, backoff, 6*time.Minute, answers{"a": refusal})
 		if len(tried["a"]) != 1 || tried["a"][0] != 5*time.Minute {
 			t.Errorf("got %v", tried)
+		}
+	})
+}
+
+// By default sshd adds 10 s for each refused connection, and bans an address that owes more than 15 s.
+func TestTriesAtAServerThatRefusesConnectionsEarnNoPenalty(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := memory{}
+		var owesUntil time.Time
+		tries := 0
+		for range 600 { // a script that runs probe each second
+			_ = backoffWith(shared, RetryOnce).do(t.Context(), attempt{server: "a"}, func() error {
+				tries++
+				owesUntil = results.Later(owesUntil, time.Now()).Add(10 * time.Second)
+				return errors.Join(fault.Fail(results.ReasonRefused, phaseAuth, "closed"), errDropped)
+			})
+			if owed := time.Until(owesUntil); owed > 15*time.Second {
+				t.Fatalf("after %d tries we owe %s", tries, owed)
+			}
+			time.Sleep(time.Second)
+		}
+		if tries < 10 {
+			t.Errorf("only %d tries in ten minutes", tries)
 		}
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"golang.org/x/crypto/ssh"
+	"golang.org/x/text/encoding/unicode"
 
 	"hpcanary/config"
 	"hpcanary/internal/lib/address"
@@ -15,19 +16,35 @@ import (
 
 func TestANameIsFoundInKnownHostsAsOpenSSHWouldFindIt(t *testing.T) {
 	for text, want := range map[string]bool{
-		"login.test KEY":                 true,
-		"[login.test]:2222 KEY":          true,
-		"LOGIN.test KEY":                 true,
-		"[Login.Test]:2222 KEY":          true,
-		"[192.0.2.1]:2222 KEY":           true,
-		"[login.test]:2223 KEY":          false,
-		"*.test,!login.test KEY":         false,
-		"@cert-authority login.test KEY": false,
+		"login.test KEY":                                       true,
+		"[login.test]:2222 KEY":                                true,
+		"LOGIN.test KEY":                                       true,
+		"[Login.Test]:2222 KEY":                                true,
+		"[192.0.2.1]:2222 KEY":                                 true,
+		"[login.test]:2223 KEY":                                false,
+		"*.test,!login.test KEY":                               false,
+		"@cert-authority login.test KEY":                       false,
+		"[*.TEST]:22?2 KEY and a comment of many words":        true,
+		"# a\r\nlogin.test KEY\r\n":                            true,
+		"\ufefflogin.test KEY":                                 true,
+		"login.test KEY\n\ufeff@revoked * KEY":                 false,
+		"login.test KEY\n@revoked * new-type AAAACG5ldy10eXBl": true,
 	} {
 		trust, key, err := trustIn(t, filepath.Join(t.TempDir(), "known_hosts"), text)
 		if err != nil || (trust.verify(key, "it") == nil) != want {
 			t.Errorf("%s: want %v, got %+v, %v", text, want, trust, err)
 		}
+	}
+}
+
+func TestKnownHostsMayBeSavedByPowerShell(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "known_hosts")
+	_, key, _ := trustIn(t, path, "")
+	line := "login.test " + strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))) + "\r\n"
+	saved, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(line)
+	trust, _, err := trustIn(t, path, saved)
+	if err != nil || trust.verify(key, "it") != nil || trust.known.damaged != nil {
+		t.Errorf("got %+v, %v", trust, err)
 	}
 }
 

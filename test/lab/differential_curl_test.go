@@ -38,7 +38,7 @@ var againstCurl = comparison{
 		issue -addext $names
 		: >portal.conf >proxy.conf`,
 	apply: `if [ -e /run/apache.pid ]; then pid=$(</run/apache.pid); kill $pid; timeout 60 tail --pid=$pid -s .01 -f /dev/null; fi
-		apache2 -f $LAB/conf/apache.conf
+		apache2 -f $LAB/conf/apache.conf || { tail /var/log/apache.log; false; }
 		lab call await test -s /run/apache.pid`,
 	tool:  userCurl + "https://login1.lab.test/",
 	check: "kind: http, url: 'https://login1.lab.test/', body: Welcome, ca: web/ca.pem, timeout: 1m",
@@ -78,7 +78,7 @@ var webSites = []site{
 	{name: "it signed its own certificate", server: `openssl req -x509 -key key.pem -subj /CN=login1.lab.test -out cert.pem`,
 		user: failsForAll, want: "fail tls"},
 	{name: "an expired certificate", user: failsForAll, want: "fail tls", says: "expired",
-		server: `openssl x509 -in cert.pem -CA ca.pem -CAkey ca.key -days -1 -out old.pem; mv old.pem cert.pem`},
+		server: `openssl req -new -key key.pem -subj /CN=login1.lab.test | openssl x509 -req -CA ca.pem -CAkey ca.key -days -1 -out cert.pem`},
 	{name: "this host trusts nobody", env: "SSL_CERT_FILE=/dev/null SSL_CERT_DIR=/missing", user: failsForUs, want: "unknown prober",
 		check: "kind: http, url: 'https://login1.lab.test/'", tool: "curl -sSf https://login1.lab.test/"},
 
@@ -103,7 +103,8 @@ var webSites = []site{
 	{name: "our proxy forbids it", env: "https_proxy=" + labProxy, server: `proxy '<Proxy *>' 'Require all denied' '</Proxy>'`,
 		user: failsForUs, want: "unknown prober", says: "403"},
 	{name: "our proxy wants a password", env: "http_proxy=" + labProxy, check: insideCheck, tool: insideCurl,
-		server: `proxy 'RewriteEngine on' 'RewriteRule ^ - [R=407]'`, user: failsForUs, want: "unknown prober", says: "407"},
+		server: `proxy '<Proxy *>' 'AuthType Basic' 'AuthName proxy' 'Require valid-user' '</Proxy>'`,
+		user:   failsForUs, want: "unknown prober", says: "407"},
 	{name: "the portal behind the proxy is down", env: "https_proxy=" + labProxy, user: failsForAll, want: "fail unreachable",
 		check: "kind: http, url: 'https://login2.lab.test/'", tool: userCurl + "https://login2.lab.test/"},
 }

@@ -52,7 +52,8 @@ var dnsSites = []site{
 	{name: "no TCP", server: `zone 'it A 10.77.0.11'; filter 'tcp dport 53 reject with tcp reset'`, user: works},
 	{name: "small datagrams", server: manyRecords + `unbound 'max-udp-size: 512'`, user: works},
 	{name: "a long answer and no TCP", server: manyRecords + `filter 'tcp dport 53 reject with tcp reset'`, user: failsForAll},
-	{name: "two packets in three are lost", server: `zone 'it A 10.77.0.11'; filter 'udp dport 53 numgen inc mod 3 != 2 drop'`, user: works},
+	{name: "two packets in three are lost", user: works, // of those that ask for a name whose first label is "it"
+		server: `zone 'it A 10.77.0.11'; filter 'udp dport 53 @th,160,24 0x026974 numgen inc mod 3 != 2 drop'`},
 	{name: "the first resolver is dead", server: `zone 'it A 10.77.0.11'`, check: ofSystem, tool: digSystem, user: works,
 		client: `sed -i '1i nameserver 10.77.0.10' /etc/resolv.conf`},
 	{name: "a wildcard in the search domain", server: `zone '*.search A 10.77.0.12' 'it A 10.77.0.11'`, user: works,

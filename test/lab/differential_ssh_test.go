@@ -90,18 +90,21 @@ var sshdSites = []site{
 		user: failsForAll, want: "fail hostkey", says: "*.other.test"},
 	{name: "an expired host certificate", server: `certify -n '*.lab.test' -V -2d:-1d`, client: `trust_only_ca`,
 		user: failsForAll, want: "fail hostkey", says: "expired"},
+	{name: "a host certificate signed with SHA-1", user: failsForAll, want: "fail hostkey", says: "SHA-1",
+		server: `ssh-keygen -q -t rsa -b 2048 -N '' -f keys/old_ca; certify -s keys/old_ca -t ssh-rsa -n login1.lab.test`,
+		client: `echo "@cert-authority * $(<keys/old_ca.pub)" >known`},
 	{name: "a long comment in known_hosts", server: `certify -n login1.lab.test`, user: works,
 		client: `echo "@cert-authority *.lab.test $(<keys/ca.pub) is the authority of the centre" >known`},
 	{name: "a pattern in capitals", client: `echo "*.LAB.test $(<keys/host_ed25519.pub)" >known`, user: works},
 
 	{name: "a quiet command", server: `sshd 'ChannelTimeout session*=3s' 'ClientAliveInterval 1'`, user: works,
-		check: "kind: command, from: login, run: sleep 5", tool: userSSH + "login1.lab.test 'for i in 1 2 3 4; do echo; sleep 1; done'"},
+		check: "kind: command, from: login, command: sleep 5", tool: userSSH + "login1.lab.test 'for i in 1 2 3 4; do echo; sleep 1; done'"},
 }
 
 // pamSites need an sshd that was built with PAM, as Debian's is.
 var pamSites = []site{
 	{name: "the password has expired", server: `chage -d 1 -M 1 canary`, user: failsForUs, want: "unknown auth", says: "chage"},
-	{name: "the password must be changed", server: `chage -d 0 canary`, check: "kind: command, from: login, run: 'true'",
+	{name: "the password must be changed", server: `chage -d 0 canary`, check: "kind: command, from: login, command: 'true'",
 		user: failsForUs, want: "unknown auth", says: "chage"},
 	{name: "the password expired long ago", server: `chage -d 1 -M 1 -I 1 canary`, user: failsForUs, want: "unknown auth"},
 	{name: "the password will expire", server: `chage -d "$(date +%F)" -M 3 -W 7 canary`, user: works},
@@ -157,7 +160,7 @@ var currentSites = []site{
 		cluster: viaSystemSSH, user: failsForAll, want: "fail nologin", says: `"Back at noon"`},
 	{name: "no session, for the system's ssh", server: `sshd 'MaxSessions 0'`, cluster: viaSystemSSH, user: failsForAll},
 	{name: "a quiet command, for the system's ssh", server: `sshd 'ChannelTimeout global=3s'`, cluster: viaSystemSSH, user: works,
-		check: "kind: command, from: login, run: sleep 5"},
+		check: "kind: command, from: login, command: sleep 5"},
 	{name: "connections are refused", server: `sshd 'RefuseConnection yes'`,
 		user: failsForAll, want: "fail refused", says: "RefuseConnection"},
 	{name: "a neighbour earns a penalty", server: `sshd 'PerSourcePenalties authfail:5m'`,
@@ -167,7 +170,11 @@ var currentSites = []site{
 }
 
 func TestLabWeAgreeWithSSH(t *testing.T) {
-	againstSSH.run(harness.NewLab(t), slices.Concat(sshdSites, pamSites))
+	sites := pamSites
+	if harness.IsSlowRun() { // otherwise only the current sshd gets these
+		sites = slices.Concat(sshdSites, pamSites)
+	}
+	againstSSH.run(harness.NewLab(t), sites)
 }
 
 func TestLabWeAgreeWithACurrentSSH(t *testing.T) {
