@@ -16,7 +16,7 @@ func TestARoundSharesOneLoginToTheJumpHostAndTheNextMakesItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var sharing jumpSharing
 		var farEnds []net.Conn
-		open := func() (*sshConnection, error) {
+		open := func() (*sshConnection, error) { //nolint:unparam // join takes this form
 			time.Sleep(3 * time.Second)
 			near, far := net.Pipe()
 			farEnds = append(farEnds, far)
@@ -50,11 +50,7 @@ func TestARoundSharesOneLoginToTheJumpHostAndTheNextMakesItsOwn(t *testing.T) {
 func TestALoginThatWaitsForAHungJumpHostKeepsItsOwnDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var sharing jumpSharing
-		go sharing.join(t.Context(), func() (*sshConnection, error) { //nolint:errcheck // it only holds the other up
-			<-t.Context().Done()
-			return nil, t.Context().Err()
-		})
-		synctest.Wait()
+		sharing.take() // a login begins, and never ends
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
 		_, _, err := sharing.join(ctx, nil)

@@ -51,14 +51,15 @@ const (
 
 var webSites = []site{
 	{name: "as installed", user: works},
-	{name: "by address", check: "kind: http, url: 'https://10.77.0.11/', ca: web/ca.pem", tool: userCurl + "https://10.77.0.11/", user: works},
+	{name: "by address", user: works,
+		check: "kind: http, url: 'https://10.77.0.11/', ca: web/ca.pem", tool: userCurl + "https://10.77.0.11/"},
 	{name: "it renegotiates", server: onlyTLS12 + renegotiates, user: works},
 	{name: "it renegotiates under HTTP 2", server: onlyTLS12 + renegotiates + `; portal 'Protocols h2 http/1.1'`, user: works},
 	{name: "only HTTP 2 is served", user: works,
 		server: `portal 'Protocols h2 http/1.1' 'RewriteCond %{SERVER_PROTOCOL} !HTTP/2' 'RewriteRule ^ - [R=505]'`},
 	{name: "only RSA key exchange", server: onlyTLS12 + `portal 'SSLCipherSuite AES256-GCM-SHA384'`, user: works},
 	{name: "only CBC with SHA-256", server: onlyTLS12 + `portal 'SSLCipherSuite ECDHE-RSA-AES128-SHA256'`, user: works},
-	{name: "only DHE", server: onlyTLS12 + `portal 'SSLCipherSuite DHE-RSA-AES256-GCM-SHA384'`,
+	{name: "only a cipher that Go lacks", server: onlyTLS12 + `portal 'SSLCipherSuite ECDHE-RSA-AES256-SHA384'`,
 		user: works, want: "unknown tls", says: "ciphers"},
 	{name: "only P-521", server: `portal 'SSLOpenSSLConfCmd Curves secp521r1'`, user: works},
 	{name: "only TLS 1.0", server: `portal 'SSLProtocol TLSv1' 'SSLCipherSuite DEFAULT@SECLEVEL=0'`, user: failsForAll, want: "fail tls"},
@@ -74,11 +75,13 @@ var webSites = []site{
 	{name: "an address that is not among the names", server: `issue`, user: failsForAll, want: "fail tls",
 		check: "kind: http, url: 'https://10.77.0.11/', ca: web/ca.pem", tool: userCurl + "https://10.77.0.11/"},
 	{name: "a negative serial number", server: `issue -addext $names -set_serial -5`, user: works},
-	{name: "a client's certificate", server: `issue -addext $names -addext extendedKeyUsage=clientAuth`, user: failsForAll, want: "fail tls"},
+	{name: "a client's certificate", server: `issue -addext $names -addext extendedKeyUsage=clientAuth`,
+		user: failsForAll, want: "fail tls"},
 	{name: "it signed its own certificate", server: `openssl req -x509 -key key.pem -subj /CN=login1.lab.test -out cert.pem`,
 		user: failsForAll, want: "fail tls"},
 	{name: "an expired certificate", user: failsForAll, want: "fail tls", says: "expired",
-		server: `openssl req -new -key key.pem -subj /CN=login1.lab.test | openssl x509 -req -CA ca.pem -CAkey ca.key -days -1 -out cert.pem`},
+		server: `openssl req -new -key key.pem -subj /CN=login1.lab.test |
+			openssl x509 -req -CA ca.pem -CAkey ca.key -days -1 -out cert.pem`},
 	{name: "this host trusts nobody", env: "SSL_CERT_FILE=/dev/null SSL_CERT_DIR=/missing", user: failsForUs, want: "unknown prober",
 		check: "kind: http, url: 'https://login1.lab.test/'", tool: "curl -sSf https://login1.lab.test/"},
 

@@ -98,7 +98,8 @@ var sshdSites = []site{
 	{name: "a pattern in capitals", client: `echo "*.LAB.test $(<keys/host_ed25519.pub)" >known`, user: works},
 
 	{name: "a quiet command", server: `sshd 'ChannelTimeout session*=3s' 'ClientAliveInterval 1'`, user: works,
-		check: "kind: command, from: login, command: sleep 5", tool: userSSH + "login1.lab.test 'for i in 1 2 3 4; do echo; sleep 1; done'"},
+		check: "kind: command, from: login, command: sleep 5",
+		tool:  userSSH + "login1.lab.test 'for i in 1 2 3 4; do echo; sleep 1; done'"},
 }
 
 // pamSites need an sshd that was built with PAM, as Debian's is.
@@ -141,7 +142,8 @@ var currentSites = []site{
 	{name: "a wildcard host certificate", server: `certify -n '*.lab.test'`, client: `trust_only_ca`, user: works},
 	{name: "a host certificate that names no host", server: `certify`, client: `trust_only_ca`, user: failsForUs, want: "unknown hostkey"},
 	{name: "only ML-KEM with X25519", server: `sshd 'KexAlgorithms mlkem768x25519-sha256'`, user: works},
-	{name: "only sntrup761, for the system's ssh", server: `sshd 'KexAlgorithms sntrup761x25519-sha512'`, cluster: viaSystemSSH, user: works},
+	{name: "only sntrup761, for the system's ssh", server: `sshd 'KexAlgorithms sntrup761x25519-sha512'`,
+		cluster: viaSystemSSH, user: works},
 	{name: "only ML-KEM with P-256", server: `sshd 'KexAlgorithms mlkem768nistp256-sha256'`,
 		tool: userSSH + "-o KexAlgorithms=+mlkem768nistp256-sha256 login1.lab.test true",
 		user: works, want: "unknown protocol", says: "system_ssh"},
