@@ -102,8 +102,6 @@ func (p *httpProbe) observe(ctx context.Context) Observation {
 	if err != nil {
 		return observed(results.Result{}, fault.From(err))
 	}
-	ctx, hangUp := context.WithCancel(ctx)
-	defer hangUp()
 	visit := &httpVisit{roots: roots, finalStatuses: p.statuses}
 	var result results.Result
 	err = p.fetch(ctx, visit, &result)

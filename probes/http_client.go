@@ -70,7 +70,6 @@ func (v *httpVisit) get(ctx context.Context, page *url.URL) (*http.Response, err
 	return response, err
 }
 
-// getWith leaves connections open until ctx ends.
 func (v *httpVisit) getWith(ctx context.Context, page *url.URL, offersHTTP2 bool) (*http.Response, error) {
 	transport := &http.Transport{
 		Proxy:                  v.beginHop,
@@ -80,7 +79,7 @@ func (v *httpVisit) getWith(ctx context.Context, page *url.URL, offersHTTP2 bool
 		DisableKeepAlives:      true,
 		MaxResponseHeaderBytes: 1 << 20,
 	}
-	context.AfterFunc(ctx, transport.CloseIdleConnections) // a TLS handshake outlives its request, while the server stays silent
+	defer transport.CloseIdleConnections() // a TLS handshake outlives its request, for as long as the server stays silent
 	v.watch.Begin(results.PhaseConnect)
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		DNSStart:          func(httptrace.DNSStartInfo) { v.watch.Begin(phaseResolve) },

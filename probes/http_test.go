@@ -181,3 +181,25 @@ func TestAProxyIsAskedForAFreshPageAndIsThePeer(t *testing.T) {
 		t.Errorf("the prober would test its own network against %v", peers)
 	}
 }
+
+func TestAnHTTP2ConnectionEndsWithItsProbe(t *testing.T) {
+	closed := make(chan struct{})
+	server := httptest.NewUnstartedServer(http.HandlerFunc(portal))
+	server.EnableHTTP2 = true
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateClosed {
+			close(closed)
+		}
+	}
+	server.StartTLS()
+	defer server.Close()
+	got := observe(t, "kind: http, url: '"+server.URL+"/endless', ca: "+writeFile(t, "ca.pem", certificateOf(server)))
+	if got.Status != results.Pass {
+		t.Errorf("got %+v", got.Finding)
+	}
+	select {
+	case <-closed:
+	case <-time.After(30 * time.Second):
+		t.Error("the connection is still open")
+	}
+}
