@@ -2,7 +2,6 @@ package probes
 
 import (
 	"context"
-	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -135,9 +134,8 @@ func TestAnExpiringCrossSignatureIsNoWarningBesideAChainThatHolds(t *testing.T) 
 	}
 	var result results.Result
 	chains := [][]*x509.Certificate{{until(80), until(2)}, {until(80), until(900)}}
-	response := &http.Response{TLS: &tls.ConnectionState{VerifiedChains: chains}}
 	probe := &httpProbe{url: &url.URL{}}
-	probe.judgeExpiry(chainOf(response), &result)
+	probe.judgeExpiry(longestLived(chains), &result)
 	if result.Status != "" {
 		t.Errorf("got %+v", result.Finding)
 	}
@@ -148,4 +146,60 @@ func TestManyChecksMayNameOneLargeBundleOfAuthorities(t *testing.T) {
 	server.Close()
 	ca := writeFile(t, "ca.pem", strings.Repeat("# a comment\n", 100_000)+certificateOf(server))
 	mustLoad(t, "checks: {a: &a {kind: http, url: 'https://a.invalid', ca: "+ca+"}, b: *a}")
+}
+
+func TestAnAnswerThatOnlyOurClientRefusesIsNoFailure(t *testing.T) {
+	for _, header := range []string{"200 OK\r\nTransfer-Encoding: identity", "302 Found\r\nLocation: /100%", "200 OK\r\nno colon"} {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			conn, _, _ := http.NewResponseController(w).Hijack()
+			fmt.Fprint(conn, "HTTP/1.1 ", header, "\r\n\r\n")
+			_ = conn.Close()
+		}))
+		got := observe(t, "kind: http, url: "+server.URL)
+		server.Close()
+		if got.Status != results.Unknown || got.Reason != results.ReasonProtocol {
+			t.Errorf("%q: got %+v", header, got.Finding)
+		}
+	}
+}
+
+func TestAProxyIsAskedForAFreshPageAndIsThePeer(t *testing.T) {
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Cache-Control") == "no-cache" { // without that, it has a copy
+			http.Error(w, "the portal is down", http.StatusBadGateway)
+		}
+	}))
+	defer proxy.Close()
+	t.Setenv("http_proxy", proxy.URL)
+	t.Setenv("no_proxy", "other.invalid")
+	const keys = "kind: http, url: 'http://portal.invalid/'"
+	if got := observe(t, keys); got.Status != results.Fail || !strings.Contains(got.Message, "502 Bad Gateway through the proxy") {
+		t.Errorf("got %+v", got.Finding)
+	}
+	peers := mustLoad(t, "checks: {c: {"+keys+"}}").Peers()
+	if len(peers) != 1 || peers[0].String() != proxy.Listener.Addr().String() {
+		t.Errorf("the prober would test its own network against %v", peers)
+	}
+}
+
+func TestAnHTTP2ConnectionEndsWithItsProbe(t *testing.T) {
+	closed := make(chan struct{})
+	server := httptest.NewUnstartedServer(http.HandlerFunc(portal))
+	server.EnableHTTP2 = true
+	server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateClosed {
+			close(closed)
+		}
+	}
+	server.StartTLS()
+	defer server.Close()
+	got := observe(t, "kind: http, url: '"+server.URL+"/endless', ca: "+writeFile(t, "ca.pem", certificateOf(server)))
+	if got.Status != results.Pass {
+		t.Errorf("got %+v", got.Finding)
+	}
+	select {
+	case <-closed:
+	case <-time.After(30 * time.Second):
+		t.Error("the connection is still open")
+	}
 }
