@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/probes"
 )
 
@@ -26,5 +28,19 @@ func TestTheRequestCountsTheLoginsOfACheckThatFails(t *testing.T) {
 	text, _ := os.ReadFile(filepath.Join("kit", "REQUEST.md"))
 	if !strings.Contains(string(text), "at most 243 logins an hour to each login node, and 3 jobs an hour") {
 		t.Errorf("got %s", text)
+	}
+}
+
+func TestTheRequestListsAllThatThePolicyGrants(t *testing.T) {
+	t.Chdir(t.TempDir())
+	grants := payload.Grants{Payloads: []string{"uptime", "gpu"}, SoakCPUs: true, MaxSoakMemory: 1e9}
+	if _, err := (Kit{Policy: agent.Policy{Grants: grants}}).Write("kit"); err != nil {
+		t.Fatal(err)
+	}
+	text, _ := os.ReadFile(filepath.Join("kit", "REQUEST.md"))
+	for _, want := range []string{"uptime, gpu", "Keep the CPUs", "at most 1GB of memory"} {
+		if !strings.Contains(string(text), want) {
+			t.Errorf("%q is not in %s", want, text)
+		}
 	}
 }
