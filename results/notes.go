@@ -42,6 +42,8 @@ const (
 	// NotePorts gives the states of its InfiniBand ports, and NoteAdapters their boards.
 	NotePorts    = "ports"
 	NoteAdapters = "adapters"
+	// NoteOneLane lists the ports that run on one lane.
+	NoteOneLane = "one_lane"
 	// NoteTransport is what a fabric test sent its data over.
 	NoteTransport = "transport"
 	// NoteSlowIn names the measure in which an outlier is far slower than its peers.

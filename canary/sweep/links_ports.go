@@ -28,6 +28,9 @@ func (m *LinkMap) findOwnFaults() map[string]results.Finding {
 			faults[node] = own.Finding
 			continue
 		}
+		if failure := m.laneFault(own); failure != nil {
+			faults[node] = failure.Finding
+		}
 		ports, _ := own.Notes.Get(results.NotePorts)
 		for port := range strings.FieldsSeq(ports) {
 			for _, usual := range usualPorts[m.hardwareOf(own)] {

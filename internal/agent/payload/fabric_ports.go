@@ -16,7 +16,6 @@ const (
 	infiniBandFolder = "/sys/class/infiniband"
 	// PhasePort is the phase of a finding about an InfiniBand port.
 	PhasePort = "port"
-	// results.ValuePortRate is the rate of the node's slowest active port.
 )
 
 // errorCounters rise only when the link itself is at fault. Discards and waits are left out, since they also
@@ -147,9 +146,6 @@ func (p port) judgeActive(before ports, result *results.Result) {
 	if err == nil && (!hasRate || rate < slowest) {
 		result.Values.Set(results.ValuePortRate, rate)
 	}
-	if strings.Contains(p.rate, "(1X") {
-		failPort(result, results.ReasonSlow, p.name+" runs on one lane, at "+p.rate)
-	}
 	if rises := p.errorsSince(before); rises != "" {
 		failPort(result, results.ReasonIOError, p.name+" counted errors during the test: "+rises)
 	}
@@ -162,19 +158,26 @@ func (p port) judgeActive(before ports, result *results.Result) {
 }
 
 func (p ports) describe() results.Notes {
-	var states, boards []string
+	var states, boards, oneLane []string
 	for _, port := range p {
 		state := "down"
 		if port.isActive() {
 			state = port.gigabits()
 		}
+		if port.isActive() && strings.Contains(port.rate, "(1X") { // only its peers can show whether that is by design
+			oneLane = append(oneLane, port.name)
+		}
 		states = append(states, port.name+"="+state)
 		boards = append(boards, port.board)
 	}
-	return results.Notes{
+	notes := results.Notes{
 		{Name: results.NotePorts, Value: strings.Join(states, " ")},
 		{Name: results.NoteAdapters, Value: strings.Join(slices.Compact(boards), " ")},
 	}
+	if oneLane != nil {
+		notes.Set(results.NoteOneLane, strings.Join(oneLane, " "))
+	}
+	return notes
 }
 
 // errorsSince names the counters that have risen, each with its rise.
