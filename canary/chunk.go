@@ -59,6 +59,9 @@ func (j *directJob) cancelIfStuck(ctx context.Context) *conclusion {
 	if !wasRead || !j.order.IsStuck(soFar.Reports, running) {
 		return nil
 	}
+	if j.mustAskIfSuspended() {
+		return nil
+	}
 	message := j.name() + " had not ended after " + units.FormatWholeSeconds(running)
 	return cancelAs(fault.Fail(results.ReasonTimeout, results.PhaseRun, message))
 }

@@ -52,7 +52,9 @@ type directJob struct {
 
 	// nextReportRead is when to read the nodes' own reports. It is set only for a sweep's job or a soak that has started.
 	nextReportRead time.Time
-	soak           soakState
+	// stuckSince is when a sweep's job first looked stuck.
+	stuckSince time.Time
+	soak       soakState
 }
 
 func (j *directJob) follow(ctx context.Context) (_ Outcome, how ending) {

@@ -61,7 +61,7 @@ func (j *directJob) question(now time.Time, lastChance bool) question {
 	return question{
 		topic:   "jobs/" + j.entry.BatchCluster + j.entry.Workdir,
 		request: agent.Request{Limit: j.order.Timeout, Site: siteOf(j.entry), Survey: &survey},
-		after:   latest(settled, j.lastPoll, j.runningSince, now.Add(-oldestAnswer)),
+		after:   latest(settled, j.lastPoll, j.runningSince, j.stuckSince, now.Add(-oldestAnswer)),
 		urgent:  !j.order.isScheduled() && (decisive || isFirst),
 	}
 }

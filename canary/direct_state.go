@@ -40,6 +40,9 @@ func (j *directJob) weighAnswer(answer controllerAnswer) *conclusion {
 		return j.weighError(job)
 	case batch.JobWaiting:
 		j.runningSince = time.Time{}
+		if j.isSuspended(job) {
+			return j.weighSuspension(job)
+		}
 		return j.weighWait(job, answer)
 	case batch.JobUnclear:
 		return j.weighUnclear(job)

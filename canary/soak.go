@@ -53,7 +53,7 @@ func (j *directJob) watchSoak(ctx context.Context, soak *payload.Soak) *conclusi
 		state.longest = nodes.longest
 		state.grewAt = time.Now()
 	}
-	isFresh := time.Since(state.grewAt) < 3*soak.Pace()+lostAfter
+	isFresh := time.Since(state.grewAt) < 2*soak.Pace()+3*time.Second // a suspended job has no new beats
 	switch {
 	case nodes.failure != nil:
 		state.finding = nodes.failure
@@ -103,6 +103,7 @@ type soakNodes struct {
 
 // judgeBeats gives a result to each node that has a beat and no result of its own. A node has gone silent if its beat
 // lags the latest by more than mostLag. Each counts from its own start, so no two clocks are compared.
+// It must lag both with and without the time that it was suspended, since nodes do not stop and resume at one instant.
 func judgeBeats(seen Outcome, mostLag time.Duration) (nodes soakNodes) {
 	hasResult := map[string]bool{}
 	for _, report := range seen.Reports {
@@ -112,12 +113,15 @@ func judgeBeats(seen Outcome, mostLag time.Duration) (nodes soakNodes) {
 			nodes.longest = max(nodes.longest, report.Results[0].Seconds)
 		}
 	}
+	oldest := nodes.longest
 	for _, beat := range seen.beats {
 		nodes.longest = max(nodes.longest, beat.Seconds)
+		oldest = max(oldest, beat.Seconds+beat.Suspended)
 	}
 	for _, beat := range seen.beats {
 		if !hasResult[beat.Node] {
-			isSilent := nodes.longest-beat.Seconds > mostLag.Seconds()
+			lag := min(nodes.longest-beat.Seconds, oldest-beat.Seconds-beat.Suspended)
+			isSilent := lag > mostLag.Seconds()
 			nodes.reports = append(nodes.reports, reportOfBeat(beat, isSilent))
 		}
 	}

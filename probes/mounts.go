@@ -9,27 +9,36 @@ import (
 	"hpcanary/results"
 )
 
-// usualMount is the mount that a storage check has been seen to test, where its config names none.
+// usualMount is the mount that a storage check has been seen to test, where its config names no mount point.
 type usualMount struct {
 	Point  string `json:"point"`
 	FSType string `json:"fstype"`
 }
 
 // mountMemory holds a check's usual mount. Its key has the path, so that a check which moves starts afresh.
-type mountMemory struct{ key string }
-
-func newMountMemory(check *config.Check, storage *payload.Storage) *mountMemory {
-	if storage.Mount != "" || storage.FSType != "" || check.Cluster == nil {
-		return nil
-	}
-	return &mountMemory{fmt.Sprintf("mount/%s/%s:%s", check.Name, check.Cluster.Name, storage.Path)}
+type mountMemory struct {
+	key string
+	// named is the config's mount. It may turn out to be a link into a mount, and so name no mount point.
+	named string
 }
 
-// mountOf gives the mount that a node tested, if its test worked.
-func mountOf(result results.Result) (usualMount, bool) {
+func newMountMemory(check *config.Check, storage *payload.Storage) *mountMemory {
+	if storage.FSType != "" || check.Cluster == nil {
+		return nil
+	}
+	key := fmt.Sprintf("mount/%s/%s:%s", check.Name, check.Cluster.Name, storage.Path)
+	if storage.Mount != "" {
+		key += ":" + storage.Mount
+	}
+	return &mountMemory{key: key, named: storage.Mount}
+}
+
+// mountOf gives the mount that a node tested, if its test worked and the config does not name that mount.
+func (m *mountMemory) mountOf(result results.Result) (usualMount, bool) {
 	point, isKnown := result.Notes.Get(results.NoteMount)
 	fstype, _ := result.Notes.Get(results.NoteFSType)
-	isUsable := isKnown && result.Status.Up() && results.ScopeOf(result) == results.ScopeNode
+	isNamed := m.named != "" && payload.Within(point, m.named)
+	isUsable := isKnown && !isNamed && result.Status.Up() && results.ScopeOf(result) == results.ScopeNode
 	return usualMount{Point: point, FSType: fstype}, isUsable
 }
 
@@ -49,7 +58,7 @@ func (c *Check) ReviewMounts(memory store.Memory, seen []results.Result) {
 	known, _ := store.LoadMemo[usualMount](memory, c.mounts.key) // without the memo it is learned again
 	usual := known
 	for _, result := range seen {
-		mount, isKnown := mountOf(result)
+		mount, isKnown := c.mounts.mountOf(result)
 		if isKnown && (usual.Point == "" || mount.hides(usual)) {
 			usual = mount
 		}
@@ -58,7 +67,7 @@ func (c *Check) ReviewMounts(memory store.Memory, seen []results.Result) {
 		store.SaveMemo(memory, c.mounts.key, usual)
 	}
 	for i, result := range seen {
-		mount, isKnown := mountOf(result)
+		mount, isKnown := c.mounts.mountOf(result)
 		if isKnown && usual.hides(mount) {
 			seen[i].Finding = payload.LostMount(usual.Point, mount.Point, mount.FSType).Finding
 			seen[i].Values = nil

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -50,9 +51,9 @@ func isJobFolder(entry fs.DirEntry) bool {
 type jobFolder struct {
 	job  *Job
 	path string
-	// agent is the path of the program that the job's nodes run.
-	agent   string
-	dialect batch.Dialect
+	// agentPaths are the names of the program that the job's nodes run.
+	agentPaths []string
+	dialect    batch.Dialect
 	// exports is shell text that starts each script.
 	exports string
 }
@@ -60,7 +61,9 @@ type jobFolder struct {
 // prepare fills the folder. It creates every file that one node will read from another,
 // because a network file system caches a file's absence.
 func (f *jobFolder) prepare(ctx context.Context, env environment, policyLog string) error {
-	if err := writePrivate(filepath.Join(f.path, proofFile), ""); err != nil {
+	// An empty file fits in a quota that is used up. One byte shows here what the job could not report.
+	proof := filepath.Join(f.path, proofFile)
+	if err := cmp.Or(writePrivate(proof, "\n"), os.Truncate(proof, 0)); err != nil {
 		return err
 	}
 	if !f.job.hasStep() {

@@ -44,7 +44,7 @@ func (f *jobFolder) mpiCommands() []string {
 	var commands []string
 	for i, task := range f.job.Tasks {
 		if f.job.launchesMPI(task) {
-			command := fmt.Sprintf(`%s agent mpi "$folder" %d "%s"`, process.Quote(f.agent), i, f.dialect.Nodes)
+			command := fmt.Sprintf(`"$agent" agent mpi "$folder" %d "%s"`, i, f.dialect.Nodes)
 			commands = append(commands, command)
 		}
 	}
@@ -69,7 +69,12 @@ func RunMPI(folder string, taskIndex int, allocated string, out io.Writer) error
 	}
 	task := order.Tasks[taskIndex]
 	ranks := mpiRanks(order.Nodes, order.NodeList, allocated)
-	report.Results = task.Fabric.RunMPI(context.Background(), mpiFilesOf(folder, taskIndex), task.Limit, ranks)
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	clock := process.StartClock(ctx)
+	links := task.Fabric.RunMPI(ctx, mpiFilesOf(folder, taskIndex), task.Limit, ranks)
+	_, suspended := clock.Read()
+	report.Results = task.Discount(links, suspended)
 	return WriteReport(out, order.Token, report)
 }
 

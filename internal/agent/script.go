@@ -1,6 +1,9 @@
 package agent
 
 import (
+	"fmt"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -51,7 +54,7 @@ func (f *jobFolder) script() string {
 		commands[i] += intoProof
 	}
 	return "#!/bin/sh\n" + f.exports + joinLines(
-		"folder="+process.Quote(f.path),
+		f.findFiles(),
 		"proof=$folder/"+proofFile,
 		`[ -f "$proof" ] || exit `+strconv.Itoa(ExitNoWorkdir),
 		`say() { printf '\n`+proofPrefix(f.job.Token)+`%s\n' "$*" >>"$proof" || exit `+strconv.Itoa(ExitCannotRecord)+`; }`,
@@ -80,16 +83,39 @@ func (f *jobFolder) stepCommand() string {
 // stepScript runs on each node of the job. It writes the node's first report by itself, which needs no agent.
 func (f *jobFolder) stepScript() string {
 	script := f.exports + joinLines(
-		"folder="+process.Quote(f.path),
+		f.findFiles(),
 		"rank="+f.dialect.Rank,
 		"node="+f.dialect.Node,
 		`exec >>"$folder/`+reportPrefix+`$rank"`,
 		`printf '\n`+proofPrefix(f.job.Token)+`report {"node":"%s"}\n' "$node"`,
 	)
 	if len(f.job.Tasks) > 0 {
-		script += "exec " + process.Quote(f.agent) + ` agent tasks "$folder" "$rank" "$node"` + "\n"
+		script += `exec "$agent" agent tasks "$folder" "$rank" "$node"` + "\n"
 	}
 	return script
+}
+
+// findFiles is shell text that sets $folder and, if the job has tasks, $agent. A link on the way to either,
+// or the place that it leads to, may be on the login nodes alone. So each node takes the name that it has.
+func (f *jobFolder) findFiles() string {
+	resolved, err := filepath.EvalSymlinks(f.path)
+	if err != nil {
+		resolved = f.path
+	}
+	text := assignExisting("folder", "/"+proofFile, f.path, resolved)
+	if len(f.job.Tasks) > 0 {
+		text += "\n" + assignExisting("agent", "", f.agentPaths...)
+	}
+	return text
+}
+
+// assignExisting is shell text that sets a variable to the first of the paths that is a file once it has the suffix.
+func assignExisting(variable, suffix string, paths ...string) string {
+	text := variable + "=" + process.Quote(paths[0])
+	for _, path := range slices.Compact(slices.Clone(paths))[1:] {
+		text += fmt.Sprintf(`; [ -f "$%s%s" ] || %[1]s=%[3]s`, variable, suffix, process.Quote(path))
+	}
+	return text
 }
 
 func joinLines(lines ...string) string { return strings.Join(lines, "\n") + "\n" }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 
 	"hpcanary/internal/agent/batch"
@@ -26,11 +27,11 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 	if err != nil {
 		return err
 	}
-	self, err := os.Executable()
+	agentPaths, err := ownPaths()
 	if err != nil {
 		return err
 	}
-	folder := &jobFolder{job: job, path: s.folderOf(job.Token), agent: self, dialect: dialect}
+	folder := &jobFolder{job: job, path: s.folderOf(job.Token), agentPaths: agentPaths, dialect: dialect}
 	if !dialect.CarriesEnvironment {
 		folder.exports = env.exports()
 	}
@@ -39,7 +40,7 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 	}
 	if err := folder.prepare(ctx, env, s.policy.logPath()); err != nil {
 		_ = os.RemoveAll(folder.path) // the first error is the one to report
-		return workdirFault(err)
+		return s.workdirFault(err)
 	}
 
 	submission := batch.Submission{Request: job.Request, Name: jobName(job.Token), Script: folder.script()}
@@ -53,28 +54,42 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 	return err
 }
 
+// ownPaths returns this program's path with its links resolved, and then the one by which it was started.
+func ownPaths() ([]string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	started, err := exec.LookPath(os.Args[0])
+	if err != nil || !filepath.IsAbs(started) {
+		started = self
+	}
+	return []string{self, started}, nil
+}
+
 func (s *server) folderOf(token string) string { return filepath.Join(s.Site.Workdir, jobName(token)) }
 
 // makeJobFolder fails if the folder is there already, so that one token never becomes two jobs.
 func (s *server) makeJobFolder(path string) error {
 	if err := os.MkdirAll(s.Site.Workdir, 0o700); err != nil {
-		return workdirFault(err)
+		return s.workdirFault(err)
 	}
 	err := os.Mkdir(path, 0o700)
 	if errors.Is(err, fs.ErrExist) {
 		return errors.Join(errors.New("a job with this token was already submitted"), batch.ErrUncertain)
 	}
 	if err != nil {
-		return workdirFault(err)
+		return s.workdirFault(err)
 	}
 	return nil
 }
 
-// workdirFault blames the file system, unless the account simply may not write there.
-func workdirFault(err error) error {
-	failure := payload.FileFault(err, results.PhaseSubmit)
+// workdirFault blames the file system, unless the account has met a limit of its own or simply may not write there.
+func (s *server) workdirFault(err error) error {
+	workdir := payload.Storage{Path: s.Site.Workdir}
+	failure := workdir.Fault(err, results.PhaseSubmit)
 	failure.Message = "the workdir is not usable: " + failure.Message
-	if errors.Is(err, fs.ErrPermission) {
+	if errors.Is(err, fs.ErrPermission) && failure.Status == results.Fail {
 		failure.Status = results.Unknown
 		failure.Reason = results.ReasonAgent
 		failure.Message += "; set workdir to a folder that the account may write"

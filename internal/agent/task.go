@@ -12,6 +12,7 @@ import (
 
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
 
@@ -28,6 +29,7 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 
+	clock := process.StartClock(ctx)
 	node := payload.Node{Place: order.placeOf(rank, nodeName)}
 	node.Beat = func(beat payload.Heartbeat) {
 		writeBeat(filepath.Join(folder, beatFile(rank)), order.Token, beat)
@@ -35,10 +37,13 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 	for i, task := range order.Tasks {
 		node.StatusPrefix = statusPrefixOf(folder, i)
 		node.MPIFiles = mpiFilesOf(folder, i)
+		_, suspendedBefore := clock.Read()
 		found := runTask(ctx, task, node, order.Log)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		_, suspended := clock.Read()
+		found = task.Discount(found, suspended-suspendedBefore)
 		found[0].Target = nodeName
 		if !needsOf(task).noImageNotes && !needsOf(order.Tasks[0]).describesImage {
 			payload.NoteImage(&found[0])

@@ -6,6 +6,7 @@
 //
 //	flip           one bit of each file reads back wrong
 //	quota          each write fails with EDQUOT
+//	scripted       the files of script.go say what each folder refuses, and what limits it shows
 //	slow-metadata  creating a file takes six seconds
 //	thrash         writes get far slower as writers are added
 package main
@@ -59,6 +60,9 @@ func (n *node) Create(
 ) (*fs.Inode, fs.FileHandle, uint32, syscall.Errno) {
 	if fault == "slow-metadata" {
 		time.Sleep(6 * time.Second)
+	}
+	if errno := n.scriptedErrno(); errno != 0 {
+		return nil, nil, 0, errno
 	}
 	inode, handle, _, errno := n.LoopbackNode.Create(ctx, name, flags, mode, out)
 	return inode, withFault(handle), fuse.FOPEN_DIRECT_IO, errno

@@ -39,7 +39,7 @@ func TestLabS4S5EachFaultHasItsOwnVerdict(t *testing.T) {
 	l.On("c4", "mount -i -o remount,bind,ro /mnt/scratch")
 	report := l.Sweep()
 	report.Expect("scratch c1", "fail corrupt compare")
-	report.Expect("scratch c2", "unknown quota write")
+	report.Expect("scratch c2", "fail no_space write", "a quota that other users share")
 	report.Expect("scratch c3", "warn slow", "metadata")
 	report.Expect("scratch c4", "fail read_only")
 	l.ExpectNothingLeft()

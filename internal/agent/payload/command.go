@@ -51,7 +51,7 @@ func (c *Command) Grant(grants *Grants, where Where) {
 func (c *Command) Longest(limit time.Duration, _ int) time.Duration { return limit }
 
 func (c *Command) Run(ctx context.Context, node Node) []results.Result {
-	ctx, cancel := context.WithTimeout(ctx, node.Limit)
+	ctx, cancel := process.WithRunTime(ctx, node.Limit)
 	defer cancel()
 	return []results.Result{c.Execute(ctx, "", node.Env)}
 }
@@ -71,7 +71,7 @@ func (c *Command) Execute(ctx context.Context, folder string, env []string) resu
 	output, err := process.Run(ctx, shell)
 	result := results.Result{Seconds: units.Elapsed(time.Since(started))}
 	switch {
-	case errors.Is(err, context.DeadlineExceeded):
+	case err != nil && errors.Is(context.Cause(ctx), context.DeadlineExceeded):
 		err = fault.Fail(results.ReasonTimeout, "", "the command had not ended after "+units.Format(result.Seconds, units.Seconds))
 	case errors.Is(err, context.Canceled):
 		err = fault.Unknown(results.ReasonUntested, "", "stopped before the command ended")

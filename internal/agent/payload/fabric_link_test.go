@@ -12,6 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
@@ -82,7 +83,8 @@ func soakBeside(t *testing.T, neighbour peerStatus) (broken []results.Result) {
 		t.Fatal(err)
 	}
 	ring := &ringNode{
-		tcpNode: tcpNode{Fabric: Fabric{Bytes: 4096}, peer: peer{Place: place}, limit: time.Minute, started: time.Now()},
+		tcpNode: tcpNode{Fabric: Fabric{Bytes: 4096}, peer: peer{Place: place}, limit: time.Minute},
+		clock:   process.StartClock(t.Context()),
 		onBreak: func(link results.Result) { broken = append(broken, link) },
 	}
 	ctx, stop := context.WithCancel(t.Context())
@@ -113,7 +115,7 @@ func TestASoakBlamesTheLinkForRubbish(t *testing.T) {
 		}
 	}()
 	address, _ := listener.Addr().(*net.TCPAddr)
-	broken := soakBeside(t, peerStatus{Hosts: []string{"127.0.0.1"}, Port: address.Port})
+	broken := soakBeside(t, peerStatus{endpoint: nodeWith("127.0.0.1/32", ""), Port: address.Port})
 	if len(broken) != 1 || broken[0].Reason != results.ReasonCorrupt {
 		t.Errorf("got %+v", broken)
 	}

@@ -6,6 +6,7 @@ import (
 	_ "embed" // the MPI program's source
 	"fmt"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"time"
@@ -31,19 +32,19 @@ func (f MPIFiles) rankScript() string { return string(f) + ".rank" }
 func (f MPIFiles) Counters(node string) string { return string(f) + ".counters." + node }
 
 // rankScriptFormat is what the launcher starts on each node. It saves the error counters, and then runs the program.
+// It finds its files beside itself, as their folder may have another name on the nodes than where it was written.
 const rankScriptFormat = `#!/bin/sh
 node=%s
-grep -Hs . %s/*/ports/*/counters/* >%s"$node"
-exec %s %s %d %f "$node"
+files=${0%%.rank}
+grep -Hs . %s/*/ports/*/counters/* >"$files.counters.$node"
+exec "$files.program" "$files.plan" %d %f "$node"
 `
 
 // BuildMPI compiles the program afresh for each job, since the site's MPI may be what has changed.
 // Node is shell text that expands to the name of the node on which it runs.
 func (f *Fabric) BuildMPI(ctx context.Context, files MPIFiles, limit time.Duration, node string, env []string) error {
-	counters := process.Quote(files.Counters(""))
 	program := process.Quote(files.program())
-	plan := process.Quote(files.plan())
-	script := fmt.Sprintf(rankScriptFormat, node, infiniBandFolder, counters, program, plan, f.Bytes, limit.Seconds())
+	script := fmt.Sprintf(rankScriptFormat, node, infiniBandFolder, f.Bytes, limit.Seconds())
 	err := cmp.Or(
 		os.WriteFile(files.source(), mpiSource, 0o600),
 		os.WriteFile(files.plan(), nil, 0o600),
@@ -74,7 +75,8 @@ func (f *Fabric) RunMPI(ctx context.Context, files MPIFiles, limit time.Duration
 
 func (f *Fabric) launchMPI(ctx context.Context, files MPIFiles, limit time.Duration, ranks []int) ([]results.Result, error) {
 	if err := os.WriteFile(files.plan(), f.mpiPlan(ranks), 0o600); err != nil {
-		return nil, FileFault(err, results.PhaseRun)
+		workdir := Storage{Path: filepath.Dir(files.plan())}
+		return nil, workdir.Fault(err, results.PhaseRun)
 	}
 	ctx, cancel := context.WithTimeout(ctx, f.Longest(limit, len(ranks)))
 	defer cancel()

@@ -9,8 +9,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"slices"
-	"strconv"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -73,19 +71,17 @@ func (n *tcpNode) listen(ctx context.Context) (listener net.Listener, err error)
 	cannotListen := func(err error) error {
 		return fault.Unknown(results.ReasonAgent, phaseConnect, fmt.Sprintf("%s cannot listen: %v", n.Node, err))
 	}
-	hostname, _ := os.Hostname()
 	bind := ":0"
-	hosts := slices.Compact([]string{n.Node, hostname})
+	n.status.endpoint = ownEndpoint(n.Node)
 	if n.local.IsValid() {
 		bind = netip.AddrPortFrom(n.local, 0).String()
-		hosts = []string{n.local.String()}
+		n.status.endpoint = endpoint{Networks: []netip.Prefix{netip.PrefixFrom(n.local, n.local.BitLen())}}
 	}
 	listener, err = new(net.ListenConfig).Listen(ctx, "tcp", bind)
 	if err != nil {
 		return nil, cannotListen(err)
 	}
 	bound, _ := listener.Addr().(*net.TCPAddr)
-	n.status.Hosts = hosts
 	n.status.Port = bound.Port
 	if err := n.writeStatus(); err != nil {
 		_ = listener.Close()
@@ -252,20 +248,33 @@ func (n *tcpNode) connectAndMeasure(
 	return n.measureLink(conn, watch, values)
 }
 
-// connect dials the partner and exchanges the token. It tries the node's name in the batch system
-// and, if that does not resolve, its host name.
-func (n *tcpNode) connect(ctx context.Context, partner peerStatus, round int) (conn net.Conn, err error) {
-	dialer := net.Dialer{Deadline: time.Now().Add(min(n.limit/4, startSkew))}
+// connect returns a connection to the first of the partner's addresses that knows the token, or else the error of the first.
+func (n *tcpNode) connect(ctx context.Context, partner peerStatus, round int) (net.Conn, error) {
+	const mostAddresses = 4
+	addresses := partner.addresses()
+	if !n.local.IsValid() {
+		addresses = n.status.addressesOf(ctx, partner.endpoint)
+	}
+	addresses = addresses[:min(len(addresses), mostAddresses)]
+	var firstErr error
+	for _, address := range addresses {
+		timeout := min(n.limit/4/time.Duration(len(addresses)), startSkew)
+		conn, err := n.greet(ctx, netip.AddrPortFrom(address, uint16(partner.Port)), timeout, round)
+		if err == nil {
+			return conn, nil
+		}
+		firstErr = cmp.Or(firstErr, err)
+	}
+	return nil, cmp.Or(firstErr, errors.New("it is not listening"))
+}
+
+// greet dials one address and exchanges the token.
+func (n *tcpNode) greet(ctx context.Context, address netip.AddrPort, timeout time.Duration, round int) (net.Conn, error) {
+	dialer := net.Dialer{Timeout: timeout}
 	if n.local.IsValid() {
 		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(n.local, 0))
 	}
-	err = errors.New("it is not listening")
-	for _, host := range partner.Hosts {
-		conn, err = dialer.DialContext(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(partner.Port)))
-		if _, isUnresolved := errors.AsType[*net.DNSError](err); !isUnresolved {
-			break
-		}
-	}
+	conn, err := dialer.DialContext(ctx, "tcp", address.String())
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,9 @@
 package payload
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,16 +22,35 @@ func (s *Storage) confirmMount() (*mountinfo.Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	wanted := ""
-	if s.Mount != "" {
-		wanted, err = realPath(s.Mount)
-	} else if s.FSType == "" {
-		err = s.judgeUnnamedMount(holder)
+	if s.Mount == "" {
+		if s.FSType == "" {
+			err = s.judgeUnnamedMount(holder)
+		}
+		return holder, cmp.Or(err, s.judgeMount(holder, ""))
 	}
+	wanted, err := realPath(s.Mount)
 	if err != nil {
 		return nil, err
 	}
+	if s.linksIntoMount(wanted, holder) {
+		return holder, cmp.Or(s.judgeUnnamedMount(holder), s.judgeMount(holder, holder.Mountpoint))
+	}
 	return holder, s.judgeMount(holder, wanted)
+}
+
+// linksIntoMount reports whether a link leads Mount to a folder inside the holder, as it often does to a fileset.
+// That folder could also be a bare mount point, which only fstab or the usual mount can show.
+func (s *Storage) linksIntoMount(wanted string, holder *mountinfo.Info) bool {
+	isInside := wanted != holder.Mountpoint && Within(wanted, holder.Mountpoint)
+	if wanted == s.Mount || !isInside || isNodesOwn(holder) {
+		return false
+	}
+	_, err := os.Stat(wanted)
+	return err == nil
+}
+
+func isNodesOwn(mount *mountinfo.Info) bool {
+	return mount.Mountpoint == "/" || slices.Contains([]string{"tmpfs", "ramfs", "overlay"}, mount.FSType)
 }
 
 // LostMount is the fault of a path whose usual mount is gone, so that it lies on the file system underneath.
@@ -42,7 +63,7 @@ func notMounted(message string) *fault.Error {
 	return fault.Fail(results.ReasonNotMounted, phaseMount, message)
 }
 
-// judgeUnnamedMount is for a check that names no mount. It expects the mount that has held the path before, and those in fstab.
+// judgeUnnamedMount is for a check that names no mount point. It expects the path's usual mount, and those in fstab.
 func (s *Storage) judgeUnnamedMount(holder *mountinfo.Info) error {
 	path, err := realPath(s.Path)
 	if err != nil {
@@ -74,13 +95,12 @@ func (s *Storage) judgeMount(holder *mountinfo.Info, wanted string) error {
 	point := holder.Mountpoint
 	fstype := holder.FSType
 	isUnspecified := wanted == "" && s.FSType == ""
-	isLocal := point == "/" || slices.Contains([]string{"tmpfs", "ramfs", "overlay"}, fstype)
 	switch {
 	case fstype == "autofs":
 		return notMounted("the automounter did not mount " + s.Path)
 	case wanted != "" && !Within(point, wanted):
 		return notMounted(fmt.Sprintf("%s is not mounted: %s lies on %s (%s)", s.Mount, s.Path, point, fstype))
-	case isUnspecified && isLocal:
+	case isUnspecified && isNodesOwn(holder):
 		return notMounted(fmt.Sprintf("%s lies on the node's own %s (%s); if that is meant, set mount: %[2]s", s.Path, point, fstype))
 	case s.FSType != "" && !isOfType(fstype, s.FSType):
 		return notMounted(fmt.Sprintf("%s lies on %s, which is %s and not %s", s.Path, point, fstype, s.FSType))
@@ -133,16 +153,44 @@ func mountOf(path string) (*mountinfo.Info, error) {
 	return holderOf(table, path), nil
 }
 
-// holderOf returns the mount that holds path. The table is in the order of mounting, and a later mount hides those below it.
+// readMounts gives none if the table cannot be read.
+func readMounts() []*mountinfo.Info {
+	table, _ := mountinfo.GetMounts(nil)
+	return table
+}
+
+// holderOf returns the mount that holds path. It goes from parent to child as the kernel does, since the table's
+// order says nothing once a mount has been moved.
 func holderOf(table []*mountinfo.Info, path string) *mountinfo.Info {
+	onTheWay := slices.DeleteFunc(slices.Clone(table), func(mount *mountinfo.Info) bool { return !Within(path, mount.Mountpoint) })
+	children := slices.DeleteFunc(slices.Clone(onTheWay), func(mount *mountinfo.Info) bool {
+		return slices.ContainsFunc(onTheWay, func(other *mountinfo.Info) bool { return isParent(other, mount) })
+	})
 	holder := &mountinfo.Info{Mountpoint: "/"}
-	for _, mount := range table {
-		isLateRoot := mount.Mountpoint == "/" && holder.Mountpoint != "/" // a pivoted root is listed after its mounts
-		if Within(path, mount.Mountpoint) && !isLateRoot {
-			holder = mount
+	for range onTheWay { // a table that was torn as it was read could have a loop
+		if len(children) == 0 {
+			break
 		}
+		holder = slices.MinFunc(children, byOrderMet)
+		children = slices.DeleteFunc(slices.Clone(onTheWay), func(mount *mountinfo.Info) bool { return !isParent(holder, mount) })
 	}
 	return holder
+}
+
+func isParent(parent, child *mountinfo.Info) bool {
+	return parent != child && parent.ID == child.Parent
+}
+
+// byOrderMet sorts the children of one mount as a path meets them, so the first hides the others.
+// One on / comes last, because a process keeps its root when that is mounted over.
+func byOrderMet(a, b *mountinfo.Info) int {
+	depth := func(mount *mountinfo.Info) int {
+		if mount.Mountpoint == "/" {
+			return math.MaxInt
+		}
+		return len(mount.Mountpoint)
+	}
+	return cmp.Compare(depth(a), depth(b))
 }
 
 // isOfType takes fuse.daos for both fuse and daos, and nfs4 for nfs.

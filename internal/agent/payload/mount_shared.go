@@ -1,9 +1,11 @@
 package payload
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -41,8 +43,7 @@ func IsSharedType(fstype string) bool {
 
 func isSharedAndWritable(mount *mountinfo.Info) bool {
 	inSystemFolder := slices.ContainsFunc(systemFolders, func(folder string) bool { return Within(mount.Mountpoint, folder) })
-	isNodesOwn := inSystemFolder || mount.Mountpoint == "/"
-	return IsSharedType(mount.FSType) && !isNodesOwn && !hasOption(mount.Options, "ro")
+	return IsSharedType(mount.FSType) && !inSystemFolder && !isNodesOwn(mount) && !hasOption(mount.Options, "ro")
 }
 
 // rank puts the home's mount first, then scratch, and then the other parallel file systems.
@@ -76,19 +77,59 @@ func sharedAmong(table []*mountinfo.Info, home string) (shared []SharedMount) {
 	return shared[:min(len(shared), maxMounts)]
 }
 
+const timeoutPerMount = 15 * time.Second
+
+// workspaceName matches the usual names of file systems that jobs write to.
+var workspaceName = regexp.MustCompile(`(?i)scratch|work|data|proj|lustre|gpfs|beegfs|ceph`)
+
+// likelyAutomounts guesses the account's folders on a few idle automounts. A site may have hundreds, which are left asleep.
+func likelyAutomounts(table []*mountinfo.Info, user string) (folders []string) {
+	const most = 4
+	for _, mount := range table {
+		if mount.FSType == "autofs" && workspaceName.MatchString(mount.Mountpoint) && holderOf(table, mount.Mountpoint) == mount {
+			folders = append(folders, filepath.Join(mount.Mountpoint, user))
+		}
+	}
+	return folders[:min(len(folders), most)]
+}
+
+// wake looks inside each folder, which puts an idle automount into the table of mounts.
+// It returns the folders, with the links resolved in those that have answered in time.
+func wake(ctx context.Context, folders []string) []string {
+	ctx, cancel := context.WithTimeout(ctx, timeoutPerMount)
+	defer cancel()
+	type answer struct {
+		index int
+		path  string
+	}
+	answers := make(chan answer, len(folders))
+	for i, folder := range folders {
+		go func() {
+			var resolved string
+			if filepath.IsAbs(folder) {
+				resolved, _ = realPath(folder) // one that cannot be resolved keeps its name
+			}
+			answers <- answer{index: i, path: cmp.Or(resolved, folder)}
+		}()
+	}
+	for range folders {
+		select {
+		case next := <-answers:
+			folders[next.index] = next.path
+		case <-ctx.Done():
+			return folders
+		}
+	}
+	return folders
+}
+
 // SharedMounts lists the shared file systems, each with a folder that the account may write. Hints are folders
 // that the site has named. It only reads, and gives up at the second mount that does not answer.
 func SharedMounts(ctx context.Context, user, home string, hints ...string) []SharedMount {
-	const (
-		timeoutPerMount = 15 * time.Second
-		maxHung         = 2
-	)
-	if resolved, err := filepath.EvalSymlinks(home); err == nil {
-		home = resolved
-	}
-	hints = append([]string{home}, hints...)
-	table, _ := mountinfo.GetMounts(nil) // without the table there is nothing to list
-	shared := sharedAmong(table, home)
+	const maxHung = 2
+	hints = wake(ctx, slices.Concat([]string{home}, hints, likelyAutomounts(readMounts(), user)))
+	table := readMounts()
+	shared := sharedAmong(table, hints[0])
 	hung := 0
 	for i, mount := range shared {
 		found := make(chan string, 1)
@@ -122,7 +163,8 @@ func ownFolder(table []*mountinfo.Info, point, user string, hints []string) stri
 			return filepath.Clean(folder)
 		}
 	}
-	for _, project := range listIfShort(point) {
+	projects, _ := listIfShort(point)
+	for _, project := range projects {
 		folder := filepath.Join(point, project, user)
 		if isUsable(folder) {
 			return folder
@@ -135,17 +177,17 @@ func ownFolder(table []*mountinfo.Info, point, user string, hints []string) stri
 }
 
 // listIfShort returns the sorted names in a folder. It returns none if there are many, to spare the metadata server.
-func listIfShort(folder string) []string {
+func listIfShort(folder string) (names []string, areAll bool) {
 	const maxNames = 64
 	opened, err := os.Open(folder)
 	if err != nil {
-		return nil
+		return nil, false
 	}
 	defer opened.Close()
-	names, _ := opened.Readdirnames(maxNames + 1)
+	names, _ = opened.Readdirnames(maxNames + 1)
 	if len(names) > maxNames {
-		return nil
+		return nil, false
 	}
 	slices.Sort(names)
-	return names
+	return names, true
 }

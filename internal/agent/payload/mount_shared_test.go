@@ -22,10 +22,17 @@ func TestSharedMountsAreToldFromANodesOwn(t *testing.T) {
 		"/gone tmpfs rw",
 		"/home autofs rw",
 		"/home/me nfs4 rw",
+		"/projects autofs rw",
+		"/net autofs rw",
+		"/scratch autofs rw",
 		"/scratch lustre rw",
 	} {
 		fields := strings.Fields(row)
-		table = append(table, &mountinfo.Info{Mountpoint: fields[0], FSType: fields[1], Options: fields[2]})
+		parent := holderOf(table, fields[0]).ID
+		table = append(table, &mountinfo.Info{ID: len(table) + 1, Parent: parent, Mountpoint: fields[0], FSType: fields[1], Options: fields[2]})
+	}
+	if got := strings.Join(likelyAutomounts(table, "me"), " "); got != "/projects/me" {
+		t.Errorf("it would wake %q", got)
 	}
 	var points []string
 	for _, mount := range sharedAmong(table, "/home/me") {

@@ -14,12 +14,17 @@ import (
 
 func TestWhichMountHoldsAPath(t *testing.T) {
 	table := []*mountinfo.Info{
-		{Mountpoint: "/", FSType: "ext4"},
-		{Mountpoint: "/auto", FSType: "autofs"},
-		{Mountpoint: "/auto/work", FSType: "nfs4"},
-		{Mountpoint: "/direct", FSType: "autofs"},
-		{Mountpoint: "/direct", FSType: "lustre"},
-		{Mountpoint: "/scratch2", FSType: "lustre"},
+		{ID: 1, Mountpoint: "/", FSType: "ext4"},
+		{ID: 2, Parent: 1, Mountpoint: "/auto", FSType: "autofs"},
+		{ID: 3, Parent: 2, Mountpoint: "/auto/work", FSType: "nfs4"},
+		{ID: 4, Parent: 1, Mountpoint: "/direct", FSType: "autofs"},
+		{ID: 5, Parent: 4, Mountpoint: "/direct", FSType: "lustre"},
+		{ID: 6, Parent: 1, Mountpoint: "/scratch2", FSType: "lustre"},
+		{ID: 7, Parent: 8, Mountpoint: "/young/moved", FSType: "gpfs"},
+		{ID: 8, Parent: 1, Mountpoint: "/young", FSType: "tmpfs"},
+		{ID: 9, Parent: 1, Mountpoint: "/cover", FSType: "tmpfs"},
+		{ID: 10, Parent: 1, Mountpoint: "/cover/hidden", FSType: "gpfs"},
+		{ID: 11, Parent: 1, Mountpoint: "/", FSType: "tmpfs"},
 	}
 	expect := func(storage Storage, want string) {
 		t.Helper()
@@ -30,6 +35,8 @@ func TestWhichMountHoldsAPath(t *testing.T) {
 	}
 	expect(Storage{Path: "/auto/work/canary", Mount: "/auto/work", FSType: "nfs"}, "")
 	expect(Storage{Path: "/direct/canary", FSType: "lustre"}, "")
+	expect(Storage{Path: "/young/moved/canary", Mount: "/young/moved"}, "")
+	expect(Storage{Path: "/cover/hidden/canary", Mount: "/cover/hidden"}, "lies on /cover (tmpfs)")
 	expect(Storage{Path: "/auto/gone/canary", Mount: "/auto/gone"}, "the automounter did not mount")
 	expect(Storage{Path: "/scratch/canary", Mount: "/scratch"}, "/scratch is not mounted")
 	expect(Storage{Path: "/scratch/canary"}, "the node's own /")

@@ -39,9 +39,9 @@ type peerStatus struct {
 	// Failed means that the node has stopped on a fault of its own, which it reports itself.
 	Failed bool `json:"failed,omitempty"`
 
-	// Hosts and Port are where the node listens in a TCP test.
-	Hosts []string `json:"hosts,omitempty"`
-	Port  int      `json:"port,omitempty"`
+	// The endpoint and Port are where the node listens in a TCP test.
+	endpoint
+	Port int `json:"port,omitempty"`
 	// GivenUp means that the node will no longer call in any round below this one.
 	GivenUp int `json:"given_up,omitempty"`
 

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
@@ -79,10 +80,14 @@ func (s *Soak) Longest(limit time.Duration, _ int) time.Duration { return s.For 
 
 // Run returns the node's own result, and then that of its link to the next node if the link has failed.
 // The time limit applies to each single step. The node stops at its first failure.
+// Time in which the job is suspended counts neither towards the soak nor against a step.
 func (s *Soak) Run(ctx context.Context, node Node) []results.Result {
-	running, stop := context.WithTimeout(ctx, s.For)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	clock := process.StartClock(ctx)
+	running, stop := process.WithRunTime(ctx, s.For)
 	defer stop()
-	run := &soakRun{Soak: *s, place: node.Place, limit: node.Limit, started: time.Now(), stop: stop}
+	run := &soakRun{Soak: *s, place: node.Place, limit: node.Limit, clock: clock, stop: stop}
 	NoteImage(&run.own)
 
 	workloads := append(run.computeWorkloads(), run.fileWorkloads()...)
@@ -102,10 +107,10 @@ func (s *Soak) Run(ctx context.Context, node Node) []results.Result {
 	}
 	go run.sendHeartbeats(running, node.Beat) // it is not waited for, because the workdir may hang
 	<-running.Done()
-	lasted := time.Since(run.started)
+	lasted, suspended := clock.Read()
 	all.Wait()
 
-	own := run.result(lasted)
+	own := run.result(lasted, suspended)
 	if ring != nil {
 		ring.finish(ctx, run.failure == nil)
 	}
@@ -133,6 +138,8 @@ func (s *Soak) Pace() time.Duration {
 type Heartbeat struct {
 	Node    string  `json:"node"`
 	Seconds float64 `json:"seconds"`
+	// Suspended is the seconds in which its job stood still, which are no part of Seconds.
+	Suspended float64 `json:"suspended,omitempty"`
 	// At is by the node's clock.
 	At    time.Time     `json:"at"`
 	Notes results.Notes `json:"notes"`
@@ -146,10 +153,10 @@ type workload func(ctx context.Context, passed func()) error
 // soakRun is one node's soak under way.
 type soakRun struct {
 	Soak
-	place   Place
-	limit   time.Duration
-	started time.Time
-	stop    context.CancelFunc
+	place Place
+	limit time.Duration
+	clock *process.Clock
+	stop  context.CancelFunc
 
 	mu         sync.Mutex
 	failure    *fault.Error
@@ -178,7 +185,8 @@ func (s *soakRun) fail(err error) {
 	if s.failure != nil {
 		return
 	}
-	elapsed := units.FormatWholeSeconds(time.Since(s.started))
+	ran, _ := s.clock.Read()
+	elapsed := units.FormatWholeSeconds(ran)
 	clock := time.Now().UTC().Format("15:04:05 UTC")
 	s.failure = fault.From(err)
 	s.failure.Message += fmt.Sprintf(", after %s, at %s by its clock", elapsed, clock)
@@ -208,17 +216,19 @@ func (s *soakRun) sendHeartbeats(ctx context.Context, send func(Heartbeat)) {
 func (s *soakRun) heartbeat() (_ Heartbeat, isProven bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	ran, suspended := s.clock.Read()
 	heartbeat := Heartbeat{
-		Node:    s.place.Node,
-		Seconds: time.Since(s.started).Round(time.Millisecond).Seconds(),
-		At:      time.Now().UTC().Truncate(time.Second),
-		Notes:   slices.Clone(s.own.Notes),
-		Broken:  s.brokenLink,
+		Node:      s.place.Node,
+		Seconds:   ran.Round(time.Millisecond).Seconds(),
+		Suspended: suspended.Round(time.Millisecond).Seconds(),
+		At:        time.Now().UTC().Truncate(time.Second),
+		Notes:     slices.Clone(s.own.Notes),
+		Broken:    s.brokenLink,
 	}
 	return heartbeat, s.isProvenLocked()
 }
 
-func (s *soakRun) result(lasted time.Duration) results.Result {
+func (s *soakRun) result(lasted, suspended time.Duration) results.Result {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	result := s.own
@@ -226,6 +236,9 @@ func (s *soakRun) result(lasted time.Duration) results.Result {
 	switch {
 	case s.isProvenLocked():
 		result.Finding = fault.Pass("sound for " + units.FormatWholeSeconds(lasted))
+		if suspended >= leastSuspension {
+			result.Message += ", not counting " + units.FormatWholeSeconds(suspended) + " in which it was suspended"
+		}
 	case s.failure != nil:
 		result.Finding = s.failure.Finding
 	default:

@@ -44,18 +44,27 @@ func (s *soakRun) watchHeldFile(ctx context.Context, mount Storage, passed func(
 		return err
 	}
 	phase := ""
+	lastEvent, _ := s.clock.Read()
 	for {
 		// When the soak's time is up, a step under way must still end, since it may be stuck.
 		var stopped <-chan struct{}
-		if phase == phaseRest || errors.Is(ctx.Err(), context.Canceled) {
+		if phase == phaseRest || errors.Is(context.Cause(ctx), context.Canceled) {
 			stopped = ctx.Done()
+		}
+		ran, _ := s.clock.Read()
+		timeLeft := lastEvent + s.limit - ran
+		if timeLeft <= 0 && isLockSuspended(cmp.Or(mount.Mount, mount.Path)) {
+			return mount.lockedFault()
+		}
+		if timeLeft <= 0 {
+			return hungFault(mount.Path, cmp.Or(phase, phaseMount), s.limit)
 		}
 		select {
 		case <-stopped:
 			return nil
-		case <-time.After(s.limit):
-			return hungFault(mount.Path, cmp.Or(phase, phaseMount), s.limit)
+		case <-time.After(timeLeft):
 		case next, isRunning := <-events:
+			lastEvent, _ = s.clock.Read()
 			if !isRunning {
 				return fault.Fail(results.ReasonExit, results.PhaseRun, "the process that held the file in "+mount.Path+" was killed")
 			}

@@ -20,6 +20,7 @@ import (
 // A failure is blamed on the link, since either end may be at fault.
 type ringNode struct {
 	tcpNode
+	clock    *process.Clock
 	pace     time.Duration
 	listener net.Listener
 	onBreak  func(link results.Result)
@@ -27,7 +28,8 @@ type ringNode struct {
 
 func (s *soakRun) newRingNode() *ringNode {
 	return &ringNode{
-		tcpNode: tcpNode{Fabric: *s.Exchange, peer: peer{Place: s.place}, limit: s.limit, started: s.started},
+		tcpNode: tcpNode{Fabric: *s.Exchange, peer: peer{Place: s.place}, limit: s.limit},
+		clock:   s.clock,
 		pace:    s.Pace(),
 		onBreak: s.recordBrokenLink,
 	}
@@ -44,7 +46,7 @@ func (n *ringNode) run(ctx context.Context, passed func()) (err error) {
 	go n.echo()
 
 	nextIndex := (n.Index + 1) % n.Nodes
-	next, hasStarted := n.awaitStart(uncancelled, n.started.Add(n.limit), nextIndex)
+	next, hasStarted := n.awaitNeighbour(uncancelled, nextIndex, func(peerStatus) bool { return true })
 	if !hasStarted {
 		return fault.Unknown(results.ReasonUntested, phaseConnect, "its neighbour had not started after "+units.FormatDuration(n.limit))
 	}
@@ -59,11 +61,19 @@ func (n *ringNode) run(ctx context.Context, passed func()) (err error) {
 	return nil
 }
 
-// echo sends back all that the previous node sends.
+// awaitNeighbour waits for another node's status, for the time limit of a step.
+func (n *ringNode) awaitNeighbour(ctx context.Context, index int, isReady func(peerStatus) bool) (peerStatus, bool) {
+	ctx, cancel := process.WithRunTime(ctx, n.limit)
+	defer cancel()
+	return n.await(ctx, time.Now().Add(MaxSoak), index, isReady)
+}
+
+// echo sends back all that the previous node sends. That node calls again if its first call was cut by a suspension.
 func (n *ringNode) echo() {
-	conn := <-n.callers[0]
-	_ = conn.SetDeadline(time.Time{})
-	_, _ = io.Copy(conn, conn) // the caller reports what goes wrong
+	for conn := range n.callers[0] {
+		_ = conn.SetDeadline(time.Time{})
+		_, _ = io.Copy(conn, conn) // the caller reports what goes wrong
+	}
 }
 
 // isExplainedBy reports whether the neighbour's status accounts for the error: it has failed and reports that itself,
@@ -84,24 +94,29 @@ func (n *ringNode) brokenLink(neighbour, phase string, err error) results.Result
 			failure.Reason = results.ReasonUnreachable
 		}
 	}
-	elapsed := units.FormatWholeSeconds(time.Since(n.started))
+	ran, _ := n.clock.Read()
+	elapsed := units.FormatWholeSeconds(ran)
 	failure.Message = fmt.Sprintf("over TCP from %s, %s, after %s", n.Node, failure.Message, elapsed)
 	return asLink(results.Result{Finding: failure.Finding}, n.Node, neighbour, TCP)
 }
 
 // exchange makes at least one round trip, and goes on until ctx ends. An error comes with its phase.
 func (n *ringNode) exchange(ctx context.Context, next peerStatus, passed func()) (phase string, err error) {
+	_, suspendedBefore := n.clock.Read()
 	conn, err := n.connect(context.WithoutCancel(ctx), next, 0)
+	_, suspended := n.clock.Read()
+	if err != nil && suspended > suspendedBefore {
+		conn, err = n.connect(context.WithoutCancel(ctx), next, 0)
+	}
 	if err != nil {
 		return phaseConnect, err
 	}
 	defer conn.Close()
+	_ = conn.SetDeadline(time.Time{})
 	echoed := make([]byte, n.Bytes)
 	for trip := 0; ; trip++ {
 		data := dataFor(fmt.Sprint(n.Token, n.Index, trip), n.Bytes)
-		_ = conn.SetDeadline(time.Now().Add(n.limit))
-		go conn.Write(data) //nolint:errcheck // the read fails too
-		if _, err := io.ReadFull(conn, echoed); err != nil {
+		if err := n.roundTrip(conn, data, echoed); err != nil {
 			return phaseTransfer, err
 		}
 		if !bytes.Equal(data, echoed) {
@@ -114,13 +129,24 @@ func (n *ringNode) exchange(ctx context.Context, next peerStatus, passed func())
 	}
 }
 
+// roundTrip sends the data, and fills echoed with what comes back within the time limit.
+func (n *ringNode) roundTrip(conn net.Conn, data, echoed []byte) error {
+	step, cancel := process.WithRunTime(context.Background(), n.limit)
+	defer cancel()
+	stopWatching := context.AfterFunc(step, func() { _ = conn.SetDeadline(time.Now()) })
+	defer stopWatching()
+	go conn.Write(data) //nolint:errcheck // the read fails too
+	_, err := io.ReadFull(conn, echoed)
+	return err
+}
+
 // finish closes the port. A healthy node first goes on answering until the previous node is done, since that may have started later.
 func (n *ringNode) finish(ctx context.Context, isHealthy bool) {
 	n.status.Failed = !isHealthy
 	n.announceDone()
 	if isHealthy {
 		previous := (n.Index + n.Nodes - 1) % n.Nodes
-		n.await(ctx, time.Now().Add(n.limit), previous, func(other peerStatus) bool { return other.Done })
+		n.awaitNeighbour(ctx, previous, func(other peerStatus) bool { return other.Done })
 	}
 	if n.listener != nil {
 		_ = n.listener.Close()

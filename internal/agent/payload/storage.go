@@ -21,10 +21,10 @@ const (
 // Storage is a test of one folder of a file system.
 type Storage struct {
 	Path string `json:"path"`
-	// Mount is the mount point that must hold Path. Without it, any mount that is not plainly local will do.
+	// Mount is the mount point that must hold Path, or a link into it. Without it, any mount that is not plainly local will do.
 	Mount  string `json:"mount,omitempty"`
 	FSType string `json:"fstype,omitempty"`
-	// UsualMount is the mount point that has held Path before. It is used only when there is no Mount.
+	// UsualMount is the mount point that has held Path before. It is used only where Mount names no mount point.
 	UsualMount string `json:"usual_mount,omitempty"`
 	Bytes      int    `json:"bytes"`
 	// Roots, if set, are the folders that a link must not lead Path out of. No other folder may be created.

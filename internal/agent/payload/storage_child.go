@@ -1,6 +1,7 @@
 package payload
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -71,7 +72,7 @@ func (r IORequest) runInChild(limit time.Duration) []results.Result {
 	if err != nil {
 		return []results.Result{fault.Result(err)}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	ctx, cancel := process.WithRunTime(context.Background(), limit)
 	defer cancel()
 	output, err := process.Run(ctx, command)
 	found, last := readEvents(output.Stdout)
@@ -88,7 +89,7 @@ func (r IORequest) runInChild(limit time.Duration) []results.Result {
 	case last.Phase == "":
 		failure = fault.Unknown(results.ReasonAgent, "", "the storage test did not start within "+units.FormatDuration(limit))
 	case last.Phase == phaseAwaitLock:
-		failure = fault.Fail(results.ReasonHung, phaseMount, "an earlier test of "+r.Path+" is still stuck, so no other was started")
+		failure = r.lockedFault()
 	default:
 		failure = hungFault(r.Path, last.Phase, limit)
 	}
@@ -112,6 +113,14 @@ func readEvents(output string) (found []results.Result, last event) {
 		}
 	}
 	return found, last
+}
+
+// lockedFault is for a test that did not get the mount's lock in time.
+func (s *Storage) lockedFault() *fault.Error {
+	if isLockSuspended(cmp.Or(s.Mount, s.Path)) {
+		return fault.Unknown(results.ReasonUntested, phaseMount, "an earlier test of "+s.Path+" is suspended, so no other was started")
+	}
+	return fault.Fail(results.ReasonHung, phaseMount, "an earlier test of "+s.Path+" is still stuck, so no other was started")
 }
 
 func hungFault(path, phase string, limit time.Duration) *fault.Error {

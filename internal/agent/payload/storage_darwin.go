@@ -29,3 +29,7 @@ func lockMount(string) *os.File { return nil }
 func unlockedSuffix() string { return fmt.Sprint("-", os.Getpid()) }
 
 func dropCache(*os.File) error { return nil }
+
+func isLockSuspended(string) bool { return false }
+
+func isKeyError(unix.Errno) bool { return false }

@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -38,7 +41,7 @@ func dropCache(file *os.File) error { return unix.Fadvise(int(file.Fd()), 0, 0, 
 // one process is ever stuck on it. The lock is an abstract socket: it needs no
 // file system, and it lasts exactly as long as the returned file is open anywhere.
 func lockMount(mount string) *os.File {
-	name := fmt.Sprintf("@hpcanary-%d-%x", os.Getuid(), sha256.Sum256([]byte(mount)))
+	name := lockName(mount)
 	for {
 		lock, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
 		if err == nil {
@@ -53,5 +56,42 @@ func lockMount(mount string) *os.File {
 	}
 }
 
+func lockName(mount string) string {
+	return fmt.Sprintf("@hpcanary-%d-%x", os.Getuid(), sha256.Sum256([]byte(mount)))
+}
+
+// isLockSuspended reports whether the mount's lock is held by a process that is stopped or frozen, and so is not stuck.
+func isLockSuspended(mount string) bool {
+	row := regexp.MustCompile(`(\d+) ` + lockName(mount)).FindStringSubmatch(readText("/proc/net/unix"))
+	if row == nil {
+		return false
+	}
+	descriptors, _ := filepath.Glob("/proc/[0-9]*/fd/*") // the pattern is well formed
+	for _, descriptor := range descriptors {
+		target, _ := os.Readlink(descriptor)
+		if target == "socket:["+row[1]+"]" {
+			return isSuspended(filepath.Dir(filepath.Dir(descriptor)))
+		}
+	}
+	return false
+}
+
+// isSuspended takes a process's folder in /proc. Slurm suspends a job by a signal, or by either version of cgroups.
+func isSuspended(process string) bool {
+	for line := range strings.Lines(readText(process + "/cgroup")) {
+		_, group, _ := strings.Cut(strings.TrimSpace(line), ":/")
+		isFrozen := strings.Contains(readText("/sys/fs/cgroup/"+group+"/cgroup.events"), "frozen 1")
+		if isFrozen || readText("/sys/fs/cgroup/freezer/"+group+"/freezer.state") == "FROZEN" {
+			return true
+		}
+	}
+	return strings.Contains(readText(process+"/status"), "State:\tT")
+}
+
 // unlockedSuffix is empty, because the lock keeps two tests from using one file at once.
 func unlockedSuffix() string { return "" }
+
+// isKeyError knows what NFS, SMB, AFS and Lustre give an account whose Kerberos ticket is missing or has expired.
+func isKeyError(errno unix.Errno) bool {
+	return errno == unix.EKEYEXPIRED || errno == unix.ENOKEY || errno == unix.EKEYREVOKED || errno == unix.EKEYREJECTED
+}

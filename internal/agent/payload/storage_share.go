@@ -113,7 +113,7 @@ func (w *worker) leaveShared(name string) error {
 	path := filepath.Join(w.Path, name)
 	if err := w.write(path, w.sharedData(name), w.create); err != nil {
 		_ = os.Remove(path) // the first error is the one to report
-		return FileFault(err, phaseShare)
+		return w.Fault(err, phaseShare)
 	}
 	return nil
 }

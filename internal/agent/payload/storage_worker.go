@@ -75,7 +75,7 @@ func (w *worker) measure(target string, work func() error) {
 	w.watch = &units.Stopwatch{}
 	w.result = results.Result{Target: target, Finding: fault.Pass("")}
 	if err := work(); err != nil {
-		w.result.Finding = FileFault(err, w.watch.Current()).Finding
+		w.result.Finding = w.Fault(err, w.watch.Current()).Finding
 	}
 	w.result.Phases = w.watch.Stop()
 	w.result.Seconds = units.Sum(w.result.Phases)
@@ -265,25 +265,4 @@ func (w *worker) readUncached(path string, buffer []byte) (length int, err error
 		return length, nil // the comparison reports a file that is too short
 	}
 	return length, err
-}
-
-// FileFault classifies an error of a file system on the cluster.
-func FileFault(err error, phase string) *fault.Error {
-	if classified, ok := errors.AsType[*fault.Error](err); ok {
-		return classified
-	}
-	errno, _ := errors.AsType[syscall.Errno](err)
-	isDisconnected := errno == syscall.ENOTCONN || errno == syscall.ESTALE || errno == syscall.ENODEV
-	reason := results.ReasonIOError
-	switch {
-	case errno == syscall.EDQUOT: // other users are not affected
-		return fault.Unknown(results.ReasonQuota, phase, "the account's own quota is used up: "+err.Error())
-	case errno == syscall.ENOSPC:
-		reason = results.ReasonNoSpace
-	case errno == syscall.EROFS:
-		reason = results.ReasonReadOnly
-	case phase == phaseMount && isDisconnected:
-		reason = results.ReasonNotMounted
-	}
-	return fault.Fail(reason, phase, err.Error())
 }
