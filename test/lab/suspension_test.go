@@ -49,3 +49,25 @@ func TestLabASuspendedTestMakesNoOtherLookHung(t *testing.T) {
 	l.On("c1", "kill -CONT "+child)
 	probe.Results().ExpectNoFailure()
 }
+
+func TestSlowLabNoRoundPassesAndNoSweepGivesUpWhileItsJobIsSuspended(t *testing.T) {
+	l := harness.NewLab(t)
+	l.ConfigureEagerChecks("soak: {kind: soak, nodes: 2, for: 1m, every: 1s, max_wait: 5s}")
+	daemon := l.StartDaemon()
+	l.Await("soak", "pass", "has been sound")
+	job := l.AwaitCanaries(1)[0]
+	l.On("ctl", "scontrol suspend "+job)
+	l.Await("soak", "unknown waiting", "is suspended")
+	l.On("ctl", "sleep 20; scontrol resume "+job)
+	l.Await("soak", "pass", "has been sound")
+	l.JSON("history", "soak").ExpectNoFailure()
+	daemon.Stop("INT")
+
+	l.ConfigureChecks("slow: {kind: command, from: compute, timeout: 10s, command: sleep 5, suites: [s]}")
+	sweep := l.Start("probe", "--suite=s", "--nodes=c1", "--deadline=8m", "--format=json")
+	l.AwaitSleepOn("c1")
+	job = l.AwaitCanaries(1)[0]
+	l.On("ctl", "scontrol suspend "+job+"; sleep 50")
+	l.On("ctl", "sleep 50; scontrol resume "+job)
+	sweep.Results().ExpectGo(1)
+}
