@@ -23,7 +23,8 @@ func (m *LinkMap) laneFault(own results.Result) *fault.Error {
 			isByDesign = rate >= slices.Max(peers)
 		}
 		if !isByDesign {
-			return fault.Fail(results.ReasonSlow, payload.PhasePort, fmt.Sprintf("InfiniBand port %s runs on one lane, at %g Gb/s", name, rate))
+			message := fmt.Sprintf("InfiniBand port %s runs on one lane, at %g Gb/s", name, rate)
+			return fault.Fail(results.ReasonSlow, payload.PhasePort, message)
 		}
 	}
 	return nil

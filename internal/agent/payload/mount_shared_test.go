@@ -29,7 +29,8 @@ func TestSharedMountsAreToldFromANodesOwn(t *testing.T) {
 	} {
 		fields := strings.Fields(row)
 		parent := holderOf(table, fields[0]).ID
-		table = append(table, &mountinfo.Info{ID: len(table) + 1, Parent: parent, Mountpoint: fields[0], FSType: fields[1], Options: fields[2]})
+		mount := &mountinfo.Info{ID: len(table) + 1, Parent: parent, Mountpoint: fields[0], FSType: fields[1], Options: fields[2]}
+		table = append(table, mount)
 	}
 	if got := strings.Join(likelyAutomounts(table, "me"), " "); got != "/projects/me" {
 		t.Errorf("it would wake %q", got)

@@ -62,7 +62,8 @@ func (s *Storage) Fault(err error, phase string) *fault.Error {
 	case usesKerberos(mount.VFSOptions) && !hasTicket(): // with a ticket, the node's gssd or the server is at fault
 		return lacksTicket(err, phase)
 	case (phase != phaseMount || IsSharedType(mount.FSType)) && s.isClosedToUs(folders):
-		return fault.Unknown(results.ReasonAgent, phase, fmt.Sprintf("%v; let the account write in %s, or name another folder", err, s.Path))
+		message := fmt.Sprintf("%v; let the account write in %s, or name another folder", err, s.Path)
+		return fault.Unknown(results.ReasonAgent, phase, message)
 	}
 	return FileFault(err, phase)
 }
