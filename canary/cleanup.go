@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/store"
 	"hpcanary/results"
@@ -58,6 +60,10 @@ func (r *Runner) remove(ctx context.Context, timeout time.Duration, entries ...s
 
 // removeDirect keeps a job in the journal for as long as its submit may still arrive.
 func (r *Runner) removeDirect(ctx context.Context, timeout time.Duration, entries []store.Job) error {
+	// A person should not wait long for a controller that has just been silent. The job stays in the journal for the next run.
+	if r.isSilent.Load() && r.owner != store.Daemon {
+		timeout = min(timeout, longSilence)
+	}
 	var removal agent.Remove
 	for _, entry := range entries {
 		removal.Tokens = append(removal.Tokens, entry.Token)
@@ -70,6 +76,7 @@ func (r *Runner) removeDirect(ctx context.Context, timeout time.Duration, entrie
 	if err != nil {
 		return err
 	}
+	saveMemo(r, lastRemovalMemo, time.Now())
 	for _, entry := range entries {
 		if !entry.Accepted && !entry.Ended && asked.Before(entry.MayArriveUntil) {
 			message := "an earlier submit may be under way for " + units.FormatWholeSeconds(entry.MayArriveUntil.Sub(asked)) + " more"
@@ -86,6 +93,27 @@ func (r *Runner) removeDirect(ctx context.Context, timeout time.Duration, entrie
 	return err
 }
 
+const lastRemovalMemo = "last-removal"
+
+// awaitOwnEnds waits until the batch system has let go of the jobs that were removed lately. A job keeps its nodes
+// for some time after its proof, while an epilogue runs, and those nodes would look busy with other work.
+func (r *Runner) awaitOwnEnds(ctx context.Context, timeout time.Duration) {
+	const longestEnd = 30 * time.Second
+	removedAt := loadMemo[time.Time](r, lastRemovalMemo)
+	for pause := time.Second / 2; time.Since(removedAt).Abs() < longestEnd; pause *= 2 {
+		request := agent.Request{Limit: timeout, Survey: &agent.Survey{Jobs: true}}
+		answer, _ := r.askController(ctx, question{topic: "own-ends", request: request, after: time.Now(), urgent: true})
+		entries, _ := r.entries() // without the journal, every job counts as removed
+		isEnding := func(job batch.Job) bool {
+			inJournal := slices.ContainsFunc(entries, func(entry store.Job) bool { return ticketOf(entry).Name == job.Name })
+			return job.State == batch.JobRunning && !inJournal
+		}
+		if !slices.ContainsFunc(answer.Jobs, isEnding) || !process.Pause(ctx, pause) {
+			return
+		}
+	}
+}
+
 // isLeftover is true of a job that only needs cleaning up, and of an ad-hoc job whose process has died.
 func (r *Runner) isLeftover(entry store.Job) bool {
 	return entry.Done || (entry.Origin == results.Adhoc && !r.store.IsClaimed(entry.Owner))
@@ -93,8 +121,12 @@ func (r *Runner) isLeftover(entry store.Job) bool {
 
 // removeLeftovers removes what earlier rounds and dead processes left, before a direct job is submitted.
 // It fails while a job of this check may still be in the queue, so that canaries never pile up.
+// A few may stay behind on a node that does not answer, so that one such node does not blind the check.
 func (r *Runner) removeLeftovers(ctx context.Context, order Order) error {
-	const retryAfter = 10 * time.Second
+	const (
+		retryAfter = 10 * time.Second
+		mostStuck  = 3
+	)
 	// The check may have gone through a compute element before. If that is down, it must not hold up the direct checks,
 	// and what remains there expires.
 	_, _ = r.Cleanup(ctx, order.Timeout, func(entry store.Job) bool {
@@ -119,11 +151,14 @@ func (r *Runner) removeLeftovers(ctx context.Context, order Order) error {
 	}
 
 	entries, err := r.entries()
-	mayBeInQueue := func(entry store.Job) bool {
-		return entry.Check == order.Check && !entry.Ended && isDirectLeftover(entry)
+	inQueue := 0
+	for _, entry := range entries {
+		if entry.Check == order.Check && !entry.Ended && isDirectLeftover(entry) {
+			inQueue++
+		}
 	}
-	if slices.ContainsFunc(entries, mayBeInQueue) {
-		failure := fault.From(r.tidyFailure)
+	failure := fault.From(r.tidyFailure)
+	if inQueue > mostStuck || (inQueue > 0 && failure.Reason != results.ReasonNodeFail) {
 		failure.Message += "; no new canary is submitted until the last one is cancelled"
 		return failure
 	}

@@ -9,6 +9,7 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/remote"
 	"hpcanary/results"
@@ -45,8 +46,11 @@ type directJob struct {
 	// cleanEnd says where and in which state the job ended, if the batch system called it a success before its proof came.
 	cleanEnd string
 	refusal  lastingRefusal
-	// ranOn is where the batch system says that it ran.
-	ranOn string
+	doubt    nodeDoubt
+	// wasListed means that this process has seen the job in the queue.
+	wasListed bool
+	// ranOn is where the batch system says that it ran, and deadNodes are those of them that it was found to have lost.
+	ranOn, deadNodes string
 	// gaveUpOn is the state of the machine in which the job gave up waiting for its nodes.
 	gaveUpOn *batch.Machine
 
@@ -59,6 +63,7 @@ func (j *directJob) follow(ctx context.Context) (_ Outcome, how ending) {
 	defer func() {
 		if how == goesOn {
 			j.save()
+			j.noteSilence()
 		}
 	}()
 	var found *conclusion
@@ -136,6 +141,9 @@ func (j *directJob) finish(ctx context.Context, outcome Outcome, ended bool) (Ou
 	failedInRun := outcome.Job.Status == results.Fail && outcome.Job.Phase == results.PhaseRun
 	if failedInRun && j.request().Nodes == 1 {
 		outcome.FailedOn = cmp.Or(j.proof.Node, j.ranOn, j.entry.NodeList)
+	}
+	if len(hostlist.Set(j.deadNodes)) == 1 {
+		outcome.FailedOn = j.deadNodes
 	}
 	return j.endWith(ctx, outcome, ended)
 }

@@ -8,6 +8,7 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/store"
+	"hpcanary/results"
 )
 
 const (
@@ -17,6 +18,8 @@ const (
 	settleTime = 5 * time.Second
 	// recordDelay is how long Grid Engine usually takes to record a job's end.
 	recordDelay = 20 * time.Second
+	// longSilence is longer than a working controller takes to answer.
+	longSilence = 3 * time.Second
 )
 
 // pollIfDue asks the controller about a job whose proof is late.
@@ -31,17 +34,39 @@ func (j *directJob) pollIfDue(ctx context.Context, now time.Time) *conclusion {
 	}
 	answer, answered := j.runner.askController(ctx, j.question(now, lastChance))
 	if !answered {
+		if ctx.Err() != nil && time.Since(now) > longSilence {
+			j.weighCutOffPoll()
+		}
 		j.nextPoll = time.Now().Add(2 * time.Second)
 		return nil
 	}
+	j.runner.isSilent.Store(false)
 	found := j.weighAnswer(answer)
 	j.scheduleNextPoll(answer.At)
 	return found
 }
 
-// mayYetLearnEnd reports whether the batch system may still say how a job ended that has left its queue.
+// weighCutOffPoll is for a poll that the end of the run found still unanswered.
+// That is too little to blame the controller for, unless the submit went unanswered too.
+func (j *directJob) weighCutOffPoll() {
+	j.runner.isSilent.Store(true)
+	if j.submitFault != nil && !j.metFullQueue() {
+		j.goOnAs(j.submitFault)
+	}
+}
+
+// noteSilence is for the end of a round, which an ad-hoc run follows with cleaning up.
+func (j *directJob) noteSilence() {
+	if j.provisional != nil && j.provisional.Reason == results.ReasonController {
+		j.runner.isSilent.Store(true)
+	}
+}
+
+// mayYetLearnEnd reports whether the batch system may still say what became of a job that is not in its queue.
+// One that was never listed may be missing only from a site's cache.
 func (j *directJob) mayYetLearnEnd(now time.Time) bool {
-	return j.runner.dialect.EndsLate && j.cleanEnd == "" && now.Sub(j.goneSince) < lostAfter
+	mayShowUp := j.runner.dialect.EndsLate || (!j.wasListed && !j.proof.Started)
+	return mayShowUp && j.cleanEnd == "" && now.Sub(j.goneSince) < lostAfter
 }
 
 // question takes another job's recent answer, unless this poll may decide the verdict.
@@ -66,11 +91,11 @@ func (j *directJob) question(now time.Time, lastChance bool) question {
 	}
 }
 
-// isDecisive is true of a poll for an uncertain submit, for a job that would now have stalled or been refused,
+// isDecisive is true of a poll for an uncertain submit, for a job that would now have stalled, been refused or lost a node,
 // and of the first after MaxWait.
 func (j *directJob) isDecisive(now time.Time) bool {
 	firstAfterMaxWait := j.lastPoll.Before(j.maxWaitEnds()) && !now.Before(j.maxWaitEnds())
-	return !j.entry.Accepted || j.hasStalled(now) || j.refusal.hasLasted(now) || firstAfterMaxWait
+	return !j.entry.Accepted || j.hasStalled(now) || j.refusal.hasLasted(now) || j.doubt.hasLasted(now) || firstAfterMaxWait
 }
 
 func (j *directJob) maxWaitEnds() time.Time { return j.entry.Submitted.Add(j.order.MaxWait) }
@@ -91,6 +116,7 @@ func (j *directJob) scheduleNextPoll(answeredAt time.Time) {
 		j.maxWaitEnds(),
 		j.stallsAt(),
 		j.refusal.believedAt,
+		j.doubt.believedAt,
 		j.goneSince.Add(settleTime),
 		j.goneSince.Add(recordDelay),
 		j.goneSince.Add(lostAfter),

@@ -104,6 +104,7 @@ func (j *directJob) noteStart() {
 	}
 	j.entry.Accepted = true
 	j.provisional = nil
+	j.noteLaunchTime()
 	j.runningSince = now
 	j.startSeen = now
 	j.nextPoll = now.Add(10 * time.Second)

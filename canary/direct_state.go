@@ -24,6 +24,7 @@ func (j *directJob) weighAnswer(answer controllerAnswer) *conclusion {
 	}
 	j.entry.Accepted = true
 	j.entry.ID = job.ID
+	j.wasListed = true
 	j.submitFault = nil
 	j.goneSince = time.Time{}
 	j.ranOn = cmp.Or(job.Nodes, j.ranOn)
@@ -40,11 +41,12 @@ func (j *directJob) weighAnswer(answer controllerAnswer) *conclusion {
 		return j.weighError(job)
 	case batch.JobWaiting:
 		j.runningSince = time.Time{}
+		j.doubt = nodeDoubt{}
 		return j.weighWait(job, answer)
 	case batch.JobUnclear:
 		return j.weighUnclear(job)
 	default:
-		return j.weighRun(job, answer.At)
+		return j.weighNodes(job, answer.At)
 	}
 }
 
@@ -116,8 +118,8 @@ func (j *directJob) awaitLateProof(now time.Time) *conclusion {
 	switch {
 	case now.Before(j.nextPoll) && j.isCurrent():
 		return j.goOnAs(fault.Unknown(results.ReasonLost, results.PhaseRun, left+", and its proof has not arrived"))
-	case j.cleanEnd == "": // anyone may have cancelled it
-		return endedAs(fault.Unknown(results.ReasonLost, j.phase(), left+" without its proof"))
+	case j.cleanEnd == "":
+		return j.weighVanishing()
 	}
 	return endedAs(fault.Fail(results.ReasonLost, results.PhaseRun, left+", but left no proof that it ran"))
 }

@@ -83,6 +83,7 @@ const topicLayout = "layout"
 
 // Layout returns the machine as it is now, with its reservations and groups, and the bounds that the agent's policy sets.
 func (r *Runner) Layout(ctx context.Context, timeout time.Duration) (*batch.Machine, agent.Bounds, error) {
+	r.awaitOwnEnds(ctx, timeout)
 	survey := agent.Survey{Machine: true, Reservations: true, Groups: len(r.settings.Groups) == 0}
 	answer, err := r.inquire(ctx, Inquiry{Origin: results.Adhoc, Timeout: timeout}, topicLayout, survey, true)
 	return answer.Machine, answer.Bounds, err

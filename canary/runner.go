@@ -49,6 +49,11 @@ type Runner struct {
 	tidyFailedAt time.Time
 	sweepTidied  sync.Once
 
+	// isSilent means that the last poll for a job found no controller.
+	isSilent atomic.Bool
+	// slowestLaunch is the longest that a job's nodes have been seen to take to start it, as a time.Duration.
+	slowestLaunch atomic.Int64
+
 	// mu guards the fields below.
 	mu sync.Mutex
 	// hosts are the login nodes that were last able to submit, best first.

@@ -80,6 +80,8 @@ func assessNodes(job batch.Job, machine *batch.Machine, walltime time.Duration) 
 	switch {
 	case job.Obstacle == batch.ForQueue && machine == nil:
 		return assessment{blockedBy: results.ReasonClosed, evidence: "the queue " + strings.Join(job.Needs.Queues, ",") + " is closed"}
+	case job.Obstacle == batch.ForDedicatedTime:
+		return assessment{blockedBy: results.ReasonMaintenance, evidence: "the machine is kept for dedicated time"}
 	case job.Obstacle == batch.ForMaintenance && (machine == nil || len(machine.Reservations) == 0):
 		return assessment{blockedBy: results.ReasonMaintenance, evidence: "its nodes are reserved for maintenance"}
 	case machine == nil:

@@ -123,10 +123,9 @@ func (r *run) checkRequest(machine *batch.Machine) error {
 			return fault.Fail(results.ReasonRejected, results.PhaseSubmit, message)
 		}
 	}
-	for _, reservation := range machine.Reservations {
-		if reservation.Name == r.request.Reservation && reservation.StartsIn > r.timeout {
-			return untested("the reservation " + reservation.Name + " starts only in " + units.FormatDuration(reservation.StartsIn))
-		}
+	reservation, _ := batch.FindReservation(machine.Reservations, r.request.Reservation)
+	if reservation.StartsIn > r.timeout {
+		return untested("the reservation " + reservation.Name + " starts only in " + units.FormatDuration(reservation.StartsIn))
 	}
 	return nil
 }

@@ -45,6 +45,9 @@ func (f *jobFolder) mpiCommands() []string {
 	for i, task := range f.job.Tasks {
 		if f.job.launchesMPI(task) {
 			command := fmt.Sprintf(`%s agent mpi "$folder" %d "%s"`, process.Quote(f.agent), i, f.dialect.Nodes)
+			if task.Fabric.Launcher == f.dialect.MPILauncher {
+				command = f.dialect.MPISetup + command
+			}
 			commands = append(commands, command)
 		}
 	}

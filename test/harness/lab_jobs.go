@@ -12,8 +12,11 @@ import (
 func (l *Lab) Canaries() []string {
 	l.T.Helper()
 	list := "squeue -h -u canary -o %i"
-	if l.batchSystem == "gridengine" {
+	switch l.batchSystem {
+	case "gridengine":
 		list = "set -o pipefail; qstat -u canary | awk 'NR > 2 { print $1 }'"
+	case "pbs":
+		list = "qselect -u canary"
 	}
 	return strings.Fields(l.On("ctl", list))
 }
@@ -77,15 +80,39 @@ func (l *Lab) Occupy(options string) {
 	})
 }
 
+// OccupyPBS is Occupy with options of PBS's qsub.
+func (l *Lab) OccupyPBS(options string) {
+	l.T.Helper()
+	qsub := "setpriv --reuid other --regid other --clear-groups qsub -f -k n -j oe -o localhost:/dev/null "
+	id := l.On("login1", "echo sleep 1800 | "+qsub+options)
+	Eventually(l.T, "another user's job to run", func() bool {
+		return strings.Contains(l.On("ctl", "qstat -f "+id), "substate = 42")
+	})
+}
+
+// Qmgr gives commands to PBS's server.
+func (l *Lab) Qmgr(commands ...string) {
+	l.T.Helper()
+	l.On("ctl", "echo "+process.Quote(strings.Join(commands, "\n"))+" | qmgr -a")
+}
+
 // FillCluster occupies every core.
 func (l *Lab) FillCluster() {
 	l.T.Helper()
+	if l.batchSystem == "pbs" {
+		l.OccupyPBS("-l select=4:ncpus=4")
+		return
+	}
 	l.Occupy("-N4 --exclusive")
 }
 
 // EmptyCluster cancels the job of Occupy or FillCluster.
 func (l *Lab) EmptyCluster() {
 	l.T.Helper()
+	if l.batchSystem == "pbs" {
+		l.On("ctl", "qdel -W force $(qselect -u other)")
+		return
+	}
 	l.On("ctl", "scancel -n filler")
 }
 
@@ -110,7 +137,11 @@ func (l *Lab) SetSlurmConf(line string) {
 func (l *Lab) AwaitIdle(nodes int) {
 	l.T.Helper()
 	want := fmt.Sprint(nodes, " idle\n")
+	count := "sinfo -h -p standard -t idle -o '%D %t'"
+	if l.batchSystem == "pbs" {
+		count = `echo $(pbsnodes -aSj | grep -c ' free  *0 ') idle`
+	}
 	Eventually(l.T, "the nodes to be idle", func() bool {
-		return l.Try("ctl", "sinfo -h -p standard -t idle -o '%D %t'").Stdout == want
+		return l.Try("ctl", count).Stdout == want
 	})
 }

@@ -17,6 +17,8 @@ import (
 // symptom is an error message of a client's, and what it means.
 type symptom struct {
 	pattern *regexp.Regexp
+	// exitCode, if set, is the status that the client must have too.
+	exitCode int
 	// status is results.Fail if it is not set.
 	status results.Status
 	reason results.Reason
@@ -91,7 +93,7 @@ func (c client) diagnose(name, phase string, output process.Output, err error) (
 		if cutShort && symptom.reason == results.ReasonRejected {
 			continue // only a client that ran to its end can show a refusal
 		}
-		if !symptom.pattern.MatchString(said) {
+		if !symptom.pattern.MatchString(said) || cmp.Or(symptom.exitCode, output.Code) != output.Code {
 			continue
 		}
 		if symptom.meaning != "" {

@@ -50,6 +50,7 @@ func launchOnGridEngine(nodes int, command string) string {
 	return launchOnEach(gridEngineHosts, `qrsh -inherit -nostdin -noshell "$node"`, nodes, command)
 }
 
+// gridEngineSymptoms go by whole phrases, because qsub prints a site's verification script's refusal just as it does its own errors.
 var gridEngineSymptoms = []symptom{
 	{
 		pattern: anyOf(
@@ -59,12 +60,12 @@ var gridEngineSymptoms = []symptom{
 		reason: results.ReasonSubmitHost,
 	},
 	{
-		pattern: regexp.MustCompile(`(?i)access denied \(|(commlib|ssl) error.*(ssl|certificate)|\bmunge\b`),
+		pattern: regexp.MustCompile(`(?i)access denied \((client|server)|(commlib|ssl) error.*(ssl|certificate)|\bmunge\b`),
 		reason:  results.ReasonSubmitHost,
 		meaning: "the client and qmaster could not authenticate each other",
 	},
 	{
-		pattern: anyOf(`Connection refused`, `No route to host`, `can't connect to service`),
+		pattern: regexp.MustCompile(`commlib error: .*(Connection refused|No route to host|can't connect to service)`),
 		reason:  results.ReasonController,
 	},
 	{
@@ -86,9 +87,22 @@ func (gridEngine) Groups(context.Context) ([]Group, error) { return nil, nil }
 
 var gridEngineReceipt = regexp.MustCompile(`(?m)^(\d+)\s*$`)
 
-func (g gridEngine) Submit(ctx context.Context, submission Submission) (Receipt, error) {
+// gridEngineQueueFull matches the refusals for max_jobs and max_u_jobs. Neither can be set to allow no job at all.
+var gridEngineQueueFull = regexp.MustCompile(`jobs are allowed per (cluster|user)`)
+
+func (g gridEngine) Submit(ctx context.Context, submission Submission) (_ Receipt, err error) {
+	if submission.Reservation != "" && !gridEngineID.MatchString(submission.Reservation) {
+		submission.Reservation, err = reservationID(ctx, g, submission.Reservation)
+		if err != nil {
+			return Receipt{}, err
+		}
+	}
 	command := process.Command{Path: "qsub", Args: g.qsubArgs(submission), Stdin: submission.Script}
-	return g.submit(ctx, command, gridEngineReceipt)
+	receipt, err := g.submit(ctx, command, gridEngineReceipt)
+	if isRefusal(err) && gridEngineQueueFull.MatchString(err.Error()) {
+		return Receipt{}, queueFull(err)
+	}
+	return receipt, err
 }
 
 var gridEngineDeleted = anyOf(`has deleted job`, `for deletion`, `already in deletion`, `does not exist`)

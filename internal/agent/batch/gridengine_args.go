@@ -3,7 +3,6 @@ package batch
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -60,9 +59,6 @@ func readGridEngineArgs(request Request) (ParsedRequest, error) {
 		default:
 			parsed.Args = append(parsed.Args, option.words()...)
 		}
-	}
-	if strings.Trim(parsed.Reservation, "0123456789") != "" {
-		err = fmt.Errorf("the reservation %q is not a number, which is how Grid Engine knows one; see qrstat", parsed.Reservation)
 	}
 	if strings.ContainsAny(parsed.Queue, "@*") {
 		parsed.NamesNodes = true

@@ -65,11 +65,15 @@ func (q qstatJob) job() Job {
 	_, host, _ := strings.Cut(q.Instance, "@")
 	job := Job{ID: q.ID, Name: q.Name, Native: q.State, State: JobWaiting, Nodes: host, Needs: q.needs()}
 	switch {
+	case q.State == "" || strings.Trim(q.State, "dEhqrRsStTw") != "":
+		job.State = JobUnclear
 	case strings.Contains(q.State, "E"):
 		job.State = JobErrored
 	case strings.ContainsAny(q.State, "sST"):
 		job.Obstacle = ForTurn
 		job.Reason = "suspended"
+	case strings.Contains(q.State, "t"): // it is being sent to its first node
+		job.State = JobLaunching
 	case !strings.Contains(q.State, "q"): // every queued state has a q, even Rq of a job that was put back
 		job.State = JobRunning
 	case strings.Contains(q.State, "h"):

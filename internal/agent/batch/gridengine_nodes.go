@@ -193,16 +193,17 @@ func (g gridEngine) Reservations(ctx context.Context) ([]Reservation, error) {
 	for _, listed := range summary.Reservations {
 		ids = append(ids, listed.ID)
 	}
-	details, err := queryXML[qrstatListing](ctx, g, "qrstat", "qrstat", "-xml", "-ar", strings.Join(ids, ","))
+	details, err := queryXML[qrstatListing](ctx, gridEngine{client: g.inUTC()}, "qrstat", "qrstat", "-xml", "-ar", strings.Join(ids, ","))
 	var reservations []Reservation
 	for _, listed := range details.Reservations {
-		start, startErr := time.ParseInLocation(timeLayout, listed.Start, time.Local)
-		end, endErr := time.ParseInLocation(timeLayout, listed.End, time.Local)
+		start, startErr := time.Parse(timeLayout, listed.Start)
+		end, endErr := time.Parse(timeLayout, listed.End)
 		if startErr != nil || endErr != nil {
 			continue
 		}
 		reservations = append(reservations, Reservation{
 			Name:        listed.ID,
+			Alias:       listed.Name,
 			Nodes:       hostlist.Fold(listed.hosts()),
 			StartsIn:    time.Until(start),
 			EndsIn:      time.Until(end),

@@ -118,7 +118,7 @@ func summariseObjections(why string) string {
 var (
 	// schedulerReserves matches the setting with which the scheduler keeps slots free for a job ahead.
 	schedulerReserves = regexp.MustCompile(`(?m)^max_reservation\s+0*[1-9]`)
-	waitsItsTurn      = regexp.MustCompile(`(?m)^execution_time:|job dropped because of user limitations`)
+	waitsItsTurn      = regexp.MustCompile(`(?m)^execution_time:`)
 	ownReservation    = regexp.MustCompile(`(?m)^ar_id:\s+(\d+)`)
 )
 
@@ -138,6 +138,8 @@ func (g gridEngine) explainPassedOver(ctx context.Context, jobs []*Job) {
 		}
 		isEarly := g.precedesItsReservation(ctx, details.Stdout)
 		switch {
+		case strings.Contains(details.Stdout, "job dropped because of user limitations"):
+			job.Obstacle = ForLimit
 		case isEarly:
 			job.Obstacle = ForTurn
 			job.Reason += ": its reservation has not begun"

@@ -11,8 +11,9 @@ type JobState string
 // None of these states is a pass. Only a job's own proof is.
 const (
 	JobWaiting    JobState = "waiting"
-	JobStarting   JobState = "starting" // it has its nodes, and they are booting
-	JobErrored    JobState = "errored"  // it could not be started, and stays until it is cancelled
+	JobStarting   JobState = "starting"  // it has its nodes, and they are booting
+	JobLaunching  JobState = "launching" // it has its nodes, and they have not started its script yet
+	JobErrored    JobState = "errored"   // it could not be started, and stays until it is cancelled
 	JobRunning    JobState = "running"
 	JobExited     JobState = "exited"
 	JobCancelled  JobState = "cancelled"
@@ -47,18 +48,19 @@ type Obstacle string
 
 // A pending reason alone can mislead, so each is weighed against the nodes, or must last.
 const (
-	ForNodes       Obstacle = "nodes"       // too few of them are free
-	ForScheduler   Obstacle = "scheduler"   // the scheduler has not considered it yet
-	ForOthers      Obstacle = "others"      // nodes may be kept idle for a job ahead of it
-	ForTurn        Obstacle = "turn"        // something that other work holds, or a set time
-	ForLimit       Obstacle = "limit"       // a limit on running jobs, which can clear only if some are running
-	ForRelease     Obstacle = "release"     // it is held
-	ForQueue       Obstacle = "queue"       // its queue starts no jobs
-	ForMaintenance Obstacle = "maintenance" // it would run into a maintenance
-	ForChange      Obstacle = "change"      // it cannot start as things are, and they may change within minutes
-	ForNothing     Obstacle = "nothing"     // it can never start
-	ForReplacement Obstacle = "replacement" // this job will never start, and a new one may
-	ForUnknown     Obstacle = "unknown"     // the reason is one that we do not know
+	ForNodes         Obstacle = "nodes"          // too few of them are free
+	ForScheduler     Obstacle = "scheduler"      // the scheduler has not considered it yet
+	ForOthers        Obstacle = "others"         // nodes may be kept idle for a job ahead of it
+	ForTurn          Obstacle = "turn"           // something that other work holds, or a set time
+	ForLimit         Obstacle = "limit"          // a limit on running jobs, which can clear only if some are running
+	ForRelease       Obstacle = "release"        // it is held
+	ForQueue         Obstacle = "queue"          // its queue starts no jobs
+	ForMaintenance   Obstacle = "maintenance"    // it would run into a maintenance
+	ForDedicatedTime Obstacle = "dedicated_time" // the scheduler keeps the whole machine from ordinary jobs, with no reservation
+	ForChange        Obstacle = "change"         // it cannot start as things are, and they may change within minutes
+	ForNothing       Obstacle = "nothing"        // it can never start
+	ForReplacement   Obstacle = "replacement"    // this job will never start, and a new one may
+	ForUnknown       Obstacle = "unknown"        // the reason is one that we do not know
 )
 
 // IsRefusal reports whether the batch system says that the job cannot start, however free the machine is.
@@ -85,7 +87,16 @@ type Job struct {
 	ExitCode int `json:"exit_code,omitempty"`
 	// Nodes is a host list of where it runs or ran.
 	Nodes string `json:"nodes,omitempty"`
-	Needs Needs  `json:"needs"`
+	// DeadNodes is a host list of those that the batch system has lost, or that have not taken the job, while it lets the job go on.
+	DeadNodes string `json:"dead_nodes,omitempty"`
+	Needs     Needs  `json:"needs"`
+}
+
+func (j Job) holdsNodes() bool { return j.State == JobRunning || j.State == JobLaunching }
+
+func (j *Job) setStanding(found standing) {
+	j.State = found.state
+	j.Obstacle = found.obstacle
 }
 
 // Needs says which nodes a job could run on.

@@ -111,16 +111,6 @@ func (s *NodeSet) Has(wanted Device) bool {
 	return count >= wanted.Count
 }
 
-// Reservation keeps nodes for some users. Its times are counted from the moment
-// of the query, so that no two hosts' clocks are compared.
-type Reservation struct {
-	Name        string        `json:"name"`
-	Nodes       string        `json:"nodes"`
-	Maintenance bool          `json:"maintenance,omitempty"`
-	StartsIn    time.Duration `json:"starts_in_ns"`
-	EndsIn      time.Duration `json:"ends_in_ns"`
-}
-
 // Load is how hard the controller is working.
 type Load struct {
 	// ResponseSeconds is how long it took to say so.

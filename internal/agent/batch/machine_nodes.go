@@ -23,7 +23,7 @@ type Node struct {
 // NodesFor lists the nodes as a job of that reservation and walltime finds them.
 // Reservations are believed over a node's own state, which lags them by seconds.
 func (m *Machine) NodesFor(reservation string, walltime time.Duration) []Node {
-	own, keptBy := m.reservedNodes(reservation, walltime)
+	own, holds := m.reservedNodes(reservation, walltime)
 	var nodes []Node
 	for i := range m.NodeSets {
 		if len(nodes) >= hostlist.MaxHosts { // no machine is that large, but a garbled reply can be
@@ -34,19 +34,21 @@ func (m *Machine) NodesFor(reservation string, walltime time.Duration) []Node {
 		isOutOfService := !set.State.Available() && set.State != NodeMaintenance
 		for _, name := range names {
 			node := Node{Name: name, Set: set, State: set.State, Outside: len(own) > 0 && !own[name]}
-			other, isKept := keptBy[name]
+			other, isKept := holds[name]
 			switch {
 			case isOutOfService: // no reservation changes that
 			case own[name] && set.AllocatedCPUs > 0:
 				node.State = NodeBusy
 			case own[name]:
 				node.State = NodeIdle
+			case isKept && other.cpus < set.CPUs && (set.State == NodeIdle || set.State == NodeBusy):
+				node.State = NodeBusy
 			case other.Maintenance:
 				node.State = NodeMaintenance
-				node.KeptBy = other.Name
+				node.KeptBy = other.label()
 			case isKept:
 				node.State = NodeReserved
-				node.KeptBy = other.Name
+				node.KeptBy = other.label()
 			}
 			nodes = append(nodes, node)
 		}
@@ -54,27 +56,43 @@ func (m *Machine) NodesFor(reservation string, walltime time.Duration) []Node {
 	return nodes
 }
 
-// reservedNodes returns the nodes of the job's own reservation, and those that another one holds during the walltime.
+// hold is what reservations keep of one node.
+type hold struct {
+	Reservation
+	// cpus counts those of all the reservations. It is more than any node has if one of them takes the whole node.
+	cpus int
+}
+
+// reservedNodes returns the nodes of the job's own reservation, and those that others hold during the walltime.
 // Where several hold a node, a maintenance counts before the others.
-func (m *Machine) reservedNodes(ownName string, walltime time.Duration) (own map[string]bool, keptBy map[string]Reservation) {
-	keptBy = map[string]Reservation{}
+func (m *Machine) reservedNodes(ownName string, walltime time.Duration) (own map[string]bool, holds map[string]hold) {
+	const wholeNode = 1 << 30
+	holds = map[string]hold{}
+	ownReservation, _ := FindReservation(m.Reservations, ownName)
 	for _, reservation := range m.Reservations {
-		if len(keptBy) >= hostlist.MaxHosts {
-			break
-		}
 		overlapsJob := reservation.StartsIn < walltime && reservation.EndsIn > 0
-		switch {
-		case reservation.Name == ownName:
-			own = hostlist.Set(reservation.Nodes)
-		case overlapsJob:
-			for name := range hostlist.Set(reservation.Nodes) {
-				if !keptBy[name].Maintenance {
-					keptBy[name] = reservation
+		if !overlapsJob || reservation.Name == ownReservation.Name {
+			continue
+		}
+		shares := reservation.Shares
+		if len(shares) == 0 {
+			shares = []Share{{Nodes: reservation.Nodes, CPUs: wholeNode}}
+		}
+		for _, share := range shares {
+			if len(holds) >= hostlist.MaxHosts {
+				break
+			}
+			for name := range hostlist.Set(share.Nodes) {
+				held := holds[name]
+				held.cpus += share.CPUs
+				if !held.Maintenance {
+					held.Reservation = reservation
 				}
+				holds[name] = held
 			}
 		}
 	}
-	return own, keptBy
+	return hostlist.Set(ownReservation.Nodes), holds
 }
 
 // In reports whether the nodes belong to one of the queues.

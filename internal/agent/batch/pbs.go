@@ -27,6 +27,7 @@ var pbsDialect = Dialect{
 	Launch:      launchOnPBS,
 	Blame:       blameLaunched,
 	MPILauncher: pbsFamilyMPILauncher,
+	MPISetup:    pbsMPISetup,
 	Drain:       drainOnPBS,
 
 	HasReservations: true,
@@ -36,20 +37,24 @@ var pbsDialect = Dialect{
 	Costs:         Costs{Jobs: 2, Machine: 3, Reservations: 1, Load: 1},
 }
 
+// pbsRemoteShell starts a command on $node. It looks that up in the node file, whose names are the only ones that pbs_tmrsh knows.
+const pbsRemoteShell = `pbs_tmrsh "$(awk -F. -v node="${node%%.*}" '$1 == node { print; exit }' "$PBS_NODEFILE")"`
+
 func launchOnPBS(nodes int, command string) string {
-	// This is $node as the node file has it, which is the only name that pbs_tmrsh knows.
-	const fullName = `"$(awk -F. -v node="${node%%.*}" '$1 == node { print; exit }' "$PBS_NODEFILE")"`
-	return launchOnEach(pbsNodeFile.hosts(), "pbs_tmrsh "+fullName, nodes, command)
+	return launchOnEach(pbsNodeFile.hosts(), pbsRemoteShell, nodes, command)
 }
+
+// pbsMPISetup is for an Open MPI that was built without PBS's task manager, and would use ssh, which many sites forbid between
+// nodes. It gives a shell's command line to what stands in for ssh, and pbs_tmrsh takes only a program.
+var pbsMPISetup = `printf '%s\n' 'node=$1; shift' ` +
+	process.Quote(`exec `+pbsRemoteShell+` /usr/bin/env "PATH=$PATH" "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" /bin/sh -c "$*"`) + ` >"$folder/rsh"
+export OMPI_MCA_plm_rsh_agent="${OMPI_MCA_plm_rsh_agent:-/bin/sh $folder/rsh}" OMPI_MCA_plm_rsh_no_tree_spawn=1
+export PRTE_MCA_plm_ssh_agent="${PRTE_MCA_plm_ssh_agent:-/bin/sh $folder/rsh}" PRTE_MCA_plm_ssh_no_tree_spawn=1
+`
 
 func drainOnPBS(_, nodes, reason string) string {
 	return "pbsnodes -o -C " + process.Quote(reason) + " " + eachQuoted("", nodes)
 }
-
-var pbsSymptoms = pbsFamilySymptoms(
-	`pbs_iff|^auth: |(?i:munge)`,
-	"pbs_iff must be setuid root, which no_new_privs and nosuid defeat, or munged must run",
-)
 
 // pbs is OpenPBS, and PBS Professional from release 18, the first whose qstat has -E.
 type pbs struct{ client }
@@ -63,15 +68,21 @@ func (p pbs) Ready(ctx context.Context) error {
 }
 
 func (p pbs) Submit(ctx context.Context, submission Submission) (Receipt, error) {
-	args, err := pbsQsubArgs(submission)
+	parsed, err := readPBSArgs(submission.Request)
+	if err == nil && parsed.Reservation != "" && !reservationQueue.MatchString(parsed.Reservation) {
+		parsed.Reservation, err = reservationID(ctx, p, parsed.Reservation)
+	}
 	if err != nil {
 		return Receipt{}, err
 	}
-	return submitPBSFamily(ctx, p.client, args, submission.Script)
+	submission.Request = parsed.Request
+	args, job := pbsQsubArgs(submission)
+	return submitPBSFamily(ctx, p.client, args, submission.Script, job)
 }
 
+// Cancel may need force, with which the server drops a job whose first node is down.
 func (p pbs) Cancel(ctx context.Context, jobs []Job) error {
-	return cancelPBSFamily(ctx, p.client, p, jobs)
+	return cancelPBSFamily(ctx, p.client, p, jobs, "-W", "force")
 }
 
 func (p pbs) Load(ctx context.Context) (Load, error) { return loadPBSFamily(ctx, p.client) }

@@ -11,23 +11,13 @@ import (
 	"hpcanary/internal/lib/hostlist"
 )
 
-// Values of a job's substate.
-const (
-	// pbsProvisioning is that of a job whose nodes are being provisioned.
-	pbsProvisioning = "71"
-	// pbsTerminated and pbsFinished are those of a job in the history that was deleted, or that ended by itself.
-	pbsTerminated = "91"
-	pbsFinished   = "92"
-)
-
 // Jobs lists the account's current canaries, and then looks in the history for sought ones that are not among them.
-// With -E, qstat sends all ids in one request.
 func (p pbs) Jobs(ctx context.Context, sought []Ticket) ([]Job, error) {
 	ids, err := candidateIDs(ctx, p.client)
 	if err != nil {
 		return nil, err
 	}
-	current, err := canariesAmong(ctx, p.client, 1, []string{"-f", "-E"}, ids)
+	current, err := p.describe(ctx, ids, "-f")
 	if err != nil {
 		return nil, err
 	}
@@ -35,6 +25,8 @@ func (p pbs) Jobs(ctx context.Context, sought []Ticket) ([]Job, error) {
 	for _, listed := range current {
 		jobs = append(jobs, pbsJob(listed))
 	}
+	markHopelessLimits(ctx, p.client, jobs, current)
+	markDeadNodes(ctx, p.client, jobs)
 
 	// The history may hold millions of jobs, so it is searched only by id.
 	var missing []string
@@ -43,7 +35,7 @@ func (p pbs) Jobs(ctx context.Context, sought []Ticket) ([]Job, error) {
 			missing = append(missing, ticket.ID)
 		}
 	}
-	past, err := canariesAmong(ctx, p.client, 1, []string{"-x", "-f", "-E"}, missing)
+	past, err := p.describe(ctx, missing, "-x", "-f")
 	if err != nil {
 		return nil, err
 	}
@@ -55,91 +47,105 @@ func (p pbs) Jobs(ctx context.Context, sought []Ticket) ([]Job, error) {
 			jobs = append(jobs, job)
 		}
 	}
+	return p.withUndescribed(ctx, jobs, sought, ids)
+}
+
+// describe has qstat send all ids in one request, with -E, unless a site's wrapper turns that option away.
+func (p pbs) describe(ctx context.Context, ids []string, options ...string) ([]record, error) {
+	canaries, err := canariesAmong(ctx, p.client, 1, append(options, "-E"), ids)
+	if IsUnexplained(err) {
+		return canariesAmong(ctx, p.client, len(ids), options, ids)
+	}
+	return canaries, err
+}
+
+// withUndescribed adds the sought jobs that qstat does not know, though qselect finds them. A site's qstat may answer from a cache.
+func (p pbs) withUndescribed(ctx context.Context, jobs []Job, sought []Ticket, selected []string) ([]Job, error) {
+	for _, ticket := range sought {
+		if hasJobNamed(jobs, ticket.Name) || !slices.Contains(selected, ticket.ID) {
+			continue
+		}
+		named, err := selectIDs(ctx, p.client, "-N", ticket.Name)
+		if err != nil {
+			return nil, err
+		}
+		if slices.Contains(named, ticket.ID) {
+			jobs = append(jobs, Job{ID: ticket.ID, Name: ticket.Name, State: JobUnclear, Native: "unknown to qstat"})
+		}
+	}
 	return jobs, nil
 }
 
-// pbsJob takes a state that it does not know as not yet ended.
 func pbsJob(listed record) Job {
 	job := pbsFamilyJob(listed, pbsNeeds(listed))
+	job.setStanding(cmp.Or(pbsJobStates[job.Native], standing{state: JobUnclear}))
 	switch job.Native {
 	case "Q":
-		job.Obstacle = pbsObstacle(job.Reason)
-		if isUnrouted(listed) {
-			job.Obstacle = ForTurn
-			job.Reason = "not yet routed"
-		}
-		if job.Obstacle == ForQueue && job.Needs.Reservation != "" {
-			job.Obstacle = ForTurn // its queue starts when the reservation does
-		}
+		return queuedOnPBS(job, listed)
 	case "H":
-		job.Obstacle = ForRelease
 		job.Reason = cmp.Or(job.Reason, "held")
-		if strings.Contains(job.Reason, "too many failed attempts") {
-			job.State = JobErrored
+		if pbsCouldNotStart.MatchString(job.Reason) {
+			job.setStanding(standing{state: JobErrored})
 		}
-	case "W", "T", "S", "U": // waiting for its time, in transit, or suspended
-		job.Obstacle = ForTurn
 	case "M":
-		job.Obstacle = ForTurn
 		job.Reason = "moved to " + listed.get("queue")
+	case "R":
+		job.setStanding(cmp.Or(pbsSubstates[listed.get("substate")], pbsJobStates["R"]))
+		if job.State == JobLaunching && listed.get("stime") == "" { // its first node has not answered the server
+			job.DeadNodes, _, _ = strings.Cut(listed.get("exec_host"), "/")
+		}
 	case "F":
 		return endedOnPBS(job, listed)
 	case "E":
 		// The script is over, and on a server without history this is the last chance to learn how.
-		// A job that failed to start has not ended, as it may be queued again.
-		ended := endedOnPBS(job, listed)
-		if listed.get("Exit_status") != "" && ended.State != JobNodeFailed {
-			return ended
-		}
-		job.State = JobRunning
-	default:
-		job.State = JobRunning
-		if listed.get("substate") == pbsProvisioning {
-			job.State = JobStarting
+		status, ran := exitStatusOf(listed, "Exit_status")
+		mayBeQueuedAgain := status < 0 && strings.HasPrefix(listed.get("substate"), "6")
+		if ran && !mayBeQueuedAgain {
+			return endedOnPBS(job, listed)
 		}
 	}
 	return job
 }
 
-// These negative exit statuses are among the JOB_EXEC_* of PBS's job.h.
-const (
-	pbsBadUser      = -10
-	pbsBadPassword  = -13
-	pbsHookRejected = -17
-	pbsHookDeleted  = -19
-	pbsNoKerberos   = -23
-	// From pbsFirstLimit down to pbsLastLimit, the job was killed for using too much of a resource.
-	pbsFirstLimit = -24
-	pbsLastLimit  = -28
-	pbsWalltime   = -29
-)
+func queuedOnPBS(job Job, listed record) Job {
+	job.setStanding(standingByComment(pbsComments, job.Reason))
+	switch {
+	case isUnrouted(listed):
+		job.Obstacle = ForTurn
+		job.Reason = "not yet routed"
+	case job.Obstacle == ForQueue && job.Needs.Reservation != "":
+		job.Obstacle = ForTurn // its queue starts when the reservation does
+	case job.Obstacle == ForChange && job.Needs.Required != "" && strings.HasPrefix(job.Reason, "Can Never Run"):
+		job.Obstacle = ForNothing // more nodes would not help a job that names its own
+	}
+	return job
+}
 
 var (
-	pbsRefusals = []int{pbsBadUser, pbsBadPassword, pbsHookRejected, pbsHookDeleted, pbsNoKerberos}
 	pbsLostNode = regexp.MustCompile(`node \S+ down`)
 	pbsNoRoute  = regexp.MustCompile(`(?i)rejected by all|Route Queue Expired`)
 )
 
-// endedOnPBS returns the job with how it ended.
+// endedOnPBS returns the job with how it ended. A negative status that it does not know is still the node's own word
+// that the job failed there.
 func endedOnPBS(job Job, listed record) Job {
 	status, ran := exitStatusOf(listed, "Exit_status")
 	if status < 0 {
 		job.Native += ", exit status " + strconv.Itoa(status)
 	}
-	foundNoRoute := !ran && pbsNoRoute.MatchString(job.Reason)
-	failedToStart := status < 0 && !strings.Contains(job.Reason, "terminated by")
+	byStatus := cmp.Or(pbsExitStatuses[status], JobNodeFailed)
 	switch {
-	case status == pbsWalltime:
-		job.State = JobTimedOut
-	case status <= pbsFirstLimit && status >= pbsLastLimit:
-		job.State = JobKilled
-		job.ExitCode = sigkillExitCode
-	case slices.Contains(pbsRefusals, status), foundNoRoute:
-		job.State = JobRefused
-	case pbsLostNode.MatchString(job.Reason), failedToStart:
+	case pbsLostNode.MatchString(job.Reason):
 		job.State = JobNodeFailed
-	case !ran, status < 0:
+	case !ran && pbsNoRoute.MatchString(job.Reason):
+		job.State = JobRefused
+	case !ran, status < 0 && byStatus == JobNodeFailed && strings.Contains(job.Reason, "terminated by"):
 		job.State = JobCancelled
+	case status < 0:
+		job.State = byStatus
+		if job.State == JobKilled {
+			job.ExitCode = sigkillExitCode
+		}
 	default:
 		job.State, job.ExitCode = endByStatus(listed, status)
 		if job.State != JobTimedOut && listed.get("substate") == pbsTerminated {
@@ -149,39 +155,8 @@ func endedOnPBS(job Job, listed record) Job {
 	return job
 }
 
-var (
-	pbsLacksNodes = anyOf(
-		`Insufficient amount of resource: (ncpus|mem|host|vnode|ngpus)\b`,
-		`Not enough (free|of the right type of) nodes`,
-		`No available resources on nodes`,
-		`Node is in an ineligible state`,
-		`PBS Error`,
-		`^Job (run at|was sent for execution|requeued)`,
-	)
-	pbsGivesWay = anyOf(`top job`, `reservation`, `strict sorted order`, `starving`, `backfill`)
-)
-
-// pbsObstacle reads the scheduler's comment. One that it does not know gives ForTurn, which is never taken for a stall.
-func pbsObstacle(comment string) Obstacle {
-	switch {
-	case comment == "":
-		return ForScheduler
-	case strings.HasPrefix(comment, "Can Never Run"):
-		return ForNothing
-	case strings.Contains(comment, "Queue not started"):
-		return ForQueue
-	case strings.Contains(strings.ToLower(comment), "dedicated time"):
-		return ForMaintenance
-	case pbsLacksNodes.MatchString(comment):
-		return ForNodes
-	case pbsGivesWay.MatchString(comment):
-		return ForOthers
-	}
-	return ForTurn
-}
-
 func pbsNeeds(listed record) Needs {
-	const understood = "select place nodect ncpus mem ngpus mpiprocs host walltime soft_walltime cput"
+	const understood = "select place nodes nodect ncpus mem ngpus mpiprocs host walltime soft_walltime cput"
 	needsOneGroup := strings.Contains(listed.get("Resource_List.place"), "group=")
 	needs := Needs{
 		Queues:      []string{listed.get("queue")},

@@ -3,12 +3,8 @@ package batch
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
-
-	"hpcanary/internal/lib/hostlist"
 )
 
 // Machine counts hosts, each of which may be several vnodes. It leaves out the queues of reservations, which come and go.
@@ -77,10 +73,11 @@ func pbsHost(name string, vnodes []record) NodeSet {
 		switch {
 		case len(ownStates) == 0:
 			ownStates = []string{"no state"}
-		case vnode.get("jobs") == "" && vnode.get("resv") != "":
-			assigned = 0 // PBS counts what a reservation holds as assigned, though no job runs there
 		case slices.Contains(ownStates, "job-exclusive"):
 			assigned = cpus
+		case vnode.get("resv") != "":
+			// PBS counts what a reservation holds as assigned, though no job runs there. A job is listed once for each CPU.
+			assigned = min(assigned, len(vnode.list("jobs")))
 		}
 		node.CPUs += cpus
 		node.AllocatedCPUs += min(assigned, cpus)
@@ -93,7 +90,7 @@ func pbsHost(name string, vnodes []record) NodeSet {
 	}
 	slices.Sort(states)
 	states = slices.Compact(states)
-	node.State = worstState(states, pbsNodeState)
+	node.State = worstState(states, pbsNodeStates)
 	node.Native = strings.Join(states, ",")
 	switch {
 	case node.State == NodeReserved && areAllMaintenance(reservations):
@@ -104,8 +101,6 @@ func pbsHost(name string, vnodes []record) NodeSet {
 	return node
 }
 
-func isMaintenanceID(reservation string) bool { return strings.HasPrefix(reservation, "M") }
-
 // areAllMaintenance is false if there are no reservations.
 func areAllMaintenance(reservations []string) bool {
 	for _, id := range reservations {
@@ -114,28 +109,6 @@ func areAllMaintenance(reservations []string) bool {
 		}
 	}
 	return len(reservations) > 0
-}
-
-func pbsNodeState(word string) NodeState {
-	switch word {
-	case "free":
-		return NodeIdle
-	case "job-busy", "job-exclusive", "job-sharing", "busy", "provisioning", "wait-provisioning":
-		return NodeBusy
-	case "resv-exclusive":
-		return NodeReserved
-	case "sleep":
-		return NodeSleeping
-	case "offline", "offline_by_mom":
-		return NodeDrained
-	case "maintenance":
-		return NodeMaintenance
-	case "down", "Stale", "unresolvable":
-		return NodeDown
-	case "state-unknown":
-		return NodeSilent
-	}
-	return NodeUnknown
 }
 
 // pbsQueuesOf lists the queues of one host. There are three ways to tie a vnode to a queue: the vnode's
@@ -193,36 +166,4 @@ func offersDefaults(vnode, queue record) bool {
 		}
 	}
 	return true
-}
-
-// reservedVnode matches each vnode of a list such as (c1:ncpus=1)+(c2[0]:ncpus=1+c2[1]:ncpus=1).
-var reservedVnode = regexp.MustCompile(`[(+]([^():+]+)`)
-
-// Reservations gives only the next occurrence of a standing reservation.
-func (p pbs) Reservations(ctx context.Context) ([]Reservation, error) {
-	text, _, err := queryPBSFamily(ctx, p.client, 1, "pbs_rstat", "-f")
-	if err != nil {
-		return nil, err
-	}
-	var reservations []Reservation
-	for _, listed := range readRecords(text, "Resv ID: ") {
-		var hosts []string
-		for _, match := range reservedVnode.FindAllStringSubmatch(listed.get("resv_nodes"), -1) {
-			hosts = append(hosts, withoutVnodeIndex(match[1]))
-		}
-		start, startErr := time.ParseInLocation(time.ANSIC, listed.get("reserve_start"), time.Local)
-		end, endErr := time.ParseInLocation(time.ANSIC, listed.get("reserve_end"), time.Local)
-		if len(hosts) == 0 || startErr != nil || endErr != nil {
-			continue
-		}
-		givenName := strings.ToLower(listed.get("Reserve_Name"))
-		reservations = append(reservations, Reservation{
-			Name:        sequenceOf(listed.name),
-			Nodes:       hostlist.Fold(hosts),
-			StartsIn:    time.Until(start),
-			EndsIn:      time.Until(end),
-			Maintenance: isMaintenanceID(listed.name) || strings.Contains(givenName, "maint"),
-		})
-	}
-	return reservations, nil
 }

@@ -110,7 +110,7 @@ func TestPBSObstacles(t *testing.T) {
 		"Not Running: Insufficient amount of resource: Qlist":         ForTurn,
 		"Not Running: Insufficient amount of queue resource: ncpus":   ForTurn,
 	} {
-		if got := pbsObstacle(comment); got != want {
+		if got := standingByComment(pbsComments, comment).obstacle; got != want {
 			t.Errorf("%s: got %s", comment, got)
 		}
 	}

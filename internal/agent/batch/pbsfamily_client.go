@@ -16,52 +16,6 @@ var pbsFamilyDisturbs = disturbsByPrefix("PBS_(DPREFIX|JOBID|NODEFILE|NODENUM|EN
 
 const pbsFamilyMPILauncher = `mpirun --hostfile "$PBS_NODEFILE" --map-by ppr:1:node`
 
-// pbsFamilySymptoms takes one system's own pattern for a failed authentication, and the fix for that.
-// A client exits with its error number modulo 256, which often looks like death by a signal,
-// so a refusal has to be known by its words.
-func pbsFamilySymptoms(authPattern, authFix string) []symptom {
-	return []symptom{
-		{
-			pattern: anyOf(`(?m)^(Connection refused|No route to host)`, `errno=(111|113)\b`),
-			reason:  results.ReasonController,
-		},
-		{
-			pattern: regexp.MustCompile(`(?m)errno=15007\b|^No Permission|(Invalid|Expired) credential|` + authPattern),
-			reason:  results.ReasonSubmitHost,
-			meaning: "authentication failure between this host's client and the server (" + authFix + ")",
-		},
-		{
-			pattern: regexp.MustCompile(`(?i)pbsconf error|No default server name|server_name file|` +
-				`(cannot|can not) resolve|unknown host|cannot open shared object`),
-			reason: results.ReasonSubmitHost,
-		},
-		{
-			pattern: regexp.MustCompile(`(?i)(cannot|couldn't) connect to`),
-			reason:  results.ReasonController,
-		},
-		{
-			pattern: regexp.MustCompile(`(?i)End of File|Premature end|protocol (error|failure)|Communication failure|` +
-				`timed? ?out|Connection reset|Broken pipe|socket|Error \(\d+\) submitting|` +
-				`server (is )?(too )?(busy|shutting down)|Request not allowed: Server`),
-			reason:    results.ReasonController,
-			uncertain: true,
-		},
-		{
-			pattern: regexp.MustCompile(`Queue is not enabled`),
-			reason:  results.ReasonClosed,
-		},
-		{
-			pattern: regexp.MustCompile(`illegal -N value`),
-			reason:  results.ReasonRejected,
-			meaning: "this release takes job names of only 15 characters, and is too old for a canary",
-		},
-		{
-			pattern: regexp.MustCompile(`(?m)^qsub: `),
-			reason:  results.ReasonRejected,
-		},
-	}
-}
-
 var (
 	pbsFamilyReceipt = regexp.MustCompile(`(?m)^(\d+(?:\.[A-Za-z0-9][\w.-]*)?)\s*$`)
 	jobIsOver        = anyOf(`Unknown Job Id`, `Job has finished`, `not configured to maintain job history`, `nonexistent job id`)
@@ -73,8 +27,9 @@ const (
 	statusUnknownJob = 153
 )
 
-func submitPBSFamily(ctx context.Context, c client, args []string, script string) (Receipt, error) {
-	return c.submit(ctx, process.Command{Path: "qsub", Args: args, Stdin: script}, pbsFamilyReceipt)
+func submitPBSFamily(ctx context.Context, c client, args []string, script string, job demand) (Receipt, error) {
+	receipt, err := c.submit(ctx, process.Command{Path: "qsub", Args: args, Stdin: script}, pbsFamilyReceipt)
+	return receipt, weighRefusal(ctx, c, err, job)
 }
 
 // queryPBSFamily runs a command, and forgives only errors which say that a job is over. It reads every
@@ -127,26 +82,6 @@ func queryServer(ctx context.Context, c client) (record, error) {
 		return record{}, err
 	}
 	return servers[0], nil
-}
-
-// cancelPBSFamily lists the jobs again if qdel fails as it does for a job that is just ending.
-// The cancel has worked if all of them have then ended or are exiting.
-func cancelPBSFamily(ctx context.Context, c client, system System, jobs []Job) error {
-	_, _, qdelErr := queryPBSFamily(ctx, c, len(jobs), "qdel", JobIDs(jobs)...)
-	if qdelErr == nil || !strings.Contains(qdelErr.Error(), "invalid for state") {
-		return qdelErr
-	}
-	left, err := system.Jobs(ctx, nil)
-	if err != nil {
-		return qdelErr
-	}
-	for _, job := range left {
-		isOver := job.State.Ended() || job.Native == "E"
-		if !isOver && hasJobNamed(jobs, job.Name) {
-			return qdelErr
-		}
-	}
-	return nil
 }
 
 var queuedCount = regexp.MustCompile(`Queued:(\d+)`)

@@ -39,14 +39,14 @@ func selectIDs(ctx context.Context, c client, filters ...string) ([]string, erro
 	return ids, nil
 }
 
-// candidateIDs lists the account's jobs that may be canaries.
+// candidateIDs lists the account's jobs that may be canaries. For a busy account, one short listing spares the server
+// a long one of each job. That listing also serves where a site's wrapper turns qselect away.
 func candidateIDs(ctx context.Context, c client) ([]string, error) {
 	const mostUnfiltered = 20
-	ids, err := selectIDs(ctx, c)
-	if err != nil || len(ids) <= mostUnfiltered {
-		return ids, err
+	ids, selectErr := selectIDs(ctx, c)
+	if !IsUnexplained(selectErr) && len(ids) <= mostUnfiltered {
+		return ids, selectErr
 	}
-	// For a busy account, one short listing spares the server a long one of each job.
 	text, _, err := queryPBSFamily(ctx, c, 1, "qstat", "-u", c.User)
 	if err != nil {
 		return nil, err
@@ -54,6 +54,12 @@ func candidateIDs(ctx context.Context, c client) ([]string, error) {
 	isOtherJob := map[string]bool{}
 	for _, row := range userJobRow.FindAllStringSubmatch(text, -1) {
 		isOtherJob[row[1]] = !strings.HasPrefix(row[2], NamePrefix)
+		if selectErr != nil {
+			ids = append(ids, row[1])
+		}
+	}
+	if selectErr != nil && len(ids) == 0 && text != "" {
+		return nil, selectErr
 	}
 	return slices.DeleteFunc(ids, func(id string) bool { return isOtherJob[sequenceOf(id)] }), nil
 }

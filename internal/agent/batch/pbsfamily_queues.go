@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 
 // queueTable is the queues of a server. An executing queue runs jobs, and a routing queue passes them on.
 type queueTable struct {
+	server             record
 	executing, routing []record
 	defaultName        string
 }
@@ -21,7 +23,7 @@ func queryQueues(ctx context.Context, c client) (queueTable, error) {
 	if err != nil {
 		return queueTable{}, err
 	}
-	table := queueTable{defaultName: server.get("default_queue")}
+	table := queueTable{server: server, defaultName: server.get("default_queue")}
 	for _, queue := range queues {
 		queueType := strings.ToLower(queue.get("queue_type"))
 		if strings.HasPrefix(queueType, "r") {
@@ -110,14 +112,14 @@ var pbsFamilyBestFirst = []NodeState{
 	NodeIdle, NodeSleeping, NodeReserved, NodeBusy, NodeUnknown, NodeMaintenance, NodeSilent, NodeDown, NodeDrained,
 }
 
-// worstState reads a node's list of states. A word that stateOf does not know never leaves the node available.
-func worstState(words []string, stateOf func(word string) NodeState) NodeState {
+// worstState reads a node's list of states. A word that is not in the table never leaves the node available.
+func worstState(words []string, table map[string]NodeState) NodeState {
 	if len(words) == 0 {
 		return NodeUnknown
 	}
 	worst := 0
 	for _, word := range words {
-		rank := slices.Index(pbsFamilyBestFirst, stateOf(word))
+		rank := slices.Index(pbsFamilyBestFirst, cmp.Or(table[word], NodeUnknown))
 		worst = max(worst, rank)
 	}
 	return pbsFamilyBestFirst[worst]

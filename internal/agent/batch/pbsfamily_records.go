@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"cmp"
 	"math"
 	"regexp"
 	"strconv"
@@ -80,20 +81,29 @@ func (r record) withPrefix(prefix string) []attribute {
 // pbsSize matches a number, a binary prefix, and b for bytes or w for words.
 var pbsSize = regexp.MustCompile(`^(\d{1,18})([kmgtp]?)([bw]?)$`)
 
-// pbsMebibytes reads a size such as 64mb or 2gw, and gives 0 for anything else.
-func pbsMebibytes(text string) int {
+// pbsAmount reads a number, a time such as 1:00:00 in seconds, or a size such as 64mb or 2gw in bytes. It gives 0 for anything else.
+func pbsAmount(text string) float64 {
 	const bytesPerWord = 8
 	match := pbsSize.FindStringSubmatch(strings.ToLower(text))
 	if match == nil {
-		return 0
+		fraction, _ := strconv.ParseFloat(text, 64)
+		return cmp.Or(readClock(text).Seconds(), fraction)
 	}
-	bytes, _ := strconv.ParseFloat(match[1], 64)
+	amount, _ := strconv.ParseFloat(match[1], 64)
 	if prefix := match[2]; prefix != "" {
 		power := strings.Index("kmgtp", prefix) + 1
-		bytes *= float64(int64(1) << (10 * power))
+		amount *= float64(int64(1) << (10 * power))
 	}
 	if match[3] == "w" {
-		bytes *= bytesPerWord
+		amount *= bytesPerWord
 	}
-	return int(min(bytes/(1<<20), math.MaxInt32))
+	return amount
+}
+
+// pbsMebibytes reads a size, and gives 0 for anything else.
+func pbsMebibytes(text string) int {
+	if !pbsSize.MatchString(strings.ToLower(text)) {
+		return 0
+	}
+	return int(min(pbsAmount(text)/(1<<20), math.MaxInt32))
 }

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -66,7 +67,7 @@ func TestSlurmReservations(t *testing.T) {
 		"Nodes=c[1-4] NodeCnt=4 Flags=MAINT,SPEC_NODES Users=root\n"
 	got := parseReservations(listing, time.Unix(1000, 0))
 	want := Reservation{Name: "maint", Nodes: "c[1-4]", Maintenance: true, StartsIn: time.Minute, EndsIn: time.Hour}
-	if len(got) != 1 || got[0] != want {
+	if len(got) != 1 || !reflect.DeepEqual(got[0], want) {
 		t.Errorf("got %+v", got)
 	}
 }

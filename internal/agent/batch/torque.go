@@ -53,16 +53,11 @@ func drainOnTorque(_, nodes, reason string) string {
 	return "pbsnodes -o -N " + process.Quote(reason) + " " + eachQuoted("", nodes)
 }
 
-var torqueSymptoms = pbsFamilySymptoms(
-	`\b15137\b|connect to trqauthd|trqauthd unable|Unable to authorize|cannot authenticate|(?i:munge)`,
-	"trqauthd must run on this host, and the server must trust it",
-)
-
 // torque is the resource manager alone. It asks nothing of Maui, Moab or whichever scheduler is behind it.
 type torque struct{ client }
 
 func openTorque(host Host) Scheduler {
-	return torque{client: client{Host: host, symptoms: torqueSymptoms, exitsWithErrno: true}}
+	return torque{client: client{Host: host, symptoms: torqueSymptoms, verdict: torqueFilterRefused, exitsWithErrno: true}}
 }
 
 func (t torque) Ready(ctx context.Context) error {
@@ -74,7 +69,7 @@ func (t torque) Submit(ctx context.Context, submission Submission) (Receipt, err
 	if err != nil {
 		return Receipt{}, err
 	}
-	return submitPBSFamily(ctx, t.client, args, submission.Script)
+	return submitPBSFamily(ctx, t.client, args, submission.Script, demand{queue: submission.Queue})
 }
 
 func (t torque) Cancel(ctx context.Context, jobs []Job) error {

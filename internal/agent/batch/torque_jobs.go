@@ -38,15 +38,16 @@ func (t torque) Jobs(ctx context.Context, sought []Ticket) ([]Job, error) {
 	for _, listed := range canaries {
 		jobs = append(jobs, torqueJob(listed))
 	}
+	markHopelessLimits(ctx, t.client, jobs, canaries)
+	markDeadNodes(ctx, t.client, jobs)
 	return jobs, nil
 }
 
-// torqueJob takes a state that it does not know as not yet ended.
 func torqueJob(listed record) Job {
 	job := pbsFamilyJob(listed, torqueNeeds(listed))
 	switch job.Native {
 	case "Q":
-		job.Obstacle = torqueObstacle(job.Reason)
+		job.setStanding(standingByComment(torqueComments, job.Reason))
 		if isUnrouted(listed) {
 			job.Obstacle = ForTurn
 			job.Reason = "not yet routed"
@@ -58,8 +59,10 @@ func torqueJob(listed record) Job {
 		job.Obstacle = ForTurn
 	case "C":
 		return endedOnTorque(job, listed)
-	default:
+	case "R", "E":
 		job.State = JobRunning
+	default:
+		job.State = JobUnclear
 	}
 	return job
 }
@@ -97,18 +100,16 @@ func endedOnTorque(job Job, listed record) Job {
 	return job
 }
 
-// torqueObstacle never says ForNodes. Maui and Moab leave no comment, and they keep nodes idle for reasons that Torque is not told.
-func torqueObstacle(comment string) Obstacle {
-	comment = strings.ToLower(comment)
-	switch {
-	case strings.Contains(comment, "queue not started"):
-		return ForQueue
-	case strings.Contains(comment, "dedicated time"):
-		return ForMaintenance
-	case strings.Contains(comment, "limit"):
-		return ForTurn
-	}
-	return ForOthers
+// torqueComments holds those of pbs_sched, and never says ForNodes.
+// Maui and Moab leave no comment, and they keep nodes idle for reasons that Torque is not told.
+var torqueComments = []commentVerdict{
+	{waitingFor(ForOthers), wholly(``, `Job started on .*`)},
+	{waitingFor(ForQueue), notRunning(`Queue not started`, `Queue not an execution queue`)},
+	{waitingFor(ForDedicatedTime), notRunning(`Dedicated time conflict`, `Job would cross dedicated time`)},
+	{waitingFor(ForLimit), notRunning(`(Queue|Server) job limit`, `(User|Group) has reached`, `Max token usage`)},
+	{waitingFor(ForOthers), notRunning(
+		`Not enough`, `All timesharing nodes are too loaded`, `Strict fifo order`, `Draining system`, `Job not in queued state`,
+	)},
 }
 
 func torqueNeeds(listed record) Needs {

@@ -61,7 +61,7 @@ var (
 func torqueNode(listed record) NodeSet {
 	node := NodeSet{
 		Names:    listed.name,
-		State:    worstState(listed.list("state"), torqueNodeState),
+		State:    worstState(listed.list("state"), torqueNodeStates),
 		Native:   listed.get("state"),
 		CPUs:     listed.number("np"),
 		Features: listed.list("properties"),
@@ -101,22 +101,16 @@ func coresInUse(node record) int {
 	return cores
 }
 
-func torqueNodeState(word string) NodeState {
-	switch word {
-	case "free":
-		return NodeIdle
-	case "job-exclusive", "job-sharing", "busy":
-		return NodeBusy
-	case "reserve":
-		return NodeReserved
-	case "offline":
-		return NodeDrained
-	case "down":
-		return NodeDown
-	case "state-unknown", "MOM-list-not-sent":
-		return NodeSilent
-	}
-	return NodeUnknown
+var torqueNodeStates = map[string]NodeState{
+	"free":              NodeIdle,
+	"job-exclusive":     NodeBusy,
+	"job-sharing":       NodeBusy,
+	"busy":              NodeBusy,
+	"reserve":           NodeReserved,
+	"offline":           NodeDrained,
+	"down":              NodeDown,
+	"state-unknown":     NodeSilent,
+	"MOM-list-not-sent": NodeSilent,
 }
 
 // hasNeededProperties reports whether the node has what the queue's neednodes asks for.
