@@ -158,7 +158,8 @@ func (r *Runner) submitThrough(ctx context.Context, host remote.Node, order Orde
 	}
 
 	// A submit is seen through even on Ctrl-C, because a job cannot be cancelled before it exists.
-	reply, err := r.send(context.WithoutCancel(ctx), host, order.Timeout, agent.Request{Limit: order.Timeout, Submit: &request})
+	limit := order.submitLimit()
+	reply, err := r.send(context.WithoutCancel(ctx), host, order.Timeout, agent.Request{Limit: limit, Submit: &request})
 	gotNoReply := errors.Is(err, remote.ErrNoReply)
 	if err != nil && !reply.Uncertain && !gotNoReply {
 		r.store.DeleteJob(entry.Token)
@@ -186,6 +187,9 @@ func (r *Runner) submitThrough(ctx context.Context, host remote.Node, order Orde
 		submitted.entry.BatchCluster = cmp.Or(reply.Receipt.Cluster, entry.BatchCluster)
 	} else {
 		submitted.submitFault = fault.From(err)
+		if limit < order.Timeout && now.After(order.Due) { // it was our deadline that cut it short
+			submitted.submitFault.Status = results.Unknown
+		}
 		submitted.nextPoll = now
 	}
 	submitted.save()

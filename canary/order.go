@@ -50,6 +50,15 @@ func (o Order) isSweep() bool { return o.GiveUp != nil }
 
 func (o Order) isDue() bool { return !time.Now().Before(o.Due) }
 
+// submitLimit lets the submit command of an ad-hoc run end near the run's deadline.
+func (o Order) submitLimit() time.Duration {
+	const shortest = 5 * time.Second
+	if o.isScheduled() {
+		return o.Timeout
+	}
+	return min(o.Timeout, max(time.Until(o.Due), shortest))
+}
+
 // configuredCheck is the name that the check has in the config.
 func (o Order) configuredCheck() string { return cmp.Or(o.Of, o.Check) }
 

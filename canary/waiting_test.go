@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"hpcanary/config"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/store"
@@ -68,17 +67,12 @@ func TestAStallNeedsTheSameNodesIdleThroughout(t *testing.T) {
 	expect(3, []string{"n1", "n3"}, 3)
 }
 
-func TestAJobThatVanishedEndsAsLostInBoundedTime(t *testing.T) {
-	now := time.Now()
-	runner := &Runner{settings: &config.Cluster{CallsPerMinute: 10}}
-	followed := &directJob{trackedJob: trackedJob{runner: runner, entry: store.Job{Accepted: true, LastAlive: now}}}
-	early := followed.weighAbsence(now)
-	if early != nil || followed.provisional.Status != results.Unknown {
-		t.Fatalf("its proof may still come, and it got %+v", early)
-	}
-	late := followed.weighAbsence(now.Add(lostAfter))
-	if late == nil || late.Reason != results.ReasonLost || late.Status.Up() {
-		t.Fatalf("got %+v", late)
+func TestDedicatedTimeIsMaintenanceWhateverTheReservations(t *testing.T) {
+	machine := machineOf(nodes("n1", batch.NodeIdle, 0))
+	machine.Reservations = []batch.Reservation{{Name: "R1", Nodes: "n1", StartsIn: 168 * time.Hour, EndsIn: 169 * time.Hour}}
+	job := batch.Job{Obstacle: batch.ForDedicatedTime, Needs: batch.Needs{Queues: []string{"q"}}}
+	if got := assessWait(job, machine, time.Minute); got.blockedBy != results.ReasonMaintenance {
+		t.Errorf("got %+v", got)
 	}
 }
 

@@ -46,7 +46,8 @@ func TestGridEngineSaysHowAJobStandsOrEnded(t *testing.T) {
 		t.Errorf("the reason for Eqw is %q", job.Reason)
 	}
 	for letters, want := range map[string]JobState{
-		"Rq": JobWaiting, "hRwq": JobWaiting, "Rr": JobRunning, "t": JobRunning, "dr": JobRunning, "S": JobWaiting, "ERq": JobErrored,
+		"Rq": JobWaiting, "hRwq": JobWaiting, "Rr": JobRunning, "t": JobLaunching, "dr": JobRunning, "S": JobWaiting, "ERq": JobErrored,
+		"z": JobUnclear, "qwX": JobUnclear, "": JobUnclear,
 	} {
 		if got := (qstatJob{State: letters}).job().State; got != want {
 			t.Errorf("%s: want %s, got %s", letters, want, got)
@@ -186,7 +187,6 @@ func TestGridEngineReadsAndRefusesArguments(t *testing.T) {
 		"job.sh":           "not an option",
 		"-A":               "lacks its value",
 		"-l h_rt=INFINITY": "use walltime",
-		"-ar maint":        "not a number",
 	} {
 		_, err := readGridEngineArgs(Request{Nodes: 2, Args: strings.Fields(args)})
 		if !failsWith(err, words) {

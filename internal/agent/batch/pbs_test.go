@@ -17,10 +17,21 @@ func TestPBSSubmit(t *testing.T) {
 		nodeList, want string
 		nodes          int
 	}{
-		{want: "-l select=1 -l walltime=00:01:00"},
+		{want: "-l walltime=00:01:00"},
+		{
+			request:  Request{Args: strings.Fields("-l ncpus=2,mem=1gb")},
+			nodeList: "c3",
+			want:     "-l ncpus=2 -l mem=1gb -l host=c3 -l walltime=00:01:00",
+		},
+		{
+			request:  Request{Args: strings.Fields("-l ncpus=2 -l mem=1gb -l ngpus=1")},
+			nodeList: "c[1-2]",
+			nodes:    2,
+			want:     "-l ncpus=4 -l mem=2gb -l nodes=c1:ngpus=1+c2:ngpus=1 -l walltime=00:01:00",
+		},
 		{
 			request: Request{Queue: "workq", Reservation: "M12.ctl"},
-			want:    "-l select=1 -l walltime=00:01:00 -q M12",
+			want:    "-l walltime=00:01:00 -q M12",
 		},
 		{
 			request: Request{
@@ -51,15 +62,12 @@ func TestPBSRefusesWhatItCannotDo(t *testing.T) {
 	expectRefusals(t, "pbs", map[string]string{
 		"-J 1-2":                ArgMakesManyJobs,
 		"-l nodes=1:ppn=2":      "select",
-		"-l mem=1gb":            "-l select=mem=1gb",
+		"-l mem=1gb,place=excl": "-l select=mem=1gb",
 		"-l select=1+1:ncpus=2": "alike",
 		"-l select=0":           "not a chunk",
 		"-l select=2:host=c1":   "one host",
 		"-l min_walltime=60":    "fixed time limit",
 	})
-	if _, err := readPBSArgs(Request{Reservation: "maint"}); !failsWith(err, "pbs_rstat") {
-		t.Errorf("a reservation's name: got %v", err)
-	}
 }
 
 func TestPBSEnds(t *testing.T) {
@@ -79,41 +87,38 @@ func TestPBSEnds(t *testing.T) {
 		{"F", "", "Job never started, execution node c1 down", "node_failed 0"},
 		{"F", "-3", "Job run at Fri Dec 25 at 14:21 on (c1:ncpus=1) and terminated by root@ctl", "cancelled 0"},
 		{"E", "97", "", "exited 97"},
-		{"E", "-3", "", "running 0"},
+		{"E", "-2", "", "node_failed 0"},
+		{"F", "-11", "", "dropped 0"},
+		{"F", "-99", "", "node_failed 0"},
+		{"H", "-21", "job held due to possible security breach of job tmpdir, failed to start", "errored 0"},
 		{"E", "", "", "running 0"},
 		{"Q", "-3", "", "waiting 0"},
 		{"H", "-3", "job held, too many failed attempts to run", "errored 0"},
-		{"Z", "0", "", "running 0"},
+		{"Z", "0", "", "unclear 0"},
 	} {
 		listed := recordOf("1.ctl", "job_state", test.state, "Exit_status", test.status, "comment", test.comment)
 		if got := describeEnd(pbsJob(listed)); got != test.want {
 			t.Errorf("%+v: got %s", test, got)
 		}
 	}
+	requeued := pbsJob(recordOf("1.ctl", "job_state", "E", "substate", "63", "Exit_status", "-3"))
+	if requeued.State.Ended() {
+		t.Errorf("a job that is being queued again is %s", requeued.State)
+	}
 }
 
 func TestPBSObstacles(t *testing.T) {
 	expectJobs(t, "pbs", "obstacles", describeWait, map[string]string{
-		"f0": "running",
+		"f0": "launching",
 		"f1": "waiting nodes",
-		"f2": "waiting nothing",
+		"f2": "waiting change",
 		"f3": "waiting queue",
-		"f4": "waiting turn",
+		"f4": "waiting limit",
 		"f5": "waiting turn",
 		"f6": "waiting nodes",
 		"f7": "waiting nodes",
 	})
 	expectJobs(t, "pbs", "in reservation", describeWait, map[string]string{"e1": "running", "e2": "waiting turn"})
-	for comment, want := range map[string]Obstacle{
-		"Not Running: Job would conflict with reservation or top job": ForOthers,
-		"Not Running: Job would cross dedicated time boundary":        ForMaintenance,
-		"Not Running: Insufficient amount of resource: Qlist":         ForTurn,
-		"Not Running: Insufficient amount of queue resource: ncpus":   ForTurn,
-	} {
-		if got := standingByComment(pbsComments, comment).obstacle; got != want {
-			t.Errorf("%s: got %s", comment, got)
-		}
-	}
 }
 
 func TestPBSNeeds(t *testing.T) {

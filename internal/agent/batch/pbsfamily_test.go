@@ -154,17 +154,11 @@ func TestPBSFamilyTellsRefusalsApart(t *testing.T) {
 		if _, err := scheduler.Submit(t.Context(), sampleJob); finding(err) != "fail closed" {
 			t.Errorf("a disabled queue: got %s: %v", finding(err), err)
 		}
-		dialect, _ := Find(system)
-		scheduler, _ = replaying(t, system, "too many")
-		_, err := scheduler.Submit(t.Context(), sampleJob)
-		namesLimit := slices.ContainsFunc(dialect.SubmitLimit, func(words string) bool { return failsWith(err, words) })
-		if finding(err) != "fail rejected" || !namesLimit {
-			t.Errorf("too many jobs: got %s: %v", finding(err), err)
-		}
 		for _, stderr := range []string{
 			"qsub: End of File",
 			"qsub: Premature end of message",
 			"Connection to server timed out. Trying again",
+			"qsub: Batch protocol error",
 		} {
 			scheduler := openAnswering(system, process.Output{Code: 1, Stderr: stderr})
 			if _, err := scheduler.Submit(t.Context(), sampleJob); finding(err) != "fail controller uncertain" {

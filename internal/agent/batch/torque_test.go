@@ -82,7 +82,7 @@ func TestTorqueObstacles(t *testing.T) {
 		"f2": "running",
 		"f1": "waiting others",
 		"f3": "waiting queue",
-		"f4": "waiting turn",
+		"f4": "waiting limit",
 	})
 }
 
