@@ -29,7 +29,7 @@ func (d nodeDoubt) hasLasted(at time.Time) bool { return !d.since.IsZero() && !a
 // a prologue takes its time, and a node's daemon can be restarted under a job that lives on.
 func (j *directJob) weighNodes(job batch.Job, at time.Time) *conclusion {
 	isLaunching := job.State == batch.JobLaunching && !j.proof.Started
-	hasDeadNodes := job.State == batch.JobRunning && job.DeadNodes != ""
+	hasDeadNodes := job.DeadNodes != ""
 	if !isLaunching && !hasDeadNodes {
 		j.doubt = nodeDoubt{}
 		return j.weighRun(job, at)

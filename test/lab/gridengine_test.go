@@ -94,6 +94,8 @@ func TestLabGridEngineQ1JobsThatCannotStart(t *testing.T) {
 	l.On("ctl", "for slot in 1 2 3 4; do qrsub -N maint -pe mpi 4 -d 3000 -u canary; done")
 	l.Probe("batch").Expect("batch", "fail maintenance queue", "reservation 1")
 	l.Probe("patient", "--reservation=1").ExpectAllPass()
+	l.AsCanary("echo 'export TZ=Asia/Tokyo' >.bashrc")
+	l.Probe("patient", "--reservation=maint").ExpectAllPass()
 	l.On("ctl", "qrdel 1,2,3,4")
 	harness.Eventually(t, "the reservations to end", func() bool { return l.On("ctl", "qrstat -u '*'") == "" })
 

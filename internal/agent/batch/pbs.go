@@ -46,10 +46,13 @@ func launchOnPBS(nodes int, command string) string {
 
 // pbsMPISetup is for an Open MPI that was built without PBS's task manager, and would use ssh, which many sites forbid between
 // nodes. It gives a shell's command line to what stands in for ssh, and pbs_tmrsh takes only a program.
+// Its daemons must stay attached, because PBS kills whatever a task leaves behind.
 var pbsMPISetup = `printf '%s\n' 'node=$1; shift' ` +
 	process.Quote(`exec `+pbsRemoteShell+` /usr/bin/env "PATH=$PATH" "LD_LIBRARY_PATH=$LD_LIBRARY_PATH" /bin/sh -c "$*"`) + ` >"$folder/rsh"
-export OMPI_MCA_plm_rsh_agent="${OMPI_MCA_plm_rsh_agent:-/bin/sh $folder/rsh}" OMPI_MCA_plm_rsh_no_tree_spawn=1
-export PRTE_MCA_plm_ssh_agent="${PRTE_MCA_plm_ssh_agent:-/bin/sh $folder/rsh}" PRTE_MCA_plm_ssh_no_tree_spawn=1
+export OMPI_MCA_plm_rsh_agent="${OMPI_MCA_plm_rsh_agent:-/bin/sh $folder/rsh}"
+export PRTE_MCA_plm_ssh_agent="${PRTE_MCA_plm_ssh_agent:-/bin/sh $folder/rsh}"
+export OMPI_MCA_plm_rsh_no_tree_spawn=1 OMPI_MCA_orte_leave_session_attached=1
+export PRTE_MCA_plm_ssh_no_tree_spawn=1 PRTE_MCA_prte_leave_session_attached=1
 `
 
 func drainOnPBS(_, nodes, reason string) string {
