@@ -87,6 +87,7 @@ func assessNodes(job batch.Job, machine *batch.Machine, walltime time.Duration) 
 	case machine == nil:
 		return assessment{evidence: "the nodes cannot be seen"}
 	}
+	machine = machine.AsSeenFrom(job.Needs.Reservation)
 	var open, shut []string
 	own := machine.QueuesFor(job.Needs.Queues)
 	for _, queue := range machine.Queues {

@@ -197,7 +197,7 @@ func classOf(set *batch.NodeSet) string {
 // updateNode takes in the batch system's latest view of a node.
 func (r *run) updateNode(node *node, seen batch.Node, machine *batch.Machine) {
 	var open []string
-	for _, queue := range machine.OpenQueues(seen.Set, r.namedQueues()...) {
+	for _, queue := range machine.AsSeenFrom(r.request.Reservation).OpenQueues(seen.Set, r.namedQueues()...) {
 		open = append(open, queue.Name)
 		r.noteQueue(queue)
 	}

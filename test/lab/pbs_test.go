@@ -194,7 +194,10 @@ func TestSlowPBSReservations(t *testing.T) {
 	installKit(l, "--reservation=maint")
 	reserveOnPBS(l, "-N maint -U canary --hosts c1 c2 c3 c4")
 	l.Probe("--deadline=20s").Expect("batch", "fail maintenance queue", "reservation maint")
+	l.Qmgr("set queue standard,debug started=false")
 	l.Sweep("--reservation=maint").ExpectGo(4)
+	l.Qmgr("set server scheduling=false")
+	l.Probe("--reservation=maint").Expect("batch", "fail stalled queue")
 	expectNoPolicyRefusal(l)
 	l.ExpectNothingLeft()
 }
@@ -203,7 +206,7 @@ func TestSlowPBSServerAndLoginNodesFail(t *testing.T) {
 	l := newPBSLab(t)
 	l.ConfigureCluster(onPBS, "batch: {kind: job, every: 3s, timeout: 8s, suites: [s]}", "nodes: {kind: nodes, timeout: 8s}")
 	l.On("login1", "mount --bind -o nosuid $(dirname $(command -v pbs_iff)){,}")
-	l.Probe("--suite=s").Expect("batch", "warn submit_host", "login1")
+	l.Probe("--suite=s").Expect("batch", "warn submit_host", harness.Login1)
 	l.On("login1", "umount $(dirname $(command -v pbs_iff))")
 
 	l.Signal("ctl", "server", "STOP")

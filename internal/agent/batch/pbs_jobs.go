@@ -163,6 +163,9 @@ func pbsNeeds(listed record) Needs {
 		Reservation: sequenceOf(listed.get("reserve_ID")),
 		Opaque:      needsOneGroup || asksBeyond(listed, understood),
 	}
+	if needs.Reservation != "" { // its queue is the reservation's, which may have nodes of any other
+		needs.Queues = []string{"*"}
+	}
 	var hosts []string
 	for chunk := range strings.SplitSeq(listed.get("Resource_List.select"), "+") {
 		count, properties := splitCount(chunk)

@@ -37,6 +37,7 @@ func (p pbs) Reservations(ctx context.Context) ([]Reservation, error) {
 			Nodes:       hostlist.Fold(slices.Collect(maps.Keys(cpusOn))),
 			StartsIn:    time.Until(start),
 			EndsIn:      time.Until(end),
+			IsQueue:     true,
 			Maintenance: isMaintenanceID(listed.name) || strings.Contains(strings.ToLower(givenName), "maint"),
 		}
 		if givenName != "NULL" && p.mayUse(listed) { // any user can make a reservation, under any name

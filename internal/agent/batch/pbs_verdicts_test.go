@@ -181,6 +181,10 @@ func TestPBSReservationsHoldWhatTheyAskFor(t *testing.T) {
 			t.Errorf("in %q: got %q", reservation, got)
 		}
 	}
+	machine.Queues[0].Open = false
+	if !machine.AsSeenFrom("maint").Queues[0].Open || machine.AsSeenFrom("").Queues[0].Open {
+		t.Error("a closed queue must stop exactly the jobs outside the reservation")
+	}
 }
 
 func TestPBSSubmitsToAReservationByItsName(t *testing.T) {

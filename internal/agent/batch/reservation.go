@@ -22,6 +22,8 @@ type Reservation struct {
 	Maintenance bool          `json:"maintenance,omitempty"`
 	StartsIn    time.Duration `json:"starts_in_ns"`
 	EndsIn      time.Duration `json:"ends_in_ns"`
+	// IsQueue means that its jobs pass through no other queue.
+	IsQueue bool `json:"is_queue,omitempty"`
 	// Shares are set if it holds only some CPUs of its nodes, and leaves any others to all.
 	Shares []Share `json:"shares,omitempty"`
 }
@@ -55,6 +57,21 @@ func FindReservation(reservations []Reservation, name string) (found Reservation
 		}
 	}
 	return found, isFound
+}
+
+// AsSeenFrom returns the machine as a job in that reservation finds it. If the reservation is a queue of its own,
+// it does not matter that a site has closed the others, as sites do for a maintenance.
+func (m *Machine) AsSeenFrom(name string) *Machine {
+	reservation, _ := FindReservation(m.Reservations, name)
+	if !reservation.IsQueue {
+		return m
+	}
+	seen := *m
+	seen.Queues = slices.Clone(m.Queues)
+	for i := range seen.Queues {
+		seen.Queues[i].Open = true
+	}
+	return &seen
 }
 
 // label is the name under which an operator would ask for it.
