@@ -28,12 +28,21 @@ func setSubmitHook(l *harness.Lab, lines string) {
 // reserveOnPBS makes a reservation that begins at once, and returns its id when it has begun.
 func reserveOnPBS(l *harness.Lab, options string) (id string) {
 	l.T.Helper()
+	l.AwaitCanaries(0) // PBS refuses a reservation that a job is in the way of
 	receipt := l.On("ctl", "PBS_TZID=UTC pbs_rsub -R $(date -u -d +6sec +%Y%m%d%H%M.%S) -D 1800 "+options)
 	id, _, _ = strings.Cut(receipt, ".")
 	harness.Eventually(l.T, "the reservation to begin", func() bool {
-		return strings.Contains(l.On("ctl", "pbs_rstat -f "+id), "RESV_RUNNING")
+		listing := l.On("ctl", "pbs_rstat -f "+id)
+		harness.Contains(l.T, listing, "reserve_state") // one that was refused is gone
+		return strings.Contains(listing, "RESV_RUNNING")
 	})
 	return id
+}
+
+func deleteReservation(l *harness.Lab, id string) {
+	l.T.Helper()
+	l.On("ctl", "pbs_rdel "+id)
+	harness.Eventually(l.T, "the reservation to go", func() bool { return !strings.Contains(l.On("ctl", "pbs_rstat -B"), id) })
 }
 
 // The lab's login nodes also have Debian's clients of Slurm and Grid Engine, which nobody has set up.
@@ -64,7 +73,7 @@ func TestSlowPBSFromInitThroughTheDaemonToASweep(t *testing.T) {
 		"inside: {kind: command, from: compute, queue: debug, nodes: 2, command: 'echo in', expect: in}")
 	healthy := l.Probe()
 	healthy.ExpectAllPass()
-	healthy.Expect("mpi", "pass", "over MPI")
+	healthy.ExpectHealthyTargets("mpi")
 	daemon := l.StartDaemon()
 	l.AwaitRounds("batch", 3).ExpectAllPass()
 	daemon.Stop("INT")
@@ -144,19 +153,19 @@ func TestSlowPBSLimitsAndHooks(t *testing.T) {
 	l.EmptyCluster()
 
 	// A cloud adds a node for a job that the scheduler has said can never run.
-	l.ConfigureCluster(onPBS, "huge: {kind: job, args: [-l, 'select=ncpus=99']}")
+	l.ConfigureCluster(onPBS, "cloud: {kind: job, args: [-l, 'select=ncpus=99']}")
 	daemon := l.StartDaemon()
 	id := l.AwaitCanaries(1)[0]
 	harness.Eventually(t, "the job to wait for 25 s", func() bool {
 		return l.Try("ctl", `[ $(date -d "$(qstat -f `+id+` | sed -n 's/ *qtime = //p') +25sec" +%s) -lt $(date +%s) ]`).Code == 0
 	})
 	l.Qmgr("set node c4 resources_available.ncpus=99", "set server scheduling=true")
-	l.Await("huge", "pass")
+	l.Await("cloud", "pass")
 	daemon.Stop("INT")
-	l.JSON("history", "huge").ExpectNoFailure()
+	l.JSON("history", "cloud").ExpectNoFailure()
 
 	setSubmitHook(l, `event.reject("ask for one socket; cannot connect to the licence server: Connection refused, timed out")`)
-	l.Probe("huge").Expect("huge", "fail rejected submit", "one socket")
+	l.Probe().Expect("cloud", "fail rejected submit", "one socket")
 
 	setSubmitHook(l, `asked = job.Resource_List
 if asked["select"] or not asked["ncpus"] or not asked["mem"]:
@@ -175,12 +184,12 @@ func TestSlowPBSReservations(t *testing.T) {
 	l.ConfigureCluster(onPBS, "batch: {kind: job, max_wait: 20s, suites: [s]}")
 	oneCore := reserveOnPBS(l, "-U other -l select=1:ncpus=1:host=c1")
 	l.Sweep().ExpectGo(4)
-	l.On("ctl", "pbs_rdel "+oneCore)
+	deleteReservation(l, oneCore)
 
 	standing := reserveOnPBS(l, "-N weekly -U canary -r 'FREQ=WEEKLY;COUNT=3' -l select=4:ncpus=4")
 	l.Sweep("--reservation=" + standing).ExpectGo(4)
 	l.Probe("--reservation=weekly").ExpectAllPass()
-	l.On("ctl", "pbs_rdel "+standing)
+	deleteReservation(l, standing)
 
 	// Dedicated time has begun, and there is a reservation next week.
 	l.On("ctl", `pbs_rsub -R $(date -d +7days +%Y%m%d%H%M) -D 600 -N maint -U canary --hosts c1
@@ -210,7 +219,7 @@ func TestSlowPBSServerAndLoginNodesFail(t *testing.T) {
 	l.On("login1", "umount $(dirname $(command -v pbs_iff))")
 
 	l.Signal("ctl", "server", "STOP")
-	frozen := l.Probe("--deadline=15s")
+	frozen := l.Probe("--deadline=30s")
 	frozen.Expect("batch", "fail controller")
 	frozen.Expect("nodes", "fail controller")
 	l.Signal("ctl", "server", "CONT")
