@@ -185,7 +185,8 @@ func TestCanariesGoOnBesideAFewThatANodeHolds(t *testing.T) {
 
 func TestTheLayoutWaitsForOurOwnJobToEnd(t *testing.T) {
 	const epilogueEnds = 8 * time.Second
-	cluster := &scriptedJobs{stateAt: listedUntil(batch.Job{State: batch.JobRunning}, epilogueEnds, batch.Job{}), startsAt: 1, endsAt: 1}
+	exiting := batch.Job{State: batch.JobExited, Exiting: true}
+	cluster := &scriptedJobs{stateAt: listedUntil(exiting, epilogueEnds, batch.Job{}), startsAt: 1, endsAt: 1}
 	withScript(t, "epilogue", cluster, func(t *testing.T, runner *Runner) {
 		expectRound(t, runner, "pass")
 		_, _, err := runner.Layout(t.Context(), time.Minute)

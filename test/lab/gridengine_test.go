@@ -92,7 +92,7 @@ func TestLabGridEngineQ1JobsThatCannotStart(t *testing.T) {
 	// Reservations take every slot.
 	l.ConfigureCluster(onGridEngine, "batch: {kind: job, max_wait: 4s}", "patient: {kind: job}")
 	l.On("ctl", "for slot in 1 2 3 4; do qrsub -N maint -pe mpi 4 -d 3000 -u canary; done")
-	l.Probe("batch").Expect("batch", "fail maintenance queue", "reservation 1")
+	l.Probe("batch").Expect("batch", "fail maintenance queue", "reservation maint")
 	l.Probe("patient", "--reservation=1").ExpectAllPass()
 	l.AsCanary("echo 'export TZ=Asia/Tokyo' >.bashrc")
 	l.Probe("patient", "--reservation=maint").ExpectAllPass()

@@ -217,6 +217,7 @@ func TestSlowPBSServerAndLoginNodesFail(t *testing.T) {
 	l.On("login1", "mount --bind -o nosuid $(dirname $(command -v pbs_iff)){,}")
 	l.Probe("--suite=s").Expect("batch", "warn submit_host", harness.Login1)
 	l.On("login1", "umount $(dirname $(command -v pbs_iff))")
+	l.Probe("--suite=s").ExpectAllPass()
 
 	l.Signal("ctl", "server", "STOP")
 	frozen := l.Probe("--deadline=30s")

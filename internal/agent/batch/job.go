@@ -87,6 +87,8 @@ type Job struct {
 	ExitCode int `json:"exit_code,omitempty"`
 	// Nodes is a host list of where it runs or ran.
 	Nodes string `json:"nodes,omitempty"`
+	// Exiting means that its script is over, whatever its State, and it still holds its nodes.
+	Exiting bool `json:"exiting,omitempty"`
 	// DeadNodes is a host list of those that the batch system has lost, or that have not taken the job, while it lets the job go on.
 	DeadNodes string `json:"dead_nodes,omitempty"`
 	Needs     Needs  `json:"needs"`

@@ -49,7 +49,7 @@ func deleteJobs(ctx context.Context, c client, system System, jobs []Job, option
 		return nil, qdelErr
 	}
 	for _, job := range listed {
-		isOver := job.State.Ended() || job.Native == "E"
+		isOver := job.State.Ended() || job.Exiting
 		if !isOver && hasJobNamed(jobs, job.Name) {
 			left = append(left, job)
 		}

@@ -94,13 +94,14 @@ func canariesAmong(ctx context.Context, c client, calls int, options, ids []stri
 // pbsFamilyJob reads the fields that both systems share. The job is waiting until the caller says otherwise.
 func pbsFamilyJob(listed record, needs Needs) Job {
 	return Job{
-		ID:     listed.name,
-		Name:   listed.get("Job_Name"),
-		State:  JobWaiting,
-		Native: listed.get("job_state"),
-		Reason: listed.get("comment"),
-		Nodes:  hostsOf(listed.get("exec_host")),
-		Needs:  needs,
+		ID:      listed.name,
+		Name:    listed.get("Job_Name"),
+		State:   JobWaiting,
+		Native:  listed.get("job_state"),
+		Reason:  listed.get("comment"),
+		Nodes:   hostsOf(listed.get("exec_host")),
+		Needs:   needs,
+		Exiting: listed.get("job_state") == "E",
 	}
 }
 
