@@ -138,7 +138,7 @@ func TestANodeIsBlamedOnlyForASignThatLasts(t *testing.T) {
 		"a dead node":      {&scriptedJobs{stateAt: listedUntil(running, 5*time.Second, bereft), startsAt: 1}, "fail node_fail", "c2"},
 		"dead as it began": {&scriptedJobs{stateAt: listedUntil(launching, time.Hour, running), startsAt: 1}, "fail node_fail", "c3"},
 		"a slow prologue":  {&scriptedJobs{stateAt: listedUntil(launching, time.Hour, running), startsAt: slow, endsAt: slow}, "pass", ""},
-		"a restart":        {&scriptedJobs{stateAt: listedUntil(bereft, 15*time.Second, running), startsAt: 1, endsAt: time.Minute}, "pass", ""},
+		"a restart":        {&scriptedJobs{stateAt: listedUntil(bereft, 15*time.Second, running), startsAt: 1, endsAt: slow}, "pass", ""},
 	} {
 		withScript(t, name, test.cluster, func(t *testing.T, runner *Runner) {
 			if got := expectRound(t, runner, test.want).FailedOn; got != test.blamed {

@@ -42,3 +42,28 @@ func TestDiscoveryKeepsItsOrderOfModules(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+// The clients of Grid Engine are installed and were never set up. Those of PBS are on PATH only in a login shell.
+func TestDiscoveryPicksTheBatchSystemThatAnswers(t *testing.T) {
+	system, site := t.TempDir(), t.TempDir()
+	for path, script := range map[string]string{
+		filepath.Join(system, "qhost"):  "echo 'error: cell directory does not exist' >&2; exit 1",
+		filepath.Join(site, "pbsnodes"): `printf 'c1\n     state = free\n'`,
+		filepath.Join(site, "qstat"):    `printf 'Server: ctl\n    default_queue = q\nQueue: q\n    enabled = True\n'`,
+	} {
+		if err := os.WriteFile(path, []byte("#!/bin/sh\n"+script+"\n"), 0o700); err != nil {
+			t.Fatal(err)
+		}
+	}
+	t.Setenv("PATH", system)
+	t.Setenv("SHELL", "/bin/false")
+	login := environment{"PATH=" + site + ":" + system}
+	for requested, want := range map[string]string{"": "pbs", "pbs": "pbs", "gridengine": "gridengine"} {
+		var s server
+		s.Site.Batch = requested
+		offer := s.searchForBatch(t.Context(), login)
+		if offer == nil || offer.dialect.Name != want || offer.setup != "" {
+			t.Errorf("asked for %q: got %+v", requested, offer)
+		}
+	}
+}

@@ -59,7 +59,8 @@ func TestLabGridEngineRunsEveryKindAndSweeps(t *testing.T) {
 	misplaced.Expect("wide", "unknown agent", "was not spread", "parallel_environment")
 	misplaced.Expect("inside", "unknown agent", "was not spread")
 
-	// A sweep needs no parallel environment.
+	// A sweep needs no parallel environment, and tests a node of which someone has reserved one slot.
+	l.On("ctl", "qrsub -N course -l h=c1 -d 3000 -u other")
 	l.ConfigureCluster(onGridEngine+underTheKit, batch)
 	l.Sweep().ExpectGo(4)
 	expectNoPolicyRefusal(l)

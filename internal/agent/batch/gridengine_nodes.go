@@ -163,6 +163,7 @@ type qrstatReservation struct {
 	End     string `xml:"end_time"`
 	Granted []struct {
 		Instance string `xml:"queue_instance,attr"`
+		Slots    string `xml:"slots,attr"`
 	} `xml:"granted_slots_list>granted_slots"`
 	// Instances takes the place of Granted from Open Cluster Scheduler 9.1.
 	Instances []string `xml:"exec_queue_list>exec_queue>queue_instance"`
@@ -179,6 +180,23 @@ func (r qrstatReservation) hosts() []string {
 		hosts = append(hosts, host)
 	}
 	return hosts
+}
+
+// shares gives none, and so the whole nodes, for a maintenance and where the slots are not listed in the form that we know.
+func (r qrstatReservation) shares() []Share {
+	slotsOn := map[string]int{}
+	for _, granted := range r.Granted {
+		_, host, _ := strings.Cut(granted.Instance, "@")
+		slotsOn[host] += leadingNumber(granted.Slots)
+	}
+	if r.isMaintenance() {
+		return nil
+	}
+	return sharesOf(slotsOn)
+}
+
+func (r qrstatReservation) isMaintenance() bool {
+	return strings.Contains(strings.ToLower(r.Name), "maint")
 }
 
 // Reservations takes two calls, because only the details of a reservation have its hosts. Each is named by its number.
@@ -207,7 +225,8 @@ func (g gridEngine) Reservations(ctx context.Context) ([]Reservation, error) {
 			Nodes:       hostlist.Fold(listed.hosts()),
 			StartsIn:    time.Until(start),
 			EndsIn:      time.Until(end),
-			Maintenance: strings.Contains(strings.ToLower(listed.Name), "maint"),
+			Maintenance: listed.isMaintenance(),
+			Shares:      listed.shares(),
 		})
 	}
 	return reservations, err

@@ -43,7 +43,7 @@ func readPBSArgs(request Request) (ParsedRequest, error) {
 	case err != nil:
 		return parsed, err
 	case len(loose) > 0 && chunk+place != "":
-		return parsed, fmt.Errorf("beside select or place, PBS takes %s only inside select; write -l select=%[1]s", strings.Join(loose, ":"))
+		return parsed, fmt.Errorf("PBS does not take these beside select or place; write -l select=%s", strings.Join(loose, ":"))
 	case parsed.NamesNodes && parsed.Nodes > 1 && parsed.NodeList == "":
 		return parsed, errors.New("they name one host, and the job needs several; remove it")
 	}

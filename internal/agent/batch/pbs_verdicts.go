@@ -151,5 +151,5 @@ var pbsNodeStates = map[string]NodeState{
 	"Stale":             NodeDown,
 	"unresolvable":      NodeDown,
 	"state-unknown":     NodeSilent,
-	"initializing":      NodeUnknown,
+	"initializing":      NodeUnknown, //nolint:misspell // PBS's own word
 }

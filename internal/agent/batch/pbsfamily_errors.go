@@ -42,7 +42,7 @@ func pbsFamilySymptoms(authPattern, authFix string) []symptom {
 		{
 			pattern: anyOf(
 				`(?i)pbsconf error`, `No default server name`, `No server specified`, `server_name file`, `(?i)(cannot|can not) resolve`,
-				`(?i)unknown host`, `cannot open shared object`, `cannot get full local host name`, `unable to initialize security library`,
+				`(?i)unknown host`, `cannot open shared object`, `cannot get full local host name`, `unable to \w+ security library`,
 				`could not create/open tmp file`, `error writing copy of script`, `does not have loopback interface`,
 			),
 			reason: results.ReasonSubmitHost,
