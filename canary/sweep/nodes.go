@@ -122,10 +122,9 @@ func (r *run) checkRequest(machine *batch.Machine) error {
 			return fault.Fail(results.ReasonRejected, results.PhaseSubmit, message)
 		}
 	}
-	for _, reservation := range machine.Reservations {
-		if reservation.Name == r.request.Reservation && reservation.StartsIn > r.timeout {
-			return untested("the reservation " + reservation.Name + " starts only in " + units.FormatDuration(reservation.StartsIn))
-		}
+	reservation, _ := batch.FindReservation(machine.Reservations, r.request.Reservation)
+	if reservation.StartsIn > r.timeout {
+		return untested("the reservation " + reservation.Name + " starts only in " + units.FormatDuration(reservation.StartsIn))
 	}
 	return nil
 }
@@ -207,7 +206,7 @@ func classOf(set *batch.NodeSet) string {
 // updateNode takes in the batch system's latest view of a node.
 func (r *run) updateNode(node *node, seen batch.Node, machine *batch.Machine) {
 	var open []string
-	for _, queue := range machine.OpenQueues(seen.Set, r.namedQueues()...) {
+	for _, queue := range machine.AsSeenFrom(r.request.Reservation).OpenQueues(seen.Set, r.namedQueues()...) {
 		open = append(open, queue.Name)
 		r.noteQueue(queue)
 	}

@@ -59,7 +59,8 @@ func TestLabGridEngineRunsEveryKindAndSweeps(t *testing.T) {
 	misplaced.Expect("wide", "unknown agent", "was not spread", "parallel_environment")
 	misplaced.Expect("inside", "unknown agent", "was not spread")
 
-	// A sweep needs no parallel environment.
+	// A sweep needs no parallel environment, and tests a node of which someone has reserved one slot.
+	l.On("ctl", "qrsub -N course -l h=c1 -d 3000 -u other")
 	l.ConfigureCluster(onGridEngine+underTheKit, batch)
 	l.Sweep().ExpectGo(4)
 	expectNoPolicyRefusal(l)
@@ -92,8 +93,10 @@ func TestLabGridEngineQ1JobsThatCannotStart(t *testing.T) {
 	// Reservations take every slot.
 	l.ConfigureCluster(onGridEngine, "batch: {kind: job, max_wait: 4s}", "patient: {kind: job}")
 	l.On("ctl", "for slot in 1 2 3 4; do qrsub -N maint -pe mpi 4 -d 3000 -u canary; done")
-	l.Probe("batch").Expect("batch", "fail maintenance queue", "reservation 1")
+	l.Probe("batch").Expect("batch", "fail maintenance queue", "reservation maint")
 	l.Probe("patient", "--reservation=1").ExpectAllPass()
+	l.AsCanary("echo 'export TZ=Asia/Tokyo' >.bashrc")
+	l.Probe("patient", "--reservation=maint").ExpectAllPass()
 	l.On("ctl", "qrdel 1,2,3,4")
 	harness.Eventually(t, "the reservations to end", func() bool { return l.On("ctl", "qrstat -u '*'") == "" })
 

@@ -163,6 +163,7 @@ type qrstatReservation struct {
 	End     string `xml:"end_time"`
 	Granted []struct {
 		Instance string `xml:"queue_instance,attr"`
+		Slots    string `xml:"slots,attr"`
 	} `xml:"granted_slots_list>granted_slots"`
 	// Instances takes the place of Granted from Open Cluster Scheduler 9.1.
 	Instances []string `xml:"exec_queue_list>exec_queue>queue_instance"`
@@ -181,6 +182,23 @@ func (r qrstatReservation) hosts() []string {
 	return hosts
 }
 
+// shares gives none, and so the whole nodes, for a maintenance and where the slots are not listed in the form that we know.
+func (r qrstatReservation) shares() []Share {
+	slotsOn := map[string]int{}
+	for _, granted := range r.Granted {
+		_, host, _ := strings.Cut(granted.Instance, "@")
+		slotsOn[host] += leadingNumber(granted.Slots)
+	}
+	if r.isMaintenance() {
+		return nil
+	}
+	return sharesOf(slotsOn)
+}
+
+func (r qrstatReservation) isMaintenance() bool {
+	return strings.Contains(strings.ToLower(r.Name), "maint")
+}
+
 // Reservations takes two calls, because only the details of a reservation have its hosts. Each is named by its number.
 // Grid Engine has no flag for maintenance, so the name that the site gave it must say so.
 func (g gridEngine) Reservations(ctx context.Context) ([]Reservation, error) {
@@ -193,20 +211,22 @@ func (g gridEngine) Reservations(ctx context.Context) ([]Reservation, error) {
 	for _, listed := range summary.Reservations {
 		ids = append(ids, listed.ID)
 	}
-	details, err := queryXML[qrstatListing](ctx, g, "qrstat", "qrstat", "-xml", "-ar", strings.Join(ids, ","))
+	details, err := queryXML[qrstatListing](ctx, gridEngine{client: g.inUTC()}, "qrstat", "qrstat", "-xml", "-ar", strings.Join(ids, ","))
 	var reservations []Reservation
 	for _, listed := range details.Reservations {
-		start, startErr := time.ParseInLocation(timeLayout, listed.Start, time.Local)
-		end, endErr := time.ParseInLocation(timeLayout, listed.End, time.Local)
+		start, startErr := time.Parse(timeLayout, listed.Start)
+		end, endErr := time.Parse(timeLayout, listed.End)
 		if startErr != nil || endErr != nil {
 			continue
 		}
 		reservations = append(reservations, Reservation{
 			Name:        listed.ID,
+			Alias:       listed.Name,
 			Nodes:       hostlist.Fold(listed.hosts()),
 			StartsIn:    time.Until(start),
 			EndsIn:      time.Until(end),
-			Maintenance: strings.Contains(strings.ToLower(listed.Name), "maint"),
+			Maintenance: listed.isMaintenance(),
+			Shares:      listed.shares(),
 		})
 	}
 	return reservations, err
