@@ -39,6 +39,8 @@ func TestSlowLabLimitsOfAssociationsAndQOS(t *testing.T) {
 		{"user canary set MaxWall=0:00:00", "user canary set MaxWall=-1", "AssocMaxWallDurationPerJobLimit"},
 		{"account ops set GrpTRESMins=cpu=0", "account ops set GrpTRESMins=cpu=-1", "AssocGrpCPUMinutesLimit"},
 		{"account ops set GrpJobs=0", "account ops set GrpJobs=-1", "AssocGrpJobsLimit"},
+		{"account ops set GrpTRES=cpu=0", "account ops set GrpTRES=cpu=-1", "AssocGrpCpuLimit"},
+		{"qos normal set GrpTRES=node=0", "qos normal set GrpTRES=node=-1", "QOSGrpNodeLimit"},
 		{"account ops set GrpSubmitJobs=0", "account ops set GrpSubmitJobs=-1", "AssocGrpSubmitJobsLimit"},
 	} {
 		modify(limit.set)
@@ -104,6 +106,9 @@ func TestSlowLabABackupControllerTakesOver(t *testing.T) {
 	l.Occupy("-w c1 --exclusive")
 	waiting := l.Start("probe", "waits", "--format=json")
 	l.AwaitCanaries(1)
+	harness.Eventually(t, "the job to be saved", func() bool {
+		return l.Try("ctl", `grep -q "$(squeue -h -u canary -o %j)" ctlstate/job_state`).Code == 0
+	})
 
 	l.Signal("ctl", "slurmctld", "KILL")
 	harness.Eventually(t, "the backup to take over", func() bool { return l.Try("login1", "sinfo -h -t idle | grep idle").Code == 0 })

@@ -107,12 +107,14 @@ func (s slurm) listJobs(ctx context.Context) ([]Job, error) {
 	return jobs, nil
 }
 
-// correctObstacle allows for two reasons that do not mean what they say.
+// correctObstacle allows for the reasons that do not mean what they say.
 func (s slurm) correctObstacle(ctx context.Context, job Job, account, listing string) Obstacle {
 	isRunning := func(state JobState) bool { return state == JobRunning || state == JobStarting }
 	switch {
 	case job.Obstacle == ForLimit && slurmOwnLimit.MatchString(job.Reason) && !hasJobIn(listing, isRunning):
 		return ForChange // the user has no job whose end would clear it
+	case job.Obstacle == ForLimit && s.isClosedByGroupLimit(ctx, job.Reason, account):
+		return ForChange
 	case job.Obstacle == ForChange && job.Reason == "InvalidAccount" && account == "" && s.release(ctx) >= "23.11":
 		return ForOthers // without accounting no account can be invalid, and such jobs do run
 	}

@@ -34,7 +34,7 @@ func (s slurm) Submit(ctx context.Context, submission Submission) (Receipt, erro
 			receipt, said, err = s.sbatch(ctx, submission, command)
 		}
 	}
-	if isRefusal(err) && s.mayClear(ctx, said) {
+	if isRefusal(err) && s.mayClear(ctx, said, submission.Args) {
 		return Receipt{}, queueFull(err)
 	}
 	return receipt, err
@@ -65,15 +65,6 @@ func queueFull(refusal error) error {
 	full.Status = results.Warn
 	full.Reason = results.ReasonBusy
 	return full
-}
-
-// mayClear reports whether a refusal names a limit that other jobs are filling.
-func (s slurm) mayClear(ctx context.Context, said string) bool {
-	if !slurmOwnSubmitLimit.MatchString(said) {
-		return slurmSharedSubmitLimit.MatchString(said)
-	}
-	listing, _ := s.squeue(ctx, "--Format="+squeueFormat) // without it, no other job is known
-	return hasJobIn(listing.Stdout, func(state JobState) bool { return !state.Ended() })
 }
 
 // writePlainScript leaves on the command line only what the config says, and puts the rest into the script's own header.
