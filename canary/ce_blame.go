@@ -44,6 +44,9 @@ func (j *ceJob) weighState(ctx context.Context, job batch.Job) *conclusion {
 	if job.State.Ended() {
 		return j.weighEnd(job)
 	}
+	if j.waitsAtLimit(ctx, job) {
+		return j.weighWaitAtLimit(job)
+	}
 	via := j.order.Via
 	stage := j.entry.Stage
 	spent := time.Since(j.entry.StageSince)
@@ -61,7 +64,7 @@ func (j *ceJob) weighState(ctx context.Context, job batch.Job) *conclusion {
 	case job.Obstacle == batch.ForRelease: // it may yet be released
 	case stage == results.PhaseQueue, job.Obstacle == batch.ForTurn:
 		return j.weighWait(ctx, job, j.name()+" has waited "+howLong)
-	case stage == results.PhaseHandoff && overdue:
+	case stage == results.PhaseHandoff && overdue && time.Since(j.atLimit) >= j.order.MaxWait:
 		return giveUp(results.ReasonStalled, via+" accepted the job, and has not handed it to the batch system in "+howLong)
 	case stage == results.PhaseOutput && overdue:
 		return giveUp(results.ReasonStalled, "the job has run, and "+via+" has not finished it in "+howLong)
@@ -69,6 +72,27 @@ func (j *ceJob) weighState(ctx context.Context, job batch.Job) *conclusion {
 		return giveUp(results.ReasonTimeout, j.name()+" has been running for "+howLong+", far past its walltime")
 	}
 	return j.goOnUnproven(j.describe() + " after " + howLong)
+}
+
+// waitsAtLimit reports whether a job that the element has not handed on is kept back by the number of other jobs.
+func (j *ceJob) waitsAtLimit(ctx context.Context, job batch.Job) bool {
+	isFresh := job.State != batch.JobErrored && time.Since(j.entry.StageSince) < j.order.firstPoll()
+	if job.Obstacle != batch.ForLimit || isFresh {
+		return false
+	}
+	work := j.otherWork(ctx, job)
+	return work != nil && work.AtLimit
+}
+
+// weighWaitAtLimit replaces a job that the element has put on hold for waiting so long, since nothing would release it.
+func (j *ceJob) weighWaitAtLimit(job batch.Job) *conclusion {
+	if job.State == batch.JobErrored {
+		return &conclusion{void: true}
+	}
+	j.atLimit = time.Now()
+	waited := units.FormatWholeSeconds(time.Since(j.entry.StageSince))
+	running := plaintext.Plural(j.work.Running, "other job")
+	return j.goOnAsBusy(fmt.Sprintf("%s has waited %s at the CE's limit on jobs, with %s running", j.name(), waited, running))
 }
 
 // goOnUnproven is for a job that shows nothing for or against the element yet. If the last job stalled in the same stage,

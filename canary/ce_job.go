@@ -37,6 +37,8 @@ type ceJob struct {
 	// work is the element's count of other jobs, as of workAt. It is nil if the element gave none.
 	work   *ce.Work
 	workAt time.Time
+	// atLimit is when the element's limit on jobs was last seen to keep the job back.
+	atLimit time.Time
 }
 
 func (j *ceJob) follow(ctx context.Context) (Outcome, ending) {

@@ -331,3 +331,25 @@ func TestAJobWhoseVerdictWasNotRecordedIsJudgedAgainAfterARestart(t *testing.T) 
 		s.expectJobs(1, 0)
 	})
 }
+
+func TestAFullRouteIsBusyAndAJobThatItHoldsIsReplaced(t *testing.T) {
+	unrouted := func(age time.Duration) batch.Job {
+		if age > 40*time.Minute {
+			return batch.Job{State: batch.JobErrored, Obstacle: batch.ForLimit}
+		}
+		return batch.Job{State: batch.JobHandoff, Obstacle: batch.ForLimit}
+	}
+	withElement(t, scriptedElement{state: unrouted, work: ce.Work{Running: 8000, Waiting: 2001, AtLimit: true}}, func(s *site) {
+		for range 8 {
+			s.until("warn busy")
+		}
+		if s.submits < 3 || len(s.jobs) != 1 {
+			s.Errorf("%d jobs were submitted, and %d are left", s.submits, len(s.jobs))
+		}
+		s.state = healthy
+		s.until("pass")
+	})
+	withElement(t, scriptedElement{state: unrouted, work: ce.Work{Running: 8000, Waiting: 20}}, func(s *site) {
+		s.until("fail stalled handoff")
+	})
+}

@@ -19,10 +19,26 @@ type Schedule struct {
 	Cron string
 
 	parsed cron.Schedule
+	// onceIn is the zone of an expression that names times of day, which come once even if the clocks go back. Otherwise it is nil.
+	onceIn *time.Location
 }
 
 // NextCron returns the first time after t that Cron names.
-func (s Schedule) NextCron(t time.Time) time.Time { return s.parsed.Next(t) }
+func (s Schedule) NextCron(t time.Time) time.Time {
+	next := s.parsed.Next(t)
+	for s.onceIn != nil && comesAgain(next.In(s.onceIn)) {
+		next = s.parsed.Next(next)
+	}
+	return next
+}
+
+// comesAgain reports whether the clocks have shown this time before, and have been set back since.
+func comesAgain(t time.Time) bool {
+	changed, _ := t.ZoneBounds()
+	_, offsetBefore := changed.Add(-time.Second).In(t.Location()).Zone()
+	_, offset := t.Zone()
+	return !changed.IsZero() && t.Sub(changed) < time.Duration(offsetBefore-offset)*time.Second
+}
 
 // Interval returns the time between the next two runs after t.
 func (s Schedule) Interval(t time.Time) time.Duration {
@@ -96,5 +112,10 @@ func parseCron(text string, zone *time.Location) (Schedule, error) {
 	if parsed.Next(time.Now()).IsZero() {
 		return Schedule{}, fmt.Errorf("%q names a day that never comes; check the day and the month", text)
 	}
-	return Schedule{Cron: expression, parsed: parsed}, nil
+	schedule := Schedule{Cron: expression, parsed: parsed}
+	isPeriodic := fields[0] == "@hourly" || (len(fields) == 5 && (fields[0][0] == '*' || fields[1][0] == '*'))
+	if !isPeriodic {
+		schedule.onceIn = zone
+	}
+	return schedule, nil
 }

@@ -30,8 +30,12 @@ groups:
         annotations:
           summary: '{{ $labels.instance }} cannot store results, reload or deliver; its page says which'
       - alert: HpcanaryGone
-        expr: up{job="hpcanary"} == 0 or absent(hpcanary_build_info)
+        # A prober that pushes has no "up", so it is missed by its own metrics. One that you retire is named for a day.
+        expr: >-
+          up{job="hpcanary"} == 0
+          or on (instance) (group by (instance, job) (last_over_time(hpcanary_build_info[1d])) unless on (instance) hpcanary_build_info)
+          or absent(last_over_time(hpcanary_build_info[1d]))
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: The prober is gone, and nothing is watching the cluster
+          summary: 'The prober {{ $labels.instance }} is gone, and nothing is watching its checks'

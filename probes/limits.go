@@ -19,6 +19,17 @@ func (p *Probe) allMeasures() []value {
 	return all
 }
 
+// Declared names what the probe can measure, in an order that only its config changes.
+func (p *Probe) Declared() (phases, jobValues, values []string) {
+	for _, one := range p.jobValues {
+		jobValues = append(jobValues, one.name)
+	}
+	for _, one := range p.measures.values {
+		values = append(values, one.name)
+	}
+	return p.measures.phases, jobValues, values
+}
+
 // Measures says what a value or phase of that name is, if the probe can have it.
 func (p *Probe) Measures(name string) (dimension units.Dimension, known bool) {
 	for _, measure := range p.allMeasures() {

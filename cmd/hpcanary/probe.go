@@ -91,6 +91,6 @@ func probe(file *configFile, options probeOptions) error {
 		return printDocument(options.format, jobs, jobs.Print)
 	}
 	found := run.Execute(ctx)
-	plugin := output.Plugin{States: found.States, Decision: found.Decision}
+	plugin := output.Plugin{States: found.States, Plan: plan, Decision: found.Decision}
 	return verdicts{json: found.Outcome, plugin: plugin, printText: found.Print}.show(options.format)
 }

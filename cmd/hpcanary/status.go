@@ -63,7 +63,7 @@ func verdictsOf(view status.View, names []string, inDetail bool) verdicts {
 	}
 	return verdicts{
 		json:   outcome,
-		plugin: output.Plugin{States: states, Maintenance: outcome.Maintenance},
+		plugin: output.Plugin{States: states, Plan: view.Plan, Maintenance: outcome.Maintenance},
 		printText: func(screen output.Screen) {
 			summary.Print(screen)
 			outcome.Print(screen, view.Now)

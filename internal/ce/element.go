@@ -72,6 +72,8 @@ type Work struct {
 	Whole bool
 	// Elsewhere means that jobs run in other queues, which may share this one's nodes.
 	Elsewhere bool
+	// AtLimit means that the element hands on no more jobs until some of those that wait in the batch system have started.
+	AtLimit bool
 }
 
 // Connection is what an Element needs from the prober. Its files are read afresh for each use.

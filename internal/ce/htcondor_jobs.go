@@ -117,10 +117,20 @@ func (c classAd) isHeldByError() bool {
 	return c.JobStatus == condorHeld && c.HoldReasonCode != spooling
 }
 
+// isUnrouted is true while no route has taken the job, and also once the CE has put it on hold for that.
+func (c classAd) isUnrouted() bool {
+	const bySystemPolicy = 26
+	isHeldByCE := c.JobStatus == condorHeld && c.HoldReasonCode == bySystemPolicy
+	return c.RoutedToJobID == "" && (c.JobStatus == condorIdle || isHeldByCE)
+}
+
 // job reads the state of the job that we submitted, with the help of the router's copy.
 func (c classAd) job(routed classAd) batch.Job {
 	const gridUniverse = 9
 	job := batch.Job{ID: c.id(), Name: c.JobBatchName}
+	if c.isUnrouted() {
+		job.Obstacle = batch.ForLimit
+	}
 	switch {
 	case c.JobStatus == condorCompleted && c.Managed == "External": // the router copies the status before the output
 		job.State = batch.JobFinishing
@@ -174,13 +184,40 @@ func (c classAd) job(routed classAd) batch.Job {
 }
 
 // Work counts only the jobs that came through this CE. The collector's totals would count the router's copies too.
-func (h htcondor) Work(ctx context.Context, _ batch.Job) (Work, error) {
-	totals, err := h.queryAds(ctx, "-totals", "-constraint", "RoutedFromJobId is undefined")
+//
+// The CE does not publish its routes' limits. A route is taken for full if the default limit of idle jobs is reached,
+// or if other jobs have long been unrouted too while routed ones wait. A dead router lets those run out.
+func (h htcondor) Work(ctx context.Context, job batch.Job) (Work, error) {
+	const (
+		submitted        = "RoutedFromJobId is undefined"
+		defaultIdleLimit = 2000
+	)
+	all, err := h.totals(ctx, submitted)
+	work := Work{Running: all.Running, Waiting: all.Idle}
+	if err != nil || job.Obstacle != batch.ForLimit || work.Running == 0 {
+		return work, err
+	}
+	if work.Waiting >= defaultIdleLimit {
+		work.AtLimit = true
+		return work, nil
+	}
+	unrouted, err := h.totals(ctx, submitted+" && RoutedToJobId is undefined")
 	if err != nil {
-		return Work{}, err
+		return work, err
+	}
+	const ofOthers = ` && RoutedToJobId is undefined && time() - QDate > 60 && !regexp("^%s", JobBatchName ?: "")`
+	overdue, err := h.totals(ctx, submitted+fmt.Sprintf(ofOthers, batch.NamePrefix))
+	work.AtLimit = overdue.Idle > 0 && all.Idle > unrouted.Idle
+	return work, err
+}
+
+func (h htcondor) totals(ctx context.Context, constraint string) (classAd, error) {
+	totals, err := h.queryAds(ctx, "-totals", "-constraint", constraint)
+	if err != nil {
+		return classAd{}, err
 	}
 	if len(totals) != 1 {
-		return Work{}, fault.Unknown(results.ReasonProtocol, "", "condor_q printed no totals")
+		return classAd{}, fault.Unknown(results.ReasonProtocol, "", "condor_q printed no totals")
 	}
-	return Work{Running: totals[0].Running, Waiting: totals[0].Idle}, nil
+	return totals[0], nil
 }

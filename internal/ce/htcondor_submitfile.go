@@ -13,7 +13,9 @@ import (
 
 // describeForHTCondor writes the job's submit file. Our lines come after the site's, so that they count.
 func describeForHTCondor(submission batch.Submission) string {
-	minutes := int((submission.Walltime + time.Minute - 1) / time.Minute)
+	// The CE removes a job that it has seen running for longer than maxWallTime, and it may learn of a job's end minutes late.
+	const pollingLag = 10 * time.Minute
+	minutes := int((submission.Walltime + pollingLag + time.Minute - 1) / time.Minute)
 	lines := slices.Concat(submission.Args, []string{
 		"universe = vanilla",
 		"executable = " + scriptFile,

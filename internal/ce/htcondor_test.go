@@ -3,11 +3,13 @@ package ce
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/batch/contract"
@@ -190,5 +192,38 @@ func TestHTCondorArgsAreKnownByEachOfTheirNames(t *testing.T) {
 		if checkSubmitLine(arg) == nil {
 			t.Errorf("%q was let through", arg)
 		}
+	}
+}
+
+func TestHTCondorTellsAFullRouteFromNoRoute(t *testing.T) {
+	for name, test := range map[string]struct {
+		// idle are the counts of all jobs, of the unrouted ones, and of other users' that have long been unrouted.
+		idle    []int
+		running int
+		isFull  bool
+	}{
+		"the default limit":       {idle: []int{2001}, running: 8000, isFull: true},
+		"a site's own limit":      {idle: []int{140, 40, 39}, running: 500, isFull: true},
+		"no route for ours alone": {idle: []int{101, 1, 0}, running: 500},
+		"a dead router":           {idle: []int{40, 40, 39}, running: 500},
+		"nothing runs":            {idle: []int{2001}},
+	} {
+		var scene string
+		for _, idle := range test.idle {
+			scene += fmt.Sprintf("$ condor_q -totals\n[{\"Running\": %d, \"Idle\": %d}]\n[rc=0]\n", test.running, idle)
+		}
+		jobs, _ := htcondorIn(t, "unrouted").Jobs(t.Context(), sampleTicket(""))
+		work, err := replayHTCondor(t, transcript.Read(t, scene).Run).Work(t.Context(), jobs[0])
+		if err != nil || work.AtLimit != test.isFull {
+			t.Errorf("%s: got %+v, %v", name, work, err)
+		}
+	}
+}
+
+func TestHTCondorIsAskedForTimeToNoticeTheEnd(t *testing.T) {
+	job := contract.SampleJob
+	job.Walltime = 2 * time.Minute
+	if text := describeForHTCondor(job); !strings.Contains(text, "+maxWallTime = 12\n") {
+		t.Error(text)
 	}
 }

@@ -80,3 +80,13 @@ func TestCronKeepsTheHourThatAutumnRepeats(t *testing.T) {
 		r.expectSpacing(r.resultsOf("c0", ""), time.Hour, 5)
 	})
 }
+
+func TestATimeOfDayComesOnceWhenTheClocksGoBack(t *testing.T) {
+	inVirtualTime(t, func(r *rig) {
+		time.Sleep(time.Until(time.Date(2000, 10, 28, 22, 0, 0, 0, time.UTC)))
+		r.topKeys = "timezone: Europe/Berlin\n"
+		r.apply(`cron: "30 2 * * *"`)
+		time.Sleep(30 * time.Hour)
+		r.expectSpacing(r.resultsOf("c0", ""), 25*time.Hour, 2)
+	})
+}

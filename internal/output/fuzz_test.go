@@ -16,7 +16,7 @@ import (
 func FuzzWhatAClusterSaysStaysText(f *testing.F) {
 	const number = `=-?[\d.]+`
 	const text = `[^|<>\n\\]+`
-	const perfdata = ` \|( [\w-]{1,19}` + number + `[sB]?(;;;0;\d+)?)+`
+	const perfdata = ` \|( [\w-]{1,19}(=U|` + number + `[sB]?(;;;0;\d+)?))+`
 	nagios := regexp.MustCompile(`^HPCANARY CRITICAL: ` + text + `(` + perfdata + `)?\n(` + text + `\n)*$`)
 	checkmk := regexp.MustCompile(`^2 "hpcanary c" (hpcanary_\w+` + number + `(;;;0;\d+)?\|?)+ [^ <>\n][^<>\n]*\n$`)
 	f.Add("a|b\\n\n<<<local>>> (!!) ]]>\x00", "n1", "read rate", 1e-9)

@@ -92,15 +92,23 @@ func (p Plugin) details(worstFirst []health.State) (lines []string) {
 
 var perfdataUnits = map[units.Dimension]string{units.Seconds: "s", units.Bytes: "B"}
 
-// perfdata is the end of the first line. It leaves out each metric that does not fit.
+// perfdata is the end of the first line. Graphs may be stored by position, so a metric that is missing keeps its place,
+// and the list is cut where it no longer fits.
 func (p Plugin) perfdata() (text string) {
+	hasValue := false
 	for _, one := range p.nagiosMetrics() {
-		item := " " + shortLabel(one.name) + "=" + FormatDecimal(one.value) + perfdataUnits[one.dimension] + one.bounds()
-		if len(text)+len(item) <= longestPerfdata {
-			text += item
+		value := "U"
+		if !one.isMissing {
+			value = FormatDecimal(one.value) + perfdataUnits[one.dimension] + one.bounds()
 		}
+		item := " " + shortLabel(one.name) + "=" + value
+		if len(text)+len(item) > longestPerfdata {
+			break
+		}
+		text += item
+		hasValue = hasValue || !one.isMissing
 	}
-	if text == "" {
+	if !hasValue {
 		return ""
 	}
 	return " |" + text
@@ -109,17 +117,50 @@ func (p Plugin) perfdata() (text string) {
 // nagiosMetrics are all the metrics of a single check. Of several checks, they are the time that each took, under the check's name.
 func (p Plugin) nagiosMetrics() (metrics []metric) {
 	if len(p.States) == 1 {
-		return metricsOf(p.States[0])
+		return inPlaces(metricsOf(p.States[0]), p.placesOf(p.States[0]))
 	}
 	for _, state := range p.States {
-		own := metricsOf(state)
-		if len(own) > 0 && own[0].name == health.WholeTime {
-			timeTaken := own[0]
-			timeTaken.name = ASCIIWord(state.Verdict.Check)
-			metrics = append(metrics, timeTaken)
-		}
+		timeTaken := inPlaces(metricsOf(state), []string{health.WholeTime})[0]
+		timeTaken.name = ASCIIWord(state.Verdict.Check)
+		metrics = append(metrics, timeTaken)
 	}
 	return metrics
+}
+
+// placesOf names all the metrics that the check is known to be able to have.
+func (p Plugin) placesOf(state health.State) []string {
+	names := []string{health.WholeTime, targetsUp}
+	if p.Plan == nil {
+		return names
+	}
+	check := p.Plan.Check(state.Verdict.Check)
+	phases, jobValues, values := check.Declared()
+	names = slices.Concat(names, phases, jobValues)
+	areOfTargets := check.JudgedOn == "" && (check.InJob || len(state.Targets) > 0)
+	if !areOfTargets {
+		return append(names, values...)
+	}
+	for _, name := range values {
+		names = append(names, "min_"+name, "max_"+name)
+	}
+	return names
+}
+
+// inPlaces gives a metric for each of the names, and then those that have no place.
+func inPlaces(measured metricList, names []string) (metrics []metric) {
+	for _, name := range names {
+		name = metricName(name)
+		hasName := func(one metric) bool { return one.name == name }
+		at := slices.IndexFunc(measured, hasName)
+		switch {
+		case at >= 0:
+			metrics = append(metrics, measured[at])
+			measured = slices.Delete(measured, at, at+1)
+		case !slices.ContainsFunc(metrics, hasName):
+			metrics = append(metrics, metric{name: name, isMissing: true})
+		}
+	}
+	return append(metrics, measured...)
 }
 
 // shortLabel keeps labels distinct in the 19 characters that RRD stores.

@@ -8,12 +8,15 @@ import (
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
+	"hpcanary/probes"
 	"hpcanary/results"
 )
 
 // Plugin is what Nagios, Checkmk and JUnit are told.
 type Plugin struct {
 	States []health.State
+	// Plan, if set, has the checks of those states.
+	Plan *probes.Plan
 	// Maintenance holds the windows that are in force. They are mentioned, and change no status.
 	Maintenance []health.Window
 	// Decision, if set, is a go or no-go, which may be worse than every check.
@@ -73,6 +76,8 @@ type metric struct {
 	dimension units.Dimension
 	// ceiling is the most that the value can be, or zero if it has no upper end.
 	ceiling float64
+	// isMissing means that it has no value, and only keeps its place.
+	isMissing bool
 }
 
 // bounds is the end of a metric as Nagios and Checkmk write it: no levels for warning, and then the least and the most.
@@ -85,13 +90,17 @@ func (m metric) bounds() string {
 
 type metricList []metric
 
+func metricName(name string) string { return strings.ReplaceAll(ASCIIWord(name), "-", "_") }
+
 // add makes the name safe for a plugin. If the list has that name already, the earlier metric stays.
 func (l *metricList) add(name string, value float64, dimension units.Dimension) {
-	name = strings.ReplaceAll(ASCIIWord(name), "-", "_")
+	name = metricName(name)
 	if !slices.ContainsFunc(*l, func(other metric) bool { return other.name == name }) {
 		*l = append(*l, metric{name: name, value: value, dimension: dimension})
 	}
 }
+
+const targetsUp = "targets_up"
 
 // metricsOf lists the time taken, the number of targets that are up, the phases and the values, in that order.
 // A time is that of the slowest target, and each of the targets' values is given as its lowest and its highest.
@@ -106,7 +115,7 @@ func metricsOf(state health.State) (metrics metricList) {
 	}
 	if len(state.Targets) > 0 {
 		up := CountStatus(results.Pass, state.Targets) + CountStatus(results.Warn, state.Targets)
-		metrics = append(metrics, metric{name: "targets_up", value: float64(up), ceiling: float64(len(state.Targets))})
+		metrics = append(metrics, metric{name: targetsUp, value: float64(up), ceiling: float64(len(state.Targets))})
 	}
 	for _, phase := range slices.Concat(CapMeasures(verdict.Phases), high.Phases) {
 		metrics.add(phase.Name, phase.Value, units.Seconds)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 )
 
 const (
@@ -42,18 +43,23 @@ func openChecking(dir string, everyPage bool, log *slog.Logger) (*Store, error) 
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return nil, fmt.Errorf("cannot make the state folder: %w; set state_dir to a folder that this user may write", err)
 	}
+	release, err := keepOtherHostsOut(dir)
+	if err != nil {
+		return nil, err
+	}
 	path := filepath.Join(dir, fileName)
 	db := sql.OpenDB(connector{path: path})
 	db.SetMaxOpenConns(connections)
-	err := inspectUntouched(db, path, everyPage)
+	err = inspectUntouched(db, path, everyPage)
 	if err == nil {
 		err = migrateIfAllowed(db, dir)
 	}
 	if err != nil {
+		defer release()
 		err = fmt.Errorf("cannot use %s: %w", path, WithAdvice(err))
 		return nil, errors.Join(err, db.Close())
 	}
-	return &Store{dir: dir, db: db, log: log, streamIDs: map[stream]int64{}, queued: newChanges()}, nil
+	return &Store{dir: dir, db: db, log: log, release: sync.OnceFunc(release), streamIDs: map[stream]int64{}, queued: newChanges()}, nil
 }
 
 // inspectUntouched is inspect, and leaves a database that it refuses as it was. If a kill has left

@@ -12,11 +12,13 @@ import (
 	"hpcanary/results"
 )
 
-// Store is one state folder. Several processes may have it open at once.
+// Store is one state folder. Several processes of one host may have it open at once.
 type Store struct {
 	dir string
 	db  *sql.DB
 	log *slog.Logger
+	// release lets other hosts use the folder again.
+	release func()
 
 	// writing is held through each write, since SQLite would make a second writer poll. It also guards streamIDs.
 	writing   sync.Mutex
@@ -48,6 +50,7 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
+	defer s.release()
 	return errors.Join(s.Flush(), s.db.Close())
 }
 

@@ -22,6 +22,11 @@ func VantageOf(dir, hostname string) string {
 	if sizeOf(path) == 0 {
 		return hostname
 	}
+	release, err := keepOtherHostsOut(dir)
+	if err != nil {
+		return hostname
+	}
+	defer release()
 	db := sql.OpenDB(connector{path: path, isReadOnly: true})
 	defer db.Close()
 	// Errors are ignored here. A command that needs the folder says what is wrong with one that cannot be read.

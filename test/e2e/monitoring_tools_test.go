@@ -18,7 +18,7 @@ import (
 
 // queryPrometheus returns a PromQL query's samples as "CHECK VALUE", sorted and with commas between them.
 // It returns "" if the query failed.
-func queryPrometheus(address, query string) string {
+func queryPrometheus(address, query string, parameters ...string) string {
 	type answer struct {
 		Data struct {
 			Result []struct {
@@ -28,7 +28,8 @@ func queryPrometheus(address, query string) string {
 			}
 		}
 	}
-	reply, _ := harness.FetchJSON[answer]("http://" + address + "/api/v1/query?nocache=1&query=" + url.QueryEscape(query))
+	parameters = append(parameters, "nocache=1", "query="+url.QueryEscape(query))
+	reply, _ := harness.FetchJSON[answer]("http://" + address + "/api/v1/query?" + strings.Join(parameters, "&"))
 	var samples []string
 	for _, sample := range reply.Data.Result {
 		value := strings.Trim(string(sample.Value[1]), `"`)
@@ -94,7 +95,7 @@ scrape_configs: [{job_name: hpcanary, static_configs: [{targets: ['`+daemon.Addr
 	p.MustRun("maintenance", "add", "--for=1h")
 	awaitAnswer(t, address, `count(ALERTS{alertname=~"Hpcanary(Incident|Blind|Degraded)"}) or vector(0)`, "0")
 	daemon.Stop("KILL")
-	awaitAnswer(t, address, `count(ALERTS{alertname="HpcanaryGone"})`, "2")
+	awaitAnswer(t, address, `count(ALERTS{alertname="HpcanaryGone", instance!=""})`, "1")
 }
 
 // awaitEveryPanel requires data for the first query of each panel of the example dashboard.

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"net"
 	netmail "net/mail"
+	"net/netip"
+	"os"
 	"strings"
 
 	"github.com/wneessen/go-mail"
@@ -194,6 +196,7 @@ func (e email) clientOptions(ctx context.Context) (options []mail.Option, passwo
 		policy = mail.TLSMandatory
 	}
 	options = []mail.Option{
+		mail.WithHELO(e.greeting(ctx)),
 		mail.WithPort(e.server.Port),
 		mail.WithTLSConfig(tlsConfig),
 		mail.WithTLSPolicy(policy),
@@ -213,6 +216,24 @@ func (e email) clientOptions(ctx context.Context) (options []mail.Option, passwo
 		mail.WithPassword(password),
 	)
 	return options, password, nil
+}
+
+// greeting is this host's full name, or else its address. Many servers turn away a client that greets with a bare name.
+func (e email) greeting(ctx context.Context) string {
+	name, _ := os.Hostname() // without it, the address serves
+	if strings.Contains(name, ".") {
+		return name
+	}
+	route, err := new(net.Dialer).DialContext(ctx, "udp", e.server.String()) // which sends nothing
+	if err != nil {
+		return "localhost" // the connection that follows reports the error
+	}
+	defer route.Close()
+	own := netip.MustParseAddrPort(route.LocalAddr().String()).Addr().WithZone("")
+	if own.Is6() {
+		return "[IPv6:" + own.String() + "]"
+	}
+	return "[" + own.String() + "]"
 }
 
 // dialer makes connections that close when ctx ends, because the mail library heeds no context after the dial.

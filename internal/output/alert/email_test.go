@@ -1,8 +1,11 @@
 package alert
 
 import (
+	"os"
 	"strings"
 	"testing"
+
+	"hpcanary/internal/lib/address"
 
 	"github.com/wneessen/go-mail"
 )
@@ -30,5 +33,16 @@ func TestEachUpdateOfAnAlertHasItsOwnMessageID(t *testing.T) {
 	}
 	if inReplyTo != opening {
 		t.Errorf("an update replies to %s, and not to its alert %s", inReplyTo, opening)
+	}
+}
+
+func TestAMailGreetsWithAFullNameOrAnAddress(t *testing.T) {
+	want, _ := os.Hostname()
+	if !strings.Contains(want, ".") {
+		want = "[127.0.0.1]"
+	}
+	mailbox := email{server: address.Endpoint{Host: "127.0.0.1", Port: 25}}
+	if got := mailbox.greeting(t.Context()); got != want {
+		t.Errorf("want %s, got %s", want, got)
 	}
 }

@@ -147,8 +147,9 @@ func (s *sender) run(ctx context.Context) {
 			err := s.source.CatchPanic(func() error { return s.send(sendCtx, next) })
 			s.recordOutcome(next, err)
 			if err != nil {
-				retryAt = time.Now().Add(retryPause)
-				retry = time.After(retryPause)
+				pause := max(retryPause, deliver.PauseAfter(err))
+				retryAt = time.Now().Add(pause)
+				retry = time.After(pause)
 				retryPause = min(2*retryPause, maxRetryPause)
 				continue
 			}

@@ -36,7 +36,7 @@ func (s slack) send(ctx context.Context, batch []message) error {
 	if err != nil {
 		return err
 	}
-	return deliver.Send(ctx, s.endpoint, deliver.Request{ContentType: "application/json", Body: body})
+	return deliver.Send(ctx, s.endpoint, deliver.Request{ContentType: "application/json", Body: body, QuotesRefusal: true})
 }
 
 func (s slack) rehearse(ctx context.Context) (string, error) {

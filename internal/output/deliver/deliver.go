@@ -22,3 +22,16 @@ func ContentError(err error) error { return contentError{err} }
 type contentError struct{ error }
 
 func (contentError) Is(target error) bool { return target == ErrContent }
+
+// pauseError is a refusal with which the server has asked for a pause.
+type pauseError struct {
+	error
+	pause time.Duration
+}
+
+// PauseAfter is how long the server wants to be left alone after this error. It has a limit, so that no server can silence us.
+func PauseAfter(err error) time.Duration {
+	const longest = 15 * time.Minute
+	asked, _ := errors.AsType[pauseError](err)
+	return min(asked.pause, longest)
+}

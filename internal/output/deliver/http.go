@@ -5,12 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"hpcanary/config"
 	"hpcanary/internal/lib/address"
@@ -20,11 +24,15 @@ import (
 // Request is sent as a POST, or as a GET if it has no Body.
 type Request struct {
 	// Route is added to the endpoint's path, unless the path already ends in it.
-	Route           string
+	Route string
+	// InPlaceOf is another route, which the endpoint's path may end in.
+	InPlaceOf       string
 	Query           url.Values
 	ContentType     string
 	ContentEncoding string
 	Body            []byte
+	// QuotesRefusal is for a server that answers a refusal with one word, which says why.
+	QuotesRefusal bool
 }
 
 // contentRefusals are the codes with which a server, or a filter in front of it, may turn down a message for what it says.
@@ -45,15 +53,57 @@ func Send(ctx context.Context, to config.Endpoint, message Request) error {
 	if err != nil {
 		return err
 	}
-	code, err := exchange(request, to.Trust)
-	if err != nil || code/100 == 2 {
+	got, err := exchange(request, to.Trust)
+	if err != nil || got.code/100 == 2 {
 		return err
 	}
-	err = fmt.Errorf("%s answered %d %s; %s", request.URL.Host, code, http.StatusText(code), fixFor(code))
-	if slices.Contains(contentRefusals, code) {
+	said := http.StatusText(got.code)
+	fix := fixFor(got.code)
+	if message.QuotesRefusal && isSafeToQuote(got.beginning, request) {
+		said += " (" + got.beginning + ")"
+		fix = "see the receiver's settings for this URL"
+	}
+	err = fmt.Errorf("%s answered %d %s; %s", request.URL.Host, got.code, said, fix)
+	switch {
+	case got.retryAfter > 0:
+		return pauseError{error: err, pause: got.retryAfter}
+	case slices.Contains(contentRefusals, got.code):
 		return ContentError(err)
 	}
 	return err
+}
+
+var refusalWord = regexp.MustCompile(`^[a-z]+(_[a-z]+)+$`)
+
+// isSafeToQuote is true of one word, as in channel_is_archived, that echoes none of the request's secrets.
+func isSafeToQuote(reply string, request *http.Request) bool {
+	_, password, _ := request.BasicAuth()
+	secrets := request.URL.String() + request.Header.Get("Authorization") + password
+	return refusalWord.MatchString(reply) && !strings.Contains(secrets, reply)
+}
+
+// answer is what is read of a server's reply.
+type answer struct {
+	code       int
+	retryAfter time.Duration
+	// beginning is that of the body of a refusal.
+	beginning string
+}
+
+func readAnswer(response *http.Response) answer {
+	got := answer{code: response.StatusCode}
+	if got.code/100 == 2 {
+		return got
+	}
+	beginning, _ := io.ReadAll(io.LimitReader(response.Body, 64)) // the code says enough without it
+	got.beginning = strings.TrimSpace(string(beginning))
+	asked := response.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(asked, 10, 31); err == nil {
+		got.retryAfter = time.Duration(seconds) * time.Second
+	} else if at, err := http.ParseTime(asked); err == nil {
+		got.retryAfter = time.Until(at)
+	}
+	return got
 }
 
 // Ping shows that the endpoint's server answers. It leaves the endpoint's path alone, because any request there might count as a message.
@@ -78,6 +128,7 @@ func newRequest(ctx context.Context, to config.Endpoint, message Request) (*http
 	}
 	if message.Route != "" {
 		base := strings.TrimRight(target.Path, "/")
+		base = strings.TrimSuffix(base, message.InPlaceOf)
 		target.Path = strings.TrimSuffix(base, message.Route) + message.Route
 		target.RawPath = ""
 	}
@@ -121,11 +172,11 @@ func addCredentials(request *http.Request, to config.Endpoint) error {
 	return nil
 }
 
-// exchange sends the request on a connection of its own, and returns the answer's status code.
-func exchange(request *http.Request, trust config.Trust) (code int, err error) {
+// exchange sends the request on a connection of its own.
+func exchange(request *http.Request, trust config.Trust) (answer, error) {
 	tlsConfig, err := trust.TLS()
 	if err != nil {
-		return 0, err
+		return answer{}, err
 	}
 	transport := &http.Transport{
 		Proxy:                  http.ProxyFromEnvironment,
@@ -142,10 +193,10 @@ func exchange(request *http.Request, trust config.Trust) (code int, err error) {
 	traced := httptrace.WithClientTrace(request.Context(), trace)
 	response, err := client.Do(request.WithContext(traced))
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", request.URL.Host, withoutSecrets(err, answered.Load()))
+		return answer{}, fmt.Errorf("%s: %w", request.URL.Host, withoutSecrets(err, answered.Load()))
 	}
 	defer response.Body.Close()
-	return response.StatusCode, nil
+	return readAnswer(response), nil
 }
 
 // refuseRedirect is needed because a redirect turns a POST into a GET, which may succeed and deliver nothing.
@@ -169,7 +220,7 @@ func fixFor(code int) string {
 	switch {
 	case code == http.StatusUnauthorized || code == http.StatusForbidden:
 		return "check the token or the password"
-	case code < http.StatusBadRequest || code == http.StatusNotFound || code == http.StatusMethodNotAllowed:
+	case code < http.StatusBadRequest || code == http.StatusNotFound || code == http.StatusMethodNotAllowed || code == http.StatusGone:
 		return "check the URL"
 	}
 	return "see its log"

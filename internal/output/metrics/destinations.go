@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"hpcanary/config"
@@ -57,22 +58,36 @@ func destinationsOf(outputs *config.Outputs, metrics *Metrics) map[destinationKe
 }
 
 func victoriaMetrics(to config.TimedEndpoint, metrics *Metrics) destination {
+	var earlier seriesSet
 	sample := func(view status.View) batch {
-		request := importRequest(func(out io.Writer) { metrics.Write(out, view) })
+		var text strings.Builder
+		request := importRequest(func(out io.Writer) { metrics.Write(io.MultiWriter(out, &text), view) })
 		request.Query = url.Values{
 			"timestamp":   {strconv.FormatInt(view.Now.UnixMilli(), 10)},
 			"extra_label": {"job=hpcanary", "instance=" + view.Plan.Config.Vantage},
 		}
-		send := func(ctx context.Context) error { return deliver.Send(ctx, to.Endpoint, request) }
-		return batch{bytes: len(request.Body), send: send}
+		present := seriesIn(text.String())
+		ends := endRequest(earlier, present, view.Now)
+		ends.Query = url.Values{"extra_label": request.Query["extra_label"]}
+		earlier = present
+		send := func(ctx context.Context) error {
+			err := deliver.Send(ctx, to.Endpoint, request)
+			if err == nil && ends.Body != nil {
+				_ = deliver.Send(ctx, to.Endpoint, ends) // a proxy may allow only imports, and that must not hold up the samples
+			}
+			return err
+		}
+		return batch{bytes: len(request.Body) + len(ends.Body), send: send}
 	}
 	return destination{name: "victoriametrics", every: to.Every, maxQueuedBytes: backlogBytes, sample: sample}
 }
 
+const importRoute = "/api/v1/import/prometheus"
+
 // importRequest asks VictoriaMetrics to import what write prints in Prometheus's text format.
 func importRequest(write func(io.Writer)) deliver.Request {
 	return deliver.Request{
-		Route:           "/api/v1/import/prometheus",
+		Route:           importRoute,
 		ContentType:     "text/plain",
 		ContentEncoding: "gzip",
 		Body:            gzipped(write),

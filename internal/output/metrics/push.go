@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"hpcanary/internal/lib/process"
+	"hpcanary/internal/output/deliver"
 	"hpcanary/internal/status"
 )
 
@@ -147,36 +148,33 @@ func (q *queue) keepSending(ctx context.Context) {
 	}
 }
 
-// sendAll stops at the first failure.
+// sendAll takes from the newest end, so that the present state never waits behind a backlog.
+// It stops at the first failure, after any pause that the server has asked for.
 func (q *queue) sendAll(ctx context.Context) {
-	for {
-		sent := q.sendNewest(ctx)
-		if !sent {
+	for newest := q.newest(); newest != nil; newest = q.newest() {
+		if err := q.send(ctx, newest); err != nil {
+			process.Pause(ctx, deliver.PauseAfter(err))
 			return
 		}
 	}
 }
 
-// sendNewest takes from the newest end, so that the present state never waits behind a backlog.
-func (q *queue) sendNewest(ctx context.Context) (sent bool) {
-	newest := q.newest()
-	if newest == nil {
-		return false
-	}
-	err := q.source.CatchPanic(func() error { return newest.send(ctx) })
+// send takes the batch out of the queue once it is delivered.
+func (q *queue) send(ctx context.Context, next *batch) error {
+	err := q.source.CatchPanic(func() error { return next.send(ctx) })
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if ctx.Err() != nil {
-		return false
+		return ctx.Err()
 	}
 	q.source.NoteAttempt(&q.delivery, err)
-	at := slices.Index(q.waiting, newest) // it may have been dropped meanwhile
+	at := slices.Index(q.waiting, next) // it may have been dropped meanwhile
 	if err == nil && at >= 0 {
 		q.waiting = slices.Delete(q.waiting, at, at+1)
-		q.waitingBytes -= newest.bytes
+		q.waitingBytes -= next.bytes
 	}
 	q.showDelivery()
-	return err == nil
+	return err
 }
 
 // newest is nil if the queue is empty.

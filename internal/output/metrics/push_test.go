@@ -27,7 +27,7 @@ func TestAQueueIsBoundedAndSendsTheNewestFirst(t *testing.T) {
 			}
 			return refusal
 		}})
-		q.sendNewest(t.Context())
+		q.sendAll(t.Context())
 	}
 	if q.delivery.Waiting != 3 || q.delivery.Dropped != 97 || q.delivery.Error != "refused" {
 		t.Fatalf("got %+v", q.delivery)
