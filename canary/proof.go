@@ -60,6 +60,8 @@ func whyIncomplete(name string, request agent.Job, proof agent.Proof, finished i
 	case agentCannotRun.MatchString(proof.Other):
 		const advice = "; it must be built for them, and lie in a folder that they see and may execute from"
 		return fault.Unknown(results.ReasonAgent, results.PhaseRun, "the agent does not run on the nodes of "+name+said+advice)
+	case agent.LackedRoom(proof.Other):
+		return fault.Unknown(results.ReasonAgent, results.PhaseRun, "the agent does not run on the nodes of "+name+": "+agent.NeedsRoom)
 	case strings.Contains(proof.Other, batch.MisplacedPrefix):
 		const advice = "; check how its args, or the cluster's parallel_environment and slots_per_node, place it"
 		return fault.Unknown(results.ReasonAgent, results.PhaseRun, name+" was not spread over its nodes"+said+advice)

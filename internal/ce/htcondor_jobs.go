@@ -88,7 +88,11 @@ func (h htcondor) Jobs(ctx context.Context, sought []batch.Ticket) ([]batch.Job,
 		isRoutersCopy := ad.RoutedFromJobID != ""
 		isOurs := batch.IsCanaryName(ad.JobBatchName) && slices.ContainsFunc(sought, ad.matches)
 		if isOurs && !isRoutersCopy {
-			jobs = append(jobs, ad.job(ad.routedCopy(ads)))
+			job := ad.job(ad.routedCopy(ads))
+			if ad.isUnrouted() {
+				job.Obstacle = batch.ForLimit
+			}
+			jobs = append(jobs, job)
 		}
 	}
 	return jobs, nil
@@ -128,9 +132,6 @@ func (c classAd) isUnrouted() bool {
 func (c classAd) job(routed classAd) batch.Job {
 	const gridUniverse = 9
 	job := batch.Job{ID: c.id(), Name: c.JobBatchName}
-	if c.isUnrouted() {
-		job.Obstacle = batch.ForLimit
-	}
 	switch {
 	case c.JobStatus == condorCompleted && c.Managed == "External": // the router copies the status before the output
 		job.State = batch.JobFinishing

@@ -160,6 +160,8 @@ func noReplyFault(ctx context.Context, node Node, end exit, err error, output *o
 	switch {
 	case strings.Contains(output.tail(), "GLIBC"):
 		fix = "build hpcanary with CGO_ENABLED=0"
+	case agent.LackedRoom(output.tail()):
+		fix = agent.NeedsRoom
 	case end.code == exitCannotExecute:
 		fix = "it needs to be built for that node, and to lie on a file system without noexec"
 	case end.code == exitNotFound:

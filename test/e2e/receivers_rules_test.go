@@ -55,7 +55,8 @@ func TestNagiosLabelsKeepTheirPlaces(t *testing.T) {
 	p := harness.NewProber(t, "")
 	labels := func(expect string, code int, checks ...string) (names []string) {
 		t.Helper()
-		p.Configure(fmt.Sprintf("checks:\n  a: {kind: tcp, targets: [%[1]s], expect: %s, timeout: 4s}\n  b: {kind: tcp, targets: [%[1]s]}", good, expect))
+		const config = "checks: {a: {kind: tcp, targets: [%[1]s], expect: %s, timeout: 4s}, b: {kind: tcp, targets: [%[1]s]}}"
+		p.Configure(fmt.Sprintf(config, good, expect))
 		got := p.Run(append([]string{"probe", "--format=nagios"}, checks...)...)
 		harness.ExpectNagios(t, got, code, "|")
 		headline, _, _ := strings.Cut(got.Stdout, "\n")

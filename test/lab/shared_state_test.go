@@ -9,8 +9,8 @@ import (
 func TestLabAStateFolderInASharedHomeServesOneHostAtATime(t *testing.T) {
 	l := harness.NewLab(t)
 	const inHome = "cd /home/canary; setpriv --reuid canary --regid canary --clear-groups "
-	l.On("login1", inHome+`tee c.yaml <<<'{state_dir: state, listen: "127.0.0.1:0", checks: {a: {kind: command, command: "true", every: 1s}}}'
-		`+inHome+`hpcanary run -c c.yaml &>/run/daemon.log & echo $! >/run/daemon.pid`)
+	l.AsCanary(`echo '{state_dir: state, checks: {a: {kind: command, command: "true", every: 1s}}}' >c.yaml`)
+	l.On("login1", inHome+"hpcanary run -c c.yaml &>/run/daemon.log & echo $! >/run/daemon.pid")
 	run := func(host, command string) harness.Output { return l.Try(host, inHome+"hpcanary -c c.yaml "+command) }
 	harness.Eventually(t, "a result", func() bool { return run("login1", "status").Code == 0 })
 

@@ -77,10 +77,13 @@ func TestSlowLabASecondClusterBehindTheSameLoginNodes(t *testing.T) {
 	l.On("dns c3 c4", "ln -sf $LAB/conf/other.conf /etc/slurm/slurm.conf")
 	l.StartService("dns", "munged slurmctld")
 	l.StartService("c3 c4", "slurmd")
-	harness.Eventually(t, "the second cluster", func() bool { return l.Try("ctl", "sinfo -M other -h -t idle -o %D | grep -x 2").Code == 0 })
+	harness.Eventually(t, "the second cluster", func() bool {
+		return l.Try("ctl", "sinfo -M other -h -t idle -o %D | grep -x 2").Code == 0
+	})
 
 	l.ConfigureCluster(harness.EagerSlurmCluster+", batch_cluster: other",
-		"batch: {kind: job, max_wait: 4s, suites: s}", "fabric: {kind: fabric, suites: s}", "nodes: {kind: nodes}", "load: {kind: controller}")
+		"batch: {kind: job, max_wait: 4s, suites: s}", "fabric: {kind: fabric, suites: s}",
+		"nodes: {kind: nodes}", "load: {kind: controller}")
 	report := l.Probe()
 	report.ExpectAllPass()
 	report.Expect("nodes far", "pass", "2 of 2")

@@ -137,6 +137,12 @@ func TestLabSitesThatWrapTheBatchCommands(t *testing.T) {
 		l.ExpectNothingLeft()
 	}
 
+	l.WrapCommand("squeue", `exec /usr/bin/squeue "$@"`)
+	l.WrapCommand("sbatch", `exec /usr/bin/sbatch "${@/#--job-name=/--job-name=project_}"`)
+	probeWhileWaiting(l, 0).Expect("batch", "unknown busy")
+	l.ExpectNothingLeft()
+
+	l.WrapCommand("sbatch", `exec /usr/bin/sbatch "$@"`)
 	l.WrapCommand("squeue", "exit 1")
 	l.WrapCommand("scontrol", "exit 1")
 	l.JSON("probe", "--deadline=5s").Expect("batch", "unknown")

@@ -92,5 +92,5 @@ var (
 	slurmOwnSubmitLimit    = regexp.MustCompile(`MaxSubmitJob(PerUser)?Limit`)
 
 	// sbatchOwnWords matches what sbatch prints when it fails, and a site's wrapper does not.
-	sbatchOwnWords = regexp.MustCompile(`sbatch: (error|fatal|unrecognized|invalid)`)
+	sbatchOwnWords = regexp.MustCompile(`sbatch: (error|fatal|unrecognized|invalid)`) //nolint:misspell // its own word
 )

@@ -38,8 +38,10 @@ func (s slurm) showJob(ctx context.Context, ticket Ticket) (job Job, isKnown boo
 	}
 	listing, err := s.stdoutOf("scontrol", output, err)
 	for _, shown := range scontrolRecords(listing, "JobId") {
-		if shown.get("JobName") == ticket.Name {
-			return slurmJob(ticket.ID, squeueFieldsOf(shown)), true, nil
+		if strings.Contains(shown.get("JobName"), ticket.Name) { // a site's filter may add to the name
+			job = slurmJob(ticket.ID, squeueFieldsOf(shown))
+			job.Name = ticket.Name
+			return job, true, nil
 		}
 	}
 	return Job{}, false, err

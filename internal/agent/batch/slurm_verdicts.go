@@ -13,7 +13,7 @@ var slurmJobStates = map[string]standing{
 	"RUNNING":    {state: JobRunning},
 	"COMPLETING": {state: JobRunning},
 	"RESIZING":   {state: JobRunning},
-	"SIGNALING":  {state: JobRunning},
+	"SIGNALING":  {state: JobRunning}, //nolint:misspell // Slurm's own word
 	"STAGE_OUT":  {state: JobRunning},
 
 	"CONFIGURING":   {state: JobStarting},

@@ -92,7 +92,8 @@ func TestSbatchIsJudgedByTheControllersOwnWords(t *testing.T) {
 		}
 	}
 	const policy = "Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)"
-	for _, words := range []string{"GPUs are temporarily unavailable", "Socket timed out", "ask the munge team", "MaxJobCount limit reached"} {
+	refusals := []string{"GPUs are temporarily unavailable", "Socket timed out", "ask the munge team", "MaxJobCount limit reached"}
+	for _, words := range refusals {
 		expect(words, "Unspecified error", "fail rejected")
 	}
 	for verdict, want := range map[string]string{
@@ -118,7 +119,8 @@ func TestAUsersOwnSubmitLimitIsBusyOnlyBesideAJobOfTheirs(t *testing.T) {
 	expect := func(listing, want string) {
 		t.Helper()
 		scene := transcript.Read(t, "$ sbatch\n[stderr] sbatch: error: QOSMaxSubmitJobPerUserLimit\n"+
-			"[stderr] sbatch: error: Batch job submission failed: Job violates accounting/QOS policy\n[rc=1]\n$ squeue\n"+listing+"\n[rc=0]")
+			"[stderr] sbatch: error: Batch job submission failed: Job violates accounting/QOS policy\n[rc=1]\n"+
+			"$ squeue\n"+listing+"\n[rc=0]")
 		if _, err := openSlurm(Host{Run: scene.Run}).Submit(t.Context(), Submission{}); finding(err) != want {
 			t.Errorf("want %s, got %s", want, finding(err))
 		}
