@@ -69,7 +69,8 @@ func sitesOfAnyBatchSystem(cluster string) []site {
 		{name: "a percent sign in the home", server: `at login1 'home /home/canary/a%jb'`, user: works},
 		{name: "a strict umask", server: `at login1 "profile 'umask 077'"`, user: works},
 		{name: "1 GB of address space", server: `at login1 "profile 'ulimit -v 1000000'"`, user: works},
-		{name: "300 MB of address space", server: `at login1 "profile 'ulimit -v 300000'"`, user: works, want: "unknown", says: "ulimit -v"},
+		{name: "300 MB of address space", server: `at login1 "profile 'ulimit -v 300000'"`,
+			user: works, want: "unknown", says: "ulimit -v"},
 	}
 }
 
