@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"hpcanary/internal/agent/batch"
@@ -36,7 +37,10 @@ func TestContract(t *testing.T) { contract.Test(t, systems()) }
 
 func FuzzWhatSchedulersPrint(f *testing.F) { contract.Fuzz(f, systems()) }
 
-func TestTheMachineOfLaterSlurms(t *testing.T) {
+// In virtual time, the recorded reservation is still to come.
+func TestTheMachineOfLaterSlurms(t *testing.T) { synctest.Test(t, testTheMachineOfLaterSlurms) }
+
+func testTheMachineOfLaterSlurms(t *testing.T) {
 	for _, release := range laterSlurms {
 		slurm, _ := systems()[release](t, transcript.Open(t, release, "machine").Run).(batch.Scheduler)
 		machine, machineErr := slurm.Machine(t.Context())
