@@ -53,12 +53,26 @@ func fitsAllowance(next query, earlier []query, allowance int) bool {
 	return spent <= max(allowance, next.Calls)
 }
 
-func (r *Runner) loadSpending() spending { return loadMemo[spending](r, "spending") }
+// updateSpending changes the memo, which no other process can do meanwhile. It is saved only if change returns true.
+func (r *Runner) updateSpending(change func(*spending) bool) (isChanged bool) {
+	r.store.Exclusively(func() {
+		spent := loadMemo[spending](r, "spending")
+		isChanged = change(&spent)
+		if isChanged {
+			saveMemo(r, "spending", spent)
+		}
+	})
+	return isChanged
+}
 
-// book adds a query to the memo. Calls are booked before they are made, so that another process sees them.
-func (r *Runner) book(spent spending, booking query) {
-	spent.Queries = append(spent.Queries, booking)
-	saveMemo(r, "spending", spent)
+// book adds a query to the memo if the budget allows it, or if it must be made all the same.
+// Calls are booked before they are made, so that another process sees them.
+func (r *Runner) book(booking query, reserve int, isForced bool) (isBooked bool) {
+	return r.updateSpending(func(spent *spending) bool {
+		isAllowed := spent.allows(booking, r.settings.CallsPerMinute, reserve)
+		spent.Queries = append(spent.Queries, booking)
+		return isAllowed || isForced
+	})
 }
 
 // settleBooking replaces a booking with what was really spent, and gives a slow controller a rest.
@@ -67,13 +81,15 @@ func (r *Runner) settleBooking(booking query, reply agent.Reply) {
 		slowSeconds = 2.0
 		restFactor  = 4
 	)
-	spent := r.loadSpending()
-	spent.Queries = slices.DeleteFunc(spent.Queries, func(past query) bool { return past.At.Equal(booking.At) })
-	spent.Rest = time.Time{}
-	if reply.Seconds > slowSeconds {
-		spent.Rest = time.Now().Add(durationOf(restFactor * reply.Seconds))
-	}
-	r.book(spent, query{At: time.Now(), Calls: reply.Calls, Routine: booking.Routine})
+	r.updateSpending(func(spent *spending) bool {
+		spent.Queries = slices.DeleteFunc(spent.Queries, func(past query) bool { return past.At.Equal(booking.At) })
+		spent.Queries = append(spent.Queries, query{At: time.Now(), Calls: reply.Calls, Routine: booking.Routine})
+		spent.Rest = time.Time{}
+		if reply.Seconds > slowSeconds {
+			spent.Rest = time.Now().Add(durationOf(restFactor * reply.Seconds))
+		}
+		return true
+	})
 }
 
 // pollInterval spends half of the budget on regular polls for waiting jobs. By default that is one a minute.
@@ -117,11 +133,5 @@ func (r *Runner) tryToBook(ctx context.Context, calls int) bool {
 	case <-ctx.Done():
 		return false
 	}
-	spent := r.loadSpending()
-	booking := query{At: time.Now(), Calls: calls}
-	if r.dialect.HasController && !spent.allows(booking, r.settings.CallsPerMinute, 0) {
-		return false
-	}
-	r.book(spent, booking)
-	return true
+	return r.book(query{At: time.Now(), Calls: calls}, 0, !r.dialect.HasController)
 }

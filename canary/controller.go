@@ -52,12 +52,10 @@ func (r *Runner) askController(ctx context.Context, q question) (controllerAnswe
 
 	survey := q.request.Survey
 	booking := query{At: now, Calls: survey.Cost(r.dialect.Costs), Routine: !survey.Jobs && !q.mayUseReserve}
-	spent := r.loadSpending()
-	allowed := spent.allows(booking, r.settings.CallsPerMinute, r.dialect.Costs.WaitingJob())
-	if !allowed && !q.urgent {
+	isBooked := r.book(booking, r.dialect.Costs.WaitingJob(), q.urgent)
+	if !isBooked {
 		return shared, false
 	}
-	r.book(spent, booking)
 	reply, err := r.ask(ctx, q.request.Limit, q.request)
 	if ctx.Err() != nil {
 		return controllerAnswer{}, false

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"hpcanary/internal/lib/hostlist"
@@ -54,16 +53,13 @@ func LoadCoverage(memory store.Memory, check string) Coverage {
 	return coverage
 }
 
-// updating keeps the jobs of one check, as in a trial, from undoing each other's changes.
-var updating sync.Mutex
-
-// UpdateCoverage loads a check's coverage, changes it and saves it.
+// UpdateCoverage loads a check's coverage, changes it and saves it. No other job or process can undo the change.
 func UpdateCoverage(memory store.Memory, check string, change func(*Coverage)) {
-	updating.Lock()
-	defer updating.Unlock()
-	coverage := LoadCoverage(memory, check)
-	change(&coverage)
-	store.SaveMemo(memory, "coverage/"+check, coverage)
+	memory.Exclusively(func() {
+		coverage := LoadCoverage(memory, check)
+		change(&coverage)
+		store.SaveMemo(memory, "coverage/"+check, coverage)
+	})
 }
 
 // Note records the nodes and links that a round tested.

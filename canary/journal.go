@@ -72,6 +72,14 @@ func (r *Runner) account() string {
 	return ""
 }
 
+// CouldHaveSent reports whether the job went through this cluster's login, or one of its compute elements.
+func (r *Runner) CouldHaveSent(entry store.Job) bool {
+	if isDirect(entry) {
+		return r.settings.Batch != "" && entry.Identity == r.account()
+	}
+	return r.Reaches(entry)
+}
+
 func ticketOf(entry store.Job) batch.Ticket {
 	return batch.Ticket{Name: batch.NamePrefix + entry.Token, ID: entry.ID}
 }

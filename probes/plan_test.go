@@ -255,5 +255,6 @@ func TestAStorageCheckLearnsItsMount(t *testing.T) {
 
 type memos map[string][]byte
 
+func (memos) Exclusively(work func())             { work() }
 func (m memos) Recall(key string) []byte          { return m[key] }
 func (m memos) Remember(key string, value []byte) { m[key] = value }

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/lib/plaintext"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
 	"hpcanary/internal/report"
@@ -59,7 +61,7 @@ check, status, start and valid_until.`,
 				if err != nil {
 					return err
 				}
-				return printDocument(format, intake, func(output.Screen) { printIntake(intake) })
+				return printDocument(format, intake, func(output.Screen) { printIntake(intake, plan.Config.KeepResults) })
 			})
 		},
 	}
@@ -79,7 +81,7 @@ func openExport(path string) (io.ReadCloser, error) {
 	return file, nil
 }
 
-func printIntake(intake store.ImportCounts) {
+func printIntake(intake store.ImportCounts, keep time.Duration) {
 	printCount := func(what string, count int) {
 		if count > 0 {
 			fmt.Printf("%s: %d\n", what, count)
@@ -91,4 +93,8 @@ func printIntake(intake store.ImportCounts) {
 	printCount("Verdicts derived from their targets", intake.Derived)
 	printCount("Summaries of pruned days", intake.Summaries)
 	printCount("Maintenance windows, notes and clock steps", intake.Overlay)
+	if intake.Results > 0 && keep > 0 {
+		fmt.Printf("However old they are, they are kept for %s from now, as keep_results says, and then summed up by day.\n",
+			units.FormatDuration(keep))
+	}
 }

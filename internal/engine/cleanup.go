@@ -31,21 +31,20 @@ type Leftover struct {
 
 // Cleanup removes every job in the journal that no running process is following.
 func Cleanup(plan *probes.Plan, state *store.Store, dryRun bool, log *slog.Logger) ([]Leftover, error) {
+	e := newEngine(plan, state, false, log)
+	clusters := e.openClusters(plan)
+	defer clusters.close()
 	journal, err := state.Jobs()
 	if err != nil {
 		return nil, err
 	}
-	e := newEngine(plan, state, false, log)
-	clusters := e.openClusters(plan)
-	defer clusters.close()
+	e.warnOfJobsOutside(clusters)
 	outcomes := map[string]CleanupOutcome{}
 	for _, job := range journal {
 		switch {
 		case !job.Done && state.IsClaimed(job.Owner):
 			outcomes[job.Token] = InUse
 		case clusters[job.Cluster] == nil:
-			log.Warn("a job is on a cluster that has left the config; put the cluster back to remove it",
-				"cluster", job.Cluster, "job", job.ID)
 			outcomes[job.Token] = Remains
 		case dryRun:
 			outcomes[job.Token] = WouldRemove

@@ -37,6 +37,7 @@ func (e *engine) openClusters(plan *probes.Plan) liveClusters {
 	for _, cluster := range plan.Config.Clusters {
 		opened[cluster.Name] = e.openCluster(plan, cluster, new(atomic.Int64))
 	}
+	e.adoptJobsOfRenamedClusters(opened)
 	return opened
 }
 

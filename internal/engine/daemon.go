@@ -90,6 +90,7 @@ func NewDaemon(vantage string, state *store.Store, observer Observer, log *slog.
 
 // newDaemon takes over a claim on the state folder. It calls release when it stops, or at once if it fails.
 func newDaemon(env environment, vantage string, state *store.Store, observer Observer, log *slog.Logger, release func()) (*Daemon, error) {
+	state.UseSpare()
 	rounds, readErr := state.LatestRounds(vantage)
 	scheduler, schedulerErr := gocron.NewScheduler(gocron.WithLocation(time.UTC), gocron.WithClock(env.clock))
 	if err := errors.Join(readErr, schedulerErr); err != nil {

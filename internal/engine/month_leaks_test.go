@@ -97,7 +97,7 @@ func TestASimulatedMonthLeaksNothing(t *testing.T) {
 		defer stop()
 		running.Go(func() { all.status.Run(ctx) })
 		running.Go(func() { alert.Run(ctx, all.status, r.store, log) })
-		running.Go(func() { metrics.Run(ctx, all.status, all.Metrics) })
+		running.Go(func() { metrics.Run(ctx, all.status, all.Metrics, r.store) })
 
 		time.Sleep(day)
 		before := all.footprint()

@@ -41,6 +41,7 @@ func (d *Daemon) Apply(plan *probes.Plan) error {
 		}
 	}
 	d.retire(outdated, plan.CheckNames())
+	d.adoptJobsOfRenamedClusters(d.clusters)
 	var failures []error
 	for _, check := range plan.Checks {
 		if d.checks[check.Name] == nil && d.runs(check.Name) {
@@ -113,6 +114,7 @@ func (d *Daemon) cleanUpAfterReload(oldClusters liveClusters) {
 	reachable := liveClusters{}
 	maps.Copy(reachable, oldClusters)
 	maps.Copy(reachable, d.clusters)
+	d.warnOfJobsOutside(reachable)
 	outdated := liveClusters{}
 	for name, old := range oldClusters {
 		if d.clusters[name] != old {

@@ -22,12 +22,17 @@ type Snapshot struct {
 	// ControllerCalls counts our calls to each cluster's controller.
 	ControllerCalls map[string]int64
 	Overlay         store.Overlay
-	StoreWorks      bool
+	// StoreFailure, if set, is why nothing could be stored since StoreFailingSince.
+	StoreFailure      error
+	StoreFailingSince time.Time
 }
+
+// StoreWorks reports whether results are being stored.
+func (s Snapshot) StoreWorks() bool { return s.StoreFailure == nil }
 
 // Snapshot gives the daemon's state from memory, so it works while the disk refuses writes. It starts no probe.
 func (d *Daemon) Snapshot(now time.Time) Snapshot {
-	overlay, _ := d.store.Overlay() // if it cannot be read, no alert is held back
+	overlay, _ := d.store.Overlay() // if it cannot be read, the last one stands
 	d.loadAdhocRounds()
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -36,8 +41,8 @@ func (d *Daemon) Snapshot(now time.Time) Snapshot {
 		Controls:        d.connectivity.latest(),
 		ControllerCalls: map[string]int64{},
 		Overlay:         overlay,
-		StoreWorks:      d.store.Works(),
 	}
+	snapshot.StoreFailingSince, snapshot.StoreFailure = d.store.Failure()
 	for _, name := range d.names {
 		state := health.Present(now, d.states[name], d.adhoc[name])
 		if state.Verdict.Start.IsZero() {

@@ -143,11 +143,20 @@ func (b *backoff) do(ctx context.Context, attempt attempt, try func() error) err
 	}
 	err = try()
 	if err == nil {
-		b.recordSuccess(attempt)
+		b.exclusively(func() { b.recordSuccess(attempt) })
 		return nil
 	}
-	b.recordFailure(attempt, err)
+	b.exclusively(func() { b.recordFailure(attempt, err) })
 	return err
+}
+
+// exclusively is for the methods that read and write the state, which other processes share.
+func (b *backoff) exclusively(work func()) {
+	b.memory.Exclusively(func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		work()
+	})
 }
 
 // timeLeft is zero without a deadline.
@@ -162,7 +171,9 @@ func timeLeft(ctx context.Context) time.Duration {
 // If it returns a pending attempt, that is the caller's own, and the caller must end it.
 func (b *backoff) awaitTurn(ctx context.Context, attempt attempt) (*pendingAttempt, error) {
 	for {
-		own, other, err := b.takeTurn(attempt)
+		var own, other *pendingAttempt
+		var err error
+		b.exclusively(func() { own, other, err = b.takeTurn(attempt) })
 		if other == nil {
 			return own, err
 		}
@@ -177,8 +188,6 @@ func (b *backoff) awaitTurn(ctx context.Context, attempt attempt) (*pendingAttem
 // takeTurn returns at most one of these: our own pending attempt, another's to wait for, or the fault of
 // a pause. It returns none for a server that works.
 func (b *backoff) takeTurn(attempt attempt) (own, other *pendingAttempt, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	server := attempt.server
 	state := b.load()
 	now := time.Now()
@@ -273,8 +282,6 @@ func (b *backoff) retryTime(state backoffState, server string, now time.Time) ti
 }
 
 func (b *backoff) recordSuccess(attempt attempt) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	b.working[attempt.server] = true
 	state := b.load()
 	last, hasFailed := state.Failures[attempt.server]
@@ -294,8 +301,6 @@ func (b *backoff) recordSuccess(attempt attempt) {
 
 // recordFailure starts or lengthens a pause if err calls for one, and then sets the RetryAt of the fault in err.
 func (b *backoff) recordFailure(attempt attempt, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
 	server := attempt.server
 	b.working[server] = false
 	cause, isClassified := errors.AsType[*fault.Error](err)

@@ -15,6 +15,7 @@ import (
 
 type memory map[string][]byte
 
+func (memory) Exclusively(work func())             { work() }
 func (m memory) Recall(key string) []byte          { return m[key] }
 func (m memory) Remember(key string, value []byte) { m[key] = value }
 

@@ -1,7 +1,6 @@
 package status
 
 import (
-	"slices"
 	"time"
 
 	"hpcanary/internal/lib/plaintext"
@@ -15,14 +14,36 @@ type Delivery struct {
 	Last    time.Time `json:"last_delivered,omitzero"`
 	Waiting int       `json:"waiting"`
 	Dropped int       `json:"dropped"`
+	// IsReceiver is false for a push.
+	IsReceiver bool `json:"-"`
 }
 
-// Alerting is the name of a Delivery that is shown only while the code that looks for alerts keeps crashing.
+// Alerting is the name of a Delivery that is shown only while the code that looks for alerts keeps crashing, or is stuck.
 const Alerting = "alerts"
 
-// CannotAlert reports whether an incident would go without an alert.
+// CannotAlert reports whether an incident would go without an alert: because none would be made, or because every receiver fails.
 func (v View) CannotAlert() bool {
-	return slices.ContainsFunc(v.Deliveries, func(delivery Delivery) bool { return delivery.Name == Alerting })
+	receivers, failing := 0, 0
+	for _, delivery := range v.Deliveries {
+		if delivery.Name == Alerting {
+			return true
+		}
+		if delivery.IsReceiver {
+			receivers++
+		}
+		if delivery.IsReceiver && delivery.Error != "" {
+			failing++
+		}
+	}
+	return receivers > 0 && failing == receivers
+}
+
+// IsAlertingBroken reports whether no alert would be made. It takes no View.
+func (s *Status) IsAlertingBroken() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, isShown := s.deliveries[Alerting]
+	return isShown
 }
 
 // NoteAttempt notes an attempt's outcome in the delivery. It logs only the first failure, and the first success after it.

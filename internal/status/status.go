@@ -126,13 +126,16 @@ func (s *Status) Run(ctx context.Context) {
 	defer daily.Stop()
 	defer often.Stop()
 	imports := s.importMark()
+	storeWorked := s.store.Works()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-often.C:
-			_ = s.CatchPanic(s.keepUp) // a crash has been logged
-			if s.importMark() == imports {
+			_ = s.CatchPanic(s.keepUp)                // a crash has been logged
+			isBack := !storeWorked && s.store.Works() // it may now hold what an earlier process could not commit
+			storeWorked = s.store.Works()
+			if s.importMark() == imports && !isBack {
 				continue
 			}
 		case <-daily.C:
@@ -188,8 +191,10 @@ func (s *Status) Plan() *probes.Plan {
 	return s.plan
 }
 
-// IsCalm reports, far more cheaply than a View, whether every check's last verdict is a pass that still holds.
-func (s *Status) IsCalm() bool { return s.runs.arePassing(s.Plan().Checks, time.Now()) }
+// IsCalm reports, far more cheaply than a View, whether results are stored, and every check's last verdict is a pass that still holds.
+func (s *Status) IsCalm() bool {
+	return s.store.Works() && s.runs.arePassing(s.Plan().Checks, time.Now())
+}
 
 // View gives the daemon's view. It starts no probe, and reads no raw result.
 func (s *Status) View() View {

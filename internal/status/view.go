@@ -106,8 +106,8 @@ func (v View) ClusterOf(name string) string {
 
 // ProberTroubles says in words what is wrong with the prober itself.
 func (v View) ProberTroubles() (troubles []string) {
-	if !v.StoreWorks {
-		troubles = append(troubles, "results cannot be stored, so no job is submitted")
+	if !v.StoreWorks() {
+		troubles = append(troubles, "results cannot be stored, so no job is submitted: "+v.StoreFailure.Error())
 	}
 	if v.IsReading {
 		troubles = append(troubles, "it is still reading its history, so the past is incomplete and alerts wait")

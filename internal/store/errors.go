@@ -10,8 +10,13 @@ import (
 
 var errDamaged = errors.New("a stored chunk is damaged; restore the database from a backup, or choose other dates")
 
-const adviceIfDamaged = "the database is damaged: put a backup in its place, or move it aside to start afresh, " +
-	"with its -wal and -shm files in either case"
+const adviceIfDamaged = "the database is damaged: put a backup in its place, and move the old file aside with its -wal and -shm files. " +
+	"If you have none, hpcanary backup FILE saves all that can still be read"
+
+// flawError is what SQLite's check of all pages has found.
+type flawError string
+
+func (f flawError) Error() string { return string(f) + "; " + adviceIfDamaged }
 
 // advisedError is an error of SQLite's with its fix. It does not wrap the cause, so that the fix is not added a second time.
 type advisedError string

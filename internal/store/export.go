@@ -2,7 +2,11 @@ package store
 
 import (
 	"database/sql"
+	"errors"
+	"fmt"
 	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -26,7 +30,55 @@ type Visitor struct {
 
 // Export visits one snapshot of the store: the overlay, and then stream by stream. It takes the
 // results that start in the period or still hold in it. If no checks are named, it takes those of all.
+// If it meets damage, it goes on with all that can still be read, and returns Losses.
 func (s *Store) Export(checks []string, period results.Period, visit Visitor) error {
+	var progress exportProgress
+	damage := s.export(checks, period, visit, &progress)
+	if !isDamage(damage) {
+		return damage
+	}
+	folder, err := os.MkdirTemp("", "hpcanary-salvage-")
+	if err != nil {
+		return errors.Join(damage, err)
+	}
+	defer os.RemoveAll(folder)
+	losses, err := s.salvage(filepath.Join(folder, fileName))
+	if err != nil {
+		return errors.Join(damage, fmt.Errorf("the rest cannot be saved: %w; set TMPDIR to a folder with room for the database", err))
+	}
+	salvaged, err := Open(folder, s.log)
+	if err != nil {
+		return errors.Join(damage, err)
+	}
+	defer salvaged.Close()
+	err = salvaged.export(checks, period, visit, &progress)
+	if err == nil && losses != nil {
+		return losses
+	}
+	return err
+}
+
+// exportProgress lets an export go on, from a salvaged copy, where it has met damage.
+type exportProgress struct {
+	hasOverlay bool
+	// stream is the name of the one under way, and visits counts what has been visited of it.
+	stream string
+	visits int
+}
+
+// skipping wraps a visitor, so that it passes over what has been visited of a stream, and counts the rest.
+func skipping[T any](progress *exportProgress, seen *int, visit func(T) error) func(T) error {
+	return func(item T) error {
+		*seen++
+		if *seen <= progress.visits {
+			return nil
+		}
+		progress.visits++
+		return visit(item)
+	}
+}
+
+func (s *Store) export(checks []string, period results.Period, visit Visitor, progress *exportProgress) error {
 	streams, err := s.allStreams()
 	if err != nil {
 		return err
@@ -35,21 +87,27 @@ func (s *Store) Export(checks []string, period results.Period, visit Visitor) er
 	ids := slices.SortedFunc(maps.Keys(streams), byName)
 	return s.reading(func(tx *sql.Tx) error {
 		overlay, err := readOverlay(tx)
-		if err != nil {
-			return err
+		if err == nil && !progress.hasOverlay {
+			progress.hasOverlay = true
+			err = visit.Overlay(overlay)
 		}
-		if err := visit.Overlay(overlay); err != nil {
+		if err != nil {
 			return err
 		}
 		for _, id := range ids {
 			key := streams[id]
-			if len(checks) > 0 && !slices.Contains(checks, key.check) {
+			isWanted := len(checks) == 0 || slices.Contains(checks, key.check)
+			if !isWanted || key.String() < progress.stream {
 				continue
 			}
-			if err := exportPruned(tx, id, key, period, visit.Pruned); err != nil {
+			if key.String() != progress.stream {
+				*progress = exportProgress{hasOverlay: true, stream: key.String()}
+			}
+			seen := 0
+			if err := exportPruned(tx, id, key, period, skipping(progress, &seen, visit.Pruned)); err != nil {
 				return err
 			}
-			if err := exportResults(tx, id, key, period, visit.Result); err != nil {
+			if err := exportResults(tx, id, key, period, skipping(progress, &seen, visit.Result)); err != nil {
 				return err
 			}
 		}

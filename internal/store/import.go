@@ -2,6 +2,8 @@ package store
 
 import (
 	"database/sql"
+	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
@@ -79,11 +81,15 @@ func (s *Store) Import(batch *Batch, derive Deriver) (intake ImportCounts, err e
 		}
 		staged = append(staged, days...)
 	}
+	imports, _ := LoadMemo[[]importedDays](s, importedDaysMemo) // without it, earlier imports are pruned as other results are
 	err = s.write(func(tx *sql.Tx) (err error) {
 		for _, one := range staged {
 			if err := s.insertStaged(tx, one); err != nil {
 				return err
 			}
+		}
+		if err := noteImport(tx, imports, staged); err != nil {
+			return err
 		}
 		intake.Summaries, err = s.importPruned(tx, batch.Pruned)
 		if err != nil {
@@ -149,3 +155,28 @@ const importMemo = "imported"
 
 // ImportMark is a text that changes with each import. By it, a process can tell that the history which it has read is out of date.
 func (s *Store) ImportMark() string { return string(s.Recall(importMemo)) }
+
+const importedDaysMemo = "imported-days"
+
+// importedDays are the days on which an import has added results. Pruning takes them to be as old as the import.
+type importedDays struct {
+	At    time.Time `json:"at"`
+	First day       `json:"first"`
+	Last  day       `json:"last"`
+}
+
+func noteImport(tx *sql.Tx, earlier []importedDays, staged []stagedDay) error {
+	var days []day
+	for _, one := range staged {
+		if len(one.chunks) > 0 {
+			days = append(days, one.day)
+		}
+	}
+	if len(days) == 0 {
+		return nil
+	}
+	latest := importedDays{At: time.Now(), First: slices.Min(days), Last: slices.Max(days)}
+	isCovered := func(other importedDays) bool { return latest.First <= other.First && other.Last <= latest.Last }
+	text, err := json.Marshal(append(slices.DeleteFunc(earlier, isCovered), latest))
+	return errors.Join(err, writeMemo(tx, importedDaysMemo, text))
+}

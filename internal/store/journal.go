@@ -103,7 +103,7 @@ func (s *Store) Jobs() (jobs []Job, err error) {
 	s.mu.Lock()
 	queued := maps.Clone(s.queued.jobs) // before the read, or a commit could slip between the two
 	s.mu.Unlock()
-	records, err := readTexts(s.db.Query(`SELECT record FROM jobs ORDER BY rowid`))
+	records, err := unlessHung(s, func() ([]string, error) { return readTexts(s.db.Query(`SELECT record FROM jobs ORDER BY rowid`)) })
 	for _, record := range records {
 		var job Job
 		err = errors.Join(err, json.Unmarshal([]byte(record), &job))

@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+
+	"github.com/gofrs/flock"
 )
 
 const (
@@ -47,19 +49,45 @@ func openChecking(dir string, everyPage bool, log *slog.Logger) (*Store, error) 
 	if err != nil {
 		return nil, err
 	}
-	path := filepath.Join(dir, fileName)
-	db := sql.OpenDB(connector{path: path})
-	db.SetMaxOpenConns(connections)
-	err = inspectUntouched(db, path, everyPage)
+	s := &Store{
+		dir:       dir,
+		log:       log,
+		release:   sync.OnceFunc(release),
+		exclusive: make(chan struct{}, 1),
+		streamIDs: map[stream]int64{},
+		queued:    newChanges(),
+		recalled:  map[string][]byte{},
+		claims:    map[string]*flock.Flock{},
+	}
+	if err := s.connect(everyPage); err != nil {
+		release()
+		return nil, fmt.Errorf("cannot use %s: %w", filepath.Join(dir, fileName), WithAdvice(err))
+	}
+	return s, nil
+}
+
+func (s *Store) connect(everyPage bool) (err error) {
+	path := filepath.Join(s.dir, fileName)
+	if err := createIfAbsent(s.dir); err != nil {
+		return err
+	}
+	s.file, err = os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if s.file.Size() == 0 {
+		return errCutToNothing
+	}
+	s.db = sql.OpenDB(connector{path: path})
+	s.db.SetMaxOpenConns(connections)
+	err = inspectUntouched(s.db, path, everyPage)
 	if err == nil {
-		err = migrateIfAllowed(db, dir)
+		err = migrateIfAllowed(s.db, s.dir)
 	}
 	if err != nil {
-		defer release()
-		err = fmt.Errorf("cannot use %s: %w", path, WithAdvice(err))
-		return nil, errors.Join(err, db.Close())
+		return errors.Join(err, s.db.Close())
 	}
-	return &Store{dir: dir, db: db, log: log, release: sync.OnceFunc(release), streamIDs: map[stream]int64{}, queued: newChanges()}, nil
+	return nil
 }
 
 // inspectUntouched is inspect, and leaves a database that it refuses as it was. If a kill has left
@@ -106,5 +134,5 @@ func inspect(db *sql.DB, everyPage bool) error {
 		return err
 	}
 	lastLine := flaw[strings.LastIndex(flaw, "\n")+1:]
-	return fmt.Errorf("%s; %s", lastLine, adviceIfDamaged)
+	return flawError(lastLine)
 }

@@ -72,7 +72,16 @@ type parsedOverlay struct {
 }
 
 // Overlay reads the whole overlay. Its lists are shared with other callers, and must not be changed.
-func (s *Store) Overlay() (overlay Overlay, err error) {
+// With an error, it returns the last that this process has read.
+func (s *Store) Overlay() (Overlay, error) {
+	overlay, err := unlessHung(s, s.readOverlayIfChanged)
+	if last := s.lastOverlay.Load(); err != nil && last != nil {
+		return last.Overlay, err
+	}
+	return overlay, err
+}
+
+func (s *Store) readOverlayIfChanged() (overlay Overlay, err error) {
 	var text string
 	if err := s.db.QueryRow(`SELECT coalesce(group_concat(record), '') FROM overlay`).Scan(&text); err != nil {
 		return overlay, err

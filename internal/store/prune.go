@@ -12,12 +12,14 @@ import (
 )
 
 // Prune deletes the raw results of the days that ended by then. The summary of a day's scheduled results takes
-// their place in the same commit. A day with a damaged chunk, or one that a trial rests on, is left as it is.
+// their place in the same commit. A day with a damaged chunk, one that a trial rests on, and one that has been
+// imported since then, are left as they are.
 func (s *Store) Prune(ctx context.Context, before time.Time) error {
 	trials, err := s.Trials()
 	if err != nil {
 		return err
 	}
+	imports, _ := LoadMemo[[]importedDays](s, importedDaysMemo)
 	streams, err := s.allStreams()
 	for id, key := range streams {
 		var days []dayRow
@@ -31,7 +33,10 @@ func (s *Store) Prune(ctx context.Context, before time.Time) error {
 				break
 			}
 			isEvidence := slices.ContainsFunc(trials, func(trial Trial) bool { return trial.restsOn(key.check, row.day) })
-			if !isEvidence {
+			isFreshImport := slices.ContainsFunc(imports, func(one importedDays) bool {
+				return one.At.After(before) && one.First <= row.day && row.day <= one.Last
+			})
+			if !isEvidence && !isFreshImport {
 				err = errors.Join(err, s.pruneDay(key, row))
 			}
 		}

@@ -3,8 +3,10 @@ package store
 import (
 	"bytes"
 	"database/sql"
+	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"time"
 
 	"hpcanary/results"
@@ -22,7 +24,7 @@ const (
 type changes struct {
 	results []results.Result
 	rounds  map[stream][]results.Result
-	// Jobs and memos stay in the queue until their commit has worked, and readers look here first. A nil job is a deletion.
+	// Jobs and memos stay in the queue until their commit has worked, and readers look here first. A nil one is a deletion.
 	jobs  map[string]*Job
 	memos map[string][]byte
 }
@@ -81,11 +83,23 @@ func (s *Store) CommitOnlyEvery(period time.Duration) {
 	s.commitEvery = period
 }
 
-// Works reports whether the last commit worked.
-func (s *Store) Works() bool {
+func (s *Store) isSimulated() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.failure == nil
+	return s.commitEvery > 0
+}
+
+// Failure says why nothing can be stored, and since when. The error is nil if the last commit worked.
+func (s *Store) Failure() (since time.Time, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.failingSince, s.failure
+}
+
+// Works reports whether the last commit worked.
+func (s *Store) Works() bool {
+	_, err := s.Failure()
+	return err == nil
 }
 
 // planCommitLocked does nothing if a commit is planned already.
@@ -98,22 +112,40 @@ func (s *Store) planCommitLocked(delay time.Duration) {
 
 // Flush commits what is queued. What it cannot commit stays queued, and is tried again by itself.
 func (s *Store) Flush() error {
+	err := s.doUnlessHung(s.commitQueue)
+	if errors.Is(err, errHung) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.noteFailureLocked(err, 0)
+		return s.failure
+	}
+	return err
+}
+
+func (s *Store) commitQueue() error {
 	s.writing.Lock()
 	defer s.writing.Unlock()
 	taken := s.take()
 	began := time.Now()
-	if taken.count() == 0 {
-		return nil
+	var err error
+	if taken.count() > 0 {
+		err = s.writeLocked(func(tx *sql.Tx) error { return s.writeChanges(tx, taken) })
 	}
-	err := s.writeLocked(func(tx *sql.Tx) error { return s.writeChanges(tx, taken) })
+	isSpared := err != nil && s.spare(taken)
+	if err == nil && taken.memos[spareMemo] != nil {
+		_ = overwrite(filepath.Join(s.dir, spareName), nil) // or a database that is restored from a backup would take it up
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err != nil {
-		failure := fmt.Errorf("cannot write to %s: %w", s.dir, WithAdvice(err))
-		s.noteFailureLocked(taken, failure, time.Since(began))
-	} else {
+	s.isSpared = isSpared
+	if err == nil {
 		s.noteCommitLocked(taken)
+		return nil
 	}
+	maps.Copy(taken.rounds, s.queued.rounds) // a round that was queued meanwhile is newer
+	s.queued.results = append(taken.results, s.queued.results...)
+	s.queued.rounds = taken.rounds
+	s.noteFailureLocked(err, time.Since(began))
 	return s.failure
 }
 
@@ -125,9 +157,9 @@ func (s *Store) take() changes {
 	taken := s.queued
 	taken.jobs = maps.Clone(taken.jobs)
 	taken.memos = maps.Clone(taken.memos)
-	s.queued.results = s.spare
+	s.queued.results = s.emptied
 	s.queued.rounds = map[stream][]results.Result{}
-	s.spare = nil
+	s.emptied = nil
 	return taken
 }
 
@@ -138,11 +170,12 @@ func (s *Store) dropTimerLocked() {
 	}
 }
 
-// noteFailureLocked puts what was taken back in the queue, and plans a retry.
-func (s *Store) noteFailureLocked(taken changes, failure error, took time.Duration) {
-	maps.Copy(taken.rounds, s.queued.rounds) // a round that was queued meanwhile is newer
-	s.queued.results = append(taken.results, s.queued.results...)
-	s.queued.rounds = taken.rounds
+// noteFailureLocked plans a retry.
+func (s *Store) noteFailureLocked(err error, took time.Duration) {
+	failure := fmt.Errorf("cannot write to %s: %w", s.dir, WithAdvice(err))
+	if s.failure == nil {
+		s.failingSince = time.Now()
+	}
 	if s.failure == nil && !s.closed {
 		s.log.Error("results are kept in memory until the database can be written", "error", failure)
 	}
@@ -167,7 +200,7 @@ func (s *Store) noteCommitLocked(taken changes) {
 	}
 	clear(taken.results)
 	if cap(taken.results) <= 4*sealedResults {
-		s.spare = taken.results[:0]
+		s.emptied = taken.results[:0]
 	}
 	if s.failure != nil {
 		s.log.Info("the database can be written again")
@@ -192,7 +225,7 @@ func (s *Store) writeChanges(tx *sql.Tx, taken changes) error {
 		}
 	}
 	for key, value := range taken.memos {
-		if _, err := tx.Exec(`INSERT OR REPLACE INTO memos VALUES (?, coalesce(?, x''))`, key, value); err != nil {
+		if err := writeMemo(tx, key, value); err != nil {
 			return err
 		}
 	}

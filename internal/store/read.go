@@ -120,7 +120,11 @@ func (s *Store) ShortenToLatest(check, vantage string, period results.Period, mo
 
 // LatestRounds returns the last round of each check and origin that was seen from
 // the vantage: its targets' results, and then its verdict.
-func (s *Store) LatestRounds(vantage string) (rounds [][]results.Result, err error) {
+func (s *Store) LatestRounds(vantage string) ([][]results.Result, error) {
+	return unlessHung(s, func() ([][]results.Result, error) { return s.readLatestRounds(vantage) })
+}
+
+func (s *Store) readLatestRounds(vantage string) (rounds [][]results.Result, err error) {
 	const query = `SELECT check_name, origin, data FROM latest_rounds JOIN streams ON id = stream WHERE vantage = ?`
 	rows, err := s.db.Query(query, vantage)
 	if err != nil {

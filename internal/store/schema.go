@@ -99,7 +99,7 @@ func migrate(db *sql.DB, dir string) error {
 		return err
 	}
 	// SQLite does not wait for another process when it changes the journal mode, so this takes a lock of its own.
-	lock := flock.New(filepath.Join(dir, "migration.lock"))
+	lock := flock.New(filepath.Join(dir, creationLock))
 	if err := lock.Lock(); err != nil {
 		return err
 	}
@@ -108,6 +108,10 @@ func migrate(db *sql.DB, dir string) error {
 	if err != nil {
 		return err
 	}
+	return applyMigrations(db, version)
+}
+
+func applyMigrations(db *sql.DB, version int) error {
 	if _, err := db.Exec(`PRAGMA journal_mode = WAL`); err != nil {
 		return err
 	}

@@ -5,9 +5,12 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/gofrs/flock"
 
 	"hpcanary/results"
 )
@@ -20,6 +23,13 @@ type Store struct {
 	// release lets other hosts use the folder again.
 	release func()
 
+	// file is the database as it was opened.
+	file os.FileInfo
+	// hungWork counts the calls that were given up on, and have not ended.
+	hungWork atomic.Int32
+	// exclusive holds a token while a goroutine is in Exclusively.
+	exclusive chan struct{}
+
 	// writing is held through each write, since SQLite would make a second writer poll. It also guards streamIDs.
 	writing   sync.Mutex
 	streamIDs map[stream]int64
@@ -31,13 +41,20 @@ type Store struct {
 	queued changes
 	// dropped counts the results that the queue has had no room for since the last commit.
 	dropped int
-	// spare is the emptied slice of the last commit's results, kept to be used again.
-	spare []results.Result
+	// emptied is the slice of the last commit's results, kept to be used again.
+	emptied []results.Result
 	// timer is set while a commit is planned.
 	timer *time.Timer
-	// failure is the error of the last commit.
-	failure error
-	closed  bool
+	// failure is the error of the last commit, and failingSince is when the first of such commits in a row was tried.
+	failure      error
+	failingSince time.Time
+	// usesSpare is set by UseSpare. IsSpared means that the spare file took what the last commit could not.
+	usesSpare, isSpared bool
+	// recalled has each memo as it was last read or written, for when the disk does not answer.
+	recalled map[string][]byte
+	// claims are those that this process holds, by name.
+	claims map[string]*flock.Flock
+	closed bool
 	// commitEvery is set only by CommitOnlyEvery.
 	commitEvery time.Duration
 }
@@ -50,8 +67,8 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	s.closed = true
 	s.mu.Unlock()
-	defer s.release()
-	return errors.Join(s.Flush(), s.db.Close())
+	defer func() { _ = s.doUnlessHung(func() error { s.release(); return nil }) }()
+	return errors.Join(s.Flush(), s.doUnlessHung(s.db.Close))
 }
 
 // write commits all of the work, or none.
@@ -62,6 +79,9 @@ func (s *Store) write(work func(tx *sql.Tx) error) error {
 }
 
 func (s *Store) writeLocked(work func(tx *sql.Tx) error) error {
+	if err := s.checkFiles(); err != nil {
+		return err
+	}
 	err := transact(s.db, work)
 	if err != nil {
 		clear(s.streamIDs) // some may have been made by the transaction that was lost
@@ -71,10 +91,11 @@ func (s *Store) writeLocked(work func(tx *sql.Tx) error) error {
 }
 
 func (s *Store) exec(statement string, args ...any) error {
-	return s.write(func(tx *sql.Tx) error {
+	execute := func(tx *sql.Tx) error {
 		_, err := tx.Exec(statement, args...)
 		return err
-	})
+	}
+	return s.doUnlessHung(func() error { return s.write(execute) })
 }
 
 func transact(db *sql.DB, work func(tx *sql.Tx) error) error {

@@ -42,7 +42,7 @@ type unpacked struct {
 // Verified is a bundle's verdict, computed again.
 type Verified struct {
 	Verdict
-	// HasSameReports is false if the bundle's reports differ from this version's, and say that another version wrote them.
+	// HasSameReports is false if another version wrote the bundle's reports in another form. The digest then vouches for them.
 	HasSameReports bool
 }
 
@@ -70,6 +70,10 @@ func Verify(bundle io.ReadSeeker, wanted string, limit int64, render Render) (ve
 		return verified, digest, err
 	}
 	verified, err = u.verify(render)
+	if err == nil && !verified.HasSameReports && wanted == "" {
+		err = refuse("its evidence gives its figures, but not its reports. They have been changed, or another version wrote them; " +
+			"give --digest, or verify it with that version")
+	}
 	return verified, digest, err
 }
 
@@ -88,13 +92,19 @@ func (u *unpacked) verify(render Render) (verified Verified, err error) {
 	if err := claimed.holdAgainst(verified.Verdict); err != nil {
 		return verified, err
 	}
-	verified.HasSameReports, err = u.hasReportsOf(verified.Verdict, render)
+	asWritten := verified.Verdict
+	if versionName.MatchString(claimed.Figures.Version) {
+		asWritten.Figures.Version = claimed.Figures.Version
+	}
+	verified.HasSameReports, err = u.hasReportsOf(asWritten, render)
 	isOfThisVersion := claimed.Figures.Version == version.String()
 	if err == nil && isOfThisVersion && !verified.HasSameReports {
 		err = refuse("its evidence does not give the report that it holds")
 	}
 	return verified, err
 }
+
+var versionName = regexp.MustCompile(`^[\w.+~-]{1,64}$`)
 
 func tooLarge(what string, limit int64) error {
 	return refuse(what + " is larger than " + units.Format(float64(limit), units.Bytes) + "; if you expect that, raise --max-size")

@@ -37,6 +37,7 @@ func TestPrunedDaysTravelAsSummariesAndCountOnce(t *testing.T) {
 	want := report(p)
 	p.Write("part.jsonl", p.MustRun("export", from, to))
 
+	p.AgeImports()
 	daemon := p.StartDaemon()
 	harness.Eventually(t, "the daemon to prune", func() bool { return !holdsResults(p) })
 	daemon.Stop("TERM")

@@ -35,6 +35,7 @@ func newSmallDisk(t *testing.T) *smallDisk {
 		port:   harness.NewSwitchablePort(t),
 		hook:   harness.NewWebhook(t),
 	}
+	d.hook.IgnoresProber = true
 	d.Configure(`clusters: {here: {batch: local}}
 alerts: {hook: {kind: webhook, url: ` + d.hook.URL + `, checks: port}}
 checks:

@@ -19,7 +19,8 @@ type Webhook struct {
 	Refuses atomic.Bool
 	// Refused counts the requests that got that answer.
 	Refused atomic.Int32
-
+	// IgnoresProber leaves out of Events the alerts about the prober's own disk, which come only if its trouble lasts.
+	IgnoresProber  bool
 	t              testing.TB
 	mu             sync.Mutex
 	bodies         []string
@@ -73,6 +74,9 @@ func (h *Webhook) Events() string {
 	for _, body := range h.Bodies() {
 		var alert struct{ Event, Kind, Check string }
 		_ = json.Unmarshal([]byte(body), &alert) // a push is no alert, and leaves the fields empty
+		if alert.Kind == "prober" && h.IgnoresProber {
+			continue
+		}
 		events = append(events, strings.TrimSpace(alert.Event+" "+alert.Kind+" "+alert.Check))
 	}
 	return strings.Join(events, ", ")

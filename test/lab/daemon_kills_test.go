@@ -104,3 +104,27 @@ func expectEachJobAloneAndPassed(l *harness.Lab, finished int) {
 		l.T.Errorf("Slurm has had %d jobs of %d submits", jobs, len(submits))
 	}
 }
+
+func TestLabAJobGoesWithItsClustersNewName(t *testing.T) {
+	l := harness.NewLab(t)
+	l.ConfigureEagerChecks("batch: {kind: job, every: 2s, max_wait: 2s}")
+	l.FillCluster()
+	daemon := l.StartDaemon()
+	waiting := harness.Note(l.Await("batch", "warn busy"), "job")
+	daemon.Stop("TERM")
+	rename := func(from, to string) {
+		l.Write("hpcanary.yaml", strings.Replace(l.Read("hpcanary.yaml"), from+":", to+":", 1))
+	}
+
+	rename("lab", "hawk")
+	daemon = l.StartDaemon()
+	followed := harness.Note(l.AwaitRounds("batch", 2).Expect("batch", "warn busy"), "job")
+	if followed != waiting || l.JobsEverSubmitted() != 1 {
+		t.Errorf("it follows job %s, and not %s, among %v", followed, waiting, l.Canaries())
+	}
+	daemon.Stop("TERM")
+
+	rename("hawk", "owl")
+	l.MustRun("cleanup")
+	l.ExpectNothingLeft()
+}

@@ -177,7 +177,9 @@ func onlyTheUntouchedBundleVerifies(l *harness.Lab) {
 		echo forged >report.html
 		sha256sum terms.yaml report.* results.jsonl >SHA256SUMS
 		tar czf ../forged.tar.gz *`)
-	harness.Contains(t, l.MustRun("accept", "verify", "forged.tar.gz"), "NOT VERIFIED")
+	expectRefused("forged.tar.gz", "but not its reports")
+	forgedDigest, _, _ := strings.Cut(l.On("outside", "sha256sum forged.tar.gz"), " ")
+	harness.Contains(t, l.MustRun("accept", "verify", "forged.tar.gz", "--digest="+forgedDigest), "NOT VERIFIED")
 }
 
 func TestLabAJobThatDiedWhileItsTrialWasDownCounts(t *testing.T) {

@@ -28,6 +28,7 @@ func (*campus) RouteTo(host netip.Addr) Route {
 func (*campus) Resolvers() []netip.Addr                     { return []netip.Addr{netip.MustParseAddr(resolver)} }
 func (*campus) Gateways() []netip.Addr                      { return []netip.Addr{netip.MustParseAddr(gateway)} }
 func (*campus) Lookup(context.Context, string) []netip.Addr { return nil }
+func (*campus) Exclusively(work func())                     { work() }
 func (*campus) Recall(string) []byte                        { return nil }
 func (*campus) Remember(string, []byte)                     {}
 

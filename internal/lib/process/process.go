@@ -28,7 +28,7 @@ type Command struct {
 	Env   []string
 	Dir   string
 	Stdin string
-	// EndsChildren kills what the program leaves running in its process group.
+	// EndsChildren kills what the program leaves running in its process group, and all of the group if this process dies.
 	EndsChildren bool
 }
 
@@ -65,7 +65,7 @@ func Run(ctx context.Context, command Command) (Output, error) {
 	cmd.Stdout = stdout
 	cmd.Stderr = stderr
 	cmd.Dir = command.Dir
-	code, err := Supervise(ctx, cmd)
+	code, err := supervise(ctx, cmd, command.EndsChildren)
 	if command.EndsChildren && err == nil {
 		endGroup(cmd.Process.Pid)
 	}
@@ -75,7 +75,9 @@ func Run(ctx context.Context, command Command) (Output, error) {
 // Supervise runs cmd in its own session and returns its exit status. When ctx
 // ends it kills the process group, and abandons a process that cannot die, as
 // on a hung mount.
-func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
+func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) { return supervise(ctx, cmd, false) }
+
+func supervise(ctx context.Context, cmd *exec.Cmd, endsWithUs bool) (int, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.WaitDelay = gracePeriod // a background child may keep the input open
 	if err := ctx.Err(); err != nil {
@@ -89,6 +91,10 @@ func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	outputs.closeWriteEnds()
 	if err != nil {
 		return 0, err
+	}
+	if endsWithUs {
+		release := endWithUs(cmd.Process.Pid)
+		defer release()
 	}
 	var waitErr error
 	ended := make(chan struct{})

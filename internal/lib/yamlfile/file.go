@@ -20,6 +20,10 @@ const (
 	maxFileBytes = 8 << 20
 	maxDepth     = 32
 	maxValues    = 2_000_000
+	// maxMarks bounds the lines, commas and colons, each of which costs the parser several hundred bytes.
+	maxMarks = 250_000
+	// maxTextBytes bounds the text of all values, with aliases expanded.
+	maxTextBytes = 32 << 20
 	maxProblems  = 200
 )
 
@@ -82,6 +86,10 @@ func Parse(path string, data []byte) (*File, error) {
 		return nil, Problems{{File: path, Line: 1, Message: "the file is larger than 8 MiB; is it the right one?"}}
 	}
 	data = normalise(data)
+	if countMarks(data) > maxMarks {
+		message := fmt.Sprintf("the file has more than %d lines, commas and colons; write long lists of hosts as n[1-9999]", maxMarks)
+		return nil, Problems{{File: path, Line: 1, Message: message}}
+	}
 	root, problem := parseDocument(data)
 	if problem != nil {
 		problem.File = path

@@ -103,13 +103,22 @@ func missingQuotes(data []byte, named int) *Problem {
 	return nil
 }
 
+// countMarks counts what can part one value from the next, and so bounds their number before any is parsed.
+func countMarks(data []byte) (marks int) {
+	for _, mark := range []string{"\n", ",", ":", "[", "{", "- ", "? "} {
+		marks += bytes.Count(data, []byte(mark))
+	}
+	return marks
+}
+
 // checkExpansion refuses aliases that contain themselves or multiply without end.
 func checkExpansion(root *yaml.Node) *Problem {
-	values := 0
+	values, textBytes := 0, 0
 	var isWithinLimits func(node *yaml.Node, depth int) bool
 	isWithinLimits = func(node *yaml.Node, depth int) bool {
 		values++
-		if depth > maxDepth || values > maxValues {
+		textBytes += len(resolve(node).Value)
+		if depth > maxDepth || values > maxValues || textBytes > maxTextBytes {
 			return false
 		}
 		for _, child := range resolve(node).Content {
@@ -121,6 +130,9 @@ func checkExpansion(root *yaml.Node) *Problem {
 	}
 	if isWithinLimits(root, 0) {
 		return nil
+	}
+	if textBytes > maxTextBytes {
+		return &Problem{Line: root.Line, Message: "with its aliases expanded, the file holds more than 32 MiB of text; put a long command into a script"}
 	}
 	const format = "the file nests deeper than %d levels or expands to more than %d values; look for an alias inside its own anchor"
 	return &Problem{Line: root.Line, Message: fmt.Sprintf(format, maxDepth, maxValues)}

@@ -3,7 +3,8 @@
 // An alert passes through these files:
 //   - alert.go watches the daemon's status, and hands each new view to one sender for each receiver.
 //   - state.go compares the view with what that receiver has been told, and puts messages in its outbox.
-//     The three sorts of alert open and end by the rules in down.go, degraded.go and blind.go.
+//     The sorts of alert open and end by the rules in down.go, degraded.go, blind.go and prober.go.
+//     Too many incidents at once share an alert, which storm.go makes.
 //   - message.go and wording.go make the messages.
 //   - sender.go stores the outbox, and sends from it with retries.
 //   - receiver.go has the interface through which it sends, and the table of the kinds of receiver. Each kind has a file.
@@ -12,14 +13,19 @@ package alert
 import (
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/process"
+	"hpcanary/internal/output/deliver"
 	"hpcanary/internal/status"
 	"hpcanary/internal/store"
+	"hpcanary/probes"
 )
 
 // gatherNews is how long an evaluation waits after news, because checks that share one query all fail within that time.
@@ -28,7 +34,7 @@ const gatherNews = 100 * time.Millisecond
 // services are what the dispatcher shares with its senders.
 type services struct {
 	source *status.Status
-	memory store.Memory
+	memory *store.Store
 	log    *slog.Logger
 }
 
@@ -39,10 +45,12 @@ type dispatcher struct {
 	senders map[string]*sender
 	// incidentMayOpen means that the last evaluation found a failure which is not an incident yet.
 	incidentMayOpen bool
+	// tidiedFor is the plan for which the states of departed receivers have been dropped.
+	tidiedFor *probes.Plan
 }
 
 // Run sends alerts until ctx ends. No probe waits while one is sent.
-func Run(ctx context.Context, source *status.Status, memory store.Memory, log *slog.Logger) {
+func Run(ctx context.Context, source *status.Status, memory *store.Store, log *slog.Logger) {
 	d := &dispatcher{
 		services: services{source: source, memory: memory, log: log},
 		senders:  map[string]*sender{},
@@ -104,11 +112,16 @@ func (d *dispatcher) pollInterval(isTroubled bool, sinceNews time.Duration) time
 // evaluateSafely turns a crash in evaluate into a failing delivery in the status.
 // It also says how long to pause before the next evaluation, whatever news comes.
 func (d *dispatcher) evaluateSafely() (minPause time.Duration, isTroubled bool) {
+	d.forgetDepartedReceivers()
 	if len(d.senders) == 0 && len(d.source.Plan().Config.Outputs.Receivers) == 0 {
 		d.source.HideDelivery(status.Alerting)
 		return time.Second, false
 	}
 	began := time.Now()
+	stuck := time.AfterFunc(time.Minute, func() {
+		d.source.ShowDelivery(status.Delivery{Name: status.Alerting, Error: "looking for alerts has taken more than a minute"})
+	})
+	defer stuck.Stop()
 	crash := d.source.CatchPanic(func() error {
 		isTroubled = d.evaluate()
 		return nil
@@ -146,7 +159,7 @@ func (d *dispatcher) evaluate() (isTroubled bool) {
 		isTroubled = isTroubled || len(alarm.Incidents) > 0 || !alarm.Sees || len(state.Faults()) > 0
 	}
 	someAreStopping := len(d.senders) > len(receivers)
-	return isTroubled || someAreStopping
+	return isTroubled || someAreStopping || !view.StoreWorks()
 }
 
 func isInFiringIncident(view status.View, check string) bool {
@@ -164,8 +177,7 @@ func isInFiringIncident(view status.View, check string) bool {
 // A sender stays in the map until it has ended, so that two never write the state of one receiver.
 func (d *dispatcher) stopSendersExcept(kept []config.Receiver) {
 	for name, sender := range d.senders {
-		isKept := slices.ContainsFunc(kept, func(settings config.Receiver) bool { return settings.String() == name })
-		if !isKept {
+		if !hasReceiver(kept, name) {
 			sender.stop()
 		}
 		select {
@@ -178,8 +190,43 @@ func (d *dispatcher) stopSendersExcept(kept []config.Receiver) {
 }
 
 func (d *dispatcher) stopAndWait() {
+	senders := slices.Collect(maps.Values(d.senders))
 	d.stopSendersExcept(nil)
-	for _, sender := range d.senders {
+	for _, sender := range senders {
 		<-sender.done
 	}
+	if len(senders) == 0 || d.memory.IsKept() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), deliver.Timeout)
+	defer cancel()
+	view := d.source.View()
+	var all sync.WaitGroup
+	for _, sender := range senders {
+		all.Go(func() { sender.withdrawForgotten(ctx, view) })
+	}
+	all.Wait()
+}
+
+// forgetDepartedReceivers drops what waited for a receiver that has left the config. It would be stale if that came back.
+func (d *dispatcher) forgetDepartedReceivers() {
+	plan := d.source.Plan()
+	if plan == d.tidiedFor {
+		return
+	}
+	d.tidiedFor = plan
+	for _, key := range d.memory.MemoKeys(memoPrefix) {
+		name := strings.TrimPrefix(key, memoPrefix)
+		switch {
+		case hasReceiver(plan.Config.Outputs.Receivers, name):
+		case d.senders[name] != nil: // it may yet write its state
+			d.tidiedFor = nil
+		default:
+			d.memory.Remember(key, nil)
+		}
+	}
+}
+
+func hasReceiver(receivers []config.Receiver, name string) bool {
+	return slices.ContainsFunc(receivers, func(settings config.Receiver) bool { return settings.String() == name })
 }

@@ -26,6 +26,7 @@ var alertmanagerKind = receiverKind{
 	resendEndsFor: 5 * time.Minute,
 	// It goes on notifying people of what is firing, so only an end keeps it quiet in maintenance.
 	withdrawsInMaintenance: true,
+	groupsAlerts:           true,
 }
 
 // alertmanager posts to one replica of Prometheus's Alertmanager.
@@ -102,6 +103,9 @@ func alertmanagerLabels(m message) results.Notes {
 		severity = "critical"
 	case blindAlert:
 		name = "HpcanaryBlind"
+		severity = "warning"
+	case proberAlert:
+		name = "HpcanaryUnwell"
 		severity = "warning"
 	case testAlert:
 		name = "HpcanaryTest"

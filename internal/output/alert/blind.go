@@ -23,6 +23,9 @@ func (s *receiverState) addBlind(view status.View, checks []string) (changed boo
 		}
 		verdict := view.State(check).Verdict
 		isProbersFault := verdict.Reason == results.ReasonProber
+		if isProbersFault && s.hasProberAlert() {
+			continue
+		}
 		sinceProbeBegan := results.Period{From: verdict.Start, To: view.Now.Add(time.Second)}
 		if isProbersFault && sinceProbeBegan.Holds(s.BlindEndedAt) {
 			continue // a slow probe is only now reporting the blindness that has already ended

@@ -11,14 +11,8 @@ import (
 
 // addDegraded opens an alert for a degraded incident. If an open one has its id or some of its members, the rest join that instead.
 func (s *receiverState) addDegraded(view status.View, incident health.Incident) (changed bool) {
-	members := without(incident.Members, func(member health.Member) bool { return member.Standing == health.Closed })
-	newMembers := without(members, s.hasMember)
-	at := slices.IndexFunc(s.Open, func(open openAlert) bool {
-		if open.Severity != health.Degraded {
-			return false
-		}
-		return open.ID == incident.ID || slices.ContainsFunc(members, open.hasMember)
-	})
+	newMembers := without(unclosedMembers(incident), s.hasMember)
+	at := s.alertFor(view, incident)
 	if at < 0 {
 		s.open(openAlert{
 			message:      incidentMessage(view, incident),
@@ -29,10 +23,21 @@ func (s *receiverState) addDegraded(view status.View, incident health.Incident) 
 		return true
 	}
 	open := &s.Open[at]
-	open.Members = append(slices.Clip(open.Members), newMembers...)
-	open.ActiveChecks = checksOf(open.Members)
+	if len(newMembers) > 0 {
+		open.Members = append(slices.Clip(open.Members), newMembers...)
+		open.ActiveChecks = checksOf(open.Members)
+	}
 	hasQueued := s.queueUpdate(view, open, incident)
 	return hasQueued || len(newMembers) > 0
+}
+
+func unclosedMembers(incident health.Incident) []health.Member {
+	return without(incident.Members, func(member health.Member) bool { return member.Standing == health.Closed })
+}
+
+// isSameDegradation reports whether the alert has the incident's id, or some of its members.
+func (a *openAlert) isSameDegradation(incident health.Incident) bool {
+	return a.Severity == health.Degraded && (a.ID == incident.ID || slices.ContainsFunc(unclosedMembers(incident), a.hasMember))
 }
 
 // hasMember reports whether any open alert has it.
@@ -58,9 +63,11 @@ func (s *receiverState) queueUpdate(view status.View, open *openAlert, incident 
 	open.Targets = slices.Concat(joined, open.Targets)
 	slices.Sort(open.Targets)
 	open.UpdatedAt = view.Now
-	open.wording = incidentWording(view, incident, open.URL)
-
 	update := open.message
+	update.wording = incidentWording(view, incident, open.URL)
+	if !open.IsStorm {
+		open.wording = update.wording
+	}
 	update.Event = updated
 	update.Subject = "MORE " + update.Subject
 	update.Targets = incident.Remaining()
@@ -84,11 +91,9 @@ func (a *openAlert) joinedTargets(incident health.Incident) (joined []string) {
 
 func checksOf(members []health.Member) (checks []string) {
 	for _, member := range members {
-		if !slices.Contains(checks, member.Check) {
-			checks = append(checks, member.Check)
-		}
+		checks = append(checks, member.Check)
 	}
-	return checks
+	return withoutRepeats(checks)
 }
 
 // refreshMembers drops the members that have recovered and settled, that have left service, or whose check has left the config.
@@ -147,6 +152,9 @@ func isUnclosed(member health.Member) bool {
 func (a *openAlert) endDegraded(view status.View) message {
 	if a.RecoveredAt.IsZero() {
 		return a.withdrawal(view, foldTargets(a.LeftService)+" left service")
+	}
+	if a.IsStorm {
+		return a.endStorm(view)
 	}
 	return a.degradedRecovery(view, a.recoveryTime(view, a.RecoveredAt), a.LeftService)
 }

@@ -11,7 +11,7 @@ import (
 
 // addDown opens an alert for an outage. If one is open for the same fault, the incident's check joins that instead.
 func (s *receiverState) addDown(view status.View, incident health.Incident) (changed bool) {
-	at := slices.IndexFunc(s.Open, func(open openAlert) bool { return open.isSameOutage(view, incident) })
+	at := s.alertFor(view, incident)
 	if at < 0 {
 		s.open(openAlert{
 			message:      incidentMessage(view, incident),
@@ -32,6 +32,9 @@ func (s *receiverState) addDown(view status.View, incident health.Incident) (cha
 func (a *openAlert) isSameOutage(view status.View, incident health.Incident) bool {
 	if a.Kind != incidentAlert || a.Severity == health.Degraded {
 		return false
+	}
+	if a.IsStorm {
+		return slices.Contains(a.ActiveChecks, incident.Check)
 	}
 	var unknownCause results.Cause
 	bothHaveCauses := a.Cause != unknownCause && incident.Cause != unknownCause
@@ -64,7 +67,7 @@ func (a *openAlert) wasUpBefore(view status.View, incident health.Incident) bool
 // isUpAgain reports whether the check has recovered from the alert's outage, and has settled.
 func (a *openAlert) isUpAgain(view status.View, check string) bool {
 	hasSettled := !view.Alarms[check].UpSince.IsZero()
-	return a.hasNewVerdict(view, check) && hasSettled && !a.causeStillFails(view)
+	return a.hasNewVerdict(view, check) && hasSettled && (a.IsStorm || !a.causeStillFails(view))
 }
 
 // causeStillFails looks at the alert's checks that run out of turn when another check sees their fault end.
@@ -84,7 +87,13 @@ func (a *openAlert) causeStillFails(view status.View) bool {
 
 // endDown returns the last message of an outage that no check keeps open.
 func (a *openAlert) endDown(view status.View) message {
-	return a.downRecovery(view, a.recoveryTime(view, a.outageEnd(view)))
+	return a.downRecovery(view, a.recoveryTime(view, a.outageEnd(view)), a.isRecorded(view))
+}
+
+// isRecorded is false if the failures that opened the alert were lost in a restart.
+func (a *openAlert) isRecorded(view status.View) bool {
+	runs := health.During(view.History.Record.Runs[a.Check], results.Period{From: a.Since, To: view.Now})
+	return slices.ContainsFunc(runs, func(run health.Run) bool { return run.Status == results.Fail })
 }
 
 // outageEnd prefers the end of the alert's own incident to the alarm's UpSince, because the check may have had another incident since.

@@ -20,6 +20,8 @@ const (
 	incidentAlert alertKind = "incident"
 	// blindAlert is about checks that the prober cannot judge.
 	blindAlert alertKind = "blind"
+	// proberAlert is about a prober that cannot store results.
+	proberAlert alertKind = "prober"
 	// testAlert comes from hpcanary alert test.
 	testAlert alertKind = "test"
 )
@@ -72,11 +74,14 @@ func pageURL(settings *config.Config, path string) string {
 	return base + path
 }
 
-func incidentMessage(view status.View, incident health.Incident) message {
-	var labels results.Notes
-	for _, label := range view.Plan.Check(incident.Check).Labels {
+func labelsOf(view status.View, check string) (labels results.Notes) {
+	for _, label := range view.Plan.Check(check).Labels {
 		labels.Set(label.Name, label.Value)
 	}
+	return labels
+}
+
+func incidentMessage(view status.View, incident health.Incident) message {
 	link := pageURL(view.Plan.Config, "/incidents/"+url.PathEscape(incident.ID))
 	return message{
 		ID:       incident.ID,
@@ -87,7 +92,7 @@ func incidentMessage(view status.View, incident health.Incident) message {
 		Targets:  incident.Targets,
 		Check:    incident.Check,
 		Cluster:  view.ClusterOf(incident.Check),
-		Labels:   labels,
+		Labels:   labelsOf(view, incident.Check),
 		Checks:   append([]string{incident.Check}, incident.Blocked...),
 		Finding:  incident.Finding,
 		Since:    incident.FirstBad,
@@ -133,14 +138,14 @@ func testMessage(settings *config.Config, to config.Receiver) message {
 func (m message) period() results.Period { return results.Period{From: m.Since, To: m.Until} }
 
 // downRecovery turns the message that opened an outage's alert into its end. It leaves out the targets that still fail.
-func (m message) downRecovery(view status.View, upSince time.Time) message {
+func (m message) downRecovery(view status.View, upSince time.Time, isRecorded bool) message {
 	state := view.State(m.Check)
 	stillFails := hostlist.SetOf(state.Suspects())
 	m.Event = recovered
 	m.Until = messageTime(upSince)
 	m.Targets = without(m.Targets, func(target string) bool { return stillFails[target] })
 	m.Finding = state.Verdict.Finding
-	m.wording = downRecoveryWording(view, m)
+	m.wording = downRecoveryWording(view, m, isRecorded)
 	return m
 }
 

@@ -42,6 +42,8 @@ type receiverKind struct {
 	resendEvery time.Duration
 	// resendEndsFor is how long the last message of an alert stays in that batch.
 	resendEndsFor time.Duration
+	// groupsAlerts means that it routes and groups alerts by their labels, and so gets one for each incident even in a storm.
+	groupsAlerts bool
 	// withdrawsInMaintenance means that an open alert is withdrawn when maintenance comes to cover all of its checks.
 	withdrawsInMaintenance bool
 }

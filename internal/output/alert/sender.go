@@ -14,8 +14,11 @@ import (
 )
 
 const (
-	// maxOutbox bounds the outbox of a receiver that is dead. The oldest messages are dropped.
+	// maxOutbox bounds the outbox of a receiver that is dead. Only alerts that have both opened and ended in it are dropped.
 	maxOutbox = 500
+	// maxBatch is how many messages go at once to a kind of receiver that takes several.
+	maxBatch   = 200
+	memoPrefix = "alerts/"
 	// The pause after a failed attempt doubles from minRetryPause to maxRetryPause.
 	minRetryPause = time.Second
 	maxRetryPause = 2 * time.Minute
@@ -34,6 +37,8 @@ type sender struct {
 	// settings are the receiver's in the latest config.
 	settings config.Receiver
 	state    receiverState
+	// storedIDs are the open alerts that the database knows of.
+	storedIDs []string
 	// mutedIDs are the alerts whose messages stay in the outbox because of maintenance.
 	mutedIDs []string
 	// recentEnds are kept only for a kind of receiver that sets resendEndsFor.
@@ -47,7 +52,7 @@ type sentEnd struct {
 	at time.Time
 }
 
-// attempt is what is sent at one time: one message of the outbox, or else all that the receiver needs again.
+// attempt is what is sent at one time: the start of the outbox, or else all that the receiver needs again.
 type attempt struct {
 	to       config.Receiver
 	batch    []message
@@ -63,7 +68,7 @@ func startSender(shared services, settings config.Receiver) *sender {
 		stop:     stop,
 		done:     make(chan struct{}),
 		settings: settings,
-		delivery: status.Delivery{Name: "alerts: " + settings.String()},
+		delivery: status.Delivery{Name: "alerts: " + settings.String(), IsReceiver: true},
 	}
 	var err error
 	s.state, err = store.LoadMemo[receiverState](s.memory, s.memoKey())
@@ -71,15 +76,32 @@ func startSender(shared services, settings config.Receiver) *sender {
 		s.log.Warn("the record of past alerts is damaged, so open ones are sent again", "to", settings.String())
 	}
 	s.state.upgradeFromRelease1()
+	for _, open := range s.state.Open {
+		s.storedIDs = append(s.storedIDs, open.ID)
+	}
 	s.showDelivery()
 	go s.run(ctx)
 	return s
 }
 
-func (s *sender) memoKey() string { return "alerts/" + s.settings.String() }
+func (s *sender) memoKey() string { return memoPrefix + s.settings.String() }
 
 // saveState must be called with mu held.
-func (s *sender) saveState() { store.SaveMemo(s.memory, s.memoKey(), s.state) }
+func (s *sender) saveState() {
+	store.SaveMemo(s.memory, s.memoKey(), s.state)
+	s.noteStored()
+}
+
+// noteStored must be called with mu held, once the sender runs.
+func (s *sender) noteStored() {
+	if !s.memory.Works() {
+		return
+	}
+	s.storedIDs = nil
+	for _, open := range s.state.Open {
+		s.storedIDs = append(s.storedIDs, open.ID)
+	}
+}
 
 // showDelivery must be called with mu held, once the sender runs.
 func (s *sender) showDelivery() {
@@ -98,6 +120,7 @@ func (s *sender) update(view status.View, settings config.Receiver) (isBusy bool
 		s.saveState()
 		s.showDelivery()
 	}
+	s.noteStored()
 	s.mutedIDs = nil
 	for _, open := range s.state.Open {
 		if open.isMuted(view) {
@@ -113,13 +136,21 @@ func (s *sender) update(view status.View, settings config.Receiver) (isBusy bool
 
 // trimOutbox must be called with mu held.
 func (s *sender) trimOutbox() {
-	extra := len(s.state.Outbox) - maxOutbox
-	if extra <= 0 {
-		return
+	before := len(s.state.Outbox)
+	for i := 0; i < len(s.state.Outbox) && len(s.state.Outbox) > maxOutbox; {
+		first := s.state.Outbox[i]
+		isOfAlert := func(other message) bool { return other.ID == first.ID }
+		hasEnded := !slices.ContainsFunc(s.state.Open, func(open openAlert) bool { return open.ID == first.ID })
+		if first.Event == opened && hasEnded {
+			s.state.Outbox = slices.Concat(s.state.Outbox[:i], without(s.state.Outbox[i:], isOfAlert))
+		} else {
+			i++
+		}
 	}
-	s.log.Error("too many alerts are waiting, and the oldest are dropped", "to", s.settings.String(), "count", extra)
-	s.state.Outbox = s.state.Outbox[extra:]
-	s.delivery.Dropped += extra
+	if dropped := before - len(s.state.Outbox); dropped > 0 {
+		s.log.Error("too many alerts are waiting, and the oldest that have ended are dropped", "to", s.settings.String(), "count", dropped)
+		s.delivery.Dropped += dropped
+	}
 }
 
 func (s *sender) run(ctx context.Context) {
@@ -165,12 +196,21 @@ func (s *sender) run(ctx context.Context) {
 func (s *sender) nextAttempt(lastResend time.Time) attempt {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	kind := kindOf(s.settings)
+	next := attempt{to: s.settings}
 	for _, waiting := range s.state.Outbox {
+		isRepeat := slices.ContainsFunc(next.batch, func(other message) bool { return other.ID == waiting.ID })
+		isFull := len(next.batch) == maxBatch || (len(next.batch) == 1 && kind.resendEvery == 0)
+		if isRepeat || isFull {
+			break
+		}
 		if !slices.Contains(s.mutedIDs, waiting.ID) {
-			return attempt{to: s.settings, batch: []message{waiting}}
+			next.batch = append(next.batch, waiting)
 		}
 	}
-	kind := kindOf(s.settings)
+	if len(next.batch) > 0 {
+		return next
+	}
 	s.recentEnds = slices.DeleteFunc(s.recentEnds, func(end sentEnd) bool { return time.Since(end.at) > kind.resendEndsFor })
 	if kind.resendEvery == 0 || time.Since(lastResend) < kind.resendEvery {
 		return attempt{}
@@ -209,21 +249,43 @@ func (s *sender) recordOutcome(made attempt, err error) {
 	if made.isResend {
 		return
 	}
-	sent := made.batch[0]
+	if err != nil {
+		s.state.Outbox = withCheckLast(s.state.Outbox, made.batch[0].Check)
+		return
+	}
+	for _, sent := range made.batch {
+		s.markSent(sent)
+	}
+	s.saveState()
+}
+
+// markSent must be called with mu held.
+func (s *sender) markSent(sent message) {
 	at := slices.IndexFunc(s.state.Outbox, func(waiting message) bool { return waiting.ID == sent.ID && waiting.Event == sent.Event })
 	if at < 0 {
 		return // a full outbox dropped it during the attempt
 	}
-	if err != nil {
-		s.state.Outbox = withCheckLast(s.state.Outbox, sent.Check)
-		return
-	}
 	s.log.Info("alert sent", "to", s.settings.String(), "id", sent.ID, "event", sent.Event)
 	s.state.Outbox = slices.Delete(s.state.Outbox, at, at+1)
-	s.saveState()
 	s.recentEnds = slices.DeleteFunc(s.recentEnds, func(end sentEnd) bool { return end.ID == sent.ID })
 	if sent.Event.isEnd() && kindOf(s.settings).resendEndsFor > 0 {
 		s.recentEnds = append(s.recentEnds, sentEnd{message: sent, at: time.Now()})
+	}
+}
+
+// withdrawForgotten is for a sender that has ended, in a daemon that cannot leave its state to the next.
+// That one would never end the alerts that have opened since the state was last stored.
+func (s *sender) withdrawForgotten(ctx context.Context, view status.View) {
+	const why = "the prober is stopping, and cannot store that it was sent. If the fault lasts, a new alert will follow. " +
+		"Reports will count the time since it began as unknown"
+	for _, open := range s.state.Open {
+		isUnsent := slices.ContainsFunc(s.state.Outbox, func(waiting message) bool { return waiting.ID == open.ID && waiting.Event == opened })
+		if isUnsent || slices.Contains(s.storedIDs, open.ID) {
+			continue
+		}
+		if err := s.send(ctx, attempt{to: s.settings, batch: []message{open.withdrawal(view, why)}}); err != nil {
+			s.log.Error("an alert stays open at its receiver", "to", s.settings.String(), "id", open.ID, "error", err)
+		}
 	}
 }
 

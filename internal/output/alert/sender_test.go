@@ -100,7 +100,7 @@ func TestACrashInFindingAlertsIsShownUntilItPasses(t *testing.T) {
 			if isFirstCall {
 				panic("BUG")
 			}
-			return engine.Snapshot{StoreWorks: true}
+			return engine.Snapshot{}
 		}
 		shared.source.Apply(plan)
 		ctx, cancel := context.WithCancel(t.Context())

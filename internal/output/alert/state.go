@@ -7,6 +7,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/status"
 	"hpcanary/results"
 )
@@ -20,6 +21,9 @@ type receiverState struct {
 	Outbox []message   `json:"outbox"`
 	// BlindEndedAt is when its last blind alert ended.
 	BlindEndedAt time.Time `json:"saw_again,omitzero"`
+	// OpenedAt is when its latest alerts about incidents opened, and StormAt when the last that was about a storm did.
+	OpenedAt []time.Time `json:"opened,omitempty"`
+	StormAt  time.Time   `json:"storm,omitzero"`
 }
 
 // openAlert is an alert that has not ended. Its message is the one that opened it, with any targets that have joined since.
@@ -29,12 +33,15 @@ type openAlert struct {
 	ActiveChecks []string      `json:"subjects"`
 	Cause        results.Cause `json:"cause,omitzero"`
 
+	// IsStorm means that it is about many incidents, which need have nothing in common.
+	IsStorm bool `json:"storm,omitempty"`
+	// RecoveredAt is when the last of a storm's checks, or of a degraded alert's targets, recovered.
+	RecoveredAt time.Time `json:"mended,omitzero"`
+
 	// The rest is only for a degraded alert. Members are the targets that keep it open, each with its check.
 	Members []health.Member `json:"members,omitempty"`
 	// LeftService are the targets that left service before they were seen to recover.
 	LeftService []string `json:"left,omitempty"`
-	// RecoveredAt is when the last of the other targets recovered.
-	RecoveredAt time.Time `json:"mended,omitzero"`
 	// UpdatedAt is when the receiver was last told of more targets.
 	UpdatedAt time.Time `json:"updated,omitzero"`
 }
@@ -62,6 +69,7 @@ func (s *receiverState) update(view status.View, to config.Receiver) (changed bo
 	waitingBefore := len(s.Outbox)
 	endsChanged := s.endAlerts(view, kindOf(to))
 	incidentsChanged := s.addIncidents(view, to)
+	s.addProber(view)
 	blindChanged := s.addBlind(view, to.Checks)
 	return endsChanged || incidentsChanged || blindChanged || len(s.Outbox) > waitingBefore
 }
@@ -90,29 +98,60 @@ func (s *receiverState) endAlerts(view status.View, kind receiverKind) (changed 
 }
 
 func (s *receiverState) addIncidents(view status.View, to config.Receiver) (changed bool) {
+	routed := hostlist.SetOf(to.Checks)
+	var untold []health.Incident
 	for _, check := range view.Plan.Checks {
 		for _, incident := range view.Alarms[check.Name].Firing {
-			if !isRouted(view, *incident, to) {
-				continue
+			switch {
+			case !isRouted(view, *incident, to.OnlyDown, routed):
+			case s.alertFor(view, *incident) < 0:
+				untold = append(untold, *incident)
+			case s.addIncident(view, *incident):
+				changed = true
 			}
-			var added bool
-			if incident.Severity == health.Degraded {
-				added = s.addDegraded(view, *incident)
-			} else {
-				added = s.addDown(view, *incident)
-			}
-			changed = changed || added
 		}
 	}
-	return changed
+	if len(untold) > 0 && !kindOf(to).groupsAlerts && s.isStorm(view.Now, len(untold)) {
+		s.openStorm(view, untold)
+		return changed
+	}
+	for _, incident := range untold {
+		s.addIncident(view, incident)
+		if !kindOf(to).groupsAlerts {
+			s.OpenedAt = append(s.OpenedAt, view.Now)
+		}
+	}
+	return changed || len(untold) > 0
+}
+
+func (s *receiverState) addIncident(view status.View, incident health.Incident) (changed bool) {
+	if incident.Severity == health.Degraded {
+		return s.addDegraded(view, incident)
+	}
+	return s.addDown(view, incident)
+}
+
+// alertFor returns the index of the open alert that tells of the incident's fault, or -1.
+func (s *receiverState) alertFor(view status.View, incident health.Incident) int {
+	for i := range s.Open {
+		open := &s.Open[i]
+		if incident.Severity == health.Degraded && open.isSameDegradation(incident) {
+			return i
+		}
+		if incident.Severity != health.Degraded && open.isSameOutage(view, incident) {
+			return i
+		}
+	}
+	return -1
 }
 
 // isRouted reports whether the receiver wants the incident's severity, and has a check outside maintenance that the incident touches.
-func isRouted(view status.View, incident health.Incident, to config.Receiver) bool {
-	if to.OnlyDown && incident.Severity != health.Down {
+func isRouted(view status.View, incident health.Incident, onlyDown bool, routed map[string]bool) bool {
+	if onlyDown && incident.Severity != health.Down {
 		return false
 	}
-	return slices.ContainsFunc(to.Checks, func(check string) bool { return incident.Touches(check) && !view.Alarms[check].Muted })
+	isWanted := func(check string) bool { return routed[check] && !view.Alarms[check].Muted }
+	return isWanted(incident.Check) || slices.ContainsFunc(incident.Blocked, isWanted)
 }
 
 func (s *receiverState) open(alert openAlert) {
@@ -130,6 +169,9 @@ func (a *openAlert) addActiveCheck(check string) {
 
 // refresh drops the checks and members that no longer keep the alert open. If the alert is over, it returns the last message.
 func (a *openAlert) refresh(view status.View, kind receiverKind) (end message, isOver bool) {
+	if a.Kind == proberAlert {
+		return a.endProber(view), view.StoreWorks()
+	}
 	configured := stillConfigured(view, a.ActiveChecks)
 	switch {
 	case a.Severity == health.Degraded:
@@ -154,6 +196,11 @@ func (a *openAlert) refresh(view status.View, kind receiverKind) (end message, i
 		return a.endDegraded(view), true
 	case a.Kind == blindAlert:
 		return a.endBlind(view, configured), true
+	case a.IsStorm:
+		for _, check := range configured {
+			a.RecoveredAt = results.Later(a.RecoveredAt, view.Alarms[check].UpSince)
+		}
+		return a.endStorm(view), true
 	default:
 		return a.endDown(view), true
 	}
@@ -182,7 +229,7 @@ func (a *openAlert) isMuted(view status.View) bool {
 			return false
 		}
 	}
-	return true
+	return a.Kind != proberAlert
 }
 
 // stillConfigured leaves out the checks that have left the config.

@@ -2,7 +2,9 @@ package alert
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
 
 	"hpcanary/config"
 	"hpcanary/internal/lib/yamlfile"
@@ -30,7 +32,8 @@ func (w webhook) send(ctx context.Context, batch []message) error {
 	if err != nil {
 		return err
 	}
-	return deliver.Send(ctx, w.endpoint, deliver.Request{ContentType: "application/json", Body: body})
+	key := fmt.Sprintf("%.16x", sha256.Sum256(body))
+	return deliver.Send(ctx, w.endpoint, deliver.Request{ContentType: "application/json", Body: body, IdempotencyKey: key})
 }
 
 func (w webhook) rehearse(ctx context.Context) (string, error) {

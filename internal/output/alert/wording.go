@@ -80,7 +80,7 @@ func incidentOpening(view status.View, incident health.Incident) string {
 	return opening
 }
 
-func downRecoveryWording(view status.View, end message) wording {
+func downRecoveryWording(view status.View, end message, isRecorded bool) wording {
 	check := end.Checks[0] // the incident's own check comes before those that it blocked
 	what := checkOnCluster(view, check)
 	lasted := units.FormatWholeSeconds(end.period().Length())
@@ -88,6 +88,9 @@ func downRecoveryWording(view status.View, end message) wording {
 	var details output.Facts
 	details.Add("Now", output.DescribeFinding(view.State(check).Verdict.Finding))
 	details.Add("Can users", userImpact(view, check))
+	if !isRecorded {
+		details.Add("Gap", "The prober has lost what it saw of this outage, so reports have no incident for it, and count the time as unknown.")
+	}
 	addRemainingTrouble(&details, view)
 	return newWording("RECOVERED: "+what+", after "+lasted, opening, details, end.URL)
 }

@@ -31,6 +31,8 @@ type Request struct {
 	ContentType     string
 	ContentEncoding string
 	Body            []byte
+	// IdempotencyKey lets the server drop a message that comes twice.
+	IdempotencyKey string
 	// QuotesRefusal is for a server that answers a refusal with one word, which says why.
 	QuotesRefusal bool
 }
@@ -150,6 +152,9 @@ func newRequest(ctx context.Context, to config.Endpoint, message Request) (*http
 	}
 	if message.ContentEncoding != "" {
 		request.Header.Set("Content-Encoding", message.ContentEncoding)
+	}
+	if message.IdempotencyKey != "" {
+		request.Header.Set("Idempotency-Key", strconv.Quote(message.IdempotencyKey))
 	}
 	return request, addCredentials(request, to)
 }

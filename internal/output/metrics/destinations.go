@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"net/url"
@@ -27,11 +28,15 @@ type destination struct {
 	maxQueuedBytes int
 	// sample prepares what the destination is to get for that view.
 	sample func(status.View) batch
+	// restore is set if it keeps a backlog. It makes a batch again from what was saved of it.
+	restore func(saved []byte) batch
 }
 
 // batch is one sample, ready to be sent.
 type batch struct {
-	bytes int
+	// saved is all that it takes to send the batch after a restart, and key is its place in the store.
+	saved []byte
+	key   string
 	send  func(context.Context) error
 }
 
@@ -57,40 +62,58 @@ func destinationsOf(outputs *config.Outputs, metrics *Metrics) map[destinationKe
 	return destinations
 }
 
+// victoriaSample is what is saved of a batch for VictoriaMetrics.
+type victoriaSample struct {
+	At      time.Time `json:"at"`
+	Vantage string    `json:"vantage"`
+	Import  []byte    `json:"import"`
+	Ends    []byte    `json:"ends,omitempty"`
+}
+
 func victoriaMetrics(to config.TimedEndpoint, metrics *Metrics) destination {
+	restore := func(saved []byte) batch {
+		return batch{saved: saved, send: func(ctx context.Context) error { return sendToVictoria(ctx, to.Endpoint, saved) }}
+	}
 	var earlier seriesSet
 	sample := func(view status.View) batch {
 		var text strings.Builder
-		request := importRequest(func(out io.Writer) { metrics.Write(io.MultiWriter(out, &text), view) })
-		request.Query = url.Values{
-			"timestamp":   {strconv.FormatInt(view.Now.UnixMilli(), 10)},
-			"extra_label": {"job=hpcanary", "instance=" + view.Plan.Config.Vantage},
-		}
+		taken := victoriaSample{At: view.Now, Vantage: view.Plan.Config.Vantage}
+		taken.Import = gzipped(func(out io.Writer) { metrics.Write(io.MultiWriter(out, &text), view) })
 		present := seriesIn(text.String())
-		ends := endRequest(earlier, present, view.Now)
-		ends.Query = url.Values{"extra_label": request.Query["extra_label"]}
+		taken.Ends = endMarkers(earlier, present, view.Now)
 		earlier = present
-		send := func(ctx context.Context) error {
-			err := deliver.Send(ctx, to.Endpoint, request)
-			if err == nil && ends.Body != nil {
-				_ = deliver.Send(ctx, to.Endpoint, ends) // a proxy may allow only imports, and that must not hold up the samples
-			}
-			return err
-		}
-		return batch{bytes: len(request.Body) + len(ends.Body), send: send}
+		saved, _ := json.Marshal(taken) // it holds nothing that JSON cannot
+		return restore(saved)
 	}
-	return destination{name: "victoriametrics", every: to.Every, maxQueuedBytes: backlogBytes, sample: sample}
+	return destination{name: "victoriametrics", every: to.Every, maxQueuedBytes: backlogBytes, sample: sample, restore: restore}
+}
+
+func sendToVictoria(ctx context.Context, to config.Endpoint, saved []byte) error {
+	var sample victoriaSample
+	if json.Unmarshal(saved, &sample) != nil {
+		return nil //nolint:nilerr // a damaged sample must not hold up the others
+	}
+	labels := []string{"job=hpcanary", "instance=" + sample.Vantage}
+	request := importRequest(sample.Import)
+	request.Query = url.Values{"timestamp": {strconv.FormatInt(sample.At.UnixMilli(), 10)}, "extra_label": labels}
+	err := deliver.Send(ctx, to, request)
+	if err == nil && sample.Ends != nil {
+		ends := writeRequest(sample.Ends)
+		ends.Query = url.Values{"extra_label": labels}
+		_ = deliver.Send(ctx, to, ends) // a proxy may allow only imports, and that must not hold up the samples
+	}
+	return err
 }
 
 const importRoute = "/api/v1/import/prometheus"
 
-// importRequest asks VictoriaMetrics to import what write prints in Prometheus's text format.
-func importRequest(write func(io.Writer)) deliver.Request {
+// importRequest asks VictoriaMetrics to import Prometheus's text format.
+func importRequest(compressed []byte) deliver.Request {
 	return deliver.Request{
 		Route:           importRoute,
 		ContentType:     "text/plain",
 		ContentEncoding: "gzip",
-		Body:            gzipped(write),
+		Body:            compressed,
 	}
 }
 
@@ -105,10 +128,10 @@ func gzipped(write func(io.Writer)) []byte {
 // heartbeat falls silent when the prober dies, and also when it lives but cannot do its work.
 func heartbeat(to config.TimedEndpoint) destination {
 	sample := func(view status.View) batch {
-		isBroken := !view.StoreWorks || view.IsStuck() || view.CannotAlert()
+		isBroken := !view.StoreWorks() || view.IsStuck() || view.CannotAlert()
 		send := func(ctx context.Context) error {
 			if isBroken {
-				return errors.New("it is withheld while results cannot be stored, all are overdue, or alerts cannot be made")
+				return errors.New("it is withheld while results cannot be stored, all are overdue, or no alert can be sent")
 			}
 			return deliver.Send(ctx, to.Endpoint, deliver.Request{})
 		}

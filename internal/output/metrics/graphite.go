@@ -19,12 +19,13 @@ import (
 )
 
 func graphite(to config.Graphite) destination {
-	sample := func(view status.View) batch {
-		compressed := gzipped(func(out io.Writer) { writeGraphite(out, to.Prefix, view) })
-		send := func(ctx context.Context) error { return sendToCarbon(ctx, to.Address, compressed) }
-		return batch{bytes: len(compressed), send: send}
+	restore := func(compressed []byte) batch {
+		return batch{saved: compressed, send: func(ctx context.Context) error { return sendToCarbon(ctx, to.Address, compressed) }}
 	}
-	return destination{name: "graphite", every: to.Every, maxQueuedBytes: backlogBytes, sample: sample}
+	sample := func(view status.View) batch {
+		return restore(gzipped(func(out io.Writer) { writeGraphite(out, to.Prefix, view) }))
+	}
+	return destination{name: "graphite", every: to.Every, maxQueuedBytes: backlogBytes, sample: sample, restore: restore}
 }
 
 // sendToCarbon unpacks the lines and sends them to carbon, which is Graphite's server.

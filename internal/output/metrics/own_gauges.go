@@ -19,7 +19,7 @@ func writeOwnHealth(out io.Writer, view status.View) {
 	reload.setGauge(oneIf(view.ReloadWorked))
 
 	store := newFamily("store_writable", "gauge", "0 while results cannot be written to the database.")
-	store.setGauge(oneIf(view.StoreWorks))
+	store.setGauge(oneIf(view.StoreWorks()))
 
 	calls := newFamily("controller_calls_total", "counter", "Calls that this daemon has made to the batch controller.")
 	for cluster, count := range view.ControllerCalls {

@@ -9,11 +9,13 @@ import (
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/output/deliver"
 	"hpcanary/internal/status"
+	"hpcanary/internal/store"
+	"hpcanary/probes"
 )
 
 // Run pushes to the configured outputs until ctx ends. Each has its own queue and goroutines, so a dead one delays nothing else.
 // Run follows the config through reloads, and an output whose settings have not changed keeps its queue.
-func Run(ctx context.Context, source *status.Status, metrics *Metrics) {
+func Run(ctx context.Context, source *status.Status, metrics *Metrics, state *store.Store) {
 	stops := map[destinationKey]func(){}
 	defer func() {
 		for _, stop := range stops {
@@ -23,20 +25,28 @@ func Run(ctx context.Context, source *status.Status, metrics *Metrics) {
 	if !source.AwaitHistory(ctx) {
 		return
 	}
-	for ctx.Err() == nil {
-		wanted := destinationsOf(source.Plan().Config.Outputs, metrics)
+	var applied *probes.Plan
+	for pause := time.Duration(0); process.Pause(ctx, pause); pause = time.Second {
+		plan := source.Plan()
+		if plan == applied {
+			continue
+		}
+		applied = plan
+		wanted := destinationsOf(plan.Config.Outputs, metrics)
 		for key, stop := range stops {
 			if _, isWanted := wanted[key]; !isWanted {
 				stop()
 				delete(stops, key)
 			}
 		}
+		var names []string
 		for key, to := range wanted {
+			names = append(names, to.name)
 			if stops[key] == nil {
-				stops[key] = startQueue(ctx, source, to)
+				stops[key] = startQueue(ctx, source, to, state)
 			}
 		}
-		process.Pause(ctx, time.Second)
+		forgetBacklogsExcept(state, names)
 	}
 }
 
@@ -45,20 +55,27 @@ type queue struct {
 	to     destination
 	source *status.Status
 	wake   chan struct{}
-
-	mu sync.Mutex
+	// stored is nil for a destination that keeps no backlog.
+	stored *storedBacklog
+	mu     sync.Mutex
 	// waiting has the oldest batch first.
 	waiting      []*batch
 	waitingBytes int
 	delivery     status.Delivery
 }
 
-func startQueue(ctx context.Context, source *status.Status, to destination) (stop func()) {
+func startQueue(ctx context.Context, source *status.Status, to destination, state *store.Store) (stop func()) {
 	q := &queue{
 		to:       to,
 		source:   source,
 		wake:     make(chan struct{}, 1),
 		delivery: status.Delivery{Name: to.name},
+	}
+	if to.restore != nil {
+		q.stored = &storedBacklog{store: state, name: to.name}
+		for _, restored := range q.stored.load(to.restore) {
+			q.add(restored)
+		}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	var sampling sync.WaitGroup
@@ -67,6 +84,7 @@ func startQueue(ctx context.Context, source *status.Status, to destination) (sto
 	return func() {
 		cancel()
 		sampling.Wait()
+		q.storeBacklog(true)
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		source.HideDelivery(to.name)
@@ -89,7 +107,11 @@ func (q *queue) keepSampling(ctx context.Context) {
 func (q *queue) takeSample() {
 	crash := q.source.CatchPanic(func() error {
 		sample := q.to.sample(q.source.View())
+		if q.stored != nil {
+			sample.key = q.stored.keyFor(time.Now())
+		}
 		q.add(sample)
+		q.storeBacklog(false)
 		return nil
 	})
 	if crash == nil {
@@ -105,13 +127,28 @@ func (q *queue) add(sample batch) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.waiting = append(q.waiting, &sample)
-	q.waitingBytes += sample.bytes
+	q.waitingBytes += len(sample.saved)
 	q.dropOldest()
 	q.showDelivery()
 	select {
 	case q.wake <- struct{}{}:
 	default:
 	}
+}
+
+// storeBacklog spares the disk a sample that is about to be sent to a destination that works, unless the queue is stopping.
+func (q *queue) storeBacklog(isStopping bool) {
+	if q.stored == nil {
+		return
+	}
+	q.stored.update(func() []*batch {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		if len(q.waiting) == 1 && q.delivery.Error == "" && !isStopping {
+			return nil
+		}
+		return slices.Clone(q.waiting)
+	})
 }
 
 // dropOldest brings the queue within its limit, but always keeps the newest batch. It must be called with mu held.
@@ -121,7 +158,7 @@ func (q *queue) dropOldest() {
 		if keepsBacklog && q.waitingBytes <= q.to.maxQueuedBytes {
 			return
 		}
-		q.waitingBytes -= q.waiting[0].bytes
+		q.waitingBytes -= len(q.waiting[0].saved)
 		q.waiting[0] = nil // or the array would keep it from being collected
 		q.waiting = q.waiting[1:]
 		if keepsBacklog {
@@ -151,6 +188,11 @@ func (q *queue) keepSending(ctx context.Context) {
 // sendAll takes from the newest end, so that the present state never waits behind a backlog.
 // It stops at the first failure, after any pause that the server has asked for.
 func (q *queue) sendAll(ctx context.Context) {
+	defer func() {
+		if ctx.Err() == nil { // otherwise another queue may have taken the backlog over
+			q.storeBacklog(false)
+		}
+	}()
 	for newest := q.newest(); newest != nil; newest = q.newest() {
 		if err := q.send(ctx, newest); err != nil {
 			process.Pause(ctx, deliver.PauseAfter(err))
@@ -171,7 +213,7 @@ func (q *queue) send(ctx context.Context, next *batch) error {
 	at := slices.Index(q.waiting, next) // it may have been dropped meanwhile
 	if err == nil && at >= 0 {
 		q.waiting = slices.Delete(q.waiting, at, at+1)
-		q.waitingBytes -= next.bytes
+		q.waitingBytes -= len(next.saved)
 	}
 	q.showDelivery()
 	return err

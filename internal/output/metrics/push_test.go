@@ -21,7 +21,7 @@ func TestAQueueIsBoundedAndSendsTheNewestFirst(t *testing.T) {
 	var arrived []int
 	refusal := errors.New("refused")
 	for sample := range 100 {
-		q.add(batch{bytes: 10, send: func(context.Context) error {
+		q.add(batch{saved: make([]byte, 10), send: func(context.Context) error {
 			if refusal == nil {
 				arrived = append(arrived, sample)
 			}
@@ -55,7 +55,7 @@ func TestAnOutputThatCrashesIsFailingAndIsTriedAgain(t *testing.T) {
 			}
 			return batch{send: func(context.Context) error { return nil }}
 		}
-		stop := startQueue(t.Context(), source, destination{name: "flawed", every: time.Minute, sample: sample})
+		stop := startQueue(t.Context(), source, destination{name: "flawed", every: time.Minute, sample: sample}, nil)
 		defer stop()
 		for _, isFailing := range []bool{true, true, false} {
 			synctest.Wait()
@@ -70,7 +70,6 @@ func TestAnOutputThatCrashesIsFailingAndIsTriedAgain(t *testing.T) {
 
 func TestTheHeartbeatIsWithheldWhileNoAlertCouldBeFound(t *testing.T) {
 	view := status.View{
-		Snapshot:   engine.Snapshot{StoreWorks: true},
 		Deliveries: []status.Delivery{{Name: status.Alerting, Error: "it crashed"}},
 	}
 	sample := heartbeat(config.TimedEndpoint{}).sample(view)

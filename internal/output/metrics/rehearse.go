@@ -38,7 +38,7 @@ func Rehearsals(outputs *config.Outputs) []Rehearsal {
 	}
 	if pushes.VictoriaMetrics.Every > 0 {
 		add("victoriametrics", "it takes an empty import", func(ctx context.Context) error {
-			return deliver.Send(ctx, pushes.VictoriaMetrics.Endpoint, importRequest(writeNothing))
+			return deliver.Send(ctx, pushes.VictoriaMetrics.Endpoint, importRequest(gzipped(writeNothing)))
 		})
 	}
 	if pushes.Heartbeat.Every > 0 {

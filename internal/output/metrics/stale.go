@@ -31,8 +31,8 @@ func seriesIn(text string) seriesSet {
 	return set
 }
 
-// endRequest marks the series as ended that were in the earlier set and are not in the later. Its Body is nil if there are none.
-func endRequest(earlier, later seriesSet, at time.Time) deliver.Request {
+// endMarkers is the body that ends the series which were in the earlier set and are not in the later. It is nil if there are none.
+func endMarkers(earlier, later seriesSet, at time.Time) []byte {
 	sample := protowire.AppendTag(nil, 1, protowire.Fixed64Type)
 	sample = protowire.AppendFixed64(sample, staleMarker)
 	sample = protowire.AppendTag(sample, 2, protowire.VarintType)
@@ -46,14 +46,18 @@ func endRequest(earlier, later seriesSet, at time.Time) deliver.Request {
 		}
 	}
 	if all == nil {
-		return deliver.Request{}
+		return nil
 	}
+	return snappy.Encode(nil, all)
+}
+
+func writeRequest(body []byte) deliver.Request {
 	return deliver.Request{
 		Route:           "/api/v1/write",
 		InPlaceOf:       importRoute,
 		ContentType:     "application/x-protobuf",
 		ContentEncoding: "snappy",
-		Body:            snappy.Encode(nil, all),
+		Body:            body,
 	}
 }
 

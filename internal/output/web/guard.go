@@ -50,7 +50,10 @@ func (s *Server) guard(next http.Handler) http.Handler {
 // hasPassword reports whether the request has the account's user and password.
 // It compares their digests, so that the time it takes gives away neither their text nor their length.
 func (s *Server) hasPassword(r *http.Request, account config.Account) bool {
-	givenUser, givenPassword, _ := r.BasicAuth()
+	givenUser, givenPassword, isGiven := r.BasicAuth()
+	if !isGiven { // as in a browser's first request
+		return false
+	}
 	password, err := account.Password.Read()
 	if err != nil {
 		s.log.Error("nobody can see the page", "error", err)
@@ -58,7 +61,7 @@ func (s *Server) hasPassword(r *http.Request, account config.Account) bool {
 	}
 	got := sha256.Sum256([]byte(givenUser + ":" + givenPassword))
 	want := sha256.Sum256([]byte(account.User + ":" + password))
-	return subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	return s.guesses.try(r.Context(), r.RemoteAddr, func() bool { return subtle.ConstantTimeCompare(got[:], want[:]) == 1 })
 }
 
 // isOurName reports whether a request's host is an IP address, or a name of this machine, or that of the configured URL.

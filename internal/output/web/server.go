@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"time"
 
 	"hpcanary/internal/report"
@@ -25,6 +26,7 @@ type Server struct {
 	metrics Metrics
 	log     *slog.Logger
 	http    *http.Server
+	guesses guessLimiter
 	// reading holds a token while a request reads raw results. Only one may, so that visitors cannot starve the probes.
 	reading  chan struct{}
 	details  cache[status.Detail]
@@ -40,6 +42,7 @@ type Metrics interface {
 // Serve takes the listener over, and returns at once.
 func Serve(listener net.Listener, source *status.Status, metrics Metrics, log *slog.Logger) *Server {
 	s := &Server{source: source, metrics: metrics, log: log, reading: make(chan struct{}, 1)}
+	s.guesses = guessLimiter{log: log, guessers: map[netip.Prefix]*guesser{}}
 	s.http = &http.Server{
 		Handler:        s.guard(s.routes()),
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
@@ -129,9 +132,12 @@ func (s *Server) scrape(w http.ResponseWriter, _ *http.Request) {
 }
 
 func (s *Server) healthy(w http.ResponseWriter, _ *http.Request) {
-	if !s.source.Snapshot(time.Now()).StoreWorks {
+	switch {
+	case !s.source.Snapshot(time.Now()).StoreWorks():
 		http.Error(w, "results cannot be stored", http.StatusServiceUnavailable)
-		return
+	case s.source.IsAlertingBroken():
+		http.Error(w, "alerts cannot be made", http.StatusServiceUnavailable)
+	default:
+		fmt.Fprintln(w, "ok")
 	}
-	fmt.Fprintln(w, "ok")
 }

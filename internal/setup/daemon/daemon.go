@@ -112,7 +112,7 @@ func (r *running) startOutputs(listener net.Listener) (stop func()) {
 	var all sync.WaitGroup
 	all.Go(func() { r.status.Run(ctx) })
 	all.Go(func() { alert.Run(ctx, r.status, r.store, r.Log) })
-	all.Go(func() { metrics.Run(ctx, r.status, r.metrics) })
+	all.Go(func() { metrics.Run(ctx, r.status, r.metrics, r.store) })
 	if r.Beside != nil {
 		all.Go(func() { r.Beside(ctx, listener.Addr().String(), r.store) })
 	}
