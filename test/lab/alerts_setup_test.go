@@ -62,13 +62,19 @@ func newAlertingLabAt(t *testing.T, pace *strings.Replacer) *alertingLab {
 	t.Helper()
 	l := &alertingLab{Lab: harness.NewLab(t)}
 	config := pace.Replace(initConfig(l.Lab))
-	l.Configure(config + "alerts: {hook: {kind: webhook, url: 'http://127.0.0.1:8099/'}}")
-	l.Write("hook.py", receiverScript)
-	l.Write("alerts.jsonl", "")
-	l.On("outside", "setsid python3 hook.py >/dev/null 2>&1 </dev/null &")
+	l.Configure(config)
+	l.addReceiver()
 	l.daemon = l.StartDaemon()
 	l.awaitAllPass()
 	return l
+}
+
+// addReceiver starts the webhook, and adds it to the config.
+func (l *alertingLab) addReceiver() {
+	l.AddToConfig("alerts: {hook: {kind: webhook, url: 'http://127.0.0.1:8099/'}}\n")
+	l.Write("hook.py", receiverScript)
+	l.Write("alerts.jsonl", "")
+	l.On("outside", "setsid python3 hook.py >/dev/null 2>&1 </dev/null &")
 }
 
 func (l *alertingLab) awaitAllPass() {

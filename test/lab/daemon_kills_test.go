@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -33,12 +34,15 @@ func TestLabKillsLoseAndDoubleNothing(t *testing.T) {
 	l.ConfigureEagerChecks(
 		"batch: {kind: job, every: 1s, timeout: 20s}",
 		"up: {kind: tcp, targets: ['"+harness.Login1+":22'], every: 1s, timeout: 1m}",
-		"down: {kind: tcp, targets: ['"+harness.Login1+":1'], every: 1s}")
+		"down: {kind: tcp, targets: ['"+harness.Login1+":1'], every: 1s}",
+		"site: {kind: command, command: 'test ! -e "+l.Dir+"/broken', every: 1s, incident: {settle: 1s, flap_window: 0s}}")
+	outages := plantedOutages{alertingLab: &alertingLab{Lab: l}}
+	outages.addReceiver()
 	l.WrapCommand("sbatch", loggingSbatch)
 	daemon := l.StartDaemon()
 	incident := l.AwaitIncident("down")
 
-	kills := harness.Scale(8, 200)
+	kills := harness.Scale(8, 1000)
 	random := rand.New(rand.NewPCG(10, 1))
 	storedBefore := 0
 	for kill := range kills {
@@ -60,8 +64,9 @@ func TestLabKillsLoseAndDoubleNothing(t *testing.T) {
 		}
 		daemon.Stop("KILL")
 		daemon = l.StartDaemon()
+		outages.advance()
 	}
-
+	outages.expectEachToldOnce()
 	// A job is over once the next has been submitted.
 	finished := len(loggedSubmits(l)) + 1
 	harness.Eventually(t, "two more canaries", func() bool { return len(loggedSubmits(l)) > finished })
@@ -75,6 +80,57 @@ func TestLabKillsLoseAndDoubleNothing(t *testing.T) {
 	l.MustRun("backup", "checked.db")
 	l.ExpectNothingLeft()
 	t.Logf("%d kills and %d jobs", kills, len(loggedSubmits(l)))
+}
+
+// plantedOutages breaks the check site once its last recovery has been told, and mends it once the outage has been.
+type plantedOutages struct {
+	*alertingLab
+	// changes counts the times that it has been broken or mended.
+	changes int
+}
+
+// told returns the messages about one check, and how many came again. A kill between a delivery and its record repeats
+// the very same message, which the receiver can drop by its Idempotency-Key.
+func (o *plantedOutages) told(check string) (events []string, repeats int) {
+	var last string
+	for line := range strings.Lines(o.Read("alerts.jsonl")) {
+		var alert struct{ Event, Check string }
+		switch {
+		case json.Unmarshal([]byte(line), &alert) != nil || alert.Check != check: // a kill may cut a request short
+		case line == last:
+			repeats++
+		default:
+			last = line
+			events = append(events, alert.Event)
+		}
+	}
+	return events, repeats
+}
+
+func (o *plantedOutages) advance() {
+	if events, _ := o.told("site"); len(events) == o.changes {
+		o.MustScript([]string{"touch broken", "rm broken"}[o.changes%2])
+		o.changes++
+	}
+}
+
+func (o *plantedOutages) expectEachToldOnce() {
+	o.T.Helper()
+	harness.Eventually(o.T, "the last recovery", func() bool {
+		events, _ := o.told("site")
+		if o.changes%2 == 1 {
+			o.advance()
+		}
+		return len(events) >= o.changes && o.changes%2 == 0
+	})
+	events, repeats := o.told("site")
+	if want := slices.Repeat([]string{"opened", "recovered"}, o.changes/2); !slices.Equal(events, want) {
+		o.T.Errorf("%d outages were told as %v", o.changes/2, events)
+	}
+	if lasting, _ := o.told("down"); !slices.Equal(lasting, []string{"opened"}) {
+		o.T.Errorf("the outage that lasts was told as %v", lasting)
+	}
+	o.T.Logf("%d outages, and %d messages that came a second time with the same key", o.changes/2, repeats)
 }
 
 // expectEachJobAloneAndPassed requires of the first so many submits that each was made once, beside no other job, and has a pass.

@@ -102,6 +102,7 @@ func fillEveryTable(l *harness.Lab) {
 	short.finish(results.Pass)
 	l.MustRun("accept", "report", "--bundle=bundle.tar.gz")
 
+	l.AgeImports()
 	daemon := l.StartDaemon()
 	l.Await("batch", "pass")
 	l.FillCluster()
