@@ -36,7 +36,7 @@ func TestBadUseExitsThreeAndSaysWhatToDo(t *testing.T) {
 	p.Configure(`clusters: {here: {batch: local}, grid: {batch: gridengine}}
 checks: {a: {kind: job, cluster: here}, b: {kind: job, cluster: grid}}`)
 	refuses("probe a --reservation 7", "the check a runs where a job cannot name one")
-	refuses("probe b --reservation maint", `"maint" is not a number`)
+	refuses("probe b --reservation a;b", `"a;b" is not a name`)
 
 	p.Configure(`checks:
   a: {kind: dns}
