@@ -106,7 +106,7 @@ func (h qhostHost) node(instances []queueInstance) NodeSet {
 		}
 	case best.state == NodeIdle && used > 0:
 		node.State = NodeBusy
-	case best.state == NodeIdle && reserved > 0:
+	case best.state == NodeIdle && reserved > 0 && reserved >= total:
 		node.State = NodeReserved
 	}
 	return node
