@@ -21,12 +21,47 @@ func (r Record) degradedIncidents(down []Incident, now time.Time) (incidents []I
 	for _, check := range slices.Sorted(maps.Keys(r.Runs)) {
 		rule := r.Rules.Of(check)
 		scheduled := r.scheduled(check)
-		for _, history := range memberHistories(check, r.runsUpTo(check, now)) {
+		for _, history := range memberHistories(check, withTargetsNamed(r.runsUpTo(check, now))) {
 			history.discount(outages[history.Cause], rule)
 			incidents = append(incidents, history.incidents(scheduled, rule, now)...)
 		}
 	}
 	return incidents
+}
+
+// withTargetsNamed gives a degraded run that lists no troubles, as in an import or the first release, those of the next run
+// that have its reason. A fault then keeps its start when the daemon takes over and names its targets.
+func withTargetsNamed(runs []Run) []Run {
+	isCopy := false
+	var later []results.Trouble // those of the next run that is up
+	for i, run := range slices.Backward(runs) {
+		if i+1 < len(runs) && runs[i+1].From.Sub(run.Until) > longestBlindness {
+			later = nil
+		}
+		if !run.Status.Up() {
+			continue
+		}
+		if len(run.Troubles) > 0 || !run.IsDegraded() {
+			later = run.Troubles
+			continue
+		}
+		var same []results.Trouble
+		for _, trouble := range faultsAmong(later) {
+			if trouble.Reason == run.Reason && trouble.LastGood.Before(run.From) {
+				same = append(same, trouble)
+			}
+		}
+		later = same
+		if len(same) == 0 {
+			continue
+		}
+		if !isCopy {
+			runs = slices.Clone(runs)
+			isCopy = true
+		}
+		runs[i].Troubles = same
+	}
+	return runs
 }
 
 // memberHistory is the past of one member, as runs. They fail wherever the member has its fault, even if that is only a warning.

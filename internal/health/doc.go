@@ -26,7 +26,7 @@
 //	run.go       verdicts in a row
 //	summary.go   what is kept of a day, with timings.go for its latency and jobs.go for its jobs
 //	outage.go    failures in a row
-//	episode.go   one target's results in a row that did not pass
+//	episode.go   one target's results in a row that did not pass, and since when a check has not
 //
 // Those that derive incidents. Start reading at [Record.Incidents].
 //

@@ -12,15 +12,18 @@ type advice struct {
 	// lookAt is for a check that has stopped working. It is the last column of docs/reasons.md, and a test keeps
 	// the two the same. CHECK stands for the check's name.
 	lookAt string
+	// lookAtInPhase takes the place of lookAt for a failure in one of these phases. The phase tells what was being spoken to.
+	lookAtInPhase map[string]string
 	// fix is what to change in a set-up that has never worked. It may be empty.
 	fix string
 	// fixInPhase takes the place of fix for a failure in one of these phases.
 	fixInPhase map[string]string
 }
 
-// WhatToLookAt says what to look at first when a check has that reason.
-func WhatToLookAt(check string, reason results.Reason) string {
-	return strings.ReplaceAll(adviceByReason[reason].lookAt, "CHECK", check)
+// WhatToLookAt says what to look at first when a check has that finding.
+func WhatToLookAt(check string, finding results.Finding) string {
+	found := adviceByReason[finding.Reason]
+	return strings.ReplaceAll(cmp.Or(found.lookAtInPhase[finding.Phase], found.lookAt), "CHECK", check)
 }
 
 // FixFor says what to change in a set-up that fails with that reason, in that phase. The phase may be empty.
@@ -30,6 +33,14 @@ func FixFor(reason results.Reason, phase string) string {
 }
 
 const fixForHungLogin = "look at the home file system and the directory service on that node, and at the account's start-up files"
+
+// Each of these is the advice for several phases.
+const (
+	atTheDNSServer = "that DNS server, its forwarders, and firewalls on the way to it"
+	atTheHome      = "the home file system and the directory service on that node"
+	atTheServer    = "the load and the log of whatever the message names"
+	atTheListener  = "what listens there"
+)
 
 var adviceByReason = map[results.Reason]advice{
 	results.ReasonResolve: {
@@ -48,8 +59,22 @@ var adviceByReason = map[results.Reason]advice{
 		fix:    "ask for a route and a firewall rule from this host, or set the login's jump",
 	},
 	results.ReasonTimeout: {
-		lookAt: "the phase: connect is the network, handshake is sshd, " +
-			"auth and session are often the home file system or the directory",
+		lookAt: "what the message says was waited for, and the check's timeout",
+		lookAtInPhase: map[string]string{
+			"resolve":              "the prober's resolver, and the zone's servers",
+			"query":                atTheDNSServer,
+			"tcp_fallback":         atTheDNSServer,
+			results.PhaseJump:      "the jump host, and the way to it",
+			results.PhaseConnect:   "the network, firewalls, and whether that host is up",
+			results.PhaseHandshake: "sshd, and the load on that node",
+			results.PhaseAuth:      atTheHome,
+			results.PhaseSession:   atTheHome,
+			"greeting":             atTheServer,
+			"tls":                  atTheServer,
+			"response":             atTheServer,
+			"transfer":             atTheServer,
+			results.PhaseRun:       "that node's prologue and mounts, and the check's walltime",
+		},
 		fix: "a firewall may be dropping it: ask for a rule from this host, or set the login's jump",
 		fixInPhase: map[string]string{
 			results.PhaseAuth:    fixForHungLogin,
@@ -63,9 +88,25 @@ var adviceByReason = map[results.Reason]advice{
 	},
 	results.ReasonProtocol: {
 		lookAt: "what listens there, and wrappers around batch commands",
-		fix:    "check that this is the right port, and that no wrapper changes what the batch commands print",
+		lookAtInPhase: map[string]string{
+			"query":                atTheListener,
+			"tcp_fallback":         atTheListener,
+			results.PhaseHandshake: atTheListener,
+			"greeting":             atTheListener,
+			"transfer":             atTheListener,
+		},
+		fix: "check that this is the right port, and that no wrapper changes what the batch commands print",
 	},
-	results.ReasonMismatch: {lookAt: "the message, and the check's expect"},
+	results.ReasonMismatch: {
+		lookAt: "the message, and what the check expects",
+		lookAtInPhase: map[string]string{
+			"query":    "the zone's records, and the check's expect",
+			"greeting": "what listens there, and the check's expect",
+			"response": "the web server's log, and the service behind it",
+			"transfer": "the page itself, and the check's body",
+			"share":    "what that node has mounted there",
+		},
+	},
 	results.ReasonHostKey: {
 		lookAt: "the fingerprints in the message; confirm them before editing known_hosts",
 		fix:    "ask the site for its fingerprint; only if that is the one shown, put that key in known_hosts in place of any old one",

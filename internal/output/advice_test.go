@@ -18,10 +18,16 @@ func TestTheAdviceIsTheManuals(t *testing.T) {
 	plain := link.ReplaceAllString(string(manual), "$1")
 	plain = strings.ReplaceAll(plain, "`", "")
 	for _, reason := range results.Reasons() {
-		advice := WhatToLookAt("CHECK", reason)
+		advice := WhatToLookAt("CHECK", results.Finding{Reason: reason})
 		row := regexp.MustCompile(`\n\| ` + string(reason) + ` \| .* \| ` + regexp.QuoteMeta(advice) + ` \|\n`)
 		if !row.MatchString(plain) {
 			t.Errorf("%s: the manual does not say %q", reason, advice)
+		}
+		for phase, advice := range adviceByReason[reason].lookAtInPhase {
+			row := regexp.MustCompile(`\n\| ` + string(reason) + ` \| [^|]*\b` + phase + `\b[^|]* \| ` + regexp.QuoteMeta(advice) + ` \|\n`)
+			if !row.MatchString(plain) {
+				t.Errorf("%s in %s: the manual does not say %q", reason, phase, advice)
+			}
 		}
 	}
 }

@@ -146,6 +146,9 @@ func (h *History) printEpisodes(screen Screen) {
 		began := episode.Start.In(h.Zone).Format("01-02 15:04:05")
 		what := strings.TrimPrefix(episode.Target+": "+DescribeCause(episode.Finding), ": ")
 		count := plaintext.Plural(episode.Count, "result")
+		if episode.IsFirstSeen {
+			began += " or earlier"
+		}
 		fmt.Fprintf(screen.Out, "%s  %s %s, %s\n", began, screen.paintedStatus(episode.Status), what, count)
 		screen.indented(episode.Message)
 	}

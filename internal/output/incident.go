@@ -125,7 +125,7 @@ func IncidentFacts(dossier report.Dossier, scope string) (facts Facts) {
 		facts.Add("Blocked", JoinNames(dossier.Blocked))
 	}
 	facts.Add("Still up", JoinNames(withoutEmpty(stillUp)))
-	facts.Add("Look at", WhatToLookAt(dossier.Check, dossier.Reason))
+	facts.Add("Look at", WhatToLookAt(dossier.Check, dossier.Finding))
 	facts.AddCommand("Repeat", dossier.Command)
 	return facts
 }
@@ -162,6 +162,9 @@ func IncidentTimes(dossier report.Dossier, zone *time.Location) (facts Facts) {
 		down += "; flapping"
 	}
 	facts.Add("Down", down)
+	if dossier.DegradedFor > 0 {
+		facts.Add("Degraded", units.FormatWholeSeconds(dossier.DegradedFor.Duration()))
+	}
 	var notes []string
 	for _, note := range dossier.Notes {
 		notes = append(notes, DescribeNote(note, zone))

@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -17,6 +18,8 @@ const clueReach = 31 * 24 * time.Hour
 type Dossier struct {
 	health.Incident
 	Down Millis `json:"down_seconds"`
+	// DegradedFor is how long its check was degraded, in an incident of that severity.
+	DegradedFor Millis `json:"-"`
 	// Failed are the targets that failed in it at all, and Passed those that only passed.
 	Failed []string `json:"failed_targets"`
 	Passed []string `json:"passed_targets"`
@@ -26,7 +29,7 @@ type Dossier struct {
 	FailedNodes []string `json:"-"`
 	// Error is the first failure, as it was recorded.
 	Error string `json:"error"`
-	// Working are the checks that stayed up. Failing are those that did not, and that are no part of this incident.
+	// Working are the checks that were seen up in it. Failing are those that did not, and that are no part of this incident.
 	Working []string       `json:"working"`
 	Failing []OtherFailure `json:"also_failing"`
 	Clues   []Clue         `json:"in_common"`
@@ -64,6 +67,7 @@ func (h *History) Dossier(incident health.Incident, groupOf func(node string) st
 		}
 		targets = targets[:0]
 	})
+	h.addOtherChecks(&dossier, dossier.Pruned)
 	dossier.listTargets(hasFailed)
 
 	coincidences, otherErr := h.coincidences(incident, around)
@@ -79,6 +83,7 @@ func (h *History) Brief(incident health.Incident, latest health.State) Dossier {
 	if dossier.isShownBy(latest.Verdict) {
 		dossier.addRound(latest.Targets, latest.Verdict, hasFailed)
 	}
+	h.addOtherChecks(&dossier, true)
 	dossier.listTargets(hasFailed)
 	return dossier
 }
@@ -93,22 +98,51 @@ func (h *History) newDossier(incident health.Incident) Dossier {
 		Failing:  []OtherFailure{},
 		Clues:    []Clue{},
 	}
-	lasted := h.untilNow(incident.Period())
+	tally := h.tallyOf(incident.Check, h.Record.Runs[incident.Check], h.untilNow(incident.Period()))
 	if incident.Severity == health.Down {
-		tally := h.tallyOf(incident.Check, h.Record.Runs[incident.Check], lasted)
 		dossier.Down = Millis(tally[health.TimeDown])
-	}
-	for _, check := range h.Checks {
-		if !incident.Touches(check) {
-			dossier.addOtherCheck(check, h.accounts[check].Runs, lasted)
-		}
+	} else {
+		dossier.DegradedFor = Millis(tally[health.TimeDegraded])
 	}
 	return dossier
 }
 
+// addOtherChecks says how the checks fared that are no part of the incident. LacksRaw means that no raw results are to be read.
+func (h *History) addOtherChecks(dossier *Dossier, lacksRaw bool) {
+	lasted := h.untilNow(dossier.Period())
+	for _, check := range h.Checks {
+		if !dossier.Touches(check) {
+			wasSeenUp := func(run health.Run) bool { return run.Status.Up() && h.hasVerdictIn(lasted, check, run, lacksRaw) }
+			dossier.addOtherCheck(check, h.accounts[check].Runs, lasted, wasSeenUp)
+		}
+	}
+}
+
+// hasVerdictIn reports whether one of a run's verdicts began in the period. Passes on either side of it prove nothing.
+// A run keeps only the times of its first and last, so for the others it takes the raw results, or else a period too long to miss.
+func (h *History) hasVerdictIn(period results.Period, check string, run health.Run, lacksRaw bool) bool {
+	switch {
+	case period.Holds(run.From) || period.Holds(run.Last):
+		return true
+	case run.Last.Before(period.From) || run.Count <= 2:
+		return false
+	case lacksRaw:
+		spacing := run.Last.Sub(run.From) / time.Duration(run.Count-1)
+		return period.Length() >= 2*max(spacing, h.Rules.Of(check).Interval.Duration())
+	}
+	found := errors.New("a verdict was found")
+	err := h.Store.History(check, period.From, period.To, func(result results.Result) error {
+		if result.IsVerdict() && result.Vantage == h.Vantage && result.Origin == results.Scheduled {
+			return found
+		}
+		return nil
+	})
+	return errors.Is(err, found) // what cannot be read was not seen
+}
+
 // addOtherCheck lists a check as failing or as working in the time that the incident lasted, if its runs show either.
 // While the incident has not closed, a check that is up again is judged only by how it stands now.
-func (d *Dossier) addOtherCheck(check string, runs []health.Run, lasted results.Period) {
+func (d *Dossier) addOtherCheck(check string, runs []health.Run, lasted results.Period, wasSeenUp func(health.Run) bool) {
 	during := health.During(runs, lasted)
 	if len(during) == 0 {
 		return
@@ -119,8 +153,6 @@ func (d *Dossier) addOtherCheck(check string, runs []health.Run, lasted results.
 	}
 	failed := slices.IndexFunc(during, func(run health.Run) bool { return run.Status == results.Fail })
 	degraded := slices.IndexFunc(during, func(run health.Run) bool { return run.HasFaultIn(d.Cause) })
-	// A pass from before the incident proves nothing.
-	hasWorked := slices.ContainsFunc(during, func(run health.Run) bool { return run.Status.Up() && !run.Last.Before(lasted.From) })
 	switch {
 	case failed >= 0:
 		outages := health.Outages(runs)
@@ -129,7 +161,7 @@ func (d *Dossier) addOtherCheck(check string, runs []health.Run, lasted results.
 	case degraded >= 0:
 		run := during[degraded]
 		d.Failing = append(d.Failing, OtherFailure{Check: check, Reason: run.Reason, Since: run.From, Degraded: true})
-	case hasWorked:
+	case slices.ContainsFunc(during, wasSeenUp):
 		d.Working = append(d.Working, check)
 	}
 }

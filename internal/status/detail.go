@@ -9,22 +9,31 @@ import (
 )
 
 const (
-	// A page reads no more raw results than these two allow. A longer range is drawn from the days' summaries.
+	// A chart over a range longer than longestRaw is drawn from the days' summaries. A page reads no more than mostRaw results.
 	longestRaw = 7 * 24 * time.Hour
 	mostRaw    = 200_000
 
-	mostSlots    = 96
-	mostEpisodes = 15
+	mostSlots = 96
 )
 
-// Detail is a check's past, for its page.
+// Detail is a check's past, for its page. All of it is of one moment, so that its parts agree.
 type Detail struct {
 	results.Period
-	Slots []Slot
+	Timeline health.Timeline
+	Hours    [24]Hour
+	Slots    []Slot
 	// IsCut means that the period has too many results, so the Slots begin later than it does.
 	IsCut bool
-	// Episodes are the times at which it did not pass, the latest first.
-	Episodes []health.Episode
+	// Episodes are the times at which it did not pass that reach into the period, each from its true start.
+	// Those that still stand come first, and then the latest.
+	Episodes []Episode
+}
+
+// Episode is a time at which a target, or the whole check, did not pass.
+type Episode struct {
+	health.Episode
+	// Stands means that it is still how things are.
+	Stands bool
 }
 
 // Slot is one step of a chart: how long the results took that were up in its period.
@@ -36,39 +45,107 @@ type Slot struct {
 // Detail reads from the store what a check did in the last length of time.
 func (v View) Detail(check string, length time.Duration) (Detail, error) {
 	source := v.History.Source
-	detail := Detail{Period: results.Period{From: v.Now.Add(-length), To: v.Now}}
-	wanted := results.Period{From: v.Now.Add(-min(length, longestRaw)), To: v.Now}
-	readable, err := source.Store.ShortenToLatest(check, source.Vantage, wanted, mostRaw)
-	if err != nil {
-		return detail, err
-	}
-
+	period := results.Period{From: v.Now.Add(-length), To: v.Now}
+	detail := Detail{Period: period, Timeline: v.Timeline(v.TopicOf(check), period), Hours: v.byHour(check, period)}
 	isFromRaw := length <= longestRaw
 	interval := source.Rules.Of(check).Interval.Duration()
 	slots := slotBuilder{width: max(length/mostSlots, interval), byStart: map[time.Time]*health.Summariser{}}
-	var episodes health.Episodes
-	err = source.Store.Scan(check, source.Vantage, readable, func(result results.Result) {
-		if result.Reason != results.ReasonBusy {
-			episodes.Add(result)
+
+	allowance := mostRaw
+	for _, stretch := range slices.Backward(v.stretchesToRead(check, period)) {
+		readable, err := source.Store.ShortenToLatest(check, source.Vantage, stretch, max(allowance, 0))
+		if err != nil {
+			return detail, err
 		}
-		if isFromRaw {
-			slots.add(result)
+		reader := episodeReader{runs: health.During(v.History.Record.Runs[check], stretch)}
+		err = source.Store.Scan(check, source.Vantage, readable, func(result results.Result) {
+			allowance--
+			reader.add(result)
+			if isFromRaw && period.Holds(result.Start) {
+				slots.add(result)
+			}
+		})
+		if err != nil {
+			return detail, err
 		}
-	})
-	runs := health.During(v.History.Runs(check), detail.Period)
-	detail.Episodes = latestEpisodes(episodes.List(), runs)
-	detail.Slots = slots.finish()
-	detail.IsCut = isFromRaw && readable.From.After(wanted.From)
-	if isFromRaw || err != nil {
-		return detail, err
+		detail.Episodes = append(detail.Episodes, v.episodesIn(period, check, reader.finish(stretch.To))...)
+		detail.IsCut = detail.IsCut || (isFromRaw && readable.From.After(period.From))
+	}
+	slices.SortStableFunc(detail.Episodes, compareEpisodes)
+	if isFromRaw {
+		detail.Slots = slots.finish()
+		return detail, nil
 	}
 
-	history, err := source.Open([]string{check}, detail.Period)
+	history, err := source.Open([]string{check}, period)
 	for _, day := range history.Trend(check) {
 		period := results.Period{From: day.Day, To: day.Day.Add(24 * time.Hour)}
 		detail.Slots = append(detail.Slots, Slot{Period: period, Timings: day.Timings})
 	}
 	return detail, err
+}
+
+// stretchesToRead are the period's last days, and the whole of each spell of trouble that reaches into it. They are a Union.
+func (v View) stretchesToRead(check string, period results.Period) []results.Period {
+	const shortestPause = time.Hour // spells that are nearer than this are read in one go
+	stretches := []results.Period{{From: results.Later(period.From, period.To.Add(-longestRaw)), To: period.To}}
+	for _, spell := range health.Spells(v.History.Record.Runs[check]) {
+		if spell.Within(period).Length() > 0 {
+			spell.To = results.Earlier(spell.To.Add(shortestPause), period.To)
+			stretches = append(stretches, spell)
+		}
+	}
+	return results.Union(stretches)
+}
+
+// episodeReader finds episodes in raw results. Where those are pruned, too many or not yet stored, it takes the runs in their place.
+type episodeReader struct {
+	episodes health.Episodes
+	// runs are those that begin after all the results so far.
+	runs []health.Run
+}
+
+func (r *episodeReader) add(result results.Result) {
+	r.addRunsBefore(result.Start.Truncate(time.Millisecond))
+	for len(r.runs) > 0 && !r.runs[0].From.After(result.Start) {
+		r.runs = r.runs[1:]
+	}
+	r.episodes.Add(result)
+}
+
+func (r *episodeReader) addRunsBefore(limit time.Time) {
+	for len(r.runs) > 0 && r.runs[0].From.Before(limit) {
+		r.episodes.AddRun(r.runs[0], limit)
+		r.runs = r.runs[1:]
+	}
+}
+
+func (r *episodeReader) finish(end time.Time) []*health.Episode {
+	r.addRunsBefore(end)
+	return r.episodes.List()
+}
+
+// episodesIn keeps the episodes that reach into the period or still stand, but none of a busy queue.
+func (v View) episodesIn(period results.Period, check string, episodes []*health.Episode) (kept []Episode) {
+	suspects := v.State(check).Suspects()
+	for _, episode := range episodes {
+		_, isSuspect := slices.BinarySearch(suspects, episode.Target)
+		stands := !episode.HasEnded && (!episode.Until.Before(v.Now) || isSuspect)
+		if episode.Reason != results.ReasonBusy && (stands || episode.Until.After(period.From)) {
+			kept = append(kept, Episode{Episode: *episode, Stands: stands})
+		}
+	}
+	return kept
+}
+
+func compareEpisodes(a, b Episode) int {
+	switch {
+	case a.Stands == b.Stands:
+		return b.Start.Compare(a.Start)
+	case a.Stands:
+		return -1
+	}
+	return 1
 }
 
 // slotBuilder sums up raw results in slots of one width. It makes no slot for a time without results.
@@ -95,29 +172,12 @@ func (b *slotBuilder) finish() (slots []Slot) {
 	return slots
 }
 
-// latestEpisodes adds the failed runs from before the oldest episode. Runs outlive the raw results, but know no targets.
-func latestEpisodes(episodes []*health.Episode, runs []health.Run) (latest []health.Episode) {
-	oldest := results.AllTime().To
-	for _, episode := range episodes {
-		latest = append(latest, *episode)
-		oldest = results.Earlier(oldest, episode.Start)
-	}
-	for _, run := range runs {
-		if run.Status == results.Fail && run.Last.Before(oldest) {
-			first := results.Result{Finding: run.Finding, Start: run.From}
-			latest = append(latest, health.Episode{Result: first, Count: run.Count, Last: run.Last})
-		}
-	}
-	slices.SortStableFunc(latest, func(a, b health.Episode) int { return b.Last.Compare(a.Last) })
-	return latest[:min(len(latest), mostEpisodes)]
-}
-
 // Hour counts the rounds at one hour of the day that failed, and those that warned.
 type Hour struct{ Failed, Warned float64 }
 
-// ByHour counts a check's bad rounds by the hour of the day. It takes a run's rounds to be spread evenly over it.
+// byHour counts a check's bad rounds by the hour of the day. It takes a run's rounds to be spread evenly over it.
 // A busy queue is not counted.
-func (v View) ByHour(check string, period results.Period) (hours [24]Hour) {
+func (v View) byHour(check string, period results.Period) (hours [24]Hour) {
 	const step = 15 * time.Minute // in every zone, hours begin on a quarter of an hour of UTC
 	for _, run := range health.During(v.History.Runs(check), period) {
 		urgency := health.Urgency(run.Finding)

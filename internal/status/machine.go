@@ -29,12 +29,21 @@ type Machine struct {
 	Links map[string]map[string]canary.LinkVisit
 }
 
-// Machines leaves out a cluster of which no node is known. Only, if set, is the one check whose results are shown.
+// Machines leaves out a cluster of which no node is known.
+// Only, if set, is the one check whose results are shown. Then only its cluster is given, and without nodes if it has tested none.
 func (v View) Machines(only string) (machines []Machine) {
 	for _, cluster := range v.Plan.Config.Clusters {
-		if machine := v.machineOf(cluster, only); len(machine.Nodes) > 0 {
-			machines = append(machines, machine)
+		if only != "" && v.ClusterOf(only) != cluster.Name {
+			continue
 		}
+		machine := v.machineOf(cluster, only)
+		if len(machine.Nodes) == 0 {
+			continue
+		}
+		if only != "" && !slices.Contains(machine.Checks, only) {
+			machine.Nodes = nil
+		}
+		machines = append(machines, machine)
 	}
 	return machines
 }

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"hpcanary/internal/engine"
@@ -36,6 +37,8 @@ type Status struct {
 	reread, news chan struct{}
 	// ready is closed when the history has been read once.
 	ready chan struct{}
+	// lastReading is nil until then.
+	lastReading atomic.Pointer[reading]
 
 	// mu guards the rest.
 	mu   sync.Mutex
@@ -143,6 +146,7 @@ func (s *Status) Run(ctx context.Context) {
 		if err != nil && ctx.Err() == nil {
 			s.log.Warn("the history could not be read; the page and the alerts go by what this process has seen", "error", err)
 		}
+		s.noteReading(imports)
 		markReady()
 		signal(s.news)
 	}

@@ -22,6 +22,9 @@ func TestThePageInChromium(t *testing.T) {
 	browser := harness.NewProber(t, "").StartBrowser()
 	t.Run("the demo", func(t *testing.T) { lookAtTheDemo(t, browser.For(t)) })
 	t.Run("broken", func(t *testing.T) { lookAtABrokenCluster(t, browser.For(t)) })
+	t.Run("a long history", func(t *testing.T) { lookAtALongHistory(t, browser.For(t)) })
+	t.Run("many checks", func(t *testing.T) { lookAtManyChecks(t, browser.For(t)) })
+	t.Run("odd nodes", func(t *testing.T) { lookAtOddNodes(t, browser.For(t)) })
 }
 
 func lookAtTheDemo(t *testing.T, b *harness.Browser) {
@@ -42,8 +45,8 @@ func lookAtTheDemo(t *testing.T, b *harness.Browser) {
 	b.Expect("$('#incidents').getBoundingClientRect().top < innerHeight", "true")
 	b.Expect("$$('#checks .bars').map(e => e.children.length)", "90,90,90,90,90,90,90,90,90")
 	b.Expect("['up', 'down', 'scheduled', 'unknown'].every(c => $('#checks .bars rect.' + c))", "true")
-	harness.Contains(t, b.Text(), "is generated", "new firmware", "c[201-206] (scratch-job: not_mounted)", "3.1GB/s",
-		"of downtime left", "calls a minute")
+	harness.Contains(t, b.Text(), "is generated", "new firmware", "16 never tested", "GB/s", "of downtime left", "calls a minute")
+	b.Expect("$$('figure use.fail, figure use.warn, .matrix td.fail, .matrix td.warn').length", "0") // nothing gainsays the four answers
 
 	// The keyboard alone gets to another page.
 	b.Press(harness.KeyTab)

@@ -131,7 +131,7 @@ func blindWording(view status.View, checks []string, since time.Time, link strin
 	details.Add("Checks", output.JoinNames(checks))
 	details.Add("Why", output.DescribeFinding(first.Finding))
 	details.Add("Prober", view.ProberTroubles()...)
-	details.Add("Look at", output.WhatToLookAt(first.Check, first.Reason))
+	details.Add("Look at", output.WhatToLookAt(first.Check, first.Finding))
 	details.AddCommand("Repeat", "hpcanary probe "+first.Check)
 	return newWording("BLIND: "+vantage+" cannot judge "+what, opening, details, link)
 }

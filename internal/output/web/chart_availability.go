@@ -7,6 +7,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/units"
 	"hpcanary/internal/output"
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
@@ -21,6 +22,8 @@ type availabilityChart struct {
 	strip
 	// Coverage says how much of the time was seen. It is empty if nearly all was.
 	Availability, Coverage string
+	// Down and Degraded are how long it was so. Each is empty if it never was.
+	Down, Degraded string
 }
 
 // strip is a row of bars, one for each slot of time.
@@ -47,8 +50,18 @@ type barPart struct {
 func dailyChartOf(view status.View, name string, timeline health.Timeline) availabilityChart {
 	period := view.LastDays(daysShown)
 	wholeDays := results.Period{From: period.From, To: period.From.AddDate(0, 0, daysShown)}
-	chart := availabilityChart{strip: stripOf(name, timeline, wholeDays, calendarSlots(wholeDays))}
-	chart.Availability, chart.Coverage = describeAvailability(timeline.Tally(period), view.History.Rules)
+	return availabilityChartOf(stripOf(name, timeline, wholeDays, calendarSlots(wholeDays)), timeline.Tally(period), view.History.Rules)
+}
+
+func availabilityChartOf(bars strip, tally health.Tally, rules config.Rules) availabilityChart {
+	lengthOf := func(state health.TimeState) string {
+		if tally[state] == 0 {
+			return ""
+		}
+		return units.FormatDuration(report.Millis(tally[state]).Duration())
+	}
+	chart := availabilityChart{strip: bars, Down: lengthOf(health.TimeDown), Degraded: lengthOf(health.TimeDegraded)}
+	chart.Availability, chart.Coverage = describeAvailability(tally, rules)
 	return chart
 }
 

@@ -9,7 +9,6 @@ import (
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
-	"hpcanary/internal/output"
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
 	"hpcanary/results"
@@ -145,5 +144,5 @@ func phaseChartOf(detail status.Detail, phase string) (chart phaseChart) {
 func (l slotLatency) describe(zone *time.Location) string {
 	median := units.Format(l.median, units.Seconds)
 	high := units.Format(l.high, units.Seconds)
-	return fmt.Sprintf("%s: median %s, 95th percentile %s", output.FormatTime(l.From, zone, dayAndTime), median, high)
+	return fmt.Sprintf("%s: median %s, 95th percentile %s", describeMoment(l.From, zone), median, high)
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"io"
+	"slices"
 	"time"
 
 	"hpcanary/internal/health"
@@ -44,11 +45,16 @@ func frameOf(view status.View, root, section, title string) frame {
 	}
 }
 
+// AsOf is when the page was made.
+func (f frame) AsOf() string {
+	return output.FormatTime(f.Now, f.Now.Location(), "Mon 2 Jan 2006 15:04:05 MST")
+}
+
 func generatedUntil(view status.View) string {
 	if view.Generated.IsZero() {
 		return ""
 	}
-	return output.FormatTime(view.Generated, view.Now.Location(), "15:04 on 2 Jan")
+	return describeMoment(view.Generated, view.Now.Location())
 }
 
 // siteName is the configured title, or else the names of the clusters.
@@ -79,10 +85,21 @@ func badgeOf(finding results.Finding) badge {
 	return badge{Class: class, Word: class}
 }
 
+// IsTrouble reports whether it shows something that needs somebody's attention.
+func (b badge) IsTrouble() bool { return b.Class != string(results.Pass) && b.Class != busyClass }
+
+const busyClass = "busy"
+
 // classOf is a finding's status, or busy for a warning that needs nobody's attention.
 func classOf(finding results.Finding) string {
 	if health.Urgency(finding) != finding.Status {
-		return "busy"
+		return busyClass
 	}
 	return string(finding.Status)
+}
+
+// worseFirst orders findings for a list that puts what is wrong first.
+func worseFirst(a, b results.Finding) int {
+	order := []string{string(results.Fail), string(results.Warn), string(results.Unknown), busyClass, string(results.Pass)}
+	return slices.Index(order, classOf(a)) - slices.Index(order, classOf(b))
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,7 +25,9 @@ type checkPage struct {
 	frame
 	badge
 	Check, About, Verdict, Age, LookAt string
-	InMaintenance                      bool
+	// Since says when it began not to pass.
+	Since         string
+	InMaintenance bool
 
 	Targets []resultRow
 	// More counts the targets that are left out.
@@ -40,8 +43,10 @@ type checkPage struct {
 	IsCut bool
 
 	Episodes []resultRow
-	Hours    []hourBar
-	Zone     string
+	// AllEpisodes counts those that are left out too.
+	AllEpisodes int
+	Hours       []hourBar
+	Zone        string
 	// Peak is the most rounds that failed or warned at any hour of the day.
 	Peak int
 }
@@ -50,13 +55,13 @@ type checkPage struct {
 type resultRow struct {
 	badge
 	Target, Cause, Message, Measures string
-	// Time is how long the result took, or when the episode was.
-	Time string
+	// Time is how long the result took, or when the episode was. Since says when a target's trouble began.
+	Time, Since string
 }
 
 // writeCheckPage takes the check's detail over the range of time that is named.
 func writeCheckPage(out io.Writer, view status.View, check *probes.Check, timeRange string, detail status.Detail) error {
-	const mostTargets, bars = 200, 72
+	const mostTargets, mostEpisodes, bars = 200, 50, 72
 	state := view.State(check.Name)
 	verdict := state.Verdict
 	page := checkPage{
@@ -66,9 +71,10 @@ func writeCheckPage(out io.Writer, view status.View, check *probes.Check, timeRa
 		About:         check.Kind + ": " + check.Subject + ", " + check.Schedule.String(),
 		Verdict:       output.DescribeFinding(verdict.Finding),
 		Age:           ago(verdict.Start, view.Now),
-		LookAt:        output.WhatToLookAt(check.Name, verdict.Reason),
+		LookAt:        output.WhatToLookAt(check.Name, verdict.Finding),
+		Since:         describeTroubleSince(view, verdict),
+		AllEpisodes:   len(detail.Episodes),
 		InMaintenance: view.Alarms[check.Name].Muted,
-		More:          max(len(state.Targets)-mostTargets, 0),
 		Range:         timeRange,
 		Ranges:        timeRanges,
 		Charts:        phaseChartsOf(detail),
@@ -76,16 +82,15 @@ func writeCheckPage(out io.Writer, view status.View, check *probes.Check, timeRa
 		IsCut:         detail.IsCut,
 		Zone:          view.Now.Location().String(),
 	}
-	for _, target := range output.WorstFirst(state.Targets)[:min(len(state.Targets), mostTargets)] {
-		page.Targets = append(page.Targets, targetRowOf(target))
+	targets := shortListOf(targetRowsOf(view.Now, state, detail.Episodes), mostTargets)
+	page.Targets = targets.Items
+	page.More = targets.More
+	strip := stripOf(check.Name, detail.Timeline, detail.Period, evenSlots(detail.Period, bars))
+	page.availabilityChart = availabilityChartOf(strip, detail.Timeline.Tally(detail.Period), view.History.Rules)
+	for _, episode := range shortListOf(detail.Episodes, mostEpisodes).Items {
+		page.Episodes = append(page.Episodes, episodeRowOf(episode, view.Now))
 	}
-	timeline := view.Timeline(view.TopicOf(check.Name), detail.Period)
-	page.strip = stripOf(check.Name, timeline, detail.Period, evenSlots(detail.Period, bars))
-	page.Availability, page.Coverage = describeAvailability(timeline.Tally(detail.Period), view.History.Rules)
-	for _, episode := range detail.Episodes {
-		page.Episodes = append(page.Episodes, episodeRowOf(episode, view.Now.Location()))
-	}
-	page.Hours, page.Peak = hourBarsOf(view.ByHour(check.Name, detail.Period))
+	page.Hours, page.Peak = hourBarsOf(detail.Hours)
 	return render(out, "check", page)
 }
 
@@ -98,6 +103,37 @@ func resultRowOf(result results.Result) resultRow {
 	}
 }
 
+// targetRowsOf puts the worst first. It includes the targets that the last round did not see, if a fault stands against them.
+func targetRowsOf(now time.Time, state health.State, episodes []status.Episode) (rows []resultRow) {
+	standing := map[string]status.Episode{}
+	for _, episode := range episodes {
+		if episode.Stands {
+			standing[episode.Target] = episode
+		}
+	}
+	targets := slices.Clone(state.Targets)
+	isListed := map[string]bool{}
+	for _, target := range targets {
+		isListed[target.Target] = true
+	}
+	for _, fault := range state.Faults() {
+		for _, name := range fault.Targets {
+			if !isListed[name] {
+				isListed[name] = true
+				targets = append(targets, results.Result{Target: name, Finding: fault.Finding})
+			}
+		}
+	}
+	for _, target := range output.WorstFirst(targets) {
+		row := targetRowOf(target)
+		if episode, stands := standing[target.Target]; stands && episode.Status == target.Status {
+			row.Since = describeSince(episode.Start, now)
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
 func targetRowOf(target results.Result) resultRow {
 	const noBreakSpace = "\u00a0"
 	target.Phases = output.CapMeasures(target.Phases)
@@ -106,16 +142,21 @@ func targetRowOf(target results.Result) resultRow {
 	row := resultRowOf(target)
 	row.Measures = strings.Trim(measures, ", ")
 	row.Time = units.Format(target.Seconds, units.Seconds)
+	if target.Start.IsZero() {
+		row.Time = "not in the last round"
+	}
 	return row
 }
 
-func episodeRowOf(episode health.Episode, zone *time.Location) resultRow {
+func episodeRowOf(episode status.Episode, now time.Time) resultRow {
 	row := resultRowOf(episode.Result)
-	row.Time = output.FormatTime(episode.Start, zone, "Mon 2 Jan 15:04:05")
-	if episode.Count > 1 {
-		length := units.FormatWholeSeconds(episode.Last.Sub(episode.Start))
-		row.Time += ", " + plaintext.Plural(episode.Count, "result") + " in " + length
+	if episode.Stands {
+		row.Time = describeSince(episode.Start, now)
+	} else {
+		length := units.FormatWholeSeconds(episode.Until.Sub(episode.Start))
+		row.Time = length + ", from " + describeMoment(episode.Start, now.Location())
 	}
+	row.Time += " · " + plaintext.Plural(episode.Count, "result")
 	return row
 }
 

@@ -19,7 +19,7 @@ type linkMatrix struct {
 	Groups []string
 	// Rows are those of the table.
 	Rows [][]linkCell
-	// Cells are those of the grid, and Lists names the links in it that do not pass.
+	// Cells are those of the grid. Lists names the links that do not pass.
 	Cells []gridCell
 	Lists output.Facts
 	// Margin is the grid's room for the groups' names, and Side its whole width. Both are counted in cells.
@@ -37,12 +37,23 @@ func linkMatrixOf(check string, links map[string]canary.LinkVisit, now time.Time
 	}
 	slices.SortFunc(matrix.Groups, compareNames)
 	matrix.Groups = slices.Compact(matrix.Groups)
+	matrix.Lists.Add("Links not passing", output.JoinNames(linksNotPassing(links)))
 	if len(matrix.Groups) <= mostGroupsInTable {
 		matrix.fillTable(links, now)
 	} else {
 		matrix.fillGrid(links, now)
 	}
 	return matrix
+}
+
+// Label is a group's name as the grid has room for it. It keeps both ends, since long names often differ only at one.
+func (linkMatrix) Label(group string) string {
+	const end = 9
+	letters := []rune(group)
+	if len(letters) <= 2*end+1 {
+		return group
+	}
+	return string(letters[:end]) + "…" + string(letters[len(letters)-end:])
 }
 
 func (m *linkMatrix) fillTable(links map[string]canary.LinkVisit, now time.Time) {
@@ -57,10 +68,9 @@ func (m *linkMatrix) fillTable(links map[string]canary.LinkVisit, now time.Time)
 }
 
 func (m *linkMatrix) fillGrid(links map[string]canary.LinkVisit, now time.Time) {
-	const widestMargin = 8
 	for y, a := range m.Groups {
-		nameWidth := len(a)*2/5 + 1 // a letter is about two fifths of a cell wide
-		m.Margin = max(m.Margin, min(nameWidth, widestMargin))
+		nameWidth := len(m.Label(a))*2/5 + 1 // a letter is about two fifths of a cell wide
+		m.Margin = max(m.Margin, nameWidth)
 		for x, b := range m.Groups {
 			name := results.LinkName(a, b)
 			if link, isKnown := links[name]; isKnown {
@@ -70,14 +80,15 @@ func (m *linkMatrix) fillGrid(links map[string]canary.LinkVisit, now time.Time) 
 		}
 	}
 	m.Side = m.Margin + len(m.Groups)
+}
 
-	var notPassing []string
+func linksNotPassing(links map[string]canary.LinkVisit) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(links)) {
 		if links[name].Status != results.Pass {
-			notPassing = append(notPassing, name)
+			names = append(names, name)
 		}
 	}
-	m.Lists.Add("Not passing", output.JoinNames(notPassing))
+	return names
 }
 
 // linkCellOf gives the link's status in place of its bandwidth, if none was measured.

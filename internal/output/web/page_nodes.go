@@ -61,6 +61,19 @@ func writeNodes(out io.Writer, view status.View, only string) error {
 	return render(out, "nodes", page)
 }
 
+// countCells counts the nodes and links that the cards would draw.
+func countCells(cards []machineCard) (count int) {
+	for _, card := range cards {
+		for _, block := range card.Blocks {
+			count += len(block.Cells) + 2 // a block's caption is as long as that many cells
+		}
+		for _, matrix := range card.Matrices {
+			count += len(matrix.Cells) + 2*len(matrix.Rows)*len(matrix.Rows)
+		}
+	}
+	return count
+}
+
 func machineCardsOf(view status.View, only string) (cards []machineCard) {
 	for _, machine := range view.Machines(only) {
 		slices.SortFunc(machine.Nodes, compareNodes)
@@ -183,19 +196,27 @@ func describeNodes(nodes []status.Node) (counts string, lists output.Facts) {
 	return counts, lists
 }
 
-// hostListsByCause gives a line to each check and reason, such as "c[1-4] (scratch: hung)".
+// hostListsByCause gives a line to each of the first few checks and reasons, such as "c[1-4] (scratch: hung)".
 func hostListsByCause(nodes []status.Node) (lines []string) {
+	const mostLines, longestList = 8, 400
 	namesByCause := map[string][]string{}
 	for _, node := range nodes {
 		cause := strings.Trim(node.Check+": "+string(node.Reason), ": ")
 		namesByCause[cause] = append(namesByCause[cause], node.Name)
 	}
-	for _, cause := range slices.Sorted(maps.Keys(namesByCause)) {
-		line := plaintext.Cut(hostlist.Fold(namesByCause[cause]), 600)
+	causes := shortListOf(slices.Sorted(maps.Keys(namesByCause)), mostLines)
+	for _, cause := range causes.Items {
+		line := hostlist.Fold(namesByCause[cause])
+		if len(line) > longestList {
+			line = fmt.Sprintf("%s %d in all", plaintext.Cut(line, longestList), len(namesByCause[cause]))
+		}
 		if cause != "" {
 			line += " (" + cause + ")"
 		}
 		lines = append(lines, line)
+	}
+	if causes.More > 0 {
+		lines = append(lines, "and others, for "+plaintext.Plural(causes.More, "more cause"))
 	}
 	return lines
 }

@@ -14,17 +14,36 @@ import (
 	"hpcanary/internal/output"
 	"hpcanary/internal/status"
 	"hpcanary/internal/trial"
+	"hpcanary/results"
+)
+
+// The overview fetches itself every few seconds, so each of its lists has a limit, and says how many it leaves out.
+const (
+	mostClusters  = 8
+	mostIncidents = 8
+	mostWindows   = 8
+	// mostCells is for the nodes and links of all clusters together.
+	mostCells = 1024
 )
 
 type overviewPage struct {
 	frame
-	Clusters    []clusterAnswers
-	Incidents   []incidentCard
-	Maintenance []windowCard
-	Checks      []checkRow
+	Clusters    shortList[clusterAnswers]
+	Incidents   shortList[incidentCard]
+	Maintenance shortList[windowCard]
+	// HasSeveralClusters is of the config, whatever the filter.
+	HasSeveralClusters bool
+
+	// Find is the filter. Counts says how the checks that it finds stand, Checks is a part of them, and Pager says which.
+	Find, Counts string
+	Checks       []checkRow
+	Pager        pager
 	// Since is the first day of the checks' bars.
-	Since    string
-	Machines []machineCard
+	Since string
+
+	Machines shortList[machineCard]
+	// HasGrids is false if there are too many nodes and links to draw.
+	HasGrids bool
 	Canaries output.Table
 	// Trial is nil unless one is under way.
 	Trial *trialCard
@@ -33,10 +52,22 @@ type overviewPage struct {
 	Prober   output.Facts
 }
 
+// shortList is the start of a list. More counts the rest.
+type shortList[T any] struct {
+	Items []T
+	More  int
+}
+
+func shortListOf[T any](all []T, most int) shortList[T] {
+	return shortList[T]{Items: all[:min(len(all), most)], More: max(len(all)-most, 0)}
+}
+
 // clusterAnswers say what the users of one cluster can do.
 type clusterAnswers struct {
 	Cluster string
 	Answers []answerTile
+	// worst is the finding of its worst answer that some check gives.
+	worst results.Finding
 }
 
 type answerTile struct {
@@ -52,14 +83,6 @@ type windowCard struct {
 	When, Covers, Why string
 }
 
-// checkRow shows a check on the overview, or a service on the public page.
-type checkRow struct {
-	badge
-	Name, Detail, Age string
-	InMaintenance     bool
-	availabilityChart
-}
-
 type trialCard struct {
 	Name, Headline, Progress string
 	// Done is the share of its time that has gone by.
@@ -68,29 +91,25 @@ type trialCard struct {
 }
 
 // writeOverview takes the trial that is under way, if there is one, or the error that looking for it gave.
-func writeOverview(out io.Writer, view status.View, running *trial.Verdict, trialErr error) error {
+func writeOverview(out io.Writer, view status.View, filter checkFilter, running *trial.Verdict, trialErr error) error {
+	states := statesMatching(view, filter.find)
+	skip := skipWithin(filter.skip, len(states))
 	page := overviewPage{
-		frame:    frameOf(view, "./", "overview", "Overview"),
-		Clusters: answersOf(view),
-		Since:    view.LastDays(daysShown).From.Format("2 Jan"),
-		Machines: machineCardsOf(view, ""),
-		Troubles: view.ProberTroubles(),
-		Prober:   proberFacts(view),
+		frame:              frameOf(view, "./", "overview", "Overview"),
+		Clusters:           shortListOf(answersOf(view, filter.find), mostClusters),
+		Incidents:          shortListOf(incidentCardsOf(view, worstIncidentsFirst(view.Unclosed())), mostIncidents),
+		Maintenance:        shortListOf(windowCardsOf(view), mostWindows),
+		HasSeveralClusters: len(view.Plan.Config.Clusters) > 1,
+		Find:               filter.find,
+		Counts:             output.Summary{States: states}.StatusCounts(),
+		Checks:             checkRowsOf(view, states[skip:]),
+		Since:              view.LastDays(daysShown).From.Format("2 Jan 2006"),
+		Machines:           shortListOf(machineCardsOf(view, ""), mostClusters),
+		Troubles:           view.ProberTroubles(),
+		Prober:             proberFacts(view),
 	}
-	for _, incident := range view.Unclosed() {
-		page.Incidents = append(page.Incidents, incidentCardOf(incident, view.Now))
-	}
-	for _, window := range view.Upcoming() {
-		page.Maintenance = append(page.Maintenance, windowCard{
-			InForce: window.Actual().Holds(view.Now),
-			When:    describeSpan(window.Actual(), view.Now.Location()),
-			Covers:  output.DescribeWindowChecks(window),
-			Why:     window.Why,
-		})
-	}
-	for i, check := range view.Plan.Checks {
-		page.Checks = append(page.Checks, checkRowOf(view, check.Name, view.States[i]))
-	}
+	page.Pager = pagerOf(filter.find, skip, len(page.Checks), len(states))
+	page.HasGrids = countCells(page.Machines.Items) <= mostCells
 	canaries, err := canaryTable(view)
 	page.Canaries = canaries
 	if err != nil {
@@ -104,15 +123,42 @@ func writeOverview(out io.Writer, view status.View, running *trial.Verdict, tria
 	return render(out, "overview", page)
 }
 
-// answersOf relies on Topics, which gives every question for one cluster, and then for the next.
-func answersOf(view status.View) (clusters []clusterAnswers) {
+func windowCardsOf(view status.View) (cards []windowCard) {
+	windows := view.Upcoming()
+	slices.SortStableFunc(windows, func(a, b health.Window) int { return a.From.Compare(b.From) })
+	for _, window := range windows {
+		cards = append(cards, windowCard{
+			InForce: window.Actual().Holds(view.Now),
+			When:    describeSpan(window.Actual(), view.Now.Location()),
+			Covers:  output.DescribeWindowChecks(window),
+			Why:     window.Why,
+		})
+	}
+	return cards
+}
+
+// answersOf puts a cluster that the filter names first, and then the worst.
+// It relies on Topics, which gives every question for one cluster, and then for the next.
+func answersOf(view status.View, find string) (clusters []clusterAnswers) {
 	for topics := range slices.Chunk(view.Topics(), len(health.Questions())) {
-		cluster := clusterAnswers{Cluster: topics[0].Cluster}
+		cluster := clusterAnswers{Cluster: topics[0].Cluster, worst: results.Finding{Status: results.Pass}}
 		for _, topic := range topics {
 			cluster.Answers = append(cluster.Answers, answerTileOf(view, topic))
+			if topic.Reply != health.Unchecked && worseFirst(topic.Finding, cluster.worst) < 0 {
+				cluster.worst = topic.Finding
+			}
 		}
 		clusters = append(clusters, cluster)
 	}
+	slices.SortStableFunc(clusters, func(a, b clusterAnswers) int {
+		switch find {
+		case a.Cluster:
+			return -1
+		case b.Cluster:
+			return 1
+		}
+		return worseFirst(a.worst, b.worst)
+	})
 	return clusters
 }
 
@@ -131,24 +177,8 @@ func answerTileOf(view status.View, topic status.Topic) answerTile {
 	default:
 		tile.Detail = output.DescribeFinding(topic.Finding)
 	}
+	tile.Detail = inBrief(tile.Detail)
 	return tile
-}
-
-func checkRowOf(view status.View, name string, state health.State) checkRow {
-	verdict := state.Verdict
-	timeline := view.Timeline(view.TopicOf(name), view.LastDays(daysShown))
-	row := checkRow{
-		badge:             badgeOf(verdict.Finding),
-		Name:              name,
-		Detail:            output.StateInBrief(state),
-		Age:               ago(verdict.Start, view.Now),
-		InMaintenance:     view.Alarms[name].Muted,
-		availabilityChart: dailyChartOf(view, name, timeline),
-	}
-	if output.NeedsExplanation(verdict) || health.IsOngoing(verdict) {
-		row.Detail = output.DescribeFinding(verdict.Finding)
-	}
-	return row
 }
 
 func trialCardOf(verdict trial.Verdict, isBeingRun bool) *trialCard {

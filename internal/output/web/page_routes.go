@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/plaintext"
@@ -16,9 +17,14 @@ import (
 	"hpcanary/internal/status"
 )
 
-func (s *Server) overviewPage(out io.Writer, _ *http.Request, view status.View) error {
+func (s *Server) overviewPage(out io.Writer, r *http.Request, view status.View) error {
+	q := &query{values: r.URL.Query()}
+	filter := checkFilter{find: strings.TrimSpace(q.text("find")), skip: q.skip()}
+	if q.err != nil {
+		return q.err
+	}
 	running, trialErr := s.source.Trial()
-	return writeOverview(out, view, running, trialErr)
+	return writeOverview(out, view, filter, running, trialErr)
 }
 
 func (*Server) nodesPage(out io.Writer, r *http.Request, view status.View) error {
@@ -51,8 +57,20 @@ func (s *Server) checkPage(out io.Writer, r *http.Request, view status.View) err
 	return writeCheckPage(out, view, view.Plan.Check(name), timeRange, detail)
 }
 
-func (*Server) incidentsPage(out io.Writer, _ *http.Request, view status.View) error {
-	return writeIncidents(out, view)
+func (s *Server) incidentsPage(out io.Writer, r *http.Request, view status.View) error {
+	q := &query{values: r.URL.Query()}
+	skip := q.skip()
+	if q.err != nil {
+		return q.err
+	}
+	view, err := s.withRemovedChecks(view)
+	return writeIncidents(out, view, skip, err)
+}
+
+// withRemovedChecks adds the incidents of checks that have left the config. With an error, it gives the view as it was.
+func (s *Server) withRemovedChecks(view status.View) (status.View, error) {
+	removed, err := s.removed.get(strings.Join(view.History.Checks, " "), view.RemovedRuns)
+	return view.WithRemoved(removed), err
 }
 
 func (s *Server) incidentPage(out io.Writer, r *http.Request, view status.View) error {
@@ -66,7 +84,11 @@ func (s *Server) incidentPage(out io.Writer, r *http.Request, view status.View) 
 // dossier reads that of the incident whose id is in the request's path.
 func (s *Server) dossier(r *http.Request, view status.View) (report.Dossier, error) {
 	id := r.PathValue("id")
+	view, removedErr := s.withRemovedChecks(view)
 	incident, isFound := health.FindIncident(view.History.Incidents, id)
+	if !isFound && removedErr != nil {
+		return report.Dossier{}, removedErr
+	}
 	if !isFound {
 		err := fmt.Errorf("no incident has the id %q; a maintenance window may now cover it, so see the list", plaintext.Cut(id, 100))
 		return report.Dossier{}, refuse(http.StatusNotFound, err)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -80,6 +81,9 @@ func parameter[T any](q *query, name string, parse yamlfile.Parser[T], fallback 
 func (q *query) limit(fallback int) int {
 	return parameter(q, "limit", yamlfile.Int(1, highestLimit), fallback)
 }
+
+// skip is how many items of a page's list lie before the part that is asked for.
+func (q *query) skip() int { return parameter(q, "skip", yamlfile.Int(0, math.MaxInt32), 0) }
 
 // checks gives each check that is asked for once, in order of name. It is nil if none is.
 func (q *query) checks(known []string) []string {

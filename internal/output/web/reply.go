@@ -36,6 +36,7 @@ func statusCodeOf(err error) int {
 // page makes a handler that answers in HTML, even when it fails.
 func (s *Server) page(write bodyWriter) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		s.source.AwaitImport(r.Context())
 		view := s.source.View()
 		var body bytes.Buffer
 		err := write(&body, r, view)

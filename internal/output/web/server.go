@@ -15,6 +15,7 @@ import (
 	"net/http"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
 )
@@ -30,6 +31,7 @@ type Server struct {
 	details  cache[status.Detail]
 	dossiers cache[report.Dossier]
 	publics  cache[Public]
+	removed  cache[map[string][]health.Run]
 }
 
 // Metrics prints what /metrics serves.
@@ -65,7 +67,7 @@ func (s *Server) routes() http.Handler {
 	handlers := map[string]http.HandlerFunc{
 		"/{$}":                    s.page(s.overviewPage),
 		"/nodes":                  s.page(s.nodesPage),
-		"/checks/{check}":         s.page(s.checkPage),
+		"/checks/{check}":         s.afterHistory(s.page(s.checkPage)),
 		"/incidents":              s.afterHistory(s.page(s.incidentsPage)),
 		"/incidents/{id}":         s.afterHistory(s.page(s.incidentPage)),
 		"/api/v1/":                s.api(noSuchRoute),

@@ -29,7 +29,8 @@ var (
 func liveStyle() string   { return baseCSS + "\n" + liveCSS }
 func reportStyle() string { return baseCSS + "\n" + reportCSS }
 
-// livePolicy is the content security policy that lets a live page use its one style and script, and fetch itself, and nothing else.
+// livePolicy is the content security policy that lets a live page use its one style and script, fetch itself and send
+// its filter to itself, and nothing else.
 var livePolicy = sync.OnceValue(func() string {
 	directives := []string{
 		"default-src 'none'",
@@ -38,7 +39,7 @@ var livePolicy = sync.OnceValue(func() string {
 		"img-src data:",
 		"connect-src 'self'",
 		"base-uri 'none'",
-		"form-action 'none'",
+		"form-action 'self'",
 	}
 	return strings.Join(directives, "; ")
 })

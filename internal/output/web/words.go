@@ -4,7 +4,9 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
+	"hpcanary/internal/output"
 	"hpcanary/results"
 )
 
@@ -13,6 +15,19 @@ const dayAndTime = "Mon 2 Jan 15:04"
 
 // capitalise takes one of our own words, which is never empty and begins with an ASCII letter.
 func capitalise(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
+
+// describeMoment gives the year and the zone, so that it can mean only one moment.
+func describeMoment(moment time.Time, zone *time.Location) string {
+	return output.FormatTime(moment, zone, "Mon 2 Jan 2006 15:04 MST")
+}
+
+// describeSince says since when something has been so, and for how long.
+func describeSince(start, now time.Time) string {
+	return "for " + units.FormatWholeSeconds(max(now.Sub(start), 0)) + ", since " + describeMoment(start, now.Location())
+}
+
+// inBrief cuts a message for a list. The page that the list links to has all of it.
+func inBrief(message string) string { return plaintext.Cut(message, 400) }
 
 func ago(moment, now time.Time) string {
 	if moment.IsZero() {

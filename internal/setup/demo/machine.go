@@ -11,6 +11,7 @@ import (
 )
 
 // generateMachine makes up four rooms of nodes, as a sweep and some weeks of rotation would have left them.
+// Every fault of the made-up past is over, so no node or link still has one.
 func generateMachine(memory store.Memory, now time.Time, random *rand.Rand) {
 	const perRoom = 128
 	rooms := []string{"roomA", "roomB", "roomC", "roomD"}
@@ -19,15 +20,7 @@ func generateMachine(memory store.Memory, now time.Time, random *rand.Rand) {
 			age := time.Duration(random.ExpFloat64() * random.ExpFloat64() * float64(day))
 			tested := now.Add(-age).Unix()
 			visit := canary.NodeVisit{Tried: tested, Tested: tested, Status: results.Pass, Group: rooms[(node-1)/perRoom]}
-			switch {
-			case node >= 201 && node <= 206:
-				visit.Tested = now.Add(-3 * day).Unix()
-				visit.Status = results.Fail
-				visit.Reason = results.ReasonNotMounted
-			case node == 77 || node == 340:
-				visit.Status = results.Warn
-				visit.Reason = results.ReasonOutlier
-			case node > 496:
+			if node > 496 {
 				visit.Tested = 0
 				visit.Status = ""
 			}
@@ -47,6 +40,5 @@ func generateMachine(memory store.Memory, now time.Time, random *rand.Rand) {
 				}
 			}
 		}
-		coverage.Links["roomB~roomD"] = canary.LinkVisit{Tested: tested, Status: results.Warn, Latency: 9e-6, Bandwidth: 3.1e9}
 	})
 }

@@ -34,7 +34,7 @@ var (
 	}
 	portalFails = trouble{
 		daysAgo: 52, hour: 11, length: time.Hour,
-		finding: failure(results.ReasonMismatch, "", "the portal answered 503"),
+		finding: failure(results.ReasonMismatch, "response", "the portal answered 503"),
 	}
 	upgrade = trouble{
 		daysAgo: 41, hour: 8, length: 10 * time.Hour,
