@@ -89,7 +89,7 @@ func lookThroughTheFilter(t *testing.T, b *harness.Browser, page, deadAddress st
 	b.Open(b.Eval("$('a[rel=next]').href"), harness.Phone)
 	b.Expect("$('#checks li a').innerText", "port-10"+shown)
 
-	for find, want := range map[string]string{deadAddress: "1 warn;", "tcp+warn": "1 warn;", "hawk": "1 pass;", "%3Cb%3E": "has “&lt;b&gt;”"} {
+	for find, want := range map[string]string{deadAddress: "1 warn;", "tcp+warn": "1 warn;", "hawk+job": "1 pass;", "%3Cb%3E": "has “&lt;b&gt;”"} {
 		harness.Contains(t, harness.Get(t, page+"?find="+find), want)
 	}
 }
