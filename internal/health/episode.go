@@ -49,15 +49,17 @@ func (e *Episodes) Add(result results.Result) {
 	}
 }
 
-// AddRun takes a run in the place of results that cannot be read. What lies at or after the limit is left out.
-func (e *Episodes) AddRun(run Run, limit time.Time) {
-	if !run.Last.Before(limit) {
-		run.Count = max(shareOfVerdicts(run, limit.Sub(run.From))-1, 1)
-		run.Last = limit
+// AddRun takes the part of a run that lies in the period, in the place of results that cannot be read.
+func (e *Episodes) AddRun(run Run, period results.Period) {
+	whole := results.Period{From: run.From, To: run.Last}
+	part := whole.Within(period)
+	count := run.Count
+	if part.Length() < whole.Length() { // the verdict at the cut is another part's
+		count = max(shareOfVerdicts(run, part.Length())-1, 1)
 	}
 	partOf := func(target string, finding results.Finding) Episode {
-		first := results.Result{Target: target, Finding: finding, Start: run.From}
-		return Episode{Result: first, Count: run.Count, Last: run.Last, Until: results.Earlier(run.Until, limit)}
+		first := results.Result{Target: target, Finding: finding, Start: part.From}
+		return Episode{Result: first, Count: count, Last: part.To, Until: results.Earlier(run.Until, period.To)}
 	}
 	stands := map[string]bool{"": true}
 	for _, trouble := range run.Troubles {
@@ -70,7 +72,7 @@ func (e *Episodes) AddRun(run Run, limit time.Time) {
 	}
 	for target := range e.ongoing {
 		if run.Status.Up() && !stands[target] {
-			e.end(target, run.From)
+			e.end(target, part.From)
 		}
 	}
 	verdict := partOf("", run.Finding)

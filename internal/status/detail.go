@@ -68,7 +68,7 @@ func (v View) Detail(check string, length time.Duration) (Detail, error) {
 		if err != nil {
 			return detail, err
 		}
-		detail.Episodes = append(detail.Episodes, v.episodesIn(period, check, reader.finish(stretch.To))...)
+		detail.Episodes = append(detail.Episodes, v.episodesIn(period, check, reader.finish())...)
 		detail.IsCut = detail.IsCut || (isFromRaw && readable.From.After(period.From))
 	}
 	slices.SortStableFunc(detail.Episodes, compareEpisodes)
@@ -101,27 +101,33 @@ func (v View) stretchesToRead(check string, period results.Period) []results.Per
 // episodeReader finds episodes in raw results. Where those are pruned, too many or not yet stored, it takes the runs in their place.
 type episodeReader struct {
 	episodes health.Episodes
-	// runs are those that begin after all the results so far.
+	// runs are those that the results have yet to pass, and read is the start of the last result so far.
 	runs []health.Run
+	read time.Time
 }
 
 func (r *episodeReader) add(result results.Result) {
-	r.addRunsBefore(result.Start.Truncate(time.Millisecond))
-	for len(r.runs) > 0 && !r.runs[0].From.After(result.Start) {
+	start := result.Start.Truncate(time.Millisecond)
+	for len(r.runs) > 0 && r.runs[0].From.Before(start) {
+		run := r.runs[0]
+		if run.From.After(r.read) {
+			r.episodes.AddRun(run, results.Period{From: run.From, To: start})
+		}
+		if run.Last.After(start) {
+			break
+		}
 		r.runs = r.runs[1:]
 	}
+	r.read = start
 	r.episodes.Add(result)
 }
 
-func (r *episodeReader) addRunsBefore(limit time.Time) {
-	for len(r.runs) > 0 && r.runs[0].From.Before(limit) {
-		r.episodes.AddRun(r.runs[0], limit)
-		r.runs = r.runs[1:]
+func (r *episodeReader) finish() []*health.Episode {
+	for _, run := range r.runs {
+		if run.Last.After(r.read) {
+			r.episodes.AddRun(run, results.Period{From: r.read, To: results.AllTime().To})
+		}
 	}
-}
-
-func (r *episodeReader) finish(end time.Time) []*health.Episode {
-	r.addRunsBefore(end)
 	return r.episodes.List()
 }
 
@@ -173,7 +179,7 @@ func (b *slotBuilder) finish() (slots []Slot) {
 }
 
 // Hour counts the rounds at one hour of the day that failed, and those that warned.
-type Hour struct{ Failed, Warned float64 }
+type Hour struct{ Failed, Warned int }
 
 // byHour counts a check's bad rounds by the hour of the day. It takes a run's rounds to be spread evenly over it.
 // A busy queue is not counted.
@@ -184,11 +190,12 @@ func (v View) byHour(check string, period results.Period) (hours [24]Hour) {
 		if urgency != results.Fail && urgency != results.Warn {
 			continue
 		}
-		whole := results.Period{From: run.From, To: run.Last.Add(time.Millisecond)}
-		shown := whole.Within(period)
+		spacing := max(run.Last.Sub(run.From)/time.Duration(max(run.Count-1, 1)), time.Millisecond)
+		roundsBefore := func(moment time.Time) int { return min(int((moment.Sub(run.From)+spacing-1)/spacing), run.Count) }
+		shown := period.Within(results.Period{From: run.From, To: run.Last.Add(time.Millisecond)})
 		for at := shown.From.Truncate(step); at.Before(shown.To); at = at.Add(step) {
 			part := shown.Within(results.Period{From: at, To: at.Add(step)})
-			rounds := float64(run.Count) * float64(part.Length()) / float64(whole.Length())
+			rounds := roundsBefore(part.To) - roundsBefore(part.From)
 			hour := &hours[at.In(v.Now.Location()).Hour()]
 			if urgency == results.Fail {
 				hour.Failed += rounds

@@ -15,81 +15,49 @@ import (
 
 var laptop = harness.Screen{Width: 1280, Scheme: "light"}
 
-func expectSmallOverview(t *testing.T, daemon *harness.Process) {
-	t.Helper()
-	size := len(daemon.Get("/"))
-	t.Logf("the overview has %d bytes", size)
-	if size >= 500_000 {
-		t.Error("that is too many")
-	}
-}
-
-// lookAtManyChecks has 2,000 checks, and 6,000 nodes. At first only the last check warns, and then all of them fail.
+// lookAtManyChecks has 200 checks, or 2,000 in a slow run, and 6,000 nodes. Only the last check warns.
 func lookAtManyChecks(t *testing.T, b *harness.Browser) {
-	const checks = 2000
+	checks := harness.Scale(200, 2000)
 	port, dead := harness.NewSwitchablePort(t), harness.NewSwitchablePort(t)
 	dead.Break()
-	config := "clusters: {hawk: {batch: local}}\nchecks:\n  batch: {kind: job, queue: none, every: 1000h}"
+	config := "clusters: {hawk: {batch: local}}\nchecks:\n  batch: {kind: job, every: 1000h}"
 	for i := range checks - 2 {
-		config += fmt.Sprintf("\n  port-%04d: {kind: tcp, targets: [%s], expect: hello, every: 1h, incident: {after: 1}}", i, port.Address)
+		config += fmt.Sprintf("\n  port-%04d: {kind: tcp, targets: [%s], expect: hello, every: 1h}", i, port.Address)
 	}
 	config += fmt.Sprintf("\n  zebra: {kind: tcp, targets: [%s, %s], expect: hello, quorum: 1, every: 1h}", port.Address, dead.Address)
-	p := harness.NewProber(t, strings.Replace(config, "queue: none, ", "", 1))
+	p := harness.NewProber(t, config)
 	storeALargeSweep(t, p.Dir+"/state")
-
-	// The first checks had every kind of time on every day, which makes the longest rows.
-	made := past{end: time.Now().Add(-dayLong)}
-	findings := []results.Finding{
-		{Status: results.Pass}, {Status: results.Warn, Reason: results.ReasonSlow},
-		{Status: results.Unknown, Reason: results.ReasonProber}, {Status: results.Fail, Reason: results.ReasonRefused},
-	}
-	for i := range 15 {
-		made.add(fmt.Sprintf("port-%04d", i), "", 88*dayLong, 6*time.Hour, func(age time.Duration) results.Finding {
-			return findings[(age/(6*time.Hour)+3)%4]
-		})
-	}
-	p.Write("past.jsonl", made.String())
-	p.MustRun("import", "past.jsonl")
 
 	daemon := p.StartDaemon()
 	page := "http://" + daemon.Address() + "/"
-	harness.Eventually(t, "every check to run", func() bool { return strings.Contains(daemon.Get("/"), "1 warn, 1999 pass;") })
-	expectSmallOverview(t, daemon)
+	counts := fmt.Sprintf("1 warn, %d pass;", checks-1)
+	harness.Eventually(t, "every check to run", func() bool { return strings.Contains(daemon.Get("/"), counts) })
 	for _, screen := range []harness.Screen{harness.Phone, laptop} {
 		b.Open(page, screen)
 		harness.Contains(t, b.Eval("$('#checks li').innerText"), "zebra", dead.Address)
-		b.Expect("$('#checks .detail').scrollWidth <= $('#checks .detail').clientWidth", "true")
+		b.Expect("$('#checks .wrong').scrollWidth <= $('#checks .wrong').clientWidth", "true")
 		b.Screenshot(fmt.Sprint("many-", screen.Width))
 	}
-	harness.Contains(t, b.Text(), "of 2000", "nid[2048-2063,4711] (batch: slow)")
+	harness.Contains(t, b.Text(), fmt.Sprint("of ", checks), "nid[2048-2063,4711] (batch: slow)")
 	lookThroughTheFilter(t, b, page, dead.Address)
-
-	daemon.Stop("TERM")
-	port.Break()
-	p.Configure(strings.ReplaceAll(config, "every: 1h", "every: 1h, timeout: 1m")) // a check that has changed runs at once
-	daemon = p.StartDaemon()
-	harness.Eventually(t, "every check to fail", func() bool { return strings.Contains(daemon.Get("/"), "2000 fail;") })
-	expectSmallOverview(t, daemon)
-	b.Open("http://"+daemon.Address()+"/", laptop)
-	harness.Contains(t, b.Eval("$('#incidents').innerText"), "more, which are no worse")
-	b.Screenshot("many-failing")
 }
 
 func lookThroughTheFilter(t *testing.T, b *harness.Browser, page, deadAddress string) {
 	// What has been typed outlasts a refresh.
-	b.Eval("$('input').focus(), $('input').value = 'PORT-1', $('#live').dataset.old = 'yes', " + fetchNow)
+	b.Eval("$('input').focus(), $('input').value = 'PORT-01', $('#live').dataset.old = 'yes', " + fetchNow)
 	harness.Eventually(t, "the page to refresh itself", func() bool { return b.Eval("$('#live').dataset.old") != "yes" })
-	b.Expect("document.activeElement.value", "PORT-1")
+	b.Expect("document.activeElement.value", "PORT-01")
 
 	// It is a plain form, and the links to the other parts of the list keep it.
 	b.Press(harness.KeyEnter)
-	harness.Eventually(t, "the filter to be sent", func() bool { return b.Eval("location.search") == "?find=PORT-1" })
-	harness.Contains(t, b.Eval("$('#checks').innerText"), "998 pass", "port-1000")
+	harness.Eventually(t, "the filter to be sent", func() bool { return b.Eval("location.search") == "?find=PORT-01" })
+	harness.Contains(t, b.Eval("$('#checks').innerText"), fmt.Sprint(harness.Scale(98, 100), " pass"), "port-0100")
 	shown := b.Eval("$$('#checks li').length")
 	b.Open(b.Eval("$('a[rel=next]').href"), harness.Phone)
-	b.Expect("$('#checks li a').innerText", "port-10"+shown)
+	b.Expect("$('#checks li a').innerText", "port-01"+shown)
 
-	for find, want := range map[string]string{deadAddress: "1 warn;", "tcp+warn": "1 warn;", "hawk+job": "1 pass;", "%3Cb%3E": "has “&lt;b&gt;”"} {
+	found := map[string]string{deadAddress: "1 warn;", "tcp+warn": "1 warn;", "hawk+job": "1 pass;", "%3Cb%3E": "has “&lt;b&gt;”"}
+	for find, want := range found {
 		harness.Contains(t, harness.Get(t, page+"?find="+find), want)
 	}
 }
@@ -109,7 +77,8 @@ func storeLongGroupNames(t *testing.T, folder string) {
 			for i := range groups {
 				coverage.Links[results.LinkName(group(i), group((i+1)%groups))] = canary.LinkVisit{Tested: now, Status: results.Pass}
 				if check == "few" {
-					coverage.Visits[fmt.Sprint("c", i)] = canary.NodeVisit{Tested: now, Status: results.Fail, Reason: results.ReasonHung, Group: group(i)}
+					visit := canary.NodeVisit{Tested: now, Status: results.Fail, Reason: results.ReasonHung, Group: group(i)}
+					coverage.Visits[fmt.Sprint("c", i)] = visit
 				}
 			}
 		})

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -171,16 +170,15 @@ type hourBar struct {
 // hourBarsOf also gives the number of rounds that the highest bar stands for.
 func hourBarsOf(hours [24]status.Hour) (bars []hourBar, peak int) {
 	const width, fullHeight = 3.6, 98
-	most := 0.0
 	for _, hour := range hours {
-		most = max(most, hour.Failed+hour.Warned)
+		peak = max(peak, hour.Failed+hour.Warned)
 	}
-	heightOf := func(rounds float64) float64 { return math.Round(fullHeight * rounds / cmp.Or(most, 1)) }
+	heightOf := func(rounds int) float64 { return math.Ceil(fullHeight * float64(rounds) / float64(max(peak, 1))) }
 	for i, hour := range hours {
 		bar := hourBar{WarnedHeight: heightOf(hour.Warned), FailedHeight: heightOf(hour.Failed)}
 		bar.X = math.Round(float64(i)*1e4/24) / 100
 		bar.Width = width
-		bar.Title = fmt.Sprintf("%02d:00: %.0f failed, %.0f warned", i, hour.Failed, hour.Warned)
+		bar.Title = fmt.Sprintf("%02d:00: %d failed, %d warned", i, hour.Failed, hour.Warned)
 		bar.FailedTop = 100 - bar.FailedHeight
 		bar.WarnedTop = bar.FailedTop - bar.WarnedHeight
 		if i%3 == 0 {
@@ -188,5 +186,5 @@ func hourBarsOf(hours [24]status.Hour) (bars []hourBar, peak int) {
 		}
 		bars = append(bars, bar)
 	}
-	return bars, int(math.Ceil(most))
+	return bars, peak
 }
