@@ -47,7 +47,8 @@ func withTargetsNamed(runs []Run) []Run {
 		}
 		var same []results.Trouble
 		for _, trouble := range faultsAmong(later) {
-			if trouble.Reason == run.Reason && trouble.LastGood.Before(run.From) {
+			hasWorkedSince := trouble.Status == results.Fail && !trouble.LastGood.Before(run.From)
+			if trouble.Reason == run.Reason && !hasWorkedSince {
 				same = append(same, trouble)
 			}
 		}

@@ -91,7 +91,7 @@ func (e *Episodes) add(next Episode) {
 			e.end(target, next.Start)
 		}
 	}
-	e.until = results.Later(e.until, next.Until)
+	e.until = results.Later(e.until, results.Later(next.Last, next.Until))
 
 	current := e.ongoing[next.Target]
 	if current != nil && current.Status == next.Status && current.Reason == next.Reason {

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"html"
 	"slices"
 	"strings"
 
@@ -76,7 +77,7 @@ func checkRowsOf(view status.View, states []health.State) (rows []checkRow) {
 // roughBytes is about how long the row is in HTML.
 func (r checkRow) roughBytes() int {
 	const perRow, perBar, perPart = 700, 22, 72
-	bytes := perRow + 3*len(r.Name) + 2*len(r.Detail)
+	bytes := perRow + 3*len(r.Name) + 2*len(html.EscapeString(r.Detail))
 	for _, bar := range r.Bars {
 		bytes += perBar + len(bar.Title) + perPart*len(bar.Parts)
 		if bar.HasDown {
