@@ -27,6 +27,7 @@ func lookAtManyChecks(t *testing.T, b *harness.Browser) {
 	config += fmt.Sprintf("\n  zebra: {kind: tcp, targets: [%s, %s], expect: hello, quorum: 1, every: 1h}", port.Address, dead.Address)
 	p := harness.NewProber(t, config)
 	storeALargeSweep(t, p.Dir+"/state")
+	p.Run("probe") // the daemon takes half a minute over its first rounds
 
 	daemon := p.StartDaemon()
 	page := "http://" + daemon.Address() + "/"

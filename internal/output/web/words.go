@@ -10,15 +10,15 @@ import (
 	"hpcanary/results"
 )
 
-// dayAndTime is the layout of a moment that is near enough to need no year.
-const dayAndTime = "Mon 2 Jan 15:04"
+// dayAndTime is the layout of a moment, without its zone.
+const dayAndTime = "Mon 2 Jan 2006 15:04"
 
 // capitalise takes one of our own words, which is never empty and begins with an ASCII letter.
 func capitalise(text string) string { return strings.ToUpper(text[:1]) + text[1:] }
 
 // describeMoment gives the year and the zone, so that it can mean only one moment.
 func describeMoment(moment time.Time, zone *time.Location) string {
-	return output.FormatTime(moment, zone, "Mon 2 Jan 2006 15:04 MST")
+	return output.FormatTime(moment, zone, dayAndTime+" MST")
 }
 
 // describeSince says since when something has been so, and for how long.
