@@ -16,6 +16,7 @@ import (
 	"net/netip"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
 )
@@ -32,6 +33,7 @@ type Server struct {
 	details  cache[status.Detail]
 	dossiers cache[report.Dossier]
 	publics  cache[Public]
+	removed  cache[map[string][]health.Run]
 }
 
 // Metrics prints what /metrics serves.
@@ -68,7 +70,7 @@ func (s *Server) routes() http.Handler {
 	handlers := map[string]http.HandlerFunc{
 		"/{$}":                    s.page(s.overviewPage),
 		"/nodes":                  s.page(s.nodesPage),
-		"/checks/{check}":         s.page(s.checkPage),
+		"/checks/{check}":         s.afterHistory(s.page(s.checkPage)),
 		"/incidents":              s.afterHistory(s.page(s.incidentsPage)),
 		"/incidents/{id}":         s.afterHistory(s.page(s.incidentPage)),
 		"/api/v1/":                s.api(noSuchRoute),
