@@ -29,3 +29,4 @@ contents:
   - {src: packaging/hpcanary.service, dst: /usr/lib/systemd/system/hpcanary.service, file_info: {mode: 0644}}
   - {src: root/doc/examples/hpcanary.yaml, dst: /etc/hpcanary/hpcanary.example.yaml}
   - {dst: /var/lib/hpcanary, type: dir, file_info: {mode: 0750, owner: hpcanary, group: hpcanary}}
+  - {dst: /var/lib/hpcanary-public, type: dir, file_info: {mode: 0755, owner: hpcanary, group: hpcanary}}

@@ -67,9 +67,8 @@ func showHistory(source report.Source, query report.ResultQuery, zone *time.Loca
 		return err
 	}
 	if summary.IsEmpty() {
-		from := query.Period.From.Format("2006-01-02 15:04")
-		to := query.Period.To.Format("2006-01-02 15:04 MST")
-		fmt.Printf("%s has no such results from %s to %s.\n", query.Check, from, to)
+		span := output.FormatSpan(query.Period, summary.Zone, output.MinuteLayout)
+		fmt.Printf("%s has no such results from %s.\n", query.Check, span)
 		fmt.Println("Look further back with --from, or make some with hpcanary probe.")
 		return nil
 	}

@@ -32,7 +32,7 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
   hpcanary probe login batch --format json
   hpcanary probe --suite after-maintenance --nodes all --save before
   hpcanary probe --suite after-maintenance --nodes all --reservation maint --compare before
-  hpcanary probe --rerun`,
+  hpcanary probe --rerun --format html > handover.html`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			options.Checks = args
 			return probe(file, options)
@@ -92,5 +92,5 @@ func probe(file *configFile, options probeOptions) error {
 	}
 	found := run.Execute(ctx)
 	plugin := output.Plugin{States: found.States, Plan: plan, Decision: found.Decision}
-	return verdicts{json: found.Outcome, plugin: plugin, printText: found.Print}.show(options.format)
+	return verdicts{json: found.Outcome, plugin: plugin, printText: found.Print, writeHTML: found.WriteHTML}.show(options.format)
 }

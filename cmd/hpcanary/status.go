@@ -1,9 +1,12 @@
 package main
 
 import (
+	"io"
+
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/output"
+	"hpcanary/internal/output/web"
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
 	"hpcanary/probes"
@@ -18,7 +21,7 @@ func statusCommand(file *configFile) *cobra.Command {
 		Long: `Show the latest recorded results, with or without a daemon. Nothing is probed,
 and a result that is overdue shows as unknown.
 The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`,
-		Example: "  hpcanary status\n  hpcanary status login\n  hpcanary status batch --format nagios",
+		Example: "  hpcanary status\n  hpcanary status login\n  hpcanary status batch --format nagios\n  hpcanary status --format html > now.html",
 		RunE: func(_ *cobra.Command, names []string) error {
 			return withSource(file, report.OpenOwn, func(plan *probes.Plan, source report.Source) error {
 				if err := requireKnown("check", names, plan.CheckNames()); err != nil {
@@ -67,6 +70,11 @@ func verdictsOf(view status.View, names []string, inDetail bool) verdicts {
 		printText: func(screen output.Screen) {
 			summary.Print(screen)
 			outcome.Print(screen, view.Now)
+		},
+		writeHTML: func(out io.Writer) error {
+			sheet := summary.Sheet()
+			outcome.AddTo(&sheet)
+			return web.WriteStatusHTML(out, sheet, view, names)
 		},
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -11,7 +12,7 @@ import (
 
 // verdictFormatFlag is the --format of a command that prints verdicts.
 func verdictFormatFlag(command *cobra.Command, value *format) {
-	formatFlag(command, value, formatNagios, formatCheckmk, formatJUnit)
+	formatFlag(command, value, formatHTML, formatNagios, formatCheckmk, formatJUnit)
 }
 
 // verdicts are what probe and status print, in the form that each format takes.
@@ -19,12 +20,15 @@ type verdicts struct {
 	json      output.Outcome
 	plugin    output.Plugin
 	printText func(output.Screen)
+	writeHTML func(io.Writer) error
 }
 
 // show prints the verdicts, and returns the status to exit with.
 func (v verdicts) show(format format) (err error) {
 	worst := v.json.Status
 	switch format {
+	case formatHTML:
+		err = v.writeHTML(os.Stdout)
 	case formatNagios:
 		worst = v.plugin.Status()
 		err = v.plugin.WriteNagios(os.Stdout)

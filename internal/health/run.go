@@ -41,6 +41,9 @@ func Extend(runs []Run, verdict results.Result, nodes NodeCount) []Run {
 	if len(runs) > 0 {
 		last := &runs[len(runs)-1]
 		isAlike := last.Status == verdict.Status && last.Reason == verdict.Reason && last.Nodes == nodes
+		if verdict.Status == results.Fail { // whether a job got past its submit decides what the run says of submitting
+			isAlike = isAlike && (last.Phase == results.PhaseSubmit) == (verdict.Phase == results.PhaseSubmit)
+		}
 		hasGap := start.After(last.Until)
 		if isAlike && !hasGap && sameTroubles(last.Troubles, verdict.Troubles) {
 			last.Last = start

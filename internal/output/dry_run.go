@@ -43,9 +43,11 @@ func (d DryRun) Print(screen Screen) {
 		fmt.Fprint(screen.Out, "That is by their walltimes; most end in seconds. Faults add jobs that retest.\n\n")
 		d.printJobs(screen)
 	}
-	untested := nodeGroupLines("untested", d.Untested, 0)
-	for i, line := range untested {
-		untested[i].text = plaintext.Line(line.text, len(line.text))
+	var untested []labelledLine
+	for _, group := range d.Untested {
+		line := nodeGroupLine("untested", group, 0)
+		line.text = plaintext.Line(line.text, len(line.text))
+		untested = append(untested, line)
 	}
 	screen.printBlock(nodeGroupColumn, untested)
 }

@@ -17,6 +17,8 @@ import (
 type GoNoGo struct {
 	sweep.Decision
 	Checks []sweep.CheckOutcome
+	// HasQuorum means that the suite states one.
+	HasQuorum bool
 	// Comparison is nil unless the run is compared with a saved one.
 	Comparison *sweep.Comparison
 	// Subject follows the decision on the first line, and Remark ends that line.
@@ -31,6 +33,9 @@ type GoNoGo struct {
 // nodeGroupColumn leaves room for a label such as "1024 untested".
 const nodeGroupColumn = 14
 
+// mostOnScreen bounds the problems of one check, and the changes.
+const mostOnScreen = 6
+
 // Finding is the decision on one line.
 func (g GoNoGo) Finding() results.Finding {
 	message := g.decisionWord() + " for " + g.Subject + ". " + strings.Join(g.summary(), " ")
@@ -40,16 +45,40 @@ func (g GoNoGo) Finding() results.Finding {
 // Print lists every node that failed or went untested, however long that makes it.
 func (g GoNoGo) Print(screen Screen) {
 	decision := screen.paint(g.Status, g.decisionWord())
-	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n", decision, g.Subject, g.Started.Format(MinuteLayout+" MST"), g.Remark)
+	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n", decision, g.Subject, FormatMinute(g.Started, g.Started.Location()), g.Remark)
 	sentences := slices.Concat(g.summary(), g.Notes)
 	screen.paragraph(strings.Join(sentences, " "))
 	fmt.Fprintln(screen.Out)
-	g.printTable(screen)
-	screen.printBlock(nodeGroupColumn, g.detailLines())
+	screen.printHeaded(g.checkTable())
+	blocking, others := g.problemLines(mostOnScreen)
+	screen.printBlock(nodeGroupColumn, slices.Concat(blocking, others, g.changeLines(mostOnScreen), g.notCoveredLines()))
 	for _, check := range g.Checks {
 		printScaling(screen, check.Verdict)
 	}
 	g.printNextSteps(screen)
+}
+
+// Sheet is the screen, for a page.
+func (g GoNoGo) Sheet() Sheet {
+	sheet := Sheet{
+		Status:    g.Status,
+		Word:      g.decisionWord(),
+		Subject:   g.Subject,
+		When:      g.Started,
+		Remark:    g.Remark,
+		Sentences: slices.Concat(g.summary(), g.Notes),
+		Checks:    g.checkTable(),
+		Changes:   factsOf(g.changeLines(mostOnSheet)),
+	}
+	blocking, others := g.problemLines(mostOnSheet)
+	addSection(&sheet.Opening, "What blocks it", g.Status, factsOf(blocking))
+	addSection(&sheet.Opening, "Next", "", g.nextSteps())
+	addSection(&sheet.Opening, "What does not block it", results.Warn, factsOf(others))
+	addSection(&sheet.Closing, "What this says nothing about", "", factsOf(g.notCoveredLines()))
+	for _, check := range g.Checks {
+		sheet.addScaling(check.Verdict)
+	}
+	return sheet
 }
 
 func (g GoNoGo) decisionWord() string {
@@ -79,22 +108,22 @@ func (g GoNoGo) summary() (sentences []string) {
 		sentences = append(sentences, "Too little could be tested to tell.")
 	}
 	if g.Comparison != nil {
-		when := g.Comparison.Started.In(g.Started.Location()).Format("01-02 15:04")
+		when := FormatMinute(g.Comparison.Started, g.Started.Location())
 		sentences = append(sentences, fmt.Sprintf("Compared with %q (%s).", g.Comparison.Name, when))
 	}
 	return sentences
 }
 
-func (g GoNoGo) printTable(screen Screen) {
+func (g GoNoGo) checkTable() Table {
 	const beforeColumn = 3
-	rows := [][]Cell{plainCells("CHECK", "RESULT", "NOW", "BEFORE", "PASSED")}
+	table := Table{Title: "Before and after", Columns: WordColumns("Check", "Result", "Now", "Before", "Passed")}
 	for _, check := range g.Checks {
 		verdict := check.Verdict
 		before := ""
 		if g.Comparison != nil {
 			before = sweep.Headline(g.Comparison.Before[verdict.Check], check.Speeds)
 		}
-		rows = append(rows, []Cell{
+		table.Rows = append(table.Rows, []Cell{
 			{Text: verdict.Check},
 			statusCell(verdict.Status),
 			{Text: sweep.Headline(check.State, check.Speeds)},
@@ -103,9 +132,10 @@ func (g GoNoGo) printTable(screen Screen) {
 		})
 	}
 	if g.Comparison == nil {
-		rows = withoutColumn(rows, beforeColumn)
+		table.Title = "Checks"
+		table.dropColumn(beforeColumn)
 	}
-	screen.printRows(rows)
+	return table
 }
 
 // passedByScope counts each kind of target apart, as in "64/64 nodes, 5/6 links".
@@ -126,37 +156,69 @@ func passedByScope(check sweep.CheckOutcome) string {
 	return cmp.Or(strings.Join(parts, ", "), "-")
 }
 
-// detailLines say what is wrong with each check and node, what has changed, and what was not tested at all.
-func (g GoNoGo) detailLines() (lines []labelledLine) {
+// problemLines say what is wrong with each check and node. They set apart what stands in the way of a go.
+func (g GoNoGo) problemLines(most int) (blocking, others []labelledLine) {
 	sweptChecks := 0
 	for _, check := range g.Checks {
-		lines = append(lines, cappedLines(g.problemLabel(check), problemsOf(check), "see: hpcanary status "+check.Verdict.Check)...)
+		rest := "see: hpcanary status " + check.Verdict.Check
+		if g.isBlockedBy(check) {
+			blocking = append(blocking, cappedLines("BLOCK", problemsOf(check), most, rest)...)
+		} else {
+			others = append(others, cappedLines("WARN", problemsOf(check), most, rest)...)
+		}
 		if check.Swept {
 			sweptChecks++
 		}
 	}
-	lines = append(lines, nodeGroupLines("failed", g.Failed, sweptChecks)...)
-	lines = append(lines, nodeGroupLines("untested", g.Untested, sweptChecks)...)
-	lines = append(lines, nodeGroupLines("warned", g.Warned, sweptChecks)...)
-	if g.Comparison != nil {
-		lines = append(lines, cappedLines("Changed", g.Comparison.Folded(), "--format json has them all")...)
+	addGroups := func(outcome string, groups []sweep.NodeGroup) {
+		for _, group := range groups {
+			line := nodeGroupLine(outcome, group, sweptChecks)
+			if g.isBlockedByNodes(group) {
+				blocking = append(blocking, line)
+			} else {
+				others = append(others, line)
+			}
+		}
 	}
-	if len(g.NotCovered) > 0 {
-		lines = append(lines, labelledLine{label: "Not covered", text: strings.Join(g.NotCovered, "; ")})
-	}
-	return lines
+	addGroups("failed", g.Failed)
+	addGroups("untested", g.Untested)
+	addGroups("warned", g.Warned)
+	return blocking, others
 }
 
-// problemLabel says whether a check's problems stand in the way of a go.
-// Those of a check that is up do so if they are why too few login nodes pass.
-func (g GoNoGo) problemLabel(check sweep.CheckOutcome) string {
+func (g GoNoGo) changeLines(most int) []labelledLine {
+	if g.Comparison == nil {
+		return nil
+	}
+	return cappedLines("Changed", g.Comparison.Folded(), most, "--format json has them all")
+}
+
+func (g GoNoGo) notCoveredLines() []labelledLine {
+	if len(g.NotCovered) == 0 {
+		return nil
+	}
+	return []labelledLine{{label: "Not covered", text: strings.Join(g.NotCovered, "; ")}}
+}
+
+// isBlockedBy reports whether a check's problems stand in the way of a go. Those of a check that is up do so
+// if they are why too few login nodes pass, or if its one job has left a failed node that no quorum allows for.
+func (g GoNoGo) isBlockedBy(check sweep.CheckOutcome) bool {
 	testsLoginNodes := check.OnLoginNodes || len(health.ListedLoginNodes(check.Verdict, results.NoteCannotSubmit)) > 0
 	tooFewLoginNodes := g.LoginNodes != nil && !g.LoginNodes.Status().Up()
 	costsLoginNodes := tooFewLoginNodes && testsLoginNodes && !check.AllUp()
-	if check.Verdict.Status.Up() && !costsLoginNodes {
-		return "WARN"
+	leavesFailedNode := check.Sampled && !g.HasQuorum && CountStatus(results.Fail, check.Targets) > 0
+	return !check.Verdict.Status.Up() || costsLoginNodes || leavesFailedNode
+}
+
+// isBlockedByNodes reports whether the nodes are among too many that are not up, for the suite's quorum or for a check's own.
+func (g GoNoGo) isBlockedByNodes(group sweep.NodeGroup) bool {
+	if group.Status.Up() {
+		return false
 	}
-	return "BLOCK"
+	isTooFew := g.Nodes != nil && g.Nodes.Needed > 0 && !g.Nodes.Status().Up()
+	return isTooFew || slices.ContainsFunc(g.Checks, func(check sweep.CheckOutcome) bool {
+		return slices.Contains(group.Checks, check.Verdict.Check) && !check.Verdict.Status.Up()
+	})
 }
 
 // problemsOf lists what is wrong with a check, apart from its swept nodes, which are listed in groups.
@@ -181,8 +243,7 @@ func problemsOf(check sweep.CheckOutcome) (problems []string) {
 }
 
 // cappedLines puts the first few texts under one label. If there are more, it says where to find the rest.
-func cappedLines(label string, texts []string, whereToFindRest string) (lines []labelledLine) {
-	const most = 6
+func cappedLines(label string, texts []string, most int, whereToFindRest string) (lines []labelledLine) {
 	for _, text := range texts[:min(len(texts), most)] {
 		lines = append(lines, labelledLine{label: label, text: text})
 		label = ""
@@ -193,23 +254,42 @@ func cappedLines(label string, texts []string, whereToFindRest string) (lines []
 	return lines
 }
 
-// nodeGroupLines gives each group a line. It names a group's checks only if they are fewer than all that were swept.
-func nodeGroupLines(outcome string, groups []sweep.NodeGroup, sweptChecks int) (lines []labelledLine) {
-	for _, group := range groups {
-		subject := group.Nodes
-		if len(group.Checks) < sweptChecks {
-			subject += " (" + strings.Join(group.Checks, ", ") + ")"
-		}
-		label := fmt.Sprintf("%d %s", group.Count, outcome)
-		lines = append(lines, labelledLine{label: label, text: subject + ": " + group.Message})
+// nodeGroupLine names the group's checks only if they are fewer than all that were swept.
+func nodeGroupLine(outcome string, group sweep.NodeGroup, sweptChecks int) labelledLine {
+	subject := group.Nodes
+	if len(group.Checks) < sweptChecks {
+		subject += " (" + strings.Join(group.Checks, ", ") + ")"
 	}
-	return lines
+	return labelledLine{label: fmt.Sprintf("%d %s", group.Count, outcome), text: subject + ": " + group.Message}
 }
+
+const (
+	drainLabel    = "To drain the failed nodes (not run)"
+	retestCommand = "hpcanary probe --rerun"
+)
 
 func (g GoNoGo) printNextSteps(screen Screen) {
 	if len(g.Drain) > 0 {
-		fmt.Fprintf(screen.Out, "\nTo drain the failed nodes (not run):\n  %s\n", strings.Join(g.Drain, "\n  "))
+		fmt.Fprintf(screen.Out, "\n%s:\n  %s\n", drainLabel, strings.Join(g.Drain, "\n  "))
 	}
+	if details := g.detailsCommand(); details != "" {
+		fmt.Fprintf(screen.Out, "\nDetails: %s    Retest: %s\n", details, retestCommand)
+	}
+	screen.paragraph(g.cleanupAdvice())
+}
+
+func (g GoNoGo) nextSteps() (facts Facts) {
+	facts.add(commandFact, drainLabel, slices.Clone(g.Drain)...)
+	if details := g.detailsCommand(); details != "" {
+		facts.AddCommand("Details", details)
+		facts.AddCommand("Retest", retestCommand)
+	}
+	facts.Add("Clean up", g.cleanupAdvice())
+	return facts
+}
+
+// detailsCommand shows the worst check that has something to test again. It is empty if none has.
+func (g GoNoGo) detailsCommand() string {
 	var worst results.Result
 	for _, check := range g.Checks {
 		isWorstSoFar := worst.Check == "" || check.Verdict.Status.WorseThan(worst.Status)
@@ -217,10 +297,15 @@ func (g GoNoGo) printNextSteps(screen Screen) {
 			worst = check.Verdict
 		}
 	}
-	if worst.Check != "" {
-		fmt.Fprintf(screen.Out, "\nDetails: hpcanary status %s    Retest: hpcanary probe --rerun\n", worst.Check)
+	if worst.Check == "" {
+		return ""
 	}
-	if g.JobsLeft > 0 {
-		fmt.Fprintf(screen.Out, "%s could not be removed; run hpcanary cleanup\n", plaintext.Plural(g.JobsLeft, "job"))
+	return "hpcanary status " + worst.Check
+}
+
+func (g GoNoGo) cleanupAdvice() string {
+	if g.JobsLeft == 0 {
+		return ""
 	}
+	return plaintext.Plural(g.JobsLeft, "job") + " could not be removed; run hpcanary cleanup"
 }

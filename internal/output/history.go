@@ -82,9 +82,8 @@ const verdictRow = "(verdict)"
 // Print writes percentiles and a sparkline for each target and value, and the latest trouble.
 func (h *History) Print(screen Screen) {
 	const roomForFigures, narrowestSparkline = 46, 12
-	from := FormatTime(h.first, h.Zone, secondLayout)
-	to := FormatTime(h.last, h.Zone, secondLayout+" MST")
-	fmt.Fprintf(screen.Out, "%s  %s to %s\n\n", h.Check, from, to)
+	span := FormatSpan(results.Period{From: h.first, To: h.last}, h.Zone, secondLayout)
+	fmt.Fprintf(screen.Out, "%s  %s\n\n", h.Check, span)
 
 	longestName := len(verdictRow)
 	for name := range h.targets {
@@ -143,7 +142,7 @@ func (h *History) printEpisodes(screen Screen) {
 	latest := all[max(len(all)-most, 0):]
 	fmt.Fprintf(screen.Out, "\nLatest trouble (%d of %d):\n", len(latest), len(all))
 	for _, episode := range latest {
-		began := episode.Start.In(h.Zone).Format("01-02 15:04:05")
+		began := FormatTime(episode.Start, h.Zone, secondLayout+zoneLayout)
 		what := strings.TrimPrefix(episode.Target+": "+DescribeCause(episode.Finding), ": ")
 		count := plaintext.Plural(episode.Count, "result")
 		fmt.Fprintf(screen.Out, "%s  %s %s, %s\n", began, screen.paintedStatus(episode.Status), what, count)

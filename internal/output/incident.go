@@ -32,7 +32,7 @@ func PrintIncidents(screen Screen, incidents []health.Incident, zone *time.Locat
 		if incident.Standing == health.Open {
 			state = strings.ToUpper(state)
 		}
-		began := FormatTime(incident.FirstBad, zone, MinuteLayout)
+		began := FormatMinute(incident.FirstBad, zone)
 		rows = append(rows, []string{incident.ID, began, FormatIncidentDuration(incident, now), state, IncidentInBrief(incident)})
 	}
 	screen.Table([]string{"INCIDENT", "BEGAN", "LASTED", "STATE", "CAUSE"}, rows)
@@ -190,8 +190,7 @@ func DescribeScope(dossier report.Dossier) string {
 
 // DescribeNote writes a note about an incident on one line.
 func DescribeNote(note health.Note, zone *time.Location) string {
-	written := FormatTime(note.Written, zone, MinuteLayout)
-	return fmt.Sprintf("%s: %s (%s, %s)", responsibleParty(note), note.Why, note.By, written)
+	return Clock{zone: zone}.Note(note)
 }
 
 func responsibleParty(note health.Note) string {

@@ -16,15 +16,13 @@ import (
 func PrintWindows(screen Screen, windows []report.Window, rules config.Rules, now time.Time) {
 	zone := rules.Zone()
 	for _, window := range windows {
-		end := window.Actual().To
+		period := window.Actual()
 		if isCalledOff(window.Window) {
-			end = window.To
+			period = window.Period
 		}
-		from := FormatTime(window.From, zone, MinuteLayout)
-		to := FormatTime(end, zone, MinuteLayout+" MST")
-		fmt.Fprintf(screen.Out, "%s  %s to %s  %s\n", window.ID, from, to, windowState(window.Window, now))
+		fmt.Fprintf(screen.Out, "%s  %s  %s\n", window.ID, FormatSpan(period, zone, MinuteLayout), windowState(window.Window, now))
 		screen.indented(withDetail(DescribeWindowChecks(window.Window), window.Why))
-		declared := FormatTime(window.Declared, zone, MinuteLayout)
+		declared := FormatMinute(window.Declared, zone)
 		author := cmp.Or(window.By, "nobody named")
 		screen.indented(fmt.Sprintf("declared %s by %s; %s", declared, author, windowRemarks(window, rules)))
 	}
@@ -33,11 +31,11 @@ func PrintWindows(screen Screen, windows []report.Window, rules config.Rules, no
 // WindowTable has a row for each maintenance window of a report.
 func WindowTable(figures report.Report) Table {
 	table := NewTable("Maintenance", FigureColumns("From", "To"), WordColumns("Checks", "Why", "Declared", "Remarks"))
-	zone := figures.From.Location()
+	clock := ClockOf(figures)
 	for _, window := range figures.Maintenance {
-		from := FormatTime(window.From, zone, MinuteLayout)
-		to := FormatTime(window.Actual().To, zone, MinuteLayout)
-		declared := FormatTime(window.Declared, zone, MinuteLayout) + " " + window.By
+		from := clock.Minute(window.From)
+		to := clock.Minute(window.Actual().To)
+		declared := clock.Minute(window.Declared) + " " + window.By
 		remarks := windowRemarks(window, figures.Rules)
 		table.AddRow(window.ID, from, to, DescribeWindowChecks(window.Window), window.Why, declared, remarks)
 	}

@@ -78,10 +78,10 @@ func (p Plugin) headline(worstFirst []health.State) string {
 	return Summary{States: worstFirst}.StatusCounts() + "; " + aboutWorst
 }
 
-// details has a line for each check, or for each target if there is only one check.
+// details has a line for each check, or for each target and for the values if there is only one check.
 func (p Plugin) details(worstFirst []health.State) (lines []string) {
 	if len(worstFirst) == 1 {
-		return targetLines(worstFirst[0].Targets, 40)
+		return append(targetLines(worstFirst[0].Targets, 40), valueLines(worstFirst[0])...)
 	}
 	for _, state := range worstFirst {
 		word := nagiosWord(health.Urgency(state.Verdict.Finding))
@@ -90,7 +90,22 @@ func (p Plugin) details(worstFirst []health.State) (lines []string) {
 	return lines
 }
 
-var perfdataUnits = map[units.Dimension]string{units.Seconds: "s", units.Bytes: "B"}
+// valueLines give a check's values as a person reads them, since the performance data are in base units.
+func valueLines(state health.State) (lines []string) {
+	add := func(label string, result results.Result) {
+		if len(result.Values) > 0 {
+			lines = append(lines, label+": "+FormatValues(result, " "))
+		}
+	}
+	low, high, _ := MeasureExtremes(state.Targets)
+	high.Units = low.Units
+	add("values", state.Verdict)
+	add("lowest", low)
+	add("highest", high)
+	return lines
+}
+
+var perfdataUnits = map[units.Dimension]string{units.Seconds: "s", units.Bytes: "B", units.BytesPerSecond: "B/s"}
 
 // perfdata is the end of the first line. Graphs may be stored by position, so a metric that is missing keeps its place,
 // and the list is cut where it no longer fits.

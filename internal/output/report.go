@@ -7,6 +7,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
 )
@@ -14,7 +15,11 @@ import (
 // PrintReport writes an availability report. It leaves out the tables that have no rows.
 func PrintReport(screen Screen, figures report.Report) {
 	const mostRows = 15
+	if len(figures.Clusters) > 0 {
+		fmt.Fprintln(screen.Out, ReportTitle(figures))
+	}
 	fmt.Fprintf(screen.Out, "%s, seen from %s\n", DescribePeriod(figures), figures.Vantage)
+	screen.paragraph(ReportLead(figures).Text)
 	screen.printTables(AvailabilityTables(figures)...)
 	allPhases := len(figures.Checks) == 1
 	screen.printTables(LatencyTable(figures, allPhases), OutageTable(figures, mostRows), degradedTable(figures, mostRows))
@@ -27,10 +32,38 @@ func PrintReport(screen Screen, figures report.Report) {
 	for _, line := range DescribeRules(figures) {
 		screen.paragraph(line)
 	}
-	wasSeen := func(line report.Line) bool { return line.Coverage.Part != 0 }
-	if !slices.ContainsFunc(figures.Checks, wasSeen) {
-		fmt.Fprintln(screen.Out, "\nNothing was seen in this period. Only the daemon's results count: start it with hpcanary run.")
+}
+
+// ReportTitle names the clusters that a report is about.
+func ReportTitle(figures report.Report) string {
+	if len(figures.Clusters) == 0 {
+		return "Availability report"
 	}
+	return "Availability of " + JoinNames(figures.Clusters)
+}
+
+// ReportLead is what to read before a report's figures: that nothing was seen, or which targets were missed. It may be empty.
+func ReportLead(figures report.Report) Cell {
+	if figures.IsEmpty() {
+		return Cell{Text: "Nothing was seen in this period. Only the daemon's results count: start it with hpcanary run.", IsTrouble: true}
+	}
+	var missed []string
+	targets := 0
+	for _, line := range figures.Lines() {
+		raw, _ := line.Headline()
+		if raw.Target == nil {
+			continue
+		}
+		targets++
+		if AvailabilityOutcome(raw).IsTrouble {
+			missed = append(missed, line.Name())
+		}
+	}
+	if len(missed) == 0 {
+		return Cell{}
+	}
+	text := fmt.Sprintf("The raw figures miss %d of %s: %s.", len(missed), plaintext.Plural(targets, "target"), JoinNames(missed))
+	return Cell{Text: text, IsTrouble: true}
 }
 
 func printNotes(screen Screen, figures report.Report) {
@@ -42,19 +75,21 @@ func printNotes(screen Screen, figures report.Report) {
 	for _, incident := range noted {
 		fmt.Fprintln(screen.Out, incident.ID)
 		for _, note := range incident.Notes {
-			screen.indented(DescribeNote(note, figures.From.Location()))
+			screen.indented(ClockOf(figures).Note(note))
 		}
 	}
 }
 
 // DescribePeriod gives the start, the end and the length of a report's period. It leaves out the seconds if both ends have none.
 func DescribePeriod(figures report.Report) string {
-	layout := MinuteLayout + " MST"
+	layout := MinuteLayout
 	if figures.From.Second() > 0 || figures.To.Second() > 0 {
-		layout = secondLayout + " MST"
+		layout = secondLayout
 	}
+	from := ClockOf(figures).write(figures.From, layout, layout+zoneLayout)
+	to := ClockOf(figures).write(figures.To, layout, layout+zoneLayout)
 	length := FormatExactDuration(report.Millis(figures.Length().Milliseconds()))
-	return fmt.Sprintf("%s to %s (%s)", figures.From.Format(layout), figures.To.Format(layout), length)
+	return fmt.Sprintf("%s to %s (%s)", from, to, length)
 }
 
 // DescribeRules says all that a report's figures rest on, in a few paragraphs.
@@ -68,7 +103,7 @@ func DescribeRules(figures report.Report) []string {
 	}
 	for _, step := range figures.ClockSteps {
 		size := units.Format(step.Seconds, units.Seconds)
-		to := FormatTime(step.At, figures.From.Location(), secondLayout)
+		to := ClockOf(figures).second(step.At)
 		lines = append(lines, fmt.Sprintf("The prober's clock was stepped by %s, to %s.", size, to))
 	}
 	for _, warning := range figures.Warnings {

@@ -17,16 +17,37 @@ import (
 // AvailabilityTables have a row for each service and check to which they apply. The first is the availability, which applies to all.
 func AvailabilityTables(figures report.Report) []Table {
 	lines := figures.Lines()
+	targetLines := MissesFirst(lines)
+	if figures.Rules.AreFirstEdition() {
+		targetLines = lines
+	}
 	return []Table{
 		availabilityTable(lines),
 		nodeAvailabilityTable(lines),
 		adjustedTable(lines),
-		targetTable(lines),
+		targetTable(targetLines),
 		timeTable(lines, figures.Rules.AreFirstEdition()),
 		nodeHoursTable(lines),
 		outageCountTable(lines),
 		jobCountTable(lines),
 	}
+}
+
+// MissesFirst sorts a copy of the lines: targets that were missed, that are in doubt, that were met, and then the lines without one.
+func MissesFirst(lines []report.Line) []report.Line {
+	rank := func(line report.Line) int {
+		raw, _ := line.Headline()
+		switch {
+		case raw.Target == nil:
+			return 3
+		case AvailabilityOutcome(raw).IsTrouble:
+			return 0
+		case !raw.Target.Met || !raw.Target.Certain:
+			return 1
+		}
+		return 2
+	}
+	return slices.SortedStableFunc(slices.Values(lines), func(a, b report.Line) int { return rank(a) - rank(b) })
 }
 
 func newRatioTable(title string) Table {
@@ -230,23 +251,48 @@ func OutageTable(figures report.Report, most int) Table {
 	}
 	slices.SortStableFunc(outages, func(a, b checkOutage) int { return a.FirstBad.Compare(b.FirstBad) })
 	for _, outage := range outages {
-		table.AddRow(outageRow(outage, figures.From.Location())...)
+		table.AddRow(outageRow(outage, figures)...)
 	}
 	return table
 }
 
-// outageRow gives a moment its date only if that is not the day on which the outage began.
-func outageRow(outage checkOutage, zone *time.Location) []string {
-	firstDay := FormatTime(outage.FirstBad, zone, time.DateOnly)
-	row := []string{outage.check, FormatTime(outage.FirstBad, zone, "01-02")}
-	for _, moment := range []time.Time{outage.LastGood, outage.FirstBad, outage.LastBad, outage.FirstGood} {
-		layout := time.TimeOnly
-		if FormatTime(moment, zone, time.DateOnly) != firstDay {
-			layout = "01-02 15:04:05"
-		}
-		row = append(row, FormatTime(moment, zone, layout))
+// outageRow writes the first failure in full, and the other moments as they differ from it.
+func outageRow(outage checkOutage, figures report.Report) []string {
+	clock := ClockOf(figures)
+	down := FormatExactDuration(outage.Down)
+	reachesOutside := outage.FirstBad.Before(figures.From) || outage.Until.After(figures.To)
+	if reachesOutside && !clock.isFirstEdition {
+		down += inThePeriod
 	}
-	return append(row, FormatExactDuration(outage.Down), string(outage.Reason))
+	return []string{
+		outage.check,
+		clock.day(outage.FirstBad),
+		clock.near(outage.LastGood, outage.FirstBad),
+		clock.write(outage.FirstBad, time.TimeOnly, time.TimeOnly),
+		clock.near(outage.LastBad, outage.FirstBad),
+		clock.near(outage.FirstGood, outage.FirstBad),
+		down,
+		string(outage.Reason),
+	}
+}
+
+const inThePeriod = " in the period"
+
+// DescribeLength says how long an incident of a report lasted. If the figures count less of it as downtime, it says how much.
+func DescribeLength(incident health.Incident, figures report.Report) string {
+	if figures.Rules.AreFirstEdition() {
+		return FormatIncidentDuration(incident, time.Time{}) // an open one counts for as long as its failures hold
+	}
+	lasted := FormatIncidentDuration(incident, results.Later(figures.To, incident.LastBad))
+	down := figures.DownIn(incident)
+	countsLess := incident.Severity == health.Down && units.FormatWholeSeconds(down.Duration()) != lasted
+	if incident.Standing == health.Open {
+		lasted += " so far"
+	}
+	if countsLess {
+		lasted += "; down " + FormatExactDuration(down) + inThePeriod
+	}
+	return lasted
 }
 
 // degradedTable lists the latest degraded incidents. The table of outages lacks them, since their checks were up.
@@ -256,9 +302,9 @@ func degradedTable(figures report.Report, most int) Table {
 		if incident.Severity != health.Degraded {
 			continue
 		}
-		began := FormatTime(incident.FirstBad, figures.From.Location(), "01-02 15:04")
+		began := ClockOf(figures).InTable(incident.FirstBad)
 		targets := plaintext.Cut(hostlist.Fold(incident.Targets), 40)
-		table.AddRow(incident.ID, began, FormatIncidentDuration(incident, figures.To), string(incident.Reason), targets)
+		table.AddRow(incident.ID, began, DescribeLength(incident, figures), string(incident.Reason), targets)
 	}
 	if count := len(table.Rows); count > most {
 		table.Rows = table.Rows[count-most:]

@@ -28,6 +28,17 @@ func scalingSteps(verdict results.Result) (steps []scalingStep) {
 	return steps
 }
 
+// addScaling adds a table of the total rate for each number of clients, if the verdict is that of a scaling test.
+func (s *Sheet) addScaling(verdict results.Result) {
+	table := Table{Title: "Scaling of " + verdict.Check, Columns: WordColumns("Clients", "Total rate")}
+	for _, step := range scalingSteps(verdict) {
+		table.AddRow(strconv.Itoa(step.clients), units.Format(step.rate, units.BytesPerSecond))
+	}
+	if len(table.Rows) > 0 {
+		s.Scaling = append(s.Scaling, table)
+	}
+}
+
 // printScaling draws the total rate against the number of clients, if the verdict is that of a scaling test.
 func printScaling(screen Screen, verdict results.Result) {
 	const longestBar = 40

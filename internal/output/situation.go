@@ -18,7 +18,15 @@ type Situation struct {
 
 // Print writes nothing if all is as usual. It prints times in the zone of now.
 func (s Situation) Print(screen Screen, now time.Time) {
-	var lines []labelledLine
+	screen.printBlock(len("Maintenance  "), s.lines(now))
+}
+
+// AddTo puts it on the sheet of the status command, after the problems.
+func (s Situation) AddTo(sheet *Sheet) {
+	addSection(&sheet.Opening, "Under way", "", factsOf(s.lines(sheet.When)))
+}
+
+func (s Situation) lines(now time.Time) (lines []labelledLine) {
 	for _, incident := range s.Incidents {
 		state := string(incident.Standing)
 		if incident.Severity == health.Degraded {
@@ -29,7 +37,7 @@ func (s Situation) Print(screen Screen, now time.Time) {
 		lines = append(lines, labelledLine{label: "Incident", text: text})
 	}
 	for _, window := range s.Maintenance {
-		end := FormatTime(window.Actual().To, now.Location(), MinuteLayout)
+		end := FormatMinute(window.Actual().To, now.Location())
 		text := withDetail(DescribeWindowChecks(window)+" until "+end, window.Why)
 		lines = append(lines, labelledLine{label: "Maintenance", text: text})
 	}
@@ -39,5 +47,5 @@ func (s Situation) Print(screen Screen, now time.Time) {
 			lines = append(lines, labelledLine{label: "Control", text: text})
 		}
 	}
-	screen.printBlock(len("Maintenance  "), lines)
+	return lines
 }

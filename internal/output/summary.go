@@ -33,8 +33,9 @@ type Summary struct {
 func (s Summary) Print(screen Screen) {
 	overall := health.Overall(s.States)
 	word := screen.paint(overall, strings.ToUpper(string(overall)))
-	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n\n", word, s.StatusCounts(), s.Now.Format(secondLayout+" MST"), s.Remark)
-	s.printTable(screen)
+	when := FormatTime(s.Now, s.Now.Location(), secondLayout+zoneLayout)
+	fmt.Fprintf(screen.Out, "%s  %s  %s  %s\n\n", word, s.StatusCounts(), when, s.Remark)
+	screen.printHeaded(s.checkTable(s.States))
 	if s.Everything {
 		s.PrintEverything(screen)
 	} else {
@@ -43,7 +44,37 @@ func (s Summary) Print(screen Screen) {
 	for _, state := range s.States {
 		printScaling(screen, state.Verdict)
 	}
-	s.printCoverage(screen)
+	screen.printBlock(len("Coverage  "), s.coverageLines())
+}
+
+// Sheet is the screen, for a page. It has the worst checks first.
+func (s Summary) Sheet() Sheet {
+	overall := health.Overall(s.States)
+	worseFirst := func(a, b health.State) int { return badness(b.Verdict.Status) - badness(a.Verdict.Status) }
+	states := slices.SortedStableFunc(slices.Values(s.States), worseFirst)
+	sheet := Sheet{
+		Status:  overall,
+		Word:    strings.ToUpper(string(overall)),
+		Subject: s.StatusCounts(),
+		When:    s.Now,
+		Remark:  s.Remark,
+		Checks:  s.checkTable(states),
+	}
+	var problems []labelledLine
+	for _, state := range states {
+		if NeedsExplanation(state.Verdict) {
+			problems = append(problems, problemListing(state, mostOnSheet).lines()...)
+		} else if state.Verdict.Status != results.Pass {
+			problems = append(problems, listing{shown: []results.Result{state.Verdict}}.lines()...)
+		}
+		sheet.addScaling(state.Verdict)
+	}
+	addSection(&sheet.Opening, "What is wrong", overall, factsOf(problems))
+	addSection(&sheet.Closing, "Nodes tested", "", factsOf(s.coverageLines()))
+	if s.Everything {
+		s.AddEverything(&sheet)
+	}
+	return sheet
 }
 
 // StatusCounts counts the checks by status, the worst first, as in "1 fail, 3 pass".
@@ -61,12 +92,12 @@ func (s Summary) StatusCounts() string {
 	return strings.Join(parts, ", ")
 }
 
-func (s Summary) printTable(screen Screen) {
+func (s Summary) checkTable(states []health.State) Table {
 	const ageColumn = 4
-	rows := [][]Cell{plainCells("CHECK", "RESULT", "TARGETS", "TIME", "AGE", "DETAIL")}
-	for _, state := range s.States {
+	table := Table{Title: "Checks", Columns: WordColumns("Check", "Result", "Targets", "Time", "Age", "Detail")}
+	for _, state := range states {
 		verdict := state.Verdict
-		rows = append(rows, []Cell{
+		table.Rows = append(table.Rows, []Cell{
 			{Text: verdict.Check},
 			statusCell(verdict.Status),
 			{Text: passedOfAll(state.Targets)},
@@ -76,9 +107,9 @@ func (s Summary) printTable(screen Screen) {
 		})
 	}
 	if !s.Ages {
-		rows = withoutColumn(rows, ageColumn)
+		table.dropColumn(ageColumn)
 	}
-	screen.printRows(rows)
+	return table
 }
 
 func (s Summary) age(verdict results.Result) string {
@@ -151,76 +182,34 @@ func targetsInBrief(state health.State) string {
 }
 
 func (s Summary) printProblems(screen Screen) {
+	const most = 4
 	gap := "\n"
 	for _, state := range s.States {
 		if NeedsExplanation(state.Verdict) {
 			fmt.Fprint(screen.Out, gap)
-			printCheckProblems(screen, state)
+			problemListing(state, most).print(screen)
 			gap = ""
 		}
 	}
 }
 
-// printCheckProblems writes the worst few targets. The verdict comes first if no target has its reason.
-func printCheckProblems(screen Screen, state health.State) {
-	const most = 4
-	problems := WorstFirst(notPassing(state.Targets))
-	explainsVerdict := func(target results.Result) bool { return target.Reason == state.Verdict.Reason }
-	if !slices.ContainsFunc(problems, explainsVerdict) {
-		problems = slices.Insert(problems, 0, state.Verdict)
-	}
-	for _, problem := range problems[:min(len(problems), most)] {
-		printResult(screen, problem)
-	}
-	if len(problems) > most {
-		rest := plaintext.Plural(len(problems)-most, "more target")
-		fmt.Fprintf(screen.Out, "... and %s; see: hpcanary status %s\n", rest, state.Verdict.Check)
-	}
-}
-
 // PrintEverything writes each target with its phases, values and notes.
-// If a check has so many that they would fill several screens, it leaves out those that pass.
 func (s Summary) PrintEverything(screen Screen) {
-	const most = 32
 	for _, state := range s.States {
-		shown := state.Targets
-		if len(shown) > most {
-			shown = notPassing(shown)
-		}
 		fmt.Fprintln(screen.Out)
-		printResultInFull(screen, state.Verdict)
-		for _, target := range shown {
-			printResultInFull(screen, target)
-		}
-		if leftOut := len(state.Targets) - len(shown); leftOut > 0 {
-			fmt.Fprintf(screen.Out, "... and %d that pass; --format json has them all\n", leftOut)
-		}
+		fullListing(state).print(screen)
 	}
 }
 
-func printResult(screen Screen, result results.Result) {
-	heading := strings.TrimSpace(result.Check + " " + result.Target)
-	if result.Status != results.Pass {
-		heading += ": " + DescribeCause(result.Finding)
+// AddEverything is PrintEverything for a sheet.
+func (s Summary) AddEverything(sheet *Sheet) {
+	for _, state := range s.States {
+		addSection(&sheet.Closing, state.Verdict.Check+" in full", "", factsOf(fullListing(state).lines()))
 	}
-	fmt.Fprintln(screen.Out, screen.paintedStatus(result.Status), heading)
-	screen.indented(result.Message)
 }
 
-func printResultInFull(screen Screen, result results.Result) {
-	printResult(screen, result)
-	screen.indented(FormatPhases(result, NoBreak))
-	screen.indented(FormatValues(result, NoBreak))
-	var notes []string
-	for _, note := range result.Notes {
-		notes = append(notes, note.Name+":"+NoBreak+note.Value)
-	}
-	screen.indented(strings.Join(notes, "; "))
-}
-
-// printCoverage names the nodes that were never tested only if everything is asked for, since at first they are nearly all.
-func (s Summary) printCoverage(screen Screen) {
-	var lines []labelledLine
+// coverageLines name the nodes that were never tested only if everything is asked for, since at first they are nearly all.
+func (s Summary) coverageLines() (lines []labelledLine) {
 	for _, coverage := range s.Coverage {
 		text := fmt.Sprintf("%s has tested %d of %s", coverage.Check, coverage.Tested, plaintext.Plural(coverage.Total, "node"))
 		if coverage.Tested > 0 {
@@ -238,5 +227,5 @@ func (s Summary) printCoverage(screen Screen) {
 		}
 		lines = append(lines, labelledLine{label: "Coverage", text: plaintext.Line(text, len(text))})
 	}
-	screen.printBlock(len("Coverage  "), lines)
+	return lines
 }

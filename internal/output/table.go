@@ -28,7 +28,7 @@ type Column struct {
 // Cell is a text, and how it is to stand out. The text alone must say the same to a reader who sees no colour.
 type Cell struct {
 	Text string
-	// Status, if set, gives the cell its colour on a terminal.
+	// Status, if set, gives the cell its colour.
 	Status results.Status
 	// IsTrouble highlights the cell on a page.
 	IsTrouble bool
@@ -77,6 +77,15 @@ func (s Screen) Table(headings []string, lines [][]string) {
 		rows = append(rows, plainCells(texts...))
 	}
 	s.printRows(rows)
+}
+
+// printHeaded prints a table's rows under its headings, in capitals, and without its title.
+func (s Screen) printHeaded(table Table) {
+	var headings []Cell
+	for _, column := range table.Columns {
+		headings = append(headings, Cell{Text: strings.ToUpper(column.Heading)})
+	}
+	s.printRows(append([][]Cell{headings}, table.Rows...))
 }
 
 // printTables prints each table that has rows, with its title and its caption.
@@ -130,10 +139,10 @@ func columnWidths(rows [][]Cell) (widths []int) {
 	return widths
 }
 
-// withoutColumn removes a column from each of the rows, in place.
-func withoutColumn(rows [][]Cell, column int) [][]Cell {
-	for i, row := range rows {
-		rows[i] = slices.Delete(row, column, column+1)
+// dropColumn removes a column, and its cell from each row.
+func (t *Table) dropColumn(column int) {
+	t.Columns = slices.Delete(t.Columns, column, column+1)
+	for i, row := range t.Rows {
+		t.Rows[i] = slices.Delete(row, column, column+1)
 	}
-	return rows
 }

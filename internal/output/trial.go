@@ -32,7 +32,8 @@ func DescribeProgress(verdict trial.Verdict) string {
 		return "the clock starts with the first result of " + JoinNames(clock.Awaited)
 	case trial.Running:
 		left := units.FormatWholeSeconds(clock.To.Sub(verdict.AsOf))
-		end := FormatTime(clock.To, verdict.Trial.Current().Rules.Zone(), secondLayout+" MST")
+		rules := verdict.Trial.Current().Rules
+		end := Clock{zone: rules.Zone(), isFirstEdition: rules.AreFirstEdition()}.write(clock.To, secondLayout, secondLayout+zoneLayout)
 		return fmt.Sprintf("%d%% done, %s left, until %s", int(100*verdict.Progress), left, end)
 	default:
 		return DescribePeriod(verdict.Figures)
@@ -49,7 +50,7 @@ func TrialCautions(verdict trial.Verdict) (lines []string) {
 		lines = append(lines, outlook)
 	}
 	if stoppages := len(verdict.Clock.Stoppages); stoppages > 0 {
-		began := FormatTime(verdict.Clock.Began, verdict.Figures.From.Location(), secondLayout)
+		began := ClockOf(verdict.Figures).second(verdict.Clock.Began)
 		lines = append(lines, fmt.Sprintf("%s moved its end; it first began at %s.", plaintext.Plural(stoppages, "outage"), began))
 	}
 	if changes := len(verdict.Trial.Revisions) - 1; changes > 0 {
@@ -99,7 +100,7 @@ func printEvidence(screen Screen, verdict trial.Verdict) {
 func PrintTrialRecord(screen Screen, verdict trial.Verdict) {
 	fmt.Fprintln(screen.Out, "\nWHAT WAS FROZEN")
 	for _, revision := range verdict.Trial.Revisions {
-		text := revisionTextOf(revision, verdict.Figures.From.Location())
+		text := revisionTextOf(revision, ClockOf(verdict.Figures))
 		fmt.Fprintf(screen.Out, "%s  hpcanary %s, terms %s, config %s\n", text.at, text.version, text.termsDigest, text.configDigest)
 		for line := range strings.Lines(strings.Join(revision.Changes, "\n")) {
 			screen.indented(plaintext.Line(line, 500))

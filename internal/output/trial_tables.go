@@ -170,7 +170,7 @@ func NodeFailureTable(verdict trial.Verdict, most int) Table {
 		nodes = nodes[:most]
 	}
 	for _, node := range nodes {
-		last := FormatTime(node.Last, verdict.Figures.From.Location(), "01-02 15:04")
+		last := ClockOf(verdict.Figures).InTable(node.Last)
 		cause := join(node.Reasons, " ") + ": " + node.Message
 		table.AddRow(node.Node, fmt.Sprint(node.Failures), fmt.Sprint(node.Passes), last, cause)
 	}
@@ -182,10 +182,10 @@ type revisionText struct {
 	at, version, termsDigest, configDigest string
 }
 
-func revisionTextOf(revision store.Revision, zone *time.Location) revisionText {
+func revisionTextOf(revision store.Revision, clock Clock) revisionText {
 	shorten := func(digest string) string { return fmt.Sprintf("%.12s", plaintext.Line(digest, 64)) }
 	return revisionText{
-		at:           FormatTime(revision.At, zone, secondLayout),
+		at:           clock.second(revision.At),
 		version:      plaintext.Line(revision.Version, 60),
 		termsDigest:  shorten(revision.TermsDigest),
 		configDigest: shorten(revision.ConfigDigest),
@@ -197,7 +197,7 @@ func RevisionTable(verdict trial.Verdict) Table {
 	table := NewTable("What was frozen", FigureColumns("Version", "Terms", "Config"), WordColumns("Changes"))
 	table.Caption = "Terms and config are the start of their SHA-256."
 	for _, revision := range verdict.Trial.Revisions {
-		text := revisionTextOf(revision, verdict.Figures.From.Location())
+		text := revisionTextOf(revision, ClockOf(verdict.Figures))
 		table.AddRow(text.at, text.version, text.termsDigest, text.configDigest, strings.Join(revision.Changes, "\n"))
 	}
 	return table

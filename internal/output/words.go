@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
@@ -15,20 +14,6 @@ import (
 )
 
 // The screens, the pages, the alerts and the plugins share the wordings below, so that all say a thing in the same way.
-
-// These are the layouts of a moment, to the minute and to the second.
-const (
-	MinuteLayout = "2006-01-02 15:04"
-	secondLayout = time.DateTime
-)
-
-// FormatTime writes a moment by the clock of the zone. The zero time is a hyphen.
-func FormatTime(moment time.Time, zone *time.Location, layout string) string {
-	if moment.IsZero() {
-		return "-"
-	}
-	return moment.In(zone).Format(layout)
-}
 
 // FormatExactDuration writes a length of time to the second, or to the millisecond if it is shorter than a minute.
 // Unlike units.Format, it never rounds to hours.

@@ -25,13 +25,16 @@ func (w When) Period(fallback results.Period, now time.Time) (results.Period, er
 		return period, err
 	}
 	if period.Length() == 0 {
-		const layout = "2006-01-02 15:04:05 MST"
 		const advice = "change %[3]sfrom or %[3]sto (a bare 2h is two hours ago, and +2h is in two hours)"
-		start := from.In(now.Location()).Format(layout)
-		end := to.In(now.Location()).Format(layout)
+		start := describeMoment(from.In(now.Location()))
+		end := describeMoment(to.In(now.Location()))
 		return period, fmt.Errorf("the start, %s, is not before the end, %s; "+advice, start, end, w.Prefix)
 	}
 	return period, nil
+}
+
+func describeMoment(moment time.Time) string {
+	return moment.Format(time.DateTime) + " " + units.FormatOffset(moment)
 }
 
 func (w When) readMoment(name, text string, fallback, now time.Time) (time.Time, error) {

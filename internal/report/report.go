@@ -28,10 +28,26 @@ type Report struct {
 	ClockSteps  []store.ClockStep `json:"clock_steps"`
 	// Warnings are what a reader should know before trusting the figures.
 	Warnings []string `json:"warnings"`
+	// Clusters are those whose checks it covers. The JSON leaves them out, since an export may not name them all.
+	Clusters []string `json:"-"`
 }
 
 // Lines are the services, and then the checks.
 func (r Report) Lines() []Line { return slices.Concat(r.Services, r.Checks) }
+
+// IsEmpty reports whether nothing was seen up or down, although some of the period was not scheduled.
+func (r Report) IsEmpty() bool {
+	return !slices.ContainsFunc(r.Lines(), func(line Line) bool { return line.Up+line.Down > 0 || line.Unknown == 0 })
+}
+
+// DownIn is how long an incident's own failures held within the period.
+func (r Report) DownIn(incident health.Incident) (down Millis) {
+	spans, _ := incident.Charges(r.Rules)
+	for _, span := range spans {
+		down += Millis(span.Within(r.Period).Length().Milliseconds())
+	}
+	return down
+}
 
 // Window is a maintenance window, with what the rules and the results make of it.
 type Window struct {
@@ -59,6 +75,11 @@ func (h *History) Report(names []string) Report {
 		ClockSteps:  []store.ClockStep{},
 	}
 	report.Checks, report.Services = h.lines(names, report.Incidents)
+	covered := h.Checks
+	if len(names) > 0 {
+		covered = h.Rules.UnderlyingChecks(names)
+	}
+	report.Clusters = h.clustersOf(covered)
 	report.Warnings = h.warnings(report.Incidents)
 	for _, window := range h.overlay.Windows {
 		if window.Actual().Within(h.period).Length() > 0 {

@@ -29,7 +29,9 @@ type Source struct {
 	RulesFrom RulesFrom
 	// Checks are all that there are, in the order in which to show them.
 	Checks []string
-	Now    time.Time
+	// Clusters names the cluster of each check that the config gives one.
+	Clusters map[string]string
+	Now      time.Time
 }
 
 // Names lists the services, and then the checks.
@@ -38,6 +40,21 @@ func (s Source) Names() (names []string) {
 		names = append(names, service.Name)
 	}
 	return append(names, s.Checks...)
+}
+
+// clustersOf names the clusters of some checks, sorted. Without the config, the rules still name one whose logins or queues are tested.
+func (s Source) clustersOf(checks []string) (clusters []string) {
+	ofCluster := []results.Part{results.PartLogin, results.PartController, results.PartQueues}
+	for _, check := range checks {
+		tests := s.Rules.Of(check).Tests
+		if cluster, isKnown := s.Clusters[check]; isKnown {
+			clusters = append(clusters, cluster)
+		} else if slices.Contains(ofCluster, tests.Part) && tests.Of != "" {
+			clusters = append(clusters, tests.Of)
+		}
+	}
+	slices.Sort(clusters)
+	return slices.Compact(clusters)
 }
 
 // EveryCheck lists the source's checks, and any others that have results at any vantage, sorted.

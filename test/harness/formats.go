@@ -35,7 +35,7 @@ var nagiosStates = []string{"OK", "WARNING", "CRITICAL", "UNKNOWN"}
 // ExpectNagios requires the output of a Nagios plugin, with this exit code and these words.
 func ExpectNagios(t testing.TB, got Output, code int, words ...string) {
 	t.Helper()
-	const performanceData = `\|( [\w-]{1,19}=(U|-?[\d.]+[sB]?(;;;0;\d+)?))+`
+	const performanceData = `\|( [\w-]{1,19}=(U|-?[\d.]+(s|B|B/s)?(;;;0;\d+)?))+`
 	format := regexp.MustCompile(`^HPCANARY ` + nagiosStates[code] + `: [^|]+(` + performanceData + `)?$`)
 	headline, _, _ := strings.Cut(got.Stdout, "\n")
 	isHeadlineValid := format.MatchString(headline) && len(headline) <= 1023

@@ -26,7 +26,7 @@
   </testsuite>
   <testsuite name="go or no-go" tests="1" failures="1" errors="0" skipped="0" time="0">
     <testcase classname="hpcanary.go or no-go" name="go or no-go" time="0">
-      <failure message="fail: NO-GO for after-maintenance. 1 of 4 nodes pass, and 4 must; 2 failed, 1 untested. 2 of 3 login nodes pass, and 3 must. Compared with &#34;before&#34; (03-08 14:30).">fail: NO-GO for after-maintenance. 1 of 4 nodes pass, and 4 must; 2 failed, 1 untested. 2 of 3 login nodes pass, and 3 must. Compared with &#34;before&#34; (03-08 14:30).</failure>
+      <failure message="fail: NO-GO for after-maintenance. 1 of 4 nodes pass, and 4 must; 2 failed, 1 untested. 2 of 3 login nodes pass, and 3 must. Compared with &#34;before&#34; (2027-03-08 14:30 UTC).">fail: NO-GO for after-maintenance. 1 of 4 nodes pass, and 4 must; 2 failed, 1 untested. 2 of 3 login nodes pass, and 3 must. Compared with &#34;before&#34; (2027-03-08 14:30 UTC).</failure>
     </testcase>
   </testsuite>
 </testsuites>

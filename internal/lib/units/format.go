@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -101,4 +102,15 @@ func formatBytes(bytes float64) string {
 		names = names[1:]
 	}
 	return decimal(Significant(bytes, 3)) + names[0]
+}
+
+// FormatOffset says how far a moment's clock is from UTC, as in UTC-5 or UTC+5:30.
+func FormatOffset(moment time.Time) string {
+	_, seconds := moment.Zone()
+	if seconds == 0 {
+		return "UTC"
+	}
+	offset := moment.Format("-07:00")
+	offset = strings.TrimSuffix(offset, ":00")
+	return "UTC" + offset[:1] + strings.TrimPrefix(offset[1:], "0")
 }

@@ -197,5 +197,5 @@ func foldTargets(targets []string) string { return plaintext.Cut(hostlist.Fold(t
 
 // clockTime is in the config's time zone.
 func clockTime(view status.View, moment time.Time) string {
-	return output.FormatTime(moment, view.Now.Location(), "Mon 2 Jan 15:04:05 MST")
+	return output.FormatTime(moment, view.Now.Location(), "Mon 2 Jan 2006 15:04:05 MST")
 }

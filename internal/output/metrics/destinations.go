@@ -27,6 +27,8 @@ type destination struct {
 	maxQueuedBytes int
 	// sample prepares what the destination is to get for that view.
 	sample func(status.View) batch
+	// leave, if set, tells the destination that no more samples will come.
+	leave func() error
 }
 
 // batch is one sample, ready to be sent.

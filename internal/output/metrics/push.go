@@ -67,9 +67,26 @@ func startQueue(ctx context.Context, source *status.Status, to destination) (sto
 	return func() {
 		cancel()
 		sampling.Wait()
+		q.leave()
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		source.HideDelivery(to.name)
+	}
+}
+
+// leave waits only a little for the destination, since a write to a hung mount cannot be ended.
+func (q *queue) leave() {
+	if q.to.leave == nil {
+		return
+	}
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		_ = q.source.CatchPanic(q.to.leave) // what it would have replaced says until when it holds
+	}()
+	select {
+	case <-done:
+	case <-time.After(3 * time.Second):
 	}
 }
 

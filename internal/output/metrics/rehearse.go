@@ -47,8 +47,8 @@ func Rehearsals(outputs *config.Outputs) []Rehearsal {
 		})
 	}
 	if folder := outputs.Public.Folder; folder != "" {
-		add("public files", folder+" can be written", func(context.Context) error {
-			err := os.MkdirAll(folder, 0o755)
+		add("public files", describePublicFolder(folder), func(context.Context) error {
+			err := makeReadableFolder(folder)
 			if err != nil {
 				return err
 			}

@@ -44,6 +44,11 @@ func frameOf(view status.View, root, section, title string) frame {
 	}
 }
 
+// AsOf is when the page was made.
+func (f frame) AsOf() string {
+	return output.FormatTime(f.Now, f.Now.Location(), "Mon 2 Jan 2006 15:04:05 MST")
+}
+
 func generatedUntil(view status.View) string {
 	if view.Generated.IsZero() {
 		return ""

@@ -31,6 +31,8 @@ type machineCard struct {
 	Lists  output.Facts
 	// Checks are those that have tested some node.
 	Checks []string
+	// IsOfOneRun means that it shows what one sweep found, so its passes have no ages.
+	IsOfOneRun bool
 	// IsLarge makes the nodes' cells smaller, and gives them the whole width of the page.
 	IsLarge  bool
 	Blocks   []nodeBlock

@@ -1,7 +1,6 @@
 package web
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -17,10 +16,14 @@ type Public struct {
 	Notice string    `json:"notice,omitempty"`
 	AsOf   time.Time `json:"as_of"`
 	// ValidUntil is when a reader should stop believing it.
-	ValidUntil  time.Time       `json:"valid_until"`
-	Services    []publicService `json:"services"`
-	Outages     []publicPeriod  `json:"outages"`
-	Maintenance []publicPeriod  `json:"maintenance"`
+	ValidUntil time.Time `json:"valid_until"`
+	// Stopped marks the last copy that a daemon wrote.
+	Stopped  bool            `json:"stopped,omitempty"`
+	Services []publicService `json:"services"`
+	// Outages are some of the OutageCount that reach into the days shown.
+	Outages     []publicOutage `json:"outages"`
+	OutageCount int            `json:"outage_count"`
+	Maintenance []publicPeriod `json:"maintenance"`
 
 	generatedUntil string
 }
@@ -29,17 +32,17 @@ type publicService struct {
 	Name          string         `json:"name"`
 	Answer        health.Reply   `json:"answer"`
 	Status        results.Status `json:"status"`
+	Why           string         `json:"why,omitempty"`
 	InMaintenance bool           `json:"in_maintenance"`
 	Availability  health.Ratio   `json:"availability_90d"`
 	Coverage      health.Ratio   `json:"coverage_90d"`
 
 	// checks are those that the service rests on. They are never shown.
 	checks []string
-	// row is the service as the page shows it.
-	row checkRow
+	chart  availabilityChart
 }
 
-// publicPeriod is an outage or a maintenance window. An outage that still goes on has no To.
+// publicPeriod is a maintenance window, or the time of an outage.
 type publicPeriod struct {
 	Services []string  `json:"services"`
 	From     time.Time `json:"from"`
@@ -56,18 +59,8 @@ var publicServiceNames = map[health.Question]string{
 	health.Files:  "Files",
 }
 
-var publicReplyWords = map[health.Reply]string{
-	health.Yes:        "Working",
-	health.AfterAWait: "Working, with a queue",
-	health.Mostly:     "Working, with some trouble",
-	health.Partly:     "Partly down",
-	health.No:         "Down",
-	health.CannotTell: "Not known",
-}
-
 // NewPublic makes a service of each question that some check answers, and of each row that the config adds.
 func NewPublic(view status.View) Public {
-	const mostOutages = 20
 	settings := view.Plan.Config.Outputs.Public
 	now := view.Now.Truncate(time.Second)
 	public := Public{
@@ -76,7 +69,7 @@ func NewPublic(view status.View) Public {
 		AsOf:           now,
 		ValidUntil:     now.Add(10 * PublicEvery),
 		Services:       []publicService{},
-		Outages:        []publicPeriod{},
+		Outages:        []publicOutage{},
 		Maintenance:    []publicPeriod{},
 		generatedUntil: generatedUntil(view),
 	}
@@ -93,67 +86,48 @@ func NewPublic(view status.View) Public {
 	for _, row := range settings.Rows {
 		public.addService(view, row.Title, view.TopicOf(row.Checks...))
 	}
-	slices.SortStableFunc(public.Outages, func(a, b publicPeriod) int { return b.From.Compare(a.From) })
-	public.Outages = public.Outages[:min(len(public.Outages), mostOutages)]
+	public.OutageCount = len(public.Outages)
+	public.Outages = outagesToShow(public.Outages)
 	for _, window := range view.Upcoming() {
 		public.addWindow(window)
 	}
+	slices.SortStableFunc(public.Maintenance, func(a, b publicPeriod) int { return a.From.Compare(b.From) })
 	return public
+}
+
+// StoppedAt is the copy to leave behind when the daemon stops. It keeps the past, and claims nothing of the present.
+func (p Public) StoppedAt(now time.Time) Public {
+	p.Stopped = true
+	p.AsOf = now.Truncate(time.Second).In(p.AsOf.Location())
+	p.ValidUntil = p.AsOf
+	p.Services = slices.Clone(p.Services)
+	for i := range p.Services {
+		service := &p.Services[i]
+		service.Answer = health.CannotTell
+		service.Status = results.Unknown
+		service.InMaintenance = false
+		service.Why = "Monitoring has stopped."
+	}
+	return p
 }
 
 // addService also adds the service's outages.
 func (p *Public) addService(view status.View, name string, topic status.Topic) {
 	period := view.LastDays(daysShown)
-	timeline := view.Timeline(topic, period)
+	timeline := view.Timeline(topic, results.Period{From: results.AllTime().From, To: period.To}) // an outage may have begun earlier
 	tally := timeline.Tally(period)
-	inMaintenance := view.Alarms[topic.Check].Muted
 	p.Services = append(p.Services, publicService{
 		Name:          name,
 		Answer:        topic.Reply,
 		Status:        topic.Status,
-		InMaintenance: inMaintenance,
+		Why:           publicWhy(view, topic),
+		InMaintenance: isInMaintenance(view, topic),
 		Availability:  tally.Availability(view.History.Rules),
 		Coverage:      tally.Coverage(),
 		checks:        topic.Checks,
-		row: checkRow{
-			badge:             badge{Class: classOf(topic.Finding), Word: publicReplyWords[topic.Reply]},
-			Name:              name,
-			InMaintenance:     inMaintenance,
-			availabilityChart: dailyChartOf(view, name, timeline),
-		},
+		chart:         dailyChartOf(view, name, timeline),
 	})
-	for _, incident := range view.History.During(period) {
-		if isOutageOf(topic, incident) {
-			p.addOutage(name, incident)
-		}
-	}
-}
-
-// isOutageOf reports whether the incident took down one of the topic's checks, in a way that made the answer to its question no.
-func isOutageOf(topic status.Topic, incident health.Incident) bool {
-	if incident.Severity != health.Down || !slices.ContainsFunc(topic.Checks, incident.Touches) {
-		return false
-	}
-	return topic.Question.IsAbout(incident.Cause) && topic.Question.Reading(incident.Finding).Status == results.Fail
-}
-
-// addOutage lists an outage that several services share only once.
-func (p *Public) addOutage(service string, incident health.Incident) {
-	outage := publicPeriod{Services: []string{service}, From: incident.FirstBad}
-	if incident.Standing != health.Open {
-		outage.To = cmp.Or(incident.FirstGood, incident.Until)
-	}
-	at := slices.IndexFunc(p.Outages, outage.coincidesWith)
-	if at < 0 {
-		p.Outages = append(p.Outages, outage)
-	} else if !slices.Contains(p.Outages[at].Services, service) {
-		p.Outages[at].Services = append(p.Outages[at].Services, service)
-	}
-}
-
-// coincidesWith reports whether a reader would take the two periods for one.
-func (p publicPeriod) coincidesWith(other publicPeriod) bool {
-	return p.From.Sub(other.From).Abs() < time.Minute && p.To.Sub(other.To).Abs() < time.Minute
+	p.addOutages(name, timeline, period)
 }
 
 // addWindow leaves out a maintenance window that touches none of the services.

@@ -1,11 +1,11 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"slices"
 	"strings"
-	"time"
 
 	"hpcanary/internal/health"
 	"hpcanary/internal/output"
@@ -17,8 +17,11 @@ const mostReportRows = 200
 
 type reportPage struct {
 	report.Report
-	When      string
-	Headlines []headline
+	Title, When string
+	Lead        string
+	Headlines   []headline
+	// HeadlinesLeftOut says so if some lines have no headline.
+	HeadlinesLeftOut string
 	// Availability comes before the charts, and the other Tables after them.
 	Availability output.Table
 	Strips       []strip
@@ -53,13 +56,17 @@ func reportPageOf(figures report.Report) reportPage {
 	)
 	page := reportPage{
 		Report:       figures,
+		Title:        output.ReportTitle(figures),
+		Lead:         output.ReportLead(figures).Text,
 		When:         output.DescribePeriod(figures),
 		Availability: tables[0],
 		Axis:         axisOf(figures.Period),
 		Tables:       slices.DeleteFunc(tables[1:], func(table output.Table) bool { return len(table.Rows) == 0 }),
 		RuleTexts:    output.DescribeRules(figures),
 	}
-	for _, line := range headlineLines(figures) {
+	var shown []report.Line
+	shown, page.HeadlinesLeftOut = headlineLines(figures)
+	for _, line := range shown {
 		page.Headlines = append(page.Headlines, headlineOf(line))
 	}
 	slots := calendarSlots(figures.Period)
@@ -72,19 +79,32 @@ func reportPageOf(figures report.Report) reportPage {
 	return page
 }
 
-// headlineLines are the services and the checks that have a target. If there are none, they are the first few checks.
-func headlineLines(figures report.Report) (lines []report.Line) {
-	const most, mostWithoutTargets = 8, 4
-	for _, line := range figures.Lines() {
+// headlineLines are the services and the checks that have a target, the misses first. It leaves out no miss.
+// If there are no such lines, they are the few checks that were down longest.
+func headlineLines(figures report.Report) (lines []report.Line, leftOut string) {
+	most := 8
+	misses := 0
+	for _, line := range output.MissesFirst(figures.Lines()) {
 		raw, _ := line.Headline()
 		if line.Service != "" || raw.Target != nil {
 			lines = append(lines, line)
 		}
+		if raw.Target != nil && !raw.Target.Met {
+			misses++
+		}
 	}
+	order := "the misses first"
 	if len(lines) == 0 {
-		return figures.Checks[:min(len(figures.Checks), mostWithoutTargets)]
+		downLongestFirst := func(a, b report.Line) int { return cmp.Compare(b.Down, a.Down) }
+		lines = slices.SortedStableFunc(slices.Values(figures.Checks), downLongestFirst)
+		most = 4
+		order = "those with the most downtime first"
 	}
-	return lines[:min(len(lines), most)]
+	most = max(most, misses)
+	if len(lines) <= most {
+		return lines, ""
+	}
+	return lines[:most], fmt.Sprintf("These are %d of %d, %s. The tables have them all.", most, len(lines), order)
 }
 
 func headlineOf(line report.Line) headline {
@@ -112,7 +132,7 @@ func incidentTable(figures report.Report) output.Table {
 	table := output.NewTable("Incidents", output.FigureColumns("Began", "Lasted"), output.WordColumns("Cause", "Notes"))
 	for i, incident := range figures.Incidents {
 		if i < mostReportRows || len(incident.Notes) > 0 {
-			table.AddRow(incidentRow(incident, figures.From.Location())...)
+			table.AddRow(incidentRow(incident, figures)...)
 		}
 	}
 	if len(table.Rows) < len(figures.Incidents) {
@@ -122,9 +142,8 @@ func incidentTable(figures report.Report) output.Table {
 	return table
 }
 
-func incidentRow(incident health.Incident, zone *time.Location) []string {
-	began := output.FormatTime(incident.FirstBad, zone, "01-02 15:04")
-	lasted := output.FormatIncidentDuration(incident, time.Time{}) // an open one counts only for as long as its failures held
+func incidentRow(incident health.Incident, figures report.Report) []string {
+	clock := output.ClockOf(figures)
 	cause := output.DescribeCause(incident.Finding)
 	if incident.Severity == health.Degraded {
 		cause = "degraded" + output.OnTargets(incident.Targets) + ": " + cause
@@ -132,7 +151,7 @@ func incidentRow(incident health.Incident, zone *time.Location) []string {
 	cause = strings.TrimSpace(cause + "\n" + incident.Message)
 	var notes []string
 	for _, note := range incident.Notes {
-		notes = append(notes, output.DescribeNote(note, zone))
+		notes = append(notes, clock.Note(note))
 	}
-	return []string{incident.ID, began, lasted, cause, strings.Join(notes, "\n")}
+	return []string{incident.ID, clock.InTable(incident.FirstBad), output.DescribeLength(incident, figures), cause, strings.Join(notes, "\n")}
 }

@@ -13,6 +13,7 @@ import (
 
 // The templates folder has a file for each page. The live pages, which the daemon serves, share live_frame.html, live_parts.html
 // and live.css. The reports, which are single files, share report_parts.html and report.css. All share parts.html and base.css.
+// handover.html is a single file too, but is made of the live pages' parts, and adds handover.css to their style.
 var (
 	//go:embed templates/*.html
 	templateFiles embed.FS
@@ -22,6 +23,8 @@ var (
 	liveCSS string
 	//go:embed templates/report.css
 	reportCSS string
+	//go:embed templates/handover.css
+	handoverCSS string
 	//go:embed templates/refresh.js
 	liveScript string
 )
@@ -52,18 +55,19 @@ func hashSource(text string) string {
 // templates parses them on first use, since the agent is this binary too, and should not pay for them.
 var templates = sync.OnceValue(func() *template.Template {
 	functions := template.FuncMap{
-		"liveStyle":   func() template.CSS { return template.CSS(liveStyle()) },
-		"reportStyle": func() template.CSS { return template.CSS(reportStyle()) },
-		"liveScript":  func() template.JS { return template.JS(liveScript) },
-		"livePolicy":  livePolicy,
-		"path":        url.PathEscape,
+		"liveStyle":     func() template.CSS { return template.CSS(liveStyle()) },
+		"reportStyle":   func() template.CSS { return template.CSS(reportStyle()) },
+		"handoverStyle": func() template.CSS { return template.CSS(liveStyle() + "\n" + handoverCSS) },
+		"liveScript":    func() template.JS { return template.JS(liveScript) },
+		"livePolicy":    livePolicy,
+		"path":          url.PathEscape,
 	}
 	return template.Must(template.New("").Funcs(functions).ParseFS(templateFiles, "templates/*.html"))
 })
 
 // pageData is what a template is filled in from.
 type pageData interface {
-	overviewPage | checkPage | nodesPage | incidentsPage | incidentPage | publicPage | problemPage | reportPage | trialPage
+	overviewPage | checkPage | nodesPage | incidentsPage | incidentPage | publicPage | problemPage | reportPage | trialPage | handoverPage
 }
 
 // render fills in templates/NAME.html.

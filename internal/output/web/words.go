@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"hpcanary/internal/lib/units"
+	"hpcanary/internal/output"
 	"hpcanary/results"
 )
 
@@ -21,13 +22,11 @@ func ago(moment, now time.Time) string {
 	return units.FormatWholeSeconds(max(now.Sub(moment), 0)) + " ago"
 }
 
-// describeSpan gives the day of the period's end only if it is not the day of its start.
+// describeSpan gives the day of the period's end only if it is not the day of its start, or the clocks change on it.
 func describeSpan(period results.Period, zone *time.Location) string {
-	from := period.From.In(zone)
-	to := period.To.In(zone)
-	endLayout := dayAndTime + " MST"
-	if from.Format(time.DateOnly) == to.Format(time.DateOnly) {
-		endLayout = "15:04 MST"
+	const layout, dayAndZone = "Mon 2 Jan 2006 15:04", time.DateOnly + " MST"
+	if output.FormatTime(period.From, zone, dayAndZone) != output.FormatTime(period.To, zone, dayAndZone) {
+		return output.FormatSpan(period, zone, layout)
 	}
-	return from.Format(dayAndTime) + " to " + to.Format(endLayout)
+	return output.FormatTime(period.From, zone, layout) + " to " + output.FormatTime(period.To, zone, "15:04 MST")
 }

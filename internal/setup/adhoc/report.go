@@ -1,13 +1,16 @@
 package adhoc
 
 import (
+	"io"
 	"strings"
 	"time"
 
 	"hpcanary/canary/sweep"
+	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/output"
+	"hpcanary/internal/output/web"
 	"hpcanary/results"
 )
 
@@ -20,6 +23,8 @@ type Report struct {
 	Decision *results.Finding
 	// Print writes the text for a terminal.
 	Print func(output.Screen)
+	// WriteHTML writes the same as a page.
+	WriteHTML func(io.Writer) error
 }
 
 // report takes the states in the order of the run's checks, and the number of jobs that could not be removed.
@@ -34,6 +39,9 @@ func (r *Run) report(states []health.State, jobsLeft int) Report {
 	}
 	found := Report{States: states, Outcome: output.NewOutcome(states), Print: summary.Print}
 	if !r.once.IsGoNoGo {
+		found.WriteHTML = func(out io.Writer) error {
+			return web.WriteProbeHTML(out, summary.Sheet(), r.once.Plan, r.checkOutcomes(states))
+		}
 		return found
 	}
 
@@ -49,6 +57,13 @@ func (r *Run) report(states []health.State, jobsLeft int) Report {
 			summary.PrintEverything(screen)
 		}
 	}
+	found.WriteHTML = func(out io.Writer) error {
+		sheet := goNoGo.Sheet()
+		if r.options.Verbose {
+			summary.AddEverything(&sheet)
+		}
+		return web.WriteProbeHTML(out, sheet, r.once.Plan, goNoGo.Checks)
+	}
 	return found
 }
 
@@ -59,6 +74,7 @@ func (r *Run) decide(states []health.State, remark string) output.GoNoGo {
 	goNoGo := output.GoNoGo{
 		Decision:   sweep.Decide(checks, r.once.Quorum),
 		Checks:     checks,
+		HasQuorum:  r.once.Quorum != config.Quorum{},
 		Comparison: r.comparison,
 		Subject:    r.subject(),
 		Remark:     remark,
@@ -75,7 +91,7 @@ func (r *Run) decide(states []health.State, remark string) output.GoNoGo {
 		goNoGo.NotCovered = append(goNoGo.NotCovered, "the nodes that were not chosen")
 	}
 	if options.Rerun {
-		since := r.firstStarted.In(r.started.Location()).Format("15:04")
+		since := output.FormatMinute(r.firstStarted, r.started.Location())
 		goNoGo.Notes = append(goNoGo.Notes, "What passed since "+since+" was not repeated.")
 	}
 	return goNoGo
