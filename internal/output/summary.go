@@ -50,8 +50,10 @@ func (s Summary) Print(screen Screen) {
 // Sheet is the screen, for a page. It has the worst checks first.
 func (s Summary) Sheet() Sheet {
 	overall := health.Overall(s.States)
-	worseFirst := func(a, b health.State) int { return badness(b.Verdict.Status) - badness(a.Verdict.Status) }
-	states := slices.SortedStableFunc(slices.Values(s.States), worseFirst)
+	states := slices.SortedStableFunc(slices.Values(s.States), func(a, b health.State) int {
+		moreFailures := CountStatus(results.Fail, b.Targets) - CountStatus(results.Fail, a.Targets)
+		return cmp.Or(badness(b.Verdict.Status)-badness(a.Verdict.Status), moreFailures)
+	})
 	sheet := Sheet{
 		Status:  overall,
 		Word:    strings.ToUpper(string(overall)),

@@ -65,6 +65,11 @@ const useThePackage = `! command -v systemd-analyze || systemd-analyze verify --
 	as_daemon touch .ssh/known_hosts
 	as_daemon hpcanary validate -c /etc/hpcanary/hpcanary.example.yaml
 
+	# A web server under another user can read the public folder, and not the daemon's home.
+	as_daemon touch /var/lib/hpcanary-public/index.html
+	setpriv --reuid nobody --regid nogroup --clear-groups sh -c 'cat /var/lib/hpcanary-public/index.html && test ! -x /var/lib/hpcanary'
+	grep -q '^ReadWritePaths=.*/var/lib/hpcanary-public$' /usr/lib/systemd/system/hpcanary.service
+
 	# The agent that is staged for another architecture cannot run here, but must be the right one.
 	printf '#!/bin/sh\n[ "$1" = -sm ] && echo Linux ppc64le || /usr/bin/uname "$@"\n' >bin/uname
 	chmod 755 bin/uname

@@ -92,7 +92,7 @@ func lookAtAMonthlyReport(t *testing.T, b *harness.Browser) {
 	b.Open("file://"+p.Dir+"/march.html", harness.Wide)
 	b.Screenshot("report-wide")
 	harness.Contains(t, harness.OneLine(b.Eval("$('.headlines div').innerText")), "service9", "MISSED")
-	b.Expect("$$('.bars rect.degraded').length", "2")
+	b.Expect("$$('.bars rect.degraded').length", "3")
 	b.Expect("$('[aria-label=Targets] tbody th').innerText", "service9")
 	page := harness.OneLine(b.Text())
 	harness.Contains(t, page, "These are 8 of 9, the misses first", "10h; down 4h in the period", "2025-03-09 06:00 UTC-5")

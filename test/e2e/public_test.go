@@ -175,6 +175,7 @@ checks:
 		b.Open("http://"+daemon.Address()+"/public/", harness.Phone)
 		b.Screenshot(name)
 		b.Expect("$('.word').innerText", headline)
+		harness.Lacks(t, b.Text(), "planned", "secret")
 		harness.Contains(t, b.Eval(publicRows), strings.Split(rows, "\n")...)
 	}
 

@@ -53,6 +53,12 @@ func TestLabSweepAfterMaintenance(t *testing.T) {
 		t.Fatalf("a go hid an untested node: %+v", half.Decision)
 	}
 
+	// The page has this run's nodes, and not c4's older pass.
+	page := l.Run("probe", "--rerun", "--format=html")
+	harness.ExpectExit(t, page, half.Raw.Code)
+	harness.Contains(t, page.Stdout, "<title>NO-GO: s on lab", "c4: already drained", "<title>c2: pass", "<title>c4: unknown",
+		`title="roomA~roomB: pass`, "Before and after")
+
 	l.On("ctl", "scontrol update NodeName=c4 State=RESUME")
 	harness.Eventually(t, "c4 to be back", func() bool { return l.On("ctl", "sinfo -h -n c4 -p standard -o %t") == "maint" })
 	l.Probe("--rerun").ExpectGo(4)

@@ -59,7 +59,7 @@ func handoverPageOf(sheet output.Sheet, plan *probes.Plan, checks []string) hand
 		Site:    output.JoinNames(clusters),
 		Vantage: plan.Config.Vantage,
 		Version: version.String(),
-		Moment:  output.FormatMinute(sheet.When, sheet.When.Location()),
+		Moment:  output.FormatTime(sheet.When, sheet.When.Location(), time.DateTime+" MST"),
 	}
 }
 

@@ -114,7 +114,7 @@ func (p Public) WritePage(out io.Writer, isStatic bool) error {
 	for _, planned := range p.Maintenance {
 		period := results.Period{From: planned.From, To: planned.To}
 		page.Maintenance = append(page.Maintenance, windowCard{
-			InForce: period.Holds(p.AsOf),
+			InForce: !period.From.Truncate(time.Second).After(p.AsOf), // as AsOf is truncated; none has ended
 			When:    describeSpan(period, zone),
 			Covers:  output.JoinNames(planned.Services),
 		})

@@ -20,7 +20,7 @@ var (
 	}
 	publicBlindness = map[results.Reason]string{
 		results.ReasonStale:       "It has not been checked lately.",
-		results.ReasonUntested:    "It has not been checked yet.",
+		results.ReasonUntested:    "It has not been checked lately.",
 		results.ReasonBlocked:     "It cannot be checked while something that it needs is down.",
 		results.ReasonBusy:        "The test job is still waiting in the queue.",
 		results.ReasonWaiting:     "The test job is still waiting in the queue.",
