@@ -21,7 +21,10 @@ func statusCommand(file *configFile) *cobra.Command {
 		Long: `Show the latest recorded results, with or without a daemon. Nothing is probed,
 and a result that is overdue shows as unknown.
 The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`,
-		Example: "  hpcanary status\n  hpcanary status login\n  hpcanary status batch --format nagios\n  hpcanary status --format html > now.html",
+		Example: `  hpcanary status
+  hpcanary status login
+  hpcanary status batch --format nagios
+  hpcanary status --format html > now.html`,
 		RunE: func(_ *cobra.Command, names []string) error {
 			return withSource(file, report.OpenOwn, func(plan *probes.Plan, source report.Source) error {
 				if err := requireKnown("check", names, plan.CheckNames()); err != nil {

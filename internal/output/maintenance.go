@@ -28,16 +28,25 @@ func PrintWindows(screen Screen, windows []report.Window, rules config.Rules, no
 	}
 }
 
-// WindowTable has a row for each maintenance window of a report.
+// WindowTable has a row for each maintenance window of a report. Release 1 had four columns of words, which is too many for paper.
 func WindowTable(figures report.Report) Table {
-	table := NewTable("Maintenance", FigureColumns("From", "To"), WordColumns("Checks", "Why", "Declared", "Remarks"))
+	words := WordColumns("What", "Declared")
+	if figures.Rules.AreFirstEdition() {
+		words = WordColumns("Checks", "Why", "Declared", "Remarks")
+	}
+	table := NewTable("Maintenance", FigureColumns("From", "To"), words)
 	clock := ClockOf(figures)
 	for _, window := range figures.Maintenance {
 		from := clock.Minute(window.From)
 		to := clock.Minute(window.Actual().To)
+		checks := DescribeWindowChecks(window.Window)
 		declared := clock.Minute(window.Declared) + " " + window.By
 		remarks := windowRemarks(window, figures.Rules)
-		table.AddRow(window.ID, from, to, DescribeWindowChecks(window.Window), window.Why, declared, remarks)
+		if figures.Rules.AreFirstEdition() {
+			table.AddRow(window.ID, from, to, checks, window.Why, declared, remarks)
+		} else {
+			table.AddRow(window.ID, from, to, withDetail(checks, window.Why), declared+"; "+remarks)
+		}
 	}
 	return table
 }

@@ -109,7 +109,8 @@ func lookAtAMonthlyReport(t *testing.T, b *harness.Browser) {
 	}
 
 	b.LayOutForPrint("report-print")
-	b.Expect("$$('td.words').filter(e => e.innerText.length > 30 && e.offsetWidth < 105).map(e => e.innerText)", "")
+	b.Expect("$$('td.words').filter(e => e.innerText.length > 30 && e.offsetWidth < 140).map(e => e.innerText)", "")
+	b.Expect("$$('td span').filter(e => e.getClientRects().length > 1).map(e => e.innerText)", "")
 	b.Expect(noLabelsOverlap, "true")
 	b.Open("file://"+p.Dir+"/march.html", harness.LightPhone)
 	b.Screenshot("report-phone")
@@ -165,7 +166,8 @@ func lookAtTheHandoverPages(t *testing.T, b *harness.Browser) {
 	p.MustRun("maintenance", "add", "batch", "--for=1h", "--why=new <b>firmware")
 	status := open("status", 2, "status")
 	expectStart(status, "FAIL 1 fail, 1 pass on hawk")
-	harness.Contains(t, status, "What is wrong FAIL portal", "new <b>firmware", "nid[2048-2063,4711] (batch: slow)", "never brought up to date")
+	harness.Contains(t, status, "What is wrong FAIL portal", "new <b>firmware", "nid[2048-2063,4711] (batch: slow)",
+		"never brought up to date")
 	b.Expect("$$('figure use.fail').length + ' ' + $$('.square use.fail').length", "17 8")
 	harness.Lacks(t, p.Run("status", "portal", "--format=html").Stdout, "nid2048")
 }

@@ -29,15 +29,20 @@ type publicDocument struct {
 // outagesOf lists how long the service was down in each of its outages, in the order of the page.
 func (d publicDocument) outagesOf(service string) (lengths []string) {
 	for _, outage := range d.Outages {
+		precision := time.Second
+		if outage.To.IsZero() {
+			precision = time.Hour
+		}
 		if slices.Contains(outage.Services, service) {
-			lengths = append(lengths, (time.Duration(outage.Down) * time.Second).String())
+			lengths = append(lengths, (time.Duration(outage.Down) * time.Second).Truncate(precision).String())
 		}
 	}
 	return lengths
 }
 
 // publicRows is JavaScript for the services' names, answers and reasons.
-const publicRows = "$$('.services li').map(li => [...li.querySelectorAll('.name, .badge, .reason')].map(e => e.innerText).join(': ')).join('\\n')"
+const publicRows = `$$('.services li').map(li => [...li.querySelectorAll('.name, .badge, .reason')].map(e => e.innerText).join(': '))
+	.join('\n')`
 
 // troubledQuarter is 100 days of the checks batch, portal and wiki, up to an hour from now.
 func troubledQuarter(now time.Time) *story {
@@ -47,10 +52,12 @@ func troubledQuarter(now time.Time) *story {
 	start := now.Add(-100 * day)
 	end := now.Add(time.Hour)
 
-	// Jobs fail as they run, and then for the same reason cannot be submitted.
+	// Jobs fail as they run, and then for the same reason cannot be submitted. Later, one outage takes both services down.
 	at := past.passUntil("batch", start, now.Add(-5*day))
 	at = past.hold("batch", at, 15*time.Minute, harness.Failure(results.ReasonTimeout, results.PhaseRun, "secret"))
 	at = past.hold("batch", at, 7*time.Hour+45*time.Minute, harness.Failure(results.ReasonTimeout, results.PhaseSubmit, "secret"))
+	at = past.passUntil("batch", at, now.Add(-3*day))
+	at = past.hold("batch", at, time.Hour, harness.Failure(results.ReasonRejected, results.PhaseSubmit, "secret"))
 	past.passUntil("batch", at, end)
 
 	// The portal is down for 25 minutes, and then not seen for 20 hours. Later it flaps for 18 hours, and is down for one of them.
@@ -64,13 +71,15 @@ func troubledQuarter(now time.Time) *story {
 	past.passUntil("portal", at, end)
 
 	// The wiki's first outage begins before the 90 days. It is later degraded, and then down on both sides of a gap.
+	// Its last outage still goes on.
 	at = past.passUntil("wiki", start, now.Add(-92*day))
 	at = past.hold("wiki", at, 4*day, refused)
 	at = past.passUntil("wiki", at, now.Add(-40*day))
 	at = past.hold("wiki", at, 3*day, results.Finding{Status: results.Warn, Reason: results.ReasonSlow})
 	at = past.hold("wiki", at, 10*time.Minute, refused)
 	at = past.hold("wiki", at.Add(5*time.Hour), 10*time.Minute, refused)
-	past.passUntil("wiki", at, end)
+	at = past.passUntil("wiki", at, now.Add(-3*day))
+	past.hold("wiki", at, end.Sub(at), refused)
 	return &past
 }
 
@@ -89,16 +98,16 @@ checks:
 
 	public := harness.Decode[publicDocument](t, daemon.Get("/public/status.json"))
 	for service, want := range map[string]string{
-		"Starting jobs":   "8h0m0s",
-		"Submitting jobs": "7h45m0s",
-		"Wiki":            "20m0s 96h0m0s",
-		"Portal":          strings.Repeat("2m0s ", 15) + "25m0s",
+		"Starting jobs":   "1h0m0s 8h0m0s",
+		"Submitting jobs": "1h0m0s 7h45m0s",
+		"Wiki":            "72h0m0s 20m0s 96h0m0s",
+		"Portal":          strings.Repeat("2m0s ", 14) + "25m0s",
 	} {
 		if got := strings.Join(public.outagesOf(service), " "); got != want {
 			t.Errorf("%s: want outages of %s, got %s", service, want, got)
 		}
 	}
-	if down := p.Figures("report", "portal", "--from=80d").Checks[0].Down; down != (60+25)*60 || public.OutageCount != 35 {
+	if down := p.Figures("report", "portal", "--from=80d").Checks[0].Down; down != (60+25)*60 || public.OutageCount != 37 {
 		t.Errorf("the report has %v s of downtime, and the page %d outages", down, public.OutageCount)
 	}
 
@@ -110,7 +119,9 @@ checks:
 			"(down for 25m; its end was not seen)",
 			"(seen down for 20m of that time)",
 			"(down for 4d)",
-			"These are 20 of the 35 outages",
+			"Outages Wiki since",
+			"(down for 3d so far)",
+			"These are 21 of the 37 outages",
 			"Sat 6 Nov 2032 22:00 UTC-5 to Sun 7 Nov 2032 06:00 UTC-6 Wiki planned Sat 6 Nov 2100")
 		harness.Lacks(t, text, "CST", "CDT", "secret")
 		b.Expect("$$('.services .bars rect.degraded').length >= 3", "true")

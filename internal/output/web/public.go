@@ -86,6 +86,7 @@ func NewPublic(view status.View) Public {
 	for _, row := range settings.Rows {
 		public.addService(view, row.Title, view.TopicOf(row.Checks...))
 	}
+	public.Outages = joinShared(public.Outages)
 	public.OutageCount = len(public.Outages)
 	public.Outages = outagesToShow(public.Outages)
 	for _, window := range view.Upcoming() {

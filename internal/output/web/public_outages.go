@@ -22,10 +22,9 @@ type publicOutage struct {
 
 func (o publicOutage) isOngoing() bool { return o.To.IsZero() }
 
-// addOutages adds those of a service that reach into the period. It lists an outage that several services share only once.
+// addOutages adds those of a service that reach into the period.
 // They come from the timeline, as the service's bars and availability do.
 func (p *Public) addOutages(service string, timeline health.Timeline, period results.Period) {
-	earlier := len(p.Outages)
 	for _, found := range timeline.Outages() {
 		if !found.Until.After(period.From) {
 			continue
@@ -38,19 +37,35 @@ func (p *Public) addOutages(service string, timeline health.Timeline, period res
 		if found.Until.UnixMilli() < period.To.UnixMilli() {
 			outage.To = found.Until.UTC()
 		}
-		at := slices.IndexFunc(p.Outages[:earlier], outage.coincidesWith)
-		if at < 0 || slices.Contains(p.Outages[at].Services, service) {
-			p.Outages = append(p.Outages, outage)
-		} else {
-			p.Outages[at].Services = append(p.Outages[at].Services, service)
-		}
+		p.Outages = append(p.Outages, outage)
 	}
 }
 
-// coincidesWith reports whether a reader would take the two outages for one.
+// joinShared lists an outage that several services share only once.
+func joinShared(outages []publicOutage) []publicOutage {
+	slices.SortStableFunc(outages, func(a, b publicOutage) int { return a.From.Compare(b.From) })
+	joined := []publicOutage{}
+	firstNear := 0
+	for _, outage := range outages {
+		for firstNear < len(joined) && outage.From.Sub(joined[firstNear].From) >= time.Minute {
+			firstNear++
+		}
+		near := joined[firstNear:]
+		at := slices.IndexFunc(near, outage.coincidesWith)
+		if at < 0 {
+			joined = append(joined, outage)
+		} else {
+			near[at].Services = append(near[at].Services, outage.Services...)
+		}
+	}
+	return joined
+}
+
+// coincidesWith reports whether a reader would take two outages that began together, in different services, for one.
 func (o publicOutage) coincidesWith(other publicOutage) bool {
 	isNear := func(difference time.Duration) bool { return difference.Abs() < time.Minute }
-	return isNear(o.From.Sub(other.From)) && isNear(o.To.Sub(other.To)) && isNear((o.Down - other.Down).Duration())
+	isOfOtherService := !slices.Contains(other.Services, o.Services[0])
+	return isOfOtherService && isNear(o.To.Sub(other.To)) && isNear((o.Down - other.Down).Duration())
 }
 
 // outagesToShow puts those that go on first, and then the latest. Of a long list it keeps those, the latest few,

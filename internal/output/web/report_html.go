@@ -153,5 +153,6 @@ func incidentRow(incident health.Incident, figures report.Report) []string {
 	for _, note := range incident.Notes {
 		notes = append(notes, clock.Note(note))
 	}
-	return []string{incident.ID, clock.InTable(incident.FirstBad), output.DescribeLength(incident, figures), cause, strings.Join(notes, "\n")}
+	began := clock.InTable(incident.FirstBad)
+	return []string{incident.ID, began, output.DescribeLength(incident, figures), cause, strings.Join(notes, "\n")}
 }

@@ -60,6 +60,8 @@ var templates = sync.OnceValue(func() *template.Template {
 		"handoverStyle": func() template.CSS { return template.CSS(liveStyle() + "\n" + handoverCSS) },
 		"liveScript":    func() template.JS { return template.JS(liveScript) },
 		"livePolicy":    livePolicy,
+		"words":         strings.Fields,
+		"hasHyphen":     func(text string) bool { return strings.Index(text, "-") > 0 },
 		"path":          url.PathEscape,
 	}
 	return template.Must(template.New("").Funcs(functions).ParseFS(templateFiles, "templates/*.html"))

@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"hpcanary/config"
 	"hpcanary/internal/trial"
@@ -26,6 +27,18 @@ func verifyRelease1Bundle(t *testing.T) trial.Verified {
 func TestTheReportInABundleOfRelease1IsMadeAgainExactly(t *testing.T) {
 	if !verifyRelease1Bundle(t).HasSameReports {
 		t.Error("the report differs from the one in the bundle")
+	}
+}
+
+func TestABundleOfRelease1KeepsItsWayOfWritingTimes(t *testing.T) {
+	verdict := verifyRelease1Bundle(t).Verdict
+	verdict.Figures.From = verdict.Figures.From.In(time.FixedZone("CST", 8*3600))
+	var page strings.Builder
+	if err := WriteTrialHTML(&page, verdict); err != nil {
+		t.Fatal(err)
+	}
+	if !strings.Contains(page.String(), " CST to ") || strings.Contains(page.String(), "UTC+8") {
+		t.Error(&page)
 	}
 }
 
