@@ -30,6 +30,8 @@ type destination struct {
 	sample func(status.View) batch
 	// restore is set if it keeps a backlog. It makes a batch again from what was saved of it.
 	restore func(saved []byte) batch
+	// leave, if set, tells the destination that no more samples will come.
+	leave func() error
 }
 
 // batch is one sample, ready to be sent.
