@@ -18,10 +18,10 @@ func TestOnlyChecksThatRanDuringAnIncidentWereStillUp(t *testing.T) {
 		}
 		f.add("login", status, at, at+2*time.Minute)
 		f.add("often", results.Pass, at, at+2*time.Minute)
-		switch at % hour {
-		case 0:
+		if at%hour == 0 {
 			f.add("hourly", results.Pass, at, at+2*hour)
-		case 15 * time.Minute:
+		}
+		if at%hour == 15*time.Minute {
 			f.add("lucky", results.Pass, at, at+2*hour)
 		}
 	}

@@ -34,6 +34,12 @@ func toldChecks(hook *harness.Webhook, event string) (checks map[string]bool, me
 	return checks, messages
 }
 
+func askHealth(t *testing.T, daemon *harness.Process) string {
+	t.Helper()
+	code, body := harness.Fetch(t, "http://"+daemon.Address()+"/-/healthy")
+	return fmt.Sprint(code, " ", body)
+}
+
 func TestSlowTheStormOf2000ChecksIsToldInFewMessages(t *testing.T) {
 	const count = 2000
 	port := harness.NewSwitchablePort(t)
@@ -102,12 +108,12 @@ func TestAnAlertGoesOutWhileTheStateDiskHangs(t *testing.T) {
 	harness.Eventually(t, "the heartbeat to be withheld", func() bool {
 		return strings.Contains(daemon.Get("/metrics"), `hpcanary_output_failing{output="heartbeat"} 1`)
 	})
-	harness.Contains(t, daemon.Get("/-/healthy"), "cannot be stored")
+	harness.Contains(t, askHealth(t, daemon), "503", "cannot be stored")
 
 	p.MustScript("kill -CONT $(cat bindfs.pid)")
 	port.Mend()
 	harness.Eventually(t, "the recovery", func() bool { return strings.Contains(hook.Events(), "recovered incident port") })
-	harness.Eventually(t, "the prober to be well", func() bool { return strings.Contains(daemon.Get("/-/healthy"), "ok") })
+	harness.Eventually(t, "the prober to be well", func() bool { return strings.HasPrefix(askHealth(t, daemon), "200") })
 	p.AwaitIncident("port")
 }
 
@@ -167,7 +173,7 @@ func TestADatabaseThatIsRemovedOrEmptiedIsNoticed(t *testing.T) {
 	}
 	for _, daemon := range daemons {
 		daemon.AwaitLog("removed, replaced or emptied")
-		harness.Contains(t, daemon.Get("/-/healthy"), "cannot be stored")
+		harness.Contains(t, askHealth(t, daemon), "503", "cannot be stored")
 		daemon.Stop("KILL")
 	}
 	for _, command := range []string{"run", "probe", "status"} {

@@ -135,7 +135,7 @@ func TestABackupTakenWhileItRunsReplacesADamagedDatabase(t *testing.T) {
 	// Each command refuses a damaged database, and leaves it as it is.
 	p.MustScript("dd if=/dev/zero of=state/hpcanary.db bs=4096 seek=3 count=2 conv=notrunc")
 	damaged := p.Read("state/hpcanary.db")
-	for _, command := range []string{"run", "probe", "history port", "backup second.db"} {
+	for _, command := range []string{"run", "probe", "history port"} {
 		refused := p.Run(strings.Fields(command)...)
 		harness.ExpectError(t, refused, "the database is damaged: put a backup")
 		if p.Read("state/hpcanary.db") != damaged {
@@ -143,7 +143,9 @@ func TestABackupTakenWhileItRunsReplacesADamagedDatabase(t *testing.T) {
 		}
 	}
 
-	p.MustScript("test ! -e second.db && mv copy.db state/hpcanary.db")
+	harness.ExpectError(t, p.Run("backup", "second.db"), "All that could be read has been saved")
+
+	p.MustScript("test -s second.db && mv copy.db state/hpcanary.db")
 	p.StartDaemon()
 	after := p.AwaitRounds("port", 1).Results
 	if len(after) <= len(before) || !after[0].Start.Equal(before[0].Start) {

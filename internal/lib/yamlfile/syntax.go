@@ -132,7 +132,8 @@ func checkExpansion(root *yaml.Node) *Problem {
 		return nil
 	}
 	if textBytes > maxTextBytes {
-		return &Problem{Line: root.Line, Message: "with its aliases expanded, the file holds more than 32 MiB of text; put a long command into a script"}
+		const message = "with its aliases expanded, the file holds more than 32 MiB of text; put a long command into a script"
+		return &Problem{Line: root.Line, Message: message}
 	}
 	const format = "the file nests deeper than %d levels or expands to more than %d values; look for an alias inside its own anchor"
 	return &Problem{Line: root.Line, Message: fmt.Sprintf(format, maxDepth, maxValues)}

@@ -279,8 +279,8 @@ func (s *sender) withdrawForgotten(ctx context.Context, view status.View) {
 	const why = "the prober is stopping, and cannot store that it was sent. If the fault lasts, a new alert will follow. " +
 		"Reports will count the time since it began as unknown"
 	for _, open := range s.state.Open {
-		isUnsent := slices.ContainsFunc(s.state.Outbox, func(waiting message) bool { return waiting.ID == open.ID && waiting.Event == opened })
-		if isUnsent || slices.Contains(s.storedIDs, open.ID) {
+		isItsOpening := func(waiting message) bool { return waiting.ID == open.ID && waiting.Event == opened }
+		if slices.ContainsFunc(s.state.Outbox, isItsOpening) || slices.Contains(s.storedIDs, open.ID) {
 			continue
 		}
 		if err := s.send(ctx, attempt{to: s.settings, batch: []message{open.withdrawal(view, why)}}); err != nil {

@@ -89,7 +89,7 @@ func downRecoveryWording(view status.View, end message, isRecorded bool) wording
 	details.Add("Now", output.DescribeFinding(view.State(check).Verdict.Finding))
 	details.Add("Can users", userImpact(view, check))
 	if !isRecorded {
-		details.Add("Gap", "The prober has lost what it saw of this outage, so reports have no incident for it, and count the time as unknown.")
+		details.Add("Gap", "The prober lost its results of this outage. Reports have no incident for it, and count the time as unknown.")
 	}
 	addRemainingTrouble(&details, view)
 	return newWording("RECOVERED: "+what+", after "+lasted, opening, details, end.URL)
