@@ -30,12 +30,15 @@ type scenario struct {
 	// onlyDown is the receiver's setting.
 	onlyDown bool
 
-	t       *testing.T
-	dir     string
-	source  *status.Status
-	windows []health.Window
-	latest  map[string]health.State
-	state   receiverState
+	t        *testing.T
+	dir      string
+	source   *status.Status
+	windows  []health.Window
+	latest   map[string]health.State
+	state    receiverState
+	database *store.Store
+	// lastText is the body of the latest message.
+	lastText string
 }
 
 const scenarioChecks = `checks:
@@ -47,30 +50,36 @@ const scenarioBatch = `  batch: {kind: tcp, targets: ["127.0.0.1:1"], every: 15m
 // runScenario calls play after 20 minutes in which every check has passed.
 func runScenario(t *testing.T, play func(*scenario)) {
 	synctest.Test(t, func(t *testing.T) {
-		s := &scenario{t: t, dir: t.TempDir(), findings: map[string]string{}, latest: map[string]health.State{}}
-		log := slog.New(slog.DiscardHandler)
-		database, err := store.Open(s.dir, log)
+		s := &scenario{t: t, dir: t.TempDir(), findings: map[string]string{}}
+		var err error
+		s.database, err = store.Open(s.dir, slog.New(slog.DiscardHandler))
 		if err != nil {
 			t.Fatal(err)
 		}
-		defer database.Close()
-		s.source = status.New(database, log)
-		s.source.Snapshot = func(now time.Time) engine.Snapshot {
-			snapshot := engine.Snapshot{Overlay: store.Overlay{Windows: s.windows}}
-			for _, state := range s.latest {
-				snapshot.States = append(snapshot.States, state.At(now))
-			}
-			return snapshot
-		}
-		s.configure(scenarioChecks + scenarioBatch)
-		ctx, cancel := context.WithCancel(context.Background())
-		go s.source.Run(ctx)
-		s.source.AwaitHistory(ctx)
-		cancel() // the store never gets these verdicts, as when its disk is full
-		synctest.Wait()
+		defer s.database.Close()
+		s.restartWithoutResults()
 		s.expect(20*time.Minute, "")
 		play(s)
 	})
+}
+
+// restartWithoutResults keeps only the receiver's state.
+func (s *scenario) restartWithoutResults() {
+	s.latest = map[string]health.State{}
+	s.source = status.New(s.database, slog.New(slog.DiscardHandler))
+	s.source.Snapshot = func(now time.Time) engine.Snapshot {
+		snapshot := engine.Snapshot{Overlay: store.Overlay{Windows: s.windows}}
+		for _, state := range s.latest {
+			snapshot.States = append(snapshot.States, state.At(now))
+		}
+		return snapshot
+	}
+	s.configure(scenarioChecks + scenarioBatch)
+	ctx, cancel := context.WithCancel(context.Background())
+	go s.source.Run(ctx)
+	s.source.AwaitHistory(ctx)
+	cancel() // the store never gets these verdicts, as when its disk is full
+	synctest.Wait()
 }
 
 func (s *scenario) configure(text string) {
@@ -98,6 +107,7 @@ func (s *scenario) expect(length time.Duration, want string) {
 		s.state.update(s.source.View(), to)
 		for _, m := range s.state.Outbox {
 			about := cmp.Or(m.Check, string(m.Kind))
+			s.lastText = m.Text
 			sent = append(sent, string(m.Event)+" "+about)
 		}
 		// The state goes through its stored form at each step, as it would at a restart.

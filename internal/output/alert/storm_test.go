@@ -85,3 +85,16 @@ func TestNoAlertCanBeSentWhileEveryReceiverFails(t *testing.T) {
 		t.Errorf("with one of two failing: %v; with all: %v", one.CannotAlert(), all.CannotAlert())
 	}
 }
+
+func TestARecoveryStatesTheGapIfTheOutageWasLostInARestart(t *testing.T) {
+	runScenario(t, func(s *scenario) {
+		s.findings["login"] = "fail refused connect"
+		s.expect(5*time.Minute, "opened login")
+		s.findings["login"] = "pass"
+		s.restartWithoutResults()
+		s.expect(time.Hour, "recovered login")
+		if !strings.Contains(s.lastText, "lost its results of this outage") {
+			t.Errorf("it said %s", s.lastText)
+		}
+	})
+}
