@@ -26,8 +26,12 @@ func TestLabJ10Rejected(t *testing.T) {
 	fault.Case("no such queue").Record(noQueue, "Invalid partition name specified")
 	tooLong := report.Expect("time", "fail rejected queue")
 	fault.Case("a limit that never clears").Record(tooLong, "PartitionTimeLimit")
-	wrongAccount := report.Expect("account", "fail rejected")
-	fault.Case("the wrong account").Record(wrongAccount, "account not known, so it can't use this partition")
+	if harness.SlurmRelease(t) < "24.05" {
+		wrongAccount := report.Expect("account", "fail rejected")
+		fault.Case("the wrong account").Record(wrongAccount, "account not known, so it can't use this partition")
+	} else { // it heeds AllowAccounts only with slurmdbd
+		report.Expect("account", "pass")
+	}
 	report.Expect("option", "fail rejected submit", "no-such-option")
 	report.Expect("memory", "fail rejected submit", "Memory specification")
 	report.Expect("width", "fail rejected queue", "PartitionNodeLimit")

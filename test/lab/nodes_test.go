@@ -8,6 +8,7 @@ import (
 
 func TestLabJ13NodesAreCountedOnce(t *testing.T) {
 	l := harness.NewLab(t)
+	l.On("ctl", "sed -i /^ReturnToService/d conf/slurm.conf") // or a node that is set down comes back when it next registers
 	l.SetSlurmConf("SlurmdTimeout=10")
 	l.ConfigureChecks("nodes: {kind: nodes, limits: {available: {warn_below: 100%, fail_below: 50%}}}")
 	all := l.Probe().Expect("nodes all", "pass")
