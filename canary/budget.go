@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
@@ -99,31 +100,37 @@ func (r *Runner) pollInterval() time.Duration {
 	return max(interval, shortest)
 }
 
+// whileBudgetRenews tries again and again, until all that was spent before the first try is forgotten. It reports whether it succeeded.
+func whileBudgetRenews(ctx context.Context, try func() (isDone bool)) bool {
+	const pause = 2 * time.Second
+	deadline := time.Now().Add(time.Minute)
+	for !try() {
+		if time.Now().After(deadline) || !process.Pause(ctx, pause) {
+			return false
+		}
+	}
+	return true
+}
+
 // awaitBudget books the calls of a job out of turn. It gives up after a minute, or if the controller is known to be dead.
 func (r *Runner) awaitBudget(ctx context.Context, order Order) error {
-	const (
-		patience = time.Minute
-		pause    = 2 * time.Second
-	)
 	calls := 1
 	if order.Job.Launches() {
 		calls += r.dialect.Costs.Launch
 	}
-	began := time.Now()
-	for time.Since(began) < patience {
-		if failure := r.lastCall().freshFault(""); failure != nil {
-			failure.Phase = results.PhaseSubmit
-			return failure
-		}
-		booked := r.tryToBook(ctx, calls)
-		if booked {
-			return nil
-		}
-		if !process.Pause(ctx, pause) {
-			break
-		}
+	var failure *fault.Error
+	isSettled := whileBudgetRenews(ctx, func() bool {
+		failure = r.lastCall().freshFault("")
+		return failure != nil || r.tryToBook(ctx, calls)
+	})
+	switch {
+	case !isSettled:
+		return errSkipped
+	case failure != nil:
+		failure.Phase = results.PhaseSubmit
+		return failure
 	}
-	return errSkipped
+	return nil
 }
 
 func (r *Runner) tryToBook(ctx context.Context, calls int) bool {

@@ -40,9 +40,7 @@ func (r *Runner) inquire(ctx context.Context, inquiry Inquiry, topic string, sur
 	last := r.lastCall()
 	hasRecovered := answer.Fault != nil && last.fault == nil && last.ended.After(answer.At)
 	if hasRecovered { // the shared answer is a failure, and the controller has answered another call since
-		q.after = last.ended
-		q.mayUseReserve = true
-		answer, answered = r.askController(ctx, q)
+		answer, answered = r.askAgain(ctx, q, last.ended)
 		last = r.lastCall()
 	}
 
@@ -60,6 +58,20 @@ func (r *Runner) inquire(ctx context.Context, inquiry Inquiry, topic string, sur
 		return answer, fault.Unknown(results.ReasonAgent, "", "the agent sent no answer from the controller")
 	}
 	return answer, nil
+}
+
+// askAgain waits for the budget to allow an answer that is newer than the recovery. It never returns the failure from before that.
+func (r *Runner) askAgain(ctx context.Context, q question, recovered time.Time) (answer controllerAnswer, answered bool) {
+	q.after = recovered
+	q.mayUseReserve = true
+	answered = whileBudgetRenews(ctx, func() (isDone bool) {
+		answer, isDone = r.askController(ctx, q)
+		return isDone
+	})
+	if !answered {
+		return controllerAnswer{}, false
+	}
+	return answer, true
 }
 
 // Machine returns the nodes and queues, and when they were seen.

@@ -53,6 +53,9 @@ func readNodes(check *config.Check) Probe {
 		if err != nil {
 			return observed(results.Result{}, err)
 		}
+		if at.After(started) { // a wait for the budget is not the controller's time
+			started = at
+		}
 		parts, err := countNodes(machine, queues, inquiry.Reservation)
 		if err == nil {
 			parts[0].Seconds = units.Elapsed(time.Since(started))
