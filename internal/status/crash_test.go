@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hpcanary/internal/engine"
+	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
 )
@@ -27,7 +28,7 @@ func planOf(t *testing.T, check string) *probes.Plan {
 
 func TestACrashInReadingTheStoreCostsOnlyThePast(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := New(nil, slog.New(slog.DiscardHandler)) // each use of its store panics
+		s := New(new(store.Store), slog.New(slog.DiscardHandler)) // its store has no database, so each reading panics
 		s.Snapshot = func(time.Time) engine.Snapshot { panic("BUG") }
 		s.Apply(planOf(t, "port"))
 		ctx, cancel := context.WithCancel(t.Context())

@@ -2,6 +2,7 @@ package store
 
 import (
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -11,11 +12,12 @@ const hangAfter = 20 * time.Second
 var errHung = errors.New("the disk has not answered for 20s")
 
 // unlessHung gives up on work that the disk holds up, and leaves it to end by itself.
-// Until it has ended, all further work is refused at once.
+// Until it has ended, all further work is refused at once. A panic in the work is the caller's, who may catch it.
 func unlessHung[T any](s *Store, work func() (T, error)) (T, error) {
 	type outcome struct {
 		value T
 		err   error
+		crash error
 	}
 	var none T
 	if s.hungWork.Load() > 0 {
@@ -23,11 +25,20 @@ func unlessHung[T any](s *Store, work func() (T, error)) (T, error) {
 	}
 	done := make(chan outcome, 1)
 	go func() {
-		value, err := work()
-		done <- outcome{value, err}
+		var got outcome
+		defer func() {
+			if cause := recover(); cause != nil {
+				got.crash = fmt.Errorf("%v", cause)
+			}
+			done <- got
+		}()
+		got.value, got.err = work()
 	}()
 	select {
 	case got := <-done:
+		if got.crash != nil {
+			panic(got.crash)
+		}
 		return got.value, got.err
 	case <-time.After(hangAfter):
 	}

@@ -21,7 +21,7 @@ func TestBadUseExitsThreeAndSaysWhatToDo(t *testing.T) {
 	refuses("probe --nope", "see hpcanary probe --help")
 	refuses("probe prot", "did you mean port?")
 	refuses("probe --suite quik", "did you mean quick?")
-	refuses("probe --format xml", "choose from text, json")
+	refuses("probe --format spreadsheet", "choose from text, json")
 	refuses("probe --deadline 20", "has no unit")
 	refuses("probe --config none.yaml", "--config")
 	refuses("status nope", "choose from port")

@@ -83,6 +83,9 @@ func TestAReceiverGetsThePauseThatItAsksFor(t *testing.T) {
 	arrivals := map[string][]time.Time{}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
+		if r.URL.Path == "/works" { // the heartbeat is withheld while no receiver works
+			return
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		arrivals[r.URL.Path] = append(arrivals[r.URL.Path], time.Now())
@@ -91,7 +94,7 @@ func TestAReceiverGetsThePauseThatItAsksFor(t *testing.T) {
 	}))
 	t.Cleanup(server.Close)
 	p := harness.NewProber(t, fmt.Sprintf(`checks: {site: {kind: command, command: exit 2, every: 1s}}
-alerts: {chat: {kind: slack, url: %[1]s/chat}}
+alerts: {chat: {kind: slack, url: %[1]s/chat}, other: {kind: slack, url: %[1]s/works}}
 outputs: {heartbeat: {url: %[1]s/beat, every: 1s}}`, server.URL))
 	daemon := p.StartDaemon()
 	harness.Eventually(t, "a second try at each", func() bool {
