@@ -26,6 +26,8 @@ type Coverage struct {
 	Absent string `json:"absent,omitempty"`
 	// Listed is the Unix time at which Nodes and Absent were seen.
 	Listed int64 `json:"listed,omitempty"`
+	// Changed is the Unix time at which Absent was last seen to be different.
+	Changed int64 `json:"changed,omitempty"`
 	// Streak are the nodes that have begun to fail since any node last passed.
 	Streak []string `json:"streak,omitempty"`
 	// Links has the names of two groups as its keys, as in roomA~roomB.

@@ -2,6 +2,7 @@ package canary
 
 import (
 	"slices"
+	"time"
 
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
@@ -9,6 +10,16 @@ import (
 
 // longestStreak is how many nodes may fail, with none passing, before the fault is taken to be everywhere.
 const longestStreak = 4
+
+func (c *Coverage) noteListing(nodes queueNodes, seenAt time.Time) {
+	absent := hostlist.Fold(nodes.absent)
+	if absent != c.Absent {
+		c.Changed = seenAt.Unix()
+	}
+	c.Nodes = hostlist.Fold(nodes.all)
+	c.Absent = absent
+	c.Listed = seenAt.Unix()
+}
 
 // Departed returns a function that reports whether a node has left service.
 // It believes the list of nodes only if that is no older than the node's last test.

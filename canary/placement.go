@@ -44,9 +44,7 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]str
 		picked, err = order.Aim.pick(nodes, &coverage, order.Job.Nodes, rotates)
 	}
 	UpdateCoverage(r.store, order.configuredCheck(), func(coverage *Coverage) {
-		coverage.Nodes = hostlist.Fold(nodes.all)
-		coverage.Absent = hostlist.Fold(nodes.absent)
-		coverage.Listed = seenAt.Unix()
+		coverage.noteListing(nodes, seenAt)
 		coverage.notePick(picked)
 	})
 	return picked, err

@@ -70,8 +70,10 @@ func neededBy(name string, running []*scheduled) []string {
 
 // retestReturnedNodes acts when a check counts more available nodes than before. One of them may be a node
 // that failed and then left service, so each check that is waiting for such a node runs at once.
+// It also does if the count is the same, and the node was seen to leave since the last count.
 func (d *Daemon) retestReturnedNodes(before, after health.State) {
-	if availableNodes(after) <= availableNodes(before) {
+	gained := availableNodes(after) - availableNodes(before)
+	if gained < 0 || availableNodes(after) == 0 {
 		return
 	}
 	for _, check := range d.runningChecks() {
@@ -79,7 +81,8 @@ func (d *Daemon) retestReturnedNodes(before, after health.State) {
 			continue
 		}
 		coverage := canary.LoadCoverage(d.store, check.Name)
-		if coverage.AwaitsReturn() {
+		leftUncounted := coverage.Changed >= before.Verdict.Start.Unix()
+		if (gained > 0 || leftUncounted) && coverage.AwaitsReturn() {
 			check.runSoon()
 		}
 	}

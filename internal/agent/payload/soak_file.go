@@ -142,7 +142,7 @@ func (w *worker) openHeld(held *heldFile) (err error) {
 		return err
 	}
 	w.begin(phaseCreate)
-	path := filepath.Join(w.Path, ".hpcanary-soak-"+rand.Text())
+	path := filepath.Join(w.Path, testFilePrefix+"soak-"+rand.Text())
 	held.writer, err = w.create(path)
 	if err != nil {
 		return err

@@ -106,6 +106,7 @@ func (f folder) isPrivate() bool {
 }
 
 // holdsNextToNothing reports whether the account's folders on the mount, with the write, are smaller than any user's quota.
+// The test files that other nodes are writing at the same time count as part of the write.
 func (w refusedWrite) holdsNextToNothing() bool {
 	const mostFiles, mostBytes, largestWrite = 50, 256 << 10, 16 << 20
 	widest := w.folders[0].path
@@ -121,12 +122,16 @@ func (w refusedWrite) holdsNextToNothing() bool {
 	}
 	holdsMore := func(path string) bool {
 		held := usageOf(path, mostFiles)
-		return held.files >= mostFiles || held.bytes > mostBytes
+		return held.files >= mostFiles || held.bytes-held.testBytes > mostBytes || w.bytes+held.testBytes > largestWrite
 	}
-	return w.bytes <= largestWrite && !slices.ContainsFunc(paths, holdsMore)
+	return !slices.ContainsFunc(paths, holdsMore)
 }
 
-type usage struct{ bytes, files uint64 }
+type usage struct {
+	bytes, files uint64
+	// testBytes are those of the bytes that are in hpcanary's test files.
+	testBytes uint64
+}
 
 // usageOf adds up what lies below a folder, and stops at mostFiles to spare the metadata server.
 func usageOf(path string, mostFiles uint64) (held usage) {
@@ -138,6 +143,9 @@ func usageOf(path string, mostFiles uint64) (held usage) {
 		info, err := entry.Info()
 		if err == nil {
 			held.bytes += uint64(info.Size())
+			if strings.HasPrefix(entry.Name(), testFilePrefix) {
+				held.testBytes += uint64(info.Size())
+			}
 		}
 		if held.files >= mostFiles {
 			return fs.SkipAll

@@ -2,6 +2,8 @@ package payload
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -55,6 +57,27 @@ func TestAnErrnoOfTheAccountsOwnIsNoOutage(t *testing.T) {
 	} {
 		if got := FileFault(fmt.Errorf("write: %w", errno), phaseWrite); got.Status != want {
 			t.Errorf("%v gave %+v", errno, got.Finding)
+		}
+	}
+}
+
+func TestOtherNodesTestFilesDoNotMakeAQuotaOurOwn(t *testing.T) {
+	for _, file := range []struct {
+		name string
+		size int
+		want bool
+	}{
+		{name: testFilePrefix + "c1", size: 1 << 20, want: true},
+		{name: testFilePrefix + "c1", size: 16 << 20, want: false},
+		{name: "data", size: 1 << 20, want: false},
+	} {
+		dir := t.TempDir()
+		if err := os.WriteFile(filepath.Join(dir, file.name), make([]byte, file.size), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		refused := refusedWrite{bytes: 1 << 20, mount: &mountinfo.Info{Mountpoint: dir}, folders: []folder{{path: dir}}}
+		if got := refused.holdsNextToNothing(); got != file.want {
+			t.Errorf("beside %+v, got %v", file, got)
 		}
 	}
 }

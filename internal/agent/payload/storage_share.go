@@ -21,7 +21,7 @@ const (
 )
 
 func sharedPrefix(node string) string {
-	return fmt.Sprintf(".hpcanary-%s-%d-shared-", filepath.Base(node), os.Getuid())
+	return testFilePrefix + fmt.Sprintf("%s-%d-shared-", filepath.Base(node), os.Getuid())
 }
 
 // The directions around the ring of a job's nodes.

@@ -82,11 +82,14 @@ func (w *worker) measure(target string, work func() error) {
 	w.emit(event{Phase: phaseUnlink, Result: &w.result})
 }
 
+// testFilePrefix begins the name of each file that a test writes.
+const testFilePrefix = ".hpcanary-"
+
 // testFile is the same path for each host, account and lock, so the next test replaces a file that a killed test left behind.
 func (w *worker) testFile() string {
 	host, _ := os.Hostname()
 	mountHash := sha256.Sum256([]byte(w.Mount))
-	name := fmt.Sprintf(".hpcanary-%s-%d-%.2x%s", host, os.Getuid(), mountHash, unlockedSuffix())
+	name := testFilePrefix + fmt.Sprintf("%s-%d-%.2x%s", host, os.Getuid(), mountHash, unlockedSuffix())
 	return filepath.Join(w.Path, name)
 }
 
