@@ -78,37 +78,36 @@ func (r *Runner) askController(ctx context.Context, q question) (controllerAnswe
 	return answer, true
 }
 
-// controllerCall is how a call to the controller went.
+// controllerCall is the memo of how the latest call to the controller went, whichever check or process made it.
 type controllerCall struct {
-	topic string
-	ended time.Time
-	fault *fault.Error
+	Topic string       `json:"topic"`
+	Ended time.Time    `json:"ended"`
+	Fault *fault.Error `json:"fault,omitempty"`
 }
+
+const lastCallMemo = "last-call"
 
 func (r *Runner) noteCall(topic string, failure *fault.Error) {
-	call := controllerCall{topic: topic, ended: time.Now()}
+	call := controllerCall{Topic: topic, Ended: time.Now()}
 	if failure != nil {
-		call.fault = new(*failure)
-		call.fault.Phase = "" // other checks take the fault over, and they have phases of their own
+		call.Fault = new(*failure)
+		call.Fault.Phase = "" // other checks take the fault over, and they have phases of their own
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.call = call
+	saveMemo(r, lastCallMemo, call)
 }
 
-// lastCall is the latest call to the controller, whichever check made it.
-func (r *Runner) lastCall() controllerCall {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.call
+func (r *Runner) lastCall() controllerCall { return loadMemo[controllerCall](r, lastCallMemo) }
+
+func (c controllerCall) failedWithin(span time.Duration) bool {
+	return c.Fault != nil && time.Since(c.Ended).Abs() <= span
 }
 
 // freshFault returns the fault that the call has just met, unless it was on this same topic.
 // The caller takes that for its answer, since one more call would only add to the controller's trouble.
 func (c controllerCall) freshFault(topic string) *fault.Error {
 	const fresh = 10 * time.Second
-	if c.fault == nil || c.topic == topic || time.Since(c.ended) > fresh {
+	if c.Topic == topic || !c.failedWithin(fresh) {
 		return nil
 	}
-	return new(*c.fault)
+	return c.Fault
 }

@@ -103,6 +103,9 @@ func (r *Runner) submitDirect(ctx context.Context, order Order, nodeList string)
 		submitted, err = r.submitThrough(ctx, host, order, nodeList)
 		if err == nil {
 			submitted.brokenHosts = broken
+			if submitted.entry.Accepted {
+				r.noteCall(topicSubmit, nil)
+			}
 			r.noteSubmit(host, submitted.entry.Accepted, broken)
 			return submitted, nil
 		}

@@ -20,6 +20,8 @@ type Inquiry struct {
 	Interval time.Duration
 	// Reservation, if set, makes the machine come with its reservations.
 	Reservation string
+	// OnWait, if set, lets the inquiry wait for the budget. Before each try, it is told how long it has waited.
+	OnWait func(time.Duration)
 }
 
 // inquire shares a recent answer between scheduled checks. It always asks afresh if the inquiry is urgent, or a person is waiting.
@@ -36,20 +38,14 @@ func (r *Runner) inquire(ctx context.Context, inquiry Inquiry, topic string, sur
 			return controllerAnswer{}, failure
 		}
 	}
-	answer, answered := r.askController(ctx, q)
+	answer, answered := r.askInTurn(ctx, inquiry, q)
 	last := r.lastCall()
-	hasRecovered := answer.Fault != nil && last.fault == nil && last.ended.After(answer.At)
-	if hasRecovered { // the shared answer is a failure, and the controller has answered another call since
-		answer, answered = r.askAgain(ctx, q, last.ended)
-		last = r.lastCall()
-	}
-
 	switch {
 	case ctx.Err() != nil:
 		return answer, fault.Unknown(results.ReasonUntested, "", "stopped before the controller answered")
-	case !answered && last.fault != nil && time.Since(last.ended) < health.OldestAnswer:
-		return answer, &fault.Error{Finding: last.fault.Finding, Held: true}
-	case !answered && time.Since(answer.At).Abs() > health.OldestAnswer:
+	case !answered && last.failedWithin(health.OldestAnswer):
+		return answer, &fault.Error{Finding: last.Fault.Finding, Held: true}
+	case !answered && (time.Since(answer.At).Abs() > health.OldestAnswer || answer.isOutdatedBy(last)):
 		const message = "the controller was not asked, to spare it; if it is not slow, raise calls_per_minute"
 		return answer, fault.Unknown(results.ReasonUntested, "", message)
 	case answer.Fault != nil:
@@ -60,18 +56,32 @@ func (r *Runner) inquire(ctx context.Context, inquiry Inquiry, topic string, sur
 	return answer, nil
 }
 
-// askAgain waits for the budget to allow an answer that is newer than the recovery. It never returns the failure from before that.
-func (r *Runner) askAgain(ctx context.Context, q question, recovered time.Time) (answer controllerAnswer, answered bool) {
-	q.after = recovered
-	q.mayUseReserve = true
-	answered = whileBudgetRenews(ctx, func() (isDone bool) {
-		answer, isDone = r.askController(ctx, q)
-		return isDone
+// askInTurn is askController, but may wait for the budget. It does so for a check whose interval leaves the time,
+// and when the shared answer is a failure from which the controller has recovered. A failure of another call ends the wait.
+func (r *Runner) askInTurn(ctx context.Context, inquiry Inquiry, q question) (answer controllerAnswer, answered bool) {
+	began := time.Now()
+	mayWait := inquiry.OnWait != nil && inquiry.Interval >= time.Minute
+	whileBudgetRenews(ctx, func() (isDone bool) {
+		if inquiry.OnWait != nil {
+			inquiry.OnWait(time.Since(began))
+		}
+		answer, answered = r.askController(ctx, q)
+		last := r.lastCall()
+		if answer.isOutdatedBy(last) {
+			q.after = last.Ended
+			q.mayUseReserve = true
+			answer, answered = r.askController(ctx, q)
+			last = r.lastCall()
+		}
+		isWorthWaiting := mayWait || answer.isOutdatedBy(last)
+		return answered || !isWorthWaiting || last.failedWithin(health.OldestAnswer)
 	})
-	if !answered {
-		return controllerAnswer{}, false
-	}
-	return answer, true
+	return answer, answered
+}
+
+// isOutdatedBy reports whether the answer is a failure, and the controller has answered another call since.
+func (a controllerAnswer) isOutdatedBy(last controllerCall) bool {
+	return a.Fault != nil && last.Fault == nil && last.Ended.After(a.At)
 }
 
 // Machine returns the nodes and queues, and when they were seen.

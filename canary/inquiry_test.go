@@ -32,46 +32,85 @@ func (c *mortalController) Call(_ context.Context, _ remote.Node, _ time.Duratio
 	return agent.Reply{Calls: c.cost, Machine: &batch.Machine{}, Load: &batch.Load{}}, nil
 }
 
-func TestAFailureIsNotRepeatedOnceTheControllerHasAnswered(t *testing.T) {
-	cases := map[string]struct {
-		costAfter int
-		want      results.Status
-	}{
-		"the budget frees up":   {costAfter: 1, want: results.Pass},
-		"the budget stays used": {costAfter: 10, want: results.Unknown},
+// daemonAndProbe returns two runners that share nothing but a state folder, and a budget of 10 calls a minute.
+func daemonAndProbe(t *testing.T, controller Transport) (daemon, probe *Runner) {
+	t.Helper()
+	log := slog.New(slog.DiscardHandler)
+	state, err := store.Open(t.TempDir(), log)
+	if err != nil {
+		t.Fatal(err)
 	}
-	for name, c := range cases {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				log := slog.New(slog.DiscardHandler)
-				state, err := store.Open(t.TempDir(), log)
-				if err != nil {
-					t.Fatal(err)
-				}
-				defer state.Close()
-				controller := &mortalController{isDead: true, cost: 10}
-				settings := &config.Cluster{Name: "c", Batch: "slurm", CallsPerMinute: 10}
-				runner := NewRunner(settings, controller, state, store.Daemon, new(atomic.Int64), log)
-				inquiry := Inquiry{Origin: results.Scheduled, Timeout: 30 * time.Second, Interval: 5 * time.Minute}
-				if _, _, err := runner.Machine(t.Context(), inquiry); fault.Result(err).Status != results.Fail {
-					t.Fatalf("the controller is dead, and the answer is %v", err)
-				}
+	t.Cleanup(func() { _ = state.Close() })
+	settings := &config.Cluster{Name: "c", Batch: "slurm", CallsPerMinute: 10}
+	daemon = NewRunner(settings, controller, state, store.Daemon, new(atomic.Int64), log)
+	return daemon, NewRunner(settings, controller, state, "probe", new(atomic.Int64), log)
+}
 
-				time.Sleep(15 * time.Second)
-				controller.isDead = false
-				controller.cost = c.costAfter
-				askAsAPerson := func() { _, _ = runner.sampleLoad(t.Context(), Inquiry{Origin: results.Adhoc}, true) }
-				askAsAPerson()
-				time.AfterFunc(30*time.Second, askAsAPerson)
-				_, _, err = runner.Machine(t.Context(), inquiry)
-				got := results.Pass
-				if err != nil {
-					got = fault.From(err).Status
-				}
-				if got != c.want {
-					t.Errorf("the controller is back, and the answer is %s (%v), want %s", got, err, c.want)
-				}
-			})
+// expectInquiry asks as a scheduled nodes check does, and returns how long that waited for the budget.
+func expectInquiry(t *testing.T, daemon *Runner, want results.Status) (waited time.Duration) {
+	t.Helper()
+	inquiry := Inquiry{Origin: results.Scheduled, Timeout: 30 * time.Second, Interval: 5 * time.Minute}
+	inquiry.OnWait = func(span time.Duration) { waited = span }
+	got := results.Pass
+	_, _, err := daemon.Machine(t.Context(), inquiry)
+	if err != nil {
+		got = fault.From(err).Status
+	}
+	if got != want {
+		t.Errorf("the round's status is %s (%v), want %s", got, err, want)
+	}
+	return waited
+}
+
+func askByHand(t *testing.T, probe *Runner) {
+	t.Helper()
+	_, _ = probe.sampleLoad(t.Context(), Inquiry{Origin: results.Adhoc}, true)
+}
+
+func TestAFailureIsNotRepeatedOnceTheControllerHasAnswered(t *testing.T) {
+	for costAfter, want := range map[int]results.Status{1: results.Pass, 10: results.Unknown} {
+		synctest.Test(t, func(t *testing.T) {
+			controller := &mortalController{isDead: true, cost: 10}
+			daemon, probe := daemonAndProbe(t, controller)
+			expectInquiry(t, daemon, results.Fail)
+
+			time.Sleep(15 * time.Second)
+			controller.isDead = false
+			controller.cost = costAfter
+			askByHand(t, probe)
+			time.AfterFunc(30*time.Second, func() { askByHand(t, probe) })
+			expectInquiry(t, daemon, want)
 		})
 	}
+}
+
+func TestAGoodAnswerIsNotRepeatedOnceAnotherProcessHasMetAFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		controller := &mortalController{cost: 10}
+		daemon, probe := daemonAndProbe(t, controller)
+		expectInquiry(t, daemon, results.Pass)
+
+		controller.isDead = true
+		askByHand(t, probe)
+		for range 2 {
+			if waited := expectInquiry(t, daemon, results.Fail); waited > 0 {
+				t.Errorf("it waited %v", waited)
+			}
+			time.Sleep(20 * time.Second)
+		}
+	})
+}
+
+func TestARoundWaitsForTheBudgetAndSeesWhatHappenedMeanwhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		controller := &mortalController{cost: 10}
+		daemon, _ := daemonAndProbe(t, controller)
+		expectInquiry(t, daemon, results.Pass)
+
+		time.Sleep(15 * time.Second)
+		controller.isDead = true
+		if waited := expectInquiry(t, daemon, results.Fail); waited < 45*time.Second || waited > 50*time.Second {
+			t.Errorf("it waited %v for a budget that was free again after 45 s", waited)
+		}
+	})
 }

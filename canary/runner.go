@@ -60,8 +60,6 @@ type Runner struct {
 	hosts []remote.Node
 	// suspect failed where another login node did not. It is tried first until it recovers.
 	suspect remote.Node
-	// call is the latest one to the controller.
-	call controllerCall
 	// unfinished holds, by check, the job that outlasted its round.
 	unfinished map[string]job
 }

@@ -67,7 +67,13 @@ func askController(check *config.Check, ask func(context.Context, *canary.Runner
 			Interval:    round.Interval,
 			Reservation: round.Reservation,
 		}
-		run := func(ctx context.Context) Observation { return ask(ctx, round.Canaries, inquiry) }
+		run := func(ctx context.Context) Observation {
+			var waited time.Duration
+			inquiry.OnWait = func(span time.Duration) { waited = max(waited, span) }
+			seen := ask(ctx, round.Canaries, inquiry)
+			seen.Waited = waited
+			return seen
+		}
 		return []Task{{SelfTimed: true, Run: run}}, nil
 	}
 }

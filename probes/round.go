@@ -70,6 +70,8 @@ type Observation struct {
 	Held    bool
 	// TriedAt, if set, is when the attempt began whose result a held one repeats.
 	TriedAt time.Time
+	// Waited is how long the task was kept from looking. Its result dates from the end of that.
+	Waited time.Duration
 	// Skipped means that a round out of turn found nothing to do, and has no result.
 	Skipped bool
 	// Unfinished means that there is more to see, and the next round should start at once.

@@ -217,7 +217,7 @@ func (s *scheduled) planExtraRound(why startReason, before, state health.State, 
 		s.runSoon()
 	case why == onChange && state.Verdict.Start.IsZero() && !isFaultyOrBlind(current): // its job had to be left out
 		s.startAfter(time.Minute, onChange)
-	case !s.InJob && !wasBlocked && before.Verdict.Status == results.Fail && current.Verdict.Status == results.Unknown:
+	case !s.InJob && !wasBlocked && mayBeComingBack(before.Verdict, current.Verdict):
 		s.planRecheck(current, 0, took) // what has just come back may need a moment more to answer
 	case wasBlocked || !isFaultyOrBlind(current): // there is nothing to probe again
 	case missedChange:
@@ -233,6 +233,12 @@ func (s *scheduled) planExtraRound(why startReason, before, state health.State, 
 	case !s.daemon.isWatchedElsewhere(s.Check, current.Cause()):
 		s.planRecheck(current, faultAge, took)
 	}
+}
+
+// mayBeComingBack is true of the first verdict that cannot tell, after a failure or for want of an answer.
+func mayBeComingBack(before, now results.Result) bool {
+	isFirst := now.Status == results.Unknown && before.Status != results.Unknown
+	return isFirst && (before.Status == results.Fail || now.Reason == results.ReasonUntested)
 }
 
 func isFaultyOrBlind(state health.State) bool {

@@ -55,7 +55,7 @@ func (d *Daemon) schedule(check *probes.Check) (*scheduled, error) {
 	d.mu.Unlock()
 
 	delay, isOverdue := s.timetable.catchUp(last.Start, d.clock.Now())
-	hadFault := !last.Start.IsZero() && last.Status != results.Pass && last.Reason != results.ReasonBusy
+	hadFault := isWorthASecondLook(last) || isWorthASecondLook(d.latestStateOf(check.Name).Verdict)
 	switch {
 	case isOverdue || d.hasWaitingJob(check):
 		s.startAfter(delay, onSchedule)
@@ -63,6 +63,10 @@ func (d *Daemon) schedule(check *probes.Check) (*scheduled, error) {
 		s.startAfter(s.timetable.offsetIn(startSpread), onChange)
 	}
 	return s, nil
+}
+
+func isWorthASecondLook(verdict results.Result) bool {
+	return !verdict.Start.IsZero() && verdict.Status != results.Pass && verdict.Reason != results.ReasonBusy
 }
 
 // hasWaitingJob reports whether an earlier daemon left a job of the check in the queue.

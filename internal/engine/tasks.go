@@ -100,6 +100,8 @@ func (r *runner) runTask(ctx context.Context, task probes.Task, running *running
 	stopTesting := r.testNetworkIfSlow(ctx, task.Target)
 	running.Observation = r.observe(ctx, task)
 	stopTesting()
+	started = started.Add(running.Waited)
+	began = began.Add(running.Waited)
 
 	result := &running.Result
 	result.Target = task.Target

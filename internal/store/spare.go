@@ -146,6 +146,12 @@ func overwrite(path string, text []byte) error {
 	return errors.Join(err, file.Sync(), file.Close())
 }
 
+// IsGone reports whether the database was found removed, replaced or emptied, so that even what was committed is lost.
+func (s *Store) IsGone() bool {
+	_, err := s.Failure()
+	return errors.Is(err, errReplaced)
+}
+
 // IsKept commits what is queued, and reports whether the next daemon will find this one's memos, in the database or the spare file.
 func (s *Store) IsKept() bool {
 	err := s.Flush()

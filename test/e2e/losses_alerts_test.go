@@ -150,6 +150,18 @@ func TestAnAlertThatCannotBeRememberedIsWithdrawnAtTheStop(t *testing.T) {
 	harness.Contains(t, strings.Join(d.hook.Bodies(), ""), "cannot store that it was sent")
 }
 
+func TestAnAlertWhoseStateFolderIsRemovedIsWithdrawnAtTheStop(t *testing.T) {
+	d := newSmallDisk(t)
+	daemon := d.StartDaemon()
+	d.port.Break()
+	d.hook.Await("opened incident port")
+	d.AwaitIncident("port")
+	d.MustScript("rm -r state/*")
+	daemon.AwaitLog("removed, replaced or emptied")
+	daemon.Stop("TERM")
+	d.hook.Await("opened incident port, withdrawn incident port")
+}
+
 func TestALockFileThatIsRemovedLetsNoSecondDaemonIn(t *testing.T) {
 	t.Parallel()
 	p := newPortProber(t)

@@ -278,6 +278,9 @@ func (s *sender) markSent(sent message) {
 func (s *sender) withdrawForgotten(ctx context.Context, view status.View) {
 	const why = "the prober is stopping, and cannot store that it was sent. If the fault lasts, a new alert will follow. " +
 		"Reports will count the time since it began as unknown"
+	if s.memory.IsGone() {
+		s.storedIDs = nil
+	}
 	for _, open := range s.state.Open {
 		isItsOpening := func(waiting message) bool { return waiting.ID == open.ID && waiting.Event == opened }
 		if slices.ContainsFunc(s.state.Outbox, isItsOpening) || slices.Contains(s.storedIDs, open.ID) {
