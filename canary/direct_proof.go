@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
@@ -122,6 +123,10 @@ func (j *directJob) judgeProof() Outcome {
 	if outcome.Job.Status == results.Pass && len(j.brokenHosts) > 0 {
 		SubmitHosts{broken: j.brokenHosts}.Amend(&outcome.Job)
 		outcome.Job.Message += "; the canary ran through " + j.submitHost.String()
+	}
+	exited, unreached := j.runner.dialect.Blame(j.proof.Other)
+	if blamed := slices.Concat(exited, unreached); len(blamed) > 0 && outcome.Job.Reason == results.ReasonExit {
+		outcome.Job.Message += "; the launcher names " + hostlist.Fold(blamed) // the quote of its words may have been cut
 	}
 	return outcome
 }

@@ -264,43 +264,47 @@ func nodeGroupLine(outcome string, group sweep.NodeGroup, sweptChecks int) label
 }
 
 const (
-	drainLabel    = "To drain the failed nodes (not run)"
-	retestCommand = "hpcanary probe --rerun"
+	drainLabel     = "To drain the failed nodes (not run)"
+	detailsCommand = "hpcanary status "
+	retestCommand  = "hpcanary probe --rerun"
 )
 
 func (g GoNoGo) printNextSteps(screen Screen) {
 	if len(g.Drain) > 0 {
 		fmt.Fprintf(screen.Out, "\n%s:\n  %s\n", drainLabel, strings.Join(g.Drain, "\n  "))
 	}
-	if details := g.detailsCommand(); details != "" {
-		fmt.Fprintf(screen.Out, "\nDetails: %s    Retest: %s\n", details, retestCommand)
+	if worst := g.worstVerdict(); worst.Check != "" {
+		fmt.Fprintf(screen.Out, "\nDetails: %s    Retest: %s\n", detailsCommand+worst.Check, retestCommand)
 	}
 	screen.paragraph(g.cleanupAdvice())
 }
 
 func (g GoNoGo) nextSteps() (facts Facts) {
 	facts.add(commandFact, drainLabel, slices.Clone(g.Drain)...)
-	if details := g.detailsCommand(); details != "" {
-		facts.AddCommand("Details", details)
+	if worst := g.worstVerdict(); worst.Check != "" {
+		facts = append(facts, stepsAfter(worst)...)
 		facts.AddCommand("Retest", retestCommand)
 	}
 	facts.Add("Clean up", g.cleanupAdvice())
 	return facts
 }
 
-// detailsCommand shows the worst check that has something to test again. It is empty if none has.
-func (g GoNoGo) detailsCommand() string {
-	var worst results.Result
+// stepsAfter says what to do about a verdict that is no pass.
+func stepsAfter(verdict results.Result) (facts Facts) {
+	facts.Add("Look at", WhatToLookAt(verdict.Check, verdict.Finding))
+	facts.AddCommand("Details", detailsCommand+verdict.Check)
+	return facts
+}
+
+// worstVerdict is that of the worst check that has something to test again. It is zero if none has.
+func (g GoNoGo) worstVerdict() (worst results.Result) {
 	for _, check := range g.Checks {
 		isWorstSoFar := worst.Check == "" || check.Verdict.Status.WorseThan(worst.Status)
 		if isWorstSoFar && !check.AllUp() {
 			worst = check.Verdict
 		}
 	}
-	if worst.Check == "" {
-		return ""
-	}
-	return "hpcanary status " + worst.Check
+	return worst
 }
 
 func (g GoNoGo) cleanupAdvice() string {

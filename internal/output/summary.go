@@ -72,6 +72,9 @@ func (s Summary) Sheet() Sheet {
 		sheet.addScaling(state.Verdict)
 	}
 	addSection(&sheet.Opening, "What is wrong", overall, factsOf(problems))
+	if len(states) > 0 && NeedsExplanation(states[0].Verdict) {
+		addSection(&sheet.Opening, "Next", "", stepsAfter(states[0].Verdict))
+	}
 	addSection(&sheet.Closing, "Nodes tested", "", factsOf(s.coverageLines()))
 	if s.Everything {
 		s.AddEverything(&sheet)

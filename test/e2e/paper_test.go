@@ -159,8 +159,10 @@ func lookAtTheHandoverPages(t *testing.T, b *harness.Browser) {
 	noGo := open("no-go", 2, "probe", "--suite=s", "--compare=before")
 	expectStart(noGo, "NO-GO s on hawk")
 	harness.Contains(t, noGo, "UTC+8", "What blocks it BLOCK portal", "<img src=x onerror=alert(1)>", "Retest hpcanary probe --rerun",
-		"Before and after", "portal status was pass, now fail")
-	expectStart(open("plain", 2, "probe", "portal"), "FAIL 1 fail")
+		"Next Look at", "Before and after", "portal status was pass, now fail")
+	plain := open("plain", 2, "probe", "portal")
+	expectStart(plain, "FAIL 1 fail")
+	harness.Contains(t, plain, "Next Look at")
 
 	storeALargeSweep(t, p.Dir+"/state")
 	p.MustRun("maintenance", "add", "batch", "--for=1h", "--why=new <b>firmware")
