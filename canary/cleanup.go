@@ -106,7 +106,7 @@ func (r *Runner) awaitOwnEnds(ctx context.Context, timeout time.Duration) {
 		entries, _ := r.entries() // without the journal, every job counts as removed
 		isEnding := func(job batch.Job) bool {
 			inJournal := slices.ContainsFunc(entries, func(entry store.Job) bool { return ticketOf(entry).Name == job.Name })
-			return (job.State == batch.JobRunning || job.Exiting) && !inJournal
+			return (job.HoldsNodes() || job.Exiting) && !inJournal
 		}
 		if !slices.ContainsFunc(answer.Jobs, isEnding) || !process.Pause(ctx, pause) {
 			return

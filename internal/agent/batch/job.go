@@ -94,7 +94,8 @@ type Job struct {
 	Needs     Needs  `json:"needs"`
 }
 
-func (j Job) holdsNodes() bool { return j.State == JobRunning || j.State == JobLaunching }
+// HoldsNodes is true of a job that has been given nodes, whether or not its script has started.
+func (j Job) HoldsNodes() bool { return j.State == JobRunning || j.State == JobLaunching }
 
 func (j *Job) setStanding(found standing) {
 	j.State = found.state

@@ -20,10 +20,10 @@ func cancelPBSFamily(ctx context.Context, c client, system System, jobs []Job, f
 	if len(forceArgs) == 0 || slices.ContainsFunc(jobs, mayHaveStarted) { // a plain qdel lets a job remove its files
 		left, err = deleteJobs(ctx, c, system, jobs, nil)
 	}
-	if slices.ContainsFunc(left, Job.holdsNodes) && len(forceArgs) > 0 {
+	if slices.ContainsFunc(left, Job.HoldsNodes) && len(forceArgs) > 0 {
 		left, err = deleteJobs(ctx, c, system, left, forceArgs)
 	}
-	i := slices.IndexFunc(left, Job.holdsNodes)
+	i := slices.IndexFunc(left, Job.HoldsNodes)
 	if i < 0 {
 		return err
 	}
@@ -35,7 +35,7 @@ func cancelPBSFamily(ctx context.Context, c client, system System, jobs []Job, f
 func deleteJobs(ctx context.Context, c client, system System, jobs []Job, options []string) (left []Job, err error) {
 	const nodePatience = 4 * time.Second
 	qdelCtx := ctx
-	if slices.ContainsFunc(jobs, Job.holdsNodes) {
+	if slices.ContainsFunc(jobs, Job.HoldsNodes) {
 		var cancel context.CancelFunc
 		qdelCtx, cancel = context.WithTimeout(ctx, nodePatience)
 		defer cancel()

@@ -11,7 +11,7 @@ import (
 // markDeadNodes names the nodes of running jobs that the server has lost. It lets such a job stay in the state R for minutes,
 // or for good.
 func markDeadNodes(ctx context.Context, c client, jobs []Job) {
-	if !slices.ContainsFunc(jobs, Job.holdsNodes) {
+	if !slices.ContainsFunc(jobs, Job.HoldsNodes) {
 		return
 	}
 	listing, _, _ := queryPBSFamily(ctx, c, 1, "pbsnodes", "-l") // without it, the job will run out of time
@@ -25,7 +25,7 @@ func markDeadNodes(ctx context.Context, c client, jobs []Job) {
 	for i, job := range jobs {
 		nodes, _ := hostlist.Expand(job.Nodes) // they were folded here
 		dead := slices.DeleteFunc(nodes, func(node string) bool { return !isDead[node] })
-		if job.holdsNodes() && len(dead) > 0 {
+		if job.HoldsNodes() && len(dead) > 0 {
 			jobs[i].DeadNodes = hostlist.Fold(dead)
 		}
 	}
