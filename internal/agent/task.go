@@ -9,12 +9,17 @@ import (
 	"path/filepath"
 	"slices"
 	"syscall"
+	"time"
 
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
+
+// cancelSpread is how long a failure waits before it is reported. A cancelled job's processes get their signals one after another,
+// and the death of a command or a peer that got its own first is no fault of the node.
+const cancelSpread = time.Second
 
 // RunTasks does one node's part of the job in folder, and writes a report as each task ends.
 func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
@@ -39,6 +44,9 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 		node.MPIFiles = mpiFilesOf(folder, i)
 		_, suspendedBefore := clock.Read()
 		found := runTask(ctx, task, node, order.Log)
+		if found[0].Status == results.Fail {
+			process.Pause(ctx, cancelSpread)
+		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
