@@ -12,23 +12,25 @@ import (
 	"hpcanary/test/harness"
 )
 
-// roundThatFailed returns the first failed round that has results for targets, with its verdict.
+// roundThatFailed returns the last failed round that has results for targets, with its verdict. An earlier one may lack a slow node.
 func roundThatFailed(l *harness.Lab, check string) harness.ProbeOutput {
 	l.T.Helper()
 	history := l.JSON("history", check)
-	var round []results.Result
+	var round, failed []results.Result
 	for _, result := range history.Results {
 		round = append(round, result)
 		if !result.IsVerdict() {
 			continue
 		}
 		if result.Status == results.Fail && len(round) > 1 {
-			history.Results = round
-			return history
+			failed = round
 		}
 		round = nil
 	}
-	l.T.Fatalf("no round failed: %s", history.Raw)
+	if failed == nil {
+		l.T.Fatalf("no round failed: %s", history.Raw)
+	}
+	history.Results = failed
 	return history
 }
 
