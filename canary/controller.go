@@ -83,13 +83,16 @@ type controllerCall struct {
 	Topic string       `json:"topic"`
 	Ended time.Time    `json:"ended"`
 	Fault *fault.Error `json:"fault,omitempty"`
+	// FailedAt is when the latest call that failed ended, whether that is this one or an earlier one.
+	FailedAt time.Time `json:"failed_at,omitzero"`
 }
 
 const lastCallMemo = "last-call"
 
 func (r *Runner) noteCall(topic string, failure *fault.Error) {
-	call := controllerCall{Topic: topic, Ended: time.Now()}
+	call := controllerCall{Topic: topic, Ended: time.Now(), FailedAt: r.lastCall().FailedAt}
 	if failure != nil {
+		call.FailedAt = call.Ended
 		call.Fault = new(*failure)
 		call.Fault.Phase = "" // other checks take the fault over, and they have phases of their own
 	}

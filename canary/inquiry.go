@@ -73,15 +73,15 @@ func (r *Runner) askInTurn(ctx context.Context, inquiry Inquiry, q question) (an
 			answer, answered = r.askController(ctx, q)
 			last = r.lastCall()
 		}
-		isWorthWaiting := mayWait || answer.isOutdatedBy(last)
+		isWorthWaiting := mayWait || (answer.Fault != nil && answer.isOutdatedBy(last))
 		return answered || !isWorthWaiting || last.failedWithin(health.OldestAnswer)
 	})
 	return answer, answered
 }
 
-// isOutdatedBy reports whether the answer is a failure, and the controller has answered another call since.
+// isOutdatedBy reports whether the answer is no newer than a failure, and the controller has answered another call since.
 func (a controllerAnswer) isOutdatedBy(last controllerCall) bool {
-	return a.Fault != nil && last.Fault == nil && last.Ended.After(a.At)
+	return last.Fault == nil && !last.FailedAt.IsZero() && !a.At.After(last.FailedAt)
 }
 
 // Machine returns the nodes and queues, and when they were seen.

@@ -70,7 +70,7 @@ type Observation struct {
 	Held    bool
 	// TriedAt, if set, is when the attempt began whose result a held one repeats.
 	TriedAt time.Time
-	// Waited is how long the task was kept from looking. Its result dates from the end of that.
+	// Waited is how long the task was kept from looking. A fault that it finds dates from the end of that.
 	Waited time.Duration
 	// Skipped means that a round out of turn found nothing to do, and has no result.
 	Skipped bool

@@ -100,8 +100,10 @@ func (r *runner) runTask(ctx context.Context, task probes.Task, running *running
 	stopTesting := r.testNetworkIfSlow(ctx, task.Target)
 	running.Observation = r.observe(ctx, task)
 	stopTesting()
-	started = started.Add(running.Waited)
 	began = began.Add(running.Waited)
+	if !running.Result.Status.Up() {
+		started = started.Add(running.Waited)
+	}
 
 	result := &running.Result
 	result.Target = task.Target
