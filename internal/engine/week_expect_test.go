@@ -103,6 +103,19 @@ func episodeOf(c condition, message sentAlert) (episode results.Period) {
 	return episode
 }
 
+// isUpdateWithNews reports whether a message is an update that has a target which no open alert has named.
+func (w *week) isUpdateWithNews(at int) bool {
+	update := w.alerts[at]
+	var named []string
+	for i, earlier := range w.alerts[:at] {
+		if earlier.announces() && w.endOf(i).at.After(update.at) {
+			named = append(named, earlier.Targets...)
+		}
+	}
+	isNews := func(target string) bool { return !slices.Contains(named, target) }
+	return update.Event == "updated" && slices.ContainsFunc(update.Targets, isNews)
+}
+
 func (w *week) expectOneAlertAndNoEarlyRecovery(c condition) {
 	alertOf := map[results.Period]sentAlert{}
 	for at, message := range w.alerts {
@@ -111,6 +124,9 @@ func (w *week) expectOneAlertAndNoEarlyRecovery(c condition) {
 			continue
 		}
 		if earlier, hasAlert := alertOf[episode]; hasAlert && earlier.ID != message.ID {
+			if w.isUpdateWithNews(at) { // it lists the whole incident, which may have taken in one that has its own alert
+				continue
+			}
 			w.failAt(message.at, "%s %s was told twice: %v and %v", c.name, c.target, earlier, message)
 		}
 		alertOf[episode] = message
