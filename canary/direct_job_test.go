@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,14 +79,8 @@ func TestAWeekOldProofIsNoPass(t *testing.T) {
 // adoptWeekOldJob runs a round whose journal has a job from a week ago. If the job's folder is gone, a memo has its proof.
 func adoptWeekOldJob(t *testing.T, cluster oldProof) results.Finding {
 	t.Helper()
-	log := slog.New(slog.DiscardHandler)
-	state, err := store.Open(t.TempDir(), log)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer state.Close()
 	settings := &config.Cluster{Name: "c", Batch: "slurm", CallsPerMinute: 10}
-	runner := NewRunner(settings, cluster, state, store.Daemon, new(atomic.Int64), log)
+	runner := newTestRunner(t, settings, cluster, store.Daemon)
 	order := Order{
 		Check:    "batch",
 		Job:      agent.Job{Request: batch.Request{Nodes: 1}},
@@ -106,7 +98,7 @@ func adoptWeekOldJob(t *testing.T, cluster oldProof) results.Finding {
 	entry.ID = "1"
 	entry.Submitted = then
 	entry.LastAlive = then
-	if err := state.AddJob(entry); err != nil {
+	if err := runner.store.AddJob(entry); err != nil {
 		t.Fatal(err)
 	}
 	if cluster.gone {

@@ -3,10 +3,8 @@ package canary
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -91,14 +89,8 @@ func listedUntil(before batch.Job, change time.Duration, after batch.Job) func(t
 func withScript(t *testing.T, name string, cluster *scriptedJobs, test func(t *testing.T, runner *Runner)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			log := slog.New(slog.DiscardHandler)
-			state, err := store.Open(t.TempDir(), log)
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer state.Close()
 			settings := &config.Cluster{Name: "c", Batch: "pbs", CallsPerMinute: 60}
-			test(t, NewRunner(settings, cluster, state, "probe", new(atomic.Int64), log))
+			test(t, newTestRunner(t, settings, cluster, "probe"))
 		})
 	})
 }

@@ -124,8 +124,11 @@ func (j *directJob) judgeProof() Outcome {
 		SubmitHosts{broken: j.brokenHosts}.Amend(&outcome.Job)
 		outcome.Job.Message += "; the canary ran through " + j.submitHost.String()
 	}
+	if outcome.Job.Reason != results.ReasonExit {
+		return outcome
+	}
 	exited, unreached := j.runner.dialect.Blame(j.proof.Other)
-	if blamed := slices.Concat(exited, unreached); len(blamed) > 0 && outcome.Job.Reason == results.ReasonExit {
+	if blamed := slices.Concat(exited, unreached); len(blamed) > 0 {
 		outcome.Job.Message += "; the launcher names " + hostlist.Fold(blamed) // the quote of its words may have been cut
 	}
 	return outcome

@@ -2,7 +2,6 @@ package canary
 
 import (
 	"context"
-	"log/slog"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -35,15 +34,9 @@ func (c *mortalController) Call(_ context.Context, _ remote.Node, _ time.Duratio
 // daemonAndProbe returns two runners that share nothing but a state folder, and a budget of 10 calls a minute.
 func daemonAndProbe(t *testing.T, controller Transport) (daemon, probe *Runner) {
 	t.Helper()
-	log := slog.New(slog.DiscardHandler)
-	state, err := store.Open(t.TempDir(), log)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = state.Close() })
 	settings := &config.Cluster{Name: "c", Batch: "slurm", CallsPerMinute: 10}
-	daemon = NewRunner(settings, controller, state, store.Daemon, new(atomic.Int64), log)
-	return daemon, NewRunner(settings, controller, state, "probe", new(atomic.Int64), log)
+	daemon = newTestRunner(t, settings, controller, store.Daemon)
+	return daemon, NewRunner(settings, controller, daemon.store, "probe", new(atomic.Int64), daemon.log)
 }
 
 // expectInquiry asks as a scheduled nodes check does, and returns how long that waited for the budget.
