@@ -108,6 +108,12 @@ linters:
         sqlite:
           files: ["!**/internal/store/**"]
           deny: [{pkg: modernc.org/sqlite, desc: use internal/store}]
+        purego:
+          files: ["!**/internal/agent/gpu/driver/**"]
+          deny: [{pkg: github.com/ebitengine/purego, desc: it ends static linking}]
+        driver:
+          files: ["!**/cmd/hpcanary-gpu/**"]
+          deny: [{pkg: hpcanary/internal/agent/gpu/driver, desc: it ends static linking}]
         yaml:
           files: ["!**/internal/lib/yamlfile/**"]
           deny: [{pkg: go.yaml.in/yaml, desc: use internal/lib/yamlfile}]

@@ -92,8 +92,8 @@ func (e *computeElement) received(entry store.Job) bool {
 // submit allows extra time for sending the agent over a slow line. It outlasts Ctrl-C by a moment, so that the job's id is known.
 func (e *computeElement) submit(ctx context.Context, submission batch.Submission, timeout time.Duration) (batch.Receipt, error) {
 	const slowLine = 200_000 // bytes a second
-	if submission.Agent != nil {
-		timeout += time.Duration(submission.Agent.Size()/slowLine) * time.Second
+	for _, program := range submission.Programs {
+		timeout += time.Duration(program.Content.Size()/slowLine) * time.Second
 	}
 	limited, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()

@@ -91,7 +91,10 @@ func (c *ceRoute) submission(token string) (submission batch.Submission, err err
 		Script:  request.PortableScript(installedAgent),
 	}
 	if len(request.Tasks) > 0 && installedAgent == "" {
-		submission.Agent, err = c.runner.cluster.Agent()
+		submission.Programs, err = c.runner.cluster.Programs()
+	}
+	if len(submission.Programs) > 1 && !request.UsesGPUs() {
+		submission.Programs = submission.Programs[:1]
 	}
 	return submission, err
 }

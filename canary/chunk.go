@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
@@ -24,7 +25,8 @@ func (r *Runner) runChunk(ctx context.Context, order Order) Outcome {
 	r.sweepTidied.Do(func() {
 		_ = r.removeLeftovers(ctx, order) // what it cannot remove stays in the journal
 	})
-	submitted, err := r.submitDirect(ctx, order, order.Job.NodeList)
+	nodes, _ := hostlist.Expand(order.Job.NodeList) // the sweep folded them
+	submitted, err := r.submitDirect(ctx, order, placement{nodes: nodes})
 	if err != nil {
 		return failed(err)
 	}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -30,7 +29,7 @@ func (oldProof) Nodes(context.Context, time.Duration) ([]remote.Node, error) {
 	return []remote.Node{{}}, nil
 }
 
-func (oldProof) Agent() (*io.SectionReader, error) { return nil, errors.ErrUnsupported }
+func (oldProof) Programs() ([]batch.Program, error) { return nil, errors.ErrUnsupported }
 
 func (c oldProof) Call(_ context.Context, _ remote.Node, _ time.Duration, request agent.Request) (agent.Reply, error) {
 	time.Sleep(100 * time.Millisecond)

@@ -74,23 +74,27 @@ func (r *Runner) placeAndSubmit(ctx context.Context, order Order, pickFailed boo
 	if err := r.removeLeftovers(ctx, order); err != nil {
 		return nil, err
 	}
-	picked, err := r.place(ctx, order, pickFailed)
-	if err != nil {
-		return nil, err
-	}
-	submitted, err := r.submitDirect(ctx, order, hostlist.Fold(picked))
-	if err != nil && len(picked) > 0 {
+	placements, err := r.place(ctx, order, pickFailed)
+	for _, placement := range placements {
+		var submitted *directJob
+		submitted, err = r.submitDirect(ctx, order, placement)
+		if err == nil {
+			return submitted, nil
+		}
 		reason := fault.From(err).Reason
-		if reason == results.ReasonRejected || reason == results.ReasonClosed {
+		if reason != results.ReasonRejected && reason != results.ReasonClosed {
+			break
+		}
+		if len(placement.nodes) > 0 {
 			return r.placeAndSubmit(ctx, order, true)
 		}
 	}
-	return submitted, err
+	return nil, err
 }
 
 // submitDirect tries the login nodes in turn. It goes on to the next only after a failure that surely left no job,
 // and stops once two of them have found no controller.
-func (r *Runner) submitDirect(ctx context.Context, order Order, nodeList string) (*directJob, error) {
+func (r *Runner) submitDirect(ctx context.Context, order Order, where placement) (*directJob, error) {
 	order.Progress("logging in")
 	hosts, broken, err := r.findReadyHosts(ctx, order.Timeout)
 	if err != nil {
@@ -100,7 +104,7 @@ func (r *Runner) submitDirect(ctx context.Context, order Order, nodeList string)
 	var controllerErr error
 	for _, host := range hosts {
 		var submitted *directJob
-		submitted, err = r.submitThrough(ctx, host, order, nodeList)
+		submitted, err = r.submitThrough(ctx, host, order, where)
 		if err == nil {
 			submitted.brokenHosts = broken
 			if submitted.entry.Accepted {
@@ -149,11 +153,13 @@ func isSameOnEveryHost(reason results.Reason) bool {
 }
 
 // submitThrough returns a job that was submitted, or may have been. An error means that there surely is none.
-func (r *Runner) submitThrough(ctx context.Context, host remote.Node, order Order, nodeList string) (*directJob, error) {
+func (r *Runner) submitThrough(ctx context.Context, host remote.Node, order Order, where placement) (*directJob, error) {
 	if ctx.Err() != nil {
 		return nil, stoppedBeforeSubmit()
 	}
+	nodeList := hostlist.Fold(where.nodes)
 	request := placed(order.Job, nodeList)
+	request.GPUs = cmp.Or(where.gpus, request.GPUs)
 	request.Token = agent.NewToken()
 	entry := r.newDirectEntry(order, request, nodeList)
 	if err := r.addEntry(entry); err != nil {

@@ -14,40 +14,77 @@ import (
 	"hpcanary/results"
 )
 
-// place picks the nodes of a job: those that it is aimed at, or else the idle ones that were tested longest ago.
-// If too few are idle, or an earlier pick of this round did not get to run, it picks none and leaves the choice to the batch system.
-func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]string, error) {
+// placement is one way to submit a job. It leaves the nodes to the batch system if it has none.
+type placement struct {
+	nodes []string
+	gpus  batch.Device
+}
+
+// place returns the ways to submit a job, each to be tried if the one before is refused. The first picks the nodes that
+// the job is aimed at, or else the idle ones that were tested longest ago. There is no such pick if too few are idle,
+// or an earlier pick of this round did not get to run.
+func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]placement, error) {
+	anywhere := []placement{{}}
 	coverage := LoadCoverage(r.store, order.configuredCheck())
+	wish := order.Job.GPUWish(r.dialect)
 	onlyHung := order.isScheduled() && len(coverage.Hung) >= MostHung
-	rotates := order.isScheduled() && order.Rotate
+	rotates := order.Rotate && (order.isScheduled() || wish.IsOpen()) // only a picked node is asked for all of its GPUs
 	hasSuspects := order.MayPin && len(order.Aim.Suspects) > 0
-	wantsPick := (rotates || hasSuspects) && !pickFailed
-	if !onlyHung && !wantsPick {
-		return nil, nil
+	wantsPick := (rotates || hasSuspects) && !pickFailed && order.Job.NodeList == ""
+	if !onlyHung && !wantsPick && !wish.IsOpen() {
+		return anywhere, nil
 	}
 	machine, seenAt, err := r.machineFor(ctx, order)
 	if err != nil {
 		isFailureOutOfTurn := order.Aim.IsExtra && fault.From(err).Status == results.Fail
-		if onlyHung || isFailureOutOfTurn {
+		if onlyHung || isFailureOutOfTurn || wish.IsOpen() { // a job that asked for no GPU might use those of others
 			return nil, err
 		}
-		return nil, nil // the submit will say what is wrong with the controller
+		return anywhere, nil // the submit will say what is wrong with the controller
 	}
 
-	nodes := nodesOfQueue(machine, order.Job)
+	nodes := r.nodesOfQueue(machine, order.Job)
 	nodes.placer = r.placerFor(ctx, order, *machine)
 	coverage.LongestAgoFirst(nodes.idle)
 	var picked []string
 	if onlyHung {
 		picked, err = pickHung(order, nodes, coverage.Hung, pickFailed)
-	} else {
+	} else if wantsPick {
 		picked, err = order.Aim.pick(nodes, &coverage, order.Job.Nodes, rotates)
 	}
 	UpdateCoverage(r.store, order.configuredCheck(), func(coverage *Coverage) {
 		coverage.noteListing(nodes, seenAt)
 		coverage.notePick(picked)
 	})
-	return picked, err
+	switch {
+	case err != nil:
+		return nil, err
+	case len(picked) > 0:
+		return []placement{{nodes: picked, gpus: wish.On(nodes.setsOf(picked))}}, nil
+	}
+	return nodes.anywhere(wish), nil
+}
+
+// anywhere asks for as few GPUs as the check allows, so that the job holds up nobody while it waits.
+// If the site refuses that, it asks for as many as each node has.
+func (n queueNodes) anywhere(wish batch.GPUWish) []placement {
+	whole := wish.On(n.setsOf(n.all))
+	least := whole
+	least.Count = max(wish.Count, 1)
+	switch {
+	case whole.Count == 0: // the batch system does not count them
+		return []placement{{}}
+	case least.Count == whole.Count:
+		return []placement{{gpus: least}}
+	}
+	return []placement{{gpus: least}, {gpus: whole}}
+}
+
+func (n queueNodes) setsOf(nodes []string) (sets []*batch.NodeSet) {
+	for _, node := range nodes {
+		sets = append(sets, n.sets[node])
+	}
+	return sets
 }
 
 // placerFor adds the topology to the machine only for a job of several nodes, since asking for it takes more calls.
@@ -86,12 +123,13 @@ func (r *Runner) NodesOf(ctx context.Context, job agent.Job, timeout time.Durati
 	if err != nil {
 		return nil, err
 	}
-	return nodesOfQueue(machine, job).all, nil
+	return r.nodesOfQueue(machine, job).all, nil
 }
 
 // queueNodes are the nodes that a job may get.
 type queueNodes struct {
 	all, idle []string
+	sets      map[string]*batch.NodeSet
 	// absent are out of service. Those in a maintenance reservation do not count, since they return as they were.
 	absent     []string
 	someAsleep bool
@@ -99,13 +137,16 @@ type queueNodes struct {
 	placer *batch.Placer
 }
 
-func nodesOfQueue(machine *batch.Machine, request agent.Job) (nodes queueNodes) {
+func (r *Runner) nodesOfQueue(machine *batch.Machine, request agent.Job) (nodes queueNodes) {
 	queues := queuesOf(machine, request)
+	machine = request.GPUWish(r.dialect).Narrow(machine, queues)
+	nodes.sets = map[string]*batch.NodeSet{}
 	for _, node := range machine.NodesFor(request.Reservation, request.Walltime) {
 		if !node.Set.In(queues...) || node.Outside {
 			continue
 		}
 		nodes.all = append(nodes.all, node.Name)
+		nodes.sets[node.Name] = node.Set
 		switch node.Set.StateIn(node.State, queues...) {
 		case batch.NodeIdle:
 			nodes.idle = append(nodes.idle, node.Name)

@@ -46,7 +46,7 @@ func rotate(t *testing.T, machine *batch.Machine, job agent.Job, rounds int) (ne
 		coverage := Coverage{Nodes: "n[01-16]", Visits: map[string]NodeVisit{}}
 		for range rounds {
 			time.Sleep(time.Minute)
-			nodes := nodesOfQueue(machine, job)
+			nodes := new(Runner).nodesOfQueue(machine, job)
 			nodes.placer = machine.PlacerFor(batch.Packing{}, queuesOf(machine, job)...)
 			coverage.LongestAgoFirst(nodes.idle)
 			picked, err := Aim{}.pick(nodes, &coverage, job.Nodes, true)

@@ -9,7 +9,6 @@ package canary
 
 import (
 	"context"
-	"io"
 	"log/slog"
 	"sync"
 	"sync/atomic"
@@ -26,8 +25,8 @@ import (
 type Transport interface {
 	Nodes(ctx context.Context, timeout time.Duration) ([]remote.Node, error)
 	Call(ctx context.Context, node remote.Node, timeout time.Duration, request agent.Request) (agent.Reply, error)
-	// Agent returns the agent's binary, for a job that must bring its own.
-	Agent() (*io.SectionReader, error)
+	// Programs returns the agent and then any GPU program, for a job that must bring its own.
+	Programs() ([]batch.Program, error)
 }
 
 // Runner runs the canaries of one cluster, and rations the calls to its controller.

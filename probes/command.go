@@ -82,8 +82,8 @@ func speedOf(name string, dimension units.Dimension, check *yamlfile.Section) []
 	bounds := check.Section("limits").Section(name)
 	floor := bounds.Has("warn_below") || bounds.Has("fail_below")
 	ceiling := bounds.Has("warn_above") || bounds.Has("fail_above")
-	if dimension == units.Seconds || dimension == units.BytesPerSecond {
-		floor = dimension == units.BytesPerSecond
+	if dimension == units.Seconds || units.IsRate(dimension) {
+		floor = units.IsRate(dimension)
 		ceiling = dimension == units.Seconds
 	}
 	if floor == ceiling {

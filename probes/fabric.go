@@ -6,10 +6,12 @@ import (
 	"net/netip"
 	"regexp"
 	"strings"
+	"time"
 
 	"hpcanary/canary"
 	"hpcanary/canary/sweep"
 	"hpcanary/config"
+	"hpcanary/internal/agent/gpu"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
@@ -23,9 +25,14 @@ var (
 
 func readFabric(check *config.Check) Probe {
 	section := check.Section
+	transport := yamlfile.Value(section, "transport", yamlfile.OneOf(payload.TCP, payload.MPI, payload.NCCL), payload.TCP)
+	size := 64 << 20
+	if transport == payload.NCCL {
+		size = gpu.UsualAllReduceBytes
+	}
 	fabric := &payload.Fabric{
-		Transport: yamlfile.Value(section, "transport", yamlfile.OneOf(payload.TCP, payload.MPI), payload.TCP),
-		Bytes:     yamlfile.Value(section, "size", parseSize(payload.MaxFabricBytes), 64<<20),
+		Transport: transport,
+		Bytes:     yamlfile.Value(section, "size", parseSize(payload.MaxFabricBytes), size),
 		Ports:     yamlfile.NonEmptyList(section, "ports", parsePort),
 	}
 	probe := Probe{
@@ -40,18 +47,25 @@ func readFabric(check *config.Check) Probe {
 			{Measure: results.ValueLatency, Dimension: units.Seconds, Factor: 2, Far: 10},
 		},
 	}
-	if fabric.Transport == payload.TCP {
+	dialect := dialectOf(check)
+	spec := jobSpec{task: &payload.Task{Fabric: fabric}, leastNodes: 2, rework: judgeLinks}
+	switch transport {
+	case payload.TCP:
 		probe.measures.phases = []string{results.PhaseConnect, "ping", "transfer"}
 		readNetwork(section, fabric)
-	} else {
-		dialect := dialectOf(check)
+	case payload.MPI:
 		fabric.Compiler = yamlfile.Value(section, "compiler", yamlfile.Text, "mpicc")
 		fabric.Launcher = yamlfile.Value(section, "launcher", yamlfile.Text, dialect.MPILauncher)
-		if dialect.SingleHost {
-			section.Reject("transport", "the "+dialect.Name+" batch system has one host, so MPI has no link to test; use tcp")
-		}
+	case payload.NCCL:
+		fabric.Program = yamlfile.Value(section, "program", yamlfile.Text, gpu.AllReduceProgram)
+		fabric.Launcher = yamlfile.Value(section, "launcher", yamlfile.Text, dialect.PairLauncher)
+		fabric.GPUs = yamlfile.Value(section, "count", parseGPUCount, 0)
+		spec.every = 6 * time.Hour
 	}
-	return inJob(check, probe, jobSpec{task: &payload.Task{Fabric: fabric}, leastNodes: 2, rework: judgeLinks})
+	if transport != payload.TCP && dialect.SingleHost {
+		section.Reject("transport", "the "+dialect.Name+" batch system has one host, so MPI has no link to test; use tcp")
+	}
+	return inJob(check, probe, spec)
 }
 
 func readNetwork(section *yamlfile.Section, fabric *payload.Fabric) {

@@ -43,6 +43,9 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 		if task.Soak != nil && walltime != 0 && walltime <= task.Soak.For {
 			section.Reject("walltime", "the soak would not fit in it; make it longer than for, or leave it out")
 		}
+		if task.GPU != nil && walltime != 0 && walltime < task.GPU.Hold(timeout) {
+			section.Reject("walltime", "the test may take "+units.FormatDuration(task.GPU.Hold(timeout))+"; make it longer, or leave it out")
+		}
 	}
 	order.Job.Walltime = cmp.Or(walltime, walltimeOf(order.Job))
 	return order
@@ -72,6 +75,9 @@ func fitToBatchSystem(check *config.Check, order *canary.Order) {
 	if parsed.NamesNodes && order.Rotate && section.Has("rotate") {
 		section.Reject("rotate", "args already name nodes; remove one of the two")
 	}
+	if asked := parsed.GPUsOnEachNode(); asked > 0 && asked < job.GPUWish(dialect).Count {
+		section.Reject("count", fmt.Sprintf("args ask for only %d on each node, so it could never pass; remove one of the two", asked))
+	}
 	job.Request = parsed.Request
 	order.MayPin = !parsed.NamesNodes && parsed.Cluster == "" && !dialect.SingleHost
 	order.Rotate = order.Rotate && order.MayPin
@@ -90,15 +96,18 @@ func reshape(check *config.Check, order canary.Order, leastNodes, nodes int, len
 	case isTooWide:
 		const why = "as it has no parallel_environment or goes through a compute element"
 		return order, fmt.Errorf("%s can have only one node, %s", check.Name, why)
-	case length > 0 && !isSoak(*job):
-		return order, fmt.Errorf("%s takes as long as it takes; leave out for, or name a check of the kind soak", check.Name)
-	case length > 0:
-		soak := *job.Tasks[0].Soak
-		soak.For = length
-		job.Tasks[0].Soak = &soak
-		if !check.Section.Has("walltime") {
-			job.Walltime = 0
-		}
+	case length == 0:
+	case isSoak(*job):
+		job.Tasks[0].Soak = new(*job.Tasks[0].Soak)
+		job.Tasks[0].Soak.For = length
+	case len(job.Tasks) > 0 && job.Tasks[0].GPU != nil:
+		job.Tasks[0].GPU = new(*job.Tasks[0].GPU)
+		job.Tasks[0].GPU.Burn = length
+	default:
+		return order, fmt.Errorf("%s takes as long as it takes; leave out for, or name a check of the kind soak or gpu", check.Name)
+	}
+	if length > 0 && !check.Section.Has("walltime") {
+		job.Walltime = 0
 	}
 	if length > 0 || !check.Section.Has("walltime") {
 		job.Walltime = max(job.Walltime, walltimeOf(*job))

@@ -27,6 +27,7 @@ var kinds = []kind{
 	{"job", readJob},
 	{"storage", readStorage},
 	{"fabric", readFabric},
+	{"gpu", readGPU},
 	{"soak", readSoak},
 	{"nodes", readNodes},
 	{"controller", readController},
@@ -61,6 +62,8 @@ type Probe struct {
 	matters func(results.Result) bool
 	// mounts is set for a storage check that must learn which mount it tests.
 	mounts *mountMemory
+	// gpus is set for a check that holds each node's GPUs against those that it has seen before.
+	gpus *gpuMemory
 
 	// targetCount is how many targets there are, where the config says. A larger quorum is refused.
 	targetCount int

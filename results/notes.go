@@ -68,6 +68,17 @@ const (
 	NoteMisread   = "misread"
 )
 
+// The notes of a test of GPUs.
+const (
+	// NoteGPUs gives their number and model, as in "4 x NVIDIA A100", and NoteGPUDriver the driver's version.
+	NoteGPUs      = "gpus"
+	NoteGPUDriver = "gpu_driver"
+	// NoteGPUAPI is what the kernels ran through: CUDA or OpenCL.
+	NoteGPUAPI = "gpu_api"
+	// NoteNotCovered lists what the result says nothing about, with semicolons between the items.
+	NoteNotCovered = "not_covered"
+)
+
 // The other notes.
 const (
 	// NoteScope holds the Scope of a target that is not a node.

@@ -55,6 +55,15 @@ const (
 	ReasonIOError    Reason = "io_error"
 )
 
+// GPUs.
+const (
+	ReasonMissing   Reason = "missing"
+	ReasonDriver    Reason = "driver"
+	ReasonECC       Reason = "ecc"
+	ReasonThrottled Reason = "throttled"
+	ReasonLink      Reason = "link"
+)
+
 // Limits.
 const (
 	ReasonSlow    Reason = "slow"
@@ -84,6 +93,8 @@ func Reasons() []Reason {
 		ReasonStalled, ReasonClosed, ReasonMaintenance, ReasonNodeFail, ReasonLost, ReasonExpiring,
 
 		ReasonNotMounted, ReasonRemounted, ReasonHung, ReasonNoSpace, ReasonQuota, ReasonReadOnly, ReasonCorrupt, ReasonIOError,
+
+		ReasonMissing, ReasonDriver, ReasonECC, ReasonThrottled, ReasonLink,
 
 		ReasonSlow, ReasonLimit, ReasonOutlier,
 

@@ -40,6 +40,8 @@ type Result struct {
 	// Units says what each value measures.
 	Units Entries[Unit] `json:"units,omitempty"`
 	Notes Notes         `json:"notes"`
+	// GPUs is set only in a node's result of a check of the kind gpu.
+	GPUs []GPU `json:"gpus,omitempty"`
 	// Troubles is set only in a verdict. It lists all that is wrong in the check, whether or not this round saw it.
 	Troubles []Trouble `json:"troubles,omitempty"`
 

@@ -10,6 +10,7 @@ const (
 	Seconds        Unit = "seconds"
 	Bytes          Unit = "bytes"
 	BytesPerSecond Unit = "bytes_per_second"
+	OpsPerSecond   Unit = "ops_per_second"
 	Ratio          Unit = "ratio"
 )
 

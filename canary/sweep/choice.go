@@ -68,7 +68,11 @@ func (r *run) choose(name string) *node {
 	chosen := r.byName[name]
 	if chosen == nil {
 		chosen = r.addNode(name)
-		chosen.excluded = untested("the batch system lists no such node in " + cmp.Or(r.request.Queue, "any queue"))
+		what := "node"
+		if r.gpus.IsWanted {
+			what = "node with GPUs"
+		}
+		chosen.excluded = untested("the batch system lists no such " + what + " in " + cmp.Or(r.request.Queue, "any queue"))
 	}
 	chosen.chosen = true
 	return chosen

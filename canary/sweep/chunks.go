@@ -126,11 +126,13 @@ func (r *run) freshChunk() *chunk {
 
 func divideRoundingUp(a, b int) int { return (a + b - 1) / b }
 
-// alikeNodes can share a job: they are in one queue, lack the same checks, and would get a job equally soon.
+// alikeNodes can share a job: they are in one queue, lack the same checks, are asked for the same GPUs,
+// and would get a job equally soon.
 type alikeNodes struct {
 	queue     string
 	checks    []int
 	readiness int
+	gpus      batch.Device
 	nodes     []*node
 }
 
@@ -151,12 +153,13 @@ func (r *run) candidates() (groups []alikeNodes) {
 			continue
 		}
 		readiness := node.readiness()
+		gpus := r.gpusFor(node)
 		at := slices.IndexFunc(groups, func(group alikeNodes) bool {
-			return group.queue == node.queue && group.readiness == readiness && slices.Equal(group.checks, checks)
+			return group.queue == node.queue && group.readiness == readiness && group.gpus == gpus && slices.Equal(group.checks, checks)
 		})
 		if at < 0 {
 			at = len(groups)
-			groups = append(groups, alikeNodes{queue: node.queue, checks: checks, readiness: readiness})
+			groups = append(groups, alikeNodes{queue: node.queue, checks: checks, readiness: readiness, gpus: gpus})
 		}
 		groups[at].nodes = append(groups[at].nodes, node)
 	}
@@ -178,12 +181,12 @@ func (r *run) checksToRun(node *node) (checks []int) {
 	return checks
 }
 
-// room is the least that the guard allows in the block, over the storage checks among these.
+// room is the least that the guard allows in the block, over those of the checks that may hang.
 func (r *run) room(checks []int, block string) (nodes int, proven bool) {
 	nodes = math.MaxInt
 	proven = true
 	for _, check := range checks {
-		if r.Checks[check].isStorage() {
+		if r.Checks[check].mayHang() {
 			allowed, isProven := r.guard.room(check, block)
 			nodes = min(nodes, allowed)
 			proven = proven && isProven

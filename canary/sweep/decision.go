@@ -205,6 +205,7 @@ func notCovered(checks []CheckOutcome) []string {
 		if nodes := nodesWithoutLinks(check); nodes != "" {
 			gaps = append(gaps, "the links of "+nodes)
 		}
+		gaps = append(gaps, gapsOnNodes(check)...)
 		for _, result := range check.Targets {
 			if transport, named := result.Notes.Get(results.NoteTransport); named {
 				transports[payload.Transport(transport)] = true
@@ -217,8 +218,26 @@ func notCovered(checks []CheckOutcome) []string {
 	switch {
 	case len(transports) == 0:
 		gaps = append(gaps, "the fabric")
-	case !transports[payload.MPI]:
+	case !transports[payload.MPI] && !transports[payload.NCCL]:
 		gaps = append(gaps, "RDMA (the transport was TCP)")
+	}
+	return gaps
+}
+
+// gapsOnNodes lists what the check's nodes say that they did not cover.
+func gapsOnNodes(check CheckOutcome) (gaps []string) {
+	gapsOf := func(result results.Result) string {
+		gaps, _ := result.Notes.Get(results.NoteNotCovered)
+		return gaps
+	}
+	for _, alike := range groupBy(check.Targets, gapsOf) {
+		var nodes []string
+		for _, result := range alike {
+			nodes = append(nodes, result.Target)
+		}
+		if listed := gapsOf(alike[0]); listed != "" {
+			gaps = append(gaps, "by "+check.Verdict.Check+" on "+hostlist.Fold(nodes)+" ("+listed+")")
+		}
 	}
 	return gaps
 }

@@ -135,6 +135,7 @@ func (r *run) orderFor(c *chunk) (order canary.Order, taskChecks []int) {
 	job := agent.Job{Request: r.request, Step: true}
 	job.Queue = r.queues[c.queue].submitAs
 	job.Nodes = len(c.nodes)
+	job.GPUs = r.gpusFor(c.nodes...)
 	job.NodeList = hostlist.Fold(namesOf(c.nodes))
 	job.Walltime = r.walltime(c.checks, len(c.nodes))
 	job.Tasks = []payload.Task{{Limit: inventoryLimit, Inventory: true}}

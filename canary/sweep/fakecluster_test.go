@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -133,7 +132,7 @@ func (*fakeCluster) Nodes(context.Context, time.Duration) ([]remote.Node, error)
 	return []remote.Node{{}}, nil
 }
 
-func (*fakeCluster) Agent() (*io.SectionReader, error) { return nil, errors.ErrUnsupported }
+func (*fakeCluster) Programs() ([]batch.Program, error) { return nil, errors.ErrUnsupported }
 
 func (c *fakeCluster) Call(ctx context.Context, _ remote.Node, _ time.Duration, request agent.Request) (agent.Reply, error) {
 	time.Sleep(50 * time.Millisecond)

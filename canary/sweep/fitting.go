@@ -45,13 +45,13 @@ func (r *run) nodesNamed(names []string) []*node {
 // fillersFor gives the nodes that may fill up a chunk's job, with those first that lack a result anyway.
 // Unless the job is to start now, they include the nodes that are in other jobs of the sweep.
 func (r *run) fillersFor(c *chunk, startsNow bool) batch.Spare {
-	hasStorage := r.hasStorage(c)
+	mayHang := slices.ContainsFunc(c.checks, func(check int) bool { return r.Checks[check].mayHang() })
 	return func(name string) (int, bool) {
 		node := r.byName[name]
 		switch {
 		case node == nil, node.isExcluded(), node.inJob && startsNow:
 			return 0, false
-		case hasStorage && node.hasFailed(): // it may have hung, and must not again
+		case mayHang && node.hasFailed(): // it may have hung, and must not again
 			return 0, false
 		case node.chosen && node.lacksResult():
 			return 0, true

@@ -19,7 +19,7 @@ func (r *run) followUp(wave int) {
 		var slow []string
 		if mayRetest {
 			found = r.resultsOf(check)
-			slow = sortedKeys(r.findSlow(check, found))
+			slow = append(sortedKeys(r.findSlow(check, found)), nodesWithSlowGPUs(found)...)
 		}
 		if fabric := r.fabrics[check]; fabric != nil {
 			r.measurePairs(check, slow)
@@ -85,7 +85,9 @@ func (r *run) retest(check int, slowerThanPeers []string, hasUncovered bool) {
 		} else if !isSlow || isFromEarlierRun(*result) {
 			continue
 		}
-		hasRoom := func(c *chunk) bool { return c.queue == node.queue && len(c.nodes) < r.queues[c.queue].width }
+		hasRoom := func(c *chunk) bool {
+			return c.queue == node.queue && r.gpusFor(c.nodes[0]) == r.gpusFor(node) && len(c.nodes) < r.queues[c.queue].width
+		}
 		at := slices.IndexFunc(chunks, hasRoom)
 		if at < 0 {
 			at = len(chunks)

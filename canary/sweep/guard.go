@@ -18,8 +18,8 @@ const (
 	wholeMachine = "\x00"
 )
 
-// hangGuard keeps a hung file system from leaving a process stuck on every node.
-// It counts the results of each storage check, in each block and on the whole machine.
+// hangGuard keeps a hung file system, or a hang that is in every GPU driver, from leaving a process stuck on every node.
+// It counts the results of each check that may hang, in each block and on the whole machine.
 type hangGuard map[checkInBlock]hangCounts
 
 type checkInBlock struct {

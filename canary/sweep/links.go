@@ -100,7 +100,9 @@ func (m *LinkMap) addPair(result results.Result) {
 		m.partners[x] = append(m.partners[x], y)
 		m.partners[y] = append(m.partners[y], x)
 	}
-	pair.last = result
+	if pair.last.Reason != results.ReasonCorrupt { // no traffic excuses wrong data
+		pair.last = result
+	}
 	if !pair.isGood() {
 		pair.bad++
 	}

@@ -168,7 +168,7 @@ func compareGroups(a, b string) int {
 
 // nodesIn lists the machine's nodes as a small job of all the checks finds them.
 func (r *run) nodesIn(machine *batch.Machine) []batch.Node {
-	return machine.NodesFor(r.request.Reservation, r.walltime(r.everyCheck(), 2))
+	return r.gpus.Narrow(machine, r.namedQueues()).NodesFor(r.request.Reservation, r.walltime(r.everyCheck(), 2))
 }
 
 // groupsByNode prefers the config's groups to the batch system's.
@@ -180,6 +180,15 @@ func (r *run) groupsByNode(machine *batch.Machine, queue string) map[string]stri
 		}
 	}
 	return groups
+}
+
+// gpusFor is what a job asks for on each of the nodes.
+func (r *run) gpusFor(nodes ...*node) batch.Device {
+	var sets []*batch.NodeSet
+	for _, node := range nodes {
+		sets = append(sets, node.Set)
+	}
+	return r.gpus.On(sets)
 }
 
 func (r *run) addNode(name string) *node {
@@ -196,11 +205,11 @@ func (r *run) placeOf(name string) NodePlace {
 	return NodePlace{}
 }
 
-// classOf is the same for nodes that are peers: those with the same CPUs, about the same memory, and devices or none.
+// classOf is the same for nodes that are peers: those with the same CPUs, about the same memory, and the same model of GPU or none.
 // It goes by what the batch system says, and rounds memory to the nearest half of a doubling.
 func classOf(set *batch.NodeSet) string {
 	doublings := math.Log2(float64(max(set.MemoryMiB, 1)))
-	return fmt.Sprint(set.CPUs, set.Devices, math.Round(2*doublings))
+	return fmt.Sprint(set.CPUs, set.Devices, set.GPUs().Model, math.Round(2*doublings))
 }
 
 // updateNode takes in the batch system's latest view of a node.

@@ -71,11 +71,24 @@ func (r *run) findSlow(check int, found []results.Result) map[string]slowness {
 	slow := map[string]slowness{}
 	for _, peers := range r.peersAmong(found) {
 		for _, speed := range r.Checks[check].Speeds {
-			maps.Copy(slow, findSlowNodes(speed, peers))
+			isOfEachGPU := r.Checks[check].isOfGPUs() && speed.Measure != results.ValueAllReduceRate
+			if !isOfEachGPU { // the check holds each GPU against its own peers
+				maps.Copy(slow, findSlowNodes(speed, peers))
+			}
 		}
 	}
 	maps.Copy(slow, findSlowLinks(found))
 	return slow
+}
+
+func nodesWithSlowGPUs(found []results.Result) (nodes []string) {
+	peers := health.NewGPUPeers(found)
+	for _, result := range found {
+		if how, _ := peers.Slow(result); len(how) > 0 && result.Status.Up() {
+			nodes = append(nodes, result.Target)
+		}
+	}
+	return nodes
 }
 
 func findSlowNodes(speed Speed, peers []*results.Result) map[string]slowness {

@@ -2,10 +2,12 @@ package sweep
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"hpcanary/config"
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
 )
 
@@ -74,4 +76,19 @@ func (o Outcome) FindingOf(check int) results.Finding {
 		return fault.Unknown(results.ReasonUntested, "", "there was no node to test").Finding
 	}
 	return fault.Pass("")
+}
+
+// LeaveToOthers drops the results of the chosen nodes that are not this sweep's, but another's on the same cluster,
+// as when a GPU check and a plain one have different queues.
+func (o *Outcome) LeaveToOthers(others []Outcome) {
+	own := hostlist.Set(o.Nodes)
+	isOthers := map[string]bool{}
+	for _, other := range others {
+		maps.Copy(isOthers, hostlist.Set(other.Nodes))
+	}
+	hadTargets := len(o.Targets[0]) > 0
+	for i, targets := range o.Targets {
+		o.Targets[i] = slices.DeleteFunc(targets, func(result results.Result) bool { return isOthers[result.Target] && !own[result.Target] })
+	}
+	o.IsOthers = hadTargets && len(o.Targets[0]) == 0 && o.Failure == nil
 }

@@ -138,7 +138,7 @@ func (r *run) recordReport(ended endedJob, node *node, report agent.Report) {
 
 func (r *run) recordResult(node *node, check int, result results.Result) {
 	first := node.found[check]
-	if r.Checks[check].isStorage() && (first == nil || result.Reason == results.ReasonHung) {
+	if r.Checks[check].mayHang() && (first == nil || result.Reason == results.ReasonHung) {
 		r.guard.note(check, node.block, result)
 	}
 	if first == nil || replaces(result, *first, r.Checks[check].Speeds) {

@@ -45,9 +45,26 @@ type Check struct {
 func (c Check) isPlain() bool   { return c.Task == nil }
 func (c Check) isFabric() bool  { return c.Task != nil && c.Task.Fabric != nil }
 func (c Check) isStorage() bool { return c.Task != nil && c.Task.Storage != nil }
+func (c Check) isOfGPUs() bool  { return c.Task != nil && c.Task.GPU != nil }
+
+// mayHang is true of a check that can leave a process stuck on each node that it is tried on.
+func (c Check) mayHang() bool { return c.isStorage() || c.isOfGPUs() }
+
+// gpuWish says which GPUs its jobs should get.
+func (c Check) gpuWish(dialect batch.Dialect) batch.GPUWish {
+	if c.isPlain() {
+		return batch.GPUWish{}
+	}
+	job := agent.Job{Request: c.Request, Tasks: []payload.Task{*c.Task}}
+	return job.GPUWish(dialect)
+}
 
 // SharesJobsWith reports whether the two checks ask the same of the batch system.
+// A check that needs GPUs has jobs of its own, so that it holds them no longer than it must.
 func (c Check) SharesJobsWith(other Check) bool {
+	if (!c.isPlain() && c.Task.UsesGPUs()) || (!other.isPlain() && other.Task.UsesGPUs()) {
+		return false
+	}
 	a, b := c.Request, other.Request
 	return a.Queue == b.Queue && a.Reservation == b.Reservation && slices.Equal(a.Args, b.Args)
 }
@@ -76,6 +93,8 @@ type Outcome struct {
 	// Nodes is a host list of all the nodes that could have been chosen.
 	Nodes string
 	Jobs  []Job
+	// IsOthers means that other sweeps have all of the chosen nodes, so that these checks have nothing to say.
+	IsOthers bool
 }
 
 // Job describes a job that a sweep submitted.
@@ -92,6 +111,7 @@ type run struct {
 	Sweep
 	dialect batch.Dialect
 	request batch.Request
+	gpus    batch.GPUWish
 	// timeout is the longest of the checks' timeouts.
 	timeout time.Duration
 	bounds  agent.Bounds
@@ -170,6 +190,7 @@ func newRun(s Sweep) *run {
 		Sweep:          s,
 		dialect:        dialect,
 		request:        s.Checks[0].Request,
+		gpus:           s.Checks[0].gpuWish(dialect),
 		byName:         map[string]*node{},
 		queues:         map[string]*batchQueue{},
 		placers:        map[string]*batch.Placer{},

@@ -7,6 +7,7 @@ import (
 	"runtime"
 
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/gpu"
 	"hpcanary/internal/agent/payload"
 )
 
@@ -23,6 +24,8 @@ type Discovery struct {
 	// Ports are the node's active InfiniBand ports, with their rates.
 	Ports  []string `json:"ports,omitempty"`
 	HasMPI bool     `json:"has_mpi,omitempty"`
+	// HasAllReduce means that nccl-tests or rccl-tests is on the PATH that a job gets.
+	HasAllReduce bool `json:"has_all_reduce,omitempty"`
 }
 
 func (s *server) discover(ctx context.Context) *Discovery {
@@ -47,6 +50,7 @@ func (s *server) discover(ctx context.Context) *Discovery {
 		}
 	}
 	_, found.HasMPI = login.find("mpicc")
+	_, found.HasAllReduce = login.find(gpu.AllReduceProgram)
 
 	home, _ := os.UserHomeDir() // without one, only the other folders are tried
 	var folders []string

@@ -76,11 +76,12 @@ func (f *jobFolder) prepare(ctx context.Context, env environment, policyLog stri
 		}
 	}
 	order, err := json.Marshal(taskOrder{
-		Protocol: Protocol,
-		Job:      *f.job,
-		Loopback: f.dialect.SingleHost,
-		Unbuilt:  unbuilt,
-		Log:      policyLog,
+		Protocol:  Protocol,
+		Job:       *f.job,
+		Loopback:  f.dialect.SingleHost,
+		AskedGPUs: f.askedGPUs(),
+		Unbuilt:   unbuilt,
+		Log:       policyLog,
 	})
 	if err != nil {
 		return err

@@ -31,7 +31,7 @@ func (f *jobFolder) buildMPI(ctx context.Context, env environment) map[int]strin
 		if !f.job.launchesMPI(task) {
 			continue
 		}
-		err := task.Fabric.BuildMPI(ctx, mpiFilesOf(f.path, i), task.Limit, f.dialect.Node, env)
+		err := task.Fabric.BuildMPI(ctx, mpiFilesOf(f.path, i), task.Limit, f.dialect.Node, f.askedGPUs(), env)
 		if err != nil {
 			unbuilt[i] = err.Error()
 		}
@@ -45,7 +45,7 @@ func (f *jobFolder) mpiCommands() []string {
 	for i, task := range f.job.Tasks {
 		if f.job.launchesMPI(task) {
 			command := fmt.Sprintf(`"$agent" agent mpi "$folder" %d "%s"`, i, f.dialect.Nodes)
-			if task.Fabric.Launcher == f.dialect.MPILauncher {
+			if task.Fabric.Launcher == f.dialect.MPILauncher || task.Fabric.Launcher == f.dialect.PairLauncher {
 				command = f.dialect.MPISetup + command
 			}
 			commands = append(commands, command)
@@ -71,28 +71,30 @@ func RunMPI(folder string, taskIndex int, allocated string, out io.Writer) error
 		return WriteReport(out, order.Token, report)
 	}
 	task := order.Tasks[taskIndex]
-	ranks := mpiRanks(order.Nodes, order.NodeList, allocated)
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	clock := process.StartClock(ctx)
-	links := task.Fabric.RunMPI(ctx, mpiFilesOf(folder, taskIndex), task.Limit, ranks)
+	links := task.Fabric.RunMPI(ctx, mpiFilesOf(folder, taskIndex), task.Limit, mpiNodes(order.Nodes, order.NodeList, allocated))
 	_, suspended := clock.Read()
 	report.Results = task.Discount(links, suspended)
 	return WriteReport(out, order.Token, report)
 }
 
-// mpiRanks returns the rank that each of the requested nodes will get.
-// Unless both host lists name the same nodes, the n-th node is taken to be rank n.
-func mpiRanks(nodes int, requestedList, allocatedList string) []int {
+// mpiNodes returns the job's nodes in the order in which they were requested, each with the rank that it will get.
+// Unless both host lists name the same nodes, they are in the order of their ranks.
+func mpiNodes(count int, requestedList, allocatedList string) []payload.MPINode {
 	requested, _ := hostlist.Expand(requestedList) // a list that cannot be read names no node
 	allocated, _ := hostlist.Expand(allocatedList)
-	sameNodes := len(requested) == nodes && hostlist.Fold(requested) == hostlist.Fold(allocated)
-	ranks := make([]int, nodes)
-	for i := range ranks {
-		ranks[i] = i
+	sameNodes := len(requested) == count && hostlist.Fold(requested) == hostlist.Fold(allocated)
+	nodes := make([]payload.MPINode, count)
+	for i := range nodes {
+		nodes[i].Rank = i
 		if sameNodes {
-			ranks[i] = slices.Index(allocated, requested[i])
+			nodes[i].Rank = slices.Index(allocated, requested[i])
+		}
+		if len(allocated) == count {
+			nodes[i].Name = allocated[nodes[i].Rank]
 		}
 	}
-	return ranks
+	return nodes
 }

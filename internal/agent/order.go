@@ -18,6 +18,8 @@ type taskOrder struct {
 	Job
 	// Loopback means that all of the job's nodes are one host.
 	Loopback bool `json:"loopback"`
+	// AskedGPUs is how many the job has asked for on each node.
+	AskedGPUs int `json:"asked_gpus,omitempty"`
 	// Unbuilt says, by task, why its MPI program is not there.
 	Unbuilt map[int]string `json:"unbuilt,omitempty"`
 	// Log is the policy's log file. A node writes there when it refuses a path.

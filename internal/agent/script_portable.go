@@ -33,7 +33,7 @@ func (j *Job) portableTasks(installed string) string {
 	switch {
 	case installed == "":
 		agent = "./" + batch.SentAgent
-		prepare = "chmod u+x " + agent + "\n"
+		prepare = "chmod u+x " + agent + "*\n"
 	case isInHome:
 		agent = "~/" + process.Quote(belowHome) // the shell would not expand a quoted ~
 	default:

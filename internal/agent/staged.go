@@ -7,13 +7,15 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"hpcanary/internal/agent/gpu"
 )
 
 // StagedPrefix starts the name of an agent that a prober has copied to the workdir. The hash of its content follows.
 const StagedPrefix = "hpcanary-agent-"
 
-// stagedName also matches a copy whose upload was cut short.
-var stagedName = regexp.MustCompile(`^` + StagedPrefix + `[0-9a-f]{16}(\..+\.\d+)?$`)
+// stagedName also matches an agent's GPU program, and a copy whose upload was cut short.
+var stagedName = regexp.MustCompile(`^` + StagedPrefix + `[0-9a-f]{16}(` + gpu.ProgramSuffix + `)?(\..+\.\d+)?$`)
 
 // pruneStaged removes other versions' copies from the workdir. It spares those that
 // a job will still run, and those younger than a day, which another prober may be using.
@@ -25,7 +27,7 @@ func pruneStaged(workdir string) {
 	entries, _ := os.ReadDir(workdir) // without a workdir there is nothing to remove
 	var old []string
 	for _, entry := range entries {
-		if entry.Name() != filepath.Base(self) && isOldStagedAgent(entry) {
+		if agentOf(entry.Name()) != filepath.Base(self) && isOldStagedAgent(entry) {
 			old = append(old, entry.Name())
 		}
 	}
@@ -34,11 +36,13 @@ func pruneStaged(workdir string) {
 	}
 	steps := readStepScripts(workdir, entries)
 	for _, name := range old {
-		if !strings.Contains(steps, name) {
+		if !strings.Contains(steps, agentOf(name)) {
 			_ = os.Remove(filepath.Join(workdir, name)) // the next Tidy request tries again
 		}
 	}
 }
+
+func agentOf(name string) string { return strings.TrimSuffix(name, gpu.ProgramSuffix) }
 
 func isOldStagedAgent(entry fs.DirEntry) bool {
 	if !stagedName.MatchString(entry.Name()) {

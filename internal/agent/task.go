@@ -35,7 +35,7 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 	defer stop()
 
 	clock := process.StartClock(ctx)
-	node := payload.Node{Place: order.placeOf(rank, nodeName)}
+	node := payload.Node{Place: order.placeOf(rank, nodeName), GPUs: order.AskedGPUs}
 	node.Beat = func(beat payload.Heartbeat) {
 		writeBeat(filepath.Join(folder, beatFile(rank)), order.Token, beat)
 	}

@@ -86,8 +86,8 @@ type inputFile struct {
 
 func (a *arc) Submit(ctx context.Context, submission batch.Submission) (batch.Receipt, error) {
 	inputs := []inputFile{{name: scriptFile, content: textReader(submission.Script)}}
-	if submission.Agent != nil {
-		inputs = append(inputs, inputFile{name: batch.SentAgent, content: submission.Agent})
+	for _, program := range submission.Programs {
+		inputs = append(inputs, inputFile{name: program.Name, content: program.Content})
 	}
 	id, err := a.createJob(ctx, describeInXRSL(submission, inputs))
 	if err != nil {

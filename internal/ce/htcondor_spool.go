@@ -83,13 +83,17 @@ func (h htcondor) tidySpool() {
 // writeInputs writes the files that condor_submit sends with the job.
 func writeInputs(folder string, submission batch.Submission) error {
 	err := os.WriteFile(filepath.Join(folder, scriptFile), []byte(submission.Script), 0o700)
-	if err != nil || submission.Agent == nil {
-		return err
+	for _, program := range submission.Programs {
+		err = errors.Join(err, writeProgram(folder, program))
 	}
-	file, err := os.OpenFile(filepath.Join(folder, batch.SentAgent), os.O_CREATE|os.O_WRONLY, 0o700)
+	return err
+}
+
+func writeProgram(folder string, program batch.Program) error {
+	file, err := os.OpenFile(filepath.Join(folder, program.Name), os.O_CREATE|os.O_WRONLY, 0o700)
 	if err != nil {
 		return err
 	}
-	_, err = io.Copy(file, fromStart(submission.Agent))
+	_, err = io.Copy(file, fromStart(program.Content))
 	return errors.Join(err, file.Close())
 }

@@ -28,8 +28,12 @@ func describeForHTCondor(submission batch.Submission) string {
 		"+maxWallTime = " + strconv.Itoa(minutes),
 		"periodic_remove = time() - QDate > 7 * 86400", // so the CE removes a job that we never come back for
 	})
-	if submission.Agent != nil {
-		lines = append(lines, "transfer_input_files = "+batch.SentAgent)
+	var inputs []string
+	for _, program := range submission.Programs {
+		inputs = append(inputs, program.Name)
+	}
+	if inputs != nil {
+		lines = append(lines, "transfer_input_files = "+strings.Join(inputs, ", "))
 	}
 	if submission.Queue != "" {
 		lines = append(lines, fmt.Sprintf("+queue = %q", submission.Queue))

@@ -42,7 +42,8 @@ type Once struct {
 
 // Outcome is what a Once found.
 type Outcome struct {
-	// States are in the order of the Checks.
+	// Checks leaves out those that none of the chosen nodes is for. States are in their order.
+	Checks []*probes.Check
 	States []health.State
 	// Jobs are those of its sweeps.
 	Jobs []sweep.Job
@@ -118,13 +119,20 @@ func (r *onceRun) run(ctx context.Context) (found Outcome) {
 		all.Go(func() {
 			defer close(r.ended[i])
 			r.states[i] = r.runCheck(ctx, i)
-			r.OnVerdict(r.states[i])
+			if r.states[i].Verdict.Check != "" {
+				r.OnVerdict(r.states[i])
+			}
 		})
 	}
 	found.Jobs = r.runSweeps(ctx)
 	close(r.swept)
 	all.Wait()
-	found.States = r.states
+	for i, check := range r.Checks {
+		if !r.observed[i].Skipped {
+			found.Checks = append(found.Checks, check)
+			found.States = append(found.States, r.states[i])
+		}
+	}
 	return found
 }
 
@@ -191,7 +199,8 @@ func (r *onceRun) runRounds(ctx context.Context, runner *runner, blocker string)
 // triesSubmitHosts is true, in a go or no-go, of each cluster's first check that submits through its login nodes.
 func (r *onceRun) triesSubmitHosts(check *probes.Check) bool {
 	first := slices.IndexFunc(r.Checks, func(other *probes.Check) bool {
-		return other.Cluster == check.Cluster && other.InJob && other.Usage.Via == "" && other.Cluster.Login != nil
+		isLeftOut := check.InJob && r.observed[r.indexOf(other.Name)].Skipped // a check in a job starts after the sweeps
+		return !isLeftOut && other.Cluster == check.Cluster && other.InJob && other.Usage.Via == "" && other.Cluster.Login != nil
 	})
 	return r.IsGoNoGo && first >= 0 && r.Checks[first].Name == check.Name
 }

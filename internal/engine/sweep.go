@@ -50,34 +50,47 @@ func (r *onceRun) planSweeps(isBlocked func(*probes.Check) bool) []sweep.Sweep {
 	return sweeps
 }
 
-// runSweeps fills in r.observed. It runs one sweep at a time on each cluster, so that no node is in two at once.
+// runSweeps fills in r.observed.
 func (r *onceRun) runSweeps(ctx context.Context) (jobs []sweep.Job) {
 	sweeps := r.planSweeps(func(check *probes.Check) bool { return r.awaitNeeds(check) != "" })
 	started := time.Now()
-	outcomes := make([]sweep.Outcome, len(sweeps))
-	var all sync.WaitGroup
-	for cluster := range r.clusters {
-		all.Go(func() {
-			for i, planned := range sweeps {
-				if planned.Settings.Name == cluster {
-					outcomes[i] = r.runSweep(ctx, planned)
-				}
-			}
-		})
-	}
-	all.Wait()
+	outcomes := runByCluster(sweeps, func(planned sweep.Sweep) sweep.Outcome { return r.runSweep(ctx, planned) })
 	seconds := units.Elapsed(time.Since(started))
 	for i, outcome := range outcomes {
 		jobs = append(jobs, outcome.Jobs...)
 		for at, check := range sweeps[i].Checks {
 			whole := results.Result{Finding: outcome.FindingOf(at), Seconds: seconds}
-			r.observed[r.indexOf(check.Name)] = probes.Observation{Result: whole, Parts: outcome.Targets[at]}
+			r.observed[r.indexOf(check.Name)] = probes.Observation{Result: whole, Parts: outcome.Targets[at], Skipped: outcome.IsOthers}
 			canary.UpdateCoverage(r.store, check.Name, func(coverage *canary.Coverage) {
 				coverage.Nodes = cmp.Or(outcome.Nodes, coverage.Nodes)
 			})
 		}
 	}
 	return jobs
+}
+
+// runByCluster runs one sweep at a time on each cluster, so that no node is in two at once.
+func runByCluster(sweeps []sweep.Sweep, run func(sweep.Sweep) sweep.Outcome) []sweep.Outcome {
+	byCluster := map[string][]int{}
+	for i, planned := range sweeps {
+		byCluster[planned.Settings.Name] = append(byCluster[planned.Settings.Name], i)
+	}
+	outcomes := make([]sweep.Outcome, len(sweeps))
+	var all sync.WaitGroup
+	for _, places := range byCluster {
+		all.Go(func() {
+			var together []sweep.Outcome
+			for _, i := range places {
+				outcomes[i] = run(sweeps[i])
+				together = append(together, outcomes[i])
+			}
+			for _, i := range places {
+				outcomes[i].LeaveToOthers(together)
+			}
+		})
+	}
+	all.Wait()
+	return outcomes
 }
 
 // runSweep turns a panic into the sweep's failure.
@@ -121,8 +134,10 @@ func (o Once) Rehearse(ctx context.Context, state *store.Store, log *slog.Logger
 	defer r.clusters.close()
 	var jobs []sweep.Job
 	var skipped []results.Result
-	for _, planned := range r.planSweeps(func(*probes.Check) bool { return false }) {
-		outcome := planned.Rehearse(ctx)
+	sweeps := r.planSweeps(func(*probes.Check) bool { return false })
+	outcomes := runByCluster(sweeps, func(planned sweep.Sweep) sweep.Outcome { return planned.Rehearse(ctx) })
+	for i, planned := range sweeps {
+		outcome := outcomes[i]
 		if outcome.Failure != nil {
 			return nil, nil, outcome.Failure
 		}

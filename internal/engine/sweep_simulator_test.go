@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -313,4 +312,4 @@ func (s *simulator) pair(a, b string) results.Result {
 	return result
 }
 
-func (*simulator) Agent() (*io.SectionReader, error) { return nil, errors.ErrUnsupported }
+func (*simulator) Programs() ([]batch.Program, error) { return nil, errors.ErrUnsupported }

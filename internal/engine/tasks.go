@@ -108,6 +108,7 @@ func (r *runner) runTask(ctx context.Context, task probes.Task, running *running
 	result := &running.Result
 	result.Target = task.Target
 	r.reviewMounts(&running.Observation)
+	r.ReviewGPUs(r.engine.store, running.Parts)
 	if result.Seconds == 0 && !running.Held {
 		result.Seconds = units.Elapsed(time.Since(began))
 	}

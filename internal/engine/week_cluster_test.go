@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 	"sync"
@@ -41,7 +40,7 @@ type worldJob struct {
 
 const jobTakes = 2 * time.Second
 
-func (*worldCluster) Agent() (*io.SectionReader, error) { return nil, errors.ErrUnsupported }
+func (*worldCluster) Programs() ([]batch.Program, error) { return nil, errors.ErrUnsupported }
 
 func (c *worldCluster) Nodes(ctx context.Context, timeout time.Duration) (nodes []remote.Node, _ error) {
 	for _, host := range worldLogins {

@@ -13,6 +13,7 @@ import (
 const (
 	longestMessage = 1000
 	longestName    = 200
+	mostGPUs       = 128
 )
 
 // Clean makes a result from a cluster or an import safe to store and show. It changes none of the slices that it is given.
@@ -25,6 +26,10 @@ func Clean(result results.Result) results.Result {
 	for i, note := range result.Notes {
 		result.Notes[i].Name = cleanName(note.Name)
 		result.Notes[i].Value = cleanMessage(note.Value)
+	}
+	result.GPUs = slices.Clone(result.GPUs[:min(len(result.GPUs), mostGPUs)])
+	for i, gpu := range result.GPUs {
+		result.GPUs[i] = cleanGPU(gpu)
 	}
 	result.Troubles = slices.Clone(result.Troubles)
 	for i, trouble := range result.Troubles {
@@ -53,6 +58,17 @@ func cleanMeasures(measures results.Measures) results.Measures {
 		return measures
 	}
 	return slices.DeleteFunc(slices.Clone(measures), isUnfit)
+}
+
+func cleanGPU(gpu results.GPU) results.GPU {
+	gpu.Bus = cleanName(gpu.Bus)
+	gpu.UUID = cleanName(gpu.UUID)
+	gpu.Model = cleanName(gpu.Model)
+	gpu.Values = cleanMeasures(gpu.Values)
+	if !gpu.Status.Valid() {
+		gpu.Status = results.Unknown
+	}
+	return gpu
 }
 
 func cleanTrouble(trouble results.Trouble) results.Trouble {

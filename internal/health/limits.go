@@ -78,7 +78,7 @@ func (l Limit) Breaks(value float64) bool {
 func (l Limit) finding(value float64, isPhase bool) results.Finding {
 	finding := results.Finding{Status: l.Status, Reason: results.ReasonLimit}
 	isTooLong := l.Ceiling && l.Dimension == units.Seconds
-	isRateTooLow := !l.Ceiling && l.Dimension == units.BytesPerSecond
+	isRateTooLow := !l.Ceiling && units.IsRate(l.Dimension)
 	if isTooLong || isRateTooLow {
 		finding.Reason = results.ReasonSlow
 	}

@@ -42,6 +42,16 @@ const (
 	atTheListener  = "what listens there"
 )
 
+const atTheGPU = "mend that node as the message says"
+
+func inGPUPhases(text string) map[string]string {
+	byPhase := map[string]string{}
+	for _, phase := range results.GPUPhases() {
+		byPhase[phase] = text
+	}
+	return byPhase
+}
+
 var adviceByReason = map[results.Reason]advice{
 	results.ReasonResolve: {
 		lookAt: "the zone, and the prober's resolver",
@@ -175,8 +185,10 @@ var adviceByReason = map[results.Reason]advice{
 	},
 	results.ReasonRemounted: {lookAt: "what ran on that node at that time: cron, configuration management, health checks"},
 	results.ReasonHung: {
-		lookAt: "the servers, and that node's client",
-		fix:    "look at the file system that holds the workdir",
+		lookAt:        "the servers, and that node's client",
+		lookAtInPhase: inGPUPhases("that node's kernel log; it needs a reboot"),
+		fix:           "look at the file system that holds the workdir",
+		fixInPhase:    inGPUPhases("reboot that node"),
 	},
 	results.ReasonNoSpace: {
 		lookAt: "its space and inodes",
@@ -190,14 +202,22 @@ var adviceByReason = map[results.Reason]advice{
 		lookAt: "that node's kernel log",
 		fix:    "set the cluster's workdir to a folder that the account may write",
 	},
-	results.ReasonCorrupt: {lookAt: "the file system, link or node, at once"},
+	results.ReasonCorrupt: {
+		lookAt:        "the file system, link or node, at once",
+		lookAtInPhase: inGPUPhases("the GPU or the nodes in the message, at once"),
+	},
+	results.ReasonMissing:   {lookAt: "that node's kernel log, and the GPU's seat and power", fix: atTheGPU},
+	results.ReasonDriver:    {lookAt: "that node's kernel log, and what was last updated there", fix: atTheGPU},
+	results.ReasonECC:       {lookAt: "the message, for whether to reset the GPU or replace it", fix: atTheGPU},
+	results.ReasonThrottled: {lookAt: "that node's fans, coolant and power supplies", fix: atTheGPU},
+	results.ReasonLink:      {lookAt: "the link in the message", fix: atTheGPU},
 	results.ReasonIOError: {
 		lookAt: "the message",
 		fix:    "set the cluster's workdir to a folder that the compute nodes may write",
 	},
 	results.ReasonSlow:    {lookAt: "hpcanary history CHECK"},
 	results.ReasonLimit:   {lookAt: "hpcanary history CHECK"},
-	results.ReasonOutlier: {lookAt: "the update that it may have missed"},
+	results.ReasonOutlier: {lookAt: "the update that it may have missed, or what slows it"},
 	results.ReasonProber: {
 		lookAt: "its keys, disk and network, and any controls",
 		fix:    "mend that on this host",

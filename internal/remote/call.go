@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/gpu"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
@@ -68,9 +69,13 @@ func viaSh(script string) string { return "/bin/sh -c '" + script + "'" }
 // installedCommand starts an agent that the site has installed.
 func installedCommand(path string) string { return viaSh("exec " + shellPath(path) + " agent") }
 
-// stagedCommand starts an agent that we have copied, or else says that it is missing.
-func stagedCommand(path string) string {
-	return viaSh(fmt.Sprintf(`test -f %s && exec %[1]s agent; echo; echo %s$(uname -sm)`, shellPath(path), missingPrefix))
+// stagedCommand starts an agent that we have copied, or else says that it is missing. A purge may take its GPU program alone.
+func stagedCommand(path string, hasGPUProgram bool) string {
+	isThere := "test -f " + shellPath(path)
+	if hasGPUProgram {
+		isThere += " && test -f " + shellPath(path+gpu.ProgramSuffix)
+	}
+	return viaSh(fmt.Sprintf(`%s && exec %s agent; echo; echo %s$(uname -sm)`, isThere, shellPath(path), missingPrefix))
 }
 
 // exchange starts the agent, sends it the request, and reads its reply.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/gpu"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/units"
@@ -64,7 +65,7 @@ func (c *Cluster) ensureAgent(ctx context.Context, conn shell, node Node, pendin
 	if err != nil {
 		return "", err
 	}
-	agentCommand = stagedCommand(c.stagedPath(binary))
+	agentCommand = stagedCommand(c.stagedPath(binary), binary.gpu != nil)
 	err = c.pingAgent(ctx, conn, node, agentCommand)
 	missing, needsStaging := errors.AsType[missingAgent](err)
 	if !needsStaging {
@@ -96,12 +97,17 @@ func (c *Cluster) stage(conn shell, node Node, binary *binary) (agentCommand str
 		defer func() { <-c.staging }()
 	case <-time.After(10 * time.Second):
 	}
-	agentCommand = stagedCommand(c.stagedPath(binary))
+	agentCommand = stagedCommand(c.stagedPath(binary), binary.gpu != nil)
 	err = c.pingAgent(ctx, conn, node, agentCommand)
 	if _, isStillMissing := errors.AsType[missingAgent](err); !isStillMissing {
 		return agentCommand, err
 	}
-	if err := c.upload(ctx, conn, node, binary); err != nil {
+	if binary.gpu != nil {
+		if err := c.upload(ctx, conn, node, binary.gpu, c.stagedPath(binary)+gpu.ProgramSuffix); err != nil {
+			return "", err
+		}
+	}
+	if err := c.upload(ctx, conn, node, binary, c.stagedPath(binary)); err != nil {
 		return "", err
 	}
 	return agentCommand, c.pingAgent(ctx, conn, node, agentCommand)
@@ -118,10 +124,10 @@ const uploadScript = `umask 077; a=%s; t="$a.$(uname -n).$$"; ` +
 	`{ ln "$t" "$a" 2>/dev/null || test -f "$a" || mv "$t" "$a"; }; ` +
 	`s=$?; rm -f "$t"; test $s = 0 && echo && echo %s`
 
-func (c *Cluster) upload(ctx context.Context, conn shell, node Node, binary *binary) error {
+func (c *Cluster) upload(ctx context.Context, conn shell, node Node, binary *binary, path string) error {
 	const successLine = "hpcanary-staged"
 	workdir := c.Config.Workdir
-	script := fmt.Sprintf(uploadScript, shellPath(c.stagedPath(binary)), shellPath(workdir), binary.size, successLine)
+	script := fmt.Sprintf(uploadScript, shellPath(path), shellPath(workdir), binary.size, successLine)
 	output := newOutput(func(line string) bool { return line == successLine })
 	_, err := conn.run(ctx, command{text: viaSh(script), stdin: binary.reader(), output: output})
 	if output.isComplete() {

@@ -25,7 +25,7 @@ func TestACopyOfTheAgentThatHangsStartsABackOff(t *testing.T) {
 		defer cluster.Close()
 		ctx, cancel := context.WithTimeout(t.Context(), stagingLimit)
 		defer cancel()
-		upload := func() error { return cluster.upload(ctx, stuckShell{}, Node{}, &binary{}) }
+		upload := func() error { return cluster.upload(ctx, stuckShell{}, Node{}, &binary{}, "/w/agent") }
 		err := cluster.backoff.do(ctx, attempt{server: "a"}, upload)
 		if got := fault.From(err); got.RetryAt.IsZero() {
 			t.Errorf("got %+v", got)

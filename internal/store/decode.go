@@ -21,8 +21,7 @@ type decoder struct {
 	knownTexts             []string
 	lastMoment, lastExpiry int64
 	hasFailed              bool
-	// isFirstFormat means that schema 1 wrote the chunk.
-	isFirstFormat bool
+	format                 byte
 }
 
 // decodeChunk undoes encodeChunk, and gives each result the stream's check, vantage and origin. Its only error is errDamaged.
@@ -54,7 +53,7 @@ func newDecoder(data []byte) (*decoder, error) {
 	}
 	format := data[0]
 	body := data[1:end]
-	if format < firstFormatPlain || format > formatDeflated {
+	if format < firstFormatPlain || format > gpuFormatDeflated {
 		return nil, errDamaged
 	}
 	shapeLength, used := binary.Uvarint(body)
@@ -64,7 +63,7 @@ func newDecoder(data []byte) (*decoder, error) {
 	body = body[used:]
 	shape := body[:shapeLength]
 	digits := body[shapeLength:]
-	if format == formatDeflated || format == firstFormatDeflated {
+	if format == formatDeflated || format == firstFormatDeflated || format == gpuFormatDeflated {
 		inflater := flate.NewReader(bytes.NewReader(shape))
 		inflated, err := io.ReadAll(io.LimitReader(inflater, longestShape))
 		if err != nil {
@@ -72,7 +71,7 @@ func newDecoder(data []byte) (*decoder, error) {
 		}
 		shape = inflated
 	}
-	return &decoder{shape: bytes.NewReader(shape), digits: bytes.NewReader(digits), isFirstFormat: format < formatPlain}, nil
+	return &decoder{shape: bytes.NewReader(shape), digits: bytes.NewReader(digits), format: format}, nil
 }
 
 func (d *decoder) result(result *results.Result) {
@@ -89,6 +88,25 @@ func (d *decoder) result(result *results.Result) {
 	}
 	result.Units = d.units()
 	result.Troubles = d.troubles()
+	if d.format >= gpuFormatPlain {
+		result.GPUs = d.gpus()
+	}
+}
+
+// isFirstFormat means that schema 1 wrote the chunk.
+func (d *decoder) isFirstFormat() bool { return d.format < formatPlain }
+
+func (d *decoder) gpus() (gpus []results.GPU) {
+	for range d.count() {
+		var gpu results.GPU
+		gpu.Bus = d.text()
+		gpu.UUID = d.text()
+		gpu.Model = d.text()
+		gpu.Status = results.Status(d.text())
+		gpu.Values = d.measures()
+		gpus = append(gpus, gpu)
+	}
+	return gpus
 }
 
 func (d *decoder) finding() (finding results.Finding) {
@@ -108,7 +126,7 @@ func (d *decoder) measures() (measures results.Measures) {
 }
 
 func (d *decoder) units() (units results.Entries[results.Unit]) {
-	if d.isFirstFormat {
+	if d.isFirstFormat() {
 		return nil
 	}
 	for range d.count() {
@@ -119,7 +137,7 @@ func (d *decoder) units() (units results.Entries[results.Unit]) {
 }
 
 func (d *decoder) troubles() (troubles []results.Trouble) {
-	if d.isFirstFormat {
+	if d.isFirstFormat() {
 		return nil
 	}
 	for range d.count() {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 //
 // The shape is all that repeats from one result to the next, such as names, statuses and exponents, and it deflates
 // to almost nothing. The digits of times and measurements are noise, and are kept apart so that they do not spoil that.
+// A deflated format is the even number after its plain one.
 // Each method of the encoder has one of the same name in the decoder, which must read the same things in the same order.
 const (
 	// Schema 1 wrote these two formats, whose results and runs have no units and no troubles.
@@ -24,6 +26,10 @@ const (
 
 	formatPlain    = 3
 	formatDeflated = 4
+
+	// Only a chunk that has GPUs takes these two, in which each result ends with its GPUs.
+	gpuFormatPlain    = 5
+	gpuFormatDeflated = 6
 )
 
 // rawBits, in the place of an exponent, marks a number that has no decimal form.
@@ -35,6 +41,7 @@ type encoder struct {
 	textNumbers map[string]uint64
 	// lastMoment and lastExpiry are in Unix nanoseconds. A time is written as the step from the one before it.
 	lastMoment, lastExpiry int64
+	hasGPUs                bool
 }
 
 func newEncoder() *encoder { return &encoder{textNumbers: map[string]uint64{}} }
@@ -46,6 +53,7 @@ func encodeChunk(all []results.Result) []byte {
 		textNumbers: make(map[string]uint64, len(all)),
 		shape:       make([]byte, 0, usualShape*len(all)),
 		digits:      make([]byte, 0, usualDigits*len(all)),
+		hasGPUs:     slices.ContainsFunc(all, func(result results.Result) bool { return len(result.GPUs) > 0 }),
 	}
 	e.count(len(all))
 	for i := range all {
@@ -69,6 +77,20 @@ func (e *encoder) result(result *results.Result) {
 	}
 	e.units(result.Units)
 	e.troubles(result.Troubles)
+	if e.hasGPUs {
+		e.gpus(result.GPUs)
+	}
+}
+
+func (e *encoder) gpus(gpus []results.GPU) {
+	e.count(len(gpus))
+	for _, gpu := range gpus {
+		e.text(gpu.Bus)
+		e.text(gpu.UUID)
+		e.text(gpu.Model)
+		e.text(string(gpu.Status))
+		e.measures(gpu.Values)
+	}
 }
 
 func (e *encoder) finding(finding results.Finding) {
@@ -205,8 +227,11 @@ func decimalForm(value float64) (digits uint64, exponent int64) {
 func (e *encoder) finish() []byte {
 	const worthDeflating = 1024
 	format := byte(formatPlain)
+	if e.hasGPUs {
+		format = gpuFormatPlain
+	}
 	if len(e.shape) > worthDeflating {
-		format = formatDeflated
+		format++
 		e.shape = deflate(e.shape)
 	}
 	data := binary.AppendUvarint([]byte{format}, uint64(len(e.shape)))

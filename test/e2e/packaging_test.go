@@ -25,7 +25,7 @@ func TestSlowTheDemoRunsFromGoInstallInAClone(t *testing.T) {
 	err := exec.Command("git", "rev-parse", "HEAD").Run()
 	harness.Needs(t, "a git checkout", err == nil)
 	demo := runOutsideCheckout(t, `git clone -q "file://$CHECKOUT" clone
-		GOBIN=$PWD/bin go -C clone install ./cmd/hpcanary
+		GOBIN=$PWD/bin go -C clone install ./cmd/...
 		rm -rf clone
 		HOME=$PWD bin/hpcanary demo --once --format json`)
 	harness.ParseProbe(t, demo).ExpectAllPass()

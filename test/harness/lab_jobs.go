@@ -45,7 +45,7 @@ func (l *Lab) ExpectNothingLeft() {
 	l.T.Helper()
 	l.AwaitCanaries(0)
 	files := l.On("sw", `cd $LAB
-		find home back -path '*/.hpcanary*' ! -name .hpcanary ! -name '.*_per_*' ! -regex '.*/hpcanary-agent-[0-9a-f]*'`)
+		find home back -path '*/.hpcanary*' ! -name .hpcanary ! -name '.*_per_*' ! -regex '.*/hpcanary-agent-[0-9a-f]*\(-gpu\)?'`)
 	if files != "" {
 		l.T.Fatalf("files were left behind:\n%s", files)
 	}

@@ -35,7 +35,9 @@ func Main(m *testing.M) {
 func findOrBuildBinary() (string, error) {
 	given := os.Getenv("HPCANARY")
 	if given == "" {
-		return Build("cmd/hpcanary")
+		_, gpuErr := Build("cmd/hpcanary-gpu")
+		binary, err := Build("cmd/hpcanary")
+		return binary, errors.Join(gpuErr, err)
 	}
 	if filepath.Base(given) != "hpcanary" { // the tests' shells find it on PATH by that name
 		return "", errors.New("HPCANARY must be the path of a file named hpcanary")

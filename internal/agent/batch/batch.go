@@ -72,7 +72,9 @@ type Dialect struct {
 	Blame func(output string) (exited, unreached []string)
 	// MPILauncher is the default command that starts one MPI rank on each node of a job.
 	MPILauncher string
-	// MPISetup is lines of shell that prepare for MPILauncher. They may write into $folder.
+	// PairLauncher does so on only the two nodes in $HPCANARY_PAIR.
+	PairLauncher string
+	// MPISetup is lines of shell that prepare for either launcher. They may write into $folder.
 	MPISetup string
 	// Drain returns a command that drains the nodes, for an operator to paste. It is nil where there is none.
 	Drain func(cluster, nodes, reason string) string

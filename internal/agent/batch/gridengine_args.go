@@ -3,6 +3,8 @@ package batch
 import (
 	"cmp"
 	"errors"
+	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -81,6 +83,9 @@ func takeGridEngineResources(parsed *ParsedRequest, list string) error {
 		if name == "h" || name == "hostname" {
 			parsed.NamesNodes = true
 		}
+		if slices.Contains(gridEngineGPUResources, name) {
+			parsed.noteGPUs("") // a parallel job may get the amount for each slot, or only once
+		}
 		kept = append(kept, resource)
 	}
 	if len(kept) > 0 {
@@ -104,6 +109,12 @@ func (g gridEngine) qsubArgs(submission Submission) []string {
 	nodes, _ := hostlist.Expand(submission.NodeList) // the agent has checked the list
 	if len(nodes) > 0 {
 		args = append(args, "-l", "hostname="+strings.Join(nodes, "|"))
+	}
+	if gpus := submission.GPUs; gpus.Count > 0 {
+		if submission.Nodes > 1 { // a consumable is counted for each slot
+			gpus.Count = max(gpus.Count/submission.SlotsPerNode, 1)
+		}
+		args = append(args, "-l", fmt.Sprint(gpus.Resource, "=", gpus.Count))
 	}
 	if submission.Nodes > 1 {
 		slots := submission.Nodes * submission.SlotsPerNode

@@ -17,7 +17,9 @@ type qhostListing struct {
 type qhostHost struct {
 	Name   string       `xml:"name,attr"`
 	Values []namedValue `xml:"hostvalue"`
-	Queues []struct {
+	// Resources are what is left of each.
+	Resources []namedValue `xml:"resourcevalue"`
+	Queues    []struct {
 		Name   string       `xml:"name,attr"`
 		Values []namedValue `xml:"queuevalue"`
 	} `xml:"queue"`
@@ -35,8 +37,21 @@ func (q queueInstance) isOverloaded() bool {
 	return q.state.Available() && strings.Contains(q.native, "a")
 }
 
+// gridEngineGPUResources are the names that sites give the consumable which counts a host's GPUs.
+var gridEngineGPUResources = []string{"gpu", "gpus", "ngpus", "gpu_card"}
+
+// gpus counts only those that are free, and so all of them on an idle host. It counts one where none is free.
+func (h qhostHost) gpus() []Device {
+	for _, name := range gridEngineGPUResources {
+		if left := valueOf(h.Resources, name); left != "" {
+			return []Device{{Kind: kindGPU, Resource: name, Count: max(leadingNumber(left), 1)}}
+		}
+	}
+	return nil
+}
+
 func (g gridEngine) Machine(ctx context.Context) (Machine, error) {
-	listing, err := queryXML[qhostListing](ctx, g, "qhost", "qhost", "-xml", "-q")
+	listing, err := queryXML[qhostListing](ctx, g, "qhost", "qhost", "-xml", "-q", "-F")
 	if err != nil {
 		return Machine{}, err
 	}
@@ -91,6 +106,8 @@ func (h qhostHost) node(instances []queueInstance) NodeSet {
 		CPUs:          total,
 		AllocatedCPUs: used,
 		MemoryMiB:     mebibytes(valueOf(h.Values, "mem_total")),
+		Devices:       h.gpus() != nil,
+		DeviceList:    h.gpus(),
 	}
 	for _, instance := range instances {
 		node.Queues = append(node.Queues, instance.queue)

@@ -12,6 +12,9 @@ import (
 // MisplacedPrefix starts the message of a job that did not get as many hosts as it asked for nodes.
 const MisplacedPrefix = "hpcanary: the job's nodes are"
 
+// mpirunOnPair suits both Open MPI and MPICH.
+const mpirunOnPair = "mpirun -np 2 -host $HPCANARY_PAIR"
+
 // launchOnEach is Dialect.Launch for a batch system whose launcher starts one process at a time.
 // Hosts is shell text that gives each of the job's nodes once, the script's own first.
 // Remote is shell text that starts a command on $node, which is the $rank-th of them.

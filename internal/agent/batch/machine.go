@@ -93,10 +93,12 @@ type Device struct {
 	// Model is empty if it is not known, or if any will do.
 	Model string `json:"model,omitempty"`
 	Count int    `json:"count,omitempty"`
+	// Resource is the name under which a job asks for it, where each site chooses that.
+	Resource string `json:"resource,omitempty"`
 }
 
 // IsGPU is also true of a share of one.
-func (d Device) IsGPU() bool { return d.Kind == "gpu" || d.Kind == "shard" || d.Kind == "mps" }
+func (d Device) IsGPU() bool { return d.Kind == kindGPU || d.Kind == "shard" || d.Kind == "mps" }
 
 // Has reports whether each of the nodes has that much of a device, in use or not.
 func (s *NodeSet) Has(wanted Device) bool {

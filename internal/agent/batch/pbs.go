@@ -21,14 +21,15 @@ var pbsDialect = Dialect{
 	ReadArgs:    readPBSArgs,
 	SubmitLimit: []string{"Maximum number of jobs", "would exceed"},
 
-	Node:        pbsNodeFile.node(),
-	Rank:        launchedRank,
-	Nodes:       pbsNodeFile.hosts(),
-	Launch:      launchOnPBS,
-	Blame:       blameLaunched,
-	MPILauncher: pbsFamilyMPILauncher,
-	MPISetup:    pbsMPISetup,
-	Drain:       drainOnPBS,
+	Node:         pbsNodeFile.node(),
+	Rank:         launchedRank,
+	Nodes:        pbsNodeFile.hosts(),
+	Launch:       launchOnPBS,
+	Blame:        blameLaunched,
+	MPILauncher:  pbsFamilyMPILauncher,
+	MPISetup:     pbsMPISetup,
+	PairLauncher: mpirunOnPair,
+	Drain:        drainOnPBS,
 
 	HasReservations: true,
 

@@ -56,6 +56,8 @@ func checkPBSResource(parsed *ParsedRequest, name, value string) error {
 		return errors.New("remove nodes=; use nodes, and -l select=ncpus=N or -l ncpus=N for the size of each")
 	case "host", "vnode":
 		parsed.NamesNodes = true
+	case "ngpus":
+		parsed.noteGPUs(value)
 	case "min_walltime", "max_walltime":
 		return fmt.Errorf("remove %s: a canary has a fixed time limit; use walltime", name)
 	case "select":
@@ -85,6 +87,9 @@ func checkPBSSelect(parsed *ParsedRequest, chunk string) error {
 		if !strings.Contains(property, "=") {
 			return fmt.Errorf("%q is not a chunk such as 1:ncpus=4:mem=2gb", chunk)
 		}
+		if gpus, isOfGPUs := strings.CutPrefix(property, "ngpus="); isOfGPUs {
+			parsed.noteGPUs(gpus)
+		}
 	}
 	if count > 0 {
 		parsed.Nodes = count
@@ -106,6 +111,9 @@ func pbsQsubArgs(submission Submission) ([]string, demand) {
 	siteArgs, loose := cutNodeResources(siteArgs)
 	_, properties := splitCount(chunk)
 	properties = append(properties, loose...)
+	if submission.GPUs.Count > 0 {
+		properties = append(properties, "ngpus="+strconv.Itoa(submission.GPUs.Count))
+	}
 	if submission.NodeList != "" {
 		properties = slices.DeleteFunc(properties, namesVnode)
 	}

@@ -66,6 +66,7 @@ func hostOfVnode(vnode record) string {
 func pbsHost(name string, vnodes []record) NodeSet {
 	node := NodeSet{Names: name}
 	var states, reservations []string
+	gpus := 0
 	for _, vnode := range vnodes {
 		cpus := vnode.number("resources_available.ncpus")
 		assigned := vnode.number("resources_assigned.ncpus")
@@ -82,12 +83,12 @@ func pbsHost(name string, vnodes []record) NodeSet {
 		node.CPUs += cpus
 		node.AllocatedCPUs += min(assigned, cpus)
 		node.MemoryMiB += pbsMebibytes(vnode.get("resources_available.mem"))
-		if vnode.number("resources_available.ngpus") > 0 {
-			node.Devices = true
-		}
+		gpus += vnode.number("resources_available.ngpus")
 		states = append(states, ownStates...)
 		reservations = append(reservations, vnode.list("resv")...)
 	}
+	node.Devices = gpus > 0
+	node.DeviceList = gpusCounted(gpus)
 	slices.Sort(states)
 	states = slices.Compact(states)
 	node.State = worstState(states, pbsNodeStates)

@@ -106,6 +106,7 @@ func takeSbatchOption(parsed *ParsedRequest, option sbatchOption) error {
 	if option.is("", "--switches") {
 		parsed.Packing.Switches = leadingNumber(option.value)
 	}
+	noteSbatchGPUs(parsed, option)
 	switch {
 	case option.is("-p", "--partition"):
 		parsed.Queue = option.value
@@ -125,6 +126,40 @@ func takeSbatchOption(parsed *ParsedRequest, option sbatchOption) error {
 		parsed.Args = append(parsed.Args, option.words...)
 	}
 	return nil
+}
+
+func noteSbatchGPUs(parsed *ParsedRequest, option sbatchOption) {
+	switch {
+	case option.name == "--gpus-per-node":
+		for _, device := range slurmDevices(kindGPU + ":" + option.value) {
+			parsed.GPUsInArgs = &device
+		}
+	case option.name == "-G", strings.HasPrefix(option.name, "--gpus"):
+		parsed.noteGPUs("")
+	case option.is("", "--gres"), option.is("", "--tres-per-task"):
+		for _, device := range slurmDevices(option.value) {
+			if device.Kind == kindGPU && option.is("", "--gres") {
+				parsed.GPUsInArgs = &device
+			} else if device.IsGPU() {
+				parsed.noteGPUs("")
+			}
+		}
+	}
+}
+
+// gresWithGPUs adds the GPUs to the site's last --gres, which is the only one that sbatch heeds.
+func gresWithGPUs(siteArgs []string, gpus Device) string {
+	options, _ := splitSbatchArgs(siteArgs) // the agent has checked them
+	var others string
+	for _, option := range options {
+		if option.is("", "--gres") {
+			others = option.value + ","
+		}
+	}
+	if gpus.Model != "" {
+		return fmt.Sprintf("--gres=%sgpu:%s:%d", others, gpus.Model, gpus.Count)
+	}
+	return fmt.Sprintf("--gres=%sgpu:%d", others, gpus.Count)
 }
 
 var slurmTime = regexp.MustCompile(`^(?:(\d{1,4})-)?(\d{1,6})(?::(\d\d?))?(?::(\d\d?))?$`)
@@ -147,6 +182,9 @@ func slurmDuration(text string) time.Duration {
 // placementArgs say where the job runs and who pays. The site's arguments follow our default folder, which they may override.
 func (s slurm) placementArgs(submission Submission) []string {
 	args := append([]string{"--chdir=" + s.Workdir}, submission.Args...)
+	if submission.GPUs.Count > 0 {
+		args = append(args, gresWithGPUs(submission.Args, submission.GPUs))
+	}
 	if submission.Queue != "" {
 		args = append(args, "--partition="+submission.Queue)
 	}

@@ -71,6 +71,8 @@ type Request struct {
 	Args []string `json:"args,omitempty"`
 	// NodeList, if set, is a host list of exactly the nodes to run on.
 	NodeList string `json:"node_list,omitempty"`
+	// GPUs are asked for on each node. It is zero if Args ask for them.
+	GPUs Device `json:"gpus,omitzero"`
 	// Parallel is Grid Engine's parallel environment, which gives SlotsPerNode on each node.
 	Parallel     string `json:"parallel_environment,omitempty"`
 	SlotsPerNode int    `json:"slots_per_node,omitempty"`
@@ -84,6 +86,8 @@ type ParsedRequest struct {
 	Cluster string
 	// NamesNodes means that the arguments choose or exclude nodes by name.
 	NamesNodes bool
+	// GPUsInArgs is set if the arguments ask for GPUs. Its count is that on each node, or 0 if they do not say.
+	GPUsInArgs *Device
 	// Packing is what the arguments ask of the topology.
 	Packing Packing
 }
@@ -94,15 +98,21 @@ func withoutArgs(request Request) ParsedRequest {
 	return ParsedRequest{Request: request}
 }
 
-// SentAgent is the name that Submission.Agent has in the job's folder.
+// SentAgent is the name that the agent has in the job's folder.
 const SentAgent = "hpcanary-agent"
 
 // Submission is a job to submit.
 type Submission struct {
 	Request
 	Name, Script string
-	// Agent, if set, is sent along through a compute element.
-	Agent *io.SectionReader
+	// Programs are sent along through a compute element.
+	Programs []Program
+}
+
+// Program is a file for the job's folder.
+type Program struct {
+	Name    string
+	Content *io.SectionReader
 }
 
 // Receipt identifies an accepted job.

@@ -22,13 +22,14 @@ var torqueDialect = Dialect{
 	ReadArgs:    torqueGrammar.readArgs,
 	SubmitLimit: []string{"Maximum number of jobs"},
 
-	Node:        torqueNodeFile.node(),
-	Rank:        launchedRank,
-	Nodes:       torqueNodeFile.hosts(),
-	Launch:      launchOnTorque,
-	Blame:       blameLaunched,
-	MPILauncher: pbsFamilyMPILauncher,
-	Drain:       drainOnTorque,
+	Node:         torqueNodeFile.node(),
+	Rank:         launchedRank,
+	Nodes:        torqueNodeFile.hosts(),
+	Launch:       launchOnTorque,
+	Blame:        blameLaunched,
+	MPILauncher:  pbsFamilyMPILauncher,
+	PairLauncher: mpirunOnPair,
+	Drain:        drainOnTorque,
 
 	MayPack: true, // Maui and Moab do, unless JOBNODEMATCHPOLICY is EXACTNODE
 

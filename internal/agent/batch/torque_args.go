@@ -48,6 +48,11 @@ func checkTorqueNodes(parsed *ParsedRequest, value string) error {
 		return errUnlikeNodes
 	}
 	count, parts := splitCount(value)
+	for _, part := range parts {
+		if gpus, isOfGPUs := strings.CutPrefix(part, "gpus="); isOfGPUs {
+			parsed.noteGPUs(gpus)
+		}
+	}
 	switch {
 	case count > 0:
 		parsed.Nodes = count
@@ -75,6 +80,11 @@ func torqueQsubArgs(submission Submission) ([]string, error) {
 	args, nodes := cutResource(args, "nodes")
 	count, parts := splitCount(nodes)
 	siteNamesNode := count == 0 && len(parts) > 0
+	if submission.GPUs.Count > 0 {
+		gpus := fmt.Sprint("gpus=", submission.GPUs.Count)
+		parts = append(parts, gpus)
+		nodes += ":" + gpus
+	}
 	switch {
 	case !siteNamesNode:
 		nodes = nodeRequest(submission.Request, "", parts)

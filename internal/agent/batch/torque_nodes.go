@@ -60,12 +60,13 @@ var (
 
 func torqueNode(listed record) NodeSet {
 	node := NodeSet{
-		Names:    listed.name,
-		State:    worstState(listed.list("state"), torqueNodeStates),
-		Native:   listed.get("state"),
-		CPUs:     listed.number("np"),
-		Features: listed.list("properties"),
-		Devices:  listed.number("gpus") > 0,
+		Names:      listed.name,
+		State:      worstState(listed.list("state"), torqueNodeStates),
+		Native:     listed.get("state"),
+		CPUs:       listed.number("np"),
+		Features:   listed.list("properties"),
+		Devices:    listed.number("gpus") > 0,
+		DeviceList: gpusCounted(listed.number("gpus")),
 	}
 	if match := physicalMemory.FindStringSubmatch(listed.get("status")); match != nil {
 		node.MemoryMiB = pbsMebibytes(match[1])

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/process"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
@@ -21,6 +22,8 @@ type Transport string
 const (
 	TCP Transport = "tcp"
 	MPI Transport = "mpi"
+	// NCCL is an all-reduce between the GPUs of two nodes, by the site's own nccl-tests or rccl-tests.
+	NCCL Transport = "nccl"
 )
 
 const (
@@ -43,6 +46,9 @@ type Fabric struct {
 	// Compiler and Launcher are shell lines, for MPI.
 	Compiler string `json:"compiler,omitempty"`
 	Launcher string `json:"launcher,omitempty"`
+	// Program is the shell line that starts all_reduce_perf, and GPUs is how many of each node it uses. Zero means those of the job.
+	Program string `json:"program,omitempty"`
+	GPUs    int    `json:"gpus,omitempty"`
 	// Ports are InfiniBand ports that must be active.
 	Ports []string `json:"ports,omitempty"`
 }
@@ -51,7 +57,7 @@ func (f *Fabric) Validate(where Where) error {
 	if !where.InJob() {
 		return errNeedsJob
 	}
-	isKnownTransport := f.Transport == TCP || f.Transport == MPI
+	isKnownTransport := f.Transport == TCP || f.Transport == MPI || f.Transport == NCCL
 	if !isKnownTransport || f.Bytes < 1 || f.Bytes > MaxFabricBytes {
 		return errors.New("a fabric test needs a transport, and sends at most 1GiB")
 	}
@@ -68,24 +74,34 @@ func (f *Fabric) Validate(where Where) error {
 func (f *Fabric) Admit(grants *Grants, _ Where) error {
 	size := float64(max(f.Bytes, 1))
 	tooLarge := AdmitAmount("a fabric test", "max_fabric_size", size, float64(grants.MaxFabricSize), units.Bytes)
-	if f.Transport != MPI {
+	badLauncher := requireListed("the launcher", f.Launcher, "mpi_launchers", grants.MPILaunchers)
+	switch f.Transport {
+	case TCP:
 		return tooLarge
+	case NCCL:
+		badProgram := requireListed("the command", f.Program, "job_commands", grants.JobCommands)
+		return cmp.Or(grants.AdmitKind(gpuKind), badProgram, badLauncher, tooLarge)
+	default:
+		return cmp.Or(requireListed("the compiler", f.Compiler, "mpi_compilers", grants.MPICompilers), badLauncher, tooLarge)
 	}
-	return cmp.Or(
-		requireListed("the compiler", f.Compiler, "mpi_compilers", grants.MPICompilers),
-		requireListed("the launcher", f.Launcher, "mpi_launchers", grants.MPILaunchers),
-		tooLarge,
-	)
 }
 
 func (f *Fabric) Grant(grants *Grants, _ Where) {
 	grants.MaxFabricSize = max(grants.MaxFabricSize, f.Bytes)
 	Allow(&grants.MPICompilers, f.Compiler)
 	Allow(&grants.MPILaunchers, f.Launcher)
+	if f.Transport == NCCL {
+		grants.GrantKind(gpuKind)
+		Allow(&grants.JobCommands, f.Program)
+	}
 }
 
-// Longest allows a pair that starts just within the limit to finish.
-func (f *Fabric) Longest(limit time.Duration, _ int) time.Duration {
+// Longest allows a pair that starts just within the limit to finish. Each round of all-reduces has the whole limit.
+func (f *Fabric) Longest(limit time.Duration, nodes int) time.Duration {
+	if f.Transport == NCCL {
+		rounds := min(nodes*(nodes-1)/2, MostRounds)
+		return time.Duration(rounds)*(limit+process.GentleStop) + startSkew
+	}
 	return limit + limit/2 + startSkew
 }
 
@@ -95,7 +111,7 @@ func (f *Fabric) Run(ctx context.Context, node Node) []results.Result {
 	var links []results.Result
 	var err error
 	before := readPorts(infiniBandFolder)
-	if f.Transport == MPI {
+	if f.Transport != TCP {
 		saved := readText(node.MPIFiles.Counters(node.Node))
 		before.restoreCounts(saved)
 	} else if node.Nodes > 1 {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -42,7 +43,10 @@ exec "$files.program" "$files.plan" %d %f "$node"
 
 // BuildMPI compiles the program afresh for each job, since the site's MPI may be what has changed.
 // Node is shell text that expands to the name of the node on which it runs.
-func (f *Fabric) BuildMPI(ctx context.Context, files MPIFiles, limit time.Duration, node string, env []string) error {
+func (f *Fabric) BuildMPI(ctx context.Context, files MPIFiles, limit time.Duration, node string, gpus int, env []string) error {
+	if f.Transport == NCCL {
+		return f.writePairScript(files, node, gpus)
+	}
 	program := process.Quote(files.program())
 	script := fmt.Sprintf(rankScriptFormat, node, infiniBandFolder, f.Bytes, limit.Seconds())
 	err := cmp.Or(
@@ -62,10 +66,27 @@ func (f *Fabric) BuildMPI(ctx context.Context, files MPIFiles, limit time.Durati
 	return err
 }
 
+// MPINode is a node of a job, with the rank that it is expected to get. Its name is empty if the job has too few hosts.
+type MPINode struct {
+	Name string
+	Rank int
+}
+
 // RunMPI runs on the job's first node. It starts one rank on each node, and returns the results of the pairs.
-// Ranks gives, by a node's index, the rank that it is expected to get. If no pair was measured,
-// there is one result, which has no target and says why.
-func (f *Fabric) RunMPI(ctx context.Context, files MPIFiles, limit time.Duration, ranks []int) []results.Result {
+// The nodes are in the order of their indexes. If no pair was measured, there is one result, which has no target and says why.
+func (f *Fabric) RunMPI(ctx context.Context, files MPIFiles, limit time.Duration, nodes []MPINode) []results.Result {
+	var names []string
+	var ranks []int
+	for _, node := range nodes {
+		names = append(names, node.Name)
+		ranks = append(ranks, node.Rank)
+	}
+	if f.Transport == NCCL && slices.Contains(names, "") {
+		return []results.Result{fault.Result(fault.Unknown(results.ReasonAgent, results.PhaseRun, "the job's nodes cannot be named"))}
+	}
+	if f.Transport == NCCL {
+		return f.runAllReduces(ctx, files, limit, names)
+	}
 	links, err := f.launchMPI(ctx, files, limit, ranks)
 	if err != nil {
 		return []results.Result{fault.Result(err)}

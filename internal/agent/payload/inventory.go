@@ -37,6 +37,7 @@ func Facts() []string {
 	return []string{
 		results.NoteKernel, results.NoteOS, results.NoteCPUs, results.NoteMemory,
 		results.NoteFSType, results.NoteMountSource, results.NoteMountOptions, results.NoteClientVersion,
+		results.NoteGPUs, results.NoteGPUDriver,
 	}
 }
 

@@ -36,6 +36,7 @@ type Task struct {
 	Lookup    *Lookup       `json:"lookup,omitempty"`
 	Command   *Command      `json:"command,omitempty"`
 	Soak      *Soak         `json:"soak,omitempty"`
+	GPU       *GPU          `json:"gpu,omitempty"`
 	Inventory Inventory     `json:"inventory,omitempty"`
 }
 
@@ -55,6 +56,8 @@ type Node struct {
 	Limit time.Duration
 	// Env is the environment for a site's command. Nil means this process's own.
 	Env []string
+	// GPUs is how many its job has asked for on each node, or 0.
+	GPUs int
 	// MPIFiles is set only in a job.
 	MPIFiles MPIFiles
 	// Beat tells the prober that a long payload is still healthy. It is set only in a job.
@@ -63,7 +66,7 @@ type Node struct {
 
 var (
 	errNotOnePayload = errors.New("a task needs a time limit and one payload")
-	errNeedsJob      = errors.New("a fabric test or a soak needs a job")
+	errNeedsJob      = errors.New("a test of the fabric or of GPUs, or a soak, needs a job")
 )
 
 // payload returns the one field that is set. A field that is not a Payload is refused, so that nothing runs unchecked.
@@ -130,4 +133,18 @@ func (t Task) Run(ctx context.Context, node Node) []results.Result {
 }
 
 // UsesMPI reports whether the task is launched through MPI, from the job's first node.
-func (t Task) UsesMPI() bool { return t.Fabric != nil && t.Fabric.Transport == MPI }
+func (t Task) UsesMPI() bool { return t.Fabric != nil && t.Fabric.Transport != TCP }
+
+// UsesGPUs reports whether the task's job needs GPUs.
+func (t Task) UsesGPUs() bool { return t.GPU != nil || (t.Fabric != nil && t.Fabric.Transport == NCCL) }
+
+// GPUCount is how many GPUs the task wants on each node, or 0 for as many as there are.
+func (t Task) GPUCount() int {
+	switch {
+	case t.GPU != nil:
+		return t.GPU.Count
+	case t.Fabric != nil:
+		return t.Fabric.GPUs
+	}
+	return 0
+}

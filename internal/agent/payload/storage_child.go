@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"strings"
 	"time"
 
@@ -136,8 +135,7 @@ func (r IORequest) startChild(ctx context.Context) (<-chan event, error) {
 		return nil, err
 	}
 	reader, writer := io.Pipe()
-	child := exec.Command(command.Path, command.Args...)
-	child.Stdin = strings.NewReader(command.Stdin)
+	child := command.Prepare()
 	child.Stdout = writer
 	go func() {
 		_, err := process.Supervise(ctx, child)

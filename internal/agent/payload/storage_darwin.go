@@ -23,7 +23,7 @@ func openWithoutCache(path string) (*os.File, error) {
 	return file, nil
 }
 
-func lockMount(string) *os.File { return nil }
+func tryLock(string) (lock *os.File, isHeld bool) { return nil, false }
 
 // unlockedSuffix keeps apart the files of tests that run at once, since no lock makes them take turns.
 func unlockedSuffix() string { return fmt.Sprint("-", os.Getpid()) }

@@ -18,7 +18,7 @@ var reasonsOfTime = []results.Reason{results.ReasonTimeout, results.ReasonUnreac
 // Discount takes from a task's results what a suspension of its job may have falsified: every time and rate,
 // and every failure of a link. Other failures stand, as their time limits count only the time that the job ran.
 func (t Task) Discount(found []results.Result, suspended time.Duration) []results.Result {
-	if suspended < leastSuspension || t.Soak != nil { // a soak makes up for the time itself
+	if suspended < leastSuspension || t.Soak != nil || t.GPU != nil { // a soak makes up for the time, and a GPU has its own clock
 		return found
 	}
 	message := "its job was suspended for " + units.FormatWholeSeconds(suspended) + " during the test"

@@ -19,6 +19,8 @@ const (
 	longestStderr = 64 << 10
 	// gracePeriod is how long we wait for a killed process to end, and for a program's children to close its pipes.
 	gracePeriod = 500 * time.Millisecond
+	// GentleStop is the most time that StopsGently adds.
+	GentleStop = 3 * time.Second
 )
 
 // Command is a program to run. A nil Env is this process's own.
@@ -30,6 +32,10 @@ type Command struct {
 	Stdin string
 	// EndsChildren kills what the program leaves running in its process group, and all of the group if this process dies.
 	EndsChildren bool
+	// StopsGently gives a program that is cut short a few seconds after SIGTERM, to end the work that it has started elsewhere.
+	StopsGently bool
+	// Lock, if set, stays open in the program, and so is held for as long as that lives.
+	Lock *os.File
 }
 
 // Output is what a program left behind.
@@ -59,25 +65,36 @@ func (o Output) Complaint() string {
 func Run(ctx context.Context, command Command) (Output, error) {
 	stdout := &plaintext.Tail{Limit: longestStdout}
 	stderr := &plaintext.Tail{Limit: longestStderr}
-	cmd := exec.Command(command.Path, command.Args...)
-	cmd.Env = command.Env
-	cmd.Stdin = strings.NewReader(command.Stdin)
+	cmd := command.Prepare()
 	cmd.Stdout = stdout
 	cmd.Stderr = stderr
-	cmd.Dir = command.Dir
-	code, err := supervise(ctx, cmd, command.EndsChildren)
+	code, err := supervise(ctx, cmd, command)
 	if command.EndsChildren && err == nil {
 		endGroup(cmd.Process.Pid)
 	}
 	return Output{Stdout: stdout.String(), Stderr: stderr.String(), Code: code, Truncated: stdout.Truncated()}, err
 }
 
+// Prepare returns the command for Supervise, without its outputs.
+func (c Command) Prepare() *exec.Cmd {
+	cmd := exec.Command(c.Path, c.Args...)
+	cmd.Env = c.Env
+	cmd.Stdin = strings.NewReader(c.Stdin)
+	cmd.Dir = c.Dir
+	if c.Lock != nil {
+		cmd.ExtraFiles = []*os.File{c.Lock}
+	}
+	return cmd
+}
+
 // Supervise runs cmd in its own session and returns its exit status. When ctx
 // ends it kills the process group, and abandons a process that cannot die, as
 // on a hung mount.
-func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) { return supervise(ctx, cmd, false) }
+func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
+	return supervise(ctx, cmd, Command{})
+}
 
-func supervise(ctx context.Context, cmd *exec.Cmd, endsWithUs bool) (int, error) {
+func supervise(ctx context.Context, cmd *exec.Cmd, manners Command) (int, error) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.WaitDelay = gracePeriod // a background child may keep the input open
 	if err := ctx.Err(); err != nil {
@@ -92,7 +109,7 @@ func supervise(ctx context.Context, cmd *exec.Cmd, endsWithUs bool) (int, error)
 	if err != nil {
 		return 0, err
 	}
-	if endsWithUs {
+	if manners.EndsChildren {
 		release := endWithUs(cmd.Process.Pid)
 		defer release()
 	}
@@ -110,6 +127,12 @@ func supervise(ctx context.Context, cmd *exec.Cmd, endsWithUs bool) (int, error)
 		}
 		return exitStatus(cmd.ProcessState), nil
 	case <-ctx.Done():
+	}
+	if manners.StopsGently && syscall.Kill(-cmd.Process.Pid, syscall.SIGTERM) == nil {
+		select {
+		case <-ended:
+		case <-time.After(GentleStop):
+		}
 	}
 	_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it may have just ended
 	select {

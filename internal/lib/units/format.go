@@ -39,9 +39,11 @@ func Format(value float64, dimension Dimension) string {
 		if isWholeMebibytes && mebibytes < 1024 {
 			return decimal(mebibytes) + "MiB" // such a size was surely written that way
 		}
-		return formatBytes(value)
+		return withPrefix(value, "B")
 	case BytesPerSecond:
-		return formatBytes(value) + "/s"
+		return withPrefix(value, "B/s")
+	case OpsPerSecond:
+		return withPrefix(value, "op/s")
 	case Ratio:
 		// Rounding down keeps 99.97% from showing as 100%.
 		perMille := math.Floor(Significant(value*1000, 12))
@@ -94,14 +96,19 @@ func twoParts(major int64, majorUnit string, minor int64, minorUnit string) stri
 	return fmt.Sprintf("%d%s%02d%s", major, majorUnit, minor, minorUnit)
 }
 
-func formatBytes(bytes float64) string {
-	bytes = Significant(bytes, 3)
-	names := []string{"B", "kB", "MB", "GB", "TB", "PB"}
-	for len(names) > 1 && bytes >= 1000 {
-		bytes /= 1000
-		names = names[1:]
+func withPrefix(value float64, unit string) string {
+	value = Significant(value, 3)
+	prefixes := []string{"", "k", "M", "G", "T", "P"}
+	for len(prefixes) > 1 && value >= 1000 {
+		value /= 1000
+		prefixes = prefixes[1:]
 	}
-	return decimal(Significant(bytes, 3)) + names[0]
+	return decimal(Significant(value, 3)) + prefixes[0] + unit
+}
+
+// IsRate is true of what is measured for each second, of which more is better.
+func IsRate(dimension Dimension) bool {
+	return dimension == BytesPerSecond || dimension == OpsPerSecond
 }
 
 // FormatOffset says how far a moment's clock is from UTC, as in UTC-5 or UTC+5:30.

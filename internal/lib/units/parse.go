@@ -22,6 +22,7 @@ const (
 	Seconds        = results.Seconds
 	Bytes          = results.Bytes
 	BytesPerSecond = results.BytesPerSecond
+	OpsPerSecond   = results.OpsPerSecond
 	Ratio          = results.Ratio
 )
 
@@ -97,7 +98,7 @@ func parseWalltime(text string) (seconds float64, err error) {
 
 // DimensionOf tells what a quantity measures from its unit. Anything else is a count.
 func DimensionOf(text string) Dimension {
-	for _, dimension := range []Dimension{Count, Seconds, Bytes, BytesPerSecond, Ratio} {
+	for _, dimension := range []Dimension{Count, Seconds, Bytes, BytesPerSecond, OpsPerSecond, Ratio} {
 		if _, err := Parse(text, dimension); err == nil {
 			return dimension
 		}
@@ -128,6 +129,8 @@ func exampleOf(dimension Dimension) string {
 		return "a size with its unit, such as 512KiB or 2GB"
 	case BytesPerSecond:
 		return "a rate with its unit, such as 500MB/s or 10Gbit/s"
+	case OpsPerSecond:
+		return "a rate with its unit, such as 20Top/s"
 	case Ratio:
 		return "a share, such as 95%"
 	default:
@@ -164,6 +167,8 @@ func baseUnitsIn(dimension Dimension, unit string) (float64, error) {
 		return bytesIn(unit)
 	case dimension == BytesPerSecond:
 		return bytesPerSecondIn(unit)
+	case dimension == OpsPerSecond:
+		return opsPerSecondIn(unit)
 	case dimension == Ratio && unit == "%":
 		return 0.01, nil
 	}
@@ -238,4 +243,14 @@ func bytesPerSecondIn(unit string) (float64, error) {
 		return bytesIn(size)
 	}
 	return 0, errWrongUnit
+}
+
+var opsUnit = regexp.MustCompile(`^(?i)([kmgtp]?)(?:fl)?op(?:s|s?/s)$`)
+
+func opsPerSecondIn(unit string) (float64, error) {
+	match := opsUnit.FindStringSubmatch(unit)
+	if match == nil {
+		return 0, errWrongUnit
+	}
+	return bytesIn(match[1] + "B")
 }

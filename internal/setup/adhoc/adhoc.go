@@ -150,6 +150,7 @@ func (r *Run) Execute(ctx context.Context) Report {
 	r.progress.Start(r.checkNames())
 	found := r.once.Run(ctx, r.store, r.log)
 	r.progress.Stop()
+	r.once.Checks = found.Checks
 	if r.comparison != nil {
 		for i, outcome := range r.checkOutcomes(found.States) {
 			found.States[i] = r.comparison.Judge(outcome)

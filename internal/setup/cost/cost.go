@@ -22,6 +22,8 @@ type Cost struct {
 	JobsPerMonth   float64 `json:"jobs_per_month"`
 	// NodeHoursPerMonth has every job use all of its walltime, on whole nodes.
 	NodeHoursPerMonth float64 `json:"node_hours_per_month"`
+	// GPUHoursPerDay has each job hold its GPUs for as long as its test may take on a healthy node.
+	GPUHoursPerDay float64 `json:"gpu_hours_per_day,omitempty"`
 }
 
 // Total is a cluster's cost, and what trouble can raise it to.
@@ -37,6 +39,7 @@ func (c Cost) rounded() Cost {
 		CallsPerMinute:    round(c.CallsPerMinute),
 		JobsPerMonth:      round(c.JobsPerMonth),
 		NodeHoursPerMonth: round(c.NodeHoursPerMonth),
+		GPUHoursPerDay:    round(c.GPUHoursPerDay),
 	}
 }
 
@@ -64,15 +67,17 @@ func costAt(check *probes.Check, rounds float64) (cost Cost, queries float64) {
 		shareOfTimeInJobs := min(rounds*job.Walltime.Hours(), 1)
 		cost.JobsPerMonth = rounds * hoursInMonth
 		cost.NodeHoursPerMonth = float64(job.Nodes) * shareOfTimeInJobs * hoursInMonth
+		gpus, _ := GPUsOnEachNode(check)
+		cost.GPUHoursPerDay = float64(job.Nodes*gpus) * min(rounds*gpuHold(job).Hours(), 1) * 24
 		if check.Usage.Via != "" { // the element makes the calls, and no login is used
 			return cost, 0
 		}
 		cost.CallsPerMinute = rounds / 60
 		if job.Launches() {
-			cost.CallsPerMinute *= float64(1 + dialect.Costs.Launch)
+			cost.CallsPerMinute *= float64(1 + launchesOf(job)*dialect.Costs.Launch)
 		}
 	}
-	if check.Usage.Rotates {
+	if check.Usage.Rotates || (check.Usage.Job != nil && check.Usage.Job.GPUWish(dialect).IsOpen()) {
 		queries += rounds * float64(dialect.Costs.Machine) / 60
 	}
 	cost.LoginsPerHour = rounds * loginsPerRound(check)
@@ -150,6 +155,7 @@ func OfCluster(plan *probes.Plan, cluster *config.Cluster) Total {
 		cost, ownQueries := costAt(check, rounds)
 		sum.LoginsPerHour += cost.LoginsPerHour
 		sum.JobsPerMonth += cost.JobsPerMonth
+		sum.GPUHoursPerDay += cost.GPUHoursPerDay
 		sum.NodeHoursPerMonth += cost.NodeHoursPerMonth
 		queries += ownQueries
 		submits += cost.CallsPerMinute - ownQueries

@@ -12,7 +12,7 @@ type site struct {
 	Listen, DNS, Portal   string
 	Scratch, Mount, Queue string
 	Logins                []netip.AddrPort
-	Lasting               bool
+	Lasting, HasGPUs      bool
 }
 
 // Addresses are those behind the login name.
@@ -75,6 +75,9 @@ checks:
     limits: {bandwidth: {warn_below: 1MB/s}}
   portal: {kind: http, url: "http://{{.Portal}}/", body: Welcome, every: 2s}
   port: {kind: tcp, targets: ["{{.Portal}}"], every: 2s}
+{{- if .HasGPUs}}
+  gpu: {kind: gpu, count: 4, every: 8s, timeout: 5s, needs: [login]}
+{{- end}}
 {{- if .Lasting}}
   soak: {kind: soak, for: 2m, every: 10s, needs: [login]}
 {{- end}}

@@ -27,6 +27,7 @@ const (
 	dnsServFail      Fault = "dns-servfail"
 	dnsDropped       Fault = "dns-dropped"
 	scratchUnmounted Fault = "scratch-unmounted"
+	gpuLost          Fault = "gpu-lost"
 	badQueue         Fault = "bad-queue"
 	portalDown       Fault = "portal-down"
 )
@@ -48,6 +49,7 @@ func Faults() []FaultStory {
 		{Name: dnsServFail, Story: "the DNS server has lost its zone"},
 		{Name: dnsDropped, Story: "an address has dropped out of the login name"},
 		{Name: scratchUnmounted, Story: "scratch is a bare folder where a mount should be"},
+		{Name: gpuLost, Story: "one GPU of four has fallen off the bus"},
 		{Name: badQueue, Story: "the canary asks for a queue that does not exist"},
 		{Name: portalDown, Story: "the portal answers with an error"},
 	}
@@ -135,7 +137,11 @@ func (c *Cluster) startServers(settings Settings) (made site, err error) {
 	if made.Listen == "" {
 		made.Listen = usualAddressIfFree()
 	}
-	return made, nil
+	if c.fault == gpuLost {
+		made.HasGPUs = true
+		err = c.writeLostGPUTool()
+	}
+	return made, err
 }
 
 // writeConfig writes the config, and the terms of a trial.

@@ -144,7 +144,7 @@ func (c *Cluster) runCommand(command string, channel ssh.Channel) uint32 {
 	}
 	cmd := exec.Command("/bin/sh", "-c", command)
 	cmd.Dir = filepath.Join(c.dir, "home")
-	cmd.Env = []string{"HOME=" + cmd.Dir, "PATH=" + os.Getenv("PATH")}
+	cmd.Env = []string{"HOME=" + cmd.Dir, "PATH=" + c.toolFolder() + ":" + os.Getenv("PATH")}
 	cmd.Stdout = channel
 	cmd.Stderr = channel.Stderr()
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // as under sshd, Ctrl-C does not reach it

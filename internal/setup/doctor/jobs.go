@@ -41,10 +41,11 @@ func (c *clusterExam) examineBatch(ctx context.Context) {
 		}
 		c.add(step)
 	}
-	c.tryRoutes(ctx, routesOf(c.direct), func(route route, outcome canary.Outcome) {
+	c.tryRoutes(ctx, routesOf(slices.DeleteFunc(slices.Clone(c.direct), usesGPUs)), func(route route, outcome canary.Outcome) {
 		c.judgeJob(route, outcome, machine)
 		c.judgeWidth(route, machine)
 	})
+	c.examineGPUs(ctx)
 }
 
 func (c *clusterExam) examineElements(ctx context.Context) {

@@ -29,6 +29,7 @@ const (
 	checkBatch      = "batch"
 	checkNodes      = "nodes"
 	checkController = "controller"
+	checkGPU        = "gpu"
 	checkFabric     = "fabric"
 )
 
@@ -55,7 +56,7 @@ func (f Facts) checks(query string) (checks []draftCheck) {
 		keys := f.inJob(kind("fabric").with("size", "8MiB"), "6h")
 		checks = append(checks, draftCheck{name: checkFabric, about: f.aboutFabric(), keys: keys, isGuess: true})
 	}
-	return checks
+	return append(checks, f.gpuChecks()...)
 }
 
 func (f Facts) batchChecks() []draftCheck {
@@ -112,6 +113,9 @@ func (f Facts) aboutFabric() string {
 func (f Facts) storageChecks() (checks []draftCheck) {
 	const mostMounts = 4
 	taken := []string{checkDNS, checkLogin, checkBatch, checkNodes, checkController, checkFabric}
+	for _, check := range f.gpuChecks() {
+		taken = append(taken, check.name)
+	}
 	unique := func(stem string) string {
 		name := stem
 		for number := 2; slices.Contains(taken, name); number++ {

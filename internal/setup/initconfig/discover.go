@@ -102,6 +102,7 @@ func (w *writer) listQueues(ctx context.Context) error {
 			return nil //nolint:nilerr // jobs can still go to the default queue
 		}
 		w.Facts.Queues = rankQueues(machine)
+		w.Facts.GPUQueues = chooseGPUQueues(machine, w.Facts.Queues)
 		if len(w.Facts.Queues) > 0 {
 			w.Facts.Queue = cmp.Or(w.Queue, w.Facts.Queues[0].Name)
 			w.idle = idleNodes(machine)

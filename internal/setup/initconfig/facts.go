@@ -21,7 +21,8 @@ import (
 type Facts struct {
 	Addresses []string `json:"addresses"`
 	agent.Discovery
-	Queues []Queue `json:"queues,omitempty"`
+	Queues    []Queue    `json:"queues,omitempty"`
+	GPUQueues []GPUQueue `json:"gpu_queues,omitempty"`
 	// Queue is empty for the default one, and Workdir for the usual one.
 	Queue   string `json:"queue,omitempty"`
 	Account string `json:"account,omitempty"`

@@ -41,6 +41,8 @@ type Check struct {
 	Cost     cost.Cost `json:"cost"`
 
 	cluster *config.Cluster
+	// assumesGPUs means that its cost rests on cost.AssumedGPUs.
+	assumesGPUs bool
 }
 
 // Refuse is the report on a config that has errors.
@@ -61,14 +63,16 @@ func Describe(plan *probes.Plan) Report {
 		})
 	}
 	for _, check := range plan.Checks {
+		_, assumesGPUs := cost.GPUsOnEachNode(check)
 		found.Checks = append(found.Checks, Check{
-			Check:    check.Name,
-			Kind:     check.Kind,
-			Schedule: check.Schedule.String(),
-			Timeout:  check.Timeout.Seconds(),
-			Subject:  check.Subject,
-			Cost:     cost.Of(plan, check),
-			cluster:  check.Cluster,
+			Check:       check.Name,
+			Kind:        check.Kind,
+			Schedule:    check.Schedule.String(),
+			Timeout:     check.Timeout.Seconds(),
+			Subject:     check.Subject,
+			Cost:        cost.Of(plan, check),
+			cluster:     check.Cluster,
+			assumesGPUs: assumesGPUs,
 		})
 	}
 	return found
@@ -118,6 +122,16 @@ func (r Report) printCost(screen output.Screen, cluster Cluster) {
 	screen.Table([]string{"CHECK", "LOGINS/HOUR", "CALLS/MINUTE", "JOBS/MONTH", "NODE-HOURS/MONTH"}, rows)
 	for _, remark := range cluster.remarksOnCost() {
 		fmt.Fprintln(screen.Out, remark)
+	}
+	for _, check := range r.Checks {
+		if check.Cost.GPUHoursPerDay == 0 || check.cluster.Name != cluster.Cluster {
+			continue
+		}
+		assumption := ""
+		if check.assumesGPUs {
+			assumption = fmt.Sprintf(", on nodes of %d GPUs", cost.AssumedGPUs)
+		}
+		fmt.Fprintf(screen.Out, "%s takes at most %s GPU-hours a day%s.\n", check.Check, formatCount(check.Cost.GPUHoursPerDay), assumption)
 	}
 }
 
