@@ -62,7 +62,11 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]pla
 	case len(picked) > 0:
 		return []placement{{nodes: picked, gpus: wish.On(nodes.setsOf(picked))}}, nil
 	}
-	return nodes.anywhere(wish), nil
+	placements := nodes.anywhere(wish)
+	if !order.Rotate && wish.Count == 0 && len(nodes.idle) > 0 { // it never gets to pick a whole node
+		slices.Reverse(placements)
+	}
+	return placements, nil
 }
 
 // anywhere asks for as few GPUs as the check allows, so that the job holds up nobody while it waits.

@@ -88,6 +88,7 @@ func (l listing) detailsOf(result results.Result) []string {
 			notes = append(notes, note.Name+":"+NoBreak+note.Value)
 		}
 		details = append(details, FormatPhases(result, NoBreak), FormatValues(result, NoBreak), strings.Join(notes, "; "))
+		details = append(details, FormatGPUs(result, NoBreak)...)
 	}
 	return withoutEmpty(details)
 }

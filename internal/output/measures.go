@@ -82,6 +82,19 @@ func FormatValues(result results.Result, space string) string {
 	return strings.Join(parts, ", ")
 }
 
+// FormatGPUs gives a line for each of a node's GPUs, with the values in the units that the node's own have.
+func FormatGPUs(result results.Result, space string) (lines []string) {
+	for _, gpu := range result.GPUs {
+		status := string(gpu.Status)
+		if gpu.Status == results.Unknown {
+			status = "not tested"
+		}
+		values := FormatValues(results.Result{Values: CapMeasures(gpu.Values), Units: result.Units}, space)
+		lines = append(lines, gpu.Name()+": "+strings.Join(withoutEmpty([]string{status, gpu.Model, values}), ", "))
+	}
+	return lines
+}
+
 // ASCIIWord makes the text safe as a metric's name, or as one level of its path.
 // A letter or digit outside ASCII is written as its code point, so that names stay distinct.
 func ASCIIWord(text string) string {

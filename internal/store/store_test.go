@@ -81,6 +81,9 @@ func arbitrary(random *rand.Rand) results.Result {
 			Sighting: results.Held,
 		})
 	}
+	if random.IntN(500) == 0 { // so that only some chunks have any
+		result.GPUs = []results.GPU{{Bus: text(), UUID: text(), Model: text(), Status: results.Warn, Values: result.Values}}
+	}
 	return result
 }
 

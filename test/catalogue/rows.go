@@ -74,4 +74,13 @@ var rows = []row{
 	{"G3", "every node is far slower than in the saved run"},
 	{"G4", "a login node is unfit for users"},
 	{"G5", "a benchmark gets a wrong result"},
+	{"U1", "a GPU is missing"},
+	{"U2", "a GPU's memory has uncorrected errors"},
+	{"U3", "a GPU's clocks are slowed"},
+	{"U4", "a GPU's link is down or narrow"},
+	{"U5", "the GPUs' driver or its tool hangs"},
+	{"U6", "the driver and its library do not match"},
+	{"U7", "a GPU computes a wrong answer"},
+	{"U8", "one GPU is 15% slower than its peers"},
+	{"U9", "a job can test only a part of a node's GPUs"},
 }

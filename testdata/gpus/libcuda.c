@@ -2,6 +2,7 @@
 // Its clock is made up. It heeds CUDA_VISIBLE_DEVICES, and these files:
 //
 //   init-error, init-hang          of the node: cuInit gives that code, or never returns
+//   pause                          of the node: the microseconds that a launch really takes
 //   context-error                  making a context gives that code
 //   unreachable                    CUDA does not list the GPU
 //   speed, copy-speed              a share of the usual rate
@@ -127,7 +128,7 @@ int cuLaunchKernel(kernel_function *function, unsigned blocks, unsigned blocks_y
   static __thread int is_marked[10];
   if (!is_marked[gpu]++) flock(open(path_of(gpu, "loaded"), O_CREAT | O_RDONLY, 0666), LOCK_SH); // held until the program ends
   current->clock += 24.0 * THREADS * amount / (4e8 * number(gpu, "speed", 1));
-  usleep(50000);
+  usleep(number(-1, "pause", 80000));
   while (has(gpu, "hang")) sleep(1);
   if (has(gpu, "crash")) *(volatile int *)0 = 0;
   if (has(gpu, "wrong-answer")) answers[THREADS / 3] ^= 1 << 20;

@@ -60,16 +60,24 @@ type diagWarning struct {
 	Severity int    `json:"error_severity"`
 }
 
-// diagWarnings is a list, or in the oldest versions one text.
+// UnmarshalJSON also takes the bare text that old versions give.
+func (w *diagWarning) UnmarshalJSON(text []byte) error {
+	type withFields diagWarning
+	if json.Unmarshal(text, &w.Text) == nil {
+		return nil
+	}
+	return json.Unmarshal(text, (*withFields)(w))
+}
+
+// diagWarnings is a list, or one warning by itself.
 type diagWarnings []diagWarning
 
 func (w *diagWarnings) UnmarshalJSON(text []byte) error {
-	var only string
-	if json.Unmarshal(text, &only) == nil {
-		*w = diagWarnings{{Text: only}}
+	if json.Unmarshal(text, (*[]diagWarning)(w)) == nil {
 		return nil
 	}
-	return json.Unmarshal(text, (*[]diagWarning)(w))
+	*w = make(diagWarnings, 1)
+	return json.Unmarshal(text, &(*w)[0])
 }
 
 // isOfSettings is true of a warning such as that persistence mode is off, from which no job fails.
@@ -131,7 +139,7 @@ func (r *run) judgeDiagTest(test diagTest) (ran, notPassed int) {
 		}
 		notPassed++
 		faults := slices.DeleteFunc(slices.Clone(result.Warnings), diagWarning.isOfSettings)
-		if len(faults) == 0 && len(result.Warnings) > 0 {
+		if (len(faults) == 0 && len(result.Warnings) > 0) || test.Name == "Persistence Mode" {
 			continue
 		}
 		what := "dcgmi's test " + test.Name + " says " + result.Status

@@ -53,7 +53,7 @@ func (r *run) readTheRest(ctx context.Context) {
 	if r.tool != nil && !r.hasDeadGPU() && len(r.cards) > 0 {
 		r.tool.finish(ctx)
 	}
-	if _, isNVIDIA := r.tool.(*nvidia); isNVIDIA {
+	if !r.bus.hasOnlyAMD() {
 		r.readXids(ctx)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-const pciFolder = "/sys/bus/pci/devices"
+var pciFolder = "/sys/bus/pci/devices"
 
 // pciBus has the bus ids of the node's GPUs, whichever of them the job may use. Reading it never calls their driver.
 type pciBus struct{ nvidia, amd []string }

@@ -175,8 +175,8 @@ func (r *run) allGaps() (gaps []string) {
 			parts = append(parts, entry.Value)
 		}
 	}
-	if !r.hasReadLog || r.ignores(partXid) {
-		parts = append(parts, "the kernel's log")
+	if isNVIDIA && (!r.hasReadLog || r.ignores(partXid)) {
+		parts = append(parts, "Xids")
 	}
 	if len(parts) > 0 {
 		gaps = append(gaps, strings.Join(parts, ", "))

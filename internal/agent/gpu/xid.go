@@ -84,7 +84,8 @@ func (r *run) judgeLogEntry(text string, age time.Duration) {
 	known, isListed := fatalXids[code]
 	isOfSwitch := kind == "SXid"
 	if !isListed || isOfSwitch {
-		if !isFatal.MatchString(detail) {
+		isOfLink := isOfSwitch || (len(code) == 3 && code >= "144" && code <= "150")
+		if !isOfLink || !isFatal.MatchString(detail) {
 			return
 		}
 		known = xid{results.ReasonLink, "a fatal link error", doRelink}

@@ -54,6 +54,7 @@ type checkPage struct {
 type resultRow struct {
 	badge
 	Target, Cause, Message, Measures string
+	GPUs                             []string
 	// Time is how long the result took, or when the episode was. Since says when a target's trouble began.
 	Time, Since string
 }
@@ -140,6 +141,7 @@ func targetRowOf(target results.Result) resultRow {
 	measures := output.FormatPhases(target, noBreakSpace) + ", " + output.FormatValues(target, noBreakSpace)
 	row := resultRowOf(target)
 	row.Measures = strings.Trim(measures, ", ")
+	row.GPUs = output.FormatGPUs(target, noBreakSpace)
 	row.Time = units.Format(target.Seconds, units.Seconds)
 	if target.Start.IsZero() {
 		row.Time = "not in the last round"

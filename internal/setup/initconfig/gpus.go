@@ -53,10 +53,10 @@ func chooseGPUQueues(machine *batch.Machine, usable []Queue) (chosen []GPUQueue)
 
 func (q GPUQueue) rank() int {
 	switch {
-	case q.isMixed:
-		return 2
 	case strings.Contains(strings.ToLower(q.Name), "gpu"):
 		return 0
+	case q.isMixed:
+		return 2
 	}
 	return 1
 }
