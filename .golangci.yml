@@ -127,7 +127,7 @@ linters:
       tab-width: 4
     misspell:
       locale: UK
-      ignore-rules: [program, color, dialed, dialer, canceled, authorized, unauthorized, signaled, normalize]
+      ignore-rules: [program, color, dialed, dialer, canceled, authorized, unauthorized, signaled, normalize, initialize, initialized]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -44,7 +44,8 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 			section.Reject("walltime", "the soak would not fit in it; make it longer than for, or leave it out")
 		}
 		if task.GPU != nil && walltime != 0 && walltime < task.GPU.Hold(timeout) {
-			section.Reject("walltime", "the test may take "+units.FormatDuration(task.GPU.Hold(timeout))+"; make it longer, or leave it out")
+			hold := units.FormatDuration(task.GPU.Hold(timeout))
+			section.Reject("walltime", "the test may take "+hold+"; make it longer, or leave it out")
 		}
 	}
 	order.Job.Walltime = cmp.Or(walltime, walltimeOf(order.Job))

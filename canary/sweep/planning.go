@@ -87,8 +87,9 @@ func (o *Outcome) LeaveToOthers(others []Outcome) {
 		maps.Copy(isOthers, hostlist.Set(other.Nodes))
 	}
 	hadTargets := len(o.Targets[0]) > 0
+	isLeft := func(result results.Result) bool { return isOthers[result.Target] && !own[result.Target] }
 	for i, targets := range o.Targets {
-		o.Targets[i] = slices.DeleteFunc(targets, func(result results.Result) bool { return isOthers[result.Target] && !own[result.Target] })
+		o.Targets[i] = slices.DeleteFunc(targets, isLeft)
 	}
 	o.IsOthers = hadTargets && len(o.Targets[0]) == 0 && o.Failure == nil
 }

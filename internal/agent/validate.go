@@ -102,7 +102,7 @@ func (j *Job) validate() error {
 	if j.Parallel != "" && (j.SlotsPerNode < 1 || j.SlotsPerNode > MaxNodes) {
 		return errors.New("a parallel environment needs its slots on each node")
 	}
-	if j.GPUs.Count != 0 && !(j.UsesGPUs() && j.GPUs.IsPlainRequest()) {
+	if j.GPUs.Count != 0 && (!j.UsesGPUs() || !j.GPUs.IsPlainRequest()) {
 		return errors.New("a job asks for GPUs only to test them, and by a plain name")
 	}
 	if len(j.Tasks) > MaxTasks {

@@ -186,7 +186,7 @@ var adviceByReason = map[results.Reason]advice{
 	results.ReasonRemounted: {lookAt: "what ran on that node at that time: cron, configuration management, health checks"},
 	results.ReasonHung: {
 		lookAt:        "the servers, and that node's client",
-		lookAtInPhase: inGPUPhases("that node's kernel log; it needs a reboot"),
+		lookAtInPhase: inGPUPhases("that node's kernel log, before you reboot it"),
 		fix:           "look at the file system that holds the workdir",
 		fixInPhase:    inGPUPhases("reboot that node"),
 	},
@@ -204,7 +204,7 @@ var adviceByReason = map[results.Reason]advice{
 	},
 	results.ReasonCorrupt: {
 		lookAt:        "the file system, link or node, at once",
-		lookAtInPhase: inGPUPhases("the GPU or the nodes in the message, at once"),
+		lookAtInPhase: inGPUPhases("the GPU or the nodes in the message"),
 	},
 	results.ReasonMissing:   {lookAt: "that node's kernel log, and the GPU's seat and power", fix: atTheGPU},
 	results.ReasonDriver:    {lookAt: "that node's kernel log, and what was last updated there", fix: atTheGPU},

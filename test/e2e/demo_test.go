@@ -52,6 +52,7 @@ func TestDemoNamesEachFault(t *testing.T) {
 		"dns-servfail":      {"dns", "fail servfail"},
 		"dns-dropped":       {"dns", "fail mismatch"},
 		"scratch-unmounted": {"scratch-job", "fail not_mounted"},
+		"gpu-lost":          {"gpu", "fail missing"},
 		"bad-queue":         {"batch", "fail rejected"},
 		"portal-down":       {"portal", "fail mismatch"},
 	}

@@ -57,7 +57,7 @@ func TestLabU1U2U3U4U6U7U8ASweepNamesEachBadGPU(t *testing.T) {
 		{"U4", "NVLink", "c4", `printf 'Link 0: 26.562 GB/s\nLink 5: <inactive>\n' >1/nvlink`, "fail link", secondGPU + `: .*\(link 5\)`},
 	}, {
 		{"U4", "PCIe", "c2", "echo 8 >1/pcie.link.width.current", "fail link", secondGPU + ": its PCIe link is x8, and x16 on its peers"},
-		{"U6", "", "c3", "echo 'echo Failed to initialize NVML: Driver/library version mismatch; exit 18' >smi", "fail driver", "do not match"},
+		{"U6", "", "c3", "echo 'echo NVML: Driver/library version mismatch; exit 18' >smi", "fail driver", "do not match"},
 	}, {
 		{"U7", "", "c4", "touch 1/wrong-answer", "fail corrupt", secondGPU + `: 1 of \d+ threads computed a wrong answer`},
 		{"U3", "capped, and slowed only when idle", "c3", "echo 0x9 >1/clocks_throttle_reasons.active; " +

@@ -110,7 +110,7 @@ func (a *amd) list(ctx context.Context) bool {
 	hasNoDriver := strings.Contains(said, "driver not initialized") || strings.Contains(said, "driver not loaded")
 	switch {
 	case hasNoDriver && !isRead && (a.expected() > 0 || len(a.bus.amd) > 0):
-		a.note(nil, failure(results.ReasonDriver, "", "the driver does not work: "+output.Complaint(), "drain the node and load amdgpu"))
+		a.note(nil, failure(results.ReasonDriver, "", "the driver does not work: "+output.Complaint(), doLoadDriver))
 		return true
 	case !isRead:
 		a.gaps = append(a.gaps, "health, since amd-smi said "+plaintext.Cut(output.Complaint(), 100))

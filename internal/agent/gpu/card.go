@@ -45,11 +45,12 @@ type problem struct {
 
 // The next actions.
 const (
-	doReset   = "drain the node and reset the GPU"
-	doReboot  = "drain the node and reboot it"
-	doReseat  = "drain the node and power-cycle it, and have the GPU reseated or replaced if it stays away"
-	doReplace = "drain the node and have the GPU replaced"
-	doRelink  = "drain the node and reset its GPUs; if the link stays down, have the board looked at"
+	doReset      = "drain the node and reset the GPU"
+	doLoadDriver = "drain the node and load its driver"
+	doReboot     = "drain the node and reboot it"
+	doReseat     = "drain the node and power-cycle it, and have the GPU reseated or replaced if it stays away"
+	doReplace    = "drain the node and have the GPU replaced"
+	doRelink     = "drain the node and reset its GPUs; if the link stays down, have the board looked at"
 )
 
 // failure is a problem that the vendor's tool or the kernel's log shows.
@@ -62,6 +63,11 @@ func flaw(reason results.Reason, part Part, what, next string) problem {
 	found := failure(reason, part, what, next)
 	found.status = results.Warn
 	return found
+}
+
+// obstacle is a problem of our own set-up, which says nothing of the GPUs.
+func obstacle(phase, what, fix string) problem {
+	return problem{status: results.Unknown, reason: results.ReasonAgent, phase: phase, what: what, next: fix}
 }
 
 func problemOf(finding results.Finding) problem {

@@ -52,17 +52,14 @@ func (l *load) judgeStart(err error) {
 		l.noteNotStarted(err.Error())
 		return
 	}
-	l.note(nil, problem{
-		status: results.Unknown, reason: results.ReasonAgent, phase: results.PhaseGPUOpen,
-		what: "no kernel was run, since hpcanary-gpu is not beside the agent",
-		next: "install it in the same folder as hpcanary, on the prober and wherever the agent is installed",
-	})
+	const fix = "install it in the same folder as hpcanary, on the prober and wherever the agent is installed"
+	l.note(nil, obstacle(results.PhaseGPUOpen, "no kernel was run, since hpcanary-gpu is not beside the agent", fix))
 }
 
 func (r *run) noteNotStarted(why string) {
 	what := "no kernel was run, since hpcanary-gpu did not start: " + why
 	const fix = "it must be built for that node, with CGO_ENABLED=0"
-	r.note(nil, problem{status: results.Unknown, reason: results.ReasonAgent, phase: results.PhaseGPUOpen, what: what, next: fix})
+	r.note(nil, obstacle(results.PhaseGPUOpen, what, fix))
 }
 
 // crashInLibrary matches how Go's runtime reports a signal in a library's code, and not in its own.
@@ -95,7 +92,7 @@ func (l *load) countWorkers(spared int) {
 	case reached == 0 && l.api == "OpenCL" && (len(l.cards) > 0 || len(l.bus.gpus()) > 0):
 		const fix = "install the vendor's OpenCL driver on the node, or load it in the cluster's setup line"
 		what := "no kernel was run, since OpenCL offers no GPU"
-		l.note(nil, problem{status: results.Unknown, reason: results.ReasonAgent, phase: results.PhaseGPUOpen, what: what, next: fix})
+		l.note(nil, obstacle(results.PhaseGPUOpen, what, fix))
 	case reached == 0 && l.given > 0 && len(l.cards) > 0:
 		l.note(nil, failure(results.ReasonDriver, "", l.api+" offers the job none of the GPUs that the driver lists", doReboot))
 	case reached == 0:

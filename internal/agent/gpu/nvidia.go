@@ -151,7 +151,7 @@ func (n *nvidia) explainNoRows(output process.Output) bool {
 		n.gaps = append(n.gaps, "health, since nvidia-smi said "+plaintext.Cut(output.Complaint(), 100))
 		return false
 	case n.expected() > 0 || len(n.bus.nvidia) > 0:
-		n.note(nil, failure(results.ReasonDriver, "", "the driver does not work: "+output.Complaint(), "drain the node and load its driver"))
+		n.note(nil, failure(results.ReasonDriver, "", "the driver does not work: "+output.Complaint(), doLoadDriver))
 	}
 	return true
 }

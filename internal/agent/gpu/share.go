@@ -87,7 +87,7 @@ func (r *run) noteNoGPU(what string) {
 		return
 	}
 	const fix = "give the check a queue of GPU nodes, and any args with which this site's jobs ask for GPUs"
-	r.note(nil, problem{status: results.Unknown, reason: results.ReasonAgent, phase: results.PhaseGPUHealth, what: what, next: fix})
+	r.note(nil, obstacle(results.PhaseGPUHealth, what, fix))
 }
 
 // noteTooFew names the missing GPUs if they are still on the bus. Otherwise the prober does, from what it has seen before.

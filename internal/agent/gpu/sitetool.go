@@ -60,5 +60,5 @@ func (r *run) noteUnusable(part Part, isAskedFor bool, why string) {
 		return
 	}
 	fix := "make it work in a job, or remove " + name + " from the check"
-	r.note(nil, problem{status: results.Unknown, reason: results.ReasonAgent, phase: name, what: name + " gave no result: " + why, next: fix})
+	r.note(nil, obstacle(name, name+" gave no result: "+why, fix))
 }

@@ -28,17 +28,19 @@ gpu01:41230:41230 [0] NCCL INFO comm 0x55 rank 0 nranks 2 cudaDev 0 busId 1b000 
   1073741824     268435456   float     sum   8283.0  129.63  226.86  5e-07   8280.1  129.68  226.94  5e-07
 # Out of bounds values : 0 OK
 `
-	timedTable = `#  size count type redop root time algbw busbw #wrong i_min i_max i_p99 i_cv% time algbw busbw #wrong i_min i_max i_p99 i_cv%
+	timedTable = `#  size count type redop root time algbw busbw #wrong i_min i_max i_p99 i_cv% ` +
+		`time algbw busbw #wrong i_min i_max i_p99 i_cv%
    1024 256 float sum -1 10.0 0.10 0.18 0 9.0 11.0 11.0 3.1 10.0 0.10 0.18 5 9.0 11.0 11.0 3.1
 `
 )
 
 func TestAllReduceIsReadByItsHeading(t *testing.T) {
+	const delay, rate = 21.5e-6, 459.9e9
 	both := []string{"gpu01", "gpu02"}
 	for output, want := range map[string]AllReduce{
-		ranks + fmt.Sprintf(table, "0", "0", "0 OK"):      {Tables: 1, Hosts: both, Latency: 21.5e-6, Bandwidth: 459.9e9, IsChecked: true},
-		fmt.Sprintf(table, "0", "1.2e+06", "1 FAILED"):    {Tables: 1, Latency: 21.5e-6, Bandwidth: 459.9e9, Wrong: 1200000, IsChecked: true},
-		fmt.Sprintf(table, "N/A", "N/A", "0 OK"):          {Tables: 1, Latency: 21.5e-6, Bandwidth: 459.9e9},
+		ranks + fmt.Sprintf(table, "0", "0", "0 OK"):      {Tables: 1, Hosts: both, Latency: delay, Bandwidth: rate, IsChecked: true},
+		fmt.Sprintf(table, "0", "1.2e+03", "1 FAILED"):    {Tables: 1, Latency: delay, Bandwidth: rate, Wrong: 1200, IsChecked: true},
+		fmt.Sprintf(table, "N/A", "N/A", "0 OK"):          {Tables: 1, Latency: delay, Bandwidth: rate},
 		oldTable:                                          {Tables: 1, Hosts: both[:1], Latency: 35.2e-6, Bandwidth: 226.9e9, IsChecked: true},
 		timedTable:                                        {Tables: 1, Latency: 10e-6, Bandwidth: 0.18e9, Wrong: 5},
 		ranks + "gpu01: Test NCCL failure common.cu:1005": {Hosts: both},
@@ -94,7 +96,7 @@ func TestWhatDCGMISays(t *testing.T) {
 		{fmt.Sprintf(fourth, "WARN", 1), 0, "warn driver dcgmi", second},
 		{fmt.Sprintf(fourth, "Fail", 5), 226, "pass", "!dcgmi"},
 		{fmt.Sprintf(third, `{"gpu_id": "1", "status": "Fail", "warnings": "low bandwidth"}`), 226, "fail driver", second},
-		{fmt.Sprintf(third, `{"gpu_ids": "0,1", "status": "FAIL", "warnings": ["one", "two"]}`), 226, "fail driver", `PCIe says FAIL: "one"`},
+		{fmt.Sprintf(third, `{"gpu_ids": "0,1", "status": "FAIL", "warnings": ["a"]}`), 226, "fail driver", `PCIe says FAIL: "a"`},
 		{fmt.Sprintf(third, `{"gpu_ids": "0,1", "status": "Skip"}`), 0, "unknown agent dcgmi", "no result"},
 		{`{"DCGM Diagnostic": {"runtime_error": "already running"}}`, 217, "unknown agent", "already running"},
 		{"Error: unable to establish a connection to the specified host: localhost", 255, "unknown agent", "unable to establish"},

@@ -67,7 +67,8 @@ func TestThePTXPassesNVIDIAsAssembler(t *testing.T) {
 		t.Skip("HPCANARY_PTXAS names no ptxas; testdata/lab/install-ptxas fetches one")
 	}
 	for _, architecture := range []string{"sm_60", "sm_70", "sm_80", "sm_90"} {
-		command := exec.CommandContext(t.Context(), ptxas, "-v", "-arch", architecture, "-o", filepath.Join(t.TempDir(), "out"), "kernels.ptx")
+		out := filepath.Join(t.TempDir(), "out")
+		command := exec.CommandContext(t.Context(), ptxas, "-v", "-arch", architecture, "-o", out, "kernels.ptx")
 		said, err := command.CombinedOutput()
 		if err != nil || strings.Count(string(said), "Compiling entry function") != len(Names()) {
 			t.Errorf("%s: %v: %s", architecture, err, said)
