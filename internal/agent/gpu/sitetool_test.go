@@ -38,12 +38,12 @@ func TestAllReduceIsReadByItsHeading(t *testing.T) {
 	const delay, rate = 21.5e-6, 459.9e9
 	both := []string{"gpu01", "gpu02"}
 	for output, want := range map[string]AllReduce{
-		ranks + fmt.Sprintf(table, "0", "0", "0 OK"):      {Tables: 1, Hosts: both, Latency: delay, Bandwidth: rate, IsChecked: true},
-		fmt.Sprintf(table, "0", "1.2e+03", "1 FAILED"):    {Tables: 1, Latency: delay, Bandwidth: rate, Wrong: 1200, IsChecked: true},
-		fmt.Sprintf(table, "N/A", "N/A", "0 OK"):          {Tables: 1, Latency: delay, Bandwidth: rate},
-		oldTable:                                          {Tables: 1, Hosts: both[:1], Latency: 35.2e-6, Bandwidth: 226.9e9, IsChecked: true},
-		timedTable:                                        {Tables: 1, Latency: 10e-6, Bandwidth: 0.18e9, Wrong: 5},
-		ranks + "gpu01: Test NCCL failure common.cu:1005": {Hosts: both},
+		ranks + fmt.Sprintf(table, "0", "0", "0 OK"):   {Tables: 1, Hosts: both, Latency: delay, Bandwidth: rate, IsChecked: true},
+		fmt.Sprintf(table, "0", "1.2e+03", "1 FAILED"): {Tables: 1, Latency: delay, Bandwidth: rate, Wrong: 1200, IsChecked: true},
+		fmt.Sprintf(table, "N/A", "N/A", "0 OK"):       {Tables: 1, Latency: delay, Bandwidth: rate},
+		oldTable:                                       {Tables: 1, Hosts: both[:1], Latency: 35.2e-6, Bandwidth: 226.9e9, IsChecked: true},
+		timedTable:                                     {Tables: 1, Latency: 10e-6, Bandwidth: 0.18e9, Wrong: 5},
+		ranks + "gpu01: Test NCCL failure":             {Hosts: both},
 	} {
 		if got := ReadAllReduce(output); !reflect.DeepEqual(got, want) {
 			t.Errorf("got %+v, want %+v, from:\n%s", got, want, output)
