@@ -78,20 +78,20 @@ func (r *run) choose(name string) *node {
 	return chosen
 }
 
-// keepEarlierResults takes over what was up in the earlier run. A node keeps its results only if all of them were up, and
-// it still is. One that was mended has probably been rebooted, so it is tested in every check.
+// keepEarlierResults takes over what passed in the earlier run. A node keeps its results only if all of them passed, and
+// it is still up. One that was mended has probably been rebooted, so it is tested in every check.
 func (r *run) keepEarlierResults() {
 	for i, check := range r.Checks {
 		for _, result := range r.Earlier[check.Name] {
 			switch {
 			case results.ScopeOf(result) == results.ScopeNode:
 				node := r.choose(result.Target)
-				if result.Status.Up() {
+				if stands(result) {
 					node.found[i] = &result
 				}
 			case r.fabrics[i] != nil:
 				r.fabrics[i].AddEarlier(result)
-			case result.Status.Up():
+			case stands(result):
 				r.storageTargets[i] = append(r.storageTargets[i], result)
 			}
 		}

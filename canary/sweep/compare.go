@@ -168,7 +168,8 @@ func medianOf(state health.State, speed Speed) (value float64, isMeasured bool) 
 	return median(values), true
 }
 
-// Judge fails a check that is far slower than in the saved run. It goes by the medians, so that the machine counts and no single node.
+// Judge fails a check that is far slower than in the saved run, and warns of one that is slower.
+// It goes by the medians, so that the machine counts and no single node.
 // The time of a plain job is left out, since it includes the wait in the queue.
 func (c *Comparison) Judge(check CheckOutcome) health.State {
 	state := check.State
@@ -184,12 +185,18 @@ func (c *Comparison) Judge(check CheckOutcome) health.State {
 	for _, speed := range speeds {
 		was, had := medianOf(saved, speed)
 		is, has := medianOf(state, speed)
-		if had && has && speed.isWorse(is, was, speed.Far, speed.FarMargin) {
-			times := units.Format(speed.Lag(is, was), units.Count)
-			message := fmt.Sprintf("%s times slower than in %q: the median %s was %s, and is %s",
-				times, c.Name, speed.Measure, speed.format(was), speed.format(is))
+		if !had || !has {
+			continue
+		}
+		times := units.Format(speed.Lag(is, was), units.Count)
+		message := fmt.Sprintf("%s times slower than in %q: the median %s was %s, and is %s",
+			times, c.Name, speed.Measure, speed.format(was), speed.format(is))
+		switch {
+		case speed.isWorse(is, was, speed.Far, speed.FarMargin):
 			state.Verdict.Finding = fault.Fail(results.ReasonSlow, "", message).Finding
-			break
+			return state
+		case state.Verdict.Status == results.Pass && speed.Factor > 0 && speed.isWorse(is, was, speed.Factor, speed.Margin):
+			state.Verdict.Finding = fault.Warn(results.ReasonSlow, message)
 		}
 	}
 	return state

@@ -17,12 +17,13 @@ func TestOnlyAMachineThatIsFarSlowerFails(t *testing.T) {
 	comparison := Comparison{Before: map[string]health.State{"c": machine(100, 100, 100)}}
 	expect := func(want results.Status, now health.State) {
 		t.Helper()
-		check := CheckOutcome{State: now, Swept: true, Speeds: []Speed{{Measure: "bandwidth", HigherIsBetter: true, Far: 4}}}
+		check := CheckOutcome{State: now, Swept: true, Speeds: []Speed{{Measure: "bandwidth", HigherIsBetter: true, Factor: 1.5, Far: 4}}}
 		if got := comparison.Judge(check).Verdict; got.Status != want {
 			t.Errorf("got %v", got.Finding)
 		}
 	}
-	expect(results.Pass, machine(30, 30, 30))
+	expect(results.Pass, machine(70, 70, 70))
+	expect(results.Warn, machine(30, 30, 30))
 	expect(results.Pass, machine(1, 100, 100))
 	expect(results.Pass, machine(900, 900, 900))
 	expect(results.Fail, machine(20, 20, 100))

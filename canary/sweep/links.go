@@ -108,9 +108,9 @@ func (m *LinkMap) addPair(result results.Result) {
 	}
 }
 
-// AddEarlier takes a result of an earlier run. What was up stands, and a link that was not must be measured again.
+// AddEarlier takes a result of an earlier run. What passed stands, and a link that did not must be measured again.
 func (m *LinkMap) AddEarlier(result results.Result) {
-	if result.Status.Up() {
+	if stands(result) {
 		m.upEarlier[result.Target] = result
 	} else if results.ScopeOf(result) == results.ScopeLink {
 		m.required[result.Target] = true

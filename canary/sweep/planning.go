@@ -43,23 +43,23 @@ func Plan(candidates []Candidate, reservation string) (sweeps []Sweep) {
 	return sweeps
 }
 
-// earlierThatStands returns the earlier results, but turns them unknown on each node that was not up in any check
+// earlierThatStands returns the earlier results, but turns them unknown on each node that did not pass some check
 // of the cluster. Such a node may have been mended since, so no pass stands for it, whatever sweep the other check is in.
 func (c Candidate) earlierThatStands(all []Candidate) []results.Result {
-	wasNotUp := map[string]bool{}
+	didNotPass := map[string]bool{}
 	for _, other := range all {
 		if other.Settings != c.Settings {
 			continue
 		}
 		for _, result := range results.InScope(results.ScopeNode, other.Earlier) {
-			if !result.Status.Up() {
-				wasNotUp[result.Target] = true
+			if !stands(result) {
+				didNotPass[result.Target] = true
 			}
 		}
 	}
 	earlier := slices.Clone(c.Earlier)
 	for i, result := range earlier {
-		if wasNotUp[result.Target] {
+		if didNotPass[result.Target] {
 			earlier[i].Status = results.Unknown
 		}
 	}
@@ -93,3 +93,6 @@ func (o *Outcome) LeaveToOthers(others []Outcome) {
 	}
 	o.IsOthers = hadTargets && len(o.Targets[0]) == 0 && o.Failure == nil
 }
+
+// stands reports whether an earlier result needs no new test. A warning does, since its cause may have been mended.
+func stands(earlier results.Result) bool { return earlier.Status.Up() && !earlier.IsFault() }

@@ -48,3 +48,11 @@ func TestNoEarlierPassStandsForANodeThatFailedAnotherCheck(t *testing.T) {
 		t.Errorf("got %+v", earlier)
 	}
 }
+
+func TestARerunMeasuresANodeThatHadAWarning(t *testing.T) {
+	slow := results.Result{Target: "n1", Finding: results.Finding{Status: results.Warn, Reason: results.ReasonOutlier}}
+	sweeps := Plan([]Candidate{{Check: Check{Name: "a"}, Settings: &config.Cluster{}, Earlier: []results.Result{slow}}}, "")
+	if earlier := sweeps[0].Earlier["a"]; stands(earlier[0]) {
+		t.Errorf("got %+v", earlier)
+	}
+}

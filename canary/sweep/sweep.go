@@ -77,7 +77,7 @@ type Sweep struct {
 	Choice   Choice
 	// Due is when no more jobs are started or waited for.
 	Due time.Time
-	// Earlier holds, by check, the results of an earlier run. Only what was not up in that run is tested again.
+	// Earlier holds, by check, the results of an earlier run. Only what did not pass in that run is tested again.
 	Earlier map[string][]results.Result
 	// Prefer sorts nodes for a choice by number, the most wanted first.
 	Prefer   func(nodes []string)

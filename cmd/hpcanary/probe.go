@@ -51,7 +51,7 @@ The exit status is 0 for pass, 1 for warn, 2 for fail and 3 for could not tell.`
 		"NAME", "keep this run under a name")
 	parsedFlag(command, &options.Compare, adhoc.ParseRunName, "compare", "",
 		"NAME", "show what has changed since a saved run; far slower is a no-go")
-	flags.BoolVar(&options.Rerun, "rerun", false, "repeat only what failed or went untested in the last run")
+	flags.BoolVar(&options.Rerun, "rerun", false, "repeat only what did not pass in the last run")
 	flags.BoolVar(&options.dryRun, "dry-run", false, "print the jobs and their cost, and submit none")
 	flags.BoolVarP(&options.Verbose, "verbose", "v", false, "show every target, with its phases and values")
 	flags.BoolVar(&options.RetryLogin, "retry-login", false, "log in even during a back-off")

@@ -33,7 +33,7 @@ type Once struct {
 	Quorum config.Quorum
 	// IsGoNoGo adds a test that every login node can submit.
 	IsGoNoGo bool
-	// Earlier holds, by check, the states of an earlier run. Only what was not up in them is tested again.
+	// Earlier holds, by check, the states of an earlier run. Only what did not pass in them is tested again.
 	Earlier map[string]health.State
 	// OnProgress and OnVerdict are called from many goroutines.
 	OnProgress func(check, doing string)
@@ -141,7 +141,7 @@ func (r *onceRun) runCheck(ctx context.Context, i int) health.State {
 	check := r.Checks[i]
 	isSwept := r.Sweeps(check)
 	earlier, isRerun := r.Earlier[check.Name]
-	if isRerun && !isSwept && earlier.AllUp() {
+	if isRerun && !isSwept && !earlier.HasMoreToTest() {
 		return earlier
 	}
 	blocker := r.awaitNeeds(check)

@@ -34,10 +34,15 @@ func Untested(check, message string) State {
 // Results lists the targets' results and then the verdict.
 func (s State) Results() []results.Result { return append(slices.Clone(s.Targets), s.Verdict) }
 
-// AllUp reports whether the verdict and every target are up, so that there is no failure to test again.
+// AllUp reports whether the verdict and every target are up, and every login node that was tried can submit.
 func (s State) AllUp() bool {
 	hasTargetNotUp := slices.ContainsFunc(s.Targets, func(target results.Result) bool { return !target.Status.Up() })
 	return s.Verdict.Status.Up() && !hasTargetNotUp && len(ListedLoginNodes(s.Verdict, results.NoteCannotSubmit)) == 0
+}
+
+// HasMoreToTest reports whether anything has failed, has gone untested, or has a warning that users would suffer from.
+func (s State) HasMoreToTest() bool {
+	return !s.AllUp() || slices.ContainsFunc(s.Results(), results.Result.IsFault)
 }
 
 // ListedLoginNodes returns the login nodes in a verdict's NoteCanSubmit or NoteCannotSubmit.

@@ -116,7 +116,7 @@ func (g GoNoGo) summary() (sentences []string) {
 
 func (g GoNoGo) checkTable() Table {
 	const beforeColumn = 3
-	table := Table{Title: "Before and after", Columns: WordColumns("Check", "Result", "Now", "Before", "Passed")}
+	table := Table{Title: "Before and after", Columns: WordColumns("Check", "Result", "Median", "Before", "Passed")}
 	for _, check := range g.Checks {
 		verdict := check.Verdict
 		before := ""
@@ -143,7 +143,12 @@ func passedByScope(check sweep.CheckOutcome) string {
 	var parts []string
 	count := func(scope results.Scope, noun string) {
 		if targets := results.InScope(scope, check.Targets); len(targets) > 0 {
-			parts = append(parts, passedOfAll(targets)+" "+noun)
+			warned := CountStatus(results.Warn, targets)
+			part := fmt.Sprintf("%d/%d %s", CountStatus(results.Pass, targets)+warned, len(targets), noun)
+			if warned > 0 {
+				part += fmt.Sprintf(" (%d warned)", warned)
+			}
+			parts = append(parts, part)
 		}
 	}
 	if check.Swept || check.Sampled {
@@ -300,7 +305,7 @@ func stepsAfter(verdict results.Result) (facts Facts) {
 func (g GoNoGo) worstVerdict() (worst results.Result) {
 	for _, check := range g.Checks {
 		isWorstSoFar := worst.Check == "" || check.Verdict.Status.WorseThan(worst.Status)
-		if isWorstSoFar && !check.AllUp() {
+		if isWorstSoFar && check.HasMoreToTest() {
 			worst = check.Verdict
 		}
 	}

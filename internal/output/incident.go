@@ -115,6 +115,7 @@ func IncidentFacts(dossier report.Dossier, scope string) (facts Facts) {
 	stillUp := append([]string{foldTargets(dossier.Passed)}, dossier.Working...)
 
 	facts.AddQuote("Error", dossier.Error)
+	facts.AddQuote("Latest", dossier.Latest.Message)
 	facts.Add("Scope", scope)
 	facts.Add("In common", clues...)
 	facts.Add("Also down", JoinNames(alsoDown))
@@ -125,7 +126,7 @@ func IncidentFacts(dossier report.Dossier, scope string) (facts Facts) {
 		facts.Add("Blocked", JoinNames(dossier.Blocked))
 	}
 	facts.Add("Still up", JoinNames(withoutEmpty(stillUp)))
-	facts.Add("Look at", WhatToLookAt(dossier.Check, dossier.Finding))
+	facts.Add("Look at", WhatToLookAt(dossier.Check, cmp.Or(dossier.Latest, dossier.Finding)))
 	facts.AddCommand("Repeat", dossier.Command)
 	return facts
 }

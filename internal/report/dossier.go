@@ -29,6 +29,8 @@ type Dossier struct {
 	FailedNodes []string `json:"-"`
 	// Error is the first failure, as it was recorded.
 	Error string `json:"error"`
+	// Latest is the last failure, if that has another reason than the first.
+	Latest results.Finding `json:"latest_error,omitzero"`
 	// Working are the checks that were seen up in it. Failing are those that did not, and that are no part of this incident.
 	Working []string       `json:"working"`
 	Failing []OtherFailure `json:"also_failing"`
@@ -186,6 +188,7 @@ func (d *Dossier) isAtFault(target results.Result) bool {
 
 // addRound takes a round of the incident. HasFailed gets true for each target that has failed, and false for one that has only been up.
 func (d *Dossier) addRound(targets []results.Result, verdict results.Result, hasFailed map[string]bool) {
+	d.noteLatest(targets)
 	for _, target := range targets {
 		target = health.Clean(target)
 		if !d.isAtFault(target) {
@@ -228,5 +231,19 @@ func (d *Dossier) listTargets(hasFailed map[string]bool) {
 		} else {
 			d.Passed = append(d.Passed, target)
 		}
+	}
+}
+
+// noteLatest keeps a round's failure that is of another kind than the incident began with, since it may need another action.
+func (d *Dossier) noteLatest(targets []results.Result) {
+	if !slices.ContainsFunc(targets, d.isAtFault) {
+		return
+	}
+	d.Latest = results.Finding{}
+	isOfOtherKind := func(target results.Result) bool { return d.isAtFault(target) && target.Reason != d.Reason }
+	if at := slices.IndexFunc(targets, isOfOtherKind); at >= 0 && !d.Pruned {
+		latest := health.Clean(targets[at])
+		d.Latest = latest.Finding
+		d.Latest.Message = health.MessageWithTarget(latest)
 	}
 }

@@ -37,3 +37,15 @@ func TestOnlyChecksThatRanDuringAnIncidentWereStillUp(t *testing.T) {
 		t.Errorf("without raw results, got %v", brief.Working)
 	}
 }
+
+func TestADossierShowsALaterFailureOfAnotherKind(t *testing.T) {
+	dossier := Dossier{Pruned: true}
+	dossier.Reason = results.ReasonECC
+	for _, reason := range []results.Reason{results.ReasonECC, results.ReasonMissing} {
+		failure := results.Result{Target: "c2", Finding: results.Finding{Status: results.Fail, Reason: reason, Message: string(reason)}}
+		dossier.addRound([]results.Result{failure}, results.Result{}, map[string]bool{})
+	}
+	if dossier.Error != "c2: ecc" || dossier.Latest.Message != "c2: missing" {
+		t.Errorf("got %q, and then %+v", dossier.Error, dossier.Latest)
+	}
+}

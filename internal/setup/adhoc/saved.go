@@ -138,8 +138,8 @@ func rankForRerun(run store.Run) (rank int) {
 	if run.Suite != "" || run.Nodes != "" {
 		rank += 2
 	}
-	isNotAllUp := func(check store.RunCheck) bool { return !health.StateOf(check.Round).AllUp() }
-	if slices.ContainsFunc(run.Checks, isNotAllUp) {
+	hasMoreToTest := func(check store.RunCheck) bool { return health.StateOf(check.Round).HasMoreToTest() }
+	if slices.ContainsFunc(run.Checks, hasMoreToTest) {
 		rank++
 	}
 	return rank
