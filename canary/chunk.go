@@ -50,18 +50,20 @@ func (r *Runner) runChunk(ctx context.Context, order Order) Outcome {
 	}
 }
 
-const stuckCheckInterval = 20 * time.Second
+// reportInterval is how often the reports of a sweep's running job are read.
+const reportInterval = 5 * time.Second
 
 // cancelIfStuck ends a sweep's job that its nodes' reports show to be stuck.
 func (j *directJob) cancelIfStuck(ctx context.Context) *conclusion {
 	running := time.Since(j.startSeen)
 	var soFar Outcome
 	wasRead := j.collectReports(ctx, &soFar)
-	j.nextReportRead = time.Now().Add(stuckCheckInterval)
-	if !wasRead || !j.order.IsStuck(soFar.Reports, running) {
+	j.nextReportRead = time.Now().Add(reportInterval)
+	if !wasRead || !j.order.Watch(soFar.Reports, running) {
 		return nil
 	}
 	if j.mustAskIfSuspended() {
+		j.nextReportRead = time.Now().Add(time.Second)
 		return nil
 	}
 	message := j.name() + " had not ended after " + units.FormatWholeSeconds(running)

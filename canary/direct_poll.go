@@ -91,11 +91,12 @@ func (j *directJob) question(now time.Time, lastChance bool) question {
 	}
 }
 
-// isDecisive is true of a poll for an uncertain submit, for a job that would now have stalled, been refused or lost a node,
-// and of the first after MaxWait.
+// isDecisive is true of a poll for an uncertain submit, for a job that would now have stalled, been refused, lost a node
+// or stuck, and of the first after MaxWait.
 func (j *directJob) isDecisive(now time.Time) bool {
 	firstAfterMaxWait := j.lastPoll.Before(j.maxWaitEnds()) && !now.Before(j.maxWaitEnds())
-	return !j.entry.Accepted || j.hasStalled(now) || j.refusal.hasLasted(now) || j.doubt.hasLasted(now) || firstAfterMaxWait
+	looksStuck := j.lastPoll.Before(j.stuckSince)
+	return !j.entry.Accepted || j.hasStalled(now) || j.refusal.hasLasted(now) || j.doubt.hasLasted(now) || looksStuck || firstAfterMaxWait
 }
 
 func (j *directJob) maxWaitEnds() time.Time { return j.entry.Submitted.Add(j.order.MaxWait) }

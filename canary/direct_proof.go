@@ -109,9 +109,9 @@ func (j *directJob) noteStart() {
 	j.runningSince = now
 	j.startSeen = now
 	j.nextPoll = now.Add(10 * time.Second)
-	if j.order.IsStuck != nil { // a sweep has many jobs, most of which end soon
+	if j.order.Watch != nil { // a sweep has many jobs, most of which end soon
 		j.nextPoll = now.Add(j.runner.pollInterval())
-		j.nextReportRead = now.Add(stuckCheckInterval)
+		j.nextReportRead = now.Add(reportInterval)
 	} else if soak := j.order.soak(); soak != nil {
 		j.nextReportRead = now.Add(2 * soak.Pace())
 	}

@@ -39,8 +39,9 @@ type Order struct {
 
 	// GiveUp is set in a sweep. It says whether a job that has waited this long should wait no more.
 	GiveUp func(machine *batch.Machine, waited time.Duration) bool
-	// IsStuck is set in a sweep. It says whether a job should be cut short, from its nodes' reports and how long it has run.
-	IsStuck func(reports []agent.Report, running time.Duration) bool
+	// Watch is set in a sweep. It is given the reports of a running job's nodes as they come, with how long the job has run.
+	// It says whether the job should be cut short.
+	Watch func(reports []agent.Report, running time.Duration) (isStuck bool)
 }
 
 // isScheduled is true of a trial's jobs too: nobody waits for them, and they outlive their process.

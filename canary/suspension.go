@@ -22,9 +22,11 @@ func (j *directJob) weighSuspension(job batch.Job) *conclusion {
 }
 
 // mustAskIfSuspended is for a job that looks stuck. The first time, it has the controller asked at once.
+// It then waits a while for the answer, which the budget may hold up.
 func (j *directJob) mustAskIfSuspended() bool {
+	const longestWait = 20 * time.Second
 	if j.stuckSince.After(j.startSeen) {
-		return false
+		return j.lastPoll.Before(j.stuckSince) && time.Since(j.stuckSince) < longestWait
 	}
 	j.stuckSince = time.Now()
 	j.nextPoll = j.stuckSince

@@ -29,6 +29,14 @@ type chunk struct {
 	attempts int
 	// pause comes before its submit.
 	pause time.Duration
+	// wantsWitness means that its one node should be launched from another, which is known to work.
+	wantsWitness bool
+
+	// began is when its job was started. IsFresh means that some node lacked a result then.
+	began   time.Time
+	isFresh bool
+	// recorded holds the nodes whose reports have been taken in.
+	recorded map[*node]bool
 }
 
 // on returns the same work for only some of its nodes.
@@ -82,7 +90,7 @@ func (r *run) nextChunk() *chunk {
 		if job != nil {
 			return job
 		}
-		isUnchanged := len(rest) == 1 && len(rest[0].nodes) == len(next.nodes) && r.inFlight > 0
+		isUnchanged := len(rest) == 1 && len(rest[0].nodes) == len(next.nodes) && len(r.inFlight) > 0
 		if isUnchanged { // it waits for its fillers
 			at++
 		}
@@ -109,7 +117,7 @@ func (r *run) freshChunk() *chunk {
 		evenWidth := divideRoundingUp(wanted, jobs)
 		room, _ := r.room(alike.checks, wholeMachine)
 		room -= nodesInJobs[wholeMachine]
-		if room < evenWidth && r.inFlight > 0 {
+		if room < evenWidth && len(r.inFlight) > 0 {
 			continue // waiting for room is better than many small jobs
 		}
 		fresh := r.cut(&chunk{nodes: nodes, checks: alike.checks, queue: alike.queue}, min(evenWidth, room))

@@ -10,7 +10,6 @@ import (
 
 	"hpcanary/canary"
 	"hpcanary/internal/agent"
-	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
@@ -26,47 +25,97 @@ const (
 	inventoryLimit = 5 * time.Second
 )
 
-// endedJob is a chunk, with the outcome of its job.
-type endedJob struct {
+// jobNews is a chunk, with what has come of its job so far.
+type jobNews struct {
 	*chunk
 	// taskChecks holds the check of each of the job's tasks.
 	taskChecks []int
+	// Outcome has only the Reports, until the job has ended.
 	canary.Outcome
+	hasEnded bool
 }
 
 // runJobs starts jobs, within the bounds, until none is left to start or to wait for.
 func (r *run) runJobs(ctx context.Context) {
-	endings := make(chan endedJob)
+	allNews := make(chan jobNews)
 	for {
-		for r.goesOn(ctx) && r.mayStartAnother() {
-			next := r.nextChunk()
-			if next == nil {
-				break
-			}
-			order, taskChecks := r.orderFor(next)
-			r.noteStart(next, order.Job)
-			go func() {
-				process.Pause(ctx, next.pause)
-				outcome := r.Cluster.RunChunk(ctx, order)
-				endings <- endedJob{chunk: next, taskChecks: taskChecks, Outcome: outcome}
-			}()
+		r.startJobs(ctx, allNews)
+		if r.mayFollowUp() && r.goesOn(ctx) {
+			r.followUp(ctx)
+			continue
 		}
 		r.reportProgress()
-		if r.inFlight == 0 {
+		if len(r.inFlight) == 0 {
 			return
 		}
-		ended := <-endings
-		r.inFlight--
-		for _, node := range ended.nodes {
-			node.inJob = false
+		var allAreLate <-chan time.Time
+		if wait := r.untilAllAreLate(); wait > 0 {
+			allAreLate = time.After(wait)
 		}
-		r.recordJob(ended, ctx.Err() != nil)
+		select {
+		case <-allAreLate:
+		case news := <-allNews:
+			r.takeNews(news, ctx.Err() != nil)
+		}
 	}
+}
+
+func (r *run) startJobs(ctx context.Context, allNews chan<- jobNews) {
+	for r.goesOn(ctx) && r.mayStartAnother() {
+		next := r.nextChunk()
+		if next == nil {
+			return
+		}
+		order, taskChecks := r.orderFor(next)
+		r.noteStart(next, order.Job)
+		test := newStuckTest(order.Job, r.timeout)
+		order.Watch = func(reports []agent.Report, running time.Duration) (isStuck bool) {
+			isStuck = test.isStuck(reports, running)
+			allNews <- jobNews{chunk: next, taskChecks: taskChecks, Outcome: canary.Outcome{Reports: reports}}
+			return isStuck
+		}
+		go func() {
+			process.Pause(ctx, next.pause)
+			outcome := r.Cluster.RunChunk(ctx, order)
+			allNews <- jobNews{chunk: next, taskChecks: taskChecks, Outcome: outcome, hasEnded: true}
+		}()
+	}
+}
+
+func (r *run) takeNews(news jobNews, wasStopped bool) {
+	if !news.hasEnded {
+		r.recordFinishedNodes(news)
+		return
+	}
+	r.inFlight = slices.DeleteFunc(r.inFlight, func(c *chunk) bool { return c == news.chunk })
+	for _, node := range news.nodes {
+		node.inJob = false
+	}
+	if news.Job.Status.Up() {
+		r.jobSeconds = append(r.jobSeconds, time.Since(news.began).Seconds())
+	}
+	r.hasNews = true
+	r.recordJob(news, wasStopped)
 }
 
 // mayStartAnother lets jobs go one at a time until one has worked, so that whatever is wrong with all of them is met only once.
 func (r *run) mayStartAnother() bool {
-	return r.inFlight < r.mostInFlight && (r.hasWorked || r.inFlight == 0)
+	return len(r.inFlight) < r.mostInFlight && (r.hasWorked || len(r.inFlight) == 0)
+}
+
+// untilAllAreLate is how long it is until every job in flight has taken twice as long as most do.
+// Such a job is probably waiting for one bad node, and the rest of the sweep need not wait with it.
+func (r *run) untilAllAreLate() time.Duration {
+	const soonest = 10 * time.Second
+	if len(r.inFlight) == 0 {
+		return 0
+	}
+	if len(r.jobSeconds) == 0 {
+		return time.Hour
+	}
+	usual := time.Duration(median(r.jobSeconds) * float64(time.Second))
+	youngest := r.inFlight[len(r.inFlight)-1]
+	return max(2*usual, soonest) - time.Since(youngest.began)
 }
 
 // noteStart counts a job as in flight. It halts a sweep that has needed far more jobs than a sound machine would.
@@ -81,10 +130,13 @@ func (r *run) noteStart(c *chunk, request agent.Job) {
 	}
 	r.jobs = append(r.jobs, job)
 	c.number = len(r.jobs)
-	r.inFlight++
+	c.began = time.Now()
+	c.recorded = map[*node]bool{}
+	r.inFlight = append(r.inFlight, c)
 	for _, node := range c.nodes {
 		node.inJob = true
 	}
+	c.isFresh = slices.ContainsFunc(c.nodes, func(node *node) bool { return node.chosen && node.lacksResult() })
 
 	chunks := max(len(r.nodes)/r.queues[c.queue].width, r.chunksDone) + len(r.queues)
 	if len(r.jobs) >= spareJobs+jobsPerChunk*chunks {
@@ -108,7 +160,7 @@ func (r *run) reportProgress() {
 		}
 	}
 	const format = "%d of %d nodes done, %d failed; jobs: %d in flight, %d in all"
-	r.Progress(fmt.Sprintf(format, done, chosen, failed, r.inFlight, len(r.jobs)))
+	r.Progress(fmt.Sprintf(format, done, chosen, failed, len(r.inFlight), len(r.jobs)))
 }
 
 // longestRun is how long a job can take once it has started.
@@ -160,7 +212,6 @@ func (r *run) orderFor(c *chunk) (order canary.Order, taskChecks []int) {
 		Origin:   results.Adhoc,
 		Due:      r.Due,
 		Progress: func(string) {},
-		IsStuck:  stuckTest(job, r.timeout),
 		GiveUp:   r.giveUpTest(job, c.nodes[0].suspicion != nil),
 	}
 	return order, taskChecks
@@ -197,55 +248,4 @@ func (c *chunk) pairsOrRing() (pairs []NodePair) {
 		pairs = append(pairs, NodePair{c.nodes[pair[0]].Name, c.nodes[pair[1]].Name})
 	}
 	return pairs
-}
-
-// giveUpTest returns Order.GiveUp, which ends a job's wait when one of its nodes is holding up the others.
-// That runs in the job's goroutine, so it reads nothing that changes.
-func (r *run) giveUpTest(job agent.Job, isOnSuspect bool) func(*batch.Machine, time.Duration) bool {
-	const patience = 45 * time.Second
-	inJob := hostlist.Set(job.NodeList)
-	return func(machine *batch.Machine, waited time.Duration) bool {
-		if isOnSuspect && waited > 2*patience {
-			return true
-		}
-		for _, node := range machine.NodesFor(job.Reservation, job.Walltime) {
-			staysBusy := node.State == batch.NodeBusy && waited > patience
-			if inJob[node.Name] && (staysBusy || r.obstacle(node, true) != nil) {
-				return true
-			}
-		}
-		return false
-	}
-}
-
-// stuckTest returns Order.IsStuck, which is true once every node has either ended its tasks or outlasted the one that it is on.
-// Launch is the time allowed before the first task.
-func stuckTest(job agent.Job, launch time.Duration) func([]agent.Report, time.Duration) bool {
-	for _, task := range job.Tasks {
-		if task.UsesMPI() { // MPI runs before all else
-			launch += task.Longest(job.Nodes)
-		}
-	}
-	return func(reports []agent.Report, running time.Duration) bool {
-		tasksDone := map[string]int{}
-		for _, report := range reports {
-			if report.Task != nil {
-				tasksDone[report.Node] = max(tasksDone[report.Node], *report.Task+1)
-			}
-		}
-		for node := range hostlist.Set(job.NodeList) {
-			done := tasksDone[node]
-			if done >= len(job.Tasks) {
-				continue
-			}
-			allowed := launch
-			for _, task := range job.Tasks[:done+1] {
-				allowed += task.Longest(job.Nodes)
-			}
-			if running < allowed {
-				return false
-			}
-		}
-		return true
-	}
 }

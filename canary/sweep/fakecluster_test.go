@@ -142,6 +142,8 @@ func (c *fakeCluster) Call(ctx context.Context, _ remote.Node, _ time.Duration, 
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {
+	case request.Follow != nil && time.Since(c.queue[request.Follow.Token].starts) < fakeRunTime:
+		return agent.Reply{Proof: &agent.ProofPart{}}, nil
 	case request.Follow != nil:
 		return agent.Reply{Proof: &agent.ProofPart{Text: c.queue[request.Follow.Token].reports}}, nil
 	case request.Submit != nil:

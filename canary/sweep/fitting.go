@@ -106,12 +106,38 @@ func (r *run) fit(c *chunk) (job *chunk, rest []*chunk) {
 	if len(c.pairs) > 0 || c.staysWhole {
 		return r.fitWhole(c)
 	}
+	if job = r.withWitness(c); job != nil {
+		return job, nil
+	}
 	job = r.cut(c, len(c.nodes))
 	isLeft := func(node *node) bool { return !node.isExcluded() && (job == nil || !slices.Contains(job.nodes, node)) }
 	if left := filter(c.nodes, isLeft); len(left) > 0 {
 		rest = append(rest, c.on(left))
 	}
 	return job, rest
+}
+
+// withWitness gives a node that the launcher could not reach a job with one that has passed, or returns nil. The witness
+// comes before it by name, and so runs the script. A job on a dead node alone would show nothing until the batch system noticed.
+func (r *run) withWitness(c *chunk) *chunk {
+	if !c.wantsWitness {
+		return nil
+	}
+	suspect := c.nodes[0]
+	queue := r.queues[c.queue]
+	witnesses := filter(r.nodes, func(other *node) bool {
+		isReady := other.isFree() && other.hasReported && other.isUpInEveryCheck() && other.readiness() == 0
+		isAlike := other.queue == c.queue && r.gpusFor(other) == r.gpusFor(suspect)
+		return isReady && isAlike && compareNames(other, suspect) < 0 && queue.mayPack([]*node{other, suspect})
+	})
+	slices.Reverse(witnesses) // the nearest first
+	names := r.placerOf(c.queue).Choose(2, []string{suspect.Name}, batch.InOrder(namesOf(witnesses)))
+	if names == nil || queue.width < 2 {
+		return nil
+	}
+	job := c.on(r.nodesNamed(names))
+	job.fillers = 1
+	return job
 }
 
 // fitWhole is fit for a chunk that must not be cut. Pairs that no longer go together are packed afresh.

@@ -1,37 +1,77 @@
 package sweep
 
 import (
+	"context"
+	"math/bits"
 	"slices"
+	"time"
 
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/health"
 	"hpcanary/results"
 )
 
-// retests is how often something slow is measured again. The sweep's own load may have been the cause.
-const retests = 2
+// mostRetests is how often something slow is measured again. The sweep's own load may have been the cause.
+const mostRetests = 2
 
-// followUp adds the jobs that would confirm or clear what the last ones found. Waves count from 0.
-func (r *run) followUp(wave int) {
-	mayRetest := wave < retests
-	for check := range r.Checks {
-		var found []results.Result
-		var slow []string
-		if mayRetest {
-			found = r.resultsOf(check)
-			slow = append(sortedKeys(r.findSlow(check, found)), nodesWithSlowGPUs(found)...)
+// followUps is what a run keeps about the jobs that confirm or clear what earlier ones found. They come in waves.
+type followUps struct {
+	started time.Time
+	// hasNews means that a job has ended since the last wave.
+	hasNews        bool
+	hasLookedAgain bool
+	// waves counts those that began with no job in flight.
+	waves   int
+	retests map[checkOnTarget]int
+}
+
+type checkOnTarget struct {
+	check  int
+	target string
+}
+
+// mayFollowUp is true once every node has had its job, and any that are still in flight are late.
+func (r *run) mayFollowUp() bool {
+	mostWaves := bits.Len(uint(len(r.nodes))) + 4
+	if !r.hasNews || r.waves >= mostWaves || !r.mayStartAnother() || r.untilAllAreLate() > 0 {
+		return false
+	}
+	return len(r.inFlight) == 0 || len(r.pending)+len(r.candidates()) == 0
+}
+
+// followUp adds a wave of jobs. Before the first, the nodes that were busy get a second chance.
+func (r *run) followUp(ctx context.Context) {
+	if !r.hasLookedAgain {
+		r.hasLookedAgain = true
+		if time.Since(r.started) > 10*time.Second {
+			r.lookAgainAtBusyNodes(ctx)
 		}
+		return
+	}
+	r.hasNews = false
+	if len(r.inFlight) == 0 {
+		r.waves++
+	}
+	for check := range r.Checks {
+		found := r.resultsOf(check)
+		slow := append(sortedKeys(r.findSlow(check, found)), nodesWithSlowGPUs(found)...)
 		if fabric := r.fabrics[check]; fabric != nil {
-			r.measurePairs(check, slow)
+			r.measurePairs(check, filter(slow, func(target string) bool { return r.takeRetest(check, target, mostRetests) }))
 			continue
 		}
-		if mayRetest {
-			r.retest(check, slow, hasUncoveredTargets(found))
-		}
-		if wave == 0 {
-			r.retestSharing(check)
-		}
+		r.retest(check, slow, hasUncoveredTargets(found) && r.takeRetest(check, results.OtherStorageTargets, mostRetests))
+		r.retestSharing(check)
 	}
+}
+
+// takeRetest counts one more retest of a target, unless it has had the most or is in a job.
+func (r *run) takeRetest(check int, target string, most int) bool {
+	key := checkOnTarget{check: check, target: target}
+	if node := r.byName[target]; r.retests[key] >= most || (node != nil && node.inJob) {
+		return false
+	}
+	r.retests[key]++
+	return true
 }
 
 // measurePairs adds the jobs for the pairs that a fabric check still wants.
@@ -82,7 +122,7 @@ func (r *run) retest(check int, slowerThanPeers []string, hasUncovered bool) {
 		isSlow := isOnlySlow(*result) || slices.Contains(slowerThanPeers, node.Name)
 		if forCoverage > 0 && result.Status.Up() {
 			forCoverage--
-		} else if !isSlow || isFromEarlierRun(*result) {
+		} else if !isSlow || isFromEarlierRun(*result) || !r.takeRetest(check, node.Name, mostRetests) {
 			continue
 		}
 		hasRoom := func(c *chunk) bool {
@@ -116,7 +156,10 @@ func (r *run) retestSharing(check int) {
 			passed = append(passed, node)
 		}
 	}
-	for _, suspect := range suspects[:min(len(suspects), mostSuspects)] {
+	for _, suspect := range suspects {
+		if !r.takeRetest(check, suspect.Name, 1) || !r.takeRetest(check, health.PhaseShare, mostSuspects) {
+			continue
+		}
 		queue := r.queues[suspect.queue]
 		inQueue := filter(passed, func(other *node) bool { return other.queue == suspect.queue })
 		if len(inQueue) < fewestPassed || queue.width < fewestForBlame {

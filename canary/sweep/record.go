@@ -11,27 +11,18 @@ import (
 )
 
 // recordJob keeps what a job's nodes reported, and decides what to do about those that did not report to the end.
-func (r *run) recordJob(ended endedJob, wasStopped bool) {
+func (r *run) recordJob(ended jobNews, wasStopped bool) {
 	if ended.Started {
 		r.noteStarted(ended)
 	}
-	r.judgeClients(ended)
-	reportCounts := map[string]int{}
 	for _, report := range ended.Reports {
-		node := r.byName[report.Node]
 		if report.Node == "" {
 			r.recordLaunch(ended, report)
-		} else if slices.Contains(ended.nodes, node) && ended.isUsable(report) {
-			r.recordReport(ended, node, report)
-			reportCounts[node.Name]++
 		}
 	}
-	expected := 1 + len(ended.taskChecks) // a greeting, and a report for each task
-	missing := filter(ended.nodes, func(node *node) bool { return reportCounts[node.Name] < expected })
-	for _, node := range ended.nodes {
-		node.hasReported = node.hasReported || reportCounts[node.Name] >= expected
-	}
-	r.hasWorked = r.hasWorked || len(missing) < len(ended.nodes)
+	r.recordNodes(ended, ended.nodes)
+	reportCounts := ended.reportCounts()
+	missing := filter(ended.nodes, func(node *node) bool { return !ended.hasFinished(reportCounts[node.Name]) })
 
 	failure := &fault.Error{Finding: ended.Job.Finding}
 	reachedNodes := ended.Started || failure.Phase == results.PhaseRun
@@ -51,10 +42,55 @@ func (r *run) recordJob(ended endedJob, wasStopped bool) {
 	}
 }
 
-// noteStarted learns from a job that the batch system ran, before its reports are taken in.
-func (r *run) noteStarted(ended endedJob) {
+// recordFinishedNodes takes the results of a running job's nodes that have done their part.
+// What a node says of storage is weighed against the others, so that waits until nearly all have.
+func (r *run) recordFinishedNodes(running jobNews) {
+	counts := running.reportCounts()
+	finished := filter(running.nodes, func(node *node) bool { return running.hasFinished(counts[node.Name]) })
+	unfinished := len(running.nodes) - len(finished)
+	hasMostWitnesses := unfinished <= mostAlone && len(finished) >= max(unfinished+1, fewestForBlame)
+	if len(finished) > len(running.recorded) && (hasMostWitnesses || !r.hasStorage(running.chunk)) {
+		r.recordNodes(running, finished)
+	}
+}
+
+// recordNodes keeps what some nodes of a job have reported, unless that has been done.
+func (r *run) recordNodes(news jobNews, nodes []*node) {
+	r.judgeClients(news)
+	for _, report := range news.Reports {
+		node := r.byName[report.Node]
+		if !news.recorded[node] && slices.Contains(nodes, node) && news.isUsable(report) {
+			r.recordReport(news, node, report)
+		}
+	}
+	counts := news.reportCounts()
+	for _, node := range nodes {
+		news.recorded[node] = true
+		if news.hasFinished(counts[node.Name]) {
+			node.hasReported = true
+			r.hasWorked = true
+		}
+	}
+}
+
+// reportCounts counts the usable reports of each node.
+func (e jobNews) reportCounts() map[string]int {
+	counts := map[string]int{}
+	for _, report := range e.Reports {
+		if e.isUsable(report) {
+			counts[report.Node]++
+		}
+	}
+	return counts
+}
+
+// hasFinished is true of a node with so many reports: a greeting, and one for each task.
+func (e jobNews) hasFinished(reports int) bool { return reports > len(e.taskChecks) }
+
+// noteStarted learns from a job that the batch system ran.
+func (r *run) noteStarted(ended jobNews) {
 	r.queues[ended.queue].noteStarted(ended.chunk)
-	if slices.ContainsFunc(ended.nodes, func(node *node) bool { return node.chosen && node.lacksResult() }) {
+	if ended.isFresh {
 		r.chunksDone++
 	}
 	waited, _ := ended.Job.Phases.Get(results.PhaseQueue)
@@ -62,7 +98,7 @@ func (r *run) noteStarted(ended endedJob) {
 }
 
 // checkOf returns the check whose task a report is about. It returns false for a greeting, and for a task that the job did not have.
-func (e endedJob) checkOf(report agent.Report) (int, bool) {
+func (e jobNews) checkOf(report agent.Report) (int, bool) {
 	if report.Task == nil || *report.Task < 0 || *report.Task >= len(e.taskChecks) {
 		return 0, false
 	}
@@ -70,13 +106,13 @@ func (e endedJob) checkOf(report agent.Report) (int, bool) {
 }
 
 // isUsable is true of a node's greeting, and of a report with results for one of the job's tasks.
-func (e endedJob) isUsable(report agent.Report) bool {
+func (e jobNews) isUsable(report agent.Report) bool {
 	_, isOfTask := e.checkOf(report)
 	return report.Task == nil || (isOfTask && len(report.Results) > 0)
 }
 
 // judgeClients weighs the job's storage results against each other, and changes them in place.
-func (r *run) judgeClients(ended endedJob) {
+func (r *run) judgeClients(ended jobNews) {
 	for task, check := range ended.taskChecks {
 		if check == inventory || !r.Checks[check].isStorage() {
 			continue
@@ -105,7 +141,7 @@ func (r *run) addStorageTargets(check int, found []results.Result) {
 }
 
 // recordReport takes a usable report. A greeting is all the proof that a plain canary needs.
-func (r *run) recordReport(ended endedJob, node *node, report agent.Report) {
+func (r *run) recordReport(ended jobNews, node *node, report agent.Report) {
 	check, isOfTask := ended.checkOf(report)
 	if !isOfTask {
 		for _, check := range ended.checks {
@@ -170,7 +206,7 @@ func isOnlySlow(result results.Result) bool { return result.Reason == results.Re
 
 // recordLaunch takes what MPI measured, which comes in a report of the whole job.
 // A launch that failed is tried again in narrower jobs, until it is one pair's doing.
-func (r *run) recordLaunch(ended endedJob, report agent.Report) {
+func (r *run) recordLaunch(ended jobNews, report agent.Report) {
 	check, isOfTask := ended.checkOf(report)
 	fabric := r.fabrics[check]
 	if !isOfTask || fabric == nil {

@@ -81,7 +81,7 @@ func (r *run) afterGivingUp(c *chunk, machine *batch.Machine) {
 
 // findCulprits finds which of the nodes that did not report to the end broke a job.
 // It goes by the launcher's word where it can, and otherwise by a job for each suspect, or by halving.
-func (r *run) findCulprits(ended endedJob, missing []*node, reportCounts map[string]int, failure *fault.Error) {
+func (r *run) findCulprits(ended jobNews, missing []*node, reportCounts map[string]int, failure *fault.Error) {
 	if failure.Status.Up() {
 		failure = fault.Fail(results.ReasonLost, results.PhaseRun, "its job ended without its report")
 	}
@@ -120,22 +120,28 @@ func (r *run) findCulprits(ended endedJob, missing []*node, reportCounts map[str
 	}
 	for _, suspect := range suspects {
 		suspect.suspicion = failure
-		r.retryFirst(ended.on([]*node{suspect}))
+		alone := ended.on([]*node{suspect})
+		alone.wantsWitness = slices.Contains(unreached, suspect.Name)
+		r.retryFirst(alone)
 	}
 	r.retryOthers(ended, others)
 }
 
-func missingOwnNodes(ended endedJob, missing []*node) []*node {
+func missingOwnNodes(ended jobNews, missing []*node) []*node {
 	return filter(missing, func(node *node) bool { return slices.Contains(ended.ownNodes(), node) })
 }
 
 // blameSmallestJob gives a verdict for a failed job that cannot be narrowed. If it had fillers, the verdict goes to the
 // nodes that the launcher names, or else to all that nothing clears.
-func (r *run) blameSmallestJob(ended endedJob, missing []*node, failure *fault.Error) {
+func (r *run) blameSmallestJob(ended jobNews, missing []*node, failure *fault.Error) {
 	exited, unreached := r.dialect.Blame(ended.Said)
 	named := filter(missing, func(node *node) bool { return slices.Contains(slices.Concat(exited, unreached), node.Name) })
 	unproven := filter(missing, func(node *node) bool { return node == ended.nodes[0] || !node.hasReported })
 	switch {
+	case ended.wantsWitness && ended.fillers == 1 && slices.Equal(unreached, namesOf(ended.ownNodes())):
+		missing = ended.ownNodes()
+		message := "the launcher could not reach it, in two jobs: " + plaintext.Quote(ended.Said)
+		failure = fault.Fail(results.ReasonNodeFail, results.PhaseRun, message)
 	case len(named) > 0:
 		missing = named
 	case len(unproven) > 0:
@@ -160,7 +166,7 @@ func (r *run) hadTimeEnough(c *chunk) bool {
 
 // retryOthers tries again the nodes of a failed job that nothing points at. They stay together if some other node may
 // explain the failure, and are halved if not. The guess that the first node kept the job from starting is made only once.
-func (r *run) retryOthers(ended endedJob, others []*node) {
+func (r *run) retryOthers(ended jobNews, others []*node) {
 	mayBeExplained := len(others) < len(ended.nodes) && (ended.Started || ended.attempts == 0)
 	if mayBeExplained {
 		together := ended.on(others)
@@ -187,7 +193,7 @@ func complaintAbout(node, said string, dialect batch.Dialect) string {
 
 // afterNotRunning handles a job that failed through no node's fault.
 // From a refusal it learns how many jobs the batch system takes, and of which nodes.
-func (r *run) afterNotRunning(ended endedJob, missing []*node, failure *fault.Error) {
+func (r *run) afterNotRunning(ended jobNews, missing []*node, failure *fault.Error) {
 	c := ended.on(missingOwnNodes(ended, missing))
 	if len(c.nodes) == 0 {
 		return
@@ -207,8 +213,8 @@ func (r *run) afterNotRunning(ended endedJob, missing []*node, failure *fault.Er
 		queue.forget(c.nodes[0])
 	}
 	switch {
-	case refusal.TooManyJobs && (r.inFlight > 0 || c.attempts < mostAttempts):
-		r.mostInFlight = max(r.inFlight, 1)
+	case refusal.TooManyJobs && (len(r.inFlight) > 0 || c.attempts < mostAttempts):
+		r.mostInFlight = max(len(r.inFlight), 1)
 		c.pause = 10 * time.Second // a job that has just ended may still count
 		c.attempts++
 		r.retryFirst(c)

@@ -184,3 +184,29 @@ func TestAComplaintAboutAnotherNodeIsNotQuoted(t *testing.T) {
 	const pbsLine = "hpcanary: node n1 of 8 ended with status 1"
 	expect("pbs", "hpcanary: node n2 of 8 ended with status 2\n"+pbsLine, `"`+pbsLine+`"`)
 }
+
+func TestADeadNodeIsNamedWithoutWaitingForTheBatchSystem(t *testing.T) {
+	onCluster(t, 24, 1, func(b *testbed) {
+		b.nodes["n12"].defect = dead
+		began := time.Now()
+		b.run(jobCheck)
+		b.expect(jobCheck, verdicts{"pass": "n[01-11,13-24]", "fail node_fail": "n12"})
+		b.expectMessage(jobCheck, "n12", "could not reach it, in two jobs")
+		if took := time.Since(began); took > time.Minute {
+			b.Errorf("the sweep took %v", took)
+		}
+	})
+}
+
+func TestTheSweepGoesOnWhileAJobWaitsOutAFrozenNode(t *testing.T) {
+	onCluster(t, 32, 4, func(b *testbed) {
+		b.nodes["n04"].defect = frozen // in the first job, which goes alone
+		b.slowLinks["g2~g3"] = true
+		b.run(fabricCheck)
+		b.expect(fabricCheck, verdicts{"pass": "n[01-03,05-32]", "fail timeout": "n04"})
+		b.expectMessage(fabricCheck, "g2~g3", "of good nodes across it")
+		if lag := b.accepted[1].starts.Sub(b.accepted[0].starts); lag > 2*fakeRunTime {
+			b.Errorf("the second job started %v after the first", lag)
+		}
+	})
+}

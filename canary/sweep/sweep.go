@@ -2,7 +2,7 @@
 // It also decides, from the results of a run, whether the machine can be opened to users. docs/test-after-maintenance.md has the rules.
 //
 // Start at Sweep.Run. A sweep chooses its nodes (nodes.go), cuts them into chunks (chunks.go) that may share a job
-// (fitting.go, refusals.go), runs each chunk (dispatch.go) and records the reports (record.go). It then finds the node that
+// (fitting.go, refusals.go), runs each chunk (dispatch.go, watch.go) and records the reports (record.go). It then finds the node that
 // broke a job (recover.go), and measures again what was slow (followup.go). The go/no-go decision starts at Decide.
 //
 // This package is not a stable API.
@@ -11,7 +11,6 @@ package sweep
 import (
 	"cmp"
 	"context"
-	"math/bits"
 	"slices"
 	"time"
 
@@ -132,10 +131,14 @@ type run struct {
 	guard          hangGuard
 
 	// pending are the chunks that go before any fresh one: retries and follow-ups.
-	pending      []*chunk
-	inFlight     int
+	pending []*chunk
+	// inFlight are in the order in which they were started.
+	inFlight     []*chunk
 	mostInFlight int
 	jobs         []Job
+	// jobSeconds holds how long each job that worked has taken, with its wait.
+	jobSeconds []float64
+	followUps
 	// chunksDone counts the jobs that have tested some node for the first time.
 	chunksDone int
 	// longestWait is the longest that a job which started has been in the queue.
@@ -167,20 +170,8 @@ func (s Sweep) Run(ctx context.Context) Outcome {
 	if err := r.findNodes(ctx); err != nil {
 		return Outcome{Targets: make([][]results.Result, len(s.Checks)), Failure: fault.From(err)}
 	}
-	started := time.Now()
+	r.started = time.Now()
 	r.runJobs(ctx)
-	if time.Since(started) > 10*time.Second && r.goesOn(ctx) {
-		r.lookAgainAtBusyNodes(ctx)
-		r.runJobs(ctx)
-	}
-	mostWaves := bits.Len(uint(len(r.nodes))) + 4
-	for wave := range mostWaves {
-		r.followUp(wave)
-		if len(r.pending) == 0 || !r.goesOn(ctx) {
-			break
-		}
-		r.runJobs(ctx)
-	}
 	return r.outcome()
 }
 
@@ -198,6 +189,7 @@ func newRun(s Sweep) *run {
 		fabrics:        map[int]*fabricState{},
 		storageTargets: map[int][]results.Result{},
 		guard:          hangGuard{},
+		followUps:      followUps{hasNews: true, retests: map[checkOnTarget]int{}},
 		mostInFlight:   s.Settings.SweepJobs,
 	}
 	for i, check := range s.Checks {

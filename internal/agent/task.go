@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"os"
 	"os/signal"
 	"path/filepath"
 	"slices"
@@ -59,6 +60,9 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 		report := Report{Node: nodeName, Task: &i, Results: found}
 		if err := WriteReport(out, order.Token, report); err != nil {
 			return err
+		}
+		if file, isFile := out.(*os.File); isFile && i+1 < len(order.Tasks) {
+			_ = file.Sync() // so that the prober can read it before the next task ends
 		}
 	}
 	return nil

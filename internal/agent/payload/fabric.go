@@ -98,9 +98,12 @@ func (f *Fabric) Grant(grants *Grants, _ Where) {
 
 // Longest allows a pair that starts just within the limit to finish. Each round of all-reduces has the whole limit.
 func (f *Fabric) Longest(limit time.Duration, nodes int) time.Duration {
-	if f.Transport == NCCL {
+	switch {
+	case f.Transport == NCCL:
 		rounds := min(nodes*(nodes-1)/2, MostRounds)
 		return time.Duration(rounds)*(limit+process.GentleStop) + startSkew
+	case f.Transport == TCP && nodes == 1: // with no partner to wait for, it can only be ending a pair
+		return limit/2 + startSkew
 	}
 	return limit + limit/2 + startSkew
 }
