@@ -49,9 +49,10 @@ linters:
           deny:
             - {pkg: hpcanary/probes, desc: *upward}
         sweep:
-          files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, *engine, *probes, &sweep "!**/canary/sweep/**"]
+          files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, *engine, *probes, &sweep "!**/canary/{sweep,rotation}/**"]
           deny:
             - {pkg: hpcanary/canary/sweep, desc: *upward}
+            - {pkg: hpcanary/canary/rotation, desc: *upward}
         canary:
           files: [*tests, *harness, *cmd, *setup, *output, *status, *trial, *engine, *probes, *sweep, &canary "!**/canary/**"]
           deny:

@@ -23,6 +23,8 @@ type query struct {
 	Calls int       `json:"calls"`
 	// Routine marks a query that was not about a job.
 	Routine bool `json:"routine,omitempty"`
+	// givesWay marks one that is not booked while another waits for the budget.
+	givesWay bool
 }
 
 // allows reports whether the next query keeps every minute within the budget.
@@ -70,7 +72,14 @@ func (r *Runner) updateSpending(change func(*spending) bool) (isChanged bool) {
 // Calls are booked before they are made, so that another process sees them.
 func (r *Runner) book(booking query, reserve int, isForced bool) (isBooked bool) {
 	return r.updateSpending(func(spent *spending) bool {
-		isAllowed := spent.allows(booking, r.settings.CallsPerMinute, reserve)
+		const wantedFor = 5 * time.Second // what waits tries again sooner than that
+		budget := r.settings.CallsPerMinute
+		isAllowed := spent.allows(booking, budget, reserve)
+		if booking.givesWay {
+			isAllowed = isAllowed && time.Since(r.budgetWanted) > wantedFor
+		} else if !isAllowed && !isForced && !fitsAllowance(booking, spent.Queries, budget) {
+			r.budgetWanted = booking.At
+		}
 		spent.Queries = append(spent.Queries, booking)
 		return isAllowed || isForced
 	})
@@ -121,7 +130,7 @@ func (r *Runner) awaitBudget(ctx context.Context, order Order) error {
 	var failure *fault.Error
 	isSettled := whileBudgetRenews(ctx, func() bool {
 		failure = r.lastCall().freshFault("")
-		return failure != nil || r.tryToBook(ctx, calls)
+		return failure != nil || r.tryToBook(ctx, query{Calls: calls})
 	})
 	switch {
 	case !isSettled:
@@ -133,12 +142,28 @@ func (r *Runner) awaitBudget(ctx context.Context, order Order) error {
 	return nil
 }
 
-func (r *Runner) tryToBook(ctx context.Context, calls int) bool {
+// BookRotationJob books the calls of one job of the rotation, if the budget has room to spare.
+func (r *Runner) BookRotationJob(ctx context.Context) bool {
+	return r.tryToBook(ctx, query{Calls: 1 + r.dialect.Costs.Launch, givesWay: true})
+}
+
+// AwaitRotationJob is BookRotationJob, but waits up to a minute.
+func (r *Runner) AwaitRotationJob(ctx context.Context) bool {
+	return whileBudgetRenews(ctx, func() bool { return r.BookRotationJob(ctx) })
+}
+
+// bookCancel counts the calls with which a job of the rotation gives up its nodes. Those are never withheld.
+func (r *Runner) bookCancel() {
+	r.book(query{At: time.Now(), Calls: r.dialect.Costs.Jobs + 1}, 0, true)
+}
+
+func (r *Runner) tryToBook(ctx context.Context, booking query) bool {
 	select {
 	case r.surveying <- struct{}{}:
 		defer func() { <-r.surveying }()
 	case <-ctx.Done():
 		return false
 	}
-	return r.book(query{At: time.Now(), Calls: calls}, 0, !r.dialect.HasController)
+	booking.At = time.Now()
+	return r.book(booking, 0, !r.dialect.HasController)
 }

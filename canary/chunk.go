@@ -16,6 +16,9 @@ import (
 func (r *Runner) RunChunk(ctx context.Context, order Order) (outcome Outcome) {
 	defer fault.Catch(r.log, func(crash *fault.Error) { outcome = failed(crash) })
 	outcome = r.runChunk(ctx, order)
+	if outcome.Release != nil {
+		outcome.Release(ctx)
+	}
 	outcome.Refusal = r.readRefusal(outcome.Job.Finding)
 	return outcome
 }
@@ -67,5 +70,5 @@ func (j *directJob) cancelIfStuck(ctx context.Context) *conclusion {
 		return nil
 	}
 	message := j.name() + " had not ended after " + units.FormatWholeSeconds(running)
-	return cancelAs(fault.Fail(results.ReasonTimeout, results.PhaseRun, message))
+	return &conclusion{Finding: fault.Fail(results.ReasonTimeout, results.PhaseRun, message).Finding, stuck: true}
 }

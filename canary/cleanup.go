@@ -100,6 +100,9 @@ const lastRemovalMemo = "last-removal"
 func (r *Runner) awaitOwnEnds(ctx context.Context, timeout time.Duration) {
 	const longestEnd = 30 * time.Second
 	removedAt := loadMemo[time.Time](r, lastRemovalMemo)
+	if r.awaitRotation(ctx, longestEnd) {
+		removedAt = time.Now()
+	}
 	for pause := time.Second / 2; time.Since(removedAt).Abs() < longestEnd; pause *= 2 {
 		request := agent.Request{Limit: timeout, Survey: &agent.Survey{Jobs: true}}
 		answer, _ := r.askController(ctx, question{topic: "own-ends", request: request, after: time.Now(), urgent: true})
@@ -112,6 +115,18 @@ func (r *Runner) awaitOwnEnds(ctx context.Context, timeout time.Duration) {
 			return
 		}
 	}
+}
+
+// awaitRotation gives a daemon's rotation some time to end its jobs, and reports whether it had any.
+func (r *Runner) awaitRotation(ctx context.Context, longest time.Duration) (hadJobs bool) {
+	isOfRotation := func(entry store.Job) bool { return entry.Check == RotationName && r.store.IsClaimed(entry.Owner) }
+	for began := time.Now(); time.Since(began) < longest; hadJobs = true {
+		entries, _ := r.entries() // without the journal there is nothing to wait for
+		if !slices.ContainsFunc(entries, isOfRotation) || !process.Pause(ctx, time.Second) {
+			break
+		}
+	}
+	return hadJobs
 }
 
 // isLeftover is true of a job that only needs cleaning up, and of an ad-hoc job whose process has died.

@@ -21,6 +21,8 @@ type question struct {
 	urgent bool
 	// mayUseReserve lets a routine question have the part of the budget that is kept for jobs.
 	mayUseReserve bool
+	// givesWay is for the rotation, which has only what no other question is waiting for.
+	givesWay bool
 }
 
 // controllerAnswer is kept in a memo. All checks and all processes on a state folder share it,
@@ -31,6 +33,7 @@ type controllerAnswer struct {
 	Jobs    []batch.Job    `json:"jobs,omitempty"`
 	Machine *batch.Machine `json:"machine,omitempty"`
 	Load    *batch.Load    `json:"load,omitempty"`
+	Boots   []batch.Boot   `json:"boots,omitempty"`
 	Bounds  agent.Bounds   `json:"bounds,omitzero"`
 	Fault   *fault.Error   `json:"fault,omitempty"`
 }
@@ -51,7 +54,8 @@ func (r *Runner) askController(ctx context.Context, q question) (controllerAnswe
 	}
 
 	survey := q.request.Survey
-	booking := query{At: now, Calls: survey.Cost(r.dialect.Costs), Routine: !survey.Jobs && !q.mayUseReserve}
+	booking := query{At: now, Calls: survey.Cost(r.dialect.Costs), Routine: !survey.Jobs && !q.mayUseReserve && !q.givesWay}
+	booking.givesWay = q.givesWay
 	isBooked := r.book(booking, r.dialect.Costs.WaitingJob(), q.urgent)
 	if !isBooked {
 		return shared, false
@@ -67,6 +71,7 @@ func (r *Runner) askController(ctx context.Context, q question) (controllerAnswe
 		Jobs:    reply.Jobs,
 		Machine: reply.Machine,
 		Load:    reply.Load,
+		Boots:   reply.Boots,
 		Bounds:  reply.Bounds,
 		Fault:   fault.From(err),
 	}

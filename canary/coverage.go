@@ -18,8 +18,8 @@ const MostHung = 3
 // Coverage is the memo of when a check that runs in jobs last tested each node, and with what result.
 type Coverage struct {
 	// Nodes is a host list of all the nodes that the check could run on.
-	Nodes  string               `json:"nodes,omitempty"`
-	Visits map[string]NodeVisit `json:"visits"`
+	Nodes  string `json:"nodes,omitempty"`
+	Visits Visits `json:"visits"`
 	// Hung are the nodes that have hung since any node last passed.
 	Hung []string `json:"hung,omitempty"`
 	// Absent is a host list of those Nodes that were out of service.
@@ -50,7 +50,7 @@ type NodeVisit struct {
 func LoadCoverage(memory store.Memory, check string) Coverage {
 	coverage, _ := store.LoadMemo[Coverage](memory, "coverage/"+check)
 	if coverage.Visits == nil {
-		return Coverage{Visits: map[string]NodeVisit{}}
+		return Coverage{Visits: Visits{}}
 	}
 	return coverage
 }
@@ -138,6 +138,8 @@ type CoverageSummary struct {
 	Failing string `json:"failing"`
 	// Hung is set once the check is tried only on the nodes that have hung, and lists those.
 	Hung string `json:"retrying_only,omitempty"`
+	// Cover is set by the caller, for a check that has a cover time.
+	Cover *results.Cover `json:"cover,omitempty"`
 }
 
 // Summarise returns false if the check's nodes have never been listed.

@@ -108,7 +108,7 @@ func (j *directJob) conclude(ctx context.Context, found conclusion) (Outcome, en
 	if found.void {
 		return j.endAsVoid(ctx, false)
 	}
-	outcome := Outcome{Job: results.Result{Finding: found.Finding}, endedBySoak: found.bySoak}
+	outcome := Outcome{Job: results.Result{Finding: found.Finding}, WasStuck: found.stuck, endedBySoak: found.bySoak}
 	j.collectReports(ctx, &outcome)
 	return j.finish(ctx, outcome, found.ended)
 }

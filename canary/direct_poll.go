@@ -82,14 +82,20 @@ func (j *directJob) question(now time.Time, lastChance bool) question {
 		settled = settled.Add(j.order.firstPoll() / 2)
 	}
 	isFirst := j.lastPoll.IsZero() && !j.proof.Started
-	survey := agent.Survey{Jobs: true, Sought: j.runner.ticketsSharingSite(j.entry)}
+	survey := agent.Survey{Jobs: true, Briefly: j.order.Job.Rotation, Sought: j.runner.ticketsSharingSite(j.entry)}
+	topic := jobsTopic(j.entry.BatchCluster, j.entry.Workdir)
+	if survey.Briefly {
+		topic = "brief-" + topic
+	}
 	return question{
-		topic:   "jobs/" + j.entry.BatchCluster + j.entry.Workdir,
+		topic:   topic,
 		request: agent.Request{Limit: j.order.Timeout, Site: siteOf(j.entry), Survey: &survey},
 		after:   latest(settled, j.lastPoll, j.runningSince, j.stuckSince, now.Add(-oldestAnswer)),
 		urgent:  !j.order.isScheduled() && (decisive || isFirst),
 	}
 }
+
+func jobsTopic(batchCluster, workdir string) string { return "jobs/" + batchCluster + workdir }
 
 // isDecisive is true of a poll for an uncertain submit, for a job that would now have stalled, been refused, lost a node
 // or stuck, and of the first after MaxWait.

@@ -15,6 +15,10 @@ import (
 
 // weighWait tells a busy queue from one that is closed or has stalled.
 func (j *directJob) weighWait(job batch.Job, answer controllerAnswer) *conclusion {
+	if j.order.Job.Rotation {
+		j.runner.bookCancel()
+		return cancelAs(fault.Unknown(results.ReasonBusy, results.PhaseQueue, j.name()+" did not start in time: "+reasonOf(job)))
+	}
 	// Not every batch system lists these three.
 	parsed, _ := j.runner.dialect.ReadArgs(j.order.Job.Request) // the config was checked when it was read
 	job.Needs.Segment = parsed.Packing.Segment

@@ -86,14 +86,17 @@ func (a controllerAnswer) isOutdatedBy(last controllerCall) bool {
 
 // Machine returns the nodes and queues, and when they were seen.
 func (r *Runner) Machine(ctx context.Context, inquiry Inquiry) (*batch.Machine, time.Time, error) {
-	topic := "machine"
-	survey := agent.Survey{Machine: true}
-	if inquiry.Reservation != "" {
-		topic = "reserved-machine"
-		survey.Reservations = true
-	}
+	topic, survey := machineSurvey(inquiry.Reservation)
 	answer, err := r.inquire(ctx, inquiry, topic, survey, false)
 	return answer.Machine, answer.At, err
+}
+
+// machineSurvey is the question for the machine as a job of that reservation finds it.
+func machineSurvey(reservation string) (topic string, _ agent.Survey) {
+	if reservation != "" {
+		return "reserved-machine", agent.Survey{Machine: true, Reservations: true}
+	}
+	return "machine", agent.Survey{Machine: true}
 }
 
 func (r *Runner) machineFor(ctx context.Context, order Order) (*batch.Machine, time.Time, error) {
@@ -106,6 +109,10 @@ const topicLayout = "layout"
 // Layout returns the machine as it is now, with its reservations and topology, and the bounds that the agent's policy sets.
 func (r *Runner) Layout(ctx context.Context, timeout time.Duration) (*batch.Machine, agent.Bounds, error) {
 	r.awaitOwnEnds(ctx, timeout)
+	return r.layout(ctx, timeout)
+}
+
+func (r *Runner) layout(ctx context.Context, timeout time.Duration) (*batch.Machine, agent.Bounds, error) {
 	survey := agent.Survey{Machine: true, Reservations: true, Groups: true}
 	answer, err := r.inquire(ctx, Inquiry{Origin: results.Adhoc, Timeout: timeout}, topicLayout, survey, true)
 	return answer.Machine, answer.Bounds, err
@@ -116,7 +123,7 @@ func (r *Runner) recentLayout(ctx context.Context, timeout time.Duration) *batch
 	shared := loadMemo[controllerAnswer](r, topicLayout)
 	machine := shared.Machine
 	if machine == nil || time.Since(shared.At).Abs() > time.Hour {
-		machine, _, _ = r.Layout(ctx, timeout) // without a topology, nodes can still be picked and named
+		machine, _, _ = r.layout(ctx, timeout) // without a topology, nodes can still be picked and named
 	}
 	return cmp.Or(machine, &batch.Machine{})
 }

@@ -37,6 +37,8 @@ type conclusion struct {
 	ended bool
 	// void means that the job gives no verdict, and another is needed.
 	void bool
+	// stuck means that the job's nodes have ceased to report.
+	stuck bool
 	// bySoak means that the finding is the failure of a node in the job's soak.
 	bySoak bool
 }

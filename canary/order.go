@@ -37,6 +37,8 @@ type Order struct {
 	MayPin bool
 	Aim    Aim
 
+	// Patience is set for a job of the rotation, which gives up if it has not started by then.
+	Patience time.Duration
 	// GiveUp is set in a sweep. It says whether a job that has waited this long should wait no more.
 	GiveUp func(machine *batch.Machine, waited time.Duration) bool
 	// Watch is set in a sweep. It is given the reports of a running job's nodes as they come, with how long the job has run.
@@ -64,7 +66,7 @@ func (o Order) submitLimit() time.Duration {
 func (o Order) configuredCheck() string { return cmp.Or(o.Of, o.Check) }
 
 // firstPoll is how late a proof must be before the batch system is asked about its job.
-func (o Order) firstPoll() time.Duration { return min(10*time.Second, o.MaxWait/2) }
+func (o Order) firstPoll() time.Duration { return cmp.Or(o.Patience, min(10*time.Second, o.MaxWait/2)) }
 
 // Outcome is what a round found.
 type Outcome struct {
@@ -76,6 +78,8 @@ type Outcome struct {
 	Said    string
 	// Machine is set if the job gave up waiting for its nodes. It is the state of the machine that led to that.
 	Machine *batch.Machine
+	// WasStuck means that a sweep's job was cut short, because Watch said so.
+	WasStuck bool
 	// Refusal is set in a sweep. It says why the job was refused, if it was.
 	Refusal Refusal
 	// FailedOn is the node of a job that had only one, and failed there as a whole.

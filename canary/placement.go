@@ -133,7 +133,9 @@ func (r *Runner) NodesOf(ctx context.Context, job agent.Job, timeout time.Durati
 // queueNodes are the nodes that a job may get.
 type queueNodes struct {
 	all, idle []string
-	sets      map[string]*batch.NodeSet
+	// seen has the same nodes as all, each in the state in which the job finds it.
+	seen []batch.Node
+	sets map[string]*batch.NodeSet
 	// absent are out of service. Those in a maintenance reservation do not count, since they return as they were.
 	absent     []string
 	someAsleep bool
@@ -151,7 +153,9 @@ func (r *Runner) nodesOfQueue(machine *batch.Machine, request agent.Job) (nodes 
 		}
 		nodes.all = append(nodes.all, node.Name)
 		nodes.sets[node.Name] = node.Set
-		switch node.Set.StateIn(node.State, queues...) {
+		node.State = node.Set.StateIn(node.State, queues...)
+		nodes.seen = append(nodes.seen, node)
+		switch node.State {
 		case batch.NodeIdle:
 			nodes.idle = append(nodes.idle, node.Name)
 		case batch.NodeDrained, batch.NodeDown, batch.NodeSilent:

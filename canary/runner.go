@@ -48,6 +48,9 @@ type Runner struct {
 	tidyFailedAt time.Time
 	sweepTidied  sync.Once
 
+	// budgetWanted is when a query last found the budget spent. The store's Exclusively guards it.
+	budgetWanted time.Time
+
 	// isSilent means that the last poll for a job found no controller.
 	isSilent atomic.Bool
 	// slowestLaunch is the longest that a job's nodes have been seen to take to start it, as a time.Duration.

@@ -10,6 +10,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/yamlfile"
 )
 
@@ -18,9 +19,12 @@ type Check struct {
 	*config.Check
 	Probe
 	Pace
-	Kind   string
-	Limits []health.Limit
-	Rule   config.CheckRule
+	Kind     string
+	Limits   []health.Limit
+	Rule     config.CheckRule
+	Baseline baseline.Rules
+	// Cover is the time in which its rotation gets round every node. It is zero if only its own jobs go from node to node.
+	Cover time.Duration
 	// LeavesLogins means that another check reports the login nodes which this one cannot get into.
 	LeavesLogins bool
 	// Digest changes with the check's settings and its cluster's.
@@ -46,6 +50,8 @@ func readCheck(settings *config.Check) *Check {
 	if check.Sweep != nil {
 		check.Sweep.Limits = check.Limits
 	}
+	check.Baseline = check.readBaseline()
+	check.Cover = check.readCover()
 	check.Pace = check.readPace()
 	check.Rule = check.readRule()
 	check.Digest = check.digest()

@@ -12,6 +12,7 @@ import (
 	"hpcanary/canary/sweep"
 	"hpcanary/config"
 	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 )
@@ -32,12 +33,14 @@ func readCommand(check *config.Check) Probe {
 	probe := Probe{
 		Subject:  "a command",
 		defaults: defaults{every: 5 * time.Minute, timeout: 30 * time.Second},
+		watched:  []baseline.Measure{timeTaken(1)},
 		measures: measures{isOpen: true},
 	}
 	command.Values = readCommandValues(section, &probe)
 
 	task := payload.Task{Command: command}
 	from := yamlfile.Value(section, "from", yamlfile.OneOf(fromOutside, fromLogin, fromCompute), placeOf(check, fromOutside))
+	probe.watched = append(probe.watched, watchedValues(probe.Speeds, from)...)
 	switch from {
 	case fromLogin:
 		return onLoginNodes(check, probe, task)
@@ -52,6 +55,21 @@ func readCommand(check *config.Check) Probe {
 	run := func(ctx context.Context) Observation { return Observation{Result: command.Execute(ctx, folder, nil)} }
 	probe.Tasks = always(Task{Run: run})
 	return probe
+}
+
+// watchedValues are the times, and what is better when higher, but for an amount such as free space.
+// A time that is small matters only on a compute node, where it may be that of a message.
+func watchedValues(speeds []sweep.Speed, from string) (watched []baseline.Measure) {
+	for _, speed := range speeds {
+		measure := watch(speed)
+		if speed.Dimension == units.Seconds && from != fromCompute {
+			measure.Margin = 0.1
+		}
+		if speed.Dimension == units.Seconds || (speed.HigherIsBetter && speed.Dimension != units.Bytes) {
+			watched = append(watched, measure)
+		}
+	}
+	return watched
 }
 
 func parseOptionalBool(text string) (*bool, error) {

@@ -11,6 +11,7 @@ import (
 	"hpcanary/canary"
 	"hpcanary/config"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
@@ -53,6 +54,7 @@ func readController(check *config.Check) Probe {
 		defaults:  defaults{every: time.Minute, timeout: 30 * time.Second},
 		measures:  measures{phases: []string{phaseResponse}, values: values},
 		tests:     partOf(check, results.PartController),
+		watched:   []baseline.Measure{timeTaken(1)},
 		OnCluster: true,
 		Usage:     Usage{Calls: dialect.Costs.Load},
 	}

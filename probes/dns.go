@@ -8,6 +8,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
@@ -24,6 +25,7 @@ func readDNS(check *config.Check) Probe {
 		Subject:  query.Type + " " + query.Name,
 		defaults: defaults{every: time.Minute, timeout: 5 * time.Second, quorum: anyOne},
 		measures: measures{phases: []string{"query", "tcp_fallback"}, values: []value{{"answers", units.Count}}},
+		watched:  []baseline.Measure{timeTaken(0.25)},
 		isCheap:  true,
 	}
 

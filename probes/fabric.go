@@ -13,6 +13,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent/gpu"
 	"hpcanary/internal/agent/payload"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/results"
@@ -46,6 +47,10 @@ func readFabric(check *config.Check) Probe {
 			{Measure: results.ValueBandwidth, Dimension: units.BytesPerSecond, HigherIsBetter: true, Factor: 1.5, Far: 4},
 			{Measure: results.ValueLatency, Dimension: units.Seconds, Factor: 2, Far: 10},
 		},
+	}
+	probe.watched = []baseline.Measure{watch(probe.Speeds[0]), watch(probe.Speeds[1])}
+	if transport == payload.TCP {
+		probe.watched[1].Margin = 0.0005 // a wake-up of the process can take as long
 	}
 	dialect := dialectOf(check)
 	spec := jobSpec{task: &payload.Task{Fabric: fabric}, leastNodes: 2, rework: judgeLinks}

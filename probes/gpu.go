@@ -54,6 +54,9 @@ func readGPU(check *config.Check) Probe {
 	for _, rate := range rates {
 		speed := sweep.Speed{Measure: rate.name, Dimension: rate.dimension, HigherIsBetter: true, Factor: health.GPUFactor, Far: 2}
 		probe.Speeds = append(probe.Speeds, speed)
+		measure := watch(speed)
+		measure.PeerFactor = 0 // each GPU is held against its own peers
+		probe.watched = append(probe.watched, measure)
 	}
 	every := time.Hour
 	if test.Burn > 0 || test.DCGMI > 1 {

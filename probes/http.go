@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"hpcanary/config"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/fault"
@@ -68,6 +69,7 @@ func readHTTP(check *config.Check) Probe {
 			phases: []string{phaseResolve, results.PhaseConnect, phaseResponse, phaseTransfer},
 			values: []value{{valueStatus, units.Count}, {valueBytes, units.Bytes}},
 		},
+		watched: []baseline.Measure{timeTaken(1)},
 		reach:   reach{peers: []address.Endpoint{peerOf(cmp.Or(proxy, page.url))}},
 		isCheap: true,
 	}

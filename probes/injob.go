@@ -117,6 +117,9 @@ func (s jobSpec) tasks(check *config.Check, mounts *mountMemory, order canary.Or
 			if s.rework != nil {
 				s.rework(ctx, round, order, &seen)
 			}
+			if order.Via == "" && len(seen.Parts) > 0 {
+				round.Canaries.NoteClasses(order.Job, seen.Parts)
+			}
 			return seen
 		}
 		return []Task{{SelfTimed: true, Run: run}}, nil

@@ -28,7 +28,7 @@ func readOrder(check *config.Check, job agent.Job, timeout time.Duration) canary
 		Job:     job,
 		Timeout: timeout,
 		MaxWait: yamlfile.Value(section, "max_wait", units.ParseDuration, defaultMaxWait),
-		Rotate:  yamlfile.Value(section, "rotate", yamlfile.Bool, len(job.Tasks) > 0),
+		Rotate:  yamlfile.Value(section, "rotate", yamlfile.Bool, len(job.Tasks) > 0 || wantsCover(section)),
 	}
 	if section.Has("via") {
 		order.Via = readVia(check, job)

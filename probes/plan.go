@@ -79,6 +79,7 @@ func load(path string, withKeys bool) (*Plan, error) {
 	}
 	plan.relate()
 	for _, check := range plan.Checks {
+		check.Baseline.Zone = settings.Timezone
 		settings.Rules.Checks = append(settings.Rules.Checks, check.Rule)
 	}
 	return plan, nil

@@ -15,6 +15,7 @@ import (
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/health"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/remote"
 	"hpcanary/results"
@@ -52,8 +53,10 @@ type Probe struct {
 
 	// Answers are the users' questions that its verdict speaks to.
 	Answers []health.Question
-	// Speeds are the measures on which a target is held against its peers and its past.
+	// Speeds are the measures on which a target is held against its peers in a sweep, and a run against a saved one.
 	Speeds []sweep.Speed
+	// watched are those that are held against the check's own history.
+	watched []baseline.Measure
 	// JudgedOn, if set, is the one target that decides the verdict.
 	JudgedOn string
 	// tests is the part that it is there to test, if other checks can meet that part's faults too.

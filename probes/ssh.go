@@ -6,6 +6,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
@@ -40,6 +41,7 @@ func readSSH(check *config.Check) Probe {
 		measures:  measures{phases: []string{results.PhaseConnect, results.PhaseHandshake, results.PhaseAuth, results.PhaseSession}},
 		Answers:   []health.Question{health.LogIn},
 		tests:     partOf(check, results.PartLogin),
+		watched:   []baseline.Measure{timeTaken(1)},
 		isCheap:   true,
 		OnCluster: true,
 		Usage:     Usage{Proof: proof},

@@ -14,6 +14,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/health"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
@@ -43,6 +44,7 @@ func readStorage(check *config.Check) Probe {
 		},
 		Answers: []health.Question{health.Files},
 		Speeds:  []sweep.Speed{{Measure: health.WholeTime, Dimension: units.Seconds, Factor: 4, Margin: 0.25, Far: 10, FarMargin: 1}},
+		watched: watchedInStorage(storage.Bytes),
 		tests:   mountCause(check, cmp.Or(storage.Mount, storage.Path)),
 		mounts:  newMountMemory(check, storage),
 	}
@@ -66,6 +68,14 @@ func readStorage(check *config.Check) Probe {
 		keepsItsShape: true,
 		rework:        sumRates,
 	})
+}
+
+// watchedInStorage minds no rate at which the file still takes less than 20 ms.
+func watchedInStorage(bytes int) []baseline.Measure {
+	rate := func(name string) baseline.Measure {
+		return baseline.Measure{Name: name, Dimension: units.BytesPerSecond, HigherIsBetter: true, Enough: float64(bytes) / 0.02, PeerFactor: 4}
+	}
+	return []baseline.Measure{rate("write_rate"), rate("read_rate"), timeOf(valueMetadataSeconds, 0.25), timeTaken(0.25)}
 }
 
 var parseStorageTarget = yamlfile.Matching(

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"hpcanary/config"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/plaintext"
@@ -38,6 +39,7 @@ func readTCP(check *config.Check) Probe {
 		measures:    measures{phases: []string{results.PhaseConnect}},
 		targetCount: len(tasks),
 		reach:       reach{peers: endpoints},
+		watched:     []baseline.Measure{timeTaken(0.25)},
 		isCheap:     true,
 	}
 	if len(tasks) == 1 {

@@ -34,7 +34,11 @@ const (
 	// NoteHost is the name that a login node gives itself.
 	NoteHost = "host"
 	// NoteGroup is its room, switch or block.
-	NoteGroup  = "group"
+	NoteGroup = "group"
+	// NoteClass is the same for the nodes that the batch system describes alike.
+	NoteClass = "class"
+	// NoteBeside marks a node that was tested beside other work.
+	NoteBeside = "beside_other_work"
 	NoteKernel = "kernel"
 	NoteOS     = "os"
 	NoteCPUs   = "cpus"

@@ -69,6 +69,8 @@ const (
 	ReasonSlow    Reason = "slow"
 	ReasonLimit   Reason = "limit"
 	ReasonOutlier Reason = "outlier"
+	// ReasonSlowed is a measure that has become worse than its own past or its peers, with no limit set.
+	ReasonSlowed Reason = "slowed"
 )
 
 // Nothing was learned about the target.
@@ -96,7 +98,7 @@ func Reasons() []Reason {
 
 		ReasonMissing, ReasonDriver, ReasonECC, ReasonThrottled, ReasonLink,
 
-		ReasonSlow, ReasonLimit, ReasonOutlier,
+		ReasonSlow, ReasonLimit, ReasonOutlier, ReasonSlowed,
 
 		ReasonProber, ReasonAgent, ReasonPolicy, ReasonBlocked, ReasonStale, ReasonUntested,
 	}

@@ -42,6 +42,8 @@ type Result struct {
 	Notes Notes         `json:"notes"`
 	// GPUs is set only in a node's result of a check of the kind gpu.
 	GPUs []GPU `json:"gpus,omitempty"`
+	// Cover is set about once an hour, in a verdict of a check that rotates over the compute nodes.
+	Cover *Cover `json:"cover,omitempty"`
 	// Troubles is set only in a verdict. It lists all that is wrong in the check, whether or not this round saw it.
 	Troubles []Trouble `json:"troubles,omitempty"`
 

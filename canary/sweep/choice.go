@@ -50,7 +50,7 @@ func (r *run) chooseNodes() {
 	switch {
 	case r.Choice == All:
 		names = namesOf(r.nodes)
-	case count > 0:
+	case count > 0 && !r.IsRotation:
 		names = namesOf(acrossBlocks(r.nodes))
 		r.Prefer(names)
 		slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(r.byName[a].readiness(), r.byName[b].readiness()) })

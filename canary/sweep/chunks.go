@@ -194,7 +194,7 @@ func (r *run) room(checks []int, block string) (nodes int, proven bool) {
 	nodes = math.MaxInt
 	proven = true
 	for _, check := range checks {
-		if r.Checks[check].mayHang() {
+		if r.Checks[check].mayHang() && !r.IsRotation { // its storage test is staggered, and its jobs on GPUs start narrow
 			allowed, isProven := r.guard.room(check, block)
 			nodes = min(nodes, allowed)
 			proven = proven && isProven

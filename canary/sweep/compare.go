@@ -19,6 +19,10 @@ type Comparison struct {
 	Name    string    `json:"name"`
 	Started time.Time `json:"started"`
 	Changes []Change  `json:"changes"`
+	// IsBaseline means that Before holds the checks' usual levels, in verdicts, and no run.
+	// OnlyShown marks the checks whose levels are from jobs of another width, and so prove nothing.
+	IsBaseline bool            `json:"-"`
+	OnlyShown  map[string]bool `json:"-"`
 	// Before holds the saved run by check.
 	Before map[string]health.State `json:"-"`
 }
@@ -173,7 +177,7 @@ func medianOf(state health.State, speed Speed) (value float64, isMeasured bool) 
 // The time of a plain job is left out, since it includes the wait in the queue.
 func (c *Comparison) Judge(check CheckOutcome) health.State {
 	state := check.State
-	if !state.Verdict.Status.Up() {
+	if !state.Verdict.Status.Up() || c.OnlyShown[state.Verdict.Check] {
 		return state
 	}
 	speeds := check.Speeds
@@ -182,6 +186,10 @@ func (c *Comparison) Judge(check CheckOutcome) health.State {
 		speeds = []Speed{wholeTime}
 	}
 	saved := c.Before[check.Verdict.Check]
+	before := fmt.Sprintf("in %q", c.Name)
+	if c.IsBaseline {
+		before = "usual"
+	}
 	for _, speed := range speeds {
 		was, had := medianOf(saved, speed)
 		is, has := medianOf(state, speed)
@@ -189,12 +197,13 @@ func (c *Comparison) Judge(check CheckOutcome) health.State {
 			continue
 		}
 		times := units.Format(speed.Lag(is, was), units.Count)
-		message := fmt.Sprintf("%s times slower than in %q: the median %s was %s, and is %s",
-			times, c.Name, speed.Measure, speed.format(was), speed.format(is))
+		message := fmt.Sprintf("%s times slower than %s: the median %s was %s, and is %s",
+			times, before, speed.Measure, speed.format(was), speed.format(is))
 		switch {
 		case speed.isWorse(is, was, speed.Far, speed.FarMargin):
 			state.Verdict.Finding = fault.Fail(results.ReasonSlow, "", message).Finding
 			return state
+		case c.IsBaseline: // one run may well be somewhat slower than most
 		case state.Verdict.Status == results.Pass && speed.Factor > 0 && speed.isWorse(is, was, speed.Factor, speed.Margin):
 			state.Verdict.Finding = fault.Warn(results.ReasonSlow, message)
 		}

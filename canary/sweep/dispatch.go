@@ -167,9 +167,7 @@ func (r *run) reportProgress() {
 func (r *run) longestRun(checks []int, nodes int) time.Duration {
 	total := r.timeout + inventoryLimit
 	for _, check := range checks {
-		if task := r.Checks[check].Task; task != nil {
-			total += task.Longest(nodes)
-		}
+		total += r.taskOf(check).Longest(nodes)
 	}
 	return total
 }
@@ -178,13 +176,45 @@ func (r *run) longestRun(checks []int, nodes int) time.Duration {
 func (r *run) walltime(checks []int, nodes int) time.Duration {
 	const margin = 15 * time.Second
 	roundedUp := (r.longestRun(checks, nodes) + margin + time.Minute).Truncate(time.Minute)
+	if r.IsRotation && nodes > 1 {
+		roundedUp = r.backfillTime(checks, nodes)
+	}
 	allowed := cmp.Or(r.bounds.Time, math.MaxInt64)
 	return min(roundedUp, allowed)
 }
 
+// backfillTime is a short walltime, with which a job fits into more gaps. Tests of storage and of the fabric over TCP
+// take seconds unless they meet a fault, so it allows for only one of those to take its longest.
+func (r *run) backfillTime(checks []int, nodes int) time.Duration {
+	const margin = 15 * time.Second
+	var longestQuick, others time.Duration
+	for _, check := range checks {
+		switch task := r.taskOf(check); {
+		case r.Checks[check].isPlain():
+		case task.Storage != nil, task.Fabric != nil && !task.UsesMPI():
+			longestQuick = max(longestQuick, task.Longest(nodes))
+		default:
+			others += task.Longest(nodes)
+		}
+	}
+	return (longestQuick + others + margin + time.Minute - 1).Truncate(time.Minute)
+}
+
+// taskOf returns a copy of a check's task, which is zero for a plain canary.
+func (r *run) taskOf(check int) (task payload.Task) {
+	if !r.Checks[check].isPlain() {
+		task = *r.Checks[check].Task
+	}
+	if task.Storage != nil {
+		task.Storage = new(*task.Storage)
+		task.Storage.Staggered = r.IsRotation
+	}
+	return task
+}
+
 // orderFor makes a chunk's job, and says which check each of its tasks is for.
 func (r *run) orderFor(c *chunk) (order canary.Order, taskChecks []int) {
-	job := agent.Job{Request: r.request, Step: true}
+	job := agent.Job{Request: r.request, Step: true, Rotation: r.IsRotation}
 	job.Queue = r.queues[c.queue].submitAs
 	job.Nodes = len(c.nodes)
 	job.GPUs = r.gpusFor(c.nodes...)
@@ -219,9 +249,8 @@ func (r *run) orderFor(c *chunk) (order canary.Order, taskChecks []int) {
 
 // taskFor copies a check's task, and tells it which storage targets to leave out or which pairs to measure.
 func (r *run) taskFor(check int, c *chunk, nodeList string) payload.Task {
-	task := *r.Checks[check].Task
+	task := r.taskOf(check)
 	if task.Storage != nil {
-		task.Storage = new(*task.Storage)
 		for _, target := range r.storageTargets[check] {
 			if target.Status != results.Unknown {
 				task.Storage.Covered = append(task.Storage.Covered, target.Target)

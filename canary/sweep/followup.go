@@ -43,7 +43,7 @@ func (r *run) mayFollowUp() bool {
 func (r *run) followUp(ctx context.Context) {
 	if !r.hasLookedAgain {
 		r.hasLookedAgain = true
-		if time.Since(r.started) > 10*time.Second {
+		if time.Since(r.started) > 10*time.Second && !r.IsRotation {
 			r.lookAgainAtBusyNodes(ctx)
 		}
 		return
@@ -54,12 +54,15 @@ func (r *run) followUp(ctx context.Context) {
 	}
 	for check := range r.Checks {
 		found := r.resultsOf(check)
-		slow := append(sortedKeys(r.findSlow(check, found)), nodesWithSlowGPUs(found)...)
+		slow := nodesWithSlowGPUs(found)
+		if !r.IsRotation {
+			slow = append(slow, sortedKeys(r.findSlow(check, found))...)
+		}
 		if fabric := r.fabrics[check]; fabric != nil {
 			r.measurePairs(check, filter(slow, func(target string) bool { return r.takeRetest(check, target, mostRetests) }))
 			continue
 		}
-		r.retest(check, slow, hasUncoveredTargets(found) && r.takeRetest(check, results.OtherStorageTargets, mostRetests))
+		r.retest(check, slow, !r.IsRotation && hasUncoveredTargets(found) && r.takeRetest(check, results.OtherStorageTargets, mostRetests))
 		r.retestSharing(check)
 	}
 }

@@ -24,6 +24,9 @@ type LinkMap struct {
 	// ownLimits apply to a node's own result, and pairLimits to that of a pair.
 	ownLimits, pairLimits []health.Limit
 
+	// isSparing means that only what is in doubt is measured again, and that one bad pair is not told.
+	isSparing bool
+
 	// own holds what each node found on itself, such as the state of its ports.
 	own   map[string]results.Result
 	pairs map[string]*measuredPair

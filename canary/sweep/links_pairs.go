@@ -38,7 +38,7 @@ func (m *LinkMap) Wanted(isFree func(node string) bool, reach func(x, y string) 
 	nodes := filter(sortedKeys(m.own), func(node string) bool { return !p.hasOwnFault(node) && isFree(node) })
 	for i, node := range nodes {
 		switch {
-		case len(nodes) <= fewNodes:
+		case len(nodes) <= fewNodes && !m.isSparing:
 			for _, other := range nodes[:i] {
 				p.pickNew(other, node)
 			}
@@ -52,7 +52,9 @@ func (m *LinkMap) Wanted(isFree func(node string) bool, reach func(x, y string) 
 	}
 	p.pickBadPairsAgain()
 	p.pickRequiredPairs()
-	p.requireLinks()
+	if !m.isSparing {
+		p.requireLinks()
+	}
 	p.pickAcrossLinks(slow)
 	return p.picked
 }

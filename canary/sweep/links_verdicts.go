@@ -64,7 +64,7 @@ func (i inference) judgeLinksAndPairs() map[string]results.Result {
 	for name, pair := range i.pairs {
 		x, y := results.LinkEnds(name)
 		isExplained := i.isBlamed(x) || i.isBlamed(y) || i.links[i.linkBetween(x, y)].isBad()
-		if !pair.isGood() && !isExplained {
+		if !pair.isGood() && !isExplained && (!i.isSparing || pair.bad >= pairsToBlame) {
 			shared[name] = pair.last
 		} else if i.required[name] {
 			delete(shared, name)

@@ -144,7 +144,7 @@ func (r *run) listNodes(machine *batch.Machine) {
 			groupsIn[node.queue] = r.groupsByNode(machine, node.queue)
 		}
 		node.place.Group = groupsIn[node.queue][seen.Name]
-		node.place.Class = classOf(seen.Set)
+		node.place.Class = seen.Set.Class()
 	}
 	slices.SortStableFunc(r.nodes, func(a, b *node) int {
 		return cmp.Or(compareGroups(a.place.Group, b.place.Group), compareNames(a, b))
@@ -188,7 +188,12 @@ func (r *run) gpusFor(nodes ...*node) batch.Device {
 	for _, node := range nodes {
 		sets = append(sets, node.Set)
 	}
-	return r.gpus.On(sets)
+	gpus := r.gpus.On(sets)
+	isInUse := slices.ContainsFunc(sets, func(set *batch.NodeSet) bool { return set.AllocatedCPUs > 0 })
+	if r.IsRotation && isInUse && r.gpus.Count == 0 {
+		gpus.Count = min(gpus.Count, 1)
+	}
+	return gpus
 }
 
 func (r *run) addNode(name string) *node {
@@ -203,13 +208,6 @@ func (r *run) placeOf(name string) NodePlace {
 		return node.place
 	}
 	return NodePlace{}
-}
-
-// classOf is the same for nodes that are peers: those with the same CPUs, about the same memory, and the same model of GPU or none.
-// It goes by what the batch system says, and rounds memory to the nearest half of a doubling.
-func classOf(set *batch.NodeSet) string {
-	doublings := math.Log2(float64(max(set.MemoryMiB, 1)))
-	return fmt.Sprint(set.CPUs, set.Devices, set.GPUs().Model, math.Round(2*doublings))
 }
 
 // updateNode takes in the batch system's latest view of a node.

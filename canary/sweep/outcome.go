@@ -24,7 +24,9 @@ func (r *run) outcome() Outcome {
 		if check == checkWithFacts {
 			r.addFacts(found)
 		}
-		r.markOutliers(check, found)
+		if !r.IsRotation {
+			r.markOutliers(check, found)
+		}
 		outcome.Targets = append(outcome.Targets, found)
 	}
 	if !r.hasWorked && r.halted != nil && r.halted.Status == results.Fail {
@@ -75,6 +77,9 @@ func (r *run) resultsOf(check int) []results.Result {
 		result.Notes = slices.Clone(result.Notes)
 		if node.place.Group != "" {
 			result.Notes.Set(results.NoteGroup, node.place.Group)
+		}
+		if node.place.Class != "" && !r.Checks[check].isPlain() {
+			result.Notes.Set(results.NoteClass, node.place.Class)
 		}
 		found = append(found, result)
 	}

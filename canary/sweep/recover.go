@@ -97,7 +97,7 @@ func (r *run) findCulprits(ended jobNews, missing []*node, reportCounts map[stri
 
 	exited, unreached := r.dialect.Blame(ended.Said)
 	fewAreMissing := othersFinished && len(missing) <= mostAlone
-	overran := failure.Reason == results.ReasonTimeout && r.hadTimeEnough(ended.chunk)
+	overran := ended.WasStuck || (failure.Reason == results.ReasonTimeout && r.hadTimeEnough(ended.chunk))
 	var suspects, others []*node
 	for _, node := range missing {
 		switch {

@@ -78,6 +78,9 @@ type Sweep struct {
 	Due time.Time
 	// Earlier holds, by check, the results of an earlier run. Only what did not pass in that run is tested again.
 	Earlier map[string][]results.Result
+	// IsRotation makes it a pass of the rotation over a machine that is in use. It then has as few and as short jobs as it can,
+	// and leaves it to the checks' baselines to say which nodes are unlike their peers.
+	IsRotation bool
 	// Prefer sorts nodes for a choice by number, the most wanted first.
 	Prefer   func(nodes []string)
 	Progress func(doing string)
@@ -196,6 +199,7 @@ func newRun(s Sweep) *run {
 		r.timeout = max(r.timeout, check.Timeout)
 		if check.isFabric() {
 			r.fabrics[i] = &fabricState{LinkMap: NewLinkMap(r.placeOf, check.Limits)}
+			r.fabrics[i].isSparing = s.IsRotation
 		}
 	}
 	return r

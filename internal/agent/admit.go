@@ -90,12 +90,16 @@ func (p *Policy) admitJob(job *Job) error {
 	if len(job.Args) > 0 && !slices.ContainsFunc(p.Args, isJobsList) {
 		return payload.Refusal("the arguments", strings.Join(job.Args, " "), "submit")
 	}
+	tooWide := admitCount("a width", "max_nodes", job.Nodes, p.MaxNodes)
+	if job.Rotation {
+		tooWide = admitCount("a width", "rotation_nodes", job.Nodes, p.RotationNodes)
+	}
 	err := cmp.Or(
 		payload.AdmitListed("the queue", job.Queue, "queues", p.Queues),
 		payload.AdmitListed("the reservation", job.Reservation, "reservations", p.Reservations),
 		payload.AdmitListed("the parallel environment", job.Parallel, "parallel_environment", []string{p.Parallel}),
 		admitCount("slots on a node", "slots_per_node", job.SlotsPerNode, p.SlotsPerNode),
-		admitCount("a width", "max_nodes", job.Nodes, p.MaxNodes),
+		tooWide,
 		p.AdmitTime("a walltime", job.Walltime),
 	)
 	if err != nil {
@@ -135,6 +139,9 @@ func (p *Policy) admitRate(request *Request) error {
 	case request.Submit != nil:
 		if err := p.admitAnotherJob(); err != nil {
 			return err
+		}
+		if request.Submit.Rotation {
+			jobs = rateLimit{key: "rotation_jobs_per_hour", most: p.RotationJobsPerHour, period: time.Hour}
 		}
 		return jobs.spend(p.Workdir, 1)
 	case request.Survey != nil:

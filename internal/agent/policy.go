@@ -32,6 +32,8 @@ type Policy struct {
 	// Args holds whole lists of submit arguments, so that they cannot be recombined.
 	Args     [][]string
 	MaxNodes int
+	// RotationNodes and RotationJobsPerHour take the place of MaxNodes and JobsPerHour for the jobs of the rotation.
+	RotationNodes, RotationJobsPerHour int
 
 	payload.Grants
 
@@ -51,7 +53,13 @@ func (p *Policy) bounds() Bounds {
 	if p == nil {
 		return Bounds{}
 	}
-	return Bounds{Nodes: p.MaxNodes, Jobs: p.MaxJobs, Time: p.MaxTime}
+	return Bounds{
+		Nodes:               p.MaxNodes,
+		Jobs:                p.MaxJobs,
+		Time:                p.MaxTime,
+		RotationNodes:       p.RotationNodes,
+		RotationJobsPerHour: p.RotationJobsPerHour,
+	}
 }
 
 func loadPolicy(path string) (*Policy, error) {
@@ -124,6 +132,9 @@ func readPolicy(path string) (*Policy, error) {
 		JobsPerHour:       count("jobs_per_hour"),
 		CallsPerMinute:    count("calls_per_minute"),
 		RequestsPerMinute: count("requests_per_minute"),
+
+		RotationNodes:       count("rotation_nodes"),
+		RotationJobsPerHour: count("rotation_jobs_per_hour"),
 	}
 	for _, list := range root.Sections("submit", "args") {
 		policy.Args = append(policy.Args, yamlfile.List(list, "args", yamlfile.Text))

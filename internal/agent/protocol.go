@@ -62,6 +62,8 @@ type Job struct {
 	batch.Request
 	// Step runs a plain canary or a command through the launcher, on every node.
 	Step bool `json:"step,omitempty"`
+	// Rotation marks a job of the rotation over the nodes. It gets the lowest priority, and a policy has its own limits for it.
+	Rotation bool `json:"rotation,omitempty"`
 	// Tasks run one after another.
 	Tasks []payload.Task `json:"tasks,omitempty"`
 }
@@ -78,6 +80,8 @@ type Follow struct {
 type Survey struct {
 	// Jobs lists our jobs. If one is waiting, the reply also has the machine and its reservations.
 	Jobs bool `json:"jobs,omitempty"`
+	// Briefly leaves those out.
+	Briefly bool `json:"briefly,omitempty"`
 	// Sought are the jobs in the prober's journal. The batch system may still know how they ended.
 	Sought  []batch.Ticket `json:"sought,omitempty"`
 	Machine bool           `json:"machine,omitempty"`
@@ -85,6 +89,8 @@ type Survey struct {
 	Reservations bool `json:"reservations,omitempty"`
 	Groups       bool `json:"groups,omitempty"`
 	Load         bool `json:"load,omitempty"`
+	// Boots asks when the nodes were started.
+	Boots bool `json:"boots,omitempty"`
 }
 
 // Cost is the most calls to the controller that the survey usually makes.
@@ -92,6 +98,8 @@ func (s Survey) Cost(costs batch.Costs) int {
 	switch {
 	case s.Load:
 		return costs.Load
+	case s.Jobs && s.Briefly:
+		return costs.Jobs
 	case s.Jobs:
 		return costs.WaitingJob()
 	}
@@ -110,6 +118,9 @@ type Bounds struct {
 	Nodes int           `json:"nodes"`
 	Jobs  int           `json:"jobs"`
 	Time  time.Duration `json:"time_ns"`
+	// RotationNodes and RotationJobsPerHour are for the jobs of the rotation. Where Nodes is set, zero allows none.
+	RotationNodes       int `json:"rotation_nodes,omitempty"`
+	RotationJobsPerHour int `json:"rotation_jobs_per_hour,omitempty"`
 }
 
 // Remove deletes the folders of jobs, after cancelling them if Cancel is set.
@@ -138,6 +149,7 @@ type Reply struct {
 	Jobs      []batch.Job    `json:"jobs,omitempty"`
 	Machine   *batch.Machine `json:"machine,omitempty"`
 	Load      *batch.Load    `json:"load,omitempty"`
+	Boots     []batch.Boot   `json:"boots,omitempty"`
 	Discovery *Discovery     `json:"discovery,omitempty"`
 	// Vitals is what payload.VitalsCommand would print.
 	Vitals string `json:"vitals,omitempty"`

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
@@ -44,6 +45,9 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 	}
 
 	submission := batch.Submission{Request: job.Request, Name: jobName(job.Token), Script: folder.script()}
+	if job.Rotation {
+		submission.Args = slices.Concat(dialect.LowestPriority, job.Args) // the site's own come last, and so prevail
+	}
 	receipt, err := system.Submit(ctx, submission)
 	if err == nil {
 		reply.Receipt = &receipt

@@ -10,11 +10,17 @@ import (
 )
 
 func (s *server) survey(ctx context.Context, reply *Reply) error {
-	system, _, err := s.openBatch(ctx)
+	system, env, err := s.openBatch(ctx)
 	if err != nil {
 		return err
 	}
 	wanted := *s.Survey
+	if wanted.Boots {
+		if dialect, _ := s.dialect(); dialect.Boots != nil { // openBatch has found it
+			reply.Boots, err = dialect.Boots(ctx, s.batchHost(env))
+		}
+		return err
+	}
 	if wanted.Load {
 		load, err := system.Load(ctx)
 		reply.Load = &load
@@ -22,7 +28,7 @@ func (s *server) survey(ctx context.Context, reply *Reply) error {
 	}
 	if wanted.Jobs {
 		reply.Jobs, err = system.Jobs(ctx, wanted.Sought)
-		if err != nil || !slices.ContainsFunc(reply.Jobs, isWaiting) {
+		if err != nil || wanted.Briefly || !slices.ContainsFunc(reply.Jobs, isWaiting) {
 			return err
 		}
 		wanted.Reservations = true

@@ -14,7 +14,7 @@ import (
 // A job tests only a few nodes. The check's coverage remembers the others, and says here what a round means for them.
 
 // updateCoverage adds a job's round to the check's coverage, and returns that as it was and as it is now.
-func (r *runner) updateCoverage(saw, before health.State) (old, updated canary.Coverage) {
+func (r *runner) updateCoverage(saw, before health.State, isRotation bool) (old, updated canary.Coverage) {
 	old = canary.LoadCoverage(r.engine.store, r.Name)
 	_, ran := saw.Verdict.Notes.Get(results.NoteNode)
 	sawNoNode := !ran && len(saw.Targets) == 0
@@ -25,6 +25,9 @@ func (r *runner) updateCoverage(saw, before health.State) (old, updated canary.C
 		coverage.Note(saw.Verdict, saw.Targets)
 		wasFailing := hostlist.SetOf(failingNodes(before.Targets, coverage))
 		newlyFailing := slices.DeleteFunc(failingNodes(saw.Targets, coverage), func(node string) bool { return wasFailing[node] })
+		if isRotation { // its nodes may all be in one rack
+			newlyFailing = newlyFailing[:min(len(newlyFailing), 1)]
+		}
 		coverage.NoteSpread(newlyFailing, hasWorkingNode(saw, coverage))
 		updated = *coverage
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/go-co-op/gocron/v2"
 	"github.com/jonboulle/clockwork"
 
+	"hpcanary/canary"
 	"hpcanary/internal/engine/uplink"
 	"hpcanary/internal/health"
 	"hpcanary/internal/store"
@@ -40,6 +41,9 @@ type Daemon struct {
 	// loops run until stopLoops, which comes before the rounds are stopped.
 	loops     sync.WaitGroup
 	stopLoops context.CancelFunc
+	// rotations run until endRotations, which is nil before the first Apply.
+	rotations    sync.WaitGroup
+	endRotations context.CancelFunc
 	// background is work that ends by itself.
 	background sync.WaitGroup
 	// keepResults is the config's keep_results. Nothing is pruned before pruneAfter, if that is set.
@@ -211,6 +215,7 @@ func (d *Daemon) runningChecks() []*scheduled {
 func (d *Daemon) Stop(keepWaiting bool) {
 	const graceForJobs = 5 * time.Second
 	defer d.release()
+	d.stopRotations()
 	d.stopLoops()
 	d.loops.Wait()
 	d.stalls.stop()
@@ -224,13 +229,14 @@ func (d *Daemon) Stop(keepWaiting bool) {
 	}
 	for _, check := range d.checks {
 		check.rounds.Wait()
+		check.watcher.save()
 	}
 	d.background.Wait()
 	d.removeJobs(d.clusters, func(job store.Job) bool {
 		if job.Origin != results.Scheduled || !d.runs(job.Check) {
 			return false
 		}
-		if keepWaiting && !job.Done {
+		if keepWaiting && !job.Done && job.Check != canary.RotationName {
 			d.log.Info("a job stays in the queue for the next start; hpcanary cleanup removes it", "check", job.Check, "job", job.ID)
 			return false
 		}

@@ -6,6 +6,7 @@ import (
 
 	"hpcanary/canary"
 	"hpcanary/internal/health"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
@@ -219,6 +220,8 @@ func (s *scheduled) planExtraRound(why startReason, before, state health.State, 
 		s.startAfter(time.Minute, onChange)
 	case !s.InJob && !wasBlocked && mayBeComingBack(before.Verdict, current.Verdict):
 		s.planRecheck(current, 0, took) // what has just come back may need a moment more to answer
+	case !isFaultyOrBlind(current) && s.suspectsStep(time.Now().Add(-took-time.Second)):
+		s.confirmStep()
 	case wasBlocked || !isFaultyOrBlind(current): // there is nothing to probe again
 	case missedChange:
 		s.runSoon()
@@ -232,6 +235,21 @@ func (s *scheduled) planExtraRound(why startReason, before, state health.State, 
 		s.startAfter(0, recheck)
 	case !s.daemon.isWatchedElsewhere(s.Check, current.Cause()):
 		s.planRecheck(current, faultAge, took)
+	}
+}
+
+// suspectsStep reports whether something that was measured since then was far slower than usual, and more samples are needed to tell.
+func (s *scheduled) suspectsStep(since time.Time) (isSuspected bool) {
+	s.watcher.use(func(learned *baseline.Baseline) { isSuspected = learned.SuspectsStep(since) })
+	return isSuspected
+}
+
+// confirmStep measures again ahead of a slow schedule. It waits long enough for a burst of others' work to pass.
+func (s *scheduled) confirmStep() {
+	const wait = 10 * time.Minute
+	now := s.daemon.clock.Now()
+	if s.RunsOutOfTurn && s.timetable.next(now).Sub(now) > 2*wait {
+		s.startAfter(wait, recheck)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"hpcanary/canary"
+	"hpcanary/config"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
@@ -37,7 +38,7 @@ func (r *runner) judge(seen roundResults, round probes.Round) (state, current he
 
 	var oldCoverage, coverage canary.Coverage
 	if r.InJob {
-		oldCoverage, coverage = r.updateCoverage(saw, before)
+		oldCoverage, coverage = r.updateCoverage(saw, before, seen.isRotation)
 	}
 	if r.currentState == nil {
 		return saw, saw, true
@@ -49,7 +50,9 @@ func (r *runner) judge(seen roundResults, round probes.Round) (state, current he
 		Matters:  r.Matters,
 		HasLeft:  r.hasLeftService(saw, &coverage),
 		LastGood: lastGoodIn(before, &oldCoverage),
-		IsSample: r.isConfinedToItsNodes(saw, before, &coverage),
+		IsSample: seen.isRotation || r.isConfinedToItsNodes(saw, before, &coverage),
+
+		SawOnlyTargets: seen.isRotation,
 	}
 	current = next.After(before)
 	switch {
@@ -90,6 +93,9 @@ func (r *runner) stateOf(seen roundResults, round probes.Round) health.State {
 	state := health.State{Targets: seen.targets, Verdict: r.verdict(seen, deciding)}
 	if len(deciding) < len(seen.targets) {
 		r.markFailedLoginsUntested(&state)
+	}
+	if r.InJob {
+		r.watcher.reviewVerdict(&state.Verdict, seen.targets)
 	}
 	if r.amend != nil && state.Verdict.Status.Up() {
 		r.amend(&state.Verdict)
@@ -149,6 +155,9 @@ func (r *runner) verdict(seen roundResults, targets []results.Result) results.Re
 	}
 	if seen.whole != nil && len(targets) > 0 {
 		ofTargets := r.judgeTargets(targets)
+		if seen.isRotation { // the check's quorum is for a job of its own width
+			ofTargets = health.Judge(targets, config.Quorum{Count: 1})
+		}
 		addsNothing := verdict.Status == results.Pass && len(verdict.Values) == 0
 		if ofTargets.Status.WorseThan(verdict.Status) || (ofTargets.Status == verdict.Status && addsNothing) {
 			verdict.Finding = ofTargets

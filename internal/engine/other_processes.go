@@ -12,7 +12,7 @@ import (
 // adhocMemo changes whenever hpcanary probe has stored a round.
 const adhocMemo = "adhoc"
 
-// watchStore acts on what other processes store: the rounds of hpcanary probe, and maintenance windows.
+// watchStore acts on what other processes store: the rounds of hpcanary probe, accepted baselines and maintenance windows.
 // When a window ends, each check in it that has a fault runs at once.
 func (d *Daemon) watchStore(ctx context.Context) {
 	var wereInForce []health.Window
@@ -22,6 +22,11 @@ func (d *Daemon) watchStore(ctx context.Context) {
 		if len(faulty) == 0 {
 			wereInForce = nil
 			continue
+		}
+		for _, check := range faulty {
+			if check.watcher.takeAcceptance() {
+				check.runSoon()
+			}
 		}
 		overlay, _ := d.store.Overlay() // if it cannot be read, the checks only run a little early
 		inForce := health.InForce(overlay.WindowsOf(d.vantage), d.clock.Now())

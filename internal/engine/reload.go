@@ -24,6 +24,7 @@ func (d *Daemon) Apply(plan *probes.Plan) error {
 	if d.plan == nil || !slices.Equal(d.plan.Config.Controls, plan.Config.Controls) {
 		d.connectivity.setControls(plan.Config.Controls)
 	}
+	d.stopRotations()
 	d.uplink.SetPeers(plan.Peers())
 	d.keepResults.Store(int64(plan.Config.KeepResults))
 	oldClusters := d.clusters
@@ -54,6 +55,7 @@ func (d *Daemon) Apply(plan *probes.Plan) error {
 	d.running = slices.Collect(maps.Values(d.checks))
 	d.mu.Unlock()
 	d.cleanUpAfterReload(oldClusters)
+	d.startRotations()
 	return errors.Join(failures...)
 }
 
@@ -91,6 +93,7 @@ func (d *Daemon) retire(outdated map[string]*scheduled, names []string) {
 	var gone []string
 	for name, check := range outdated {
 		check.rounds.Wait()
+		check.watcher.save()
 		if !slices.Contains(names, name) {
 			d.observer.Forget(name)
 			gone = append(gone, name)

@@ -25,6 +25,7 @@ type runner struct {
 	live      *liveCluster
 	log       *slog.Logger
 	timetable timetable
+	watcher   *watcher
 
 	// currentState gives the check's state, whose faults a round carries over. It is nil where each round stands alone.
 	currentState func() health.State
@@ -36,8 +37,10 @@ type runner struct {
 	amend  func(verdict *results.Result)
 	lastUp atomic.Pointer[upProbe]
 
-	// Only the round whose turn it is to publish may use these two.
-	lastLookup, lastVerdict time.Time
+	// publishing is held from a round's verdict until that is recorded, since the rotation's come at any time.
+	publishing sync.Mutex
+	// Only the round whose turn it is to publish may use these.
+	lastLookup, lastVerdict, lastCover time.Time
 
 	// mu guards the rest.
 	mu          sync.Mutex
@@ -57,6 +60,7 @@ func (e *engine) newRunner(check *probes.Check, live *liveCluster) *runner {
 		live:        live,
 		log:         e.log.With("check", check.Name),
 		timetable:   newTimetable(check.Check, e.vantage),
+		watcher:     e.newWatcher(check),
 		busyTargets: map[string]*runningTask{},
 		backoffs:    map[string]time.Time{},
 		lastRound:   ended,
@@ -76,8 +80,10 @@ type roundResults struct {
 	repeated []string
 	// isPartial means that only the targets in the round's Only were probed.
 	isPartial bool
-	started   time.Time
-	took      time.Duration
+	// isRotation means that the targets are from a pass of the rotation, and say nothing of the check as a whole.
+	isRotation bool
+	started    time.Time
+	took       time.Duration
 }
 
 // runRound runs the check once. If there is an obstacle, that is the round's finding, and nothing is probed.
@@ -96,33 +102,49 @@ func (r *runner) runRound(
 
 	seen := r.probeTargets(ctx, round, obstacle, id)
 	<-previous
-	state, current, isNews := r.judge(seen, round)
-	if !isNews {
-		return health.State{}, false
-	}
-	unfinished = seen.whole != nil && seen.whole.Unfinished
-	if ctx.Err() != nil && !r.standsIfInterrupted(state.Verdict.Finding) {
+	state, current, isPublished := r.conclude(ctx, seen, round, publish)
+	unfinished = !state.Verdict.Start.IsZero() && seen.whole != nil && seen.whole.Unfinished
+	if !isPublished {
 		return state, unfinished
-	}
-
-	isWorthRecording := r.isWorthRecording(seen, current)
-	// The store gets the targets' array with the verdict appended, so no one else may append to it.
-	latest := current.Targets
-	latest = append(latest, current.Verdict)
-	current.Targets = slices.Clip(current.Targets)
-	state.Targets = slices.Clip(state.Targets)
-	if r.currentState != nil && !r.leavesStoredState {
-		r.engine.store.SetLatestRound(latest)
-	}
-	publish(current)
-	if isWorthRecording {
-		r.engine.record(state.Verdict, seen.whole != nil)
 	}
 	if seen.whole != nil && seen.whole.Release != nil {
 		seen.whole.Release(ctx)
 	}
 	r.learnAddresses(ctx, current)
+	r.watcher.saveIfDue()
 	return state, unfinished
+}
+
+// conclude judges a round, and publishes and records its verdict. State and current are those of judge.
+func (r *runner) conclude(
+	ctx context.Context, seen roundResults, round probes.Round, publish func(health.State),
+) (state, current health.State, isPublished bool) {
+	r.publishing.Lock()
+	defer r.publishing.Unlock()
+	state, current, isNews := r.judge(seen, round)
+	if !isNews || (ctx.Err() != nil && !r.standsIfInterrupted(state.Verdict.Finding)) {
+		return state, current, false
+	}
+	isWorthRecording := r.isWorthRecording(seen, current)
+	state.Targets = slices.Clip(state.Targets)
+	r.makeCurrent(current, publish)
+	if isWorthRecording {
+		r.addCover(&state.Verdict)
+		r.engine.record(state.Verdict, seen.whole != nil)
+	}
+	return state, current, true
+}
+
+// makeCurrent stores and publishes the check's new state.
+func (r *runner) makeCurrent(current health.State, publish func(health.State)) {
+	// The store gets the targets' array with the verdict appended, so no one else may append to it.
+	latest := current.Targets
+	latest = append(latest, current.Verdict)
+	current.Targets = slices.Clip(current.Targets)
+	if r.currentState != nil && !r.leavesStoredState {
+		r.engine.store.SetLatestRound(latest)
+	}
+	publish(current)
 }
 
 // standsIfInterrupted is true of a verdict that is up, unless it is a daemon's and some targets went untested.

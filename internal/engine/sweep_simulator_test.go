@@ -14,6 +14,7 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
@@ -254,7 +255,11 @@ func (s *simulator) reports(order agent.Job, nodes []string) string {
 			case task.Storage != nil:
 				report.Results[0] = s.storage(node)
 			default:
-				for _, pair := range task.Fabric.Pairs {
+				pairs := task.Fabric.Pairs
+				if len(pairs) == 0 {
+					pairs = payload.Ring(len(nodes))
+				}
+				for _, pair := range pairs {
 					if pair[0] == place && s.defects[nodes[pair[1]]] != frozen {
 						report.Results = append(report.Results, s.pair(node, nodes[pair[1]]))
 					}

@@ -107,8 +107,7 @@ func (r *runner) runTask(ctx context.Context, task probes.Task, running *running
 
 	result := &running.Result
 	result.Target = task.Target
-	r.reviewMounts(&running.Observation)
-	r.ReviewGPUs(r.engine.store, running.Parts)
+	r.review(&running.Observation)
 	if result.Seconds == 0 && !running.Held {
 		result.Seconds = units.Elapsed(time.Since(began))
 	}
@@ -126,6 +125,7 @@ func (r *runner) runTask(ctx context.Context, task probes.Task, running *running
 		limits = r.limitsForWhole()
 	}
 	r.complete(result, limits, started, running.RetryAt)
+	r.watcher.review(result, running.Held || ctx.Err() != nil)
 	r.recordParts(running.Parts, started)
 	isNews := r.releaseTarget(&running.Observation)
 	if isNews && !result.IsVerdict() && ctx.Err() == nil {
@@ -147,14 +147,24 @@ func (r *runner) observe(ctx context.Context, task probes.Task) (seen probes.Obs
 // recordParts completes and records the results of the targets that a task revealed.
 // Storage targets are recorded by mergeShared, once the whole round is in.
 func (r *runner) recordParts(parts []results.Result, started time.Time) {
+	var fresh []*results.Result
 	for i, part := range parts {
-		if !part.Start.IsZero() { // it is from the run that this one repeats
+		if part.Start.IsZero() { // any other is from the run that this one repeats
+			r.complete(&parts[i], r.limitsForPart(part), started, time.Time{})
+			fresh = append(fresh, &parts[i])
+		}
+	}
+	if r.InJob {
+		r.watcher.reviewJob(parts, started)
+	}
+	for _, part := range fresh {
+		if results.ScopeOf(*part) == results.ScopeStorageTarget {
 			continue
 		}
-		r.complete(&parts[i], r.limitsForPart(part), started, time.Time{})
-		if results.ScopeOf(part) != results.ScopeStorageTarget {
-			r.engine.record(parts[i], true)
+		if !r.InJob {
+			r.watcher.review(part, false)
 		}
+		r.engine.record(*part, true)
 	}
 }
 
@@ -198,8 +208,9 @@ func (r *runner) releaseTarget(seen *probes.Observation) (isNews bool) {
 	return true
 }
 
-// reviewMounts holds a storage check's results against what the check remembers of its mount.
-func (r *runner) reviewMounts(seen *probes.Observation) {
+// review holds what was seen against what the check remembers of its GPUs or its mount.
+func (r *runner) review(seen *probes.Observation) {
+	r.ReviewGPUs(r.engine.store, seen.Parts)
 	if r.Rule.Tests.Part != results.PartMount {
 		return
 	}

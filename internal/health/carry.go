@@ -29,6 +29,8 @@ type Round struct {
 	// IsSample means that the round's nodes are a few of many, and that the others are taken to work.
 	// A failure on them then only degrades the check.
 	IsSample bool
+	// SawOnlyTargets means that the round says nothing of an earlier fault of the check as a whole.
+	SawOnlyTargets bool
 }
 
 // After returns the check's state once this round is added to the state before it.
@@ -244,10 +246,10 @@ func degrade(verdict *results.Result, trouble results.Trouble) {
 // A job that only waits shows that the queue takes jobs, and nothing of what goes wrong once it runs.
 func (r Round) heldFaultOfWhole(before State) (results.Trouble, bool) {
 	for _, earlier := range before.Faults() {
-		if len(earlier.Targets) > 0 || failedBeforeTheRun(earlier) {
+		if len(earlier.Targets) > 0 || (failedBeforeTheRun(earlier) && !r.SawOnlyTargets) {
 			continue
 		}
-		if r.Verdict.Status == results.Unknown || onlyWaits(r.Verdict.Finding) || r.failedBefore(earlier.Cause.Part) {
+		if r.SawOnlyTargets || r.Verdict.Status == results.Unknown || onlyWaits(r.Verdict.Finding) || r.failedBefore(earlier.Cause.Part) {
 			earlier.Sighting = results.Held
 			return earlier, true
 		}

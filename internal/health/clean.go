@@ -31,6 +31,9 @@ func Clean(result results.Result) results.Result {
 	for i, gpu := range result.GPUs {
 		result.GPUs[i] = cleanGPU(gpu)
 	}
+	if result.Cover != nil {
+		result.Cover = cleanCover(*result.Cover)
+	}
 	result.Troubles = slices.Clone(result.Troubles)
 	for i, trouble := range result.Troubles {
 		result.Troubles[i] = cleanTrouble(trouble)
@@ -69,6 +72,17 @@ func cleanGPU(gpu results.GPU) results.GPU {
 		gpu.Status = results.Unknown
 	}
 	return gpu
+}
+
+func cleanCover(cover results.Cover) *results.Cover {
+	const longestList = 20_000
+	cover.Paused = cleanMessage(cover.Paused)
+	cover.Unproven = slices.Clone(cover.Unproven)
+	for i, unproven := range cover.Unproven {
+		cover.Unproven[i].Why = results.WhyUnproven(cleanName(string(unproven.Why)))
+		cover.Unproven[i].Nodes = plaintext.Line(unproven.Nodes, longestList)
+	}
+	return &cover
 }
 
 func cleanTrouble(trouble results.Trouble) results.Trouble {

@@ -217,6 +217,7 @@ var adviceByReason = map[results.Reason]advice{
 	},
 	results.ReasonSlow:    {lookAt: "hpcanary history CHECK"},
 	results.ReasonLimit:   {lookAt: "hpcanary history CHECK"},
+	results.ReasonSlowed:  {lookAt: "what has changed since then; if the new level is meant, run hpcanary baseline --accept CHECK"},
 	results.ReasonOutlier: {lookAt: "the update that it may have missed, or what slows it"},
 	results.ReasonProber: {
 		lookAt: "its keys, disk and network, and any controls",

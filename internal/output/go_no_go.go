@@ -107,7 +107,9 @@ func (g GoNoGo) summary() (sentences []string) {
 	if g.Status == results.Unknown {
 		sentences = append(sentences, "Too little could be tested to tell.")
 	}
-	if g.Comparison != nil {
+	if g.Comparison != nil && g.Comparison.IsBaseline {
+		sentences = append(sentences, "Compared with the usual levels.")
+	} else if g.Comparison != nil {
 		when := FormatMinute(g.Comparison.Started, g.Started.Location())
 		sentences = append(sentences, fmt.Sprintf("Compared with %q (%s).", g.Comparison.Name, when))
 	}

@@ -23,6 +23,7 @@ func PrintReport(screen Screen, figures report.Report) {
 	screen.printTables(AvailabilityTables(figures)...)
 	allPhases := len(figures.Checks) == 1
 	screen.printTables(LatencyTable(figures, allPhases), OutageTable(figures, mostRows), degradedTable(figures, mostRows))
+	screen.printTables(CoverTable(figures, 40))
 	printNotes(screen, figures)
 	if len(figures.Maintenance) > 0 {
 		fmt.Fprintln(screen.Out, "\nMAINTENANCE")

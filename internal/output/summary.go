@@ -3,6 +3,7 @@ package output
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -216,6 +217,10 @@ func (s Summary) AddEverything(sheet *Sheet) {
 // coverageLines name the nodes that were never tested only if everything is asked for, since at first they are nearly all.
 func (s Summary) coverageLines() (lines []labelledLine) {
 	for _, coverage := range s.Coverage {
+		if coverage.Cover != nil {
+			lines = append(lines, s.coverLines(coverage)...)
+			continue
+		}
 		text := fmt.Sprintf("%s has tested %d of %s", coverage.Check, coverage.Tested, plaintext.Plural(coverage.Total, "node"))
 		if coverage.Tested > 0 {
 			age := max(s.Now.Sub(coverage.Oldest), 0)
@@ -231,6 +236,21 @@ func (s Summary) coverageLines() (lines []labelledLine) {
 			text += "; never tested: " + coverage.Never
 		}
 		lines = append(lines, labelledLine{label: "Coverage", text: plaintext.Line(text, len(text))})
+	}
+	return lines
+}
+
+func (s Summary) coverLines(coverage canary.CoverageSummary) []labelledLine {
+	longestList := 50
+	if s.Everything {
+		longestList = math.MaxInt32
+	}
+	lines := []labelledLine{{label: "Coverage", text: coverage.Check + " has proven " + DescribeProven(*coverage.Cover)}}
+	for _, text := range DescribeUnproven(*coverage.Cover, longestList) {
+		lines = append(lines, labelledLine{text: text})
+	}
+	if coverage.Hung != "" {
+		lines = append(lines, labelledLine{text: "until one passes, it tries only " + plaintext.Line(coverage.Hung, longestList)})
 	}
 	return lines
 }

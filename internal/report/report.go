@@ -23,6 +23,7 @@ type Report struct {
 	Rules       config.Rules      `json:"rules"`
 	Services    []Line            `json:"services"`
 	Checks      []Line            `json:"checks"`
+	Cover       []CheckCover      `json:"cover,omitempty"`
 	Incidents   []health.Incident `json:"incidents"`
 	Maintenance []Window          `json:"maintenance"`
 	ClockSteps  []store.ClockStep `json:"clock_steps"`
@@ -75,6 +76,7 @@ func (h *History) Report(names []string) Report {
 		ClockSteps:  []store.ClockStep{},
 	}
 	report.Checks, report.Services = h.lines(names, report.Incidents)
+	report.Cover = h.covers(report.Checks)
 	covered := h.Checks
 	if len(names) > 0 {
 		covered = h.Rules.UnderlyingChecks(names)

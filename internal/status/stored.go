@@ -5,8 +5,10 @@ import (
 	"time"
 
 	"hpcanary/canary"
+	"hpcanary/canary/rotation"
 	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
+	"hpcanary/internal/health/baseline"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -62,8 +64,23 @@ func (v View) Coverage(checks []string) (summaries []canary.CoverageSummary) {
 	for _, check := range checks {
 		coverage := canary.LoadCoverage(v.History.Store, check)
 		if summary, isKnown := coverage.Summarise(check); isKnown {
+			summary.Cover = v.CoverOf(check)
 			summaries = append(summaries, summary)
 		}
 	}
 	return summaries
+}
+
+// CoverOf says how far a check has got round its nodes. It is nil for a check that has no cover time, or knows of no nodes yet.
+func (v View) CoverOf(name string) *results.Cover {
+	check := v.Plan.Check(name)
+	if check == nil || check.Cover == 0 || v.History.Store == nil {
+		return nil
+	}
+	return rotation.CoverOf(v.History.Store, name, check.Cover, v.Now)
+}
+
+// LevelsOf gives what is usual for each of a check's rates and times.
+func (v View) LevelsOf(check *probes.Check) []baseline.Level {
+	return engine.LoadBaseline(v.History.Store, check, v.Plan.Config.Vantage).Levels()
 }

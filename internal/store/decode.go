@@ -53,7 +53,7 @@ func newDecoder(data []byte) (*decoder, error) {
 	}
 	format := data[0]
 	body := data[1:end]
-	if format < firstFormatPlain || format > gpuFormatDeflated {
+	if format < firstFormatPlain || format > longFormatDeflated {
 		return nil, errDamaged
 	}
 	shapeLength, used := binary.Uvarint(body)
@@ -63,7 +63,7 @@ func newDecoder(data []byte) (*decoder, error) {
 	body = body[used:]
 	shape := body[:shapeLength]
 	digits := body[shapeLength:]
-	if format == formatDeflated || format == firstFormatDeflated || format == gpuFormatDeflated {
+	if format == formatDeflated || format == firstFormatDeflated || format == longFormatDeflated {
 		inflater := flate.NewReader(bytes.NewReader(shape))
 		inflated, err := io.ReadAll(io.LimitReader(inflater, longestShape))
 		if err != nil {
@@ -88,9 +88,22 @@ func (d *decoder) result(result *results.Result) {
 	}
 	result.Units = d.units()
 	result.Troubles = d.troubles()
-	if d.format >= gpuFormatPlain {
+	if d.format >= longFormatPlain {
 		result.GPUs = d.gpus()
+		result.Cover = d.cover()
 	}
+}
+
+func (d *decoder) cover() *results.Cover {
+	if d.count() == 0 {
+		return nil
+	}
+	cover := &results.Cover{Seconds: d.number(), Nodes: d.integer(), Proven: d.integer(), Paused: d.text()}
+	cover.Unproven = make([]results.Unproven, d.count())
+	for i := range cover.Unproven {
+		cover.Unproven[i] = results.Unproven{Why: results.WhyUnproven(d.text()), Count: d.integer(), Nodes: d.text()}
+	}
+	return cover
 }
 
 // isFirstFormat means that schema 1 wrote the chunk.

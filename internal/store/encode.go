@@ -27,9 +27,9 @@ const (
 	formatPlain    = 3
 	formatDeflated = 4
 
-	// Only a chunk that has GPUs takes these two, in which each result ends with its GPUs.
-	gpuFormatPlain    = 5
-	gpuFormatDeflated = 6
+	// Only a chunk that has GPUs or a cover takes these two, in which each result ends with those.
+	longFormatPlain    = 5
+	longFormatDeflated = 6
 )
 
 // rawBits, in the place of an exponent, marks a number that has no decimal form.
@@ -41,7 +41,7 @@ type encoder struct {
 	textNumbers map[string]uint64
 	// lastMoment and lastExpiry are in Unix nanoseconds. A time is written as the step from the one before it.
 	lastMoment, lastExpiry int64
-	hasGPUs                bool
+	isLong                 bool
 }
 
 func newEncoder() *encoder { return &encoder{textNumbers: map[string]uint64{}} }
@@ -53,7 +53,7 @@ func encodeChunk(all []results.Result) []byte {
 		textNumbers: make(map[string]uint64, len(all)),
 		shape:       make([]byte, 0, usualShape*len(all)),
 		digits:      make([]byte, 0, usualDigits*len(all)),
-		hasGPUs:     slices.ContainsFunc(all, func(result results.Result) bool { return len(result.GPUs) > 0 }),
+		isLong:      slices.ContainsFunc(all, func(result results.Result) bool { return len(result.GPUs) > 0 || result.Cover != nil }),
 	}
 	e.count(len(all))
 	for i := range all {
@@ -77,8 +77,27 @@ func (e *encoder) result(result *results.Result) {
 	}
 	e.units(result.Units)
 	e.troubles(result.Troubles)
-	if e.hasGPUs {
+	if e.isLong {
 		e.gpus(result.GPUs)
+		e.cover(result.Cover)
+	}
+}
+
+func (e *encoder) cover(cover *results.Cover) {
+	if cover == nil {
+		e.count(0)
+		return
+	}
+	e.count(1)
+	e.number(cover.Seconds)
+	e.integer(int64(cover.Nodes))
+	e.integer(int64(cover.Proven))
+	e.text(cover.Paused)
+	e.count(len(cover.Unproven))
+	for _, unproven := range cover.Unproven {
+		e.text(string(unproven.Why))
+		e.integer(int64(unproven.Count))
+		e.text(unproven.Nodes)
 	}
 }
 
@@ -227,8 +246,8 @@ func decimalForm(value float64) (digits uint64, exponent int64) {
 func (e *encoder) finish() []byte {
 	const worthDeflating = 1024
 	format := byte(formatPlain)
-	if e.hasGPUs {
-		format = gpuFormatPlain
+	if e.isLong {
+		format = longFormatPlain
 	}
 	if len(e.shape) > worthDeflating {
 		format++

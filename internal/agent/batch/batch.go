@@ -55,10 +55,15 @@ type Dialect struct {
 	// Entitlement asks what the account's jobs should name. It is nil where the batch system cannot say.
 	Entitlement func(context.Context, Host) Entitlement
 
+	// Boots says which nodes were started in the last day. It is nil where the batch system cannot say.
+	Boots func(context.Context, Host) ([]Boot, error)
+
 	// ReadArgs refuses submit arguments that would break a canary, and says what the others mean.
 	ReadArgs func(Request) (ParsedRequest, error)
 	// AccountPrefix starts the one submit argument that names the account to charge. If it is empty, the arguments are -A NAME.
 	AccountPrefix string
+	// LowestPriority are the submit arguments that put a job behind all others.
+	LowestPriority []string
 	// SubmitLimit lists phrases in a refusal which mean that the account has too many jobs.
 	SubmitLimit []string
 

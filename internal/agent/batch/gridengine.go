@@ -27,8 +27,9 @@ var gridEngineDialect = Dialect{
 	Disturbs:    disturbsByPrefix("JOB_ID$", "SGE_TASK_", "SGE_DEBUG_LEVEL$", "PE_HOSTFILE$"),
 	Entitlement: gridEngineEntitlement,
 
-	ReadArgs:    readGridEngineArgs,
-	SubmitLimit: []string{"jobs are allowed per"},
+	ReadArgs:       readGridEngineArgs,
+	LowestPriority: []string{"-p", "-1023"},
+	SubmitLimit:    []string{"jobs are allowed per"},
 
 	Node:         "${HPCANARY_NODE:-${HOSTNAME:-$(uname -n)}}",
 	Rank:         launchedRank,

@@ -1,10 +1,13 @@
 package batch
 
 import (
+	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 
@@ -77,6 +80,8 @@ type NodeSet struct {
 	Shut   []string  `json:"shut,omitempty"`
 	State  NodeState `json:"state"`
 	Native string    `json:"native"`
+	// Planned means that they are idle, and kept for a job that has yet to start. A short job may backfill them.
+	Planned bool `json:"planned,omitempty"`
 	// CPUs, AllocatedCPUs and MemoryMiB are those of each node.
 	CPUs          int      `json:"cpus"`
 	AllocatedCPUs int      `json:"allocated_cpus"`
@@ -85,6 +90,17 @@ type NodeSet struct {
 	Devices       bool     `json:"devices,omitempty"`
 	// DeviceList is set where the batch system names them.
 	DeviceList []Device `json:"device_list,omitempty"`
+}
+
+// Class is the same for nodes that are peers: those with the same CPUs, about the same memory, and the same model of GPU or none.
+// It rounds memory to the nearest half of a doubling.
+func (s *NodeSet) Class() string {
+	halfDoublings := math.Round(2 * math.Log2(float64(max(s.MemoryMiB, 1))))
+	class := fmt.Sprintf("%d CPUs and about %s", s.CPUs, units.Format(math.Exp2(halfDoublings/2+20), units.Bytes))
+	if s.Devices {
+		class += ", with " + cmp.Or(s.GPUs().Model, "GPUs")
+	}
+	return class
 }
 
 // Device is an amount of something that the batch system hands out beside CPUs and memory, such as GPUs or local disk.

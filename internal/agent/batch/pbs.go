@@ -18,8 +18,9 @@ var pbsDialect = Dialect{
 	Install:  Install{Submit: "qsub", Folders: []string{"/opt/pbs/bin"}, Modules: []string{"pbs"}},
 	Disturbs: pbsFamilyDisturbs,
 
-	ReadArgs:    readPBSArgs,
-	SubmitLimit: []string{"Maximum number of jobs", "would exceed"},
+	ReadArgs:       readPBSArgs,
+	LowestPriority: []string{"-p", "-1024"},
+	SubmitLimit:    []string{"Maximum number of jobs", "would exceed"},
 
 	Node:         pbsNodeFile.node(),
 	Rank:         launchedRank,

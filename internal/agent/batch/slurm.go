@@ -33,10 +33,12 @@ var slurmDialect = Dialect{
 	},
 	Disturbs:    disturbsSlurm,
 	Entitlement: slurmEntitlement,
+	Boots:       slurmBoots,
 
-	ReadArgs:      readSbatchArgs,
-	AccountPrefix: "--account=",
-	SubmitLimit:   []string{"MaxSubmit", "GrpSubmit"},
+	ReadArgs:       readSbatchArgs,
+	AccountPrefix:  "--account=",
+	LowestPriority: []string{"--nice=1000000000"},
+	SubmitLimit:    []string{"MaxSubmit", "GrpSubmit"},
 
 	Node:         "${SLURMD_NODENAME:-$(uname -n)}",
 	Rank:         "${SLURM_PROCID:-0}",

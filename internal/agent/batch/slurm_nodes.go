@@ -106,6 +106,7 @@ func slurmNode(fields []string) (node NodeSet, exists bool) {
 		Names:         fields[sinfoNode],
 		State:         slurmNodeState(native),
 		Native:        native,
+		Planned:       isPlanned(native),
 		AllocatedCPUs: leadingNumber(cpus[1]),
 		CPUs:          leadingNumber(cpus[2]),
 		MemoryMiB:     leadingNumber(fields[sinfoMemory]),
@@ -113,6 +114,12 @@ func slurmNode(fields []string) (node NodeSet, exists bool) {
 		Devices:       slices.ContainsFunc(devices, Device.IsGPU),
 		DeviceList:    devices,
 	}, true
+}
+
+// isPlanned is true of a node that would be idle, but for the scheduler's plans.
+func isPlanned(native string) bool {
+	unplanned := strings.NewReplacer("planned", "idle", "plnd", "idle").Replace(native)
+	return unplanned != native && slurmNodeState(unplanned) == NodeIdle
 }
 
 // slurmNodeWord matches a word or a suffix. A + is a suffix only at the end, and elsewhere joins two words.

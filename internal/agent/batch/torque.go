@@ -19,8 +19,9 @@ var torqueDialect = Dialect{
 	Install:  Install{Submit: "qsub", Folders: []string{"/opt/torque/bin"}, Modules: []string{"torque"}},
 	Disturbs: pbsFamilyDisturbs,
 
-	ReadArgs:    torqueGrammar.readArgs,
-	SubmitLimit: []string{"Maximum number of jobs"},
+	ReadArgs:       torqueGrammar.readArgs,
+	LowestPriority: []string{"-p", "-1024"},
+	SubmitLimit:    []string{"Maximum number of jobs"},
 
 	Node:         torqueNodeFile.node(),
 	Rank:         launchedRank,

@@ -48,6 +48,8 @@ type peerStatus struct {
 	// Shared names a file for its neighbours to read. HasRead means that it has finished with theirs.
 	Shared  string `json:"shared,omitempty"`
 	HasRead bool   `json:"has_read,omitempty"`
+	// MayHang means that the file system has hung on it, or on the node that it waited for.
+	MayHang bool `json:"may_hang,omitempty"`
 	// Step is the last step of a scaling test that the node has ended. For the leader, it is the last that it has begun.
 	Step int `json:"step,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
@@ -34,6 +35,8 @@ type Storage struct {
 	Covered []string `json:"covered,omitempty"`
 	// Scaling also measures the write rate while more and more nodes write at once.
 	Scaling bool `json:"scaling,omitempty"`
+	// Staggered keeps a file system that hangs from being tried on more than a few of the job's nodes.
+	Staggered bool `json:"staggered,omitempty"`
 }
 
 func (s *Storage) Validate(Where) error {
@@ -71,6 +74,8 @@ func (s *Storage) Longest(limit time.Duration, nodes int) time.Duration {
 		return limit
 	case s.Scaling:
 		return 3*limit + 3*startSkew
+	case s.Staggered:
+		return 2*limit + 2*startSkew + longestStagger(limit)
 	}
 	return 2*limit + 3*startSkew
 }
@@ -78,9 +83,14 @@ func (s *Storage) Longest(limit time.Duration, nodes int) time.Duration {
 // Run returns the node's own result, without a target, and then those of any storage targets.
 // It leaves all I/O to child processes, so it returns even if the file system hangs.
 func (s *Storage) Run(ctx context.Context, node Node) []results.Result {
-	deadline := time.Now().Add(node.Limit)
 	place := node.Place
 	hasPeers := place.Nodes > 1
+	self := &peer{Place: place}
+	if s.Staggered && !self.awaitGuide(ctx, node.Limit) {
+		self.announceNoFile(true)
+		return []results.Result{fault.Result(fault.Unknown(results.ReasonUntested, "", "not tried: a node that went first has not come back"))}
+	}
+	deadline := time.Now().Add(node.Limit)
 
 	request := IORequest{Storage: *s, Action: actionTest}
 	if hasPeers {
@@ -90,7 +100,6 @@ func (s *Storage) Run(ctx context.Context, node Node) []results.Result {
 	timeLeft := time.Until(deadline)
 
 	if hasPeers {
-		self := &peer{Place: place}
 		s.testSharing(ctx, self, request.Files[0], deadline, &own)
 		if s.Scaling {
 			s.testScaling(ctx, self, node.Limit, &own)

@@ -42,8 +42,7 @@ func (p Place) neighbours(direction int) (indexes []int) {
 // It removes this node's file once the nodes after it have read it. Every node has ended its own test by the deadline.
 func (s *Storage) testSharing(ctx context.Context, self *peer, file string, deadline time.Time, own *results.Result) {
 	if !own.Status.Up() {
-		self.status.HasRead = true
-		self.announceDone()
+		self.announceNoFile(own.Reason == results.ReasonHung)
 		return
 	}
 	self.status.Shared = file
@@ -64,10 +63,18 @@ func (s *Storage) testSharing(ctx context.Context, self *peer, file string, dead
 	}
 }
 
+// announceNoFile tells the others not to wait for this node.
+func (p *peer) announceNoFile(mayHang bool) {
+	p.status.HasRead = true
+	p.status.MayHang = mayHang
+	p.announceDone()
+}
+
+func hasEndedOwnTest(other peerStatus) bool { return other.Shared != "" || other.HasRead }
+
 func (s *Storage) readFromNeighbours(ctx context.Context, self *peer, deadline time.Time, own *results.Result) {
 	limit := max(time.Until(deadline)/2, startSkew)
 	request := IORequest{Storage: *s, Action: actionReadShared}
-	hasEndedOwnTest := func(other peerStatus) bool { return other.Shared != "" || other.HasRead }
 	var writers []string
 	for _, index := range self.neighbours(backwards) {
 		other, _ := self.await(ctx, deadline.Add(startSkew), index, hasEndedOwnTest)

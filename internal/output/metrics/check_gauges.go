@@ -144,6 +144,32 @@ var checkGauges = []checkGauge{
 		},
 	},
 	{
+		name: "cover_nodes",
+		help: "The compute nodes that have passed within the check's cover time (proven), and the others by why they have not.",
+		write: func(w *gaugeWriter, check *checkView) {
+			if check.cover == nil {
+				return
+			}
+			w.add(float64(check.cover.Proven), "check", check.Name, "state", "proven")
+			counts := map[results.WhyUnproven]int{}
+			for _, unproven := range check.cover.Unproven {
+				counts[unproven.Why] = unproven.Count
+			}
+			for _, why := range results.WhysUnproven() {
+				w.add(float64(counts[why]), "check", check.Name, "state", string(why))
+			}
+		},
+	},
+	{
+		name: "cover_ratio",
+		help: "The share of its compute nodes that have passed within the check's cover time.",
+		write: func(w *gaugeWriter, check *checkView) {
+			if check.cover != nil {
+				w.add(float64(check.cover.Proven)/float64(check.cover.Nodes), "check", check.Name)
+			}
+		},
+	},
+	{
 		name: "target_status",
 		help: "1 for the status and reason that the target has now.",
 		write: func(w *gaugeWriter, check *checkView) {

@@ -13,12 +13,16 @@ type checkView struct {
 	*probes.Check
 	state *health.State
 	alarm health.Alarm
+	cover *results.Cover
 }
 
 func checkViews(view status.View) []checkView {
 	checks := make([]checkView, len(view.Plan.Checks))
 	for i, check := range view.Plan.Checks {
 		checks[i] = checkView{Check: check, state: &view.States[i], alarm: view.Alarms[check.Name]}
+		if check.Cover > 0 {
+			checks[i].cover = view.CoverOf(check.Name)
+		}
 	}
 	return checks
 }

@@ -41,6 +41,11 @@ type checkPage struct {
 	// IsCut means that the range has too many results, and the Charts show only its end.
 	IsCut bool
 
+	Cover *coverCard
+	// Bands are the charts of its baseline. MoreBands counts those that are left out.
+	Bands     []bandChart
+	MoreBands int
+
 	Episodes []resultRow
 	// AllEpisodes counts those that are left out too.
 	AllEpisodes int
@@ -90,6 +95,8 @@ func writeCheckPage(out io.Writer, view status.View, check *probes.Check, timeRa
 	for _, episode := range shortListOf(detail.Episodes, mostEpisodes).Items {
 		page.Episodes = append(page.Episodes, episodeRowOf(episode, view.Now))
 	}
+	page.Cover = coverCardOf(view, check.Name)
+	page.Bands, page.MoreBands = bandChartsOf(view.LevelsOf(check), view.Now.Location())
 	page.Hours, page.Peak = hourBarsOf(detail.Hours)
 	return render(out, "check", page)
 }

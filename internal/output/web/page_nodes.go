@@ -21,6 +21,23 @@ type nodesPage struct {
 	// Only is the check whose results are shown. If it is empty, each node shows the worst of all checks.
 	Only     string
 	Machines []machineCard
+	Covers   []*coverCard
+}
+
+// coverCard says how far one check has got round the nodes, and why the others are not proven.
+type coverCard struct {
+	Check, Proven string
+	Unproven      []string
+}
+
+// coverCardOf is nil for a check that has no cover to show.
+func coverCardOf(view status.View, check string) *coverCard {
+	const longestList = 400
+	cover := view.CoverOf(check)
+	if cover == nil {
+		return nil
+	}
+	return &coverCard{Check: check, Proven: output.DescribeProven(*cover), Unproven: output.DescribeUnproven(*cover, longestList)}
 }
 
 // machineCard shows the compute nodes of one cluster, and the fabric between them.
@@ -60,6 +77,11 @@ type gridCell struct {
 // writeNodes shows the nodes as one check saw them, or as all did if none is named.
 func writeNodes(out io.Writer, view status.View, only string) error {
 	page := nodesPage{frame: frameOf(view, "./", "nodes", "Nodes"), Only: only, Machines: machineCardsOf(view, only)}
+	for _, check := range view.Plan.Checks {
+		if card := coverCardOf(view, check.Name); card != nil && (only == "" || only == check.Name) {
+			page.Covers = append(page.Covers, card)
+		}
+	}
 	return render(out, "nodes", page)
 }
 

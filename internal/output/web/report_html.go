@@ -50,6 +50,7 @@ func reportPageOf(figures report.Report) reportPage {
 	tables := output.AvailabilityTables(figures)
 	tables = append(tables,
 		output.LatencyTable(figures, true),
+		output.CoverTable(figures, 2000),
 		incidentTable(figures),
 		output.WindowTable(figures),
 		output.OutageTable(figures, mostReportRows),

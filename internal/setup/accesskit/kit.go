@@ -45,6 +45,7 @@ func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {
 	checks := checksUsingAgent(plan, cluster)
 	load := loadOf(checks)
 	policy := policyFor(cluster, checks, options)
+	load.rotations = allowRotations(&policy, plan, cluster)
 	setRates(&policy, cluster, load, options)
 	return Kit{
 		Options:              options,
@@ -82,6 +83,10 @@ func (k Kit) QueueWords() string {
 
 // WorstNodeHours is what an hour's jobs would use at their widest and longest.
 func (k Kit) WorstNodeHours() string {
-	nodeHours := float64(k.Policy.JobsPerHour*k.Policy.MaxNodes) * k.Policy.MaxTime.Hours()
+	nodeJobs := k.Policy.JobsPerHour*k.Policy.MaxNodes + k.Policy.RotationJobsPerHour*k.Policy.RotationNodes
+	nodeHours := float64(nodeJobs) * k.Policy.MaxTime.Hours()
 	return units.Format(nodeHours, units.Count)
 }
+
+// WidestJob is the most nodes that the policy allows in any job.
+func (k Kit) WidestJob() int { return max(k.Policy.MaxNodes, k.Policy.RotationNodes) }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/canary/rotation"
 	"hpcanary/config"
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
@@ -70,6 +71,21 @@ func allowJob(policy *agent.Policy, job agent.Job) {
 	}
 }
 
+// allowRotations makes room for the jobs that get round every node, and says how many rotations there are.
+func allowRotations(policy *agent.Policy, plan *probes.Plan, cluster *config.Cluster) int {
+	groups := plan.Rotations(cluster)
+	for _, group := range groups {
+		var checks []*probes.Check
+		for _, check := range group {
+			checks = append(checks, plan.Check(check.Name))
+		}
+		policy.RotationNodes = cluster.SweepWidth
+		policy.RotationJobsPerHour += rotation.JobsPerHour
+		policy.MaxTime = max(policy.MaxTime, sweepTime(checks, cluster.SweepWidth))
+	}
+	return len(groups)
+}
+
 // sweepTime is the walltime of a sweep's job of that many nodes, which runs the payloads of all the checks.
 // It is zero if no check has a job.
 func sweepTime(checks []*probes.Check, nodes int) time.Duration {
@@ -95,8 +111,8 @@ func sweepTime(checks []*probes.Check, nodes int) time.Duration {
 
 // load is the most that the schedule asks of the agent, with every check failing.
 type load struct {
-	checks, jobChecks          int
-	roundsPerHour, jobsPerHour float64
+	checks, jobChecks, rotations int
+	roundsPerHour, jobsPerHour   float64
 }
 
 func loadOf(checks []*probes.Check) load {
@@ -122,7 +138,7 @@ func setRates(policy *agent.Policy, cluster *config.Cluster, load load, options 
 		requestsPerRound      = 8
 		requestsPerCheckOrJob = 30
 	)
-	jobsAtOnce := jobsAtOncePerCheck * load.jobChecks
+	jobsAtOnce := jobsAtOncePerCheck*load.jobChecks + rotation.MostPasses*load.rotations
 	jobsPerHour := int(math.Ceil(load.jobsPerHour)) + adhocRunsPerHour*load.jobChecks
 	if options.MaxNodes > 0 && load.jobChecks > 0 {
 		jobsAtOnce += cluster.SweepJobs

@@ -41,7 +41,7 @@ type Run struct {
 	store    *store.Store
 	progress *output.Progress
 	log      *slog.Logger
-	// comparison is nil without --compare.
+	// comparison is with the run of --compare, or else with the baselines. It is nil if there is neither.
 	comparison *sweep.Comparison
 	// started is in the config's zone.
 	started time.Time
@@ -151,6 +151,9 @@ func (r *Run) Execute(ctx context.Context) Report {
 	found := r.once.Run(ctx, r.store, r.log)
 	r.progress.Stop()
 	r.once.Checks = found.Checks
+	if r.comparison == nil && r.once.IsGoNoGo {
+		r.comparison = r.compareWithUsual(found.States)
+	}
 	if r.comparison != nil {
 		for i, outcome := range r.checkOutcomes(found.States) {
 			found.States[i] = r.comparison.Judge(outcome)

@@ -49,7 +49,9 @@ func (r *Run) report(states []health.State, jobsLeft int) Report {
 	goNoGo.JobsLeft = jobsLeft
 	found.Outcome.Status = goNoGo.Status
 	found.Outcome.Decision = &goNoGo.Decision
-	found.Outcome.Comparison = r.comparison
+	if r.options.Compare != "" {
+		found.Outcome.Comparison = r.comparison
+	}
 	found.Decision = new(goNoGo.Finding())
 	found.Print = func(screen output.Screen) {
 		goNoGo.Print(screen)
@@ -80,7 +82,7 @@ func (r *Run) decide(states []health.State, remark string) output.GoNoGo {
 		Remark:     remark,
 		Started:    r.started,
 	}
-	if r.comparison != nil {
+	if options.Compare != "" {
 		r.comparison.Compare(checks, options.Nodes == sweep.All)
 	}
 	if options.Reservation != "" {

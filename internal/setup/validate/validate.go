@@ -28,6 +28,8 @@ type Cluster struct {
 	Cluster string         `json:"cluster"`
 	Groups  []config.Group `json:"groups,omitempty"`
 	Cost    cost.Total     `json:"cost"`
+	// Rotations come on top of the Cost.
+	Rotations []cost.Rotation `json:"rotations,omitempty"`
 
 	login *config.Login
 }
@@ -56,10 +58,11 @@ func Describe(plan *probes.Plan) Report {
 	found.Warnings = append(found.Warnings, plan.Config.File.Warnings()...)
 	for _, cluster := range plan.Config.Clusters {
 		found.Clusters = append(found.Clusters, Cluster{
-			Cluster: cluster.Name,
-			Groups:  cluster.Groups,
-			Cost:    cost.OfCluster(plan, cluster),
-			login:   cluster.Login,
+			Cluster:   cluster.Name,
+			Groups:    cluster.Groups,
+			Cost:      cost.OfCluster(plan, cluster),
+			Rotations: cost.RotationsOf(plan, cluster),
+			login:     cluster.Login,
 		})
 	}
 	for _, check := range plan.Checks {
@@ -133,6 +136,20 @@ func (r Report) printCost(screen output.Screen, cluster Cluster) {
 		}
 		fmt.Fprintf(screen.Out, "%s takes at most %s GPU-hours a day%s.\n", check.Check, formatCount(check.Cost.GPUHoursPerDay), assumption)
 	}
+	for _, rotation := range cluster.Rotations {
+		fmt.Fprintln(screen.Out, describeRotation(rotation))
+	}
+}
+
+func describeRotation(rotation cost.Rotation) string {
+	hours := formatCount(rotation.NodeHoursPerDay) + " node-hours"
+	if rotation.GPUHoursPerDay > 0 {
+		hours += " (" + formatCount(rotation.GPUHoursPerDay) + " GPU-hours)"
+	}
+	const format = "Getting %s round every node within %s adds up to %s a day for each 1,000 nodes,\n" +
+		"if a job takes %s. Its calls stay within calls_per_minute."
+	cover := units.Format(rotation.Cover, units.Seconds)
+	return fmt.Sprintf(format, output.JoinNames(rotation.Checks), cover, hours, units.FormatDuration(cost.AssumedJob))
 }
 
 func costRow(name string, of cost.Cost) []string {

@@ -22,6 +22,9 @@ slots_per_node: {{.SlotsPerNode}}
 submit:{{range .Args}}
   - args: {{list .}}{{else}} []{{end}}
 max_nodes: {{.MaxNodes}}
+{{- if .RotationNodes}}
+rotation_nodes: {{.RotationNodes}}
+{{- end}}
 max_time: {{seconds .MaxTime}}s
 
 # Payloads.
@@ -45,6 +48,9 @@ job_commands:{{range .JobCommands}}
 # Rates. Cancelling one of its own jobs is never refused.
 max_jobs: {{.MaxJobs}}
 jobs_per_hour: {{.JobsPerHour}}
+{{- if .RotationNodes}}
+rotation_jobs_per_hour: {{.RotationJobsPerHour}}
+{{- end}}
 calls_per_minute: {{.CallsPerMinute}}
 requests_per_minute: {{.RequestsPerMinute}}
 {{- end}}

@@ -3,4 +3,4 @@
 # AccountingStorageEnforce=limits. Read them before you run them.
 set -eu
 sacctmgr modify user where name={{shell .User}} set MaxSubmitJobs={{.Policy.MaxJobs}} MaxJobs={{.Policy.MaxJobs}} \
-  MaxWall={{minutes .Policy.MaxTime}} MaxTRESPerJob=node={{.Policy.MaxNodes}}
+  MaxWall={{minutes .Policy.MaxTime}} MaxTRESPerJob=node={{.WidestJob}}
