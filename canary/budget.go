@@ -23,8 +23,8 @@ type query struct {
 	Calls int       `json:"calls"`
 	// Routine marks a query that was not about a job.
 	Routine bool `json:"routine,omitempty"`
-	// givesWay marks one that is not booked while another waits for the budget.
-	givesWay bool
+	// GivesWay marks the rotation's. It is not booked while another waits for the budget, and never holds up a routine one.
+	GivesWay bool `json:"gives_way,omitempty"`
 }
 
 // allows reports whether the next query keeps every minute within the budget.
@@ -33,7 +33,7 @@ func (s *spending) allows(next query, budget, reserve int) bool {
 	const longestRest = 10 * time.Minute
 	s.Queries = slices.DeleteFunc(s.Queries, func(past query) bool { return next.At.Sub(past.At).Abs() > longestRest })
 	isResting := next.At.Before(s.Rest) && s.Rest.Sub(next.At) < longestRest
-	if isResting || !fitsAllowance(next, s.Queries, budget) {
+	if isResting || !s.hasRoom(next, budget) {
 		return false
 	}
 	if !next.Routine {
@@ -41,6 +41,11 @@ func (s *spending) allows(next query, budget, reserve int) bool {
 	}
 	routine := slices.DeleteFunc(slices.Clone(s.Queries), func(past query) bool { return !past.Routine })
 	return fitsAllowance(next, routine, max(budget-reserve, 1))
+}
+
+func (s *spending) hasRoom(next query, budget int) bool {
+	counted := slices.DeleteFunc(slices.Clone(s.Queries), func(past query) bool { return past.GivesWay && next.Routine })
+	return fitsAllowance(next, counted, budget)
 }
 
 // fitsAllowance holds the queries to an allowance of calls a minute.
@@ -75,9 +80,9 @@ func (r *Runner) book(booking query, reserve int, isForced bool) (isBooked bool)
 		const wantedFor = 5 * time.Second // what waits tries again sooner than that
 		budget := r.settings.CallsPerMinute
 		isAllowed := spent.allows(booking, budget, reserve)
-		if booking.givesWay {
+		if booking.GivesWay {
 			isAllowed = isAllowed && time.Since(r.budgetWanted) > wantedFor
-		} else if !isAllowed && !isForced && !fitsAllowance(booking, spent.Queries, budget) {
+		} else if !isAllowed && !isForced && !spent.hasRoom(booking, budget) {
 			r.budgetWanted = booking.At
 		}
 		spent.Queries = append(spent.Queries, booking)
@@ -93,7 +98,7 @@ func (r *Runner) settleBooking(booking query, reply agent.Reply) {
 	)
 	r.updateSpending(func(spent *spending) bool {
 		spent.Queries = slices.DeleteFunc(spent.Queries, func(past query) bool { return past.At.Equal(booking.At) })
-		spent.Queries = append(spent.Queries, query{At: time.Now(), Calls: reply.Calls, Routine: booking.Routine})
+		spent.Queries = append(spent.Queries, query{At: time.Now(), Calls: reply.Calls, Routine: booking.Routine, GivesWay: booking.GivesWay})
 		spent.Rest = time.Time{}
 		if reply.Seconds > slowSeconds {
 			spent.Rest = time.Now().Add(durationOf(restFactor * reply.Seconds))
@@ -144,7 +149,7 @@ func (r *Runner) awaitBudget(ctx context.Context, order Order) error {
 
 // BookRotationJob books the calls of one job of the rotation, if the budget has room to spare.
 func (r *Runner) BookRotationJob(ctx context.Context) bool {
-	return r.tryToBook(ctx, query{Calls: 1 + r.dialect.Costs.Launch, givesWay: true})
+	return r.tryToBook(ctx, query{Calls: 1 + r.dialect.Costs.Launch, GivesWay: true})
 }
 
 // AwaitRotationJob is BookRotationJob, but waits up to a minute.

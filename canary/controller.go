@@ -55,7 +55,7 @@ func (r *Runner) askController(ctx context.Context, q question) (controllerAnswe
 
 	survey := q.request.Survey
 	booking := query{At: now, Calls: survey.Cost(r.dialect.Costs), Routine: !survey.Jobs && !q.mayUseReserve && !q.givesWay}
-	booking.givesWay = q.givesWay
+	booking.GivesWay = q.givesWay
 	isBooked := r.book(booking, r.dialect.Costs.WaitingJob(), q.urgent)
 	if !isBooked {
 		return shared, false

@@ -106,6 +106,8 @@ func (r *Runner) machineFor(ctx context.Context, order Order) (*batch.Machine, t
 
 const topicLayout = "layout"
 
+var layoutSurvey = agent.Survey{Machine: true, Reservations: true, Groups: true}
+
 // Layout returns the machine as it is now, with its reservations and topology, and the bounds that the agent's policy sets.
 func (r *Runner) Layout(ctx context.Context, timeout time.Duration) (*batch.Machine, agent.Bounds, error) {
 	r.awaitOwnEnds(ctx, timeout)
@@ -113,8 +115,7 @@ func (r *Runner) Layout(ctx context.Context, timeout time.Duration) (*batch.Mach
 }
 
 func (r *Runner) layout(ctx context.Context, timeout time.Duration) (*batch.Machine, agent.Bounds, error) {
-	survey := agent.Survey{Machine: true, Reservations: true, Groups: true}
-	answer, err := r.inquire(ctx, Inquiry{Origin: results.Adhoc, Timeout: timeout}, topicLayout, survey, true)
+	answer, err := r.inquire(ctx, Inquiry{Origin: results.Adhoc, Timeout: timeout}, topicLayout, layoutSurvey, true)
 	return answer.Machine, answer.Bounds, err
 }
 

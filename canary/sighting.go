@@ -71,20 +71,36 @@ func (r *Runner) askIfSpare(ctx context.Context, topic string, survey agent.Surv
 	return r.askController(ctx, question{topic: topic, request: request, after: time.Now(), givesWay: true})
 }
 
-// Topology says where the nodes lie. It may be an hour old, and is empty if it cannot be had.
-func (r *Runner) Topology(ctx context.Context, timeout time.Duration) batch.Topology {
-	return r.recentLayout(ctx, timeout).Topology
+// Topology says where the nodes lie. It asks again once that is an hour old, if the budget has room to spare.
+// IsKnown is false until it has been asked for once.
+func (r *Runner) Topology(ctx context.Context, timeout time.Duration) (_ batch.Topology, isKnown bool) {
+	answer := loadMemo[controllerAnswer](r, topicLayout)
+	isKnown = answer.Machine != nil
+	if !isKnown || time.Since(answer.At).Abs() > time.Hour {
+		fresh, wasAsked := r.askIfSpare(ctx, topicLayout, layoutSurvey, timeout)
+		isKnown = isKnown || wasAsked
+		if fresh.Machine != nil {
+			answer = fresh
+		}
+	}
+	if answer.Machine == nil {
+		return batch.Topology{}, isKnown
+	}
+	return answer.Machine.Topology, true
 }
 
-// NoteListing records in a check's coverage which nodes there are, if that has changed since it was loaded.
-func (s Sighting) NoteListing(memory store.Memory, check string, loaded *Coverage) {
-	if loaded.Nodes == hostlist.Fold(s.listing.all) && loaded.Absent == hostlist.Fold(s.listing.absent) {
-		return
-	}
+// Lists gives the nodes, and those that are out of service, as a Coverage has them.
+func (s Sighting) Lists() (all, absent string) {
+	return hostlist.Fold(s.listing.all), hostlist.Fold(s.listing.absent)
+}
+
+// NoteListing records those in a check's coverage, and returns that.
+func (s Sighting) NoteListing(memory store.Memory, check string) (updated Coverage) {
 	UpdateCoverage(memory, check, func(coverage *Coverage) {
 		coverage.noteListing(s.listing, s.At)
-		*loaded = *coverage
+		updated = *coverage
 	})
+	return updated
 }
 
 // NoteClasses says of each node, or pair of nodes, what kind it is. It goes by the last sighting, and asks nothing.

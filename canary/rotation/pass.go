@@ -26,6 +26,7 @@ type pass struct {
 
 	canaries *canary.Runner
 	sighting canary.Sighting
+	topology batch.Topology
 	patience time.Duration
 
 	began time.Time
@@ -46,9 +47,11 @@ type passJob struct {
 // startPass books the calls of its first job, and does nothing if the budget has none to spare.
 func (r *Rotation) startPass(ctx context.Context, next *pass, ended chan<- *pass) {
 	const longestPass = 30 * time.Minute
-	if !r.canaries.BookRotationJob(ctx) {
+	topology, isKnown := r.canaries.Topology(ctx, r.timeout)
+	if !isKnown || !r.canaries.BookRotationJob(ctx) {
 		return
 	}
+	next.topology = topology
 	next.canaries = r.canaries
 	next.sighting = r.sighting
 	next.patience = r.pace.lanes[next.lane].patience()
@@ -71,17 +74,15 @@ func (r *Rotation) startPass(ctx context.Context, next *pass, ended chan<- *pass
 	}
 	r.passes++
 	go func() {
+		defer func() { ended <- next }()
+		defer fault.Catch(r.log, func(*fault.Error) { next.found = make([][]results.Result, len(next.checks)) })
 		next.found = planned.Run(ctx).Targets
-		ended <- next
 	}()
 }
 
 // Layout gives the spare nodes, with those that are planned as idle.
-func (p *pass) Layout(ctx context.Context, timeout time.Duration) (*batch.Machine, agent.Bounds, error) {
-	machine := &batch.Machine{Queues: p.sighting.Machine.Queues, Reservations: p.sighting.Machine.Reservations}
-	if len(p.spare) > 1 {
-		machine.Topology = p.canaries.Topology(ctx, timeout)
-	}
+func (p *pass) Layout(context.Context, time.Duration) (*batch.Machine, agent.Bounds, error) {
+	machine := &batch.Machine{Queues: p.sighting.Machine.Queues, Reservations: p.sighting.Machine.Reservations, Topology: p.topology}
 	names := map[*batch.NodeSet][]string{}
 	for _, spare := range p.spare {
 		names[spare.Set] = append(names[spare.Set], spare.Name)

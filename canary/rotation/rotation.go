@@ -9,6 +9,7 @@ package rotation
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -45,6 +46,7 @@ type Rotation struct {
 	settings *config.Cluster
 	memory   store.Memory
 	engine   Engine
+	log      *slog.Logger
 	checks   []*rotatingCheck
 	// job is what the checks ask of the batch system.
 	job     agent.Job
@@ -55,6 +57,8 @@ type Rotation struct {
 	sighting   canary.Sighting
 	lookedAt   time.Time
 	askedBoots time.Time
+	// loadedAt is when the checks' coverage was last read.
+	loadedAt time.Time
 	// savedAt is that of the last sighting that the standings were made from.
 	savedAt time.Time
 	nodes   map[string]*node
@@ -89,9 +93,10 @@ func Group(checks []Check) (groups [][]Check) {
 }
 
 // New takes one of the groups that Group gives.
-func New(checks []Check, settings *config.Cluster, canaries *canary.Runner, memory store.Memory, engine Engine) *Rotation {
+func New(checks []Check, settings *config.Cluster, canaries *canary.Runner, memory store.Memory, engine Engine, log *slog.Logger) *Rotation {
 	const looksInCover = 30
-	r := &Rotation{canaries: canaries, settings: settings, memory: memory, engine: engine, step: time.Minute, nodes: map[string]*node{}}
+	r := &Rotation{canaries: canaries, settings: settings, memory: memory, engine: engine, log: log, step: time.Minute}
+	r.nodes = map[string]*node{}
 	r.job.Request = checks[0].Request
 	for _, check := range checks {
 		r.checks = append(r.checks, &rotatingCheck{Check: check, standing: loadStanding(memory, check.Name)})
@@ -133,7 +138,12 @@ func (r *Rotation) takeTurn(ctx context.Context, ended chan<- *pass) {
 	if !isFresh || r.passes >= MostPasses || !r.pace.allowsJob(r.jobsPerHour()) {
 		return
 	}
-	if next := r.nextPass(); next != nil {
+	next := r.nextPass()
+	if next != nil && time.Since(r.loadedAt) > 3*r.step { // a sweep may have tested them since
+		r.loadCoverage()
+		next = r.nextPass()
+	}
+	if next != nil {
 		r.startPass(ctx, next, ended)
 	}
 }

@@ -64,7 +64,7 @@ func (r *Rotation) watch(ctx context.Context) {
 	isActive := len(r.activeChecks()) > 0
 	r.takeSighting()
 	sinceLook := time.Since(results.Later(r.sighting.At, r.lookedAt))
-	if isActive && sinceLook >= r.step && (sinceLook >= stepsToBoots*r.step || r.wantsAnyNode()) {
+	if isActive && sinceLook > r.step*11/12 && (sinceLook >= stepsToBoots*r.step || r.wantsAnyNode()) {
 		if r.canaries.Look(ctx, r.job, r.timeout) {
 			r.lookedAt = time.Now()
 		}
@@ -110,9 +110,14 @@ func (r *Rotation) takeSighting() {
 			delete(r.nodes, name)
 		}
 	}
-	r.loadCoverage()
+	if time.Since(r.loadedAt) > 5*r.step {
+		r.loadCoverage()
+	}
+	all, absent := sighting.Lists()
 	for _, check := range r.checks {
-		sighting.NoteListing(r.memory, check.Name, &check.coverage)
+		if check.coverage.Nodes != all || check.coverage.Absent != absent {
+			check.coverage = sighting.NoteListing(r.memory, check.Name)
+		}
 	}
 }
 
@@ -134,6 +139,7 @@ func (r *Rotation) noteState(known *node, seen batch.Node, wasOut bool) {
 
 // loadCoverage reads what the checks' own jobs, sweeps and the passes have found.
 func (r *Rotation) loadCoverage() {
+	r.loadedAt = time.Now()
 	for _, check := range r.checks {
 		check.coverage = canary.LoadCoverage(r.memory, check.Name)
 		doubted, faulty := r.engine.Suspects(check.Name)

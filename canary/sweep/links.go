@@ -95,6 +95,7 @@ func (m *LinkMap) addPair(result results.Result) {
 	if result.Status == results.Unknown {
 		return
 	}
+	result.Target = results.LinkName(results.LinkEnds(result.Target)) // an agent may have put its ends the other way round
 	pair := m.pairs[result.Target]
 	if pair == nil {
 		pair = &measuredPair{}

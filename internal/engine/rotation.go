@@ -25,7 +25,7 @@ func (d *Daemon) startRotations() {
 	d.endRotations = stop
 	for _, cluster := range d.plan.Config.Clusters {
 		for _, group := range d.plan.Rotations(cluster) {
-			one := rotation.New(group, cluster, d.clusters[cluster.Name].canaries, d.store, rotatingChecks(d.checks))
+			one := rotation.New(group, cluster, d.clusters[cluster.Name].canaries, d.store, rotatingChecks(d.checks), d.log)
 			d.rotations.Go(func() {
 				defer fault.Catch(d.log, func(*fault.Error) {})
 				one.Run(ctx)

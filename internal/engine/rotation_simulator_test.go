@@ -19,7 +19,7 @@ import (
 // The assumptions of the busy machine, which docs/figures.md repeats.
 const (
 	simCycle      = 30 * time.Second
-	simQueueDepth = 12
+	simQueueDepth = 10
 	simLongestJob = 24 * time.Hour
 )
 

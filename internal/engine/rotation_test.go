@@ -70,13 +70,14 @@ func (w *nodeWatch) isProven(node string, at time.Time) bool {
 // onBusyMachine runs the real daemon against it. That has 5,860 nodes behind the slow command.
 func onBusyMachine(t *testing.T, seed uint64, test func(*rig, *busyMachine, *nodeWatch)) {
 	t.Helper()
-	nodes := 400
+	nodes := 600
 	if os.Getenv("HPCANARY_SLOW") != "" {
 		nodes = 5860
 	}
 	inVirtualTime(t, func(r *rig) {
 		machine := newBusyMachine(seed, nodes)
 		watch := &nodeWatch{passed: map[string]map[string]time.Time{"scratch": {}, "fabric": {}}, named: map[string]time.Time{}}
+		r.store.CommitOnlyEvery(time.Hour)
 		var err error
 		fakes := engine.Fakes{Clock: clockwork.NewRealClock(), Network: noNetwork{}, Poll: time.Minute}
 		r.daemon, err = engine.NewDaemonOn(fakes, r.store, watch, slog.New(slog.DiscardHandler))
@@ -93,13 +94,13 @@ func onBusyMachine(t *testing.T, seed uint64, test func(*rig, *busyMachine, *nod
 }
 
 // longEnough is a spell in which the rotation can see a node, and fit its job in before the next.
-const longEnough = 10 * time.Minute
+const longEnough = 5 * time.Minute
 
 func TestRotationOnASimulatedBusyMachine(t *testing.T) {
 	t.Parallel()
 	const span = 48 * time.Hour
 	onBusyMachine(t, 1, func(r *rig, machine *busyMachine, watch *nodeWatch) {
-		lengths := []time.Duration{0, time.Minute, 5 * time.Minute, longEnough}
+		lengths := []time.Duration{0, time.Minute, longEnough}
 		spells, unproven := make([]int, len(lengths)), make([]int, len(lengths))
 		machine.onSpell = func(node string, from, to time.Time) {
 			for i, least := range lengths {
@@ -132,7 +133,10 @@ func TestRotationOnASimulatedBusyMachine(t *testing.T) {
 		t.Logf("calls a minute: %.1f on average, %.1f in the busiest hour and %.0f in the busiest minute",
 			float64(machine.calls)/span.Minutes(), mostIn(60), mostIn(1))
 		t.Logf("on the second day, of the free spells longer than %v, %v of %v ended unproven", lengths, unproven, spells)
-		t.Logf("proven at the end: %d; the others: %.300v", cover.Proven, cover.Unproven)
+		t.Logf("at the end, %d nodes were proven", cover.Proven)
+		for _, unproven := range cover.Unproven {
+			t.Logf("%d were %s", unproven.Count, unproven.Why)
+		}
 		if unproven[len(unproven)-1] > 0 || spells[len(spells)-1] == 0 || mostIn(60) > 10 || len(watch.named) > 0 {
 			t.Errorf("a node was missed, the budget was broken, or a sound node was named: %v", watch.named)
 		}

@@ -14,7 +14,6 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
-	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/process"
@@ -255,13 +254,9 @@ func (s *simulator) reports(order agent.Job, nodes []string) string {
 			case task.Storage != nil:
 				report.Results[0] = s.storage(node)
 			default:
-				pairs := task.Fabric.Pairs
-				if len(pairs) == 0 {
-					pairs = payload.Ring(len(nodes))
-				}
-				for _, pair := range pairs {
-					if pair[0] == place && s.defects[nodes[pair[1]]] != frozen {
-						report.Results = append(report.Results, s.pair(node, nodes[pair[1]]))
+				for _, link := range linksFrom(place, nodes, task) {
+					if a, b := results.LinkEnds(link.Target); s.defects[partnerOf(node, a, b)] != frozen {
+						report.Results = append(report.Results, s.pair(a, b))
 					}
 				}
 			}
@@ -318,3 +313,10 @@ func (s *simulator) pair(a, b string) results.Result {
 }
 
 func (*simulator) Programs() ([]batch.Program, error) { return nil, errors.ErrUnsupported }
+
+func partnerOf(node, a, b string) string {
+	if node == a {
+		return b
+	}
+	return a
+}

@@ -11,6 +11,7 @@ import (
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/address"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
@@ -160,15 +161,14 @@ func (c *worldCluster) follow(ctx context.Context, follow agent.Follow, limit ti
 	var proof strings.Builder
 	fmt.Fprintf(&proof, "hpcanary %s start %s 1\n", job.Token, job.nodes[0])
 	for place, node := range job.nodes {
+		_ = agent.WriteReport(&proof, job.Token, agent.Report{Node: node})
 		for i, task := range job.Tasks {
 			result := results.Result{Target: node, Finding: fault.Pass("")}
 			if task.Storage != nil {
 				result.Finding = c.scratchOn(node, job.starts)
-			} else if place == 0 {
-				link := results.Result{Target: results.LinkName(node, job.nodes[1]), Finding: fault.Pass("measured")}
-				result = results.WithScope(link, results.ScopeLink)
 			}
-			_ = agent.WriteReport(&proof, job.Token, agent.Report{Node: node, Task: &i, Results: []results.Result{result}})
+			found := append([]results.Result{result}, linksFrom(place, job.nodes, task)...)
+			_ = agent.WriteReport(&proof, job.Token, agent.Report{Node: node, Task: &i, Results: found})
 			if result.Status == results.Fail {
 				c.mu.Lock()
 				c.met[node] = append(c.met[node], job.starts)
@@ -178,4 +178,22 @@ func (c *worldCluster) follow(ctx context.Context, follow agent.Follow, limit ti
 	}
 	fmt.Fprintf(&proof, "hpcanary %s end 0 2\n", job.Token)
 	return agent.Reply{Proof: &agent.ProofPart{Text: proof.String()[follow.Offset:], Next: int64(proof.Len())}}
+}
+
+// linksFrom gives the pairs that the node at that place measures in a task.
+func linksFrom(place int, nodes []string, task payload.Task) (links []results.Result) {
+	if task.Fabric == nil {
+		return nil
+	}
+	pairs := task.Fabric.Pairs
+	if len(pairs) == 0 {
+		pairs = payload.Ring(len(nodes))
+	}
+	for _, pair := range pairs {
+		if pair[0] == place {
+			link := results.Result{Target: results.LinkName(nodes[place], nodes[pair[1]]), Finding: fault.Pass("measured")}
+			links = append(links, results.WithScope(link, results.ScopeLink))
+		}
+	}
+	return links
 }
