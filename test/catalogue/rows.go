@@ -83,4 +83,8 @@ var rows = []row{
 	{"U7", "a GPU computes a wrong answer"},
 	{"U8", "one GPU is 15% slower than its peers"},
 	{"U9", "a job can test only a part of a node's GPUs"},
+	{"B1", "the whole fabric falls to a tenth, with no limit set"},
+	{"B2", "a value decays by 2% a day"},
+	{"B3", "a noisy value with a daily swing, and no fault"},
+	{"B4", "a node loses scratch while users' jobs hold it"},
 }
