@@ -4,11 +4,13 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"time"
 
 	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/store"
 	"hpcanary/results"
 )
@@ -100,4 +102,16 @@ func findJob(listed []batch.Job, entry store.Job) (batch.Job, bool) {
 		}
 	}
 	return batch.Job{}, false
+}
+
+// NodesInJobs holds the nodes that have been picked for our jobs. A second job there would spoil what both measure.
+func (r *Runner) NodesInJobs() map[string]bool {
+	nodes := map[string]bool{}
+	entries, _ := r.entries() // without the journal, no job is submitted
+	for _, entry := range entries {
+		if !entry.Done {
+			maps.Copy(nodes, hostlist.Set(entry.NodeList))
+		}
+	}
+	return nodes
 }

@@ -46,6 +46,9 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]pla
 	nodes := r.nodesOfQueue(machine, order.Job)
 	nodes.placer = r.placerFor(ctx, order, *machine)
 	coverage.LongestAgoFirst(nodes.idle)
+	isTaken := r.NodesInJobs()
+	taken := slices.DeleteFunc(slices.Clone(nodes.idle), func(node string) bool { return !isTaken[node] })
+	nodes.idle = append(slices.DeleteFunc(nodes.idle, func(node string) bool { return isTaken[node] }), taken...)
 	var picked []string
 	if onlyHung {
 		picked, err = pickHung(order, nodes, coverage.Hung, pickFailed)

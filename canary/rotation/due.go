@@ -93,9 +93,11 @@ func (r *Rotation) wantsAnyNode() bool {
 
 // freeNodes lists those that a job could have now, the most urgent first and then the longest unseen.
 func (r *Rotation) freeNodes(checks []*rotatingCheck, now time.Time) (free []candidate) {
+	isTaken := r.canaries.NodesInJobs()
 	for _, known := range r.nodes {
 		isSeenSince := r.sighting.At.After(known.tried) || known.misses == 0
-		if known.lane != noLane && isSeenSince && r.mayTry(known, now) && r.pace.lanes[known.lane].isOpen(now) {
+		isFree := known.lane != noLane && !isTaken[known.Name]
+		if isFree && isSeenSince && r.mayTry(known, now) && r.pace.lanes[known.lane].isOpen(now) {
 			free = append(free, r.candidateOf(known, checks, now))
 		}
 	}

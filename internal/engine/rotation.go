@@ -101,9 +101,14 @@ func (c rotatingChecks) Record(ctx context.Context, name string, found []results
 		s.engine.record(current.Verdict, true)
 	}
 	s.publishing.Unlock()
-	if isNews {
+	mayRepeat := func(trouble results.Trouble) bool { return trouble.Reason != results.ReasonHung }
+	switch {
+	case isNews && s.RunsOutOfTurn && slices.ContainsFunc(begun, mayRepeat): // its nodes may not be free for long
 		s.planExtraRound(onSchedule, before, current, 0)
-	} else if s.suspectsStep(seen.started) {
+		s.startAfter(0, recheck)
+	case isNews:
+		s.planExtraRound(onSchedule, before, current, 0)
+	case s.suspectsStep(seen.started):
 		s.confirmStep()
 	}
 	s.watcher.saveIfDue()

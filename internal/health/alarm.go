@@ -184,7 +184,7 @@ func (r Record) mayHaveFailedFirst(needed string, incident Incident, now time.Ti
 
 // isStillSpreading reports whether the last job failed on a new node, so that the next must show whether others work.
 func isStillSpreading(runs []Run) bool {
-	if len(runs) == 0 {
+	if lastOf(runs).Count != 1 {
 		return false
 	}
 	previous := lastOf(runs[:len(runs)-1])

@@ -105,6 +105,11 @@ func (t *track) addJob(m Measure, name string, nodes []measured, at time.Time) {
 	if len(trusted) == 0 {
 		return
 	}
+	for i, one := range trusted {
+		if known := t.Peers[one.target]; known != nil {
+			trusted[i].cost -= known.Accepted
+		}
+	}
 	for _, one := range last(trusted, nodesKept) {
 		class.Nodes = slices.DeleteFunc(class.Nodes, func(node string) bool { return slices.Contains(one.nodes, node) })
 		class.Nodes = last(append(class.Nodes, one.nodes...), nodesKept)

@@ -50,9 +50,11 @@ type series struct {
 	// Usual is the cost at an average hour. Scatter is that of single samples.
 	Usual   cost `json:"usual"`
 	Scatter cost `json:"scatter"`
-	// Run counts the last samples in a row that were far out.
-	Run  int       `json:"run,omitempty"`
-	Slow *slowdown `json:"slow,omitempty"`
+	// Run counts the last samples in a row that were far out, and RunBegan is the time of the first.
+	Run      int       `json:"run,omitempty"`
+	RunBegan uint32    `json:"run_began,omitempty"`
+	Bursts   bursts    `json:"bursts,omitzero"`
+	Slow     *slowdown `json:"slow,omitempty"`
 	days
 }
 
@@ -63,6 +65,31 @@ type slowdown struct {
 	// Before is the cost that was expected, and Lag is how much worse it has become.
 	Before cost `json:"before"`
 	Lag    cost `json:"lag"`
+}
+
+// bursts are the short slowdowns that have ended by themselves. Where those keep coming, they are how the machine is used.
+type bursts struct {
+	Count int `json:"count"`
+	// Longest is in seconds, and Last is when the last one ended.
+	Longest uint32 `json:"longest"`
+	Last    uint32 `json:"last"`
+}
+
+const burstsForgotten = 7 * 24 * 3600
+
+func (b *bursts) add(began, ended uint32) {
+	const longestBurst = 3 * 3600
+	if ended > b.Last+burstsForgotten {
+		*b = bursts{}
+	}
+	if length := ended - began; length <= longestBurst {
+		*b = bursts{Count: b.Count + 1, Longest: max(b.Longest, length), Last: ended}
+	}
+}
+
+// explain reports whether a step that has lasted so far could be one more of them. The first two are told.
+func (b *bursts) explain(began, now uint32) bool {
+	return b.Count >= 2 && now <= b.Last+burstsForgotten && now-began <= 2*b.Longest
 }
 
 func (s *series) isLearned() bool { return s.Samples >= samplesToLearn }
@@ -127,16 +154,22 @@ func (s *series) lookForStep(m Measure, sample point) {
 	const memory = 200
 	lag := sample.Cost - s.expected(sample)
 	if lag < costOfFactor(4) || lag < s.stepLag(m) || !s.isSudden(m, sample) {
-		s.Outliers += s.Run
+		if s.Run >= s.runNeeded(s.samplesAMonth()) {
+			s.Bursts.add(s.RunBegan, sample.At)
+		} else {
+			s.Outliers += s.Run
+		}
 		s.Run = 0
 		previous := s.Recent[len(s.Recent)-2]
 		s.Scatter = follow(s.Scatter, (sample.Cost-previous.Cost)/math.Sqrt2, s.Samples, memory)
 		return
 	}
+	if s.Run == 0 {
+		s.RunBegan = sample.At
+	}
 	s.Run++
-	if s.Run >= s.runNeeded(s.samplesAMonth()) {
-		run := last(s.Recent, s.Run)
-		s.open(run[0].At, median(s.lagsOf(run)))
+	if s.Run >= s.runNeeded(s.samplesAMonth()) && !s.Bursts.explain(s.RunBegan, sample.At) {
+		s.open(s.RunBegan, median(s.lagsOf(last(s.Recent, s.Run))))
 	}
 }
 
@@ -190,6 +223,7 @@ func (s *series) lookForRecovery(m Measure) {
 
 func (s *series) close() {
 	s.WasSlowUntil = s.Recent[len(s.Recent)-1].At
+	s.Bursts.add(s.Slow.Since, s.WasSlowUntil)
 	s.Slow = nil
 }
 
