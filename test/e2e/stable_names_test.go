@@ -127,6 +127,7 @@ func TestTheDocumentsKeepTheirKeys(t *testing.T) {
 		keysOfType[output.Outcome](t, "status"),
 		keysOfType[report.Dossier](t, "incident"),
 		keysOfType[web.Public](t, "public"),
+		keysOfType[output.Baselines](t, "baseline"),
 		keysOfType[output.DryRun](t, "probe-dry-run"),
 		keysOfType[output.TrialPlan](t, "accept-dry-run"),
 		keysOfType[store.ImportCounts](t, "import"),
