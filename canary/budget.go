@@ -98,7 +98,8 @@ func (r *Runner) settleBooking(booking query, reply agent.Reply) {
 	)
 	r.updateSpending(func(spent *spending) bool {
 		spent.Queries = slices.DeleteFunc(spent.Queries, func(past query) bool { return past.At.Equal(booking.At) })
-		spent.Queries = append(spent.Queries, query{At: time.Now(), Calls: reply.Calls, Routine: booking.Routine, GivesWay: booking.GivesWay})
+		made := query{At: time.Now(), Calls: reply.Calls, Routine: booking.Routine, GivesWay: booking.GivesWay}
+		spent.Queries = append(spent.Queries, made)
 		spent.Rest = time.Time{}
 		if reply.Seconds > slowSeconds {
 			spent.Rest = time.Now().Add(durationOf(restFactor * reply.Seconds))

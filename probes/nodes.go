@@ -49,13 +49,17 @@ func readNodes(check *config.Check) Probe {
 
 	ask := func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
 		started := time.Now()
+		if onWait := inquiry.OnWait; onWait != nil { // a wait for the budget is not the controller's time
+			inquiry.OnWait = func(waited time.Duration) {
+				started = time.Now()
+				onWait(waited)
+			}
+		}
 		machine, at, err := runner.Machine(ctx, inquiry)
 		if err != nil {
 			return observed(results.Result{}, err)
 		}
-		if at.After(started) { // a wait for the budget is not the controller's time
-			started = at
-		}
+		started = results.Later(started, at)
 		parts, err := countNodes(machine, queues, inquiry.Reservation)
 		if err == nil {
 			parts[0].Seconds = units.Elapsed(time.Since(started))

@@ -73,7 +73,8 @@ func readStorage(check *config.Check) Probe {
 // watchedInStorage minds no rate at which the file still takes less than 20 ms.
 func watchedInStorage(bytes int) []baseline.Measure {
 	rate := func(name string) baseline.Measure {
-		return baseline.Measure{Name: name, Dimension: units.BytesPerSecond, HigherIsBetter: true, Enough: float64(bytes) / 0.02, PeerFactor: 4}
+		enough := float64(bytes) / 0.02
+		return baseline.Measure{Name: name, Dimension: units.BytesPerSecond, HigherIsBetter: true, Enough: enough, PeerFactor: 4}
 	}
 	return []baseline.Measure{rate("write_rate"), rate("read_rate"), timeOf(valueMetadataSeconds, 0.25), timeTaken(0.25)}
 }

@@ -10,13 +10,15 @@ import (
 	"hpcanary/results"
 )
 
-// standing is the memo of what keeps a check's rotation from its nodes. All but Paused are host lists.
+// standing is the memo of what keeps a check's rotation from its nodes. Its first four fields are host lists.
 type standing struct {
 	Out    string `json:"out,omitempty"`
 	Busy   string `json:"busy,omitempty"`
 	Asleep string `json:"asleep,omitempty"`
 	Missed string `json:"missed,omitempty"`
 	Paused string `json:"paused,omitempty"`
+	// HasLooked is false until the rotation has first seen the nodes.
+	HasLooked bool `json:"has_looked,omitempty"`
 }
 
 func standingKey(check string) string { return "rotation/" + check }
@@ -32,6 +34,7 @@ func (r *Rotation) saveStandings() {
 	if r.sighting.At.After(r.savedAt) {
 		r.savedAt = r.sighting.At
 		current = r.standingOfNodes()
+		current.HasLooked = true
 	}
 	for _, check := range r.checks {
 		current.Paused = check.obstacle
@@ -60,14 +63,14 @@ func (r *Rotation) standingOfNodes() standing {
 	return standing{Out: hostlist.Fold(out), Busy: hostlist.Fold(busy), Asleep: hostlist.Fold(asleep), Missed: hostlist.Fold(missed)}
 }
 
-// CoverOf says how far a check has got round its nodes within that time. It is nil if they have never been listed.
+// CoverOf says how far a check has got round its nodes within that time. It is nil until the rotation has seen them, or has paused.
 func CoverOf(memory store.Memory, check string, within time.Duration, now time.Time) *results.Cover {
 	coverage := canary.LoadCoverage(memory, check)
 	nodes, _ := hostlist.Expand(coverage.Nodes) // they were folded here
-	if len(nodes) == 0 {
+	current := loadStanding(memory, check)
+	if len(nodes) == 0 || (!current.HasLooked && current.Paused == "") {
 		return nil
 	}
-	current := loadStanding(memory, check)
 	whyOf := map[string]results.WhyUnproven{}
 	for why, list := range map[results.WhyUnproven]string{
 		results.UnprovenOut:    current.Out,

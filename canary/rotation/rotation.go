@@ -93,7 +93,9 @@ func Group(checks []Check) (groups [][]Check) {
 }
 
 // New takes one of the groups that Group gives.
-func New(checks []Check, settings *config.Cluster, canaries *canary.Runner, memory store.Memory, engine Engine, log *slog.Logger) *Rotation {
+func New(
+	checks []Check, settings *config.Cluster, canaries *canary.Runner, memory store.Memory, engine Engine, log *slog.Logger,
+) *Rotation {
 	const looksInCover = 30
 	r := &Rotation{canaries: canaries, settings: settings, memory: memory, engine: engine, log: log, step: time.Minute}
 	r.nodes = map[string]*node{}

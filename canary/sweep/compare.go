@@ -173,11 +173,11 @@ func medianOf(state health.State, speed Speed) (value float64, isMeasured bool) 
 }
 
 // Judge fails a check that is far slower than in the saved run, and warns of one that is slower.
-// It goes by the medians, so that the machine counts and no single node.
+// It goes by the medians of what could be tested, so that the machine counts and no single node.
 // The time of a plain job is left out, since it includes the wait in the queue.
 func (c *Comparison) Judge(check CheckOutcome) health.State {
 	state := check.State
-	if !state.Verdict.Status.Up() || c.OnlyShown[state.Verdict.Check] {
+	if state.Verdict.Status == results.Fail || c.OnlyShown[state.Verdict.Check] {
 		return state
 	}
 	speeds := check.Speeds
@@ -196,8 +196,11 @@ func (c *Comparison) Judge(check CheckOutcome) health.State {
 		if !had || !has {
 			continue
 		}
-		times := units.Format(speed.Lag(is, was), units.Count)
-		message := fmt.Sprintf("%s times slower than %s: the median %s was %s, and is %s",
+		times := "far"
+		if is > 0 {
+			times = units.Format(speed.Lag(is, was), units.Count) + " times"
+		}
+		message := fmt.Sprintf("%s slower than %s: the median %s was %s, and is %s",
 			times, before, speed.Measure, speed.format(was), speed.format(is))
 		switch {
 		case speed.isWorse(is, was, speed.Far, speed.FarMargin):

@@ -27,6 +27,10 @@ func TestOnlyAMachineThatIsFarSlowerFails(t *testing.T) {
 	expect(results.Pass, machine(1, 100, 100))
 	expect(results.Pass, machine(900, 900, 900))
 	expect(results.Fail, machine(20, 20, 100))
+	expect(results.Fail, machine(0, 0, 0))
+	withABusyNode := machine(20, 20, 20)
+	withABusyNode.Verdict.Status = results.Unknown
+	expect(results.Fail, withABusyNode)
 }
 
 func TestACheckWithoutSpeedsIsHeldToItsWholeTimeUnlessThatIsAQueueWait(t *testing.T) {

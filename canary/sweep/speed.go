@@ -21,11 +21,11 @@ type Speed struct {
 
 // Of returns the result's measurement, or false if it has no usable one.
 func (s Speed) Of(result results.Result) (float64, bool) {
-	value, _ := result.Values.Get(s.Measure)
+	value, isMeasured := result.Values.Get(s.Measure)
 	if s.Measure == health.WholeTime {
 		value = result.Seconds
 	}
-	return value, value > 0
+	return value, value > 0 || (isMeasured && value == 0 && s.HigherIsBetter)
 }
 
 // Lag is how many times worse a value is than another.

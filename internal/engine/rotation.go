@@ -62,7 +62,7 @@ func (c rotatingChecks) Obstacle(name string) string {
 		return "a trial is running"
 	case slices.ContainsFunc(journal, isOfSweep):
 		return "a sweep is running"
-	case s.isBlockedNow() || !(verdict.Status.Up() || onlyWaits):
+	case s.isBlockedNow() || (!verdict.Status.Up() && !onlyWaits):
 		return "the check is not up"
 	}
 	return ""

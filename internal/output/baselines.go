@@ -45,7 +45,8 @@ func (b Baselines) Print(screen Screen, zone *time.Location) {
 			return units.Format(value, level.Unit)
 		}
 		standing := cmp.Or(DescribeLevel(level.Level, zone), "as usual")
-		rows = append(rows, []string{level.Check, level.Measure, format(level.Usual), format(level.Limit), format(level.Now), standing, level.Of})
+		row := []string{level.Check, level.Measure, format(level.Usual), format(level.Limit), format(level.Now), standing, level.Of}
+		rows = append(rows, row)
 	}
 	screen.Table([]string{"CHECK", "MEASURE", "USUAL", "LIMIT", "NOW", "STATE", "OF"}, rows)
 }

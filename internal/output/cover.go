@@ -17,12 +17,13 @@ var unprovenWords = map[results.WhyUnproven]string{
 	results.UnprovenBusy:    "held by other work",
 	results.UnprovenAsleep:  "asleep",
 	results.UnprovenMissed:  "missed by their last job",
-	results.UnprovenWaiting: "free and awaiting a job",
+	results.UnprovenWaiting: "awaiting their turn",
 }
 
 // DescribeProven says what share of the nodes has passed within the cover time.
 func DescribeProven(cover results.Cover) string {
-	share := health.Ratio{Part: int64(cover.Proven), Whole: int64(cover.Nodes)}
+	const hundredthsOfPercent = 10_000
+	share := health.Ratio{Part: int64(cover.Proven * hundredthsOfPercent / max(cover.Nodes, 1)), Whole: hundredthsOfPercent}
 	within := units.Format(cover.Seconds, units.Seconds)
 	return fmt.Sprintf("%d of %s (%s) within %s", cover.Proven, plaintext.Plural(cover.Nodes, "node"), share, within)
 }

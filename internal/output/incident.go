@@ -112,7 +112,10 @@ func IncidentFacts(dossier report.Dossier, scope string) (facts Facts) {
 		clues = append(clues, clue.Text)
 	}
 	alsoDown, alsoDegraded := otherFailingChecks(dossier)
-	stillUp := append([]string{foldTargets(dossier.Passed)}, dossier.Working...)
+	stillUp := dossier.Working
+	if dossier.Reason != results.ReasonSlowed { // targets that slow down together all pass
+		stillUp = append([]string{foldTargets(dossier.Passed)}, stillUp...)
+	}
 
 	facts.AddQuote("Error", dossier.Error)
 	facts.AddQuote("Latest", dossier.Latest.Message)

@@ -82,7 +82,8 @@ func arbitrary(random *rand.Rand) results.Result {
 		})
 	}
 	if random.IntN(500) == 0 { // so that only some chunks have any
-		result.Cover = &results.Cover{Seconds: 60, Nodes: 9, Proven: 7, Unproven: []results.Unproven{{Why: "busy", Count: 2, Nodes: text()}}}
+		unproven := []results.Unproven{{Why: "busy", Count: 2, Nodes: text()}}
+		result.Cover = &results.Cover{Seconds: 60, Nodes: 9, Proven: 7, Unproven: unproven}
 		result.GPUs = []results.GPU{{Bus: text(), UUID: text(), Model: text(), Status: results.Warn, Values: result.Values}}
 	}
 	return result

@@ -78,7 +78,8 @@ func importRates(l *harness.Lab, days int, shareAt func(day float64) float64) {
 		_ = json.NewEncoder(&lines).Encode(result)
 	}
 	l.Write("past.jsonl", lines.String())
-	const check = "vantage: v\nchecks:\n  ior: {kind: command, command: echo %.0f, every: 2s, values: {rate: {pattern: '(\\d+)', unit: B/s}}}\n"
+	const check = "vantage: v\nchecks:\n" +
+		"  ior: {kind: command, command: echo %.0f, every: 2s, values: {rate: {pattern: '(\\d+)', unit: B/s}}}\n"
 	l.Configure(fmt.Sprintf(check, usual))
 	l.MustRun("import", "past.jsonl")
 }

@@ -36,8 +36,9 @@ func TestLabRotationWakesNoNode(t *testing.T) {
 
 // These have jobs of their own only once, so that it is the rotation which gets round the nodes.
 const (
-	coveredScratch = "scratch: {kind: storage, from: compute, " + onScratch + ", timeout: 15s, every: 1h, cover: 1m, incident: {settle: 2s}}"
-	coveredFabric  = "fabric: {kind: fabric, size: 1MiB, timeout: 30s, every: 1h, cover: 1m}"
+	coveredScratch = "scratch: {kind: storage, from: compute, " + onScratch +
+		", timeout: 15s, every: 1h, cover: 1m, incident: {settle: 2s}}"
+	coveredFabric = "fabric: {kind: fabric, size: 1MiB, timeout: 30s, every: 1h, cover: 1m}"
 )
 
 func awaitStatus(l *harness.Lab, words string) {

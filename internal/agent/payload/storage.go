@@ -88,7 +88,8 @@ func (s *Storage) Run(ctx context.Context, node Node) []results.Result {
 	self := &peer{Place: place}
 	if s.Staggered && !self.awaitGuide(ctx, node.Limit) {
 		self.announceNoFile(true)
-		return []results.Result{fault.Result(fault.Unknown(results.ReasonUntested, "", "not tried: a node that went first has not come back"))}
+		untried := fault.Unknown(results.ReasonUntested, "", "not tried: a node that went first has not come back")
+		return []results.Result{fault.Result(untried)}
 	}
 	deadline := time.Now().Add(node.Limit)
 

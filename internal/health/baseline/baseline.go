@@ -7,6 +7,7 @@ package baseline
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"hpcanary/internal/lib/fault"
@@ -139,7 +140,7 @@ func (b *Baseline) describe(m Measure, slow *slowdown, format string) string {
 
 func warn(result *results.Result, m Measure, message string) {
 	result.Finding = fault.Warn(results.ReasonSlowed, message)
-	result.Notes = append(result.Notes[:len(result.Notes):len(result.Notes)], results.Entry[string]{Name: results.NoteSlowIn, Value: m.Name})
+	result.Notes = append(slices.Clip(result.Notes), results.Entry[string]{Name: results.NoteSlowIn, Value: m.Name})
 }
 
 // Accept makes the present levels the usual ones, and ends every slowdown.

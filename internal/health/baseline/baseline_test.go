@@ -203,3 +203,33 @@ func TestBurstsThatKeepComingAreToldTwiceAndALastingStepAlways(t *testing.T) {
 		t.Errorf("a step gave %d alerts, after %v", alerts, delay)
 	}
 }
+
+func TestARateOfZeroIsTheWorstSlowdown(t *testing.T) {
+	series := newNoisySeries(4)
+	series.run(7*day, constant(1))
+	series.run(day/2, constant(0))
+	expectSlowed(t, series.next(0), "to 0B/s")
+	series.run(day, constant(1))
+	if result := series.next(1); result.Status != results.Pass {
+		t.Errorf("after its recovery: %+v", result.Finding)
+	}
+}
+
+func TestANodeThatStaysBehindLeavesNoGapAfterItsMachineRecovers(t *testing.T) {
+	m := newMachine()
+	m.warmUp(t)
+	for i := range 6 {
+		m.rates[fmt.Sprint("n", i)] = 1e9
+	}
+	for range 12 {
+		m.job(0, 6)
+	}
+	m.rates = map[string]float64{"n3": 1e9}
+	for i := range 12 {
+		verdict, nodes := m.job(0, 6)
+		isNamed := nodes[3].Status == results.Warn
+		if (verdict.Status == results.Pass && !isNamed) || (i == 11 && verdict.Status != results.Pass) || nodes[2].Status != results.Pass {
+			t.Fatalf("job %d: %+v, %+v", i, verdict.Finding, nodes[3].Finding)
+		}
+	}
+}

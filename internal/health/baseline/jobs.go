@@ -99,7 +99,7 @@ func (t *track) addJob(m Measure, name string, nodes []measured, at time.Time) {
 	class := t.Classes[name]
 	isInDoubt := func(node string) bool { return t.Peers[node].isInDoubt() }
 	trusted := slices.DeleteFunc(slices.Clone(nodes), func(one measured) bool { return slices.ContainsFunc(one.nodes, isInDoubt) })
-	if m.PeerFactor > 0 && whole.Slow == nil {
+	if m.PeerFactor > 0 && (whole.Slow == nil || !whole.isStillSlow(m, median(costsAmong(nodes)))) {
 		t.compareNodes(m, whole, len(class.Nodes), nodes, at)
 	}
 	if len(trusted) == 0 {
@@ -114,18 +114,30 @@ func (t *track) addJob(m Measure, name string, nodes []measured, at time.Time) {
 		class.Nodes = slices.DeleteFunc(class.Nodes, func(node string) bool { return slices.Contains(one.nodes, node) })
 		class.Nodes = last(append(class.Nodes, one.nodes...), nodesKept)
 	}
-	wasSlow := whole.Slow != nil
+	standing := whole.Slow
+	wasSlow := standing != nil
 	whole.add(m, sampleAt(at, median(costsAmong(trusted))))
 	switch isSlow := whole.Slow != nil; {
 	case isSlow && !wasSlow: // it was not the nodes that were slow
 		maps.DeleteFunc(t.Peers, func(_ string, one *peer) bool {
 			return one.Accepted == 0 && one.isInDoubt() && one.Began >= whole.Slow.Since
 		})
-	case wasSlow && !isSlow: // a job of another width may not come for a long time
-		for other, sibling := range t.Series {
+	case wasSlow && !isSlow:
+		t.keepLaggards(whole, *standing, nodes)
+		for other, sibling := range t.Series { // a job of another width may not come for a long time
 			if sibling.Slow != nil && t.Classes[other] != nil && t.Classes[other].Of == class.Of {
 				sibling.close()
 			}
+		}
+	}
+}
+
+// keepLaggards passes a class's slowdown on to the nodes that have twice stayed behind in its recovery.
+func (t *track) keepLaggards(whole *series, ended slowdown, nodes []measured) {
+	for _, one := range nodes {
+		if own := t.Peers[one.target]; own != nil && own.Run > 1 {
+			own.Slow = &slowdown{Since: ended.Since, Found: own.Seen, Before: whole.Usual, Lag: rounded(one.cost - whole.Usual)}
+			own.Run = 0
 		}
 	}
 }
@@ -134,7 +146,11 @@ func (t *track) addJob(m Measure, name string, nodes []measured, at time.Time) {
 func (t *track) compareNodes(m Measure, whole *series, nodesKnown int, nodes []measured, at time.Time) {
 	const fewestInJob, deviations = 5, 5
 	var ofPeers, scatter cost
+	isRecovering := whole.Slow != nil || (whole.isLearned() && whole.WasSlowUntil >= whole.Recent[0].At)
 	switch {
+	case isRecovering && len(nodes) >= fewestPeers:
+		ofPeers = max(whole.expected(sampleAt(at, 0)), median(costsAmong(nodes)))
+		scatter = whole.Scatter
 	case whole.isLearned() && nodesKnown >= fewestPeers:
 		ofPeers = max(whole.expected(sampleAt(at, 0)), median(costsOf(whole.Recent)))
 		scatter = whole.Scatter

@@ -42,7 +42,8 @@ func (b *Baseline) Levels() (levels []Level) {
 		}
 		for _, name := range slices.Sorted(maps.Keys(track.Peers)) {
 			if slow := track.Peers[name].Slow; slow != nil {
-				level := Level{Measure: m.Name, Unit: m.Dimension, Of: name + ", against its peers", SlowSince: point{At: slow.Since}.time()}
+				level := Level{Measure: m.Name, Unit: m.Dimension, Of: name + ", against its peers"}
+				level.SlowSince = point{At: slow.Since}.time()
 				level.Usual = m.valueOf(slow.Before)
 				level.Now = m.valueOf(slow.Before + slow.Lag)
 				levels = append(levels, level)
@@ -62,7 +63,8 @@ func (s *series) levelOf(m Measure, name string) Level {
 		width = min(width, s.shiftLag(m, s.WindowScatter), s.shiftLag(m, s.DayScatter))
 	}
 	mark := func(p point, usual cost) {
-		level.Past = append(level.Past, Mark{At: p.time(), Value: m.valueOf(p.Cost), Usual: m.valueOf(usual), Limit: m.valueOf(usual + width)})
+		limit := m.valueOf(usual + width)
+		level.Past = append(level.Past, Mark{At: p.time(), Value: m.valueOf(p.Cost), Usual: m.valueOf(usual), Limit: limit})
 	}
 	detailed := slices.Concat(s.Hours, s.Recent)
 	for _, day := range s.Days {

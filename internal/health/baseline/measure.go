@@ -29,24 +29,30 @@ func costOfFactor(factor float64) cost { return cost(math.Log(factor)) }
 // rounded keeps a memo short.
 func rounded(c cost) cost { return cost(math.Round(float64(c)*1000) / 1000) }
 
-// costIn returns false if the result has no such measure above zero.
+// stopped is the cost of a rate of zero, which has no logarithm.
+const stopped cost = 30
+
+// costIn returns false if the result has no such rate, or no such time above zero.
 func (m Measure) costIn(result *results.Result) (cost, bool) {
-	value, isPhase := result.Phases.Get(m.Name)
+	value, isMeasured := result.Phases.Get(m.Name)
 	if m.Name == health.WholeTime {
 		value = result.Seconds
-	} else if !isPhase {
-		value, _ = result.Values.Get(m.Name)
+	} else if !isMeasured {
+		value, isMeasured = result.Values.Get(m.Name)
 	}
-	if value <= 0 {
-		return 0, false
-	}
-	if m.HigherIsBetter {
+	switch {
+	case value <= 0:
+		return stopped, isMeasured && m.HigherIsBetter
+	case m.HigherIsBetter:
 		return -rounded(costOfFactor(value)), true
 	}
 	return rounded(costOfFactor(value)), true
 }
 
 func (m Measure) valueOf(c cost) float64 {
+	if m.HigherIsBetter && c > stopped-1 {
+		return 0
+	}
 	if m.HigherIsBetter {
 		c = -c
 	}
