@@ -61,8 +61,8 @@ func (w *week) judge(figures *weekFigures) {
 	}
 	w.expectOneAlertForAFaultAlone()
 	w.expectDowntime(figures)
-	if w.mostWaiting > 3 {
-		w.t.Errorf("three checks had %d jobs at once", w.mostWaiting)
+	if w.mostWaiting > 3+1 {
+		w.t.Errorf("three checks and the rotation had %d jobs at once", w.mostWaiting)
 	}
 	figures.addWeek(len(w.faults), w.alerts)
 }

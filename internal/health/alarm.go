@@ -160,6 +160,9 @@ func (r Record) awaitsOtherChecks(incident Incident, now time.Time) bool {
 		if mayTakeOver && wholeOf(last.Troubles).Cause == incident.Cause { // it will, once it has failed often enough
 			return IsSingle(incident.Cause.Part) || last.Count < other.After
 		}
+		if mayWiden && last.Status == results.Fail && last.Cause() == incident.Cause { // its outage is about to be confirmed
+			return last.Count < other.After
+		}
 		hasYetToLook := last.Status != results.Fail && last.Last.Before(incident.FirstBad)
 		return (mayTakeOver || mayWiden) && isYoung && hasYetToLook
 	})
