@@ -92,7 +92,7 @@ linters:
           list-mode: lax
         # Each outside library has one home. The demo's servers and the tests are exempt.
         ssh:
-          files: ["!**/internal/remote/**", "!**/internal/setup/demo/**", "!$test"]
+          files: ["!**/internal/remote/**", "!**/internal/lib/signature/**", "!**/internal/setup/demo/**", "!$test"]
           deny: [{pkg: golang.org/x/crypto, desc: use internal/remote}]
         dns:
           files: ["!**/internal/agent/payload/**", "!**/internal/setup/demo/**", "!$test"]

@@ -138,7 +138,7 @@ func (r *Runner) send(ctx context.Context, host remote.Node, timeout time.Durati
 }
 
 // ask sends a request that is safe to repeat through any login node that works.
-// It blames the controller only when a second node, if there is one, says the same.
+// It blames the controller, or its records, only when a second node, if there is one, says the same.
 func (r *Runner) ask(ctx context.Context, timeout time.Duration, request agent.Request) (reply agent.Reply, err error) {
 	r.mu.Lock()
 	hosts := r.hosts
@@ -163,8 +163,11 @@ func (r *Runner) ask(ctx context.Context, timeout time.Duration, request agent.R
 		if err == nil || ctx.Err() != nil {
 			return reply, err
 		}
-		r.demote(host)
-		if fault.From(err).Reason != results.ReasonController {
+		reason := fault.From(err).Reason
+		if reason != results.ReasonRecords { // the node can still submit
+			r.demote(host)
+		}
+		if reason != results.ReasonController && reason != results.ReasonRecords {
 			if !hasSearched { // more nodes may have gone with this one, and asking all at once costs one timeout less for each
 				hosts = nil
 			}

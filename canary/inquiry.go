@@ -9,6 +9,7 @@ import (
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/ledger"
 	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
@@ -187,4 +188,10 @@ func (r *Runner) sampleLoad(ctx context.Context, inquiry Inquiry, urgent bool) (
 		return LoadSample{}, err
 	}
 	return LoadSample{At: answer.At, Load: *answer.Load}, nil
+}
+
+// ReadRecords asks for an hour of the record of users' jobs, which costs the controller nothing.
+func (r *Runner) ReadRecords(ctx context.Context, timeout time.Duration, query ledger.Query) (ledger.Answer, error) {
+	reply, err := r.ask(ctx, timeout, agent.Request{Limit: timeout, Records: &query})
+	return reply.Records, err
 }

@@ -52,6 +52,7 @@ type Rules struct {
 	// ExcusedReasons are the reasons of failures that the adjusted figures leave out too. Only a trial's terms set any.
 	ExcusedReasons []results.Reason     `json:"excused_reasons,omitempty"`
 	Targets        []AvailabilityTarget `json:"targets"`
+	Bounds         []Bound              `json:"bounds,omitempty"`
 	Services       []Service            `json:"services"`
 	Checks         []CheckRule          `json:"checks"`
 }
@@ -76,6 +77,7 @@ const maxRuleSeconds Seconds = 366 * 86400
 // CheckRule says when a check's failures are an incident.
 type CheckRule struct {
 	Name     string   `json:"check"`
+	Cluster  string   `json:"cluster,omitempty"`
 	Needs    []string `json:"needs,omitempty"`
 	Interval Seconds  `json:"interval_seconds"`
 	// After is how many failures in a row open an incident.
@@ -149,6 +151,14 @@ func (r Rules) Of(check string) CheckRule {
 		return r.Checks[at]
 	}
 	return DefaultCheckRule(check, time.Minute, true)
+}
+
+// KeepLedger reports whether one of the checks writes into a cluster's ledger, as those of its nodes and its records do.
+func (r Rules) KeepLedger(cluster string, checks []string) bool {
+	return slices.ContainsFunc(checks, func(name string) bool {
+		tests := r.Of(name).Tests
+		return tests.Of == cluster && (tests.Part == results.PartRecords || tests.Part == results.PartQueues)
+	})
 }
 
 // Needed lists all that a check needs, directly or through others.

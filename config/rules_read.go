@@ -35,11 +35,25 @@ func readRules(root *yamlfile.Section, zone *time.Location, checks []string) Rul
 			targets.Reject(name, err.Error())
 		}
 		targets.Require(name, "99.5%")
-		atLeast := yamlfile.Value(targets, name, parseAvailability, 1)
-		rules.Targets = append(rules.Targets, AvailabilityTarget{Of: name, AtLeast: atLeast})
+		rules.readTarget(targets, name)
 	}
 	section.Finish()
 	return rules
+}
+
+// readTarget takes an availability, or a mapping of that and other bounds.
+func (r *Rules) readTarget(targets *yamlfile.Section, name string) {
+	for i, section := range targets.Sections(name, "at_least") {
+		if i > 0 || len(section.Keys()) == 0 {
+			targets.Reject(name, "it must be one availability such as 99.5%, or a mapping such as {at_least: 99.5%, max_outages: 3}")
+		}
+		atLeast := yamlfile.Value(section, "at_least", parseAvailability, 1)
+		if section.Has("at_least") {
+			r.Targets = append(r.Targets, AvailabilityTarget{Of: name, AtLeast: atLeast})
+		}
+		r.Bounds = append(r.Bounds, ReadBounds(section, name)...)
+		section.Finish()
+	}
 }
 
 // readServices fills in r.Services, and returns the names of all checks and services.

@@ -27,6 +27,8 @@ func (r Rules) Validate() error {
 		return errors.New("month_day, month_minute or notice_seconds is out of range")
 	case !all(r.Excused, Party.isValid):
 		return errors.New("excused may hold only site, vendor and outside")
+	case !all(r.Bounds, Bound.isValid):
+		return errors.New("a bound has a term that is not known, or a limit that could never be missed")
 	case !all(r.Targets, AvailabilityTarget.isValid):
 		return errors.New("a target must be above 0 and at most 1")
 	case !r.hasServicesInOrder():

@@ -88,6 +88,8 @@ func (c *Check) CauseOf(result results.Result) results.Cause {
 		return partOf(c.Check, results.PartQueues)
 	case c.usesBatch() && slices.Contains(reasonsOfStorage, reason) && result.Phase == results.PhaseRun:
 		return mountCause(c.Check, c.Cluster.Workdir)
+	case tests.Part == results.PartRecords && reason == results.ReasonRecords:
+		return tests
 	case tests.Part == results.PartMount && (slices.Contains(reasonsOfStorage, reason) || reason == results.ReasonSlow):
 		return tests
 	}

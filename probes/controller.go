@@ -41,8 +41,8 @@ func readController(check *config.Check) Probe {
 		check.Section.Reject("max_user_rate", "the "+dialect.Name+" batch system does not count its callers; "+
 			"remove it, and set a limit on response")
 	}
-	ask := func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
-		earlier, latest, err := runner.Load(ctx, inquiry)
+	ask := func(ctx context.Context, round Round, inquiry canary.Inquiry) Observation {
+		earlier, latest, err := round.Canaries.Load(ctx, inquiry)
 		if err != nil {
 			return observed(results.Result{}, err)
 		}
@@ -61,7 +61,7 @@ func readController(check *config.Check) Probe {
 }
 
 // askController gives each round one task, which puts a question to the batch controller.
-func askController(check *config.Check, ask func(context.Context, *canary.Runner, canary.Inquiry) Observation) TaskFinder {
+func askController(check *config.Check, ask func(context.Context, Round, canary.Inquiry) Observation) TaskFinder {
 	return func(_ context.Context, round Round) ([]Task, error) {
 		inquiry := canary.Inquiry{
 			Origin:      round.Origin,
@@ -72,7 +72,7 @@ func askController(check *config.Check, ask func(context.Context, *canary.Runner
 		run := func(ctx context.Context) Observation {
 			var waited time.Duration
 			inquiry.OnWait = func(span time.Duration) { waited = max(waited, span) }
-			seen := ask(ctx, round.Canaries, inquiry)
+			seen := ask(ctx, round, inquiry)
 			seen.Waited = waited
 			return seen
 		}

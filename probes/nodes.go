@@ -47,7 +47,7 @@ func readNodes(check *config.Check) Probe {
 	limits := section.Section("limits")
 	hasOwnLimit := limits.Has(results.ValueAvailable) || limits.Has(valueAvailableShare)
 
-	ask := func(ctx context.Context, runner *canary.Runner, inquiry canary.Inquiry) Observation {
+	ask := func(ctx context.Context, round Round, inquiry canary.Inquiry) Observation {
 		started := time.Now()
 		if onWait := inquiry.OnWait; onWait != nil { // a wait for the budget is not the controller's time
 			inquiry.OnWait = func(waited time.Duration) {
@@ -55,7 +55,7 @@ func readNodes(check *config.Check) Probe {
 				onWait(waited)
 			}
 		}
-		machine, at, err := runner.Machine(ctx, inquiry)
+		machine, at, err := round.Canaries.Machine(ctx, inquiry)
 		if err != nil {
 			return observed(results.Result{}, err)
 		}
@@ -64,6 +64,7 @@ func readNodes(check *config.Check) Probe {
 		if err == nil {
 			parts[0].Seconds = units.Elapsed(time.Since(started))
 		}
+		keepWatch(round, check.Name, machine, at)
 		if !hasOwnLimit {
 			warnOfLoss(parts)
 		}

@@ -47,6 +47,9 @@ func (c *Check) readRule() config.CheckRule {
 	confirmsSoon := runsAgainSoon && !c.loadsBatchSystem()
 	rule := config.DefaultCheckRule(c.Name, interval, confirmsSoon)
 	rule.Needs = c.Needs
+	if c.Cluster != nil {
+		rule.Cluster = c.Cluster.Name
+	}
 	rule.Tests = cmp.Or(c.tests, ownCause(c.Check))
 	rule.Samples = c.MayPin && !c.isSoak && !c.Section.Has("quorum")
 	return config.ReadCheckRule(c.Section, rule)

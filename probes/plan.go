@@ -82,6 +82,10 @@ func load(path string, withKeys bool) (*Plan, error) {
 		check.Baseline.Zone = settings.Timezone
 		settings.Rules.Checks = append(settings.Rules.Checks, check.Rule)
 	}
+	settings.Rules.RejectBounds(settings.Rules.Bounds, settings.File.Root.Section("availability").Section("targets"))
+	if err := settings.File.Err(); err != nil {
+		return nil, err
+	}
 	return plan, nil
 }
 

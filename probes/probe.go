@@ -32,6 +32,7 @@ var kinds = []kind{
 	{"soak", readSoak},
 	{"nodes", readNodes},
 	{"controller", readController},
+	{"accounting", readAccounting},
 	{"command", readCommand},
 	{"tcp", readTCP},
 	{"http", readHTTP},
@@ -139,4 +140,6 @@ type Usage struct {
 	Proof remote.Proof
 	// Calls is what a round asks of the controller, apart from any job.
 	Calls int
+	// ReadsRecords means that it reads the batch system's record of users' jobs.
+	ReadsRecords bool
 }

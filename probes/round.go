@@ -27,6 +27,9 @@ type Round struct {
 	// Reservation, if set, takes the place of each job's own.
 	Reservation string
 	Memory      store.Memory
+	// Ledger is that of the check's cluster, if it has one. Zone is for the times in messages.
+	Ledger store.Ledger
+	Zone   *time.Location
 	// Only, if set, are the targets to look at again. The others stand as they were last seen.
 	Only []string
 	// Aim says where a job should go.

@@ -41,6 +41,8 @@ const (
 	ReasonNodeFail    Reason = "node_fail"
 	ReasonLost        Reason = "lost"
 	ReasonExpiring    Reason = "expiring"
+	// ReasonSuspect is a node that users' jobs accuse.
+	ReasonSuspect Reason = "suspect"
 )
 
 // Storage.
@@ -78,6 +80,7 @@ const (
 	ReasonProber   Reason = "prober"
 	ReasonAgent    Reason = "agent"
 	ReasonPolicy   Reason = "policy"
+	ReasonRecords  Reason = "records"
 	ReasonBlocked  Reason = "blocked"
 	ReasonStale    Reason = "stale"
 	ReasonUntested Reason = "untested"
@@ -92,7 +95,7 @@ func Reasons() []Reason {
 		ReasonHostKey, ReasonAuth, ReasonMFA, ReasonNoLogin, ReasonExit,
 
 		ReasonRejected, ReasonController, ReasonOverloaded, ReasonSubmitHost, ReasonBusy, ReasonWaiting,
-		ReasonStalled, ReasonClosed, ReasonMaintenance, ReasonNodeFail, ReasonLost, ReasonExpiring,
+		ReasonStalled, ReasonClosed, ReasonMaintenance, ReasonNodeFail, ReasonLost, ReasonExpiring, ReasonSuspect,
 
 		ReasonNotMounted, ReasonRemounted, ReasonHung, ReasonNoSpace, ReasonQuota, ReasonReadOnly, ReasonCorrupt, ReasonIOError,
 
@@ -100,6 +103,6 @@ func Reasons() []Reason {
 
 		ReasonSlow, ReasonLimit, ReasonOutlier, ReasonSlowed,
 
-		ReasonProber, ReasonAgent, ReasonPolicy, ReasonBlocked, ReasonStale, ReasonUntested,
+		ReasonProber, ReasonAgent, ReasonPolicy, ReasonRecords, ReasonBlocked, ReasonStale, ReasonUntested,
 	}
 }

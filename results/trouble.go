@@ -14,6 +14,8 @@ const (
 	PartMount      Part = "mount"
 	// PartSubmitHost is a login node's way to the batch system.
 	PartSubmitHost Part = "submit_host"
+	// PartRecords is the batch system's record of users' jobs.
+	PartRecords Part = "records"
 	// PartCheck is whatever one check alone tests.
 	PartCheck  Part = "check"
 	PartProber Part = "prober"

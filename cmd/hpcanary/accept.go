@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/internal/lib/signature"
 	"hpcanary/internal/lib/wholefile"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
@@ -23,8 +24,8 @@ import (
 )
 
 func acceptCommand(file *configFile) *cobra.Command {
-	return group("accept", "Run an acceptance trial, report on it, or verify a bundle",
-		acceptRunCommand(file), acceptStatusCommand(file), acceptReportCommand(file), acceptVerifyCommand())
+	return group("accept", "Run an acceptance trial, report on it, or sign and verify its files",
+		acceptRunCommand(file), acceptStatusCommand(file), acceptReportCommand(file), acceptSignCommand(), acceptVerifyCommand())
 }
 
 func acceptRunCommand(file *configFile) *cobra.Command {
@@ -78,7 +79,11 @@ func loadTerms(path string, plan *probes.Plan) (*trial.Terms, error) {
 	if err != nil {
 		return nil, err
 	}
-	return terms, terms.Bind(plan)
+	signatures, err := signature.Beside(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the signatures of the terms: %w", err)
+	}
+	return terms, errors.Join(terms.Bind(plan), terms.AddSignatures(text, signatures))
 }
 
 func runTrial(plan *probes.Plan, terms *trial.Terms) (verdict trial.Verdict, err error) {

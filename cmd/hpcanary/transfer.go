@@ -92,6 +92,7 @@ func printIntake(intake store.ImportCounts, keep time.Duration) {
 	printCount("Passed over, as the summary of a pruned day covers their time", intake.Pruned)
 	printCount("Verdicts derived from their targets", intake.Derived)
 	printCount("Summaries of pruned days", intake.Summaries)
+	printCount("Hours of users' jobs and drains, new or not", intake.Hours)
 	printCount("Maintenance windows, notes and clock steps", intake.Overlay)
 	if intake.Results > 0 && keep > 0 {
 		fmt.Printf("However old they are, they are kept for %s from now, as keep_results says, and then summed up by day.\n",

@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/internal/lib/signature"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/output"
@@ -22,16 +24,20 @@ type verifyOptions struct {
 	digest  string
 	maxSize int64
 	format  format
+	// allowedSigners is a path.
+	allowedSigners string
+	termsBy        []string
 }
 
 // verification is the JSON of accept verify.
 type verification struct {
-	HasSameReports bool           `json:"reports_match"`
-	Intact         bool           `json:"intact"`
-	Digest         string         `json:"digest,omitempty"`
-	Error          string         `json:"error,omitempty"`
-	Status         results.Status `json:"status,omitempty"`
-	Clauses        []trial.Clause `json:"clauses,omitempty"`
+	HasSameReports bool              `json:"reports_match"`
+	Intact         bool              `json:"intact"`
+	Digest         string            `json:"digest,omitempty"`
+	Error          string            `json:"error,omitempty"`
+	Status         results.Status    `json:"status,omitempty"`
+	Clauses        []trial.Clause    `json:"clauses,omitempty"`
+	Signatures     []trial.Signature `json:"signatures,omitempty"`
 }
 
 func acceptVerifyCommand() *cobra.Command {
@@ -42,7 +48,8 @@ func acceptVerifyCommand() *cobra.Command {
 		Example: "  hpcanary accept verify hawk.tar.gz\n  hpcanary accept verify hawk.tar.gz --format html > report.html",
 		Long: `Check a bundle's digests, and compute its verdict again from its raw results.
 The exit status is 0 if it is intact and gives the same figures, whatever the trial's
-verdict, and 2 if it is refused. Only --digest shows that it was not made afresh.`,
+verdict, and 2 if it is refused. Only --digest, or a signature of one of the
+--allowed-signers, shows that it was not made afresh.`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return errors.New("verify takes one bundle, as in hpcanary accept verify hawk.tar.gz")
@@ -52,6 +59,8 @@ verdict, and 2 if it is refused. Only --digest shows that it was not made afresh
 	}
 	parsedFlag(command, &options.digest, parseDigest, "digest", "",
 		"SHA256", "the digest that was handed over")
+	command.Flags().StringVar(&options.allowedSigners, "allowed-signers", "", "whose signatures count: a `FILE` as for ssh-keygen -Y")
+	command.Flags().StringSliceVar(&options.termsBy, "terms-signed-by", nil, "refuse it unless each `NAME` has signed its terms")
 	parsedFlag(command, &options.maxSize, parseSize, "max-size", "2GiB",
 		"SIZE", "refuse a bundle that unpacks to more")
 	parsedFlag(command, &options.format, yamlfile.OneOf(formatText, formatJSON, formatHTML), "format", "text",
@@ -78,7 +87,11 @@ func verify(path string, options verifyOptions) error {
 		return fmt.Errorf("%w; name a bundle that accept report wrote", err)
 	}
 	defer file.Close()
-	verified, digest, err := trial.Verify(file, options.digest, options.maxSize, web.WriteTrialHTML)
+	signing, err := options.signing(path)
+	if err != nil {
+		return err
+	}
+	verified, digest, err := trial.Verify(file, options.digest, signing, options.maxSize, web.WriteTrialHTML)
 	if errors.Is(err, trial.ErrRefused) {
 		return showRefusal(err, digest, options.format)
 	}
@@ -94,6 +107,7 @@ func verify(path string, options verifyOptions) error {
 		Digest:         digest,
 		Status:         verified.Status,
 		Clauses:        verified.Clauses,
+		Signatures:     verified.Signatures,
 	}
 	err = printDocument(options.format, found, func(screen output.Screen) {
 		output.PrintTrial(screen, verified.Verdict)
@@ -103,14 +117,41 @@ func verify(path string, options verifyOptions) error {
 			fmt.Printf("\nIts evidence gives these figures again, but its report.html and report.json are NOT VERIFIED:\n"+
 				"they say that another version wrote them. Sign the report from --format html. Its digest:\n%s\n", digest)
 		}
-		if options.digest == "" {
+		if options.digest == "" && signing.Allowed == nil {
 			fmt.Println("Hold that against the one that was handed over, or give it as --digest.")
 		}
+		printSignatures(verified.Signatures, signing.Allowed != nil)
 	})
 	if err != nil {
 		return err
 	}
 	return exitStatus(results.Pass)
+}
+
+func (o verifyOptions) signing(bundle string) (signing trial.Signing, err error) {
+	signing.TermsBy = o.termsBy
+	switch {
+	case o.allowedSigners != "":
+		signing.Allowed, err = signature.ReadAllowed(o.allowedSigners)
+	case len(o.termsBy) > 0:
+		err = errors.New("--terms-signed-by needs --allowed-signers, which says whose key is whose")
+	}
+	if err == nil {
+		signing.OfBundle, err = signature.Beside(bundle)
+	}
+	return signing, err
+}
+
+func printSignatures(signatures []trial.Signature, hasNames bool) {
+	for _, one := range signatures {
+		fmt.Println(one.Describe())
+	}
+	hasSignedTerms := slices.ContainsFunc(signatures, func(one trial.Signature) bool { return one.Of == trial.SignedTerms })
+	if hasNames && !hasSignedTerms {
+		fmt.Println("Nobody has signed the terms.")
+	} else if !hasNames && len(signatures) > 0 {
+		fmt.Println("Anyone can make a key. To learn whose these are, give --allowed-signers.")
+	}
 }
 
 // showRefusal says why a bundle is refused, and returns the status to exit with.

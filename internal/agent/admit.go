@@ -41,7 +41,9 @@ func (p *Policy) admitOperation(request *Request) error {
 		return cmp.Or(p.admitSetup(site), request.Measure.Admit(&p.Grants, payload.Where{}))
 	case request.Follow != nil:
 		return p.admitWorkdir(site)
-	case request.Ready, request.Survey != nil, request.Remove != nil:
+	case request.Records != nil && p.RecordQueriesPerMinute == 0:
+		return errors.New("the policy refuses to read the record of users' jobs (record_queries_per_minute); write the access kit again")
+	case request.Ready, request.Survey != nil, request.Remove != nil, request.Records != nil:
 		return p.admitBatchSite(site)
 	case request.isHarmless():
 		return nil
@@ -144,6 +146,9 @@ func (p *Policy) admitRate(request *Request) error {
 			jobs = rateLimit{key: "rotation_jobs_per_hour", most: p.RotationJobsPerHour, period: time.Hour}
 		}
 		return jobs.spend(p.Workdir, 1)
+	case request.Records != nil:
+		queries := rateLimit{key: "record_queries_per_minute", most: p.RecordQueriesPerMinute, period: time.Minute}
+		return queries.spend(p.Workdir, 1)
 	case request.Survey != nil:
 		return calls.spend(p.Workdir, request.Survey.Cost(dialect.Costs))
 	case request.Remove != nil && request.Remove.Cancel:

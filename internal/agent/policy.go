@@ -38,6 +38,8 @@ type Policy struct {
 	payload.Grants
 
 	MaxJobs, JobsPerHour, CallsPerMinute, RequestsPerMinute int
+	// RecordQueriesPerMinute is zero if the account may not read the record of users' jobs.
+	RecordQueriesPerMinute int
 }
 
 // logPath is empty for a nil policy, which is that of an unrestricted account.
@@ -135,6 +137,8 @@ func readPolicy(path string) (*Policy, error) {
 
 		RotationNodes:       count("rotation_nodes"),
 		RotationJobsPerHour: count("rotation_jobs_per_hour"),
+
+		RecordQueriesPerMinute: count("record_queries_per_minute"),
 	}
 	for _, list := range root.Sections("submit", "args") {
 		policy.Args = append(policy.Args, yamlfile.List(list, "args", yamlfile.Text))

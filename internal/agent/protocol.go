@@ -12,6 +12,7 @@ import (
 	"hpcanary/internal/agent/batch"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
+	"hpcanary/internal/lib/ledger"
 	"hpcanary/results"
 )
 
@@ -46,6 +47,8 @@ type Request struct {
 	Remove *Remove `json:"remove,omitempty"`
 	// Measure runs a payload on this login node.
 	Measure *payload.Task `json:"measure,omitempty"`
+	// Records reads an hour of the batch system's record of all users' jobs.
+	Records *ledger.Query `json:"records,omitempty"`
 }
 
 // Site is the part of a cluster's config that the agent needs.
@@ -150,6 +153,7 @@ type Reply struct {
 	Machine   *batch.Machine `json:"machine,omitempty"`
 	Load      *batch.Load    `json:"load,omitempty"`
 	Boots     []batch.Boot   `json:"boots,omitempty"`
+	Records   ledger.Answer  `json:"records,omitzero"`
 	Discovery *Discovery     `json:"discovery,omitempty"`
 	// Vitals is what payload.VitalsCommand would print.
 	Vitals string `json:"vitals,omitempty"`

@@ -228,6 +228,8 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 		return s.remove(ctx)
 	case s.Measure != nil:
 		return s.measure(ctx, reply)
+	case s.Records != nil:
+		return s.readRecords(ctx, reply)
 	case s.Vitals:
 		reply.Vitals = payload.ReadVitals()
 	case s.Tidy:

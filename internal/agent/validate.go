@@ -42,7 +42,7 @@ func (r *Request) validate() error {
 func (r *Request) operations() int {
 	return countTrue(
 		r.Discover, r.Tidy, r.Vitals, r.Ready,
-		r.Submit != nil, r.Follow != nil, r.Survey != nil, r.Remove != nil, r.Measure != nil,
+		r.Submit != nil, r.Follow != nil, r.Survey != nil, r.Remove != nil, r.Measure != nil, r.Records != nil,
 	)
 }
 
@@ -73,6 +73,8 @@ func (r *Request) validateOperation() error {
 		return errors.New("a proof has no offset below 0")
 	case r.Survey != nil:
 		return r.Survey.validate()
+	case r.Records != nil:
+		return validateQuery(*r.Records)
 	case r.Measure != nil:
 		return r.Measure.Validate(payload.Where{})
 	}

@@ -37,6 +37,8 @@ type extraRounds struct {
 	faultySince time.Time
 	// lastAim is what its last job was aimed at.
 	lastAim canary.AimKind
+	// accused are the nodes that users' jobs accuse and that it has yet to test, each with the time of that.
+	accused map[string]time.Time
 }
 
 // runSoon has the check run as soon as it may, because of a change.
@@ -168,9 +170,13 @@ func (s *scheduled) aimJob(why startReason, before health.State) canary.Aim {
 		IsExtra:  why != onSchedule && s.RunsOutOfTurn,
 		IsDown:   !isUp && !before.Verdict.Start.IsZero(),
 	}
+	accused := s.untestedAccused()
 	s.stateMu.Lock()
 	defer s.stateMu.Unlock()
 	switch {
+	case len(accused) > 0 && isUp && why != recheck:
+		aim.Suspects = append(accused, aim.Suspects...)
+		aim.At = canary.AtSuspects
 	case len(aim.Suspects) == 0:
 	case !isUp && s.Rule.Samples: // a pass on any node ends an outage
 	case s.shouldTryOtherNodes(before):
@@ -218,6 +224,8 @@ func (s *scheduled) planExtraRound(why startReason, before, state health.State, 
 		s.runSoon()
 	case why == onChange && state.Verdict.Start.IsZero() && !isFaultyOrBlind(current): // its job had to be left out
 		s.startAfter(time.Minute, onChange)
+	case hasSubmitted && current.Verdict.Status.Up() && !health.IsOngoing(current.Verdict) && len(s.untestedAccused()) > 0:
+		s.runSoon()
 	case !s.InJob && !wasBlocked && mayBeComingBack(before.Verdict, current.Verdict):
 		s.planRecheck(current, 0, took) // what has just come back may need a moment more to answer
 	case !isFaultyOrBlind(current) && s.suspectsStep(time.Now().Add(-took-time.Second)):

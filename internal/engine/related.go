@@ -36,7 +36,11 @@ func (d *Daemon) runRelatedChecks(before, after health.State) {
 	if len(begun) > 0 {
 		change.needed = neededBy(name, running)
 	}
+	own := slices.IndexFunc(running, func(check *scheduled) bool { return check.Name == name })
 	for _, other := range running {
+		if own >= 0 {
+			other.takeAccusations(running[own].Cluster, begun)
+		}
 		if other.Name != name && change.concerns(other.Check, d.ownStateOf(other.Name)) {
 			other.runSoon()
 		}

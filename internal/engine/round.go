@@ -175,9 +175,11 @@ func (r *runner) probeTargets(ctx context.Context, round probes.Round, obstacle 
 	round.Interval = r.Schedule.Interval(seen.started)
 	round.Limits = r.Limits
 	round.Memory = r.engine.store
+	round.Zone = r.Baseline.Zone
 	if r.live != nil {
 		round.Cluster = r.live.connection
 		round.Canaries = r.live.canaries
+		round.Ledger = r.engine.store.Ledger(r.engine.vantage, r.Cluster.Name)
 	}
 
 	stopTesting := r.testNetworkIfSlow(ctx, "")

@@ -55,11 +55,19 @@ type Incident struct {
 	// Blocked are the other checks that it blocked, or that met the same fault.
 	Blocked []string `json:"blocked"`
 	Notes   []Note   `json:"notes"`
+	// Cost is set by a report or a dossier, where the users' jobs have been read.
+	Cost *JobCost `json:"user_jobs,omitempty"`
 
 	// Members say how each target of a degraded incident stands.
 	Members []Member `json:"-"`
 	// outages are those that it is made of.
 	outages []Outage
+}
+
+// JobCost is the users' jobs that the system failed in an incident, for certain or likely.
+type JobCost struct {
+	Jobs      int     `json:"lost"`
+	NodeHours float64 `json:"node_hours_lost"`
 }
 
 // Period is the time in which its check was down. It is never empty.

@@ -183,3 +183,11 @@ func shareOfVerdicts(run Run, part time.Duration) int {
 	whole := max(run.Last.Sub(run.From), 1)
 	return 1 + int(float64(run.Count-1)*float64(part)/float64(whole))
 }
+
+// CountIn estimates how many of its verdicts fall in the period.
+func (r Run) CountIn(period results.Period) int {
+	if r.Last.Before(period.From) || !r.From.Before(period.To) {
+		return 0
+	}
+	return min(r.Count, shareOfVerdicts(r, results.Period{From: r.From, To: r.Last}.Within(period).Length()))
+}

@@ -231,6 +231,11 @@ var adviceByReason = map[results.Reason]advice{
 		lookAt: "a new access kit",
 		fix:    "run hpcanary access-kit again, and have the site install the new policy",
 	},
+	results.ReasonSuspect: {lookAt: "that node's mounts and logs, and what the canaries that were sent to it found"},
+	results.ReasonRecords: {
+		lookAt: "the accounting database, and whether the account may see all users' jobs",
+		fix:    "have the site let the account see all users' jobs, or remove the check",
+	},
 	results.ReasonBlocked: {lookAt: "that check"},
 	results.ReasonStale:   {lookAt: "whether the daemon runs"},
 	results.ReasonUntested: {

@@ -128,6 +128,7 @@ func IncidentFacts(dossier report.Dossier, scope string) (facts Facts) {
 		facts.Add("Also in", JoinNames(alsoDegraded))
 		facts.Add("Blocked", JoinNames(dossier.Blocked))
 	}
+	facts.Add("Cost", DescribeCost(dossier))
 	facts.Add("Still up", JoinNames(withoutEmpty(stillUp)))
 	facts.Add("Look at", WhatToLookAt(dossier.Check, cmp.Or(dossier.Latest, dossier.Finding)))
 	facts.AddCommand("Repeat", dossier.Command)

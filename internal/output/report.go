@@ -24,6 +24,7 @@ func PrintReport(screen Screen, figures report.Report) {
 	allPhases := len(figures.Checks) == 1
 	screen.printTables(LatencyTable(figures, allPhases), OutageTable(figures, mostRows), degradedTable(figures, mostRows))
 	screen.printTables(CoverTable(figures, 40))
+	screen.printTables(UserJobTables(figures, mostRows)...)
 	printNotes(screen, figures)
 	if len(figures.Maintenance) > 0 {
 		fmt.Fprintln(screen.Out, "\nMAINTENANCE")
@@ -48,8 +49,8 @@ func ReportLead(figures report.Report) Cell {
 	if figures.IsEmpty() {
 		return Cell{Text: "Nothing was seen in this period. Only the daemon's results count: start it with hpcanary run.", IsTrouble: true}
 	}
-	var missed []string
-	targets := 0
+	missed := missedBounds(figures.Outcomes)
+	targets := len(figures.Outcomes)
 	for _, line := range figures.Lines() {
 		raw, _ := line.Headline()
 		if raw.Target == nil {

@@ -46,6 +46,7 @@ func csvRowOf(figures report.Report, line report.Line) *csvRow {
 	row.addText("rules", strings.Join(describeCounting(figures), " "))
 	row.add("degraded_seconds", line.Degraded.Seconds())
 	row.add("blocked_seconds", line.Blocked.Seconds())
+	row.addUserJobs(line)
 	return row
 }
 
@@ -135,8 +136,22 @@ func (r *csvRow) addNodeHours(line report.Line) {
 	r.addRatio("node_hours_adjusted_availability", hours.Adjusted.Availability)
 }
 
+func (r *csvRow) addUserJobs(line report.Line) {
+	jobs, hasJobs := orZero(line.UserJobs)
+	rate, hasRate := orZero(jobs.Rate)
+	mtbf, hasMTBF := orZero(jobs.MTBF)
+	r.addRatio("user_jobs_coverage", jobs.Coverage)
+	r.addIf(hasJobs, "user_jobs_ended", fmt.Sprint(jobs.Ended))
+	r.addIf(hasJobs, "user_jobs_system_failed", fmt.Sprint(jobs.SystemFailed))
+	r.addIf(hasJobs, "user_jobs_system_likely", fmt.Sprint(jobs.SystemLikely))
+	r.addIf(hasJobs, "user_jobs_node_hours_lost", FormatDecimal(jobs.NodeHoursLost))
+	r.addIf(hasRate, "user_jobs_failures_per_1000_node_days", FormatDecimal(rate))
+	r.addIf(hasMTBF, "user_jobs_mtbf_seconds", FormatDecimal(mtbf))
+	r.addRatio("user_jobs_utilisation", jobs.Utilisation)
+}
+
 // orZero gives what the pointer points to, or else the zero value and false.
-func orZero[T report.Millis | report.NodeHours | report.Jobs | report.Target](pointer *T) (value T, isSet bool) {
+func orZero[T report.Millis | report.NodeHours | report.Jobs | report.Target | report.UserJobs | float64](pointer *T) (value T, isSet bool) {
 	if pointer == nil {
 		return value, false
 	}

@@ -26,6 +26,7 @@ func AvailabilityTables(figures report.Report) []Table {
 		nodeAvailabilityTable(lines),
 		adjustedTable(lines),
 		targetTable(targetLines),
+		boundTable(figures.Outcomes),
 		timeTable(lines, figures.Rules.AreFirstEdition()),
 		nodeHoursTable(lines),
 		outageCountTable(lines),

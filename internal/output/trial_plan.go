@@ -18,6 +18,8 @@ type TrialPlan struct {
 	MaxNodes int      `json:"max_nodes"`
 	// NodeHours is the most that the workload could use.
 	NodeHours float64 `json:"node_hours"`
+	// HasShares means that those two leave out the widths that are known only once the trial begins.
+	HasShares bool `json:"has_shares,omitempty"`
 }
 
 // NewTrialPlan adds up what the terms ask for. The checks are those that would run on their schedules.
@@ -27,6 +29,8 @@ func NewTrialPlan(terms *trial.Terms, checks []string) TrialPlan {
 		Seconds: terms.Duration.Seconds(),
 		Checks:  append([]string{}, checks...),
 		Shapes:  []string{},
+
+		HasShares: terms.HasShares(),
 	}
 	nodes := 0
 	for _, load := range terms.Workload {
@@ -44,7 +48,9 @@ func (p TrialPlan) Print(screen Screen) {
 	fmt.Fprintf(screen.Out, "The terms of %s fit the config. It lasts %s.\n", p.Name, units.Format(p.Seconds, units.Seconds))
 	screen.Labelled("Scheduled", column, strings.Join(p.Checks, ", "))
 	screen.Labelled("Workload", column, strings.Join(p.Shapes, ", "))
-	if len(p.Shapes) > 0 {
+	if p.HasShares {
+		screen.Labelled("At most", column, "that depends on the nodes of the queue, which are counted when the trial begins")
+	} else if len(p.Shapes) > 0 {
 		nodes := plaintext.Plural(p.MaxNodes, "node")
 		cost := units.Format(p.NodeHours, units.Count)
 		screen.Labelled("At most", column, fmt.Sprintf("%s at once, and %s node-hours", nodes, cost))

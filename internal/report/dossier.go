@@ -35,6 +35,8 @@ type Dossier struct {
 	Working []string       `json:"working"`
 	Failing []OtherFailure `json:"also_failing"`
 	Clues   []Clue         `json:"in_common"`
+	// OtherJobsFailed counts the users' jobs that failed in its time and on its nodes, and that nothing puts on the system.
+	OtherJobsFailed int `json:"other_jobs_failed,omitempty"`
 	// Command is the command line that runs the check again. The caller sets it.
 	Command string `json:"command"`
 }
@@ -72,10 +74,11 @@ func (h *History) Dossier(incident health.Incident, groupOf func(node string) st
 	h.addOtherChecks(&dossier, dossier.Pruned)
 	dossier.listTargets(hasFailed)
 
+	costErr := h.addCost(&dossier)
 	coincidences, otherErr := h.coincidences(incident, around)
 	dossier.Clues = append(dossier.Clues, failures.clues(incident.Period())...)
 	dossier.Clues = append(dossier.Clues, coincidences...)
-	return dossier, cmp.Or(scanErr, otherErr)
+	return dossier, cmp.Or(scanErr, otherErr, costErr)
 }
 
 // Brief makes a dossier from the check's latest round alone. It reads nothing, and has no clues.

@@ -89,6 +89,7 @@ func (h *History) checkLine(check string, of timelines, charges []charge) Line {
 	line.Timeouts = account.Timings.Timeouts
 	line.Trend = account.Trend
 	line.Latency = latenciesOf(account.Timings)
+	line.UserJobs = h.userJobsOf([]string{check})
 
 	jobs := health.CountJobs(account.Jobs, h.period)
 	if jobs != (health.JobCount{}) {

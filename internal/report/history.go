@@ -25,7 +25,9 @@ type History struct {
 	// period is that of the figures. The runs and incidents are of all time.
 	period   results.Period
 	accounts map[string]store.Account
-	overlay  store.Overlay
+	// jobAccounts are by cluster, and of the period.
+	jobAccounts map[string]jobAccount
+	overlay     store.Overlay
 	// charged gives the Record's runs, with the time that an outage blocked as down.
 	charged func() map[string][]health.Run
 }
@@ -38,12 +40,16 @@ func (s Source) Open(names []string, period results.Period) (*History, error) {
 		history.derive(store.Overlay{})
 		return history, nil
 	}
-	err := history.readAccounts(s.checksBehind(names))
+	checks := s.checksBehind(names)
+	err := history.readAccounts(checks)
 	var overlay store.Overlay
 	if err == nil {
 		overlay, err = s.Store.Overlay()
 	}
 	history.derive(overlay)
+	if err == nil {
+		err = history.readJobAccounts(checks)
+	}
 	return history, err
 }
 

@@ -64,6 +64,8 @@ type Line struct {
 	Latency   []Latency  `json:"latency,omitempty"`
 	Timeouts  int64      `json:"timeouts"`
 
+	// UserJobs are those of its cluster, if the check reads them. The JSON has them once, for the whole report.
+	UserJobs *UserJobs `json:"-"`
 	// Timeline has its excused time set apart. Unstopped is the same, but does not excuse the History's Stoppages.
 	// Worst is Unstopped with all unknown time as down.
 	Timeline, Unstopped, Worst health.Timeline  `json:"-"`

@@ -16,14 +16,17 @@ import (
 // Report is the figures of one vantage over a period.
 type Report struct {
 	results.Period
-	Vantage     string            `json:"vantage"`
-	Version     string            `json:"version"`
-	Formulae    string            `json:"formulae"`
-	RulesFrom   RulesFrom         `json:"rules_from"`
-	Rules       config.Rules      `json:"rules"`
-	Services    []Line            `json:"services"`
-	Checks      []Line            `json:"checks"`
-	Cover       []CheckCover      `json:"cover,omitempty"`
+	Vantage   string       `json:"vantage"`
+	Version   string       `json:"version"`
+	Formulae  string       `json:"formulae"`
+	RulesFrom RulesFrom    `json:"rules_from"`
+	Rules     config.Rules `json:"rules"`
+	Services  []Line       `json:"services"`
+	Checks    []Line       `json:"checks"`
+	Cover     []CheckCover `json:"cover,omitempty"`
+	UserJobs  *UserJobs    `json:"user_jobs,omitempty"`
+	// Outcomes are those of the targets other than availability.
+	Outcomes    []Outcome         `json:"bounds,omitempty"`
 	Incidents   []health.Incident `json:"incidents"`
 	Maintenance []Window          `json:"maintenance"`
 	ClockSteps  []store.ClockStep `json:"clock_steps"`
@@ -82,7 +85,12 @@ func (h *History) Report(names []string) Report {
 		covered = h.Rules.UnderlyingChecks(names)
 	}
 	report.Clusters = h.clustersOf(covered)
-	report.Warnings = h.warnings(report.Incidents)
+	report.UserJobs = h.userJobsOf(covered)
+	report.Outcomes = h.outcomes(report.Lines())
+	for i, incident := range report.Incidents {
+		report.Incidents[i].Cost = h.costOf(incident, h.jobAccounts[h.Rules.Of(incident.Check).Cluster])
+	}
+	report.Warnings = append(h.warnings(report.Incidents), h.JobWarnings(covered)...)
 	for _, window := range h.overlay.Windows {
 		if window.Actual().Within(h.period).Length() > 0 {
 			report.Maintenance = append(report.Maintenance, h.JudgeWindow(window))

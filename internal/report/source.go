@@ -29,9 +29,7 @@ type Source struct {
 	RulesFrom RulesFrom
 	// Checks are all that there are, in the order in which to show them.
 	Checks []string
-	// Clusters names the cluster of each check that the config gives one.
-	Clusters map[string]string
-	Now      time.Time
+	Now    time.Time
 }
 
 // Names lists the services, and then the checks.
@@ -42,15 +40,22 @@ func (s Source) Names() (names []string) {
 	return append(names, s.Checks...)
 }
 
-// clustersOf names the clusters of some checks, sorted. Without the config, the rules still name one whose logins or queues are tested.
+// Only returns the source with no checks but the named ones, and the members of the named services.
+func (s Source) Only(names []string) Source {
+	for _, service := range slices.Backward(s.Rules.Services) {
+		if slices.Contains(names, service.Name) {
+			names = slices.Concat(names, service.Members)
+		}
+	}
+	s.Checks = slices.DeleteFunc(slices.Clone(s.Checks), func(check string) bool { return !slices.Contains(names, check) })
+	return s
+}
+
+// clustersOf names the clusters of some checks, sorted.
 func (s Source) clustersOf(checks []string) (clusters []string) {
-	ofCluster := []results.Part{results.PartLogin, results.PartController, results.PartQueues}
 	for _, check := range checks {
-		tests := s.Rules.Of(check).Tests
-		if cluster, isKnown := s.Clusters[check]; isKnown {
+		if cluster := s.Rules.Of(check).Cluster; cluster != "" {
 			clusters = append(clusters, cluster)
-		} else if slices.Contains(ofCluster, tests.Part) && tests.Of != "" {
-			clusters = append(clusters, tests.Of)
 		}
 	}
 	slices.Sort(clusters)
@@ -74,6 +79,12 @@ func (s Source) checksBehind(names []string) []string {
 		return s.Checks
 	}
 	wanted := s.Rules.UnderlyingChecks(names)
+	recorded := s.recordedClusters(wanted)
+	for _, check := range s.Checks { // a node that fails any of them may have failed a user's job
+		if slices.Contains(recorded, s.Rules.Of(check).Cluster) {
+			wanted = append(wanted, check)
+		}
+	}
 	if !s.Rules.AreFirstEdition() {
 		neighbours := s.Rules.Neighbours(wanted)
 		wanted = s.Rules.UnderlyingChecks(append(wanted, neighbours...))

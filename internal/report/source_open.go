@@ -28,12 +28,8 @@ var errWhichVantage = errors.New("there are results only from other probers; cho
 // ownSource is this prober's, by the config's rules. It has no store yet.
 func ownSource(settings *config.Config) Source {
 	source := Source{Vantage: settings.Vantage, Rules: settings.Rules, RulesFrom: FromConfig, Now: time.Now()}
-	source.Clusters = map[string]string{}
 	for _, check := range settings.Checks {
 		source.Checks = append(source.Checks, check.Name)
-		if check.Cluster != nil {
-			source.Clusters[check.Name] = check.Cluster.Name
-		}
 	}
 	return source
 }
@@ -153,7 +149,6 @@ func (s *Source) choose(choice Choice, configHasRules bool) error {
 		s.Rules = *imported
 		s.RulesFrom = FromImport
 		s.Checks = nil
-		s.Clusters = nil
 		for _, check := range s.Rules.Checks {
 			s.Checks = append(s.Checks, check.Name)
 		}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/ledger"
 	"hpcanary/results"
 )
 
@@ -26,9 +27,12 @@ type Visitor struct {
 	Overlay func(Overlay) error
 	Pruned  func(Pruned) error
 	Result  func(results.Result) error
+	// Page, if set, is given the ledger of each cluster that IsWanted.
+	Page     func(ledger.Page) error
+	IsWanted func(cluster string) bool
 }
 
-// Export visits one snapshot of the store: the overlay, and then stream by stream. It takes the
+// Export visits one snapshot of the store: the overlay, then stream by stream, and then the ledger. It takes the
 // results that start in the period or still hold in it. If no checks are named, it takes those of all.
 // If it meets damage, it goes on with all that can still be read, and returns Losses.
 func (s *Store) Export(checks []string, period results.Period, visit Visitor) error {
@@ -111,7 +115,16 @@ func (s *Store) export(checks []string, period results.Period, visit Visitor, pr
 				return err
 			}
 		}
-		return nil
+		if visit.Page == nil {
+			return nil
+		}
+		const afterEveryStream = "\xff"
+		if progress.stream != afterEveryStream {
+			*progress = exportProgress{hasOverlay: true, stream: afterEveryStream}
+		}
+		const margin = ledger.Hour // a fault a little outside the period may explain a job in it
+		span := ledger.Span{From: period.From.Unix() - margin, To: period.To.Unix() + margin}
+		return exportPages(tx, span, visit.IsWanted, skipping(progress, new(0), visit.Page))
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/health/userjobs"
+	"hpcanary/internal/lib/ledger"
 	"hpcanary/results"
 )
 
@@ -22,6 +24,8 @@ const (
 	kindNote    lineKind = "note"
 	kindStep    lineKind = "clock_step"
 	kindSummary lineKind = "summary"
+	kindPage    lineKind = "ledger"
+	kindJobNote lineKind = "job_note"
 )
 
 type lineTag struct {
@@ -49,6 +53,14 @@ type (
 		lineTag
 		Pruned
 	}
+	pageLine struct {
+		lineTag
+		ledger.Page
+	}
+	jobNoteLine struct {
+		lineTag
+		userjobs.Note
+	}
 )
 
 // WriteExport writes an export, with the rules as its first line. If no checks are named, it writes those of all.
@@ -57,11 +69,27 @@ func WriteExport(out io.Writer, state *Store, rules ImportedRules, checks []stri
 	buffered := bufio.NewWriter(out)
 	lines := json.NewEncoder(buffered)
 	err := lines.Encode(rulesLine{lineTag{kindRules}, rules})
+	isWanted := func(cluster string) bool { return len(checks) == 0 || rules.KeepLedger(cluster, checks) }
+	wantsJobs := func(cluster string) bool {
+		readsThem := func(name string) bool { return rules.ReadsRecords(name) && rules.Of(name).Cluster == cluster }
+		return len(checks) == 0 || slices.ContainsFunc(checks, readsThem)
+	}
 	if err == nil && state != nil {
 		err = state.Export(checks, period, Visitor{
-			Overlay: func(overlay Overlay) error { return writeOverlay(lines, overlay, rules.Vantage, checks, period) },
-			Pruned:  func(pruned Pruned) error { return lines.Encode(summaryLine{lineTag{kindSummary}, pruned}) },
-			Result:  func(result results.Result) error { return lines.Encode(result) },
+			Overlay: func(overlay Overlay) error {
+				notesErr := writeJobNotes(lines, overlay, wantsJobs, period)
+				return errors.Join(writeOverlay(lines, overlay, rules.Vantage, checks, period), notesErr)
+			},
+			IsWanted: isWanted,
+			Page: func(page ledger.Page) error {
+				if !wantsJobs(page.Cluster) {
+					page.Head = ledger.Head{Hour: page.Hour}
+					page.Reading = ledger.Reading{}
+				}
+				return lines.Encode(pageLine{lineTag{kindPage}, page})
+			},
+			Pruned: func(pruned Pruned) error { return lines.Encode(summaryLine{lineTag{kindSummary}, pruned}) },
+			Result: func(result results.Result) error { return lines.Encode(result) },
 		})
 	}
 	return errors.Join(err, buffered.Flush())
@@ -91,6 +119,15 @@ func writeOverlay(lines *json.Encoder, overlay Overlay, vantage string, checks [
 	for _, step := range overlay.Steps {
 		if period.Holds(step.At) {
 			err = errors.Join(err, lines.Encode(stepLine{lineTag{kindStep}, step}))
+		}
+	}
+	return err
+}
+
+func writeJobNotes(lines *json.Encoder, overlay Overlay, isWanted func(cluster string) bool, period results.Period) (err error) {
+	for _, note := range overlay.JobNotes {
+		if isWanted(note.Cluster) && period.Holds(note.End) {
+			err = errors.Join(err, lines.Encode(jobNoteLine{lineTag{kindJobNote}, note}))
 		}
 	}
 	return err

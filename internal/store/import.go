@@ -14,6 +14,7 @@ import (
 type Batch struct {
 	Overlay Overlay
 	Pruned  []Pruned
+	pages   []batchPage
 	streams map[stream]*batchStream
 }
 
@@ -61,11 +62,13 @@ type ImportCounts struct {
 	Pruned    int `json:"pruned"`
 	Derived   int `json:"derived_verdicts"`
 	Summaries int `json:"summaries"`
+	// Hours counts the pages of the ledger, new or not.
+	Hours int `json:"ledger_hours,omitempty"`
 	// Overlay counts maintenance windows, notes and clock steps.
 	Overlay int `json:"annotations"`
 }
 
-// Import stores what is new in a batch, in one commit. Derive may be nil.
+// Import stores what is new in a batch, in one commit but for the ledger. Derive may be nil.
 // All the slow work is done before it begins to write, so a daemon is hardly held up.
 func (s *Store) Import(batch *Batch, derive Deriver) (intake ImportCounts, err error) {
 	release, err := s.Claim("import")
@@ -99,6 +102,8 @@ func (s *Store) Import(batch *Batch, derive Deriver) (intake ImportCounts, err e
 		return err
 	})
 	if err == nil {
+		intake.Hours = len(batch.pages)
+		err = s.importPages(batch.pages)
 		s.Remember(importMemo, []byte(time.Now().Format(time.RFC3339Nano)))
 	}
 	return intake, err

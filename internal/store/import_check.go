@@ -82,6 +82,7 @@ func checkRules(imported ImportedRules) error {
 	for _, check := range imported.Checks {
 		names = append(names, check.Name)
 		names = append(names, check.Needs...)
+		names = append(names, cmp.Or(check.Cluster, check.Name))
 	}
 	err := cmp.Or(imported.Validate(), checkNames(names...))
 	for _, reason := range imported.ExcusedReasons {

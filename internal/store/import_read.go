@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/health/userjobs"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/results"
@@ -96,6 +97,10 @@ func readLine(batch *Batch, text []byte, vantage string) error {
 		return readAs[stepLine](batch, text, vantage)
 	case kindSummary:
 		return readAs[summaryLine](batch, text, vantage)
+	case kindPage:
+		return readAs[pageLine](batch, text, vantage)
+	case kindJobNote:
+		return readAs[jobNoteLine](batch, text, vantage)
 	}
 	return fmt.Errorf("%q is not a kind of record; use a newer hpcanary, or remove the line", tag.Record)
 }
@@ -162,6 +167,21 @@ func (l summaryLine) addTo(batch *Batch, vantage string) error {
 	l.Vantage = cmp.Or(l.Vantage, vantage)
 	batch.Pruned = append(batch.Pruned, l.Pruned)
 	return checkSummary(l.Pruned)
+}
+
+func (l pageLine) addTo(batch *Batch, vantage string) error {
+	l.Vantage = cmp.Or(l.Vantage, vantage)
+	batch.pages = append(batch.pages, batchPage{vantage: l.Vantage, cluster: l.Cluster, data: encodePage(l.Page)})
+	return cmp.Or(checkNames(l.Vantage, l.Cluster), l.Check())
+}
+
+func (l jobNoteLine) addTo(batch *Batch, vantage string) error {
+	l.Vantage = cmp.Or(l.Vantage, vantage)
+	batch.Overlay.JobNotes = append(batch.Overlay.JobNotes, l.Note)
+	if l.Blame != userjobs.System && l.Blame != userjobs.User {
+		return errors.New("blame must be system or user")
+	}
+	return cmp.Or(checkNames(l.Vantage, l.Cluster), checkMoments(l.End, l.Written), checkPrintable(l.Job, l.Why, l.By))
 }
 
 func (l resultLine) addTo(batch *Batch, vantage string) error {

@@ -11,13 +11,15 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/health/userjobs"
 )
 
 // Overlay is all that lies on top of the results, and changes how they are read. Each list is oldest first.
 type Overlay struct {
-	Windows []health.Window
-	Notes   []health.Note
-	Steps   []ClockStep
+	Windows  []health.Window
+	Notes    []health.Note
+	JobNotes []userjobs.Note
+	Steps    []ClockStep
 	// Rules has at most one entry for each vantage.
 	Rules []ImportedRules
 }
@@ -39,14 +41,15 @@ type ImportedRules struct {
 type overlayKind string
 
 const (
-	overlayWindow overlayKind = "window"
-	overlayNote   overlayKind = "note"
-	overlayStep   overlayKind = "clock_step"
-	overlayRules  overlayKind = "rules"
+	overlayWindow  overlayKind = "window"
+	overlayNote    overlayKind = "note"
+	overlayJobNote overlayKind = "job_note"
+	overlayStep    overlayKind = "clock_step"
+	overlayRules   overlayKind = "rules"
 )
 
 type overlayRecord interface {
-	health.Window | health.Note | ClockStep | ImportedRules
+	health.Window | health.Note | userjobs.Note | ClockStep | ImportedRules
 }
 
 // RulesOf returns the rules that an import brought for a vantage, or nil.
@@ -103,11 +106,13 @@ func readOverlay(tx *sql.Tx) (overlay Overlay, err error) {
 	err = errors.Join(
 		readRecords(tx, overlayWindow, &overlay.Windows),
 		readRecords(tx, overlayNote, &overlay.Notes),
+		readRecords(tx, overlayJobNote, &overlay.JobNotes),
 		readRecords(tx, overlayStep, &overlay.Steps),
 		readRecords(tx, overlayRules, &overlay.Rules),
 	)
 	slices.SortStableFunc(overlay.Windows, func(a, b health.Window) int { return a.From.Compare(b.From) })
 	slices.SortStableFunc(overlay.Notes, func(a, b health.Note) int { return a.Written.Compare(b.Written) })
+	slices.SortStableFunc(overlay.JobNotes, func(a, b userjobs.Note) int { return a.Written.Compare(b.Written) })
 	return overlay, err
 }
 
@@ -146,6 +151,9 @@ func addOverlay(tx *sql.Tx, overlay Overlay, isImport bool) (added int, err erro
 	}
 	for _, note := range overlay.Notes {
 		count(putRecord(tx, overlayNote, "", note))
+	}
+	for _, note := range overlay.JobNotes {
+		count(putRecord(tx, overlayJobNote, "", note))
 	}
 	for _, step := range overlay.Steps {
 		count(putRecord(tx, overlayStep, "", step))

@@ -45,11 +45,17 @@ var salvagedTables = []salvagedTable{
 	{name: "chunks", holds: "batch of results", checked: "data", isSound: isSoundChunk},
 	{name: "pruned", holds: "summary of a pruned day", checked: "summary", isSound: isReadableSummary},
 	{name: "overlay", holds: "maintenance window, note or clock step", checked: "record", isSound: json.Valid},
+	{name: "ledger", holds: "hour of users' jobs and drains", checked: "page", isSound: isSoundChunk},
 	{name: "trials", holds: "trial", checked: "record", isSound: json.Valid},
 	{name: "latest_rounds", holds: "check's last round", checked: "data", isSound: isSoundChunk},
 	{name: "jobs", holds: "entry of the job journal", checked: "record", isSound: json.Valid},
 	{name: "runs", holds: "saved run of probe", checked: "record", isSound: json.Valid},
 	{name: "memos", holds: "memo", checked: "value", isSound: func([]byte) bool { return true }},
+}
+
+// tablesIn leaves out the ledger of a database that has none.
+func tablesIn(db rowReader) []salvagedTable {
+	return slices.DeleteFunc(slices.Clone(salvagedTables), func(table salvagedTable) bool { return table.name == "ledger" && !hasLedger(db) })
 }
 
 func isSoundChunk(data []byte) bool {
@@ -64,7 +70,7 @@ func isReadableSummary(data []byte) bool {
 
 // checkRows finds the damage inside rows, of which SQLite knows nothing.
 func checkRows(db *sql.DB) error {
-	for _, table := range salvagedTables {
+	for _, table := range tablesIn(db) {
 		rows, err := db.Query(`SELECT ` + table.checked + ` FROM ` + table.name) //nolint:gosec // the names are our own
 		if err != nil {
 			return err
@@ -90,7 +96,7 @@ func (s *Store) salvage(path string) (losses Losses, err error) {
 	}
 	target := sql.OpenDB(connector{path: path})
 	err = transact(target, func(tx *sql.Tx) error {
-		for _, table := range salvagedTables {
+		for _, table := range tablesIn(s.db) {
 			lost, err := s.salvageTable(tx, table)
 			if err != nil {
 				return err

@@ -85,6 +85,15 @@ CREATE TABLE memos (
 `, `
 -- Schema 2 has the same tables. Its chunks may hold units and troubles, which a build of schema 1 would take for damage.
 SELECT 1;
+`, `
+CREATE TABLE ledger (
+	vantage TEXT NOT NULL,
+	cluster TEXT NOT NULL,
+	hour    INTEGER NOT NULL,
+	summary TEXT NOT NULL,
+	page    BLOB NOT NULL,
+	UNIQUE (vantage, cluster, hour)
+) STRICT;
 `}
 
 // oldestReadable is the first version whose tables this build can use without a migration, as it must where it may not write.

@@ -21,8 +21,10 @@ type Trial struct {
 	// Gaps are the times in which no process was running it.
 	Gaps []results.Period `json:"gaps,omitempty"`
 	// Nodes is a host list of the nodes that the batch system had when the trial began. It is set only if the terms need it.
-	Nodes     string     `json:"nodes,omitempty"`
-	Revisions []Revision `json:"revisions"`
+	Nodes string `json:"nodes,omitempty"`
+	// QueueSizes gives, for each check whose widths are shares, the nodes that its queue had when the trial began.
+	QueueSizes map[string]int `json:"queue_sizes,omitempty"`
+	Revisions  []Revision     `json:"revisions"`
 }
 
 // Current is the revision that counts.
@@ -30,15 +32,23 @@ func (t Trial) Current() Revision { return t.Revisions[len(t.Revisions)-1] }
 
 // Revision is what a trial ran under from a certain moment.
 type Revision struct {
-	At           time.Time     `json:"at"`
-	Terms        string        `json:"terms"`
-	TermsDigest  string        `json:"terms_sha256"`
-	ConfigDigest string        `json:"config_sha256"`
-	Version      string        `json:"version"`
-	Rules        config.Rules  `json:"rules"`
-	Checks       []FrozenCheck `json:"checks"`
+	At           time.Time        `json:"at"`
+	Terms        string           `json:"terms"`
+	TermsDigest  string           `json:"terms_sha256"`
+	ConfigDigest string           `json:"config_sha256"`
+	Version      string           `json:"version"`
+	Rules        config.Rules     `json:"rules"`
+	Checks       []FrozenCheck    `json:"checks"`
+	Signatures   []TermsSignature `json:"signatures,omitempty"`
 	// Changes says how it differs from the one before.
 	Changes []string `json:"changes,omitempty"`
+}
+
+// TermsSignature is a signature of the terms, in its armour.
+type TermsSignature struct {
+	Signature string `json:"signature"`
+	// File is what was signed, if that differs from the terms in its encoding or its line ends.
+	File []byte `json:"file,omitempty"`
 }
 
 // FrozenCheck identifies a check's settings by their digest. It does not hold them, since they may have secrets.

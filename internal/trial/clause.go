@@ -1,7 +1,9 @@
 package trial
 
 import (
+	"hpcanary/config"
 	"hpcanary/internal/lib/units"
+	"hpcanary/internal/report"
 	"hpcanary/results"
 )
 
@@ -20,6 +22,7 @@ const (
 	peersKind         Kind = "peers"
 	coverageKind      Kind = "coverage"
 	durationKind      Kind = "duration"
+	restartsKind      Kind = "restarts"
 )
 
 // Words is the kind as a report prints it.
@@ -35,6 +38,16 @@ func (k Kind) Words() string {
 		return "jobs"
 	case peersKind:
 		return "against peers"
+	case Kind(config.MaxOutages):
+		return "outages"
+	case Kind(config.MinMTBF):
+		return "time between failures"
+	case Kind(config.MaxJobsLost):
+		return "users' jobs lost"
+	case Kind(config.MaxNodeHoursLost):
+		return "node-hours lost"
+	case Kind(config.MinUtilisation):
+		return "utilisation"
 	default:
 		return string(k)
 	}
@@ -89,6 +102,18 @@ func newClause(kind Kind, subject string, target float64, dimension units.Dimens
 		AtMost:   atMost,
 		Possible: true,
 	}
+}
+
+// ClauseOf gives a bound's outcome as a clause, whose kind is the bound's key.
+func ClauseOf(outcome report.Outcome) Clause {
+	figure := outcome.Bound.Figure
+	clause := newClause(Kind(figure), outcome.Of, outcome.Limit, figure.Dimension(), figure.IsCeiling())
+	clause.Status = outcome.Status
+	clause.Message = outcome.Message
+	if outcome.Figure != nil {
+		clause.setFigure(*outcome.Figure)
+	}
+	return clause
 }
 
 func (c *Clause) setFigure(figure float64) {

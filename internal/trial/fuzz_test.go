@@ -99,7 +99,7 @@ func FuzzUnpack(f *testing.F) {
 		zipper, _ := gzip.NewWriterLevel(&packed, gzip.NoCompression)
 		_, _ = zipper.Write(content)
 		_ = zipper.Close()
-		_, _, err := Verify(bytes.NewReader(packed.Bytes()), "", 1<<20, nil)
+		_, _, err := Verify(bytes.NewReader(packed.Bytes()), "", Signing{}, 1<<20, nil)
 		if !errors.Is(err, ErrRefused) || strings.Contains(err.Error(), "\x1b") {
 			t.Errorf("want a clean refusal, got %q", err)
 		}
@@ -119,7 +119,7 @@ func FuzzBundle(f *testing.F) {
 			inMemory(pageFile, nil),
 		})
 		renderNothing := func(io.Writer, Verdict) error { return nil }
-		verdict, _, err := Verify(bytes.NewReader(packed.Bytes()), "", 1<<24, renderNothing)
+		verdict, _, err := Verify(bytes.NewReader(packed.Bytes()), "", Signing{}, 1<<24, renderNothing)
 		if err == nil && verdict.Status.Up() {
 			t.Errorf("evidence of an outage was verified as %s", verdict.Status)
 		}

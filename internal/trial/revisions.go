@@ -22,7 +22,16 @@ func (t *Terms) Freeze(record *store.Trial, plan *probes.Plan, now time.Time) (c
 		record.Revisions = []store.Revision{next}
 		return nil
 	}
-	next.Changes = describeChanges(record.Current(), next)
+	last := record.Current()
+	next.Changes = describeChanges(last, next)
+	if last.Terms == next.Terms { // a signature stays, even if its file has gone
+		isKnown := func(one store.TermsSignature) bool { return hasSignature(last.Signatures, one) }
+		added := slices.DeleteFunc(slices.Clone(next.Signatures), isKnown)
+		next.Signatures = slices.Concat(last.Signatures, added)
+		if len(added) > 0 {
+			next.Changes = append(next.Changes, "a signature was added to the terms")
+		}
+	}
 	if next.Changes != nil {
 		record.Revisions = append(record.Revisions, next)
 	}
@@ -34,7 +43,7 @@ func (t *Terms) newRevision(plan *probes.Plan, now time.Time) store.Revision {
 	used := t.Checks(rules)
 	isUnused := func(rule config.CheckRule) bool { return !slices.Contains(used, rule.Name) }
 	rules.Checks = slices.DeleteFunc(slices.Clone(rules.Checks), isUnused)
-	revision := store.Revision{At: now.UTC(), Terms: t.Text, Version: version.String(), Rules: rules}
+	revision := store.Revision{At: now.UTC(), Terms: t.Text, Version: version.String(), Rules: rules, Signatures: t.signatures}
 	for _, name := range used {
 		check := plan.Check(name)
 		revision.Checks = append(revision.Checks, store.FrozenCheck{Check: name, Digest: check.Digest, Tests: check.Subject})

@@ -54,7 +54,7 @@ func (r Runner) Run(ctx context.Context, state *store.Store, log *slog.Logger) (
 	}
 	defer session.CloseKeepingJobs()
 	t := &activeTrial{Runner: r, store: state, log: log, session: session, notedDigests: map[string]bool{}}
-	verdict, err := t.openRecord()
+	verdict, err := t.openRecord(ctx)
 	if err != nil {
 		return verdict, err
 	}
@@ -140,7 +140,7 @@ func storedNow() time.Time { return time.Now().Truncate(time.Millisecond).UTC() 
 
 // openRecord finds the trial's record or begins one.
 // A trial that has ended is reopened only if new terms, or new notes, leave it unfinished.
-func (t *activeTrial) openRecord() (Verdict, error) {
+func (t *activeTrial) openRecord(ctx context.Context) (Verdict, error) {
 	trials, err := t.store.Trials()
 	if err != nil {
 		return Verdict{}, err
@@ -155,6 +155,9 @@ func (t *activeTrial) openRecord() (Verdict, error) {
 	if t.record.Vantage != vantage {
 		return Verdict{}, fmt.Errorf("the trial %s began at the vantage %s; set vantage: %[2]s in the config",
 			t.record.Name, t.record.Vantage)
+	}
+	if err := t.settleWidths(ctx); err != nil {
+		return Verdict{}, err
 	}
 	if t.record.Ended.IsZero() || t.record.Current().Terms != t.Terms.Text {
 		changes := t.Terms.Freeze(&t.record, t.Plan, now)
@@ -227,7 +230,13 @@ func (t *activeTrial) timeForLastResults() time.Duration {
 			longest = max(longest, check.Timeout)
 		}
 	}
-	return min(longest, time.Minute) + toCommit
+	wait := min(longest, time.Minute)
+	for _, name := range t.scheduledChecks() {
+		if check := t.Plan.Check(name); check.Usage.ReadsRecords { // its next round reads the last jobs
+			wait = max(wait, min(check.Schedule.TypicalInterval(), time.Hour)+min(check.Timeout, time.Minute))
+		}
+	}
+	return wait + toCommit
 }
 
 // updateAndJudge adds to the record what has become known since the last time, and returns the verdict so far.

@@ -138,7 +138,7 @@ func expectBundleToAgree(t *testing.T, state *store.Store, verdict Verdict) {
 	var bundle bytes.Buffer
 	_, digest, err := WriteBundle(&bundle, state, verdict.Trial, time.Now(), render)
 	must(t, err)
-	again, _, err := Verify(strings.NewReader(bundle.String()), digest, 1<<30, render)
+	again, _, err := Verify(strings.NewReader(bundle.String()), digest, Signing{}, 1<<30, render)
 	must(t, err)
 	hasSameFigure := *again.Clauses[0].Figure == *verdict.Clauses[0].Figure
 	if again.Status != results.Pass || !hasSameFigure || fmt.Sprint(again.Jobs) != fmt.Sprint(verdict.Jobs) {

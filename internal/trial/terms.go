@@ -14,6 +14,7 @@ import (
 	"hpcanary/config"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
+	"hpcanary/internal/store"
 	"hpcanary/results"
 )
 
@@ -35,6 +36,8 @@ type Terms struct {
 	// OnOutage applies to outages of more than LongerThan, and may stretch the trial up to MaxDuration.
 	OnOutage                Action
 	LongerThan, MaxDuration time.Duration
+	// MaxRestarts is nil if only MaxDuration bounds them.
+	MaxRestarts *float64
 	// MaxNodes is how many the workload may ask for at once.
 	MaxNodes     int
 	Availability []Availability
@@ -49,6 +52,12 @@ type Terms struct {
 	parties []config.Party
 	reasons []results.Reason
 	file    *yamlfile.File
+	// bounds are the other clauses of what Availability names.
+	bounds     []config.Bound
+	signatures []store.TermsSignature
+	// sharedChecks have widths that are shares of their queueSizes.
+	sharedChecks []string
+	queueSizes   map[string]int
 }
 
 // Availability is the clauses on one check or service. Those that are not stated are nil.
@@ -62,7 +71,9 @@ type Availability struct {
 // Workload is one shape of a check's job: one width and one length.
 type Workload struct {
 	Check string
+	// Nodes is 0 for a share of a queue that has yet to be counted.
 	Nodes int
+	share float64
 	// For is zero for a job that takes as long as the check's own.
 	For time.Duration
 	// AtLeast is the share of its jobs that must pass.
@@ -76,9 +87,9 @@ type Workload struct {
 // Shape is its name among those of its check, as in 8-nodes-2h. Results are stored with it.
 func (w Workload) Shape() string {
 	if w.For == 0 {
-		return fmt.Sprint(w.Nodes, "-nodes")
+		return w.Width() + "-nodes"
 	}
-	return fmt.Sprint(w.Nodes, "-nodes-", formatLength(w.For))
+	return w.Width() + "-nodes-" + formatLength(w.For)
 }
 
 // hasWidth reports whether a Shape is that of jobs of so many nodes.
@@ -169,6 +180,7 @@ func (t *Terms) ApplyTo(site config.Rules) config.Rules {
 	site.Scheduled = cmp.Or(t.scheduled, config.CountAsDown)
 	site.Unknown = config.CountAsExcluded
 	site.Targets = []config.AvailabilityTarget{}
+	site.Bounds = t.bounds
 	site.Excused = append([]config.Party{}, t.parties...)
 	site.ExcusedReasons = t.reasons
 	if t.notice >= 0 {

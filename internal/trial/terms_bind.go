@@ -20,6 +20,7 @@ func (t *Terms) Bind(plan *probes.Plan) error {
 	for _, one := range t.Availability {
 		rejectUnknown(one.section, one.Of, subjects)
 	}
+	plan.Config.Rules.RejectBounds(t.bounds, t.file.Root.Section("availability"))
 	for _, load := range t.Workload {
 		rejectUnknown(load.section, load.Check, checks)
 		if check := plan.Check(load.Check); check != nil {
@@ -52,6 +53,12 @@ func rejectUnknown(section *yamlfile.Section, name string, known []string) {
 func (w Workload) bind(check *probes.Check) {
 	if check.Shaped == nil {
 		w.section.Reject("check", w.Check+" does not run in a job; name one of the kind soak, job or fabric, or with from: compute")
+		return
+	}
+	if w.share > 0 && check.Usage.Via != "" {
+		w.section.Reject("nodes", "a compute element does not list its nodes, so there is no share of them; give a number")
+	}
+	if w.Nodes == 0 { // it is bound again once the nodes have been counted
 		return
 	}
 	if _, err := check.Shaped("", w.Nodes, w.For); err != nil {

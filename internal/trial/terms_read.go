@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"hpcanary/config"
-	"hpcanary/internal/agent"
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/units"
@@ -18,7 +17,9 @@ import (
 const longestTrial = 366 * 24 * time.Hour
 
 // ReadTerms reads a contract. Its error lists every problem as NAME:LINE.
-func ReadTerms(name string, text []byte) (*Terms, error) {
+func ReadTerms(name string, text []byte) (*Terms, error) { return readTerms(name, text, nil) }
+
+func readTerms(name string, text []byte, queueSizes map[string]int) (*Terms, error) {
 	file, err := yamlfile.Parse(name, text)
 	if err != nil {
 		return nil, err
@@ -27,12 +28,13 @@ func ReadTerms(name string, text []byte) (*Terms, error) {
 	root.Require("name", "hawk-acceptance")
 	root.Require("duration", "30d")
 	t := &Terms{
-		file:      file,
-		Text:      file.Text,
-		Name:      yamlfile.Value(root, "name", yamlfile.Name, ""),
-		Duration:  yamlfile.Value(root, "duration", parseLength, longestTrial),
-		scheduled: yamlfile.Value(root, "scheduled", yamlfile.OneOf(config.CountAsDown, config.CountAsExcluded), ""),
-		notice:    yamlfile.Value(root, "notice", parseLength, -1),
+		file:       file,
+		queueSizes: queueSizes,
+		Text:       file.Text,
+		Name:       yamlfile.Value(root, "name", yamlfile.Name, ""),
+		Duration:   yamlfile.Value(root, "duration", parseLength, longestTrial),
+		scheduled:  yamlfile.Value(root, "scheduled", yamlfile.OneOf(config.CountAsDown, config.CountAsExcluded), ""),
+		notice:     yamlfile.Value(root, "notice", parseLength, -1),
 	}
 	exclude := root.Section("exclude")
 	t.parties = yamlfile.List(exclude, "responsible", yamlfile.OneOf(config.Parties()...))
@@ -85,6 +87,11 @@ func parseTarget(text string) (float64, error) {
 
 var parseRuns = yamlfile.Int(1, 1_000_000)
 
+func parseRestarts(text string) (float64, error) {
+	count, err := yamlfile.Int(0, 1000)(text)
+	return float64(count), err
+}
+
 // optional reads a key, and is nil if the section does not have it.
 func optional[T float64 | time.Duration](section *yamlfile.Section, key string, parse yamlfile.Parser[T]) *T {
 	value := yamlfile.Value(section, key, parse, 0)
@@ -104,8 +111,9 @@ func (t *Terms) readAvailability(all *yamlfile.Section) {
 			LongestOutage: optional(section, "longest_outage", parseLength),
 			section:       section,
 		}
+		t.bounds = append(t.bounds, config.ReadBounds(section, name)...)
 		if len(section.Keys()) == 0 {
-			section.Reject("", "it states nothing; add at_least, max_unknown or longest_outage")
+			section.Reject("", "it states nothing; add a clause such as at_least, max_unknown or longest_outage")
 		}
 		section.Finish()
 		t.Availability = append(t.Availability, one)
@@ -121,6 +129,9 @@ func (t *Terms) readOnOutage(root *yamlfile.Section) {
 		if t.OnOutage != Count {
 			t.LongerThan = yamlfile.Value(section, "longer_than", parseLength, 0)
 			t.MaxDuration = yamlfile.Value(section, "max_duration", parseLength, 2*t.Duration)
+		}
+		if t.OnOutage == Restart {
+			t.MaxRestarts = optional(section, "max_restarts", parseRestarts)
 		}
 		section.Finish()
 		switch {
@@ -146,7 +157,7 @@ func (t *Terms) readWorkload(section *yamlfile.Section) {
 		MinRuns:    yamlfile.Value(section, "min_runs", parseRuns, 1),
 		section:    section,
 	}
-	widths := yamlfile.NonEmptyList(section, "nodes", yamlfile.Int(1, agent.MaxNodes))
+	widths := yamlfile.NonEmptyList(section, "nodes", parseWidth)
 	lengths := yamlfile.NonEmptyList(section, "for", parseLength)
 	section.Finish()
 	if lengths == nil {
@@ -162,14 +173,27 @@ func (t *Terms) readWorkload(section *yamlfile.Section) {
 			const tooLong = "%d runs of %s, one after another, do not fit in the trial; shorten them, or lower min_runs"
 			section.Reject("for", fmt.Sprintf(tooLong, load.MinRuns, formatLength(length)))
 		}
-		for _, width := range sortedOnce(widths) {
-			load.For = length
-			load.Nodes = width
-			isSame := func(other Workload) bool { return other.Check == load.Check && other.Shape() == load.Shape() }
-			if slices.ContainsFunc(t.Workload, isSame) {
-				section.Reject("", "an earlier line has "+load.Check+" at "+load.Shape()+" too; keep one of the two")
-			}
+		load.For = length
+		t.addWidths(load, widths)
+	}
+}
+
+// addWidths adds each once, the narrowest first. A share may come to a width that is there already.
+func (t *Terms) addWidths(load Workload, widths []width) {
+	var loads []Workload
+	for _, one := range widths {
+		load.Nodes = t.nodesOf(one, load.Check)
+		load.share = one.share
+		loads = append(loads, load)
+	}
+	slices.SortStableFunc(loads, func(a, b Workload) int { return a.Nodes - b.Nodes })
+	earlier := len(t.Workload)
+	for _, load := range loads {
+		at := slices.IndexFunc(t.Workload, func(other Workload) bool { return other.Check == load.Check && other.Shape() == load.Shape() })
+		if at < 0 {
 			t.Workload = append(t.Workload, load)
+		} else if at < earlier {
+			load.section.Reject("", "an earlier line has "+load.Check+" at "+load.Shape()+" too; keep one of the two")
 		}
 	}
 }
@@ -191,12 +215,12 @@ func (t *Terms) readValue(section *yamlfile.Section) {
 	value := Value{
 		Check:       yamlfile.Value(section, "check", yamlfile.Name, ""),
 		Name:        yamlfile.Value(section, "value", yamlfile.Name, ""),
-		Nodes:       yamlfile.Value(section, "nodes", yamlfile.Int(1, agent.MaxNodes), 0),
 		MinRuns:     yamlfile.Value(section, "min_runs", parseRuns, 1),
 		Variation:   optional(section, "variation", parseShare),
 		WithinPeers: optional(section, "within_peers", parseShare),
 		section:     section,
 	}
+	value.Nodes = t.nodesOf(yamlfile.Value(section, "nodes", parseWidth, width{}), value.Check)
 	// The unit of a bound says what the value's dimension is.
 	parseBound := func(text string) (float64, error) {
 		value.Dimension = units.DimensionOf(text)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/report"
 	"hpcanary/internal/store"
@@ -54,7 +55,7 @@ type judging struct {
 // Judge computes the verdict from the store and the record alone. For a trial that has ended, now is ignored.
 func Judge(state *store.Store, record store.Trial, now time.Time) (Verdict, error) {
 	revision := record.Current()
-	terms, err := ReadTerms("the trial's terms", []byte(revision.Terms))
+	terms, err := termsOf(record)
 	if err != nil {
 		return Verdict{}, err
 	}
@@ -87,7 +88,11 @@ func Judge(state *store.Store, record store.Trial, now time.Time) (Verdict, erro
 	}
 	j.Figures = j.history.Report(nil)
 	j.judgeAvailability()
+	j.judgeBounds()
 	err = j.judgeRuns()
+	if terms.MaxRestarts != nil {
+		j.Clauses = append(j.Clauses, j.restartsClause())
+	}
 	if terms.OnOutage != Count {
 		j.Clauses = append(j.Clauses, j.durationClause())
 	}
@@ -128,6 +133,27 @@ func (j *judging) durationClause() Clause {
 	}
 	clause.decide(hasStarted, j.Clock.Exhausted)
 	return clause
+}
+
+func (j *judging) restartsClause() Clause {
+	clause := newClause(restartsKind, "the trial", *j.MaxRestarts, units.Count, true)
+	clause.setFigure(float64(len(j.Clock.Stoppages)))
+	clause.Possible = *clause.Figure <= clause.Target
+	clause.decide(j.Stage != Waiting, !clause.Possible)
+	return clause
+}
+
+// judgeBounds takes the report's outcomes. Only a count of outages cannot be made up for in the time that is left.
+func (j *judging) judgeBounds() {
+	for _, outcome := range j.Figures.Outcomes {
+		clause := ClauseOf(outcome)
+		if outcome.Bound.Figure == config.MaxOutages {
+			clause.Possible = clause.Status != results.Fail
+		} else if j.left > 0 {
+			clause.withdrawFailure()
+		}
+		j.Clauses = append(j.Clauses, clause)
+	}
 }
 
 // conclude gives the trial the worst status of its clauses. Before the end that is unknown, unless a clause has failed for good.

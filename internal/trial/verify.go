@@ -44,11 +44,14 @@ type Verified struct {
 	Verdict
 	// HasSameReports is false if another version wrote the bundle's reports in another form. The digest then vouches for them.
 	HasSameReports bool
+	Signatures     []Signature
 }
 
 // Verify reads a bundle of at most limit bytes unpacked, and computes its verdict again. It writes
 // none of the bundle's files anywhere. Wanted, if not empty, is the digest that was handed over.
-func Verify(bundle io.ReadSeeker, wanted string, limit int64, render Render) (verified Verified, digest string, err error) {
+func Verify(
+	bundle io.ReadSeeker, wanted string, signing Signing, limit int64, render Render,
+) (verified Verified, digest string, err error) {
 	whole := sha256.New()
 	size, err := io.Copy(whole, io.LimitReader(bundle, limit+1))
 	if err != nil {
@@ -70,7 +73,11 @@ func Verify(bundle io.ReadSeeker, wanted string, limit int64, render Render) (ve
 		return verified, digest, err
 	}
 	verified, err = u.verify(render)
-	if err == nil && !verified.HasSameReports && wanted == "" {
+	if err == nil {
+		verified.Signatures, err = signing.Check(bundle, verified.Trial, wanted != "")
+	}
+	isVouchedFor := wanted != "" || signing.Allowed != nil
+	if err == nil && !verified.HasSameReports && !isVouchedFor {
 		err = refuse("its evidence gives its figures, but not its reports. They have been changed, or another version wrote them; " +
 			"give --digest, or verify it with that version")
 	}
@@ -209,7 +216,7 @@ func (u *unpacked) readClaim() (claimed claim, err error) {
 	if frozen.Terms != string(terms) || frozen.TermsDigest != digestOf(terms) {
 		return claimed, refuse(termsFile + " is not the terms that the trial froze")
 	}
-	if _, err := ReadTerms(termsFile, terms); err != nil {
+	if _, err := termsOf(claimed.Trial); err != nil {
 		return claimed, refuse("its terms cannot be read; a newer hpcanary may: " + plaintext.Line(err.Error(), 300))
 	}
 	return claimed, nil

@@ -81,9 +81,9 @@ func medianSeconds(runs int, work func()) float64 {
 // commandCost is the median time of a command, and its peak memory.
 type commandCost struct{ seconds, kibibytes float64 }
 
-func costOfCommand(p *harness.Prober, args ...string) (cost commandCost) {
+func costOfCommand(p *harness.Prober, runs int, args ...string) (cost commandCost) {
 	timed := append([]string{"-f", "peak %M", harness.Binary}, args...)
-	cost.seconds = medianSeconds(21, func() {
+	cost.seconds = medianSeconds(runs, func() {
 		cmd := exec.Command("/usr/bin/time", timed...)
 		cmd.Dir = p.Dir
 		done := harness.Execute(p.T, cmd)
@@ -104,8 +104,8 @@ type historyCosts struct {
 
 func costsOfHistory(b *testing.B, days int) (costs historyCosts) {
 	p := newProberWithHistory(b, days)
-	costs.status = costOfCommand(p, "status")
-	costs.report = costOfCommand(p, "report", fmt.Sprintf("--from=%dd", days))
+	costs.status = costOfCommand(p, 21, "status")
+	costs.report = costOfCommand(p, 21, "report", fmt.Sprintf("--from=%dd", days))
 
 	daemon := p.StartDaemon()
 	defer daemon.Stop("TERM")

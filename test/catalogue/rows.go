@@ -87,4 +87,8 @@ var rows = []row{
 	{"B2", "a value decays by 2% a day"},
 	{"B3", "a noisy value with a daily swing, and no fault"},
 	{"B4", "a node loses scratch while users' jobs hold it"},
+	{"P1", "a node dies under a user's job, which is requeued and completes"},
+	{"P2", "one user's script fails 1,000 times"},
+	{"P3", "one node fails several users' jobs within seconds"},
+	{"P4", "other users' jobs are hidden, or their records come late"},
 }

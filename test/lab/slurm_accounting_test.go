@@ -9,12 +9,8 @@ import (
 // newAccountingLab has slurmdbd enforce associations, QOS and limits. The canary's account is ops, and root's is root.
 func newAccountingLab(t *testing.T) *harness.Lab {
 	t.Helper()
-	harness.NeedsProgram(t, "/usr/sbin/mariadbd")
-	l := harness.NewLab(t)
-	l.On("ctl", `printf '%s\n' AccountingStorageType=accounting_storage/slurmdbd AccountingStorageHost=ctl \
-		AccountingStorageEnforce=associations,qos,limits >>conf/slurm.conf`)
-	l.StartService("ctl", "mariadb slurmdbd")
-	changeSlurm(l, "sacctmgr -i add cluster lab; rm -rf ctlstate/*")
+	l := harness.NewLab(t, withDatabase)
+	changeSlurm(l, "echo AccountingStorageEnforce=associations,qos,limits >>conf/slurm.conf")
 	l.On("ctl", "sacctmgr -i add account ops; sacctmgr -i add user canary account=ops")
 	l.AwaitIdle(4)
 	harness.Eventually(t, "the controller to know the account", func() bool {

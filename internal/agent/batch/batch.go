@@ -58,6 +58,9 @@ type Dialect struct {
 	// Boots says which nodes were started in the last day. It is nil where the batch system cannot say.
 	Boots func(context.Context, Host) ([]Boot, error)
 
+	// Records is nil where a plain account cannot read the record of all users' jobs.
+	Records RecordReader
+
 	// ReadArgs refuses submit arguments that would break a canary, and says what the others mean.
 	ReadArgs func(Request) (ParsedRequest, error)
 	// AccountPrefix starts the one submit argument that names the account to charge. If it is empty, the arguments are -A NAME.

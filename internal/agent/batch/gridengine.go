@@ -26,6 +26,7 @@ var gridEngineDialect = Dialect{
 	Install:     Install{Modules: []string{"sge"}, SearchedLast: true},
 	Disturbs:    disturbsByPrefix("JOB_ID$", "SGE_TASK_", "SGE_DEBUG_LEVEL$", "PE_HOSTFILE$"),
 	Entitlement: gridEngineEntitlement,
+	Records:     gridEngineRecords,
 
 	ReadArgs:       readGridEngineArgs,
 	LowestPriority: []string{"-p", "-1023"},

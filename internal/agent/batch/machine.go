@@ -32,6 +32,11 @@ func (s NodeState) Available() bool {
 	return s == NodeIdle || s == NodeBusy || s == NodeReserved || s == NodeSleeping
 }
 
+// IsOut reports whether the node is known to be out of service.
+func (s NodeState) IsOut() bool {
+	return s == NodeDrained || s == NodeDown || s == NodeSilent || s == NodeMaintenance
+}
+
 // Free reports whether a job could have the whole node now.
 func (s NodeState) Free() bool { return s == NodeIdle || s == NodeSleeping }
 
@@ -80,6 +85,8 @@ type NodeSet struct {
 	Shut   []string  `json:"shut,omitempty"`
 	State  NodeState `json:"state"`
 	Native string    `json:"native"`
+	// Reason says why they are out of service, in the words of whoever took them out.
+	Reason string `json:"reason,omitempty"`
 	// Planned means that they are idle, and kept for a job that has yet to start. A short job may backfill them.
 	Planned bool `json:"planned,omitempty"`
 	// CPUs, AllocatedCPUs and MemoryMiB are those of each node.
@@ -155,6 +162,9 @@ func mergeAlike(nodes []NodeSet) []NodeSet {
 	for _, node := range nodes {
 		name := node.Names
 		node.Names = ""
+		if !node.State.IsOut() {
+			node.Reason = ""
+		}
 		key := fmt.Sprint(node)
 		i, seen := indexOf[key]
 		if !seen {

@@ -83,6 +83,7 @@ func pbsHost(name string, vnodes []record) NodeSet {
 		node.CPUs += cpus
 		node.AllocatedCPUs += min(assigned, cpus)
 		node.MemoryMiB += pbsMebibytes(vnode.get("resources_available.mem"))
+		node.Reason = cmp.Or(node.Reason, vnode.get("comment"))
 		gpus += vnode.number("resources_available.ngpus")
 		states = append(states, ownStates...)
 		reservations = append(reservations, vnode.list("resv")...)

@@ -34,6 +34,7 @@ var slurmDialect = Dialect{
 	Disturbs:    disturbsSlurm,
 	Entitlement: slurmEntitlement,
 	Boots:       slurmBoots,
+	Records:     slurmRecords,
 
 	ReadArgs:       readSbatchArgs,
 	AccountPrefix:  "--account=",
@@ -119,7 +120,7 @@ func forOldSlurm(nodes string) string {
 }
 
 var slurmVariable = anyOf(
-	`^(SBATCH|SQUEUE|SINFO|SCANCEL|SCONTROL|SRUN)_`,
+	`^(SBATCH|SQUEUE|SINFO|SCANCEL|SCONTROL|SRUN|SACCT)_`,
 	`^SLURM_(JOB|STEP|TIME_FORMAT|TOPO_LEN|N?TASKS|NNODES|NPROCS|MEM_PER|CPUS_PER)`,
 )
 

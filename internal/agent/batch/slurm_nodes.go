@@ -10,9 +10,10 @@ import (
 )
 
 // sinfoFormat ends with StateComplete, because Slurm 20.11 does not know it and prints nothing for it.
-const sinfoFormat = "NodeList:|,Partition:|,Available:|,CPUsState:|,Memory:|,Features:|,Gres:|,Time:|,StateLong:|,StateComplete:"
+// It begins with the reason, which may hold anything, and so is cut off first.
+const sinfoFormat = "Reason:|,NodeList:|,Partition:|,Available:|,CPUsState:|,Memory:|,Features:|,Gres:|,Time:|,StateLong:|,StateComplete:"
 
-// The columns of sinfoFormat.
+// The columns of sinfoFormat, after the reason.
 const (
 	sinfoNode = iota
 	sinfoPartition
@@ -61,6 +62,9 @@ func parseSinfo(listing string) (queues []Queue, nodes []NodeSet, _ error) {
 		if len(fields) < fewestFields {
 			continue
 		}
+		reasonFields := max(len(fields)-sinfoColumns, 0)
+		reason := strings.Join(fields[:reasonFields], "|")
+		fields = fields[reasonFields:]
 		if len(fields) != sinfoColumns || !cpuStates.MatchString(fields[sinfoCPUs]) {
 			return nil, nil, UnreadableError("sinfo", row)
 		}
@@ -75,6 +79,9 @@ func parseSinfo(listing string) (queues []Queue, nodes []NodeSet, _ error) {
 		}
 		if node, exists := slurmNode(fields); exists {
 			node.Queues = []string{queue.Name}
+			if reason != "none" {
+				node.Reason = reason
+			}
 			indexOf[name] = len(nodes)
 			nodes = append(nodes, node)
 		}

@@ -63,6 +63,7 @@ func torqueNode(listed record) NodeSet {
 		Names:      listed.name,
 		State:      worstState(listed.list("state"), torqueNodeStates),
 		Native:     listed.get("state"),
+		Reason:     listed.get("note"),
 		CPUs:       listed.number("np"),
 		Features:   listed.list("properties"),
 		Devices:    listed.number("gpus") > 0,

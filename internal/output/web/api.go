@@ -157,6 +157,10 @@ func withShortLists(figures report.Report) report.Report {
 		warn(len(figures.Incidents), "incidents")
 		figures.Incidents = figures.Incidents[:most]
 	}
+	if jobs := figures.UserJobs; jobs != nil && len(jobs.Lost) > most {
+		warn(len(jobs.Lost), "lost jobs")
+		jobs.Lost = jobs.Lost[:most]
+	}
 	for _, lines := range [][]report.Line{figures.Services, figures.Checks} {
 		for i, line := range lines {
 			if len(line.Outages) > most {

@@ -22,6 +22,8 @@ type nodesPage struct {
 	Only     string
 	Machines []machineCard
 	Covers   []*coverCard
+	// Troubled are the first few nodes that have failed or warned.
+	Troubled []string
 }
 
 // coverCard says how far one check has got round the nodes, and why the others are not proven.
@@ -54,6 +56,7 @@ type machineCard struct {
 	IsLarge  bool
 	Blocks   []nodeBlock
 	Matrices []linkMatrix
+	troubled []string
 }
 
 // A block of nodes has rows of blockWidth cells, and at most blockSize cells in all.
@@ -82,6 +85,11 @@ func writeNodes(out io.Writer, view status.View, only string) error {
 			page.Covers = append(page.Covers, card)
 		}
 	}
+	const mostLinks = 100
+	for _, card := range page.Machines {
+		page.Troubled = append(page.Troubled, card.troubled...)
+	}
+	page.Troubled = page.Troubled[:min(len(page.Troubled), mostLinks)]
 	return render(out, "nodes", page)
 }
 
@@ -108,6 +116,11 @@ func machineCardsOf(view status.View, only string) (cards []machineCard) {
 			Blocks:  blocksOf(machine.Nodes, view.Now),
 		}
 		card.Counts, card.Lists = describeNodes(machine.Nodes)
+		for _, node := range machine.Nodes {
+			if node.Status == results.Fail || node.Status == results.Warn {
+				card.troubled = append(card.troubled, node.Name)
+			}
+		}
 		for _, check := range slices.Sorted(maps.Keys(machine.Links)) {
 			card.Matrices = append(card.Matrices, linkMatrixOf(check, machine.Links[check], view.Now))
 		}

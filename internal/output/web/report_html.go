@@ -48,6 +48,7 @@ func WriteReportHTML(out io.Writer, figures report.Report) error {
 
 func reportPageOf(figures report.Report) reportPage {
 	tables := output.AvailabilityTables(figures)
+	tables = append(tables, output.UserJobTables(figures, mostReportRows)...)
 	tables = append(tables,
 		output.LatencyTable(figures, true),
 		output.CoverTable(figures, 2000),
@@ -150,6 +151,9 @@ func incidentRow(incident health.Incident, figures report.Report) []string {
 		cause = "degraded" + output.OnTargets(incident.Targets) + ": " + cause
 	}
 	cause = strings.TrimSpace(cause + "\n" + incident.Message)
+	if cost := incident.Cost; cost != nil && cost.Jobs > 0 {
+		cause += "\nIt cost " + output.DescribeCost(report.Dossier{Incident: incident})
+	}
 	var notes []string
 	for _, note := range incident.Notes {
 		notes = append(notes, clock.Note(note))

@@ -32,6 +32,7 @@ type Server struct {
 	reading  chan struct{}
 	details  cache[status.Detail]
 	dossiers cache[report.Dossier]
+	targets  cache[report.TargetReport]
 	publics  cache[Public]
 	removed  cache[map[string][]health.Run]
 }
@@ -70,6 +71,7 @@ func (s *Server) routes() http.Handler {
 	handlers := map[string]http.HandlerFunc{
 		"/{$}":                    s.page(s.overviewPage),
 		"/nodes":                  s.page(s.nodesPage),
+		"/target":                 s.afterHistory(s.page(s.targetPage)),
 		"/checks/{check}":         s.afterHistory(s.page(s.checkPage)),
 		"/incidents":              s.afterHistory(s.page(s.incidentsPage)),
 		"/incidents/{id}":         s.afterHistory(s.page(s.incidentPage)),
@@ -79,6 +81,7 @@ func (s *Server) routes() http.Handler {
 		"/api/v1/incidents":       s.afterHistory(s.api(s.incidentsJSON)),
 		"/api/v1/incidents/{id}":  s.afterHistory(s.api(s.incidentJSON)),
 		"/api/v1/report":          s.api(s.reportJSON),
+		"/api/v1/targets":         s.api(s.targetsJSON),
 		"/public/{$}":             s.afterHistory(s.publicPage),
 		"/public/status.json":     s.afterHistory(s.publicJSON),
 		"/metrics":                s.afterHistory(s.scrape),

@@ -70,7 +70,8 @@ var templates = sync.OnceValue(func() *template.Template {
 
 // pageData is what a template is filled in from.
 type pageData interface {
-	overviewPage | checkPage | nodesPage | incidentsPage | incidentPage | publicPage | problemPage | reportPage | trialPage | handoverPage
+	overviewPage | checkPage | nodesPage | incidentsPage | incidentPage | publicPage | problemPage | targetPage |
+		reportPage | trialPage | handoverPage | targetSheet
 }
 
 // render fills in templates/NAME.html.

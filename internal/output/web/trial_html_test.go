@@ -17,7 +17,7 @@ func verifyRelease1Bundle(t *testing.T) trial.Verified {
 		t.Fatal(err)
 	}
 	defer bundle.Close()
-	verified, _, err := trial.Verify(bundle, "", 1<<30, WriteTrialHTML)
+	verified, _, err := trial.Verify(bundle, "", trial.Signing{}, 1<<30, WriteTrialHTML)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -40,6 +40,10 @@ func policyFor(cluster *config.Cluster, checks []*probes.Check, options Options)
 		if check.Usage.Job != nil {
 			allowJob(&policy, *check.Usage.Job)
 		}
+		if check.Usage.ReadsRecords {
+			roundsPerMinute := math.Ceil(check.FailingRoundsPerHour(check.PeakRoundsPerHour()) / 60)
+			policy.RecordQueriesPerMinute += probes.MostRecordQueries * (int(roundsPerMinute) + 1)
+		}
 		if check.Usage.Task != nil {
 			check.Usage.Task.Grant(&policy.Grants, payload.Where{})
 		}
@@ -147,7 +151,7 @@ func setRates(policy *agent.Policy, cluster *config.Cluster, load load, options 
 	policy.MaxJobs = max(jobsAtOnce, options.MaxJobs)
 	policy.JobsPerHour = max(jobsPerHour, options.JobsPerHour)
 	scheduledRequests := int(load.roundsPerHour * requestsPerRound / 60)
-	policy.RequestsPerMinute = scheduledRequests + requestsPerCheckOrJob*(load.checks+policy.MaxJobs+1)
+	policy.RequestsPerMinute = scheduledRequests + requestsPerCheckOrJob*(load.checks+policy.MaxJobs+1) + policy.RecordQueriesPerMinute
 	if cluster.Batch != "" {
 		policy.CallsPerMinute = cluster.CallsPerMinute + adhocCallsPerMinute
 	}

@@ -29,6 +29,7 @@ const (
 	checkBatch      = "batch"
 	checkNodes      = "nodes"
 	checkController = "controller"
+	checkUserJobs   = "user-jobs"
 	checkGPU        = "gpu"
 	checkFabric     = "fabric"
 )
@@ -72,6 +73,11 @@ func (f Facts) batchChecks() []draftCheck {
 		keys := kind("controller").with("every", "1m").withList("needs", checkLogin)
 		checks = append(checks, draftCheck{name: checkController, about: "One cheap call to the batch system.", keys: keys, isGuess: true})
 	}
+	if dialect.Records != nil && len(f.Accounts) > 0 { // a site that has accounts keeps records
+		const about = "Reads the record of all users' jobs, without their names or paths, to count those that the system failed."
+		keys := kind("accounting").with("every", "5m").withList("needs", checkLogin)
+		checks = append(checks, draftCheck{name: checkUserJobs, about: about, keys: keys, isGuess: true})
+	}
 	return checks
 }
 
@@ -112,7 +118,7 @@ func (f Facts) aboutFabric() string {
 // storageChecks tests a few mounts from the login nodes, and the likeliest scratch from a job too.
 func (f Facts) storageChecks() (checks []draftCheck) {
 	const mostMounts = 4
-	taken := []string{checkDNS, checkLogin, checkBatch, checkNodes, checkController, checkFabric}
+	taken := []string{checkDNS, checkLogin, checkBatch, checkNodes, checkController, checkUserJobs, checkFabric}
 	for _, check := range f.gpuChecks() {
 		taken = append(taken, check.name)
 	}

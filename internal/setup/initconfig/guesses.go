@@ -17,7 +17,7 @@ import (
 // Any other is a fault to be reported.
 var wrongGuesses = []results.Reason{
 	results.ReasonNXDomain, results.ReasonNoData, results.ReasonNotMounted, results.ReasonReadOnly,
-	results.ReasonRejected, results.ReasonAgent, results.ReasonPolicy,
+	results.ReasonRejected, results.ReasonAgent, results.ReasonPolicy, results.ReasonRecords,
 }
 
 // judge leaves out a check that was a wrong guess. Any other counts towards the status.

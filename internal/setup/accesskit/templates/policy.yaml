@@ -51,6 +51,9 @@ jobs_per_hour: {{.JobsPerHour}}
 {{- if .RotationNodes}}
 rotation_jobs_per_hour: {{.RotationJobsPerHour}}
 {{- end}}
+{{- if .RecordQueriesPerMinute}}
+record_queries_per_minute: {{.RecordQueriesPerMinute}}
+{{- end}}
 calls_per_minute: {{.CallsPerMinute}}
 requests_per_minute: {{.RequestsPerMinute}}
 {{- end}}
