@@ -109,7 +109,7 @@ var termsSections = []section{
 	in(aTrial+"workload: HERE", "Workload", "check: soak; nodes: 1"),
 	in(aTrial+"values: HERE", "Values", "check: hpl; value: gflops; at_least: 1"),
 	in(aTrial+"coverage: HERE", "Coverage", "checks: soak"),
-	in(aTrial+"on_outage: HERE", "Outages", "action: extend"),
+	in(aTrial+"on_outage: HERE", "Outages", "action: extend", "action: restart"),
 	in(aTrial+"exclude: HERE", "Exclusions"),
 }
 

@@ -106,7 +106,7 @@ func (r recordReader) read(ctx context.Context) (results.Result, error) {
 		return results.Result{}, fault.Unknown(results.ReasonRecords, "", message)
 	}
 	for _, answer := range answers {
-		add := func(page *ledger.Page) { page.AddReading(answer.Reading, answer.span.To, now) }
+		add := func(page *ledger.Page) { page.AddAnswer(answer.Answer, answer.span.To, now) }
 		if err := r.Ledger.Update(answer.span.From, add); err != nil {
 			return results.Result{}, ownFault(err)
 		}

@@ -37,19 +37,21 @@ type slurmDatabase struct{ client }
 
 func slurmRecords(ctx context.Context, host Host, query ledger.Query) (answer ledger.Answer, err error) {
 	database := slurmDatabase{client{Host: host}}
+	seesAll := false
 	if query.ChecksAccess {
-		answer.SeesAll, err = database.showsAllJobs(ctx)
+		seesAll, err = database.showsAllJobs(ctx)
 	}
 	if err != nil {
 		return answer, err
 	}
 	listing, err := database.listJobs(ctx, query.Span)
 	if err == nil {
-		answer.Reading, err = parseSacct(listing, query, strconv.Itoa(os.Getuid()))
+		answer, err = parseSacct(listing, query, strconv.Itoa(os.Getuid()))
 	}
 	if err != nil {
 		return ledger.Answer{}, cannotRead(err)
 	}
+	answer.SeesAll = seesAll
 	answer.Nodes, answer.Drains = parseEvents(database.listEvents(ctx, query.Span), query.Span)
 	return answer, nil
 }
@@ -98,7 +100,7 @@ func (d slurmDatabase) listJobs(ctx context.Context, span ledger.Span) (string, 
 	return d.ask(ctx, "sacct", append(args, "--local")...)
 }
 
-func parseSacct(listing string, query ledger.Query, ownUID string) (reading ledger.Reading, _ error) {
+func parseSacct(listing string, query ledger.Query, ownUID string) (reading ledger.Answer, _ error) {
 	var all, ofUsers []ledger.Job
 	for row := range strings.Lines(listing) {
 		fields := strings.Split(strings.TrimSpace(row), "|")
@@ -114,6 +116,7 @@ func parseSacct(listing string, query ledger.Query, ownUID string) (reading ledg
 		}
 		all = append(all, job)
 		if fields[sacctUID] == ownUID {
+			reading.OwnJobs = append(reading.OwnJobs, job.ID)
 			continue
 		}
 		ofUsers = append(ofUsers, job)

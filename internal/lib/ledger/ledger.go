@@ -67,7 +67,7 @@ func (j Job) NodeSeconds() int64 { return int64(j.Width) * (j.End - j.Start) }
 
 // compareJobs gives 0 for two records of one run. Ids wrap, and a requeue keeps the id.
 func compareJobs(a, b Job) int {
-	return cmp.Or(cmp.Compare(a.Start, b.Start), cmp.Compare(a.Submit, b.Submit), cmp.Compare(a.ID, b.ID))
+	return cmp.Or(cmp.Compare(a.End, b.End), cmp.Compare(a.Submit, b.Submit), len(a.ID)-len(b.ID), cmp.Compare(a.ID, b.ID))
 }
 
 // HashUser stands in for a user. Without the salt, which never leaves the state folder in an export, it names nobody.
@@ -133,6 +133,8 @@ type Query struct {
 type Answer struct {
 	Reading
 	SeesAll bool `json:"sees_all,omitempty"`
+	// OwnJobs are the ids of the account's runs. Slurm gives a job that ends at once to root, until all of its record has arrived.
+	OwnJobs []string `json:"own_jobs,omitempty"`
 }
 
 // Reading is what the records say of an hour.
@@ -196,6 +198,12 @@ func (p *Page) AddReading(reading Reading, until, now int64) {
 	if p.WholeAt == 0 && until == p.Hour+Hour {
 		p.WholeAt = now
 	}
+}
+
+// AddAnswer is AddReading, and drops the runs that have turned out to be the account's own.
+func (p *Page) AddAnswer(answer Answer, until, now int64) {
+	p.Jobs = slices.DeleteFunc(p.Jobs, func(job Job) bool { return slices.Contains(answer.OwnJobs, job.ID) })
+	p.AddReading(answer.Reading, until, now)
 }
 
 // AddWatch takes what a nodes check has seen in some of the hour.
