@@ -50,11 +50,14 @@ func (h *History) readJobs(cluster string, span ledger.Span, isWanted func(ledge
 	hasDetail := hoursWithDetail(summaries, faults, notes)
 
 	var detailed []ledger.Summary
+	isCut := map[int64]bool{}
 	for _, summary := range summaries {
 		isWhole := summary.Read() == summary.Read().Within(span)
-		if isWhole && isWanted == nil && !hasDetail[summary.Hour] {
+		isCut[summary.Hour] = !isWhole
+		if isWhole {
 			account.totals.Add(summary.Totals)
-		} else {
+		}
+		if !isWhole || isWanted != nil || hasDetail[summary.Hour] {
 			detailed = append(detailed, summary)
 		}
 	}
@@ -71,7 +74,9 @@ func (h *History) readJobs(cluster string, span ledger.Span, isWanted func(ledge
 		}
 	}
 	readErr := pages.Pages(detailed, func(page ledger.Page) {
-		account.totals.Add(page.TotalsIn(span))
+		if isCut[page.Hour] {
+			account.totals.Add(page.TotalsIn(span))
+		}
 		lately = append(lately, userjobs.FaultsOf(page)...)
 		judge()
 		lately = slices.DeleteFunc(lately, func(fault userjobs.Fault) bool { return fault.Reach().To < page.Hour })

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/hostlist"
@@ -111,7 +112,9 @@ func parseSacct(listing string, query ledger.Query, ownUID string) (reading ledg
 			return reading, UnreadableError("sacct", row)
 		}
 		job, hasRun := sacctJob(fields, query)
-		if !hasRun {
+		// A job that ends at once is root's for a few seconds. If it is a canary, it must not clear the node that it was sent to.
+		mayBeMisowned := fields[sacctUID] == "0" && job.End < query.To && time.Since(ledger.Time(job.End)).Abs() < time.Minute
+		if !hasRun || mayBeMisowned {
 			continue
 		}
 		all = append(all, job)

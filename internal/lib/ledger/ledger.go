@@ -121,22 +121,6 @@ type Drain struct {
 	IsPlanned bool `json:"planned,omitempty"`
 }
 
-// Query asks for the records of an hour, or of its beginning.
-type Query struct {
-	Span
-	Salt string `json:"salt,omitempty"`
-	// ChecksAccess first makes sure that the account may see all users' jobs.
-	ChecksAccess bool `json:"checks_access,omitempty"`
-}
-
-// Answer is that to a Query. SeesAll means that the batch system is known to show the account every user's jobs.
-type Answer struct {
-	Reading
-	SeesAll bool `json:"sees_all,omitempty"`
-	// OwnJobs are the ids of the account's runs. Slurm gives a job that ends at once to root, until all of its record has arrived.
-	OwnJobs []string `json:"own_jobs,omitempty"`
-}
-
 // Reading is what the records say of an hour.
 type Reading struct {
 	// Jobs are the runs that ended in its time, without the account's own.
