@@ -53,6 +53,9 @@ func readGPU(check *config.Check) Probe {
 	}
 	for _, rate := range rates {
 		speed := sweep.Speed{Measure: rate.name, Dimension: rate.dimension, HigherIsBetter: true, Factor: health.GPUFactor, Far: 2}
+		if rate.name == results.ValueToGPURate || rate.name == results.ValueFromGPURate {
+			speed.Factor = health.GPUCopyFactor
+		}
 		probe.Speeds = append(probe.Speeds, speed)
 		measure := watch(speed)
 		measure.PeerFactor = 0 // each GPU is held against its own peers

@@ -14,19 +14,24 @@ import (
 // GPUFactor is how many times slower than its peers a GPU may be. Healthy ones of a model differ by a few percent.
 const GPUFactor = 1.12
 
+// GPUCopyFactor is that for copies which are slow in only one direction. A busy host has slowed a healthy GPU's by 1.32.
+const GPUCopyFactor = 1.5
+
 // gpuMeasure is a value in which a GPU is held against its peers.
 type gpuMeasure struct {
 	name      string
 	dimension units.Dimension
 	// bySlot means that it may depend on where in its node the GPU sits.
 	bySlot bool
+	// otherWay is the rate of copies in the other direction.
+	otherWay string
 }
 
 var gpuRates = []gpuMeasure{
 	{name: results.ValueComputeRate, dimension: units.OpsPerSecond},
 	{name: results.ValueMemoryRate, dimension: units.BytesPerSecond},
-	{name: results.ValueToGPURate, dimension: units.BytesPerSecond, bySlot: true},
-	{name: results.ValueFromGPURate, dimension: units.BytesPerSecond, bySlot: true},
+	{name: results.ValueToGPURate, dimension: units.BytesPerSecond, bySlot: true, otherWay: results.ValueFromGPURate},
+	{name: results.ValueFromGPURate, dimension: units.BytesPerSecond, bySlot: true, otherWay: results.ValueToGPURate},
 }
 
 // GPUPeers are the GPUs that each is held against: those of the same model.
@@ -79,15 +84,15 @@ func usualOf(values []float64) float64 {
 func (p GPUPeers) Slow(node results.Result) (how []string, firstMeasure string) {
 	for _, gpu := range node.GPUs {
 		for _, measure := range gpuRates {
-			value, isMeasured := gpu.Values.Get(measure.name)
-			values, _ := p.of(gpu, measure)
-			if !isMeasured || len(values) == 0 {
-				continue
+			factor := GPUFactor
+			if measure.otherWay != "" && !p.lags(gpu, gpuMeasure{name: measure.otherWay, bySlot: true}, GPUFactor) {
+				factor = GPUCopyFactor
 			}
-			usual := usualOf(values)
-			if usual > value*max(GPUFactor, scatterOf(values, usual)) {
+			if p.lags(gpu, measure, factor) {
+				value, _ := gpu.Values.Get(measure.name)
+				values, _ := p.of(gpu, measure)
 				own := units.Format(value, measure.dimension)
-				others := units.Format(usual, measure.dimension)
+				others := units.Format(usualOf(values), measure.dimension)
 				how = append(how, fmt.Sprintf("%s: %s is %s, and %s on its peers", gpu.Name(), measure.name, own, others))
 				firstMeasure = cmp.Or(firstMeasure, measure.name)
 				break
@@ -95,6 +100,17 @@ func (p GPUPeers) Slow(node results.Result) (how []string, firstMeasure string) 
 		}
 	}
 	return how, firstMeasure
+}
+
+// lags reports whether the GPU's peers are faster by more than the factor, and than their own scatter.
+func (p GPUPeers) lags(gpu results.GPU, measure gpuMeasure, factor float64) bool {
+	value, isMeasured := gpu.Values.Get(measure.name)
+	values, _ := p.of(gpu, measure)
+	if !isMeasured || len(values) == 0 {
+		return false
+	}
+	usual := usualOf(values)
+	return usual > value*max(factor, scatterOf(values, usual))
 }
 
 // scatterOf is how far the peers' own scatter reaches, as a factor. It goes by the faster ones, which no fault has moved.

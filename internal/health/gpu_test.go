@@ -39,7 +39,15 @@ func TestAGPUIsHeldAgainstItsOwnModel(t *testing.T) {
 	}
 	const compute, copies, lanes, links = results.ValueComputeRate, results.ValueToGPURate, results.ValuePCIeWidth, results.ValueNVLinks
 	f("warn outlier", "GPU bus2 (id2): compute_rate is 85op/s, and 100op/s on", gpuNode("a", compute, 100, 101, 85, 102))
-	f("warn outlier", "bus0", gpuNode("a", copies, 85, 100))
+	bothWays := func(to, from float64) results.Result {
+		node := gpuNode("a", copies, to, 55.1)
+		node.GPUs[0].Values.Set(results.ValueFromGPURate, from)
+		node.GPUs[1].Values.Set(results.ValueFromGPURate, 55.2)
+		return node
+	}
+	f("warn outlier", "bus0", bothWays(46.8, 46.9))
+	f("warn outlier", "bus0", bothWays(55.1, 27))
+	f("pass", "", bothWays(41.9, 49.7)) // a healthy H100 in a busy host
 	f("warn outlier", "bus1", gpuNode("a", compute, 85, 85), gpuNode("a", compute, 100, 100), gpuNode("a", compute, 100, 100))
 	f("pass", "", gpuNode("a", compute, 94, 100, 100))
 	f("pass", "", gpuNode("old", compute, 30, 30), gpuNode("new", compute, 100, 100, 100, 100))

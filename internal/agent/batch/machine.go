@@ -103,7 +103,10 @@ type NodeSet struct {
 // It rounds memory to the nearest half of a doubling.
 func (s *NodeSet) Class() string {
 	halfDoublings := math.Round(2 * math.Log2(float64(max(s.MemoryMiB, 1))))
-	class := fmt.Sprintf("%d CPUs and about %s", s.CPUs, units.Format(math.Exp2(halfDoublings/2+20), units.Bytes))
+	class := fmt.Sprintf("%d CPUs", s.CPUs)
+	if s.MemoryMiB > 1 { // Slurm says 1 where its config gives none
+		class += " and about " + units.Format(math.Exp2(halfDoublings/2+20), units.Bytes)
+	}
 	if s.Devices {
 		class += ", with " + cmp.Or(s.GPUs().Model, "GPUs")
 	}

@@ -36,6 +36,7 @@ func (s slurm) Ready(ctx context.Context) error {
 		return fault.Fail(results.ReasonSubmitHost, results.PhaseSubmit, "sackd is down: nothing listens on "+sockets[0])
 	case errors.Is(err, context.DeadlineExceeded):
 		return fault.Fail(results.ReasonSubmitHost, results.PhaseSubmit, "munged gave no answer")
+	case err == nil && !hasMunge && s.authenticates(ctx): // munge is installed, and not used
 	case err == nil && !hasMunge:
 		return fault.Fail(results.ReasonSubmitHost, results.PhaseSubmit, "munged is down: "+output.Complaint())
 	case len(sockets) > 0: // the socket may be left from a trial of sackd, and only a real call can tell
@@ -45,6 +46,12 @@ func (s slurm) Ready(ctx context.Context) error {
 		}
 	}
 	return nil // a site without the munge command authenticates in another way
+}
+
+// authenticates makes a real call. One that needs a dead munged never leaves this host.
+func (s slurm) authenticates(ctx context.Context) bool {
+	_, err := s.query(ctx, scontrolCalls, "scontrol", "show", "reservation")
+	return err == nil
 }
 
 var slurmRelease = regexp.MustCompile(`(?m)^slurm\S* (\d\d\.\d\d)\.`)

@@ -72,6 +72,18 @@ func TestSubmitSaysWhetherTheJobMayExist(t *testing.T) {
 	expect(sbatchError("cannot find cred plugin for cred/none"), nil, "fail submit_host")
 }
 
+func TestADeadMungedIsNoFaultWhereSlurmWorksWithoutIt(t *testing.T) {
+	system := openSlurm(Host{Run: func(_ context.Context, _ int, command process.Command) (process.Output, error) {
+		if command.Path == "munge" {
+			return process.Output{Code: 1, Stderr: "munge: Error: Failed to access"}, nil
+		}
+		return process.Output{}, nil
+	}})
+	if err := system.Ready(t.Context()); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestMungeCountsOnlyWhereSlurmDoesNotAuthenticateByItself(t *testing.T) {
 	system, _ := slurmAnswering(process.Output{Code: 1, Stderr: "munge: Error: Failed to access"}, nil)
 	system.sackSockets = fmt.Sprint(os.TempDir(), "/sack-", os.Getpid()) // a socket's path must be short

@@ -37,8 +37,6 @@ type proof struct {
 
 	values    results.Measures
 	hasFailed bool
-	// isProven is set by the last step.
-	isProven bool
 }
 
 func newProof(device Device, number int, order Order, tell func(Event)) *proof {
@@ -65,10 +63,14 @@ func (p *proof) do(phase string, work func(*proof) error) {
 		failure.Phase = cmp.Or(failure.Phase, phase)
 		p.hasFailed = true
 	}
-	if p.isProven {
-		ended.Token = p.order.Token
-	}
 	p.tell(ended)
+}
+
+// finish gives the token, if every step has passed.
+func (p *proof) finish() {
+	if !p.hasFailed {
+		p.tell(Event{Token: p.order.Token})
+	}
 }
 
 func (p *proof) open() error {
@@ -187,7 +189,6 @@ func (p *proof) computeUntil(loading context.Context) error {
 	if best := slices.Max(rates); best > 0 {
 		p.values.Set(results.ValueComputeRate, best)
 	}
-	p.isProven = true
 	return nil
 }
 

@@ -48,12 +48,20 @@ func Serve(in io.Reader, out io.Writer, find Finder) error {
 	tell(first)
 
 	together(proofs, results.PhaseGPUOpen, (*proof).open)
+	moveData(proofs)
+	together(proofs, results.PhaseGPUCompute, func(p *proof) error { return p.computeUntil(loading) })
+	moveData(proofs) // other work on the host slows a copy for seconds at a time
+	for _, one := range proofs {
+		one.finish()
+	}
+	return nil
+}
+
+func moveData(proofs []*proof) {
 	for _, one := range proofs { // GPUs share their way to the host's memory
 		one.do(results.PhaseGPUCopy, (*proof).measureCopies)
 	}
 	together(proofs, results.PhaseGPUMemory, (*proof).testMemory)
-	together(proofs, results.PhaseGPUCompute, func(p *proof) error { return p.computeUntil(loading) })
-	return nil
 }
 
 func together(proofs []*proof, phase string, work func(*proof) error) {
