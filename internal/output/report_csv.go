@@ -150,8 +150,13 @@ func (r *csvRow) addUserJobs(line report.Line) {
 	r.addRatio("user_jobs_utilisation", jobs.Utilisation)
 }
 
+// optional is what a line of a report may lack.
+type optional interface {
+	report.Millis | report.NodeHours | report.Jobs | report.Target | report.UserJobs | float64
+}
+
 // orZero gives what the pointer points to, or else the zero value and false.
-func orZero[T report.Millis | report.NodeHours | report.Jobs | report.Target | report.UserJobs | float64](pointer *T) (value T, isSet bool) {
+func orZero[T optional](pointer *T) (value T, isSet bool) {
 	if pointer == nil {
 		return value, false
 	}

@@ -67,11 +67,14 @@ func TargetHistoryTable(record report.TargetRecord, zone *time.Location) Table {
 	const most = 500
 	table := NewTable("History of "+TargetName(record), FigureColumns("Lasted"), WordColumns("What", "Detail"))
 	for _, event := range record.History[max(len(record.History)-most, 0):] {
-		what := fmt.Sprintf("%s: %s (%s)", event.Check, event.Kind, event.Reason)
-		if event.Kind == report.DrainEvent {
+		var what string
+		switch event.Kind {
+		case report.DrainEvent:
 			what = "out of service (" + event.Reason + ")"
-		} else if event.Kind == report.JobEvent {
+		case report.JobEvent:
 			what = fmt.Sprintf("a user's job %s was lost (%s)", event.Job, event.Reason)
+		default:
+			what = fmt.Sprintf("%s: %s (%s)", event.Check, event.Kind, event.Reason)
 		}
 		lasted := FormatExactDuration(report.Millis(event.Length().Milliseconds()))
 		table.AddRow(FormatTime(event.From, zone, secondLayout+zoneLayout), lasted, what, event.Message)

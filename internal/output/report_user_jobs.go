@@ -87,7 +87,8 @@ func dayChanceTable(jobs *report.UserJobs) Table {
 
 // JobRunTable has a row for each run.
 func JobRunTable(runs []report.JobRun, zone *time.Location) Table {
-	table := NewTable("Runs", FigureColumns("Ended"), WordColumns("State", "Blame", "Nodes"), FigureColumns("Node-hours"), WordColumns("Why"))
+	table := NewTable("Runs", FigureColumns("Ended"), WordColumns("State", "Blame", "Nodes"),
+		FigureColumns("Node-hours"), WordColumns("Why"))
 	for _, run := range runs {
 		why := run.Evidence
 		if why == "" && run.Node != "" {

@@ -128,6 +128,7 @@ func (h *History) judgeUserJobs(outcome *Outcome, jobs *UserJobs) {
 		seconds := float64(jobs.totals.Seconds)
 		seen := between(seconds, jobs.Failures)
 		outcome.decide(seen, seen, bestBetween(seconds, jobs.certainFailures, outcome.Limit))
-		outcome.Message = fmt.Sprintf("%s cost users' jobs, %d for certain", plaintext.Plural(jobs.Failures, "failure"), jobs.certainFailures)
+		failures := plaintext.Plural(jobs.Failures, "failure")
+		outcome.Message = fmt.Sprintf("%s cost users' jobs, %d for certain", failures, jobs.certainFailures)
 	}
 }

@@ -169,7 +169,8 @@ func (h *History) recordOf(past *targetPast) TargetRecord {
 func runsOf(seen, down []results.Period) (runs []health.Run) {
 	add := func(period results.Period, status results.Status) {
 		if period.Length() > 0 {
-			runs = append(runs, health.Run{From: period.From, Last: period.From, Until: period.To, Finding: results.Finding{Status: status}})
+			finding := results.Finding{Status: status}
+			runs = append(runs, health.Run{From: period.From, Last: period.From, Until: period.To, Finding: finding})
 		}
 	}
 	for _, period := range down {
@@ -190,7 +191,8 @@ func runsOf(seen, down []results.Period) (runs []health.Run) {
 // joinDrains sorts a history, and makes one entry of the drains that touch. A drain is in each hour's page, and may have two sources.
 func joinDrains(history []TargetEvent) []TargetEvent {
 	slices.SortStableFunc(history, func(a, b TargetEvent) int {
-		return cmp.Or(a.From.Compare(b.From), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Check+a.Reason+a.Message, b.Check+b.Reason+b.Message))
+		byWords := cmp.Compare(a.Check+a.Reason+a.Message, b.Check+b.Reason+b.Message)
+		return cmp.Or(a.From.Compare(b.From), cmp.Compare(a.Kind, b.Kind), byWords)
 	})
 	joined := []TargetEvent{}
 	var reasons []string

@@ -235,7 +235,8 @@ func (h *History) readLedgerTargets(pasts targetPasts, cluster string) error {
 		}
 		for node := range hostlist.Set(drain.Nodes) {
 			past := pasts.of(cluster, node, ComputeNode, keepers...)
-			past.History = append(past.History, TargetEvent{Kind: DrainEvent, Period: drain.Period(), Reason: drain.State, Message: drain.Reason})
+			event := TargetEvent{Kind: DrainEvent, Period: drain.Period(), Reason: drain.State, Message: drain.Reason}
+			past.History = append(past.History, event)
 		}
 	}
 	return errors.Join(err, readErr)

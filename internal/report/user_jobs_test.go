@@ -109,7 +109,8 @@ func aDayWithTwoLosses(f *fixture, hoursRead int) {
 	}
 	f.failOn("n2", 20*hour, 21*hour)
 	for number := range hoursRead {
-		f.read(number, jobs, ledger.Drain{Nodes: "n1", Span: ledger.Span{From: at(2 * hour), To: at(8 * hour)}, State: "down", Reason: "psu"})
+		span := ledger.Span{From: at(2 * hour), To: at(8 * hour)}
+		f.read(number, jobs, ledger.Drain{Nodes: "n1", Span: span, State: "down", Reason: "psu"})
 	}
 }
 

@@ -55,7 +55,8 @@ var salvagedTables = []salvagedTable{
 
 // tablesIn leaves out the ledger of a database that has none.
 func tablesIn(db rowReader) []salvagedTable {
-	return slices.DeleteFunc(slices.Clone(salvagedTables), func(table salvagedTable) bool { return table.name == "ledger" && !hasLedger(db) })
+	isAbsent := func(table salvagedTable) bool { return table.name == "ledger" && !hasLedger(db) }
+	return slices.DeleteFunc(slices.Clone(salvagedTables), isAbsent)
 }
 
 func isSoundChunk(data []byte) bool {
