@@ -71,7 +71,10 @@ func ReadBounds(section *yamlfile.Section, of string) (bounds []Bound) {
 	for _, figure := range Figures() {
 		parse := func(text string) (float64, error) {
 			limit, err := units.Parse(text, figure.Dimension())
-			if err != nil || !(Bound{Figure: figure, Limit: limit}).isValid() {
+			if err != nil {
+				return 0, fmt.Errorf("%q cannot be read; write it as in %s", text, examples[figure])
+			}
+			if !(Bound{Figure: figure, Limit: limit}).isValid() {
 				return 0, fmt.Errorf("%q is not a limit that can be both met and missed; write it as in %s", text, examples[figure])
 			}
 			return limit, nil

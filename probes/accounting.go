@@ -24,12 +24,8 @@ const (
 	valueUnreadHours  = "unread_hours"
 )
 
-const (
-	// MostRecordQueries bounds one round. Each query is of one hour.
-	MostRecordQueries = 24
-	// rereadFor is how long a page is read again for records that came late, in seconds.
-	rereadFor = 7 * 24 * ledger.Hour
-)
+// MostRecordQueries bounds one round. Each query is of one hour.
+const MostRecordQueries = 24
 
 func readAccounting(check *config.Check) Probe {
 	history := yamlfile.Value(check.Section, "history", units.ParseDuration, 31*24*time.Hour)
@@ -117,7 +113,7 @@ func (r recordReader) read(ctx context.Context) (results.Result, error) {
 
 // dueHours lists the hours to read, the latest first. Unread are those that have not been read up to their end, or to now.
 //
-// Records come late after an outage of the database. So a page is read again two rounds after it was first whole,
+// Records come late after an outage of the database. So a page is read again until it has settled,
 // and then each time that it has been whole four times as long.
 func (r recordReader) dueHours(known []ledger.Summary, now int64) (due []int64, unread map[int64]bool) {
 	heads := map[int64]ledger.Head{}
@@ -127,11 +123,12 @@ func (r recordReader) dueHours(known []ledger.Summary, now int64) (due []int64, 
 	unread = map[int64]bool{}
 	for hour := ledger.HourOf(now - 1); hour+ledger.Hour > now-int64(r.history.Seconds()); hour -= ledger.Hour {
 		head := heads[hour]
-		pause := max(2*int64(r.Interval.Seconds()), 4*(head.ReadAt-head.WholeAt))
+		canSettle := head.Settled().Seconds() < ledger.Hour && now-head.SettlingSince >= ledger.Settling
+		mayHaveLateRecords := now-hour < ledger.LateFor && now-head.WholeAt >= 4*(head.ReadAt-head.WholeAt)
 		if head.WholeAt == 0 {
 			unread[hour] = true
 		}
-		if head.WholeAt == 0 || (now-hour < rereadFor && now-head.WholeAt >= pause) {
+		if head.WholeAt == 0 || canSettle || mayHaveLateRecords {
 			due = append(due, hour)
 		}
 	}

@@ -29,14 +29,14 @@ func TestEachHourIsReadAgainAFewTimesAndAGapIsCaughtUp(t *testing.T) {
 				known = append(known, ledger.Summary{Head: ledger.Head{Hour: hour}})
 			}
 			page := ledger.Page{Head: known[at].Head}
-			page.AddReading(ledger.Reading{}, min(hour+ledger.Hour, now), now)
+			page.AddAnswer(ledger.Answer{}, min(hour+ledger.Hour, now), now)
 			known[at].Head = page.Head
 			if hour == watched && page.WholeAt > 0 {
 				readings = append(readings, (now-page.WholeAt)/60)
 			}
 		}
 	}
-	if want := []int64{0, 10, 40, 160, 640, 2560}; !slices.Equal(readings, want) {
+	if want := []int64{0, 5, 20, 80, 320, 1280, 5120}; !slices.Equal(readings, want) {
 		t.Errorf("it was read after %v minutes", readings)
 	}
 }

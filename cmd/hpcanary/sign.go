@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"math"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -41,6 +44,10 @@ func sign(path, keyPath string) error {
 	if err != nil {
 		return err
 	}
+	if earlier := signatureBy(key, file); earlier != "" {
+		fmt.Printf("It has been signed with %s already, in %s.\n", key.Fingerprint(), earlier)
+		return nil
+	}
 	name := path + ".sig"
 	for number := 2; ; number++ {
 		out, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644)
@@ -58,6 +65,18 @@ func sign(path, keyPath string) error {
 		fmt.Printf("Signed with %s. Keep %s beside the file, and hand both over.\n", key.Fingerprint(), name)
 		return nil
 	}
+}
+
+// signatureBy is the path of a good signature of the file with that key, or empty.
+func signatureBy(key signature.Key, file *os.File) string {
+	found, _ := signature.Beside(file.Name()) // at worst, it is signed twice
+	for _, one := range found {
+		signer, err := signature.Check(io.NewSectionReader(file, 0, math.MaxInt64), one.Text)
+		if err == nil && bytes.Equal(signer.Marshal(), key.Marshal()) {
+			return one.Path
+		}
+	}
+	return ""
 }
 
 func askPassphrase() ([]byte, error) {

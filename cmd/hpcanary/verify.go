@@ -50,7 +50,13 @@ func acceptVerifyCommand() *cobra.Command {
 The exit status is 0 if it is intact and gives the same figures, whatever the trial's
 verdict, and 2 if it is refused. Only --digest, or a signature of one of the
 --allowed-signers, shows that it was not made afresh.`,
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(command *cobra.Command, args []string) error {
+			if command.Flags().Changed("allowed-signers") && options.allowedSigners == "" {
+				return errors.New("--allowed-signers is empty; name the file")
+			}
+			if command.Flags().Changed("terms-signed-by") && (len(options.termsBy) == 0 || slices.Contains(options.termsBy, "")) {
+				return errors.New("--terms-signed-by has an empty name; give one from the allowed signers")
+			}
 			if len(args) != 1 {
 				return errors.New("verify takes one bundle, as in hpcanary accept verify hawk.tar.gz")
 			}

@@ -105,8 +105,8 @@ func bestBetween(seconds float64, failures int, limit float64) float64 {
 func (h *History) judgeUserJobs(outcome *Outcome, jobs *UserJobs) {
 	figure := outcome.Bound.Figure
 	switch {
-	case !h.isFullyRead(jobs, outcome.Of):
-		outcome.Message = "the records of some of the time have not been read"
+	case !h.hasSettled(jobs, outcome.Of):
+		outcome.Message = "the records of some of the time have not been read, or not yet a second time"
 	case figure == config.MinUtilisation && (jobs.totals.Measured < jobs.totals.Seconds):
 		outcome.Message = "the records do not show the running jobs, or the machine's nodes; a nodes check can count those"
 	case figure == config.MinUtilisation:

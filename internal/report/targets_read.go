@@ -120,7 +120,10 @@ func (h *History) readCheckTargets(pasts targetPasts, check string) error {
 			if past == nil {
 				result = health.Clean(result)
 				past = pastOf(result.Target, cmp.Or(serverIf(scope == results.ScopeStorageTarget), kind))
-				host, _ := result.Notes.Get(results.NoteHost)
+				host, isLoginNode := result.Notes.Get(results.NoteHost)
+				if isLoginNode && past.Kind == Server && scope != results.ScopeStorageTarget {
+					past.Kind = LoginNode
+				}
 				past.Host = cmp.Or(past.Host, host)
 			}
 			if result.Status.Up() {

@@ -177,13 +177,21 @@ func (s Source) recordedClusters(checks []string) (clusters []string) {
 	return slices.Compact(clusters)
 }
 
-// isFullyRead allows a period that is under way to lack the check's last two rounds.
-func (h *History) isFullyRead(figures *UserJobs, check string) bool {
-	var allowed int64
-	if h.Now.Sub(h.period.To) < time.Second {
-		allowed = 2*int64(h.Rules.Of(check).Interval) + 1
+// readingLag is how far the settled records may be behind, in seconds, in a period that is under way.
+func (h *History) readingLag(check string) int64 {
+	if h.Now.Sub(h.period.To) >= time.Second {
+		return 0
 	}
-	return figures != nil && figures.Coverage.Whole-figures.Coverage.Part <= allowed
+	return 3 * (int64(h.Rules.Of(check).Interval) + ledger.Settling)
+}
+
+// hasSettled reports whether a verdict may rest on the figures. They may lag by at most a hundredth of the period.
+func (h *History) hasSettled(figures *UserJobs, check string) bool {
+	if figures == nil {
+		return false
+	}
+	whole := figures.Coverage.Whole
+	return whole-figures.totals.SettledSeconds <= min(h.readingLag(check), whole/100)
 }
 
 // JobWarnings says of each check that reads records if its figures lack some of the period, or any run.
@@ -193,7 +201,7 @@ func (h *History) JobWarnings(checks []string) (warnings []string) {
 		case !h.Rules.ReadsRecords(check):
 		case figures == nil:
 			warnings = append(warnings, check+" has read no records of this period, so nothing is known of users' jobs")
-		case !h.isFullyRead(figures, check):
+		case figures.Coverage.Whole-figures.Coverage.Part > h.readingLag(check):
 			warnings = append(warnings, check+" has read the records of only "+figures.Coverage.String()+" of this period")
 		case figures.Ended == 0:
 			warnings = append(warnings, check+" has seen no user's job end in this period")

@@ -193,18 +193,23 @@ func (h *History) JobRuns(ids []string) ([]JobRun, error) {
 	if len(clusters) == 0 {
 		return nil, errors.New("no check reads the users' jobs; add one, as in jobs: {kind: accounting}")
 	}
+	isNamed := func(job ledger.Job) bool {
+		return slices.ContainsFunc(ids, func(id string) bool {
+			return job.ID == id || strings.HasPrefix(job.ID, id+"_") || strings.HasPrefix(job.ID, id+"+") // a task of an array, or a part
+		})
+	}
 	runs := []JobRun{}
 	for _, cluster := range clusters {
 		account := h.jobAccounts[cluster]
 		if len(ids) > 0 && h.Store != nil {
 			var err error
-			account, err = h.readJobs(cluster, ledger.SpanOf(h.period), func(job ledger.Job) bool { return slices.Contains(ids, job.ID) })
+			account, err = h.readJobs(cluster, ledger.SpanOf(h.period), isNamed)
 			if err != nil {
 				return nil, err
 			}
 		}
 		for _, job := range account.notable {
-			if len(ids) == 0 || slices.Contains(ids, job.ID) {
+			if len(ids) == 0 || isNamed(job.Job) {
 				runs = append(runs, runOf(cluster, job))
 			}
 		}
@@ -226,12 +231,14 @@ func (h *History) AddJobNote(id string, note userjobs.Note) (userjobs.Note, erro
 	switch {
 	case len(runs) == 0:
 		return note, fmt.Errorf("no run of the job %s has ended in that time; check the id, or give an earlier --from", plaintext.Quote(id))
+	case runs[0].Job != id && len(runs) > 1:
+		return note, fmt.Errorf("the job %s has several tasks; name one, as in %s", id, runs[0].Job)
 	case len(runs) > 1:
 		return note, fmt.Errorf("runs of the job %s ended at %s; choose one with --from and --to", id, strings.Join(ends, " and "))
 	}
 	note.Vantage = h.Vantage
 	note.Cluster = runs[0].Cluster
-	note.Job = id
+	note.Job = runs[0].Job
 	note.End = runs[0].End
 	note.Written = h.Now.Truncate(time.Millisecond).UTC()
 	return note, h.Store.AddOverlay(store.Overlay{JobNotes: []userjobs.Note{note}})

@@ -48,7 +48,10 @@ func (f *fixture) read(number int, jobs []ledger.Job, drains ...ledger.Drain) {
 			reading.Drains = append(reading.Drains, drain)
 		}
 	}
-	f.must(f.Store.Ledger("v", "hawk").Update(span.From, func(page *ledger.Page) { page.AddReading(reading, span.To, span.To) }))
+	f.must(f.Store.Ledger("v", "hawk").Update(span.From, func(page *ledger.Page) {
+		page.AddAnswer(ledger.Answer{Reading: reading}, span.To, span.To)
+		page.AddAnswer(ledger.Answer{Reading: reading}, span.To, span.To+ledger.Settling)
+	}))
 }
 
 func (f *fixture) failOn(node string, from, until time.Duration) {
@@ -189,5 +192,32 @@ func TestARecordForEachNode(t *testing.T) {
 	want := []string{"n1 80% 4h0m0s 1 6h0m0s 1 0 0\n", "n2 95% 4h0m0s 1 1h0m0s 0 1 1\n", "n0 100% 4h0m0s 0 0s 0 0 0\n"}
 	if len(records.Targets) != 10 || !slices.Equal(got, want) || records.Targets[0].History[0].Message != "psu" {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestABoundWaitsForRecordsThatMayBeLate(t *testing.T) {
+	f := newJobsFixture(t, config.Bound{Of: "jobs", Figure: config.MaxJobsLost, Limit: 0.2})
+	aDayWithTwoLosses(f, 23)
+	for _, step := range []struct {
+		readAfter int64
+		want      results.Status
+	}{{0, results.Unknown}, {ledger.Settling - 1, results.Unknown}, {ledger.Settling, results.Pass}} {
+		read := func(page *ledger.Page) { page.AddAnswer(ledger.Answer{}, at(day), at(day)+step.readAfter) }
+		f.must(f.Store.Ledger("v", "hawk").Update(at(23*hour), read))
+		if got := f.report(span(0, day)).Outcomes[0]; got.Status != step.want {
+			t.Errorf("after %d s: got %+v", step.readAfter, got)
+		}
+	}
+}
+
+func TestAShortPeriodThatIsUnderWayDoesNotPassOnPartOfItsRecords(t *testing.T) {
+	f := newJobsFixture(t, config.Bound{Of: "jobs", Figure: config.MaxJobsLost, Limit: 0.5})
+	aDayWithTwoLosses(f, 24)
+	f.read(23, []ledger.Job{userJob("2", ledger.Completed, "n1", day-time.Minute)})
+	f.Now = epoch.Add(day + 2*time.Minute)
+	for from, want := range map[time.Duration]results.Status{0: results.Pass, day - 4*time.Minute: results.Unknown} {
+		if got := f.report(span(from, day+2*time.Minute)).Outcomes[0]; got.Status != want {
+			t.Errorf("from %v: got %+v", from, got)
+		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 
 func encodePage(page ledger.Page) []byte {
 	e := newEncoder()
-	e.wholeNumbers(page.Hour, page.ReadUntil, page.ReadAt, page.WholeAt)
+	e.wholeNumbers(page.Hour, page.ReadUntil, page.ReadAt, page.WholeAt, page.SettledUntil, page.SettlingSince)
 	e.count(len(page.Jobs))
 	for _, job := range page.Jobs {
 		e.text(job.ID)
@@ -68,6 +68,8 @@ func decodePage(data []byte, empty ledger.Page) (ledger.Page, error) {
 	}
 	page := empty
 	page.Head = ledger.Head{Hour: d.wholeNumber(), ReadUntil: d.wholeNumber(), ReadAt: d.wholeNumber(), WholeAt: d.wholeNumber()}
+	page.SettledUntil = d.wholeNumber()
+	page.SettlingSince = d.wholeNumber()
 	page.Jobs = make([]ledger.Job, d.count())
 	for i := range page.Jobs {
 		job := ledger.Job{ID: d.text(), User: d.text(), State: ledger.State(d.text()), Nodes: d.text(), FailedNode: d.text()}

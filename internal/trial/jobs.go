@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -199,18 +200,18 @@ func describeThreshold(cells []ShapeCount) string {
 			return ""
 		}
 	}
-	var parts []string
+	var passes, dies []string
 	if tooWide != nil {
-		narrowestBad := slices.MinFunc(tooWide, byWidth)
-		parts = append(parts, fmt.Sprintf("pass up to %s and die from %d", plaintext.Plural(widestGood.Nodes, "node"), narrowestBad.Nodes))
+		passes = append(passes, plaintext.Plural(widestGood.Nodes, "node"))
+		dies = append(dies, strconv.Itoa(slices.MinFunc(tooWide, byWidth).Nodes))
 	}
 	if tooLong != nil {
-		shortestBad := slices.MinFunc(tooLong, byLength)
-		part := fmt.Sprintf("pass up to %s and die from %s", longestGood.Length(), shortestBad.Length())
-		if survived != nil {
-			part += ", after about " + units.FormatWholeSeconds(fromSeconds(median(survived)))
-		}
-		parts = append(parts, part)
+		passes = append(passes, longestGood.Length())
+		dies = append(dies, slices.MinFunc(tooLong, byLength).Length())
 	}
-	return "jobs " + strings.Join(parts, "; they ")
+	text := "jobs pass up to " + strings.Join(passes, " for ") + " and die from " + strings.Join(dies, " nodes or from ")
+	if survived != nil {
+		text += ", after about " + units.FormatWholeSeconds(fromSeconds(median(survived)))
+	}
+	return text
 }

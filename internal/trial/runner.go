@@ -13,6 +13,7 @@ import (
 
 	"hpcanary/internal/engine"
 	"hpcanary/internal/lib/hostlist"
+	"hpcanary/internal/lib/ledger"
 	"hpcanary/internal/lib/process"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
@@ -213,9 +214,10 @@ func (t *activeTrial) awaitEnd(ctx context.Context, onStart func()) (isOver bool
 		case Finished:
 			t.end.Store(&verdict.Clock.To)
 			pause = time.Until(verdict.Clock.To.Add(t.timeForLastResults()))
-			if pause <= 0 {
+			if pause <= 0 && !t.awaitsRecords(verdict.Clock.To) {
 				return true
 			}
+			pause = max(pause, time.Second, min(time.Since(verdict.Clock.To)/20, time.Minute))
 		}
 	}
 	return false
@@ -230,13 +232,21 @@ func (t *activeTrial) timeForLastResults() time.Duration {
 			longest = max(longest, check.Timeout)
 		}
 	}
-	wait := min(longest, time.Minute)
-	for _, name := range t.scheduledChecks() {
-		if check := t.Plan.Check(name); check.Usage.ReadsRecords { // its next round reads the last jobs
-			wait = max(wait, min(check.Schedule.TypicalInterval(), time.Hour)+min(check.Timeout, time.Minute))
+	return min(longest, time.Minute) + toCommit
+}
+
+// awaitsRecords reports whether the users' last jobs have yet to settle. It gives up after some rounds, which leaves their terms unproven.
+func (t *activeTrial) awaitsRecords(end time.Time) bool {
+	last := ledger.SpanOf(results.Period{From: end.Add(-time.Second), To: end})
+	return slices.ContainsFunc(t.scheduledChecks(), func(name string) bool {
+		check := t.Plan.Check(name)
+		patience := 4*min(check.Schedule.TypicalInterval(), time.Hour) + 5*time.Minute
+		if !check.Usage.ReadsRecords || time.Since(end) > patience {
+			return false
 		}
-	}
-	return wait + toCommit
+		pages, _ := t.store.Ledger(t.record.Vantage, check.Cluster.Name).Summaries(last) // what cannot be read has not settled
+		return len(pages) == 0 || pages[0].SettledUntil < last.To
+	})
 }
 
 // updateAndJudge adds to the record what has become known since the last time, and returns the verdict so far.

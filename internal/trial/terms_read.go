@@ -42,6 +42,11 @@ func readTerms(name string, text []byte, queueSizes map[string]int) (*Terms, err
 	exclude.Finish()
 	t.readAvailability(root.Section("availability"))
 	t.readOnOutage(root)
+	for _, bound := range t.bounds {
+		if bound.Figure == config.MinMTBF && bound.Limit > t.MaxDuration.Seconds() {
+			root.Section("availability").Reject(bound.Of, "its min_mtbf is longer than the trial, which could never prove it")
+		}
+	}
 	for _, section := range root.Sections("workload", "check") {
 		t.readWorkload(section)
 	}
@@ -53,7 +58,7 @@ func readTerms(name string, text []byte, queueSizes map[string]int) (*Terms, err
 	if root.Has("coverage") {
 		t.readCoverage(coverage)
 	}
-	if len(t.Availability)+len(t.Workload)+len(t.Values) == 0 && t.Coverage == nil {
+	if len(t.Availability)+len(t.Workload)+len(t.Values) == 0 && t.Coverage == nil && file.Err() == nil {
 		root.Reject("", "there is no clause, so the trial could not fail; add one, as in availability: {login: {at_least: 99.5%}}")
 	}
 	root.Finish()

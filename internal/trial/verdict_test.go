@@ -290,10 +290,11 @@ func TestTheExamplesFitAConfigAndBadTermsSayWhy(t *testing.T) {
 		}
 	}
 	for clauses, words := range map[string]string{
-		"":                                      "could not fail",
-		"availability: {logn: {at_least: 9%}}":  "did you mean login?",
-		"availability: {login: {at_least: 0%}}": "never be missed",
-		"workload: [{check: login, nodes: 1}]":  "does not run in a job",
+		"":                                                     "could not fail",
+		"availability: {logn: {at_least: 9%}}":                 "did you mean login?",
+		"availability: {login: {at_least: 0%}}":                "never be missed",
+		"availability: {login: {min_mtbf: 2h}}":                "longer than the trial",
+		"workload: [{check: login, nodes: 1}]":                 "does not run in a job",
 		"workload: [{check: batch, nodes: 1, for: 1m}]":        "leave out for",
 		"workload: [{check: soak, nodes: 1, for: 1h}]":         "do not fit",
 		"workload: [{check: soak, nodes: 9}]\nmax_nodes: 8":    "could never run",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -51,29 +52,40 @@ func (t *activeTrial) startWorkload(ctx context.Context, all *sync.WaitGroup) {
 func (t *activeTrial) newShapeRunner(load Workload) shapeRunner {
 	check := *t.Plan.Check(load.Check)
 	check.Tasks, _ = check.Shaped(seriesOf(t.Terms.Name, load), load.Nodes, load.For) // Bind has tried this shape
-	relabel := func(result results.Result) []results.Result { return t.relabel(result, load) }
+	labels := &labeller{trial: t.Terms.Name, shape: load.Shape()}
+	relabel := func(result results.Result) []results.Result { return labels.relabel(result, *t.end.Load()) }
 	return shapeRunner{trial: t, load: load, check: &check, runner: t.session.NewRunner(&check, relabel)}
 }
 
-// relabel marks a result with its trial and shape. A job's verdict is also recorded with the shape as its target,
-// so that each shape is a series. An outcome that comes after the end is dated at the trial's last moment,
-// since its job belongs to the trial.
-func (t *activeTrial) relabel(result results.Result, load Workload) []results.Result {
-	end := *t.end.Load()
-	if !result.Start.Before(end) {
-		if health.IsOngoing(result) {
-			return nil
-		}
+// labeller marks the results of one shape's jobs with their trial and shape.
+type labeller struct {
+	trial, shape string
+	// wasInOrder means that the last verdict within the trial found its job alive.
+	wasInOrder atomic.Bool
+}
+
+// relabel also records a job's verdict with the shape as its target, so that each shape is a series.
+// An outcome that comes after the end is dated at the trial's last moment, since its job belongs to the trial.
+// But a job that was waiting in order at the end, and never got a node, has no outcome in it.
+func (l *labeller) relabel(result results.Result, end time.Time) []results.Result {
+	_, hasRun := result.Notes.Get(results.NoteNode)
+	switch {
+	case result.Start.Before(end) && result.IsVerdict():
+		l.wasInOrder.Store(health.IsOngoing(result))
+	case result.Start.Before(end):
+	case health.IsOngoing(result), result.IsVerdict() && !hasRun && l.wasInOrder.Load():
+		return nil
+	default:
 		result.Start = end.Add(-time.Millisecond)
 	}
 	result.Notes = slices.Clone(result.Notes)
-	result.Notes.Set(results.NoteTrial, t.Terms.Name)
-	result.Notes.Set(results.NoteShape, load.Shape())
+	result.Notes.Set(results.NoteTrial, l.trial)
+	result.Notes.Set(results.NoteShape, l.shape)
 	if !result.IsVerdict() {
 		return []results.Result{result}
 	}
 	ofShape := results.WithScope(result, results.ScopeWorkload)
-	ofShape.Target = load.Shape()
+	ofShape.Target = l.shape
 	return []results.Result{ofShape, result}
 }
 

@@ -108,7 +108,7 @@ func TestLabP2P3ABrokenScriptAccusesNoNodeAndABrokenNodeIsASuspect(t *testing.T)
 
 	runs := harness.Scale(24, 1000)
 	fault := l.BeginFault("P2")
-	submitAs(l.Lab, "games", fmt.Sprint("--array=1-", runs), "exit 1")
+	array := submitAs(l.Lab, "games", fmt.Sprint("--array=1-", runs), "exit 1")
 	harness.Poll(time.Second, 20*time.Minute, func() bool { return l.On("ctl", "squeue -h") == "" })
 	figures := awaitEnded(l.Lab, runs)
 	l.AwaitRounds("jobs", 2).ExpectAllPass()
@@ -116,6 +116,8 @@ func TestLabP2P3ABrokenScriptAccusesNoNodeAndABrokenNodeIsASuspect(t *testing.T)
 		t.Errorf("got %+v, and the alerts %v", figures, l.alerts())
 	}
 	fault.RecordOutput("report", l.MustRun("report", "--from=3h"), `Runs that ended \d+ Failed by the system 0 \(0%\)`)
+	harness.Contains(t, l.MustRun("jobs", "list", array), array+"_1 ", array+"_24 ")
+	harness.Lacks(t, l.MustRun("jobs", "list", array+"_2"), array+"_24", "No such run")
 
 	const failsOnC3 = `test $SLURMD_NODENAME != c3`
 	fault = l.BeginFault("P3")
@@ -200,6 +202,9 @@ func TestLabATrialOnUsersJobsThatBothSidesSign(t *testing.T) {
 	harness.Contains(t, verdict, "users' jobs lost: jobs FAIL <= 10% 100%", "utilisation: jobs pass", "batch, 2 nodes pass", lost)
 
 	l.MustRun("accept", "sign", "b.tar.gz", "--key=site")
+	harness.Contains(t, l.MustRun("accept", "sign", "b.tar.gz", "--key=site"), "already, in b.tar.gz.sig")
+	harness.ExpectExit(t, l.Run("accept", "verify", "b.tar.gz", "--allowed-signers="), 3)
+	harness.ExpectExit(t, l.Run("accept", "verify", "b.tar.gz", "--allowed-signers=signers", "--terms-signed-by="), 3)
 	verified := l.MustRun("accept", "verify", "b.tar.gz", "--allowed-signers=signers", "--terms-signed-by=vendor@example.org")
 	harness.Contains(t, verified, "vendor@example.org signed the terms", "site@example.org signed the terms", "org signed the bundle")
 }

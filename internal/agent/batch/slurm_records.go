@@ -19,7 +19,7 @@ import (
 )
 
 // sacctFields have no name, path or comment. Only Slurm 23.02 and later know FailedNode, which may follow them.
-const sacctFields = "JobIDRaw,UID,State,Submit,Start,End,NodeList"
+const sacctFields = "JobID,UID,State,Submit,Start,End,NodeList"
 
 // The columns of sacctFields.
 const (

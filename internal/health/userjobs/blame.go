@@ -133,7 +133,7 @@ func (e Evidence) findFault(job ledger.Job) (node, evidence string) {
 			break
 		}
 		distance := max(fault.From-job.End, job.End-fault.From)
-		if !fault.Reach().Holds(job.End) || (node != "" && distance >= nearest) {
+		if !fault.Reach().Holds(job.End) || fault.To < job.Start || (node != "" && distance >= nearest) {
 			continue
 		}
 		if isOwn == nil {

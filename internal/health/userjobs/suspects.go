@@ -84,8 +84,12 @@ func BlackHoles(jobs []ledger.Job, departures []Fault) (suspects []Suspect) {
 	if len(streaks) > 1 && 2*len(streaks) > activeNodes { // it is something that they share
 		return nil
 	}
+	evidence := NewEvidence(departures, nil)
+	unexplained := slices.DeleteFunc(slices.Clone(jobs), func(job ledger.Job) bool {
+		return len(streaks) == 0 || (failedQuickly(job) && evidence.Judge(job).Blame != User)
+	})
 	for node, streak := range streaks {
-		isBroken := failingElsewhere(jobs, streaks, streak[0].End-Before)
+		isBroken := failingElsewhere(unexplained, streaks, streak[0].End-Before)
 		streak = slices.DeleteFunc(slices.Clone(streak), func(job ledger.Job) bool { return isBroken[job.User] })
 		if users := len(usersOf(streak)); users >= fewestWitnesses {
 			says := fmt.Sprintf("has failed %d jobs of %d users within seconds, and has run none well", len(streak), users)

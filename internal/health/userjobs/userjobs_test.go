@@ -32,8 +32,9 @@ func TestWhoseFaultARunsEndWas(t *testing.T) {
 		{Job: named, Blame: System, Node: "n4"},
 		{Job: run("a", "n[5-6]", ledger.NodeFail, 0, 60), Blame: System},
 		{Job: run("a", "n9", ledger.BootFail, 0, 60), Blame: System, Node: "n9"},
-		{Job: run("a", "n[1-4]", ledger.Failed, Before, 60), Blame: Likely, Node: "n2"},
-		{Job: run("a", "n[1-4]", ledger.Failed, Before+1, 60), Blame: User},
+		{Job: run("a", "n[1-4]", ledger.Failed, Before, 900), Blame: Likely, Node: "n2"},
+		{Job: run("a", "n[1-4]", ledger.Failed, Before+1, 900), Blame: User},
+		{Job: run("a", "n[1-4]", ledger.Failed, 61, 60), Blame: User}, // it began after the repair
 		{Job: run("a", "n2", ledger.TimedOut, -After, 60), Blame: Likely, Node: "n2"},
 		{Job: run("a", "n2", ledger.TimedOut, -After-1, 60), Blame: User},
 		{Job: run("a", "n3", ledger.Failed, 0, 60), Blame: User},
@@ -88,15 +89,16 @@ func TestBlackHoles(t *testing.T) {
 		jobs []ledger.Job
 		want []string
 	}{
-		"three users":           {hole, []string{"n1"}},
-		"one user's array":      {failing("n1", slices.Repeat([]string{"a"}, 1000)...), nil},
-		"two users":             {failing("n1", "a", "b", "a", "b"), nil},
-		"one fails everywhere":  {slices.Concat(hole, failing("n2", "a"), failing("n3", "a")), nil},
-		"it has worked since":   {append(failing("n1", "a", "b", "c"), run("d", "n1", ledger.Completed, 20, 5)), nil},
-		"an older job ends":     {append(failing("n1", "a", "b", "c"), run("d", "n1", ledger.Completed, 20, 5000)), []string{"n1"}},
-		"two holes":             {slices.Concat(hole, failing("n2", "a", "b", "c")), []string{"n1", "n2"}},
-		"every node fails":      {failing("n[1-8]", "a", "b", "c"), nil},
-		"a partner of the hole": {slices.Concat(failing("n[1-2]", "a", "b", "c"), failing("n1", "d")), []string{"n1"}},
+		"three users":              {hole, []string{"n1"}},
+		"one user's array":         {failing("n1", slices.Repeat([]string{"a"}, 1000)...), nil},
+		"two users":                {failing("n1", "a", "b", "a", "b"), nil},
+		"one fails everywhere":     {slices.Concat(hole, failing("n2", "a"), failing("n3", "a")), nil},
+		"one lost a job elsewhere": {append(failing("n1", "a", "b", "c"), run("a", "n2", ledger.NodeFail, 0, 5)), []string{"n1"}},
+		"it has worked since":      {append(failing("n1", "a", "b", "c"), run("d", "n1", ledger.Completed, 20, 5)), nil},
+		"an older job ends":        {append(failing("n1", "a", "b", "c"), run("d", "n1", ledger.Completed, 20, 5000)), []string{"n1"}},
+		"two holes":                {slices.Concat(hole, failing("n2", "a", "b", "c")), []string{"n1", "n2"}},
+		"every node fails":         {failing("n[1-8]", "a", "b", "c"), nil},
+		"a partner of the hole":    {slices.Concat(failing("n[1-2]", "a", "b", "c"), failing("n1", "d")), []string{"n1"}},
 	} {
 		if got := nodesOf(BlackHoles(slices.Concat(healthy, test.jobs), nil)); !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %v", name, got)

@@ -26,6 +26,8 @@ func (p *Page) Check() error {
 		return errors.New("hour is not the start of an hour, in Unix seconds")
 	case p.ReadUntil != 0 && !hour.Holds(p.ReadUntil-1), slices.ContainsFunc(p.Watch.Spans, isOutside):
 		return errors.New("read_until, or a span of the watch, is not in the hour")
+	case p.SettledUntil > p.ReadUntil:
+		return errors.New("settled_until is after read_until")
 	case max(len(p.Busy), len(p.UsersBusy)) > 60, slices.ContainsFunc(slices.Concat(p.Busy, p.UsersBusy), isAbsurd):
 		return errors.New("busy and users_busy must give the node-seconds of each minute")
 	}

@@ -17,6 +17,10 @@ import (
 // Hour is the length of a page, in seconds.
 const Hour = 3600
 
+// Settling is how long a batch system may take to fill in its records, once its database answers again.
+// After LateFor, no record of an hour is expected any more. Both are in seconds.
+const Settling, LateFor = 30, 7 * 24 * Hour
+
 // State is how a run ended.
 type State string
 
@@ -157,6 +161,24 @@ type Head struct {
 	ReadUntil int64 `json:"read_until,omitempty"`
 	ReadAt    int64 `json:"read_at,omitempty"`
 	WholeAt   int64 `json:"whole_at,omitempty"`
+	// SettledUntil is the end of what has been read twice, Settling apart. SettlingSince is the first of the next two readings.
+	SettledUntil  int64 `json:"settled_until,omitempty"`
+	SettlingSince int64 `json:"settling_since,omitempty"`
+}
+
+// Settled is the part of the hour whose records a verdict may rest on.
+func (h Head) Settled() Span { return Span{From: h.Hour, To: h.SettledUntil} }
+
+func (h *Head) settle(now int64) {
+	switch {
+	case now-h.Hour >= LateFor:
+		h.SettledUntil = h.ReadUntil
+	case h.SettlingSince == 0 || now < h.SettlingSince:
+		h.SettlingSince = now
+	case now-h.SettlingSince >= Settling:
+		h.SettledUntil = max(h.SettledUntil, min(h.SettlingSince, h.ReadUntil))
+		h.SettlingSince = now
+	}
 }
 
 // Read is the part of the hour that has been read.
@@ -184,10 +206,11 @@ func (p *Page) AddReading(reading Reading, until, now int64) {
 	}
 }
 
-// AddAnswer is AddReading, and drops the runs that have turned out to be the account's own.
+// AddAnswer is AddReading for what the batch system has said just now. It drops the runs that have turned out to be the account's own.
 func (p *Page) AddAnswer(answer Answer, until, now int64) {
 	p.Jobs = slices.DeleteFunc(p.Jobs, func(job Job) bool { return slices.Contains(answer.OwnJobs, job.ID) })
 	p.AddReading(answer.Reading, until, now)
+	p.settle(now)
 }
 
 // AddWatch takes what a nodes check has seen in some of the hour.
@@ -210,6 +233,8 @@ func (p *Page) AddWatch(seen Watch) {
 // Add takes all that another copy of the page has.
 func (p *Page) Add(other Page) {
 	p.WholeAt = cmp.Or(p.WholeAt, other.WholeAt)
+	p.SettledUntil = max(p.SettledUntil, other.SettledUntil)
+	p.SettlingSince = max(p.SettlingSince, other.SettlingSince)
 	if other.ReadUntil > 0 {
 		p.AddReading(other.Reading, other.ReadUntil, other.ReadAt)
 	}

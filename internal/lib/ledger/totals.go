@@ -9,8 +9,9 @@ import (
 
 // Totals sum up some time. Those of a page are stored beside it, so that a report need not read its jobs.
 type Totals struct {
-	// Seconds is the time that has been read.
-	Seconds int64 `json:"seconds,omitempty"`
+	// Seconds is the time that has been read, and SettledSeconds the part of it that has settled.
+	Seconds        int64 `json:"seconds,omitempty"`
+	SettledSeconds int64 `json:"settled_seconds,omitempty"`
 	// Ended counts the runs, in the order of States.
 	Ended []int64 `json:"ended,omitempty"`
 	// NodeSeconds is that of those runs, and JobSeconds their lengths by WidthClass.
@@ -55,6 +56,7 @@ func (t Totals) Count(states ...State) (count int64) {
 // Add leaves out the onsets.
 func (t *Totals) Add(other Totals) {
 	t.Seconds += other.Seconds
+	t.SettledSeconds += other.SettledSeconds
 	t.NodeSeconds += other.NodeSeconds
 	t.Busy += other.Busy
 	t.UsersBusy += other.UsersBusy
@@ -84,6 +86,7 @@ func (p *Page) Summary() Summary {
 func (p *Page) TotalsIn(span Span) (totals Totals) {
 	read := p.Read().Within(span)
 	totals.Seconds = read.Seconds()
+	totals.SettledSeconds = p.Settled().Within(span).Seconds()
 	states := States()
 	for _, job := range p.Jobs {
 		if read.Holds(job.End) {
