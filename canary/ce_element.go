@@ -27,7 +27,7 @@ type computeElement struct {
 func openElements(cluster *config.Cluster, stateDir string) (elements []*computeElement) {
 	for _, settings := range cluster.Elements {
 		kind, _ := ce.Find(settings.Kind) // the config has been checked
-		files := credential.Files{Cert: settings.Cert, Key: settings.Key, Token: settings.TokenFile}
+		files := settings.Credential()
 		client := kind.Open(ce.Connection{
 			Address:    settings.Address,
 			Schedd:     settings.Schedd,
@@ -103,7 +103,9 @@ func (e *computeElement) submit(ctx context.Context, submission batch.Submission
 }
 
 // noteExpiry adds how long the credential is still good, and lowers a pass to a warning if it is near its end.
-func (e *computeElement) noteExpiry(result *results.Result) {
+// One that is renewed gives a warning only if that fails.
+func (e *computeElement) noteExpiry(ctx context.Context, result *results.Result) {
+	warning, _ := e.settings.Renew(ctx) // the round has reported a credential that is no use
 	ours, err := e.credential.Read()
 	if err != nil {
 		return
@@ -111,7 +113,9 @@ func (e *computeElement) noteExpiry(result *results.Result) {
 	if left, known := ours.Remaining(time.Now()); known {
 		result.Values.Set(results.ValueCredentialExpiresIn, left.Round(time.Second).Seconds())
 	}
-	warning := ours.Warning(time.Now())
+	if e.settings.Renewal == nil {
+		warning = ours.Warning(time.Now())
+	}
 	if warning == "" {
 		return
 	}

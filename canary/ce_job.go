@@ -118,6 +118,9 @@ func (j *ceJob) isCurrent() bool {
 
 // ask gets the job's state from the element. Once there can be a proof, it reads that too.
 func (j *ceJob) ask(ctx context.Context) (job batch.Job, listed bool, err error) {
+	if _, err := j.element.settings.Renew(ctx); err != nil {
+		return job, false, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, j.order.Timeout)
 	defer cancel()
 	jobs, err := j.element.Jobs(ctx, []batch.Ticket{ticketOf(j.entry)})

@@ -21,6 +21,11 @@ const expiredAfter = 14 * 24 * time.Hour
 func (r *Runner) removeFromElement(ctx context.Context, timeout time.Duration, entry store.Job) error {
 	entry.Done = true
 	r.store.UpdateJob(entry)
+	for _, element := range r.elements {
+		if element.received(entry) {
+			_, _ = element.settings.Renew(ctx) // using the credential shows if that has failed
+		}
+	}
 	element, err := r.elementOf(entry)
 	if err == nil {
 		err = r.withdraw(ctx, element, timeout, entry)

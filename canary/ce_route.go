@@ -18,11 +18,12 @@ import (
 func (r *Runner) runThroughElement(ctx context.Context, order Order) Outcome {
 	began := time.Now()
 	element := r.elementNamed(order.Via)
+	_, _ = element.settings.Renew(ctx) // so that the journal's jobs are known for ours; a submit or a poll reports a failure
 	history := r.loadCEHistory(order)
 	outcome := runRound(ctx, r, order, &ceRoute{runner: r, order: order, element: element, lastStall: history.Stall})
 
 	outcome.Job.Notes.Set(results.NoteVia, order.Via)
-	element.noteExpiry(&outcome.Job)
+	element.noteExpiry(ctx, &outcome.Job)
 	history = history.after(outcome, order, began)
 	if !history.FailingSince.IsZero() {
 		outcome.Job.Notes.Set(results.NoteFailingSince, history.FailingSince.UTC().Format(time.RFC3339))
@@ -50,6 +51,9 @@ func (c *ceRoute) adopt(tracked trackedJob) *ceJob {
 func (*ceRoute) noteVoid(*ceJob) {}
 
 func (c *ceRoute) submit(ctx context.Context) (*ceJob, error) {
+	if _, err := c.element.settings.Renew(ctx); err != nil {
+		return nil, inPhase(err, results.PhaseSubmit)
+	}
 	ours, err := c.element.credential.Current()
 	if err != nil {
 		return nil, inPhase(err, results.PhaseSubmit)

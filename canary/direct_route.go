@@ -93,7 +93,7 @@ func (r *Runner) placeAndSubmit(ctx context.Context, order Order, pickFailed boo
 }
 
 // submitDirect tries the login nodes in turn. It goes on to the next only after a failure that surely left no job,
-// and stops once two of them have found no controller.
+// and stops once two of them have found no controller, or have failed to build its journey.
 func (r *Runner) submitDirect(ctx context.Context, order Order, where placement) (*directJob, error) {
 	order.Progress("logging in")
 	hosts, broken, err := r.findReadyHosts(ctx, order.Timeout)
@@ -102,6 +102,7 @@ func (r *Runner) submitDirect(ctx context.Context, order Order, where placement)
 	}
 	order.Progress("submitting")
 	var controllerErr error
+	failedBuilds := 0
 	for _, host := range hosts {
 		var submitted *directJob
 		submitted, err = r.submitThrough(ctx, host, order, where)
@@ -130,6 +131,12 @@ func (r *Runner) submitDirect(ctx context.Context, order Order, where placement)
 			broken = append(broken, blamed)
 		}
 		r.demote(host)
+		if order.Job.BuildsIn(failure.Phase) {
+			failedBuilds++
+		}
+		if failedBuilds == 2 {
+			break
+		}
 	}
 	if controllerErr != nil {
 		r.noteCall(topicSubmit, fault.From(controllerErr))

@@ -1,10 +1,12 @@
 package config
 
 import (
+	"context"
 	"errors"
 	"strings"
 
 	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/yamlfile"
 )
 
@@ -21,6 +23,8 @@ type Element struct {
 	Tools string
 	// The credential is either Cert with Key, or TokenFile. For a grid proxy, Cert and Key name the same file.
 	Cert, Key, TokenFile string
+	// Renewal, if set, writes them.
+	Renewal *credential.Renewal
 	// CA is a PEM file or a hashed folder.
 	CA string
 	// Agent is the path of an agent that is installed on the nodes, or empty if jobs bring their own.
@@ -31,6 +35,16 @@ type Element struct {
 
 // Endpoint identifies the service, whatever the config calls it.
 func (e *Element) Endpoint() string { return strings.TrimSpace(e.Address + " " + e.Schedd) }
+
+// Credential names its files.
+func (e *Element) Credential() credential.Files {
+	return credential.Files{Cert: e.Cert, Key: e.Key, Token: e.TokenFile}
+}
+
+// Renew runs its command if its credential is missing or near its end.
+func (e *Element) Renew(ctx context.Context) (warning string, _ error) {
+	return e.Renewal.Ensure(ctx, e.Credential().End)
+}
 
 // elementKinds holds every kind of compute element, with the function that reads its keys. Package ce has their clients.
 var elementKinds = []struct {
@@ -63,6 +77,7 @@ func (c *Cluster) readElement(name string, section *yamlfile.Section) *Element {
 	for _, kind := range elementKinds {
 		if kind.name == element.Kind {
 			kind.read(element, section)
+			element.Renewal = ReadRenewal(section, element.TokenFile, element.Cert, element.Key)
 			section.Finish()
 		}
 	}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"net/netip"
 	"os/user"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/lib/yamlfile"
 )
@@ -46,6 +48,9 @@ type SSHHost struct {
 	Key            string
 	PassphraseFile string
 	Certificate    string
+	// Renewal, if set, writes Key and its certificate. TOTP is set if the server asks for a one-time code.
+	Renewal *credential.Renewal
+	TOTP    *TOTP
 	// AgentSocket is the ssh-agent to use in place of $SSH_AUTH_SOCK.
 	AgentSocket string
 	KnownHosts  []string
@@ -54,6 +59,19 @@ type SSHHost struct {
 	LegacyAlgorithms bool
 	// Section lets other packages report a problem at its line in the file.
 	Section *yamlfile.Section
+}
+
+// Hosts are the jump hosts and then the login name.
+func (l *Login) Hosts() []SSHHost { return append(slices.Clip(l.Jumps), l.SSHHost) }
+
+// NeedsPreparing reports whether a login may have to wait for a renewal or a one-time code.
+func (l *Login) NeedsPreparing() bool {
+	return slices.ContainsFunc(l.Hosts(), func(host SSHHost) bool { return host.Renewal != nil || host.TOTP != nil })
+}
+
+// CertificateBeside is where ssh looks for a key's certificate.
+func CertificateBeside(keyFile string) string {
+	return strings.TrimSuffix(keyFile, ".pub") + "-cert.pub"
 }
 
 func readLogin(section *yamlfile.Section) *Login {
@@ -75,9 +93,24 @@ func readLogin(section *yamlfile.Section) *Login {
 		login.Jumps = append(login.Jumps, readSSHHost(jump, login.SSHHost))
 		jump.Finish()
 	}
+	login.rejectSharedCodes()
 	login.readSystemSSH(section)
 	section.Finish()
 	return login
+}
+
+func (l *Login) rejectSharedCodes() {
+	var secrets []Secret
+	for _, host := range l.Hosts() {
+		if host.TOTP == nil {
+			continue
+		}
+		if slices.Contains(secrets, host.TOTP.Secret) {
+			host.Section.Reject("totp", "another host on the way has that secret, and one login may not use a code twice; "+
+				"ask the site to ask only once")
+		}
+		secrets = append(secrets, host.TOTP.Secret)
+	}
 }
 
 // These keys of a login work with only one of the two ssh clients: the system's program, or the one that is built in.
@@ -105,6 +138,9 @@ func (l *Login) readSystemSSH(section *yamlfile.Section) {
 			section.Reject(key, fix)
 		}
 	}
+	if l.SystemSSH && section.Has("totp") {
+		section.Reject("totp", "only the built-in client answers for a code; remove system_ssh or totp")
+	}
 	if l.ControlSocket != "" && section.Has("addresses") {
 		section.Reject("addresses", "a control socket leads to one node only; remove one of the two")
 	}
@@ -128,9 +164,10 @@ func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 		return address.Parse(text, address.SSHPort)
 	}
 	host.Endpoint = yamlfile.Value(section, "host", yamlfile.WithVariables(parseHost), address.Endpoint{Port: address.SSHPort})
-	if section.Has("key") { // the passphrase and the certificate belong to the default key
+	if section.Has("key") { // the passphrase, the certificate and their renewal belong to the default key
 		defaults.PassphraseFile = ""
 		defaults.Certificate = ""
+		defaults.Renewal = nil
 	}
 	parsePort := yamlfile.Int(1, 65535)
 	host.Port = yamlfile.Value(section, "port", yamlfile.WithVariables(parsePort), host.Port)
@@ -139,6 +176,12 @@ func readSSHHost(section *yamlfile.Section, defaults SSHHost) SSHHost {
 	host.Key = yamlfile.Value(section, "key", section.LocalPath, defaults.Key)
 	host.PassphraseFile = yamlfile.Value(section, "passphrase_file", section.LocalPath, defaults.PassphraseFile)
 	host.Certificate = yamlfile.Value(section, "certificate", section.LocalPath, defaults.Certificate)
+	var renewed []string
+	if host.Key != "" {
+		renewed = []string{host.Key, cmp.Or(host.Certificate, CertificateBeside(host.Key))}
+	}
+	host.Renewal = cmp.Or(ReadRenewal(section, renewed...), defaults.Renewal)
+	host.TOTP = readTOTP(section)
 	host.AgentSocket = yamlfile.Value(section, "ssh_agent", section.LocalPath, defaults.AgentSocket)
 	host.HostKeyAlias = yamlfile.Value(section, "host_key_alias", address.ParseHost, "")
 	host.LegacyAlgorithms = yamlfile.Value(section, "legacy_algorithms", yamlfile.Bool, false)

@@ -3,14 +3,9 @@ package config
 import (
 	"crypto/tls"
 	"errors"
-	"fmt"
-	"io/fs"
-	"os"
 	"regexp"
-	"strings"
 
 	"hpcanary/internal/lib/credential"
-	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
 )
 
@@ -31,37 +26,8 @@ func (s *Secrets) tryLater(section *yamlfile.Section, key string, try func() err
 	s.named = append(s.named, namedSecret{section: section, key: key, try: try})
 }
 
-// Secret says where a secret is, and never holds it. It is read at each use, so that it can be renewed.
-type Secret struct{ File, Variable string }
-
-// IsSet reports whether the config names a file or a variable.
-func (s Secret) IsSet() bool { return s != Secret{} }
-
-// Read returns the secret without the space around it. Its errors leave out the name of
-// the file or the variable, in case the secret itself was written in the name's place.
-func (s Secret) Read() (string, error) {
-	text := os.Getenv(s.Variable)
-	if s.File != "" {
-		content, err := yamlfile.ReadFile(s.File)
-		if failure, ok := errors.AsType[*fs.PathError](err); ok {
-			err = failure.Err
-		}
-		if err != nil {
-			return "", fmt.Errorf("the secret's file cannot be read (%w); name one that this user may read", err)
-		}
-		text = string(plaintext.Decode(content))
-	}
-	text = strings.TrimSpace(text)
-	switch {
-	case text == "" && s.File != "":
-		return "", errors.New("the secret's file is empty; write the secret into it")
-	case text == "":
-		return "", errors.New("the secret's variable is not set; set it in the environment, or use a file")
-	case strings.ContainsAny(text, "\r\n\x00"):
-		return "", errors.New("the secret has several lines or is not UTF-8; leave only the secret itself")
-	}
-	return text, nil
-}
+// Secret says where a secret is.
+type Secret = credential.Secret
 
 // ReadSecret reads NAME_file or NAME_env, and rejects a secret that is written out under NAME.
 func (s *Secrets) ReadSecret(section *yamlfile.Section, name string) Secret {

@@ -2,7 +2,6 @@ package probes
 
 import (
 	"context"
-	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"io"
@@ -10,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"strings"
 	"testing"
@@ -125,19 +123,6 @@ func TestAServerThatNeverEndsItsHandshakeIsHungUpOn(t *testing.T) {
 	giveUp()
 	if _, err := io.Copy(io.Discard, conn); os.IsTimeout(err) {
 		t.Error("the connection is still open")
-	}
-}
-
-func TestAnExpiringCrossSignatureIsNoWarningBesideAChainThatHolds(t *testing.T) {
-	until := func(days int) *x509.Certificate {
-		return &x509.Certificate{NotBefore: time.Now().AddDate(-1, 0, 0), NotAfter: time.Now().AddDate(0, 0, days)}
-	}
-	var result results.Result
-	chains := [][]*x509.Certificate{{until(80), until(2)}, {until(80), until(900)}}
-	probe := &httpProbe{url: &url.URL{}}
-	probe.judgeExpiry(longestLived(chains), &result)
-	if result.Status != "" {
-		t.Errorf("got %+v", result.Finding)
 	}
 }
 

@@ -30,8 +30,8 @@ type jobSpec struct {
 	leastNodes int
 	// step means that the batch system's launcher must start it on each node.
 	step bool
-	// every is the default interval. Zero means defaultJobInterval.
-	every time.Duration
+	// every and timeout are the defaults. Zero means defaultJobInterval and defaultJobTimeout.
+	every, timeout time.Duration
 	// values are those of the job as a whole, and not of its nodes.
 	values []value
 	// keepsItsShape means that the job cannot be cut into a sweep's chunks.
@@ -52,11 +52,11 @@ func (s jobSpec) job() agent.Job {
 // inJob makes the probe run in a batch job. It reads the keys that all such checks share.
 func inJob(check *config.Check, probe Probe, spec jobSpec) Probe {
 	job := spec.job()
-	order := readOrder(check, job, cmp.Or(check.Timeout, defaultJobTimeout))
+	order := readOrder(check, job, cmp.Or(check.Timeout, spec.timeout, defaultJobTimeout))
 	probe.OnCluster = true
 	probe.Usage = Usage{Job: &order.Job, Via: order.Via, Rotates: order.Rotate}
 	probe.defaults.every = cmp.Or(spec.every, defaultJobInterval)
-	probe.defaults.timeout = defaultJobTimeout
+	probe.defaults.timeout = cmp.Or(spec.timeout, defaultJobTimeout)
 	probe.measures.phases = append(probe.measures.phases, results.PhaseSubmit, results.PhaseQueue, results.PhaseRun)
 	probe.JobTraits = JobTraits{
 		InJob:     true,

@@ -64,7 +64,7 @@ func (c *Check) usualPace() Pace {
 	interval := c.Schedule.TypicalInterval()
 	job := c.Usage.Job
 	switch {
-	case c.Schedule.Cron != "" || c.isSoak:
+	case c.Schedule.Cron != "" || c.isSoak || c.isRationed:
 		return Pace{}
 	case c.InJob && time.Duration(job.Nodes)*job.Walltime > costliestJob:
 		return Pace{}

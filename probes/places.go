@@ -57,8 +57,33 @@ func onLoginNodes(check *config.Check, probe Probe, task payload.Task) Probe {
 	return probe
 }
 
+// onOneLoginNode runs a payload on the first login node that lets us in.
+func onOneLoginNode(check *config.Check, task payload.Task) TaskFinder {
+	return func(ctx context.Context, round Round) ([]Task, error) {
+		nodes, err := round.Cluster.Nodes(ctx, check.Timeout)
+		if err != nil {
+			return nil, err
+		}
+		own := task
+		own.Limit = check.Timeout
+		run := func(ctx context.Context) Observation {
+			var err error
+			for _, node := range nodes {
+				if _, err = round.Cluster.Call(ctx, node, loginTimeout, agent.Request{Limit: loginTimeout}); err == nil {
+					return runPayload(ctx, round.Cluster, node, own)
+				}
+			}
+			return observed(results.Result{}, err)
+		}
+		return []Task{{SelfTimed: true, Run: run}}, nil
+	}
+}
+
+// loginTimeout is how long a login node may take before the next is tried.
+const loginTimeout = 30 * time.Second
+
 func runPayload(ctx context.Context, cluster *remote.Cluster, node remote.Node, task payload.Task) Observation {
-	reply, err := cluster.Call(ctx, node, task.Limit, agent.Request{Limit: task.Limit, Measure: &task})
+	reply, err := cluster.Call(ctx, node, task.Limit, agent.Request{Limit: task.OnLoginNode(), Measure: &task})
 	if err == nil && len(reply.Results) == 0 {
 		err = fault.Unknown(results.ReasonAgent, "", "the agent on "+node.String()+" sent no result")
 	}
@@ -67,9 +92,15 @@ func runPayload(ctx context.Context, cluster *remote.Cluster, node remote.Node, 
 	}
 	for i := range reply.Results {
 		reply.Results[i].Start = time.Time{} // only the prober says when
-		reply.Results[i].Notes.Set(results.NoteHost, reply.Host)
+		if i == 0 || task.Journey == nil {
+			reply.Results[i].Notes.Set(results.NoteHost, reply.Host)
+		}
 	}
-	return Observation{Result: reply.Results[0], Parts: results.InScope(results.ScopeStorageTarget, reply.Results[1:])}
+	parts := reply.Results[1:]
+	if task.Journey == nil { // whose parts are its tests
+		parts = results.InScope(results.ScopeStorageTarget, parts)
+	}
+	return Observation{Result: reply.Results[0], Parts: parts}
 }
 
 // requireCluster rejects a check that has no cluster, and reports whether it has one.

@@ -34,6 +34,7 @@ var kinds = []kind{
 	{"controller", readController},
 	{"accounting", readAccounting},
 	{"command", readCommand},
+	{"journey", readJourney},
 	{"tcp", readTCP},
 	{"http", readHTTP},
 }
@@ -75,6 +76,8 @@ type Probe struct {
 	reach reach
 	// isCheap means that it may run out of turn, however long its timeout.
 	isCheap bool
+	// isRationed means that it has no rounds but those of its schedule.
+	isRationed bool
 
 	// OnCluster means that it uses its cluster's login or agent, and Usage says what for.
 	// onLoginNodes and inJob fill both in.

@@ -1,7 +1,9 @@
 package probes
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"hpcanary/config"
@@ -30,9 +32,19 @@ func readSSH(check *config.Check) Probe {
 		section.Reject("vitals", "an account that may only exit cannot give them; remove vitals or proof")
 	}
 	logIn := func(round Round, node remote.Node) Task {
-		return Task{Run: func(ctx context.Context) Observation {
+		return Task{SelfTimed: true, Run: func(ctx context.Context) Observation {
+			prepared, err := prepareLogin(ctx, round, node)
+			if err != nil {
+				return observed(results.Result{}, err)
+			}
+			defer prepared.Release()
+			ctx, cancel := context.WithTimeout(ctx, check.Timeout)
+			defer cancel()
 			visit, err := round.Cluster.Login(ctx, node, proof, vitals)
-			return observed(describeVisit(visit, proof), err)
+			visit.Warning = cmp.Or(visit.Warning, prepared.Warning)
+			seen := observed(describeVisit(visit, proof), err)
+			seen.Waited = prepared.Waited
+			return seen
 		}}
 	}
 	probe := Probe{
@@ -68,8 +80,39 @@ func readSSH(check *config.Check) Probe {
 		if len(login.Jumps) > 0 {
 			probe.measures.phases = append(probe.measures.phases, results.PhaseJump)
 		}
+		paceForCodes(check, &probe, login)
 	}
 	return probe
+}
+
+// paceForCodes leaves a round the time for a one-time code for each address, and some codes for the other checks.
+func paceForCodes(check *config.Check, probe *Probe, login *config.Login) {
+	period := login.CodePeriod()
+	if period == 0 {
+		return
+	}
+	least := period * time.Duration(max(len(login.Addresses), 2)+1)
+	probe.defaults.every = max(2*least, 10*period)
+	probe.isRationed = true
+	if every := check.Schedule.Every; every > 0 && every < least {
+		const problem = "each login needs a one-time code of its own, and there is one every %s; make it %s or more, or leave it out"
+		check.Section.Reject("every", fmt.Sprintf(problem, units.FormatDuration(period), units.FormatDuration(least)))
+	}
+}
+
+// prepareLogin lets a scheduled login wait for its code only until the next round.
+func prepareLogin(ctx context.Context, round Round, node remote.Node) (remote.Preparation, error) {
+	if round.Origin != results.Scheduled || round.Cluster.Config.Login.CodePeriod() == 0 {
+		return round.Cluster.Prepare(ctx, node)
+	}
+	limited, cancel := context.WithTimeout(ctx, round.Interval)
+	defer cancel()
+	prepared, err := round.Cluster.Prepare(limited, node)
+	if err != nil && limited.Err() != nil && ctx.Err() == nil {
+		const message = "there were too few one-time codes for all logins of this round; run the check less often"
+		err = fault.Unknown(results.ReasonProber, results.PhaseAuth, message)
+	}
+	return prepared, err
 }
 
 func describeVisit(visit remote.LoginResult, proof remote.Proof) results.Result {

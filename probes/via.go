@@ -85,12 +85,11 @@ func checkCredential(element *config.Element) {
 	section := element.Section
 	keys := []string{"cert", "proxy", "token_file"}
 	at := slices.IndexFunc(keys, section.Has)
-	if at < 0 || (element.Cert == "" && element.TokenFile == "") {
+	if at < 0 || element.Renewal != nil || (element.Cert == "" && element.TokenFile == "") {
 		return
 	}
 	key := keys[at]
-	files := credential.Files{Cert: element.Cert, Key: element.Key, Token: element.TokenFile}
-	found, err := files.Current()
+	found, err := element.Credential().Current()
 	switch {
 	case found == nil && key == "cert":
 		section.Reject(key, err.Error())

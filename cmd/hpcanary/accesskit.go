@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 
@@ -29,10 +30,13 @@ can run these checks and nothing else, with a request for its security officer.`
 		Example: `  hpcanary access-kit --from 192.0.2.10
   hpcanary access-kit --from 192.0.2.0/28 --max-nodes 64 --max-time 6h --reservation maint`,
 		Args: cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error { return writeAccessKit(file, options) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			return writeAccessKit(command.Context(), file, options)
+		},
 	}
 	flags := command.Flags()
 	flags.StringSliceVar(&options.From, "from", nil, "the `ADDRESS` or network that the cluster sees the prober at; may be repeated")
+	flags.StringSliceVar(&options.JumpFrom, "jump-from", nil, "the `ADDRESS` that the first jump host sees the prober at; may be repeated")
 	flags.StringSliceVar(&options.Reservations, "reservation", nil, "also allow the reservation `NAME`; may be repeated")
 	parsedFlag(command, &options.MaxNodes, yamlfile.Int(1, agent.MaxNodes), "max-nodes", "",
 		"N", "allow jobs this wide, beyond what the checks need")
@@ -58,12 +62,12 @@ type writtenKit struct {
 	Files  []accesskit.File `json:"files"`
 }
 
-func writeAccessKit(file *configFile, options kitOptions) error {
+func writeAccessKit(ctx context.Context, file *configFile, options kitOptions) error {
 	plan, err := file.plan()
 	if err != nil {
 		return err
 	}
-	kit, cluster, err := options.Prepare(plan)
+	kit, cluster, err := options.Prepare(ctx, plan)
 	if err != nil {
 		return err
 	}
@@ -77,6 +81,9 @@ func writeAccessKit(file *configFile, options kitOptions) error {
 			rows = append(rows, []string{filepath.Join(options.folder, written.Name), written.Purpose})
 		}
 		screen.Table([]string{"WROTE", "WHICH IS"}, rows)
+		if len(kit.Jumps) > 0 && kit.Jumps[0].From == nil {
+			fmt.Println("\nThe jump host will take the key from any address. To tie it to the prober's, add --jump-from.")
+		}
 		if cluster.Agent != kit.AgentPath {
 			fmt.Printf("\nOnce it is installed, add this to the cluster %s in the config:\n  agent: %s\n", cluster.Name, kit.AgentPath)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"hpcanary/internal/agent"
+	"hpcanary/internal/agent/journey"
 )
 
 func agentCommand() *cobra.Command {
@@ -32,6 +33,7 @@ func agentCommand() *cobra.Command {
 	command.AddCommand(
 		hiddenCommand("environment", func([]string) error { return agent.PrintEnvironment(os.Stdout) }),
 		hiddenCommand("storage", func([]string) error { return agent.RunIORequest(os.Stdin, os.Stdout) }),
+		hiddenCommand("journey", func([]string) error { return journey.Serve(os.Stdin, os.Stdout) }),
 		inJobCommand("tasks FOLDER RANK NODE", agent.RunTasks),
 		inJobCommand("mpi FOLDER TASK NODES", agent.RunMPI),
 	)

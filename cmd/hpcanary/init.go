@@ -52,6 +52,9 @@ something does not yet, and 3 if it wrote none.`,
 			if len(args) != 1 {
 				return errors.New("init takes the cluster's login, as in hpcanary init canary@login.example.org")
 			}
+			if _, err := parseExistingFile(options.Key); options.Key != "" && options.Renew == "" && err != nil {
+				return fmt.Errorf("--key: %w", err)
+			}
 			options.To, err = remote.ParseDestination(args[0])
 			if err != nil {
 				return err
@@ -67,8 +70,9 @@ something does not yet, and 3 if it wrote none.`,
 func addInitFlags(command *cobra.Command, options *initconfig.Options) {
 	flags := command.Flags()
 	flags.StringSliceVar(&options.HostKeys, "host-key", nil, "trust an unknown host key with this `FINGERPRINT`; may be repeated")
-	parsedFlag(command, &options.Key, parseExistingFile, "key", "",
+	parsedFlag(command, &options.Key, filepath.Abs, "key", "",
 		"FILE", "log in with this private key only")
+	flags.StringVar(&options.Renew, "renew", "", "run this `COMMAND` whenever the key or its certificate is missing or near its end")
 	parsedFlag(command, &options.SSHConfig, parseExistingFile, "ssh-config", "",
 		"FILE", "read this in place of ssh's usual config")
 	flags.BoolVar(&options.SystemSSH, "system-ssh", false, "log in through the ssh program, as Kerberos needs")

@@ -26,6 +26,7 @@ type Discovery struct {
 	HasMPI bool     `json:"has_mpi,omitempty"`
 	// HasAllReduce means that nccl-tests or rccl-tests is on the PATH that a job gets.
 	HasAllReduce bool `json:"has_all_reduce,omitempty"`
+	Software
 }
 
 func (s *server) discover(ctx context.Context) *Discovery {
@@ -51,6 +52,7 @@ func (s *server) discover(ctx context.Context) *Discovery {
 	}
 	_, found.HasMPI = login.find("mpicc")
 	_, found.HasAllReduce = login.find(gpu.AllReduceProgram)
+	found.Software = findSoftware(ctx, login, s.Site.Setup)
 
 	home, _ := os.UserHomeDir() // without one, only the other folders are tried
 	var folders []string

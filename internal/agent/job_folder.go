@@ -56,6 +56,8 @@ type jobFolder struct {
 	dialect    batch.Dialect
 	// exports is shell text that starts each script.
 	exports string
+	// setup is the cluster's setup line.
+	setup string
 }
 
 // prepare fills the folder. It creates every file that one node will read from another,
@@ -75,18 +77,22 @@ func (f *jobFolder) prepare(ctx context.Context, env environment, policyLog stri
 			return err
 		}
 	}
-	order, err := json.Marshal(taskOrder{
+	order := taskOrder{
 		Protocol:  Protocol,
 		Job:       *f.job,
 		Loopback:  f.dialect.SingleHost,
 		AskedGPUs: f.askedGPUs(),
 		Unbuilt:   unbuilt,
 		Log:       policyLog,
-	})
+	}
+	if err := order.buildJourneys(ctx, f.path, f.setup); err != nil {
+		return err
+	}
+	text, err := json.Marshal(order)
 	if err != nil {
 		return err
 	}
-	if err := writePrivate(filepath.Join(f.path, orderFile), string(order)); err != nil {
+	if err := writePrivate(filepath.Join(f.path, orderFile), string(text)); err != nil {
 		return err
 	}
 	return writePrivate(filepath.Join(f.path, stepFile), f.stepScript())

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"hpcanary/internal/agent/journey"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
@@ -22,6 +23,9 @@ type taskOrder struct {
 	AskedGPUs int `json:"asked_gpus,omitempty"`
 	// Unbuilt says, by task, why its MPI program is not there.
 	Unbuilt map[int]string `json:"unbuilt,omitempty"`
+	// Built says, by task, how a journey's steps on the login node went. Setup is set only for journeys.
+	Built map[int]*journey.Outcome `json:"built,omitempty"`
+	Setup string                   `json:"setup,omitempty"`
 	// Log is the policy's log file. A node writes there when it refuses a path.
 	Log string `json:"log,omitempty"`
 }

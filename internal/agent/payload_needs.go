@@ -23,13 +23,13 @@ type payloadNeeds struct {
 	describesImage bool
 }
 
-// needsOf is the only place in this package that tells payloads apart, besides the launch of an MPI test in mpi.go.
+// needsOf is the only place in this package that tells payloads apart, besides mpi.go and journeys.go.
 func needsOf(task payload.Task) payloadNeeds {
 	return payloadNeeds{
 		statusFiles:     task.Fabric != nil || task.Storage != nil || task.Soak != nil,
 		beatFiles:       task.Soak != nil,
 		siteEnvironment: task.Command != nil,
-		ownLaunch:       task.Command != nil,
+		ownLaunch:       task.Command != nil || task.Journey != nil,
 		noImageNotes:    task.Fabric != nil,
 		describesImage:  bool(task.Inventory),
 	}

@@ -144,6 +144,10 @@ func readPolicy(path string) (*Policy, error) {
 		policy.Args = append(policy.Args, yamlfile.List(list, "args", yamlfile.Text))
 		list.Finish()
 	}
+	for _, listed := range root.Sections("journeys", "steps") {
+		policy.Journeys = append(policy.Journeys, yamlfile.List(listed, "steps", yamlfile.Text))
+		listed.Finish()
+	}
 	root.Finish()
 	return policy, file.Err()
 }

@@ -22,6 +22,7 @@ func (s *server) remove(ctx context.Context) error {
 	}
 	var failures []error
 	for _, token := range s.Remove.Tokens {
+		cleanUpJourneys(ctx, s.folderOf(token))
 		failures = append(failures, removeFolder(ctx, s.folderOf(token)))
 	}
 	return errors.Join(failures...)

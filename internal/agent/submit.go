@@ -32,7 +32,7 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 	if err != nil {
 		return err
 	}
-	folder := &jobFolder{job: job, path: s.folderOf(job.Token), agentPaths: agentPaths, dialect: dialect}
+	folder := &jobFolder{job: job, path: s.folderOf(job.Token), agentPaths: agentPaths, dialect: dialect, setup: s.Site.Setup}
 	if !dialect.CarriesEnvironment {
 		folder.exports = env.exports()
 	}
@@ -41,6 +41,9 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 	}
 	if err := folder.prepare(ctx, env, s.policy.logPath()); err != nil {
 		_ = os.RemoveAll(folder.path) // the first error is the one to report
+		if errors.As(err, new(buildError)) {
+			return err
+		}
 		return s.workdirFault(err)
 	}
 
@@ -53,6 +56,7 @@ func (s *server) submit(ctx context.Context, reply *Reply) error {
 		reply.Receipt = &receipt
 		s.keepID(job.Token, receipt.ID)
 	} else if !errors.Is(err, batch.ErrUncertain) {
+		cleanUpJourneys(ctx, folder.path)
 		_ = os.RemoveAll(folder.path) // as above
 	}
 	return err

@@ -36,13 +36,11 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 	defer stop()
 
 	clock := process.StartClock(ctx)
-	node := payload.Node{Place: order.placeOf(rank, nodeName), GPUs: order.AskedGPUs}
-	node.Beat = func(beat payload.Heartbeat) {
-		writeBeat(filepath.Join(folder, beatFile(rank)), order.Token, beat)
-	}
 	for i, task := range order.Tasks {
+		node := order.nodeFor(folder, i)
+		node.Place = order.placeOf(rank, nodeName)
 		node.StatusPrefix = statusPrefixOf(folder, i)
-		node.MPIFiles = mpiFilesOf(folder, i)
+		node.Beat = func(beat payload.Heartbeat) { writeBeat(filepath.Join(folder, beatFile(rank)), order.Token, beat) }
 		_, suspendedBefore := clock.Read()
 		found := runTask(ctx, task, node, order.Log)
 		if found[0].Status == results.Fail {
@@ -87,7 +85,7 @@ func (o *taskOrder) placeOf(rank int, nodeName string) payload.Place {
 // measure runs a payload on this login node.
 func (s *server) measure(ctx context.Context, reply *Reply) error {
 	task := *s.Measure
-	node := payload.Node{Place: payload.Place{Nodes: 1}}
+	node := payload.Node{Place: payload.Place{Nodes: 1}, Folder: s.Site.Workdir, Setup: s.Site.Setup}
 	if needsOf(task).siteEnvironment {
 		env, err := environmentWith(ctx, "", s.Site.Setup)
 		if err != nil {

@@ -1,11 +1,11 @@
 package remote
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"os/exec"
-	"slices"
 	"strings"
 	"time"
 
@@ -29,6 +29,8 @@ type hop struct {
 	config.SSHHost
 	identity   *reloading[identity]
 	knownHosts *reloading[*knownHosts]
+	// codes is nil unless the server asks for a one-time code.
+	codes *oneTimeCodes
 	// adjust, if set, may change each handshake before it starts.
 	adjust func(*handshake)
 }
@@ -53,8 +55,8 @@ func LoadAccess(login *config.Login) *Access {
 		}
 		return access
 	}
-	for _, host := range append(slices.Clip(login.Jumps), login.SSHHost) {
-		hop := &hop{SSHHost: host, identity: watchIdentity(host), knownHosts: watchKnownHosts(host)}
+	for _, host := range login.Hosts() {
+		hop := &hop{SSHHost: host, identity: watchIdentity(host), knownHosts: watchKnownHosts(host), codes: newOneTimeCodes(host.TOTP)}
 		hop.reportProblems()
 		access.hops = append(access.hops, hop)
 	}
@@ -63,6 +65,14 @@ func LoadAccess(login *config.Login) *Access {
 
 func (h *hop) reportProblems() {
 	_, _, identityErr := h.identity.get()
+	if h.Renewal != nil { // the first login has it written
+		identityErr = nil
+	}
+	if h.codes != nil && h.codes.Secret.IsSet() {
+		if _, err := h.codes.readSecret(); err != nil {
+			h.Section.Reject("totp", err.Error())
+		}
+	}
 	known, _, knownErr := h.knownHosts.get()
 	for _, err := range []error{identityErr, knownErr} {
 		if problem, ok := errors.AsType[configError](err); ok {
@@ -90,12 +100,28 @@ func (a *Access) PublicKey() (string, bool) {
 	if len(a.hops) == 0 {
 		return "", false
 	}
-	id, _, err := a.loginHop().identity.get()
+	key := a.loginHop().publicKey()
+	return key, key != ""
+}
+
+// JumpKey is PublicKey for one of the jump hosts, or "".
+func (a *Access) JumpKey(number int) string { return a.hops[number].publicKey() }
+
+func (h *hop) publicKey() string {
+	id, _, err := h.identity.get()
 	if err != nil || id.public == nil {
-		return "", false
+		return ""
 	}
-	line := ssh.MarshalAuthorizedKey(id.public)
-	return strings.TrimSpace(string(line)), true
+	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(id.public)))
+}
+
+// LoginAddresses are those that a login is made to now, as HOST:PORT.
+func (a *Access) LoginAddresses(ctx context.Context) (addresses []string, _ error) {
+	nodes, err := loginNodes(ctx, a.login, 20*time.Second)
+	for _, node := range nodes {
+		addresses = append(addresses, node.endpoint.String())
+	}
+	return addresses, err
 }
 
 // Certificate is an ssh certificate that expires. Warning is set if it does so soon.
@@ -104,11 +130,11 @@ type Certificate struct {
 	Until         time.Time
 }
 
-// Certificates lists those that are in files. One that an ssh-agent holds is seen only during a login.
+// Certificates lists those that are in files and are not renewed. One that an ssh-agent holds is seen only during a login.
 func (a *Access) Certificates(now time.Time) (found []Certificate) {
 	for _, hop := range a.hops {
 		id, _, err := hop.identity.get()
-		if err != nil || id.certificate == nil {
+		if err != nil || id.certificate == nil || hop.Renewal != nil {
 			continue
 		}
 		if _, until, expires := validity(id.certificate); expires {
@@ -118,16 +144,27 @@ func (a *Access) Certificates(now time.Time) (found []Certificate) {
 	return found
 }
 
-// stamp changes when the credentials do, which is a reason to try a refused login again.
+// stamp changes when the credentials do, which is a reason to try a refused login again. A renewal is none.
 func (a *Access) stamp() string {
 	hash := sha256.New()
 	if login := a.login; login.SystemSSH {
-		fmt.Fprintln(hash, login.User, login.Endpoint, login.SSHOptions, stampFiles(login.Key), stampFiles(login.KnownHosts...))
+		keyStamp := stampUnlessRenewed(login.SSHHost, stampFiles(login.Key))
+		fmt.Fprintln(hash, login.User, login.Endpoint, login.SSHOptions, keyStamp, stampFiles(login.KnownHosts...))
 	}
 	for _, hop := range a.hops {
 		_, identityStamp, _ := hop.identity.get()
 		_, hostsStamp, _ := hop.knownHosts.get()
-		fmt.Fprintln(hash, hop.User, hop.Endpoint, hop.HostKeyAlias, identityStamp, hostsStamp)
+		fmt.Fprintln(hash, hop.User, hop.Endpoint, hop.HostKeyAlias, stampUnlessRenewed(hop.SSHHost, identityStamp), hostsStamp)
+		if hop.TOTP != nil {
+			fmt.Fprintln(hash, hop.TOTP.Prompt, stampFiles(hop.TOTP.Secret.File))
+		}
 	}
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
+}
+
+func stampUnlessRenewed(host config.SSHHost, stamp string) string {
+	if host.Renewal != nil {
+		return host.Renewal.Command
+	}
+	return stamp
 }

@@ -37,6 +37,9 @@ type authentication struct {
 	hasAnswered bool
 	// notice is what the server said once it had taken a key or begun a dialogue. It may say why it will not let us in.
 	notice string
+	// codes is nil if we answer no question. hasPassedCode means that the server took ours, and wanted more.
+	codes                       *oneTimeCodes
+	hasGivenCode, hasPassedCode bool
 	// verdict ends the login. The library would go on to the next method after an error of ours.
 	verdict error
 }
@@ -50,6 +53,7 @@ func (a *authentication) nextMethod(state *ssh.ClientAuthContext) (ssh.AuthMetho
 	a.hasAnswered = a.hasAnswered || state.AllowedMethods != nil
 	wants := strings.Join(state.AllowedMethods, " or ")
 	tookKey := slices.Contains(state.PartialSuccessMethods, methodKey)
+	a.hasPassedCode = a.hasGivenCode && slices.Contains(state.PartialSuccessMethods, methodInteractive)
 	// If our key is merely refused, a dialogue would only lead to a prompt for the password.
 	isKeyRefused := allows(methodKey) && !tookKey
 	switch {
@@ -72,11 +76,28 @@ func (a *authentication) nextMethod(state *ssh.ClientAuthContext) (ssh.AuthMetho
 	return nil, nil //nolint:nilnil // this is how the library is told that nothing is left
 }
 
-// converse goes along with a dialogue that asks nothing. It answers no question, since a wrong answer could lock the account.
+// converse goes along with a dialogue that asks nothing. It answers only the one question for a code, and only once,
+// since a wrong answer could lock the account.
 func (a *authentication) converse(_, instruction string, questions []string, _ []bool) ([]string, error) {
 	a.keepNotice(instruction + "\n")
 	if len(questions) == 0 {
 		return nil, nil
+	}
+	if a.hasGivenCode {
+		a.keepNotice(questions[0])
+		a.verdict = fault.Unknown(results.ReasonMFA, phaseAuth, a.peer+" asked again")
+		return nil, a.verdict
+	}
+	if a.codes.isAsked(questions) {
+		var code string
+		code, a.verdict = a.codes.answer(a.peer)
+		a.hasGivenCode = a.verdict == nil
+		a.notice = ""
+		return []string{code}, a.verdict
+	}
+	hint := ""
+	if a.codes != nil {
+		hint = "; if that asks for the one-time code alone, make totp's prompt match it"
 	}
 	message := a.peer + " asks a question before it looks at a key: "
 	if a.accepted != nil {
@@ -84,7 +105,7 @@ func (a *authentication) converse(_, instruction string, questions []string, _ [
 	}
 	a.verdict = accountLapse(a.peer, phaseAuth, a.notice+questions[0])
 	if a.verdict == nil {
-		a.verdict = fault.Unknown(results.ReasonMFA, phaseAuth, message+plaintext.Quote(questions[0]))
+		a.verdict = fault.Unknown(results.ReasonMFA, phaseAuth, message+plaintext.Quote(questions[0])+hint)
 	}
 	return nil, a.verdict
 }

@@ -33,6 +33,12 @@ func (c *Cluster) Call(ctx context.Context, node Node, timeout time.Duration, re
 		if err != nil {
 			return agent.Reply{}, err
 		}
+		if _, logsInAgain := conn.shell.(systemSSH); logsInAgain {
+			if _, err := c.access.Renew(ctx); err != nil {
+				conn.release(nil, false)
+				return agent.Reply{}, err
+			}
+		}
 		limited, cancel := context.WithTimeout(ctx, replyLimit)
 		reply, err := c.exchange(limited, conn.shell, node, conn.agentCommand, request)
 		cancel()

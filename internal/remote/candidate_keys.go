@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
@@ -55,7 +56,7 @@ func candidatesFor(host RouteHost, keyFile string) (candidates []candidateKey, e
 	if err != nil {
 		return nil, err
 	}
-	for _, certificateFile := range append(slices.Clip(host.Certificates), certificateBeside(keyFile)) {
+	for _, certificateFile := range append(slices.Clip(host.Certificates), config.CertificateBeside(keyFile)) {
 		files.Certificate = certificateFile
 		if certified, err := loadIdentity(files); err == nil {
 			candidates = append(candidates, candidateKey{identity: certified, keyFile: files.Key, certificateFile: certificateFile})

@@ -62,7 +62,7 @@ func (a *Access) dial(ctx context.Context, backoff *backoff, node Node, watch *u
 func (a *Access) dialJumps(ctx context.Context, backoff *backoff, watch *units.Stopwatch) (last *sshConnection, err error) {
 	for _, jump := range a.jumpHops() {
 		before := last
-		peer := "the jump host " + jump.Short(address.SSHPort)
+		peer := jumpName(jump)
 		err = backoff.do(ctx, attempt{server: peer, opensSession: true, watch: watch}, func() (err error) {
 			last, err = a.logIn(ctx, hopLogin{hop: jump, endpoint: jump.Endpoint, peer: peer, via: before, watch: new(units.Stopwatch)})
 			return err
@@ -129,20 +129,28 @@ func (l hopLogin) run(ctx context.Context) (*sshConnection, error) {
 		peer:       l.peer,
 		algorithms: offeredAlgorithms(l.hop.LegacyAlgorithms),
 		trust:      trust,
-		auth:       &authentication{user: l.hop.User, peer: l.peer, unoffered: signers},
+		auth:       &authentication{user: l.hop.User, peer: l.peer, unoffered: signers, codes: l.hop.codes},
 		verify:     func(key ssh.PublicKey) error { return trust.verify(key, l.peer) },
 		onVerified: func() { l.watch.Begin(phaseAuth) },
-		onLogin:    func(key ssh.PublicKey) { conn.warning = cmp.Or(conn.warning, expiryWarning(key, time.Now())) },
+		onLogin: func(key ssh.PublicKey) {
+			if l.hop.Renewal == nil {
+				conn.warning = cmp.Or(conn.warning, expiryWarning(key, time.Now()))
+			}
+		},
 	}
 	if l.hop.adjust != nil {
 		l.hop.adjust(shake)
 	}
 	conn.client, err = shake.run(ctx, stream)
-	if err != nil {
-		conn.close()
-		return nil, err
+	err = shake.auth.judgeCode(err)
+	if err == nil {
+		return conn, nil
 	}
-	return conn, nil
+	conn.close()
+	if id.certificate != nil && fault.From(err).Reason == results.ReasonAuth { // it may have expired while the server was slow
+		err = cmp.Or(checkValidity(id.certificate, time.Now()), err)
+	}
+	return nil, err
 }
 
 // connect opens a TCP connection from this host, or from the jump host.

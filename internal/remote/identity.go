@@ -11,7 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -40,21 +39,32 @@ type identity struct {
 	candidates []candidateKey
 }
 
-// watchIdentity fills in what the config leaves out as ssh would.
-func watchIdentity(host config.SSHHost) *reloading[identity] {
+// withDefaults fills in what the config leaves out, as ssh would.
+func withDefaults(host config.SSHHost) config.SSHHost {
 	host.AgentSocket = cmp.Or(host.AgentSocket, os.Getenv("SSH_AUTH_SOCK"))
 	if host.Key == "" && host.AgentSocket == "" {
 		host.Key = defaultKeyFile()
 	}
-	namesNoCertificate := host.Certificate == ""
-	if host.Key != "" && namesNoCertificate {
-		host.Certificate = firstExisting(certificateBeside(host.Key))
+	if host.Key != "" && host.Certificate == "" {
+		host.Certificate = firstExisting(config.CertificateBeside(host.Key))
+	}
+	return host
+}
+
+func watchIdentity(host config.SSHHost) *reloading[identity] {
+	filled := withDefaults(host)
+	paths := []string{filled.Key, filled.PassphraseFile, filled.Certificate}
+	if host.Renewal != nil { // it may not have written its files yet
+		paths = append(paths, host.Renewal.Files...)
 	}
 	return &reloading[identity]{
-		paths: []string{host.Key, host.PassphraseFile, host.Certificate},
+		paths: paths,
 		build: func() (identity, error) {
-			id, err := loadIdentity(host)
-			id.offerPlainKey = namesNoCertificate
+			if host.Renewal != nil {
+				filled = withDefaults(host)
+			}
+			id, err := loadIdentity(filled)
+			id.offerPlainKey = host.Certificate == "" && host.Renewal == nil
 			return id, err
 		},
 	}
@@ -67,11 +77,6 @@ func defaultKeyFile() string {
 	}
 	folder := filepath.Join(home, ".ssh")
 	return firstExisting(filepath.Join(folder, "id_ed25519"), filepath.Join(folder, "id_ecdsa"), filepath.Join(folder, "id_rsa"))
-}
-
-// certificateBeside is where ssh looks for a key's certificate.
-func certificateBeside(keyFile string) string {
-	return strings.TrimSuffix(keyFile, ".pub") + "-cert.pub"
 }
 
 // isMissing is false for a file that cannot be looked at, so that reading it reports the cause.

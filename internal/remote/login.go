@@ -36,7 +36,7 @@ type LoginResult struct {
 	Warning string
 }
 
-// Login logs in to the node on a new connection, within the deadline of ctx.
+// Login logs in to the node on a new connection, within the deadline of ctx. Prepare comes first.
 func (c *Cluster) Login(ctx context.Context, node Node, proof Proof, withVitals bool) (LoginResult, error) {
 	var found LoginResult
 	var watch units.Stopwatch

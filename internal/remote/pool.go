@@ -10,6 +10,7 @@ import (
 
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/units"
+	"hpcanary/results"
 )
 
 const (
@@ -52,9 +53,9 @@ type pooledConn struct {
 type pendingLogin struct {
 	done chan struct{}
 	// err is set before done is closed.
-	err       error
-	watch     units.Stopwatch
-	isStaging atomic.Bool
+	err                    error
+	watch                  units.Stopwatch
+	isPreparing, isStaging atomic.Bool
 }
 
 func (c *Cluster) pool(node Node) *pool {
@@ -74,13 +75,26 @@ func (p *pool) acquire(ctx context.Context, timeout time.Duration) (*pooledConn,
 			return conn, nil
 		}
 		var timedOut <-chan time.Time
-		if wasUnderWay { // that login may have been given more time than we have
+		if wasUnderWay && !p.mayWait() { // that login may have been given more time than we have
 			timedOut = time.After(timeout)
 		}
 		if err := p.await(ctx, pending, timedOut); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// mayWait reports whether a login may have to wait for a renewal or a one-time code, which is no part of its time.
+func (p *pool) mayWait() bool {
+	return p.cluster.access != nil && p.cluster.access.login.NeedsPreparing()
+}
+
+// idleTime is long if a login costs a one-time code, of which there are few.
+func (p *pool) idleTime() time.Duration {
+	if p.cluster.Config.Login.CodePeriod() > 0 {
+		return 20 * time.Minute
+	}
+	return idleTimeout
 }
 
 // await waits for a login to end. The timeout does not apply once the login is copying the agent.
@@ -93,6 +107,9 @@ func (p *pool) await(ctx context.Context, pending *pendingLogin, timedOut <-chan
 			}
 			return nil
 		case <-ctx.Done():
+			if pending.isPreparing.Load() {
+				return fault.Unknown(results.ReasonUntested, phaseAuth, "the time ran out while our login waited for its credentials")
+			}
 			return fault.Network(ctx, ctx.Err(), pending.watch.Latest(), p.node.String())
 		case <-timedOut:
 			if !pending.isStaging.Load() {
@@ -145,7 +162,7 @@ func (p *pool) addLocked(shell shell, agentCommand string) {
 		stopWatching()
 		shell.close()
 	}
-	conn.idle = time.AfterFunc(idleTimeout, conn.retireIfIdle)
+	conn.idle = time.AfterFunc(p.idleTime(), conn.retireIfIdle)
 	p.conns = append(p.conns, conn)
 }
 
@@ -161,7 +178,7 @@ func (c *pooledConn) release(err error, isBroken bool) {
 	if isBroken || c.retired {
 		c.retireLocked()
 	} else if c.users == 0 {
-		c.idle.Reset(idleTimeout)
+		c.idle.Reset(c.pool.idleTime())
 	}
 }
 

@@ -22,11 +22,19 @@ const stagingLimit = 5 * time.Minute
 // The agent has a back-off apart from its node's, because a hung workdir must not hold back the login check.
 func (c *Cluster) reachAgent(node Node, timeout time.Duration, pending *pendingLogin) (conn shell, agentCommand string, err error) {
 	defer fault.Catch(slog.Default(), func(crash *fault.Error) { err = crash }) // no probe's goroutine runs this
+	pending.isPreparing.Store(true)
+	prepared, err := c.Prepare(c.alive, node)
+	pending.isPreparing.Store(false)
+	if err != nil {
+		return nil, "", err
+	}
+	defer prepared.Release()
 	ctx, cancel := context.WithTimeout(c.alive, timeout)
 	defer cancel()
 	agentAttempt := attempt{server: "the agent on " + node.String(), opensSession: true, watch: &pending.watch}
 	err = c.backoff.do(ctx, agentAttempt, func() (err error) {
 		conn, err = c.connect(ctx, node, &pending.watch)
+		prepared.Release()
 		if err != nil {
 			return err
 		}

@@ -91,4 +91,9 @@ var rows = []row{
 	{"P2", "one user's script fails 1,000 times"},
 	{"P3", "one node fails several users' jobs within seconds"},
 	{"P4", "other users' jobs are hidden, or their records come late"},
+
+	{"W1", "a module is gone, a compiler has no licence, or a program builds and will not launch"},
+	{"W2", "the container runtime is broken on one node"},
+	{"W3", "a portal's login page answers while nothing can be started behind it"},
+	{"W4", "ssh certificates last one minute"},
 }

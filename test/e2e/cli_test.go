@@ -95,7 +95,7 @@ func TestProbeShowsProgressOnATerminal(t *testing.T) {
 
 func TestTheBinaryIsStatic(t *testing.T) {
 	p := harness.NewProber(t, "")
-	harness.Contains(t, p.Run("version").Stdout, "hpcanary ", "agent protocol 1, schema 2")
+	harness.Contains(t, p.Run("version").Stdout, "hpcanary ", "agent protocol 1, schema 3")
 	harness.Contains(t, p.Run("--version").Stdout, "hpcanary ")
 
 	file, err := elf.Open(harness.Binary)

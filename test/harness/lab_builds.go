@@ -56,3 +56,13 @@ func CurrentOpenSSH(t testing.TB) string {
 	}
 	return "LAB_OPENSSH=" + prefix
 }
+
+// Software is the folder that has Lmod, Environment Modules and Apptainer, or it skips the test.
+func Software(t testing.TB) string {
+	t.Helper()
+	folder := os.Getenv("HPCANARY_SOFTWARE")
+	if folder == "" {
+		t.Skip("HPCANARY_SOFTWARE is not set; testdata/lab/install-software fetches what it names")
+	}
+	return folder
+}

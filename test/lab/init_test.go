@@ -126,7 +126,7 @@ func initWritesAConfigThatWorks(l *harness.Lab, user *harness.Prober, fingerprin
 	if len(ofOddMount) != 1 || harness.Note(ofOddMount[0], "mount") != odd {
 		t.Errorf("the odd mount gave %+v", ofOddMount)
 	}
-	if len(probed.Checks) != len(outcome.Checks) {
+	if len(probed.Checks) != len(outcome.Checks)-strings.Count(written, "# Left out: ") {
 		t.Errorf("init tried %+v, and probe ran %+v", outcome.Checks, probed.Checks)
 	}
 

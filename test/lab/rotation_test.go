@@ -15,7 +15,8 @@ func TestLabScheduledChecksRotateOverIdleNodes(t *testing.T) {
 	l.Occupy("-w c2 --exclusive")
 	l.StartDaemon()
 	l.AwaitRounds("scratch", 3).ExpectAllPass()
-	harness.Contains(t, l.Run("status", "scratch").Stdout, "proven 3 of 4 nodes", "c2")
+	awaitStatus(l, "proven 3 of 4 nodes")
+	harness.Contains(t, l.Run("status", "scratch").Stdout, "c2")
 
 	l.EmptyCluster()
 	harness.Eventually(t, "every node to be covered", func() bool {

@@ -22,6 +22,8 @@ type Grants struct {
 
 	LoginCommands []string
 	JobCommands   []string
+	// Journeys has the lines of each.
+	Journeys [][]string
 
 	SoakCPUs      bool
 	MaxSoakMemory int

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"time"
 
+	"hpcanary/internal/agent/journey"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/results"
 )
@@ -37,6 +38,7 @@ type Task struct {
 	Command   *Command      `json:"command,omitempty"`
 	Soak      *Soak         `json:"soak,omitempty"`
 	GPU       *GPU          `json:"gpu,omitempty"`
+	Journey   *Journey      `json:"journey,omitempty"`
 	Inventory Inventory     `json:"inventory,omitempty"`
 }
 
@@ -60,6 +62,11 @@ type Node struct {
 	GPUs int
 	// MPIFiles is set only in a job.
 	MPIFiles MPIFiles
+	// Folder is where a journey works, and Setup is the cluster's setup line.
+	Folder, Setup string
+	// Built is how a journey's steps on the login node went, if it has any. Width is how many nodes this run of it has.
+	Built *journey.Outcome
+	Width int
 	// Beat tells the prober that a long payload is still healthy. It is set only in a job.
 	Beat func(Heartbeat)
 }
@@ -120,6 +127,14 @@ func (t Task) Longest(nodes int) time.Duration {
 		return t.Limit
 	}
 	return payload.Longest(t.Limit, nodes)
+}
+
+// OnLoginNode is how long a request for the task may take. Only a journey works beyond its limit, to clean up.
+func (t Task) OnLoginNode() time.Duration {
+	if t.Journey != nil {
+		return t.Longest(1)
+	}
+	return t.Limit
 }
 
 // Run runs the task's payload under its time limit, and returns the node's own result first.

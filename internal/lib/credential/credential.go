@@ -1,4 +1,4 @@
-// Package credential reads the certificates, proxies, tokens and authorities with which a compute element is reached.
+// Package credential reads certificates, proxies, tokens, secrets and authorities, and has them renewed.
 package credential
 
 import (
@@ -63,6 +63,19 @@ func (f Files) Current() (*Credential, error) {
 		return nil, err
 	}
 	return found, found.check(time.Now())
+}
+
+// End is when the first of its parts expires, or zero if that is not known.
+func (f Files) End() (end time.Time, _ error) {
+	found, err := f.Read()
+	if err != nil {
+		return end, err
+	}
+	now := time.Now()
+	if left, isKnown := found.Remaining(now); isKnown {
+		end = now.Add(left)
+	}
+	return end, nil
 }
 
 func readCertificate(certPath, keyPath string) (*Credential, error) {

@@ -68,10 +68,7 @@ func Run(ctx context.Context, command Command) (Output, error) {
 	cmd := command.Prepare()
 	cmd.Stdout = stdout
 	cmd.Stderr = stderr
-	code, err := supervise(ctx, cmd, command)
-	if command.EndsChildren && err == nil {
-		endGroup(cmd.Process.Pid)
-	}
+	code, err := command.Supervise(ctx, cmd)
 	return Output{Stdout: stdout.String(), Stderr: stderr.String(), Code: code, Truncated: stdout.Truncated()}, err
 }
 
@@ -92,6 +89,15 @@ func (c Command) Prepare() *exec.Cmd {
 // on a hung mount.
 func Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
 	return supervise(ctx, cmd, Command{})
+}
+
+// Supervise is for what Prepare has returned, and heeds EndsChildren and StopsGently.
+func (c Command) Supervise(ctx context.Context, cmd *exec.Cmd) (int, error) {
+	code, err := supervise(ctx, cmd, c)
+	if c.EndsChildren && err == nil {
+		endGroup(cmd.Process.Pid)
+	}
+	return code, err
 }
 
 func supervise(ctx context.Context, cmd *exec.Cmd, manners Command) (int, error) {

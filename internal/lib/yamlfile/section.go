@@ -196,6 +196,9 @@ func Suggest(word string, choices []string) string {
 	bestDistance := maxEdits + 1
 	for _, choice := range choices {
 		distance := levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(choice))
+		if distance == 2 && slices.Equal(slices.Sorted(slices.Values([]byte(word))), slices.Sorted(slices.Values([]byte(choice)))) {
+			distance = 1 // two letters have changed places
+		}
 		if distance < bestDistance {
 			best = choice
 			bestDistance = distance

@@ -19,7 +19,9 @@ import (
 // Options are what the config does not say.
 type Options struct {
 	// From lists the prober's addresses or networks.
-	From                  []string
+	From []string
+	// JumpFrom lists those that the first jump host sees, where From are the last jump host's.
+	JumpFrom              []string
 	PublicKey             string
 	AgentPath, PolicyPath string
 	// These widen what the checks need, for sweeps and trials.
@@ -36,9 +38,20 @@ type Kit struct {
 	// LogsInForEachRequest is true of the system's ssh.
 	LogsInForEachRequest bool
 	Policy               agent.Policy
+	Jumps                []Jump
 	// Rounds and Jobs are the most that the schedule has in an hour, with every check failing.
 	Rounds, Jobs int
 }
+
+// Jump is what the key may do on a jump host.
+type Jump struct {
+	Host, User, PublicKey string
+	// From is empty if the addresses that it sees are not known. Opens lists where it may connect to, as HOST:PORT.
+	From, Opens []string
+}
+
+// JumpKeysPath is KeysPath on a jump host. It differs, since one host may be both.
+func (k Kit) JumpKeysPath() string { return path.Join(path.Dir(k.PolicyPath), "jump_authorized_keys") }
 
 // New allows what the cluster's checks need, with room for ad-hoc runs beside the daemon.
 func New(plan *probes.Plan, cluster *config.Cluster, options Options) Kit {

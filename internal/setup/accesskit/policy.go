@@ -45,7 +45,10 @@ func policyFor(cluster *config.Cluster, checks []*probes.Check, options Options)
 			policy.RecordQueriesPerMinute += probes.MostRecordQueries * (int(roundsPerMinute) + 1)
 		}
 		if check.Usage.Task != nil {
-			check.Usage.Task.Grant(&policy.Grants, payload.Where{})
+			task := *check.Usage.Task
+			task.Limit = check.Timeout
+			task.Grant(&policy.Grants, payload.Where{})
+			policy.MaxTime = max(policy.MaxTime, task.OnLoginNode())
 		}
 	}
 	if options.MaxNodes > 0 {

@@ -2,6 +2,7 @@ package accesskit
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/netip"
@@ -35,7 +36,7 @@ var ParsePath = yamlfile.Matching(
 var publicKeyLine = regexp.MustCompile(`^(?:ssh|ecdsa|sk)-[\w@.-]+ [A-Za-z0-9+/=]+`)
 
 // Prepare returns the kit, and the cluster that it is for.
-func (r Request) Prepare(plan *probes.Plan) (Kit, *config.Cluster, error) {
+func (r Request) Prepare(ctx context.Context, plan *probes.Plan) (Kit, *config.Cluster, error) {
 	cluster, err := chooseCluster(plan.Config, r.Cluster)
 	if err != nil {
 		return Kit{}, nil, err
@@ -57,7 +58,34 @@ func (r Request) Prepare(plan *probes.Plan) (Kit, *config.Cluster, error) {
 	if err != nil {
 		return Kit{}, nil, err
 	}
-	return New(plan, cluster, r.Options), cluster, nil
+	kit := New(plan, cluster, r.Options)
+	kit.Jumps, err = r.describeJumps(ctx, cluster.Login, plan.Access[cluster])
+	return kit, cluster, err
+}
+
+// describeJumps looks the login name up, since the last jump host is asked for each of its addresses.
+func (r Request) describeJumps(ctx context.Context, login *config.Login, access *remote.Access) (jumps []Jump, _ error) {
+	if len(login.Jumps) == 0 && len(r.JumpFrom) > 0 {
+		return nil, errors.New("the login has no jump host; leave out --jump-from")
+	}
+	for i, host := range login.Jumps {
+		jump := Jump{Host: host.Host, User: host.User, PublicKey: cmp.Or(access.JumpKey(i), r.PublicKey)}
+		jump.Opens = []string{login.Hosts()[i+1].Endpoint.String()}
+		jumps = append(jumps, jump)
+	}
+	if jumps == nil {
+		return nil, nil
+	}
+	for _, text := range r.JumpFrom {
+		source, err := parseSource("--jump-from", text)
+		if err != nil {
+			return nil, err
+		}
+		jumps[0].From = append(jumps[0].From, source)
+	}
+	var err error
+	jumps[len(jumps)-1].Opens, err = access.LoginAddresses(ctx)
+	return jumps, err
 }
 
 func chooseCluster(settings *config.Config, name string) (*config.Cluster, error) {
@@ -101,7 +129,7 @@ func parseSources(texts []string) (sources []string, err error) {
 		return nil, errors.New("--from is missing; give the address that the cluster sees this prober at, as in --from 192.0.2.10")
 	}
 	for _, text := range texts {
-		source, err := parseSource(strings.TrimSpace(text))
+		source, err := parseSource("--from", text)
 		if err != nil {
 			return nil, err
 		}
@@ -111,14 +139,15 @@ func parseSources(texts []string) (sources []string, err error) {
 }
 
 // parseSource takes an address, or a network that is narrower than the whole internet.
-func parseSource(text string) (string, error) {
+func parseSource(flag, text string) (string, error) {
+	text = strings.TrimSpace(text)
 	ip, err := netip.ParseAddr(text)
 	if err == nil && ip.Zone() == "" {
 		return ip.Unmap().String(), nil
 	}
 	network, err := netip.ParsePrefix(text)
 	if err != nil || network != network.Masked() || network.Bits() == 0 {
-		return "", fmt.Errorf("--from %q is neither an address nor the prober's network; write it as in 192.0.2.10 or 192.0.2.0/28", text)
+		return "", fmt.Errorf("%s %q is neither an address nor the prober's network; write it as in 192.0.2.10 or 192.0.2.0/28", flag, text)
 	}
 	return network.String(), nil
 }

@@ -3,12 +3,7 @@ package accesskit
 import (
 	"bytes"
 	"embed"
-	"errors"
-	"fmt"
-	"io/fs"
 	"math"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"text/template"
@@ -28,6 +23,7 @@ var templateFuncs = template.FuncMap{
 	"plural":   plaintext.Plural,
 	"duration": units.FormatDuration,
 	"quote":    strconv.Quote, // YAML's double quotes take all of Go's escapes
+	"verbatim": func(line string) string { return "'" + strings.ReplaceAll(line, "'", "''") + "'" },
 	"list":     yamlList,
 	"indent":   func(text string) string { return "      " + strings.ReplaceAll(text, "\n", "\n      ") },
 	"bytes":    func(size int) string { return units.Format(float64(size), units.Bytes) },
@@ -49,12 +45,22 @@ type File struct {
 	Purpose string `json:"purpose"`
 }
 
-// Write puts the kit in a new or empty folder, and overwrites nothing.
+// Write puts the kit in a folder that is new, empty or its own. It overwrites no file that someone has changed or added.
 func (k Kit) Write(folder string) ([]File, error) {
-	entries, err := os.ReadDir(folder)
-	if len(entries) > 0 || (err != nil && !errors.Is(err, fs.ErrNotExist)) {
-		return nil, fmt.Errorf("%s is not an empty folder; remove it, or name another with --out", folder)
+	files := k.files()
+	templates := template.Must(template.New("kit").Funcs(templateFuncs).ParseFS(templateFiles, "templates/*"))
+	texts := map[string][]byte{}
+	for _, file := range files {
+		var text bytes.Buffer
+		if err := templates.ExecuteTemplate(&text, file.Name, k); err != nil {
+			return nil, err
+		}
+		texts[file.Name] = text.Bytes()
 	}
+	return files, replaceFiles(folder, texts)
+}
+
+func (k Kit) files() []File {
 	files := []File{
 		{Name: "REQUEST.md", Purpose: "one page for the security officer"},
 		{Name: "policy.yaml", Purpose: "all that the key may do"},
@@ -65,30 +71,8 @@ func (k Kit) Write(folder string) ([]File, error) {
 	if k.HasSlurmLimits() {
 		files = append(files, File{Name: "slurm_limits.sh", Purpose: "suggested limits in Slurm"})
 	}
-	templates := template.Must(template.New("kit").Funcs(templateFuncs).ParseFS(templateFiles, "templates/*"))
-	err = os.MkdirAll(folder, 0o755)
-	if err != nil {
-		return nil, err
+	if len(k.Jumps) > 0 {
+		files = append(files, File{Name: "install_jump.sh", Purpose: "lets the key pass through a jump host, and do nothing there"})
 	}
-	for _, file := range files {
-		err = k.writeFile(templates, folder, file.Name)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return files, nil
-}
-
-// writeFile fills in the template of that name.
-func (k Kit) writeFile(templates *template.Template, folder, name string) error {
-	var text bytes.Buffer
-	err := templates.ExecuteTemplate(&text, name, k)
-	if err != nil {
-		return err
-	}
-	mode := fs.FileMode(0o644)
-	if filepath.Ext(name) == ".sh" {
-		mode = 0o755
-	}
-	return os.WriteFile(filepath.Join(folder, name), text.Bytes(), mode)
+	return files
 }

@@ -30,7 +30,7 @@ func examineClusters(ctx context.Context, e *exam) {
 			continue
 		}
 		c := newClusterExam(e, settings)
-		c.examineCredentials()
+		c.examineCredentials(ctx)
 		if settings.Login != nil || len(c.direct) > 0 {
 			c.walk(ctx)
 		}

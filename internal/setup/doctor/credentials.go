@@ -1,27 +1,32 @@
 package doctor
 
 import (
+	"context"
+	"slices"
 	"time"
 
 	"hpcanary/config"
-	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/units"
 	"hpcanary/results"
 )
 
 // examineCredentials reports on the cluster's credentials that expire.
-func (c *clusterExam) examineCredentials() {
+func (c *clusterExam) examineCredentials(ctx context.Context) {
 	now := time.Now()
-	c.examineCertificates(now)
+	c.examineCertificates(ctx, now)
 	for _, element := range c.settings.Elements {
-		c.examineElementCredential(element, now)
+		c.examineElementCredential(ctx, element, now)
 	}
 }
 
-func (c *clusterExam) examineCertificates(now time.Time) {
+func (c *clusterExam) examineCertificates(ctx context.Context, now time.Time) {
 	access := c.plan.Access[c.settings]
 	if access == nil {
 		return
+	}
+	login := c.settings.Login
+	if slices.ContainsFunc(login.Hosts(), func(host config.SSHHost) bool { return host.Renewal != nil }) {
+		c.examineRenewal(login.Host, func() (string, error) { return access.Renew(ctx) })
 	}
 	for _, certificate := range access.Certificates(now) {
 		step := expiring(certificate.Host, certificate.Warning)
@@ -37,9 +42,12 @@ func (c *clusterExam) examineCertificates(now time.Time) {
 	}
 }
 
-func (c *clusterExam) examineElementCredential(element *config.Element, now time.Time) {
-	files := credential.Files{Cert: element.Cert, Key: element.Key, Token: element.TokenFile}
-	found, err := files.Current()
+func (c *clusterExam) examineElementCredential(ctx context.Context, element *config.Element, now time.Time) {
+	if element.Renewal != nil {
+		c.examineRenewal(element.Name, func() (string, error) { return element.Renew(ctx) })
+		return
+	}
+	found, err := element.Credential().Current()
 	if err != nil {
 		c.add(failed("credentials", element.Name, err))
 		return
@@ -50,5 +58,16 @@ func (c *clusterExam) examineElementCredential(element *config.Element, now time
 		c.add(expiring(element.Name, warning))
 	} else if expires {
 		c.add(passed("credentials", element.Name, "ours for "+element.Name+" holds for "+units.FormatWholeSeconds(left)))
+	}
+}
+
+func (c *clusterExam) examineRenewal(subject string, renew func() (warning string, _ error)) {
+	switch warning, err := renew(); {
+	case err != nil:
+		c.add(failed("credentials", subject, err))
+	case warning != "":
+		c.add(expiring(subject, warning))
+	default:
+		c.add(passed("credentials", subject, "ours for "+subject+" holds, and is renewed by its command"))
 	}
 }

@@ -57,7 +57,7 @@ func (f Facts) checks(query string) (checks []draftCheck) {
 		keys := f.inJob(kind("fabric").with("size", "8MiB"), "6h")
 		checks = append(checks, draftCheck{name: checkFabric, about: f.aboutFabric(), keys: keys, isGuess: true})
 	}
-	return append(checks, f.gpuChecks()...)
+	return slices.Concat(checks, f.gpuChecks(), f.journeys())
 }
 
 func (f Facts) batchChecks() []draftCheck {
@@ -119,7 +119,7 @@ func (f Facts) aboutFabric() string {
 func (f Facts) storageChecks() (checks []draftCheck) {
 	const mostMounts = 4
 	taken := []string{checkDNS, checkLogin, checkBatch, checkNodes, checkController, checkUserJobs, checkFabric}
-	for _, check := range f.gpuChecks() {
+	for _, check := range slices.Concat(f.gpuChecks(), f.journeys()) {
 		taken = append(taken, check.name)
 	}
 	unique := func(stem string) string {

@@ -35,6 +35,14 @@ func (f fields) with(key, value string) fields {
 	return f.withYAML(key, scalar(value))
 }
 
+// withLines is for text of our own, in a mapping that is written as a block.
+func (f fields) withLines(key, text string) fields {
+	if !strings.Contains(text, "\n") {
+		return f.with(key, text)
+	}
+	return f.withYAML(key, "|\n  "+strings.ReplaceAll(text, "\n", "\n  "))
+}
+
 func (f fields) withList(key string, values ...string) fields {
 	if len(values) == 0 {
 		return f
@@ -56,6 +64,17 @@ func (f fields) inline() string {
 		pairs[i] = field.key + ": " + field.value
 	}
 	return "{" + strings.Join(pairs, ", ") + "}"
+}
+
+// lines writes it as a block, with first before its first line and rest before the others.
+func (f fields) lines(first, rest string) (lines []string) {
+	for _, field := range f {
+		for line := range strings.SplitSeq(field.key+": "+field.value, "\n") {
+			lines = append(lines, first+line)
+			first = rest
+		}
+	}
+	return lines
 }
 
 // page is the text of a config.
@@ -96,6 +115,8 @@ type draft struct {
 type draftCheck struct {
 	name, about string
 	keys        fields
+	// steps are set for a journey, which is kept only if it passes.
+	steps []fields
 	// isGuess means that the cluster never said that it has what this tests, so a failure may only mean that it has not.
 	// Any other check is kept even if it fails.
 	isGuess bool
@@ -115,13 +136,27 @@ func (d draft) text() string {
 	p.block(2, d.cluster)
 	p.line(0, "\nchecks:")
 	for _, check := range d.checks {
-		line := scalar(check.name) + ": " + check.keys.inline()
 		p.comment(1, check.about)
+		prefix := ""
 		if check.leftOut != "" {
 			p.comment(1, "Left out: "+check.leftOut)
-			line = "# " + line
+			prefix = "# "
 		}
-		p.line(1, line)
+		for _, line := range check.lines() {
+			p.line(1, prefix+line)
+		}
 	}
 	return p.String()
+}
+
+func (c draftCheck) lines() []string {
+	if c.steps == nil {
+		return []string{scalar(c.name) + ": " + c.keys.inline()}
+	}
+	lines := append([]string{scalar(c.name) + ":"}, c.keys.lines("  ", "  ")...)
+	lines = append(lines, "  steps:")
+	for _, step := range c.steps {
+		lines = append(lines, step.lines("    - ", "      ")...)
+	}
+	return lines
 }

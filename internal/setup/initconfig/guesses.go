@@ -20,11 +20,12 @@ var wrongGuesses = []results.Reason{
 	results.ReasonRejected, results.ReasonAgent, results.ReasonPolicy, results.ReasonRecords,
 }
 
-// judge leaves out a check that was a wrong guess. Any other counts towards the status.
+// judge leaves out a check that was a wrong guess, as any journey may be. Any other counts towards the status.
 func (w *writer) judge(tried *Tried, check draftCheck) {
 	tried.Message = plaintext.Line(tried.Message, 500)
+	isWrongGuess := check.steps != nil || (check.isGuess && slices.Contains(wrongGuesses, tried.Reason))
 	switch {
-	case check.isGuess && !tried.Status.Up() && slices.Contains(wrongGuesses, tried.Reason):
+	case isWrongGuess && !tried.Status.Up():
 		tried.LeftOut = true
 		w.leftOut[check.name] = tried.Message
 	case tried.Reason == results.ReasonUntested && w.NoJobs:

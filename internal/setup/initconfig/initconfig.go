@@ -38,6 +38,8 @@ type Options struct {
 	Path, StateDir, SSHConfig, Key string
 	Cluster, Batch, Queue, Account string
 	Workdir, SetupLine             string
+	// Renew is the command that writes Key and its certificate.
+	Renew string
 	// Agent is the path of an installed agent.
 	Agent string
 	// HostKeys are fingerprints that need no asking. Confirm is asked about any other unknown key.

@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 
+	"hpcanary/config"
 	"hpcanary/internal/lib/address"
+	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/remote"
 	"hpcanary/results"
@@ -29,6 +32,9 @@ func (w *writer) findLogin(ctx context.Context) error {
 	isName := err != nil
 	if isName && !route.UsesProxyCommand {
 		w.query = last.Host
+	}
+	if err := w.renewFirst(ctx); err != nil {
+		return err
 	}
 	if w.Key != "" {
 		for i := range route.Hosts {
@@ -59,6 +65,20 @@ func (w *writer) findLogin(ctx context.Context) error {
 	return w.describeLogin(met, route.Family)
 }
 
+// renewFirst is for the first logins, which are made without a config.
+func (w *writer) renewFirst(ctx context.Context) error {
+	if w.Renew == "" {
+		return nil
+	}
+	if w.Key == "" {
+		return errors.New("--renew needs --key, with the key that the command writes or has signed")
+	}
+	renewal := &credential.Renewal{Command: w.Renew, Folder: filepath.Dir(w.Path), Timeout: config.DefaultRenewTimeout}
+	renewal.Files = []string{w.Key, config.CertificateBeside(w.Key)}
+	_, err := remote.Renew(ctx, config.SSHHost{Key: w.Key, Renewal: renewal})
+	return err
+}
+
 func explainLogin(err error) error {
 	failure, classified := errors.AsType[*fault.Error](err)
 	switch {
@@ -70,8 +90,8 @@ func explainLogin(err error) error {
 		return fmt.Errorf("%w; check the user's name, install the key with ssh-copy-id, or name another with --key. "+
 			"For Kerberos, add --system-ssh", err)
 	case failure.Reason == results.ReasonMFA:
-		return fmt.Errorf("%w; a prober cannot answer, so see docs/restricted-account.md "+
-			"for a key without a second factor, or a control socket", err)
+		return fmt.Errorf("%w; init answers no question, so see docs/restricted-account.md "+
+			"for a key without a second factor, or docs/logins.md for one-time codes", err)
 	case failure.Reason == results.ReasonHostKey:
 		return fmt.Errorf("%w; ask the site whether the key has changed, and if so remove the old one with ssh-keygen -R", err)
 	}
@@ -87,7 +107,7 @@ func (w *writer) useSystemSSH(user string) error {
 		return err
 	}
 	w.login = fields{}.with("host", w.To.Host).with("user", user)
-	w.login = w.login.with("key", w.portablePath(w.Key)).with("system_ssh", "true")
+	w.login = w.login.with("key", w.portablePath(w.Key)).with("renew", w.Renew).with("system_ssh", "true")
 	if w.To.Port != 0 {
 		w.login = w.login.with("port", strconv.Itoa(w.To.Port))
 	}
@@ -161,6 +181,9 @@ func (w *writer) describeHost(host remote.VerifiedHost, confirmed string) (keys 
 	keys = keys.with("user", host.User)
 	keys = keys.with("key", w.portablePath(host.Key))
 	keys = keys.with("certificate", w.portablePath(host.Certificate))
+	if host.Key == w.Key {
+		keys = keys.with("renew", w.Renew)
+	}
 	keys = keys.with("host_key_alias", host.HostKeyAlias)
 	if host.NeedsAgent {
 		w.note("The key is in your ssh-agent, which a daemon will not have. Before you leave one running, give it a key of its own.")

@@ -44,6 +44,12 @@ login_commands:{{range .LoginCommands}}
   - {{quote .}}{{else}} []{{end}}
 job_commands:{{range .JobCommands}}
   - {{quote .}}{{else}} []{{end}}
+{{- if .Journeys}}
+# A journey is allowed only as a whole. Each line is one step, after the place where it runs.
+journeys:{{range .Journeys}}
+  - steps:{{range .}}
+      - {{verbatim .}}{{end}}{{end}}
+{{- end}}
 
 # Rates. Cancelling one of its own jobs is never refused.
 max_jobs: {{.MaxJobs}}

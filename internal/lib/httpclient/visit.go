@@ -1,4 +1,4 @@
-package probes
+package httpclient
 
 import (
 	"cmp"
@@ -7,9 +7,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
-	"net/http/cookiejar"
 	"net/http/httptrace"
 	"net/url"
 	"os"
@@ -27,31 +27,31 @@ import (
 
 const mostRedirects = 50
 
-// httpVisit fetches one page, and accepts of a server what curl accepts.
-type httpVisit struct {
+// visit fetches one page, and accepts of a server what curl accepts.
+type visit struct {
 	// roots is nil for the system's authorities.
-	roots *x509.CertPool
-	// finalStatuses are redirects that are not to be followed.
-	finalStatuses []int
-	watch         units.Stopwatch
+	roots   *x509.CertPool
+	request filledRequest
+	cookies http.CookieJar
+	watch   units.Stopwatch
 
 	// mu guards the rest, since the library connects on goroutines of its own.
 	mu   sync.Mutex
-	last httpHop
+	last hop
 	// certificates has the verified chain of each server on the way.
 	certificates []*x509.Certificate
 }
 
-// httpHop is one request of a visit. Each redirect begins another.
-type httpHop struct {
+// hop is one request of a visit. Each redirect begins another.
+type hop struct {
 	page, proxy *url.URL
 	// isConnected means that the first host has taken the connection. That is the proxy, if there is one.
 	isConnected      bool
 	wantsCertificate bool
 }
 
-// proxyFor reads the variables that curl reads, in its order. It returns nil for a direct connection.
-func proxyFor(page *url.URL) (*url.URL, error) {
+// ProxyFor reads the variables that curl reads, in its order. It returns nil for a direct connection.
+func ProxyFor(page *url.URL) (*url.URL, error) {
 	variable := func(name string) string { return cmp.Or(os.Getenv(name), os.Getenv(strings.ToUpper(name))) }
 	settings := httpproxy.Config{
 		HTTPProxy:  cmp.Or(variable("http_proxy"), variable("all_proxy")),
@@ -62,15 +62,15 @@ func proxyFor(page *url.URL) (*url.URL, error) {
 }
 
 // get prefers HTTP/2, and asks again with HTTP/1.1 if the server demands that, as one does that has to renegotiate.
-func (v *httpVisit) get(ctx context.Context, page *url.URL) (*http.Response, error) {
-	response, err := v.getWith(ctx, page, true)
+func (v *visit) get(ctx context.Context) (*http.Response, error) {
+	response, err := v.getWith(ctx, true)
 	if err != nil && strings.Contains(err.Error(), "HTTP_1_1_REQUIRED") {
-		return v.getWith(ctx, page, false)
+		return v.getWith(ctx, false)
 	}
 	return response, err
 }
 
-func (v *httpVisit) getWith(ctx context.Context, page *url.URL, offersHTTP2 bool) (*http.Response, error) {
+func (v *visit) getWith(ctx context.Context, offersHTTP2 bool) (*http.Response, error) {
 	transport := &http.Transport{
 		Proxy:                  v.beginHop,
 		OnProxyConnectResponse: judgeTunnel,
@@ -82,44 +82,45 @@ func (v *httpVisit) getWith(ctx context.Context, page *url.URL, offersHTTP2 bool
 	defer transport.CloseIdleConnections() // a TLS handshake outlives its request, for as long as the server stays silent
 	v.watch.Begin(results.PhaseConnect)
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		DNSStart:          func(httptrace.DNSStartInfo) { v.watch.Begin(phaseResolve) },
+		DNSStart:          func(httptrace.DNSStartInfo) { v.watch.Begin(PhaseResolve) },
 		ConnectStart:      func(string, string) { v.watch.Begin(results.PhaseConnect) },
 		ConnectDone:       func(_, _ string, err error) { v.note(func() { v.last.isConnected = v.last.isConnected || err == nil }) },
-		TLSHandshakeStart: func() { v.watch.Begin(phaseTLS) },
-		GotConn:           func(httptrace.GotConnInfo) { v.watch.Begin(phaseResponse) },
+		TLSHandshakeStart: func() { v.watch.Begin(PhaseTLS) },
+		GotConn:           func(httptrace.GotConnInfo) { v.watch.Begin(PhaseResponse) },
 	})
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, page.String(), nil)
+	request, err := http.NewRequestWithContext(ctx, v.request.method, v.request.url.String(), strings.NewReader(v.request.body))
 	if err != nil {
 		return nil, fault.From(err)
 	}
 	request.Header.Set("User-Agent", "hpcanary/"+version.String())
 	request.Header.Set("Accept", "*/*") // firewalls for web applications refuse a request without it
 	// A copy in a proxy's cache says nothing about the server. The server's own caches are part of what users see.
-	if proxy, _ := proxyFor(page); proxy != nil {
+	if proxy, _ := ProxyFor(request.URL); proxy != nil {
 		request.Header.Set("Cache-Control", "no-cache")
 	}
-	cookies, _ := cookiejar.New(nil) // a portal's redirects go in circles without them
-	client := http.Client{Transport: transport, Jar: cookies, CheckRedirect: v.checkRedirect}
+	maps.Copy(request.Header, v.request.header)
+	request.Host = cmp.Or(request.Header.Get("Host"), request.Host)
+	client := http.Client{Transport: transport, Jar: v.cookies, CheckRedirect: v.checkRedirect}
 	return client.Do(request)
 }
 
 // note makes a change under the lock.
-func (v *httpVisit) note(change func()) {
+func (v *visit) note(change func()) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	change()
 }
 
-func (v *httpVisit) seen() (last httpHop, certificates []*x509.Certificate) {
+func (v *visit) seen() (last hop, certificates []*x509.Certificate) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	return v.last, v.certificates
 }
 
 // beginHop is called before each request, and returns its proxy.
-func (v *httpVisit) beginHop(request *http.Request) (*url.URL, error) {
-	proxy, err := proxyFor(request.URL)
-	v.note(func() { v.last = httpHop{page: request.URL, proxy: proxy} })
+func (v *visit) beginHop(request *http.Request) (*url.URL, error) {
+	proxy, err := ProxyFor(request.URL)
+	v.note(func() { v.last = hop{page: request.URL, proxy: proxy} })
 	if proxy != nil && !slices.Contains([]string{"http", "https", "socks5", "socks5h"}, proxy.Scheme) {
 		message := "the proxy " + proxy.Host + " speaks " + proxy.Scheme + "; name one that speaks http, https or socks5"
 		return nil, fault.Unknown(results.ReasonProber, results.PhaseConnect, message)
@@ -127,14 +128,34 @@ func (v *httpVisit) beginHop(request *http.Request) (*url.URL, error) {
 	return proxy, err
 }
 
-func (v *httpVisit) checkRedirect(next *http.Request, via []*http.Request) error {
-	if slices.Contains(v.finalStatuses, next.Response.StatusCode) {
+func (v *visit) checkRedirect(next *http.Request, via []*http.Request) error {
+	if slices.Contains(v.request.statuses, next.Response.StatusCode) {
 		return http.ErrUseLastResponse
 	}
 	if len(via) > mostRedirects {
 		return fmt.Errorf("it redirects more than %d times", mostRedirects)
 	}
+	hasLeft := func(request *http.Request) bool { return !isSameServer(v.request.url, request.URL) }
+	if !hasLeft(next) && !slices.ContainsFunc(via, hasLeft) {
+		return nil
+	}
+	if next.Body != nil && next.Body != http.NoBody {
+		message := v.request.url.Host + " redirects to " + next.URL.Host + ", which is not sent the request's body; name that address"
+		return fault.Fail(results.ReasonMismatch, PhaseResponse, message)
+	}
+	for name := range v.request.header {
+		if name != "Accept" && name != "User-Agent" {
+			next.Header.Del(name)
+		}
+	}
+	next.Header.Del("Referer")
 	return nil
+}
+
+// isSameServer also allows the usual step from http to https.
+func isSameServer(first, next *url.URL) bool {
+	isUpgrade := next.Scheme == "https" && first.Port() == "" && next.Port() == ""
+	return strings.EqualFold(first.Host, next.Host) && (first.Scheme == next.Scheme || isUpgrade)
 }
 
 // judgeTunnel tells a proxy that cannot reach the server from one that will not serve us.
@@ -154,7 +175,7 @@ func proxyFault(proxy *url.URL, cause string) *fault.Error {
 	return fault.Unknown(results.ReasonProber, results.PhaseConnect, fmt.Sprintf(format, proxy.Host, cause))
 }
 
-func (v *httpVisit) tlsSettings() *tls.Config {
+func (v *visit) tlsSettings() *tls.Config {
 	var suites []uint16
 	for _, suite := range slices.Concat(tls.CipherSuites(), tls.InsecureCipherSuites()) {
 		if !strings.Contains(suite.Name, "RC4") && !strings.Contains(suite.Name, "3DES") {
@@ -174,7 +195,7 @@ func (v *httpVisit) tlsSettings() *tls.Config {
 }
 
 // verify differs from the library's own check in one thing: a certificate that lists no names is good for its common name.
-func (v *httpVisit) verify(state tls.ConnectionState) error {
+func (v *visit) verify(state tls.ConnectionState) error {
 	last, _ := v.seen()
 	leaf := *state.PeerCertificates[0]
 	if len(leaf.DNSNames) == 0 && len(leaf.IPAddresses) == 0 {
@@ -207,11 +228,17 @@ func longestLived(chains [][]*x509.Certificate) []*x509.Certificate {
 	return slices.MaxFunc(chains, byFirstExpiry)
 }
 
+func byExpiry(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }
+
+func firstToExpire(chain []*x509.Certificate) *x509.Certificate {
+	return slices.MinFunc(chain, byExpiry)
+}
+
 // beyondOurClient are the library's words for answers that it refuses, and that curl or a browser takes.
 var beyondOurClient = []string{"transfer encoding", "failed to parse Location header", "malformed MIME header"}
 
 // classify makes a finding of an error from the HTTP client.
-func (v *httpVisit) classify(ctx context.Context, err error, phase string) *fault.Error {
+func (v *visit) classify(ctx context.Context, err error, phase string) *fault.Error {
 	if failure, isClassified := errors.AsType[*fault.Error](err); isClassified {
 		return failure
 	}
@@ -233,15 +260,15 @@ func (v *httpVisit) classify(ctx context.Context, err error, phase string) *faul
 	case last.proxy != nil && (!last.isConnected || operation.Op == "proxyconnect"):
 		return proxyFault(last.proxy, fault.Network(ctx, err, phase, "it").Message)
 	case isAlert && last.wantsCertificate:
-		return fault.Unknown(results.ReasonAuth, phaseTLS, host+" wants a client certificate, and we have none; use a tcp check for it")
+		return fault.Unknown(results.ReasonAuth, PhaseTLS, host+" wants a client certificate, and we have none; use a tcp check for it")
 	case isAlert && (says("handshake failure") || says("insufficient security")):
 		const format = "%s takes none of our ciphers (%v); if curl gets the page, have the site allow ECDHE or TLS 1.3"
-		return fault.Unknown(results.ReasonTLS, phaseTLS, fmt.Sprintf(format, host, operation.Err))
+		return fault.Unknown(results.ReasonTLS, PhaseTLS, fmt.Sprintf(format, host, operation.Err))
 	case v.roots == nil && errors.As(err, new(x509.UnknownAuthorityError)) && hasNoSystemRoots():
-		return fault.Unknown(results.ReasonProber, phaseTLS, "this host trusts no authority at all; install ca-certificates, or set ca")
+		return fault.Unknown(results.ReasonProber, PhaseTLS, "this host trusts no authority at all; install ca-certificates, or set ca")
 	case slices.ContainsFunc(beyondOurClient, says):
 		return fault.Unknown(results.ReasonProtocol, phase, failure.Message+"; other clients may take that, so try curl in a command check")
-	case phase == phaseTLS && failure.Reason == results.ReasonProtocol:
+	case phase == PhaseTLS && failure.Reason == results.ReasonProtocol:
 		failure.Reason = results.ReasonTLS
 	}
 	return failure

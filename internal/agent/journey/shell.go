@@ -1,0 +1,188 @@
+package journey
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"hpcanary/internal/lib/process"
+	"hpcanary/results"
+)
+
+// shell is a login shell that runs one step after another. It reads them from its input, and after each it prints a mark
+// on both outputs, and its variables on descriptor 7. A command that fails ends it.
+type shell struct {
+	input                   *os.File
+	stdout, stderr, reports *stream
+	// known are its variables as it last reported them.
+	known results.Entries[string]
+	kill  context.CancelFunc
+	// ended is closed once code is set.
+	ended chan struct{}
+	code  int
+}
+
+// preamble takes the mark in two halves, so that a shell which echoes its input does not print it.
+// A login may set PATH afresh, so the one that we came with is added to it.
+const preamble = `exec 5>&1 6>&2
+_hpcanary_mark() { printf '%%s%%s' %[1]s %[2]s; }
+_hpcanary_variables() { command -p env -0 >&7; _hpcanary_mark >&7; }
+trap _hpcanary_variables EXIT
+PATH=$PATH:%[3]s
+cd %[4]s || exit
+{ %[5]s
+} </dev/null || exit
+cd %[4]s || exit
+(set -o pipefail) 2>/dev/null && set -o pipefail
+`
+
+const stepEnd = "set +aeu; _hpcanary_variables; _hpcanary_mark >&5; _hpcanary_mark >&6\n"
+
+var errShellEnded = errors.New("it ended early")
+
+// startShell gives what the shell has printed with its error.
+func startShell(ctx context.Context, folder, setup string) (*shell, process.Output, error) {
+	path, err := exec.LookPath("bash")
+	if err != nil {
+		path = "/bin/sh"
+	}
+	input, sendInput, inputErr := os.Pipe()
+	reports, sendReports, reportsErr := os.Pipe()
+	if err := errors.Join(inputErr, reportsErr); err != nil {
+		return nil, process.Output{}, err
+	}
+	mark := rand.Text()
+	s := &shell{input: sendInput, stdout: newStream(mark), stderr: newStream(mark), reports: newStream(mark), ended: make(chan struct{})}
+	command := process.Command{Path: path, Args: []string{"-l"}, Dir: folder, EndsChildren: true, StopsGently: true}
+	cmd := command.Prepare()
+	cmd.Stdin = input
+	cmd.Stdout = s.stdout
+	cmd.Stderr = s.stderr
+	cmd.ExtraFiles = []*os.File{7 - 3: sendReports}
+	alive, kill := context.WithCancel(context.Background())
+	s.kill = kill
+	go func() {
+		defer reports.Close()
+		_, _ = io.Copy(s.reports, reports)
+	}()
+	go func() {
+		defer close(s.ended)
+		defer sendReports.Close()
+		defer input.Close()
+		code, err := command.Supervise(alive, cmd)
+		s.code = code
+		if err != nil && alive.Err() == nil {
+			fmt.Fprint(s.stderr, err)
+		}
+	}()
+
+	if setup == "" {
+		setup = ":"
+	}
+	text := fmt.Sprintf(preamble, mark[:1], mark[1:], process.Quote(os.Getenv("PATH")), process.Quote(folder), setup)
+	output, isDone := s.send(ctx, text)
+	if !isDone {
+		s.close()
+		return nil, output, errShellEnded
+	}
+	s.readVariables()
+	return s, output, nil
+}
+
+// run gives the shell the variables, and adds to them those that the commands set. Unless they are done, the shell has ended.
+// If it is strict, a variable that is not set is an error, so that no cleanup ever removes a path that lacks its start.
+func (s *shell) run(ctx context.Context, commands string, variables *results.Entries[string], isStrict bool) (process.Output, bool) {
+	var text strings.Builder
+	for _, variable := range *variables {
+		if known, isKnown := s.known.Get(variable.Name); !isKnown || known != variable.Value {
+			fmt.Fprintf(&text, "export %s=%s\n", variable.Name, process.Quote(variable.Value))
+		}
+	}
+	if isStrict {
+		text.WriteString("set -u; ")
+	}
+	fmt.Fprintf(&text, "set -ae; eval %s </dev/null\n", process.Quote(commands+"\n"))
+	output, isDone := s.send(ctx, text.String())
+	before := s.known
+	if s.readVariables() {
+		isGone := func(variable Variable) bool { return !slices.ContainsFunc(s.known, isNamed(variable.Name)) }
+		*variables = slices.DeleteFunc(*variables, isGone)
+		for _, variable := range s.known {
+			if !slices.Contains(before, variable) && !slices.Contains(shellsOwn, variable.Name) {
+				variables.Set(variable.Name, variable.Value)
+			}
+		}
+	}
+	return output, isDone
+}
+
+func isNamed(name string) func(Variable) bool {
+	return func(variable Variable) bool { return variable.Name == name }
+}
+
+// send waits for the end of the text, of the shell, or of ctx, which ends the shell.
+func (s *shell) send(ctx context.Context, text string) (_ process.Output, isDone bool) {
+	const toFlush = 200 * time.Millisecond
+	go func() { _, _ = io.WriteString(s.input, text+stepEnd) }() // a shell that has ended is seen below
+	isDone = true
+	for _, stream := range []*stream{s.stdout, s.stderr, s.reports} {
+		select {
+		case <-stream.marked():
+		case <-s.ended:
+			isDone = false
+		case <-ctx.Done():
+			s.kill()
+			<-s.ended
+			isDone = false
+		}
+	}
+	if isDone {
+		return process.Output{Stdout: s.stdout.take(), Stderr: s.stderr.take()}, true
+	}
+	select {
+	case <-s.reports.marked():
+	case <-time.After(toFlush):
+	}
+	return process.Output{Stdout: s.stdout.take(), Stderr: s.stderr.take(), Code: s.code}, false
+}
+
+// VariableName fits the names that a shell can have.
+var VariableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
+
+// shellsOwn are the variables that would be wrong in another shell.
+var shellsOwn = []string{"PWD", "OLDPWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "_"}
+
+// readVariables reports false if the shell was killed before it could list them.
+func (s *shell) readVariables() bool {
+	select {
+	case <-s.reports.marked():
+	default:
+		return false
+	}
+	s.known = nil
+	for entry := range strings.SplitSeq(s.reports.take(), "\x00") {
+		if name, value, _ := strings.Cut(entry, "="); VariableName.MatchString(name) {
+			s.known = append(s.known, Variable{Name: name, Value: value})
+		}
+	}
+	return true
+}
+
+// close also ends whatever the steps have left running.
+func (s *shell) close() {
+	_ = s.input.Close()
+	select {
+	case <-s.ended:
+	case <-time.After(time.Second):
+	}
+	s.kill()
+	<-s.ended
+}
