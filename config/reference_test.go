@@ -38,6 +38,7 @@ const (
 	inCheck   = aCluster + "checks: {c: HERE}"
 	inElement = aCheck + "clusters: {hawk: {ce: {ce1: HERE}}}"
 	inAlerts  = aCheck + "alerts: {ops: HERE}"
+	aStep     = "steps: [{name: a, run: date}]"
 	aURL      = "url: https://to.example.org/"
 )
 
@@ -78,7 +79,12 @@ var configSections = []section{
 	kind("accounting", ""),
 	kind("command", " + "+inJob, "command: date", "command: date; from: compute", "command: date; via: ce1"),
 	kind("tcp", "", "targets: licence.example.org:27000"),
-	kind("http", "", aURL),
+	kind("http", " + A request", aURL),
+	kind("journey", " + "+inJob, aStep, aStep+"; from: login", aStep+"; from: compute", aStep+"; via: ce1"),
+	in("checks: {c: {kind: journey, steps: HERE}}", "A step", "name: a; run: date"),
+	in("checks: {c: {kind: journey, steps: {name: a, http: HERE}}}", "A request", aURL),
+	in(aCheck+"clusters: {hawk: {login: {host: login.example.org, key: k, renew: HERE}}}", "Renewal", "command: sign"),
+	in(aCheck+"clusters: {hawk: {login: {host: login.example.org, totp: HERE}}}", "One-time codes", "secret_file: s"),
 	in(aCluster+"checks: {c: {kind: soak, mounts: HERE}}", soakFolder, "path: /scratch/c"),
 	in("checks: {c: {kind: command, command: date, values: {v: HERE}}}", "A command's values", "pattern: (1)"),
 	in("checks: {c: {kind: command, command: date, limits: {seconds: HERE}}}", "Limits", "fail_above: 1h"),

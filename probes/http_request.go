@@ -98,8 +98,7 @@ func parseURL(text string) (requestURL, error) {
 	case !hasPlaceholder:
 		return requestURL(parsed.String()), nil
 	}
-	_, err = httpclient.Server(text)
-	return requestURL(text), err
+	return requestURL(text), nil
 }
 
 func readHeaders(section *yamlfile.Section) (headers []httpclient.Header) {

@@ -26,7 +26,7 @@ func readJourney(check *config.Check) Probe {
 	steps := reader.readAll()
 	probe := Probe{
 		Subject:  "a journey of " + plaintext.Plural(len(steps.All()), "step"),
-		defaults: defaults{every: 15 * time.Minute, timeout: 2 * time.Minute},
+		defaults: defaults{every: 15 * time.Minute, timeout: time.Minute},
 		measures: measures{phases: []string{journey.PhaseShell}},
 		watched:  []baseline.Measure{timeTaken(1)},
 	}
@@ -51,7 +51,7 @@ func readJourney(check *config.Check) Probe {
 	switch from {
 	case fromCompute:
 		probe.Subject += ", from compute"
-		return inJob(check, probe, jobSpec{task: &task, every: time.Hour, timeout: probe.defaults.timeout})
+		return inJob(check, probe, jobSpec{task: &task, every: time.Hour, timeout: 2 * time.Minute})
 	case fromLogin:
 		probe = onLoginNodes(check, probe, task)
 		onEachNode := yamlfile.Value(section, "each_node", yamlfile.Bool, !hasReport)

@@ -43,7 +43,14 @@ func TestTheManualsExamplesLoad(t *testing.T) {
 			}
 		}
 	}
-	if examples == 0 {
+	journeys, _ := filepath.Glob("../examples/journeys/*.yaml")
+	for _, path := range journeys {
+		text, _ := os.ReadFile(path)
+		if err := loadExample(folder, string(text)); err != nil {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	if examples == 0 || len(journeys) == 0 {
 		t.Error("no example was found")
 	}
 }
@@ -93,6 +100,7 @@ func folderWithKeysAndClients(t *testing.T) string {
 	public, _ := ssh.NewPublicKey(private.Public())
 	files := map[string][]byte{
 		"id_ed25519":  pem.EncodeToMemory(block),
+		"hawk.totp":   []byte("JBSWY3DPEHPK3PXP"),
 		"known_hosts": append([]byte("*.example.org "), ssh.MarshalAuthorizedKey(public)...),
 	}
 	for program := range strings.FieldsSeq("ssh condor_submit condor_q condor_status condor_transfer_data condor_rm condor_ping") {

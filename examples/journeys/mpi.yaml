@@ -25,5 +25,5 @@ checks:
           END
           mpicc -o hello hello.c
       - name: launch
-        run: srun --ntasks-per-node=1 ./hello
+        run: srun --mpi=pmix --ntasks-per-node=1 ./hello
         expect: ${HPCANARY_TOKEN} from ${HPCANARY_NODES} ranks

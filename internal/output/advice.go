@@ -127,7 +127,7 @@ var adviceByReason = map[results.Reason]advice{
 	},
 	results.ReasonMFA: {
 		lookAt: "an exception for the account",
-		fix:    "ask the site for a key without a second factor (hpcanary access-kit writes the request), or use a control_socket",
+		fix:    "ask the site for a key without a second factor (hpcanary access-kit writes the request), or use totp or a control_socket",
 	},
 	results.ReasonNoLogin: {
 		lookAt: "the notice in the message",

@@ -3,7 +3,6 @@ package lab
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"hpcanary/internal/lib/process"
 	"hpcanary/test/harness"
@@ -17,13 +16,13 @@ func example(t *testing.T, name string, replacements ...string) string {
 }
 
 // installModules gives every login shell the command module, with Lmod or with Environment Modules. The modules are in the home,
-// and only they give the commands mpicc and apptainer. mpicc fails while the file licence.fault is there, and apptainer on
-// a node that has /run/no-containers.
+// and only they give the commands mpicc and apptainer. mpicc goes wrong while licence.fault or library.fault is there.
 func installModules(l *harness.Lab, system string) {
 	l.T.Helper()
 	software := harness.Software(l.T)
 	init := map[string]string{"lmod": "/lmod/lmod/lmod/init/bash", "environment-modules": "/environment-modules/init/bash"}[system]
 	l.On(harness.LoginNodes+" "+harness.ComputeNodes, `rm -f /etc/alternatives/mpi
+		mknod -m 666 /run/fuse c 10 229; mount --bind /run/fuse /dev/fuse # a node's own, open to all
 		echo '. `+software+init+`; export MODULEPATH=/home/canary/modules' >/etc/profile.d/modules.sh`)
 	l.AsCanary(`mkdir -p modules/{gcc,openmpi,apptainer} opt/{openmpi,apptainer}
 		echo '#%Module' >modules/gcc/12
@@ -37,7 +36,6 @@ func installModules(l *harness.Lab, system string) {
 		cat >opt/apptainer/apptainer <<-'END'
 		#!/bin/sh
 		PATH=` + software + `/apptainer/bin:$PATH
-		[ ! -e /run/no-containers ] || exec unshare -Ur sh -c 'echo 0 >/proc/sys/user/max_user_namespaces; exec apptainer "$@"' - "$@"
 		exec apptainer "$@"
 		END
 		chmod +x opt/*/*`)
@@ -83,10 +81,10 @@ func TestLabW1AModuleIsGoneALicenceFailsOrTheProgramWillNotLaunch(t *testing.T) 
 	l.Probe().Expect("mpi", "unknown policy", "write the access kit again")
 	l.AsCanary("test ! -e mine")
 
-	l.ConfigureEagerChecks(example(t, "mpi", "srun ", "srun --mpi=none "))
+	l.ConfigureEagerChecks(example(t, "mpi", "srun --mpi=pmix --ntasks-per-node=1", "mpirun -n 1"))
 	l.On(harness.LoginNodes, "sed -i '/^Match/,$d' /etc/ssh/sshd_config")
 	l.RestartService(harness.LoginNodes, "sshd")
-	l.Probe().Expect("mpi", "fail") // each rank is alone
+	l.Probe().Expect("mpi", "fail mismatch launch", "from 1 ranks")
 	expectNoJourneyFolder(l)
 	l.ExpectNothingLeft()
 }
@@ -96,10 +94,10 @@ func TestLabW2ContainersAreBrokenOnOneNode(t *testing.T) {
 	installModules(l, "lmod")
 	l.ConfigureEagerChecks(example(t, "container", "kind: journey", "kind: journey\n    suites: [s]"))
 	fault := l.BeginFault("W2")
-	l.On("c3", "touch /run/no-containers")
+	l.On("c3", "chmod 600 /dev/fuse")
 	swept := l.Sweep()
 	swept.ExpectDecision(false)
-	fault.Record(swept.ExpectOnly("container", "c3", "fail exit run"), `the step run failed`, `(?i)user namespace`)
+	fault.Record(swept.ExpectOnly("container", "c3", "fail exit run"), `the step run failed`, `/dev/fuse: Permission denied`)
 
 	l.AsCanary("mv modules/apptainer .")
 	l.Probe().Expect("container", "fail exit load", "apptainer")
@@ -150,7 +148,7 @@ func TestLabW3APortalWhoseLoginPageWorks(t *testing.T) {
 func TestLabInitWritesTheJourneysThatPass(t *testing.T) {
 	l := harness.NewLab(t)
 	installModules(l, "environment-modules")
-	l.On(harness.ComputeNodes, "touch /run/no-containers")
+	l.On(harness.ComputeNodes, "chmod 600 /dev/fuse")
 	config := initConfig(l)
 	harness.Contains(t, config, "\n  modules:\n", `run: "module load gcc"`, "\n  mpi:\n", `run: "module load openmpi"`, "\n  # container:\n")
 	l.Configure(config)
@@ -173,7 +171,7 @@ func TestLabAJourneyInAJobCleansUpWhateverEndsIt(t *testing.T) {
 
 	l.AwaitCanaries(0)
 	l.FillCluster()
-	l.Probe("--wait=5s").Expect("j", "unknown")
+	l.Probe("--deadline=8s").Expect("j", "unknown")
 	if hasMark() {
 		t.Error("a job that never started has left its mark")
 	}
@@ -249,14 +247,15 @@ func TestSlowLabTheJourneyThroughARealJupyterHub(t *testing.T) {
 	l := harness.NewLab(t)
 	l.Write("hub.py", hubConfig)
 	l.Write("jupyter.token", "0123456789abcdef0123456789abcdef")
-	l.ConfigureChecks(example(t, "jupyterhub", "https://hub.example.org", "http://10.77.0.10:8000", "wait: 5m", "wait: 25s"))
+	const hub = "http://10.77.0.10:8000"
+	l.ConfigureChecks(example(t, "jupyterhub", "https://hub.example.org", hub, "wait: 5m", "wait: 25s", "50s", "15s"))
 	l.Probe().Expect("jupyter", "fail refused hub")
 
 	spawn := func(script string) { l.On("ctl", "mkdir -p /run/hub; echo "+process.Quote(script)+" >/run/hub/spawn") }
 	const server = "exec jupyterhub-singleuser --allow-root "
 	spawn(server)
-	l.On("ctl", "cd /run/hub; setsid jupyterhub -f $LAB/hub.py >/var/log/hub.log 2>&1 </dev/null &")
-	harness.Poll(time.Second, harness.Patience, func() bool { return l.Try("ctl", "curl -sf localhost:8000/hub/health").Code == 0 })
+	l.On("ctl", "cd /run/hub; NODE_PATH=/usr/share/nodejs setsid jupyterhub -f $LAB/hub.py >/var/log/hub.log 2>&1 </dev/null &")
+	harness.Eventually(t, "the hub to start", func() bool { return l.Try("ctl", "curl -sf localhost:8000/hub/health").Code == 0 })
 	l.Probe().Expect("jupyter", "pass", "9 steps passed")
 	for script, want := range map[string]string{
 		"exit 1":                        "fail mismatch ready",

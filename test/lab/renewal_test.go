@@ -44,7 +44,7 @@ func TestLabW4CertificatesThatLastAMinute(t *testing.T) {
 	l.daemon = l.StartDaemon()
 	wanted := renewals() + harness.Scale(3, 90)
 	harness.Poll(time.Second, 2*time.Hour, func() bool { return renewals() >= wanted || l.daemon.HasEnded() })
-	for _, result := range l.JSON("history", harness.FromFlag(began), "--limit=100000", "login").Results {
+	for _, result := range l.JSON("history", harness.FromFlag(began), "login").Results {
 		if result.Status != results.Pass {
 			t.Fatalf("got %+v", result)
 		}
@@ -87,8 +87,8 @@ func TestLabInitAndTheSystemsSSHRenewToo(t *testing.T) {
 func TestLabOneTimeCodesAgainstAModuleThatRefusesASecondUse(t *testing.T) {
 	const secret = "JBSWY3DPEHPK3PXPJBSWY3DPEHPK3PXP"
 	l := harness.NewLab(t)
-	period := harness.Scale(3, 30)
-	settings := fmt.Sprintf(`%s\n" STEP_SIZE %d\n" DISALLOW_REUSE\n" TOTP_AUTH\n`, secret, period)
+	period := harness.Scale(2, 30)
+	settings := fmt.Sprintf(`%s\n" STEP_SIZE %d\n" WINDOW_SIZE %d\n" DISALLOW_REUSE\n" TOTP_AUTH\n`, secret, period, harness.Scale(17, 3))
 	l.AsCanary("umask 077; printf '" + settings + "' >.google_authenticator")
 	l.On(harness.LoginNodes, `sed -i '/common-auth/c auth required pam_google_authenticator.so' /etc/pam.d/sshd`)
 	l.RestartSSHD(harness.LoginNodes, "KbdInteractiveAuthentication yes\nAuthenticationMethods publickey,keyboard-interactive")

@@ -80,6 +80,8 @@ type Dialect struct {
 	Blame func(output string) (exited, unreached []string)
 	// MPILauncher is the default command that starts one MPI rank on each node of a job.
 	MPILauncher string
+	// OtherMPILaunchers do the same, where the site's MPI needs them.
+	OtherMPILaunchers []string
 	// PairLauncher does so on only the two nodes in $HPCANARY_PAIR.
 	PairLauncher string
 	// MPISetup is lines of shell that prepare for either launcher. They may write into $folder.

@@ -41,12 +41,15 @@ var slurmDialect = Dialect{
 	LowestPriority: []string{"--nice=1000000000"},
 	SubmitLimit:    []string{"MaxSubmit", "GrpSubmit"},
 
-	Node:         "${SLURMD_NODENAME:-$(uname -n)}",
-	Rank:         "${SLURM_PROCID:-0}",
-	Nodes:        "$SLURM_JOB_NODELIST",
-	Launch:       launchOnSlurm,
-	Blame:        blameOnSlurm,
-	MPILauncher:  "srun --ntasks-per-node=1",
+	Node:        "${SLURMD_NODENAME:-$(uname -n)}",
+	Rank:        "${SLURM_PROCID:-0}",
+	Nodes:       "$SLURM_JOB_NODELIST",
+	Launch:      launchOnSlurm,
+	Blame:       blameOnSlurm,
+	MPILauncher: "srun --ntasks-per-node=1",
+
+	OtherMPILaunchers: []string{"srun --mpi=pmix --ntasks-per-node=1", "mpirun"},
+
 	PairLauncher: "srun --nodes=2 --ntasks=2 --ntasks-per-node=1 --kill-on-bad-exit=1 --nodelist=$HPCANARY_PAIR",
 	Drain:        drainOnSlurm,
 

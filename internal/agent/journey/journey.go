@@ -21,7 +21,7 @@ const (
 
 // Step has either Run or HTTP. Its patterns may have placeholders.
 type Step struct {
-	Name string              `json:"name"`
+	Name string              `json:"name,omitempty"`
 	Run  string              `json:"run,omitempty"`
 	HTTP *httpclient.Request `json:"http,omitempty"`
 	// Expect, if set, must match what it prints or fetches, and Reject must not.
@@ -36,8 +36,8 @@ type Step struct {
 
 // Keep makes a variable of the group in a pattern's first match.
 type Keep struct {
-	Name    string `json:"name"`
-	Pattern string `json:"pattern"`
+	Name    string `json:"name,omitempty"`
+	Pattern string `json:"pattern,omitempty"`
 }
 
 // Placeholders lists the variables that it needs, other than in its commands.

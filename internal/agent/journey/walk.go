@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"hpcanary/internal/lib/fault"
@@ -103,6 +104,7 @@ func (w *walker) cleanUp(first *fault.Error) *fault.Error {
 	w.isCleaningUp = true
 	ctx, cancel := w.withLimit(context.Background(), Overtime(w.Limit))
 	defer cancel()
+	var failedToo []string
 	for _, step := range w.Cleanup {
 		hasNothingToClean := first != nil && w.firstUnset(step) != ""
 		if hasNothingToClean {
@@ -112,8 +114,11 @@ func (w *walker) cleanUp(first *fault.Error) *fault.Error {
 		if first == nil {
 			first = failure
 		} else if failure != nil {
-			first.Message += "; cleaning up failed too, at " + step.Name
+			failedToo = append(failedToo, step.Name)
 		}
+	}
+	if failedToo != nil {
+		first.Message += "; cleaning up failed too, at " + strings.Join(failedToo, ", ")
 	}
 	return first
 }

@@ -26,7 +26,7 @@ import (
 type Journey struct {
 	// Build are the steps of a job's journey that run on the login node, before the submit.
 	Build   []journey.Step `json:"build,omitempty"`
-	Steps   []journey.Step `json:"steps"`
+	Steps   []journey.Step `json:"steps,omitempty"`
 	Cleanup []journey.Step `json:"cleanup,omitempty"`
 	// OnProber means that it runs on the prober, whose faults are not the cluster's.
 	OnProber bool `json:"-"`

@@ -25,10 +25,10 @@ const firstPause, longestPause = 10 * time.Second, 5 * time.Minute
 
 // Renewal is a site's command that writes a credential's files afresh. A nil Renewal does nothing.
 type Renewal struct {
-	Command string        `json:"command"`
-	Folder  string        `json:"folder"`
-	Timeout time.Duration `json:"timeout_ns"`
-	Files   []string      `json:"files"`
+	Command string        `json:"command,omitempty"`
+	Folder  string        `json:"folder,omitempty"`
+	Timeout time.Duration `json:"timeout_ns,omitempty"`
+	Files   []string      `json:"files,omitempty"`
 }
 
 // renewalRecord lies beside the credential, where every process that uses it can see it. Its file is also their lock.

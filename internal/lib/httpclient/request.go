@@ -27,7 +27,7 @@ import (
 // Request says what to ask. It holds no secret, only where each one is. Its URL, Headers and Send may have placeholders.
 type Request struct {
 	Method  string   `json:"method,omitempty"`
-	URL     string   `json:"url"`
+	URL     string   `json:"url,omitempty"`
 	Headers []Header `json:"headers,omitempty"`
 	Send    string   `json:"send,omitempty"`
 	// Statuses are those that pass, and are not followed. Without any, 200 to 299 pass.
@@ -45,8 +45,8 @@ type Request struct {
 
 // Header is one line of a request's head.
 type Header struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
+	Name  string `json:"name,omitempty"`
+	Value string `json:"value,omitempty"`
 }
 
 // SecretName is the placeholder for a Request's Secret.
@@ -154,7 +154,8 @@ func readCurrent(secret credential.Secret) (string, error) {
 
 // Server is the start of a URL, before its path and any placeholder.
 func Server(address string) (*url.URL, error) {
-	parsed, err := url.Parse(Lookup(func(string) string { return "" }).Fill(address, asItIs))
+	start, _, _ := strings.Cut(address, "${")
+	parsed, err := url.Parse(start)
 	if err != nil {
 		return nil, errors.New("it is not a URL")
 	}

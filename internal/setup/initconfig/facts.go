@@ -27,6 +27,8 @@ type Facts struct {
 	Queue   string `json:"queue,omitempty"`
 	Account string `json:"account,omitempty"`
 	Workdir string `json:"workdir,omitempty"`
+	// launcher is the number of the one that the MPI journey uses.
+	launcher int
 }
 
 // Queue is an open queue, with the nodes in it that are in service.

@@ -123,7 +123,7 @@ func Write(ctx context.Context, options Options) (_ Outcome, err error) {
 			_ = os.Remove(file) // the first error is the one to report
 		}
 	}()
-	steps := []func(context.Context) error{w.findLogin, w.discover, w.listQueues, w.settleJob, w.tryTheRest}
+	steps := []func(context.Context) error{w.findLogin, w.discover, w.listQueues, w.settleJob, w.tryTheRest, w.settleLauncher}
 	for _, step := range steps {
 		err = step(ctx)
 		if ctx.Err() != nil {

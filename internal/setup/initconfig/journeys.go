@@ -1,11 +1,16 @@
 package initconfig
 
 import (
+	"context"
 	"regexp"
 	"slices"
 	"strings"
 
+	"hpcanary/config"
 	"hpcanary/internal/agent/batch"
+	"hpcanary/internal/engine"
+	"hpcanary/probes"
+	"hpcanary/results"
 )
 
 // The names of the journeys.
@@ -38,8 +43,40 @@ RUNTIME exec --bind "$PWD:/mnt" image.sif /bin/sh -c 'read -r token </mnt/token;
 
 var plainModule = regexp.MustCompile(`^\w[\w.+-]*$`)
 
-func step(name, commands string) fields {
-	return fields{}.with("name", name).withLines("run", commands)
+// step takes an empty from for one that runs where its journey does.
+func step(name, from, commands string) fields {
+	return fields{}.with("name", name).with("from", from).withLines("run", commands)
+}
+
+// launchers are the ways to start a rank on each node, the likeliest first.
+func (f Facts) launchers() []string {
+	dialect, _ := batch.Find(f.Batch)
+	return append([]string{dialect.MPILauncher}, dialect.OtherMPILaunchers...)
+}
+
+// settleLauncher tries the others if the MPI journey has built its program and could not start it.
+func (w *writer) settleLauncher(ctx context.Context) error {
+	at := slices.IndexFunc(w.Checks, func(tried Tried) bool { return tried.Check == checkMPI })
+	if at < 0 || w.Checks[at].Status != results.Fail || w.Checks[at].Phase != "launch" {
+		return nil
+	}
+	why := w.leftOut[checkMPI]
+	delete(w.leftOut, checkMPI)
+	for w.Facts.launcher = 1; w.Facts.launcher < len(w.Facts.launchers()); w.Facts.launcher++ {
+		w.Progress("Trying " + w.Facts.launchers()[w.Facts.launcher] + ".")
+		var found results.Finding
+		err := w.withSession(func(plan *probes.Plan, _ *config.Cluster, session *engine.Session) error {
+			found = session.Try(ctx, plan.Check(checkMPI), w.Wait)
+			return nil
+		})
+		if err != nil || found.Status == results.Pass {
+			w.Checks[at] = Tried{Check: checkMPI, Finding: found}
+			return err
+		}
+	}
+	w.Facts.launcher = 0
+	w.leftOut[checkMPI] = why
+	return nil
 }
 
 // loadSteps has one step, or none if there is no module to load. A name from the cluster becomes part of a command, so it must be plain.
@@ -48,30 +85,29 @@ func loadSteps(from string, modules ...string) []fields {
 	if len(modules) == 0 {
 		return nil
 	}
-	return []fields{step("load", "module load "+strings.Join(modules, " ")).with("from", from)}
+	return []fields{step("load", from, "module load "+strings.Join(modules, " "))}
 }
 
 func (f Facts) journeys() (checks []draftCheck) {
 	if steps := loadSteps("", f.Module); steps != nil {
-		steps = append(steps, step("list", "module -t list").with("expect", regexp.QuoteMeta(f.Module)))
+		steps = append(steps, step("list", "", "module -t list").with("expect", regexp.QuoteMeta(f.Module)))
 		keys := kind("journey").with("from", "login").with("every", "15m").withList("needs", checkLogin)
 		checks = append(checks, draftCheck{name: checkModules, about: "Load a module on each login node.", keys: keys, steps: steps})
 	}
 	inJob := kind("journey").with("from", "compute")
 	if (f.HasMPI || f.MPIModules != nil) && f.canRunOnTwoNodes() {
-		dialect, _ := batch.Find(f.Batch)
-		launch := step("launch", dialect.MPILauncher+" ./hello").with("expect", "${HPCANARY_TOKEN} from ${HPCANARY_NODES} ranks")
+		launch := step("launch", "", f.launchers()[f.launcher]+" ./hello").with("expect", "${HPCANARY_TOKEN} from ${HPCANARY_NODES} ranks")
 		checks = append(checks, draftCheck{
 			name:  checkMPI,
 			about: "Compile an MPI program on a login node, and hear from a rank on each of two nodes.",
 			keys:  f.inJob(inJob.with("nodes", "2"), "6h"),
-			steps: append(loadSteps("login", f.MPIModules...), step("compile", compileMPI).with("from", "login"), launch),
+			steps: append(loadSteps("login", f.MPIModules...), step("compile", "login", compileMPI), launch),
 		})
 	}
 	if f.Batch != "" && (f.Container == "apptainer" || f.Container == "singularity") {
 		withRuntime := strings.NewReplacer("RUNTIME", f.Container)
-		pack := step("build", withRuntime.Replace(packImage)).with("from", "login")
-		run := step("run", withRuntime.Replace(runImage)).with("expect", "${HPCANARY_TOKEN} in a container")
+		pack := step("build", "login", withRuntime.Replace(packImage))
+		run := step("run", "", withRuntime.Replace(runImage)).with("expect", "${HPCANARY_TOKEN} in a container")
 		checks = append(checks, draftCheck{
 			name:  checkContainer,
 			about: "Build a tiny image on a login node, and run it on another compute node each time.",
