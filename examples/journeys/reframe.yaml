@@ -7,5 +7,5 @@ checks:
     timeout: 45m
     steps:
       - name: tests
-        run: reframe -C ~/reframe/settings.py -c ~/reframe/checks -R --prefix . --report-file report.json --run
+        run: TMPDIR=$PWD reframe -C ~/reframe/settings.py -c ~/reframe/checks -R --prefix . --report-file report.json --run
         report: report.json

@@ -114,7 +114,8 @@ func TestAJourneysReportGivesAResultForEachTest(t *testing.T) {
 	probe("r.json", run(test("gpu", "skip")), "true").Expect("suite", "unknown untested", "no test")
 	probe("r.json", run(test("hello", "pass")), "rm r.json").Expect("suite", "fail mismatch tests", "cannot be read")
 
-	const junit = `<testsuites><testsuite><testcase name="a" time="1.5"/><testcase name="b"><error message="boom"/></testcase>`
+	const junit = `<?xml version='1.0' encoding='utf8'?>
+		<testsuites><testsuite><testcase name="a" time="1.5"/><testcase name="b"><error message="boom"/></testcase>`
 	probe("r.xml", junit+"</testsuite></testsuites>", "true").ExpectOnly("suite", "b", "fail mismatch tests", "boom")
 	probe("r.xml", `<testsuite><testcase name="a"/>`, "true").Expect("suite", "fail mismatch tests", "cannot be read")
 }

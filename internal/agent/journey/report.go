@@ -147,7 +147,8 @@ type junitProblem struct {
 // parseJUnit takes each testcase, however deep its suite lies.
 func parseJUnit(text []byte) ([]results.Result, error) {
 	list := testList{at: map[string]int{}}
-	decoder := xml.NewDecoder(bytes.NewReader(text))
+	decoder := xml.NewDecoder(bytes.NewReader(plaintext.Decode(text)))
+	decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil } // ReFrame declares "utf8"
 	for {
 		token, err := decoder.Token()
 		if errors.Is(err, io.EOF) {

@@ -88,10 +88,7 @@ func (j *Journey) lines(where Where) (lines []string) {
 	return lines
 }
 
-// Longest leaves time to wait for another run of the same journey.
-func (j *Journey) Longest(limit time.Duration, _ int) time.Duration {
-	return journey.Overtime(limit) + journey.Longest(limit)
-}
+func (j *Journey) Longest(limit time.Duration, _ int) time.Duration { return journey.Longest(limit) }
 
 // Run returns the journey's own result, and then those of the tests in its reports.
 func (j *Journey) Run(ctx context.Context, node Node) []results.Result {

@@ -129,10 +129,10 @@ func (t Task) Longest(nodes int) time.Duration {
 	return payload.Longest(t.Limit, nodes)
 }
 
-// OnLoginNode is how long a request for the task may take. Only a journey works beyond its limit, to clean up.
+// OnLoginNode is how long a request for the task may take. A journey may first wait for its turn, and then cleans up.
 func (t Task) OnLoginNode() time.Duration {
 	if t.Journey != nil {
-		return t.Longest(1)
+		return journey.Overtime(t.Limit) + t.Longest(1)
 	}
 	return t.Limit
 }
