@@ -128,7 +128,7 @@ linters:
       tab-width: 4
     misspell:
       locale: UK
-      ignore-rules: [program, armor, color, dialed, dialer, canceled, authorized, unauthorized, signaled, normalize, initialize, initialized]
+      ignore-rules: [program, armor, finalize, color, dialed, dialer, canceled, authorized, unauthorized, signaled, normalize, initialize, initialized]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -76,7 +76,8 @@ func (j *Job) BuildsIn(phase string) bool {
 		if task.Journey == nil || len(task.Journey.Build) == 0 {
 			continue
 		}
-		if phase == journey.PhaseShell || slices.ContainsFunc(task.Journey.Build, func(step journey.Step) bool { return step.Name == phase }) {
+		hasThatName := func(step journey.Step) bool { return step.Name == phase }
+		if phase == journey.PhaseShell || slices.ContainsFunc(task.Journey.Build, hasThatName) {
 			return true
 		}
 	}

@@ -129,7 +129,7 @@ func (o *oneTimeCodes) tryToClaim(memory store.Memory, server string) (isClaimed
 		case max(state.Refusals, state.ByServer[server]) >= mostRefusedCodes:
 			err = fault.Unknown(results.ReasonMFA, phaseAuth, fmt.Sprintf(format, mostRefusedCodes, server, o.Secret.File))
 		case state.LastPeriod > claim.period+10:
-			err = fault.Unknown(results.ReasonProber, phaseAuth, "this host's clock has been set back, and its one-time codes were used before")
+			err = fault.Unknown(results.ReasonProber, phaseAuth, "this host's clock has been set back to codes that were used before")
 		case state.LastPeriod < claim.period && o.periodAt(now.Add(o.Period/6)) == claim.period:
 			claim.earlier = state.LastPeriod
 			state.LastPeriod = claim.period

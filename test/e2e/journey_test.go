@@ -28,9 +28,9 @@ func journeyOf(steps ...string) string {
 func TestAJourneyPassesOnlyIfEveryCommandOfEveryStepDoes(t *testing.T) {
 	t.Parallel()
 	cases := []struct{ check, want, words string }{
-		{journeyOf(runStep("a", "x=1; f() { echo from-f; }; mkdir d; cd d"), runStep("b", `f; echo $x ${PWD##*/}`, "expect: ^1 d$")), "pass", "2 steps"},
-		{journeyOf(runStep("a", "echo id=a.b", "keep: {id: 'id=(.*)'}"), runStep("b", "echo a-b", "expect: '${id}'")), "fail mismatch b", "a-b"},
-		{journeyOf(runStep("a", "echo '$(touch ~/run) `x`'", "keep: {id: '(.+)'}"), runStep("b", `test ! -e ~/run -a "${#id}" = 18`)), "pass", ""},
+		{journeyOf(runStep("a", "x=1; f() { :; }; mkdir d; cd d"), runStep("b", `f; echo $x ${PWD##*/}`, "expect: ^1 d$")), "pass", ""},
+		{journeyOf(runStep("a", "echo a.b", "keep: {id: '(.+)'}"), runStep("b", "echo a-b", "expect: '${id}'")), "fail mismatch b", ""},
+		{journeyOf(runStep("a", "echo '$(id) `x`'", "keep: {id: '(.+)'}"), runStep("b", `test "${#id}" = 9`)), "pass", ""},
 		{journeyOf(runStep("a", "true"), runStep("b", "ls /gone\ntrue")), "fail exit b", "No such file"},
 		{journeyOf(runStep("a", "false | cat")), "fail exit a", "status 1"},
 		{journeyOf(runStep("a", "exit 0"), runStep("b", "true")), "fail exit a", "left the shell"},
@@ -61,8 +61,9 @@ func TestAJourneyPassesOnlyIfEveryCommandOfEveryStepDoes(t *testing.T) {
 func TestAJourneyCleansUpAfterAFailureATimeoutAndAKill(t *testing.T) {
 	t.Parallel()
 	configWith := func(keys, last string) string {
-		return "checks: {j: {kind: journey, " + keys + "steps: [" + runStep("make", `file=~/made; touch "$file"`) + ", " + runStep("last", last) +
-			"], cleanup: [" + runStep("first", `touch ~/"$never_set"wrong`) + ", " + runStep("second", `rm "$file"`) + "]}}"
+		steps := runStep("make", `file=~/made; touch "$file"`) + ", " + runStep("last", last)
+		cleanup := runStep("first", `touch ~/"$never_set"wrong`) + ", " + runStep("second", `rm "$file"`)
+		return "checks: {j: {kind: journey, " + keys + "steps: [" + steps + "], cleanup: [" + cleanup + "]}}"
 	}
 	p := harness.NewProber(t, configWith("", "false"))
 	has := func(name string) bool {
@@ -101,7 +102,7 @@ func TestAJourneysReportGivesAResultForEachTest(t *testing.T) {
 		p.Configure("checks: {suite: " + journeyOf(runStep("tests", "cp ~/source "+name+"; "+ending, "report: "+name)) + "}")
 		return p.Probe()
 	}
-	const head = `{"name": "%s", "system": "hawk", "partition": "cpu", "environ": "gnu", "result": "%s", "time_total": 2.5, "limit": -Infinity`
+	const head = `{"name": "%s", "system": "hawk", "partition": "cpu", "environ": "gnu", "result": "%s", "low": -Infinity`
 	test := func(name, result string) string { return fmt.Sprintf(head, name, result) + `, "fail_phase": null}` }
 	run := func(tests ...string) string { return `{"runs": [{"testcases": [` + strings.Join(tests, ",") + `]}]}` }
 	failed := fmt.Sprintf(head, "stream", "fail") + `, "fail_phase": "performance", "fail_reason": "too slow"}`

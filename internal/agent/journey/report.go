@@ -36,7 +36,7 @@ func (w *walker) readReport(step Step, ended error) error {
 	case len(tests) == 0:
 		return fault.Unknown(results.ReasonUntested, "", "its report has no test that ran")
 	case len(w.tests)+len(tests) > mostTests:
-		return fault.Unknown(results.ReasonAgent, "", fmt.Sprintf("there are more than %d tests; share them among several checks", mostTests))
+		return fault.Unknown(results.ReasonAgent, "", fmt.Sprintf("there are more than %d tests; split the suite", mostTests))
 	}
 	for i, test := range tests {
 		tests[i].Message = plaintext.Line(w.web.Redact(test.Message), 400)

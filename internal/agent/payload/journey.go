@@ -53,7 +53,8 @@ func (j *Journey) Admit(grants *Grants, where Where) error {
 	if slices.ContainsFunc(grants.Journeys, j.isListedAs(where)) {
 		return nil
 	}
-	return fmt.Errorf("the policy refuses the journey that begins with the step %q, as it now is; write the access kit again", j.All()[0].Name)
+	const format = "the policy refuses the journey that begins with the step %q, as it now is; write the access kit again"
+	return fmt.Errorf(format, j.All()[0].Name)
 }
 
 func (j *Journey) Grant(grants *Grants, where Where) {

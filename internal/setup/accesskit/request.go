@@ -70,7 +70,7 @@ func (r Request) describeJumps(ctx context.Context, login *config.Login, access 
 	}
 	for i, host := range login.Jumps {
 		jump := Jump{Host: host.Host, User: host.User, PublicKey: cmp.Or(access.JumpKey(i), r.PublicKey)}
-		jump.Opens = []string{login.Hosts()[i+1].Endpoint.String()}
+		jump.Opens = []string{login.Hosts()[i+1].String()}
 		jumps = append(jumps, jump)
 	}
 	if jumps == nil {
