@@ -179,3 +179,10 @@ func (r *Runner) removeLeftovers(ctx context.Context, order Order) error {
 	}
 	return err
 }
+
+// RemoveAbandoned removes a dead peer's job, unless it has been followed within that time. It finds only a job in our own workdir.
+func (r *Runner) RemoveAbandoned(ctx context.Context, timeout time.Duration, token string, within time.Duration) (isGone bool, _ error) {
+	removal := agent.Remove{Tokens: []string{token}, Cancel: true, Unfollowed: within}
+	reply, err := r.ask(ctx, timeout, agent.Request{Limit: timeout, Remove: &removal})
+	return err == nil && !reply.Kept, err
+}

@@ -44,6 +44,8 @@ type Config struct {
 	StatesRules bool
 	// Outputs say what the daemon serves and sends.
 	Outputs *Outputs
+	// probers are those under peers, which may list this one.
+	probers []Peer
 	// File holds the problems found so far.
 	File *yamlfile.File
 }
@@ -93,6 +95,7 @@ func Read(file *yamlfile.File) *Config {
 	validateNeeds(config.Checks)
 	config.readSuites(root.Section("suites"))
 	config.Outputs = readOutputs(root, config.Listen, config.Checks)
+	config.probers = readPeers(root, &config.Outputs.secrets)
 	config.Rules = readRules(root, config.Timezone, namesOf(config.Checks))
 	root.Finish()
 	return config

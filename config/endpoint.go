@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"net/http"
 	"net/url"
 	"strings"
 
@@ -30,6 +31,25 @@ func (e Endpoint) ReadURL() (*url.URL, error) {
 		return nil, err
 	}
 	return address.ParseURL(text)
+}
+
+// Authorise adds the token or the account to a request. It reads their secrets afresh at each call.
+func (e Endpoint) Authorise(request *http.Request) error {
+	switch {
+	case e.Token.IsSet():
+		token, err := e.Token.Read()
+		if err != nil {
+			return err
+		}
+		request.Header.Set("Authorization", "Bearer "+token)
+	case e.User != "":
+		password, err := e.Password.Read()
+		if err != nil {
+			return err
+		}
+		request.SetBasicAuth(e.User, password)
+	}
+	return nil
 }
 
 // Host is empty where the URL is a secret.

@@ -157,3 +157,6 @@ func (c *Check) MeanRoundsPerHour(zone *time.Location) float64 {
 }
 
 func timesPerHour(interval time.Duration) float64 { return float64(time.Hour) / float64(interval) }
+
+// IsForOneProber reports whether only one of several probers runs it at a time, so that the controller's load stays that of one.
+func (c *Check) IsForOneProber() bool { return c.loadsBatchSystem() }

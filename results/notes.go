@@ -31,6 +31,8 @@ const (
 
 // The notes that describe a node.
 const (
+	// NoteSecondLook marks a verdict of a round that was run because another prober had found a fault.
+	NoteSecondLook = "second_look"
 	// NoteHost is the name that a login node gives itself.
 	NoteHost = "host"
 	// NoteGroup is its room, switch or block.

@@ -24,6 +24,7 @@ func (s *server) follow(ctx context.Context, reply *Reply) error {
 	stopWatching := context.AfterFunc(s.hangup, cancel)
 	defer stopWatching()
 
+	s.noteFollowed(s.Follow.Token)
 	offset := s.Follow.Offset
 	reply.Proof = &ProofPart{Next: offset}
 	pause := firstPause

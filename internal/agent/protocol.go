@@ -130,12 +130,15 @@ type Bounds struct {
 type Remove struct {
 	Tokens []string `json:"tokens"`
 	Cancel bool     `json:"cancel,omitempty"`
+	// Unfollowed, if set, spares the jobs that have been followed within that time. The reply then says if it Kept any.
+	Unfollowed time.Duration `json:"unfollowed_ns,omitempty"`
 }
 
 // Reply is one line of JSON on the agent's standard output, after ReplyPrefix.
 type Reply struct {
 	Protocol int    `json:"protocol"`
 	Version  string `json:"version"`
+	Kept     bool   `json:"kept,omitempty"`
 	Host     string `json:"host"`
 	// Seconds is how long the operation took on the cluster.
 	Seconds float64 `json:"seconds"`

@@ -14,7 +14,13 @@ import (
 )
 
 // remove deletes the folders of jobs, after cancelling the jobs where that is needed.
-func (s *server) remove(ctx context.Context) error {
+func (s *server) remove(ctx context.Context, reply *Reply) error {
+	if s.Remove.Unfollowed > 0 {
+		reply.Kept = s.spareFollowed()
+		if len(s.Remove.Tokens) == 0 {
+			return nil
+		}
+	}
 	if s.mustCancel() {
 		if err := s.cancel(ctx); err != nil {
 			return err
@@ -26,6 +32,23 @@ func (s *server) remove(ctx context.Context) error {
 		failures = append(failures, removeFolder(ctx, s.folderOf(token)))
 	}
 	return errors.Join(failures...)
+}
+
+// spareFollowed leaves in the request only the jobs whose folders show that their prober has stopped following them.
+func (s *server) spareFollowed() (hasKept bool) {
+	s.Remove.Tokens = slices.DeleteFunc(s.Remove.Tokens, func(token string) bool {
+		info, err := os.Stat(s.folderOf(token))
+		isFollowed := err == nil && time.Since(info.ModTime()) < s.Remove.Unfollowed
+		hasKept = hasKept || isFollowed
+		return err != nil || isFollowed
+	})
+	return hasKept
+}
+
+// noteFollowed dates a job's folder, by which another prober can tell that its own still lives.
+func (s *server) noteFollowed(token string) {
+	now := time.Now()
+	_ = os.Chtimes(s.folderOf(token), now, now) // reading the proof says what is wrong with the folder
 }
 
 func (s *server) mustCancel() bool {

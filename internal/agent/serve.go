@@ -225,7 +225,7 @@ func (s *server) answer(ctx context.Context, reply *Reply) error {
 	case s.Survey != nil:
 		return s.survey(ctx, reply)
 	case s.Remove != nil:
-		return s.remove(ctx)
+		return s.remove(ctx, reply)
 	case s.Measure != nil:
 		return s.measure(ctx, reply)
 	case s.Records != nil:

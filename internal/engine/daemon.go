@@ -13,6 +13,7 @@ import (
 	"github.com/jonboulle/clockwork"
 
 	"hpcanary/canary"
+	"hpcanary/internal/engine/peer"
 	"hpcanary/internal/engine/uplink"
 	"hpcanary/internal/health"
 	"hpcanary/internal/store"
@@ -32,6 +33,7 @@ type Observer interface {
 type Daemon struct {
 	engine
 	observer  Observer
+	peers     *peer.Group
 	scheduler gocron.Scheduler
 	// release gives up the claim on the state folder.
 	release func()
@@ -58,6 +60,8 @@ type Daemon struct {
 
 	// mu guards the rest.
 	mu sync.Mutex
+	// annotators are the vantages whose maintenance windows hold here.
+	annotators []string
 	// names are those of the config's checks, in order.
 	names []string
 	// running are the checks of the last plan that was applied in full.
@@ -112,7 +116,6 @@ func newDaemon(env environment, vantage string, state *store.Store, observer Obs
 			stalls:       &stallDetector{every: env.poll, lastTick: time.Now()},
 			connectivity: newConnectivity(nil),
 			uplink:       uplink.New(env.network, state),
-			onResult:     observer.Observe,
 		},
 		observer:  observer,
 		scheduler: scheduler,
@@ -120,6 +123,11 @@ func newDaemon(env environment, vantage string, state *store.Store, observer Obs
 		states:    map[string]health.State{},
 		adhoc:     map[string]health.State{},
 		calls:     map[string]*atomic.Int64{},
+	}
+	d.peers = peer.New(d, state, log)
+	d.onResult = func(result results.Result, measured bool) {
+		observer.Observe(result, measured)
+		d.peers.Record(result)
 	}
 	for _, round := range rounds {
 		last := health.StateOf(round)
@@ -140,6 +148,7 @@ func newDaemon(env environment, vantage string, state *store.Store, observer Obs
 	d.loops.Go(func() { d.watchControls(ctx) })
 	d.loops.Go(func() { d.watchStore(ctx) })
 	d.loops.Go(func() { d.keepHouse(ctx) })
+	d.loops.Go(func() { d.watchPeers(ctx) })
 	scheduler.Start()
 	return d, nil
 }
@@ -215,6 +224,7 @@ func (d *Daemon) runningChecks() []*scheduled {
 func (d *Daemon) Stop(keepWaiting bool) {
 	const graceForJobs = 5 * time.Second
 	defer d.release()
+	d.peers.Close()
 	d.stopRotations()
 	d.stopLoops()
 	d.loops.Wait()

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net"
@@ -27,12 +28,14 @@ type Fakes struct {
 	Network uplink.Network
 	// Poll is how often the daemon looks at the clock and the store.
 	Poll time.Duration
+	// Vantage is "v" if it is empty.
+	Vantage string
 }
 
-// NewDaemonOn returns a daemon at the vantage "v", which claims no state folder.
+// NewDaemonOn returns a daemon that claims no state folder.
 func NewDaemonOn(fakes Fakes, state *store.Store, observer Observer, log *slog.Logger) (*Daemon, error) {
 	machine := environment{clock: fakes.Clock, network: fakes.Network, poll: fakes.Poll}
-	return newDaemon(machine, "v", state, observer, log, func() {})
+	return newDaemon(machine, cmp.Or(fakes.Vantage, "v"), state, observer, log, func() {})
 }
 
 // UseCluster sends the jobs of the plan's first cluster to a fake. It must come before Apply.

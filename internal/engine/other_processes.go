@@ -28,8 +28,7 @@ func (d *Daemon) watchStore(ctx context.Context) {
 				check.runSoon()
 			}
 		}
-		overlay, _ := d.store.Overlay() // if it cannot be read, the checks only run a little early
-		inForce := health.InForce(overlay.WindowsOf(d.vantage), d.clock.Now())
+		inForce := d.windowsInForce()
 		for _, window := range wereInForce {
 			isStillInForce := slices.ContainsFunc(inForce, func(other health.Window) bool { return other.ID == window.ID })
 			for _, check := range faulty {
@@ -40,6 +39,14 @@ func (d *Daemon) watchStore(ctx context.Context) {
 		}
 		wereInForce = inForce
 	}
+}
+
+// windowsInForce are this prober's and its peers'. If they cannot be read, the last that were stand.
+func (d *Daemon) windowsInForce() []health.Window {
+	overlay, _ := d.store.Overlay()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return health.InForce(overlay.WindowsOf(d.annotators...), d.clock.Now())
 }
 
 func (d *Daemon) checksWithFaults() (faulty []*scheduled) {

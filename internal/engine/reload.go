@@ -26,6 +26,12 @@ func (d *Daemon) Apply(plan *probes.Plan) error {
 	}
 	d.stopRotations()
 	d.uplink.SetPeers(plan.Peers())
+	if d.only == nil { // a stand-in is a trial's, and works alone
+		d.peers.Apply(plan)
+	}
+	d.mu.Lock()
+	d.annotators = append(plan.Config.Vantages(), d.vantage)
+	d.mu.Unlock()
 	d.keepResults.Store(int64(plan.Config.KeepResults))
 	oldClusters := d.clusters
 	d.plan = plan

@@ -49,9 +49,11 @@ type rotatingChecks map[string]*scheduled
 func (c rotatingChecks) Obstacle(name string) string {
 	s := c[name]
 	d := s.daemon
-	overlay, _ := d.store.Overlay() // the store's troubles stop its jobs anyway
-	inForce := health.InForce(overlay.WindowsOf(d.vantage), d.clock.Now())
-	journal, _ := d.store.Jobs()
+	if other := s.leavesTo(); other != "" {
+		return "the prober " + other + " runs the check"
+	}
+	inForce := d.windowsInForce()
+	journal, _ := d.store.Jobs() // the store's troubles stop its jobs anyway
 	isOfSweep := func(job store.Job) bool { return job.Check == sweep.JournalName && d.store.IsClaimed(job.Owner) }
 	verdict := d.ownStateOf(name).Verdict
 	onlyWaits := verdict.Reason == results.ReasonWaiting || verdict.Start.IsZero()

@@ -36,6 +36,8 @@ type runner struct {
 	// amend, if set, adds to each verdict that is up.
 	amend  func(verdict *results.Result)
 	lastUp atomic.Pointer[upProbe]
+	// secondLookFrom, if set, is when a peer's fault was heard of that no round has looked for yet.
+	secondLookFrom atomic.Pointer[time.Time]
 
 	// publishing is held from a round's verdict until that is recorded, since the rotation's come at any time.
 	publishing sync.Mutex
@@ -130,6 +132,7 @@ func (r *runner) conclude(
 	r.makeCurrent(current, publish)
 	if isWorthRecording {
 		r.addCover(&state.Verdict)
+		r.markSecondLook(&state.Verdict, seen.started)
 		r.engine.record(state.Verdict, seen.whole != nil)
 	}
 	return state, current, true

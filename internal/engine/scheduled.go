@@ -29,6 +29,13 @@ type scheduled struct {
 	// lastMinute keeps a cron minute to one round. Around a step of the clock, gocron can fire it again and again.
 	lastMinute atomic.Int64
 
+	// isUnable means that a peer should take it over. Only reviewTurn uses standsBy and activeSince.
+	isUnable    atomic.Bool
+	standsBy    bool
+	activeSince time.Time
+	// wasLeft means that a round was left to a peer, since reviewTurn last looked.
+	wasLeft atomic.Bool
+
 	// stateMu guards the rest.
 	stateMu  sync.Mutex
 	isHalted bool
@@ -40,7 +47,7 @@ type scheduled struct {
 // schedule starts a check's trigger. It also plans a first round soon, if the check should not wait for that.
 func (d *Daemon) schedule(check *probes.Check) (*scheduled, error) {
 	s := &scheduled{runner: d.newRunner(check, d.clusters.of(check)), daemon: d}
-	s.currentState = func() health.State { return d.latestStateOf(check.Name) }
+	s.currentState = func() health.State { return d.stateToCarry(check) }
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if err := s.setTrigger(); err != nil {
 		return s, fmt.Errorf("cannot schedule %s: %w", check.Name, err)
@@ -133,13 +140,16 @@ func (s *scheduled) start(why startReason) {
 
 // run runs a round, and more at once while its job is unfinished. Then it plans any extra round.
 func (s *scheduled) run(why startReason) {
-	isAdmitted := s.admit(why)
-	if !isAdmitted {
+	isLeft := s.leavesTo() != ""
+	if isLeft {
+		s.wasLeft.Store(true)
+	}
+	if isLeft || !s.admit(why) {
 		s.endRound(false)
 		return
 	}
 	began := time.Now()
-	latest := s.daemon.latestStateOf(s.Name)
+	latest := s.currentState()
 	own := s.daemon.ownStateOf(s.Name)
 	aim := s.aimJob(why, latest)
 	for {

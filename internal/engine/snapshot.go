@@ -3,6 +3,7 @@ package engine
 import (
 	"time"
 
+	"hpcanary/internal/engine/peer"
 	"hpcanary/internal/health"
 	"hpcanary/internal/store"
 	"hpcanary/probes"
@@ -16,9 +17,13 @@ type Snapshot struct {
 	HasDaemon bool
 	// Controls are as the daemon last saw them.
 	Controls []health.Control
+	// Peers are the other probers. The States are this prober's own.
+	Peers []peer.Status
 
 	// Only a daemon's own snapshot has the rest.
 
+	// Unable are the checks that it has asked its peers to take over.
+	Unable []string
 	// ControllerCalls counts our calls to each cluster's controller.
 	ControllerCalls map[string]int64
 	Overlay         store.Overlay
@@ -34,10 +39,13 @@ func (s Snapshot) StoreWorks() bool { return s.StoreFailure == nil }
 func (d *Daemon) Snapshot(now time.Time) Snapshot {
 	overlay, _ := d.store.Overlay() // if it cannot be read, the last one stands
 	d.loadAdhocRounds()
+	unable := d.Unable()
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	snapshot := Snapshot{
 		HasDaemon:       true,
+		Peers:           d.peers.Peers(),
+		Unable:          unable,
 		Controls:        d.connectivity.latest(),
 		ControllerCalls: map[string]int64{},
 		Overlay:         overlay,
@@ -60,13 +68,14 @@ func (d *Daemon) Snapshot(now time.Time) Snapshot {
 // State is nil if nothing has been recorded.
 func StoredSnapshot(plan *probes.Plan, state *store.Store, now time.Time) (Snapshot, error) {
 	if state == nil {
-		return Snapshot{States: health.Current(plan.CheckNames(), nil, now)}, nil
+		return Snapshot{States: health.Current(plan.CheckNames(), nil, now), Peers: peer.Stored(plan, nil)}, nil
 	}
 	rounds, err := state.LatestRounds(plan.Config.Vantage)
 	if err != nil {
 		return Snapshot{}, err
 	}
 	snapshot := Snapshot{States: health.Current(plan.CheckNames(), rounds, now), HasDaemon: state.IsClaimed(store.Daemon)}
+	snapshot.Peers = peer.Stored(plan, state)
 	if snapshot.HasDaemon && len(plan.Config.Controls) > 0 {
 		snapshot.Controls, _ = store.LoadMemo[[]health.Control](state, controlsMemo) // without the memo there are none
 	}

@@ -72,7 +72,7 @@ func (w *week) fourNodesLost() (found periodSet) {
 }
 
 // all is when every one of the nodes has a fault of those kinds.
-func (w *week) all(nodes []string, kinds ...faultKind) periodSet {
+func (w *world) all(nodes []string, kinds ...faultKind) periodSet {
 	found := periodSet{w.Period}
 	for _, node := range nodes {
 		found = found.and(w.periods(node, kinds...))

@@ -37,6 +37,10 @@
 //	degraded.go  incidents of single targets, with degraded_join.go for targets that met one fault
 //	alarm.go     whether an incident, or blindness, should wake somebody now
 //
+// Those that join several probers' runs into one set, from which all else is derived in the same way:
+//
+//	joint.go  whose run holds at each moment, with joint_overrule.go for the faults that another prober did not find
+//
 // Those that give availability:
 //
 //	maintenance.go  windows, and scheduled time

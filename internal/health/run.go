@@ -45,7 +45,8 @@ func Extend(runs []Run, verdict results.Result, nodes NodeCount) []Run {
 			isAlike = isAlike && (last.Phase == results.PhaseSubmit) == (verdict.Phase == results.PhaseSubmit)
 		}
 		hasGap := start.After(last.Until)
-		if isAlike && !hasGap && sameTroubles(last.Troubles, verdict.Troubles) {
+		_, isSecondLook := verdict.Notes.Get(results.NoteSecondLook) // Join must know when that was
+		if isAlike && !hasGap && !isSecondLook && sameTroubles(last.Troubles, verdict.Troubles) {
 			last.Last = start
 			last.Until = until
 			last.Count++

@@ -23,11 +23,13 @@ func (h *History) covers(lines []Line) (covers []CheckCover) {
 			continue
 		}
 		var latest results.Result
-		_ = h.Store.Scan(line.Check, h.Vantage, lastDay, func(result results.Result) { // damage is among the warnings
-			if result.Cover != nil {
-				latest = result
-			}
-		})
+		for _, vantage := range h.Vantages() {
+			_ = h.Store.Scan(line.Check, vantage, lastDay, func(result results.Result) { // damage is among the warnings
+				if result.Cover != nil && result.Start.After(latest.Start) {
+					latest = result
+				}
+			})
+		}
 		if latest.Cover != nil {
 			covers = append(covers, CheckCover{Check: line.Check, At: latest.Start, Cover: *health.Clean(latest).Cover})
 		}

@@ -57,7 +57,7 @@ func (h *History) Dossier(incident health.Incident, groupOf func(node string) st
 	failures := failureHistory{reason: incident.Reason, zone: h.Rules.Zone(), groupOf: groupOf}
 	var targets []results.Result
 	hasFailed := map[string]bool{}
-	scanErr := h.Store.Scan(incident.Check, h.Vantage, around, func(result results.Result) {
+	scanErr := h.Store.Scan(incident.Check, h.witnessOf(incident), around, func(result results.Result) {
 		if result.Status != results.Pass || len(result.Notes) > 0 {
 			result = health.Clean(result)
 		}
@@ -137,7 +137,7 @@ func (h *History) hasVerdictIn(period results.Period, check string, run health.R
 	}
 	found := errors.New("a verdict was found")
 	err := h.Store.History(check, period.From, period.To, func(result results.Result) error {
-		if result.IsVerdict() && result.Vantage == h.Vantage && result.Origin == results.Scheduled {
+		if result.IsVerdict() && slices.Contains(h.Vantages(), result.Vantage) && result.Origin == results.Scheduled {
 			return found
 		}
 		return nil

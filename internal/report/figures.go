@@ -90,6 +90,7 @@ func (h *History) checkLine(check string, of timelines, charges []charge) Line {
 	line.Trend = account.Trend
 	line.Latency = latenciesOf(account.Timings)
 	line.UserJobs = h.userJobsOf([]string{check})
+	h.addVantages(&line)
 
 	jobs := health.CountJobs(account.Jobs, h.period)
 	if jobs != (health.JobCount{}) {

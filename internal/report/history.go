@@ -18,6 +18,8 @@ type History struct {
 	Source
 	Record    health.Record
 	Incidents []health.Incident
+	// Joint is zero unless several vantages are joined.
+	Joint health.Joint
 	// Stoppages are the times in which a trial's clock stood still, as a Union.
 	// The adjusted figures leave out every check's downtime in them.
 	Stoppages []results.Period
@@ -25,6 +27,8 @@ type History struct {
 	// period is that of the figures. The runs and incidents are of all time.
 	period   results.Period
 	accounts map[string]store.Account
+	// byVantage has the runs that were joined.
+	byVantage health.RunsByVantage
 	// jobAccounts are by cluster, and of the period.
 	jobAccounts map[string]jobAccount
 	overlay     store.Overlay
@@ -53,18 +57,42 @@ func (s Source) Open(names []string, period results.Period) (*History, error) {
 	return history, err
 }
 
-// Over makes a history of runs that are already in memory. It reads nothing, and so has no timings.
-func (s Source) Over(runs map[string][]health.Run, overlay store.Overlay) *History {
+// Over makes a history of runs that are already in memory, by vantage and check. It reads nothing, and so has no timings.
+func (s Source) Over(runs health.RunsByVantage, overlay store.Overlay) *History {
 	history := &History{Source: s, accounts: map[string]store.Account{}}
-	for _, check := range s.Checks {
-		history.accounts[check] = store.Account{Runs: runs[check]}
+	accounts := map[string]map[string]store.Account{}
+	for _, vantage := range s.Vantages() {
+		accounts[vantage] = make(map[string]store.Account, len(s.Checks))
+		for _, check := range s.Checks {
+			accounts[vantage][check] = store.Account{Runs: runs[vantage][check]}
+		}
 	}
+	history.setAccounts(accounts, s.Checks)
 	history.derive(overlay)
 	return history
 }
 
-// readAccounts reads two checks at a time. A crash in a reader comes back as an error.
-func (h *History) readAccounts(checks []string) error {
+func (h *History) setAccounts(byVantage map[string]map[string]store.Account, checks []string) {
+	if h.Joined == nil {
+		h.accounts = byVantage[h.Vantage]
+	} else {
+		h.join(byVantage, checks)
+	}
+}
+
+func (h *History) readAccounts(checks []string) (err error) {
+	accounts := map[string]map[string]store.Account{}
+	for _, vantage := range h.Vantages() {
+		var readErr error
+		accounts[vantage], readErr = h.readAccountsAt(vantage, checks)
+		err = errors.Join(err, readErr)
+	}
+	h.setAccounts(accounts, checks)
+	return err
+}
+
+// readAccountsAt reads two checks at a time. A crash in a reader comes back as an error.
+func (h *History) readAccountsAt(vantage string, checks []string) (map[string]store.Account, error) {
 	const readers = 2
 	accounts := make([]store.Account, len(checks))
 	failures := make([]error, len(checks))
@@ -73,22 +101,23 @@ func (h *History) readAccounts(checks []string) error {
 		all.Go(func() {
 			defer fault.Catch(slog.Default(), func(crash *fault.Error) { failures[reader] = crash })
 			for i := reader; i < len(checks); i += readers {
-				accounts[i], failures[i] = h.Store.Account(checks[i], h.Vantage, h.period)
+				accounts[i], failures[i] = h.Store.Account(checks[i], vantage, h.period)
 			}
 		})
 	}
 	all.Wait()
+	byCheck := map[string]store.Account{}
 	for i, check := range checks {
-		h.accounts[check] = accounts[i]
+		byCheck[check] = accounts[i]
 	}
-	return errors.Join(failures...)
+	return byCheck, errors.Join(failures...)
 }
 
 // derive makes the record and the incidents, from the accounts and from this vantage's part of the overlay.
 func (h *History) derive(overlay store.Overlay) {
 	h.overlay = overlay
-	h.overlay.Windows = overlay.WindowsOf(h.Vantage)
-	isOfOtherVantage := func(note health.Note) bool { return note.Vantage != h.Vantage }
+	h.overlay.Windows = h.windowsIn(overlay)
+	isOfOtherVantage := func(note health.Note) bool { return !slices.Contains(h.annotators(), note.Vantage) }
 	h.Record = health.Record{
 		Runs:    map[string][]health.Run{},
 		Windows: h.overlay.Windows,

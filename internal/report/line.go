@@ -48,6 +48,9 @@ type Line struct {
 	Down      Millis `json:"down_seconds"`
 	Scheduled Millis `json:"scheduled_seconds"`
 	Unknown   Millis `json:"unknown_seconds"`
+	// Disagreement is the time in which one prober failed while another passed. It and Vantages are only in a check's joint figures.
+	Disagreement *Millis       `json:"disagreement_seconds,omitempty"`
+	Vantages     []VantageLine `json:"vantages,omitempty"`
 	// Busy and Degraded are parts of Up, and Blocked is part of Down.
 	Busy     Millis `json:"busy_seconds"`
 	Degraded Millis `json:"degraded_seconds"`

@@ -13,10 +13,12 @@ import (
 	"hpcanary/results"
 )
 
-// Report is the figures of one vantage over a period.
+// Report is the figures of one vantage, or of several together, over a period.
 type Report struct {
 	results.Period
-	Vantage   string       `json:"vantage"`
+	Vantage string `json:"vantage"`
+	// Vantages are those that have been joined, if any have.
+	Vantages  []string     `json:"vantages,omitempty"`
 	Version   string       `json:"version"`
 	Formulae  string       `json:"formulae"`
 	RulesFrom RulesFrom    `json:"rules_from"`
@@ -69,7 +71,8 @@ func (h *History) Report(names []string) Report {
 	zone := h.Rules.Zone()
 	report := Report{
 		Period:      results.Period{From: h.period.From.In(zone), To: h.period.To.In(zone)},
-		Vantage:     h.Vantage,
+		Vantage:     h.VantageName(),
+		Vantages:    h.Joined,
 		Version:     version.String(),
 		Formulae:    describeFormulae(h.Rules),
 		Rules:       h.Rules,
@@ -90,16 +93,19 @@ func (h *History) Report(names []string) Report {
 	for i, incident := range report.Incidents {
 		report.Incidents[i].Cost = h.costOf(incident, h.jobAccounts[h.Rules.Of(incident.Check).Cluster])
 	}
-	report.Warnings = append(h.warnings(report.Incidents), h.JobWarnings(covered)...)
+	report.Warnings = append(h.warnings(report.Incidents), slices.Concat(h.jointWarnings(), h.JobWarnings(covered))...)
 	for _, window := range h.overlay.Windows {
 		if window.Actual().Within(h.period).Length() > 0 {
 			report.Maintenance = append(report.Maintenance, h.JudgeWindow(window))
 		}
 	}
 	for _, step := range h.overlay.Steps {
-		if step.Vantage == h.Vantage && h.period.Holds(step.At) {
+		if slices.Contains(h.Vantages(), step.Vantage) && h.period.Holds(step.At) {
 			report.ClockSteps = append(report.ClockSteps, step)
 		}
+	}
+	if h.Joined != nil { // each prober has stored them in another order
+		slices.SortStableFunc(report.ClockSteps, func(a, b store.ClockStep) int { return a.At.Compare(b.At) })
 	}
 	return report
 }

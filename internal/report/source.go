@@ -23,8 +23,10 @@ const (
 // Source says whose results to read, and by which rules.
 type Source struct {
 	// Store is nil if nothing has been recorded.
-	Store     *store.Store
-	Vantage   string
+	Store   *store.Store
+	Vantage string
+	// Joined, if set, are the vantages whose verdicts are joined, sorted. All else, such as a target's results, is Vantage's.
+	Joined    []string
 	Rules     config.Rules
 	RulesFrom RulesFrom
 	// Checks are all that there are, in the order in which to show them.

@@ -23,11 +23,11 @@ type Choice struct {
 	Rules   RulesFrom
 }
 
-var errWhichVantage = errors.New("there are results only from other probers; choose one with --vantage")
+var errWhichVantage = errors.New("there are results only from other probers; choose one, or all, with --vantage")
 
 // ownSource is this prober's, by the config's rules. It has no store yet.
 func ownSource(settings *config.Config) Source {
-	source := Source{Vantage: settings.Vantage, Rules: settings.Rules, RulesFrom: FromConfig, Now: time.Now()}
+	source := Source{Vantage: settings.Vantage, Joined: settings.Vantages(), Rules: settings.Rules, RulesFrom: FromConfig, Now: time.Now()}
 	for _, check := range settings.Checks {
 		source.Checks = append(source.Checks, check.Name)
 	}
@@ -135,7 +135,15 @@ func (s *Source) choose(choice Choice, configHasRules bool) error {
 		return err
 	}
 	own := s.Vantage
-	s.Vantage, err = chooseVantage(choice.Vantage, own, recorded, overlay.Rules)
+	wantsAll := choice.Vantage == config.AllVantages && recorded[config.AllVantages] == nil
+	switch {
+	case s.Joined != nil && (wantsAll || choice.Vantage == ""):
+	case wantsAll:
+		s.joinAll(recorded, overlay)
+	default:
+		s.Joined = nil
+		s.Vantage, err = chooseVantage(choice.Vantage, own, recorded, overlay.Rules)
+	}
 	if err != nil {
 		return err
 	}
@@ -153,12 +161,26 @@ func (s *Source) choose(choice Choice, configHasRules bool) error {
 			s.Checks = append(s.Checks, check.Name)
 		}
 	}
-	for _, check := range yamlfile.SortedNames(recorded[s.Vantage]) { // a check that has left the config keeps its history
+	var past []string
+	for _, vantage := range s.Vantages() {
+		past = append(past, recorded[vantage]...)
+	}
+	for _, check := range yamlfile.SortedNames(past) { // a check that has left the config keeps its history
 		if !slices.Contains(s.Checks, check) {
 			s.Checks = append(s.Checks, check)
 		}
 	}
 	return nil
+}
+
+// joinAll is for a host that has no peers. If it has no results of its own either, it takes the rules of the first that has brought some.
+func (s *Source) joinAll(recorded map[string][]string, overlay store.Overlay) {
+	s.Joined = slices.Sorted(maps.Keys(recorded))
+	if len(s.Joined) == 0 || recorded[s.Vantage] != nil {
+		return
+	}
+	hasRules := func(vantage string) bool { return overlay.RulesOf(vantage) != nil }
+	s.Vantage = s.Joined[max(slices.IndexFunc(s.Joined, hasRules), 0)]
 }
 
 // chooseVantage takes the names of the checks that have scheduled results, by vantage.

@@ -45,7 +45,7 @@ func (h *History) readJobs(cluster string, span ledger.Span, isWanted func(ledge
 	pages := h.Store.Ledger(h.Vantage, cluster)
 	around := ledger.Span{From: span.From - userjobs.Before, To: span.To + userjobs.After}
 	summaries, summariesErr := pages.Summaries(around)
-	notes, notesErr := pages.Notes()
+	notes, notesErr := pages.Notes(h.annotators()...)
 	faults := h.checkFaults(cluster, around)
 	hasDetail := hoursWithDetail(summaries, faults, notes)
 

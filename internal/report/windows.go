@@ -107,6 +107,12 @@ func (s Source) EndCurrentWindow() (health.Window, error) {
 }
 
 func (s Source) endNow(window health.Window) (health.Window, error) {
+	if s.Joined != nil && window.Vantage != s.Vantage {
+		return window, fmt.Errorf("the window %s was declared on the prober %s; end it there", window.ID, window.Vantage)
+	}
+	if s.Joined != nil {
+		window.Vantage = "" // as it is stored
+	}
 	window.Ended = s.Now.UTC()
 	return window, s.keepWindow(window)
 }
@@ -117,7 +123,7 @@ func (s Source) windows() ([]health.Window, error) {
 		return nil, nil
 	}
 	overlay, err := s.Store.Overlay()
-	return overlay.WindowsOf(s.Vantage), err
+	return s.windowsIn(overlay), err
 }
 
 // WindowsDuring lists the windows that reach into the period.

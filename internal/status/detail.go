@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -51,14 +52,18 @@ func (v View) Detail(check string, length time.Duration) (Detail, error) {
 	interval := source.Rules.Of(check).Interval.Duration()
 	slots := slotBuilder{width: max(length/mostSlots, interval), byStart: map[time.Time]*health.Summariser{}}
 
+	vantage := source.Vantage
+	if configured := v.Plan.Check(check); configured != nil && configured.IsForOneProber() {
+		vantage = cmp.Or(v.History.Joint.Speakers[check], vantage)
+	}
 	allowance := mostRaw
 	for _, stretch := range slices.Backward(v.stretchesToRead(check, period)) {
-		readable, err := source.Store.ShortenToLatest(check, source.Vantage, stretch, max(allowance, 0))
+		readable, err := source.Store.ShortenToLatest(check, vantage, stretch, max(allowance, 0))
 		if err != nil {
 			return detail, err
 		}
 		reader := episodeReader{runs: health.During(v.History.Record.Runs[check], stretch)}
-		err = source.Store.Scan(check, source.Vantage, readable, func(result results.Result) {
+		err = source.Store.Scan(check, vantage, readable, func(result results.Result) {
 			allowance--
 			reader.add(result)
 			if isFromRaw && period.Holds(result.Start) {

@@ -112,21 +112,15 @@ func (c *runCache) keepOnly(plan *probes.Plan) {
 	maps.DeleteFunc(c.latest, isGone)
 }
 
-// arePassing reports whether each check's last verdict is a pass that still holds.
-func (c *runCache) arePassing(checks []*probes.Check, now time.Time) bool {
+// statusAt is that of a check's last verdict, or empty if that no longer holds.
+func (c *runCache) statusAt(check string, now time.Time) results.Status {
 	c.inboxMu.Lock()
 	defer c.inboxMu.Unlock()
-	for _, check := range checks {
-		latest := c.latest[check.Name]
-		if len(latest) == 0 || latest[0].Status != results.Pass {
-			return false
-		}
-		valid := results.Period{From: latest[0].Last, To: latest[0].Until}
-		if !valid.Holds(now) {
-			return false
-		}
+	latest := c.latest[check]
+	if len(latest) == 0 || !(results.Period{From: latest[0].Last, To: latest[0].Until}).Holds(now) {
+		return ""
 	}
-	return true
+	return latest[0].Status
 }
 
 // beginRead starts to set aside the verdicts that come while the store is read. Before the first read, all have been.
@@ -164,17 +158,25 @@ func (c *runCache) endRead(stored map[string][]health.Run) {
 // readHistory fills the cache from the store. If that fails, the cache keeps what it has.
 func (s *Status) readHistory(ctx context.Context) error {
 	plan := s.Plan()
-	isFirst := s.runs.beginRead()
-	var stored map[string][]health.Run
-	err := s.CatchPanic(func() (err error) {
-		stored, err = s.readRuns(ctx, plan, isFirst)
-		return err
-	})
-	s.runs.endRead(stored)
+	err := s.readVantage(ctx, plan, plan.Config.Vantage, s.runs)
+	for _, other := range plan.Config.Peers() {
+		err = cmp.Or(s.readVantage(ctx, plan, other.Name, s.runsOf(other.Name)), err)
+	}
 	return err
 }
 
-func (s *Status) readRuns(ctx context.Context, plan *probes.Plan, isFirst bool) (map[string][]health.Run, error) {
+func (s *Status) readVantage(ctx context.Context, plan *probes.Plan, vantage string, cache *runCache) error {
+	isFirst := cache.beginRead()
+	var stored map[string][]health.Run
+	err := s.CatchPanic(func() (err error) {
+		stored, err = s.readRuns(ctx, plan, vantage, isFirst)
+		return err
+	})
+	cache.endRead(stored)
+	return err
+}
+
+func (s *Status) readRuns(ctx context.Context, plan *probes.Plan, vantage string, isFirst bool) (map[string][]health.Run, error) {
 	// A store that cannot commit lacks some verdicts. That is no loss at the first read, when all of them have been set aside.
 	err := s.store.Flush()
 	if err != nil && !isFirst {
@@ -182,12 +184,15 @@ func (s *Status) readRuns(ctx context.Context, plan *probes.Plan, isFirst bool) 
 	}
 	stored := map[string][]health.Run{}
 	for _, check := range plan.Checks {
-		account, err := s.store.Account(check.Name, plan.Config.Vantage, results.Period{})
+		account, err := s.store.Account(check.Name, vantage, results.Period{})
 		err = cmp.Or(err, ctx.Err())
 		if err != nil {
 			return nil, err
 		}
-		stored[check.Name] = compact(account.Runs, time.Now().Add(-detailedFor))
+		stored[check.Name] = account.Runs
+		if plan.Config.Vantages() == nil { // joining them needs to know where each run began
+			stored[check.Name] = compact(account.Runs, time.Now().Add(-detailedFor))
+		}
 	}
 	return stored, nil
 }

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"hpcanary/internal/engine"
+	"hpcanary/internal/engine/peer"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/store"
@@ -26,6 +27,8 @@ import (
 type Status struct {
 	// Snapshot asks the engine for its state. It must be set before the first View.
 	Snapshot func(now time.Time) engine.Snapshot
+	// Peers is set by Follow.
+	Peers *peer.Group
 	// Generated, if set, is when the demo's made-up history ends.
 	Generated time.Time
 
@@ -41,8 +44,9 @@ type Status struct {
 	lastReading atomic.Pointer[reading]
 
 	// mu guards the rest.
-	mu   sync.Mutex
-	plan *probes.Plan
+	mu       sync.Mutex
+	plan     *probes.Plan
+	peerRuns map[string]*runCache
 	// firstDue is when each check was first due to run in this process. Before then, its silence is no alarm.
 	firstDue     map[string]time.Time
 	reloadFailed bool
@@ -61,6 +65,7 @@ func New(state *store.Store, log *slog.Logger) *Status {
 		reread:     make(chan struct{}, 1),
 		news:       make(chan struct{}, 1),
 		ready:      make(chan struct{}),
+		peerRuns:   map[string]*runCache{},
 		deliveries: map[string]Delivery{},
 	}
 }
@@ -172,7 +177,7 @@ func (s *Status) importMark() (mark string) {
 
 // keepUp empties the inbox of verdicts, which would grow while no view is made, and notes the count of calls.
 func (s *Status) keepUp() error {
-	s.runs.current()
+	s.runsByVantage(s.Plan())
 	snapshot := s.Snapshot(time.Now())
 	s.noteCalls(snapshot.ControllerCalls)
 	return nil
@@ -197,14 +202,33 @@ func (s *Status) Plan() *probes.Plan {
 
 // IsCalm reports, far more cheaply than a View, whether results are stored, and every check's last verdict is a pass that still holds.
 func (s *Status) IsCalm() bool {
-	return s.store.Works() && s.runs.arePassing(s.Plan().Checks, time.Now())
+	caches := []*runCache{s.runs}
+	for _, other := range s.peers() {
+		if !other.Answers() || other.Offset() != 0 {
+			return false
+		}
+		caches = append(caches, s.runsOf(other.Name))
+	}
+	now := time.Now()
+	isInDoubt := func(check *probes.Check) bool {
+		passes := 0
+		for _, cache := range caches {
+			if status := cache.statusAt(check.Name, now); status == results.Pass {
+				passes++
+			} else if status != "" {
+				return true
+			}
+		}
+		return passes == 0
+	}
+	return s.store.Works() && !slices.ContainsFunc(s.Plan().Checks, isInDoubt)
 }
 
 // View gives the daemon's view. It starts no probe, and reads no raw result.
 func (s *Status) View() View {
 	now := time.Now()
 	isReading := s.isReadingHistory()
-	runs := s.runs.current()
+	runs := s.runsByVantage(s.Plan())
 	snapshot := s.Snapshot(now) // after the runs, so that no incident is newer than the states that describe it
 
 	s.mu.Lock()
@@ -218,6 +242,7 @@ func (s *Status) View() View {
 
 	view := newView(plan, snapshot, now)
 	view.History = sourceOf(plan, s.store, now).Over(runs, snapshot.Overlay)
+	view.joinStates()
 	view.Started = s.started
 	view.Generated = s.Generated
 	view.IsReading = isReading
@@ -229,6 +254,8 @@ func (s *Status) View() View {
 	for i, check := range plan.Checks {
 		view.Alarms[check.Name] = view.History.Record.Alarm(view.States[i].Verdict, unclosed, firstDue[check.Name], now)
 	}
+	view.holdForSecondLooks()
+	view.PathFaults = view.findPathFaults()
 	return view
 }
 

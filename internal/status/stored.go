@@ -26,11 +26,13 @@ func FromStore(plan *probes.Plan, state *store.Store, shown []string) (View, err
 	}
 	view := newView(plan, snapshot, now)
 	source := sourceOf(plan, state, now)
-	faulty := view.withFaults(shown)
+	faulty := append(view.withFaults(shown), view.withFaultsAtPeers()...)
 	if len(faulty) == 0 {
 		source.Checks = nil // or else Open would take no names for all of them
 	}
 	view.History, err = source.Open(faulty, results.Period{})
+	view.joinStates()
+	view.PathFaults = view.findPathFaults()
 	return view, err
 }
 
@@ -39,6 +41,17 @@ func (v View) withFaults(checks []string) (faulty []string) {
 	for _, check := range checks {
 		state := v.State(check)
 		if health.Blocks(state.Verdict.Finding) || len(state.Faults()) > 0 {
+			faulty = append(faulty, check)
+		}
+	}
+	return faulty
+}
+
+// withFaultsAtPeers lists the checks that have to be joined from their histories: those that do not pass at some vantage.
+func (v View) withFaultsAtPeers() (faulty []string) {
+	for _, check := range v.Plan.CheckNames() {
+		isNotWell := func(one Sighting) bool { return one.IsCurrent && one.Verdict.Status != results.Pass }
+		if slices.ContainsFunc(v.SightingsOf(check), isNotWell) {
 			faulty = append(faulty, check)
 		}
 	}

@@ -20,15 +20,16 @@ type View struct {
 	Now time.Time
 	// History has runs and incidents, and no timings.
 	History *report.History
-	// states are the States by check.
-	states map[string]health.State
+	// states are the States by check, and own are this prober's, which differ only if it has peers.
+	states, own map[string]health.State
 
 	// Only the daemon's own view has the rest.
 
 	// Started is when the daemon started. Generated, if set, is when the demo's made-up history ends.
 	Started, Generated time.Time
 	// Alarms are by check.
-	Alarms map[string]health.Alarm
+	Alarms     map[string]health.Alarm
+	PathFaults []PathFault
 	// IsReading means that the stored history is still being read, so History has only what this process has seen.
 	IsReading    bool
 	ReloadWorked bool
@@ -39,12 +40,18 @@ type View struct {
 
 // newView is where every view begins, whether its snapshot is from the running engine or from the store. The caller adds the History.
 func newView(plan *probes.Plan, snapshot engine.Snapshot, now time.Time) View {
-	view := View{Snapshot: snapshot, Plan: plan, Now: now.In(plan.Config.Timezone), states: map[string]health.State{}}
-	for _, state := range plan.BlameElements(snapshot.States) {
-		view.states[state.Verdict.Check] = state
-	}
-	view.States = view.StatesOf(plan.CheckNames()) // during a reload, the engine's checks may not yet be the plan's
+	view := View{Snapshot: snapshot, Plan: plan, Now: now.In(plan.Config.Timezone)}
+	view.setStates(snapshot.States)
+	view.own = view.states
 	return view
+}
+
+func (v *View) setStates(states []health.State) {
+	v.states = make(map[string]health.State, len(states))
+	for _, state := range v.Plan.BlameElements(states) {
+		v.states[state.Verdict.Check] = state
+	}
+	v.States = v.StatesOf(v.Plan.CheckNames()) // during a reload, the engine's checks may not yet be the plan's
 }
 
 // sourceOf says whose runs a view's History holds, and by which rules its incidents are found.
@@ -52,6 +59,7 @@ func sourceOf(plan *probes.Plan, state *store.Store, now time.Time) report.Sourc
 	return report.Source{
 		Store:     state,
 		Vantage:   plan.Config.Vantage,
+		Joined:    plan.Config.Vantages(),
 		Rules:     plan.Config.Rules,
 		RulesFrom: report.FromConfig,
 		Checks:    plan.CheckNames(),
@@ -131,7 +139,7 @@ func (v View) ProberTroubles() (troubles []string) {
 // IsStuck reports whether there are results and all are overdue, as when the process lives and its rounds do not.
 func (v View) IsStuck() bool {
 	hasStale := false
-	for _, state := range v.States {
+	for _, state := range v.own {
 		switch {
 		case state.Verdict.Reason == results.ReasonStale:
 			hasStale = true

@@ -11,6 +11,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/health"
+	"hpcanary/internal/health/userjobs"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/results"
@@ -120,6 +121,13 @@ func checkNote(note health.Note) error {
 		checkMoments(note.From, note.To, note.Written),
 		checkPrintable(note.By, note.Why),
 	)
+}
+
+func checkJobNote(note userjobs.Note) error {
+	if note.Blame != userjobs.System && note.Blame != userjobs.User {
+		return errors.New("blame must be system or user")
+	}
+	return cmp.Or(checkNames(note.Vantage, note.Cluster), checkMoments(note.End, note.Written), checkPrintable(note.Job, note.Why, note.By))
 }
 
 func checkSummary(pruned Pruned) error {

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"hpcanary/internal/health/userjobs"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/results"
@@ -178,10 +177,7 @@ func (l pageLine) addTo(batch *Batch, vantage string) error {
 func (l jobNoteLine) addTo(batch *Batch, vantage string) error {
 	l.Vantage = cmp.Or(l.Vantage, vantage)
 	batch.Overlay.JobNotes = append(batch.Overlay.JobNotes, l.Note)
-	if l.Blame != userjobs.System && l.Blame != userjobs.User {
-		return errors.New("blame must be system or user")
-	}
-	return cmp.Or(checkNames(l.Vantage, l.Cluster), checkMoments(l.End, l.Written), checkPrintable(l.Job, l.Why, l.By))
+	return checkJobNote(l.Note)
 }
 
 func (l resultLine) addTo(batch *Batch, vantage string) error {

@@ -65,6 +65,9 @@ func (s *Store) AddJob(job Job) error {
 	if err != nil {
 		return fmt.Errorf("cannot write the job journal in %s: %w", s.dir, WithAdvice(err))
 	}
+	if call := s.onNewJob.Load(); call != nil {
+		(*call)()
+	}
 	return nil
 }
 

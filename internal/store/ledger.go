@@ -105,10 +105,12 @@ func (l Ledger) Pages(summaries []ledger.Summary, visit func(ledger.Page)) error
 	})
 }
 
-// Notes lists those on its jobs, oldest first.
-func (l Ledger) Notes() ([]userjobs.Note, error) {
+// Notes lists those on its jobs, oldest first: its own vantage's, and those of any others.
+func (l Ledger) Notes(others ...string) ([]userjobs.Note, error) {
 	overlay, err := l.store.Overlay()
-	isOfOther := func(note userjobs.Note) bool { return note.Vantage != l.vantage || note.Cluster != l.cluster }
+	isOfOther := func(note userjobs.Note) bool {
+		return (note.Vantage != l.vantage && !slices.Contains(others, note.Vantage)) || note.Cluster != l.cluster
+	}
 	return slices.DeleteFunc(slices.Clone(overlay.JobNotes), isOfOther), err
 }
 

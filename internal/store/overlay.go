@@ -62,9 +62,11 @@ func (o Overlay) RulesOf(vantage string) *config.Rules {
 	return nil
 }
 
-// WindowsOf returns the windows that hold for a vantage, which leaves out those that came with another's export.
-func (o Overlay) WindowsOf(vantage string) []health.Window {
-	isOfAnother := func(window health.Window) bool { return window.Vantage != "" && window.Vantage != vantage }
+// WindowsOf returns the windows that hold for some vantages, which leaves out those that came from any other.
+func (o Overlay) WindowsOf(vantages ...string) []health.Window {
+	isOfAnother := func(window health.Window) bool {
+		return window.Vantage != "" && !slices.Contains(vantages, window.Vantage)
+	}
 	return slices.DeleteFunc(slices.Clone(o.Windows), isOfAnother)
 }
 

@@ -35,6 +35,7 @@ type Store struct {
 	streamIDs map[stream]int64
 
 	lastOverlay atomic.Pointer[parsedOverlay]
+	onNewJob    atomic.Pointer[func()]
 
 	// mu guards the rest.
 	mu     sync.Mutex

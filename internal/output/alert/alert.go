@@ -3,10 +3,11 @@
 // An alert passes through these files:
 //   - alert.go watches the daemon's status, and hands each new view to one sender for each receiver.
 //   - state.go compares the view with what that receiver has been told, and puts messages in its outbox.
-//     The sorts of alert open and end by the rules in down.go, degraded.go, blind.go and prober.go.
+//     The sorts of alert open and end by the rules in down.go, degraded.go, blind.go, prober.go and vantages.go.
 //     Too many incidents at once share an alert, which storm.go makes.
 //   - message.go and wording.go make the messages.
 //   - sender.go stores the outbox, and sends from it with retries.
+//   - With peers, shared.go takes in what those have delivered, and turn.go keeps two from sending at one time.
 //   - receiver.go has the interface through which it sends, and the table of the kinds of receiver. Each kind has a file.
 package alert
 
@@ -36,6 +37,7 @@ type services struct {
 	source *status.Status
 	memory *store.Store
 	log    *slog.Logger
+	board  *board
 }
 
 // dispatcher decides when to evaluate the status, and keeps one sender for each receiver. Only Run's goroutine uses it.
@@ -52,12 +54,15 @@ type dispatcher struct {
 // Run sends alerts until ctx ends. No probe waits while one is sent.
 func Run(ctx context.Context, source *status.Status, memory *store.Store, log *slog.Logger) {
 	d := &dispatcher{
-		services: services{source: source, memory: memory, log: log},
+		services: services{source: source, memory: memory, log: log, board: &board{receivers: map[string]delivered{}}},
 		senders:  map[string]*sender{},
 	}
 	defer d.stopAndWait()
 	if !source.AwaitHistory(ctx) {
 		return
+	}
+	if source.Peers != nil { // what the peers have seen and sent meanwhile may make an alert needless
+		source.Peers.AwaitContact(ctx)
 	}
 	lastNews := time.Now()
 	for {
@@ -139,6 +144,7 @@ func (d *dispatcher) evaluateSafely() (minPause time.Duration, isTroubled bool) 
 // evaluate gives each receiver a sender, and each sender the present view.
 // It reports whether there is trouble, in which case the mere passing of time may open or end an alert.
 func (d *dispatcher) evaluate() (isTroubled bool) {
+	viewAt := time.Now()
 	view := d.source.View()
 	receivers := view.Plan.Config.Outputs.Receivers
 	d.stopSendersExcept(receivers)
@@ -147,7 +153,7 @@ func (d *dispatcher) evaluate() (isTroubled bool) {
 		if d.senders[name] == nil {
 			d.senders[name] = startSender(d.services, settings)
 		}
-		isBusy := d.senders[name].update(view, settings)
+		isBusy := d.senders[name].update(view, viewAt, settings)
 		isTroubled = isTroubled || isBusy
 	}
 	d.incidentMayOpen = false
@@ -158,6 +164,7 @@ func (d *dispatcher) evaluate() (isTroubled bool) {
 		}
 		isTroubled = isTroubled || len(alarm.Incidents) > 0 || !alarm.Sees || len(state.Faults()) > 0
 	}
+	isTroubled = isTroubled || view.HasAstraySighting()
 	someAreStopping := len(d.senders) > len(receivers)
 	return isTroubled || someAreStopping || !view.StoreWorks()
 }

@@ -27,6 +27,7 @@ var alertmanagerKind = receiverKind{
 	// It goes on notifying people of what is firing, so only an end keeps it quiet in maintenance.
 	withdrawsInMaintenance: true,
 	groupsAlerts:           true,
+	areOne:                 func(a, b message) bool { return slices.Equal(alertmanagerLabels(a), alertmanagerLabels(b)) },
 }
 
 // alertmanager posts to one replica of Prometheus's Alertmanager.
@@ -107,6 +108,12 @@ func alertmanagerLabels(m message) results.Notes {
 	case proberAlert:
 		name = "HpcanaryUnwell"
 		severity = "warning"
+	case pathAlert:
+		name = "HpcanaryPath"
+		severity = "warning"
+	case peerAlert:
+		name = "HpcanaryPeerGone"
+		severity = "warning"
 	case testAlert:
 		name = "HpcanaryTest"
 		severity = "info"
@@ -117,6 +124,9 @@ func alertmanagerLabels(m message) results.Notes {
 	if m.Severity == health.Degraded {
 		name = "HpcanaryDegraded"
 		severity = "warning"
+	}
+	if m.Vantages != nil { // each prober must give the same labels
+		m.Vantage, m.ID = m.Prober, ""
 	}
 	ours := results.Notes{
 		{Name: "alertname", Value: name},
@@ -140,6 +150,9 @@ func alertmanagerAnnotations(m message) results.Notes {
 		{Name: "summary", Value: m.Subject},
 		{Name: "description", Value: m.Text},
 		{Name: "reason", Value: string(m.Reason)},
+	}
+	if m.Vantages != nil {
+		annotations.Set("incident", m.ID)
 	}
 	if len(m.Targets) > 0 {
 		folded := hostlist.Fold(m.Targets)

@@ -22,6 +22,9 @@ const (
 	blindAlert alertKind = "blind"
 	// proberAlert is about a prober that cannot store results.
 	proberAlert alertKind = "prober"
+	// pathAlert is about a prober that fails where another passes, and peerAlert about one that does not answer.
+	pathAlert alertKind = "path"
+	peerAlert alertKind = "peer"
 	// testAlert comes from hpcanary alert test.
 	testAlert alertKind = "test"
 )
@@ -47,6 +50,9 @@ type message struct {
 	Event   event     `json:"event"`
 	Kind    alertKind `json:"kind"`
 	Vantage string    `json:"vantage"`
+	// Vantages are set if several probers share the alert. Prober is the one that a path or peer alert is about.
+	Vantages []string `json:"vantages,omitempty"`
+	Prober   string   `json:"prober,omitempty"`
 	// Severity, Targets, Check, Cluster and Labels are set only for an incident.
 	Severity health.Severity `json:"severity"`
 	Targets  []string        `json:"targets"`
@@ -88,6 +94,7 @@ func incidentMessage(view status.View, incident health.Incident) message {
 		Event:    opened,
 		Kind:     incidentAlert,
 		Vantage:  view.Plan.Config.Vantage,
+		Vantages: view.Plan.Config.Vantages(),
 		Severity: incident.Severity,
 		Targets:  incident.Targets,
 		Check:    incident.Check,
@@ -105,16 +112,17 @@ func incidentMessage(view status.View, incident health.Incident) message {
 func blindMessage(view status.View, checks []string, since time.Time) message {
 	link := pageURL(view.Plan.Config, "/")
 	return message{
-		ID:      checks[0] + "-blind-" + since.UTC().Format("20060102-150405"),
-		Event:   opened,
-		Kind:    blindAlert,
-		Vantage: view.Plan.Config.Vantage,
-		Targets: []string{},
-		Checks:  checks,
-		Finding: view.State(checks[0]).Verdict.Finding,
-		Since:   messageTime(since),
-		wording: blindWording(view, checks, since, link),
-		URL:     link,
+		ID:       checks[0] + "-blind-" + since.UTC().Format("20060102-150405"),
+		Event:    opened,
+		Kind:     blindAlert,
+		Vantage:  view.Plan.Config.Vantage,
+		Vantages: view.Plan.Config.Vantages(),
+		Targets:  []string{},
+		Checks:   checks,
+		Finding:  view.State(checks[0]).Verdict.Finding,
+		Since:    messageTime(since),
+		wording:  blindWording(view, checks, since, link),
+		URL:      link,
 	}
 }
 

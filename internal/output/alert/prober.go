@@ -49,10 +49,7 @@ func (s *receiverState) hasProberAlert() bool {
 
 // endProber returns the last message of that alert.
 func (a *openAlert) endProber(view status.View) message {
-	end := a.message
-	end.Event = recovered
-	end.Until = messageTime(results.Later(view.Now, a.Since))
-	end.Finding = results.Finding{Status: results.Pass}
+	end := a.endAt(view.Now)
 	opening := "The prober " + a.Vantage + " stores results again, after " + units.FormatWholeSeconds(end.period().Length()) + ". " +
 		"Any that it has lost count as unknown time."
 	end.wording = newWording("WELL AGAIN: "+a.Vantage+" stores results", opening, nil, "")

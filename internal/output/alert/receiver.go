@@ -44,6 +44,8 @@ type receiverKind struct {
 	resendEndsFor time.Duration
 	// groupsAlerts means that it routes and groups alerts by their labels, and so gets one for each incident even in a storm.
 	groupsAlerts bool
+	// areOne, if set, reports whether it takes two alerts for one, so that the end of either would end both.
+	areOne func(a, b message) bool
 	// withdrawsInMaintenance means that an open alert is withdrawn when maintenance comes to cover all of its checks.
 	withdrawsInMaintenance bool
 }

@@ -37,6 +37,10 @@ type sender struct {
 	// settings are the receiver's in the latest config.
 	settings config.Receiver
 	state    receiverState
+	// viewAt is when the last view was made that the state has been brought up to.
+	viewAt time.Time
+	// isSending means that it has, or wants, the turn among its peers.
+	isSending bool
 	// storedIDs are the open alerts that the database knows of.
 	storedIDs []string
 	// mutedIDs are the alerts whose messages stay in the outbox because of maintenance.
@@ -110,16 +114,32 @@ func (s *sender) showDelivery() {
 }
 
 // update brings the state up to date with the view, and wakes the sender. It reports whether any alert is open or waiting.
-func (s *sender) update(view status.View, settings config.Receiver) (isBusy bool) {
+func (s *sender) update(view status.View, viewAt time.Time, settings config.Receiver) (isBusy bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.settings = settings
-	changed := s.state.update(view, settings)
+	s.bringUpTo(view, viewAt)
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+	return len(s.state.Open) > 0 || len(s.state.Outbox) > 0
+}
+
+// bringUpTo must be called with mu held. It passes over a view that is older than the last.
+func (s *sender) bringUpTo(view status.View, viewAt time.Time) {
+	if viewAt.Before(s.viewAt) {
+		return
+	}
+	isFirst := s.viewAt.IsZero()
+	s.viewAt = viewAt
+	changed := s.state.update(view, s.settings)
 	if changed {
 		s.trimOutbox()
 		s.saveState()
 		s.showDelivery()
 	}
+	s.showToPeers(isFirst)
 	s.noteStored()
 	s.mutedIDs = nil
 	for _, open := range s.state.Open {
@@ -127,11 +147,6 @@ func (s *sender) update(view status.View, settings config.Receiver) (isBusy bool
 			s.mutedIDs = append(s.mutedIDs, open.ID)
 		}
 	}
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-	return len(s.state.Open) > 0 || len(s.state.Outbox) > 0
 }
 
 // trimOutbox must be called with mu held.
@@ -172,11 +187,16 @@ func (s *sender) run(ctx context.Context) {
 		}
 		for ctx.Err() == nil && !time.Now().Before(retryAt) {
 			next := s.nextAttempt(lastResend)
-			if len(next.batch) == 0 {
+			if len(next.batch) > 0 && !next.isResend && s.takeTurn(ctx) {
+				next = s.nextAttempt(lastResend)
+			}
+			if len(next.batch) == 0 || ctx.Err() != nil {
+				s.setSending(false)
 				break
 			}
 			err := s.source.CatchPanic(func() error { return s.send(sendCtx, next) })
 			s.recordOutcome(next, err)
+			s.setSending(false)
 			if err != nil {
 				pause := max(retryPause, deliver.PauseAfter(err))
 				retryAt = time.Now().Add(pause)
@@ -220,7 +240,9 @@ func (s *sender) nextAttempt(lastResend time.Time) attempt {
 		resend.batch = append(resend.batch, end.message)
 	}
 	for _, open := range s.state.Open {
-		resend.batch = append(resend.batch, open.message)
+		if s.state.endOf(open.ID) == nil { // a peer may have ended it a little sooner
+			resend.batch = append(resend.batch, open.message)
+		}
 	}
 	return resend
 }
@@ -228,6 +250,7 @@ func (s *sender) nextAttempt(lastResend time.Time) attempt {
 // send tries again without the details if the receiver turns down the content.
 func (s *sender) send(ctx context.Context, next attempt) error {
 	to := receiverOf(next.to)
+	next.batch = without(next.batch, s.wouldEndAnother)
 	err := to.send(ctx, next.batch)
 	if !errors.Is(err, deliver.ErrContent) {
 		return err
@@ -238,6 +261,17 @@ func (s *sender) send(ctx context.Context, next attempt) error {
 	}
 	s.log.Warn("an alert was turned down, and has been sent without its details", "to", next.to.String(), "error", err)
 	return nil
+}
+
+// wouldEndAnother is true of an end that the receiver would take for that of an alert which is still open.
+func (s *sender) wouldEndAnother(end message) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	areOne := kindOf(s.settings).areOne
+	isAnother := func(open openAlert) bool {
+		return open.ID != end.ID && s.state.endOf(open.ID) == nil && areOne(open.message, end)
+	}
+	return areOne != nil && end.Event.isEnd() && slices.ContainsFunc(s.state.Open, isAnother)
 }
 
 // recordOutcome takes a message that was delivered out of the outbox. It puts one that failed last, so that it cannot keep others back.
@@ -257,6 +291,7 @@ func (s *sender) recordOutcome(made attempt, err error) {
 		s.markSent(sent)
 	}
 	s.saveState()
+	s.showToPeers(true)
 }
 
 // markSent must be called with mu held.
@@ -267,6 +302,9 @@ func (s *sender) markSent(sent message) {
 	}
 	s.log.Info("alert sent", "to", s.settings.String(), "id", sent.ID, "event", sent.Event)
 	s.state.Outbox = slices.Delete(s.state.Outbox, at, at+1)
+	if sent.Event.isEnd() && sent.Vantages != nil {
+		s.state.addEnded(sent)
+	}
 	s.recentEnds = slices.DeleteFunc(s.recentEnds, func(end sentEnd) bool { return end.ID == sent.ID })
 	if sent.Event.isEnd() && kindOf(s.settings).resendEndsFor > 0 {
 		s.recentEnds = append(s.recentEnds, sentEnd{message: sent, at: time.Now()})

@@ -2,6 +2,7 @@ package alert
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -24,6 +25,8 @@ type receiverState struct {
 	// OpenedAt is when its latest alerts about incidents opened, and StormAt when the last that was about a storm did.
 	OpenedAt []time.Time `json:"opened,omitempty"`
 	StormAt  time.Time   `json:"storm,omitzero"`
+	// Ended are the last messages of the alerts that this prober or a peer has ended lately. A prober that is alone keeps none.
+	Ended []message `json:"ended,omitempty"`
 }
 
 // openAlert is an alert that has not ended. Its message is the one that opened it, with any targets that have joined since.
@@ -33,9 +36,12 @@ type openAlert struct {
 	ActiveChecks []string      `json:"subjects"`
 	Cause        results.Cause `json:"cause,omitzero"`
 
+	// TakenAt is when it was learnt of from a peer that had delivered it.
+	TakenAt time.Time `json:"taken,omitzero"`
+
 	// IsStorm means that it is about many incidents, which need have nothing in common.
 	IsStorm bool `json:"storm,omitempty"`
-	// RecoveredAt is when the last of a storm's checks, or of a degraded alert's targets, recovered.
+	// RecoveredAt is when the last of its checks or targets recovered, for a storm, a path or a degraded alert.
 	RecoveredAt time.Time `json:"mended,omitzero"`
 
 	// The rest is only for a degraded alert. Members are the targets that keep it open, each with its check.
@@ -66,12 +72,18 @@ func (s *receiverState) upgradeFromRelease1() {
 
 // update ends the alerts that are over and opens those that are due. It reports whether the state has changed.
 func (s *receiverState) update(view status.View, to config.Receiver) (changed bool) {
+	hasTaken := s.takeFromPeers(view, to)
 	waitingBefore := len(s.Outbox)
 	endsChanged := s.endAlerts(view, kindOf(to))
+	hasQueued := len(s.Outbox) > waitingBefore
+	hasDropped := s.dropNeedless(view)
+	waitingBefore = len(s.Outbox)
 	incidentsChanged := s.addIncidents(view, to)
 	s.addProber(view)
 	blindChanged := s.addBlind(view, to.Checks)
-	return endsChanged || incidentsChanged || blindChanged || len(s.Outbox) > waitingBefore
+	pathsChanged := s.addVantages(view, to.Checks)
+	hasQueued = hasQueued || len(s.Outbox) > waitingBefore
+	return hasTaken || endsChanged || hasDropped || incidentsChanged || blindChanged || pathsChanged || hasQueued
 }
 
 // endAlerts reports whether an alert that stays open has lost a check or a member.
@@ -79,6 +91,10 @@ func (s *receiverState) endAlerts(view status.View, kind receiverKind) (changed 
 	var stillOpen []openAlert
 	var ends []message
 	for _, open := range s.Open {
+		if view.Now.Sub(open.TakenAt).Abs() < peersLead {
+			stillOpen = append(stillOpen, open)
+			continue
+		}
 		sizeBefore := open.size()
 		end, isOver := open.refresh(view, kind)
 		if !isOver {
@@ -86,6 +102,7 @@ func (s *receiverState) endAlerts(view status.View, kind receiverKind) (changed 
 			changed = changed || open.size() != sizeBefore
 			continue
 		}
+		end.Vantage = view.Plan.Config.Vantage // a peer may have opened it
 		ends = append(ends, end)
 		if open.Kind == blindAlert {
 			s.BlindEndedAt = view.Now
@@ -133,16 +150,14 @@ func (s *receiverState) addIncident(view status.View, incident health.Incident) 
 
 // alertFor returns the index of the open alert that tells of the incident's fault, or -1.
 func (s *receiverState) alertFor(view status.View, incident health.Incident) int {
-	for i := range s.Open {
-		open := &s.Open[i]
-		if incident.Severity == health.Degraded && open.isSameDegradation(incident) {
-			return i
-		}
-		if incident.Severity != health.Degraded && open.isSameOutage(view, incident) {
-			return i
-		}
+	return slices.IndexFunc(s.Open, func(open openAlert) bool { return open.isAbout(view, incident) })
+}
+
+func (a *openAlert) isAbout(view status.View, incident health.Incident) bool {
+	if incident.Severity == health.Degraded {
+		return a.isSameDegradation(incident)
 	}
-	return -1
+	return a.isSameOutage(view, incident)
 }
 
 // isRouted reports whether the receiver wants the incident's severity, and has a check outside maintenance that the incident touches.
@@ -154,7 +169,11 @@ func isRouted(view status.View, incident health.Incident, onlyDown bool, routed 
 	return isWanted(incident.Check) || slices.ContainsFunc(incident.Blocked, isWanted)
 }
 
+// open gives the alert an id that has not been ended, since a peer would take it for the same.
 func (s *receiverState) open(alert openAlert) {
+	for id, count := alert.ID, 2; s.endOf(alert.ID) != nil; count++ {
+		alert.ID = fmt.Sprint(id, "-", count)
+	}
 	s.Open = append(s.Open, alert)
 	s.Outbox = append(s.Outbox, alert.message)
 }
@@ -169,8 +188,13 @@ func (a *openAlert) addActiveCheck(check string) {
 
 // refresh drops the checks and members that no longer keep the alert open. If the alert is over, it returns the last message.
 func (a *openAlert) refresh(view status.View, kind receiverKind) (end message, isOver bool) {
-	if a.Kind == proberAlert {
+	switch a.Kind {
+	case proberAlert:
 		return a.endProber(view), view.StoreWorks()
+	case peerAlert:
+		return a.refreshPeer(view)
+	case pathAlert:
+		return a.refreshPath(view)
 	}
 	configured := stillConfigured(view, a.ActiveChecks)
 	switch {
@@ -229,7 +253,7 @@ func (a *openAlert) isMuted(view status.View) bool {
 			return false
 		}
 	}
-	return a.Kind != proberAlert
+	return a.Kind == incidentAlert || a.Kind == blindAlert
 }
 
 // stillConfigured leaves out the checks that have left the config.

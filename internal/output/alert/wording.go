@@ -53,6 +53,7 @@ func incidentWording(view status.View, incident health.Incident, link string) wo
 	var details output.Facts
 	details.Add("Can users", userImpact(view, incident.Check))
 	details = append(details, output.IncidentFacts(brief, scope)...)
+	details.Add("Probers", view.DescribeSightings(incident.Check)...)
 	if !incident.LastGood.IsZero() {
 		details.Add("Last good", clockTime(view, incident.LastGood))
 	}
@@ -133,6 +134,7 @@ func blindWording(view status.View, checks []string, since time.Time, link strin
 	var details output.Facts
 	details.Add("Checks", output.JoinNames(checks))
 	details.Add("Why", output.DescribeFinding(first.Finding))
+	details.Add("Probers", view.DescribeSightings(first.Check)...)
 	details.Add("Prober", view.ProberTroubles()...)
 	details.Add("Look at", output.WhatToLookAt(first.Check, first.Finding))
 	details.AddCommand("Repeat", "hpcanary probe "+first.Check)

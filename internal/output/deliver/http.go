@@ -156,25 +156,7 @@ func newRequest(ctx context.Context, to config.Endpoint, message Request) (*http
 	if message.IdempotencyKey != "" {
 		request.Header.Set("Idempotency-Key", strconv.Quote(message.IdempotencyKey))
 	}
-	return request, addCredentials(request, to)
-}
-
-func addCredentials(request *http.Request, to config.Endpoint) error {
-	switch {
-	case to.Token.IsSet():
-		token, err := to.Token.Read()
-		if err != nil {
-			return err
-		}
-		request.Header.Set("Authorization", "Bearer "+token)
-	case to.User != "":
-		password, err := to.Password.Read()
-		if err != nil {
-			return err
-		}
-		request.SetBasicAuth(to.User, password)
-	}
-	return nil
+	return request, to.Authorise(request)
 }
 
 // exchange sends the request on a connection of its own.

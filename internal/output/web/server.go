@@ -16,6 +16,7 @@ import (
 	"net/netip"
 	"time"
 
+	"hpcanary/internal/engine/peer"
 	"hpcanary/internal/health"
 	"hpcanary/internal/report"
 	"hpcanary/internal/status"
@@ -34,7 +35,7 @@ type Server struct {
 	dossiers cache[report.Dossier]
 	targets  cache[report.TargetReport]
 	publics  cache[Public]
-	removed  cache[map[string][]health.Run]
+	removed  cache[health.RunsByVantage]
 }
 
 // Metrics prints what /metrics serves.
@@ -82,6 +83,8 @@ func (s *Server) routes() http.Handler {
 		"/api/v1/incidents/{id}":  s.afterHistory(s.api(s.incidentJSON)),
 		"/api/v1/report":          s.api(s.reportJSON),
 		"/api/v1/targets":         s.api(s.targetsJSON),
+		peer.FeedRoute:            s.peerFeed,
+		peer.AlertsRoute:          s.peerAlerts,
 		"/public/{$}":             s.afterHistory(s.publicPage),
 		"/public/status.json":     s.afterHistory(s.publicJSON),
 		"/metrics":                s.afterHistory(s.scrape),

@@ -80,6 +80,7 @@ func (s Service) Run(signals <-chan os.Signal) (err error) {
 	keepJobs := s.KeepJobs
 	defer func() { r.engine.Stop(keepJobs) }()
 	r.status.Snapshot = r.engine.Snapshot
+	r.status.Follow(r.engine.Peers())
 	r.status.Generated = s.Generated
 
 	listener, err := net.Listen("tcp", plan.Config.Listen)

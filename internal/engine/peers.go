@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"hpcanary/internal/engine/peer"
+	"hpcanary/internal/health"
+	"hpcanary/internal/lib/process"
+	"hpcanary/probes"
+	"hpcanary/results"
+)
+
+// A check that loads the batch system is run by the first prober, by name, that can. Each prober works that out for itself,
+// so where they cannot hear each other, two run it. That costs one more canary, and leaves no check untested.
+
+// Peers is where the daemon meets the other probers.
+func (d *Daemon) Peers() *peer.Group { return d.peers }
+
+// OwnState is from the daemon's own last round of the check.
+func (d *Daemon) OwnState(check string) health.State { return d.ownStateOf(check) }
+
+// Unable lists the checks that a peer should take over, because this prober tries and cannot get through.
+func (d *Daemon) Unable() (names []string) {
+	for _, check := range d.runningChecks() {
+		if check.isUnable.Load() {
+			names = append(names, check.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// HearState looks at once for a fault that a peer has found, or has seen end. What that round finds tells a fault of the peer's
+// path from one of the cluster.
+func (d *Daemon) HearState(before, after health.State) {
+	begun, ended := health.Changes(before, after)
+	hasNewFault := slices.ContainsFunc(begun, results.Trouble.IsFault)
+	if (!hasNewFault && len(ended) == 0) || after.At(d.clock.Now()).Verdict.Reason == results.ReasonStale {
+		return
+	}
+	ownBegun, ownEnded := health.Changes(d.ownStateOf(after.Verdict.Check), after)
+	for _, check := range d.runningChecks() {
+		if check.Name != after.Verdict.Check || check.IsForOneProber() || len(ownBegun)+len(ownEnded) == 0 {
+			continue
+		}
+		if hasNewFault {
+			check.secondLookFrom.Store(new(d.clock.Now()))
+		}
+		check.runSoon()
+	}
+}
+
+// markSecondLook marks the first verdict that is up since a peer's fault was heard of, so that a run begins with it.
+func (r *runner) markSecondLook(verdict *results.Result, roundBegan time.Time) {
+	from := r.secondLookFrom.Load()
+	if from != nil && !roundBegan.Before(*from) && r.secondLookFrom.CompareAndSwap(from, nil) && verdict.Status.Up() {
+		verdict.Notes = slices.Clone(verdict.Notes)
+		verdict.Notes.Set(results.NoteSecondLook, "yes")
+	}
+}
+
+// stateToCarry is the latest state of a check. For one that the probers hand over, that may be a peer's, with its faults.
+func (d *Daemon) stateToCarry(check *probes.Check) health.State {
+	latest := d.latestStateOf(check.Name)
+	if !check.IsForOneProber() {
+		return latest
+	}
+	for _, other := range d.peers.Peers() {
+		state := other.State(check.Name)
+		if !state.Verdict.Start.After(d.clock.Now().Add(health.ClockTolerance)) && !cannotGetThrough(check, state.Verdict) {
+			latest = health.Latest(latest, state)
+		}
+	}
+	return latest
+}
+
+// cannotGetThrough is true of a verdict that may say more of its prober than of the cluster.
+func cannotGetThrough(check *probes.Check, verdict results.Result) bool {
+	isOnlyEarly := verdict.Reason == results.ReasonWaiting || verdict.Reason == results.ReasonUntested
+	return (verdict.Status == results.Unknown && !isOnlyEarly) || check.MayBeOurNetwork(verdict)
+}
+
+// leavesTo names the peer that runs the check in this prober's place, or is empty.
+func (s *scheduled) leavesTo() string {
+	peers := s.daemon.peers.Peers()
+	if len(peers) == 0 || !s.IsForOneProber() {
+		return ""
+	}
+	now := s.daemon.clock.Now()
+	at := slices.IndexFunc(peers, func(other peer.Status) bool { return s.isRunBy(other, now) })
+	if at < 0 || s.daemon.store.IsTrialRunning() || s.daemon.hasWaitingJob(s.Check) { // a trial rests on this prober's own verdicts
+		return ""
+	}
+	return peers[at].Name
+}
+
+func (s *scheduled) isRunBy(other peer.Status, now time.Time) bool {
+	hasJob := slices.ContainsFunc(other.Standing.Jobs, func(job peer.Job) bool { return job.Check == s.Name && !job.IsDone })
+	comesFirst := other.Name < s.daemon.vantage
+	switch {
+	case other.IsAwaited:
+		return true
+	case slices.Contains(other.Standing.Unable, s.Name):
+		return false
+	case other.Answers():
+		_, hasCheck := other.Standing.Checks.Get(s.Name)
+		return hasCheck && (comesFirst || (hasJob && !s.isUnable.Load()))
+	}
+	// A silent one is given until its next round is due. The check is taken over before the last verdict runs out.
+	last := other.State(s.Name).Verdict
+	isDue := other.IsGone && !now.Before(last.Start.Add(s.Schedule.Interval(last.Start)))
+	isRunningOut := !now.Before(last.ValidUntil.Add(-s.Timeout))
+	if last.Start.IsZero() || s.Schedule.Cron != "" {
+		return comesFirst && !other.IsGone
+	}
+	return comesFirst && !isDue && !isRunningOut
+}
+
+// watchPeers takes checks over, tells the peers which they should take, and clears up after one that has died.
+func (d *Daemon) watchPeers(ctx context.Context) {
+	leftovers := leftovers{daemon: d}
+	for process.Pause(ctx, d.stalls.every) {
+		peers := d.peers.Peers()
+		for _, check := range d.runningChecks() {
+			if check.IsForOneProber() && (len(peers) > 0 || check.standsBy) {
+				check.reviewTurn(peers)
+			}
+		}
+		leftovers.tend(ctx, peers)
+	}
+}
+
+// reviewTurn is only for the goroutine of watchPeers.
+func (s *scheduled) reviewTurn(peers []peer.Status) {
+	now := s.daemon.clock.Now()
+	stoodBy := s.wasLeft.Swap(false) || s.standsBy
+	s.standsBy = s.leavesTo() != ""
+	if !s.standsBy && (stoodBy || s.activeSince.IsZero()) {
+		s.activeSince = now
+	}
+	if !s.standsBy && stoodBy && s.Schedule.Cron == "" && !s.hasFreshVerdict(peers, now) {
+		s.log.Info("this prober runs it now")
+		s.startAfter(s.timetable.offsetIn(startSpread), onSchedule)
+	}
+
+	own := s.daemon.ownStateOf(s.Name).Verdict
+	isStuck := now.After(s.timetable.validUntil(results.Later(own.Start, s.activeSince), s.Timeout))
+	isStopped := now.Before(own.ValidUntil) && cannotGetThrough(s.Check, own) && (own.Reason != results.ReasonBlocked || s.isBlockedNow())
+	isUnable := !s.standsBy && (isStuck || isStopped)
+	if s.isUnable.Swap(isUnable) != isUnable {
+		s.daemon.peers.Announce()
+	}
+}
+
+// hasFreshVerdict reports whether some prober has got through within the last interval, so that the schedule's next round will do.
+func (s *scheduled) hasFreshVerdict(peers []peer.Status, now time.Time) bool {
+	isFresh := func(verdict results.Result) bool {
+		return now.Sub(verdict.Start) < s.Schedule.Interval(now) && verdict.Status.Up()
+	}
+	isFreshAt := func(other peer.Status) bool { return other.Answers() && isFresh(other.State(s.Name).Verdict) }
+	return isFresh(s.daemon.ownStateOf(s.Name).Verdict) || slices.ContainsFunc(peers, isFreshAt)
+}
