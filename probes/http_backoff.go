@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"hpcanary/config"
+	"hpcanary/internal/agent/journey"
 	"hpcanary/internal/lib/httpclient"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/store"
@@ -25,7 +26,7 @@ type refusalMemo struct {
 // sparingPasswords makes the schedule pause after a refusal, since a password that is wrong again and again locks its account.
 // A bearer token has no account to lock.
 func sparingPasswords(check *config.Check, find TaskFinder, requests ...httpclient.Request) TaskFinder {
-	hasPassword := func(request httpclient.Request) bool { return request.Password.IsSet() || request.Secret.IsSet() }
+	hasPassword := func(request httpclient.Request) bool { return len(request.Passwords()) > 0 }
 	if !slices.ContainsFunc(requests, hasPassword) {
 		return find
 	}
@@ -62,8 +63,9 @@ func runUnlessRefused(ctx context.Context, round Round, task Task, key, stamp st
 		return Observation{Result: results.Result{Finding: last.Finding}, RetryAt: last.At.Add(config.DefaultBackoff), Held: true}
 	}
 	seen := task.Run(ctx)
+	_, wasRefusedLater := seen.Result.Notes.Get(journey.NoteRefused)
 	switch {
-	case seen.Result.Status == results.Fail && seen.Result.Reason == results.ReasonAuth:
+	case seen.Result.Status == results.Fail && (seen.Result.Reason == results.ReasonAuth || wasRefusedLater):
 		store.SaveMemo(round.Memory, key, refusalMemo{Finding: seen.Result.Finding, At: time.Now(), Stamp: stamp})
 	case last.Stamp != "":
 		round.Memory.Remember(key, nil)

@@ -51,7 +51,7 @@ func readJourney(check *config.Check) Probe {
 	switch from {
 	case fromCompute:
 		probe.Subject += ", from compute"
-		return inJob(check, probe, jobSpec{task: &task, every: time.Hour, timeout: 90 * time.Second})
+		return inJob(check, probe, jobSpec{task: &task, every: time.Hour, timeout: 90 * time.Second, keepsItsShape: !steps.CanShareAJob()})
 	case fromLogin:
 		probe = onLoginNodes(check, probe, task)
 		onEachNode := yamlfile.Value(section, "each_node", yamlfile.Bool, !hasReport)

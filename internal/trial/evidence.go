@@ -89,7 +89,8 @@ func (r *evidenceReader) addVerdict(shape string, verdict results.Result) {
 	}
 
 	token, _ := verdict.Notes.Get(results.NoteToken)
-	isRefusedJob := verdict.Status == results.Fail && verdict.Phase == results.PhaseSubmit
+	hasNotBuilt := verdict.Reason == results.ReasonExit || verdict.Reason == results.ReasonMismatch // as a journey's step on the login node
+	isRefusedJob := verdict.Status == results.Fail && (verdict.Phase == results.PhaseSubmit || hasNotBuilt)
 	isAboutNoJob := r.origin == results.Trial && token == "" && !isRefusedJob
 	if isAboutNoJob {
 		if !r.judging.isExcused(verdict) {
@@ -139,6 +140,8 @@ func (r checkRun) nodes() (passed []string, failed []results.Result) {
 		scope := results.ScopeOf(target)
 		switch {
 		case health.IsOngoing(target):
+		case target.Status == results.Fail && scope == results.ScopeNode && len(r.targets) == 1 && r.shape != "" && !hasWidth(r.shape, 1):
+			// It ran once for all of the job's nodes, and any of them may be at fault.
 		case target.Status == results.Fail:
 			failed = append(failed, target)
 		case target.Status.Up() && scope == results.ScopeNode:

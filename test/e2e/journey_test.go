@@ -41,6 +41,13 @@ func TestAJourneyPassesOnlyIfEveryCommandOfEveryStepDoes(t *testing.T) {
 		{journeyOf(runStep("a", "echo WRONG >&2", "reject: WRONG")), "fail mismatch a", "rejected"},
 		{journeyOf(runStep("a", "echo x >>n; test $(wc -l <n) = 3", "wait: 1m")), "pass", ""},
 		{journeyOf(runStep("a", "echo not yet; false", "wait: 1s")), "fail exit a", `"not yet", after waiting`},
+		{journeyOf(runStep("a", "mkdir d; cd d; touch lock"), runStep("b", "test ! -e lock", "wait: 1s")), "fail exit b", "after waiting"},
+		{journeyOf(runStep("a", "f() { test -e ok; }; (until [ -e go ]; do sleep 0.1; done; touch ok) &"),
+			runStep("b", "x=1; f || { touch go; false; }; mkdir d; cd d", "wait: 1m"), runStep("c", "type f; test $x${PWD##*/} = 1d")), "pass", ""},
+		{journeyOf(runStep("a", "exit 0", "wait: 1s")), "fail exit a", "left the shell"},
+		{journeyOf(runStep("a", "cat <<END\n  END\nfalse")), "fail exit a", "here-document"},
+		{journeyOf(runStep("a", "false && true")), "fail exit a", "status 1"},
+		{journeyOf(runStep("a", "echo WRONG; seq 2000000", "reject: WRONG")), "unknown agent a", "too long"},
 		{journeyOf(runStep("a", "no-such-program")), "unknown exit a", "not found"},
 	}
 	config := "checks:\n"
@@ -61,7 +68,7 @@ func TestAJourneyPassesOnlyIfEveryCommandOfEveryStepDoes(t *testing.T) {
 func TestAJourneyCleansUpAfterAFailureATimeoutAndAKill(t *testing.T) {
 	t.Parallel()
 	configWith := func(keys, last string) string {
-		steps := runStep("make", `file=~/made; touch "$file"`) + ", " + runStep("last", last)
+		steps := runStep("make", `cd; file=made; touch "$file"`) + ", " + runStep("last", last)
 		cleanup := runStep("first", `touch ~/"$never_set"wrong`) + ", " + runStep("second", `rm "$file"`)
 		return "checks: {j: {kind: journey, " + keys + "steps: [" + steps + "], cleanup: [" + cleanup + "]}}"
 	}
@@ -118,6 +125,13 @@ func TestAJourneysReportGivesAResultForEachTest(t *testing.T) {
 	const junit = `<?xml version='1.0' encoding='utf8'?>
 		<testsuites><testsuite><testcase name="a" time="1.5"/><testcase name="b"><error message="boom"/></testcase>`
 	probe("r.xml", junit+"</testsuite></testsuites>", "true").ExpectOnly("suite", "b", "fail mismatch tests", "boom")
+	for _, failure := range []string{
+		`<testsuite name="b"><error message="setup died"/></testsuite>`, `<testcase name="b" status="fail"/>`,
+		"<testcase name='b'><flakyFailure message='\xe4'/></testcase>",
+	} {
+		others := `<testsuites><testcase name="a"/><testcase name="c" status="disabled"/>`
+		probe("r.xml", others+failure+"</testsuites>", "true").Expect("suite", "fail mismatch tests", "1 of 2 targets pass; b: ")
+	}
 	probe("r.xml", `<testsuite><testcase name="a"/>`, "true").Expect("suite", "fail mismatch tests", "cannot be read")
 }
 
@@ -154,7 +168,9 @@ func TestASecretReachesNoOtherServerAndNoMessage(t *testing.T) {
 	own := newRecorder(t, func(w http.ResponseWriter, r *http.Request, body string) {
 		switch status, _ := strconv.Atoi(r.URL.Path[1:]); {
 		case r.URL.Path == "/value":
-			fmt.Fprint(w, "path=.other.invalid/ and id=a&b")
+			fmt.Fprint(w, "path=.other.invalid/ and up=.. and id=a&b")
+		case status == http.StatusBadGateway:
+			http.Error(w, `"\u0068unter2\"&<x>"`, status)
 		case status == http.StatusInternalServerError:
 			http.Error(w, fmt.Sprint("it broke on ", r.Header["Authorization"], r.Header["X-Key"], body), status)
 		case status > 0:
@@ -165,13 +181,16 @@ func TestASecretReachesNoOtherServerAndNoMessage(t *testing.T) {
 	step := func(path, keys string) string {
 		return "{name: ask, http: {url: '" + own.URL + path + "', " + keys + "}}"
 	}
-	keep := "{name: keep, http: '" + own.URL + "/value', keep: {path: 'path=(\\S+)', id: 'id=(.*)'}}"
+	keep := "{name: keep, http: '" + own.URL + "/value', keep: {path: 'path=(\\S+)', id: 'id=(.*)', up: 'up=(..)'}}"
 	p := harness.NewProber(t, strings.Join([]string{"checks:",
 		"moved: {kind: http, url: '" + own.URL + "/302', " + both + "}",
 		"posted: {kind: http, url: '" + own.URL + "/307', send: 'p=${secret}', secret_file: secret}",
 		"json: " + journeyOf(step("/500", `send: '{"p": "${secret}"}', `+both)),
 		"basic: " + journeyOf(step("/500", "user: me, password_file: secret, send: 'p=${secret}', secret_file: secret")),
 		"query: " + journeyOf(keep, step("/x?id=${id}", "method: put")),
+		"escaped: " + journeyOf(step("/502", both)),
+		"up: " + journeyOf(keep, step("/x/${up}/y", "method: delete")),
+		"undone: " + journeyOf(step("/302", "method: delete")),
 		"elsewhere: " + journeyOf(keep, step("${path}", both)),
 	}, "\n  "))
 	p.Write("secret", "\ufeff"+secret+"\r\n")
@@ -182,10 +201,27 @@ func TestASecretReachesNoOtherServerAndNoMessage(t *testing.T) {
 	probed.Expect("basic", "fail mismatch ask", "p=[hidden]")
 	probed.Expect("query", "pass")
 	probed.Expect("elsewhere", "fail mismatch ask", "not a path")
+	probed.Expect("escaped", "fail mismatch ask", `"[hidden]"`)
+	probed.Expect("up", "fail mismatch ask", "not a path")
+	probed.Expect("undone", "fail mismatch ask", "has not carried it out")
 	basic := base64.StdEncoding.EncodeToString([]byte("me:" + secret))
 	harness.Contains(t, own.Heard(), "Bearer "+secret, "p=hunter2%22%26%3Cx%3E", `"hunter2\"`, "PUT /x?id=a%26b", basic)
 	harness.Contains(t, other.Heard(), "GET /")
 	harness.Lacks(t, other.Heard()+probed.Raw.String()+p.Run("export").Stdout, "hunter2", basic, "Referer")
+}
+
+func TestCleaningUpDoesNotSendARefusedPasswordAgain(t *testing.T) {
+	t.Parallel()
+	server := newRecorder(t, func(w http.ResponseWriter, _ *http.Request, _ string) { w.WriteHeader(http.StatusUnauthorized) })
+	request := "http: {url: '" + server.URL + "', user: me, password_file: secret}"
+	p := harness.NewProber(t, "checks: {j: {kind: journey, every: 1s, timeout: 20s, steps: ["+runStep("a", "false")+"], "+
+		"cleanup: [{name: b, "+request+"}, {name: c, "+request+"}]}}")
+	p.Write("secret", "wrong")
+	p.StartDaemon()
+	harness.Eventually(t, "a back-off", func() bool { return strings.Contains(p.Run("status", "j").Stdout, "backing off") })
+	if sent := strings.Count(server.Heard(), "GET"); sent != 1 {
+		t.Errorf("the password was sent %d times", sent)
+	}
 }
 
 func TestATokenIsRenewedWhenItIsMissingNearItsEndOrRefused(t *testing.T) {
@@ -228,6 +264,14 @@ func TestATokenIsRenewedWhenItIsMissingNearItsEndOrRefused(t *testing.T) {
 	if runs := len(p.Read("runs")); runs > 5 {
 		t.Errorf("it has been tried %d times, with no pause", runs-3)
 	}
+}
+
+func TestARenewCommandsComplaintLacksTheToken(t *testing.T) {
+	t.Parallel()
+	server := newRecorder(t, func(w http.ResponseWriter, _ *http.Request, _ string) { w.WriteHeader(http.StatusUnauthorized) })
+	p := harness.NewProber(t, "checks: {a: {kind: http, url: '"+server.URL+"', token_file: token, renew: 'echo bad $(cat token) >&2; false'}}")
+	p.Write("token", "hunter2")
+	p.Probe().Expect("a", "unknown prober", "bad [hidden]")
 }
 
 func TestAWrongJourneyIsRefusedWithTheFix(t *testing.T) {

@@ -110,6 +110,20 @@ func TestLabW2ContainersAreBrokenOnOneNode(t *testing.T) {
 	expectNoJourneyFolder(l)
 }
 
+func TestLabTheNodesOfASweepShareNothingOfAJourney(t *testing.T) {
+	l := harness.NewLab(t)
+	const write = `test $(hostname) = c3 || echo $HPCANARY_TOKEN | tee ~/$HPCANARY_TOKEN >$out`
+	l.ConfigureEagerChecks(`own: {kind: journey, from: compute, steps: [{name: a, from: login, run: 'mkdir d; cd d; touch in; out=$PWD/out'},
+    {name: b, run: 'test -e in; `+write+`'}, {name: c, run: 'cat ~/$HPCANARY_TOKEN || cat $out', wait: 2s}]}`,
+		`launches: {kind: journey, from: compute, steps: [{name: a, run: srun hostname}]}`,
+		`staged: {kind: journey, from: compute, steps: [{name: a, from: login, run: touch ~/in}, {name: b, run: cat ~/in}],
+    cleanup: [{name: c, run: rm -f ~/in}]}`)
+	swept := l.Probe("--nodes=all")
+	swept.ExpectOnly("own", "c3", "fail exit c", "No such file")
+	swept.Expect("launches", "pass")
+	swept.Expect("staged", "pass")
+}
+
 func TestLabW3APortalWhoseLoginPageWorks(t *testing.T) {
 	l := &alertingLab{Lab: harness.NewLab(t)}
 	l.On("ctl", "setsid python3 conf/ondemand.py >/dev/null 2>&1 </dev/null &")

@@ -6,6 +6,7 @@ package journey
 import (
 	"time"
 
+	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/httpclient"
 	"hpcanary/results"
 )
@@ -18,6 +19,9 @@ const (
 	TokenVariable = "HPCANARY_TOKEN"
 	NodesVariable = "HPCANARY_NODES"
 )
+
+// NoteRefused marks the result of a journey in which a password was refused, whatever it failed of first.
+const NoteRefused = "password_refused"
 
 // Step has either Run or HTTP. Its patterns may have placeholders.
 type Step struct {
@@ -51,6 +55,13 @@ func (s Step) Placeholders() []string {
 		names = append(names, s.HTTP.Names()...)
 	}
 	return names
+}
+
+func (s Step) passwords() []credential.Secret {
+	if s.HTTP == nil {
+		return nil
+	}
+	return s.HTTP.Passwords()
 }
 
 // Leg is the part of a journey that runs on one host.

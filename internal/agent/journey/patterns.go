@@ -25,9 +25,18 @@ func (w *walker) find(pattern, text string) (match []string, _ error) {
 	return compiled.FindStringSubmatch(text), nil
 }
 
-// judge holds all that a step has brought against its patterns, and keeps values from the main part of that.
-// What names it in a message, and said ends one.
-func (w *walker) judge(step Step, all, main, what, said string) error {
+// brought is what a step has printed or fetched. Values are kept from its main part.
+type brought struct {
+	all, main string
+	// what names it in a message, and said ends one.
+	what, said string
+	// isCut means that there was more.
+	isCut bool
+}
+
+// judge holds it against the step's patterns. What is not in a part of it may be in the rest.
+func (w *walker) judge(step Step, seen brought) error {
+	all, main, what, said := seen.all, seen.main, seen.what, seen.said
 	reason := results.ReasonMismatch
 	if step.HTTP != nil {
 		reason = step.HTTP.WrongPage()
@@ -43,6 +52,9 @@ func (w *walker) judge(step Step, all, main, what, said string) error {
 	expected, err := w.find(step.Expect, all)
 	if err != nil {
 		return err
+	}
+	if seen.isCut && (expected == nil || step.Reject != "") {
+		return fault.Unknown(results.ReasonAgent, "", what+" is too long to be searched whole; make it shorter than 4MiB")
 	}
 	if expected == nil {
 		return fault.Fail(reason, "", what+" does not match "+step.Expect+said)

@@ -132,43 +132,69 @@ func parseReFrame(text []byte) ([]results.Result, error) {
 var notANumber = regexp.MustCompile(`([:,\[]\s*)(?:-?Infinity|NaN)\b`)
 
 type junitCase struct {
-	Name     string         `xml:"name,attr"`
-	Time     string         `xml:"time,attr"`
-	Failures []junitProblem `xml:"failure"`
-	Errors   []junitProblem `xml:"error"`
-	Skipped  []junitProblem `xml:"skipped"`
+	Name string `xml:"name,attr"`
+	Time string `xml:"time,attr"`
+	// Status is CTest's and GoogleTest's.
+	Status string      `xml:"status,attr"`
+	Parts  []junitPart `xml:",any"`
 }
 
-type junitProblem struct {
+// junitFailures has Surefire's names for a try that failed, too.
+var junitFailures = []string{"failure", "error", "flakyFailure", "flakyError", "rerunFailure", "rerunError"}
+
+type junitPart struct {
+	XMLName xml.Name
 	Message string `xml:"message,attr"`
 	Text    string `xml:",chardata"`
 }
 
-// parseJUnit takes each testcase, however deep its suite lies.
+func (p junitPart) isFailure() bool { return slices.Contains(junitFailures, p.XMLName.Local) }
+
+func (p junitPart) finding() results.Finding {
+	return failedTest(cmp.Or(strings.TrimSpace(p.Text), p.Message, "it failed, and the report does not say why"))
+}
+
+// parseJUnit takes each testcase, however deep its suite lies. A failure outside any is given under its suite's name.
 func parseJUnit(text []byte) ([]results.Result, error) {
 	list := testList{at: map[string]int{}}
-	decoder := xml.NewDecoder(bytes.NewReader(plaintext.Decode(text)))
+	decoder := xml.NewDecoder(bytes.NewReader(bytes.ToValidUTF8(plaintext.Decode(text), []byte("\uFFFD"))))
 	decoder.CharsetReader = func(_ string, decoded io.Reader) (io.Reader, error) { return decoded, nil } // ReFrame declares "utf8"
+	suite := ""
 	for {
 		token, err := decoder.Token()
-		if errors.Is(err, io.EOF) {
-			return list.tests, nil
-		}
-		var test junitCase
 		start, _ := token.(xml.StartElement)
-		if start.Name.Local == "testcase" {
+		switch name := start.Name.Local; {
+		case errors.Is(err, io.EOF):
+			return list.tests, nil
+		case name == "testsuite":
+			if at := slices.IndexFunc(start.Attr, func(attr xml.Attr) bool { return attr.Name.Local == "name" }); at >= 0 {
+				suite = start.Attr[at].Value
+			}
+		case name == "testcase":
+			var test junitCase
 			err = decoder.DecodeElement(&test, &start)
+			list.addCase(test)
+		case slices.Contains(junitFailures, name):
+			var failure junitPart
+			err = decoder.DecodeElement(&failure, &start)
+			list.add(suite, failure.finding(), 0)
 		}
 		if err != nil {
 			return nil, err
 		}
-		seconds, _ := units.Parse(test.Time, units.Count) // a test need not be timed
-		problems := slices.Concat(test.Failures, test.Errors)
-		switch {
-		case len(problems) > 0:
-			list.add(test.Name, failedTest(cmp.Or(strings.TrimSpace(problems[0].Text), problems[0].Message)), seconds)
-		case start.Name.Local == "testcase" && len(test.Skipped) == 0:
-			list.add(test.Name, fault.Pass(""), seconds)
-		}
+	}
+}
+
+func (l *testList) addCase(test junitCase) {
+	seconds, _ := units.Parse(test.Time, units.Count) // a test need not be timed
+	at := slices.IndexFunc(test.Parts, junitPart.isFailure)
+	isSkipped := slices.ContainsFunc(test.Parts, func(part junitPart) bool { return part.XMLName.Local == "skipped" })
+	switch {
+	case at >= 0:
+		l.add(test.Name, test.Parts[at].finding(), seconds)
+	case slices.Contains([]string{"fail", "failed", "error"}, test.Status):
+		l.add(test.Name, junitPart{}.finding(), seconds)
+	case !isSkipped && !slices.Contains([]string{"disabled", "notrun", "skipped"}, test.Status):
+		l.add(test.Name, fault.Pass(""), seconds)
 	}
 }

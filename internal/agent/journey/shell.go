@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,13 +19,15 @@ import (
 )
 
 // shell is a login shell that runs one step after another. It reads them from its input, and after each it prints a mark
-// on both outputs, and its variables on descriptor 7. A command that fails ends it.
+// on both outputs, and its variables on descriptor 7. A command that fails ends it, unless that ran in a subshell.
 type shell struct {
 	input                   *os.File
 	stdout, stderr, reports *stream
 	// known are its variables as it last reported them.
 	known results.Entries[string]
-	kill  context.CancelFunc
+	// wasCut means that the last step printed more than is kept.
+	wasCut bool
+	kill   context.CancelFunc
 	// ended is closed once code is set.
 	ended chan struct{}
 	code  int
@@ -43,8 +46,6 @@ cd %[4]s || exit
 cd %[4]s || exit
 (set -o pipefail) 2>/dev/null && set -o pipefail
 `
-
-const stepEnd = "set +aeu; _hpcanary_variables; _hpcanary_mark >&5; _hpcanary_mark >&6\n"
 
 var errShellEnded = errors.New("it ended early")
 
@@ -88,40 +89,80 @@ func startShell(ctx context.Context, folder, setup string) (*shell, process.Outp
 		setup = ":"
 	}
 	text := fmt.Sprintf(preamble, mark[:1], mark[1:], process.Quote(os.Getenv("PATH")), process.Quote(folder), setup)
-	output, isDone := s.send(ctx, text)
+	output, isDone := s.send(ctx, text, true)
 	if !isDone {
 		s.close()
 		return nil, output, errShellEnded
 	}
-	s.readVariables()
+	s.known, _ = s.readVariables()
 	return s, output, nil
 }
 
-// run gives the shell the variables, and adds to them those that the commands set. Unless they are done, the shell has ended.
-// If it is strict, a variable that is not set is an error, so that no cleanup ever removes a path that lacks its start.
-func (s *shell) run(ctx context.Context, commands string, variables *results.Entries[string], isStrict bool) (process.Output, bool) {
+// runMode is how a step's commands run.
+type runMode struct {
+	// isStrict makes a variable that is not set an error, so that no cleanup ever removes a path that lacks its start.
+	isStrict bool
+	// inSubshell keeps the shell, with its functions and its programs, for another try.
+	inSubshell bool
+}
+
+// The shell's variables for how a step has ended. The last line sets the first, unless a here-document has swallowed it.
+const lastStatus, subshellStatus, folderVariable = "_hpcanary_last", "_hpcanary_subshell", "PWD"
+
+// run gives the shell the variables and the folder, and adds to them those that the commands set. It reports whether they ran to their end.
+func (s *shell) run(ctx context.Context, commands string, variables *results.Entries[string], mode runMode) (process.Output, bool) {
 	var text strings.Builder
 	for _, variable := range *variables {
-		if known, isKnown := s.known.Get(variable.Name); !isKnown || known != variable.Value {
+		known, isKnown := s.known.Get(variable.Name)
+		switch {
+		case isKnown && known == variable.Value:
+		case variable.Name == folderVariable: // one that is gone leaves it in the journey's own
+			fmt.Fprintf(&text, "cd %s 2>/dev/null\n", process.Quote(variable.Value))
+		default:
 			fmt.Fprintf(&text, "export %s=%s\n", variable.Name, process.Quote(variable.Value))
 		}
 	}
-	if isStrict {
-		text.WriteString("set -u; ")
+	script := fmt.Sprintf("set -ae; %[1]s=2; eval %[2]s </dev/null; (exit $%[1]s)", lastStatus, process.Quote(commands+"\n\n"+lastStatus+"=$?"))
+	if mode.isStrict {
+		script = "set -u; " + script
 	}
-	fmt.Fprintf(&text, "set -ae; eval %s </dev/null\n", process.Quote(commands+"\n"))
-	output, isDone := s.send(ctx, text.String())
-	before := s.known
-	if s.readVariables() {
-		isGone := func(variable Variable) bool { return !slices.ContainsFunc(s.known, isNamed(variable.Name)) }
-		*variables = slices.DeleteFunc(*variables, isGone)
-		for _, variable := range s.known {
-			if !slices.Contains(before, variable) && !slices.Contains(shellsOwn, variable.Name) {
-				variables.Set(variable.Name, variable.Value)
-			}
-		}
+	if mode.inSubshell {
+		script = fmt.Sprintf(`(%s; command -p env -0 >&7); printf '%s=%%s\0' $? >&7; _hpcanary_mark >&7`, script, subshellStatus)
+	}
+	output, isDone := s.send(ctx, text.String()+script+"\n", !mode.inSubshell)
+	after, hasReported := s.readVariables()
+	if status, hasEnded := after.Get(subshellStatus); hasEnded {
+		output.Code, _ = strconv.Atoi(status) // the shell has printed a number
+		_, hasReported = after.Get(lastStatus)
+		isDone = hasReported
+	}
+	if hasReported {
+		*variables = withChanges(*variables, s.known, after)
+	}
+	if hasReported && !mode.inSubshell {
+		s.known = after
 	}
 	return output, isDone
+}
+
+func withChanges(variables, before, after results.Entries[string]) results.Entries[string] {
+	variables = slices.DeleteFunc(variables, func(variable Variable) bool { return !slices.ContainsFunc(after, isNamed(variable.Name)) })
+	for _, variable := range after {
+		isChanged := !slices.Contains(before, variable) || slices.ContainsFunc(variables, isNamed(variable.Name))
+		if isChanged && !slices.Contains(shellsOwn, variable.Name) {
+			variables.Set(variable.Name, variable.Value)
+		}
+	}
+	return variables
+}
+
+func (s *shell) hasEnded() bool {
+	select {
+	case <-s.ended:
+		return true
+	default:
+		return false
+	}
 }
 
 func isNamed(name string) func(Variable) bool {
@@ -129,9 +170,13 @@ func isNamed(name string) func(Variable) bool {
 }
 
 // send waits for the end of the text, of the shell, or of ctx, which ends the shell.
-func (s *shell) send(ctx context.Context, text string) (_ process.Output, isDone bool) {
+func (s *shell) send(ctx context.Context, text string, wantsVariables bool) (_ process.Output, isDone bool) {
 	const toFlush = 200 * time.Millisecond
-	go func() { _, _ = io.WriteString(s.input, text+stepEnd) }() // a shell that has ended is seen below
+	if wantsVariables {
+		text += "set +aeu; _hpcanary_variables; "
+	}
+	text += "_hpcanary_mark >&5; _hpcanary_mark >&6\n"
+	go func() { _, _ = io.WriteString(s.input, text) }() // a shell that has ended is seen below
 	isDone = true
 	for _, stream := range []*stream{s.stdout, s.stderr, s.reports} {
 		select {
@@ -144,6 +189,7 @@ func (s *shell) send(ctx context.Context, text string) (_ process.Output, isDone
 			isDone = false
 		}
 	}
+	s.wasCut = s.stdout.isCut() || s.stderr.isCut()
 	if isDone {
 		return process.Output{Stdout: s.stdout.take(), Stderr: s.stderr.take()}, true
 	}
@@ -158,22 +204,21 @@ func (s *shell) send(ctx context.Context, text string) (_ process.Output, isDone
 var VariableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // shellsOwn are the variables that would be wrong in another shell.
-var shellsOwn = []string{"PWD", "OLDPWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "_"}
+var shellsOwn = []string{"OLDPWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "_", lastStatus, subshellStatus}
 
 // readVariables reports false if the shell was killed before it could list them.
-func (s *shell) readVariables() bool {
+func (s *shell) readVariables() (listed results.Entries[string], hasListed bool) {
 	select {
 	case <-s.reports.marked():
 	default:
-		return false
+		return nil, false
 	}
-	s.known = nil
 	for entry := range strings.SplitSeq(s.reports.take(), "\x00") {
 		if name, value, _ := strings.Cut(entry, "="); VariableName.MatchString(name) {
-			s.known = append(s.known, Variable{Name: name, Value: value})
+			listed = append(listed, Variable{Name: name, Value: value})
 		}
 	}
-	return true
+	return listed, true
 }
 
 // close also ends whatever the steps have left running.

@@ -61,3 +61,9 @@ func (s *stream) take() string {
 	s.hasMark = make(chan struct{})
 	return text
 }
+
+func (s *stream) isCut() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.kept.Truncated()
+}

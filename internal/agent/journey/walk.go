@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"hpcanary/internal/lib/credential"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/httpclient"
 	"hpcanary/internal/lib/plaintext"
@@ -30,13 +31,15 @@ type walker struct {
 	tests        []results.Result
 	warning      string
 	isCleaningUp bool
+	// refused are the passwords that a server has refused. None is sent again, since that locks its account.
+	refused []credential.Secret
 }
 
 func (l Leg) walk(ctx context.Context) Outcome {
 	if err := l.makeFolder(); err != nil {
 		return outcomeOf(fault.Unknown(results.ReasonAgent, "", "the journey has no folder: "+err.Error()))
 	}
-	w := &walker{Leg: l, variables: l.Variables, web: httpclient.NewSession()}
+	w := &walker{Leg: l, variables: l.ownVariables(), web: httpclient.NewSession()}
 	failure := fault.From(w.takeSteps(ctx))
 	if failure != nil || !l.HandsOver {
 		failure = w.cleanUp(failure)
@@ -53,10 +56,29 @@ func (l Leg) walk(ctx context.Context) Outcome {
 	default:
 		outcome.Result.Finding = fault.Pass("")
 	}
+	if w.refused != nil {
+		outcome.Result.Notes.Set(NoteRefused, "yes")
+	}
 	if l.HandsOver {
 		outcome.Variables = w.variables
 	}
 	return outcome
+}
+
+// ownVariables has those that lead into the folder that was copied lead into the copy.
+func (l Leg) ownVariables() []Variable {
+	variables := slices.Clone(l.Variables)
+	for i := range variables {
+		if l.CopyOf != "" {
+			variables[i].Value = strings.ReplaceAll(variables[i].Value, lastTwoOf(l.CopyOf), lastTwoOf(l.Folder))
+		}
+	}
+	return variables
+}
+
+// lastTwoOf is the end of a job's path, which is the same on every node whatever links lead to it.
+func lastTwoOf(path string) string {
+	return filepath.Join(filepath.Base(filepath.Dir(path)), filepath.Base(path))
 }
 
 func (l Leg) makeFolder() error {
@@ -107,7 +129,7 @@ func (w *walker) cleanUp(first *fault.Error) *fault.Error {
 	var failedToo []string
 	for _, step := range w.Cleanup {
 		hasNothingToClean := first != nil && w.firstUnset(step) != ""
-		if hasNothingToClean {
+		if hasNothingToClean || slices.ContainsFunc(step.passwords(), w.isRefused) {
 			continue
 		}
 		failure := fault.From(w.take(ctx, step))
@@ -121,6 +143,10 @@ func (w *walker) cleanUp(first *fault.Error) *fault.Error {
 		first.Message += "; cleaning up failed too, at " + strings.Join(failedToo, ", ")
 	}
 	return first
+}
+
+func (w *walker) isRefused(password credential.Secret) bool {
+	return slices.Contains(w.refused, password)
 }
 
 // take tries a step until it passes or its wait is over. Its error has the step's name, in its message and as its phase.
@@ -142,6 +168,9 @@ func (w *walker) take(ctx context.Context, step Step) error {
 	}
 	if failure == nil {
 		return nil
+	}
+	if failure.Reason == results.ReasonAuth {
+		w.refused = append(w.refused, step.passwords()...)
 	}
 	if failure.Phase != PhaseShell {
 		failure.Phase = step.Name
@@ -197,7 +226,7 @@ func (w *walker) fetch(ctx context.Context, step Step) error {
 		return failure
 	}
 	body := string(page.Body)
-	return w.judge(step, body, body, "the page from "+page.Host, "")
+	return w.judge(step, brought{all: body, main: body, what: "the page from " + page.Host, isCut: page.IsCut})
 }
 
 func isOutOfTime(ctx context.Context) bool {
@@ -224,8 +253,10 @@ func (w *walker) run(ctx context.Context, step Step) error {
 	if step.Report != "" {
 		_ = os.Remove(w.reportPath(step)) // an old report must not stand for this run; there is usually none
 	}
-	output, isDone := w.shell.run(ctx, step.Run, &w.variables, w.isCleaningUp)
-	if !isDone {
+	output, isDone := w.shell.run(ctx, step.Run, &w.variables, runMode{isStrict: w.isCleaningUp, inSubshell: step.Wait > 0})
+	seen := brought{all: output.Stdout + "\n" + output.Stderr, main: output.Stdout, what: "its output", isCut: w.shell.wasCut}
+	seen.said = w.quote(output)
+	if w.shell.hasEnded() {
 		w.closeShell()
 	}
 	err := w.judgeEnd(ctx, output, isDone)
@@ -235,7 +266,7 @@ func (w *walker) run(ctx context.Context, step Step) error {
 	if err != nil {
 		return err
 	}
-	return w.judge(step, output.Stdout+"\n"+output.Stderr, output.Stdout, "its output", w.quote(output))
+	return w.judge(step, seen)
 }
 
 // judgeEnd passes only commands that have run to their end. An exit status of 0 is not enough.

@@ -35,6 +35,19 @@ type Journey struct {
 // All lists its steps in their order.
 func (j *Journey) All() []journey.Step { return slices.Concat(j.Build, j.Steps, j.Cleanup) }
 
+var launcher = regexp.MustCompile(`\b(srun|mpirun|mpiexec|orterun|prterun|aprun|jsrun|ibrun|pbsdsh|qrsh)\b`)
+
+// CanShareAJob reports whether many nodes can each run it in one job, as in a sweep. They would share the launcher, and whatever
+// the steps on the login node have made: the first to clean up would take that from the rest, and all would have its token.
+func (j *Journey) CanShareAJob() bool {
+	launches := func(step journey.Step) bool { return launcher.MatchString(step.Run) }
+	usesToken := func(step journey.Step) bool {
+		return strings.Contains(step.Run, journey.TokenVariable) || slices.Contains(step.Placeholders(), journey.TokenVariable)
+	}
+	isShared := len(j.Build) > 0 && (len(j.Cleanup) > 0 || slices.ContainsFunc(j.Build, usesToken))
+	return !isShared && !slices.ContainsFunc(j.Steps, launches)
+}
+
 func (j *Journey) Validate(where Where) error {
 	isWrong := func(step journey.Step) bool {
 		isBadName := func(keep journey.Keep) bool { return !journey.VariableName.MatchString(keep.Name) }
@@ -191,8 +204,11 @@ func (j *Journey) runInJob(ctx context.Context, node Node) journey.Outcome {
 		leg.Variables = built.Variables
 		before = built.Result.Phases
 	}
-	if node.Nodes > 1 { // each has a folder of its own
+	if node.Nodes > 1 { // each has a folder and a token of its own
 		leg.Folder += "." + strconv.Itoa(node.Index)
+		variables := results.Entries[string](slices.Clone(leg.Variables))
+		variables.Set(journey.TokenVariable, fmt.Sprintf("%s%06d", node.Token, node.Index))
+		leg.Variables = variables
 		if node.Built != nil {
 			leg.CopyOf = node.Folder
 		}

@@ -37,8 +37,6 @@ type renewalRecord struct {
 	TriedAt  time.Time `json:"tried_at"`
 	Failures int       `json:"failures"`
 	Cause    string    `json:"cause,omitempty"`
-	// Unwritten are the files that the last good renewal did without, such as the certificate of a plain key.
-	Unwritten []string `json:"unwritten,omitempty"`
 }
 
 // need is how badly a credential needs renewing.
@@ -56,7 +54,7 @@ type EndReader func() (time.Time, error)
 // Ensure runs the command if the credential is missing, or in the last third of its life. If that fails while the
 // credential still holds, it gives only a warning. Its error is never the cluster's.
 func (r *Renewal) Ensure(ctx context.Context, readEnd EndReader) (warning string, _ error) {
-	if r == nil || r.needOf(readEnd, r.readRecord().Unwritten) == fresh {
+	if r == nil || r.needOf(readEnd) == fresh {
 		return "", nil
 	}
 	lock := flock.New(r.recordPath())
@@ -77,7 +75,7 @@ func (r *Renewal) Ensure(ctx context.Context, readEnd EndReader) (warning string
 		return "", fault.Unknown(results.ReasonUntested, "", "stopped while "+r.Files[0]+" was being renewed")
 	}
 	message := r.Files[0] + " could not be renewed: " + err.Error()
-	if r.needOf(readEnd, r.readRecord().Unwritten) == unusable {
+	if r.needOf(readEnd) == unusable {
 		return "", fault.Unknown(results.ReasonProber, "", message)
 	}
 	return message, nil
@@ -85,7 +83,7 @@ func (r *Renewal) Ensure(ctx context.Context, readEnd EndReader) (warning string
 
 func (r *Renewal) renewLocked(ctx context.Context, readEnd EndReader) error {
 	record := r.readRecord()
-	if r.needOf(readEnd, record.Unwritten) == fresh { // another has just done it
+	if r.needOf(readEnd) == fresh { // another has just done it
 		return nil
 	}
 	pause := min(firstPause<<min(max(record.Failures-1, 0), 10), longestPause)
@@ -99,7 +97,7 @@ func (r *Renewal) renewLocked(ctx context.Context, readEnd EndReader) error {
 	}
 	record.TriedAt = time.Now()
 	if err == nil {
-		record = renewalRecord{Command: r.Command, Unwritten: r.missingFiles()}
+		record = renewalRecord{Command: r.Command}
 	} else {
 		record.Failures++
 		record.Cause = err.Error()
@@ -112,7 +110,11 @@ func (r *Renewal) renewLocked(ctx context.Context, readEnd EndReader) error {
 func (r *Renewal) run(ctx context.Context, readEnd EndReader) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
+	old := r.lines()
 	output, err := process.Run(ctx, process.Command{Path: "/bin/sh", Args: []string{"-c", r.Command}, Dir: r.Folder})
+	for _, line := range slices.Concat(old, r.lines()) {
+		output.Stderr = strings.ReplaceAll(output.Stderr, line, "[hidden]")
+	}
 	said := ""
 	if strings.TrimSpace(output.Stderr) != "" {
 		said = ": " + plaintext.Quote(output.Stderr)
@@ -128,19 +130,35 @@ func (r *Renewal) run(ctx context.Context, readEnd EndReader) error {
 	if _, err := readEnd(); err != nil {
 		return fmt.Errorf("after the renew command, %w", err)
 	}
-	if r.needOf(readEnd, r.missingFiles()) != fresh {
+	if missing := r.missingFiles(); len(missing) > 0 {
+		return errors.New("the renew command ended well, but did not write " + missing[0] + said)
+	}
+	if r.needOf(readEnd) != fresh {
 		return errors.New("the renew command ended well, but wrote nothing that lasts longer" + said)
 	}
 	return nil
 }
 
+// lines are those of the credential's files that are long enough to be a secret.
+func (r *Renewal) lines() (lines []string) {
+	const shortestSecret = 6
+	for _, path := range r.Files {
+		content, _ := os.ReadFile(path) // one that is missing has nothing to hide
+		for line := range strings.Lines(string(plaintext.Decode(content))) {
+			if line = strings.TrimSpace(line); len(line) >= shortestSecret {
+				lines = append(lines, line)
+			}
+		}
+	}
+	return lines
+}
+
 // needOf counts a life from when its files were written, since many signers date the start back.
-func (r *Renewal) needOf(readEnd EndReader, unwritten []string) need {
+func (r *Renewal) needOf(readEnd EndReader) need {
 	end, err := readEnd()
-	isNeeded := func(path string) bool { return !slices.Contains(unwritten, path) }
 	left := time.Until(end)
 	switch {
-	case err != nil || slices.ContainsFunc(r.missingFiles(), isNeeded):
+	case err != nil || len(r.missingFiles()) > 0:
 		return unusable
 	case end.IsZero():
 		return fresh

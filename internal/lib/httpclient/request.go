@@ -54,8 +54,15 @@ const SecretName = "secret"
 
 // Secrets lists those that are set.
 func (r Request) Secrets() []credential.Secret {
-	return slices.DeleteFunc([]credential.Secret{r.Token, r.Password, r.Secret}, func(one credential.Secret) bool { return !one.IsSet() })
+	return slices.DeleteFunc([]credential.Secret{r.Token, r.Password, r.Secret}, isUnset)
 }
+
+// Passwords are the Secrets that may have an account to lock, which a bearer token has not.
+func (r Request) Passwords() []credential.Secret {
+	return slices.DeleteFunc([]credential.Secret{r.Password, r.Secret}, isUnset)
+}
+
+func isUnset(secret credential.Secret) bool { return !secret.IsSet() }
 
 var placeholder = regexp.MustCompile(`\$\{([A-Za-z_]\w*)\}`)
 
@@ -171,11 +178,13 @@ func fillURL(address string, values Lookup) (*url.URL, error) {
 	}
 	server, serverErr := Server(address)
 	filled, err := url.Parse(text)
-	if serverErr != nil || err != nil || filled.Host != server.Host {
+	if serverErr != nil || err != nil || filled.Host != server.Host || (climbs(filled.Path) && !climbs(path)) {
 		return nil, fault.Fail(results.ReasonMismatch, "", "a value that an earlier step has kept is not a path on the step's server")
 	}
 	return filled, nil
 }
+
+func climbs(path string) bool { return slices.Contains(strings.Split(path, "/"), "..") }
 
 const formType, jsonType = "application/x-www-form-urlencoded", "application/json"
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"encoding/json"
 	"errors"
 	"html"
 	"io"
@@ -89,8 +90,10 @@ func (s *Session) Redact(text string) string {
 type Page struct {
 	Status int
 	// Host gave the answer, after any redirects.
-	Host    string
-	Body    []byte
+	Host string
+	Body []byte
+	// IsCut means that Body is only the beginning.
+	IsCut   bool
 	Phases  results.Measures
 	Seconds float64
 	// Certificate is the first to expire of those on the way, or nil.
@@ -176,6 +179,7 @@ func (s *Session) fetchOnce(ctx context.Context, request Request, values Lookup,
 		defer response.Body.Close()
 		visit.watch.Begin(PhaseTransfer)
 		page.Body, err = io.ReadAll(io.LimitReader(response.Body, longestBody))
+		page.IsCut = len(page.Body) == longestBody
 		err = cmp.Or(err, ctx.Err()) // a server may end its page cleanly when it sees us hang up
 	}
 	phase := visit.watch.Current()
@@ -199,6 +203,9 @@ func judgeStatus(request Request, response *http.Response, proxy *url.URL) error
 	answered := response.Request.URL.Host + " answered " + response.Status
 	if proxy != nil {
 		answered += " through the proxy " + proxy.Host
+	}
+	if server, _ := Server(request.URL); len(request.Secrets()) > 0 && server != nil && !isSameServer(server, response.Request.URL) {
+		answered += ", after a redirect from " + server.Host + ", whose secret is sent to no other server"
 	}
 	passes := status/100 == 2
 	if request.Statuses != nil {
@@ -225,7 +232,8 @@ func (s *Session) Complaint(page Page) string {
 	if page.Status < http.StatusBadRequest {
 		return ""
 	}
-	words := markup.ReplaceAllString(s.Redact(string(page.Body)), " ")
+	words := s.Redact(jsonEscapes.ReplaceAllStringFunc(s.Redact(string(page.Body)), unescapeJSON))
+	words = markup.ReplaceAllString(words, " ")
 	if words = plaintext.Line(s.Redact(html.UnescapeString(words)), longest); words == "" {
 		return ""
 	}
@@ -233,3 +241,11 @@ func (s *Session) Complaint(page Page) string {
 }
 
 var markup = regexp.MustCompile(`(?is)<(head|script|style)\b.*?</(head|script|style)>|<[a-z/!?][^>]*>`)
+
+// jsonEscapes differ from one server to the next, so a secret that comes back in JSON is found only without them.
+var jsonEscapes = regexp.MustCompile(`(\\u[0-9a-fA-F]{4}|\\["\\/])+`)
+
+func unescapeJSON(escapes string) (text string) {
+	_ = json.Unmarshal([]byte(`"`+escapes+`"`), &text) // they are all valid
+	return text
+}
