@@ -56,6 +56,7 @@ func verdictsOf(view status.View, names []string, inDetail bool) verdicts {
 	outcome.Incidents = view.IncidentsBehind(names)
 	outcome.Maintenance = view.History.InForce()
 	outcome.Controls = view.Controls
+	outcome.Probers = output.ProbersOf(view, names)
 	summary := output.Summary{
 		States:     states,
 		Now:        view.Now,
@@ -72,7 +73,8 @@ func verdictsOf(view status.View, names []string, inDetail bool) verdicts {
 		plugin: output.Plugin{States: states, Plan: view.Plan, Maintenance: outcome.Maintenance},
 		printText: func(screen output.Screen) {
 			summary.Print(screen)
-			outcome.Print(screen, view.Now)
+			outcome.Situation.Print(screen, view.Now)
+			outcome.Probers.Print(screen)
 		},
 		writeHTML: func(out io.Writer) error {
 			sheet := summary.Sheet()

@@ -25,8 +25,9 @@ type Outcome struct {
 	Daemon  *bool            `json:"daemon,omitempty"`
 	Checks  []checkOutcome   `json:"checks"`
 	Results []results.Result `json:"results"`
-	// Only status has the Situation and the Coverage.
+	// Only status has the Situation, the Probers and the Coverage.
 	Situation
+	Probers
 	Coverage []canary.CoverageSummary `json:"coverage,omitempty"`
 	// Only probe has the Decision and the Comparison.
 	Decision   *sweep.Decision   `json:"decision,omitempty"`

@@ -18,7 +18,7 @@ func PrintReport(screen Screen, figures report.Report) {
 	if len(figures.Clusters) > 0 {
 		fmt.Fprintln(screen.Out, ReportTitle(figures))
 	}
-	fmt.Fprintf(screen.Out, "%s, seen from %s\n", DescribePeriod(figures), figures.Vantage)
+	fmt.Fprintf(screen.Out, "%s, seen from %s\n", DescribePeriod(figures), figures.SeenFrom())
 	screen.paragraph(ReportLead(figures).Text)
 	screen.printTables(AvailabilityTables(figures)...)
 	allPhases := len(figures.Checks) == 1

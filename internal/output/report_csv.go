@@ -47,6 +47,8 @@ func csvRowOf(figures report.Report, line report.Line) *csvRow {
 	row.add("degraded_seconds", line.Degraded.Seconds())
 	row.add("blocked_seconds", line.Blocked.Seconds())
 	row.addUserJobs(line)
+	disagreement, isJoint := orZero(line.Disagreement)
+	row.addIf(isJoint, "disagreement_seconds", disagreement.Seconds())
 	return row
 }
 

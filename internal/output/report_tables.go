@@ -28,6 +28,7 @@ func AvailabilityTables(figures report.Report) []Table {
 		targetTable(targetLines),
 		boundTable(figures.Outcomes),
 		timeTable(lines, figures.Rules.AreFirstEdition()),
+		vantageTable(lines),
 		nodeHoursTable(lines),
 		outageCountTable(lines),
 		jobCountTable(lines),

@@ -248,3 +248,11 @@ func (f formula) String() string {
 	}
 	return part + " / (" + strings.Join(f.whole, " + ") + ")"
 }
+
+// SeenFrom names the vantage, or those that have been joined.
+func (r Report) SeenFrom() string {
+	if r.Vantages == nil {
+		return r.Vantage
+	}
+	return strings.Join(r.Vantages, " and ")
+}

@@ -84,7 +84,7 @@ func (h *History) ByTarget(names []string) (TargetReport, error) {
 	zone := h.Rules.Zone()
 	report := TargetReport{
 		Period:   results.Period{From: h.period.From.In(zone), To: h.period.To.In(zone)},
-		Vantage:  h.VantageName(),
+		Vantage:  h.Vantage,
 		Version:  version.String(),
 		Formulae: describeFormulae(h.Rules),
 		Targets:  []TargetRecord{},

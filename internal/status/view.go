@@ -2,6 +2,7 @@ package status
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"hpcanary/internal/engine"
@@ -127,6 +128,16 @@ func (v View) ProberTroubles() (troubles []string) {
 		if control.Status == results.Fail {
 			troubles = append(troubles, "the control "+control.Target+" does not answer")
 		}
+	}
+	for _, other := range v.Peers {
+		if other.IsGone {
+			troubles = append(troubles, "its peer "+other.Name+" does not answer")
+		} else if other.Differences != nil {
+			troubles = append(troubles, "its peer "+other.Name+" is not like it: "+strings.Join(other.Differences, "; "))
+		}
+	}
+	for _, fault := range v.PathFaults {
+		troubles = append(troubles, "only "+fault.Vantage+" has trouble with "+fault.Checks[0]+", so its path to the cluster has a fault")
 	}
 	for _, delivery := range v.Deliveries {
 		if delivery.Error != "" {

@@ -89,7 +89,11 @@ func exportEvidence(to *os.File, state *store.Store, record store.Trial, now tim
 	for _, frozen := range revision.Checks {
 		checks = append(checks, frozen.Check)
 	}
-	source := report.Source{Store: state, Vantage: record.Vantage, Rules: revision.Rules, Checks: checks, Now: now}
+	terms, err := termsOf(record)
+	if err != nil {
+		return 0, err
+	}
+	source := report.Source{Store: state, Vantage: record.Vantage, Joined: terms.Vantages, Rules: revision.Rules, Checks: checks, Now: now}
 	from, err := source.ExportStart(record.Created)
 	if err != nil {
 		return 0, err

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"hpcanary/internal/engine"
+	"hpcanary/internal/engine/peer"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/ledger"
 	"hpcanary/internal/lib/process"
@@ -49,6 +50,9 @@ type activeTrial struct {
 
 // Run returns the verdict when the trial has finished, or the verdict so far when ctx ends.
 func (r Runner) Run(ctx context.Context, state *store.Store, log *slog.Logger) (Verdict, error) {
+	if r.Terms.Vantages != nil && !state.IsClaimed(store.Daemon) {
+		return Verdict{}, errors.New("the terms have several vantages, whose results only the daemon fetches; start hpcanary run first")
+	}
 	session, err := engine.OpenTrialSession(r.Plan, state, log)
 	if err != nil {
 		return Verdict{}, err
@@ -231,6 +235,9 @@ func (t *activeTrial) timeForLastResults() time.Duration {
 		if check := t.Plan.Check(name); !check.InJob {
 			longest = max(longest, check.Timeout)
 		}
+	}
+	if t.Terms.Vantages != nil {
+		return min(longest, time.Minute) + peer.LongestWait + 2*toCommit
 	}
 	return min(longest, time.Minute) + toCommit
 }

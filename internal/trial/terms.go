@@ -38,6 +38,8 @@ type Terms struct {
 	LongerThan, MaxDuration time.Duration
 	// MaxRestarts is nil if only MaxDuration bounds them.
 	MaxRestarts *float64
+	// Vantages, if set, are the probers whose verdicts are joined for Availability, sorted.
+	Vantages []string
 	// MaxNodes is how many the workload may ask for at once.
 	MaxNodes     int
 	Availability []Availability

@@ -20,6 +20,10 @@ func (t *Terms) Bind(plan *probes.Plan) error {
 	for _, one := range t.Availability {
 		rejectUnknown(one.section, one.Of, subjects)
 	}
+	isStranger := func(vantage string) bool { return !slices.Contains(plan.Config.Vantages(), vantage) }
+	if t.Vantages != nil && (slices.ContainsFunc(t.Vantages, isStranger) || !slices.Contains(t.Vantages, plan.Config.Vantage)) {
+		t.file.Root.Reject("vantages", "it must name this prober, "+plan.Config.Vantage+", and beside it only the config's peers")
+	}
 	plan.Config.Rules.RejectBounds(t.bounds, t.file.Root.Section("availability"))
 	for _, load := range t.Workload {
 		rejectUnknown(load.section, load.Check, checks)

@@ -36,6 +36,9 @@ func readTerms(name string, text []byte, queueSizes map[string]int) (*Terms, err
 		scheduled:  yamlfile.Value(root, "scheduled", yamlfile.OneOf(config.CountAsDown, config.CountAsExcluded), ""),
 		notice:     yamlfile.Value(root, "notice", parseLength, -1),
 	}
+	if vantages := yamlfile.NonEmptyList(root, "vantages", yamlfile.Name); vantages != nil {
+		t.Vantages = sortedOnce(vantages)
+	}
 	exclude := root.Section("exclude")
 	t.parties = yamlfile.List(exclude, "responsible", yamlfile.OneOf(config.Parties()...))
 	t.reasons = yamlfile.List(exclude, "reasons", yamlfile.OneOf(results.Reasons()...))

@@ -66,6 +66,7 @@ func Judge(state *store.Store, record store.Trial, now time.Time) (Verdict, erro
 	source := report.Source{
 		Store:     state,
 		Vantage:   record.Vantage,
+		Joined:    terms.Vantages,
 		Rules:     revision.Rules,
 		RulesFrom: report.FromTerms,
 		Checks:    terms.ScheduledChecks(revision.Rules),

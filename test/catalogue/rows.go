@@ -92,6 +92,10 @@ var rows = []row{
 	{"P3", "one node fails several users' jobs within seconds"},
 	{"P4", "other users' jobs are hidden, or their records come late"},
 
+	{"V1", "a real outage, seen by two probers"},
+	{"V2", "one prober's path to the cluster is cut"},
+	{"V3", "one prober is dead"},
+	{"V4", "the probers are cut off from each other during an outage"},
 	{"W1", "a module is gone, a compiler has no licence, or a program builds and will not launch"},
 	{"W2", "the container runtime is broken on one node"},
 	{"W3", "a portal's login page answers while nothing can be started behind it"},

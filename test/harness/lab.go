@@ -98,6 +98,15 @@ func (l *Lab) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
+// SecondProber runs on the host outside2 of a lab with LAB_SECOND=1. It gets the first one's config, and links to its files.
+func (l *Lab) SecondProber(linked ...string) *Prober {
+	l.T.Helper()
+	l.On("outside2", "mkdir second; cd second; ln -s ../{keys,conf,"+strings.Join(linked, ",")+"} .; cp ../hpcanary.yaml .")
+	second := &Prober{T: l.T, Dir: filepath.Join(l.Dir, "second")}
+	second.Shell = func(script string) *exec.Cmd { return l.command("exec", "outside2", "sh", "-c", "cd second; "+script) }
+	return second
+}
+
 // ConfigureCluster writes a config with one cluster, named lab, that has these keys.
 func (l *Lab) ConfigureCluster(keys string, checks ...string) {
 	l.T.Helper()

@@ -84,13 +84,13 @@ func (l *alertingLab) awaitAllPass() {
 
 // sentAlert is a webhook's message.
 type sentAlert struct {
-	ID, Event, Kind, Severity, Check, Reason, Subject, Text string
-	Targets, Checks                                         []string
+	ID, Event, Kind, Severity, Check, Reason, Subject, Text, Vantage, Prober string
+	Targets, Checks                                                          []string
 }
 
 // String sums the alert up, as in "opened degraded login 10.77.0.12" or "recovered blind".
 func (a sentAlert) String() string {
-	words := []string{a.Event, cmp.Or(a.Severity, a.Kind), a.Check, strings.Join(a.Targets, ",")}
+	words := []string{a.Event, cmp.Or(a.Severity, a.Kind), a.Check, a.Prober, strings.Join(a.Targets, ",")}
 	return harness.OneLine(strings.Join(words, " "))
 }
 

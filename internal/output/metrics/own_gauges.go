@@ -3,6 +3,7 @@ package metrics
 import (
 	"io"
 	runtimemetrics "runtime/metrics"
+	"slices"
 
 	"hpcanary/internal/lib/version"
 	"hpcanary/internal/status"
@@ -33,6 +34,24 @@ func writeOwnHealth(out io.Writer, view status.View) {
 		}
 	}
 	writeFamilies(out, build, reload, store, calls, controls)
+	writePeers(out, view)
+}
+
+func writePeers(out io.Writer, view status.View) {
+	up := newFamily("peer_up", "gauge", "0 once a peer has been silent for its gone_after.")
+	offset := newFamily("peer_clock_offset_seconds", "gauge", "How far a peer's clock is ahead, or 0 if that is under 2 s.")
+	differs := newFamily("peer_differs", "gauge", "1 if a peer has another version, or other checks, rules or peers.")
+	for _, other := range view.Peers {
+		up.setGauge(oneIf(!other.IsGone), "peer", other.Name)
+		offset.setGauge(other.OffsetSeconds, "peer", other.Name)
+		differs.setGauge(oneIf(other.Differences != nil), "peer", other.Name)
+	}
+	path := newFamily("path_fault", "gauge", "1 while a prober has trouble with a check that another passes.")
+	for _, vantage := range view.Plan.Config.Vantages() {
+		isItsOwn := func(fault status.PathFault) bool { return fault.Vantage == vantage }
+		path.setGauge(oneIf(slices.ContainsFunc(view.PathFaults, isItsOwn)), "prober", vantage)
+	}
+	writeFamilies(out, up, offset, differs, path)
 }
 
 func writeDeliveries(out io.Writer, deliveries []status.Delivery) {

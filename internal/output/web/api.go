@@ -74,8 +74,16 @@ func (*Server) statusJSON(out io.Writer, r *http.Request, view status.View) erro
 		Maintenance: view.History.InForce(),
 		Controls:    view.Controls,
 	}
+	document.Probers = output.ProbersOf(view, checksOf(view.States))
 	document.Results, document.Next = pageOf(document.Results, place, limit)
 	return output.WriteJSON(out, document)
+}
+
+func checksOf(states []health.State) (names []string) {
+	for _, state := range states {
+		names = append(names, state.Verdict.Check)
+	}
+	return names
 }
 
 // neverNull makes an empty list come out in JSON as [].

@@ -41,6 +41,7 @@ type overviewPage struct {
 	// Since is the first day of the checks' bars.
 	Since string
 
+	Probers  output.Probers
 	Machines shortList[machineCard]
 	// HasGrids is false if there are too many nodes and links to draw.
 	HasGrids bool
@@ -105,6 +106,7 @@ func writeOverview(out io.Writer, view status.View, filter checkFilter, running 
 		Checks:             checkRowsOf(view, states[skip:]),
 		Since:              view.LastDays(daysShown).From.Format("2 Jan 2006"),
 		Machines:           shortListOf(machineCardsOf(view, ""), mostClusters),
+		Probers:            output.ProbersOf(view, checksOf(states)),
 		Troubles:           view.ProberTroubles(),
 		Prober:             proberFacts(view),
 	}
