@@ -98,6 +98,7 @@ var configSections = []section{
 	in(inAlerts, receiver+" + "+toURL, "kind: webhook; "+aURL),
 	in(inAlerts, receiver+" + "+toURL, "kind: slack; "+aURL),
 	in(inAlerts, receiver+" + "+toURL, "kind: alertmanager; "+aURL),
+	in(aCheck+"peers: {other: HERE}", "Peers + "+toURL, aURL),
 	in(aCheck+"outputs: HERE", "Outputs"),
 	in(aCheck+"outputs: {checkmk: HERE}", "Checkmk"),
 	in(aCheck+"outputs: {graphite: HERE}", "Graphite", "address: graphite.example.org"),
