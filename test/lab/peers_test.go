@@ -216,3 +216,38 @@ func TestLabV4TheProbersAreCutOffFromEachOtherInAnOutage(t *testing.T) {
 		t.Errorf("Alertmanager has not sent one page of the outage and one of its end: %s", l.Read("pages.jsonl"))
 	}
 }
+
+func TestLabOnlyADeadPeersJobIsRemoved(t *testing.T) {
+	l := harness.NewLab(t, "LAB_SECOND=1")
+	l.Write("hpcanary.yaml", `state_dir: state
+listen: 0.0.0.0:9400
+web: {unprotected: true}
+peers: {outside: {url: 'http://10.77.0.2:9400', gone_after: 2s}, outside2: {url: 'http://10.77.0.3:9400', gone_after: 2s}}
+clusters: {lab: {`+harness.EagerSlurmCluster+`}}
+checks: {batch: {kind: job, every: 5s, max_wait: 2s}}`)
+	l.FillCluster()
+	first := l.StartDaemon()
+	l.Await("batch", "warn busy")
+	second := l.SecondProber("bin")
+	second.StartDaemon()
+	second.Await("batch", "warn busy")
+	canaries := func() []string { return strings.Fields(l.On("ctl", "squeue -h -u canary -o %i -S i")) }
+	own := canaries()
+	if len(own) != 1 {
+		t.Fatalf("the two have the jobs %v", own)
+	}
+
+	l.DropPackets("outside outside2", "ip saddr 10.77.0.0/30")
+	cutAt := time.Now()
+	harness.Eventually(t, "more time than a dead peer's job is left", func() bool {
+		if !slices.Contains(canaries(), own[0]) {
+			t.Fatal("a living peer's job is gone")
+		}
+		return time.Since(cutAt) > 55*time.Second
+	})
+	first.Stop("KILL")
+	harness.Eventually(t, "the dead peer's job to go", func() bool { return !slices.Contains(canaries(), own[0]) })
+	if left := canaries(); len(left) != 1 {
+		t.Errorf("the jobs %v are left", left)
+	}
+}

@@ -16,7 +16,7 @@ import (
 
 // The specimen is kept in the folder HPCANARY_SPECIMEN, if that is set. That is how a release gets its own.
 func TestSlowLabMakeASpecimen(t *testing.T) {
-	l := harness.NewLab(t)
+	l := harness.NewLab(t, withDatabase, withGPUs)
 	l.Configure(`vantage: specimen
 timezone: Europe/London
 keep_results: 30d
@@ -26,7 +26,10 @@ clusters:
 checks:
   login: {kind: ssh, every: 2s, timeout: 30s}
   batch: {kind: job, every: 3s, max_wait: 2s}
-  scratch: {kind: storage, from: compute, path: /mnt/scratch/canary, mount: /mnt/scratch, cron: '0 0 29 2 *'}`)
+  scratch: {kind: storage, from: compute, path: /mnt/scratch/canary, mount: /mnt/scratch, cron: '0 0 29 2 *'}
+  gpu: {kind: gpu, burn: 1s, timeout: 20s, every: 1h}
+  half: {kind: tcp, targets: ['login1.lab.test:22', '127.0.0.1:1'], quorum: 1, every: 5s}
+  ` + eagerRecords)
 	fillEveryTable(l)
 	l.MustScript(`set -e
 		hpcanary export >export.jsonl
@@ -51,6 +54,10 @@ checks:
 	addReading("accept", "status", "specimen")
 	addReading("accept", "verify", "bundle.tar.gz")
 	addReading("cleanup", "--dry-run")
+	addReading("report", "--vantage=all", from, to)
+	addReading("report", "--by=target", from, to)
+	addReading("jobs", "list", from, to)
+	addReading("history", "gpu", from, to)
 	text, _ := json.MarshalIndent(readings, "", " ")
 	l.Write("specimen/readings.json", string(text)+"\n")
 	l.Write("specimen/names.txt", strings.Join(harness.PublicNames(t), "\n")+"\n")
@@ -84,6 +91,7 @@ func pastLogins() string {
 }
 
 // fillEveryTable leaves raw, summed and pruned days, a window, a note, a trial, a saved sweep and a job in the journal.
+// It also leaves a user's job with a note, and a peer's verdicts.
 func fillEveryTable(l *harness.Lab) {
 	l.T.Helper()
 	l.Write("past.jsonl", pastLogins())
@@ -93,6 +101,7 @@ func fillEveryTable(l *harness.Lab) {
 	l.MustRun("maintenance", "add", "batch", "--from=2d", "--for=2h", "--why=an upgrade", "--by=ops")
 	l.Probe("scratch", "--nodes=all", "--save=before").ExpectAllPass()
 
+	usersJob := submitAs(l, "games", "-N1", "false")
 	short := startTrial(l, "specimen",
 		"workload: [{check: batch, nodes: [1]}]",
 		"values: [{check: login, value: seconds, at_most: 30s}]")
@@ -103,8 +112,18 @@ func fillEveryTable(l *harness.Lab) {
 	l.MustRun("accept", "report", "--bundle=bundle.tar.gz")
 
 	l.AgeImports()
+	alone := l.Read("hpcanary.yaml")
+	l.Write("peer.yaml", "state_dir: peer\nvantage: witness\nlisten: 127.0.0.1:9471\nclusters: {lab: {"+harness.SlurmCluster+"}}\n"+
+		"checks: {login: {kind: ssh, every: 2s, timeout: 30s}}")
+	l.Start("run", "--config=peer.yaml").AwaitLog("msg=running")
+	l.AddToConfig("peers: {witness: {url: 'http://127.0.0.1:9471'}}\n")
+	defer l.Write("hpcanary.yaml", alone)
 	daemon := l.StartDaemon()
 	l.Await("batch", "pass")
+	l.Await("gpu", "pass")
+	awaitEnded(l, 1)
+	l.MustRun("jobs", "note", usersJob, "--blame=system", "--why=a disk was full", "--by=ops")
+	harness.Eventually(l.T, "the peer's verdicts", func() bool { return strings.Contains(l.MustRun("export", "login"), "witness") })
 	l.FillCluster()
 	l.Await("batch", "warn busy")
 	harness.Eventually(l.T, "the old day to be pruned", func() bool {

@@ -6,7 +6,7 @@ clusters:
     <<: *ask
     batch: slurm
     sweep: *ask
-    login: {<<: *ask, jump: *ask}
+    login: {<<: *ask, jump: *ask, key: k, renew: *ask, totp: *ask}
     ce: {arc: {<<: *ask, kind: arc}, htcondor: {<<: *ask, kind: htcondor}}
   gridengine: {<<: *ask, batch: gridengine, parallel_environment: mpi}
 suites: {suite: *ask}
@@ -22,10 +22,14 @@ checks:
   nodes: {<<: *check, kind: nodes}
   controller: {<<: *check, kind: controller}
   command: {<<: *check, kind: command, from: compute}
+  gpu: {<<: *check, kind: gpu}
+  accounting: {<<: *check, kind: accounting}
+  journey: {<<: *check, kind: journey, from: compute, steps: [{<<: *ask, http: *ask}]}
   tcp: {<<: *ask, kind: tcp}
   http: {<<: *ask, kind: http}
 availability: *ask
 web: *ask
+peers: {peer: *ask}
 public: *ask
 outputs: {<<: *ask, checkmk: *ask, graphite: *ask, victoriametrics: *ask, heartbeat: *ask}
 alerts:
