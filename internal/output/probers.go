@@ -17,7 +17,7 @@ import (
 type Probers struct {
 	Peers      []peer.Status      `json:"peers,omitempty"`
 	PathFaults []status.PathFault `json:"path_faults,omitempty"`
-	Sightings  []sighting         `json:"sightings,omitempty"`
+	Sightings  []sighting         `json:"own_verdicts,omitempty"`
 
 	// Table has a row for each check, and Facts says how each peer stands.
 	Table Table `json:"-"`

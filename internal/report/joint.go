@@ -19,7 +19,7 @@ type VantageLine struct {
 	Down         Millis       `json:"down_seconds"`
 	Unknown      Millis       `json:"unknown_seconds"`
 	// Overruled is the part of Down in which another prober passed.
-	Overruled Millis `json:"overruled_seconds"`
+	Overruled Millis `json:"disagreement_seconds"`
 }
 
 // Vantages are those whose results the source reads.

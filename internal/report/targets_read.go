@@ -163,7 +163,7 @@ func (h *History) addFaults(check string, pastOf func(name string) *targetPast) 
 	open := map[spell]TargetEvent{}
 	end := func(key spell) {
 		if event := open[key]; event.To.After(h.period.From) {
-			event.To = results.Earlier(event.To, results.Later(h.Now, event.From))
+			event.To = results.Earlier(event.To, results.Later(h.untilNow(h.period).To, event.From))
 			past := pastOf(key.target)
 			past.History = append(past.History, event)
 		}

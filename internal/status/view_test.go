@@ -1,10 +1,10 @@
 package status
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
-	"hpcanary/internal/engine"
 	"hpcanary/internal/health"
 	"hpcanary/results"
 )
@@ -15,7 +15,13 @@ func TestACheckThatHasNeverRunHidesNoStuckProber(t *testing.T) {
 	fresh := health.State{Verdict: pass}
 	stale := fresh.At(now.Add(time.Hour))
 	never := health.Untested("yearly", "")
-	isStuck := func(states ...health.State) bool { return View{Snapshot: engine.Snapshot{States: states}}.IsStuck() }
+	isStuck := func(states ...health.State) bool {
+		view := View{own: map[string]health.State{}}
+		for i, state := range states {
+			view.own[strconv.Itoa(i)] = state
+		}
+		return view.IsStuck()
+	}
 	if !isStuck(stale) || !isStuck(stale, never) || isStuck(stale, fresh) || isStuck(never) {
 		t.Error(isStuck(stale), isStuck(stale, never), isStuck(stale, fresh), isStuck(never))
 	}

@@ -52,6 +52,7 @@ checks:
 	addReading("maintenance", "list")
 	addReading("history", "batch", from, to)
 	addReading("accept", "status", "specimen")
+	addReading("accept", "status", "signed")
 	addReading("accept", "verify", "bundle.tar.gz")
 	addReading("cleanup", "--dry-run")
 	addReading("report", "--vantage=all", from, to)
@@ -91,7 +92,7 @@ func pastLogins() string {
 }
 
 // fillEveryTable leaves raw, summed and pruned days, a window, a note, a trial, a saved sweep and a job in the journal.
-// It also leaves a user's job with a note, and a peer's verdicts.
+// It also leaves a user's job with a note, signed terms, and a peer's verdicts.
 func fillEveryTable(l *harness.Lab) {
 	l.T.Helper()
 	l.Write("past.jsonl", pastLogins())
@@ -110,6 +111,10 @@ func fillEveryTable(l *harness.Lab) {
 	})
 	short.finish(results.Pass)
 	l.MustRun("accept", "report", "--bundle=bundle.tar.gz")
+
+	l.Write("signed.yaml", "name: signed\nduration: 5s\navailability: {login: {at_least: 50%}}\n")
+	l.MustRun("accept", "sign", "signed.yaml", "--key=keys/id")
+	l.MustRun("accept", "run", "--terms=signed.yaml")
 
 	l.AgeImports()
 	alone := l.Read("hpcanary.yaml")
