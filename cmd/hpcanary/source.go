@@ -14,7 +14,8 @@ import (
 
 // addChoiceFlags adds --vantage and --rules.
 func addChoiceFlags(command *cobra.Command, choice *report.Choice) {
-	command.Flags().StringVar(&choice.Vantage, "vantage", "", "read the results of the prober `NAME`, or of all (default: this one and its peers)")
+	command.Flags().StringVar(&choice.Vantage, "vantage", "",
+		"read the results of the prober `NAME`, or of all (default: this one and its peers)")
 	parsedFlag(command, &choice.Rules, yamlfile.OneOf(report.FromConfig, report.FromImport), "rules", "",
 		"config|import", "whose rules to apply (default: the config's, if it sets any)")
 }

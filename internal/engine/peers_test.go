@@ -32,7 +32,8 @@ func TestSeveralProbersTellEachOutageOnce(t *testing.T) {
 	var figures groupFigures
 	t.Cleanup(func() {
 		t.Logf("%d outages; %d could be seen; %d with the probers in reach; %d told twice while they were not; %d jobs in %d hours",
-			figures.outages.Load(), figures.owed.Load(), figures.inReach.Load(), figures.twice.Load(), figures.jobs.Load(), figures.hours.Load())
+			figures.outages.Load(), figures.owed.Load(), figures.inReach.Load(), figures.twice.Load(),
+			figures.jobs.Load(), figures.hours.Load())
 	})
 	for seed := first; seed < first+count; seed++ {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
@@ -109,7 +110,8 @@ func (g *group) expectEachOutageTold(figures *groupFigures) {
 		var told []groupAlert
 		isBlind := false
 		for _, message := range g.alerts {
-			isOfIt := message.Event == "opened" && (outage.Holds(message.Since.Add(time.Minute)) || outage.Holds(message.Since) || outage.Holds(message.at))
+			moments := []time.Time{message.Since, message.Since.Add(time.Minute), message.at}
+			isOfIt := message.Event == "opened" && slices.ContainsFunc(moments, outage.Holds)
 			if isOfIt && message.Kind == "incident" {
 				told = append(told, message)
 			}

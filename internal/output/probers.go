@@ -70,7 +70,8 @@ func ProbersOf(view status.View, checks []string) (probers Probers) {
 	}
 	for _, fault := range view.PathFaults {
 		const format = "only %s has trouble with %s, since %s; it is no downtime"
-		probers.Facts.Add("Path", fmt.Sprintf(format, fault.Vantage, JoinNames(fault.Checks), FormatMinute(fault.Since, view.Now.Location())))
+		since := FormatMinute(fault.Since, view.Now.Location())
+		probers.Facts.Add("Path", fmt.Sprintf(format, fault.Vantage, JoinNames(fault.Checks), since))
 	}
 	return probers
 }
@@ -92,8 +93,12 @@ func describePeer(view status.View, other peer.Status) string {
 		parts = append(parts, "answers")
 	}
 	if other.OffsetSeconds != 0 {
-		way := map[bool]string{true: " ahead", false: " behind"}[other.OffsetSeconds > 0]
-		parts = append(parts, "its clock is "+units.Format(math.Abs(other.OffsetSeconds), units.Seconds)+way+", which blurs the joint report")
+		way := "behind"
+		if other.OffsetSeconds > 0 {
+			way = "ahead"
+		}
+		size := units.Format(math.Abs(other.OffsetSeconds), units.Seconds)
+		parts = append(parts, "its clock is "+size+" "+way+", which blurs the joint report")
 	}
 	return strings.Join(slices.Concat(parts, other.Differences), "; ")
 }
@@ -123,7 +128,8 @@ func vantageTable(lines []report.Line) Table {
 				FormatExactDuration(one.Unknown), FormatExactDuration(one.Overruled))
 		}
 		add(line.Name(), report.VantageLine{
-			Vantage: "all", Availability: line.Availability, Up: line.Up, Down: line.Down, Unknown: line.Unknown, Overruled: *line.Disagreement,
+			Vantage: "all", Availability: line.Availability,
+			Up: line.Up, Down: line.Down, Unknown: line.Unknown, Overruled: *line.Disagreement,
 		})
 		for _, one := range line.Vantages {
 			add("", one)

@@ -46,7 +46,8 @@ func (s *Store) AddFromPeer(overlay Overlay) error {
 	}
 	overlay.Windows = slices.DeleteFunc(slices.Clone(overlay.Windows), func(sent health.Window) bool {
 		return slices.ContainsFunc(known.Windows, func(window health.Window) bool {
-			return window.ID == sent.ID && (window.Vantage != sent.Vantage || window.Ended.Equal(sent.Ended) || !window.From.Equal(sent.From))
+			isAnother := window.Vantage != sent.Vantage || !window.From.Equal(sent.From)
+			return window.ID == sent.ID && (isAnother || window.Ended.Equal(sent.Ended))
 		})
 	})
 	return s.doUnlessHung(func() error { return s.AddOverlay(overlay) })

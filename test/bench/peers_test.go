@@ -46,7 +46,9 @@ func BenchmarkBesideAProberWithoutAPeer(b *testing.B) {
 			v, w := harness.OwnLoopbackHost()+":9470", harness.OwnLoopbackHost()+":9470"
 			var pids []int
 			for _, head := range []string{
-				"listen: 127.0.0.1:0\n", "vantage: v\nlisten: " + v + "\n" + peersOf(v, w), "vantage: w\nlisten: " + w + "\n" + peersOf(v, w),
+				"listen: 127.0.0.1:0\n",
+				"vantage: v\nlisten: " + v + "\n" + peersOf(v, w),
+				"vantage: w\nlisten: " + w + "\n" + peersOf(v, w),
 			} {
 				p := harness.NewProber(b, "")
 				p.Write("hpcanary.yaml", "state_dir: state\n"+head+config)

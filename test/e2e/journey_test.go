@@ -43,7 +43,8 @@ func TestAJourneyPassesOnlyIfEveryCommandOfEveryStepDoes(t *testing.T) {
 		{journeyOf(runStep("a", "echo not yet; false", "wait: 1s")), "fail exit a", `"not yet", after waiting`},
 		{journeyOf(runStep("a", "mkdir d; cd d; touch lock"), runStep("b", "test ! -e lock", "wait: 1s")), "fail exit b", "after waiting"},
 		{journeyOf(runStep("a", "f() { test -e ok; }; (until [ -e go ]; do sleep 0.1; done; touch ok) &"),
-			runStep("b", "x=1; f || { touch go; false; }; mkdir d; cd d", "wait: 1m"), runStep("c", "type f; test $x${PWD##*/} = 1d")), "pass", ""},
+			runStep("b", "x=1; f || { touch go; false; }; mkdir d; cd d", "wait: 1m"),
+			runStep("c", "type f; test $x${PWD##*/} = 1d")), "pass", ""},
 		{journeyOf(runStep("a", "exit 0", "wait: 1s")), "fail exit a", "left the shell"},
 		{journeyOf(runStep("a", "cat <<END\n  END\nfalse")), "fail exit a", "here-document"},
 		{journeyOf(runStep("a", "false && true")), "fail exit a", "status 1"},
@@ -269,7 +270,8 @@ func TestATokenIsRenewedWhenItIsMissingNearItsEndOrRefused(t *testing.T) {
 func TestARenewCommandsComplaintLacksTheToken(t *testing.T) {
 	t.Parallel()
 	server := newRecorder(t, func(w http.ResponseWriter, _ *http.Request, _ string) { w.WriteHeader(http.StatusUnauthorized) })
-	p := harness.NewProber(t, "checks: {a: {kind: http, url: '"+server.URL+"', token_file: token, renew: 'echo bad $(cat token) >&2; false'}}")
+	const token = "token_file: token, renew: 'echo bad $(cat token) >&2; false'"
+	p := harness.NewProber(t, "checks: {a: {kind: http, url: '"+server.URL+"', "+token+"}}")
 	p.Write("token", "hunter2")
 	p.Probe().Expect("a", "unknown prober", "bad [hidden]")
 }

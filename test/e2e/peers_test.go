@@ -15,7 +15,8 @@ import (
 func newPair(t *testing.T, more string) (a, b *harness.Prober) {
 	t.Helper()
 	addresses := map[string]string{"a": harness.OwnLoopbackHost() + ":9470", "b": harness.OwnLoopbackHost() + ":9470"}
-	peers := fmt.Sprintf("peers: {a: {url: 'http://%s', gone_after: 10s}, b: {url: 'http://%s', gone_after: 10s}}\n", addresses["a"], addresses["b"])
+	peers := fmt.Sprintf("peers: {a: {url: 'http://%s', gone_after: 10s}, b: {url: 'http://%s', gone_after: 10s}}\n",
+		addresses["a"], addresses["b"])
 	newOne := func(name string) *harness.Prober {
 		p := harness.NewProber(t, "")
 		p.Write("hpcanary.yaml", "state_dir: state\nvantage: "+name+"\nlisten: "+addresses[name]+"\n"+peers+more+"\n")
@@ -92,7 +93,9 @@ func TestWhatIsNoPeersAnswerIsRefusedAndNamed(t *testing.T) {
 	harness.Lacks(t, p.Run("status").Stdout, "Maintenance")
 
 	for peers, words := range map[string]string{
-		"{b: {url: 'http://192.0.2.1:9470'}}": "use https", "{all: {url: 'https://192.0.2.1'}}": "all probers together", "{b: {}}": "url is missing",
+		"{b: {url: 'http://192.0.2.1:9470'}}": "use https",
+		"{all: {url: 'https://192.0.2.1'}}":   "all probers together",
+		"{b: {}}":                             "url is missing",
 	} {
 		p.Configure("checks:" + harness.PortCheck("port", "127.0.0.1:1") + "\npeers: " + peers)
 		harness.ExpectError(t, p.Run("validate"), words)

@@ -36,7 +36,8 @@ const bootSystemd = `layers=$PWD/layers
 
 const useTheUnit = `group=$(findmnt -nt cgroup2 -o TARGET | head -n 1)$(sed -n 's/^0:://p' /proc/self/cgroup)/hpcanary-test-$$
 	mkdir $group
-	echo '{state_dir: /var/lib/hpcanary, clusters: {here: {batch: local}}, checks: {job: {kind: job}, name: {kind: tcp, targets: ["localhost:9400"]},
+	echo '{state_dir: /var/lib/hpcanary, clusters: {here: {batch: local}}, checks: {job: {kind: job},
+		name: {kind: tcp, targets: ["localhost:9400"]},
 		steps: {kind: journey, steps: [{name: a, run: touch f}]}}, listen: "127.0.0.1:9400"}' | tr '\n\t' ' ' >hpcanary.yaml
 	sh -c 'echo $$ >$0/cgroup.procs; exec unshare -muinpfC --kill-child --mount-proc bash -euc "$INSIDE"' $group &
 	outer=$!

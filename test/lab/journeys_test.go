@@ -113,7 +113,8 @@ func TestLabW2ContainersAreBrokenOnOneNode(t *testing.T) {
 func TestLabTheNodesOfASweepShareNothingOfAJourney(t *testing.T) {
 	l := harness.NewLab(t)
 	const write = `test $(hostname) = c3 || echo $HPCANARY_TOKEN | tee ~/$HPCANARY_TOKEN >$out`
-	l.ConfigureEagerChecks(`own: {kind: journey, from: compute, steps: [{name: a, from: login, run: 'mkdir d; cd d; touch in; out=$PWD/out'},
+	l.ConfigureEagerChecks(`own: {kind: journey, from: compute, steps: [
+    {name: a, from: login, run: 'mkdir d; cd d; touch in; out=$PWD/out'},
     {name: b, run: 'test -e in; `+write+`'}, {name: c, run: 'cat ~/$HPCANARY_TOKEN || cat $out', wait: 2s}]}`,
 		`launches: {kind: journey, from: compute, steps: [{name: a, run: srun hostname}]}`,
 		`staged: {kind: journey, from: compute, steps: [{name: a, from: login, run: touch ~/in}, {name: b, run: cat ~/in}],

@@ -89,7 +89,8 @@ func (l *labPair) awaitPages(want ...string) {
 // jointFigures are the same on both probers, and on a third machine that has their exports.
 func (l *labPair) jointFigures() (figures map[string]jointLine) {
 	l.T.Helper()
-	period := []string{"report", "--vantage=all", "--format=json", harness.FromFlag(l.began), "--to=" + time.Now().UTC().Format(time.RFC3339)}
+	to := "--to=" + time.Now().UTC().Format(time.RFC3339)
+	period := []string{"report", "--vantage=all", "--format=json", harness.FromFlag(l.began), to}
 	checksIn := func(text string) string {
 		return string(harness.Decode[struct{ Checks json.RawMessage }](l.T, text).Checks)
 	}
@@ -144,7 +145,8 @@ func TestLabV1V2TwoProbersTellAnOutageFromAPath(t *testing.T) {
 		return strings.Contains(l.probers["outside2"].Run("history", "batch", "--format=json").Stdout, `"vantage":"outside2"`)
 	})
 	harness.Contains(t, l.Run("status").Stdout, "only outside has trouble")
-	harness.Contains(t, l.On("outside", "curl -sf -u ops:secret --cacert cert.pem https://10.77.0.2:9400/"), "Each prober", "only outside has")
+	page := l.On("outside", "curl -sf -u ops:secret --cacert cert.pem https://10.77.0.2:9400/")
+	harness.Contains(t, page, "Each prober", "only outside has")
 	l.allowLogins()
 	l.nextAlert("recovered path outside")
 	figures := l.jointFigures()

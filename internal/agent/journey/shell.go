@@ -122,7 +122,8 @@ func (s *shell) run(ctx context.Context, commands string, variables *results.Ent
 			fmt.Fprintf(&text, "export %s=%s\n", variable.Name, process.Quote(variable.Value))
 		}
 	}
-	script := fmt.Sprintf("set -ae; %[1]s=2; eval %[2]s </dev/null; (exit $%[1]s)", lastStatus, process.Quote(commands+"\n\n"+lastStatus+"=$?"))
+	commands += "\n\n" + lastStatus + "=$?"
+	script := fmt.Sprintf("set -ae; %[1]s=2; eval %[2]s </dev/null; (exit $%[1]s)", lastStatus, process.Quote(commands))
 	if mode.isStrict {
 		script = "set -u; " + script
 	}

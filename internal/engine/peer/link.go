@@ -157,7 +157,8 @@ func (l *link) pullSafely() (err error) {
 	if l.status().Error != "" {
 		wait = 0
 	}
-	query := url.Values{"cursor": {l.memory.Cursor}, "mark": {l.mark}, "alerts_mark": {l.alertsMark}, "wait": {fmt.Sprint(wait.Milliseconds())}}
+	query := url.Values{"cursor": {l.memory.Cursor}, "mark": {l.mark}, "alerts_mark": {l.alertsMark}}
+	query.Set("wait", fmt.Sprint(wait.Milliseconds()))
 	asked := time.Now()
 	text, err := l.get(l.ctx, FeedRoute, query, wait+max(l.GoneAfter/2, 5*time.Second))
 	answered := time.Now()

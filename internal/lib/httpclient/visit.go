@@ -135,7 +135,8 @@ func (v *visit) checkRedirect(next *http.Request, via []*http.Request) error {
 	if len(via) > mostRedirects {
 		return fmt.Errorf("it redirects more than %d times", mostRedirects)
 	}
-	if method := via[len(via)-1].Method; method != next.Method && method != http.MethodPost && next.Response.StatusCode != http.StatusSeeOther {
+	method := via[len(via)-1].Method
+	if method != next.Method && method != http.MethodPost && next.Response.StatusCode != http.StatusSeeOther {
 		return fault.Fail(results.ReasonMismatch, PhaseResponse, v.request.url.Host+" redirects the "+method+", and has not carried it out")
 	}
 	hasLeft := func(request *http.Request) bool { return !isSameServer(v.request.url, request.URL) }

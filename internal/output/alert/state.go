@@ -195,6 +195,7 @@ func (a *openAlert) refresh(view status.View, kind receiverKind) (end message, i
 		return a.refreshPeer(view)
 	case pathAlert:
 		return a.refreshPath(view)
+	default:
 	}
 	configured := stillConfigured(view, a.ActiveChecks)
 	switch {
