@@ -53,6 +53,8 @@ func readPeers(root *yamlfile.Section, secrets *Secrets) (peers []Peer) {
 			section.Reject("", "that name stands for all probers together; give this one another vantage")
 		case peer.GoneAfter < 2*time.Second || peer.GoneAfter > time.Hour:
 			section.Reject("gone_after", "it must be from 2s to 1h")
+		case peer.URL != "" && slices.ContainsFunc(peers, func(other Peer) bool { return other.URL == peer.URL }):
+			section.Reject("url", "another prober has that address too; give each its own")
 		case crossesNetworkInClear(peer.URL) && !mayBeUnprotected:
 			section.Reject("url", "alerts and figures rest on what a peer says; use https, or else set unprotected: true under web")
 		}

@@ -147,8 +147,8 @@ func (s *scheduled) reviewTurn(peers []peer.Status) {
 
 	own := s.daemon.ownStateOf(s.Name).Verdict
 	isStuck := now.After(s.timetable.validUntil(results.Later(own.Start, s.activeSince), s.Timeout))
-	isStopped := now.Before(own.ValidUntil) && cannotGetThrough(s.Check, own) && (own.Reason != results.ReasonBlocked || s.isBlockedNow())
-	isUnable := !s.standsBy && (isStuck || isStopped)
+	isStopped := now.Before(own.ValidUntil) && cannotGetThrough(s.Check, own) && own.Reason != results.ReasonBlocked
+	isUnable := !s.standsBy && (isStuck || isStopped || s.isBlockedNow())
 	if s.isUnable.Swap(isUnable) != isUnable {
 		s.daemon.peers.Announce()
 	}

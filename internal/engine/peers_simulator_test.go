@@ -85,7 +85,7 @@ func serveHooks(t *testing.T) (url string, hooks map[string]*hook) {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		var message groupAlert
 		_ = json.NewDecoder(request.Body).Decode(&message)
-		if way := hooks[request.URL.Path[1:]]; way.isCut.Load() {
+		if way := hooks[message.Vantage]; way.isCut.Load() {
 			w.WriteHeader(http.StatusServiceUnavailable)
 		} else {
 			way.bodies <- message
@@ -176,7 +176,7 @@ func (g *group) addProber(name string, names []string, hookURL string, way *hook
 		return fault.kind == linkCut && fault.nodes[0] != name
 	})}
 	p.cluster = &worldCluster{world: own, jobs: map[string]*worldJob{}, met: map[string][]time.Time{}}
-	text := strings.Replace(fmt.Sprintf(weekConfig, hookURL+"/"+name), "vantage: v", "vantage: "+name, 1) + "peers:\n"
+	text := strings.Replace(fmt.Sprintf(weekConfig, hookURL), "vantage: v", "vantage: "+name, 1) + "peers:\n"
 	for i, other := range names {
 		text += fmt.Sprintf("  %s: {url: 'http://127.0.0.1:%d'}\n", other, i+1)
 	}

@@ -167,6 +167,18 @@ func (g *group) expectEachAlertEnded() {
 		}
 		isNoEnd := func(other groupAlert) bool { return other.ID != message.ID || other.Until.IsZero() }
 		ends := slices.DeleteFunc(slices.Clone(g.alerts[i:]), isNoEnd)
+		for _, outage := range g.outages() {
+			if len(ends) > 0 && message.Kind == "incident" && outage.Holds(message.at) && outage.Holds(ends[0].at) {
+				g.t.Errorf("%v was ended while the fault lasted: %v", message, ends[0])
+			}
+		}
+		isNoRepeat := func(other groupAlert) bool {
+			isAlike := other.Event == "opened" && other.Kind == message.Kind && other.Prober == message.Prober
+			return !isAlike || other.at.Sub(message.at) > 10*time.Minute
+		}
+		if again := slices.DeleteFunc(slices.Clone(g.alerts[i:]), isNoRepeat); len(again) > 2*len(g.probers) {
+			g.t.Errorf("it is told again and again: %v", again)
+		}
 		switch {
 		case len(ends) == 0:
 			g.t.Errorf("no end was sent of %v", message)

@@ -137,7 +137,9 @@ func (s *Source) choose(choice Choice, configHasRules bool) error {
 	own := s.Vantage
 	wantsAll := choice.Vantage == config.AllVantages && recorded[config.AllVantages] == nil
 	switch {
-	case s.Joined != nil && (wantsAll || choice.Vantage == ""):
+	case s.Joined != nil && choice.Vantage == "":
+	case s.Joined != nil && wantsAll:
+		s.Joined = yamlfile.SortedNames(s.Joined, slices.Collect(maps.Keys(recorded)))
 	case wantsAll:
 		s.joinAll(recorded, overlay)
 	default:

@@ -8,6 +8,7 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/agent"
+	"hpcanary/internal/engine/peer"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/store"
@@ -107,11 +108,12 @@ func (s Source) EndCurrentWindow() (health.Window, error) {
 }
 
 func (s Source) endNow(window health.Window) (health.Window, error) {
-	if s.Joined != nil && window.Vantage != s.Vantage {
-		return window, fmt.Errorf("the window %s was declared on the prober %s; end it there", window.ID, window.Vantage)
-	}
-	if s.Joined != nil {
+	switch {
+	case s.Joined == nil:
+	case window.Vantage == s.Vantage:
 		window.Vantage = "" // as it is stored
+	case !peer.IsGone(s.Store, window.Vantage):
+		return window, fmt.Errorf("the window %s was declared on the prober %s; end it there", window.ID, window.Vantage)
 	}
 	window.Ended = s.Now.UTC()
 	return window, s.keepWindow(window)

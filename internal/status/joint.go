@@ -255,10 +255,11 @@ func (v View) DescribeSightings(check string) (lines []string) {
 // DescribeSighting gives a status with any reason, or says why there is none.
 func (v View) DescribeSighting(check string, one Sighting) string {
 	other, isPeer := v.Peer(one.Vantage)
+	isCurrent := func(some Sighting) bool { return some.IsCurrent }
 	switch {
 	case isPeer && other.IsGone, isPeer && !one.IsCurrent && !other.Answers():
 		return "does not answer"
-	case !one.IsCurrent && v.Plan.Check(check).IsForOneProber():
+	case !one.IsCurrent && v.Plan.Check(check).IsForOneProber() && slices.ContainsFunc(v.SightingsOf(check), isCurrent):
 		return "stands by"
 	case !one.IsCurrent:
 		return "no verdict"
@@ -268,12 +269,16 @@ func (v View) DescribeSighting(check string, one Sighting) string {
 	return string(one.Verdict.Status) + " (" + string(one.Verdict.Reason) + ")"
 }
 
-// GetsThrough reports whether a vantage has the check up, or has left it to another.
+// GetsThrough reports whether a vantage has the check up, with no fault that it alone sees, or has left it to another.
 func (v View) GetsThrough(vantage, check string) bool {
-	return slices.ContainsFunc(v.SightingsOf(check), func(one Sighting) bool {
-		standsBy := v.Plan.Check(check).IsForOneProber() && !slices.Contains(v.unableAt(vantage), check)
-		return one.Vantage == vantage && (standsBy || (one.IsCurrent && one.Verdict.Status.Up()))
-	})
+	sightings := v.SightingsOf(check)
+	own := sightings[slices.Index(v.Plan.Config.Vantages(), vantage)]
+	seesAllOfIt := func(other Sighting) bool {
+		isUnseen := func(target string) bool { return !slices.Contains(other.Suspects(), target) }
+		return other.Vantage != vantage && other.IsCurrent && other.IsDegraded() && !slices.ContainsFunc(own.Suspects(), isUnseen)
+	}
+	standsBy := v.Plan.Check(check).IsForOneProber() && !slices.Contains(v.unableAt(vantage), check)
+	return standsBy || (own.IsCurrent && own.Verdict.Status.Up() && (!own.IsDegraded() || slices.ContainsFunc(sightings, seesAllOfIt)))
 }
 
 // unableAt lists the checks that a vantage has asked the others to take over.

@@ -104,10 +104,29 @@ type storedDay struct {
 	pruned []health.Summary
 	// known counts the results by fingerprint. Two results may be alike in every way, so each stands for only one that is imported.
 	known map[fingerprint]int
+	// hasVerdict has the true verdicts. One may come twice, since an export also holds those of its prober's peers.
+	hasVerdict map[verdictKey]bool
 	// judged is the time in which a true verdict holds, and unjudged are the targets that no true verdict is about.
 	judged   []results.Period
 	unjudged []results.Result
 	derived  []results.Result
+}
+
+type verdictKey struct {
+	start, validUntil int64
+	status            results.Status
+	reason            results.Reason
+}
+
+// isRepeat notes a true verdict of the schedule, and reports whether it has been noted before.
+func (d *storedDay) isRepeat(result results.Result) bool {
+	if !result.IsVerdict() || result.Origin != results.Scheduled || isDerived(result) {
+		return false
+	}
+	key := verdictKey{result.Start.UnixMilli(), result.ValidUntil.UnixMilli(), result.Status, result.Reason}
+	wasNoted := d.hasVerdict[key]
+	d.hasVerdict[key] = true
+	return wasNoted
 }
 
 func readStoredDay(tx *sql.Tx, id int64, key stream, on day) (stored storedDay, err error) {
@@ -116,6 +135,7 @@ func readStoredDay(tx *sql.Tx, id int64, key stream, on day) (stored storedDay, 
 		return stored, err
 	}
 	stored.known = map[fingerprint]int{}
+	stored.hasVerdict = map[verdictKey]bool{}
 	err = scanStream(tx, id, key, on.period(), func(result results.Result) error {
 		stored.add(result)
 		return nil
@@ -126,6 +146,7 @@ func readStoredDay(tx *sql.Tx, id int64, key stream, on day) (stored storedDay, 
 
 func (d *storedDay) add(result results.Result) {
 	d.known[fingerprintOf(result)]++
+	d.isRepeat(result)
 	switch {
 	case isDerived(result):
 		d.derived = append(d.derived, result)
@@ -153,6 +174,8 @@ func (d *storedDay) newAmong(chunks [][]byte, key stream, intake *ImportCounts) 
 				intake.Known++
 			case anyCovers(d.pruned, result.Start):
 				intake.Pruned++
+			case d.isRepeat(result):
+				intake.Known++
 			default:
 				added = append(added, result)
 				intake.Results++

@@ -50,8 +50,8 @@ type activeTrial struct {
 
 // Run returns the verdict when the trial has finished, or the verdict so far when ctx ends.
 func (r Runner) Run(ctx context.Context, state *store.Store, log *slog.Logger) (Verdict, error) {
-	if r.Terms.Vantages != nil && !state.IsClaimed(store.Daemon) {
-		return Verdict{}, errors.New("the terms have several vantages, whose results only the daemon fetches; start hpcanary run first")
+	if err := r.requirePeers(state); err != nil {
+		return Verdict{}, err
 	}
 	session, err := engine.OpenTrialSession(r.Plan, state, log)
 	if err != nil {
@@ -297,17 +297,27 @@ func (t *activeTrial) noteOtherSettings() (isChanged bool) {
 		return false
 	}
 	for _, name := range t.scheduledChecks() {
-		digest := engine.LastDigest(t.store, name)
-		if digest == "" || digest == t.Plan.Check(name).Digest || t.notedDigests[digest] {
-			continue
+		if digest := engine.LastDigest(t.store, name); digest != "" && digest != t.Plan.Check(name).Digest {
+			isChanged = t.noteSettingsOf("the daemon", name, digest) || isChanged
 		}
-		revision := t.record.Current()
-		revision.At = storedNow()
-		revision.Changes = []string{"the daemon runs " + name + " with other settings (" + digest + ")"}
-		t.record.Revisions = append(t.record.Revisions, revision)
-		t.notedDigests[digest] = true
-		isChanged = true
-		t.log.Warn("the daemon runs a check of the trial with other settings; if its config is older, reload it", "check", name)
+		for _, vantage := range t.Terms.Vantages {
+			if digest, differs := peer.RunsOtherwise(t.store, vantage, t.Plan.Check(name)); differs {
+				isChanged = t.noteSettingsOf("the prober "+vantage, name, digest) || isChanged
+			}
+		}
 	}
 	return isChanged
+}
+
+func (t *activeTrial) noteSettingsOf(who, check, digest string) (isNew bool) {
+	if t.notedDigests[who+check+digest] {
+		return false
+	}
+	revision := t.record.Current()
+	revision.At = storedNow()
+	revision.Changes = []string{who + " runs " + check + " with other settings (" + digest + ")"}
+	t.record.Revisions = append(t.record.Revisions, revision)
+	t.notedDigests[who+check+digest] = true
+	t.log.Warn(who+" runs a check of the trial with other settings; if its config is older, reload it", "check", check)
+	return true
 }

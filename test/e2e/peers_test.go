@@ -109,11 +109,19 @@ func TestATrialsBundleHoldsBothVantages(t *testing.T) {
 	site.Write("terms.yaml", "name: both\nduration: 6s\nvantages: [a, b]\navailability: {way: {at_least: 99%}}\n")
 	harness.ExpectError(t, site.Run("accept", "run", "--terms=terms.yaml"), "start hpcanary run first")
 	site.StartDaemon()
-	vendor.StartDaemon()
+	vendorsDaemon := vendor.StartDaemon()
 	awaitInStatus(site, "only a has trouble")
 	vendor.MustRun("maintenance", "add", "--for=1h", "--why=the other side's excuse")
 	awaitInStatus(site, "excuse")
 	site.MustRun("accept", "run", "--terms=terms.yaml")
+	whole := site.MustRun("export")
+	site.Write("twice.jsonl", whole+whole)
+	imported := harness.NewProber(t, "checks:"+harness.PortCheck("port", "127.0.0.1:1"))
+	imported.MustRun("import", site.Dir+"/twice.jsonl")
+	const verdict = `{"check":"way"`
+	if got, want := strings.Count(imported.MustRun("export"), verdict), strings.Count(whole, verdict); got != want || want == 0 {
+		t.Errorf("%d verdicts have become %d", want, got)
+	}
 	site.MustRun("accept", "report", "--bundle=b.tar.gz")
 	stranger := harness.NewProber(t, "")
 	stranger.Write("b.tar.gz", site.Read("b.tar.gz"))
@@ -121,4 +129,42 @@ func TestATrialsBundleHoldsBothVantages(t *testing.T) {
 	page := stranger.Script("tar -xzOf b.tar.gz report.html").Stdout
 	harness.Contains(t, page, "seen from a and b", "Disagreement")
 	harness.Lacks(t, page, "side&#39;s excuse")
+
+	vendor.Write("hpcanary.yaml", strings.Replace(vendor.Read("hpcanary.yaml"), "test ! -e ~/cut", "true", 1))
+	vendorsDaemon.Signal("HUP")
+	awaitInStatus(site, "its config differs in way")
+	harness.ExpectError(t, site.Run("accept", "run", "--terms=terms.yaml"), "b has other settings for way")
+	vendorsDaemon.Stop("KILL")
+	harness.Eventually(t, "a dead peer's window to be ended", func() bool { return site.Run("maintenance", "end").Code == 0 })
+}
+
+func TestAnAlertEndsOnlyWhenEveryProberSeesItsEnd(t *testing.T) {
+	t.Parallel()
+	hook := harness.NewWebhook(t)
+	const check = "way: {kind: command, command: 'test ! -e ~/cut || exit 2', every: 1s, timeout: 20s, incident: {settle: 1s}}"
+	a, b := newPair(t, "alerts: {hook: {kind: webhook, url: '"+hook.URL+"'}}\nchecks:\n  "+check)
+	b.Write("hpcanary.yaml", strings.Replace(b.Read("hpcanary.yaml"), ":9470', gone_after: 10s", ":1', gone_after: 1h", 1))
+	b.Write("cut", "")
+	a.StartDaemon()
+	b.StartDaemon()
+	isTold := func(event string) func() bool { return func() bool { return strings.Contains(hook.Events(), event) } }
+	harness.Eventually(t, "b, which cannot hear a, to tell of an outage", isTold("opened incident"))
+	b.AwaitRounds("way", 10)
+	harness.Lacks(t, hook.Events(), "recovered")
+	b.MustScript("rm cut")
+	harness.Eventually(t, "the recovery", isTold("recovered incident"))
+}
+
+func TestEachURLOfAReceiverIsTold(t *testing.T) {
+	t.Parallel()
+	port := harness.NewSwitchablePort(t)
+	hook := harness.NewWebhook(t)
+	a, b := newPair(t, "checks:"+port.Check("port", ""))
+	for path, p := range map[string]*harness.Prober{"/a": a, "/b": b} {
+		p.AddToConfig("alerts: {hook: {kind: webhook, url: '" + hook.URL + path + "'}}\n")
+		p.StartDaemon()
+	}
+	awaitInStatus(a, "b answers")
+	port.Break()
+	hook.Await("opened incident port, opened incident port")
 }

@@ -176,7 +176,7 @@ func TestLabV3AProberDiesAndItsPeerCarriesOn(t *testing.T) {
 	l.awaitPages(firingOutage)
 	survivor := map[string]string{"outside": "outside2", "outside2": "outside"}[sender]
 	harness.Eventually(t, "the peer to hear of the alert", func() bool {
-		return strings.Contains(l.On(survivor, "curl -sfk -u ops:secret https://localhost:9400/api/v1/peer/alerts"), `8099":{"open"`)
+		return strings.Contains(l.On(survivor, "curl -sfk -u ops:secret https://localhost:9400/api/v1/peer/alerts"), `"id":"login-`)
 	})
 	fault := l.BeginFault("V3")
 	l.daemons[sender].Stop("KILL")

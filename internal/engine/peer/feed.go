@@ -53,6 +53,8 @@ type Standing struct {
 	// Checks has the digest of each, and Rules that of the rules for incidents and figures.
 	Checks results.Notes `json:"checks"`
 	Rules  string        `json:"rules"`
+	// Receivers are the names of those of its alerts.
+	Receivers []string `json:"receivers,omitempty"`
 	// Unable are the checks for one prober at a time that it is trying, and cannot get through with.
 	Unable []string `json:"unable,omitempty"`
 	Jobs   []Job    `json:"jobs,omitempty"`

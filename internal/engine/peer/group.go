@@ -210,6 +210,15 @@ func Stored(plan *probes.Plan, state *store.Store) (peers []Status) {
 	return peers
 }
 
+// IsGone is as the daemon last stored it.
+func IsGone(state *store.Store, name string) bool { return loadMemory(state, name).Status.IsGone }
+
+// RunsOtherwise reports whether a peer was last heard to have other settings for the check.
+func RunsOtherwise(state *store.Store, name string, check *probes.Check) (digest string, differs bool) {
+	digest, hasCheck := loadMemory(state, name).Checks.Get(check.Name)
+	return digest, hasCheck && digest != digestOfCheck(check)
+}
+
 // differencesFrom names what would make the two probers' figures or alerts unlike.
 func (s *Standing) differencesFrom(own *Standing) (found []string) {
 	const mostNamed = 5
@@ -230,6 +239,9 @@ func (s *Standing) differencesFrom(own *Standing) (found []string) {
 		found = append(found, "its config differs in "+strings.Join(checks, ", "))
 	} else if s.Rules != own.Rules {
 		found = append(found, "its rules for availability, or its time zone, differ")
+	}
+	if !slices.Equal(s.Receivers, own.Receivers) {
+		found = append(found, "it has other receivers of alerts")
 	}
 	if !slices.Equal(s.Vantages, own.Vantages) {
 		found = append(found, "it has other peers, so alerts and jobs may come twice")

@@ -31,10 +31,11 @@ type intake struct {
 type memory struct {
 	Status Status `json:"status"`
 	// Cursor holds only for the checks of which ForChecks is the digest.
-	Cursor    string   `json:"cursor"`
-	ForChecks string   `json:"for_checks"`
-	Jobs      []Job    `json:"jobs,omitempty"`
-	Unable    []string `json:"unable,omitempty"`
+	Cursor    string        `json:"cursor"`
+	ForChecks string        `json:"for_checks"`
+	Jobs      []Job         `json:"jobs,omitempty"`
+	Unable    []string      `json:"unable,omitempty"`
+	Checks    results.Notes `json:"checks,omitempty"`
 }
 
 func memoKey(name string) string { return "peer/" + name }
@@ -47,7 +48,7 @@ func loadMemory(state *store.Store, name string) memory {
 func (m memory) restore(state *store.Store, name string) Status {
 	status := m.Status
 	status.Name = name
-	status.Standing = &Standing{Jobs: m.Jobs, Unable: m.Unable}
+	status.Standing = &Standing{Jobs: m.Jobs, Unable: m.Unable, Checks: m.Checks}
 	status.States = map[string]health.State{}
 	if status.HeardAt.IsZero() {
 		status.Error = cmp.Or(status.Error, "no daemon has asked it yet")
@@ -65,6 +66,7 @@ func (l *link) saveMemory() {
 	l.memory.Status = status
 	l.memory.Jobs = status.Standing.Jobs
 	l.memory.Unable = status.Standing.Unable
+	l.memory.Checks = status.Standing.Checks
 	store.SaveMemo(l.group.store, memoKey(l.Name), l.memory)
 	l.savedAt = time.Now()
 }

@@ -51,6 +51,8 @@ type link struct {
 	// since is when this process began to ask it, and heardSince whether it has answered.
 	since      time.Time
 	heardSince bool
+	// failingSince keeps a peer from being taken for gone because this process was paused.
+	failingSince time.Time
 }
 
 func newLink(group *Group, plan *probes.Plan, settings config.Peer) *link {
@@ -67,6 +69,7 @@ func newLink(group *Group, plan *probes.Plan, settings config.Peer) *link {
 func (l *link) follow(old *link) {
 	l.since = old.since
 	l.heardSince = old.heardSince
+	l.failingSince = old.failingSince
 	l.latest = old.status()
 }
 
@@ -80,7 +83,7 @@ func (l *link) status() Status {
 		silentSince = status.HeardAt
 	}
 	status.GoneAfter = l.GoneAfter
-	status.IsGone = status.Error != "" && time.Since(silentSince) >= l.GoneAfter
+	status.IsGone = status.Error != "" && time.Since(silentSince) >= l.GoneAfter && time.Since(l.failingSince) >= l.GoneAfter/4
 	status.IsAwaited = !l.heardSince && time.Since(l.since) < min(l.GoneAfter, firstContact)
 	return status
 }
@@ -128,6 +131,7 @@ func (l *link) noteOutcome(err error) (hasChanged bool) {
 	if err != nil {
 		l.latest.Error = plaintext.Line(err.Error(), 300)
 		if !hadFailed {
+			l.failingSince = time.Now()
 			l.group.log.Warn("a peer does not answer", "peer", l.Name, "error", l.latest.Error)
 		}
 		return !hadFailed

@@ -208,8 +208,12 @@ func (g *Group) roundsOf(plan *probes.Plan, fresh []results.Result, ofAll bool) 
 func configOf(plan *probes.Plan) Standing {
 	rules, _ := json.Marshal(plan.Config.Rules) // they hold only text and numbers
 	standing := Standing{Version: version.String(), Vantages: plan.Config.Vantages(), Rules: digestOf(rules)}
+	for _, receiver := range plan.Config.Outputs.Receivers {
+		standing.Receivers = append(standing.Receivers, receiver.String())
+	}
+	slices.Sort(standing.Receivers)
 	for _, check := range plan.Checks {
-		standing.Checks = append(standing.Checks, results.Entry[string]{Name: check.Name, Value: check.Section.Digest()[:8]})
+		standing.Checks = append(standing.Checks, results.Entry[string]{Name: check.Name, Value: digestOfCheck(check)})
 	}
 	return standing
 }
@@ -236,3 +240,6 @@ func (g *Group) standing(plan *probes.Plan) *Standing {
 	standing.Steps = slices.DeleteFunc(slices.Clone(overlay.Steps), func(step store.ClockStep) bool { return step.Vantage != vantage })
 	return &standing
 }
+
+// digestOfCheck leaves out its cluster, to which each prober may have its own way and its own key.
+func digestOfCheck(check *probes.Check) string { return check.Section.Digest()[:8] }

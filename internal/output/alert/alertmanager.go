@@ -32,7 +32,7 @@ var alertmanagerKind = receiverKind{
 
 // alertmanager posts to one replica of Prometheus's Alertmanager.
 type alertmanager struct {
-	endpoint config.Endpoint
+	config.Endpoint
 }
 
 // alertmanagerAlert is an alert as Alertmanager's API takes it.
@@ -46,19 +46,19 @@ type alertmanagerAlert struct {
 
 func readAlertmanagers(section *yamlfile.Section, secrets *config.Secrets) (receivers []receiver) {
 	for _, endpoint := range secrets.ReadEndpoints(section) {
-		receivers = append(receivers, alertmanager{endpoint: endpoint})
+		receivers = append(receivers, alertmanager{endpoint})
 	}
 	return receivers
 }
 
-func (a alertmanager) Place() string { return a.endpoint.Host() }
+func (a alertmanager) Place() string { return a.Host() }
 
 func (a alertmanager) send(ctx context.Context, batch []message) error {
 	body, err := json.Marshal(forAlertmanager(batch, time.Now()))
 	if err != nil {
 		return err
 	}
-	return deliver.Send(ctx, a.endpoint, deliver.Request{Route: "/api/v2/alerts", ContentType: "application/json", Body: body})
+	return deliver.Send(ctx, a.Endpoint, deliver.Request{Route: "/api/v2/alerts", ContentType: "application/json", Body: body})
 }
 
 func (a alertmanager) rehearse(ctx context.Context) (string, error) {

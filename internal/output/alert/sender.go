@@ -139,7 +139,7 @@ func (s *sender) bringUpTo(view status.View, viewAt time.Time) {
 		s.saveState()
 		s.showDelivery()
 	}
-	s.showToPeers(isFirst)
+	s.showToPeers(isFirst || changed)
 	s.noteStored()
 	s.mutedIDs = nil
 	for _, open := range s.state.Open {

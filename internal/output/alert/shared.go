@@ -1,7 +1,10 @@
 package alert
 
 import (
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
+	"net/url"
 	"slices"
 	"time"
 
@@ -14,10 +17,11 @@ import (
 	"hpcanary/results"
 )
 
-// An alert that one prober has delivered becomes an open alert of all, so any of them can end it. None is silent on any other ground.
+// An alert that one prober has delivered becomes an open alert of all, and the last of them to see it end says so.
+// None is silent on any other ground.
 
 const (
-	// peersLead is how long the results behind a peer's alert may take to follow it. Until then, it is not ended here.
+	// peersLead is how long the results behind a peer's end of an alert may take to follow it.
 	peersLead = 5 * time.Second
 	// Ends are kept for a peer that has been away, and still has the alert open.
 	keepEndsFor, mostEnds = 30 * 24 * time.Hour, 200
@@ -46,6 +50,16 @@ func (s *receiverState) delivered() delivered {
 		}
 	}
 	return shown
+}
+
+// sharedName is what probers call a receiver. Unlike its own name, it tells two URLs of one host apart, and shows neither.
+func sharedName(to config.Receiver) string {
+	withURL, hasURL := to.Destination.(interface{ ReadURL() (*url.URL, error) })
+	if !hasURL {
+		return to.String()
+	}
+	address, _ := withURL.ReadURL() // nothing can be sent without it
+	return fmt.Sprintf("%s %.8x", to, sha256.Sum256(fmt.Append(nil, address)))
 }
 
 // deliveredBy has its times by our clock, and nothing in it but text. It is empty if the peer has not said.
@@ -98,11 +112,15 @@ func (s *receiverState) addEnded(end message) (isNew bool) {
 	return true
 }
 
-// takeFromPeers makes their open alerts its own, and notes those that they have ended.
-func (s *receiverState) takeFromPeers(view status.View, to config.Receiver) (changed bool) {
+// takeFromPeers makes their open alerts its own, and notes those that they have ended. It gives the ids that are not over for some peer.
+func (s *receiverState) takeFromPeers(view status.View, to config.Receiver) (held map[string]bool, changed bool) {
 	var open []openAlert
+	held = map[string]bool{}
 	for _, other := range view.Peers {
-		told := deliveredBy(other, to.String())
+		told := deliveredBy(other, sharedName(to))
+		for _, alert := range told.Open {
+			held[alert.ID] = held[alert.ID] || (!alert.IsOverHere && !other.IsGone)
+		}
 		for _, end := range told.Ended {
 			changed = s.addEnded(end) || changed
 		}
@@ -112,10 +130,10 @@ func (s *receiverState) takeFromPeers(view status.View, to config.Receiver) (cha
 	}
 	for _, alert := range open {
 		if s.endOf(alert.ID) == nil && alert.suits(view, to) {
-			changed = s.take(view, alert) || changed
+			changed = s.take(alert) || changed
 		}
 	}
-	return changed
+	return held, changed
 }
 
 // suits is false of a peer's alert that this prober could not follow to its end.
@@ -139,7 +157,7 @@ func (a *openAlert) suits(view status.View, to config.Receiver) bool {
 	return len(a.ActiveChecks) > 0 && slices.ContainsFunc(a.Checks, isRouted) && len(stillConfigured(view, checks)) == len(checks)
 }
 
-func (s *receiverState) take(view status.View, alert openAlert) (changed bool) {
+func (s *receiverState) take(alert openAlert) (changed bool) {
 	at := slices.IndexFunc(s.Open, func(own openAlert) bool { return own.ID == alert.ID })
 	isItsOpening := func(waiting message) bool { return waiting.ID == alert.ID && waiting.Event == opened }
 	isEnding := s.isWaiting(alert.ID, recovered) || s.isWaiting(alert.ID, withdrawn)
@@ -156,7 +174,6 @@ func (s *receiverState) take(view status.View, alert openAlert) (changed bool) {
 		return false
 	}
 	alert.Event = opened
-	alert.TakenAt = view.Now
 	s.Open = append(s.Open, alert)
 	return true
 }

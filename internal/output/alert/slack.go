@@ -15,7 +15,7 @@ var slackKind = receiverKind{name: "slack", placeKey: "url", read: readSlacks}
 
 // slack posts to an incoming webhook of Slack, or of a chat server that takes the same JSON.
 type slack struct {
-	endpoint config.Endpoint
+	config.Endpoint
 }
 
 type slackMessage struct {
@@ -24,23 +24,23 @@ type slackMessage struct {
 
 func readSlacks(section *yamlfile.Section, secrets *config.Secrets) (receivers []receiver) {
 	for _, endpoint := range secrets.ReadEndpoints(section) {
-		receivers = append(receivers, slack{endpoint: endpoint})
+		receivers = append(receivers, slack{endpoint})
 	}
 	return receivers
 }
 
-func (s slack) Place() string { return s.endpoint.Host() }
+func (s slack) Place() string { return s.Host() }
 
 func (s slack) send(ctx context.Context, batch []message) error {
 	body, err := json.Marshal(forSlack(batch[0]))
 	if err != nil {
 		return err
 	}
-	return deliver.Send(ctx, s.endpoint, deliver.Request{ContentType: "application/json", Body: body, QuotesRefusal: true})
+	return deliver.Send(ctx, s.Endpoint, deliver.Request{ContentType: "application/json", Body: body, QuotesRefusal: true})
 }
 
 func (s slack) rehearse(ctx context.Context) (string, error) {
-	return "its server answers", deliver.Ping(ctx, s.endpoint)
+	return "its server answers", deliver.Ping(ctx, s.Endpoint)
 }
 
 // forSlack puts what the cluster said in a code block, where it is not read as markup and can mention nobody.

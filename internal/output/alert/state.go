@@ -36,8 +36,8 @@ type openAlert struct {
 	ActiveChecks []string      `json:"subjects"`
 	Cause        results.Cause `json:"cause,omitzero"`
 
-	// TakenAt is when it was learnt of from a peer that had delivered it.
-	TakenAt time.Time `json:"taken,omitzero"`
+	// IsOverHere means that only a peer keeps it open, which may see what this prober does not.
+	IsOverHere bool `json:"over_here,omitempty"`
 
 	// IsStorm means that it is about many incidents, which need have nothing in common.
 	IsStorm bool `json:"storm,omitempty"`
@@ -72,9 +72,9 @@ func (s *receiverState) upgradeFromRelease1() {
 
 // update ends the alerts that are over and opens those that are due. It reports whether the state has changed.
 func (s *receiverState) update(view status.View, to config.Receiver) (changed bool) {
-	hasTaken := s.takeFromPeers(view, to)
+	held, hasTaken := s.takeFromPeers(view, to)
 	waitingBefore := len(s.Outbox)
-	endsChanged := s.endAlerts(view, kindOf(to))
+	endsChanged := s.endAlerts(view, kindOf(to), held)
 	hasQueued := len(s.Outbox) > waitingBefore
 	hasDropped := s.dropNeedless(view)
 	waitingBefore = len(s.Outbox)
@@ -86,20 +86,20 @@ func (s *receiverState) update(view status.View, to config.Receiver) (changed bo
 	return hasTaken || endsChanged || hasDropped || incidentsChanged || blindChanged || pathsChanged || hasQueued
 }
 
-// endAlerts reports whether an alert that stays open has lost a check or a member.
-func (s *receiverState) endAlerts(view status.View, kind receiverKind) (changed bool) {
+// endAlerts reports whether an alert that stays open has changed. It leaves open those whose ids a peer holds.
+func (s *receiverState) endAlerts(view status.View, kind receiverKind, held map[string]bool) (changed bool) {
 	var stillOpen []openAlert
 	var ends []message
 	for _, open := range s.Open {
-		if view.Now.Sub(open.TakenAt).Abs() < peersLead {
-			stillOpen = append(stillOpen, open)
-			continue
-		}
-		sizeBefore := open.size()
+		before := open
 		end, isOver := open.refresh(view, kind)
-		if !isOver {
+		if isOver && held[open.ID] {
+			open = before
+		}
+		if !isOver || held[open.ID] {
+			open.IsOverHere = isOver
 			stillOpen = append(stillOpen, open)
-			changed = changed || open.size() != sizeBefore
+			changed = changed || open.size() != before.size() || open.IsOverHere != before.IsOverHere
 			continue
 		}
 		end.Vantage = view.Plan.Config.Vantage // a peer may have opened it

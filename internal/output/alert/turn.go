@@ -28,7 +28,7 @@ func (s *sender) showToPeers(isNews bool) {
 	shown.IsSending = s.isSending
 	s.board.mu.Lock()
 	defer s.board.mu.Unlock()
-	s.board.receivers[s.settings.String()] = shown
+	s.board.receivers[sharedName(s.settings)] = shown
 	text, _ := json.Marshal(s.board.receivers) // it holds only text, numbers and times
 	s.source.Peers.ShowAlerts(text, isNews)
 }
@@ -40,7 +40,7 @@ func (s *sender) setSending(isSending bool) (receiver string) {
 		s.isSending = isSending
 		s.showToPeers(false)
 	}
-	return s.settings.String()
+	return sharedName(s.settings)
 }
 
 // takeTurn returns when no peer that answers is sending to the receiver, with the outbox rid of what they have delivered.

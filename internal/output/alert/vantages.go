@@ -3,6 +3,7 @@ package alert
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"hpcanary/internal/engine/peer"
@@ -104,6 +105,11 @@ func pathMessage(view status.View, fault status.PathFault) message {
 	details.Add("Checks", output.JoinNames(fault.Checks))
 	details.Add("It sees", output.DescribeFinding(fault.Finding))
 	details.Add("Probers", view.DescribeSightings(fault.Checks[0])...)
+	for _, other := range view.Peers {
+		if other.Differences != nil {
+			details.Add("Mind", other.Name+" may not be testing the same: "+strings.Join(other.Differences, "; "))
+		}
+	}
 	details.Add("More", "on "+fault.Vantage+": hpcanary"+output.NoBreak+"doctor")
 	m.wording = newWording("PATH: only "+fault.Vantage+" has trouble with "+what, opening, details, m.URL)
 	return m

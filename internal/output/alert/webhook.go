@@ -15,17 +15,17 @@ var webhookKind = receiverKind{name: "webhook", placeKey: "url", read: readWebho
 
 // webhook posts each message as it is, in JSON.
 type webhook struct {
-	endpoint config.Endpoint
+	config.Endpoint
 }
 
 func readWebhooks(section *yamlfile.Section, secrets *config.Secrets) (receivers []receiver) {
 	for _, endpoint := range secrets.ReadEndpoints(section) {
-		receivers = append(receivers, webhook{endpoint: endpoint})
+		receivers = append(receivers, webhook{endpoint})
 	}
 	return receivers
 }
 
-func (w webhook) Place() string { return w.endpoint.Host() }
+func (w webhook) Place() string { return w.Host() }
 
 func (w webhook) send(ctx context.Context, batch []message) error {
 	body, err := json.Marshal(batch[0])
@@ -33,9 +33,9 @@ func (w webhook) send(ctx context.Context, batch []message) error {
 		return err
 	}
 	key := fmt.Sprintf("%.16x", sha256.Sum256(body))
-	return deliver.Send(ctx, w.endpoint, deliver.Request{ContentType: "application/json", Body: body, IdempotencyKey: key})
+	return deliver.Send(ctx, w.Endpoint, deliver.Request{ContentType: "application/json", Body: body, IdempotencyKey: key})
 }
 
 func (w webhook) rehearse(ctx context.Context) (string, error) {
-	return "its server answers", deliver.Ping(ctx, w.endpoint)
+	return "its server answers", deliver.Ping(ctx, w.Endpoint)
 }
