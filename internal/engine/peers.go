@@ -102,7 +102,7 @@ func (s *scheduled) isRunBy(other peer.Status, now time.Time) bool {
 	switch {
 	case other.IsAwaited:
 		return true
-	case slices.Contains(other.Standing.Unable, s.Name):
+	case slices.Contains(other.Standing.Unable, s.Name) && (!s.isBlockedNow() || !comesFirst): // or both would start when an outage ends
 		return false
 	case other.Answers():
 		_, hasCheck := other.Standing.Checks.Get(s.Name)

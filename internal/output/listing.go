@@ -19,10 +19,12 @@ type listing struct {
 	leftOut string
 }
 
-// problemListing has the worst few targets. The verdict comes first if no target has its reason.
+// problemListing has the worst few targets. The verdict comes first if no target has its reason and its phase.
 func problemListing(state health.State, most int) listing {
 	problems := WorstFirst(notPassing(state.Targets))
-	explainsVerdict := func(target results.Result) bool { return target.Reason == state.Verdict.Reason }
+	explainsVerdict := func(target results.Result) bool {
+		return target.Reason == state.Verdict.Reason && (target.Phase == state.Verdict.Phase || state.Verdict.Phase == "")
+	}
 	if !slices.ContainsFunc(problems, explainsVerdict) {
 		problems = slices.Insert(problems, 0, state.Verdict)
 	}

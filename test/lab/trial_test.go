@@ -211,8 +211,7 @@ func TestLabA1ATrialShowsWhereTheEdgeLies(t *testing.T) {
 			sleep 60
 		fi
 		exec /usr/bin/srun "$@"`)
-	const byWidth = "up to 1 node and die from 3"
-	const byLength = "up to 1s and die from 2m"
+	const edges = "jobs pass up to 1 node for 1s and die from 3 nodes or from 2m"
 
 	fault := l.BeginFault("A1")
 	edge := startTrial(l, "edge",
@@ -223,12 +222,12 @@ func TestLabA1ATrialShowsWhereTheEdgeLies(t *testing.T) {
 		if len(verdict.Edges) == 0 {
 			return false
 		}
-		return strings.Contains(verdict.Edges[0], byWidth) && strings.Contains(verdict.Edges[0], byLength)
+		return strings.Contains(verdict.Edges[0], edges)
 	})
 	if verdict.Status != results.Fail {
 		t.Errorf("got %+v", verdict)
 	}
-	fault.RecordOutput("accept run", l.Run("accept", "status").Stdout, `FAIL\w*`, byWidth, byLength)
+	fault.RecordOutput("accept run", l.Run("accept", "status").Stdout, `FAIL\w*`, edges)
 
 	edge.process.Stop("INT")
 	page := l.Run("accept", "report", "--format=html").Stdout
