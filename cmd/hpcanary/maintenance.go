@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"hpcanary/internal/engine/peer"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/units"
 	"hpcanary/internal/output"
@@ -59,10 +60,11 @@ func maintenanceEndCommand(file *configFile) *cobra.Command {
 		RunE: func(_ *cobra.Command, ids []string) error {
 			return withSource(file, report.OpenOwnForWriting, func(_ *probes.Plan, source report.Source) (err error) {
 				var window health.Window
+				isGone := func(name string) bool { return peer.IsGone(source.Store, name) }
 				if len(ids) == 0 {
-					window, err = source.EndCurrentWindow()
+					window, err = source.EndCurrentWindow(isGone)
 				} else {
-					window, err = source.EndWindow(ids[0])
+					window, err = source.EndWindow(ids[0], isGone)
 				}
 				if err != nil {
 					return err

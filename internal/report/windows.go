@@ -8,7 +8,6 @@ import (
 
 	"hpcanary/config"
 	"hpcanary/internal/agent"
-	"hpcanary/internal/engine/peer"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/yamlfile"
 	"hpcanary/internal/store"
@@ -78,7 +77,7 @@ func checksOfCluster(configured []*config.Check, cluster string) (checks []strin
 }
 
 // EndWindow ends the window with that id now, or calls it off if it has not begun.
-func (s Source) EndWindow(id string) (health.Window, error) {
+func (s Source) EndWindow(id string, isGone func(peer string) bool) (health.Window, error) {
 	windows, err := s.windows()
 	if err != nil {
 		return health.Window{}, err
@@ -91,11 +90,11 @@ func (s Source) EndWindow(id string) (health.Window, error) {
 	if !window.Ended.IsZero() || !window.To.After(s.Now) {
 		return health.Window{}, fmt.Errorf("the window %s is over already, and what is past is not changed", id)
 	}
-	return s.endNow(window)
+	return s.endNow(window, isGone)
 }
 
 // EndCurrentWindow ends the window that is in force. It refuses unless there is exactly one.
-func (s Source) EndCurrentWindow() (health.Window, error) {
+func (s Source) EndCurrentWindow(isGone func(peer string) bool) (health.Window, error) {
 	windows, err := s.windows()
 	if err != nil {
 		return health.Window{}, err
@@ -104,15 +103,16 @@ func (s Source) EndCurrentWindow() (health.Window, error) {
 	if len(current) != 1 {
 		return health.Window{}, fmt.Errorf("%d windows are in force; name one by the id that hpcanary maintenance list gives", len(current))
 	}
-	return s.endNow(current[0])
+	return s.endNow(current[0], isGone)
 }
 
-func (s Source) endNow(window health.Window) (health.Window, error) {
+// endNow leaves a peer's window to that peer, unless it is gone.
+func (s Source) endNow(window health.Window, isGone func(peer string) bool) (health.Window, error) {
 	switch {
 	case s.Joined == nil:
 	case window.Vantage == s.Vantage:
 		window.Vantage = "" // as it is stored
-	case !peer.IsGone(s.Store, window.Vantage):
+	case !isGone(window.Vantage):
 		return window, fmt.Errorf("the window %s was declared on the prober %s; end it there", window.ID, window.Vantage)
 	}
 	window.Ended = s.Now.UTC()

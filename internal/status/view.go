@@ -150,8 +150,9 @@ func (v View) ProberTroubles() (troubles []string) {
 // IsStuck reports whether there are results and all are overdue, as when the process lives and its rounds do not.
 func (v View) IsStuck() bool {
 	hasStale := false
-	for _, state := range v.own {
+	for check, state := range v.own {
 		switch {
+		case len(v.Peers) > 0 && v.Plan.Check(check) != nil && v.Plan.Check(check).IsForOneProber(): // it may be standing by
 		case state.Verdict.Reason == results.ReasonStale:
 			hasStale = true
 		case !state.Verdict.Start.IsZero():
