@@ -219,7 +219,7 @@ func TestLabV4TheProbersAreCutOffFromEachOtherInAnOutage(t *testing.T) {
 	}
 }
 
-func TestLabOnlyADeadPeersJobIsRemoved(t *testing.T) {
+func TestSlowLabOnlyADeadPeersJobIsRemoved(t *testing.T) {
 	l := harness.NewLab(t, "LAB_SECOND=1")
 	l.Write("hpcanary.yaml", `state_dir: state
 listen: 0.0.0.0:9400

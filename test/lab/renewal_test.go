@@ -56,6 +56,8 @@ func TestLabW4CertificatesThatLastAMinute(t *testing.T) {
 
 	fault = l.BeginFault("W4").Case("the signer is down")
 	l.Write("signer.fault", "")
+	l.Await("login", "unknown prober")
+	l.AwaitRounds("login", 1) // the first may have met the end of the certificate just after its renewal was tried
 	fault.Record(l.Await("login", "unknown prober"), `could not be renewed: .* answered 503`)
 	tries := renewals()
 	l.AwaitRounds("login", 3)

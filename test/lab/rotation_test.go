@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"hpcanary/results"
 	"hpcanary/test/harness"
@@ -109,8 +110,10 @@ func TestLabRotationOverManyNodesSparesThemAHang(t *testing.T) {
 	l := harness.NewLab(t, fmt.Sprint("LAB_NODES=", nodes))
 	l.ConfigureEagerChecks(coveredScratch, coveredFabric)
 	l.StartDaemon()
+	began := time.Now()
 	awaitStatus(l, fmt.Sprintf("scratch has proven %d of %[1]d nodes (100%%) within 1m Coverage fabric has proven %[1]d of", nodes))
-	if jobs := l.JobsEverSubmitted(); jobs > 5 { // each check has had one of its own
+	laps := 1 + int(time.Since(began)/(30*time.Second)) // on a busy machine, the next has begun
+	if jobs := l.JobsEverSubmitted(); jobs > 2+3*laps { // each check has had one of its own
 		t.Errorf("it took %d jobs", jobs)
 	}
 

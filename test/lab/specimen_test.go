@@ -28,7 +28,7 @@ checks:
   batch: {kind: job, every: 3s, max_wait: 2s}
   scratch: {kind: storage, from: compute, path: /mnt/scratch/canary, mount: /mnt/scratch, cron: '0 0 29 2 *'}
   gpu: {kind: gpu, burn: 1s, timeout: 20s, every: 1h}
-  half: {kind: tcp, targets: ['login1.lab.test:22', '127.0.0.1:1'], quorum: 1, every: 5s}
+  half: {kind: tcp, targets: ['login1.lab.test:22', '127.0.0.1:9471'], quorum: 1, every: 2s, incident: {settle: 1s, flap_window: 0s}}
   ` + eagerRecords)
 	fillEveryTable(l)
 	l.MustScript(`set -e
@@ -120,10 +120,13 @@ func fillEveryTable(l *harness.Lab) {
 	alone := l.Read("hpcanary.yaml")
 	l.Write("peer.yaml", "state_dir: peer\nvantage: witness\nlisten: 127.0.0.1:9471\nclusters: {lab: {"+harness.SlurmCluster+"}}\n"+
 		"checks: {login: {kind: ssh, every: 2s, timeout: 30s}}")
-	l.Start("run", "--config=peer.yaml").AwaitLog("msg=running")
 	l.AddToConfig("peers: {witness: {url: 'http://127.0.0.1:9471'}}\n")
 	defer l.Write("hpcanary.yaml", alone)
 	daemon := l.StartDaemon()
+	l.AwaitIncident("half") // the peer's port ends it
+	l.Start("run", "--config=peer.yaml").AwaitLog("msg=running")
+	l.Await("half", "pass")
+	l.AwaitRounds("half", 2)
 	l.Await("batch", "pass")
 	l.Await("gpu", "pass")
 	awaitEnded(l, 1)

@@ -277,6 +277,7 @@ func (w *walker) judgeEnd(ctx context.Context, output process.Output, isDone boo
 	case isDone:
 		return nil
 	case isOutOfTime(ctx):
+		output.Stderr = strings.TrimSuffix(output.Stderr, "Terminated\n") // the shell's word on our own signal
 		return w.outOfTime(w.quote(output))
 	case ctx.Err() != nil:
 		return fault.Unknown(results.ReasonUntested, "", "it was stopped")
