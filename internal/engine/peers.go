@@ -96,6 +96,12 @@ func (s *scheduled) leavesTo() string {
 	return peers[at].Name
 }
 
+// mustWithdrawPass is true of a blocked check whose last pass still holds. That would outvote the peer that runs it, and is blocked too.
+// Its round only records that it is blocked.
+func (s *scheduled) mustWithdrawPass() bool {
+	return s.isBlockedNow() && s.daemon.ownStateOf(s.Name).At(s.daemon.clock.Now()).Verdict.Status.Up()
+}
+
 func (s *scheduled) isRunBy(other peer.Status, now time.Time) bool {
 	hasJob := slices.ContainsFunc(other.Standing.Jobs, func(job peer.Job) bool { return job.Check == s.Name && !job.IsDone })
 	comesFirst := other.Name < s.daemon.vantage
@@ -159,6 +165,8 @@ func (s *scheduled) hasFreshVerdict(peers []peer.Status, now time.Time) bool {
 	isFresh := func(verdict results.Result) bool {
 		return now.Sub(verdict.Start) < s.Schedule.Interval(now) && verdict.Status.Up()
 	}
-	isFreshAt := func(other peer.Status) bool { return other.Answers() && isFresh(other.State(s.Name).Verdict) }
+	isFreshAt := func(other peer.Status) bool { // one that is unable will soon replace its pass with an unknown
+		return other.Answers() && !slices.Contains(other.Standing.Unable, s.Name) && isFresh(other.State(s.Name).Verdict)
+	}
 	return isFresh(s.daemon.ownStateOf(s.Name).Verdict) || slices.ContainsFunc(peers, isFreshAt)
 }

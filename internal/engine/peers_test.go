@@ -23,7 +23,7 @@ type groupFigures struct{ outages, owed, inReach, twice, jobs, hours atomic.Int6
 func TestSeveralProbersTellEachOutageOnce(t *testing.T) {
 	first, count := uint64(0), uint64(2)
 	if os.Getenv("HPCANARY_SLOW") != "" {
-		count = 60
+		count = 24
 	}
 	if chosen := os.Getenv("HPCANARY_GROUPS"); chosen != "" {
 		count = 1

@@ -140,7 +140,7 @@ func (s *scheduled) start(why startReason) {
 
 // run runs a round, and more at once while its job is unfinished. Then it plans any extra round.
 func (s *scheduled) run(why startReason) {
-	isLeft := s.leavesTo() != ""
+	isLeft := s.leavesTo() != "" && !s.mustWithdrawPass()
 	if isLeft {
 		s.wasLeft.Store(true)
 	}

@@ -29,6 +29,7 @@ type History struct {
 	accounts map[string]store.Account
 	// byVantage has the runs that were joined.
 	byVantage health.RunsByVantage
+	alone     map[string]*History
 	// jobAccounts are by cluster, and of the period.
 	jobAccounts map[string]jobAccount
 	overlay     store.Overlay

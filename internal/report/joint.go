@@ -62,6 +62,7 @@ func (s Source) windowsIn(overlay store.Overlay) []health.Window {
 // join makes the accounts of the joined vantages into one. That has no timings, since a peer sends no target's result.
 func (h *History) join(accounts map[string]map[string]store.Account, checks []string) {
 	h.byVantage = health.RunsByVantage{}
+	h.alone = map[string]*History{}
 	for vantage, ofChecks := range accounts {
 		h.byVantage[vantage] = map[string][]health.Run{}
 		for check, account := range ofChecks {
@@ -118,7 +119,7 @@ func (h *History) addVantages(line *Line) {
 	}
 	line.Disagreement = new(lengthOf(""))
 	for _, vantage := range h.Joined {
-		tally := h.tallyOf(line.Check, h.byVantage[vantage][line.Check], h.period)
+		tally := h.tallyOf(line.Check, h.aloneAt(vantage).Runs(line.Check), h.period)
 		line.Vantages = append(line.Vantages, VantageLine{
 			Vantage:      vantage,
 			Availability: tally.Availability(h.Rules),
@@ -128,6 +129,16 @@ func (h *History) addVantages(line *Line) {
 			Overruled:    lengthOf(vantage),
 		})
 	}
+}
+
+// aloneAt is one joined vantage's history by itself, in which its own outages block its own checks.
+func (h *History) aloneAt(vantage string) *History {
+	if h.alone[vantage] == nil {
+		source := h.Source
+		source.Vantage, source.Joined = vantage, nil
+		h.alone[vantage] = source.Over(h.byVantage, h.overlay)
+	}
+	return h.alone[vantage]
 }
 
 // jointWarnings name the vantages that have nothing to say of the period.

@@ -163,8 +163,8 @@ func TestLabV1V2TwoProbersTellAnOutageFromAPath(t *testing.T) {
 	l.allowLogins()
 	l.nextAlert("recovered down login .*")
 	l.awaitPages(append(pages, resolvedOutage)...)
-	if login := l.jointFigures()["login"]; len(login.Outages) != 1 {
-		t.Errorf("the figures are %+v", login)
+	if figures := l.jointFigures(); len(figures["login"].Outages) != 1 || figures["batch"].Down == 0 {
+		t.Errorf("the figures are %+v", figures)
 	}
 	l.expectNoMoreAlerts()
 }
