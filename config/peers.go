@@ -1,7 +1,6 @@
 package config
 
 import (
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -48,6 +47,7 @@ func readPeers(root *yamlfile.Section, secrets *Secrets) (peers []Peer) {
 			Endpoint:  secrets.readEndpoint(section),
 			GoneAfter: yamlfile.Value(section, "gone_after", units.ParseDuration, time.Minute),
 		}
+		page, urlErr := address.ParseURL(peer.URL)
 		switch {
 		case name == AllVantages:
 			section.Reject("", "that name stands for all probers together; give this one another vantage")
@@ -55,7 +55,7 @@ func readPeers(root *yamlfile.Section, secrets *Secrets) (peers []Peer) {
 			section.Reject("gone_after", "it must be from 2s to 1h")
 		case peer.URL != "" && slices.ContainsFunc(peers, func(other Peer) bool { return other.URL == peer.URL }):
 			section.Reject("url", "another prober has that address too; give each its own")
-		case crossesNetworkInClear(peer.URL) && !mayBeUnprotected:
+		case urlErr == nil && address.CrossesNetworkInClear(page) && !mayBeUnprotected:
 			section.Reject("url", "alerts and figures rest on what a peer says; use https, or else set unprotected: true under web")
 		}
 		section.Finish()
@@ -66,13 +66,4 @@ func readPeers(root *yamlfile.Section, secrets *Secrets) (peers []Peer) {
 	}
 	slices.SortFunc(peers, func(a, b Peer) int { return strings.Compare(a.Name, b.Name) })
 	return peers
-}
-
-func crossesNetworkInClear(url string) bool {
-	parsed, err := address.ParseURL(url)
-	if err != nil || parsed.Scheme != "http" {
-		return false
-	}
-	ip, _ := netip.ParseAddr(parsed.Hostname()) // a name gives the zero address, which is no loopback
-	return !ip.IsLoopback() && parsed.Hostname() != "localhost"
 }

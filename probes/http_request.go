@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"net/http"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -57,10 +56,7 @@ func rejectMisplacedSecrets(section *yamlfile.Section, request httpclient.Reques
 		section.Reject("secret_file", "nothing uses the secret; write ${secret} in headers or send")
 	}
 	server, err := httpclient.Server(request.URL)
-	if err != nil || server.Scheme != "http" || len(request.Secrets()) == 0 {
-		return
-	}
-	if ip, _ := netip.ParseAddr(server.Hostname()); !ip.IsLoopback() && server.Hostname() != "localhost" { // a name is no address
+	if err == nil && len(request.Secrets()) > 0 && address.CrossesNetworkInClear(server) {
 		section.Warn("url", "the secret would cross the network unencrypted; use https")
 	}
 }

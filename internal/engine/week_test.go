@@ -205,12 +205,7 @@ func (p *pipes) Accept() (net.Conn, error) {
 
 func (p *pipes) get(t *testing.T, route string) string {
 	t.Helper()
-	dial := func(context.Context, string, string) (net.Conn, error) {
-		near, far := net.Pipe()
-		p.conns <- far
-		return near, nil
-	}
-	client := http.Client{Transport: &http.Transport{DialContext: dial, DisableKeepAlives: true, DisableCompression: true}}
+	client := http.Client{Transport: &http.Transport{DialContext: p.dial, DisableKeepAlives: true, DisableCompression: true}}
 	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost"+route, nil)
 	response, err := client.Do(request)
 	if err != nil {
