@@ -47,7 +47,7 @@ func readCommand(check *config.Check) Probe {
 	case fromCompute:
 		probe.Subject += ", from compute"
 		onEachNode := yamlfile.Value(section, "each_node", yamlfile.Bool, false)
-		return inJob(check, probe, jobSpec{task: &task, step: onEachNode})
+		return inJob(check, probe, jobSpec{task: &task, step: onEachNode, keepsItsShape: !onEachNode && !command.CanShareAJob()})
 	}
 	command.OnProber = true
 	probe.reach.isOpaque = true

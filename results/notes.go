@@ -56,6 +56,8 @@ const (
 	NoteSlowIn = "slow_in"
 	// NoteOnly names the one part of its check that a target can have, as "ports" does for a node that shares no job with another.
 	NoteOnly = "only"
+	// NoteLauncher names the launcher that a site's program called where it could not run.
+	NoteLauncher = "launcher"
 )
 
 // The notes of a storage test.

@@ -137,6 +137,9 @@ func (r *Rotation) endPass(ctx context.Context, done *pass) {
 	for i, check := range done.checks {
 		var known []results.Result
 		for _, result := range done.found[i] {
+			if launcher, wasCalled := result.Notes.Get(results.NoteLauncher); wasCalled {
+				check.launcher = launcher
+			}
 			if result.Status == results.Unknown {
 				whyMissed[result.Target] = result.Reason
 				continue

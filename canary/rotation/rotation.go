@@ -75,6 +75,8 @@ type rotatingCheck struct {
 	doubted, faulty map[string]bool
 	// hung are the nodes on which it has hung lately.
 	hung []string
+	// launcher is one that its program has been seen to call, which keeps it out until the config changes or the daemon restarts.
+	launcher string
 	// obstacle is why it sits out, if it does.
 	obstacle string
 }

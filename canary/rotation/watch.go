@@ -173,6 +173,8 @@ func (r *Rotation) findObstacles() {
 		case check.obstacle != "":
 		case bounds.Nodes > 0 && min(bounds.RotationNodes, bounds.RotationJobsPerHour) == 0:
 			check.obstacle = noRoom
+		case check.launcher != "":
+			check.obstacle = "it calls " + check.launcher + ", and so cannot share a job; set cover: off"
 		case len(check.hung) >= canary.MostHung:
 			check.obstacle = fmt.Sprintf("it has hung on %s within an hour", hostlist.Fold(check.hung))
 		case time.Now().Before(r.pace.restUntil):

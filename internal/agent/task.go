@@ -42,7 +42,11 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 		node.StatusPrefix = statusPrefixOf(folder, i)
 		node.Beat = func(beat payload.Heartbeat) { writeBeat(filepath.Join(folder, beatFile(rank)), order.Token, beat) }
 		_, suspendedBefore := clock.Read()
-		found := runTask(ctx, task, node, order.Log)
+		run := runTask
+		if order.Launches() && needsOf(task).ownLaunch {
+			run = runRefusingSrun
+		}
+		found := run(ctx, task, node, order.Log)
 		if found[0].Status == results.Fail {
 			process.Pause(ctx, cancelSpread)
 		}

@@ -80,6 +80,17 @@ func TestLabARCWithEachCredentialAndC4(t *testing.T) {
 	report.Expect("untrusted", "fail tls")
 	expectNothingLeftAtTheCE(l)
 
+	// The site's command is run for a token that has expired. If that fails, the element is not blamed.
+	l.On("outside", "cp pki/old-token pki/lapsed; cp pki/old-token pki/stuck")
+	elements = []string{
+		arcElement("lapsed", "token_file: pki/lapsed, renew: cp pki/token pki/lapsed"),
+		arcElement("stuck", "token_file: pki/stuck, renew: 'echo the issuer is down >&2; exit 1'"),
+	}
+	configureElements(l, elements, "lapsed: {kind: job, via: lapsed}", "stuck: {kind: job, via: stuck}")
+	renewed := l.Probe()
+	renewed.Expect("lapsed", "pass")
+	renewed.Expect("stuck", "unknown prober", "the issuer is down")
+
 	// A running daemon takes up a renewed token, and a new list of revoked certificates.
 	elements = []string{arcElement("ce", "token_file: pki/old-token")}
 	configureElements(l, elements, "grid: {kind: job, via: ce, every: 1s}")

@@ -12,9 +12,9 @@ import (
 func TestLabSweepAfterMaintenance(t *testing.T) {
 	l := harness.NewLab(t)
 	l.ConfigureCluster(inRooms, "login: {kind: ssh, suites: [s]}", sweptBatch, sweptScratch, sweptFabric)
-	before := l.Sweep("--save=before")
+	// The fabric is not saved, since the lab's is as fast as its CPUs happen to be.
+	before := l.Probe("login", "batch", "scratch", "--nodes=all", "--save=before")
 	before.ExpectGo(4)
-	before.Expect("fabric roomA~roomB", "pass", "over TCP")
 	before.ExpectHealthyTargets("scratch")
 	harness.Contains(t, l.On("ctl", "squeue -h -t all -o %N"), "c[1-3]")
 
@@ -49,6 +49,7 @@ func TestLabSweepAfterMaintenance(t *testing.T) {
 	l.Probe("batch", "--nodes=c1", "--reservation=maint").ExpectGo(1)
 	half := l.Probe("--rerun")
 	half.Expect("scratch c2", "pass")
+	half.Expect("fabric roomA~roomB", "pass", "over TCP")
 	if half.Decision.Go || half.Decision.Untested[0].Nodes != "c4" {
 		t.Fatalf("a go hid an untested node: %+v", half.Decision)
 	}

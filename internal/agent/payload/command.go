@@ -31,6 +31,13 @@ type Command struct {
 	OnProber bool `json:"-"`
 }
 
+var srun = regexp.MustCompile(`\bsrun\b`)
+
+// CanShareAJob is false of a line that names srun, which would wait for the step in which each node of a sweep runs it.
+func (c *Command) CanShareAJob() bool {
+	return !srun.MatchString(c.Line) || strings.Contains(c.Line, "--overlap")
+}
+
 func (c *Command) Validate(Where) error { return nil }
 
 func (c *Command) Admit(grants *Grants, where Where) error {
