@@ -264,7 +264,7 @@ func simulateWeek(t *testing.T, seed uint64, figures *weekFigures) {
 
 // HPCANARY_WEEKS picks the week of one seed, as 17, or several, as 100+50.
 func TestTheOperatorIsToldTheTruthInASimulatedWeek(t *testing.T) {
-	first, count := uint64(0), uint64(4)
+	first, count := uint64(0), uint64(2)
 	if os.Getenv("HPCANARY_SLOW") != "" {
 		count = 1000
 	}

@@ -13,6 +13,8 @@ type fabricFault struct {
 	cause func(*harness.Lab) harness.Fault
 	// expect requires the right results of a check, and returns the one to record.
 	expect func(report harness.ProbeOutput, check string) results.Result
+	// isSlowByMPI leaves that way to the slow run, since MPI must wait out several timeouts.
+	isSlowByMPI bool
 }
 
 // findEachWay looks for the fault by TCP in a sweep and in one job, and in a second lab by MPI in a sweep.
@@ -27,6 +29,9 @@ func findEachWay(t *testing.T, f fabricFault) {
 		f.expect(l.Probe("wide"), "wide")
 		l.ExpectNothingLeft()
 	})
+	if f.isSlowByMPI && !harness.IsSlowRun() {
+		return
+	}
 	t.Run("mpi", func(t *testing.T) {
 		l := harness.NewLab(t)
 		fault := f.cause(l)
@@ -86,6 +91,7 @@ func TestLabF3TwoNodesCannotReachEachOther(t *testing.T) {
 		expect: func(report harness.ProbeOutput, check string) results.Result {
 			return report.ExpectOnly(check, "c2~c4", "fail unreachable")
 		},
+		isSlowByMPI: true,
 	})
 }
 
