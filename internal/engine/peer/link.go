@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"hpcanary/config"
+	"hpcanary/internal/health"
 	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/httpclient"
 	"hpcanary/internal/lib/plaintext"
@@ -25,7 +26,7 @@ import (
 const (
 	// An answer is refused beyond either of these. A few bytes of JSON can decode to hundreds.
 	mostAnswerBytes, mostAnswerObjects = 16 << 20, 200_000
-	// leastPause is between two requests, however much news there is.
+	// leastPause is between the starts of two requests, however much news there is.
 	leastPause = 100 * time.Millisecond
 )
 
@@ -100,11 +101,12 @@ func (l *link) run() {
 	noteTried := sync.OnceFunc(func() { close(l.tried) })
 	wasGone := false
 	for pause := time.Duration(0); process.Pause(l.ctx, pause); {
+		began := time.Now()
 		err := l.pullSafely()
 		if l.ctx.Err() != nil {
 			return
 		}
-		pause = leastPause
+		pause = max(leastPause-time.Since(began), 0)
 		if err != nil {
 			pause = min(l.GoneAfter/10, 5*time.Second)
 			l.dropClient()
@@ -150,7 +152,8 @@ func (l *link) noteOutcome(err error) (hasChanged bool) {
 func (l *link) wait() time.Duration {
 	wait := min(LongestWait, l.GoneAfter/4)
 	for _, check := range l.plan.Checks {
-		wait = min(wait, check.Rule.Interval.Duration()/2)
+		interval := check.Rule.Interval.Duration()
+		wait = min(wait, max(interval/2, interval-health.ClockTolerance))
 	}
 	return wait
 }
