@@ -76,7 +76,7 @@ func TestALinkFarSlowerThanTheNodesIsAnOutlier(t *testing.T) {
 	})
 }
 
-func TestSlowNodesAreListedTogetherAndOddKernelsApart(t *testing.T) {
+func TestNodesThatAreSlowAreListedTogetherAndOddKernelsApart(t *testing.T) {
 	onCluster(t, 12, 1, func(b *testbed) {
 		b.change("n[01-02]", func(node *fakeNode) { node.kernel = "4.18.0" })
 		b.nodes["n03"].kernel = "4.19.0"

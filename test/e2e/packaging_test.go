@@ -75,7 +75,8 @@ const useThePackage = `! command -v systemd-analyze || systemd-analyze verify --
 	chmod 755 bin/uname
 	echo '{clusters: {here: {batch: local}}, checks: {job: {kind: job}}}' >c.yaml
 	PATH=$PWD/bin:$PATH as_daemon hpcanary probe -c c.yaml || true
-	cmp .hpcanary/hpcanary-agent-* $RELEASE/hpcanary-linux-ppc64le
+	cmp .hpcanary/hpcanary-agent-*[0-9a-f] $RELEASE/hpcanary-linux-ppc64le
+	cmp .hpcanary/hpcanary-agent-*-gpu $RELEASE/hpcanary-linux-ppc64le-gpu
 
 	dpkg --remove hpcanary
 	test ! -e /usr/bin/hpcanary
