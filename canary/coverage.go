@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/store"
 	"hpcanary/results"
@@ -65,7 +66,7 @@ func UpdateCoverage(memory store.Memory, check string, change func(*Coverage)) {
 }
 
 // Note records the nodes and links that a round tested.
-// A job whose nodes have no results of their own counts for its one pair, or else for the node that ran its script.
+// A job whose nodes have no results of their own counts for its one pair, or else, if it passed, for all of them.
 func (c *Coverage) Note(verdict results.Result, targets []results.Result) {
 	nodes := results.InScope(results.ScopeNode, targets)
 	links := results.InScope(results.ScopeLink, targets)
@@ -75,7 +76,8 @@ func (c *Coverage) Note(verdict results.Result, targets []results.Result) {
 		groupA, groupB := results.LinkEnds(groupOf(links[0]))
 		c.visit(a, groupA, links[0])
 		c.visit(b, groupB, links[0])
-	} else if node, ran := verdict.Notes.Get(results.NoteNode); ran && len(nodes) == 0 {
+	}
+	for _, node := range health.SilentNodes(health.State{Verdict: verdict, Targets: targets}) {
 		c.visit(node, "", verdict)
 	}
 	for _, result := range nodes {
@@ -95,6 +97,7 @@ func (c *Coverage) Note(verdict results.Result, targets []results.Result) {
 func (c *Coverage) visit(node, group string, result results.Result) {
 	at := result.Start.Unix()
 	if result.Status != results.Unknown && at >= c.Visits[node].Tested {
+		group = cmp.Or(group, c.Visits[node].Group)
 		c.Visits[node] = NodeVisit{Tried: at, Tested: at, Status: result.Status, Reason: result.Reason, Group: group}
 	}
 }

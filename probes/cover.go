@@ -28,7 +28,7 @@ func (c *Check) readCover() time.Duration {
 	case cover == 0 || canCover:
 		return cover
 	case c.Sweep == nil:
-		c.Section.Reject("cover", "a soak, a check with via or scaling, a command with srun or on several nodes, "+
+		c.Section.Reject("cover", "a soak, a check with via or scaling, a command with a launcher or several nodes, "+
 			"and a journey whose nodes could not share a job each keep to one job; remove it")
 	default:
 		c.Section.Reject("cover", "the check cannot choose its nodes, because of rotate, its args or the batch system; remove it")

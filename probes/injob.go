@@ -68,12 +68,12 @@ func inJob(check *config.Check, probe Probe, spec jobSpec) Probe {
 		probe.Subject += ", in " + order.Job.Queue
 	}
 
-	launchesItself := order.Job.Nodes > 1 && order.Job.Reporters() == 1
+	probe.RunsOnceForAll = order.Job.RunsOnceForAll()
 	if order.Via != "" {
 		probe.Subject += ", via " + order.Via
 		probe.measures.phases = append(probe.measures.phases, results.PhaseHandoff, results.PhaseOutput)
 		probe.jobValues = append(probe.jobValues, value{results.ValueCredentialExpiresIn, units.Seconds})
-	} else if !spec.keepsItsShape && !launchesItself {
+	} else if !spec.keepsItsShape && !probe.RunsOnceForAll {
 		probe.Sweep = sweepOf(order, probe.Speeds)
 	}
 

@@ -117,6 +117,8 @@ type JobTraits struct {
 	InJob bool
 	// MayPin means that its job can be sent to chosen nodes.
 	MayPin bool
+	// RunsOnceForAll means that its job has several nodes and one result, which comes from the first.
+	RunsOnceForAll bool
 	// Sweep is nil for a check that cannot run on every node.
 	Sweep *sweep.Check
 	// Shaped gives its job another width and length.

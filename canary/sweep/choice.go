@@ -43,6 +43,15 @@ func (c Choice) Count() int {
 	return count
 }
 
+// Named lists the nodes of a choice that is a host list.
+func (c Choice) Named() []string {
+	if c == All || c.Count() > 0 {
+		return nil
+	}
+	names, _ := hostlist.Expand(string(c)) // ParseChoice has checked it
+	return names
+}
+
 // chooseNodes marks the nodes to test. A number takes free nodes first, then those that Prefer wants, spread over the blocks.
 func (r *run) chooseNodes() {
 	var names []string

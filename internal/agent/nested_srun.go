@@ -6,25 +6,31 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
-	"hpcanary/internal/lib/process"
 	"hpcanary/results"
 )
 
-// runRefusingSrun runs a site's program inside a job's step, and stops it if it calls srun. That would wait until the timeout
-// for the CPUs that our own step holds, which is no fault of the node.
+// runRefusingSrun runs a site's program inside a job's step, and stops it if it calls srun. That would wait for the CPUs which
+// our own step holds, or with --overlap run on other nodes, and neither says anything about this one.
 func runRefusingSrun(ctx context.Context, task payload.Task, node payload.Node, policyLog string) []results.Result {
-	const message = "it calls srun, which cannot run inside the step that tests each node. " +
-		"Write the word srun in its command, if only in a comment, and leave out each_node. It then keeps to a job of its own"
+	const message = "it calls srun, itself or through mpirun, while every node of the job runs it. " +
+		"For a job of its own, its command must have the word srun, if only in a comment, and the check must not have each_node"
+	job := os.Getenv("SLURM_JOB_ID")
+	if job == "" {
+		return runTask(ctx, task, node, policyLog)
+	}
 	ctx, stop := context.WithCancel(ctx)
+	hasStray := func() bool {
+		return slices.ContainsFunc(descendantsOf("self"), func(pid string) bool { return isStraySrun(pid, job, node.Place) })
+	}
 	wasCalled := make(chan bool)
+	watch := watchProgram("srun")
 	go func() {
-		isWaiting := awaitNestedSrun(ctx)
+		isSeen := watch.await(ctx, hasStray)
 		stop()
-		wasCalled <- isWaiting
+		wasCalled <- isSeen
 	}()
 	found := runTask(ctx, task, node, policyLog)
 	stop()
@@ -34,20 +40,6 @@ func runRefusingSrun(ctx context.Context, task payload.Task, node payload.Node, 
 	result := fault.Result(fault.Unknown(results.ReasonUntested, "", message))
 	result.Notes.Set(results.NoteLauncher, "srun")
 	return []results.Result{result}
-}
-
-// awaitNestedSrun reports false if ctx ends first. An srun must be seen twice, since one that only prints its version does no harm.
-func awaitNestedSrun(ctx context.Context) bool {
-	job := os.Getenv("SLURM_JOB_ID")
-	var seen []string
-	for job != "" && process.Pause(ctx, time.Second) {
-		waiting := slices.DeleteFunc(descendantsOf("self"), func(pid string) bool { return !wantsCPUsOf(job, pid) })
-		if slices.ContainsFunc(waiting, func(pid string) bool { return slices.Contains(seen, pid) }) {
-			return true
-		}
-		seen = waiting
-	}
-	return false
 }
 
 func descendantsOf(pid string) (descendants []string) {
@@ -61,17 +53,19 @@ func descendantsOf(pid string) (descendants []string) {
 	return descendants
 }
 
-// wantsCPUsOf reports whether the process is an srun that asks the job for CPUs of its own.
-func wantsCPUsOf(job, pid string) bool {
+// isStraySrun reports whether the process is an srun that starts a step of the job, other than an overlapping one on this node alone.
+func isStraySrun(pid, job string, place payload.Place) bool {
 	if readOfProcess(pid, "comm") != "srun\n" {
 		return false
 	}
 	words := strings.Split(readOfProcess(pid, "cmdline")+readOfProcess(pid, "environ"), "\x00")
-	needsNone := func(word string) bool {
-		name, _, _ := strings.Cut(word, "=")
-		return slices.Contains([]string{"--overlap", "SLURM_OVERLAP", "--external-launcher", "--jobid"}, name)
+	has := func(wanted ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return slices.Contains(wanted, word) })
 	}
-	return slices.Contains(words, "SLURM_JOB_ID="+job) && !slices.ContainsFunc(words, needsNone)
+	staysHere := place.Nodes == 1 || has(place.Node, "-w"+place.Node, "--nodelist="+place.Node)
+	overlaps := has("--overlap", "SLURM_OVERLAP=1")
+	onlyPrints := len(words) > 1 && slices.Contains([]string{"--version", "-V", "--help", "-h", "--usage"}, words[1])
+	return has("SLURM_JOB_ID="+job) && !onlyPrints && (!overlaps || !staysHere)
 }
 
 func readOfProcess(pid, name string) string {

@@ -41,6 +41,9 @@ func (j *Job) Reporters() int {
 	return 0
 }
 
+// RunsOnceForAll reports whether the job has several nodes, of which only the first reports.
+func (j *Job) RunsOnceForAll() bool { return j.Nodes > 1 && j.Reporters() == 1 }
+
 // script is what is submitted. It is POSIX sh, so that a plain canary runs on a node of any architecture.
 // It never creates its proof file, which could otherwise land on a bare mount point.
 // Only the node that runs it writes the proof, because appends from several nodes can overwrite each other.

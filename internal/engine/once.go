@@ -166,6 +166,7 @@ func (r *onceRun) runCheck(ctx context.Context, i int) health.State {
 }
 
 // runRounds runs one round, and more if nodes have failed before: a pass on one node clears no other, so each gets a job.
+// A check that cannot sweep sends its first job to the nodes that were named.
 func (r *onceRun) runRounds(ctx context.Context, runner *runner, blocker string) health.State {
 	const mostJobs = 8
 	current := r.stored[runner.Name]
@@ -179,15 +180,20 @@ func (r *onceRun) runRounds(ctx context.Context, runner *runner, blocker string)
 		Reservation: r.Reservation,
 		Progress:    func(doing string) { r.OnProgress(runner.Name, doing) },
 	}
+	var named [][]string
 	if runner.InJob && !runner.isSweep {
 		round.Aim = canary.Aim{Suspects: runner.suspectsIn(current), At: canary.AtSuspects}
+		named = slices.Collect(slices.Chunk(r.Nodes.Named(), 1))
+	}
+	if named != nil {
+		round.Aim.Suspects = named
 	}
 	state, _ := runner.runRound(ctx, round, blockedBy(blocker), publish)
 
-	for range mostJobs - 1 {
+	for job := range mostJobs - 1 {
 		left := runner.suspectsIn(current)
-		hasClearedSome := len(left) < len(round.Aim.Suspects)
-		if len(left) == 0 || !hasClearedSome || !state.Verdict.Status.Up() {
+		isWorthMore := len(left) < len(round.Aim.Suspects) || (job == 0 && named != nil)
+		if len(left) == 0 || !isWorthMore || !state.Verdict.Status.Up() {
 			break
 		}
 		round.Aim.Suspects = left

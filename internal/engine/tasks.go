@@ -126,7 +126,7 @@ func (r *runner) runTask(ctx context.Context, task probes.Task, running *running
 	}
 	r.complete(result, limits, started, running.RetryAt)
 	r.watcher.review(result, running.Held || ctx.Err() != nil)
-	r.recordParts(running.Parts, started)
+	r.recordParts(&running.Observation, started)
 	isNews := r.releaseTarget(&running.Observation)
 	if isNews && !result.IsVerdict() && ctx.Err() == nil {
 		r.engine.record(*result, !running.Held)
@@ -146,19 +146,21 @@ func (r *runner) observe(ctx context.Context, task probes.Task) (seen probes.Obs
 
 // recordParts completes and records the results of the targets that a task revealed.
 // Storage targets are recorded by mergeShared, once the whole round is in.
-func (r *runner) recordParts(parts []results.Result, started time.Time) {
-	var fresh []*results.Result
-	for i, part := range parts {
-		if part.Start.IsZero() { // any other is from the run that this one repeats
-			r.complete(&parts[i], r.limitsForPart(part), started, time.Time{})
-			fresh = append(fresh, &parts[i])
+func (r *runner) recordParts(seen *probes.Observation, started time.Time) {
+	isFresh := make([]bool, len(seen.Parts))
+	for i, part := range seen.Parts {
+		isFresh[i] = part.Start.IsZero() // any other is from the run that this one repeats
+		if isFresh[i] {
+			r.complete(&seen.Parts[i], r.limitsForPart(part), started, time.Time{})
 		}
 	}
 	if r.InJob {
-		r.watcher.reviewJob(parts, started)
+		r.watcher.reviewJob(seen.Parts, started)
+		r.spareFirstNode(seen)
 	}
-	for _, part := range fresh {
-		if results.ScopeOf(*part) == results.ScopeStorageTarget {
+	for i := range seen.Parts {
+		part := &seen.Parts[i]
+		if !isFresh[i] || results.ScopeOf(*part) == results.ScopeStorageTarget {
 			continue
 		}
 		if !r.InJob {

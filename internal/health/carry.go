@@ -58,19 +58,27 @@ func (r Round) After(before State) State {
 	return state
 }
 
-// seenTargets returns the round's targets. A job that passed may have none, and then each node that it ran on has passed.
+// seenTargets returns the round's targets. The nodes of a job that passed may have no results, and then they have passed.
 func (r Round) seenTargets() []results.Result {
-	firstNode, hasRun := r.Verdict.Notes.Get(results.NoteNode)
-	if len(r.Targets) > 0 || !hasRun || !r.Verdict.Status.Up() || IsOngoing(r.Verdict) {
-		return r.Targets
-	}
-	allNodes, _ := r.Verdict.Notes.Get(results.NoteNodes)
-	nodes, _ := hostlist.Expand(cmp.Or(allNodes, firstNode)) // a list that cannot be read clears no node
-	seen := make([]results.Result, len(nodes))
-	for i, node := range nodes {
-		seen[i] = results.Result{Target: node, Finding: results.Finding{Status: results.Pass}}
+	seen := slices.Clip(r.Targets)
+	for _, node := range SilentNodes(r.State) {
+		seen = append(seen, results.Result{Target: node, Finding: results.Finding{Status: results.Pass}})
 	}
 	return seen
+}
+
+// SilentNodes lists the nodes of a job that passed which have no results of their own.
+func SilentNodes(round State) []string {
+	list, _ := round.Verdict.Notes.Get(results.NoteNodes)
+	if list == "" && len(round.Targets) == 0 {
+		list, _ = round.Verdict.Notes.Get(results.NoteNode)
+	}
+	if list == "" || !round.Verdict.Status.Up() || IsOngoing(round.Verdict) {
+		return nil
+	}
+	nodes, _ := hostlist.Expand(list) // a list that cannot be read clears no node
+	own := indexByTarget(round.Targets)
+	return slices.DeleteFunc(nodes, func(node string) bool { return own[node].Target != "" })
 }
 
 // troubleOf makes the trouble of a target's result or of the verdict. It names no target yet.

@@ -125,25 +125,6 @@ func TestLabTheNodesOfASweepShareNothingOfAJourney(t *testing.T) {
 	swept.Expect("staged", "pass")
 }
 
-func TestLabAProgramThatCallsSrunIsNoFaultOfItsNodes(t *testing.T) {
-	l := harness.NewLab(t)
-	l.AsCanary(`echo 'srun -N1 -n1 "${@:-true}"' >launch`)
-	const inJob = "from: compute, every: 1h, "
-	l.ConfigureEagerChecks(`script: {kind: command, `+inJob+`cover: 1m, command: sh ~/launch}`,
-		`steps: {kind: journey, `+inJob+`cover: off, steps: [{name: a, run: sh ~/launch}]}`,
-		`overlaps: {kind: command, `+inJob+`cover: off, command: 'sh ~/launch --overlap sleep 3 && test $(hostname) != c3'}`,
-		`named: {kind: command, `+inJob+`command: 'sh ~/launch # srun'}`)
-	swept := l.Probe("--nodes=all")
-	swept.Expect("script c2", "unknown untested", "it calls srun")
-	swept.Expect("steps c2", "unknown untested", "it calls srun")
-	swept.ExpectOnly("overlaps", "c3", "fail exit")
-	swept.Expect("named", "pass")
-
-	l.StartDaemon()
-	awaitStatus(l, "paused, since it calls srun")
-	l.Await("script", "pass")
-}
-
 func TestLabW3APortalWhoseLoginPageWorks(t *testing.T) {
 	l := &alertingLab{Lab: harness.NewLab(t)}
 	l.On("ctl", "setsid python3 conf/ondemand.py >/dev/null 2>&1 </dev/null &")

@@ -31,12 +31,10 @@ type Command struct {
 	OnProber bool `json:"-"`
 }
 
-var srun = regexp.MustCompile(`\bsrun\b`)
+var launcher = regexp.MustCompile(`\b(srun|mpirun|mpiexec|orterun|prterun|aprun|jsrun|ibrun|pbsdsh|qrsh)\b`)
 
-// CanShareAJob is false of a line that names srun, which would wait for the step in which each node of a sweep runs it.
-func (c *Command) CanShareAJob() bool {
-	return !srun.MatchString(c.Line) || strings.Contains(c.Line, "--overlap")
-}
+// CanShareAJob is false of a line that names a launcher, which would start work on the other nodes of a sweep, or wait for them.
+func (c *Command) CanShareAJob() bool { return !launcher.MatchString(c.Line) }
 
 func (c *Command) Validate(Where) error { return nil }
 

@@ -35,8 +35,6 @@ type Journey struct {
 // All lists its steps in their order.
 func (j *Journey) All() []journey.Step { return slices.Concat(j.Build, j.Steps, j.Cleanup) }
 
-var launcher = regexp.MustCompile(`\b(srun|mpirun|mpiexec|orterun|prterun|aprun|jsrun|ibrun|pbsdsh|qrsh)\b`)
-
 // CanShareAJob reports whether many nodes can each run it in one job, as in a sweep. They would share the launcher, and whatever
 // the steps on the login node have made: the first to clean up would take that from the rest, and all would have its token.
 func (j *Journey) CanShareAJob() bool {

@@ -106,7 +106,7 @@ func (l *link) run() {
 		if l.ctx.Err() != nil {
 			return
 		}
-		pause = max(leastPause-time.Since(began), 0)
+		pause = leastPause - time.Since(began)
 		if err != nil {
 			pause = min(l.GoneAfter/10, 5*time.Second)
 			l.dropClient()

@@ -183,6 +183,9 @@ func Quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\'
 
 // Pause waits for the duration, and reports false if ctx ended first.
 func Pause(ctx context.Context, duration time.Duration) bool {
+	if duration <= 0 {
+		return ctx.Err() == nil
+	}
 	timer := time.NewTimer(duration)
 	defer timer.Stop()
 	select {

@@ -89,7 +89,7 @@ func Prepare(plan *probes.Plan, options Options, state *store.Store, progress *o
 
 var errNothingToSweep = errors.New("none of these checks can sweep nodes; " +
 	"leave out --nodes, or add one of kind job or fabric, or one with from: compute. " +
-	"A command with several nodes, a storage check with scaling, and a check with via each run in one job only. " +
+	"A command with a launcher or several nodes, a storage check with scaling, and a check with via each run in one job only. " +
 	"So does a journey that has several nodes or calls a launcher, or whose steps on the login node need cleaning up or use the token")
 
 // chooseChecks returns the named checks and those of the suite, or all if there are neither.

@@ -1,0 +1,71 @@
+package lab
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"hpcanary/results"
+	"hpcanary/test/harness"
+)
+
+// installSiteTest gives the account ~/test, which fails on a node that has /run/bad, and ~/launch, which hides an srun of it.
+func installSiteTest(l *harness.Lab) {
+	l.T.Helper()
+	l.AsCanary(`printf '#!/bin/sh\ntest ! -e /run/bad\n' >test
+		printf '#!/bin/sh\nsrun --version; /usr/bin/srun "$@" ~/test\n' >launch
+		chmod +x test launch`)
+}
+
+func TestLabAProgramThatCallsSrunSaysNothingOfItsNodes(t *testing.T) {
+	l := harness.NewLab(t)
+	installSiteTest(l)
+	l.On("c3", "touch /run/bad")
+	const command = "kind: command, from: compute, every: 1h, "
+	l.ConfigureEagerChecks("waits: {"+command+"cover: 1m, command: ~/launch}",
+		"steps: {kind: journey, from: compute, every: 1h, cover: off, steps: [{name: a, run: ~/launch}]}",
+		"quits: {"+command+"cover: off, command: ~/launch --immediate}",
+		"strays: {"+command+"cover: off, command: ~/launch --overlap -N1 -n1}",
+		"stays: {"+command+"cover: off, command: '~/launch --overlap -N1 -n1 -w $(hostname)'}",
+		"named: {"+command+"command: '~/launch # srun'}")
+	swept := l.Probe("--nodes=all")
+	for _, check := range []string{"waits", "steps", "quits", "strays"} {
+		for _, node := range strings.Fields(harness.ComputeNodes) {
+			swept.Expect(check+" "+node, "unknown untested", "it calls srun")
+		}
+	}
+	swept.ExpectOnly("stays", "c3", "fail exit")
+	l.Probe("stays", "named", "--nodes=c3").Expect("named c3", "fail exit")
+
+	l.On("c3", "rm /run/bad")
+	l.StartDaemon()
+	awaitStatus(l, "paused, since it calls srun")
+	l.Await("waits", "pass")
+}
+
+func TestLabAJobThatRunsOnceForSeveralNodesBlamesNoneAlone(t *testing.T) {
+	l := harness.NewLab(t)
+	installSiteTest(l)
+	const launches = "kind: command, from: compute, command: srun ~/test, every: 3s, baseline: off, "
+	l.ConfigureEagerChecks("two: {"+launches+"nodes: 2}", "four: {"+launches+"nodes: 4}")
+	l.On("c4", "touch /run/bad")
+	l.Probe("four").Expect("four", "fail exit run", "c4: task 3")
+
+	l.ConfigureEagerChecks("two: {" + launches + "nodes: 2}")
+	l.StartDaemon()
+	l.Await("two", "warn exit", "~c4")
+	l.On("c4", "rm /run/bad")
+	l.Await("two", "pass")
+	l.On(harness.ComputeNodes, "touch /run/bad")
+	l.Await("two", "fail exit")
+	l.On(harness.ComputeNodes, "rm /run/bad")
+	l.Await("two", "pass")
+
+	blamesOne := func(result results.Result) bool {
+		return result.Status == results.Fail && result.Target != "" && results.ScopeOf(result) == results.ScopeNode
+	}
+	history := l.JSON("history", "two").Results
+	if at := slices.IndexFunc(history, blamesOne); at >= 0 {
+		t.Errorf("one node was blamed: %+v", history[at])
+	}
+}
