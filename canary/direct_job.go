@@ -226,9 +226,5 @@ func (j *directJob) annotate(result *results.Result) {
 	if j.submitHost != (remote.Node{}) {
 		result.Notes.Set(results.NoteSubmitHost, j.submitHost.String())
 	}
-	request := j.request()
-	if nodes := cmp.Or(j.ranOn, j.entry.NodeList); nodes != "" && j.proof.Started && request.RunsOnceForAll() {
-		result.Notes.Set(results.NoteNodes, nodes)
-	}
 	j.addNotes(result)
 }

@@ -27,6 +27,11 @@ func judgeProof(name string, request agent.Job, proof agent.Proof) Outcome {
 	if len(nodes) > 1 && len(request.Tasks) == 0 { // the nodes have no results of their own
 		outcome.Job.Notes.Set(results.NoteNodes, hostlist.Fold(nodes))
 	}
+	for _, report := range proof.Reports {
+		if report.Nodes != "" {
+			outcome.Job.Notes.Set(results.NoteNodes, report.Nodes)
+		}
+	}
 	return outcome
 }
 

@@ -62,13 +62,14 @@ func (t NodeTally) Status() results.Status {
 // The quorum is zero for a suite that states none. Every login node must then pass, since users land on any of them.
 func Decide(checks []CheckOutcome, quorum config.Quorum) Decision {
 	hasQuorum := quorum != config.Quorum{}
+	testedNodes := testedNodesIn(checks)
 	var swept []results.Result
 	for _, check := range checks {
-		swept = append(swept, check.sweptNodes()...)
+		swept = append(swept, testedNodes(check)...)
 	}
 	decision := Decision{
 		Status:     results.Pass,
-		Nodes:      tallyOf(checks, CheckOutcome.sweptNodes),
+		Nodes:      tallyOf(checks, testedNodes),
 		LoginNodes: tallyOf(checks, CheckOutcome.loginNodes),
 		Failed:     GroupFindings(swept, results.Fail),
 		Untested:   GroupFindings(swept, results.Unknown),
@@ -116,6 +117,24 @@ func (c CheckOutcome) sweptNodes() []results.Result {
 		return nil
 	}
 	return results.InScope(results.ScopeNode, c.Targets)
+}
+
+// testedNodesIn returns a function that gives a check's swept nodes. For a check of one job, it gives its failures on such nodes.
+func testedNodesIn(checks []CheckOutcome) func(CheckOutcome) []results.Result {
+	isSwept := map[clusterNode]bool{}
+	for _, check := range checks {
+		for _, result := range check.sweptNodes() {
+			isSwept[clusterNode{cluster: check.Cluster, name: result.Target}] = true
+		}
+	}
+	return func(check CheckOutcome) []results.Result {
+		if !check.Sampled {
+			return check.sweptNodes()
+		}
+		return slices.DeleteFunc(slices.Clone(check.Targets), func(result results.Result) bool {
+			return !isFailure(result) || !isSwept[clusterNode{cluster: check.Cluster, name: result.Target}]
+		})
+	}
 }
 
 // loginNodes are the check's targets if those are login nodes, and otherwise the ones that it has tried to submit through.

@@ -30,6 +30,8 @@ type Report struct {
 	Task *int `json:"task,omitempty"`
 	// Results start with the node's own.
 	Results []results.Result `json:"results,omitempty"`
+	// Nodes is a host list of all the job's nodes, if this one has run the task for them all.
+	Nodes string `json:"nodes,omitempty"`
 }
 
 // DistinctReports keeps the first report of each node and task. A job that was cut short may give one twice.

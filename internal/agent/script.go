@@ -92,6 +92,9 @@ func (f *jobFolder) stepScript() string {
 		`exec >>"$folder/`+reportPrefix+`$rank"`,
 		`printf '\n`+proofPrefix(f.job.Token)+`report {"node":"%s"}\n' "$node"`,
 	)
+	if f.job.RunsOnceForAll() {
+		script += "export " + jobNodesVariable + `="` + f.dialect.Nodes + "\"\n"
+	}
 	if len(f.job.Tasks) > 0 {
 		script += `exec "$agent" agent tasks "$folder" "$rank" "$node"` + "\n"
 	}

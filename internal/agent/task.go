@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -60,6 +61,9 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 			payload.NoteImage(&found[0])
 		}
 		report := Report{Node: nodeName, Task: &i, Results: found}
+		if order.RunsOnceForAll() {
+			report.Nodes = jobNodes()
+		}
 		if err := WriteReport(out, order.Token, report); err != nil {
 			return err
 		}
@@ -68,6 +72,15 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 		}
 	}
 	return nil
+}
+
+// jobNodesVariable is how the step script passes on the batch system's list of the job's nodes.
+const jobNodesVariable = "HPCANARY_JOB_NODES"
+
+// jobNodes is empty if the list cannot be read.
+func jobNodes() string {
+	names, _ := hostlist.Expand(strings.Join(strings.Fields(os.Getenv(jobNodesVariable)), ","))
+	return hostlist.Fold(names)
 }
 
 // placeOf numbers a node by its position in the job's node list, or by its rank if it is in no such list.

@@ -67,6 +67,15 @@ func (r Round) seenTargets() []results.Result {
 	return seen
 }
 
+// SoleNode names the node that ran a job. It is empty for a failure that may be due to any of several.
+func SoleNode(verdict results.Result) string {
+	if _, hasOthers := verdict.Notes.Get(results.NoteNodes); hasOthers && verdict.Status == results.Fail {
+		return ""
+	}
+	node, _ := verdict.Notes.Get(results.NoteNode)
+	return node
+}
+
 // SilentNodes lists the nodes of a job that passed which have no results of their own.
 func SilentNodes(round State) []string {
 	list, _ := round.Verdict.Notes.Get(results.NoteNodes)
@@ -254,7 +263,7 @@ func degrade(verdict *results.Result, trouble results.Trouble) {
 // A job that only waits shows that the queue takes jobs, and nothing of what goes wrong once it runs.
 func (r Round) heldFaultOfWhole(before State) (results.Trouble, bool) {
 	for _, earlier := range before.Faults() {
-		if len(earlier.Targets) > 0 || (failedBeforeTheRun(earlier) && !r.SawOnlyTargets) {
+		if len(earlier.Targets) > 0 || (failedBeforeTheRun(earlier, before) && !r.SawOnlyTargets) {
 			continue
 		}
 		if r.SawOnlyTargets || r.Verdict.Status == results.Unknown || onlyWaits(r.Verdict.Finding) || r.failedBefore(earlier.Cause.Part) {
@@ -266,8 +275,11 @@ func (r Round) heldFaultOfWhole(before State) (results.Trouble, bool) {
 }
 
 // failedBeforeTheRun reports whether a trouble is a failure on the way in, or one of a job that had not begun to run.
-func failedBeforeTheRun(trouble results.Trouble) bool {
-	isEarlyPhase := slices.Contains([]string{"", results.PhaseSubmit, results.PhaseHandoff, results.PhaseQueue}, trouble.Phase)
+// One without a phase is taken to be early, unless targets share it, as the nodes of a command do.
+func failedBeforeTheRun(trouble results.Trouble, state State) bool {
+	isOfTargets := func(other results.Trouble) bool { return len(other.Targets) > 0 && other.Reason == trouble.Reason }
+	isEarlyPhase := slices.Contains([]string{results.PhaseSubmit, results.PhaseHandoff, results.PhaseQueue}, trouble.Phase) ||
+		(trouble.Phase == "" && !slices.ContainsFunc(state.Faults(), isOfTargets))
 	return trouble.Status == results.Fail && (isEarlyPhase || slices.Contains(wayIn, trouble.Cause.Part))
 }
 

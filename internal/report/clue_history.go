@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/results"
 )
 
@@ -93,8 +94,7 @@ func (h *failureHistory) endRound(verdict results.Result) {
 	standsAlone := len(h.targets) == 0 || (verdict.Status == results.Fail && !hasFailedTarget)
 	_, isDerived := verdict.Notes.Get(results.NoteDerived) // it may only repeat an earlier target's failure
 	if standsAlone && !isDerived {
-		node, _ := verdict.Notes.Get(results.NoteNode)
-		samples = h.appendSample(samples, node, verdict)
+		samples = h.appendSample(samples, health.SoleNode(verdict), verdict)
 	}
 	h.targets = h.targets[:0]
 	if len(samples) > 0 {

@@ -210,8 +210,8 @@ func (d *Dossier) addRound(targets []results.Result, verdict results.Result, has
 		hasFailed[target.Target] = true
 	}
 	// A job without targets failed on the node that ran it.
-	node, hasRun := verdict.Notes.Get(results.NoteNode)
-	if hasRun && verdict.Status == results.Fail && len(targets) == 0 && !hasFailed[node] {
+	node := health.SoleNode(verdict)
+	if node != "" && verdict.Status == results.Fail && len(targets) == 0 && !hasFailed[node] {
 		hasFailed[node] = true
 		d.FailedNodes = append(d.FailedNodes, node)
 	}

@@ -27,6 +27,7 @@ func TestLabAProgramThatCallsSrunSaysNothingOfItsNodes(t *testing.T) {
 		"quits: {"+command+"cover: off, command: ~/launch --immediate}",
 		"strays: {"+command+"cover: off, command: ~/launch --overlap -N1 -n1}",
 		"stays: {"+command+"cover: off, command: '~/launch --overlap -N1 -n1 -w $(hostname)'}",
+		"plain: {kind: job, every: 1h}",
 		"named: {"+command+"command: '~/launch # srun'}")
 	swept := l.Probe("--nodes=all")
 	for _, check := range []string{"waits", "steps", "quits", "strays"} {
@@ -35,7 +36,11 @@ func TestLabAProgramThatCallsSrunSaysNothingOfItsNodes(t *testing.T) {
 		}
 	}
 	swept.ExpectOnly("stays", "c3", "fail exit")
-	l.Probe("stays", "named", "--nodes=c3").Expect("named c3", "fail exit")
+	retest := l.Probe("plain", "named", "--nodes=c3")
+	retest.Expect("named c3", "fail exit")
+	if tally := retest.Decision.Nodes; tally.Passed != 0 || tally.Failed != 1 {
+		t.Errorf("it counted %+v", tally)
+	}
 
 	l.On("c3", "rm /run/bad")
 	l.StartDaemon()
@@ -49,7 +54,7 @@ func TestLabAJobThatRunsOnceForSeveralNodesBlamesNoneAlone(t *testing.T) {
 	const launches = "kind: command, from: compute, command: srun ~/test, every: 3s, baseline: off, "
 	l.ConfigureEagerChecks("two: {"+launches+"nodes: 2}", "four: {"+launches+"nodes: 4}")
 	l.On("c4", "touch /run/bad")
-	l.Probe("four").Expect("four", "fail exit run", "c4: task 3")
+	l.Probe("four").Expect("four", "fail exit run", "on c[1-4], ", "c4: task 3")
 
 	l.ConfigureEagerChecks("two: {" + launches + "nodes: 2}")
 	l.StartDaemon()
@@ -58,7 +63,10 @@ func TestLabAJobThatRunsOnceForSeveralNodesBlamesNoneAlone(t *testing.T) {
 	l.Await("two", "pass")
 	l.On(harness.ComputeNodes, "touch /run/bad")
 	l.Await("two", "fail exit")
+	l.Occupy("-w c[1-3] --exclusive")
+	l.Await("two", "unknown waiting") // a job that only waits is no recovery
 	l.On(harness.ComputeNodes, "rm /run/bad")
+	l.EmptyCluster()
 	l.Await("two", "pass")
 
 	blamesOne := func(result results.Result) bool {
