@@ -41,7 +41,8 @@ func TestLabGridEngineRunsEveryKindAndSweeps(t *testing.T) {
 		"scratch: {kind: storage, from: compute, args: [-A, ops], "+onScratch+", suites: [s]}",
 		"tcp: {kind: fabric, size: 1MiB}",
 		"mpi: {kind: fabric, transport: mpi, size: 1MiB}",
-		"inside: {kind: command, from: compute, queue: debug, nodes: 2, command: 'echo in $SITE $HPCANARY_JOB_NODES', expect: 'lab c[34] c[34]'}")
+		"inside: {kind: command, from: compute, queue: debug, nodes: 2, "+
+			"command: 'echo in $SITE $HPCANARY_JOB_NODES', expect: 'lab c[34] c[34]'}")
 	installKit(l)
 	healthy := l.Probe()
 	healthy.ExpectAllPass()
