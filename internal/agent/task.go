@@ -9,7 +9,6 @@ import (
 	"os/signal"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -79,7 +78,7 @@ const jobNodesVariable = "HPCANARY_JOB_NODES"
 
 // jobNodes is empty if the list cannot be read.
 func jobNodes() string {
-	names, _ := hostlist.Expand(strings.Join(strings.Fields(os.Getenv(jobNodesVariable)), ","))
+	names, _ := hostlist.Expand(os.Getenv(jobNodesVariable))
 	return hostlist.Fold(names)
 }
 

@@ -87,7 +87,7 @@ func (c rotatingChecks) Record(ctx context.Context, name string, found []results
 	seen := roundResults{started: s.engine.clock.Now(), isWholeOwn: true, isRotation: true}
 	seen.whole = &probes.Observation{Result: results.Result{Finding: fault.Pass(""), Seconds: units.Elapsed(took)}, Parts: found}
 	s.review(seen.whole)
-	s.recordParts(&probes.Observation{Parts: found}, seen.started)
+	s.recordParts(seen.whole, seen.started)
 	seen.targets = s.mergeShared(found, seen.started)
 
 	s.publishing.Lock()
