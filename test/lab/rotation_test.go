@@ -113,7 +113,9 @@ func TestLabRotationOverManyNodesSparesThemAHang(t *testing.T) {
 	began := time.Now()
 	awaitStatus(l, fmt.Sprintf("scratch has proven %d of %[1]d nodes (100%%) within 1m Coverage fabric has proven %[1]d of", nodes))
 	laps := 1 + int(time.Since(began)/(30*time.Second)) // on a busy machine, the next has begun
-	if jobs := l.JobsEverSubmitted(); jobs > 2+3*laps { // each check has had one of its own
+	// Each check has had one job of its own. The nodes of those come free at different times, and each pass begins with a narrow job.
+	const ownJobs, mostInALap = 2, 8
+	if jobs := l.JobsEverSubmitted(); jobs > ownJobs+mostInALap*laps {
 		t.Errorf("it took %d jobs", jobs)
 	}
 
