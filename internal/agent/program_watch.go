@@ -9,21 +9,23 @@ import (
 	"hpcanary/internal/lib/process"
 )
 
-// programWatch catches even a short run of a program, without the steady polling that would disturb a benchmark.
+// programWatch catches even a short run of some programs, without the steady polling that would disturb a benchmark.
 type programWatch struct {
-	// openings has something to read whenever the program's file has been opened. It is nil if the host cannot tell.
+	// openings has something to read whenever the file of one has been opened. It is nil if the host cannot tell.
 	openings *os.File
 }
 
-func watchProgram(name string) programWatch {
-	path, err := exec.LookPath(name)
-	if err != nil {
-		return programWatch{}
+func watchPrograms(names []string) programWatch {
+	var paths []string
+	for _, name := range names {
+		if path, err := exec.LookPath(name); err == nil {
+			paths = append(paths, path)
+		}
 	}
-	return programWatch{openings: watchOpenings(path)}
+	return programWatch{openings: watchOpenings(paths)}
 }
 
-// await asks isRunning often just after the program has been started, and once a second for the sake of another copy of it.
+// await asks isRunning often just after one of the programs has been started, and once a second for the sake of other copies.
 // It reports false if ctx ends first. A watch serves only once.
 func (w programWatch) await(ctx context.Context, isRunning func() bool) bool {
 	const quickLooks, quickPause = 100, 2 * time.Millisecond

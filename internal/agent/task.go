@@ -44,7 +44,7 @@ func RunTasks(folder string, rank int, nodeName string, out io.Writer) error {
 		_, suspendedBefore := clock.Read()
 		run := runTask
 		if order.Launches() && needsOf(task).ownLaunch {
-			run = runRefusingSrun
+			run = runRefusingLaunchers
 		}
 		found := run(ctx, task, node, order.Log)
 		if found[0].Status == results.Fail {

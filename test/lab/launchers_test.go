@@ -48,6 +48,25 @@ func TestLabAProgramThatCallsSrunSaysNothingOfItsNodes(t *testing.T) {
 	l.Await("waits", "pass")
 }
 
+func TestLabGridEngineAProgramThatCallsALauncherSaysNothingOfItsNodes(t *testing.T) {
+	l := newGridEngineLab(t)
+	installSiteTest(l)
+	l.AsCanary(`printf '#!/bin/sh\nmpirun --version; mpirun "$@" ~/test\n' >launch
+		printf '#!/bin/sh\nqrsh -inherit c3 ~/test\n' >remote; chmod +x remote`)
+	l.On("c3", "touch /run/bad")
+	const command = "kind: command, from: compute, "
+	l.ConfigureCluster(withParallel,
+		"strays: {"+command+"command: ~/launch --map-by ppr:1:node}",
+		"remote: {"+command+"command: ~/remote}",
+		"stays: {"+command+"command: ~/launch --host localhost -np 1}")
+	swept := l.Probe("--nodes=all")
+	for _, node := range []string{"c1", "c2", "c4"} {
+		swept.Expect("strays "+node, "unknown untested", "it calls mpirun")
+		swept.Expect("remote "+node, "unknown untested", "it calls qrsh")
+	}
+	swept.ExpectOnly("stays", "c3", "fail exit")
+}
+
 func TestLabAJobThatRunsOnceForSeveralNodesBlamesNoneAlone(t *testing.T) {
 	l := harness.NewLab(t)
 	installSiteTest(l)

@@ -31,7 +31,10 @@ type Command struct {
 	OnProber bool `json:"-"`
 }
 
-var launcher = regexp.MustCompile(`\b(srun|mpirun|mpiexec|orterun|prterun|aprun|jsrun|ibrun|pbsdsh|qrsh)\b`)
+// Launchers are the programs that start work on the other nodes of a job.
+var Launchers = []string{"srun", "mpirun", "mpiexec", "orterun", "prterun", "aprun", "jsrun", "ibrun", "pbsdsh", "pbs_tmrsh", "qrsh"}
+
+var launcher = regexp.MustCompile(`\b(` + strings.Join(Launchers, "|") + `)\b`)
 
 // CanShareAJob is false of a line that names a launcher, which would start work on the other nodes of a sweep, or wait for them.
 func (c *Command) CanShareAJob() bool { return !launcher.MatchString(c.Line) }
