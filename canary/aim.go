@@ -1,6 +1,7 @@
 package canary
 
 import (
+	"cmp"
 	"slices"
 
 	"hpcanary/internal/agent/batch"
@@ -13,7 +14,9 @@ import (
 type Aim struct {
 	// Suspects are the nodes, and the pairs of nodes, that failed at their last test.
 	Suspects [][]string
-	At       AimKind
+	// MostSuspects bounds how many of their nodes the job takes, unless it is zero.
+	MostSuspects int
+	At           AimKind
 	// IsExtra means that the job is out of turn. It is booked in the budget, and left out if it could show nothing.
 	IsExtra bool
 	// IsDown means that the check is not up, so that even a job which only waits is news.
@@ -43,9 +46,12 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 	var preferred []string
 	switch {
 	case a.At == AtOthers && len(others) > 0:
-		preferred = farthestFirst(others, nodes.all, coverage.Streak)
+		// A wide job may need suspects too. It then leaves out the latest of the streak, and so another one each time.
+		slices.SortStableFunc(suspects, func(a, b string) int { return slices.Index(coverage.Streak, a) - slices.Index(coverage.Streak, b) })
+		preferred = slices.Concat(farthestFirst(others, nodes.all, coverage.Streak), suspects)
 	case a.At != AtAny && len(suspects) > 0:
-		preferred = slices.Concat(suspects, others)
+		taken := min(cmp.Or(a.MostSuspects, len(suspects)), len(suspects))
+		preferred = slices.Concat(suspects[:taken], others)
 	case a.At != AtAny && a.IsExtra && !slices.ContainsFunc(allSuspects, nodes.hasLeft): // the suspects are only busy
 		return nil, errSkipped
 	case !rotates:

@@ -66,7 +66,7 @@ func UpdateCoverage(memory store.Memory, check string, change func(*Coverage)) {
 }
 
 // Note records the nodes and links that a round tested.
-// A job whose nodes have no results of their own counts for its one pair, or else, if it passed, for all of them.
+// A job whose nodes have no results of their own counts for its one pair or set, or else, if it passed, for all of them.
 func (c *Coverage) Note(verdict results.Result, targets []results.Result) {
 	nodes := results.InScope(results.ScopeNode, targets)
 	links := results.InScope(results.ScopeLink, targets)
@@ -76,6 +76,11 @@ func (c *Coverage) Note(verdict results.Result, targets []results.Result) {
 		groupA, groupB := results.LinkEnds(groupOf(links[0]))
 		c.visit(a, groupA, links[0])
 		c.visit(b, groupB, links[0])
+	}
+	for _, set := range results.InScope(results.ScopeNodeSet, targets) {
+		for _, node := range accusedBy(set) {
+			c.visit(node, "", set)
+		}
 	}
 	for _, node := range health.SilentNodes(health.State{Verdict: verdict, Targets: targets}) {
 		c.visit(node, "", verdict)

@@ -42,8 +42,23 @@ func (c *Coverage) AwaitsReturn() bool {
 	return false
 }
 
-// NodesOf returns the node that a target is, or the two nodes of a pair. It returns nil for a target that many nodes share.
+// SuspectsOf lists the nodes that a job must have to test a failed target again. Each entry is needed whole.
+func (c *Coverage) SuspectsOf(target results.Result) [][]string {
+	if results.ScopeOf(target) == results.ScopeNodeSet {
+		return c.suspectsOfSet(target)
+	}
+	if nodes := c.NodesOf(target); nodes != nil {
+		return [][]string{nodes}
+	}
+	return nil
+}
+
+// NodesOf returns the node that a target is, the two nodes of a pair, or the suspects of a set.
+// It returns nil for a target that many nodes share.
 func (c *Coverage) NodesOf(target results.Result) []string {
+	if results.ScopeOf(target) == results.ScopeNodeSet {
+		return slices.Concat(c.suspectsOfSet(target)...)
+	}
 	a, b := results.LinkEnds(target.Target)
 	if results.ScopeOf(target) == results.ScopeNode && a == target.Target {
 		return []string{target.Target}

@@ -28,6 +28,9 @@ func (r *runner) updateCoverage(saw, before health.State, isRotation bool) (old,
 		if isRotation { // its nodes may all be in one rack
 			newlyFailing = newlyFailing[:min(len(newlyFailing), 1)]
 		}
+		if sets := results.InScope(results.ScopeNodeSet, saw.Targets); len(sets) > 0 {
+			newlyFailing = coverage.NextInStreak(sets[0], saw.Verdict)
+		}
 		coverage.NoteSpread(newlyFailing, hasWorkingNode(saw, coverage))
 		updated = *coverage
 	})
@@ -102,13 +105,22 @@ func lastGoodIn(before health.State, coverage *canary.Coverage) func(target stri
 	}
 }
 
-// suspectsIn lists the nodes and pairs against which a fault stands. It lists none if the job cannot be sent to chosen nodes.
-func (r *runner) suspectsIn(state health.State) [][]string {
+// suspectTargets are the last results of the targets against which a fault stands.
+func suspectTargets(state health.State) []results.Result {
 	isSuspect := hostlist.SetOf(state.Suspects())
-	if !r.MayPin || len(isSuspect) == 0 {
-		return nil
+	return slices.DeleteFunc(slices.Clone(state.Targets), func(target results.Result) bool { return !isSuspect[target.Target] })
+}
+
+// aimAtSuspects has the nodes and pairs against which a fault stands. It has none if the job cannot be sent to chosen nodes.
+func (r *runner) aimAtSuspects(state health.State) (aim canary.Aim) {
+	if !r.MayPin || len(state.Suspects()) == 0 {
+		return aim
 	}
 	coverage := canary.LoadCoverage(r.engine.store, r.Name)
-	suspects := slices.DeleteFunc(slices.Clone(state.Targets), func(target results.Result) bool { return !isSuspect[target.Target] })
-	return nodesOf(suspects, &coverage, results.Statuses()...)
+	targets := suspectTargets(state)
+	for _, target := range targets {
+		aim.Suspects = append(aim.Suspects, coverage.SuspectsOf(target)...)
+	}
+	aim.MostSuspects = coverage.MostSuspects(targets)
+	return aim
 }

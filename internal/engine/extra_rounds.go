@@ -165,11 +165,9 @@ func (s *scheduled) aimJob(why startReason, before health.State) canary.Aim {
 		return canary.Aim{}
 	}
 	isUp := before.Verdict.Status.Up()
-	aim := canary.Aim{
-		Suspects: s.suspectsIn(before),
-		IsExtra:  why != onSchedule && s.RunsOutOfTurn,
-		IsDown:   !isUp && !before.Verdict.Start.IsZero(),
-	}
+	aim := s.aimAtSuspects(before)
+	aim.IsExtra = why != onSchedule && s.RunsOutOfTurn
+	aim.IsDown = !isUp && !before.Verdict.Start.IsZero()
 	accused := s.untestedAccused()
 	s.stateMu.Lock()
 	defer s.stateMu.Unlock()

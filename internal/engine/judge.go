@@ -49,6 +49,9 @@ func (r *runner) judge(seen roundResults, round probes.Round) (state, current he
 		CauseOf:  r.CauseOf,
 		Matters:  r.Matters,
 		HasLeft:  r.hasLeftService(saw, &coverage),
+		IsOver: func(last results.Result) bool {
+			return results.ScopeOf(last) == results.ScopeNodeSet && coverage.IsCleared(last, saw.Verdict)
+		},
 		LastGood: lastGoodIn(before, &oldCoverage),
 		IsSample: seen.isRotation || r.isConfinedToItsNodes(saw, before, &coverage),
 

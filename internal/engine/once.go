@@ -182,7 +182,7 @@ func (r *onceRun) runRounds(ctx context.Context, runner *runner, blocker string)
 	}
 	var named [][]string
 	if runner.InJob && !runner.isSweep {
-		round.Aim = canary.Aim{Suspects: runner.suspectsIn(current), At: canary.AtSuspects}
+		round.Aim = canary.Aim{Suspects: runner.aimAtSuspects(current).Suspects, At: canary.AtSuspects}
 		named = slices.Collect(slices.Chunk(r.Nodes.Named(), 1))
 	}
 	if named != nil {
@@ -191,7 +191,7 @@ func (r *onceRun) runRounds(ctx context.Context, runner *runner, blocker string)
 	state, _ := runner.runRound(ctx, round, blockedBy(blocker), publish)
 
 	for job := range mostJobs - 1 {
-		left := runner.suspectsIn(current)
+		left := runner.aimAtSuspects(current).Suspects
 		isWorthMore := len(left) < len(round.Aim.Suspects) || (job == 0 && named != nil)
 		if len(left) == 0 || !isWorthMore || !state.Verdict.Status.Up() {
 			break

@@ -24,6 +24,8 @@ type Round struct {
 	// HasLeft reports whether a target has left service, given its last result.
 	// It is asked about each target that has a fault and that the round did not see.
 	HasLeft func(last results.Result) bool
+	// IsOver, if set, is asked about those targets too. It reports whether other results have cleared the target.
+	IsOver func(last results.Result) bool
 	// LastGood is when a target was last seen to be up, or zero.
 	LastGood func(target string) time.Time
 	// IsSample means that the round's nodes are a few of many, and that the others are taken to work.
@@ -149,6 +151,8 @@ func (r Round) carryFaults(before State, seen []results.Result, troubles *troubl
 			case hasResult && !r.Matters(result) && !result.Status.Up(): // the check no longer counts this target
 				carried.Sighting = results.Left
 			case r.hasRetested(target, earlier.Cause, current):
+				continue
+			case !hasResult && r.IsOver != nil && r.IsOver(previous[target]):
 				continue
 			case earlier.Sighting == results.Left:
 				carried.Sighting = results.Left

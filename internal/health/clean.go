@@ -10,9 +10,11 @@ import (
 	"hpcanary/results"
 )
 
+// LongestName bounds the name of a check or a target.
+const LongestName = 200
+
 const (
 	longestMessage = 1000
-	longestName    = 200
 	mostGPUs       = 128
 )
 
@@ -101,6 +103,6 @@ func cleanNames(names []string) (clean []string) {
 	return clean
 }
 
-func cleanName(name string) string { return plaintext.Line(name, longestName) }
+func cleanName(name string) string { return plaintext.Line(name, LongestName) }
 
 func cleanMessage(message string) string { return plaintext.Line(message, longestMessage) }

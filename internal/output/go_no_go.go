@@ -159,6 +159,7 @@ func passedByScope(check sweep.CheckOutcome) string {
 		count(results.ScopeNode, "targets")
 	}
 	count(results.ScopeLink, "links")
+	count(results.ScopeNodeSet, "sets of nodes")
 	count(results.ScopeStorageTarget, "storage targets")
 	return cmp.Or(strings.Join(parts, ", "), "-")
 }

@@ -73,6 +73,8 @@ func TargetHistoryTable(record report.TargetRecord, zone *time.Location) Table {
 			what = "out of service (" + event.Reason + ")"
 		case report.JobEvent:
 			what = fmt.Sprintf("a user's job %s was lost (%s)", event.Job, event.Reason)
+		case report.SharedEvent:
+			what = fmt.Sprintf("%s: failure of %s (%s), which may be another node's fault", event.Check, event.SharedBy, event.Reason)
 		default:
 			what = fmt.Sprintf("%s: %s (%s)", event.Check, event.Kind, event.Reason)
 		}

@@ -50,7 +50,7 @@ type TargetRecord struct {
 	MeanRepair    *Millis `json:"mttr_seconds"`
 	LongestRepair *Millis `json:"longest_repair_seconds"`
 	Drains        int     `json:"drain_count"`
-	// FailedChecks counts the rounds in which it failed.
+	// FailedChecks counts the rounds in which it failed, alone or with other nodes.
 	FailedChecks  int           `json:"failed_checks"`
 	JobsLost      int           `json:"jobs_lost"`
 	NodeHoursLost float64       `json:"node_hours_lost"`
@@ -60,10 +60,11 @@ type TargetRecord struct {
 // EventKind is what happened to a target.
 type EventKind string
 
-// Only a drain and a failure are downtime.
+// Only a drain and a failure are downtime. A shared failure is that of a pair or a set, in which the fault may be another node's.
 const (
 	DrainEvent   EventKind = "drain"
 	FailureEvent EventKind = "failure"
+	SharedEvent  EventKind = "shared_failure"
 	WarningEvent EventKind = "warning"
 	JobEvent     EventKind = "job_lost"
 )
@@ -77,6 +78,8 @@ type TargetEvent struct {
 	Job     string `json:"job,omitempty"`
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
+	// SharedBy is the pair or the set of nodes that had the fault, if the target was not alone in it.
+	SharedBy string `json:"shared_by,omitempty"`
 }
 
 // ByTarget gives the records of the named targets, or of all.

@@ -60,12 +60,6 @@ func (h *History) readTargets() (targetPasts, error) {
 		return pasts, nil
 	}
 	var err error
-	for _, check := range h.Checks {
-		countsNodes := slices.ContainsFunc(h.Record.Runs[check], func(run health.Run) bool { return run.Nodes.Total > 0 })
-		if !countsNodes && h.Rules.Of(check).Tests.Part != results.PartQueues { // its targets would be queues
-			err = errors.Join(err, h.readCheckTargets(pasts, check))
-		}
-	}
 	for _, cluster := range h.clustersOf(h.Checks) {
 		err = errors.Join(err, h.readLedgerTargets(pasts, cluster))
 		for _, job := range h.jobAccounts[cluster].lost() {
@@ -78,6 +72,12 @@ func (h *History) readTargets() (targetPasts, error) {
 			event := TargetEvent{Kind: JobEvent, Job: job.ID, Reason: string(job.State), Message: job.Evidence}
 			event.Period = results.Period{From: ledger.Time(job.End), To: ledger.Time(job.End)}
 			past.History = append(past.History, event)
+		}
+	}
+	for _, check := range h.Checks {
+		countsNodes := slices.ContainsFunc(h.Record.Runs[check], func(run health.Run) bool { return run.Nodes.Total > 0 })
+		if !countsNodes && h.Rules.Of(check).Tests.Part != results.PartQueues { // its targets would be queues
+			err = errors.Join(err, h.readCheckTargets(pasts, check))
 		}
 	}
 	return pasts, err
@@ -106,14 +106,19 @@ func (h *History) readCheckTargets(pasts targetPasts, check string) error {
 		}
 		return own[name]
 	}
+	ranJobs := map[string]bool{}
 	firstRaw := h.period.To
 	var err error
 	if !h.Rules.ReadsRecords(check) {
 		reach := results.Period{From: h.period.From.Add(-min(2*h.Rules.Of(check).Interval.Duration(), longestValidity)), To: h.period.To}
 		err = h.Store.Scan(check, h.Vantage, reach, func(result results.Result) {
 			firstRaw = results.Earlier(firstRaw, result.Start)
+			if node, ranJob := result.Notes.Get(results.NoteNode); ranJob {
+				ranJobs[node] = true
+			}
 			scope := results.ScopeOf(result)
-			if result.IsVerdict() || scope == results.ScopeLink || !result.ValidUntil.After(h.period.From) {
+			isOfSeveral := scope == results.ScopeLink || scope == results.ScopeNodeSet
+			if result.IsVerdict() || isOfSeveral || !result.ValidUntil.After(h.period.From) {
 				return
 			}
 			past := own[result.Target]
@@ -131,7 +136,11 @@ func (h *History) readCheckTargets(pasts targetPasts, check string) error {
 			}
 		})
 	}
-	h.addFaults(check, func(name string) *targetPast { return pastOf(name, kind) })
+	isNode := func(name string) bool {
+		known := pasts[targetKey{cluster: cluster, name: name}]
+		return ranJobs[name] || (known != nil && known.Kind == ComputeNode)
+	}
+	h.addFaults(check, isNode, func(name string) *targetPast { return pastOf(name, kind) })
 	if kind == ComputeNode {
 		return err
 	}
@@ -151,55 +160,6 @@ func serverIf(isServer bool) TargetKind {
 		return Server
 	}
 	return ""
-}
-
-// addFaults adds an event for each spell of a target's fault that reaches into the period, from its true start.
-func (h *History) addFaults(check string, pastOf func(name string) *targetPast) {
-	type spell struct {
-		target string
-		kind   EventKind
-		reason results.Reason
-	}
-	open := map[spell]TargetEvent{}
-	end := func(key spell) {
-		if event := open[key]; event.To.After(h.period.From) {
-			event.To = results.Earlier(event.To, results.Later(h.untilNow(h.period).To, event.From))
-			past := pastOf(key.target)
-			past.History = append(past.History, event)
-		}
-		delete(open, key)
-	}
-	for _, run := range health.During(h.Record.Runs[check], results.Period{From: results.AllTime().From, To: h.period.To}) {
-		for _, trouble := range run.Troubles {
-			for _, target := range trouble.Targets {
-				if _, otherEnd := results.LinkEnds(target); !trouble.IsFault() || otherEnd != "" || target == health.WholeMachine {
-					continue
-				}
-				key := spell{target: target, kind: WarningEvent, reason: trouble.Reason}
-				if trouble.Status == results.Fail {
-					key.kind = FailureEvent
-				}
-				if event, isOpen := open[key]; isOpen && event.To.Before(run.From) {
-					end(key)
-				}
-				first := TargetEvent{Kind: key.kind, Period: results.Period{From: run.From}, Check: check, Reason: string(key.reason)}
-				if len(trouble.Targets) == 1 { // the words of several are about the first
-					first.Message = trouble.Message
-				}
-				event := cmp.Or(open[key], first)
-				event.To = run.Until
-				open[key] = event
-				if key.kind == FailureEvent && trouble.Sighting == results.Seen {
-					if count := run.CountIn(h.period); count > 0 {
-						pastOf(target).FailedChecks += count
-					}
-				}
-			}
-		}
-	}
-	for key := range open {
-		end(key)
-	}
 }
 
 // readLedgerTargets takes a compute node to have been seen in each hour that lists it, for as long as drains would have been seen.

@@ -73,7 +73,7 @@ func TestLabAJobThatRunsOnceForSeveralNodesBlamesNoneAlone(t *testing.T) {
 	const launches = "kind: command, from: compute, command: srun ~/test, every: 3s, baseline: off, "
 	l.ConfigureEagerChecks("two: {"+launches+"nodes: 2}", "four: {"+launches+"nodes: 4}")
 	l.On("c4", "touch /run/bad")
-	l.Probe("four").Expect("four", "fail exit run", "on c[1-4], ", "c4: task 3")
+	l.Probe("four").Expect("four", "fail exit", "c[1-4]: ", "c4: task 3")
 
 	l.ConfigureEagerChecks("two: {" + launches + "nodes: 2}")
 	l.StartDaemon()
@@ -88,6 +88,7 @@ func TestLabAJobThatRunsOnceForSeveralNodesBlamesNoneAlone(t *testing.T) {
 	l.EmptyCluster()
 	l.Await("two", "pass")
 
+	harness.Contains(t, l.Run("report", "--by=target", "c4").Stdout, "~c4 (exit), which may be another node's fault")
 	blamesOne := func(result results.Result) bool {
 		return result.Status == results.Fail && result.Target != "" && results.ScopeOf(result) == results.ScopeNode
 	}
@@ -95,4 +96,48 @@ func TestLabAJobThatRunsOnceForSeveralNodesBlamesNoneAlone(t *testing.T) {
 	if at := slices.IndexFunc(history, blamesOne); at >= 0 {
 		t.Errorf("one node was blamed: %+v", history[at])
 	}
+}
+
+func TestLabAWideCommandNarrowsItsFaultDownToOneNode(t *testing.T) {
+	l := &alertingLab{Lab: harness.NewLab(t, "LAB_NODES=8")}
+	installSiteTest(l.Lab)
+	l.ConfigureEagerChecks("wide: {kind: command, from: compute, command: srun ~/test, nodes: 4, every: 2s, baseline: off, " +
+		"incident: {settle: 2s}}")
+	l.addReceiver()
+	l.On("c3", "touch /run/bad")
+	l.daemon = l.StartDaemon()
+	l.nextAlert(`opened degraded wide c\[1-4]`)
+	l.daemon.Stop("TERM")
+	l.daemon = l.StartDaemon()
+	awaitStatus(l.Lab, "the fault follows c3 ")
+	awaitStatus(l.Lab, "failed when last tested: c3")
+	l.On("c3", "rm /run/bad")
+	l.nextAlert(`recovered degraded wide c\[1-4]`)
+	harness.Contains(t, l.Run("report", "--by=target", "c3").Stdout, "failure of c[1-4] (exit), which may be another node's fault")
+	if slices.ContainsFunc(l.JSON("history", "wide").Results, isFailedVerdict) {
+		t.Error("one bad node took the check down")
+	}
+
+	l.On("c1 c2 c3 c4 c5 c6 c7 c8", "touch /run/bad")
+	l.Await("wide", "fail exit")
+}
+
+func isFailedVerdict(result results.Result) bool {
+	return result.IsVerdict() && result.Status == results.Fail
+}
+
+func TestLabAWideCommandOnASmallQueueIsDownOnlyIfNoNodesWork(t *testing.T) {
+	l := harness.NewLab(t)
+	installSiteTest(l)
+	l.ConfigureEagerChecks("wide: {kind: command, from: compute, command: srun ~/test, nodes: 3, every: 2s, baseline: off}")
+	l.On("c3", "touch /run/bad")
+	l.StartDaemon()
+	awaitStatus(l, "the fault follows c3 ")
+	if slices.ContainsFunc(l.JSON("history", "wide").Results, isFailedVerdict) {
+		t.Error("one bad node took the check down")
+	}
+	l.On(harness.ComputeNodes, "touch /run/bad")
+	l.Await("wide", "fail exit")
+	l.On(harness.ComputeNodes, "rm /run/bad")
+	l.Await("wide", "pass")
 }

@@ -145,7 +145,7 @@ type numberedName struct{ prefix, digits, suffix string }
 
 func splitName(host string) numberedName {
 	match := lastNumber.FindStringSubmatch(host)
-	if match == nil {
+	if match == nil || strings.Contains(host, "[") { // a target may be a host list already
 		return numberedName{prefix: host}
 	}
 	return numberedName{prefix: match[1], digits: match[2], suffix: match[3]}
