@@ -26,6 +26,7 @@ const (
 	kindSummary lineKind = "summary"
 	kindPage    lineKind = "ledger"
 	kindJobNote lineKind = "job_note"
+	kindEnd     lineKind = "end"
 )
 
 type lineTag struct {
@@ -36,7 +37,10 @@ type (
 	rulesLine struct {
 		lineTag
 		ImportedRules
+		// HasEnd says that an end line closes the export which this line begins. Without one, the file has been cut short.
+		HasEnd bool `json:"has_end,omitempty"`
 	}
+	endLine    struct{ lineTag }
 	windowLine struct {
 		lineTag
 		health.Window
@@ -63,12 +67,12 @@ type (
 	}
 )
 
-// WriteExport writes an export, with the rules as its first line. If no checks are named, it writes those of all.
+// WriteExport writes an export, from its rules to its end line. If no checks are named, it writes those of all.
 // State is nil if nothing has been recorded.
 func WriteExport(out io.Writer, state *Store, rules ImportedRules, checks []string, period results.Period) error {
 	buffered := bufio.NewWriter(out)
 	lines := json.NewEncoder(buffered)
-	err := lines.Encode(rulesLine{lineTag{kindRules}, rules})
+	err := lines.Encode(rulesLine{lineTag: lineTag{kindRules}, ImportedRules: rules, HasEnd: true})
 	isWanted := func(cluster string) bool { return len(checks) == 0 || rules.KeepLedger(cluster, checks) }
 	wantsJobs := func(cluster string) bool {
 		readsThem := func(name string) bool { return rules.ReadsRecords(name) && rules.Of(name).Cluster == cluster }
@@ -92,6 +96,9 @@ func WriteExport(out io.Writer, state *Store, rules ImportedRules, checks []stri
 			Result: func(result results.Result) error { return lines.Encode(result) },
 		})
 	}
+	if _, isSalvaged := errors.AsType[Losses](err); err == nil || isSalvaged {
+		err = errors.Join(err, lines.Encode(endLine{lineTag{kindEnd}}))
+	}
 	return errors.Join(err, buffered.Flush())
 }
 
@@ -100,7 +107,7 @@ func WriteExport(out io.Writer, state *Store, rules ImportedRules, checks []stri
 func writeOverlay(lines *json.Encoder, overlay Overlay, vantage string, checks []string, period results.Period) (err error) {
 	for _, other := range overlay.Rules {
 		if other.Vantage != vantage {
-			err = errors.Join(err, lines.Encode(rulesLine{lineTag{kindRules}, other}))
+			err = errors.Join(err, lines.Encode(rulesLine{lineTag: lineTag{kindRules}, ImportedRules: other}))
 		}
 	}
 	for _, window := range overlay.Windows {

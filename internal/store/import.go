@@ -16,6 +16,8 @@ type Batch struct {
 	Pruned  []Pruned
 	pages   []batchPage
 	streams map[stream]*batchStream
+	// unended counts the exports that have begun in a file, less those that have ended.
+	unended int
 }
 
 // batchStream holds one stream's results in a batch.

@@ -54,6 +54,11 @@ func ReadExport(in io.Reader, name, vantage string) (*Batch, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", name, err)
 	}
+	if problems == nil && batch.unended > 0 {
+		const cut = `the export ends here without its last line, {"record":"end"}, so it has been cut short; ` +
+			`export or copy it again, or add that line if you have left lines out on purpose`
+		problems = append(problems, yamlfile.Problem{File: name, Line: number, Message: cut})
+	}
 	if problems != nil {
 		return nil, problems
 	}
@@ -100,6 +105,8 @@ func readLine(batch *Batch, text []byte, vantage string) error {
 		return readAs[pageLine](batch, text, vantage)
 	case kindJobNote:
 		return readAs[jobNoteLine](batch, text, vantage)
+	case kindEnd:
+		return readAs[endLine](batch, text, vantage)
 	}
 	return fmt.Errorf("%q is not a kind of record; use a newer hpcanary, or remove the line", tag.Record)
 }
@@ -141,7 +148,15 @@ func withFix(err error) error {
 func (l rulesLine) addTo(batch *Batch, vantage string) error {
 	l.Vantage = cmp.Or(l.Vantage, vantage)
 	batch.Overlay.Rules = append(batch.Overlay.Rules, l.ImportedRules)
+	if l.HasEnd {
+		batch.unended++
+	}
 	return checkRules(l.ImportedRules)
+}
+
+func (endLine) addTo(batch *Batch, _ string) error {
+	batch.unended--
+	return nil
 }
 
 // addTo gives a window no vantage, so one that has none holds for all.

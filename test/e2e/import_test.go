@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -84,6 +85,27 @@ func TestABadLineIsNamedAndNothingIsImported(t *testing.T) {
 	if holdsResults(p) {
 		t.Error("something was imported")
 	}
+}
+
+func TestAnExportThatIsCutAtALinesEndIsRefused(t *testing.T) {
+	t.Parallel()
+	const config = "checks: {c: {kind: command, command: 'true'}}"
+	source := harness.NewProber(t, config)
+	source.MustRun("probe")
+	whole := source.MustRun("export")
+	lines := slices.Collect(strings.Lines(whole))
+
+	p := harness.NewProber(t, config)
+	for kept := 1; kept < len(lines); kept++ {
+		p.Write("cut.jsonl", strings.Join(lines[:kept], "")+whole) // a whole export after it does not hide that
+		harness.ExpectError(t, p.Run("import", "cut.jsonl"), "cut short")
+	}
+	harness.ExpectError(t, p.Run("report", "--input=cut.jsonl"), "cut short")
+	if holdsResults(p) {
+		t.Error("something was imported")
+	}
+	p.Write("twice.jsonl", whole+whole)
+	p.MustRun("import", "twice.jsonl")
 }
 
 func TestImportsAddUpHoweverTheyAreCut(t *testing.T) {

@@ -32,7 +32,7 @@ func ExpectSpecimenReadable(t testing.TB, specimen string) {
 	}
 	for _, then := range readings {
 		now := p.Run(then.Args...)
-		loss := firstLoss("", documents(t, then.Stdout), documents(t, now.Stdout))
+		loss := firstLoss("", documents(t, withoutEnd(then.Stdout)), documents(t, withoutEnd(now.Stdout)))
 		if now.Code != then.Code || loss != "" {
 			t.Errorf("%s: exit %d, and was %d; %s\n%s", commandLine(then.Args), now.Code, then.Code, loss, now.Stderr)
 		}
@@ -64,6 +64,9 @@ func newProberFrom(t testing.TB, specimen string) *Prober {
 	p.Write("conf/known_hosts", "")
 	return p
 }
+
+// withoutEnd leaves out an export's end line, which holds no data and which the first release did not write.
+func withoutEnd(printed string) string { return strings.TrimSuffix(printed, `{"record":"end"}`+"\n") }
 
 // documents reads a stream of JSON documents of any shape.
 func documents(t testing.TB, text string) (all []any) {
