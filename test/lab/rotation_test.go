@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"hpcanary/canary"
+	"hpcanary/canary/rotation"
 	"hpcanary/results"
 	"hpcanary/test/harness"
 )
@@ -106,7 +108,7 @@ func TestLabRotationBackfillsNodesThatAreKeptForAWideJob(t *testing.T) {
 }
 
 func TestLabRotationOverManyNodesSparesThemAHang(t *testing.T) {
-	nodes := harness.Scale(8, 32)
+	nodes := harness.Scale(10, 32)
 	l := harness.NewLab(t, fmt.Sprint("LAB_NODES=", nodes))
 	l.ConfigureEagerChecks(coveredScratch, coveredFabric)
 	l.StartDaemon()
@@ -132,7 +134,7 @@ func TestLabRotationOverManyNodesSparesThemAHang(t *testing.T) {
 			hung[result.Target] = true
 		}
 	}
-	if len(hung) == 0 || len(hung) > 4 {
+	if len(hung) == 0 || len(hung) > canary.MostHung*rotation.MostPasses {
 		t.Errorf("it hung on %v", hung)
 	}
 }
