@@ -29,6 +29,8 @@ type Check struct {
 	LeavesLogins bool
 	// Digest changes with the check's settings and its cluster's.
 	Digest string
+	// Criteria changes with what decides its verdicts, and not with when it runs or who is told. It is the same on any host.
+	Criteria string
 }
 
 // readCheck returns nil for a check of no known kind, since there is then no telling which of its keys are wrong.
@@ -55,6 +57,7 @@ func readCheck(settings *config.Check) *Check {
 	check.Pace = check.readPace()
 	check.Rule = check.readRule()
 	check.Digest = check.digest()
+	check.Criteria = check.Section.PortableDigest("every", "cron", "while_failing", "cover", "needs", "suites", "labels", "incident")[:8]
 	settings.Section.Finish()
 	return check
 }

@@ -233,6 +233,32 @@ func TestADigestFollowsWhatTheConfigMeans(t *testing.T) {
 	}
 }
 
+func TestLimitsChangeTheCriteriaAndNotTheWorkload(t *testing.T) {
+	check := func(keys string) *Check { return mustLoad(t, "checks: {a: {kind: tcp, targets: ['127.0.0.1:1']"+keys+"}}").Checks[0] }
+	usual := check("")
+	labelled := check(", every: 7m, labels: {team: storage}, incident: {after: 3}")
+	limited := check(", limits: {seconds: {fail_above: 1s}}")
+	if labelled.Workload() != usual.Workload() || limited.Workload() != usual.Workload() {
+		t.Error("the baseline would be lost")
+	}
+	if labelled.Criteria != usual.Criteria || limited.Criteria == usual.Criteria {
+		t.Errorf("the criteria are %s, %s and %s", usual.Criteria, labelled.Criteria, limited.Criteria)
+	}
+}
+
+func TestTheCriteriaLeaveOutThisHostsFiles(t *testing.T) {
+	criteria := func() string {
+		secret := filepath.Join(t.TempDir(), "token")
+		if err := os.WriteFile(secret, []byte("x"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return mustLoad(t, "checks: {a: {kind: http, url: 'https://127.0.0.1/', token_file: "+secret+"}}").Checks[0].Criteria
+	}
+	if one, other := criteria(), criteria(); one != other {
+		t.Errorf("they are %s and %s", one, other)
+	}
+}
+
 func TestAStorageCheckLearnsItsMount(t *testing.T) {
 	check := mustLoad(t, "clusters: {c: {batch: slurm}}\nchecks: {a: {kind: storage, path: /data/scratch/canary}}").Checks[0]
 	memory := memos{}

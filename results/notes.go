@@ -34,6 +34,8 @@ const (
 const (
 	// NoteSecondLook marks a verdict of a round that was run because another prober had found a fault.
 	NoteSecondLook = "second_look"
+	// NoteCriteria is a digest of the settings that decided a verdict. Only a prober that has peers notes it.
+	NoteCriteria = "criteria"
 	// NoteHost is the name that a login node gives itself.
 	NoteHost = "host"
 	// NoteGroup is its room, switch or block.

@@ -107,6 +107,7 @@ func newDaemon(env environment, vantage string, state *store.Store, observer Obs
 	}
 	d := &Daemon{
 		engine: engine{
+			hasPeers:     new(atomic.Bool),
 			store:        state,
 			log:          log,
 			vantage:      vantage,

@@ -10,6 +10,7 @@ package engine
 
 import (
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/jonboulle/clockwork"
 
@@ -38,6 +39,8 @@ type engine struct {
 	connectivity *connectivity
 	uplink       *uplink.Monitor
 
+	// hasPeers means that other probers' verdicts are joined with its own. Only a daemon sets it.
+	hasPeers *atomic.Bool
 	// unrecorded keeps all that its rounds find out of the store.
 	unrecorded bool
 	// relabel, if set, gives what to record in the place of each result.
@@ -58,6 +61,7 @@ func newEngine(plan *probes.Plan, state *store.Store, retryLogin bool, log *slog
 		clock:        clockwork.NewRealClock(),
 		connectivity: newConnectivity(plan.Config.Controls),
 		uplink:       uplink.New(uplink.System{}, state),
+		hasPeers:     new(atomic.Bool),
 	}
 	if !plan.Config.StatesVantage {
 		state.KeepVantage(e.vantage)

@@ -103,6 +103,9 @@ func (r *runner) stateOf(seen roundResults, round probes.Round) health.State {
 	if r.amend != nil && state.Verdict.Status.Up() {
 		r.amend(&state.Verdict)
 	}
+	if r.engine.hasPeers.Load() {
+		state.Verdict.Notes.Set(results.NoteCriteria, r.Criteria)
+	}
 	if round.Aim.IsExtra {
 		state.Verdict.Notes.Set(results.NoteExtra, "yes")
 	}

@@ -26,6 +26,7 @@ func (d *Daemon) Apply(plan *probes.Plan) error {
 	}
 	d.stopRotations()
 	d.uplink.SetPeers(plan.Peers())
+	d.hasPeers.Store(len(plan.Config.Vantages()) > 1)
 	if d.only == nil { // a stand-in is a trial's, and works alone
 		d.peers.Apply(plan)
 	}

@@ -13,7 +13,7 @@ import (
 // ClockTolerance is how far two probers' clocks may be apart without being set against each other.
 const ClockTolerance = 2 * time.Second
 
-// spell is runs in a row, with no gap, whose levels lie in one range.
+// spell is runs in a row, with no gap, whose levels lie in one range and whose criteria are the same.
 type spell struct {
 	results.Period
 	// last is the start of its last verdict.
@@ -28,7 +28,7 @@ func spellsOf(runs []Run, lowest, highest level) (spells []spell) {
 			continue
 		}
 		end := len(spells) - 1
-		if end < 0 || first+len(spells[end].runs) != i || spells[end].To.Before(run.From) {
+		if end < 0 || first+len(spells[end].runs) != i || spells[end].To.Before(run.From) || runs[first].Criteria != run.Criteria {
 			first = i
 			spells = append(spells, spell{Period: results.Period{From: run.From}})
 			end++
@@ -80,7 +80,8 @@ func (v *voter) overruleBy(other *voter, severity Severity, faults []spell, rule
 				break
 			}
 			isStillSeen := !fault.last.Before(good.From)
-			if !good.hasLookedDuring(fault, rule) || (onlyIfLater && isStillSeen) {
+			isComparable := MayHaveSameCriteria(good.runs[0].Criteria, fault.runs[0].Criteria)
+			if !isComparable || !good.hasLookedDuring(fault, rule) || (onlyIfLater && isStillSeen) {
 				continue
 			}
 			shared := good.Within(fault.Period)
@@ -95,6 +96,10 @@ func (v *voter) overruleBy(other *voter, severity Severity, faults []spell, rule
 	}
 	return found
 }
+
+// MayHaveSameCriteria is false if two probers are known to have tested different things.
+// A pass of the one then says nothing of the other's fault.
+func MayHaveSameCriteria(a, b string) bool { return a == b || a == "" || b == "" }
 
 // hasLookedDuring reports whether the spell has a verdict from the fault's time. An older pass overrules nothing.
 // A run keeps only the times of its first and last verdicts, so a prober begins a new run when it looks because of a peer's fault.

@@ -21,6 +21,8 @@ type Run struct {
 	results.Finding
 	Nodes    NodeCount         `json:"nodes,omitzero"`
 	Troubles []results.Trouble `json:"troubles,omitempty"`
+	// Criteria is its verdicts' NoteCriteria.
+	Criteria string `json:"criteria,omitempty"`
 }
 
 // period is the time in which the run holds, once its runs are InOrder.
@@ -38,9 +40,11 @@ type NodeCount struct {
 func Extend(runs []Run, verdict results.Result, nodes NodeCount) []Run {
 	start := verdict.Start.Truncate(time.Millisecond)
 	until := verdict.ValidUntil.Truncate(time.Millisecond)
+	criteria, _ := verdict.Notes.Get(results.NoteCriteria)
+	criteria = cleanName(criteria)
 	if len(runs) > 0 {
 		last := &runs[len(runs)-1]
-		isAlike := last.Status == verdict.Status && last.Reason == verdict.Reason && last.Nodes == nodes
+		isAlike := last.Status == verdict.Status && last.Reason == verdict.Reason && last.Nodes == nodes && last.Criteria == criteria
 		if verdict.Status == results.Fail { // whether a job got past its submit decides what the run says of submitting
 			isAlike = isAlike && (last.Phase == results.PhaseSubmit) == (verdict.Phase == results.PhaseSubmit)
 		}
@@ -55,6 +59,7 @@ func Extend(runs []Run, verdict results.Result, nodes NodeCount) []Run {
 	}
 	clean := Clean(results.Result{Finding: verdict.Finding, Troubles: verdict.Troubles})
 	run := Run{From: start, Last: start, Until: until, Count: 1, Finding: clean.Finding, Nodes: nodes, Troubles: clean.Troubles}
+	run.Criteria = criteria
 	if run.Status.Up() {
 		run.Phase = ""
 		run.Message = ""

@@ -147,6 +147,7 @@ func (v View) awaitsSecondLook(incident *health.Incident) bool {
 	if incident.Standing != health.Open || v.Now.Sub(incident.FirstBad) > min(2*check.Timeout+15*time.Second, longest) {
 		return false
 	}
+	criteria, _ := v.State(check.Name).Verdict.Notes.Get(results.NoteCriteria)
 	mayBeThePath := check.MayBeOurNetwork(v.State(check.Name).Verdict)
 	return slices.ContainsFunc(v.SightingsOf(check.Name), func(one Sighting) bool {
 		if other, isPeer := v.Peer(one.Vantage); isPeer && !other.Answers() {
@@ -156,7 +157,9 @@ func (v View) awaitsSecondLook(incident *health.Incident) bool {
 			return mayBeThePath && !one.Verdict.Start.After(incident.FirstBad.Add(-time.Millisecond))
 		}
 		seesLess := one.Verdict.Status.Up() && (incident.Severity == health.Down || !one.IsDegraded())
-		return one.IsCurrent && seesLess && check.RunsOutOfTurn
+		own, _ := one.Verdict.Notes.Get(results.NoteCriteria)
+		mayOverrule := health.MayHaveSameCriteria(own, criteria)
+		return one.IsCurrent && seesLess && mayOverrule && check.RunsOutOfTurn
 	})
 }
 

@@ -89,6 +89,7 @@ func (e *encoder) run(run health.Run) {
 	e.integer(int64(run.Nodes.Available))
 	e.integer(int64(run.Nodes.Unknown))
 	e.troubles(run.Troubles)
+	e.text(run.Criteria)
 }
 
 func (d *decoder) run() (run health.Run) {
@@ -101,6 +102,9 @@ func (d *decoder) run() (run health.Run) {
 	run.Nodes.Available = d.integer()
 	run.Nodes.Unknown = d.integer()
 	run.Troubles = d.troubles()
+	if !d.isFirstFormat() {
+		run.Criteria = d.text()
+	}
 	return run
 }
 

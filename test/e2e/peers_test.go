@@ -168,3 +168,21 @@ func TestEachURLOfAReceiverIsTold(t *testing.T) {
 	port.Break()
 	hook.Await("opened incident port, opened incident port")
 }
+
+func TestAPeerThatTestsSomethingElseOverrulesNothing(t *testing.T) {
+	t.Parallel()
+	own, other := harness.NewSwitchablePort(t), harness.NewSwitchablePort(t)
+	hook := harness.NewWebhook(t)
+	a, b := newPair(t, "alerts: {hook: {kind: webhook, url: '"+hook.URL+"'}}\nchecks:")
+	a.AddToConfig(own.Check("port", "") + "\n")
+	b.AddToConfig(other.Check("port", "") + "\n")
+	a.StartDaemon()
+	b.StartDaemon()
+	awaitInStatus(a, "b answers; its config differs in port")
+	own.Break()
+	hook.Await("opened incident port")
+	awaitInStatus(b, "FAIL")
+	harness.Lacks(t, a.Run("status").Stdout, "no downtime")
+	own.Mend()
+	hook.Await("opened incident port, recovered incident port")
+}

@@ -242,4 +242,4 @@ func (g *Group) standing(plan *probes.Plan) *Standing {
 }
 
 // digestOfCheck leaves out its cluster, to which each prober may have its own way and its own key.
-func digestOfCheck(check *probes.Check) string { return check.Section.Digest()[:8] }
+func digestOfCheck(check *probes.Check) string { return check.Section.PortableDigest()[:8] }

@@ -41,8 +41,8 @@ func TestHugeExpansionsAreRefused(t *testing.T) {
 }
 
 func TestFold(t *testing.T) {
-	got := Fold([]string{"n10", "login", "n9", "n8", "n8", "c003", "c001", "n2-ib", "n1-ib"})
-	if want := "c[001,003],login,n[8-10],n[1-2]-ib"; got != want {
+	got := Fold([]string{"n10", "login", "n9", "n8", "n8", "c003", "c001", "n2-ib", "n1-ib", "g[1-3]", "g[1-4]"})
+	if want := "c[001,003],g[1-3],g[1-4],login,n[8-10],n[1-2]-ib"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

@@ -29,12 +29,17 @@ func (s *Section) recordValue(key, canonical string) { s.file.canonical[s.idOf(k
 
 // Digest is a hash of the values that have been read from the section, except those under the keys that are named.
 // It changes with a variable that a value uses, but not with spelling, comments or the order of keys.
-func (s *Section) Digest(without ...string) string {
+func (s *Section) Digest(without ...string) string { return s.digest(without, nil) }
+
+// PortableDigest also leaves out the paths of this host's files, so that it can be compared with another host's.
+func (s *Section) PortableDigest(without ...string) string { return s.digest(without, s.file.localPaths) }
+
+func (s *Section) digest(without []string, isIgnored map[string]bool) string {
 	var lines []string
 	for id, canonical := range s.file.canonical {
 		relativeID, isInSection := strings.CutPrefix(id, s.id)
-		isLeftOut := slices.ContainsFunc(without, func(key string) bool { return relativeID == strconv.Quote(key) })
-		if isInSection && !isLeftOut {
+		isLeftOut := slices.ContainsFunc(without, func(key string) bool { return strings.HasPrefix(relativeID, strconv.Quote(key)) })
+		if isInSection && !isLeftOut && !isIgnored[canonical] {
 			lines = append(lines, relativeID+strconv.Quote(canonical))
 		}
 	}

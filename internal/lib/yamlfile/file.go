@@ -59,6 +59,8 @@ type File struct {
 	expanded int
 	// canonical has the canonical form of each value that has been read, by its id. Digests are made from it.
 	canonical map[string]string
+	// localPaths has the canonical form of each path on this host that has been read.
+	localPaths map[string]bool
 }
 
 // ReadFile stops one byte after the limit on size, so that Parse can refuse a file that is too long.
@@ -95,7 +97,7 @@ func Parse(path string, data []byte) (*File, error) {
 		problem.File = path
 		return nil, Problems{*problem}
 	}
-	file := &File{path: path, Text: string(data), canonical: map[string]string{}}
+	file := &File{path: path, Text: string(data), canonical: map[string]string{}, localPaths: map[string]bool{}}
 	file.Root = file.section("", root.Line, root)
 	return file, nil
 }

@@ -212,7 +212,9 @@ func (s *Section) LocalPath(text string) (string, error) {
 	if !filepath.IsAbs(text) {
 		text = filepath.Join(filepath.Dir(s.file.path), text)
 	}
-	return filepath.Abs(text)
+	path, err := filepath.Abs(text)
+	s.file.localPaths[canonicalForm(path)] = true
+	return path, err
 }
 
 // namePattern leaves the length to Name. A counted repeat of all letters
