@@ -47,7 +47,8 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 	switch {
 	case a.At == AtOthers && len(others) > 0:
 		// A wide job may need suspects too. It then leaves out the latest of the streak, and so another one each time.
-		slices.SortStableFunc(suspects, func(a, b string) int { return slices.Index(coverage.Streak, a) - slices.Index(coverage.Streak, b) })
+		byStreak := func(a, b string) int { return slices.Index(coverage.Streak, a) - slices.Index(coverage.Streak, b) }
+		slices.SortStableFunc(suspects, byStreak)
 		preferred = slices.Concat(farthestFirst(others, nodes.all, coverage.Streak), suspects)
 	case a.At != AtAny && len(suspects) > 0:
 		taken := min(cmp.Or(a.MostSuspects, len(suspects)), len(suspects))

@@ -234,7 +234,9 @@ func TestADigestFollowsWhatTheConfigMeans(t *testing.T) {
 }
 
 func TestLimitsChangeTheCriteriaAndNotTheWorkload(t *testing.T) {
-	check := func(keys string) *Check { return mustLoad(t, "checks: {a: {kind: tcp, targets: ['127.0.0.1:1']"+keys+"}}").Checks[0] }
+	check := func(keys string) *Check {
+		return mustLoad(t, "checks: {a: {kind: tcp, targets: ['127.0.0.1:1']"+keys+"}}").Checks[0]
+	}
 	usual := check("")
 	labelled := check(", every: 7m, labels: {team: storage}, incident: {after: 3}")
 	limited := check(", limits: {seconds: {fail_above: 1s}}")

@@ -106,7 +106,8 @@ func readLine(batch *Batch, text []byte, vantage string) error {
 	case kindJobNote:
 		return readAs[jobNoteLine](batch, text, vantage)
 	case kindEnd:
-		return readAs[endLine](batch, text, vantage)
+		batch.unended--
+		return nil
 	}
 	return fmt.Errorf("%q is not a kind of record; use a newer hpcanary, or remove the line", tag.Record)
 }
@@ -152,11 +153,6 @@ func (l rulesLine) addTo(batch *Batch, vantage string) error {
 		batch.unended++
 	}
 	return checkRules(l.ImportedRules)
-}
-
-func (endLine) addTo(batch *Batch, _ string) error {
-	batch.unended--
-	return nil
 }
 
 // addTo gives a window no vantage, so one that has none holds for all.

@@ -126,6 +126,8 @@ func TestTheDocumentsKeepTheirKeys(t *testing.T) {
 		withoutCopy(verdictKeys, "accept.availability.", "report."),
 		keysOfType[output.Outcome](t, "status"),
 		keysOfType[report.Dossier](t, "incident"),
+		keysOfType[report.TargetReport](t, "report-by-target"),
+		keysOfType[report.JobRun](t, "job"),
 		keysOfType[web.Public](t, "public"),
 		keysOfType[output.Baselines](t, "baseline"),
 		keysOfType[output.DryRun](t, "probe-dry-run"),

@@ -32,7 +32,9 @@ func (s *Section) recordValue(key, canonical string) { s.file.canonical[s.idOf(k
 func (s *Section) Digest(without ...string) string { return s.digest(without, nil) }
 
 // PortableDigest also leaves out the paths of this host's files, so that it can be compared with another host's.
-func (s *Section) PortableDigest(without ...string) string { return s.digest(without, s.file.localPaths) }
+func (s *Section) PortableDigest(without ...string) string {
+	return s.digest(without, s.file.localPaths)
+}
 
 func (s *Section) digest(without []string, isIgnored map[string]bool) string {
 	var lines []string
