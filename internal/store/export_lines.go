@@ -40,7 +40,6 @@ type (
 		// HasEnd says that an end line closes the export which this line begins. Without one, the file has been cut short.
 		HasEnd bool `json:"has_end,omitempty"`
 	}
-	endLine    struct{ lineTag }
 	windowLine struct {
 		lineTag
 		health.Window
@@ -97,7 +96,7 @@ func WriteExport(out io.Writer, state *Store, rules ImportedRules, checks []stri
 		})
 	}
 	if _, isSalvaged := errors.AsType[Losses](err); err == nil || isSalvaged {
-		err = errors.Join(err, lines.Encode(endLine{lineTag{kindEnd}}))
+		err = errors.Join(err, lines.Encode(lineTag{kindEnd}))
 	}
 	return errors.Join(err, buffered.Flush())
 }
