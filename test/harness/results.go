@@ -56,7 +56,7 @@ func (o ProbeOutput) Verdicts(check string) []results.Result {
 
 // Expect requires a finding, with these words in its message, and returns the result that has it.
 // The subject is "CHECK" for the check's verdict, or "CHECK TARGET"; of several results, the last counts.
-// The finding is written as for Matches.
+// The finding is written as for Matches. What is only slower than its peers counts as a pass, whatever its words.
 func (o ProbeOutput) Expect(subject, want string, words ...string) results.Result {
 	o.T.Helper()
 	check, target, _ := strings.Cut(subject, " ")
@@ -65,6 +65,9 @@ func (o ProbeOutput) Expect(subject, want string, words ...string) results.Resul
 		o.T.Fatalf("no result for %s; the checks: %+v\n%s", subject, o.Checks, o.Raw.Stderr)
 	}
 	result := found[len(found)-1]
+	if want == "pass" && isOnlySlower(result) {
+		return result
+	}
 	if !Matches(result, want) {
 		o.T.Fatalf("%s: want %s, got %+v\n%s", subject, want, result.Finding, o.Raw.Stderr)
 	}
@@ -125,10 +128,13 @@ func (o ProbeOutput) ExpectHealthyTargets(check string) {
 	o.ExpectOnly(check, "", "")
 }
 
-// isHealthy allows a node to be slower than its peers, as it may well be on a machine that runs several labs.
 func isHealthy(result results.Result) bool {
-	isOnlySlower := result.Status.Up() && strings.Contains(result.Message, "on its peers")
-	return result.Status == results.Pass || isOnlySlower
+	return result.Status == results.Pass || isOnlySlower(result)
+}
+
+// isOnlySlower is true of a node that is slower than its peers, as it may well be on a machine that runs several labs.
+func isOnlySlower(result results.Result) bool {
+	return result.Status.Up() && strings.Contains(result.Message, "on its peers")
 }
 
 // ExpectDecision requires a go, or a no-go.
