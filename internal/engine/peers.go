@@ -62,16 +62,25 @@ func (r *runner) markSecondLook(verdict *results.Result, roundBegan time.Time) {
 }
 
 // stateToCarry is the latest state of a check. For one that the probers hand over, that may be a peer's, with its faults.
+// A peer that cannot get through gives only the faults of targets that it had found before.
 func (d *Daemon) stateToCarry(check *probes.Check) health.State {
 	latest := d.latestStateOf(check.Name)
 	if !check.IsForOneProber() {
 		return latest
 	}
+	var stopped []health.State
 	for _, other := range d.peers.Peers() {
 		state := other.State(check.Name)
-		if !state.Verdict.Start.After(d.clock.Now().Add(health.ClockTolerance)) && !cannotGetThrough(check, state.Verdict) {
+		switch {
+		case state.Verdict.Start.After(d.clock.Now().Add(health.ClockTolerance)):
+		case cannotGetThrough(check, state.Verdict):
+			stopped = append(stopped, state)
+		default:
 			latest = health.Latest(latest, state)
 		}
+	}
+	for _, state := range stopped {
+		latest = latest.WithHeldFaultsOf(state)
 	}
 	return latest
 }

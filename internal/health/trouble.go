@@ -37,8 +37,35 @@ func (s State) departures() (left []results.Trouble) {
 	return left
 }
 
+// WithHeldFaultsOf adds the targets' faults that another state holds, and that were last seen after this state's round.
+func (s State) WithHeldFaultsOf(other State) State {
+	last := indexByTarget(other.Targets)
+	known := s.Suspects()
+	isOld := func(target string) bool {
+		return !last[target].Start.After(s.Verdict.Start) || slices.Contains(known, target)
+	}
+	for _, trouble := range other.Faults() {
+		trouble.Targets = slices.DeleteFunc(slices.Clone(trouble.Targets), isOld)
+		if trouble.Sighting != results.Held || len(trouble.Targets) == 0 {
+			continue
+		}
+		s.Verdict.Troubles = append(slices.Clip(s.Verdict.Troubles), trouble)
+		isReplaced := func(own results.Result) bool { return slices.Contains(trouble.Targets, own.Target) }
+		s.Targets = slices.DeleteFunc(slices.Clone(s.Targets), isReplaced)
+		for _, target := range trouble.Targets {
+			s.Targets = append(s.Targets, last[target])
+		}
+	}
+	return s
+}
+
 // Suspects lists the targets against which a fault stands, sorted.
 func (s State) Suspects() []string { return targetsOf(s.Faults()) }
+
+// HeldTargets lists the suspects that the last round did not see, sorted.
+func (s State) HeldTargets() []string {
+	return targetsOf(slices.DeleteFunc(s.Faults(), func(trouble results.Trouble) bool { return trouble.Sighting != results.Held }))
+}
 
 // Cause is where the fault lies that fails or blinds the check as a whole. It is zero if that is not known.
 func (s State) Cause() results.Cause { return wholeOf(s.Verdict.Troubles).Cause }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/hostlist"
 	"hpcanary/internal/lib/plaintext"
 	"hpcanary/results"
 )
@@ -22,6 +23,12 @@ type listing struct {
 // problemListing has the worst few targets. The verdict comes first if no target has its reason and its phase.
 func problemListing(state health.State, most int) listing {
 	problems := WorstFirst(notPassing(state.Targets))
+	isHeld := hostlist.SetOf(state.HeldTargets())
+	for i, problem := range problems {
+		if isHeld[problem.Target] && problem.IsFault() {
+			problems[i].Message += " (as last seen)"
+		}
+	}
 	explainsVerdict := func(target results.Result) bool {
 		return target.Reason == state.Verdict.Reason && (target.Phase == state.Verdict.Phase || state.Verdict.Phase == "")
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -184,5 +185,28 @@ func TestAPeerThatTestsSomethingElseOverrulesNothing(t *testing.T) {
 	awaitInStatus(b, "FAIL")
 	harness.Lacks(t, a.Run("status").Stdout, "no downtime")
 	own.Mend()
+	hook.Await("opened incident port, recovered incident port")
+}
+
+func TestAnAlertFromBeforeThereWerePeersEndsOnce(t *testing.T) {
+	t.Parallel()
+	port := harness.NewSwitchablePort(t)
+	hook := harness.NewWebhook(t)
+	a, b := newPair(t, "alerts: {hook: {kind: webhook, url: '"+hook.URL+"'}}\nchecks:"+port.Check("port", ""))
+	withPeers := a.Read("hpcanary.yaml")
+	a.Write("hpcanary.yaml", regexp.MustCompile(`(?m)^peers:.*$`).ReplaceAllString(withPeers, ""))
+	port.Break()
+	alone := a.StartDaemon()
+	hook.Await("opened incident port")
+	alone.Stop("TERM")
+
+	a.Write("hpcanary.yaml", withPeers)
+	a.StartDaemon()
+	b.StartDaemon()
+	awaitInStatus(b, "a answers")
+	b.AwaitRounds("port", 6)
+	port.Mend()
+	hook.Await("opened incident port, recovered incident port")
+	b.AwaitRounds("port", 10)
 	hook.Await("opened incident port, recovered incident port")
 }

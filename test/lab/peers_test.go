@@ -195,6 +195,27 @@ func TestLabV3AProberDiesAndItsPeerCarriesOn(t *testing.T) {
 	l.expectNoMoreAlerts()
 }
 
+func TestSlowLabAPeerThatTakesOverFromABlindProberKeepsItsFailedNode(t *testing.T) {
+	l := newLabPair(t)
+	l.On("c3", "touch /run/bad")
+	for name, prober := range l.probers {
+		prober.AddToConfig("  site: {kind: command, from: compute, command: 'test ! -e /run/bad', every: 3s, cover: off, " +
+			"needs: [login], incident: {settle: 2s}}\n")
+		l.daemons[name].Stop("TERM")
+		l.daemons[name] = prober.StartDaemon()
+	}
+	l.nextAlert("opened degraded site c3")
+	l.Occupy("-w c3 --exclusive")
+	l.refuseLogins("10.77.0.2")
+	second := l.probers["outside2"]
+	ranJobs := func() bool { return len(second.JSON("history", "site").ResultsOf("site", "c1")) > 1 }
+	harness.Eventually(t, "the peer to run the jobs", ranJobs)
+	second.Await("site", "warn exit", "c3")
+	if slices.ContainsFunc(l.alerts(), func(alert sentAlert) bool { return alert.Event == "recovered" }) {
+		t.Errorf("the alerts are %v", l.alerts())
+	}
+}
+
 func TestLabV4TheProbersAreCutOffFromEachOtherInAnOutage(t *testing.T) {
 	l := newLabPair(t)
 	fault := l.BeginFault("V4")
