@@ -57,7 +57,7 @@ func readCheck(settings *config.Check) *Check {
 	check.Pace = check.readPace()
 	check.Rule = check.readRule()
 	check.Digest = check.digest()
-	check.Criteria = check.Section.PortableDigest("every", "cron", "while_failing", "cover", "needs", "suites", "labels", "incident")[:8]
+	check.Criteria = check.criteria()
 	settings.Section.Finish()
 	return check
 }
@@ -89,6 +89,13 @@ func (c *Check) digest() string {
 		fmt.Fprintln(hash, c.Cluster.Name, c.Cluster.Section.Digest())
 	}
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
+}
+
+// criteria takes the timeout and the quorum as they apply, so that writing out their defaults changes nothing.
+func (c *Check) criteria() string {
+	otherKeys := c.Section.PortableDigest("timeout", "quorum",
+		"cluster", "every", "cron", "while_failing", "cover", "walltime", "needs", "suites", "labels", "incident")
+	return fmt.Sprintf("%.4x", sha256.Sum256(fmt.Appendln(nil, otherKeys, c.Timeout, c.Quorum)))
 }
 
 // Observing returns a copy of the check whose round only gives what was seen already.
