@@ -1,7 +1,7 @@
 package canary
 
 import (
-	"cmp"
+	"maps"
 	"slices"
 
 	"hpcanary/internal/agent/batch"
@@ -12,11 +12,11 @@ import (
 
 // Aim says where a check's next job would show the most.
 type Aim struct {
-	// Suspects are the nodes, and the pairs of nodes, that failed at their last test.
+	// Suspects are the nodes, and the pairs or sets of nodes, that failed at their last test.
 	Suspects [][]string
-	// MostSuspects bounds how many of their nodes the job takes, unless it is zero.
-	MostSuspects int
-	At           AimKind
+	// Sets, if the Suspects are sets of nodes, say more of each. A job then takes nodes of only one.
+	Sets []SuspectSet
+	At   AimKind
 	// IsExtra means that the job is out of turn. It is booked in the budget, and left out if it could show nothing.
 	IsExtra bool
 	// IsDown means that the check is not up, so that even a job which only waits is news.
@@ -46,13 +46,9 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 	var preferred []string
 	switch {
 	case a.At == AtOthers && len(others) > 0:
-		// A wide job may need suspects too. It then leaves out the latest of the streak, and so another one each time.
-		byStreak := func(a, b string) int { return slices.Index(coverage.Streak, a) - slices.Index(coverage.Streak, b) }
-		slices.SortStableFunc(suspects, byStreak)
-		preferred = slices.Concat(farthestFirst(others, nodes.all, coverage.Streak), suspects)
+		preferred = slices.Concat(farthestFirst(others, nodes.all, coverage.Streak), a.leastSuspected(nodes.idle))
 	case a.At != AtAny && len(suspects) > 0:
-		taken := min(cmp.Or(a.MostSuspects, len(suspects)), len(suspects))
-		preferred = slices.Concat(suspects[:taken], others)
+		preferred = slices.Concat(suspects, others, a.leastSuspected(nodes.idle))
 	case a.At != AtAny && a.IsExtra && !slices.ContainsFunc(allSuspects, nodes.hasLeft): // the suspects are only busy
 		return nil, errSkipped
 	case !rotates:
@@ -84,12 +80,31 @@ func (a Aim) idleSuspects(idle []string) []string {
 	for i, node := range idle {
 		places[node] = i + 1
 	}
-	ready := slices.DeleteFunc(slices.Clone(a.Suspects), func(nodes []string) bool {
-		return slices.ContainsFunc(nodes, func(node string) bool { return places[node] == 0 })
+	wanted := slices.Clone(a.Suspects)
+	if len(a.Sets) > 0 {
+		wanted = nil
+		for _, set := range a.Sets {
+			wanted = append(wanted, set.nextJob(idle))
+		}
+	}
+	ready := slices.DeleteFunc(wanted, func(nodes []string) bool {
+		return len(nodes) == 0 || slices.ContainsFunc(nodes, func(node string) bool { return places[node] == 0 })
 	})
 	turnOf := func(nodes []string) int { return min(places[nodes[0]], places[nodes[len(nodes)-1]]) }
 	slices.SortStableFunc(ready, func(a, b []string) int { return turnOf(a) - turnOf(b) })
+	if len(a.Sets) > 0 {
+		ready = ready[:min(len(ready), 1)]
+	}
 	return slices.Concat(ready...)
+}
+
+// leastSuspected lists the idle nodes that are common to no set's failures. A wide job fills up with those first.
+func (a Aim) leastSuspected(idle []string) []string {
+	isCommon := map[string]bool{}
+	for _, set := range a.Sets {
+		maps.Copy(isCommon, hostlist.SetOf(set.Common))
+	}
+	return slices.DeleteFunc(slices.Clone(idle), func(node string) bool { return isCommon[node] })
 }
 
 // farthestFirst sorts candidates by their distance from the failed nodes in the order of names.

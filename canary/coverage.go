@@ -31,6 +31,8 @@ type Coverage struct {
 	Changed int64 `json:"changed,omitempty"`
 	// Streak are the nodes that have begun to fail since any node last passed.
 	Streak []string `json:"streak,omitempty"`
+	// Retries counts the wide jobs of the streak that failed while they had to share nodes with its earlier ones.
+	Retries int `json:"retries,omitempty"`
 	// Links has the names of two groups as its keys, as in roomA~roomB.
 	Links map[string]LinkVisit `json:"links,omitempty"`
 }
@@ -78,7 +80,7 @@ func (c *Coverage) Note(verdict results.Result, targets []results.Result) {
 		c.visit(b, groupB, links[0])
 	}
 	for _, set := range results.InScope(results.ScopeNodeSet, targets) {
-		for _, node := range accusedBy(set) {
+		for _, node := range commonOf(set) {
 			c.visit(node, "", set)
 		}
 	}

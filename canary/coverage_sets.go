@@ -9,67 +9,97 @@ import (
 	"hpcanary/results"
 )
 
-// A job that runs once for three or more nodes cannot say which of them has failed, so its target is the set of them.
-// A later failure with any of those nodes is the same target's, and its note NoteNodes says which were in that job.
+// SuspectSet is what is known of three or more nodes on which a job has failed that ran once for all of them.
+// A later failure with its suspects is the same target's, whose note NoteNodes then says which are left.
+type SuspectSet struct {
+	// Common are the nodes that its failed jobs have shared. The fault may lie in one of them, or between them.
+	Common []string
+	// Uncleared are its nodes that are in service, and have not passed since they failed.
+	Uncleared []string
+	// Narrows means that the next job should take only half of the Uncleared.
+	Narrows bool
 
-// accusedBy lists the nodes of a set that were in the job of its failure.
-func accusedBy(set results.Result) []string {
-	list, _ := set.Notes.Get(results.NoteNodes)
-	nodes, _ := hostlist.Expand(cmp.Or(list, set.Target)) // it was folded here
+	hasPassedTogether, hasDeparted bool
+	failedAt                       time.Time
+}
+
+// commonOf lists the Common nodes of a set's failure.
+func commonOf(failure results.Result) []string {
+	list, _ := failure.Notes.Get(results.NoteNodes)
+	nodes, _ := hostlist.Expand(cmp.Or(list, failure.Target)) // it was folded here
 	return nodes
 }
 
-// Uncleared lists the nodes of a failed set that have not passed since they last failed.
-func (c *Coverage) Uncleared(set results.Result) []string {
-	accused := hostlist.SetOf(accusedBy(set))
-	nodes, _ := hostlist.Expand(set.Target) // it was folded here
-	return slices.DeleteFunc(nodes, func(node string) bool {
+// SetOf takes the last failure of a set.
+func (c *Coverage) SetOf(failure results.Result) SuspectSet {
+	set := SuspectSet{Common: commonOf(failure), failedAt: failure.Start}
+	isCommon := hostlist.SetOf(set.Common)
+	hasPassed := func(node string) bool {
 		visit := c.Visits[node]
-		return visit.Status.Up() && (!accused[node] || visit.Tested >= set.Start.Unix())
+		return visit.Status.Up() && (!isCommon[node] || visit.Tested >= failure.Start.Unix())
+	}
+	hasDeparted := c.Departed()
+	nodes, _ := hostlist.Expand(failure.Target) // it was folded here
+	set.Uncleared = slices.DeleteFunc(nodes, func(node string) bool { return hasPassed(node) || hasDeparted(node) })
+	set.hasDeparted = slices.ContainsFunc(set.Common, hasDeparted)
+	set.hasPassedTogether = !slices.ContainsFunc(set.Common, func(node string) bool {
+		return !hasPassed(node) || c.Visits[node].Tested != c.Visits[set.Common[0]].Tested
 	})
+	_, hasFailedAgain := failure.Notes.Get(results.NoteNodes)
+	set.Narrows = hasFailedAgain && !slices.ContainsFunc(set.Common, hasPassed)
+	return set
 }
 
-// IsCleared reports whether the fault of a set is over, given the latest verdict.
-// A set that has failed again, and only as a whole, may have a fault between its nodes. For a day, it must pass as a whole too.
-func (c *Coverage) IsCleared(set, verdict results.Result) bool {
+// IsCleared reports whether each node has passed, and the Common ones have in one job. A busy machine has a day for that.
+func (s SuspectSet) IsCleared(now time.Time) bool {
 	const longestWait = 24 * time.Hour
-	accused, _ := set.Notes.Get(results.NoteNodes)
-	tested, _ := verdict.Notes.Get(results.NoteNodes)
-	awaitsWhole := accused == set.Target && tested != set.Target && verdict.Start.Sub(set.Start) < longestWait
-	return len(c.Uncleared(set)) == 0 && !awaitsWhole
+	return len(s.Uncleared) == 0 && !s.hasDeparted && (s.hasPassedTogether || now.Sub(s.failedAt) >= longestWait)
 }
 
-// suspectsOfSet gives each node that has yet to pass. When none has, it gives the whole set, which a job must then take together.
-func (c *Coverage) suspectsOfSet(set results.Result) [][]string {
-	if uncleared := c.Uncleared(set); len(uncleared) > 0 {
-		return slices.Collect(slices.Chunk(uncleared, 1))
-	}
-	return [][]string{accusedBy(set)}
+// HasLeft reports whether the fault may have gone with a node that left service, since all the others have passed.
+func (s SuspectSet) HasLeft() bool { return len(s.Uncleared) == 0 && s.hasDeparted }
+
+// Nodes are all that are still under suspicion.
+func (s SuspectSet) Nodes() []string {
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.Common, s.Uncleared))))
 }
 
-// MostSuspects is how many suspects one job should take, or zero for all. Once a set has failed twice, each job takes
-// half of what is left of it, which narrows the fault down to one node.
-func (c *Coverage) MostSuspects(failed []results.Result) (most int) {
-	for _, set := range results.InScope(results.ScopeNodeSet, failed) {
-		if _, isConfirmed := set.Notes.Get(results.NoteNodes); isConfirmed {
-			most = max(most, (len(c.Uncleared(set))+1)/2)
-		}
+// Explaining lists the nodes of a failed job by which the set explains that failure. It is empty if it does not.
+func (s SuspectSet) Explaining(job []string) []string {
+	if common := among(job, s.Common); len(common) > 0 && !s.hasPassedTogether {
+		return common
 	}
-	return most
+	return among(job, s.Uncleared)
 }
 
-// NextInStreak gives the one node by which a set's failure lengthens the streak, so that the streak counts jobs.
-// The failure of a known set counts only in a streak that has begun, and only if its job tried other nodes too.
-func (c *Coverage) NextInStreak(set, verdict results.Result) []string {
-	tested, _ := verdict.Notes.Get(results.NoteNodes)
-	if _, isKnown := set.Notes.Get(results.NoteNodes); isKnown && (len(c.Streak) == 0 || tested == set.Target) {
-		return nil
-	}
-	others, _ := hostlist.Expand(tested) // the set was made from it
-	for _, node := range slices.Concat(accusedBy(set), others) {
-		if !slices.Contains(c.Streak, node) {
-			return []string{node}
-		}
+// nextJob lists the idle nodes of the set that its next job should take, in their order.
+func (s SuspectSet) nextJob(idle []string) []string {
+	uncleared := among(idle, s.Uncleared)
+	common := among(idle, s.Common)
+	switch {
+	case s.Narrows:
+		return uncleared[:min(len(uncleared), (len(s.Uncleared)+1)/2)]
+	case len(s.Uncleared) > 0:
+		return uncleared
+	case len(common) == len(s.Common):
+		return common
 	}
 	return nil
+}
+
+// among keeps the nodes that are also in the second list.
+func among(nodes, wanted []string) []string {
+	isWanted := hostlist.SetOf(wanted)
+	return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !isWanted[node] })
+}
+
+// NoteSetFailure lengthens the streak by one job. The failure of a known set is no evidence of a wider fault, and only counts
+// among the Retries: if a streak has begun, and its job had other nodes too.
+func (c *Coverage) NoteSetFailure(failure, verdict results.Result) {
+	tested, _ := verdict.Notes.Get(results.NoteNodes)
+	if _, isKnown := failure.Notes.Get(results.NoteNodes); !isKnown {
+		c.NoteSpread(commonOf(failure)[:1], false)
+	} else if len(c.Streak) > 0 && tested != failure.Target {
+		c.Retries++
+	}
 }

@@ -11,6 +11,9 @@ import (
 // longestStreak is how many nodes may fail, with none passing, before the fault is taken to be everywhere.
 const longestStreak = 4
 
+// mostFailedJobs does the same for wide jobs in a queue so small that they must share nodes, and one bad node can fail several.
+const mostFailedJobs = 6
+
 func (c *Coverage) noteListing(nodes queueNodes, seenAt time.Time) {
 	absent := hostlist.Fold(nodes.absent)
 	if absent != c.Absent {
@@ -42,22 +45,11 @@ func (c *Coverage) AwaitsReturn() bool {
 	return false
 }
 
-// SuspectsOf lists the nodes that a job must have to test a failed target again. Each entry is needed whole.
-func (c *Coverage) SuspectsOf(target results.Result) [][]string {
-	if results.ScopeOf(target) == results.ScopeNodeSet {
-		return c.suspectsOfSet(target)
-	}
-	if nodes := c.NodesOf(target); nodes != nil {
-		return [][]string{nodes}
-	}
-	return nil
-}
-
 // NodesOf returns the node that a target is, the two nodes of a pair, or the suspects of a set.
 // It returns nil for a target that many nodes share.
 func (c *Coverage) NodesOf(target results.Result) []string {
 	if results.ScopeOf(target) == results.ScopeNodeSet {
-		return slices.Concat(c.suspectsOfSet(target)...)
+		return c.SetOf(target).Nodes()
 	}
 	a, b := results.LinkEnds(target.Target)
 	if results.ScopeOf(target) == results.ScopeNode && a == target.Target {
@@ -75,6 +67,7 @@ func (c *Coverage) NodesOf(target results.Result) []string {
 func (c *Coverage) NoteSpread(begun []string, anyUp bool) {
 	if anyUp {
 		c.Streak = nil
+		c.Retries = 0
 		return
 	}
 	for _, node := range begun {
@@ -86,7 +79,7 @@ func (c *Coverage) NoteSpread(begun []string, anyUp bool) {
 
 // OthersMayWork reports whether the fault may be only that of the failing nodes, so that it is worth trying another.
 func (c *Coverage) OthersMayWork(failing []string) bool {
-	if len(c.Streak) >= longestStreak || len(c.Hung) >= MostHung {
+	if len(c.Streak) >= longestStreak || len(c.Streak)+c.Retries >= mostFailedJobs || len(c.Hung) >= MostHung {
 		return false
 	}
 	others := hostlist.Set(c.Nodes)

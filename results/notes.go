@@ -8,7 +8,7 @@ const (
 	// NoteNode is the node on which its script ran.
 	NoteNode = "node"
 	// NoteNodes is a host list of all its nodes, if they have no results of their own.
-	// For a set of nodes that has failed again, it lists those that were in the job and had yet to pass.
+	// For a set of nodes that has failed again, it lists those that its failed jobs have in common.
 	NoteNodes = "nodes"
 	// NoteSubmitHost is the login node through which it was submitted, and NoteVia the compute element.
 	NoteSubmitHost = "submit_host"

@@ -29,9 +29,10 @@ func (r *runner) updateCoverage(saw, before health.State, isRotation bool) (old,
 			newlyFailing = newlyFailing[:min(len(newlyFailing), 1)]
 		}
 		if sets := results.InScope(results.ScopeNodeSet, saw.Targets); len(sets) > 0 {
-			newlyFailing = coverage.NextInStreak(sets[0], saw.Verdict)
+			coverage.NoteSetFailure(sets[0], saw.Verdict)
+		} else {
+			coverage.NoteSpread(newlyFailing, hasWorkingNode(saw, coverage))
 		}
-		coverage.NoteSpread(newlyFailing, hasWorkingNode(saw, coverage))
 		updated = *coverage
 	})
 	return old, updated
@@ -65,7 +66,8 @@ func (r *runner) isConfinedToItsNodes(saw, before health.State, coverage *canary
 	if !r.Rule.Samples || slices.ContainsFunc(saw.Targets, isSharedFailure) {
 		return false
 	}
-	failing := failingNodes(slices.Concat(saw.Targets, before.Targets), coverage)
+	earlier := slices.DeleteFunc(slices.Clone(before.Targets), isSet) // most of a set's nodes may be good
+	failing := failingNodes(slices.Concat(saw.Targets, earlier), coverage)
 	return hasWorkingNode(saw, coverage) || coverage.OthersMayWork(failing)
 }
 
@@ -74,6 +76,9 @@ func (r *runner) hasLeftService(saw health.State, coverage *canary.Coverage) fun
 	const longestUnseen = 24 * time.Hour
 	hasDeparted := sync.OnceValue(coverage.Departed)
 	return func(last results.Result) bool {
+		if isSet(last) {
+			return coverage.SetOf(last).HasLeft()
+		}
 		nodes := coverage.NodesOf(last)
 		if r.MayPin && nodes != nil {
 			return slices.ContainsFunc(nodes, hasDeparted())
@@ -118,9 +123,19 @@ func (r *runner) aimAtSuspects(state health.State) (aim canary.Aim) {
 	}
 	coverage := canary.LoadCoverage(r.engine.store, r.Name)
 	targets := suspectTargets(state)
-	for _, target := range targets {
-		aim.Suspects = append(aim.Suspects, coverage.SuspectsOf(target)...)
+	aim.Suspects = nodesOf(targets, &coverage, results.Statuses()...)
+	for _, target := range results.InScope(results.ScopeNodeSet, targets) {
+		aim.Sets = append(aim.Sets, coverage.SetOf(target))
 	}
-	aim.MostSuspects = coverage.MostSuspects(targets)
+	return aim
+}
+
+// aimToClear is for a person who has mended something. It narrows no set down, so that one job can clear each.
+func (r *runner) aimToClear(state health.State) canary.Aim {
+	aim := r.aimAtSuspects(state)
+	aim.At = canary.AtSuspects
+	for i, set := range aim.Sets {
+		aim.Sets[i] = canary.SuspectSet{Common: set.Common, Uncleared: set.Nodes()}
+	}
 	return aim
 }

@@ -174,6 +174,7 @@ func (s *scheduled) aimJob(why startReason, before health.State) canary.Aim {
 	switch {
 	case len(accused) > 0 && isUp && why != recheck:
 		aim.Suspects = append(accused, aim.Suspects...)
+		aim.Sets = nil
 		aim.At = canary.AtSuspects
 	case len(aim.Suspects) == 0:
 	case !isUp && s.Rule.Samples: // a pass on any node ends an outage

@@ -50,7 +50,7 @@ func (r *runner) judge(seen roundResults, round probes.Round) (state, current he
 		Matters:  r.Matters,
 		HasLeft:  r.hasLeftService(saw, &coverage),
 		IsOver: func(last results.Result) bool {
-			return results.ScopeOf(last) == results.ScopeNodeSet && coverage.IsCleared(last, saw.Verdict)
+			return isSet(last) && coverage.SetOf(last).IsCleared(saw.Verdict.Start)
 		},
 		LastGood: lastGoodIn(before, &oldCoverage),
 		IsSample: seen.isRotation || r.isConfinedToItsNodes(saw, before, &coverage),

@@ -182,21 +182,21 @@ func (r *onceRun) runRounds(ctx context.Context, runner *runner, blocker string)
 	}
 	var named [][]string
 	if runner.InJob && !runner.isSweep {
-		round.Aim = canary.Aim{Suspects: runner.aimAtSuspects(current).Suspects, At: canary.AtSuspects}
+		round.Aim = runner.aimToClear(current)
 		named = slices.Collect(slices.Chunk(r.Nodes.Named(), 1))
 	}
 	if named != nil {
-		round.Aim.Suspects = named
+		round.Aim = canary.Aim{Suspects: named, At: canary.AtSuspects}
 	}
 	state, _ := runner.runRound(ctx, round, blockedBy(blocker), publish)
 
 	for job := range mostJobs - 1 {
-		left := runner.aimAtSuspects(current).Suspects
-		isWorthMore := len(left) < len(round.Aim.Suspects) || (job == 0 && named != nil)
-		if len(left) == 0 || !isWorthMore || !state.Verdict.Status.Up() {
+		left := runner.aimToClear(current)
+		isWorthMore := len(left.Suspects) < len(round.Aim.Suspects) || (job == 0 && named != nil)
+		if len(left.Suspects) == 0 || !isWorthMore || !state.Verdict.Status.Up() {
 			break
 		}
-		round.Aim.Suspects = left
+		round.Aim = left
 		state, _ = runner.runRound(ctx, round, nil, publish)
 	}
 	return state

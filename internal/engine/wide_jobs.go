@@ -49,18 +49,18 @@ func (r *runner) joinKnownSet(failed *results.Result, nodes []string) {
 		return
 	}
 	coverage := canary.LoadCoverage(r.engine.store, r.Name)
-	inJob := hostlist.SetOf(nodes)
-	for _, set := range results.InScope(results.ScopeNodeSet, suspectTargets(r.currentState())) {
-		accused := slices.DeleteFunc(coverage.Uncleared(set), func(node string) bool { return !inJob[node] })
-		if len(accused) == 0 {
+	for _, known := range results.InScope(results.ScopeNodeSet, suspectTargets(r.currentState())) {
+		suspects := hostlist.Fold(coverage.SetOf(known).Explaining(nodes))
+		if suspects == "" {
 			continue
 		}
-		list := hostlist.Fold(accused)
-		if list != set.Target {
-			failed.Message = "the fault follows " + list + " to a job on " + failed.Target + ": " + failed.Message
+		if suspects != known.Target {
+			failed.Message = "suspect " + suspects + ", as a job on " + failed.Target + " failed too: " + failed.Message
 		}
-		failed.Target = set.Target
-		failed.Notes.Set(results.NoteNodes, list)
+		failed.Target = known.Target
+		failed.Notes.Set(results.NoteNodes, suspects)
 		return
 	}
 }
+
+func isSet(target results.Result) bool { return results.ScopeOf(target) == results.ScopeNodeSet }

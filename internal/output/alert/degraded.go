@@ -151,10 +151,21 @@ func isUnclosed(member health.Member) bool {
 // endDegraded returns the last message of a degraded alert that has no members left. It is a recovery only if some member recovered.
 func (a *openAlert) endDegraded(view status.View) message {
 	if a.RecoveredAt.IsZero() {
-		return a.withdrawal(view, foldTargets(a.LeftService)+" left service")
+		who := foldTargets(a.LeftService)
+		if slices.ContainsFunc(a.LeftService, isOfSeveralNodes) {
+			who = "a node of " + who
+		}
+		return a.withdrawal(view, who+" left service")
 	}
 	if a.IsStorm {
 		return a.endStorm(view)
 	}
 	return a.degradedRecovery(view, a.recoveryTime(view, a.RecoveredAt), a.LeftService)
+}
+
+// isOfSeveralNodes is true of a pair or a set.
+func isOfSeveralNodes(target string) bool {
+	_, otherEnd := results.LinkEnds(target)
+	nodes, _ := hostlist.Expand(target) // any other name is that of one target
+	return otherEnd != "" || len(nodes) > 1
 }

@@ -1,0 +1,90 @@
+package lab
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"hpcanary/results"
+	"hpcanary/test/harness"
+)
+
+const eightNodes = "c1 c2 c3 c4 c5 c6 c7 c8"
+
+// newWideLab has the check "wide", whose command runs once for so many nodes, on a lab of all those.
+func newWideLab(t *testing.T, all, width int, command string) *alertingLab {
+	t.Helper()
+	l := &alertingLab{Lab: harness.NewLab(t, fmt.Sprint("LAB_NODES=", all))}
+	installSiteTest(l.Lab)
+	const check = "wide: {kind: command, from: compute, command: %s, nodes: %d, every: 2s, baseline: off, incident: {settle: 2s}}"
+	l.ConfigureEagerChecks(fmt.Sprintf(check, command, width))
+	l.addReceiver()
+	return l
+}
+
+func expectNeverDown(l *alertingLab) {
+	l.T.Helper()
+	isDown := func(result results.Result) bool { return result.IsVerdict() && result.Status == results.Fail }
+	if slices.ContainsFunc(l.JSON("history", "wide").Results, isDown) {
+		l.T.Error("it was down, though some nodes work")
+	}
+}
+
+func TestLabAWideCommandNarrowsItsFaultDownToOneNode(t *testing.T) {
+	l := newWideLab(t, 8, 4, "srun ~/test")
+	l.On("c3", "touch /run/bad")
+	l.daemon = l.StartDaemon()
+	l.nextAlert(`opened degraded wide c\[1-4]`)
+	l.daemon.Stop("TERM")
+	l.daemon = l.StartDaemon()
+	awaitStatus(l.Lab, "suspect c3, ")
+	l.On("ctl", "scontrol update nodename=c4 state=drain reason=innocent")
+	l.AwaitRounds("wide", 4)
+	l.On("c3", "rm /run/bad")
+	l.nextAlert(`recovered degraded wide c\[1-4]`)
+	harness.Contains(t, l.Run("report", "--by=target", "c3").Stdout, "failure of c[1-4] (exit), which may be another node's fault")
+	expectNeverDown(l)
+}
+
+func TestSlowLabAWideCommandOnASmallQueueIsDownOnlyIfNoNodesWork(t *testing.T) {
+	l := newWideLab(t, 4, 3, "srun ~/test")
+	l.On("c3", "touch /run/bad")
+	l.StartDaemon()
+	awaitStatus(l.Lab, "suspect c3, ")
+	expectNeverDown(l)
+	l.On(harness.ComputeNodes, "touch /run/bad")
+	l.Await("wide", "fail exit")
+	l.On(harness.ComputeNodes, "rm /run/bad")
+	l.Await("wide", "pass")
+}
+
+func TestSlowLabAWideCommandFindsTwoBadNodesAndLetsOneLeave(t *testing.T) {
+	l := newWideLab(t, 8, 3, "srun ~/test")
+	l.On("c2 c7", "touch /run/bad")
+	l.StartDaemon()
+	awaitStatus(l.Lab, "suspect c2, ")
+	awaitStatus(l.Lab, "suspect c7, ")
+	expectNeverDown(l)
+	l.On("c2", "rm /run/bad")
+	l.On("ctl", "scontrol update nodename=c7 state=drain reason=bad")
+	l.Await("wide", "pass")
+
+	l.On(eightNodes, "touch /run/bad")
+	l.Await("wide", "fail exit")
+	l.On(eightNodes, "rm /run/bad")
+	l.Await("wide", "pass")
+}
+
+func TestSlowLabAWideCommandThatFailsBetweenTwoNodesDoesNotRecoverWhenTheyPassApart(t *testing.T) {
+	l := newWideLab(t, 8, 4, "~/between")
+	l.AsCanary(`printf '#!/bin/sh\ntest -e ~/mended || test $(scontrol show hostnames | grep -c "c[34]") -lt 2\n' >between; chmod +x between`)
+	l.StartDaemon()
+	l.nextAlert(`opened degraded wide c\[1-4]`)
+	l.AwaitRounds("wide", 30)
+	if len(l.alerts()) != 1 {
+		t.Errorf("the alerts are %v", l.alerts())
+	}
+	l.AsCanary("touch mended")
+	l.nextAlert(`recovered degraded wide c\[1-4]`)
+	expectNeverDown(l)
+}
