@@ -42,13 +42,15 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 	isSuspect := hostlist.SetOf(allSuspects)
 	others := slices.DeleteFunc(slices.Clone(nodes.idle), func(node string) bool { return isSuspect[node] })
 	suspects := a.idleSuspects(nodes.idle)
+	leastSuspected := a.leastSuspected(nodes.idle)
+	hasOthers := len(others) > 0 || (len(a.Sets) > 0 && len(leastSuspected) > 0)
 
 	var preferred []string
 	switch {
-	case a.At == AtOthers && len(others) > 0:
-		preferred = slices.Concat(farthestFirst(others, nodes.all, coverage.Streak), a.leastSuspected(nodes.idle))
+	case a.At == AtOthers && hasOthers:
+		preferred = slices.Concat(farthestFirst(others, nodes.all, coverage.Streak), leastSuspected)
 	case a.At != AtAny && len(suspects) > 0:
-		preferred = slices.Concat(suspects, others, a.leastSuspected(nodes.idle))
+		preferred = slices.Concat(suspects, others, leastSuspected)
 	case a.At != AtAny && a.IsExtra && !slices.ContainsFunc(allSuspects, nodes.hasLeft): // the suspects are only busy
 		return nil, errSkipped
 	case !rotates:

@@ -31,8 +31,9 @@ type Coverage struct {
 	Changed int64 `json:"changed,omitempty"`
 	// Streak are the nodes that have begun to fail since any node last passed.
 	Streak []string `json:"streak,omitempty"`
-	// Retries counts the wide jobs of the streak that failed while they had to share nodes with its earlier ones.
-	Retries int `json:"retries,omitempty"`
+	// FailedJobs counts the jobs of a set of nodes that have failed since any node last passed. LastFailedJob is a host list.
+	FailedJobs    int    `json:"failed_jobs,omitempty"`
+	LastFailedJob string `json:"last_failed_job,omitempty"`
 	// Links has the names of two groups as its keys, as in roomA~roomB.
 	Links map[string]LinkVisit `json:"links,omitempty"`
 }

@@ -93,13 +93,14 @@ func among(nodes, wanted []string) []string {
 	return slices.DeleteFunc(slices.Clone(nodes), func(node string) bool { return !isWanted[node] })
 }
 
-// NoteSetFailure lengthens the streak by one job. The failure of a known set is no evidence of a wider fault, and only counts
-// among the Retries: if a streak has begun, and its job had other nodes too.
+// NoteSetFailure counts a failed job, unless that only repeats the last. Only a new set lengthens the streak,
+// since one bad node explains the other failures.
 func (c *Coverage) NoteSetFailure(failure, verdict results.Result) {
-	tested, _ := verdict.Notes.Get(results.NoteNodes)
 	if _, isKnown := failure.Notes.Get(results.NoteNodes); !isKnown {
 		c.NoteSpread(commonOf(failure)[:1], false)
-	} else if len(c.Streak) > 0 && tested != failure.Target {
-		c.Retries++
+	}
+	if tested, _ := verdict.Notes.Get(results.NoteNodes); tested != c.LastFailedJob {
+		c.LastFailedJob = tested
+		c.FailedJobs++
 	}
 }

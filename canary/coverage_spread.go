@@ -1,9 +1,11 @@
 package canary
 
 import (
+	"maps"
 	"slices"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
 )
@@ -67,7 +69,8 @@ func (c *Coverage) NodesOf(target results.Result) []string {
 func (c *Coverage) NoteSpread(begun []string, anyUp bool) {
 	if anyUp {
 		c.Streak = nil
-		c.Retries = 0
+		c.FailedJobs = 0
+		c.LastFailedJob = ""
 		return
 	}
 	for _, node := range begun {
@@ -77,9 +80,30 @@ func (c *Coverage) NoteSpread(begun []string, anyUp bool) {
 	}
 }
 
+// MayHaveSpread reports whether enough has failed, with nothing passing, that the next job should try other nodes.
+func (c *Coverage) MayHaveSpread() bool { return len(c.Streak) > 0 || c.FailedJobs >= 2 }
+
+// ForgetMended takes a later state in which the check is up, from the prober that runs it now.
+// A node that failed here, and that is no suspect there, goes back to being untested.
+func (c *Coverage) ForgetMended(state health.State) {
+	isSuspect := map[string]bool{}
+	for _, target := range state.Suspects() {
+		a, b := results.LinkEnds(target)
+		maps.Copy(isSuspect, hostlist.Set(a))
+		isSuspect[b] = true
+	}
+	maps.DeleteFunc(c.Visits, func(node string, visit NodeVisit) bool {
+		return visit.Status == results.Fail && visit.Tested < state.Verdict.Start.Unix() && !isSuspect[node]
+	})
+	if !state.IsDegraded() {
+		c.Hung = nil
+		c.NoteSpread(nil, true)
+	}
+}
+
 // OthersMayWork reports whether the fault may be only that of the failing nodes, so that it is worth trying another.
 func (c *Coverage) OthersMayWork(failing []string) bool {
-	if len(c.Streak) >= longestStreak || len(c.Streak)+c.Retries >= mostFailedJobs || len(c.Hung) >= MostHung {
+	if len(c.Streak) >= longestStreak || c.FailedJobs >= mostFailedJobs || len(c.Hung) >= MostHung {
 		return false
 	}
 	others := hostlist.Set(c.Nodes)

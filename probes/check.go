@@ -91,11 +91,12 @@ func (c *Check) digest() string {
 	return fmt.Sprintf("%.8x", hash.Sum(nil))
 }
 
-// criteria takes the timeout and the quorum as they apply, so that writing out their defaults changes nothing.
+// criteria leaves out the timeout, which a prober may set to suit its path.
+// It takes the quorum as that applies, so that writing out the default changes nothing.
 func (c *Check) criteria() string {
 	otherKeys := c.Section.PortableDigest("timeout", "quorum",
 		"cluster", "every", "cron", "while_failing", "cover", "walltime", "needs", "suites", "labels", "incident")
-	return fmt.Sprintf("%.4x", sha256.Sum256(fmt.Appendln(nil, otherKeys, c.Timeout, c.Quorum)))
+	return fmt.Sprintf("%.4x", sha256.Sum256(fmt.Appendln(nil, otherKeys, c.Quorum)))
 }
 
 // Observing returns a copy of the check whose round only gives what was seen already.

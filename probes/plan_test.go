@@ -238,7 +238,7 @@ func TestLimitsChangeTheCriteriaAndNotTheWorkload(t *testing.T) {
 		return mustLoad(t, "checks: {a: {kind: tcp, targets: ['127.0.0.1:1']"+keys+"}}").Checks[0]
 	}
 	usual := check("")
-	labelled := check(", every: 7m, labels: {team: storage}, incident: {after: 3}")
+	labelled := check(", every: 2s, labels: {team: storage}, incident: {after: 3}")
 	limited := check(", limits: {seconds: {fail_above: 1s}}")
 	if labelled.Workload() != usual.Workload() || limited.Workload() != usual.Workload() {
 		t.Error("the baseline would be lost")

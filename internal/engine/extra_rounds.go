@@ -191,7 +191,7 @@ func (s *scheduled) aimJob(why startReason, before health.State) canary.Aim {
 // It is false after a hang, which would leave processes stuck on each node that is tried.
 func (s *scheduled) shouldTryOtherNodes(state health.State) bool {
 	coverage := canary.LoadCoverage(s.engine.store, s.Name)
-	return s.Rule.Samples && state.IsDegraded() && len(coverage.Streak) > 0 && len(coverage.Hung) == 0
+	return s.Rule.Samples && state.IsDegraded() && coverage.MayHaveSpread() && len(coverage.Hung) == 0
 }
 
 // planExtraRound follows each round. Before is the daemon's own state from before that round,

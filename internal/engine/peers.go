@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"hpcanary/canary"
 	"hpcanary/internal/engine/peer"
 	"hpcanary/internal/health"
 	"hpcanary/internal/lib/process"
@@ -35,6 +36,7 @@ func (d *Daemon) Unable() (names []string) {
 // HearState looks at once for a fault that a peer has found, or has seen end. What that round finds tells a fault of the peer's
 // path from one of the cluster.
 func (d *Daemon) HearState(before, after health.State) {
+	d.forgetMendedNodes(after)
 	begun, ended := health.Changes(before, after)
 	hasNewFault := slices.ContainsFunc(begun, results.Trouble.IsFault)
 	if (!hasNewFault && len(ended) == 0) || after.At(d.clock.Now()).Verdict.Reason == results.ReasonStale {
@@ -49,6 +51,15 @@ func (d *Daemon) HearState(before, after health.State) {
 			check.secondLookFrom.Store(new(d.clock.Now()))
 		}
 		check.runSoon()
+	}
+}
+
+// forgetMendedNodes keeps this prober from showing a node as failed after a peer has taken over its check, and cleared it.
+func (d *Daemon) forgetMendedNodes(state health.State) {
+	isItsCheck := func(check *scheduled) bool { return check.Name == state.Verdict.Check && check.InJob }
+	isLater := state.Verdict.Start.After(d.latestStateOf(state.Verdict.Check).Verdict.Start)
+	if state.Verdict.Status.Up() && isLater && slices.ContainsFunc(d.runningChecks(), isItsCheck) {
+		canary.UpdateCoverage(d.store, state.Verdict.Check, func(coverage *canary.Coverage) { coverage.ForgetMended(state) })
 	}
 }
 

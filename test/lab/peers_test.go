@@ -214,6 +214,13 @@ func TestSlowLabAPeerThatTakesOverFromABlindProberKeepsItsFailedNode(t *testing.
 	if slices.ContainsFunc(l.alerts(), func(alert sentAlert) bool { return alert.Event == "recovered" }) {
 		t.Errorf("the alerts are %v", l.alerts())
 	}
+
+	l.On("c3", "rm /run/bad")
+	l.EmptyCluster()
+	second.Await("site", "pass")
+	harness.Eventually(t, "the first prober to forget the failure", func() bool {
+		return !strings.Contains(harness.OneLine(l.Run("status").Stdout), "failed when last tested")
+	})
 }
 
 func TestLabV4TheProbersAreCutOffFromEachOtherInAnOutage(t *testing.T) {

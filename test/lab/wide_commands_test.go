@@ -22,9 +22,10 @@ func newWideLab(t *testing.T, all, width int, command string) *alertingLab {
 	return l
 }
 
+func isDown(result results.Result) bool { return result.IsVerdict() && result.Status == results.Fail }
+
 func expectNeverDown(l *alertingLab) {
 	l.T.Helper()
-	isDown := func(result results.Result) bool { return result.IsVerdict() && result.Status == results.Fail }
 	if slices.ContainsFunc(l.JSON("history", "wide").Results, isDown) {
 		l.T.Error("it was down, though some nodes work")
 	}
@@ -55,6 +56,23 @@ func TestSlowLabAWideCommandOnASmallQueueIsDownOnlyIfNoNodesWork(t *testing.T) {
 	l.On(harness.ComputeNodes, "touch /run/bad")
 	l.Await("wide", "fail exit")
 	l.On(harness.ComputeNodes, "rm /run/bad")
+	l.Await("wide", "pass")
+}
+
+func TestSlowLabAWideCommandWhoseSetsFillTheQueueGoesDownAndRecovers(t *testing.T) {
+	l := newWideLab(t, 8, 4, "srun ~/test")
+	l.On("c3", "touch /run/bad")
+	l.StartDaemon()
+	awaitStatus(l.Lab, "suspect c3, ")
+	l.AwaitRounds("wide", 8)
+	expectNeverDown(l)
+	l.On(eightNodes, "touch /run/bad")
+	outage := len(l.JSON("history", "wide").Verdicts("wide"))
+	l.Await("wide", "fail exit")
+	if jobs := slices.IndexFunc(l.JSON("history", "wide").Verdicts("wide")[outage:], isDown); jobs > 8 {
+		t.Errorf("it took %d jobs", jobs)
+	}
+	l.On(eightNodes, "rm /run/bad")
 	l.Await("wide", "pass")
 }
 
