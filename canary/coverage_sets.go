@@ -50,14 +50,20 @@ func (c *Coverage) SetOf(failure results.Result) SuspectSet {
 	return set
 }
 
-// IsCleared reports whether each node has passed, and the Common ones have in one job. A busy machine has a day for that.
+// IsCleared reports whether each node has passed, and the Common ones have in one job.
 func (s SuspectSet) IsCleared(now time.Time) bool {
-	const longestWait = 24 * time.Hour
-	return len(s.Uncleared) == 0 && !s.hasDeparted && (s.hasPassedTogether || now.Sub(s.failedAt) >= longestWait)
+	return s.hasTestedEnough(now) && !s.hasDeparted && (s.hasPassedTogether || s.hasWaitedEnough(now))
 }
 
-// HasLeft reports whether the fault may have gone with a node that left service, since all the others have passed.
-func (s SuspectSet) HasLeft() bool { return len(s.Uncleared) == 0 && s.hasDeparted }
+// HasLeft reports whether the fault may have gone with a node that left service, since the others have passed.
+func (s SuspectSet) HasLeft(now time.Time) bool { return s.hasTestedEnough(now) && s.hasDeparted }
+
+func (s SuspectSet) hasTestedEnough(now time.Time) bool {
+	return len(s.Uncleared) == 0 || (s.hasWaitedEnough(now) && len(among(s.Uncleared, s.Common)) == 0)
+}
+
+// hasWaitedEnough keeps a busy machine from holding a fault open for ever. A pass of each Common node will then do.
+func (s SuspectSet) hasWaitedEnough(now time.Time) bool { return now.Sub(s.failedAt) >= 24*time.Hour }
 
 // Nodes are all that are still under suspicion.
 func (s SuspectSet) Nodes() []string {

@@ -77,7 +77,7 @@ func (r *runner) hasLeftService(saw health.State, coverage *canary.Coverage) fun
 	hasDeparted := sync.OnceValue(coverage.Departed)
 	return func(last results.Result) bool {
 		if isSet(last) {
-			return coverage.SetOf(last).HasLeft()
+			return coverage.SetOf(last).HasLeft(saw.Verdict.Start)
 		}
 		nodes := coverage.NodesOf(last)
 		if r.MayPin && nodes != nil {
