@@ -95,7 +95,8 @@ func TestSlowLabAWideCommandFindsTwoBadNodesAndLetsOneLeave(t *testing.T) {
 
 func TestSlowLabAWideCommandThatFailsBetweenTwoNodesDoesNotRecoverWhenTheyPassApart(t *testing.T) {
 	l := newWideLab(t, 8, 4, "~/between")
-	l.AsCanary(`printf '#!/bin/sh\ntest -e ~/mended || test $(scontrol show hostnames | grep -c "c[34]") -lt 2\n' >between; chmod +x between`)
+	l.AsCanary(`printf '#!/bin/sh\ntest -e ~/mended || test $(scontrol show hostnames | grep -c "c[34]") -lt 2\n' >between
+		chmod +x between`)
 	l.StartDaemon()
 	l.nextAlert(`opened degraded wide c\[1-4]`)
 	l.AwaitRounds("wide", 30)
