@@ -302,7 +302,7 @@ func (s *sender) markSent(sent message) {
 	}
 	s.log.Info("alert sent", "to", s.settings.String(), "id", sent.ID, "event", sent.Event)
 	s.state.Outbox = slices.Delete(s.state.Outbox, at, at+1)
-	if sent.Event.isEnd() && s.source.Plan().Config.Vantages() != nil {
+	if sent.Event.isEnd() && s.hasPeers() {
 		s.state.addEnded(sent)
 	}
 	s.recentEnds = slices.DeleteFunc(s.recentEnds, func(end sentEnd) bool { return end.ID == sent.ID })

@@ -19,9 +19,13 @@ type board struct {
 	receivers map[string]delivered
 }
 
+func (s *sender) hasPeers() bool {
+	return s.source.Peers != nil && s.source.Plan().Config.Vantages() != nil
+}
+
 // showToPeers must be called with mu held.
 func (s *sender) showToPeers(isNews bool) {
-	if s.source.Peers == nil || s.source.Plan().Config.Vantages() == nil {
+	if !s.hasPeers() {
 		return
 	}
 	shown := s.state.delivered()
@@ -47,10 +51,10 @@ func (s *sender) setSending(isSending bool) (receiver string) {
 // Each prober says that it is sending before it asks, so of two that ask at once, at least one sees the other. The later name gives way.
 // It is false for a prober that is alone.
 func (s *sender) takeTurn(ctx context.Context) (hasPeers bool) {
-	settings := s.source.Plan().Config
-	if s.source.Peers == nil || settings.Vantages() == nil {
+	if !s.hasPeers() {
 		return false
 	}
+	settings := s.source.Plan().Config
 	began := time.Now()
 	for givesWay := false; ; {
 		receiver := s.setSending(!givesWay)
