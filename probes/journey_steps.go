@@ -65,7 +65,7 @@ func (r *stepReader) readStep(section *yamlfile.Section, isCleanup bool) journey
 	section.Require("name", "compile")
 	step := journey.Step{
 		Name:   yamlfile.Value(section, "name", r.parseName, ""),
-		Run:    yamlfile.Value(section, "run", yamlfile.Text, ""),
+		Run:    yamlfile.Value(section, "run", parseCommands, ""),
 		Expect: yamlfile.Value(section, "expect", parseStepPattern, ""),
 		Reject: yamlfile.Value(section, "reject", parseStepPattern, ""),
 		Keep:   readKeeps(section.Section("keep")),
@@ -121,6 +121,11 @@ func (r *stepReader) readRequest(section *yamlfile.Section) *httpclient.Request 
 	}
 	section.Finish()
 	return &request
+}
+
+func parseCommands(text string) (string, error) {
+	_, err := journey.Harden(text)
+	return text, err
 }
 
 func parseRemoteFile(text string) (string, error) {

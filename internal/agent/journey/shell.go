@@ -106,7 +106,7 @@ type runMode struct {
 	inSubshell bool
 }
 
-// The shell's variables for how a step has ended. The last line sets the first, unless a here-document has swallowed it.
+// The shell's variables for how a step has ended. A line that is added to its commands sets the first.
 const lastStatus, subshellStatus, folderVariable = "_hpcanary_last", "_hpcanary_subshell", "PWD"
 
 // run gives the shell the variables and the folder, and adds to them those that the commands set. It reports whether they ran to their end.

@@ -242,6 +242,10 @@ func (w *walker) outOfTime(said string) error {
 }
 
 func (w *walker) run(ctx context.Context, step Step) error {
+	commands, err := Harden(step.Run)
+	if err != nil {
+		return fault.Unknown(results.ReasonAgent, "", err.Error())
+	}
 	if w.shell == nil {
 		w.watch.Begin(PhaseShell)
 		err := w.openShell(ctx)
@@ -253,13 +257,13 @@ func (w *walker) run(ctx context.Context, step Step) error {
 	if step.Report != "" {
 		_ = os.Remove(w.reportPath(step)) // an old report must not stand for this run; there is usually none
 	}
-	output, isDone := w.shell.run(ctx, step.Run, &w.variables, runMode{isStrict: w.isCleaningUp, inSubshell: step.Wait > 0})
+	output, isDone := w.shell.run(ctx, commands, &w.variables, runMode{isStrict: w.isCleaningUp, inSubshell: step.Wait > 0})
 	seen := brought{all: output.Stdout + "\n" + output.Stderr, main: output.Stdout, what: "its output", isCut: w.shell.wasCut}
 	seen.said = w.quote(output)
 	if w.shell.hasEnded() {
 		w.closeShell()
 	}
-	err := w.judgeEnd(ctx, output, isDone)
+	err = w.judgeEnd(ctx, output, isDone)
 	if step.Report != "" && ctx.Err() == nil {
 		err = w.readReport(step, err)
 	}

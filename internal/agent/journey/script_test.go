@@ -1,0 +1,104 @@
+package journey
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+// reachesItsEnd runs commands as a step does, with one more line after them.
+func reachesItsEnd(t *testing.T, commands string) bool {
+	t.Helper()
+	hardened, err := Harden(commands + "\necho the end")
+	if err != nil {
+		t.Fatalf("%q: %v", commands, err)
+	}
+	shell := exec.CommandContext(t.Context(), "bash", "-e", "-o", "pipefail", "-c", hardened)
+	shell.Dir = t.TempDir()
+	output, _ := shell.CombinedOutput()
+	if strings.Contains(string(output), "bash: ") {
+		t.Errorf("%q became %q: %s", commands, hardened, output)
+	}
+	return strings.HasSuffix(string(output), "the end\n")
+}
+
+func TestAStepStopsAtAFailureWhereverItStands(t *testing.T) {
+	for _, commands := range []string{
+		"CMD && true",
+		"true && CMD && true; true",
+		"CMD &&\n  true # a comment",
+		"CMD && cat <<END\né\nEND",
+		"echo é && CMD && true >/dev/null",
+		"CMD && \\\n true",
+		"! { ! CMD; }",
+		"false || ! { ! CMD; }",
+		"time CMD && true",
+		"[ 1 = 1 ] && [ \"$(CMD && echo 1)\" ] && [ 1 = 1 ]",
+		"{ CMD && true; }",
+		"{ CMD && { true; } }",
+		"(CMD && true; true)",
+		"true && { CMD && true; true; }",
+		"{ CMD && true; true; } | cat",
+		"f() { CMD && true; true; }; f",
+		"for c in CMD true; do $c && true; done",
+		"printf 'CMD\\ntrue\\n' | while read c; do $c && true\ndone",
+		"if true; then CMD && true; else true; fi",
+		"if false; then true; elif true; then CMD && true; fi",
+		"if false; then true; else CMD && true\nfi",
+		"case a in a) CMD && true;; esac",
+		"case a in\n a) CMD && true\n ;;\nesac",
+		"case a in a) CMD && export x=1;; b) true; esac",
+		"x=$(CMD; echo 1); test $x = 1",
+		"x=\"a`CMD; echo 1`\"; test $x = a1",
+		"x=$(CMD && true; echo 1)",
+		"x=$( (CMD; echo 1) )",
+		"true && export x=a$(CMD; echo 1) 2>&1; sh -c 'test $x = a1'",
+	} {
+		if !reachesItsEnd(t, strings.ReplaceAll(commands, "CMD", "true")) {
+			t.Errorf("%q stopped without a failure", commands)
+		}
+		if reachesItsEnd(t, strings.ReplaceAll(commands, "CMD", "false")) {
+			t.Errorf("%q went on after a failure", commands)
+		}
+	}
+}
+
+func TestAStepGoesOnAfterAFailureThatItAllowsFor(t *testing.T) {
+	for _, commands := range []string{
+		"false || true",
+		"false && true || true",
+		"false && true &",
+		"if false && true; then false; fi",
+		"for c in false true; do $c && break; done",
+		"[ -e gone ] && { echo it is there; exit 1; }",
+		"if true; then false && exit 1; else true && true; fi",
+		"f() { [ -e gone ] && touch gone; }; if f; then false; fi",
+		"f() { false && true; echo 1; }; f || false",
+		"set +e; false && true; s=$?; set -e; test $s = 1",
+		"test \"$(false; echo 1)\" = 1",
+		"x=$(false; echo 1) || true",
+		"echo 1 >f; x=$(<f); test $x = 1",
+		"export x; export y=1 z=2; export -n y",
+	} {
+		if !reachesItsEnd(t, commands) {
+			t.Errorf("%q stopped", commands)
+		}
+	}
+}
+
+func TestATestBeforeAndAndIsRefusedUnlessItsMeaningIsClear(t *testing.T) {
+	for commands, isRefused := range map[string]bool{
+		"true\n[ -d x ] && cd x\ntrue":                true,
+		"true\ntest -d x && cd x && ls\ntrue":         true,
+		"true\n[[ -d x ]] && [ -d y ] && cd x\ntrue":  true,
+		"for x in a b; do\n(( x )) && echo $x\ndone":  true,
+		"true\n[ -d x ] && cd x":                      false,
+		"true\ncd x && [ -d y ] && cd y\ntrue":        false,
+		"true\n[ -d x ] && cd x || echo none\n\ntrue": false,
+	} {
+		_, err := Harden(commands)
+		if isRefused != (err != nil) || (isRefused && !strings.Contains(err.Error(), "line 2")) {
+			t.Errorf("%q: %v", commands, err)
+		}
+	}
+}
