@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -73,6 +74,9 @@ type memberHistory struct {
 	runs []Run
 	// departures are the moments at which the target left service.
 	departures []time.Time
+	// standstills has the first moment of each spell, if any, at which the check was up and no further target had failed.
+	standstills []time.Time
+	isSpreading bool
 }
 
 // memberHistories follows each member of a check from every start of its fault to the first run that is without it.
@@ -87,6 +91,7 @@ func memberHistories(check string, runs []Run) (histories []*memberHistory) {
 			continue
 		}
 		clear(inRun)
+		faultyBefore := len(faulty)
 		for _, trouble := range faultsOf(run.Finding, run.Troubles) {
 			for _, member := range membersOf(check, trouble) {
 				history := known[member]
@@ -103,10 +108,14 @@ func memberHistories(check string, runs []Run) (histories []*memberHistory) {
 				history.addFault(run, trouble)
 			}
 		}
+		standsStill := run.Status.Up() && (len(faulty) == faultyBefore || run.Count > 1)
 		for member, history := range faulty {
 			if history.isClearedBy(run, inRun) {
 				history.endFault(run)
 				delete(faulty, member)
+			} else if standsStill && history.isSpreading {
+				history.isSpreading = false
+				history.standstills = append(history.standstills, run.Last)
 			}
 		}
 		if run.Status.Up() {
@@ -122,6 +131,7 @@ func (h *memberHistory) addPass(at time.Time) {
 
 // beginFault notes when the member was last seen up.
 func (h *memberHistory) beginFault(trouble results.Trouble, checkLastUp time.Time) {
+	h.isSpreading = true
 	if h.Target == "" {
 		h.addPass(checkLastUp)
 	} else {
@@ -191,7 +201,7 @@ func (h *memberHistory) discount(outages []checkOutage, rule config.CheckRule) {
 			continue
 		}
 		if previous := h.runs[i-1]; previous.Status.Up() { // a spell of the fault begins
-			explained = h.explainedTime(outages, rule, previous.Last, run.From)
+			explained = h.explainedTime(outages, rule, previous.Last, h.spellFrom(i))
 		}
 		if !explained.Holds(run.From) {
 			continue
@@ -204,9 +214,20 @@ func (h *memberHistory) discount(outages []checkOutage, rule config.CheckRule) {
 	}
 }
 
+// spellFrom lasts from the start of that run to the last verdict that lists the fault.
+func (h *memberHistory) spellFrom(first int) results.Period {
+	last := first
+	for last+1 < len(h.runs) && !h.runs[last+1].Status.Up() {
+		last++
+	}
+	return results.Period{From: h.runs[first].From, To: h.runs[last].Last}
+}
+
 // explainedTime returns the time in which some of the outages account for a spell of the member's fault. It is empty if none does.
-func (h *memberHistory) explainedTime(outages []checkOutage, rule config.CheckRule, lastGood, began time.Time) results.Period {
+// A spell that stood still before an outage was announced by itself, so it keeps those sightings if it outlasts the outage.
+func (h *memberHistory) explainedTime(outages []checkOutage, rule config.CheckRule, lastGood time.Time, spell results.Period) results.Period {
 	var explained results.Period
+	began := spell.From
 	for _, outage := range outages {
 		isOwnCheck := outage.check == h.Check
 		isSameFault := isOwnCheck || IsSingle(h.Cause.Part) || mayShareOnset(lastGood, outage.From)
@@ -220,9 +241,13 @@ func (h *memberHistory) explainedTime(outages []checkOutage, rule config.CheckRu
 		isLateEnough := isAfterLastGood || !began.Before(earliest)
 
 		if isSameFault && isLateEnough && began.Before(outage.To) {
-			explained.From = began
+			explained.From = results.Earlier(cmp.Or(explained.From, outage.From), outage.From)
 			explained.To = results.Later(explained.To, outage.settled)
 		}
+	}
+	before := results.Period{From: began, To: explained.From}
+	if spell.To.Before(explained.To) || !slices.ContainsFunc(h.standstills, before.Holds) {
+		explained.From = began
 	}
 	return explained
 }

@@ -44,6 +44,19 @@ func TestTargetsThatFailInAnOutageBelongToItUntilItHasSettled(t *testing.T) {
 	expect("a down 1-2 closed n1 n2; a degraded 1-11 open n1", ".xxxxxxxxxxx", ".xx.........")
 }
 
+func TestAFaultThatHadStoppedSpreadingOutlastsAnOutageUntested(t *testing.T) {
+	expect := func(want string, targets ...string) {
+		t.Helper()
+		check := script{name: "a", targets: targets, samples: true, isDownAt: 4, opensAtOnce: true}
+		if got := describeIncidents(check); got != want {
+			t.Errorf("%q: want %q, got %q", targets, want, got)
+		}
+	}
+	expect("a degraded 2-2 open n1; a down 4-4 closed n1 n2", "..x          ", "....x........")
+	expect("a down 4-4 closed n1 n2", "..x   .      ", "....x........")
+	expect("a down 4-4 closed n1 n2 n3", "..x          ", "..  x........", ".. x         ")
+}
+
 func TestOneBadNodeThatTwoChecksSeeIsOneIncident(t *testing.T) {
 	got := describeIncidents(
 		script{name: "login", targets: []string{".llll", "....."}, tests: loginCause},

@@ -97,6 +97,9 @@ type script struct {
 	// looksAt is a cause for which it runs at once, and samples means that its targets are a few nodes of many.
 	looksAt results.Cause
 	samples bool
+	// isDownAt is the minute, if any, in which a failure of such a sample counts for the whole check.
+	isDownAt    int
+	opensAtOnce bool
 	// holdsLong makes each verdict hold for an hour.
 	holdsLong bool
 }
@@ -107,6 +110,9 @@ func (s script) rule() config.CheckRule {
 	rule.Tests = s.tests
 	rule.LooksAt = []results.Cause{s.looksAt}
 	rule.Samples = s.samples
+	if s.opensAtOnce {
+		rule.After = 1
+	}
 	return rule
 }
 
@@ -128,7 +134,7 @@ func (s script) states() (states []State) {
 			Matters:  func(results.Result) bool { return true },
 			HasLeft:  func(last results.Result) bool { return hasLeft[last.Target] },
 			LastGood: func(target string) time.Time { return lastGood[target] },
-			IsSample: s.samples,
+			IsSample: s.samples && (at != s.isDownAt || at == 0),
 		}
 		for i, history := range s.targets {
 			target := verdictAt(at, rune(history[at]))
