@@ -43,7 +43,7 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 	others := slices.DeleteFunc(slices.Clone(nodes.idle), func(node string) bool { return isSuspect[node] })
 	suspects := a.idleSuspects(nodes.idle)
 	leastSuspected := a.leastSuspected(nodes.idle)
-	hasOthers := len(others) > 0 || (len(a.Sets) > 0 && len(leastSuspected) > 0)
+	hasOthers := len(others) > 0 || len(leastSuspected) > 0
 
 	var preferred []string
 	switch {
@@ -59,7 +59,11 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 		preferred = failedFirst(others, coverage)
 	}
 
-	picked := firstThatFits(nodes.placer, count, append(preferred, nodes.idle...))
+	preferred = append(preferred, nodes.idle...)
+	if groups := coverage.groupsByNode(); a.keepsToOneGroup(groups, suspects, preferred) {
+		preferred = groups.oneFirst(preferred, count)
+	}
+	picked := firstThatFits(nodes.placer, count, preferred)
 	if len(picked) > 1 && a.At == AtAny && coverage.Visits[picked[0]].Misses > 0 {
 		candidates := neighboursOf(picked[0], others, coverage.Visits[picked[0]].Misses)
 		if again := nodes.placer.Choose(count, picked[:1], batch.InOrder(candidates)); again != nil {
@@ -74,6 +78,15 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 		return nil, fault.Unknown(results.ReasonUntested, "", message)
 	}
 	return nil, nil
+}
+
+// keepsToOneGroup is true while a fault may lie between groups, except of the job that tests the suspects across them.
+func (a Aim) keepsToOneGroup(groups nodeGroups, suspects, preferred []string) bool {
+	if !slices.ContainsFunc(a.Sets, func(set SuspectSet) bool { return len(set.Across) > 0 }) {
+		return false
+	}
+	testsAcross := len(groups.of(suspects)) > 1 && slices.Equal(preferred[:len(suspects)], suspects)
+	return !testsAcross
 }
 
 // idleSuspects lists the suspects that are idle, in the order of the idle nodes. A pair stays together, and counts only if both are idle.
@@ -102,6 +115,9 @@ func (a Aim) idleSuspects(idle []string) []string {
 
 // leastSuspected lists the idle nodes that are common to no set's failures. A wide job fills up with those first.
 func (a Aim) leastSuspected(idle []string) []string {
+	if len(a.Sets) == 0 {
+		return nil
+	}
 	isCommon := map[string]bool{}
 	for _, set := range a.Sets {
 		maps.Copy(isCommon, hostlist.SetOf(set.Common))

@@ -34,6 +34,8 @@ type Coverage struct {
 	// FailedJobs counts the jobs of a set of nodes that have failed since any node last passed. LastFailedJob is a host list.
 	FailedJobs    int    `json:"failed_jobs,omitempty"`
 	LastFailedJob string `json:"last_failed_job,omitempty"`
+	// Groups has a host list for each group that can hold a job which runs once for several nodes.
+	Groups map[string]string `json:"groups,omitempty"`
 	// Links has the names of two groups as its keys, as in roomA~roomB.
 	Links map[string]LinkVisit `json:"links,omitempty"`
 }

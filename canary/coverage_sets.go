@@ -1,10 +1,10 @@
 package canary
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
+	"hpcanary/internal/health"
 	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
 )
@@ -18,15 +18,21 @@ type SuspectSet struct {
 	Uncleared []string
 	// Narrows means that the next job should take only half of the Uncleared.
 	Narrows bool
+	// Across names the groups of the Common nodes, if they lie in several. Only a job within one group then narrows it down.
+	Across []string
 
+	groups                         nodeGroups
 	hasPassedTogether, hasDeparted bool
 	failedAt                       time.Time
 }
 
 // commonOf lists the Common nodes of a set's failure.
 func commonOf(failure results.Result) []string {
-	list, _ := failure.Notes.Get(results.NoteNodes)
-	nodes, _ := hostlist.Expand(cmp.Or(list, failure.Target)) // it was folded here
+	list, hasFailedAgain := failure.Notes.Get(results.NoteNodes)
+	if !hasFailedAgain {
+		return health.NodesOfSet(failure)
+	}
+	nodes, _ := hostlist.Expand(list) // it was folded here
 	return nodes
 }
 
@@ -39,14 +45,17 @@ func (c *Coverage) SetOf(failure results.Result) SuspectSet {
 		return visit.Status.Up() && (!isCommon[node] || visit.Tested >= failure.Start.Unix())
 	}
 	hasDeparted := c.Departed()
-	nodes, _ := hostlist.Expand(failure.Target) // it was folded here
-	set.Uncleared = slices.DeleteFunc(nodes, func(node string) bool { return hasPassed(node) || hasDeparted(node) })
+	set.Uncleared = slices.DeleteFunc(health.NodesOfSet(failure), func(node string) bool { return hasPassed(node) || hasDeparted(node) })
 	set.hasDeparted = slices.ContainsFunc(set.Common, hasDeparted)
 	set.hasPassedTogether = !slices.ContainsFunc(set.Common, func(node string) bool {
 		return !hasPassed(node) || c.Visits[node].Tested != c.Visits[set.Common[0]].Tested
 	})
 	_, hasFailedAgain := failure.Notes.Get(results.NoteNodes)
 	set.Narrows = hasFailedAgain && !slices.ContainsFunc(set.Common, hasPassed)
+	set.groups = c.groupsByNode()
+	if across := set.groups.of(set.Common); len(across) > 1 && !slices.Contains(across, "") {
+		set.Across = across
+	}
 	return set
 }
 
@@ -72,17 +81,25 @@ func (s SuspectSet) Nodes() []string {
 
 // Explaining lists the nodes of a failed job by which the set explains that failure. It is empty if it does not.
 func (s SuspectSet) Explaining(job []string) []string {
-	if common := among(job, s.Common); len(common) > 0 && !s.hasPassedTogether {
-		return common
+	suspects := s.Common
+	if s.hasPassedTogether || len(among(job, s.Common)) == 0 {
+		suspects = s.Uncleared
 	}
-	return among(job, s.Uncleared)
+	inJob := among(job, suspects)
+	if len(inJob) > 0 && len(s.Across) > 0 && len(s.groups.of(job)) > 1 {
+		return suspects
+	}
+	return inJob
 }
 
 // nextJob lists the idle nodes of the set that its next job should take, in their order.
 func (s SuspectSet) nextJob(idle []string) []string {
 	uncleared := among(idle, s.Uncleared)
 	common := among(idle, s.Common)
+	goesApart := len(s.Across) > 0 && (s.Narrows || len(s.Uncleared) < len(s.Common))
 	switch {
+	case goesApart && len(uncleared) > 0:
+		return slices.DeleteFunc(slices.Clone(uncleared), func(node string) bool { return s.groups[node] != s.groups[uncleared[0]] })
 	case s.Narrows:
 		return uncleared[:min(len(uncleared), (len(s.Uncleared)+1)/2)]
 	case len(s.Uncleared) > 0:

@@ -88,9 +88,7 @@ func (c *Coverage) MayHaveSpread() bool { return len(c.Streak) > 0 || c.FailedJo
 func (c *Coverage) ForgetMended(state health.State) {
 	isSuspect := map[string]bool{}
 	for _, target := range state.Suspects() {
-		a, b := results.LinkEnds(target)
-		maps.Copy(isSuspect, hostlist.Set(a))
-		isSuspect[b] = true
+		maps.Copy(isSuspect, hostlist.SetOf(health.NamedIn(target)))
 	}
 	maps.DeleteFunc(c.Visits, func(node string, visit NodeVisit) bool {
 		return visit.Status == results.Fail && visit.Tested < state.Verdict.Start.Unix() && !isSuspect[node]

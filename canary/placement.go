@@ -45,6 +45,10 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]pla
 
 	nodes := r.nodesOfQueue(machine, order.Job)
 	nodes.placer = r.placerFor(ctx, order, *machine)
+	var groups map[string]string
+	if order.Job.RunsOnceForAll() {
+		groups = groupsThatHold(order.Job.Nodes, nodes.all, r.GroupsByNode(ctx, order))
+	}
 	coverage.LongestAgoFirst(nodes.idle)
 	isTaken := r.NodesInJobs()
 	taken := slices.DeleteFunc(slices.Clone(nodes.idle), func(node string) bool { return !isTaken[node] })
@@ -57,6 +61,7 @@ func (r *Runner) place(ctx context.Context, order Order, pickFailed bool) ([]pla
 	}
 	UpdateCoverage(r.store, order.configuredCheck(), func(coverage *Coverage) {
 		coverage.noteListing(nodes, seenAt)
+		coverage.Groups = groups
 		coverage.notePick(picked)
 	})
 	switch {

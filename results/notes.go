@@ -10,6 +10,8 @@ const (
 	// NoteNodes is a host list of all its nodes, if they have no results of their own.
 	// For a set of nodes that has failed again, it lists those that its failed jobs have in common.
 	NoteNodes = "nodes"
+	// NoteSet is the whole host list of a set of nodes, if that is too long for the target's name.
+	NoteSet = "set"
 	// NoteSubmitHost is the login node through which it was submitted, and NoteVia the compute element.
 	NoteSubmitHost = "submit_host"
 	NoteVia        = "via"

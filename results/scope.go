@@ -14,7 +14,7 @@ const (
 	ScopeNode          Scope = ""
 	ScopeLink          Scope = "link"
 	ScopeStorageTarget Scope = "storage_target"
-	// ScopeNodeSet is three or more nodes on which one job has failed, named by their host list.
+	// ScopeNodeSet is three or more nodes on which one job has failed, named by their host list or its start.
 	ScopeNodeSet Scope = "node_set"
 	// ScopeWorkload is one width and length of a trial's jobs.
 	ScopeWorkload Scope = "workload"

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"hpcanary/internal/agent/payload"
 	"hpcanary/internal/lib/fault"
@@ -34,9 +35,9 @@ func runRefusingLaunchers(ctx context.Context, task payload.Task, node payload.N
 	}
 	ctx, stop := context.WithCancel(ctx)
 	wasCalled := make(chan bool)
-	watch := watchPrograms(launchers)
+	watch := watchPrograms()
 	go func() {
-		isSeen := watch.await(ctx, hasStray)
+		isSeen := watch.await(ctx, time.Second, hasStray)
 		stop()
 		wasCalled <- isSeen
 	}()
@@ -68,14 +69,20 @@ func strayLauncher(launchers []string, slurmJob string, place payload.Place) str
 // launch is a call of a launcher.
 type launch struct{ arguments, environment []string }
 
+// oneHost fits an argument that names a host. Its group is the short name.
+var oneHost = regexp.MustCompile(`^(?:-w|--?\w+=)?(127\.0\.0\.1|[\w-]+)(?:\.[\w.-]+)?(?::\d+)?$`)
+
 // strays is false of a call that names this node alone. On Slurm that must also overlap our step, unless it is for another job.
 func (l launch) strays(slurmJob string, place payload.Place) bool {
 	if len(l.arguments) == 0 || l.onlyPrints() { // one that has ended has no arguments
 		return false
 	}
 	shortName, _, _ := strings.Cut(place.Node, ".")
-	thisNode := regexp.MustCompile(`^(-w|--?\w+=)?(localhost|127\.0\.0\.1|` + regexp.QuoteMeta(shortName) + `)(\.[\w.-]+)?(:\d+)?$`)
-	staysHere := place.Nodes == 1 || slices.ContainsFunc(l.arguments, thisNode.MatchString)
+	namesThisNode := func(argument string) bool {
+		match := oneHost.FindStringSubmatch(argument)
+		return match != nil && slices.Contains([]string{"localhost", "127.0.0.1", shortName}, match[1])
+	}
+	staysHere := place.Nodes == 1 || slices.ContainsFunc(l.arguments, namesThisNode)
 	if slurmJob == "" {
 		return !staysHere
 	}

@@ -3,45 +3,34 @@ package agent
 import (
 	"context"
 	"os"
-	"os/exec"
 	"time"
 
 	"hpcanary/internal/lib/process"
 )
 
-// programWatch catches even a short run of some programs, without the steady polling that would disturb a benchmark.
+// programWatch catches even a short run of a program, wherever its file lies, without the steady polling that would disturb a benchmark.
 type programWatch struct {
-	// openings has something to read whenever the file of one has been opened. It is nil if the host cannot tell.
-	openings *os.File
+	// starts has something to read whenever a program has started on this host. It is nil if the host cannot tell.
+	starts *os.File
 }
 
-func watchPrograms(names []string) programWatch {
-	var paths []string
-	for _, name := range names {
-		if path, err := exec.LookPath(name); err == nil {
-			paths = append(paths, path)
-		}
-	}
-	return programWatch{openings: watchOpenings(paths)}
-}
+// watchPrograms relies on the dynamic loader, which opens its cache for each program once that has its name and arguments.
+func watchPrograms() programWatch { return programWatch{starts: watchOpenings("/etc/ld.so.cache")} }
 
-// await asks isRunning often just after one of the programs has been started, and once a second for the sake of other copies.
+// await asks isRunning whenever a program has started, and once in each interval for the sake of static ones.
 // It reports false if ctx ends first. A watch serves only once.
-func (w programWatch) await(ctx context.Context, isRunning func() bool) bool {
-	const quickLooks, quickPause = 100, 2 * time.Millisecond
-	opened := make(chan struct{}, 1)
-	if w.openings != nil {
-		defer w.openings.Close()
-		go w.relay(opened)
+func (w programWatch) await(ctx context.Context, interval time.Duration, isRunning func() bool) bool {
+	const pause = 10 * time.Millisecond // no launcher gets to another node and back in less
+	started := make(chan struct{}, 1)
+	if w.starts != nil {
+		defer w.starts.Close()
+		go w.relay(started)
 	}
-	for looksLeft := 0; !isRunning(); looksLeft-- {
-		if looksLeft > 0 && process.Pause(ctx, quickPause) {
-			continue
-		}
+	for !isRunning() {
+		process.Pause(ctx, pause)
 		select {
-		case <-opened:
-			looksLeft = quickLooks
-		case <-time.After(time.Second):
+		case <-started:
+		case <-time.After(interval):
 		case <-ctx.Done():
 			return false
 		}
@@ -49,14 +38,14 @@ func (w programWatch) await(ctx context.Context, isRunning func() bool) bool {
 	return true
 }
 
-func (w programWatch) relay(opened chan<- struct{}) {
+func (w programWatch) relay(started chan<- struct{}) {
 	events := make([]byte, 4096)
 	for {
-		if _, err := w.openings.Read(events); err != nil {
+		if _, err := w.starts.Read(events); err != nil {
 			return
 		}
 		select {
-		case opened <- struct{}{}:
+		case started <- struct{}{}:
 		default:
 		}
 	}

@@ -3,4 +3,4 @@ package agent
 import "os"
 
 // watchOpenings only lets the demo run on a Mac.
-func watchOpenings([]string) *os.File { return nil }
+func watchOpenings(string) *os.File { return nil }

@@ -7,13 +7,11 @@ import (
 )
 
 // watchOpenings returns nil if the host has no watch to spare.
-func watchOpenings(paths []string) *os.File {
+func watchOpenings(path string) *os.File {
 	descriptor, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return nil
 	}
-	for _, path := range paths {
-		_, _ = unix.InotifyAddWatch(descriptor, path, unix.IN_OPEN) // without it, the program is only polled for
-	}
+	_, _ = unix.InotifyAddWatch(descriptor, path, unix.IN_OPEN) // without it, programs are only polled for
 	return os.NewFile(uintptr(descriptor), "inotify")
 }

@@ -2,7 +2,9 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 
 	"hpcanary/canary"
 	"hpcanary/internal/health"
@@ -23,11 +25,11 @@ func (r *runner) spareFirstNode(seen *probes.Observation) {
 	list, _ := seen.Result.Notes.Get(results.NoteNodes)
 	nodes, _ := hostlist.Expand(list) // without it, no node is named
 	switch {
-	case len(nodes) < 2 || !r.MayPin || len(list) > health.LongestName:
+	case len(nodes) < 2 || !r.MayPin:
 		whole := &seen.Result
 		whole.Finding = failed.Finding
 		whole.Phase = cmp.Or(failed.Phase, results.PhaseRun)
-		whole.Message = "on " + cmp.Or(plaintext.Cut(list, 200), failed.Target+" and others") + ", " + failed.Message
+		whole.Message = "on " + cmp.Or(plaintext.Cut(list, health.LongestName), failed.Target+" and others") + ", " + failed.Message
 		whole.Values = failed.Values
 		whole.Units = failed.Units
 		seen.Parts = nil
@@ -36,8 +38,7 @@ func (r *runner) spareFirstNode(seen *probes.Observation) {
 		*failed = results.WithScope(*failed, results.ScopeLink)
 		failed.Target = results.LinkName(nodes[0], nodes[1])
 	default:
-		*failed = results.WithScope(*failed, results.ScopeNodeSet)
-		failed.Target = list
+		*failed = health.AsSet(*failed, nodes)
 		r.joinKnownSet(failed, nodes)
 	}
 	failed.Notes = slices.DeleteFunc(failed.Notes, func(note results.Entry[string]) bool { return note.Name == results.NoteGroup })
@@ -50,15 +51,23 @@ func (r *runner) joinKnownSet(failed *results.Result, nodes []string) {
 	}
 	coverage := canary.LoadCoverage(r.engine.store, r.Name)
 	for _, known := range results.InScope(results.ScopeNodeSet, suspectTargets(r.currentState())) {
-		suspects := hostlist.Fold(coverage.SetOf(known).Explaining(nodes))
-		if suspects == "" {
+		set := coverage.SetOf(known)
+		suspects := set.Explaining(nodes)
+		if len(suspects) == 0 {
 			continue
 		}
-		if suspects != known.Target {
-			failed.Message = "suspect " + suspects + ", as a job on " + failed.Target + " failed too: " + failed.Message
+		list := hostlist.Fold(suspects)
+		members := health.NodesOfSet(known)
+		switch {
+		case len(set.Across) > 0 && len(set.Uncleared) == 0 && slices.Equal(suspects, set.Common):
+			groups := plaintext.Cut(strings.Join(set.Across, " and "), health.LongestName)
+			failed.Message = "suspect the network between " + groups + ", as the nodes have passed apart: " + failed.Message
+		case len(suspects) < len(members): // jobs of several nodes cannot tell a node from its way to the others
+			const format = "suspect %s, or the network there, as a job on %s failed too: %s"
+			failed.Message = fmt.Sprintf(format, plaintext.Cut(list, health.LongestName), failed.Target, failed.Message)
 		}
-		failed.Target = known.Target
-		failed.Notes.Set(results.NoteNodes, suspects)
+		*failed = health.AsSet(*failed, members)
+		failed.Notes.Set(results.NoteNodes, list)
 		return
 	}
 }

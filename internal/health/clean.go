@@ -15,7 +15,9 @@ const LongestName = 200
 
 const (
 	longestMessage = 1000
-	mostGPUs       = 128
+	// longestHostList leaves room for a job on every node of the largest machines.
+	longestHostList = 200_000
+	mostGPUs        = 128
 )
 
 // Clean makes a result from a cluster or an import safe to store and show. It changes none of the slices that it is given.
@@ -28,6 +30,9 @@ func Clean(result results.Result) results.Result {
 	for i, note := range result.Notes {
 		result.Notes[i].Name = cleanName(note.Name)
 		result.Notes[i].Value = cleanMessage(note.Value)
+		if note.Name == results.NoteNodes || note.Name == results.NoteSet {
+			result.Notes[i].Value = plaintext.Line(note.Value, longestHostList)
+		}
 	}
 	result.GPUs = slices.Clone(result.GPUs[:min(len(result.GPUs), mostGPUs)])
 	for i, gpu := range result.GPUs {

@@ -2,9 +2,9 @@ package report
 
 import (
 	"cmp"
+	"slices"
 
 	"hpcanary/internal/health"
-	"hpcanary/internal/lib/hostlist"
 	"hpcanary/results"
 )
 
@@ -15,13 +15,21 @@ type spell struct {
 	reason         results.Reason
 }
 
-// spellsOf lists the records that a trouble bears on. IsNode says whether a name is known to be a compute node's.
-func spellsOf(trouble results.Trouble, kind TargetKind, isNode func(name string) bool) (spells []spell) {
+// knownNodes is what a check's raw results say of its targets' names.
+type knownNodes struct {
+	// isNode says whether a name is known to be a compute node's.
+	isNode func(name string) bool
+	// ofSet has the nodes of each set, some of which its name may lack.
+	ofSet map[string][]string
+}
+
+// spellsOf lists the records that a trouble bears on.
+func spellsOf(trouble results.Trouble, kind TargetKind, known knownNodes) (spells []spell) {
 	for _, target := range trouble.Targets {
 		if !trouble.IsFault() || target == health.WholeMachine {
 			continue
 		}
-		records := recordsOf(target, kind, isNode)
+		records := known.recordsOf(target, kind)
 		event := WarningEvent
 		if trouble.Status == results.Fail && len(records) > 1 {
 			event = SharedEvent
@@ -36,23 +44,22 @@ func spellsOf(trouble results.Trouble, kind TargetKind, isNode func(name string)
 }
 
 // recordsOf gives the nodes of a pair or a set, none for a link between groups, and otherwise the target itself.
-func recordsOf(target string, kind TargetKind, isNode func(name string) bool) []string {
-	a, b := results.LinkEnds(target)
+func (k knownNodes) recordsOf(target string, kind TargetKind) []string {
+	named := health.NamedIn(target)
+	_, otherEnd := results.LinkEnds(target)
 	switch {
-	case b != "" && (isNode(a) || isNode(b)):
-		return []string{a, b}
-	case b != "":
+	case k.ofSet[target] != nil:
+		return k.ofSet[target]
+	case otherEnd != "" && !slices.ContainsFunc(named, k.isNode):
 		return nil
-	case kind == ComputeNode:
-		if nodes, _ := hostlist.Expand(target); len(nodes) > 1 { // any other name is that of one target
-			return nodes
-		}
+	case otherEnd != "" || kind == ComputeNode:
+		return named
 	}
 	return []string{target}
 }
 
 // addFaults adds an event for each spell of a target's fault that reaches into the period, from its true start.
-func (h *History) addFaults(check string, isNode func(name string) bool, pastOf func(name string) *targetPast) {
+func (h *History) addFaults(check string, known knownNodes, pastOf func(name string) *targetPast) {
 	kind := h.kindOfTargets(check)
 	open := map[spell]TargetEvent{}
 	end := func(key spell) {
@@ -65,7 +72,7 @@ func (h *History) addFaults(check string, isNode func(name string) bool, pastOf 
 	}
 	for _, run := range health.During(h.Record.Runs[check], results.Period{From: results.AllTime().From, To: h.period.To}) {
 		for _, trouble := range run.Troubles {
-			for _, key := range spellsOf(trouble, kind, isNode) {
+			for _, key := range spellsOf(trouble, kind, known) {
 				if event, isOpen := open[key]; isOpen && event.To.Before(run.From) {
 					end(key)
 				}

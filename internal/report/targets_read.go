@@ -107,6 +107,7 @@ func (h *History) readCheckTargets(pasts targetPasts, check string) error {
 		return own[name]
 	}
 	ranJobs := map[string]bool{}
+	ofSet := map[string][]string{}
 	firstRaw := h.period.To
 	var err error
 	if !h.Rules.ReadsRecords(check) {
@@ -117,6 +118,9 @@ func (h *History) readCheckTargets(pasts targetPasts, check string) error {
 				ranJobs[node] = true
 			}
 			scope := results.ScopeOf(result)
+			if scope == results.ScopeNodeSet && ofSet[result.Target] == nil {
+				ofSet[result.Target] = health.NodesOfSet(health.Clean(result))
+			}
 			isOfSeveral := scope == results.ScopeLink || scope == results.ScopeNodeSet
 			if result.IsVerdict() || isOfSeveral || !result.ValidUntil.After(h.period.From) {
 				return
@@ -140,7 +144,7 @@ func (h *History) readCheckTargets(pasts targetPasts, check string) error {
 		known := pasts[targetKey{cluster: cluster, name: name}]
 		return ranJobs[name] || (known != nil && known.Kind == ComputeNode)
 	}
-	h.addFaults(check, isNode, func(name string) *targetPast { return pastOf(name, kind) })
+	h.addFaults(check, knownNodes{isNode: isNode, ofSet: ofSet}, func(name string) *targetPast { return pastOf(name, kind) })
 	if kind == ComputeNode {
 		return err
 	}

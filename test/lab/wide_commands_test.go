@@ -2,7 +2,9 @@ package lab
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"hpcanary/results"
@@ -12,13 +14,23 @@ import (
 const eightNodes = "c1 c2 c3 c4 c5 c6 c7 c8"
 
 // newWideLab has the check "wide", whose command runs once for so many nodes, on a lab of all those.
-func newWideLab(t *testing.T, all, width int, command string) *alertingLab {
+func newWideLab(t *testing.T, all, width int, command string, clusterKeys ...string) *alertingLab {
 	t.Helper()
 	l := &alertingLab{Lab: harness.NewLab(t, fmt.Sprint("LAB_NODES=", all))}
 	installSiteTest(l.Lab)
 	const check = "wide: {kind: command, from: compute, command: %s, nodes: %d, every: 2s, baseline: off, incident: {settle: 2s}}"
-	l.ConfigureEagerChecks(fmt.Sprintf(check, command, width))
+	l.ConfigureCluster(strings.Join(append(clusterKeys, harness.EagerSlurmCluster), ", "), fmt.Sprintf(check, command, width))
 	l.addReceiver()
+	return l
+}
+
+// findBadNode runs the daemon until it has narrowed a fault down to c3.
+func findBadNode(t *testing.T, all, width int) *alertingLab {
+	t.Helper()
+	l := newWideLab(t, all, width, "srun ~/test")
+	l.On("c3", "touch /run/bad")
+	l.StartDaemon()
+	awaitStatus(l.Lab, "suspect c3, ")
 	return l
 }
 
@@ -48,10 +60,7 @@ func TestLabAWideCommandNarrowsItsFaultDownToOneNode(t *testing.T) {
 }
 
 func TestSlowLabAWideCommandOnASmallQueueIsDownOnlyIfNoNodesWork(t *testing.T) {
-	l := newWideLab(t, 4, 3, "srun ~/test")
-	l.On("c3", "touch /run/bad")
-	l.StartDaemon()
-	awaitStatus(l.Lab, "suspect c3, ")
+	l := findBadNode(t, 4, 3)
 	expectNeverDown(l)
 	l.On(harness.ComputeNodes, "touch /run/bad")
 	l.Await("wide", "fail exit")
@@ -60,10 +69,7 @@ func TestSlowLabAWideCommandOnASmallQueueIsDownOnlyIfNoNodesWork(t *testing.T) {
 }
 
 func TestSlowLabAWideCommandWhoseSetsFillTheQueueGoesDownAndRecovers(t *testing.T) {
-	l := newWideLab(t, 8, 4, "srun ~/test")
-	l.On("c3", "touch /run/bad")
-	l.StartDaemon()
-	awaitStatus(l.Lab, "suspect c3, ")
+	l := findBadNode(t, 8, 4)
 	l.AwaitRounds("wide", 8)
 	expectNeverDown(l)
 	l.On(eightNodes, "touch /run/bad")
@@ -106,4 +112,35 @@ func TestSlowLabAWideCommandThatFailsBetweenTwoNodesDoesNotRecoverWhenTheyPassAp
 	l.AsCanary("touch mended")
 	l.nextAlert(`recovered degraded wide c\[1-4]`)
 	expectNeverDown(l)
+}
+
+func TestSlowLabAWideCommandThatFailsBetweenTwoRoomsAccusesNoNodeAlone(t *testing.T) {
+	l := newWideLab(t, 8, 3, "~/between", "groups: {roomA: 'c[1-4]', roomB: 'c[5-8]'}")
+	l.AsCanary(`printf '#!/bin/sh\ntest -e ~/mended || test $(($(scontrol show hostnames | grep -c "c[1-4]") %% 3)) = 0\n' >between
+		chmod +x between`)
+	l.StartDaemon()
+	l.nextAlert(`opened degraded wide c\[.*`)
+	awaitStatus(l.Lab, "suspect the network between roomA and roomB, ")
+	l.AwaitRounds("wide", 24)
+	for _, result := range l.JSON("history", "wide").Results {
+		if regexp.MustCompile(`suspect c\d,`).MatchString(result.Message) {
+			t.Errorf("it says %q", result.Message)
+		}
+	}
+	if len(l.alerts()) != 1 {
+		t.Errorf("the alerts are %v", l.alerts())
+	}
+	expectNeverDown(l)
+	l.AsCanary("touch mended")
+	l.nextAlert(`recovered degraded wide c\[.*`)
+}
+
+func TestSlowLabAWideCommandFindsABadNodeInASetAcrossTwoRooms(t *testing.T) {
+	l := newWideLab(t, 8, 3, "srun ~/test", "groups: {roomA: 'c[1-4]', roomB: 'c[5-8]'}")
+	l.On("c5", "touch /run/bad")
+	l.StartDaemon()
+	awaitStatus(l.Lab, "suspect c5, ")
+	expectNeverDown(l)
+	l.On("c5", "rm /run/bad")
+	l.Await("wide", "pass")
 }

@@ -164,8 +164,4 @@ func (a *openAlert) endDegraded(view status.View) message {
 }
 
 // isOfSeveralNodes is true of a pair or a set.
-func isOfSeveralNodes(target string) bool {
-	_, otherEnd := results.LinkEnds(target)
-	nodes, _ := hostlist.Expand(target) // any other name is that of one target
-	return otherEnd != "" || len(nodes) > 1
-}
+func isOfSeveralNodes(target string) bool { return len(health.NamedIn(target)) > 1 }
