@@ -28,11 +28,13 @@ func TestAFailedJobOnManyScatteredNodesIsASetThatKeepsThemAll(t *testing.T) {
 		nodes = append(nodes, fmt.Sprintf("x%dc0s0b0n0", 1000+cabinet))
 	}
 	var state health.State
-	r := &runner{Check: &probes.Check{Check: &config.Check{Name: "wide"}}, engine: &engine{store: database}, currentState: func() health.State { return state }}
+	r := &runner{Check: &probes.Check{Check: &config.Check{Name: "wide"}}, engine: &engine{store: database}}
+	r.currentState = func() health.State { return state }
 	r.RunsOnceForAll = true
 	r.MayPin = true
 	failOn := func(job []string) results.Result {
-		seen := probes.Observation{Parts: []results.Result{{Target: job[0], Finding: results.Finding{Status: results.Fail}, Start: time.Now()}}}
+		failed := results.Result{Target: job[0], Finding: results.Finding{Status: results.Fail}, Start: time.Now()}
+		seen := probes.Observation{Parts: []results.Result{failed}}
 		seen.Result.Notes.Set(results.NoteNodes, hostlist.Fold(job))
 		r.spareFirstNode(&seen)
 		if len(seen.Parts) != 1 || !isSet(seen.Parts[0]) || health.Clean(seen.Parts[0]).Target != seen.Parts[0].Target {

@@ -200,8 +200,8 @@ func (h *memberHistory) discount(outages []checkOutage, rule config.CheckRule) {
 		if run.Status.Up() {
 			continue
 		}
-		if previous := h.runs[i-1]; previous.Status.Up() { // a spell of the fault begins
-			explained = h.explainedTime(outages, rule, previous.Last, h.spellFrom(i))
+		if h.runs[i-1].Status.Up() { // a spell of the fault begins
+			explained = h.explainedTime(outages, rule, i)
 		}
 		if !explained.Holds(run.From) {
 			continue
@@ -225,8 +225,10 @@ func (h *memberHistory) spellFrom(first int) results.Period {
 
 // explainedTime returns the time in which some of the outages account for a spell of the member's fault. It is empty if none does.
 // A spell that stood still before an outage was announced by itself, so it keeps those sightings if it outlasts the outage.
-func (h *memberHistory) explainedTime(outages []checkOutage, rule config.CheckRule, lastGood time.Time, spell results.Period) results.Period {
+func (h *memberHistory) explainedTime(outages []checkOutage, rule config.CheckRule, firstRun int) results.Period {
 	var explained results.Period
+	lastGood := h.runs[firstRun-1].Last
+	spell := h.spellFrom(firstRun)
 	began := spell.From
 	for _, outage := range outages {
 		isOwnCheck := outage.check == h.Check

@@ -15,12 +15,19 @@ type RunsByVantage map[string]map[string][]Run
 
 // Joint is what several probers of the same checks have seen between them. docs/several-probers.md has its rules.
 type Joint struct {
-	// Runs are by check, and are each a part of some vantage's run.
+	// Runs are by check, and are each a part of some vantage's run, which may be without the faults of its path.
 	Runs map[string][]Run
 	// Disagreements are by check, and by their start.
 	Disagreements map[string][]Disagreement
 	// Speakers names, by check, the vantage whose run holds now.
-	Speakers map[string]string
+	Speakers map[string]Speaker
+}
+
+// Speaker is the vantage whose run is the joint one.
+type Speaker struct {
+	Vantage string
+	// Spared are the targets that have a fault only for that vantage.
+	Spared []string
 }
 
 // Disagreement is a time in which one vantage saw a fault, and another looked and did not.
@@ -33,9 +40,13 @@ type Disagreement struct {
 	Count int `json:"-"`
 }
 
+func byStart(a, b Disagreement) int {
+	return cmp.Or(a.From.Compare(b.From), cmp.Compare(a.Vantage, b.Vantage))
+}
+
 // Join takes runs that are InOrder. It gives the same for the same runs, wherever it is called.
 func Join(byVantage RunsByVantage, checks []string, rules config.Rules, now time.Time) Joint {
-	joint := Joint{Runs: map[string][]Run{}, Disagreements: map[string][]Disagreement{}, Speakers: map[string]string{}}
+	joint := Joint{Runs: map[string][]Run{}, Disagreements: map[string][]Disagreement{}, Speakers: map[string]Speaker{}}
 	vantages := slices.Sorted(maps.Keys(byVantage))
 	voters := map[string][]*voter{}
 	wayInFaults := map[wayInOf][]results.Period{}
@@ -47,6 +58,8 @@ func Join(byVantage RunsByVantage, checks []string, rules config.Rules, now time
 		}
 		rule := rules.Of(check)
 		found := overrule(voters[check], rule)
+		found = append(found, spareTargets(voters[check], rule)...)
+		slices.SortStableFunc(found, byStart)
 		joint.Disagreements[check] = found
 		for _, one := range found {
 			if one.Severity == Down && isOnTheWayIn(rule.Tests) {
@@ -123,7 +136,7 @@ func (v *voter) runAt(moment time.Time) *Run {
 }
 
 // elect gives each moment to the worst run that counts in it. What was only overruled is left as a gap.
-func elect(voters []*voter, rule config.CheckRule, now time.Time) (runs []Run, speaker string) {
+func elect(voters []*voter, rule config.CheckRule, now time.Time) (runs []Run, speaker Speaker) {
 	var moments []time.Time
 	for _, one := range voters {
 		one.since = one.runs[0].From
@@ -157,7 +170,7 @@ func elect(voters []*voter, rule config.CheckRule, now time.Time) (runs []Run, s
 		}
 		part.To = moments[i+1]
 		if run != nil && part.Holds(now) {
-			speaker = winner.vantage
+			speaker = Speaker{Vantage: winner.vantage, Spared: targetsOf(run.spared)}
 		}
 	}
 	keep()

@@ -1,7 +1,6 @@
 package health
 
 import (
-	"cmp"
 	"slices"
 	"sort"
 	"time"
@@ -62,7 +61,6 @@ func overrule(voters []*voter, rule config.CheckRule) (found []Disagreement) {
 		one.notDegraded = results.Union(one.notDegraded)
 		found = append(found, own...)
 	}
-	slices.SortStableFunc(found, func(a, b Disagreement) int { return cmp.Or(a.From.Compare(b.From), cmp.Compare(a.Vantage, b.Vantage)) })
 	return found
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"reflect"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,6 +53,34 @@ func TestJoin(t *testing.T) {
 			t.Errorf("%s: got %q and %v", name, got, joint.Disagreements)
 		}
 	}
+}
+
+func TestFaultsOfDifferentTargetsAtEachVantageAreThoseOfTheirPaths(t *testing.T) {
+	expect := func(want string, first, second script) {
+		t.Helper()
+		first.name, second.name = "c", "c"
+		record := recordOf(first)
+		joint := Join(RunsByVantage{"v0": record.Runs, "v1": recordOf(second).Runs}, []string{"c"}, record.Rules, justAfter(first))
+		got := ""
+		for at := range first.minutes() {
+			got += string(lastOf(During(joint.Runs["c"], between(at, at+1))).Status + " ")[:1]
+		}
+		for _, incident := range (Record{Runs: joint.Runs, Rules: record.Rules}).Incidents(justAfter(first)) {
+			got += " " + strings.Join(incident.Targets, ",")
+		}
+		if got != want {
+			t.Errorf("%q and %q: want %q, got %q", first.targets, second.targets, want, got)
+		}
+	}
+	const well, long, short = "........", ".lllllll", "...lll.."
+	seeing := func(targets ...string) script { return script{targets: append(targets, well)} }
+	expect("pppppppp", seeing(long, well), seeing(well, short))
+	expect("pppwwwpp n2", seeing(long, short), seeing(well, short))
+	expect("pppwwwpp n3", seeing(long, well, short), seeing(well, long, short))
+	expect("pppwwwpp n1", seeing(long, well), seeing("...???..", short))
+	sampled := seeing(long, well)
+	sampled.samples = true
+	expect("pwwwwwww n1 n2", sampled, seeing(well, short))
 }
 
 func TestJoinInventsNothingAndHidesNoFailureThatAllSaw(t *testing.T) {

@@ -23,6 +23,9 @@ type Run struct {
 	Troubles []results.Trouble `json:"troubles,omitempty"`
 	// Criteria is its verdicts' NoteCriteria.
 	Criteria string `json:"criteria,omitempty"`
+
+	// spared are the troubles that Join has taken out of it, since another vantage did not have them.
+	spared []results.Trouble
 }
 
 // period is the time in which the run holds, once its runs are InOrder.

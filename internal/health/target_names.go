@@ -25,8 +25,9 @@ func AsSet(result results.Result, nodes []string) results.Result {
 		return result
 	}
 	nodes = slices.Sorted(slices.Values(nodes))
+	checksum := crc32.ChecksumIEEE([]byte(whole))
 	nameWith := func(count int) string {
-		return fmt.Sprintf("%s%s%d-more-%08x", hostlist.Fold(nodes[:count]), unnamedMark, len(nodes)-count, crc32.ChecksumIEEE([]byte(whole)))
+		return fmt.Sprintf("%s%s%d-more-%08x", hostlist.Fold(nodes[:count]), unnamedMark, len(nodes)-count, checksum)
 	}
 	result.Target = nameWith(sort.Search(len(nodes), func(count int) bool { return len(nameWith(count+1)) > LongestName }))
 	result.Notes.Set(results.NoteSet, whole)

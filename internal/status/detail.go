@@ -54,7 +54,7 @@ func (v View) Detail(check string, length time.Duration) (Detail, error) {
 
 	vantage := source.Vantage
 	if configured := v.Plan.Check(check); configured != nil && configured.IsForOneProber() {
-		vantage = cmp.Or(v.History.Joint.Speakers[check], vantage)
+		vantage = cmp.Or(v.History.Joint.Speakers[check].Vantage, vantage)
 	}
 	allowance := mostRaw
 	for _, stretch := range slices.Backward(v.stretchesToRead(check, period)) {

@@ -115,16 +115,18 @@ func (v View) jointState(check *probes.Check) health.State {
 	var chosen, newest Sighting
 	for _, one := range sightings {
 		isWell := one.Verdict.Status.Up() && !one.IsDegraded()
+		isUnread := speaker.Vantage == "" // the history has not been read
 		switch {
-		case one.Vantage == speaker:
+		case one.Vantage == speaker.Vantage:
 			chosen = one
-		case speaker == "" && one.IsCurrent && isWell && one.Verdict.Start.After(chosen.Verdict.Start): // its history has not been read
+		case isUnread && one.IsCurrent && isWell && one.Verdict.Start.After(chosen.Verdict.Start):
 			chosen = one
 		}
 		if one.Verdict.Start.After(newest.Verdict.Start) {
 			newest = one
 		}
 	}
+	chosen.State = chosen.Without(speaker.Spared)
 	isByHand := own.Verdict.Origin == results.Adhoc && own.Verdict.Start.Equal(newest.Verdict.Start)
 	bothPass := own.Verdict.Status == results.Pass && chosen.Verdict.Status == results.Pass
 	switch {
@@ -156,7 +158,7 @@ func (v View) awaitsSecondLook(incident *health.Incident) bool {
 		if check.IsForOneProber() {
 			return mayBeThePath && !one.Verdict.Start.After(incident.FirstBad.Add(-time.Millisecond))
 		}
-		seesLess := one.Verdict.Status.Up() && (incident.Severity == health.Down || !one.IsDegraded())
+		seesLess := one.Verdict.Status.Up() && (incident.Severity == health.Down || one.LacksAny(incident.Targets, check.Rule))
 		own, _ := one.Verdict.Notes.Get(results.NoteCriteria)
 		mayOverrule := health.MayHaveSameCriteria(own, criteria)
 		return one.IsCurrent && seesLess && mayOverrule && check.RunsOutOfTurn

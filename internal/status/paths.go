@@ -53,7 +53,8 @@ func (v View) findPathFaults() (faults []PathFault) {
 func (v View) astraySince(check *probes.Check, sightings []Sighting, which int) (time.Time, results.Finding) {
 	own := sightings[which]
 	isBetter := func(other Sighting) bool {
-		return other.IsCurrent && other.Verdict.Status.Up() && (!own.Verdict.Status.Up() || (own.IsDegraded() && !other.IsDegraded()))
+		lacksItsFault := own.IsDegraded() && other.LacksAny(own.Suspects(), check.Rule)
+		return other.IsCurrent && other.Verdict.Status.Up() && (!own.Verdict.Status.Up() || lacksItsFault)
 	}
 	if !own.IsCurrent || !slices.ContainsFunc(sightings, isBetter) {
 		return time.Time{}, results.Finding{}

@@ -114,6 +114,7 @@ func (l *labPair) jointFigures() (figures map[string]jointLine) {
 type jointLine struct {
 	Check        string
 	Down         float64 `json:"down_seconds"`
+	Degraded     float64 `json:"degraded_seconds"`
 	Unknown      float64 `json:"unknown_seconds"`
 	Disagreement float64 `json:"disagreement_seconds"`
 	Outages      []json.RawMessage
@@ -166,6 +167,27 @@ func TestLabV1V2TwoProbersTellAnOutageFromAPath(t *testing.T) {
 	if figures := l.jointFigures(); len(figures["login"].Outages) != 1 || figures["batch"].Down == 0 {
 		t.Errorf("the figures are %+v", figures)
 	}
+	l.expectNoMoreAlerts()
+}
+
+func TestSlowLabEachProberIsCutOffFromAnotherLoginNode(t *testing.T) {
+	l := newLabPair(t)
+	l.FilterPackets("login1", "ip saddr 10.77.0.2 tcp dport 22 reject with tcp reset")
+	l.nextAlert("opened path outside")
+	l.FilterPackets("login2", "ip saddr 10.77.0.3 tcp dport 22 reject with tcp reset")
+	l.nextAlert("opened path outside2")
+	for _, prober := range l.probers {
+		harness.Contains(t, prober.MustRun("status", "login"), "each target passes for some prober")
+	}
+	if login := l.jointFigures()["login"]; login.Down+login.Unknown+login.Degraded > 0 {
+		t.Errorf("the figures are %+v", login)
+	}
+	l.FilterPackets("login3", "tcp dport 22 reject with tcp reset")
+	l.nextAlert("opened degraded login 10.77.0.13")
+	l.On("login3", "nft delete table inet test")
+	l.nextAlert("recovered degraded login .*")
+	l.On("login2", "nft delete table inet test")
+	l.nextAlert("recovered path outside2")
 	l.expectNoMoreAlerts()
 }
 

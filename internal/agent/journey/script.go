@@ -28,6 +28,8 @@ func Harden(commands string) (string, error) {
 	return text.String() + commands[copied:], h.err
 }
 
+const ambiguous = "the test before && in its line %d may be a condition or a requirement; write if, or give the test a line of its own"
+
 // hardener walks all but the conditions, whose failures are meant.
 type hardener struct {
 	additions []addition
@@ -55,8 +57,7 @@ func (h *hardener) list(statements []*syntax.Stmt, end syntax.Pos) {
 			continue
 		}
 		if mayBeCondition(statement) {
-			const advice = "the test before && in its line %d may be a condition or a requirement; write if, or give the test a line of its own"
-			h.err = cmp.Or(h.err, fmt.Errorf(advice, statement.Pos().Line()))
+			h.err = cmp.Or(h.err, fmt.Errorf(ambiguous, statement.Pos().Line()))
 		}
 		if !statement.Semicolon.IsValid() && statement.End().Line() == next.Line() {
 			h.add(next, "; ")
