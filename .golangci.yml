@@ -106,6 +106,9 @@ linters:
         mail:
           files: ["!**/internal/output/alert/**"]
           deny: [{pkg: github.com/wneessen/go-mail, desc: use internal/output/alert}]
+        shell:
+          files: ["!**/internal/agent/journey/**"]
+          deny: [{pkg: mvdan.cc/sh, desc: use internal/agent/journey}]
         sqlite:
           files: ["!**/internal/store/**"]
           deny: [{pkg: modernc.org/sqlite, desc: use internal/store}]

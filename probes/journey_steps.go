@@ -27,15 +27,22 @@ type stepReader struct {
 	// kept are the variables that the steps so far keep. After a step with commands, any other may be set too.
 	kept   []string
 	hasRun bool
+	// defined are the functions and arrays of the steps so far.
+	defined map[string]definition
 }
+
+// definition is where a function or an array was made. Shell is empty if that has ended with its step.
+type definition struct{ step, shell string }
 
 func (r *stepReader) readAll() *payload.Journey {
 	r.check.Require("steps", "[{name: load, run: module load gcc}]")
 	r.kept = []string{journey.TokenVariable, journey.NodesVariable, httpclient.SecretName}
+	r.defined = map[string]definition{}
 	all := &payload.Journey{}
 	for _, section := range r.check.Sections("steps", "run") {
 		from := yamlfile.Value(section, "from", yamlfile.OneOf(fromOutside, fromLogin, fromCompute), r.from)
 		step := r.readStep(section, false)
+		r.followDefinitions(section, step, from)
 		switch {
 		case from == r.from:
 			all.Steps = append(all.Steps, step)
@@ -50,7 +57,9 @@ func (r *stepReader) readAll() *payload.Journey {
 		}
 	}
 	for _, section := range r.check.Sections("cleanup", "run") {
-		all.Cleanup = append(all.Cleanup, r.readStep(section, true))
+		step := r.readStep(section, true)
+		r.followDefinitions(section, step, "")
+		all.Cleanup = append(all.Cleanup, step)
 	}
 	switch {
 	case len(r.names) > mostSteps:
@@ -101,6 +110,26 @@ func (r *stepReader) readStep(section *yamlfile.Section, isCleanup bool) journey
 		r.kept = append(r.kept, keep.Name)
 	}
 	return step
+}
+
+// followDefinitions refuses a step that needs another shell's function or array. A loop over a missing array would pass.
+func (r *stepReader) followDefinitions(section *yamlfile.Section, step journey.Step, shell string) {
+	names := journey.NamesIn(step.Run)
+	for _, name := range names.Used {
+		if made, isKnown := r.defined[name]; isKnown && (made.shell == "" || made.shell != shell) {
+			problem := name + " is a function or an array of the step " + made.step + ", which may have another shell"
+			section.Reject("run", problem+"; define it here too")
+			break
+		}
+	}
+	if step.Wait > 0 {
+		shell = ""
+	}
+	for _, name := range names.Unexported {
+		if shell != "" || r.defined[name].shell == "" {
+			r.defined[name] = definition{step: step.Name, shell: shell}
+		}
+	}
 }
 
 func (r *stepReader) readRequest(section *yamlfile.Section) *httpclient.Request {

@@ -9,40 +9,36 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// Harden adds words to a step's commands where set -e would go on after a failure: to the left of &&, after !, and
-// in the $(...) of an assignment. It moves no line. Its error is for commands that a shell cannot read, or that are ambiguous.
+// Harden adds words to a step's commands where set -e would go on after a failure: to the left of &&, after !, in the
+// $(...) of an assignment, and in arithmetic. Its error is for commands that a shell cannot read, or that are ambiguous.
 func Harden(commands string) (string, error) {
-	file, err := syntax.NewParser().Parse(strings.NewReader(commands), "")
+	file, err := parse(commands)
 	if err != nil {
 		return "", fmt.Errorf("a shell cannot read these commands; mend them at their line %w", err)
 	}
-	var h hardener
-	h.list(file.Stmts, syntax.Pos{})
-	slices.SortStableFunc(h.additions, func(a, b addition) int { return cmp.Compare(a.at, b.at) })
-	var text strings.Builder
-	var copied uint
-	for _, added := range h.additions {
-		text.WriteString(commands[copied:added.at] + added.words)
-		copied = added.at
+	h := hardener{editor: editor{text: commands}}
+	if contains(file, isArithmetic) && !slices.Contains(NamesIn(commands).Used, "PIPESTATUS") {
+		h.abortable = file.Stmts
 	}
-	return text.String() + commands[copied:], h.err
+	h.list(file.Stmts, syntax.Pos{})
+	return h.edited(0, uint(len(commands))), cmp.Or(h.problems...)
 }
+
+func parse(commands string) (*syntax.File, error) {
+	return syntax.NewParser().Parse(strings.NewReader(commands), "")
+}
+
+// passOn ends as the command before it did, and lets set -e see that. It leaves no line under set -x.
+const passOn = "(exit $?) 2>/dev/null"
 
 const ambiguous = "the test before && in its line %d may be a condition or a requirement; write if, or give the test a line of its own"
 
 // hardener walks all but the conditions, whose failures are meant.
 type hardener struct {
-	additions []addition
-	err       error
-}
-
-type addition struct {
-	at    uint
-	words string
-}
-
-func (h *hardener) add(at syntax.Pos, words string) {
-	h.additions = append(h.additions, addition{at: at.Offset(), words: words})
+	editor
+	// abortable are the statements after which bash goes on if their arithmetic is wrong.
+	abortable []*syntax.Stmt
+	problems  []error
 }
 
 // list takes statements that follow one another. It has no end if the last one's status is looked at anyway.
@@ -52,17 +48,30 @@ func (h *hardener) list(statements []*syntax.Stmt, end syntax.Pos) {
 		if i+1 < len(statements) {
 			next = statements[i+1].Pos()
 		}
+		if !statement.Background && !isGuard(statement) {
+			h.unchain(statement)
+		}
 		h.descend(statement, next.IsValid())
-		if !next.IsValid() || !hidesFailure(statement) {
+		mayAbort := slices.Contains(h.abortable, statement) && !contains(statement, isGuard)
+		if !next.IsValid() || (!hidesFailure(statement) && !mayAbort) {
 			continue
 		}
-		if mayBeCondition(statement) {
-			h.err = cmp.Or(h.err, fmt.Errorf(ambiguous, statement.Pos().Line()))
+		if hidesFailure(statement) && mayBeCondition(statement) {
+			h.problems = append(h.problems, fmt.Errorf(ambiguous, statement.Pos().Line()))
 		}
 		if !statement.Semicolon.IsValid() && statement.End().Line() == next.Line() {
 			h.add(next, "; ")
 		}
-		h.add(next, "(exit $?); ")
+		h.add(next, passOn+"; ")
+	}
+}
+
+// unchain ends the statement before each &&, since set -e would be off within a function or a subshell there.
+func (h *hardener) unchain(statement *syntax.Stmt) {
+	if list := andListOf(statement); list != nil && !statement.Negated {
+		h.unchain(list.X)
+		h.descend(list.X, false)
+		h.add(list.OpPos, "; "+passOn+" ")
 	}
 }
 
@@ -107,36 +116,10 @@ func (h *hardener) descend(statement *syntax.Stmt, isFollowed bool) {
 			h.descend(command.Stmt, isFollowed)
 		}
 	case *syntax.CallExpr:
-		if len(command.Args) == 0 {
-			h.assignments(command)
-		}
+		h.assignments(statement, command)
 	case *syntax.DeclClause:
-		h.export(command)
+		h.declaration(statement, command)
 	}
-}
-
-// assignments turns set -e on again in each $(...), where bash has turned it off.
-func (h *hardener) assignments(node syntax.Node) {
-	syntax.Walk(node, func(node syntax.Node) bool {
-		substitution, isOne := node.(*syntax.CmdSubst)
-		if isOne && len(substitution.Stmts) > 0 && substitution.Stmts[0].Cmd != nil { // $(<file) must stay as it is
-			h.add(substitution.Stmts[0].Pos(), "set -e; ")
-			h.list(substitution.Stmts, syntax.Pos{})
-		}
-		return !isOne
-	})
-}
-
-// export parts an assignment from the word export, whose own status would hide that of a $(...).
-func (h *hardener) export(command *syntax.DeclClause) {
-	if command.Variant.Value != "export" || len(command.Args) != 1 || command.Args[0].Naked {
-		return
-	}
-	assignment := command.Args[0]
-	h.add(command.Pos(), "{ ")
-	h.add(assignment.Pos(), assignment.Name.Value+"; ")
-	h.assignments(assignment)
-	h.add(assignment.End(), "; }")
 }
 
 // hidesFailure reports whether a statement can fail without set -e acting on that.
@@ -146,14 +129,36 @@ func hidesFailure(statement *syntax.Stmt) bool {
 	}
 	switch command := statement.Cmd.(type) {
 	case *syntax.BinaryCmd:
-		return (command.Op == syntax.AndStmt && !leaves(command.Y)) || hidesFailure(command.Y)
+		return (command.Op == syntax.AndStmt && !isGuard(statement)) || hidesFailure(command.Y)
 	case *syntax.TimeClause:
 		return command.Stmt != nil && hidesFailure(command.Stmt)
 	}
 	return false
 }
 
-// leaves reports whether a statement ends in a jump, so that what stands before its && is a condition.
+// andListOf is nil for a statement whose last operator is not &&.
+func andListOf(statement *syntax.Stmt) *syntax.BinaryCmd {
+	if list, isOne := statement.Cmd.(*syntax.BinaryCmd); isOne && list.Op == syntax.AndStmt {
+		return list
+	}
+	return nil
+}
+
+// isGuard is true of a statement that ends in && and a jump, so that what stands before that is a condition.
+func isGuard(node syntax.Node) bool {
+	statement, isOne := node.(*syntax.Stmt)
+	return isOne && andListOf(statement) != nil && leaves(andListOf(statement).Y)
+}
+
+func isArithmetic(node syntax.Node) bool {
+	_, isOne := node.(*syntax.ArithmExp)
+	return isOne
+}
+
+func contains(root syntax.Node, isWanted func(syntax.Node) bool) bool {
+	return slices.ContainsFunc(slices.Collect(syntax.Preorder(root)), isWanted)
+}
+
 func leaves(statement *syntax.Stmt) bool {
 	if block, isOne := statement.Cmd.(*syntax.Block); isOne && len(block.Stmts) > 0 {
 		return leaves(block.Stmts[len(block.Stmts)-1])
@@ -163,8 +168,8 @@ func leaves(statement *syntax.Stmt) bool {
 
 // mayBeCondition is true of [ -d x ] && cd x, which one person means as "if" and another as "must".
 func mayBeCondition(statement *syntax.Stmt) bool {
-	list, isList := statement.Cmd.(*syntax.BinaryCmd)
-	return isList && list.Op == syntax.AndStmt && ((isTest(list.X) && !isTest(list.Y)) || mayBeCondition(list.X))
+	list := andListOf(statement)
+	return list != nil && ((isTest(list.X) && !isTest(list.Y)) || mayBeCondition(list.X))
 }
 
 func isTest(statement *syntax.Stmt) bool {

@@ -16,7 +16,7 @@ func reachesItsEnd(t *testing.T, commands string) bool {
 	shell := exec.CommandContext(t.Context(), "bash", "-e", "-o", "pipefail", "-c", hardened)
 	shell.Dir = t.TempDir()
 	output, _ := shell.CombinedOutput()
-	if strings.Contains(string(output), "bash: ") {
+	if strings.Contains(string(output), "bash: ") && !strings.Contains(string(output), "arithmetic") {
 		t.Errorf("%q became %q: %s", commands, hardened, output)
 	}
 	return strings.HasSuffix(string(output), "the end\n")
@@ -52,6 +52,15 @@ func TestAStepStopsAtAFailureWhereverItStands(t *testing.T) {
 		"x=\"a`CMD; echo 1`\"; test $x = a1",
 		"x=$(CMD && true; echo 1)",
 		"x=$( (CMD; echo 1) )",
+		"f() { CMD; true; }; true && f && true",
+		"(CMD; true) \\\n && true",
+		"x=$(CMD; echo 1) && true",
+		"x=$(CMD; echo 1)/\"$(echo 2) 3\"; test \"$x\" = '1/2 3'",
+		"x=$(CMD; echo 1) y=$(echo $x)$(echo 2) z=; test $y = 12",
+		"x=(a $(CMD; echo b c) \"$(echo d e)\"); test ${#x[@]} = 4",
+		"x=0; f() { local -r x=$(CMD\necho $x) y=`echo 2`; test $x$y = 02; }; f",
+		"readonly x=$(y=$(CMD)$(true); echo '1  *'); test \"$x\" = '1  *'",
+		"x=$(CMD && echo 2 || echo 2.5)\ntest $((x * 8)) -gt 1 || exit 1; true",
 		"true && export x=a$(CMD; echo 1) 2>&1; sh -c 'test $x = a1'",
 	} {
 		if !reachesItsEnd(t, strings.ReplaceAll(commands, "CMD", "true")) {
@@ -78,6 +87,12 @@ func TestAStepGoesOnAfterAFailureThatItAllowsFor(t *testing.T) {
 		"test \"$(false; echo 1)\" = 1",
 		"x=$(false; echo 1) || true",
 		"echo 1 >f; x=$(<f); test $x = 1",
+		"set +e; false; export s=$? x=$(true); set -e; test $s = 1",
+		"2>/dev/null x=$(true) y=$(true)",
+		"x=1; export y=${x:-$(false)}",
+		"for c in false false; do $c && exit $((1)); done",
+		"set +e; true | false\ntest $((PIPESTATUS[0])) = 0 && test ${PIPESTATUS[0]}; set -e",
+		"set +e; false && exit 1 && true; false && touch f && touch f; set -e; test ! -e f",
 		"export x; export y=1 z=2; export -n y",
 	} {
 		if !reachesItsEnd(t, commands) {

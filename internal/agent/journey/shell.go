@@ -19,12 +19,14 @@ import (
 )
 
 // shell is a login shell that runs one step after another. It reads them from its input, and after each it prints a mark
-// on both outputs, and its variables on descriptor 7. A command that fails ends it, unless that ran in a subshell.
+// on both outputs, and its variables on a third. A command that fails ends it, unless that ran in a subshell.
 type shell struct {
 	input                   *os.File
 	stdout, stderr, reports *stream
 	// known are its variables as it last reported them.
 	known results.Entries[string]
+	// failedAt is the command that ended the last step, if the shell has said so.
+	failedAt string
 	// wasCut means that the last step printed more than is kept.
 	wasCut bool
 	kill   context.CancelFunc
@@ -35,16 +37,18 @@ type shell struct {
 
 // preamble takes the mark in two halves, so that a shell which echoes its input does not print it.
 // A login may set PATH afresh, so the one that we came with is added to it.
-const preamble = `exec 5>&1 6>&2
+const preamble = `exec %[6]d>&1 %[7]d>&2 %[8]d>&3 3>&-
 _hpcanary_mark() { printf '%%s%%s' %[1]s %[2]s; }
-_hpcanary_variables() { command -p env -0 >&7; _hpcanary_mark >&7; }
-trap _hpcanary_variables EXIT
+_hpcanary_report() { "$@" >&%[8]d; }
+_hpcanary_variables() { _hpcanary_report command -p env -0; _hpcanary_report _hpcanary_mark; }
+_hpcanary_marks() { _hpcanary_mark >&%[6]d; _hpcanary_mark >&%[7]d; }
+trap '{ set +xv; } 2>/dev/null; _hpcanary_variables' EXIT
+[ -z "$BASH_VERSION" ] || trap '{ export _hpcanary_command="$BASH_COMMAND"; } 2>/dev/null' ERR
 PATH=$PATH:%[3]s
 cd %[4]s || exit
 { %[5]s
 } </dev/null || exit
 cd %[4]s || exit
-(set -o pipefail) 2>/dev/null && set -o pipefail
 `
 
 var errShellEnded = errors.New("it ended early")
@@ -52,8 +56,10 @@ var errShellEnded = errors.New("it ended early")
 // startShell gives what the shell has printed with its error.
 func startShell(ctx context.Context, folder, setup string) (*shell, process.Output, error) {
 	path, err := exec.LookPath("bash")
+	descriptor := 171 // and the next two, which no script will want for itself
 	if err != nil {
 		path = "/bin/sh"
+		descriptor = 5 // it may have none above 9
 	}
 	input, sendInput, inputErr := os.Pipe()
 	reports, sendReports, reportsErr := os.Pipe()
@@ -67,7 +73,7 @@ func startShell(ctx context.Context, folder, setup string) (*shell, process.Outp
 	cmd.Stdin = input
 	cmd.Stdout = s.stdout
 	cmd.Stderr = s.stderr
-	cmd.ExtraFiles = []*os.File{7 - 3: sendReports}
+	cmd.ExtraFiles = []*os.File{sendReports}
 	alive, kill := context.WithCancel(context.Background())
 	s.kill = kill
 	go func() {
@@ -88,7 +94,8 @@ func startShell(ctx context.Context, folder, setup string) (*shell, process.Outp
 	if setup == "" {
 		setup = ":"
 	}
-	text := fmt.Sprintf(preamble, mark[:1], mark[1:], process.Quote(os.Getenv("PATH")), process.Quote(folder), setup)
+	ownPath := process.Quote(os.Getenv("PATH"))
+	text := fmt.Sprintf(preamble, mark[:1], mark[1:], ownPath, process.Quote(folder), setup, descriptor, descriptor+1, descriptor+2)
 	output, isDone := s.send(ctx, text, true)
 	if !isDone {
 		s.close()
@@ -106,8 +113,18 @@ type runMode struct {
 	inSubshell bool
 }
 
+// ownPrefix begins the names of the variables that are not the steps'.
+const ownPrefix = "_hpcanary_"
+
 // The shell's variables for how a step has ended. A line that is added to its commands sets the first.
-const lastStatus, subshellStatus, folderVariable = "_hpcanary_last", "_hpcanary_subshell", "PWD"
+const lastStatus, subshellStatus, lastCommand = ownPrefix + "last", ownPrefix + "subshell", ownPrefix + "command"
+
+const folderVariable = "PWD"
+
+// stepScript begins each step with the same options, and heeds its last status whatever options it has set.
+const stepScript = `(set -o pipefail) 2>/dev/null && set -o pipefail; set -ae; %[1]s=2; eval %[2]s </dev/null; (exit $%[1]s)`
+
+const subshellScript = `(%s; _hpcanary_report command -p env -0); _hpcanary_report printf '%s=%%s\0' $?; _hpcanary_report _hpcanary_mark`
 
 // run gives the shell the variables and the folder, and adds to them those that the commands set. It reports whether they ran to their end.
 func (s *shell) run(ctx context.Context, commands string, variables *results.Entries[string], mode runMode) (process.Output, bool) {
@@ -122,16 +139,20 @@ func (s *shell) run(ctx context.Context, commands string, variables *results.Ent
 			fmt.Fprintf(&text, "export %s=%s\n", variable.Name, process.Quote(variable.Value))
 		}
 	}
-	commands += "\n\n" + lastStatus + "=$?"
-	script := fmt.Sprintf("set -ae; %[1]s=2; eval %[2]s </dev/null; (exit $%[1]s)", lastStatus, process.Quote(commands))
+	commands += "\n\n{ export " + lastStatus + "=$?; set -e +xv; } 2>/dev/null"
+	script := fmt.Sprintf(stepScript, lastStatus, process.Quote(commands))
 	if mode.isStrict {
 		script = "set -u; " + script
 	}
 	if mode.inSubshell {
-		script = fmt.Sprintf(`(%s; command -p env -0 >&7); printf '%s=%%s\0' $? >&7; _hpcanary_mark >&7`, script, subshellStatus)
+		script = fmt.Sprintf(subshellScript, script, subshellStatus)
 	}
 	output, isDone := s.send(ctx, text.String()+script+"\n", !mode.inSubshell)
 	after, hasReported := s.readVariables()
+	s.failedAt, _ = after.Get(lastCommand)
+	if strings.Contains(s.failedAt, ownPrefix) || strings.Contains(s.failedAt, "exit $?") {
+		s.failedAt = ""
+	}
 	if status, hasEnded := after.Get(subshellStatus); hasEnded {
 		output.Code, _ = strconv.Atoi(status) // the shell has printed a number
 		_, hasReported = after.Get(lastStatus)
@@ -150,7 +171,7 @@ func withChanges(variables, before, after results.Entries[string]) results.Entri
 	variables = slices.DeleteFunc(variables, func(variable Variable) bool { return !slices.ContainsFunc(after, isNamed(variable.Name)) })
 	for _, variable := range after {
 		isChanged := !slices.Contains(before, variable) || slices.ContainsFunc(variables, isNamed(variable.Name))
-		if isChanged && !slices.Contains(shellsOwn, variable.Name) {
+		if isChanged && !slices.Contains(shellsOwn, variable.Name) && !strings.HasPrefix(variable.Name, ownPrefix) {
 			variables.Set(variable.Name, variable.Value)
 		}
 	}
@@ -176,7 +197,7 @@ func (s *shell) send(ctx context.Context, text string, wantsVariables bool) (_ p
 	if wantsVariables {
 		text += "set +aeu; _hpcanary_variables; "
 	}
-	text += "_hpcanary_mark >&5; _hpcanary_mark >&6\n"
+	text += "_hpcanary_marks\n"
 	go func() { _, _ = io.WriteString(s.input, text) }() // a shell that has ended is seen below
 	isDone = true
 	for _, stream := range []*stream{s.stdout, s.stderr, s.reports} {
@@ -205,7 +226,7 @@ func (s *shell) send(ctx context.Context, text string, wantsVariables bool) (_ p
 var VariableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
 
 // shellsOwn are the variables that would be wrong in another shell.
-var shellsOwn = []string{"OLDPWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "_", lastStatus, subshellStatus}
+var shellsOwn = []string{"OLDPWD", "SHLVL", "SHELLOPTS", "BASHOPTS", "_"}
 
 // readVariables reports false if the shell was killed before it could list them.
 func (s *shell) readVariables() (listed results.Entries[string], hasListed bool) {

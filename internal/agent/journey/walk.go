@@ -260,10 +260,11 @@ func (w *walker) run(ctx context.Context, step Step) error {
 	output, isDone := w.shell.run(ctx, commands, &w.variables, runMode{isStrict: w.isCleaningUp, inSubshell: step.Wait > 0})
 	seen := brought{all: output.Stdout + "\n" + output.Stderr, main: output.Stdout, what: "its output", isCut: w.shell.wasCut}
 	seen.said = w.quote(output)
+	failedAt := w.shell.failedAt
 	if w.shell.hasEnded() {
 		w.closeShell()
 	}
-	err = w.judgeEnd(ctx, output, isDone)
+	err = w.judgeEnd(ctx, output, isDone, failedAt)
 	if step.Report != "" && ctx.Err() == nil {
 		err = w.readReport(step, err)
 	}
@@ -274,9 +275,12 @@ func (w *walker) run(ctx context.Context, step Step) error {
 }
 
 // judgeEnd passes only commands that have run to their end. An exit status of 0 is not enough.
-func (w *walker) judgeEnd(ctx context.Context, output process.Output, isDone bool) error {
+func (w *walker) judgeEnd(ctx context.Context, output process.Output, isDone bool, failedAt string) error {
 	const exitCannotExecute, exitNotFound = 126, 127
 	message := fmt.Sprintf("it ended with status %d%s", output.Code, w.quote(output))
+	if failedAt != "" && output.Stderr == "" {
+		message += ", at the command " + plaintext.Line(failedAt, 100)
+	}
 	switch {
 	case isDone:
 		return nil
