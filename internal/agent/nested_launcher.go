@@ -54,12 +54,24 @@ func runRefusingLaunchers(ctx context.Context, task payload.Task, node payload.N
 // strayLauncher names one of the launchers that runs under this process and does not keep to this node, or is empty.
 func strayLauncher(launchers []string, slurmJob string, place payload.Place) string {
 	for _, pid := range descendantsOf("self") {
-		name, _, _ := strings.Cut(strings.TrimSpace(readOfProcess(pid, "comm")), ".") // as in mpiexec.hydra
-		if !slices.Contains(launchers, name) {
+		name := launcherOf(pid, launchers)
+		if name == "" {
 			continue
 		}
 		call := launch{arguments: wordsOfProcess(pid, "cmdline"), environment: wordsOfProcess(pid, "environ")}
 		if call.strays(slurmJob, place) {
+			return name
+		}
+	}
+	return ""
+}
+
+// launcherOf goes by the name that a process was called by, and by that of its file, to which a link may have led.
+func launcherOf(pid string, launchers []string) string {
+	file, _ := os.Readlink(filepath.Join("/proc", pid, "exe")) // it may have just ended
+	for _, name := range []string{strings.TrimSpace(readOfProcess(pid, "comm")), filepath.Base(file)} {
+		name, _, _ = strings.Cut(name, ".") // as in mpiexec.hydra
+		if slices.Contains(launchers, name) {
 			return name
 		}
 	}

@@ -14,7 +14,7 @@ func installSiteTest(l *harness.Lab) {
 	l.T.Helper()
 	l.AsCanary(`printf '#!/bin/sh\ntest ! -e /run/bad\n' >test
 		printf '#!/bin/sh\nsrun --version; /usr/bin/srun "$@" ~/test\n' >launch
-		chmod +x test launch`)
+		chmod +x test launch; ln -s /usr/bin/srun link`)
 }
 
 func TestLabAProgramThatCallsSrunSaysNothingOfItsNodes(t *testing.T) {
@@ -26,11 +26,12 @@ func TestLabAProgramThatCallsSrunSaysNothingOfItsNodes(t *testing.T) {
 		"steps: {kind: journey, from: compute, every: 1h, cover: off, steps: [{name: a, run: ~/launch}]}",
 		"quits: {"+command+"cover: off, command: ~/launch --immediate}",
 		"strays: {"+command+"cover: off, command: ~/launch --overlap -N1 -n1}",
+		"linked: {"+command+"cover: off, command: ~/link --overlap -N1 -n1 ~/test}",
 		"stays: {"+command+"cover: off, command: '~/launch --overlap -N1 -n1 -w $(hostname)'}",
 		"plain: {kind: job, every: 1h}",
 		"named: {"+command+"command: '~/launch # srun'}")
 	swept := l.Probe("--nodes=all")
-	for _, check := range []string{"waits", "steps", "quits", "strays"} {
+	for _, check := range []string{"waits", "steps", "quits", "strays", "linked"} {
 		for _, node := range strings.Fields(harness.ComputeNodes) {
 			swept.Expect(check+" "+node, "unknown untested", "it calls srun")
 		}
