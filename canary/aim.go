@@ -82,11 +82,13 @@ func (a Aim) pick(nodes queueNodes, coverage *Coverage, count int, rotates bool)
 
 // keepsToOneGroup is true while a fault may lie between groups, except of the job that tests the suspects across them.
 func (a Aim) keepsToOneGroup(groups nodeGroups, suspects, preferred []string) bool {
-	if !slices.ContainsFunc(a.Sets, func(set SuspectSet) bool { return len(set.Across) > 0 }) {
-		return false
+	isAcross := func(nodes []string) bool { return len(groups.of(nodes)) > 1 }
+	mayLieBetween := slices.ContainsFunc(a.Sets, func(set SuspectSet) bool { return len(set.Across) > 0 })
+	if len(a.Sets) == 0 {
+		mayLieBetween = slices.ContainsFunc(a.Suspects, isAcross)
 	}
-	testsAcross := len(groups.of(suspects)) > 1 && slices.Equal(preferred[:len(suspects)], suspects)
-	return !testsAcross
+	isAtSuspects := len(preferred) >= len(suspects) && slices.Equal(preferred[:len(suspects)], suspects)
+	return mayLieBetween && (!isAtSuspects || !isAcross(suspects))
 }
 
 // idleSuspects lists the suspects that are idle, in the order of the idle nodes. A pair stays together, and counts only if both are idle.

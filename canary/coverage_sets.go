@@ -18,12 +18,14 @@ type SuspectSet struct {
 	Uncleared []string
 	// Narrows means that the next job should take only half of the Uncleared.
 	Narrows bool
+	// HasPassedTogether means that the Common nodes have, in one job.
+	HasPassedTogether bool
 	// Across names the groups of the Common nodes, if they lie in several. Only a job within one group then narrows it down.
 	Across []string
 
-	groups                         nodeGroups
-	hasPassedTogether, hasDeparted bool
-	failedAt                       time.Time
+	groups      nodeGroups
+	hasDeparted bool
+	failedAt    time.Time
 }
 
 // commonOf lists the Common nodes of a set's failure.
@@ -47,7 +49,7 @@ func (c *Coverage) SetOf(failure results.Result) SuspectSet {
 	hasDeparted := c.Departed()
 	set.Uncleared = slices.DeleteFunc(health.NodesOfSet(failure), func(node string) bool { return hasPassed(node) || hasDeparted(node) })
 	set.hasDeparted = slices.ContainsFunc(set.Common, hasDeparted)
-	set.hasPassedTogether = !slices.ContainsFunc(set.Common, func(node string) bool {
+	set.HasPassedTogether = !slices.ContainsFunc(set.Common, func(node string) bool {
 		return !hasPassed(node) || c.Visits[node].Tested != c.Visits[set.Common[0]].Tested
 	})
 	_, hasFailedAgain := failure.Notes.Get(results.NoteNodes)
@@ -61,7 +63,7 @@ func (c *Coverage) SetOf(failure results.Result) SuspectSet {
 
 // IsCleared reports whether each node has passed, and the Common ones have in one job.
 func (s SuspectSet) IsCleared(now time.Time) bool {
-	return s.hasTestedEnough(now) && !s.hasDeparted && (s.hasPassedTogether || s.hasWaitedEnough(now))
+	return s.hasTestedEnough(now) && !s.hasDeparted && (s.HasPassedTogether || s.hasWaitedEnough(now))
 }
 
 // HasLeft reports whether the fault may have gone with a node that left service, since the others have passed.
@@ -82,7 +84,7 @@ func (s SuspectSet) Nodes() []string {
 // Explaining lists the nodes of a failed job by which the set explains that failure. It is empty if it does not.
 func (s SuspectSet) Explaining(job []string) []string {
 	suspects := s.Common
-	if s.hasPassedTogether || len(among(job, s.Common)) == 0 {
+	if s.HasPassedTogether || len(among(job, s.Common)) == 0 {
 		suspects = s.Uncleared
 	}
 	inJob := among(job, suspects)

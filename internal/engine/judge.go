@@ -52,6 +52,7 @@ func (r *runner) judge(seen roundResults, round probes.Round) (state, current he
 		IsOver: func(last results.Result) bool {
 			return isSet(last) && coverage.SetOf(last).IsCleared(saw.Verdict.Start)
 		},
+		Reword:   func(last results.Result) string { return rewordSet(last, &coverage) },
 		LastGood: lastGoodIn(before, &oldCoverage),
 		IsSample: seen.isRotation || r.isConfinedToItsNodes(saw, before, &coverage),
 

@@ -72,4 +72,16 @@ func (r *runner) joinKnownSet(failed *results.Result, nodes []string) {
 	}
 }
 
+// rewordSet takes back the accusation of suspects that have passed, while other nodes keep their set open.
+func rewordSet(last results.Result, coverage *canary.Coverage) string {
+	if !isSet(last) {
+		return ""
+	}
+	set := coverage.SetOf(last)
+	if !set.HasPassedTogether || len(set.Uncleared) == 0 {
+		return ""
+	}
+	return "a job failed on these nodes, and " + plaintext.Cut(hostlist.Fold(set.Uncleared), health.LongestName) + " must still pass"
+}
+
 func isSet(target results.Result) bool { return results.ScopeOf(target) == results.ScopeNodeSet }

@@ -26,6 +26,8 @@ type Round struct {
 	HasLeft func(last results.Result) bool
 	// IsOver, if set, is asked about those targets too. It reports whether other results have cleared the target.
 	IsOver func(last results.Result) bool
+	// Reword, if set, gives such a target a new message where other results have outdated its own. Otherwise it gives none.
+	Reword func(last results.Result) string
 	// LastGood is when a target was last seen to be up, or zero.
 	LastGood func(target string) time.Time
 	// IsSample means that the round's nodes are a few of many, and that the others are taken to work.
@@ -146,6 +148,9 @@ func (r Round) carryFaults(before State, seen []results.Result, troubles *troubl
 	for _, earlier := range faults {
 		for _, target := range earlier.Targets {
 			carried := results.Trouble{Finding: earlier.Finding, Cause: earlier.Cause, Sighting: results.Held}
+			if own := previous[target]; own.Status == earlier.Status && own.Reason == earlier.Reason {
+				carried.Finding = own.Finding // the trouble's words may be about a target that has recovered
+			}
 			result, hasResult := current[target]
 			switch {
 			case hasResult && !r.Matters(result) && !result.Status.Up(): // the check no longer counts this target
@@ -161,6 +166,10 @@ func (r Round) carryFaults(before State, seen []results.Result, troubles *troubl
 				if r.HasLeft(last) {
 					carried.Sighting = results.Left
 				} else {
+					if r.Reword != nil {
+						last.Message = cmp.Or(r.Reword(last), last.Message)
+						carried.Message = last.Message
+					}
 					last.ValidUntil = r.Verdict.ValidUntil
 					unseen = append(unseen, last)
 				}

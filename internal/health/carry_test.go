@@ -3,8 +3,11 @@ package health
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"hpcanary/results"
 )
@@ -56,5 +59,26 @@ func TestATargetThatWasNotSeenKeepsItsLastResultAndIsNamedInTheVerdict(t *testin
 	verdict := state.Verdict
 	if verdict.Reason != results.ReasonHung || !strings.HasPrefix(verdict.Message, "n1: it hangs (as last seen); ") {
 		t.Errorf("the verdict is %+v", verdict.Finding)
+	}
+}
+
+func TestAHeldTargetDoesNotKeepTheWordsOfOneThatHasRecovered(t *testing.T) {
+	after := func(before State, findings map[string]results.Finding) State {
+		round := Round{CauseOf: causeOf, Matters: func(results.Result) bool { return true }}
+		round.HasLeft = func(results.Result) bool { return false }
+		round.LastGood = func(string) time.Time { return time.Time{} }
+		round.Verdict = verdictAt(0, '.')
+		for _, target := range slices.Sorted(maps.Keys(findings)) {
+			round.Targets = append(round.Targets, results.Result{Target: target, Finding: findings[target]})
+		}
+		return round.After(before)
+	}
+	state := after(State{}, map[string]results.Finding{
+		"n1": {Status: results.Fail, Message: "the first"},
+		"n2": {Status: results.Fail, Message: "the second"},
+	})
+	state = after(state, map[string]results.Finding{"n1": {Status: results.Pass}})
+	if !strings.HasPrefix(state.Verdict.Message, "n2: the second (as last seen)") {
+		t.Errorf("it says %q", state.Verdict.Message)
 	}
 }

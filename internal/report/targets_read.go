@@ -117,6 +117,11 @@ func (h *History) readCheckTargets(pasts targetPasts, check string) error {
 			if node, ranJob := result.Notes.Get(results.NoteNode); ranJob {
 				ranJobs[node] = true
 			}
+			if _, isWide := result.Notes.Get(results.NoteNodes); isWide && result.IsVerdict() && result.ValidUntil.After(h.period.From) {
+				for _, node := range health.SilentNodes(health.State{Verdict: health.Clean(result)}) {
+					pastOf(node, kind).addSeen(results.Period{From: result.Start, To: result.ValidUntil})
+				}
+			}
 			scope := results.ScopeOf(result)
 			if scope == results.ScopeNodeSet && ofSet[result.Target] == nil {
 				ofSet[result.Target] = health.NodesOfSet(health.Clean(result))

@@ -114,6 +114,42 @@ func TestSlowLabAWideCommandThatFailsBetweenTwoNodesDoesNotRecoverWhenTheyPassAp
 	expectNeverDown(l)
 }
 
+// newSplitLab has two rooms, and its command fails across them until the account has the file ~/mended.
+func newSplitLab(t *testing.T, width int) *alertingLab {
+	t.Helper()
+	l := newWideLab(t, 8, width, "~/between", "groups: {roomA: 'c[1-5]', roomB: 'c[6-8]'}")
+	l.AsCanary(`printf '#!/bin/sh\ntest -e ~/mended || test $(scontrol show hostnames | tr 1-8 AAAAABBB | uniq | wc -l) = 1\n' >between
+		chmod +x between`)
+	return l
+}
+
+func TestSlowLabAPairThatFailsBetweenTwoRoomsIsNoOutage(t *testing.T) {
+	l := newSplitLab(t, 2)
+	l.StartDaemon()
+	l.nextAlert(`opened degraded wide c.~c.`)
+	l.AwaitRounds("wide", 24)
+	expectNeverDown(l)
+	l.AsCanary("touch mended")
+	l.nextAlert(`recovered degraded wide c.~c.`)
+}
+
+func TestSlowLabAfterAnOutageABusySuspectStaysOpenAndNoGoodNodeIsAccused(t *testing.T) {
+	l := findBadNode(t, 8, 3)
+	l.Occupy("-w c3 --exclusive")
+	others := strings.Replace(eightNodes, "c3 ", "", 1)
+	l.On(others, "touch /run/bad")
+	l.Await("wide", "fail exit")
+	l.On(others, "rm /run/bad")
+	harness.Eventually(t, "only c3's set to be left", func() bool {
+		shown := l.Run("status", "wide").Stdout
+		return strings.Count(shown, "FAIL wide") == 1 && strings.Contains(shown, "degraded on c[1-3] ")
+	})
+	l.AwaitRounds("wide", 2)
+	verdicts := l.JSON("history", "wide").Verdicts("wide")
+	harness.Contains(t, verdicts[len(verdicts)-1].Message, "c[1-3]: suspect c3, ")
+	harness.Lacks(t, l.Run("report", "--by=target", "wide").Stdout, "never")
+}
+
 func TestSlowLabAWideCommandThatFailsBetweenTwoRoomsAccusesNoNodeAlone(t *testing.T) {
 	l := newWideLab(t, 8, 3, "~/between", "groups: {roomA: 'c[1-4]', roomB: 'c[5-8]'}")
 	l.AsCanary(`printf '#!/bin/sh\ntest -e ~/mended || test $(($(scontrol show hostnames | grep -c "c[1-4]") %% 3)) = 0\n' >between
