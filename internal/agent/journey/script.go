@@ -43,6 +43,7 @@ type hardener struct {
 
 // list takes statements that follow one another. It has no end if the last one's status is looked at anyway.
 func (h *hardener) list(statements []*syntax.Stmt, end syntax.Pos) {
+	h.refuseBlindRetries(statements)
 	for i, statement := range statements {
 		next := end
 		if i+1 < len(statements) {

@@ -117,3 +117,21 @@ func TestATestBeforeAndAndIsRefusedUnlessItsMeaningIsClear(t *testing.T) {
 		}
 	}
 }
+
+func TestALoopOfRetriesIsRefusedUnlessItCanFail(t *testing.T) {
+	for commands, isRefused := range map[string]bool{
+		"for i in 1 2; do up && break; sleep 1; done":                       true,
+		"for i in 1 2; do if up; then break; fi; sleep 1; done\necho ready": true,
+		"until up; do (( ++n > 5 )) && break; sleep 1; done >log":           true,
+		"f() { while (( n++ < 5 )); do up && break; sleep 1; done; }; f":    true,
+		"for i in 1 2; do up && break; sleep 1; done\n[ -e f ] || exit 1":   false,
+		"for i in 1 2; do up && break; [ $i = 2 ] && exit 1; sleep 1; done": false,
+		"for i in 1 2; do up; sleep 1; done":                                false,
+		"until up; do sleep 1; done":                                        false,
+	} {
+		_, err := Harden(commands)
+		if isRefused != (err != nil) || (isRefused && !strings.Contains(err.Error(), "step's wait")) {
+			t.Errorf("%q: %v", commands, err)
+		}
+	}
+}
