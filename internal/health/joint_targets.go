@@ -54,11 +54,7 @@ func sparedBy(runs, others []Run, rule config.CheckRule) (cut []Run) {
 				rest.From = shared.To
 			}
 		}
-		if rest.From.Equal(run.From) {
-			cut = append(cut, run)
-		} else {
-			cut = appendPart(cut, run, rest)
-		}
+		cut = appendRest(cut, run, rest)
 	}
 	return cut
 }

@@ -154,11 +154,7 @@ func Without(runs []Run, periods []results.Period) []Run {
 			kept = appendPart(kept, run, results.Period{From: rest.From, To: period.From})
 			rest.From = period.To
 		}
-		if rest.From.Equal(run.From) {
-			kept = append(kept, run)
-		} else {
-			kept = appendPart(kept, run, rest)
-		}
+		kept = appendRest(kept, run, rest)
 	}
 	return kept
 }
@@ -167,6 +163,14 @@ func Without(runs []Run, periods []results.Period) []Run {
 func endingAfter(periods []results.Period, moment time.Time) []results.Period {
 	first := sort.Search(len(periods), func(i int) bool { return periods[i].To.After(moment) })
 	return periods[first:]
+}
+
+// appendRest appends the last part of a run, or the run as it is if nothing was cut from it.
+func appendRest(runs []Run, run Run, rest results.Period) []Run {
+	if rest.From.Equal(run.From) {
+		return append(runs, run)
+	}
+	return appendPart(runs, run, rest)
 }
 
 // appendPart appends a part of a run, unless it is empty. A run does not keep the times of its verdicts,
