@@ -83,6 +83,8 @@ type level int
 
 const (
 	noVote level = iota
+	// partLevel is up without a fault, but with targets that went untested.
+	partLevel
 	wellLevel
 	degradedLevel
 	downLevel
@@ -94,6 +96,8 @@ func levelOf(run Run) level {
 		return downLevel
 	case run.IsDegraded():
 		return degradedLevel
+	case run.Status.Up() && slices.ContainsFunc(run.Troubles, isUntested):
+		return partLevel
 	case run.Status.Up():
 		return wellLevel
 	}

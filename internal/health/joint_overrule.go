@@ -65,10 +65,14 @@ func overrule(voters []*voter, rule config.CheckRule) (found []Disagreement) {
 }
 
 func (v *voter) overruleBy(other *voter, severity Severity, faults []spell, rule config.CheckRule) (found []Disagreement) {
-	better, into := spellsOf(other.runs, wellLevel, degradedLevel), &v.notDown
+	lowest, highest, into := partLevel, degradedLevel, &v.notDown
 	if severity == Degraded {
-		better, into = spellsOf(other.runs, wellLevel, wellLevel), &v.notDegraded
+		highest, into = wellLevel, &v.notDegraded
 	}
+	if severity == Degraded && !rule.Samples { // spareTargets deals with a run that left targets untested
+		lowest = wellLevel
+	}
+	better := spellsOf(other.runs, lowest, highest)
 	// A job that passes says nothing of the nodes that it did not get, unless it was sent by a prober that had taken over their faults.
 	onlyIfLater := severity == Degraded && rule.Samples
 	for _, fault := range faults {

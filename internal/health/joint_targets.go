@@ -11,10 +11,10 @@ import (
 	"hpcanary/results"
 )
 
-// Where two vantages are both degraded, each may have faults of its own path beside those of the cluster.
-// So their targets are compared one by one. That is only for a check whose every round tests them all.
+// A vantage that is degraded may have faults of its own path beside those of the cluster, and one that has left a target untested
+// says nothing of it. So their targets are compared one by one. That is only for a check whose every round tries them all.
 
-// spareTargets takes out of each voter's runs the targets that another, though degraded too, has found to be well.
+// spareTargets takes out of each voter's runs the targets that another has found to be well, though it has trouble with others.
 func spareTargets(voters []*voter, rule config.CheckRule) (found []Disagreement) {
 	if rule.Samples || len(voters) < 2 {
 		return nil
@@ -23,8 +23,8 @@ func spareTargets(voters []*voter, rule config.CheckRule) (found []Disagreement)
 	for i, one := range voters {
 		spared[i] = one.runs
 		for _, other := range voters {
-			if other != one && slices.ContainsFunc(one.runs, Run.IsDegraded) {
-				spared[i] = sparedBy(spared[i], other.runs, rule)
+			if other != one && slices.ContainsFunc(one.runs, hasFaultyTarget) {
+				spared[i] = one.sparedBy(spared[i], other.runs, rule)
 			}
 		}
 		found = append(found, disagreementsIn(spared[i], one.vantage)...)
@@ -35,20 +35,30 @@ func spareTargets(voters []*voter, rule config.CheckRule) (found []Disagreement)
 	return found
 }
 
+func hasFaultyTarget(run Run) bool { return len(targetsOf(faultsAmong(run.Troubles))) > 0 }
+
+func isUntested(trouble results.Trouble) bool {
+	return trouble.Status == results.Unknown && len(trouble.Targets) > 0
+}
+
 // sparedBy cuts the runs wherever the other's make a difference to them.
-func sparedBy(runs, others []Run, rule config.CheckRule) (cut []Run) {
+func (v *voter) sparedBy(runs, others []Run, rule config.CheckRule) (cut []Run) {
 	var faultySince map[string]time.Time
 	for _, run := range runs {
 		faultySince = run.faultsSince(faultySince)
 		rest := run.period()
 		meanwhile := During(others, rest)
 		for i, other := range meanwhile {
-			if !run.IsDegraded() || !other.IsDegraded() || !MayHaveSameCriteria(run.Criteria, other.Criteria) {
-				continue
-			}
 			shared := other.period().Within(rest)
-			well := foundWell(meanwhile[i:], faultySince, run.Until, rule)
-			if len(well) > 0 && shared.Length() > 0 {
+			var well []string
+			switch level := levelOf(other); {
+			case shared.Length() == 0, level != partLevel && level != degradedLevel, !MayHaveSameCriteria(run.Criteria, other.Criteria):
+			case run.IsDegraded():
+				well = foundWell(meanwhile[i:], faultySince, run.Until, rule)
+			case run.Status == results.Fail && anyHolds(v.notDown, shared.From):
+				well = run.faultsTestedBy(other)
+			}
+			if len(well) > 0 {
 				cut = appendPart(cut, run, results.Period{From: rest.From, To: shared.From})
 				cut = appendPart(cut, run.without(well), shared)
 				rest.From = shared.To
@@ -57,6 +67,27 @@ func sparedBy(runs, others []Run, rule config.CheckRule) (cut []Run) {
 		cut = appendRest(cut, run, rest)
 	}
 	return cut
+}
+
+// faultsTestedBy is for a failure that the other run has overruled. It lists the faulty targets that are thereby answered,
+// or none if all are. A fault on a node that the other could not test still degrades the check.
+func (r Run) faultsTestedBy(other Run) []string {
+	isUnseen := hostlist.SetOf(targetsOf(slices.DeleteFunc(slices.Clone(other.Troubles), results.Trouble.IsFault)))
+	var answered []string
+	stands := false
+	for _, trouble := range faultsAmong(r.Troubles) {
+		for _, target := range trouble.Targets {
+			if isUnseen[target] && !isOnTheWayIn(trouble.Cause) {
+				stands = true
+			} else {
+				answered = append(answered, target)
+			}
+		}
+	}
+	if !stands {
+		return nil
+	}
+	return answered
 }
 
 // faultsSince says when each of the run's targets began to have a fault, given the same for the run before.
@@ -84,7 +115,7 @@ func foundWell(runs []Run, faultySince map[string]time.Time, until time.Time, ru
 	if end := slices.IndexFunc(runs, func(run Run) bool { return !sameTroubles(run.Troubles, runs[0].Troubles) }); end > 0 {
 		runs = runs[:end]
 	}
-	own := spellsOf(runs, degradedLevel, degradedLevel)[0]
+	own := spellsOf(runs, partLevel, degradedLevel)[0]
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(faultySince)), func(target string) bool {
 		return hasTrouble[target] || !own.hasLookedDuring(spell{Period: results.Period{From: faultySince[target], To: until}}, rule)
 	})
@@ -94,13 +125,16 @@ func (r Run) without(targets []string) Run {
 	kept, spared := partTroubles(r.Troubles, targets)
 	r.Troubles = kept
 	r.spared = slices.Concat(r.spared, spared)
-	if len(faultsAmong(kept)) == 0 {
+	switch faults := faultsAmong(kept); {
+	case len(faults) == 0:
 		r.Finding = results.Finding{Status: results.Pass}
+	case r.Status == results.Fail:
+		r.Finding = results.Finding{Status: results.Warn, Reason: faults[0].Reason}
 	}
 	return r
 }
 
-// partTroubles parts some targets' troubles from the others.
+// partTroubles parts some targets' troubles from the others. A failure of the whole goes with them, since that came of the quorum.
 func partTroubles(troubles []results.Trouble, targets []string) (kept, parted []results.Trouble) {
 	isParted := hostlist.SetOf(targets)
 	only := func(trouble results.Trouble, parted bool) []results.Trouble {
@@ -115,12 +149,13 @@ func partTroubles(troubles []results.Trouble, targets []string) (kept, parted []
 		return []results.Trouble{trouble}
 	}
 	for _, trouble := range troubles {
-		if len(trouble.Targets) == 0 {
+		switch {
+		case len(trouble.Targets) > 0:
+			kept = append(kept, only(trouble, false)...)
+			parted = append(parted, only(trouble, true)...)
+		case trouble.Status != results.Fail || !isSighted(trouble):
 			kept = append(kept, trouble)
-			continue
 		}
-		kept = append(kept, only(trouble, false)...)
-		parted = append(parted, only(trouble, true)...)
 	}
 	return kept, parted
 }
@@ -143,9 +178,9 @@ func disagreementsIn(runs []Run, vantage string) (found []Disagreement) {
 	return found
 }
 
-// Without gives a degraded state without the faults of some targets, which another prober has found to be well.
+// Without gives a state without the faults of some targets, which another prober has found to be well.
 func (s State) Without(targets []string) State {
-	if len(targets) == 0 || !s.IsDegraded() {
+	if len(targets) == 0 || len(s.Suspects()) == 0 {
 		return s
 	}
 	s.Verdict.Troubles, _ = partTroubles(s.Verdict.Troubles, targets)
@@ -163,5 +198,21 @@ func (s State) Without(targets []string) State {
 func (s State) LacksAny(targets []string, rule config.CheckRule) bool {
 	hasTrouble := hostlist.SetOf(targetsOf(s.Verdict.Troubles))
 	isWell := func(target string) bool { return !hasTrouble[target] }
-	return s.Verdict.Status.Up() && (!s.IsDegraded() || (!rule.Samples && len(hasTrouble) > 0 && slices.ContainsFunc(targets, isWell)))
+	switch levelOf(Run{Finding: s.Verdict.Finding, Troubles: s.Verdict.Troubles}) {
+	case wellLevel:
+		return true
+	case partLevel:
+		return rule.Samples || slices.ContainsFunc(targets, isWell)
+	case degradedLevel:
+		return !rule.Samples && len(hasTrouble) > 0 && slices.ContainsFunc(targets, isWell)
+	default:
+		return false
+	}
+}
+
+// HasTroubleWithAll reports whether a state is up, and has found each of the targets faulty or has left it untested.
+func (s State) HasTroubleWithAll(targets []string) bool {
+	hasTrouble := hostlist.SetOf(targetsOf(s.Verdict.Troubles))
+	isWell := func(target string) bool { return !hasTrouble[target] }
+	return s.Verdict.Status.Up() && (s.IsDegraded() || len(targets) > 0) && !slices.ContainsFunc(targets, isWell)
 }

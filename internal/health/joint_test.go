@@ -78,6 +78,10 @@ func TestFaultsOfDifferentTargetsAtEachVantageAreThoseOfTheirPaths(t *testing.T)
 	expect("pppwwwpp n2", seeing(long, short), seeing(well, short))
 	expect("pppwwwpp n3", seeing(long, well, short), seeing(well, long, short))
 	expect("pppwwwpp n1", seeing(long, well), seeing("...???..", short))
+	const untested = "????????"
+	expect("pppwwwpp n1", seeing(short, well), seeing(untested, well))
+	expect("pppppppp", seeing(well, short), seeing(untested, well))
+	expect("pppwwwpp n2", script{targets: []string{long, "...xxx.."}}, script{targets: []string{well, untested}})
 	sampled := seeing(long, well)
 	sampled.samples = true
 	expect("pwwwwwww n1 n2", sampled, seeing(well, short))

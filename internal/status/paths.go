@@ -74,16 +74,15 @@ func (v View) astraySince(check *probes.Check, sightings []Sighting, which int) 
 	return time.Time{}, results.Finding{}
 }
 
-// GetsThrough reports whether a vantage has the check up, with no fault that it alone sees, or has left it to another.
+// GetsThrough reports whether a vantage has the check up, with no fault that all others deny, or has left it to another.
 func (v View) GetsThrough(vantage, check string) bool {
 	sightings := v.SightingsOf(check)
 	own := sightings[slices.Index(v.Plan.Config.Vantages(), vantage)]
-	seesAllOfIt := func(other Sighting) bool {
-		isUnseen := func(target string) bool { return !slices.Contains(other.Suspects(), target) }
-		return other.Vantage != vantage && other.IsCurrent && other.IsDegraded() && !slices.ContainsFunc(own.Suspects(), isUnseen)
+	cannotDenyIt := func(other Sighting) bool {
+		return other.Vantage != vantage && other.IsCurrent && other.HasTroubleWithAll(own.Suspects())
 	}
 	standsBy := v.Plan.Check(check).IsForOneProber() && !slices.Contains(v.unableAt(vantage), check)
-	return standsBy || (own.IsCurrent && own.Verdict.Status.Up() && (!own.IsDegraded() || slices.ContainsFunc(sightings, seesAllOfIt)))
+	return standsBy || (own.IsCurrent && own.Verdict.Status.Up() && (!own.IsDegraded() || slices.ContainsFunc(sightings, cannotDenyIt)))
 }
 
 // unableAt lists the checks that a vantage has asked the others to take over.
