@@ -175,7 +175,7 @@ func (d *Daemon) logVerdict(before results.Finding, verdict results.Result) {
 	switch {
 	case verdict.Status == before.Status && verdict.Reason == before.Reason:
 		level = slog.LevelDebug
-	case verdict.Status == results.Pass || verdict.Reason == results.ReasonBusy:
+	case verdict.Status == results.Pass || verdict.Reason == results.ReasonBusy || verdict.Reason == results.ReasonStale:
 		level = slog.LevelInfo
 	}
 	d.log.Log(context.Background(), level, "verdict",

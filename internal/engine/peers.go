@@ -8,6 +8,7 @@ import (
 	"hpcanary/canary"
 	"hpcanary/internal/engine/peer"
 	"hpcanary/internal/health"
+	"hpcanary/internal/lib/fault"
 	"hpcanary/internal/lib/process"
 	"hpcanary/probes"
 	"hpcanary/results"
@@ -78,6 +79,9 @@ func (d *Daemon) stateToCarry(check *probes.Check) health.State {
 	latest := d.latestStateOf(check.Name)
 	if !check.IsForOneProber() {
 		return latest
+	}
+	if latest.Verdict.Reason == results.ReasonStale { // it was withdrawn
+		latest = health.State{}
 	}
 	var stopped []health.State
 	for _, other := range d.peers.Peers() {
@@ -171,6 +175,10 @@ func (s *scheduled) reviewTurn(peers []peer.Status) {
 		s.startAfter(s.timetable.offsetIn(startSpread), onSchedule)
 	}
 
+	if s.standsBy {
+		s.withdrawVerdict(peers, now)
+	}
+
 	own := s.daemon.ownStateOf(s.Name).Verdict
 	isStuck := now.After(s.timetable.validUntil(results.Later(own.Start, s.activeSince), s.Timeout))
 	isStopped := now.Before(own.ValidUntil) && cannotGetThrough(s.Check, own) && own.Reason != results.ReasonBlocked
@@ -178,6 +186,26 @@ func (s *scheduled) reviewTurn(peers []peer.Status) {
 	if s.isUnable.Swap(isUnable) != isUnable {
 		s.daemon.peers.Announce()
 	}
+}
+
+// withdrawVerdict ends this prober's last verdict once a peer has got through after it. No round will replace it,
+// and it would hold until it is overdue, which for a rare check is hours after an outage has ended.
+func (s *scheduled) withdrawVerdict(peers []peer.Status, now time.Time) {
+	s.publishing.Lock()
+	defer s.publishing.Unlock()
+	own := s.daemon.ownStateOf(s.Name).Verdict
+	at := slices.IndexFunc(peers, func(other peer.Status) bool {
+		verdict := other.State(s.Name).Verdict
+		return verdict.Start.After(own.Start) && verdict.Status != results.Unknown && !s.MayBeOurNetwork(verdict)
+	})
+	if at < 0 || !now.Before(own.ValidUntil) || !now.After(own.Start) {
+		return
+	}
+	verdict := results.Result{Finding: fault.Unknown(results.ReasonStale, "", "this prober has left it to "+peers[at].Name).Finding}
+	s.complete(&verdict, nil, now, time.Time{})
+	verdict.ValidUntil = verdict.Start
+	s.makeCurrent(health.State{Verdict: verdict}, s.daemon.publish)
+	s.engine.record(verdict, false)
 }
 
 // hasFreshVerdict reports whether some prober has got through within the last interval, so that the schedule's next round will do.

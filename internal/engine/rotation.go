@@ -56,7 +56,8 @@ func (c rotatingChecks) Obstacle(name string) string {
 	journal, _ := d.store.Jobs() // the store's troubles stop its jobs anyway
 	isOfSweep := func(job store.Job) bool { return job.Check == sweep.JournalName && d.store.IsClaimed(job.Owner) }
 	verdict := d.ownStateOf(name).Verdict
-	onlyWaits := verdict.Reason == results.ReasonWaiting || verdict.Start.IsZero()
+	onlyWaits := verdict.Reason == results.ReasonWaiting || verdict.Reason == results.ReasonStale || verdict.Start.IsZero()
+	isDown := s.isBlockedNow() || (!verdict.Status.Up() && !onlyWaits)
 	switch {
 	case slices.ContainsFunc(inForce, func(window health.Window) bool { return window.Covers(name) }):
 		return "the check is in maintenance"
@@ -64,7 +65,9 @@ func (c rotatingChecks) Obstacle(name string) string {
 		return "a trial is running"
 	case slices.ContainsFunc(journal, isOfSweep):
 		return "a sweep is running"
-	case s.isBlockedNow() || (!verdict.Status.Up() && !onlyWaits):
+	case isDown && s.isUnable.Load():
+		return "this prober cannot get through, and leaves the check to any peer that can"
+	case isDown:
 		return "the check is not up"
 	}
 	return ""

@@ -3,6 +3,7 @@ package lab
 import (
 	"cmp"
 	"encoding/json"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -36,13 +37,13 @@ type labPair struct {
 	began   time.Time
 }
 
-func newLabPair(t *testing.T) *labPair {
+func newLabPair(t *testing.T, moreChecks ...string) *labPair {
 	t.Helper()
 	alertmanager := harness.NeedsProgram(t, "prometheus-alertmanager")
 	l := &labPair{alertingLab: &alertingLab{Lab: harness.NewLab(t, "LAB_SECOND=1")}, daemons: map[string]*harness.Process{}}
 	l.MakeCertificate("10.77.0.2,IP:10.77.0.3")
 	l.Write("password", "secret")
-	l.Write("hpcanary.yaml", pairConfig)
+	l.Write("hpcanary.yaml", pairConfig+strings.Join(moreChecks, ""))
 	l.Write("hook.py", strings.NewReplacer("127.0.0.1", "", `"alerts.jsonl"`, `self.path[1:] + ".jsonl"`).Replace(receiverScript))
 	l.Write("am.yml", `route: {receiver: pager, group_by: ['...'], group_wait: 0s, group_interval: 1s}
 receivers: [{name: pager, webhook_configs: [{url: 'http://127.0.0.1:8099/pages'}]}]`)
@@ -191,6 +192,38 @@ func TestSlowLabEachProberIsCutOffFromAnotherLoginNode(t *testing.T) {
 	l.expectNoMoreAlerts()
 }
 
+func TestSlowLabAProberThatCannotLogInToANodeSaysNothingOfItsScratch(t *testing.T) {
+	l := newLabPair(t, "  scratch: {kind: storage, "+onScratch+", every: 3s, incident: {settle: 6s, flap_window: 0s}}\n")
+	l.FilterPackets("login3", "ip saddr 10.77.0.3 tcp dport 22 reject with tcp reset")
+	l.nextAlert("opened path outside2")
+	l.On("login3", "umount -l /mnt/scratch")
+	l.nextAlert("opened degraded scratch 10.77.0.13")
+	for _, prober := range l.probers {
+		prober.Await("scratch", "warn not_mounted", "10.77.0.13")
+	}
+	if scratch := l.jointFigures()["scratch"]; scratch.Degraded == 0 || scratch.Down > 0 {
+		t.Errorf("the figures are %+v", scratch)
+	}
+	l.expectNoMoreAlerts()
+}
+
+func TestSlowLabAProberThatHandsACheckBackKeepsNoOldFailure(t *testing.T) {
+	l := newLabPair(t, "  rare: {kind: command, from: compute, command: 'test ! -e /run/bad', every: 6h, cover: off, "+
+		"needs: [login], incident: {settle: 2s}}\n")
+	second := l.probers["outside2"]
+	l.On("c1 c2 c3 c4", "touch /run/bad")
+	l.refuseLogins("10.77.0.2")
+	hasFailed := func() bool { return strings.Contains(second.Run("history", "rare", "--format=json").Stdout, `"reason":"exit"`) }
+	harness.Eventually(t, "the peer to take the check over", hasFailed)
+	l.On("c1 c2 c3 c4", "rm /run/bad")
+	l.allowLogins()
+	standsBy := regexp.MustCompile(`rare +pass +pass +stands by`)
+	harness.Eventually(t, "the peer to stand by", func() bool { return standsBy.MatchString(second.Run("status").Stdout) })
+	if rare := l.jointFigures()["rare"]; rare.Down+rare.Degraded == 0 {
+		t.Errorf("the figures are %+v", rare)
+	}
+}
+
 func TestLabV3AProberDiesAndItsPeerCarriesOn(t *testing.T) {
 	l := newLabPair(t)
 	l.refuseLogins("10.77.0.0/30")
@@ -218,14 +251,9 @@ func TestLabV3AProberDiesAndItsPeerCarriesOn(t *testing.T) {
 }
 
 func TestSlowLabAPeerThatTakesOverFromABlindProberKeepsItsFailedNode(t *testing.T) {
-	l := newLabPair(t)
+	l := newLabPair(t, "  site: {kind: command, from: compute, command: 'test ! -e /run/bad', every: 3s, cover: off, "+
+		"needs: [login], incident: {settle: 2s}}\n")
 	l.On("c3", "touch /run/bad")
-	for name, prober := range l.probers {
-		prober.AddToConfig("  site: {kind: command, from: compute, command: 'test ! -e /run/bad', every: 3s, cover: off, " +
-			"needs: [login], incident: {settle: 2s}}\n")
-		l.daemons[name].Stop("TERM")
-		l.daemons[name] = prober.StartDaemon()
-	}
 	l.nextAlert("opened degraded site c3")
 	l.Occupy("-w c3 --exclusive")
 	l.refuseLogins("10.77.0.2")
