@@ -25,8 +25,9 @@ type stepReader struct {
 	from  string
 	names []string
 	// kept are the variables that the steps so far keep. After a step with commands, any other may be set too.
-	kept   []string
-	hasRun bool
+	kept []string
+	// commands are those of the steps so far.
+	commands []string
 	// defined are the functions and arrays of the steps so far.
 	defined map[string]definition
 }
@@ -74,7 +75,7 @@ func (r *stepReader) readStep(section *yamlfile.Section, isCleanup bool) journey
 	section.Require("name", "compile")
 	step := journey.Step{
 		Name:   yamlfile.Value(section, "name", r.parseName, ""),
-		Run:    yamlfile.Value(section, "run", parseCommands, ""),
+		Run:    yamlfile.Value(section, "run", r.parseCommands, ""),
 		Expect: yamlfile.Value(section, "expect", parseStepPattern, ""),
 		Reject: yamlfile.Value(section, "reject", parseStepPattern, ""),
 		Keep:   readKeeps(section.Section("keep")),
@@ -96,7 +97,7 @@ func (r *stepReader) readStep(section *yamlfile.Section, isCleanup bool) journey
 		section.Reject("report", "a suite submits its own jobs; run this journey from login")
 	}
 	for _, name := range step.Placeholders() {
-		if !r.hasRun && !slices.Contains(r.kept, name) {
+		if r.commands == nil && !slices.Contains(r.kept, name) {
 			section.Reject("", "no earlier step keeps "+name+"; "+yamlfile.Suggest(name, r.kept))
 		}
 	}
@@ -105,7 +106,9 @@ func (r *stepReader) readStep(section *yamlfile.Section, isCleanup bool) journey
 	}
 	section.Finish()
 	r.names = append(r.names, step.Name)
-	r.hasRun = r.hasRun || step.Run != ""
+	if step.Run != "" {
+		r.commands = append(r.commands, step.Run)
+	}
 	for _, keep := range step.Keep {
 		r.kept = append(r.kept, keep.Name)
 	}
@@ -152,8 +155,8 @@ func (r *stepReader) readRequest(section *yamlfile.Section) *httpclient.Request 
 	return &request
 }
 
-func parseCommands(text string) (string, error) {
-	_, err := journey.Harden(text)
+func (r *stepReader) parseCommands(text string) (string, error) {
+	_, err := journey.Harden(text, r.commands...)
 	return text, err
 }
 

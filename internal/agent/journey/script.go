@@ -10,17 +10,23 @@ import (
 )
 
 // Harden adds words to a step's commands where set -e would go on after a failure: to the left of &&, after !, in the
-// $(...) of an assignment, and in arithmetic. Its error is for commands that a shell cannot read, or that are ambiguous.
-func Harden(commands string) (string, error) {
+// $(...) of an assignment, and in arithmetic. Its error is for commands that a shell cannot read, that are ambiguous, or that
+// would hide a failure all the same. Earlier are the commands of the steps whose functions it may call.
+func Harden(commands string, earlier ...string) (string, error) {
 	file, err := parse(commands)
 	if err != nil {
 		return "", fmt.Errorf("a shell cannot read these commands; mend them at their line %w", err)
 	}
-	h := hardener{editor: editor{text: commands}}
+	h := hardener{editor: editor{text: commands}, functions: functionsIn(append(slices.Clip(earlier), commands))}
+	h.refuseLooseConditions(file)
 	if contains(file, isArithmetic) && !slices.Contains(NamesIn(commands).Used, "PIPESTATUS") {
 		h.abortable = file.Stmts
 	}
 	h.list(file.Stmts, syntax.Pos{})
+	if last := len(file.Stmts) - 1; last >= 0 && calls(file.Stmts[last], "exit") { // it gives the status, and leaves nothing undone
+		h.add(file.Stmts[last].Cmd.Pos(), "(")
+		h.add(file.Stmts[last].Cmd.End(), ")")
+	}
 	return h.edited(0, uint(len(commands))), cmp.Or(h.problems...)
 }
 
@@ -38,6 +44,8 @@ type hardener struct {
 	editor
 	// abortable are the statements after which bash goes on if their arithmetic is wrong.
 	abortable []*syntax.Stmt
+	// functions are the bodies of the journey's own, by name.
+	functions map[string]syntax.Node
 	problems  []error
 }
 
@@ -78,6 +86,7 @@ func (h *hardener) unchain(statement *syntax.Stmt) {
 
 func (h *hardener) descend(statement *syntax.Stmt, isFollowed bool) {
 	if statement.Negated {
+		h.negation(statement)
 		return
 	}
 	ifFollowed := func(end syntax.Pos) syntax.Pos {
@@ -89,7 +98,7 @@ func (h *hardener) descend(statement *syntax.Stmt, isFollowed bool) {
 	switch command := statement.Cmd.(type) {
 	case *syntax.BinaryCmd:
 		isPipe := command.Op == syntax.Pipe || command.Op == syntax.PipeAll
-		if isPipe {
+		if isPipe || (command.Op == syntax.OrStmt && command.X.Negated) {
 			h.descend(command.X, false)
 		}
 		h.descend(command.Y, isFollowed && !isPipe)
@@ -100,6 +109,7 @@ func (h *hardener) descend(statement *syntax.Stmt, isFollowed bool) {
 	case *syntax.FuncDecl:
 		h.descend(command.Body, false)
 	case *syntax.ForClause:
+		h.runAhead(statement, substitutionsIn(command.Loop))
 		h.list(command.Do, command.DonePos)
 	case *syntax.WhileClause:
 		h.list(command.Do, command.DonePos)
@@ -118,15 +128,18 @@ func (h *hardener) descend(statement *syntax.Stmt, isFollowed bool) {
 		}
 	case *syntax.CallExpr:
 		h.assignments(statement, command)
+		if calls(statement, "eval") {
+			h.runAhead(statement, substitutionsIn(command))
+		}
 	case *syntax.DeclClause:
-		h.declaration(statement, command)
+		h.runAhead(statement, substitutionsIn(command.Args...))
 	}
 }
 
 // hidesFailure reports whether a statement can fail without set -e acting on that.
 func hidesFailure(statement *syntax.Stmt) bool {
 	if statement.Background || statement.Negated {
-		return !statement.Background
+		return false
 	}
 	switch command := statement.Cmd.(type) {
 	case *syntax.BinaryCmd:
@@ -154,6 +167,11 @@ func isGuard(node syntax.Node) bool {
 func isArithmetic(node syntax.Node) bool {
 	_, isOne := node.(*syntax.ArithmExp)
 	return isOne
+}
+
+func isStatus(node syntax.Node) bool {
+	variable, isOne := node.(*syntax.ParamExp)
+	return isOne && variable.Param != nil && (variable.Param.Value == "?" || variable.Param.Value == "PIPESTATUS")
 }
 
 func contains(root syntax.Node, isWanted func(syntax.Node) bool) bool {

@@ -6,7 +6,7 @@ import (
 	"mvdan.cc/sh/v3/syntax"
 )
 
-// An assignment has the status of its last $(...), and one after export or local has none at all.
+// An assignment has the status of its last $(...), and one after export, local, eval or for has none at all.
 // So the others are run first, each by an assignment of its own.
 
 func (h *hardener) assignments(statement *syntax.Stmt, command *syntax.CallExpr) {
@@ -29,26 +29,26 @@ func (h *hardener) assignments(statement *syntax.Stmt, command *syntax.CallExpr)
 	h.add(command.End(), " }")
 }
 
-func (h *hardener) declaration(statement *syntax.Stmt, command *syntax.DeclClause) {
-	if all := substitutionsIn(command.Args...); len(all) > 0 && mayReorder(statement) {
-		h.add(command.Pos(), "{ ")
-		h.runFirst(all, command.Pos())
-		h.add(command.End(), "; }")
+func (h *hardener) runAhead(statement *syntax.Stmt, substitutions []*syntax.CmdSubst) {
+	if len(substitutions) > 0 && mayReorder(statement) {
+		h.add(statement.Cmd.Pos(), "{ ")
+		h.runFirst(substitutions, statement.Cmd.Pos())
+		h.add(statement.Cmd.End(), "; }")
 	}
 }
 
 // mayReorder is false of a statement that reads the last status, or has a redirection before its end.
 func mayReorder(statement *syntax.Stmt) bool {
-	readsStatus := func(node syntax.Node) bool {
-		variable, isOne := node.(*syntax.ParamExp)
-		return isOne && variable.Param != nil && (variable.Param.Value == "?" || variable.Param.Value == "PIPESTATUS")
+	var head syntax.Node = statement
+	if loop, isOne := statement.Cmd.(*syntax.ForClause); isOne {
+		head = loop.Loop
 	}
-	return !contains(statement, readsStatus) && (len(statement.Redirs) == 0 || !statement.Cmd.End().After(statement.Redirs[0].Pos()))
+	return !contains(head, isStatus) && (len(statement.Redirs) == 0 || !statement.Cmd.End().After(statement.Redirs[0].Pos()))
 }
 
 func (h *hardener) runFirst(substitutions []*syntax.CmdSubst, at syntax.Pos) {
 	for i, one := range substitutions {
-		inner := hardener{editor: editor{text: h.text}, problems: h.problems}
+		inner := hardener{editor: editor{text: h.text}, functions: h.functions, problems: h.problems}
 		inner.substitution(one)
 		h.problems = inner.problems
 		variable := fmt.Sprint(ownPrefix, "part", i)
@@ -66,17 +66,16 @@ func (h *hardener) substitution(one *syntax.CmdSubst) {
 }
 
 // substitutionsIn leaves out those that may not run, as in ${x:-$(command)}.
-func substitutionsIn(assignments ...*syntax.Assign) (found []*syntax.CmdSubst) {
-	for _, assignment := range assignments {
-		if assignment.Naked {
-			continue
-		}
-		syntax.Walk(assignment, func(node syntax.Node) bool {
+func substitutionsIn[Node syntax.Node](roots ...Node) (found []*syntax.CmdSubst) {
+	for _, root := range roots {
+		syntax.Walk(root, func(node syntax.Node) bool {
 			switch node := node.(type) {
+			case *syntax.Assign:
+				return !node.Naked
 			case *syntax.CmdSubst:
 				found = append(found, node)
 				return false
-			case *syntax.ParamExp, *syntax.ProcSubst:
+			case *syntax.ParamExp, *syntax.ProcSubst, *syntax.CStyleLoop:
 				return false
 			}
 			return true

@@ -59,3 +59,20 @@ func (n *Names) addCall(arguments []*syntax.Word) {
 }
 
 func isArrayOption(word string) bool { return word == "-a" || word == "-ra" }
+
+// functionsIn passes over commands that a shell cannot read.
+func functionsIn(steps []string) map[string]syntax.Node {
+	bodies := map[string]syntax.Node{}
+	for _, commands := range steps {
+		file, err := parse(commands)
+		if err != nil {
+			continue
+		}
+		for node := range syntax.Preorder(file) {
+			if function, isOne := node.(*syntax.FuncDecl); isOne {
+				bodies[function.Name.Value] = function.Body
+			}
+		}
+	}
+	return bodies
+}

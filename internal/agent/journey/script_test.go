@@ -61,6 +61,14 @@ func TestAStepStopsAtAFailureWhereverItStands(t *testing.T) {
 		"x=0; f() { local -r x=$(CMD\necho $x) y=`echo 2`; test $x$y = 02; }; f",
 		"readonly x=$(y=$(CMD)$(true); echo '1  *'); test \"$x\" = '1  *'",
 		"x=$(CMD && echo 2 || echo 2.5)\ntest $((x * 8)) -gt 1 || exit 1; true",
+		"eval \"$(CMD; echo x=1)\"; test $x = 1",
+		"for x in a $(CMD; echo b c); do y=$y$x; done >/dev/null; test $y = abc",
+		"true && for x in $(CMD); do true; done",
+		"! CMD | grep -q x",
+		"! CMD 2>&1 | grep x >/dev/null && true",
+		"! CMD | grep x <<END || exit 1\ny\nEND",
+		"CMD && touch f || true; ! grep -q x f 2>/dev/null",
+		"f() { ! sh -c 'CMD && exit 2; exit 127'; }; f",
 		"true && export x=a$(CMD; echo 1) 2>&1; sh -c 'test $x = a1'",
 	} {
 		if !reachesItsEnd(t, strings.ReplaceAll(commands, "CMD", "true")) {
@@ -78,11 +86,14 @@ func TestAStepGoesOnAfterAFailureThatItAllowsFor(t *testing.T) {
 		"false && true || true",
 		"false && true &",
 		"if false && true; then false; fi",
-		"for c in false true; do $c && break; done",
+		"for c in false true; do $c && break; done; $c",
 		"[ -e gone ] && { echo it is there; exit 1; }",
 		"if true; then false && exit 1; else true && true; fi",
 		"f() { [ -e gone ] && touch gone; }; if f; then false; fi",
-		"f() { false && true; echo 1; }; f || false",
+		"f() { false && true; echo 1; }; f || true",
+		"! ls gone 2>/dev/null",
+		"if ! false | grep x; then true; else false; fi",
+		"for ((i = 0; i < $(false; echo 1); i++)); do true; done",
 		"set +e; false && true; s=$?; set -e; test $s = 1",
 		"test \"$(false; echo 1)\" = 1",
 		"x=$(false; echo 1) || true",
@@ -126,11 +137,48 @@ func TestALoopOfRetriesIsRefusedUnlessItCanFail(t *testing.T) {
 		"f() { while (( n++ < 5 )); do up && break; sleep 1; done; }; f":    true,
 		"for i in 1 2; do up && break; sleep 1; done\n[ -e f ] || exit 1":   false,
 		"for i in 1 2; do up && break; [ $i = 2 ] && exit 1; sleep 1; done": false,
+		"for i in 1 2; do up && break; done; test -d /tmp":                  true,
+		"while ! up && [ $n -lt 5 ]; do n=$((n + 1)); sleep 1; done":        true,
+		"until up || (( ++n > 5 )); do sleep 1; done":                       true,
+		"f() { for i in 1 2; do up && return; sleep 1; done; }":             true,
+		"f() { for i in 1 2; do up && return; done; echo no; return 1; }":   false,
+		"while true; do up && break; sleep 1; done":                         false,
+		"for h in a b; do while :; do up && break; done; done":              false,
+		"for i in 1 2; do up && ok=1 && break; done; ls; [ \"$ok\" ]":       false,
+		"for i in 1 2; do [ -e out ] && break; sleep 1; done; cat out":      false,
+		"for i in 1 2; do up && break; [ $i -lt 2 ]; done":                  false,
+		"die() { exit 1; }; until up || (( ++n > 5 )); do ok || die; done":  false,
 		"for i in 1 2; do up; sleep 1; done":                                false,
 		"until up; do sleep 1; done":                                        false,
 	} {
 		_, err := Harden(commands)
 		if isRefused != (err != nil) || (isRefused && !strings.Contains(err.Error(), "step's wait")) {
+			t.Errorf("%q: %v", commands, err)
+		}
+	}
+}
+
+func TestAConditionIsRefusedIfItWouldHeedOnlyItsLastCommand(t *testing.T) {
+	const earlier = "build() { make; ./t; }; outer() { build; }; again() { again; }"
+	for commands, isRefused := range map[string]bool{
+		"{ make; ./t; } || { echo no; exit 1; }":                      true,
+		"(cd x; make) || failed=1":                                    true,
+		"outer || exit 1":                                             true,
+		"if ! build; then exit 1; fi":                                 true,
+		"until build; do sleep 1; done":                               true,
+		"x=$(make; echo 1) || exit 1":                                 true,
+		"for f in a b; do cc $f; done || exit 1":                      true,
+		"f() { local s=$(squeue); [ -z \"$s\" ]; }; f && exit 1":      true,
+		"build || true":                                               false,
+		"build && again || exit 1":                                    true,
+		"again || exit 1":                                             false,
+		"make || { cat log; rm x; exit 1; }":                          false,
+		"(cd x && make) || exit 1":                                    false,
+		"f() { local x=$1; echo $x; cd $x || return; make; }; f || g": false,
+		"f() { make; s=$?; return $s; }; f || exit 1":                 false,
+	} {
+		_, err := Harden(commands, earlier)
+		if isRefused != (err != nil) || (isRefused && !strings.Contains(err.Error(), "only the last")) {
 			t.Errorf("%q: %v", commands, err)
 		}
 	}

@@ -43,7 +43,7 @@ _hpcanary_report() { "$@" >&%[8]d; }
 _hpcanary_variables() { _hpcanary_report command -p env -0; _hpcanary_report _hpcanary_mark; }
 _hpcanary_marks() { _hpcanary_mark >&%[6]d; _hpcanary_mark >&%[7]d; }
 trap '{ set +xv; } 2>/dev/null; _hpcanary_variables' EXIT
-[ -z "$BASH_VERSION" ] || trap '{ export _hpcanary_command="$BASH_COMMAND"; } 2>/dev/null' ERR
+[ -z "$BASH_VERSION" ] || trap '{ export _hpcanary_command="$BASH_COMMAND" _hpcanary_pipe="${PIPESTATUS[*]}"; } 2>/dev/null' ERR
 PATH=$PATH:%[3]s
 cd %[4]s || exit
 { %[5]s
@@ -117,7 +117,10 @@ type runMode struct {
 const ownPrefix = "_hpcanary_"
 
 // The shell's variables for how a step has ended. A line that is added to its commands sets the first.
-const lastStatus, subshellStatus, lastCommand = ownPrefix + "last", ownPrefix + "subshell", ownPrefix + "command"
+const (
+	lastStatus, subshellStatus = ownPrefix + "last", ownPrefix + "subshell"
+	lastCommand, pipeStatuses  = ownPrefix + "command", ownPrefix + "pipe"
+)
 
 const folderVariable = "PWD"
 
@@ -149,10 +152,7 @@ func (s *shell) run(ctx context.Context, commands string, variables *results.Ent
 	}
 	output, isDone := s.send(ctx, text.String()+script+"\n", !mode.inSubshell)
 	after, hasReported := s.readVariables()
-	s.failedAt, _ = after.Get(lastCommand)
-	if strings.Contains(s.failedAt, ownPrefix) || strings.Contains(s.failedAt, "exit $?") {
-		s.failedAt = ""
-	}
+	s.failedAt = failedCommand(after)
 	if status, hasEnded := after.Get(subshellStatus); hasEnded {
 		output.Code, _ = strconv.Atoi(status) // the shell has printed a number
 		_, hasReported = after.Get(lastStatus)
@@ -165,6 +165,22 @@ func (s *shell) run(ctx context.Context, commands string, variables *results.Ent
 		s.known = after
 	}
 	return output, isDone
+}
+
+var addedWords = regexp.MustCompile(`^` + ownPrefix + `part\d+=|\bset -e; `)
+
+// failedCommand is empty where the shell names only words that Harden has added. Of a pipe, it names the last command.
+func failedCommand(variables results.Entries[string]) string {
+	command, _ := variables.Get(lastCommand)
+	statuses, _ := variables.Get(pipeStatuses)
+	command = addedWords.ReplaceAllString(command, "")
+	switch {
+	case strings.Contains(command, ownPrefix) || strings.Contains(command, "exit $?"):
+		return ""
+	case strings.HasSuffix(statuses, " 0"):
+		return "before | " + command
+	}
+	return command
 }
 
 func withChanges(variables, before, after results.Entries[string]) results.Entries[string] {

@@ -276,10 +276,13 @@ func (w *walker) run(ctx context.Context, step Step) error {
 
 // judgeEnd passes only commands that have run to their end. An exit status of 0 is not enough.
 func (w *walker) judgeEnd(ctx context.Context, output process.Output, isDone bool, failedAt string) error {
-	const exitCannotExecute, exitNotFound = 126, 127
+	const exitCannotExecute, exitNotFound, exitBrokenPipe = 126, 127, 141
 	message := fmt.Sprintf("it ended with status %d%s", output.Code, w.quote(output))
 	if failedAt != "" && output.Stderr == "" {
 		message += ", at the command " + plaintext.Line(failedAt, 100)
+	}
+	if output.Code == exitBrokenPipe {
+		message += "; that is a pipe whose reader left early, as head and grep -q do, so write to a file and read that"
 	}
 	switch {
 	case isDone:
