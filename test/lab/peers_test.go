@@ -213,7 +213,9 @@ func TestSlowLabAProberThatHandsACheckBackKeepsNoOldFailure(t *testing.T) {
 	second := l.probers["outside2"]
 	l.On("c1 c2 c3 c4", "touch /run/bad")
 	l.refuseLogins("10.77.0.2")
-	hasFailed := func() bool { return strings.Contains(second.Run("history", "rare", "--format=json").Stdout, `"reason":"exit"`) }
+	hasFailed := func() bool {
+		return strings.Contains(second.Run("history", "rare", "--format=json").Stdout, `"reason":"exit"`)
+	}
 	harness.Eventually(t, "the peer to take the check over", hasFailed)
 	l.On("c1 c2 c3 c4", "rm /run/bad")
 	l.allowLogins()
