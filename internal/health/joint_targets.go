@@ -194,6 +194,9 @@ func (s State) Without(targets []string) State {
 	return s
 }
 
+// HasUntested reports whether the last round could not test some targets.
+func (s State) HasUntested() bool { return slices.ContainsFunc(s.Verdict.Troubles, isUntested) }
+
 // LacksAny reports whether a state is up, and is well or has found one of the targets to be so.
 func (s State) LacksAny(targets []string, rule config.CheckRule) bool {
 	hasTrouble := hostlist.SetOf(targetsOf(s.Verdict.Troubles))

@@ -128,7 +128,7 @@ func (v View) jointState(check *probes.Check) health.State {
 	}
 	chosen.State = chosen.Without(speaker.Spared)
 	isByHand := own.Verdict.Origin == results.Adhoc && own.Verdict.Start.Equal(newest.Verdict.Start)
-	bothPass := own.Verdict.Status == results.Pass && chosen.Verdict.Status == results.Pass
+	bothPass := own.Verdict.Status == results.Pass && !own.HasUntested() && chosen.Verdict.Status == results.Pass
 	switch {
 	case newest.Verdict.Start.IsZero():
 		return v.State(check.Name)
@@ -204,6 +204,8 @@ func (v View) DescribeSighting(check string, one Sighting) string {
 		return "stands by"
 	case !one.IsCurrent:
 		return "no verdict"
+	case one.Verdict.Status == results.Pass && one.HasUntested():
+		return "pass (some untested)"
 	case one.Verdict.Status == results.Pass || !slices.Contains(results.Reasons(), one.Verdict.Reason):
 		return string(one.Verdict.Status)
 	}

@@ -200,6 +200,7 @@ func TestSlowLabAProberThatCannotLogInToANodeSaysNothingOfItsScratch(t *testing.
 	l.nextAlert("opened degraded scratch 10.77.0.13")
 	for _, prober := range l.probers {
 		prober.Await("scratch", "warn not_mounted", "10.77.0.13")
+		harness.Contains(t, prober.Run("status").Stdout, "pass (some untested)")
 	}
 	if scratch := l.jointFigures()["scratch"]; scratch.Degraded == 0 || scratch.Down > 0 {
 		t.Errorf("the figures are %+v", scratch)
