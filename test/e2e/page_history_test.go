@@ -189,7 +189,8 @@ func lookAfterAnImport(t *testing.T, b *harness.Browser, h longHistory) {
 	h.MustRun("import", "late.jsonl")
 	b.Open(h.page+"checks/late", harness.Wide)
 	harness.Contains(t, b.Eval("$('#failures').innerText"), "5h, from "+h.ago(10*time.Hour))
-	harness.Contains(t, b.Eval("$('#figures').innerText"), "50.", "down 5h")
+	harness.Contains(t, b.Eval("$('#figures').innerText"), "down 5h")
+	b.Expect(`/^50(\.\d+)?% available/.test($('#figures').innerText)`, "true") // the daemon's own passes add a little
 }
 
 func lookAtWhatWasStillUp(t *testing.T, b *harness.Browser, h longHistory) {

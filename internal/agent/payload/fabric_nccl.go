@@ -21,6 +21,7 @@ import (
 const pairVariable = "HPCANARY_PAIR"
 
 // pairScriptFormat is what the launcher starts on both nodes of a pair. It is like rankScriptFormat, but runs once in each round.
+// It lingers after a failure, since srun can lose the output of a task that fails at once.
 const pairScriptFormat = `#!/bin/sh
 node=%s
 counters=${0%%.rank}.counters.$node
@@ -29,6 +30,7 @@ echo "hpcanary-all-reduce $node"
 %s %s
 status=$?
 [ $status -ne 126 ] && [ $status -ne 127 ] || echo "hpcanary-all-reduce-absent $node"
+[ $status -eq 0 ] || sleep 1
 exit $status
 `
 
