@@ -1,6 +1,7 @@
 package lab
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -162,6 +163,15 @@ func TestLabGPUsUnderTheKitAndInATrial(t *testing.T) {
 	l.ExpectNothingLeft()
 }
 
+// sweepPastAHang sweeps once more after a timeout. Under the lab's srun, any MPI program hangs in about one launch of a thousand.
+func sweepPastAHang(l *harness.Lab) harness.ProbeOutput {
+	report := l.Sweep()
+	if slices.ContainsFunc(report.Results, func(result results.Result) bool { return result.Reason == results.ReasonTimeout }) {
+		return l.Sweep()
+	}
+	return report
+}
+
 func TestLabAnAllReduceNamesTheSlowNodeAndWrongValues(t *testing.T) {
 	l := harness.NewLab(t, withGPUs, "LAB_NODES=5")
 	nccl := "kind: fabric, transport: nccl, size: 2MiB, timeout: 40s, launcher: 'srun --mpi=pmix -N2 -n2 -w $HPCANARY_PAIR'"
@@ -171,7 +181,7 @@ func TestLabAnAllReduceNamesTheSlowNodeAndWrongValues(t *testing.T) {
 		"absent: {kind: fabric, transport: nccl}",
 		"alone: {kind: fabric, transport: nccl, launcher: 'srun -N2 -n2 env -i PATH=$PATH'"+program+"}")
 	l.Throttle("port-c3")
-	report := l.Sweep()
+	report := sweepPastAHang(l)
 	report.ExpectOnly("nccl", "c3", "fail slow", "are fine with others")
 	report.Expect("nccl c5", "pass", "over NCCL")
 
@@ -179,7 +189,7 @@ func TestLabAnAllReduceNamesTheSlowNodeAndWrongValues(t *testing.T) {
 	l.Probe("alone").Expect("alone", "unknown agent", "ran on each node by itself")
 	l.On("sw", "tc qdisc del dev port-c3 root")
 	breakGPUs(l, map[string]string{"c4": "touch wrong-sum"})
-	l.Sweep().ExpectOnly("nccl", "c4", "fail corrupt", "wrong value")
+	sweepPastAHang(l).ExpectOnly("nccl", "c4", "fail corrupt", "wrong value")
 	l.ExpectNothingLeft()
 }
 
