@@ -137,8 +137,10 @@ func (s *scheduled) isRunBy(other peer.Status, now time.Time) bool {
 	case other.Answers():
 		_, hasCheck := other.Standing.Checks.Get(s.Name)
 		return hasCheck && (comesFirst || (hasJob && !s.isUnable.Load()))
+	case other.IsGone && s.RunsOutOfTurn: // its last verdict would get no new round when an outage begins or ends
+		return false
 	}
-	// A silent one is given until its next round is due. The check is taken over before the last verdict runs out.
+	// Otherwise a silent one is given until its next round is due. The check is taken over before the last verdict runs out.
 	last := other.State(s.Name).Verdict
 	isDue := other.IsGone && !now.Before(last.Start.Add(s.Schedule.Interval(last.Start)))
 	isRunningOut := !now.Before(last.ValidUntil.Add(-s.Timeout))

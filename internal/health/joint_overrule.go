@@ -77,6 +77,7 @@ func (v *voter) overruleBy(other *voter, severity Severity, faults []spell, rule
 	onlyIfLater := severity == Degraded && rule.Samples
 	for _, fault := range faults {
 		first := sort.Search(len(better), func(i int) bool { return better[i].To.After(fault.From) })
+		unwatched := fault.From
 		for _, good := range better[first:] {
 			if !good.From.Before(fault.To) {
 				break
@@ -87,9 +88,10 @@ func (v *voter) overruleBy(other *voter, severity Severity, faults []spell, rule
 				continue
 			}
 			shared := good.Within(fault.Period)
-			if severity == Down && isStillSeen && fault.mayBeOfThePath() && !other.hasVoteIn(fault.From, good.From) {
-				shared.From = fault.From // nobody else was looking, and when one did, it proved to be the path
+			if severity == Down && isStillSeen && fault.mayBeOfThePath() && !other.hasVoteIn(unwatched, good.From) {
+				shared.From = unwatched // nobody else was looking, and when one did, it proved to be the path
 			}
+			unwatched = shared.To
 			*into = append(*into, shared)
 			if isStillSeen {
 				found = append(found, fault.disagreements(v.vantage, severity, shared)...)

@@ -46,6 +46,7 @@ func TestJoin(t *testing.T) {
 		"an old pass is no answer": {[]string{"..lll..", "..     "}, "ppfffpp", 0},
 		"one is dead":              {[]string{".     .", "......."}, "ppppppp", 0},
 		"an outage on a bad path":  {[]string{".llllll", "...ll.."}, "pppffpp", 2},
+		"alone on a bad path":      {[]string{".llllllll", "...    .."}, "pppp   pp", 2},
 		"nobody sees":              {[]string{".???...", ".???..."}, "puuuppp", 0},
 	} {
 		joint, got := joinOf(one.vantages...)

@@ -227,6 +227,21 @@ func TestSlowLabAProberThatHandsACheckBackKeepsNoOldFailure(t *testing.T) {
 	}
 }
 
+func TestSlowLabADeadProbersRareCheckFollowsAnOutage(t *testing.T) {
+	l := newLabPair(t, "  rare: {kind: job, every: 6h, cover: off, needs: [login], incident: {settle: 2s}}\n")
+	second := l.probers["outside2"]
+	l.On("ctl", "kill $(cat /run/slurmctld.pid)")
+	l.nextAlert("opened down .*")
+	second.Await("rare", "fail controller")
+	l.daemons["outside"].Stop("KILL")
+	l.nextAlert("opened peer outside")
+	l.StartService("ctl", "slurmctld")
+	second.Await("rare", "pass")
+	l.nextAlert("recovered down .*")
+	l.On("ctl", "kill $(cat /run/slurmctld.pid)")
+	second.Await("rare", "fail controller")
+}
+
 func TestLabV3AProberDiesAndItsPeerCarriesOn(t *testing.T) {
 	l := newLabPair(t)
 	l.refuseLogins("10.77.0.0/30")
