@@ -50,6 +50,7 @@ func TestAJourneyPassesOnlyIfEveryCommandOfEveryStepDoes(t *testing.T) {
 		{journeyOf(runStep("a", "set +e\nfalse\ntest $? = 0")), "fail exit a", "status 1"},
 		{journeyOf(runStep("a", "set +e\nfalse", "wait: 1s")), "fail exit a", "status 1"},
 		{journeyOf(runStep("a", "set +o pipefail"), runStep("b", "false | cat")), "fail exit b", "status 1"},
+		{journeyOf(runStep("a", "set -x; : word", "expect: word")), "fail mismatch a", ""},
 		{journeyOf(runStep("a", "set -x", "reject: 'exit|hpcanary'"), runStep("b", ": word", "expect: word")), "fail mismatch b", ""},
 		{journeyOf(runStep("a", "exec 3>f 5>f 6>f 7>f"), runStep("b", "echo x", "expect: x", "wait: 1s")), "pass", ""},
 		{journeyOf(runStep("a", "grep -q x /dev/null && true\ntrue")), "fail exit a", "at the command grep -q x /dev/null"},

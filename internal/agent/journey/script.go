@@ -60,6 +60,7 @@ func (h *hardener) list(statements []*syntax.Stmt, end syntax.Pos) {
 		if !statement.Background && !isGuard(statement) {
 			h.unchain(statement)
 		}
+		h.trustSearchesOfGuard(statement)
 		h.descend(statement, next.IsValid())
 		mayAbort := slices.Contains(h.abortable, statement) && !contains(statement, isGuard)
 		if !next.IsValid() || (!hidesFailure(statement) && !mayAbort) {
@@ -114,6 +115,7 @@ func (h *hardener) descend(statement *syntax.Stmt, isFollowed bool) {
 	case *syntax.WhileClause:
 		h.list(command.Do, command.DonePos)
 	case *syntax.IfClause:
+		h.trustSearchesOfIf(command)
 		for ; command.Else != nil; command = command.Else {
 			h.list(command.Then, ifFollowed(command.Else.Pos()))
 		}

@@ -19,7 +19,29 @@ func (h *hardener) refuseLooseConditions(file *syntax.File) {
 				h.problems = append(h.problems, fmt.Errorf(heedsOnlyLast, condition.Pos().Line()))
 			}
 		}
+		if call, isOne := node.(*syntax.CallExpr); isOne && h.wrapsLooseFunction(call) {
+			h.problems = append(h.problems, fmt.Errorf(heedsOnlyLast, call.Pos().Line()))
+		}
 	}
+}
+
+// wrapsLooseFunction is true of "retry build", where retry makes a condition of its arguments.
+func (h *hardener) wrapsLooseFunction(call *syntax.CallExpr) bool {
+	var bodies []syntax.Node
+	for _, word := range call.Args {
+		if body, isOwn := h.functions[word.Lit()]; isOwn {
+			bodies = append(bodies, body)
+		}
+	}
+	asksAboutVariable := func(node syntax.Node) bool {
+		return slices.ContainsFunc(conditionsOf(node), func(condition *syntax.Stmt) bool { return contains(condition, callsVariable) })
+	}
+	return len(bodies) > 1 && h.runs(bodies[0], asksAboutVariable) && h.runs(bodies[1], isLoose)
+}
+
+func callsVariable(node syntax.Node) bool {
+	call, isOne := node.(*syntax.CallExpr)
+	return isOne && len(call.Args) > 0 && slices.Contains([]string{"", "eval"}, call.Args[0].Lit())
 }
 
 func conditionsOf(node syntax.Node) []*syntax.Stmt {
@@ -124,7 +146,7 @@ func (h *hardener) negation(statement *syntax.Stmt) {
 		return
 	}
 	wrong := `1*|*" "[1-9]*" "*|*" 12"[67]`
-	if calls(last, "grep", "egrep", "fgrep", "zgrep", "cmp", "diff", "test", "[") {
+	if isSearch(last) || calls(last, "cmp", "diff", "test", "[") {
 		wrong += `|*" 2"`
 	}
 	end := last.Cmd.End()

@@ -34,7 +34,7 @@ func endsOf(statement *syntax.Stmt) (count int) {
 	}
 	syntax.Walk(statement.Cmd, func(node syntax.Node) bool {
 		inner, isOne := node.(*syntax.Stmt)
-		if isOne && (calls(inner, "break") || (calls(inner, "return") && !givesUp(inner))) {
+		if isOne && (calls(inner, "break") || (calls(inner, "return", "exit") && !givesUp(inner))) {
 			count++
 		}
 		return bodyOf(node) == nil || node == statement.Cmd // an inner loop's ends are its own
@@ -63,8 +63,10 @@ func givesUp(node syntax.Node) bool {
 		return false
 	}
 	call, isCall := statement.Cmd.(*syntax.CallExpr)
-	hasStatus := isCall && len(call.Args) > 1 && call.Args[1].Lit() != "0"
-	return calls(statement, "exit", "false") || (hasStatus && calls(statement, "return"))
+	if isCall && len(call.Args) > 1 {
+		return calls(statement, "exit", "return") && call.Args[1].Lit() != "0"
+	}
+	return calls(statement, "exit", "false")
 }
 
 // canFail is true of a loop that gives up with a failure, or has a test for a statement.

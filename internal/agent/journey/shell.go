@@ -36,7 +36,7 @@ type shell struct {
 }
 
 // preamble takes the mark in two halves, so that a shell which echoes its input does not print it.
-// A login may set PATH afresh, so the one that we came with is added to it.
+// A login may set PATH afresh, so the one that we came with is added to it. The trace of set -x would satisfy a step's patterns.
 const preamble = `exec %[6]d>&1 %[7]d>&2 %[8]d>&3 3>&-
 _hpcanary_mark() { printf '%%s%%s' %[1]s %[2]s; }
 _hpcanary_report() { "$@" >&%[8]d; }
@@ -44,6 +44,7 @@ _hpcanary_variables() { _hpcanary_report command -p env -0; _hpcanary_report _hp
 _hpcanary_marks() { _hpcanary_mark >&%[6]d; _hpcanary_mark >&%[7]d; }
 trap '{ set +xv; } 2>/dev/null; _hpcanary_variables' EXIT
 [ -z "$BASH_VERSION" ] || trap '{ export _hpcanary_command="$BASH_COMMAND" _hpcanary_pipe="${PIPESTATUS[*]}"; } 2>/dev/null' ERR
+[ -z "$BASH_VERSION" ] || eval 'exec 170>/dev/null; BASH_XTRACEFD=170'
 PATH=$PATH:%[3]s
 cd %[4]s || exit
 { %[5]s
