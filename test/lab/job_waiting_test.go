@@ -45,8 +45,9 @@ func awaitPassOf(l *harness.Lab, check, token string) (pass results.Result) {
 
 func TestLabJ1AFullClusterIsBusy(t *testing.T) {
 	l := harness.NewLab(t)
-	l.ConfigureEagerChecks("batch: {kind: job, every: 3s, max_wait: 2s}")
+	l.ConfigureEagerChecks("batch: {kind: job, every: 3s}") // a Slurm that has just started may take 2 s over its first job
 	l.Probe().ExpectAllPass()
+	l.ConfigureEagerChecks("batch: {kind: job, every: 3s, max_wait: 2s}")
 	l.FillCluster()
 	l.AddToConfig(deadReceiver)
 
