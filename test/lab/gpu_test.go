@@ -163,7 +163,7 @@ func TestLabGPUsUnderTheKitAndInATrial(t *testing.T) {
 	l.ExpectNothingLeft()
 }
 
-// sweepPastAHang sweeps once more after a timeout. Under the lab's srun, any MPI program hangs in about one launch of a thousand.
+// sweepPastAHang sweeps once more after a timeout. Under the lab's srun, a bare MPI program hangs in about one launch of 2,000.
 func sweepPastAHang(l *harness.Lab) harness.ProbeOutput {
 	report := l.Sweep()
 	if slices.ContainsFunc(report.Results, func(result results.Result) bool { return result.Reason == results.ReasonTimeout }) {

@@ -7,14 +7,18 @@ import (
 )
 
 // Under pipefail, "make 2>&1 | grep error" is false even if it finds one, since make has failed. So where a condition
-// searches a pipe, only the search decides. That is left alone where the step fails unless something is found.
+// searches a pipe, only the search decides. That is left alone where only the branch for finding nothing gives up.
 
 func (h *hardener) trustSearchesOfIf(clause *syntax.IfClause) {
 	for ; clause != nil; clause = clause.Else {
 		thenFails := slices.ContainsFunc(clause.Then, func(statement *syntax.Stmt) bool { return h.runs(statement, givesUp) })
 		elseFails := clause.Else != nil && h.runs(clause.Else, givesUp)
 		for _, condition := range clause.Cond {
-			mustFind := thenFails != elseFails && thenFails == condition.Negated
+			findFails, missFails := thenFails, elseFails
+			if condition.Negated {
+				findFails, missFails = elseFails, thenFails
+			}
+			mustFind := missFails && !findFails
 			if !mustFind {
 				h.trustSearchesIn(condition)
 			}
